@@ -1,0 +1,98 @@
+"""What a loader is given and what it yields.
+
+A loader is a module with `read(job: Job) -> Iterator[Finding]`. It never touches the store. It raises InputError for
+a file that is damaged or does not fit the reference, and yields `Rejected` for a single record that it cannot use.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from mutstore.engine.pool import Engine
+from mutstore.genome.dates import UNDATED, SampleDate
+from mutstore.genome.part import Part
+from mutstore.genome.pieces import Piece, pack_part
+from mutstore.genome.reference import Reference
+
+_GENERIC_NAMES = frozenset({"", "sample", "unknown", "default"})
+_EXTENSIONS = frozenset({".gz", ".bgz", ".bz2", ".xz", ".zst", ".g", ".gvcf", ".vcf", ".bcf", ".bam", ".cram", ".sam"})
+_EXTENSIONS |= {".tsv", ".csv", ".txt", ".xlsx", ".fasta", ".fa", ".fas", ".fna"}
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    """The options of `mutstore load`; docs/inputs.md explains each."""
+
+    metadata: Path | None = None
+    id_column: str | None = None
+    date_column: str | None = None
+    date_format: str | None = None
+    sample: str | None = None
+    date: str | None = None
+    aligned: bool = False
+    primers: Path | None = None
+    min_base_quality: int = 13
+    min_mapping_quality: int = 0
+    min_fraction: float = 0.03
+    coverage: Path | None = None
+    replace: bool = False
+    strict: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    """One file to read."""
+
+    path: Path
+    reference: Reference
+    min_depth: int  # the store's: below it a site is unread and its calls are dropped
+    options: LoadOptions
+    engine: Engine
+    scratch: Path  # an empty folder of this job's own, removed afterwards
+    progress: Callable[[float], None]  # takes the share of the file now done
+
+    def lone_name(self, name_in_file: str = "") -> str:
+        """The name of a file's only sample: `--sample`, else what the file says, else the file's own name."""
+        if self.options.sample:
+            return self.options.sample
+        if name_in_file.lower() not in _GENERIC_NAMES:
+            return name_in_file
+        name = Path(self.path.name)
+        while name.suffix.lower() in _EXTENSIONS:
+            name = name.with_suffix("")
+        return name.name
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """A sample, or some regions of one: a loader may yield the same name and place again with further pieces."""
+
+    name: str
+    place: str  # where in the file, such as "record 12" or "line 3"; empty if the file is the sample
+    pieces: list[Piece]
+    min_fraction: float = 0.0  # calls below this were dropped; 0 where fractions are not measured
+    assumed_read: bool = False  # the input does not say where the sample was unread
+    date: SampleDate = UNDATED
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+
+class Rejected(NamedTuple):
+    """A record left out. If it is a whole sample, whatever was found under its name and place is dropped too."""
+
+    name: str
+    place: str
+    reason: str
+
+
+class Note(NamedTuple):
+    """Something the user should know about a file that loaded, such as an assumption made."""
+
+    text: str
+
+
+Finding = Found | Rejected | Note
+
+
+def packed(parts: Iterable[Part]) -> list[Piece]:
+    return [piece for part in parts for piece in pack_part(part)]

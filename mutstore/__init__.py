@@ -1,0 +1,1 @@
+"""A store of DNA mutations over time."""

@@ -1,0 +1,100 @@
+"""Runs a function over slices of work, in this process or in a local pool."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from itertools import chain, islice
+from typing import Any, Self, TypeVar
+
+from mutstore.errors import MutstoreError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Engine:
+    """Use it in a `with` block. Pools start when first needed; one worker or one item needs none."""
+
+    def __init__(self, workers: int | None = None) -> None:
+        self.workers = workers or usable_cores()
+        self._threads: ThreadPoolExecutor | None = None
+        self._processes: Any = None
+
+    def map(
+        self, function: Callable[[Item], Result], items: Iterable[Item], *, releases_gil: bool = False
+    ) -> Iterator[Result]:
+        """Results in the order of the items, which are drawn only a few ahead so that memory stays flat.
+
+        The function, the items and the results must pickle. A function that spends its time in compiled code
+        without the GIL should say so: it then runs on threads, and nothing is copied.
+        """
+        waiting = iter(items)
+        first = list(islice(waiting, 2 if self.workers > 1 else 0))
+        if len(first) < 2:
+            yield from map(function, chain(first, waiting))
+            return
+        executor = self._thread_pool() if releases_gil else self._process_pool()
+        running: deque[Future[Result]] = deque()
+        try:
+            while first:
+                running.append(executor.submit(function, first.pop(0)))
+            for item in waiting:
+                running.append(executor.submit(function, item))
+                if len(running) > 2 * self.workers:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        except BrokenExecutor as error:
+            raise MutstoreError("a worker process died, perhaps for lack of memory. Try fewer --workers") from error
+        finally:
+            if releases_gil:
+                for future in running:
+                    future.cancel()
+
+    def _thread_pool(self) -> Executor:
+        self._threads = self._threads or ThreadPoolExecutor(self.workers)
+        return self._threads
+
+    def _process_pool(self) -> Executor:
+        if self._processes is None:
+            # loky starts fresh interpreters: neither SQLite nor the Cassandra driver survives a fork, and the
+            # standard library's "spawn" would run the user's script again in each worker.
+            from loky import ProcessPoolExecutor
+
+            self._processes = ProcessPoolExecutor(
+                self.workers, initializer=_start_worker, initargs=(os.getpid(),), env={"OPENBLAS_NUM_THREADS": "1"}
+            )
+        pool: Executor = self._processes
+        return pool
+
+    def stop(self) -> None:
+        """Ends the workers, with whatever they are doing. A later `map` starts new ones."""
+        if self._threads:
+            self._threads.shutdown(cancel_futures=True)
+        if self._processes:
+            self._processes.shutdown(kill_workers=True)
+        self._threads = self._processes = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+def _start_worker(parent: int) -> None:
+    def leave_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report
+    threading.Thread(target=leave_with_parent, daemon=True).start()

@@ -1,0 +1,34 @@
+"""The errors that users see as a message rather than a traceback."""
+
+from os import PathLike
+
+
+class MutstoreError(Exception):
+    """Something the user can put right. The message names the cause and what to try."""
+
+
+class UsageError(MutstoreError):
+    """An option or a query that cannot be followed."""
+
+
+class StoreError(MutstoreError):
+    """A store that is missing, unreachable, damaged or of an unknown format."""
+
+
+class InputError(MutstoreError):
+    """A file that cannot be read."""
+
+    def __init__(self, path: str | PathLike[str], cause: str, line: int | None = None) -> None:
+        # All three go to the base class so that the error survives the trip back from a worker process.
+        super().__init__(path, cause, line)
+        self.path, self.cause, self.line = path, cause, line
+
+    def __str__(self) -> str:
+        place = f"{self.path}" if self.line is None else f"{self.path}, line {self.line}"
+        return f"{place}: {self.cause}"
+
+
+def some_of(names: list[str], most: int = 5) -> str:
+    """The first few names, for a message."""
+    shown = ", ".join(names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

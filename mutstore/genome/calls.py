@@ -1,0 +1,112 @@
+"""The mutations that one sample has on one contig, as arrays."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mutstore.genome.mutation import IUPAC, Kind, Mutation
+
+NO_DEPTH = -1
+
+# `allele` is a substitution's base as ASCII, a deletion's length, or an insertion's index in `Calls.insertions`.
+CALL = np.dtype([("position", "<u4"), ("kind", "u1"), ("allele", "<u4"), ("fraction", "<f8"), ("depth", "<i4")])
+
+_KINDS = tuple(Kind)
+
+
+class Call(NamedTuple):
+    mutation: Mutation
+    fraction: float = 1.0  # 0 marks a base that an IUPAC code allows
+    depth: int = NO_DEPTH
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Calls:
+    table: NDArray[Any]
+    insertions: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(calls: Iterable[Call]) -> "Calls":
+        rows = []
+        insertions: list[str] = []
+        for (_, position, kind, bases, allele), fraction, depth in calls:
+            if kind is Kind.INS:
+                allele = len(insertions)
+                insertions.append(bases)
+            elif kind is Kind.MUT:
+                allele = ord(bases)
+            rows.append((position, kind, allele, fraction, depth))
+        return Calls(np.array(rows, CALL), tuple(insertions))
+
+    @staticmethod
+    def substitutions(
+        positions: ArrayLike, ascii_bases: ArrayLike, fractions: ArrayLike = 1.0, depths: ArrayLike = NO_DEPTH
+    ) -> "Calls":
+        table = np.zeros(np.size(positions), CALL)
+        table["position"], table["allele"] = positions, ascii_bases
+        table["fraction"], table["depth"] = fractions, depths
+        return Calls(table)
+
+    @staticmethod
+    def mixtures(codes: Iterable[tuple[int, str]]) -> "Calls":
+        """Each (position, IUPAC code) as calls of fraction 0: one per base it allows, the reference's included.
+
+        The caller lists these positions as unread too.
+        """
+        rows = [(position, Kind.MUT, ord(base), 0.0, NO_DEPTH) for position, code in codes for base in IUPAC[code]]
+        return Calls(np.array(rows, CALL))
+
+    @staticmethod
+    def joined(several: Sequence["Calls"]) -> "Calls":
+        several = [calls for calls in several if len(calls)]
+        if len(several) <= 1:
+            return several[0] if several else NO_CALLS
+        table = np.frombuffer(bytearray().join([calls.table.tobytes() for calls in several]), CALL)
+        insertions: list[str] = []
+        row = 0
+        for calls in several:
+            if insertions and calls.insertions:
+                own = table[row : row + len(calls)]
+                own["allele"][own["kind"] == Kind.INS] += len(insertions)
+            insertions += calls.insertions
+            row += len(calls)
+        return Calls(table, tuple(insertions))
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def where(self, chosen: NDArray[Any] | slice) -> "Calls":
+        return Calls(self.table[chosen], self.insertions)
+
+    def on(self, contig: str) -> Iterator[Call]:
+        for position, kind, allele, fraction, depth in self.table.tolist():
+            yield Call(self.mutation(contig, position, kind, allele), fraction, depth)
+
+    def mutation(self, contig: str, position: int, kind: int, allele: int) -> Mutation:
+        if kind == Kind.DEL:
+            return Mutation(contig, position, Kind.DEL, "", allele)
+        return Mutation(contig, position, _KINDS[kind], self.insertions[allele] if kind == Kind.INS else chr(allele))
+
+    def stops(self) -> NDArray[np.int64]:
+        """`Mutation.stop` of each call."""
+        kinds = self.table["kind"]
+        reach = np.where(kinds == Kind.DEL, self.table["allele"].astype(np.int64) - 1, kinds == Kind.INS)
+        return np.asarray(self.table["position"] + reach, np.int64)
+
+    def canonical(self) -> "Calls":
+        """The same calls in the one order and numbering that makes equal calls equal bytes."""
+        table, insertions = self.table, self.insertions
+        if insertions:
+            table = table.copy()
+            inserted = table["kind"] == Kind.INS
+            used = [insertions[index] for index in table["allele"][inserted].tolist()]
+            insertions = tuple(sorted(set(used)))
+            rank = {bases: index for index, bases in enumerate(insertions)}
+            table["allele"][inserted] = [rank[bases] for bases in used]
+        return Calls(table.take(np.lexsort((table["allele"], table["kind"], table["position"]))), insertions)
+
+
+NO_CALLS = Calls(np.empty(0, CALL))

@@ -1,0 +1,108 @@
+"""The bytes of a sample: its parts, depths and sequences, each compressed on its own.
+
+docs/data-model.md describes the layouts. A digest covers what a piece says, never how it was compressed.
+"""
+
+import hashlib
+import struct
+from enum import StrEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import zstandard
+from numpy.typing import NDArray
+
+from mutstore.genome.calls import CALL, Calls
+from mutstore.genome.part import Part
+from mutstore.genome.reference import REGION_SIZE, Reference
+
+_COUNTS = struct.Struct("<II")
+_LINE_WIDTH = struct.Struct("<I")
+
+
+class Layer(StrEnum):
+    CALLS = "calls"
+    DEPTH = "depth"
+    SEQUENCE = "sequence"
+
+
+class Piece(NamedTuple):
+    layer: Layer
+    contig: str
+    region: int
+    digest: str
+    data: bytes
+
+
+class GivenSequence(NamedTuple):
+    """A consensus as its file had it."""
+
+    letters: bytes
+    line_width: int
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+def pack_part(part: Part) -> list[Piece]:
+    calls = part.calls
+    content = b"".join(
+        [
+            _COUNTS.pack(len(calls), len(part.unread)),
+            calls.table.tobytes(),
+            part.unread.astype("<u4").tobytes(),
+            ",".join(calls.insertions).encode(),
+        ]
+    )
+    layers = [(Layer.CALLS, content)]
+    if part.depth is not None:
+        # Steps between neighbours are small, and laid out byte plane by byte plane they compress well.
+        steps = np.diff(part.depth.astype("<u4", copy=False), prepend=np.uint32(0))
+        layers.append((Layer.DEPTH, steps.view(np.uint8).reshape(-1, 4).T.tobytes()))
+    return [
+        Piece(layer, part.contig, part.region, digest_of(content), zstandard.compress(content, 1))
+        for layer, content in layers
+    ]
+
+
+def unpack_part(piece: Piece) -> Part:
+    content = zstandard.decompress(piece.data)
+    call_count, unread_count = _COUNTS.unpack_from(content)
+    table = np.frombuffer(content, CALL, call_count, _COUNTS.size)
+    unread = np.frombuffer(content, "<u4", 2 * unread_count, _COUNTS.size + table.nbytes)
+    inserted = content[_COUNTS.size + table.nbytes + unread.nbytes :].decode()
+    calls = Calls(table, tuple(inserted.split(",")) if inserted else ())
+    return Part(piece.contig, piece.region, calls, unread.astype(np.int64).reshape(-1, 2))
+
+
+def unpack_depth(piece: Piece) -> NDArray[np.uint32]:
+    planes = np.frombuffer(zstandard.decompress(piece.data), np.uint8).reshape(4, -1)
+    return np.cumsum(np.ascontiguousarray(planes.T).view("<u4").ravel(), dtype=np.uint32)
+
+
+def pack_sequence(reference: Reference, contig: str, sequence: GivenSequence) -> Piece:
+    compressor = _compressor(_dictionary_text(reference, contig))
+    data = _LINE_WIDTH.pack(sequence.line_width) + compressor.compress(sequence.letters)
+    return Piece(Layer.SEQUENCE, contig, 0, digest_of(sequence.letters.upper()), data)
+
+
+def unpack_sequence(reference: Reference, piece: Piece) -> GivenSequence:
+    decompressor = zstandard.ZstdDecompressor(_dictionary(_dictionary_text(reference, piece.contig)))
+    return GivenSequence(decompressor.decompress(piece.data[_LINE_WIDTH.size :]), *_LINE_WIDTH.unpack_from(piece.data))
+
+
+def _dictionary_text(reference: Reference, contig: str) -> str:
+    """A genome is mostly its reference, so that is the dictionary it is compressed against."""
+    return reference.fetch(contig, 1, REGION_SIZE)
+
+
+@lru_cache(maxsize=16)
+def _dictionary(text: str) -> zstandard.ZstdCompressionDict:
+    return zstandard.ZstdCompressionDict(text.encode(), dict_type=zstandard.DICT_TYPE_RAWCONTENT)
+
+
+@lru_cache(maxsize=16)
+def _compressor(text: str) -> zstandard.ZstdCompressor:
+    return zstandard.ZstdCompressor(level=3, dict_data=_dictionary(text))

@@ -1,0 +1,90 @@
+"""The reference genome of a store, read a region at a time."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+from mutstore.errors import some_of
+
+# Every contig is cut on this grid. The reference is stored, and samples are held, one region at a time.
+REGION_SIZE = 1 << 20
+_CACHED_REGIONS = 64
+
+
+def region_of(position: int) -> int:
+    """The region that holds a position. An insertion before the first base (position 0) is in the first."""
+    return max(position - 1, 0) // REGION_SIZE
+
+
+class Reference:
+    """Named contigs in upper case. It is cheap to pickle: a large genome travels as its `read_region` alone."""
+
+    def __init__(
+        self,
+        lengths: Mapping[str, int],
+        read_region: Callable[[str, int], str],
+        aliases: Mapping[str, str] | None = None,
+    ) -> None:
+        self.lengths = dict(lengths)
+        self.aliases = dict(aliases or {})
+        self.total_length = sum(self.lengths.values())
+        self._read_region = read_region
+        self._regions: dict[tuple[str, int], str] = {}
+
+    @classmethod
+    def from_sequences(cls, sequences: Mapping[str, str], aliases: Mapping[str, str] | None = None) -> Self:
+        lengths = {name: len(bases) for name, bases in sequences.items()}
+        return cls(lengths, _InMemory(sequences), aliases)
+
+    def resolve(self, name: str) -> str | None:
+        """The contig that has this name or alias."""
+        return name if name in self.lengths else self.aliases.get(name)
+
+    def unknown_contig(self, name: str) -> str:
+        """What to tell a user whose file names a contig that `resolve` does not know."""
+        contigs = list(self.lengths)
+        likely = next((c for c in contigs if c.removeprefix("chr") == name.removeprefix("chr")), contigs[0])
+        return (
+            f"contig {name} is not in the reference, which has {some_of(contigs)}. "
+            f"If it is another name for one of them, declare it: mutstore alias '{name}={likely}'"
+        )
+
+    def regions(self, contig: str) -> range:
+        return range(region_of(self.lengths[contig]) + 1)
+
+    def bounds(self, contig: str, region: int) -> tuple[int, int]:
+        return region * REGION_SIZE + 1, min((region + 1) * REGION_SIZE, self.lengths[contig])
+
+    def fetch(self, contig: str, start: int = 1, stop: int | None = None) -> str:
+        """The bases of start..stop that exist; by default the whole contig."""
+        length = self.lengths[contig]
+        start, stop = max(start, 1), length if stop is None else min(stop, length)
+        if start > stop:
+            return ""
+        first, last = region_of(start), region_of(stop)
+        offset = first * REGION_SIZE
+        if first == last:
+            return self._region(contig, first)[start - 1 - offset : stop - offset]
+        joined = "".join(self._region(contig, region) for region in range(first, last + 1))
+        return joined[start - 1 - offset : stop - offset]
+
+    def _region(self, contig: str, region: int) -> str:
+        bases = self._regions.get((contig, region))
+        if bases is None:
+            if len(self._regions) >= _CACHED_REGIONS:
+                self._regions.clear()
+            bases = self._regions[contig, region] = self._read_region(contig, region)
+        return bases
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A small genome goes along whole, which spares each worker a connection to the store.
+        if self.total_length <= REGION_SIZE and len(self.lengths) <= _CACHED_REGIONS:
+            return vars(self) | {"_regions": {(contig, 0): self._region(contig, 0) for contig in self.lengths}}
+        return vars(self) | {"_regions": {}}
+
+
+class _InMemory:
+    def __init__(self, sequences: Mapping[str, str]) -> None:
+        self._sequences = {name: bases.upper() for name, bases in sequences.items()}
+
+    def __call__(self, contig: str, region: int) -> str:
+        return self._sequences[contig][region * REGION_SIZE : (region + 1) * REGION_SIZE]

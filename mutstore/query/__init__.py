@@ -1,0 +1,1 @@
+"""Questions asked of one version of a store."""

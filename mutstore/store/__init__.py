@@ -1,0 +1,1 @@
+"""Where samples are kept: one protocol, on Cassandra or in one SQLite file."""

@@ -1,0 +1,1 @@
+"""The numbered CQL files that `init` applies, and the embedded store's tables."""

@@ -1,0 +1,84 @@
+"""Runs one loader without a store, and shows what it found in plain Python values."""
+
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from xopen import xopen
+
+from mutstore.engine.pool import Engine
+from mutstore.genome import intervals
+from mutstore.genome.pieces import Layer, unpack_depth, unpack_part
+from mutstore.genome.reference import Reference
+from mutstore.loaders.contract import Found, Job, LoadOptions, Note, Rejected
+
+
+@dataclass
+class Seen:
+    """One sample. A reference of one contig needs no contig argument."""
+
+    reference: Reference
+    found: list[Found] = field(default_factory=list)
+
+    def pieces(self, layer, contig=None):
+        contig = contig or next(iter(self.reference.lengths))
+        return [p for found in self.found for p in found.pieces if p.layer is layer and p.contig == contig]
+
+    def calls(self, contig=None):
+        """Key -> (fraction, depth)."""
+        parts = map(unpack_part, self.pieces(Layer.CALLS, contig))
+        return {c.mutation.key(self.reference): (c.fraction, c.depth) for p in parts for c in p.calls.on(p.contig)}
+
+    def unread(self, contig=None):
+        contig = contig or next(iter(self.reference.lengths))
+        parts = {piece.region: unpack_part(piece) for piece in self.pieces(Layer.CALLS, contig)}
+        stretches = []
+        for region in self.reference.regions(contig):
+            whole = [self.reference.bounds(contig, region)]
+            stretches += map(tuple, parts[region].unread.tolist()) if region in parts else whole
+        return [tuple(pair) for pair in intervals.merged(stretches).tolist()]
+
+    def depth(self, contig=None):
+        contig = contig or next(iter(self.reference.lengths))
+        depth = np.zeros(self.reference.lengths[contig], np.uint32)
+        for piece in self.pieces(Layer.DEPTH, contig):
+            start, stop = self.reference.bounds(contig, piece.region)
+            depth[start - 1 : stop] = unpack_depth(piece)
+        return depth
+
+
+@dataclass
+class Outcome:
+    samples: dict[str, Seen]
+    rejected: list[Rejected]
+    notes: list[str]
+
+    @property
+    def only(self):
+        (sample,) = self.samples.values()
+        return sample
+
+
+def run_loader(loader, path, reference, *, min_depth=10, workers=1, **options):
+    with tempfile.TemporaryDirectory() as scratch, Engine(workers) as engine:
+        job = Job(Path(path), reference, min_depth, LoadOptions(**options), engine, Path(scratch), lambda share: None)
+        findings = list(loader.read(job))
+    rejected = [finding for finding in findings if isinstance(finding, Rejected)]
+    dropped = {(record.name, record.place) for record in rejected}
+    samples = {}
+    for finding in findings:
+        if isinstance(finding, Found) and (finding.name, finding.place) not in dropped:
+            samples.setdefault(finding.name, Seen(reference)).found.append(finding)
+    return Outcome(samples, rejected, [finding.text for finding in findings if isinstance(finding, Note)])
+
+
+def read_sequences(path):
+    """Header -> letters, by the plainest possible reading of a FASTA file."""
+    with xopen(path) as file:
+        records = [record.partition("\n") for record in ("\n" + file.read()).split("\n>")[1:]]
+    return {header.strip(): letters.replace("\n", "") for header, _, letters in records}
+
+
+def read_reference(path, aliases=None):
+    return Reference.from_sequences({h.split()[0]: letters for h, letters in read_sequences(path).items()}, aliases)

@@ -1,0 +1,1 @@
+"""The place of the web explorer, which is not built yet."""
