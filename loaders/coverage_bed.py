@@ -1,0 +1,78 @@
+"""Reads `--coverage`: the BED file that says where the samples of a list of variants were read."""
+
+import re
+from array import array
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from mutstore.errors import InputError
+from mutstore.formats.bed import BedRow, read_bed
+from mutstore.genome import intervals
+from mutstore.genome.intervals import Intervals
+from mutstore.loaders.contract import Job
+
+ASSUMED_READ = (
+    "the input lists only variants, so every other site is assumed to have been read as the reference. "
+    "Give --coverage BED to say where the samples were read"
+)
+
+# What GATK's CallableLoci writes, and mosdepth by custom, for a stretch in which nothing can be called.
+_UNREAD_STATES = frozenset({"NO_COVERAGE", "LOW_COVERAGE", "POOR_MAPPING_QUALITY", "EXCESSIVE_COVERAGE", "REF_N"})
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+_DEPTH_BIN = re.compile(r"(\d+):(\d+|inf)")
+
+
+def unread_by_contig(job: Job) -> dict[str, Intervals] | None:
+    """The unread stretches of each contig that the BED names; any other is wholly unread. None without a BED."""
+    path = job.options.coverage
+    if path is None:
+        return None
+    reference, least = job.reference, max(job.min_depth, 1)
+    edges: defaultdict[str, tuple[array[int], array[int]]] = defaultdict(lambda: (array("q"), array("q")))
+    first_lines: dict[bool, int] = {}  # by whether the row gives a depth
+    for row in read_bed(path):
+        label = row.extra[0] if row.extra else ""
+        has_depth = not any(row.extra[1:]) and bool(_NUMBER.fullmatch(label))
+        first_lines.setdefault(has_depth, row.line)
+        if len(first_lines) > 1:
+            cause = f"line {first_lines[True]} has a depth as its fourth column and line {first_lines[False]} has none"
+            raise InputError(path, f"{cause}. Give a depth on every line, or keep only three columns", row.line)
+        is_read = _depth(path, row) >= least if has_depth else _label_means_read(path, row, label, least)
+        contig = reference.resolve(row.contig)
+        if contig is None:
+            if is_read:
+                raise InputError(path, reference.unknown_contig(row.contig), row.line)
+            continue
+        if row.end > reference.lengths[contig]:
+            cause = f"the interval ends at {row.end}, but {contig} has {reference.lengths[contig]:,} bases"
+            raise InputError(path, f"{cause}. Was the file made for another reference?", row.line)
+        stretches = edges[contig][0 if is_read else 1]
+        if stretches and stretches[-1] == row.start:
+            stretches[-1] = row.end
+        else:
+            stretches.extend((row.start + 1, row.end))
+    unread = {}
+    for contig, both in edges.items():
+        listed, denied = (intervals.merged(np.array(stretches, np.int64)) for stretches in both)
+        unread[contig] = intervals.complement(intervals.without(listed, denied), 1, reference.lengths[contig])
+    return unread
+
+
+def _depth(path: Path, row: BedRow) -> float:
+    try:
+        return float(row.extra[0])
+    except ValueError:
+        cause = f"the depth {row.extra[0]} can be read in two ways. Write it with a decimal point and no commas"
+        raise InputError(path, cause, row.line) from None
+
+
+def _label_means_read(path: Path, row: BedRow, label: str, least: int) -> bool:
+    if not (depths := _DEPTH_BIN.fullmatch(label)):
+        return label.upper() not in _UNREAD_STATES
+    lowest, beyond = map(float, depths.groups())
+    if lowest < least < beyond:
+        cause = f"the depths {label} lie on both sides of the store's minimum of {least}"
+        raise InputError(path, f"{cause}. Give depths per base, or quantize with a boundary at {least}", row.line)
+    return lowest >= least
