@@ -1,0 +1,109 @@
+"""Turns the anchors of a consensus into a whole alignment, by aligning what lies between and beyond them.
+
+Offsets count from 0. Anchors are only trusted away from their edges, so it matters little who found them.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from mutstore.genome._align import Score, align
+
+Block = tuple[int, int, int]  # reference offset, query offset and length of a stretch without gaps
+
+LONG_INDEL = 200
+_MARGIN = 24  # bases on each side of a doubtful stretch that are aligned again with it
+_SLACK = 48
+_MOST_CELLS = 1 << 26  # an alignment takes a byte for each
+_LONGEST_END = 100_000
+# An end is kept unless it scores worse than this, so that a mutation in the last few bases is not clipped.
+_END_BONUS = -4 * Score.MISMATCH + 1
+
+
+def completed(reference: bytes, query: bytes, anchors: list[Block]) -> list[list[Block]]:
+    """The aligned stretches, in order. There are several where what lies between two anchors cannot be aligned."""
+    anchors = list(_advancing(anchors))
+    firm = list(_firm_parts(anchors)) or [_middle(max(anchors, key=lambda block: block[2]))]
+    slack = _SLACK + LONG_INDEL * (len(anchors) > 1)  # the anchors beyond an indel near an end may have been dropped
+    firm = [_start(reference, query, firm[0], slack), *firm, _end(reference, query, firm[-1], slack)]
+    stretches = [[firm[0]]]
+    for left, right in pairwise(firm):
+        ref_from, query_from = left[0] + left[2], left[1] + left[2]
+        between = _bridge(reference[ref_from : right[0]], query[query_from : right[1]])
+        for number, blocks in enumerate(between):
+            if number:
+                stretches.append([])
+            stretches[-1] += [(ref_from + ref_at, query_from + at, length) for ref_at, at, length in blocks]
+        stretches[-1].append(right)
+    return stretches
+
+
+def _advancing(anchors: list[Block]) -> Iterator[Block]:
+    """Cuts from each anchor what an earlier one has taken, as happens where a stretch is duplicated."""
+    ref_done = done = 0
+    for ref_at, at, length in anchors:
+        taken = max(ref_done - ref_at, done - at, 0)
+        if taken < length:
+            yield ref_at + taken, at + taken, length - taken
+            ref_done, done = ref_at + length, at + length
+
+
+def _firm_parts(anchors: list[Block]) -> Iterator[Block]:
+    """What is left of the anchors without a margin round each break. In a repeat an anchor may be on the wrong copy,
+    so the margin grows with the indel.
+    """
+    margins = []
+    for left, right in pairwise(anchors):
+        shift = abs(right[0] - right[1] - left[0] + left[1])
+        margins.append(_MARGIN + (shift if shift <= LONG_INDEL else 0))
+    starts, stops = [at for _, at, _ in anchors], [at + length for _, at, length in anchors]
+    firm_from, firm_to = starts[:1], stops[-1:]
+    for start, margin in zip(starts[1:], margins, strict=True):
+        firm_from.append(max(firm_from[-1], start + margin))
+    for stop, margin in zip(stops[-2::-1], margins[::-1], strict=True):
+        firm_to.append(min(firm_to[-1], stop - margin))
+    for (ref_at, at, _), start, stop in zip(anchors, firm_from, reversed(firm_to), strict=True):
+        if start < stop:
+            yield ref_at + start - at, start, stop - start
+
+
+def _middle(block: Block) -> Block:
+    return block[0] + block[2] // 2, block[1] + block[2] // 2, 1
+
+
+def _start(reference: bytes, query: bytes, first: Block, slack: int) -> Block:
+    """An empty block where the alignment starts."""
+    ref_at, at, _ = first
+    before = query[max(at - _LONGEST_END, 0) : at]
+    ref_reach, reach = _reach(reference[max(ref_at - len(before) - slack, 0) : ref_at][::-1], before[::-1], slack)
+    return ref_at - ref_reach, at - reach, 0
+
+
+def _end(reference: bytes, query: bytes, last: Block, slack: int) -> Block:
+    ref_at, at = last[0] + last[2], last[1] + last[2]
+    after = query[at : at + _LONGEST_END]
+    ref_reach, reach = _reach(reference[ref_at : ref_at + len(after) + slack], after, slack)
+    return ref_at + ref_reach, at + reach, 0
+
+
+def _reach(reference: bytes, query: bytes, slack: int) -> tuple[int, int]:
+    blocks = align(reference, query, slack, _END_BONUS) if query else []
+    ref_at, at, length = blocks[-1] if blocks else (0, 0, 0)
+    return ref_at + length, at + length
+
+
+def _bridge(reference: bytes, query: bytes) -> list[list[Block]]:
+    """The alignment of two stretches from end to end, or only of its two ends where the middle is in doubt."""
+    if not reference or not query:
+        return [[]]
+    shift = abs(len(reference) - len(query))
+    if len(query) * min(shift + 2 * _SLACK, len(reference)) > _MOST_CELLS:
+        return [[], []]
+    blocks = align(reference, query, _SLACK)
+    if shift > LONG_INDEL and len(blocks) > 2:
+        # A few foreign bases at a long indel always find chance matches in it, and would cut it into several.
+        return [[block for block in blocks[:1] if block[:2] == (0, 0)], _closing(blocks[-1], reference, query)]
+    return [blocks]
+
+
+def _closing(block: Block, reference: bytes, query: bytes) -> list[Block]:
+    return [block] if (block[0] + block[2], block[1] + block[2]) == (len(reference), len(query)) else []
