@@ -2,7 +2,6 @@
 
 from itertools import accumulate
 from operator import ne
-from os.path import commonprefix
 
 from mutstore.genome.mutation import IUPAC, Mutation
 from mutstore.genome.reference import Reference
@@ -22,9 +21,9 @@ def mutations_of(reference: Reference, contig: str, position: int, ref: str, alt
         return _substitutions(contig, position, ref, alt)
 
     # The first base is spared from the trimming of the tail, or an indel would move onto the base that anchors it.
-    tail = len(commonprefix([ref[:0:-1], alt[:0:-1]]))
+    tail = _shared_start(ref[:0:-1], alt[:0:-1])
     ref, alt = ref[: len(ref) - tail], alt[: len(alt) - tail]
-    head = len(commonprefix([ref, alt]))
+    head = _shared_start(ref, alt)
     ref, alt, position = ref[head:], alt[head:], position + head
 
     gap, deleted, inserted = _best_gap(ref, alt), max(len(ref) - len(alt), 0), max(len(alt) - len(ref), 0)
@@ -64,6 +63,10 @@ def _shown(bases: str) -> str:
 def _substitutions(contig: str, position: int, ref: str, alt: str) -> list[Mutation]:
     pairs = enumerate(zip(ref, alt, strict=True), position)
     return [Mutation.substitution(contig, at, new) for at, (old, new) in pairs if old != new]
+
+
+def _shared_start(ref: str, alt: str) -> int:
+    return [*map(ne, ref, alt), True].index(True)
 
 
 def _best_gap(ref: str, alt: str) -> int:

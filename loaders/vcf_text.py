@@ -1,0 +1,166 @@
+"""Opens a VCF or BCF file as a header and blocks of whole text lines, and refuses one that was cut short."""
+
+import codecs
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from mutstore.errors import InputError, some_of
+from mutstore.formats.files import open_bytes
+from mutstore.loaders.contract import Job
+
+BLOCK_BYTES = 1 << 21
+
+_COLUMNS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
+_CONTIG = re.compile(r"##contig=<(?=(?:.*,)? ?ID=([^,>]+))(?=(?:.*,)? ?length=(\d+))", re.ASCII)
+_BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+_DAMAGED = "the file is truncated or damaged ({}). Copy or download it again"
+
+
+@dataclass(frozen=True)
+class Header:
+    path: Path
+    is_binary: bool
+    samples: list[str]
+    column_count: int
+    lengths: dict[str, int]  # of the contigs that state one
+    declares_blocks: bool
+    is_mutect: bool  # Mutect2 writes 0/1 at any fraction: its genotypes state no ploidy
+
+    def place(self, number: int) -> str:
+        return f"record {number}" if self.is_binary else f"line {number}"
+
+    def fault(self, number: int, cause: str) -> InputError:
+        if self.is_binary:
+            return InputError(self.path, f"{self.place(number)}: {cause}")
+        return InputError(self.path, cause, number)
+
+
+class Block(NamedTuple):
+    first: int  # the number of its first line, or in BCF record
+    text: bytes
+    share_read: float
+
+
+_Lines = Iterator[tuple[bytes, float]]  # whole lines, and the share of the file read with them
+
+
+@contextmanager
+def open_vcf(job: Job) -> Iterator[tuple[Header, Iterator[Block]]]:
+    with open_bytes(job.path) as file:
+        is_binary = file.stream.read(3) == b"BCF"
+    is_bgzf = _is_whole_bgzf(job.path)
+    if is_binary:
+        source = _binary_lines(job.path, job.path if is_bgzf else _decompressed(job))
+    else:
+        source = _text_lines(job.path)
+    with closing(source):  # type: ignore[type-var]
+        meta: list[bytes] = []
+        for text, share in source:
+            if not (names := re.search(rb"^#CHROM.*\n", text, re.MULTILINE | re.IGNORECASE)):
+                meta += _meta_lines(job.path, text, len(meta))
+                continue
+            meta += _meta_lines(job.path, text[: names.start()], len(meta))
+            header = _header(job.path, is_binary, meta, names.group())
+            yield header, _numbered(chain([(text[names.end() :], share)], source), 1 if is_binary else len(meta) + 2)
+            return
+    raise InputError(job.path, _DAMAGED.format("it has no #CHROM line"))
+
+
+def _numbered(lines: Iterable[tuple[bytes, float]], first: int) -> Iterator[Block]:
+    for text, share in lines:
+        if text:
+            yield Block(first, text, share)
+            first += text.count(b"\n")
+
+
+def _meta_lines(path: Path, text: bytes, lines_before: int) -> list[bytes]:
+    lines = text.split(b"\n")[:-1]
+    for number, line in enumerate(lines, lines_before + 1):
+        if line.count(b"\t") >= 4 and line.strip() and not line.startswith(b"#"):
+            raise InputError(path, "a record comes before the #CHROM line. Put the VCF header back", number)
+    return lines
+
+
+def _header(path: Path, is_binary: bool, meta: list[bytes], names: bytes) -> Header:
+    line = None if is_binary else len(meta) + 1
+    try:
+        columns = [name.strip() for name in names.decode().rstrip().split("\t")]
+    except UnicodeDecodeError:
+        raise InputError(path, "the sample names are not UTF-8. Save the file again as UTF-8", line) from None
+    if [name.upper() for name in columns[:9]] not in (_COLUMNS, _COLUMNS[:8]):
+        raise InputError(path, f"expected the columns {' '.join(_COLUMNS[:8])}, separated by tabs", line)
+    samples = columns[9:]
+    if repeated := [name for name, count in Counter(samples).items() if count > 1]:
+        raise InputError(path, f"several columns are named {some_of(repeated)}. Give each sample its own name", line)
+    if "" in samples:
+        raise InputError(path, f"column {samples.index('') + 10} has no sample name. Give it one", line)
+    lines = [line.decode(errors="replace").strip() for line in meta]
+    return Header(
+        path,
+        is_binary,
+        samples,
+        len(columns),
+        lengths={contig[1]: int(contig[2]) for contig in map(_CONTIG.match, lines) if contig},
+        declares_blocks=any(line.startswith("##GVCFBlock") for line in lines),
+        is_mutect="##source=Mutect2" in lines,
+    )
+
+
+def _is_whole_bgzf(path: Path) -> bool:
+    """False for another format. BGZF cut between two blocks is valid gzip: only its last block tells."""
+    with path.open("rb") as file:
+        start = file.read(14)
+        if start[:4] != _BGZF_END[:4] or start[12:] != b"BC":
+            return False
+        file.seek(max(path.stat().st_size - len(_BGZF_END), 0))
+        if file.read() != _BGZF_END:
+            raise InputError(path, _DAMAGED.format("its BGZF end-of-file block is missing"))
+    return True
+
+
+def _text_lines(path: Path) -> _Lines:
+    with open_bytes(path) as file:
+        text = file.stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
+        while text := text + file.stream.read(BLOCK_BYTES) + file.stream.readline():
+            whole, newline, rest = text.rpartition(b"\n")
+            if rest.strip():
+                cause = "the last line has no line end, so the file seems truncated"
+                raise InputError(path, f"{cause}. Copy it again or, if it is whole, end it with a newline")
+            yield whole + newline, file.share_read()
+            text = b""
+
+
+def _decompressed(job: Job) -> Path:
+    copy = job.scratch / "plain.bcf"
+    with open_bytes(job.path) as file, copy.open("wb") as plain:
+        shutil.copyfileobj(file.stream, plain)
+    return copy
+
+
+def _binary_lines(path: Path, readable: Path) -> _Lines:
+    import pysam
+
+    size = readable.stat().st_size
+    verbosity = pysam.set_verbosity(0)
+    try:
+        with pysam.VariantFile(str(readable.absolute())) as file:
+            yield str(file.header).encode(), 0.0
+            shift = 16 if file.compression == "BGZF" else 0  # a BGZF offset also counts within the block
+            text = bytearray()
+            for record in file:
+                text += str(record).encode()
+                if len(text) >= BLOCK_BYTES:
+                    yield bytes(text), min((file.tell() >> shift) / size, 1.0)
+                    text.clear()
+            yield bytes(text), 1.0
+    except (OSError, ValueError) as error:
+        raise InputError(path, _DAMAGED.format("it cannot be read as BCF 2.2")) from error
+    finally:
+        pysam.set_verbosity(verbosity)
