@@ -1,0 +1,130 @@
+"""Reads BAM, CRAM and SAM files. docs/inputs-reads.md states the rules."""
+
+import pickle
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from tempfile import TemporaryFile
+from typing import BinaryIO
+
+from mutstore.errors import InputError, some_of
+from mutstore.genome.pieces import Piece, pack_part
+from mutstore.genome.reference import REGION_SIZE, Reference
+from mutstore.loaders.contract import Finding, Found, Job, Note, Rejected
+from mutstore.reads.calling import Draft, NotSorted, drafts, finished
+from mutstore.reads.counting import NO_SAMPLE, Rules, Tally, count_batch
+from mutstore.reads.files import AlignmentFile
+from mutstore.reads.header import Header
+from mutstore.reads.pile import Thresholds
+from mutstore.reads.primers import Primers, read_primers
+from mutstore.reads.slices import SLICE_SIZE, Alignments
+
+
+def read(job: Job, slice_size: int = SLICE_SIZE) -> Iterator[Finding]:
+    primers = read_primers(job.options.primers, job.reference) if job.options.primers else {}
+    file = AlignmentFile.at(job.path, job.reference, job.scratch)
+    # Only its last record shows that a file is sorted, whatever its header says. Until then findings wait on disk.
+    with TemporaryFile(dir=job.scratch) as spool:
+        # The counts of a small genome can all be held at once, so its reads need no sorting.
+        small = job.reference.total_length <= REGION_SIZE
+
+        def attempt(*, sort: bool, in_order: bool) -> int:
+            spool.seek(0)
+            with file.open(sort=sort, workers=job.engine.workers, slice_size=slice_size) as alignments:
+                return _spooled(_findings(job, alignments, file.undecodable, primers, in_order), spool)
+
+        try:
+            count = attempt(sort=False, in_order=True)
+        except NotSorted:
+            count = attempt(sort=not small, in_order=not small)
+        spool.seek(0)
+        for _ in range(count):
+            yield pickle.load(spool)
+
+
+def _spooled(findings: Iterator[Finding], spool: BinaryIO) -> int:
+    count = 0
+    for finding in findings:
+        pickle.dump(finding, spool)
+        count += 1
+    return count
+
+
+@dataclass
+class _Inspector:
+    """Looks at each tally on its way: refuses contigs that cannot be used, and counts the reads left out."""
+
+    job: Job
+    header: Header
+    undecodable: Mapping[str, str]
+    used: dict[str, str] = field(default_factory=dict)  # the file's name for each contig of the reference
+    left_out: Counter[str] = field(default_factory=Counter)
+
+    def passed(self, tally: Tally) -> Tally:
+        for name, _ in (self.header.contigs[number] for number in tally.contigs):
+            contig = self.job.reference.resolve(name)
+            if contig is None or name in self.undecodable:
+                raise InputError(self.job.path, self.undecodable.get(name) or self.job.reference.unknown_contig(name))
+            if self.used.setdefault(contig, name) != name:
+                cause = f"has reads on both {self.used[contig]} and {name}, which are one contig of the reference"
+                raise InputError(self.job.path, cause)
+        self.left_out.update(without_bases=tally.without_bases, without_sample=tally.without_sample)
+        return tally
+
+
+def _findings(
+    job: Job, alignments: Alignments, undecodable: Mapping[str, str], primers: Mapping[str, Primers], in_order: bool
+) -> Iterator[Finding]:
+    names, rules = _samples_and_rules(job, alignments.header, primers)
+    inspector = _Inspector(job, alignments.header, undecodable)
+    thresholds = Thresholds(job.min_depth, job.options.min_fraction)
+    tallies = map(inspector.passed, alignments.map(partial(count_batch, rules), job.engine))
+
+    def with_progress(tally: Tally) -> Tally:
+        job.progress(alignments.share_read())
+        return tally
+
+    regions = drafts(map(with_progress, tallies), rules, thresholds, job.scratch, in_order=in_order)
+    unseen = dict.fromkeys(names)
+    for sample, pieces in job.engine.map(partial(_pieces, job.reference, thresholds), regions, releases_gil=True):
+        if pieces:
+            unseen.pop(names[sample], None)
+            yield Found(names[sample], "", pieces, thresholds.min_fraction)
+    job.progress(1.0)
+    yield from (Found(name, "", [], thresholds.min_fraction) for name in unseen)
+    if unseen:
+        yield Note(f"no mapped read of {some_of(list(unseen))} passes the filters, so every site is unread")
+    if count := inspector.left_out["without_bases"]:
+        yield Note(f"mapped reads left out because their bases are not stored (SEQ is *): {count:,}")
+    if count := inspector.left_out["without_sample"]:
+        reason = "the file holds several samples, and these reads are in no read group that names one (SM)"
+        yield Rejected(job.path.name, f"{count:,} of its reads", reason)
+
+
+def _pieces(reference: Reference, thresholds: Thresholds, draft: Draft) -> tuple[int, list[Piece]]:
+    part = finished(reference, thresholds, draft)
+    return draft.sample, pack_part(part) if part else []
+
+
+def _samples_and_rules(job: Job, header: Header, primers: Mapping[str, Primers]) -> tuple[list[str], Rules]:
+    contigs = tuple(job.reference.resolve(name) for name, _ in header.contigs)
+    for (name, length), contig in zip(header.contigs, contigs, strict=True):
+        if contig and length != job.reference.lengths[contig]:
+            cause = f"contig {name} has {length:,} bases here, but {job.reference.lengths[contig]:,} in the reference"
+            raise InputError(job.path, f"{cause}. Were the reads aligned to another one?")
+    groups = header.samples()
+    names = [name for name in dict.fromkeys(groups.values()) if name]
+    if len(names) > 1 and job.options.sample:
+        raise InputError(job.path, f"--sample names one sample, but this file holds {some_of(names)}. Leave it out")
+    numbers = {name: number for number, name in enumerate(names)}
+    default = NO_SAMPLE if len(names) > 1 else 0
+    return names if len(names) > 1 else [job.lone_name(*names)], Rules(
+        job.reference,
+        contigs,
+        {group: numbers.get(name, default) for group, name in groups.items()},
+        default,
+        {number: primers[contig] for number, contig in enumerate(contigs) if contig in primers},
+        job.options.min_base_quality,
+        job.options.min_mapping_quality,
+    )

@@ -1,0 +1,382 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
+"""Counts what fragments say of a stretch of the reference. docs/inputs-reads.md states the rules.
+
+Each read is first laid along the reference, one letter to a position. Mates then settle the positions that they
+share, and what remains is tallied. The loops over letters have no branches, so that the compiler vectorises them.
+"""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport free, realloc
+from libc.string cimport memcpy, memset
+
+from mutstore.reads._events cimport Event
+from mutstore.reads._records cimport DELETION, INSERTION, SKIP, Record, is_aligned, moves_on_read, word
+
+import numpy as np
+
+from mutstore.reads._events import EVENT
+
+cpdef enum:
+    DISPUTED = -1
+
+cdef enum:
+    SILENT = 0  # the letter of a position at which a read is not counted
+    DELETED = 1
+    AS_REFERENCE = 2
+    LONGEST_PACKED = 30
+
+# A deletion's allele is its length. An insertion's is its bases, two bits each behind a leading 1, or their hash.
+cdef uint64_t PACKED = 1ULL << 62, HASHED = 1ULL << 63
+
+cdef uint8_t[256][2] LETTER_PAIRS
+for pair in range(256):
+    for half, code in enumerate(divmod(pair, 16)):
+        LETTER_PAIRS[pair][half] = {0: AS_REFERENCE, 1: ord("A"), 2: ord("C"), 4: ord("G"), 8: ord("T")}.get(code, 0)
+
+
+def inserted_bases(uint64_t allele):
+    """The bases packed in an allele; empty for a deletion, and None if the allele is only their hash."""
+    if allele & HASHED:
+        return None
+    length = int(allele ^ PACKED).bit_length() // 2 if allele & PACKED else 0
+    return "".join(["ACTG"[allele >> 2 * index & 3] for index in reversed(range(length))])
+
+
+cdef struct Buffer:
+    uint8_t* data
+    size_t size, room
+
+
+cdef struct Exon:  # a read's stretch between skips; most reads have one
+    int64_t start, stop
+    int64_t first, last  # its outermost counted bases
+    size_t letters_at
+
+
+cdef struct Gap:  # an indel where the CIGAR has it
+    int64_t position, length
+    int64_t on_read  # -1 for a deletion
+
+
+cdef struct Layout:
+    Buffer letters, qualities, exons, indels
+
+
+cdef inline uint8_t* extend(Buffer* buffer, size_t size) except NULL nogil:
+    cdef uint8_t* moved
+    if buffer.size + size >= buffer.room:
+        moved = <uint8_t*>realloc(buffer.data, 2 * (buffer.size + size) + 64)
+        if not moved:
+            with gil:
+                raise MemoryError
+        buffer.data, buffer.room = moved, 2 * (buffer.size + size) + 64
+    buffer.size += size
+    return buffer.data + buffer.size - size
+
+
+cdef inline int emit(Buffer* buffer, Event event) except -1 nogil:
+    (<Event*>extend(buffer, sizeof(Event)))[0] = event
+    return 0
+
+
+cdef object as_events(Buffer* buffer):
+    return np.frombuffer(buffer.data[:buffer.size] if buffer.size else b"", EVENT)
+
+
+cdef inline Event* find_indel(const Layout* read, const Event* indel) noexcept nogil:
+    cdef Event* other = <Event*>(read.indels.data + read.indels.size)
+    while other != <Event*>read.indels.data:
+        other -= 1
+        if other.left + other.shift < indel.left:
+            break
+        if other.left == indel.left and other.allele == indel.allele:
+            return other
+    return NULL
+
+
+cdef inline bint spans(const Layout* read, const Event* indel) noexcept nogil:
+    cdef const Exon* exons = <Exon*>read.exons.data
+    cdef size_t index
+    for index in range(read.exons.size // sizeof(Exon)):
+        if exons[index].first <= indel.left and indel.right <= exons[index].last:
+            return True
+    return False
+
+
+cdef inline void settle(
+    uint8_t* ones, const uint8_t* one_qualities, uint8_t* others, const uint8_t* other_qualities, int64_t length
+) noexcept nogil:
+    """Leaves a letter to at most one of two mates at each position."""
+    cdef int64_t index
+    cdef uint8_t one, other, better, worse
+    for index in range(length):
+        one, other = ones[index], others[index]
+        better, worse = one_qualities[index] > other_qualities[index], one_qualities[index] < other_qualities[index]
+        better = (other == SILENT) | (one == other) | (one == DELETED) | ((other != DELETED) & better)
+        worse = (one == SILENT) | ((one != other) & (one != DELETED) & ((other == DELETED) | worse))
+        ones[index], others[index] = one & -better, other & -worse
+
+
+@cython.final
+cdef class _Counter:
+    cdef const uint8_t* data
+    cdef const uint8_t* reference  # both this and `steps` begin at `origin`
+    cdef int32_t* steps
+    cdef int64_t origin, end
+    cdef uint8_t min_quality
+    cdef Layout[2] reads
+    cdef Buffer bases, gaps, differences, substitutions, indels, stretches, hashed, hashed_bases
+
+    def __dealloc__(self):
+        cdef int index
+        for index in range(2):
+            free(self.reads[index].letters.data)
+            free(self.reads[index].qualities.data)
+            free(self.reads[index].exons.data)
+            free(self.reads[index].indels.data)
+        free(self.bases.data)
+        free(self.gaps.data)
+        free(self.differences.data)
+        free(self.substitutions.data)
+        free(self.indels.data)
+        free(self.stretches.data)
+        free(self.hashed.data)
+        free(self.hashed_bases.data)
+
+    cdef int lay_out(self, Layout* read, const Record* row, int64_t low, int64_t high) except -1 nogil:
+        """Lays the part of a read between `low` and `high` along the reference."""
+        cdef const uint8_t* packed = self.data + row.offset + row.bases_at
+        cdef const uint8_t* qualities = packed + (row.bases + 1) // 2
+        cdef int64_t position = row.start, on_read = 0, exon_start = row.start, index, length, start, stop
+        cdef uint32_t operation, kind
+        read.letters.size = read.qualities.size = read.exons.size = read.indels.size = 0
+        self.bases.size = self.gaps.size = 0
+        if not row.bases:
+            return 0
+        low, high = max(low, self.origin), min(high, self.end)
+        cdef uint8_t* bases = extend(&self.bases, row.bases + 1)
+        for index in range((row.bases + 1) // 2):
+            memcpy(bases + 2 * index, LETTER_PAIRS[packed[index]], 2)
+        for index in range(row.operations):
+            operation = word(self.data + row.offset + row.cigar_at + 4 * index)
+            kind, length = operation & 15, operation >> 4
+            start, stop = max(position, low), min(position + length, high)
+            if length == 0:
+                continue
+            if is_aligned(kind):
+                if start < stop:
+                    self.lay_bases(read, start, stop - start, on_read + start - position, qualities)
+                position += length
+            elif kind == DELETION:
+                if start < stop:
+                    memset(extend(&read.qualities, stop - start), 0, stop - start)
+                    memset(
+                        extend(&read.letters, stop - start),
+                        DELETED if on_read == row.bases or qualities[on_read] >= self.min_quality else SILENT,
+                        stop - start,
+                    )
+                self.note_gap(Gap(position, length, -1))
+                position += length
+            elif kind == INSERTION:
+                self.note_gap(Gap(position, length, on_read))
+            elif kind == SKIP:
+                self.close_exon(read, max(exon_start, low), min(position, high))
+                exon_start = position = position + length
+            if moves_on_read(kind):
+                on_read += length
+        return self.close_exon(read, max(exon_start, low), min(position, high))
+
+    cdef inline int lay_bases(
+        self, Layout* read, int64_t start, int64_t length, int64_t on_read, const uint8_t* qualities
+    ) except -1 nogil:
+        cdef uint8_t* letters = extend(&read.letters, length)
+        cdef const uint8_t* bases = self.bases.data + on_read
+        cdef const uint8_t* reference = self.reference + (start - self.origin)
+        cdef uint8_t base, expected, passes, lowest = self.min_quality
+        cdef int64_t index
+        qualities += on_read
+        memcpy(extend(&read.qualities, length), qualities, length)
+        for index in range(length):
+            base, expected, passes = bases[index], reference[index], qualities[index] >= lowest
+            letters[index] = (expected if base == AS_REFERENCE else base) & -passes
+        return 0
+
+    cdef inline int note_gap(self, Gap gap) except -1 nogil:
+        cdef Gap* last = <Gap*>(self.gaps.data + self.gaps.size) - 1 if self.gaps.size else NULL
+        if last and gap.on_read < 0 and last.on_read < 0 and last.position + last.length == gap.position:
+            last.length += gap.length
+        elif last and last.on_read >= 0 and last.position == gap.position and last.on_read + last.length == gap.on_read:
+            last.length += gap.length
+        else:
+            (<Gap*>extend(&self.gaps, sizeof(Gap)))[0] = gap
+        return 0
+
+    cdef int close_exon(self, Layout* read, int64_t start, int64_t stop) except -1 nogil:
+        cdef Exon exon
+        cdef size_t index
+        if start < stop:
+            exon = Exon(start, stop, start, stop - 1, read.letters.size - (stop - start))
+            while exon.first < stop and read.letters.data[exon.letters_at + exon.first - start] <= DELETED:
+                exon.first += 1
+            while exon.last > exon.first and read.letters.data[exon.letters_at + exon.last - start] <= DELETED:
+                exon.last -= 1
+            (<Exon*>extend(&read.exons, sizeof(Exon)))[0] = exon
+            for index in range(self.gaps.size // sizeof(Gap)):
+                self.place_gap(read, &exon, <Gap*>self.gaps.data + index)
+        self.gaps.size = 0
+        return 0
+
+    cdef int place_gap(self, Layout* read, const Exon* exon, const Gap* gap) except -1 nogil:
+        """Finds the bases on either side of every equivalent placement. The read must reach both."""
+        cdef int64_t length = gap.length, left = gap.position - 1, shift = 0, index
+        cdef int64_t right = gap.position + (length if gap.on_read < 0 else 0)
+        cdef const uint8_t* moving  # the bases that the indel takes away or brings
+        if left < exon.first or right > exon.last:
+            return 0
+        moving = self.reference + (gap.position - self.origin) if gap.on_read < 0 else self.bases.data + gap.on_read
+        while left >= exon.first and self.reference[left - self.origin] == moving[length - 1 - shift % length]:
+            left, shift = left - 1, shift + 1
+        index = 0
+        while right <= exon.last and self.reference[right - self.origin] == moving[index % length]:
+            right, index = right + 1, index + 1
+        if left < exon.first or right > exon.last:
+            return 0
+        cdef Event indel = Event(left, right, length, shift, 1)
+        if gap.on_read >= 0 and not self.name_insertion(&indel, moving, length):
+            return 0
+        return 0 if find_indel(read, &indel) else emit(&read.indels, indel)
+
+    cdef int name_insertion(self, Event* indel, const uint8_t* bases, int64_t length) except -1 nogil:
+        """Sets the allele from the bases as they read at the leftmost placement, if all are A, C, G or T."""
+        cdef int64_t index, turn = length - indel.shift % length
+        cdef uint64_t allele = 1
+        cdef uint8_t base
+        for index in range(length):
+            base = bases[(index + turn) % length]
+            if base <= AS_REFERENCE:
+                return False
+            allele = allele << 2 | (base >> 1 & 3) if length <= LONGEST_PACKED else (allele ^ base) * 0x100000001B3ULL
+        indel.allele = allele | (PACKED if length <= LONGEST_PACKED else HASHED)
+        if length > LONGEST_PACKED:
+            emit(&self.hashed, Event(indel.left, indel.right, indel.allele, 0, length))
+            memcpy(extend(&self.hashed_bases, length - turn), bases + turn, length - turn)
+            memcpy(extend(&self.hashed_bases, turn), bases, turn)
+        return True
+
+    cdef int settle_mates(self) except -1 nogil:
+        cdef Layout* one = &self.reads[0]
+        cdef Layout* other = &self.reads[1]
+        cdef const Exon* a = <Exon*>one.exons.data
+        cdef const Exon* b = <Exon*>other.exons.data
+        cdef int64_t start, stop, in_a, in_b
+        while a != <Exon*>(one.exons.data + one.exons.size) and b != <Exon*>(other.exons.data + other.exons.size):
+            start, stop = max(a.start, b.start), min(a.stop, b.stop)
+            if start < stop:
+                in_a, in_b = a.letters_at + start - a.start, b.letters_at + start - b.start
+                settle(
+                    one.letters.data + in_a, one.qualities.data + in_a,
+                    other.letters.data + in_b, other.qualities.data + in_b,
+                    stop - start,
+                )
+            if max(a.first, b.first) < min(a.last, b.last):  # a site that both span is spanned once
+                emit(&self.stretches, Event(max(a.first, b.first), min(a.last, b.last), 0, 0, -1))
+            if a.stop < b.stop:
+                a += 1
+            else:
+                b += 1
+        self.settle_indels(one, other)
+        return self.settle_indels(other, one)
+
+    cdef int settle_indels(self, Layout* read, Layout* mate) except -1 nogil:
+        cdef Event indel
+        cdef Event* twin
+        cdef size_t index
+        for index in range(read.indels.size // sizeof(Event)):
+            indel = (<Event*>read.indels.data)[index]
+            if spans(mate, &indel):
+                twin = find_indel(mate, &indel)
+                if not twin:
+                    indel.shift = DISPUTED
+                elif twin.shift < indel.shift or (twin.shift == indel.shift and mate < read):
+                    continue
+            emit(&self.indels, indel)
+        return 0
+
+    cdef int tally(self, const Layout* read) except -1 nogil:
+        cdef const Exon* exon
+        cdef size_t index
+        for index in range(read.exons.size // sizeof(Exon)):
+            exon = <Exon*>read.exons.data + index
+            self.tally_letters(read.letters.data + exon.letters_at, exon.start, exon.stop - exon.start)
+            if exon.first < exon.last:
+                emit(&self.stretches, Event(exon.first, exon.last, 0, 0, 1))
+        return 0
+
+    cdef inline int tally_letters(self, const uint8_t* letters, int64_t start, int64_t length) except -1 nogil:
+        cdef int32_t* steps = self.steps + (start - self.origin)
+        cdef const uint8_t* reference = self.reference + (start - self.origin)
+        cdef int64_t index, block
+        cdef uint64_t eight = 0
+        steps[0] += letters[0] != SILENT
+        for index in range(1, length):
+            steps[index] += <signed char>((letters[index] != SILENT) - (letters[index - 1] != SILENT))
+        steps[length] -= letters[length - 1] != SILENT
+
+        self.differences.size = 0
+        cdef uint8_t* differs = extend(&self.differences, length + 8)
+        memset(differs + length, 0, 8)
+        for index in range(length):
+            differs[index] = (letters[index] > DELETED) & (letters[index] != reference[index])
+        for block in range(0, length, 8):
+            memcpy(&eight, differs + block, 8)
+            if eight:
+                for index in range(block, block + 8):
+                    if differs[index] and reference[index] in b"ACGT":
+                        emit(&self.substitutions, Event(start + index, start + index, letters[index], 0, 1))
+        return 0
+
+
+def count_fragments(
+    const uint8_t[::1] data,
+    const Record[::1] rows,
+    const int64_t[:, ::1] bounds,
+    const int64_t[:, ::1] fragments,
+    const uint8_t[::1] reference,
+    int64_t origin,
+    uint8_t min_quality,
+):
+    """Counts fragments, each given as its read's row and its overlapping mate's (or a negative number).
+
+    A read counts only from the first of its `bounds` up to the second, and only where `reference`, which begins at
+    `origin`, reaches. Returns depth steps, substitutions, indels, spans and the bases of hashed insertions.
+    """
+    if bounds.shape[0] != rows.shape[0] or bounds.shape[1] != 2 or fragments.shape[1] != 2 or origin < 0:
+        raise ValueError("each record needs two bounds, and each fragment two rows")
+    steps = np.zeros(reference.shape[0] + 1, np.int32)
+    cdef int32_t[::1] step_view = steps
+    cdef _Counter counter = _Counter()
+    counter.data, counter.reference, counter.steps = &data[0], &reference[0], &step_view[0]
+    counter.origin, counter.end, counter.min_quality = origin, origin + reference.shape[0], min_quality
+    cdef Layout* reads = counter.reads
+    cdef int64_t index, one, other
+    with nogil:
+        for index in range(fragments.shape[0]):
+            one, other = fragments[index, 0], fragments[index, 1]
+            if not 0 <= one < rows.shape[0] or other >= rows.shape[0]:
+                with gil:
+                    raise IndexError(index)
+            counter.lay_out(&reads[0], &rows[one], bounds[one, 0], bounds[one, 1])
+            if other >= 0:
+                counter.lay_out(&reads[1], &rows[other], bounds[other, 0], bounds[other, 1])
+                counter.settle_mates()
+                counter.tally(&reads[1])
+            elif reads[0].indels.size:
+                memcpy(extend(&counter.indels, reads[0].indels.size), reads[0].indels.data, reads[0].indels.size)
+            counter.tally(&reads[0])
+    long_insertions, index = {}, 0
+    for left, _, allele, _, length in as_events(&counter.hashed).tolist():
+        long_insertions[left, allele] = counter.hashed_bases.data[index : index + length].decode("ascii")
+        index += length
+    events = as_events(&counter.substitutions), as_events(&counter.indels), as_events(&counter.stretches)
+    return steps, *events, long_insertions

@@ -1,0 +1,86 @@
+"""Runs a function over all the records of a file, a slice at a time and in parallel, without an index.
+
+Slices are cut between compressed blocks, where a record need not begin. Each worker therefore guesses where its first
+record is. The guess is then proved: the bytes that the previous slice left over and those that this one passed over
+must be whole records. If they are not, the slice is done again from the known place.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from mutstore.engine.pool import Engine
+from mutstore.reads import _records
+from mutstore.reads.batch import Batch
+from mutstore.reads.bgzf import Damage, Slice
+from mutstore.reads.header import Header
+
+Result = TypeVar("Result")
+
+SLICE_SIZE = 16 << 20  # bytes of uncompressed records
+
+
+class _Guess(NamedTuple, Generic[Result]):
+    passed_over: bytes
+    result: Result
+    left_over: bytes
+
+
+@dataclass(frozen=True)
+class Alignments:
+    """An open file, which can be read once."""
+
+    header: Header
+    first_bytes: bytes  # of the records, found in the header's last block
+    slices: Iterator[Slice]
+    share_read: Callable[[], float]
+
+    def map(self, function: Callable[[Batch], Result], engine: Engine) -> Iterator[Result]:
+        """The function's results for batches that hold each record once, in the file's order.
+
+        The function must be pure, since it may also be shown a wrong guess. A batch may be empty.
+        """
+        contigs = len(self.header.contigs)
+        sent: deque[Slice] = deque()
+
+        def send() -> Iterator[Slice]:
+            for piece in self.slices:
+                sent.append(piece)
+                yield piece
+
+        left_over = self.first_bytes
+        for guess in engine.map(partial(_guess, function, contigs), send(), releases_gil=True):
+            piece = sent.popleft()
+            joint = guess and _whole_records(left_over + guess.passed_over, contigs)
+            if guess and joint:
+                if len(joint.records):
+                    yield function(joint)
+                yield guess.result
+                left_over = guess.left_over
+            else:
+                data = np.concatenate([np.frombuffer(left_over, np.uint8), piece.inflated()])
+                batch, left_over = Batch.parse(data, contigs)
+                yield function(batch)
+        if left_over:
+            yield function(Batch.of(left_over, contigs))
+
+
+def _guess(function: Callable[[Batch], Result], contigs: int, piece: Slice) -> _Guess[Result] | None:
+    data = piece.inflated()
+    first = _records.guess_first_record(data, contigs)
+    try:
+        batch, left_over = Batch.parse(data, contigs, first)
+    except Damage:
+        return None
+    return _Guess(data[:first].tobytes(), function(batch), left_over)
+
+
+def _whole_records(data: bytes, contigs: int) -> Batch | None:
+    try:
+        return Batch.of(data, contigs)
+    except Damage:
+        return None
