@@ -41,15 +41,15 @@ class Agreement(NamedTuple):
 def found_substitutions(folder: Path) -> Substitutions:
     (record,) = read_fasta(folder / "reference.fasta")
     reference = Reference.from_sequences({"reference": record.letters.decode()})
-    found: Substitutions = {}
     with tempfile.TemporaryDirectory() as scratch, Engine() as engine:
         job = Job(folder / "sequences.fasta.xz", reference, 0, LoadOptions(), engine, Path(scratch), lambda share: None)
-        for sample in consensus.read(job):
-            if isinstance(sample, Found):
-                (table,) = (unpack_part(piece).calls.table for piece in sample.pieces if piece.layer is Layer.CALLS)
-                table = table[(table["kind"] == Kind.MUT) & (table["fraction"] == 1)]
-                found[sample.name] = {(at, chr(base)) for at, base in table[["position", "allele"]].tolist()}
-    return found
+        return {sample.name: substitutions_in(sample) for sample in consensus.read(job) if isinstance(sample, Found)}
+
+
+def substitutions_in(sample: Found) -> set[tuple[int, str]]:
+    (table,) = (unpack_part(piece).calls.table for piece in sample.pieces if piece.layer is Layer.CALLS)
+    table = table[(table["kind"] == Kind.MUT) & (table["fraction"] == 1)]
+    return {(position, chr(base)) for position, base in table[["position", "allele"]].tolist()}
 
 
 def expected_substitutions(folder: Path) -> Substitutions:

@@ -6,13 +6,14 @@ Offsets count from 0. Anchors are only trusted away from their edges, so it matt
 from collections.abc import Iterator
 from itertools import pairwise
 
-from mutstore.genome._align import Score, align
+from mutstore.genome._align import Score, align, differences
 
 Block = tuple[int, int, int]  # reference offset, query offset and length of a stretch without gaps
 
 LONG_INDEL = 200
 _MARGIN = 24  # bases on each side of a doubtful stretch that are aligned again with it
 _SLACK = 48
+_END_SLACK = _SLACK + LONG_INDEL  # an indel near an end may have no firm anchor beyond it
 _MOST_CELLS = 1 << 26  # an alignment takes a byte for each
 _LONGEST_END = 100_000
 # An end is kept unless it scores worse than this, so that a mutation in the last few bases is not clipped.
@@ -23,8 +24,7 @@ def completed(reference: bytes, query: bytes, anchors: list[Block]) -> list[list
     """The aligned stretches, in order. There are several where what lies between two anchors cannot be aligned."""
     anchors = list(_advancing(anchors))
     firm = list(_firm_parts(anchors)) or [_middle(max(anchors, key=lambda block: block[2]))]
-    slack = _SLACK + LONG_INDEL * (len(anchors) > 1)  # the anchors beyond an indel near an end may have been dropped
-    firm = [_start(reference, query, firm[0], slack), *firm, _end(reference, query, firm[-1], slack)]
+    firm = [_start(reference, query, firm[0]), *firm, _end(reference, query, firm[-1])]
     stretches = [[firm[0]]]
     for left, right in pairwise(firm):
         ref_from, query_from = left[0] + left[2], left[1] + left[2]
@@ -70,23 +70,23 @@ def _middle(block: Block) -> Block:
     return block[0] + block[2] // 2, block[1] + block[2] // 2, 1
 
 
-def _start(reference: bytes, query: bytes, first: Block, slack: int) -> Block:
+def _start(reference: bytes, query: bytes, first: Block) -> Block:
     """An empty block where the alignment starts."""
     ref_at, at, _ = first
     before = query[max(at - _LONGEST_END, 0) : at]
-    ref_reach, reach = _reach(reference[max(ref_at - len(before) - slack, 0) : ref_at][::-1], before[::-1], slack)
+    ref_reach, reach = _reach(reference[max(ref_at - len(before) - _END_SLACK, 0) : ref_at][::-1], before[::-1])
     return ref_at - ref_reach, at - reach, 0
 
 
-def _end(reference: bytes, query: bytes, last: Block, slack: int) -> Block:
+def _end(reference: bytes, query: bytes, last: Block) -> Block:
     ref_at, at = last[0] + last[2], last[1] + last[2]
     after = query[at : at + _LONGEST_END]
-    ref_reach, reach = _reach(reference[ref_at : ref_at + len(after) + slack], after, slack)
+    ref_reach, reach = _reach(reference[ref_at : ref_at + len(after) + _END_SLACK], after)
     return ref_at + ref_reach, at + reach, 0
 
 
-def _reach(reference: bytes, query: bytes, slack: int) -> tuple[int, int]:
-    blocks = align(reference, query, slack, _END_BONUS) if query else []
+def _reach(reference: bytes, query: bytes) -> tuple[int, int]:
+    blocks = align(reference, query, _END_SLACK, _END_BONUS) if query else []
     ref_at, at, length = blocks[-1] if blocks else (0, 0, 0)
     return ref_at + length, at + length
 
@@ -99,11 +99,13 @@ def _bridge(reference: bytes, query: bytes) -> list[list[Block]]:
     if len(query) * min(shift + 2 * _SLACK, len(reference)) > _MOST_CELLS:
         return [[], []]
     blocks = align(reference, query, _SLACK)
-    if shift > LONG_INDEL and len(blocks) > 2:
-        # A few foreign bases at a long indel always find chance matches in it, and would cut it into several.
-        return [[block for block in blocks[:1] if block[:2] == (0, 0)], _closing(blocks[-1], reference, query)]
-    return [blocks]
+    if shift <= LONG_INDEL or all(_beyond_chance(reference, query, block) for block in blocks[1:-1]):
+        return [blocks]
+    # A few foreign bases at a long indel always find chance matches in it, and would cut it into several.
+    opening = [block for block in blocks if block[:2] == (0, 0)]
+    closing = [block for block in blocks if (block[0] + block[2], block[1] + block[2]) == (len(reference), len(query))]
+    return [opening, closing]
 
 
-def _closing(block: Block, reference: bytes, query: bytes) -> list[Block]:
-    return [block] if (block[0] + block[2], block[1] + block[2]) == (len(reference), len(query)) else []
+def _beyond_chance(reference: bytes, query: bytes, block: Block) -> bool:
+    return block[2] - 2 * len(differences(reference, query, [block])) >= _MARGIN

@@ -12,6 +12,7 @@ from mutstore.loaders.consensus_blocks import LONG_INDEL, Block
 from mutstore.loaders.consensus_reading import Unusable
 
 _MOST_UNANCHORED = 200  # a longer stretch may lie elsewhere or on the other strand, which minimap2 will see
+_LONGEST_LOOSE_END = 60
 _SMALL_REFERENCE = 500_000  # up to here short words are rare enough to seed on, and they find distant strains
 _COMPLEMENT = bytes.maketrans(b"ACGTRYKMBDHV", b"TGCAYRMKVHDB")
 _CIGAR_MATCH, _CIGAR_INSERTION, _CIGAR_DELETION = range(3)
@@ -44,6 +45,9 @@ class Placer:
         anchors = self._seeds.anchors(bases, _MOST_UNANCHORED)
         if not anchors:
             return None
+        loose_ends = bases[: anchors[0][1]], bases[anchors[-1][1] + anchors[-1][2] :]
+        if any(len(end) - end.count(b"N") > _LONGEST_LOOSE_END for end in loose_ends):
+            return None
         contig = bisect_right(self._offsets, anchors[0][0]) - 1
         start, end = self._offsets[contig], self._offsets[contig + 1]
         if any(not start <= ref_at < end - length for ref_at, _, length in anchors):
@@ -57,9 +61,9 @@ class Placer:
         import mappy
 
         word, window = (11, 4) if self._offsets[-1] <= _SMALL_REFERENCE else (17, 10)
-        return mappy.Aligner(
-            str(self._fasta), k=word, w=window, min_cnt=2, min_chain_score=20, scoring=(2, 3, 8, 2, 24, 1), n_threads=1
-        )
+        # With a wider band minimap2 chains across a long indel, then drops the flank if that is the shorter of the two.
+        chaining = {"bw": LONG_INDEL, "bw_long": LONG_INDEL, "min_cnt": 2, "min_chain_score": 20}
+        return mappy.Aligner(str(self._fasta), k=word, w=window, scoring=(2, 3, 8, 2, 24, 1), n_threads=1, **chaining)
 
     def _by_minimap2(self, bases: bytes) -> Placement:
         hits = list(self._minimap2.map(bases.decode()))

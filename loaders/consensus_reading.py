@@ -107,8 +107,7 @@ def _unplaced(stretch: Stretch) -> Iterator[tuple[int, int]]:
             first, has_indel, in_doubt = start, False, False
         elif start == last and UNKNOWN in (previous, change):
             in_doubt = True
-        if change is UNKNOWN:
-            in_doubt |= end - start >= _LONG_UNKNOWN
+        in_doubt |= (end - start if change is UNKNOWN else letters.count(b"N")) >= _LONG_UNKNOWN
         has_indel |= change is not UNKNOWN
         previous, last = change, end
     if has_indel and stretch.end - last < _FOOTHOLD:

@@ -1,0 +1,107 @@
+"""Real genomes, judged by the alignments that other tools made of them."""
+
+import csv
+import re
+
+from benchmarks.accuracy import (
+    RSV_DUPLICATION,
+    agreement,
+    expected_substitutions,
+    found_substitutions,
+    substitutions_in,
+)
+from mutstore.genome.mutation import IUPAC, Kind
+from mutstore.genome.pieces import Layer, unpack_part
+from mutstore.genome.reference import Reference
+from mutstore.loaders import consensus
+from tests.loading import read_reference, read_sequences, run_loader
+from tests.needs import real_data
+
+
+def calls_in(sample):
+    (part,) = map(unpack_part, sample.pieces(Layer.CALLS))
+    return list(part.calls.on(part.contig))
+
+
+def test_sars2_substitutions_are_nextclades():
+    folder = real_data("sars2-genbank")
+    result = agreement(found_substitutions(folder), expected_substitutions(folder))
+    assert result.records == 1000
+    assert result.identical >= 995
+
+
+def test_rsv_substitutions_are_nextclades_outside_the_duplication():
+    folder = real_data("rsv-a")
+    result = agreement(found_substitutions(folder), expected_substitutions(folder), RSV_DUPLICATION)
+    assert result.records == 13_221
+    assert result.rejected <= 10
+    assert min(result.precision, result.recall) >= 0.995
+
+
+def test_aligned_rsv_equals_a_reading_column_by_column():
+    path, reference = real_data("rsv-a/expected/aligned.fasta.xz"), read_reference(real_data("rsv-a/reference.fasta"))
+    genome = reference.fetch(*reference.lengths)
+    samples, rows = run_loader(consensus, path, reference, aligned=True).samples, read_sequences(path)
+    assert list(samples) == list(rows)
+    for name, row in rows.items():
+        start = len(row) - len(row.lstrip("N"))
+        columns = [(at, letter) for at, letter in enumerate(row.strip("N"), start + 1) if letter != genome[at - 1]]
+        calls = calls_in(samples[name])
+        definite = {(m.position, m.bases) for m, fraction, _ in calls if fraction and m.bases}
+        assert definite == {(at, letter) for at, letter in columns if letter in "ACGT"}
+        mixtures = {(at, base) for at, letter in columns for base in IUPAC.get(letter, "")}
+        assert {(m.position, m.bases) for m, fraction, _ in calls if not fraction} == mixtures
+        assert samples[name].unread() == [(run.start() + 1, run.end()) for run in re.finditer("[^ACGT-]+", row)]
+        # A deletion may have moved left in a repeat, so it is judged by the sequence that it leaves.
+        gaps = [run.span() for run in re.finditer("-+", row)]
+        ours = [(m.position - 1, m.stop) for m, _, _ in calls if m.kind is Kind.DEL]
+        assert len(ours) == len(gaps)
+        for (start, end), (our_start, our_end) in zip(gaps, ours, strict=True):
+            assert genome[:our_start] + genome[our_end:] == genome[:start] + genome[end:]
+
+
+def test_hiv_pol_of_every_subtype_matches_its_curated_alignment():
+    path = real_data("hiv1-pol/sequences.aligned.fasta.xz")
+    reference = read_reference(real_data("hiv1-pol/reference.fasta"))
+    genome = reference.fetch("HXB2")
+    expected = {
+        name: {(at, letter) for at, letter in enumerate(row, 2253) if letter in "ACGT" and letter != genome[at - 1]}
+        for name, row in read_sequences(path).items()
+    }
+    found = {
+        name: substitutions_in(sample.found[0])
+        for name, sample in run_loader(consensus, path, reference).samples.items()
+    }
+    result = agreement(found, expected)
+    assert (result.records, result.rejected) == (720, 0)
+    assert min(result.precision, result.recall) >= 0.999
+
+
+def test_hiv_rt_indels_are_single_in_frame_events_in_codons_65_to_72():
+    reference = read_reference(real_data("hiv1-pol/reference.fasta"))
+    samples = run_loader(consensus, real_data("hiv1-sierra/sequences.fasta"), reference).samples
+    with open(real_data("hiv1-sierra/expected/mutations.tsv")) as file:
+        groups = {row["accession"]: row["group"] for row in csv.DictReader(file, delimiter="\t")}
+    indels = {
+        name: [m for m, _, _ in calls_in(samples[name]) if m.kind is not Kind.MUT]
+        for name, group in groups.items()
+        if group.startswith("RT_")
+    }
+    assert (len(samples), len(indels)) == (65, 15)
+    for name, (indel,) in indels.items():
+        assert (indel.deleted, len(indel.bases)) == ((3, 0) if "DELETIONS" in groups[name] else (0, 6))
+        assert 2550 + 3 * 64 <= indel.position <= indel.stop < 2550 + 3 * 72
+
+
+def test_flu_segments_go_to_their_contigs_and_the_other_neuraminidase_is_rejected():
+    paths = {segment: real_data(f"flu-swine-h1/{segment}.aligned.fasta.xz") for segment in ("HA", "NA")}
+    rows = {segment: read_sequences(path) for segment, path in paths.items()}
+    strain = next(iter(rows["HA"]))
+    reference = Reference.from_sequences({segment: rows[segment][strain].replace("-", "") for segment in rows})
+    for segment, path in paths.items():
+        unaligned, aligned = (run_loader(consensus, path, reference, aligned=flag).samples for flag in (False, True))
+        is_n1 = re.compile(r"\|(classicalSwine|pdm|LAIV-Classical)\|").search
+        assert {piece.contig for sample in unaligned.values() for piece in sample.found[0].pieces} == {segment}
+        assert list(unaligned) == list(aligned) == [n for n in rows[segment] if segment == "HA" or not is_n1(n)]
+        result = agreement(*({n: substitutions_in(s.found[0]) for n, s in way.items()} for way in (unaligned, aligned)))
+        assert min(result.precision, result.recall) >= 0.95  # the H1 lineages differ at a quarter of their bases
