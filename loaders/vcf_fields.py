@@ -30,6 +30,7 @@ class Fields:
         self._present = {*self._keys, *(f"INFO/{key}" for key in set().union(*self._infos))}
         self.width = max(len(header.samples), 1)
         self.size = len(sites) * self.width
+        self.misfits: dict[str, NDArray[np.bool_]] = {}  # by key, the rows whose list had the wrong length
 
     def __contains__(self, key: str) -> bool:
         return key in self._present
@@ -55,14 +56,15 @@ class Fields:
                     raise ValueError
             except ValueError:
                 raise ValueError("a depth or a fraction from 0 to 1") from None
-            if len(numbers) == count:
-                return numbers
-            return ((numbers if ragged else []) + [math.nan] * count)[:count]
+            fits = len(numbers) == count or ragged or all(map(math.isnan, numbers))
+            return [float(fits), *((numbers if fits else []) + [math.nan] * count)[:count]]
 
         if key not in self:
             return np.broadcast_to(math.nan, (self.size, count))
         values, codes = self.parsed(key, parse)
-        return values.take(codes, axis=0)
+        if not values[:, 0].all():
+            self.misfits[key] = values[codes, 0] == 0
+        return values[:, 1:].take(codes, axis=0)
 
     def fault(self, row: int, cause: str) -> InputError:
         record, sample = divmod(row, self.width)

@@ -58,6 +58,10 @@ def genotypes_of(header: Header, sites: Sequence[Site], min_depth: int, min_frac
             measured |= taken
             if (measured == to_measure).all():
                 break
+    for key, misfits in fields.misfits.items():
+        if (unclear := misfits & to_measure & ~measured & has_variants).any():
+            cause = f"{key} has the wrong number of values for the record's alleles, so their fractions are unknown"
+            raise fields.fault(int(unclear.argmax()), f"{cause}. Correct the field or remove it")
     called |= measured
     too_shallow = depth < max(min_depth, 1)
     untold = ~called & ~too_shallow & has_variants & ("GT" not in fields)

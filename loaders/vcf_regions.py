@@ -179,4 +179,5 @@ def _groups(keys: list[NDArray[Any]], *ranks: NDArray[Any]) -> tuple[NDArray[np.
 
 def _best_of_each(keys: list[NDArray[Any]], *ranks: NDArray[Any]) -> NDArray[np.intp]:
     order, starts = _groups(keys, *ranks)
-    return order.take(np.append(starts[1:], len(order)) - 1)
+    lasts: NDArray[np.intp] = np.append(starts[1:], len(order)) - 1
+    return order[lasts]

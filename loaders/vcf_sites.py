@@ -26,6 +26,9 @@ class Allele(NamedTuple):
     unknown: tuple[tuple[int, int], ...] = ()  # what it changes in a way that cannot be stored
 
 
+_AT_TELOMERE = Allele(unknown=((0, 1),))
+
+
 class Site(NamedTuple):
     contig: str
     position: int
@@ -124,7 +127,7 @@ def _site(reference: Reference, contig: str, position: int, number: int, columns
     alleles, indel_starts, last = [], [], stop
     for index, alt in enumerate(alts):
         if _LETTERS.fullmatch(alt):
-            allele = _spelled_allele(reference, contig, position, ref, alt)
+            allele = _spelled_allele(reference, contig, position, ref, alt) if position else _AT_TELOMERE
         elif alt == "*":
             allele = Allele()
         elif alt in _ANY_OTHER_ALLELE:

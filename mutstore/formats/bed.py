@@ -10,6 +10,9 @@ from mutstore.formats.files import open_text
 
 _DIRECTIVE = re.compile(r"#|(track|browser)(\s|$)")
 _SEPARATORS = ("\t", None, ",", ";")  # None is any run of spaces
+_COORDINATE = re.compile(r"\d{1,15}(\.0)?|\d(\.\d{1,5})?e\+(0[5-9]|10)")  # pandas writes 100.0, and R 1e+05
+# Two numbers in a row, or one in the second or third column: a faulty interval, not a title.
+_BROKEN_INTERVAL = re.compile(r".*[\s,;]-?\d[\d.,]*[\s,;]+-?\d|([^\t]*\t){1,2}-?\d|([^,;]*[,;]){1,2}-?\d")
 
 
 class BedRow(NamedTuple):
@@ -28,12 +31,14 @@ def read_bed(path: Path) -> Iterator[BedRow]:
             if not line.strip(" \t,;\r\n") or _DIRECTIVE.match(line):
                 continue
             fields = _fields(line)
-            if fields is None and not begun and not re.search(r"[\s,;]-?\d[\d.,]*[\s,;]+-?\d", line):
+            if fields is None and not begun and not _BROKEN_INTERVAL.match(line):
                 first_stray = first_stray or number
                 continue
             if fields is None:
-                raise InputError(path, "expected a contig, a start and an end, both whole numbers from 0", number)
-            row = BedRow(fields[0], int(fields[1]), int(fields[2]), fields[3:], number)
+                found = " ".join(line.split())[:60]
+                cause = f"expected a contig, then a start and an end that are whole numbers from 0, but found '{found}'"
+                raise InputError(path, cause, number)
+            row = BedRow(fields[0], int(float(fields[1])), int(float(fields[2])), fields[3:], number)
             if row.end < row.start:
                 raise InputError(path, f"the interval ends at {row.end}, before its start at {row.start}", number)
             begun = True
@@ -43,8 +48,9 @@ def read_bed(path: Path) -> Iterator[BedRow]:
 
 
 def _fields(line: str) -> list[str] | None:
-    for separator in _SEPARATORS:
+    # A line with tabs between its columns is cut nowhere else, or an empty cell would shift the rest along.
+    for separator in _SEPARATORS[:1] if line.strip().count("\t") >= 2 else _SEPARATORS:
         fields = [field.strip().strip('"') for field in line.split(separator)]
-        if len(fields) >= 3 and fields[1].isdecimal() and fields[2].isdecimal():
+        if len(fields) >= 3 and _COORDINATE.fullmatch(fields[1]) and _COORDINATE.fullmatch(fields[2]):
             return fields
     return None

@@ -1,0 +1,242 @@
+"""What each kind of VCF record means."""
+
+import pytest
+
+from mutstore.errors import InputError
+from mutstore.genome.reference import REGION_SIZE, Reference
+from mutstore.loaders import vcf
+from mutstore.loaders.coverage_bed import ASSUMED_READ
+from tests.loaders.vcf_builder import BASES, SMALL, write_vcf
+from tests.loading import run_loader
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(*records, samples=("s",), meta=(), reference=SMALL, bed=None, **options):
+        if bed is not None:
+            options["coverage"] = tmp_path / "read.bed"
+            options["coverage"].write_text(bed)
+        return run_loader(vcf, write_vcf(tmp_path / "day 1.vcf", records, samples, meta), reference, **options)
+
+    return load
+
+
+G, T = "2-MUT-G", "2-MUT-T"
+
+# Records, separated by " / "; then the calls; then the unread stretches.
+ONE_SAMPLE = {
+    "heterozygote, whatever its depths": ("c 2 A G . . GT:AD 0/1:90,10", {G: (0.5, 100)}, []),
+    "phased homozygote": ("c 2 A G PASS . GT 1|1", {G: (1, -1)}, []),
+    "leading phase mark": ("c 2 A G PASS . GT |0|1", {G: (0.5, -1)}, []),
+    "tetraploid": ("c 2 A G . . GT 0/0/0/1", {G: (0.25, -1)}, []),
+    "diploid reference with stray reads": ("c 2 A G . . GT:AD 0/0:80,20", {}, []),
+    "1/2": ("c 2 A G,T,C . . GT:AD 1/2:0,12,18,2", {G: (0.5, 32), T: (0.5, 32)}, []),
+    "haploid, each with its own AD": ("c 2 A G,T,C . . GT:AD 2:0,40,60,0", {G: (0.4, 100), T: (0.6, 100)}, []),
+    "haploid reference with a minority": ("c 2 A G . . GT:AD:DP 0:80,20:104", {G: (0.2, 104)}, []),
+    "haploid without depths": ("c 2 A G . . GT 1", {G: (1, -1)}, []),
+    "dropped trailing fields": ("c 2 A G . . GT:AD:DP 1", {G: (1, -1)}, []),
+    "no GT": ("c 2 A G . . AD 15,5", {G: (0.25, 20)}, []),
+    "freebayes": ("c 2 A G,T . AF=1,0;AN=1 GT:DP:RO:AO 1:50:5:35,10", {G: (0.7, 50), T: (0.2, 50)}, []),
+    "iVar": ("c 3 CT C . DP=127 GT:REF_DP:ALT_DP:ALT_FREQ 1:112:99:0.78", {"4-DEL-T": (0.78, 127)}, []),
+    "iVar without ALT_FREQ": ("c 2 A G . . GT:REF_DP:ALT_DP 1:30:10", {G: (0.25, 40)}, []),
+    "Clair3": ("c 2 A G . F GT:DP:AF 1:68:0.41", {G: (0.41, 68)}, []),
+    "nanopolish": ("c 2 A G . TotalReads=271;SupportFraction=0.91 GT 1", {G: (0.91, 271)}, []),
+    "bcftools DP4": ("c 2 A G . DP=44;AN=1;DP4=4,6,10,20 GT 1", {G: (0.75, 44)}, []),
+    "LoFreq with a column added": ("c 2 A G . DP=44;AF=0.2 GT 1", {G: (0.2, 44)}, []),
+    "a cohort's INFO": ("c 2 A G . AF=0.04;AN=1;NS=2504;DP=8000 GT 1", {G: (1, -1)}, []),
+    "a population's AF": ("c 2 A G . AF=0.04 GT 1", {G: (1, -1)}, []),
+    "local alleles": ("c 2 A G,C,T . . GT:LAA:LAD 3:3:5,15", {T: (0.75, 20)}, []),
+    "under the lowest fraction": ("c 2 A G . . GT:AD 0:98,2", {}, []),
+    "at the lowest fraction": ("c 2 A G . . GT:AD 0:97,3", {G: (0.03, 100)}, []),
+    "too shallow": ("c 2 A G . . GT:DP 1/1:9", {}, [(2, 2)]),
+    "just deep enough": ("c 2 A G . . GT:DP 1/1:10", {G: (1, 10)}, []),
+    "missing": ("c 2 A G . . GT ./. / c 9 C T . . GT:AD .:0,30", {}, [(2, 2), (9, 9)]),
+    "half missing": ("c 2 A G . . GT ./1 / c 9 C T . . GT 0/.", {G: (0.5, -1)}, [(9, 9)]),
+    "neither genotype nor fraction": ("c 2 A G . . DP 30", {}, [(2, 2)]),
+    "failed filter": ("c 2 A G q10 . GT 1/1 / c 9 C T q10;sb . GT 0/0", {}, [(2, 2), (9, 9)]),
+    "failed sample filter": ("c 2 A G PASS . GT:FT 1/1:lowGQ / c 9 C T . . GT:FT 0/0:PASS", {}, [(2, 2)]),
+    "failed noise": ("c 2 A G sb . GT:AD 1:99,1", {}, []),
+    "failed minority beside a call": ("c 2 A G . . AF 0.9 / c 2 A T sb . AF 0.1", {G: (0.9, -1)}, []),
+    "RefCall": ("c 2 A G RefCall . GT 0/0 / c 9 C . RefCall . GT 0/0", {}, []),
+    "star": ("c 1 GA G . . GT 0/1 / c 2 A *,T . . GT 1/2", {"2-DEL-A": (0.5, -1), T: (0.5, -1)}, []),
+    "lower case": ("c 2 a g pass . GT 1", {G: (1, -1)}, []),
+    "MNP": ("c 8 GCA TCG . . GT 1", {"8-MUT-T": (1, -1), "10-MUT-G": (1, -1)}, []),
+    "alleles that share a base": ("c 8 GC TC,TA . . GT 1/2", {"8-MUT-T": (1, -1), "9-MUT-A": (0.5, -1)}, []),
+    "complex": ("c 23 GATAG CAG . . GT 1", {"23-DEL-GA": (1, -1), "25-MUT-C": (1, -1)}, []),
+    "indels split, then aligned": (
+        "c 16 ACAG AG,ACACAG . . GT 1/2", {"13-DEL-CA": (0.5, -1), "12-INS-CA": (0.5, -1)}, [],
+    ),
+    "indel held by a substitution": (
+        "c 5 T A . . GT 1 / c 6 TT T . . GT 1", {"5-MUT-A": (1, -1), "6-DEL-T": (1, -1)}, [],
+    ),
+    "indels at the first base": (
+        "c 1 GA A,TGA . . GT 1/2", {"1-DEL-G": (0.5, -1), "0-INS-T": (0.5, -1)}, [],
+    ),
+    "N": ("c 8 GCA TNA . . GT 1", {"8-MUT-T": (1, -1)}, [(9, 9)]),
+    "repeated record": ("c 2 A G . . GT 0/1 / c 2 A G . . GT 0/1", {G: (0.5, -1)}, []),
+    "repeated in an MNP": ("c 2 A G . . GT 0/1 / c 1 GA GG . . GT 0/1", {G: (0.5, -1)}, []),
+    "split genotype": ("c 2 A G . . GT 1/. / c 2 A T . . GT ./1", {G: (0.5, -1), T: (0.5, -1)}, []),
+    "split depths": (
+        "c 2 A G . . GT:AD:DP 0:10,30:100 / c 2 A T . . GT:AD:DP 1:10,60:100", {G: (0.3, 100), T: (0.6, 100)}, [],
+    ),
+    "split depths without DP": (
+        "c 2 A G . . GT:AD 0:0,30 / c 2 A T . . GT:AD 1:0,70", {G: (0.3, 100), T: (0.7, 100)}, [],
+    ),
+    "a substitution and an indel on the same reads": (
+        "c 2 A G . . GT:AD:DP 1:0,50:50 / c 2 AC A . . GT:AD:DP 1:0,50:50", {G: (1, 50), "3-DEL-C": (1, 50)}, [],
+    ),
+    "a call inside a longer no-call": ("c 22 CGATA C . . GT ./. / c 25 T C . . GT 0/0", {}, [(22, 24), (26, 26)]),
+    "a failed indel stays unread": ("c 22 CG C q . GT 1/1 / c 23 G C . . GT 0/0", {}, [(22, 23)]),
+    "a no-call indel written rightmost": ("c 6 TT T . . GT ./.", {}, [(4, 4), (6, 7)]),
+    "<DEL> with END": ("c 22 C <DEL> . END=26 GT 0/1", {"23-DEL-GATA": (0.5, -1)}, []),
+    "<DEL> with SVLEN": ("c 22 N <DEL>,<DEL> . SVLEN=-4,2 GT 2/2", {"23-DEL-GA": (1, -1)}, []),
+    "<DEL> from the telomere": ("c 0 N <DEL> . END=2 GT 1", {"1-DEL-GA": (1, -1)}, []),
+    "bases at the telomere": ("c 0 N NA . . GT 1", {}, [(1, 1)]),
+    "<DUP>": ("c 22 C <DUP> . END=26 GT 0/1", {}, [(23, 26)]),
+    "<DUP> not carried": ("c 22 C <DUP> . END=26 GT 0/0", {}, []),
+    "<INS>": ("c 22 C <INS> . SVLEN=300 GT 0/1", {}, [(22, 22)]),
+    "breakends": ("c 22 C C[x:5[ . . GT 0/1 / c 0 N .[c:9[ . . GT 0/1 / c 41 N ]c:9]. . . GT 1", {}, [(22, 22)]),
+    "gVCF blocks and gaps": (
+        "c 1 G <NON_REF> . END=8 GT:DP 0/0:30 / c 9 C T,<NON_REF> . . GT:AD 0/1:9,9,0 / c 20 T <*> . END=30 GT 0/0",
+        {"9-MUT-T": (0.5, 18)}, [(10, 19), (31, 40)],
+    ),
+    "gVCF blocks without a call or depth": (
+        "c 1 G . . END=8 GT ./. / c 9 C . . END=19 GT:DP 0/0:0 / c 20 T . . END=30 GT:DP:MIN_DP 0/0:30:9"
+        " / c 31 G . . END=40 GT:DP:MIN_DP 0/0:30:10",
+        {}, [(1, 30)],
+    ),
+    "gVCF call of an unknown allele": ("c 2 A G,<NON_REF> . . GT 2/2 / c 3 C <*> . END=40 GT 0/0", {}, [(1, 2)]),
+    "gVCF stray reads": ("c 1 G <*> . END=40 GT:AD 0:28,2", {}, []),
+    "LEN": ("c 2 A <*> . . GT:LEN 0/0:5", {}, [(1, 1), (7, 40)]),
+    "all sites": ("c 1 G . . DP=30 GT 0 / c 2 A G . DP=30 GT 1 / c 3 C . . DP=3 GT 0", {G: (1, 30)}, [(3, 40)]),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("records", "calls", "unread"), ONE_SAMPLE.values(), ids=ONE_SAMPLE)
+def test_one_sample(load, records, calls, unread):
+    sample = load(*records.split(" / ")).only
+    assert (sample.calls(), sample.unread()) == (calls, unread)
+
+
+@pytest.mark.parametrize(
+    ("info", "call"),
+    [
+        ("DP=200;AF=0.05;DP4=1,1,1,1", (0.05, 200)),
+        ("DP=40;AF=1.02", (1, 40)),
+        ("AF=0.3", (0.3, -1)),
+        ("DP4=10,20,5,5", (0.25, 40)),
+        ("AF=0.5;AN=2;RO=30;AO=10", (0.25, 40)),
+        ("AD=30,10;DP=41", (0.25, 41)),
+    ],
+)
+def test_without_a_sample_column_the_fraction_comes_from_info(load, info, call):
+    outcome = load(f"c 2 A G PASS {info}", samples=())
+    assert outcome.samples["day 1"].calls() == {G: call}
+    assert [found.min_fraction for found in outcome.only.found] == [0.03]
+
+
+def test_mutect2_genotypes_state_no_ploidy(load):
+    assert load("c 2 A G . . GT:AD:AF 0/1:90,10:0.11", meta=["##source=Mutect2"]).only.calls() == {G: (0.11, 100)}
+
+
+def test_the_lowest_fraction_is_recorded_only_where_it_can_bite(load):
+    outcome = load("c 2 A G . . GT:AD 0/1:5,5 1:5,5 0/0/0/1:5,5", samples="abc", min_fraction=0.3)
+    assert [sample.found[0].min_fraction for sample in outcome.samples.values()] == [0, 0.3, 0.3]
+    assert outcome.samples["c"].calls() == {}
+
+
+def test_depth_zero_is_unread_at_any_minimum(load):
+    assert load("c 1 G <*> . END=40 GT:DP 0/0:0", min_depth=0).only.unread() == [(1, 40)]
+
+
+def test_samples_have_blocks_of_their_own(load):
+    outcome = load("c 1 G <*> . . GT:LEN 0/0:20 0/0:8", "c 9 C T,<*> . . GT:LEN . 1/1", samples="ab")
+    assert [sample.unread() for sample in outcome.samples.values()] == [[(21, 40)], [(10, 40)]]
+
+
+def test_what_cannot_be_stored_is_reported_if_carried(load):
+    outcome = load("c 2 A <INV> . END=9 GT 0/0", "c 22 C <DUP>,T . END=26 GT 1/2")
+    assert [(record.name, record.place) for record in outcome.rejected] == [("c:22", "line 4")]
+    assert "<DUP>" in outcome.rejected[0].reason
+    assert outcome.only.calls() == {"22-MUT-T": (0.5, -1)}
+
+
+@pytest.mark.parametrize(
+    ("samples", "option", "name"),
+    [(["P7"], None, "P7"), (["SAMPLE"], None, "day 1"), ([], None, "day 1"), (["P7"], "x", "x"), ([], "x", "x")],
+)
+def test_names(load, samples, option, name):
+    assert list(load(samples=samples, sample=option).samples) == [name]
+
+
+TWO = Reference.from_sequences({"HLA-A*01:01": BASES, "2": BASES}, {"chr2": "2"})
+
+
+def test_a_list_of_variants_is_assumed_read_on_the_contigs_it_uses(load):
+    outcome = load("HLA-A*01:01 2 A G . . GT 1", reference=TWO, meta=["##contig=<ID=unused,length=5>"])
+    assert outcome.only.calls("HLA-A*01:01") == {G: (1, -1)}
+    assert (outcome.only.unread("HLA-A*01:01"), outcome.only.unread("2")) == ([], [(1, 40)])
+    assert outcome.notes == [ASSUMED_READ]
+    assert all(found.assumed_read for found in outcome.only.found)
+
+
+def test_no_records(load):
+    assert load().only.unread() == []
+    assert load(reference=TWO).only.unread() == [(1, 40)]
+    assert load(meta=["##GVCFBlock0-1=minGQ=0(inclusive),maxGQ=1(exclusive)"]).only.unread() == [(1, 40)]
+
+
+def test_coverage_supplies_the_sites_without_a_record(load):
+    outcome = load("chr2 2 A G . . GT 0/0", "chr2 9 C T . . GT ./.", reference=TWO, bed="chr2\t4\t30\n")
+    assert outcome.only.unread("2") == [(1, 1), (3, 4), (9, 9), (31, 40)]
+    assert outcome.only.unread("HLA-A*01:01") == [(1, 40)]
+    assert not outcome.notes
+    assert not any(found.assumed_read for found in outcome.only.found)
+
+
+def test_an_indel_stops_at_an_unread_base(load):
+    assert load("c 6 TT T . . GT 1", bed="c\t4\t40\n").only.calls() == {"5-DEL-T": (1, -1)}
+
+
+def test_a_few_unchanged_sites_among_variants_are_pointed_out(load):
+    outcome = load("c 1 G . . . GT 0", "c 2 A G . . GT 1", "c 3 C G . . GT 1")
+    assert outcome.only.unread() == [(4, 40)]
+    assert "--coverage" in outcome.notes[0]
+
+
+def test_an_indel_moves_over_a_region_border(load):
+    reference = Reference.from_sequences({"c": "C" * (REGION_SIZE - 3) + "A" * 8 + "G" * 9})
+    records = f"c {REGION_SIZE + 2} A T . . GT 0 1", f"c {REGION_SIZE + 4} AA A . . GT 1 1"
+    free, held = load(*records, samples="ab", reference=reference).samples.values()
+    assert list(free.calls()) == [f"{REGION_SIZE - 2}-DEL-A"]
+    assert list(held.calls()) == [f"{REGION_SIZE + 2}-MUT-T", f"{REGION_SIZE + 3}-DEL-A"]
+
+
+@pytest.mark.parametrize(
+    ("record", "options", "message"),
+    [
+        ("c 2 T G . . GT 0/0", {}, "line 3: REF T at c:2 differs from the reference, which has A"),
+        ("c 2 T <*> . END=5 GT 0/0", {}, "REF T at c:2 differs"),
+        ("c 41 A G . . GT 1", {}, "outside the contig, which has 40 bases"),
+        ("c 2 A . . END=41 GT 0", {}, "the block ends at 41"),
+        ("c 2 A <DEL> . END=41 GT 1", {}, "the deletion ends at 41"),
+        ("chrc 2 A G . . GT 1", {}, "contig chrc is not in the reference, which has c"),
+        ("c 2 A G . . GT 1", {"meta": ["##contig=<ID=c,assembly=x,length=41>"]}, "41 bases, but in the reference"),
+        ("c two A G . . GT 1", {}, "POS is 'two'"),
+        ("c 2 - G . . GT 1", {}, "REF is '-'"),
+        ("c 2 A - . . GT 1", {}, "ALT is '-'"),
+        ("c 2 A G . . GT 1 1", {}, "expected 10 columns"),
+        ("c 2 A G . . GT 0 0/2", {"samples": "ab"}, "line 3: sample b: GT is '0/2'"),
+        ("c 2 A G . . GT:DP 1:many", {}, "DP is 'many'"),
+        ("c 2 A G . AF=35", {"samples": ()}, "AF is '35'"),
+        ("c 2 A G . AF=0,35", {"samples": ()}, "AF is '0,35'"),
+        ("c 2 A G,T . . GT:AD 1:10,90", {}, "AD has the wrong number of values"),
+        ("c 2 A G . DP=40", {"samples": ()}, "no sample column"),
+        ("c 2 A G . AF=0.1;AN=5008", {"samples": ()}, "population frequencies"),
+        ("c 2 A G . . GT 1 1", {"samples": "ab", "sample": "a"}, "this file has 2"),
+        ("c 2 A G . . GT 1 1", {"samples": "aa"}, "several columns are named a"),
+    ],
+)
+def test_refused(load, record, options, message):
+    with pytest.raises(InputError, match=message):
+        load(record, **options)
