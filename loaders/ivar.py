@@ -1,0 +1,190 @@
+"""Loads the TSV that `ivar variants` writes: one sample's alleles, with their fractions and depths."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mutstore.errors import InputError
+from mutstore.formats.sheet import Row, Sheet, column_key
+from mutstore.genome import intervals
+from mutstore.genome.calls import Call, Calls
+from mutstore.genome.intervals import Intervals
+from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.part import Part, parts_of
+from mutstore.loaders.alleles import check_ref
+from mutstore.loaders.contract import Finding, Found, Job, Note, Rejected, packed
+from mutstore.loaders.coverage_bed import ASSUMED_READ, unread_by_contig
+
+MOST_ALLELES = 2_000_000
+
+_NEEDED = ("REGION", "POS", "REF", "ALT", "ALT_FREQ", "TOTAL_DP")
+_OPTIONAL = ("PASS", "REF_DP")
+_ALT = re.compile(r"[A-Z*]|[-+][A-Z]+")
+_VERDICTS = {"TRUE": True, "T": True, "1": True, "PASS": True, "FALSE": False, "F": False, "0": False, "FAIL": False}
+_LARGEST_COUNT = 2**31 - 1
+_MAJORITY = 0.5
+
+
+class _Allele(NamedTuple):
+    fraction: float
+    depth: int
+    reference_reads: int
+    passed: bool
+
+
+def recognises(columns: list[str]) -> bool:
+    return set(map(column_key, _NEEDED)) <= set(map(column_key, columns))
+
+
+def read(job: Job) -> Iterator[Finding]:
+    sheet = Sheet(job.path)
+    alleles = _alleles_by_contig(job, sheet)
+    reference = job.reference
+    listed = unread_by_contig(job)
+    unread = listed
+    if unread is None:
+        unread = dict.fromkeys(reference.lengths if len(reference.lengths) == 1 else alleles, intervals.NONE)
+    parts: list[Part] = []
+    doubts = Counter[str]()
+    for contig, length in reference.lengths.items():
+        if contig in unread or contig in alleles:
+            elsewhere = unread.get(contig, intervals.merged([(1, length)]))
+            parts += parts_of(reference, contig, *_calls(job, alleles.get(contig, {}), elsewhere, doubts))
+    job.progress(1.0)
+    if not parts:
+        yield Rejected(job.lone_name(), "", "nothing says that any base of it was read. Give --coverage BED")
+        return
+    yield from map(Note, sheet.notes)
+    if listed is None:
+        yield Note(ASSUMED_READ)
+    for cause, count in doubts.items():
+        yield Note(f"sites left unread because an allele {cause}: {count:,}")
+    yield Found(job.lone_name(), "", packed(parts), job.options.min_fraction, assumed_read=listed is None)
+
+
+def _alleles_by_contig(job: Job, sheet: Sheet) -> dict[str, dict[Mutation, _Allele]]:
+    columns = {name: sheet.require(name) for name in _NEEDED}
+    columns |= {name: index for name in _OPTIONAL if (index := sheet.find(name)) is not None}
+    alleles: defaultdict[str, dict[Mutation, _Allele]] = defaultdict(dict)
+    for row in sheet.rows():
+        try:
+            mutation, allele = _read_row(job, columns, row)
+            # iVar repeats a row for each feature of the annotation that it lies in.
+            if alleles[mutation.contig].setdefault(mutation, allele) != allele:
+                raise ValueError("an earlier row gives this allele other figures. Give one file for each sample")
+        except ValueError as error:
+            raise InputError(job.path, str(error), row.line) from error
+        if row.line % 10_000 == 0:
+            job.progress(sheet.share_read())
+        if len(alleles[mutation.contig]) > MOST_ALLELES:
+            raise InputError(job.path, f"a contig may have at most {MOST_ALLELES:,} alleles. Raise iVar's -t")
+    return alleles
+
+
+def _read_row(job: Job, columns: dict[str, int], row: Row) -> tuple[Mutation, _Allele]:
+    if row.given <= max(columns.values()):
+        raise ValueError(f"the row has only {row.given} of the {len(row.cells)} cells. Was the file cut short?")
+    cells = {name: row.cells[index] for name, index in columns.items()}
+    contig = job.reference.resolve(cells["REGION"])
+    if contig is None:
+        raise ValueError(job.reference.unknown_contig(cells["REGION"]))
+    passed = _VERDICTS.get(cells.get("PASS", "TRUE").upper())
+    if passed is None:
+        raise ValueError(f"PASS is '{cells['PASS']}', not TRUE or FALSE")
+    try:
+        fraction = float(cells["ALT_FREQ"].replace(",", "."))
+    except ValueError:
+        fraction = -1
+    if not 0 <= fraction <= 1:
+        raise ValueError(f"ALT_FREQ is '{cells['ALT_FREQ']}', not a number from 0 to 1")
+    mutation = _mutation(job, contig, _count("POS", cells["POS"]), cells["REF"].upper(), cells["ALT"].upper())
+    depth, reference_reads = _count("TOTAL_DP", cells["TOTAL_DP"]), _count("REF_DP", cells.get("REF_DP", "0"))
+    return mutation, _Allele(fraction, depth, reference_reads, passed)
+
+
+def _count(column: str, cell: str) -> int:
+    # iVar writes a depth of a million or more as 1.23457e+06. In 1.200 the point may be a thousands mark.
+    if re.fullmatch(r"[0-9]{1,10}(\.0)?|[0-9](\.[0-9]+)?[eE]\+?0?[0-9]", cell) and float(cell) <= _LARGEST_COUNT:
+        return round(float(cell))
+    raise ValueError(f"{column} is '{cell}', not a whole number written in plain digits")
+
+
+def _mutation(job: Job, contig: str, position: int, ref: str, alt: str) -> Mutation:
+    """An indel's row gives the base before it."""
+    if len(ref) != 1 or not _ALT.fullmatch(alt) or ref == alt:
+        hint = "A spreadsheet turns +A and -A into formulas: load the file that iVar wrote"
+        raise ValueError(f"REF '{ref[:40]}' and ALT '{alt[:40]}' are not an allele as iVar writes one. {hint}")
+    check_ref(job.reference, contig, position, ref)
+    if alt[0] == "+":
+        return Mutation.insertion(contig, position, alt[1:])
+    if alt[0] != "-":
+        return Mutation.substitution(contig, position, alt)
+    deletion = Mutation.deletion(contig, position + 1, position + len(alt) - 1)
+    if alt.strip("-N"):
+        check_ref(job.reference, contig, deletion.position, alt[1:])
+    else:  # a pileup made without the reference does not know which bases are deleted
+        check_ref(
+            job.reference, contig, deletion.stop, job.reference.fetch(contig, deletion.stop, deletion.stop) or "N"
+        )
+    return deletion
+
+
+def _calls(
+    job: Job, alleles: dict[Mutation, _Allele], elsewhere: Intervals, doubts: Counter[str]
+) -> tuple[Calls, Intervals]:
+    """The calls that stand, and what is unread once the sites of those in doubt are added to `elsewhere`."""
+    calls, doubted = [], []
+    for mutation, (fraction, depth, _, passed) in _with_deleted_reads(alleles):
+        is_definite = not mutation.bases.strip("ACGT")
+        if depth < job.min_depth:
+            doubt = f"has a depth under {job.min_depth}"
+        elif fraction < job.options.min_fraction or not fraction or (not is_definite and fraction < _MAJORITY):
+            continue
+        elif not passed or not is_definite:
+            doubt = "failed iVar's test (PASS is FALSE)" if is_definite else "has a letter other than A, C, G and T"
+        else:
+            calls.append(Call(mutation, fraction, depth))
+            continue
+        doubted.append(mutation)
+        doubts[doubt] += 1
+    # A base that is called or deleted was read, whatever else was seen there.
+    read = intervals.merged([(call.mutation.position, call.mutation.stop) for call in calls if _is_fixed(call)])
+    substituted = {call.mutation.position for call in calls if call.mutation.kind is Kind.MUT}
+    sites = intervals.merged([_site(mutation, substituted) for mutation in doubted])
+    return Calls.of(calls), intervals.without(intervals.merged(np.concatenate([elsewhere, sites])), read)
+
+
+def _is_fixed(call: Call) -> bool:
+    return call.mutation.kind is Kind.DEL and call.fraction >= _MAJORITY
+
+
+def _site(mutation: Mutation, substituted: set[int]) -> tuple[int, int]:
+    """The least that must be unread to take the sample out of this mutation's denominator."""
+    if mutation.kind is not Kind.INS:
+        return mutation.position, mutation.stop
+    neighbour = mutation.position + (mutation.position in substituted)
+    return neighbour, neighbour
+
+
+def _with_deleted_reads(alleles: dict[Mutation, _Allele]) -> Iterator[tuple[Mutation, _Allele]]:
+    """Counts, in a substitution's depth, the reads in which its base is deleted. By default iVar leaves them out.
+
+    Otherwise a few misaligned reads inside a deletion that nearly all reads have would make a majority substitution.
+    """
+    with_base: Counter[int] = Counter()
+    deleted: Counter[int] = Counter()
+    for mutation, allele in alleles.items():
+        reads = round(allele.fraction * allele.depth)
+        if mutation.kind is Kind.MUT:
+            with_base[mutation.position] += reads
+        elif mutation.kind is Kind.DEL and allele.passed:
+            deleted.update(dict.fromkeys(range(mutation.position, mutation.stop + 1), reads))
+    for mutation, allele in alleles.items():
+        if mutation.kind is Kind.MUT and mutation.position in deleted:
+            depth = allele.reference_reads + with_base[mutation.position] + deleted[mutation.position]
+            if depth > allele.depth:
+                allele = allele._replace(fraction=allele.fraction * allele.depth / depth, depth=depth)
+        yield mutation, allele

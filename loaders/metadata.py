@@ -1,0 +1,184 @@
+"""Finds the row of each sample of a load in a metadata sheet."""
+
+import marshal
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from itertools import islice
+
+from mutstore.errors import InputError, some_of
+from mutstore.formats.sheet import Row, Sheet
+from mutstore.formats.sheet_dates import SheetDates
+from mutstore.genome.dates import SampleDate
+from mutstore.genome.reference import Reference
+from mutstore.loaders.contract import LoadOptions
+
+MOST_UNMATCHED_IDS_LISTED = 10_000
+
+_USUAL_ID = re.compile(r"(sample|specimen|seq|sequence|isolate|virus|strain)?(id|name)?|.*accession.*")
+
+
+@dataclass
+class Matched:
+    rejected: dict[str, str] = field(default_factory=dict)  # the reason, by name
+    unmatched_names: list[str] = field(default_factory=list)
+    unmatched_ids: list[str] = field(default_factory=list)  # the first MOST_UNMATCHED_IDS_LISTED
+    unmatched_id_count: int = 0
+    notes: list[str] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)  # those kept as metadata
+    # By name, the line, the date and the cells. As one bytes object they take a fifth of the memory.
+    packed_rows: dict[str, bytes] = field(default_factory=dict, repr=False)
+
+    def get(self, name: str) -> tuple[SampleDate, dict[str, str]] | None:
+        """A sample's date and metadata; None if it is unmatched or rejected."""
+        if (packed := self.packed_rows.get(name)) is None:
+            return None
+        _, date, *cells = marshal.loads(packed)
+        return SampleDate.from_iso(date), {key: cell for key, cell in zip(self.columns, cells, strict=True) if cell}
+
+
+def match_sheet(options: LoadOptions, names: Collection[str], reference: Reference) -> Matched:
+    """Reads `options.metadata`, keeping only the rows of these names."""
+    assert options.metadata
+    sheet = Sheet(options.metadata)
+    dates = SheetDates(sheet, options.date_column, options.date_format)
+    # Each id that would match some name. It is its own value, so that a row need not keep a copy.
+    wanted = {spelling: spelling for name in names for spelling in (name, _first_word(name)) if spelling}
+    id_column = sheet.require(options.id_column) if options.id_column else _id_column(sheet, names, wanted)
+    kept = [index for index in range(len(sheet.columns)) if index != id_column and index not in dates.columns]
+    matched = Matched(columns=[sheet.columns[index] for index in kept])
+    rows = _Rows(sheet, dates, kept)
+    for row in sheet.rows(keep_overlong=True):
+        cell = row.cells[id_column]
+        if sample_id := wanted.get(cell):
+            rows.add(sample_id, row)
+        elif cell:
+            _count_unmatched(matched, cell)
+    shared = _hand_out(rows, names, matched)
+    if names and len(matched.unmatched_names) == len(names):
+        raise _no_match(sheet, names, id_column)
+
+    matched.notes = [f"ids are from the column {sheet.columns[id_column]}", dates.note(), *sheet.notes]
+    if repeated := [sample_id for sample_id in rows.repeated if sample_id not in rows.faults]:
+        matched.notes.append(f"ids on several rows with equal values were used once: {some_of(repeated)}")
+    if shared:
+        matched.notes.append(f"ids that are the first word of several names served them all: {some_of(shared)}")
+    if rows.short:
+        cause = f"{rows.short:,} matched rows have fewer cells than the header (the first is line {rows.first_short})"
+        matched.notes.append(f"{cause}; their last columns were taken as empty")
+    return matched
+
+
+class _Rows:
+    """The rows of the wanted ids."""
+
+    def __init__(self, sheet: Sheet, dates: SheetDates, kept: list[int]) -> None:
+        self._sheet, self._dates, self._kept = sheet, dates, kept
+        self.packed: dict[str, bytes] = {}
+        self.faults: dict[str, str] = {}
+        self.repeated: dict[str, None] = {}
+        self.short = self.first_short = 0
+
+    def add(self, sample_id: str, row: Row) -> None:
+        if sample_id in self.faults:
+            return
+        if fault := self._sheet.overlong(row) or self._keep(sample_id, row):
+            self.faults[sample_id] = f"{self._sheet.path.name}, line {row.line}: {fault}"
+            self.packed.pop(sample_id, None)
+        elif row.given < len(row.cells):
+            self.short, self.first_short = self.short + 1, self.first_short or row.line
+
+    def _keep(self, sample_id: str, row: Row) -> str:
+        """Returns what is wrong with the row, if anything is."""
+        try:
+            values = [str(self._dates.of(row)), *[row.cells[index] for index in self._kept]]
+        except ValueError as error:
+            return str(error)
+        if sample_id not in self.packed:
+            self.packed[sample_id] = marshal.dumps([row.line, *values])
+            return ""
+        self.repeated[sample_id] = None
+        line, *earlier = marshal.loads(self.packed[sample_id])
+        columns = ["date", *[self._sheet.columns[index] for index in self._kept]]
+        differing = [column for column, old, new in zip(columns, earlier, values, strict=True) if old != new]
+        if differing:
+            return f"the id {sample_id} is on line {line} too, with another {some_of(differing)}. Keep one of the rows"
+        return ""
+
+
+def _hand_out(rows: _Rows, names: Collection[str], matched: Matched) -> list[str]:
+    """Gives each name its row. Returns the ids that serve more than one name."""
+    uses: defaultdict[str, int] = defaultdict(int)
+    for name in names:
+        sample_id = name if name in rows.packed or name in rows.faults else _first_word(name)
+        if sample_id in rows.packed:
+            matched.packed_rows[name] = rows.packed[sample_id]
+        elif sample_id in rows.faults:
+            matched.rejected[name] = rows.faults[sample_id]
+        else:
+            matched.unmatched_names.append(name)
+            continue
+        if sample_id != name:
+            uses[sample_id] += 1
+    for ids in (rows.packed, rows.faults):
+        for sample_id in ids:
+            if sample_id in matched.packed_rows or sample_id in matched.rejected:
+                if sample_id in uses:
+                    uses[sample_id] += 1
+            elif sample_id not in uses:
+                _count_unmatched(matched, sample_id)
+    return [sample_id for sample_id, count in uses.items() if count > 1]
+
+
+def _count_unmatched(matched: Matched, sample_id: str) -> None:
+    matched.unmatched_id_count += 1
+    if matched.unmatched_id_count <= MOST_UNMATCHED_IDS_LISTED:
+        matched.unmatched_ids.append(sample_id)
+
+
+def _first_word(name: str) -> str:
+    return next(iter(name.split(maxsplit=1)), name)
+
+
+def _id_column(sheet: Sheet, names: Collection[str], wanted: dict[str, str]) -> int:
+    """The column that matches most names; of equals, the one that matches most of them whole."""
+    lines: defaultdict[int, dict[str, int]] = defaultdict(dict)  # by column, where each wanted id first is
+    for row in sheet.rows(keep_overlong=True):
+        if not wanted.keys().isdisjoint(row.cells):
+            for column, cell in enumerate(row.cells):
+                if cell in wanted:
+                    lines[column].setdefault(wanted[cell], row.line)
+    if not lines:
+        if names:
+            raise _no_match(sheet, names, None)
+        return 0
+    scores = {
+        column: (sum(name in ids or _first_word(name) in ids for name in names), sum(name in ids for name in names))
+        for column, ids in sorted(lines.items())
+    }
+    best = [column for column, score in scores.items() if score == max(scores.values())]
+    best = [column for column in best if _is_named_as_id(sheet, column)] or best
+    if any(lines[column] != lines[best[0]] for column in best):
+        columns = " and ".join(sheet.columns[column] for column in best)
+        cause = f"the columns {columns} match equally many samples, but on different rows. Name one with --id-column"
+        raise InputError(sheet.path, cause, sheet.header_line)
+    return best[0]
+
+
+def _is_named_as_id(sheet: Sheet, column: int) -> bool:
+    return bool(sheet.keys[column] and _USUAL_ID.fullmatch(sheet.keys[column]))
+
+
+def _no_match(sheet: Sheet, names: Collection[str], column: int | None) -> InputError:
+    where = "no column" if column is None else f"no row of column {sheet.columns[column]}"
+    if column is None:
+        column = next((index for index in range(len(sheet.columns)) if _is_named_as_id(sheet, index)), 0)
+    ids = ", ".join(repr(row.cells[column][:80]) for row in islice(sheet.rows(keep_overlong=True), 3))
+    if not ids:
+        return InputError(sheet.path, "the sheet has no rows below its header", sheet.header_line)
+    cause = (
+        f"{where} holds a sample's name. The samples are named like {', '.join(map(repr, islice(names, 3)))}, "
+        f"and column {sheet.columns[column]} has {ids}. An id must equal a whole name or its first word"
+    )
+    return InputError(sheet.path, cause)

@@ -1,0 +1,71 @@
+"""Splits lines of text into cells.
+
+The `csv` module lets one stray quote swallow the rows below it, and sheets typed by hand do have stray quotes.
+"""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+MOST_LINES_IN_A_CELL = 100
+
+Record = tuple[int, list[str]]  # the line on which it begins, and its cells
+
+_IN_QUOTES = r'(?:[^"]++|"")*+'
+
+
+def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
+    """Each record that has anything in it, with its cells trimmed and unquoted."""
+    splitter = _Splitter(separator)
+    numbered = enumerate(lines, 1)
+    ahead: deque[tuple[int, str]] = deque()
+    width = 0  # of the last record, which tells how long a whole one is
+    while item := ahead.popleft() if ahead else next(numbered, None):
+        number, line = item
+        if '"' not in line:
+            cells = list(map(str.strip, line.split(separator)))
+        else:
+            cells, is_open = splitter.split(line, width)
+            if is_open:
+                ahead.extend(islice(numbered, MOST_LINES_IN_A_CELL - len(ahead)))
+                is_whole = 1 < width <= len(cells) and ahead and len(splitter.split(ahead[0][1], width)[0]) >= width
+                if not is_whole and (joined := splitter.joined(line, [text for _, text in ahead])):
+                    cells, used = joined
+                    for _ in range(used):
+                        ahead.popleft()
+        if any(cells):
+            width = len(cells)
+            yield number, cells
+
+
+class _Splitter:
+    """A quote counts only if it opens a cell and its partner closes that cell. Any other is text."""
+
+    def __init__(self, separator: str) -> None:
+        self._separator = separator
+        mark = re.escape(separator)
+        self._cell = re.compile(rf'{mark} *+(?:"({_IN_QUOTES})" *+(?={mark}|\Z)|([^{mark}]*+))')
+        self._left_open = re.compile(rf'(?:\A|{mark}) *+"{_IN_QUOTES}\Z')
+
+    def split(self, text: str, width: int = 0) -> tuple[list[str], bool]:
+        """The cells, and whether one of them opens a quote that is never closed."""
+        text = text.rstrip("\r\n")
+        if self._separator == "\t" and text.count("\t") + 1 == width > 1:
+            # Every tab is needed to fill the row, so none of them is inside quotes.
+            found = [self._cell.findall("\t" + cell)[0] for cell in text.split("\t")]
+        else:
+            found = self._cell.findall(self._separator + text)
+        cells = [(bare or quoted.replace('""', '"')).strip() for quoted, bare in found]
+        return cells, any(bare.startswith('"') for _, bare in found) and bool(self._left_open.search(text))
+
+    def joined(self, first: str, following: list[str]) -> tuple[list[str], int] | None:
+        """The record that has line breaks inside quotes, and how many more lines it takes."""
+        for used, line in enumerate(following, 1):
+            if '"' in line:
+                text = "\n".join(part.rstrip("\r\n") for part in chain([first], following[:used]))
+                cells, is_open = self.split(text)
+                if not is_open:
+                    breaks_a_bare_cell = any("\n" in bare for _, bare in self._cell.findall(self._separator + text))
+                    return None if breaks_a_bare_cell else (cells, used)
+        return None

@@ -1,0 +1,211 @@
+"""Reads a table with named columns, as people save one: delimited text or a workbook. Every cell is text."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from io import TextIOWrapper
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from mutstore.errors import InputError, some_of
+from mutstore.formats.delimited import Record, records
+from mutstore.formats.files import open_bytes
+from mutstore.formats.workbook import Worksheet, is_workbook
+
+LONGEST_LINE = 1 << 24  # characters
+
+# The header and the separator are told from this much of the top of the file.
+_HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 20
+_MOST_ROWS_ABOVE_HEADER = 50
+
+_NUMBER_OR_DATE = re.compile(r"[-+]?\d[\d\s.,:/TZ+-]*")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]  # one for each column; those that the line lacks are empty
+    given: int  # how many the line has; more than there are columns means that they may be out of place
+
+
+def column_key(name: str) -> str:
+    """What is left of a column's name without letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def sheet_columns(path: Path) -> list[str]:
+    """The names of the columns. Of a text file only the top is read."""
+    return Sheet(path).columns
+
+
+class Sheet:
+    """Holds no file open: each call of `rows` reads from the top."""
+
+    def __init__(self, path: Path) -> None:
+        if path.exists() and not path.is_file():
+            raise InputError(path, "a sheet must be a file, not a folder or a pipe")
+        self.path = path
+        self.notes: list[str] = []
+        self.share_read: Callable[[], float] = lambda: 0.0  # while `rows` is under way
+        self._worksheet = Worksheet(path) if is_workbook(path) else None
+        if self._worksheet:
+            head = list(islice(self._worksheet.records(), _HEAD_LINES))
+            if self._worksheet.has_others:
+                self.notes.append(f"only the worksheet '{self._worksheet.name}' was read")
+        else:
+            lines = self._head_lines()
+            self._separator = _separator(lines)
+            head = list(records(lines, self._separator))
+        if not head:
+            raise InputError(path, "the file is empty")
+        self.header_line, self._header = head[_header_index(head)]
+        self._name_columns()
+
+    def find(self, *names: str) -> int | None:
+        """The column that has the first of these names that any has, in any letter case and punctuation."""
+        for name in names:
+            alike = [index for index, key in enumerate(self.keys) if key == column_key(name)]
+            if len(alike) == 1:
+                return alike[0]
+            exact = [index for index, column in enumerate(self.columns) if column == name]
+            if exact and (not alike or self._header.count(name) == 1):
+                return exact[0]
+            if alike:
+                places = " and ".join(str(index + 1) for index in alike)
+                raise InputError(self.path, f"columns {places} are both named {name}. Rename one", self.header_line)
+        return None
+
+    def require(self, name: str) -> int:
+        index = self.find(name)
+        if index is None:
+            cause = f"no column is named {name}. The columns are {some_of(self.columns, 20)}"
+            raise InputError(self.path, cause, self.header_line)
+        return index
+
+    def rows(self, *, keep_overlong: bool = False) -> Iterator[Row]:
+        """The rows below the header, without empty ones and repeats of the header.
+
+        A row with more cells than the header is an error, unless the caller keeps it and asks `overlong` of each row.
+        """
+        width, header, header_line = len(self.columns), self._header, self.header_line
+        for line, cells in self._records():
+            if line <= header_line or cells == header:
+                continue
+            given = len(cells)
+            if given > width:
+                given = given if given > len(header) and any(cells[width:]) else width
+                del cells[width:]
+                if not any(cells):
+                    continue
+            elif given < width:
+                cells += [""] * (width - given)
+            row = Row(line, cells, given)
+            if given > width and not keep_overlong:
+                raise InputError(self.path, self.overlong(row), line)
+            yield row
+
+    def overlong(self, row: Row) -> str:
+        """What is wrong with a row that has too many cells; empty for any other row."""
+        if row.given <= len(self.columns):
+            return ""
+        counts = f"the row has {row.given} cells and the header has {len(self._header)}"
+        return f"{counts}. Name every column, and put quotes around a value that holds the separator"
+
+    def _name_columns(self) -> None:
+        names = list(self._header)
+        while not names[-1]:
+            names.pop()
+        names[0] = names[0].lstrip("# ") or names[0]
+        names = [name or f"column {number}" for number, name in enumerate(names, 1)]
+        self.keys = [column_key(name) for name in names]
+        self.columns: list[str] = []
+        taken, copies = set(names), Counter[str]()
+        for name in names:
+            copies[name] += 1
+            unique = name
+            while copies[name] > 1 and unique in taken:
+                unique = f"{name} ({copies[name]})"
+                copies[name] += unique in taken
+            if unique != name:
+                self.notes.append(f"more than one column is named {name}; a later one is kept as '{unique}'")
+            taken.add(unique)
+            self.columns.append(unique)
+
+    def _records(self) -> Iterator[Record]:
+        if (worksheet := self._worksheet) is None:
+            yield from records(self._lines(), self._separator)
+            return
+        line = 0
+        self.share_read = lambda: line / worksheet.last_row
+        for line, cells in worksheet.records():
+            yield line, cells
+
+    def _lines(self) -> Generator[str, None, None]:
+        with open_bytes(self.path) as file:
+            text = TextIOWrapper(file.stream, encoding="utf-8-sig", newline="")
+            outer, self.share_read = self.share_read, file.share_read
+            try:
+                while line := text.readline(LONGEST_LINE):
+                    if len(line) == LONGEST_LINE:
+                        raise InputError(self.path, f"a line has over {LONGEST_LINE:,} characters. Is this a table?")
+                    yield line
+            except UnicodeDecodeError as error:
+                raise InputError(self.path, "the text is not UTF-8. Save it again as UTF-8") from error
+            finally:
+                self.share_read = outer
+
+    def _head_lines(self) -> list[str]:
+        head, size = [], 0
+        with closing(self._lines()) as lines:
+            for line in lines:
+                head.append(line)
+                size += len(line)
+                if len(head) >= _HEAD_LINES or size >= _HEAD_CHARACTERS:
+                    break
+        return head
+
+
+def _separator(lines: list[str]) -> str:
+    """The one that best makes a table of the lines. A file of one column counts as tab-separated."""
+    best, best_fit = "\t", (False, 0.0, 0, 0)
+    for separator in "\t,;|":
+        head = list(records(lines, separator))
+        if not head:  # nothing but separators
+            return separator
+        (line, header), *below = head[_header_index(head) :]
+        splits_rows = 2 * sum(len(cells) > 1 for _, cells in below) >= len(below) if below else line == head[0][0]
+        if len(header) < 2 or not splits_rows:
+            continue
+        even = sum(len(cells) == len(header) for _, cells in below) / len(below) if below else 1.0
+        # Tabs are hardly ever text, so a ragged TSV is still a TSV.
+        fit = (_could_be_names(header), 1.0 if separator == "\t" else even, -line, len(header))
+        if separator == "\t" and line == head[0][0]:
+            return separator
+        if fit > best_fit:
+            best, best_fit = separator, fit
+    return best
+
+
+def _header_index(head: list[Record]) -> int:
+    """The first row that is not a title, a comment, a detail of the export or a row of group names."""
+    filled = [sum(map(bool, cells)) for _, cells in head]
+    names = [_could_be_names(cells) for _, cells in head]
+    for index, (line, cells) in enumerate(head[: min(len(head) - 1, _MOST_ROWS_ABOVE_HEADER)]):
+        below = range(index + 1, len(head))
+        next_line, next_cells = head[index + 1]
+        is_set_apart = next_line > line + 1
+        fullest_names = max((filled[later] for later in below[:_MOST_ROWS_ABOVE_HEADER] if names[later]), default=0)
+        is_title = filled[index] == 1 and 2 * sum(filled[later] > 1 for later in below) >= len(below)
+        is_comment = cells[0].startswith("#") and (next_cells[0].startswith("#") or len(next_cells) != len(cells))
+        if names[index]:
+            is_outdone = fullest_names >= (filled[index] + 1 if is_set_apart else 2 * filled[index])
+        else:
+            is_outdone = fullest_names >= filled[index] + (not is_set_apart)
+        if not (is_title or is_outdone or (is_comment and fullest_names > 1)):
+            return index
+    return len(head) - 1 if len(head) <= _MOST_ROWS_ABOVE_HEADER else 0
+
+
+def _could_be_names(cells: list[str]) -> bool:
+    return not any(cell.endswith(":") or _NUMBER_OR_DATE.fullmatch(cell) for cell in cells)

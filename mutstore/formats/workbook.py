@@ -1,0 +1,61 @@
+"""Reads the cells of a spreadsheet workbook as text."""
+
+from collections.abc import Iterator
+from datetime import date, time
+from io import BytesIO
+from pathlib import Path
+
+from mutstore.errors import InputError
+from mutstore.formats.delimited import Record
+from mutstore.formats.files import open_bytes
+
+LARGEST_WORKBOOK = 100_000_000  # bytes; a workbook cannot be streamed
+
+_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods are zip files; xls is an OLE file
+
+
+def is_workbook(path: Path) -> bool:
+    with open_bytes(path) as file:
+        return file.stream.read(4) in _SIGNATURES
+
+
+class Worksheet:
+    """The first visible worksheet that has anything in it."""
+
+    def __init__(self, path: Path) -> None:
+        from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+        with open_bytes(path) as file:
+            content = file.stream.read(LARGEST_WORKBOOK + 1)
+        if len(content) > LARGEST_WORKBOOK:
+            raise InputError(path, f"a workbook may have at most {LARGEST_WORKBOOK // 10**6} MB. Save it as CSV")
+        try:
+            book = CalamineWorkbook.from_filelike(BytesIO(content))
+            shown = [
+                sheet.name
+                for sheet in book.sheets_metadata
+                if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+            ]
+            cells = next((sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height), None)
+        except CalamineError as error:
+            raise InputError(path, f"this is not a readable workbook ({error}). Save it as xlsx or CSV") from error
+        if cells is None:
+            raise InputError(path, "the workbook is empty")
+        self._cells = cells
+        self.name = cells.name
+        self.has_others = len(shown) > 1
+        self.last_row = cells.total_height + 1
+
+    def records(self) -> Iterator[Record]:
+        for number, values in enumerate(self._cells.iter_rows(), 1):
+            if any(cells := list(map(_text, values))):
+                yield number, cells
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, float):
+        # A spreadsheet shows 15 digits; those beyond are the rounding of its arithmetic.
+        return str(int(value)) if value.is_integer() and abs(value) < 2**53 else f"{value:.15g}"
+    return value.isoformat() if isinstance(value, date | time) else str(value).strip()
