@@ -28,7 +28,7 @@ def open_bytes(path: Path) -> Iterator[OpenFile]:
             yield OpenFile(stream, lambda: raw.tell() / size)
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(error.filename or path, str(error.strerror).lower()) from error
-    except (EOFError, OSError, lzma.LZMAError, zlib.error, IsalError) as error:
+    except (EOFError, OSError, lzma.LZMAError, zlib.error, IsalError) as error:  # type: ignore[misc]
         raise InputError(path, f"the file is truncated or damaged ({error}). Copy or download it again") from error
 
 

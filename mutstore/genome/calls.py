@@ -96,17 +96,31 @@ class Calls:
         reach = np.where(kinds == Kind.DEL, self.table["allele"].astype(np.int64) - 1, kinds == Kind.INS)
         return np.asarray(self.table["position"] + reach, np.int64)
 
+    def codes(self) -> NDArray[np.uint64]:
+        """A number for each call's mutation, in the order of position, kind and allele. See `decoded`."""
+        position, kind, allele = (self.table[name].astype(np.uint64) for name in ("position", "kind", "allele"))
+        return np.asarray(position << 33 | kind << 31 | allele, np.uint64)
+
+    def decoded(self, contig: str, code: int) -> Mutation:
+        return self.mutation(contig, code >> 33, code >> 31 & 3, code & (1 << 31) - 1)
+
+    def renumbered(self) -> "Calls":
+        """The same calls with each inserted sequence listed once, in alphabetical order."""
+        if not self.insertions:
+            return self
+        table = self.table.copy()
+        inserted = table["kind"] == Kind.INS
+        used = [self.insertions[index] for index in table["allele"][inserted].tolist()]
+        insertions = tuple(sorted(set(used)))
+        rank = {bases: index for index, bases in enumerate(insertions)}
+        table["allele"][inserted] = [rank[bases] for bases in used]
+        return Calls(table, insertions)
+
     def canonical(self) -> "Calls":
         """The same calls in the one order and numbering that makes equal calls equal bytes."""
-        table, insertions = self.table, self.insertions
-        if insertions:
-            table = table.copy()
-            inserted = table["kind"] == Kind.INS
-            used = [insertions[index] for index in table["allele"][inserted].tolist()]
-            insertions = tuple(sorted(set(used)))
-            rank = {bases: index for index, bases in enumerate(insertions)}
-            table["allele"][inserted] = [rank[bases] for bases in used]
-        return Calls(table.take(np.lexsort((table["allele"], table["kind"], table["position"]))), insertions)
+        calls = self.renumbered()
+        table = calls.table
+        return Calls(table.take(np.lexsort((table["allele"], table["kind"], table["position"]))), calls.insertions)
 
 
 NO_CALLS = Calls(np.empty(0, CALL))

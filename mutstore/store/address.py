@@ -1,0 +1,48 @@
+"""Where a store is: a file, or a keyspace on some Cassandra hosts."""
+
+import re
+from dataclasses import dataclass
+from os import PathLike, fspath
+from pathlib import Path
+
+from mutstore.errors import UsageError
+
+DEFAULT_PORT = 9042
+_HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<name>[\w.-]+))(?::(?P<port>\d{1,5}))?", re.ASCII)
+_KEYSPACE = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,47}")
+
+
+@dataclass(frozen=True)
+class CassandraAddress:
+    hosts: tuple[tuple[str, int], ...]
+    keyspace: str
+
+    def __str__(self) -> str:
+        hosts = ",".join(f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in self.hosts)
+        return f"cassandra://{hosts}/{self.keyspace}"
+
+
+Address = Path | CassandraAddress
+
+
+def parse_address(text: str | PathLike[str]) -> Address:
+    scheme, separator, rest = fspath(text).partition("://")
+    if not separator:
+        return Path(text).expanduser().absolute()
+    if "@" in rest or "?" in rest:  # the text is not repeated: it may hold a password
+        raise UsageError(
+            "a store's address takes no credentials or options. "
+            "Set MUTSTORE_CASSANDRA_USERNAME and MUTSTORE_CASSANDRA_PASSWORD instead"
+        )
+    hosts, _, keyspace = rest.removesuffix("/").partition("/")
+    matches = [match for host in hosts.split(",") if (match := _HOST.fullmatch(host))]
+    ports = [int(match["port"]) for match in matches if match["port"]]
+    if scheme.lower() != "cassandra" or len(matches) <= hosts.count(",") or not all(0 < p < 65536 for p in ports):
+        raise UsageError(f"cannot read the store {text}. Give a path, or cassandra://host[:port][,host...]/keyspace")
+    if not _KEYSPACE.fullmatch(keyspace):
+        raise UsageError(f"{text} must end in /keyspace: a letter, then up to 47 letters, digits and underscores")
+    usual_port = ports[0] if ports else DEFAULT_PORT
+    # CQL folds unquoted names to lower case, and analysts should not have to quote.
+    return CassandraAddress(
+        tuple((m["ipv6"] or m["name"], int(m["port"] or usual_port)) for m in matches), keyspace.lower()
+    )

@@ -1,0 +1,209 @@
+"""The Store protocol on Cassandra. schema/ describes the tables."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import UTC
+from typing import Any
+
+import numpy as np
+from cassandra import ConsistencyLevel
+from cassandra.query import BatchStatement, BatchType
+from numpy.typing import NDArray
+
+from mutstore.errors import StoreError
+from mutstore.genome.calls import NO_DEPTH
+from mutstore.genome.dates import Precision, SampleDate
+from mutstore.store import timeuuid
+from mutstore.store.address import Address, CassandraAddress
+from mutstore.store.cassandra_batches import batches, bound_rows, sliced_rows
+from mutstore.store.cassandra_client import Client
+from mutstore.store.connect import PickledAsAddress
+from mutstore.store.protocol import SAMPLES_BY_DATE, Change, Head, Listed, RowGroup, Shelf, Slice, SlicedTable, Version
+from mutstore.store.records import ChunkKey, SampleRecord
+from mutstore.store.timeuuid import id_of, uuid_of
+
+_CHANGE_BUCKETS = 32
+_NAMES_IN_QUERY = 20
+_HEAD = "turn, holder, last_ticket, pending_ticket"
+_VERSION = "version, ticket, committed, summary, added, replaced"
+_CHANGE = "name, date, sample_id, previous_ticket, previous_id"
+_RECORD = "name, ticket, date, metadata, provenance, pieces, inline"
+_LISTED = "contig, bin, position, mutation, stop, bases"
+_CHUNK = "owner = ? AND ticket = ? AND number = ?"
+
+
+class CassandraStore(PickledAsAddress):
+    def __init__(self, address: CassandraAddress, client: Client | None = None) -> None:
+        self.address: Address = address
+        self.client = client or Client(address)
+        keyspace = self.client.cluster.metadata.keyspaces.get(address.keyspace)
+        if keyspace is None or "settings" not in keyspace.tables:
+            self.close()
+            raise StoreError(f"there is no store at {address}. Create one with: mutstore init --reference FASTA")
+        self.client.retrying(lambda: self.client.session.set_keyspace(address.keyspace))
+
+    def close(self) -> None:
+        self.client.close()
+
+    def read_settings(self, section: str) -> dict[str, str]:
+        return dict(self.client.rows("SELECT name, value FROM settings WHERE section = ?", section))
+
+    def write_settings(self, section: str, values: Mapping[str, str]) -> None:
+        query = _insert("settings", "section, name, value", stamped=False)
+        self._write(query, [(section, name, value) for name, value in values.items()], lambda row: section)
+
+    def read_log(self) -> tuple[Head, list[Version]]:
+        # Newest first, so the head and the latest versions come in one page, which Cassandra reads at one moment.
+        rows = self.client.rows(f"SELECT {_HEAD}, {_VERSION} FROM versions WHERE log = 'main'")
+        versions = [Version(r[4], r[5], r[6].replace(tzinfo=UTC), *r[7:]) for r in reversed(rows) if r[4] is not None]
+        return Head(*rows[0][:4]), versions
+
+    def swap_head(self, old: Head, new: Head, version: Version | None = None) -> bool:
+        client, batch = self.client, BatchStatement(BatchType.UNLOGGED)
+        update = f"UPDATE versions SET {_HEAD.replace(',', ' = ?,')} = ? WHERE log = 'main' IF turn = ?"
+        batch.add(client.prepared(update), (*new, old.turn))
+        if version:
+            batch.add(client.prepared(_insert("versions", f"log, {_VERSION}", stamped=False)), ("main", *version))
+        if client.run(batch)[0][0]:
+            return True
+        # A try that timed out may have been applied, in which case its repeat was not.
+        check = client.prepared(f"SELECT {_HEAD}, ticket FROM versions WHERE log = 'main' LIMIT 1").bind(())
+        check.consistency_level = ConsistencyLevel.SERIAL
+        *head, newest_ticket = client.run(check)[0]
+        return Head(*head) == new and (version is None or newest_ticket == version.ticket)
+
+    def write_changes(self, ticket: int, changes: Sequence[Change]) -> None:
+        rows = [
+            (
+                ticket,
+                _bucket(name),
+                name,
+                str(date),
+                uuid_of(id),
+                previous,
+                previous_id and uuid_of(previous_id),
+                ticket,
+            )
+            for name, date, id, previous, previous_id in changes
+        ]
+        self._write(_insert("changes", f"ticket, bucket, {_CHANGE}"), rows, lambda row: row[1])
+
+    def read_changes(self, ticket: int) -> Iterator[Change]:
+        query = f"SELECT {_CHANGE} FROM changes WHERE ticket = ? AND bucket = ?"
+        for rows in self.client.each(query, [(ticket, bucket) for bucket in range(_CHANGE_BUCKETS)]):
+            for name, date, uuid, previous, previous_uuid in rows:
+                yield Change(
+                    name, SampleDate.from_iso(date), id_of(uuid), previous, previous_uuid and id_of(previous_uuid)
+                )
+
+    def write_records(self, ticket: int, records: Sequence[SampleRecord]) -> None:
+        insert = self.client.prepared(_insert("samples", f"{_RECORD}, sample_id"))
+        self.client.write(
+            insert.bind((r.name, r.ticket, str(r.date), r.metadata, *r.encoded(), uuid_of(r.id), ticket))
+            for r in records
+        )
+
+    def read_records(self, names: Sequence[str]) -> Iterator[SampleRecord]:
+        groups = ([list(names[at : at + _NAMES_IN_QUERY])] for at in range(0, len(names), _NAMES_IN_QUERY))
+        for rows in self.client.each(f"SELECT {_RECORD} FROM samples WHERE name IN ?", groups):
+            for name, ticket, date, metadata, *encoded in rows:
+                yield SampleRecord.decoded(name, ticket, date, dict(metadata or {}), *encoded)
+
+    def write_chunks(self, ticket: int, chunks: Iterable[tuple[ChunkKey, bytes]]) -> None:
+        insert = self.client.prepared(_insert("chunks", "owner, ticket, number, data"))
+        self.client.write(insert.bind((*key, data, ticket)) for key, data in chunks)
+
+    def read_chunks(self, keys: Sequence[ChunkKey]) -> list[bytes | None]:
+        return [
+            rows[0][0] if rows else None for rows in self.client.each(f"SELECT data FROM chunks WHERE {_CHUNK}", keys)
+        ]
+
+    def discard(self, ticket: int, unfinished: int, names: Sequence[str], chunks: Sequence[ChunkKey]) -> None:
+        for table, where, keys in [
+            ("chunks", _CHUNK, chunks),
+            ("samples", "name = ? AND ticket = ?", [(name, unfinished) for name in names]),
+            (
+                "changes",
+                "ticket = ? AND bucket = ? AND name = ?",
+                [(unfinished, _bucket(name), name) for name in names],
+            ),
+        ]:
+            delete = f"DELETE FROM {table} USING TIMESTAMP ? WHERE {where}"
+            self._write(delete, [(ticket, *key) for key in keys], (lambda row: row[2]) if table == "changes" else tuple)
+
+    def write_shelves(self, ticket: int, shelves: Iterable[Shelf]) -> None:
+        rows = [("all", *shelf, ticket) for shelf in shelves]
+        self._write(_insert("periods", "scope, year, precision"), rows, lambda row: row[0])
+
+    def read_shelves(self) -> list[Shelf]:
+        rows = self.client.rows("SELECT year, precision FROM periods WHERE scope = 'all'")
+        return [Shelf(year, Precision(precision)) for year, precision in rows]
+
+    def write_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None:
+        fields = [*_fields(table), *(["name"] if table is SAMPLES_BY_DATE else [])]
+        query = _insert(table.name, ", ".join([*_partition(table), "sample_id", *fields, "ticket"]))
+        rows = sliced_rows(groups, fields, [], [ticket.to_bytes(8)] * 2)
+        self.client.write(batches(self.client, query, rows, share=table is not SAMPLES_BY_DATE))
+
+    def delete_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None:
+        where = _equal(*_partition(table), "sample_id", *table.clustering)
+        rows = sliced_rows(groups, table.clustering, [ticket.to_bytes(8)], [])
+        self.client.write(batches(self.client, f"DELETE FROM {table.name} USING TIMESTAMP ? WHERE {where}", rows))
+
+    def read_rows(
+        self, table: SlicedTable, slices: Sequence[Slice], touching: tuple[int, int] | None = None
+    ) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:
+        fields = _fields(table)
+        query = (
+            f"SELECT sample_id, ticket, {', '.join(fields)} FROM {table.name} "
+            f"WHERE {_equal(*_partition(table))} AND sample_id >= ? AND sample_id < ?"
+            f"{' AND stop >= ? AND start <= ? ALLOW FILTERING' if touching else ''}"
+        )
+        bounds = (
+            (*s.key, *s.shelf, timeuuid.first_uuid(s.first_day), timeuuid.first_uuid(s.last_day + 1), *(touching or ()))
+            for s in slices
+        )
+        for found in self.client.each(query, bounds):
+            rows = np.empty(len(found), table.row)
+            timeuuid.decode(b"".join([row[0].bytes for row in found]), rows)
+            for index, field in enumerate(fields, 2):
+                rows[field] = [NO_DEPTH if row[index] is None else row[index] for row in found]
+            yield rows, np.array([row[1] for row in found], np.int64)
+
+    def write_listing(self, ticket: int, listed: Sequence[Listed]) -> None:
+        self._write(_insert("mutations_by_region", _LISTED), [(*row, ticket) for row in listed], lambda row: row[:2])
+
+    def read_listing(self, contig: str, bin: int, start: int, stop: int) -> list[Listed]:
+        where = "contig = ? AND bin = ? AND position <= ? AND stop >= ? ALLOW FILTERING"
+        rows = self.client.rows(f"SELECT {_LISTED} FROM mutations_by_region WHERE {where}", contig, bin, stop, start)
+        return [Listed(*row) for row in rows]
+
+    def _write(self, query: str, rows: Sequence[Sequence[object]], partition_of: Callable[[Any], object]) -> None:
+        """Writes rows of any size, a partition at a time."""
+        partitions = defaultdict(list)
+        for row in rows:
+            partitions[partition_of(row)].append(row)
+        bound = (bound_rows(self.client, query, partition) for partition in partitions.values())
+        self.client.write(batches(self.client, query, bound, share=False))
+
+
+def _insert(table: str, columns: str, stamped: bool = True) -> str:
+    markers = ", ".join("?" * (columns.count(",") + 1))
+    return f"INSERT INTO {table} ({columns}) VALUES ({markers}){' USING TIMESTAMP ?' if stamped else ''}"
+
+
+def _equal(*columns: str) -> str:
+    return " AND ".join(f"{column} = ?" for column in columns)
+
+
+def _partition(table: SlicedTable) -> list[str]:
+    return [*table.key_columns, "year", "precision"]
+
+
+def _fields(table: SlicedTable) -> list[str]:
+    return list(table.row.names or ())[2:]
+
+
+def _bucket(name: str) -> int:
+    return zlib.crc32(name.encode()) % _CHANGE_BUCKETS

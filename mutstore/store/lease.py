@@ -1,0 +1,101 @@
+"""The right to write, held by one process at a time and taken from one that has died."""
+
+import json
+import os
+import secrets
+import socket
+import threading
+import time
+from contextlib import suppress
+
+import psutil
+
+from mutstore.engine.progress import Progress
+from mutstore.errors import StoreError
+from mutstore.store.protocol import Head, Store, Version
+
+HEARTBEAT_SECONDS = 5.0
+SILENCE_SECONDS = 45.0  # measured on the waiter's own clock, so machines need not agree on the time
+
+
+class LeaseLostError(StoreError):
+    def __str__(self) -> str:
+        return "this write stalled and another took over, so nothing of it was committed. Run it again"
+
+
+class Lease:
+    """Waits its turn when made. A wrong guess that the holder died is safe: that holder can no longer commit."""
+
+    def __init__(self, store: Store, progress: Progress) -> None:
+        self._store = store
+        self._changing = threading.Lock()
+        self._released = threading.Event()
+        self.head = self._acquire(progress)
+        threading.Thread(target=self._beat, daemon=True).start()
+
+    def next_ticket(self, *, pending: bool = False) -> int:
+        ticket = self.head.last_ticket + 1
+        self.change(last_ticket=ticket, pending_ticket=ticket if pending else self.head.pending_ticket)
+        return ticket
+
+    def change(self, version: Version | None = None, **fields: int | str) -> None:
+        with self._changing:
+            new = self.head._replace(turn=self.head.turn + 1, **fields)  # type: ignore[arg-type]
+            if not self._store.swap_head(self.head, new, version):
+                # A heartbeat that seemed to fail may have landed after all.
+                self._catch_up()
+                new = new._replace(turn=self.head.turn + 1)
+                if not self._store.swap_head(self.head, new, version):
+                    raise LeaseLostError
+            self.head = new
+
+    def release(self) -> None:
+        self._released.set()
+        with suppress(StoreError):  # an unreleased lease only makes the next writer wait
+            self.change(holder="")
+
+    def _catch_up(self) -> None:
+        head, _ = self._store.read_log()
+        if not head.holder or head._replace(turn=0) != self.head._replace(turn=0):
+            raise LeaseLostError
+        self.head = head
+
+    def _acquire(self, progress: Progress) -> Head:
+        me = json.dumps([_machine(), os.getpid(), secrets.token_hex(8)])
+        seen, since, told = -1, 0.0, False
+        while True:
+            head, _ = self._store.read_log()
+            if head.turn != seen:
+                seen, since = head.turn, time.monotonic()
+            if not head.holder or _has_died(head.holder) or time.monotonic() - since > SILENCE_SECONDS:
+                mine = head._replace(turn=head.turn + 1, holder=me)
+                if self._store.swap_head(head, mine):
+                    return mine
+            elif not told:
+                machine, pid, _ = json.loads(head.holder)
+                progress.say(f"Waiting for another write to finish (process {pid} on {machine.split()[0]})")
+                told = True
+            time.sleep(0.2)
+
+    def _beat(self) -> None:
+        while not self._released.wait(HEARTBEAT_SECONDS):
+            with suppress(StoreError):  # the writer meets the same fault at its next step, and reports it
+                self.change()
+
+
+def _machine() -> str:
+    """Names the space in which this process's id means something. Containers may share a host name."""
+    namespace = "/proc/self/ns/pid"
+    return f"{socket.gethostname()} {os.readlink(namespace) if os.path.islink(namespace) else ''}"
+
+
+def _has_died(holder: str) -> bool:
+    machine, pid, _ = json.loads(holder)
+    return machine == _machine() and not is_alive(pid)
+
+
+def is_alive(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

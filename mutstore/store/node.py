@@ -1,0 +1,169 @@
+"""A real Apache Cassandra node on this machine's loopback address, for trying things out and for tests."""
+
+import json
+import socket
+import subprocess
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import platformdirs
+import psutil
+from filelock import FileLock
+
+from mutstore.engine.progress import SILENT, Progress
+from mutstore.errors import StoreError
+from mutstore.store.address import DEFAULT_PORT
+from mutstore.store.lease import is_alive
+from mutstore.store.node_java import cassandra_command
+
+HOST = "127.0.0.1"
+_START_SECONDS, _STOP_SECONDS = 300, 120
+
+# An OPTIONS request of protocol version 4, and the opcode of the SUPPORTED reply. It needs no credentials.
+_OPTIONS_REQUEST, _SUPPORTED = bytes([4, 0, 0, 0, 5, 0, 0, 0, 0]), 6
+
+_LOGBACK = """<configuration>
+  <appender name="OUT" class="ch.qos.logback.core.ConsoleAppender">
+    <encoder><pattern>%-5level %date{ISO8601} %msg%n</pattern></encoder>
+  </appender>
+  <root level="WARN"><appender-ref ref="OUT"/></root>
+</configuration>
+"""
+
+
+class Running(NamedTuple):
+    pid: int
+    port: int
+
+
+class LocalNode:
+    """A node is its folder: settings, data, log and the id of its process."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = (folder or platformdirs.user_data_path("mutstore") / "cassandra").resolve()
+        self.log = self.folder / "cassandra.log"
+        self._process_file = self.folder / "process.json"
+
+    def running(self) -> Running | None:
+        try:
+            noted = json.loads(self._process_file.read_text())
+            process = psutil.Process(noted["pid"])
+            # The number may have passed to another program since.
+            ours = f"-Dcassandra.storagedir={self.folder / 'data'}" in process.cmdline()
+        except (FileNotFoundError, psutil.Error):
+            return None
+        return Running(noted["pid"], noted["port"]) if ours else None
+
+    def answers(self) -> bool:
+        node = self.running()
+        return node is not None and _speaks_cql(node.port)
+
+    def start(
+        self,
+        port: int = DEFAULT_PORT,
+        heap: str = "2G",
+        settings: Mapping[str, Any] | None = None,
+        progress: Progress = SILENT,
+    ) -> Running:
+        """Returns once CQL answers. `settings` are added to cassandra.yaml."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / "start.lock"):
+            node = self.running() or self._launch(port, heap, settings or {}, progress)
+        if node.port != port:
+            raise StoreError(f"the node in {self.folder} already runs on port {node.port}. Stop it first")
+        deadline = time.monotonic() + _START_SECONDS
+        while not _speaks_cql(port):
+            if not self.running():
+                raise StoreError(f"Cassandra stopped while starting: {self._last_error()}\nThe log is {self.log}")
+            if time.monotonic() > deadline:
+                raise StoreError(f"Cassandra has not answered after {_START_SECONDS} s. The log is {self.log}")
+            time.sleep(0.2)
+        return node
+
+    def stop(self) -> bool:
+        """Whether a node was running. Cassandra closes its files before it ends."""
+        node = self.running()
+        if node is None:
+            return False
+        psutil.Process(node.pid).terminate()
+        deadline = time.monotonic() + _STOP_SECONDS
+        while is_alive(node.pid):
+            if time.monotonic() > deadline:
+                raise StoreError(f"Cassandra (process {node.pid}) is still stopping. The log is {self.log}")
+            time.sleep(0.1)
+        self._process_file.unlink()
+        return True
+
+    def _launch(self, port: int, heap: str, settings: Mapping[str, Any], progress: Progress) -> Running:
+        try:
+            socket.create_server((HOST, port)).close()
+        except OSError as error:
+            raise StoreError(f"port {port} is not free ({error.strerror}). Choose another with --port") from error
+        config, logback = self.folder / "cassandra.yaml", self.folder / "logback.xml"
+        config.write_text(json.dumps(_configuration(port) | dict(settings), indent=2))  # JSON is YAML
+        logback.write_text(_LOGBACK)
+        (self.folder / "triggers").mkdir(exist_ok=True)
+        properties = {
+            "cassandra-foreground": "yes",
+            "cassandra.config": config.as_uri(),
+            "cassandra.storagedir": self.folder / "data",
+            "cassandra.triggers_dir": self.folder / "triggers",
+            "logback.configurationFile": logback,
+            # A lone node has no neighbours to wait for.
+            "cassandra.skip_wait_for_gossip_to_settle": 0,
+            "cassandra.superuser_setup_delay_ms": 0,
+            "cassandra.shutdown_announce_in_ms": 0,
+            "cassandra.ring_delay_ms": 100,
+        }
+        command = cassandra_command(heap, properties, progress)
+        progress.say(f"Starting Cassandra in {self.folder}")
+        with self.log.open("wb") as log:
+            process = subprocess.Popen(
+                command, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            )
+        self._process_file.write_text(json.dumps({"pid": process.pid, "port": port}))
+        return Running(process.pid, port)
+
+    def _last_error(self) -> str:
+        lines = self.log.read_text(errors="replace").splitlines() or ["it wrote nothing"]
+        return next((line for line in lines if line.startswith(("ERROR", "Exception", "Error", "Invalid"))), lines[-1])
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as server:
+        return int(server.getsockname()[1])
+
+
+def _configuration(port: int) -> dict[str, Any]:
+    storage_port = free_port()
+    return {
+        "cluster_name": "mutstore",
+        "num_tokens": 1,
+        "partitioner": "org.apache.cassandra.dht.Murmur3Partitioner",
+        "endpoint_snitch": "SimpleSnitch",
+        "seed_provider": [
+            {
+                "class_name": "org.apache.cassandra.locator.SimpleSeedProvider",
+                "parameters": [{"seeds": f"{HOST}:{storage_port}"}],
+            }
+        ],
+        "listen_address": HOST,
+        "rpc_address": HOST,
+        "storage_port": storage_port,
+        "native_transport_port": port,
+        # There is no second replica, so a write is acknowledged only once it is on disk.
+        "commitlog_sync": "batch",
+        "auto_snapshot": False,
+        "storage_compatibility_mode": "NONE",
+    }
+
+
+def _speaks_cql(port: int) -> bool:
+    try:
+        with socket.create_connection((HOST, port), timeout=5) as connection:
+            connection.sendall(_OPTIONS_REQUEST)
+            return connection.recv(5, socket.MSG_WAITALL)[4:] == bytes([_SUPPORTED])
+    except OSError:
+        return False

@@ -1,0 +1,96 @@
+"""Finds Java, fetches Cassandra's jars, and builds the command that runs them."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+from mutstore.engine.progress import Progress
+from mutstore.errors import StoreError
+
+CASSANDRA_VERSION = "5.0.9"
+_JAVA_VERSIONS = (11, 17)  # the two that Cassandra 5.0 runs on
+_HOW_TO_INSTALL = (
+    "Install Java 17 (Debian, Ubuntu: apt install openjdk-17-jre-headless; macOS: brew install openjdk@17), "
+    "and set JAVA_HOME to it if it is not the default"
+)
+
+_EXPORTS = """
+    java.base/java.lang.ref java.base/jdk.internal.misc java.base/jdk.internal.ref java.base/jdk.internal.util
+    java.base/sun.nio.ch java.management/com.sun.jmx.remote.security
+    java.management.rmi/com.sun.jmx.remote.internal.rmi java.rmi/sun.rmi.registry java.rmi/sun.rmi.server
+    java.sql/java.sql jdk.unsupported/sun.misc
+"""
+_OPENS = """
+    java.base/java.io java.base/java.lang java.base/java.lang.module java.base/java.lang.reflect java.base/java.math
+    java.base/java.nio java.base/java.util java.base/java.util.concurrent java.base/java.util.concurrent.atomic
+    java.base/jdk.internal.loader java.base/jdk.internal.math java.base/jdk.internal.module
+    java.base/jdk.internal.ref java.base/jdk.internal.reflect java.base/jdk.internal.util.jar java.base/sun.nio.ch
+    jdk.management/com.sun.management.internal
+"""
+
+
+def find_java() -> str:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=Path(home, "bin") if home else None)
+    if java is None:
+        raise StoreError(
+            f"Cassandra needs Java, and none is {'in JAVA_HOME' if home else 'on the PATH'}. {_HOW_TO_INSTALL}"
+        )
+    banner = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr
+    version = re.search(r'version "(?:1\.)?(\d+)', banner)
+    if version is None or int(version[1]) not in _JAVA_VERSIONS:
+        found = f"is version {version[1]}" if version else "does not run"
+        raise StoreError(f"Cassandra 5.0 needs Java 11 or 17, and {java} {found}. {_HOW_TO_INSTALL}")
+    return java
+
+
+def cassandra_command(heap: str, properties: Mapping[str, object], progress: Progress) -> list[str]:
+    java = find_java()
+    jars = _jars(progress)
+    return [
+        java,
+        f"-Xmx{heap}",
+        "-XX:+ExitOnOutOfMemoryError",
+        f"-javaagent:{next(jars.glob('jamm-*.jar'))}",
+        "-Djdk.attach.allowAttachSelf=true",
+        "-Dio.netty.tryReflectionSetAccessible=true",
+        *(f"--add-exports={package}=ALL-UNNAMED" for package in _EXPORTS.split()),
+        *(f"--add-opens={package}=ALL-UNNAMED" for package in _OPENS.split()),
+        *(f"-D{name}={value}" for name, value in properties.items()),
+        "-cp",
+        str(jars / "*"),
+        "org.apache.cassandra.service.CassandraDaemon",
+    ]
+
+
+def _jars(progress: Progress) -> Path:
+    """The folder of jars. It appears whole or not at all, and needs no network once it is there."""
+    cache = platformdirs.user_cache_path("mutstore", ensure_exists=True)
+    jars = cache / f"cassandra-{CASSANDRA_VERSION}"
+    with FileLock(cache / "fetch.lock"):
+        if not jars.is_dir():
+            progress.say(f"Fetching Apache Cassandra {CASSANDRA_VERSION} (about 80 MB, once) into {jars}")
+            _fetch(jars, cache / "fetching")
+    return jars
+
+
+def _fetch(jars: Path, scratch: Path) -> None:
+    import jgo
+
+    shutil.rmtree(scratch, ignore_errors=True)
+    try:
+        environment = jgo.build(f"org.apache.cassandra:cassandra-all:{CASSANDRA_VERSION}", cache_dir=scratch)
+    except (OSError, RuntimeError) as error:
+        raise StoreError(f"Cassandra could not be fetched ({error}). Check the network and try again") from error
+    gathered = scratch / "gathered"
+    gathered.mkdir()
+    for jar in environment.all_jars:
+        shutil.copy(jar, gathered)
+    gathered.rename(jars)
+    shutil.rmtree(scratch)

@@ -1,0 +1,150 @@
+"""What a back end must do. Versions, leases and clean-up are built once on top of it."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mutstore.genome.dates import Precision, SampleDate
+from mutstore.store.address import Address
+from mutstore.store.records import ChunkKey, SampleId, SampleRecord
+
+
+class Head(NamedTuple):
+    """Who may write. It changes only by `Store.swap_head`."""
+
+    turn: int = 0
+    holder: str = ""
+    last_ticket: int = 0
+    pending_ticket: int = 0  # a write whose unfinished or superseded rows may still be in the tables
+
+
+class Version(NamedTuple):
+    number: int
+    ticket: int
+    committed: datetime
+    summary: str
+    added: int
+    replaced: int
+
+
+class Change(NamedTuple):
+    name: str
+    date: SampleDate
+    id: SampleId
+    previous_ticket: int | None = None
+    previous_id: SampleId | None = None
+
+
+class Shelf(NamedTuple):
+    """The samples of one year and precision. Every sliced partition lies on one shelf."""
+
+    year: int
+    precision: Precision
+
+    @staticmethod
+    def of(date: SampleDate) -> "Shelf":
+        return Shelf(0 if date.precision is Precision.NONE else date.first.year, date.precision)
+
+
+class SlicedTable(NamedTuple):
+    """A table clustered by sample id. Its rows travel as arrays whose first fields are the id's `day` and `tag`."""
+
+    name: str
+    key_columns: tuple[str, ...]  # of the partition, before year and precision
+    row: np.dtype[Any]
+    clustering: tuple[str, ...] = ()  # after sample_id
+
+
+_ID = [("day", "<i4"), ("tag", "<u8")]
+SAMPLES_BY_DATE = SlicedTable("samples_by_date", (), np.dtype([*_ID, ("min_fraction", "<f8"), ("assumed_read", "?")]))
+MUTATIONS = SlicedTable("mutations", ("contig", "mutation"), np.dtype([*_ID, ("fraction", "<f8"), ("depth", "<i4")]))
+UNREAD = SlicedTable("unread", ("contig", "bin"), np.dtype([*_ID, ("start", "<i8"), ("stop", "<i8")]), ("start",))
+
+PartitionKey = tuple[str | int, ...]
+
+
+class RowGroup(NamedTuple):
+    """Rows of one partition, in order of day."""
+
+    key: PartitionKey
+    shelf: Shelf
+    rows: NDArray[Any]
+    names: Sequence[str] = ()  # each row's sample, where the table shows it to analysts
+
+
+class Slice(NamedTuple):
+    """The rows of one partition from one day to another, both included."""
+
+    key: PartitionKey
+    shelf: Shelf
+    first_day: int
+    last_day: int
+
+
+class Listed(NamedTuple):
+    """A row of mutations_by_region."""
+
+    contig: str
+    bin: int
+    position: int
+    key: str
+    stop: int
+    bases: str
+
+
+class Store(Protocol):
+    """Every write can be repeated, and one under an earlier ticket never undoes one under a later.
+
+    A store pickles as its address, and can be used from several threads.
+    """
+
+    address: Address
+
+    def close(self) -> None: ...
+
+    def read_settings(self, section: str) -> dict[str, str]: ...
+
+    def write_settings(self, section: str, values: Mapping[str, str]) -> None: ...
+
+    def read_log(self) -> tuple[Head, list[Version]]:
+        """The head and the versions, oldest first, as they stood at one moment."""
+
+    def swap_head(self, old: Head, new: Head, version: Version | None = None) -> bool:
+        """If the head is still `old`, replaces it and adds the version, both at once. Says whether it did."""
+
+    def write_changes(self, ticket: int, changes: Sequence[Change]) -> None: ...
+
+    def read_changes(self, ticket: int) -> Iterator[Change]: ...
+
+    def write_records(self, ticket: int, records: Sequence[SampleRecord]) -> None: ...
+
+    def read_records(self, names: Sequence[str]) -> Iterator[SampleRecord]:
+        """Every revision of these samples, committed or not."""
+
+    def write_chunks(self, ticket: int, chunks: Iterable[tuple[ChunkKey, bytes]]) -> None: ...
+
+    def read_chunks(self, keys: Sequence[ChunkKey]) -> list[bytes | None]: ...
+
+    def discard(self, ticket: int, unfinished: int, names: Sequence[str], chunks: Sequence[ChunkKey]) -> None:
+        """Deletes the chunks, then the records, then the changes that an unfinished write made for these samples."""
+
+    def write_shelves(self, ticket: int, shelves: Iterable[Shelf]) -> None: ...
+
+    def read_shelves(self) -> list[Shelf]: ...
+
+    def write_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None: ...
+
+    def delete_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None: ...
+
+    def read_rows(
+        self, table: SlicedTable, slices: Sequence[Slice], touching: tuple[int, int] | None = None
+    ) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:
+        """For each slice, its rows and their tickets. `touching` keeps the rows whose start..stop meets that span."""
+
+    def write_listing(self, ticket: int, listed: Sequence[Listed]) -> None: ...
+
+    def read_listing(self, contig: str, bin: int, start: int, stop: int) -> list[Listed]:
+        """The keys of one bin that touch start..stop."""

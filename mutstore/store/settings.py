@@ -1,0 +1,121 @@
+"""What is fixed when a store is created: its reference, its depth threshold and its format."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import zstandard
+
+from mutstore.errors import StoreError, UsageError, some_of
+from mutstore.genome.reference import REGION_SIZE, Reference
+from mutstore.schema import FORMAT_VERSION
+from mutstore.store.protocol import Store
+from mutstore.store.records import ChunkKey
+
+_SMALLEST_BIN, _BINS_WANTED = 1024, 32
+
+
+@dataclass(frozen=True)
+class Settings:
+    store_id: str
+    min_depth: int
+    bin_size: int
+    reference: Reference
+
+    def bin_of(self, position: int) -> int:
+        return max(position - 1, 0) // self.bin_size
+
+    def bins(self, start: int, stop: int) -> range:
+        return range(self.bin_of(start), self.bin_of(stop) + 1)
+
+
+def read_settings(store: Store) -> Settings:
+    values = store.read_settings("store")
+    found = values.get("format_version")
+    if found is None:
+        raise StoreError(f"{store.address} was not finished. Run mutstore init on it again")
+    if found != str(FORMAT_VERSION):
+        raise StoreError(
+            f"{store.address} has format version {found}, and this mutstore knows only {FORMAT_VERSION}. "
+            "Upgrade mutstore to open it"
+        )
+    contigs = {name: json.loads(value) for name, value in store.read_settings("contigs").items()}
+    in_order = sorted(contigs, key=lambda name: contigs[name]["order"])
+    # Rows of an init that broke off and was rerun with another reference are not part of this one.
+    lengths = {name: contigs[name]["length"] for name in in_order if contigs[name]["store_id"] == values["store_id"]}
+    reference = Reference(lengths, partial(_read_region, store), store.read_settings("aliases"))
+    return Settings(values["store_id"], int(values["min_depth"]), int(values["bin_size"]), reference)
+
+
+def write_settings(
+    store: Store, contigs: Iterable[tuple[str, bytes]], aliases: Mapping[str, str], min_depth: int
+) -> bool:
+    """Makes a store of empty tables. Returns False, having changed no data, if it already is that store."""
+    existing = store.read_settings("store")
+    fresh = "format_version" not in existing
+    attempt = int(existing.get("init_attempt", 0)) + 1
+    if fresh:
+        store.write_settings("store", {"init_attempt": str(attempt)})
+    store_id, digest = uuid.uuid4().hex, hashlib.sha256()
+    lengths: dict[str, int] = {}
+    for name, bases in contigs:
+        lengths[name] = len(bases)
+        digest.update(f">{name}\n".encode())
+        digest.update(bases)
+        if fresh:
+            regions = enumerate(bases[at : at + REGION_SIZE] for at in range(0, len(bases), REGION_SIZE))
+            store.write_chunks(attempt, ((_region_key(name, n), zstandard.compress(text, 1)) for n, text in regions))
+    if fresh:
+        _check_aliases(Reference(lengths, partial(_read_region, store)), aliases)
+        described = {
+            name: json.dumps({"length": length, "order": order, "store_id": store_id})
+            for order, (name, length) in enumerate(lengths.items())
+        }
+        store.write_settings("contigs", described)
+        store.write_settings("aliases", aliases)
+        bin_size = min(max(1 << (sum(lengths.values()) // _BINS_WANTED).bit_length(), _SMALLEST_BIN), REGION_SIZE)
+        values = {
+            "store_id": store_id,
+            "min_depth": min_depth,
+            "bin_size": bin_size,
+            "reference_sha256": digest.hexdigest(),
+        }
+        store.write_settings("store", {name: str(value) for name, value in values.items()})
+        store.write_settings("store", {"format_version": str(FORMAT_VERSION)})  # last: it marks the store as whole
+        return True
+    if read_settings(store).min_depth != min_depth or existing["reference_sha256"] != digest.hexdigest():
+        raise StoreError(
+            f"{store.address} already exists, with another reference or --min-depth. Choose another --store"
+        )
+    add_aliases(store, aliases)
+    return False
+
+
+def add_aliases(store: Store, aliases: Mapping[str, str]) -> None:
+    _check_aliases(read_settings(store).reference, aliases)
+    store.write_settings("aliases", aliases)
+
+
+def _check_aliases(reference: Reference, aliases: Mapping[str, str]) -> None:
+    for alias, contig in aliases.items():
+        if contig not in reference.lengths:
+            raise UsageError(
+                f"in the alias {alias}={contig}, the name after = must be a contig of the reference: "
+                f"{some_of(list(reference.lengths)) or 'it has none'}"
+            )
+        if reference.resolve(alias) not in (None, contig):
+            raise UsageError(f"{alias} already names the contig {reference.resolve(alias)}")
+
+
+def _region_key(contig: str, region: int) -> ChunkKey:
+    return ChunkKey(f"reference:{contig}", 0, region)
+
+
+def _read_region(store: Store, contig: str, region: int) -> str:
+    (data,) = store.read_chunks([_region_key(contig, region)])
+    if data is None:
+        raise StoreError(f"{store.address} has lost part of the reference contig {contig}. Restore it from a backup")
+    return zstandard.decompress(data).decode()

@@ -1,0 +1,46 @@
+"""Sample ids as version 1 UUIDs, in bulk."""
+
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mutstore.store.records import SampleId
+
+_TICKS_PER_DAY = 864_000_000_000
+_DAYS_BEFORE_1970 = 141_427  # a UUID counts from 1582-10-15
+_VARIANT = 1 << 63
+_FIELDS = np.dtype([("low", ">u4"), ("middle", ">u2"), ("high", ">u2"), ("tail", ">u8")])
+
+
+def uuid_of(sample: SampleId) -> UUID:
+    ticks = (sample.day + _DAYS_BEFORE_1970) * _TICKS_PER_DAY
+    time_fields = (ticks & 0xFFFFFFFF) << 32 | (ticks >> 32 & 0xFFFF) << 16 | 0x1000 | ticks >> 48
+    return UUID(int=time_fields << 64 | _VARIANT | sample.tag)
+
+
+def id_of(uuid: UUID) -> SampleId:
+    return SampleId(uuid.time // _TICKS_PER_DAY - _DAYS_BEFORE_1970, uuid.int & (1 << 62) - 1)
+
+
+def first_uuid(day: int) -> UUID:
+    """Sorts before every id of the day: Cassandra compares the last eight bytes as signed, and 0x80 is the least."""
+    return uuid_of(SampleId(day, 0x0080808080808080))
+
+
+def encode(rows: NDArray[Any]) -> list[bytes]:
+    ticks = (rows["day"].astype(np.int64) + _DAYS_BEFORE_1970) * _TICKS_PER_DAY
+    fields = np.empty(len(rows), _FIELDS)
+    fields["low"], fields["middle"], fields["high"] = ticks, ticks >> 32, ticks >> 48 | 0x1000
+    fields["tail"] = rows["tag"] | np.uint64(_VARIANT)
+    encoded: list[bytes] = fields.view("V16").tolist()
+    return encoded
+
+
+def decode(uuids: bytes, rows: NDArray[Any]) -> None:
+    """Fills in `day` and `tag`."""
+    fields = np.frombuffer(uuids, _FIELDS)
+    low, middle, high = (fields[name].astype(np.int64) for name in ("low", "middle", "high"))
+    rows["day"] = ((high & 0xFFF) << 48 | middle << 32 | low) // _TICKS_PER_DAY - _DAYS_BEFORE_1970
+    rows["tag"] = fields["tail"] ^ np.uint64(_VARIANT)

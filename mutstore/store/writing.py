@@ -1,0 +1,141 @@
+"""Changes a store all at once: begin, stage from any number of processes, commit.
+
+docs/architecture.md explains why a crash at any point leaves the previous version.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from mutstore.engine.progress import SILENT, Progress
+from mutstore.errors import StoreError
+from mutstore.genome.sample import Sample
+from mutstore.store.contents import MissingChunkError
+from mutstore.store.lease import Lease, LeaseLostError
+from mutstore.store.protocol import Change, Shelf, Store, Version
+from mutstore.store.records import CHUNK_BYTES, ChunkKey, SampleRecord, StoredPiece, placed
+from mutstore.store.rows import rows_of
+from mutstore.store.settings import Settings
+from mutstore.store.snapshot import Snapshot, in_groups
+
+
+class Revision(NamedTuple):
+    """A sample to store, the record that it replaces, and the pieces of that record that it keeps."""
+
+    sample: Sample
+    previous: SampleRecord | None = None
+    kept: Sequence[StoredPiece] = ()
+
+
+@dataclass(frozen=True)
+class Handle:
+    """A write in progress. It pickles, so that workers can stage their own samples."""
+
+    base: Snapshot  # the version that the write builds on; it cannot move while the lease is held
+    ticket: int
+
+    def stage(self, revisions: Sequence[Revision]) -> None:
+        """Writes samples that no reader sees until the commit. Each step makes the next one's rows findable."""
+        store, ticket = self.base.store, self.ticket
+        if store.read_log()[0].last_ticket != ticket:
+            raise LeaseLostError
+        order = {contig: index for index, contig in enumerate(self.base.reference.lengths)}
+        changes, records, chunked = [], [], []
+        for sample, previous, kept in revisions:
+            places = placed(sample.pieces, ticket)
+            pieces = sorted([*kept, *places], key=lambda piece: (order[piece.contig], piece.region, piece.layer))
+            record = SampleRecord(sample.name, ticket, sample.date, sample.metadata, sample.sources, tuple(pieces))
+            records.append(record)
+            replaced = (previous.ticket, previous.id) if previous else (None, None)
+            changes.append(Change(record.name, record.date, record.id, *replaced))
+            if any(place.chunks for place in places):
+                chunked.append((record, places, sample))
+        store.write_changes(ticket, changes)
+        store.write_records(ticket, records)
+        store.write_chunks(ticket, (chunk for large in chunked for chunk in _chunks(*large)))
+        store.write_shelves(ticket, {Shelf.of(record.date) for record in records})
+        moved = [record for record, change in zip(records, changes, strict=True) if change.id != change.previous_id]
+        for table, groups, listed in rows_of(store, self.base.settings, moved):
+            store.write_listing(ticket, listed)
+            store.write_rows(ticket, table, groups)
+
+
+class Write:
+    def __init__(self, lease: Lease, base: Snapshot) -> None:
+        self._lease = lease
+        self.handle = Handle(base, lease.next_ticket(pending=True))
+
+    def commit(self, summary: str, added: int, replaced: int) -> int:
+        """Makes all that was staged visible, by one conditional write. Returns the new version's number."""
+        number, now = self.handle.base.version + 1, datetime.now(UTC).replace(microsecond=0)
+        self._lease.change(Version(number, self.handle.ticket, now, summary, added, replaced))
+        return number
+
+
+@contextmanager
+def begin(store: Store, settings: Settings, progress: Progress = SILENT) -> Iterator[Write]:
+    """Waits for other writers and clears what the last one left. A block that does not commit changes nothing."""
+    lease = Lease(store, progress)
+    try:
+        _settle(store, settings, lease, progress)
+        yield Write(lease, Snapshot(store, settings))
+        # Not after an exception: the user is waiting for the message, and the next write clears up as well.
+        try:
+            _settle(store, settings, lease, progress)
+        except StoreError as error:
+            progress.say(f"Outdated rows stay in the CQL tables until the next load: {error}")
+    finally:
+        lease.release()
+
+
+def _chunks(record: SampleRecord, places: list[StoredPiece], sample: Sample) -> Iterator[tuple[ChunkKey, bytes]]:
+    for place, piece in zip(places, sample.pieces, strict=True):
+        for index, key in enumerate(record.chunk_keys(place)):
+            yield key, piece.data[index * CHUNK_BYTES : (index + 1) * CHUNK_BYTES]
+
+
+def _settle(store: Store, settings: Settings, lease: Lease, progress: Progress) -> None:
+    """Deletes the rows that a committed write replaced, or all that an uncommitted one wrote."""
+    pending = lease.head.pending_ticket
+    if not pending:
+        return
+    committed = next((version for version in store.read_log()[1] if version.ticket == pending), None)
+    changes = [] if committed and not committed.replaced else list(store.read_changes(pending))
+    if committed:
+        changes = [change for change in changes if change.previous_id not in (None, change.id)]
+    if changes:
+        ticket = lease.next_ticket()
+        changes.sort(key=lambda change: (committed and change.previous_id) or change.id)
+        with progress.task("Clearing replaced rows" if committed else "Clearing an unfinished write") as advance:
+            groups = list(in_groups(changes))
+            for done, some in enumerate(groups, 1):
+                if committed:
+                    _delete_rows(store, settings, ticket, _records(store, {c.name: c.previous_ticket for c in some}))
+                else:
+                    _undo(store, settings, ticket, pending, some)
+                advance(done / len(groups))
+    lease.change(pending_ticket=0)
+
+
+def _undo(store: Store, settings: Settings, ticket: int, unfinished: int, changes: Sequence[Change]) -> None:
+    records = _records(store, {change.name: unfinished for change in changes})
+    shared = {change.name for change in changes if change.id == change.previous_id}  # those rows are the live ones
+    own = [record for record in records if record.name not in shared]
+    _delete_rows(store, settings, ticket, [record for record in own if not any(p.chunks for p in record.pieces)])
+    for record in own:
+        if any(piece.chunks for piece in record.pieces):
+            with suppress(MissingChunkError):  # rows are written after all chunks, and deleted before any
+                _delete_rows(store, settings, ticket, [record])
+    chunks = [key for r in records for piece in r.pieces if piece.ticket == unfinished for key in r.chunk_keys(piece)]
+    store.discard(ticket, unfinished, [change.name for change in changes], chunks)
+
+
+def _records(store: Store, tickets: dict[str, int | None]) -> list[SampleRecord]:
+    return [record for record in store.read_records(list(tickets)) if record.ticket == tickets[record.name]]
+
+
+def _delete_rows(store: Store, settings: Settings, ticket: int, records: list[SampleRecord]) -> None:
+    for table, groups, _ in rows_of(store, settings, records):
+        store.delete_rows(ticket, table, groups)
