@@ -1,1 +1,34 @@
-"""The command line."""
+"""The command line. Commands import what they need when they run, so that starting costs little."""
+
+import os
+
+import click
+
+from mutstore.cli import loading, node, projects, questions, shell
+from mutstore.cli.base import Group, store_options
+
+
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="mutstore", message="%(package)s %(version)s")
+@store_options
+def mutstore() -> None:
+    """A store of DNA mutations over time.
+
+    \b
+    Example:
+      mutstore init --reference reference.fasta
+      mutstore load genomes.fasta --metadata samples.tsv
+      mutstore frequency A23403G --by month
+    """
+
+
+mutstore.add_section("Start", loading.demo, loading.init, loading.load, loading.alias)
+mutstore.add_section(
+    "Ask", questions.frequency, questions.mutations, questions.samples, questions.show, questions.info, questions.export
+)
+mutstore.add_section("Cassandra and projects", node.cassandra, shell.cql, projects.project)
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start threads that nothing here uses
+    mutstore(prog_name="mutstore")

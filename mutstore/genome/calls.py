@@ -101,6 +101,10 @@ class Calls:
         position, kind, allele = (self.table[name].astype(np.uint64) for name in ("position", "kind", "allele"))
         return np.asarray(position << 33 | kind << 31 | allele, np.uint64)
 
+    @staticmethod
+    def positions_of(codes: NDArray[np.uint64]) -> NDArray[np.int64]:
+        return (codes >> 33).astype(np.int64)
+
     def decoded(self, contig: str, code: int) -> Mutation:
         return self.mutation(contig, code >> 33, code >> 31 & 3, code & (1 << 31) - 1)
 

@@ -76,3 +76,8 @@ def overlaps(intervals: Intervals, starts: ArrayLike, stops: ArrayLike) -> NDArr
 
 def size(intervals: Intervals) -> int:
     return int((intervals[:, 1] - intervals[:, 0] + 1).sum())
+
+
+def joined(several: list[Intervals]) -> Intervals:
+    """The union of one or more sets."""
+    return several[0] if len(several) == 1 else merged(np.concatenate(several))

@@ -46,7 +46,8 @@ class LocalNode:
         self.log = self.folder / "cassandra.log"
         self._process_file = self.folder / "process.json"
 
-    def running(self) -> Running | None:
+    def running(self, port: int | None = None) -> Running | None:
+        """The node's process. It is an error if that listens on another port than the one given."""
         try:
             noted = json.loads(self._process_file.read_text())
             process = psutil.Process(noted["pid"])
@@ -54,6 +55,8 @@ class LocalNode:
             ours = f"-Dcassandra.storagedir={self.folder / 'data'}" in process.cmdline()
         except (FileNotFoundError, psutil.Error):
             return None
+        if ours and port not in (None, noted["port"]):
+            raise StoreError(f"the node in {self.folder} runs on port {noted['port']}. Name another node with --dir")
         return Running(noted["pid"], noted["port"]) if ours else None
 
     def answers(self) -> bool:
@@ -62,7 +65,7 @@ class LocalNode:
 
     def start(
         self,
-        port: int = DEFAULT_PORT,
+        port: int | None = None,
         heap: str = "2G",
         settings: Mapping[str, Any] | None = None,
         progress: Progress = SILENT,
@@ -70,11 +73,9 @@ class LocalNode:
         """Returns once CQL answers. `settings` are added to cassandra.yaml."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / "start.lock"):
-            node = self.running() or self._launch(port, heap, settings or {}, progress)
-        if node.port != port:
-            raise StoreError(f"the node in {self.folder} already runs on port {node.port}. Stop it first")
+            node = self.running(port) or self._launch(port or self._last_port(), heap, settings or {}, progress)
         deadline = time.monotonic() + _START_SECONDS
-        while not _speaks_cql(port):
+        while not _speaks_cql(node.port):
             if not self.running():
                 raise StoreError(f"Cassandra stopped while starting: {self._last_error()}\nThe log is {self.log}")
             if time.monotonic() > deadline:
@@ -82,9 +83,9 @@ class LocalNode:
             time.sleep(0.2)
         return node
 
-    def stop(self) -> bool:
+    def stop(self, port: int | None = None) -> bool:
         """Whether a node was running. Cassandra closes its files before it ends."""
-        node = self.running()
+        node = self.running(port)
         if node is None:
             return False
         psutil.Process(node.pid).terminate()
@@ -93,8 +94,10 @@ class LocalNode:
             if time.monotonic() > deadline:
                 raise StoreError(f"Cassandra (process {node.pid}) is still stopping. The log is {self.log}")
             time.sleep(0.1)
-        self._process_file.unlink()
         return True
+
+    def _last_port(self) -> int:
+        return int(json.loads(self._process_file.read_text())["port"]) if self._process_file.exists() else DEFAULT_PORT
 
     def _launch(self, port: int, heap: str, settings: Mapping[str, Any], progress: Progress) -> Running:
         try:

@@ -1,0 +1,122 @@
+"""Makes one sample of all the records that share a name, and compares it with what the store has."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mutstore.genome.dates import UNDATED
+from mutstore.genome.pieces import Piece
+from mutstore.genome.sample import Sample, Source
+from mutstore.loaders.report import Rejection
+from mutstore.loaders.spool import Record, Spooled
+from mutstore.store.records import SampleRecord, StoredPiece
+from mutstore.store.writing import Revision
+
+LONGEST_NAME, MOST_METADATA = 1000, 256 * 1024
+
+
+class Input(NamedTuple):
+    path: str
+    source: Source  # all but what differs from record to record
+
+
+class Verdict(NamedTuple):
+    revision: Revision | None  # None if the sample is unchanged or rejected
+    unchanged: bool
+    rejected: list[Rejection]
+
+
+class _Content(NamedTuple):
+    record: Record
+    source: Source
+    digests: frozenset[tuple[str, str, int, str]]
+
+
+def assemble(spooled: Spooled, inputs: Sequence[Input], stored: SampleRecord | None, replace: bool) -> Verdict:
+    def rejection(content: _Content, reason: str) -> Rejection:
+        return Rejection(inputs[content.record.file].path, content.record.found.place, spooled.name, reason)
+
+    contents: list[_Content] = []
+    repeats = []
+    every = [_content(record, inputs[record.file].source) for record in spooled.records]
+    for content in every:
+        twin = next((other for other in contents if other.source.overlaps(content.source)), None)
+        if twin is None:
+            contents.append(content)
+        elif twin.digests == content.digests and _description(twin) == _description(content):
+            repeats.append(
+                rejection(content, "a duplicate of another record with this name; the sample is counted once")
+            )
+        else:
+            reason = "a duplicate name: several records have it, with different content. Keep one, or rename them"
+            return Verdict(None, False, [rejection(each, reason) for each in every])
+
+    # A sheet outranks what the file says of itself, and a load that says nothing keeps what is stored.
+    dates = [spooled.date, *(content.record.found.date for content in contents), stored.date if stored else None]
+    date = next((date for date in dates if date and date != UNDATED), UNDATED)
+    given = {key: value for content in contents for key, value in content.record.found.metadata.items()}
+    given |= spooled.metadata or {}
+    sources = [content.source for content in contents]
+    kept_sources = [old for old in stored.sources if not any(map(old.overlaps, sources))] if stored else []
+    kept_contigs = {contig for source in kept_sources for contig in source.contigs}
+    kept = [piece for piece in stored.pieces if piece.contig in kept_contigs] if stored else []
+    metadata = given if stored is None or (replace and given and not kept) else {**stored.metadata, **given}
+    sample = Sample(spooled.name, date, metadata, (*kept_sources, *sources), _Pieces(contents))
+
+    problem = _over_limit(sample)
+    if stored and not problem:
+        if not (differences := _differences(stored, sample, contents, kept)):
+            return Verdict(None, True, repeats)
+        if not replace and (clashes := [what for what, clash in differences if clash]):
+            problem = f"already stored with other {' and '.join(clashes)}. Use --replace to make a new version of it"
+    if problem:
+        return Verdict(None, False, [*repeats, *(rejection(content, problem) for content in contents)])
+    return Verdict(Revision(sample, stored, kept), False, repeats)
+
+
+def _content(record: Record, template: Source) -> _Content:
+    digests = frozenset(piece[:4] for piece in record.pieces)
+    contigs = tuple(sorted({contig for _, contig, _, _ in digests}))
+    found = record.found
+    source = template._replace(contigs=contigs, min_fraction=found.min_fraction, assumed_read=found.assumed_read)
+    return _Content(record, source, digests)
+
+
+def _description(content: _Content) -> tuple[object, ...]:
+    return content.record.found.date, content.record.found.metadata
+
+
+def _over_limit(sample: Sample) -> str | None:
+    if not sample.name.strip() or len(sample.name) > LONGEST_NAME:
+        return f"a sample's name must have from 1 to {LONGEST_NAME:,} characters"
+    if sum(len(key) + len(value) for key, value in sample.metadata.items()) > MOST_METADATA:
+        return f"its metadata has over {MOST_METADATA:,} characters. Leave the longest columns out"
+    return None
+
+
+def _differences(
+    stored: SampleRecord, sample: Sample, contents: list[_Content], kept: list[StoredPiece]
+) -> list[tuple[str, bool]]:
+    """What would change, and whether that overwrites something. Further contigs, such as another segment, do not."""
+    before = {piece[:4] for piece in stored.pieces}
+    after = {piece[:4] for piece in kept}.union(*(content.digests for content in contents))
+    old_contigs = {piece.contig for piece in stored.pieces}
+    only_adds = bool(before) and before == {digest for digest in after if digest[1] in old_contigs}
+    limits = max(s.min_fraction for s in sample.sources), any(s.assumed_read for s in sample.sources)
+    extends = only_adds and before != after
+    differences = []
+    if before != after or limits != (stored.min_fraction, stored.assumed_read):
+        differences.append(("content", not extends))
+    if stored.date != sample.date:
+        differences.append((f"date ({str(stored.date) or 'none'})", True))
+    if stored.metadata != sample.metadata:
+        differences.append(("metadata", not (extends and stored.metadata.items() <= sample.metadata.items())))
+    return differences
+
+
+@dataclass(frozen=True)
+class _Pieces:
+    contents: list[_Content]
+
+    def __iter__(self) -> Iterator[Piece]:
+        return (piece for content in self.contents for piece in content.record.pieces)

@@ -1,0 +1,128 @@
+"""The first half of a load: reads every file into the spool."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from mutstore.engine.pool import Engine
+from mutstore.engine.progress import Progress
+from mutstore.errors import InputError, UsageError, some_of
+from mutstore.formats.date_spellings import parse_date
+from mutstore.genome.dates import UNDATED, SampleDate
+from mutstore.genome.reference import Reference
+from mutstore.loaders.contract import Finding, Found, Job, LoadOptions, Rejected
+from mutstore.loaders.kinds import InputKind
+from mutstore.loaders.report import LoadReport, Rejection
+from mutstore.loaders.spool import Spool
+
+# Files up to this size go to the workers whole when there are several; a larger one has all the workers to itself.
+_SMALL_FILE_BYTES = 4 << 20
+_FILES_WORTH_A_POOL = 4
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What is the same for every file of a load."""
+
+    reference: Reference
+    min_depth: int
+    options: LoadOptions
+    scratch: Path
+
+    def findings(
+        self, path: Path, kind: InputKind, engine: Engine, advance: Callable[[float], None]
+    ) -> Iterator[Finding]:
+        with tempfile.TemporaryDirectory(dir=self.scratch) as own:
+            yield from kind.reader()(
+                Job(path, self.reference, self.min_depth, self.options, engine, Path(own), advance)
+            )
+
+    def small_file(self, file: tuple[Path, InputKind]) -> list[Finding]:
+        return list(self.findings(*file, Engine(1), lambda share: None))
+
+
+def gather(
+    files: list[tuple[Path, InputKind]], reading: Reading, spool: Spool, engine: Engine, progress: Progress
+) -> LoadReport:
+    report = LoadReport()
+    noted: defaultdict[str, list[str]] = defaultdict(list)
+
+    def take(number: int, findings: Iterable[Finding]) -> None:
+        path, nothing = files[number][0], True
+        rejected = []
+        for finding in findings:
+            if isinstance(finding, Found):
+                spool.add(number, finding)
+                nothing = False
+            elif isinstance(finding, Rejected):
+                rejected.append(finding)
+            else:
+                noted[finding.text].append(path.name)
+        for name, place, reason in rejected:
+            spool.drop(name, number, place)
+            report.rejected.append(Rejection(str(path), place, name, reason))
+        if nothing and not rejected:
+            raise InputError(path, "the file holds no sample")
+
+    sizes = [path.stat().st_size for path, _ in files]
+    small = [number for number, size in enumerate(sizes) if size <= _SMALL_FILE_BYTES]
+    small = small if len(small) >= _FILES_WORTH_A_POOL else []
+    total, done = sum(sizes), 0
+    with progress.task("Reading") as advance:
+        for number, found in zip(small, engine.map(reading.small_file, [files[n] for n in small]), strict=True):
+            take(number, found)
+            done += sizes[number]
+            advance(done / total)
+        for number in sorted(set(range(len(files))).difference(small)):
+            within = partial(_advance_within, advance, done / total, sizes[number] / total)
+            take(number, reading.findings(*files[number], engine, within))
+            done += sizes[number]
+    report.notes += [f"{some_of(names, 3)}: {text}" for text, names in noted.items()]
+    return report
+
+
+def _advance_within(advance: Callable[[float], None], before: float, weight: float, share: float) -> None:
+    advance(before + weight * share)
+
+
+def option_date(options: LoadOptions) -> SampleDate:
+    try:
+        return parse_date(options.date, options.date_format) if options.date else UNDATED
+    except ValueError as error:
+        raise UsageError(f"--date {options.date}: {error}") from error
+
+
+def describe(spool: Spool, paths: list[Path], reading: Reading, report: LoadReport) -> None:
+    """Gives each sample its date and metadata. `--date` serves those that the sheet does not date."""
+    options, date = reading.options, option_date(reading.options)
+    names = spool.names()
+    if options.metadata is None or not names:
+        for name in names if date != UNDATED else ():
+            spool.describe(name, date, {})
+        return
+    from mutstore.loaders.metadata import match_sheet
+
+    matched = match_sheet(options, names, reading.reference)
+    for name in names:
+        if reason := matched.rejected.get(name):
+            for file, place in spool.places(name):
+                spool.drop(name, file, place)
+                report.rejected.append(Rejection(str(paths[file]), place, name, reason))
+        else:
+            dated, metadata = matched.get(name) or (UNDATED, {})
+            spool.describe(name, date if dated == UNDATED else dated, metadata)
+    report.notes += matched.notes
+    report.without_metadata = matched.unmatched_names
+    # A sample that was rejected is reported as that, not once more as an id without a sample.
+    rejected = {word for record in report.rejected for word in (record.sample, *record.sample.split()[:1])}
+    report.without_sample = [id for id in matched.unmatched_ids if id not in rejected]
+    if names := report.without_metadata:
+        report.notes.append(f"Samples with no row in the sheet: {len(names):,} ({some_of(names)}).")
+    if ids := report.without_sample:
+        count = matched.unmatched_id_count - len(matched.unmatched_ids) + len(ids)
+        report.notes.append(
+            f"Ids in the sheet that match no sample: {count:,} ({', '.join(ids[:5])}{', ...' * (count > 5)})."
+        )

@@ -1,0 +1,72 @@
+"""Tells what kind of input a file is from its content, whatever its name."""
+
+import re
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+from mutstore.errors import InputError
+from mutstore.formats.files import open_bytes
+from mutstore.loaders.contract import Finding, Job
+
+
+class InputKind(NamedTuple):
+    name: str
+    module: str
+    options: tuple[str, ...]  # those that shape its samples, and so belong in their provenance
+
+    def reader(self) -> Callable[[Job], Iterator[Finding]]:
+        read: Callable[[Job], Iterator[Finding]] = import_module(f"mutstore.loaders.{self.module}").read
+        return read
+
+
+CONSENSUS = InputKind("consensus", "consensus", ("aligned",))
+READS = InputKind("reads", "alignments", ("primers", "min_base_quality", "min_mapping_quality", "min_fraction"))
+VCF = InputKind("vcf", "vcf", ("coverage", "min_fraction"))
+IVAR = InputKind("ivar", "ivar", ("coverage", "min_fraction"))
+NEXTCLADE = InputKind("nextclade", "nextclade", ("coverage",))
+
+_INDEX_SUFFIXES = (".bai", ".crai", ".csi", ".tbi", ".fai", ".gzi")
+_SIGNATURES = [
+    (re.compile(rb"BAM\x01|CRAM[\x01-\x04]|@(HD|SQ|RG|PG|CO)\t"), READS),
+    (re.compile(rb"[^\t\n]+\t\d+\t[^\t\n]+\t\d+\t\d+\t(\*|(\d+[MIDNSHP=X])+)\t"), READS),
+    (re.compile(rb"BCF\x02|##fileformat=VCF|(##.*\n)*#CHROM\s", re.IGNORECASE), VCF),
+    (re.compile(rb"([;#].*\n\s*)*>"), CONSENSUS),
+]
+
+
+def is_index(path: Path) -> bool:
+    """A shell's `*` brings these along with the files they index."""
+    return path.suffix.lower() in _INDEX_SUFFIXES
+
+
+def kind_of(path: Path) -> InputKind:
+    if path.is_dir():
+        raise InputError(path, f"this is a folder. Name the files in it, as in {path / '*.bam'}")
+    if path.exists() and not path.is_file():
+        raise InputError(path, "a pipe cannot be loaded, since inputs are read more than once. Save it to a file")
+    with open_bytes(path) as file:
+        head = file.stream.read(65_536).removeprefix(b"\xef\xbb\xbf").lstrip()
+    if not head:
+        raise InputError(path, "the file is empty")
+    if kind := next((kind for signature, kind in _SIGNATURES if signature.match(head)), None):
+        return kind
+    if head.startswith(b"@"):
+        raise InputError(path, "this looks like FASTQ. Align the reads to the reference, and load the BAM")
+    return _kind_of_table(path)
+
+
+def _kind_of_table(path: Path) -> InputKind:
+    from mutstore.formats.sheet import sheet_columns
+    from mutstore.loaders import ivar, nextclade
+
+    columns = sheet_columns(path)
+    for kind, recognises in ((NEXTCLADE, nextclade.recognises), (IVAR, ivar.recognises)):
+        if recognises(columns):
+            return kind
+    raise InputError(
+        path,
+        "this is not FASTA, BAM, CRAM, SAM, VCF, BCF, or a table from Nextclade or iVar. "
+        "If it is a sheet of dates and metadata, give it with --metadata",
+    )

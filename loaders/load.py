@@ -1,0 +1,129 @@
+"""A load: reads all the files, then stores their samples as one new version."""
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+from mutstore.engine.pool import Engine
+from mutstore.engine.progress import Progress
+from mutstore.errors import InputError, UsageError, some_of
+from mutstore.genome.sample import Source
+from mutstore.loaders.assemble import Input, assemble
+from mutstore.loaders.contract import LoadOptions
+from mutstore.loaders.gather import Reading, describe, gather, option_date
+from mutstore.loaders.kinds import InputKind, is_index, kind_of
+from mutstore.loaders.report import LoadError, LoadReport, Rejection
+from mutstore.loaders.spool import Spool, read_batch
+from mutstore.store.protocol import Store
+from mutstore.store.settings import Settings
+from mutstore.store.snapshot import Snapshot
+from mutstore.store.writing import Handle, begin
+
+# An option that no file of a load can use is a mistake, and ignoring it would give numbers the user did not ask for.
+_NEEDS_A_FILE = {"aligned": "FASTA", "primers": "BAM, CRAM or SAM", "coverage": "VCF, iVar or Nextclade"}
+
+
+def load(
+    store: Store, settings: Settings, paths: Sequence[Path], options: LoadOptions, engine: Engine, progress: Progress
+) -> LoadReport:
+    files = [(path, kind_of(path)) for path in dict.fromkeys(paths) if not is_index(path)]
+    _check(files, options)
+    with tempfile.TemporaryDirectory(prefix="mutstore-") as scratch, closing(Spool(Path(scratch, "spool"))) as spool:
+        reading = Reading(settings.reference, settings.min_depth, options, Path(scratch))
+        report = gather(files, reading, spool, engine, progress)
+        describe(spool, [path for path, _ in files], reading, report)
+        batches = list(spool.batches())
+        if options.sample and sum(map(len, batches)) > 1:
+            raise UsageError("--sample names one sample, and these files hold several")
+        if refusal := _refusal(report, options, usable=bool(batches)):
+            report.version = Snapshot(store, settings).version
+            raise LoadError(refusal, report)
+        with begin(store, settings, progress) as write:
+            report.version = write.handle.base.version
+            staging = _Staging(write.handle, spool.path, _inputs(files, options), options.replace)
+            _stage(staging, batches, engine, progress, report)
+            refusal = _refusal(report, options, usable=bool(report.added or report.replaced or report.unchanged))
+            if not refusal and (report.added or report.replaced):
+                summary = f"load {some_of([path.name for path, _ in files])}"
+                report.version = write.commit(summary, report.added, report.replaced)
+    if refusal:
+        report.added = report.replaced = 0
+        raise LoadError(refusal, report)
+    return report
+
+
+def _check(files: list[tuple[Path, InputKind]], options: LoadOptions) -> None:
+    """Refuses what can be refused before any long work."""
+    if not files:
+        raise UsageError("name at least one file to load. Index files are passed over")
+    if not 0 <= options.min_fraction <= 1:
+        raise UsageError("--min-fraction must lie between 0 and 1, such as 0.03 for 3%")
+    for option, kinds in _NEEDS_A_FILE.items():
+        if getattr(options, option) and not any(option in kind.options for _, kind in files):
+            raise UsageError(f"--{option} applies to {kinds} files, and this load has none")
+    for path in (options.metadata, options.primers, options.coverage):
+        if path and not path.is_file():
+            raise InputError(path, "no such file")
+    option_date(options)
+
+
+def _refusal(report: LoadReport, options: LoadOptions, usable: bool) -> str | None:
+    if not usable:
+        return "nothing was loaded, since every record was rejected"
+    if options.strict and report.rejected:
+        return "nothing was loaded, since --strict allows no rejected record"
+    return None
+
+
+def _inputs(files: list[tuple[Path, InputKind]], options: LoadOptions) -> list[Input]:
+    inputs, release = [], version("mutstore")
+    for path, kind in files:
+        values = {name: getattr(options, name) for name in kind.options}
+        used = {
+            name: value.name if isinstance(value, Path) else value
+            for name, value in values.items()
+            if value is not None
+        }
+        inputs.append(Input(str(path), Source(path.name, kind.name, (), 0.0, False, used, release)))
+    return inputs
+
+
+class _Staged(NamedTuple):
+    added: int
+    replaced: int
+    unchanged: int
+    rejected: list[Rejection]
+
+
+@dataclass(frozen=True)
+class _Staging:
+    handle: Handle
+    spool: Path
+    inputs: list[Input]
+    replace: bool
+
+    def __call__(self, names: list[str]) -> _Staged:
+        stored = self.handle.base.find(names)
+        verdicts = [assemble(s, self.inputs, stored.get(s.name), self.replace) for s in read_batch(self.spool, names)]
+        revisions = [verdict.revision for verdict in verdicts if verdict.revision]
+        self.handle.stage(revisions)
+        replaced = sum(revision.previous is not None for revision in revisions)
+        rejected = [rejection for verdict in verdicts for rejection in verdict.rejected]
+        return _Staged(len(revisions) - replaced, replaced, sum(verdict.unchanged for verdict in verdicts), rejected)
+
+
+def _stage(staging: _Staging, batches: list[list[str]], engine: Engine, progress: Progress, report: LoadReport) -> None:
+    try:
+        with progress.task("Storing") as advance:
+            for done, staged in enumerate(engine.map(staging, batches), 1):
+                report.added += staged.added
+                report.replaced += staged.replaced
+                report.unchanged += staged.unchanged
+                report.rejected += staged.rejected
+                advance(done / len(batches))
+    finally:
+        engine.stop()  # no worker may still be writing when the lease passes on

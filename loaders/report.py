@@ -1,0 +1,49 @@
+"""What a load did, and why it left out what it left out."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mutstore.errors import MutstoreError
+from mutstore.formats.table import Table
+
+
+class Rejection(NamedTuple):
+    file: str
+    place: str
+    sample: str
+    reason: str
+
+    def __str__(self) -> str:
+        where = ", ".join(filter(None, [self.file, self.place]))
+        return f"{self.sample} ({where}): {self.reason}" if self.sample else f"{where}: {self.reason}"
+
+
+@dataclass
+class LoadReport:
+    version: int = 0  # of the store afterwards
+    added: int = 0
+    replaced: int = 0
+    unchanged: int = 0
+    rejected: list[Rejection] = field(default_factory=list)
+    without_metadata: list[str] = field(default_factory=list)  # samples that the sheet does not list
+    without_sample: list[str] = field(default_factory=list)  # ids in the sheet that match no sample
+    notes: list[str] = field(default_factory=list)
+
+    def to_table(self) -> Table:
+        """A row for each record that was rejected and each name that was not matched."""
+        rows: list[tuple[str | None, ...]] = [(r.sample, "rejected", r.reason, r.file, r.place) for r in self.rejected]
+        rows += [(name, "no metadata", "no id in the sheet matches it", None, None) for name in self.without_metadata]
+        rows += [
+            (name, "no sample", "this id of the sheet matches no sample", None, None) for name in self.without_sample
+        ]
+        return Table(
+            dict.fromkeys(["sample", "status", "reason", "file", "place"], str), rows, self.notes, self.version
+        )
+
+
+class LoadError(MutstoreError):
+    """A load that committed nothing because of what it rejected. `report` gives each reason."""
+
+    def __init__(self, message: str, report: LoadReport) -> None:
+        super().__init__(message)
+        self.report = report

@@ -1,0 +1,3 @@
+from mutstore.cli import main
+
+main()

@@ -1,0 +1,71 @@
+"""Creates a store."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+
+from mutstore.engine.progress import Progress
+from mutstore.errors import InputError, UsageError
+from mutstore.formats.fasta import read_fasta
+from mutstore.formats.finished import finished_file
+from mutstore.store.address import Address
+from mutstore.store.embedded import EmbeddedStore
+from mutstore.store.settings import write_settings
+
+MOST_CONTIGS, LONGEST_CONTIG, LONGEST_CONTIG_NAME = 100_000, 2**31 - 1, 255
+
+_BASES = b"ACGTNRYSWKMBDHV"
+_AS_DNA = bytes.maketrans(b"U", b"T")
+
+
+def create_store(
+    address: Address,
+    reference: Path | None,
+    aliases: Mapping[str, str],
+    min_depth: int,
+    replication: int | None,
+    progress: Progress,
+) -> bool:
+    """Returns False if this very store already exists."""
+    if min_depth < 1:
+        raise UsageError("--min-depth must be at least 1")
+    if reference:  # read twice, so that a bad reference leaves nothing behind
+        for _ in _contigs(reference, progress, "Checking the reference"):
+            pass
+    contigs = _contigs(reference, progress, "Storing the reference") if reference else iter(())
+    if not isinstance(address, Path):
+        from mutstore.store.cassandra_keyspace import create_keyspace
+
+        with closing(create_keyspace(address, replication)) as keyspace:
+            return write_settings(keyspace, contigs, aliases, min_depth)
+    if replication not in (None, 1):
+        raise UsageError("--replication applies to Cassandra, and this store is a single file")
+    if address.exists():
+        with closing(EmbeddedStore(address)) as existing:
+            return write_settings(existing, contigs, aliases, min_depth)
+    for suffix in ("-wal", "-shm"):  # SQLite would replay a deleted store's log into the new one
+        Path(f"{address}{suffix}").unlink(missing_ok=True)
+    with finished_file(address) as draft, closing(EmbeddedStore.create(draft)) as store:
+        return write_settings(store, contigs, aliases, min_depth)
+
+
+def _contigs(path: Path, progress: Progress, task: str) -> Iterator[tuple[str, bytes]]:
+    seen: set[str] = set()
+    with progress.task(task) as advance:
+        for header, letters, _ in read_fasta(path, advance):
+            name, bases = "".join(header.split()[:1]), letters.upper().translate(_AS_DNA)
+            if not 0 < len(name) <= LONGEST_CONTIG_NAME:
+                raise InputError(path, f"a contig's name must have from 1 to {LONGEST_CONTIG_NAME} characters")
+            if name in seen:
+                raise InputError(path, f"two contigs are named {name}. A name ends at the first space")
+            if not 0 < len(bases) <= LONGEST_CONTIG:
+                raise InputError(path, f"contig {name} must have from 1 to {LONGEST_CONTIG:,} bases")
+            if stray := bases.translate(None, _BASES)[:1]:
+                hint = "Remove the gaps of an aligned sequence" if stray in b"-." else "A reference is DNA or RNA"
+                raise InputError(path, f"contig {name} has {chr(stray[0])!r} at {bases.index(stray) + 1}. {hint}")
+            seen.add(name)
+            if len(seen) > MOST_CONTIGS:
+                raise InputError(path, f"a reference may have at most {MOST_CONTIGS:,} contigs")
+            yield name, bases
+    if not seen:
+        raise InputError(path, "the file holds no sequence")

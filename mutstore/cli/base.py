@@ -1,0 +1,121 @@
+"""What all commands share: their options, their store, and how errors become messages."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from mutstore.errors import MutstoreError, UsageError
+
+if TYPE_CHECKING:
+    from mutstore.api.database import Database
+    from mutstore.store.address import Address
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+TABLE_FORMATS = ("tsv", "csv", "json", "parquet")
+FILE = click.Path(path_type=Path)
+OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+class Group(click.Group):
+    """Lists its commands by job, and turns the errors that a user can put right into a message and a status."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._sections: dict[str, tuple[click.Command, ...]] = {}
+
+    def add_section(self, title: str, *commands: click.Command) -> None:
+        self._sections[title] = commands
+        for command in commands:
+            self.add_command(command)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in self._sections.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{command.name:12}", command.get_short_help_str(90)) for command in commands])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            if ctx.meta.get("debug"):
+                raise
+            failure = click.ClickException(_message(error))
+            failure.exit_code = 2 if isinstance(error, UsageError) else 1  # type: ignore[misc]
+            raise failure from error
+
+
+def _message(error: Exception) -> str:
+    from mutstore.cli.terminal import printable
+
+    if isinstance(error, MutstoreError):
+        return printable(str(error))
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return f"mutstore met a fault of its own ({type(error).__name__}: {error}). --debug shows where"
+
+
+def options(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def _remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
+    if value and option.name:
+        ctx.meta[option.name] = value
+
+
+def _shared(*names: str, **settings: Any) -> Callable[[Any], Any]:
+    """An option that may stand before or after the command."""
+    return click.option(*names, expose_value=False, callback=_remember, **settings)
+
+
+debug_option = _shared("--debug", is_flag=True, help="Show the traceback of an error.")
+store_options = options(
+    _shared(
+        "--store",
+        metavar="STORE",
+        help="A file, or cassandra://host[:port]/keyspace.  [default: $MUTSTORE_STORE, else mutstore.db]",
+    ),
+    _shared("--project", metavar="NAME", help="A store named with `mutstore project add`."),
+    debug_option,
+)
+workers_option = click.option("--workers", type=click.IntRange(1, 1024), help="[default: the usable cores]")
+
+
+def output_options(formats: tuple[str, ...] = TABLE_FORMATS) -> Callable[[Command], Command]:
+    return options(
+        click.option(
+            "--format",
+            "form",
+            type=click.Choice(formats, case_sensitive=False),
+            help="[default: from the name given to -o; else a table on a terminal and tsv in a pipe]",
+        ),
+        click.option("-o", "--output", type=OUTPUT_FILE, help="Write to this file."),
+    )
+
+
+def chosen_store() -> "Address":
+    from mutstore.store.config import choose_store
+
+    meta = click.get_current_context().meta
+    return choose_store(meta.get("store"), meta.get("project"))
+
+
+def open_store(address: "Address | None" = None) -> "Database":
+    """The store that the options name, with progress bars. It is closed when the command ends."""
+    from mutstore.api.database import Database
+    from mutstore.cli.terminal import TerminalProgress
+
+    class WithProgress(Database):
+        _progress = TerminalProgress()
+
+    return click.get_current_context().with_resource(WithProgress(str(address or chosen_store())))

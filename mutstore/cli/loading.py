@@ -1,0 +1,151 @@
+"""The commands that create a store and fill it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mutstore.cli.base import FILE, OUTPUT_FILE, TABLE_FORMATS, chosen_store, open_store, store_options, workers_option
+
+if TYPE_CHECKING:
+    from mutstore.loaders.report import LoadReport
+
+_REJECTIONS_SHOWN = 10
+
+
+def _aliases(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if not all(all(pair.partition("=")) for pair in pairs):
+        raise click.BadParameter("write it as NAME=CONTIG, such as chr1=1")
+    return {name: contig for name, _, contig in (pair.partition("=") for pair in pairs)}
+
+
+@click.command()
+@click.option("--reference", type=FILE, metavar="FASTA", help="The genome that positions refer to.")
+@click.option(
+    "--alias", "aliases", multiple=True, callback=_aliases, metavar="NAME=CONTIG", help="Another name for a contig."
+)
+@click.option(
+    "--min-depth", type=click.IntRange(1), default=10, show_default=True, help="Sites with fewer reads are unread."
+)
+@click.option("--replication", type=click.IntRange(1), help="Copies on Cassandra.  [default: one per node, up to 3]")
+@store_options
+def init(reference: Path | None, aliases: dict[str, str], min_depth: int, replication: int | None) -> None:
+    """Create a store for one reference genome.
+
+    \b
+    Example:
+      mutstore init --reference NC_045512.2.fasta --alias MN908947.3=NC_045512.2
+    """
+    from mutstore.api.create import create_store
+    from mutstore.cli.terminal import TerminalProgress, tell
+
+    address = chosen_store()
+    created = create_store(address, reference, aliases, min_depth, replication, TerminalProgress())
+    tell([f"Created {address}." if created else f"{address} already exists with this reference."])
+
+
+@click.command()
+@click.argument("aliases", metavar="NAME=CONTIG...", nargs=-1, required=True, callback=_aliases)
+@store_options
+def alias(aliases: dict[str, str]) -> None:
+    """Declare other names for the reference's contigs.
+
+    \b
+    Example:
+      mutstore alias MN908947.3=NC_045512.2
+    """
+    store = open_store()
+    for name, contig in aliases.items():
+        store.alias(name, contig)
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", type=FILE, nargs=-1, required=True)
+@click.option("--metadata", type=FILE, metavar="SHEET", help="Dates and other fields, as TSV, CSV or xlsx.")
+@click.option("--id-column", metavar="NAME", help="The sheet's column of sample names.  [default: the best match]")
+@click.option("--date-column", metavar="NAME", help="The sheet's column of collection dates.  [default: by its name]")
+@click.option("--date-format", metavar="FORMAT", help="How dates are written, such as %d/%m/%Y.")
+@click.option("--sample", metavar="NAME", help="The name of the only sample.")
+@click.option("--date", metavar="DATE", help="The collection date of samples that no sheet dates.")
+@click.option("--aligned", is_flag=True, help="The FASTA is already aligned to the reference.")
+@click.option("--primers", type=FILE, metavar="BED", help="Amplicon primers to mask in reads.")
+@click.option("--min-base-quality", type=click.IntRange(0, 255), default=13, show_default=True, help="For reads.")
+@click.option("--min-mapping-quality", type=click.IntRange(0, 255), default=0, show_default=True, help="For reads.")
+@click.option("--min-fraction", default=0.03, show_default=True, help="The lowest allele fraction to store.")
+@click.option(
+    "--coverage", type=FILE, metavar="BED", help="Where samples were read, for files that list variants only."
+)
+@click.option("--replace", is_flag=True, help="Let new content supersede a stored sample of the same name.")
+@click.option("--strict", is_flag=True, help="Load nothing if any record is rejected.")
+@click.option("--report", type=OUTPUT_FILE, help="Write each rejected record and unmatched name, with its reason.")
+@workers_option
+@store_options
+def load(files: tuple[Path, ...], report: Path | None, **options: Any) -> None:
+    """Load genomes, reads, VCFs and mutation tables as one new version.
+
+    A FILE is FASTA, BAM, CRAM, SAM, VCF, BCF, gVCF, or a table from Nextclade, Nextstrain or iVar, compressed or not.
+
+    \b
+    Example:
+      mutstore load genomes.fasta.xz --metadata samples.tsv --report rejected.tsv
+    """
+    from mutstore.cli.terminal import tell
+    from mutstore.loaders.report import LoadError
+
+    if report and not report.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {report.parent}", param_hint="--report")
+    try:
+        outcome = open_store().load(files, **options)
+    except LoadError as error:
+        _explain(error.report, report)
+        raise
+    _explain(outcome, report)
+    tell([_summary(outcome)])
+
+
+@click.command()
+@click.option("--dir", "folder", type=FILE, default="mutstore-demo", show_default=True, help="Where its files go.")
+@click.option("--no-serve", is_flag=True, expose_value=False, help="Stop after printing the frequency.")
+@store_options
+def demo(folder: Path) -> None:
+    """Simulate a small outbreak, load it, and print a mutation's rise.
+
+    The store is mutstore.db in the demo's folder, unless --store or --project names another.
+
+    \b
+    Example:
+      mutstore demo
+    """
+    import shlex
+
+    from mutstore.api.create import create_store
+    from mutstore.api.demo import simulate_outbreak
+    from mutstore.cli.terminal import TerminalProgress, emit, tell
+
+    meta = click.get_current_context().meta
+    address = chosen_store() if {"store", "project"} & meta.keys() else (folder / "mutstore.db").absolute()
+    outbreak = simulate_outbreak(folder)
+    tell([f"Wrote a simulated outbreak to {folder}: consensus genomes, reads, a VCF and a sheet."])
+    create_store(address, outbreak.reference, {}, 10, None, TerminalProgress())
+    store = open_store(address)
+    tell([_summary(store.load(outbreak.inputs, metadata=outbreak.sheet, strict=True))])
+    emit(store.frequency(outbreak.rising, by="month"))
+    tell([f"Try next: mutstore --store {shlex.quote(str(address))} mutations"])
+
+
+def _explain(report: "LoadReport", path: Path | None) -> None:
+    from mutstore.cli.terminal import tell
+    from mutstore.formats.output import format_of, write_table
+
+    tell(report.notes)
+    tell(f"Rejected {rejection}" for rejection in report.rejected[:_REJECTIONS_SHOWN])
+    if (more := len(report.rejected) - _REJECTIONS_SHOWN) > 0:
+        tell([f"Rejected {more:,} more. {path or '--report FILE'} lists each with its reason."])
+    if path:
+        write_table(report.to_table(), format_of(path, TABLE_FORMATS) or "tsv", path)
+
+
+def _summary(report: "LoadReport") -> str:
+    counts = f"{report.added:,} added, {report.replaced:,} replaced, {report.unchanged:,} unchanged"
+    state = "Loaded as" if report.added or report.replaced else "Nothing new; the store stays at"
+    return f"{state} version {report.version}: {counts}, {len(report.rejected):,} rejected."

@@ -1,0 +1,136 @@
+"""The commands that ask a store something."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mutstore.cli.base import OUTPUT_FILE, TABLE_FORMATS, open_store, options, output_options, store_options
+
+_window = options(
+    click.option("--from", "date_from", metavar="DATE", help="The first day, month or year, such as 2021-03."),
+    click.option("--to", "date_to", metavar="DATE", help="The last day, month or year."),
+)
+_carriers = options(
+    click.option(
+        "--min-fraction", default=0.5, show_default=True, help="A sample carries an allele from this fraction on."
+    ),
+    click.option("--include-mixed", is_flag=True, help="Count lower fractions and IUPAC codes as carriers too."),
+)
+
+
+@click.command()
+@click.argument("mutations", metavar="MUTATION...", nargs=-1, required=True)
+@click.option(
+    "--by", type=click.Choice(["day", "week", "month", "year"], case_sensitive=False), help="A row per period."
+)
+@_window
+@_carriers
+@click.option("--plot", type=OUTPUT_FILE, help="Also draw it, as .png, .svg, .pdf or .html.")
+@output_options()
+@store_options
+def frequency(mutations: tuple[str, ...], form: str | None, output: Path | None, **asked: Any) -> None:
+    """How often mutations occur among the samples read at their sites.
+
+    Write a MUTATION as A23403G, del_21765-21770, ins_22204:GAG, a key such as 23403-MUT-G, 23403 (any change),
+    23403. (the reference) or 21765- (deleted), with CONTIG: in front where there are several.
+
+    \b
+    Example:
+      mutstore frequency A23403G del_21765-21770 --by month --from 2021 --plot trend.png
+    """
+    from mutstore.cli.terminal import emit
+
+    emit(open_store().frequency(mutations, **asked), form, output)
+
+
+@click.command()
+@click.option("--region", metavar="REGION", help="START-STOP, CONTIG or CONTIG:START-STOP.")
+@click.option("--min-frequency", default=0.05, show_default=True, help="Leave out rarer mutations.")
+@_window
+@_carriers
+@output_options()
+@store_options
+def mutations(form: str | None, output: Path | None, **asked: Any) -> None:
+    """List the mutations with their counts and frequencies.
+
+    \b
+    Example:
+      mutstore mutations --region 21563-25384 --from 2021-03 --to 2021-03
+    """
+    from mutstore.cli.terminal import emit
+
+    emit(open_store().mutations(**asked), form, output)
+
+
+@click.command()
+@_window
+@output_options()
+@store_options
+def samples(form: str | None, output: Path | None, **asked: Any) -> None:
+    """List the samples with their dates and metadata.
+
+    \b
+    Example:
+      mutstore samples --from 2021 -o samples.csv
+    """
+    from mutstore.cli.terminal import emit
+
+    emit(open_store().samples(**asked), form, output)
+
+
+@click.command()
+@click.argument("sample")
+@output_options()
+@store_options
+def show(sample: str, form: str | None, output: Path | None) -> None:
+    """One sample in full: metadata, provenance, unread stretches and mutations.
+
+    \b
+    Example:
+      mutstore show MT969658
+    """
+    from mutstore.cli.details import emit_details
+
+    emit_details(open_store().show(sample), form, output)
+
+
+@click.command()
+@output_options()
+@store_options
+def info(form: str | None, output: Path | None) -> None:
+    """The store's reference, counts, span of dates and version.
+
+    \b
+    Example:
+      mutstore info --format json
+    """
+    from mutstore.cli.details import emit_details
+
+    emit_details(open_store().info(), form, output)
+
+
+@click.command()
+@_window
+@_carriers
+@output_options((*TABLE_FORMATS, "vcf", "fasta"))
+@store_options
+def export(form: str | None, output: Path | None, min_fraction: float, include_mixed: bool, **window: Any) -> None:
+    """Write every stored call as a table or VCF, or the sequences as FASTA.
+
+    --min-fraction and --include-mixed set the genotypes of a VCF. A table lists every call with its fraction.
+
+    \b
+    Example:
+      mutstore export --from 2021 -o calls.parquet
+    """
+    from mutstore.cli.terminal import emit, tell
+    from mutstore.formats.output import format_of
+
+    store, kind = open_store(), form or format_of(output, ("vcf", "fasta"))
+    if kind == "fasta":
+        tell(store.export_fasta(output, **window))
+    elif kind == "vcf":
+        tell(store.export_vcf(output, min_fraction=min_fraction, include_mixed=include_mixed, **window))
+    else:
+        emit(store.export(**window), form, output)

@@ -1,0 +1,83 @@
+"""What the user sees: results on standard output, and progress and notes on standard error."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mutstore.cli.base import TABLE_FORMATS
+from mutstore.engine.progress import Progress
+from mutstore.formats.output import format_of, write_table
+from mutstore.formats.table import Table
+
+_ROWS_ON_TERMINAL = 2000
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """A name from a file must not be able to steer the terminal."""
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def tell(lines: Iterable[str]) -> None:
+    for line in lines:
+        click.echo(printable(line), err=True)
+
+
+class TerminalProgress(Progress):
+    @contextmanager
+    def task(self, description: str) -> Iterator[Callable[[float], None]]:
+        if not sys.stderr.isatty():
+            yield lambda share: None
+            return
+        from rich import progress
+        from rich.console import Console
+
+        columns = (*progress.Progress.get_default_columns(), progress.TimeElapsedColumn())
+        with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
+            bar = bars.add_task(description, total=1)
+            yield lambda share: bars.update(bar, completed=share)
+
+    def say(self, message: str) -> None:
+        tell([message])
+
+
+def is_for_people(form: str | None, output: Path | None) -> bool:
+    return not form and not output and sys.stdout.isatty()
+
+
+def emit(table: Table, form: str | None = None, output: Path | None = None) -> None:
+    if is_for_people(form, output):
+        _draw(table)
+    else:
+        write_table(table, form or format_of(output, TABLE_FORMATS) or "tsv", output)
+    tell(table.notes)
+
+
+def _draw(table: Table) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table as Grid
+    from rich.text import Text
+
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name, kind in table.columns.items():
+        grid.add_column(Text(printable(name)), justify="right" if kind in (int, float) else "left", no_wrap=True)
+    rows = table.rows()
+    for row in islice(rows, _ROWS_ON_TERMINAL):
+        grid.add_row(*(Text(_readable(value)) for value in row))
+    # As wide as it needs: a wrapped line can still be read, and a number cut short cannot.
+    Console(width=10_000).print(grid, crop=False)
+    if next(rows, None) is not None:
+        tell([f"Only the first {_ROWS_ON_TERMINAL:,} rows are shown. For all, use -o FILE or --format tsv."])
+
+
+def _readable(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}" if value == 0 or abs(value) >= 0.001 else f"{value:.2e}"
+    return "" if value is None else printable(str(value))

@@ -1,0 +1,64 @@
+"""The form in which every question is answered."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas
+    import pyarrow
+
+Row = Sequence[Any]
+
+_ROWS_IN_BATCH = 65_536
+
+
+class Table:
+    """Iterating gives each row as a dict. An undefined number is None.
+
+    `notes` holds what the reader should know about the answer, and `version` the version of the store that gave it.
+    """
+
+    def __init__(
+        self,
+        columns: Mapping[str, type],
+        rows: Sequence[Row] | Callable[[], Iterable[Row]],
+        notes: Sequence[str] = (),
+        version: int | None = None,
+    ) -> None:
+        self.columns = dict(columns)
+        self.notes = list(notes)
+        self.version = version
+        self._rows = rows
+
+    def rows(self) -> Iterator[Row]:
+        """The rows as tuples. A large answer is read from the store as it is consumed."""
+        return iter(self._rows() if callable(self._rows) else self._rows)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return (dict(zip(self.columns, row, strict=True)) for row in self.rows())
+
+    def __repr__(self) -> str:
+        lines = ["\t".join(map(str, row)) for row in [list(self.columns), *islice(self.rows(), 11)]]
+        return "\n".join(lines if len(lines) <= 11 else [*lines[:11], "..."])
+
+    def to_arrow(self) -> "pyarrow.Table":
+        return arrow_batches(self).read_all()
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """Needs pandas, which the extra `pandas` installs."""
+        return self.to_arrow().to_pandas()
+
+
+def arrow_batches(table: Table) -> "pyarrow.RecordBatchReader":
+    import pyarrow as pa
+
+    types = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+    schema = pa.schema([(name, types[kind]) for name, kind in table.columns.items()])
+
+    def batches() -> Iterator["pyarrow.RecordBatch"]:
+        rows = table.rows()
+        while some := list(islice(rows, _ROWS_IN_BATCH)):
+            yield pa.record_batch([list(column) for column in zip(*some, strict=True)], schema=schema)
+
+    return pa.RecordBatchReader.from_batches(schema, batches())

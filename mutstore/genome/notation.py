@@ -1,0 +1,146 @@
+"""Mutations and regions as people write them."""
+
+import re
+from collections.abc import Callable
+from enum import StrEnum
+from typing import NamedTuple
+
+from mutstore.errors import UsageError, some_of
+from mutstore.genome.mutation import LONGEST_ALLELE_IN_KEY, Kind, Mutation
+from mutstore.genome.normalise import left_aligned
+from mutstore.genome.reference import Reference
+
+_FORMS = "A23403G, 23403-MUT-G, del_21765-21770, ins_22204:GAG, 23403 (any change), 23403. (reference) or 21765-"
+_CONTIG = r"(?:(?P<contig>.+):)?"
+_NUMBER = r"[0-9]{1,12}"
+_PATTERNS = {
+    form: re.compile(pattern, re.IGNORECASE)
+    for form, pattern in {
+        "key": rf"{_CONTIG}(?P<position>{_NUMBER})-(?P<kind>MUT|DEL|INS)-(?P<bases>\w+)",
+        "deletion": rf"{_CONTIG}del_(?P<position>{_NUMBER})(?:-(?P<stop>{_NUMBER}))?",
+        "deletion, contig inside": rf"del_{_CONTIG}(?P<position>{_NUMBER})(?:-(?P<stop>{_NUMBER}))?",
+        "insertion": rf"{_CONTIG}ins_(?P<position>{_NUMBER}):(?P<bases>[A-Z]+)",
+        "insertion, contig inside": rf"ins_{_CONTIG}(?P<position>{_NUMBER}):(?P<bases>[A-Z]+)",
+        "position": rf"{_CONTIG}(?P<ref>[A-Z])?(?P<position>{_NUMBER})(?P<bases>[A-Z.-])?",
+    }.items()
+}
+_SPAN = re.compile(r"(?P<start>[0-9][0-9,]{0,15})(?:(?P<dash>-|\.\.)(?P<stop>[0-9][0-9,]{0,15})?)?")
+
+
+class State(StrEnum):
+    """What a sample may have at one position, whatever the allele. The value is how it is written."""
+
+    CHANGED = ""
+    REFERENCE = "."
+    DELETED = "-"
+
+
+class Site(NamedTuple):
+    contig: str
+    position: int
+    state: State
+
+
+class Region(NamedTuple):
+    contig: str
+    start: int
+    stop: int
+
+
+def name_of(reference: Reference, subject: Mutation | Site) -> str:
+    prefix = f"{subject.contig}:" if len(reference.lengths) > 1 else ""
+    position = subject.position
+    if isinstance(subject, Site):
+        return f"{prefix}{position}{subject.state}"
+    if subject.kind is Kind.DEL:
+        return f"{prefix}del_{position}-{subject.stop}"
+    if subject.kind is Kind.INS:
+        return f"ins_{prefix}{position}:{subject.bases}"
+    return f"{prefix}{reference.fetch(subject.contig, position, position)}{position}{subject.bases}"
+
+
+def parse_mutation(
+    reference: Reference, text: str, long_insertion: Callable[[str, int, str], str | None] = lambda *key: None
+) -> Mutation | Site:
+    """An indel comes back left-aligned. `long_insertion` gives the bases behind a (contig, position, hashed key)."""
+    text = text.strip()
+    form, match = next(((f, m) for f, p in _PATTERNS.items() if (m := p.fullmatch(text))), ("", None))
+    if match is None:
+        raise UsageError(f"cannot read the mutation '{text}'. Write it like {_FORMS}")
+    fields = match.groupdict()
+    contig, position = _contig(reference, fields["contig"], text), int(match["position"])
+    bases = (fields.get("bases") or "").upper()
+    kind = fields["kind"].upper() if form == "key" else {"d": "DEL", "i": "INS", "p": "MUT"}[form[0]]
+    _check_position(reference, contig, position, text, lowest=0 if kind == "INS" else 1)
+    if kind == "DEL":
+        length = int(bases) if bases.isdecimal() else len(bases)
+        stop = position + length - 1 if form == "key" else int(fields["stop"] or position)
+        _check_position(reference, contig, stop, text, lowest=position)
+        if bases and not bases.isdecimal():
+            _check_reference(reference, contig, position, bases, text)
+        return left_aligned(reference, Mutation.deletion(contig, position, stop))
+    if kind == "INS":
+        if "_" in bases:
+            bases = long_insertion(contig, position, f"{position}-INS-{bases.lower()}") or ""
+        if not bases:
+            raise UsageError(f"no stored insertion has the key {text}. Write out its bases, as in ins_22204:GAG")
+        return left_aligned(reference, Mutation.insertion(contig, position, _definite(bases, text)))
+    if fields.get("ref"):
+        _check_reference(reference, contig, position, fields["ref"].upper(), text)
+    if bases in tuple(State):
+        return Site(contig, position, State(bases))
+    if len(_definite(bases, text)) > 1:
+        raise UsageError(f"{text}: a substitution changes one base. Ask for each on its own")
+    if bases.replace("U", "T") == reference.fetch(contig, position, position):
+        return Site(contig, position, State.REFERENCE)
+    return Mutation.substitution(contig, position, _definite(bases, text))
+
+
+def parse_region(reference: Reference, text: str) -> Region:
+    """CONTIG, CONTIG:START-STOP or CONTIG:POSITION. The contig may be left out where there is only one."""
+    text = text.strip()
+    if contig := reference.resolve(text):
+        return Region(contig, 1, reference.lengths[contig])
+    name, _, span = text.rpartition(":")
+    if not (match := _SPAN.fullmatch(span)):
+        raise UsageError(
+            f"cannot read the region '{text}'. Write START-STOP, CONTIG or CONTIG:START-STOP; "
+            f"the contigs are {some_of(list(reference.lengths))}"
+        )
+    contig = _contig(reference, name or None, text)
+    start, length = int(match["start"].replace(",", "")), reference.lengths[contig]
+    stop = int(match["stop"].replace(",", "")) if match["stop"] else length if match["dash"] else start
+    _check_position(reference, contig, start, text)
+    _check_position(reference, contig, min(stop, length), text, lowest=start)
+    return Region(contig, start, min(stop, length))
+
+
+def _contig(reference: Reference, name: str | None, text: str) -> str:
+    contigs = list(reference.lengths)
+    if name is None and len(contigs) != 1:
+        raise UsageError(f"{text}: put the contig in front, as in {contigs[0]}:{text}. There are {some_of(contigs)}")
+    contig = contigs[0] if name is None else reference.resolve(name)
+    if contig is None:
+        raise UsageError(f"{text}: {name} is not a contig of the reference, which has {some_of(contigs)}")
+    return contig
+
+
+def _check_position(reference: Reference, contig: str, position: int, text: str, lowest: int = 1) -> None:
+    if not lowest <= position <= reference.lengths[contig]:
+        raise UsageError(f"{text}: position {position} is outside {lowest}-{reference.lengths[contig]} of {contig}")
+
+
+def _check_reference(reference: Reference, contig: str, position: int, bases: str, text: str) -> None:
+    actual = reference.fetch(contig, position, position + len(bases) - 1)
+    if actual != bases.replace("U", "T"):
+        shown = LONGEST_ALLELE_IN_KEY
+        raise UsageError(
+            f"{text}: the reference has {actual[:shown]} at {position}, not {bases[:shown]}. "
+            "Is the position from another numbering?"
+        )
+
+
+def _definite(bases: str, text: str) -> str:
+    if set(bases) - set("ACGTU"):
+        raise UsageError(f"{text}: the new bases must be A, C, G or T")
+    return bases.replace("U", "T")

@@ -1,0 +1,81 @@
+"""Each chart's one definition, and how it is saved."""
+
+from datetime import timedelta
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mutstore.errors import UsageError
+from mutstore.formats.finished import finished_file
+from mutstore.formats.table import Table
+from mutstore.query.selection import period_name, period_start
+
+if TYPE_CHECKING:
+    import altair
+
+CHART_SUFFIXES = (".png", ".svg", ".pdf", ".html")
+
+# Okabe and Ito's colours, which stay distinct to colour-blind readers.
+_COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
+_LONGEST_PERIOD = {"day": 1, "week": 7, "month": 31, "year": 366}
+
+
+def check_chart_path(path: Path) -> None:
+    if path.suffix.lower() not in CHART_SUFFIXES:
+        raise UsageError(f"--plot needs a file name that ends in one of {', '.join(CHART_SUFFIXES)}")
+
+
+def save_chart(chart: "altair.TopLevelMixin", path: Path) -> None:
+    check_chart_path(path)
+    form: Any = path.suffix.lower()[1:]
+    with finished_file(path) as draft:
+        # A page gets the drawing and no script, so it opens offline and no name in it can run.
+        chart.save(draft, format="svg" if form == "html" else form, scale_factor=2 if form == "png" else 1)
+        if form == "html":
+            draft.write_bytes(b'<!doctype html><meta charset="utf-8"><title>mutstore</title>' + draft.read_bytes())
+
+
+def frequency_chart(table: Table, by: str | None) -> "altair.TopLevelMixin":
+    """Frequencies with their intervals. A period in which nobody was read is a gap in the line, not a zero."""
+    import altair as alt
+
+    points = [row for row in table if row["covered"]]
+    names = list(dict.fromkeys(row["mutation"] for row in table))
+    palette = alt.Scale(domain=names, range=_COLOURS) if len(names) <= len(_COLOURS) else alt.Scale(scheme="category20")
+    colour = alt.Color("mutation:N", scale=palette, title=None)
+    share: dict[str, Any] = {
+        "scale": alt.Scale(domain=[0, 1]),
+        "axis": alt.Axis(format="%"),
+        "title": "Frequency among covered samples",
+    }
+    title = alt.Title("Mutation frequency", subtitle=["With Wilson 95% intervals", *table.notes], anchor="start")
+    if by is None:
+        base = alt.Chart({"values": points}).encode(alt.Y("mutation:N", sort=names, title=None), colour)
+        whiskers = base.mark_rule().encode(alt.X("ci_low:Q", **share), alt.X2("ci_high:Q"))
+        dots = base.mark_circle(size=80, opacity=1).encode(alt.X("frequency:Q", **share))
+        return alt.layer(whiskers, dots, title=title, width=640, config={"legend": {"disable": True}})
+
+    _number_unbroken_runs(points, by)
+    time = alt.X("start:T", scale=alt.Scale(type="utc"), title=f"Collection date, by {by}")
+    base = alt.Chart({"values": points}).encode(time, colour)
+    interval = alt.Y("ci_low:Q", **share), alt.Y2("ci_high:Q")
+    layers = [
+        base.mark_area(opacity=0.15).encode(*interval, detail="run:N"),
+        base.mark_rule(opacity=0.25).encode(*interval),
+        base.mark_line().encode(alt.Y("frequency:Q", **share), detail="run:N"),
+        base.mark_circle(opacity=1).encode(
+            alt.Y("frequency:Q", **share), alt.Size("covered:Q", scale=alt.Scale(range=[10, 160]), title="Covered")
+        ),
+    ]
+    return alt.layer(*layers, title=title).properties(width=720, height=340)
+
+
+def _number_unbroken_runs(points: list[dict[str, Any]], by: str) -> None:
+    run = 0
+    for _, series in groupby(points, key=lambda point: point["mutation"]):
+        expected = None
+        for point in series:
+            start = period_start(point["period"])
+            run += point["period"] != expected
+            point.update(start=start.isoformat(), run=run)
+            expected = period_name(start + timedelta(_LONGEST_PERIOD[by]), by)

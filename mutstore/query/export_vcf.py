@@ -1,0 +1,86 @@
+"""Stored calls as one VCF with a column for each sample."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TextIO
+
+import numpy as np
+
+from mutstore.genome import intervals
+from mutstore.genome.calls import NO_DEPTH, Call
+from mutstore.genome.intervals import Intervals
+from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.pieces import Layer
+from mutstore.genome.reference import Reference, region_of
+from mutstore.query.cohort import named_samples
+from mutstore.query.samples import changes_in
+from mutstore.query.selection import ROUNDING, Selection
+from mutstore.store.contents import read_parts
+from mutstore.store.records import SampleRecord
+from mutstore.store.snapshot import Snapshot
+
+_FORMAT = """\
+##FORMAT=<ID=GT,Number=1,Type=String,Description="1 for a carrier, 0 for a sample read here that is not, . if unread">
+##FORMAT=<ID=AF,Number=A,Type=Float,Description="Fraction of the sample that has the allele">
+##FORMAT=<ID=DP,Number=1,Type=Integer,Description="Calling depth">
+"""
+
+
+def export_vcf(snapshot: Snapshot, selection: Selection, out: TextIO) -> list[str]:
+    """Writes one haploid record for each allele, a region at a time, and returns the notes."""
+    reference, chosen = snapshot.reference, named_samples(snapshot, selection)
+    records = list(snapshot.records(chosen.names))
+    selection.check_stored_fraction(max((record.min_fraction for record in records), default=0))
+    out.write("##fileformat=VCFv4.2\n##source=mutstore\n" + _FORMAT)
+    out.writelines(f"##contig=<ID={contig},length={length}>\n" for contig, length in reference.lengths.items())
+    columns = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", *(["FORMAT"] if records else [])]
+    out.write("\t".join([*columns, *(name.replace("\t", " ") for name in chosen.names)]) + "\n")
+    present = {(p.contig, p.region) for record in records for p in record.pieces if p.layer is Layer.CALLS}
+    for contig in reference.lengths:
+        for region in reference.regions(contig):
+            if (contig, region) in present:
+                out.writelines(_lines(snapshot, selection, records, contig, region))
+    return chosen.notes(sum(record.assumed_read for record in records))
+
+
+def _lines(
+    snapshot: Snapshot, selection: Selection, records: list[SampleRecord], contig: str, region: int
+) -> Iterator[str]:
+    reference = snapshot.reference
+    holders: defaultdict[Mutation, list[tuple[int, Call]]] = defaultdict(list)
+    for index, record in enumerate(records):
+        for part in read_parts(snapshot.store, record, lambda *place: place == (contig, region)):
+            for call in changes_in(reference, part):
+                if call.fraction:
+                    holders[call.mutation].append((index, call))
+    reach = range(region, region_of(max((mutation.stop for mutation in holders), default=0)) + 1)
+    read = [_read_stretches(snapshot, record, contig, reach) for record in records]
+    owners = np.repeat(np.arange(len(records)), [len(stretches) for stretches in read])
+    starts, stops = np.concatenate(read).T
+    for (position, ref, alt), mutation in sorted((_alleles(reference, mutation), mutation) for mutation in holders):
+        cells = np.full(len(records), ".", object)
+        span = max(mutation.position, 1), min(mutation.stop, reference.lengths[contig])
+        cells[owners[(starts <= span[0]) & (stops >= span[1])]] = "0"
+        for index, (_, fraction, depth) in holders[mutation]:
+            carries = selection.include_mixed or fraction >= selection.min_fraction - ROUNDING
+            cells[index] = f"{carries:d}:{fraction:.6g}:{'.' if depth == NO_DEPTH else depth}"
+        yield "\t".join([contig, str(position), ".", ref, alt, ".", "PASS", ".", "GT:AF:DP", *cells]) + "\n"
+
+
+def _read_stretches(snapshot: Snapshot, record: SampleRecord, contig: str, regions: range) -> Intervals:
+    parts = read_parts(snapshot.store, record, lambda name, region: name == contig and region in regions)
+    read = [intervals.complement(part.unread, *snapshot.reference.bounds(contig, part.region)) for part in parts]
+    return intervals.joined(read or [intervals.NONE])
+
+
+def _alleles(reference: Reference, mutation: Mutation) -> tuple[int, str, str]:
+    """POS, REF and ALT. An indel includes the base before it, or at the contig's start the base after."""
+    contig, position, kind, bases, deleted = mutation
+    if kind is Kind.MUT:
+        return position, reference.fetch(contig, position, position), bases
+    before = position - 1 if deleted else position
+    if before:
+        ref = reference.fetch(contig, before, before + deleted)
+        return before, ref, ref[0] + bases
+    ref = reference.fetch(contig, 1, deleted + 1)
+    return 1, ref, bases + ref[-1]

@@ -1,0 +1,113 @@
+"""Who is in a store: the list of samples, one sample in full, and the store as a whole."""
+
+import difflib
+from collections.abc import Iterator
+from typing import Any
+
+from mutstore.errors import MutstoreError, some_of
+from mutstore.formats.table import Row, Table
+from mutstore.genome import intervals
+from mutstore.genome.calls import NO_DEPTH, Call
+from mutstore.genome.dates import UNDATED, Precision
+from mutstore.genome.mutation import Kind
+from mutstore.genome.notation import name_of
+from mutstore.genome.part import Part
+from mutstore.genome.reference import Reference
+from mutstore.query.cohort import named_samples
+from mutstore.query.selection import Selection
+from mutstore.schema import FORMAT_VERSION
+from mutstore.store.contents import read_parts
+from mutstore.store.records import SampleRecord
+from mutstore.store.snapshot import Snapshot
+
+CALL_COLUMNS = {"mutation": str, "key": str, "fraction": float, "depth": int}
+
+
+def samples(snapshot: Snapshot, selection: Selection) -> Table:
+    chosen = named_samples(snapshot, selection)
+    own = {"sample": str, "date": str, "source": str, "assumed_read": bool}
+    fields: dict[str, int] = {}
+    rows: list[list[Any]] = []
+    for record in snapshot.records(chosen.names):
+        for field in record.metadata:
+            fields.setdefault(field, len(fields))
+        files = ", ".join(dict.fromkeys(source.file for source in record.sources))
+        rows.append(
+            [record.name, str(record.date) or None, files, record.assumed_read, *map(record.metadata.get, fields)]
+        )
+    order = [*range(len(own)), *(len(own) + fields[field] for field in sorted(fields))]
+    columns = dict(own)
+    for field in sorted(fields):
+        while field in columns:
+            field = f"metadata_{field}"
+        columns[field] = str
+    padded = [tuple(row[index] if index < len(row) else None for index in order) for row in rows]
+    return Table(columns, padded, chosen.notes(), snapshot.version)
+
+
+def show(snapshot: Snapshot, name: str) -> dict[str, Any]:
+    record, reference = _find(snapshot, name), snapshot.reference
+    calls: list[Row] = []
+    read = {contig: [intervals.NONE] for contig in reference.lengths}
+    for part in read_parts(snapshot.store, record):
+        calls += call_rows(reference, part)
+        read[part.contig].append(intervals.complement(part.unread, *reference.bounds(part.contig, part.region)))
+    unread = {
+        contig: intervals.complement(intervals.joined(stretches), 1, reference.lengths[contig])
+        for contig, stretches in read.items()
+    }
+    return {
+        "sample": record.name,
+        "date": str(record.date) or None,
+        "version": next(version.number for version in snapshot.versions if version.ticket == record.ticket),
+        "metadata": dict(sorted(record.metadata.items())),
+        "sources": [source._asdict() for source in record.sources],
+        "assumed_read": record.assumed_read,
+        "share_read": 1 - sum(map(intervals.size, unread.values())) / reference.total_length,
+        "unread": {contig: stretches.tolist() for contig, stretches in unread.items()},
+        "mutations": [dict(zip(CALL_COLUMNS, row, strict=True)) for row in calls],
+    }
+
+
+def info(snapshot: Snapshot) -> dict[str, Any]:
+    dates = [change.date for change in snapshot.roster().values()]
+    dated = {collected for collected in dates if collected != UNDATED}
+    return {
+        "store": str(snapshot.store.address),
+        "format_version": FORMAT_VERSION,
+        "version": snapshot.version,
+        "samples": len(dates),
+        "undated": dates.count(UNDATED),
+        "partly_dated": sum(collected.precision in (Precision.MONTH, Precision.YEAR) for collected in dates),
+        "first_date": str(min(dated)) if dated else None,
+        "last_date": str(max(dated, key=lambda collected: (collected.last, collected))) if dated else None,
+        "contigs": dict(snapshot.reference.lengths),
+        "aliases": dict(snapshot.reference.aliases),
+        "min_depth": snapshot.settings.min_depth,
+        "bin_size": snapshot.settings.bin_size,
+    }
+
+
+def changes_in(reference: Reference, part: Part) -> Iterator[Call]:
+    """The calls that differ from the reference. An IUPAC code is also stored under the reference's base."""
+    for call in part.calls.on(part.contig):
+        contig, position, kind, bases, _ = call.mutation
+        if call.fraction or kind is not Kind.MUT or bases != reference.fetch(contig, position, position):
+            yield call
+
+
+def call_rows(reference: Reference, part: Part) -> Iterator[Row]:
+    for mutation, fraction, depth in changes_in(reference, part):
+        yield name_of(reference, mutation), mutation.key(reference), fraction, None if depth == NO_DEPTH else depth
+
+
+def _find(snapshot: Snapshot, name: str) -> SampleRecord:
+    if name and (record := snapshot.find([name]).get(name)):
+        return record
+    names = list(snapshot.roster())
+    by_first_word = [full for full in names if full.split(maxsplit=1)[0] == name]
+    if len(by_first_word) == 1:
+        return snapshot.find(by_first_word)[by_first_word[0]]
+    near = by_first_word or difflib.get_close_matches(name, names[:50_000], n=3)
+    hint = f"Did you mean {some_of(near)}?" if near else "List them with: mutstore samples"
+    raise MutstoreError(f"no sample is named '{name}'. {hint}")

@@ -1,0 +1,75 @@
+"""Which samples a question is about, and what counts as carrying an allele."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from mutstore.errors import UsageError
+from mutstore.genome.dates import Precision, SampleDate
+
+# Fractions are added and subtracted before they are compared, and 0.1 + 0.2 must reach 0.3.
+ROUNDING = 1e-9
+
+PERIODS = ("day", "week", "month", "year")
+
+
+@dataclass(frozen=True)
+class Selection:
+    first: date | None = None
+    last: date | None = None
+    min_fraction: float = 0.5
+    include_mixed: bool = False
+
+    def __post_init__(self) -> None:
+        if self.first and self.last and self.first > self.last:
+            raise UsageError(f"--from {self.first} is after --to {self.last}")
+        if not 0 < self.min_fraction <= 1:
+            raise UsageError("--min-fraction must be above 0 and at most 1, such as 0.05 for 5%")
+
+    def period_of(self, collected: SampleDate, by: str | None = None) -> str | None:
+        """The period that wholly holds the date, if the window does too."""
+        if collected.precision is Precision.NONE:
+            return None if self.first or self.last or by else "all"
+        if (self.first and collected.first < self.first) or (self.last and collected.last > self.last):
+            return None
+        period = period_name(collected.first, by)
+        return period if period == period_name(collected.last, by) else None
+
+    def may_hold(self, collected: SampleDate) -> bool:
+        """Whether the sample could have been collected in the window."""
+        if collected.precision is Precision.NONE:
+            return True
+        return (not self.first or collected.last >= self.first) and (not self.last or collected.first <= self.last)
+
+    def check_stored_fraction(self, lowest_stored: float) -> None:
+        if self.min_fraction < lowest_stored:
+            raise UsageError(
+                f"--min-fraction {self.min_fraction:g} is below {lowest_stored:g}, the lowest that was stored for some "
+                "of these samples. Raise it, or load them again with --replace and a lower --min-fraction"
+            )
+
+
+def period_name(day: date, by: str | None) -> str:
+    if by is None:
+        return "all"
+    if by == "week":
+        year, week, _ = day.isocalendar()
+        return f"{year}-W{week:02d}"
+    return str(SampleDate(day, Precision(by)))
+
+
+def period_start(period: str) -> date:
+    return date.fromisoformat(f"{period}-1") if "W" in period else SampleDate.from_iso(period).first
+
+
+def selection_notes(version: int, counted: int, undated: int, vague: int, assumed_read: int = 0) -> list[str]:
+    """What every answer says about its samples."""
+    causes = [f"{undated:,} undated"] * bool(undated) + [f"{vague:,} not dated precisely enough"] * bool(vague)
+    why = f" ({', '.join(causes)})" if causes else ""
+    notes = [f"Version {version}: {samples(counted)}; {undated + vague:,} left out for their dates{why}."]
+    if assumed_read:
+        notes.append(f"Coverage is assumed for {samples(assumed_read)}, whose input did not say where it was unread.")
+    return notes
+
+
+def samples(count: int) -> str:
+    return f"{count:,} sample{'' if count == 1 else 's'}"
