@@ -124,7 +124,7 @@ def _samples_and_rules(job: Job, header: Header, primers: Mapping[str, Primers])
         contigs,
         {group: numbers.get(name, default) for group, name in groups.items()},
         default,
-        {number: primers[contig] for number, contig in enumerate(contigs) if contig in primers},
+        {number: primers[contig] for number, contig in enumerate(contigs) if contig and contig in primers},
         job.options.min_base_quality,
         job.options.min_mapping_quality,
     )

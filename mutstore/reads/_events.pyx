@@ -40,7 +40,7 @@ def summed(const Event[::1] events):
 
 def spanning(spans, sites):
     """For each site, the summed count of the spans that hold both its ends. Sites come in order of `left`."""
-    rights = np.unique(sites["right"])
+    rights = np.sort(sites["right"])
     cdef const Event[::1] stretches = spans, asked = sites
     cdef const Py_ssize_t[::1] order = np.argsort(spans["left"], kind="stable")
     cdef const Py_ssize_t[::1] reached = rights.searchsorted(spans["right"], "right")

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from mutstore.errors import InputError
@@ -26,28 +26,30 @@ class AlignmentFile:
     name: Path  # as the user gave it
     path: Path
     scratch: Path
-    sliced_in_place: bool = False
-    cram: CramReference | None = None
-    undecodable: Mapping[str, str] = field(default_factory=dict)  # contigs whose bases would be wrong, and why
+    sliced_in_place: bool
+    cram: CramReference | None
 
     @staticmethod
     def at(path: Path, reference: Reference, scratch: Path) -> "AlignmentFile":
-        with open_bytes(path) as file:
-            content = file.stream.read(4)
-        with path.open("rb") as raw:
-            head = raw.read(18)
         with _naming(path):
+            readable = path
+            head, content = _beginning(path)
+            if not head.startswith(content) and not (bgzf.is_bgzf(head) and content == BAM_MAGIC):
+                if bgzf.is_bgzf(head):
+                    bgzf.check_end_marker(path)
+                readable = _unpacked(path, scratch)
+                head, content = _beginning(readable)
             if not content:
                 raise InputError(path, "the file is empty")
             if bgzf.is_bgzf(head):
-                bgzf.check_end_marker(path)
-                if content == BAM_MAGIC:
-                    return AlignmentFile(path, path, scratch, sliced_in_place=True)
-            readable = path if head.startswith(content) else _unpacked(path, scratch)
-            if content != CRAM_MAGIC:
-                return AlignmentFile(path, readable, scratch)
-            cram = write_reference(readable, reference, scratch)
-            return AlignmentFile(path, readable, scratch, cram=cram, undecodable=cram.refusals)
+                bgzf.check_end_marker(readable)
+            cram = write_reference(readable, reference, scratch) if content == CRAM_MAGIC else None
+            return AlignmentFile(path, readable, scratch, bgzf.is_bgzf(head) and content == BAM_MAGIC, cram)
+
+    @property
+    def undecodable(self) -> Mapping[str, str]:
+        """The contigs whose bases would come out wrong, and why."""
+        return self.cram.refusals if self.cram else {}
 
     @contextmanager
     def open(self, *, sort: bool = False, workers: int = 1, slice_size: int = SLICE_SIZE) -> Iterator[Alignments]:
@@ -84,6 +86,12 @@ class AlignmentFile:
             yield Alignments(header, first_bytes, bgzf.stream_slices(output.stream, slice_size), output.share_read)
 
 
+def _beginning(path: Path) -> tuple[bytes, bytes]:
+    """The first bytes of a file as it is, and decompressed."""
+    with open_bytes(path) as file, path.open("rb") as raw:
+        return raw.read(18), file.stream.read(4)
+
+
 def _unpacked(path: Path, scratch: Path) -> Path:
     with open_bytes(path) as file, (scratch / "unpacked").open("wb") as copy:
         shutil.copyfileobj(file.stream, copy)
@@ -95,7 +103,10 @@ def _naming(path: Path, cram: CramReference | None = None) -> Iterator[None]:
     try:
         yield
     except Damage as damage:
-        cause = cram.explain(damage.log) if cram and isinstance(damage, HtslibError) else None
+        log = damage.log if isinstance(damage, HtslibError) else ""
+        if "no SQ lines" in log:
+            raise InputError(path, "the file has no @SQ header lines. Write it with samtools view -h") from damage
+        cause = cram and cram.explain(log)
         raise InputError(
             path, cause or f"the file is truncated or damaged ({damage}). Copy or make it again"
         ) from damage

@@ -23,15 +23,15 @@ except pysam.SamtoolsError as error:
     sys.exit(error.value.partition("stderr=")[2])
 """
 
-# htslib only warns of these, and goes on with fewer reads.
-_LOSSES = re.compile(r"(unrecognized reference name \S+);|(EOF marker is absent)")
+# htslib only warns of a SAM record on a contig that the header lacks, and goes on without it.
+_LOSS = re.compile(r"unrecognized reference name \S+(?=;)")
 
 
 class HtslibError(Damage):
     def __init__(self, log: str) -> None:
-        loss = _LOSSES.search(log)
+        loss = _LOSS.search(log)
         errors = re.findall(r"(?m)^\[(?:E::\w+|W::sam_read1\w*)\] (.*)", log)[:2] or log.strip().splitlines()[-1:]
-        super().__init__(loss[1] or loss[2] if loss else "; ".join(errors) or "htslib stopped without a message")
+        super().__init__(loss[0] if loss else "; ".join(errors) or "htslib stopped without a message")
         self.log = log
 
 
@@ -66,5 +66,5 @@ def samtools(arguments: Sequence[str], path: Path, scratch: Path) -> Iterator[Ou
         finally:
             process.kill()
     said = log_path.read_text(errors="replace")
-    if process.returncode or _LOSSES.search(said):
+    if process.returncode or _LOSS.search(said):
         raise HtslibError(said)

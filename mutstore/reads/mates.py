@@ -29,7 +29,7 @@ class WaitingMates:
 
     def __init__(self, contigs: int, scratch: Path) -> None:
         self._contigs, self._scratch = contigs, scratch
-        self._held = SpooledTemporaryFile(_HELD_IN_MEMORY, dir=scratch)  # noqa: SIM115 (see `close`)
+        self._held = SpooledTemporaryFile(_HELD_IN_MEMORY, dir=str(scratch))  # noqa: SIM115 (see `close`)
         self._sizes: list[int] = []
         self.start = NO_PLACE  # of the leftmost read held
         self.due = NO_PLACE  # once a sorted file is read up to here, the oldest reads need wait no longer

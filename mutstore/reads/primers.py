@@ -71,7 +71,7 @@ def unmasked(batch: Batch, primers: Mapping[int, Primers]) -> NDArray[np.int64]:
     if not primers:
         return bounds
     starts, stops = _fragment_ends(batch)
-    for contig in primers.keys() & np.unique(records["contig"]).tolist():
+    for contig in primers.keys() & np.flatnonzero(np.bincount(records["contig"])).tolist():
         own = np.flatnonzero(records["contig"] == contig)
         left, right = primers[contig]
         bounds[own, 0] = np.maximum(bounds[own, 0], _past_primer(starts[own], left))
