@@ -160,7 +160,7 @@ def align(bytes reference not None, bytes query not None, Py_ssize_t slack, end_
     for row in range(min(rows, columns - low) + 1):
         letter = bases[row - 1] if row else 0
         pair_score = PAIR_SCORE[ALLOWED[letter]]
-        open_insertion = GAP_OPEN_AT_N if letter == c'N' else GAP_OPEN
+        open_insertion = GAP_OPEN_AT_N if letter == c'N' and row < rows and bases[row] == c'N' else GAP_OPEN
         open_deletion = GAP_OPEN_AT_N if letter == c'N' or (row < rows and bases[row] == c'N') else GAP_OPEN
         first = max(row + low, 0)
         diagonal = best[first - 1] if first else IMPOSSIBLE

@@ -16,19 +16,23 @@ def pair_score(ref_letter, letter):
     return Score.MATCH if ref_letter == letter else Score.MISMATCH
 
 
-def gap_score(neighbours, length):
-    return (Score.GAP_OPEN_AT_N if "N" in neighbours else Score.GAP_OPEN) + Score.GAP_EXTEND * length if length else 0
+def gap_score(at_n, length):
+    return (Score.GAP_OPEN_AT_N if at_n else Score.GAP_OPEN) + Score.GAP_EXTEND * length if length else 0
 
 
 def deletion_score(query, at, length):
-    return gap_score(query[max(at - 1, 0) : at + 1], length)
+    return gap_score("N" in query[max(at - 1, 0) : at + 1], length)
+
+
+def insertion_score(query, at, length):
+    return gap_score(query.startswith("NN", at), length)
 
 
 def best_score(reference, query):
     @cache
     def best(column, row):
         ways = [best(column - n, row) + deletion_score(query, row, n) for n in range(1, column + 1)]
-        ways += [best(column, row - n) + gap_score(query[row - n], n) for n in range(1, row + 1)]
+        ways += [best(column, row - n) + insertion_score(query, row - n, n) for n in range(1, row + 1)]
         if column and row:
             ways.append(best(column - 1, row - 1) + pair_score(reference[column - 1], query[row - 1]))
         return max(ways, default=0)
@@ -41,8 +45,8 @@ def score_of(reference, query, blocks):
     for ref_at, at, length in [*blocks, (len(reference), len(query), 0)]:
         total += max(
             deletion_score(query, row, ref_at - ref_done)
-            + gap_score(query[done : done + 1], row - done)
-            + gap_score(query[row : row + 1], at - row)
+            + insertion_score(query, done, row - done)
+            + insertion_score(query, row, at - row)
             for row in range(done, at + 1)
         )
         total += sum(map(pair_score, reference[ref_at : ref_at + length], query[at : at + length]))
@@ -55,7 +59,7 @@ def test_the_alignment_has_the_best_score():
     for _ in range(300):
         reference = "".join(rng.choices("ACGT", k=rng.randint(1, 25)))
         query = "".join(
-            rng.choices([base, "", "N", "R", "T", base + "GAC"], [20, 4, 1, 1, 2, 1])[0] for base in reference
+            rng.choices([base, "", "NN", "R", "T", base + "GAC"], [20, 4, 1, 1, 2, 1])[0] for base in reference
         )
         blocks = align(reference.encode(), query.encode(), 60)
         assert score_of(reference, query, blocks) == best_score(reference, query), (reference, query)

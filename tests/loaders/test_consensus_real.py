@@ -32,10 +32,13 @@ def test_sars2_substitutions_are_nextclades():
 
 def test_rsv_substitutions_are_nextclades_outside_the_duplication():
     folder = real_data("rsv-a")
-    result = agreement(found_substitutions(folder), expected_substitutions(folder), RSV_DUPLICATION)
+    found, expected = found_substitutions(folder), expected_substitutions(folder)
+    result = agreement(found, expected, RSV_DUPLICATION)
     assert result.records == 13_221
     assert result.rejected <= 10
     assert min(result.precision, result.recall) >= 0.995
+    # Each has a deletion of over 1,000 bases, and minimap2 alone may report only the longer flank.
+    assert all(len(found[name] & expected[name]) > 0.98 * len(expected[name]) for name in ("OQ941753.1", "OQ941743.1"))
 
 
 def test_aligned_rsv_equals_a_reading_column_by_column():
