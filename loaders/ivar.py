@@ -60,6 +60,8 @@ def read(job: Job) -> Iterator[Finding]:
     yield from map(Note, sheet.notes)
     if listed is None:
         yield Note(ASSUMED_READ)
+    if listed is None and not alleles:
+        yield Note("the table has no rows, so the sample counts as the reference. iVar writes the same for no reads")
     for cause, count in doubts.items():
         yield Note(f"sites left unread because an allele {cause}: {count:,}")
     yield Found(job.lone_name(), "", packed(parts), job.options.min_fraction, assumed_read=listed is None)
@@ -88,6 +90,8 @@ def _read_row(job: Job, columns: dict[str, int], row: Row) -> tuple[Mutation, _A
     if row.given <= max(columns.values()):
         raise ValueError(f"the row has only {row.given} of the {len(row.cells)} cells. Was the file cut short?")
     cells = {name: row.cells[index] for name, index in columns.items()}
+    if empty := [name for name, cell in cells.items() if not cell]:
+        raise ValueError(f"the row has no {', '.join(empty)}. Every row below the header must be an allele")
     contig = job.reference.resolve(cells["REGION"])
     if contig is None:
         raise ValueError(job.reference.unknown_contig(cells["REGION"]))
@@ -115,8 +119,8 @@ def _count(column: str, cell: str) -> int:
 def _mutation(job: Job, contig: str, position: int, ref: str, alt: str) -> Mutation:
     """An indel's row gives the base before it."""
     if len(ref) != 1 or not _ALT.fullmatch(alt) or ref == alt:
-        hint = "A spreadsheet turns +A and -A into formulas: load the file that iVar wrote"
-        raise ValueError(f"REF '{ref[:40]}' and ALT '{alt[:40]}' are not an allele as iVar writes one. {hint}")
+        hint = ". A spreadsheet turns +A and -A into formulas: load the file that iVar wrote" * (alt[:1] in ("#", "="))
+        raise ValueError(f"REF {ref[:40]!r} and ALT {alt[:40]!r} are not an allele as iVar writes one{hint}")
     check_ref(job.reference, contig, position, ref)
     if alt[0] == "+":
         return Mutation.insertion(contig, position, alt[1:])

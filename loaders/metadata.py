@@ -5,7 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
+from pathlib import Path
 
 from mutstore.errors import InputError, some_of
 from mutstore.formats.sheet import Row, Sheet
@@ -41,10 +42,10 @@ class Matched:
 def match_sheet(options: LoadOptions, names: Collection[str], reference: Reference) -> Matched:
     """Reads `options.metadata`, keeping only the rows of these names."""
     assert options.metadata
-    sheet = Sheet(options.metadata)
-    dates = SheetDates(sheet, options.date_column, options.date_format)
     # Each id that would match some name. It is its own value, so that a row need not keep a copy.
     wanted = {spelling: spelling for name in names for spelling in (name, _first_word(name)) if spelling}
+    sheet = _sheet_of_samples(options.metadata, wanted)
+    dates = SheetDates(sheet, options.date_column, options.date_format)
     id_column = sheet.require(options.id_column) if options.id_column else _id_column(sheet, names, wanted)
     kept = [index for index in range(len(sheet.columns)) if index != id_column and index not in dates.columns]
     matched = Matched(columns=[sheet.columns[index] for index in kept])
@@ -68,6 +69,16 @@ def match_sheet(options: LoadOptions, names: Collection[str], reference: Referen
         cause = f"{rows.short:,} matched rows have fewer cells than the header (the first is line {rows.first_short})"
         matched.notes.append(f"{cause}; their last columns were taken as empty")
     return matched
+
+
+def _sheet_of_samples(path: Path, wanted: dict[str, str]) -> Sheet:
+    """Of several worksheets, the first that names a sample: a workbook often opens with instructions."""
+    first = Sheet(path)
+    if first.worksheet_count > 1:
+        for sheet in chain([first], (Sheet(path, number) for number in range(1, first.worksheet_count))):
+            if any(not wanted.keys().isdisjoint(row.cells) for row in sheet.rows(keep_overlong=True)):
+                return sheet
+    return first
 
 
 class _Rows:

@@ -19,8 +19,9 @@ from mutstore.loaders.consensus_reading import INSERTED, MIXED, SUBSTITUTED, UNK
 _POSITION = "[0-9]{1,10}+"
 _RANGE = f"{_POSITION}(?:-{_POSITION})?+"
 _CODES = "".join(IUPAC)
+_CHANGE = "|".join(f"{old}{_POSITION}[{'ACGT'.replace(old, '')}]" for old in [*"ACGT", f"[N{_CODES}]"])
 _ENTRIES = {
-    "substitutions": (f"[ACGTN{_CODES}]{_POSITION}[ACGT]", "C241T"),
+    "substitutions": (f"(?:{_CHANGE})", "C241T"),
     "deletions": (_RANGE, "21765-21770"),
     "insertions": (f"{_POSITION}:[ACGTN{_CODES}]++", "22204:GAG"),
     "missing": (_RANGE, "704-726"),
@@ -50,7 +51,7 @@ class Malformed(Exception):
 
 
 class ListReader:
-    """Reads the rows of one table, all of which lie on one contig."""
+    """Reads a batch of rows, all of which lie on one contig."""
 
     def __init__(self, reference: Reference, contig: str, first_is_zero: bool, unread: list[tuple[int, int]]) -> None:
         self._reference, self._contig = reference, contig
@@ -58,6 +59,7 @@ class ListReader:
         self._bases = np.frombuffer(f"-{reference.fetch(contig)}-".encode(), np.uint8)  # indexed by position
         self._first_is_zero = first_is_zero
         self._unread_in_all = unread
+        self._deletions: dict[str, Calls] = {}  # by cell: the samples of a lineage share theirs
 
     def parts(self, row: Lists) -> Iterator[Part]:
         """Raises Malformed for a row that cannot be read, and ValueError for one made with another reference."""
@@ -65,16 +67,12 @@ class ListReader:
         if self._bases.take(positions, mode="clip").tobytes() != old:
             for position, letter in zip(positions.tolist(), old.decode(), strict=True):
                 check_ref(self._reference, self._contig, position, letter)
-        if len(positions) > 1 and not (positions[1:] > positions[:-1]).all() and len({*positions}) < len(positions):
+        if len({*positions.tolist()}) < len(positions):
             raise Malformed("a position is listed twice among the substitutions")
-        deletions = sorted(self._ranges("deletions", row.deletions))
-        if any(later[0] <= earlier[1] for earlier, later in pairwise(deletions)):
-            raise Malformed("two of the deletions overlap")
-
-        several = [
-            Calls.substitutions(positions, np.frombuffer(new, np.uint8)),
-            Calls.of([Call(Mutation.deletion(self._contig, start, stop)) for start, stop in deletions]),
-        ]
+        deletions = self._deletions.get(row.deletions)
+        if deletions is None:
+            deletions = self._deletions[row.deletions] = self._deletions_in(row.deletions)
+        several = [Calls.substitutions(positions, np.frombuffer(new, np.uint8)), deletions]
         unread = [*self._unread_in_all, *self._unaligned(row), *self._ranges("missing", row.missing)]
         if differences := [*self._mixtures(row.nonACGTNs), *self._insertions(row.insertions, positions)]:
             # Letters other than A, C, G and T mean here what they would in the consensus itself.
@@ -82,6 +80,12 @@ class ListReader:
             several.append(calls.where((calls.table["kind"] == Kind.INS) | (calls.table["fraction"] == 0)))
             unread += map(tuple, unsure.tolist())
         return parts_of(self._reference, self._contig, Calls.joined(several), intervals.merged(unread))
+
+    def _deletions_in(self, cell: str) -> Calls:
+        spans = sorted(self._ranges("deletions", cell))
+        if any(later[0] <= earlier[1] for earlier, later in pairwise(spans)):
+            raise Malformed("two of the deletions overlap")
+        return Calls.of([Call(Mutation.deletion(self._contig, start, stop)) for start, stop in spans])
 
     def _unaligned(self, row: Lists) -> list[tuple[int, int]]:
         first = _whole_number("alignmentStart", row.alignmentStart) + self._first_is_zero

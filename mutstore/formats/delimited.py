@@ -29,8 +29,11 @@ def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
             cells, is_open = splitter.split(line, width)
             if is_open:
                 ahead.extend(islice(numbered, MOST_LINES_IN_A_CELL - len(ahead)))
-                is_whole = 1 < width <= len(cells) and ahead and len(splitter.split(ahead[0][1], width)[0]) >= width
-                if not is_whole and (joined := splitter.joined(line, [text for _, text in ahead])):
+                # Most programs write TSV without quoting, so there two whole rows are not one cell.
+                are_rows = ahead and line.count("\t") == ahead[0][1].count("\t") == width - 1 > 0
+                if not (separator == "\t" and are_rows) and (
+                    joined := splitter.joined(line, [text for _, text in ahead])
+                ):
                     cells, used = joined
                     for _ in range(used):
                         ahead.popleft()

@@ -42,16 +42,17 @@ def sheet_columns(path: Path) -> list[str]:
 class Sheet:
     """Holds no file open: each call of `rows` reads from the top."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, worksheet: int = 0) -> None:
         if path.exists() and not path.is_file():
             raise InputError(path, "a sheet must be a file, not a folder or a pipe")
         self.path = path
         self.notes: list[str] = []
         self.share_read: Callable[[], float] = lambda: 0.0  # while `rows` is under way
-        self._worksheet = Worksheet(path) if is_workbook(path) else None
+        self._worksheet = Worksheet(path, worksheet) if is_workbook(path) else None
+        self.worksheet_count = self._worksheet.count if self._worksheet else 1
         if self._worksheet:
             head = list(islice(self._worksheet.records(), _HEAD_LINES))
-            if self._worksheet.has_others:
+            if self.worksheet_count > 1:
                 self.notes.append(f"only the worksheet '{self._worksheet.name}' was read")
         else:
             lines = self._head_lines()
@@ -174,14 +175,16 @@ def _separator(lines: list[str]) -> str:
         if not head:  # nothing but separators
             return separator
         (line, header), *below = head[_header_index(head) :]
-        splits_rows = 2 * sum(len(cells) > 1 for _, cells in below) >= len(below) if below else line == head[0][0]
-        if len(header) < 2 or not splits_rows:
+        if len(header) < 2:
             continue
-        even = sum(len(cells) == len(header) for _, cells in below) / len(below) if below else 1.0
-        # Tabs are hardly ever text, so a ragged TSV is still a TSV.
+        is_first = line == head[0][0]
+        if separator == "\t" and is_first:
+            return separator  # tabs are hardly ever text, so even a ragged TSV is a TSV
+        even = sum(len(cells) == len(header) for _, cells in below) / len(below) if below else float(len(header) > 2)
+        splits_most = 2 * sum(len(cells) > 1 for _, cells in below) > len(below)
+        if not (splits_most or even > 0.5 or (is_first and (even or not below))):
+            continue
         fit = (_could_be_names(header), 1.0 if separator == "\t" else even, -line, len(header))
-        if separator == "\t" and line == head[0][0]:
-            return separator
         if fit > best_fit:
             best, best_fit = separator, fit
     return best

@@ -35,12 +35,14 @@ class SheetDates:
             self._spelled = lru_cache(_REMEMBERED_SPELLINGS)(speller(date_format))
         except ValueError as error:
             raise UsageError(str(error)) from error
+        is_decimal = (date_format or "").lower() == "decimal-year"
+        self._caveat = "; a decimal year's day is only as exact as its digits (0.01 is nearly 4 days)" * is_decimal
         self._orders: dict[tuple[str, str], frozenset[str]] = {}
 
     def note(self) -> str:
         names = [self._sheet.columns[index] for index in self.columns]
         if names:
-            return f"dates are from the column{'s' * (len(names) > 1)} {', '.join(names)}"
+            return f"dates are from the column{'s' * (len(names) > 1)} {', '.join(names)}{self._caveat}"
         others = [name for name in self._sheet.columns if "date" in name.lower()]
         passed_over = f" (not taken for one: {some_of(others)})" if others else ""
         return f"no column of collection dates was found{passed_over}. If there is one, name it with --date-column"

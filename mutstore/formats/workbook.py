@@ -20,9 +20,9 @@ def is_workbook(path: Path) -> bool:
 
 
 class Worksheet:
-    """The first visible worksheet that has anything in it."""
+    """One of the visible worksheets that have anything in them, counted from 0."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, number: int) -> None:
         from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
         with open_bytes(path) as file:
@@ -36,15 +36,15 @@ class Worksheet:
                 for sheet in book.sheets_metadata
                 if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
             ]
-            cells = next((sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height), None)
+            filled = [sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height]
         except CalamineError as error:
             raise InputError(path, f"this is not a readable workbook ({error}). Save it as xlsx or CSV") from error
-        if cells is None:
+        if not filled:
             raise InputError(path, "the workbook is empty")
-        self._cells = cells
-        self.name = cells.name
-        self.has_others = len(shown) > 1
-        self.last_row = cells.total_height + 1
+        self._cells = filled[number]
+        self.name = self._cells.name
+        self.count = len(filled)
+        self.last_row = self._cells.total_height + 1
 
     def records(self) -> Iterator[Record]:
         for number, values in enumerate(self._cells.iter_rows(), 1):
