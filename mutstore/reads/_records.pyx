@@ -62,17 +62,18 @@ cdef const uint8_t* find_tag(const uint8_t* record, const Record* row, const cha
     """The type letter of a tag whose value lies wholly inside the record, or NULL."""
     cdef int64_t at = <int64_t>row.bases_at + (row.bases + 1) // 2 + row.bases
     cdef int64_t size, left
+    cdef uint8_t kind
     cdef const uint8_t* value
     cdef const uint8_t* end
     while at + 4 <= row.size:
-        value, left = record + at + 3, row.size - at - 3
-        if value[-1] in b"ZH":
+        kind, value, left = record[at + 2], record + at + 3, row.size - at - 3
+        if kind in b"ZH":
             end = <const uint8_t*>memchr(value, 0, left)
             size = end - value + 1 if end else 0
-        elif value[-1] == c"B":
+        elif kind == c"B":
             size = 5 + value_size(value[0]) * word(value + 1) if left >= 5 and value_size(value[0]) else 0
         else:
-            size = value_size(value[-1])
+            size = value_size(kind)
         if size == 0 or size > left:
             break
         if memcmp(record + at, name, 2) == 0:
@@ -233,7 +234,7 @@ def name_hashes(const uint8_t[::1] data, const Record[::1] rows):
     cdef Py_ssize_t index
     with nogil:
         for index in range(rows.shape[0]):
-            hashes[index] = name_hash(&data[0], &rows[index]) >> 32  # `overlapping_mates` uses the other half
+            hashes[index] = name_hash(&data[0], &rows[index])
     return found
 
 
@@ -256,23 +257,26 @@ def overlapping_mates(const uint8_t[::1] data, const Record[::1] rows, const int
     cdef Py_ssize_t count = rows.shape[0], index
     if groups.shape[0] != count:
         raise ValueError("one read group is needed for each record")
-    cdef uint64_t mask = (1 << int(count).bit_length()) - 1
+    cdef const uint32_t[::1] hashes = name_hashes(data, rows)
+    cdef int bits = min(int(count).bit_length(), 32)
     found = np.full(count, MATE_ELSEWHERE, np.int32)
-    cdef int32_t[::1] mates = found, chains = np.full(mask + 1, -1, np.int32), following = np.empty(count, np.int32)
+    cdef int32_t[::1] mates = found, chains = np.full(1LL << bits, -1, np.int32), following = np.empty(count, np.int32)
     cdef int32_t* chain
     cdef int32_t* link
     cdef const Record* row
     cdef const Record* other
     cdef int tried
+    cdef bint alike
     with nogil:
         for index in range(count):
             row = &rows[index]
-            chain = link = &chains[name_hash(&data[0], row) & mask]
+            chain = link = &chains[hashes[index] >> (32 - bits)]
             for tried in range(NAMESAKES_TO_TRY):
                 if link[0] < 0:
                     break
                 other = &rows[link[0]]
-                if groups[index] == groups[link[0]] and are_mates(&data[0], row, other):
+                alike = hashes[index] == hashes[link[0]] and groups[index] == groups[link[0]]
+                if alike and are_mates(&data[0], row, other):
                     if row.start < other.stop and other.start < row.stop:
                         mates[index], mates[link[0]] = link[0], index
                         break

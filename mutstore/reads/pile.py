@@ -61,7 +61,7 @@ class Pile:
                 break
             now, later = Counts.joined(self._counts.pop(region)).split(stop)
             self._call(now, start, stop)
-            self._size = 0  # a pile that moves on keeps itself small
+            self._size = later.size
             if stop < end:
                 self._counts[region].append(later)
                 break

@@ -5,6 +5,8 @@ import pytest
 from mutstore.errors import InputError
 from mutstore.genome.mutation import Mutation
 from mutstore.genome.reference import REGION_SIZE, Reference
+from mutstore.loaders import consensus, vcf
+from tests.loading import run_loader
 from tests.reads.building import Read, load, pair, random_bases, read_of, write_bam, write_cram
 
 #         1        10        20        30        40        50        60
@@ -210,3 +212,16 @@ def test_ways_to_name_a_primers_side(sample_of, bed, left, right):
 def test_unusable_primer_files(sample_of, bed, rows, contig, message):
     with pytest.raises(InputError, match=message):
         sample_of([], primers=bed(rows, contig))
+
+
+@pytest.mark.parametrize(
+    ("cigar", "inserted", "record", "key"),
+    [("25M1D374M", "", "25\t.\tAA\tA", "21-DEL-A"), ("39M2I361M", "AC", "38\t.\tA\tACA", "32-INS-CA")],
+)
+def test_an_indel_has_one_key_from_reads_fasta_and_vcf(tmp_path, sample_of, cigar, inserted, record, key):
+    carrier = read(1, cigar, inserted)
+    (tmp_path / "a.fa").write_text(f">a\n{carrier.bases}\n")
+    header = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
+    (tmp_path / "a.vcf").write_text(f"{header}c\t{record}\t.\tPASS\tAF=1\n")
+    others = [run_loader(consensus, tmp_path / "a.fa", REFERENCE), run_loader(vcf, tmp_path / "a.vcf", REFERENCE)]
+    assert [list(sample.calls()) for sample in (sample_of([carrier]), *(other.only for other in others))] == [[key]] * 3
