@@ -1,0 +1,32 @@
+# docker compose run --rm mutstore init --reference reference.fasta
+# docker compose run --rm mutstore load genomes.fasta --metadata samples.tsv
+services:
+  cassandra:
+    image: cassandra:5.0
+    environment:
+      MAX_HEAP_SIZE: 2G
+    ports:
+      - "127.0.0.1:9042:9042" # the node asks for no password, so it stays off the network
+    volumes:
+      - cassandra-data:/var/lib/cassandra
+    healthcheck:
+      test: ["CMD", "cqlsh", "-e", "SELECT release_version FROM system.local"]
+      interval: 10s
+      timeout: 10s
+      retries: 30
+      start_period: 30s
+
+  mutstore:
+    build: .
+    image: mutstore:local
+    depends_on:
+      cassandra:
+        condition: service_healthy
+    environment:
+      MUTSTORE_STORE: cassandra://cassandra/mutstore
+    user: "${MUTSTORE_USER:-1000:1000}" # who owns the files it writes
+    volumes:
+      - "${MUTSTORE_DATA:-.}:/data"
+
+volumes:
+  cassandra-data:

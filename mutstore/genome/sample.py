@@ -1,0 +1,32 @@
+"""A sample: a small header, and packed pieces that can be read as often as needed."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mutstore.genome.dates import SampleDate
+from mutstore.genome.pieces import Piece
+
+
+class Source(NamedTuple):
+    """Where some of a sample's contigs came from."""
+
+    file: str
+    kind: str
+    contigs: tuple[str, ...]  # empty if nothing at all was read
+    min_fraction: float  # calls below this were dropped
+    assumed_read: bool  # the file did not say where the sample was unread
+    options: Mapping[str, object]
+    mutstore_version: str
+
+    def overlaps(self, other: "Source") -> bool:
+        return not self.contigs or not other.contigs or not set(self.contigs).isdisjoint(other.contigs)
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    name: str
+    date: SampleDate
+    metadata: Mapping[str, str]
+    sources: tuple[Source, ...]
+    pieces: Iterable[Piece]  # may stream from disk, so that a human genome is never in memory at once

@@ -1,0 +1,46 @@
+"""Everything that a store holds, read behind mutstore's back and without ticket numbers."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+
+import mutstore
+from mutstore.store.protocol import MUTATIONS, SAMPLES_BY_DATE, UNREAD
+
+_QUERIES = {
+    "samples": "SELECT name, date, metadata, provenance, pieces FROM samples",
+    "changes": "SELECT name, date FROM changes",
+    "chunks": "SELECT owner, number, data FROM chunks",
+    "versions": "SELECT version, summary, added, replaced FROM versions",
+}
+_SLICED = {
+    "samples_by_date": "year, precision, sample_id, name, min_fraction, assumed_read",
+    "mutations": "contig, mutation, year, precision, sample_id, fraction, depth",
+    "unread": "contig, bin, year, precision, sample_id, start, stop",
+}
+
+
+def dump(address):
+    if address.startswith("cassandra:"):
+        queries = _QUERIES | {table: f"SELECT {columns} FROM {table}" for table, columns in _SLICED.items()}
+        with mutstore.open(address) as store:
+            tables = {table: list(store.cql(query).rows()) for table, query in queries.items()}
+        tables["versions"] = [row for row in tables["versions"] if row[0]]
+    else:
+        with closing(sqlite3.connect(address)) as db:
+            tables = {table: db.execute(query).fetchall() for table, query in _QUERIES.items()}
+            blocks = db.execute("SELECT partition, packed FROM slices").fetchall()
+        for table in (SAMPLES_BY_DATE, MUTATIONS, UNREAD):
+            own = [(key, packed) for key, packed in blocks if key.startswith(f"{table.name}\t")]
+            tables[table.name] = [
+                (key, *row) for key, packed in own for row in np.frombuffer(packed, table.row).tolist()
+            ]
+    tables["samples"] = [(*row[:4], [piece[:4] for piece in json.loads(row[4])]) for row in tables["samples"]]
+    return {table: sorted(rows, key=repr) for table, rows in tables.items()}
+
+
+def sliced(address):
+    """The tables that analysts slice."""
+    return {table: rows for table, rows in dump(address).items() if table in _SLICED}
