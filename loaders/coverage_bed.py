@@ -35,6 +35,9 @@ def unread_by_contig(job: Job) -> dict[str, Intervals] | None:
     for row in read_bed(path):
         label = row.extra[0] if row.extra else ""
         has_depth = not any(row.extra[1:]) and bool(_NUMBER.fullmatch(label))
+        if len(row.extra) > 1 and not any(row.extra[2:]) and _NUMBER.fullmatch(row.extra[1]):
+            cause = "the fifth column may be a depth or a score. Keep three columns, or four with the depth last"
+            raise InputError(path, cause, row.line)
         first_lines.setdefault(has_depth, row.line)
         if len(first_lines) > 1:
             cause = f"line {first_lines[True]} has a depth as its fourth column and line {first_lines[False]} has none"

@@ -105,7 +105,7 @@ def describe(spool: Spool, paths: list[Path], reading: Reading, report: LoadRepo
         return
     from mutstore.loaders.metadata import match_sheet
 
-    matched = match_sheet(options, names, reading.reference)
+    matched = match_sheet(options, names)
     for name in names:
         if reason := matched.rejected.get(name):
             for file, place in spool.places(name):

@@ -12,7 +12,6 @@ from mutstore.errors import InputError, some_of
 from mutstore.formats.sheet import Row, Sheet
 from mutstore.formats.sheet_dates import SheetDates
 from mutstore.genome.dates import SampleDate
-from mutstore.genome.reference import Reference
 from mutstore.loaders.contract import LoadOptions
 
 MOST_UNMATCHED_IDS_LISTED = 10_000
@@ -39,7 +38,7 @@ class Matched:
         return SampleDate.from_iso(date), {key: cell for key, cell in zip(self.columns, cells, strict=True) if cell}
 
 
-def match_sheet(options: LoadOptions, names: Collection[str], reference: Reference) -> Matched:
+def match_sheet(options: LoadOptions, names: Collection[str]) -> Matched:
     """Reads `options.metadata`, keeping only the rows of these names."""
     assert options.metadata
     # Each id that would match some name. It is its own value, so that a row need not keep a copy.

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from mutstore.errors import StoreError
-from mutstore.store.node import LocalNode, free_port
+from mutstore.store.node import PERIODIC_SYNC, LocalNode, free_port
 from mutstore.store.node_java import find_java
 from tests.needs import missing
 
@@ -48,7 +48,7 @@ def cassandra(java, tmp_path_factory):
         return
     node = LocalNode(tmp_path_factory.mktemp("cassandra"))
     try:
-        yield f"127.0.0.1:{node.start(free_port()).port}"
+        yield f"127.0.0.1:{node.start(free_port(), settings=PERIODIC_SYNC).port}"
     finally:
         node.stop()
 

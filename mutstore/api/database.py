@@ -1,6 +1,7 @@
 """What `mutstore.open` returns. Each command of the command line is one call here."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import date
 from os import PathLike
 from pathlib import Path
@@ -190,10 +191,7 @@ def _selection(date_from: Day, date_to: Day, min_fraction: float = 0.5, include_
 
 
 def _span(option: str, day: str | date) -> SampleDate:
-    try:
-        span = parse_date(str(day))
-    except ValueError as error:
-        raise UsageError(f"{option} {day}: {error}") from error
-    if span == UNDATED:
-        raise UsageError(f"{option} {day}: give a day, month or year, such as 2021-03-15, 2021-03 or 2021")
-    return span
+    with suppress(ValueError):
+        if (span := parse_date(str(day))) != UNDATED:
+            return span
+    raise UsageError(f"{option} {day} is not clearly a date. Write a day, month or year as 2021-03-15, 2021-03 or 2021")

@@ -42,7 +42,7 @@ def frequency_chart(table: Table, by: str | None) -> "altair.TopLevelMixin":
     points = [row for row in table if row["covered"]]
     names = list(dict.fromkeys(row["mutation"] for row in table))
     palette = alt.Scale(domain=names, range=_COLOURS) if len(names) <= len(_COLOURS) else alt.Scale(scheme="category20")
-    colour = alt.Color("mutation:N", scale=palette, title=None)
+    colour = alt.Color("mutation:N", scale=palette, legend=alt.Legend(title=None, symbolOpacity=1))
     share: dict[str, Any] = {
         "scale": alt.Scale(domain=[0, 1]),
         "axis": alt.Axis(format="%"),

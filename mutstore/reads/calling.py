@@ -38,6 +38,7 @@ class Draft(NamedTuple):
 class _Edge(NamedTuple):
     calls: Calls
     read: Intervals
+    doubted: list[int]
 
 
 def drafts(
@@ -60,14 +61,17 @@ def drafts(
 
 def finished(reference: Reference, thresholds: Thresholds, draft: Draft) -> Part | None:
     """None for a region without any depth."""
-    region, depth, calls = draft.called
+    region, depth, calls, doubted = draft.called
     if not depth.any():
         return None
     read = intervals.from_mask(depth >= max(thresholds.min_depth, 1), region * REGION_SIZE + 1)
     read = intervals.merged(np.concatenate([read, *(edge.read for edge in draft.neighbours)]))
     unread = intervals.complement(read, 1, reference.lengths[draft.contig])
     calls = Calls.joined([calls, *(edge.calls for edge in draft.neighbours)])
-    return part_of(reference, draft.contig, region, normalised(reference, draft.contig, calls, unread), unread, depth)
+    calls = normalised(reference, draft.contig, calls, unread)
+    doubted = [*doubted, *(position for edge in draft.neighbours for position in edge.doubted)]
+    unread = intervals.joined([unread, intervals.merged(zip(doubted, doubted, strict=True))])
+    return part_of(reference, draft.contig, region, calls, unread, depth)
 
 
 def _edge(called: Called, border: int, thresholds: Thresholds) -> _Edge:
@@ -76,7 +80,7 @@ def _edge(called: Called, border: int, thresholds: Thresholds) -> _Edge:
     positions = called.calls.table["position"]
     read = called.depth[start - origin : stop - origin] >= max(thresholds.min_depth, 1)
     near = (positions > start) & ((positions <= stop) | (origin < border))
-    return _Edge(called.calls.where(near), intervals.from_mask(read, start + 1))
+    return _Edge(called.calls.where(near), intervals.from_mask(read, start + 1), called.doubted)
 
 
 def _regions(

@@ -28,6 +28,7 @@ class Called(NamedTuple):
     region: int
     depth: NDArray[np.uint32]
     calls: Calls
+    doubted: list[int]  # where most reads have an indel, but too few span it for a call
 
 
 class Pile:
@@ -39,8 +40,9 @@ class Pile:
         self._size, self._size_allowed = 0, _WORTH_COMPACTING
         self._done = 0
         self._depth_before = 0
-        self._depths: list[NDArray[np.uint32]] = []  # both are of the region now begun
+        self._depths: list[NDArray[np.uint32]] = []  # these three are of the region now begun
         self._calls: list[Calls] = []
+        self._doubted: list[int] = []
 
     def add(self, region: int, counts: Counts) -> None:
         self._counts[region].append(counts)
@@ -67,8 +69,8 @@ class Pile:
                 break
             if later.size and end < self._length:
                 self._counts[region + 1].append(later)
-            yield Called(region, np.concatenate(self._depths), Calls.joined(self._calls))
-            self._depths, self._calls = [], []
+            yield Called(region, np.concatenate(self._depths), Calls.joined(self._calls), self._doubted)
+            self._depths, self._calls, self._doubted = [], [], []
 
     def _call(self, counts: Counts, start: int, stop: int) -> None:
         changes = laid_out(counts.steps, start, stop)
@@ -82,7 +84,9 @@ class Pile:
         kept = _passing(found["count"], depths, self._thresholds)
         found, depths = found.take(kept), depths[kept]
         self._calls.append(Calls.substitutions(found["left"] + 1, found["allele"], found["count"] / depths, depths))
-        self._calls.append(_indel_calls(counts, self._thresholds))
+        indels, doubted = _indel_calls(counts, self._thresholds)
+        self._calls.append(indels)
+        self._doubted += doubted
 
 
 def _passing(support: NDArray[np.int64], depths: NDArray[np.integer], thresholds: Thresholds) -> NDArray[np.int64]:
@@ -90,10 +94,10 @@ def _passing(support: NDArray[np.int64], depths: NDArray[np.integer], thresholds
     return np.flatnonzero((support > 0) & (depths >= thresholds.min_depth) & (fractions >= thresholds.min_fraction))
 
 
-def _indel_calls(counts: Counts, thresholds: Thresholds) -> Calls:
-    """Each allele at its most common placement, from which the normaliser will move it as far as the sample allows."""
+def _indel_calls(counts: Counts, thresholds: Thresholds) -> tuple[Calls, list[int]]:
+    """Each allele at its most common placement, from which the normaliser will move it, and the doubted positions."""
     if not len(counts.indels):
-        return NO_CALLS
+        return NO_CALLS, []
     events = summed(counts.indels)
     agreed = np.where(events["shift"] == DISPUTED, 0, events["count"])
     order = np.lexsort((events["shift"], -agreed, events["allele"], events["left"]))
@@ -114,4 +118,6 @@ def _indel_calls(counts: Counts, thresholds: Thresholds) -> Calls:
             insertions.append(bases[shift % len(bases) :] + bases[: shift % len(bases)])
         else:
             rows.append((left + shift + 2, Kind.DEL, allele, fraction, depth))
-    return Calls(np.array(rows, CALL), tuple(insertions))
+    # The base after `left` lies in the site of a deletion and of an insertion alike.
+    doubted = sites["left"][(2 * support > depths) & (support > 1) & (depths < thresholds.min_depth)] + 2
+    return Calls(np.array(rows, CALL), tuple(insertions)), doubted.tolist()

@@ -19,6 +19,8 @@ from mutstore.store.lease import is_alive
 from mutstore.store.node_java import cassandra_command
 
 HOST = "127.0.0.1"
+# What a cluster has unless told otherwise: writes are acknowledged first and reach the disk within ten seconds.
+PERIODIC_SYNC = {"commitlog_sync": "periodic", "commitlog_sync_period": "10000ms"}
 _START_SECONDS, _STOP_SECONDS = 300, 120
 
 # An OPTIONS request of protocol version 4, and the opcode of the SUPPORTED reply. It needs no credentials.

@@ -57,6 +57,7 @@ def cassandra_command(heap: str, properties: Mapping[str, object], progress: Pro
         java,
         f"-Xmx{heap}",
         "-XX:+ExitOnOutOfMemoryError",
+        "-XX:+UseParallelGC",  # the node shares its cores with the loader, and pauses bother nobody
         f"-javaagent:{next(jars.glob('jamm-*.jar'))}",
         "-Djdk.attach.allowAttachSelf=true",
         "-Dio.netty.tryReflectionSetAccessible=true",

@@ -225,3 +225,10 @@ def test_an_indel_has_one_key_from_reads_fasta_and_vcf(tmp_path, sample_of, ciga
     (tmp_path / "a.vcf").write_text(f"{header}c\t{record}\t.\tPASS\tAF=1\n")
     others = [run_loader(consensus, tmp_path / "a.fa", REFERENCE), run_loader(vcf, tmp_path / "a.vcf", REFERENCE)]
     assert [list(sample.calls()) for sample in (sample_of([carrier]), *(other.only for other in others))] == [[key]] * 3
+
+
+def test_an_indel_that_too_few_reads_span_is_unread_not_absent(sample_of):
+    ending_in_the_repeat, deleted = [read(5, "19M")] * 6, [read(5, "16M1D20M")] * 7
+    sample = sample_of([*ending_in_the_repeat, *deleted], min_depth=10)
+    assert (sample.calls(), sample.depth()[20]) == ({}, 13)
+    assert sample.unread() == [(1, 4), (21, 21), (24, 400)]

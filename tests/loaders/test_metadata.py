@@ -8,17 +8,14 @@ import pytest
 from xopen import xopen
 
 from mutstore.errors import InputError
-from mutstore.genome.reference import Reference
 from mutstore.loaders import metadata
 from mutstore.loaders.contract import LoadOptions
 from tests.loading import read_sequences
 from tests.needs import real_data
 
-REFERENCE = Reference.from_sequences({"virus": "ACGT"})
-
 
 def match_file(path, names, **options):
-    return metadata.match_sheet(LoadOptions(metadata=path, **options), names, REFERENCE)
+    return metadata.match_sheet(LoadOptions(metadata=path, **options), names)
 
 
 @pytest.fixture

@@ -48,6 +48,7 @@ def test_depth_zero_is_unread_at_any_minimum(unread):
     ("rows", "message"),
     [
         ("chrc 0 10", "contig chrc is not in the reference"),
+        ("c 0 40 amplicon1 0.00", "fifth column may be a depth"),
         ("c 0 41", "c has 40 bases"),
         ("c 0 10 0 / c 10 40", "line 1 has a depth as its fourth column and line 2 has none"),
         ("c 0 40 5:150", "both sides of the store's minimum of 10"),

@@ -1,0 +1,25 @@
+"""python -m benchmarks [NAME...]"""
+
+import tempfile
+from pathlib import Path
+
+import click
+
+from benchmarks import loading
+
+BENCHMARKS = {"deep-reads": loading.deep_reads, "genomes": loading.genomes, "cassandra": loading.cassandra}
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
+@click.option("--data", type=Path, default=Path(__file__).with_name("data"), help="Where simulated inputs are kept.")
+@click.option("--rounds", default=3, show_default=True)
+def main(names: tuple[str, ...], data: Path, rounds: int) -> None:
+    """Run the named benchmarks, or all. The machine should be doing nothing else."""
+    for name in names or BENCHMARKS:
+        print(f"{name}: {BENCHMARKS[name].__doc__}", flush=True)
+        with tempfile.TemporaryDirectory(prefix="mutstore-benchmark-") as scratch:
+            BENCHMARKS[name](data.absolute(), Path(scratch), rounds)
+
+
+main()
