@@ -23,7 +23,7 @@ from mutstore.reads.slices import SLICE_SIZE, Alignments
 
 def read(job: Job, slice_size: int = SLICE_SIZE) -> Iterator[Finding]:
     primers = read_primers(job.options.primers, job.reference) if job.options.primers else {}
-    file = AlignmentFile.at(job.path, job.reference, job.scratch)
+    file = AlignmentFile.at(job.path, job.scratch).prepared(job.reference)
     # Only its last record shows that a file is sorted, whatever its header says. Until then findings wait on disk.
     with TemporaryFile(dir=job.scratch) as spool:
         # The counts of a small genome can all be held at once, so its reads need no sorting.

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mutstore.genome.dates import UNDATED
+from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.pieces import Piece
 from mutstore.genome.sample import Sample, Source
 from mutstore.loaders.report import Rejection
@@ -32,13 +32,17 @@ class _Content(NamedTuple):
     digests: frozenset[tuple[str, str, int, str]]
 
 
-def assemble(spooled: Spooled, inputs: Sequence[Input], stored: SampleRecord | None, replace: bool) -> Verdict:
+def assemble(
+    spooled: Spooled, inputs: Sequence[Input], stored: SampleRecord | None, replace: bool, usual_date: SampleDate
+) -> Verdict:
     def rejection(content: _Content, reason: str) -> Rejection:
         return Rejection(inputs[content.record.file].path, content.record.found.place, spooled.name, reason)
 
     contents: list[_Content] = []
     repeats = []
     every = [_content(record, inputs[record.file].source) for record in spooled.records]
+    # A segment that failed says nothing, so it is no rival to those that were read.
+    every = [content for content in every if content.source.contigs] or every[:1]
     for content in every:
         twin = next((other for other in contents if other.source.overlaps(content.source)), None)
         if twin is None:
@@ -52,16 +56,19 @@ def assemble(spooled: Spooled, inputs: Sequence[Input], stored: SampleRecord | N
             return Verdict(None, False, [rejection(each, reason) for each in every])
 
     # A sheet outranks what the file says of itself, and a load that says nothing keeps what is stored.
-    dates = [spooled.date, *(content.record.found.date for content in contents), stored.date if stored else None]
+    dates = [spooled.date, *(content.record.found.date for content in contents), usual_date]
+    dates += [stored.date] if stored and spooled.date is None else []
     date = next((date for date in dates if date and date != UNDATED), UNDATED)
     given = {key: value for content in contents for key, value in content.record.found.metadata.items()}
     given |= spooled.metadata or {}
-    sources = [content.source for content in contents]
-    kept_sources = [old for old in stored.sources if not any(map(old.overlaps, sources))] if stored else []
-    kept_contigs = {contig for source in kept_sources for contig in source.contigs}
-    kept = [piece for piece in stored.pieces if piece.contig in kept_contigs] if stored else []
+    covered = {contig for content in contents for contig in content.source.contigs}
+    kept = [piece for piece in stored.pieces if piece.contig not in covered] if stored else []
+    older = (
+        old._replace(contigs=tuple(sorted(set(old.contigs) - covered))) for old in (stored.sources if stored else ())
+    )
+    sources = [source for source in (*older, *(content.source for content in contents)) if source.contigs]
     metadata = given if stored is None or (replace and given and not kept) else {**stored.metadata, **given}
-    sample = Sample(spooled.name, date, metadata, (*kept_sources, *sources), _Pieces(contents))
+    sample = Sample(spooled.name, date, metadata, tuple(sources) or (contents[0].source,), _Pieces(contents))
 
     problem = _over_limit(sample)
     if stored and not problem:
@@ -76,7 +83,7 @@ def assemble(spooled: Spooled, inputs: Sequence[Input], stored: SampleRecord | N
 
 def _content(record: Record, template: Source) -> _Content:
     digests = frozenset(piece[:4] for piece in record.pieces)
-    contigs = tuple(sorted({contig for _, contig, _, _ in digests}))
+    contigs = tuple(sorted({contig for _, contig, _, _ in digests})) or template.contigs
     found = record.found
     source = template._replace(contigs=contigs, min_fraction=found.min_fraction, assumed_read=found.assumed_read)
     return _Content(record, source, digests)
@@ -100,8 +107,8 @@ def _differences(
     """What would change, and whether that overwrites something. Further contigs, such as another segment, do not."""
     before = {piece[:4] for piece in stored.pieces}
     after = {piece[:4] for piece in kept}.union(*(content.digests for content in contents))
-    old_contigs = {piece.contig for piece in stored.pieces}
-    only_adds = bool(before) and before == {digest for digest in after if digest[1] in old_contigs}
+    old_contigs = {contig for source in stored.sources for contig in source.contigs}
+    only_adds = before == {digest for digest in after if digest[1] in old_contigs}
     limits = max(s.min_fraction for s in sample.sources), any(s.assumed_read for s in sample.sources)
     extends = only_adds and before != after
     differences = []

@@ -84,10 +84,15 @@ def _batches(job: Job, notes: list[Note]) -> Iterator[_Batch]:
     fasta.write_bytes(text)
     widths = set(job.reference.lengths.values())
     gapped: list[ReferenceRow] | None = None
+    only_reference: set[str] = set()
     for records in _in_groups(_records(job)):
         if job.options.aligned and gapped is None and any(len(r.sequence.letters) not in widths for r in records):
             gapped = reference_rows(map(_plain_row, read_fasta(job.path)), [c.translate(_PLAIN) for c in contigs])
-            notes += [Note(f"row {row.name} gives the reference's columns, and is a sample too") for row in gapped]
+            only_reference = {row.name for row in gapped if job.reference.resolve("".join(row.name.split()[:1]))}
+            for row in gapped:
+                role = "not a sample" if row.name in only_reference else "a sample too, unless it has the contig's name"
+                notes.append(Note(f"row {row.name} gives the reference's columns, and is {role}"))
+        records = [record for record in records if record.name not in only_reference]
         yield _Batch(fasta, tuple(job.reference.lengths), job.options.aligned, gapped or [], records)
 
 

@@ -9,9 +9,7 @@ from pathlib import Path
 
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
-from mutstore.errors import InputError, UsageError, some_of
-from mutstore.formats.date_spellings import parse_date
-from mutstore.genome.dates import UNDATED, SampleDate
+from mutstore.errors import InputError, some_of
 from mutstore.genome.reference import Reference
 from mutstore.loaders.contract import Finding, Found, Job, LoadOptions, Rejected
 from mutstore.loaders.kinds import InputKind
@@ -88,20 +86,9 @@ def _advance_within(advance: Callable[[float], None], before: float, weight: flo
     advance(before + weight * share)
 
 
-def option_date(options: LoadOptions) -> SampleDate:
-    try:
-        return parse_date(options.date, options.date_format) if options.date else UNDATED
-    except ValueError as error:
-        raise UsageError(f"--date {options.date}: {error}") from error
-
-
-def describe(spool: Spool, paths: list[Path], reading: Reading, report: LoadReport) -> None:
-    """Gives each sample its date and metadata. `--date` serves those that the sheet does not date."""
-    options, date = reading.options, option_date(reading.options)
-    names = spool.names()
-    if options.metadata is None or not names:
-        for name in names if date != UNDATED else ():
-            spool.describe(name, date, {})
+def describe(spool: Spool, paths: list[Path], options: LoadOptions, report: LoadReport) -> None:
+    """Gives each sample the date and metadata that the sheet has for it."""
+    if options.metadata is None or not (names := spool.names()):
         return
     from mutstore.loaders.metadata import match_sheet
 
@@ -111,9 +98,8 @@ def describe(spool: Spool, paths: list[Path], reading: Reading, report: LoadRepo
             for file, place in spool.places(name):
                 spool.drop(name, file, place)
                 report.rejected.append(Rejection(str(paths[file]), place, name, reason))
-        else:
-            dated, metadata = matched.get(name) or (UNDATED, {})
-            spool.describe(name, date if dated == UNDATED else dated, metadata)
+        elif row := matched.get(name):
+            spool.describe(name, row[0] if matched.has_dates else None, row[1])
     report.notes += matched.notes
     report.without_metadata = matched.unmatched_names
     # A sample that was rejected is reported as that, not once more as an id without a sample.

@@ -11,11 +11,13 @@ from typing import NamedTuple
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, UsageError, some_of
+from mutstore.formats.date_spellings import parse_date
+from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.sample import Source
 from mutstore.loaders.assemble import Input, assemble
 from mutstore.loaders.contract import LoadOptions
-from mutstore.loaders.gather import Reading, describe, gather, option_date
-from mutstore.loaders.kinds import InputKind, is_index, kind_of
+from mutstore.loaders.gather import Reading, describe, gather
+from mutstore.loaders.kinds import NEXTCLADE, InputKind, is_index, kind_of
 from mutstore.loaders.report import LoadError, LoadReport, Rejection
 from mutstore.loaders.spool import Spool, read_batch
 from mutstore.store.protocol import Store
@@ -24,7 +26,8 @@ from mutstore.store.snapshot import Snapshot
 from mutstore.store.writing import Handle, begin
 
 # An option that no file of a load can use is a mistake, and ignoring it would give numbers the user did not ask for.
-_NEEDS_A_FILE = {"aligned": "FASTA", "primers": "BAM, CRAM or SAM", "coverage": "VCF, iVar or Nextclade"}
+_NEEDS_A_FILE = {"aligned": "FASTA", "coverage": "VCF, iVar or Nextclade"}
+_NEEDS_A_FILE |= dict.fromkeys(["primers", "min_base_quality", "min_mapping_quality"], "BAM, CRAM or SAM")
 
 
 def load(
@@ -32,10 +35,11 @@ def load(
 ) -> LoadReport:
     files = [(path, kind_of(path)) for path in dict.fromkeys(paths) if not is_index(path)]
     _check(files, options)
+    date = _option_date(options)
     with tempfile.TemporaryDirectory(prefix="mutstore-") as scratch, closing(Spool(Path(scratch, "spool"))) as spool:
         reading = Reading(settings.reference, settings.min_depth, options, Path(scratch))
         report = gather(files, reading, spool, engine, progress)
-        describe(spool, [path for path, _ in files], reading, report)
+        describe(spool, [path for path, _ in files], options, report)
         batches = list(spool.batches())
         if options.sample and sum(map(len, batches)) > 1:
             raise UsageError("--sample names one sample, and these files hold several")
@@ -44,7 +48,7 @@ def load(
             raise LoadError(refusal, report)
         with begin(store, settings, progress) as write:
             report.version = write.handle.base.version
-            staging = _Staging(write.handle, spool.path, _inputs(files, options), options.replace)
+            staging = _Staging(write.handle, spool.path, _inputs(files, options, settings), options.replace, date)
             _stage(staging, batches, engine, progress, report)
             refusal = _refusal(report, options, usable=bool(report.added or report.replaced or report.unchanged))
             if not refusal and (report.added or report.replaced):
@@ -63,12 +67,21 @@ def _check(files: list[tuple[Path, InputKind]], options: LoadOptions) -> None:
     if not 0 <= options.min_fraction <= 1:
         raise UsageError("--min-fraction must lie between 0 and 1, such as 0.03 for 3%")
     for option, kinds in _NEEDS_A_FILE.items():
-        if getattr(options, option) and not any(option in kind.options for _, kind in files):
-            raise UsageError(f"--{option} applies to {kinds} files, and this load has none")
+        is_set = getattr(options, option) != getattr(LoadOptions, option)
+        if is_set and not any(option in kind.options for _, kind in files):
+            raise UsageError(f"--{option.replace('_', '-')} applies to {kinds} files, and this load has none")
+    if (options.id_column or options.date_column) and not options.metadata and NEXTCLADE not in dict(files).values():
+        raise UsageError("--id-column and --date-column name columns of a sheet. Give it with --metadata")
     for path in (options.metadata, options.primers, options.coverage):
         if path and not path.is_file():
             raise InputError(path, "no such file")
-    option_date(options)
+
+
+def _option_date(options: LoadOptions) -> SampleDate:
+    try:
+        return UNDATED if options.date is None else parse_date(options.date, options.date_format)
+    except ValueError as error:
+        raise UsageError(f"--date {options.date}: {error}") from error
 
 
 def _refusal(report: LoadReport, options: LoadOptions, usable: bool) -> str | None:
@@ -79,8 +92,10 @@ def _refusal(report: LoadReport, options: LoadOptions, usable: bool) -> str | No
     return None
 
 
-def _inputs(files: list[tuple[Path, InputKind]], options: LoadOptions) -> list[Input]:
+def _inputs(files: list[tuple[Path, InputKind]], options: LoadOptions, settings: Settings) -> list[Input]:
     inputs, release = [], version("mutstore")
+    # A file in which nothing was read can be about only one contig if there is no other.
+    contigs = tuple(settings.reference.lengths) if len(settings.reference.lengths) == 1 else ()
     for path, kind in files:
         values = {name: getattr(options, name) for name in kind.options}
         used = {
@@ -88,7 +103,7 @@ def _inputs(files: list[tuple[Path, InputKind]], options: LoadOptions) -> list[I
             for name, value in values.items()
             if value is not None
         }
-        inputs.append(Input(str(path), Source(path.name, kind.name, (), 0.0, False, used, release)))
+        inputs.append(Input(str(path), Source(path.name, kind.name, contigs, 0.0, False, used, release)))
     return inputs
 
 
@@ -97,6 +112,7 @@ class _Staged(NamedTuple):
     replaced: int
     unchanged: int
     rejected: list[Rejection]
+    extended: list[str]
 
 
 @dataclass(frozen=True)
@@ -105,18 +121,25 @@ class _Staging:
     spool: Path
     inputs: list[Input]
     replace: bool
+    date: SampleDate
 
     def __call__(self, names: list[str]) -> _Staged:
         stored = self.handle.base.find(names)
-        verdicts = [assemble(s, self.inputs, stored.get(s.name), self.replace) for s in read_batch(self.spool, names)]
+        verdicts = [
+            assemble(s, self.inputs, stored.get(s.name), self.replace, self.date) for s in read_batch(self.spool, names)
+        ]
         revisions = [verdict.revision for verdict in verdicts if verdict.revision]
         self.handle.stage(revisions)
         replaced = sum(revision.previous is not None for revision in revisions)
         rejected = [rejection for verdict in verdicts for rejection in verdict.rejected]
-        return _Staged(len(revisions) - replaced, replaced, sum(verdict.unchanged for verdict in verdicts), rejected)
+        extended = [revision.sample.name for revision in revisions if revision.kept]
+        return _Staged(
+            len(revisions) - replaced, replaced, sum(verdict.unchanged for verdict in verdicts), rejected, extended
+        )
 
 
 def _stage(staging: _Staging, batches: list[list[str]], engine: Engine, progress: Progress, report: LoadReport) -> None:
+    extended: list[str] = []
     try:
         with progress.task("Storing") as advance:
             for done, staged in enumerate(engine.map(staging, batches), 1):
@@ -124,6 +147,9 @@ def _stage(staging: _Staging, batches: list[list[str]], engine: Engine, progress
                 report.replaced += staged.replaced
                 report.unchanged += staged.unchanged
                 report.rejected += staged.rejected
+                extended += staged.extended
                 advance(done / len(batches))
     finally:
         engine.stop()  # no worker may still be writing when the lease passes on
+    if extended:
+        report.notes.append(f"These count as replaced, and keep what was stored on other contigs: {some_of(extended)}.")

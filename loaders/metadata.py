@@ -26,6 +26,7 @@ class Matched:
     unmatched_ids: list[str] = field(default_factory=list)  # the first MOST_UNMATCHED_IDS_LISTED
     unmatched_id_count: int = 0
     notes: list[str] = field(default_factory=list)
+    has_dates: bool = False
     columns: list[str] = field(default_factory=list)  # those kept as metadata
     # By name, the line, the date and the cells. As one bytes object they take a fifth of the memory.
     packed_rows: dict[str, bytes] = field(default_factory=dict, repr=False)
@@ -47,7 +48,7 @@ def match_sheet(options: LoadOptions, names: Collection[str]) -> Matched:
     dates = SheetDates(sheet, options.date_column, options.date_format)
     id_column = sheet.require(options.id_column) if options.id_column else _id_column(sheet, names, wanted)
     kept = [index for index in range(len(sheet.columns)) if index != id_column and index not in dates.columns]
-    matched = Matched(columns=[sheet.columns[index] for index in kept])
+    matched = Matched(has_dates=bool(dates.columns), columns=[sheet.columns[index] for index in kept])
     rows = _Rows(sheet, dates, kept)
     for row in sheet.rows(keep_overlong=True):
         cell = row.cells[id_column]
@@ -63,7 +64,8 @@ def match_sheet(options: LoadOptions, names: Collection[str]) -> Matched:
     if repeated := [sample_id for sample_id in rows.repeated if sample_id not in rows.faults]:
         matched.notes.append(f"ids on several rows with equal values were used once: {some_of(repeated)}")
     if shared:
-        matched.notes.append(f"ids that are the first word of several names served them all: {some_of(shared)}")
+        cause = "ids that begin several names, each of which counts as a sample of its own"
+        matched.notes.append(f"{cause}: {some_of(shared)}. If they are one specimen, give them one name")
     if rows.short:
         cause = f"{rows.short:,} matched rows have fewer cells than the header (the first is line {rows.first_short})"
         matched.notes.append(f"{cause}; their last columns were taken as empty")

@@ -39,7 +39,7 @@ class Record(NamedTuple):
 class Spooled(NamedTuple):
     name: str
     records: list[Record]
-    date: SampleDate | None  # these two are None if no sheet or option described the sample
+    date: SampleDate | None  # from the sheet; None if that has no such row or no dates
     metadata: Mapping[str, str] | None
 
 
@@ -67,8 +67,8 @@ class Spool:
     def places(self, name: str) -> list[tuple[int, str]]:
         return self._db.execute("SELECT DISTINCT file, place FROM found WHERE name = ?", (name,)).fetchall()
 
-    def describe(self, name: str, date: SampleDate, metadata: Mapping[str, str]) -> None:
-        self._db.execute("INSERT INTO described VALUES (?, ?, ?)", (name, str(date), pickle.dumps(metadata)))
+    def describe(self, name: str, date: SampleDate | None, metadata: Mapping[str, str]) -> None:
+        self._db.execute("INSERT INTO described VALUES (?, ?, ?)", (name, date and str(date), pickle.dumps(metadata)))
 
     def batches(self) -> Iterator[list[str]]:
         """Names in order of date, so that a batch's rows fall into few partitions."""
@@ -106,7 +106,8 @@ def read_batch(path: Path, names: list[str]) -> Iterator[Spooled]:
                 records.append(Record(file, found, list(_pieces(db, rowids)) if small else _OnDisk(path, rowids)))
             described = db.execute("SELECT date, metadata FROM described WHERE name = ?", (name,)).fetchone()
             if described:
-                yield Spooled(name, records, SampleDate.from_iso(described[0]), pickle.loads(described[1]))
+                dated = None if described[0] is None else SampleDate.from_iso(described[0])
+                yield Spooled(name, records, dated, pickle.loads(described[1]))
             else:
                 yield Spooled(name, records, None, None)
 

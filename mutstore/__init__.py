@@ -1,9 +1,10 @@
-"""A store of DNA mutations over time. These names are the whole public interface; docs/python.md describes them."""
+"""A store of DNA mutations over time. These names are the whole public interface; docs/queries.md describes them."""
 
 from importlib import import_module
 
 TYPE_CHECKING = False  # importing `typing` would slow every start of the command line
 if TYPE_CHECKING:
+    from mutstore.api.coverage import coverage
     from mutstore.api.database import Database, init, open
     from mutstore.errors import InputError, MutstoreError, StoreError, UsageError
     from mutstore.formats.table import Table
@@ -11,10 +12,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Database", "InputError", "LoadError", "LoadReport", "MutstoreError", "StoreError", "Table", "UsageError",
-    "init", "open",
+    "coverage", "init", "open",
 ]  # fmt: skip
 
-_HOMES = ("errors", "formats.table", "loaders.report", "api.database")
+_HOMES = ("errors", "formats.table", "loaders.report", "api.database", "api.coverage")
 
 
 def __getattr__(name: str) -> object:

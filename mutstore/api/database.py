@@ -123,7 +123,7 @@ class Database:
         include_mixed: bool = False,
     ) -> Table:
         """Every mutation that reaches `min_frequency`, in the order of the genome."""
-        span = parse_region(self._with_reference().reference, region) if region else None
+        span = parse_region(self._with_reference().reference, region) if region is not None else None
         selection = _selection(date_from, date_to, min_fraction, include_mixed)
         return mutations(self._newest(), selection, span, min_frequency, self._progress)
 
@@ -186,12 +186,12 @@ def _path(path: FilePath | None) -> Path | None:
 
 
 def _selection(date_from: Day, date_to: Day, min_fraction: float = 0.5, include_mixed: bool = False) -> Selection:
-    first = _span("--from", date_from).first if date_from else None
-    return Selection(first, _span("--to", date_to).last if date_to else None, min_fraction, include_mixed)
+    first = _span("--from", date_from).first if date_from is not None else None
+    return Selection(first, _span("--to", date_to).last if date_to is not None else None, min_fraction, include_mixed)
 
 
 def _span(option: str, day: str | date) -> SampleDate:
     with suppress(ValueError):
         if (span := parse_date(str(day))) != UNDATED:
             return span
-    raise UsageError(f"{option} {day} is not clearly a date. Write a day, month or year as 2021-03-15, 2021-03 or 2021")
+    raise UsageError(f"{option} '{day}' is not clearly a date. Write it like 2021-03-15, 2021-03 or 2021")

@@ -29,6 +29,7 @@ class Group(click.Group):
     def add_section(self, title: str, *commands: click.Command) -> None:
         self._sections[title] = commands
         for command in commands:
+            command.callback = command.callback and _sparing_inputs(command.callback)
             self.add_command(command)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -47,6 +48,29 @@ class Group(click.Group):
             failure = click.ClickException(_message(error))
             failure.exit_code = 2 if isinstance(error, UsageError) else 1  # type: ignore[misc]
             raise failure from error
+
+
+def _sparing_inputs(callback: Callable[..., Any]) -> Callable[..., Any]:
+    """Refuses, before any work, an output file that would destroy something or be of another kind than its name."""
+
+    def checked(**values: Any) -> Any:
+        paths: dict[object, list[Path]] = {FILE: [], OUTPUT_FILE: []}
+        for option in click.get_current_context().command.params:
+            if option.type in paths and (value := values.get(option.name or "")):
+                paths[option.type] += value if isinstance(value, tuple) else [value]
+        for output in paths[OUTPUT_FILE]:
+            if output.suffix.lower() in (".xlsx", ".xls"):
+                raise UsageError(f"cannot write the workbook {output}. Name it .csv, which spreadsheets open")
+            if not output.is_file():
+                continue
+            if any(path.exists() and output.samefile(path) for path in paths[FILE]):
+                raise UsageError(f"{output} is also an input, and would be overwritten. Choose another name")
+            with output.open("rb") as file:
+                if file.read(16) == b"SQLite format 3\0":
+                    raise UsageError(f"{output} is a store or another database, and would be overwritten")
+        return callback(**values)
+
+    return checked
 
 
 def _message(error: Exception) -> str:

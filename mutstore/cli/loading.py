@@ -66,7 +66,7 @@ def alias(aliases: dict[str, str]) -> None:
 @click.option("--date-column", metavar="NAME", help="The sheet's column of collection dates.  [default: by its name]")
 @click.option("--date-format", metavar="FORMAT", help="How dates are written, such as %d/%m/%Y.")
 @click.option("--sample", metavar="NAME", help="The name of the only sample.")
-@click.option("--date", metavar="DATE", help="The collection date of samples that no sheet dates.")
+@click.option("--date", metavar="DATE", help="The collection date of samples that have no other.")
 @click.option("--aligned", is_flag=True, help="The FASTA is already aligned to the reference.")
 @click.option("--primers", type=FILE, metavar="BED", help="Amplicon primers to mask in reads.")
 @click.option("--min-base-quality", type=click.IntRange(0, 255), default=13, show_default=True, help="For reads.")
@@ -90,10 +90,11 @@ def load(files: tuple[Path, ...], report: Path | None, **options: Any) -> None:
       mutstore load genomes.fasta.xz --metadata samples.tsv --report rejected.tsv
     """
     from mutstore.cli.terminal import tell
+    from mutstore.formats.finished import check_folder
     from mutstore.loaders.report import LoadError
 
-    if report and not report.parent.is_dir():
-        raise click.BadParameter(f"there is no folder {report.parent}", param_hint="--report")
+    if report:
+        check_folder(report)
     try:
         outcome = open_store().load(files, **options)
     except LoadError as error:

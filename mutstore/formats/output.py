@@ -1,6 +1,7 @@
 """Writes answers to a file or to standard output."""
 
 import csv
+import io
 import json
 import re
 import sys
@@ -13,7 +14,11 @@ from mutstore.errors import UsageError
 from mutstore.formats.finished import finished_file
 from mutstore.formats.table import Table, arrow_batches
 
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+SEPARATORS = {"tsv": "\t", "csv": ",", "bed": "\t"}
+COLUMNAR_FORMATS = ("parquet", "orc")
+
+_ROWS_IN_GROUP = 200_000
+_COMPRESSED = (".gz", ".bgz", ".bz2", ".xz", ".zst")
 _FORMAT_OF_SUFFIX = {".fa": "fasta", ".fas": "fasta", ".fna": "fasta", ".txt": "tsv"}
 _FORMULA = re.compile(r"(?![+-]?[0-9.]*$)\s*[=+@-]|[\t\r]")
 
@@ -39,8 +44,8 @@ def text_output(path: Path | None) -> Iterator[TextIO]:
 
 
 def write_table(table: Table, form: str, path: Path | None) -> None:
-    if form == "parquet":
-        _write_parquet(table, path)
+    if form in COLUMNAR_FORMATS:
+        _write_columnar(table, form, path)
         return
     with text_output(path) as text:
         if form == "json":
@@ -49,11 +54,20 @@ def write_table(table: Table, form: str, path: Path | None) -> None:
                 text.write(f"{',' if index else ''}\n{json.dumps(row, ensure_ascii=False)}")
             text.write("\n]\n")
             return
-        writer = csv.writer(text, delimiter="\t" if form == "tsv" else ",", lineterminator="\n")
+        writer = csv.writer(text, delimiter=SEPARATORS[form], lineterminator="\n")
         cell = _spreadsheet_cell if form == "csv" else _cell
         writer.writerow(map(cell, table.columns))
         plain = form == "tsv" and bool not in table.columns.values()
         writer.writerows(table.rows() if plain else (map(cell, row) for row in table.rows()))
+
+
+def cell_text(text: str, form: str) -> str:
+    """One cell as it stands in a line of that format."""
+    if form != "csv":
+        return text
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow([_spreadsheet_cell(text)])
+    return line.getvalue()[:-1]
 
 
 def _cell(value: Any) -> Any:
@@ -65,12 +79,46 @@ def _spreadsheet_cell(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else _cell(value)
 
 
-def _write_parquet(table: Table, path: Path | None) -> None:
+def _write_columnar(table: Table, form: str, path: Path | None) -> None:
+    if path is None:
+        raise UsageError(f"{form} is written to a file. Name one with -o")
+    batches = arrow_batches(table)
+    with finished_file(path) as draft:
+        (_write_orc if form == "orc" else _write_parquet)(batches, draft)
+
+
+def _write_parquet(batches: Any, path: Path) -> None:
     from pyarrow.parquet import ParquetWriter
 
-    if path is None:
-        raise UsageError("Parquet is written to a file. Name one with -o")
-    batches = arrow_batches(table)
-    with finished_file(path) as draft, ParquetWriter(draft, batches.schema, compression="zstd") as writer:
-        for batch in batches:
-            writer.write_batch(batch)
+    # Positions rise by small steps, which this encoding stores in a few bits and much faster than a dictionary.
+    numbers = [field.name for field in batches.schema if field.type == "int64"]
+    others = [name for name in batches.schema.names if name not in numbers]
+    encodings = dict.fromkeys(numbers, "DELTA_BINARY_PACKED")
+    with ParquetWriter(
+        path, batches.schema, compression="zstd", use_dictionary=others, column_encoding=encodings
+    ) as writer:
+        for group in _grouped(batches):
+            writer.write_table(group)
+
+
+def _write_orc(batches: Any, path: Path) -> None:
+    from pyarrow.orc import ORCWriter
+
+    with ORCWriter(path, compression="zstd", stripe_size=16 << 20) as writer:
+        for group in _grouped(batches):
+            writer.write(group)
+
+
+def _grouped(batches: Any) -> Iterator[Any]:
+    """Arrow tables large enough to make a row group, and at least one."""
+    from pyarrow import Table as ArrowTable
+
+    held: list[Any] = []
+    rows = 0
+    for batch in batches:
+        if rows >= _ROWS_IN_GROUP:
+            yield ArrowTable.from_batches(held)
+            held, rows = [], 0
+        held.append(batch)
+        rows += len(batch)
+    yield ArrowTable.from_batches(held, batches.schema)

@@ -50,11 +50,37 @@ class Table:
         return self.to_arrow().to_pandas()
 
 
-def arrow_batches(table: Table) -> "pyarrow.RecordBatchReader":
+class ColumnarTable(Table):
+    """A table that is made a batch of columns at a time, and turned into rows only on demand."""
+
+    def __init__(
+        self,
+        columns: Mapping[str, type],
+        batches: Callable[[], Iterable["pyarrow.RecordBatch"]],
+        notes: Sequence[str] = (),
+        version: int | None = None,
+    ) -> None:
+        def rows() -> Iterator[Row]:
+            for batch in batches():
+                yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+        super().__init__(columns, rows, notes, version)
+        self._batches = batches
+
+
+def arrow_schema(columns: Mapping[str, type]) -> "pyarrow.Schema":
     import pyarrow as pa
 
     types = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
-    schema = pa.schema([(name, types[kind]) for name, kind in table.columns.items()])
+    return pa.schema([(name, types[kind]) for name, kind in columns.items()])
+
+
+def arrow_batches(table: Table) -> "pyarrow.RecordBatchReader":
+    import pyarrow as pa
+
+    schema = arrow_schema(table.columns)
+    if isinstance(table, ColumnarTable):
+        return pa.RecordBatchReader.from_batches(schema, table._batches())
 
     def batches() -> Iterator["pyarrow.RecordBatch"]:
         rows = table.rows()

@@ -96,8 +96,11 @@ def parse_mutation(
     return Mutation.substitution(contig, position, _definite(bases, text))
 
 
-def parse_region(reference: Reference, text: str) -> Region:
-    """CONTIG, CONTIG:START-STOP or CONTIG:POSITION. The contig may be left out where there is only one."""
+def parse_region(reference: Reference, text: str, *, open_ended: bool = False) -> Region:
+    """CONTIG, CONTIG:START-STOP or CONTIG:POSITION, which runs to the contig's end if `open_ended`.
+
+    The contig may be left out where there is only one.
+    """
     text = text.strip()
     if contig := reference.resolve(text):
         return Region(contig, 1, reference.lengths[contig])
@@ -109,7 +112,7 @@ def parse_region(reference: Reference, text: str) -> Region:
         )
     contig = _contig(reference, name or None, text)
     start, length = int(match["start"].replace(",", "")), reference.lengths[contig]
-    stop = int(match["stop"].replace(",", "")) if match["stop"] else length if match["dash"] else start
+    stop = int(match["stop"].replace(",", "")) if match["stop"] else length if match["dash"] or open_ended else start
     _check_position(reference, contig, start, text)
     _check_position(reference, contig, min(stop, length), text, lowest=start)
     return Region(contig, start, min(stop, length))
@@ -121,7 +124,7 @@ def _contig(reference: Reference, name: str | None, text: str) -> str:
         raise UsageError(f"{text}: put the contig in front, as in {contigs[0]}:{text}. There are {some_of(contigs)}")
     contig = contigs[0] if name is None else reference.resolve(name)
     if contig is None:
-        raise UsageError(f"{text}: {name} is not a contig of the reference, which has {some_of(contigs)}")
+        raise UsageError(f"{text}: {name} is not a contig. There are {some_of(contigs)}")
     return contig
 
 

@@ -1,6 +1,6 @@
 """The bytes of a sample: its parts, depths and sequences, each compressed on its own.
 
-docs/data-model.md describes the layouts. A digest covers what a piece says, never how it was compressed.
+docs/architecture.md describes the layouts. A digest covers what a piece says, never how it was compressed.
 """
 
 import hashlib

@@ -13,14 +13,14 @@ class Source(NamedTuple):
 
     file: str
     kind: str
-    contigs: tuple[str, ...]  # empty if nothing at all was read
+    contigs: tuple[str, ...]  # empty if nothing was read, and the reference has several
     min_fraction: float  # calls below this were dropped
     assumed_read: bool  # the file did not say where the sample was unread
     options: Mapping[str, object]
     mutstore_version: str
 
     def overlaps(self, other: "Source") -> bool:
-        return not self.contigs or not other.contigs or not set(self.contigs).isdisjoint(other.contigs)
+        return self.contigs == other.contigs or not set(self.contigs).isdisjoint(other.contigs)
 
 
 @dataclass(frozen=True, slots=True)

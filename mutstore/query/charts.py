@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mutstore.errors import UsageError
-from mutstore.formats.finished import finished_file
+from mutstore.formats.finished import check_folder, finished_file
 from mutstore.formats.table import Table
 from mutstore.query.selection import period_name, period_start
 
@@ -23,6 +23,7 @@ _LONGEST_PERIOD = {"day": 1, "week": 7, "month": 31, "year": 366}
 def check_chart_path(path: Path) -> None:
     if path.suffix.lower() not in CHART_SUFFIXES:
         raise UsageError(f"--plot needs a file name that ends in one of {', '.join(CHART_SUFFIXES)}")
+    check_folder(path)
 
 
 def save_chart(chart: "altair.TopLevelMixin", path: Path) -> None:
@@ -41,14 +42,15 @@ def frequency_chart(table: Table, by: str | None) -> "altair.TopLevelMixin":
 
     points = [row for row in table if row["covered"]]
     names = list(dict.fromkeys(row["mutation"] for row in table))
-    palette = alt.Scale(domain=names, range=_COLOURS) if len(names) <= len(_COLOURS) else alt.Scale(scheme="category20")
-    colour = alt.Color("mutation:N", scale=palette, legend=alt.Legend(title=None, symbolOpacity=1))
+    colour = _colours("mutation", names)
     share: dict[str, Any] = {
         "scale": alt.Scale(domain=[0, 1]),
         "axis": alt.Axis(format="%"),
         "title": "Frequency among covered samples",
     }
     title = alt.Title("Mutation frequency", subtitle=["With Wilson 95% intervals", *table.notes], anchor="start")
+    if not points:
+        return _blank(title, "No sample was read there in these dates.")
     if by is None:
         base = alt.Chart({"values": points}).encode(alt.Y("mutation:N", sort=names, title=None), colour)
         whiskers = base.mark_rule().encode(alt.X("ci_low:Q", **share), alt.X2("ci_high:Q"))
@@ -68,6 +70,39 @@ def frequency_chart(table: Table, by: str | None) -> "altair.TopLevelMixin":
         ),
     ]
     return alt.layer(*layers, title=title).properties(width=720, height=340)
+
+
+def depth_chart(points: list[dict[str, object]], subtitle: list[str]) -> "altair.TopLevelMixin":
+    """Mean depth along each contig, a line for each track."""
+    import altair as alt
+
+    if not points:
+        return _blank(alt.Title("Depth of coverage", anchor="start"), "No read counts here.")
+    tracks, contigs = (list(dict.fromkeys(str(point[key]) for point in points)) for key in ("track", "contig"))
+    position = alt.X("position:Q", scale=alt.Scale(zero=False, nice=False), title="Position")
+    line = alt.Chart({"values": points}).mark_line(interpolate="step-after", strokeWidth=1)
+    panel = line.encode(position, alt.Y("depth:Q", title="Mean depth"), _colours("track", tracks))
+    chart: altair.FacetChart = (
+        panel.properties(width=760, height=260 if len(contigs) == 1 else 110)
+        .facet(alt.Facet("contig:N", sort=contigs, title=None), columns=1)
+        .resolve_scale(x="independent")
+        .properties(title=alt.Title("Depth of coverage", subtitle=subtitle, anchor="start"))
+    )
+    return chart
+
+
+def _blank(title: "altair.Title", message: str) -> "altair.TopLevelMixin":
+    import altair as alt
+
+    chart: altair.Chart = alt.Chart({"values": [{}]}, title=title, width=640, height=80).mark_text(text=message)
+    return chart
+
+
+def _colours(field: str, names: list[str]) -> "altair.Color":
+    import altair as alt
+
+    palette = alt.Scale(domain=names, range=_COLOURS) if len(names) <= len(_COLOURS) else alt.Scale(scheme="category20")
+    return alt.Color(f"{field}:N", scale=palette, legend=alt.Legend(title=None, symbolOpacity=1, labelLimit=300))
 
 
 def _number_unbroken_runs(points: list[dict[str, Any]], by: str) -> None:

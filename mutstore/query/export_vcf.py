@@ -7,9 +7,10 @@ from typing import TextIO
 import numpy as np
 
 from mutstore.genome import intervals
-from mutstore.genome.calls import NO_DEPTH, Call
+from mutstore.genome.calls import NO_DEPTH
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.normalise import left_aligned
 from mutstore.genome.pieces import Layer
 from mutstore.genome.reference import Reference, region_of
 from mutstore.query.cohort import named_samples
@@ -47,12 +48,14 @@ def _lines(
     snapshot: Snapshot, selection: Selection, records: list[SampleRecord], contig: str, region: int
 ) -> Iterator[str]:
     reference = snapshot.reference
-    holders: defaultdict[Mutation, list[tuple[int, Call]]] = defaultdict(list)
+    holders: defaultdict[Mutation, dict[int, tuple[float, int]]] = defaultdict(dict)  # fraction and depth by sample
+    barrier = reference.bounds(contig, region)[0] - 1  # keeps the records of neighbouring regions in order
     for index, record in enumerate(records):
         for part in read_parts(snapshot.store, record, lambda *place: place == (contig, region)):
-            for call in changes_in(reference, part):
-                if call.fraction:
-                    holders[call.mutation].append((index, call))
+            for mutation, fraction, depth in changes_in(reference, part):
+                if fraction or (selection.include_mixed and set(mutation.bases) <= set("ACGT")):
+                    own = holders[left_aligned(reference, mutation, barrier)]
+                    own[index] = min(own.get(index, (0.0,))[0] + fraction, 1.0), depth
     reach = range(region, region_of(max((mutation.stop for mutation in holders), default=0)) + 1)
     read = [_read_stretches(snapshot, record, contig, reach) for record in records]
     owners = np.repeat(np.arange(len(records)), [len(stretches) for stretches in read])
@@ -61,9 +64,11 @@ def _lines(
         cells = np.full(len(records), ".", object)
         span = max(mutation.position, 1), min(mutation.stop, reference.lengths[contig])
         cells[owners[(starts <= span[0]) & (stops >= span[1])]] = "0"
-        for index, (_, fraction, depth) in holders[mutation]:
+        for index, (fraction, depth) in holders[mutation].items():
             carries = selection.include_mixed or fraction >= selection.min_fraction - ROUNDING
-            cells[index] = f"{carries:d}:{fraction:.6g}:{'.' if depth == NO_DEPTH else depth}"
+            cells[index] = (
+                f"{carries:d}:{format(fraction, '.6g') if fraction else '.'}:{'.' if depth == NO_DEPTH else depth}"
+            )
         yield "\t".join([contig, str(position), ".", ref, alt, ".", "PASS", ".", "GT:AF:DP", *cells]) + "\n"
 
 

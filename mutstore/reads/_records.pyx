@@ -229,8 +229,8 @@ cdef inline uint64_t name_hash(const uint8_t* data, const Record* row) noexcept 
 
 def name_hashes(const uint8_t[::1] data, const Record[::1] rows):
     """A number for each record that depends on its name alone."""
-    found = np.empty(rows.shape[0], np.uint32)
-    cdef uint32_t[::1] hashes = found
+    found = np.empty(rows.shape[0], np.uint64)
+    cdef uint64_t[::1] hashes = found
     cdef Py_ssize_t index
     with nogil:
         for index in range(rows.shape[0]):
@@ -257,7 +257,7 @@ def overlapping_mates(const uint8_t[::1] data, const Record[::1] rows, const int
     cdef Py_ssize_t count = rows.shape[0], index
     if groups.shape[0] != count:
         raise ValueError("one read group is needed for each record")
-    cdef const uint32_t[::1] hashes = name_hashes(data, rows)
+    cdef const uint64_t[::1] hashes = name_hashes(data, rows)
     cdef int bits = min(int(count).bit_length(), 32)
     found = np.full(count, MATE_ELSEWHERE, np.int32)
     cdef int32_t[::1] mates = found, chains = np.full(1LL << bits, -1, np.int32), following = np.empty(count, np.int32)
@@ -270,7 +270,7 @@ def overlapping_mates(const uint8_t[::1] data, const Record[::1] rows, const int
     with nogil:
         for index in range(count):
             row = &rows[index]
-            chain = link = &chains[hashes[index] >> (32 - bits)]
+            chain = link = &chains[(hashes[index] >> 32) >> (32 - bits)]
             for tried in range(NAMESAKES_TO_TRY):
                 if link[0] < 0:
                     break

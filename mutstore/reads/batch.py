@@ -12,10 +12,12 @@ from mutstore.reads.bgzf import Bytes, Damage
 
 class Flag(IntEnum):
     PAIRED = 0x1
+    PROPER_PAIR = 0x2
     UNMAPPED = 0x4
     MATE_UNMAPPED = 0x8
     REVERSE = 0x10
     MATE_REVERSE = 0x20
+    SECOND = 0x80
     SECONDARY = 0x100
     FAILED = 0x200
     DUPLICATE = 0x400

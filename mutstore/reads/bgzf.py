@@ -1,5 +1,6 @@
 """BGZF, the series of small gzip blocks that a BAM file is. Faults are raised as `Damage`."""
 
+import os
 import struct
 import zlib
 from collections.abc import Iterator
@@ -29,11 +30,12 @@ class FileSlice(NamedTuple):
     path: Path
     offset: int
     size: int
+    wanted: slice = slice(None)  # of the content
 
     def inflated(self) -> Bytes:
         with self.path.open("rb") as file:
             file.seek(self.offset)
-            return inflate(file.read(self.size))
+            return inflate(file.read(self.size))[self.wanted]
 
 
 class StreamSlice(NamedTuple):
@@ -65,20 +67,20 @@ def next_block(stream: BinaryIO) -> bytes:
     return header and header + stream.read(_block_size(header) - _HEADER.size)
 
 
-def file_slices(path: Path, offset: int, content_size: int) -> Iterator[FileSlice]:
-    """Cuts a file from a block's offset on, each time the blocks hold `content_size` bytes. Nothing is inflated."""
+def file_slices(path: Path, begin: int, end: int, content_size: int) -> Iterator[FileSlice]:
+    """Cuts what lies between two virtual offsets each time the blocks hold `content_size` bytes, inflating nothing."""
+    (offset, skipped), (last_block, last_bytes) = divmod(begin, 1 << 16), divmod(end, 1 << 16)
     with path.open("rb", buffering=0) as file:
-        file.seek(offset)
-        header, stop, content = file.read(_HEADER.size), offset, 0
-        while header:
+        header, stop, content = os.pread(file.fileno(), _HEADER.size, offset), offset, 0
+        while header and stop << 16 < end:
+            kept = content + last_bytes if stop == last_block else None
             stop += _block_size(header)
-            file.seek(stop - 4)
-            joint = file.read(4 + _HEADER.size)
+            joint = os.pread(file.fileno(), 4 + _HEADER.size, stop - 4)
             header = joint[4:]
-            content += max(int.from_bytes(joint[:4], "little"), _SMALLEST_BLOCK)
-            if content >= content_size or not header:
-                yield FileSlice(path, offset, stop - offset)
-                offset, content = stop, 0
+            content += int.from_bytes(joint[:4], "little")
+            if max(content, stop - offset) >= content_size or not header or stop << 16 >= end:
+                yield FileSlice(path, offset, stop - offset, slice(skipped, kept))
+                offset, skipped, content = stop, 0, 0
 
 
 def stream_slices(stream: BinaryIO, content_size: int) -> Iterator[StreamSlice]:

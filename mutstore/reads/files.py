@@ -3,34 +3,51 @@
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import IntFlag
+from functools import cached_property
 from pathlib import Path
 
 from mutstore.errors import InputError
 from mutstore.formats.files import open_bytes
+from mutstore.genome.intervals import Intervals
 from mutstore.genome.reference import Reference
-from mutstore.reads import bgzf
+from mutstore.reads import bgzf, containers
 from mutstore.reads.bgzf import Damage, FileSlice
 from mutstore.reads.cram import CRAM_MAGIC, CramReference, write_reference
-from mutstore.reads.header import BAM_MAGIC, read_header
+from mutstore.reads.header import BAM_MAGIC, Header, lines_of, read_header
 from mutstore.reads.htslib import HtslibError, samtools
+from mutstore.reads.index import BamIndex, index_beside
 from mutstore.reads.slices import SLICE_SIZE, Alignments
 
 _SORT_MEMORY = "256M"
+_EVERY_FIELD = 0x1FFF
+
+
+class Field(IntFlag):
+    """What a CRAM need not decode, by htslib's numbers. The bases always are: only then is the reference checked."""
+
+    NONE = 0
+    NAME = 0x1
+    QUALITIES = 0x400
+    TAGS = 0x1800
 
 
 @dataclass(frozen=True)
 class AlignmentFile:
-    """A file made ready to be opened, more than once if need be."""
+    """A file made ready to be opened, more than once if need be: by `at`, and then `prepared`."""
 
     name: Path  # as the user gave it
     path: Path
     scratch: Path
     sliced_in_place: bool
-    cram: CramReference | None
+    is_cram: bool
+    cram: CramReference | None = None
+    cram_header: Header | None = None
+    ranges: list[tuple[int, int]] | None = None  # the virtual offsets to read, if not all
 
     @staticmethod
-    def at(path: Path, reference: Reference, scratch: Path) -> "AlignmentFile":
+    def at(path: Path, scratch: Path) -> "AlignmentFile":
         with _naming(path):
             readable = path
             head, content = _beginning(path)
@@ -43,8 +60,41 @@ class AlignmentFile:
                 raise InputError(path, "the file is empty")
             if bgzf.is_bgzf(head):
                 bgzf.check_end_marker(readable)
-            cram = write_reference(readable, reference, scratch) if content == CRAM_MAGIC else None
-            return AlignmentFile(path, readable, scratch, bgzf.is_bgzf(head) and content == BAM_MAGIC, cram)
+            return AlignmentFile(
+                path, readable, scratch, bgzf.is_bgzf(head) and content == BAM_MAGIC, content == CRAM_MAGIC
+            )
+
+    @cached_property
+    def header(self) -> Header:
+        with _naming(self.name):
+            if self.sliced_in_place:
+                with self.path.open("rb") as file:
+                    return read_header(file)[0]
+            with samtools(["view", "-H"], self.path, self.scratch) as output:
+                text = output.stream.read().decode(errors="replace")
+        return Header(tuple((line["SN"], int(line["LN"])) for line in lines_of(text, "@SQ")), text)
+
+    def prepared(
+        self, reference: Reference, regions: Mapping[int, Intervals] | None = None, *, use_index: bool = False
+    ) -> "AlignmentFile":
+        """With its CRAM reference, and cut down as far as is quick to the records that touch the regions.
+
+        With `use_index`, an index beside the file must be its own, whether or not it is needed.
+        """
+        suffixes = (".crai",) if self.is_cram else (".csi", ".bai") if self.sliced_in_place else ()
+        index = index_beside(self.name, *suffixes) if use_index and self.path == self.name else None
+        with _naming(self.name):
+            if not self.is_cram:
+                found = index and BamIndex(self.path, index)
+                return replace(self, ranges=found.ranges(regions)) if found and regions is not None else self
+            path, every = self.path, containers.containers_of(self.path)
+            if index:
+                containers.check_index(self.name, index, every)
+            needed = every if regions is None else containers.touching(every, regions)
+            if len(needed) < len(every):
+                containers.copy_containers(self.path, needed, path := self.scratch / "regions.cram")
+            cram = write_reference(self.header, needed, reference, regions, self.scratch)
+            return replace(self, path=path, cram=cram, cram_header=self.header)
 
     @property
     def undecodable(self) -> Mapping[str, str]:
@@ -52,37 +102,43 @@ class AlignmentFile:
         return self.cram.refusals if self.cram else {}
 
     @contextmanager
-    def open(self, *, sort: bool = False, workers: int = 1, slice_size: int = SLICE_SIZE) -> Iterator[Alignments]:
+    def open(
+        self, *, sort: bool = False, workers: int = 1, slice_size: int = SLICE_SIZE, skipping: Field = Field.NONE
+    ) -> Iterator[Alignments]:
         """Read all the records inside the block. Damage met on the way is raised as an InputError."""
         opening = self._in_place(slice_size) if self.sliced_in_place and not sort else None
-        with _naming(self.name, self.cram), opening or self._piped(sort, workers, slice_size) as alignments:
+        with _naming(self.name, self.cram), opening or self._piped(sort, workers, slice_size, skipping) as alignments:
             yield alignments
 
     @contextmanager
     def _in_place(self, slice_size: int) -> Iterator[Alignments]:
         with self.path.open("rb") as file:
             header, first_bytes = read_header(file)
-            reached = file.tell()
+            ranges = [(file.tell() << 16, self.path.stat().st_size << 16)] if self.ranges is None else self.ranges
+        done, size = 0, sum((end >> 16) - (begin >> 16) for begin, end in ranges)
 
         def slices() -> Iterator[FileSlice]:
-            nonlocal reached
-            for piece in bgzf.file_slices(self.path, reached, slice_size):
-                reached = piece.offset
-                yield piece
+            nonlocal done
+            for begin, end in ranges:
+                for piece in bgzf.file_slices(self.path, begin, end, slice_size):
+                    yield piece
+                    done += piece.size
 
-        size = self.path.stat().st_size
-        yield Alignments(header, first_bytes, slices(), lambda: reached / size)
+        yield Alignments(
+            header, first_bytes if self.ranges is None else b"", slices(), lambda: min(done / (size + 1), 1)
+        )
 
     @contextmanager
-    def _piped(self, sort: bool, workers: int, slice_size: int) -> Iterator[Alignments]:
+    def _piped(self, sort: bool, workers: int, slice_size: int, skipping: Field) -> Iterator[Alignments]:
         command = ["sort", "-m", _SORT_MEMORY, "-T", str(self.scratch / "sorting")] if sort else ["view"]
         if self.cram:
             command += ["--reference", str(self.cram.fasta), "--input-fmt-option", "decode_md=0"]
+            command += ["--input-fmt-option", f"required_fields={_EVERY_FIELD - skipping}"] if skipping else []
             command += [] if sort else ["-@", str(workers - 1)]
         with samtools([*command, "-u", "-O", "bam"], self.path, self.scratch) as output:
             header, first_bytes = read_header(output.stream)
-            if self.cram:  # htslib replaces each length by that of the sequence it was given
-                header = header._replace(contigs=tuple(self.cram.lengths.items()))
+            if self.cram_header:  # htslib replaces each length by that of the sequence it was given
+                header = header._replace(contigs=self.cram_header.contigs)
             yield Alignments(header, first_bytes, bgzf.stream_slices(output.stream, slice_size), output.share_read)
 
 

@@ -4,6 +4,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,11 @@ from mutstore.genome.dates import Precision, SampleDate
 from mutstore.store import timeuuid
 from mutstore.store.address import Address, CassandraAddress
 from mutstore.store.cassandra_batches import batches, bound_rows, sliced_rows
-from mutstore.store.cassandra_client import Client
+from mutstore.store.cassandra_client import Client, TooManyTombstonesError
 from mutstore.store.connect import PickledAsAddress
 from mutstore.store.protocol import SAMPLES_BY_DATE, Change, Head, Listed, RowGroup, Shelf, Slice, SlicedTable, Version
 from mutstore.store.records import ChunkKey, SampleRecord
-from mutstore.store.timeuuid import id_of, uuid_of
+from mutstore.store.timeuuid import id_of, uuid_at, uuid_of
 
 _CHANGE_BUCKETS = 32
 _NAMES_IN_QUERY = 20
@@ -31,6 +32,8 @@ _CHANGE = "name, date, sample_id, previous_ticket, previous_id"
 _RECORD = "name, ticket, date, metadata, provenance, pieces, inline"
 _LISTED = "contig, bin, position, mutation, stop, bases"
 _CHUNK = "owner = ? AND ticket = ? AND number = ?"
+
+_Span = tuple[tuple[object, ...], int, int]  # a partition, and the ranks of the first id and the one past the last
 
 
 class CassandraStore(PickledAsAddress):
@@ -147,8 +150,9 @@ class CassandraStore(PickledAsAddress):
         self.client.write(batches(self.client, query, rows, share=table is not SAMPLES_BY_DATE))
 
     def delete_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None:
-        where = _equal(*_partition(table), "sample_id", *table.clustering)
-        rows = sliced_rows(groups, table.clustering, [ticket.to_bytes(8)], [])
+        where = _equal(*_partition(table), "sample_id")
+        # One tombstone takes all of a sample's rows in the partition.
+        rows = (list(dict.fromkeys(own)) for own in sliced_rows(groups, [], [ticket.to_bytes(8)], []))
         self.client.write(batches(self.client, f"DELETE FROM {table.name} USING TIMESTAMP ? WHERE {where}", rows))
 
     def read_rows(
@@ -160,16 +164,33 @@ class CassandraStore(PickledAsAddress):
             f"WHERE {_equal(*_partition(table))} AND sample_id >= ? AND sample_id < ?"
             f"{' AND stop >= ? AND start <= ? ALLOW FILTERING' if touching else ''}"
         )
-        bounds = (
-            (*s.key, *s.shelf, timeuuid.first_uuid(s.first_day), timeuuid.first_uuid(s.last_day + 1), *(touching or ()))
-            for s in slices
-        )
-        for found in self.client.each(query, bounds):
+        spans = [
+            ((*s.key, *s.shelf), timeuuid.first_rank(s.first_day), timeuuid.first_rank(s.last_day + 1)) for s in slices
+        ]
+        for found in self._read_spans(query, spans, touching or ()):
             rows = np.empty(len(found), table.row)
             timeuuid.decode(b"".join([row[0].bytes for row in found]), rows)
             for index, field in enumerate(fields, 2):
                 rows[field] = [NO_DEPTH if row[index] is None else row[index] for row in found]
             yield rows, np.array([row[1] for row in found], np.int64)
+
+    def _read_spans(self, query: str, spans: list[_Span], filters: Sequence[int]) -> Iterator[list[Any]]:
+        """Cassandra refuses a read that meets too many deleted rows. Such a span of ids is read in parts."""
+        done = 0
+        while done < len(spans):
+            bounds = ((*key, uuid_at(first), uuid_at(end), *filters) for key, first, end in spans[done:])
+            try:
+                for found in self.client.each(query, bounds):
+                    yield found
+                    done += 1
+            except TooManyTombstonesError:
+                key, first, end = spans[done]
+                edges = sorted({first + (end - first) * part // 16 for part in range(17)})
+                if len(edges) < 3:
+                    raise
+                parts = self._read_spans(query, [(key, *pair) for pair in pairwise(edges)], filters)
+                yield [row for part in parts for row in part]
+                done += 1
 
     def write_listing(self, ticket: int, listed: Sequence[Listed]) -> None:
         self._write(_insert("mutations_by_region", _LISTED), [(*row, ticket) for row in listed], lambda row: row[:2])

@@ -39,6 +39,10 @@ _PASSING_FAULTS = (
 logging.getLogger("cassandra").addHandler(logging.NullHandler())  # faults are reported by the errors below
 
 
+class TooManyTombstonesError(StoreError):
+    pass
+
+
 class Client:
     def __init__(self, address: CassandraAddress) -> None:
         self._address = address
@@ -113,7 +117,8 @@ class Client:
                     ) from error
                 time.sleep(pause)
             except (cassandra.DriverException, ErrorMessage) as error:
-                raise StoreError(f"{self._address} refused a request: {error}") from error
+                kind = TooManyTombstonesError if "TOO_MANY_TOMBSTONES" in str(error) else StoreError
+                raise kind(f"{self._address} refused a request: {error}") from error
 
     def _outcome(self, statement: Any, future: Any) -> list[Any]:
         first_try = [future]

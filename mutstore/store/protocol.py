@@ -137,7 +137,8 @@ class Store(Protocol):
 
     def write_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None: ...
 
-    def delete_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None: ...
+    def delete_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None:
+        """Deletes all that these samples have in these partitions."""
 
     def read_rows(
         self, table: SlicedTable, slices: Sequence[Slice], touching: tuple[int, int] | None = None

@@ -24,9 +24,14 @@ def id_of(uuid: UUID) -> SampleId:
     return SampleId(uuid.time // _TICKS_PER_DAY - _DAYS_BEFORE_1970, uuid.int & (1 << 62) - 1)
 
 
-def first_uuid(day: int) -> UUID:
-    """Sorts before every id of the day: Cassandra compares the last eight bytes as signed, and 0x80 is the least."""
-    return uuid_of(SampleId(day, 0x0080808080808080))
+def first_rank(day: int) -> int:
+    """Ranks number all possible ids in the order that Cassandra gives them."""
+    return day << 62
+
+
+def uuid_at(rank: int) -> UUID:
+    """Cassandra compares the last eight bytes as signed, so in each 0x80 is the least."""
+    return uuid_of(SampleId(rank >> 62, (rank & (1 << 62) - 1) ^ 0x0080808080808080))
 
 
 def encode(rows: NDArray[Any]) -> list[bytes]:

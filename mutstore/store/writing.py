@@ -39,7 +39,7 @@ class Handle:
     def stage(self, revisions: Sequence[Revision]) -> None:
         """Writes samples that no reader sees until the commit. Each step makes the next one's rows findable."""
         store, ticket = self.base.store, self.ticket
-        if store.read_log()[0].last_ticket != ticket:
+        if not self._is_current():
             raise LeaseLostError
         order = {contig: index for index, contig in enumerate(self.base.reference.lengths)}
         changes, records, chunked = [], [], []
@@ -57,9 +57,21 @@ class Handle:
         store.write_chunks(ticket, (chunk for large in chunked for chunk in _chunks(*large)))
         store.write_shelves(ticket, {Shelf.of(record.date) for record in records})
         moved = [record for record, change in zip(records, changes, strict=True) if change.id != change.previous_id]
-        for table, groups, listed in rows_of(store, self.base.settings, moved):
-            store.write_listing(ticket, listed)
-            store.write_rows(ticket, table, groups)
+        try:
+            for table, groups, listed in rows_of(store, self.base.settings, moved):
+                store.write_listing(ticket, listed)
+                store.write_rows(ticket, table, groups)
+        except MissingChunkError:
+            if self._is_current():
+                raise
+        if not self._is_current():
+            # This writer stalled, and may have written after its successor cleared up. A delete wins over a write
+            # under the same ticket, and loses to the successor's own rows.
+            _remove(store, self.base.settings, ticket, ticket, changes, records)
+            raise LeaseLostError
+
+    def _is_current(self) -> bool:
+        return self.base.store.read_log()[0].last_ticket == self.ticket
 
 
 class Write:
@@ -114,13 +126,19 @@ def _settle(store: Store, settings: Settings, lease: Lease, progress: Progress) 
                 if committed:
                     _delete_rows(store, settings, ticket, _records(store, {c.name: c.previous_ticket for c in some}))
                 else:
-                    _undo(store, settings, ticket, pending, some)
+                    _remove(store, settings, ticket, pending, some, _records(store, {c.name: pending for c in some}))
                 advance(done / len(groups))
     lease.change(pending_ticket=0)
 
 
-def _undo(store: Store, settings: Settings, ticket: int, unfinished: int, changes: Sequence[Change]) -> None:
-    records = _records(store, {change.name: unfinished for change in changes})
+def _remove(
+    store: Store,
+    settings: Settings,
+    ticket: int,
+    unfinished: int,
+    changes: Sequence[Change],
+    records: list[SampleRecord],
+) -> None:
     shared = {change.name for change in changes if change.id == change.previous_id}  # those rows are the live ones
     own = [record for record in records if record.name not in shared]
     _delete_rows(store, settings, ticket, [record for record in own if not any(p.chunks for p in record.pieces)])

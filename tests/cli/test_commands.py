@@ -87,6 +87,15 @@ def test_plots(folder, name, start):
     assert name == "a.png" or RISING in (folder / name).read_text()
 
 
+def test_a_plot_of_nothing_says_so(folder):
+    assert (
+        parsed(run("frequency", RISING, "--by", "month", "--from", "2030", "--plot", "none.png", cwd=folder).stdout)
+        == []
+    )
+    run("frequency", RISING, "--from", "2030", "--plot", "none.svg", cwd=folder)
+    assert "No sample was read" in (folder / "none.svg").read_text()
+
+
 def test_text_stays_text_in_a_spreadsheet_and_on_a_terminal(folder):
     rows = list(csv.DictReader(run("samples", "--format", "csv", cwd=folder).stdout.splitlines()))
     assert [(row["sample"], row["note"]) for row in rows] == [("b", "'+x"), ("a", "-5"), (f"'{FORMULA}", "")]
@@ -118,11 +127,17 @@ def test_show_info_and_export(folder):
     [
         (["frequency", f"{RISING[-1]}100{RISING[0]}"], 2, f"the reference has {RISING[0]} at 100"),
         (["frequency", "5", "--from", "2022", "--to", "2021"], 2, "is after"),
-        (["frequency", "5", "--from", "soon"], 2, "--from soon"),
+        (["frequency", "5", "--from", "soon"], 2, "--from 'soon'"),
         (["frequency", "5", "--min-fraction", "50"], 2, "at most 1"),
         (["frequency", "5", "--plot", "a.gif"], 2, ".png"),
         (["frequency", "5", "--format", "parquet"], 2, "-o"),
         (["frequency", "5", "-o", "absent/a.tsv"], 2, "no folder absent"),
+        (["frequency", "5", "--from", ""], 2, "not clearly a date"),
+        (["samples", "-o", "a.xlsx"], 2, ".csv"),
+        (["samples", "-o", "mutstore.db"], 2, "is a store"),
+        (["load", "genomes.fasta", "--metadata", "sheet.tsv", "--report", "./sheet.tsv"], 2, "also an input"),
+        (["load", "genomes.fasta", "--date-column", "day"], 2, "--metadata"),
+        (["load", "genomes.fasta", "--min-base-quality", "20"], 2, "applies to BAM"),
         (["info", "--store", "absent.db"], 1, "mutstore init"),
         (["info", "--store", "sheet.tsv"], 1, "sheet.tsv"),
         (["info", "--project", "absent"], 2, "no project"),

@@ -227,3 +227,65 @@ def test_an_exported_vcf_loads_to_the_same_counts(store, tmp_path):
         copy.load(tmp_path / "all.vcf")
         assert list(copy.mutations()) == list(store.mutations())
         assert counts(copy, substitution(200)) == {"all": (1, 2, 3, 0)}
+
+
+def write_gvcf(path, genotypes):
+    """One block over each contig; `genotypes` gives those of samples p and q for each."""
+    lines = ["##fileformat=VCFv4.2", "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\tp\tq"]
+    for contig, (p, q) in genotypes.items():
+        lines.append(f"{contig}\t1\t.\t{SEGMENTS[contig][0]}\t<*>\t.\t.\tEND={len(SEGMENTS[contig])}\tGT\t{p}\t{q}")
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+@pytest.mark.parametrize("order", ["together", "failed last", "failed first"])
+def test_a_segment_that_failed_harms_no_other(tmp_path, order):
+    files = [write_gvcf(tmp_path / "ha.vcf", {"HA": "00"}), write_gvcf(tmp_path / "na.vcf", {"N:A*": "0."})]
+    with new_store(tmp_path / "a.db", tmp_path, SEGMENTS) as store:
+        for some in {"together": [files], "failed last": files, "failed first": files[::-1]}[order]:
+            store.load(some, strict=True)
+        assert store.load(files[1], replace=True).unchanged == 2
+        assert (counts(store, "HA:5."), counts(store, "N:A*:5.")) == ({"all": (2, 2, 2, 0)}, {"all": (1, 1, 2, 0)})
+
+
+def test_replacing_one_contig_keeps_the_others_of_the_same_file(tmp_path):
+    with new_store(tmp_path / "a.db", tmp_path, SEGMENTS) as store:
+        store.load(write_gvcf(tmp_path / "both.vcf", {"HA": "00", "N:A*": "00"}))
+        report = store.load(write_fasta(tmp_path / "ha.fasta", {"p": mutated(100)}), replace=True)
+        assert "other contigs: p" in report.notes[0]
+        assert (counts(store, "HA:100"), counts(store, "N:A*:5.")) == ({"all": (1, 2, 2, 0)}, {"all": (2, 2, 2, 0)})
+        assert [source["contigs"] for source in store.show("p")["sources"]] == [("N:A*",), ("HA",)]
+
+
+def test_the_date_option_only_fills_gaps_and_a_blank_cell_clears_a_date(store, tmp_path):
+    columns = ["strain", "date", "substitutions", "deletions", "insertions", "missing_data"]
+    table = write_sheet(tmp_path / "table.tsv", [("dated", "2020-02-02", substitution(100), "", "", 0)], columns)
+    genomes = write_fasta(tmp_path / "genomes.fasta", {"bare": GENOME})
+    store.load(table, genomes, date="2024-06-01")
+    store.load(genomes, metadata=write_sheet(tmp_path / "ages.tsv", [("bare", 7)], ["id", "age"]), replace=True)
+    assert [row["date"] for row in store.samples()] == ["2020-02-02", "2024-06-01"]
+    store.load(genomes, metadata=write_sheet(tmp_path / "blank.tsv", [("bare", "")]), replace=True)
+    assert [row["date"] for row in store.samples()] == ["2020-02-02", None]
+
+
+def test_the_reference_row_of_an_alignment_is_no_sample(store, tmp_path):
+    rows = {
+        "virus the reference": mutated(letters={500: GENOME[499] + "--"}),
+        "a": mutated(letters={500: GENOME[499] + "CG"}),
+    }
+    assert store.load(write_fasta(tmp_path / "msa.fasta", rows), aligned=True).added == 1
+
+
+@pytest.mark.parametrize("include_mixed", [False, True])
+def test_an_exported_vcf_has_the_counts_of_the_list_of_mutations(tmp_path, include_mixed):
+    reference = GENOME[:299] + "CAAAAAAG" + GENOME[307:]
+    changes = [{305: "-"}, {302: "T", 305: "-"}, {100: other_base(100)}, {100: "R" if GENOME[99] in "AG" else "Y"}, {}]
+    rows = {f"s{number}": mutated(genome=reference, letters=letters) for number, letters in enumerate(changes)}
+    with new_store(tmp_path / "a.db", tmp_path, {"virus": reference}) as store:
+        store.load(write_fasta(tmp_path / "rows.fasta", rows), aligned=True)
+        store.export_vcf(tmp_path / "all.vcf", include_mixed=include_mixed)
+        listed = [(row["count"], row["covered"]) for row in store.mutations(include_mixed=include_mixed)]
+    query = [program("bcftools"), "query", "-f", "[%GT]\n", tmp_path / "all.vcf"]
+    lines = subprocess.check_output(query, text=True).split()
+    assert [(line.count("1"), 5 - line.count(".")) for line in lines] == listed
+    assert listed == [(2, 5) if include_mixed else (1, 4), (2, 5), (1, 5)]

@@ -25,7 +25,7 @@ class ProcessEngine(Engine):
 
 
 def mapped(function, path, engine, slice_size=1):
-    with engine, AlignmentFile.at(path, REFERENCE, path.parent).open(slice_size=slice_size) as alignments:
+    with engine, AlignmentFile.at(path, path.parent).prepared(REFERENCE).open(slice_size=slice_size) as alignments:
         return list(alignments.map(function, engine))
 
 

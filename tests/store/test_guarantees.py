@@ -10,16 +10,20 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import date
 
+import numpy as np
 import pytest
 
+import mutstore
 from mutstore.engine.progress import SILENT
 from mutstore.query.export import export_calls
 from mutstore.query.selection import Selection
 from mutstore.store import lease, records
 from mutstore.store.address import parse_address
 from mutstore.store.connect import connect
-from mutstore.store.protocol import SAMPLES_BY_DATE, Shelf, Slice
+from mutstore.store.protocol import MUTATIONS, SAMPLES_BY_DATE, RowGroup, Shelf, Slice
+from mutstore.store.records import day_number
 from mutstore.store.settings import read_settings
 from mutstore.store.snapshot import Snapshot, from_slices
 from mutstore.store.writing import begin
@@ -175,6 +179,37 @@ def test_a_writer_that_stalls_loses_its_lease_and_cannot_commit(new_address, tmp
         held.release()
         waiter.join()
         assert store.info()["version"] == 2
+
+
+def test_a_stalled_writers_late_rows_are_taken_back(new_address, tmp_path, monkeypatch):
+    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 3600)
+    monkeypatch.setattr(lease, "SILENCE_SECONDS", 0.3)
+    address, direct = new_address(), new_address()
+    with new_store(address, tmp_path) as store, mutstore.open(address) as slow, new_store(direct, tmp_path) as other:
+        write_changes = slow._store.write_changes
+        monkeypatch.setattr(
+            slow._store, "write_changes", lambda *row: (first_load(store, tmp_path), write_changes(*row))
+        )
+        with pytest.raises(lease.LeaseLostError):
+            load(slow, tmp_path, {"a": mutated(100), "late": mutated(200)}, ["2020-05-01", "2021"])
+        first_load(other, tmp_path)
+    assert dump(address) == dump(direct)
+
+
+def test_many_deleted_rows_do_not_stop_a_read(new_keyspace, tmp_path):
+    """Cassandra refuses a read that meets 100,000 tombstones."""
+    with new_store(new_keyspace(), tmp_path) as store:
+        load(store, tmp_path, {name: mutated(100) for name in "abcdefgh"}, ["2021-03-04"] * 8)
+        rows = np.zeros(110_000, MUTATIONS.row)
+        rows["day"], rows["tag"] = (
+            day_number(date(2021, 3, 4)),
+            np.random.default_rng(1).integers(2**62, size=len(rows)),
+        )
+        group = RowGroup(("virus", f"100-MUT-{substitution(100)[-1]}"), Shelf(2021, "day"), rows)
+        store._store.delete_rows(1, MUTATIONS, [group])
+        with pytest.raises(mutstore.MutstoreError, match="TOMBSTONES"):
+            store.cql("SELECT * FROM mutations")
+        assert counts(store, substitution(100)) == {"all": (8, 8, 8, 0)}
 
 
 def test_kill_9_during_a_load(new_address, tmp_path):

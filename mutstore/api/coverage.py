@@ -1,0 +1,155 @@
+"""Depth of coverage of alignment files. It needs no store."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mutstore.depth.output import batches_of, chosen_format, write_rows
+from mutstore.depth.profile import Profile
+from mutstore.depth.rules import DEFAULT_MASK, DepthRules, Extent, Overlaps, parse_flags
+from mutstore.depth.runs import Runs, with_contigs
+from mutstore.depth.shapes import Shape, Task
+from mutstore.depth.source import SLICE_SIZE, DepthSource, open_source
+from mutstore.depth.targets import read_targets, region_in
+from mutstore.engine.pool import Engine
+from mutstore.engine.progress import SILENT, Progress
+from mutstore.errors import UsageError
+from mutstore.formats.table import ColumnarTable, Table
+from mutstore.genome import intervals
+from mutstore.genome.intervals import Intervals
+
+if TYPE_CHECKING:
+    import pyarrow
+
+FilePath = str | PathLike[str]
+
+
+def coverage(*files: FilePath | Iterable[FilePath], **options: Any) -> Table:
+    """The rows of `mutstore coverage`, computed as they are consumed. docs/coverage.md lists the options."""
+    paths = [Path(path) for some in files for path in ([some] if isinstance(some, str | PathLike) else some)]
+    return Coverage(paths, **options).table()
+
+
+@dataclass(frozen=True)
+class Coverage:
+    files: list[Path]
+    type: str | None = None
+    window: int | None = None
+    all_positions: int = 0  # as often as samtools' -a is given
+    region: str | None = None
+    bed: FilePath | None = None
+    reference: FilePath | None = None
+    min_base_quality: int = 0
+    min_mapping_quality: int = 0
+    min_length: int = 0
+    allow_flags: int | str = 0
+    excl_flags: int | str = 0
+    incl_flags: int | str = 0
+    require_flags: int | str = 0
+    count_deletions: bool = False
+    overlaps_once: bool = False
+    workers: int | None = None
+    slice_size: int = SLICE_SIZE
+
+    @property
+    def shape(self) -> Shape:
+        return Shape.of(self.type, self.window, self.all_positions > 0)
+
+    @property
+    def tracks(self) -> list[str]:
+        return [str(path) for path in self.files]
+
+    def table(self) -> Table:
+        columns = self.shape.columns(self.tracks)
+        with self._opened() as source:  # so that a wrong file or region is refused now, not when rows are read
+            notes = self._plan(source)[2]
+
+        def batches() -> Iterator["pyarrow.RecordBatch"]:
+            with self._tasks(SILENT) as (tasks, engine, _, _):
+                yield from batches_of(columns, tasks, engine)
+
+        return ColumnarTable(columns, batches, notes)
+
+    def write(
+        self, form: str | None, path: Path | None, header: bool, plot: Path | None, progress: Progress
+    ) -> list[str]:
+        """Writes the rows, to standard output if there is no path, and returns the notes."""
+        form, shape = chosen_format(form, path), self.shape
+        places = ["POS"] if shape.kind == "bases" and form != "bed" else ["START", "END"]
+        first_line = ["#CHROM", *places, *self.tracks] if header else []
+        if plot:
+            check_plot(plot)
+        with self._tasks(progress, watched=plot is not None) as (tasks, engine, profile, notes):
+            write_rows(shape.columns(self.tracks), tasks, form, path, first_line, engine)
+        if plot:
+            save_plot(profile, self.tracks, plot)
+        return notes
+
+    def _opened(self) -> AbstractContextManager[DepthSource]:
+        return open_source(self.files, Path(self.reference) if self.reference else None)
+
+    @contextmanager
+    def _tasks(
+        self, progress: Progress, watched: bool = False
+    ) -> Iterator[tuple[Iterator[Task], Engine, Profile, list[str]]]:
+        with self._opened() as source, Engine(self.workers) as engine, progress.task("Counting") as advance:
+            rules, targets, notes = self._plan(source)
+            # With a BED alone, -a and -s depend on reads outside it: on whether a contig has any, and on their names.
+            needs_all = not rules.region and (self.all_positions == 1 or self.overlaps_once)
+            read = targets
+            if rules.region and self.overlaps_once:
+                read = {rules.region[0]: np.array([[rules.region[1] + 1, rules.region[2]]])}
+            stream: Iterable[Runs] = source.runs(rules, None if needs_all else read, engine, self.slice_size, advance)
+            if self.all_positions > (0 if rules.region else 1):
+                stream = with_contigs(
+                    stream, range(len(source.contigs)) if targets is None else targets, len(self.files)
+                )
+            profile = Profile(source.contigs, targets, self.all_positions > 0)
+            yield (
+                self.shape.tasks(profile.watch(stream) if watched else stream, source.contigs, targets),
+                engine,
+                profile,
+                notes,
+            )
+
+    def _plan(self, source: DepthSource) -> tuple[DepthRules, dict[int, Intervals] | None, list[str]]:
+        if self.slice_size < 1:
+            raise UsageError("--slice-size must be at least 1")
+        rules = DepthRules(
+            without_flags=DEFAULT_MASK & ~parse_flags(self.allow_flags) | parse_flags(self.excl_flags),
+            any_flags=parse_flags(self.incl_flags),
+            all_flags=parse_flags(self.require_flags),
+            min_mapping_quality=self.min_mapping_quality,
+            min_base_quality=self.min_base_quality,
+            min_length=self.min_length,
+            extent=Extent.WITH_DELETIONS if self.count_deletions else Extent.ALIGNED,
+            overlaps=Overlaps.CLIPPED if self.overlaps_once else Overlaps.TWICE,
+        )
+        targets, notes = None, list[str]()
+        if self.bed:
+            listed, notes = read_targets(source.contigs, Path(self.bed))
+            targets = {contig: own.merged() for contig, own in listed.items()}
+        if self.region:
+            contig, start, stop = region = region_in(source.contigs, self.region)
+            rules = replace(rules, region=region)
+            within = np.array([[1, stop]]) if targets is None else targets.get(contig, intervals.NONE)
+            targets = {contig: intervals.clipped(within, start + 1, stop)}
+        return rules, targets, notes
+
+
+def check_plot(path: Path) -> None:
+    from mutstore.query.charts import check_chart_path
+
+    check_chart_path(path)
+
+
+def save_plot(profile: Profile, tracks: list[str], path: Path) -> None:
+    from mutstore.query.charts import depth_chart, save_chart
+
+    left_out = [f"{profile.contigs_left_out:,} shorter contigs are not shown."] * bool(profile.contigs_left_out)
+    save_chart(depth_chart(list(profile.points(tracks)), left_out), path)

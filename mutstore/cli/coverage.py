@@ -1,0 +1,176 @@
+"""The command for the depth of alignment files."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from mutstore.cli.base import FILE, OUTPUT_FILE, debug_option, options, workers_option
+from mutstore.errors import UsageError
+
+_COUNT = click.IntRange(0, 2**31 - 1)
+
+
+class _Option(click.Option):
+    section = "For both"
+
+
+class _Samtools(_Option):
+    section = "Without a preset, as in samtools depth"
+
+
+class _Mosdepth(_Option):
+    section = "With --preset mosdepth"
+
+
+class _Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for kind in (_Option, _Samtools, _Mosdepth):
+            own = [
+                option for option in self.get_params(ctx) if getattr(option, "section", _Option.section) == kind.section
+            ]
+            with formatter.section(kind.section):
+                formatter.write_dl([record for option in own if (record := option.get_help_record(ctx))])
+
+
+def _size(ctx: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    match = re.fullmatch(r"(\d{1,10})([KMG]?)B?", (text or "").upper())
+    size = int(match[1]) << 10 * " KMG".index(match[2] or " ") if match else 0
+    if text is not None and not 1 <= size <= 1 << 30:
+        raise click.BadParameter("give from 1 byte to 1G, as in 500K or 8M")
+    return size or None
+
+
+def _flags(*names: str, help: str) -> Any:
+    return click.option(*names, cls=_Samtools, metavar="FLAGS", multiple=True, help=help)
+
+
+_samtools_options = options(
+    click.option("--type", cls=_Samtools, type=click.Choice(["bases", "blocks", "windows"]), help="[default: bases]"),
+    click.option("--window", cls=_Samtools, type=int, metavar="SIZE", help="The size of each window."),
+    click.option(
+        "--format",
+        "form",
+        cls=_Samtools,
+        type=click.Choice(["tsv", "csv", "bed", "json", "parquet", "orc"], case_sensitive=False),
+        help="[default: from the name given to -o, else tsv]",
+    ),
+    click.option("-H", "--header", cls=_Samtools, is_flag=True, help="Begin text with a header line."),
+    click.option(
+        "-a", "all_positions", cls=_Samtools, count=True, help="Zeros too; twice, also on contigs without reads."
+    ),
+    click.option("-r", "--region", cls=_Samtools, metavar="REGION", help="Only CONTIG or CONTIG:START-STOP."),
+    click.option("-b", "--bed", cls=_Samtools, type=FILE, metavar="BED", help="Only these targets."),
+    click.option("-f", "--file-list", cls=_Samtools, type=FILE, help="A file that names an input on each line."),
+    click.option(
+        "-q", "--min-BQ", "--min-bq", "min_base_quality", cls=_Samtools, type=_COUNT, help="Least base quality."
+    ),
+    click.option("-Q", "--min-MQ", "--min-mq", "min_mapping_quality", cls=_Samtools, type=_COUNT, help="Least MAPQ."),
+    click.option("-l", "min_length", cls=_Samtools, type=_COUNT, help="Least number of unclipped bases in a read."),
+    _flags("-g", "allow_flags", help="Do not skip reads for these flags, of UNMAP,SECONDARY,QCFAIL,DUP."),
+    _flags("-G", "--excl-flags", help="Also skip reads with any of these flags."),
+    _flags("--incl-flags", help="Only reads with any of these flags."),
+    _flags("--require-flags", help="Only reads with all of these flags."),
+    click.option("-J", "count_deletions", cls=_Samtools, is_flag=True, help="Count deleted positions."),
+    click.option("-s", "overlaps_once", cls=_Samtools, is_flag=True, help="Count overlapping mates once."),
+    click.option("-d", "-m", "depth_cap", type=int, hidden=True, expose_value=False),
+)
+_mosdepth_options = options(
+    click.option("--by", cls=_Mosdepth, metavar="SIZE|BED", help="The mean of each window or region."),
+    click.option("--use-median", cls=_Mosdepth, is_flag=True, help="The median instead."),
+    click.option("--thresholds", cls=_Mosdepth, metavar="1,20", help="Each region's bases at or above these depths."),
+    click.option("--quantize", cls=_Mosdepth, metavar="0:1:20:", help="Join neighbours in these bins of depth."),
+    click.option("--no-per-base", cls=_Mosdepth, is_flag=True, help="Leave out the per-base file."),
+    click.option("--fast-mode", cls=_Mosdepth, is_flag=True, help="Count each read from its start to its end."),
+    click.option("--fragment-mode", cls=_Mosdepth, is_flag=True, help="Count each proper pair from end to end."),
+    click.option("--chrom", cls=_Mosdepth, metavar="CONTIG", help="Only this contig."),
+    click.option("--flag", cls=_Mosdepth, metavar="FLAGS", help="Skip reads with any of these flags.  [default: 1796]"),
+    click.option("--include-flag", cls=_Mosdepth, metavar="FLAGS", help="Only reads with any of these flags."),
+    click.option("--mapq", cls=_Mosdepth, type=_COUNT, help="Least MAPQ."),
+    click.option("--read-groups", cls=_Mosdepth, metavar="A,B", help="Only these read groups."),
+    click.option("--min-frag-len", cls=_Mosdepth, type=_COUNT, help="Least absolute TLEN."),
+    click.option("--max-frag-len", cls=_Mosdepth, type=_COUNT, help="Greatest absolute TLEN."),
+)
+
+
+@click.command(cls=_Command)
+@click.argument("files", metavar="FILE...", type=FILE, nargs=-1)
+@click.option(
+    "-o", "--output", type=OUTPUT_FILE, help="Write to this file; with the preset, to files with this prefix."
+)
+@click.option("--preset", type=click.Choice(["mosdepth"]), help="Follow mosdepth's rules and write its files.")
+@click.option("--reference", "--fasta", "reference", type=FILE, metavar="FASTA", help="The reference of a CRAM.")
+@click.option("--plot", type=OUTPUT_FILE, help="Also draw it, as .png, .svg, .pdf or .html.")
+@click.option("--slice-size", callback=_size, metavar="BYTES", help="Of records in one task.  [default: 8M]")
+@workers_option
+@debug_option
+@_samtools_options
+@_mosdepth_options
+def coverage(
+    files: tuple[Path, ...],
+    output: Path | None,
+    preset: str | None,
+    plot: Path | None,
+    **values: Any,
+) -> None:
+    """Depth of sorted BAM, CRAM or SAM files, with no store.
+
+    With no options it prints what samtools depth prints, a column for each file.
+
+    \b
+    Example:
+      mutstore coverage sample.bam --type blocks -o sample.bed.gz
+      mutstore coverage sample.bam --window 500 -a --plot depth.png -o windows.parquet
+      mutstore coverage sample.bam --preset mosdepth --by targets.bed --thresholds 1,20 -o sample
+    """
+    from mutstore.cli.terminal import TerminalProgress, tell
+    from mutstore.engine.progress import SILENT
+
+    ctx = click.get_current_context()
+    given = {
+        name: value for name, value in values.items() if ctx.get_parameter_source(name) is not ParameterSource.DEFAULT
+    }
+    for option in ctx.command.params:
+        if option.name in given and isinstance(option, _Samtools if preset else _Mosdepth):
+            other = (
+                "does not go with --preset mosdepth, which has its own options" if preset else "needs --preset mosdepth"
+            )
+            raise UsageError(f"{option.opts[0]} {other}")
+    progress = SILENT if output is None and sys.stdout.isatty() else TerminalProgress()  # a bar would break up the rows
+    if preset:
+        from mutstore.api.mosdepth import Mosdepth
+
+        if len(files) != 1 or output is None:
+            raise UsageError("--preset mosdepth takes one file, and -o PREFIX for the files it writes")
+        tell(Mosdepth(files[0], **given).write(output, plot, progress))
+        return
+    from mutstore.api.coverage import Coverage
+
+    paths, form, header = (
+        [*files, *_listed(given.pop("file_list", None))],
+        given.pop("form", None),
+        given.pop("header", False),
+    )
+    given |= {name: _combined(value) for name, value in given.items() if name.endswith("_flags")}
+    tell(Coverage(paths, **given).write(form, output, header, plot, progress))
+
+
+def _listed(path: Path | None) -> list[Path]:
+    from mutstore.formats.files import open_text
+
+    if path is None:
+        return []
+    with open_text(path) as lines:
+        return [Path(line.strip()) for line in lines if line.strip()]
+
+
+def _combined(several: tuple[str, ...]) -> int:
+    from mutstore.depth.rules import parse_flags
+
+    combined = 0
+    for flags in several:
+        combined |= parse_flags(flags)
+    return combined

@@ -1,0 +1,74 @@
+"""Compresses lines as BGZF, in pieces that workers make independently, and indexes a BED file so written."""
+
+import struct
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+from isal import isal_zlib
+from numpy.typing import NDArray
+
+_CONTENT_BYTES = 65_280
+_HEAD = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x06\0BC\x02\0"
+END_BLOCK = _HEAD + b"\x1b\0\x03" + bytes(9)
+
+_MIN_SHIFT, _LEVELS = 14, 6  # bins for positions up to 2 ** 32
+_BED_LAYOUT = (0x10000, 1, 2, 3, ord("#"), 0)  # 0-based; the columns of contig, start and end; comments; lines to skip
+
+
+class Block(NamedTuple):
+    """Whole lines, compressed."""
+
+    data: bytes
+    start: int  # of the first line's interval
+    stop: int  # the furthest of any line
+
+
+def compressed(text: bytes | memoryview) -> bytes:
+    """ISA-L's level 1 packs such text as well as zlib's does, several times faster, and without the GIL."""
+    blocks = []
+    for at in range(0, len(text), _CONTENT_BYTES):
+        content = text[at : at + _CONTENT_BYTES]
+        member = isal_zlib.compress(content, 1, 31)  # gzip's header is 10 bytes, where BGZF's is 18
+        blocks += [_HEAD, struct.pack("<H", len(member) + 7), member[10:]]
+    return b"".join(blocks)
+
+
+def blocks_of(
+    text: NDArray[np.uint8], line_ends: NDArray[np.int64], starts: NDArray[np.int64], stops: NDArray[np.int64]
+) -> list[Block]:
+    blocks, line, at = [], 0, 0
+    while line < len(line_ends):
+        following = max(int(line_ends.searchsorted(at + _CONTENT_BYTES, "right")), line + 1)
+        end = int(line_ends[following - 1])
+        blocks.append(Block(compressed(text[at:end].data), int(starts[line]), int(stops[line:following].max())))
+        line, at = following, end
+    return blocks
+
+
+class BedIndex:
+    """A CSI index that files each block under the smallest bin that holds all its lines."""
+
+    def __init__(self) -> None:
+        self._chunks: defaultdict[str, defaultdict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+
+    def add(self, contig: str, block: Block, offset: int) -> None:
+        last = max(block.stop - 1, block.start)
+        above = min(-(-((block.start ^ last) >> _MIN_SHIFT).bit_length() // 3), _LEVELS)
+        number = ((1 << 3 * (_LEVELS - above)) - 1) // 7 + (block.start >> _MIN_SHIFT + 3 * above)
+        self._chunks[contig][number] += (offset << 16, offset + len(block.data) << 16)
+
+    def to_bytes(self) -> bytes:
+        names = b"".join(name.encode() + b"\0" for name in self._chunks)
+        layout = struct.pack("<7i", *_BED_LAYOUT, len(names)) + names
+        parts = [
+            b"CSI\1",
+            struct.pack("<3i", _MIN_SHIFT, _LEVELS, len(layout)),
+            layout,
+            struct.pack("<i", len(self._chunks)),
+        ]
+        for bins in self._chunks.values():
+            parts.append(struct.pack("<i", len(bins)))
+            for number, offsets in sorted(bins.items()):
+                parts.append(struct.pack(f"<IQi{len(offsets)}Q", number, 0, len(offsets) // 2, *offsets))
+        return compressed(b"".join(parts)) + END_BLOCK
