@@ -5,9 +5,12 @@ from pathlib import Path
 
 import click
 
-from benchmarks import loading
+from benchmarks import coverage, loading
 
 BENCHMARKS = {"deep-reads": loading.deep_reads, "genomes": loading.genomes, "cassandra": loading.cassandra}
+BENCHMARKS |= {
+    f"coverage-{name}": getattr(coverage, name) for name in ("blocks", "windows", "bases", "preset", "cram", "memory")
+}
 
 
 @click.command()
