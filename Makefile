@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard mutstore/*/*.pyx mutstore/*/*.pxd mutstore/*/*.pxi)
 
-.PHONY: demo test benchmarks clean
+.PHONY: demo test benchmarks fuzz clean
 
 demo: .venv/installed
 	$(BIN)/mutstore demo
@@ -16,6 +16,13 @@ test: .venv/installed-dev
 
 benchmarks: .venv/installed-dev
 	$(BIN)/python -m benchmarks
+
+# Builds a second copy of the kernels with GCC's sanitizers, and runs that copy on mutated BAMs.
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+fuzz: .venv/installed-dev
+	CFLAGS="$(SANITIZERS) -g" LDFLAGS="$(SANITIZERS)" $(BIN)/python setup.py --quiet build --build-base build/fuzz --build-lib build/fuzz/lib
+	PYTHONPATH=build/fuzz/lib:. PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" $(BIN)/python -P -m tests.fuzz $(TRIALS)
 
 clean:
 	rm -rf .venv build mutstore.egg-info mutstore-demo benchmarks/data mutstore/*/_*.c mutstore/*/*.so

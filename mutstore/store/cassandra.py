@@ -33,7 +33,7 @@ _RECORD = "name, ticket, date, metadata, provenance, pieces, inline"
 _LISTED = "contig, bin, position, mutation, stop, bases"
 _CHUNK = "owner = ? AND ticket = ? AND number = ?"
 
-_Span = tuple[tuple[object, ...], int, int]  # a partition, and the ranks of the first id and the one past the last
+_Span = tuple[tuple[str | int, ...], int, int]  # a partition, and the ranks of the first id and the one past the last
 
 
 class CassandraStore(PickledAsAddress):

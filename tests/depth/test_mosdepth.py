@@ -35,7 +35,7 @@ def assert_as_mosdepth(folder, bam, words, slicing=()):
 
 
 def without_nested_mates(source, target):
-    """Where a mate of one CIGAR operation ends inside its like, mosdepth subtracts too much. These are unpaired here."""
+    """Unpairs mates of one CIGAR operation each where one ends inside the other: mosdepth subtracts too much."""
     with pysam.AlignmentFile(source) as file:
         reads, firsts = list(file), {}
         for read in (read for read in reads if read.is_proper_pair and not read.flag & 0x804):

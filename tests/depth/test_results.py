@@ -88,9 +88,8 @@ def test_blocks_and_windows_follow_from_the_bases(tmp_path, monkeypatch, seed):
 
         expected = []
         inside = enumerate(row for row in bases if row[1] <= LENGTHS[row[0]])
-        for (contig, *_), window in groupby(
-            inside, lambda item: (item[1][0], item[1][1] - item[0], (item[1][1] - 1) // size)
-        ):
+        keyed = [((row[0], row[1] - number, (row[1] - 1) // size), row) for number, row in inside]
+        for (contig, *_), window in groupby(keyed, lambda item: item[0]):
             _, positions, depths = zip(*(row for _, row in window), strict=True)
             means = [float(f"{sum(track) / len(track):.10g}") for track in zip(*depths, strict=True)]
             expected += [(contig, positions[0], positions[-1], *means)] * bool(zeros or any(means))
