@@ -1,8 +1,7 @@
 """How fast `mutstore coverage` is beside mosdepth and samtools, each as a whole process on two cores."""
 
-import sys
+import os
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks.measure import MUTSTORE, compare, run, simulated
@@ -28,10 +27,10 @@ def blocks(data: Path, scratch: Path, rounds: int) -> None:
     words = ["--type", "blocks", "-o", scratch / "a.bed.gz", bam]
     peers = {"mosdepth": ["mosdepth", "-x", "-t2", scratch / "m", bam]}
     peers["one worker"] = [MUTSTORE, "coverage", "--workers", 1, *words]
-    if find_spec("polars_bio"):
-        peers["polars-bio"] = [sys.executable, "-c", _POLARS_BIO, bam]
+    if python := os.environ.get("POLARS_BIO_PYTHON"):
+        peers["polars-bio"] = [python, "-c", _POLARS_BIO, bam]
     else:
-        print("  polars-bio is not installed, and is left out")
+        print("  polars-bio is left out: set POLARS_BIO_PYTHON to a Python that has it")
     _race(rounds, words, **peers)
 
 

@@ -24,10 +24,10 @@ def assert_as_mosdepth(folder, bam, words, slicing=()):
     folder.mkdir()
     found, expected = preset(folder / "ours", bam, *words, *slicing), mosdepth(folder / "theirs", bam, *words)
     assert found.keys() == expected.keys()
-    # mosdepth starts the least depth of its first contig's regions from 0, and so of the total's too.
+    # mosdepth starts the least depth from 0 in its totals, and in its first contig's regions.
     for files in (found, expected):
         summary = files[".mosdepth.summary.txt"]
-        for name in (*re.findall(r"(?m)^\S+_region", summary)[:1], "total_region"):
+        for name in (*re.findall(r"(?m)^\S+_region", summary)[:1], "total", "total_region"):
             summary = re.sub(rf"(?m)^({re.escape(name)}(\t\S+){{3}})\t\d+", r"\1", summary)
         files[".mosdepth.summary.txt"] = summary
     for name in expected:
@@ -115,6 +115,13 @@ def test_where_mosdepth_miscounts_regions_the_preset_does_not(tmp_path):
     found = preset(tmp_path / "ours", bam, "--by", tmp_path / "a.bed", "--thresholds", "0,1")
     assert "c_region\t10\t10\t1.00\t1\t1\n" in found[".mosdepth.summary.txt"]
     assert found[".thresholds.bed.gz"].endswith("empty\t2\t9\tunknown\t7\t0\n")
+
+
+def test_a_change_of_bin_at_the_last_base_is_written(tmp_path):
+    bam = write_bam(tmp_path / "a.bam", {"c": 31}, [Read(1, "30M", "A" * 30)])
+    pysam.index(str(bam))
+    assert preset(tmp_path / "ours", bam, "--quantize", 1)[".quantized.bed.gz"] == "c\t0\t30\t1:inf\nc\t30\t31\t0:1\n"
+    assert mosdepth(tmp_path / "theirs", bam, "--quantize", 1)[".quantized.bed.gz"] == "c\t0\t31\t1:inf\n"
 
 
 @pytest.mark.parametrize("slicing", SLICINGS)
