@@ -1,5 +1,6 @@
 """Depth of coverage of alignment files. It needs no store."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
@@ -85,7 +86,13 @@ class Coverage:
         if plot:
             check_plot(plot)
         with self._tasks(progress, watched=plot is not None) as (tasks, engine, profile, notes):
-            write_rows(shape.columns(self.tracks), tasks, form, path, first_line, engine)
+            try:
+                write_rows(shape.columns(self.tracks), tasks, form, path, first_line, engine)
+            except BrokenPipeError:
+                if plot:  # whoever reads the rows has seen enough, but the picture needs them all
+                    deque(tasks, maxlen=0)
+                    save_plot(profile, self.tracks, plot)
+                raise
         if plot:
             save_plot(profile, self.tracks, plot)
         return notes

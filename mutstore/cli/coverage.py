@@ -28,10 +28,9 @@ class _Mosdepth(_Option):
 
 class _Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        every = [option for option in self.get_params(ctx) if isinstance(option, click.Option)]
         for kind in (_Option, _Samtools, _Mosdepth):
-            own = [
-                option for option in self.get_params(ctx) if getattr(option, "section", _Option.section) == kind.section
-            ]
+            own = [option for option in every if getattr(option, "section", _Option.section) == kind.section]
             with formatter.section(kind.section):
                 formatter.write_dl([record for option in own if (record := option.get_help_record(ctx))])
 
@@ -66,10 +65,21 @@ _samtools_options = options(
     click.option("-b", "--bed", cls=_Samtools, type=FILE, metavar="BED", help="Only these targets."),
     click.option("-f", "--file-list", cls=_Samtools, type=FILE, help="A file that names an input on each line."),
     click.option(
-        "-q", "--min-BQ", "--min-bq", "min_base_quality", cls=_Samtools, type=_COUNT, help="Least base quality."
+        "-q",
+        "--min-BQ",
+        "--min-bq",
+        "min_base_quality",
+        cls=_Samtools,
+        type=_COUNT,
+        metavar="N",
+        help="Least base quality.",
     ),
-    click.option("-Q", "--min-MQ", "--min-mq", "min_mapping_quality", cls=_Samtools, type=_COUNT, help="Least MAPQ."),
-    click.option("-l", "min_length", cls=_Samtools, type=_COUNT, help="Least number of unclipped bases in a read."),
+    click.option(
+        "-Q", "--min-MQ", "--min-mq", "min_mapping_quality", cls=_Samtools, type=_COUNT, metavar="N", help="Least MAPQ."
+    ),
+    click.option(
+        "-l", "min_length", cls=_Samtools, type=_COUNT, metavar="N", help="Least number of unclipped bases in a read."
+    ),
     _flags("-g", "allow_flags", help="Do not skip reads for these flags, of UNMAP,SECONDARY,QCFAIL,DUP."),
     _flags("-G", "--excl-flags", help="Also skip reads with any of these flags."),
     _flags("--incl-flags", help="Only reads with any of these flags."),
@@ -89,10 +99,10 @@ _mosdepth_options = options(
     click.option("--chrom", cls=_Mosdepth, metavar="CONTIG", help="Only this contig."),
     click.option("--flag", cls=_Mosdepth, metavar="FLAGS", help="Skip reads with any of these flags.  [default: 1796]"),
     click.option("--include-flag", cls=_Mosdepth, metavar="FLAGS", help="Only reads with any of these flags."),
-    click.option("--mapq", cls=_Mosdepth, type=_COUNT, help="Least MAPQ."),
+    click.option("--mapq", cls=_Mosdepth, type=_COUNT, metavar="N", help="Least MAPQ."),
     click.option("--read-groups", cls=_Mosdepth, metavar="A,B", help="Only these read groups."),
-    click.option("--min-frag-len", cls=_Mosdepth, type=_COUNT, help="Least absolute TLEN."),
-    click.option("--max-frag-len", cls=_Mosdepth, type=_COUNT, help="Greatest absolute TLEN."),
+    click.option("--min-frag-len", cls=_Mosdepth, type=_COUNT, metavar="N", help="Least absolute TLEN."),
+    click.option("--max-frag-len", cls=_Mosdepth, type=_COUNT, metavar="N", help="Greatest absolute TLEN."),
 )
 
 

@@ -48,6 +48,8 @@ def read_targets(contigs: Contigs, path: Path) -> tuple[dict[int, Targets], list
     unknown = [name for name in rows if name not in numbers]
     if unknown and len(unknown) == len(rows):
         raise InputError(path, f"it names {some_of(unknown)}, but the reads' contigs are {some_of(list(numbers))}")
+    if not rows:
+        raise InputError(path, "the file lists no interval")
     targets = {}
     for name in rows.keys() - unknown:
         starts, stops, names = zip(*sorted(rows[name], key=lambda row: row[0]), strict=True)

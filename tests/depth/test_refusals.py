@@ -97,6 +97,8 @@ def test_files_and_targets_that_do_not_belong_together(bam, tmp_path):
     assert "other.bam: its contigs differ" in ours(bam, other, status=1)
     (tmp_path / "a.bed").write_text("chrc\t1\t5\n")
     assert "a.bed: it names chrc" in ours("-b", tmp_path / "a.bed", bam, status=1)
+    (tmp_path / "empty.bed").write_text("\n")
+    assert "no interval" in ours("-b", tmp_path / "empty.bed", bam, status=1)
     assert "absent.bam" in ours(tmp_path / "absent.bam", status=1)
     assert "a.bed" in ours(tmp_path / "a.bed", status=1)
 

@@ -5,7 +5,9 @@ import gzip
 import io
 import json
 import lzma
+import os
 import random
+import subprocess
 from itertools import groupby
 
 import numpy as np
@@ -20,7 +22,7 @@ import mutstore
 from mutstore.depth import runs, shapes, totals
 from mutstore.depth.profile import Profile
 from mutstore.formats._lines import lines
-from tests.builders import run
+from tests.builders import MUTSTORE, run
 from tests.depth.judges import LENGTHS, ours, samtools_depth, simulated_bam
 from tests.depth.test_samtools import SLICINGS
 from tests.reads.building import Read, pair, write_bam
@@ -172,3 +174,12 @@ def test_the_command_as_a_user_runs_it(example, tmp_path):
     done = run("coverage", "-f", tmp_path / "list.txt", "--plot", tmp_path / "a.svg")
     assert (done.stdout, done.stderr) == (samtools_depth(example, example), "")
     assert "Mean depth" in (tmp_path / "a.svg").read_text()
+
+
+def test_a_closed_pipe_ends_quietly_and_the_plot_is_still_whole(example, tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [MUTSTORE, "coverage", example, "--plot", tmp_path / "piped.svg"]
+    assert subprocess.run(command, stdout=writing, stderr=subprocess.PIPE).stderr == b""
+    ours(example, "--plot", tmp_path / "whole.svg")
+    assert (tmp_path / "piped.svg").read_text() == (tmp_path / "whole.svg").read_text()
