@@ -27,6 +27,7 @@ from mutstore.store.snapshot import Snapshot, from_slices
 
 if TYPE_CHECKING:
     from mutstore.loaders.report import LoadReport
+    from mutstore.query.tracks import TrackTable
 
 FilePath = str | PathLike[str]
 Day = str | date | None
@@ -98,11 +99,12 @@ class Database:
         date_to: Day = None,
         min_fraction: float = 0.5,
         include_mixed: bool = False,
+        min_depth: int | None = None,
         plot: FilePath | None = None,
     ) -> Table:
         """Carriers among covered samples, for each mutation and each day, week, month or year that has samples."""
         texts = [text for some in mutations for text in ([some] if isinstance(some, str) else some)]
-        selection = _selection(date_from, date_to, min_fraction, include_mixed)
+        selection = _selection(date_from, date_to, min_fraction, include_mixed, self._raised(min_depth))
         if plot:
             charts.check_chart_path(Path(plot))
         table = from_slices(
@@ -121,11 +123,40 @@ class Database:
         date_to: Day = None,
         min_fraction: float = 0.5,
         include_mixed: bool = False,
+        min_depth: int | None = None,
     ) -> Table:
         """Every mutation that reaches `min_frequency`, in the order of the genome."""
         span = parse_region(self._with_reference().reference, region) if region is not None else None
-        selection = _selection(date_from, date_to, min_fraction, include_mixed)
+        selection = _selection(date_from, date_to, min_fraction, include_mixed, self._raised(min_depth))
         return mutations(self._newest(), selection, span, min_frequency, self._progress)
+
+    def depth(
+        self,
+        region: str,
+        *,
+        samples: str | Iterable[str] = (),
+        type: str | None = None,
+        window: int | None = None,
+        thresholds: Iterable[int] | None = None,
+        by: str | None = None,
+        date_from: Day = None,
+        date_to: Day = None,
+        min_depth: int | None = None,
+        plot: FilePath | None = None,
+    ) -> "TrackTable":
+        """Each sample's stored depth or, `by` a period or "all", how many samples were read at each site."""
+        from mutstore.query.depth_question import DepthQuestion
+
+        question = DepthQuestion(
+            parse_region(self._with_reference().reference, region),
+            [samples] if isinstance(samples, str) else list(samples),
+            _selection(date_from, date_to, min_depth=self._raised(min_depth)),
+            type,
+            window,
+            None if thresholds is None else list(thresholds),
+            by,
+        )
+        return question.answer(self._newest(), _path(plot), self._progress)
 
     def samples(self, *, date_from: Day = None, date_to: Day = None) -> Table:
         """The samples with their dates and metadata."""
@@ -139,14 +170,17 @@ class Database:
         """The store's reference, counts, span of dates and version."""
         return samples.info(self._newest())
 
-    def export(self, *, date_from: Day = None, date_to: Day = None) -> Table:
+    def export(self, *, date_from: Day = None, date_to: Day = None, min_depth: int | None = None) -> Table:
         """Every stored call."""
-        return export.export_calls(self._newest(), _selection(date_from, date_to))
+        return export.export_calls(self._newest(), _selection(date_from, date_to, min_depth=self._raised(min_depth)))
 
-    def export_fasta(self, path: FilePath | None, *, date_from: Day = None, date_to: Day = None) -> list[str]:
+    def export_fasta(
+        self, path: FilePath | None, *, date_from: Day = None, date_to: Day = None, min_depth: int | None = None
+    ) -> list[str]:
         """Writes the consensus sequences as they came, to standard output if `path` is None. Returns the notes."""
+        selection = _selection(date_from, date_to, min_depth=self._raised(min_depth))
         with text_output(_path(path)) as out:
-            return export.export_fasta(self._newest(), _selection(date_from, date_to), out)
+            return export.export_fasta(self._newest(), selection, out)
 
     def export_vcf(
         self,
@@ -156,10 +190,12 @@ class Database:
         date_to: Day = None,
         min_fraction: float = 0.5,
         include_mixed: bool = False,
+        min_depth: int | None = None,
     ) -> list[str]:
         """Writes the calls as a VCF of many samples, to standard output if `path` is None. Returns the notes."""
+        selection = _selection(date_from, date_to, min_fraction, include_mixed, self._raised(min_depth))
         with text_output(_path(path)) as out:
-            return export_vcf(self._newest(), _selection(date_from, date_to, min_fraction, include_mixed), out)
+            return export_vcf(self._newest(), selection, out)
 
     def cql(self, statement: str) -> Table:
         """Runs one CQL statement in the store's keyspace."""
@@ -173,6 +209,16 @@ class Database:
     def _newest(self) -> Snapshot:
         return Snapshot(self._store, self._settings)
 
+    def _raised(self, min_depth: int | None) -> int | None:
+        """None where the store's own threshold is meant."""
+        own = self._settings.min_depth
+        if min_depth is not None and min_depth < own:
+            raise UsageError(
+                f"--min-depth {min_depth} is below the store's own, {own}, under which no call was kept. "
+                "Raise it, or load the files into a store made with a lower mutstore init --min-depth"
+            )
+        return None if min_depth == own else min_depth
+
     def _with_reference(self) -> Settings:
         if not self._settings.reference.lengths:
             raise StoreError(
@@ -185,9 +231,12 @@ def _path(path: FilePath | None) -> Path | None:
     return None if path is None else Path(path)
 
 
-def _selection(date_from: Day, date_to: Day, min_fraction: float = 0.5, include_mixed: bool = False) -> Selection:
+def _selection(
+    date_from: Day, date_to: Day, min_fraction: float = 0.5, include_mixed: bool = False, min_depth: int | None = None
+) -> Selection:
     first = _span("--from", date_from).first if date_from is not None else None
-    return Selection(first, _span("--to", date_to).last if date_to is not None else None, min_fraction, include_mixed)
+    last = _span("--to", date_to).last if date_to is not None else None
+    return Selection(first, last, min_fraction, include_mixed, min_depth)
 
 
 def _span(option: str, day: str | date) -> SampleDate:

@@ -7,10 +7,17 @@ import click
 
 from mutstore.cli.base import OUTPUT_FILE, TABLE_FORMATS, open_store, options, output_options, store_options
 
-_window = options(
+window_options = options(
     click.option("--from", "date_from", metavar="DATE", help="The first day, month or year, such as 2021-03."),
     click.option("--to", "date_to", metavar="DATE", help="The last day, month or year."),
 )
+min_depth_option = click.option(
+    "--min-depth",
+    type=int,
+    metavar="DEPTH",
+    help="A site is read from this depth on.  [default and least: the store's]",
+)
+plot_option = click.option("--plot", type=OUTPUT_FILE, help="Also draw it, as .png, .svg, .pdf or .html.")
 _carriers = options(
     click.option(
         "--min-fraction", default=0.5, show_default=True, help="A sample carries an allele from this fraction on."
@@ -24,9 +31,10 @@ _carriers = options(
 @click.option(
     "--by", type=click.Choice(["day", "week", "month", "year"], case_sensitive=False), help="A row per period."
 )
-@_window
+@window_options
 @_carriers
-@click.option("--plot", type=OUTPUT_FILE, help="Also draw it, as .png, .svg, .pdf or .html.")
+@min_depth_option
+@plot_option
 @output_options()
 @store_options
 def frequency(mutations: tuple[str, ...], form: str | None, output: Path | None, **asked: Any) -> None:
@@ -47,8 +55,9 @@ def frequency(mutations: tuple[str, ...], form: str | None, output: Path | None,
 @click.command()
 @click.option("--region", metavar="REGION", help="START-STOP, CONTIG or CONTIG:START-STOP.")
 @click.option("--min-frequency", default=0.05, show_default=True, help="Leave out rarer mutations.")
-@_window
+@window_options
 @_carriers
+@min_depth_option
 @output_options()
 @store_options
 def mutations(form: str | None, output: Path | None, **asked: Any) -> None:
@@ -64,7 +73,7 @@ def mutations(form: str | None, output: Path | None, **asked: Any) -> None:
 
 
 @click.command()
-@_window
+@window_options
 @output_options()
 @store_options
 def samples(form: str | None, output: Path | None, **asked: Any) -> None:
@@ -111,14 +120,16 @@ def info(form: str | None, output: Path | None) -> None:
 
 
 @click.command()
-@_window
+@window_options
 @_carriers
+@min_depth_option
 @output_options((*TABLE_FORMATS, "vcf", "fasta"))
 @store_options
-def export(form: str | None, output: Path | None, min_fraction: float, include_mixed: bool, **window: Any) -> None:
+def export(form: str | None, output: Path | None, min_fraction: float, include_mixed: bool, **asked: Any) -> None:
     """Write every stored call as a table or VCF, or the sequences as FASTA.
 
-    --min-fraction and --include-mixed set the genotypes of a VCF. A table lists every call with its fraction.
+    --min-fraction and --include-mixed set the genotypes of a VCF. A table lists every call that reaches
+    --min-depth, with its fraction.
 
     \b
     Example:
@@ -129,8 +140,8 @@ def export(form: str | None, output: Path | None, min_fraction: float, include_m
 
     store, kind = open_store(), form or format_of(output, ("vcf", "fasta"))
     if kind == "fasta":
-        tell(store.export_fasta(output, **window))
+        tell(store.export_fasta(output, **asked))
     elif kind == "vcf":
-        tell(store.export_vcf(output, min_fraction=min_fraction, include_mixed=include_mixed, **window))
+        tell(store.export_vcf(output, min_fraction=min_fraction, include_mixed=include_mixed, **asked))
     else:
-        emit(store.export(**window), form, output)
+        emit(store.export(**asked), form, output)

@@ -91,6 +91,31 @@ def depth_chart(points: list[dict[str, object]], subtitle: list[str]) -> "altair
     return chart
 
 
+def covered_chart(cells: Table, by: str) -> "altair.TopLevelMixin":
+    """The share of samples read, by position and period. A dropout is a dark stripe."""
+    import altair as alt
+
+    title = alt.Title("Samples read at each site", subtitle=cells.notes, anchor="start")
+    points = [row | {"end": row["end"] + 1, "period": f"{row['period']} (n = {row['total']:,})"} for row in cells]
+    if not points:
+        return _blank(title, "No sample lies in these dates.")
+    periods = len({point["period"] for point in points})
+    along = alt.Scale(zero=False, nice=False)
+    rectangles = alt.Chart({"values": points}, title=title, width=760, height=min(22 * periods, 660))
+    colour = alt.Scale(domain=[0, 1], scheme="viridis")
+    # An outline of the cell's own colour closes the seams that would show between neighbours.
+    chart: altair.Chart = rectangles.mark_rect(strokeWidth=0.6).encode(
+        alt.X(
+            "start:Q", scale=along, axis=alt.Axis(grid=False, tickMinStep=1), title=f"Position on {points[0]['contig']}"
+        ),
+        alt.X2("end:Q"),
+        alt.Y("period:O", axis=alt.Axis(labelOverlap=True), title=None if by == "all" else f"Collection {by}"),
+        alt.Fill("share:Q", scale=colour, legend=alt.Legend(format="%", title="Share read", gradientLength=100)),
+        alt.Stroke("share:Q", scale=colour, legend=None),
+    )
+    return chart
+
+
 def _blank(title: "altair.Title", message: str) -> "altair.TopLevelMixin":
     import altair as alt
 

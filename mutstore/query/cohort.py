@@ -1,6 +1,6 @@
 """The samples in a window of dates: from range slices, or by name from the roster."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from mutstore.genome.dates import UNDATED, Precision, SampleDate
 from mutstore.query.selection import Selection, selection_notes
-from mutstore.store.protocol import SAMPLES_BY_DATE, PartitionKey, Shelf, Slice, SlicedTable
-from mutstore.store.records import day_number
+from mutstore.store.protocol import SAMPLES_BY_DATE, Change, PartitionKey, Shelf, Slice, SlicedTable
+from mutstore.store.records import SampleRecord, day_number
 from mutstore.store.snapshot import Snapshot
 
 
@@ -18,7 +18,7 @@ class Cohort:
     """Samples in order of their id's tag. Every array of a question has one element for each."""
 
     def __init__(self, snapshot: Snapshot, selection: Selection, by: str | None) -> None:
-        self.snapshot = snapshot
+        self.snapshot, self.selection = snapshot, selection
         self._slices: list[Slice] = []
         candidates = [wanted for shelf in snapshot.store.read_shelves() if (wanted := _slice(shelf, selection))]
         members, names = [np.empty(0, SAMPLES_BY_DATE.row)], [np.empty(0, "U10")]
@@ -58,6 +58,11 @@ class Cohort:
         belongs = tags[members] == rows["tag"]
         return members[belongs], rows[belongs]
 
+    def records(self) -> Iterator[SampleRecord]:
+        """The members' records, in their order."""
+        names = {change.id.tag: name for name, change in self.snapshot.roster().items()}
+        return self.snapshot.records([names[tag] for tag in self.rows["tag"].tolist()])
+
     def by_period(self, chosen: NDArray[np.bool_]) -> list[int]:
         counts: list[int] = np.bincount(self.period_numbers[chosen], minlength=len(self.periods)).tolist()
         return counts
@@ -80,6 +85,7 @@ class Named(NamedTuple):
     """Samples in order of date and name, the undated last."""
 
     names: list[str]
+    periods: list[str]  # of each
     version: int
     undated: int
     vague: int
@@ -88,13 +94,17 @@ class Named(NamedTuple):
         return selection_notes(self.version, len(self.names), self.undated, self.vague, assumed_read)
 
 
-def named_samples(snapshot: Snapshot, selection: Selection) -> Named:
+def named_samples(
+    snapshot: Snapshot, selection: Selection, by: str | None = None, among: Iterable[SampleRecord] | None = None
+) -> Named:
     chosen, undated, vague = [], 0, 0
-    for name, collected, *_ in snapshot.roster().values():
-        if selection.period_of(collected):
-            chosen.append((collected == UNDATED, collected.first, name))
+    candidates: Iterable[Change | SampleRecord] = snapshot.roster().values() if among is None else among
+    for name, collected in {sample.name: sample.date for sample in candidates}.items():
+        if period := selection.period_of(collected, by):
+            chosen.append((collected == UNDATED, collected.first, name, period))
         elif collected == UNDATED:
             undated += 1
         elif selection.may_hold(collected):
             vague += 1
-    return Named([name for _, _, name in sorted(chosen)], snapshot.version, undated, vague)
+    chosen.sort()
+    return Named([row[2] for row in chosen], [row[3] for row in chosen], snapshot.version, undated, vague)

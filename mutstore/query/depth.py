@@ -1,15 +1,25 @@
 """The depth that was stored with samples loaded from reads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
+from mutstore.depth.profile import Profile
+from mutstore.depth.runs import Runs
+from mutstore.depth.shapes import Shape
+from mutstore.depth.totals import Listed, RegionTotals, Windows
+from mutstore.errors import UsageError
 from mutstore.formats.table import ColumnarTable, Table, arrow_schema
+from mutstore.formats.track_rows import TrackRows
+from mutstore.genome import intervals
 from mutstore.genome.notation import Region
 from mutstore.genome.pieces import Layer, unpack_depth
-from mutstore.genome.reference import REGION_SIZE, region_of
+from mutstore.genome.reference import region_of
+from mutstore.query.cohort import Named
+from mutstore.query.selection import samples
+from mutstore.query.tracks import TrackTable, shaped
 from mutstore.store.contents import read_piece
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
@@ -19,6 +29,56 @@ if TYPE_CHECKING:
 
 BLOCK_COLUMNS = {"sample": str, "contig": str, "start": int, "end": int, "depth": int}
 
+MOST_THRESHOLDS, DEEPEST = 100, 2**31 - 1
+_MOST_LINES = 8
+
+
+class _Depth:
+    """One sample's depth on one contig. A storage region is read when it is first needed."""
+
+    def __init__(self, snapshot: Snapshot, record: SampleRecord, contig: str) -> None:
+        pieces = {p.region: p for p in record.pieces if p.layer is Layer.DEPTH and p.contig == contig}
+
+        @lru_cache(maxsize=2)
+        def in_region(number: int) -> Runs:
+            first, last = snapshot.reference.bounds(contig, number)
+            depth = np.zeros(1, np.int32)
+            if number in pieces:
+                depth = unpack_depth(read_piece(snapshot.store, record, pieces[number])).view(np.int32)
+            starts = np.append(0, np.flatnonzero(depth[1:] != depth[:-1]) + 1)
+            return Runs(0, np.append(starts + first - 1, last), depth[np.newaxis, starts], intervals.NONE)
+
+        self._in_region, self._length = in_region, snapshot.reference.lengths[contig]
+
+    def runs(self, start: int, stop: int) -> Iterator[Runs]:
+        """Of start..stop, with no run cut at a storage border."""
+        parts = (self._in_region(n).between(start - 1, stop) for n in range(region_of(start), region_of(stop) + 1))
+        held = next(parts)
+        for runs in parts:
+            if held.depths[0, -1] == runs.depths[0, 0]:
+                runs = runs._replace(edges=np.append(held.edges[-2], runs.edges[1:]))
+                held = held._replace(edges=held.edges[:-1], depths=held.depths[:, :-1])
+            if held.depths.size:
+                yield held
+            held = runs
+        yield held
+
+    def block_end(self, position: int, step: int) -> int:
+        """How far the non-zero block at a position reaches: to the left if `step` is -1, to the right if 1."""
+        depth, following = self._run_at(position)[2], position
+        while depth and 1 <= following <= self._length:
+            start, stop, found = self._run_at(following)
+            if found != depth:
+                break
+            position = stop if step > 0 else start
+            following = position + step
+        return position
+
+    def _run_at(self, position: int) -> tuple[int, int, int]:
+        _, edges, depths, _ = self._in_region(region_of(position))
+        index = int(edges.searchsorted(position)) - 1
+        return int(edges[index]) + 1, int(edges[index + 1]), int(depths[0, index])
+
 
 def depth_blocks(snapshot: Snapshot, names: Sequence[str] | None = None, region: Region | None = None) -> Table:
     """Maximal runs of non-zero depth. Those that touch `region` come back whole, and unknown names have none."""
@@ -26,46 +86,95 @@ def depth_blocks(snapshot: Snapshot, names: Sequence[str] | None = None, region:
     def batches() -> Iterator["pyarrow.RecordBatch"]:
         import pyarrow as pa
 
-        schema, roster = arrow_schema(BLOCK_COLUMNS), snapshot.roster()
-        spans = [region] if region else [Region(name, 1, size) for name, size in snapshot.reference.lengths.items()]
+        schema, roster, lengths = arrow_schema(BLOCK_COLUMNS), snapshot.roster(), snapshot.reference.lengths
         for record in snapshot.records(sorted(roster if names is None else roster.keys() & set(names))):
-            for span in spans:
-                for blocks in _whole_blocks(snapshot, record, span):
-                    labels = [pa.repeat(text, blocks.shape[1]) for text in (record.name, span.contig)]
-                    yield pa.record_batch([*labels, *map(pa.array, blocks)], schema=schema)
+            for contig in dict.fromkeys(piece.contig for piece in record.pieces if piece.layer is Layer.DEPTH):
+                wanted, start, stop = region or (contig, 1, lengths[contig])
+                start, stop = max(start, 1), min(stop, lengths[contig])
+                if contig != wanted or max(start, stop) > lengths[contig] or stop < 1:
+                    continue
+                depth = _Depth(snapshot, record, contig)
+                first, last = depth.block_end(start, -1), depth.block_end(stop, 1)
+                for _, edges, (depths,), _ in depth.runs(first, last) if first <= last else ():
+                    if len(kept := np.flatnonzero(depths)):
+                        labels = [pa.repeat(text, len(kept)) for text in (record.name, contig)]
+                        numbers = edges[kept] + 1, edges[kept + 1], depths[kept].astype(np.int64)
+                        yield pa.record_batch([*labels, *map(pa.array, numbers)], schema=schema)
 
     return ColumnarTable(BLOCK_COLUMNS, batches, version=snapshot.version)
 
 
-def _whole_blocks(snapshot: Snapshot, record: SampleRecord, span: Region) -> Iterator[NDArray[np.int64]]:
-    """Arrays whose three rows are the blocks' starts, ends and depths."""
-    pieces = {p.region: p for p in record.pieces if p.layer is Layer.DEPTH and p.contig == span.contig}
+class StoredDepth:
+    """The depth in one region of those chosen samples that have any. One sample is in memory at a time."""
 
-    def blocks_in(number: int) -> NDArray[np.int64]:
-        if number not in pieces:
-            return np.empty((3, 0), np.int64)
-        depth = unpack_depth(read_piece(snapshot.store, record, pieces[number]))
-        edges = np.concatenate([[0], np.flatnonzero(depth[1:] != depth[:-1]) + 1, [len(depth)]])
-        origin = number * REGION_SIZE
-        return np.stack([edges[:-1] + origin + 1, edges[1:] + origin, depth[edges[:-1]]])
+    def __init__(self, snapshot: Snapshot, chosen: Named, region: Region) -> None:
+        self._snapshot, self._region = snapshot, region
+        self._names = [record.name for record in snapshot.records(chosen.names) if _from_reads(record, region.contig)]
+        self.notes = chosen.notes()
+        if without := len(chosen.names) - len(self._names):
+            self.notes.append(
+                f"Left out {samples(without)} with no stored depth, which only reads give. "
+                "--by all counts samples of every kind."
+            )
 
-    number, last = region_of(span.start), max(pieces, default=-1)
-    held = blocks_in(number)
-    # A block that fills the span's start and reaches back to a border may go on beyond it.
-    while held.size and held[2, 0] and held[1, 0] >= span.start and held[0, 0] % REGION_SIZE == 1:
-        before = blocks_in(region_of(held[0, 0]) - 1)
-        if not before.size or before[2, -1] != held[2, 0]:
-            break
-        held[0, 0] = before[0, -1]
-    while number <= last:
-        number += 1
-        open_ended = held.size and held[2, -1] and held[0, -1] <= span.stop
-        more = open_ended or number <= region_of(span.stop)
-        after = blocks_in(number) if more else held[:, :0]
-        if held.size and after.size and held[2, -1] == after[2, 0]:
-            after[0, 0], held = held[0, -1], held[:, :-1]
-        if (wanted := (held[2] > 0) & (held[0] <= span.stop) & (held[1] >= span.start)).any():
-            yield held.compress(wanted, axis=1)
-        if not more:
-            return
-        held = after
+    def rows(self, shape: Shape) -> TrackTable:
+        """Bases or blocks."""
+        return self._table(shape, {"depth": int}, partial(shaped, shape, self._region))
+
+    def summaries(self, window: int | None, thresholds: Sequence[int]) -> TrackTable:
+        """Of each window, or with None of the whole region."""
+        thresholds = sorted(set(thresholds))
+        if len(thresholds) > MOST_THRESHOLDS or not all(0 <= depth <= DEEPEST for depth in thresholds):
+            raise UsageError(f"--thresholds takes up to {MOST_THRESHOLDS} depths from 0 to {DEEPEST:,}")
+        contig, start, stop = self._region
+        whole = Listed(np.array([start - 1]), np.array([stop]))
+        spans = Windows(window, np.array([[start, stop]])) if window else whole
+
+        def summarised(stream: Iterator[Runs]) -> Iterator[TrackRows]:
+            totals = RegionTotals(spans, thresholds, medians=True)
+            for done in (done for runs in stream for done in totals.add(runs)):
+                sizes = done.stops - done.starts
+                values = [done.sums[0] / sizes, done.medians[0], *(done.reaching[0] / sizes)]
+                yield TrackRows(contig, done.starts, done.stops, values)
+
+        shares: dict[str, type] = {f"share_{depth}x": float for depth in thresholds}
+        return self._table(None, {"mean": float, "median": int, **shares}, summarised)
+
+    def points(self) -> list[dict[str, object]]:
+        """To draw: a line for each sample or, of many samples, their lowest, median and highest."""
+        contig, start, stop = self._region
+        positions, lines = [], {}
+        for name, stream in self._streams():
+            profile = Profile([(contig, stop)], {0: np.array([[start, stop]])}, zeros=True)
+            for _ in profile.watch(stream):
+                pass
+            points = list(profile.points([name]))
+            positions = [point["position"] for point in points]
+            lines[name] = np.array([point["depth"] for point in points], np.float64)
+        if len(lines) > _MOST_LINES:
+            names = [f"{word} of {samples(len(lines))}" for word in ("Highest", "Median", "Lowest")]
+            lines = dict(zip(names, np.quantile(list(lines.values()), [1, 0.5, 0], axis=0), strict=True))
+        return [
+            {"contig": contig, "position": position, "track": name, "depth": depth}
+            for name, line in lines.items()
+            for position, depth in zip([*positions, stop + 1], [*line.tolist(), float(line[-1])], strict=True)
+        ]
+
+    def _streams(self) -> Iterator[tuple[str, Iterator[Runs]]]:
+        contig, start, stop = self._region
+        for record in self._snapshot.records(self._names):
+            yield record.name, _Depth(self._snapshot, record, contig).runs(start, stop)
+
+    def _table(
+        self, shape: Shape | None, values: dict[str, type], rows_of: Callable[[Iterator[Runs]], Iterator[TrackRows]]
+    ) -> TrackTable:
+        def tracks() -> Iterator[tuple[str, TrackRows]]:
+            return ((name, rows) for name, stream in self._streams() for rows in rows_of(stream))
+
+        return TrackTable(shape, {"sample": str, **values}, tracks, self.notes, self._snapshot.version)
+
+
+def _from_reads(record: SampleRecord, contig: str) -> bool:
+    """A contig on which a sample's files have no read has depth 0, unless it came from a file of another kind."""
+    sources = [source for source in record.sources if contig in source.contigs] or record.sources
+    return all(source.kind == "reads" for source in sources)

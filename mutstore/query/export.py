@@ -7,9 +7,10 @@ from mutstore.errors import MutstoreError
 from mutstore.formats.table import Row, Table
 from mutstore.genome.pieces import Layer, unpack_sequence
 from mutstore.query.cohort import named_samples
+from mutstore.query.min_depth import judged_parts
 from mutstore.query.samples import CALL_COLUMNS, call_rows
 from mutstore.query.selection import Selection, samples
-from mutstore.store.contents import read_parts, read_piece
+from mutstore.store.contents import read_piece
 from mutstore.store.snapshot import Snapshot
 
 
@@ -19,7 +20,7 @@ def export_calls(snapshot: Snapshot, selection: Selection) -> Table:
     def rows() -> Iterator[Row]:
         for record in snapshot.records(chosen.names):
             sample = record.name, str(record.date) or None
-            for part in read_parts(snapshot.store, record):
+            for part, _ in judged_parts(snapshot, record, selection.min_depth):
                 yield from ((*sample, *call) for call in call_rows(snapshot.reference, part))
 
     return Table({"sample": str, "date": str, **CALL_COLUMNS}, rows, chosen.notes(), snapshot.version)

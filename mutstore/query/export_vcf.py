@@ -6,17 +6,15 @@ from typing import TextIO
 
 import numpy as np
 
-from mutstore.genome import intervals
 from mutstore.genome.calls import NO_DEPTH
-from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import left_aligned
 from mutstore.genome.pieces import Layer
 from mutstore.genome.reference import Reference, region_of
 from mutstore.query.cohort import named_samples
+from mutstore.query.min_depth import has_call_depths_only, judged_parts, min_depth_notes, read_stretches
 from mutstore.query.samples import changes_in
 from mutstore.query.selection import ROUNDING, Selection
-from mutstore.store.contents import read_parts
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
@@ -41,7 +39,8 @@ def export_vcf(snapshot: Snapshot, selection: Selection, out: TextIO) -> list[st
         for region in reference.regions(contig):
             if (contig, region) in present:
                 out.writelines(_lines(snapshot, selection, records, contig, region))
-    return chosen.notes(sum(record.assumed_read for record in records))
+    notes = min_depth_notes(selection.min_depth, sum(map(has_call_depths_only, records)))
+    return chosen.notes(sum(record.assumed_read for record in records)) + notes
 
 
 def _lines(
@@ -49,33 +48,34 @@ def _lines(
 ) -> Iterator[str]:
     reference = snapshot.reference
     holders: defaultdict[Mutation, dict[int, tuple[float, int]]] = defaultdict(dict)  # fraction and depth by sample
+    too_shallow: defaultdict[Mutation, list[int]] = defaultdict(list)
     barrier = reference.bounds(contig, region)[0] - 1  # keeps the records of neighbouring regions in order
     for index, record in enumerate(records):
-        for part in read_parts(snapshot.store, record, lambda *place: place == (contig, region)):
+        for part, shallow in judged_parts(snapshot, record, selection.min_depth, lambda *at: at == (contig, region)):
+            for call in shallow.on(contig):
+                too_shallow[left_aligned(reference, call.mutation, barrier)].append(index)
             for mutation, fraction, depth in changes_in(reference, part):
                 if fraction or (selection.include_mixed and set(mutation.bases) <= set("ACGT")):
                     own = holders[left_aligned(reference, mutation, barrier)]
                     own[index] = min(own.get(index, (0.0,))[0] + fraction, 1.0), depth
     reach = range(region, region_of(max((mutation.stop for mutation in holders), default=0)) + 1)
-    read = [_read_stretches(snapshot, record, contig, reach) for record in records]
+    needed, read = {(contig, number) for number in reach}, []
+    for record in records:
+        judged = judged_parts(snapshot, record, selection.min_depth, lambda *at: at in needed)
+        read.append(read_stretches(reference, [part for part, _ in judged]))
     owners = np.repeat(np.arange(len(records)), [len(stretches) for stretches in read])
     starts, stops = np.concatenate(read).T
     for (position, ref, alt), mutation in sorted((_alleles(reference, mutation), mutation) for mutation in holders):
         cells = np.full(len(records), ".", object)
         span = max(mutation.position, 1), min(mutation.stop, reference.lengths[contig])
         cells[owners[(starts <= span[0]) & (stops >= span[1])]] = "0"
+        cells[too_shallow.get(mutation, [])] = "."
         for index, (fraction, depth) in holders[mutation].items():
             carries = selection.include_mixed or fraction >= selection.min_fraction - ROUNDING
             cells[index] = (
                 f"{carries:d}:{format(fraction, '.6g') if fraction else '.'}:{'.' if depth == NO_DEPTH else depth}"
             )
         yield "\t".join([contig, str(position), ".", ref, alt, ".", "PASS", ".", "GT:AF:DP", *cells]) + "\n"
-
-
-def _read_stretches(snapshot: Snapshot, record: SampleRecord, contig: str, regions: range) -> Intervals:
-    parts = read_parts(snapshot.store, record, lambda name, region: name == contig and region in regions)
-    read = [intervals.complement(part.unread, *snapshot.reference.bounds(contig, part.region)) for part in parts]
-    return intervals.joined(read or [intervals.NONE])
 
 
 def _alleles(reference: Reference, mutation: Mutation) -> tuple[int, str, str]:

@@ -1,6 +1,10 @@
-"""How often a mutation occurs among the samples that were read at its site, from range slices."""
+"""How often a mutation occurs among the samples that were read at its site, from range slices.
 
-from collections.abc import Sequence
+Only a raised depth threshold needs the samples' records as well.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -9,10 +13,13 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.formats.table import Row, Table
+from mutstore.genome import intervals
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import placements
 from mutstore.genome.notation import Site, State, name_of, parse_mutation
+from mutstore.genome.reference import region_of
 from mutstore.query.cohort import Cohort
+from mutstore.query.min_depth import has_call_depths_only, judged_parts, min_depth_notes, too_shallow
 from mutstore.query.selection import PERIODS, ROUNDING, Selection
 from mutstore.query.statistics import proportion
 from mutstore.store.protocol import MUTATIONS, UNREAD, Listed
@@ -34,6 +41,49 @@ class Evidence(NamedTuple):
     read: NDArray[np.bool_]  # over the whole site
 
 
+class _Unread:
+    """Who was unread at the sites of a question."""
+
+    def __init__(self, cohort: Cohort, subjects: Iterable[Mutation | Site]) -> None:
+        self._cohort = cohort
+        self._raised: dict[str, NDArray[np.int64]] = {}  # rows of member, start and stop
+        self.notes: list[str] = []
+        if cohort.selection.min_depth is not None:
+            self._judge(subjects, cohort.selection.min_depth)
+
+    def read_over(self, contig: str, start: int, stop: int) -> NDArray[np.bool_]:
+        bins = self._cohort.snapshot.settings.bins(start, stop)
+        members, _ = self._cohort.read(UNREAD, [(contig, bin) for bin in bins], (start, stop))
+        read = np.ones(len(self._cohort), bool)
+        read[members] = False
+        if contig in self._raised:
+            members, starts, stops = self._raised[contig].T
+            read[members[(starts <= stop) & (stops >= start)]] = False
+        return read
+
+    def _judge(self, subjects: Iterable[Mutation | Site], min_depth: int) -> None:
+        """Reads each sample once, and keeps only the stretches that touch a site."""
+        spans, found = defaultdict(list), defaultdict(list)
+        for subject in subjects:
+            stop = subject.position if isinstance(subject, Site) else subject.stop
+            spans[subject.contig].append((subject.position, stop))
+        sites = {contig: intervals.merged(own) for contig, own in spans.items()}
+        needed = {
+            (contig, region)
+            for contig, own in spans.items()
+            for start, stop in own
+            for region in range(region_of(start), region_of(stop) + 1)
+        }
+        call_depths_only = 0
+        for member, record in enumerate(self._cohort.records()):
+            call_depths_only += has_call_depths_only(record)
+            for part, _ in judged_parts(self._cohort.snapshot, record, min_depth, lambda *place: place in needed):
+                if len(touching := part.unread[intervals.overlaps(sites[part.contig], *part.unread.T)]):
+                    found[part.contig].append(np.insert(touching, 0, member, axis=1))
+        self._raised = {contig: np.concatenate(rows) for contig, rows in found.items()}
+        self.notes = min_depth_notes(min_depth, call_depths_only)
+
+
 def frequency(snapshot: Snapshot, texts: Sequence[str], selection: Selection, by: str | None) -> Table:
     if by is not None and by not in PERIODS:
         raise UsageError(f"--by must be one of {', '.join(PERIODS)}")
@@ -42,11 +92,12 @@ def frequency(snapshot: Snapshot, texts: Sequence[str], selection: Selection, by
     reference = snapshot.reference
     subjects = dict.fromkeys(parse_mutation(reference, text, partial(_long_insertion, snapshot)) for text in texts)
     cohort = Cohort(snapshot, selection, by)
+    unread = _Unread(cohort, subjects)
     totals = cohort.by_period(np.ones(len(cohort), bool))
     rows: list[Row] = []
     for subject in subjects:
         fraction, allowed, read = (
-            _of_site(cohort, subject) if isinstance(subject, Site) else _of_allele(cohort, subject)
+            _of_site(cohort, unread, subject) if isinstance(subject, Site) else _of_allele(cohort, unread, subject)
         )
         held = fraction > 0
         carries = held & (fraction >= selection.min_fraction - ROUNDING)
@@ -57,29 +108,30 @@ def frequency(snapshot: Snapshot, texts: Sequence[str], selection: Selection, by
         name = name_of(reference, subject)
         for period, total, count, covered, in_mixture in zip(cohort.periods, totals, *columns, strict=True):
             rows.append((name, period, count, covered, total, in_mixture, *proportion(count, covered)))
-    return Table(COLUMNS, rows, cohort.notes, snapshot.version)
+    return Table(COLUMNS, rows, cohort.notes + unread.notes, snapshot.version)
 
 
-def _of_allele(cohort: Cohort, mutation: Mutation) -> Evidence:
+def _of_allele(cohort: Cohort, unread: _Unread, mutation: Mutation) -> Evidence:
     """A sample may hold an indel further right, where a substitution or an unread base stopped it. That counts too."""
     reference = cohort.snapshot.reference
     contig = mutation.contig
     keys = {mutation.key(reference)}
     if mutation.kind is not Kind.MUT:
         others = list(placements(reference, mutation))
-        stored = {listed.key for listed in _listed(cohort.snapshot, contig, mutation.position, others[-1].position)}
+        stored = {listed.key for listed in listed_in(cohort.snapshot, contig, mutation.position, others[-1].position)}
         keys = stored.intersection(other.key(reference) for other in others)
-    return Evidence(*_held(cohort, contig, keys), _read(cohort, contig, mutation.position, mutation.stop))
+    fraction, allowed, shallow = _held(cohort, contig, keys)
+    return Evidence(fraction, allowed, unread.read_over(contig, mutation.position, mutation.stop) & ~shallow)
 
 
-def _of_site(cohort: Cohort, site: Site) -> Evidence:
+def _of_site(cohort: Cohort, unread: _Unread, site: Site) -> Evidence:
     contig, position, state = site
     reference = cohort.snapshot.reference
     unchanged = Mutation.substitution(contig, position, reference.fetch(contig, position, position)).key(reference)
     kinds = ["DEL"] if state is State.DELETED else ["DEL", "MUT"]
-    keys = {row.key for row in _listed(cohort.snapshot, contig, position, position) if row.key.split("-")[1] in kinds}
-    changed, allowed = _held(cohort, contig, keys - {unchanged})
-    read = _read(cohort, contig, position, position)
+    keys = {row.key for row in listed_in(cohort.snapshot, contig, position, position) if row.key.split("-")[1] in kinds}
+    changed, allowed, _ = _held(cohort, contig, keys - {unchanged})
+    read = unread.read_over(contig, position, position)
     if state is not State.REFERENCE:
         return Evidence(changed, allowed, read)
     # What is left after the changes is the reference, unless it is too little to have been stored as an allele.
@@ -88,25 +140,22 @@ def _of_site(cohort: Cohort, site: Site) -> Evidence:
     return Evidence(np.where(present, rest, 0), _held(cohort, contig, {unchanged})[1], read | (changed > 0))
 
 
-def _held(cohort: Cohort, contig: str, keys: set[str]) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+def _held(
+    cohort: Cohort, contig: str, keys: set[str]
+) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
+    """Each sample's summed fraction, whether an IUPAC code allows an allele, and whether a call is too shallow."""
     members, rows = cohort.read(MUTATIONS, [(contig, key) for key in sorted(keys)])
-    allowed = np.zeros(len(cohort), bool)
+    failing = too_shallow(rows["depth"], cohort.selection.min_depth)
+    allowed, shallow = np.zeros((2, len(cohort)), bool)
     allowed[members[rows["fraction"] == 0]] = True
-    return np.bincount(members, rows["fraction"], len(cohort)).astype(np.float64), allowed
+    shallow[members[failing]] = True
+    return np.bincount(members, rows["fraction"] * ~failing, len(cohort)).astype(np.float64), allowed, shallow
 
 
-def _read(cohort: Cohort, contig: str, start: int, stop: int) -> NDArray[np.bool_]:
-    bins = cohort.snapshot.settings.bins(start, stop)
-    members, _ = cohort.read(UNREAD, [(contig, bin) for bin in bins], (start, stop))
-    read = np.ones(len(cohort), bool)
-    read[members] = False
-    return read
-
-
-def _listed(snapshot: Snapshot, contig: str, start: int, stop: int) -> list[Listed]:
+def listed_in(snapshot: Snapshot, contig: str, start: int, stop: int) -> list[Listed]:
     bins = snapshot.settings.bins(start, stop)
     return [listed for bin in bins for listed in snapshot.store.read_listing(contig, bin, start, stop)]
 
 
 def _long_insertion(snapshot: Snapshot, contig: str, position: int, key: str) -> str | None:
-    return next((listed.bases for listed in _listed(snapshot, contig, position, position) if listed.key == key), None)
+    return next((listed.bases for listed in listed_in(snapshot, contig, position, position) if listed.key == key), None)

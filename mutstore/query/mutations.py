@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache, partial
 from itertools import groupby
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError
@@ -17,11 +17,11 @@ from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import left_aligned
 from mutstore.genome.notation import Region, name_of
-from mutstore.genome.part import Part
 from mutstore.genome.reference import Reference
 from mutstore.query.cohort import named_samples
+from mutstore.query.min_depth import Judged, has_call_depths_only, judged_parts, min_depth_notes, read_stretches
 from mutstore.query.selection import ROUNDING, Selection
-from mutstore.store.contents import read_parts
+from mutstore.query.tally import Tally
 from mutstore.store.snapshot import Snapshot
 
 COLUMNS = {"mutation": str, "key": str, "count": int, "covered": int, "frequency": float}
@@ -34,13 +34,16 @@ def mutations(
         raise UsageError("--min-frequency must lie between 0 and 1, such as 0.05 for 5%")
     reference, chosen = snapshot.reference, named_samples(snapshot, selection)
     tallies: dict[str, _ContigTally] = {}
-    assumed_read = 0
+    assumed_read = call_depths_only = 0
     with progress.task("Counting") as advance:
         for done, record in enumerate(snapshot.records(chosen.names)):
             selection.check_stored_fraction(record.min_fraction)
             assumed_read += record.assumed_read
-            parts = read_parts(snapshot.store, record, lambda contig, _: region is None or contig == region.contig)
-            for contig, own in groupby(parts, key=lambda part: part.contig):
+            call_depths_only += has_call_depths_only(record)
+            parts = judged_parts(
+                snapshot, record, selection.min_depth, lambda contig, _: region is None or contig == region.contig
+            )
+            for contig, own in groupby(parts, key=lambda judged: judged.part.contig):
                 if contig not in tallies:
                     tallies[contig] = _ContigTally(reference, contig, selection)
                 tallies[contig].add(list(own))
@@ -51,56 +54,38 @@ def mutations(
         if contig in tallies
         for mutation, count, covered in sorted(tallies[contig].counts(region, min_frequency))
     ]
-    return Table(COLUMNS, rows, chosen.notes(assumed_read), snapshot.version)
-
-
-class _Tally:
-    """Counts numbers in memory that grows with how many are distinct."""
-
-    def __init__(self) -> None:
-        self._values, self._counts = np.empty(0, np.uint64), np.empty(0, np.int64)
-        self._waiting: list[NDArray[Any]] = []
-        self._weight = 0
-
-    def add(self, values: NDArray[Any]) -> None:
-        self._waiting.append(values.astype(np.uint64))
-        self._weight += len(values) + 20
-        if self._weight > max(2_000_000, len(self._values)):
-            self.counted()
-
-    def counted(self) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
-        if self._waiting:
-            values, counts = np.unique(np.concatenate(self._waiting), return_counts=True)
-            self._values, places = np.unique(np.concatenate([self._values, values]), return_inverse=True)
-            self._counts = np.bincount(places, np.concatenate([self._counts, counts])).astype(np.int64)
-            self._waiting, self._weight = [], 0
-        return self._values, self._counts
-
-    def below(self, limits: NDArray[Any]) -> NDArray[np.int64]:
-        values, counts = self.counted()
-        return np.asarray(np.append(0, np.cumsum(counts))[values.searchsorted(limits.astype(np.uint64))])
+    notes = chosen.notes(assumed_read) + min_depth_notes(selection.min_depth, call_depths_only)
+    return Table(COLUMNS, rows, notes, snapshot.version)
 
 
 class _ContigTally:
-    """A sample is covered at a span that lies within one of its read stretches, and at each allele it holds."""
+    """A sample is covered at a span that lies within one of its read stretches, and at each allele it holds.
+
+    It is not covered at an allele whose call is too shallow.
+    """
 
     def __init__(self, reference: Reference, contig: str, selection: Selection) -> None:
         self._reference, self._contig, self._selection = reference, contig, selection
-        self._carried, self._held_unread = _Tally(), _Tally()
-        self._starts, self._stops, self._stretches = _Tally(), _Tally(), _Tally()
-        self._leftmost: dict[Mutation, Mutation] = {}
-        self._indels: defaultdict[Mutation, list[int]] = defaultdict(lambda: [0, 0])  # carried, held but unread
+        self._carried, self._held_unread, self._shallow_read = Tally(), Tally(), Tally()
+        self._starts, self._stops, self._stretches = Tally(), Tally(), Tally()
+        self._leftmost = cache(partial(left_aligned, reference))
+        self._indels: defaultdict[Mutation, list[int]] = defaultdict(lambda: [0, 0])  # carried, correction to covered
 
-    def add(self, parts: list[Part]) -> None:
-        stretches = [intervals.complement(p.unread, *self._reference.bounds(p.contig, p.region)) for p in parts]
-        read = intervals.joined(stretches)
+    def add(self, judged: list[Judged]) -> None:
+        parts = [part for part, _ in judged]
+        read = read_stretches(self._reference, parts)
         self._starts.add(read[:, 0])
         self._stops.add(read[:, 1])
         self._stretches.add(read[:, 0].astype(np.uint64) << 32 | read[:, 1].astype(np.uint64))
         calls = Calls.joined([part.calls for part in parts])
         is_substitution = calls.table["kind"] == Kind.MUT
         self._add_substitutions(calls.where(is_substitution), read)
-        self._add_indels(calls.where(~is_substitution), read)
+        shallow = Calls.joined([shallow for _, shallow in judged])
+        if len(shallow):
+            positions, substituted = shallow.table["position"], shallow.table["kind"] == Kind.MUT
+            self._shallow_read.add(shallow.codes()[substituted & intervals.overlaps(read, positions, positions)])
+            shallow = shallow.where(~substituted)
+        self._add_indels(calls.where(~is_substitution), shallow, read)
 
     def _add_substitutions(self, calls: Calls, read: Intervals) -> None:
         fractions, positions, codes = calls.table["fraction"], calls.table["position"], calls.codes()
@@ -108,18 +93,21 @@ class _ContigTally:
         self._carried.add(codes[carries])
         self._held_unread.add(codes[(carries | (fractions > 0)) & ~intervals.overlaps(read, positions, positions)])
 
-    def _add_indels(self, calls: Calls, read: Intervals) -> None:
+    def _add_indels(self, calls: Calls, shallow: Calls, read: Intervals) -> None:
         fractions: defaultdict[Mutation, float] = defaultdict(float)
         for mutation, fraction, _ in calls.on(self._contig):
-            if mutation not in self._leftmost:
-                self._leftmost[mutation] = left_aligned(self._reference, mutation)
-            fractions[self._leftmost[mutation]] += fraction
+            fractions[self._leftmost(mutation)] += fraction
         for mutation, fraction in fractions.items():
-            start, stop = self._span(mutation)
-            stretch = read[:, 0].searchsorted(start, "right") - 1
             tally = self._indels[mutation]
             tally[0] += bool(self._carries(fraction))
-            tally[1] += bool(stretch < 0 or read[stretch, 1] < stop)
+            tally[1] += not self._is_read(mutation, read)
+        for mutation in {self._leftmost(call.mutation) for call in shallow.on(self._contig)}.difference(fractions):
+            self._indels[mutation][1] -= self._is_read(mutation, read)
+
+    def _is_read(self, mutation: Mutation, read: Intervals) -> bool:
+        start, stop = self._span(mutation)
+        stretch = read[:, 0].searchsorted(start, "right") - 1
+        return bool(stretch >= 0 and read[stretch, 1] >= stop)
 
     def _carries(self, fraction: Any) -> Any:
         enough = (fraction > 0) & (fraction >= self._selection.min_fraction - ROUNDING)
@@ -140,6 +128,7 @@ class _ContigTally:
         positions = Calls.positions_of(codes)
         covered = self._starts.below(positions + 1) - self._stops.below(positions)
         covered += self._held_unread.below(codes + 1) - self._held_unread.below(codes)
+        covered -= self._shallow_read.below(codes + 1) - self._shallow_read.below(codes)
         wanted = (positions >= first) & (positions <= last) & (counts / covered >= min_frequency)
         for code, count, among in zip(*(column[wanted].tolist() for column in (codes, counts, covered)), strict=True):
             yield NO_CALLS.decoded(self._contig, code), count, among
@@ -158,7 +147,7 @@ class _ContigTally:
         stretch_starts, stretch_stops = (stretches >> 32).astype(np.int64), (stretches & 0xFFFFFFFF).astype(np.int64)
         for mutation, start, stop, covered in zip(carried, starts, stops, spanning.tolist(), strict=True):
             inside = slice(*stretch_starts.searchsorted([start + 1, stop]))
-            count, held_unread = self._indels[mutation]
-            covered += int(weights[inside][stretch_stops[inside] < stop].sum()) + held_unread
+            count, correction = self._indels[mutation]
+            covered += int(weights[inside][stretch_stops[inside] < stop].sum()) + correction
             if count / covered >= min_frequency:
                 yield mutation, count, covered

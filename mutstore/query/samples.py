@@ -46,7 +46,7 @@ def samples(snapshot: Snapshot, selection: Selection) -> Table:
 
 
 def show(snapshot: Snapshot, name: str) -> dict[str, Any]:
-    record, reference = _find(snapshot, name), snapshot.reference
+    record, reference = find_sample(snapshot, name), snapshot.reference
     calls: list[Row] = []
     read = {contig: [intervals.NONE] for contig in reference.lengths}
     for part in read_parts(snapshot.store, record):
@@ -101,7 +101,7 @@ def call_rows(reference: Reference, part: Part) -> Iterator[Row]:
         yield name_of(reference, mutation), mutation.key(reference), fraction, None if depth == NO_DEPTH else depth
 
 
-def _find(snapshot: Snapshot, name: str) -> SampleRecord:
+def find_sample(snapshot: Snapshot, name: str) -> SampleRecord:
     if name and (record := snapshot.find([name]).get(name)):
         return record
     names = list(snapshot.roster())

@@ -18,6 +18,7 @@ class Selection:
     last: date | None = None
     min_fraction: float = 0.5
     include_mixed: bool = False
+    min_depth: int | None = None  # only if it is above the store's own
 
     def __post_init__(self) -> None:
         if self.first and self.last and self.first > self.last:

@@ -1,0 +1,63 @@
+"""The command that gives a store's depth back."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mutstore.cli.base import TABLE_FORMATS, open_store, output_options, store_options
+from mutstore.cli.questions import min_depth_option, plot_option, window_options
+
+
+def _depths(ctx: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(word) for word in text.split(",")]
+    except ValueError:
+        raise click.BadParameter("write whole numbers with commas between, such as 10,100") from None
+
+
+@click.command()
+@click.argument("region")
+@click.option("--sample", "samples", metavar="NAME", multiple=True, help="Only this sample. May be repeated.")
+@window_options
+@click.option(
+    "--type",
+    type=click.Choice(["bases", "blocks", "windows"], case_sensitive=False),
+    help="A row for each base, run of equal value or window.  [default: one for the region; bases with --by]",
+)
+@click.option("--window", type=int, metavar="SIZE", help="The size of the windows.")
+@click.option(
+    "--thresholds",
+    metavar="DEPTHS",
+    callback=_depths,
+    help="Give the share of bases at or above these depths, such as 10,100.  [default: --min-depth]",
+)
+@click.option(
+    "--by",
+    type=click.Choice(["day", "week", "month", "year", "all"], case_sensitive=False),
+    help="Count the samples that were read at each site, in each period or over all.",
+)
+@min_depth_option
+@plot_option
+@output_options((*TABLE_FORMATS, "orc", "bed"))
+@store_options
+def depth(region: str, form: str | None, output: Path | None, **asked: Any) -> None:
+    """Stored depth in a region, or how many samples were read there.
+
+    REGION is START-STOP, CONTIG or CONTIG:START-STOP. Only samples loaded from reads have depths. --by counts samples
+    of every kind, and so tells an amplicon that dropped out from a mutation that went away.
+
+    \b
+    Example:
+      mutstore depth 21563-25384 --thresholds 10,100
+      mutstore depth 21563-25384 --sample p07 --type blocks -o p07.bed
+      mutstore depth 21563-25384 --by month --window 100 --plot dropouts.png
+    """
+    from mutstore.cli.terminal import emit, is_for_people, tell
+
+    table = open_store().depth(region, **asked)
+    if is_for_people(form, output):
+        emit(table)
+    else:
+        table.write(form, output)
+        tell(table.notes)

@@ -1,0 +1,55 @@
+"""What `mutstore depth` is asked, and which answer that calls for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mutstore.depth.shapes import Shape
+from mutstore.engine.progress import Progress
+from mutstore.errors import UsageError
+from mutstore.genome.notation import Region
+from mutstore.query import charts
+from mutstore.query.cohort import named_samples
+from mutstore.query.covered import Covered
+from mutstore.query.depth import StoredDepth
+from mutstore.query.samples import find_sample
+from mutstore.query.selection import PERIODS, Selection
+from mutstore.query.tracks import TrackTable
+from mutstore.store.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class DepthQuestion:
+    region: Region
+    names: list[str]  # none means all
+    selection: Selection
+    type: str | None
+    window: int | None
+    thresholds: list[int] | None
+    by: str | None
+
+    def answer(self, snapshot: Snapshot, plot: Path | None, progress: Progress) -> TrackTable:
+        shape, min_depth = Shape.of(self.type, self.window, zeros=True), self.selection.min_depth
+        summarised = not self.by and self.type in (None, "windows")
+        if self.by not in (None, *PERIODS, "all"):
+            raise UsageError(f"--by must be one of {', '.join(PERIODS)}, all")
+        if self.thresholds is not None and not summarised:
+            hint = "With --by, use --min-depth" if self.by else "Leave out --type, or use --window SIZE"
+            raise UsageError(f"--thresholds applies to a sample's summary of the region or of windows. {hint}")
+        if plot:
+            charts.check_chart_path(plot)
+        among = [find_sample(snapshot, name) for name in self.names] or None
+        chosen = named_samples(snapshot, self.selection, None if self.by == "all" else self.by, among)
+        if self.by:
+            covered = Covered(snapshot, chosen, self.region, min_depth, progress)
+            if plot:
+                charts.save_chart(charts.covered_chart(covered.cells(), self.by), plot)
+            return covered.table(shape)
+
+        stored = StoredDepth(snapshot, chosen, self.region)
+        if min_depth is not None and (self.thresholds is not None or not summarised):
+            stored.notes.append("--min-depth changes nothing here: depths are given as they were counted.")
+        thresholds = [min_depth or max(snapshot.settings.min_depth, 1)] if self.thresholds is None else self.thresholds
+        table = stored.summaries(self.window, thresholds) if summarised else stored.rows(shape)
+        if plot:
+            charts.save_chart(charts.depth_chart(stored.points(), stored.notes), plot)
+        return table
