@@ -6,16 +6,17 @@ TYPE_CHECKING = False  # importing `typing` would slow every start of the comman
 if TYPE_CHECKING:
     from mutstore.api.coverage import coverage
     from mutstore.api.database import Database, init, open
+    from mutstore.api.sql import sql
     from mutstore.errors import InputError, MutstoreError, StoreError, UsageError
     from mutstore.formats.table import Table
     from mutstore.loaders.report import LoadError, LoadReport
 
 __all__ = [
     "Database", "InputError", "LoadError", "LoadReport", "MutstoreError", "StoreError", "Table", "UsageError",
-    "coverage", "init", "open",
+    "coverage", "init", "open", "sql",
 ]  # fmt: skip
 
-_HOMES = ("errors", "formats.table", "loaders.report", "api.database", "api.coverage")
+_HOMES = ("errors", "formats.table", "loaders.report", "api.database", "api.coverage", "api.sql")
 
 
 def __getattr__(name: str) -> object:

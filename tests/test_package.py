@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_the_public_names():
-    names = "Database InputError LoadError LoadReport MutstoreError StoreError Table UsageError coverage init open"
+    names = "Database InputError LoadError LoadReport MutstoreError StoreError Table UsageError coverage init open sql"
     assert [getattr(mutstore, name).__name__ for name in mutstore.__all__] == names.split(" ")
 
 

@@ -4,7 +4,7 @@ import os
 
 import click
 
-from mutstore.cli import coverage, loading, node, projects, questions, shell
+from mutstore.cli import coverage, depth, loading, node, projects, questions, shell, sql
 from mutstore.cli.base import Group, store_options
 
 
@@ -26,7 +26,7 @@ mutstore.add_section("Start", loading.demo, loading.init, loading.load, loading.
 mutstore.add_section(
     "Ask", questions.frequency, questions.mutations, questions.samples, questions.show, questions.info, questions.export
 )
-mutstore.add_section("Depth of coverage", coverage.coverage)
+mutstore.add_section("Depth of coverage", coverage.coverage, depth.depth, sql.sql)
 mutstore.add_section("Cassandra and projects", node.cassandra, shell.cql, projects.project)
 
 

@@ -1,13 +1,17 @@
-"""The CQL prompt."""
+"""The CQL command, and the prompt that it shares with SQL."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from mutstore.cli.base import open_store, output_options, store_options
 from mutstore.errors import MutstoreError, UsageError
+
+if TYPE_CHECKING:
+    from mutstore.formats.table import Table
 
 
 @click.command()
@@ -21,36 +25,49 @@ def cql(script: str | None, form: str | None, output: Path | None) -> None:
     Example:
       mutstore cql -e "SELECT year, precision FROM periods WHERE scope = 'all'"
     """
-    from mutstore.cli.terminal import emit, tell
-
     store = open_store()
     store.cql("SELECT release_version FROM system.local")  # an embedded store is refused before any prompt
     from mutstore.store.cassandra_shell import split_statements
 
     prompting = script is None and sys.stdin.isatty()
-    statements = _typed() if prompting else split_statements(f"{sys.stdin.read() if script is None else script}\n;")[0]
-    if not statements or (output and (not isinstance(statements, list) or len(statements) > 1)):
-        raise UsageError("-o takes the rows of one statement" if statements else "no complete statement was given")
+    listed = [] if prompting else split_statements(f"{sys.stdin.read() if script is None else script}\n;")[0]
+    if not prompting and not listed:
+        raise UsageError("no complete statement was given")
+    if output and len(listed) != 1:
+        raise UsageError("-o takes the rows of one statement")
+    run_statements(listed or typed_statements("cql", split_statements), store.cql, form, output, prompting)
+
+
+def run_statements(
+    statements: Iterable[str],
+    run: Callable[[str], "Table"],
+    form: str | None,
+    output: Path | None,
+    prompting: bool = False,
+) -> None:
+    """An error ends a script, and at a prompt only its statement."""
+    from mutstore.cli.terminal import emit, tell
+
     for statement in statements:
         try:
-            if (table := store.cql(statement)).columns:
+            if (table := run(statement)).columns:
                 emit(table, form, output)
-        except MutstoreError as error:
+            else:
+                tell(table.notes)
+        except (MutstoreError, KeyboardInterrupt) as error:
             if not prompting:
                 raise
-            tell([str(error)])
+            tell([str(error) or "Interrupted."])
 
 
-def _typed() -> Iterator[str]:
+def typed_statements(language: str, split_statements: Callable[[str], tuple[list[str], str]]) -> Iterator[str]:
     import readline  # noqa: F401  (gives `input` its history and editing keys)
-
-    from mutstore.store.cassandra_shell import split_statements
 
     click.echo("End a statement with a semicolon. Leave with exit or Ctrl-D.", err=True)
     pending = ""
     while True:
         try:
-            line = input("...> " if pending else "cql> ")
+            line = input("...> " if pending else f"{language}> ")
         except EOFError:
             return
         except KeyboardInterrupt:

@@ -1,0 +1,94 @@
+"""The SQL command."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from mutstore.cli.base import FILE, TABLE_FORMATS, output_options, store_options, workers_option
+from mutstore.cli.shell import run_statements, typed_statements
+from mutstore.errors import UsageError
+
+_FORMATS = (*TABLE_FORMATS, "orc")
+
+
+@click.command()
+@click.argument("statement", required=False)
+@click.option("-e", "--execute", "script", metavar="STATEMENT", help="The same as the argument.")
+@click.option("-f", "--file", type=FILE, help="Run the statements in this file.")
+@click.option(
+    "--reads", metavar="[NAME=]FILES", multiple=True, help="A table over a BAM, CRAM or SAM file or a quoted glob."
+)
+@click.option("--reference", type=FILE, metavar="FASTA", help="The reference of CRAM files.")
+@click.option("--database", type=FILE, help="A DuckDB file that keeps the tables you create.")
+@output_options(_FORMATS)
+@workers_option
+@store_options
+def sql(
+    statement: str | None,
+    script: str | None,
+    file: Path | None,
+    reads: tuple[str, ...],
+    reference: Path | None,
+    database: Path | None,
+    form: str | None,
+    output: Path | None,
+    workers: int | None,
+) -> None:
+    """Run SQL on reads, their coverage, the store and your own files.
+
+    Statements come from the argument, a file, standard input or a prompt. A store, if there is one, gives the tables
+    samples, mutations, depth and unread.
+
+    \b
+    Example:
+      mutstore sql --reads 'reads=run/*.bam' "SELECT * FROM coverage('reads', 'p07') WHERE coverage < 20"
+      mutstore sql "SELECT mutation, count(*) FROM mutations GROUP BY ALL" -o counts.parquet
+    """
+    from mutstore.api.sql import Session, statements_of
+    from mutstore.formats.files import open_text
+    from mutstore.formats.output import format_of
+    from mutstore.formats.table import Table
+    from mutstore.query.sql_text import split_statements
+
+    given = [text for text in (statement, script) if text is not None]
+    if file:
+        with open_text(file) as lines:
+            given.append("".join(lines))
+    if len(given) > 1:
+        raise UsageError("give the SQL in one way: as the argument, after -e or in --file")
+    if output and database and output.resolve() == database.resolve():
+        raise UsageError(f"{output} is also the database. Choose another name")
+    if given or not sys.stdin.isatty():
+        statements = iter(listed := statements_of(given[0] if given else sys.stdin.read()))
+    elif output:
+        raise UsageError("-o does not go with the prompt. There, write COPY (SELECT ...) TO 'FILE'")
+    else:
+        statements, listed = typed_statements("sql", split_statements), []
+    meta = click.get_current_context().meta
+    store = {"store": meta.get("store"), "project": meta.get("project")}
+    with Session(reads=_tables(reads), reference=reference, database=database, workers=workers, **store) as session:
+        if output:
+            *earlier, last = listed
+            run_statements(earlier, session.run, form if form in ("tsv", "csv", "json") else None, None)
+            statements = iter([last])
+
+        def run(statement: str) -> Table:
+            if output and session.reads_from(output):
+                raise UsageError(f"{output} is also an input, and would be overwritten. Choose another name")
+            table = session.run(statement)
+            if output and not table.columns:
+                raise UsageError(f"the last statement ran, but gives no rows for {output}. End with a SELECT")
+            return table
+
+        run_statements(statements, run, form or format_of(output, _FORMATS), output, prompting=not listed)
+
+
+def _tables(declarations: tuple[str, ...]) -> dict[str, list[str]]:
+    tables: dict[str, list[str]] = {}
+    for text in declarations:
+        name, sign, pattern = text.partition("=")
+        if not (sign and name.isidentifier()) or Path(text).is_file():
+            name, pattern = "reads", text
+        tables.setdefault(name.lower(), []).append(pattern)
+    return tables

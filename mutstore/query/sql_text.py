@@ -1,0 +1,112 @@
+"""The little that is done to SQL before DuckDB parses it, on DuckDB's own tokens."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import duckdb
+
+from mutstore.errors import UsageError
+
+_BEFORE_AN_OPERAND = {"case", "when", "then", "else", "and", "or", "not", "between", "from", "distinct"}
+_QUOTED = r"""'(?:[^']|'')*'|"(?:[^"]|"")*\""""
+_NAME = rf"(?P<name>\w+|{_QUOTED})"
+_DECLARATION = re.compile(
+    rf"create (?P<replace>or replace )?(?:temp(?:orary)? )?table (?P<spare>if not exists )?{_NAME} using (?P<rest>.*)",
+    re.IGNORECASE | re.DOTALL,
+)
+_SOURCE = re.compile(r"(?:[\w .]* \. )?(?:bam|cram|sam|reads)(?:datasource)? options \( (.*) \)", re.I | re.DOTALL)
+_OPTION = rf"(path|reference|refpath) (?:= )?({_QUOTED})"
+_DROP = re.compile(rf"drop table (?:if exists )?{_NAME}", re.IGNORECASE)
+
+
+class _Token(NamedTuple):
+    text: str  # with the space that follows it
+    kind: str
+
+    @property
+    def word(self) -> str:
+        return self.text.strip().lower()
+
+
+@dataclass(frozen=True)
+class Declaration:
+    name: str
+    path: str
+    reference: str | None
+    replace: bool
+    if_absent: bool
+
+
+def split_statements(text: str) -> tuple[list[str], str]:
+    """The statements that a semicolon ends, and what follows the last of them."""
+    statements: list[list[_Token]] = [[]]
+    for token in _tokens(text):
+        if token.word == ";":
+            statements.append([])
+        elif token.kind != "comment" or statements[-1] or (token.word[:2] == "/*" and token.word[-2:] != "*/"):
+            statements[-1].append(token)
+    *finished, rest = ("".join(token.text for token in tokens) for tokens in statements)
+    return [statement.strip() for statement in finished if statement], rest
+
+
+def with_end_quoted(statement: str) -> str:
+    """`end` is a reserved word. Wherever it cannot close a CASE or a transaction, it is taken for the column."""
+    texts, opened, previous = [], list[str](), None
+    for token in _tokens(statement):
+        text, word = token.text, token.word
+        if word in ("(", "[", "{") or (word == "case" and not (previous and previous.word in (".", "as"))):
+            opened.append(word)
+        elif word in (")", "]", "}"):
+            opened = opened[:-1]
+        elif word == "end" and previous:
+            sign = previous.kind == "operator" and previous.word not in (")", "]", "}")
+            if opened[-1:] == ["case"] and not sign and previous.word not in _BEFORE_AN_OPERAND:
+                opened.pop()
+            else:
+                text = f'"end"{text[3:]}'
+        texts.append(text)
+        previous = previous if token.kind == "comment" else token
+    return "".join(texts)
+
+
+def declaration_in(statement: str) -> Declaration | None:
+    if not (declared := _DECLARATION.fullmatch(_spaced(statement))):
+        return None
+    source = _SOURCE.fullmatch(declared["rest"])
+    listed = source[1] if source and re.fullmatch(rf"{_OPTION}(?: , {_OPTION})?", source[1], re.IGNORECASE) else ""
+    options = {name.lower(): _unquoted(value) for name, value in re.findall(_OPTION, listed, re.IGNORECASE)}
+    if "path" not in options:
+        raise UsageError(
+            "declare reads like this: CREATE TABLE reads USING BAM OPTIONS(path '*.bam', reference 'r.fa')"
+        )
+    reference = options.get("reference") or options.get("refpath")
+    name = _unquoted(declared["name"])
+    return Declaration(name, options["path"], reference, bool(declared["replace"]), bool(declared["spare"]))
+
+
+def dropped_in(statement: str) -> str | None:
+    dropped = _DROP.fullmatch(_spaced(statement))
+    return _unquoted(dropped["name"]) if dropped else None
+
+
+def _tokens(text: str) -> list[_Token]:
+    try:
+        data = text.encode()
+    except UnicodeError as error:
+        raise UsageError("the SQL is not UTF-8 text") from error
+    starts = [*duckdb.tokenize(text), (len(data), None)]  # in bytes
+    return [
+        _Token(data[start:stop].decode(), kind.name)
+        for (start, kind), (stop, _) in pairwise(starts)
+        if kind is not None
+    ]
+
+
+def _spaced(statement: str) -> str:
+    return " ".join(token.text.strip() for token in _tokens(statement) if token.kind != "comment")
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1].replace(text[0] * 2, text[0]) if text[0] in "'\"" else text
