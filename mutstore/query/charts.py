@@ -102,7 +102,7 @@ def covered_chart(cells: Table, by: str) -> "altair.TopLevelMixin":
     periods = len({point["period"] for point in points})
     along = alt.Scale(zero=False, nice=False)
     rectangles = alt.Chart({"values": points}, title=title, width=760, height=min(22 * periods, 660))
-    colour = alt.Scale(domain=[0, 1], scheme="viridis")
+    colour = alt.Scale(domain=[0, 1], scheme="blues", reverse=True)
     # An outline of the cell's own colour closes the seams that would show between neighbours.
     chart: altair.Chart = rectangles.mark_rect(strokeWidth=0.6).encode(
         alt.X(
