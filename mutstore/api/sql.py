@@ -2,7 +2,9 @@
 
 import os
 import re
+import signal
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
@@ -31,6 +33,7 @@ _MISSING = re.compile(r'Table with name "?(.+?)"? does not exist')
 _SETTING = re.compile(r"(set|reset)\s+(?:variable\s+)?(coverage_\w+)", re.IGNORECASE)
 _LISTING = re.compile(r"(show|describe)(\s+all)?\s+tables", re.IGNORECASE)
 _MISTAKES = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
+_RECEIPTS = (["Count"], ["Success"])  # the columns of a statement that asks for no rows
 _ROWS_IN_BATCH = 100_000
 _SQL_TYPES = {int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", str: "VARCHAR"}
 _KINDS: dict[str, type] = {"boolean": bool, "float": float, "double": float, "decimal": float}
@@ -103,19 +106,26 @@ class Session:
             notes = [] if version is None else [f"Version {version} of the store."]
             if relation is None:
                 return Table({}, [], notes, version)
-            if relation.columns == ["Count"] and self._duckdb.extract_statements(statement)[-1].type.name != "SELECT":
-                return Table({}, [], [*notes, *(f"Rows affected: {n:,}." for (n,) in relation.fetchall())], version)
+            if relation.columns in _RECEIPTS and self._duckdb.extract_statements(statement)[-1].type.name != "SELECT":
+                with self._interruptible():
+                    notes += [f"Rows affected: {n:,}." for (n,) in relation.fetchall() if relation.columns == ["Count"]]
+                return Table({}, [], notes, version)
             columns: dict[str, type] = {}
             for name, kind in zip(relation.columns, relation.types, strict=True):
                 while name in columns:
                     name += "_"
                 columns[name] = _KINDS.get(kind.id, str)
             casts = [f"#{n}::{_SQL_TYPES[kind]} AS c{n}" for n, kind in enumerate(columns.values(), 1)]
-            reader = relation.project(", ".join(casts)).to_arrow_reader(_ROWS_IN_BATCH)
+            with self._interruptible():
+                reader = relation.project(", ".join(casts)).to_arrow_reader(_ROWS_IN_BATCH)
 
         def batches() -> Iterator[Any]:
-            with self._reporting():
-                yield from (batch.rename_columns(list(columns)) for batch in reader)
+            while True:
+                with self._reporting(), self._interruptible():
+                    batch = next(reader, None)
+                if batch is None:
+                    return
+                yield batch.rename_columns(list(columns))
 
         return ColumnarTable(columns, batches, notes, version)
 
@@ -153,7 +163,8 @@ class Session:
         """Names are looked up before anything is run, so a statement that lacks one is safe to repeat."""
         while True:
             try:
-                return self._duckdb.sql(statement)
+                with self._interruptible():
+                    return self._duckdb.sql(statement)
             except duckdb.CatalogException as error:
                 missing = _MISSING.search(str(error))
                 if not (missing and self._lend(missing[1].lower())):
@@ -194,12 +205,30 @@ class Session:
         return Snapshot(store, read_settings(store))
 
     @contextmanager
+    def _interruptible(self) -> Iterator[None]:
+        """Ctrl-C fails the statement inside DuckDB, which then stops its threads and removes what it was writing."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        pressed = threading.Event()
+
+        def interrupt(*_: object) -> None:
+            pressed.set()
+            self._duckdb.interrupt()
+
+        usual = signal.signal(signal.SIGINT, interrupt)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, usual)
+            if pressed.is_set():
+                raise KeyboardInterrupt
+
+    @contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
             yield
-        except (duckdb.Error, OSError, RuntimeError) as error:  # a stream's errors arrive as OSError
-            if isinstance(error.__cause__, KeyboardInterrupt):
-                raise KeyboardInterrupt from error
+        except (duckdb.Error, OSError) as error:  # a stream's errors arrive as OSError
             if self._scans.fault:
                 raise self._scans.fault from None
             message = " ".join(str(error).split("\n\n")[0].splitlines()[:3])

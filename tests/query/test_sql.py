@@ -4,7 +4,9 @@ import os
 import pty
 import random
 import shutil
+import signal
 import subprocess
+import time
 
 import pysam
 import pytest
@@ -244,7 +246,7 @@ def test_a_database_keeps_tables_and_views(folder, ask):
 
 
 def test_statements_come_from_a_file_a_pipe_or_a_prompt(tmp_path):
-    (tmp_path / "q.sql").write_bytes(b"\xef\xbb\xbfCREATE TABLE t AS SELECT 7 AS n;\r\nFROM t;\r\n")
+    (tmp_path / "q.sql").write_bytes(b"\xef\xbb\xbfBEGIN; CREATE TABLE t AS SELECT 7 AS n;\r\nFROM t;\r\n")
     assert parsed(run("sql", "-f", "q.sql", cwd=tmp_path).stdout) == [{"n": "7"}]
     run("sql", "-o", "n.csv", input="CREATE TABLE t AS SELECT 7 AS n; FROM t", cwd=tmp_path)
     assert (tmp_path / "n.csv").read_text() == "n\n7\n"
@@ -253,3 +255,16 @@ def test_statements_come_from_a_file_a_pipe_or_a_prompt(tmp_path):
     done = subprocess.run([MUTSTORE, "sql"], stdin=terminal, capture_output=True, text=True, cwd=tmp_path, timeout=60)
     os.close(keyboard), os.close(terminal)
     assert (done.returncode, "absent does not exist" in done.stderr, "n\n42\n" in done.stdout) == (0, True, True)
+
+
+def test_an_interrupted_export_leaves_no_file(long_bam, tmp_path):
+    endless = "COPY (FROM reads, range(1000000000)) TO 'out.parquet'"
+    with subprocess.Popen([MUTSTORE, "sql", "--reads", long_bam, endless], cwd=tmp_path) as process:
+        try:
+            while process.poll() is None and not any(tmp_path.iterdir()):
+                time.sleep(0.01)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 1
+        finally:
+            process.kill()
+    assert not any(tmp_path.iterdir())

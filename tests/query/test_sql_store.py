@@ -9,8 +9,9 @@ import pytest
 
 import mutstore
 from mutstore.api.sql import Session, statements_of
+from mutstore.genome.reference import REGION_SIZE
 from mutstore.query import sql_store
-from tests.builders import GENOME, mutated, new_store, run, substitution, write_fasta, write_sheet
+from tests.builders import GENOME, mutated, new_store, other_base, run, substitution, write_fasta, write_sheet
 from tests.depth.judges import samtools_depth
 from tests.reads.building import read_of, write_bam, write_cram
 
@@ -101,3 +102,21 @@ def test_the_examples_in_the_guide_run(tmp_path, monkeypatch):
             assert bool(list(session.run(statement).rows())) == statement.startswith("SELECT"), statement
     exec(examples["python"], names := {})
     assert names["low"]["coverage"].max() == 19
+
+
+def test_a_region_of_a_large_genome_limits_what_is_read(tmp_path, monkeypatch):
+    contigs = {"small": GENOME, "large": GENOME * 400}
+    reads = [
+        read_of(contigs[name], start, "100M", changes={start + 9: other_base(start + 9, contigs[name])}, contig=name)
+        for name, start in [("small", 1), ("large", 1), ("large", REGION_SIZE - 8)] * 12
+    ]
+    with new_store(address := tmp_path / "mutstore.db", tmp_path, contigs) as store:
+        store.load(write_bam(tmp_path / "s.bam", {name: len(contigs[name]) for name in contigs}, reads), workers=1)
+    seen, changes_in = [], sql_store.changes_in
+    monkeypatch.setattr(sql_store, "changes_in", lambda *given: seen.append(given[1].region) or changes_in(*given))
+    calls = mutstore.sql(
+        f"SELECT position FROM mutations WHERE contig = 'large' AND position > {REGION_SIZE}", store=address
+    )
+    assert (list(calls.rows()), seen) == ([(REGION_SIZE + 1,)], [1])
+    blocks = mutstore.sql(f"FROM depth WHERE end > {REGION_SIZE + 50}", store=address)
+    assert list(blocks.rows()) == [("s", "large", REGION_SIZE - 8, REGION_SIZE + 91, 12)]
