@@ -50,11 +50,12 @@ class Wanted:
         return None if found == [Region(name, 1, END) for name in names] else found
 
     def _span(self, fact: ds.Expression, start: str, end: str) -> tuple[int, int]:
+        # The bounds are inclusive because Arrow does not know that no integer lies between n and n + 1.
         def any_before(position: int) -> bool:
-            return bool(self._possible([fact & (ds.field(start) < position) & (ds.field(end) < position)]))
+            return bool(self._possible([fact & (ds.field(start) <= position - 1) & (ds.field(end) <= position - 1)]))
 
         def none_after(position: int) -> bool:
-            return not self._possible([fact & (ds.field(start) > position) & (ds.field(end) > position)])
+            return not self._possible([fact & (ds.field(start) >= position + 1) & (ds.field(end) >= position + 1)])
 
         first = 1 if any_before(2) else bisect_left(range(END), True, 2, key=any_before) - 1
         last = bisect_left(range(END), True, 1, key=none_after) if none_after(END - 1) else END
