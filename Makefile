@@ -19,6 +19,7 @@ benchmarks: .venv/installed-dev
 
 # Builds a second copy of the kernels with GCC's sanitizers, and runs that copy on mutated BAMs.
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+TRIALS ?= 20000
 fuzz: .venv/installed-dev
 	CFLAGS="$(SANITIZERS) -g" LDFLAGS="$(SANITIZERS)" $(BIN)/python setup.py --quiet build --build-base build/fuzz --build-lib build/fuzz/lib
 	PYTHONPATH=build/fuzz/lib:. PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \

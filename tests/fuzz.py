@@ -18,7 +18,7 @@ from mutstore.depth.rules import DepthRules, Extent, Overlaps
 from mutstore.depth.shapes import Shape
 from mutstore.depth.stitch import stitched
 from mutstore.genome.reference import Reference
-from mutstore.reads import _records, bgzf
+from mutstore.reads import _columns, _records, bgzf
 from mutstore.reads.batch import Batch
 from mutstore.reads.calling import drafts, finished
 from mutstore.reads.counting import Rules, count_batch
@@ -79,6 +79,8 @@ def try_records(content, chance, folder):
     for draft in drafts([count_batch(COUNTING, batch)], COUNTING, Thresholds(1, 0), folder, in_order=False):
         part = finished(REFERENCE, Thresholds(1, 0), draft)
         assert part is None or ((part.calls.table["fraction"] <= 1).all() and part.depth.max() <= len(rows))
+    for field in _columns.Text:
+        _columns.texts(batch.data, batch.records, field)
     rules = chance.choice(DEPTH_RULES)
     runs = list(stitched(partial_depth(rules, batch).parts, rules.overlaps))
     assert all(0 <= own.depths.min() <= own.depths.max() <= len(rows) for own in runs)

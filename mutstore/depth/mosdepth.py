@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from mutstore.depth.mosdepth_summary import Histogram, write_distribution, write_summary
+from mutstore.depth.partial import steps_of
 from mutstore.depth.runs import END, Runs
 from mutstore.depth.shapes import Task
 from mutstore.depth.targets import Contigs, Targets
@@ -113,8 +114,12 @@ class MosdepthFiles:
                 break
             bases.add(runs.depths[0], np.diff(runs.edges))
             near = slice(reach.searchsorted(runs.start, "right"), targets.starts.searchsorted(runs.stop))
-            _, starts, stops, depths = runs.within(targets.starts[near], targets.stops[near])
-            in_targets.add(depths[0], stops - starts)
+            # A base counts once for each target over it.
+            edges, changes = steps_of(
+                *(np.minimum(own[near], length).astype(np.int32) for own in (targets.starts, targets.stops))
+            )
+            stretches, starts, stops, depths = runs.within(edges[:-1], edges[1:])
+            in_targets.add(depths[0], (stops - starts) * np.cumsum(changes)[stretches])
             if wanted.per_base:
                 yield (
                     self._beds["per-base"],

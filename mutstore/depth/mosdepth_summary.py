@@ -6,7 +6,7 @@ from typing import Any, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-_DEEPEST, _DEEPEST_WINDOW = 400_000, 511
+_DEEPEST, _DEEPEST_WINDOW = 400_000, 999
 _ALWAYS_LISTED, _LEAST_FRACTION = 300, 8e-5
 
 

@@ -87,7 +87,7 @@ def _counted(rules: DepthRules, batch: Batch) -> NDArray[np.bool_]:
         counted &= _records.read_groups(batch.data, records, sorted(map(str.encode, rules.read_groups))) >= 0
     if rules.extent is Extent.FRAGMENT:
         counted &= batch.has(Flag.PROPER_PAIR) & ~batch.has(Flag.SECOND | Flag.SUPPLEMENTARY)
-        counted &= records["mate_start"] >= 0
+        counted &= (records["mate_start"] >= 0) & (records["mate_contig"] == records["contig"])
     if rules.region:
         contig, start, stop = rules.region
         counted &= (

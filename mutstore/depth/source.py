@@ -17,7 +17,7 @@ from mutstore.reads.batch import contig_and_position
 from mutstore.reads.fasta_reference import fasta_reference
 from mutstore.reads.files import AlignmentFile, Field
 
-MOST_FILES = 500
+MOST_FILES, MOST_DECODERS = 500, 50  # each CRAM and SAM has a process of its own
 SLICE_SIZE = 8 << 20  # bytes of uncompressed records
 
 
@@ -92,8 +92,10 @@ def open_source(paths: Sequence[Path], reference: Path | None) -> Iterator[Depth
     if not 0 < len(paths) <= MOST_FILES:
         raise UsageError(f"name from 1 to {MOST_FILES} BAM, CRAM or SAM files")
     for path in paths:
-        if path.exists() and not path.is_file():
+        if str(path) == "-" or (path.exists() and not path.is_file()):
             raise InputError(path, "this is a folder or a pipe. Name a BAM, CRAM or SAM file")
     with tempfile.TemporaryDirectory(prefix="mutstore-") as scratch, ExitStack() as stack:
         files = [AlignmentFile.at(path, Path(tempfile.mkdtemp(dir=scratch))) for path in paths]
+        if sum(not file.sliced_in_place for file in files) > MOST_DECODERS:
+            raise UsageError(f"one run takes at most {MOST_DECODERS} CRAM or SAM files. Split the list, or use BAM")
         yield DepthSource(files, reference, Path(scratch), stack)

@@ -1,5 +1,6 @@
 """The regions that a user asks about, by the numbers of the files' contigs."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,10 +13,11 @@ from mutstore.errors import InputError, UsageError, some_of
 from mutstore.formats.bed import read_bed
 from mutstore.genome import intervals
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.notation import parse_region
-from mutstore.genome.reference import Reference
 
 Contigs = Sequence[tuple[str, int]]
+
+_NUMBER = r"[0-9]{1,15}(?:\.[0-9]{1,9})?(?:[KMG]|E[0-9])?"
+_SPAN = re.compile(f"({_NUMBER})?(?:-({_NUMBER})?)?", re.IGNORECASE)
 
 
 class Targets(NamedTuple):
@@ -30,20 +32,32 @@ class Targets(NamedTuple):
 
 
 def region_in(contigs: Contigs, text: str) -> tuple[int, int, int]:
-    """The contig, start and stop of a region as samtools reads it: `chr1:100` runs to the end."""
-    if not contigs:
-        raise UsageError("the file's header lists no contig")
-    # Reads may hang over a contig's end, so a region is not cut there.
-    endless = Reference(dict.fromkeys((name for name, _ in contigs), END), lambda name, region: "")
-    contig, start, stop = parse_region(endless, text, open_ended=True)
-    return [name for name, _ in contigs].index(contig), start - 1, stop
+    """The contig, start and stop of a region as samtools reads it. Like a read, it may hang over the end."""
+    names = [name for name, _ in contigs]
+    if text in names:
+        return names.index(text), 0, END
+    name, _, span = text.rpartition(":") if ":" in text or len(names) != 1 else (names[0], "", text)
+    name = (name or text) if name in names else (name or text).removeprefix("{").removesuffix("}")
+    if name not in names:
+        raise UsageError(f"{text}: {name} is not a contig. There are {some_of(names) or 'none'}")
+    if not (match := _SPAN.fullmatch(span.replace(",", "") * (text != f"{{{name}}}"))):
+        raise UsageError(f"cannot read the region '{text}'. Write CONTIG, CONTIG:START or CONTIG:START-STOP")
+    start, stop = max(_number(match[1] or "1"), 1), _number(match[2]) if match[2] else END
+    if stop < start:
+        raise UsageError(f"the region {text} ends before it starts")
+    return names.index(name), start - 1, stop
+
+
+def _number(text: str) -> int:
+    digits = text.upper().rstrip("KMG")
+    return min(round(float(digits) * 1000 ** " KMG".index(text.upper()[len(digits) :] or " ")), END)
 
 
 def read_targets(contigs: Contigs, path: Path) -> tuple[dict[int, Targets], list[str]]:
     """The targets on known contigs, and a note if there are others."""
     numbers = {name: number for number, (name, _) in enumerate(contigs)}
     rows: defaultdict[str, list[tuple[int, int, str]]] = defaultdict(list)
-    for row in read_bed(path):
+    for row in read_bed(path, positions=True):
         rows[row.contig].append((min(row.start, END - 1), min(row.end, END - 1), "".join(row.extra[:1])))
     unknown = [name for name in rows if name not in numbers]
     if unknown and len(unknown) == len(rows):

@@ -1,6 +1,7 @@
 """Sums depth over windows or BED regions as the runs go by."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -115,7 +116,11 @@ class RegionTotals:
                 runs.edges, depths, *bounds, self._thresholds, totals.sums[track], totals.reaching[track].T, shares
             )
         if self._medians:
-            self._add_to_medians(totals, runs)
+            # Regions may overlap deeply, so they are taken a bounded number of runs at a time.
+            sizes = np.cumsum(runs.edges.searchsorted(totals.stops) - runs.edges.searchsorted(totals.starts))
+            cuts = np.flatnonzero(np.diff(sizes // (4 * _CELLS_AT_ONCE), prepend=-1)).tolist()
+            for first, last in pairwise([*cuts, len(sizes)]):
+                self._add_to_medians(Totals._make(column[..., first:last] for column in totals), runs)
         return totals
 
     def _add_to_medians(self, totals: Totals, runs: Runs) -> None:

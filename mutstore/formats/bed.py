@@ -9,6 +9,7 @@ from mutstore.errors import InputError
 from mutstore.formats.files import open_text
 
 _DIRECTIVE = re.compile(r"#|(track|browser)(\s|$)")
+_POSITION = re.compile(r"(\S+)\t([1-9][0-9]{0,14})")
 _SEPARATORS = ("\t", None, ",", ";")  # None is any run of spaces
 _COORDINATE = re.compile(r"\d{1,15}(\.0)?|\d(\.\d{1,5})?e\+(0[5-9]|10)")  # pandas writes 100.0, and R 1e+05
 # Two numbers in a row, or one in the second or third column: a faulty interval, not a title.
@@ -23,14 +24,19 @@ class BedRow(NamedTuple):
     line: int
 
 
-def read_bed(path: Path) -> Iterator[BedRow]:
-    """Comments, blank rows, and a title or column names above the first interval are passed over."""
+def read_bed(path: Path, *, positions: bool = False) -> Iterator[BedRow]:
+    """Comments, blank rows, and a title or column names above the first interval are passed over.
+
+    With `positions`, a line may also be a contig and a 1-based position, as samtools allows.
+    """
     first_stray, begun = None, False
     with open_text(path) as text:
         for number, line in enumerate(text, 1):
             if not line.strip(" \t,;\r\n") or _DIRECTIVE.match(line):
                 continue
             fields = _fields(line)
+            if positions and (single := _POSITION.fullmatch(line.strip())):
+                fields = [single[1], str(int(single[2]) - 1), single[2]]
             if fields is None and not begun and not _BROKEN_INTERVAL.match(line):
                 first_stray = first_stray or number
                 continue

@@ -20,6 +20,7 @@ COLUMNAR_FORMATS = ("parquet", "orc")
 _ROWS_IN_GROUP = 200_000
 _COMPRESSED = (".gz", ".bgz", ".bz2", ".xz", ".zst")
 _FORMAT_OF_SUFFIX = {".fa": "fasta", ".fas": "fasta", ".fna": "fasta", ".txt": "tsv"}
+_FORMAT_OF_SUFFIX |= dict.fromkeys([".bedgraph", ".bg", ".bdg"], "bed")
 _FORMULA = re.compile(r"(?![+-]?[0-9.]*$)\s*[=+@-]|[\t\r]")
 
 
@@ -82,6 +83,8 @@ def _spreadsheet_cell(value: Any) -> Any:
 def _write_columnar(table: Table, form: str, path: Path | None) -> None:
     if path is None:
         raise UsageError(f"{form} is written to a file. Name one with -o")
+    if path.suffix.lower() in _COMPRESSED:
+        raise UsageError(f"{form} is compressed already. Leave {path.suffix} off the name")
     batches = arrow_batches(table)
     with finished_file(path) as draft:
         (_write_orc if form == "orc" else _write_parquet)(batches, draft)

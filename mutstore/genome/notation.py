@@ -96,11 +96,8 @@ def parse_mutation(
     return Mutation.substitution(contig, position, _definite(bases, text))
 
 
-def parse_region(reference: Reference, text: str, *, open_ended: bool = False) -> Region:
-    """CONTIG, CONTIG:START-STOP or CONTIG:POSITION, which runs to the contig's end if `open_ended`.
-
-    The contig may be left out where there is only one.
-    """
+def parse_region(reference: Reference, text: str) -> Region:
+    """CONTIG, CONTIG:START-STOP or CONTIG:POSITION. The contig may be left out where there is only one."""
     text = text.strip()
     if contig := reference.resolve(text):
         return Region(contig, 1, reference.lengths[contig])
@@ -112,7 +109,7 @@ def parse_region(reference: Reference, text: str, *, open_ended: bool = False) -
         )
     contig = _contig(reference, name or None, text)
     start, length = int(match["start"].replace(",", "")), reference.lengths[contig]
-    stop = int(match["stop"].replace(",", "")) if match["stop"] else length if match["dash"] or open_ended else start
+    stop = int(match["stop"].replace(",", "")) if match["stop"] else length if match["dash"] else start
     _check_position(reference, contig, start, text)
     _check_position(reference, contig, min(stop, length), text, lowest=start)
     return Region(contig, start, min(stop, length))

@@ -15,7 +15,7 @@ from mutstore.reads import bgzf
 from mutstore.reads.bgzf import Damage
 from mutstore.reads.header import read_header
 
-_CONTIGS_CHECKED = 64
+_PLACES_CHECKED = 64
 _GAP_WORTH_SKIPPING = 1 << 18  # compressed bytes
 
 # A virtual offset is a block's place in the file, shifted by 16 bits, plus a place in that block's content.
@@ -26,11 +26,13 @@ class _Contig(NamedTuple):
     first: int
     end: int
     floors: Offsets  # rows of (position, offset): no earlier record reaches that position
-    ceilings: Offsets  # rows of (position, offset): that record, and so all later ones, begin at or after the position
+    bins: (
+        Offsets  # rows of (start, offset, stop): the bin's first record, and so all later ones, begin at or after start
+    )
 
 
 def index_beside(path: Path, *suffixes: str) -> Path | None:
-    names = (name for suffix in suffixes for name in (Path(f"{path}{suffix}"), path.with_suffix(suffix)))
+    names = [*(Path(f"{path}{suffix}") for suffix in suffixes), *map(path.with_suffix, suffixes)]
     return next((name for name in names if name.is_file()), None)
 
 
@@ -42,6 +44,7 @@ def stale_index(path: Path, index: Path) -> InputError:
 
 class BamIndex:
     def __init__(self, path: Path, index: Path) -> None:
+        self._path, self._index = path, index
         with open_bytes(index) as file:
             content = file.stream.read()
         try:
@@ -58,9 +61,7 @@ class BamIndex:
         for number in sorted(regions):
             if (contig := self._contigs[number]) is None:
                 continue
-            floors, ceilings = (
-                rows[np.argsort(rows[:, 0], kind="stable")] for rows in (contig.floors, contig.ceilings)
-            )
+            floors, ceilings = (rows[np.argsort(rows[:, 0], kind="stable")] for rows in (contig.floors, contig.bins))
             lows = np.maximum.accumulate(np.append(contig.first, floors[:, 1]))
             highs = np.minimum.accumulate(np.append(ceilings[:, 1], contig.end)[::-1])[::-1]
             begins = lows[floors[:, 0].searchsorted(regions[number][:, 0] - 1, "right")]
@@ -69,6 +70,12 @@ class BamIndex:
                 if found and begin - found[-1][1] < _GAP_WORTH_SKIPPING << 16:
                     begin = found.pop()[0]
                 found.append((begin, end))
+        try:
+            # A range that begins or ends inside a record would otherwise be taken for damage to the BAM.
+            for offset in (offset for both in found for offset in both):
+                _beginning(self._path, offset)
+        except Damage as damage:
+            raise stale_index(self._path, self._index) from damage
         return found
 
     def _fits(self, path: Path) -> bool:
@@ -81,7 +88,12 @@ class BamIndex:
             return False
         if not used:
             return _contig_of(first_record) == -1
-        checked = [*used[:: len(used) // _CONTIGS_CHECKED + 1], used[-1]]
+        checked = [*used[:: len(used) // _PLACES_CHECKED + 1], used[-1]]
+        bins = np.concatenate([np.insert(contig.bins, 0, number, axis=1) for number, contig in checked])
+        for number, start, offset, stop in bins[:: len(bins) // _PLACES_CHECKED + 1].tolist():
+            found, position = struct.unpack_from("<ii", _beginning(path, offset), 4)
+            if found != number or not start <= max(position, 0) < stop:
+                return False
         return (
             _beginning(path, used[0][1].first) == first_record
             and all(_contig_of(_beginning(path, contig.first)) == number for number, contig in checked)
@@ -138,8 +150,16 @@ def _parsed(content: bytes) -> list[_Contig | None]:
         numbers, floors, firsts, ends = np.array(rows, np.int64).T
         level = level_starts.searchsorted(numbers, "right") - 1
         starts = (numbers - level_starts[level]) << (shift + 3 * (levels - level))
+        filled = [offset for offset in linear if offset]
+        if filled != sorted(filled) or max([*filled, *floors.tolist()]) > ends.max():
+            raise ValueError("the offsets are out of order")
         known = (starts, floors) if is_csi else (np.arange(len(linear)) << shift, np.array(linear, np.int64))
         contigs.append(
-            _Contig(int(firsts.min()), int(ends.max()), np.column_stack(known), np.column_stack([starts, firsts]))
+            _Contig(
+                int(firsts.min()),
+                int(ends.max()),
+                np.column_stack(known),
+                np.column_stack([starts, firsts, starts + (1 << shift + 3 * (levels - level))]),
+            )
         )
     return contigs

@@ -57,11 +57,14 @@ def test_real_files(tmp_path, name):
         bam = without_nested_mates(bam, tmp_path / "b.bam")
     with pysam.AlignmentFile(bam) as file:
         first = next(file)
+        length = file.get_reference_length(first.reference_name)
     start = first.reference_start
     rows = [(start + 50, start + 250, "late"), (start, start + 1000, "long"), (start + 7, start + 15, "short")]
     (tmp_path / "a.bed").write_text("".join(f"{first.reference_name}\t{a}\t{b}\t{label}\n" for a, b, label in rows))
     chrom = ["--chrom", first.reference_name]
     assert_as_mosdepth(tmp_path / "bed", bam, [*chrom, "--by", tmp_path / "a.bed", "--thresholds", "20,1"], SLICINGS[1])
+    if length < 10**5:
+        assert_as_mosdepth(tmp_path / "windows", bam, [*chrom, "--by", 33, "--use-median"])
 
 
 @pytest.mark.parametrize("seed", range(6))

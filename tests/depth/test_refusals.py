@@ -3,13 +3,14 @@
 import os
 import random
 import shutil
+from pathlib import Path
 
 import pysam
 import pytest
 
 from tests.depth.judges import LENGTHS, indexed_copy, ours, samtools_depth, simulated_bam
 from tests.needs import real_data
-from tests.reads.building import Read, random_bases, write_bam, write_cram
+from tests.reads.building import Read, random_bases, write_bam, write_cram, write_sam
 
 OUTPUTS = [["-o", "a.bed.gz"], ["-o", "a.parquet"], ["--preset", "mosdepth", "--by", 10, "-o", "a"]]
 
@@ -107,6 +108,9 @@ def test_files_and_targets_that_do_not_belong_together(bam, tmp_path):
     ("words", "message"),
     [
         ("-r chr9:1-5", "chr9 is not a contig"),
+        ("-r c:9-5", "ends before"),
+        ("-r c:x", "cannot read the region"),
+        ("-o a.parquet.gz", "compressed already"),
         ("--window 0", "--window must"),
         ("--type windows", "go together"),
         ("-G DUPE", "cannot read the flags"),
@@ -126,3 +130,21 @@ def test_files_and_targets_that_do_not_belong_together(bam, tmp_path):
 def test_bad_usage(bam, refused, words, message):
     assert message in ours(*words.split(), bam, status=2)
     assert os.listdir() == []
+
+
+def test_an_index_with_the_right_offsets_but_other_positions_or_a_flipped_bit(tmp_path):
+    def written(name, first):
+        reads = [Read(first + 9000 * number, "5M", "AAAAA", name=f"{number:03d}") for number in range(30)]
+        sam = write_sam(tmp_path / f"{name}.sam", {"c": 10**6}, reads)
+        pysam.view("--no-PG", "-u", "-o", str(tmp_path / name), str(sam), catch_stdout=False)
+        pysam.index(str(tmp_path / name))
+        return tmp_path / name
+
+    bam, index = written("a.bam", 1), tmp_path / "a.bam.bai"
+    (tmp_path / "a.csi").touch()  # of some other file
+    assert ours("-r", "c:9001-9001", bam) == "c\t9001\t1\n"
+    own = bytearray(index.read_bytes())
+    own[-8 - 8 * 9 + 3] ^= 1  # in the ninth last entry of the linear index
+    for content in (own, Path(f"{written('b.bam', 500_000)}.bai").read_bytes()):
+        index.write_bytes(content)
+        assert "its index a.bam.bai" in ours("-r", "c:200000-300000", bam, status=1)

@@ -56,6 +56,8 @@ def test_a_worked_example(example):
     ]
     assert [row[1:] for row in cells(ours("--type", "blocks", example))] == blocks
     assert ours("--window", 10, example) == "c1\t1\t10\t1.3\nc1\t11\t20\t0.6\nc1\t21\t30\t0.3\n"
+    ours("--type", "blocks", "-o", example.with_suffix(".bedgraph"), example)
+    assert example.with_suffix(".bedgraph").read_text().startswith("c1\t2\t4\t1\n")
     assert ours("--format", "bed", "-H", "-r", "c1:3-3", example) == f"#CHROM\tSTART\tEND\t{example}\nc1\t2\t3\t1\n"
 
 

@@ -118,3 +118,21 @@ def test_depth_has_no_cap_and_mates_meet_across_any_number_of_slices(tmp_path):
 def test_a_read_without_bases_passes_any_base_quality(tmp_path):
     bam = write_bam(tmp_path / "a.bam", {"c": 30}, [Read(1, "9M2D9M", "*")])
     assert ours("-q", 30, "-J", "--type", "blocks", bam) == "c\t1\t20\t1\n"
+
+
+def test_regions_and_positions_as_samtools_reads_them(tmp_path):
+    bam = simulated_bam(tmp_path / "a.bam", 0)
+    for region in (
+        "c:0-10",
+        "c:-10",
+        "c:",
+        "c:50k",
+        "c:1e1-2e1",
+        "c:16,300-16.4K",
+        "{HLA-A*01:01}:6-80",
+        "{c}",
+        "c:5-",
+    ):
+        assert same(ours("-r", region, bam), samtools_depth("-r", region, bam)), region
+    (tmp_path / "list.txt").write_text("c\t30\nc\t16350\n")
+    assert ours("-b", tmp_path / "list.txt", bam) == samtools_depth("-b", tmp_path / "list.txt", bam) != ""
