@@ -16,7 +16,7 @@ from mutstore.genome.intervals import Intervals
 
 TYPES = ("bases", "blocks", "windows")
 
-_CELLS_AT_ONCE = 1 << 18
+_CELLS_AT_ONCE = 1 << 16  # few enough that their arrays are reused rather than mapped afresh
 
 Task = Callable[[], TrackRows]  # the work is left to whichever worker calls it
 
@@ -98,5 +98,9 @@ def _portions(shown: Intervals, tracks: int) -> Iterator[Intervals]:
 
 def _bases(name: str, runs: Runs, shown: Intervals) -> TrackRows:
     _, starts, stops, depths = runs.within(shown[:, 0] - 1, shown[:, 1])
-    positions = np.arange(shown[0, 0] - 1, shown[0, 1]) if len(shown) == 1 else ranges(shown[:, 0] - 1, shown[:, 1])[1]
-    return TrackRows(name, positions, positions + 1, list(np.repeat(depths, stops - starts, axis=1)), single_bases=True)
+    values = [np.repeat(track, stops - starts) for track in depths]
+    if len(shown) == 1:
+        edges = np.arange(shown[0, 0] - 1, shown[0, 1] + 1)
+        return TrackRows(name, edges[:-1], edges[1:], values, single_bases=True)
+    _, positions = ranges(shown[:, 0] - 1, shown[:, 1])
+    return TrackRows(name, positions, positions + 1, values, single_bases=True)

@@ -57,7 +57,8 @@ class DepthSource:
         self, file: AlignmentFile, rules: DepthRules, engine: Engine, slice_size: int, advance: Callable[[float], None]
     ) -> Generator[ContigPart, None, None]:
         skipping = Field.NAME if rules.overlaps is Overlaps.TWICE else Field.NONE
-        skipping |= (0 if rules.min_base_quality else Field.QUALITIES) | (0 if rules.read_groups else Field.TAGS)
+        skipping |= 0 if rules.min_base_quality else Field.BASES | Field.QUALITIES
+        skipping |= 0 if rules.read_groups else Field.TAGS
         # Every file has slices in flight at once, so they share the room.
         slice_size = max(slice_size // len(self._files), min(slice_size, 1 << 16))
         last = 0

@@ -16,6 +16,7 @@ CRAM_MAGIC = b"CRAM"
 class CramReference(NamedTuple):
     fasta: Path
     refusals: dict[str, str]  # contigs whose bases would come out wrong, and why
+    unproven: set[str]  # contigs in use that the header's checksum does not vouch for
 
     def explain(self, log: str) -> str | None:
         """Why decoding failed, if the reference is to blame."""
@@ -35,18 +36,20 @@ def write_reference(
     # header's, which is not asked otherwise because it is sometimes stale.
     mixed = SEVERAL_CONTIGS in used
     lines = lines_of(header.text, "@SQ")
-    written = CramReference(scratch / "reference.fa", {})
+    written = CramReference(scratch / "reference.fa", {}, set())
     with written.fasta.open("wb") as fasta, (scratch / "reference.fa.fai").open("w", encoding="utf-8") as index:
         for number, line in enumerate(lines):
             name, contig = line["SN"], reference.resolve(line["SN"])
             fasta.write(f">{name}\n".encode())
-            offset = fasta.tell()
+            offset, checksum = fasta.tell(), ""
             if contig is None:
                 written.refusals[name] = reference.unknown_contig(name)
             elif number in used or (mixed and (wanted is None or number in wanted)):
                 checksum = _write_contig(fasta, reference, contig)
                 if mixed and line.get("M5", checksum).lower() != checksum:
                     written.refusals[name] = _other_sequence(name)
+            if number in used and line.get("M5", "?").lower() != checksum:
+                written.unproven.add(name)
             length = fasta.tell() - offset or fasta.write(b"N")
             fasta.write(b"\n")
             index.write(f"{name}\t{length}\t{offset}\t{length}\t{length + 1}\n")

@@ -25,10 +25,11 @@ _EVERY_FIELD = 0x1FFF
 
 
 class Field(IntFlag):
-    """What a CRAM need not decode, by htslib's numbers. The bases always are: only then is the reference checked."""
+    """What a CRAM need not decode, by htslib's numbers."""
 
     NONE = 0
     NAME = 0x1
+    BASES = 0x200
     QUALITIES = 0x400
     TAGS = 0x1800
 
@@ -132,6 +133,8 @@ class AlignmentFile:
     def _piped(self, sort: bool, workers: int, slice_size: int, skipping: Field) -> Iterator[Alignments]:
         command = ["sort", "-m", _SORT_MEMORY, "-T", str(self.scratch / "sorting")] if sort else ["view"]
         if self.cram:
+            # htslib checks the reference only as it decodes bases, so they stay unless it is known to be right.
+            skipping &= ~(Field.BASES if self.cram.unproven else Field.NONE)
             command += ["--reference", str(self.cram.fasta), "--input-fmt-option", "decode_md=0"]
             command += ["--input-fmt-option", f"required_fields={_EVERY_FIELD - skipping}"] if skipping else []
             command += [] if sort else ["-@", str(workers - 1)]
