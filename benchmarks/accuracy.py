@@ -16,6 +16,7 @@ from typing import NamedTuple
 from mutstore.engine.pool import Engine
 from mutstore.formats.fasta import read_fasta
 from mutstore.formats.files import open_text
+from mutstore.genome.annotation import Annotation
 from mutstore.genome.mutation import Kind
 from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.reference import Reference
@@ -42,7 +43,16 @@ def found_substitutions(folder: Path) -> Substitutions:
     (record,) = read_fasta(folder / "reference.fasta")
     reference = Reference.from_sequences({"reference": record.letters.decode()})
     with tempfile.TemporaryDirectory() as scratch, Engine() as engine:
-        job = Job(folder / "sequences.fasta.xz", reference, 0, LoadOptions(), engine, Path(scratch), lambda share: None)
+        job = Job(
+            folder / "sequences.fasta.xz",
+            reference,
+            0,
+            LoadOptions(),
+            engine,
+            Path(scratch),
+            lambda share: None,
+            Annotation(reference, ()),
+        )
         return {sample.name: substitutions_in(sample) for sample in consensus.read(job) if isinstance(sample, Found)}
 
 

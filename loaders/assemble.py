@@ -1,12 +1,11 @@
 """Makes one sample of all the records that share a name, and compares it with what the store has."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from mutstore.genome.dates import UNDATED, SampleDate
-from mutstore.genome.pieces import Piece
-from mutstore.genome.sample import Sample, Source
+from mutstore.genome.pieces import Layer
+from mutstore.genome.sample import AllOf, Sample, Source
 from mutstore.loaders.report import Rejection
 from mutstore.loaders.spool import Record, Spooled
 from mutstore.store.records import SampleRecord, StoredPiece
@@ -68,7 +67,13 @@ def assemble(
     )
     sources = [source for source in (*older, *(content.source for content in contents)) if source.contigs]
     metadata = given if stored is None or (replace and given and not kept) else {**stored.metadata, **given}
-    sample = Sample(spooled.name, date, metadata, tuple(sources) or (contents[0].source,), _Pieces(contents))
+    sample = Sample(
+        spooled.name,
+        date,
+        metadata,
+        tuple(sources) or (contents[0].source,),
+        AllOf([content.record.pieces for content in contents]),
+    )
 
     problem = _over_limit(sample)
     if stored and not problem:
@@ -105,8 +110,11 @@ def _differences(
     stored: SampleRecord, sample: Sample, contents: list[_Content], kept: list[StoredPiece]
 ) -> list[tuple[str, bool]]:
     """What would change, and whether that overwrites something. Further contigs, such as another segment, do not."""
-    before = {piece[:4] for piece in stored.pieces}
-    after = {piece[:4] for piece in kept}.union(*(content.digests for content in contents))
+    stored_digests = {piece[:4] for piece in stored.pieces}
+    digests = {piece[:4] for piece in kept}.union(*(content.digests for content in contents))
+    before, after = (
+        {d for d in own if d[0] not in (Layer.CODONS, Layer.PROTEINS)} for own in (stored_digests, digests)
+    )
     old_contigs = {contig for source in stored.sources for contig in source.contigs}
     only_adds = before == {digest for digest in after if digest[1] in old_contigs}
     limits = max(s.min_fraction for s in sample.sources), any(s.assumed_read for s in sample.sources)
@@ -114,16 +122,10 @@ def _differences(
     differences = []
     if before != after or limits != (stored.min_fraction, stored.assumed_read):
         differences.append(("content", not extends))
+    if any(digest[0] is Layer.CODONS for digest in digests - stored_digests):  # reloaded under a new annotation
+        differences.append(("codons", False))
     if stored.date != sample.date:
         differences.append((f"date ({str(stored.date) or 'none'})", True))
     if stored.metadata != sample.metadata:
         differences.append(("metadata", not (extends and stored.metadata.items() <= sample.metadata.items())))
     return differences
-
-
-@dataclass(frozen=True)
-class _Pieces:
-    contents: list[_Content]
-
-    def __iter__(self) -> Iterator[Piece]:
-        return (piece for content in self.contents for piece in content.record.pieces)

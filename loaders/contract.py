@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.engine.pool import Engine
+from mutstore.genome.annotation import Annotation
 from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.part import Part
 from mutstore.genome.pieces import Piece, pack_part
@@ -51,6 +52,7 @@ class Job:
     engine: Engine
     scratch: Path  # an empty folder of this job's own, removed afterwards
     progress: Callable[[float], None]  # takes the share of the file now done
+    annotation: Annotation  # for a loader that sees whole codons; it may have no genes
 
     def lone_name(self, name_in_file: str = "") -> str:
         """The name of a file's only sample: `--sample`, else what the file says, else the file's own name."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, some_of
+from mutstore.genome.annotation import Annotation
 from mutstore.genome.reference import Reference
 from mutstore.loaders.contract import Finding, Found, Job, LoadOptions, Rejected
 from mutstore.loaders.kinds import InputKind
@@ -29,13 +30,14 @@ class Reading:
     min_depth: int
     options: LoadOptions
     scratch: Path
+    annotation: Annotation
 
     def findings(
         self, path: Path, kind: InputKind, engine: Engine, advance: Callable[[float], None]
     ) -> Iterator[Finding]:
         with tempfile.TemporaryDirectory(dir=self.scratch) as own:
             yield from kind.reader()(
-                Job(path, self.reference, self.min_depth, self.options, engine, Path(own), advance)
+                Job(path, self.reference, self.min_depth, self.options, engine, Path(own), advance, self.annotation)
             )
 
     def small_file(self, file: tuple[Path, InputKind]) -> list[Finding]:

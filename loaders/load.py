@@ -37,7 +37,9 @@ def load(
     _check(files, options)
     date = _option_date(options)
     with tempfile.TemporaryDirectory(prefix="mutstore-") as scratch, closing(Spool(Path(scratch, "spool"))) as spool:
-        reading = Reading(settings.reference, settings.min_depth, options, Path(scratch))
+        reading = Reading(
+            settings.reference, settings.min_depth, options, Path(scratch), Snapshot(store, settings).annotation
+        )
         report = gather(files, reading, spool, engine, progress)
         describe(spool, [path for path, _ in files], options, report)
         batches = list(spool.batches())

@@ -7,7 +7,8 @@
 -- never sliced as 1 January. Undated samples have year 0.
 -- A ticket numbers one write. Rows are written USING TIMESTAMP their ticket, so no clock decides what wins.
 
--- Sections: 'store' (format_version, store_id, min_depth, bin_size), 'contigs' and 'aliases'.
+-- Sections: 'store' (format_version, store_id, min_depth, bin_size, the first annotation), 'contigs', 'aliases' and
+-- 'catalogs'.
 CREATE TABLE IF NOT EXISTS settings (
     section text,
     name text,
@@ -25,6 +26,7 @@ CREATE TABLE IF NOT EXISTS versions (
     summary text,
     added int,
     replaced int,
+    annotation text,              -- its digest, or ''
     turn bigint static,           -- rises with each change to the static columns; the condition of every such change
     holder text static,           -- the process that holds the lease, or ''
     last_ticket bigint static,
@@ -51,14 +53,15 @@ CREATE TABLE IF NOT EXISTS samples (
     sample_id timeuuid,
     date text,                    -- '2021-03-15', '2021-03', '2021' or ''
     metadata frozen<map<text, text>>,
+    annotation text,              -- the digest of the one that its residues were derived with
     provenance text,              -- JSON: each source file, its kind and the options it was loaded with
     pieces text,                  -- JSON: where the packed calls, depths and sequence are
     inline blob,                  -- the small pieces themselves; the others are in `chunks`
     PRIMARY KEY (name, ticket)
 ) WITH CLUSTERING ORDER BY (ticket DESC);
 
--- Compressed blobs of at most 512 KiB: regions of the reference ('reference:' and a contig) and the large pieces of
--- a sample ('sample:' and a name). One row per partition.
+-- Compressed blobs of at most 512 KiB: regions of the reference ('reference:' and a contig), annotations ('annotation:'
+-- and a digest) and the large pieces of a sample ('sample:' and a name). One row per partition.
 CREATE TABLE IF NOT EXISTS chunks (
     owner text,
     ticket bigint,
@@ -123,4 +126,29 @@ CREATE TABLE IF NOT EXISTS mutations_by_region (
     stop bigint,                  -- a deletion's last position; for an insertion, its right neighbour
     bases text,                   -- the new or inserted bases in full; '' for a deletion
     PRIMARY KEY ((contig, bin), position, mutation)
+);
+
+-- Amino-acid changes, filed as nucleotide ones are. Codons are numbered in the gene, also those of a mature peptide.
+CREATE TABLE IF NOT EXISTS aa_mutations (
+    gene text,
+    mutation text,                -- codon-type-residue: '501-MUT-Y', '69-DEL-H', '214-INS-EPE', '27-FS-X' (a frameshift)
+    year int,
+    precision text,
+    sample_id timeuuid,
+    fraction double,              -- 0 for each residue that an ambiguous codon allows
+    depth int,
+    ticket bigint,
+    PRIMARY KEY ((gene, mutation, year, precision), sample_id)
+);
+
+-- The codons that a sample could not be read at, frameshifted ones included. A few rows per sample of the year.
+CREATE TABLE IF NOT EXISTS aa_unread (
+    gene text,
+    year int,
+    precision text,
+    sample_id timeuuid,
+    start bigint,
+    stop bigint,
+    ticket bigint,
+    PRIMARY KEY ((gene, year, precision), sample_id, start)
 );

@@ -6,7 +6,8 @@ CREATE TABLE head (turn INTEGER, holder TEXT, last_ticket INTEGER, pending_ticke
 INSERT INTO head VALUES (0, '', 0, 0);
 
 CREATE TABLE versions (
-    version INTEGER PRIMARY KEY, ticket INTEGER, committed TEXT, summary TEXT, added INTEGER, replaced INTEGER
+    version INTEGER PRIMARY KEY, ticket INTEGER, committed TEXT, summary TEXT, added INTEGER, replaced INTEGER,
+    annotation TEXT
 );
 
 CREATE TABLE changes (
@@ -16,7 +17,7 @@ CREATE TABLE changes (
 ) WITHOUT ROWID;
 
 CREATE TABLE samples (
-    name TEXT, ticket INTEGER, date TEXT, metadata TEXT, provenance TEXT, pieces TEXT, inline BLOB,
+    name TEXT, ticket INTEGER, date TEXT, metadata TEXT, annotation TEXT, provenance TEXT, pieces TEXT, inline BLOB,
     PRIMARY KEY (name, ticket)
 );
 
@@ -24,7 +25,7 @@ CREATE TABLE chunks (owner TEXT, ticket INTEGER, number INTEGER, data BLOB, PRIM
 
 CREATE TABLE periods (year INTEGER, precision TEXT, PRIMARY KEY (year, precision)) WITHOUT ROWID;
 
--- samples_by_date, mutations and unread. Each row packs many rows of one partition as an array.
+-- samples_by_date, and mutations and unread of both kinds. Each row packs many rows of one partition as an array.
 CREATE TABLE slices (partition TEXT, first_day INTEGER, last_day INTEGER, ticket INTEGER, packed BLOB);
 CREATE INDEX slices_by_partition ON slices (partition, first_day);
 

@@ -9,6 +9,7 @@ from xopen import xopen
 
 from mutstore.engine.pool import Engine
 from mutstore.genome import intervals
+from mutstore.genome.annotation import Annotation
 from mutstore.genome.pieces import Layer, unpack_depth, unpack_part
 from mutstore.genome.reference import Reference
 from mutstore.loaders.contract import Found, Job, LoadOptions, Note, Rejected
@@ -60,9 +61,18 @@ class Outcome:
         return sample
 
 
-def run_loader(loader, path, reference, *, min_depth=10, workers=1, **options):
+def run_loader(loader, path, reference, *, min_depth=10, workers=1, genes=(), **options):
     with tempfile.TemporaryDirectory() as scratch, Engine(workers) as engine:
-        job = Job(Path(path), reference, min_depth, LoadOptions(**options), engine, Path(scratch), lambda share: None)
+        job = Job(
+            Path(path),
+            reference,
+            min_depth,
+            LoadOptions(**options),
+            engine,
+            Path(scratch),
+            lambda share: None,
+            Annotation(reference, genes),
+        )
         findings = list(loader.read(job))
     rejected = [finding for finding in findings if isinstance(finding, Rejected)]
     dropped = {(record.name, record.place) for record in rejected}

@@ -6,8 +6,11 @@ from pathlib import Path
 
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, UsageError
+from mutstore.formats.annotation import is_genbank, read_annotation_file, read_genbank_sequences
 from mutstore.formats.fasta import read_fasta
 from mutstore.formats.finished import finished_file
+from mutstore.genome.annotation import Annotation
+from mutstore.genome.reference import Reference
 from mutstore.store.address import Address
 from mutstore.store.embedded import EmbeddedStore
 from mutstore.store.settings import write_settings
@@ -21,6 +24,7 @@ _AS_DNA = bytes.maketrans(b"U", b"T")
 def create_store(
     address: Address,
     reference: Path | None,
+    annotation: Path | None,
     aliases: Mapping[str, str],
     min_depth: int,
     replication: int | None,
@@ -29,6 +33,19 @@ def create_store(
     """Returns False if this very store already exists."""
     if min_depth < 1:
         raise UsageError("--min-depth must be at least 1")
+    if annotation and not reference and not is_genbank(annotation):
+        raise UsageError("--annotation needs --reference, unless it is a GenBank file that holds the sequence too")
+    reference = reference or annotation
+    annotation = annotation or (reference if reference and is_genbank(reference) else None)
+
+    def annotation_of(stored: Reference) -> Annotation:
+        if annotation is None:
+            return Annotation(stored, ())
+        read, notes = read_annotation_file(annotation, stored)
+        for note in notes:
+            progress.say(note)
+        return read
+
     if reference:  # read twice, so that a bad reference leaves nothing behind
         for _ in _contigs(reference, progress, "Checking the reference"):
             pass
@@ -37,22 +54,22 @@ def create_store(
         from mutstore.store.cassandra_keyspace import create_keyspace
 
         with closing(create_keyspace(address, replication)) as keyspace:
-            return write_settings(keyspace, contigs, aliases, min_depth)
+            return write_settings(keyspace, contigs, aliases, min_depth, annotation_of)
     if replication not in (None, 1):
         raise UsageError("--replication applies to Cassandra, and this store is a single file")
     if address.exists():
         with closing(EmbeddedStore(address)) as existing:
-            return write_settings(existing, contigs, aliases, min_depth)
+            return write_settings(existing, contigs, aliases, min_depth, annotation_of)
     for suffix in ("-wal", "-shm"):  # SQLite would replay a deleted store's log into the new one
         Path(f"{address}{suffix}").unlink(missing_ok=True)
     with finished_file(address) as draft, closing(EmbeddedStore.create(draft)) as store:
-        return write_settings(store, contigs, aliases, min_depth)
+        return write_settings(store, contigs, aliases, min_depth, annotation_of)
 
 
 def _contigs(path: Path, progress: Progress, task: str) -> Iterator[tuple[str, bytes]]:
     seen: set[str] = set()
     with progress.task(task) as advance:
-        for header, letters, _ in read_fasta(path, advance):
+        for header, letters, _ in read_genbank_sequences(path) if is_genbank(path) else read_fasta(path, advance):
             name, bases = "".join(header.split()[:1]), letters.upper().translate(_AS_DNA)
             if not 0 < len(name) <= LONGEST_CONTIG_NAME:
                 raise InputError(path, f"a contig's name must have from 1 to {LONGEST_CONTIG_NAME} characters")

@@ -12,11 +12,13 @@ _FIRST_DAY, _DAYS = date(2024, 1, 1), 274
 _RISING, _HITCHHIKER, _FIXED = 2403, 4150, 241  # positions
 _DELETED = range(3301, 3307)
 _DROPOUT = range(2250, 2550)  # an amplicon that often fails, and hides the rising mutation when it does
+_GENES = {"pol": (101, 2200), "env": (2300, 5899)}
 _READ_LENGTH, _DEPTH = 150, 40
 
 
 class Outbreak(NamedTuple):
     reference: Path
+    annotation: Path
     inputs: list[Path]
     sheet: Path
     rising: str
@@ -32,7 +34,7 @@ class _Case(NamedTuple):
 def simulate_outbreak(folder: Path) -> Outbreak:
     """The same files every time: a variant with two substitutions and a deletion takes over in nine months."""
     chance = random.Random(2024)
-    reference = "".join(chance.choices("ACGT", k=_LENGTH))
+    reference = _reference(chance)
     cases = [_case(number, reference, chance) for number in range(_GENOMES + _READ_SETS + _VCF_SAMPLES)]
     genomes, read_sets, called = cases[:_GENOMES], cases[_GENOMES:-_VCF_SAMPLES], cases[-_VCF_SAMPLES:]
     inputs = {
@@ -44,11 +46,32 @@ def simulate_outbreak(folder: Path) -> Outbreak:
         f"{case.name}\t{_FIRST_DAY + timedelta(case.day)}\t{chance.choice(['north', 'south', 'harbour'])}\tsimulated\n"
         for case in cases
     )
+    genes = "##gff-version 3\n" + "".join(
+        f"{_CONTIG}\tsimulated\tCDS\t{start}\t{stop}\t.\t+\t0\tName={name}\n" for name, (start, stop) in _GENES.items()
+    )
     folder.mkdir(parents=True, exist_ok=True)
-    for name, text in (inputs | {"reference.fasta": f">{_CONTIG}\n{reference}\n", "samples.tsv": sheet}).items():
+    for name, text in (
+        inputs | {"reference.fasta": f">{_CONTIG}\n{reference}\n", "genes.gff3": genes, "samples.tsv": sheet}
+    ).items():
         (folder / name).write_text(text)
     rising = f"{reference[_RISING - 1]}{_RISING}{_transition(reference, _RISING)}"
-    return Outbreak(folder / "reference.fasta", [folder / name for name in inputs], folder / "samples.tsv", rising)
+    return Outbreak(
+        folder / "reference.fasta",
+        folder / "genes.gff3",
+        [folder / name for name in inputs],
+        folder / "samples.tsv",
+        rising,
+    )
+
+
+def _reference(chance: random.Random) -> str:
+    bases = chance.choices("ACGT", k=_LENGTH)
+    for start, stop in _GENES.values():
+        bases[start - 1 : start + 2], bases[stop - 3 : stop] = "ATG", "TAA"
+        for at in range(start + 2, stop - 3, 3):
+            if "".join(bases[at : at + 3]) in ("TAA", "TAG", "TGA"):
+                bases[at] = "C"
+    return "".join(bases)
 
 
 def _transition(reference: str, position: int) -> str:

@@ -4,7 +4,7 @@ import os
 
 import click
 
-from mutstore.cli import coverage, depth, loading, node, projects, questions, shell, sql
+from mutstore.cli import coverage, depth, loading, node, projects, questions, resistance, shell, sql, tracing
 from mutstore.cli.base import Group, store_options
 
 
@@ -22,10 +22,11 @@ def mutstore() -> None:
     """
 
 
-mutstore.add_section("Start", loading.demo, loading.init, loading.load, loading.alias)
+mutstore.add_section("Start", loading.demo, loading.init, loading.load, loading.annotate, loading.alias)
 mutstore.add_section(
     "Ask", questions.frequency, questions.mutations, questions.samples, questions.show, questions.info, questions.export
 )
+mutstore.add_section("Proteins and resistance", *tracing.COMMANDS, *resistance.COMMANDS)
 mutstore.add_section("Depth of coverage", coverage.coverage, depth.depth, sql.sql)
 mutstore.add_section("Cassandra and projects", node.cassandra, shell.cql, projects.project)
 

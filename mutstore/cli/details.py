@@ -20,14 +20,14 @@ def emit_details(details: dict[str, Any], form: str | None, output: Path | None)
 
 def _flat(details: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for field, value in details.items():
-        if field == "mutations":
-            yield from (("mutation", f"{call.pop('mutation')} ({_pairs(call)})") for call in value)
+        if field in ("mutations", "amino_acids"):
+            yield from ((field[:-1], f"{call.pop('mutation')} ({_pairs(call)})") for call in value)
         elif field == "sources":
             yield from (
                 ("source", f"{source.pop('file')} ({_pairs(source.pop('options') | source)})") for source in value
             )
-        elif field == "unread":
-            yield from (("unread", f"{contig}:{start}-{stop}") for contig, own in value.items() for start, stop in own)
+        elif field in ("unread", "unread_codons"):
+            yield from ((field, f"{contig}:{start}-{stop}") for contig, own in value.items() for start, stop in own)
         elif isinstance(value, dict):
             yield from ((f"{field}.{key}", _text(item)) for key, item in value.items())
         else:

@@ -20,7 +20,8 @@ def _aliases(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]
 
 
 @click.command()
-@click.option("--reference", type=FILE, metavar="FASTA", help="The genome that positions refer to.")
+@click.option("--reference", type=FILE, metavar="FASTA", help="The genome that positions refer to; or GenBank.")
+@click.option("--annotation", type=FILE, metavar="GFF3", help="Its genes; or GenBank, which needs no --reference.")
 @click.option(
     "--alias", "aliases", multiple=True, callback=_aliases, metavar="NAME=CONTIG", help="Another name for a contig."
 )
@@ -29,19 +30,39 @@ def _aliases(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]
 )
 @click.option("--replication", type=click.IntRange(1), help="Copies on Cassandra.  [default: one per node, up to 3]")
 @store_options
-def init(reference: Path | None, aliases: dict[str, str], min_depth: int, replication: int | None) -> None:
+def init(
+    reference: Path | None, annotation: Path | None, aliases: dict[str, str], min_depth: int, replication: int | None
+) -> None:
     """Create a store for one reference genome.
 
     \b
     Example:
-      mutstore init --reference NC_045512.2.fasta --alias MN908947.3=NC_045512.2
+      mutstore init --reference NC_045512.2.fasta --annotation genes.gff3 --alias MN908947.3=NC_045512.2
     """
     from mutstore.api.create import create_store
     from mutstore.cli.terminal import TerminalProgress, tell
 
     address = chosen_store()
-    created = create_store(address, reference, aliases, min_depth, replication, TerminalProgress())
+    created = create_store(address, reference, annotation, aliases, min_depth, replication, TerminalProgress())
     tell([f"Created {address}." if created else f"{address} already exists with this reference."])
+
+
+@click.command()
+@click.argument("annotation", type=FILE)
+@workers_option
+@store_options
+def annotate(annotation: Path, workers: int | None) -> None:
+    """Add or replace the genes, from GFF3 or GenBank, as a new version.
+
+    The amino-acid changes of the stored samples are derived from their calls.
+
+    \b
+    Example:
+      mutstore annotate genes.gff3
+    """
+    from mutstore.cli.terminal import tell
+
+    tell(open_store().annotate(annotation, workers=workers))
 
 
 @click.command()
@@ -127,7 +148,7 @@ def demo(folder: Path) -> None:
     address = chosen_store() if {"store", "project"} & meta.keys() else (folder / "mutstore.db").absolute()
     outbreak = simulate_outbreak(folder)
     tell([f"Wrote a simulated outbreak to {folder}: consensus genomes, reads, a VCF and a sheet."])
-    create_store(address, outbreak.reference, {}, 10, None, TerminalProgress())
+    create_store(address, outbreak.reference, outbreak.annotation, {}, 10, None, TerminalProgress())
     store = open_store(address)
     tell([_summary(store.load(outbreak.inputs, metadata=outbreak.sheet, strict=True))])
     emit(store.frequency(outbreak.rising, by="month"))

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from mutstore.cli.base import OUTPUT_FILE, TABLE_FORMATS, open_store, options, output_options, store_options
+from mutstore.errors import UsageError
 
 window_options = options(
     click.option("--from", "date_from", metavar="DATE", help="The first day, month or year, such as 2021-03."),
@@ -18,7 +19,7 @@ min_depth_option = click.option(
     help="A site is read from this depth on.  [default and least: the store's]",
 )
 plot_option = click.option("--plot", type=OUTPUT_FILE, help="Also draw it, as .png, .svg, .pdf or .html.")
-_carriers = options(
+carrier_options = options(
     click.option(
         "--min-fraction", default=0.5, show_default=True, help="A sample carries an allele from this fraction on."
     ),
@@ -32,7 +33,7 @@ _carriers = options(
     "--by", type=click.Choice(["day", "week", "month", "year"], case_sensitive=False), help="A row per period."
 )
 @window_options
-@_carriers
+@carrier_options
 @min_depth_option
 @plot_option
 @output_options()
@@ -41,7 +42,8 @@ def frequency(mutations: tuple[str, ...], form: str | None, output: Path | None,
     """How often mutations occur among the samples read at their sites.
 
     Write a MUTATION as A23403G, del_21765-21770, ins_22204:GAG, a key such as 23403-MUT-G, 23403 (any change),
-    23403. (the reference) or 21765- (deleted), with CONTIG: in front where there are several.
+    23403. (the reference) or 21765- (deleted), with CONTIG: in front where there are several. Amino acids are
+    written S:N501Y, S:69-, ORF8:Q27*, ins_S:214:EPE, ORF8:27fs, S:501 and S:501. in the same way.
 
     \b
     Example:
@@ -54,9 +56,11 @@ def frequency(mutations: tuple[str, ...], form: str | None, output: Path | None,
 
 @click.command()
 @click.option("--region", metavar="REGION", help="START-STOP, CONTIG or CONTIG:START-STOP.")
+@click.option("--gene", metavar="GENE", help="Only this gene or mature peptide, in its own numbering.")
+@click.option("--amino-acids", is_flag=True, help="List amino-acid changes.")
 @click.option("--min-frequency", default=0.05, show_default=True, help="Leave out rarer mutations.")
 @window_options
-@_carriers
+@carrier_options
 @min_depth_option
 @output_options()
 @store_options
@@ -66,6 +70,7 @@ def mutations(form: str | None, output: Path | None, **asked: Any) -> None:
     \b
     Example:
       mutstore mutations --region 21563-25384 --from 2021-03 --to 2021-03
+      mutstore mutations --amino-acids --gene S
     """
     from mutstore.cli.terminal import emit
 
@@ -121,11 +126,14 @@ def info(form: str | None, output: Path | None) -> None:
 
 @click.command()
 @window_options
-@_carriers
+@carrier_options
 @min_depth_option
+@click.option("--amino-acids", is_flag=True, help="A table of amino-acid changes instead.")
 @output_options((*TABLE_FORMATS, "vcf", "fasta"))
 @store_options
-def export(form: str | None, output: Path | None, min_fraction: float, include_mixed: bool, **asked: Any) -> None:
+def export(
+    form: str | None, output: Path | None, amino_acids: bool, min_fraction: float, include_mixed: bool, **asked: Any
+) -> None:
     """Write every stored call as a table or VCF, or the sequences as FASTA.
 
     --min-fraction and --include-mixed set the genotypes of a VCF. A table lists every call that reaches
@@ -139,9 +147,11 @@ def export(form: str | None, output: Path | None, min_fraction: float, include_m
     from mutstore.formats.output import format_of
 
     store, kind = open_store(), form or format_of(output, ("vcf", "fasta"))
+    if amino_acids and kind in ("vcf", "fasta"):
+        raise UsageError("--amino-acids gives a table: tsv, csv, json or parquet")
     if kind == "fasta":
         tell(store.export_fasta(output, **asked))
     elif kind == "vcf":
         tell(store.export_vcf(output, min_fraction=min_fraction, include_mixed=include_mixed, **asked))
     else:
-        emit(store.export(**asked), form, output)
+        emit(store.export(amino_acids=amino_acids, **asked), form, output)

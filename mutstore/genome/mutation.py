@@ -18,6 +18,7 @@ class Kind(IntEnum):
     MUT = 0
     DEL = 1
     INS = 2
+    FS = 3  # of a protein only: the frame shifts in this codon
 
 
 class Mutation(NamedTuple):

@@ -25,6 +25,8 @@ class Layer(StrEnum):
     CALLS = "calls"
     DEPTH = "depth"
     SEQUENCE = "sequence"
+    CODONS = "codons"  # counted whole, on reads or phased haplotypes
+    PROTEINS = "proteins"  # derived from the calls and the codons
 
 
 class Piece(NamedTuple):

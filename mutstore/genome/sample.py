@@ -1,7 +1,8 @@
 """A sample: a small header, and packed pieces that can be read as often as needed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from mutstore.genome.dates import SampleDate
@@ -30,3 +31,13 @@ class Sample:
     metadata: Mapping[str, str]
     sources: tuple[Source, ...]
     pieces: Iterable[Piece]  # may stream from disk, so that a human genome is never in memory at once
+
+
+@dataclass(frozen=True)
+class AllOf:
+    """The pieces of several, which like them can be gone through more than once."""
+
+    several: Sequence[Iterable[Piece]]
+
+    def __iter__(self) -> Iterator[Piece]:
+        return chain.from_iterable(self.several)

@@ -8,7 +8,7 @@ from mutstore.formats.table import Row, Table
 from mutstore.genome.pieces import Layer, unpack_sequence
 from mutstore.query.cohort import named_samples
 from mutstore.query.min_depth import judged_parts
-from mutstore.query.samples import CALL_COLUMNS, call_rows
+from mutstore.query.samples import CALL_COLUMNS, RESIDUE_COLUMNS, call_rows, residue_rows
 from mutstore.query.selection import Selection, samples
 from mutstore.store.contents import read_piece
 from mutstore.store.snapshot import Snapshot
@@ -24,6 +24,17 @@ def export_calls(snapshot: Snapshot, selection: Selection) -> Table:
                 yield from ((*sample, *call) for call in call_rows(snapshot.reference, part))
 
     return Table({"sample": str, "date": str, **CALL_COLUMNS}, rows, chosen.notes(), snapshot.version)
+
+
+def export_residues(snapshot: Snapshot, selection: Selection) -> Table:
+    chosen = named_samples(snapshot, selection)
+
+    def rows() -> Iterator[Row]:
+        for record in snapshot.records(chosen.names):
+            sample = record.name, str(record.date) or None
+            yield from ((*sample, *change) for change in residue_rows(snapshot, record, selection.min_depth))
+
+    return Table({"sample": str, "date": str, **RESIDUE_COLUMNS}, rows, chosen.notes(), snapshot.version)
 
 
 def export_fasta(snapshot: Snapshot, selection: Selection, out: TextIO) -> list[str]:

@@ -6,7 +6,6 @@ Only a raised depth threshold needs the samples' records as well.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +15,13 @@ from mutstore.formats.table import Row, Table
 from mutstore.genome import intervals
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import placements
-from mutstore.genome.notation import Site, State, name_of, parse_mutation
+from mutstore.genome.notation import Site, State, name_of
+from mutstore.genome.protein_notation import AminoAcid, parse_subject
 from mutstore.genome.reference import region_of
 from mutstore.query.cohort import Cohort
-from mutstore.query.min_depth import has_call_depths_only, judged_parts, min_depth_notes, too_shallow
+from mutstore.query.evidence import Evidence, held_in, of_reference
+from mutstore.query.min_depth import has_call_depths_only, judged_parts, min_depth_notes
+from mutstore.query.protein_evidence import protein_evidence
 from mutstore.query.selection import PERIODS, ROUNDING, Selection
 from mutstore.query.statistics import proportion
 from mutstore.store.protocol import MUTATIONS, UNREAD, Listed
@@ -31,14 +33,6 @@ COLUMNS = {
 }  # fmt: skip
 
 MOST_MUTATIONS = 10_000
-
-
-class Evidence(NamedTuple):
-    """What each sample of a cohort shows of one allele."""
-
-    fraction: NDArray[np.float64]
-    allowed: NDArray[np.bool_]  # by an IUPAC code
-    read: NDArray[np.bool_]  # over the whole site
 
 
 class _Unread:
@@ -89,23 +83,27 @@ def frequency(snapshot: Snapshot, texts: Sequence[str], selection: Selection, by
         raise UsageError(f"--by must be one of {', '.join(PERIODS)}")
     if not 0 < len(texts) <= MOST_MUTATIONS:
         raise UsageError(f"name from 1 to {MOST_MUTATIONS:,} mutations. For all of them, use: mutstore mutations")
-    reference = snapshot.reference
-    subjects = dict.fromkeys(parse_mutation(reference, text, partial(_long_insertion, snapshot)) for text in texts)
+    reference, annotation = snapshot.reference, snapshot.annotation
+    subjects = dict.fromkeys(parse_subject(annotation, text, partial(_long_insertion, snapshot)) for text in texts)
     cohort = Cohort(snapshot, selection, by)
-    unread = _Unread(cohort, subjects)
+    unread = _Unread(cohort, [subject for subject in subjects if not isinstance(subject, AminoAcid)])
+    of_proteins = protein_evidence(cohort, [subject for subject in subjects if isinstance(subject, AminoAcid)])
     totals = cohort.by_period(np.ones(len(cohort), bool))
     rows: list[Row] = []
     for subject in subjects:
-        fraction, allowed, read = (
-            _of_site(cohort, unread, subject) if isinstance(subject, Site) else _of_allele(cohort, unread, subject)
-        )
+        if isinstance(subject, AminoAcid):
+            name, evidence = subject.name(annotation), next(of_proteins)
+        elif isinstance(subject, Site):
+            name, evidence = name_of(reference, subject), _of_site(cohort, unread, subject)
+        else:
+            name, evidence = name_of(reference, subject), _of_allele(cohort, unread, subject)
+        fraction, allowed, read = evidence
         held = fraction > 0
         carries = held & (fraction >= selection.min_fraction - ROUNDING)
         mixed = (held | allowed) & ~carries
         if selection.include_mixed:
             carries |= mixed
         columns = map(cohort.by_period, (carries, read | held | carries, mixed))
-        name = name_of(reference, subject)
         for period, total, count, covered, in_mixture in zip(cohort.periods, totals, *columns, strict=True):
             rows.append((name, period, count, covered, total, in_mixture, *proportion(count, covered)))
     return Table(COLUMNS, rows, cohort.notes + unread.notes, snapshot.version)
@@ -120,7 +118,7 @@ def _of_allele(cohort: Cohort, unread: _Unread, mutation: Mutation) -> Evidence:
         others = list(placements(reference, mutation))
         stored = {listed.key for listed in listed_in(cohort.snapshot, contig, mutation.position, others[-1].position)}
         keys = stored.intersection(other.key(reference) for other in others)
-    fraction, allowed, shallow = _held(cohort, contig, keys)
+    fraction, allowed, shallow = held_in(cohort, MUTATIONS, contig, keys)
     return Evidence(fraction, allowed, unread.read_over(contig, mutation.position, mutation.stop) & ~shallow)
 
 
@@ -130,26 +128,11 @@ def _of_site(cohort: Cohort, unread: _Unread, site: Site) -> Evidence:
     unchanged = Mutation.substitution(contig, position, reference.fetch(contig, position, position)).key(reference)
     kinds = ["DEL"] if state is State.DELETED else ["DEL", "MUT"]
     keys = {row.key for row in listed_in(cohort.snapshot, contig, position, position) if row.key.split("-")[1] in kinds}
-    changed, allowed, _ = _held(cohort, contig, keys - {unchanged})
+    changed, allowed, _ = held_in(cohort, MUTATIONS, contig, keys - {unchanged})
     read = unread.read_over(contig, position, position)
     if state is not State.REFERENCE:
         return Evidence(changed, allowed, read)
-    # What is left after the changes is the reference, unless it is too little to have been stored as an allele.
-    rest = 1 - changed
-    present = read & (rest > ROUNDING) & (rest >= cohort.rows["min_fraction"] - ROUNDING)
-    return Evidence(np.where(present, rest, 0), _held(cohort, contig, {unchanged})[1], read | (changed > 0))
-
-
-def _held(
-    cohort: Cohort, contig: str, keys: set[str]
-) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
-    """Each sample's summed fraction, whether an IUPAC code allows an allele, and whether a call is too shallow."""
-    members, rows = cohort.read(MUTATIONS, [(contig, key) for key in sorted(keys)])
-    failing = too_shallow(rows["depth"], cohort.selection.min_depth)
-    allowed, shallow = np.zeros((2, len(cohort)), bool)
-    allowed[members[rows["fraction"] == 0]] = True
-    shallow[members[failing]] = True
-    return np.bincount(members, rows["fraction"] * ~failing, len(cohort)).astype(np.float64), allowed, shallow
+    return of_reference(cohort, Evidence(changed, allowed, read), held_in(cohort, MUTATIONS, contig, {unchanged})[1])
 
 
 def listed_in(snapshot: Snapshot, contig: str, start: int, stop: int) -> list[Listed]:

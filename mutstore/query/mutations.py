@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from mutstore.engine.progress import Progress
-from mutstore.errors import UsageError
 from mutstore.formats.table import Row, Table
 from mutstore.genome import intervals
 from mutstore.genome.calls import NO_CALLS, Calls
@@ -30,8 +29,6 @@ COLUMNS = {"mutation": str, "key": str, "count": int, "covered": int, "frequency
 def mutations(
     snapshot: Snapshot, selection: Selection, region: Region | None, min_frequency: float, progress: Progress
 ) -> Table:
-    if not 0 <= min_frequency <= 1:
-        raise UsageError("--min-frequency must lie between 0 and 1, such as 0.05 for 5%")
     reference, chosen = snapshot.reference, named_samples(snapshot, selection)
     tallies: dict[str, _ContigTally] = {}
     assumed_read = call_depths_only = 0

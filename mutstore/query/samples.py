@@ -14,6 +14,7 @@ from mutstore.genome.notation import name_of
 from mutstore.genome.part import Part
 from mutstore.genome.reference import Reference
 from mutstore.query.cohort import named_samples
+from mutstore.query.proteins import SampleProteins
 from mutstore.query.selection import Selection
 from mutstore.schema import FORMAT_VERSION
 from mutstore.store.contents import read_parts
@@ -21,6 +22,7 @@ from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
 CALL_COLUMNS = {"mutation": str, "key": str, "fraction": float, "depth": int}
+RESIDUE_COLUMNS = CALL_COLUMNS | {"peptide": str}
 
 
 def samples(snapshot: Snapshot, selection: Selection) -> Table:
@@ -66,6 +68,8 @@ def show(snapshot: Snapshot, name: str) -> dict[str, Any]:
         "share_read": 1 - sum(map(intervals.size, unread.values())) / reference.total_length,
         "unread": {contig: stretches.tolist() for contig, stretches in unread.items()},
         "mutations": [dict(zip(CALL_COLUMNS, row, strict=True)) for row in calls],
+        "amino_acids": [dict(zip(RESIDUE_COLUMNS, row, strict=True)) for row in residue_rows(snapshot, record)],
+        "unread_codons": _unread_codons(snapshot, record),
     }
 
 
@@ -82,6 +86,7 @@ def info(snapshot: Snapshot) -> dict[str, Any]:
         "first_date": str(min(dated)) if dated else None,
         "last_date": str(max(dated, key=lambda collected: (collected.last, collected))) if dated else None,
         "contigs": dict(snapshot.reference.lengths),
+        "genes": {protein.name: protein.length for protein in snapshot.annotation.proteins},
         "aliases": dict(snapshot.reference.aliases),
         "min_depth": snapshot.settings.min_depth,
         "bin_size": snapshot.settings.bin_size,
@@ -99,6 +104,24 @@ def changes_in(reference: Reference, part: Part) -> Iterator[Call]:
 def call_rows(reference: Reference, part: Part) -> Iterator[Row]:
     for mutation, fraction, depth in changes_in(reference, part):
         yield name_of(reference, mutation), mutation.key(reference), fraction, None if depth == NO_DEPTH else depth
+
+
+def residue_rows(snapshot: Snapshot, record: SampleRecord, min_depth: int | None = None) -> Iterator[Row]:
+    annotation = snapshot.annotation
+    for change, fraction, depth in SampleProteins(snapshot, record, min_depth).changes():
+        others = filter(None, map(change.in_protein, annotation.peptides))
+        peptide = " ".join(other.name(annotation) for other in others) or None
+        yield change.name(annotation), change.key(annotation), fraction, None if depth == NO_DEPTH else depth, peptide
+
+
+def _unread_codons(snapshot: Snapshot, record: SampleRecord) -> dict[str, list[list[int]]]:
+    sample = SampleProteins(snapshot, record)
+    unread: dict[str, list[list[int]]] = {}
+    for contig in snapshot.annotation.contigs:
+        for start, stop in sample.part(contig).unread.tolist():
+            gene, codon = snapshot.annotation.proteome(contig).gene_and_codon(start)
+            unread.setdefault(gene.name, []).append([codon, codon + stop - start])
+    return unread
 
 
 def find_sample(snapshot: Snapshot, name: str) -> SampleRecord:

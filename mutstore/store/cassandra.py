@@ -27,9 +27,9 @@ from mutstore.store.timeuuid import id_of, uuid_at, uuid_of
 _CHANGE_BUCKETS = 32
 _NAMES_IN_QUERY = 20
 _HEAD = "turn, holder, last_ticket, pending_ticket"
-_VERSION = "version, ticket, committed, summary, added, replaced"
+_VERSION = "version, ticket, committed, summary, added, replaced, annotation"
 _CHANGE = "name, date, sample_id, previous_ticket, previous_id"
-_RECORD = "name, ticket, date, metadata, provenance, pieces, inline"
+_RECORD = "name, ticket, date, metadata, annotation, provenance, pieces, inline"
 _LISTED = "contig, bin, position, mutation, stop, bases"
 _CHUNK = "owner = ? AND ticket = ? AND number = ?"
 

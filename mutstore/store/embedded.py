@@ -67,7 +67,7 @@ class EmbeddedStore(PickledAsAddress):
             swapped = connection.execute(update, (*new, old.turn)).rowcount == 1
             if swapped and version:
                 row = (*version[:2], version.committed.isoformat(), *version[3:])
-                connection.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?)", row)
+                connection.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?)", row)
         return swapped
 
     def write_changes(self, ticket: int, changes: Sequence[Change]) -> None:

@@ -28,6 +28,7 @@ class Version(NamedTuple):
     summary: str
     added: int
     replaced: int
+    annotation: str = ""  # its digest
 
 
 class Change(NamedTuple):
@@ -62,6 +63,9 @@ _ID = [("day", "<i4"), ("tag", "<u8")]
 SAMPLES_BY_DATE = SlicedTable("samples_by_date", (), np.dtype([*_ID, ("min_fraction", "<f8"), ("assumed_read", "?")]))
 MUTATIONS = SlicedTable("mutations", ("contig", "mutation"), np.dtype([*_ID, ("fraction", "<f8"), ("depth", "<i4")]))
 UNREAD = SlicedTable("unread", ("contig", "bin"), np.dtype([*_ID, ("start", "<i8"), ("stop", "<i8")]), ("start",))
+
+AA_MUTATIONS = MUTATIONS._replace(name="aa_mutations", key_columns=("gene", "mutation"))
+AA_UNREAD = UNREAD._replace(name="aa_unread", key_columns=("gene",))
 
 PartitionKey = tuple[str | int, ...]
 

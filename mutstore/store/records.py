@@ -51,12 +51,15 @@ class SampleRecord:
     metadata: Mapping[str, str]
     sources: tuple[Source, ...]
     pieces: tuple[StoredPiece, ...]
+    annotation: str = ""  # the digest of the one that its residues were derived with
     id: SampleId = field(init=False)
 
     def __post_init__(self) -> None:
         # All that the sliced tables say of a sample goes into its id, so rows with one id never differ.
-        calls = sorted((piece.contig, piece.digest) for piece in self.pieces if piece.layer is Layer.CALLS)
-        said = json.dumps([self.name, str(self.date), self.min_fraction, self.assumed_read, calls])
+        calls = sorted(
+            (piece.contig, piece.digest) for piece in self.pieces if piece.layer in (Layer.CALLS, Layer.PROTEINS)
+        )
+        said = json.dumps([self.name, str(self.date), self.min_fraction, self.assumed_read, self.annotation, calls])
         tag = int(digest_of(said.encode())[:16], 16) >> 2
         object.__setattr__(self, "id", SampleId(day_number(self.date.first), tag))
 
@@ -71,22 +74,31 @@ class SampleRecord:
     def chunk_keys(self, piece: StoredPiece) -> list[ChunkKey]:
         return [ChunkKey(f"sample:{self.name}", piece.ticket, number) for number in piece.chunks]
 
-    def encoded(self) -> tuple[str, str, bytes]:
-        """The columns provenance, pieces and inline."""
+    def encoded(self) -> tuple[str, str, str, bytes]:
+        """The columns annotation, provenance, pieces and inline."""
         places = [[*piece[:5], piece.chunks.start, len(piece.chunks), len(piece.inline)] for piece in self.pieces]
         provenance = json.dumps([source._asdict() for source in self.sources])
-        return provenance, json.dumps(places), b"".join(piece.inline for piece in self.pieces)
+        return self.annotation, provenance, json.dumps(places), b"".join(piece.inline for piece in self.pieces)
 
     @staticmethod
     def decoded(
-        name: str, ticket: int, date: str, metadata: Mapping[str, str], provenance: str, places: str, inline: bytes
+        name: str,
+        ticket: int,
+        date: str,
+        metadata: Mapping[str, str],
+        annotation: str,
+        provenance: str,
+        places: str,
+        inline: bytes,
     ) -> "SampleRecord":
         pieces, offset = [], 0
         for layer, contig, region, digest, written, first, count, size in json.loads(places):
             data = inline[offset : offset + size]
             pieces.append(StoredPiece(Layer(layer), contig, region, digest, written, range(first, first + count), data))
             offset += size
-        return SampleRecord(name, ticket, SampleDate.from_iso(date), metadata, _sources(provenance), tuple(pieces))
+        return SampleRecord(
+            name, ticket, SampleDate.from_iso(date), metadata, _sources(provenance), tuple(pieces), annotation
+        )
 
 
 @lru_cache(maxsize=64)  # the samples of one file share their provenance

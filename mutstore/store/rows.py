@@ -2,22 +2,39 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby, islice, pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.genome.calls import Calls
+from mutstore.genome.annotation import Annotation
+from mutstore.genome.calls import NO_CALLS, Calls
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.pieces import Layer
-from mutstore.store.contents import read_parts
-from mutstore.store.protocol import MUTATIONS, SAMPLES_BY_DATE, UNREAD, Listed, RowGroup, Shelf, SlicedTable, Store
+from mutstore.genome.mutation import Mutation
+from mutstore.genome.part import Part
+from mutstore.genome.pieces import Layer, unpack_part
+from mutstore.genome.protein_notation import AminoAcid
+from mutstore.store.annotations import read_annotation
+from mutstore.store.contents import read_parts, read_piece
+from mutstore.store.protocol import (
+    AA_MUTATIONS,
+    AA_UNREAD,
+    MUTATIONS,
+    SAMPLES_BY_DATE,
+    UNREAD,
+    Listed,
+    RowGroup,
+    Shelf,
+    SlicedTable,
+    Store,
+)
 from mutstore.store.records import SampleRecord
 from mutstore.store.settings import Settings
 
 _ROWS_AT_ONCE = 400_000
-_SMALL_GROUPS_AT_ONCE = 50_000
+_MUTATIONS_AT_ONCE = 20_000
 
 
 class Rows(NamedTuple):
@@ -58,6 +75,27 @@ def rows_of(store: Store, settings: Settings, records: Iterable[SampleRecord]) -
                 yield from flushed()
                 held = 0
     yield from flushed()
+    for digest in {record.annotation for record in samples.records}:
+        annotation = read_annotation(store, settings, digest)
+        for contig in annotation.contigs:
+            yield from _protein_rows(store, samples, annotation, contig)
+
+
+def _protein_rows(store: Store, samples: "_Samples", annotation: Annotation, contig: str) -> Iterator[Rows]:
+    proteome = annotation.proteome(contig)
+    parts: list[tuple[int, Part]] = []
+    held = 0
+    for index, record in enumerate(samples.records):
+        if record.annotation == annotation.digest:
+            stored = next((piece for piece in record.pieces if piece[:2] == (Layer.PROTEINS, contig)), None)
+            part = (
+                unpack_part(read_piece(store, record, stored)) if stored else Part(contig, 0, NO_CALLS, proteome.whole)
+            )
+            parts.append((index, part))
+            held += len(part.calls) + len(part.unread)
+        if parts and (held > _ROWS_AT_ONCE or index == len(samples.records) - 1):
+            yield from samples.residues(annotation, contig, parts)
+            parts, held = [], 0
 
 
 class _Samples:
@@ -83,25 +121,45 @@ class _Samples:
         return Rows(SAMPLES_BY_DATE, groups)
 
     def carriers(self, settings: Settings, contig: str, owned: list[tuple[int, Calls]]) -> Iterator[Rows]:
+        for some in self._by_mutation(contig, owned):
+            groups, listed = [], []
+            for mutation, shelves in some:
+                key, position, stop = mutation.key(settings.reference), mutation.position, mutation.stop
+                for bin in settings.bins(position, stop if mutation.deleted else position):
+                    listed.append(Listed(contig, bin, position, key, stop, mutation.bases))
+                groups += [RowGroup((contig, key), shelf, rows) for shelf, rows in shelves]
+            yield Rows(MUTATIONS, groups, listed)
+
+    def residues(self, annotation: Annotation, contig: str, parts: list[tuple[int, Part]]) -> Iterator[Rows]:
+        for some in self._by_mutation(contig, [(index, part.calls) for index, part in parts]):
+            groups = []
+            for mutation, shelves in some:
+                change = AminoAcid.at(annotation, mutation)
+                key = change.protein.name, change.key(annotation)
+                groups += [RowGroup(key, shelf, rows) for shelf, rows in shelves]
+            yield Rows(AA_MUTATIONS, groups)
+        proteome = annotation.proteome(contig)
+        starts, stops = np.concatenate([part.unread for _, part in parts]).T
+        owners = np.repeat([index for index, _ in parts], [len(part.unread) for _, part in parts])
+        genes, rows = proteome.gene_numbers[starts], self._rows(AA_UNREAD, owners)
+        rows["start"], rows["stop"] = starts - proteome.offsets[genes], stops - proteome.offsets[genes]
+        grouped = self._grouped(rows, owners, genes)
+        yield Rows(AA_UNREAD, [RowGroup((proteome.genes[gene].name,), shelf, own) for gene, shelf, own in grouped])
+
+    def _by_mutation(
+        self, contig: str, owned: list[tuple[int, Calls]]
+    ) -> Iterator[list[tuple[Mutation, list[tuple[Shelf, NDArray[Any]]]]]]:
+        """Each mutation's rows on each shelf, a bounded number of mutations at a time."""
         owners = np.repeat([index for index, _ in owned], [len(calls) for _, calls in owned])
         calls = Calls.joined([calls for _, calls in owned]).renumbered()
         rows = self._rows(MUTATIONS, owners)
         rows["fraction"], rows["depth"] = calls.table["fraction"], calls.table["depth"]
-        groups: list[RowGroup] = []
-        listed: list[Listed] = []
-        current, key = -1, ("", "")
-        for code, shelf, members in self._grouped(rows, owners, calls.codes()):
-            if code != current:
-                if len(groups) > _SMALL_GROUPS_AT_ONCE:
-                    yield Rows(MUTATIONS, groups, listed)
-                    groups, listed = [], []
-                mutation = calls.decoded(contig, code)
-                current, key = code, (contig, mutation.key(settings.reference))
-                position, stop = mutation.position, mutation.stop
-                for bin in settings.bins(position, stop if mutation.deleted else position):
-                    listed.append(Listed(contig, bin, position, key[1], stop, mutation.bases))
-            groups.append(RowGroup(key, shelf, members))
-        yield Rows(MUTATIONS, groups, listed)
+        every = (
+            (calls.decoded(contig, code), [group[1:] for group in groups])
+            for code, groups in groupby(self._grouped(rows, owners, calls.codes()), key=itemgetter(0))
+        )
+        while some := list(islice(every, _MUTATIONS_AT_ONCE)):
+            yield some
 
     def unread(self, settings: Settings, contig: str, owned: list[tuple[int, Intervals]]) -> Rows:
         size = settings.bin_size

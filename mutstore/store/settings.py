@@ -3,15 +3,17 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
 import zstandard
 
 from mutstore.errors import StoreError, UsageError, some_of
+from mutstore.genome.annotation import Annotation
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.schema import FORMAT_VERSION
+from mutstore.store.annotations import write_annotation
 from mutstore.store.protocol import Store
 from mutstore.store.records import ChunkKey
 
@@ -24,6 +26,7 @@ class Settings:
     min_depth: int
     bin_size: int
     reference: Reference
+    first_annotation: str  # the digest of the one that init was given
 
     def bin_of(self, position: int) -> int:
         return max(position - 1, 0) // self.bin_size
@@ -47,11 +50,17 @@ def read_settings(store: Store) -> Settings:
     # Rows of an init that broke off and was rerun with another reference are not part of this one.
     lengths = {name: contigs[name]["length"] for name in in_order if contigs[name]["store_id"] == values["store_id"]}
     reference = Reference(lengths, partial(_read_region, store), store.read_settings("aliases"))
-    return Settings(values["store_id"], int(values["min_depth"]), int(values["bin_size"]), reference)
+    return Settings(
+        values["store_id"], int(values["min_depth"]), int(values["bin_size"]), reference, values.get("annotation", "")
+    )
 
 
 def write_settings(
-    store: Store, contigs: Iterable[tuple[str, bytes]], aliases: Mapping[str, str], min_depth: int
+    store: Store,
+    contigs: Iterable[tuple[str, bytes]],
+    aliases: Mapping[str, str],
+    min_depth: int,
+    annotation_of: Callable[[Reference], Annotation],
 ) -> bool:
     """Makes a store of empty tables. Returns False, having changed no data, if it already is that store."""
     existing = store.read_settings("store")
@@ -70,6 +79,9 @@ def write_settings(
             store.write_chunks(attempt, ((_region_key(name, n), zstandard.compress(text, 1)) for n, text in regions))
     if fresh:
         _check_aliases(Reference(lengths, partial(_read_region, store)), aliases)
+        annotation = annotation_of(Reference(lengths, partial(_read_region, store), aliases))
+        if annotation.genes:
+            write_annotation(store, 0, annotation)
         described = {
             name: json.dumps({"length": length, "order": order, "store_id": store_id})
             for order, (name, length) in enumerate(lengths.items())
@@ -81,6 +93,7 @@ def write_settings(
             "store_id": store_id,
             "min_depth": min_depth,
             "bin_size": bin_size,
+            "annotation": annotation.digest,
             "reference_sha256": digest.hexdigest(),
         }
         store.write_settings("store", {name: str(value) for name, value in values.items()})
@@ -91,6 +104,8 @@ def write_settings(
             f"{store.address} already exists, with another reference or --min-depth. Choose another --store"
         )
     add_aliases(store, aliases)
+    if annotation_of(read_settings(store).reference).digest not in ("", existing["annotation"]):
+        raise StoreError(f"{store.address} already exists. To give it this annotation, use: mutstore annotate")
     return False
 
 

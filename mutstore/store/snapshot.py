@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import StoreError
+from mutstore.genome.annotation import Annotation
+from mutstore.store.annotations import read_annotation
 from mutstore.store.protocol import SAMPLES_BY_DATE, Change, Slice, Store
 from mutstore.store.records import SampleRecord
 from mutstore.store.settings import Settings
@@ -24,6 +26,14 @@ class Snapshot:
         self._head, self.versions = store.read_log()
         self.version = len(self.versions)
         self._tickets = {version.ticket for version in self.versions}
+
+    @cached_property
+    def annotation(self) -> Annotation:
+        digest = self.versions[-1].annotation if self.versions else self.settings.first_annotation
+        return read_annotation(self.store, self.settings, digest)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "annotation"}  # workers keep their own
 
     def roster(self) -> dict[str, Change]:
         """Each sample's latest change, by name."""

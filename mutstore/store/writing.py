@@ -3,16 +3,21 @@
 docs/architecture.md explains why a crash at any point leaves the previous version.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import chain
 from typing import NamedTuple
 
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import StoreError
-from mutstore.genome.sample import Sample
-from mutstore.store.contents import MissingChunkError
+from mutstore.genome.annotation import Annotation
+from mutstore.genome.pieces import Layer, Piece
+from mutstore.genome.sample import AllOf, Sample
+from mutstore.genome.translation import protein_pieces
+from mutstore.store.annotations import read_annotation, write_annotation
+from mutstore.store.contents import MissingChunkError, read_piece
 from mutstore.store.lease import Lease, LeaseLostError
 from mutstore.store.protocol import Change, Shelf, Store, Version
 from mutstore.store.records import CHUNK_BYTES, ChunkKey, SampleRecord, StoredPiece, placed
@@ -35,6 +40,7 @@ class Handle:
 
     base: Snapshot  # the version that the write builds on; it cannot move while the lease is held
     ticket: int
+    annotation: str  # the digest of the one that the new version will have
 
     def stage(self, revisions: Sequence[Revision]) -> None:
         """Writes samples that no reader sees until the commit. Each step makes the next one's rows findable."""
@@ -43,10 +49,14 @@ class Handle:
             raise LeaseLostError
         order = {contig: index for index, contig in enumerate(self.base.reference.lengths)}
         changes, records, chunked = [], [], []
-        for sample, previous, kept in revisions:
+        annotation = read_annotation(store, self.base.settings, self.annotation)
+        for revision in revisions:
+            sample, previous, kept = _with_proteins(store, annotation, revision)
             places = placed(sample.pieces, ticket)
             pieces = sorted([*kept, *places], key=lambda piece: (order[piece.contig], piece.region, piece.layer))
-            record = SampleRecord(sample.name, ticket, sample.date, sample.metadata, sample.sources, tuple(pieces))
+            record = SampleRecord(
+                sample.name, ticket, sample.date, sample.metadata, sample.sources, tuple(pieces), self.annotation
+            )
             records.append(record)
             replaced = (previous.ticket, previous.id) if previous else (None, None)
             changes.append(Change(record.name, record.date, record.id, *replaced))
@@ -77,12 +87,17 @@ class Handle:
 class Write:
     def __init__(self, lease: Lease, base: Snapshot) -> None:
         self._lease = lease
-        self.handle = Handle(base, lease.next_ticket(pending=True))
+        self.handle = Handle(base, lease.next_ticket(pending=True), base.annotation.digest)
+
+    def use_annotation(self, annotation: Annotation) -> None:
+        """Every sample must then be staged, so that its residues are derived anew."""
+        write_annotation(self.handle.base.store, self.handle.ticket, annotation)
+        self.handle = replace(self.handle, annotation=annotation.digest)
 
     def commit(self, summary: str, added: int, replaced: int) -> int:
         """Makes all that was staged visible, by one conditional write. Returns the new version's number."""
         number, now = self.handle.base.version + 1, datetime.now(UTC).replace(microsecond=0)
-        self._lease.change(Version(number, self.handle.ticket, now, summary, added, replaced))
+        self._lease.change(Version(number, self.handle.ticket, now, summary, added, replaced, self.handle.annotation))
         return number
 
 
@@ -100,6 +115,18 @@ def begin(store: Store, settings: Settings, progress: Progress = SILENT) -> Iter
             progress.say(f"Outdated rows stay in the CQL tables until the next load: {error}")
     finally:
         lease.release()
+
+
+def _with_proteins(store: Store, annotation: Annotation, revision: Revision) -> Revision:
+    """Translates the new contigs, and the kept ones too if they were translated under another annotation."""
+    sample, previous, kept = revision
+    older: Iterable[Piece] = ()
+    if previous and previous.annotation != annotation.digest:
+        kept = [piece for piece in kept if piece.layer is not Layer.PROTEINS]
+        older = (read_piece(store, previous, piece) for piece in kept if piece.layer in (Layer.CALLS, Layer.CODONS))
+    min_fraction = max(source.min_fraction for source in sample.sources)
+    proteins = list(protein_pieces(annotation, chain(sample.pieces, older), min_fraction))
+    return Revision(replace(sample, pieces=AllOf([proteins, sample.pieces])), previous, kept)
 
 
 def _chunks(record: SampleRecord, places: list[StoredPiece], sample: Sample) -> Iterator[tuple[ChunkKey, bytes]]:

@@ -8,6 +8,7 @@ from xopen import xopen
 from mutstore.engine.pool import Engine
 from mutstore.errors import InputError
 from mutstore.formats.sheet import sheet_columns
+from mutstore.genome.annotation import Annotation
 from mutstore.genome.mutation import Kind
 from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.reference import Reference
@@ -198,7 +199,16 @@ def test_progress_rises_to_the_end(tmp_path):
     path = tmp_path / "table"
     path.write_text("\t".join(BLANK) + "\n" + "".join(f"S{n}\t1\t40\tA5G\t\t\t\t\n" for n in range(2500)))
     shares = []
-    assert len([*nextclade.read(Job(path, REFERENCE, 10, LoadOptions(), Engine(1), Path(), shares.append))]) == 2500
+    assert (
+        len(
+            [
+                *nextclade.read(
+                    Job(path, REFERENCE, 10, LoadOptions(), Engine(1), Path(), shares.append, Annotation(REFERENCE, ()))
+                )
+            ]
+        )
+        == 2500
+    )
     assert 0 < shares[0] < shares[1] < shares[2] == 1
 
 

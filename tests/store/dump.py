@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 
 import mutstore
-from mutstore.store.protocol import MUTATIONS, SAMPLES_BY_DATE, UNREAD
+from mutstore.store.protocol import AA_MUTATIONS, AA_UNREAD, MUTATIONS, SAMPLES_BY_DATE, UNREAD
 
 _QUERIES = {
     "samples": "SELECT name, date, metadata, provenance, pieces FROM samples",
@@ -18,6 +18,8 @@ _QUERIES = {
 _SLICED = {
     "samples_by_date": "year, precision, sample_id, name, min_fraction, assumed_read",
     "mutations": "contig, mutation, year, precision, sample_id, fraction, depth",
+    "aa_mutations": "gene, mutation, year, precision, sample_id, fraction, depth",
+    "aa_unread": "gene, year, precision, sample_id, start, stop",
     "unread": "contig, bin, year, precision, sample_id, start, stop",
 }
 
@@ -32,7 +34,7 @@ def dump(address):
         with closing(sqlite3.connect(address)) as db:
             tables = {table: db.execute(query).fetchall() for table, query in _QUERIES.items()}
             blocks = db.execute("SELECT partition, packed FROM slices").fetchall()
-        for table in (SAMPLES_BY_DATE, MUTATIONS, UNREAD):
+        for table in (SAMPLES_BY_DATE, MUTATIONS, UNREAD, AA_MUTATIONS, AA_UNREAD):
             own = [(key, packed) for key, packed in blocks if key.startswith(f"{table.name}\t")]
             tables[table.name] = [
                 (key, *row) for key, packed in own for row in np.frombuffer(packed, table.row).tolist()

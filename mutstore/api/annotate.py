@@ -1,0 +1,54 @@
+"""Gives a store an annotation, or another one, as a new version."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mutstore.engine.pool import Engine
+from mutstore.engine.progress import Progress
+from mutstore.formats.annotation import read_annotation_file
+from mutstore.genome.sample import Sample
+from mutstore.query.cohort import named_samples
+from mutstore.query.selection import Selection, samples
+from mutstore.store.protocol import Store
+from mutstore.store.settings import Settings
+from mutstore.store.snapshot import in_groups
+from mutstore.store.writing import Handle, Revision, begin
+
+
+def annotate(store: Store, settings: Settings, path: Path, engine: Engine, progress: Progress) -> list[str]:
+    """Returns the notes."""
+    annotation, notes = read_annotation_file(path, settings.reference)
+    with begin(store, settings, progress) as write:
+        base = write.handle.base
+        if annotation.digest == base.annotation.digest:
+            return [*notes, f"The store has this annotation, and stays at version {base.version}."]
+        write.use_annotation(annotation)
+        names = named_samples(base, Selection()).names
+        batches, with_reads = list(in_groups(names)), 0
+        try:
+            with progress.task("Translating") as advance:
+                for done, count in enumerate(engine.map(_Restaging(write.handle), batches), 1):
+                    with_reads += count
+                    advance(done / len(batches))
+        finally:
+            engine.stop()  # no worker may still be writing when the lease passes on
+        version = write.commit(f"annotate {path.name}", 0, len(names))
+    notes.append(f"Version {version} has {len(annotation.genes):,} genes, and residues for {samples(len(names))}.")
+    if with_reads:
+        notes.append(
+            f"For {samples(with_reads)} from reads or VCF, a new codon with several minority changes is unread. "
+            "Load their files again to have it counted."
+        )
+    return notes
+
+
+@dataclass(frozen=True)
+class _Restaging:
+    handle: Handle
+
+    def __call__(self, names: Sequence[str]) -> int:
+        """Returns how many of the samples could know more of their codons than their calls say."""
+        records = list(self.handle.base.records(names))
+        self.handle.stage([Revision(Sample(r.name, r.date, r.metadata, r.sources, ()), r, r.pieces) for r in records])
+        return sum(any(source.kind in ("reads", "vcf") for source in record.sources) for record in records)

@@ -1,0 +1,158 @@
+"""What insertions and deletions do to proteins."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import groupby
+from typing import NamedTuple
+
+from mutstore.genome.annotation import Proteome, complement, residue_of
+from mutstore.genome.calls import Call
+from mutstore.genome.codons import ContigSample
+from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.normalise import placements
+from mutstore.genome.reference import Reference
+
+MAJORITY = 0.5
+
+
+class CodingIndel(NamedTuple):
+    """An indel as one gene reads it: the slots from `first` up to `end` give way to `inserted`."""
+
+    gene: int
+    first: int
+    end: int
+    inserted: tuple[str, ...]  # several of one length, if the consensus had IUPAC codes there
+    fraction: float
+    depth: int
+
+    @property
+    def shift(self) -> int:
+        return (len(self.inserted[0]) - (self.end - self.first)) % 3
+
+
+class Effects(NamedTuple):
+    """In the places of a proteome."""
+
+    calls: list[Call]
+    unread: list[tuple[int, int]]
+    taken: dict[int, float]  # the fraction of molecules whose codon there the indels decide
+
+
+def effects_of(reference: Reference, sample: ContigSample) -> Effects:
+    effects = Effects([], [], {})
+    for gene, own in groupby(sorted(_coding_indels(reference, sample)), key=lambda indel: indel.gene):
+        first_place, last_place = sample.proteome.whole[gene].tolist()
+        shift = since = 0
+        for indel in own:
+            place, reach = indel.first // 3, (indel.end - 1) // 3
+            if indel.first == 3 * first_place or indel.end == 3 * last_place + 3:
+                _cut_off_end(sample, indel, effects)
+            elif not indel.shift:
+                _in_frame(sample, indel, effects)
+            elif indel.fraction < MAJORITY:
+                effects.calls.append(_call(sample, indel, place, Kind.FS, "X"))
+            else:
+                if not shift:
+                    since = place
+                    effects.calls.append(_call(sample, indel, place, Kind.FS, "X"))
+                if not (shift := (shift + indel.shift) % 3):
+                    effects.unread.append((since, max(reach, since)))
+        if shift:
+            effects.unread.append((since, last_place))
+    return effects
+
+
+def _coding_indels(reference: Reference, sample: ContigSample) -> Iterator[CodingIndel]:
+    calls = sample.calls.where(sample.calls.table["kind"] != Kind.MUT).on(sample.proteome.contig)
+    uncertain: dict[tuple[int, int], list[Call]] = {}
+    groups = []
+    for call in calls:
+        if call.fraction:
+            groups.append([call])
+        elif "N" not in call.mutation.bases or len(call.mutation.bases) % 3 == 0:  # a run of N has no sure length
+            uncertain.setdefault((call.mutation.position, len(call.mutation.bases)), []).append(call)
+    for group in (*groups, *uncertain.values()):
+        mutation, fraction, depth = group[0]
+        for gene, first, end in _slots_changed(reference, sample.proteome, mutation):
+            spellings = (call.mutation.bases for call in group)
+            inserted = tuple(complement(bases)[::-1] if sample.proteome.reverse[gene] else bases for bases in spellings)
+            yield CodingIndel(gene, first, end, inserted, fraction or 1.0, depth)
+
+
+@lru_cache(maxsize=4096)  # samples share their indels
+def _slots_changed(reference: Reference, proteome: Proteome, mutation: Mutation) -> list[tuple[int, int, int]]:
+    """An indel in a repeat that could as well lie outside a gene leaves that gene alone."""
+    every = list(placements(reference, mutation))
+    leftmost, rightmost = (_by_gene(proteome, other) for other in (every[0], every[-1]))
+    return [
+        (gene, *span) for gene, span in _by_gene(proteome, mutation).items() if gene in leftmost and gene in rightmost
+    ]
+
+
+def _by_gene(proteome: Proteome, mutation: Mutation) -> dict[int, tuple[int, int]]:
+    low, high = proteome.slot_positions.searchsorted([mutation.position, mutation.stop + 1])
+    spans = {}
+    for gene, own in groupby(
+        sorted(proteome.slots[low:high].tolist()), lambda slot: int(proteome.gene_numbers[slot // 3])
+    ):
+        slots = list(own)
+        if mutation.kind is Kind.DEL:
+            spans[gene] = slots[0], slots[0] + len(slots)
+        elif between := [b for a, b in zip(slots, slots[1:], strict=False) if b == a + 1]:  # noqa: RUF007
+            spans[gene] = between[0], between[0]
+    return spans
+
+
+def _call(sample: ContigSample, indel: CodingIndel, place: int, kind: Kind, residues: str = "") -> Call:
+    mutation = Mutation(sample.proteome.contig, place, kind, residues, int(kind is Kind.DEL))
+    return Call(mutation, indel.fraction, indel.depth)
+
+
+def _take(effects: Effects, indel: CodingIndel, places: range) -> None:
+    for place in places:
+        effects.taken[place] = effects.taken.get(place, 0) + indel.fraction
+
+
+def _cut_off_end(sample: ContigSample, indel: CodingIndel, effects: Effects) -> None:
+    """A deletion over a gene's start or end shifts no frame within it."""
+    whole = range(-(-indel.first // 3), indel.end // 3)
+    effects.calls.extend(_call(sample, indel, place, Kind.DEL) for place in whole)
+    _take(effects, indel, whole)
+    if indel.fraction >= MAJORITY:
+        effects.unread.extend((slot // 3, slot // 3) for slot in (indel.first, indel.end) if slot % 3)
+
+
+def _in_frame(sample: ContigSample, indel: CodingIndel, effects: Effects) -> None:
+    proteome = sample.proteome
+    place, frame = divmod(indel.first, 3)
+    touched = range(place, -(-indel.end // 3))  # empty for an insertion between codons
+    head = "".join(_likeliest(sample, slot) for slot in range(3 * place, indel.first))
+    tail = "".join(_likeliest(sample, slot) for slot in range(indel.end, 3 * touched.stop))
+    if frame and any(effects.taken.get(other, 0) + indel.fraction > 1 + 1e-9 for other in (place, touched[-1])):
+        head = "N" * frame  # another indel of the same molecules has changed these bases
+    residues = _translated([head + bases + tail for bases in indel.inserted], proteome.genes[indel.gene].code)
+    _take(effects, indel, touched)
+    own = [chr(proteome.residues[other]) for other in (touched[0], touched[-1])] if frame else []
+    # The codon made of what is left goes where it changes nothing, else to the side that gave two of its bases.
+    goes_first = frame and (residues[0] == own[0] or (residues[-1] != own[1] and frame == 2))
+    if frame:
+        kept, residue = (touched[0], residues[0]) if goes_first else (touched[-1], residues[-1])
+        if residue == "X":
+            effects.unread.extend([(kept, kept)] * (indel.fraction >= MAJORITY))
+        elif residue != chr(proteome.residues[kept]):
+            effects.calls.append(_call(sample, indel, kept, Kind.MUT, residue))
+        residues, touched = (residues[1:], touched[1:]) if goes_first else (residues[:-1], touched[:-1])
+    effects.calls.extend(_call(sample, indel, other, Kind.DEL) for other in touched)
+    if residues:
+        effects.calls.append(_call(sample, indel, place if goes_first else place - 1, Kind.INS, residues))
+
+
+def _likeliest(sample: ContigSample, slot: int) -> str:
+    alleles, _ = sample.site(slot)
+    return max(alleles, key=lambda base: alleles[base]) if any(alleles.values()) else "N"
+
+
+def _translated(spellings: list[str], code: str) -> str:
+    """X where the spellings differ in residue."""
+    options = ({residue_of(bases[at : at + 3], code) for bases in spellings} for at in range(0, len(spellings[0]), 3))
+    return "".join(residues.pop() if len(residues) == 1 else "X" for residues in options)

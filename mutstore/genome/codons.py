@@ -1,0 +1,106 @@
+"""Which codons a sample has at one place: as counted on its reads or haplotypes, else as its calls decide."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import zstandard
+from numpy.typing import NDArray
+
+from mutstore.genome import intervals
+from mutstore.genome.annotation import BASES, Proteome, complement
+from mutstore.genome.calls import NO_DEPTH, Calls
+from mutstore.genome.intervals import Intervals
+from mutstore.genome.mutation import Kind
+from mutstore.genome.pieces import Layer, Piece, digest_of
+
+# An allele this common is taken to lie on every molecule that has another change in its codon.
+FIXED = 0.9
+
+# One codon seen whole. It is named by its positions in reading order, so it outlasts a change of annotation.
+# `triplet` is 16 * first + 4 * second + third base as read, with A, C, G and T as 0 to 3.
+COUNTED_CODON = np.dtype([("positions", "<u4", 3), ("triplet", "u1"), ("fraction", "<f8"), ("depth", "<i4")])
+NO_CODONS: NDArray[Any] = np.empty(0, COUNTED_CODON)
+
+_TRIPLETS = ["".join(bases) for bases in product(BASES, repeat=3)]
+
+
+def pack_codons(contig: str, region: int, counted: NDArray[Any]) -> list[Piece]:
+    """A codon belongs to the region of its lowest position. All of its triplets are listed, the reference's too."""
+    content = np.unique(counted).tobytes()
+    return [Piece(Layer.CODONS, contig, region, digest_of(content), zstandard.compress(content, 1))] * bool(content)
+
+
+def unpack_codons(pieces: Iterable[Piece]) -> NDArray[Any]:
+    return np.frombuffer(b"".join(zstandard.decompress(piece.data) for piece in pieces), COUNTED_CODON)
+
+
+class Spelled(NamedTuple):
+    fractions: dict[str, float]  # by codon; empty if unread, and all 0 for those that IUPAC codes allow
+    depth: int = NO_DEPTH
+
+
+class ContigSample:
+    """All that is known of one sample on one contig."""
+
+    def __init__(self, proteome: Proteome, calls: Calls, unread: Intervals, counted: NDArray[Any] = NO_CODONS) -> None:
+        self.proteome, self.calls, self.unread = proteome, calls, unread
+        self.substitutions = calls.table[calls.table["kind"] == Kind.MUT]
+        self._counted = counted
+
+    @cached_property
+    def counted(self) -> dict[int, Spelled]:
+        """By place."""
+        found: dict[int, Spelled] = {}
+        positions, proteome = self._counted["positions"], self.proteome
+        firsts, lasts = (proteome.slot_positions.searchsorted(positions[:, 0], side) for side in ("left", "right"))
+        rows = (self._counted[name].tolist() for name in ("positions", "triplet", "fraction", "depth"))
+        for first, last, own, triplet, fraction, depth in zip(firsts.tolist(), lasts.tolist(), *rows, strict=True):
+            for place in set((proteome.slots[first:last] // 3).tolist()):
+                if proteome.positions[place].tolist() == own:
+                    found.setdefault(place, Spelled({}, depth)).fractions[_TRIPLETS[triplet]] = fraction
+        return found
+
+    def spelled(self, place: int) -> Spelled:
+        """The codons of the molecules that have no indel here."""
+        sites = [self.site(3 * place + index) for index in range(3)]
+        if not all(alleles for alleles, _ in sites):
+            return Spelled({})
+        if not all(any(alleles.values()) for alleles, _ in sites):
+            return Spelled(dict.fromkeys(map("".join, product(*(alleles for alleles, _ in sites))), 0.0))
+        if place in self.counted:
+            return self.counted[place]
+        own = [BASES[number] for number in self.proteome.numbers[place].tolist()]
+        changed = [index for index in range(3) if sites[index][0].keys() != {own[index]}]
+        options = [alleles for alleles, _ in sites]
+        for index in changed if len(changed) > 1 else ():
+            fixed = {base: share for base, share in options[index].items() if share >= FIXED and base != own[index]}
+            options[index] = fixed or options[index]
+        if sum(len(alleles) > 1 for alleles in options) > 1:
+            return Spelled({})  # which changes share a molecule is not known
+        codons = {
+            "".join(base for base, _ in c): min(share for _, share in c) for c in product(*map(dict.items, options))
+        }
+        return Spelled(codons, min((sites[index][1] for index in changed), default=NO_DEPTH))
+
+    def site(self, slot: int) -> tuple[dict[str, float], int]:
+        """Each base at a slot, as the gene reads it, with its fraction; and the depth. No base if it is unread."""
+        place, index = divmod(slot, 3)
+        position, number = int(self.proteome.positions[place, index]), int(self.proteome.numbers[place, index])
+        rows = self._by_position.get(position, [])
+        reverse = self.proteome.reverse[self.proteome.gene_numbers[place]]
+        alleles = {complement(chr(base)) if reverse else chr(base): fraction for base, fraction, _ in rows}
+        if any(alleles.values()) or not intervals.overlaps(self.unread, position, position):
+            alleles = {base: fraction for base, fraction in alleles.items() if fraction}
+            if number >= 0 and (rest := 1 - sum(alleles.values())) > 1e-9:
+                alleles[BASES[number]] = rest
+        return alleles, min((depth for _, _, depth in rows), default=NO_DEPTH)
+
+    @cached_property
+    def _by_position(self) -> dict[int, list[tuple[int, float, int]]]:
+        found: dict[int, list[tuple[int, float, int]]] = {}
+        for position, _, base, fraction, depth in self.substitutions.tolist():
+            found.setdefault(position, []).append((base, fraction, depth))
+        return found

@@ -1,0 +1,111 @@
+"""Amino-acid changes as people write them, and which kind of change a text names."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from mutstore.errors import UsageError, some_of
+from mutstore.genome.annotation import Annotation, Protein
+from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.notation import Site, State, parse_mutation
+
+RESIDUES = "ACDEFGHIKLMNPQRSTVWY*"
+
+_CODON = r"(?P<codon>[0-9]{1,9})"
+_PATTERNS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"(?P<kind>ins)_(?P<gene>.+):{_CODON}:(?P<new>[A-Z*]+)",
+        rf"(?P<gene>.+):{_CODON}-(?P<kind>MUT|DEL|INS|FS)-(?P<new>[A-Z*]+)",
+        rf"(?P<gene>.+):(?P<own>[A-Z*])?{_CODON}(?:(?P<kind>fs|del)|(?P<new>[A-Z*.-]))?",
+    )
+]
+
+
+class AminoAcid(NamedTuple):
+    """A change at one codon, in a protein's own numbering. A deletion is of one residue."""
+
+    protein: Protein
+    codon: int
+    kind: Kind | State  # CHANGED and REFERENCE, whatever the residue
+    residues: str = ""
+
+    @staticmethod
+    def at(annotation: Annotation, mutation: Mutation) -> "AminoAcid":
+        """A translated call, in its gene's numbering."""
+        gene, codon = annotation.proteome(mutation.contig).gene_and_codon(mutation.position)
+        return AminoAcid(annotation.require(gene.name), codon, mutation.kind, mutation.bases)
+
+    def name(self, annotation: Annotation) -> str:
+        prefix, gene = "aa:" * bool(annotation.reference.resolve(self.protein.name)), self.protein.name
+        if self.kind is Kind.INS:
+            return f"{prefix}ins_{gene}:{self.codon}:{self.residues}"
+        if isinstance(self.kind, State):
+            return f"{prefix}{gene}:{self.codon}{self.kind}"
+        new = {Kind.DEL: "-", Kind.FS: "fs"}.get(self.kind, self.residues)
+        return f"{prefix}{gene}:{annotation.residue(self.protein, self.codon)}{self.codon}{new}"
+
+    def key(self, annotation: Annotation) -> str:
+        """Position-type-residue, as in the table aa_mutations: a peptide's changes are filed under its gene."""
+        assert isinstance(self.kind, Kind)
+        residues = annotation.residue(self.protein, self.codon) if self.kind is Kind.DEL else self.residues
+        return Mutation("", self.protein.offset + self.codon, self.kind, residues).key(annotation.reference)
+
+    def in_protein(self, other: Protein) -> "AminoAcid | None":
+        """The same change in the numbering of another product of its gene, if that has the codon."""
+        codon = self.protein.offset + self.codon - other.offset
+        inside = other.gene.name == self.protein.gene.name and (1 <= codon <= other.length or other == self.protein)
+        return self._replace(protein=other, codon=codon) if inside else None
+
+
+Subject = Mutation | Site | AminoAcid
+
+
+def parse_subject(
+    annotation: Annotation, text: str, long_insertion: Callable[[str, int, str], str | None] = lambda *key: None
+) -> Subject:
+    """A name that is both a contig's and a gene's needs nt: or aa: in front."""
+    reference, text = annotation.reference, text.strip()
+    level = text[:2].lower() if re.match(r"(aa|nt):.+:|nt:", text, re.IGNORECASE) else ""
+    rest = text[3:] if level and not (reference.resolve(text[:2]) or annotation.find(text[:2])) else text
+    level = level if rest != text else ""
+    match = next(filter(None, (pattern.fullmatch(rest) for pattern in _PATTERNS)), None)
+    if level == "aa" and not match:
+        raise UsageError(f"cannot read '{text}'. Write it like S:N501Y, S:69-, ins_S:214:EPE or S:501")
+    if level == "nt" or not match:
+        return parse_mutation(reference, rest, long_insertion)
+    name = match["gene"]
+    if not level and reference.resolve(name):
+        if annotation.find(name):
+            raise UsageError(f"{name} is both a contig and a gene. Write nt:{text} or aa:{text}")
+        return parse_mutation(reference, rest, long_insertion)
+    try:
+        protein = annotation.require(name)
+    except UsageError as error:
+        raise UsageError(f"{text}: {error} (the contigs are {some_of(list(reference.lengths))})") from error
+    return _amino_acid(annotation, protein, match.groupdict(), text)
+
+
+def _amino_acid(annotation: Annotation, protein: Protein, fields: dict[str, str | None], text: str) -> AminoAcid:
+    codon = int(fields["codon"] or 0)
+    own, new, kind = ((fields.get(name) or "").upper() for name in ("own", "new", "kind"))
+    if not (kind != "INS") <= codon <= protein.length:
+        raise UsageError(f"{text}: {protein.name} has codons 1-{protein.length}")
+    if kind == "INS":
+        if set(new) - set(RESIDUES + "X"):
+            raise UsageError(f"{text}: the inserted residues must be among {RESIDUES}")
+        while protein.offset + codon > 0 and annotation.residue(protein, codon) == new[-1]:
+            codon, new = codon - 1, new[-1] + new[:-1]
+        return AminoAcid(protein, codon, Kind.INS, new)
+    actual = annotation.residue(protein, codon)
+    if (said := own or (new if kind == "DEL" else "")) and said != actual:
+        raise UsageError(f"{text}: {protein.name} has {actual} at {codon}, not {said}. Is it another numbering?")
+    if kind == "DEL" or new == "-":
+        return AminoAcid(protein, codon, Kind.DEL)
+    if kind == "FS":
+        return AminoAcid(protein, codon, Kind.FS, "X")
+    if new in ("", ".", actual):
+        return AminoAcid(protein, codon, State.REFERENCE if new else State.CHANGED)
+    if len(new) > 1 or new not in RESIDUES:
+        raise UsageError(f"{text}: the new residue must be one of {RESIDUES}")
+    return AminoAcid(protein, codon, Kind.MUT, new)

@@ -1,0 +1,52 @@
+"""Keeps every annotation that a store has had, each under its digest."""
+
+from itertools import count
+from typing import TYPE_CHECKING
+
+import zstandard
+
+from mutstore.errors import StoreError
+from mutstore.genome.annotation import Annotation
+from mutstore.store.protocol import Store
+from mutstore.store.records import CHUNK_BYTES, ChunkKey
+
+if TYPE_CHECKING:
+    from mutstore.store.settings import Settings
+
+_MOST_CACHED = 8
+_cached: dict[tuple[str, str], Annotation] = {}
+
+
+def write_annotation(store: Store, ticket: int, annotation: Annotation) -> None:
+    data = zstandard.compress(annotation.encoded())
+    starts = enumerate(range(0, len(data), CHUNK_BYTES))
+    store.write_chunks(ticket, ((_key(annotation.digest, n), data[at : at + CHUNK_BYTES]) for n, at in starts))
+
+
+def read_annotation(store: Store, settings: "Settings", digest: str) -> Annotation:
+    """The empty digest gives an annotation of no genes."""
+    if not digest:
+        return Annotation(settings.reference, ())
+    known = settings.store_id, digest
+    if known not in _cached:
+        if len(_cached) >= _MOST_CACHED:
+            _cached.clear()
+        encoded = zstandard.decompress(_chunks(store, digest))
+        _cached[known] = Annotation.decoded(settings.reference, encoded)
+    return _cached[known].on(settings.reference)
+
+
+def _chunks(store: Store, digest: str) -> bytes:
+    data = b""
+    for number in count():
+        (chunk,) = store.read_chunks([_key(digest, number)])
+        if chunk is None:
+            break
+        data += chunk
+    if not data:
+        raise StoreError(f"{store.address} has lost its annotation. Restore it from a backup")
+    return data
+
+
+def _key(digest: str, number: int) -> ChunkKey:
+    return ChunkKey(f"annotation:{digest}", 0, number)

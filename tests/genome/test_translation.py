@@ -1,0 +1,180 @@
+"""Amino-acid changes, against the plain translation of the mutated sequence."""
+
+import random
+from itertools import product
+
+import numpy as np
+import pytest
+from Bio.Data import CodonTable
+from Bio.Seq import Seq
+
+from mutstore.errors import UsageError
+from mutstore.genome import intervals
+from mutstore.genome.annotation import STANDARD_CODE, Annotation, Gene, Protein
+from mutstore.genome.calls import Call, Calls
+from mutstore.genome.codons import COUNTED_CODON, NO_CODONS
+from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.part import parts_of
+from mutstore.genome.protein_notation import AminoAcid, parse_subject
+from mutstore.genome.reference import Reference
+from mutstore.genome.translation import contig_sample, translated
+from tests.builders import random_bases
+
+#        M   K   I   H   V   Y   Y   E   F   R   Q   *
+CODING = "ATG AAA ATA CAT GTC TAT TAC GAG TTC AGA CAA TAA".replace(" ", "")
+GENOME = "CCGCC" + CODING + "AAGCC"
+SMALL = Annotation(Reference.from_sequences({"c": GENOME}), [Gene("S", "c", False, ((6, 41),))])
+
+
+def changes(*calls, unread=(), codes=(), counted=NO_CODONS, annotation=SMALL):
+    """Name -> fraction, and the unread codons' places."""
+    every = Calls.joined([Calls.of(calls), Calls.mixtures(codes)])
+    gaps = intervals.merged([*unread, *((position, position) for position, _ in codes)])
+    parts = list(parts_of(annotation.reference, "c", every, gaps))
+    part = translated(annotation, contig_sample(annotation, "c", parts, counted), 0.03)
+    named = {AminoAcid.at(annotation, c.mutation).name(annotation): round(c.fraction, 6) for c in part.calls.on("c")}
+    return named, [place - 1 for start, stop in part.unread.tolist() for place in range(start, stop + 1)]
+
+
+def at(codon, index=0):
+    return 3 + 3 * codon + index
+
+
+def base(codon, index, letter, fraction=1.0):
+    return Call(Mutation.substitution("c", at(codon, index), letter), fraction)
+
+
+def deleted(codon, index, length, fraction=1.0):
+    return Call(Mutation.deletion("c", at(codon, index), at(codon, index) + length - 1), fraction)
+
+
+def inserted(codon, index, bases, fraction=1.0):
+    return Call(Mutation.insertion("c", at(codon, index), bases), fraction)
+
+
+@pytest.mark.parametrize(
+    ("calls", "expected", "unread"),
+    [
+        ([base(2, 2, "G")], {}, []),
+        ([base(2, 0, "G"), base(2, 1, "T")], {"S:K2V": 1}, []),
+        ([base(11, 0, "T"), base(12, 0, "C")], {"S:Q11*": 1, "S:*12Q": 1}, []),
+        ([deleted(3, 1, 6)], {"S:H4-": 1, "S:V5-": 1}, []),
+        ([deleted(8, 1, 6)], {"S:E8-": 1, "S:F9-": 1, "S:R10G": 1}, []),
+        ([deleted(7, 0, 3)], {"S:Y6-": 1}, []),
+        ([deleted(4, 0, 3, 0.2)], {"S:H4-": 0.2}, []),
+        ([inserted(4, 2, "GAGCCA")], {"ins_S:4:EP": 1}, []),
+        ([inserted(4, 1, "GCC")], {"S:H4Q": 1, "ins_S:4:P": 1}, []),
+        ([deleted(5, 0, 1), base(8, 0, "A")], {"S:V5fs": 1}, list(range(5, 13))),
+        ([deleted(5, 0, 1), inserted(8, 1, "C"), base(11, 0, "A")], {"S:V5fs": 1, "S:Q11K": 1}, [5, 6, 7, 8]),
+        ([deleted(5, 0, 1, 0.1), base(8, 0, "A")], {"S:V5fs": 0.1, "S:E8K": 1}, []),
+        ([deleted(12, 2, 1)], {}, []),  # the run of A goes on past the stop
+        ([deleted(0, 1, 6)], {"S:M1-": 1}, [2]),
+        ([base(2, 2, "C", 0.08), base(2, 2, "T", 0.06)], {"S:K2N": 0.14}, []),
+        ([base(2, 0, "G", 0.97), base(2, 1, "T", 0.3)], {"S:K2V": 0.3, "S:K2E": 0.7}, []),
+        ([base(2, 0, "G", 0.99), base(2, 1, "T", 0.98)], {"S:K2V": 0.98}, []),
+        ([base(2, 0, "G", 0.2), base(2, 1, "T", 0.2)], {}, [2]),
+        ([base(2, 0, "G", 0.5), base(2, 1, "T", 0.5)], {}, [2]),
+    ],
+)
+def test_cases_to_check_by_eye(calls, expected, unread):
+    assert changes(*calls) == (expected, unread)
+
+
+def test_an_ambiguous_codon_is_a_mixture_and_an_unread_base_leaves_it_unread():
+    assert changes(codes=[(at(2, 2), "M")]) == ({"S:K2K": 0, "S:K2N": 0}, [2])
+    assert changes(codes=[(at(2, 2), "R")]) == ({}, [])
+    assert changes(codes=[(at(2, 2), "Y")]) == ({"S:K2N": 1}, [])
+    assert changes(base(2, 0, "G"), unread=[(at(2, 2), at(3, 0))]) == ({}, [2, 3])
+
+
+def test_counted_codons_decide_what_the_calls_cannot():
+    positions = [at(2, index) for index in range(3)]
+    counted = np.array([(positions, 0, 0.8, 50), (positions, 16 * 2 + 4 * 3, 0.2, 50)], COUNTED_CODON)
+    assert changes(base(2, 0, "G", 0.2), base(2, 1, "T", 0.2), counted=counted) == ({"S:K2V": 0.2}, [])
+
+
+def test_the_standard_code_is_biopythons():
+    assert "".join(str(Seq("".join(codon)).translate()) for codon in product("ACGT", repeat=3)) == STANDARD_CODE
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_the_changes_applied_to_the_protein_spell_the_mutated_gene(seed):
+    chance, genome, table = random.Random(seed), random_bases(400, seed), random.Random(seed).choice([1, 2, 11])
+    forward = CodonTable.unambiguous_dna_by_id[table].forward_table
+    code = "".join(forward.get("".join(codon), "*") for codon in product("ACGT", repeat=3))
+    layouts = [((11, 310),), ((11, 110), (151, 350)), ((11, 150), (150, 309))]
+    genes = [
+        Gene(f"g{n}", "c", reverse, layout[:: -1 if reverse else 1], code)
+        for n, (layout, reverse) in enumerate(product(layouts, [False, True]))
+    ]
+    annotation, letters, calls = Annotation(Reference.from_sequences({"c": genome}), genes), list(genome), []
+    for start in chance.sample([35, 70, 190, 230, 270], 3):
+        start, length = start + chance.randrange(3), chance.choice([3, 3, 6, 9])
+        if chance.random() < 0.5:
+            calls.append(Call(Mutation.deletion("c", start, start + length - 1)))
+            letters[start - 1 : start + length - 1] = [""] * length
+        else:
+            calls.append(Call(Mutation.insertion("c", start, bases := random_bases(length, seed + start))))
+            letters[start - 1] += bases
+    for position in chance.sample(range(1, 401), 60):
+        if letters[position - 1]:
+            calls.append(
+                Call(
+                    Mutation.substitution("c", position, new := chance.choice("ACGT".replace(genome[position - 1], "")))
+                )
+            )
+            letters[position - 1] = new + letters[position - 1][1:]
+    parts = list(parts_of(annotation.reference, "c", Calls.of(calls), intervals.NONE))
+    part = translated(annotation, contig_sample(annotation, "c", parts), 0)
+    assert not len(part.unread)
+    found = [AminoAcid.at(annotation, call.mutation) for call in part.calls.on("c")]
+    for protein in annotation.proteins:
+        spelled = Seq("".join("".join(letters[start - 1 : stop]) for start, stop in sorted(protein.gene.segments)))
+        expected = str((spelled.reverse_complement() if protein.gene.reverse else spelled).translate(table))
+        residues = ["", *(annotation.residue(protein, codon) for codon in range(1, protein.length + 1))]
+        for _, codon, kind, new in (change for change in found if change.protein == protein):
+            residues[codon] = residues[codon] + new if kind is Kind.INS else new
+        assert "".join(residues) == expected, protein.name
+
+
+WITH_PEPTIDE = Annotation(SMALL.reference, SMALL.genes, [Protein("p2", SMALL.genes[0], 3, 4, ("protease",))])
+
+
+@pytest.mark.parametrize(
+    ("texts", "name", "key"),
+    [
+        (["S:K2N", "s:2n", "aa:S:2-MUT-N"], "S:K2N", "2-MUT-N"),
+        (["S:4-", "S:H4del", "S:4-DEL-H"], "S:H4-", "4-DEL-H"),
+        (["ins_S:7:Y", "S:6-INS-Y"], "ins_S:5:Y", "5-INS-Y"),
+        (["S:11*"], "S:Q11*", "11-MUT-*"),
+        (["S:5fs", "S:5-FS-X"], "S:V5fs", "5-FS-X"),
+        (["p2:V2A", "Protease:2A"], "p2:V2A", "5-MUT-A"),
+    ],
+)
+def test_spellings(texts, name, key):
+    for text in [*texts, name]:
+        change = parse_subject(WITH_PEPTIDE, text)
+        assert (change.name(WITH_PEPTIDE), change.key(WITH_PEPTIDE)) == (name, key)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("S:N2Y", "S has K at 2, not N"),
+        ("S:13A", "codons 1-12"),
+        ("p2:5A", "codons 1-4"),
+        ("p3:1A", "p2"),
+        ("S:2J", "one of"),
+    ],
+)
+def test_refusals_name_the_right_thing(text, message):
+    with pytest.raises(UsageError, match=message):
+        parse_subject(WITH_PEPTIDE, text)
+
+
+def test_a_name_that_is_a_contig_and_a_gene_needs_a_prefix():
+    both = Annotation(SMALL.reference, [SMALL.genes[0]._replace(name="c")])
+    with pytest.raises(UsageError, match="nt:c:2A or aa:c:2A"):
+        parse_subject(both, "c:2A")
+    assert parse_subject(both, "nt:c:2A") == Mutation.substitution("c", 2, "A")
+    assert parse_subject(both, "aa:c:2A").name(both) == "aa:c:K2A"
