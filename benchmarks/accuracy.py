@@ -1,32 +1,32 @@
-#!/usr/bin/env python3
-"""Compare the substitutions that mutstore finds in real genomes with those in Nextclade's alignments.
+"""Compare the substitutions that mutstore finds in real genomes, of bases and of residues, with Nextclade's.
 
     python -m benchmarks.accuracy DATA_FOLDER
 
-The folder holds sars2-genbank/ and rsv-a/, each with reference.fasta, sequences.fasta.xz and
+The folder holds sars2-genbank/ and rsv-a/, each with reference.fasta, sequences.fasta.xz, an annotation and
 expected/mutations.tsv.xz.
 """
 
 import argparse
 import csv
+import re
 import tempfile
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from mutstore.engine.pool import Engine
-from mutstore.formats.fasta import read_fasta
+import mutstore
 from mutstore.formats.files import open_text
-from mutstore.genome.annotation import Annotation
-from mutstore.genome.mutation import Kind
-from mutstore.genome.pieces import Layer, unpack_part
-from mutstore.genome.reference import Reference
-from mutstore.loaders import consensus
-from mutstore.loaders.contract import Found, Job, LoadOptions
 
-# The G gene holds two copies of 72 bases here, and a sequence with one copy fits either.
-RSV_DUPLICATION = range(5414, 5618)
+ANNOTATIONS = {"sars2-genbank": "annotation.nextstrain.gff", "rsv-a": "annotation.gff3"}
 
-Substitutions = dict[str, set[tuple[int, str]]]
+Substitutions = dict[str, set[str]]
+
+
+def outside_rsv_duplication(change: str) -> bool:
+    """The G gene holds two copies of 72 bases at 5414-5617, and a sequence with one copy fits either."""
+    gene, _, rest = change.rpartition(":")
+    return not (gene == "G" and int(rest[1:-1]) >= 255 if gene else 5414 <= int(rest[1:-1]) <= 5617)
 
 
 class Agreement(NamedTuple):
@@ -39,41 +39,40 @@ class Agreement(NamedTuple):
     recall: float
 
 
-def found_substitutions(folder: Path) -> Substitutions:
-    (record,) = read_fasta(folder / "reference.fasta")
-    reference = Reference.from_sequences({"reference": record.letters.decode()})
-    with tempfile.TemporaryDirectory() as scratch, Engine() as engine:
-        job = Job(
-            folder / "sequences.fasta.xz",
-            reference,
-            0,
-            LoadOptions(),
-            engine,
-            Path(scratch),
-            lambda share: None,
-            Annotation(reference, ()),
-        )
-        return {sample.name: substitutions_in(sample) for sample in consensus.read(job) if isinstance(sample, Found)}
+@cache
+def found_substitutions(folder: Path) -> dict[str, Substitutions]:
+    """Under the names of Nextclade's two columns."""
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        mutstore.init(
+            Path(scratch, "store.db"),
+            reference=folder / "reference.fasta",
+            annotation=folder / ANNOTATIONS[folder.name],
+        ) as store,
+    ):
+        store.load(folder / "sequences.fasta.xz")
+        found = {}
+        for column in ("substitutions", "aaSubstitutions"):
+            found[column] = {row["sample"]: set() for row in store.samples()}
+            for sample, _, change, key, fraction, *_ in store.export(amino_acids=column != "substitutions").rows():
+                if "-MUT-" in key and fraction == 1:
+                    found[column][sample].add(change)
+        return found
 
 
-def substitutions_in(sample: Found) -> set[tuple[int, str]]:
-    (table,) = (unpack_part(piece).calls.table for piece in sample.pieces if piece.layer is Layer.CALLS)
-    table = table[(table["kind"] == Kind.MUT) & (table["fraction"] == 1)]
-    return {(position, chr(base)) for position, base in table[["position", "allele"]].tolist()}
-
-
-def expected_substitutions(folder: Path) -> Substitutions:
+def expected_substitutions(folder: Path, column: str) -> Substitutions:
     with open_text(folder / "expected" / "mutations.tsv.xz") as text:
-        return {
-            row["id"]: {(int(change[1:-1]), change[-1]) for change in row["substitutions"].split(",") if change}
-            for row in csv.DictReader(text, delimiter="\t")
-        }
+        return {row["id"]: set(re.findall("[^,]+", row[column])) for row in csv.DictReader(text, delimiter="\t")}
 
 
-def agreement(found: Substitutions, expected: Substitutions, outside: range = range(0)) -> Agreement:
+def with_nextclade(folder: Path, column: str, counts: Callable[[str], bool] = bool) -> Agreement:
+    return agreement(found_substitutions(folder)[column], expected_substitutions(folder, column), counts)
+
+
+def agreement(found: Substitutions, expected: Substitutions, counts: Callable[[str], bool] = bool) -> Agreement:
     identical = shared = ours = theirs = 0
     for name in expected:
-        mine, judged = ({s for s in side.get(name, ()) if s[0] not in outside} for side in (found, expected))
+        mine, judged = (set(filter(counts, side.get(name, ()))) for side in (found, expected))
         identical += name in found and mine == judged
         shared, ours, theirs = shared + len(mine & judged), ours + len(mine), theirs + len(judged)
     return Agreement(len(expected), len(expected.keys() - found.keys()), identical, shared / ours, shared / theirs)
@@ -83,13 +82,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
-    print("set", "positions", *Agreement._fields, sep="\t")
-    for name, left_out in (("sars2-genbank", [range(0)]), ("rsv-a", [RSV_DUPLICATION, range(0)])):
-        found, expected = found_substitutions(data / name), expected_substitutions(data / name)
-        for outside in left_out:
-            *counts, precision, recall = agreement(found, expected, outside)
-            positions = f"outside {outside[0]}-{outside[-1]}" if outside else "all"
-            print(name, positions, *counts, f"{precision:.4f}", f"{recall:.4f}", sep="\t")
+    cases = [("sars2-genbank", "all", bool), ("rsv-a", "all", bool)]
+    cases += [("rsv-a", "outside the duplication", outside_rsv_duplication)]
+    cases += [("rsv-a", "inside it", lambda change: not outside_rsv_duplication(change))]
+    print("set", "column", "positions", *Agreement._fields, sep="\t")
+    for column in ("substitutions", "aaSubstitutions"):
+        for name, positions, counts in cases:
+            *numbers, precision, recall = with_nextclade(data / name, column, counts)
+            print(name, column, positions, *numbers, f"{precision:.4f}", f"{recall:.4f}", sep="\t")
 
 
 if __name__ == "__main__":

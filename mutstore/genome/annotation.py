@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError, some_of
+from mutstore.genome._translate import PlainCodons
 from mutstore.genome.pieces import digest_of
 from mutstore.genome.reference import Reference
 
@@ -95,13 +96,14 @@ class Proteome:
             self.gene_numbers[first - 1 : last + 1] = number
         self.codes = np.frombuffer("".join(gene.code for gene in genes).encode(), np.uint8).reshape(-1, 64)
         self.reverse = np.array([gene.reverse for gene in genes])
-        self.triplets = self.numbers @ np.array([16, 4, 1], np.int16)
+        triplets = self.numbers @ np.array([16, 4, 1], np.int16)
         self.unknown: NDArray[np.bool_] = self.numbers.min(axis=1) < 0
-        self.residues = np.where(self.unknown, ord("X"), self.codes[self.gene_numbers, self.triplets % 64])
+        self.residues = np.where(self.unknown, ord("X"), self.codes[self.gene_numbers, triplets % 64])
         # A slot is 3 * place + the base's index in its codon. A position has a slot for each time it is read.
         flat = self.positions.ravel()
         self.slots = np.flatnonzero(flat)[np.argsort(flat[flat > 0], kind="stable")]
         self.slot_positions = flat[self.slots]
+        self.plain_codons = PlainCodons(self)
 
     def gene_and_codon(self, place: int) -> tuple[Gene, int]:
         number = int(self.gene_numbers[place])

@@ -79,7 +79,10 @@ class Calls:
         return len(self.table)
 
     def where(self, chosen: NDArray[Any] | slice) -> "Calls":
-        return Calls(self.table[chosen], self.insertions)
+        if isinstance(chosen, slice):
+            return Calls(self.table[chosen], self.insertions)
+        # Indexing copies a table field by field, several times more slowly than these.
+        return Calls(self.table.compress(chosen) if chosen.dtype == bool else self.table.take(chosen), self.insertions)
 
     def on(self, contig: str) -> Iterator[Call]:
         for position, kind, allele, fraction, depth in self.table.tolist():

@@ -5,6 +5,8 @@ from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
+
 from mutstore.genome.annotation import Proteome, complement, residue_of
 from mutstore.genome.calls import Call
 from mutstore.genome.codons import ContigSample
@@ -63,7 +65,8 @@ def effects_of(reference: Reference, sample: ContigSample) -> Effects:
 
 
 def _coding_indels(reference: Reference, sample: ContigSample) -> Iterator[CodingIndel]:
-    calls = sample.calls.where(sample.calls.table["kind"] != Kind.MUT).on(sample.proteome.contig)
+    # Kind.MUT is 0.
+    calls = sample.calls.where(np.flatnonzero(sample.calls.table["kind"])).on(sample.proteome.contig)
     uncertain: dict[tuple[int, int], list[Call]] = {}
     groups = []
     for call in calls:
@@ -130,7 +133,7 @@ def _in_frame(sample: ContigSample, indel: CodingIndel, effects: Effects) -> Non
     tail = "".join(_likeliest(sample, slot) for slot in range(indel.end, 3 * touched.stop))
     if frame and any(effects.taken.get(other, 0) + indel.fraction > 1 + 1e-9 for other in (place, touched[-1])):
         head = "N" * frame  # another indel of the same molecules has changed these bases
-    residues = _translated([head + bases + tail for bases in indel.inserted], proteome.genes[indel.gene].code)
+    residues = _translated(tuple(head + bases + tail for bases in indel.inserted), proteome.genes[indel.gene].code)
     _take(effects, indel, touched)
     own = [chr(proteome.residues[other]) for other in (touched[0], touched[-1])] if frame else []
     # The codon made of what is left goes where it changes nothing, else to the side that gave two of its bases.
@@ -152,7 +155,8 @@ def _likeliest(sample: ContigSample, slot: int) -> str:
     return max(alleles, key=lambda base: alleles[base]) if any(alleles.values()) else "N"
 
 
-def _translated(spellings: list[str], code: str) -> str:
+@lru_cache(maxsize=4096)
+def _translated(spellings: tuple[str, ...], code: str) -> str:
     """X where the spellings differ in residue."""
     options = ({residue_of(bases[at : at + 3], code) for bases in spellings} for at in range(0, len(spellings[0]), 3))
     return "".join(residues.pop() if len(residues) == 1 else "X" for residues in options)

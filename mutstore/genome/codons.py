@@ -1,5 +1,6 @@
 """Which codons a sample has at one place: as counted on its reads or haplotypes, else as its calls decide."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import product
@@ -9,7 +10,6 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
-from mutstore.genome import intervals
 from mutstore.genome.annotation import BASES, Proteome, complement
 from mutstore.genome.calls import NO_DEPTH, Calls
 from mutstore.genome.intervals import Intervals
@@ -43,17 +43,18 @@ class Spelled(NamedTuple):
 
 
 class ContigSample:
-    """All that is known of one sample on one contig."""
+    """All that is known of one sample on one contig. Its calls are in canonical order."""
 
     def __init__(self, proteome: Proteome, calls: Calls, unread: Intervals, counted: NDArray[Any] = NO_CODONS) -> None:
         self.proteome, self.calls, self.unread = proteome, calls, unread
-        self.substitutions = calls.table[calls.table["kind"] == Kind.MUT]
         self._counted = counted
 
     @cached_property
     def counted(self) -> dict[int, Spelled]:
         """By place."""
         found: dict[int, Spelled] = {}
+        if not len(self._counted):
+            return found
         positions, proteome = self._counted["positions"], self.proteome
         firsts, lasts = (proteome.slot_positions.searchsorted(positions[:, 0], side) for side in ("left", "right"))
         rows = (self._counted[name].tolist() for name in ("positions", "triplet", "fraction", "depth"))
@@ -89,18 +90,21 @@ class ContigSample:
         """Each base at a slot, as the gene reads it, with its fraction; and the depth. No base if it is unread."""
         place, index = divmod(slot, 3)
         position, number = int(self.proteome.positions[place, index]), int(self.proteome.numbers[place, index])
-        rows = self._by_position.get(position, [])
+        first, last = bisect_left(self._positions, position), bisect_right(self._positions, position)
+        rows = [row[2:] for row in self.calls.table[first:last].tolist() if row[1] == Kind.MUT] if first < last else []
         reverse = self.proteome.reverse[self.proteome.gene_numbers[place]]
         alleles = {complement(chr(base)) if reverse else chr(base): fraction for base, fraction, _ in rows}
-        if any(alleles.values()) or not intervals.overlaps(self.unread, position, position):
+        if any(alleles.values()) or not bisect_right(self._unread_edges, position) % 2:
             alleles = {base: fraction for base, fraction in alleles.items() if fraction}
             if number >= 0 and (rest := 1 - sum(alleles.values())) > 1e-9:
                 alleles[BASES[number]] = rest
         return alleles, min((depth for _, _, depth in rows), default=NO_DEPTH)
 
     @cached_property
-    def _by_position(self) -> dict[int, list[tuple[int, float, int]]]:
-        found: dict[int, list[tuple[int, float, int]]] = {}
-        for position, _, base, fraction, depth in self.substitutions.tolist():
-            found.setdefault(position, []).append((base, fraction, depth))
-        return found
+    def _positions(self) -> list[int]:
+        positions: list[int] = self.calls.table["position"].tolist()
+        return positions
+
+    @cached_property
+    def _unread_edges(self) -> list[int]:
+        return [edge for start, stop in self.unread.tolist() for edge in (start, stop + 1)]

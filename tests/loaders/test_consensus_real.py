@@ -3,12 +3,14 @@
 import csv
 import re
 
+import pytest
+
 from benchmarks.accuracy import (
-    RSV_DUPLICATION,
     agreement,
     expected_substitutions,
     found_substitutions,
-    substitutions_in,
+    outside_rsv_duplication,
+    with_nextclade,
 )
 from mutstore.genome.mutation import IUPAC, Kind
 from mutstore.genome.pieces import Layer, unpack_part
@@ -23,20 +25,27 @@ def calls_in(sample):
     return list(part.calls.on(part.contig))
 
 
-def test_sars2_substitutions_are_nextclades():
-    folder = real_data("sars2-genbank")
-    result = agreement(found_substitutions(folder), expected_substitutions(folder))
+def substitutions_in(sample):
+    (table,) = (unpack_part(piece).calls.table for piece in sample.pieces if piece.layer is Layer.CALLS)
+    table = table[(table["kind"] == Kind.MUT) & (table["fraction"] == 1)]
+    return {(position, chr(base)) for position, base in table[["position", "allele"]].tolist()}
+
+
+@pytest.mark.parametrize(("column", "least"), [("substitutions", 995), ("aaSubstitutions", 990)])
+def test_sars2_substitutions_are_nextclades(column, least):
+    result = with_nextclade(real_data("sars2-genbank"), column)
     assert result.records == 1000
-    assert result.identical >= 995
+    assert result.identical >= least
 
 
 def test_rsv_substitutions_are_nextclades_outside_the_duplication():
     folder = real_data("rsv-a")
-    found, expected = found_substitutions(folder), expected_substitutions(folder)
-    result = agreement(found, expected, RSV_DUPLICATION)
-    assert result.records == 13_221
-    assert result.rejected <= 10
-    assert min(result.precision, result.recall) >= 0.995
+    for column, least in [("substitutions", 0.995), ("aaSubstitutions", 0.99)]:
+        result = with_nextclade(folder, column, outside_rsv_duplication)
+        assert result.records == 13_221
+        assert result.rejected <= 10
+        assert min(result.precision, result.recall) >= least
+    found, expected = found_substitutions(folder)["substitutions"], expected_substitutions(folder, "substitutions")
     # Each has a deletion of over 1,000 bases, and minimap2 alone may report only the longer flank.
     assert all(len(found[name] & expected[name]) > 0.98 * len(expected[name]) for name in ("OQ941753.1", "OQ941743.1"))
 
