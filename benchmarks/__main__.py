@@ -8,6 +8,7 @@ import click
 from benchmarks import coverage, loading
 
 BENCHMARKS = {"deep-reads": loading.deep_reads, "genomes": loading.genomes, "cassandra": loading.cassandra}
+BENCHMARKS["proteins"] = loading.proteins
 BENCHMARKS |= {
     f"coverage-{name}": getattr(coverage, name) for name in ("blocks", "windows", "bases", "preset", "cram", "memory")
 }

@@ -52,11 +52,11 @@ def effects_of(reference: Reference, sample: ContigSample) -> Effects:
             elif not indel.shift:
                 _in_frame(sample, indel, effects)
             elif indel.fraction < MAJORITY:
-                effects.calls.append(_call(sample, indel, place, Kind.FS, "X"))
+                effects.calls.append(_call(sample.proteome, indel, place, Kind.FS, "X"))
             else:
                 if not shift:
                     since = place
-                    effects.calls.append(_call(sample, indel, place, Kind.FS, "X"))
+                    effects.calls.append(_call(sample.proteome, indel, place, Kind.FS, "X"))
                 if not (shift := (shift + indel.shift) % 3):
                     effects.unread.append((since, max(reach, since)))
         if shift:
@@ -106,8 +106,8 @@ def _by_gene(proteome: Proteome, mutation: Mutation) -> dict[int, tuple[int, int
     return spans
 
 
-def _call(sample: ContigSample, indel: CodingIndel, place: int, kind: Kind, residues: str = "") -> Call:
-    mutation = Mutation(sample.proteome.contig, place, kind, residues, int(kind is Kind.DEL))
+def _call(proteome: Proteome, indel: CodingIndel, place: int, kind: Kind, residues: str = "") -> Call:
+    mutation = Mutation(proteome.contig, place, kind, residues, int(kind is Kind.DEL))
     return Call(mutation, indel.fraction, indel.depth)
 
 
@@ -119,44 +119,52 @@ def _take(effects: Effects, indel: CodingIndel, places: range) -> None:
 def _cut_off_end(sample: ContigSample, indel: CodingIndel, effects: Effects) -> None:
     """A deletion over a gene's start or end shifts no frame within it."""
     whole = range(-(-indel.first // 3), indel.end // 3)
-    effects.calls.extend(_call(sample, indel, place, Kind.DEL) for place in whole)
+    effects.calls.extend(_call(sample.proteome, indel, place, Kind.DEL) for place in whole)
     _take(effects, indel, whole)
     if indel.fraction >= MAJORITY:
         effects.unread.extend((slot // 3, slot // 3) for slot in (indel.first, indel.end) if slot % 3)
 
 
 def _in_frame(sample: ContigSample, indel: CodingIndel, effects: Effects) -> None:
-    proteome = sample.proteome
     place, frame = divmod(indel.first, 3)
     touched = range(place, -(-indel.end // 3))  # empty for an insertion between codons
-    head = "".join(_likeliest(sample, slot) for slot in range(3 * place, indel.first))
-    tail = "".join(_likeliest(sample, slot) for slot in range(indel.end, 3 * touched.stop))
-    if frame and any(effects.taken.get(other, 0) + indel.fraction > 1 + 1e-9 for other in (place, touched[-1])):
-        head = "N" * frame  # another indel of the same molecules has changed these bases
-    residues = _translated(tuple(head + bases + tail for bases in indel.inserted), proteome.genes[indel.gene].code)
-    _take(effects, indel, touched)
-    own = [chr(proteome.residues[other]) for other in (touched[0], touched[-1])] if frame else []
-    # The codon made of what is left goes where it changes nothing, else to the side that gave two of its bases.
-    goes_first = frame and (residues[0] == own[0] or (residues[-1] != own[1] and frame == 2))
+    head = tail = ""
     if frame:
-        kept, residue = (touched[0], residues[0]) if goes_first else (touched[-1], residues[-1])
-        if residue == "X":
-            effects.unread.extend([(kept, kept)] * (indel.fraction >= MAJORITY))
-        elif residue != chr(proteome.residues[kept]):
-            effects.calls.append(_call(sample, indel, kept, Kind.MUT, residue))
-        residues, touched = (residues[1:], touched[1:]) if goes_first else (residues[:-1], touched[:-1])
-    effects.calls.extend(_call(sample, indel, other, Kind.DEL) for other in touched)
-    if residues:
-        effects.calls.append(_call(sample, indel, place if goes_first else place - 1, Kind.INS, residues))
-
-
-def _likeliest(sample: ContigSample, slot: int) -> str:
-    alleles, _ = sample.site(slot)
-    return max(alleles, key=lambda base: alleles[base]) if any(alleles.values()) else "N"
+        head, tail = sample.likeliest(touched[0])[:frame], sample.likeliest(touched[-1])[frame:]
+        if any(effects.taken.get(other, 0) + indel.fraction > 1 + 1e-9 for other in (touched[0], touched[-1])):
+            head = "N" * frame  # another indel of the same molecules has changed these bases
+    _take(effects, indel, touched)
+    calls, unread = _spelled_anew(sample.proteome, indel, head, tail)
+    effects.calls.extend(calls)
+    effects.unread.extend(unread)
 
 
 @lru_cache(maxsize=4096)
-def _translated(spellings: tuple[str, ...], code: str) -> str:
+def _spelled_anew(
+    proteome: Proteome, indel: CodingIndel, head: str, tail: str
+) -> tuple[list[Call], list[tuple[int, int]]]:
+    """The calls and unread places that an in-frame indel gives, between these remains of its first and last codon."""
+    place, frame = divmod(indel.first, 3)
+    touched = range(place, -(-indel.end // 3))
+    residues = _translated([head + bases + tail for bases in indel.inserted], proteome.genes[indel.gene].code)
+    calls, unread, goes_first = [], [], False
+    if frame:
+        # The codon made of what is left goes where it changes nothing, else to the side that gave two of its bases.
+        first, last = (chr(proteome.residues[other]) for other in (touched[0], touched[-1]))
+        goes_first = residues[0] == first or (residues[-1] != last and frame == 2)
+        kept, residue = (touched[0], residues[0]) if goes_first else (touched[-1], residues[-1])
+        if residue == "X":
+            unread = [(kept, kept)] * (indel.fraction >= MAJORITY)
+        elif residue != chr(proteome.residues[kept]):
+            calls.append(_call(proteome, indel, kept, Kind.MUT, residue))
+        residues, touched = (residues[1:], touched[1:]) if goes_first else (residues[:-1], touched[:-1])
+    calls += [_call(proteome, indel, other, Kind.DEL) for other in touched]
+    if residues:
+        calls.append(_call(proteome, indel, place if goes_first else place - 1, Kind.INS, residues))
+    return calls, unread
+
+
+def _translated(spellings: list[str], code: str) -> str:
     """X where the spellings differ in residue."""
     options = ({residue_of(bases[at : at + 3], code) for bases in spellings} for at in range(0, len(spellings[0]), 3))
     return "".join(residues.pop() if len(residues) == 1 else "X" for residues in options)

@@ -86,6 +86,18 @@ class ContigSample:
         }
         return Spelled(codons, min((sites[index][1] for index in changed), default=NO_DEPTH))
 
+    def likeliest(self, place: int) -> str:
+        """The commonest base at each position of a codon, or N."""
+        positions = self.proteome.positions[place].tolist()
+        low, high = min(positions), max(positions)
+        edges = bisect_right(self._unread_edges, low)
+        rows = self.calls.table[bisect_left(self._positions, low) : bisect_right(self._positions, high)]
+        untouched = all(row[1] != Kind.MUT for row in rows.tolist())
+        if untouched and edges % 2 == 0 and edges == bisect_right(self._unread_edges, high):
+            return "".join([f"{BASES}N"[number] for number in self.proteome.numbers[place].tolist()])
+        sites = (self.site(3 * place + index)[0] for index in range(3))
+        return "".join(max(alleles, key=alleles.__getitem__) if any(alleles.values()) else "N" for alleles in sites)
+
     def site(self, slot: int) -> tuple[dict[str, float], int]:
         """Each base at a slot, as the gene reads it, with its fraction; and the depth. No base if it is unread."""
         place, index = divmod(slot, 3)

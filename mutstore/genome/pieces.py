@@ -5,6 +5,7 @@ docs/architecture.md describes the layouts. A digest covers what a piece says, n
 
 import hashlib
 import struct
+import threading
 from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
@@ -19,6 +20,16 @@ from mutstore.genome.reference import REGION_SIZE, Reference
 
 _COUNTS = struct.Struct("<II")
 _LINE_WIDTH = struct.Struct("<I")
+
+
+class _Codec(threading.local):
+    """Setting these up takes longer than packing a virus's calls, and they serve one thread at a time."""
+
+    def __init__(self) -> None:
+        self.compressor, self.decompressor = zstandard.ZstdCompressor(1), zstandard.ZstdDecompressor()
+
+
+_codec = _Codec()
 
 
 class Layer(StrEnum):
@@ -64,13 +75,13 @@ def pack_part(part: Part) -> list[Piece]:
         steps = np.diff(part.depth.astype("<u4", copy=False), prepend=np.uint32(0))
         layers.append((Layer.DEPTH, steps.view(np.uint8).reshape(-1, 4).T.tobytes()))
     return [
-        Piece(layer, part.contig, part.region, digest_of(content), zstandard.compress(content, 1))
+        Piece(layer, part.contig, part.region, digest_of(content), _codec.compressor.compress(content))
         for layer, content in layers
     ]
 
 
 def unpack_part(piece: Piece) -> Part:
-    content = zstandard.decompress(piece.data)
+    content = _codec.decompressor.decompress(piece.data)
     call_count, unread_count = _COUNTS.unpack_from(content)
     table = np.frombuffer(content, CALL, call_count, _COUNTS.size)
     unread = np.frombuffer(content, "<u4", 2 * unread_count, _COUNTS.size + table.nbytes)

@@ -32,6 +32,8 @@ def test_every_statement_gives_mutstores_answer(address):
         count, covered, total, _ = counts(store, "A2403G", **WINDOW)["all"]
         assert (number("Count"), number("Total"), number("Unread")) == (count, total, total - covered)
         assert 0 < count < covered < total
+        count, covered, *_ = counts(store, "env:Q35R", **WINDOW)["all"]
+        assert (number("Residue count"), number("Residue unread")) == (count, total - covered)
         assert number("Bin size") == store.info()["bin_size"]
         assert rows.pop("The years and precisions in use") == [{"year": "2024", "precision": "day"}]
 
