@@ -18,6 +18,7 @@ from mutstore.genome.intervals import Intervals
 from mutstore.genome.reference import REGION_SIZE
 from mutstore.loaders.contract import Finding, Found, Job, Note, Rejected
 from mutstore.loaders.coverage_bed import ASSUMED_READ, unread_by_contig
+from mutstore.loaders.vcf_codons import codons_by_region
 from mutstore.loaders.vcf_evidence import Digest, Reader
 from mutstore.loaders.vcf_regions import Assembler, Task
 from mutstore.loaders.vcf_text import Header, open_vcf
@@ -38,11 +39,11 @@ class _Survey:
 
 
 def read(job: Job) -> Iterator[Finding]:
-    spool = job.scratch / "evidence"
+    spool, has_genes = job.scratch / "evidence", bool(job.annotation.genes)
     with open_vcf(job) as (header, blocks):
         names = _names(job, header)
         unlisted = unread_by_contig(job)
-        reader = Reader(header, job.reference, job.min_depth, job.options.min_fraction)
+        reader = Reader(header, job.reference, job.min_depth, job.options.min_fraction, has_genes)
         survey = yield from _spooled(job, header, job.engine.map(reader.digest, blocks), spool)
 
     lists_reference = bool(survey.tally["reference"]) or (header.declares_blocks and not survey.tally["records"])
@@ -57,7 +58,7 @@ def read(job: Job) -> Iterator[Finding]:
     contigs = [contig for contig in job.reference.lengths if contig in unlisted or contig in survey.index]
     steps, done = len(names) * sum(len(job.reference.regions(contig)) for contig in contigs), 0
     tasks = (task for contig in contigs for task in _tasks(job, contig, len(names), survey, unlisted))
-    assemble = Assembler(job.reference, spool, job.options.min_fraction).pieces
+    assemble = Assembler(job.reference, spool, job.options.min_fraction, has_genes).pieces
     run = job.engine.map if spool.stat().st_size >= SPOOL_WORTH_WORKERS else map
     unseen = set(range(len(names)))
     for samples, pieces_by_sample in run(assemble, tasks):
@@ -97,11 +98,13 @@ def _spooled(job: Job, header: Header, digests: Iterable[Digest], spool: Path) -
 def _tasks(job: Job, contig: str, sample_count: int, survey: _Survey, unlisted: dict[str, Intervals]) -> Iterator[Task]:
     index = np.array(survey.index.get(contig, ()), np.int64).reshape(-1, 4)
     unread = unlisted.get(contig, intervals.merged([(1, job.reference.lengths[contig])]))
+    codons = codons_by_region(job.annotation, contig) if len(index) else {}
     for region in job.reference.regions(contig):
         start, stop = job.reference.bounds(contig, region)
         nearby = intervals.clipped(unread, start - REGION_SIZE, stop + REGION_SIZE)
         for first in range(0, sample_count, SAMPLES_PER_TASK):
-            yield Task(contig, region, range(first, min(first + SAMPLES_PER_TASK, sample_count)), index, nearby)
+            samples = range(first, min(first + SAMPLES_PER_TASK, sample_count))
+            yield Task(contig, region, samples, index, nearby, codons.get(region))
 
 
 def _notes(tally: Counter[str], assumed_read: bool, has_coverage: bool) -> Iterator[Note]:

@@ -14,7 +14,9 @@ from mutstore.genome.calls import NO_DEPTH
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.reference import Reference, region_of
 from mutstore.loaders.contract import Rejected
+from mutstore.loaders.vcf_fields import Fields
 from mutstore.loaders.vcf_genotypes import Genotypes, genotypes_of
+from mutstore.loaders.vcf_phase import PHASE, phases_of
 from mutstore.loaders.vcf_sites import Site, sites_of, stands_for_any_allele
 from mutstore.loaders.vcf_text import Block, Header
 
@@ -28,6 +30,7 @@ HOLDING = np.dtype(
         ("reads", "i4"), ("ref_reads", "i4"), ("all_reads", "i4"), ("stated_depth", "i4"),
     ]
 )  # fmt: skip
+PHASED_HOLDING = np.dtype(HOLDING.descr + PHASE.descr)
 
 
 class HeldAllele(NamedTuple):
@@ -96,6 +99,7 @@ class Reader:
     reference: Reference
     min_depth: int
     min_fraction: float
+    keeps_phase: bool
 
     def digest(self, block: Block) -> Digest:
         digest = Digest(block.share_read, np.zeros(max(len(self.header.samples), 1), bool))
@@ -104,7 +108,8 @@ class Reader:
             alike[site.keys, len(site.alts)].append(site)
         lost: list[tuple[Site, str]] = []
         for sites in alike.values():
-            genotypes = genotypes_of(self.header, sites, self.min_depth, self.min_fraction)
+            fields = Fields(self.header, sites)
+            genotypes = genotypes_of(self.header, fields, self.min_depth, self.min_fraction)
             digest.measured |= genotypes.measured.any(axis=0)
             digest.tally.update(
                 records=len(sites),
@@ -115,7 +120,7 @@ class Reader:
             done = 0
             for (contig, _), run in groupby(sites, lambda site: (site.contig, region_of(site.position))):
                 nearby = list(run)
-                evidence = self._evidence(nearby, genotypes, slice(done, done + len(nearby)), lost)
+                evidence = self._evidence(nearby, fields, genotypes, slice(done, done + len(nearby)), lost)
                 done += len(nearby)
                 ends = np.concatenate([evidence.claims["start"], evidence.claims["stop"], evidence.reaches.ravel()])
                 ends = np.append(ends, nearby[0].position)
@@ -125,7 +130,9 @@ class Reader:
             digest.rejected.append(Rejected(f"{site.contig}:{site.position}", self.header.place(site.number), reason))
         return digest
 
-    def _evidence(self, sites: list[Site], genotypes: Genotypes, rows: slice, lost: list[tuple[Site, str]]) -> Evidence:
+    def _evidence(
+        self, sites: list[Site], fields: Fields, genotypes: Genotypes, rows: slice, lost: list[tuple[Site, str]]
+    ) -> Evidence:
         claims = _record_claims(sites, genotypes, rows)
         fractions = genotypes.fractions[rows]
         present = fractions > 0
@@ -152,7 +159,9 @@ class Reader:
                 deletion = mutations[0]
                 claims.append(_claims([deletion.position], [deletion.stop], True, fractions[row, None, :, index] == 1))
 
-        holdings = np.zeros(len(record), HOLDING)
+        holdings = np.zeros(len(record), PHASED_HOLDING if self.keeps_phase else HOLDING)
+        if self.keeps_phase:
+            holdings[list(PHASE.names or ())] = phases_of(fields, (rows.start + record) * fields.width + sample, alt)
         holdings["allele"], holdings["sample"] = allele_of_holding, sample
         holdings["fraction"] = fractions[record, sample, alt]
         holdings["depth"] = np.nan_to_num(genotypes.depth[rows][record, sample], nan=NO_DEPTH)

@@ -24,20 +24,27 @@ class Fields:
     """For records with the same FORMAT. A key such as `INFO/DP` reads INFO, where that describes the one sample."""
 
     def __init__(self, header: Header, sites: Sequence[Site]) -> None:
-        self._header, self._sites = header, sites
+        self._header, self.sites = header, sites
         self._keys = sites[0].keys.split(":")
         self._infos = [self._own_info(site.info) for site in sites] if len(header.samples) <= 1 else []
         self._present = {*self._keys, *(f"INFO/{key}" for key in set().union(*self._infos))}
         self.width = max(len(header.samples), 1)
         self.size = len(sites) * self.width
         self.misfits: dict[str, NDArray[np.bool_]] = {}  # by key, the rows whose list had the wrong length
+        self._encoded: dict[str, tuple[list[str], NDArray[np.int32]]] = {}
 
     def __contains__(self, key: str) -> bool:
         return key in self._present
 
+    def distinct(self, key: str) -> tuple[list[str], NDArray[np.int32]]:
+        """The distinct texts, and which of them each row has."""
+        if key not in self._encoded:
+            self._encoded[key] = self._encode(key)
+        return self._encoded[key]
+
     def parsed(self, key: str, parse: Callable[[str], Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
         """The distinct values, and which of them each row has. `parse` raises ValueError with what it expected."""
-        texts, codes = self._distinct(key)
+        texts, codes = self.distinct(key)
         values = []
         for code, text in enumerate(texts):
             try:
@@ -69,7 +76,7 @@ class Fields:
     def fault(self, row: int, cause: str) -> InputError:
         record, sample = divmod(row, self.width)
         whose = f"sample {self._header.samples[sample]}: " if self.width > 1 else ""
-        return self._header.fault(self._sites[record].number, whose + cause)
+        return self._header.fault(self.sites[record].number, whose + cause)
 
     def _own_info(self, info: dict[str, str]) -> dict[str, str]:
         # A sample cut out of a cohort keeps the cohort's INFO. There AF is a share of chromosomes, not of reads.
@@ -79,7 +86,7 @@ class Fields:
             return {key: value for key, value in info.items() if key != "AF"}
         return info
 
-    def _distinct(self, key: str) -> tuple[list[str], NDArray[np.int32]]:
+    def _encode(self, key: str) -> tuple[list[str], NDArray[np.int32]]:
         if key.startswith("INFO/"):
             name = key.removeprefix("INFO/")
             seen: dict[str, int] = {}
@@ -96,7 +103,7 @@ class Fields:
     @cached_property
     def _values(self) -> tuple[Any, NDArray[Any]]:
         """Every value of every cell, and the index of each cell's first."""
-        text = "\t".join([site.cells for site in self._sites]).encode()
+        text = "\t".join([site.cells for site in self.sites]).encode()
         cells = pc.split_pattern(_arrow(pa.string(), 1, np.array([0, len(text)], np.int32), text), "\t").values
         if len(self._keys) == 1 and b":" not in text:
             return cells, np.arange(self.size + 1, dtype=np.int32)

@@ -1,7 +1,7 @@
 """What the sample columns of VCF records say: who was read, and at what fraction each holds each allele."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.loaders.vcf_fields import Fields, Numbers
-from mutstore.loaders.vcf_sites import PASSING, Site
+from mutstore.loaders.vcf_sites import PASSING
 from mutstore.loaders.vcf_text import Header
 
 # Callers that divide an indel's reads by the depth at its anchor can pass 1. Far beyond that it is a percentage.
@@ -31,9 +31,10 @@ class Genotypes:
     block_lengths: Numbers | None  # FORMAT/LEN
 
 
-def genotypes_of(header: Header, sites: Sequence[Site], min_depth: int, min_fraction: float) -> Genotypes:
+def genotypes_of(header: Header, fields: Fields, min_depth: int, min_fraction: float) -> Genotypes:
     """For records with the same FORMAT and the same number of ALT alleles."""
-    fields, alts = Fields(header, sites), len(sites[0].alts)
+    sites = fields.sites
+    alts = len(sites[0].alts)
     has_variants = np.repeat([site.has_variants for site in sites], fields.width)
     stated_depth, depth, counts = _depths(fields, alts)
 

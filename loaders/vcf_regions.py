@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from mutstore.genome import intervals
 from mutstore.genome.calls import NO_CALLS, Call, Calls
+from mutstore.genome.codons import pack_codons
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import Mutation
 from mutstore.genome.normalise import normalised
 from mutstore.genome.part import part_of
 from mutstore.genome.pieces import Piece, pack_part
 from mutstore.genome.reference import Reference
-from mutstore.loaders.vcf_evidence import CLAIM, HOLDING, Evidence, HeldAllele
+from mutstore.loaders.vcf_codons import Codons, CodonSpeller
+from mutstore.loaders.vcf_evidence import CLAIM, HOLDING, PHASED_HOLDING, Evidence, HeldAllele
 
 
 class Task(NamedTuple):
@@ -25,6 +27,7 @@ class Task(NamedTuple):
     samples: range  # starts at a multiple of 8
     filed: NDArray[np.int64]  # the contig's evidence in the spool: rows of first position, last, offset, size
     unlisted: Intervals  # what is unread where no record says otherwise
+    codons: Codons | None
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,12 @@ class Assembler:
     reference: Reference
     spool: Path
     min_fraction: float
+    has_phase: bool  # the spool's holdings
 
     def pieces(self, task: Task) -> tuple[range, list[list[Piece]]]:
         """The task's samples, and the pieces of each."""
         bounds = self.reference.bounds(task.contig, task.region)
-        window = intervals.merged([bounds])
+        window = intervals.merged([bounds, *(task.codons.beyond(bounds[1]) if task.codons else ())])
         while True:
             # An indel can move over a border, so the window grows until it holds all that such indels depend on.
             evidence = self._gathered(task, window)
@@ -51,14 +55,20 @@ class Assembler:
         unlisted = intervals.clipped(task.unlisted, int(window[0, 0]), int(window[-1, 1]))
         if not len(evidence.claims):
             return task.samples, [self._packed(task, NO_CALLS, unlisted)] * len(task.samples)
+        alleles, holdings = evidence.alleles, _settled(evidence)
+        speller = task.codons and CodonSpeller(self.reference, task.contig, task.codons, alleles, holdings)
         pieces = []
-        for sample, calls in enumerate(_calls_by_sample(evidence, task.samples, self.min_fraction)):
+        for sample, written in enumerate(_calls_by_sample(alleles, holdings, task.samples, self.min_fraction)):
             own = evidence.claimants[:, sample // 8] & (1 << sample % 8) > 0
-            pieces.append(self._packed(task, calls, _unread(evidence.claims, own, unlisted)))
+            unread = _unread(evidence.claims, own, unlisted)
+            calls = normalised(self.reference, task.contig, written, unread)
+            packed = self._packed(task, calls, unread)
+            if packed and speller and (counted := speller.counted(task.samples[sample], calls)) is not None:
+                packed += pack_codons(task.contig, task.region, counted)
+            pieces.append(packed)
         return task.samples, pieces
 
     def _packed(self, task: Task, calls: Calls, unread: Intervals) -> list[Piece]:
-        calls = normalised(self.reference, task.contig, calls, unread)
         part = part_of(self.reference, task.contig, task.region, calls, unread)
         says_nothing = not len(part.calls) and not len(
             intervals.complement(part.unread, *self.reference.bounds(task.contig, task.region))
@@ -68,7 +78,7 @@ class Assembler:
     def _gathered(self, task: Task, window: Intervals) -> Evidence:
         """The evidence on the task's samples that touches the window, with each allele listed once."""
         columns = slice(task.samples.start // 8, (task.samples.stop + 7) // 8)
-        claims, holdings = [np.empty(0, CLAIM)], [np.empty(0, HOLDING)]
+        claims, holdings = [np.empty(0, CLAIM)], [np.empty(0, PHASED_HOLDING if self.has_phase else HOLDING)]
         claimants = [np.empty((0, columns.stop - columns.start), np.uint8)]
         alleles: dict[HeldAllele, int] = {}
         touching = task.filed[intervals.overlaps(window, task.filed[:, 0], task.filed[:, 1])]
@@ -113,15 +123,22 @@ def _union(claims: NDArray[Any]) -> Intervals:
     return intervals.merged(np.column_stack([claims["start"], claims["stop"]]))
 
 
-def _calls_by_sample(evidence: Evidence, samples: range, min_fraction: float) -> list[Calls]:
-    alleles, rows = evidence.alleles, evidence.holdings
+def _settled(evidence: Evidence) -> NDArray[Any]:
+    """One holding for each sample and allele, with its final fraction."""
+    rows = evidence.holdings
+    if not len(rows):
+        return rows
+    rows = rows.take(_best_of_each([rows["sample"], rows["allele"]], rows["fraction"], rows["depth"], rows["reads"]))
+    if rows["reads"].any():
+        positions, ref_lengths = np.array([allele[:2] for allele in evidence.alleles], np.int64)[rows["allele"]].T
+        _rejoin_split_records(rows, positions, ref_lengths)
+    return rows
+
+
+def _calls_by_sample(alleles: list[HeldAllele], rows: NDArray[Any], samples: range, min_fraction: float) -> list[Calls]:
     if not len(rows):
         return [NO_CALLS] * len(samples)
-    rows = rows.take(_best_of_each([rows["sample"], rows["allele"]], rows["fraction"], rows["depth"], rows["reads"]))
-    positions, ref_lengths = np.array([allele[:2] for allele in alleles], np.int64)[rows["allele"]].T
-    if rows["reads"].any():
-        _rejoin_split_records(rows, positions, ref_lengths)
-
+    positions = np.array([allele.position for allele in alleles], np.int64)[rows["allele"]]
     numbers: dict[Mutation, int] = {}
     listed = np.array([numbers.setdefault(m, len(numbers)) for allele in alleles for m in allele.mutations], np.int64)
     sizes = np.array([len(allele.mutations) for allele in alleles])
