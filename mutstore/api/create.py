@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, UsageError
-from mutstore.formats.annotation import is_genbank, read_annotation_file, read_genbank_sequences
+from mutstore.formats.annotation import NoGenesError, is_genbank, read_annotation_file, read_genbank_sequences
 from mutstore.formats.fasta import read_fasta
 from mutstore.formats.finished import finished_file
 from mutstore.genome.annotation import Annotation
@@ -36,12 +36,17 @@ def create_store(
     if annotation and not reference and not is_genbank(annotation):
         raise UsageError("--annotation needs --reference, unless it is a GenBank file that holds the sequence too")
     reference = reference or annotation
-    annotation = annotation or (reference if reference and is_genbank(reference) else None)
+    genes = annotation or (reference if reference and is_genbank(reference) else None)
 
     def annotation_of(stored: Reference) -> Annotation:
-        if annotation is None:
+        if genes is None:
             return Annotation(stored, ())
-        read, notes = read_annotation_file(annotation, stored)
+        try:
+            read, notes = read_annotation_file(genes, stored)
+        except NoGenesError:
+            if annotation:
+                raise
+            return Annotation(stored, ())  # a GenBank file that was given only as the reference
         for note in notes:
             progress.say(note)
         return read

@@ -1,0 +1,197 @@
+"""Reads the coding features of GFF3, and of the looser GFF and GTF that gene maps are written in."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from mutstore.errors import InputError
+from mutstore.formats.features import Feature, FeatureFile
+from mutstore.formats.files import open_text
+
+MOST_ROWS = 10_000_000
+
+_CDS = ("cds", "so:0000316")
+_PEPTIDES = ("mature_protein_region_of_cds", "mature_protein_region", "mature_peptide", "mat_peptide", "so:0002249")
+_TRANSCRIPTS = ("mrna", "transcript")
+_NAMING = ("name", "gene", "gene_name", "product", "protein_id")
+_ATTRIBUTE = re.compile(r'(?:^|;)\s*([^\s=;"]+)(?:\s*=|\s)\s*(?:"([^"]*)"\s*(?=;|$)|([^;]*))')
+_SEQUENCE_REGION = re.compile(r"##sequence-region\s+(\S+)\s+1\s+([0-9]{1,15})\b", re.IGNORECASE)
+# A coding type and a number, or two numbers before a score and a strand: a row, even if faulty, and no title.
+_MEANT_AS_ROW = re.compile(r"[\s,;\"](cds|gene)[\s,;\"]+(\S+\s+)?\S*\d|\d[\s,;]+\d+[\s,;]+\S+[\s,;]+[.+-]", re.I)
+_POSITION = re.compile(r"0*[1-9][0-9]{0,14}")
+
+
+class _Row(NamedTuple):
+    contig: str
+    kind: str
+    start: int
+    stop: int
+    strand: str
+    phase: str
+    tags: dict[str, str]
+    parents: tuple[str, ...]
+    line: int
+
+
+def read_gff3(path: Path) -> FeatureFile:
+    """In a file without CDS rows, the gene rows are the coding sequences."""
+    file = FeatureFile(path)
+    rows = list(_rows(file))
+    by_id = {row.tags["id"]: row for row in rows if "id" in row.tags and row.kind not in _CDS + _PEPTIDES}
+    coding = [row for row in rows if row.kind in _CDS]
+    parents = {parent for row in rows if row.kind not in _PEPTIDES for parent in row.parents}
+    bare_genes = [row for row in rows if row.kind == "gene" and row.tags.get("id") not in parents and _may_code(row)]
+    for kept, own in ((file.coding, coding or bare_genes), (file.peptides, [r for r in rows if r.kind in _PEPTIDES])):
+        for parts in _joined(own, by_id):
+            feature = _feature(file, parts, _gene_of(parts[0], by_id))
+            if len({(row.contig, row.strand) for row in parts}) > 1:
+                file.leave_out(feature, "on several strands or contigs")
+            else:
+                kept.append(feature)
+    starts = {(row.contig, row.start) for row in coding} | {(row.contig, row.stop) for row in coding}
+    for row in bare_genes if coding else ():
+        if "gene_id" not in row.tags and not {(row.contig, row.start), (row.contig, row.stop)} & starts:
+            file.leave_out(Feature(row.contig, False, ((row.start, row.stop),), row.tags, frozenset()), "without a CDS")
+    return file
+
+
+def _may_code(gene: _Row) -> bool:
+    return all(gene.tags.get(key, "protein_coding") == "protein_coding" for key in ("gene_biotype", "biotype"))
+
+
+def _rows(file: FeatureFile) -> Iterator[_Row]:
+    """A title or column names above the first feature are passed over."""
+    count = 0
+    with open_text(file.path) as text:
+        for number, whole in enumerate(text, 1):
+            line = whole.strip().removeprefix("\ufeff")  # joined files have a mark before each first line
+            if line.startswith(">"):
+                _read_sequences(file, line, text)
+            elif region := _SEQUENCE_REGION.match(line):
+                contig = file.contig(unquote(region[1]))
+                contig.length, contig.line = int(region[2]), number
+            elif line.strip('\t ,;"') and not line.lstrip('"').startswith("#"):
+                if not count and not _MEANT_AS_ROW.search(line[:1000]):
+                    continue
+                row, count = _row(file.path, line, number), count + 1
+                if count > MOST_ROWS:
+                    raise InputError(file.path, f"an annotation may have at most {MOST_ROWS:,} rows")
+                if row.tags.get("is_circular", "").lower() == "true":
+                    file.contig(row.contig).circular = True
+                    if row.start == 1 and not file.contig(row.contig).length:
+                        file.contig(row.contig).length, file.contig(row.contig).line = row.stop, number
+                if row.kind != "exon" and not row.kind.endswith("utr"):
+                    yield row
+    if not count:
+        raise InputError(file.path, "no line is a feature. Is this a GFF3 or GenBank file?")
+
+
+def _read_sequences(file: FeatureFile, first_header: str, lines: Iterator[str]) -> None:
+    for record in "\n".join(["", first_header, *map(str.strip, lines)]).split("\n>")[1:]:
+        header, _, letters = record.partition("\n")
+        file.contig("".join(header.split()[:1])).bases = "".join(letters.split())
+
+
+def _row(path: Path, line: str, number: int) -> _Row:
+    fields = line.split("\t", 8) if line.count("\t") >= 7 else line.split(None, 8)
+    if len(fields) < 8:
+        cause = f"expected the 9 columns of GFF3 with tabs between them, but found {len(fields)}"
+        raise InputError(path, cause, number)
+    contig, _, kind, start, stop, _, strand, phase, attributes = map(_unwrapped, [*fields, ""][:9])
+    if not (_POSITION.fullmatch(start) and _POSITION.fullmatch(stop)):
+        cause = f"columns 4 and 5 must be whole numbers from 1, but are '{start[:20]}' and '{stop[:20]}'"
+        raise InputError(path, cause, number)
+    if int(start) > int(stop):
+        raise InputError(
+            path, f"the start {start} is after the end {stop}. On either strand the lower is first", number
+        )
+    tags: dict[str, str] = {}
+    parents: tuple[str, ...] = ()
+    for key, quoted, plain in _ATTRIBUTE.findall(attributes):
+        key, value = key.lower(), (quoted or plain).strip()
+        if key == "parent":
+            parents += tuple(unquote(parent.strip()) for parent in value.split(","))
+        elif value:
+            tags[key] = f"{tags[key]},{unquote(value)}" if key == "transl_except" and key in tags else unquote(value)
+    if re.fullmatch(r"\w[\w.-]*", attributes):
+        tags["name"] = attributes
+    return _Row(unquote(contig), kind.lower(), int(start), int(stop), strand, phase, tags, parents, number)
+
+
+def _unwrapped(cell: str) -> str:
+    """Without the quotes that a spreadsheet puts around it."""
+    cell = cell.strip()
+    return cell[1:-1].replace('""', '"').strip() if cell[:1] == '"' == cell[-1:] else cell
+
+
+def _joined(rows: list[_Row], by_id: dict[str, _Row]) -> Iterator[list[_Row]]:
+    """The rows of each feature: those with one ID, else the alike named ones of one transcript."""
+    uses = Counter(row.tags.get("id") for row in rows)
+    groups: defaultdict[object, dict[object, _Row]] = defaultdict(dict)
+    for row in rows:
+        own = row.tags.get("id")
+        for parent in row.parents or (row.tags.get("transcript_id", ""),):
+            spliced = row.kind in _CDS and parent in by_id and by_id[parent].kind in _TRANSCRIPTS
+            key: object = row.line
+            if own and uses[own] > 1:
+                key = own, parent
+            elif parent and (spliced or not own):
+                key = parent, *(value for value in map(row.tags.get, _NAMING) if value not in (own, None))
+            place = row.contig, row.start, row.stop, row.strand  # a row that is repeated counts once
+            groups[key].setdefault(place, row._replace(parents=(parent,) if parent else ()))
+    return (list(group.values()) for group in groups.values())
+
+
+def _gene_of(row: _Row, by_id: dict[str, _Row]) -> _Row | None:
+    parent = by_id.get(row.parents[0]) if row.parents else None
+    return by_id.get(parent.parents[0], parent) if parent and parent.parents and parent.kind != "gene" else parent
+
+
+def _feature(file: FeatureFile, rows: list[_Row], gene: _Row | None) -> Feature:
+    for row in rows:
+        if row.strand not in ("+", "-"):
+            raise InputError(file.path, f"the strand in column 7 must be + or -, not '{row.strand[:20]}'", row.line)
+        if row.phase not in ("0", "1", "2", ".", ""):
+            raise InputError(file.path, f"the phase in column 8 must be 0, 1 or 2, not '{row.phase[:20]}'", row.line)
+        if row.tags.get("id") == rows[0].tags.get("id") and row.tags.get("name") != rows[0].tags.get("name"):
+            cause = f"this row has the ID of line {rows[0].line} but another Name. Give each gene its own ID"
+            raise InputError(file.path, cause, row.line)
+    line, reverse, rows = rows[0].line, rows[0].strand == "-", _as_read(file, rows)
+    tags = {key: value for row in reversed(rows) for key, value in row.tags.items()}
+    low, high = "start_range" in tags, "end_range" in tags
+    if not (low or high):
+        # Gene finders write a digit for each end.
+        low, high = (digit == "1" for digit in re.sub(r"^true$", "11", tags.get("partial", "").lower()).ljust(2)[:2])
+    family = rows[0].parents if rows[0].kind in _PEPTIDES else (*rows[0].parents, tags.get("id", ""))
+    feature = Feature(
+        rows[0].contig,
+        reverse,
+        tuple((row.start, row.stop) for row in rows),
+        tags,
+        frozenset(filter(None, family)),
+        line,
+        int(rows[0].phase.strip(".") or 0),
+        (high, low) if reverse else (low, high),
+    )
+    return (
+        feature._replace(gene_tags=gene.tags, fills_gene=feature.span == (gene.start, gene.stop)) if gene else feature
+    )
+
+
+def _as_read(file: FeatureFile, rows: Sequence[_Row]) -> Sequence[_Row]:
+    parts = [row.tags.get("part", "").partition("/")[0] for row in rows]
+    if all(map(_POSITION.fullmatch, parts)):
+        return [row for _, row in sorted(zip(map(int, parts), rows, strict=True), key=lambda pair: pair[0])]
+    if "trans-splicing" in rows[0].tags.get("exception", ""):
+        return rows
+    ordered, contig = sorted(rows, key=lambda row: row.start), file.contig(rows[0].contig)
+    if contig.circular and len(rows) > 1 and (ordered[0].start, ordered[-1].stop) == (1, contig.length):
+        # Cut in two at the origin. The widest gap is then the rest of the circle, and no intron.
+        gaps = [after.start - before.stop for before, after in pairwise(ordered)]
+        first = gaps.index(max(gaps)) + 1
+        ordered = ordered[first:] + ordered[:first]
+    return ordered[::-1] if rows[0].strand == "-" else ordered
