@@ -9,10 +9,12 @@ from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from mutstore.errors import InputError, some_of
+from mutstore.genome.codons import pack_codons
 from mutstore.genome.pieces import Piece, pack_part
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.loaders.contract import Finding, Found, Job, Note, Rejected
-from mutstore.reads.calling import Draft, NotSorted, drafts, finished
+from mutstore.reads.calling import Draft, NotSorted, drafts, finished, finished_codons
+from mutstore.reads.codons import CodonTables
 from mutstore.reads.counting import NO_SAMPLE, Rules, Tally, count_batch
 from mutstore.reads.files import AlignmentFile
 from mutstore.reads.header import Header
@@ -104,7 +106,9 @@ def _findings(
 
 def _pieces(reference: Reference, thresholds: Thresholds, draft: Draft) -> tuple[int, list[Piece]]:
     part = finished(reference, thresholds, draft)
-    return draft.sample, pack_part(part) if part else []
+    if not part:
+        return draft.sample, []
+    return draft.sample, pack_part(part) + pack_codons(part.contig, part.region, finished_codons(thresholds, draft))
 
 
 def _samples_and_rules(job: Job, header: Header, primers: Mapping[str, Primers]) -> tuple[list[str], Rules]:
@@ -127,4 +131,5 @@ def _samples_and_rules(job: Job, header: Header, primers: Mapping[str, Primers])
         {number: primers[contig] for number, contig in enumerate(contigs) if contig and contig in primers},
         job.options.min_base_quality,
         job.options.min_mapping_quality,
+        CodonTables(job.annotation),
     )

@@ -17,10 +17,12 @@ from mutstore.depth.partial import partial_depth
 from mutstore.depth.rules import DepthRules, Extent, Overlaps
 from mutstore.depth.shapes import Shape
 from mutstore.depth.stitch import stitched
+from mutstore.genome.annotation import Annotation, Gene
 from mutstore.genome.reference import Reference
 from mutstore.reads import _columns, _records, bgzf
 from mutstore.reads.batch import Batch
-from mutstore.reads.calling import drafts, finished
+from mutstore.reads.calling import drafts, finished, finished_codons
+from mutstore.reads.codons import CodonTables
 from mutstore.reads.counting import Rules, count_batch
 from mutstore.reads.header import read_header
 from mutstore.reads.pile import Thresholds
@@ -29,9 +31,13 @@ from tests.reads.building import random_bases, read_of, repetitive_bases, simula
 
 GENOME = repetitive_bases(300, 1)
 REFERENCE = Reference.from_sequences({"c": GENOME})
-COUNTING = Rules(
-    REFERENCE, ("c",), {"a": 0, "b": 1}, -1, {0: Primers(np.array([[10, 30]]), np.array([[200, 220]]))}, 13
-)
+GENES = [
+    Gene("whole", "c", False, ((1, 300),)),
+    Gene("spliced", "c", True, ((200, 290), (150, 150), (5, 98))),
+    Gene("round", "c", False, ((291, 300), (1, 20))),
+]
+PRIMERS = {0: Primers(np.array([[10, 30]]), np.array([[200, 220]]))}
+COUNTING = Rules(REFERENCE, ("c",), {"a": 0, "b": 1}, -1, PRIMERS, 13, 0, CodonTables(Annotation(REFERENCE, GENES)))
 DEPTH_RULES = [
     DepthRules(
         without_flags=0, min_base_quality=20, min_length=3, extent=Extent.WITH_DELETIONS, overlaps=Overlaps.CLIPPED
@@ -79,6 +85,9 @@ def try_records(content, chance, folder):
     for draft in drafts([count_batch(COUNTING, batch)], COUNTING, Thresholds(1, 0), folder, in_order=False):
         part = finished(REFERENCE, Thresholds(1, 0), draft)
         assert part is None or ((part.calls.table["fraction"] <= 1).all() and part.depth.max() <= len(rows))
+        for positions, _, fraction, depth in finished_codons(Thresholds(1, 0), draft).tolist():
+            assert 0 < fraction <= 1
+            assert depth <= part.depth[positions - 1].min()
     for field in _columns.Text:
         _columns.texts(batch.data, batch.records, field)
     rules = chance.choice(DEPTH_RULES)

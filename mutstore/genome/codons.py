@@ -29,8 +29,13 @@ _TRIPLETS = ["".join(bases) for bases in product(BASES, repeat=3)]
 
 def pack_codons(contig: str, region: int, counted: NDArray[Any]) -> list[Piece]:
     """A codon belongs to the region of its lowest position. All of its triplets are listed, the reference's too."""
-    content = np.unique(counted).tobytes()
-    return [Piece(Layer.CODONS, contig, region, digest_of(content), zstandard.compress(content, 1))] * bool(content)
+    if not len(counted):
+        return []
+    # Sorting and comparing the rows as records would take many times as long.
+    rows = counted.take(np.lexsort((counted["triplet"], *counted["positions"].T[::-1])))
+    packed = rows.view(f"V{rows.itemsize}")
+    content = rows.compress(np.append(True, packed[1:] != packed[:-1])).tobytes()
+    return [Piece(Layer.CODONS, contig, region, digest_of(content), zstandard.compress(content, 1))]
 
 
 def unpack_codons(pieces: Iterable[Piece]) -> NDArray[Any]:
@@ -42,6 +47,23 @@ class Spelled(NamedTuple):
     depth: int = NO_DEPTH
 
 
+class Counted(NamedTuple):
+    """The codons seen whole, in a proteome's order."""
+
+    places: NDArray[np.int64]
+    rows: NDArray[Any]  # a COUNTED_CODON for each
+
+    def at(self, place: int) -> Spelled | None:
+        if not len(self.places):
+            return None
+        first, last = self.places.searchsorted([place, place + 1]).tolist()
+        rows = self.rows[first:last].tolist()
+        return Spelled({_TRIPLETS[triplet]: share for _, triplet, share, _ in rows}, rows[0][3]) if rows else None
+
+
+_NOTHING_COUNTED = Counted(np.empty(0, np.int64), NO_CODONS)
+
+
 class ContigSample:
     """All that is known of one sample on one contig. Its calls are in canonical order."""
 
@@ -50,19 +72,17 @@ class ContigSample:
         self._counted = counted
 
     @cached_property
-    def counted(self) -> dict[int, Spelled]:
-        """By place."""
-        found: dict[int, Spelled] = {}
+    def counted(self) -> Counted:
         if not len(self._counted):
-            return found
-        positions, proteome = self._counted["positions"], self.proteome
+            return _NOTHING_COUNTED
+        positions, proteome = self._counted["positions"].astype(np.int64), self.proteome
         firsts, lasts = (proteome.slot_positions.searchsorted(positions[:, 0], side) for side in ("left", "right"))
-        rows = (self._counted[name].tolist() for name in ("positions", "triplet", "fraction", "depth"))
-        for first, last, own, triplet, fraction, depth in zip(firsts.tolist(), lasts.tolist(), *rows, strict=True):
-            for place in set((proteome.slots[first:last] // 3).tolist()):
-                if proteome.positions[place].tolist() == own:
-                    found.setdefault(place, Spelled({}, depth)).fractions[_TRIPLETS[triplet]] = fraction
-        return found
+        rows = np.repeat(np.arange(len(positions)), lasts - firsts)
+        places, indexes = np.divmod(proteome.slots[np.arange(len(rows)) + (lasts - np.cumsum(lasts - firsts))[rows]], 3)
+        alike = proteome.positions.take(places, axis=0) == positions.take(rows, axis=0)
+        fitting = np.flatnonzero((indexes == 0) & alike[:, 1] & alike[:, 2])
+        fitting = fitting[np.argsort(places[fitting], kind="stable")]
+        return Counted(places[fitting], self._counted.take(rows[fitting]))
 
     def spelled(self, place: int) -> Spelled:
         """The codons of the molecules that have no indel here."""
@@ -71,8 +91,8 @@ class ContigSample:
             return Spelled({})
         if not all(any(alleles.values()) for alleles, _ in sites):
             return Spelled(dict.fromkeys(map("".join, product(*(alleles for alleles, _ in sites))), 0.0))
-        if place in self.counted:
-            return self.counted[place]
+        if counted := self.counted.at(place):
+            return counted
         own = [BASES[number] for number in self.proteome.numbers[place].tolist()]
         changed = [index for index in range(3) if sites[index][0].keys() != {own[index]}]
         options = [alleles for alleles, _ in sites]

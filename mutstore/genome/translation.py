@@ -12,10 +12,12 @@ from mutstore.genome import intervals
 from mutstore.genome.annotation import Annotation, Proteome, residue_of
 from mutstore.genome.calls import NO_DEPTH, Call, Calls
 from mutstore.genome.coding_indels import effects_of
-from mutstore.genome.codons import FIXED, NO_CODONS, ContigSample, unpack_codons
+from mutstore.genome.codons import FIXED, NO_CODONS, ContigSample, Counted, unpack_codons
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.part import Part
 from mutstore.genome.pieces import Layer, Piece, pack_part, unpack_part
+
+_DECIMALS = 14  # of a sum of codons, so that 10% and 70% reach a threshold of 80%
 
 
 def contig_sample(
@@ -44,13 +46,21 @@ def protein_pieces(annotation: Annotation, pieces: Iterable[Piece], min_fraction
 def translated(annotation: Annotation, sample: ContigSample, min_fraction: float) -> Part:
     """The calls and unread stretches in the places of the contig's proteome. Rarer residues are left out."""
     proteome, effects = sample.proteome, effects_of(annotation.reference, sample)
-    special = [*effects.taken, *sample.counted]
+    special = [*effects.taken, *sample.counted.places.tolist()]
     plain, others, unread = proteome.plain_codons.translate(
         sample.calls.table.tobytes(), sample.unread.tolist(), special
     )
+    if len(sample.counted.places):
+        apart = unread.copy()
+        apart[[*effects.taken, *sample.counted.places[sample.counted.rows["fraction"] == 0].tolist()]] = True
+        of_counted = _counted_changes(proteome, sample.counted, apart, min_fraction)
+        plain = Calls.joined([Calls(plain), of_counted]).canonical().table
+        left = np.array(others)
+        others = left[apart[left] | ~np.isin(left, sample.counted.places, kind="table")].tolist()
     calls = []
     for place in others:
-        if (room := 1 - effects.taken.get(place, 0)) <= 1 - FIXED:
+        room = 1 - effects.taken.get(place, 0)
+        if room <= 1 - FIXED and not (room > 1e-9 and sample.counted.at(place)):
             continue  # an indel has decided it
         residues, depth = _residues(sample, place)
         unread[place], own = not any(residues.values()), chr(proteome.residues[place])
@@ -78,6 +88,18 @@ def translated(annotation: Annotation, sample: ContigSample, min_fraction: float
     return Part(proteome.contig, 0, every, stretches)
 
 
+def _counted_changes(proteome: Proteome, counted: Counted, apart: NDArray[np.bool_], min_fraction: float) -> Calls:
+    """What `_residues` gives, at once for all counted codons but those set apart. Shallow reads leave very many."""
+    places, rows = counted
+    residues = proteome.codes[proteome.gene_numbers[places], rows["triplet"]]
+    changed = np.flatnonzero((residues != proteome.residues[places]) & ~apart[places])
+    _, firsts, groups = np.unique(places[changed] << 8 | residues[changed], return_index=True, return_inverse=True)
+    sums = np.bincount(groups, rows["fraction"][changed])
+    fractions = np.minimum(np.where(np.bincount(groups) > 1, np.round(sums, _DECIMALS), sums), 1.0)
+    kept = changed[firsts[fractions >= min_fraction]]
+    return Calls.substitutions(places[kept], residues[kept], fractions[fractions >= min_fraction], rows["depth"][kept])
+
+
 def _residues(sample: ContigSample, place: int) -> tuple[dict[str, float], int]:
     if sample.proteome.unknown[place]:
         return {}, NO_DEPTH
@@ -86,7 +108,9 @@ def _residues(sample: ContigSample, place: int) -> tuple[dict[str, float], int]:
     residues: dict[str, float] = {}
     for codon, fraction in codons.items():
         residue = residue_of(codon, code)
-        residues[residue] = min(residues.get(residue, 0) + fraction, 1.0)
+        residues[residue] = (
+            min(round(residues[residue] + fraction, _DECIMALS), 1.0) if residue in residues else fraction
+        )
     if len(residues) == 1 and not any(residues.values()):  # IUPAC codes that leave no doubt of the residue
         residues = dict.fromkeys(residues, 1.0)
     return residues, depth

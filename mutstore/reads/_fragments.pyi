@@ -3,6 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mutstore.reads._codons import CodonCounter
+
 DISPUTED: int
 
 def inserted_bases(allele: int) -> str | None: ...
@@ -14,4 +16,5 @@ def count_fragments(
     reference: bytes,
     origin: int,
     min_quality: int,
+    codons: CodonCounter | None = None,
 ) -> tuple[NDArray[np.int32], NDArray[Any], NDArray[Any], NDArray[Any], dict[tuple[int, int], str]]: ...

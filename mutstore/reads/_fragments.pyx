@@ -7,9 +7,11 @@ share, and what remains is tallied. The loops over letters have no branches, so 
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport free, realloc
+from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
+from mutstore.reads._buffers cimport DELETED, SILENT, Buffer, emit, extend
+from mutstore.reads._codons cimport CodonCounter
 from mutstore.reads._events cimport Event
 from mutstore.reads._records cimport DELETION, INSERTION, SKIP, Record, is_aligned, moves_on_read, word
 
@@ -21,8 +23,6 @@ cpdef enum:
     DISPUTED = -1
 
 cdef enum:
-    SILENT = 0  # the letter of a position at which a read is not counted
-    DELETED = 1
     AS_REFERENCE = 2
     LONGEST_PACKED = 30
 
@@ -43,11 +43,6 @@ def inserted_bases(uint64_t allele):
     return "".join(["ACTG"[allele >> 2 * index & 3] for index in reversed(range(length))])
 
 
-cdef struct Buffer:
-    uint8_t* data
-    size_t size, room
-
-
 cdef struct Exon:  # a read's stretch between skips; most reads have one
     int64_t start, stop
     int64_t first, last  # its outermost counted bases
@@ -61,23 +56,7 @@ cdef struct Gap:  # an indel where the CIGAR has it
 
 cdef struct Layout:
     Buffer letters, qualities, exons, indels
-
-
-cdef inline uint8_t* extend(Buffer* buffer, size_t size) except NULL nogil:
-    cdef uint8_t* moved
-    if buffer.size + size >= buffer.room:
-        moved = <uint8_t*>realloc(buffer.data, 2 * (buffer.size + size) + 64)
-        if not moved:
-            with gil:
-                raise MemoryError
-        buffer.data, buffer.room = moved, 2 * (buffer.size + size) + 64
-    buffer.size += size
-    return buffer.data + buffer.size - size
-
-
-cdef inline int emit(Buffer* buffer, Event event) except -1 nogil:
-    (<Event*>extend(buffer, sizeof(Event)))[0] = event
-    return 0
+    Buffer insertions  # the position after each, as aligned
 
 
 cdef object as_events(Buffer* buffer):
@@ -126,6 +105,7 @@ cdef class _Counter:
     cdef int64_t origin, end
     cdef uint8_t min_quality
     cdef Layout[2] reads
+    cdef CodonCounter codons
     cdef Buffer bases, gaps, differences, substitutions, indels, stretches, hashed, hashed_bases
 
     def __dealloc__(self):
@@ -135,6 +115,7 @@ cdef class _Counter:
             free(self.reads[index].qualities.data)
             free(self.reads[index].exons.data)
             free(self.reads[index].indels.data)
+            free(self.reads[index].insertions.data)
         free(self.bases.data)
         free(self.gaps.data)
         free(self.differences.data)
@@ -150,7 +131,7 @@ cdef class _Counter:
         cdef const uint8_t* qualities = packed + (row.bases + 1) // 2
         cdef int64_t position = row.start, on_read = 0, exon_start = row.start, index, length, start, stop
         cdef uint32_t operation, kind
-        read.letters.size = read.qualities.size = read.exons.size = read.indels.size = 0
+        read.letters.size = read.qualities.size = read.exons.size = read.indels.size = read.insertions.size = 0
         self.bases.size = self.gaps.size = 0
         if not row.bases:
             return 0
@@ -214,6 +195,7 @@ cdef class _Counter:
 
     cdef int close_exon(self, Layout* read, int64_t start, int64_t stop) except -1 nogil:
         cdef Exon exon
+        cdef const Gap* gap
         cdef size_t index
         if start < stop:
             exon = Exon(start, stop, start, stop - 1, read.letters.size - (stop - start))
@@ -223,7 +205,10 @@ cdef class _Counter:
                 exon.last -= 1
             (<Exon*>extend(&read.exons, sizeof(Exon)))[0] = exon
             for index in range(self.gaps.size // sizeof(Gap)):
-                self.place_gap(read, &exon, <Gap*>self.gaps.data + index)
+                gap = <Gap*>self.gaps.data + index
+                self.place_gap(read, &exon, gap)
+                if gap.on_read >= 0 and start < gap.position < stop:
+                    (<int64_t*>extend(&read.insertions, sizeof(int64_t)))[0] = gap.position
         self.gaps.size = 0
         return 0
 
@@ -336,6 +321,30 @@ cdef class _Counter:
                         emit(&self.substitutions, Event(start + index, start + index, letters[index], 0, 1))
         return 0
 
+    cdef int tally_codons(self, int reads) except -1 nogil:
+        cdef const Layout* read
+        cdef const Exon* exon
+        cdef size_t index
+        cdef int number
+        for number in range(reads):
+            read = &self.reads[number]
+            for index in range(read.exons.size // sizeof(Exon)):
+                exon = <Exon*>read.exons.data + index
+                self.codons.draw(read.letters.data + exon.letters_at, exon.start, exon.stop)
+            for index in range(read.insertions.size // sizeof(int64_t)):
+                self.codons.draw_insertion((<int64_t*>read.insertions.data)[index])
+        for number in range(reads):
+            read = &self.reads[number]
+            for index in range(read.exons.size // sizeof(Exon)):
+                exon = <Exon*>read.exons.data + index
+                self.codons.count(read.letters.data + exon.letters_at, exon.start, exon.stop)
+        for number in range(reads):
+            read = &self.reads[number]
+            for index in range(read.exons.size // sizeof(Exon)):
+                exon = <Exon*>read.exons.data + index
+                self.codons.wipe(exon.start, exon.stop)
+        return 0
+
 
 def count_fragments(
     const uint8_t[::1] data,
@@ -345,19 +354,25 @@ def count_fragments(
     const uint8_t[::1] reference,
     int64_t origin,
     uint8_t min_quality,
+    CodonCounter codons=None,
 ):
     """Counts fragments, each given as its read's row and its overlapping mate's (or a negative number).
 
     A read counts only from the first of its `bounds` up to the second, and only where `reference`, which begins at
     `origin`, reaches. Returns depth steps, substitutions, indels, spans and the bases of hashed insertions.
+    `codons`, made for the same stretch, is shown each fragment too.
     """
     if bounds.shape[0] != rows.shape[0] or bounds.shape[1] != 2 or fragments.shape[1] != 2 or origin < 0:
         raise ValueError("each record needs two bounds, and each fragment two rows")
+    cdef bint with_codons = codons is not None
+    if with_codons and (codons.origin != origin or codons.reference.shape[0] != reference.shape[0]):
+        raise ValueError("the codons are those of another stretch")
     steps = np.zeros(reference.shape[0] + 1, np.int32)
     cdef int32_t[::1] step_view = steps
     cdef _Counter counter = _Counter()
     counter.data, counter.reference, counter.steps = &data[0], &reference[0], &step_view[0]
     counter.origin, counter.end, counter.min_quality = origin, origin + reference.shape[0], min_quality
+    counter.codons = codons
     cdef Layout* reads = counter.reads
     cdef int64_t index, one, other
     with nogil:
@@ -374,6 +389,8 @@ def count_fragments(
             elif reads[0].indels.size:
                 memcpy(extend(&counter.indels, reads[0].indels.size), reads[0].indels.data, reads[0].indels.size)
             counter.tally(&reads[0])
+            if with_codons:
+                counter.tally_codons(1 + (other >= 0))
     long_insertions, index = {}, 0
     for left, _, allele, _, length in as_events(&counter.hashed).tolist():
         long_insertions[left, allele] = counter.hashed_bases.data[index : index + length].decode("ascii")

@@ -3,17 +3,20 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mutstore.genome import intervals
 from mutstore.genome.calls import Calls
+from mutstore.genome.codons import NO_CODONS
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.normalise import normalised
 from mutstore.genome.part import Part, part_of
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.reads.batch import contig_and_position
+from mutstore.reads.codons import counted_codons
 from mutstore.reads.counting import Rules, Tally, count_batch
 from mutstore.reads.mates import NO_PLACE, WaitingMates
 from mutstore.reads.pile import Called, Pile, Thresholds
@@ -61,7 +64,7 @@ def drafts(
 
 def finished(reference: Reference, thresholds: Thresholds, draft: Draft) -> Part | None:
     """None for a region without any depth."""
-    region, depth, calls, doubted = draft.called
+    region, depth, calls, doubted, _ = draft.called
     if not depth.any():
         return None
     read = intervals.from_mask(depth >= max(thresholds.min_depth, 1), region * REGION_SIZE + 1)
@@ -72,6 +75,11 @@ def finished(reference: Reference, thresholds: Thresholds, draft: Draft) -> Part
     doubted = [*doubted, *(position for edge in draft.neighbours for position in edge.doubted)]
     unread = intervals.joined([unread, intervals.merged(zip(doubted, doubted, strict=True))])
     return part_of(reference, draft.contig, region, calls, unread, depth)
+
+
+def finished_codons(thresholds: Thresholds, draft: Draft) -> NDArray[Any]:
+    region, _, calls, _, codons = draft.called
+    return counted_codons(codons, region, calls, *thresholds) if codons else NO_CODONS
 
 
 def _edge(called: Called, border: int, thresholds: Thresholds) -> _Edge:
@@ -90,10 +98,11 @@ def _regions(
     piles: dict[tuple[int, int], Pile] = {}
 
     def pile_up(tally: Tally) -> None:
-        for (sample, contig, region), counts in tally.counts:
+        for (sample, contig, region), counts, codons in tally.counts:
             if (contig, sample) not in piles:
-                piles[contig, sample] = Pile(rules.reference.lengths[str(rules.contigs[contig])], thresholds)
-            piles[contig, sample].add(region, counts)
+                length = rules.reference.lengths[str(rules.contigs[contig])]
+                piles[contig, sample] = Pile(length, thresholds, rules.codon_table(contig))
+            piles[contig, sample].add(region, counts, codons)
         if tally.unmatched:
             waiting.add(tally.unmatched)
 

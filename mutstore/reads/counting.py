@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.reads import _fragments, _records
+from mutstore.reads._codons import CodonCounter
 from mutstore.reads._events import summed
 from mutstore.reads.batch import Batch, Flag
+from mutstore.reads.codons import CodonCounts, CodonTable, CodonTables
 from mutstore.reads.counts import Counts, Steps
 from mutstore.reads.mates import Unmatched
 from mutstore.reads.primers import Primers, unmasked
@@ -31,6 +33,10 @@ class Rules:
     primers: Mapping[int, Primers] = field(default_factory=dict)
     min_base_quality: int = 0
     min_mapping_quality: int = 0
+    codons: CodonTables | None = None
+
+    def codon_table(self, contig: int) -> CodonTable | None:
+        return self.codons.get(str(self.contigs[contig])) if self.codons else None
 
 
 class Address(NamedTuple):
@@ -42,7 +48,7 @@ class Address(NamedTuple):
 
 
 class Tally(NamedTuple):
-    counts: list[tuple[Address, Counts]]
+    counts: list[tuple[Address, Counts, CodonCounts | None]]
     unmatched: Unmatched | None  # not yet counted, because their mates may be in other batches
     contigs: list[int]  # that have a mapped record
     places: tuple[int, int] | None  # of the first and the last mapped record
@@ -103,7 +109,7 @@ def _mates(batch: Batch, groups: NDArray[np.int32]) -> NDArray[np.int64]:
 
 def _count(
     rules: Rules, batch: Batch, fragments: NDArray[np.int64], samples: NDArray[np.int64]
-) -> Iterator[tuple[Address, Counts]]:
+) -> Iterator[tuple[Address, Counts, CodonCounts | None]]:
     if not len(fragments):
         return
     records, bounds = batch.records, unmasked(batch, rules.primers)
@@ -117,8 +123,13 @@ def _count(
         bases = rules.reference.fetch(str(rules.contigs[address.contig]), origin + 1, int(stops[own].max()))
         if bases:  # or else these reads begin past the contig's end
             quality = min(max(rules.min_base_quality, 0), 255)
+            letters, counter = bases.encode(), None
+            if table := rules.codon_table(address.contig):
+                near = table.beginning(origin, origin + len(letters))
+                counter = CodonCounter(table.positions[near], table.lowest[near], letters, origin)
             changes, substitutions, indels, spans, long_insertions = _fragments.count_fragments(
-                batch.data, records, bounds, fragments.take(own, axis=0), bases.encode(), origin, quality
+                batch.data, records, bounds, fragments.take(own, axis=0), letters, origin, quality, counter
             )
+            codons = CodonCounts.of(near.start, *counter.counted()) if counter else None
             steps = [Steps.of(changes, origin)]
-            yield address, Counts(steps, summed(substitutions), summed(indels), spans, long_insertions)
+            yield address, Counts(steps, summed(substitutions), summed(indels), spans, long_insertions), codons

@@ -52,9 +52,9 @@ class Counts(NamedTuple):
             return several[0]
         return Counts(
             [steps for counts in several for steps in counts.steps],
-            _end_to_end([counts.substitutions for counts in several]),
-            _end_to_end([counts.indels for counts in several]),
-            _end_to_end([counts.spans for counts in several]),
+            end_to_end([counts.substitutions for counts in several]),
+            end_to_end([counts.indels for counts in several]),
+            end_to_end([counts.spans for counts in several]),
             {key: bases for counts in several for key, bases in counts.long_insertions.items()},
         )
 
@@ -93,6 +93,6 @@ class Counts(NamedTuple):
         )
 
 
-def _end_to_end(tables: Sequence[Events]) -> Events:
+def end_to_end(tables: Sequence[Events]) -> Events:
     # numpy joins tables field by field, several times more slowly.
     return np.frombuffer(b"".join([table.view(np.uint8).data for table in tables]), EVENT)

@@ -12,6 +12,7 @@ from mutstore.genome.mutation import Kind
 from mutstore.genome.reference import REGION_SIZE
 from mutstore.reads._events import spanning, summed
 from mutstore.reads._fragments import DISPUTED, inserted_bases
+from mutstore.reads.codons import CodonCounts, CodonPile, CodonTable, RegionCodons
 from mutstore.reads.counts import Counts, laid_out
 
 _WORTH_COMPACTING = 1 << 20
@@ -29,13 +30,15 @@ class Called(NamedTuple):
     depth: NDArray[np.uint32]
     calls: Calls
     doubted: list[int]  # where most reads have an indel, but too few span it for a call
+    codons: RegionCodons | None  # None on a contig without genes
 
 
 class Pile:
     """Positions are 0-based here, and 1-based in the calls that come out."""
 
-    def __init__(self, length: int, thresholds: Thresholds) -> None:
+    def __init__(self, length: int, thresholds: Thresholds, codons: CodonTable | None) -> None:
         self._length, self._thresholds = length, thresholds
+        self._codons = CodonPile(codons) if codons else None
         self._counts: defaultdict[int, list[Counts]] = defaultdict(list)  # by the first region that they bear on
         self._size, self._size_allowed = 0, _WORTH_COMPACTING
         self._done = 0
@@ -44,7 +47,9 @@ class Pile:
         self._calls: list[Calls] = []
         self._doubted: list[int] = []
 
-    def add(self, region: int, counts: Counts) -> None:
+    def add(self, region: int, counts: Counts, codons: CodonCounts | None) -> None:
+        if self._codons and codons:
+            self._codons.add(codons)
         self._counts[region].append(counts)
         self._size += counts.size
         if self._size > self._size_allowed:
@@ -69,7 +74,8 @@ class Pile:
                 break
             if later.size and end < self._length:
                 self._counts[region + 1].append(later)
-            yield Called(region, np.concatenate(self._depths), Calls.joined(self._calls), self._doubted)
+            codons = self._codons.take(region) if self._codons else None
+            yield Called(region, np.concatenate(self._depths), Calls.joined(self._calls), self._doubted, codons)
             self._depths, self._calls, self._doubted = [], [], []
 
     def _call(self, counts: Counts, start: int, stop: int) -> None:

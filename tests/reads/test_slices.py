@@ -63,7 +63,7 @@ def test_slices_can_be_counted_in_other_processes(path, tmp_path):
     function = partial(count_batch, Rules(REFERENCE, ("c",)))
 
     def shown(tallies):
-        return [([counts.size for _, counts in t.counts], t.unmatched, t.places) for t in tallies]
+        return [([counts.size for _, counts, _ in t.counts], t.unmatched, t.places) for t in tallies]
 
     expected = shown(pickle.loads(pickle.dumps(mapped(function, small, Engine(1)))))
     assert len(expected) > 3
