@@ -1,7 +1,87 @@
 """The part of `Database` for catalogues and drug resistance."""
 
-from mutstore.api.open_store import OpenStore
+from collections.abc import Iterable
+from pathlib import Path
+
+from mutstore.api.open_store import Day, FilePath, OpenStore, selection_of
+from mutstore.errors import InputError, UsageError, some_of
+from mutstore.formats.catalog import read_catalog
+from mutstore.formats.finished import check_folder
+from mutstore.formats.table import Table
+from mutstore.genome.catalog import changes_by_drug
+from mutstore.query.resistance import ResistanceAnswer, ResistanceQuestion
+from mutstore.query.resistance_report import write_report
+from mutstore.store import catalogs
+from mutstore.store.snapshot import from_slices
+
+_LONGEST_NAME = 200
 
 
 class Resistance(OpenStore):
-    pass
+    def add_catalog(self, sheet: FilePath, *, name: str | None = None, replace: bool = False) -> list[str]:
+        """Keeps a sheet of mutations by drug or class, by default under its file's name. Returns the notes."""
+        path, annotation = Path(sheet), self._annotated().annotation
+        name = (Path(path.name.removesuffix(".gz")).stem if name is None else name).strip()
+        if not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
+            raise UsageError(f"a catalogue's --name needs 1 to {_LONGEST_NAME} printable characters")
+        entries, sheet_notes = read_catalog(path)
+        for entry in entries:
+            try:
+                entry.change(annotation)
+            except UsageError as error:
+                raise InputError(path, str(error), entry.line) from error
+        try:
+            _, notes = changes_by_drug(annotation, entries)
+        except UsageError as error:
+            raise InputError(path, str(error)) from error
+        is_new = catalogs.write_catalog(self._store, name, path.name, entries, replace)
+        drugs = some_of(list(dict.fromkeys(entry.drug for entry in entries)), 15)
+        done = f"{'Added' if is_new else 'The store already has'} the catalogue {name}"
+        return [f"{done}: {len(entries):,} mutation{'s' * (len(entries) > 1)} for {drugs}.", *sheet_notes, *notes]
+
+    def catalogs(self, name: str | None = None) -> Table:
+        """The catalogues, or the entries of the one named."""
+        if name is not None:
+            annotation = self._newest().annotation
+            entries = catalogs.read_entries(self._store, *catalogs.find_catalogs(self._store, [name]))
+            listed = [(entry.drug, entry.name, annotation.find(entry.gene) is not None) for entry in entries]
+            return Table({"drug": str, "mutation": str, "in_reference": bool}, listed)
+        rows = []
+        for catalog in catalogs.find_catalogs(self._store):
+            entries = catalogs.read_entries(self._store, catalog)
+            rows.append(
+                (catalog.name, len({entry.drug for entry in entries}), len(entries), catalog.file, catalog.added)
+            )
+        return Table({"catalog": str, "drugs": int, "mutations": int, "file": str, "added": str}, rows)
+
+    def remove_catalog(self, name: str) -> None:
+        """Forgets a catalogue. The samples are left as they are."""
+        catalogs.remove_catalog(self._store, name)
+
+    def resistance(
+        self,
+        *,
+        catalog: str | Iterable[str] = (),
+        by: str | None = None,
+        group_by: str | None = None,
+        per_sample: bool = False,
+        indel_window: int = 3,
+        date_from: Day = None,
+        date_to: Day = None,
+        min_fraction: float = 0.5,
+        include_mixed: bool = False,
+        min_depth: int | None = None,
+        report: FilePath | None = None,
+    ) -> Table:
+        """Resistant, mixed, wild-type and unread samples by drug. A research summary, not a clinical interpretation."""
+        selection = selection_of(date_from, date_to, min_fraction, include_mixed, self._raised(min_depth))
+        names = [catalog] if isinstance(catalog, str) else list(catalog)
+        question = ResistanceQuestion(names, selection, by, group_by, indel_window)
+        if report:
+            if Path(report).suffix.lower() not in (".html", ".htm"):
+                raise UsageError("--report needs a file name that ends in .html")
+            check_folder(Path(report))
+        answer = from_slices(self._store, self._with_reference(), lambda version: ResistanceAnswer(version, question))
+        if report:
+            write_report(answer, self._settings.min_depth, Path(report))
+        return answer.per_sample() if per_sample else answer.summary()

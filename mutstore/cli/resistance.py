@@ -1,5 +1,110 @@
 """The commands for catalogues and drug resistance."""
 
+from pathlib import Path
+from typing import Any
+
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from mutstore.cli.base import FILE, OUTPUT_FILE, Group, open_store, output_options, store_options
+from mutstore.cli.questions import carrier_options, min_depth_option, window_options
+from mutstore.errors import UsageError
+
+
+@click.group(cls=Group)
+@store_options
+def catalog() -> None:
+    """Keep your lists of resistance mutations in the store.
+
+    \b
+    Example:
+      mutstore catalog add sdrms.csv
+    """
+
+
+@click.command()
+@click.argument("sheet", type=FILE)
+@click.option("--name", metavar="NAME", help="[default: the file's name without its extension]")
+@click.option("--replace", is_flag=True, help="Replace another catalogue of this name.")
+@store_options
+def add(sheet: Path, name: str | None, replace: bool) -> None:
+    """Add a sheet of mutations by drug or class.
+
+    The SHEET, as text or a workbook, has a column drug or drug_class, and either mutation (RT:K103N) or gene, position
+    and aa. In aa, letters are alternatives, - is a deletion and _ an insertion.
+
+    \b
+    Example:
+      mutstore catalog add mutations.xlsx --name ours
+    """
+    from mutstore.cli.terminal import tell
+
+    tell(open_store().add_catalog(sheet, name=name, replace=replace))
+
+
+@click.command("list")
+@click.argument("name", required=False)
+@output_options()
+@store_options
+def list_catalogs(name: str | None, form: str | None, output: Path | None) -> None:
+    """List the catalogues, or the entries of one.
+
+    \b
+    Example:
+      mutstore catalog list ours
+    """
+    from mutstore.cli.terminal import emit
+
+    emit(open_store().catalogs(name), form, output)
+
+
+@click.command()
+@click.argument("name")
+@store_options
+def remove(name: str) -> None:
+    """Remove a catalogue. The samples are left as they are.
+
+    \b
+    Example:
+      mutstore catalog remove ours
+    """
+    open_store().remove_catalog(name)
+
+
+catalog.add_section("Commands", add, list_catalogs, remove)
+
+
+@click.command()
+@click.option("--catalog", metavar="NAME", multiple=True, help="Only this catalogue; may be repeated.  [default: all]")
+@click.option(
+    "--by", type=click.Choice(["day", "week", "month", "year"], case_sensitive=False), help="A row per period."
+)
+@click.option("--group-by", metavar="FIELD", help="A row per value of this metadata field.")
+@click.option("--per-sample", is_flag=True, help="A row per sample and drug instead.")
+@click.option(
+    "--indel-window", default=3, show_default=True, help="A listed indel matches one up to this many codons away."
+)
+@window_options
+@carrier_options
+@min_depth_option
+@click.option("--report", type=OUTPUT_FILE, help="Also write a self-contained .html report.")
+@output_options()
+@store_options
+def resistance(form: str | None, output: Path | None, **asked: Any) -> None:
+    """Count resistant, mixed, wild-type and unread samples by drug.
+
+    This is a research summary, not a clinical interpretation. A sample is resistant if it carries a listed mutation,
+    mixed if it holds one only in a mixture, wild type if it has none and all of the drug's sites were read, and
+    otherwise unread. The frequency is among the samples read at all of those sites.
+
+    \b
+    Example:
+      mutstore resistance --by year --group-by country --report resistance.html
+    """
+    from mutstore.cli.terminal import emit
+
+    if output and output.suffix.lower() in (".html", ".htm"):
+        raise UsageError(f"-o writes the table. For a page, use --report {output}")
+    emit(open_store().resistance(**asked), form, output)
+
+
+COMMANDS: tuple[click.Command, ...] = (catalog, resistance)

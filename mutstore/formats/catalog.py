@@ -1,0 +1,144 @@
+"""Reads a user's sheet of mutations by drug or class."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from mutstore.errors import InputError, some_of
+from mutstore.formats.sheet import Sheet
+from mutstore.genome.catalog import DELETION, FRAMESHIFT, INSERTION, Entry
+from mutstore.genome.protein_notation import RESIDUES
+
+MOST_ENTRIES = 100_000
+LONGEST_CELL = 2000  # characters
+
+_COLUMNS = {
+    "drug": ("drug", "drugs", "drug name", "antiviral", "antibiotic", "inhibitor"),
+    "class": ("drug class", "class"),
+    "mutation": ("mutation", "mutations", "substitution", "aa change", "amino acid change", "variant"),
+    "gene": ("gene", "protein"),
+    "position": ("position", "pos", "codon"),
+    "residues": ("aa", "aas", "amino acid", "amino acids", "residue", "residues", "alt", "mutant"),
+    "own": ("ref", "ref aa", "reference aa", "wild type", "wt"),
+}
+_WORDS = {
+    "del": DELETION,
+    "deletion": DELETION,
+    "ins": INSERTION,
+    "insertion": INSERTION,
+    "fs": FRAMESHIFT,
+    "stop": "*",
+}
+_THREE_LETTERS = "ala cys asp glu phe gly his ile lys leu met asn pro gln arg ser thr val trp tyr ter"
+_NAMED_RESIDUES = dict(zip(_THREE_LETTERS.split(), RESIDUES, strict=True))
+
+_INSERTED = re.compile(r"ins_(?P<gene>[^:]+):(?P<codon>[0-9]{1,9})(?::(?P<new>[A-Z*]+))?", re.IGNORECASE)
+_CHANGED = re.compile(
+    r"(?:(?P<gene>.+)[:_])?(?:p\.)?(?P<own>[A-Z*]|[A-Z]{3})?(?P<codon>[0-9]{1,9})(?P<new>[A-Z*/_-]+)", re.IGNORECASE
+)
+
+
+def read_catalog(path: Path) -> tuple[list[Entry], list[str]]:
+    """Each drug's mutations once, and notes for the user."""
+    sheet = Sheet(path)
+    columns = _find_columns(sheet)
+    entries: dict[tuple[object, ...], Entry] = {}
+    spellings: dict[str, str] = {}
+    has_lists = False
+    for line, cells, _ in sheet.rows():
+        row = {role: " ".join(cells[index].split()) for role, index in columns.items()}
+        if not any(row.values()):
+            continue
+        try:
+            if max(map(len, row.values())) > LONGEST_CELL:
+                raise ValueError(f"a cell has over {LONGEST_CELL:,} characters")
+            drugs = [name for role in ("drug", "class") for name in _listed(row.get(role, ""))]
+            if not drugs:
+                raise ValueError("the row names no drug or class. Fill it in on every row, also below merged cells")
+            has_lists |= len(_listed(row.get("mutation", ""))) > 1
+            for mutation in _mutations(row):
+                for drug in drugs:
+                    entry = mutation._replace(drug=spellings.setdefault(drug.casefold(), drug), line=line)
+                    entries.setdefault((entry.drug, entry.gene.casefold(), entry.codon, entry.allele, entry.own), entry)
+                if len(entries) > MOST_ENTRIES:
+                    raise ValueError(f"a catalogue may have at most {MOST_ENTRIES:,} mutations. Split it")
+        except ValueError as error:
+            raise InputError(path, str(error), line) from error
+    if not entries:
+        raise InputError(path, "the sheet has no rows below its header")
+    notes = [f"{path}: {note}" for note in sheet.notes]
+    if unused := [name for index, name in enumerate(sheet.columns) if index not in columns.values()]:
+        notes.append(f"Every row counts as resistance, whatever these columns say: {some_of(unused, 10)}.")
+    if has_lists:
+        notes.append("Where a cell lists several mutations, each counts by itself.")
+    return list(entries.values()), notes
+
+
+def _find_columns(sheet: Sheet) -> dict[str, int]:
+    found = {role: index for role, names in _COLUMNS.items() if (index := sheet.find(*names)) is not None}
+    if "mutation" in found:
+        found = {role: index for role, index in found.items() if role not in ("position", "residues", "own")}
+    if found.keys() & {"drug", "class"} and ("mutation" in found or found.keys() >= {"gene", "position", "residues"}):
+        return found
+    cause = "a catalogue needs a column drug or drug_class, and either mutation or all of gene, position and aa"
+    raise InputError(sheet.path, f"{cause}. The columns are {some_of(sheet.columns, 20)}", sheet.header_line)
+
+
+def _listed(cell: str) -> list[str]:
+    return [item for item in map(str.strip, re.split("[,;]", cell)) if item]
+
+
+def _mutations(row: dict[str, str]) -> Iterator[Entry]:
+    gene = row.get("gene", "")
+    if "mutation" not in row:
+        if not (codon := re.fullmatch(r"([0-9]{1,9})(?:[.,]0+)?", row["position"])):
+            raise ValueError(f"the position '{row['position']}' is not a codon's number")
+        yield from _entries(gene, int(codon[1]), row.get("own", ""), row["residues"])
+        return
+    for text in _listed(row["mutation"]) or [""]:
+        if re.search("[+&]", text):
+            raise ValueError(
+                f"'{text}' is a combination, and a catalogue lists only mutations that count by themselves"
+            )
+        if match := _INSERTED.fullmatch(text):
+            yield Entry("", match["gene"], int(match["codon"]), INSERTION + (match["new"] or "").upper())
+        elif match := _CHANGED.fullmatch(re.sub(" ?: ?| ", ":", text)):
+            # Only the first of a list need name the gene.
+            gene = match["gene"] or gene
+            if ":" in gene:
+                raise ValueError(f"'{text}' looks like several mutations. Put commas between them")
+            if match["gene"] and row.get("gene", "").casefold() not in ("", gene.casefold()):
+                raise ValueError(f"'{text}' is in another gene than the row's, {row['gene']}")
+            yield from _entries(gene, int(match["codon"]), match["own"] or "", match["new"])
+        else:
+            raise ValueError(f"cannot read the mutation '{text}'. Write it like RT:K103N, RT:69del or RT:69ins")
+
+
+def _entries(gene: str, codon: int, own: str, new: str) -> Iterator[Entry]:
+    if not gene:
+        raise ValueError("the row names no gene. A catalogue lists amino-acid changes, such as RT:K103N")
+    has_capitals = (gene + own + new) != (gene + own + new).lower()
+    own = _NAMED_RESIDUES.get(own.lower(), own.upper())
+    alleles = [allele for word in re.findall(r"[^\s/,;]+", new) for allele in _alleles(word, has_capitals)]
+    if not alleles:
+        raise ValueError(f"the row names no residue for {gene} {codon}")
+    if own in alleles:
+        raise ValueError(f"{gene}:{own}{codon}{new} lists {own} as wild type and as resistant. Leave one out")
+    return (Entry("", gene, codon, allele, own) for allele in alleles)
+
+
+def _alleles(word: str, has_capitals: bool) -> list[str]:
+    """Letters are alternatives, so V179DEL may be three residues and is never guessed to be a deletion."""
+    letters, named = word.upper(), (_WORDS | _NAMED_RESIDUES).get(word.lower())
+    are_alternatives = set(letters) <= {*RESIDUES, DELETION, INSERTION}
+    if named and (not are_alternatives or word.istitle() or word in _WORDS or len(set(letters)) < len(letters)):
+        return [named]
+    if named:
+        raise ValueError(f"'{word}' can be read in two ways. Write {word.title()} or {'/'.join(letters)}")
+    if not are_alternatives:
+        raise ValueError(f"cannot read the residues '{word}'. Use {RESIDUES}, - for a deletion and _ for an insertion")
+    if has_capitals and set(word) & set("id"):
+        raise ValueError(f"in '{word}', a small i or d may be a residue or an indel. Write I, D, ins or del")
+    if INSERTION in letters[:-1] and letters.rstrip("_-") != letters.split(INSERTION)[0]:
+        raise ValueError(f"in '{word}', the residues after _ may be inserted ones or alternatives. Put the _ last")
+    return list(letters)

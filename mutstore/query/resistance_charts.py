@@ -1,0 +1,59 @@
+"""The charts of a resistance summary."""
+
+from collections import Counter, defaultdict
+from typing import TYPE_CHECKING, Any
+
+from mutstore.formats.table import Table
+from mutstore.query.charts import frequency_chart
+from mutstore.query.resistance import CAUTION
+from mutstore.query.resistance_calls import Status
+
+if TYPE_CHECKING:
+    import altair
+
+MOST_LINES = 8  # as many as there are colours that stay apart
+
+_STATUS_COLOURS = ["#D55E00", "#E69F00", "#56B4E9", "#CCCCCC"]
+_SUBTITLE = f"A {CAUTION}"
+_FREQUENCY_COLUMNS = {"period": str, "covered": int, "frequency": float, "ci_low": float, "ci_high": float}
+
+
+def status_chart(overall: Table) -> "altair.TopLevelMixin":
+    """A bar for each drug of one catalogue, split by status."""
+    import altair as alt
+
+    points = [
+        {"drug": row["drug"], "status": str(status), "order": int(status), "samples": row[status.name.lower()]}
+        for row in overall
+        for status in Status
+    ]
+    title = alt.Title("Samples by status", subtitle=_SUBTITLE, anchor="start")
+    colours = alt.Scale(domain=list(map(str, Status)), range=_STATUS_COLOURS)
+    bars = alt.Chart({"values": points}, title=title, width=720).mark_bar()
+    chart: altair.Chart = bars.encode(
+        alt.X("samples:Q", title="Samples", axis=alt.Axis(tickMinStep=1)),
+        alt.Y("drug:N", sort=None, title=None),
+        alt.Color("status:N", scale=colours, title=None),
+        alt.Order("order:Q"),
+    )
+    return chart
+
+
+def resistance_chart(summary: Table, by: str | None, title: str, series: str = "drug") -> "altair.TopLevelMixin":
+    """The frequency of resistance, for each drug of one catalogue or, as `series`, each group of one drug."""
+    import altair as alt
+
+    lines: defaultdict[str, list[list[Any]]] = defaultdict(list)
+    sizes = Counter[str]()
+    for row in summary:
+        name = row[series] or "(no value)"
+        lines[name].append([name, *(row[column] for column in _FREQUENCY_COLUMNS)])
+        sizes[name] += row["covered"]
+    shown = dict(sizes.most_common(MOST_LINES) if by else sizes.most_common(5 * MOST_LINES))
+    points = Table(
+        {"mutation": str} | _FREQUENCY_COLUMNS, [row for name in lines if name in shown for row in lines[name]]
+    )
+    subtitle = [f"{_SUBTITLE}. With Wilson 95% intervals"]
+    if len(shown) < len(lines):
+        subtitle.append(f"The {len(shown)} {series}s with the most covered samples, of {len(lines):,}")
+    return frequency_chart(points, by).properties(title=alt.Title(title, subtitle=subtitle, anchor="start"))
