@@ -56,7 +56,7 @@ def _records(path: Path) -> Iterator[Any]:
 
     with open_text(path) as text:
         text.reconfigure(newline=None)  # type: ignore[attr-defined]
-        records, number = SeqIO.parse(text, "genbank"), 1
+        records, number = SeqIO.parse(text, "genbank"), 1  # type: ignore[no-untyped-call]
         while True:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", BiopythonParserWarning)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -182,7 +182,7 @@ def _feature(file: FeatureFile, rows: list[_Row], gene: _Row | None) -> Feature:
     )
 
 
-def _as_read(file: FeatureFile, rows: Sequence[_Row]) -> Sequence[_Row]:
+def _as_read(file: FeatureFile, rows: list[_Row]) -> list[_Row]:
     parts = [row.tags.get("part", "").partition("/")[0] for row in rows]
     if all(map(_POSITION.fullmatch, parts)):
         return [row for _, row in sorted(zip(map(int, parts), rows, strict=True), key=lambda pair: pair[0])]
