@@ -4,9 +4,9 @@ from mutstore.reads._buffers cimport Buffer
 
 
 cdef class CodonCounter:
-    cdef const uint32_t[:, ::1] positions
-    cdef const uint32_t[::1] lowest
-    cdef const uint8_t[::1] reference  # both this and `marks` begin at `origin`
+    cdef uint32_t[:, ::1] offsets  # from `origin`, where the next three begin: each codon's bases, then the lowest
+    cdef uint32_t[::1] codons_before
+    cdef const uint8_t[::1] reference
     cdef uint8_t[::1] marks
     cdef int32_t[::1] depths
     cdef int64_t origin

@@ -33,14 +33,31 @@ for number, letter in enumerate("ACGT"):
 
 
 cdef class CodonCounter:
-    """For codons in the order of their `lowest` positions, on the stretch of `reference` that begins at `origin`."""
+    """For codons in the order of their lowest positions, on the stretch of `reference` that begins at `origin`."""
 
-    def __cinit__(self, positions, lowest, reference, int64_t origin):
-        self.positions, self.lowest, self.reference, self.origin = positions, lowest, reference, origin
-        if self.positions.shape[0] != self.lowest.shape[0] or self.positions.shape[1] != 3:
-            raise ValueError("each codon needs three positions and the lowest of them")
-        self.marks = np.zeros(len(reference) + 1, np.uint8)  # the last stands for every position outside
-        self.depths = np.zeros(len(lowest), np.int32)
+    def __cinit__(self, const uint32_t[:, ::1] positions, const uint8_t[::1] reference, int64_t origin):
+        if positions.shape[1] != 3:
+            raise ValueError("each codon needs three positions")
+        cdef uint64_t outside = reference.shape[0], lowest, reached = 0
+        self.reference, self.origin = reference, origin
+        self.offsets = np.empty((positions.shape[0], 4), np.uint32)
+        self.codons_before = np.full(outside + 1, positions.shape[0], np.uint32)
+        self.marks = np.zeros(outside + 1, np.uint8)  # the last stands for every position outside
+        self.depths = np.zeros(positions.shape[0], np.int32)
+        cdef uint32_t* offsets
+        cdef Py_ssize_t codon, index
+        with nogil:
+            for codon in range(positions.shape[0]):
+                offsets = &self.offsets[codon, 0]
+                for index in range(3):
+                    offsets[index] = min(<uint64_t>(positions[codon, index] - origin), outside)
+                offsets[3] = lowest = min(offsets[0], offsets[1], offsets[2])
+                if lowest + 1 < reached:
+                    with gil:
+                        raise ValueError("the codons are out of order")
+                while reached <= lowest:
+                    self.codons_before[reached] = codon
+                    reached += 1
 
     def __dealloc__(self):
         free(self.unusual.data)
@@ -65,37 +82,29 @@ cdef class CodonCounter:
 
     cdef int count(self, const uint8_t* letters, int64_t start, int64_t stop) except -1 nogil:
         """Counts the codons whose lowest position has one of these letters. No mate has a letter there too."""
-        cdef const uint32_t* lowest = &self.lowest[0]
+        cdef const uint32_t* table = &self.offsets[0, 0]
         cdef const uint8_t* marks = &self.marks[0]
         cdef int32_t* depths = &self.depths[0]
-        cdef const uint32_t* positions
-        cdef Py_ssize_t codons = self.lowest.shape[0], codon = 0, left = codons, half
-        cdef uint64_t origin = self.origin, outside = self.reference.shape[0]
-        cdef uint8_t first, second, third, whole
-        while left:
-            half = left // 2
-            codon += (left - half) * (lowest[codon + half] < start)
-            left = half
-        while codon < codons and start <= lowest[codon] < stop:
-            positions = &self.positions[codon, 0]
-            first = marks[min(positions[0] - origin, outside)]
-            second = marks[min(positions[1] - origin, outside)]
-            third = marks[min(positions[2] - origin, outside)]
-            whole = (first & second & third & COUNTED != 0) & (letters[lowest[codon] - start] != SILENT)
+        cdef const uint32_t* offsets
+        cdef Py_ssize_t codon, first = start - self.origin
+        cdef unsigned int one, two, three, whole
+        for codon in range(self.codons_before[first], self.codons_before[stop - self.origin]):
+            offsets = table + 4 * codon
+            one, two, three = marks[offsets[0]], marks[offsets[1]], marks[offsets[2]]
+            whole = (one & two & three & COUNTED) // COUNTED & (letters[offsets[3] - first] != SILENT)
             depths[codon] += whole
-            if (first | second | third) >= CHANGED and whole:
+            if (one | two | three) & -whole >= CHANGED:
                 self.note_unusual(codon)
-            codon += 1
         return 0
 
     cdef int note_unusual(self, Py_ssize_t codon) except -1 nogil:
-        cdef const uint32_t* positions = &self.positions[codon, 0]
+        cdef const uint32_t* offsets = &self.offsets[codon, 0]
         cdef uint8_t mark, triplet = 0, changed = 0
         cdef uint32_t before
         cdef int index
         for index in range(3):
-            mark, before = self.marks[positions[index] - self.origin], positions[index] - 1
-            if mark & MISSING or (mark & AFTER_INSERTION and before in (positions[0], positions[1], positions[2])):
+            mark, before = self.marks[offsets[index]], offsets[index] - 1
+            if mark & MISSING or (mark & AFTER_INSERTION and before in (offsets[0], offsets[1], offsets[2])):
                 return emit(&self.unusual, Event(codon, 0, WITH_INDEL, 0, 1))
             triplet, changed = 4 * triplet + BASE_NUMBERS[mark & LETTER], changed | mark & CHANGED
         return emit(&self.unusual, Event(codon, 0, triplet, 0, 1)) if changed else 0

@@ -126,7 +126,7 @@ def _count(
             letters, counter = bases.encode(), None
             if table := rules.codon_table(address.contig):
                 near = table.beginning(origin, origin + len(letters))
-                counter = CodonCounter(table.positions[near], table.lowest[near], letters, origin)
+                counter = CodonCounter(table.positions[near], letters, origin)
             changes, substitutions, indels, spans, long_insertions = _fragments.count_fragments(
                 batch.data, records, bounds, fragments.take(own, axis=0), letters, origin, quality, counter
             )
