@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from unicodedata import normalize
 
 from mutstore.errors import InputError, some_of
 from mutstore.formats.sheet import Sheet
@@ -46,7 +47,7 @@ def read_catalog(path: Path) -> tuple[list[Entry], list[str]]:
     spellings: dict[str, str] = {}
     has_lists = False
     for line, cells, _ in sheet.rows():
-        row = {role: " ".join(cells[index].split()) for role, index in columns.items()}
+        row = {role: " ".join(normalize("NFKC", cells[index]).split()) for role, index in columns.items()}
         if not any(row.values()):
             continue
         try:
@@ -58,7 +59,7 @@ def read_catalog(path: Path) -> tuple[list[Entry], list[str]]:
             has_lists |= len(_listed(row.get("mutation", ""))) > 1
             for mutation in _mutations(row):
                 for drug in drugs:
-                    entry = mutation._replace(drug=spellings.setdefault(drug.casefold(), drug), line=line)
+                    entry = mutation._replace(drug=spellings.setdefault(drug.casefold().rstrip("."), drug), line=line)
                     entries.setdefault((entry.drug, entry.gene.casefold(), entry.codon, entry.allele, entry.own), entry)
                 if len(entries) > MOST_ENTRIES:
                     raise ValueError(f"a catalogue may have at most {MOST_ENTRIES:,} mutations. Split it")
@@ -130,8 +131,9 @@ def _entries(gene: str, codon: int, own: str, new: str) -> Iterator[Entry]:
 def _alleles(word: str, has_capitals: bool) -> list[str]:
     """Letters are alternatives, so V179DEL may be three residues and is never guessed to be a deletion."""
     letters, named = word.upper(), (_WORDS | _NAMED_RESIDUES).get(word.lower())
-    are_alternatives = set(letters) <= {*RESIDUES, DELETION, INSERTION}
-    if named and (not are_alternatives or word.istitle() or word in _WORDS or len(set(letters)) < len(letters)):
+    is_a_word = word not in (letters, word.lower()) or len(set(letters)) < len(letters) or word == "any"
+    are_alternatives = set(letters) <= {*RESIDUES, DELETION, INSERTION} and not is_a_word
+    if named and (not are_alternatives or word in _WORDS):
         return [named]
     if named:
         raise ValueError(f"'{word}' can be read in two ways. Write {word.title()} or {'/'.join(letters)}")
@@ -139,6 +141,6 @@ def _alleles(word: str, has_capitals: bool) -> list[str]:
         raise ValueError(f"cannot read the residues '{word}'. Use {RESIDUES}, - for a deletion and _ for an insertion")
     if has_capitals and set(word) & set("id"):
         raise ValueError(f"in '{word}', a small i or d may be a residue or an indel. Write I, D, ins or del")
-    if INSERTION in letters[:-1] and letters.rstrip("_-") != letters.split(INSERTION)[0]:
+    if re.search("_[A-Z]", letters):
         raise ValueError(f"in '{word}', the residues after _ may be inserted ones or alternatives. Put the _ last")
     return list(letters)

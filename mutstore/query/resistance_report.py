@@ -47,7 +47,7 @@ table { border-collapse: collapse; width: 100%; margin: 1em 0; font-size: 14px }
 th, td { border-bottom: 1px solid #ddd; padding: .25em .6em; text-align: left; vertical-align: top }
 .n { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums }
 .m { font-size: 12px } i { color: #666 } dt, summary { font-weight: 600 } summary { cursor: pointer; margin: .6em 0 }
-figure { margin: 1.5em 0 } svg { max-width: 100%; height: auto }
+figure { margin: 1.5em 0 } svg { max-width: 100%; height: auto; overflow: visible }
 </style>
 <h1>Drug resistance</h1>
 <p class="caution"><b>This is a {{ caution }}.</b> It counts listed mutations.

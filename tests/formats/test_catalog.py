@@ -18,6 +18,7 @@ def listed(folder, text):
     [
         ("RT:K103N", "RT:K103N"),
         ("RT K103N", "RT:K103N"),
+        ("\uff32\uff34:K103N", "RT:K103N"),
         ("RT_K103N", "RT:K103N"),
         ("rt: k103n", "rt:K103N"),
         ("RT:p.Lys103Asn", "RT:K103N"),
@@ -63,7 +64,9 @@ def test_a_workbook(tmp_path):
         ("A,RT:K103X", "cannot read the residues"),
         ("A,RT:V179DEL", "Del or D/E/L"),
         ("A,RT:T69i", "small i or d"),
-        ("A,RT:T69S_SS", "Put the _ last"),
+        ("A,RT:T69S_G", "Put the _ last"),
+        ("A,RT:103Any", "cannot read the residues"),
+        ("A,RT:K103N**", "cannot read the residues"),
         ("A,RT:K103KN", "wild type and as resistant"),
         ("A,RT:M41L+T215Y", "combination"),
         ("A,RT:M41L RT:T215Y", "commas"),

@@ -193,7 +193,7 @@ class Page(HTMLParser):
 def test_the_commands_and_a_report_in_which_text_stays_text(store, tmp_path):
     text = "\"></svg><script>x('{{7*7}}')</script><img src=x>"
     sheet = write_sheet(
-        tmp_path / "a.tsv", [("a<u>", "2020", text), ("b", "2021", "KE")], ("sample", "date", "site<u>")
+        tmp_path / "a.tsv", [("a<u>", "2020", text), ("b", "2021", "K\1E")], ("sample", "date", "site<u>")
     )
     store.load(write_fasta(tmp_path / "a.fasta", {"a<u>": genome({20: "AAC"}), "b": genome()}), metadata=sheet)
     write_sheet(tmp_path / "list.tsv", [(text, "pol:K20N")], COLUMNS)
@@ -208,7 +208,7 @@ def test_the_commands_and_a_report_in_which_text_stays_text(store, tmp_path):
     rows, page = parsed(done.stdout), Page((tmp_path / "report.html").read_text())
     assert [(row["period"], row["group"], row["resistant"]) for row in rows] == [
         ("2020", text, "1"),
-        ("2021", "KE", "0"),
+        ("2021", "K\1E", "0"),
     ]
     assert all("not a clinical interpretation" in said for said in (done.stderr, rows[0]["note"], page.text))
     assert page.tags["svg"] == 2
