@@ -15,9 +15,10 @@ from typing import Any, Self
 import duckdb
 
 from mutstore.api.sql_coverage import CALL_PREFIX, MACROS, SETTINGS, coverage_source
+from mutstore.api.sql_mistakes import check_export, explained
 from mutstore.api.sql_reads import FilePath, ReadsTable
 from mutstore.engine.pool import usable_cores
-from mutstore.errors import InputError, MutstoreError, UsageError, some_of
+from mutstore.errors import InputError, UsageError, some_of
 from mutstore.formats.table import ColumnarTable, Table
 from mutstore.query import sql_text
 from mutstore.query.sql_scan import Scans
@@ -32,13 +33,12 @@ Reads = Mapping[str, FilePath | Iterable[FilePath]]
 _MISSING = re.compile(r'Table with name "?(.+?)"? does not exist')
 _SETTING = re.compile(r"(set|reset)\s+(?:variable\s+)?(coverage_\w+)", re.IGNORECASE)
 _LISTING = re.compile(r"(show|describe)(\s+all)?\s+tables", re.IGNORECASE)
-_MISTAKES = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 _RECEIPTS = (["Count"], ["Success"])  # the columns of a statement that asks for no rows
 _ROWS_IN_BATCH = 100_000
 _SQL_TYPES = {int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", str: "VARCHAR"}
 _KINDS: dict[str, type] = {"boolean": bool, "float": float, "double": float, "decimal": float}
 _KINDS |= dict.fromkeys(
-    ["tinyint", "smallint", "integer", "bigint", "hugeint", "utinyint", "usmallint", "uinteger"], int
+    ["tinyint", "smallint", "integer", "bigint", "hugeint", "utinyint", "usmallint", "uinteger", "ubigint"], int
 )
 
 
@@ -57,6 +57,11 @@ def statements_of(script: str) -> list[str]:
     if not statements and not rest:
         raise UsageError("no statement was given")
     return statements + [rest.strip()] * bool(rest)
+
+
+def _cast_of(kind: str) -> str:
+    """A 32-bit 0.1 goes by way of text, or it would come out as 0.10000000149."""
+    return "VARCHAR::DOUBLE" if kind == "float" else _SQL_TYPES[_KINDS.get(kind, str)]
 
 
 class Session:
@@ -94,13 +99,15 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def reads_from(self, path: Path) -> bool:
-        return path.exists() and any(path.samefile(f) for table in self._reads.values() for f in table.files.values())
+    def inputs(self) -> list[Path]:
+        return [path for table in self._reads.values() for path in (*table.files.values(), table.reference) if path]
 
     def run(self, statement: str) -> Table:
         """The rows can be read once, before the next statement. A statement that gives none has no columns."""
         self._take_back()
         with self._reporting():
+            if export := sql_text.export_in(statement):
+                check_export(export, self.inputs())
             relation = None if self._handled(statement) else self._bound(statement := self._translated(statement))
             version = self._snapshot.version if set(self._lent) & set(STORE_TABLES) else None
             notes = [] if version is None else [f"Version {version} of the store."]
@@ -115,7 +122,7 @@ class Session:
                 while name in columns:
                     name += "_"
                 columns[name] = _KINDS.get(kind.id, str)
-            casts = [f"#{n}::{_SQL_TYPES[kind]} AS c{n}" for n, kind in enumerate(columns.values(), 1)]
+            casts = [f"#{n}::{_cast_of(kind.id)} AS c{n}" for n, kind in enumerate(relation.types, 1)]
             with self._interruptible():
                 reader = relation.project(", ".join(casts)).to_arrow_reader(_ROWS_IN_BATCH)
 
@@ -148,14 +155,18 @@ class Session:
     def _own_tables(self) -> set[str]:
         return {name.lower() for (name,) in self._duckdb.execute("SHOW TABLES").fetchall()}
 
+    def _offered(self) -> set[str]:
+        has_store = not isinstance(self._address, Path) or self._address.exists()
+        return {*self._reads, *(STORE_TABLES if has_store else ())}
+
     def _translated(self, statement: str) -> str:
+        statement = sql_text.with_decimal_numbers(statement)
         if setting := _SETTING.match(statement):
             if setting[2].lower() not in SETTINGS:
                 raise UsageError(f"there is no setting {setting[2]}. There are {', '.join(SETTINGS)}")
             return f"{setting[1]} VARIABLE {setting[2].lower()}{statement[setting.end() :]}"
         if _LISTING.match(statement):
-            has_store = not isinstance(self._address, Path) or self._address.exists()
-            for name in {*self._reads, *(STORE_TABLES if has_store else ())} - self._own_tables():
+            for name in self._offered() - self._own_tables():
                 self._lend(name)
         return sql_text.with_end_quoted(statement)
 
@@ -167,12 +178,14 @@ class Session:
                     return self._duckdb.sql(statement)
             except duckdb.CatalogException as error:
                 missing = _MISSING.search(str(error))
-                if not (missing and self._lend(missing[1].lower())):
+                if not missing or missing[1].lower() in self._lent:
                     raise
+                if not self._lend(missing[1].lower()):  # DuckDB's own suggestion knows nothing of our tables
+                    names = sorted(self._offered() | (self._own_tables() - set(self._lent)))
+                    hint = f"There are: {some_of(names)}" if names else "Declare reads with --reads NAME=FILES"
+                    raise UsageError(f"the table {missing[1]} does not exist. {hint}") from error
 
     def _lend(self, name: str) -> bool:
-        if name in self._lent:
-            return False
         if name in self._reads:
             table = self._scans.table(self._reads[name].source())
         elif name.startswith(CALL_PREFIX):
@@ -196,6 +209,8 @@ class Session:
         if name.lower() not in self._reads:
             hint = f"There are: {some_of(list(self._reads))}" if self._reads else "Declare one with --reads NAME=FILES"
             raise UsageError(f"no table of reads is named '{name}'. {hint}")
+        if name.lower() in self._own_tables() - set(self._lent):
+            raise UsageError(f"coverage() reads files, and would ignore your own table {name}. Give that another name")
         return self._reads[name.lower()]
 
     @cached_property
@@ -231,8 +246,7 @@ class Session:
         except (duckdb.Error, OSError) as error:  # a stream's errors arrive as OSError
             if self._scans.fault:
                 raise self._scans.fault from None
-            message = " ".join(str(error).split("\n\n")[0].splitlines()[:3])
-            raise (UsageError if isinstance(error, _MISTAKES) else MutstoreError)(message) from error
+            raise explained(error) from error
 
 
 @contextmanager

@@ -46,6 +46,7 @@ def sql(
       mutstore sql "SELECT mutation, count(*) FROM mutations GROUP BY ALL" -o counts.parquet
     """
     from mutstore.api.sql import Session, statements_of
+    from mutstore.api.sql_mistakes import BED_HINT, check_not_among
     from mutstore.formats.files import open_text
     from mutstore.formats.output import format_of
     from mutstore.formats.table import Table
@@ -59,6 +60,8 @@ def sql(
         raise UsageError("give the SQL in one way: as the argument, after -e or in --file")
     if output and database and output.resolve() == database.resolve():
         raise UsageError(f"{output} is also the database. Choose another name")
+    if not form and format_of(output, ("bed",)):
+        raise UsageError(f"-o would write a table with a header and 1-based positions into {output}. {BED_HINT}")
     if given or not sys.stdin.isatty():
         statements = iter(listed := statements_of(given[0] if given else sys.stdin.read()))
     elif output:
@@ -74,8 +77,8 @@ def sql(
             statements = iter([last])
 
         def run(statement: str) -> Table:
-            if output and session.reads_from(output):
-                raise UsageError(f"{output} is also an input, and would be overwritten. Choose another name")
+            if output:
+                check_not_among(output, session.inputs())
             table = session.run(statement)
             if output and not table.columns:
                 raise UsageError(f"the last statement ran, but gives no rows for {output}. End with a SELECT")

@@ -18,6 +18,7 @@ _DECLARATION = re.compile(
 )
 _SOURCE = re.compile(r"(?:[\w .]* \. )?(?:bam|cram|sam|reads)(?:datasource)? options \( (.*) \)", re.I | re.DOTALL)
 _OPTION = rf"(path|reference|refpath) (?:= )?({_QUOTED})"
+_BASED = re.compile(r"x[0-9a-f]+|b[01]+")
 _DROP = re.compile(rf"drop table (?:if exists )?{_NAME}", re.IGNORECASE)
 
 
@@ -37,6 +38,12 @@ class Declaration:
     reference: str | None
     replace: bool
     if_absent: bool
+
+
+@dataclass(frozen=True)
+class Export:
+    path: str
+    has_format: bool
 
 
 def split_statements(text: str) -> tuple[list[str], str]:
@@ -69,6 +76,28 @@ def with_end_quoted(statement: str) -> str:
         texts.append(text)
         previous = previous if token.kind == "comment" else token
     return "".join(texts)
+
+
+def with_decimal_numbers(statement: str) -> str:
+    """Flags are often written in hexadecimal, and DuckDB would read `flags & 0x400` as `flags & 0 AS x400`."""
+    texts: list[str] = []
+    for token in _tokens(statement):
+        if texts[-1:] == ["0"] and _BASED.fullmatch(token.word):
+            texts[-1] = f"{int(f'0{token.word}', 0)}{token.text[len(token.word) :]}"
+        else:
+            texts.append(token.text)
+    return "".join(texts)
+
+
+def export_in(statement: str) -> Export | None:
+    """Where COPY ... TO writes, if it names the file outright."""
+    tokens = [token for token in _tokens(statement) if token.kind != "comment"]
+    words, depth = [token.word for token in tokens], 0
+    for number, word in enumerate(words[:-1] if words[:1] == ["copy"] else ()):
+        depth += (word == "(") - (word == ")")
+        if word == "to" and not depth and re.fullmatch(_QUOTED, target := tokens[number + 1].text.strip()):
+            return Export(_unquoted(target), bool({"format", "csv", "delimiter", "delim", "sep"} & {*words[number:]}))
+    return None
 
 
 def declaration_in(statement: str) -> Declaration | None:

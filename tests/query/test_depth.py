@@ -186,6 +186,12 @@ def test_formats(mixed_kinds, tmp_path):
     assert json.loads((tmp_path / "d.json").read_text()) == list(table)
 
 
+@pytest.mark.parametrize("options", [{"date_from": "2022"}, {"by": "month", "date_to": "2020"}])
+def test_a_named_sample_outside_the_dates_is_noted(mixed_kinds, options):
+    table = mixed_kinds[0].depth("1-9", samples="p,1", **options)
+    assert (list(table), table.notes[-1]) == ([], "Named, but not placed in the dates or periods asked for: p,1.")
+
+
 def test_nobody_chosen_gives_no_rows(mixed_kinds):
     assert list(mixed_kinds[0].depth("1-9", samples="s1")) == []
     assert list(mixed_kinds[0].depth("1-9", by="day", date_from="2030")) == []

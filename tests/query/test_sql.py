@@ -15,7 +15,7 @@ import mutstore
 from mutstore.api.sql import Session
 from mutstore.query.sql_text import split_statements
 from mutstore.reads.bgzf import FileSlice
-from tests.builders import MUTSTORE, parsed, random_bases, run, write_fasta
+from tests.builders import MUTSTORE, new_store, parsed, random_bases, run, write_fasta
 from tests.depth.judges import LENGTHS, indexed_copy, ours, samtools_depth, simulated_bam
 from tests.reads.building import Read, write_bam, write_cram
 
@@ -184,6 +184,14 @@ def test_a_damaged_file_fails_the_statement_and_leaves_no_export(long_bam, folde
         ("CREATE TABLE t USING BAM OPTIONS(path 'x.bam')", "x.bam: no BAM"),
         ("CREATE TABLE t USING BAM OPTIONS(file 'x.bam')", "declare reads like this"),
         ("DROP TABLE reads; FROM reads", "reads does not exist"),
+        ("FROM read", "read does not exist. There are: reads$"),
+        ("CREATE TABLE reads AS FROM reads WHERE mapq > 9; FROM coverage('reads', 'p07')", "ignore your own table"),
+        ("FROM (VALUES ('p07')) t(s), coverage('reads', s)", "constants, not columns"),
+        ("SELECT coverage.start FROM coverage('reads', 'p07')", "Give the call an alias"),
+        ("FROM coverage('reads')", "'TABLE', 'SAMPLE'"),
+        ("COPY reads TO 'x.orc'", "CSV into x.orc. For ORC"),
+        ("COPY (SELECT 1 AS format) /* to */ TO 'x.tsv.gz' (HEADER)", "CSV into x.tsv.gz. Add"),
+        ("COPY (FROM coverage('reads', 'p07')) TO 'x.bed'", "BED is 0-based"),
         ("FROM mutations", "there is no store"),
         ("SELEC 1", "syntax error"),
         ("SELECT 'a'::INT FROM reads", "Conversion Error"),
@@ -210,6 +218,36 @@ def test_unusable_files_are_refused(folder, ask, tmp_path):
     assert "also an input" in run("sql", "--reads", "p07.sam", "SELECT 1", "-o", "p07.sam", status=2, cwd=folder).stderr
 
 
+def test_an_export_spares_databases_and_reads(folder, ask, tmp_path):
+    new_store(tmp_path / "mutstore.db", tmp_path).close()
+    ask("CREATE TABLE t (n INT)", database="kept.duckdb")
+    bam = shutil.copy(folder / "p07.bam", tmp_path / "p07.bam")
+    for path in (tmp_path / "mutstore.db", tmp_path / "kept.duckdb", bam):
+        before = path.read_bytes()
+        with pytest.raises(mutstore.UsageError, match="would be overwritten"):
+            ask(f"COPY (SELECT 1) TO '{path.name}'", bam)
+        assert path.read_bytes() == before
+
+
+def test_bed_is_written_only_as_bed(folder, ask, tmp_path):
+    assert "BED is 0-based" in run("sql", "SELECT 1", "-o", "x.bed", status=2, cwd=tmp_path).stderr
+    blocks = "SELECT contigName, start - 1, end, coverage FROM coverage('reads', 'p07')"
+    ask(rf"COPY ({blocks}) TO 'x.bed' (DELIMITER '\t', HEADER 0)")
+    assert (tmp_path / "x.bed").read_text() == ours(folder / "p07.bam", "--type", "blocks", "--format", "bed")
+
+
+def test_flags_may_be_hexadecimal(folder, ask):
+    marked = [row for row in ask("SELECT flags & 0x400 FROM reads WHERE sample = 'p0'") if row != (0,)]
+    assert marked
+    assert marked == [(1024,)] * int(pysam.view("-c", "-f", "0x400", str(folder / "p0.bam")))
+    script = "SET coverage_flag_mask = 0XF04; SELECT getvariable('coverage_flag_mask'), 0b101+0xe1, '0x4', 0 x4"
+    assert ask(script) == [(3844, 230, "0x4", 0)]
+
+
+def test_reads_and_their_coverage_share_a_statement(ask):
+    assert ask("SELECT (SELECT 1 FROM reads LIMIT 1) FROM reads, coverage('reads', 'p07') LIMIT 1") == [(1,)]
+
+
 def test_names_stay_text(folder, ask):
     assert printed(ask("FROM coverage('reads', 'it''s; --')")) == ours(folder / "it's; --.bam", "--type", "blocks")
 
@@ -229,6 +267,7 @@ def test_a_semicolon_in_text_or_a_comment_ends_nothing():
 def test_any_type_can_be_printed(ask):
     rows = ask("SELECT sum(1) AS a, 1.5 AS a, DATE '2021-03-15', [1, 2], NULL, true")
     assert rows == [(1, 1.5, "2021-03-15", "[1, 2]", None, True)]
+    assert ask("SELECT 0.1::FLOAT, 5::UBIGINT") == [(0.1, 5)]
 
 
 def test_duckdb_keeps_to_itself(ask, tmp_path):
