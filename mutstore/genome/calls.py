@@ -36,7 +36,7 @@ class Calls:
             if kind is Kind.INS:
                 allele = len(insertions)
                 insertions.append(bases)
-            elif kind is Kind.MUT:
+            elif kind is not Kind.DEL:
                 allele = ord(bases)
             rows.append((position, kind, allele, fraction, depth))
         return Calls(np.array(rows, CALL), tuple(insertions))

@@ -133,3 +133,21 @@ def test_adding_and_replacing_the_annotation_gives_the_same_store_as_having_it_f
         with pytest.raises(mutstore.UsageError, match="no gene is named old"):
             store.frequency("old:103")
     assert sliced(address) == sliced(annotated[1])
+
+
+def test_every_kind_of_change_is_stored_under_the_key_that_is_asked_for(new_address, tmp_path):
+    at = start_of("pol", 50) - 1
+    genomes = {
+        "frameshift": GENOME[:at] + GENOME[at + 1 :],
+        "deletion": GENOME[:at] + GENOME[at + 3 :],
+        "insertion": GENOME[:at] + "TGGCAT" + GENOME[at:],
+        "stop": GENOME[:at] + "TAG" + GENOME[at + 3 :],
+    }
+    genes = write_gff(tmp_path / "genes.gff3", GENES)
+    with new_store(new_address(), tmp_path, {"virus": GENOME}, annotation=genes) as store:
+        store.load(write_fasta(tmp_path / "genomes.fasta", genomes), strict=True)
+        exported = list(store.export(amino_acids=True))
+        assert {row["key"].split("-")[1] for row in exported} == {"FS", "DEL", "INS", "MUT"}
+        for row in exported:
+            assert row["key"].isprintable()
+            assert counts(store, row["mutation"])["all"][0] == counts(store, f"pol:{row['key']}")["all"][0] == 1
