@@ -26,6 +26,7 @@ _ALT = re.compile(r"[A-Z*]|[-+][A-Z]+")
 _VERDICTS = {"TRUE": True, "T": True, "1": True, "PASS": True, "FALSE": False, "F": False, "0": False, "FAIL": False}
 _LARGEST_COUNT = 2**31 - 1
 _MAJORITY = 0.5
+_NOISE = 0.1  # of the reads. Failed alleles up to this are errors, and the other reads still tell the site
 
 
 class _Allele(NamedTuple):
@@ -141,11 +142,16 @@ def _calls(
 ) -> tuple[Calls, Intervals]:
     """The calls that stand, and what is unread once the sites of those in doubt are added to `elsewhere`."""
     calls, doubted = [], []
-    for mutation, (fraction, depth, _, passed) in _with_deleted_reads(alleles):
+    measured = list(_with_deleted_reads(alleles))
+    failed: defaultdict[int, float] = defaultdict(float)
+    for mutation, allele in measured:
+        failed[mutation.position] += 0 if allele.passed else allele.fraction
+    for mutation, (fraction, depth, _, passed) in measured:
         is_definite = not mutation.bases.strip("ACGT")
+        is_noise = (not is_definite and fraction < _MAJORITY) or (not passed and failed[mutation.position] <= _NOISE)
         if depth < job.min_depth:
             doubt = f"has a depth under {job.min_depth}"
-        elif fraction < job.options.min_fraction or not fraction or (not is_definite and fraction < _MAJORITY):
+        elif fraction < job.options.min_fraction or not fraction or is_noise:
             continue
         elif not passed or not is_definite:
             doubt = "failed iVar's test (PASS is FALSE)" if is_definite else "has a letter other than A, C, G and T"

@@ -69,6 +69,12 @@ def test_a_failed_allele_does_not_hide_what_passed_at_its_site(load):
     assert (list(sample.calls()), sample.unread()) == (["5-MUT-G", "14-DEL-CAG"], [])
 
 
+def test_a_site_stays_read_while_its_failed_alleles_are_a_tenth_or_less(load):
+    rows = ["virus 14 C -AGC 155 0.038 159 FALSE NA", "virus 16 G T 0 1 152 TRUE NA", "virus 2 C T 18 0.1 20 FALSE NA"]
+    sample = load(*rows, "virus 5 A G 22 0.06 50 FALSE NA", "virus 5 A T 22 0.06 50 FALSE NA").only
+    assert (sample.calls(), sample.unread()) == ({"16-MUT-T": (1, 152)}, [(5, 5)])
+
+
 def test_alleles_under_the_lowest_fraction_are_dropped(load):
     rows = ["virus 2 C T 90 0.1 100 TRUE NA", "virus 5 A G 91 0.09 100 TRUE NA", "virus 9 A G 99 0.01 100 FALSE NA"]
     sample = load(*rows, min_fraction=0.1, sample="named").samples["named"]
@@ -146,3 +152,6 @@ def test_what_ivar_writes_for_real_reads(tmp_path):
     # The deletions that mark the Alpha variant.
     deletions = {key for key, (fraction, _) in calls.items() if "DEL" in key and fraction > 0.5}
     assert deletions == {"11288-DEL-TCTGGTTTT", "21765-DEL-TACATG", "21991-DEL-TTA", "28271-DEL-A"}
+    # ORF8:K68*, whose codon a failed deletion in 4% of the reads overlaps.
+    assert calls["28095-MUT-T"][0] == 1
+    assert not [(start, stop) for start, stop in sample.unread() if start <= 28097 and stop >= 28095]
