@@ -39,11 +39,11 @@ class _Survey:
 
 
 def read(job: Job) -> Iterator[Finding]:
-    spool, has_genes = job.scratch / "evidence", bool(job.annotation.genes)
+    spool = job.scratch / "evidence"
     with open_vcf(job) as (header, blocks):
         names = _names(job, header)
         unlisted = unread_by_contig(job)
-        reader = Reader(header, job.reference, job.min_depth, job.options.min_fraction, has_genes)
+        reader = Reader(header, job.reference, job.min_depth, job.options.min_fraction)
         survey = yield from _spooled(job, header, job.engine.map(reader.digest, blocks), spool)
 
     lists_reference = bool(survey.tally["reference"]) or (header.declares_blocks and not survey.tally["records"])
@@ -58,7 +58,7 @@ def read(job: Job) -> Iterator[Finding]:
     contigs = [contig for contig in job.reference.lengths if contig in unlisted or contig in survey.index]
     steps, done = len(names) * sum(len(job.reference.regions(contig)) for contig in contigs), 0
     tasks = (task for contig in contigs for task in _tasks(job, contig, len(names), survey, unlisted))
-    assemble = Assembler(job.reference, spool, job.options.min_fraction, has_genes).pieces
+    assemble = Assembler(job.reference, spool, job.options.min_fraction).pieces
     run = job.engine.map if spool.stat().st_size >= SPOOL_WORTH_WORKERS else map
     unseen = set(range(len(names)))
     for samples, pieces_by_sample in run(assemble, tasks):

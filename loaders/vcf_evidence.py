@@ -23,14 +23,14 @@ from mutstore.loaders.vcf_text import Block, Header
 # A record's word that some samples were, or were not, read over a stretch. Where two disagree the shorter holds.
 CLAIM = np.dtype([("start", "i8"), ("stop", "i8"), ("read", "?")])
 
-# One sample's hold of one allele. The last four let records that were split from one be counted together again.
+# One sample's hold of one allele. The four counts of reads let records that were split from one be counted together.
 HOLDING = np.dtype(
     [
         ("allele", "i4"), ("sample", "i4"), ("fraction", "f8"), ("depth", "i4"),
         ("reads", "i4"), ("ref_reads", "i4"), ("all_reads", "i4"), ("stated_depth", "i4"),
+        *PHASE.descr,
     ]
 )  # fmt: skip
-PHASED_HOLDING = np.dtype(HOLDING.descr + PHASE.descr)
 
 
 class HeldAllele(NamedTuple):
@@ -99,7 +99,6 @@ class Reader:
     reference: Reference
     min_depth: int
     min_fraction: float
-    keeps_phase: bool
 
     def digest(self, block: Block) -> Digest:
         digest = Digest(block.share_read, np.zeros(max(len(self.header.samples), 1), bool))
@@ -159,9 +158,8 @@ class Reader:
                 deletion = mutations[0]
                 claims.append(_claims([deletion.position], [deletion.stop], True, fractions[row, None, :, index] == 1))
 
-        holdings = np.zeros(len(record), PHASED_HOLDING if self.keeps_phase else HOLDING)
-        if self.keeps_phase:
-            holdings[list(PHASE.names or ())] = phases_of(fields, (rows.start + record) * fields.width + sample, alt)
+        holdings = np.zeros(len(record), HOLDING)
+        holdings[list(PHASE.names or ())] = phases_of(fields, (rows.start + record) * fields.width + sample, alt)
         holdings["allele"], holdings["sample"] = allele_of_holding, sample
         holdings["fraction"] = fractions[record, sample, alt]
         holdings["depth"] = np.nan_to_num(genotypes.depth[rows][record, sample], nan=NO_DEPTH)

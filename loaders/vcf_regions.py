@@ -18,7 +18,7 @@ from mutstore.genome.part import part_of
 from mutstore.genome.pieces import Piece, pack_part
 from mutstore.genome.reference import Reference
 from mutstore.loaders.vcf_codons import Codons, CodonSpeller
-from mutstore.loaders.vcf_evidence import CLAIM, HOLDING, PHASED_HOLDING, Evidence, HeldAllele
+from mutstore.loaders.vcf_evidence import CLAIM, HOLDING, Evidence, HeldAllele
 
 
 class Task(NamedTuple):
@@ -35,7 +35,6 @@ class Assembler:
     reference: Reference
     spool: Path
     min_fraction: float
-    has_phase: bool  # the spool's holdings
 
     def pieces(self, task: Task) -> tuple[range, list[list[Piece]]]:
         """The task's samples, and the pieces of each."""
@@ -78,7 +77,7 @@ class Assembler:
     def _gathered(self, task: Task, window: Intervals) -> Evidence:
         """The evidence on the task's samples that touches the window, with each allele listed once."""
         columns = slice(task.samples.start // 8, (task.samples.stop + 7) // 8)
-        claims, holdings = [np.empty(0, CLAIM)], [np.empty(0, PHASED_HOLDING if self.has_phase else HOLDING)]
+        claims, holdings = [np.empty(0, CLAIM)], [np.empty(0, np.uint8)]
         claimants = [np.empty((0, columns.stop - columns.start), np.uint8)]
         alleles: dict[HeldAllele, int] = {}
         touching = task.filed[intervals.overlaps(window, task.filed[:, 0], task.filed[:, 1])]
@@ -95,10 +94,12 @@ class Assembler:
                 rows = stored.holdings
                 rows["allele"] = numbers[rows["allele"]]
                 chosen = (rows["sample"] >= task.samples.start) & (rows["sample"] < task.samples.stop)
-                holdings.append(rows[chosen & (rows["allele"] >= 0)])
+                holdings.append(rows.compress(chosen & (rows["allele"] >= 0)).view(np.uint8))
         reaches = np.array([allele.reach for allele in alleles], np.int64).reshape(-1, 2)
         by_sample = np.asfortranarray(np.concatenate(claimants))
-        return Evidence(np.concatenate(claims), by_sample, list(alleles), reaches, np.concatenate(holdings))
+        # Joined as bytes, since numpy copies records a field at a time.
+        held = np.concatenate(holdings).view(HOLDING)
+        return Evidence(np.concatenate(claims), by_sample, list(alleles), reaches, held)
 
 
 def _unread(claims: NDArray[Any], own: NDArray[np.bool_], unlisted: Intervals) -> Intervals:
@@ -128,7 +129,11 @@ def _settled(evidence: Evidence) -> NDArray[Any]:
     rows = evidence.holdings
     if not len(rows):
         return rows
-    rows = rows.take(_best_of_each([rows["sample"], rows["allele"]], rows["fraction"], rows["depth"], rows["reads"]))
+    best = _best_of_each([rows["sample"], rows["allele"]], rows["fraction"], rows["depth"], rows["reads"])
+    if len(best) < len(rows):
+        rows = _on_all_copies(rows, rows["allele"])
+        best = _best_of_each([rows["sample"], rows["allele"]], rows["fraction"], rows["depth"], rows["reads"])
+    rows = rows.take(best)
     if rows["reads"].any():
         positions, ref_lengths = np.array([allele[:2] for allele in evidence.alleles], np.int64)[rows["allele"]].T
         _rejoin_split_records(rows, positions, ref_lengths)
@@ -156,8 +161,12 @@ def _calls_by_sample(alleles: list[HeldAllele], rows: NDArray[Any], samples: ran
     fraction, depth = np.add.reduceat(fraction[order], starts), np.maximum.reduceat(depth[order], starts)
     fraction[shared] = np.minimum(fraction[shared].round(12), 1)
     sample, mutation = sample[order[starts]], mutation[order[starts]]
-    # Records at different positions that give the same mutation only repeat each other.
+    # Records at different positions that give the same mutation only repeat each other, unless on other haplotypes.
     kept = _best_of_each([sample, mutation], fraction, depth)
+    if len(kept) < len(sample):
+        joined = _on_all_copies(rows.take(source[order]), np.repeat(mutation, np.diff(starts, append=len(order))))
+        fraction = np.maximum(fraction, np.maximum.reduceat(joined["fraction"], starts))
+        kept = _best_of_each([sample, mutation], fraction, depth)
     kept = kept[fraction[kept] >= min_fraction]
 
     catalogue = Calls.of(map(Call, numbers))
@@ -165,6 +174,25 @@ def _calls_by_sample(alleles: list[HeldAllele], rows: NDArray[Any], samples: ran
     table["fraction"], table["depth"] = fraction[kept], depth[kept]
     cuts = sample[kept].searchsorted(np.arange(samples.start, samples.stop + 1))
     return [Calls(table[start:stop], catalogue.insertions) for start, stop in pairwise(cuts.tolist())]
+
+
+def _on_all_copies(rows: NDArray[Any], what: NDArray[Any]) -> NDArray[Any]:
+    """The holdings, each with every haplotype of its phase set on which the sample holds the same thing."""
+    phased = np.flatnonzero(rows["copies"])
+    # Mutect2's fractions are of reads, not of haplotypes.
+    phased = phased[rows["fraction"][phased] == _share(rows["copies"][phased], rows["ploidy"][phased])]
+    if not len(phased):
+        return rows
+    order, starts = _groups([what[phased], *(rows[name][phased] for name in ("sample", "phase_set", "ploidy"))])
+    phased, joined = phased[order], rows.copy()
+    copies = np.repeat(np.bitwise_or.reduceat(rows["copies"][phased], starts), np.diff(starts, append=len(order)))
+    joined["copies"][phased], joined["fraction"][phased] = copies, _share(copies, rows["ploidy"][phased])
+    return joined
+
+
+def _share(copies: NDArray[np.uint64], ploidy: NDArray[np.uint8]) -> NDArray[np.float64]:
+    share: NDArray[np.float64] = np.bitwise_count(copies) / ploidy
+    return share
 
 
 def _rejoin_split_records(rows: NDArray[Any], positions: NDArray[np.int64], ref_lengths: NDArray[np.int64]) -> None:

@@ -75,6 +75,12 @@ ONE_SAMPLE = {
     "N": ("c 8 GCA TNA . . GT 1", {"8-MUT-T": (1, -1)}, [(9, 9)]),
     "repeated record": ("c 2 A G . . GT 0/1 / c 2 A G . . GT 0/1", {G: (0.5, -1)}, []),
     "repeated in an MNP": ("c 2 A G . . GT 0/1 / c 1 GA GG . . GT 0/1", {G: (0.5, -1)}, []),
+    "in an MNP on the same haplotype": ("c 2 A G . . GT 0|1 / c 1 GA GG . . GT 0|1", {G: (0.5, -1)}, []),
+    "in an MNP on the other haplotype": ("c 2 A G . . GT 0|1 / c 1 GA GG . . GT 1|0", {G: (1, -1)}, []),
+    "in an MNP of another phase set": ("c 2 A G . . GT:PS 0|1:1 / c 1 GA GG . . GT:PS 1|0:2", {G: (0.5, -1)}, []),
+    "repeated on the other haplotype": ("c 2 A G . . GT 0|1 / c 2 A G . . GT 1|0", {G: (1, -1)}, []),
+    "on three of four haplotypes": ("c 2 A G . . GT 0|1|1|0 / c 1 GA GG . . GT 1|1|0|0", {G: (0.75, -1)}, []),
+    "a deletion spelled at two places": ("c 3 CT C . . GT 0|1 / c 6 TT T . . GT 1|0", {"4-DEL-T": (1, -1)}, []),
     "split genotype": ("c 2 A G . . GT 1/. / c 2 A T . . GT ./1", {G: (0.5, -1), T: (0.5, -1)}, []),
     "split depths": (
         "c 2 A G . . GT:AD:DP 0:10,30:100 / c 2 A T . . GT:AD:DP 1:10,60:100", {G: (0.3, 100), T: (0.6, 100)}, [],
