@@ -29,7 +29,7 @@ class Group(click.Group):
     def add_section(self, title: str, *commands: click.Command) -> None:
         self._sections[title] = commands
         for command in commands:
-            command.callback = command.callback and _sparing_inputs(command.callback)
+            _guard(command)
             self.add_command(command)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -48,6 +48,13 @@ class Group(click.Group):
             failure = click.ClickException(_message(error))
             failure.exit_code = 2 if isinstance(error, UsageError) else 1  # type: ignore[misc]
             raise failure from error
+
+
+def _guard(command: click.Command) -> None:
+    command.callback = command.callback and _sparing_inputs(command.callback)
+    if isinstance(command, click.Group) and not isinstance(command, Group):  # ours has guarded its own
+        for subcommand in command.commands.values():
+            _guard(subcommand)
 
 
 def _sparing_inputs(callback: Callable[..., Any]) -> Callable[..., Any]:

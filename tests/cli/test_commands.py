@@ -135,6 +135,8 @@ def test_show_info_and_export(folder):
         (["frequency", "5", "--from", ""], 2, "not clearly a date"),
         (["samples", "-o", "a.xlsx"], 2, ".csv"),
         (["samples", "-o", "mutstore.db"], 2, "is a store"),
+        (["project", "list", "-o", "mutstore.db"], 2, "is a store"),
+        (["catalog", "list", "-o", "mutstore.db"], 2, "is a store"),
         (["load", "genomes.fasta", "--metadata", "sheet.tsv", "--report", "./sheet.tsv"], 2, "also an input"),
         (["load", "genomes.fasta", "--date-column", "day"], 2, "--metadata"),
         (["load", "genomes.fasta", "--min-base-quality", "20"], 2, "applies to BAM"),
