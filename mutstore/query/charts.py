@@ -1,5 +1,6 @@
 """Each chart's one definition, and how it is saved."""
 
+import re
 from datetime import timedelta
 from itertools import groupby
 from pathlib import Path
@@ -19,6 +20,14 @@ CHART_SUFFIXES = (".png", ".svg", ".pdf", ".html")
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
 _LONGEST_PERIOD = {"day": 1, "week": 7, "month": 31, "year": 366}
 
+# A control character makes vl-convert abort the whole process. These are drawn as their escapes.
+_UNDRAWABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+# Vega looks labels up in JavaScript objects, which all have these members. A space after one tells it apart.
+_RESERVED = re.compile(
+    r"(__proto__|__(define|lookup)[GS]etter__|constructor|hasOwnProperty|isPrototypeOf|propertyIsEnumerable"
+    r"|to(Locale)?String|valueOf) *"
+)
+
 
 def check_chart_path(path: Path) -> None:
     if path.suffix.lower() not in CHART_SUFFIXES:
@@ -28,12 +37,39 @@ def check_chart_path(path: Path) -> None:
 
 def save_chart(chart: "altair.TopLevelMixin", path: Path) -> None:
     check_chart_path(path)
-    form: Any = path.suffix.lower()[1:]
+    form = path.suffix.lower()[1:]
+    # A page gets the drawing and no script, so it opens offline and no name in it can run.
+    head = b'<!doctype html><meta charset="utf-8"><title>mutstore</title>' * (form == "html")
     with finished_file(path) as draft:
-        # A page gets the drawing and no script, so it opens offline and no name in it can run.
-        chart.save(draft, format="svg" if form == "html" else form, scale_factor=2 if form == "png" else 1)
-        if form == "html":
-            draft.write_bytes(b'<!doctype html><meta charset="utf-8"><title>mutstore</title>' + draft.read_bytes())
+        draft.write_bytes(head + drawing(chart, "svg" if form == "html" else form))
+
+
+def drawing(chart: "altair.TopLevelMixin", form: str) -> bytes:
+    """As svg, png or pdf. Every chart is drawn here, so that any text is safe in it."""
+    import altair as alt
+    import vl_convert
+
+    with alt.data_transformers.disable_max_rows():
+        spec = _drawable(chart.to_dict())
+    version = ".".join(alt.SCHEMA_VERSION.split(".")[:2])
+    if form == "png":
+        return vl_convert.vegalite_to_png(spec, version, scale=2)
+    if form == "pdf":
+        return vl_convert.vegalite_to_pdf(spec, version)
+    return vl_convert.vegalite_to_svg(spec, version).encode()
+
+
+def _drawable(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _drawable(item, name) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_drawable(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    text = _UNDRAWABLE.sub(lambda letter: ascii(letter[0])[1:-1], value)
+    if key == "title":  # Vega-Lite pastes an axis's title into an expression, which would undo the escapes
+        text = text.replace("\\", "\\\\")
+    return f"{text} " if _RESERVED.fullmatch(text) else text
 
 
 def frequency_chart(table: Table, by: str | None) -> "altair.TopLevelMixin":
@@ -42,7 +78,7 @@ def frequency_chart(table: Table, by: str | None) -> "altair.TopLevelMixin":
 
     points = [row for row in table if row["covered"]]
     names = list(dict.fromkeys(row["mutation"] for row in table))
-    colour = _colours("mutation", names)
+    colour = colours("mutation", names)
     share: dict[str, Any] = {
         "scale": alt.Scale(domain=[0, 1]),
         "axis": alt.Axis(format="%"),
@@ -50,7 +86,7 @@ def frequency_chart(table: Table, by: str | None) -> "altair.TopLevelMixin":
     }
     title = alt.Title("Mutation frequency", subtitle=["With Wilson 95% intervals", *table.notes], anchor="start")
     if not points:
-        return _blank(title, "No sample was read there in these dates.")
+        return blank_chart(title, "No sample was read there in these dates.")
     if by is None:
         base = alt.Chart({"values": points}).encode(alt.Y("mutation:N", sort=names, title=None), colour)
         whiskers = base.mark_rule().encode(alt.X("ci_low:Q", **share), alt.X2("ci_high:Q"))
@@ -77,11 +113,11 @@ def depth_chart(points: list[dict[str, object]], subtitle: list[str]) -> "altair
     import altair as alt
 
     if not points:
-        return _blank(alt.Title("Depth of coverage", anchor="start"), "No read counts here.")
+        return blank_chart(alt.Title("Depth of coverage", anchor="start"), "No read counts here.")
     tracks, contigs = (list(dict.fromkeys(str(point[key]) for point in points)) for key in ("track", "contig"))
     position = alt.X("position:Q", scale=alt.Scale(zero=False, nice=False), title="Position")
     line = alt.Chart({"values": points}).mark_line(interpolate="step-after", strokeWidth=1)
-    panel = line.encode(position, alt.Y("depth:Q", title="Mean depth"), _colours("track", tracks))
+    panel = line.encode(position, alt.Y("depth:Q", title="Mean depth"), colours("track", tracks))
     chart: altair.FacetChart = (
         panel.properties(width=760, height=260 if len(contigs) == 1 else 110)
         .facet(alt.Facet("contig:N", sort=contigs, title=None), columns=1)
@@ -98,7 +134,7 @@ def covered_chart(cells: Table, by: str) -> "altair.TopLevelMixin":
     title = alt.Title("Samples read at each site", subtitle=cells.notes, anchor="start")
     points = [row | {"end": row["end"] + 1, "period": f"{row['period']} (n = {row['total']:,})"} for row in cells]
     if not points:
-        return _blank(title, "No sample lies in these dates.")
+        return blank_chart(title, "No sample lies in these dates.")
     periods = len({point["period"] for point in points})
     along = alt.Scale(zero=False, nice=False)
     rectangles = alt.Chart({"values": points}, title=title, width=760, height=min(22 * periods, 660))
@@ -116,14 +152,14 @@ def covered_chart(cells: Table, by: str) -> "altair.TopLevelMixin":
     return chart
 
 
-def _blank(title: "altair.Title", message: str) -> "altair.TopLevelMixin":
+def blank_chart(title: "altair.Title", message: str) -> "altair.TopLevelMixin":
     import altair as alt
 
     chart: altair.Chart = alt.Chart({"values": [{}]}, title=title, width=640, height=80).mark_text(text=message)
     return chart
 
 
-def _colours(field: str, names: list[str]) -> "altair.Color":
+def colours(field: str, names: list[str]) -> "altair.Color":
     import altair as alt
 
     palette = alt.Scale(domain=names, range=_COLOURS) if len(names) <= len(_COLOURS) else alt.Scale(scheme="category20")

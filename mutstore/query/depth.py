@@ -33,7 +33,7 @@ MOST_THRESHOLDS, DEEPEST = 100, 2**31 - 1
 _MOST_LINES = 8
 
 
-class _Depth:
+class SampleDepth:
     """One sample's depth on one contig. A storage region is read when it is first needed."""
 
     def __init__(self, snapshot: Snapshot, record: SampleRecord, contig: str) -> None:
@@ -93,7 +93,7 @@ def depth_blocks(snapshot: Snapshot, names: Sequence[str] | None = None, region:
                 start, stop = max(start, 1), min(stop, lengths[contig])
                 if contig != wanted or max(start, stop) > lengths[contig] or stop < 1:
                     continue
-                depth = _Depth(snapshot, record, contig)
+                depth = SampleDepth(snapshot, record, contig)
                 first, last = depth.block_end(start, -1), depth.block_end(stop, 1)
                 for _, edges, (depths,), _ in depth.runs(first, last) if first <= last else ():
                     if len(kept := np.flatnonzero(depths)):
@@ -109,7 +109,9 @@ class StoredDepth:
 
     def __init__(self, snapshot: Snapshot, chosen: Named, region: Region) -> None:
         self._snapshot, self._region = snapshot, region
-        self._names = [record.name for record in snapshot.records(chosen.names) if _from_reads(record, region.contig)]
+        self._names = [
+            record.name for record in snapshot.records(chosen.names) if has_stored_depth(record, region.contig)
+        ]
         self.notes = chosen.notes()
         if without := len(chosen.names) - len(self._names):
             self.notes.append(
@@ -163,7 +165,7 @@ class StoredDepth:
     def _streams(self) -> Iterator[tuple[str, Iterator[Runs]]]:
         contig, start, stop = self._region
         for record in self._snapshot.records(self._names):
-            yield record.name, _Depth(self._snapshot, record, contig).runs(start, stop)
+            yield record.name, SampleDepth(self._snapshot, record, contig).runs(start, stop)
 
     def _table(
         self, shape: Shape | None, values: dict[str, type], rows_of: Callable[[Iterator[Runs]], Iterator[TrackRows]]
@@ -174,7 +176,7 @@ class StoredDepth:
         return TrackTable(shape, {"sample": str, **values}, tracks, self.notes, self._snapshot.version)
 
 
-def _from_reads(record: SampleRecord, contig: str) -> bool:
+def has_stored_depth(record: SampleRecord, contig: str) -> bool:
     """A contig on which a sample's files have no read has depth 0, unless it came from a file of another kind."""
     sources = [source for source in record.sources if contig in source.contigs] or record.sources
     return all(source.kind == "reads" for source in sources)

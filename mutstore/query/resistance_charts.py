@@ -23,12 +23,7 @@ def status_chart(overall: Table) -> "altair.TopLevelMixin":
     import altair as alt
 
     points = [
-        {
-            "drug": _drawable(row["drug"]),
-            "status": str(status),
-            "order": int(status),
-            "samples": row[status.name.lower()],
-        }
+        {"drug": row["drug"], "status": str(status), "order": int(status), "samples": row[status.name.lower()]}
         for row in overall
         for status in Status
     ]
@@ -51,7 +46,7 @@ def resistance_chart(summary: Table, by: str | None, title: str, series: str = "
     lines: defaultdict[str, list[list[Any]]] = defaultdict(list)
     sizes = Counter[str]()
     for row in summary:
-        name = _drawable(row[series] or "(no value)")
+        name = row[series] or "(no value)"
         lines[name].append([name, *(row[column] for column in _FREQUENCY_COLUMNS)])
         sizes[name] += row["covered"]
     shown = dict(sizes.most_common(MOST_LINES) if by else sizes.most_common(5 * MOST_LINES))
@@ -61,9 +56,4 @@ def resistance_chart(summary: Table, by: str | None, title: str, series: str = "
     subtitle = [f"{_SUBTITLE}. With Wilson 95% intervals"]
     if len(shown) < len(lines):
         subtitle.append(f"The {len(shown)} {series}s with the most covered samples, of {len(lines):,}")
-    return frequency_chart(points, by).properties(title=alt.Title(_drawable(title), subtitle=subtitle, anchor="start"))
-
-
-def _drawable(text: str) -> str:
-    """A control character makes vl-convert abort the whole process."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    return frequency_chart(points, by).properties(title=alt.Title(title, subtitle=subtitle, anchor="start"))

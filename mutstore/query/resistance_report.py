@@ -1,13 +1,13 @@
 """A resistance summary as one page, with no script and nothing to fetch."""
 
 from collections.abc import Iterator
-from io import StringIO
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mutstore.formats.finished import finished_file
 from mutstore.formats.table import Table
+from mutstore.query.charts import drawing
 from mutstore.query.resistance import CAUTION, ResistanceAnswer
 from mutstore.query.resistance_charts import resistance_chart, status_chart
 
@@ -142,6 +142,4 @@ def _where(table: Table, column: str, value: str) -> Table:
 
 def _svg(chart: "altair.TopLevelMixin") -> str:
     """Vega escapes the text that it draws."""
-    drawing = StringIO()
-    chart.save(drawing, format="svg")
-    return drawing.getvalue()
+    return drawing(chart, "svg").decode()

@@ -16,7 +16,7 @@ from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import left_aligned
 from mutstore.genome.notation import Site, State
 from mutstore.genome.protein_notation import AminoAcid, Subject
-from mutstore.query.depth import _Depth, _from_reads
+from mutstore.query.depth import SampleDepth, has_stored_depth
 from mutstore.query.min_depth import judged_parts, read_stretches
 from mutstore.query.proteins import SampleProteins
 from mutstore.query.selection import ROUNDING
@@ -147,7 +147,7 @@ class _OnLine:
     def _site_depths(self, record: SampleRecord, calls: Calls) -> NDArray[np.int64]:
         """The least stored depth over each site; without reads, that of another substitution at the same place."""
         starts, stops = self._spans.T
-        if not _from_reads(record, self._line.contig):
+        if not has_stored_depth(record, self._line.contig):
             others = calls.table[calls.table["kind"] == Kind.MUT]
             if not len(others):
                 return np.full(len(starts), NO_DEPTH)
@@ -155,7 +155,7 @@ class _OnLine:
             return np.where((others["position"][at] == starts) & (starts == stops), others["depth"][at], NO_DEPTH)
         rows, firsts, lasts = self._stretches
         least = np.full(len(starts), np.iinfo(np.int32).max)
-        stored = _Depth(self._snapshot, record, self._line.contig)
+        stored = SampleDepth(self._snapshot, record, self._line.contig)
         for _, edges, (depths,), _ in stored.runs(int(firsts.min()), int(lasts.max())):
             inside = (firsts <= edges[-1]) & (lasts > edges[0])
             low = np.maximum(edges.searchsorted(firsts[inside]) - 1, 0)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mutstore.genome.calls import NO_DEPTH
-from mutstore.query.charts import _blank
+from mutstore.query.charts import blank_chart
 from mutstore.query.trajectory import Point, Trajectory
 from mutstore.query.trajectory_cells import Status
 
@@ -37,7 +37,7 @@ def trajectory_chart(trajectory: Trajectory) -> "altair.TopLevelMixin":
 
     title = alt.Title("Allele fractions", subtitle=trajectory.notes + drawing_notes(trajectory), anchor="start")
     if not trajectory.cells.size:
-        return _blank(title, "No mutation to show." if trajectory.points else "No sample is chosen.")
+        return blank_chart(title, "No mutation to show." if trajectory.points else "No sample is chosen.")
     cells, points = trajectory.cells[:, -MOST_SAMPLES_DRAWN:], trajectory.points[-MOST_SAMPLES_DRAWN:]
     rows = _most_varying(cells)
     mutations, labels = [trajectory.mutations[row] for row in rows], [_label(point) for point in points]
