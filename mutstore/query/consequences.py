@@ -1,6 +1,6 @@
 """What nucleotide changes would do to proteins if a sample had nothing else, and which would give a residue."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from mutstore.genome.codons import ContigSample
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import left_aligned
 from mutstore.genome.notation import State
-from mutstore.genome.protein_notation import AminoAcid
+from mutstore.genome.protein_notation import AminoAcid, Subject
 from mutstore.genome.translation import translated
 
 TRIPLETS = ["".join(bases) for bases in product(BASES, repeat=3)]
@@ -115,6 +115,24 @@ def numberings(annotation: Annotation, change: AminoAcid) -> list[AminoAcid]:
     sites = (CodonSite.at(annotation, contig, other) for other in places or [place])
     wholes = [change._replace(protein=site.protein, codon=site.codon) for site in sites]
     return [named for whole in wholes for named in map(whole.in_protein, annotation.proteins) if named]
+
+
+def deletion_notes(annotation: Annotation, subjects: Iterable[Subject]) -> list[str]:
+    """For deletions named within a run of equal residues. They are not moved, since longer ones are stored there."""
+    notes = []
+    for change in dict.fromkeys(s for s in subjects if isinstance(s, AminoAcid) and s.kind is Kind.DEL):
+        gene = annotation.require(change.protein.gene.name)
+        first = codon = change.protein.offset + change.codon
+        while first > 1 and annotation.residue(gene, first - 1) == annotation.residue(gene, codon):
+            first -= 1
+        if first < codon:
+            stored = AminoAcid(gene, first, Kind.DEL)
+            usual = (stored.in_protein(change.protein) or stored).name(annotation)
+            notes.append(
+                f"{change.name(annotation)} lies in a run of equal residues, and the loss of one is stored as {usual}. "
+                "Ask for that to find it."
+            )
+    return notes
 
 
 def spellings(annotation: Annotation, change: AminoAcid) -> Iterator[tuple[str, list[Mutation]]]:

@@ -10,10 +10,10 @@ from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import placements
 from mutstore.genome.notation import Site, State, name_of
 from mutstore.genome.protein_notation import AminoAcid, parse_subject
-from mutstore.query.consequences import CodonSite, consequences, numberings, spellings
+from mutstore.query.consequences import CodonSite, consequences, deletion_notes, numberings, spellings
 from mutstore.query.frequency import _long_insertion
 from mutstore.query.seen_codons import DELETED, REMADE, Seen, seen_codons
-from mutstore.query.selection import Selection
+from mutstore.query.selection import Selection, samples
 from mutstore.store.snapshot import Snapshot
 
 MOST_CODONS, MOST_SPELLINGS = 20, 20
@@ -33,6 +33,7 @@ def explain(snapshot: Snapshot, text: str, selection: Selection, progress: Progr
     sites = [CodonSite.at(annotation, contig, place) for place in places[:MOST_CODONS]]
     seen, of_samples = seen_codons(snapshot, selection, sites, progress)
     codons = [_codon(annotation, tally) for tally in seen]
+    notes += [note for tally in seen for note in _pooled_notes(annotation, tally)]
     return answer | {"codons": codons, "version": snapshot.version, "notes": notes + of_samples}
 
 
@@ -71,7 +72,7 @@ def _of_nucleotides(annotation: Annotation, subject: Mutation | Site) -> tuple[E
 
 
 def _of_amino_acid(annotation: Annotation, change: AminoAcid) -> tuple[Entry, list[int], list[str]]:
-    name, notes = change.name(annotation), []
+    name, notes = change.name(annotation), deletion_notes(annotation, [change])
     names = [other.name(annotation) for other in numberings(annotation, change)]
     found = list(islice(spellings(annotation, change), MOST_SPELLINGS + 1))
     if len(found) > MOST_SPELLINGS:
@@ -100,6 +101,15 @@ def _without_twins(annotation: Annotation, contig: str, places: set[int]) -> lis
     sites = [CodonSite.at(annotation, contig, place) for place in sorted(places)]
     kept = {site.positions: site.place for site in sorted(sites, key=lambda site: site.protein.length)}
     return sorted(kept.values())
+
+
+def _pooled_notes(annotation: Annotation, seen: Seen) -> list[str]:
+    site = seen.site
+    return [
+        f"In {samples(count)}, {AminoAcid(site.protein, site.codon, Kind.MUT, residue).name(annotation)} reaches "
+        "--min-fraction only when its codons are added up, as frequency does."
+        for residue, count in sorted(seen.pooled.items())
+    ]
 
 
 def _codon(annotation: Annotation, seen: Seen) -> Entry:

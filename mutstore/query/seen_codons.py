@@ -30,14 +30,23 @@ class Seen:
         self.samples: Counter[str] = Counter(read=0, ambiguous=0, unread=0)
         self.counts: Counter[str | Mutation] = Counter()  # of codons and indels
         self.mixed: Counter[str | Mutation] = Counter()
+        self.pooled: Counter[str] = Counter()  # of residues that a sample carries, though none of their codons
 
     def add(self, codons: dict[str, float], indels: dict[Mutation, float]) -> None:
         self.samples["read" if any(codons.values()) else "ambiguous" if codons else "unread"] += 1
         held: list[tuple[str | Mutation, float]] = [*codons.items(), *indels.items()]
         for allele, fraction in held:
-            carries = fraction > 0 and fraction >= self._selection.min_fraction - ROUNDING
+            carries = self._carries(fraction)
             self.counts[allele] += carries or self._selection.include_mixed
             self.mixed[allele] += not carries
+        if len(codons) > 1 and not self._selection.include_mixed:
+            shares = defaultdict(list)
+            for triplet in codons.keys() - {DELETED, REMADE}:
+                shares[self.site.residue(triplet)].append(codons[triplet])
+            self.pooled.update(r for r, own in shares.items() if self._carries(sum(own)) > self._carries(max(own)))
+
+    def _carries(self, fraction: float) -> bool:
+        return fraction > 0 and fraction >= self._selection.min_fraction - ROUNDING
 
     def commonest(self) -> list[str | Mutation]:
         return sorted(self.counts, key=lambda allele: (-self.counts[allele], -self.mixed[allele], str(allele)))

@@ -18,6 +18,7 @@ from mutstore.genome.notation import Region, name_of
 from mutstore.genome.protein_notation import AminoAcid, Subject, parse_subject
 from mutstore.query.chosen_records import chosen_records
 from mutstore.query.cohort import named_samples
+from mutstore.query.consequences import deletion_notes
 from mutstore.query.frequency import _long_insertion
 from mutstore.query.ordering import find_field, natural, ranks
 from mutstore.query.samples import find_sample
@@ -82,7 +83,7 @@ class TrajectoryQuestion:
             points.append(Point(record.name, record.date))
             fields.append(dict(record.metadata))
         points, field, of_order = _ordered(points, fields, self.order_by)
-        notes += of_order
+        notes += of_order + deletion_notes(snapshot.annotation, named)
         names = [point.sample for point in points]
         _check_size(len(named), len(names))
         subjects = named or self._occurring(snapshot, names, progress)

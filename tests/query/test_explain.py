@@ -162,3 +162,28 @@ def test_the_command_counts_minorities_at_the_threshold_asked_for(tmp_path):
     assert json.loads(run(*words, "--format", "json").stdout) == answer
     line = f"pol:103 {new} ({Seq(new).translate()}) by {own[1]}338{new[1]}: count 1, mixed 0"
     assert {"field": "seen", "value": line} in parsed(run(*words).stdout)
+
+
+def test_a_residue_that_only_its_codons_together_carry_is_pointed_out(tmp_path):
+    codon = next(n for n, triplet in enumerate(codons_in(GENOME, "pol"), 1) if n > 100 and triplet in ("AAA", "AAG"))
+    position, name = start_of("pol", codon) + 2, f"pol:K{codon}N"
+    record = f"virus {position} {GENOME[position - 1]} C,T PASS AF=0.08,0.06;DP=100"
+    with new_annotated(tmp_path / "store.db", tmp_path) as store:
+        store.load(write_vcf(tmp_path / "p.vcf", [record], ()))
+        for least, count, noted in [(0.05, 1, False), (0.1, 1, True), (0.2, 0, False)]:
+            assert [row["count"] for row in store.frequency(name, min_fraction=least)] == [count]
+            assert (f"In 1 sample, {name} reaches" in str(store.explain(name, min_fraction=least)["notes"])) == noted
+
+
+def test_a_deletion_asked_for_later_in_a_run_names_the_stored_one(tmp_path):
+    own = residues_in(GENOME, "pol")
+    first = next(n for n in range(102, 398) if own[n - 2] != own[n - 1] == own[n])
+    later, stored = f"RT:{first - 99}-", f"RT:{own[first]}{first - 100}-"
+    genome = with_changes([f"del_{start_of('pol', first + 1)}-{start_of('pol', first + 1) + 2}"])
+    with new_annotated(tmp_path / "store.db", tmp_path) as store:
+        store.load(write_fasta(tmp_path / "genomes.fasta", {"s": genome}), workers=1)
+        table = store.trajectory([later, stored])
+        assert [row["status"] for row in table] == ["absent", "present"]
+        for notes in (table.notes, store.explain(later)["notes"]):
+            assert sum(f"is stored as {stored}." in note for note in notes) == 1
+        assert "stored as" not in str(store.explain(stored)["notes"])
