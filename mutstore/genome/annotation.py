@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError, some_of
-from mutstore.genome._translate import PlainCodons
+from mutstore.genome._translate import Layout
 from mutstore.genome.pieces import digest_of
 from mutstore.genome.reference import Reference
 
@@ -87,23 +87,22 @@ class Proteome:
         self.offset_of: dict[str, int] = dict(zip((gene.name for gene in genes), self.offsets.tolist(), strict=True))
         self.whole = np.column_stack([self.offsets + 1, self.offsets + lengths])
         # These three have a row for each place from 0, and `positions` has 0 at the spare ones.
-        self.positions = np.zeros((self.length + 1, 3), np.int64)
-        self.numbers = np.zeros((self.length + 1, 3), np.int16)  # of the reference's bases as read; -1 for others
-        self.gene_numbers = np.zeros(self.length + 1, np.int32)
-        for number, (gene, (first, last)) in enumerate(zip(genes, self.whole.tolist(), strict=True)):
-            self.positions[first : last + 1] = gene.positions().reshape(-1, 3)
-            self.numbers[first : last + 1] = base_numbers(gene.bases(reference).encode()).reshape(-1, 3)
-            self.gene_numbers[first - 1 : last + 1] = number
+        spare = np.zeros(3, np.int64)
+        flat = np.concatenate([spare, *(part for gene in genes for part in (spare, gene.positions()))])
+        self.positions = flat.reshape(-1, 3)
+        bases = "AAA".join(["AAA", *(gene.bases(reference) for gene in genes)])
+        self.numbers = base_numbers(bases.encode()).reshape(-1, 3)  # of the reference's bases as read; -1 for others
+        self.gene_numbers = np.append(np.int32(0), np.repeat(np.arange(len(genes), dtype=np.int32), lengths + 1))
         self.codes = np.frombuffer("".join(gene.code for gene in genes).encode(), np.uint8).reshape(-1, 64)
         self.reverse = np.array([gene.reverse for gene in genes])
-        triplets = self.numbers @ np.array([16, 4, 1], np.int16)
-        self.unknown: NDArray[np.bool_] = self.numbers.min(axis=1) < 0
-        self.residues = np.where(self.unknown, ord("X"), self.codes[self.gene_numbers, triplets % 64])
+        first, second, third = self.numbers.T
+        self.unknown: NDArray[np.bool_] = (first | second | third) < 0
+        self.residues = self.codes.take(64 * self.gene_numbers + (16 * first + 4 * second + third & 63))
+        self.residues[self.unknown] = ord("X")
         # A slot is 3 * place + the base's index in its codon. A position has a slot for each time it is read.
-        flat = self.positions.ravel()
-        self.slots = np.flatnonzero(flat)[np.argsort(flat[flat > 0], kind="stable")]
-        self.slot_positions = flat[self.slots]
-        self.plain_codons = PlainCodons(self)
+        self.slots = np.argsort(flat, kind="stable")[3 * (len(genes) + 1) :]
+        self.slot_positions = flat.take(self.slots)
+        self.layout = Layout(self)
 
     def gene_and_codon(self, place: int) -> tuple[Gene, int]:
         number = int(self.gene_numbers[place])
@@ -111,8 +110,7 @@ class Proteome:
 
     def places_of(self, start: int, stop: int) -> list[int]:
         """The codons that read any of these positions."""
-        first, last = self.slot_positions.searchsorted([start, stop + 1])
-        return sorted(set((self.slots[first:last] // 3).tolist()))
+        return sorted({slot // 3 for slot in self.layout.slots_of(start, stop)})
 
 
 def base_numbers(ascii_bases: bytes | NDArray[Any]) -> NDArray[np.int16]:

@@ -1,20 +1,20 @@
 """What insertions and deletions do to proteins."""
 
-from collections.abc import Iterator
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise, product
+from operator import itemgetter
 from typing import NamedTuple
 
-import numpy as np
-
+from mutstore.genome._translate import indel_rows
 from mutstore.genome.annotation import Proteome, complement, residue_of
 from mutstore.genome.calls import Call
-from mutstore.genome.codons import ContigSample
+from mutstore.genome.codons import MAJORITY, ROUNDING, ContigSample
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import placements
 from mutstore.genome.reference import Reference
 
-MAJORITY = 0.5
+_REMEMBERED = 8192  # samples share their indels
+_INSERTION = Kind.INS.value
 
 
 class CodingIndel(NamedTuple):
@@ -38,72 +38,87 @@ class Effects(NamedTuple):
     calls: list[Call]
     unread: list[tuple[int, int]]
     taken: dict[int, float]  # the fraction of molecules whose codon there the indels decide
+    hidden: set[int]  # where most molecules have an indel, and the codon of the others cannot be told
 
 
 def effects_of(reference: Reference, sample: ContigSample) -> Effects:
-    effects = Effects([], [], {})
-    for gene, own in groupby(sorted(_coding_indels(reference, sample)), key=lambda indel: indel.gene):
-        first_place, last_place = sample.proteome.whole[gene].tolist()
+    effects, proteome = Effects([], [], {}, set()), sample.proteome
+    for gene, own in groupby(sorted(_coding_indels(reference, sample)), key=itemgetter(0)):
+        first_place, last_place = proteome.whole[gene].tolist()
         shift = since = 0
         for indel in own:
-            place, reach = indel.first // 3, (indel.end - 1) // 3
             if indel.first == 3 * first_place or indel.end == 3 * last_place + 3:
                 _cut_off_end(sample, indel, effects)
-            elif not indel.shift:
+            elif not (own_shift := indel.shift):
                 _in_frame(sample, indel, effects)
             elif indel.fraction < MAJORITY:
-                effects.calls.append(_call(sample.proteome, indel, place, Kind.FS, "X"))
+                effects.calls.append(_frameshift(proteome, indel))
             else:
                 if not shift:
-                    since = place
-                    effects.calls.append(_call(sample.proteome, indel, place, Kind.FS, "X"))
-                if not (shift := (shift + indel.shift) % 3):
-                    effects.unread.append((since, max(reach, since)))
+                    since = indel.first // 3
+                    effects.calls.append(_frameshift(proteome, indel))
+                if not (shift := (shift + own_shift) % 3):
+                    effects.unread.append((since, max((indel.end - 1) // 3, since)))
         if shift:
             effects.unread.append((since, last_place))
     return effects
 
 
-def _coding_indels(reference: Reference, sample: ContigSample) -> Iterator[CodingIndel]:
-    # Kind.MUT is 0.
-    calls = sample.calls.where(np.flatnonzero(sample.calls.table["kind"])).on(sample.proteome.contig)
-    uncertain: dict[tuple[int, int], list[Call]] = {}
-    groups = []
-    for call in calls:
-        if call.fraction:
-            groups.append([call])
-        elif "N" not in call.mutation.bases or len(call.mutation.bases) % 3 == 0:  # a run of N has no sure length
-            uncertain.setdefault((call.mutation.position, len(call.mutation.bases)), []).append(call)
-    for group in (*groups, *uncertain.values()):
-        mutation, fraction, depth = group[0]
-        for gene, first, end in _slots_changed(reference, sample.proteome, mutation):
-            spellings = (call.mutation.bases for call in group)
-            inserted = tuple(complement(bases)[::-1] if sample.proteome.reverse[gene] else bases for bases in spellings)
-            yield CodingIndel(gene, first, end, inserted, fraction or 1.0, depth)
+def _coding_indels(reference: Reference, sample: ContigSample) -> list[CodingIndel]:
+    proteome, insertions, found = sample.proteome, sample.calls.insertions, []
+    uncertain: dict[tuple[int, int], tuple[int, int, list[str]]] = {}
+    for position, kind, allele, fraction, depth in indel_rows(sample.call_bytes):
+        deleted, bases = (0, insertions[allele]) if kind == _INSERTION else (allele, "")
+        if fraction:
+            found += _as_read(reference, proteome, position, deleted, (bases,), fraction, depth)
+        elif "N" not in bases or len(bases) % 3 == 0:  # a run of N has no sure length
+            uncertain.setdefault((position, len(bases)), (deleted, depth, []))[2].append(bases)
+    for (position, _), (deleted, depth, spellings) in uncertain.items():
+        found += _as_read(reference, proteome, position, deleted, tuple(spellings), 1.0, depth)
+    return found
 
 
-@lru_cache(maxsize=4096)  # samples share their indels
-def _slots_changed(reference: Reference, proteome: Proteome, mutation: Mutation) -> list[tuple[int, int, int]]:
-    """An indel in a repeat that could as well lie outside a gene leaves that gene alone."""
-    every = list(placements(reference, mutation))
-    leftmost, rightmost = (_by_gene(proteome, other) for other in (every[0], every[-1]))
+@lru_cache(maxsize=_REMEMBERED)
+def _as_read(
+    reference: Reference,
+    proteome: Proteome,
+    position: int,
+    deleted: int,
+    spellings: tuple[str, ...],
+    fraction: float,
+    depth: int,
+) -> list[CodingIndel]:
+    mutation = Mutation(proteome.contig, position, Kind.DEL if deleted else Kind.INS, spellings[0], deleted)
+    backwards = tuple(complement(bases)[::-1] for bases in spellings)
     return [
-        (gene, *span) for gene, span in _by_gene(proteome, mutation).items() if gene in leftmost and gene in rightmost
+        CodingIndel(gene, first, end, backwards if proteome.genes[gene].reverse else spellings, fraction, depth)
+        for gene, first, end in _slots_changed(reference, proteome, mutation)
     ]
 
 
+@lru_cache(maxsize=_REMEMBERED)
+def _slots_changed(reference: Reference, proteome: Proteome, mutation: Mutation) -> list[tuple[int, int, int]]:
+    """An indel in a repeat that could as well lie outside a gene leaves that gene alone."""
+    spans = _by_gene(proteome, mutation)
+    every = list(placements(reference, mutation)) if spans else [mutation]
+    ends = [_by_gene(proteome, other) for other in {every[0], every[-1]} - {mutation}]
+    return [(gene, *span) for gene, span in spans.items() if all(gene in end for end in ends)]
+
+
 def _by_gene(proteome: Proteome, mutation: Mutation) -> dict[int, tuple[int, int]]:
-    low, high = proteome.slot_positions.searchsorted([mutation.position, mutation.stop + 1])
-    spans = {}
-    for gene, own in groupby(
-        sorted(proteome.slots[low:high].tolist()), lambda slot: int(proteome.gene_numbers[slot // 3])
-    ):
+    spans, every = {}, proteome.layout.slots_of(mutation.position, mutation.stop)
+    for gene, own in groupby(every, lambda slot: proteome.gene_numbers.item(slot // 3)):
         slots = list(own)
-        if mutation.kind is Kind.DEL:
+        if mutation.deleted:
             spans[gene] = slots[0], slots[0] + len(slots)
-        elif between := [b for a, b in zip(slots, slots[1:], strict=False) if b == a + 1]:  # noqa: RUF007
+        elif between := [b for a, b in pairwise(slots) if b == a + 1]:
             spans[gene] = between[0], between[0]
     return spans
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _frameshift(proteome: Proteome, indel: CodingIndel) -> Call:
+    return _call(proteome, indel, indel.first // 3, Kind.FS, "X")
 
 
 def _call(proteome: Proteome, indel: CodingIndel, place: int, kind: Kind, residues: str = "") -> Call:
@@ -128,25 +143,33 @@ def _cut_off_end(sample: ContigSample, indel: CodingIndel, effects: Effects) -> 
 def _in_frame(sample: ContigSample, indel: CodingIndel, effects: Effects) -> None:
     place, frame = divmod(indel.first, 3)
     touched = range(place, -(-indel.end // 3))  # empty for an insertion between codons
-    head = tail = ""
+    heads: tuple[str, ...] = ("",)
+    tails = heads
     if frame:
-        head, tail = sample.likeliest(touched[0])[:frame], sample.likeliest(touched[-1])[frame:]
-        if any(effects.taken.get(other, 0) + indel.fraction > 1 + 1e-9 for other in (touched[0], touched[-1])):
-            head = "N" * frame  # another indel of the same molecules has changed these bases
+        first, last = touched[0], touched[-1]
+        heads, first_in_doubt = sample.beside_indel(first, range(frame), indel.fraction)
+        tails, last_in_doubt = sample.beside_indel(last, range(frame, 3), indel.fraction)
+        for doubted in [first] * first_in_doubt + [last] * last_in_doubt:
+            if indel.fraction > MAJORITY:
+                effects.hidden.add(doubted)
+            else:
+                effects.unread.append((doubted, doubted))
+        if max(effects.taken.get(first, 0), effects.taken.get(last, 0)) + indel.fraction > 1 + ROUNDING:
+            heads = ("N" * frame,)  # another indel of the same molecules has changed these bases
     _take(effects, indel, touched)
-    calls, unread = _spelled_anew(sample.proteome, indel, head, tail)
+    calls, unread = _spelled_anew(sample.proteome, indel, heads, tails)
     effects.calls.extend(calls)
     effects.unread.extend(unread)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_REMEMBERED)
 def _spelled_anew(
-    proteome: Proteome, indel: CodingIndel, head: str, tail: str
+    proteome: Proteome, indel: CodingIndel, heads: tuple[str, ...], tails: tuple[str, ...]
 ) -> tuple[list[Call], list[tuple[int, int]]]:
     """The calls and unread places that an in-frame indel gives, between these remains of its first and last codon."""
     place, frame = divmod(indel.first, 3)
     touched = range(place, -(-indel.end // 3))
-    residues = _translated([head + bases + tail for bases in indel.inserted], proteome.genes[indel.gene].code)
+    residues = _translated(list(map("".join, product(heads, indel.inserted, tails))), proteome.genes[indel.gene].code)
     calls, unread, goes_first = [], [], False
     if frame:
         # The codon made of what is left goes where it changes nothing, else to the side that gave two of its bases.

@@ -16,8 +16,9 @@ from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import Kind
 from mutstore.genome.pieces import Layer, Piece, digest_of
 
-# An allele this common is taken to lie on every molecule that has another change in its codon.
-FIXED = 0.9
+MAJORITY = 0.5
+FIXED = 0.9  # a share of the molecules that may stand for all of them
+ROUNDING = 1e-9
 
 # One codon seen whole. It is named by its positions in reading order, so it outlasts a change of annotation.
 # `triplet` is 16 * first + 4 * second + third base as read, with A, C, G and T as 0 to 3.
@@ -70,6 +71,9 @@ class ContigSample:
     def __init__(self, proteome: Proteome, calls: Calls, unread: Intervals, counted: NDArray[Any] = NO_CODONS) -> None:
         self.proteome, self.calls, self.unread = proteome, calls, unread
         self._counted = counted
+        # As the kernel reads them.
+        self.call_bytes, self.unread_bytes = calls.table.tobytes(), unread.astype(np.int64, copy=False).tobytes()
+        self.counted_bytes = counted.tobytes()
 
     @cached_property
     def counted(self) -> Counted:
@@ -93,30 +97,29 @@ class ContigSample:
             return Spelled(dict.fromkeys(map("".join, product(*(alleles for alleles, _ in sites))), 0.0))
         if counted := self.counted.at(place):
             return counted
-        own = [BASES[number] for number in self.proteome.numbers[place].tolist()]
-        changed = [index for index in range(3) if sites[index][0].keys() != {own[index]}]
-        options = [alleles for alleles, _ in sites]
-        for index in changed if len(changed) > 1 else ():
-            fixed = {base: share for base, share in options[index].items() if share >= FIXED and base != own[index]}
-            options[index] = fixed or options[index]
-        if sum(len(alleles) > 1 for alleles in options) > 1:
-            return Spelled({})  # which changes share a molecule is not known
-        codons = {
-            "".join(base for base, _ in c): min(share for _, share in c) for c in product(*map(dict.items, options))
-        }
-        return Spelled(codons, min((sites[index][1] for index in changed), default=NO_DEPTH))
+        own = "".join(BASES[number] for number in self.proteome.numbers[place].tolist())
+        depths = (depth for (alleles, depth), base in zip(sites, own, strict=True) if alleles.keys() != {base})
+        codons = _from_fractions([alleles for alleles, _ in sites], own)
+        return Spelled(codons, min(depths, default=NO_DEPTH) if codons else NO_DEPTH)
 
-    def likeliest(self, place: int) -> str:
-        """The commonest base at each position of a codon, or N."""
-        positions = self.proteome.positions[place].tolist()
-        low, high = min(positions), max(positions)
-        edges = bisect_right(self._unread_edges, low)
-        rows = self.calls.table[bisect_left(self._positions, low) : bisect_right(self._positions, high)]
-        untouched = all(row[1] != Kind.MUT for row in rows.tolist())
-        if untouched and edges % 2 == 0 and edges == bisect_right(self._unread_edges, high):
-            return "".join([f"{BASES}N"[number] for number in self.proteome.numbers[place].tolist()])
-        sites = (self.site(3 * place + index)[0] for index in range(3))
-        return "".join(max(alleles, key=alleles.__getitem__) if any(alleles.values()) else "N" for alleles in sites)
+    def beside_indel(self, place: int, indexes: range, fraction: float) -> tuple[tuple[str, ...], bool]:
+        """What the molecules with an indel of this fraction may have at these bases of a codon; and whether a
+        substitution there may be theirs alone, so that the other molecules' codon is in doubt."""
+        if own := self.proteome.layout.untouched_codon(place, self.call_bytes, self.unread_bytes):
+            return (own[indexes.start : indexes.stop],), False
+        whole = counted.fractions if (counted := self.counted.at(place)) else {}
+        options, in_doubt = [], False
+        for index in indexes:
+            alleles = {base: share for base, share in self.site(3 * place + index)[0].items() if share}
+            unchanged = f"{BASES}N"[self.proteome.numbers[place, index]]
+            in_doubt |= any(share <= fraction + ROUNDING and base != unchanged for base, share in alleles.items())
+            theirs = []
+            for base, share in alleles.items():
+                elsewhere = 1 - fraction - sum(part for codon, part in whole.items() if codon[index] != base)
+                if share - max(elsewhere, 0) > MAJORITY * fraction + ROUNDING:
+                    theirs.append(base)
+            options.append(theirs or list(alleles) or ["N"])
+        return tuple(map("".join, product(*options))), in_doubt and not whole and fraction < FIXED
 
     def site(self, slot: int) -> tuple[dict[str, float], int]:
         """Each base at a slot, as the gene reads it, with its fraction; and the depth. No base if it is unread."""
@@ -128,7 +131,7 @@ class ContigSample:
         alleles = {complement(chr(base)) if reverse else chr(base): fraction for base, fraction, _ in rows}
         if any(alleles.values()) or not bisect_right(self._unread_edges, position) % 2:
             alleles = {base: fraction for base, fraction in alleles.items() if fraction}
-            if number >= 0 and (rest := 1 - sum(alleles.values())) > 1e-9:
+            if number >= 0 and (rest := 1 - sum(alleles.values())) > ROUNDING:
                 alleles[BASES[number]] = rest
         return alleles, min((depth for _, _, depth in rows), default=NO_DEPTH)
 
@@ -140,3 +143,26 @@ class ContigSample:
     @cached_property
     def _unread_edges(self) -> list[int]:
         return [edge for start, stop in self.unread.tolist() for edge in (start, stop + 1)]
+
+
+def _from_fractions(sites: list[dict[str, float]], own: str) -> dict[str, float]:
+    """The codons that the fractions of their bases prove, or none if those leave too much open."""
+    most, least = {}, {}
+    for bases in product(*map(dict.items, sites)):
+        codon, shares = "".join(base for base, _ in bases), [share for _, share in bases]
+        most[codon] = min(shares)
+        # At worst, no molecule lacks two of its bases.
+        if (share := round(1 - sum(1 - share for share in shares), 12)) > ROUNDING:
+            least[codon] = share
+    if sum(len(alleles) > 1 for alleles in sites) <= 1:
+        return most  # the bounds meet
+    changed = [share for codon, share in least.items() if codon != own]
+    unplaced = sum(
+        share
+        for index, alleles in enumerate(sites)
+        for base, share in alleles.items()
+        if base != own[index] and all(codon[index] != base for codon in least)
+    )
+    if unplaced >= 1 - FIXED - ROUNDING or (max(changed, default=0) <= MAJORITY and sum(changed) < FIXED - ROUNDING):
+        return {}
+    return {codon: most[codon] if share == max(changed) else share for codon, share in least.items()}

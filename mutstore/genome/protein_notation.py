@@ -4,8 +4,11 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from mutstore.errors import UsageError, some_of
 from mutstore.genome.annotation import Annotation, Protein
+from mutstore.genome.calls import Calls
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.notation import Site, State, parse_mutation
 
@@ -56,6 +59,21 @@ class AminoAcid(NamedTuple):
         codon = self.protein.offset + self.codon - other.offset
         inside = other.gene.name == self.protein.gene.name and (1 <= codon <= other.length or other == self.protein)
         return self._replace(protein=other, codon=codon) if inside else None
+
+
+def keys_of(annotation: Annotation, contig: str, calls: Calls) -> list[tuple[str, str]]:
+    """The gene and `AminoAcid.key` of each translated call, many times as fast."""
+    proteome, table = annotation.proteome(contig), calls.table
+    places, kinds = table["position"], table["kind"]
+    numbers = proteome.gene_numbers[places]
+    letters = np.where(kinds == Kind.DEL, proteome.residues[places], table["allele"])
+    genes, names = [gene.name for gene in proteome.genes], [kind.name for kind in Kind]
+    columns = numbers.tolist(), (places - proteome.offsets[numbers]).tolist(), kinds.tolist(), letters.tolist()
+    keys = [(genes[n], f"{codon}-{names[kind]}-{chr(letter)}") for n, codon, kind, letter in zip(*columns, strict=True)]
+    inserted = np.flatnonzero(kinds == Kind.INS)
+    for row, call in zip(inserted.tolist(), calls.where(inserted).on(contig), strict=True):
+        keys[row] = keys[row][0], AminoAcid.at(annotation, call.mutation).key(annotation)
+    return keys
 
 
 Subject = Mutation | Site | AminoAcid

@@ -1,7 +1,9 @@
 """From a sample's nucleotide calls to its amino-acid changes. docs/proteins.md states the rules."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -9,15 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.genome import intervals
+from mutstore.genome._translate import DECIMALS, Residues
 from mutstore.genome.annotation import Annotation, Proteome, residue_of
 from mutstore.genome.calls import NO_DEPTH, Call, Calls
-from mutstore.genome.coding_indels import effects_of
-from mutstore.genome.codons import FIXED, NO_CODONS, ContigSample, Counted, unpack_codons
+from mutstore.genome.coding_indels import Effects, effects_of
+from mutstore.genome.codons import FIXED, NO_CODONS, ROUNDING, ContigSample, unpack_codons
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.part import Part
 from mutstore.genome.pieces import Layer, Piece, pack_part, unpack_part
 
-_DECIMALS = 14  # of a sum of codons, so that 10% and 70% reach a threshold of 80%
+_Row = tuple[int, int, int, float, int]  # of a table of calls
 
 
 def contig_sample(
@@ -46,58 +49,46 @@ def protein_pieces(annotation: Annotation, pieces: Iterable[Piece], min_fraction
 def translated(annotation: Annotation, sample: ContigSample, min_fraction: float) -> Part:
     """The calls and unread stretches in the places of the contig's proteome. Rarer residues are left out."""
     proteome, effects = sample.proteome, effects_of(annotation.reference, sample)
-    special = [*effects.taken, *sample.counted.places.tolist()]
-    plain, others, unread = proteome.plain_codons.translate(
-        sample.calls.table.tobytes(), sample.unread.tolist(), special
-    )
-    if len(sample.counted.places):
-        apart = unread.copy()
-        apart[[*effects.taken, *sample.counted.places[sample.counted.rows["fraction"] == 0].tolist()]] = True
-        of_counted = _counted_changes(proteome, sample.counted, apart, min_fraction)
-        plain = Calls.joined([Calls(plain), of_counted]).canonical().table
-        left = np.array(others)
-        others = left[apart[left] | ~np.isin(left, sample.counted.places, kind="table")].tolist()
-    calls = []
-    for place in others:
-        room = 1 - effects.taken.get(place, 0)
-        if room <= 1 - FIXED and not (room > 1e-9 and sample.counted.at(place)):
-            continue  # an indel has decided it
-        residues, depth = _residues(sample, place)
-        unread[place], own = not any(residues.values()), chr(proteome.residues[place])
-        for residue, fraction in residues.items():
-            if not fraction or (residue != own and min(fraction, room) >= min_fraction):
-                calls.append(Call(Mutation.substitution(proteome.contig, place, residue), min(fraction, room), depth))
+    residues = Residues(proteome.layout, sample.call_bytes, sample.unread_bytes, sample.counted_bytes, min_fraction)
+    calls = _remaining_codons(sample, residues, effects, min_fraction)
     of_indels = effects.calls
     if effects.unread:
-        shifted = np.zeros_like(unread)
         for first, last in effects.unread:
-            shifted[first : last + 1] = True
-        plain, unread = plain.compress(~shifted[plain["position"]]), unread | shifted
-        calls = [call for call in calls if not shifted[call.mutation.position]]
-        of_indels = [c for c in of_indels if c.mutation.kind is Kind.FS or not shifted[c.mutation.position]]
+            residues.blank(first, last)
+        calls, of_indels = (_outside(some, effects.unread) for some in (calls, of_indels))
     if of_indels:
-        changed = {*plain["position"].tolist(), *(call.mutation.position for call in calls)}
-        calls += _leftmost(proteome, of_indels, lambda place: place in changed or unread[place])
-    for mutation, fraction, _ in calls:
-        if fraction and mutation.kind in (Kind.MUT, Kind.DEL):
-            unread[mutation.position] = False
-    every = Calls.joined([Calls(plain), Calls.of(_summed(calls))]).canonical() if calls else Calls(plain)
-    # The first and the last place are spare, so stretches begin and end inside.
-    stretches = np.flatnonzero(unread[1:] != unread[:-1]).reshape(-1, 2)
-    stretches[:, 0] += 1
-    return Part(proteome.contig, 0, every, stretches)
+        calls += _leftmost(proteome, of_indels, residues, {call.mutation.position for call in calls})
+    rows, insertions, read = _tabulated(tuple(calls))
+    for place in read:
+        residues.set_unread(place, False)
+    table, unread = residues.finished(rows)
+    return Part(proteome.contig, 0, Calls(table, insertions), unread)
 
 
-def _counted_changes(proteome: Proteome, counted: Counted, apart: NDArray[np.bool_], min_fraction: float) -> Calls:
-    """What `_residues` gives, at once for all counted codons but those set apart. Shallow reads leave very many."""
-    places, rows = counted
-    residues = proteome.codes[proteome.gene_numbers[places], rows["triplet"]]
-    changed = np.flatnonzero((residues != proteome.residues[places]) & ~apart[places])
-    _, firsts, groups = np.unique(places[changed] << 8 | residues[changed], return_index=True, return_inverse=True)
-    sums = np.bincount(groups, rows["fraction"][changed])
-    fractions = np.minimum(np.where(np.bincount(groups) > 1, np.round(sums, _DECIMALS), sums), 1.0)
-    kept = changed[firsts[fractions >= min_fraction]]
-    return Calls.substitutions(places[kept], residues[kept], fractions[fractions >= min_fraction], rows["depth"][kept])
+def _remaining_codons(sample: ContigSample, residues: Residues, effects: Effects, min_fraction: float) -> list[Call]:
+    """The substitutions where the kernel could not tell them, or an indel has some of the molecules."""
+    calls, proteome = [], sample.proteome
+    for place in {*residues.undecided, *effects.taken}:
+        residues.forget(place)
+        room = 1 - effects.taken.get(place, 0)
+        if place in effects.hidden or (room <= 1 - FIXED and not (room > ROUNDING and sample.counted.at(place))):
+            continue  # an indel has decided it
+        if residues.is_untouched(place):
+            continue
+        found, depth = _residues(sample, place)
+        residues.set_unread(place, not any(found.values()))
+        own = chr(proteome.residues[place])
+        for residue, fraction in found.items():
+            if not fraction or (residue != own and min(fraction, room) >= min_fraction):
+                calls.append(Call(Mutation.substitution(proteome.contig, place, residue), min(fraction, room), depth))
+    return calls
+
+
+def _outside(calls: list[Call], stretches: list[tuple[int, int]]) -> list[Call]:
+    """A frameshift is kept, though its codon is unread."""
+    unread = intervals.merged(stretches).tolist() if len(stretches) > 1 else stretches
+    edges = [edge for first, last in unread for edge in (first, last + 1)]
+    return [c for c in calls if not bisect_right(edges, c.mutation.position) % 2 or c.mutation.kind is Kind.FS]
 
 
 def _residues(sample: ContigSample, place: int) -> tuple[dict[str, float], int]:
@@ -108,28 +99,34 @@ def _residues(sample: ContigSample, place: int) -> tuple[dict[str, float], int]:
     residues: dict[str, float] = {}
     for codon, fraction in codons.items():
         residue = residue_of(codon, code)
-        residues[residue] = (
-            min(round(residues[residue] + fraction, _DECIMALS), 1.0) if residue in residues else fraction
-        )
+        residues[residue] = min(round(residues[residue] + fraction, DECIMALS), 1.0) if residue in residues else fraction
     if len(residues) == 1 and not any(residues.values()):  # IUPAC codes that leave no doubt of the residue
         residues = dict.fromkeys(residues, 1.0)
     return residues, depth
 
 
-def _leftmost(proteome: Proteome, calls: list[Call], is_held: Callable[[int], bool]) -> list[Call]:
+def _leftmost(proteome: Proteome, calls: list[Call], residues: Residues, changed: set[int]) -> list[Call]:
     """Moves in-frame indels towards the protein's start over unchanged residues, so that one change has one name."""
-    busy = {call.mutation.position for call in calls if call.mutation.kind is not Kind.INS}
+    if not _may_move(proteome, tuple(calls)):
+        return calls
+    busy = changed | {call.mutation.position for call in calls if call.mutation.kind is not Kind.INS}
+    return _moved(proteome, calls, lambda place: place in busy or residues.is_held(place))
 
+
+@lru_cache(maxsize=1024)  # samples share their indels
+def _may_move(proteome: Proteome, calls: tuple[Call, ...]) -> bool:
+    return _moved(proteome, list(calls), lambda place: False) != list(calls)
+
+
+def _moved(proteome: Proteome, calls: list[Call], is_held: Callable[[int], bool]) -> list[Call]:
     def may_pass(place: int, residue: int) -> bool:
-        if proteome.residues[place] != residue:
-            return False
-        return bool(proteome.positions[place, 0]) and not (place in busy or is_held(place))
+        return proteome.residues.item(place) == residue and proteome.positions.item(place, 0) > 0 and not is_held(place)
 
     moved: list[Call] = []
     for run in _events(calls):
         contig, first, kind, residues, deleted = run[0].mutation
         last = first + len(run) - 1
-        while kind is Kind.DEL and may_pass(first - 1, proteome.residues[last]):
+        while deleted and may_pass(first - 1, proteome.residues.item(last)):
             first, last = first - 1, last - 1
         while kind is Kind.INS and may_pass(first, ord(residues[-1])):
             first, residues = first - 1, residues[-1] + residues[:-1]
@@ -151,9 +148,13 @@ def _events(calls: list[Call]) -> Iterator[list[Call]]:
     yield run
 
 
-def _summed(calls: list[Call]) -> Iterable[Call]:
+@lru_cache(maxsize=1024)
+def _tabulated(calls: tuple[Call, ...]) -> tuple[list[_Row], tuple[str, ...], list[int]]:
+    """The rows and insertions of these calls, equal ones added up; and the places that they show to be read."""
     found: dict[Mutation, Call] = {}
     for call in calls:
         other = found.get(call.mutation)
         found[call.mutation] = call._replace(fraction=min(call.fraction + other.fraction, 1.0)) if other else call
-    return found.values()
+    summed = Calls.of(found.values()).renumbered()
+    rows, kinds = summed.table.tolist(), (Kind.MUT, Kind.DEL)
+    return rows, summed.insertions, [place for place, kind, _, fraction, _ in rows if fraction and kind in kinds]

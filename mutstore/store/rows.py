@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, islice, pairwise
-from operator import itemgetter
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +11,9 @@ from numpy.typing import NDArray
 from mutstore.genome.annotation import Annotation
 from mutstore.genome.calls import NO_CALLS, Calls
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.mutation import Mutation
 from mutstore.genome.part import Part
 from mutstore.genome.pieces import Layer, unpack_part
-from mutstore.genome.protein_notation import AminoAcid
+from mutstore.genome.protein_notation import keys_of
 from mutstore.store.annotations import read_annotation
 from mutstore.store.contents import read_parts, read_piece
 from mutstore.store.protocol import (
@@ -121,23 +119,19 @@ class _Samples:
         return Rows(SAMPLES_BY_DATE, groups)
 
     def carriers(self, settings: Settings, contig: str, owned: list[tuple[int, Calls]]) -> Iterator[Rows]:
-        for some in self._by_mutation(contig, owned):
-            groups, listed = [], []
-            for mutation, shelves in some:
+        for calls, shelved in self._by_mutation(owned):
+            keys, listed = [], []
+            for mutation, _, _ in calls.on(contig):
                 key, position, stop = mutation.key(settings.reference), mutation.position, mutation.stop
                 for bin in settings.bins(position, stop if mutation.deleted else position):
                     listed.append(Listed(contig, bin, position, key, stop, mutation.bases))
-                groups += [RowGroup((contig, key), shelf, rows) for shelf, rows in shelves]
-            yield Rows(MUTATIONS, groups, listed)
+                keys.append((contig, key))
+            yield Rows(MUTATIONS, [RowGroup(keys[n], shelf, rows) for n, shelf, rows in shelved], listed)
 
     def residues(self, annotation: Annotation, contig: str, parts: list[tuple[int, Part]]) -> Iterator[Rows]:
-        for some in self._by_mutation(contig, [(index, part.calls) for index, part in parts]):
-            groups = []
-            for mutation, shelves in some:
-                change = AminoAcid.at(annotation, mutation)
-                key = change.protein.name, change.key(annotation)
-                groups += [RowGroup(key, shelf, rows) for shelf, rows in shelves]
-            yield Rows(AA_MUTATIONS, groups)
+        for calls, shelved in self._by_mutation([(index, part.calls) for index, part in parts]):
+            keys = keys_of(annotation, contig, calls)
+            yield Rows(AA_MUTATIONS, [RowGroup(keys[n], shelf, rows) for n, shelf, rows in shelved])
         proteome = annotation.proteome(contig)
         starts, stops = np.concatenate([part.unread for _, part in parts]).T
         owners = np.repeat([index for index, _ in parts], [len(part.unread) for _, part in parts])
@@ -147,19 +141,23 @@ class _Samples:
         yield Rows(AA_UNREAD, [RowGroup((proteome.genes[gene].name,), shelf, own) for gene, shelf, own in grouped])
 
     def _by_mutation(
-        self, contig: str, owned: list[tuple[int, Calls]]
-    ) -> Iterator[list[tuple[Mutation, list[tuple[Shelf, NDArray[Any]]]]]]:
-        """Each mutation's rows on each shelf, a bounded number of mutations at a time."""
+        self, owned: list[tuple[int, Calls]]
+    ) -> Iterator[tuple[Calls, Iterator[tuple[int, Shelf, NDArray[Any]]]]]:
+        """A bounded number of mutations at a time: a call of each, and by its index there, its rows on each shelf."""
         owners = np.repeat([index for index, _ in owned], [len(calls) for _, calls in owned])
         calls = Calls.joined([calls for _, calls in owned]).renumbered()
         rows = self._rows(MUTATIONS, owners)
         rows["fraction"], rows["depth"] = calls.table["fraction"], calls.table["depth"]
-        every = (
-            (calls.decoded(contig, code), [group[1:] for group in groups])
-            for code, groups in groupby(self._grouped(rows, owners, calls.codes()), key=itemgetter(0))
-        )
-        while some := list(islice(every, _MUTATIONS_AT_ONCE)):
-            yield some
+        codes = calls.codes()
+        order = np.argsort(codes, kind="stable")
+        is_first = np.diff(codes[order], prepend=~codes[order[:1]]) != 0
+        numbers, firsts = np.cumsum(is_first) - 1, np.flatnonzero(is_first)
+        for first, end in pairwise([*firsts[::_MUTATIONS_AT_ONCE].tolist(), len(order)]):
+            some, distinct = order[first:end], order[first:end][is_first[first:end]]
+            yield (
+                calls.where(distinct),
+                self._grouped(rows.take(some), owners[some], numbers[first:end] - numbers[first]),
+            )
 
     def unread(self, settings: Settings, contig: str, owned: list[tuple[int, Intervals]]) -> Rows:
         size = settings.bin_size

@@ -1,6 +1,7 @@
 """Amino-acid changes, against the plain translation of the mutated sequence."""
 
 import random
+from collections import Counter
 from itertools import product
 
 import numpy as np
@@ -10,14 +11,15 @@ from Bio.Seq import Seq
 
 from mutstore.errors import UsageError
 from mutstore.genome import intervals
-from mutstore.genome.annotation import STANDARD_CODE, Annotation, Gene, Protein
+from mutstore.genome._translate import Residues
+from mutstore.genome.annotation import STANDARD_CODE, Annotation, Gene, Protein, residue_of
 from mutstore.genome.calls import Call, Calls
 from mutstore.genome.codons import COUNTED_CODON, NO_CODONS
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.part import parts_of
-from mutstore.genome.protein_notation import AminoAcid, parse_subject
+from mutstore.genome.protein_notation import AminoAcid, keys_of, parse_subject
 from mutstore.genome.reference import Reference
-from mutstore.genome.translation import contig_sample, translated
+from mutstore.genome.translation import _residues, contig_sample, translated
 from tests.builders import random_bases
 
 #        M   K   I   H   V   Y   Y   E   F   R   Q   *
@@ -70,7 +72,23 @@ def inserted(codon, index, bases, fraction=1.0):
         ([deleted(12, 2, 1)], {}, []),  # the run of A goes on past the stop
         ([deleted(0, 1, 6)], {"S:M1-": 1}, [2]),
         ([base(2, 2, "C", 0.08), base(2, 2, "T", 0.06)], {"S:K2N": 0.14}, []),
-        ([base(2, 0, "G", 0.97), base(2, 1, "T", 0.3)], {"S:K2V": 0.3, "S:K2E": 0.7}, []),
+        ([base(2, 0, "G", 0.97), base(2, 1, "T", 0.3)], {"S:K2V": 0.27, "S:K2E": 0.7}, []),
+        ([base(2, 0, "G"), base(2, 1, "T", 0.5)], {"S:K2V": 0.5, "S:K2E": 0.5}, []),
+        ([base(2, 0, "G", 0.99), base(2, 1, "T", 0.5)], {"S:K2V": 0.5, "S:K2E": 0.5}, []),
+        ([base(2, 0, "C", 0.9), base(2, 1, "T", 0.86), base(2, 2, "C", 0.84)], {"S:K2L": 0.84}, []),
+        ([base(2, 0, "C", 0.92), base(2, 1, "T", 0.87), base(2, 2, "C", 0.92)], {"S:K2L": 0.87}, []),
+        ([base(2, 0, "G", 0.94), base(2, 2, "G", 0.89)], {"S:K2E": 0.94}, []),  # GAG and GAA
+        ([base(2, 0, "G", 0.95), base(2, 1, "T", 0.04)], {"S:K2E": 0.95}, []),
+        ([base(2, 0, "G", 0.75), base(2, 1, "T", 0.2)], {}, [2]),
+        ([base(2, 0, "G", 0.7), base(2, 1, "T", 0.7)], {}, [2]),
+        ([base(2, 0, "G", 0.8), base(2, 1, "T", 0.5)], {}, [2]),
+        ([base(2, 0, "G", 0.04), base(2, 1, "T", 0.04)], {}, [2]),
+        ([base(2, 0, "G"), base(2, 1, "T", 0.2), base(2, 2, "C", 0.2)], {}, [2]),
+        # A substitution in the codon of an indel: CAT with GCC after its A is CAG CCT, or AAG CCT.
+        ([base(4, 0, "A"), inserted(4, 1, "GCC", 0.5)], {"S:H4K": 0.5, "S:H4N": 0.5, "ins_S:4:P": 0.5}, []),
+        ([base(4, 0, "A", 0.5), inserted(4, 1, "GCC", 0.5)], {}, [4]),
+        ([base(4, 0, "A", 0.1), inserted(4, 1, "GCC", 0.8)], {"S:H4Q": 0.8, "ins_S:4:P": 0.8}, []),
+        ([base(8, 0, "C", 0.5), deleted(8, 1, 6, 0.5)], {"S:F9-": 0.5}, [8, 10]),
         ([base(2, 0, "G", 0.99), base(2, 1, "T", 0.98)], {"S:K2V": 0.98}, []),
         ([base(2, 0, "G", 0.2), base(2, 1, "T", 0.2)], {}, [2]),
         ([base(2, 0, "G", 0.5), base(2, 1, "T", 0.5)], {}, [2]),
@@ -91,6 +109,70 @@ def test_counted_codons_decide_what_the_calls_cannot():
     positions = [at(2, index) for index in range(3)]
     counted = np.array([(positions, 0, 0.8, 50), (positions, 16 * 2 + 4 * 3, 0.2, 50)], COUNTED_CODON)
     assert changes(base(2, 0, "G", 0.2), base(2, 1, "T", 0.2), counted=counted) == ({"S:K2V": 0.2}, [])
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"), [("CAT", {"S:H4K": 0.5}), ("AAT", {"S:H4Q": 0.5, "S:H4N": 0.5})], ids=["cis", "trans"]
+)
+def test_phase_tells_the_bases_beside_an_indel(other, expected):
+    triplet = int(other.translate(str.maketrans("ACGT", "0123")), 4)
+    counted = np.array([([at(4, index) for index in range(3)], triplet, 0.5, 50)], COUNTED_CODON)
+    found = changes(base(4, 0, "A", 0.5), inserted(4, 1, "GCC", 0.5), counted=counted)
+    assert found == (expected | {"ins_S:4:P": 0.5}, [])
+
+
+def test_fractions_never_invent_a_residue_or_miss_a_majority():
+    chance, read = random.Random(0), 0
+    for _ in range(1500):
+        options = [["A", *chance.sample("CGT", chance.choice([1, 1, 2]))] for _ in range(3)]
+        codons = ["".join(map(chance.choice, options)) for _ in range(chance.randint(2, 5))]
+        molecules = chance.choices(codons, [chance.random() ** 4 for _ in codons], k=100)
+        bases = Counter((index, new) for codon in molecules for index, new in enumerate(codon) if new != "A")
+        found, unread = changes(*(base(2, index, new, count / 100) for (index, new), count in bases.items()))
+        truth = Counter(f"S:K2{residue_of(codon, STANDARD_CODE)}" for codon in molecules)
+        if not unread:
+            read += 1
+            assert found.keys() <= truth.keys()
+            assert all(found.get(name, 0) >= 0.5 for name, count in truth.items() if count > 50 and name != "S:K2K")
+            assert truth["S:K2K"] <= 50 or max(found.values(), default=0) <= 0.5
+    assert read > 700
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_kernel_equals_the_python_path(seed):
+    chance, genome = random.Random(seed), random_bases(300, seed)
+    genes = [Gene("a", "c", False, ((11, 150), (150, 279))), Gene("b", "c", True, ((200, 290), (21, 100)))]
+    annotation = Annotation(Reference.from_sequences({"c": f"{genome[:50]}N{genome[51:]}"}), genes)
+    proteome, calls, counted = annotation.proteome("c"), [], []
+    for position in chance.sample(range(1, 301), 110):
+        shares = chance.choice([[1], [1], [0.5], [0.5, 0.5], [0.1, 0.7], [0.02, 0.02, 0.9], [chance.random()]])
+        for new, share in zip(chance.sample("ACGT".replace(genome[position - 1], ""), 3), shares, strict=False):
+            calls.append(Call(Mutation.substitution("c", position, new), share, chance.randrange(100)))
+    places = np.flatnonzero(proteome.positions[:, 0]).tolist()
+    for place in chance.sample(places, 15):
+        triplets = zip(sorted(chance.sample(range(64), 3)), [0.1, 0.7, 0.2], strict=True)
+        counted += [(proteome.positions[place], triplet, share, 40) for triplet, share in triplets]
+    parts = list(parts_of(annotation.reference, "c", Calls.of(calls), intervals.merged([(70, 80), (222, 222)])))
+    sample = contig_sample(annotation, "c", parts, np.array(counted, COUNTED_CODON))
+    spelled = {place: _residues(sample, place) for place in places}
+    part = translated(annotation, sample, 0.03)
+    assert list(part.calls.on("c")) == [
+        Call(Mutation.substitution("c", place, residue), fraction, depth)
+        for place, (residues, depth) in spelled.items()
+        for residue, fraction in sorted(residues.items())
+        if fraction >= 0.03 and ord(residue) != proteome.residues[place]
+    ]
+    assert part.unread.tolist() == intervals.merged((p, p) for p in places if not spelled[p][0]).tolist()
+    kernel = Residues(proteome.layout, sample.call_bytes, sample.unread_bytes, sample.counted_bytes, 0.03)
+    assert len(kernel.undecided) < len(part.calls) / 2
+
+
+def test_keys_in_bulk_are_those_that_questions_ask_for():
+    calls = [base(2, 0, "G"), deleted(3, 0, 3), inserted(8, 2, "CCA" * 60), deleted(10, 1, 1)]
+    parts = list(parts_of(SMALL.reference, "c", Calls.of(calls), intervals.NONE))
+    found = translated(SMALL, contig_sample(SMALL, "c", parts), 0).calls
+    assert {call.mutation.kind for call in found.on("c")} == set(Kind)
+    assert keys_of(SMALL, "c", found) == [("S", AminoAcid.at(SMALL, c.mutation).key(SMALL)) for c in found.on("c")]
 
 
 def test_the_standard_code_is_biopythons():
