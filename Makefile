@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-KERNELS := $(wildcard mutstore/*/*.pyx mutstore/*/*.pxd mutstore/*/*.pxi)
+KERNELS := $(wildcard mutstore/*/*.pyx mutstore/*/*/*.pyx mutstore/*/*.pxd mutstore/*/*.pxi)
 
 .PHONY: demo test benchmarks fuzz clean
 
@@ -26,7 +26,7 @@ fuzz: .venv/installed-dev
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" $(BIN)/python -P -m tests.fuzz $(TRIALS)
 
 clean:
-	rm -rf .venv build mutstore.egg-info mutstore-demo benchmarks/data mutstore/*/_*.c mutstore/*/*.so
+	rm -rf .venv build mutstore.egg-info mutstore-demo benchmarks/data mutstore/*/_*.c mutstore/*/*.so mutstore/*/*/_*.c mutstore/*/*/*.so
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -7,6 +7,6 @@ from setuptools import Extension, setup
 
 kernels = [
     Extension(".".join(source.with_suffix("").parts), [str(source)], extra_compile_args=["-O3"])
-    for source in sorted(Path("mutstore").glob("*/*.pyx"))
+    for source in sorted(Path("mutstore").glob("**/*.pyx"))
 ]
 setup(ext_modules=cythonize(kernels, language_level=3))

@@ -26,7 +26,10 @@ CREATE TABLE IF NOT EXISTS versions (
     summary text,
     added int,
     replaced int,
+    withdrawn int,
+    purged int,
     annotation text,              -- its digest, or ''
+    mark text,                    -- random: tells this history from that of a copy that went another way
     turn bigint static,           -- rises with each change to the static columns; the condition of every such change
     holder text static,           -- the process that holds the lease, or ''
     last_ticket bigint static,

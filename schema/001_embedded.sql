@@ -7,7 +7,7 @@ INSERT INTO head VALUES (0, '', 0, 0);
 
 CREATE TABLE versions (
     version INTEGER PRIMARY KEY, ticket INTEGER, committed TEXT, summary TEXT, added INTEGER, replaced INTEGER,
-    annotation TEXT
+    annotation TEXT, mark TEXT, withdrawn INTEGER, purged INTEGER
 );
 
 CREATE TABLE changes (

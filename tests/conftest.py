@@ -29,6 +29,7 @@ def _apart_from_the_users_settings(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("MUTSTORE_") and "TEST" not in name]:
             patch.delenv(name)
         patch.setenv("MUTSTORE_CONFIG", str(tmp_path_factory.mktemp("config") / "config.toml"))
+        patch.setenv("MUTSTORE_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
 
 

@@ -3,25 +3,26 @@
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
-from mutstore.api.open_store import Day, FilePath, path_of, selection_of
+from mutstore.api.history import History
+from mutstore.api.open_store import FilePath, Names, QueryOptions, annotated, listed, path_of
 from mutstore.api.resistance import Resistance
 from mutstore.api.tracing import Tracing
+from mutstore.api.trends import Trends
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import SILENT
 from mutstore.errors import UsageError
 from mutstore.formats.output import text_output
 from mutstore.formats.table import Table
-from mutstore.genome.notation import Region, parse_region
+from mutstore.genome.notation import parse_region
 from mutstore.query import charts, export, samples
+from mutstore.query.cohort import Cohort
 from mutstore.query.export_vcf import export_vcf
 from mutstore.query.frequency import frequency
 from mutstore.query.mutations import mutations
-from mutstore.query.protein_mutations import protein_mutations
 from mutstore.store.config import choose_store
 from mutstore.store.settings import add_aliases, read_settings
-from mutstore.store.snapshot import from_slices
 
 if TYPE_CHECKING:
     from mutstore.loaders.report import LoadReport
@@ -51,8 +52,11 @@ def init(
     return Database(store)
 
 
-class Database(Resistance, Tracing):
-    """An open store. Each call answers from the newest version. Close it, or use it in a `with` block."""
+class Database(History, Resistance, Tracing, Trends):
+    """An open store. A question is answered from the newest version, unless it has `as_of`.
+
+    Close it, or use it in a `with` block.
+    """
 
     def alias(self, name: str, contig: str) -> None:
         """Declares `name` to be another name for a contig of the reference."""
@@ -79,23 +83,18 @@ class Database(Resistance, Tracing):
 
     def frequency(
         self,
-        *mutations: str | Iterable[str],
+        *mutations: Names,
         by: str | None = None,
-        date_from: Day = None,
-        date_to: Day = None,
-        min_fraction: float = 0.5,
-        include_mixed: bool = False,
-        min_depth: int | None = None,
+        group_by: Names = None,
         plot: FilePath | None = None,
+        **options: Unpack[QueryOptions],
     ) -> Table:
-        """Carriers among covered samples, for each mutation and each day, week, month or year that has samples."""
-        texts = [text for some in mutations for text in ([some] if isinstance(some, str) else some)]
-        selection = selection_of(date_from, date_to, min_fraction, include_mixed, self._raised(min_depth))
+        """Carriers among covered samples, for each mutation or combination, in each period and group that has any."""
+        self._with_reference()
+        snapshot, selection = self._asked(**options)
         if plot:
             charts.check_chart_path(Path(plot))
-        table = from_slices(
-            self._store, self._with_reference(), lambda version: frequency(version, texts, selection, by)
-        )
+        table = frequency(snapshot, listed(*mutations), selection, by, listed(group_by))
         if plot:
             charts.save_chart(charts.frequency_chart(table, by), Path(plot))
         return table
@@ -107,97 +106,71 @@ class Database(Resistance, Tracing):
         gene: str | None = None,
         amino_acids: bool = False,
         min_frequency: float = 0.05,
-        date_from: Day = None,
-        date_to: Day = None,
-        min_fraction: float = 0.5,
-        include_mixed: bool = False,
-        min_depth: int | None = None,
+        group_by: Names = None,
+        **options: Unpack[QueryOptions],
     ) -> Table:
         """Every mutation that reaches `min_frequency`, in the order of the genome."""
-        span = parse_region(self._with_reference().reference, region) if region is not None else None
-        selection = selection_of(date_from, date_to, min_fraction, include_mixed, self._raised(min_depth))
+        self._with_reference()
+        snapshot, selection = self._asked(**options)
+        scope = self._scope(snapshot, region, gene, amino_acids)
         if not 0 <= min_frequency <= 1:
             raise UsageError("--min-frequency must lie between 0 and 1, such as 0.05 for 5%")
-        if span and gene is not None:
-            raise UsageError("give either --region or --gene, not both")
-        snapshot = self._annotated() if amino_acids or gene is not None else self._newest()
-        protein = None if gene is None else snapshot.annotation.require(gene)
-        if amino_acids:
-            return protein_mutations(snapshot, selection, span, protein, min_frequency, self._progress)
-        span = Region(protein.gene.contig, *protein.span()) if protein else span
-        return mutations(snapshot, selection, span, min_frequency, self._progress)
+        return mutations(Cohort(snapshot, selection, None, listed(group_by)), scope, min_frequency)
 
     def depth(
         self,
         region: str,
         *,
-        samples: str | Iterable[str] = (),
+        samples: Names = None,
         type: str | None = None,
         window: int | None = None,
         thresholds: Iterable[int] | None = None,
         by: str | None = None,
-        date_from: Day = None,
-        date_to: Day = None,
-        min_depth: int | None = None,
         plot: FilePath | None = None,
+        **options: Unpack[QueryOptions],
     ) -> "TrackTable":
         """Each sample's stored depth or, `by` a period or "all", how many samples were read at each site."""
         from mutstore.query.depth_question import DepthQuestion
 
-        question = DepthQuestion(
-            parse_region(self._with_reference().reference, region),
-            [samples] if isinstance(samples, str) else list(samples),
-            selection_of(date_from, date_to, min_depth=self._raised(min_depth)),
-            type,
-            window,
-            None if thresholds is None else list(thresholds),
-            by,
-        )
-        return question.answer(self._newest(), path_of(plot), self._progress)
+        span = parse_region(self._with_reference().reference, region)
+        snapshot, selection = self._asked(**options)
+        depths = None if thresholds is None else list(thresholds)
+        question = DepthQuestion(span, listed(samples), selection, type, window, depths, by)
+        return question.answer(snapshot, path_of(plot), self._progress)
 
-    def samples(self, *, date_from: Day = None, date_to: Day = None) -> Table:
-        """The samples with their dates and metadata."""
-        return samples.samples(self._newest(), selection_of(date_from, date_to))
+    def samples(self, *, by: str | None = None, group_by: Names = None, **options: Unpack[QueryOptions]) -> Table:
+        """The samples with their dates and metadata; or, by period or group, how many there are."""
+        snapshot, selection = self._asked(**options)
+        if by or listed(group_by):
+            return samples.sample_counts(Cohort(snapshot, selection, by, listed(group_by)))
+        return samples.samples(snapshot, selection)
 
-    def show(self, sample: str) -> dict[str, Any]:
+    def show(self, sample: str, *, as_of: int | None = None) -> dict[str, Any]:
         """One sample in full."""
-        return samples.show(self._newest(), sample)
+        return samples.show(self._snapshot(as_of), sample)
 
-    def info(self) -> dict[str, Any]:
+    def info(self, *, as_of: int | None = None) -> dict[str, Any]:
         """The store's reference, counts, span of dates and version."""
-        return samples.info(self._newest())
+        return samples.info(self._snapshot(as_of))
 
-    def export(
-        self, *, amino_acids: bool = False, date_from: Day = None, date_to: Day = None, min_depth: int | None = None
-    ) -> Table:
+    def export(self, *, amino_acids: bool = False, **options: Unpack[QueryOptions]) -> Table:
         """Every stored call, or every amino-acid change."""
-        selection = selection_of(date_from, date_to, min_depth=self._raised(min_depth))
+        snapshot, selection = self._asked(**options)
         if amino_acids:
-            return export.export_residues(self._annotated(), selection)
-        return export.export_calls(self._newest(), selection)
+            return export.export_residues(annotated(snapshot), selection)
+        return export.export_calls(snapshot, selection)
 
-    def export_fasta(
-        self, path: FilePath | None, *, date_from: Day = None, date_to: Day = None, min_depth: int | None = None
-    ) -> list[str]:
+    def export_fasta(self, path: FilePath | None, **options: Unpack[QueryOptions]) -> list[str]:
         """Writes the consensus sequences as they came, to standard output if `path` is None. Returns the notes."""
-        selection = selection_of(date_from, date_to, min_depth=self._raised(min_depth))
+        snapshot, selection = self._asked(**options)
         with text_output(path_of(path)) as out:
-            return export.export_fasta(self._newest(), selection, out)
+            return export.export_fasta(snapshot, selection, out)
 
-    def export_vcf(
-        self,
-        path: FilePath | None,
-        *,
-        date_from: Day = None,
-        date_to: Day = None,
-        min_fraction: float = 0.5,
-        include_mixed: bool = False,
-        min_depth: int | None = None,
-    ) -> list[str]:
+    def export_vcf(self, path: FilePath | None, **options: Unpack[QueryOptions]) -> list[str]:
         """Writes the calls as a VCF of many samples, to standard output if `path` is None. Returns the notes."""
-        selection = selection_of(date_from, date_to, min_fraction, include_mixed, self._raised(min_depth))
+        snapshot, selection = self._asked(**options)
         with text_output(path_of(path)) as out:
-            return export_vcf(self._newest(), selection, out)
+            return export_vcf(snapshot, selection, out)
 
     def cql(self, statement: str) -> Table:
         """Runs one CQL statement in the store's keyspace."""

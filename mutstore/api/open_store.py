@@ -1,15 +1,18 @@
 """The connection that every part of `Database` shares, and how their arguments are read."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Self, TypedDict
 
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import StoreError, UsageError
 from mutstore.formats.date_spellings import parse_date
 from mutstore.genome.dates import UNDATED, SampleDate
+from mutstore.genome.notation import parse_region
+from mutstore.query.scanning import Scope
 from mutstore.query.selection import Selection
 from mutstore.store.config import choose_store
 from mutstore.store.connect import connect
@@ -18,10 +21,26 @@ from mutstore.store.snapshot import Snapshot
 
 FilePath = str | PathLike[str]
 Day = str | date | None
+Names = str | Iterable[str] | None
+
+
+class QueryOptions(TypedDict, total=False):
+    """The keywords that every question takes."""
+
+    date_from: Day
+    date_to: Day
+    where: str | None
+    one_per: str | None
+    as_of: int | None
+    min_fraction: float
+    include_mixed: bool
+    min_depth: int | None
+    index: bool
 
 
 class OpenStore:
     _progress: Progress = SILENT
+    _last: Snapshot | None = None
 
     def __init__(self, store: FilePath | None = None, *, project: str | None = None) -> None:
         self._store = connect(choose_store(store, project))
@@ -40,14 +59,41 @@ class OpenStore:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _newest(self) -> Snapshot:
-        return Snapshot(self._store, self._settings)
-
-    def _annotated(self) -> Snapshot:
-        snapshot = self._newest()
-        if not snapshot.annotation.genes:
-            raise UsageError("the store has no annotation. Add one with: mutstore annotate GFF3")
+    def _snapshot(self, as_of: int | None = None) -> Snapshot:
+        snapshot = self._last = Snapshot(self._store, self._settings, as_of, self._last, self._progress)
         return snapshot
+
+    def _annotated(self, as_of: int | None = None) -> Snapshot:
+        return annotated(self._snapshot(as_of))
+
+    def _asked(
+        self,
+        *,
+        date_from: Day = None,
+        date_to: Day = None,
+        where: str | None = None,
+        one_per: str | None = None,
+        as_of: int | None = None,
+        min_fraction: float = 0.5,
+        include_mixed: bool = False,
+        min_depth: int | None = None,
+        index: bool = True,
+    ) -> tuple[Snapshot, Selection]:
+        """Reads the `QueryOptions`."""
+        first = _span("--from", date_from).first if date_from is not None else None
+        last = _span("--to", date_to).last if date_to is not None else None
+        if where is not None and not where.strip():
+            raise UsageError("--where is empty. Leave it out to take every sample")
+        selection = Selection(first, last, min_fraction, include_mixed, self._raised(min_depth), where, one_per, index)
+        return self._snapshot(as_of), selection
+
+    def _scope(self, snapshot: Snapshot, region: str | None, gene: str | None, amino_acids: bool) -> Scope:
+        span = parse_region(self._with_reference().reference, region) if region is not None else None
+        if span and gene is not None:
+            raise UsageError("give either --region or --gene, not both")
+        if amino_acids or gene is not None:
+            annotated(snapshot)
+        return Scope(amino_acids, span, None if gene is None else snapshot.annotation.require(gene))
 
     def _raised(self, min_depth: int | None) -> int | None:
         """None where the store's own threshold is meant."""
@@ -71,12 +117,15 @@ def path_of(path: FilePath | None) -> Path | None:
     return None if path is None else Path(path)
 
 
-def selection_of(
-    date_from: Day, date_to: Day, min_fraction: float = 0.5, include_mixed: bool = False, min_depth: int | None = None
-) -> Selection:
-    first = _span("--from", date_from).first if date_from is not None else None
-    last = _span("--to", date_to).last if date_to is not None else None
-    return Selection(first, last, min_fraction, include_mixed, min_depth)
+def annotated(snapshot: Snapshot) -> Snapshot:
+    if not snapshot.annotation.genes:
+        whose = "the store" if snapshot.is_newest else f"version {snapshot.version}"
+        raise UsageError(f"{whose} has no annotation. Add one with: mutstore annotate GFF3")
+    return snapshot
+
+
+def listed(*several: Names) -> list[str]:
+    return [name for some in several for name in ([some] if isinstance(some, str) else some or ())]
 
 
 def _span(option: str, day: str | date) -> SampleDate:

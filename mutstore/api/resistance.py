@@ -1,9 +1,9 @@
 """The part of `Database` for catalogues and drug resistance."""
 
-from collections.abc import Iterable
 from pathlib import Path
+from typing import Unpack
 
-from mutstore.api.open_store import Day, FilePath, OpenStore, selection_of
+from mutstore.api.open_store import FilePath, Names, OpenStore, QueryOptions, listed
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.formats.catalog import read_catalog
 from mutstore.formats.finished import check_folder
@@ -12,7 +12,6 @@ from mutstore.genome.catalog import changes_by_drug
 from mutstore.query.resistance import ResistanceAnswer, ResistanceQuestion
 from mutstore.query.resistance_report import write_report
 from mutstore.store import catalogs
-from mutstore.store.snapshot import from_slices
 
 _LONGEST_NAME = 200
 
@@ -42,17 +41,17 @@ class Resistance(OpenStore):
     def catalogs(self, name: str | None = None) -> Table:
         """The catalogues, or the entries of the one named."""
         if name is not None:
-            annotation = self._newest().annotation
+            annotation = self._snapshot().annotation
             entries = catalogs.read_entries(self._store, *catalogs.find_catalogs(self._store, [name]))
-            listed = [(entry.drug, entry.name, annotation.find(entry.gene) is not None) for entry in entries]
-            return Table({"drug": str, "mutation": str, "in_reference": bool}, listed)
-        rows = []
+            rows = [(entry.drug, entry.name, annotation.find(entry.gene) is not None) for entry in entries]
+            return Table({"drug": str, "mutation": str, "in_reference": bool}, rows)
+        summaries = []
         for catalog in catalogs.find_catalogs(self._store):
             entries = catalogs.read_entries(self._store, catalog)
-            rows.append(
+            summaries.append(
                 (catalog.name, len({entry.drug for entry in entries}), len(entries), catalog.file, catalog.added)
             )
-        return Table({"catalog": str, "drugs": int, "mutations": int, "file": str, "added": str}, rows)
+        return Table({"catalog": str, "drugs": int, "mutations": int, "file": str, "added": str}, summaries)
 
     def remove_catalog(self, name: str) -> None:
         """Forgets a catalogue. The samples are left as they are."""
@@ -61,27 +60,23 @@ class Resistance(OpenStore):
     def resistance(
         self,
         *,
-        catalog: str | Iterable[str] = (),
+        catalog: Names = None,
         by: str | None = None,
-        group_by: str | None = None,
+        group_by: Names = None,
         per_sample: bool = False,
         indel_window: int = 3,
-        date_from: Day = None,
-        date_to: Day = None,
-        min_fraction: float = 0.5,
-        include_mixed: bool = False,
-        min_depth: int | None = None,
         report: FilePath | None = None,
+        **options: Unpack[QueryOptions],
     ) -> Table:
         """Resistant, mixed, wild-type and unread samples by drug. A research summary, not a clinical interpretation."""
-        selection = selection_of(date_from, date_to, min_fraction, include_mixed, self._raised(min_depth))
-        names = [catalog] if isinstance(catalog, str) else list(catalog)
-        question = ResistanceQuestion(names, selection, by, group_by, indel_window)
+        self._with_reference()
+        snapshot, selection = self._asked(**options)
+        question = ResistanceQuestion(listed(catalog), selection, by, next(iter(listed(group_by)), None), indel_window)
         if report:
             if Path(report).suffix.lower() not in (".html", ".htm"):
                 raise UsageError("--report needs a file name that ends in .html")
             check_folder(Path(report))
-        answer = from_slices(self._store, self._with_reference(), lambda version: ResistanceAnswer(version, question))
+        answer = ResistanceAnswer(snapshot, question)
         if report:
             write_report(answer, self._settings.min_depth, Path(report))
         return answer.per_sample() if per_sample else answer.summary()

@@ -4,7 +4,20 @@ import os
 
 import click
 
-from mutstore.cli import coverage, depth, loading, node, projects, questions, resistance, shell, sql, tracing
+from mutstore.cli import (
+    coverage,
+    depth,
+    history,
+    loading,
+    node,
+    projects,
+    questions,
+    resistance,
+    shell,
+    sql,
+    tracing,
+    trends,
+)
 from mutstore.cli.base import Group, store_options
 
 
@@ -26,7 +39,9 @@ mutstore.add_section("Start", loading.demo, loading.init, loading.load, loading.
 mutstore.add_section(
     "Ask", questions.frequency, questions.mutations, questions.samples, questions.show, questions.info, questions.export
 )
+mutstore.add_section("Find change", *trends.COMMANDS)
 mutstore.add_section("Proteins and resistance", *tracing.COMMANDS, *resistance.COMMANDS)
+mutstore.add_section("History", *history.COMMANDS)
 mutstore.add_section("Depth of coverage", coverage.coverage, depth.depth, sql.sql)
 mutstore.add_section("Cassandra and projects", node.cassandra, shell.cql, projects.project)
 

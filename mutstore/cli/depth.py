@@ -5,8 +5,11 @@ from typing import Any
 
 import click
 
+from mutstore.cli.asking import (
+    plot_option,
+    query_options,
+)
 from mutstore.cli.base import TABLE_FORMATS, open_store, output_options, store_options
-from mutstore.cli.questions import min_depth_option, plot_option, window_options
 
 
 def _depths(ctx: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
@@ -19,7 +22,7 @@ def _depths(ctx: click.Context, option: click.Parameter, text: str | None) -> li
 @click.command()
 @click.argument("region")
 @click.option("--sample", "samples", metavar="NAME", multiple=True, help="Only this sample. May be repeated.")
-@window_options
+@query_options
 @click.option(
     "--type",
     type=click.Choice(["bases", "blocks", "windows"], case_sensitive=False),
@@ -37,7 +40,6 @@ def _depths(ctx: click.Context, option: click.Parameter, text: str | None) -> li
     type=click.Choice(["day", "week", "month", "year", "all"], case_sensitive=False),
     help="Count the samples that were read at each site, in each period or over all.",
 )
-@min_depth_option
 @plot_option
 @output_options((*TABLE_FORMATS, "orc", "bed"))
 @store_options

@@ -5,36 +5,23 @@ from typing import Any
 
 import click
 
-from mutstore.cli.base import OUTPUT_FILE, TABLE_FORMATS, open_store, options, output_options, store_options
+from mutstore.cli.asking import (
+    as_of_option,
+    by_option,
+    group_option,
+    plot_option,
+    query_options,
+    scope_options,
+)
+from mutstore.cli.base import TABLE_FORMATS, open_store, output_options, store_options
 from mutstore.errors import UsageError
-
-window_options = options(
-    click.option("--from", "date_from", metavar="DATE", help="The first day, month or year, such as 2021-03."),
-    click.option("--to", "date_to", metavar="DATE", help="The last day, month or year."),
-)
-min_depth_option = click.option(
-    "--min-depth",
-    type=int,
-    metavar="DEPTH",
-    help="A site is read from this depth on.  [default and least: the store's]",
-)
-plot_option = click.option("--plot", type=OUTPUT_FILE, help="Also draw it, as .png, .svg, .pdf or .html.")
-carrier_options = options(
-    click.option(
-        "--min-fraction", default=0.5, show_default=True, help="A sample carries an allele from this fraction on."
-    ),
-    click.option("--include-mixed", is_flag=True, help="Count lower fractions and IUPAC codes as carriers too."),
-)
 
 
 @click.command()
 @click.argument("mutations", metavar="MUTATION...", nargs=-1, required=True)
-@click.option(
-    "--by", type=click.Choice(["day", "week", "month", "year"], case_sensitive=False), help="A row per period."
-)
-@window_options
-@carrier_options
-@min_depth_option
+@by_option
+@group_option
+@query_options
 @plot_option
 @output_options()
 @store_options
@@ -43,11 +30,13 @@ def frequency(mutations: tuple[str, ...], form: str | None, output: Path | None,
 
     Write a MUTATION as A23403G, del_21765-21770, ins_22204:GAG, a key such as 23403-MUT-G, 23403 (any change),
     23403. (the reference) or 21765- (deleted), with CONTIG: in front where there are several. Amino acids are
-    written S:N501Y, S:69-, ORF8:Q27*, ins_S:214:EPE, ORF8:27fs, S:501 and S:501. in the same way.
+    written S:N501Y, S:69-, ORF8:Q27*, ins_S:214:EPE, ORF8:27fs, S:501 and S:501. in the same way. A combination such as
+    'S:N501Y & S:E484K' is counted among the samples read at all of its sites.
 
     \b
     Example:
       mutstore frequency A23403G del_21765-21770 --by month --from 2021 --plot trend.png
+      mutstore frequency S:N501Y --where 'lineage=B.1*' --group-by country
     """
     from mutstore.cli.terminal import emit
 
@@ -55,13 +44,10 @@ def frequency(mutations: tuple[str, ...], form: str | None, output: Path | None,
 
 
 @click.command()
-@click.option("--region", metavar="REGION", help="START-STOP, CONTIG or CONTIG:START-STOP.")
-@click.option("--gene", metavar="GENE", help="Only this gene or mature peptide, in its own numbering.")
-@click.option("--amino-acids", is_flag=True, help="List amino-acid changes.")
+@scope_options
 @click.option("--min-frequency", default=0.05, show_default=True, help="Leave out rarer mutations.")
-@window_options
-@carrier_options
-@min_depth_option
+@group_option
+@query_options
 @output_options()
 @store_options
 def mutations(form: str | None, output: Path | None, **asked: Any) -> None:
@@ -78,15 +64,20 @@ def mutations(form: str | None, output: Path | None, **asked: Any) -> None:
 
 
 @click.command()
-@window_options
+@by_option
+@group_option
+@query_options
 @output_options()
 @store_options
 def samples(form: str | None, output: Path | None, **asked: Any) -> None:
     """List the samples with their dates and metadata.
 
+    With --by or --group-by it counts them instead.
+
     \b
     Example:
-      mutstore samples --from 2021 -o samples.csv
+      mutstore samples --from 2021 --where 'S:501Y & age>=18' -o samples.csv
+      mutstore samples --by month --group-by country
     """
     from mutstore.cli.terminal import emit
 
@@ -95,9 +86,10 @@ def samples(form: str | None, output: Path | None, **asked: Any) -> None:
 
 @click.command()
 @click.argument("sample")
+@as_of_option
 @output_options()
 @store_options
-def show(sample: str, form: str | None, output: Path | None) -> None:
+def show(sample: str, as_of: int | None, form: str | None, output: Path | None) -> None:
     """One sample in full: metadata, provenance, unread stretches and mutations.
 
     \b
@@ -106,13 +98,14 @@ def show(sample: str, form: str | None, output: Path | None) -> None:
     """
     from mutstore.cli.details import emit_details
 
-    emit_details(open_store().show(sample), form, output)
+    emit_details(open_store().show(sample, as_of=as_of), form, output)
 
 
 @click.command()
+@as_of_option
 @output_options()
 @store_options
-def info(form: str | None, output: Path | None) -> None:
+def info(as_of: int | None, form: str | None, output: Path | None) -> None:
     """The store's reference, counts, span of dates and version.
 
     \b
@@ -121,19 +114,15 @@ def info(form: str | None, output: Path | None) -> None:
     """
     from mutstore.cli.details import emit_details
 
-    emit_details(open_store().info(), form, output)
+    emit_details(open_store().info(as_of=as_of), form, output)
 
 
 @click.command()
-@window_options
-@carrier_options
-@min_depth_option
+@query_options
 @click.option("--amino-acids", is_flag=True, help="A table of amino-acid changes instead.")
 @output_options((*TABLE_FORMATS, "vcf", "fasta"))
 @store_options
-def export(
-    form: str | None, output: Path | None, amino_acids: bool, min_fraction: float, include_mixed: bool, **asked: Any
-) -> None:
+def export(form: str | None, output: Path | None, amino_acids: bool, **asked: Any) -> None:
     """Write every stored call as a table or VCF, or the sequences as FASTA.
 
     --min-fraction and --include-mixed set the genotypes of a VCF. A table lists every call that reaches
@@ -152,6 +141,6 @@ def export(
     if kind == "fasta":
         tell(store.export_fasta(output, **asked))
     elif kind == "vcf":
-        tell(store.export_vcf(output, min_fraction=min_fraction, include_mixed=include_mixed, **asked))
+        tell(store.export_vcf(output, **asked))
     else:
         emit(store.export(amino_acids=amino_acids, **asked), form, output)

@@ -5,8 +5,12 @@ from typing import Any
 
 import click
 
+from mutstore.cli.asking import (
+    by_option,
+    group_option,
+    query_options,
+)
 from mutstore.cli.base import FILE, OUTPUT_FILE, Group, open_store, output_options, store_options
-from mutstore.cli.questions import carrier_options, min_depth_option, window_options
 from mutstore.errors import UsageError
 
 
@@ -75,17 +79,13 @@ catalog.add_section("Commands", add, list_catalogs, remove)
 
 @click.command()
 @click.option("--catalog", metavar="NAME", multiple=True, help="Only this catalogue; may be repeated.  [default: all]")
-@click.option(
-    "--by", type=click.Choice(["day", "week", "month", "year"], case_sensitive=False), help="A row per period."
-)
-@click.option("--group-by", metavar="FIELD", help="A row per value of this metadata field.")
+@by_option
+@group_option
 @click.option("--per-sample", is_flag=True, help="A row per sample and drug instead.")
 @click.option(
     "--indel-window", default=3, show_default=True, help="A listed indel matches one up to this many codons away."
 )
-@window_options
-@carrier_options
-@min_depth_option
+@query_options
 @click.option("--report", type=OUTPUT_FILE, help="Also write a self-contained .html report.")
 @output_options()
 @store_options

@@ -6,8 +6,13 @@ from typing import Any
 
 import click
 
+from mutstore.cli.asking import (
+    plot_option,
+    query_options,
+    scope_options,
+    selection_options,
+)
 from mutstore.cli.base import open_store, output_options, store_options
-from mutstore.cli.questions import carrier_options, min_depth_option, plot_option, window_options
 from mutstore.errors import some_of
 
 _NAMES_IN_A_LINE = 12
@@ -15,9 +20,7 @@ _NAMES_IN_A_LINE = 12
 
 @click.command()
 @click.argument("mutation")
-@window_options
-@carrier_options
-@min_depth_option
+@query_options
 @output_options()
 @store_options
 def explain(mutation: str, form: str | None, output: Path | None, **asked: Any) -> None:
@@ -80,14 +83,11 @@ def _codon_lines(codon: dict[str, Any]) -> Iterator[tuple[str, str]]:
 @click.command()
 @click.argument("mutations", metavar="[MUTATION]...", nargs=-1)
 @click.option("--sample", "samples", metavar="NAME", multiple=True, help="Only this sample. May be repeated.")
-@window_options
 @click.option("--order-by", metavar="FIELD", help="A column of the sheet, such as day.  [default: the date]")
-@click.option("--amino-acids", is_flag=True, help="Follow amino-acid changes.")
-@click.option("--gene", metavar="GENE", help="Only this gene or mature peptide, in its own numbering.")
-@click.option("--region", metavar="REGION", help="START-STOP, CONTIG or CONTIG:START-STOP.")
-@click.option("--min-fraction", type=float, help="Only mutations that reach this in some sample.  [default: all]")
-@click.option("--include-mixed", is_flag=True, help="Also those seen only at lower fractions or in IUPAC codes.")
-@min_depth_option
+@scope_options
+@selection_options(
+    click.option("--min-fraction", type=float, help="Only mutations that reach this in some sample.  [default: all]")
+)
 @plot_option
 @output_options()
 @store_options
@@ -104,7 +104,8 @@ def trajectory(mutations: tuple[str, ...], form: str | None, output: Path | None
     """
     from mutstore.cli.terminal import emit
 
-    emit(open_store().trajectory(mutations, **asked), form, output)
+    given = {name: value for name, value in asked.items() if value is not None}
+    emit(open_store().trajectory(mutations, **given), form, output)
 
 
 COMMANDS: tuple[click.Command, ...] = (explain, trajectory)

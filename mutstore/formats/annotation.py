@@ -43,7 +43,7 @@ def read_annotation_file(path: Path, reference: Reference) -> tuple[Annotation, 
         peptide._replace(name=name, gene=named[peptide.gene], aliases=own)
         for peptide, (name, own) in zip(peptides, labels, strict=True)
     ]
-    cut.sort(key=lambda peptide: (peptide.gene.contig, peptide.span(), peptide.name))
+    cut.sort(key=lambda peptide: (peptide.gene.contig, peptide.spans(), peptide.name))
     notes += [f"Left out, {reason}: {some_of(list(map(str, own)), 3)}." for reason, own in file.left_out.items()]
     return Annotation(reference, named.values(), cut), notes
 

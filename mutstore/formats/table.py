@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     import pandas
     import pyarrow
+    from numpy.typing import NDArray
 
 Row = Sequence[Any]
 
 _ROWS_IN_BATCH = 65_536
+_KINDS: dict[str, type] = {"i": int, "u": int, "f": float, "b": bool}
 
 
 class Table:
@@ -66,6 +68,48 @@ class ColumnarTable(Table):
 
         super().__init__(columns, rows, notes, version)
         self._batches = batches
+
+
+class Coded(NamedTuple):
+    """A column of text that repeats few values."""
+
+    codes: "NDArray[Any]"
+    values: Sequence[str | None]
+
+
+class ArrayTable(ColumnarTable):
+    """A table that is held as arrays, in which NaN is an undefined number."""
+
+    def __init__(
+        self, arrays: Mapping[str, "NDArray[Any] | Coded"], notes: Sequence[str] = (), version: int | None = None
+    ) -> None:
+        kinds = {name: str if isinstance(a, Coded) else _KINDS[a.dtype.kind] for name, a in arrays.items()}
+        super().__init__(kinds, self._batch, notes, version)
+        self._arrays, self._rows = list(arrays.values()), self._zipped
+
+    def _zipped(self) -> Iterator[Row]:
+        """Without Arrow, which takes longer to import than most answers take."""
+        first = self._arrays[0]
+        for start in range(0, len(first.codes if isinstance(first, Coded) else first), _ROWS_IN_BATCH):
+            yield from zip(*(_listed(a, slice(start, start + _ROWS_IN_BATCH)) for a in self._arrays), strict=True)
+
+    def _batch(self) -> list["pyarrow.RecordBatch"]:
+        import pyarrow as pa
+
+        columns = [
+            pa.array(a.values, pa.string()).take(a.codes)
+            if isinstance(a, Coded)
+            else pa.array(a, field.type, mask=a != a if a.dtype.kind == "f" else None)
+            for a, field in zip(self._arrays, arrow_schema(self.columns), strict=True)
+        ]
+        return [pa.record_batch(columns, names=list(self.columns))]
+
+
+def _listed(array: "NDArray[Any] | Coded", rows: slice) -> list[Any]:
+    if isinstance(array, Coded):
+        return [array.values[code] for code in array.codes[rows].tolist()]
+    values: list[Any] = array[rows].tolist()
+    return [None if value != value else value for value in values] if array.dtype.kind == "f" else values
 
 
 def arrow_schema(columns: Mapping[str, type]) -> "pyarrow.Schema":

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError, some_of
+from mutstore.genome import intervals
 from mutstore.genome._translate import Layout
 from mutstore.genome.pieces import digest_of
 from mutstore.genome.reference import Reference
@@ -66,10 +67,10 @@ class Protein(NamedTuple):
     length: int
     aliases: tuple[str, ...] = ()
 
-    def span(self) -> tuple[int, int]:
-        """Its lowest and highest position."""
+    def spans(self) -> list[tuple[int, int]]:
+        """The stretches of its contig that spell it, from the lowest."""
         positions = self.gene.positions()[3 * self.offset : 3 * (self.offset + self.length)]
-        return int(positions.min()), int(positions.max())
+        return [(start, stop) for start, stop in intervals.merged(np.column_stack([positions, positions])).tolist()]
 
 
 class Proteome:

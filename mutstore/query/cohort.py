@@ -1,84 +1,132 @@
-"""The samples in a window of dates: from range slices, or by name from the roster."""
+"""The samples that a question is about, each in its period and group."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, timedelta
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.genome.dates import UNDATED, Precision, SampleDate
-from mutstore.query.selection import Selection, selection_notes
-from mutstore.store.protocol import SAMPLES_BY_DATE, Change, PartitionKey, Shelf, Slice, SlicedTable
+from mutstore.genome.dates import UNDATED
+from mutstore.query.index.index import index_of
+from mutstore.query.index.ledger import Ledger, Periods
+from mutstore.query.index.shard import Cells
+from mutstore.query.indexed import Samples
+from mutstore.query.min_depth import min_depth_notes
+from mutstore.query.selection import Selection, check_period, samples, selection_notes
+from mutstore.store.protocol import Change
 from mutstore.store.records import SampleRecord, day_number
 from mutstore.store.snapshot import Snapshot
 
 
-class Cohort:
-    """Samples in order of their id's tag. Every array of a question has one element for each."""
+class Cohort(Samples):
+    """A cell is a period, with a value of each field that is grouped by. Only those that have samples exist.
 
-    def __init__(self, snapshot: Snapshot, selection: Selection, by: str | None) -> None:
-        self.snapshot, self.selection = snapshot, selection
-        self._slices: list[Slice] = []
-        candidates = [wanted for shelf in snapshot.store.read_shelves() if (wanted := _slice(shelf, selection))]
-        members, names = [np.empty(0, SAMPLES_BY_DATE.row)], [np.empty(0, "U10")]
-        undated = vague = 0
-        for wanted, rows in zip(candidates, snapshot.dated(candidates), strict=True):
-            precision = wanted.shelf.precision
-            days, day_of_row = np.unique(rows["day"], return_inverse=True)
-            dates = [SampleDate(UNDATED.first + timedelta(day), precision) for day in days.tolist()]
-            periods = np.array([selection.period_of(collected, by) or "" for collected in dates], "U10")[day_of_row]
-            placed = periods != ""
-            undated += int((~placed).sum()) * (precision is Precision.NONE)
-            vague += int((~placed).sum()) * (precision is not Precision.NONE)
-            if placed.any():
-                self._slices.append(wanted)
-                members.append(rows[placed])
-                names.append(periods[placed])
-        rows = np.concatenate(members)
-        order = np.argsort(rows["tag"])
-        self.rows = rows[order]
-        periods, self.period_numbers = np.unique(np.concatenate(names)[order], return_inverse=True)
-        self.periods: list[str] = periods.tolist() or ([] if by else ["all"])
-        self.notes = selection_notes(snapshot.version, len(rows), undated, vague, int(rows["assumed_read"].sum()))
-        selection.check_stored_fraction(float(rows["min_fraction"].max(initial=0)))
+    Cells are in order of period, then of values. With neither periods nor groups there is always the one cell.
+    """
 
-    def __len__(self) -> int:
-        return len(self.rows)
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        selection: Selection,
+        by: str | None = None,
+        group_by: Sequence[str] = (),
+        among: Iterable[str] | None = None,
+    ) -> None:
+        check_period(by)
+        index = index_of(snapshot, selection.use_index)
+        ledger = index.ledger
+        periods, may_hold = _periods_in_window(ledger, selection, by)
+        chosen = Samples(snapshot, selection, index, ledger.held_at(snapshot.version))
+        if not may_hold.all():
+            chosen = chosen.narrowed(may_hold[chosen.date_numbers])
+        if among is not None:
+            chosen = chosen.narrowed(np.fromiter(map(set(among).__contains__, chosen.names()), bool))
+        if selection.where:
+            from mutstore.query.language import matches
 
-    def read(
-        self, table: SlicedTable, keys: Sequence[PartitionKey], touching: tuple[int, int] | None = None
-    ) -> tuple[NDArray[np.intp], NDArray[Any]]:
-        """The members' rows in the partitions with these keys, after the index of the member that each belongs to."""
-        slices = [wanted._replace(key=key) for key in keys for wanted in self._slices]
-        found = [rows for rows, _ in self.snapshot.store.read_rows(table, slices, touching)]
-        rows = np.concatenate([np.empty(0, table.row), *found])
-        tags = np.ascontiguousarray(self.rows["tag"])
-        members = np.minimum(tags.searchsorted(rows["tag"]), len(tags) - 1)
-        belongs = tags[members] == rows["tag"]
-        return members[belongs], rows[belongs]
+            chosen = chosen.narrowed(matches(chosen, selection.where))
+        of_dates = np.bincount(chosen.date_numbers, minlength=len(ledger.dates))
+        left_out = of_dates * (periods.numbers < 0)
+        self._undated, self._vague = int(left_out[ledger.undated].sum()), int(left_out[~ledger.undated].sum())
+        if left_out.any():
+            chosen = chosen.narrowed((periods.numbers >= 0)[chosen.date_numbers])
+        self.selection_notes: list[str] = []
+        if selection.one_per is not None:
+            chosen, self.selection_notes = _one_per(chosen, selection.one_per, periods, by)
+        super().__init__(snapshot, selection, index, chosen.entries)
 
-    def records(self) -> Iterator[SampleRecord]:
-        """The members' records, in their order."""
-        names = {change.id.tag: name for name, change in self.snapshot.roster().items()}
-        return self.snapshot.records([names[tag] for tag in self.rows["tag"].tolist()])
+        # A period that has samples keeps at least one under --one-per.
+        used = np.bincount(periods.numbers + 1, of_dates, len(periods.names) + 1)[1:] > 0
+        self.periods = [name for name, kept in zip(periods.names, used.tolist(), strict=True) if kept or not by]
+        self.period_numbers: NDArray[np.intp] = np.append(np.cumsum(used) - 1, 0)[periods.numbers][chosen.date_numbers]
+        self.group_fields = list(dict.fromkeys(map(self.field_named, group_by)))
+        self.cell_numbers = self.period_numbers
+        self.cells: list[tuple[str, ...]] = [(period,) for period in self.periods]
+        for field in self.group_fields:
+            self._divide_cells(field)
 
-    def by_period(self, chosen: NDArray[np.bool_]) -> list[int]:
-        counts: list[int] = np.bincount(self.period_numbers[chosen], minlength=len(self.periods)).tolist()
-        return counts
+    @cached_property
+    def totals(self) -> NDArray[np.int32]:
+        if len(self.cells) == 1:
+            return np.array([len(self)], np.int32)
+        return np.bincount(self.cell_numbers, minlength=len(self.cells)).astype(np.int32)
+
+    @cached_property
+    def in_cells(self) -> Cells:
+        return Cells(self.spread(self.cell_numbers), self.totals)
+
+    @cached_property
+    def as_one(self) -> Cells:
+        return Cells(self.spread(np.zeros(len(self), np.int32)), np.array([len(self)], np.int32))
+
+    @property
+    def notes(self) -> list[str]:
+        assumed_read, call_depths_only = (
+            np.count_nonzero(self.loaded(f)) for f in ("assumed_read", "call_depths_only")
+        )
+        notes = selection_notes(self.snapshot.version, len(self), self._undated, self._vague, int(assumed_read))
+        return notes + self.selection_notes + min_depth_notes(self.selection.min_depth, int(call_depths_only))
+
+    def named(self) -> "Named":
+        order, names = self.in_order().tolist(), self.names()
+        periods = [self.periods[number] for number in self.period_numbers[order].tolist()]
+        left_out = self._undated, self._vague, self.selection_notes
+        return Named([names[member] for member in order], periods, self.snapshot.version, *left_out)
+
+    def _divide_cells(self, field: str) -> None:
+        codes, values = self.column(field)
+        present = np.flatnonzero(np.bincount(codes)).tolist()
+        present.sort(key=lambda code: (not code, values[code]))
+        ranks = np.zeros(len(values), np.intp)
+        ranks[present] = range(len(present))
+        pairs, self.cell_numbers = np.unique(self.cell_numbers * len(present) + ranks[codes], return_inverse=True)
+        self.cells = [(*self.cells[n // len(present)], values[present[n % len(present)]]) for n in pairs.tolist()]
 
 
-def _slice(shelf: Shelf, selection: Selection) -> Slice | None:
-    """The part of a shelf whose samples may have been collected in the window."""
-    if shelf.precision is Precision.NONE:
-        return Slice((), shelf, day_number(UNDATED.first), day_number(UNDATED.first))
-    first = max(date(shelf.year, 1, 1), selection.first or date.min)
-    last = min(date(shelf.year, 12, 31), selection.last or date.max)
-    if first > last:
-        return None
-    # A month or a year is filed under its first day, which may precede the window that it reaches into.
-    first = SampleDate.from_iso(str(SampleDate(first, shelf.precision))).first
-    return Slice((), shelf, day_number(first), day_number(last))
+def _periods_in_window(ledger: Ledger, selection: Selection, by: str | None) -> tuple[Periods, NDArray[np.bool_]]:
+    """`Selection.period_of` and `may_hold` for each distinct date at once."""
+    periods = ledger.periods(by) if by else Periods(["all"], np.zeros(len(ledger.dates), np.intp))
+    if not selection.first and not selection.last:
+        return periods, np.ones(len(ledger.dates), bool)
+    first = day_number(selection.first) if selection.first else -np.inf
+    last = day_number(selection.last) if selection.last else np.inf
+    inside = (ledger.first_days >= first) & (ledger.last_days <= last) & ~ledger.undated
+    may_hold = (ledger.last_days >= first) & (ledger.first_days <= last) | ledger.undated
+    return Periods(periods.names, np.where(inside, periods.numbers, -1)), may_hold
+
+
+def _one_per(chosen: Samples, field: str, periods: Periods, by: str | None) -> tuple[Samples, list[str]]:
+    """The earliest sample of each value in each period. Those without a value all stay."""
+    codes, values = chosen.column(field)
+    order = chosen.in_order()
+    _, firsts = np.unique((periods.numbers[chosen.date_numbers] * len(values) + codes)[order], return_index=True)
+    kept = codes == 0
+    without = int(kept.sum())
+    kept[order[firsts]] = True
+    field = chosen.field_named(field)
+    note = f"Only the earliest sample of each {field} counts{f' in each {by}' * bool(by)}: {(~kept).sum():,} left out."
+    return chosen.narrowed(kept), [note + f" The {samples(without)} with no {field} all count." * bool(without)]
 
 
 class Named(NamedTuple):
@@ -89,14 +137,19 @@ class Named(NamedTuple):
     version: int
     undated: int
     vague: int
+    selection_notes: Sequence[str] = ()
 
     def notes(self, assumed_read: int = 0) -> list[str]:
-        return selection_notes(self.version, len(self.names), self.undated, self.vague, assumed_read)
+        notes = selection_notes(self.version, len(self.names), self.undated, self.vague, assumed_read)
+        return [*notes, *self.selection_notes]
 
 
 def named_samples(
     snapshot: Snapshot, selection: Selection, by: str | None = None, among: Iterable[SampleRecord] | None = None
 ) -> Named:
+    """A choice by dates alone needs no index."""
+    if selection.where or selection.one_per is not None:
+        return Cohort(snapshot, selection, by, among=None if among is None else [r.name for r in among]).named()
     chosen, undated, vague = [], 0, 0
     candidates: Iterable[Change | SampleRecord] = snapshot.roster().values() if among is None else among
     for name, collected in {sample.name: sample.date for sample in candidates}.items():

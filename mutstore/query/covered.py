@@ -15,8 +15,8 @@ from mutstore.genome.mutation import Kind
 from mutstore.genome.notation import Region
 from mutstore.genome.reference import region_of
 from mutstore.query.cohort import Named
-from mutstore.query.frequency import listed_in
 from mutstore.query.min_depth import has_call_depths_only, judged_parts, min_depth_notes, read_stretches, spans_of
+from mutstore.query.subjects import listed_in
 from mutstore.query.tally import Tally
 from mutstore.query.tracks import TrackTable, shaped
 from mutstore.store.records import SampleRecord

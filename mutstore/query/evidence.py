@@ -1,14 +1,37 @@
-"""What the samples of a cohort show of one allele, be it a base or a residue."""
+"""What each of some samples shows of one mutation, whether the calls come from range slices or from the index."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.query.cohort import Cohort
-from mutstore.query.min_depth import too_shallow
-from mutstore.query.selection import ROUNDING
-from mutstore.store.protocol import SlicedTable
+from mutstore.genome.annotation import BASES, Annotation
+from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.normalise import placements
+from mutstore.genome.notation import Site, State
+from mutstore.genome.protein_notation import RESIDUES, AminoAcid, Subject
+from mutstore.query.selection import ROUNDING, Selection
+from mutstore.query.subjects import listed_in
+from mutstore.store.snapshot import Snapshot
+
+
+class Source(Protocol):
+    """Some samples, called members. With `of_codons`, positions are places in the contig's proteome."""
+
+    snapshot: Snapshot
+    selection: Selection
+
+    def __len__(self) -> int: ...
+
+    def lowest_stored(self) -> NDArray[np.float64]:
+        """The fraction under which each member's calls were not kept."""
+
+    def calls(self, alleles: Sequence[Mutation], of_codons: bool) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """The member and fraction of each call that is stored just so. A negative one fell under `--min-depth`."""
+
+    def unread_at(self, contig: str, start: int, stop: int, of_codons: bool) -> NDArray[np.intp]:
+        """The members that were unread at any of these positions."""
 
 
 class Evidence(NamedTuple):
@@ -17,20 +40,80 @@ class Evidence(NamedTuple):
     read: NDArray[np.bool_]  # over the whole site
 
 
-def held_in(
-    cohort: Cohort, table: SlicedTable, sequence: str, keys: set[str]
+class Carriage(NamedTuple):
+    """The members behind the columns `count`, `covered` and `mixed`."""
+
+    carries: NDArray[np.bool_]
+    covered: NDArray[np.bool_]
+    mixed: NDArray[np.bool_]
+
+
+def carriage_of(source: Source, subject: Subject) -> Carriage:
+    return judged(evidence_of(source, subject), source.selection)
+
+
+def judged(evidence: Evidence, selection: Selection) -> Carriage:
+    fraction, allowed, read = evidence
+    held = fraction > 0
+    carries = held & (fraction >= selection.min_fraction - ROUNDING)
+    mixed = (held | allowed) & ~carries
+    if selection.include_mixed:
+        carries |= mixed
+    return Carriage(carries, read | held | carries, mixed)
+
+
+def evidence_of(source: Source, subject: Subject) -> Evidence:
+    snapshot, of_codons = source.snapshot, isinstance(subject, AminoAcid)
+    target = on_proteome(snapshot.annotation, subject) if isinstance(subject, AminoAcid) else subject
+    read = np.ones(len(source), bool)
+    stop = target.position if isinstance(target, Site) else target.stop
+    read[source.unread_at(target.contig, target.position, stop, of_codons)] = False
+    if isinstance(target, Mutation):
+        # A sample may hold an indel further right, where a substitution or an unread base stopped it.
+        alleles = [target] if of_codons or target.kind is Kind.MUT else list(placements(snapshot.reference, target))
+        fraction, allowed, shallow = _held(source, alleles, of_codons)
+        return Evidence(fraction, allowed, read & ~shallow)
+    own, changes = _of_codon(snapshot.annotation, target) if of_codons else _of_base(snapshot, target)
+    changed, allowed, _ = _held(source, changes, of_codons)
+    if target.state is not State.REFERENCE:
+        return Evidence(changed, allowed, read)
+    # What is left after the changes is the reference, unless it is too little to have been stored as an allele.
+    rest = 1 - changed
+    present = read & (rest > ROUNDING) & (rest >= source.lowest_stored() - ROUNDING)
+    return Evidence(np.where(present, rest, 0), _held(source, [own], of_codons)[1], read | (changed > 0))
+
+
+def on_proteome(annotation: Annotation, change: AminoAcid) -> Mutation | Site:
+    contig, place = change.protein.gene.contig, annotation.place(change.protein, change.codon)
+    if isinstance(change.kind, State):
+        return Site(contig, place, change.kind)
+    return Mutation(contig, place, change.kind, change.residues, int(change.kind is Kind.DEL))
+
+
+def _held(
+    source: Source, alleles: Sequence[Mutation], of_codons: bool
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
-    """Each sample's summed fraction, whether an IUPAC code allows an allele, and whether a call is too shallow."""
-    members, rows = cohort.read(table, [(sequence, key) for key in sorted(keys)])
-    failing = too_shallow(rows["depth"], cohort.selection.min_depth)
-    allowed, shallow = np.zeros((2, len(cohort)), bool)
-    allowed[members[rows["fraction"] == 0]] = True
-    shallow[members[failing]] = True
-    return np.bincount(members, rows["fraction"] * ~failing, len(cohort)).astype(np.float64), allowed, shallow
+    """Each member's summed fraction, whether an IUPAC code allows an allele, and whether a call is too shallow."""
+    members, fractions = source.calls(alleles, of_codons)
+    allowed, shallow = np.zeros((2, len(source)), bool)
+    allowed[members[fractions == 0]] = True
+    shallow[members[fractions < 0]] = True
+    return np.asarray(np.bincount(members, np.maximum(fractions, 0), len(source)), np.float64), allowed, shallow
 
 
-def of_reference(cohort: Cohort, changed: Evidence, allowed: NDArray[np.bool_]) -> Evidence:
-    """What is left after the changes is the reference, unless it is too little to have been stored as an allele."""
-    rest = 1 - changed.fraction
-    present = changed.read & (rest > ROUNDING) & (rest >= cohort.rows["min_fraction"] - ROUNDING)
-    return Evidence(np.where(present, rest, 0), allowed, changed.read | (changed.fraction > 0))
+def _of_base(snapshot: Snapshot, site: Site) -> tuple[Mutation, list[Mutation]]:
+    """The reference's allele, and the changes that the site's state is about."""
+    contig, position, state = site
+    own = snapshot.reference.fetch(contig, position, position)
+    deletions = (row for row in listed_in(snapshot, contig, position, position) if "-DEL-" in row.key)
+    changes = list({Mutation.deletion(contig, row.position, row.stop) for row in deletions})
+    if state is not State.DELETED:
+        changes += [Mutation.substitution(contig, position, base) for base in BASES.replace(own, "")]
+    return Mutation.substitution(contig, position, own), sorted(changes)
+
+
+def _of_codon(annotation: Annotation, site: Site) -> tuple[Mutation, list[Mutation]]:
+    contig, place, _ = site
+    own = chr(annotation.proteome(contig).residues[place])
+    changes = [Mutation.substitution(contig, place, residue) for residue in RESIDUES.replace(own, "")]
+    return Mutation.substitution(contig, place, own), [*changes, Mutation.deletion(contig, place, place)]

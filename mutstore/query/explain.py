@@ -1,6 +1,5 @@
 """One mutation between nucleotides, residues and numberings, with the codons that the store has there."""
 
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -9,11 +8,11 @@ from mutstore.genome.annotation import BASES, Annotation
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import placements
 from mutstore.genome.notation import Site, State, name_of
-from mutstore.genome.protein_notation import AminoAcid, parse_subject
+from mutstore.genome.protein_notation import AminoAcid
 from mutstore.query.consequences import CodonSite, consequences, deletion_notes, numberings, spellings
-from mutstore.query.frequency import _long_insertion
 from mutstore.query.seen_codons import DELETED, REMADE, Seen, seen_codons
 from mutstore.query.selection import Selection, samples
+from mutstore.query.subjects import subject_named
 from mutstore.store.snapshot import Snapshot
 
 MOST_CODONS, MOST_SPELLINGS = 20, 20
@@ -23,7 +22,7 @@ Entry = dict[str, Any]
 
 def explain(snapshot: Snapshot, text: str, selection: Selection, progress: Progress) -> Entry:
     annotation = snapshot.annotation
-    subject = parse_subject(annotation, text, partial(_long_insertion, snapshot))
+    subject = subject_named(snapshot, text)
     if isinstance(subject, AminoAcid):
         contig, (answer, places, notes) = subject.protein.gene.contig, _of_amino_acid(annotation, subject)
     else:

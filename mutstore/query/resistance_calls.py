@@ -14,8 +14,8 @@ from mutstore.genome.mutation import Kind
 from mutstore.genome.notation import State
 from mutstore.genome.protein_notation import AminoAcid
 from mutstore.query.cohort import Cohort
+from mutstore.query.evidence import evidence_of
 from mutstore.query.min_depth import has_call_depths_only, min_depth_notes
-from mutstore.query.protein_evidence import protein_evidence
 from mutstore.query.proteins import SampleProteins
 from mutstore.query.selection import ROUNDING
 
@@ -119,7 +119,9 @@ class Findings:
         codons = {_site(codon): codon for change in wanted for codon in _codons(change)}
         changes = exact + [codon for site, codon in codons.items() if site not in known]
         asked = [c._replace(kind=State.REFERENCE) if is_reference(self._annotation, c) else c for c in changes]
-        for change, (fraction, allowed, read) in zip(changes, protein_evidence(self._cohort, asked), strict=True):
+        for change, (fraction, allowed, read) in zip(
+            changes, (evidence_of(self._cohort, c) for c in asked), strict=True
+        ):
             members = np.flatnonzero((fraction > 0) | allowed)
             self._held[change] = members, fraction[members]
             self._unread[_site(change)] = ~read

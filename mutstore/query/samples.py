@@ -13,7 +13,8 @@ from mutstore.genome.mutation import Kind
 from mutstore.genome.notation import name_of
 from mutstore.genome.part import Part
 from mutstore.genome.reference import Reference
-from mutstore.query.cohort import named_samples
+from mutstore.query.cohort import Cohort, named_samples
+from mutstore.query.grouping import group_columns
 from mutstore.query.proteins import SampleProteins
 from mutstore.query.selection import Selection
 from mutstore.schema import FORMAT_VERSION
@@ -45,6 +46,14 @@ def samples(snapshot: Snapshot, selection: Selection) -> Table:
         columns[field] = str
     padded = [tuple(row[index] if index < len(row) else None for index in order) for row in rows]
     return Table(columns, padded, chosen.notes(), snapshot.version)
+
+
+def sample_counts(cohort: Cohort) -> Table:
+    names = ["period", *group_columns(cohort.group_fields, ("period", "total"))]
+    rows = [
+        (*(v or None for v in cell), total) for cell, total in zip(cohort.cells, cohort.totals.tolist(), strict=True)
+    ]
+    return Table(dict.fromkeys(names, str) | {"total": int}, rows, cohort.notes, cohort.snapshot.version)
 
 
 def show(snapshot: Snapshot, name: str) -> dict[str, Any]:

@@ -19,6 +19,9 @@ class Selection:
     min_fraction: float = 0.5
     include_mixed: bool = False
     min_depth: int | None = None  # only if it is above the store's own
+    where: str | None = None
+    one_per: str | None = None
+    use_index: bool = True  # else range slices answer, or an index made for the one question
 
     def __post_init__(self) -> None:
         if self.first and self.last and self.first > self.last:
@@ -47,6 +50,11 @@ class Selection:
                 f"--min-fraction {self.min_fraction:g} is below {lowest_stored:g}, the lowest that was stored for some "
                 "of these samples. Raise it, or load them again with --replace and a lower --min-fraction"
             )
+
+
+def check_period(by: str | None) -> None:
+    if by is not None and by not in PERIODS:
+        raise UsageError(f"--by must be one of {', '.join(PERIODS)}")
 
 
 def period_name(day: date, by: str | None) -> str:

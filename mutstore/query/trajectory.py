@@ -1,8 +1,7 @@
 """The fraction and depth of mutations across a series of samples."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,19 +9,19 @@ import numpy as np
 from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError
 from mutstore.formats.table import Row, Table
-from mutstore.genome.annotation import Protein
 from mutstore.genome.calls import NO_DEPTH
 from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.mutation import Kind, Mutation
-from mutstore.genome.notation import Region, name_of
-from mutstore.genome.protein_notation import AminoAcid, Subject, parse_subject
-from mutstore.query.chosen_records import chosen_records
+from mutstore.genome.notation import Region
+from mutstore.genome.protein_notation import AminoAcid, Subject
+from mutstore.query.chosen_records import ANY_FRACTION, chosen_records
 from mutstore.query.cohort import named_samples
 from mutstore.query.consequences import deletion_notes
-from mutstore.query.frequency import _long_insertion
 from mutstore.query.ordering import find_field, natural, ranks
 from mutstore.query.samples import find_sample
+from mutstore.query.scanning import Scope
 from mutstore.query.selection import ROUNDING, Selection, samples
+from mutstore.query.subjects import subject_name, subject_named
 from mutstore.query.trajectory_cells import CELL, Cells, Line, Status
 from mutstore.store.snapshot import Snapshot
 
@@ -63,10 +62,13 @@ class TrajectoryQuestion:
     texts: list[str]  # none means those that occur
     names: list[str]  # none means all
     selection: Selection
-    amino_acids: bool
-    region: Region | None
-    protein: Protein | None
+    scope: Scope
     order_by: str | None
+    any_fraction: bool  # follow whatever was stored; the selection's fraction is then only for its `where`
+
+    @property
+    def _followed(self) -> Selection:
+        return replace(self.selection, min_fraction=ANY_FRACTION) if self.any_fraction else self.selection
 
     def answer(self, snapshot: Snapshot, progress: Progress) -> Trajectory:
         named = self._named(snapshot)
@@ -79,7 +81,7 @@ class TrajectoryQuestion:
             )
         fields, points = [], []
         notes: list[str] = []
-        for record in chosen_records(snapshot, chosen, self.selection, notes, progress, "Ordering samples"):
+        for record in chosen_records(snapshot, chosen, self._followed, notes, progress, "Ordering samples"):
             points.append(Point(record.name, record.date))
             fields.append(dict(record.metadata))
         points, field, of_order = _ordered(points, fields, self.order_by)
@@ -97,30 +99,28 @@ class TrajectoryQuestion:
             for done, record in enumerate(snapshot.records(names)):
                 cells[:, done] = columns.of(record)
                 advance(done / len(names))
-        mutations = [
-            subject.name(snapshot.annotation)
-            if isinstance(subject, AminoAcid)
-            else name_of(snapshot.reference, subject)
-            for subject in subjects
-        ]
+        mutations = [subject_name(snapshot, subject) for subject in subjects]
         return Trajectory(mutations, points, field, cells, notes, snapshot.version)
 
     def _named(self, snapshot: Snapshot) -> list[Subject]:
-        if sum(map(bool, (self.texts, self.region, self.protein))) > 1:
+        if sum(map(bool, (self.texts, self.scope.region, self.scope.protein))) > 1:
             raise UsageError("give only one of mutations by name, --region and --gene")
-        long_insertion = partial(_long_insertion, snapshot)
-        subjects = {parse_subject(snapshot.annotation, text, long_insertion): text for text in self.texts}
+        subjects = {subject_named(snapshot, text): text for text in self.texts}
         for subject, text in subjects.items():
-            if self.amino_acids and not isinstance(subject, AminoAcid):
+            if self.scope.amino_acids and not isinstance(subject, AminoAcid):
                 raise UsageError(f"{text} is not an amino-acid change. For those it gives: mutstore explain {text}")
         return list(subjects)
 
     def _occurring(self, snapshot: Snapshot, names: Sequence[str], progress: Progress) -> list[Subject]:
         """What some sample carries, in the order of the genome."""
-        selection, protein = self.selection, self.protein
-        region = Region(protein.gene.contig, *protein.span()) if protein else self.region
-        contigs = snapshot.annotation.contigs if self.amino_acids else snapshot.reference.lengths
-        lines = [Line(contig, self.amino_acids) for contig in contigs if not region or contig == region.contig]
+        selection, (_, region, protein) = self._followed, self.scope
+        regions = (
+            [Region(protein.gene.contig, *span) for span in protein.spans()] if protein else [r for r in [region] if r]
+        )
+        contigs = snapshot.annotation.contigs if self.scope.amino_acids else snapshot.reference.lengths
+        lines = [
+            Line(contig, self.scope.amino_acids) for contig in contigs if not regions or contig == regions[0].contig
+        ]
         found: dict[Line, dict[Mutation, Subject | None]] = {line: {} for line in lines}
         count = 0
         with progress.task("Finding mutations") as advance:
@@ -133,23 +133,25 @@ class TrajectoryQuestion:
                     for mutation, fraction in fractions.items():
                         carried = fraction > 0 and fraction >= selection.min_fraction - ROUNDING
                         if mutation not in known and (carried or selection.include_mixed):
-                            known[mutation] = self._wanted(snapshot, line, mutation, region)
+                            known[mutation] = self._wanted(snapshot, line, mutation, regions)
                             count += known[mutation] is not None
                     _check_size(count, len(names))
                 advance(done / len(names))
         return [subject for known in found.values() for mutation in sorted(known) if (subject := known[mutation])]
 
-    def _wanted(self, snapshot: Snapshot, line: Line, mutation: Mutation, region: Region | None) -> Subject | None:
+    def _wanted(self, snapshot: Snapshot, line: Line, mutation: Mutation, regions: list[Region]) -> Subject | None:
         if mutation.kind is Kind.MUT and mutation.bases == line.letter(snapshot, mutation.position):
             return None
         if not line.of_codons:
             last = max(mutation.position + mutation.deleted - 1, mutation.position, 1)
-            return mutation if not region or (mutation.position <= region.stop and last >= region.start) else None
+            inside = any(mutation.position <= stop and last >= start for _, start, stop in regions)
+            return mutation if inside or not regions else None
         change = AminoAcid.at(snapshot.annotation, mutation)
-        if self.protein:
-            return change.in_protein(self.protein)
+        if self.scope.protein:
+            return change.in_protein(self.scope.protein)
         positions = snapshot.annotation.proteome(line.contig).positions[mutation.position].tolist()
-        return change if not region or any(region.start <= position <= region.stop for position in positions) else None
+        inside = any(start <= position <= stop for _, start, stop in regions for position in positions)
+        return change if inside or not regions else None
 
 
 def _check_size(mutations: int, sample_count: int) -> None:

@@ -17,6 +17,7 @@ from mutstore.genome.normalise import left_aligned
 from mutstore.genome.notation import Site, State
 from mutstore.genome.protein_notation import AminoAcid, Subject
 from mutstore.query.depth import SampleDepth, has_stored_depth
+from mutstore.query.evidence import on_proteome
 from mutstore.query.min_depth import judged_parts, read_stretches
 from mutstore.query.proteins import SampleProteins
 from mutstore.query.selection import ROUNDING
@@ -67,7 +68,7 @@ class Cells:
     def __init__(self, snapshot: Snapshot, subjects: Sequence[Subject], min_depth: int | None) -> None:
         on_lines: defaultdict[Line, dict[int, Mutation | Site]] = defaultdict(dict)
         for row, subject in enumerate(subjects):
-            target = _on_proteome(snapshot, subject) if isinstance(subject, AminoAcid) else subject
+            target = on_proteome(snapshot.annotation, subject) if isinstance(subject, AminoAcid) else subject
             on_lines[Line(target.contig, isinstance(subject, AminoAcid))][row] = target
         self._lines = [(list(own), _OnLine(snapshot, line, list(own.values()))) for line, own in on_lines.items()]
         self._length, self._min_depth = len(subjects), min_depth
@@ -77,13 +78,6 @@ class Cells:
         for rows, line in self._lines:
             column[rows] = line.cells(record, self._min_depth)
         return column
-
-
-def _on_proteome(snapshot: Snapshot, change: AminoAcid) -> Mutation | Site:
-    contig, place = change.protein.gene.contig, snapshot.annotation.place(change.protein, change.codon)
-    if isinstance(change.kind, State):
-        return Site(contig, place, change.kind)
-    return Mutation(contig, place, change.kind, change.residues, int(change.kind is Kind.DEL))
 
 
 class _OnLine:

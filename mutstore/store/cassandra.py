@@ -27,7 +27,7 @@ from mutstore.store.timeuuid import id_of, uuid_at, uuid_of
 _CHANGE_BUCKETS = 32
 _NAMES_IN_QUERY = 20
 _HEAD = "turn, holder, last_ticket, pending_ticket"
-_VERSION = "version, ticket, committed, summary, added, replaced, annotation"
+_VERSION = "version, ticket, committed, summary, added, replaced, annotation, mark, withdrawn, purged"
 _CHANGE = "name, date, sample_id, previous_ticket, previous_id"
 _RECORD = "name, ticket, date, metadata, annotation, provenance, pieces, inline"
 _LISTED = "contig, bin, position, mutation, stop, bases"
@@ -56,10 +56,14 @@ class CassandraStore(PickledAsAddress):
         query = _insert("settings", "section, name, value", stamped=False)
         self._write(query, [(section, name, value) for name, value in values.items()], lambda row: section)
 
-    def read_log(self) -> tuple[Head, list[Version]]:
+    def read_log(self, first: int = 1) -> tuple[Head, list[Version]]:
         # Newest first, so the head and the latest versions come in one page, which Cassandra reads at one moment.
-        rows = self.client.rows(f"SELECT {_HEAD}, {_VERSION} FROM versions WHERE log = 'main'")
-        versions = [Version(r[4], r[5], r[6].replace(tzinfo=UTC), *r[7:]) for r in reversed(rows) if r[4] is not None]
+        query = f"SELECT {_HEAD}, {_VERSION} FROM versions WHERE log = 'main'"
+        # A range of no rows has no static columns either.
+        rows = (first > 1 and self.client.rows(f"{query} AND version >= ?", first)) or self.client.rows(query)
+        versions = [
+            Version(r[4], r[5], r[6].replace(tzinfo=UTC), *r[7:]) for r in reversed(rows) if (r[4] or 0) >= first
+        ]
         return Head(*rows[0][:4]), versions
 
     def swap_head(self, old: Head, new: Head, version: Version | None = None) -> bool:
@@ -88,7 +92,7 @@ class CassandraStore(PickledAsAddress):
                 previous_id and uuid_of(previous_id),
                 ticket,
             )
-            for name, date, id, previous, previous_id in changes
+            for name, date, id, previous, previous_id, _ in changes
         ]
         self._write(_insert("changes", f"ticket, bucket, {_CHANGE}"), rows, lambda row: row[1])
 

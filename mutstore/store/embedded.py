@@ -53,8 +53,8 @@ class EmbeddedStore(PickledAsAddress):
     def write_settings(self, section: str, values: Mapping[str, str]) -> None:
         self._insert(None, "settings", [(section, name, value) for name, value in values.items()])
 
-    def read_log(self) -> tuple[Head, list[Version]]:
-        rows = self._select("SELECT * FROM head LEFT JOIN versions ORDER BY version")
+    def read_log(self, first: int = 1) -> tuple[Head, list[Version]]:
+        rows = self._select("SELECT * FROM head LEFT JOIN versions ON version >= ? ORDER BY version", first)
         versions = [Version(r[4], r[5], datetime.fromisoformat(r[6]), *r[7:]) for r in rows if r[4] is not None]
         return Head(*rows[0][:4]), versions
 
@@ -67,7 +67,7 @@ class EmbeddedStore(PickledAsAddress):
             swapped = connection.execute(update, (*new, old.turn)).rowcount == 1
             if swapped and version:
                 row = (*version[:2], version.committed.isoformat(), *version[3:])
-                connection.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+                connection.execute(f"INSERT INTO versions VALUES ({','.join('?' * len(row))})", row)
         return swapped
 
     def write_changes(self, ticket: int, changes: Sequence[Change]) -> None:

@@ -29,6 +29,9 @@ class Version(NamedTuple):
     added: int
     replaced: int
     annotation: str = ""  # its digest
+    mark: str = ""  # random, so it names this history up to here, also among copies of the store
+    withdrawn: int = 0
+    purged: int = 0
 
 
 class Change(NamedTuple):
@@ -37,6 +40,7 @@ class Change(NamedTuple):
     id: SampleId
     previous_ticket: int | None = None
     previous_id: SampleId | None = None
+    withdrawn: bool = False
 
 
 class Shelf(NamedTuple):
@@ -113,8 +117,8 @@ class Store(Protocol):
 
     def write_settings(self, section: str, values: Mapping[str, str]) -> None: ...
 
-    def read_log(self) -> tuple[Head, list[Version]]:
-        """The head and the versions, oldest first, as they stood at one moment."""
+    def read_log(self, first: int = 1) -> tuple[Head, list[Version]]:
+        """The head and the versions from `first` on, oldest first, as they stood at one moment."""
 
     def swap_head(self, old: Head, new: Head, version: Version | None = None) -> bool:
         """If the head is still `old`, replaces it and adds the version, both at once. Says whether it did."""

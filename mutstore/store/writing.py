@@ -3,6 +3,7 @@
 docs/architecture.md explains why a crash at any point leaves the previous version.
 """
 
+import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -97,7 +98,8 @@ class Write:
     def commit(self, summary: str, added: int, replaced: int) -> int:
         """Makes all that was staged visible, by one conditional write. Returns the new version's number."""
         number, now = self.handle.base.version + 1, datetime.now(UTC).replace(microsecond=0)
-        self._lease.change(Version(number, self.handle.ticket, now, summary, added, replaced, self.handle.annotation))
+        ticket, annotation = self.handle.ticket, self.handle.annotation
+        self._lease.change(Version(number, ticket, now, summary, added, replaced, annotation, secrets.token_hex(8)))
         return number
 
 

@@ -287,7 +287,7 @@ def test_a_genbank_file_is_enough_for_init(tmp_path):
     with mutstore.init(address, annotation=path) as store:
         store.load(write_fasta(tmp_path / "s.fasta", {"s": mutated(genome=GENOME, letters={13: "A"})}))
         assert list(counts(store, "pol:M1I").values()) == [(1, 1, 1, 0)]
-        assert store._newest().annotation.require("ns").gene.contig == "AB000002.1"
+        assert store._snapshot().annotation.require("ns").gene.contig == "AB000002.1"
 
 
 def test_init_needs_a_sequence_but_no_genes(tmp_path):
@@ -300,7 +300,7 @@ def test_init_needs_a_sequence_but_no_genes(tmp_path):
         mutstore.init(address, annotation=path)
     assert not address.exists()
     with mutstore.init(address, reference=path) as store:
-        assert store._newest().annotation.genes == []
+        assert store._snapshot().annotation.genes == []
 
 
 def real(folder, name):

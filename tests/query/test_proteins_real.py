@@ -22,7 +22,7 @@ def test_residue_sets_are_sierras(tmp_path):
     files = {"reference": real_data("hiv1-pol/reference.fasta"), "annotation": real_data("hiv1-pol/annotation.gff3")}
     with mutstore.init(tmp_path / "hiv.db", **files) as store:
         assert store.load(real_data("hiv1-sierra/sequences.fasta")).added == 65
-        snapshot = store._newest()
+        snapshot = store._snapshot()
         samples = {
             record.name: SampleProteins(snapshot, record) for record in snapshot.records(list(snapshot.roster()))
         }

@@ -126,7 +126,7 @@ def test_replaced_rows_leave_the_analysts_tables_and_old_versions_stay(new_addre
             if len(versions_seen) == 1:
                 second_load(store, tmp_path)
 
-        from_slices(store._store, store._settings, question)
+        from_slices(store._snapshot(), question)
         assert versions_seen == [3, 4]
 
         held = dump(address)

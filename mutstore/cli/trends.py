@@ -1,0 +1,5 @@
+"""The commands for comparisons and growth."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,194 @@
+"""The index of one store at its newest version, brought up to date a part at a time as questions need it."""
+
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import platformdirs
+
+from mutstore.engine.pool import Engine
+from mutstore.genome.reference import REGION_SIZE
+from mutstore.query.index.block import merge_blocks
+from mutstore.query.index.building import DETAILS, Building, Space, Task
+from mutstore.query.index.details import Details, merge_details
+from mutstore.query.index.ledger import Ledger, ledger_tile, merge_ledger_tiles
+from mutstore.query.index.shard import Shard
+from mutstore.query.index.tiles import Kind, Run, Tile, keep_only
+from mutstore.store.protocol import Store
+from mutstore.store.snapshot import Snapshot
+
+# Raise it when tiles change in layout or meaning.
+_LAYOUT = 1
+_ENTRIES_IN_TASK = 16_384
+_BYTES_HELD = 2 << 30
+_THRESHOLDS_KEPT = 4
+
+_open: WeakKeyDictionary[Store, "Index"] = WeakKeyDictionary()
+_opening = threading.Lock()
+
+
+def cache_folder(store_id: str) -> Path:
+    return Path(os.environ.get("MUTSTORE_CACHE") or platformdirs.user_cache_path("mutstore"), "index", store_id)
+
+
+def index_of(snapshot: Snapshot, cached: bool = True) -> "Index":
+    """An index that holds the snapshot's version. One that is not `cached` is made afresh, and in memory only."""
+    if not cached:
+        return Index(snapshot, None)
+    with _opening:
+        held = _open.get(snapshot.store)
+        if held is None or not held.serves(snapshot):
+            folder = cache_folder(snapshot.settings.store_id) / _epoch(snapshot)
+            keep_only(folder.parent, lambda path: path == folder)
+            held = _open[snapshot.store] = Index(snapshot, folder, held if held and held.precedes(snapshot) else None)
+        return held
+
+
+def is_at_hand(snapshot: Snapshot, spaces: Iterable[Space]) -> bool:
+    """Whether most of the work of indexing these spaces has been done."""
+    if snapshot.store not in _open and not os.path.isdir(cache_folder(snapshot.settings.store_id) / _epoch(snapshot)):
+        return False
+    return all(map(index_of(snapshot).mostly_has, spaces))
+
+
+def forget_index(snapshot: Snapshot) -> None:
+    """Erases this machine's index of the store."""
+    with _opening:
+        _open.pop(snapshot.store, None)
+        folder = cache_folder(snapshot.settings.store_id)
+        keep_only(folder.parent, lambda path: path != folder)
+
+
+def spaces_of(snapshot: Snapshot, of_codons: bool, min_depth: int | None = None) -> list[Space]:
+    if of_codons:
+        return [Space(contig, 0, snapshot.annotation.digest, min_depth) for contig in snapshot.annotation.contigs]
+    reference = snapshot.reference
+    return [Space(contig, n, "", min_depth) for contig in reference.lengths for n in reference.regions(contig)]
+
+
+def _epoch(snapshot: Snapshot) -> str:
+    """A purge rewrites history, so nothing made before it is kept."""
+    return f"{_LAYOUT}-{snapshot.last_purge or 'whole'}"
+
+
+class Index:
+    """It never changes its version: a later one gets a new `Index`, which takes over the tiles of the last."""
+
+    def __init__(self, snapshot: Snapshot, folder: Path | None, earlier: "Index | None" = None) -> None:
+        self._folder, self._epoch = folder, _epoch(snapshot)
+        self._marks = [version.mark for version in snapshot.log]
+        run = Run(folder and folder / "main", ("ledger",), len(self._marks), lambda stop: self._marks[stop - 1])
+        tiles = run.found(earlier.ledger.tiles if earlier else ())
+        for versions in run.gaps(tiles):
+            tiles.append(ledger_tile(snapshot, versions))
+            run.keep(tiles[-1])
+        self.ledger: Ledger = Ledger(run.compacted(tiles, merge_ledger_tiles))
+        self._tiles: dict[Kind, Sequence[Tile]] = dict(earlier._tiles) if earlier else {}
+        self._details: Details | None = None
+        self._shards: dict[Space, Shard] = {}
+        self._building = threading.Lock()
+
+    def serves(self, snapshot: Snapshot) -> bool:
+        count = len(snapshot.log)
+        return self._epoch == _epoch(snapshot) and self._marks[count - 1 : count] == _last_mark(snapshot, count)
+
+    def precedes(self, snapshot: Snapshot) -> bool:
+        return self._epoch == _epoch(snapshot) and self._marks[-1:] == _last_mark(snapshot, len(self._marks))
+
+    def mostly_has(self, space: Space) -> bool:
+        return space in self._tiles or 2 * sum(map(len, self._run(space).gaps())) <= len(self.ledger)
+
+    def details(self, snapshot: Snapshot) -> Details:
+        if self._details is None:
+            with self._building:
+                self._details = self._details or Details(self._complete(snapshot, [DETAILS])[0])
+        return self._details
+
+    def shards(self, snapshot: Snapshot, spaces: Sequence[Space]) -> list[Shard]:
+        """The spaces share one `min_depth`. Those that are missing are built in one pass over the records."""
+        held = {space: shard for space in spaces if (shard := self._shards.get(space))}
+        if len(held) < len(spaces):
+            with self._building:
+                self._make_room()
+                missing = [space for space in spaces if space not in self._shards]
+                self._shards |= zip(missing, map(Shard, self._complete(snapshot, missing)), strict=True)
+                held = {space: self._shards[space] for space in spaces}
+        return [held[space] for space in spaces]
+
+    def _complete(self, snapshot: Snapshot, kinds: Sequence[Kind]) -> list[list[Tile]]:
+        runs = {kind: self._run(kind) for kind in kinds}
+        tiles = {kind: run.found(self._tiles.get(kind, ())) for kind, run in runs.items()}
+        lacking: defaultdict[range, list[Kind]] = defaultdict(list)
+        for kind, run in runs.items():
+            for gap in run.gaps(tiles[kind]):
+                lacking[gap].append(kind)
+        for gap, own in lacking.items():
+            along = [kind for kind in self._companions(snapshot, own) if gap in self._run(kind).gaps()]
+            for kind, tile in self._built(snapshot, [*own, *along], gap):
+                self._run(kind).keep(tile)
+                tiles.get(kind, []).append(tile)
+        for kind, run in runs.items():
+            self._tiles[kind] = tiles[kind] = run.compacted(
+                tiles[kind], merge_details if kind == DETAILS else merge_blocks
+            )
+            self._note_threshold(kind)
+        return list(tiles.values())
+
+    def _companions(self, snapshot: Snapshot, kinds: Sequence[Kind]) -> list[Kind]:
+        """A small genome is indexed whole in one pass, since reading the records is most of the work."""
+        if not self._folder or not _is_small(snapshot) or any(map(_threshold, kinds)):
+            return []
+        every = [DETAILS, *spaces_of(snapshot, of_codons=False), *spaces_of(snapshot, of_codons=True)]
+        return list(set(every).difference(kinds))
+
+    def _built(self, snapshot: Snapshot, kinds: Sequence[Kind], entries: range) -> Iterator[tuple[Kind, Tile]]:
+        building = Building(snapshot, [kind for kind in kinds if isinstance(kind, Space)], DETAILS in kinds)
+        count = -(-len(entries) // (_ENTRIES_IN_TASK if _is_small(snapshot) else _ENTRIES_IN_TASK // 64))
+        edges = [entries.start + len(entries) * part // count for part in range(count + 1)]
+        originals = self.ledger.originals
+        repeats = np.zeros(len(self.ledger), bool) if originals is None else originals != np.arange(len(originals))
+        tasks = (Task(a, self.ledger.revisions(slice(a, b)), repeats[a:b]) for a, b in pairwise(edges))
+        with Engine() as engine, snapshot.progress.task("Indexing") as advance:
+            for done, tiles in enumerate(engine.map(building, tasks), 1):
+                yield from tiles
+                advance(done / count)
+
+    def _run(self, kind: Kind) -> Run:
+        folder = self._folder and self._folder / (f"depth-{depth}" if (depth := _threshold(kind)) else "main")
+        return Run(folder, kind, len(self.ledger), lambda stop: self._marks[self.ledger.versions[stop - 1] - 1])
+
+    def _make_room(self) -> None:
+        """A large genome's shards do not all fit in memory. The oldest go, and are read from disk when next needed."""
+        sizes = {kind: sum(tile.nbytes for tile in tiles) for kind, tiles in self._tiles.items() if kind != DETAILS}
+        excess = sum(sizes.values()) - _BYTES_HELD
+        for kind, size in sizes.items():
+            if excess > 0 and isinstance(kind, Space):
+                excess -= size
+                del self._tiles[kind]
+                self._shards.pop(kind, None)
+
+    def _note_threshold(self, kind: Kind) -> None:
+        """Each raised depth threshold has shards of its own. Only the last few used stay on disk."""
+        if self._folder and (depth := _threshold(kind)):
+            with suppress(OSError):
+                os.utime(self._folder / f"depth-{depth}")
+                stale = sorted(self._folder.glob("depth-*"), key=os.path.getmtime)[:-_THRESHOLDS_KEPT]
+                keep_only(self._folder, lambda path: path not in stale)
+
+
+def _last_mark(snapshot: Snapshot, count: int) -> list[str]:
+    return [version.mark for version in snapshot.log[count - 1 : count]]
+
+
+def _threshold(kind: Kind) -> int | None:
+    return kind.min_depth if isinstance(kind, Space) else None
+
+
+def _is_small(snapshot: Snapshot) -> bool:
+    return snapshot.reference.total_length <= REGION_SIZE

@@ -1,0 +1,165 @@
+"""The index's files. Each holds one tile, never changes, and is named by what it covers and by its checksum.
+
+Processes therefore share a folder without locks: a file that is missing or damaged is simply built again.
+"""
+
+import hashlib
+import io
+import json
+import re
+import secrets
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from isal.isal_zlib import crc32
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[Any]]
+Kind = tuple[str | int | None, ...]  # what a run of tiles is about
+
+WIDEST_TILE = 1 << 16  # a block numbers its entries in 16 bits
+_LARGEST_MERGED = 4 << 20
+_NAME = re.compile(r"(\d+)-(\d+)-(\w+)-([0-9a-f]{8})")
+
+
+class Tile(NamedTuple):
+    """Arrays about the entries, or the versions, from `first` up to `stop`."""
+
+    first: int
+    stop: int
+    arrays: Arrays
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays.values())
+
+
+def packed(value: object) -> NDArray[np.uint8]:
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def unpacked(array: NDArray[np.uint8]) -> Any:
+    return json.loads(array.tobytes())
+
+
+class _File(NamedTuple):
+    first: int
+    stop: int
+    path: Path
+
+
+class Run:
+    """The tiles of one kind, which together cover 0 up to `stop`.
+
+    `mark_at` names the history up to a tile's end, so copies of a store share no tile from after they parted.
+    """
+
+    def __init__(self, root: Path | None, kind: Kind, stop: int, mark_at: Callable[[int], str]) -> None:
+        self._folder = root and root / hashlib.sha256(json.dumps(kind).encode()).hexdigest()[:16]
+        self.kind, self._stop, self._mark_at = kind, stop, mark_at
+
+    def found(self, held: Sequence[Tile] = ()) -> list[Tile]:
+        """The widest tiles at hand, in memory or on disk. There may be gaps between them."""
+        files = self._files()
+        while True:
+            chain = _widest_chain([*held, *files])
+            tiles = [part if isinstance(part, Tile) else self._read(part) for part in chain]
+            whole = [tile for tile in tiles if tile]
+            if len(whole) == len(chain):
+                return whole
+            held, files = [*held, *whole], [file for file in files if not any(file is part for part in chain)]
+
+    def gaps(self, tiles: Sequence[Tile] | None = None) -> list[range]:
+        """What these tiles leave uncovered; by default, what the files on disk do."""
+        chain = _widest_chain(self._files()) if tiles is None else tiles
+        edges = [0, *(edge for part in chain for edge in (part.first, part.stop)), self._stop]
+        return [range(first, stop) for first, stop in zip(edges[::2], edges[1::2], strict=True) if first < stop]
+
+    def keep(self, tile: Tile) -> None:
+        """A cache that cannot be written only costs time."""
+        if self._folder is None:
+            return
+        buffer = io.BytesIO()
+        for array in (packed(list(tile.arrays)), *tile.arrays.values()):
+            np.save(buffer, array, allow_pickle=False)
+        stem = f"{tile.first}-{tile.stop}-{self._mark_at(tile.stop)}"
+        draft = self._folder / f".{secrets.token_hex(8)}"
+        with suppress(OSError):
+            self._folder.parent.parent.mkdir(0o700, parents=True, exist_ok=True)  # it holds the samples' data
+            self._folder.mkdir(parents=True, exist_ok=True)
+            try:
+                draft.write_bytes(buffer.getbuffer())
+                draft.replace(self._folder / f"{stem}-{self._checksum(stem, buffer.getbuffer())}")
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def compacted(self, tiles: Iterable[Tile], merge: Callable[[Tile, Tile], Tile]) -> list[Tile]:
+        """Joins small neighbours of like size, so that many small loads leave few tiles and none is rewritten often."""
+        stack: list[tuple[Tile, bool]] = []
+        for tile in sorted(tiles, key=lambda tile: tile.first):
+            is_new = False
+            while stack and _worth_merging(stack[-1][0], tile):
+                tile, is_new = merge(stack.pop()[0], tile), True
+            stack.append((tile, is_new))
+        for tile in (tile for tile, is_new in stack if is_new):
+            self.keep(tile)
+            for first, stop, path in self._files():
+                if tile.first <= first and stop <= tile.stop and stop - first < tile.stop - tile.first:
+                    _remove(path)
+        return [tile for tile, _ in stack]
+
+    def _files(self) -> list[_File]:
+        files = []
+        for path in _listed(self._folder):
+            if match := _NAME.fullmatch(path.name):
+                first, stop = int(match[1]), int(match[2])
+                if first < stop <= self._stop and match[3] == self._mark_at(stop):
+                    files.append(_File(first, stop, path))
+        return files
+
+    def _read(self, file: _File) -> Tile | None:
+        stem, _, checksum = file.path.name.rpartition("-")
+        with suppress(OSError):
+            content = file.path.read_bytes()
+            if checksum == self._checksum(stem, content):
+                buffer = io.BytesIO(content)
+                return Tile(file.first, file.stop, {name: np.load(buffer) for name in unpacked(np.load(buffer))})
+        _remove(file.path)
+        return None
+
+    def _checksum(self, stem: str, content: bytes | memoryview) -> str:
+        """It covers the name too, so a file that was moved is not believed."""
+        return f"{crc32(content, crc32(json.dumps([self.kind, stem]).encode())):08x}"
+
+
+def keep_only(parent: Path, wanted: Callable[[Path], bool]) -> None:
+    for path in _listed(parent):
+        if not wanted(path):
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def _widest_chain(parts: Sequence[Tile | _File]) -> list[Tile | _File]:
+    chain: list[Tile | _File] = []
+    for part in sorted(parts, key=lambda part: (part.first, -part.stop)):
+        if not chain or part.first >= chain[-1].stop:
+            chain.append(part)
+    return chain
+
+
+def _worth_merging(left: Tile, right: Tile) -> bool:
+    fits = right.stop - left.first <= WIDEST_TILE and left.nbytes + right.nbytes <= _LARGEST_MERGED
+    return fits and left.nbytes <= 2 * right.nbytes
+
+
+def _listed(folder: Path | None) -> Iterator[Path]:
+    with suppress(OSError):
+        yield from folder.iterdir() if folder else ()
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()

@@ -1,0 +1,111 @@
+"""The samples in a window of dates and their calls, from range slices alone."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mutstore.genome.dates import UNDATED, Precision, SampleDate
+from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.protein_notation import AminoAcid
+from mutstore.query.selection import Selection, selection_notes
+from mutstore.query.subjects import listed_in
+from mutstore.store.protocol import (
+    AA_MUTATIONS,
+    AA_UNREAD,
+    MUTATIONS,
+    SAMPLES_BY_DATE,
+    UNREAD,
+    PartitionKey,
+    Shelf,
+    Slice,
+    SlicedTable,
+)
+from mutstore.store.records import day_number
+from mutstore.store.snapshot import Snapshot
+
+
+class SlicedCohort:
+    """A `Source` whose members are in order of their id's tag. Its cells are periods."""
+
+    def __init__(self, snapshot: Snapshot, selection: Selection, by: str | None) -> None:
+        self.snapshot, self.selection = snapshot, selection
+        self._slices: list[Slice] = []
+        candidates = [wanted for shelf in snapshot.store.read_shelves() if (wanted := _slice(shelf, selection))]
+        members, names = [np.empty(0, SAMPLES_BY_DATE.row)], [np.empty(0, "U10")]
+        undated = vague = 0
+        for wanted, rows in zip(candidates, snapshot.dated(candidates), strict=True):
+            precision = wanted.shelf.precision
+            days, day_of_row = np.unique(rows["day"], return_inverse=True)
+            dates = [SampleDate(UNDATED.first + timedelta(day), precision) for day in days.tolist()]
+            periods = np.array([selection.period_of(collected, by) or "" for collected in dates], "U10")[day_of_row]
+            placed = periods != ""
+            undated += int((~placed).sum()) * (precision is Precision.NONE)
+            vague += int((~placed).sum()) * (precision is not Precision.NONE)
+            if placed.any():
+                self._slices.append(wanted)
+                members.append(rows[placed])
+                names.append(periods[placed])
+        rows = np.concatenate(members)
+        order = np.argsort(rows["tag"])
+        self._rows = rows[order]
+        periods, self.cell_numbers = np.unique(np.concatenate(names)[order], return_inverse=True)
+        self.cells: list[tuple[str, ...]] = [(period,) for period in periods.tolist() or ([] if by else ["all"])]
+        self.totals = np.bincount(self.cell_numbers, minlength=len(self.cells)).astype(np.int32)
+        self.notes = selection_notes(snapshot.version, len(rows), undated, vague, int(rows["assumed_read"].sum()))
+        selection.check_stored_fraction(float(rows["min_fraction"].max(initial=0)))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def lowest_stored(self) -> NDArray[np.float64]:
+        return self._rows["min_fraction"]
+
+    def calls(self, alleles: Sequence[Mutation], of_codons: bool) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        snapshot = self.snapshot
+        if of_codons:
+            changes = (AminoAcid.at(snapshot.annotation, allele) for allele in alleles)
+            members, rows = self._read(AA_MUTATIONS, [(c.protein.name, c.key(snapshot.annotation)) for c in changes])
+            return members, rows["fraction"]
+        keys = [(allele.contig, allele.key(snapshot.reference)) for allele in alleles]
+        if len(alleles) > 1 and all(allele.kind is not Kind.MUT for allele in alleles):
+            # Of an indel's many placements few are stored, and one read tells which.
+            positions = [allele.position for allele in alleles]
+            stored = {row.key for row in listed_in(snapshot, alleles[0].contig, min(positions), max(positions))}
+            keys = [key for key in keys if key[1] in stored]
+        members, rows = self._read(MUTATIONS, keys)
+        return members, rows["fraction"]
+
+    def unread_at(self, contig: str, start: int, stop: int, of_codons: bool) -> NDArray[np.intp]:
+        if of_codons:
+            gene, codon = self.snapshot.annotation.proteome(contig).gene_and_codon(start)
+            return self._read(AA_UNREAD, [(gene.name,)], (codon, codon + stop - start))[0]
+        bins = self.snapshot.settings.bins(start, stop)
+        return self._read(UNREAD, [(contig, bin) for bin in bins], (start, stop))[0]
+
+    def _read(
+        self, table: SlicedTable, keys: Sequence[PartitionKey], touching: tuple[int, int] | None = None
+    ) -> tuple[NDArray[np.intp], NDArray[Any]]:
+        """The members' rows in the partitions with these keys, after the index of the member that each belongs to."""
+        slices = [wanted._replace(key=key) for key in keys for wanted in self._slices]
+        found = [rows for rows, _ in self.snapshot.store.read_rows(table, slices, touching)]
+        rows = np.concatenate([np.empty(0, table.row), *found])
+        tags = np.ascontiguousarray(self._rows["tag"])
+        members = np.minimum(tags.searchsorted(rows["tag"]), len(tags) - 1)
+        belongs = tags[members] == rows["tag"]
+        return members[belongs], rows[belongs]
+
+
+def _slice(shelf: Shelf, selection: Selection) -> Slice | None:
+    """The part of a shelf whose samples may have been collected in the window."""
+    if shelf.precision is Precision.NONE:
+        return Slice((), shelf, day_number(UNDATED.first), day_number(UNDATED.first))
+    first = max(date(shelf.year, 1, 1), selection.first or date.min)
+    last = min(date(shelf.year, 12, 31), selection.last or date.max)
+    if first > last:
+        return None
+    # A month or a year is filed under its first day, which may precede the window that it reaches into.
+    first = SampleDate.from_iso(str(SampleDate(first, shelf.precision))).first
+    return Slice((), shelf, day_number(first), day_number(last))

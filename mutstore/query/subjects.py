@@ -1,0 +1,31 @@
+"""Mutations of either kind, bases or residues, to and from their names in one store."""
+
+from functools import partial
+
+from mutstore.genome.mutation import Mutation
+from mutstore.genome.notation import name_of
+from mutstore.genome.protein_notation import AminoAcid, Subject, parse_subject
+from mutstore.store.protocol import Listed
+from mutstore.store.snapshot import Snapshot
+
+
+def subject_named(snapshot: Snapshot, text: str) -> Subject:
+    return parse_subject(snapshot.annotation, text, partial(_long_insertion, snapshot))
+
+
+def subject_name(snapshot: Snapshot, subject: Subject) -> str:
+    return subject.name(snapshot.annotation) if isinstance(subject, AminoAcid) else name_of(snapshot.reference, subject)
+
+
+def subject_key(snapshot: Snapshot, allele: Mutation | AminoAcid) -> str:
+    return allele.key(snapshot.annotation) if isinstance(allele, AminoAcid) else allele.key(snapshot.reference)
+
+
+def listed_in(snapshot: Snapshot, contig: str, start: int, stop: int) -> list[Listed]:
+    """The keys that touch a stretch, and have had a carrier in any version."""
+    bins = snapshot.settings.bins(start, stop)
+    return [listed for bin in bins for listed in snapshot.store.read_listing(contig, bin, start, stop)]
+
+
+def _long_insertion(snapshot: Snapshot, contig: str, position: int, key: str) -> str | None:
+    return next((listed.bases for listed in listed_in(snapshot, contig, position, position) if listed.key == key), None)
