@@ -84,12 +84,16 @@ cdef class Sites:
         """Adds to `steps`, whose running sum over the sites is how many entries were unread at each."""
         cdef const uint16_t[::1] owners = block["unread_owners"]
         cdef const uint32_t[::1] starts = block["unread_starts"], stops = block["unread_stops"]
-        cdef Py_ssize_t at
+        cdef Py_ssize_t at, near, count = 0
         cdef int32_t cell, site, counted
+        cdef uint32_t lowest = self.lowest, highest = self.highest
+        cdef uint32_t[::1] nearby = np.empty(owners.shape[0] + 1, np.uint32)
         with nogil:
-            for at in range(owners.shape[0]):
-                if (stops[at] < self.lowest) | (starts[at] > self.highest):
-                    continue
+            for at in range(owners.shape[0]):  # without a branch, which would often be mispredicted
+                nearby[count] = at
+                count += (stops[at] >= lowest) & (starts[at] <= highest)
+            for near in range(count):
+                at = nearby[near]
                 cell = cells[owners[at]]
                 if cell < 0:
                     continue
