@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from mutstore.api.history import History
+from mutstore.api.lineages import LineageFiles
 from mutstore.api.open_store import FilePath, Names, QueryOptions, annotated, listed, path_of
 from mutstore.api.resistance import Resistance
 from mutstore.api.tracing import Tracing
@@ -52,7 +53,7 @@ def init(
     return Database(store)
 
 
-class Database(History, Resistance, Tracing, Trends):
+class Database(History, LineageFiles, Resistance, Tracing, Trends):
     """An open store. A question is answered from the newest version, unless it has `as_of`.
 
     Close it, or use it in a `with` block.

@@ -8,6 +8,7 @@ from mutstore.cli import (
     coverage,
     depth,
     history,
+    lineages,
     loading,
     node,
     projects,
@@ -35,7 +36,9 @@ def mutstore() -> None:
     """
 
 
-mutstore.add_section("Start", loading.demo, loading.init, loading.load, loading.annotate, loading.alias)
+mutstore.add_section(
+    "Start", loading.demo, loading.init, loading.load, loading.annotate, loading.alias, lineages.lineages
+)
 mutstore.add_section(
     "Ask", questions.frequency, questions.mutations, questions.samples, questions.show, questions.info, questions.export
 )

@@ -66,7 +66,7 @@ def parse_mutation(
     text = text.strip()
     form, match = next(((f, m) for f, p in _PATTERNS.items() if (m := p.fullmatch(text))), ("", None))
     if match is None:
-        raise UsageError(f"cannot read the mutation '{text}'. Write it like {_FORMS}")
+        raise UsageError(f"cannot read the mutation '{text}'. {_hint(text)}")
     fields = match.groupdict()
     contig, position = _contig(reference, fields["contig"], text), int(match["position"])
     bases = (fields.get("bases") or "").upper()
@@ -113,6 +113,26 @@ def parse_region(reference: Reference, text: str) -> Region:
     _check_position(reference, contig, start, text)
     _check_position(reference, contig, min(stop, length), text, lowest=start)
     return Region(contig, start, min(stop, length))
+
+
+def _hint(text: str) -> str:
+    """For the spellings of HGVS and of papers."""
+    contig, colon, rest = text.rpartition(":")
+    rest = re.sub(r"^[gn]\.", "", rest)
+    if change := re.fullmatch(r"([0-9]+)([ACGTU])>([ACGTU])", rest, re.IGNORECASE):
+        return f"Did you mean {contig}{colon}{change[2]}{change[1]}{change[3]}?"
+    if span := deleted_span(rest):
+        return f"Did you mean {contig}{colon}del_{span[0]}-{span[1]}?"
+    return f"Write it like {_FORMS}"
+
+
+def deleted_span(text: str) -> tuple[int, int] | None:
+    """The ends of a deletion that is written like 69-70del, del69/70 or H69_V70del."""
+    bare, marks = re.subn(r"^(del_?|[\u0394\u2206])|del[A-Z]*$|-$", "", text, flags=re.IGNORECASE)
+    ends = re.fullmatch(r"[A-Z]{0,3}([0-9]{1,12})(?:[-_/][A-Z]{0,3}([0-9]{1,12}))?", bare, re.IGNORECASE)
+    if not ends or not marks or "delins" in text.lower():
+        return None
+    return int(ends[1]), int(ends[2] or ends[1])
 
 
 def _contig(reference: Reference, name: str | None, text: str) -> str:

@@ -10,10 +10,12 @@ from mutstore.errors import UsageError, some_of
 from mutstore.genome.annotation import Annotation, Protein
 from mutstore.genome.calls import Calls
 from mutstore.genome.mutation import Kind, Mutation
-from mutstore.genome.notation import Site, State, parse_mutation
+from mutstore.genome.notation import Site, State, deleted_span, parse_mutation
 
 RESIDUES = "ACDEFGHIKLMNPQRSTVWY*"
 
+_NAMES = "Ala Cys Asp Glu Phe Gly His Ile Lys Leu Met Asn Pro Gln Arg Ser Thr Val Trp Tyr Ter"
+_THREE_LETTERS = dict(zip(_NAMES.split(), RESIDUES, strict=True))
 _CODON = r"(?P<codon>[0-9]{1,9})"
 _PATTERNS = [
     re.compile(pattern, re.IGNORECASE)
@@ -91,7 +93,14 @@ def parse_subject(
     if level == "aa" and not match:
         raise UsageError(f"cannot read '{text}'. Write it like S:N501Y, S:69-, ins_S:214:EPE or S:501")
     if level == "nt" or not match:
-        return parse_mutation(reference, rest, long_insertion)
+        try:
+            return parse_mutation(reference, rest, long_insertion)
+        except UsageError as error:
+            if level or not (hint := _hint(annotation, rest)):
+                raise
+            if fitting_genes(annotation, rest):
+                raise UsageError(f"{str(error).rstrip('.')}{'.' * (str(error)[-1] != '?')} {hint}") from error
+            raise UsageError(f"cannot read the mutation '{text}'. {hint}") from error
     name = match["gene"]
     if not level and reference.resolve(name):
         if annotation.find(name):
@@ -102,6 +111,34 @@ def parse_subject(
     except UsageError as error:
         raise UsageError(f"{text}: {error} (the contigs are {some_of(list(reference.lengths))})") from error
     return _amino_acid(annotation, protein, match.groupdict(), text)
+
+
+def fitting_genes(annotation: Annotation, text: str) -> list[str]:
+    """A change such as N501Y, with each gene in front that has this residue there."""
+    if not (match := re.fullmatch(rf"(?P<own>[A-Z*]){_CODON}(fs|del|[A-Z*.-])?", text, re.IGNORECASE)):
+        return []
+    own, codon = match["own"].upper(), int(match["codon"])
+    fitting = (p for p in annotation.proteins if 1 <= codon <= p.length and annotation.residue(p, codon) == own)
+    return [f"{protein.name}:{text}" for protein in fitting]
+
+
+def _hint(annotation: Annotation, text: str) -> str:
+    """For what looks like an amino-acid change in another spelling; else empty."""
+    if fitting := fitting_genes(annotation, text):
+        return f"An amino acid needs its gene: did you mean {some_of(fitting)}?"
+    splits = (text.partition(":"), text.rpartition(":"), text.rpartition("_"), text.partition(" "))
+    protein, rest = next(((p, rest) for name, _, rest in splits if (p := annotation.find(name))), (None, ""))
+    if protein is None or not rest or annotation.reference.resolve(protein.name):
+        return ""
+    rest = re.sub(r"^p\.|[()]", "", rest.strip())
+    rest = re.sub("[A-Z][a-z]{2}", lambda word: _THREE_LETTERS.get(word[0], word[0]), rest)
+    if (span := deleted_span(rest)) and span[0] <= span[1]:
+        codons = range(span[0], span[1] + 1)
+        terms = [f"{protein.name}:{codon}-" for codon in codons[:4]] + ["..."] * (len(codons) > 4)
+        return f"Residues are deleted one at a time: did you mean '{' & '.join(terms)}'?"
+    if _PATTERNS[-1].fullmatch(meant := f"{protein.name}:{rest}"):
+        return f"Did you mean {meant}?"
+    return "Write it like S:N501Y, S:69-, ins_S:214:EPE or S:501"
 
 
 def _amino_acid(annotation: Annotation, protein: Protein, fields: dict[str, str | None], text: str) -> AminoAcid:

@@ -42,18 +42,19 @@ class Cohort(Samples):
             chosen = chosen.narrowed(may_hold[chosen.date_numbers])
         if among is not None:
             chosen = chosen.narrowed(np.fromiter(map(set(among).__contains__, chosen.names()), bool))
+        self.selection_notes: list[str] = []
         if selection.where:
             from mutstore.query.language import matches
 
-            chosen = chosen.narrowed(matches(chosen, selection.where))
+            chosen = chosen.narrowed(matches(chosen, selection.where, self.selection_notes))
         of_dates = np.bincount(chosen.date_numbers, minlength=len(ledger.dates))
         left_out = of_dates * (periods.numbers < 0)
         self._undated, self._vague = int(left_out[ledger.undated].sum()), int(left_out[~ledger.undated].sum())
         if left_out.any():
             chosen = chosen.narrowed((periods.numbers >= 0)[chosen.date_numbers])
-        self.selection_notes: list[str] = []
         if selection.one_per is not None:
-            chosen, self.selection_notes = _one_per(chosen, selection.one_per, periods, by)
+            chosen, notes = _one_per(chosen, selection.one_per, periods, by)
+            self.selection_notes += notes
         super().__init__(snapshot, selection, index, chosen.entries)
 
         # A period that has samples keeps at least one under --one-per.

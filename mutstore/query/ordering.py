@@ -1,18 +1,24 @@
-"""Puts samples in order of a metadata field, whose values are text as a sheet had them."""
+"""Reads metadata values, which are text as a sheet had them, as numbers or dates, and puts samples in their order."""
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from mutstore.errors import UsageError, some_of
 from mutstore.formats.date_spellings import Unordered, is_missing, speller
 from mutstore.formats.sheet import column_key
-from mutstore.genome.dates import UNDATED
+from mutstore.genome.dates import UNDATED, SampleDate
 
-Reading = Callable[[str], Any]  # raises ValueError for a value that it does not fit
+_LONGEST_READ = 100  # characters
+_NUMBERS = {
+    point: re.compile(
+        rf"[-+]?(?=[{point}]?[0-9])(?:[1-9][0-9]{{0,2}}(?:[{grouping}'\s][0-9]{{3}})+|[0-9]*)"
+        rf"(?:[{point}][0-9]*)?(?:[eE][-+]?[0-9]+)?"
+    )
+    for point, grouping in (".,", ",.")
+}
+_SEPARATORS = {".": re.compile(r"[,'\s]"), ",": re.compile(r"[.'\s]")}
 
 # A hyphen is a minus sign only where it does not join words, as it does in P1-4.
 _NUMBER_IN_TEXT = re.compile(r"((?:(?<!\w)-)?[0-9]+(?:\.[0-9]+)?)")
@@ -28,14 +34,11 @@ def find_field(name: str, fields: Collection[str]) -> str:
 
 def ranks(field: str, values: Sequence[str | None]) -> tuple[dict[str, int], str]:
     """The rank of each value that is not a word for a missing one, and what the values were taken for."""
-    given = sorted({value for value in values if value and (value.isdigit() or not is_missing(value))})
-    numbers = [partial(_number, ".", ","), partial(_number, ",", ".")]
-    dates = [partial(_day, order) for order in ("dmy", "mdy", "ymd")]
-    for kind, readings in (("numbers", numbers), ("dates", dates)):
-        orders = []
-        for reading in readings:
-            with suppress(ValueError):
-                orders.append(_ranked(given, reading))
+    given = sorted({value for value in values if value and not is_no_value(value)})
+    if not given:
+        return {}, "numbers"
+    for kind, readings in (("numbers", number_readings), ("dates", _first_days)):
+        orders = [_ranked(given, keys) for keys in zip(*map(readings, given), strict=True) if None not in keys]
         if any(order != orders[0] for order in orders):
             doubtful = [value for value in given if len({order[value] for order in orders}) > 1]
             raise UsageError(
@@ -44,7 +47,33 @@ def ranks(field: str, values: Sequence[str | None]) -> tuple[dict[str, int], str
             )
         if orders:
             return orders[0], kind
-    return _ranked(given, natural), "text"
+    return _ranked(given, list(map(natural, given))), "text"
+
+
+def is_no_value(text: str) -> bool:
+    return not text.isdigit() and is_missing(text)
+
+
+def number_readings(text: str) -> list[float | None]:
+    """What it means with a decimal point, and with a decimal comma."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    if text.startswith("(") and text.endswith(")"):
+        text = f"-{text[1:-1]}"
+    return [
+        float(_SEPARATORS[point].sub("", text).replace(point, ".")) if pattern.fullmatch(text) else None
+        for point, pattern in _NUMBERS.items()
+    ]
+
+
+def date_readings(text: str) -> list[SampleDate | None]:
+    """What it means with the day, the month and the year first."""
+    try:
+        found = speller(None)(text) if len(text) <= _LONGEST_READ else UNDATED
+    except ValueError:
+        found = UNDATED
+    dates = [found.readings.get(order) if isinstance(found, Unordered) else found for order in ("dmy", "mdy", "ymd")]
+    return [None if date == UNDATED else date for date in dates]
 
 
 def natural(text: str) -> list[Any]:
@@ -53,26 +82,14 @@ def natural(text: str) -> list[Any]:
     return [float(piece) if index % 2 else piece.strip() for index, piece in enumerate(pieces)]
 
 
-def _ranked(values: Sequence[str], reading: Reading) -> dict[str, int]:
+def _ranked(values: Sequence[str], keys: Sequence[Any]) -> dict[str, int]:
     """Values that mean the same have one rank."""
-    keyed = sorted((reading(value), value) for value in values)
+    keyed = sorted(zip(keys, values, strict=True))
     found: dict[str, int] = {}
     for index, (key, value) in enumerate(keyed):
         found[value] = found[keyed[index - 1][1]] if index and key == keyed[index - 1][0] else index
     return found
 
 
-def _number(point: str, grouping: str, text: str) -> float:
-    text = re.sub(r"^\((.+)\)$", r"-\1", unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-"))
-    whole = rf"(?:[1-9][0-9]{{0,2}}(?:[{grouping}'\s][0-9]{{3}})+|[0-9]*)"
-    if not re.fullmatch(rf"[-+]?{whole}(?:[{point}][0-9]*)?(?:[eE][-+]?[0-9]+)?", text):
-        raise ValueError(text)
-    return float(re.sub(rf"[{grouping}'\s]", "", text).replace(point, "."))
-
-
-def _day(order: str, text: str) -> Any:
-    found = speller(None)(text)
-    found = found.readings.get(order, UNDATED) if isinstance(found, Unordered) else found
-    if found == UNDATED:
-        raise ValueError(text)
-    return found.first
+def _first_days(text: str) -> list[Any]:
+    return [date and date.first for date in date_readings(text)]

@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import date
+from typing import TYPE_CHECKING
 
 from mutstore.errors import UsageError
 from mutstore.genome.dates import Precision, SampleDate
+
+if TYPE_CHECKING:
+    from mutstore.query.language.nodes import Node
 
 # Fractions are added and subtracted before they are compared, and 0.1 + 0.2 must reach 0.3.
 ROUNDING = 1e-9
@@ -19,7 +23,7 @@ class Selection:
     min_fraction: float = 0.5
     include_mixed: bool = False
     min_depth: int | None = None  # only if it is above the store's own
-    where: str | None = None
+    where: "str | Node | None" = None
     one_per: str | None = None
     use_index: bool = True  # else range slices answer, or an index made for the one question
 

@@ -1,0 +1,72 @@
+"""The commands for lineage files."""
+
+from pathlib import Path
+
+import click
+
+from mutstore.cli.base import FILE, Group, open_store, output_options, store_options
+
+field_option = click.option("--field", metavar="FIELD", help="Only for this metadata field.  [default: for all]")
+
+
+@click.group(cls=Group)
+@store_options
+def lineages() -> None:
+    """Tell the store which lineages descend from which.
+
+    A query such as 'lineage=JN.1*' follows dotted names by itself. It needs a file to know that KP.2 is under JN.1.
+
+    \b
+    Example:
+      mutstore lineages add alias_key.json
+    """
+
+
+@click.command()
+@click.argument("file", type=FILE)
+@field_option
+@store_options
+def add(file: Path, field: str | None) -> None:
+    """Add aliases or parents, in place of any earlier ones.
+
+    The FILE is Pango's alias_key.json, a LAPIS lineage definition (.yaml), or a sheet with the columns lineage and
+    parent.
+
+    \b
+    Example:
+      mutstore lineages add clades.csv --field clade
+    """
+    from mutstore.cli.terminal import tell
+
+    tell(open_store().add_lineages(file, field=field))
+
+
+@click.command("list")
+@output_options()
+@store_options
+def list_files(form: str | None, output: Path | None) -> None:
+    """List the lineage files.
+
+    \b
+    Example:
+      mutstore lineages list
+    """
+    from mutstore.cli.terminal import emit
+
+    emit(open_store().lineages(), form, output)
+
+
+@click.command()
+@field_option
+@store_options
+def remove(field: str | None) -> None:
+    """Remove a lineage file. The samples are left as they are.
+
+    \b
+    Example:
+      mutstore lineages remove --field clade
+    """
+    open_store().remove_lineages(field=field)
+
+
+lineages.add_section("Commands", add, list_files, remove)

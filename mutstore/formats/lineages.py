@@ -1,0 +1,161 @@
+"""Reads Pango's alias key, a LAPIS lineage definition, or a sheet of lineages and their parents."""
+
+import json
+import re
+from collections import Counter
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from mutstore.errors import InputError, some_of
+from mutstore.formats.files import open_text
+from mutstore.formats.sheet import Sheet
+from mutstore.genome.lineages import Lineages
+
+LARGEST_FILE = 5_000_000  # characters of JSON or YAML
+MOST_NAMES = 500_000  # counting each mention
+LONGEST_NAME = 200
+
+_COLUMNS = (
+    ("lineage", "pango lineage", "child", "clade", "name"),
+    ("parent", "parents", "parent lineage", "parent clade"),
+    ("alias", "aliases"),
+)
+_NOTHING = {"", "~", "-", "null", "none", "na", "n/a", "#n/a", "nan"}
+_FORMS = 'either aliases, as in {"BA": "B.1.1.529"}, or each lineage with its parents: and aliases:'
+
+
+def read_lineages(path: Path) -> tuple[Lineages, list[str]]:
+    """The lineages, and notes for the user."""
+    reader, suffixes = _Reader(path), {suffix.lower() for suffix in path.suffixes[-2:]}
+    if suffixes & {".json", ".yaml", ".yml"}:
+        reader.add_document(_document(path, ".json" in suffixes))
+    else:
+        reader.add_sheet(Sheet(path))
+    return reader.finished(), reader.notes
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self._path, self._lineages, self._mentions = path, Lineages({}, {}, {}), 0
+        self._line: int | None = None
+        self.notes: list[str] = []
+
+    def add_document(self, document: Any) -> None:
+        if not isinstance(document, dict):
+            raise self._error(f"expected {_FORMS}")
+        for key, entry in document.items():
+            name = self._name(key)
+            if isinstance(entry, dict):
+                if unknown := sorted(entry.keys() - {"parents", "parent", "aliases"}):
+                    raise self._error(f"{name} has {some_of(unknown)}. Expected {_FORMS}")
+                parents = self._names(entry.get("parents")) + self._names(entry.get("parent"))
+                self._add(name, parents, self._names(entry.get("aliases")))
+            elif isinstance(entry, list):  # a recombinant, even of one lineage with itself
+                parents = [parent.removesuffix("*") for parent in self._names(entry)]
+                self._lineages.parents[name] = parents * 2 if len(parents) == 1 else parents
+            elif not (full := self._names(entry)):
+                self._add(name, [], [])
+            elif "." in name:
+                raise self._error(f"{name} has a dot, so it is not one of Pango's aliases. Expected {_FORMS}")
+            else:
+                self._lineages.prefixes[name] = full[0]
+
+    def add_sheet(self, sheet: Sheet) -> None:
+        own, parent, alias = (sheet.find(*names) for names in _COLUMNS)
+        if own is None or parent is None:
+            self._line = sheet.header_line
+            raise self._error(
+                f"a sheet needs the columns lineage and parent, and this has {some_of(sheet.columns, 10)}. "
+                "Another kind of file needs a name that ends in .json or .yaml"
+            )
+        for line, cells, _ in sheet.rows():
+            self._line = line
+            parents, aliases = (
+                self._names([] if at is None else re.split("[,;]", cells[at])) for at in (parent, alias)
+            )
+            if cells[own] or parents:
+                self._add(self._name(cells[own]), parents, aliases)
+        self._line = None
+        self.notes += [f"{self._path}: {note}" for note in sheet.notes]
+
+    def finished(self) -> Lineages:
+        lineages = self._lineages
+        parents, aliases, prefixes = lineages
+        if not (parents or prefixes):
+            raise self._error("the file names no lineage")
+        if both := sorted(aliases.keys() & parents.keys()):
+            raise self._error(f"{both[0]} is both a lineage and an alias of {aliases[both[0]]}. Remove one")
+        for prefix in self._in_order({prefix: [full.partition(".")[0]] for prefix, full in prefixes.items()}):
+            if prefix in prefixes:
+                prefixes[prefix] = self._name(lineages.full_name(prefixes[prefix]))
+        if prefixes and (renamed := [name for name in parents if lineages.full_name(name) != name]):
+            raise self._error(f"{renamed[0]} has both parents and one of Pango's aliases. Keep one")
+        self._in_order(lineages.ancestry(parents))
+        if recombinants := [name for name, own in parents.items() if len(own) > 1]:
+            self.notes.append(f"A recombinant counts under none of its parents: {some_of(recombinants)}.")
+        return lineages
+
+    def _add(self, name: str, parents: list[str], aliases: list[str]) -> None:
+        known = self._lineages.parents.setdefault(name, [])
+        known[:] = dict.fromkeys(known + parents)
+        if len(known) > LONGEST_NAME:
+            raise self._error(f"{name} has over {LONGEST_NAME} parents. Are the columns the right way round?")
+        for alias in aliases:
+            if alias != name and self._lineages.aliases.setdefault(alias, name) != name:
+                raise self._error(f"{alias} is an alias of both {self._lineages.aliases[alias]} and {name}")
+
+    def _names(self, entry: Any) -> list[str]:
+        items = entry if isinstance(entry, list) else [entry or ""]
+        return [self._name(item) for item in items if not isinstance(item, str) or item.strip().lower() not in _NOTHING]
+
+    def _name(self, name: Any) -> str:
+        self._mentions += 1
+        if self._mentions > MOST_NAMES:
+            raise self._error(f"a lineage file may have at most {MOST_NAMES:,} names")
+        if not isinstance(name, str):
+            raise self._error(f"a lineage's name must be text. Expected {_FORMS}")
+        if not (0 < len(name := " ".join(name.split())) <= LONGEST_NAME and name.isprintable()):
+            raise self._error(f"a lineage's name needs 1 to {LONGEST_NAME} printable characters, unlike '{name[:40]}'")
+        return str(name)
+
+    def _in_order(self, parents: dict[str, list[str]]) -> list[str]:
+        try:
+            return list(TopologicalSorter(parents).static_order())
+        except CycleError as error:
+            raise self._error(f"these lineages descend from themselves: {some_of(error.args[1], 10)}") from None
+
+    def _error(self, cause: str) -> InputError:
+        return InputError(self._path, cause, self._line)
+
+
+def _document(path: Path, is_json: bool) -> Any:
+    """Every scalar stays text, so that 4.10 is not 4.1."""
+    import yaml
+
+    def mapping(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
+        if not all(isinstance(key, str) for key, _ in pairs):
+            raise InputError(path, f"expected {_FORMS}")
+        if twice := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+            raise InputError(path, f"{twice[0]} is listed twice. Keep one")
+        return dict(pairs)
+
+    class Loader(yaml.BaseLoader):
+        def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+            return mapping(self.construct_pairs(node, deep))
+
+    with open_text(path) as file:
+        text = file.read(LARGEST_FILE + 1)
+    if len(text) > LARGEST_FILE:
+        raise InputError(path, f"a lineage file may have at most {LARGEST_FILE:,} characters")
+    try:
+        if is_json:
+            return json.loads(text, object_pairs_hook=mapping, parse_int=str, parse_float=str)
+        return yaml.load(text, Loader)
+    except json.JSONDecodeError as error:
+        raise InputError(path, f"this is not JSON ({error.msg})", error.lineno) from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        raise InputError(path, f"this is not YAML ({error.problem})", line) from None
+    except (yaml.YAMLError, RecursionError):
+        raise InputError(path, f"expected {_FORMS}") from None

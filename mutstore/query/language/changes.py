@@ -1,0 +1,173 @@
+"""Terms about a sequence: every mutation, and the forms that only a query has."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mutstore.errors import UsageError
+from mutstore.genome.annotation import BASES
+from mutstore.genome.mutation import IUPAC, Kind, Mutation
+from mutstore.genome.notation import Site
+from mutstore.genome.protein_notation import RESIDUES, AminoAcid, Subject, fitting_genes
+from mutstore.query.consequences import deletion_notes
+from mutstore.query.evidence import Evidence, evidence_of, on_proteome
+from mutstore.query.indexed import Samples
+from mutstore.query.language.nodes import Change
+from mutstore.query.subjects import subject_named
+from mutstore.store.snapshot import Snapshot
+
+_BASE_CODES = {"N": "", **IUPAC}
+_RESIDUE_CODES = {"X": "", "B": "DN", "Z": "EQ", "J": "IL"}
+_FURTHEST_SLIDE = 10_000  # positions between two ways to write one insertion
+
+_REFERENCE_LETTER = re.compile(r"(?<![^:])[A-Z*](?=[0-9]+(?:fs|del|[A-Z*.-])?$)", re.IGNORECASE)
+_LETTER_AT = re.compile(r"(?P<site>.*[0-9])(?P<letter>[A-Z])", re.IGNORECASE | re.ASCII)
+_INSERTION = re.compile(r"(?P<outer>.+:)?ins_(?P<inner>.+:)?(?P<at>[0-9]{1,12}):(?P<letters>[A-Z*?]+)", re.IGNORECASE)
+
+
+class Unknown(NamedTuple):
+    """N, X or an IUPAC code at one site."""
+
+    site: Site | AminoAcid
+    allows: str  # empty for N and X
+
+
+class Insertions(NamedTuple):
+    """Those that can be written after one position with letters that fit a pattern."""
+
+    site: Site | AminoAcid
+    pattern: str
+
+
+Meaning = Subject | Unknown | Insertions
+
+
+def meaning_of(snapshot: Snapshot, change: Change) -> Meaning:
+    if not snapshot.reference.lengths:
+        raise UsageError(f"{change.text} cannot be a mutation, since the store has no reference")
+    text = _REFERENCE_LETTER.sub("", change.text.strip()) if change.lenient else change.text.strip()
+    try:
+        return subject_named(snapshot, text)
+    except UsageError:
+        if wider := _unknown(snapshot, text) or _insertions(snapshot, text):
+            return wider
+        raise
+
+
+def notes_on(snapshot: Snapshot, change: Change, meaning: Meaning) -> list[str]:
+    if isinstance(meaning, Unknown) and (genes := fitting_genes(snapshot.annotation, change.text)):
+        return [f"{change.text} is taken for an uncertain base. For an amino acid, write {' or '.join(genes[:5])}."]
+    return deletion_notes(snapshot.annotation, [meaning]) if isinstance(meaning, Subject) else []
+
+
+def evidence_for(samples: Samples, meaning: Subject | Insertions) -> Evidence:
+    if not isinstance(meaning, Insertions):
+        return evidence_of(samples, meaning)
+    contig, position, of_codons = _place(samples, meaning.site)
+    members, fractions = samples.calls(_fitting(samples, meaning), of_codons)
+    read = np.ones(len(samples), bool)
+    read[samples.unread_at(contig, position, position + 1, of_codons)] = False
+    read[members[fractions < 0]] = False
+    held = np.asarray(np.bincount(members, fractions.clip(0), len(samples)), np.float64)
+    return Evidence(held, np.zeros(len(samples), bool), read)
+
+
+def shows_unknown(samples: Samples, unknown: Unknown) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """The members that have just this code, and those whose code allows at least as much."""
+    fraction, _, read = evidence_of(samples, unknown.site)
+    unread, of_codons = ~read & (fraction == 0), isinstance(unknown.site, AminoAcid)
+    if of_codons and not unknown.allows:
+        return unread, unread
+    own = _allowed(samples, unknown.site)
+    wanted = sum(1 << (RESIDUES if of_codons else BASES).index(letter) for letter in unknown.allows)
+    wider = (own == 0) | ((own & wanted == wanted) & bool(wanted))
+    return unread & (own == wanted), unread & wider
+
+
+def has_iupac_code(samples: Samples, meaning: Meaning) -> NDArray[np.bool_]:
+    """At a single base, a code rules out whatever it does not allow."""
+    if isinstance(meaning, Site) or (isinstance(meaning, Mutation) and meaning.kind is Kind.MUT):
+        return _allowed(samples, meaning) > 0
+    return np.zeros(len(samples), bool)
+
+
+def _unknown(snapshot: Snapshot, text: str) -> Unknown | None:
+    if not (match := _LETTER_AT.fullmatch(text)):
+        return None
+    try:
+        site = subject_named(snapshot, match["site"])
+    except UsageError:
+        return None
+    codes = _RESIDUE_CODES if isinstance(site, AminoAcid) else _BASE_CODES
+    if isinstance(site, Mutation) or match["letter"].upper() not in codes:
+        return None
+    return Unknown(site, codes[match["letter"].upper()])
+
+
+def _insertions(snapshot: Snapshot, text: str) -> Insertions | None:
+    if not (match := _INSERTION.fullmatch(text)):
+        return None
+    position, letters = int(match["at"]), match["letters"].upper()
+    site = subject_named(snapshot, f"{match['outer'] or ''}{match['inner'] or ''}{max(position, 1)}")
+    if isinstance(site, AminoAcid):
+        return None if set(letters) - {*RESIDUES, "X", "?"} else Insertions(site._replace(codon=position), letters)
+    if isinstance(site, Mutation) or set(letters) - {*BASES, *_BASE_CODES, "U", "?"}:
+        return None
+    return Insertions(site._replace(position=position), letters.replace("U", "T"))
+
+
+def _place(samples: Samples, site: Subject) -> tuple[str, int, bool]:
+    target = on_proteome(samples.snapshot.annotation, site) if isinstance(site, AminoAcid) else site
+    return target.contig, target.position, isinstance(site, AminoAcid)
+
+
+def _allowed(samples: Samples, site: Subject) -> NDArray[np.int32]:
+    """For each member, a bit for each letter that its IUPAC code allows."""
+    contig, position, of_codons = _place(samples, site)
+    bits = np.zeros(len(samples), np.int32)
+    for number, letter in enumerate(RESIDUES if of_codons else BASES):
+        members, fractions = samples.calls([Mutation.substitution(contig, position, letter)], of_codons)
+        bits[members[fractions == 0]] |= 1 << number
+    return bits
+
+
+def _fitting(samples: Samples, wanted: Insertions) -> list[Mutation]:
+    """Insertions are stored at their leftmost, so each is first slid to the position asked for."""
+    import re2
+
+    snapshot, (contig, position, of_codons) = samples.snapshot, _place(samples, wanted.site)
+    first, last = max(position - _FURTHEST_SLIDE, 0), position + _FURTHEST_SLIDE
+    if isinstance(wanted.site, AminoAcid):
+        gene, proteome = wanted.site.protein.gene, snapshot.annotation.proteome(contig)
+        first, last = proteome.offset_of[gene.name], proteome.offset_of[gene.name] + gene.length
+
+    def letter_at(place: int) -> str:
+        return chr(proteome.residues[place]) if of_codons else snapshot.reference.fetch(contig, place, place)
+
+    try:
+        pattern = re2.compile(".*".join(map(re.escape, re.split(r"\?+", wanted.pattern))))
+    except re2.error:
+        raise UsageError("the insertion's pattern is too long") from None
+    fitting = []
+    for shard in samples.shards(list({samples.space_at(contig, end, of_codons) for end in (first, last)})):
+        calls = shard.every[0]
+        positions = calls.table["position"]
+        for call in calls.where((calls.table["kind"] == Kind.INS) & (positions >= first) & (positions <= last)).on(
+            contig
+        ):
+            if (letters := _slid(call.mutation, position, letter_at)) and pattern.fullmatch(letters):
+                fitting.append(call.mutation)
+    return fitting
+
+
+def _slid(insertion: Mutation, position: int, letter_at: Callable[[int], str]) -> str:
+    """Its letters if it is written after `position`; empty if it cannot be."""
+    start, letters = insertion.position, insertion.bases
+    passed = range(start + 1, position + 1) if position > start else range(start, position, -1)
+    if any(letter_at(place) != letters[(place - start - 1) % len(letters)] for place in passed):
+        return ""
+    turns = (position - start) % len(letters)
+    return letters[turns:] + letters[:turns]

@@ -1,0 +1,182 @@
+"""From a query's text to its tree, or to the place and cause of a mistake."""
+
+import difflib
+import re
+from functools import cache, lru_cache
+from typing import Any
+
+from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
+
+from mutstore.query.language.nodes import (
+    DEEPEST_NESTING,
+    OPERATORS,
+    TOO_DEEP,
+    And,
+    Change,
+    Comparison,
+    IsNull,
+    Maybe,
+    Mistake,
+    Node,
+    NOf,
+    Not,
+    Or,
+    Regex,
+    check_length,
+    pointing_into,
+    terms_of,
+)
+
+_LETTER = r"""[^\s&|!()\[\],=<>'"]"""
+_QUOTED = r"""'(?:[^'\\]|\\[\s\S]|'')*'|"(?:[^"\\]|\\[\s\S]|"")*["]"""
+
+# The lexer tries only what may come next, so that a keyword is an ordinary value after an operator: state=OR.
+_GRAMMAR = rf"""
+?any: all (_OR all)*
+?all: one (_AND one)*
+?one: _NOT one -> negation
+    | "(" any ")"
+    | _MAYBE any ")" -> maybe
+    | N_OF any ("," any)* "]" -> n_of
+    | _IS_NULL name ")" -> is_null
+    | name [REGEX] OPERATOR (VALUE | QUOTED) -> comparison
+    | name -> change
+?name: WORD | QUOTED
+
+_OR.2: /\||or(?!{_LETTER})/i
+_AND.2: /&|and(?!{_LETTER})/i
+_NOT.2: /!(?!=)|not(?!{_LETTER})/i
+_MAYBE.2: /maybe\s*\(/i
+_IS_NULL.2: /isnull\s*\(/i
+N_OF: /\[\s*(exactly\s*-\s*)?[0-9]{{1,9}}\s*-\s*of\s*:/i
+REGEX.2: ".regex"i
+OPERATOR.2: /[=<>]+|![=<>]+/
+QUOTED: /{_QUOTED}/
+WORD: /{_LETTER}+/
+VALUE: /{_LETTER}+/
+%ignore /\s+/
+"""
+_MEANT_OPERATOR = {"==": "=", "===": "=", "<>": "!=", "!==": "!=", "=>": ">=", "=<": "<="}
+
+
+@lru_cache(maxsize=64)
+def parse(text: str, lenient: bool) -> Node:
+    check_length(text)
+    with pointing_into(text):
+        _check_brackets(text)
+        try:
+            node: Any = _parser(lenient).parse(text)
+        except UnexpectedInput as error:
+            ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
+            at = len(text.rstrip()) if ended else error.pos_in_stream or 0
+            raise Mistake(_cause(text[:at].rstrip(), text[at:].strip()), at) from None
+        terms_of(node)
+    return node  # type: ignore[no-any-return]
+
+
+@cache
+def _parser(lenient: bool) -> Lark:
+    return Lark(_GRAMMAR, start="any", parser="lalr", transformer=_Nodes(lenient))
+
+
+@v_args(inline=True)
+class _Nodes(Transformer[Token, Node]):
+    def __init__(self, lenient: bool) -> None:
+        super().__init__()
+        self._lenient = lenient
+
+    def any(self, *parts: Node) -> Node:
+        return Or(tuple(inner for part in parts for inner in (part.parts if isinstance(part, Or) else [part])))
+
+    def all(self, *parts: Node) -> Node:
+        return And(tuple(inner for part in parts for inner in (part.parts if isinstance(part, And) else [part])))
+
+    def negation(self, part: Node) -> Node:
+        return Not(part)
+
+    def maybe(self, part: Node) -> Node:
+        return Maybe(part)
+
+    def n_of(self, head: Token, *parts: Node) -> Node:
+        count = int(re.sub("[^0-9]", "", head))
+        if count > len(parts):
+            raise Mistake(f"this asks for {count} of only {len(parts)}. Put commas between the terms", head.start_pos)
+        return NOf(count, parts, "exactly" in head.lower())
+
+    def is_null(self, name: Token) -> Node:
+        return IsNull(_text(name), at=name.start_pos)
+
+    def change(self, name: Token) -> Node:
+        return Change(_text(name), self._lenient, at=name.start_pos)
+
+    def comparison(self, name: Token, suffix: Token | None, operator: Token, value: Token) -> Node:
+        field, is_regex = _text(name), suffix is not None
+        if name.type == "WORD" and field.lower().endswith(".regex"):
+            field, is_regex = field[: -len(".regex")], True
+        if operator not in OPERATORS:
+            meant = _MEANT_OPERATOR.get(operator)
+            hint = f"Did you mean {meant}?" if meant else f"There are {' '.join(OPERATORS)}"
+            raise Mistake(f"{operator[:10]} is not an operator. {hint}", operator.start_pos)
+        if not is_regex:
+            return Comparison(field, str(operator), _text(value), value.type == "QUOTED", at=name.start_pos)
+        if operator != "=":
+            raise Mistake("a regular expression follows =. For the opposite, put ! in front", operator.start_pos)
+        return Regex(field, _text(value), at=name.start_pos)
+
+
+def _text(token: Token) -> str:
+    """A backslash before anything but the quote stays, as regular expressions need."""
+    if token.type != "QUOTED":
+        return str(token)
+    quote = token[0]
+    return re.sub(rf"\\.|{quote}{quote}", lambda pair: quote if pair[0][1] == quote else pair[0], token[1:-1])
+
+
+def _check_brackets(text: str) -> None:
+    opened: list[re.Match[str]] = []
+    for mark in re.finditer(rf"""{_QUOTED}|[()\[\]'"]""", text):
+        if mark[0] in ("'", '"'):
+            hint = "A value with an apostrophe goes in double quotes"
+            raise Mistake(f"this quote is never closed. {hint}", mark.start())
+        if mark[0] in ("(", "["):
+            opened.append(mark)
+            if len(opened) > DEEPEST_NESTING:
+                raise Mistake(TOO_DEEP, mark.start())
+        elif mark[0] in (")", "]") and (not opened or opened.pop()[0] + mark[0] not in ("()", "[]")):
+            raise Mistake(f"this {mark[0]} has no {'(' if mark[0] == ')' else '['} to close", mark.start())
+    if opened:
+        raise Mistake(f"this {opened[-1][0]} is never closed", opened[-1].start())
+
+
+def _cause(before: str, rest: str) -> str:
+    """Of a query that can be read only as far as `before`."""
+    before, word = before[-200:], re.split(r"[\s(]", rest)[0][:40]
+    last_word = re.findall(rf"{_LETTER}*$", before)[0]
+    follows_value = bool(re.search(rf"[=<>]\s*{_LETTER}+$", before))
+    if before.endswith(("=", "<", ">")):
+        return "a value must follow the operator. For samples with none, write IsNull(FIELD)"
+    if rest[:1] in ("&", "|") and before.endswith(rest[0]):
+        return f"write {rest[0]} once"
+    if rest.startswith("["):
+        return "write a choice like [2-of: a, b, c] or [exactly-2-of: a, b, c], with & or | between it and other terms"
+    if re.search(r"isnull\s*\([^)]*$", before, re.IGNORECASE):
+        return "IsNull() takes the name of one field. Put quotes around a name with spaces"
+    if not before or before.endswith(tuple("&|!([,:")) or (last_word.lower() in _JOINING and not follows_value):
+        return "a term is missing here, such as S:N501Y or country=Kenya"
+    if follows_value and rest.startswith((",", "(", "=", "<", ">")):
+        return f"put quotes around a value that has {rest[0]} in it. For several values, write a=x | a=y"
+    if rest.startswith("(") and last_word:
+        near = {"maybe": "maybe()", "isnull": "IsNull()", "not": "NOT"}
+        meant = difflib.get_close_matches(last_word.lower(), near, n=1)
+        hint = f"Did you mean {near[meant[0]]}?" if meant else "There are maybe() and IsNull()"
+        return f"{last_word} is not a function. {hint}"
+    if rest.startswith(("=", "<", ">", "!=")):
+        return "a field's name must stand before the operator"
+    if meant := difflib.get_close_matches(word.lower(), ("and", "or"), n=1):
+        return f"{word} is not an operator. Did you mean {meant[0].upper()}?"
+    if follows_value:
+        return "expected & or | here. Put quotes around a value with spaces, as in country='United Kingdom'"
+    return "expected &, | or a comparison here. Put quotes around a name with spaces"
+
+
+_JOINING = ("and", "or", "not")
