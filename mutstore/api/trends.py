@@ -1,7 +1,85 @@
 """The part of `Database` for comparisons and growth."""
 
-from mutstore.api.open_store import OpenStore
+from pathlib import Path
+from typing import Unpack
+
+from mutstore.api.open_store import Day, FilePath, Names, OpenStore, QueryOptions, _span, listed
+from mutstore.errors import UsageError
+from mutstore.query import trend_charts
+from mutstore.query.charts import check_chart_path, save_chart
+from mutstore.query.compare import Comparison, compare
+from mutstore.query.rising import Growth, rising
+from mutstore.query.selection import Selection
+from mutstore.query.timeline import timeline_of
 
 
 class Trends(OpenStore):
-    pass
+    def compare(
+        self,
+        a: str | None = None,
+        b: str | None = None,
+        *,
+        a_from: Day = None,
+        a_to: Day = None,
+        b_from: Day = None,
+        b_to: Day = None,
+        region: str | None = None,
+        gene: str | None = None,
+        amino_acids: bool = False,
+        min_count: int = 3,
+        plot: FilePath | None = None,
+        **options: Unpack[QueryOptions],
+    ) -> Comparison:
+        """Each mutation in side A against side B, strongest first. A side that is not given is the rest."""
+        self._with_reference()
+        _check(min_count, plot)
+        sides = _side("a", a, a_from, a_to), _side("b", b, b_from, b_to)
+        snapshot, selection = self._asked(**options)
+        table = compare(snapshot, selection, *sides, self._scope(snapshot, region, gene, amino_acids), min_count)
+        if plot:
+            save_chart(trend_charts.comparison_chart(table), Path(plot))
+        return table
+
+    def rising(
+        self,
+        *,
+        weeks: int | None = None,
+        by: str | None = None,
+        region: str | None = None,
+        gene: str | None = None,
+        amino_acids: bool = False,
+        min_count: int = 10,
+        fdr: float = 0.05,
+        falling: bool = False,
+        check_field: Names = None,
+        plot: FilePath | None = None,
+        **options: Unpack[QueryOptions],
+    ) -> Growth:
+        """The mutations whose frequency grows, strongest first. `growth` is in log odds a week."""
+        self._with_reference()
+        _check(min_count, plot)
+        if not 0 < fdr <= 1:
+            raise UsageError("--fdr must be above 0 and at most 1, such as 0.05 for 5%")
+        snapshot, selection = self._asked(**options)
+        scope = self._scope(snapshot, region, gene, amino_acids)
+        table = rising(timeline_of(snapshot, selection, by, weeks), scope, min_count, fdr, falling, listed(check_field))
+        if plot:
+            save_chart(trend_charts.rising_chart(table), Path(plot))
+        return table
+
+
+def _check(min_count: int, plot: FilePath | None) -> None:
+    if min_count < 1:
+        raise UsageError("--min-count must be 1 or more")
+    if plot:
+        check_chart_path(Path(plot))
+
+
+def _side(name: str, query: str | None, date_from: Day, date_to: Day) -> Selection | None:
+    if query is not None and not query.strip():
+        raise UsageError(f"--{name} is empty. Leave it out to take the rest")
+    first = None if date_from is None else _span(f"--{name}-from", date_from).first
+    last = None if date_to is None else _span(f"--{name}-to", date_to).last
+    if first and last and first > last:
+        raise UsageError(f"--{name}-from {first} is after --{name}-to {last}")
+    return Selection(first, last, where=query) if query or first or last else None
