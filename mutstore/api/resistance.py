@@ -71,7 +71,7 @@ class Resistance(OpenStore):
         """Resistant, mixed, wild-type and unread samples by drug. A research summary, not a clinical interpretation."""
         self._with_reference()
         snapshot, selection = self._asked(**options)
-        question = ResistanceQuestion(listed(catalog), selection, by, next(iter(listed(group_by)), None), indel_window)
+        question = ResistanceQuestion(listed(catalog), selection, by, listed(group_by), indel_window)
         if report:
             if Path(report).suffix.lower() not in (".html", ".htm"):
                 raise UsageError("--report needs a file name that ends in .html")

@@ -1,15 +1,15 @@
 """Each chart's one definition, and how it is saved."""
 
 import re
-from datetime import timedelta
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mutstore.errors import UsageError
 from mutstore.formats.finished import check_folder, finished_file
 from mutstore.formats.table import Table
-from mutstore.query.selection import period_name, period_start
+from mutstore.query.frequency_series import Point, Series, next_period
+from mutstore.query.heat_map import heat_map_of
+from mutstore.query.selection import period_start
 
 if TYPE_CHECKING:
     import altair
@@ -18,7 +18,7 @@ CHART_SUFFIXES = (".png", ".svg", ".pdf", ".html")
 
 # Okabe and Ito's colours, which stay distinct to colour-blind readers.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
-_LONGEST_PERIOD = {"day": 1, "week": 7, "month": 31, "year": 366}
+MOST_LINES, MOST_PANELS, MOST_DOTS = len(_COLOURS), 12, 300
 
 # A control character makes vl-convert abort the whole process. These are drawn as their escapes.
 _UNDRAWABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
@@ -73,39 +73,72 @@ def _drawable(value: Any, key: str = "") -> Any:
 
 
 def frequency_chart(table: Table, by: str | None) -> "altair.TopLevelMixin":
-    """Frequencies with their intervals. A period in which nobody was read is a gap in the line, not a zero."""
+    """Dots or, by period, lines, with a panel for each mutation if there are groups. Too many lines make a heat map."""
+    series = Series(table)
+    if not any(series.covered.values()):
+        return blank_chart(series.title(), "No sample was read there in these dates.")
+    if by is None:
+        return _dots(series)
+    if len(series.groups if series.fields else series.names) > MOST_LINES or len(series.names) > MOST_PANELS:
+        return heat_map_of(series, by)
+    return _lines(series, by)
+
+
+def _dots(series: Series) -> "altair.TopLevelMixin":
     import altair as alt
 
-    points = [row for row in table if row["covered"]]
-    names = list(dict.fromkeys(row["mutation"] for row in table))
-    colour = colours("mutation", names)
-    share: dict[str, Any] = {
-        "scale": alt.Scale(domain=[0, 1]),
-        "axis": alt.Axis(format="%"),
-        "title": "Frequency among covered samples",
-    }
-    title = alt.Title("Mutation frequency", subtitle=["With Wilson 95% intervals", *table.notes], anchor="start")
-    if not points:
-        return blank_chart(title, "No sample was read there in these dates.")
-    if by is None:
-        base = alt.Chart({"values": points}).encode(alt.Y("mutation:N", sort=names, title=None), colour)
-        whiskers = base.mark_rule().encode(alt.X("ci_low:Q", **share), alt.X2("ci_high:Q"))
-        dots = base.mark_circle(size=80, opacity=1).encode(alt.X("frequency:Q", **share))
-        return alt.layer(whiskers, dots, title=title, width=640, config={"legend": {"disable": True}})
-
-    _number_unbroken_runs(points, by)
-    time = alt.X("start:T", scale=alt.Scale(type="utc"), title=f"Collection date, by {by}")
-    base = alt.Chart({"values": points}).encode(time, colour)
-    interval = alt.Y("ci_low:Q", **share), alt.Y2("ci_high:Q")
+    shown, left_out = series.best(MOST_DOTS, series.covered, "with the most covered samples")
+    points = series.points(shown)
+    rows = alt.Scale(domain=[series.label(key) for key in shown])
+    base = alt.Chart().encode(
+        alt.Y("row:N", scale=rows, axis=alt.Axis(labelLimit=320), title=None), tooltip=series.tooltips()
+    )
+    read = base.transform_filter(alt.datum.covered > 0).encode(color=alt.value(_COLOURS[0]))
+    if 1 < len(series.names) <= MOST_LINES:
+        read = read.encode(colours("name", series.names).legend(None))
     layers = [
+        read.mark_rule().encode(alt.X("ci_low:Q", **_share_axis()), alt.X2("ci_high:Q")),
+        read.mark_circle(size=80, opacity=1).encode(alt.X("frequency:Q", **_share_axis())),
+        base.transform_filter(alt.datum.covered == 0).mark_text(text="unread", x=8, align="left", color="#666666"),
+    ]
+    title = series.title("With Wilson 95% intervals", *left_out)
+    return alt.layer(*layers, data=alt.NamedData("points"), datasets={"points": points}, title=title, width=640)
+
+
+def _lines(series: Series, by: str) -> "altair.TopLevelMixin":
+    """A period in which nobody was read is a gap in the line, not a zero."""
+    import altair as alt
+
+    points = [point for point in series.points(list(series.covered)) if point["covered"]]
+    _number_unbroken_runs(points, by)
+    panels, share = series.names if series.fields else [], _share_axis()
+    if len(panels) > 1:
+        share["title"] = "Frequency"
+    time = alt.X("start:T", scale=alt.Scale(type="utc"), title=f"Collection date, by {by}")
+    base = alt.Chart().encode(time, colours("group", series.groups) if panels else colours("name", series.names))
+    interval, frequency = (alt.Y("ci_low:Q", **share), alt.Y2("ci_high:Q")), alt.Y("frequency:Q", **share)
+    size = alt.Size("covered:Q", scale=alt.Scale(range=[10, 160]), title="Covered")
+    lines = alt.layer(
         base.mark_area(opacity=0.15).encode(*interval, detail="run:N"),
         base.mark_rule(opacity=0.25).encode(*interval),
-        base.mark_line().encode(alt.Y("frequency:Q", **share), detail="run:N"),
-        base.mark_circle(opacity=1).encode(
-            alt.Y("frequency:Q", **share), alt.Size("covered:Q", scale=alt.Scale(range=[10, 160]), title="Covered")
-        ),
-    ]
-    return alt.layer(*layers, title=title).properties(width=720, height=340)
+        base.mark_line().encode(frequency, detail="run:N"),
+        base.mark_circle(opacity=1).encode(frequency, size, tooltip=series.tooltips()),
+        data=alt.NamedData("points"),
+        width=720,
+        height=340 if len(panels) <= 1 else 170,
+    )
+    whole: dict[str, Any] = {"datasets": {"points": points}, "title": series.title("With Wilson 95% intervals")}
+    if not panels:
+        return lines.properties(**whole)
+    # A mutation that nobody was read for still gets its panel.
+    points += [{"name": name} for name in set(panels) - {point["name"] for point in points}]
+    header = alt.Header(labelAnchor="start", labelFontWeight="bold", labelFontSize=12, labelLimit=700)
+    chart: altair.FacetChart = lines.facet(alt.Facet("name:N", sort=panels, title=None, header=header), columns=1)
+    return chart.properties(**whole)
+
+
+def _share_axis() -> dict[str, Any]:
+    return {"scale": {"domain": [0, 1]}, "axis": {"format": "%"}, "title": "Frequency among covered samples"}
 
 
 def depth_chart(points: list[dict[str, object]], subtitle: list[str]) -> "altair.TopLevelMixin":
@@ -148,6 +181,7 @@ def covered_chart(cells: Table, by: str) -> "altair.TopLevelMixin":
         alt.Y("period:O", axis=alt.Axis(labelOverlap=True), title=None if by == "all" else f"Collection {by}"),
         alt.Fill("share:Q", scale=colour, legend=alt.Legend(format="%", title="Share read", gradientLength=100)),
         alt.Stroke("share:Q", scale=colour, legend=None),
+        tooltip=["start:Q", "period:N", alt.Tooltip("share:Q", format=".1%")],
     )
     return chart
 
@@ -166,12 +200,9 @@ def colours(field: str, names: list[str]) -> "altair.Color":
     return alt.Color(f"{field}:N", scale=palette, legend=alt.Legend(title=None, symbolOpacity=1, labelLimit=300))
 
 
-def _number_unbroken_runs(points: list[dict[str, Any]], by: str) -> None:
-    run = 0
-    for _, series in groupby(points, key=lambda point: point["mutation"]):
-        expected = None
-        for point in series:
-            start = period_start(point["period"])
-            run += point["period"] != expected
-            point.update(start=start.isoformat(), run=run)
-            expected = period_name(start + timedelta(_LONGEST_PERIOD[by]), by)
+def _number_unbroken_runs(points: list[Point], by: str) -> None:
+    run, expected = 0, None
+    for point in points:
+        run += (point["row"], point["period"]) != expected
+        point.update(start=period_start(point["period"]).isoformat(), run=run)
+        expected = point["row"], next_period(point["period"], by)

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.errors import UsageError, some_of
-from mutstore.formats.sheet import column_key
+from mutstore.errors import UsageError
 from mutstore.formats.table import Row, Table
 from mutstore.genome.catalog import changes_by_drug
-from mutstore.genome.dates import UNDATED
 from mutstore.genome.protein_notation import AminoAcid
 from mutstore.query.cohort import Cohort
+from mutstore.query.grouping import group_columns
+from mutstore.query.indexed import OWN_FIELDS
 from mutstore.query.resistance_calls import Findings, Status, Verdicts
-from mutstore.query.selection import PERIODS, Selection, samples
-from mutstore.query.statistics import proportion
+from mutstore.query.selection import Selection, check_period, samples
+from mutstore.query.statistics import proportions
 from mutstore.store.catalogs import find_catalogs, read_entries
 from mutstore.store.snapshot import Snapshot
 
@@ -30,13 +30,14 @@ _SUMMARY = {
     "frequency": float, "ci_low": float, "ci_high": float, "mutations": str, "in_mixtures": str, "note": str,
 }  # fmt: skip
 _OF_SAMPLE = {"status": str, "mutations": str, "in_mixtures": str, "sites_read": int, "sites": int, "note": str}
+_WORDS = list(map(str, Status))
 
 
 class ResistanceQuestion(NamedTuple):
     catalogs: Sequence[str]  # none for all
     selection: Selection
     by: str | None
-    group_by: str | None
+    group_by: Sequence[str]
     indel_window: int
 
 
@@ -44,8 +45,7 @@ class ResistanceAnswer:
     """Every sample's verdict for every drug, and the tables made of them."""
 
     def __init__(self, snapshot: Snapshot, question: ResistanceQuestion) -> None:
-        if question.by is not None and question.by not in PERIODS:
-            raise UsageError(f"--by must be one of {', '.join(PERIODS)}")
+        check_period(question.by)
         if not 0 <= question.indel_window <= WIDEST_INDEL_WINDOW:
             raise UsageError(f"--indel-window must lie between 0 and {WIDEST_INDEL_WINDOW} codons")
         self.question, self.version = question, snapshot.version
@@ -61,48 +61,50 @@ class ResistanceAnswer:
                 raise UsageError(f"the catalogue {catalog.name} no longer fits the annotation: {error}") from error
             drugs |= {(catalog.name, drug): changes for drug, changes in own.items()}
             self.notes += [f"{catalog.name}: {note}" for note in notes]
-        self._cohort = cohort = Cohort(snapshot, question.selection, question.by)
-        self._groups = None if question.group_by is None else _field_values(cohort, question.group_by)
+        self._cohort = cohort = Cohort(snapshot, question.selection, question.by, question.group_by)
+        self.fields = cohort.group_fields
+        self.group_columns = group_columns(self.fields, {"catalog", "drug", "period", *_SUMMARY, *_OF_SAMPLE})
         findings = Findings(cohort, (change for own in drugs.values() for change in own), question.indel_window)
         self._verdicts = [findings.verdicts(name, drug, changes) for (name, drug), changes in drugs.items()]
-        self._names, self._dates = findings.names, findings.dates
-        self.notes += cohort.notes + findings.notes
+        self.notes += cohort.notes
+        if not snapshot.is_newest:
+            self.notes.append("The catalogues are today's: they are no part of a version.")
 
     def summary(self, *, overall: bool = False) -> Table:
         """A row for each drug in each period and group that has samples, or `overall` for each drug."""
-        grouped = self._groups is not None and not overall
-        if overall or not len(self._cohort):
-            cells = [("all", "")] * (overall or not (grouped or self.question.by))
-            cell_of = np.zeros(len(self._cohort), np.intp)
-        else:
-            groups, group_of = np.unique(np.array(self._groups or [""], object), return_inverse=True)
-            used, cell_of = np.unique(self._cohort.period_numbers * len(groups) + group_of, return_inverse=True)
-            cells = [(self._cohort.periods[n // len(groups)], groups[n % len(groups)]) for n in used.tolist()]
+        cohort = self._cohort
+        cells = [("all",)] if overall else cohort.cells
+        cell_of = np.zeros(len(cohort), np.intp) if overall else cohort.cell_numbers
         rows = [
-            (verdicts.catalog, verdicts.drug, period, *[group or None] * grouped, *numbers)
+            (verdicts.catalog, verdicts.drug, *(value or None for value in cell), *numbers)
             for verdicts in self._verdicts
-            for (period, group), numbers in zip(cells, _summed(verdicts, cell_of, len(cells)), strict=True)
+            for cell, numbers in zip(cells, _summed(verdicts, cell_of, len(cells)), strict=True)
         ]
-        columns = {"catalog": str, "drug": str, "period": str} | ({"group": str} if grouped else {}) | _SUMMARY
-        return Table(columns, rows, self.notes + self._partly_read(), self.version)
+        labels = ["catalog", "drug", "period", *(() if overall else self.group_columns)]
+        return Table(dict.fromkeys(labels, str) | _SUMMARY, rows, self.notes + self._partly_read(), self.version)
 
-    def per_sample(self) -> Table:
-        """A row for each sample and drug, in order of date and name."""
-        groups = self._groups
-        dates, names = self._dates, self._names
-        order = sorted(range(len(names)), key=lambda n: (dates[n] == UNDATED, dates[n].first, names[n]))
+    def per_sample(self, *, found_in: str | None = None) -> Table:
+        """A row for each sample and drug, in order of date and name; or only where a catalogue's mutation is found."""
+        cohort = self._cohort
+        chosen = [verdicts for verdicts in self._verdicts if found_in in (None, verdicts.catalog)]
+        groups = {name: at for at, name in enumerate(self.group_columns, 1) if name not in OWN_FIELDS}
 
         def rows() -> Iterator[Row]:
-            held = [_held_by_member(verdicts) for verdicts in self._verdicts]
-            for member in order:
-                who = names[member], str(dates[member]) or None, *([groups[member] or None] if groups else [])
-                for (catalog, drug, status, unread, sites, _), own in zip(self._verdicts, held, strict=True):
-                    mutations = (", ".join(own.get((member, carried), ())) or None for carried in (True, False))
-                    read = sites - int(unread[member])
-                    yield *who, catalog, drug, str(Status(status[member])), *mutations, read, sites, CAUTION
+            held, order = [_held_by_member(verdicts) for verdicts in chosen], cohort.in_order()
+            if found_in is not None:
+                order = order[np.isin(order, [member for own in held for member, _ in own])]
+            names, dates = cohort.names(), cohort.dates()
+            for member in order.tolist():
+                cell = cohort.cells[cohort.cell_numbers[member]]
+                who = names[member], str(dates[member]) or None, *(cell[at] or None for at in groups.values())
+                for (catalog, drug, status, unread, sites, _), own in zip(chosen, held, strict=True):
+                    mutations = [", ".join(own.get((member, carried), ())) or None for carried in (True, False)]
+                    if found_in is None or any(mutations):
+                        read = sites - int(unread[member])
+                        yield *who, catalog, drug, _WORDS[status[member]], *mutations, read, sites, CAUTION
 
-        columns = {"sample": str, "date": str} | ({} if groups is None else {"group": str})
-        return Table(columns | {"catalog": str, "drug": str} | _OF_SAMPLE, rows, self.notes, self.version)
+        labels = [*OWN_FIELDS, *groups, "catalog", "drug"]
+        return Table(dict.fromkeys(labels, str) | _OF_SAMPLE, rows, self.notes, self.version)
 
     def _partly_read(self) -> list[str]:
         partly = np.zeros(len(self._cohort), bool)
@@ -115,19 +117,6 @@ class ResistanceAnswer:
         return [note] if partly.any() else []
 
 
-def _field_values(cohort: Cohort, field: str) -> list[str]:
-    """Each member's value of a metadata field, named in any letter case; empty where it has none."""
-    values, keys = [], dict[str, str]()
-    for record in cohort.records():
-        keys |= {name: column_key(name) for name in record.metadata if name not in keys}
-        alike = (value for name, value in record.metadata.items() if keys[name] == column_key(field))
-        values.append(record.metadata.get(field) or next(alike, ""))
-    if values and column_key(field) not in keys.values():
-        known = some_of(sorted(keys), 20) or "none"
-        raise UsageError(f"--group-by: none of these samples has the field '{field}'. They have {known}")
-    return values
-
-
 def _summed(verdicts: Verdicts, cell_of: NDArray[np.intp], cells: int) -> Iterator[Row]:
     def tally(chosen: NDArray[np.bool_]) -> list[int]:
         counts: list[int] = np.bincount(cell_of[chosen], minlength=cells).tolist()
@@ -136,16 +125,18 @@ def _summed(verdicts: Verdicts, cell_of: NDArray[np.intp], cells: int) -> Iterat
     behind: defaultdict[tuple[int, bool], list[tuple[str, int]]] = defaultdict(list)
     for name, members, _, carried in verdicts.found:
         for wanted in (True, False):
-            for cell, count in zip(*np.unique(cell_of[members[carried == wanted]], return_counts=True), strict=True):
-                behind[cell, wanted].append((name, count))
+            counts = np.bincount(cell_of[members[carried == wanted]])
+            for cell in np.flatnonzero(counts).tolist():
+                behind[cell, wanted].append((name, int(counts[cell])))
     # A partly read sample can be found resistant but never wild type, so counting it would raise the frequency.
     whole = verdicts.unread_sites == 0
     columns = [tally(verdicts.status == status) for status in Status]
     columns += [tally(whole & (verdicts.status == Status.RESISTANT)), tally(whole)]
+    shares = np.transpose(proportions(*columns[-2:])).tolist()
     for cell, (*statuses, count, covered) in enumerate(zip(*columns, strict=True)):
         ranked = (sorted(behind[cell, carried], key=lambda pair: -pair[1]) for carried in (True, False))
         mutations = (", ".join(f"{name} ({carriers})" for name, carriers in pairs) or None for pairs in ranked)
-        yield *statuses, sum(statuses), count, covered, *proportion(count, covered), *mutations, CAUTION
+        yield *statuses, sum(statuses), count, covered, *(shares[cell] if covered else [None] * 3), *mutations, CAUTION
 
 
 def _held_by_member(verdicts: Verdicts) -> dict[tuple[int, bool], list[str]]:

@@ -9,14 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.genome.catalog import is_reference
-from mutstore.genome.dates import SampleDate
 from mutstore.genome.mutation import Kind
 from mutstore.genome.notation import State
 from mutstore.genome.protein_notation import AminoAcid
 from mutstore.query.cohort import Cohort
 from mutstore.query.evidence import evidence_of
-from mutstore.query.min_depth import has_call_depths_only, min_depth_notes
-from mutstore.query.proteins import SampleProteins
 from mutstore.query.selection import ROUNDING
 
 _INDELS = (Kind.DEL, Kind.INS)
@@ -60,15 +57,12 @@ class Findings:
     def __init__(self, cohort: Cohort, changes: Iterable[AminoAcid], indel_window: int) -> None:
         self._cohort, self._annotation, self._window = cohort, cohort.snapshot.annotation, indel_window
         self._held: dict[AminoAcid, tuple[NDArray[np.intp], NDArray[np.float64]]] = {}
-        self._unread: dict[Site, NDArray[np.bool_]] = {}
+        self._unread: dict[Site, NDArray[np.intp]] = {}
         self._indels: defaultdict[Site, list[AminoAcid]] = defaultdict(list)
-        self._ambiguous: defaultdict[Site, dict[int, set[str]]] = defaultdict(dict)  # each member's possible residues
-        self.names: list[str] = []
-        self.dates: list[SampleDate] = []
-        self.notes: list[str] = []
+        self._allowed: defaultdict[Site, dict[str, NDArray[np.intp]]] = defaultdict(dict)  # by IUPAC codes
         wanted = list(dict.fromkeys(map(self._in_gene, changes)))
-        self._ask(wanted)
-        self._read_samples(wanted)
+        for contig in dict.fromkeys(change.protein.gene.contig for change in wanted):
+            self._look_up(contig, [change for change in wanted if change.protein.gene.contig == contig])
 
     def verdicts(self, catalog: str, drug: str, changes: Sequence[AminoAcid]) -> Verdicts:
         size, selection = len(self._cohort), self._cohort.selection
@@ -87,15 +81,14 @@ class Findings:
             if selection.include_mixed:
                 carries[members] = True
             elif kind is Kind.MUT:
-                listed = {match.residues for match in names}
-                carries[[member for member, possible in self._ambiguous[site].items() if possible <= listed]] = True
+                carries[self._surely_among(site, {match.residues for match in names})] = True
             resistant |= carries
             mixed[members] = True
             found += [Found(name, *self._held[match], carries[self._held[match][0]]) for match, name in names.items()]
         sites = {_site(codon) for change in changes for codon in _codons(self._in_gene(change))}
         unread = np.zeros(size, np.int32)
         for site in sites:
-            unread += self._unread[site]
+            unread[self._unread[site]] += 1
         status = np.select([resistant, mixed, unread == 0], list(Status)[:3], Status.UNREAD).astype(np.uint8)
         return Verdicts(catalog, drug, status, unread, len(sites), [each for each in found if len(each.members)])
 
@@ -113,45 +106,43 @@ class Findings:
         near = (indel for site in self._near(change) for indel in self._indels.get(site, ()))
         return [i for i in near if i.kind is change.kind and len(change.residues) in (0, len(i.residues))]
 
-    def _ask(self, wanted: list[AminoAcid]) -> None:
-        exact = [change for change in wanted if change.kind not in _INDELS]
-        known = set(map(_site, exact))
-        codons = {_site(codon): codon for change in wanted for codon in _codons(change)}
-        changes = exact + [codon for site, codon in codons.items() if site not in known]
-        asked = [c._replace(kind=State.REFERENCE) if is_reference(self._annotation, c) else c for c in changes]
-        for change, (fraction, allowed, read) in zip(
-            changes, (evidence_of(self._cohort, c) for c in asked), strict=True
-        ):
-            members = np.flatnonzero((fraction > 0) | allowed)
-            self._held[change] = members, fraction[members]
-            self._unread[_site(change)] = ~read
+    def _surely_among(self, site: Site, residues: set[str]) -> NDArray[np.intp]:
+        """The members whose ambiguous codon can only be one of these."""
+        allowed = self._allowed[site]
+        return np.setdiff1d(
+            _joined(members for residue, members in allowed.items() if residue in residues),
+            _joined(members for residue, members in allowed.items() if residue not in residues),
+        )
 
-    def _read_samples(self, wanted: list[AminoAcid]) -> None:
-        """For what no key can name beforehand: the indels near a site, and all that an ambiguous codon may be."""
-        snapshot, min_depth = self._cohort.snapshot, self._cohort.selection.min_depth
-        near = {site for change in wanted if change.kind in _INDELS for site in self._near(change)}
-        contigs = {change.protein.gene.contig for change in wanted}
-        indels: defaultdict[AminoAcid, dict[int, float]] = defaultdict(dict)
-        call_depths_only = 0
-        for member, record in enumerate(self._cohort.records()):
-            self.names.append(record.name)
-            self.dates.append(record.date)
-            call_depths_only += has_call_depths_only(record)
-            sample = SampleProteins(snapshot, record, min_depth)
-            for contig in contigs:
-                calls = sample.part(contig).calls
-                unusual = (calls.table["kind"] != Kind.MUT) | (calls.table["fraction"] == 0)
-                for mutation, fraction, _ in calls.where(unusual).on(contig):
-                    site = _site(change := AminoAcid.at(self._annotation, mutation))
-                    if change.kind in _INDELS and site in near:
-                        indels[change][member] = fraction
-                    elif change.kind is Kind.MUT and site in self._unread:
-                        self._ambiguous[site].setdefault(member, set()).add(change.residues)
-                        self._unread[site][member] = False
-        for change in sorted(indels, key=lambda indel: indel.residues):
-            self._held[change] = np.array(list(indels[change]), np.intp), np.array(list(indels[change].values()))
-            self._indels[_site(change)].append(change)
-        self.notes = min_depth_notes(min_depth, call_depths_only)
+    def _look_up(self, contig: str, wanted: list[AminoAcid]) -> None:
+        """The index lists what no key can name beforehand: indels near a site, and an ambiguous codon's residues."""
+        cohort, place = self._cohort, self._annotation.place
+        places = {_site(codon): place(codon.protein, codon.codon) for change in wanted for codon in _codons(change)}
+        centres = {place(change.protein, change.codon) for change in wanted if change.kind in _INDELS}
+        near = [centre + step for centre in centres for step in range(-self._window, self._window + 1)]
+        alleles, _ = cohort.shards([cohort.space_at(contig, 0, True)])[0].every
+        kinds, positions = alleles.table["kind"], alleles.table["position"]
+        relevant = np.where(np.isin(kinds, _INDELS), np.isin(positions, near), np.isin(positions, [*places.values()]))
+        self._held |= dict.fromkeys(wanted, (np.empty(0, np.intp), np.empty(0)))
+        for allele, *_ in alleles.where(relevant).on(contig):
+            change = AminoAcid.at(self._annotation, allele)
+            members, fractions = self._held[change] = cohort.calls([allele], True)
+            if change.kind in _INDELS:
+                self._indels[_site(change)].append(change)
+            elif change.kind is Kind.MUT:
+                self._allowed[_site(change)][change.residues] = members[fractions == 0]
+        for change in wanted:
+            if is_reference(self._annotation, change):
+                fraction, allowed, _ = evidence_of(cohort, change._replace(kind=State.REFERENCE))
+                members = np.flatnonzero((fraction > 0) | allowed)
+                self._held[change] = members, fraction[members]
+        for site, at in places.items():
+            ambiguous = _joined(self._allowed[site].values())
+            self._unread[site] = np.setdiff1d(cohort.unread_at(contig, at, at, True), ambiguous)
+
+
+def _joined(members: Iterable[NDArray[np.intp]]) -> NDArray[np.intp]:
+    return np.concatenate([np.empty(0, np.intp), *members])
 
 
 def _site(change: AminoAcid) -> Site:
@@ -159,6 +150,6 @@ def _site(change: AminoAcid) -> Site:
 
 
 def _codons(change: AminoAcid) -> list[AminoAcid]:
-    """Those that must be read to rule the change out, each as its deletion: any change tells if its codon was read."""
+    """Those that must be read to rule the change out."""
     last = min(change.codon + (change.kind is Kind.INS), change.protein.length)
-    return [AminoAcid(change.protein, codon, Kind.DEL) for codon in range(change.codon, last + 1)]
+    return [AminoAcid(change.protein, codon, State.CHANGED) for codon in range(change.codon, last + 1)]

@@ -1,21 +1,21 @@
 """The charts of a resistance summary."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from mutstore.formats.table import Table
-from mutstore.query.charts import frequency_chart
+from mutstore.query.charts import MOST_LINES, frequency_chart
+from mutstore.query.frequency_series import NUMBERS, group_label
 from mutstore.query.resistance import CAUTION
 from mutstore.query.resistance_calls import Status
 
 if TYPE_CHECKING:
     import altair
 
-MOST_LINES = 8  # as many as there are colours that stay apart
-
 _STATUS_COLOURS = ["#D55E00", "#E69F00", "#56B4E9", "#CCCCCC"]
 _SUBTITLE = f"A {CAUTION}"
-_FREQUENCY_COLUMNS = {"period": str, "covered": int, "frequency": float, "ci_low": float, "ci_high": float}
+_FREQUENCY_COLUMNS = {"period": str, **NUMBERS}
 
 
 def status_chart(overall: Table) -> "altair.TopLevelMixin":
@@ -35,24 +35,24 @@ def status_chart(overall: Table) -> "altair.TopLevelMixin":
         alt.Y("drug:N", sort=None, title=None),
         alt.Color("status:N", scale=colours, title=None),
         alt.Order("order:Q"),
+        tooltip=["drug:N", "status:N", alt.Tooltip("samples:Q", format=",")],
     )
     return chart
 
 
-def resistance_chart(summary: Table, by: str | None, title: str, series: str = "drug") -> "altair.TopLevelMixin":
-    """The frequency of resistance, for each drug of one catalogue or, as `series`, each group of one drug."""
+def resistance_chart(summary: Table, by: str | None, title: str, groups: Sequence[str] = ()) -> "altair.TopLevelMixin":
+    """The frequency of resistance, for each drug of one catalogue or, given their columns, each group of one drug."""
     import altair as alt
 
+    series = "group" if groups else "drug"
     lines: defaultdict[str, list[list[Any]]] = defaultdict(list)
     sizes = Counter[str]()
     for row in summary:
-        name = row[series] or "(no value)"
+        name = group_label(row[column] for column in groups or ["drug"])
         lines[name].append([name, *(row[column] for column in _FREQUENCY_COLUMNS)])
         sizes[name] += row["covered"]
     shown = dict(sizes.most_common(MOST_LINES) if by else sizes.most_common(5 * MOST_LINES))
-    points = Table(
-        {"mutation": str} | _FREQUENCY_COLUMNS, [row for name in lines if name in shown for row in lines[name]]
-    )
+    points = Table({series: str} | _FREQUENCY_COLUMNS, [row for name in lines if name in shown for row in lines[name]])
     subtitle = [f"{_SUBTITLE}. With Wilson 95% intervals"]
     if len(shown) < len(lines):
         subtitle.append(f"The {len(shown)} {series}s with the most covered samples, of {len(lines):,}")

@@ -23,12 +23,12 @@ _PAGE = """\
 {% endif %}{% endmacro %}
 {% macro summary(rows, split) %}
 <table><tr><th>Drug{% if split and by %}<th>{{ by|capitalize }}{% endif %}
-{% if split and field %}<th>{{ field }}{% endif %}
+{% for field in fields if split %}<th>{{ field }}{% endfor %}
 {% for name in ["Resistant", "Mixed", "Wild type", "Unread", "Count / covered", "Frequency", "95% interval"] %}
 <th class="n">{{ name }}{% endfor %}<th>Mutations (samples)
 {% for row in rows[:most] %}
 <tr><td>{{ row.drug }}{% if split and by %}<td class="n">{{ row.period }}{% endif %}
-{% if split and field %}<td>{{ row.group or "(no value)" }}{% endif %}
+{% for column in groups if split %}<td>{{ row[column] or "(no value)" }}{% endfor %}
 {% for name in ["resistant", "mixed", "wild_type", "unread"] %}<td class="n">{{ row[name] }}{% endfor %}
 <td class="n">{{ row["count"] }} / {{ row.covered }}
 {% if row.covered %}<td class="n">{{ "{:.1%}".format(row.frequency) }}
@@ -53,6 +53,7 @@ figure { margin: 1.5em 0 } svg { max-width: 100%; height: auto; overflow: visibl
 <p class="caution"><b>This is a {{ caution }}.</b> It counts listed mutations.
 It does not predict the response to a drug.</p>
 <ul>{% for note in notes %}<li>{{ note }}{% endfor %}
+{% if selection.where %}<li>Only samples that match <code>{{ selection.where }}</code>{% endif %}
 <li>Collected from {{ selection.first or "the first date" }} to {{ selection.last or "the last" }}.
 A site is read from depth {{ min_depth }}, where samples have depths.</ul>
 {% for part in parts %}
@@ -60,13 +61,14 @@ A site is read from depth {{ min_depth }}, where samples have depths.</ul>
 <p>From {{ part.catalog.file }}, added on {{ part.catalog.added }}.</p>
 {{ summary(part.overall, false) }}
 {% for svg in part.charts %}<figure>{{ svg|safe }}</figure>{% endfor %}
-{% if by or field %}<details><summary>By {{ [by, field]|select|join(" and ") }}</summary>
+{% if by or fields %}<details><summary>By {{ ([by] + fields)|select|join(" and ") }}</summary>
 {{ summary(part.split, true) }}</details>{% endif %}
 <details><summary>Resistant and mixed samples</summary>
-<table><tr><th>Sample<th>Date{% if field %}<th>{{ field }}{% endif %}<th>Drug<th>Status<th>Mutations<th>In mixtures
-<th class="n">Sites read
+<table><tr><th>Sample<th>Date{% for field in fields %}<th>{{ field }}{% endfor %}<th>Drug<th>Status
+<th>Mutations<th>In mixtures<th class="n">Sites read
 {% for row in part.samples[:most] %}
-<tr><td>{{ row.sample }}<td>{{ row.date or "" }}{% if field %}<td>{{ row.group or "" }}{% endif %}<td>{{ row.drug }}
+<tr><td>{{ row.sample }}<td>{{ row.date or "" }}
+{% for column in groups %}<td>{{ row[column] or "" }}{% endfor %}<td>{{ row.drug }}
 <td>{{ row.status }}<td class="m">{{ row.mutations or "" }}<td class="m">{{ row.in_mixtures or "" }}
 <td class="n">{{ row.sites_read }} of {{ row.sites }}
 {% endfor %}</table>{{ limit(part.samples) }}</details>
@@ -94,18 +96,13 @@ def write_report(answer: ResistanceAnswer, min_depth: int, path: Path) -> None:
     parts: list[dict[str, Any]] = []
     for catalog in answer.catalogs:
         own_overall, own_split = (_where(table, "catalog", catalog.name) for table in (overall, split))
-        held = (
-            row
-            for row in answer.per_sample()
-            if row["catalog"] == catalog.name and (row["mutations"] or row["in_mixtures"])
-        )
         parts.append(
             {
                 "catalog": catalog,
                 "overall": list(own_overall),
                 "split": list(islice(own_split, MOST_ROWS + 1)),
-                "samples": list(islice(held, MOST_ROWS + 1)),
-                "charts": list(map(_svg, _charts(own_overall, own_split, question.by, question.group_by))),
+                "samples": list(islice(answer.per_sample(found_in=catalog.name), MOST_ROWS + 1)),
+                "charts": list(map(_svg, _charts(answer, own_overall, own_split))),
             }
         )
     template = Environment(autoescape=True, trim_blocks=True, undefined=StrictUndefined).from_string(_PAGE)
@@ -114,7 +111,8 @@ def write_report(answer: ResistanceAnswer, min_depth: int, path: Path) -> None:
         caution=CAUTION,
         notes=overall.notes[1:],
         by=question.by,
-        field=question.group_by,
+        fields=answer.fields,
+        groups=answer.group_columns,
         selection=question.selection,
         min_depth=question.selection.min_depth or min_depth,
         window=question.indel_window,
@@ -124,15 +122,15 @@ def write_report(answer: ResistanceAnswer, min_depth: int, path: Path) -> None:
         draft.write_text(page.lstrip(), encoding="utf-8")
 
 
-def _charts(overall: Table, split: Table, by: str | None, field: str | None) -> Iterator["altair.TopLevelMixin"]:
+def _charts(answer: ResistanceAnswer, overall: Table, split: Table) -> Iterator["altair.TopLevelMixin"]:
+    by = answer.question.by
     yield status_chart(overall)
-    if field is None:
+    if not answer.fields:
         yield resistance_chart(split, by, "Frequency of resistance")
         return
     for row in islice(overall, MOST_CHARTED_DRUGS):
-        yield resistance_chart(
-            _where(split, "drug", row["drug"]), by, f"Resistance to {row['drug']}, by {field}", "group"
-        )
+        title = f"Resistance to {row['drug']}, by {' and '.join(answer.fields)}"
+        yield resistance_chart(_where(split, "drug", row["drug"]), by, title, answer.group_columns)
 
 
 def _where(table: Table, column: str, value: str) -> Table:

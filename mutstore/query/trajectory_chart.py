@@ -6,6 +6,7 @@ import numpy as np
 
 from mutstore.genome.calls import NO_DEPTH
 from mutstore.query.charts import blank_chart
+from mutstore.query.heat_map import RAMP
 from mutstore.query.trajectory import Point, Trajectory
 from mutstore.query.trajectory_cells import Status
 
@@ -20,7 +21,6 @@ _WITHOUT_FRACTION = {
     Status.UNREAD: ("Unread", "#999999"),
     Status.AMBIGUOUS: ("Ambiguous base", "#E69F00"),
 }
-_RAMP = ["#D3E5F5", "#4292C6", "#08306B"]
 
 
 def drawing_notes(trajectory: Trajectory) -> list[str]:
@@ -72,7 +72,7 @@ def trajectory_chart(trajectory: Trajectory) -> "altair.TopLevelMixin":
     legend = alt.Legend(format="%", title="Fraction", gradientLength=100)
     layers = [
         grid.transform_filter(alt.datum.status == "Present").encode(
-            alt.Fill("fraction:Q", scale=alt.Scale(domain=[0, 0.5, 1], range=_RAMP), legend=legend)
+            alt.Fill("fraction:Q", scale=alt.Scale(domain=[0, 0.5, 1], range=RAMP), legend=legend)
         ),
         grid.transform_filter(alt.datum.status != "Present").encode(
             alt.Fill("status:N", scale=others, legend=alt.Legend(title=None, symbolStrokeColor="#666666"))

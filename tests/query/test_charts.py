@@ -1,5 +1,7 @@
-"""Any label can be drawn in any chart."""
+"""Any label can be drawn in any chart, and a chart of frequencies shows what its table says."""
 
+import re
+from functools import partial
 from xml.etree import ElementTree
 
 import numpy as np
@@ -8,6 +10,8 @@ import pytest
 from mutstore.formats.table import Table
 from mutstore.genome.dates import UNDATED
 from mutstore.query import charts
+from mutstore.query.frequency_series import NUMBERS
+from mutstore.query.heat_map import heat_map
 from mutstore.query.resistance_charts import status_chart
 from mutstore.query.trajectory import Point, Trajectory
 from mutstore.query.trajectory_cells import CELL
@@ -17,9 +21,19 @@ PLAIN = ["__proto__", "constructor", "toString", "valueOf", "Côte\xa0d'Ivoire",
 DRAWN = {"bell\x07": r"bell\x07", "a\ufffe\u2028": r"a\ufffe\u2028"} | {label: label for label in PLAIN}
 
 
-def frequencies(by):
-    columns = {"mutation": str, "period": str, "covered": int, "frequency": float, "ci_low": float, "ci_high": float}
-    return charts.frequency_chart(Table(columns, [(label, "2021", 4, 0.5, 0.1, 0.9) for label in DRAWN], ["\0"]), by)
+def table(rows, *fields):
+    """Each row is labels, then count and covered."""
+    columns = dict.fromkeys(["mutation", "period", *fields], str) | NUMBERS
+    numbers = [(*row, 50, *[row[-2] / row[-1] if row[-1] else None] * 3) for row in rows]
+    return Table(columns, numbers, ["\0"])
+
+
+def frequencies(by, draw=charts.frequency_chart):
+    return draw(table([(label, "2021", 2, 4) for label in DRAWN]), by)
+
+
+def panels():
+    return charts.frequency_chart(table([(a, "2021", b, 2, 4) for a in DRAWN for b in DRAWN], 'a.b["'), "year")
 
 
 def depths():
@@ -31,12 +45,21 @@ def statuses():
     return status_chart(Table(columns, [(label, 1, 2, 3, 4) for label in DRAWN]))
 
 
-def heat_map():
+def fractions():
     points = [Point(label, UNDATED) for label in DRAWN]
     return trajectory_chart(Trajectory(["A1C"], points, '\x1b"\\', np.zeros((1, len(points)), CELL), [], 1))
 
 
-@pytest.mark.parametrize("chart", [lambda: frequencies(None), lambda: frequencies("year"), depths, statuses, heat_map])
+@pytest.mark.parametrize(
+    "chart",
+    [
+        *(partial(frequencies, *how) for how in ([None], ["year"], ["year", heat_map])),
+        panels,
+        depths,
+        statuses,
+        fractions,
+    ],
+)
 def test_every_label_is_drawn(chart):
     drawn = ElementTree.fromstring(charts.drawing(chart(), "svg"))
     assert {text.strip() for text in drawn.itertext()} >= set(DRAWN.values())
@@ -46,3 +69,46 @@ def test_every_label_is_drawn(chart):
 def test_every_format(tmp_path, suffix, start):
     charts.save_chart(statuses(), tmp_path / f"chart.{suffix}")
     assert (tmp_path / f"chart.{suffix}").read_bytes().startswith(start)
+
+
+def marks(chart, kind):
+    """The attributes of the marks that are drawn, each with its tooltip's fields."""
+    drawn = ElementTree.fromstring(charts.drawing(chart, "svg"))
+    own = (mark.attrib for mark in drawn.iter() if mark.get("aria-roledescription") == kind)
+    return [mark | dict(re.findall(r"(\w+): ([^;]*)", mark["aria-label"])) for mark in own]
+
+
+def test_a_line_for_each_group_breaks_where_nobody_was_read():
+    rows = [
+        (mutation, f"2021-0{month}", country, 1, 0 if (country, month) == ("KE", 3) else 9)
+        for mutation in ("A1C", "A2C")
+        for month in range(1, 6)
+        for country in ("KE", None)
+    ]
+    chart = charts.frequency_chart(table(rows, "country"), "month")
+    assert len(marks(chart, "line mark")) == 2 * 3
+    dots = {(dot["mutation"], dot["period"], dot["group"], dot["covered"]) for dot in marks(chart, "circle")}
+    assert dots == {(name, month, country or "(no value)", "9") for name, month, country, _, read in rows if read}
+
+
+def test_the_heat_map_tells_zero_from_few_and_unread():
+    cells = {"2020-W52": (0, 40), "2020-W53": (0, 3), "2021-W01": (0, 0), "2021-W03": (40, 40)}
+    rows = [(f"A{n}C", week, *numbers) for n in range(9) for week, numbers in cells.items()]
+    chart = charts.frequency_chart(table(rows), "week")
+    drawn = [mark for mark in marks(chart, "rect mark") if mark["row"] == "A8C"]
+    on_top = {mark["period"]: (mark["fill"], re.search(r"v([\d.]+)", mark["d"])[1], mark["d"]) for mark in drawn}
+    assert len({look[:2] for look in on_top.values()}) == 4
+    assert [float(on_top[week][2][1:].split(",")[0]) for week in ("2021-W01", "2021-W03")] == [80, 160]
+    key = re.findall(r'role-legend-symbol[^>]*><path [^>]*fill="([^"]+)"', charts.drawing(chart, "svg").decode())
+    assert key[::2] == [on_top[week][0] for week in ("2020-W52", "2021-W01")]
+
+
+@pytest.mark.parametrize("by", [None, "year"])
+def test_a_chart_says_what_it_leaves_out(by):
+    rows = [(f"A{n}C", year, 0, 20) for n in range(400) for year in ("2020", "2021")[: 1 + bool(by)]]
+    rows[-1] = (*rows[-1][:2], 30, 30)
+    chart = charts.frequency_chart(table(rows), by)
+    (points,) = chart.datasets.values()
+    assert len({point["name"] for point in points}) == 300
+    assert points[-1]["name"] == "A399C"
+    assert any("Of 400 rows, only the 300" in line for line in chart.title["subtitle"])

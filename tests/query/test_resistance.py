@@ -77,6 +77,8 @@ def test_listed_residues_of_one_codon_add_up_once(store, tmp_path):
     assert statuses(store, catalog="one") == {"s": "mixed"}
     assert statuses(store, catalog="one", min_fraction=0.3) == {"s": "resistant"}
     assert statuses(store, catalog="both", min_depth=101) == {"s": "unread"}
+    notes = store.resistance(min_depth=50).notes
+    assert sum("only calls could be held" in note for note in notes) == 1
     (row,) = store.resistance(catalog="BOTH", per_sample=True)
     assert (row["status"], row["mutations"]) == ("resistant", "RT:K10T (30%), RT:K10R (25%)")
 
@@ -115,28 +117,33 @@ def test_periods_and_groups_equal_brute_force(new_address, tmp_path):
     choices = {20: "AAA AAA AAC AAM ARA NNN", 40: "ACC ACC ACC TAC TWC WMC ANC", 60: "GAT GAT AAT RAT GAA NNN"}
     drugs = {"A": {20: set("NS"), 40: set("FY")}, "B": {40: set("Y")}, "own": {60: set("D")}}
     samples = {f"s{n}": {codon: chance.choice(some.split()) for codon, some in choices.items()} for n in range(120)}
-    rows = [
-        (name, chance.choice(["2019", "2020-05", "2021-02-03"]), chance.choice(["KE", "UG", ""])) for name in samples
-    ]
+    fields = [["2019", "2020-05", "2021-02-03"], ["KE", "UG", ""], ["on", "off"]]
+    rows = [(name, *map(chance.choice, fields)) for name in samples]
     entries = [(drug, "pol", codon, "/".join(new)) for drug, own in drugs.items() for codon, new in own.items()]
     expected = Counter(
-        (drug, day[:4], country or None, brute_status(samples[name], listed))
-        for name, day, country in rows
+        (drug, day[:4], country or None, treated, brute_status(samples[name], listed))
+        for name, day, country, treated in rows
         for drug, listed in drugs.items()
         if day >= "2020"
     )
     with annotated(new_address(), tmp_path) as store:
         fasta = write_fasta(tmp_path / "a.fasta", {name: genome(changes) for name, changes in samples.items()})
-        store.load(fasta, metadata=write_sheet(tmp_path / "a.tsv", rows, ("sample", "date", "country")))
+        store.load(fasta, metadata=write_sheet(tmp_path / "a.tsv", rows, ("sample", "date", "country", "drug")))
         notes = store.add_catalog(write_sheet(tmp_path / "list.tsv", entries, ("drug", "gene", "position", "aa")))
         assert "The reference itself has pol:D60D" in notes[-1]
         found = {
-            (row["drug"], row["period"], row["group"], status): row[status]
-            for row in store.resistance(by="year", group_by="Country", date_from="2020")
+            (row["drug"], row["period"], row["country"], row["metadata_drug"], status): row[status]
+            for row in store.resistance(by="year", group_by=["Country", "drug"], date_from="2020")
             for status in ("resistant", "mixed", "wild_type", "unread")
         }
         assert Counter(found) == expected
-        with pytest.raises(UsageError, match="They have country"):
+        each = store.resistance(group_by=["country", "date", "drug"], date_from="2020", per_sample=True)
+        assert list(each.columns)[:5] == ["sample", "date", "country", "metadata_drug", "catalog"]
+        assert expected == Counter(
+            (row["drug"], row["date"][:4], row["country"], row["metadata_drug"], row["status"].replace(" ", "_"))
+            for row in each
+        )
+        with pytest.raises(UsageError, match="no field is named 'region'"):
             store.resistance(group_by="region")
 
 
@@ -169,7 +176,7 @@ def test_mistakes_are_named_and_change_nothing(store, tmp_path):
         store.remove_catalog("other")
     assert list(store.catalogs("list").rows()) == [("A", "pol:K20N", True), ("A", "CA:56I", False)]
     assert [(row["total"], row["frequency"]) for row in store.resistance()] == [(0, None)]
-    assert list(store.resistance(by="year", group_by="country", report=tmp_path / "empty.html")) == []
+    assert list(store.resistance(by="year", group_by="sample", report=tmp_path / "empty.html")) == []
     (tmp_path / "later.gff3").write_text("##gff-version 3\nvirus\t.\tCDS\t301\t600\t.\t+\t0\tID=pol\n")
     store.annotate(tmp_path / "later.gff3")
     with pytest.raises(UsageError, match="no longer fits"):
@@ -206,7 +213,7 @@ def test_the_commands_and_a_report_in_which_text_stays_text(store, tmp_path):
     assert "overwritten" in command("catalog", "list", "-o", "store.db", status=2).stderr
     done = command("resistance", "--by", "year", "--group-by", "site<u>", "--report", "report.html")
     rows, page = parsed(done.stdout), Page((tmp_path / "report.html").read_text())
-    assert [(row["period"], row["group"], row["resistant"]) for row in rows] == [
+    assert [(row["period"], row["site<u>"], row["resistant"]) for row in rows] == [
         ("2020", text, "1"),
         ("2021", "K\1E", "0"),
     ]
@@ -215,5 +222,9 @@ def test_the_commands_and_a_report_in_which_text_stays_text(store, tmp_path):
     assert not page.tags.keys() & {"script", "img", "u", "link"}
     assert not page.attributes & {"src", "href", "xlink:href"}
     assert f"Resistance to {text}" in page.text
+    store.load(write_fasta(tmp_path / "b.fasta", {"c": genome({20: "AAC"})}))
+    store.resistance(where="sample=b", one_per="site<u>", as_of=1, report=tmp_path / "report.html")
+    said = Page((tmp_path / "report.html").read_text()).text
+    assert all(part in said for part in ("match sample=b", "earliest sample of each site<u>", "Version 1: 1 "))
     command("catalog", "remove", text)
     assert list(store.catalogs()) == []

@@ -1,0 +1,85 @@
+"""A table of frequencies as the series that its charts draw."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from mutstore.formats.table import Table
+from mutstore.query.selection import period_name, period_start
+
+if TYPE_CHECKING:
+    import altair
+
+NUMBERS = {"count": int, "covered": int, "total": int, "frequency": float, "ci_low": float, "ci_high": float}
+
+Key = tuple[str, str]  # a mutation and a group
+Point = dict[str, Any]
+
+_NO_VALUE = "(no value)"
+_LONGEST_PERIOD = {"day": 1, "week": 7, "month": 31, "year": 366}
+_SUBTITLE_WIDTH = 130
+
+
+class Series:
+    """The table's first column names the mutations, and its other columns of text, `period` aside, the groups."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._subject, *labels = (name for name, kind in table.columns.items() if kind is str)
+        self.fields = [name for name in labels if name != "period"]
+        covered, periods = Counter[Key](), set()
+        for key, row in self.rows():
+            covered[key] += row["covered"]
+            periods.add(row["period"])
+        self.periods: list[str] = sorted(periods)
+        self.names = list(dict.fromkeys(name for name, _ in covered))
+        self.groups = sorted({group for _, group in covered}, key=lambda group: (group == _NO_VALUE, group))
+        self.covered = {(n, group): covered[n, group] for n in self.names for group in self.groups}
+
+    def rows(self) -> Iterator[tuple[Key, dict[str, Any]]]:
+        return (((row[self._subject], group_label(map(row.get, self.fields))), row) for row in self._table)
+
+    def label(self, key: Key) -> str:
+        return " \N{MIDDLE DOT} ".join(key) if self.fields else key[0]
+
+    def best(self, most: int, scores: Mapping[Key, float], which: str) -> tuple[list[Key], list[str]]:
+        """The series of highest score, in their own order, and a note if others are left out."""
+        kept = set(sorted(self.covered, key=lambda key: -scores.get(key, -1))[:most])
+        note = f"Of {len(self.covered):,} rows, only the {most:,} {which} are drawn."
+        return [key for key in self.covered if key in kept], [note] * (len(kept) < len(self.covered))
+
+    def points(self, keys: Sequence[Key], since: str = "") -> list[Point]:
+        """Series by series. A field's own name is not used as a key, since Vega reads dots and brackets in those."""
+        found: dict[Key, list[Point]] = {key: [] for key in keys}
+        for key, row in self.rows():
+            if key in found and row["period"] >= since:
+                labels = {"name": key[0], "group": key[1], "row": self.label(key), "period": row["period"]}
+                found[key].append(labels | {name: row[name] for name in NUMBERS})
+        return [point for own in found.values() for point in own]
+
+    def title(self, *remarks: str) -> "altair.Title":
+        import altair as alt
+
+        lines = [line for text in (*remarks, *self._table.notes) for line in textwrap.wrap(text, _SUBTITLE_WIDTH)]
+        by = f", by {' and '.join(self.fields)}" * bool(self.fields)
+        return alt.Title(f"Mutation frequency{by}", subtitle=lines, anchor="start")
+
+    def tooltips(self) -> list["altair.Tooltip"]:
+        import altair as alt
+
+        return [
+            alt.Tooltip("name:N", title=self._subject),
+            *[alt.Tooltip("group:N")] * bool(self.fields),
+            alt.Tooltip("period:N"),
+            *(alt.Tooltip(f"{name}:Q", format="," if kind is int else ".1%") for name, kind in NUMBERS.items()),
+        ]
+
+
+def group_label(values: Iterable[str | None]) -> str:
+    return " / ".join(value or _NO_VALUE for value in values)
+
+
+def next_period(period: str, by: str) -> str:
+    return period_name(period_start(period) + timedelta(_LONGEST_PERIOD[by]), by)
