@@ -78,14 +78,16 @@ class Session:
         database: FilePath | None = None,
         store: FilePath | None = None,
         project: str | None = None,
+        as_of: int | None = None,
         workers: int | None = None,
     ) -> None:
+        self._as_of = as_of
         self._reference, self._workers, self._address = reference, workers, choose_store(store, project)
         self._reads: dict[str, ReadsTable] = {}
         self._scans, self._lent = Scans(), list[str]()
         with ExitStack() as self._stack:
-            if store or project or os.environ.get("MUTSTORE_STORE"):
-                self._snapshot  # noqa: B018  (a store that was named must be there)
+            if store or project or as_of is not None or os.environ.get("MUTSTORE_STORE"):
+                self._snapshot  # noqa: B018  (a store or version that was named must be there)
             with self._reporting():
                 self._duckdb = self._stack.enter_context(_connected(database, workers))
             self._stack.callback(self._take_back)
@@ -217,7 +219,7 @@ class Session:
     def _snapshot(self) -> Snapshot:
         store = connect(self._address)
         self._stack.callback(store.close)
-        return Snapshot(store, read_settings(store))
+        return Snapshot(store, read_settings(store), self._as_of)
 
     @contextmanager
     def _interruptible(self) -> Iterator[None]:

@@ -2,9 +2,11 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
+from mutstore.cli.asking import as_of_option
 from mutstore.cli.base import FILE, TABLE_FORMATS, output_options, store_options, workers_option
 from mutstore.cli.shell import run_statements, typed_statements
 from mutstore.errors import UsageError
@@ -21,6 +23,7 @@ _FORMATS = (*TABLE_FORMATS, "orc")
 )
 @click.option("--reference", type=FILE, metavar="FASTA", help="The reference of CRAM files.")
 @click.option("--database", type=FILE, help="A DuckDB file that keeps the tables you create.")
+@as_of_option
 @output_options(_FORMATS)
 @workers_option
 @store_options
@@ -31,6 +34,7 @@ def sql(
     reads: tuple[str, ...],
     reference: Path | None,
     database: Path | None,
+    as_of: int | None,
     form: str | None,
     output: Path | None,
     workers: int | None,
@@ -69,7 +73,7 @@ def sql(
     else:
         statements, listed = typed_statements("sql", split_statements), []
     meta = click.get_current_context().meta
-    store = {"store": meta.get("store"), "project": meta.get("project")}
+    store: dict[str, Any] = {"store": meta.get("store"), "project": meta.get("project"), "as_of": as_of}
     with Session(reads=_tables(reads), reference=reference, database=database, workers=workers, **store) as session:
         if output:
             *earlier, last = listed

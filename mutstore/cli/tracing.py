@@ -100,6 +100,7 @@ def trajectory(mutations: tuple[str, ...], form: str | None, output: Path | None
     \b
     Example:
       mutstore trajectory --amino-acids --gene S --order-by day --plot spike.png
+      mutstore trajectory --where patient=p07 --min-fraction 0.05
       mutstore trajectory RT:K103N RT:M184V --sample week0 --sample week12
     """
     from mutstore.cli.terminal import emit

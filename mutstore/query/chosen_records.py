@@ -1,15 +1,36 @@
-"""One pass over the records of a selection, and what its answer must say about them."""
+"""The samples of a selection, one pass over their records, and what the answer must say about them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from mutstore.engine.progress import Progress
-from mutstore.query.cohort import Named
+from mutstore.errors import some_of
+from mutstore.query.cohort import Named, named_samples
 from mutstore.query.min_depth import has_call_depths_only, min_depth_notes
+from mutstore.query.samples import find_sample
 from mutstore.query.selection import ROUNDING, Selection
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
 ANY_FRACTION = ROUNDING  # as a selection's `min_fraction`: whatever was stored
+
+
+def chosen_among(snapshot: Snapshot, selection: Selection, names: Sequence[str], by: str | None = None) -> Named:
+    """Of the named samples, or with no names of all. Its notes say why any that was named is left out."""
+    among = [find_sample(snapshot, name) for name in names] or None
+    chosen = matching = named_samples(snapshot, selection, by, among)
+    if among is None:
+        return chosen
+    if selection.one_per is not None:
+        matching = named_samples(snapshot, replace(selection, one_per=None), by, among)
+    dated = {record.name for record in among if selection.period_of(record.date, by)}
+    lost = {
+        "not placed in the dates or periods asked for": {record.name for record in among} - dated,
+        "left out by --where": dated - set(matching.names),
+        "left out by --one-per": set(matching.names) - set(chosen.names),
+    }
+    notes = [f"Named, but {why}: {some_of(sorted(own))}." for why, own in lost.items() if own]
+    return chosen._replace(selection_notes=[*chosen.selection_notes, *notes])
 
 
 def chosen_records(

@@ -5,13 +5,12 @@ from pathlib import Path
 
 from mutstore.depth.shapes import Shape
 from mutstore.engine.progress import Progress
-from mutstore.errors import UsageError, some_of
+from mutstore.errors import UsageError
 from mutstore.genome.notation import Region
 from mutstore.query import charts
-from mutstore.query.cohort import named_samples
+from mutstore.query.chosen_records import chosen_among
 from mutstore.query.covered import Covered
 from mutstore.query.depth import StoredDepth
-from mutstore.query.samples import find_sample
 from mutstore.query.selection import PERIODS, Selection
 from mutstore.query.tracks import TrackTable
 from mutstore.store.snapshot import Snapshot
@@ -37,19 +36,14 @@ class DepthQuestion:
             raise UsageError(f"--thresholds applies to a sample's summary of the region or of windows. {hint}")
         if plot:
             charts.check_chart_path(plot)
-        among = [find_sample(snapshot, name) for name in self.names] or None
-        chosen = named_samples(snapshot, self.selection, None if self.by == "all" else self.by, among)
-        lost = sorted({record.name for record in among or ()} - set(chosen.names))
-        notes = [f"Named, but not placed in the dates or periods asked for: {some_of(lost)}."] * bool(lost)
+        chosen = chosen_among(snapshot, self.selection, self.names, None if self.by == "all" else self.by)
         if self.by:
             covered = Covered(snapshot, chosen, self.region, min_depth, progress)
-            covered.notes += notes
             if plot:
                 charts.save_chart(charts.covered_chart(covered.cells(), self.by), plot)
             return covered.table(shape)
 
         stored = StoredDepth(snapshot, chosen, self.region)
-        stored.notes += notes
         if min_depth is not None and (self.thresholds is not None or not summarised):
             stored.notes.append("--min-depth changes nothing here: depths are given as they were counted.")
         thresholds = [min_depth or max(snapshot.settings.min_depth, 1)] if self.thresholds is None else self.thresholds

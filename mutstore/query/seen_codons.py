@@ -56,9 +56,9 @@ def seen_codons(
     snapshot: Snapshot, selection: Selection, sites: Sequence[CodonSite], progress: Progress
 ) -> tuple[list[Seen], list[str]]:
     """The sites are of one contig. Also returns the notes."""
+    annotation, chosen = snapshot.annotation, named_samples(snapshot, selection)  # refuses a bad query in any case
     if not sites:
         return [], []
-    annotation, chosen = snapshot.annotation, named_samples(snapshot, selection)
     seen, contig = [Seen(site, selection) for site in sites], sites[0].protein.gene.contig
     positions = [position for site in sites for position in site.positions]
     first, last = min(positions) - _NEAR, max(positions) + _NEAR

@@ -14,11 +14,9 @@ from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.notation import Region
 from mutstore.genome.protein_notation import AminoAcid, Subject
-from mutstore.query.chosen_records import ANY_FRACTION, chosen_records
-from mutstore.query.cohort import named_samples
+from mutstore.query.chosen_records import ANY_FRACTION, chosen_among, chosen_records
 from mutstore.query.consequences import deletion_notes
 from mutstore.query.ordering import find_field, natural, ranks
-from mutstore.query.samples import find_sample
 from mutstore.query.scanning import Scope
 from mutstore.query.selection import ROUNDING, Selection, samples
 from mutstore.query.subjects import subject_name, subject_named
@@ -72,12 +70,11 @@ class TrajectoryQuestion:
 
     def answer(self, snapshot: Snapshot, progress: Progress) -> Trajectory:
         named = self._named(snapshot)
-        among = [find_sample(snapshot, name) for name in self.names] or None
-        chosen = named_samples(snapshot, self.selection, None, among)
+        chosen = chosen_among(snapshot, self.selection, self.names)
         if len(chosen.names) > MOST_SAMPLES:
             raise UsageError(
                 f"a trajectory follows up to {MOST_SAMPLES:,} samples, and {len(chosen.names):,} are chosen. "
-                "Choose one patient's or site's, or use: mutstore frequency --by month"
+                "Choose one patient's or site's with --where, or use: mutstore frequency --by month"
             )
         fields, points = [], []
         notes: list[str] = []
