@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from mutstore.errors import UsageError
 from mutstore.genome.calls import Call, Calls
 from mutstore.genome.mutation import Kind, Mutation
-from mutstore.genome.normalise import placements
 from mutstore.genome.protein_notation import AminoAcid, Subject
 from mutstore.query.cohort import Cohort
-from mutstore.query.evidence import Carriage, carriage_of, on_proteome
+from mutstore.query.evidence import Carriage, carriage_of, on_proteome, stored_as
 from mutstore.query.index.building import Space
 
 MOST_COUNTS = 20_000_000
@@ -35,7 +34,7 @@ def counts_of(cohort: Cohort, subjects: Sequence[Subject]) -> Counts:
     for row, subject in enumerate(subjects):
         target = on_proteome(cohort.snapshot.annotation, subject) if isinstance(subject, AminoAcid) else subject
         of_codons = isinstance(subject, AminoAcid)
-        if isinstance(target, Mutation) and (of_codons or stands_alone(cohort, target)):
+        if isinstance(target, Mutation) and _stands_alone(cohort, target, of_codons):
             by_space[cohort.space_at(target.contig, target.position, of_codons)].append((target, row))
         else:
             out[:, row] = in_cells(carriage_of(cohort, subject), cohort.cell_numbers, len(cohort.cells))
@@ -52,12 +51,12 @@ def in_cells(carriage: Carriage, cell_numbers: NDArray[np.intp], cells: int) -> 
     return np.array([np.bincount(cell_numbers[chosen], minlength=cells) for chosen in carriage], np.int32)
 
 
-def stands_alone(cohort: Cohort, allele: Mutation) -> bool:
+def _stands_alone(cohort: Cohort, allele: Mutation, of_codons: bool) -> bool:
     """Whether one row of one shard has all of an allele's calls, and that shard all of its site."""
     if allele.kind is Kind.MUT:
         return True
-    every = list(placements(cohort.snapshot.reference, allele))
-    first, last = (cohort.space_at(allele.contig, position, False) for position in (every[0].position, every[-1].stop))
+    every = stored_as(cohort.snapshot, allele, of_codons)
+    first, last = (cohort.space_at(allele.contig, end, of_codons) for end in (every[0].position, every[-1].stop))
     return first == last and allele == every[0] and not cohort.shards([first])[0].has_any(every[1:])
 
 

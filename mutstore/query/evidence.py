@@ -1,12 +1,12 @@
 """What each of some samples shows of one mutation, whether the calls come from range slices or from the index."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.genome.annotation import BASES, Annotation
+from mutstore.genome.annotation import BASES, Annotation, Proteome
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import placements
 from mutstore.genome.notation import Site, State
@@ -69,9 +69,7 @@ def evidence_of(source: Source, subject: Subject) -> Evidence:
     stop = target.position if isinstance(target, Site) else target.stop
     read[source.unread_at(target.contig, target.position, stop, of_codons)] = False
     if isinstance(target, Mutation):
-        # A sample may hold an indel further right, where a substitution or an unread base stopped it.
-        alleles = [target] if of_codons or target.kind is Kind.MUT else list(placements(snapshot.reference, target))
-        fraction, allowed, shallow = _held(source, alleles, of_codons)
+        fraction, allowed, shallow = _held(source, stored_as(snapshot, target, of_codons), of_codons)
         return Evidence(fraction, allowed, read & ~shallow)
     own, changes = _of_codon(snapshot.annotation, target) if of_codons else _of_base(snapshot, target)
     changed, allowed, _ = _held(source, changes, of_codons)
@@ -88,6 +86,28 @@ def on_proteome(annotation: Annotation, change: AminoAcid) -> Mutation | Site:
     if isinstance(change.kind, State):
         return Site(contig, place, change.kind)
     return Mutation(contig, place, change.kind, change.residues, int(change.kind is Kind.DEL))
+
+
+def stored_as(snapshot: Snapshot, allele: Mutation, of_codons: bool) -> list[Mutation]:
+    """Its placements from the left. A sample holds an indel further right if a change or an unread site stopped it."""
+    if of_codons and allele.kind is Kind.INS:
+        return list(_residue_placements(snapshot.annotation.proteome(allele.contig), allele))
+    # A deleted residue is a fact about its own codon, so it has no other place.
+    return [allele] if of_codons or allele.kind is Kind.MUT else list(placements(snapshot.reference, allele))
+
+
+def _residue_placements(proteome: Proteome, insertion: Mutation) -> Iterator[Mutation]:
+    def has(place: int, residue: str) -> bool:
+        is_codon = place <= proteome.length and proteome.positions.item(place, 0) > 0
+        return bool(is_codon and proteome.residues.item(place) == ord(residue))
+
+    contig, place, _, residues, _ = insertion
+    while has(place, residues[-1]):
+        place, residues = place - 1, residues[-1] + residues[:-1]
+    yield Mutation.insertion(contig, place, residues)
+    while has(place + 1, residues[0]):
+        place, residues = place + 1, residues[1:] + residues[0]
+        yield Mutation.insertion(contig, place, residues)
 
 
 def _held(

@@ -1,10 +1,13 @@
 """Every mutation of a selection with its count and coverage."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mutstore.formats.table import Table
+from mutstore.genome.mutation import Mutation
+from mutstore.genome.protein_notation import AminoAcid
 from mutstore.query.cohort import Cohort
-from mutstore.query.counting import counts_of
+from mutstore.query.counting import MOST_COUNTS, check_size, counts_of
 from mutstore.query.grouping import cell_table
 from mutstore.query.scanning import Scope, carried
 from mutstore.query.statistics import shares
@@ -22,15 +25,28 @@ def mutations(cohort: Cohort, scope: Scope, min_frequency: float) -> Table:
             for allele, count, covered in carried(cohort, scope, min_frequency)
         ]
         return Table(COLUMNS, rows, cohort.notes, snapshot.version)
-    alleles = [row.allele for row in carried(cohort, scope)]
-    carriers, covered, _ = counts_of(cohort, alleles)
-    frequencies = shares(carriers, covered)
-    kept = np.flatnonzero(((carriers > 0) & (frequencies >= min_frequency)).any(axis=1))
-    alleles = [alleles[row] for row in kept.tolist()]
+    alleles, (carriers, covered) = _common_in_any_cell(cohort, scope, min_frequency)
     labels = {
         "mutation": [subject_name(snapshot, allele) for allele in alleles],
         "key": [subject_key(snapshot, allele) for allele in alleles],
     }
-    numbers = {"count": carriers[kept], "covered": covered[kept]} | {"frequency": frequencies[kept]}
+    numbers = {"count": carriers, "covered": covered} | {"frequency": shares(carriers, covered)}
     cells = [cell[1:] for cell in cohort.cells]
     return cell_table(labels, [], cohort.group_fields, cells, numbers, cohort.notes, snapshot.version)
+
+
+def _common_in_any_cell(
+    cohort: Cohort, scope: Scope, min_frequency: float
+) -> tuple[list[Mutation | AminoAcid], NDArray[np.int32]]:
+    """With their carriers and covered. They are counted a batch at a time, so that only the answer must fit."""
+    every, cells = [row.allele for row in carried(cohort, scope)], len(cohort.cells)
+    at_once = max(MOST_COUNTS // 4 // max(cells, 1), 1)
+    alleles: list[Mutation | AminoAcid] = []
+    counts = [np.empty((2, 0, cells), np.int32)]
+    for start in range(0, len(every), at_once):
+        carriers, covered, _ = counts_of(cohort, every[start : start + at_once])
+        kept = np.flatnonzero(((carriers > 0) & (shares(carriers, covered) >= min_frequency)).any(axis=1))
+        alleles += [every[start + row] for row in kept.tolist()]
+        check_size(len(alleles), cells)
+        counts.append(np.array([carriers[kept], covered[kept]]))
+    return alleles, np.concatenate(counts, axis=1)

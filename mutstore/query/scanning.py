@@ -12,12 +12,11 @@ from mutstore.genome import intervals
 from mutstore.genome.annotation import Protein
 from mutstore.genome.calls import Calls
 from mutstore.genome.mutation import Kind, Mutation
-from mutstore.genome.normalise import placements
 from mutstore.genome.notation import Region
 from mutstore.genome.protein_notation import AminoAcid
 from mutstore.genome.reference import region_of
 from mutstore.query.cohort import Cohort
-from mutstore.query.evidence import carriage_of
+from mutstore.query.evidence import carriage_of, stored_as
 from mutstore.query.index.building import Space
 from mutstore.query.index.index import spaces_of
 from mutstore.query.index.shard import Shard
@@ -106,7 +105,8 @@ def _in_shard(
     yield from zip(alleles, zip(counts[enough].tolist(), covered[enough].tolist(), strict=True), strict=True)
     for indel in _likely_families(cohort, shard, known, min_frequency, min_count):
         if spans is None or _touch(spans, np.array([indel.position]), np.array([_end(indel)]))[0]:
-            count, among, _ = map(int, map(np.count_nonzero, carriage_of(cohort, indel)))
+            subject = AminoAcid.at(cohort.snapshot.annotation, indel) if space.annotation else indel
+            count, among, _ = map(int, map(np.count_nonzero, carriage_of(cohort, subject)))
             if count >= min_count and count / among >= min_frequency:
                 yield indel, (count, among)
 
@@ -141,9 +141,9 @@ def _alleles(snapshot: Snapshot, space: Space, calls: Calls) -> _Alleles:
     alone = (table["kind"] != Kind.MUT) | (table["allele"] != own)
     families: defaultdict[Mutation, list[int]] = defaultdict(list)
     tangled, straddling = set(), set()
-    indels = np.flatnonzero((table["kind"] != Kind.MUT) & (not space.annotation))  # residues have but one placement
+    indels = np.flatnonzero(table["kind"] == Kind.INS if space.annotation else table["kind"] != Kind.MUT)
     for row, (indel, *_) in zip(indels.tolist(), calls.where(indels).on(contig), strict=True):
-        every = list(placements(reference, indel))
+        every = stored_as(snapshot, indel, bool(space.annotation))
         families[every[0]].append(row)
         if region_of(every[0].position) != region_of(min(every[-1].stop, reference.lengths[contig])):
             straddling.add(every[0])

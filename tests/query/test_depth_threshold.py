@@ -7,6 +7,7 @@ import pytest
 from mutstore.errors import UsageError
 from mutstore.genome.reference import REGION_SIZE as BORDER
 from tests.builders import GENOME, counts, mutated, new_store, other_base, random_bases, run, substitution, write_fasta
+from tests.query.paths import by_both
 from tests.reads.building import read_of, repetitive_bases, simulated_reads, write_bam
 
 SMALL = repetitive_bases(160, seed=3)
@@ -50,7 +51,7 @@ def test_a_raised_threshold_equals_a_store_made_with_it(twins):
     low, high = twins
     assert list(low.depth("c", by="all", min_depth=RAISED)) == list(high.depth("c", by="all"))
     sites = [f"{position}{state}" for position in range(1, 161, 3) for state in ("", ".", "-")]
-    assert list(low.frequency(sites, min_depth=RAISED)) == list(high.frequency(sites))
+    assert list(low.frequency(sites, min_depth=RAISED)) == list(by_both(high, sites))
     calls = [[row[:1] + row[4:] for row in table.rows()] for table in (low.export(min_depth=RAISED), high.export())]
     assert sorted(calls[0]) == sorted(calls[1])
     assert 0 < len(calls[0]) < len(list(low.export()))
@@ -68,7 +69,7 @@ def test_alleles_equal_brute_force(twins):
         for row in low.samples()
     }
     names = list(numbers(low.mutations(min_frequency=0, **options)))
-    made_with_it, expected, taken_out = numbers(high.frequency(names, **options)), {}, 0
+    made_with_it, expected, taken_out = numbers(by_both(high, names, **options)), {}, 0
     for name in names:
         sequence, site = edited(name)
         own = [call for call in calls if call[1] == sequence]

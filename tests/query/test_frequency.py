@@ -1,14 +1,16 @@
-"""Frequencies from range slices, and from records, against brute force on a simulated cohort."""
+"""Frequencies from range slices and from the index, against brute force on a simulated cohort."""
 
 import random
 import re
-from datetime import date, timedelta
+from datetime import date
 
 import pytest
 
 from mutstore.query.statistics import proportion
-from tests.builders import GENOME, counts, new_store, write_fasta, write_sheet
+from tests.builders import GENOME, new_store, write_fasta, write_sheet
 from tests.query import brute_force
+from tests.query.paths import by_both, counts_by_both
+from tests.query.simulated import simulated_date
 
 # Around the edge of a bin (1024), with a repeat for deletions to slide in.
 REFERENCE = GENOME[:1009] + "GCATATATATATCG" + GENOME[1023:]
@@ -29,11 +31,6 @@ def simulated_row(chance):
         row[start : stop + 1] = "N" * (stop - start + 1)
     head, tail = chance.choice([0, 0, 1, 40]), chance.choice([0, 0, 1, 40])
     return "-" * head + "".join(row[head : len(row) - tail]) + "N" * tail
-
-
-def simulated_date(chance):
-    day = chance.choice([date(1969, 12, 20), date(2020, 12, 20), date(2021, 2, 20)]) + timedelta(chance.randrange(20))
-    return day.isoformat()[: chance.choice([10, 10, 10, 7, 4, 0])]
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +70,7 @@ def test_any_question_equals_brute_force(cohort):
         )
         by, (first, last) = chance.choice([None, "day", "week", "month", "year"]), simulated_window(chance)
         mixed = chance.random() < 0.3
-        found = counts(store, text, by=by, date_from=first, date_to=last, include_mixed=mixed)
+        found = counts_by_both(store, text, by=by, date_from=first, date_to=last, include_mixed=mixed)
         assert found == brute_force.tally(rows, dates, judge, by, first, last, mixed), (text, by, first, last, mixed)
 
 
@@ -88,7 +85,7 @@ def leftmost(start, stop):
 def test_the_list_of_mutations_agrees_with_each_ones_frequency(cohort, include_mixed, window):
     store = cohort[0]
     listed = list(store.mutations(min_frequency=0, include_mixed=include_mixed, **window))
-    asked = store.frequency([row["key"] for row in listed], include_mixed=include_mixed, **window)
+    asked = by_both(store, [row["key"] for row in listed], include_mixed=include_mixed, **window)
     columns = ["mutation", "count", "covered", "frequency"]
     assert [[row[c] for c in columns] for row in listed] == [[row[c] for c in columns] for row in asked]
     assert len(listed) > 25
@@ -99,7 +96,7 @@ def test_the_list_of_mutations_agrees_with_each_ones_frequency(cohort, include_m
 
 
 def test_every_placement_of_a_deletion_gives_one_answer(cohort):
-    answers = [list(cohort[0].frequency(f"del_{start}-{stop}")) for start, stop in GAPS[:3]]
+    answers = [list(by_both(cohort[0], f"del_{start}-{stop}")) for start, stop in GAPS[:3]]
     assert answers[0] == answers[1] == answers[2]
     assert answers[0][0]["mutation"] == "del_1012-1013"
 
@@ -115,7 +112,7 @@ def test_answers_say_who_was_left_out_for_their_dates(cohort):
         f"({undated} undated, {vague} not dated precisely enough)."
     )
     for table in (
-        store.frequency("5", **window),
+        by_both(store, "5", **window),
         store.mutations(**window),
         store.samples(**window),
         store.export(**window),
@@ -124,7 +121,7 @@ def test_answers_say_who_was_left_out_for_their_dates(cohort):
 
 
 def test_nobody_covered_is_no_data(cohort):
-    (row,) = cohort[0].frequency("5", date_from="1990", date_to="1990")
+    (row,) = by_both(cohort[0], "5", date_from="1990", date_to="1990")
     assert (row["total"], row["frequency"], row["ci_low"], row["ci_high"]) == (0, None, None, None)
 
 

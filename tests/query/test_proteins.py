@@ -1,4 +1,4 @@
-"""Amino-acid changes in a store: slices, records and brute force agree, also after a change of annotation."""
+"""Amino-acid changes in a store: slices, the index and brute force agree, also after a change of annotation."""
 
 import random
 from itertools import product
@@ -9,6 +9,7 @@ from Bio.Seq import Seq
 import mutstore
 from tests.builders import counts, mutated, new_store, parsed, run, write_fasta, write_sheet
 from tests.query import brute_force
+from tests.query.paths import by_both, counts_by_both
 from tests.store.dump import sliced
 
 SENSE = [codon for codon in map("".join, product("ACGT", repeat=3)) if codon not in ("TAA", "TAG", "TGA")]
@@ -88,15 +89,15 @@ def test_frequencies_equal_brute_force(annotated, inputs):
         )
         by, mixed = chance.choice([None, "month", "year"]), chance.random() < 0.4
         expected = brute_force.tally(rows, dates, has_residue(gene, codon, wanted), by, include_mixed=mixed)
-        for depth in (None, 50):  # a raised threshold is answered from the records
-            assert counts(store, f"{gene}:{text}", by=by, include_mixed=mixed, min_depth=depth) == expected, text
+        assert counts_by_both(store, f"{gene}:{text}", by=by, include_mixed=mixed) == expected, text
+        assert counts(store, f"{gene}:{text}", by=by, include_mixed=mixed, min_depth=50) == expected, text
 
 
 @pytest.mark.parametrize("include_mixed", [False, True])
 def test_the_list_agrees_with_frequency_in_a_genes_and_a_peptides_numbering(annotated, include_mixed):
     store, options = annotated[0], {"amino_acids": True, "min_frequency": 0, "include_mixed": include_mixed}
     listed, in_peptide = list(store.mutations(**options)), list(store.mutations(gene="rt", **options))
-    asked = store.frequency([row["mutation"] for row in listed + in_peptide], include_mixed=include_mixed)
+    asked = by_both(store, [row["mutation"] for row in listed + in_peptide], include_mixed=include_mixed)
     assert [(r["mutation"], r["count"], r["covered"]) for r in asked] == [
         (r["mutation"], r["count"], r["covered"]) for r in listed + in_peptide
     ]
@@ -125,7 +126,7 @@ def test_adding_and_replacing_the_annotation_gives_the_same_store_as_having_it_f
         with pytest.raises(mutstore.UsageError, match="mutstore annotate"):
             store.frequency("pol:103")
         store.annotate(write_gff(folder / "other.gff3", {"old": GENES["pol"]}))
-        assert counts(store, "old:103") == counts(annotated[0], "pol:103")
+        assert counts_by_both(store, "old:103") == counts_by_both(annotated[0], "pol:103")
         for _ in range(2):
             run("annotate", folder / "genes.gff3", "--store", address)
         assert inputs[3](store).unchanged == 201
@@ -150,4 +151,18 @@ def test_every_kind_of_change_is_stored_under_the_key_that_is_asked_for(new_addr
         assert {row["key"].split("-")[1] for row in exported} == {"FS", "DEL", "INS", "MUT"}
         for row in exported:
             assert row["key"].isprintable()
-            assert counts(store, row["mutation"])["all"][0] == counts(store, f"pol:{row['key']}")["all"][0] == 1
+            for text in (row["mutation"], f"pol:{row['key']}"):
+                assert counts_by_both(store, text)["all"][0] == 1
+
+
+def test_an_insertion_that_a_changed_residue_holds_in_place_counts_with_the_leftmost(tmp_path):
+    genome = "ATGGCAAAAAAGAAATGGTAA"  # MAKKKW*
+    rows = {"virus": "ATGGCAAAAAAGAAA---TGGTAA", "free": "ATGGCAAAAAAGAAAAAGTGGTAA", "held": "ATGGCAAAACGGAAAAAGTGGTAA"}
+    genes = write_gff(tmp_path / "genes.gff3", {"g": (1, 21, "+")})
+    with new_store(tmp_path / "s.db", tmp_path, {"virus": genome}, annotation=genes) as store:
+        store.load(write_fasta(tmp_path / "rows.fasta", rows), aligned=True, strict=True)
+        stored = {row["mutation"] for row in store.export(amino_acids=True)}
+        assert stored == {"ins_g:2:K", "ins_g:4:K", "g:K4R"}
+        assert counts_by_both(store, "ins_g:2:K") == counts_by_both(store, "ins_g:4:K") == {"all": (2, 2, 2, 0)}
+        listed = store.mutations(amino_acids=True)
+        assert [(row["mutation"], row["count"]) for row in listed] == [("ins_g:2:K", 2), ("g:K4R", 1)]

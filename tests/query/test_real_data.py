@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import mutstore
-from tests.builders import counts
 from tests.loading import read_sequences
 from tests.needs import real_data
 from tests.query import brute_force
+from tests.query.paths import counts_by_both
 
 
 @pytest.fixture(scope="module")
@@ -43,10 +43,8 @@ def test_rsv_frequencies_over_time_equal_brute_force(rsv, rsv_truth):
         by, first = chance.choice([None, "week", "month", "year"]), chance.choice([None, date(2012, 3, 4)])
         mixed = chance.random() < 0.5
         expected = brute_force.tally(rows, dates, brute_force.has_letter(int(position), base), by, first, None, mixed)
-        assert (
-            counts(rsv, f"{reference[int(position) - 1]}{position}{base}", by=by, date_from=first, include_mixed=mixed)
-            == expected
-        )
+        name = f"{reference[int(position) - 1]}{position}{base}"
+        assert counts_by_both(rsv, name, by=by, date_from=first, include_mixed=mixed) == expected
 
 
 def test_every_rsv_substitution_has_the_alignments_count_and_coverage(rsv, rsv_truth):

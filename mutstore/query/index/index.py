@@ -1,6 +1,7 @@
 """The index of one store at its newest version, brought up to date a part at a time as questions need it."""
 
 import os
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,7 +35,8 @@ _opening = threading.Lock()
 
 
 def cache_folder(store_id: str) -> Path:
-    return Path(os.environ.get("MUTSTORE_CACHE") or platformdirs.user_cache_path("mutstore"), "index", store_id)
+    root = os.environ.get("MUTSTORE_CACHE") or platformdirs.user_cache_path("mutstore")
+    return Path(root, "index", re.sub(r"\W", "_", store_id))  # folders in it get deleted, so no id may lead elsewhere
 
 
 def index_of(snapshot: Snapshot, cached: bool = True) -> "Index":
@@ -44,15 +46,14 @@ def index_of(snapshot: Snapshot, cached: bool = True) -> "Index":
     with _opening:
         held = _open.get(snapshot.store)
         if held is None or not held.serves(snapshot):
-            folder = cache_folder(snapshot.settings.store_id) / _epoch(snapshot)
-            keep_only(folder.parent, lambda path: path == folder)
-            held = _open[snapshot.store] = Index(snapshot, folder, held if held and held.precedes(snapshot) else None)
+            earlier = held if held and held.precedes(snapshot) else None
+            held = _open[snapshot.store] = Index(snapshot, _current_folder(snapshot), earlier)
         return held
 
 
 def is_at_hand(snapshot: Snapshot, spaces: Iterable[Space]) -> bool:
     """Whether most of the work of indexing these spaces has been done."""
-    if snapshot.store not in _open and not os.path.isdir(cache_folder(snapshot.settings.store_id) / _epoch(snapshot)):
+    if snapshot.store not in _open and not os.path.isdir(_current_folder(snapshot)):
         return False
     return all(map(index_of(snapshot).mostly_has, spaces))
 
@@ -70,6 +71,13 @@ def spaces_of(snapshot: Snapshot, of_codons: bool, min_depth: int | None = None)
         return [Space(contig, 0, snapshot.annotation.digest, min_depth) for contig in snapshot.annotation.contigs]
     reference = snapshot.reference
     return [Space(contig, n, "", min_depth) for contig in reference.lengths for n in reference.regions(contig)]
+
+
+def _current_folder(snapshot: Snapshot) -> Path:
+    """Those of other epochs are erased."""
+    folder = cache_folder(snapshot.settings.store_id) / _epoch(snapshot)
+    keep_only(folder.parent, lambda path: path == folder)
+    return folder
 
 
 def _epoch(snapshot: Snapshot) -> str:
@@ -95,14 +103,19 @@ class Index:
         self._building = threading.Lock()
 
     def serves(self, snapshot: Snapshot) -> bool:
-        count = len(snapshot.log)
-        return self._epoch == _epoch(snapshot) and self._marks[count - 1 : count] == _last_mark(snapshot, count)
+        count = len(self._marks)
+        if count <= len(snapshot.log):
+            return count == len(snapshot.log) and self.precedes(snapshot)
+        # Either another thread has seen later versions, or the store was restored from a backup and has lost them.
+        marks = [version.mark for version in (*snapshot.log, *snapshot.store.read_log(len(snapshot.log) + 1)[1])]
+        return self._epoch == _epoch(snapshot) and marks[:count] == self._marks
 
     def precedes(self, snapshot: Snapshot) -> bool:
-        return self._epoch == _epoch(snapshot) and self._marks[-1:] == _last_mark(snapshot, len(self._marks))
+        last = snapshot.log[len(self._marks) - 1 : len(self._marks)]
+        return self._epoch == _epoch(snapshot) and self._marks[-1:] == [version.mark for version in last]
 
     def mostly_has(self, space: Space) -> bool:
-        return space in self._tiles or 2 * sum(map(len, self._run(space).gaps())) <= len(self.ledger)
+        return space in self._tiles or 2 * sum(map(len, self._run(space).lacking())) <= len(self.ledger)
 
     def details(self, snapshot: Snapshot) -> Details:
         if self._details is None:
@@ -129,10 +142,14 @@ class Index:
             for gap in run.gaps(tiles[kind]):
                 lacking[gap].append(kind)
         for gap, own in lacking.items():
-            along = [kind for kind in self._companions(snapshot, own) if gap in self._run(kind).gaps()]
+            others = [kind for kind in self._companions(snapshot, own) if kind not in runs]
+            along = [kind for kind in others if gap in self._run(kind).lacking(self._tiles.get(kind, ()))]
             for kind, tile in self._built(snapshot, [*own, *along], gap):
-                self._run(kind).keep(tile)
-                tiles.get(kind, []).append(tile)
+                on_disk = self._run(kind).keep(tile)
+                if kind in own:
+                    tiles[kind].append(tile)
+                elif not on_disk:
+                    self._tiles[kind] = [*self._tiles.get(kind, ()), tile]
         for kind, run in runs.items():
             self._tiles[kind] = tiles[kind] = run.compacted(
                 tiles[kind], merge_details if kind == DETAILS else merge_blocks
@@ -144,8 +161,7 @@ class Index:
         """A small genome is indexed whole in one pass, since reading the records is most of the work."""
         if not self._folder or not _is_small(snapshot) or any(map(_threshold, kinds)):
             return []
-        every = [DETAILS, *spaces_of(snapshot, of_codons=False), *spaces_of(snapshot, of_codons=True)]
-        return list(set(every).difference(kinds))
+        return [DETAILS, *spaces_of(snapshot, of_codons=False), *spaces_of(snapshot, of_codons=True)]
 
     def _built(self, snapshot: Snapshot, kinds: Sequence[Kind], entries: range) -> Iterator[tuple[Kind, Tile]]:
         building = Building(snapshot, [kind for kind in kinds if isinstance(kind, Space)], DETAILS in kinds)
@@ -180,10 +196,6 @@ class Index:
                 os.utime(self._folder / f"depth-{depth}")
                 stale = sorted(self._folder.glob("depth-*"), key=os.path.getmtime)[:-_THRESHOLDS_KEPT]
                 keep_only(self._folder, lambda path: path not in stale)
-
-
-def _last_mark(snapshot: Snapshot, count: int) -> list[str]:
-    return [version.mark for version in snapshot.log[count - 1 : count]]
 
 
 def _threshold(kind: Kind) -> int | None:

@@ -73,16 +73,18 @@ class Run:
                 return whole
             held, files = [*held, *whole], [file for file in files if not any(file is part for part in chain)]
 
-    def gaps(self, tiles: Sequence[Tile] | None = None) -> list[range]:
-        """What these tiles leave uncovered; by default, what the files on disk do."""
-        chain = _widest_chain(self._files()) if tiles is None else tiles
+    def lacking(self, held: Sequence[Tile] = ()) -> list[range]:
+        """What is neither in memory nor on disk, going by the files' names alone."""
+        return self.gaps(_widest_chain([*held, *self._files()]))
+
+    def gaps(self, chain: Sequence[Tile | _File]) -> list[range]:
         edges = [0, *(edge for part in chain for edge in (part.first, part.stop)), self._stop]
         return [range(first, stop) for first, stop in zip(edges[::2], edges[1::2], strict=True) if first < stop]
 
-    def keep(self, tile: Tile) -> None:
-        """A cache that cannot be written only costs time."""
+    def keep(self, tile: Tile) -> bool:
+        """Says whether the tile is on disk now. A cache that cannot be written only costs time."""
         if self._folder is None:
-            return
+            return False
         buffer = io.BytesIO()
         for array in (packed(list(tile.arrays)), *tile.arrays.values()):
             np.save(buffer, array, allow_pickle=False)
@@ -94,8 +96,10 @@ class Run:
             try:
                 draft.write_bytes(buffer.getbuffer())
                 draft.replace(self._folder / f"{stem}-{self._checksum(stem, buffer.getbuffer())}")
+                return True
             finally:
                 draft.unlink(missing_ok=True)
+        return False
 
     def compacted(self, tiles: Iterable[Tile], merge: Callable[[Tile, Tile], Tile]) -> list[Tile]:
         """Joins small neighbours of like size, so that many small loads leave few tiles and none is rewritten often."""
