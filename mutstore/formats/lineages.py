@@ -6,6 +6,7 @@ from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from mutstore.errors import InputError, some_of
 from mutstore.formats.files import open_text
@@ -92,6 +93,11 @@ class _Reader:
         if prefixes and (renamed := [name for name in parents if lineages.full_name(name) != name]):
             raise self._error(f"{renamed[0]} has both parents and one of Pango's aliases. Keep one")
         self._in_order(lineages.ancestry(parents))
+        spellings: dict[str, str] = {}
+        for name in sorted(lineages.names()):
+            if (other := spellings.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)) != name:
+                self.notes.append(f"Names must match exactly, so {other} and {name} count as two lineages.")
+                break
         if recombinants := [name for name, own in parents.items() if len(own) > 1]:
             self.notes.append(f"A recombinant counts under none of its parents: {some_of(recombinants)}.")
         return lineages

@@ -83,7 +83,7 @@ def subject_or_combination(snapshot: Snapshot, text: str, lenient: bool = False)
     try:
         meaning = meaning_of(snapshot, change)  # first, since a contig's name may hold any character
     except UsageError:
-        if not _SYNTAX.search(text) or re.search(r"[0-9][ACGT]>[ACGT]$", text):
+        if not _SYNTAX.search(text):
             raise
     else:
         return meaning if isinstance(meaning, Subject) else Combination(text, change)

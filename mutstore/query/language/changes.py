@@ -21,11 +21,14 @@ from mutstore.store.snapshot import Snapshot
 
 _BASE_CODES = {"N": "", **IUPAC}
 _RESIDUE_CODES = {"X": "", "B": "DN", "Z": "EQ", "J": "IL"}
+_LONGEST_SHOWN = 100
 _FURTHEST_SLIDE = 10_000  # positions between two ways to write one insertion
 
 _REFERENCE_LETTER = re.compile(r"(?<![^:])[A-Z*](?=[0-9]+(?:fs|del|[A-Z*.-])?$)", re.IGNORECASE)
 _LETTER_AT = re.compile(r"(?P<site>.*[0-9])(?P<letter>[A-Z])", re.IGNORECASE | re.ASCII)
-_INSERTION = re.compile(r"(?P<outer>.+:)?ins_(?P<inner>.+:)?(?P<at>[0-9]{1,12}):(?P<letters>[A-Z*?]+)", re.IGNORECASE)
+_INSERTION = re.compile(
+    r"(?P<outer>.{1,200}:)?ins_(?P<inner>.{1,200}:)?(?P<at>[0-9]{1,12}):(?P<letters>[A-Z*?]+)", re.IGNORECASE
+)
 
 
 class Unknown(NamedTuple):
@@ -51,9 +54,11 @@ def meaning_of(snapshot: Snapshot, change: Change) -> Meaning:
     text = _REFERENCE_LETTER.sub("", change.text.strip()) if change.lenient else change.text.strip()
     try:
         return subject_named(snapshot, text)
-    except UsageError:
+    except UsageError as error:
         if wider := _unknown(snapshot, text) or _insertions(snapshot, text):
             return wider
+        if len(text) > _LONGEST_SHOWN:
+            raise UsageError(str(error).replace(text, f"{text[:_LONGEST_SHOWN]}...")) from error
         raise
 
 
@@ -111,12 +116,19 @@ def _insertions(snapshot: Snapshot, text: str) -> Insertions | None:
     if not (match := _INSERTION.fullmatch(text)):
         return None
     position, letters = int(match["at"]), match["letters"].upper()
-    site = subject_named(snapshot, f"{match['outer'] or ''}{match['inner'] or ''}{max(position, 1)}")
+    site = _site(snapshot, f"{match['outer'] or ''}{match['inner'] or ''}{max(position, 1)}", text)
     if isinstance(site, AminoAcid):
         return None if set(letters) - {*RESIDUES, "X", "?"} else Insertions(site._replace(codon=position), letters)
     if isinstance(site, Mutation) or set(letters) - {*BASES, *_BASE_CODES, "U", "?"}:
         return None
     return Insertions(site._replace(position=position), letters.replace("U", "T"))
+
+
+def _site(snapshot: Snapshot, name: str, within: str) -> Subject:
+    try:
+        return subject_named(snapshot, name)
+    except UsageError as error:
+        raise UsageError(f"{within[:_LONGEST_SHOWN]}: {str(error).removeprefix(f'{name}: ')}") from error
 
 
 def _place(samples: Samples, site: Subject) -> tuple[str, int, bool]:

@@ -129,7 +129,7 @@ class FieldTest:
         if not equal.any():
             self._notes.append(f"No sample has {self._name}={_shown(value)}.{self._near(value)}")
         elif len(codes) > 1:
-            self._tell(alike, "tells letter case apart, and {} have another ({})")
+            self._tell(alike, "does not take {} in another letter case ({})")
         return equal
 
     def _in_lineage(self, lineage: str) -> Mask:
@@ -145,7 +145,7 @@ class FieldTest:
 
     def _near(self, value: str) -> str:
         values = self._field.values
-        near = [values[code] for code in self._field.spelled_like(value) if code]
+        near = sorted(values[code] for code in self._field.spelled_like(value) if code)
         if not near and len(self._notes) < MOST_NOTES and len(value) <= _LONGEST_SHOWN:
             folded = {other.casefold(): other for other in values[1:_VALUES_SEARCHED]}
             near = [folded[key] for key in difflib.get_close_matches(value.casefold(), folded, n=3)]

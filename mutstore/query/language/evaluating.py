@@ -128,4 +128,6 @@ class Evaluation:
             if near and not self._samples.snapshot.annotation.find(name):
                 example = f"{quoted(fields[near[0]])}={quoted(value[0]) if value else 'VALUE'}"
                 raise UsageError(f"{change.text[:200]} is not a mutation. Did you mean {example}?") from None
+            if re.fullmatch(r"[A-Za-z]+(\.[0-9]+)+\*?", change.text[:200]):
+                raise UsageError(f"a lineage needs its field in front, as in lineage={change.text[:200]}") from None
             raise

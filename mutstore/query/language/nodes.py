@@ -14,6 +14,7 @@ MOST_REGEXES = 20  # each may have to read a million names
 OPERATORS = ("=", "!=", "<", "<=", ">", ">=")
 
 TOO_DEEP = f"a query may nest at most {DEEPEST_NESTING} levels deep"
+TOO_MANY = f"a query may have at most {MOST_TERMS:,} terms. For a long list, add a metadata field"
 
 _SHOWN_AROUND_CARET = 50
 
@@ -108,7 +109,7 @@ def terms_of(query: Node) -> list[Term]:
         elif in_maybe and not isinstance(node, Change):
             raise Mistake(f"maybe() is for mutations only. Put the term on {node.field} outside it", node.at)
         elif len(terms) == MOST_TERMS:
-            raise UsageError(f"a query may have at most {MOST_TERMS:,} terms. For a long list, add a metadata field")
+            raise UsageError(TOO_MANY)
         else:
             terms.append(node)
     if sum(isinstance(term, Regex) for term in terms) > MOST_REGEXES:

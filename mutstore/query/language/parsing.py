@@ -9,8 +9,10 @@ from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_a
 
 from mutstore.query.language.nodes import (
     DEEPEST_NESTING,
+    MOST_TERMS,
     OPERATORS,
     TOO_DEEP,
+    TOO_MANY,
     And,
     Change,
     Comparison,
@@ -63,7 +65,7 @@ _MEANT_OPERATOR = {"==": "=", "===": "=", "<>": "!=", "!==": "!=", "=>": ">=", "
 def parse(text: str, lenient: bool) -> Node:
     check_length(text)
     with pointing_into(text):
-        _check_brackets(text)
+        _check_outline(text)
         try:
             node: Any = _parser(lenient).parse(text)
         except UnexpectedInput as error:
@@ -110,6 +112,8 @@ class _Nodes(Transformer[Token, Node]):
         return Change(_text(name), self._lenient, at=name.start_pos)
 
     def comparison(self, name: Token, suffix: Token | None, operator: Token, value: Token) -> Node:
+        if re.search(r"[0-9][ACGT]>[ACGT]$", written := name + operator + value):  # HGVS, for which there is a hint
+            return Change(written, at=name.start_pos)
         field, is_regex = _text(name), suffix is not None
         if name.type == "WORD" and field.lower().endswith(".regex"):
             field, is_regex = field[: -len(".regex")], True
@@ -132,9 +136,16 @@ def _text(token: Token) -> str:
     return re.sub(rf"\\.|{quote}{quote}", lambda pair: quote if pair[0][1] == quote else pair[0], token[1:-1])
 
 
-def _check_brackets(text: str) -> None:
+def _check_outline(text: str) -> None:
+    """Pairs the brackets and quotes, and spares the parser most queries that pass a limit."""
     opened: list[re.Match[str]] = []
-    for mark in re.finditer(rf"""{_QUOTED}|[()\[\]'"]""", text):
+    terms = 1
+    for mark in re.finditer(rf"""{_QUOTED}|[()\[\]'"&|,]|(![\s!]*)""", text):
+        terms += mark[0] in ("&", "|", ",")
+        if terms > MOST_TERMS:
+            raise Mistake(TOO_MANY, mark.start())
+        if mark[1] and mark[1].count("!") > DEEPEST_NESTING:
+            raise Mistake(TOO_DEEP, mark.start())
         if mark[0] in ("'", '"'):
             hint = "A value with an apostrophe goes in double quotes"
             raise Mistake(f"this quote is never closed. {hint}", mark.start())
@@ -174,6 +185,8 @@ def _cause(before: str, rest: str) -> str:
         return "a field's name must stand before the operator"
     if meant := difflib.get_close_matches(word.lower(), ("and", "or"), n=1):
         return f"{word} is not an operator. Did you mean {meant[0].upper()}?"
+    if word in ("+", ","):
+        return "expected & for all of the terms, or | for any"
     if follows_value:
         return "expected & or | here. Put quotes around a value with spaces, as in country='United Kingdom'"
     return "expected &, | or a comparison here. Put quotes around a name with spaces"
