@@ -187,7 +187,7 @@ def test_a_folder_that_cannot_be_written_costs_one_pass_in_each_process(loaded, 
 
 
 def test_tiles_in_memory_are_not_counted_twice_when_the_disk_loses_its_own(loaded, cache):
-    loaded.store.mutations(region="one")
+    loaded.store.mutations(region="two")
     loaded.add("late")
     loaded.store.samples(by="year")
     shutil.rmtree(cache)
