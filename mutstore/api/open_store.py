@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import date
 from os import PathLike
 from pathlib import Path
-from typing import Self, TypedDict
+from typing import TYPE_CHECKING, Self, TypedDict
 
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import StoreError, UsageError
@@ -19,6 +19,9 @@ from mutstore.store.connect import connect
 from mutstore.store.settings import Settings, read_settings
 from mutstore.store.snapshot import Snapshot
 
+if TYPE_CHECKING:
+    from mutstore.query.language import Node
+
 FilePath = str | PathLike[str]
 Day = str | date | None
 Names = str | Iterable[str] | None
@@ -29,7 +32,7 @@ class QueryOptions(TypedDict, total=False):
 
     date_from: Day
     date_to: Day
-    where: str | None
+    where: "str | Node | None"
     one_per: str | None
     as_of: int | None
     min_fraction: float
@@ -71,7 +74,7 @@ class OpenStore:
         *,
         date_from: Day = None,
         date_to: Day = None,
-        where: str | None = None,
+        where: "str | Node | None" = None,
         one_per: str | None = None,
         as_of: int | None = None,
         min_fraction: float = 0.5,
@@ -82,9 +85,10 @@ class OpenStore:
         """Reads the `QueryOptions`."""
         first = _span("--from", date_from).first if date_from is not None else None
         last = _span("--to", date_to).last if date_to is not None else None
-        if where is not None and not where.strip():
+        if isinstance(where, str) and not where.strip():
             raise UsageError("--where is empty. Leave it out to take every sample")
-        selection = Selection(first, last, min_fraction, include_mixed, self._raised(min_depth), where, one_per, index)
+        depth = self._raised(min_depth)
+        selection = Selection(first, last, min_fraction, include_mixed, depth, where, one_per, index, as_of)
         return self._snapshot(as_of), selection
 
     def _scope(self, snapshot: Snapshot, region: str | None, gene: str | None, amino_acids: bool) -> Scope:

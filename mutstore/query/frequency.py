@@ -51,7 +51,7 @@ def frequency(
 
 def _slices_suit(snapshot: Snapshot, selection: Selection, subjects: Sequence[Subject]) -> bool:
     """Slices hold the newest version, and know neither metadata nor where depth falls under a raised threshold."""
-    if selection.where or selection.one_per is not None or selection.min_depth or not snapshot.is_newest:
+    if selection.where or selection.one_per is not None or selection.min_depth or selection.as_of:
         return False
     spaces = {
         Space(s.protein.gene.contig, 0, snapshot.annotation.digest, None)

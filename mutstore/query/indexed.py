@@ -105,7 +105,7 @@ class Samples:
         first, last = (self.space_at(contig, position, of_codons) for position in (start, stop))
         shards = self.shards([first._replace(region=region) for region in range(first.region, last.region + 1)])
         entries = np.concatenate([np.empty(0, np.intp), *(e for shard in shards for e in shard.unread_at(start, stop))])
-        members = self._member_of[entries]
+        members: NDArray[np.intp] = self._member_of[entries]
         return members.compress(members >= 0)
 
     def space_at(self, contig: str, position: int, of_codons: bool) -> Space:

@@ -26,6 +26,7 @@ class Selection:
     where: "str | Node | None" = None
     one_per: str | None = None
     use_index: bool = True  # else range slices answer, or an index made for the one question
+    as_of: int | None = None
 
     def __post_init__(self) -> None:
         if self.first and self.last and self.first > self.last:

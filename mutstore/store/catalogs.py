@@ -4,20 +4,16 @@ So a reader sees a whole catalogue or none, and writers need no lease: of two th
 """
 
 import json
-from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-import zstandard
-
 from mutstore.errors import StoreError, UsageError, some_of
 from mutstore.genome.catalog import Entry
-from mutstore.genome.pieces import digest_of
+from mutstore.store.documents import read_document, write_document
 from mutstore.store.protocol import Store
 
 _SECTION = "catalogs"
-_CHARACTERS_IN_ROW = 16_384  # well under the size at which Cassandra refuses a batch
 
 
 class Catalog(NamedTuple):
@@ -25,10 +21,6 @@ class Catalog(NamedTuple):
     file: str
     added: str
     digest: str
-
-    @property
-    def section(self) -> str:
-        return f"catalog:{self.digest}"
 
 
 def find_catalogs(store: Store, names: Sequence[str] = ()) -> list[Catalog]:
@@ -42,23 +34,21 @@ def find_catalogs(store: Store, names: Sequence[str] = ()) -> list[Catalog]:
 
 
 def read_entries(store: Store, catalog: Catalog) -> list[Entry]:
-    text = "".join(row for _, row in sorted(store.read_settings(catalog.section).items()))
-    if digest_of(text.encode()) != catalog.digest:
+    entries = read_document(store, "catalog", catalog.digest)
+    if entries is None:
         raise StoreError(f"{store.address} has lost the catalogue {catalog.name}. Add it again, with --replace")
-    return [Entry(*fields) for fields in json.loads(zstandard.decompress(b64decode(text)))]
+    return [Entry(*fields) for fields in entries]
 
 
 def write_catalog(store: Store, name: str, file: str, entries: Sequence[Entry], replace: bool) -> bool:
     """Returns False, having changed nothing, if the store has this catalogue already."""
-    text = b64encode(zstandard.compress(json.dumps([entry._replace(line=0) for entry in entries]).encode())).decode()
-    catalog = Catalog(name, file, datetime.now(UTC).date().isoformat(), digest_of(text.encode()))
+    digest = write_document(store, "catalog", [entry._replace(line=0) for entry in entries])
+    catalog = Catalog(name, file, datetime.now(UTC).date().isoformat(), digest)
     for other in find_catalogs(store):
         if other.name.casefold() == name.casefold() and not replace:
             if other.digest == catalog.digest:
                 return False
             raise UsageError(f"the store has another catalogue named {other.name}. Use --replace, or another --name")
-    starts = range(0, len(text), _CHARACTERS_IN_ROW)
-    store.write_settings(catalog.section, {f"{at:012}": text[at : at + _CHARACTERS_IN_ROW] for at in starts})
     store.write_settings(_SECTION, {name.casefold(): json.dumps(catalog._asdict())})
     return True
 
