@@ -8,6 +8,7 @@ from mutstore.genome.pieces import Layer
 from mutstore.genome.sample import AllOf, Sample, Source
 from mutstore.loaders.report import Rejection
 from mutstore.loaders.spool import Record, Spooled
+from mutstore.store.protocol import Version
 from mutstore.store.records import SampleRecord, StoredPiece
 from mutstore.store.writing import Revision
 
@@ -75,7 +76,7 @@ def assemble(
         AllOf([content.record.pieces for content in contents]),
     )
 
-    problem = _over_limit(sample)
+    problem = over_limit(sample)
     if stored and not problem:
         if not (differences := _differences(stored, sample, contents, kept)):
             return Verdict(None, True, repeats)
@@ -84,6 +85,14 @@ def assemble(
     if problem:
         return Verdict(None, False, [*repeats, *(rejection(content, problem) for content in contents)])
     return Verdict(Revision(sample, stored, kept), False, repeats)
+
+
+def left_out(spooled: Spooled, inputs: Sequence[Input], withdrawal: Version) -> Verdict:
+    """A withdrawn sample's files usually stay where they were, and must not bring it back unasked."""
+    reason = f"withdrawn in version {withdrawal.number} ({withdrawal.reason}). Use --replace to bring it back"
+    return Verdict(
+        None, False, [Rejection(inputs[r.file].path, r.found.place, spooled.name, reason) for r in spooled.records]
+    )
 
 
 def _content(record: Record, template: Source) -> _Content:
@@ -98,7 +107,7 @@ def _description(content: _Content) -> tuple[object, ...]:
     return content.record.found.date, content.record.found.metadata
 
 
-def _over_limit(sample: Sample) -> str | None:
+def over_limit(sample: Sample) -> str | None:
     if not sample.name.strip() or len(sample.name) > LONGEST_NAME:
         return f"a sample's name must have from 1 to {LONGEST_NAME:,} characters"
     if sum(len(key) + len(value) for key, value in sample.metadata.items()) > MOST_METADATA:

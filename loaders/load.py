@@ -14,7 +14,7 @@ from mutstore.errors import InputError, UsageError, some_of
 from mutstore.formats.date_spellings import parse_date
 from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.sample import Source
-from mutstore.loaders.assemble import Input, assemble
+from mutstore.loaders.assemble import Input, assemble, left_out
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.gather import Reading, describe, gather
 from mutstore.loaders.kinds import NEXTCLADE, InputKind, is_index, kind_of
@@ -35,7 +35,7 @@ def load(
 ) -> LoadReport:
     files = [(path, kind_of(path)) for path in dict.fromkeys(paths) if not is_index(path)]
     _check(files, options)
-    date = _option_date(options)
+    date = option_date(options)
     with tempfile.TemporaryDirectory(prefix="mutstore-") as scratch, closing(Spool(Path(scratch, "spool"))) as spool:
         reading = Reading(
             settings.reference, settings.min_depth, options, Path(scratch), Snapshot(store, settings).annotation
@@ -54,10 +54,14 @@ def load(
             _stage(staging, batches, engine, progress, report)
             refusal = _refusal(report, options, usable=bool(report.added or report.replaced or report.unchanged))
             if not refusal and (report.added or report.replaced):
+                if back := report.brought_back:
+                    report.notes.append(
+                        f"Withdrawn samples that --replace brought back: {len(back):,} ({some_of(back)})."
+                    )
                 summary = f"load {some_of([path.name for path, _ in files])}"
                 report.version = write.commit(summary, report.added, report.replaced)
     if refusal:
-        report.added = report.replaced = 0
+        report.added, report.replaced, report.brought_back = 0, 0, []
         raise LoadError(refusal, report)
     return report
 
@@ -79,7 +83,7 @@ def _check(files: list[tuple[Path, InputKind]], options: LoadOptions) -> None:
             raise InputError(path, "no such file")
 
 
-def _option_date(options: LoadOptions) -> SampleDate:
+def option_date(options: LoadOptions) -> SampleDate:
     try:
         return UNDATED if options.date is None else parse_date(options.date, options.date_format)
     except ValueError as error:
@@ -115,6 +119,7 @@ class _Staged(NamedTuple):
     unchanged: int
     rejected: list[Rejection]
     extended: list[str]
+    returned: list[str]
 
 
 @dataclass(frozen=True)
@@ -126,18 +131,23 @@ class _Staging:
     date: SampleDate
 
     def __call__(self, names: list[str]) -> _Staged:
-        stored = self.handle.base.find(names)
+        base = self.handle.base
+        stored = base.find(names, with_withdrawn=True)
+        withdrawals = {name: base.version_of(stored.pop(name)) for name in list(stored) if stored[name].withdrawn}
         verdicts = [
-            assemble(s, self.inputs, stored.get(s.name), self.replace, self.date) for s in read_batch(self.spool, names)
+            left_out(sample, self.inputs, withdrawals[sample.name])
+            if sample.name in withdrawals and not self.replace
+            else assemble(sample, self.inputs, stored.get(sample.name), self.replace, self.date)
+            for sample in read_batch(self.spool, names)
         ]
         revisions = [verdict.revision for verdict in verdicts if verdict.revision]
         self.handle.stage(revisions)
         replaced = sum(revision.previous is not None for revision in revisions)
         rejected = [rejection for verdict in verdicts for rejection in verdict.rejected]
         extended = [revision.sample.name for revision in revisions if revision.kept]
-        return _Staged(
-            len(revisions) - replaced, replaced, sum(verdict.unchanged for verdict in verdicts), rejected, extended
-        )
+        returned = [revision.sample.name for revision in revisions if revision.sample.name in withdrawals]
+        unchanged = sum(verdict.unchanged for verdict in verdicts)
+        return _Staged(len(revisions) - replaced, replaced, unchanged, rejected, extended, returned)
 
 
 def _stage(staging: _Staging, batches: list[list[str]], engine: Engine, progress: Progress, report: LoadReport) -> None:
@@ -150,6 +160,7 @@ def _stage(staging: _Staging, batches: list[list[str]], engine: Engine, progress
                 report.unchanged += staged.unchanged
                 report.rejected += staged.rejected
                 extended += staged.extended
+                report.brought_back += staged.returned
                 advance(done / len(batches))
     finally:
         engine.stop()  # no worker may still be writing when the lease passes on

@@ -27,15 +27,17 @@ class LoadReport:
     rejected: list[Rejection] = field(default_factory=list)
     without_metadata: list[str] = field(default_factory=list)  # samples that the sheet does not list
     without_sample: list[str] = field(default_factory=list)  # ids in the sheet that match no sample
+    brought_back: list[str] = field(default_factory=list)  # withdrawn samples, which count as added
     notes: list[str] = field(default_factory=list)
 
     def to_table(self) -> Table:
-        """A row for each record that was rejected and each name that was not matched."""
+        """A row for each record that was rejected, and each name that was not matched or was brought back."""
         rows: list[tuple[str | None, ...]] = [(r.sample, "rejected", r.reason, r.file, r.place) for r in self.rejected]
         rows += [(name, "no metadata", "no id in the sheet matches it", None, None) for name in self.without_metadata]
         rows += [
             (name, "no sample", "this id of the sheet matches no sample", None, None) for name in self.without_sample
         ]
+        rows += [(name, "brought back", "it had been withdrawn", None, None) for name in self.brought_back]
         return Table(
             dict.fromkeys(["sample", "status", "reason", "file", "place"], str), rows, self.notes, self.version
         )

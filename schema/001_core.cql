@@ -23,7 +23,8 @@ CREATE TABLE IF NOT EXISTS versions (
     version int,
     ticket bigint,
     committed timestamp,
-    summary text,
+    summary text,                 -- the command first. A purge takes its samples out of this, the reason and the counts
+    reason text,
     added int,
     replaced int,
     withdrawn int,
@@ -46,10 +47,11 @@ CREATE TABLE IF NOT EXISTS changes (
     sample_id timeuuid,
     previous_ticket bigint,       -- the revision that this one replaces, if any
     previous_id timeuuid,
+    withdrawn boolean,            -- it leaves the store. A purge lists its samples so too, until they are erased
     PRIMARY KEY ((ticket, bucket), name)
 );
 
--- Every revision of a sample, newest first. A committed revision is never rewritten.
+-- Every revision of a sample, newest first. A committed revision is never rewritten, and only a purge deletes it.
 CREATE TABLE IF NOT EXISTS samples (
     name text,
     ticket bigint,
@@ -60,6 +62,7 @@ CREATE TABLE IF NOT EXISTS samples (
     provenance text,              -- JSON: each source file, its kind and the options it was loaded with
     pieces text,                  -- JSON: where the packed calls, depths and sequence are
     inline blob,                  -- the small pieces themselves; the others are in `chunks`
+    withdrawn boolean,            -- this row only marks a withdrawal: it has no metadata or pieces
     PRIMARY KEY (name, ticket)
 ) WITH CLUSTERING ORDER BY (ticket DESC);
 

@@ -7,17 +7,18 @@ INSERT INTO head VALUES (0, '', 0, 0);
 
 CREATE TABLE versions (
     version INTEGER PRIMARY KEY, ticket INTEGER, committed TEXT, summary TEXT, added INTEGER, replaced INTEGER,
-    annotation TEXT, mark TEXT, withdrawn INTEGER, purged INTEGER
+    annotation TEXT, mark TEXT, withdrawn INTEGER, purged INTEGER, reason TEXT
 );
 
 CREATE TABLE changes (
     ticket INTEGER, name TEXT, date TEXT, day INTEGER, tag INTEGER,
-    previous_ticket INTEGER, previous_day INTEGER, previous_tag INTEGER,
+    previous_ticket INTEGER, previous_day INTEGER, previous_tag INTEGER, withdrawn INTEGER,
     PRIMARY KEY (ticket, name)
 ) WITHOUT ROWID;
 
 CREATE TABLE samples (
     name TEXT, ticket INTEGER, date TEXT, metadata TEXT, annotation TEXT, provenance TEXT, pieces TEXT, inline BLOB,
+    withdrawn INTEGER,
     PRIMARY KEY (name, ticket)
 );
 

@@ -1,7 +1,120 @@
 """The part of `Database` for versions, and changes to stored samples."""
 
-from mutstore.api.open_store import OpenStore
+from collections.abc import Mapping
+from itertools import chain
+from typing import Unpack
+
+from mutstore.api.open_store import Day, FilePath, Names, OpenStore, QueryOptions, listed, path_of
+from mutstore.engine.pool import Engine
+from mutstore.errors import UsageError
+from mutstore.formats.table import Table
+from mutstore.query import history
+
+LONGEST_REASON = 1000
 
 
 class History(OpenStore):
-    pass
+    def versions(self) -> Table:
+        """Every version, oldest first."""
+        return history.versions(self._snapshot())
+
+    def diff(
+        self,
+        before: int,
+        after: int,
+        *mutations: Names,
+        by: str | None = None,
+        group_by: Names = None,
+        **options: Unpack[QueryOptions],
+    ) -> Table:
+        """The samples that differ between two versions or, given mutations, those that moved their figures."""
+        from mutstore.query.diff import figure_diff, sample_diff
+
+        if options.get("as_of") is not None:
+            raise UsageError("diff takes its two versions in place of --as-of")
+        snapshot, selection = self._asked(**options)
+        old, new = snapshot.at(before), snapshot.at(after)
+        if before > after:
+            raise UsageError(f"name the earlier version first: diff {after} {before}")
+        if texts := listed(*mutations):
+            self._with_reference()
+            return figure_diff(old, new, texts, selection, by, listed(group_by))
+        if by or listed(group_by):
+            raise UsageError("--by and --group-by divide a mutation's figures. Name one after the two versions")
+        return sample_diff(old, new, selection)
+
+    def revise(
+        self,
+        *samples: Names,
+        where: str | None = None,
+        set: Mapping[str, object] | None = None,
+        unset: Names = None,
+        date: Day = None,
+        metadata: FilePath | None = None,
+        id_column: str | None = None,
+        date_column: str | None = None,
+        date_format: str | None = None,
+        reason: str = "",
+        workers: int | None = None,
+    ) -> list[str]:
+        """Changes dates and metadata as a new version, if anything changes. Returns the notes."""
+        from mutstore.api.revise import edit_of, revise
+        from mutstore.loaders.contract import LoadOptions
+        from mutstore.store.writing import begin
+
+        options = LoadOptions(
+            metadata=path_of(metadata),
+            id_column=id_column,
+            date_column=date_column,
+            date_format=date_format,
+            date=None if date is None else str(date),
+        )
+        _check_text(*map(str, chain(*(set or {}).items())))
+        edit, reason = edit_of(set or {}, listed(unset), options), _reason(reason)
+        names = self._choice(samples, where, optional=edit is None)
+        with Engine(workers) as engine, begin(self._store, self._settings, self._progress) as write:
+            return revise(write, names, where, edit, options, reason, engine)
+
+    def withdraw(self, *samples: Names, where: str | None = None, reason: str) -> list[str]:
+        """Takes the samples that are named and match out of the store, from a new version on. Returns the notes."""
+        from mutstore.api.withdraw import withdraw
+        from mutstore.store.writing import begin
+
+        names, reason = self._choice(samples, where), _reason(reason)
+        if not reason:
+            raise UsageError("--reason is empty. Say why the samples are withdrawn")
+        with begin(self._store, self._settings, self._progress) as write:
+            return withdraw(write, names, where, reason)
+
+    def purge(self, *samples: Names, reason: str = "", dry_run: bool = False) -> list[str]:
+        """Erases samples from every version, for good and without asking. Returns the notes."""
+        from mutstore.api.purge import preview, purge
+
+        names, reason = list(dict.fromkeys(listed(*samples))), _reason(reason)
+        _check_text(*names)
+        if not names:
+            raise UsageError("name the samples to purge")
+        return preview(self._snapshot(), names) if dry_run else purge(self._snapshot(), names, reason)
+
+    def _choice(self, samples: tuple[Names, ...], where: str | None, optional: bool = False) -> list[str]:
+        self._asked(where=where)
+        names = listed(*samples)
+        _check_text(*names, where or "")
+        # A list that happens to be empty must not come to mean every sample.
+        if not names and (samples or (where is None and not optional)):
+            raise UsageError("name at least one sample, or choose them with --where alone")
+        return names
+
+
+def _check_text(*texts: str) -> None:
+    try:
+        "".join(texts).encode()
+    except UnicodeEncodeError:
+        raise UsageError("some of this text is not UTF-8. Check the encoding of the terminal or script") from None
+
+
+def _reason(text: str) -> str:
+    _check_text(text)
+    if len(text) > LONGEST_REASON:
+        raise UsageError(f"--reason may have up to {LONGEST_REASON:,} characters")
+    return " ".join(text.split())

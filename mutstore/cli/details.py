@@ -26,6 +26,10 @@ def _flat(details: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield from (
                 ("source", f"{source.pop('file')} ({_pairs(source.pop('options') | source)})") for source in value
             )
+        elif field == "history":
+            yield from (
+                (field, f"version {event.pop('version')}: {event.pop('change')} ({_pairs(event)})") for event in value
+            )
         elif field in ("unread", "unread_codons"):
             yield from ((field, f"{contig}:{start}-{stop}") for contig, own in value.items() for start, stop in own)
         elif isinstance(value, dict):

@@ -1,5 +1,137 @@
 """The commands for versions, and changes to stored samples."""
 
+from pathlib import Path
+from typing import Any
+
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from mutstore.cli.asking import by_option, group_option, query_options, where_option
+from mutstore.cli.base import FILE, open_store, output_options, store_options, workers_option
+from mutstore.errors import MutstoreError
+
+
+def _values(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    values = {field: value for field, equals, value in (pair.partition("=") for pair in pairs) if equals}
+    if len(values) < len(pairs):
+        raise click.BadParameter("write each field once, as FIELD=VALUE, such as country=Kenya")
+    return values
+
+
+@click.command()
+@output_options()
+@store_options
+def versions(form: str | None, output: Path | None) -> None:
+    """List the versions: when each was made, by what, and why.
+
+    Any question takes --as-of VERSION.
+
+    \b
+    Example:
+      mutstore versions
+    """
+    from mutstore.cli.terminal import emit
+
+    emit(open_store().versions(), form, output)
+
+
+@click.command()
+@click.argument("before", metavar="V1", type=int)
+@click.argument("after", metavar="V2", type=int)
+@click.argument("mutations", metavar="[MUTATION]...", nargs=-1)
+@by_option
+@group_option
+@query_options
+@output_options()
+@store_options
+def diff(
+    before: int, after: int, mutations: tuple[str, ...], form: str | None, output: Path | None, **asked: Any
+) -> None:
+    """What changed between two versions, or which samples moved a figure.
+
+    \b
+    Example:
+      mutstore diff 3 5
+      mutstore diff 3 5 S:N501Y --by month --where country=Kenya
+    """
+    from mutstore.cli.terminal import emit
+
+    emit(open_store().diff(before, after, mutations, **asked), form, output)
+
+
+diff.params = [option for option in diff.params if option.name != "as_of"]
+
+
+@click.command()
+@click.argument("samples", metavar="[SAMPLE]...", nargs=-1)
+@where_option
+@click.option("--set", multiple=True, callback=_values, metavar="FIELD=VALUE", help="May be repeated.")
+@click.option("--unset", multiple=True, metavar="FIELD", help="Remove a field, or the date. May be repeated.")
+@click.option("--date", metavar="DATE", help="The new collection date.")
+@click.option("--metadata", type=FILE, metavar="SHEET", help="New values, as for load. Empty cells change nothing.")
+@click.option("--id-column", metavar="NAME", help="The sheet's column of sample names.  [default: the best match]")
+@click.option("--date-column", metavar="NAME", help="The sheet's column of collection dates.  [default: by its name]")
+@click.option("--date-format", metavar="FORMAT", help="How dates are written, such as %d/%m/%Y.")
+@click.option("--reason", default="", metavar="TEXT", help="Why, for the history.")
+@workers_option
+@store_options
+def revise(samples: tuple[str, ...], **options: Any) -> None:
+    """Correct dates and metadata, as a new version.
+
+    To change a sample's calls, use: mutstore load --replace
+
+    \b
+    Example:
+      mutstore revise MT969658 --date 2020-03-04 --set country=Kenya
+      mutstore revise --metadata corrections.xlsx
+    """
+    from mutstore.cli.terminal import tell
+
+    tell(open_store().revise(*samples, **options))
+
+
+@click.command()
+@click.argument("samples", metavar="[SAMPLE]...", nargs=-1)
+@where_option
+@click.option("--reason", required=True, metavar="TEXT", help="Why, for the history.")
+@store_options
+def withdraw(samples: tuple[str, ...], where: str | None, reason: str) -> None:
+    """Take samples out from a new version on. Earlier versions keep them.
+
+    A later load rejects them, unless it has --replace.
+
+    \b
+    Example:
+      mutstore withdraw --where run=R42 --reason 'contaminated negative control'
+    """
+    from mutstore.cli.terminal import tell
+
+    tell(open_store().withdraw(*samples, where=where, reason=reason))
+
+
+@click.command()
+@click.argument("samples", metavar="SAMPLE...", nargs=-1, required=True)
+@click.option("--reason", default="", metavar="TEXT", help="Why. It stays in the history, so name nobody.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@store_options
+def purge(samples: tuple[str, ...], reason: str, yes: bool) -> None:
+    """Erase samples from every version, for good, as when consent is withdrawn.
+
+    Write each name in full. Earlier answers that counted them can then no longer be reproduced.
+
+    \b
+    Example:
+      mutstore purge MT969658
+    """
+    from mutstore.cli.terminal import tell
+
+    store = open_store()
+    if not yes:
+        tell(store.purge(samples, reason=reason, dry_run=True))
+        try:
+            click.confirm("Purge?", abort=True, err=True)
+        except click.Abort:
+            raise MutstoreError("nothing was purged. Answer y, or give --yes") from None
+    tell(store.purge(samples, reason=reason))
+
+
+COMMANDS: tuple[click.Command, ...] = (versions, diff, revise, withdraw, purge)

@@ -1,7 +1,8 @@
 """Who is in a store: the list of samples, one sample in full, and the store as a whole."""
 
 import difflib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mutstore.errors import MutstoreError, some_of
@@ -15,6 +16,7 @@ from mutstore.genome.part import Part
 from mutstore.genome.reference import Reference
 from mutstore.query.cohort import Cohort, named_samples
 from mutstore.query.grouping import group_columns
+from mutstore.query.history import sample_history
 from mutstore.query.proteins import SampleProteins
 from mutstore.query.selection import Selection
 from mutstore.schema import FORMAT_VERSION
@@ -57,7 +59,11 @@ def sample_counts(cohort: Cohort) -> Table:
 
 
 def show(snapshot: Snapshot, name: str) -> dict[str, Any]:
-    record, reference = find_sample(snapshot, name), snapshot.reference
+    record, reference = latest_record(snapshot, name), snapshot.reference
+    history = sample_history(snapshot, record.name)
+    if record.withdrawn:
+        withdrawal = {key: history[-1][key] for key in ("version", "time", "reason")}
+        return {"sample": record.name, "withdrawn": withdrawal, "history": history}
     calls: list[Row] = []
     read = {contig: [intervals.NONE] for contig in reference.lengths}
     for part in read_parts(snapshot.store, record):
@@ -70,7 +76,8 @@ def show(snapshot: Snapshot, name: str) -> dict[str, Any]:
     return {
         "sample": record.name,
         "date": str(record.date) or None,
-        "version": next(version.number for version in snapshot.versions if version.ticket == record.ticket),
+        "version": snapshot.version_of(record).number,
+        "history": history,
         "metadata": dict(sorted(record.metadata.items())),
         "sources": [source._asdict() for source in record.sources],
         "assumed_read": record.assumed_read,
@@ -134,12 +141,39 @@ def _unread_codons(snapshot: Snapshot, record: SampleRecord) -> dict[str, list[l
 
 
 def find_sample(snapshot: Snapshot, name: str) -> SampleRecord:
-    if name and (record := snapshot.find([name]).get(name)):
-        return record
-    names = list(snapshot.roster())
+    record = latest_record(snapshot, name)
+    if record.withdrawn:
+        version = snapshot.version_of(record)
+        when = f"in version {version.number} on {version.committed.date()}"
+        raise MutstoreError(
+            f"{record.name} was withdrawn {when} ({version.reason}). --as-of {version.number - 1} has it"
+        )
+    return record
+
+
+def latest_record(snapshot: Snapshot, name: str) -> SampleRecord:
+    """By the whole name, or by a first word that only one name has. It may mark a withdrawal."""
+    (record,) = latest_records(snapshot, [name])
+    return record
+
+
+def latest_records(snapshot: Snapshot, names: Sequence[str]) -> list[SampleRecord]:
+    found = snapshot.find([name for name in names if name], with_withdrawn=True)
+    if missing := [name for name in names if name not in found]:
+        by_first_word = defaultdict(list)
+        for full in snapshot.roster(with_withdrawn=True):
+            by_first_word[full.split(maxsplit=1)[0]].append(full)
+        if unknown := [name for name in missing if len(by_first_word[name]) != 1]:
+            raise no_sample_named(snapshot, unknown[0])
+        whole = snapshot.find([by_first_word[name][0] for name in missing], with_withdrawn=True)
+        snapshot.check_not_purged()
+        found |= {name: whole[by_first_word[name][0]] for name in missing}
+    return list({found[name].name: found[name] for name in names}.values())
+
+
+def no_sample_named(snapshot: Snapshot, name: str) -> MutstoreError:
+    names = list(snapshot.roster(with_withdrawn=True))
     by_first_word = [full for full in names if full.split(maxsplit=1)[0] == name]
-    if len(by_first_word) == 1:
-        return snapshot.find(by_first_word)[by_first_word[0]]
     near = by_first_word or difflib.get_close_matches(name, names[:50_000], n=3)
     hint = f"Did you mean {some_of(near)}?" if near else "List them with: mutstore samples"
-    raise MutstoreError(f"no sample is named '{name}'. {hint}")
+    return MutstoreError(f"no sample is named '{name}'. {hint}")

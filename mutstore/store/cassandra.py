@@ -21,15 +21,15 @@ from mutstore.store.cassandra_batches import batches, bound_rows, sliced_rows
 from mutstore.store.cassandra_client import Client, TooManyTombstonesError
 from mutstore.store.connect import PickledAsAddress
 from mutstore.store.protocol import SAMPLES_BY_DATE, Change, Head, Listed, RowGroup, Shelf, Slice, SlicedTable, Version
-from mutstore.store.records import ChunkKey, SampleRecord
+from mutstore.store.records import ChunkKey, SampleRecord, chunks_of
 from mutstore.store.timeuuid import id_of, uuid_at, uuid_of
 
 _CHANGE_BUCKETS = 32
 _NAMES_IN_QUERY = 20
 _HEAD = "turn, holder, last_ticket, pending_ticket"
-_VERSION = "version, ticket, committed, summary, added, replaced, annotation, mark, withdrawn, purged"
-_CHANGE = "name, date, sample_id, previous_ticket, previous_id"
-_RECORD = "name, ticket, date, metadata, annotation, provenance, pieces, inline"
+_VERSION = "version, ticket, committed, summary, added, replaced, annotation, mark, withdrawn, purged, reason"
+_CHANGE = "name, date, sample_id, previous_ticket, previous_id, withdrawn"
+_RECORD = "name, ticket, date, metadata, annotation, provenance, pieces, inline, withdrawn"
 _LISTED = "contig, bin, position, mutation, stop, bases"
 _CHUNK = "owner = ? AND ticket = ? AND number = ?"
 
@@ -66,11 +66,11 @@ class CassandraStore(PickledAsAddress):
         ]
         return Head(*rows[0][:4]), versions
 
-    def swap_head(self, old: Head, new: Head, version: Version | None = None) -> bool:
+    def swap_head(self, old: Head, new: Head, *versions: Version) -> bool:
         client, batch = self.client, BatchStatement(BatchType.UNLOGGED)
         update = f"UPDATE versions SET {_HEAD.replace(',', ' = ?,')} = ? WHERE log = 'main' IF turn = ?"
         batch.add(client.prepared(update), (*new, old.turn))
-        if version:
+        for version in versions:
             batch.add(client.prepared(_insert("versions", f"log, {_VERSION}", stamped=False)), ("main", *version))
         if client.run(batch)[0][0]:
             return True
@@ -78,7 +78,7 @@ class CassandraStore(PickledAsAddress):
         check = client.prepared(f"SELECT {_HEAD}, ticket FROM versions WHERE log = 'main' LIMIT 1").bind(())
         check.consistency_level = ConsistencyLevel.SERIAL
         *head, newest_ticket = client.run(check)[0]
-        return Head(*head) == new and (version is None or newest_ticket == version.ticket)
+        return Head(*head) == new and (not versions or newest_ticket == versions[-1].ticket)
 
     def write_changes(self, ticket: int, changes: Sequence[Change]) -> None:
         rows = [
@@ -90,19 +90,19 @@ class CassandraStore(PickledAsAddress):
                 uuid_of(id),
                 previous,
                 previous_id and uuid_of(previous_id),
+                withdrawn,
                 ticket,
             )
-            for name, date, id, previous, previous_id, _ in changes
+            for name, date, id, previous, previous_id, withdrawn in changes
         ]
         self._write(_insert("changes", f"ticket, bucket, {_CHANGE}"), rows, lambda row: row[1])
 
     def read_changes(self, ticket: int) -> Iterator[Change]:
         query = f"SELECT {_CHANGE} FROM changes WHERE ticket = ? AND bucket = ?"
         for rows in self.client.each(query, [(ticket, bucket) for bucket in range(_CHANGE_BUCKETS)]):
-            for name, date, uuid, previous, previous_uuid in rows:
-                yield Change(
-                    name, SampleDate.from_iso(date), id_of(uuid), previous, previous_uuid and id_of(previous_uuid)
-                )
+            for name, date, uuid, previous, previous_uuid, withdrawn in rows:
+                previous_id = previous_uuid and id_of(previous_uuid)
+                yield Change(name, SampleDate.from_iso(date), id_of(uuid), previous, previous_id, withdrawn)
 
     def write_records(self, ticket: int, records: Sequence[SampleRecord]) -> None:
         insert = self.client.prepared(_insert("samples", f"{_RECORD}, sample_id"))
@@ -127,17 +127,21 @@ class CassandraStore(PickledAsAddress):
         ]
 
     def discard(self, ticket: int, unfinished: int, names: Sequence[str], chunks: Sequence[ChunkKey]) -> None:
-        for table, where, keys in [
-            ("chunks", _CHUNK, chunks),
-            ("samples", "name = ? AND ticket = ?", [(name, unfinished) for name in names]),
-            (
-                "changes",
-                "ticket = ? AND bucket = ? AND name = ?",
-                [(unfinished, _bucket(name), name) for name in names],
-            ),
-        ]:
-            delete = f"DELETE FROM {table} USING TIMESTAMP ? WHERE {where}"
-            self._write(delete, [(ticket, *key) for key in keys], (lambda row: row[2]) if table == "changes" else tuple)
+        self._delete(ticket, "chunks", _CHUNK, chunks, 3)
+        self._delete(ticket, "samples", _equal("name", "ticket"), [(name, unfinished) for name in names], 1)
+        self._delete_changes(ticket, [(unfinished, name) for name in names])
+
+    def erase(self, ticket: int, records: Sequence[SampleRecord]) -> None:
+        self._delete(ticket, "chunks", _CHUNK, chunks_of(records), 3)
+        self._delete_changes(ticket, [(record.ticket, record.name) for record in records])
+        self._delete(ticket, "samples", _equal("name"), {(record.name,) for record in records}, 1)
+
+    def scrub(self) -> None:
+        """Only the nodes' own compaction can."""
+
+    def _delete_changes(self, ticket: int, changes: Sequence[tuple[int, str]]) -> None:
+        keys = [(written, _bucket(name), name) for written, name in changes]
+        self._delete(ticket, "changes", _equal("ticket", "bucket", "name"), keys, 2)
 
     def write_shelves(self, ticket: int, shelves: Iterable[Shelf]) -> None:
         rows = [("all", *shelf, ticket) for shelf in shelves]
@@ -199,10 +203,19 @@ class CassandraStore(PickledAsAddress):
     def write_listing(self, ticket: int, listed: Sequence[Listed]) -> None:
         self._write(_insert("mutations_by_region", _LISTED), [(*row, ticket) for row in listed], lambda row: row[:2])
 
+    def delete_listing(self, ticket: int, listed: Sequence[Listed]) -> None:
+        where = _equal("contig", "bin", "position", "mutation")
+        self._delete(ticket, "mutations_by_region", where, [row[:4] for row in listed], 2)
+
     def read_listing(self, contig: str, bin: int, start: int, stop: int) -> list[Listed]:
         where = "contig = ? AND bin = ? AND position <= ? AND stop >= ? ALLOW FILTERING"
         rows = self.client.rows(f"SELECT {_LISTED} FROM mutations_by_region WHERE {where}", contig, bin, stop, start)
         return [Listed(*row) for row in rows]
+
+    def _delete(self, ticket: int, table: str, where: str, keys: Iterable[Sequence[object]], partition: int) -> None:
+        """`partition` is how many of a key's columns name its partition."""
+        delete = f"DELETE FROM {table} USING TIMESTAMP ? WHERE {where}"
+        self._write(delete, [(ticket, *key) for key in keys], lambda row: row[1 : 1 + partition])
 
     def _write(self, query: str, rows: Sequence[Sequence[object]], partition_of: Callable[[Any], object]) -> None:
         """Writes rows of any size, a partition at a time."""

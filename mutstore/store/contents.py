@@ -18,7 +18,8 @@ def read_piece(store: Store, record: SampleRecord, stored: StoredPiece) -> Piece
     if stored.chunks:
         chunks = [chunk for chunk in store.read_chunks(record.chunk_keys(stored)) if chunk is not None]
         if len(chunks) < len(stored.chunks):
-            raise MissingChunkError(f"{store.address} has lost part of sample {record.name}. Restore it from a backup")
+            cause = f"{store.address} has lost part of sample {record.name}"
+            raise MissingChunkError(f"{cause}. If it was just purged, ask again; else restore the store from a backup")
         data = b"".join(chunks)
     return Piece(stored.layer, stored.contig, stored.region, stored.digest, data)
 

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
@@ -19,7 +20,7 @@ from mutstore.store.address import Address
 from mutstore.store.connect import PickledAsAddress
 from mutstore.store.lease import LeaseLostError
 from mutstore.store.protocol import Change, Head, Listed, RowGroup, Shelf, Slice, SlicedTable, Version
-from mutstore.store.records import ChunkKey, SampleId, SampleRecord
+from mutstore.store.records import ChunkKey, SampleId, SampleRecord, chunks_of
 
 _APPLICATION_ID = int.from_bytes(b"muts")
 _BUSY_SECONDS = 600
@@ -58,30 +59,31 @@ class EmbeddedStore(PickledAsAddress):
         versions = [Version(r[4], r[5], datetime.fromisoformat(r[6]), *r[7:]) for r in rows if r[4] is not None]
         return Head(*rows[0][:4]), versions
 
-    def swap_head(self, old: Head, new: Head, version: Version | None = None) -> bool:
+    def swap_head(self, old: Head, new: Head, *versions: Version) -> bool:
         with self._connection() as connection:
             # This flushes the log, and with it every earlier write, before a version counts as committed.
-            connection.execute(f"PRAGMA synchronous = {'FULL' if version else 'NORMAL'}")
+            connection.execute(f"PRAGMA synchronous = {'FULL' if versions else 'NORMAL'}")
         with self._transaction(None) as connection:
             update = "UPDATE head SET turn = ?, holder = ?, last_ticket = ?, pending_ticket = ? WHERE turn = ?"
             swapped = connection.execute(update, (*new, old.turn)).rowcount == 1
-            if swapped and version:
+            for version in versions if swapped else ():
                 row = (*version[:2], version.committed.isoformat(), *version[3:])
-                connection.execute(f"INSERT INTO versions VALUES ({','.join('?' * len(row))})", row)
+                connection.execute(f"REPLACE INTO versions VALUES ({','.join('?' * len(row))})", row)
         return swapped
 
     def write_changes(self, ticket: int, changes: Sequence[Change]) -> None:
         rows = [
-            (ticket, c.name, str(c.date), *c.id, c.previous_ticket, *(c.previous_id or (None, None))) for c in changes
+            (ticket, c.name, str(c.date), *c.id, c.previous_ticket, *(c.previous_id or (None, None)), c.withdrawn)
+            for c in changes
         ]
         self._insert(ticket, "changes", rows)
 
     def read_changes(self, ticket: int) -> Iterator[Change]:
-        for _, name, date, day, tag, previous, *previous_id in self._select(
+        for _, name, date, day, tag, previous, *previous_id, withdrawn in self._select(
             "SELECT * FROM changes WHERE ticket = ?", ticket
         ):
             replaced = SampleId(*previous_id) if previous else None
-            yield Change(name, SampleDate.from_iso(date), SampleId(day, tag), previous, replaced)
+            yield Change(name, SampleDate.from_iso(date), SampleId(day, tag), previous, replaced, bool(withdrawn))
 
     def write_records(self, ticket: int, records: Sequence[SampleRecord]) -> None:
         rows = [(r.name, r.ticket, str(r.date), json.dumps(r.metadata, sort_keys=True), *r.encoded()) for r in records]
@@ -104,11 +106,27 @@ class EmbeddedStore(PickledAsAddress):
 
     def discard(self, ticket: int, unfinished: int, names: Sequence[str], chunks: Sequence[ChunkKey]) -> None:
         with self._transaction(ticket) as connection:
-            connection.executemany("DELETE FROM chunks WHERE owner = ? AND ticket = ? AND number = ?", chunks)
+            connection.executemany(_DELETE_CHUNK, chunks)
             for table in ("samples", "changes"):
                 connection.executemany(
                     f"DELETE FROM {table} WHERE name = ? AND ticket = ?", [(n, unfinished) for n in names]
                 )
+
+    def erase(self, ticket: int, records: Sequence[SampleRecord]) -> None:
+        revisions = [(record.name, record.ticket) for record in records]
+        with self._transaction(ticket) as connection:
+            connection.executemany(_DELETE_CHUNK, chunks_of(records))
+            for table in ("changes", "samples"):
+                connection.executemany(f"DELETE FROM {table} WHERE name = ? AND ticket = ?", revisions)
+
+    def scrub(self) -> None:
+        # Earlier writes left copies of rows in free space, which secure_delete would not reach now.
+        self._select("VACUUM")
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while self._select("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:  # it does not wait for another checkpoint
+            if time.monotonic() > deadline:
+                raise StoreError(f"another program keeps reading {self.address}, so its log cannot be emptied")
+            time.sleep(0.05)
 
     def write_shelves(self, ticket: int, shelves: Iterable[Shelf]) -> None:
         self._insert(ticket, "periods", list(shelves))
@@ -155,6 +173,11 @@ class EmbeddedStore(PickledAsAddress):
     def write_listing(self, ticket: int, listed: Sequence[Listed]) -> None:
         self._insert(ticket, "mutations_by_region", listed, "IGNORE")
 
+    def delete_listing(self, ticket: int, listed: Sequence[Listed]) -> None:
+        delete = "DELETE FROM mutations_by_region WHERE contig = ? AND bin = ? AND position = ? AND mutation = ?"
+        with self._transaction(ticket) as connection:
+            connection.executemany(delete, [row[:4] for row in listed])
+
     def read_listing(self, contig: str, bin: int, start: int, stop: int) -> list[Listed]:
         query = "SELECT * FROM mutations_by_region WHERE contig = ? AND bin = ? AND position <= ? AND stop >= ?"
         return [Listed(*row) for row in self._select(query, contig, bin, stop, start)]
@@ -196,6 +219,7 @@ class EmbeddedStore(PickledAsAddress):
                 )
 
 
+_DELETE_CHUNK = "DELETE FROM chunks WHERE owner = ? AND ticket = ? AND number = ?"
 _BLOCKS = "SELECT rowid, ticket, packed FROM slices WHERE partition = ? AND last_day >= ? AND first_day <= ?"
 
 

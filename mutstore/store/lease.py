@@ -38,14 +38,14 @@ class Lease:
         self.change(last_ticket=ticket, pending_ticket=ticket if pending else self.head.pending_ticket)
         return ticket
 
-    def change(self, version: Version | None = None, **fields: int | str) -> None:
+    def change(self, *versions: Version, **fields: int | str) -> None:
         with self._changing:
             new = self.head._replace(turn=self.head.turn + 1, **fields)  # type: ignore[arg-type]
-            if not self._store.swap_head(self.head, new, version):
+            if not self._store.swap_head(self.head, new, *versions):
                 # A heartbeat that seemed to fail may have landed after all.
                 self._catch_up()
                 new = new._replace(turn=self.head.turn + 1)
-                if not self._store.swap_head(self.head, new, version):
+                if not self._store.swap_head(self.head, new, *versions):
                     raise LeaseLostError
             self.head = new
 

@@ -32,6 +32,11 @@ class Version(NamedTuple):
     mark: str = ""  # random, so it names this history up to here, also among copies of the store
     withdrawn: int = 0
     purged: int = 0
+    reason: str = ""
+
+    @property
+    def retires_rows(self) -> bool:
+        return bool(self.replaced or self.withdrawn or self.purged)
 
 
 class Change(NamedTuple):
@@ -41,6 +46,11 @@ class Change(NamedTuple):
     previous_ticket: int | None = None
     previous_id: SampleId | None = None
     withdrawn: bool = False
+
+    @property
+    def retired_id(self) -> SampleId | None:
+        """The id whose sliced rows go, once this is committed."""
+        return self.previous_id if self.withdrawn or self.previous_id != self.id else None
 
 
 class Shelf(NamedTuple):
@@ -120,8 +130,11 @@ class Store(Protocol):
     def read_log(self, first: int = 1) -> tuple[Head, list[Version]]:
         """The head and the versions from `first` on, oldest first, as they stood at one moment."""
 
-    def swap_head(self, old: Head, new: Head, version: Version | None = None) -> bool:
-        """If the head is still `old`, replaces it and adds the version, both at once. Says whether it did."""
+    def swap_head(self, old: Head, new: Head, *versions: Version) -> bool:
+        """If the head is still `old`, replaces it and writes the versions, all at once. Says whether it did.
+
+        The last of them is new. Any others take the place of those with their numbers.
+        """
 
     def write_changes(self, ticket: int, changes: Sequence[Change]) -> None: ...
 
@@ -139,6 +152,12 @@ class Store(Protocol):
     def discard(self, ticket: int, unfinished: int, names: Sequence[str], chunks: Sequence[ChunkKey]) -> None:
         """Deletes the chunks, then the records, then the changes that an unfinished write made for these samples."""
 
+    def erase(self, ticket: int, records: Sequence[SampleRecord]) -> None:
+        """Given all revisions of some samples, deletes their chunks, their changes, and each one's records at once."""
+
+    def scrub(self) -> None:
+        """Removes the bytes of deleted rows from the store's files, as far as a client can."""
+
     def write_shelves(self, ticket: int, shelves: Iterable[Shelf]) -> None: ...
 
     def read_shelves(self) -> list[Shelf]: ...
@@ -154,6 +173,8 @@ class Store(Protocol):
         """For each slice, its rows and their tickets. `touching` keeps the rows whose start..stop meets that span."""
 
     def write_listing(self, ticket: int, listed: Sequence[Listed]) -> None: ...
+
+    def delete_listing(self, ticket: int, listed: Sequence[Listed]) -> None: ...
 
     def read_listing(self, contig: str, bin: int, start: int, stop: int) -> list[Listed]:
         """The keys of one bin that touch start..stop."""

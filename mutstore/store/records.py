@@ -52,6 +52,7 @@ class SampleRecord:
     sources: tuple[Source, ...]
     pieces: tuple[StoredPiece, ...]
     annotation: str = ""  # the digest of the one that its residues were derived with
+    withdrawn: bool = False  # it only marks that the sample left the store
     id: SampleId = field(init=False)
 
     def __post_init__(self) -> None:
@@ -74,11 +75,12 @@ class SampleRecord:
     def chunk_keys(self, piece: StoredPiece) -> list[ChunkKey]:
         return [ChunkKey(f"sample:{self.name}", piece.ticket, number) for number in piece.chunks]
 
-    def encoded(self) -> tuple[str, str, str, bytes]:
-        """The columns annotation, provenance, pieces and inline."""
+    def encoded(self) -> tuple[str, str, str, bytes, bool]:
+        """The columns annotation, provenance, pieces, inline and withdrawn."""
         places = [[*piece[:5], piece.chunks.start, len(piece.chunks), len(piece.inline)] for piece in self.pieces]
         provenance = json.dumps([source._asdict() for source in self.sources])
-        return self.annotation, provenance, json.dumps(places), b"".join(piece.inline for piece in self.pieces)
+        inline = b"".join(piece.inline for piece in self.pieces)
+        return self.annotation, provenance, json.dumps(places), inline, self.withdrawn
 
     @staticmethod
     def decoded(
@@ -90,15 +92,15 @@ class SampleRecord:
         provenance: str,
         places: str,
         inline: bytes,
+        withdrawn: bool,
     ) -> "SampleRecord":
         pieces, offset = [], 0
         for layer, contig, region, digest, written, first, count, size in json.loads(places):
             data = inline[offset : offset + size]
             pieces.append(StoredPiece(Layer(layer), contig, region, digest, written, range(first, first + count), data))
             offset += size
-        return SampleRecord(
-            name, ticket, SampleDate.from_iso(date), metadata, _sources(provenance), tuple(pieces), annotation
-        )
+        collected, sources = SampleDate.from_iso(date), _sources(provenance)
+        return SampleRecord(name, ticket, collected, metadata, sources, tuple(pieces), annotation, bool(withdrawn))
 
 
 @lru_cache(maxsize=64)  # the samples of one file share their provenance
@@ -118,3 +120,7 @@ def placed(pieces: Iterable[Piece], ticket: int) -> list[StoredPiece]:
             chunk_count = chunks.stop
             stored.append(StoredPiece(layer, contig, region, digest, ticket, chunks, b""))
     return stored
+
+
+def chunks_of(records: Iterable[SampleRecord]) -> list[ChunkKey]:
+    return list({key for record in records for piece in record.pieces for key in record.chunk_keys(piece)})

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,11 +12,12 @@ from numpy.typing import NDArray
 from mutstore.genome.annotation import Annotation
 from mutstore.genome.calls import NO_CALLS, Calls
 from mutstore.genome.intervals import Intervals
+from mutstore.genome.mutation import Mutation
 from mutstore.genome.part import Part
 from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.protein_notation import keys_of
 from mutstore.store.annotations import read_annotation
-from mutstore.store.contents import read_parts, read_piece
+from mutstore.store.contents import MissingChunkError, read_parts, read_piece
 from mutstore.store.protocol import (
     AA_MUTATIONS,
     AA_UNREAD,
@@ -28,7 +30,7 @@ from mutstore.store.protocol import (
     SlicedTable,
     Store,
 )
-from mutstore.store.records import SampleRecord
+from mutstore.store.records import SampleRecord, chunks_of
 from mutstore.store.settings import Settings
 
 _ROWS_AT_ONCE = 400_000
@@ -79,6 +81,26 @@ def rows_of(store: Store, settings: Settings, records: Iterable[SampleRecord]) -
             yield from _protein_rows(store, samples, annotation, contig)
 
 
+def delete_rows_of(store: Store, settings: Settings, ticket: int, records: Iterable[SampleRecord]) -> None:
+    for table, groups, _ in rows_of(store, settings, records):
+        store.delete_rows(ticket, table, groups)
+
+
+def delete_remaining_rows(store: Store, settings: Settings, ticket: int, records: Sequence[SampleRecord]) -> None:
+    """For records whose chunks may be missing. Rows are written after all chunks, and deleted before any."""
+    delete_rows_of(store, settings, ticket, [record for record in records if not chunks_of([record])])
+    for record in records:
+        if chunks_of([record]):
+            with suppress(MissingChunkError):
+                delete_rows_of(store, settings, ticket, [record])
+
+
+def listing_of(settings: Settings, mutation: Mutation) -> list[Listed]:
+    key, position, stop = mutation.key(settings.reference), mutation.position, mutation.stop
+    bins = settings.bins(position, stop if mutation.deleted else position)
+    return [Listed(mutation.contig, bin, position, key, stop, mutation.bases) for bin in bins]
+
+
 def _protein_rows(store: Store, samples: "_Samples", annotation: Annotation, contig: str) -> Iterator[Rows]:
     proteome = annotation.proteome(contig)
     parts: list[tuple[int, Part]] = []
@@ -122,10 +144,8 @@ class _Samples:
         for calls, shelved in self._by_mutation(owned):
             keys, listed = [], []
             for mutation, _, _ in calls.on(contig):
-                key, position, stop = mutation.key(settings.reference), mutation.position, mutation.stop
-                for bin in settings.bins(position, stop if mutation.deleted else position):
-                    listed.append(Listed(contig, bin, position, key, stop, mutation.bases))
-                keys.append((contig, key))
+                listed += listing_of(settings, mutation)
+                keys.append((contig, listed[-1].key))
             yield Rows(MUTATIONS, [RowGroup(keys[n], shelf, rows) for n, shelf, rows in shelved], listed)
 
     def residues(self, annotation: Annotation, contig: str, parts: list[tuple[int, Part]]) -> Iterator[Rows]:

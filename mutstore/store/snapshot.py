@@ -1,7 +1,9 @@
 """One version of a store, as a reader sees it whatever writers are doing."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,7 +20,12 @@ from mutstore.store.settings import Settings
 Answer = TypeVar("Answer")
 
 _RECORDS_AT_ONCE = 1000
+_VERSIONS_AT_ONCE = 8
 _READ_TRIES = 20
+
+
+class PurgedMeanwhileError(StoreError):
+    pass
 
 
 class Snapshot:
@@ -42,16 +49,21 @@ class Snapshot:
             self._head, since = store.read_log()
             self.log, self.last_purge = since, ""
         self.last_purge = next((version.mark for version in reversed(since) if version.purged), self.last_purge)
+        self._pin(as_of)
+
+    def _pin(self, as_of: int | None) -> None:
         if as_of is not None and not 1 <= as_of <= len(self.log):
             held = f"versions 1 to {len(self.log)}" if self.log else "no version yet"
             raise UsageError(f"there is no version {as_of}: the store has {held}. List them with: mutstore versions")
         self.versions = self.log if as_of is None else self.log[:as_of]
         self.version = len(self.versions)
         self.is_newest = self.version == len(self.log)
+        for stale in ("_by_ticket", "annotation"):
+            vars(self).pop(stale, None)
 
     @cached_property
-    def _tickets(self) -> set[int]:
-        return {version.ticket for version in self.versions}
+    def _by_ticket(self) -> dict[int, Version]:
+        return {version.ticket: version for version in self.versions}
 
     @cached_property
     def annotation(self) -> Annotation:
@@ -62,61 +74,109 @@ class Snapshot:
         # Workers keep their own annotation, and show no progress.
         return {name: value for name, value in vars(self).items() if name != "annotation"} | {"progress": SILENT}
 
-    def changes(self, version: Version) -> Iterator[Change]:
-        return self.store.read_changes(version.ticket)
+    def at(self, version: int) -> "Snapshot":
+        """Another version of the same log."""
+        other = copy(self)
+        other.progress = self.progress
+        other._pin(version)
+        return other
 
-    def roster(self) -> dict[str, Change]:
+    @property
+    def purge_is_unfinished(self) -> bool:
+        """Each write first finishes the last, so only the newest version can be."""
+        return bool(self.log and self.log[-1].purged and self.log[-1].ticket == self._head.pending_ticket)
+
+    @cached_property
+    def being_purged(self) -> set[str]:
+        """The samples that a committed purge has yet to erase. No version shows them.
+
+        Their names are erased last, so this must be read before whatever it is to filter.
+        """
+        changes = self.store.read_changes(self._head.pending_ticket) if self.purge_is_unfinished else ()
+        return {change.name for change in changes}
+
+    def changes(self, *versions: Version) -> list[Change]:
+        hidden, tickets = self.being_purged, [version.ticket for version in versions if not version.purged]
+        changes = [c for ticket in tickets for c in self.store.read_changes(ticket) if c.name not in hidden]
+        self.check_not_purged()
+        return changes
+
+    def roster(self, with_withdrawn: bool = False) -> dict[str, Change]:
         """Each sample's latest change, by name."""
-        return {change.name: change for version in self.versions for change in self.changes(version)}
+        latest: dict[str, Change] = {}
+        for start in range(0, self.version, _VERSIONS_AT_ONCE):
+            latest |= {c.name: c for c in self.changes(*self.versions[start : start + _VERSIONS_AT_ONCE])}
+        if with_withdrawn or not any(version.withdrawn for version in self.versions):
+            return latest
+        return {name: change for name, change in latest.items() if not change.withdrawn}
 
-    def find(self, names: Sequence[str]) -> dict[str, SampleRecord]:
+    def find(self, names: Sequence[str], with_withdrawn: bool = False) -> dict[str, SampleRecord]:
         """The records of those of the names that this version holds."""
-        found: dict[str, SampleRecord] = {}
-        for record in self.store.read_records(names) if self.versions else ():
-            if record.ticket in self._tickets and record.ticket >= found.get(record.name, record).ticket:
-                found[record.name] = record
-        return found
+        latest = {record.name: record for record in self.history(names)}
+        return {name: record for name, record in latest.items() if with_withdrawn or not record.withdrawn}
+
+    def history(self, names: Sequence[str]) -> list[SampleRecord]:
+        """Every revision and withdrawal of these samples up to this version, oldest first."""
+        records = self._unpurged(names) if self.versions else ()
+        return sorted((r for r in records if r.ticket in self._by_ticket), key=attrgetter("ticket"))
+
+    def version_of(self, record: SampleRecord) -> Version:
+        return self._by_ticket[record.ticket]
 
     def records(self, names: Sequence[str]) -> Iterator[SampleRecord]:
         """The records of names from the roster, in their order."""
         for some in in_groups(names):
             found = self.find(some)
-            if lost := [name for name in some if name not in found]:
-                raise StoreError(f"{self.store.address} has lost the record of {lost[0]}. Restore it from a backup")
+            self._check_none_lost([name for name in some if name not in found])
             yield from (found[name] for name in some)
 
     def revisions(self, wanted: Sequence[tuple[str, int]]) -> Iterator[SampleRecord]:
         """The records with these names and tickets, in their order, whichever versions hold them."""
         for some in in_groups(wanted):
-            found = {(r.name, r.ticket): r for r in self.store.read_records(list({name for name, _ in some}))}
-            if lost := [name for name, ticket in some if (name, ticket) not in found]:
-                raise StoreError(f"{self.store.address} has lost the record of {lost[0]}. Restore it from a backup")
+            found = {(r.name, r.ticket): r for r in self._unpurged(list({name for name, _ in some}))}
+            self._check_none_lost([name for name, ticket in some if (name, ticket) not in found])
             yield from map(found.__getitem__, some)
+
+    def _unpurged(self, names: Sequence[str]) -> Iterator[SampleRecord]:
+        return self.store.read_records([name for name in names if name not in self.being_purged])
+
+    def _check_none_lost(self, lost: list[str]) -> None:
+        if lost:
+            self.check_not_purged()
+            raise StoreError(f"{self.store.address} has lost the record of {lost[0]}. Restore it from a backup")
 
     def dated(self, slices: Sequence[Slice]) -> Iterator[NDArray[Any]]:
         """For each slice of samples_by_date, the samples of this version.
 
         Rows of the other sliced tables count only if their id is among these.
         """
+        lingering = self._lingering  # first, as for `being_purged`
         for rows, tickets in self.store.read_rows(SAMPLES_BY_DATE, slices):
-            yield rows[np.isin(tickets, list(self._tickets)) & ~np.isin(rows["tag"], self._lingering)]
+            yield rows[np.isin(tickets, list(self._by_ticket)) & ~np.isin(rows["tag"], lingering)]
 
     @cached_property
     def _lingering(self) -> NDArray[np.uint64]:
-        """The ids that this version replaced and whose rows may not be deleted yet."""
+        """The ids that the newest version took out and whose rows may not be deleted yet."""
         changes: Iterable[Change] = ()
-        if self.versions and self.versions[-1].replaced and self.versions[-1].ticket == self._head.pending_ticket:
+        if self.log and self.log[-1].retires_rows and self.log[-1].ticket == self._head.pending_ticket:
             changes = self.store.read_changes(self._head.pending_ticket)
-        return np.array([c.previous_id.tag for c in changes if c.previous_id and c.previous_id != c.id], np.uint64)
+        return np.array([change.retired_id.tag for change in changes if change.retired_id], np.uint64)
 
     def still_whole(self) -> bool:
-        """False once a later version may have deleted sliced rows of this one. Records are never deleted."""
-        _, since = self.store.read_log(max(self.version, 1))
-        return not any(version.replaced for version in since if version.number > self.version)
+        """False once a later version may have deleted sliced rows of this one."""
+        return not any(version.retires_rows for version in self._after(self.version))
+
+    def check_not_purged(self) -> None:
+        """Only a purge deletes records and changes. What was read before this returns is whole."""
+        if any(version.purged for version in self._after(len(self.log))):
+            raise PurgedMeanwhileError(f"samples were purged from {self.store.address} while it was read. Ask again")
+
+    def _after(self, number: int) -> list[Version]:
+        return [version for version in self.store.read_log(max(number, 1))[1] if version.number > number]
 
 
 def from_slices(snapshot: Snapshot, question: Callable[[Snapshot], Answer]) -> Answer:
-    """Asks a question of the sliced tables, and again of the newest version if samples were replaced meanwhile."""
+    """Asks a question of the sliced tables, and again of the newest version if samples left them meanwhile."""
     for _ in range(_READ_TRIES):
         answer = question(snapshot)
         if snapshot.still_whole():

@@ -5,7 +5,7 @@ docs/architecture.md explains why a crash at any point leaves the previous versi
 
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import chain
@@ -19,10 +19,11 @@ from mutstore.genome.sample import AllOf, Sample
 from mutstore.genome.translation import protein_pieces
 from mutstore.store.annotations import read_annotation, write_annotation
 from mutstore.store.contents import MissingChunkError, read_piece
+from mutstore.store.erasing import erase
 from mutstore.store.lease import Lease, LeaseLostError
 from mutstore.store.protocol import Change, Shelf, Store, Version
 from mutstore.store.records import CHUNK_BYTES, ChunkKey, SampleRecord, StoredPiece, placed
-from mutstore.store.rows import rows_of
+from mutstore.store.rows import delete_remaining_rows, delete_rows_of, rows_of
 from mutstore.store.settings import Settings
 from mutstore.store.snapshot import Snapshot, in_groups
 
@@ -75,10 +76,26 @@ class Handle:
         except MissingChunkError:
             if self._is_current():
                 raise
+        self._take_back_if_late(changes, records)
+
+    def withdraw(self, records: Sequence[SampleRecord]) -> None:
+        changes = list(map(_leaving, records))
+        marks = [replace(record, ticket=self.ticket, metadata={}, pieces=(), withdrawn=True) for record in records]
+        self.base.store.write_changes(self.ticket, changes)
+        self.base.store.write_records(self.ticket, marks)
+        self._take_back_if_late(changes, marks)
+
+    def list_for_purge(self, latest: Sequence[SampleRecord]) -> None:
+        """Nothing is erased before the commit."""
+        changes = list(map(_leaving, latest))
+        self.base.store.write_changes(self.ticket, changes)
+        self._take_back_if_late(changes, [])
+
+    def _take_back_if_late(self, changes: Sequence[Change], records: list[SampleRecord]) -> None:
         if not self._is_current():
             # This writer stalled, and may have written after its successor cleared up. A delete wins over a write
             # under the same ticket, and loses to the successor's own rows.
-            _remove(store, self.base.settings, ticket, ticket, changes, records)
+            _remove(self.base.store, self.base.settings, self.ticket, self.ticket, changes, records)
             raise LeaseLostError
 
     def _is_current(self) -> bool:
@@ -89,18 +106,31 @@ class Write:
     def __init__(self, lease: Lease, base: Snapshot) -> None:
         self._lease = lease
         self.handle = Handle(base, lease.next_ticket(pending=True), base.annotation.digest)
+        self.committed: Version | None = None
 
     def use_annotation(self, annotation: Annotation) -> None:
         """Every sample must then be staged, so that its residues are derived anew."""
         write_annotation(self.handle.base.store, self.handle.ticket, annotation)
         self.handle = replace(self.handle, annotation=annotation.digest)
 
-    def commit(self, summary: str, added: int, replaced: int) -> int:
+    def commit(
+        self,
+        summary: str,
+        added: int = 0,
+        replaced: int = 0,
+        *,
+        withdrawn: int = 0,
+        purged: int = 0,
+        reason: str = "",
+        rewritten: Sequence[Version] = (),
+    ) -> int:
         """Makes all that was staged visible, by one conditional write. Returns the new version's number."""
-        number, now = self.handle.base.version + 1, datetime.now(UTC).replace(microsecond=0)
-        ticket, annotation = self.handle.ticket, self.handle.annotation
-        self._lease.change(Version(number, ticket, now, summary, added, replaced, annotation, secrets.token_hex(8)))
-        return number
+        base, ticket, annotation = self.handle.base, self.handle.ticket, self.handle.annotation
+        now, mark = datetime.now(UTC).replace(microsecond=0), secrets.token_hex(8)
+        version = Version(base.version + 1, ticket, now, summary, added, replaced, annotation, mark, withdrawn, purged)
+        self._lease.change(*rewritten, version._replace(reason=reason))
+        self.committed = version
+        return version.number
 
 
 @contextmanager
@@ -109,14 +139,22 @@ def begin(store: Store, settings: Settings, progress: Progress = SILENT) -> Iter
     lease = Lease(store, progress)
     try:
         _settle(store, settings, lease, progress)
-        yield Write(lease, Snapshot(store, settings))
+        write = Write(lease, Snapshot(store, settings, progress=progress))
+        yield write
         # Not after an exception: the user is waiting for the message, and the next write clears up as well.
         try:
             _settle(store, settings, lease, progress)
         except StoreError as error:
+            if write.committed and write.committed.purged:
+                cause = "another write took over" if isinstance(error, LeaseLostError) else error
+                raise StoreError(f"the samples are hidden but not yet erased: {cause}. Run the purge again") from error
             progress.say(f"Outdated rows stay in the CQL tables until the next load: {error}")
     finally:
         lease.release()
+
+
+def _leaving(record: SampleRecord) -> Change:
+    return Change(record.name, record.date, record.id, record.ticket, record.id, withdrawn=True)
 
 
 def _with_proteins(store: Store, annotation: Annotation, revision: Revision) -> Revision:
@@ -138,22 +176,24 @@ def _chunks(record: SampleRecord, places: list[StoredPiece], sample: Sample) -> 
 
 
 def _settle(store: Store, settings: Settings, lease: Lease, progress: Progress) -> None:
-    """Deletes the rows that a committed write replaced, or all that an uncommitted one wrote."""
+    """Deletes the rows that a committed write took out, or all that an uncommitted one wrote."""
     pending = lease.head.pending_ticket
     if not pending:
         return
     committed = next((version for version in store.read_log()[1] if version.ticket == pending), None)
-    changes = [] if committed and not committed.replaced else list(store.read_changes(pending))
+    changes = [] if committed and not committed.retires_rows else list(store.read_changes(pending))
     if committed:
-        changes = [change for change in changes if change.previous_id not in (None, change.id)]
-    if changes:
+        changes = [change for change in changes if change.retired_id]
+    if committed and committed.purged:
+        erase(Snapshot(store, settings, progress=progress), lease.next_ticket())
+    elif changes:
         ticket = lease.next_ticket()
         changes.sort(key=lambda change: (committed and change.previous_id) or change.id)
         with progress.task("Clearing replaced rows" if committed else "Clearing an unfinished write") as advance:
             groups = list(in_groups(changes))
             for done, some in enumerate(groups, 1):
                 if committed:
-                    _delete_rows(store, settings, ticket, _records(store, {c.name: c.previous_ticket for c in some}))
+                    delete_rows_of(store, settings, ticket, _records(store, {c.name: c.previous_ticket for c in some}))
                 else:
                     _remove(store, settings, ticket, pending, some, _records(store, {c.name: pending for c in some}))
                 advance(done / len(groups))
@@ -169,20 +209,10 @@ def _remove(
     records: list[SampleRecord],
 ) -> None:
     shared = {change.name for change in changes if change.id == change.previous_id}  # those rows are the live ones
-    own = [record for record in records if record.name not in shared]
-    _delete_rows(store, settings, ticket, [record for record in own if not any(p.chunks for p in record.pieces)])
-    for record in own:
-        if any(piece.chunks for piece in record.pieces):
-            with suppress(MissingChunkError):  # rows are written after all chunks, and deleted before any
-                _delete_rows(store, settings, ticket, [record])
+    delete_remaining_rows(store, settings, ticket, [record for record in records if record.name not in shared])
     chunks = [key for r in records for piece in r.pieces if piece.ticket == unfinished for key in r.chunk_keys(piece)]
     store.discard(ticket, unfinished, [change.name for change in changes], chunks)
 
 
 def _records(store: Store, tickets: dict[str, int | None]) -> list[SampleRecord]:
     return [record for record in store.read_records(list(tickets)) if record.ticket == tickets[record.name]]
-
-
-def _delete_rows(store: Store, settings: Settings, ticket: int, records: list[SampleRecord]) -> None:
-    for table, groups, _ in rows_of(store, settings, records):
-        store.delete_rows(ticket, table, groups)

@@ -31,7 +31,7 @@ from tests.builders import MUTSTORE, counts, mutated, new_store, run, substituti
 from tests.store.dump import dump, sliced
 
 WRITES = ["swap_head", "write_changes", "write_records", "write_chunks", "write_shelves", "write_listing"]
-WRITES += ["write_rows", "delete_rows", "discard"]
+WRITES += ["write_rows", "delete_rows", "discard", "erase", "delete_listing", "scrub"]
 
 
 class CrashError(BaseException):

@@ -1,0 +1,81 @@
+"""The second half of a purge: deletes what its version has hidden. It can be stopped anywhere and run again."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from mutstore.genome.mutation import Mutation
+from mutstore.genome.part import Part
+from mutstore.store.contents import MissingChunkError, read_parts
+from mutstore.store.records import SampleRecord
+from mutstore.store.rows import delete_remaining_rows, listing_of
+from mutstore.store.snapshot import Snapshot, in_groups
+
+_Place = tuple[str, int]  # a contig and a region
+
+
+def erase(snapshot: Snapshot, ticket: int) -> None:
+    """Whatever else a store keeps of a sample must be deleted here, before the records that lead to it."""
+    store, settings, names = snapshot.store, snapshot.settings, list(snapshot.being_purged)
+    for mutations in in_groups(_held_by_no_other(snapshot, names)):
+        store.delete_listing(ticket, [row for mutation in mutations for row in listing_of(settings, mutation)])
+    with snapshot.progress.task("Erasing") as advance:
+        groups = list(in_groups(names))
+        for done, some in enumerate(groups, 1):
+            records = list(store.read_records(some))
+            delete_remaining_rows(store, settings, ticket, _distinct(records))
+            store.erase(ticket, records)
+            store.discard(ticket, snapshot.log[-1].ticket, some, [])
+            advance(done / len(groups))
+        store.scrub()
+
+
+def _distinct(records: Sequence[SampleRecord]) -> list[SampleRecord]:
+    return list({record.id: record for record in records if not record.withdrawn}.values())
+
+
+def _held_by_no_other(snapshot: Snapshot, names: Sequence[str]) -> list[Mutation]:
+    """A rare mutation can identify a person. The listing serves every version, so every revision is looked at."""
+    store = snapshot.store
+    private: defaultdict[_Place, dict[int, set[Mutation]]] = defaultdict(dict)
+    for some in in_groups(names):
+        for record in _distinct(list(store.read_records(some))):
+            with suppress(MissingChunkError):  # an earlier try got past the listing
+                for part in read_parts(store, record):
+                    for mutation, _, _ in part.calls.on(part.contig):
+                        private[part.contig, part.region].setdefault(mutation.position, set()).add(mutation)
+    for record in _others(snapshot) if private else ():
+        for part in read_parts(store, record, lambda *place: place in private):
+            if not _strike_off(private[part.contig, part.region], part):
+                del private[part.contig, part.region]
+        if not private:
+            break
+    return [mutation for by_position in private.values() for own in by_position.values() for mutation in own]
+
+
+def _strike_off(by_position: dict[int, set[Mutation]], part: Part) -> int:
+    """Returns how many positions are left."""
+    positions = part.calls.table["position"]
+    if shared := by_position.keys() & positions.tolist():
+        for mutation, _, _ in part.calls.where(np.isin(positions, list(shared))).on(part.contig):
+            by_position[mutation.position].discard(mutation)
+        for position in shared:
+            if not by_position[position]:
+                del by_position[position]
+    return len(by_position)
+
+
+def _others(snapshot: Snapshot) -> Iterator[SampleRecord]:
+    wanted = [
+        (change.name, version.ticket)
+        for version in snapshot.log
+        for change in snapshot.changes(version)
+        if change.id != change.previous_id
+    ]
+    with snapshot.progress.task("Looking for mutations that no other sample has") as advance:
+        groups = list(in_groups(wanted))
+        for done, some in enumerate(groups, 1):
+            yield from snapshot.revisions(some)
+            advance(done / len(groups))
