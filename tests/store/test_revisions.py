@@ -153,3 +153,20 @@ def test_the_commands(store, tmp_path):
     assert [row["after"] for row in parsed(command("diff", 1, 3).stdout)] == ["", "x=y", ""]
     assert {"field": "withdrawn.reason", "value": "poor"} in parsed(command("show", "c").stdout)
     assert len(json.loads(command("show", "b", "--format", "json").stdout)["history"]) == 2
+
+
+def test_more_samples_than_one_batch(tmp_path):
+    columns = ["seqName", "alignmentStart", "alignmentEnd", "substitutions", "deletions", "insertions", "missing"]
+    names = [f"s{number}" for number in range(2200)]
+    table = write_sheet(tmp_path / "many.tsv", [(n, 1, 2900, substitution(100), "", "", "") for n in names], columns)
+    with new_store(tmp_path / "a.db", tmp_path) as store:
+        store.load(table, date="2021", workers=1)
+        store.revise(metadata=write_sheet(tmp_path / "dates.tsv", [(name, "2022") for name in names[1:]]), workers=2)
+        store.withdraw(names[1000:2100], reason="poor")
+        store.purge(names[500:1600])
+        assert [row["samples"] for row in store.versions()] == [1100, 1100, 600, 600]
+        for index in (False, True):
+            assert counts(store, substitution(100), by="year", index=index) == {
+                "2021": (1, 1, 1, 0),
+                "2022": (599, 599, 599, 0),
+            }
