@@ -9,8 +9,6 @@ from mutstore.formats.catalog import read_catalog
 from mutstore.formats.finished import check_folder
 from mutstore.formats.table import Table
 from mutstore.genome.catalog import changes_by_drug
-from mutstore.query.resistance import ResistanceAnswer, ResistanceQuestion
-from mutstore.query.resistance_report import write_report
 from mutstore.store import catalogs
 
 _LONGEST_NAME = 200
@@ -69,6 +67,9 @@ class Resistance(OpenStore):
         **options: Unpack[QueryOptions],
     ) -> Table:
         """Resistant, mixed, wild-type and unread samples by drug. A research summary, not a clinical interpretation."""
+        from mutstore.query.resistance import ResistanceAnswer, ResistanceQuestion
+        from mutstore.query.resistance_report import write_report
+
         self._with_reference()
         snapshot, selection = self._asked(**options)
         question = ResistanceQuestion(listed(catalog), selection, by, listed(group_by), indel_window)

@@ -5,7 +5,6 @@ from typing import Any, Unpack
 
 from mutstore.api.open_store import FilePath, Names, OpenStore, QueryOptions, annotated, listed
 from mutstore.formats.table import Table
-from mutstore.query import charts
 
 
 class Tracing(OpenStore):
@@ -28,6 +27,7 @@ class Tracing(OpenStore):
         **options: Unpack[QueryOptions],
     ) -> Table:
         """Fraction and depth in each sample of these mutations, or of all that reach `min_fraction` in any."""
+        from mutstore.query import charts
         from mutstore.query.trajectory import TrajectoryQuestion
         from mutstore.query.trajectory_chart import drawing_notes, trajectory_chart
 
