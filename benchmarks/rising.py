@@ -5,16 +5,19 @@ import math
 import os
 import random
 import statistics
+import time
 import timeit
 from datetime import date
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from unittest.mock import patch
+
+import numpy as np
 
 import mutstore
 from benchmarks.make_cohort import OTHER_BASES
 from benchmarks.measure import MUTSTORE, run, simulated
+from mutstore.query.index.index import index_of
 
 Rows = list[dict[str, str]]
 
@@ -32,8 +35,11 @@ def rising(data: Path, scratch: Path, rounds: int) -> None:
         rows = [row for row in _rows(cohort / "nextclade.tsv") if str(_FIRST) <= dates[row["seqName"]] <= str(_LAST)]
         days = [date.fromisoformat(dates[row["seqName"]]) for row in rows]
         print(f"  {len(rows):,} samples from {_FIRST} to {_LAST}", flush=True)
-        _planted(cohort, scratch, rows, days)
-        _shuffled(cohort, scratch, rows, days)
+        genome = (cohort / "reference.fasta").read_text().split()[1]
+        sweep, hidden = (f"{genome[at - 1]}{at}{OTHER_BASES[genome[at - 1]][0]}" for at in (_SWEEP, _DROPOUT))
+        with _store(cohort, scratch, _planted(rows, days, sweep, hidden), days) as store:
+            _findings(store, sweep, hidden)
+            _shuffled(store)
         _cost(cohort, scratch, rounds)
 
 
@@ -54,11 +60,9 @@ def _store(cohort: Path, folder: Path, rows: Rows, days: list[date]) -> "mutstor
     return store
 
 
-def _planted(cohort: Path, scratch: Path, rows: Rows, days: list[date]) -> None:
+def _planted(rows: Rows, days: list[date], sweep: str, hidden: str) -> Rows:
     """The dropout's mutation stays at 60%, while its amplicon fails in ever more samples, up to 90%."""
-    genome, chance = (cohort / "reference.fasta").read_text().split()[1], random.Random(1)
-    sweep, hidden = (f"{genome[at - 1]}{at}{OTHER_BASES[genome[at - 1]][0]}" for at in (_SWEEP, _DROPOUT))
-    planted, (start, stop) = [], _AMPLICON
+    chance, planted, (start, stop) = random.Random(1), [], _AMPLICON
     for row, day in zip(rows, days, strict=True):
         weeks = (day - _FIRST).days / 7
         changes = {int(change[1:-1]): change for change in row["substitutions"].split(",")}
@@ -73,26 +77,27 @@ def _planted(cohort: Path, scratch: Path, rows: Rows, days: list[date]) -> None:
             deletions = [span for span in deletions if not start - 25 <= int(span.split("-")[0]) <= stop + 20]
         lists = {"substitutions": changes.values(), "missing": missing, "deletions": deletions}
         planted.append(row | {column: ",".join(items) for column, items in lists.items()})
-    with _store(cohort, scratch, planted, days) as store:
-        found = list(store.rising())
-        rank, row = next((rank, row) for rank, row in enumerate(found, 1) if row["mutation"] == sweep)
-        growth = f"{row['growth']:.3f} ({row['ci_low']:.3f} to {row['ci_high']:.3f})"
-        print(f"  the sweep of {_GROWTH} a week is number {rank} of {len(found)}, at {growth}")
-        for name, table in {
-            "rising": store.rising(falling=True, fdr=1),
-            "compare": store.compare(a_from=_MIDDLE),
-        }.items():
-            row = next(row for row in table if row["mutation"] == hidden)
-            print(f"  the dropout in {name}: adjusted p {row['p_adjusted']:.2f}; {row['warning']}", flush=True)
+    return planted
 
 
-def _shuffled(cohort: Path, scratch: Path, rows: Rows, days: list[date]) -> None:
+def _findings(store: "mutstore.Database", sweep: str, hidden: str) -> None:
+    found = list(store.rising())
+    rank, row = next((rank, row) for rank, row in enumerate(found, 1) if row["mutation"] == sweep)
+    growth = f"{row['growth']:.3f} ({row['ci_low']:.3f} to {row['ci_high']:.3f})"
+    print(f"  the sweep of {_GROWTH} a week is number {rank} of {len(found)}, at {growth}")
+    for name, table in {"rising": store.rising(falling=True, fdr=1), "compare": store.compare(a_from=_MIDDLE)}.items():
+        row = next(row for row in table if row["mutation"] == hidden)
+        print(f"  the dropout in {name}: adjusted p {row['p_adjusted']:.2f}; {row['warning']}", flush=True)
+
+
+def _shuffled(store: "mutstore.Database") -> None:
+    """Loading the table again for each shuffle would take minutes, so the dates are dealt out anew in the index."""
+    ledger = index_of(store._snapshot(), True).ledger
     rose = moved = 0
     for seed in range(_SHUFFLES):
-        shuffled = random.Random(seed).sample(days, len(days))
-        with TemporaryDirectory(dir=scratch) as folder, _store(cohort, Path(folder), rows, shuffled) as store:
-            rose += any(store.rising())
-            moved += any(store.rising(falling=True))
+        ledger.date_numbers = np.random.default_rng(seed).permutation(ledger.date_numbers)
+        rose += any(store.rising())
+        moved += any(store.rising(falling=True))
     print(f"  of {_SHUFFLES} shuffles of the dates, {rose} report anything; with --falling, {moved}", flush=True)
 
 
@@ -106,6 +111,6 @@ def _cost(cohort: Path, scratch: Path, rounds: int) -> None:
         }
         for name, ask in questions.items():
             count = len(list(ask()))
-            seconds = statistics.median(timeit.repeat(ask, number=1, repeat=rounds))
-            print(f"  {name}: {count:,} rows in {seconds:.2f} s, warm", flush=True)
+            seconds = statistics.median(timeit.repeat(ask, timer=time.process_time, number=1, repeat=rounds))
+            print(f"  {name}: {count:,} rows in {seconds:.2f} s of processor time, warm", flush=True)
     print(f"  mutstore rising, four years, as a process: {run(MUTSTORE, '--store', scratch / 'all.db', 'rising')}")

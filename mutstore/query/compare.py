@@ -85,7 +85,7 @@ def _side(everyone: Cohort, side: Selection, notes: list[str]) -> _Side:
     within = np.array([side.period_of(date) is not None for date in dates], bool)[everyone.date_numbers]
     perhaps = np.array([side.may_hold(date) for date in dates], bool)[everyone.date_numbers]
     words = [side.where, side.first and f"from {side.first}", side.last and f"to {side.last}"]
-    return _Side(matching & within, ~(matching & perhaps), " ".join(word for word in words if word))
+    return _Side(matching & within, ~(matching & perhaps), " ".join(str(word) for word in words if word))
 
 
 def _apart(a: _Side, b: _Side, notes: list[str]) -> list[Mask]:

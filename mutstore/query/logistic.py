@@ -140,7 +140,7 @@ def _surface(series: Series, intercept: Floats, slope: Floats, free_slope: bool)
     likelihood = (carriers * odds - covered * (np.maximum(odds, 0) - np.log(greater))).sum(axis=1)
     leverage = weights * (1 / total[:, None] + (times - centre[:, None]) ** 2 / spread[:, None])
     residuals = carriers - covered * share + leverage * (0.5 - share)
-    along_level, along_slope = residuals.sum(axis=1), residuals @ times
+    along_level, along_slope = residuals.sum(axis=1), (residuals * times).sum(axis=1)
     # The penalty acts as that many more samples, and a step that ignored them would overshoot.
     stiffness, pivot, inertia = _moments(weights + leverage * variance, times)
     turn = (along_slope - pivot * along_level) / inertia * free_slope
@@ -154,5 +154,5 @@ def _surface(series: Series, intercept: Floats, slope: Floats, free_slope: bool)
 
 def _moments(weights: Floats, times: Floats) -> tuple[Floats, Floats, Floats]:
     total = weights.sum(axis=1)
-    centre = weights @ times / total
+    centre = (weights * times).sum(axis=1) / total
     return total, centre, (weights * (times - centre[:, None]) ** 2).sum(axis=1)
