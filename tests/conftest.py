@@ -1,7 +1,10 @@
 import itertools
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from mutstore.errors import StoreError
@@ -14,7 +17,17 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+_NODE_FOLDER = "MUTSTORE_TEST_NODE_FOLDER"
 _keyspaces = (f"test_{os.getpid()}_{number}" for number in itertools.count())
+
+
+def pytest_configure(config):
+    """The workers of a parallel run share one node. The first that needs it starts it, and their parent stops it."""
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="mutstore-test-node-")
+        os.environ[_NODE_FOLDER] = folder.name
+        config.add_cleanup(folder.cleanup)
+        config.add_cleanup(LocalNode(Path(folder.name)).stop)
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -42,16 +55,13 @@ def java():
 
 
 @pytest.fixture(scope="session")
-def cassandra(java, tmp_path_factory):
+def cassandra(java):
     """host:port of a real node. MUTSTORE_TEST_CASSANDRA names one that is already running."""
     if running := os.environ.get("MUTSTORE_TEST_CASSANDRA"):
-        yield running
-        return
-    node = LocalNode(tmp_path_factory.mktemp("cassandra"))
-    try:
-        yield f"127.0.0.1:{node.start(free_port(), settings=PERIODIC_SYNC).port}"
-    finally:
-        node.stop()
+        return running
+    node = LocalNode(Path(os.environ[_NODE_FOLDER]))
+    with FileLock(node.folder / "port.lock"):
+        return f"127.0.0.1:{node.start(None if node.running() else free_port(), settings=PERIODIC_SYNC).port}"
 
 
 @pytest.fixture(scope="session")

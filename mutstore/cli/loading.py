@@ -96,7 +96,7 @@ def alias(aliases: dict[str, str]) -> None:
 @click.option(
     "--coverage", type=FILE, metavar="BED", help="Where samples were read, for files that list variants only."
 )
-@click.option("--replace", is_flag=True, help="Let new content supersede a stored sample of the same name.")
+@click.option("--replace", is_flag=True, help="Supersede a stored or withdrawn sample of the same name.")
 @click.option("--strict", is_flag=True, help="Load nothing if any record is rejected.")
 @click.option("--report", type=OUTPUT_FILE, help="Write each rejected record and unmatched name, with its reason.")
 @workers_option

@@ -24,7 +24,9 @@ def subject_key(snapshot: Snapshot, allele: Mutation | AminoAcid) -> str:
 def listed_in(snapshot: Snapshot, contig: str, start: int, stop: int) -> list[Listed]:
     """The keys that touch a stretch, and have had a carrier in any version."""
     bins = snapshot.settings.bins(start, stop)
-    return [listed for bin in bins for listed in snapshot.store.read_listing(contig, bin, start, stop)]
+    found = [listed for bin in bins for listed in snapshot.store.read_listing(contig, bin, start, stop)]
+    snapshot.check_not_purged()
+    return found
 
 
 def _long_insertion(snapshot: Snapshot, contig: str, position: int, key: str) -> str | None:
