@@ -83,8 +83,8 @@ class OpenStore:
         index: bool = True,
     ) -> tuple[Snapshot, Selection]:
         """Reads the `QueryOptions`."""
-        first = _span("--from", date_from).first if date_from is not None else None
-        last = _span("--to", date_to).last if date_to is not None else None
+        first = date_span("--from", date_from).first if date_from is not None else None
+        last = date_span("--to", date_to).last if date_to is not None else None
         if isinstance(where, str) and not where.strip():
             raise UsageError("--where is empty. Leave it out to take every sample")
         depth = self._raised(min_depth)
@@ -132,7 +132,7 @@ def listed(*several: Names) -> list[str]:
     return [name for some in several for name in ([some] if isinstance(some, str) else some or ())]
 
 
-def _span(option: str, day: str | date) -> SampleDate:
+def date_span(option: str, day: str | date) -> SampleDate:
     with suppress(ValueError):
         if (span := parse_date(str(day))) != UNDATED:
             return span

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Unpack
 
-from mutstore.api.open_store import Day, FilePath, Names, OpenStore, QueryOptions, _span, listed
+from mutstore.api.open_store import Day, FilePath, Names, OpenStore, QueryOptions, date_span, listed
 from mutstore.errors import UsageError
 from mutstore.query import trend_charts
 from mutstore.query.charts import check_chart_path, save_chart
@@ -78,8 +78,8 @@ def _check(min_count: int, plot: FilePath | None) -> None:
 def _side(name: str, query: str | None, date_from: Day, date_to: Day) -> Selection | None:
     if query is not None and not query.strip():
         raise UsageError(f"--{name} is empty. Leave it out to take the rest")
-    first = None if date_from is None else _span(f"--{name}-from", date_from).first
-    last = None if date_to is None else _span(f"--{name}-to", date_to).last
+    first = None if date_from is None else date_span(f"--{name}-from", date_from).first
+    last = None if date_to is None else date_span(f"--{name}-to", date_to).last
     if first and last and first > last:
         raise UsageError(f"--{name}-from {first} is after --{name}-to {last}")
     return Selection(first, last, where=query) if query or first or last else None

@@ -1,5 +1,6 @@
 """The samples that a question is about, each in its period and group."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -87,6 +88,8 @@ class Cohort(Samples):
             np.count_nonzero(self.loaded(f)) for f in ("assumed_read", "call_depths_only")
         )
         notes = selection_notes(self.snapshot.version, len(self), self._undated, self._vague, int(assumed_read))
+        if isinstance(where := self.selection.where, str):  # a chart or report travels without its command
+            notes[0] += f" Chosen by: {textwrap.shorten(where, 120, placeholder=' ...')}"
         return notes + self.selection_notes + min_depth_notes(self.selection.min_depth, int(call_depths_only))
 
     def named(self) -> "Named":
