@@ -91,12 +91,14 @@ def on_proteome(annotation: Annotation, change: AminoAcid) -> Mutation | Site:
 def stored_as(snapshot: Snapshot, allele: Mutation, of_codons: bool) -> list[Mutation]:
     """Its placements from the left. A sample holds an indel further right if a change or an unread site stopped it."""
     if of_codons and allele.kind is Kind.INS:
-        return list(_residue_placements(snapshot.annotation.proteome(allele.contig), allele))
+        return list(residue_placements(snapshot.annotation.proteome(allele.contig), allele))
     # A deleted residue is a fact about its own codon, so it has no other place.
     return [allele] if of_codons or allele.kind is Kind.MUT else list(placements(snapshot.reference, allele))
 
 
-def _residue_placements(proteome: Proteome, insertion: Mutation) -> Iterator[Mutation]:
+def residue_placements(proteome: Proteome, insertion: Mutation) -> Iterator[Mutation]:
+    """Every way to write an insertion of residues, from the left."""
+
     def has(place: int, residue: str) -> bool:
         is_codon = place <= proteome.length and proteome.positions.item(place, 0) > 0
         return bool(is_codon and proteome.residues.item(place) == ord(residue))

@@ -10,6 +10,7 @@ from mutstore.genome.normalise import placements
 from mutstore.genome.notation import Site, State, name_of
 from mutstore.genome.protein_notation import AminoAcid
 from mutstore.query.consequences import CodonSite, consequences, deletion_notes, numberings, spellings
+from mutstore.query.evidence import on_proteome, residue_placements
 from mutstore.query.seen_codons import DELETED, REMADE, Seen, seen_codons
 from mutstore.query.selection import Selection, samples
 from mutstore.query.subjects import subject_named
@@ -72,7 +73,10 @@ def _of_nucleotides(annotation: Annotation, subject: Mutation | Site) -> tuple[E
 
 def _of_amino_acid(annotation: Annotation, change: AminoAcid) -> tuple[Entry, list[int], list[str]]:
     name, notes = change.name(annotation), deletion_notes(annotation, [change])
-    names = [other.name(annotation) for other in numberings(annotation, change)]
+    placed = _placements(annotation, change)
+    names = [other.name(annotation) for each in placed[:MOST_SPELLINGS] for other in numberings(annotation, each)]
+    if len(placed) > MOST_SPELLINGS:
+        notes.append(f"Only the first {MOST_SPELLINGS} of its {len(placed):,} placements are listed.")
     found = list(islice(spellings(annotation, change), MOST_SPELLINGS + 1))
     if len(found) > MOST_SPELLINGS:
         notes.append(f"Only the first {MOST_SPELLINGS} spellings are listed.")
@@ -93,6 +97,15 @@ def _of_amino_acid(annotation: Annotation, change: AminoAcid) -> tuple[Entry, li
     }
     # An insertion before a gene's first codon follows none.
     return answer, [annotation.place(change.protein, max(change.codon, 1 - change.protein.offset))], notes
+
+
+def _placements(annotation: Annotation, change: AminoAcid) -> list[AminoAcid]:
+    """From the left. Only an insertion in a repeat has several."""
+    target = on_proteome(annotation, change)
+    if not isinstance(target, Mutation) or target.kind is not Kind.INS:
+        return [change]
+    every = (AminoAcid.at(annotation, each) for each in residue_placements(annotation.proteome(target.contig), target))
+    return [each.in_protein(change.protein) or each for each in every]
 
 
 def _without_twins(annotation: Annotation, contig: str, places: set[int]) -> list[int]:

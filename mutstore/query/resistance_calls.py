@@ -13,7 +13,7 @@ from mutstore.genome.mutation import Kind
 from mutstore.genome.notation import State
 from mutstore.genome.protein_notation import AminoAcid
 from mutstore.query.cohort import Cohort
-from mutstore.query.evidence import evidence_of
+from mutstore.query.evidence import evidence_of, stored_as
 from mutstore.query.selection import ROUNDING
 
 _INDELS = (Kind.DEL, Kind.INS)
@@ -58,7 +58,8 @@ class Findings:
         self._cohort, self._annotation, self._window = cohort, cohort.snapshot.annotation, indel_window
         self._held: dict[AminoAcid, tuple[NDArray[np.intp], NDArray[np.float64]]] = {}
         self._unread: dict[Site, NDArray[np.intp]] = {}
-        self._indels: defaultdict[Site, list[AminoAcid]] = defaultdict(list)
+        self._indels: defaultdict[Site, list[AminoAcid]] = defaultdict(list)  # wherever they can be written
+        self._leftmost: dict[AminoAcid, Site] = {}
         self._allowed: defaultdict[Site, dict[str, NDArray[np.intp]]] = defaultdict(dict)  # by IUPAC codes
         wanted = list(dict.fromkeys(map(self._in_gene, changes)))
         for contig in dict.fromkeys(change.protein.gene.contig for change in wanted):
@@ -71,7 +72,8 @@ class Findings:
         for change in changes:
             for match in self._matches(self._in_gene(change)):
                 name = (match.in_protein(change.protein) or match).name(self._annotation)
-                rivals[_site(match), Kind.MUT if match.kind is Kind.DEL else match.kind].setdefault(match, name)
+                site = self._leftmost.get(match, _site(match))
+                rivals[site, Kind.MUT if match.kind is Kind.DEL else match.kind].setdefault(match, name)
         resistant, mixed = np.zeros((2, size), bool)
         found = []
         for (site, kind), names in sorted(rivals.items(), key=lambda item: item[0][0]):
@@ -119,16 +121,22 @@ class Findings:
         cohort, place = self._cohort, self._annotation.place
         places = {_site(codon): place(codon.protein, codon.codon) for change in wanted for codon in _codons(change)}
         centres = {place(change.protein, change.codon) for change in wanted if change.kind in _INDELS}
-        near = [centre + step for centre in centres for step in range(-self._window, self._window + 1)]
+        near = {centre + step for centre in centres for step in range(-self._window, self._window + 1)}
         alleles, _ = cohort.shards([cohort.space_at(contig, 0, True)])[0].every
         kinds, positions = alleles.table["kind"], alleles.table["position"]
-        relevant = np.where(np.isin(kinds, _INDELS), np.isin(positions, near), np.isin(positions, [*places.values()]))
+        relevant = np.where(np.isin(kinds, _INDELS), bool(near), np.isin(positions, [*places.values()]))
         self._held |= dict.fromkeys(wanted, (np.empty(0, np.intp), np.empty(0)))
         for allele, *_ in alleles.where(relevant).on(contig):
+            placed = stored_as(cohort.snapshot, allele, True)
+            if allele.kind in _INDELS and near.isdisjoint(each.position for each in placed):
+                continue
             change = AminoAcid.at(self._annotation, allele)
             members, fractions = self._held[change] = cohort.calls([allele], True)
             if change.kind in _INDELS:
-                self._indels[_site(change)].append(change)
+                sites = [_site(AminoAcid.at(self._annotation, each)) for each in placed]
+                self._leftmost[change] = sites[0]
+                for site in sites:
+                    self._indels[site].append(change)
             elif change.kind is Kind.MUT:
                 self._allowed[_site(change)][change.residues] = members[fractions == 0]
         for change in wanted:

@@ -17,7 +17,7 @@ from mutstore.genome.normalise import left_aligned
 from mutstore.genome.notation import Site, State
 from mutstore.genome.protein_notation import AminoAcid, Subject
 from mutstore.query.depth import SampleDepth, has_stored_depth
-from mutstore.query.evidence import on_proteome
+from mutstore.query.evidence import on_proteome, residue_placements
 from mutstore.query.min_depth import judged_parts, read_stretches
 from mutstore.query.proteins import SampleProteins
 from mutstore.query.selection import ROUNDING
@@ -47,7 +47,11 @@ class Line(NamedTuple):
 
     def usual(self, snapshot: Snapshot, mutation: Mutation) -> Mutation:
         """The one spelling of a call under which it is asked for."""
-        return mutation if self.of_codons else left_aligned(snapshot.reference, mutation)
+        if not self.of_codons:
+            return left_aligned(snapshot.reference, mutation)
+        if mutation.kind is Kind.INS:
+            return next(residue_placements(snapshot.annotation.proteome(self.contig), mutation))
+        return mutation
 
     def of_sample(
         self, snapshot: Snapshot, record: SampleRecord, min_depth: int | None
@@ -84,10 +88,12 @@ class _OnLine:
     def __init__(self, snapshot: Snapshot, line: Line, targets: list[Mutation | Site]) -> None:
         self._snapshot, self._line = snapshot, line
         self._usual = cache(partial(line.usual, snapshot))
-        self._alleles = {target: row for row, target in enumerate(targets) if isinstance(target, Mutation)}
+        # Two numberings may name one allele.
+        self._rows: defaultdict[Mutation, list[int]] = defaultdict(list)
+        for row, target in enumerate(targets):
+            if isinstance(target, Mutation):
+                self._rows[self._usual(target)].append(row)
         self._sites = [(row, target) for row, target in enumerate(targets) if isinstance(target, Site)]
-        # Two numberings may name one allele, and then the later row is filled and copied.
-        self._filled = [self._alleles.get(target, row) for row, target in enumerate(targets)]  # type: ignore[arg-type]
         self._spans = np.array([(t.position, t.stop if isinstance(t, Mutation) else t.position) for t in targets])
         stretches = [(row, *stretch) for row, span in enumerate(self._spans.tolist()) for stretch in self._bases(*span)]
         self._stretches = np.array(stretches).T
@@ -108,21 +114,20 @@ class _OnLine:
         depths = np.full(len(read), NO_DEPTH)
         for some in (shallow, calls):
             for mutation, fraction, depth in some.on(self._line.contig):
-                if (row := self._alleles.get(self._usual(mutation))) is None:
-                    continue
-                depths[row] = max(depths[row], depth)
-                if some is shallow:
-                    read[row] = False
-                else:
-                    fractions[row] += fraction
-                    allowed[row] |= not fraction
+                for row in self._rows.get(self._usual(mutation), ()):
+                    depths[row] = max(depths[row], depth)
+                    if some is shallow:
+                        read[row] = False
+                    else:
+                        fractions[row] += fraction
+                        allowed[row] |= not fraction
         for row, site in self._sites:
             fractions[row], allowed[row], read[row], depths[row] = self._at(site, calls, read[row], record.min_fraction)
         cells = np.zeros(len(read), CELL)
         cells["status"] = np.select([fractions > 0, allowed, read], [Status.PRESENT, Status.AMBIGUOUS, Status.ABSENT])
         cells["fraction"] = np.minimum(fractions, 1)
         cells["depth"] = np.where(depths == NO_DEPTH, self._site_depths(record, calls), depths)
-        return cells[self._filled]
+        return cells
 
     def _at(self, site: Site, calls: Calls, read: bool, least: float) -> tuple[float, bool, bool, int]:
         """The fraction, whether IUPAC codes allow the state, whether it was read, and the calls' depth."""

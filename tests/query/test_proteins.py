@@ -166,3 +166,17 @@ def test_an_insertion_that_a_changed_residue_holds_in_place_counts_with_the_left
         assert counts_by_both(store, "ins_g:2:K") == counts_by_both(store, "ins_g:4:K") == {"all": (2, 2, 2, 0)}
         listed = store.mutations(amino_acids=True)
         assert [(row["mutation"], row["count"]) for row in listed] == [("ins_g:2:K", 2), ("g:K4R", 1)]
+
+        def traced(*names, **options):
+            return [(r["mutation"], r["sample"]) for r in store.trajectory(*names, **options) if r["fraction"] == 1]
+
+        assert traced(amino_acids=True) == [("ins_g:2:K", "free"), ("ins_g:2:K", "held"), ("g:K4R", "held")]
+        names = [f"ins_g:{codon}:K" for codon in range(2, 6)]
+        for name in names:
+            assert traced(name) == [("ins_g:2:K", "free"), ("ins_g:2:K", "held")]
+            explained = store.explain(name)
+            assert [explained["mutation"], *explained["other_names"]] == names
+            assert sum(indel["count"] for codon in explained["codons"] for indel in codon["indels"]) == 2
+            (tmp_path / "c.csv").write_text(f"mutation,drug\n{name},X\n")
+            store.add_catalog(tmp_path / "c.csv", replace=True)
+            assert [row["resistant"] for row in store.resistance(indel_window=0)] == [2]
