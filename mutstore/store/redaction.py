@@ -50,6 +50,9 @@ class Redaction:
         if counts and not (version.added or version.replaced or version.withdrawn) and command != "annotate":
             # All that it says was about these samples, in whatever words.
             return version._replace(summary=f"{command} {ERASED}", reason=version.reason and ERASED)
+        if counts["withdrawn"] and rest.startswith("where "):
+            # The query that chose them may quote their metadata, such as a patient's number.
+            rest = f"where {ERASED}"
         files = self._own_files(version)
         return version._replace(summary=command + space + self.of(rest, files), reason=self.of(version.reason, files))
 

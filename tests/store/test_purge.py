@@ -76,6 +76,21 @@ def test_file_names_go_if_they_gave_no_other_sample_and_longer_names_stay(tmp_pa
         assert withdrew["reason"] == "like [purged]_rerun and S10, unlike NS1"
 
 
+def test_the_query_goes_that_withdrew_the_sample_along_with_others(tmp_path):
+    home = tmp_path / "home"
+    home.mkdir()
+    with new_store(home / "a.db", tmp_path) as store:
+        eventful(store, tmp_path)
+        store.withdraw(where="sample=a", reason="spoilt")
+        store.withdraw(where="village=Kangemi | sample=c", reason="moved away")
+        store.purge(NAME)
+        assert [row["what"] for row in store.versions()][-3:-1] == [
+            "withdraw where sample=a",
+            "withdraw where [purged]",
+        ]
+        assert traces(home) == []
+
+
 def test_another_machines_cache_is_rebuilt_and_a_reader_under_way_is_told(tmp_path, monkeypatch):
     monkeypatch.setenv("MUTSTORE_CACHE", str(tmp_path / "here"))
     address = tmp_path / "a.db"
