@@ -1,5 +1,6 @@
 # docker compose run --rm mutstore init --reference reference.fasta
 # docker compose run --rm mutstore load genomes.fasta --metadata samples.tsv
+# docker compose up --detach
 services:
   cassandra:
     image: cassandra:5.0
@@ -27,6 +28,31 @@ services:
     user: "${MUTSTORE_USER:-1000:1000}" # who owns the files it writes
     volumes:
       - "${MUTSTORE_DATA:-.}:/data"
+    profiles: [commands] # for `run`; `up` passes over it
+
+  explorer:
+    build: .
+    image: mutstore:local
+    # A published port reaches a container only on its outer address. `ports` is what keeps it on this machine.
+    command: ["serve", "--host", "0.0.0.0", "--public"]
+    init: true
+    restart: unless-stopped
+    depends_on:
+      cassandra:
+        condition: service_healthy
+    environment:
+      MUTSTORE_STORE: cassandra://cassandra/mutstore
+      MUTSTORE_CACHE: /home/mutstore/cache
+    ports:
+      - "127.0.0.1:8000:8000"
+    volumes:
+      - explorer-cache:/home/mutstore # a new volume takes this folder's owner
+    healthcheck:
+      test: ["CMD", "python", "-c", "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/healthz')"]
+      interval: 15s
+      timeout: 10s
+      start_period: 5m
 
 volumes:
   cassandra-data:
+  explorer-cache:

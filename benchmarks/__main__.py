@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from benchmarks import coverage, loading, queries, rising
+from benchmarks import coverage, loading, queries, rising, serving
 
 BENCHMARKS = {"deep-reads": loading.deep_reads, "genomes": loading.genomes, "cassandra": loading.cassandra}
 BENCHMARKS["proteins"] = loading.proteins
 BENCHMARKS |= {"queries": queries.against_rhydb, "million": queries.million, "rising": rising.rising}
-BENCHMARKS |= {"catching-up": queries.catching_up, "small-loads": queries.small_loads}
+BENCHMARKS |= {"catching-up": queries.catching_up, "small-loads": queries.small_loads, "serving": serving.serving}
 BENCHMARKS |= {
     f"coverage-{name}": getattr(coverage, name) for name in ("blocks", "windows", "bases", "preset", "cram", "memory")
 }

@@ -22,7 +22,7 @@ Questions = dict[str, Callable[[], object]]
 
 def against_rhydb(data: Path, scratch: Path, rounds: int) -> None:
     """Scans and series on 100,000 samples, against RhyDB."""
-    cohort, path = _stored(data, scratch, "c100k", 100_000)
+    cohort, path = stored_cohort(data, scratch, "c100k", 100_000)
     peer = _rhydb(cohort, scratch)
     with mutstore.open(path) as store:
         ours = _questions(store)
@@ -33,7 +33,7 @@ def against_rhydb(data: Path, scratch: Path, rounds: int) -> None:
             "those of a country": f"s.filter(country='{_COUNTRY}').mutations(minProportion:=0.01)",
             "a weekly series": f"s.filter({covered}).group(by:={{}},aggs:={{count:=count()}})",
         }
-        times = _timed(rounds, ours | {f"RhyDB, {name}": lambda q=q: peer.query(q) for name, q in theirs.items()})
+        times = timed(rounds, ours | {f"RhyDB, {name}": lambda q=q: peer.query(q) for name, q in theirs.items()})
     for name in theirs:
         print(f"  {name}: {times[f'RhyDB, {name}'] / times[name]:.1f} times as fast")
     print(f"  the heat map costs {times['a heat map'] / times['one row of it']:.1f} times one row of it")
@@ -42,20 +42,20 @@ def against_rhydb(data: Path, scratch: Path, rounds: int) -> None:
 def million(data: Path, scratch: Path, rounds: int) -> None:
     """The same questions on 1,000,000 samples, against 100,000."""
     with (
-        mutstore.open(_stored(data, scratch, "c100k", 100_000)[1]) as small,
-        mutstore.open(_stored(data, scratch, "c1m", 1_000_000)[1]) as large,
+        mutstore.open(stored_cohort(data, scratch, "c100k", 100_000)[1]) as small,
+        mutstore.open(stored_cohort(data, scratch, "c1m", 1_000_000)[1]) as large,
     ):
         print(f"  building the index: {_seconds(large.mutations):.1f} s")
         print(f"  its size: {sum(path.stat().st_size for path in (scratch / 'cache').rglob('*')) / 1e6:.0f} MB")
         few, many = _questions(small), _questions(large)
-        times = _timed(rounds, few | {f"{name}, of a million": ask for name, ask in many.items()})
+        times = timed(rounds, few | {f"{name}, of a million": ask for name, ask in many.items()})
     for name in few:
         print(f"  {name}: {times[f'{name}, of a million'] / times[name]:.1f} times as long")
 
 
 def catching_up(data: Path, scratch: Path, rounds: int) -> None:
     """Indexing 100 samples added to 100,000, against indexing them all. Each opens the store anew."""
-    cohort, original = _stored(data, scratch, "c100k", 100_000)
+    cohort, original = stored_cohort(data, scratch, "c100k", 100_000)
     path = shutil.copy(original, scratch / "store.db")
 
     def ask() -> None:
@@ -75,13 +75,13 @@ def catching_up(data: Path, scratch: Path, rounds: int) -> None:
 
 def small_loads(data: Path, scratch: Path, rounds: int) -> None:
     """100,000 samples in 500 loads with a question after each, against the same in one load."""
-    cohort, path = _stored(data, scratch, "c100k", 100_000)
+    cohort, path = stored_cohort(data, scratch, "c100k", 100_000)
     with mutstore.open(path) as whole, _new_store(cohort, scratch / "store.db") as pieces:
         for first in range(0, 100_000, 200):
             _load_rows(pieces, cohort, scratch, first, 200)
             pieces.frequency("1000", where=f"country={_COUNTRY}")
         once, often = _questions(whole), _questions(pieces)
-        times = _timed(rounds, once | {f"{name}, after 500 loads": ask for name, ask in often.items()})
+        times = timed(rounds, once | {f"{name}, after 500 loads": ask for name, ask in often.items()})
     for name in once:
         print(f"  {name}: {times[f'{name}, after 500 loads'] / times[name]:.2f} times as long")
 
@@ -99,7 +99,7 @@ def _questions(store: mutstore.Database) -> Questions:
     }
 
 
-def _timed(rounds: int, questions: Questions) -> dict[str, float]:
+def timed(rounds: int, questions: Questions) -> dict[str, float]:
     """Asks them in turn, and prints and returns the medians. The first round warms up."""
     times = [{name: _seconds(ask) for name, ask in questions.items()} for _ in range(rounds * _REPEATS + 1)][1:]
     medians = {name: statistics.median(round[name] for round in times) for name in questions}
@@ -113,7 +113,7 @@ def _seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def _stored(data: Path, scratch: Path, name: str, samples: int) -> tuple[Path, Path]:
+def stored_cohort(data: Path, scratch: Path, name: str, samples: int) -> tuple[Path, Path]:
     """A simulated cohort, and the embedded store of it, which is loaded only the first time."""
     os.environ["MUTSTORE_CACHE"] = str(scratch / "cache")
     cohort = simulated(data, name, "make_cohort.py", "--samples", samples)

@@ -14,6 +14,7 @@ from mutstore.cli import (
     projects,
     questions,
     resistance,
+    serving,
     shell,
     sql,
     tracing,
@@ -44,6 +45,7 @@ mutstore.add_section(
 )
 mutstore.add_section("Find change", *trends.COMMANDS)
 mutstore.add_section("Proteins and resistance", *tracing.COMMANDS, *resistance.COMMANDS)
+mutstore.add_section("Explore in a browser", serving.serve, serving.token)
 mutstore.add_section("History", *history.COMMANDS)
 mutstore.add_section("Depth of coverage", coverage.coverage, depth.depth, sql.sql)
 mutstore.add_section("Cassandra and projects", node.cassandra, shell.cql, projects.project)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mutstore.cli.base import FILE, OUTPUT_FILE, TABLE_FORMATS, chosen_store, open_store, store_options, workers_option
+from mutstore.cli.serving import port_option, run_explorer
 
 if TYPE_CHECKING:
     from mutstore.loaders.report import LoadReport
@@ -127,10 +128,11 @@ def load(files: tuple[Path, ...], report: Path | None, **options: Any) -> None:
 
 @click.command()
 @click.option("--dir", "folder", type=FILE, default="mutstore-demo", show_default=True, help="Where its files go.")
-@click.option("--no-serve", is_flag=True, expose_value=False, help="Stop after printing the frequency.")
+@click.option("--no-serve", is_flag=True, help="Stop after printing the frequency.")
+@port_option
 @store_options
-def demo(folder: Path) -> None:
-    """Simulate a small outbreak, load it, and print a mutation's rise.
+def demo(folder: Path, no_serve: bool, port: int) -> None:
+    """Simulate a small outbreak, print a mutation's rise, and serve the explorer.
 
     The store is mutstore.db in the demo's folder, unless --store or --project names another.
 
@@ -147,12 +149,16 @@ def demo(folder: Path) -> None:
     meta = click.get_current_context().meta
     address = chosen_store() if {"store", "project"} & meta.keys() else (folder / "mutstore.db").absolute()
     outbreak = simulate_outbreak(folder)
-    tell([f"Wrote a simulated outbreak to {folder}: consensus genomes, reads, a VCF and a sheet."])
+    tell([f"Wrote a simulated outbreak to {folder}: consensus genomes, reads, a VCF, a sheet and a catalogue."])
     create_store(address, outbreak.reference, outbreak.annotation, {}, 10, None, TerminalProgress())
     store = open_store(address)
-    tell([_summary(store.load(outbreak.inputs, metadata=outbreak.sheet, strict=True))])
+    for files in outbreak.loads:
+        tell([_summary(store.load(files, metadata=outbreak.sheet, strict=True, workers=1))])
+    store.add_catalog(outbreak.catalog)
     emit(store.frequency(outbreak.rising, by="month"))
     tell([f"Try next: mutstore --store {shlex.quote(str(address))} mutations"])
+    if not no_serve:
+        run_explorer(address, port)
 
 
 def _explain(report: "LoadReport", path: Path | None) -> None:

@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 
 RETRY_PAUSES = (0.2, 1.0, 3.0, 6.0)
 _REQUEST_SECONDS = 30
+_BRIEF_PAUSES, _BRIEF_SECONDS = (0.2,), 7  # still longer than a node takes to time a read out
 _IN_FLIGHT = 32
 
 _PASSING_FAULTS = (
@@ -47,6 +48,7 @@ class Client:
     def __init__(self, address: CassandraAddress) -> None:
         self._address = address
         self._prepared: dict[str, Any] = {}
+        self._pauses: tuple[float, ...] | None = None
         username = cassandra_option("username")
         profile = ExecutionProfile(
             load_balancing_policy=TokenAwarePolicy(DCAwareRoundRobinPolicy(cassandra_option("datacenter"))),
@@ -75,6 +77,11 @@ class Client:
 
     def close(self) -> None:
         self.cluster.shutdown()
+
+    def give_up_early(self) -> None:
+        """For a server, whose visitors would rather hear of an outage than wait for its end."""
+        self._pauses = _BRIEF_PAUSES
+        self.session.get_execution_profile(EXEC_PROFILE_DEFAULT).request_timeout = _BRIEF_SECONDS
 
     def prepared(self, query: str) -> Any:
         if query not in self._prepared:
@@ -105,14 +112,15 @@ class Client:
 
     def retrying(self, request: Callable[[], Result]) -> Result:
         """Every request of mutstore's own can be repeated, so a passing fault is met by trying again."""
-        pauses = iter(RETRY_PAUSES)
+        allowed = self._pauses or RETRY_PAUSES
+        pauses = iter(allowed)
         while True:
             try:
                 return request()
             except _PASSING_FAULTS as error:
                 if (pause := next(pauses, None)) is None:
                     raise StoreError(
-                        f"{self._address} did not answer in {len(RETRY_PAUSES) + 1} tries ({error}). "
+                        f"{self._address} did not answer in {len(allowed) + 1} tries ({error}). "
                         "Check its nodes, then run the same command again"
                     ) from error
                 time.sleep(pause)

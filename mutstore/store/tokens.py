@@ -1,0 +1,54 @@
+"""Keeps the explorer's tokens among the settings. Only a token's digest is stored, and it names the row."""
+
+import hashlib
+import json
+import secrets
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from mutstore.errors import UsageError, some_of
+from mutstore.store.protocol import Store
+
+_SECTION = "tokens"
+_LONGEST_NAME = 100
+
+
+class Token(NamedTuple):
+    name: str
+    may_submit: bool
+    added: str
+
+
+def token_digest(secret: str) -> str:
+    """A secret has 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.strip().encode()).hexdigest()
+
+
+def read_tokens(store: Store) -> dict[str, Token]:
+    """Those in force, by digest."""
+    return {digest: Token(**json.loads(row)) for digest, row in store.read_settings(_SECTION).items() if row}
+
+
+def add_token(store: Store, name: str, may_submit: bool) -> str:
+    """Returns the secret, which cannot be had again."""
+    if not (name.strip() == name and 0 < len(name) <= _LONGEST_NAME and name.isprintable()):
+        raise UsageError(f"a token's name needs 1 to {_LONGEST_NAME} printable characters, and no space at either end")
+    if _named(read_tokens(store), name):
+        raise UsageError(f"a token is already named {name}. Revoke it first, or choose another name")
+    secret = f"mutstore_{secrets.token_hex(32)}"
+    token = Token(name, may_submit, datetime.now(UTC).date().isoformat())
+    store.write_settings(_SECTION, {token_digest(secret): json.dumps(token._asdict())})
+    return secret
+
+
+def revoke_token(store: Store, name: str) -> None:
+    tokens = read_tokens(store)
+    if not (digests := _named(tokens, name)):
+        known = some_of(sorted(token.name for token in tokens.values()), 15) or "none"
+        raise UsageError(f"no token is named '{name}'. The store has {known}")
+    store.write_settings(_SECTION, dict.fromkeys(digests, ""))
+
+
+def _named(tokens: dict[str, Token], name: str) -> list[str]:
+    """Several, if they were added at the same moment."""
+    return [digest for digest, token in tokens.items() if token.name.casefold() == name.casefold()]

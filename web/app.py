@@ -1,0 +1,32 @@
+"""Puts the explorer together: pages, the JSON API and the LAPIS routes, on one store."""
+
+from apiflask import APIFlask
+
+from mutstore.web import api, failures, lapis, pages
+from mutstore.web.connection import Connection, database
+from mutstore.web.safety import Access, guard
+
+
+def create_app(store: str, access: Access | None = None) -> APIFlask:
+    app = APIFlask(
+        __name__,
+        title="mutstore",
+        docs_path=None,
+        spec_path="/api/openapi.json",
+        static_folder="static",
+        json_errors=False,
+    )
+    Connection(store).attach(app)
+    failures.register(app)
+    guard(app, access or Access())
+    app.add_url_rule("/healthz", view_func=healthz)
+    for view in ("healthz", "sign_in", "sign_out"):
+        app.doc(hide=True)(app.view_functions[view])
+    for part in (api, lapis, pages):
+        part.register(app)
+    return app
+
+
+def healthz() -> dict[str, str]:
+    database()
+    return {"status": "ok"}

@@ -1,0 +1,93 @@
+"""The one open store that all of a server's threads share."""
+
+import threading
+
+from flask import Flask, current_app, g
+
+from mutstore.api.database import Database
+from mutstore.engine.progress import SILENT, Progress
+from mutstore.errors import StoreError
+from mutstore.store.settings import read_settings
+from mutstore.store.tokens import Token, read_tokens
+
+_OPENING_SECONDS = 10
+
+
+class ServedDatabase(Database):
+    """A store that stays open for weeks, with people waiting for each answer."""
+
+    def __init__(self, store: str) -> None:
+        super().__init__(store)
+        self._aliases: dict[str, str] | None = None
+        if client := getattr(self._store, "client", None):
+            client.give_up_early()
+
+    def is_current(self) -> bool:
+        """Takes up new aliases. False if another store has been made at this address."""
+        if self._store.read_settings("store").get("store_id") != self._settings.store_id:
+            return False
+        if (aliases := self._store.read_settings("aliases")) != self._aliases:
+            self._settings, self._aliases = read_settings(self._store), aliases
+        return True
+
+    def tokens(self) -> dict[str, Token]:
+        return read_tokens(self._store)
+
+    def warm(self, progress: Progress) -> None:
+        """Builds or reads the index, which the first visitor would otherwise wait for."""
+        self._progress = progress
+        try:
+            if self._settings.reference.lengths:
+                self.mutations(min_frequency=1)
+        finally:
+            self._progress = SILENT
+
+
+class Connection:
+    """It opens the store when first asked, so that a server may start before its store does."""
+
+    def __init__(self, store: str) -> None:
+        self.store = store
+        self._database: ServedDatabase | None = None
+        self._opening = threading.Lock()
+
+    def attach(self, app: Flask) -> None:
+        app.extensions["mutstore"] = self
+
+    def database(self) -> ServedDatabase:
+        """The store, which has just answered."""
+        known = self._database
+        if known and known.is_current():
+            return known
+        if not self._opening.acquire(timeout=_OPENING_SECONDS):
+            raise StoreError(f"{self.store} is still being opened. Try again shortly")
+        try:
+            if self._database is known:
+                self.close()
+            self._database = self._database or ServedDatabase(self.store)
+            return self._database
+        finally:
+            self._opening.release()
+
+    def close(self) -> None:
+        if closing := self._database:
+            self._database = None
+            closing.close()
+
+
+def connection_of(app: Flask) -> Connection:
+    connection: Connection = app.extensions["mutstore"]
+    return connection
+
+
+def database() -> ServedDatabase:
+    """The store of the request at hand. Raises StoreError while it cannot be reached."""
+    if "database" not in g:
+        try:
+            g.database = connection_of(current_app).database()
+        except StoreError as error:
+            g.database = error  # so that the page which reports it does not wait a second time
+    found: ServedDatabase | StoreError = g.database
+    if isinstance(found, StoreError):
+        raise found
+    return found

@@ -1,0 +1,62 @@
+"""How much a server takes on at once."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from flask import Flask, Response, g
+from werkzeug.exceptions import TooManyRequests
+
+from mutstore.web.failures import is_for_programs
+
+BODY_BYTES = 1 << 20
+HEADER_BYTES = 1 << 16  # the URL counts among them
+RUNNING, WAITING, WAITING_SECONDS = 4, 32, 30  # questions
+
+
+class Turns:
+    """Lets a few questions run, and a few more wait for a while."""
+
+    def __init__(self, running: int = RUNNING, waiting: int = WAITING, seconds: float = WAITING_SECONDS) -> None:
+        self._running, self._admitted = threading.Semaphore(running), threading.Semaphore(running + waiting)
+        self._seconds = seconds
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        with ExitStack() as held:
+            for places, seconds in ((self._admitted, 0.0), (self._running, self._seconds)):
+                if not places.acquire(timeout=seconds):
+                    raise TooManyRequests("The server is busy with other questions. Try again shortly.", retry_after=5)
+                held.callback(places.release)
+            yield
+
+
+def register(app: Flask) -> None:
+    app.extensions["turns"] = Turns()
+
+    @app.before_request
+    def wait_for_a_turn() -> None:
+        if is_for_programs():
+            g.turn = ExitStack()
+            g.turn.enter_context(app.extensions["turns"].turn())
+
+    @app.after_request
+    def keep_it_while_streaming(response: Response) -> Response:
+        if "turn" in g and response.is_streamed:
+            turn = g.pop("turn")
+            turn.callback(getattr(response.response, "close", lambda: None))
+            response.response = _holding(turn, response.response)
+            response.call_on_close(turn.close)  # for a body that is never read
+            response.direct_passthrough = False  # which would skip that call
+        return response
+
+    @app.teardown_request
+    def end_it(error: BaseException | None) -> None:
+        if "turn" in g:
+            g.pop("turn").close()
+
+
+def _holding(turn: ExitStack, body: Iterable[Any]) -> Iterator[Any]:
+    with turn:
+        yield from body
