@@ -1,0 +1,151 @@
+"""The routes whose reply is one object, not a table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from apiflask import APIBlueprint, Schema, fields
+from flask import Response
+from werkzeug.exceptions import NotFound
+
+from mutstore.errors import MutstoreError, StoreError, UsageError
+from mutstore.query import samples
+from mutstore.query.cohort import Cohort
+from mutstore.query.completion import KINDS, commonest_values, completions
+from mutstore.query.indexed import OWN_FIELDS
+from mutstore.query.language.fields import field_of
+from mutstore.query.paging import MOST_RECORDS
+from mutstore.web.api.parameters import AS_OF, SELECTION, choice, text, whole
+from mutstore.web.api.question import Asked, command_line
+from mutstore.web.api.records import check_records
+from mutstore.web.api.replies import Versioned, json_reply
+from mutstore.web.api.routes import add_route
+from mutstore.web.connection import database
+
+_MOST_MATCHES, _MOST_VALUES = 100, 1_000
+
+
+def _info(asked: Asked) -> Response:
+    facts = database().info(**asked)
+    del facts["store"]  # its address is the server's own business
+    return json_reply(facts | {"command": command_line("info", AS_OF, asked)})
+
+
+def _sample(asked: Asked) -> Response:
+    snapshot = database()._snapshot(asked.get("as_of"))
+    try:
+        facts = samples.show(snapshot, asked["name"])
+    except (StoreError, UsageError):
+        raise
+    except MutstoreError as error:
+        raise NotFound(str(error)) from None
+    own = {"version": snapshot.version, "revised_in": facts["history"][-1]["version"]}
+    return json_reply(facts | own | {"command": command_line("show", AS_OF, asked, ["name"])})
+
+
+def _explain(asked: Asked) -> Response:
+    check_records(database(), asked, "explain")
+    return json_reply(
+        database().explain(**asked) | {"command": command_line("explain", SELECTION, asked, ["mutation"])}
+    )
+
+
+def _fields(asked: Asked) -> Response:
+    everyone = Cohort(*database()._asked(as_of=asked.get("as_of")))
+    found = []
+    for name in everyone.fields[len(OWN_FIELDS) :]:
+        values, distinct = commonest_values(everyone, name, asked.get("limit", 20))
+        if distinct:
+            listed = [{"value": value, "samples": count} for value, count in values]
+            found.append({"name": name, "type": field_of(everyone, name).type, "distinct": distinct, "values": listed})
+    return json_reply({"version": everyone.snapshot.version, "fields": found})
+
+
+def _search(asked: Asked) -> Response:
+    snapshot, kinds = database()._snapshot(asked.get("as_of")), [asked["kind"]] if "kind" in asked else KINDS
+    found = completions(snapshot, asked.get("q", ""), kinds, asked.get("limit", 20))
+    return json_reply({"version": snapshot.version, "rows": [match._asdict() for match in found]})
+
+
+def _schema(name: str, base: type[Schema] = Versioned, /, **members: Any) -> type[Schema]:
+    return type(name, (base,), members)
+
+
+def _records(name: str, members: Mapping[str, type]) -> Any:
+    kinds = {str: fields.String, int: fields.Integer, float: fields.Float}
+    own = {key: kinds[kind](allow_none=True) for key, kind in members.items()}
+    return fields.List(fields.Nested(_schema(name, Schema, **own)))
+
+
+def _objects() -> Any:
+    return fields.List(fields.Dict())
+
+
+def _by_name(values: Any) -> Any:
+    return fields.Dict(fields.String(), values)
+
+
+def _stretches() -> Any:
+    return _by_name(fields.List(fields.List(fields.Integer())))
+
+
+_INFO = _schema(
+    "Info",
+    **{key: fields.Integer() for key in ("format_version", "samples", "undated", "partly_dated")},
+    **{key: fields.Integer() for key in ("min_depth", "bin_size")},
+    **{key: fields.String(allow_none=True) for key in ("first_date", "last_date")},
+    **{key: _by_name(fields.Integer()) for key in ("contigs", "genes")},
+    aliases=_by_name(fields.String()),
+    command=fields.String(),
+)
+_SAMPLE = _schema(
+    "Sample",
+    sample=fields.String(required=True),
+    revised_in=fields.Integer(metadata={"description": "The version that last changed it."}),
+    withdrawn=fields.Dict(metadata={"description": "Only if it was, and then it has no date, metadata or calls."}),
+    date=fields.String(allow_none=True),
+    metadata=_by_name(fields.String()),
+    history=_objects(),
+    sources=_objects(),
+    assumed_read=fields.Boolean(),
+    share_read=fields.Float(),
+    unread=_stretches(),
+    unread_codons=_stretches(),
+    mutations=_records("Call", samples.CALL_COLUMNS),
+    amino_acids=_records("Residue", samples.RESIDUE_COLUMNS),
+    command=fields.String(),
+)
+_EXPLANATION = _schema(
+    "Explanation",
+    **{key: fields.String(allow_none=True) for key in ("mutation", "key", "command")},
+    **{key: fields.List(fields.String()) for key in ("other_names", "notes")},
+    **{key: _objects() for key in ("effects", "spellings", "codons")},
+)
+_FIELD = _schema(
+    "MetadataField",
+    Schema,
+    name=fields.String(),
+    type=fields.String(),
+    distinct=fields.Integer(),
+    values=_records("Value", {"value": str, "samples": int}),
+)
+_FIELDS = _schema("MetadataFields", fields=fields.List(fields.Nested(_FIELD)))
+_MATCH = dict.fromkeys(["kind", "label", "value", "field", "query"], str) | {"samples": int}
+_MATCHES = _schema("Matches", rows=_records("Match", _MATCH))
+
+
+def add_routes(api: APIBlueprint) -> None:
+    add_route(api, "info", "The store's reference, counts, span of dates and version.", AS_OF, _info, _INFO)
+    of_sample = {"name": text("The sample's name.", required=True), **AS_OF}
+    add_route(api, "sample", "One sample in full.", of_sample, _sample, _SAMPLE)
+    summary = f"A mutation as bases and as residues, with the codons seen in up to {MOST_RECORDS:,} samples."
+    of_explain = {"mutation": text("Of bases or of residues.", required=True), **SELECTION}
+    add_route(api, "explain", summary, of_explain, _explain, _EXPLANATION)
+    of_fields = {"limit": whole("The most values of each field. By default 20.", 0, _MOST_VALUES), **AS_OF}
+    add_route(api, "fields", "The metadata fields, with their commonest values.", of_fields, _fields, _FIELDS)
+    of_search = {
+        "q": text("What has been typed, in any letter case."),
+        "kind": choice("Only these.", *KINDS),
+        "limit": whole("The most rows. By default 20.", 1, _MOST_MATCHES),
+        **AS_OF,
+    }
+    add_route(api, "search", "Completes mutations, genes, metadata values and samples.", of_search, _search, _MATCHES)

@@ -1,0 +1,149 @@
+"""The questions that read the record of every sample they are about, and so have a bound."""
+
+from typing import TYPE_CHECKING
+
+from mutstore.api.database import Database
+from mutstore.errors import UsageError
+from mutstore.formats.table import Table
+from mutstore.genome.notation import parse_region
+from mutstore.query import charts
+from mutstore.query.chosen_records import chosen_among
+from mutstore.query.cohort import Cohort
+from mutstore.query.covered import Covered
+from mutstore.query.depth import StoredDepth
+from mutstore.query.paging import MOST_RECORDS
+from mutstore.query.selection import PERIODS
+from mutstore.query.trajectory_chart import trajectory_chart
+from mutstore.web.api import parameters
+from mutstore.web.api.parameters import (
+    AS_OF,
+    BY,
+    GROUP_BY,
+    SAMPLES,
+    SCOPE,
+    SELECTION,
+    choice,
+    noting_unused,
+    selection_in,
+    share,
+    text,
+    whole,
+    without,
+)
+from mutstore.web.api.question import Asked, Question, command_line
+
+if TYPE_CHECKING:
+    import altair
+
+MOST_CHANGES = 200_000
+
+
+def check_records(store: Database, asked: Asked, command: str) -> None:
+    """The index counts the samples before any is read. Those asked for by name are few."""
+    if "samples" not in asked:
+        by = None if asked.get("by") == "all" else asked.get("by")
+        if (count := len(Cohort(*store._asked(**selection_in(asked)), by))) > MOST_RECORDS:
+            raise UsageError(
+                f"{command} reads every chosen sample, up to {MOST_RECORDS:,} here, and {count:,} are chosen. "
+                f"Choose fewer by their dates or with a query, or run: mutstore {command}"
+            )
+
+
+def _trajectory(store: Database, asked: Asked) -> Table:
+    check_records(store, asked, "trajectory")
+    return store.trajectory(asked.pop("mutations", []), **asked)
+
+
+def _depth(store: Database, asked: Asked) -> Table:
+    check_records(store, asked, "depth")
+    if "thresholds" in asked:
+        try:
+            asked["thresholds"] = [int(word) for word in asked["thresholds"].split(",")]
+        except ValueError:
+            raise UsageError("thresholds: write whole numbers with commas between, such as 10,100") from None
+    return store.depth(**asked)
+
+
+def _drawn_depth(store: Database, asked: Asked) -> Table:
+    check_records(store, asked, "depth")
+    region, by = parse_region(store._with_reference().reference, asked["region"]), asked.get("by")
+    snapshot, selection = store._asked(**selection_in(asked))
+    chosen = chosen_among(snapshot, selection, asked.get("samples", []), None if by == "all" else by)
+    if by:
+        return Covered(snapshot, chosen, region, selection.min_depth, snapshot.progress).cells()
+    stored, columns = (
+        StoredDepth(snapshot, chosen, region),
+        {"track": str, "contig": str, "position": int, "depth": float},
+    )
+    rows = [[point[name] for name in columns] for point in stored.points()]
+    return Table(columns, rows, stored.notes, snapshot.version)
+
+
+def _depth_chart(table: Table, asked: Asked) -> "altair.TopLevelMixin":
+    return charts.covered_chart(table, asked["by"]) if "by" in asked else charts.depth_chart(list(table), table.notes)
+
+
+def _diff(store: Database, asked: Asked) -> Table:
+    before, after = asked.pop("v1"), asked.pop("v2")
+    between = store._snapshot().log[before:after]
+    if (count := sum(version.added + version.replaced + version.withdrawn for version in between)) > MOST_CHANGES:
+        raise UsageError(
+            f"diff reads every changed sample, up to {MOST_CHANGES:,} here, and these versions made {count:,} changes. "
+            f"Choose nearer versions, or run: mutstore diff {before} {after}"
+        )
+    table = store.diff(before, after, asked.pop("mutations", []), **without(asked, *AS_OF))
+    return noting_unused(table, asked, AS_OF)
+
+
+_DIFF = {
+    "v1": whole("The earlier version.", 1, required=True),
+    "v2": whole("The later version.", 1, required=True),
+    **parameters.mutations("List the samples that moved this mutation's figures."),
+    **BY,
+    **GROUP_BY,
+    **SELECTION,
+}
+
+QUESTIONS = [
+    Question(
+        "trajectory",
+        f"Allele fraction and depth across one patient's or site's samples, up to {MOST_RECORDS:,}.",
+        {
+            **parameters.mutations("By default, all that occur."),
+            **SAMPLES,
+            "order_by": text("A metadata field. By default the date."),
+            **SCOPE,
+            **SELECTION,
+            "min_fraction": share("Only mutations that reach this in some sample. By default all."),
+        },
+        _trajectory,
+        lambda table, _: trajectory_chart(table),
+        arguments=["mutations"],
+        has_plot=True,
+    ),
+    Question(
+        "depth",
+        f"Stored depth in a region, or how many samples were read there, in up to {MOST_RECORDS:,} samples.",
+        {
+            "region": text("START-STOP, CONTIG or CONTIG:START-STOP.", required=True),
+            **SAMPLES,
+            "type": choice("A row for each base, run of equal value or window.", "bases", "blocks", "windows"),
+            "window": whole("The size of the windows.", 1),
+            "thresholds": text("Give the share of bases at or above these depths, such as 10,100."),
+            "by": choice("Count the samples read at each site, in each period or over all.", *PERIODS, "all"),
+            **SELECTION,
+        },
+        _depth,
+        _depth_chart,
+        drawn=_drawn_depth,
+        arguments=["region"],
+        has_plot=True,
+    ),
+    Question(
+        "diff",
+        f"What changed between two versions, or which samples moved a figure, for up to {MOST_CHANGES:,} changes.",
+        _DIFF,
+        _diff,
+        command=lambda _, asked: command_line("diff", _DIFF, without(asked, *AS_OF), ["v1", "v2", "mutations"]),
+    ),
+]

@@ -1,0 +1,97 @@
+"""The two routes of a question."""
+
+import io
+import shlex
+from collections.abc import Callable
+from typing import Any
+
+from apiflask import APIBlueprint, Schema
+from flask import Response
+
+from mutstore.formats.table import Table
+from mutstore.query.chart_specs import picture_of, spec_of, unchecked
+from mutstore.query.paging import every_row, page_of
+from mutstore.web.api import parameters, replies
+from mutstore.web.api.parameters import PAGING, USUAL_PAGE, without
+from mutstore.web.api.question import Asked, Parameters, Question
+from mutstore.web.connection import database
+
+
+def add_route(
+    api: APIBlueprint,
+    path: str,
+    summary: str,
+    taken: Parameters,
+    view: Callable[[Asked], Response],
+    reply: type[Schema],
+    *downloads: str,
+) -> None:
+    name = path.replace("/", "_")
+
+    @api.get(f"/{path}", endpoint=name)
+    @api.input(parameters.query_string(taken), location="query", arg_name="asked")
+    @api.doc(summary=summary, operation_id=name, responses=replies.responses(reply, *downloads))
+    def route(asked: Asked) -> Response:
+        return view(asked)
+
+
+def add_question(api: APIBlueprint, question: Question) -> None:
+    name, taken = question.name, {**question.parameters, **PAGING}
+    of_table, of_chart = {**taken, **parameters.TABLE_FORMAT}, {**taken, **parameters.CHART_FORMAT}
+    add_route(api, name, question.summary, of_table, lambda a: _table(question, a), replies.TableReply, "csv", "tsv")
+    if question.chart:
+        summary = f"The chart of /api/{name}. Paging and sorting do not change it."
+        add_route(
+            api, f"{name}/chart", summary, of_chart, lambda a: _chart(question, a), replies.ChartReply, "svg", "png"
+        )
+
+
+def _table(question: Question, given: Asked) -> Response:
+    asked, form, sort = without(given, *PAGING, "format"), given.get("format", "json"), given.get("sort")
+    table = question.answer(database(), dict(asked))
+    if form != "json":
+        file = replies.sheet(table.columns, every_row(table, sort), form)
+        return replies.download(file, _title(question, asked), form, _version(table))
+    offset, limit = given.get("offset", 0), given.get("limit", USUAL_PAGE)
+    rows, total = page_of(table, sort, offset, limit)
+    page = {
+        "columns": [{"name": name, "type": replies.TYPE_NAMES[kind]} for name, kind in table.columns.items()],
+        "rows": [dict(zip(table.columns, row, strict=True)) for row in rows],
+        "total": total,
+        "offset": offset,
+        "limit": limit,
+    }
+    return replies.json_reply(_sources(question, table, asked) | page)
+
+
+def _chart(question: Question, given: Asked) -> Response:
+    assert question.chart
+    asked, form = without(given, *PAGING, "format"), given.get("format", "json")
+    table = (question.drawn or question.answer)(database(), dict(asked))
+    with unchecked():
+        spec = spec_of(question.chart(table, asked))
+    if form != "json":
+        return replies.download(io.BytesIO(picture_of(spec, form)), _title(question, asked), form, _version(table))
+    sources = _sources(question, table, asked)
+    if question.has_plot and sources["command"]:
+        words = shlex.split(sources["command"])
+        end = words.index("--") if "--" in words else len(words)
+        sources["command"] = shlex.join([*words[:end], "--plot", f"{question.name}.svg", *words[end:]])
+    return replies.json_reply(sources | {"spec": spec})
+
+
+def _sources(question: Question, table: Table, asked: Asked) -> dict[str, Any]:
+    return {
+        "version": _version(table),
+        "notes": table.notes,
+        "command": question.command_for(table, asked),
+        "cql": question.cql(database(), asked) if question.cql else None,
+    }
+
+
+def _version(table: Table) -> int:
+    return database()._snapshot().version if table.version is None else table.version
+
+
+def _title(question: Question, asked: Asked) -> str:
+    return " ".join([question.name, *(str(asked.get(key, "")) for key in question.arguments)])

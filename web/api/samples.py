@@ -1,0 +1,67 @@
+"""The list of samples, their counts, and the samples behind a point of a frequency."""
+
+from mutstore.api.database import Database
+from mutstore.errors import UsageError
+from mutstore.formats.table import Table
+from mutstore.query.behind_point import STATES, Point, PointSamples
+from mutstore.query.cohort import Cohort
+from mutstore.query.sample_list import SampleList
+from mutstore.query.summary_charts import samples_chart
+from mutstore.web.api.parameters import BY, GROUP_BY, SELECTION, choice, selection_in, text, texts, without
+from mutstore.web.api.question import Asked, Parameters, Question, command_line
+
+_OF_COMMAND: Parameters = {**BY, **GROUP_BY, **SELECTION}
+_POINT: Parameters = {
+    "mutation": text("List the samples behind this mutation's or combination's frequency."),
+    "state": choice(
+        "Which of them: `count`, `covered`, `mixed`, or `total` less `covered`. By default carrier.", *STATES
+    ),
+    "period": text("Only this period, as `frequency` names it: 2021, 2021-03, 2021-W09, 2021-03-15 or all."),
+    "group": texts(
+        "FIELD=VALUE, or FIELD= for no value: only this group of `frequency`'s `group_by`. Unlike `where`, "
+        "it takes the value to the letter, and applies after `one_per`, as groups do.",
+        10,
+    ),
+}
+
+
+def _samples(store: Database, asked: Asked) -> Table:
+    if asked.keys() & _POINT.keys():
+        if "state" in asked and "mutation" not in asked:
+            raise UsageError("state needs a mutation")
+        if any("=" not in group for group in asked.get("group", ())):
+            raise UsageError("write each group as FIELD=VALUE, or as FIELD= for the samples with no value")
+        groups = [group.partition("=")[::2] for group in asked.get("group", ())]
+        point = Point(asked.get("mutation"), asked.get("state", "carrier"), asked.get("period"), groups)
+        return PointSamples(*store._asked(**selection_in(asked)), asked.get("by"), point)
+    if "by" in asked or "group_by" in asked:
+        return store.samples(**asked)
+    cohort = Cohort(*store._asked(**asked))
+    return SampleList(cohort, cohort.notes)
+
+
+def _counts(store: Database, asked: Asked) -> Table:
+    if asked.keys() & _POINT.keys() or not asked.keys() & {"by", "group_by"}:
+        raise UsageError("the chart of samples is of their counts. Give by or group_by, and no mutation or period")
+    return store.samples(**asked)
+
+
+def _command(table: Table, asked: Asked) -> str | None:
+    if isinstance(table, PointSamples):
+        if (same := table.as_selection()) is None:
+            return None
+        asked = without(asked, *BY, *GROUP_BY, "date_from", "date_to", "where", "one_per") | same
+    return command_line("samples", _OF_COMMAND, asked)
+
+
+QUESTIONS = [
+    Question(
+        "samples",
+        "The samples with their dates and metadata; with `by` or `group_by` their counts; or those behind a point.",
+        {**_OF_COMMAND, **_POINT},
+        _samples,
+        lambda table, asked: samples_chart(table, asked.get("by")),
+        drawn=_counts,
+        command=_command,
+    )
+]
