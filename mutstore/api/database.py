@@ -22,6 +22,7 @@ from mutstore.query.cohort import Cohort
 from mutstore.query.export_vcf import export_vcf
 from mutstore.query.frequency import frequency
 from mutstore.query.mutations import mutations
+from mutstore.query.scanning import Scope
 from mutstore.store.config import choose_store
 from mutstore.store.settings import add_aliases, read_settings
 
@@ -108,15 +109,34 @@ class Database(History, LineageFiles, Resistance, Tracing, Trends):
         amino_acids: bool = False,
         min_frequency: float = 0.05,
         group_by: Names = None,
+        plot: FilePath | None = None,
         **options: Unpack[QueryOptions],
     ) -> Table:
         """Every mutation that reaches `min_frequency`, in the order of the genome."""
+        cohort, scope = self._scanned(region, gene, amino_acids, min_frequency, group_by, **options)
+        if plot:
+            from mutstore.query.genome_chart import genome_chart
+            from mutstore.query.genome_view import genome_view
+
+            charts.check_chart_path(Path(plot))
+            charts.save_chart(genome_chart(genome_view(cohort, scope, min_frequency)), Path(plot))
+        return mutations(cohort, scope, min_frequency)
+
+    def _scanned(
+        self,
+        region: str | None = None,
+        gene: str | None = None,
+        amino_acids: bool = False,
+        min_frequency: float = 0.05,
+        group_by: Names = None,
+        **options: Unpack[QueryOptions],
+    ) -> tuple[Cohort, Scope]:
         self._with_reference()
         snapshot, selection = self._asked(**options)
         scope = self._scope(snapshot, region, gene, amino_acids)
         if not 0 <= min_frequency <= 1:
             raise UsageError("--min-frequency must lie between 0 and 1, such as 0.05 for 5%")
-        return mutations(Cohort(snapshot, selection, None, listed(group_by)), scope, min_frequency)
+        return Cohort(snapshot, selection, None, listed(group_by)), scope
 
     def depth(
         self,

@@ -48,15 +48,18 @@ def frequency(mutations: tuple[str, ...], form: str | None, output: Path | None,
 @click.option("--min-frequency", default=0.05, show_default=True, help="Leave out rarer mutations.")
 @group_option
 @query_options
+@plot_option
 @output_options()
 @store_options
 def mutations(form: str | None, output: Path | None, **asked: Any) -> None:
     """List the mutations with their counts and frequencies.
 
+    --plot draws them along the genome, over all groups, with its genes and the share of samples read.
+
     \b
     Example:
       mutstore mutations --region 21563-25384 --from 2021-03 --to 2021-03
-      mutstore mutations --amino-acids --gene S
+      mutstore mutations --amino-acids --gene S --plot spike.png
     """
     from mutstore.cli.terminal import emit
 

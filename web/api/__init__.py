@@ -2,10 +2,10 @@
 
 from apiflask import APIBlueprint, APIFlask
 
-from mutstore.web.api import lookups, questions, records, samples
+from mutstore.web.api import genome, lookups, questions, records, samples
 from mutstore.web.api.routes import add_question
 
-QUESTIONS = [*questions.QUESTIONS, *samples.QUESTIONS, *records.QUESTIONS]
+QUESTIONS = [*questions.QUESTIONS, *samples.QUESTIONS, *records.QUESTIONS, *genome.QUESTIONS]
 
 
 def register(app: APIFlask) -> None:

@@ -1,0 +1,81 @@
+"""The parts of `show` as tables, each of which reads no more than it needs."""
+
+from collections.abc import Callable, Iterator
+
+from mutstore.errors import some_of
+from mutstore.formats.table import Row, Table
+from mutstore.genome import intervals
+from mutstore.query.history import sample_history
+from mutstore.query.min_depth import read_stretches
+from mutstore.query.samples import (
+    CALL_COLUMNS,
+    RESIDUE_COLUMNS,
+    call_rows,
+    find_sample,
+    latest_record,
+    residue_rows,
+)
+from mutstore.store.contents import read_parts
+from mutstore.store.records import SampleRecord
+from mutstore.store.snapshot import Snapshot
+
+_SOURCE_COLUMNS = {
+    "file": str,
+    "kind": str,
+    "contigs": str,
+    "min_fraction": float,
+    "options": str,
+    "mutstore_version": str,
+}
+
+
+def _metadata(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:
+    yield from sorted(record.metadata.items())
+
+
+def _calls(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:
+    for part in read_parts(snapshot.store, record):
+        yield from call_rows(snapshot.reference, part)
+
+
+def _unread(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:
+    reference = snapshot.reference
+    read = {contig: [intervals.NONE] for contig in reference.lengths}
+    for part in read_parts(snapshot.store, record):
+        read[part.contig].append(read_stretches(reference, [part]))
+    for contig, own in read.items():
+        for start, stop in intervals.complement(intervals.joined(own), 1, reference.lengths[contig]).tolist():
+            yield contig, start, stop, stop - start + 1
+
+
+def _sources(_: Snapshot, record: SampleRecord) -> Iterator[Row]:
+    for source in record.sources:
+        options = ", ".join(f"{name} {value}" for name, value in source.options.items() if value is not None)
+        contigs = some_of(source.contigs) or None
+        yield source.file, source.kind, contigs, source.min_fraction, options or None, source.mutstore_version
+
+
+def _history(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:
+    return (tuple(event.values()) for event in sample_history(snapshot, record.name))
+
+
+PARTS: dict[str, tuple[dict[str, type], Callable[[Snapshot, SampleRecord], Iterator[Row]]]] = {
+    "metadata": ({"field": str, "value": str}, _metadata),
+    "mutations": (CALL_COLUMNS, _calls),
+    "amino_acids": (RESIDUE_COLUMNS, residue_rows),
+    "unread": ({"contig": str, "start": int, "stop": int, "length": int}, _unread),
+    "sources": (_SOURCE_COLUMNS, _sources),
+    "history": ({"version": int} | dict.fromkeys(["time", "change", "what", "details", "reason"], str), _history),
+}
+
+
+def sample_table(snapshot: Snapshot, name: str, part: str) -> Table:
+    """A withdrawn sample has only its history."""
+    record = (latest_record if part == "history" else find_sample)(snapshot, name)
+    columns, rows = PARTS[part]
+    return Table(columns, lambda: rows(snapshot, record), (), snapshot.version)
+
+
+def share_read(snapshot: Snapshot, record: SampleRecord) -> float:
+    unread: int = sum(length for *_, length in _unread(snapshot, record))
+    return 1 - unread / snapshot.reference.total_length

@@ -1,0 +1,96 @@
+"""The questions behind the pages Genome and Sample."""
+
+from typing import TYPE_CHECKING
+
+from apiflask import fields, validators
+
+from mutstore.api.database import Database
+from mutstore.formats.table import Table
+from mutstore.query.charts import blank_chart
+from mutstore.query.frequency import frequency
+from mutstore.query.frequency_series import NUMBERS, Series
+from mutstore.query.genome_chart import genome_chart
+from mutstore.query.genome_view import GenomeView, commonest, genome_view
+from mutstore.query.heat_map import MOST_ROWS, heat_map
+from mutstore.query.sample_tables import PARTS, sample_table
+from mutstore.query.scanning import carried
+from mutstore.query.subjects import subject_name
+from mutstore.web.api.parameters import AS_OF, BY, SCOPE, SELECTION, share, text, whole, without
+from mutstore.web.api.question import Asked, Parameters, Question, command_line
+
+if TYPE_CHECKING:
+    import altair
+
+_USUAL_FREQUENCY, _USUAL_ROWS, _USUAL_PERIOD = 0.05, 40, "month"
+
+_SCAN: Parameters = {**SCOPE, "min_frequency": share("Leave out rarer mutations. By default 0.05."), **SELECTION}
+
+
+class _Drawn(Table):
+    def __init__(self, view: GenomeView, version: int) -> None:
+        super().__init__({}, [], view.notes, version)
+        self.view = view
+
+
+def _genome(store: Database, asked: Asked) -> Table:
+    cohort, scope = store._scanned(**asked)
+    return _Drawn(genome_view(cohort, scope, asked.get("min_frequency", _USUAL_FREQUENCY)), cohort.snapshot.version)
+
+
+def _over_time(store: Database, asked: Asked) -> Table:
+    cohort, scope = store._scanned(**without(asked, "by", "rows"))
+    snapshot, most = cohort.snapshot, asked.get("rows", _USUAL_ROWS)
+    found = carried(cohort, scope, asked.get("min_frequency", _USUAL_FREQUENCY))
+    if not found:
+        return Table({"mutation": str, "period": str, **NUMBERS}, [], cohort.notes, snapshot.version)
+    names = [subject_name(snapshot, row.allele) for row in commonest(found, most)]
+    table = frequency(snapshot, names, cohort.selection, asked.get("by", _USUAL_PERIOD))
+    table.notes += [f"Of {len(found):,} mutations, these are the {most:,} with the most carriers."] * (
+        len(found) > most
+    )
+    return table
+
+
+def _heat_map(table: Table, asked: Asked) -> "altair.TopLevelMixin":
+    if next(table.rows(), None) is None:
+        return blank_chart(Series(table).title(), "No mutation to show in dated samples.")
+    return heat_map(table, asked.get("by", _USUAL_PERIOD))
+
+
+def _over_time_command(table: Table, asked: Asked) -> str | None:
+    names = list(dict.fromkeys(row[0] for row in table.rows()))
+    whole_question = {"by": _USUAL_PERIOD, **asked, "mutations": names}
+    return command_line("frequency", {**BY, **SELECTION}, whole_question, ["mutations"]) if names else None
+
+
+QUESTIONS = [
+    Question(
+        "genome",
+        "As `mutations`. Its chart has them along the reference, with the genes and the share of samples read.",
+        _SCAN,
+        lambda store, asked: store.mutations(**asked),
+        lambda drawn, _: genome_chart(drawn.view),
+        drawn=_genome,
+        command=lambda _, asked: command_line("mutations", _SCAN, asked),
+        has_plot=True,
+    ),
+    Question(
+        "heat_map",
+        "As `frequency`, by default by month, for those of `mutations` that have the most carriers.",
+        {"rows": whole(f"The most mutations. By default {_USUAL_ROWS}.", 1, MOST_ROWS), **BY, **_SCAN},
+        _over_time,
+        _heat_map,
+        command=_over_time_command,
+    ),
+    Question(
+        "show",
+        "One part of a sample as a table.",
+        {
+            "name": text("The sample.", required=True),
+            "part": fields.String(required=True, validate=validators.OneOf(list(PARTS))),
+            **AS_OF,
+        },
+        lambda store, asked: sample_table(store._snapshot(asked.get("as_of")), asked["name"], asked["part"]),
+        command=lambda _, asked: command_line("show", AS_OF, asked, ["name"]),
+    ),
+]
