@@ -1,1 +1,1 @@
-"""The place of the web explorer, which is not built yet."""
+"""The explorer: its pages, its JSON API and the LAPIS routes."""
