@@ -1,0 +1,109 @@
+"""From a request's filters to the samples that they take. A user's text becomes nodes, and is never parsed twice."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from mutstore.errors import UsageError, some_of
+from mutstore.query.cohort import Cohort
+from mutstore.query.indexed import Samples
+from mutstore.query.language import And, Comparison, IsNull, Node, Not, Or, Regex
+from mutstore.query.selection import Selection
+from mutstore.query.typed_fields import VIEWS, Typed, type_name, typed_column
+from mutstore.web.connection import database
+from mutstore.web.lapis.notation import advanced_query, sequence_filter, variant_query
+from mutstore.web.lapis.parameters import Parameters, shown, text_of
+
+# Whether each is about codons, and about insertions.
+_SEQUENCE_FILTERS = {
+    "nucleotideMutations": (False, False),
+    "aminoAcidMutations": (True, False),
+    "nucleotideInsertions": (False, True),
+    "aminoAcidInsertions": (True, True),
+}
+_SUFFIXES = ("from", "to", ".regex", ".isnull")
+_FIELDS_SHOWN = 200
+
+
+class Data:
+    """The newest version, as one request sees it."""
+
+    def __init__(self) -> None:
+        self.snapshot, self._unfiltered = database()._asked()
+
+    @cached_property
+    def everyone(self) -> Samples:
+        return Cohort(self.snapshot, self._unfiltered)
+
+    def cohort(self, filters: Parameters) -> Cohort:
+        selection, among = self.chosen(filters)
+        return Cohort(self.snapshot, selection, among=among)
+
+    def chosen(self, filters: Parameters) -> tuple[Selection, list[str] | None]:
+        """With the names that it is further held to, if a filter asks which dates are given as null."""
+        terms, kept = self._sequence_terms(filters), np.ones(len(self.everyone), bool)
+        for key in list(filters.left):
+            field, suffix = self._filter_named(key)
+            if not suffix:
+                is_null = filters.left[key] is None
+                values = [text_of(key, item) for item in filters.items(key)] + [""] * is_null
+                terms.append(Or(tuple(Comparison(field, "=", v) if v.strip() else IsNull(field) for v in values)))
+            elif suffix != ".isnull":
+                if value := filters.text(key):
+                    operator = ">=" if suffix == "from" else "<="
+                    terms.append(Regex(field, value) if suffix == ".regex" else Comparison(field, operator, value))
+            elif wanted := filters.choice(key, ("true", "false")):
+                if type_name(self.everyone, field) == "date":
+                    codes, dates = typed_column(self.everyone, field)
+                    kept &= (codes == dates.index(None)) == (wanted == "true")
+                else:
+                    terms.append(IsNull(field) if wanted == "true" else Not(IsNull(field)))
+        among = None if kept.all() else self.everyone.narrowed(kept).names()
+        return replace(self._unfiltered, where=And(tuple(terms)) if terms else None), among
+
+    def field_named(self, name: str) -> str:
+        if field := self._fields.get(name.casefold()):
+            return field
+        raise UsageError(f"no field is named '{shown(name)}'. There are {self._field_list}")
+
+    def column(self, samples: Samples, name: str) -> tuple[str, Typed]:
+        """A field, or a view such as date.isoWeek, under its proper name."""
+        stem, _, suffix = name.rpartition(".")
+        view = next((view for view in VIEWS if view.casefold() == suffix.casefold()), "")
+        if view and name.casefold() not in self._fields:
+            field = self.field_named(stem)
+            return f"{field}.{view}", typed_column(samples, field, view)
+        field = self.field_named(name)
+        return field, typed_column(samples, field)
+
+    def _sequence_terms(self, filters: Parameters) -> list[Node]:
+        terms = [
+            sequence_filter(self.snapshot, text, *kind)
+            for key, kind in _SEQUENCE_FILTERS.items()
+            for text in filters.names(key)
+        ]
+        if (text := filters.text("advancedQuery")).strip():
+            terms.append(advanced_query(self.snapshot, text))
+        if not (text := filters.text("variantQuery")).strip():
+            return terms
+        if terms:
+            raise UsageError("variantQuery cannot be mixed with other sequence filters. Put them all in advancedQuery")
+        return [variant_query(self.everyone, text)]
+
+    def _filter_named(self, key: str) -> tuple[str, str]:
+        for suffix in ("", *_SUFFIXES):
+            if key.casefold().endswith(suffix) and (field := self._fields.get(key.casefold().removesuffix(suffix))):
+                return field, suffix
+        raise UsageError(
+            f"'{shown(key)}' is not a valid key. Valid filters are {', '.join(_SEQUENCE_FILTERS)}, advancedQuery, "
+            f"variantQuery, and these fields, alone or followed by From, To, .regex or .isNull: {self._field_list}"
+        )
+
+    @cached_property
+    def _fields(self) -> dict[str, str]:
+        return {field.casefold(): field for field in self.everyone.fields}
+
+    @property
+    def _field_list(self) -> str:
+        return some_of(self.everyone.fields, _FIELDS_SHOWN)

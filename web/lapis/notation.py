@@ -1,0 +1,112 @@
+"""The names that LAPIS gives to sequences and mutations, and its two query notations."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from mutstore.errors import UsageError, some_of
+from mutstore.genome.reference import Reference
+from mutstore.query.indexed import Samples
+from mutstore.query.language import Change, Comparison, Maybe, Node, Not, parse
+from mutstore.query.language.nodes import Term
+from mutstore.store.snapshot import Snapshot
+from mutstore.web.lapis.parameters import shown
+
+ONLY_SEGMENT = "main"
+
+_NAME = r"(?:(?P<name>.{1,200}):)?"
+_MUTATION = re.compile(rf"{_NAME}[A-Z*]?(?P<at>[0-9]{{1,12}})(?P<new>[A-Z*.-]?)", re.IGNORECASE | re.ASCII)
+_INSERTION = re.compile(rf"ins_{_NAME}(?P<at>[0-9]{{1,12}}):(?P<new>(?:[A-Z*?]|\\\*)+)", re.IGNORECASE | re.ASCII)
+_MAYBE = re.compile(r"maybe\((.*)\)", re.IGNORECASE)
+_ONLY_SEGMENT = re.compile(rf"^(ins_)?{ONLY_SEGMENT}:", re.IGNORECASE)
+_LINEAGE = re.compile(r"[A-Z]{1,3}(\.[0-9]+)*(\.?\*)?", re.IGNORECASE)
+_LINEAGE_FIELDS = ("pangolineage", "pango_lineage", "lineage", "nextcladepangolineage", "nextclade_pango")
+
+
+def segments(reference: Reference) -> dict[str, str]:
+    """The contig behind each name."""
+    return {contig if len(reference.lengths) > 1 else ONLY_SEGMENT: contig for contig in reference.lengths}
+
+
+def contig_named(reference: Reference, name: str | None) -> str:
+    named = segments(reference)
+    if contig := named.get((name or ONLY_SEGMENT).lower()) or (name and reference.resolve(name)):
+        return contig
+    cause = f"no segment is named {shown(name)}" if name else "put the segment in front, as in SEGMENT:123T"
+    raise UsageError(f"{cause}. There are: {some_of(list(named), 15) or 'none'}")
+
+
+def sequence_name(snapshot: Snapshot, sequence: str, of_codons: bool) -> str | None:
+    return sequence if of_codons or len(snapshot.reference.lengths) > 1 else None
+
+
+def prefix(name: str | None) -> str:
+    return f"{name}:" if name else ""
+
+
+def sequence_filter(snapshot: Snapshot, text: str, of_codons: bool, inserted: bool) -> Node:
+    if maybe := _MAYBE.fullmatch(text):
+        return Maybe(_change(snapshot, maybe[1].strip(), of_codons, inserted)[0])
+    return _change(snapshot, text, of_codons, inserted)[0]
+
+
+def labelled(snapshot: Snapshot, text: str, of_codons: bool) -> tuple[Change, str]:
+    """A mutation, and its name with the reference's own letter."""
+    if _MAYBE.fullmatch(text):
+        raise UsageError(f"{shown(text)}: includeMutations cannot take maybe(). queriesOverTime can")
+    change, name, position, new = _change(snapshot, text, of_codons, False)
+    protein = snapshot.annotation.require(name) if of_codons else None
+    length = protein.length if protein else snapshot.reference.lengths[name]
+    if not 1 <= position <= length:
+        raise UsageError(f"{text}: {name} has positions 1-{length}")
+    old = snapshot.annotation.residue(protein, position) if protein else snapshot.reference.fetch(name, *[position] * 2)
+    return change, f"{prefix(sequence_name(snapshot, name, of_codons))}{old}{position}{new}"
+
+
+def advanced_query(snapshot: Snapshot, text: str) -> Node:
+    query = parse(text, lenient=True)
+    if len(snapshot.reference.lengths) > 1 or snapshot.annotation.find(ONLY_SEGMENT):
+        return query
+    return _with_changes(query, lambda change: replace(change, text=_ONLY_SEGMENT.sub(r"\1", change.text)))
+
+
+def variant_query(samples: Samples, text: str) -> Node:
+    """It also has bare lineages, such as BA.1*, and terms such as nextstrainClade:21K."""
+    snapshot, fields = samples.snapshot, {field.casefold(): field for field in samples.fields}
+
+    def meant(change: Change) -> Node:
+        name, _, value = change.text.partition(":")
+        if (
+            value
+            and name.casefold() in fields
+            and not (snapshot.annotation.find(name) or snapshot.reference.resolve(name))
+        ):
+            return Comparison(fields[name.casefold()], "=", value, quoted=False)
+        field = next((fields[name] for name in _LINEAGE_FIELDS if name in fields), None)
+        if field and _LINEAGE.fullmatch(change.text):
+            return Comparison(field, "=", change.text.upper(), quoted=False)
+        return change
+
+    return _with_changes(advanced_query(snapshot, text), meant)
+
+
+def _with_changes(node: Node, meant: Callable[[Change], Node]) -> Node:
+    if isinstance(node, Term):
+        return meant(node) if isinstance(node, Change) else node
+    if isinstance(node, Not | Maybe):
+        return type(node)(_with_changes(node.part, meant))
+    return replace(node, parts=tuple(_with_changes(part, meant) for part in node.parts))
+
+
+def _change(snapshot: Snapshot, text: str, of_codons: bool, inserted: bool) -> tuple[Change, str, int, str]:
+    """With its gene or contig, position and letters. The parameter says which kind it is, as a name may be both."""
+    match = (_INSERTION if inserted else _MUTATION).fullmatch(text)
+    if not match or (of_codons and not match["name"]):
+        examples = (("A23063T", "ins_22204:GAG"), ("S:N501Y", "ins_S:214:EPE"))
+        raise UsageError(f"cannot read '{shown(text)}'. Write it like {examples[of_codons][inserted]}")
+    reference, annotation = snapshot.reference, snapshot.annotation
+    name = annotation.require(match["name"]).name if of_codons else contig_named(reference, match["name"])
+    level = ("aa:" if of_codons else "nt:") if annotation.find(name) and reference.resolve(name) else ""
+    position, new = int(match["at"]), match["new"].upper().replace("\\", "")
+    site = f"{prefix(name if level else sequence_name(snapshot, name, of_codons))}{position}"
+    return Change(f"{level}ins_{site}:{new}" if inserted else f"{level}{site}{new}"), name, position, new

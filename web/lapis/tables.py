@@ -1,0 +1,136 @@
+"""The routes that answer with rows."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import chain
+
+import numpy as np
+from flask import Response
+
+from mutstore.errors import UsageError
+from mutstore.formats.output import _spreadsheet_cell as spreadsheet_cell
+from mutstore.query.grouping import group_columns
+from mutstore.query.letters import Letters, changed_bases, changed_residues, inserted_letters
+from mutstore.query.typed_fields import Typed, Value, grouped
+from mutstore.web.lapis.filters import Data
+from mutstore.web.lapis.notation import prefix, sequence_name
+from mutstore.web.lapis.ordering import Ordering
+from mutstore.web.lapis.parameters import Parameters, shown
+from mutstore.web.lapis.replies import JSON, Delivery, enveloped, json_array
+
+_FORMATS = JSON | {
+    "csv": "text/csv",
+    "csv-without-headers": "text/csv;headers=false",
+    "tsv": "text/tab-separated-values",
+    "tsv-escaped": "text/tab-separated-values;escaped=true",
+}
+_ESCAPES = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r"})
+_NEEDS_QUOTES = {separator: re.compile(f'["\r\n{separator}]') for separator in ",\t"}
+_ROWS_AT_ONCE = 2_000
+_CELLS_KEPT = 10_000
+
+
+class _Asked:
+    """What these routes share. A route's own parameters are read before this."""
+
+    def __init__(self, parameters: Parameters, name: str) -> None:
+        self.fields = list(dict.fromkeys(parameters.names("fields")))
+        self._ordering, self._delivery = Ordering(parameters), Delivery(parameters, _FORMATS, name)
+        self.data = Data()
+        self.cohort = self.data.cohort(parameters)
+
+    def metadata(self, names: Iterable[str]) -> dict[str, Typed]:
+        return dict(self.data.column(self.cohort, name) for name in names)
+
+    def details(self) -> Response:
+        columns = self.metadata(self.fields or self.cohort.fields)
+        rows = self._ordering.page(self.cohort.in_order(), lambda name: self.data.column(self.cohort, name)[1])
+        return self._reply({name: column.at(rows) for name, column in columns.items()})
+
+    def table(self, columns: Mapping[str, Typed], wanted: Sequence[str] = ()) -> Response:
+        """All of the columns, or those `wanted`."""
+        names = {name.casefold(): name for name in columns}
+
+        def named(name: str) -> str:
+            if name.casefold() not in names:
+                raise UsageError(f"'{shown(name)}' is not among this reply's fields: {', '.join(columns)}")
+            return names[name.casefold()]
+
+        rows = self._ordering.page(np.arange(len(columns["count"].codes)), lambda name: columns[named(name)])
+        return self._reply({name: columns[name].at(rows) for name in map(named, wanted or columns)})
+
+    def _reply(self, columns: Mapping[str, Typed]) -> Response:
+        snapshot, form = self.data.snapshot, self._delivery.format
+        if form != "json":
+            return self._delivery.reply(snapshot, _lines(columns, form))
+        objects = ([dict(zip(columns, row, strict=True)) for row in rows] for rows in _batches(columns))
+        return self._delivery.reply(snapshot, enveloped(snapshot, json_array(objects)))
+
+
+def details(parameters: Parameters, name: str) -> Response:
+    return _Asked(parameters, name).details()
+
+
+def aggregated(parameters: Parameters, name: str) -> Response:
+    asked = _Asked(parameters, name)
+    columns = asked.metadata(asked.fields)
+    groups, counts = grouped(list(columns.values()), len(asked.cohort))
+    return asked.table(dict(zip(group_columns(list(columns), ["count"]), groups, strict=True), count=Typed.of(counts)))
+
+
+def mutations(parameters: Parameters, name: str, of_codons: bool) -> Response:
+    least = parameters.proportion("minProportion", 0.05)
+    asked = _Asked(parameters, name)
+    found = (changed_residues if of_codons else changed_bases)(asked.cohort, least)
+    sequences = _sequence_names(asked, found, of_codons)
+    columns: dict[str, Iterable[Value]] = {
+        "mutation": (f"{prefix(sequences[row.sequence])}{row.old}{row.position}{row.new}" for row in found),
+        "count": (row.carriers for row in found),
+        "coverage": (row.covered for row in found),
+        "proportion": (row.carriers / row.covered for row in found),
+        "sequenceName": (sequences[row.sequence] for row in found),
+        "mutationFrom": (row.old for row in found),
+        "mutationTo": (row.new for row in found),
+        "position": (row.position for row in found),
+    }
+    return asked.table({key: Typed.of(values) for key, values in columns.items()}, asked.fields)
+
+
+def insertions(parameters: Parameters, name: str, of_codons: bool) -> Response:
+    asked = _Asked(parameters, name)
+    found = inserted_letters(asked.cohort, of_codons)
+    sequences = _sequence_names(asked, found, of_codons)
+    columns: dict[str, Iterable[Value]] = {
+        "insertion": (f"ins_{prefix(sequences[row.sequence])}{row.position}:{row.new}" for row in found),
+        "count": (row.carriers for row in found),
+        "insertedSymbols": (row.new for row in found),
+        "position": (row.position for row in found),
+        "sequenceName": (sequences[row.sequence] for row in found),
+    }
+    return asked.table({key: Typed.of(values) for key, values in columns.items()}, asked.fields)
+
+
+def _sequence_names(asked: _Asked, found: Sequence[Letters], of_codons: bool) -> dict[str, str | None]:
+    return {name: sequence_name(asked.data.snapshot, name, of_codons) for name in {row.sequence for row in found}}
+
+
+def _batches(columns: Mapping[str, Typed]) -> Iterator[Iterable[Sequence[Value]]]:
+    for start in range(0, len(next(iter(columns.values())).codes), _ROWS_AT_ONCE):
+        some = (Typed(codes[start : start + _ROWS_AT_ONCE], values).listed() for codes, values in columns.values())
+        yield zip(*some, strict=True)
+
+
+def _lines(columns: Mapping[str, Typed], form: str) -> Iterator[str]:
+    separator = "," if form.startswith("csv") else "\t"
+
+    @lru_cache(maxsize=_CELLS_KEPT, typed=True)
+    def cell(value: Value) -> str:
+        text = "" if value is None else str(spreadsheet_cell(value))
+        if form == "tsv-escaped":  # a spreadsheet would take off a leading quote, and run what follows
+            return "'" * text.startswith('"') + text.translate(_ESCAPES)
+        return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES[separator].search(text) else text
+
+    header: list[Iterable[Sequence[Value]]] = [] if form == "csv-without-headers" else [[list(columns)]]
+    for rows in chain(header, _batches(columns)):
+        yield "".join(separator.join(map(cell, row)) + "\n" for row in rows)
