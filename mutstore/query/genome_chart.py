@@ -3,6 +3,8 @@
 import textwrap
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from mutstore.query.genome_view import GenomeView, Stretch
 
 if TYPE_CHECKING:
@@ -30,6 +32,7 @@ def genome_chart(view: GenomeView) -> "altair.TopLevelMixin":
     import altair as alt
 
     height = 230 if len(view.stretches) == 1 else 110
+    kinds = {mark.kind for stretch in view.stretches for mark in stretch.marks}
     tracks, datasets = [], {}
     for number, stretch in enumerate(view.stretches):
         genes = _genes(stretch)
@@ -40,7 +43,7 @@ def genome_chart(view: GenomeView) -> "altair.TopLevelMixin":
         }
         if genes:
             tracks.append(_gene_track(stretch, number, max(gene["lane"] for gene in genes) + 1))
-        tracks += [_mutation_track(stretch, number).properties(height=height), _read_track(stretch, number)]
+        tracks += [_mutation_track(stretch, number, kinds).properties(height=height), _read_track(stretch, number)]
     lines = [line for note in view.notes for line in textwrap.wrap(note, WIDTH // 6)]
     what = "Amino-acid changes" if view.amino_acids else "Mutations"
     return alt.vconcat(
@@ -57,7 +60,8 @@ def _along(stretch: Stretch, field: str, labelled: bool = False) -> "altair.X":
 
     contig, start, stop = stretch.region
     scale = alt.Scale(domain=[start - 0.5, stop + 0.5], nice=False, zero=False, clamp=True)
-    axis = alt.Axis(title=f"Position on {contig}", grid=False, tickMinStep=1, format=",d", labelOverlap="greedy")
+    ticks = alt.ExprRef("ceil(width / 110)")
+    axis = alt.Axis(title=f"Position on {contig}", grid=False, tickMinStep=1, tickCount=ticks, format=",d")
     return alt.X(f"{field}:Q", scale=scale, axis=axis if labelled else None)
 
 
@@ -88,12 +92,12 @@ def _gene_track(stretch: Stretch, number: int, lanes: int) -> "altair.LayerChart
     return track
 
 
-def _mutation_track(stretch: Stretch, number: int) -> "altair.LayerChart":
+def _mutation_track(stretch: Stretch, number: int, kinds: set[str]) -> "altair.LayerChart":
     import altair as alt
 
     names, colours, shapes = map(list, zip(*_KINDS.values(), strict=True))
-    seen = [_KINDS[kind][0] for kind in _KINDS if any(mark.kind == kind for mark in stretch.marks)]
-    legend = alt.Legend(title=None, orient="bottom", values=seen if number == 0 and seen else names)
+    seen = [name for kind, (name, *_) in _KINDS.items() if kind in kinds]
+    legend = alt.Legend(title=None, orient="bottom", values=seen, symbolOpacity=1)
     base = alt.Chart().encode(_along(stretch, "position"), _share("frequency", "Frequency", [0, 0.5, 1], top=1.1))
     colour = alt.Color("kind:N", scale=alt.Scale(domain=names, range=colours), legend=legend)
     numbers = (alt.Tooltip(f"{name}:Q", format=",") for name in ("position", "count", "covered"))
@@ -155,7 +159,7 @@ def _genes(stretch: Stretch) -> Points:
 
 
 def _mutations(stretch: Stretch, height: int) -> Points:
-    """The most frequent are named, from the least width at which no other name is in the way."""
+    """The most frequent are named, from the least width at which nothing is in the way."""
     _, first, last = stretch.region
     points: Points = [
         {"mutation": name, "position": position, "kind": _KINDS[kind][0], "count": count, "covered": covered}
@@ -163,16 +167,17 @@ def _mutations(stretch: Stretch, height: int) -> Points:
         for name, position, kind, count, covered in sorted(stretch.marks, key=lambda m: -m.carriers / m.covered)
     ]
 
-    def box(point: dict[str, Any], width: int) -> tuple[float, float, float]:
-        along = (point["position"] - first) / (last - first + 1)
-        return along * width, point["frequency"] * height, len(point["mutation"]) * _LETTER_WIDTH / 2
-
+    along = np.array([(point["position"] - first) / (last - first + 1) for point in points])
+    ys = np.array([point["frequency"] * height for point in points])
+    halves = np.array([len(point["mutation"]) * _LETTER_WIDTH / 2 for point in points])
+    named: list[int] = []
     for width in _WIDTHS:
-        named = [box(point, width) for point in points if point["needs"]]
-        for point in points:
-            x, y, half = box(point, width)
-            clear = (abs(x - x2) > half + half2 or abs(y - y2) > 2 * _LINE_HEIGHT for x2, y2, half2 in named)
-            if len(named) < _MOST_LABELS and half - 10 < x < width - half + 10 and all(clear):
-                named.append((x, y, half))
-                point["needs"] = width
+        xs = along * width
+        for row in np.flatnonzero((xs > halves - 10) & (xs < width - halves + 10)).tolist():
+            apart, above = abs(xs - xs[row]) - halves[row], ys - ys[row]
+            on_a_head = (apart < 4) & (above > 2) & (above < 2 * _LINE_HEIGHT)
+            on_a_name = (apart[named] < halves[named]) & (abs(above[named]) < 2 * _LINE_HEIGHT)
+            if len(named) < _MOST_LABELS and not on_a_head.any() and not on_a_name.any():
+                named.append(row)
+                points[row]["needs"] = width
     return points

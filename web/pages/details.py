@@ -1,0 +1,153 @@
+"""The pages Genome, Resistance, Samples, Sample, Trajectory and Versions."""
+
+from typing import Any
+
+from apiflask import APIFlask
+from flask import Blueprint, redirect, render_template, request
+from flask.typing import ResponseReturnValue
+
+from mutstore.errors import MutstoreError, StoreError, UsageError
+from mutstore.genome.dates import SampleDate
+from mutstore.genome.notation import Region
+from mutstore.query.depth import has_stored_depth
+from mutstore.query.genome_view import regions_of
+from mutstore.query.sample_tables import share_read
+from mutstore.query.samples import latest_record
+from mutstore.query.trajectory_chart import MOST_SAMPLES_DRAWN
+from mutstore.store.catalogs import find_catalogs
+from mutstore.web.connection import database
+from mutstore.web.pages.filters import filters, here, link
+from mutstore.web.pages.shell import store_info
+
+_SHORTEST_ZOOM = 30
+_MOST_CONTIG_LINKS = 30
+_CHANGES_SHOWN_UNASKED = 2000
+
+pages = Blueprint("details", __name__)
+
+
+def register(app: APIFlask) -> None:
+    app.register_blueprint(pages)
+
+
+@pages.get("/genome")
+def genome() -> str:
+    scope, contigs = _scope(), list(store_info()["contigs"])
+    in_view = _in_view(scope["region"], scope["gene"])
+    return render_template(
+        "genome.html",
+        scope=scope,
+        by=_period(),
+        in_view=in_view,
+        moves=_moves(in_view) if in_view else {},
+        contigs=contigs[:_MOST_CONTIG_LINKS] if len(contigs) > 1 else [],
+    )
+
+
+@pages.get("/resistance")
+def resistance() -> str:
+    names = {catalog.name: catalog.name for catalog in find_catalogs(database()._store)}
+    return render_template("resistance.html", catalogs=names, by=_period())
+
+
+@pages.get("/samples")
+def samples() -> str:
+    return render_template("samples.html", groups=_given("group"))
+
+
+@pages.get("/sample")
+def sample() -> ResponseReturnValue:
+    if not (name := request.args.get("name", "")).strip():
+        return redirect(link("/samples"))
+    snapshot = database()._snapshot(request.args.get("as_of", type=int))
+    try:
+        record = latest_record(snapshot, name)
+    except StoreError:
+        raise
+    except MutstoreError as error:
+        return render_template("no_sample.html", message=str(error).partition(" List them")[0]), 404
+    contigs = list(snapshot.reference.lengths)
+    region = request.args.get("region") or next(iter(contigs), "")
+    in_view = _in_view(region, None)
+    return render_template(
+        "sample.html",
+        record=record,
+        written=snapshot.version_of(record),
+        share_read=None if record.withdrawn else share_read(snapshot, record),
+        has_depth=has_stored_depth(record, in_view.contig if in_view else ""),
+        region=region,
+        contigs=contigs[:_MOST_CONTIG_LINKS] if len(contigs) > 1 else [],
+    )
+
+
+@pages.get("/trajectory")
+def trajectory() -> str:
+    names, mutations = _given("sample"), _given("mutation")
+    narrowed = bool(names or filters().keys() & {"where", "from", "to"})
+    return render_template(
+        "trajectory.html",
+        names=names,
+        mutations=mutations,
+        scope=_scope(),
+        chosen=narrowed or store_info()["samples"] <= MOST_SAMPLES_DRAWN,
+    )
+
+
+@pages.get("/versions")
+def versions() -> str:
+    """The last change is shown unasked, if it is small enough to read at once."""
+    log = database()._snapshot().versions
+    later = request.args.get("v2", len(log), type=int)
+    earlier = request.args.get("v1", max(later - 1, 1), type=int)
+    small = log[-1].added + log[-1].replaced + log[-1].withdrawn <= _CHANGES_SHOWN_UNASKED if log else False
+    asked = any(map(request.args.get, ("v1", "v2", "mutation")))
+    return render_template("versions.html", newest=len(log), v1=earlier, v2=later, compared=asked or small)
+
+
+def _given(name: str) -> list[str]:
+    return list(dict.fromkeys(value for value in request.args.getlist(name) if value.strip()))
+
+
+def _scope() -> dict[str, Any]:
+    """Amino acids, unless bases are asked for or there are no genes."""
+    residues = request.args.get("amino_acids") or "true"
+    place = {name: request.args.get(name) or None for name in ("gene", "region")}
+    return place | {"amino_acids": residues if store_info()["genes"] else None}
+
+
+def _period() -> str:
+    """By default, one that gives the store's dates a readable number of columns."""
+    first, last = (store_info()[end] for end in ("first_date", "last_date"))
+    days = (SampleDate.from_iso(last).last - SampleDate.from_iso(first).first).days if first else 0
+    only_years = first and len(first) == len(last) == len("2021")
+    return request.args.get("by") or ("year" if days > 6 * 365 or only_years else "month" if days > 180 else "week")
+
+
+def _in_view(region: str | None, gene: str | None) -> Region | None:
+    """None for several contigs, and for a mistake, which the panels report."""
+    store = database()
+    try:
+        snapshot = store._snapshot(store_info()["version"] or None)
+        regions = regions_of(snapshot, store._scope(snapshot, region, gene, amino_acids=False))
+    except UsageError:
+        return None
+    return regions[0] if len(regions) == 1 else None
+
+
+def _moves(region: Region) -> dict[str, str]:
+    """Links that zoom and pan, for those who use no mouse."""
+    contig, start, stop = region
+    length, size = store_info()["contigs"][contig], stop - start + 1
+    views = {
+        "Zoom in": (start + size // 4, max(size // 2, min(size, _SHORTEST_ZOOM))),
+        "Zoom out": (start - size // 2, min(2 * size, length)),
+        "Move left": (start - size // 2, size),
+        "Move right": (start + size // 2, size),
+    }
+    moves = {}
+    for words, (first, width) in views.items():
+        first = min(max(first, 1), length - width + 1)
+        if width != size or (first != start and words.startswith("Move")):
+            prefix = f"{contig}:" * (len(store_info()["contigs"]) > 1)
+            moves[words] = here(region=f"{prefix}{first}-{first + width - 1}", gene=None)
+    return moves
