@@ -8,7 +8,7 @@ from mutstore.errors import UsageError
 from mutstore.formats.finished import check_folder, finished_file
 from mutstore.formats.table import Table
 from mutstore.query.frequency_series import Point, Series, next_period
-from mutstore.query.heat_map import heat_map_of
+from mutstore.query.heat_map import FEW_COVERED, heat_map_of
 from mutstore.query.selection import period_start
 
 if TYPE_CHECKING:
@@ -19,6 +19,10 @@ CHART_SUFFIXES = (".png", ".svg", ".pdf", ".html")
 # Okabe and Ito's colours, which stay distinct to colour-blind readers.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
 MOST_LINES, MOST_PANELS, MOST_DOTS = len(_COLOURS), 12, 300
+_LINES_KEY = (
+    f"With Wilson 95% intervals. A hollow dot rests on under {FEW_COVERED} covered samples. "
+    "A cross marks samples of which none was read at the site, and a bare gap a time with no samples."
+)
 
 # A control character makes vl-convert abort the whole process. These are drawn as their escapes.
 _UNDRAWABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
@@ -106,28 +110,36 @@ def _dots(series: Series) -> "altair.TopLevelMixin":
 
 
 def _lines(series: Series, by: str) -> "altair.TopLevelMixin":
-    """A period in which nobody was read is a gap in the line, not a zero."""
+    """A period in which nobody was read is a gap in the line with a cross under it, not a zero."""
     import altair as alt
 
-    points = [point for point in series.points(list(series.covered)) if point["covered"]]
-    _number_unbroken_runs(points, by)
+    points = series.points(list(series.covered))
+    _number_unbroken_runs(points, by, "run", 1)
+    _number_unbroken_runs(points, by, "firm_run", FEW_COVERED)
     panels, share = series.names if series.fields else [], _share_axis()
     if len(panels) > 1:
         share["title"] = "Frequency"
-    time = alt.X("start:T", scale=alt.Scale(type="utc"), title=f"Collection date, by {by}")
+    dates = alt.Axis(offset=18, tickCount={"expr": "ceil(width / 110)"})
+    time = alt.X("start:T", scale=alt.Scale(type="utc", padding=10), axis=dates, title=f"Collection date, by {by}")
     base = alt.Chart().encode(time, colours("group", series.groups) if panels else colours("name", series.names))
     interval, frequency = (alt.Y("ci_low:Q", **share), alt.Y2("ci_high:Q")), alt.Y("frequency:Q", **share)
-    size = alt.Size("covered:Q", scale=alt.Scale(range=[10, 160]), title="Covered")
+    size = alt.Size("covered:Q", scale=alt.Scale(range=[30, 200]), legend=alt.Legend(tickCount=3), title="Covered")
+    covered, tips = alt.datum.covered, series.tooltips()
+    read, firm = base.transform_filter(covered > 0), base.transform_filter(covered >= FEW_COVERED)
+    few, unread = read.transform_filter(covered < FEW_COVERED), base.transform_filter(covered == 0)
     lines = alt.layer(
-        base.mark_area(opacity=0.15).encode(*interval, detail="run:N"),
-        base.mark_rule(opacity=0.25).encode(*interval),
-        base.mark_line().encode(frequency, detail="run:N"),
-        base.mark_circle(opacity=1).encode(frequency, size, tooltip=series.tooltips()),
+        firm.mark_area(opacity=0.15).encode(*interval, detail="firm_run:N"),
+        read.mark_rule(opacity=0.25).encode(*interval),
+        read.mark_line(strokeDash=[3, 3], strokeWidth=1).encode(frequency, detail="run:N"),
+        firm.mark_line().encode(frequency, detail="firm_run:N"),
+        firm.mark_circle(opacity=1).encode(frequency, size, tooltip=tips),
+        few.mark_circle(filled=False, fill="white", size=45, strokeWidth=1.5, opacity=1).encode(frequency, tooltip=tips),
+        unread.mark_text(text="\N{MULTIPLICATION SIGN}", y="height", dy=11, fontSize=16).encode(tooltip=tips),
         data=alt.NamedData("points"),
         width=720,
         height=340 if len(panels) <= 1 else 170,
     )
-    whole: dict[str, Any] = {"datasets": {"points": points}, "title": series.title("With Wilson 95% intervals")}
+    whole: dict[str, Any] = {"datasets": {"points": points}, "title": series.title(_LINES_KEY)}
     if not panels:
         return lines.properties(**whole)
     # A mutation that nobody was read for still gets its panel.
@@ -200,9 +212,9 @@ def colours(field: str, names: list[str]) -> "altair.Color":
     return alt.Color(f"{field}:N", scale=palette, legend=alt.Legend(title=None, symbolOpacity=1, labelLimit=300))
 
 
-def _number_unbroken_runs(points: list[Point], by: str) -> None:
+def _number_unbroken_runs(points: list[Point], by: str, key: str, least_covered: int) -> None:
     run, expected = 0, None
     for point in points:
         run += (point["row"], point["period"]) != expected
-        point.update(start=period_start(point["period"]).isoformat(), run=run)
-        expected = point["row"], next_period(point["period"], by)
+        point.update({"start": period_start(point["period"]).isoformat(), key: run})
+        expected = (point["row"], next_period(point["period"], by)) if point["covered"] >= least_covered else None

@@ -29,17 +29,20 @@ def comparison_chart(table: Comparison) -> "altair.TopLevelMixin":
         verdict = ", ".join(filter(None, [f"adjusted p {p}", row["warning"]]))
         for side, label in zip("ab", table.sides, strict=True):
             share, low, high = proportion(row[f"count_{side}"], row[f"covered_{side}"])
-            points.append({"mutation": row["mutation"], "side": label, "frequency": share, "low": low, "high": high})
+            counts = {"count": row[f"count_{side}"], "covered": row[f"covered_{side}"]}
+            shares = {"frequency": share, "low": low, "high": high}
+            points.append({"mutation": row["mutation"], "side": label} | counts | shares)
         points[-1]["verdict"] = verdict
     axis: dict[str, Any] = {"axis": alt.Axis(format="%"), "title": "Frequency among covered samples"}
     base = alt.Chart({"values": points}).encode(alt.Y("mutation:N", sort=[r["mutation"] for r in rows], title=None))
     sides = base.encode(colours("side", table.sides), alt.YOffset("side:N"))
     layers = [
         sides.mark_rule().encode(alt.X("low:Q", **axis), alt.X2("high:Q")),
-        sides.mark_circle(size=60, opacity=1).encode(alt.X("frequency:Q", **axis)),
+        sides.mark_circle(size=60, opacity=1).encode(alt.X("frequency:Q", **axis), tooltip=_tips("side:N")),
         base.transform_filter("datum.verdict")
         .mark_text(align="left", x="width", dx=10, color="#555")
-        .encode(text="verdict:N"),
+        .encode(text="verdict:N")
+        .properties(name="aside"),  # which a narrow page leaves out
     ]
     legend = {"orient": "top", "direction": "vertical"}
     return alt.layer(*layers, title=title, width=520, height=24 * len(rows), config={"legend": legend})
@@ -73,11 +76,15 @@ def rising_chart(table: Growth) -> "altair.TopLevelMixin":
             anchor="start",
             frame="group",
         )
-        dots = base.mark_circle(color="#0072B2", opacity=0.7).encode(alt.Y("frequency:Q", **share), sizes)
+        dots = base.mark_circle(color="#0072B2", opacity=0.7).encode(alt.Y("frequency:Q", **share), sizes, tooltip=_tips())
         line = base.mark_line(color="#D55E00", interpolate="monotone").encode(alt.Y("fitted:Q", **share))
         panels.append(alt.layer(dots, line, title=heading, width=400, height=140))
     chart: altair.ConcatChart = alt.concat(*panels, columns=2, title=title)
     return chart
+
+
+def _tips(*more: str) -> list[Any]:
+    return ["mutation:N", *more, "count:Q", "covered:Q", {"field": "frequency", "type": "quantitative", "format": ".1%"}]
 
 
 def _title(text: str, notes: list[str]) -> "altair.Title":

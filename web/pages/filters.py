@@ -1,0 +1,96 @@
+"""The filter bar's state, all of which is in the URL."""
+
+import re
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from flask import request
+
+FILTERS = {
+    "from": "From {}",
+    "to": "To {}",
+    "where": "{}",
+    "min_fraction": "Allele fraction from {}",
+    "include_mixed": "Mixed calls count",
+    "min_depth": "Depth from {}",
+    "one_per": "One per {}",
+    "as_of": "As of version {}",
+}
+
+_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^\s'"&|()\[\]]+|.""", re.DOTALL)
+_BARE = re.compile(r"[A-Za-z0-9][\w.]*", re.ASCII)
+
+
+class Chip(NamedTuple):
+    label: str
+    without: str  # the address of this page less the filter
+
+
+def filters() -> dict[str, str]:
+    return {name: request.args[name] for name in FILTERS if request.args.get(name)}
+
+
+def link(path: str, **parameters: Any) -> str:
+    """Another page under the same filters."""
+    return _address(path, filters() | parameters)
+
+
+def here(**changes: Any) -> str:
+    """This page with some parameters changed, or with None left out. Its tables start again from their first rows."""
+    return _address(request.path, kept() | changes)
+
+
+def kept() -> dict[str, list[str]]:
+    return {name: values for name, values in request.args.lists() if not name.endswith(".page")}
+
+
+def _address(path: str, parameters: dict[str, Any]) -> str:
+    pairs = [
+        (name, value)
+        for name, values in parameters.items()
+        for value in (values if isinstance(values, list) else [values])
+        if value not in (None, "")
+    ]
+    return f"{request.script_root}{path}{'?' * bool(pairs)}{urlencode(pairs)}"
+
+
+def chips() -> list[Chip]:
+    found = []
+    for name, value in filters().items():
+        parts = terms(value) if name == "where" else [value]
+        for index, part in enumerate(parts):
+            rest = " & ".join(parts[:index] + parts[index + 1 :])
+            found.append(Chip(FILTERS[name].format(part), here(**{name: rest})))
+    return found
+
+
+def terms(query: str, joiner: str = "&") -> list[str]:
+    """The parts of a query that `joiner` joins. An OR binds more loosely than &, so it leaves the query whole."""
+    parts, depth = [""], 0
+    for token in _TOKEN.findall(query):
+        depth += (token in ("(", "[")) - (token in (")", "]"))
+        if not depth and joiner == "&" and token.upper() in ("|", "OR"):
+            return [f"({query.strip()})"]
+        if not depth and token == joiner:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return [part.strip() for part in parts if part.strip()]
+
+
+def picked(query: str, field: str, value: str) -> str:
+    """The query narrowed to a value. A second value of the same field widens the choice instead."""
+    parts, start = terms(query), f"{quoted(field)}="
+    term = start + quoted(value)
+    for index, part in enumerate(parts):
+        choices = terms(part[1:-1], "|") if part[0] + part[-1] == "()" else [part]
+        if choices and all(choice.startswith(start) and len(terms(choice)) == 1 for choice in choices):
+            parts[index] = part if term in choices else f"({' | '.join([*choices, term])})"
+            return " & ".join(parts)
+    return " & ".join([*parts, term])
+
+
+def quoted(text: str) -> str:
+    if _BARE.fullmatch(text) and text.upper() not in ("AND", "OR", "NOT"):
+        return text
+    return "'{}'".format(text.replace("\\", "\\\\").replace("'", "\\'"))

@@ -1,0 +1,84 @@
+"""What every page's template can call, and the script that draws charts."""
+
+import gzip
+from functools import cache
+from typing import Any
+
+from apiflask import APIFlask
+from flask import Blueprint, Response, g, redirect, request
+from flask.typing import ResponseReturnValue
+
+from mutstore.errors import UsageError
+from mutstore.web.connection import database
+from mutstore.web.pages import filters
+
+NAVIGATION = {
+    "/": "Overview",
+    "/frequency": "Frequency",
+    "/rising": "Rising",
+    "/compare": "Compare",
+    "/genome": "Genome",
+    "/resistance": "Resistance",
+    "/samples": "Samples",
+    "/trajectory": "Trajectory",
+    "/versions": "Versions",
+}
+_PAGES = {*NAVIGATION, "/sample"}
+
+
+def register(app: APIFlask) -> None:
+    app.jinja_env.globals |= {
+        "navigation": NAVIGATION,
+        "store_info": store_info,
+        "gene_choices": lambda: {"": "Whole genome"} | {name: name for name in store_info()["genes"]},
+        "is_page": lambda: request.path in _PAGES,
+        "filter_names": list(filters.FILTERS),
+        **{call.__name__: call for call in (filters.filters, filters.link, filters.here, filters.kept, filters.chips)},
+    }
+    app.before_request(_apply_pick)
+    assets = Blueprint("assets", __name__)
+    assets.get("/static/vega.js")(_vega)
+    app.register_blueprint(assets)
+
+
+def store_info() -> dict[str, Any]:
+    """`info` for the version asked for. If there is no such version, the panels say so."""
+    if "store_info" not in g:
+        try:
+            g.store_info = database().info(as_of=request.args.get("as_of", type=int))
+        except UsageError:
+            g.store_info = database().info()
+    info: dict[str, Any] = g.store_info
+    return info
+
+
+def _apply_pick() -> ResponseReturnValue | None:
+    """A picked metadata value becomes a term of the query, so that one parameter says which samples count."""
+    if request.path not in _PAGES or "pick_value" not in request.args:
+        return None
+    field, value, where = (request.args.get(name, "") for name in ("pick_field", "pick_value", "where"))
+    if field and value:
+        where = filters.picked(where, field, value)
+    return redirect(filters.here(where=where, pick_field=None, pick_value=None))
+
+
+def _vega() -> Response:
+    packed = "gzip" in request.accept_encodings
+    response = Response(_bundle() if packed else gzip.decompress(_bundle()), mimetype="text/javascript")
+    if packed:
+        response.content_encoding = "gzip"
+    response.vary.add("Accept-Encoding")
+    response.cache_control.max_age = 3600
+    response.add_etag()
+    response.make_conditional(request)
+    return response
+
+
+@cache
+def _bundle() -> bytes:
+    """Vega, in the version that draws `--plot`. vl-convert holds its source, so nothing is fetched."""
+    import altair as alt
+    import vl_convert
+
+    version = ".".join(alt.SCHEMA_VERSION.split(".")[:2])
+    return gzip.compress(vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;", version).encode(), mtime=0)

@@ -1,0 +1,44 @@
+"""The pages Overview, Frequency, Rising and Compare."""
+
+from typing import Any
+
+from apiflask import APIFlask
+from flask import Blueprint, render_template, request
+
+from mutstore.web.pages.details import _given, _period, _scope
+
+_SIDES = ("a", "a_from", "a_to", "b", "b_from", "b_to")
+
+pages = Blueprint("surveillance", __name__)
+
+
+def register(app: APIFlask) -> None:
+    app.register_blueprint(pages)
+
+
+@pages.get("/")
+def overview() -> str:
+    return render_template("overview.html", by=_period(), scope=_scope())
+
+
+@pages.get("/frequency")
+def frequency() -> str:
+    by = None if request.args.get("by") == "all" else _period()
+    asked = {"mutation": _given("mutation"), "by": by, "group_by": request.args.get("group_by") or None}
+    return render_template("frequency.html", asked=asked, scope=_scope())
+
+
+@pages.get("/rising")
+def rising() -> str:
+    own = _passed_on("weeks", "by", "min_count", "fdr", "falling", "check_field")
+    return render_template("rising.html", asked=_scope() | own)
+
+
+@pages.get("/compare")
+def compare() -> str:
+    sides = _passed_on(*_SIDES)
+    return render_template("compare.html", asked=_scope() | sides | _passed_on("min_count"), has_sides=bool(sides))
+
+
+def _passed_on(*names: str) -> dict[str, Any]:
+    return {name: values for name in names if (values := _given(name))}

@@ -1,0 +1,59 @@
+// What the API's columns are called on a page, what they mean, and how their numbers are written.
+
+const percent = (share) => {
+  if (share > 0 && share < 0.0005) return "<0.1%";
+  if (share < 1 && share >= 0.9995) return ">99.9%";
+  return `${(100 * share).toFixed(1)}%`;
+};
+const signed = (write) => (value) => (value > 0 ? "+" : "") + write(value);
+const figure = (value) => value.toLocaleString("en", Math.abs(value) < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
+const chance = (p) => (p >= 0.001 ? p.toPrecision(2) : p ? p.toExponential(1) : "<1e-300");
+
+// Each is a label, a meaning and a way of writing.
+const COMMON = {
+  count: ["Carriers", "Samples that have the mutation."],
+  covered: ["Covered", "Samples that were read at the site, and so could have shown it."],
+  total: ["Samples", "All the samples, read at the site or not."],
+  mixed: ["Mixed", "Samples that have it only in a minority of reads, or as an ambiguous base."],
+  frequency: ["Frequency", "Carriers as a share of the covered samples. Unread samples count neither way.", percent],
+  ci_low: ["95% low", "The true frequency probably lies between low and high (Wilson’s 95% interval).", percent],
+  ci_high: ["95% high", "", percent],
+  fraction: ["Fraction", "The share of the sample’s reads that have it.", percent],
+  share: ["Share read", "", percent],
+  p_value: ["p", "The chance of a result this strong if there were no real effect.", chance],
+  p_adjusted: ["Adjusted p", "The p-value after allowing for the many mutations tested. Under 0.05 is the usual bar.", chance],
+  assumed_read: ["Assumed read", "The file said nothing of coverage, so every site is taken to be read."],
+};
+const OWN = {
+  compare: {
+    count_a: ["Carriers A"], covered_a: ["Covered A", "Samples of the side that were read at the site."],
+    frequency_a: ["In A", "Carriers as a share of the side’s covered samples.", percent],
+    count_b: ["Carriers B"], covered_b: ["Covered B"], frequency_b: ["In B", "", percent],
+    difference: ["A − B", "The difference in percentage points.", signed((share) => (100 * share).toFixed(1))],
+    odds_ratio: ["Odds ratio", "Above 1, it is commoner in A; below 1, in B."],
+    ci_low: ["95% low", "The true odds ratio probably lies between low and high. An empty high has no bound."],
+    ci_high: ["95% high"],
+    warning: ["Warning", "A reason to doubt the row, such as one side being read far less often at the site."],
+  },
+  rising: {
+    group: ["Group", "Mutations found in largely the same samples share a number, and are probably one lineage."],
+    growth: ["Growth a week", "The weekly change in log odds. At 0.1 the odds double in 7 weeks, and at 0.7 in one.", signed(figure)],
+    ci_low: ["95% low", "The true growth probably lies between low and high."], ci_high: ["95% high"],
+    frequency_early: ["Early", "The frequency in the first quarter of the samples.", percent],
+    frequency_late: ["Late", "The frequency in the last quarter.", percent],
+    dispersion: ["Scatter", "How many times more the periods scatter than independent samples would."],
+    warning: ["Warning", "A reason to doubt the row, such as changing coverage, or one source supplying most carriers."],
+  },
+};
+
+export function describe(question, { name, type }) {
+  const numeric = /^(int|float|num)/.test(type);
+  // Text under a number's name is a metadata field, which keeps its own name.
+  const known = [OWN[question] ?? {}, COMMON].find((names) => Object.hasOwn(names, name))?.[name];
+  const fits = known && (numeric || ["warning", "assumed_read"].includes(name));
+  const [label, meaning, write] = fits ? known : [name[0].toUpperCase() + name.slice(1).replaceAll("_", " ")];
+  const whole = /^(position|start|end|stop|version|codon)$/.test(name) ? String : (value) => value.toLocaleString("en");
+  const number = write ?? (type.startsWith("int") ? whole : figure);
+  const text = (value) => (typeof value === "number" ? number(value) : typeof value === "boolean" ? (value ? "yes" : "no") : String(value ?? ""));
+  return { name, label, meaning, numeric, text };
+}

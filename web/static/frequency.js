@@ -1,0 +1,57 @@
+// Lists the samples behind a point of the chart, or a row of the table. The URL holds the point as point.*.
+import { element, here, parameter, remember } from "./dom.js";
+import { panelOf } from "./panel.js";
+
+const STATES = { carrier: "Carriers", covered: "Covered", mixed: "Mixed", unread: "Unread" };
+const NO_VALUE = "(no value)";
+const source = document.getElementById("frequency");
+const target = document.getElementById("point");
+const { by, group_by: field } = panelOf(source).params;
+
+const inUrl = (point) => ({ ...Object.fromEntries(Object.entries(point).map(([name, value]) => [`point.${name}`, value])), "point.page": null });
+
+function opener(point, words, attributes) {
+  const click = (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    open(point);
+  };
+  return element("a", { href: `${here(inUrl(point))}#point`, click, ...attributes }, words);
+}
+
+async function open(point) {
+  remember(inUrl(point));
+  const filled = list(point);
+  target.focus({ preventScroll: true });
+  await filled;
+  target.scrollIntoView();
+}
+
+function list(point) {
+  const { mutation, period, value, state } = point;
+  const when = period === "all" ? "all dates" : period;
+  target.querySelector("h2").textContent = `Samples behind ${mutation}, ${when}${field ? `, ${value || NO_VALUE}` : ""}`;
+  const tabs = Object.entries(STATES).map(([own, words]) => opener({ ...point, state: own }, words, { "aria-current": own === state }));
+  target.querySelector(".tabs").replaceChildren(...tabs);
+  return panelOf(target).fill({ mutation, period, state, by, group: field && `${field}=${value ?? ""}` });
+}
+
+const pointOf = (mutation, value, { period, count, covered }) => ({ mutation, period, value, state: count ? "carrier" : covered ? "covered" : "unread" });
+const watched = new WeakSet();
+
+source.addEventListener("panel:drawn", ({ detail: { view, reply } }) => {
+  const groupColumn = field && reply.columns.find(({ name, type }) => type === "string" && !["mutation", "period"].includes(name)).name;
+  source.querySelectorAll('td[data-column="count"]').forEach((cell, index) => {
+    const row = reply.rows[index];
+    const point = pointOf(row.mutation, field && row[groupColumn], row);
+    cell.replaceChildren(opener(point, cell.textContent, { "aria-label": `${cell.textContent}: list the samples of ${row.mutation}, ${row.period}` }));
+  });
+  if (!view || watched.has(view)) return;
+  watched.add(view);
+  view.addEventListener("click", (_, item) => {
+    const datum = item?.tooltip && item.datum;
+    if (datum?.period) open(pointOf(datum.name, field && datum.group !== NO_VALUE ? datum.group : null, datum));
+  });
+});
+
+if (parameter("point.mutation")) list(Object.fromEntries(["mutation", "period", "value", "state"].map((name) => [name, parameter(`point.${name}`)])));

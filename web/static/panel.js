@@ -1,0 +1,143 @@
+// A panel asks /api/ one question, and shows the answer with its chart, table, notes, downloads and recipe.
+// Its data-state is waiting, loading, ready, empty, error or down. It fires panel:drawn (view, reply) and panel:failed.
+import { caption, draw } from "./chart.js";
+import { describe } from "./columns.js";
+import { address, ask, element, filters, parameter, remember, show } from "./dom.js";
+import { pager, table } from "./table.js";
+
+const PAGE_SIZE = 20;
+const panels = new WeakMap();
+
+export function panelOf(section) {
+  if (!panels.has(section)) panels.set(section, new Panel(section));
+  return panels.get(section);
+}
+
+class Panel {
+  #turn = 0;
+  #failures = 0;
+  #width = 0;
+
+  constructor(section) {
+    Object.assign(this, JSON.parse(section.dataset.panel), { section });
+    let pending;
+    new ResizeObserver(() => {
+      clearTimeout(pending);
+      pending = setTimeout(() => this.picture && this.#width !== section.clientWidth && this.fill(), 150);
+    }).observe(section);
+  }
+
+  part(selector) {
+    return this.section.querySelector(selector);
+  }
+
+  /** With `params` it asks a new question; without, it shows the table's present order and page. */
+  async fill(params) {
+    if (params) Object.assign(this, { params, picture: null });
+    const turn = ++this.#turn;
+    const { limit = PAGE_SIZE, sort: firstSort, ...own } = this.params;
+    const applies = ([name]) => this.filtered === true || (this.filtered && this.filtered.includes(name));
+    const asked = { ...Object.fromEntries(Object.entries(filters).filter(applies)), ...own };
+    const sort = parameter(`${this.section.id}.sort`) ?? firstSort;
+    const page = Math.max(1, parseInt(parameter(`${this.section.id}.page`)) || 1);
+    const path = `/api/${this.question}`;
+    this.section.hidden = false;
+    if (this.section.dataset.state !== "down") this.#enter("loading", ...(this.reply ? [] : ["Loading…"]));
+    try {
+      const [reply, picture] = await Promise.all([
+        this.table ? ask(address(path, { ...asked, sort, limit, offset: (page - 1) * limit })) : null,
+        this.chart ? (this.picture ?? ask(address(`${path}/chart`, asked))) : null,
+      ]);
+      if (turn !== this.#turn) return;
+      if (reply?.total && !reply.rows.length) return this.#move({ page: null });
+      // A load has landed since the chart was drawn, and the two must agree.
+      if (reply && this.picture && reply.version !== picture.version) return this.fill(this.params);
+      const stale = picture !== this.picture || this.#width !== this.section.clientWidth;
+      this.#failures = 0;
+      this.reply = reply ?? picture;
+      const empty = reply?.total === 0;
+      this.#explain(path, { ...asked, sort }, asked, empty);
+      if (reply) this.#tabulate(sort);
+      if (picture && stale) await this.#draw(picture, empty);
+      if (turn !== this.#turn) return;
+      this.#enter(empty ? "empty" : "ready", ...(empty ? [this.empty] : []));
+      this.#fire("panel:drawn", { view: this.view, reply: this.reply });
+    } catch (error) {
+      if (turn === this.#turn) this.#fail(error, turn);
+    }
+  }
+
+  #enter(state, ...message) {
+    this.section.dataset.state = state;
+    this.part(".status").replaceChildren(...message);
+  }
+
+  #fire(name, detail) {
+    this.section.dispatchEvent(new CustomEvent(name, { detail, bubbles: true }));
+  }
+
+  #fail(error, turn) {
+    this.reply = this.picture = null;
+    for (const part of this.section.querySelectorAll("figure, .notes, .scroller, .pager, .downloads, footer")) part.hidden = true;
+    const problem = element("pre", { class: "problem" }, error.message);
+    if (error.passing) {
+      const heading = error.status === 429 ? "The server is busy." : "The store is not answering.";
+      this.#enter("down", element("strong", {}, heading), " This panel keeps trying, and fills in by itself.", problem);
+      setTimeout(() => turn === this.#turn && this.fill(), Math.min(1000 * 2 ** this.#failures++, 10_000));
+    } else {
+      this.#enter("error", problem, error.status === 401 ? element("a", { href: location.href }, "Sign in again") : "");
+    }
+    this.#fire("panel:failed", { error });
+    if (error.status === undefined) throw error;
+  }
+
+  async #draw(picture, empty) {
+    this.view?.finalize();
+    this.part("figure").hidden = empty;
+    this.part("figcaption").textContent = caption(picture.spec, picture.notes ?? []);
+    this.#width = this.section.clientWidth;
+    this.view = empty ? undefined : await draw(this.part(".chart"), picture.spec);
+    this.picture = picture;
+  }
+
+  #move(changes) {
+    remember(Object.fromEntries(Object.entries(changes).map(([name, value]) => [`${this.section.id}.${name}`, value])));
+    return this.fill();
+  }
+
+  #tabulate(sort) {
+    const { rows, columns: all } = this.reply;
+    const chosen = this.columns?.flatMap((name) => all.filter((column) => column.name === name)) ?? all;
+    const columns = chosen.map((column) => describe(this.question, column));
+    for (const column of columns) if (Object.hasOwn(this.labels, column.name)) column.label = this.labels[column.name];
+    const focused = this.section.contains(document.activeElement) && document.activeElement.dataset.key;
+    show(this.part(".scroller"), ...(rows.length ? [table(columns, rows, sort, (by) => this.#move({ sort: by, page: null }))] : []));
+    show(this.part(".pager"), ...pager(this.reply, (page) => this.#move({ page: page > 1 ? page : null })));
+    if (focused) this.part(`[data-key="${CSS.escape(focused)}"]`)?.focus();
+    const meanings = columns.filter((column) => rows.length && column.meaning);
+    this.part(".meanings").hidden = !meanings.length;
+    this.part(".meanings dl").replaceChildren(...meanings.flatMap((c) => [element("dt", {}, c.label), element("dd", {}, c.meaning)]));
+  }
+
+  #explain(path, sorted, asked, empty) {
+    const { notes = [], command, cql, version } = this.reply;
+    show(this.part(".notes"), ...notes.map((note) => element("li", {}, note)));
+    const title = this.part("h2").textContent;
+    const download = (from, parameters) => (format) => {
+      const name = format.toUpperCase();
+      return element("a", { href: address(from, { ...parameters, format }), download: "", "aria-label": `Download ${title} as ${name}` }, name);
+    };
+    const files = [...["csv", "tsv"].map(download(path, sorted)), ...(this.chart ? ["svg", "png"] : []).map(download(`${path}/chart`, asked))];
+    show(this.part(".downloads"), ...(empty ? [] : ["Download", ...files]));
+    const ways = [["Command line", command], ["API call", location.origin + address(path, sorted)], ["CQL", cql?.join("\n")]];
+    const recipe = ways.filter(([, text]) => text).flatMap(([name, text]) => [element("dt", {}, name, copier(name, text)), element("dd", {}, element("pre", {}, text))]);
+    this.part(".recipe dl").replaceChildren(...recipe, element("dt", {}, "Data version"), element("dd", {}, String(version)));
+    this.part(".recipe summary").textContent = cql?.length ? "Command, API call and CQL" : "Command and API call";
+    this.part("footer").hidden = false;
+  }
+}
+
+function copier(name, text) {
+  const click = ({ target }) => navigator.clipboard.writeText(text).then(() => (target.textContent = "Copied"), () => (target.textContent = "Select it to copy"));
+  return navigator.clipboard ? element("button", { type: "button", "aria-label": `Copy: ${name}`, click }, "Copy") : "";
+}

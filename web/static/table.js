@@ -1,0 +1,46 @@
+// A page of an answer as a sortable table.
+import { element, link } from "./dom.js";
+
+const FEW_COVERED = 10;
+const LINKS = new Map([
+  ["mutation", (value) => link("/frequency", { mutation: value })],
+  ["sample", (value) => link("/sample", { name: value })],
+]);
+
+export function table(columns, rows, sort, sortBy) {
+  const head = element("tr", {}, ...columns.map((column) => heading(column, sort, sortBy)));
+  const body = rows.map((row) => element("tr", {}, ...columns.map((column) => cell(column, row))));
+  return element("table", {}, element("thead", {}, head), element("tbody", {}, ...body));
+}
+
+function heading({ name, label, meaning, numeric }, sort, sortBy) {
+  const order = sort === name ? "ascending" : sort === `-${name}` ? "descending" : null;
+  const descend = order ? order === "ascending" : numeric;
+  const click = () => sortBy(descend ? `-${name}` : name);
+  const button = element("button", { type: "button", title: meaning || null, "data-key": `sort ${name}`, click }, label);
+  return element("th", { scope: "col", "aria-sort": order, "data-column": name, class: numeric && "number" }, button);
+}
+
+function cell({ name, numeric, text }, row) {
+  const value = row[name];
+  const made = element("td", { "data-column": name, "data-value": value ?? "", class: numeric && "number" });
+  const covered = /^frequency(_[ab])?$/.test(name) ? row[name.replace("frequency", "covered")] : undefined;
+  if (covered === 0) made.append(element("span", { class: "tag" }, "unread"));
+  else if (LINKS.has(name) && value) made.append(element("a", { href: LINKS.get(name)(value) }, value));
+  else made.append(text(value));
+  if (covered && covered < FEW_COVERED) made.prepend(element("span", { class: "tag", title: `Under ${FEW_COVERED} covered samples` }, "few"), " ");
+  return made;
+}
+
+export function pager({ total, offset, limit, rows }, turnTo) {
+  const count = (number) => number.toLocaleString("en");
+  if (total <= rows.length) return [];
+  const page = Math.floor(offset / limit) + 1;
+  const button = (words, to, possible) =>
+    element("button", { type: "button", "data-key": words, "aria-disabled": !possible, click: () => possible && turnTo(to) }, words);
+  return [
+    element("span", {}, `${count(offset + 1)}–${count(offset + rows.length)} of ${count(total)}`),
+    button("Previous", page - 1, page > 1),
+    button("Next", page + 1, offset + rows.length < total),
+  ];
+}
