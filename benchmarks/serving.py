@@ -33,7 +33,7 @@ def serving(data: Path, scratch: Path, rounds: int) -> None:
     """The server on 100,000 samples: one reply against the Python call, then 16 clients for a minute."""
     path = stored_cohort(data, scratch, "c100k", 100_000)[1]
     with mutstore.open(path) as store, _server(path) as (port, process):
-        names = [row["mutation"] for row in store.mutations(min_frequency=0.05)]
+        names = [row["mutation"] for row in store.mutations(min_frequency=0.05) if "-MUT-" in row["key"]]
         countries = [row["country"] for row in store.samples(group_by="country")]
         _one_reply(store, port, names[0], rounds)
         _many_clients(port, process, names, countries)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from flask import Flask, Response, g
+from flask import Flask, Response, g, request
 from werkzeug.exceptions import TooManyRequests
 
 from mutstore.web.failures import is_for_programs
@@ -13,6 +13,9 @@ from mutstore.web.failures import is_for_programs
 BODY_BYTES = 1 << 20
 HEADER_BYTES = 1 << 16  # the URL counts among them
 RUNNING, WAITING, WAITING_SECONDS = 4, 32, 30  # questions
+_LOOKUPS_RUNNING, _LOOKUPS_WAITING = 2, 18
+_LOOKUPS = ("/api/info", "/api/fields", "/api/search")  # typing must not wait behind a heavy question
+ADMITTED = RUNNING + WAITING + _LOOKUPS_RUNNING + _LOOKUPS_WAITING
 
 
 class Turns:
@@ -34,12 +37,13 @@ class Turns:
 
 def register(app: Flask) -> None:
     app.extensions["turns"] = Turns()
+    lookups = Turns(_LOOKUPS_RUNNING, _LOOKUPS_WAITING)
 
     @app.before_request
     def wait_for_a_turn() -> None:
         if is_for_programs():
             g.turn = ExitStack()
-            g.turn.enter_context(app.extensions["turns"].turn())
+            g.turn.enter_context((lookups if request.path in _LOOKUPS else app.extensions["turns"]).turn())
 
     @app.after_request
     def keep_it_while_streaming(response: Response) -> Response:

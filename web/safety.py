@@ -72,7 +72,7 @@ class Access:
         return listed or _is_loopback(name) or (not self.is_local and _numeric(name) is not None)
 
     def shares_with(self, origin: str | None) -> bool:
-        return origin in (listed.lower().removesuffix("/") for listed in self.cors)
+        return any(origin == listed.lower().removesuffix("/") for listed in self.cors)
 
 
 def _numeric(name: str) -> IPv4Address | IPv6Address | None:

@@ -1,7 +1,9 @@
 """Runs the explorer on waitress, until Ctrl-C or SIGTERM."""
 
+import ctypes
 import errno
 import logging
+import platform
 import signal
 import socket
 from contextlib import closing, suppress
@@ -18,9 +20,11 @@ from mutstore.web.connection import Connection, connection_of
 from mutstore.web.safety import Access
 
 _SPARE_THREADS = 4  # for pages, /healthz and refusals, while questions hold all the others
+_M_ARENA_MAX = -8  # from malloc.h
 
 
 def serve(address: Address, port: int, access: Access, progress: Progress) -> None:
+    _share_one_heap()
     app = create_app(str(address), access)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
@@ -28,13 +32,12 @@ def serve(address: Address, port: int, access: Access, progress: Progress) -> No
         is_up = _check_store(connection, address, access, progress)
         with _listening(access.host, port) as listener:
             if is_up:
-                progress.say("Preparing the index.")
-                connection.database().warm(progress)
+                _warm(connection, progress)
             server = create_server(
                 app,
                 sockets=[listener],
                 ident="mutstore",
-                threads=limits.RUNNING + limits.WAITING + _SPARE_THREADS,
+                threads=limits.ADMITTED + _SPARE_THREADS,
                 connection_limit=500,
                 asyncore_use_poll=True,
                 max_request_header_size=limits.HEADER_BYTES,
@@ -42,6 +45,12 @@ def serve(address: Address, port: int, access: Access, progress: Progress) -> No
             )
             progress.say(f"Serving {address} at {_url(listener)} {_audience(access)}. Ctrl-C stops it.")
             server.run()
+
+
+def _share_one_heap() -> None:
+    """glibc gives threads heaps of their own, and each would keep the memory of the largest question it has met."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _check_store(connection: Connection, address: Address, access: Access, progress: Progress) -> bool:
@@ -58,6 +67,14 @@ def _check_store(connection: Connection, address: Address, access: Access, progr
         other_way = "" if access.require_token else ", or let anyone read with --public"
         raise UsageError(f"{cause}, and the store has no token. Make one with `mutstore token add NAME`{other_way}")
     return True
+
+
+def _warm(connection: Connection, progress: Progress) -> None:
+    progress.say("Preparing the index.")
+    try:
+        connection.database().warm(progress)
+    except StoreError as error:
+        progress.say(f"The first question will finish it: {error}")
 
 
 def _listening(host: str, port: int) -> socket.socket:

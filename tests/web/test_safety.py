@@ -209,7 +209,7 @@ def test_a_turn_lasts_as_long_as_its_reply_however_that_ends(client_of):
     with client.get("/api/stream"):
         busy = client.get("/api/job")
         assert (busy.status_code, busy.headers["Retry-After"]) == (429, "5")
-        assert client.get("/healthz").status_code == 200
+        assert client.get("/healthz").status_code == client.get("/api/info").status_code == 200
     assert client.head("/api/stream", buffered=True).status_code == 200
     assert client.get("/api/stream").text == "ab"
     assert [client.get(path).status_code for path in ("/api/fail/fault", "/api/none", "/api/job")] == [500, 404, 200]

@@ -65,7 +65,7 @@ def test_tokens_are_added_listed_and_revoked(tmp_path):
 
 def test_loads_aliases_and_genes_appear_without_a_restart(new_address, tmp_path):
     address, genes = new_address(), tmp_path / "genes.gff3"
-    genes.write_text("virus\tsimulated\tCDS\t1\t300\t.\t+\t0\tName=late\n")
+    genes.write_text("virus\tsimulated\tCDS\t1\t18\t.\t+\t0\tName=late\n")
     app = create_app(address)
     client = app.test_client()
 
@@ -74,12 +74,12 @@ def test_loads_aliases_and_genes_appear_without_a_restart(new_address, tmp_path)
         return reply.json["rows"][0]["count"] if reply.status_code == 200 else reply.status_code
 
     with new_store(address, tmp_path) as store:
-        store.load(write_fasta(tmp_path / "a.fasta", {"a": mutated(200), "b": GENOME}), workers=1)
-        assert [count(name) for name in (substitution(200), f"other:{substitution(200)}", "late:67")] == [1, 400, 400]
-        store.load(write_fasta(tmp_path / "c.fasta", {"c": mutated(200)}), workers=1)
+        store.load(write_fasta(tmp_path / "a.fasta", {"a": mutated(10), "b": GENOME}), workers=1)
+        assert [count(name) for name in (substitution(10), f"other:{substitution(10)}", "late:4")] == [1, 400, 400]
+        store.load(write_fasta(tmp_path / "c.fasta", {"c": mutated(10)}), workers=1)
         store.alias("other", "virus")
         store.annotate(genes, workers=1)
-        assert [count(name) for name in (substitution(200), f"other:{substitution(200)}", "late:67")] == [2, 2, 2]
+        assert [count(name) for name in (substitution(10), f"other:{substitution(10)}", "late:4")] == [2, 2, 2]
     connection_of(app).close()
 
 
@@ -101,6 +101,7 @@ def test_the_server_outlives_cassandras_absence(cassandra, new_keyspace, tmp_pat
             deadline = time.monotonic() + 60
             while statuses() != {200}:
                 assert time.monotonic() < deadline
+                time.sleep(0.1)
             assert get(f"{server.url}/api/info")[0] == 401
             relay.cut()
         server.process.terminate()
