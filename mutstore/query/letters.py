@@ -24,16 +24,16 @@ class Letters(NamedTuple):
 def changed_bases(cohort: Cohort, min_frequency: float) -> list[Letters]:
     reference = cohort.snapshot.reference
     found = {
-        contig: [(position, "-", *numbers) for position, *numbers in deleted_positions(cohort, contig, min_frequency)]
+        contig: [(at, "-", count, among) for at, count, among in deleted_positions(cohort, contig, min_frequency)]
         for contig in reference.lengths
     }
-    for allele, *numbers in carried(cohort, Scope(), min_frequency):
+    for allele, count, among in carried(cohort, Scope(), min_frequency):
         if isinstance(allele, Mutation) and allele.kind is Kind.MUT:
-            found[allele.contig].append((allele.position, allele.bases, *numbers))
+            found[allele.contig].append((allele.position, allele.bases, count, among))
     return [
-        Letters(contig, position, reference.fetch(contig, position, position), new, *numbers)
+        Letters(contig, position, reference.fetch(contig, position, position), new, count, among)
         for contig, own in found.items()
-        for position, new, *numbers in sorted(own)
+        for position, new, count, among in sorted(own)
     ]
 
 

@@ -30,8 +30,10 @@ def segments(reference: Reference) -> dict[str, str]:
 
 def contig_named(reference: Reference, name: str | None) -> str:
     named = segments(reference)
-    if contig := named.get((name or ONLY_SEGMENT).lower()) or (name and reference.resolve(name)):
+    if contig := name and reference.resolve(name):
         return contig
+    if len(alike := [own for own in named if own.casefold() == (name or ONLY_SEGMENT).casefold()]) == 1:
+        return named[alike[0]]
     cause = f"no segment is named {shown(name)}" if name else "put the segment in front, as in SEGMENT:123T"
     raise UsageError(f"{cause}. There are: {some_of(list(named), 15) or 'none'}")
 

@@ -28,7 +28,8 @@ class Ordering:
         keys = []
         for name, descending in self._keys:
             if random := _RANDOM.fullmatch(name):
-                keys.append(np.random.default_rng(random[1] and int(random[1]) % 2**64).permutation(len(rows)))
+                seed = int(random[1]) % 2**63 if random[1] else None
+                keys.append(np.random.default_rng(seed).permutation(len(rows)))
             else:
                 keys.append(column(name).ranks()[rows] * (-1 if descending else 1))
         return (rows[np.lexsort(keys[::-1])] if keys else rows)[self._offset :][: self._limit]

@@ -36,7 +36,7 @@ def data_version(snapshot: Snapshot) -> str:
 
 def info(snapshot: Snapshot | None) -> dict[str, str | None]:
     return {
-        "dataVersion": snapshot and data_version(snapshot),
+        "dataVersion": data_version(snapshot) if snapshot else None,
         "requestId": str(uuid.uuid4()),
         "requestInfo": f"mutstore, version {snapshot.version} of the store" if snapshot else "mutstore",
         "reportTo": "Whoever runs this server",
