@@ -71,6 +71,7 @@ addEventListener("scroll", () => show(tip), { passive: true });
 function tooltip(_handler, event, _item, value) {
   const pairs = value == null || value === "" ? [] : typeof value === "object" ? Object.entries(value) : [["", value]];
   show(tip, ...pairs.flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, String(text))]));
+  if (!pairs.length) return;
   const beside = (at, size, most) => `${Math.max(4, at + 14 + size < most ? at + 14 : at - 14 - size)}px`;
   tip.style.left = beside(event.clientX, tip.offsetWidth, document.documentElement.clientWidth);
   tip.style.top = beside(event.clientY, tip.offsetHeight, innerHeight);
