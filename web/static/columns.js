@@ -25,6 +25,16 @@ const COMMON = {
   assumed_read: ["Assumed read", "The file said nothing of coverage, so every site is taken to be read."],
 };
 const OWN = {
+  diff: {
+    count_before: ["Carriers before"], frequency_before: ["Frequency before", "", percent],
+    count_after: ["Carriers after"], frequency_after: ["Frequency after", "", percent],
+  },
+  resistance: {
+    count: ["Resistant of covered", "Resistant samples that were read at all of the drug’s sites."],
+    covered: ["Covered", "Samples that were read at all of the drug’s sites."],
+    mixed: ["Mixed", "Samples that have a listed mutation only in a minority of reads, or in an ambiguous codon."],
+    frequency: ["Frequency", "The resistant share of the covered samples.", percent],
+  },
   compare: {
     count_a: ["Carriers A"], covered_a: ["Covered A", "Samples of the side that were read at the site."],
     frequency_a: ["In A", "Carriers as a share of the side’s covered samples.", percent],
