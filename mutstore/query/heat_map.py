@@ -37,6 +37,7 @@ def heat_map_of(series: Series, by: str) -> "altair.TopLevelMixin":
     step = min(max(720 / max(len(periods), 1), 14), 40, _WIDEST / max(len(periods), 1))
     labelled = periods[:: int(11 // step) + 1]
     across: dict[str, Any] = {"values": labelled, "labelAngle": -90, "domain": False, "title": f"Collection {by}"}
+    across["labelOverlap"] = "greedy"  # a page narrows the map to its screen
     time = alt.X("period:O", scale=alt.Scale(domain=periods), axis=alt.Axis(orient="top", **across))
     down = alt.Axis(labelLimit=320, ticks=False, domain=False, labelPadding=4, title=None)
     rows = alt.Y("row:O", scale=alt.Scale(domain=[series.label(key) for key in shown]), axis=down)

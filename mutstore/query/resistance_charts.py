@@ -41,9 +41,14 @@ def status_chart(overall: Table) -> "altair.TopLevelMixin":
 
 
 def resistance_chart(summary: Table, by: str | None, title: str, groups: Sequence[str] = ()) -> "altair.TopLevelMixin":
-    """The frequency of resistance, for each drug of one catalogue or, given their columns, each group of one drug."""
+    """The frequency of resistance, for each drug of one catalogue or, given their columns, each group of one drug.
+
+    If the first of several such columns is `drug`, each drug has a panel.
+    """
     import altair as alt
 
+    if len(groups) > 1 and groups[0] == "drug":
+        return _panels(summary, by, title, groups[1:])
     series = "group" if groups else "drug"
     lines: defaultdict[str, list[list[Any]]] = defaultdict(list)
     sizes = Counter[str]()
@@ -57,3 +62,11 @@ def resistance_chart(summary: Table, by: str | None, title: str, groups: Sequenc
     if len(shown) < len(lines):
         subtitle.append(f"The {len(shown)} {series}s with the most covered samples, of {len(lines):,}")
     return frequency_chart(points, by).properties(title=alt.Title(title, subtitle=subtitle, anchor="start"))
+
+
+def _panels(summary: Table, by: str | None, title: str, groups: Sequence[str]) -> "altair.TopLevelMixin":
+    import altair as alt
+
+    rows = [(row["drug"], group_label(map(row.get, groups)), *map(row.get, _FREQUENCY_COLUMNS)) for row in summary]
+    chart = frequency_chart(Table({"drug": str, "group": str} | _FREQUENCY_COLUMNS, rows, [f"{_SUBTITLE}."]), by)
+    return chart.properties(title=alt.Title(title, subtitle=chart.title.subtitle, anchor="start"))

@@ -52,9 +52,9 @@ def trajectory_chart(trajectory: Trajectory) -> "altair.TopLevelMixin":
         for mutation, own in zip(mutations, cells[rows].tolist(), strict=True)
         for label, (status, fraction, depth) in zip(labels, own, strict=True)
     ]
-    across = alt.Axis(
-        orient="top", labelAngle=-60, labelLimit=260, maxExtent=260, ticks=False, domain=False, labelPadding=4
-    )
+    # A page narrows the map to its screen, and only upright labels can be thinned where they collide.
+    slant: dict[str, Any] = {"labelAngle": -60} if len(labels) <= 20 else {"labelAngle": -90, "labelOverlap": "greedy"}
+    across = alt.Axis(orient="top", labelLimit=260, maxExtent=260, ticks=False, domain=False, labelPadding=4, **slant)
     down = alt.Axis(labelLimit=260, ticks=False, domain=False, labelPadding=4)
     grid = (
         alt.Chart()
