@@ -19,6 +19,7 @@ FILTERS = {
 
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^\s'"&|()\[\]]+|.""", re.DOTALL)
 _BARE = re.compile(r"[A-Za-z0-9][\w.]*", re.ASCII)
+_WORDS = {"&": "AND", "|": "OR"}
 
 
 class Chip(NamedTuple):
@@ -71,7 +72,7 @@ def terms(query: str, joiner: str = "&") -> list[str]:
         depth += (token in ("(", "[")) - (token in (")", "]"))
         if not depth and joiner == "&" and token.upper() in ("|", "OR"):
             return [f"({query.strip()})"]
-        if not depth and token == joiner:
+        if not depth and token.upper() in (joiner, _WORDS[joiner]):
             parts.append("")
         else:
             parts[-1] += token

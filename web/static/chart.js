@@ -53,11 +53,12 @@ function fitted(original, room, spare) {
   };
   resize(spec);
   const config = spec.config ?? {};
-  const legend = narrow ? { orient: "bottom", direction: "vertical", columns: 1, layout: { bottom: { direction: "vertical" } } } : {};
+  const legend = narrow ? { orient: "bottom", direction: "vertical", columns: 1 } : {};
   spec.config = {
     ...config,
     font: getComputedStyle(document.body).fontFamily,
     axis: { labelFontSize: 11, titleFontSize: 12, titleFontWeight: 500, gridColor: "#e8ecf0", ...config.axis },
+    axisTemporal: { tickCount: Math.ceil(room / across / 110), ...config.axisTemporal },
     legend: { labelFontSize: 12, ...legend, ...config.legend },
   };
   return spec;
