@@ -33,7 +33,8 @@ def genome_chart(view: GenomeView) -> "altair.TopLevelMixin":
 
     height = 230 if len(view.stretches) == 1 else 110
     kinds = {mark.kind for stretch in view.stretches for mark in stretch.marks}
-    tracks, datasets = [], {}
+    tracks = []
+    datasets: dict[str, Any] = {}
     for number, stretch in enumerate(view.stretches):
         genes = _genes(stretch)
         datasets |= {
@@ -79,7 +80,7 @@ def _label(field: str) -> Any:
     return alt.when("datum.needs && datum.needs <= width").then(alt.Text(f"{field}:N")).otherwise(alt.value(""))
 
 
-def _gene_track(stretch: Stretch, number: int, lanes: int) -> "altair.LayerChart":
+def _gene_track(stretch: Stretch, number: int, lanes: int) -> "altair.LayerChart | altair.FacetChart":
     import altair as alt
 
     lane = alt.Y("lane:O", axis=None, scale=alt.Scale(paddingInner=0.12))
@@ -88,11 +89,10 @@ def _gene_track(stretch: Stretch, number: int, lanes: int) -> "altair.LayerChart
     boxes = base.mark_rect(stroke="white", cursor="pointer").encode(_along(stretch, "left"), x2="right:Q", fill=fill)
     names = base.mark_text(fontSize=10, cursor="pointer").encode(_along(stretch, "middle"), text=_label("gene"))
     data, ground = alt.NamedData(f"genes_{number}"), alt.ViewBackground(stroke=None)
-    track: altair.LayerChart = alt.layer(boxes, names, data=data, height=lanes * _LANE_HEIGHT, view=ground)
-    return track
+    return alt.layer(boxes, names, data=data, height=lanes * _LANE_HEIGHT, view=ground)
 
 
-def _mutation_track(stretch: Stretch, number: int, kinds: set[str]) -> "altair.LayerChart":
+def _mutation_track(stretch: Stretch, number: int, kinds: set[str]) -> "altair.LayerChart | altair.FacetChart":
     import altair as alt
 
     names, colours, shapes = map(list, zip(*_KINDS.values(), strict=True))
@@ -109,13 +109,10 @@ def _mutation_track(stretch: Stretch, number: int, kinds: set[str]) -> "altair.L
     )
     labels = base.mark_text(dy=-10, fontSize=10, aria=False).encode(text=_label("mutation"))
     zoom = alt.selection_interval(f"zoom_{number}", encodings=["x"], zoom=False, translate=False)
-    track: altair.LayerChart = alt.layer(
-        stems.add_params(zoom), heads, labels, data=alt.NamedData(f"mutations_{number}")
-    )
-    return track
+    return alt.layer(stems.add_params(zoom), heads, labels, data=alt.NamedData(f"mutations_{number}"))
 
 
-def _read_track(stretch: Stretch, number: int) -> "altair.LayerChart":
+def _read_track(stretch: Stretch, number: int) -> "altair.LayerChart | altair.FacetChart":
     """Pale where some of a window's sites were read less than its mean, so that a short dropout shows."""
     import altair as alt
 
@@ -128,8 +125,7 @@ def _read_track(stretch: Stretch, number: int) -> "altair.LayerChart":
         base.mark_rect(fill=colour, stroke=colour, strokeWidth=0.6, aria=False).encode(_share(field, "Read", [0, 1]))
         for field, colour in (("mean", "#C9CED4"), ("lowest", "#8793A0"))
     )
-    track: altair.LayerChart = alt.layer(*layers, data=alt.NamedData(f"read_{number}"), height=55)
-    return track
+    return alt.layer(*layers, data=alt.NamedData(f"read_{number}"), height=55)
 
 
 def _edges(stretch: Stretch, start: int, stop: int) -> dict[str, float]:

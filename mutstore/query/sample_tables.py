@@ -52,7 +52,7 @@ def _sources(_: Snapshot, record: SampleRecord) -> Iterator[Row]:
     for source in record.sources:
         given = ((name, value) for name, value in source.options.items() if value is not None and value is not False)
         options = ", ".join(name if value is True else f"{name} {value}" for name, value in given)
-        contigs = some_of(source.contigs) or None
+        contigs = some_of(list(source.contigs)) or None
         yield source.file, source.kind, contigs, source.min_fraction, options or None, source.mutstore_version
 
 
