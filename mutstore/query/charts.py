@@ -119,7 +119,7 @@ def _lines(series: Series, by: str) -> "altair.TopLevelMixin":
     panels, share = series.names if series.fields else [], _share_axis()
     if len(panels) > 1:
         share["title"] = "Frequency"
-    dates = alt.Axis(offset=18, tickCount={"expr": "ceil(width / 110)"})
+    dates = alt.Axis(offset=18, tickCount={"expr": f"ceil({'child_width' if panels else 'width'} / 110)"})
     time = alt.X("start:T", scale=alt.Scale(type="utc", padding=10), axis=dates, title=f"Collection date, by {by}")
     base = alt.Chart().encode(time, colours("group", series.groups) if panels else colours("name", series.names))
     interval, frequency = (alt.Y("ci_low:Q", **share), alt.Y2("ci_high:Q")), alt.Y("frequency:Q", **share)
