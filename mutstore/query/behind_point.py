@@ -67,20 +67,20 @@ class PointSamples(SampleList):
         # A group's column has this prefix where its field is named like one of the numbers.
         field = cohort.field_named(field if field in cohort.fields else field.removeprefix("metadata_"))
         codes, values = cohort.column(field)
-        term = f"{quoted(field)}={quoted(value)}" if value else f"IsNull({quoted(field)})"
-        is_exact = field_of(cohort, field).type is FieldType.TEXT and not value.endswith("*")
-        self._terms.append(term if is_exact else None)
+        term = equality(field, value) if value else f"IsNull({quoted(field)})"
+        # In a query, the numbers 18 and 18.0 are equal.
+        self._terms.append(term if field_of(cohort, field).type is FieldType.TEXT else None)
         return np.isin(codes, _places(values, value))
 
     def as_selection(self) -> dict[str, Any] | None:
-        """Dates, `where` and `one_per` that choose just these, if need be by name. None if they are too many for that."""
+        """Dates, `where` and `one_per` that choose just these, if need be by name. None if too many for that."""
         selection = self._samples.selection
         first, last, terms = selection.first, selection.last, [term for term in self._terms if term]
         filters_would_differ = len(terms) < len(self._terms) or (terms and selection.one_per is not None)
         if filters_would_differ or (self._by and not self._period) or not self.total:
             if self.total > MOST_TERMS:
                 return None
-            names = " | ".join(f"sample={_in_quotes(name)}" for name in self._samples.names())
+            names = " | ".join(equality("sample", name) for name in self._samples.names())
             return {"where": names or "IsNull(sample)"} if len(names) <= LONGEST_QUERY else None
         if self._by and self._period:
             start, end = period_start(self._period), period_start(next_period(self._period, self._by)) - timedelta(1)
@@ -90,9 +90,10 @@ class PointSamples(SampleList):
         return {name: str(value) for name, value in options.items() if value}
 
 
-def _in_quotes(name: str) -> str:
-    """A bare name that ends in * would mean a lineage."""
-    return f"'{name}'" if name.endswith("*") and quoted(name) == name else quoted(name)
+def equality(field: str, value: str) -> str:
+    """As a query's term. A bare value that ends in * would mean a lineage."""
+    written = f"'{value}'" if value.endswith("*") and quoted(value) == value else quoted(value)
+    return f"{quoted(field)}={written}"
 
 
 def _places(values: list[str], value: str) -> list[int]:

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from mutstore.errors import UsageError
+from mutstore.query.behind_point import equality
 from mutstore.query.cohort import Cohort
 from mutstore.query.index.index import Index, index_of
 from mutstore.query.indexed import OWN_FIELDS, Samples
@@ -74,7 +75,7 @@ def _spellings(kind: str, value: str, field: str | None) -> Iterable[str]:
 
 def _match(kind: str, value: str, field: str | None = None, count: int | None = None) -> Match:
     name = "sample" if kind == "sample" else field
-    query = f"{quoted(name)}={quoted(value)}" if name else quoted(value) if kind == "mutation" else None
+    query = equality(name, value) if name else quoted(value) if kind == "mutation" else None
     return Match(kind, f"{field} = {value}" if field else value, value, field, count, query)
 
 

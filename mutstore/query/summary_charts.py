@@ -36,12 +36,11 @@ def samples_chart(counts: Table, by: str | None) -> "altair.TopLevelMixin":
     tips = [*["period:N"] * bool(by), *["group:N"] * grouped, alt.Tooltip("total:Q", format=",", title="samples")]
     bars = alt.Chart(alt.NamedData("points"), datasets={"points": points}, title=title, width=720)
     axis = alt.Axis(tickMinStep=1, title="Samples")
-    chart: altair.Chart
     if not by:
-        chart = bars.mark_bar(color="#0072B2").encode(
+        across: altair.Chart = bars.mark_bar(color="#0072B2").encode(
             alt.X("total:Q", axis=axis), alt.Y("group:N", sort=groups, title=None), tooltip=tips
         )
-        return chart
+        return across
     for point in points:
         period = str(point["period"])
         point.update(start=str(period_start(period)), end=str(period_start(next_period(period, by))))
@@ -49,8 +48,8 @@ def samples_chart(counts: Table, by: str | None) -> "altair.TopLevelMixin":
     chart = bars.mark_bar(color="#0072B2", binSpacing=int(len({period for period, _ in pooled}) <= 150)).encode(
         time, alt.X2("end:T"), alt.Y("total:Q", axis=axis, stack=True), tooltip=tips
     )
-    chart = chart.properties(height=220)
-    return chart.encode(colours("group", groups)) if grouped else chart
+    sized: altair.Chart = (chart.encode(colours("group", groups)) if grouped else chart).properties(height=220)
+    return sized
 
 
 def resistance_overview(summary: Table, by: str | None) -> "altair.TopLevelMixin":

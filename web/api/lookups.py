@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from apiflask import APIBlueprint, Schema, fields
 from flask import Response
@@ -11,11 +12,12 @@ from mutstore.errors import MutstoreError, StoreError, UsageError
 from mutstore.query import samples
 from mutstore.query.cohort import Cohort
 from mutstore.query.completion import KINDS, commonest_values, completions
+from mutstore.query.index.index import Index, index_of
 from mutstore.query.indexed import OWN_FIELDS
 from mutstore.query.language.fields import field_of
 from mutstore.query.paging import MOST_RECORDS
-from mutstore.web.api.parameters import AS_OF, SELECTION, choice, text, whole
-from mutstore.web.api.question import Asked, command_line
+from mutstore.web.api.parameters import AS_OF, SELECTION, choice, text, whole, without
+from mutstore.web.api.question import Asked, Parameters, command_line
 from mutstore.web.api.records import check_records
 from mutstore.web.api.replies import Versioned, json_reply
 from mutstore.web.api.routes import add_route
@@ -23,10 +25,14 @@ from mutstore.web.connection import database
 
 _MOST_MATCHES, _MOST_VALUES = 100, 1_000
 
+# They take a pass over every sample's date, and each visit to the explorer asks for them.
+_facts: WeakKeyDictionary[Index, dict[str, Any]] = WeakKeyDictionary()
+
 
 def _info(asked: Asked) -> Response:
-    facts = database().info(**asked)
-    del facts["store"]  # its address is the server's own business
+    snapshot = database()._snapshot(asked.get("as_of"))
+    if (facts := _facts.get(index := index_of(snapshot))) is None or facts["version"] != snapshot.version:
+        facts = _facts[index] = without(samples.info(snapshot), "store")  # its address is the server's own business
     return json_reply(facts | {"command": command_line("info", AS_OF, asked)})
 
 
@@ -142,7 +148,7 @@ def add_routes(api: APIBlueprint) -> None:
     add_route(api, "explain", summary, of_explain, _explain, _EXPLANATION)
     of_fields = {"limit": whole("The most values of each field. By default 20.", 0, _MOST_VALUES), **AS_OF}
     add_route(api, "fields", "The metadata fields, with their commonest values.", of_fields, _fields, _FIELDS)
-    of_search = {
+    of_search: Parameters = {
         "q": text("What has been typed, in any letter case."),
         "kind": choice("Only these.", *KINDS),
         "limit": whole("The most rows. By default 20.", 1, _MOST_MATCHES),

@@ -48,9 +48,13 @@ def command_line(name: str, parameters: Parameters, asked: Asked, arguments: Seq
             for text in _texts(asked[key]):
                 words = [f"{option}={text}"] if text.startswith("-") else [option, text]
                 options += [option] if asked[key] is True else words
-    given = [text for key in arguments for text in _texts(asked.get(key, []))]
+    given = arguments_in(asked, arguments)
     words = [*options, "--", *given] if any(text.startswith("-") for text in given) else [*given, *options]
     return shlex.join(["mutstore", *name.split(), *words])
+
+
+def arguments_in(asked: Asked, keys: Sequence[str]) -> list[str]:
+    return [text for key in keys for text in _texts(asked.get(key, []))]
 
 
 def _texts(value: Any) -> list[str]:

@@ -13,7 +13,7 @@ from mutstore.query.chart_specs import picture_of, spec_of, unchecked
 from mutstore.query.paging import every_row, page_of
 from mutstore.web.api import parameters, replies
 from mutstore.web.api.parameters import PAGING, USUAL_PAGE, without
-from mutstore.web.api.question import Asked, Parameters, Question
+from mutstore.web.api.question import Asked, Parameters, Question, arguments_in
 from mutstore.web.connection import database
 
 
@@ -94,4 +94,4 @@ def _version(table: Table) -> int:
 
 
 def _title(question: Question, asked: Asked) -> str:
-    return " ".join([question.name, *(str(asked.get(key, "")) for key in question.arguments)])
+    return " ".join([question.name, *arguments_in(asked, question.arguments)])
