@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from Bio.Data.CodonTable import standard_dna_table
+from Bio.Seq import translate
 
 _CONTIG, _LENGTH = "simulated_virus", 6000
 _GENOMES, _VCF_SAMPLES = 400, 12
@@ -116,7 +116,8 @@ def _catalog(reference: str) -> str:
     rows = ["drug,mutation\n"]
     for drug, position in (("simulated drug A", _RESISTANT), ("simulated drug B", _OLD_RESISTANT)):
         codon = reference[position - 1 : position + 2]  # each position is the first of its codon
-        old, new = map(standard_dna_table.forward_table.get, (codon, _transition(reference, position) + codon[1:]))
+        changed = _transition(reference, position) + codon[1:]
+        old, new = translate(codon + changed)  # type: ignore[no-untyped-call]
         rows.append(f"{drug},pol:{old}{(position - _GENES['pol'][0]) // 3 + 1}{new}\n")
     return "".join(rows)
 
