@@ -7,8 +7,8 @@
 -- never sliced as 1 January. Undated samples have year 0.
 -- A ticket numbers one write. Rows are written USING TIMESTAMP their ticket, so no clock decides what wins.
 
--- Sections: 'store' (format_version, store_id, min_depth, bin_size, the first annotation), 'contigs', 'aliases' and
--- 'catalogs'.
+-- Sections: 'store' (format_version, store_id, min_depth, bin_size, the first annotation), 'contigs', 'aliases',
+-- 'tokens' (hashed), and 'catalogs' and 'lineages', whose rows name further sections that hold the files.
 CREATE TABLE IF NOT EXISTS settings (
     section text,
     name text,
