@@ -123,7 +123,9 @@ def _lines(series: Series, by: str) -> "altair.TopLevelMixin":
     time = alt.X("start:T", scale=alt.Scale(type="utc", padding=10), axis=dates, title=f"Collection date, by {by}")
     base = alt.Chart().encode(time, colours("group", series.groups) if panels else colours("name", series.names))
     interval, frequency = (alt.Y("ci_low:Q", **share), alt.Y2("ci_high:Q")), alt.Y("frequency:Q", **share)
-    size = alt.Size("covered:Q", scale=alt.Scale(range=[45, 180], zero=False), legend=alt.Legend(tickCount=3), title="Covered")
+    size = alt.Size(
+        "covered:Q", scale=alt.Scale(range=[45, 180], zero=False), legend=alt.Legend(tickCount=3), title="Covered"
+    )
     covered, tips = alt.datum.covered, series.tooltips()
     read, firm = base.transform_filter(covered > 0), base.transform_filter(covered >= FEW_COVERED)
     few, unread = read.transform_filter(covered < FEW_COVERED), base.transform_filter(covered == 0)
@@ -133,7 +135,9 @@ def _lines(series: Series, by: str) -> "altair.TopLevelMixin":
         read.mark_line(strokeDash=[3, 3], strokeWidth=1).encode(frequency, detail="run:N"),
         firm.mark_line().encode(frequency, detail="firm_run:N"),
         firm.mark_circle(opacity=1).encode(frequency, size, tooltip=tips),
-        few.mark_circle(filled=False, fill="white", size=45, strokeWidth=1.5, opacity=1).encode(frequency, tooltip=tips),
+        few.mark_circle(filled=False, fill="white", size=45, strokeWidth=1.5, opacity=1).encode(
+            frequency, tooltip=tips
+        ),
         unread.mark_text(text="\N{MULTIPLICATION SIGN}", y="height", dy=11, fontSize=16).encode(tooltip=tips),
         data=alt.NamedData("points"),
         width=720,

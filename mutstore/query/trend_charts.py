@@ -76,7 +76,9 @@ def rising_chart(table: Growth) -> "altair.TopLevelMixin":
             anchor="start",
             frame="group",
         )
-        dots = base.mark_circle(color="#0072B2", opacity=0.7).encode(alt.Y("frequency:Q", **share), sizes, tooltip=_tips())
+        dots = base.mark_circle(color="#0072B2", opacity=0.7).encode(
+            alt.Y("frequency:Q", **share), sizes, tooltip=_tips()
+        )
         line = base.mark_line(color="#D55E00", interpolate="monotone").encode(alt.Y("fitted:Q", **share))
         panels.append(alt.layer(dots, line, title=heading, width=400, height=140))
     chart: altair.ConcatChart = alt.concat(*panels, columns=2, title=title)
@@ -84,7 +86,13 @@ def rising_chart(table: Growth) -> "altair.TopLevelMixin":
 
 
 def _tips(*more: str) -> list[Any]:
-    return ["mutation:N", *more, "count:Q", "covered:Q", {"field": "frequency", "type": "quantitative", "format": ".1%"}]
+    return [
+        "mutation:N",
+        *more,
+        "count:Q",
+        "covered:Q",
+        {"field": "frequency", "type": "quantitative", "format": ".1%"},
+    ]
 
 
 def _title(text: str, notes: list[str]) -> "altair.Title":

@@ -6,7 +6,7 @@ from axe_playwright_python.sync_playwright import Axe
 
 from tests.builders import parsed, run
 
-MARKUP = """<img src=x onerror=alert(1)> & "it's" \\"""
+MARKUP = """<img src=x onerror=alert(1)> & "it's" \\ odd"""
 MARKUP_SAMPLE = "<b>bold</b>&'s"
 READS_SAMPLE = "nanopore"
 
@@ -29,7 +29,7 @@ class Explorer:
 
     def __exit__(self, *_):
         self.page.close()
-        assert not self.problems
+        assert not self.problems, self.problems
 
     def _logged(self, message):
         if message.type == "error" and not any(f"status of {status}" in message.text for status in self.refusals):
@@ -74,7 +74,7 @@ class Explorer:
     def check_accessible(self):
         found = Axe().run(self.page, context={"exclude": [[".chart svg"]]}).response["violations"]
         serious = [rule for rule in found if rule["impact"] in ("serious", "critical")]
-        assert not [(rule["id"], [node["html"] for node in rule["nodes"][:3]]) for rule in serious]
+        assert not serious, [(rule["id"], [node["html"] for node in rule["nodes"][:3]]) for rule in serious]
 
     def check_fits(self, width=390):
         """On a narrow screen nothing sticks out sideways."""

@@ -28,7 +28,9 @@ def real_store(new_keyspace, tmp_path_factory):
     renamed = next(name for name, row in rows.items() if row["date"].startswith("2020-08"))
     genomes[MARKUP_SAMPLE], rows[MARKUP_SAMPLE] = genomes[renamed], rows.pop(renamed) | {"division": MARKUP}
     write_fasta(folder / "genomes.fasta", {name: genomes[name] for name in rows})
-    write_sheet(folder / "sheet.tsv", [(name, *map(row.get, FIELDS)) for name, row in rows.items()], ("sample", *FIELDS))
+    write_sheet(
+        folder / "sheet.tsv", [(name, *map(row.get, FIELDS)) for name, row in rows.items()], ("sample", *FIELDS)
+    )
     (folder / "watchlist.csv").write_text("drug,mutation\nantibody A,S:S477N\nantibody B,S:N501Y\nantibody B,S:E484K\n")
     genome = {"reference": data / "reference.fasta", "annotation": data / "annotation.ncbi.gff3"}
     with mutstore.init(address, aliases={"MN908947.3": "NC_045512.2"}, **genome) as store:

@@ -118,7 +118,7 @@ def test_a_new_store_says_what_to_do(browser_context, tmp_path):
         ("", "A", "lab=A"),
         ("lab=A & 3T", "B c", "(lab=A | lab='B c') & 3T"),
         ("(lab=A | lab=B)", "B", "(lab=A | lab=B)"),
-        ("3T or 4T", "or", "(3T or 4T) & lab='or'"),
+        ("3T or 4T", "it's", "(3T or 4T) & lab='it''s'"),
         ("(lab=A & 3T)", "B", "(lab=A & 3T) & lab=B"),
         ("(lab=A AND 3T)", "B", "(lab=A AND 3T) & lab=B"),
         ("lab=A AND 3T", "B", "(lab=A | lab=B) & 3T"),

@@ -6,6 +6,9 @@ from urllib.parse import urlencode
 
 from flask import request
 
+from mutstore.query.behind_point import equality
+from mutstore.query.language.nodes import quoted
+
 FILTERS = {
     "from": "From {}",
     "to": "To {}",
@@ -18,7 +21,6 @@ FILTERS = {
 }
 
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^\s'"&|()\[\]]+|.""", re.DOTALL)
-_BARE = re.compile(r"[A-Za-z0-9][\w.]*", re.ASCII)
 _WORDS = {"&": "AND", "|": "OR"}
 
 
@@ -82,16 +84,10 @@ def terms(query: str, joiner: str = "&") -> list[str]:
 def picked(query: str, field: str, value: str) -> str:
     """The query narrowed to a value. A second value of the same field widens the choice instead."""
     parts, start = terms(query), f"{quoted(field)}="
-    term = start + quoted(value)
+    term = equality(field, value)
     for index, part in enumerate(parts):
         choices = terms(part[1:-1], "|") if part[0] + part[-1] == "()" else [part]
         if choices and all(choice.startswith(start) and len(terms(choice)) == 1 for choice in choices):
             parts[index] = part if term in choices else f"({' | '.join([*choices, term])})"
             return " & ".join(parts)
     return " & ".join([*parts, term])
-
-
-def quoted(text: str) -> str:
-    if _BARE.fullmatch(text) and text.upper() not in ("AND", "OR", "NOT"):
-        return text
-    return "'{}'".format(text.replace("\\", "\\\\").replace("'", "\\'"))

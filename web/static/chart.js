@@ -64,7 +64,7 @@ function fitted(original, room, spare) {
   return spec;
 }
 
-const tip = element("dl", { class: "tooltip", role: "tooltip", hidden: true });
+const tip = element("dl", { class: "tooltip", hidden: true });
 document.body.append(tip);
 addEventListener("keydown", (event) => event.key === "Escape" && show(tip));
 addEventListener("scroll", () => show(tip), { passive: true });

@@ -23,7 +23,7 @@ function heading({ name, label, meaning, numeric }, sort, sortBy) {
 
 function cell({ name, numeric, text }, row) {
   const value = row[name];
-  const made = element("td", { "data-column": name, "data-value": value ?? "", class: numeric && "number" });
+  const made = element("td", { "data-column": name, "data-value": String(value ?? ""), class: numeric && "number" });
   const covered = /^frequency(_[ab])?$/.test(name) ? row[name.replace("frequency", "covered")] : undefined;
   if (covered === 0) made.append(element("span", { class: "tag" }, "unread"));
   else if (LINKS.has(name) && value) made.append(element("a", { href: LINKS.get(name)(value) }, value));
