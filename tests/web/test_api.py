@@ -66,6 +66,7 @@ def filled_store(address, folder):
 class Api:
     def __init__(self, address):
         self.address, self.app = address, create_app(address)
+        self.on_cassandra = address.startswith("cassandra")
 
     def close(self):
         self.app.extensions["mutstore"].close()
@@ -158,7 +159,7 @@ def test_the_samples_behind_a_point_are_those_it_counts(api, mutation, asked):
         for state, count in (states | {"unread": point["total"] - point["covered"]}).items():
             reply = api("samples", mutation=mutation, period=point["period"], state=state, group=group, **asked)
             assert reply["total"] == len(reply["rows"]) == count
-            if number in (0, len(points) - 1):
+            if number in (0, len(points) - 1) and not api.on_cassandra:  # where each command connects anew
                 assert reply["rows"] == api.run(reply["command"])
 
 
@@ -171,7 +172,7 @@ def test_a_period_alone_keeps_one_per(api):
 
 
 def test_the_cql_gives_the_same_counts(api):
-    if not api.address.startswith("cassandra"):
+    if not api.on_cassandra:
         assert api("frequency", mutation=RISING)["cql"] is None
         return
     windows = [{}, {"from": "2023-11-10", "to": "2024-02-10", "by": "month"}, {"to": "2023"}, {"by": "week"}]
@@ -248,8 +249,6 @@ def test_charts_are_those_of_plot(api, tmp_path, monkeypatch):
 
 
 def test_every_chart_draws(api):
-    if api.address.startswith("cassandra"):
-        return
     charted = [pair for pair in ASKED if pair[0] in ("compare", "rising", "resistance", "trajectory", "depth")]
     for route, asked in [*charted, ("samples", {"by": "month", "group_by": "site"}), ("samples", {"group_by": "site"})]:
         assert 'class="mark-' in api.get(f"{route}/chart", format="svg", **asked).text
