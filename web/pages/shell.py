@@ -63,7 +63,7 @@ def _apply_pick() -> ResponseReturnValue | None:
 
 
 def _vega() -> Response:
-    packed = "gzip" in request.accept_encodings
+    packed = request.accept_encodings.quality("gzip") > 0
     response = Response(_bundle() if packed else gzip.decompress(_bundle()), mimetype="text/javascript")
     if packed:
         response.content_encoding = "gzip"
