@@ -56,7 +56,7 @@ def write_table(table: Table, form: str, path: Path | None) -> None:
             text.write("\n]\n")
             return
         writer = csv.writer(text, delimiter=SEPARATORS[form], lineterminator="\n")
-        cell = _spreadsheet_cell if form == "csv" else _cell
+        cell = spreadsheet_cell if form == "csv" else _cell
         writer.writerow(map(cell, table.columns))
         plain = form == "tsv" and bool not in table.columns.values()
         writer.writerows(table.rows() if plain else (map(cell, row) for row in table.rows()))
@@ -67,7 +67,7 @@ def cell_text(text: str, form: str) -> str:
     if form != "csv":
         return text
     line = io.StringIO()
-    csv.writer(line, lineterminator="\n").writerow([_spreadsheet_cell(text)])
+    csv.writer(line, lineterminator="\n").writerow([spreadsheet_cell(text)])
     return line.getvalue()[:-1]
 
 
@@ -75,7 +75,7 @@ def _cell(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool) else value
 
 
-def _spreadsheet_cell(value: Any) -> Any:
+def spreadsheet_cell(value: Any) -> Any:
     """CSV opens in a spreadsheet, which would run text that starts like a formula."""
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else _cell(value)
 

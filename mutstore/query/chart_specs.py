@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from mutstore.query.charts import _drawable
+from mutstore.query.charts import drawable
 
 if TYPE_CHECKING:
     import altair
@@ -24,16 +24,5 @@ def unchecked() -> Iterator[None]:
 
 
 def spec_of(chart: "altair.TopLevelMixin") -> dict[str, Any]:
-    spec: dict[str, Any] = _drawable(chart.to_dict(validate=False))
+    spec: dict[str, Any] = drawable(chart.to_dict(validate=False))
     return spec
-
-
-def picture_of(spec: dict[str, Any], form: str) -> bytes:
-    """As svg or png."""
-    import altair as alt
-    import vl_convert
-
-    version = ".".join(alt.SCHEMA_VERSION.split(".")[:2])
-    if form == "png":
-        return vl_convert.vegalite_to_png(spec, version, scale=2)
-    return vl_convert.vegalite_to_svg(spec, version).encode()

@@ -51,10 +51,15 @@ def save_chart(chart: "altair.TopLevelMixin", path: Path) -> None:
 def drawing(chart: "altair.TopLevelMixin", form: str) -> bytes:
     """As svg, png or pdf. Every chart is drawn here, so that any text is safe in it."""
     import altair as alt
-    import vl_convert
 
     with alt.data_transformers.disable_max_rows():
-        spec = _drawable(chart.to_dict())
+        return picture_of(drawable(chart.to_dict()), form)
+
+
+def picture_of(spec: dict[str, Any], form: str) -> bytes:
+    import altair as alt
+    import vl_convert
+
     version = ".".join(alt.SCHEMA_VERSION.split(".")[:2])
     if form == "png":
         return vl_convert.vegalite_to_png(spec, version, scale=2)
@@ -63,11 +68,11 @@ def drawing(chart: "altair.TopLevelMixin", form: str) -> bytes:
     return vl_convert.vegalite_to_svg(spec, version).encode()
 
 
-def _drawable(value: Any, key: str = "") -> Any:
+def drawable(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
-        return {name: _drawable(item, name) for name, item in value.items()}
+        return {name: drawable(item, name) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_drawable(item) for item in value]
+        return [drawable(item) for item in value]
     if not isinstance(value, str):
         return value
     text = _UNDRAWABLE.sub(lambda letter: ascii(letter[0])[1:-1], value)

@@ -1,9 +1,11 @@
 """Who is in a store: the list of samples, one sample in full, and the store as a whole."""
 
 import difflib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from mutstore.errors import MutstoreError, some_of
 from mutstore.formats.table import Row, Table
@@ -17,6 +19,7 @@ from mutstore.genome.reference import Reference
 from mutstore.query.cohort import Cohort, named_samples
 from mutstore.query.grouping import group_columns
 from mutstore.query.history import sample_history
+from mutstore.query.index.index import index_of
 from mutstore.query.proteins import SampleProteins
 from mutstore.query.selection import Selection
 from mutstore.schema import FORMAT_VERSION
@@ -89,16 +92,24 @@ def show(snapshot: Snapshot, name: str) -> dict[str, Any]:
     }
 
 
-def info(snapshot: Snapshot) -> dict[str, Any]:
-    dates = [change.date for change in snapshot.roster().values()]
+def info(snapshot: Snapshot, *, indexed: bool = False) -> dict[str, Any]:
+    """The index counts the dates at once, but is not worth building for this alone."""
+    if indexed:
+        ledger = index_of(snapshot).ledger
+        counts = np.bincount(ledger.date_numbers[ledger.held_at(snapshot.version)], minlength=len(ledger.dates))
+        dates = +Counter(dict(zip(ledger.dates, counts.tolist(), strict=True)))
+    else:
+        dates = Counter(change.date for change in snapshot.roster().values())
     dated = {collected for collected in dates if collected != UNDATED}
     return {
         "store": str(snapshot.store.address),
         "format_version": FORMAT_VERSION,
         "version": snapshot.version,
-        "samples": len(dates),
-        "undated": dates.count(UNDATED),
-        "partly_dated": sum(collected.precision in (Precision.MONTH, Precision.YEAR) for collected in dates),
+        "samples": dates.total(),
+        "undated": dates[UNDATED],
+        "partly_dated": sum(
+            count for day, count in dates.items() if day.precision in (Precision.MONTH, Precision.YEAR)
+        ),
         "first_date": str(min(dated)) if dated else None,
         "last_date": str(max(dated, key=lambda collected: (collected.last, collected))) if dated else None,
         "contigs": dict(snapshot.reference.lengths),

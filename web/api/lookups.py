@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from apiflask import APIBlueprint, Schema, fields
 from flask import Response
@@ -12,7 +11,6 @@ from mutstore.errors import MutstoreError, StoreError, UsageError
 from mutstore.query import samples
 from mutstore.query.cohort import Cohort
 from mutstore.query.completion import KINDS, commonest_values, completions
-from mutstore.query.index.index import Index, index_of
 from mutstore.query.indexed import OWN_FIELDS
 from mutstore.query.language.fields import field_of
 from mutstore.query.paging import MOST_RECORDS
@@ -25,14 +23,10 @@ from mutstore.web.connection import database
 
 _MOST_MATCHES, _MOST_VALUES = 100, 1_000
 
-# They take a pass over every sample's date, and each visit to the explorer asks for them.
-_facts: WeakKeyDictionary[Index, dict[str, Any]] = WeakKeyDictionary()
-
 
 def _info(asked: Asked) -> Response:
     snapshot = database()._snapshot(asked.get("as_of"))
-    if (facts := _facts.get(index := index_of(snapshot))) is None or facts["version"] != snapshot.version:
-        facts = _facts[index] = without(samples.info(snapshot), "store")  # its address is the server's own business
+    facts = without(samples.info(snapshot, indexed=True), "store")  # its address is the server's own business
     return json_reply(facts | {"command": command_line("info", AS_OF, asked)})
 
 

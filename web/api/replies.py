@@ -12,7 +12,7 @@ from typing import IO, Any
 from apiflask import Schema, fields, validators
 from flask import Response, send_file
 
-from mutstore.formats.output import SEPARATORS, _spreadsheet_cell
+from mutstore.formats.output import SEPARATORS, spreadsheet_cell
 from mutstore.formats.table import Row
 
 VERSION_HEADER = "Mutstore-Data-Version"
@@ -106,8 +106,8 @@ def sheet(columns: Iterable[str], rows: Iterable[Row], form: str) -> IO[bytes]:
     text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
     # With both characters as the line's end, a cell that holds either is quoted, and cannot begin a row.
     writer = csv.writer(text, delimiter=SEPARATORS[form], lineterminator="\r\n")
-    writer.writerow(map(_spreadsheet_cell, columns))
-    writer.writerows(map(_spreadsheet_cell, row) for row in rows)
+    writer.writerow(map(spreadsheet_cell, columns))
+    writer.writerows(map(spreadsheet_cell, row) for row in rows)
     text.detach()
     file.seek(0)
     return file

@@ -9,7 +9,7 @@ import numpy as np
 from flask import Response
 
 from mutstore.errors import UsageError
-from mutstore.formats.output import _spreadsheet_cell as spreadsheet_cell
+from mutstore.formats.output import spreadsheet_cell
 from mutstore.query.grouping import group_columns
 from mutstore.query.letters import Letters, changed_bases, changed_residues, inserted_letters
 from mutstore.query.typed_fields import Typed, Value, grouped

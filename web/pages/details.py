@@ -1,13 +1,10 @@
 """The pages Genome, Resistance, Samples, Sample, Trajectory and Versions."""
 
-from typing import Any
-
 from apiflask import APIFlask
 from flask import Blueprint, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
 from mutstore.errors import MutstoreError, StoreError, UsageError
-from mutstore.genome.dates import SampleDate
 from mutstore.genome.notation import Region
 from mutstore.query.depth import has_stored_depth
 from mutstore.query.genome_view import regions_of
@@ -17,6 +14,7 @@ from mutstore.query.trajectory_chart import MOST_SAMPLES_DRAWN
 from mutstore.store.catalogs import find_catalogs
 from mutstore.web.connection import database
 from mutstore.web.pages.filters import filters, here, link
+from mutstore.web.pages.given import given_period, given_scope, given_values
 from mutstore.web.pages.shell import store_info
 
 _SHORTEST_ZOOM = 30
@@ -32,12 +30,12 @@ def register(app: APIFlask) -> None:
 
 @pages.get("/genome")
 def genome() -> str:
-    scope, contigs = _scope(), list(store_info()["contigs"])
+    scope, contigs = given_scope(), list(store_info()["contigs"])
     in_view = _in_view(scope["region"], scope["gene"])
     return render_template(
         "genome.html",
         scope=scope,
-        by=_period(),
+        by=given_period(),
         in_view=in_view,
         moves=_moves(in_view) if in_view else {},
         contigs=contigs[:_MOST_CONTIG_LINKS] if len(contigs) > 1 else [],
@@ -47,12 +45,12 @@ def genome() -> str:
 @pages.get("/resistance")
 def resistance() -> str:
     names = {catalog.name: catalog.name for catalog in find_catalogs(database()._store)}
-    return render_template("resistance.html", catalogs=names, by=_period())
+    return render_template("resistance.html", catalogs=names, by=given_period())
 
 
 @pages.get("/samples")
 def samples() -> str:
-    return render_template("samples.html", groups=_given("group"))
+    return render_template("samples.html", groups=given_values("group"))
 
 
 @pages.get("/sample")
@@ -82,13 +80,13 @@ def sample() -> ResponseReturnValue:
 
 @pages.get("/trajectory")
 def trajectory() -> str:
-    names, mutations = _given("sample"), _given("mutation")
+    names, mutations = given_values("sample"), given_values("mutation")
     narrowed = bool(names or filters().keys() & {"where", "from", "to"})
     return render_template(
         "trajectory.html",
         names=names,
         mutations=mutations,
-        scope=_scope(),
+        scope=given_scope(),
         chosen=narrowed or store_info()["samples"] <= MOST_SAMPLES_DRAWN,
     )
 
@@ -102,25 +100,6 @@ def versions() -> str:
     small = log[-1].added + log[-1].replaced + log[-1].withdrawn <= _CHANGES_SHOWN_UNASKED if log else False
     asked = any(map(request.args.get, ("v1", "v2", "mutation")))
     return render_template("versions.html", newest=len(log), v1=earlier, v2=later, compared=asked or small)
-
-
-def _given(name: str) -> list[str]:
-    return list(dict.fromkeys(value for value in request.args.getlist(name) if value.strip()))
-
-
-def _scope() -> dict[str, Any]:
-    """Amino acids, unless bases are asked for or there are no genes."""
-    residues = request.args.get("amino_acids") or "true"
-    place = {name: request.args.get(name) or None for name in ("gene", "region")}
-    return place | {"amino_acids": residues if store_info()["genes"] else None}
-
-
-def _period() -> str:
-    """By default, one that gives the store's dates a readable number of columns."""
-    first, last = (store_info()[end] for end in ("first_date", "last_date"))
-    days = (SampleDate.from_iso(last).last - SampleDate.from_iso(first).first).days if first else 0
-    only_years = first and len(first) == len(last) == len("2021")
-    return request.args.get("by") or ("year" if days > 6 * 365 or only_years else "month" if days > 180 else "week")
 
 
 def _in_view(region: str | None, gene: str | None) -> Region | None:

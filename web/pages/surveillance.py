@@ -5,7 +5,7 @@ from typing import Any
 from apiflask import APIFlask
 from flask import Blueprint, render_template, request
 
-from mutstore.web.pages.details import _given, _period, _scope
+from mutstore.web.pages.given import given_period, given_scope, given_values
 
 _SIDES = ("a", "a_from", "a_to", "b", "b_from", "b_to")
 
@@ -18,27 +18,27 @@ def register(app: APIFlask) -> None:
 
 @pages.get("/")
 def overview() -> str:
-    return render_template("overview.html", by=_period(), scope=_scope())
+    return render_template("overview.html", by=given_period(), scope=given_scope())
 
 
 @pages.get("/frequency")
 def frequency() -> str:
-    by = None if request.args.get("by") == "all" else _period()
-    asked = {"mutation": _given("mutation"), "by": by, "group_by": request.args.get("group_by") or None}
-    return render_template("frequency.html", asked=asked, scope=_scope())
+    by = None if request.args.get("by") == "all" else given_period()
+    asked = {"mutation": given_values("mutation"), "by": by, "group_by": request.args.get("group_by") or None}
+    return render_template("frequency.html", asked=asked, scope=given_scope())
 
 
 @pages.get("/rising")
 def rising() -> str:
     own = _passed_on("weeks", "by", "min_count", "fdr", "falling", "check_field")
-    return render_template("rising.html", asked=_scope() | own)
+    return render_template("rising.html", asked=given_scope() | own)
 
 
 @pages.get("/compare")
 def compare() -> str:
     sides = _passed_on(*_SIDES)
-    return render_template("compare.html", asked=_scope() | sides | _passed_on("min_count"), has_sides=bool(sides))
+    return render_template("compare.html", asked=given_scope() | sides | _passed_on("min_count"), has_sides=bool(sides))
 
 
 def _passed_on(*names: str) -> dict[str, Any]:
-    return {name: values for name in names if (values := _given(name))}
+    return {name: values for name in names if (values := given_values(name))}
