@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from flask import request
+from marshmallow.fields import Boolean
 
+from mutstore.errors import UsageError
 from mutstore.query.behind_point import equality
 from mutstore.query.language.nodes import quoted
 
@@ -30,7 +32,22 @@ class Chip(NamedTuple):
 
 
 def filters() -> dict[str, str]:
-    return {name: request.args[name] for name in FILTERS if request.args.get(name)}
+    """Those that are set, read as the API reads them."""
+    given = {name: values[0] for name in FILTERS if (values := _values(name))}
+    if given.get("include_mixed") in Boolean.falsy:
+        del given["include_mixed"]
+    return given
+
+
+def refuse_repeats() -> None:
+    """The bar holds one value of each, so a second would be dropped unseen."""
+    for name in FILTERS:
+        if len(values := set(_values(name))) > 1:
+            raise UsageError(f"{name} takes one value, and this address has {len(values)}")
+
+
+def _values(name: str) -> list[str]:
+    return [value for value in request.args.getlist(name) if value.strip()]
 
 
 def link(path: str, **parameters: Any) -> str:

@@ -9,6 +9,7 @@ from flask import Blueprint, Response, g, redirect, request
 from flask.typing import ResponseReturnValue
 
 from mutstore.errors import UsageError
+from mutstore.query import samples
 from mutstore.web.connection import database
 from mutstore.web.pages import filters
 
@@ -35,7 +36,7 @@ def register(app: APIFlask) -> None:
         "filter_names": list(filters.FILTERS),
         **{call.__name__: call for call in (filters.filters, filters.link, filters.here, filters.kept, filters.chips)},
     }
-    app.before_request(_apply_pick)
+    app.before_request(_read_filters)
     assets = Blueprint("assets", __name__)
     assets.get("/static/vega.js")(_vega)
     app.register_blueprint(assets)
@@ -45,19 +46,26 @@ def store_info() -> dict[str, Any]:
     """`info` for the version asked for. If there is no such version, the panels say so."""
     if "store_info" not in g:
         try:
-            g.store_info = database().info(as_of=request.args.get("as_of", type=int))
+            snapshot = database()._snapshot(request.args.get("as_of", type=int))
         except UsageError:
-            g.store_info = database().info()
+            snapshot = database()._snapshot()
+        g.store_info = samples.info(snapshot, indexed=True)
     info: dict[str, Any] = g.store_info
     return info
 
 
-def _apply_pick() -> ResponseReturnValue | None:
+def _read_filters() -> ResponseReturnValue | None:
     """A picked metadata value becomes a term of the query, so that one parameter says which samples count."""
-    if request.path not in _PAGES or "pick_value" not in request.args:
+    if request.path not in _PAGES:
         return None
-    field, value, where = (request.args.get(name, "") for name in ("pick_field", "pick_value", "where"))
-    if field and value:
+    filters.refuse_repeats()
+    if "pick_value" not in request.args:
+        return None
+    field, value = (request.args.get(name, "") for name in ("pick_field", "pick_value"))
+    where = filters.filters().get("where", "")
+    if value and not field:
+        raise UsageError(f"Choose the metadata field that has the value '{value}'.")
+    if value:
         where = filters.picked(where, field, value)
     return redirect(filters.here(where=where, pick_field=None, pick_value=None))
 
