@@ -25,7 +25,9 @@ _HEADERS = {
 _CORS_HEADERS = {
     "Access-Control-Allow-Headers": "Accept, Authorization, Content-Type, X-Request-ID",
     "Access-Control-Allow-Methods": "GET, POST",
-    "Access-Control-Expose-Headers": "Content-Disposition, Lapis-Data-Version, Retry-After, X-Request-ID",
+    "Access-Control-Expose-Headers": (
+        "Content-Disposition, Lapis-Data-Version, Mutstore-Data-Version, Retry-After, X-Request-ID"
+    ),
     "Access-Control-Max-Age": "600",
 }
 _NAME = r"[a-z0-9_.-]+|\[[0-9a-f:.]+\]"

@@ -170,6 +170,7 @@ def test_cors_is_for_the_named_origins_and_the_apis_only(client_of, store):
     assert "Access-Control-Allow-Credentials" not in preflight.headers
     reply = client.post("/lapis/sample/aggregated", json={}, headers=board | bearer(add_token(store, "board", False)))
     assert (reply.status_code, reply.headers[allow]) == (200, board["Origin"])
+    assert "Mutstore-Data-Version" in reply.headers["Access-Control-Expose-Headers"].split(", ")
     assert allow not in client.get("/sign-in", headers=board).headers
     assert allow not in client.get("/api/job", headers={"Origin": "https://board.example.org"}).headers
 
