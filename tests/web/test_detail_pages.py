@@ -107,6 +107,11 @@ def test_samples_lead_to_a_sample_whose_markup_stays_text(explorer):
 def test_a_sample_of_reads_has_depth_provenance_and_history(explorer):
     explorer.open("/sample", name=READS_SAMPLE, region="21563-25384")
     assert explorer.page.locator("#depth .mark-line path").count() == 1
+    download = explorer.page.locator("#depth .downloads").get_by_text("TSV").get_attribute("href")
+    drawn = explorer.cli("depth", "21563-25384", "--sample", READS_SAMPLE, "--type", "blocks")
+    assert explorer.page.request.get(explorer.url + download).text().splitlines()[1:] == [
+        "\t".join(row.values()) for row in drawn
+    ]
     assert [row["kind"] for row in explorer.rows("sources")] == ["reads"]
     history = [(row["version"], row["change"], row["reason"]) for row in explorer.rows("history")]
     assert history == [("2", "added", ""), ("3", "revised", "left off the form")]
