@@ -15,7 +15,10 @@ HEADER_BYTES = 1 << 16  # the URL counts among them
 RUNNING, WAITING, WAITING_SECONDS = 4, 32, 30  # questions
 _LOOKUPS_RUNNING, _LOOKUPS_WAITING = 2, 18
 _LOOKUPS = ("/api/info", "/api/fields", "/api/search")  # typing must not wait behind a heavy question
-ADMITTED = RUNNING + WAITING + _LOOKUPS_RUNNING + _LOOKUPS_WAITING
+_SLOW_RUNNING, _SLOW_WAITING, _SLOW_SECONDS = 2, 22, 90
+# These may take seconds, and a few of them would otherwise hold every turn.
+_SLOW = tuple(f"/api/{name}" for name in ("rising", "compare", "resistance", "trajectory", "explain", "depth", "diff"))
+ADMITTED = RUNNING + WAITING + _LOOKUPS_RUNNING + _LOOKUPS_WAITING + _SLOW_RUNNING + _SLOW_WAITING
 
 
 class Turns:
@@ -38,12 +41,14 @@ class Turns:
 def register(app: Flask) -> None:
     app.extensions["turns"] = Turns()
     lookups = Turns(_LOOKUPS_RUNNING, _LOOKUPS_WAITING)
+    slow = Turns(_SLOW_RUNNING, _SLOW_WAITING, _SLOW_SECONDS)
 
     @app.before_request
     def wait_for_a_turn() -> None:
         if is_for_programs():
             g.turn = ExitStack()
-            g.turn.enter_context((lookups if request.path in _LOOKUPS else app.extensions["turns"]).turn())
+            others = slow if request.path.startswith(_SLOW) else app.extensions["turns"]
+            g.turn.enter_context((lookups if request.path in _LOOKUPS else others).turn())
 
     @app.after_request
     def keep_it_while_streaming(response: Response) -> Response:

@@ -60,9 +60,9 @@ class ErrorReply(Schema):
 
 
 _ERRORS = {
-    400: "A parameter cannot be followed, or the question is past a bound.",
+    400: "A parameter cannot be followed, the question is past a bound, or the host is not allowed.",
     401: "A token is needed.",
-    403: "The host, origin or token is not allowed.",
+    403: "The origin or token is not allowed.",
     404: "There is no such sample.",
     413: "The request is too large.",
     429: "The server is busy. Ask again.",
