@@ -12,6 +12,7 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m compileall -q mutstore loaders schema web # else PYTHONDONTWRITEBYTECODE slows each command that a test runs
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 benchmarks: .venv/installed-dev

@@ -18,6 +18,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _NODE_FOLDER = "MUTSTORE_TEST_NODE_FOLDER"
+# The node need not write each new table to disk, nor optimise code for long.
+_SHORT_LIVED = "-Dcassandra.test.flush_local_schema_changes=false -Dcassandra.unsafesystem=true -XX:TieredStopAtLevel=1"
 _keyspaces = (f"test_{os.getpid()}_{number}" for number in itertools.count())
 
 
@@ -60,7 +62,8 @@ def cassandra(java):
     if running := os.environ.get("MUTSTORE_TEST_CASSANDRA"):
         return running
     node = LocalNode(Path(os.environ[_NODE_FOLDER]))
-    with FileLock(node.folder / "port.lock"):
+    with FileLock(node.folder / "port.lock"), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAVA_TOOL_OPTIONS", _SHORT_LIVED)
         return f"127.0.0.1:{node.start(None if node.running() else free_port(), settings=PERIODIC_SYNC).port}"
 
 

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -18,15 +19,26 @@ def test_the_public_names():
 
 
 def test_a_wheel_built_from_the_sdist_holds_every_module_and_runs(tmp_path, monkeypatch):
-    source, built = tmp_path / "source", shutil.ignore_patterns(".*", "*.so", "*.c", "*.egg-info", "build", "data")
+    source, built = (
+        tmp_path / "source",
+        shutil.ignore_patterns(".*", "*.so", "__pycache__", "*.egg-info", "build", "data"),
+    )
     shutil.copytree(ROOT, source, symlinks=True, ignore=built)
     monkeypatch.setenv("CFLAGS", "-O0")
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", source], check=True, capture_output=True)
+    with tarfile.open(next((source / "dist").glob("*.tar.gz"))) as sdist:
+        sources = {name.partition("/")[2] for name in sdist.getnames()}
+    assert {str(path.relative_to(source)) for path in (source / "mutstore").rglob("*.px[di]")} <= sources
+    assert {str(path.relative_to(source)) for path in (source / "mutstore").rglob("*.pyx")} <= sources
     with zipfile.ZipFile(next((source / "dist").glob("*.whl"))) as wheel:
         shipped = set(wheel.namelist())
         wheel.extractall(tmp_path / "site")
     for folder, prefix in [("mutstore", ""), ("loaders", "mutstore/"), ("schema", "mutstore/"), ("web", "mutstore/")]:
-        files = [path for path in (source / folder).rglob("*") if path.suffix in (".py", ".cql", ".sql")]
+        files = [
+            path
+            for path in (source / folder).rglob("*")
+            if path.suffix in (".py", ".cql", ".sql", ".html", ".js", ".css")
+        ]
         assert {f"{prefix}{path.relative_to(source)}" for path in files} <= shipped
     assert {name.split("/")[0] for name in shipped if ".dist-info" not in name} == {"mutstore"}
     demo = "import mutstore.cli as cli; print(cli.__file__); cli.mutstore(['demo', '--no-serve'])"
