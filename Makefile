@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard mutstore/*/*.pyx mutstore/*/*/*.pyx mutstore/*/*.pxd mutstore/*/*.pxi)
 
-.PHONY: demo test benchmarks fuzz clean
+.PHONY: demo test test-long benchmarks fuzz clean
 
 demo: .venv/installed
 	$(BIN)/mutstore demo
@@ -13,7 +13,10 @@ test: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m compileall -q mutstore loaders schema web # else PYTHONDONTWRITEBYTECODE slows each command that a test runs
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not long"
+
+test-long: .venv/installed-dev
+	$(BIN)/pytest -m long
 
 benchmarks: .venv/installed-dev
 	$(BIN)/python -m benchmarks

@@ -26,7 +26,8 @@ _M_ARENA_MAX = -8  # from malloc.h
 def serve(address: Address, port: int, access: Access, progress: Progress) -> None:
     _share_one_heap()
     app = create_app(str(address), access)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs with SIGINT ignored
+        signal.signal(stop, signal.default_int_handler)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     with suppress(KeyboardInterrupt), closing(connection_of(app)) as connection:
         is_up = _check_store(connection, address, access, progress)

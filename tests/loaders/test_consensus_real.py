@@ -38,6 +38,7 @@ def test_sars2_substitutions_are_nextclades(column, least):
     assert result.identical >= least
 
 
+@pytest.mark.long
 def test_rsv_substitutions_are_nextclades_outside_the_duplication():
     folder = real_data("rsv-a")
     for column, least in [("substitutions", 0.995), ("aaSubstitutions", 0.99)]:
@@ -50,6 +51,7 @@ def test_rsv_substitutions_are_nextclades_outside_the_duplication():
     assert all(len(found[name] & expected[name]) > 0.98 * len(expected[name]) for name in ("OQ941753.1", "OQ941743.1"))
 
 
+@pytest.mark.long
 def test_aligned_rsv_equals_a_reading_column_by_column():
     path, reference = real_data("rsv-a/expected/aligned.fasta.xz"), read_reference(real_data("rsv-a/reference.fasta"))
     genome = reference.fetch(*reference.lengths)

@@ -26,9 +26,11 @@ def rsv_truth():
     return reference, rows, dates
 
 
-@pytest.fixture(scope="module")
-def rsv(new_address):
-    with mutstore.init(new_address(), reference=real_data("rsv-a/reference.fasta")) as store:
+@pytest.fixture(scope="module", params=["embedded", pytest.param("cassandra", marks=pytest.mark.long)])
+def rsv(request, tmp_path_factory):
+    on_cassandra = request.param == "cassandra"
+    address = request.getfixturevalue("new_keyspace")() if on_cassandra else tmp_path_factory.mktemp("rsv") / "rsv.db"
+    with mutstore.init(address, reference=real_data("rsv-a/reference.fasta")) as store:
         aligned, sheet = real_data("rsv-a/expected/aligned.fasta.xz"), real_data("rsv-a/metadata.tsv.gz")
         assert store.load(aligned, metadata=sheet, aligned=True, strict=True).added == 13_221
         yield store
