@@ -1,6 +1,7 @@
 """One page of an answer, in the order of any column."""
 
 import heapq
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
@@ -19,13 +20,14 @@ class Order(NamedTuple):
     descending: bool
 
 
-class PagedTable(Table):
+class PagedTable(Table, ABC):
     """A table that can give some of its rows without making the others."""
 
     total: int
 
+    @abstractmethod
     def between(self, order: Order | None, start: int, stop: int) -> Iterable[Row]:
-        raise NotImplementedError
+        """The rows from `start` up to `stop` in that order."""
 
 
 def page_of(table: Table, sort: str | None, offset: int, limit: int) -> tuple[list[Row], int]:
