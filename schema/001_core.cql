@@ -67,13 +67,23 @@ CREATE TABLE IF NOT EXISTS samples (
 ) WITH CLUSTERING ORDER BY (ticket DESC);
 
 -- Compressed blobs of at most 512 KiB: regions of the reference ('reference:' and a contig), annotations ('annotation:'
--- and a digest) and the large pieces of a sample ('sample:' and a name). One row per partition.
+-- and a digest), the large pieces of a sample ('sample:' and a name) and stored files ('blob:' and a random id, each
+-- chunk behind its checksum). One row per partition.
 CREATE TABLE IF NOT EXISTS chunks (
     owner text,
     ticket bigint,
     number int,
     data blob,
     PRIMARY KEY ((owner, ticket, number))
+);
+
+-- What changes outside versions, always by a conditional write. Each value is JSON. Registers: 'files' (one row per
+-- name, with its versions), 'tasks' (one row per job) and 'workers'.
+CREATE TABLE IF NOT EXISTS entries (
+    register text,
+    name text,
+    value text,
+    PRIMARY KEY (register, name)
 );
 
 -- The years and precisions that have held samples (scope = 'all'): the partitions that a window has to visit.

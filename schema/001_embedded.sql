@@ -24,6 +24,8 @@ CREATE TABLE samples (
 
 CREATE TABLE chunks (owner TEXT, ticket INTEGER, number INTEGER, data BLOB, PRIMARY KEY (owner, ticket, number));
 
+CREATE TABLE entries (register TEXT, name TEXT, value TEXT NOT NULL, PRIMARY KEY (register, name));
+
 CREATE TABLE periods (year INTEGER, precision TEXT, PRIMARY KEY (year, precision)) WITHOUT ROWID;
 
 -- samples_by_date, and mutations and unread of both kinds. Each row packs many rows of one partition as an array.

@@ -5,7 +5,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+from mutstore.api.files import Files
 from mutstore.api.history import History
+from mutstore.api.jobs import Jobs
 from mutstore.api.lineages import LineageFiles
 from mutstore.api.open_store import FilePath, Names, QueryOptions, annotated, listed, path_of
 from mutstore.api.resistance import Resistance
@@ -54,7 +56,7 @@ def init(
     return Database(store)
 
 
-class Database(History, LineageFiles, Resistance, Tracing, Trends):
+class Database(Files, History, Jobs, LineageFiles, Resistance, Tracing, Trends):
     """An open store. A question is answered from the newest version, unless it has `as_of`.
 
     Close it, or use it in a `with` block.

@@ -7,7 +7,10 @@ import click
 from mutstore.cli import (
     coverage,
     depth,
+    dimensions,
+    files,
     history,
+    jobs,
     lineages,
     loading,
     node,
@@ -17,6 +20,7 @@ from mutstore.cli import (
     serving,
     shell,
     sql,
+    subsets,
     tracing,
     trends,
 )
@@ -48,6 +52,7 @@ mutstore.add_section("Proteins and resistance", *tracing.COMMANDS, *resistance.C
 mutstore.add_section("Explore in a browser", serving.serve, serving.token)
 mutstore.add_section("History", *history.COMMANDS)
 mutstore.add_section("Depth of coverage", coverage.coverage, depth.depth, sql.sql)
+mutstore.add_section("VCF subsets", files.files, dimensions.dimensions, subsets.query, *jobs.COMMANDS)
 mutstore.add_section("Cassandra and projects", node.cassandra, shell.cql, projects.project)
 
 

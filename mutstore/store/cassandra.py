@@ -19,8 +19,20 @@ from mutstore.store import timeuuid
 from mutstore.store.address import Address, CassandraAddress
 from mutstore.store.cassandra_batches import batches, bound_rows, sliced_rows
 from mutstore.store.cassandra_client import Client, TooManyTombstonesError
+from mutstore.store.cassandra_entries import read_entries, swap_entries
 from mutstore.store.connect import PickledAsAddress
-from mutstore.store.protocol import SAMPLES_BY_DATE, Change, Head, Listed, RowGroup, Shelf, Slice, SlicedTable, Version
+from mutstore.store.protocol import (
+    SAMPLES_BY_DATE,
+    Change,
+    Head,
+    Listed,
+    RowGroup,
+    Shelf,
+    Slice,
+    SlicedTable,
+    Swap,
+    Version,
+)
 from mutstore.store.records import ChunkKey, SampleRecord, chunks_of
 from mutstore.store.timeuuid import id_of, uuid_at, uuid_of
 
@@ -117,14 +129,23 @@ class CassandraStore(PickledAsAddress):
             for name, ticket, date, metadata, *encoded in rows:
                 yield SampleRecord.decoded(name, ticket, date, dict(metadata or {}), *encoded)
 
-    def write_chunks(self, ticket: int, chunks: Iterable[tuple[ChunkKey, bytes]]) -> None:
+    def write_chunks(self, ticket: int | None, chunks: Iterable[tuple[ChunkKey, bytes]]) -> None:
         insert = self.client.prepared(_insert("chunks", "owner, ticket, number, data"))
-        self.client.write(insert.bind((*key, data, ticket)) for key, data in chunks)
+        self.client.write(insert.bind((*key, data, ticket or 0)) for key, data in chunks)
 
     def read_chunks(self, keys: Sequence[ChunkKey]) -> list[bytes | None]:
         return [
             rows[0][0] if rows else None for rows in self.client.each(f"SELECT data FROM chunks WHERE {_CHUNK}", keys)
         ]
+
+    def delete_chunks(self, keys: Sequence[ChunkKey]) -> None:
+        self._delete(1, "chunks", _CHUNK, keys, 3)
+
+    def read_entries(self, register: str, keys: Sequence[str] | None = None) -> dict[str, str]:
+        return read_entries(self.client, register, keys)
+
+    def swap_entries(self, register: str, swaps: Mapping[str, Swap]) -> bool:
+        return swap_entries(self.client, register, swaps)
 
     def discard(self, ticket: int, unfinished: int, names: Sequence[str], chunks: Sequence[ChunkKey]) -> None:
         self._delete(ticket, "chunks", _CHUNK, chunks, 3)

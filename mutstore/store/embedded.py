@@ -19,7 +19,7 @@ from mutstore.genome.dates import Precision, SampleDate
 from mutstore.store.address import Address
 from mutstore.store.connect import PickledAsAddress
 from mutstore.store.lease import LeaseLostError
-from mutstore.store.protocol import Change, Head, Listed, RowGroup, Shelf, Slice, SlicedTable, Version
+from mutstore.store.protocol import Change, Head, Listed, RowGroup, Shelf, Slice, SlicedTable, Swap, Version
 from mutstore.store.records import ChunkKey, SampleId, SampleRecord, chunks_of
 
 _APPLICATION_ID = int.from_bytes(b"muts")
@@ -60,10 +60,7 @@ class EmbeddedStore(PickledAsAddress):
         return Head(*rows[0][:4]), versions
 
     def swap_head(self, old: Head, new: Head, *versions: Version) -> bool:
-        with self._connection() as connection:
-            # This flushes the log, and with it every earlier write, before a version counts as committed.
-            connection.execute(f"PRAGMA synchronous = {'FULL' if versions else 'NORMAL'}")
-        with self._transaction(None) as connection:
+        with self._transaction(None, durable=bool(versions)) as connection:
             update = "UPDATE head SET turn = ?, holder = ?, last_ticket = ?, pending_ticket = ? WHERE turn = ?"
             swapped = connection.execute(update, (*new, old.turn)).rowcount == 1
             for version in versions if swapped else ():
@@ -96,13 +93,35 @@ class EmbeddedStore(PickledAsAddress):
             for name, ticket, date, metadata, *encoded in self._select(query, *some):
                 yield SampleRecord.decoded(name, ticket, date, json.loads(metadata), *encoded)
 
-    def write_chunks(self, ticket: int, chunks: Iterable[tuple[ChunkKey, bytes]]) -> None:
+    def write_chunks(self, ticket: int | None, chunks: Iterable[tuple[ChunkKey, bytes]]) -> None:
         for key, data in chunks:  # one at a time, so that a large sample never keeps other writers waiting
             self._insert(ticket, "chunks", [(*key, data)])
 
     def read_chunks(self, keys: Sequence[ChunkKey]) -> list[bytes | None]:
         query = "SELECT data FROM chunks WHERE owner = ? AND ticket = ? AND number = ?"
         return [rows[0][0] if (rows := self._select(query, *key)) else None for key in keys]
+
+    def delete_chunks(self, keys: Sequence[ChunkKey]) -> None:
+        with self._transaction(None) as connection:
+            connection.executemany(_DELETE_CHUNK, keys)
+
+    def read_entries(self, register: str, keys: Sequence[str] | None = None) -> dict[str, str]:
+        query = "SELECT name, value FROM entries WHERE register = ?"
+        if keys is None:
+            return dict(self._select(query, register))
+        return dict(row for key in keys for row in self._select(f"{query} AND name = ?", register, key))
+
+    def swap_entries(self, register: str, swaps: Mapping[str, Swap]) -> bool:
+        with self._transaction(None, durable=True) as connection:
+            found = self.read_entries(register, list(swaps))
+            if any(found.get(key) != swap.old for key, swap in swaps.items()):
+                return all(found.get(key) == swap.new for key, swap in swaps.items())
+            for key, swap in swaps.items():
+                if swap.new is None:
+                    connection.execute("DELETE FROM entries WHERE register = ? AND name = ?", (register, key))
+                else:
+                    connection.execute("REPLACE INTO entries VALUES (?, ?, ?)", (register, key, swap.new))
+        return True
 
     def discard(self, ticket: int, unfinished: int, names: Sequence[str], chunks: Sequence[ChunkKey]) -> None:
         with self._transaction(ticket) as connection:
@@ -192,7 +211,7 @@ class EmbeddedStore(PickledAsAddress):
                     self._uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
                 )
                 self._connections[thread] = connection
-                connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000")
+                connection.executescript("PRAGMA cache_size = -16000")
             yield self._connections[thread]
         except sqlite3.DatabaseError as error:
             raise StoreError(f"the store {self.address} cannot be used: {error}") from error
@@ -202,8 +221,10 @@ class EmbeddedStore(PickledAsAddress):
             return connection.execute(query, values).fetchall()
 
     @contextmanager
-    def _transaction(self, ticket: int | None) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, ticket: int | None, durable: bool = False) -> Iterator[sqlite3.Connection]:
+        """A durable one flushes the log, and with it every earlier write."""
         with self._connection() as connection, connection:
+            connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             connection.execute("BEGIN IMMEDIATE")
             if ticket is not None and connection.execute("SELECT last_ticket FROM head").fetchone()[0] > ticket:
                 raise LeaseLostError

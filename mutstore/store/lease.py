@@ -61,13 +61,13 @@ class Lease:
         self.head = head
 
     def _acquire(self, progress: Progress) -> Head:
-        me = json.dumps([_machine(), os.getpid(), secrets.token_hex(8)])
+        me = new_holder()
         seen, since, told = -1, 0.0, False
         while True:
             head, _ = self._store.read_log()
             if head.turn != seen:
                 seen, since = head.turn, time.monotonic()
-            if not head.holder or _has_died(head.holder) or time.monotonic() - since > SILENCE_SECONDS:
+            if not head.holder or has_died(head.holder) or time.monotonic() - since > SILENCE_SECONDS:
                 mine = head._replace(turn=head.turn + 1, holder=me)
                 if self._store.swap_head(head, mine):
                     return mine
@@ -83,13 +83,18 @@ class Lease:
                 self.change()
 
 
+def new_holder() -> str:
+    """Names this process, and this one use of the name."""
+    return json.dumps([_machine(), os.getpid(), secrets.token_hex(8)])
+
+
 def _machine() -> str:
     """Names the space in which this process's id means something. Containers may share a host name."""
     namespace = "/proc/self/ns/pid"
     return f"{socket.gethostname()} {os.readlink(namespace) if os.path.islink(namespace) else ''}"
 
 
-def _has_died(holder: str) -> bool:
+def has_died(holder: str) -> bool:
     machine, pid, _ = json.loads(holder)
     return machine == _machine() and not is_alive(pid)
 

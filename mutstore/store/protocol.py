@@ -113,6 +113,13 @@ class Listed(NamedTuple):
     bases: str
 
 
+class Swap(NamedTuple):
+    """None is no entry."""
+
+    old: str | None
+    new: str | None
+
+
 class Store(Protocol):
     """Every write can be repeated, and one under an earlier ticket never undoes one under a later.
 
@@ -145,9 +152,22 @@ class Store(Protocol):
     def read_records(self, names: Sequence[str]) -> Iterator[SampleRecord]:
         """Every revision of these samples, committed or not."""
 
-    def write_chunks(self, ticket: int, chunks: Iterable[tuple[ChunkKey, bytes]]) -> None: ...
+    def write_chunks(self, ticket: int | None, chunks: Iterable[tuple[ChunkKey, bytes]]) -> None:
+        """With no ticket, they need no lease: their keys must then be ones that are never used again."""
 
     def read_chunks(self, keys: Sequence[ChunkKey]) -> list[bytes | None]: ...
+
+    def delete_chunks(self, keys: Sequence[ChunkKey]) -> None:
+        """For those written with no ticket."""
+
+    def read_entries(self, register: str, keys: Sequence[str] | None = None) -> dict[str, str]:
+        """All of a register's entries, or those with these keys."""
+
+    def swap_entries(self, register: str, swaps: Mapping[str, Swap]) -> bool:
+        """If every entry is still as `old`, changes them all at once. Says whether they now are as `new`.
+
+        A writer can tell its own success from another's only if its new values are its own.
+        """
 
     def discard(self, ticket: int, unfinished: int, names: Sequence[str], chunks: Sequence[ChunkKey]) -> None:
         """Deletes the chunks, then the records, then the changes that an unfinished write made for these samples."""

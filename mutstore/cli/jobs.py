@@ -1,0 +1,5 @@
+"""The commands that run and list jobs."""
+
+import click
+
+COMMANDS: list[click.Command] = []

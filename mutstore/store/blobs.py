@@ -1,0 +1,73 @@
+"""Bytes of any length, kept as checksummed chunks under a random id. A blob never changes."""
+
+import hashlib
+import secrets
+import zlib
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from mutstore.errors import InputError, StoreError
+from mutstore.store.protocol import Store
+from mutstore.store.records import ChunkKey
+
+BLOB_CHUNK = 1 << 18  # bytes; part of the stored format
+_CHUNKS_AT_ONCE = 16
+
+
+class Blob(NamedTuple):
+    id: str
+    size: int
+    sha256: str
+
+    @staticmethod
+    def for_file(path: Path) -> "Blob":
+        with path.open("rb") as file:
+            return Blob(secrets.token_hex(16), path.stat().st_size, hashlib.file_digest(file, "sha256").hexdigest())
+
+    @property
+    def chunks(self) -> range:
+        return range(-(-self.size // BLOB_CHUNK))
+
+    def key(self, number: int) -> ChunkKey:
+        return ChunkKey(f"blob:{self.id}", 0, number)
+
+
+class DamagedBlobError(StoreError):
+    pass
+
+
+def write_blob(store: Store, blob: Blob, path: Path) -> None:
+    digest = hashlib.sha256()
+
+    def chunks() -> Iterator[tuple[ChunkKey, bytes]]:
+        with path.open("rb") as file:
+            for number, data in zip(blob.chunks, iter(partial(file.read, BLOB_CHUNK), b""), strict=False):
+                digest.update(data)
+                yield blob.key(number), _checksum(blob, number, data) + data
+
+    store.write_chunks(None, chunks())
+    if digest.hexdigest() != blob.sha256 or path.stat().st_size != blob.size:
+        raise InputError(path, "the file changed while it was being stored. Try again when it is finished")
+
+
+def read_blob(store: Store, blob: Blob, numbers: Iterable[int] | None = None) -> Iterator[bytes]:
+    """The chunks with these numbers, or all. Each is checked before it is given."""
+    waiting = iter(blob.chunks if numbers is None else numbers)
+    while some := list(islice(waiting, _CHUNKS_AT_ONCE)):
+        for number, stored in zip(some, store.read_chunks([blob.key(n) for n in some]), strict=True):
+            if stored is None or stored[:4] != _checksum(blob, number, stored[4:]):
+                fault = "is missing" if stored is None else "fails its checksum"
+                raise DamagedBlobError(f"chunk {number} of a file in {store.address} {fault}. Upload the file again")
+            yield stored[4:]
+
+
+def delete_blob(store: Store, blob: Blob) -> None:
+    store.delete_chunks([blob.key(number) for number in blob.chunks])
+
+
+def _checksum(blob: Blob, number: int, data: bytes) -> bytes:
+    """It covers the chunk's place as well, so that a chunk under the wrong key is noticed."""
+    return zlib.crc32(data, zlib.crc32(f"{blob.id}:{number}".encode())).to_bytes(4, "little")

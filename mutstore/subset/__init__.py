@@ -1,0 +1,1 @@
+"""Stored VCF files, and the jobs that cut subsets from them."""

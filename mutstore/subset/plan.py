@@ -1,0 +1,40 @@
+"""What a subset job reads and does. It is fixed at submit, so nothing that happens later changes the result."""
+
+from typing import NamedTuple
+
+from mutstore.store.files import FileVersion
+
+
+class Region(NamedTuple):
+    contig: str
+    start: int = 1
+    stop: int | None = None  # none for the contig's end
+
+
+class Dimensions(NamedTuple):
+    """What a source VCF holds."""
+
+    samples: list[str]  # in column order, as the store names them
+    contigs: list[str]  # those with a record, in the file's order
+    records: int
+
+
+class Source(NamedTuple):
+    file: FileVersion
+    selected: list[str]  # in column order
+
+
+class Choice(NamedTuple):
+    """The selected samples, and where each is read from."""
+
+    sources: list[Source]  # by name
+    built: list[str]  # loaded samples that no file holds: their VCF is built from stored calls
+    version: int  # of the store, for those
+    every_sample: bool  # --all-samples
+    warnings: list[str]
+
+
+class Plan(NamedTuple):
+    choice: Choice
+    command: str
+    combine_first: bool
