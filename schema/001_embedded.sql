@@ -24,7 +24,7 @@ CREATE TABLE samples (
 
 CREATE TABLE chunks (owner TEXT, ticket INTEGER, number INTEGER, data BLOB, PRIMARY KEY (owner, ticket, number));
 
-CREATE TABLE entries (register TEXT, name TEXT, value TEXT NOT NULL, PRIMARY KEY (register, name));
+CREATE TABLE registers (register TEXT, name TEXT, value TEXT NOT NULL, PRIMARY KEY (register, name));
 
 CREATE TABLE periods (year INTEGER, precision TEXT, PRIMARY KEY (year, precision)) WITHOUT ROWID;
 

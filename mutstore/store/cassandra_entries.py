@@ -1,4 +1,4 @@
-"""The table `entries`, which changes only by lightweight transactions."""
+"""The table `registers`, which changes only by lightweight transactions."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,7 +8,7 @@ from cassandra.query import BatchStatement, BatchType
 from mutstore.store.cassandra_client import Client
 from mutstore.store.protocol import Swap
 
-_SELECT = "SELECT name, value FROM entries WHERE register = ?"
+_SELECT = "SELECT name, value FROM registers WHERE register = ?"
 _WHERE = "WHERE register = ? AND name = ? IF value = ?"
 
 
@@ -22,9 +22,9 @@ def swap_entries(client: Client, register: str, swaps: Mapping[str, Swap]) -> bo
     batch = BatchStatement(BatchType.UNLOGGED)
     for key, (old, new) in swaps.items():
         if new is None:
-            batch.add(client.prepared(f"DELETE FROM entries {_WHERE}"), (register, key, old))
+            batch.add(client.prepared(f"DELETE FROM registers {_WHERE}"), (register, key, old))
         else:
-            batch.add(client.prepared(f"UPDATE entries SET value = ? {_WHERE}"), (new, register, key, old))
+            batch.add(client.prepared(f"UPDATE registers SET value = ? {_WHERE}"), (new, register, key, old))
     if not swaps or client.run(batch)[0][0]:
         return True
     # A try that timed out may have been applied, in which case its repeat was not.

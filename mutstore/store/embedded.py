@@ -106,7 +106,7 @@ class EmbeddedStore(PickledAsAddress):
             connection.executemany(_DELETE_CHUNK, keys)
 
     def read_entries(self, register: str, keys: Sequence[str] | None = None) -> dict[str, str]:
-        query = "SELECT name, value FROM entries WHERE register = ?"
+        query = "SELECT name, value FROM registers WHERE register = ?"
         if keys is None:
             return dict(self._select(query, register))
         return dict(row for key in keys for row in self._select(f"{query} AND name = ?", register, key))
@@ -118,9 +118,9 @@ class EmbeddedStore(PickledAsAddress):
                 return all(found.get(key) == swap.new for key, swap in swaps.items())
             for key, swap in swaps.items():
                 if swap.new is None:
-                    connection.execute("DELETE FROM entries WHERE register = ? AND name = ?", (register, key))
+                    connection.execute("DELETE FROM registers WHERE register = ? AND name = ?", (register, key))
                 else:
-                    connection.execute("REPLACE INTO entries VALUES (?, ?, ?)", (register, key, swap.new))
+                    connection.execute("REPLACE INTO registers VALUES (?, ?, ?)", (register, key, swap.new))
         return True
 
     def discard(self, ticket: int, unfinished: int, names: Sequence[str], chunks: Sequence[ChunkKey]) -> None:
