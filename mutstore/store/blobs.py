@@ -1,4 +1,4 @@
-"""Bytes of any length, kept as checksummed chunks under a random id. A blob never changes."""
+"""Bytes of any length, kept as compressed, checksummed chunks under a random id. A blob never changes."""
 
 import hashlib
 import secrets
@@ -8,6 +8,8 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
+
+import zstandard
 
 from mutstore.errors import InputError, StoreError
 from mutstore.store.protocol import Store
@@ -46,7 +48,8 @@ def write_blob(store: Store, blob: Blob, path: Path) -> None:
         with path.open("rb") as file:
             for number, data in zip(blob.chunks, iter(partial(file.read, BLOB_CHUNK), b""), strict=False):
                 digest.update(data)
-                yield blob.key(number), _checksum(blob, number, data) + data
+                packed = zstandard.compress(data, 1)
+                yield blob.key(number), _checksum(blob.key(number), packed) + packed
 
     store.write_chunks(None, chunks())
     if digest.hexdigest() != blob.sha256 or path.stat().st_size != blob.size:
@@ -55,19 +58,36 @@ def write_blob(store: Store, blob: Blob, path: Path) -> None:
 
 def read_blob(store: Store, blob: Blob, numbers: Iterable[int] | None = None) -> Iterator[bytes]:
     """The chunks with these numbers, or all. Each is checked before it is given."""
-    waiting = iter(blob.chunks if numbers is None else numbers)
-    while some := list(islice(waiting, _CHUNKS_AT_ONCE)):
-        for number, stored in zip(some, store.read_chunks([blob.key(n) for n in some]), strict=True):
-            if stored is None or stored[:4] != _checksum(blob, number, stored[4:]):
+    return _read(store, map(blob.key, blob.chunks if numbers is None else numbers))
+
+
+def read_first_chunks(store: Store, blobs: Iterable[Blob]) -> Iterator[bytes]:
+    return _read(store, (blob.key(0) for blob in blobs))
+
+
+def _read(store: Store, keys: Iterator[ChunkKey]) -> Iterator[bytes]:
+    while some := list(islice(keys, _CHUNKS_AT_ONCE)):
+        for key, stored in zip(some, store.read_chunks(some), strict=True):
+            if stored is None or stored[:4] != _checksum(key, stored[4:]):
                 fault = "is missing" if stored is None else "fails its checksum"
-                raise DamagedBlobError(f"chunk {number} of a file in {store.address} {fault}. Upload the file again")
-            yield stored[4:]
+                raise DamagedBlobError(
+                    f"chunk {key.number} of a file in {store.address} {fault}. "
+                    "`mutstore dimensions update` mends an index; any other file must be uploaded again"
+                )
+            yield zstandard.decompress(stored[4:])
+
+
+def is_intact(store: Store, blob: Blob) -> bool:
+    try:
+        return sum(map(len, read_blob(store, blob))) == blob.size
+    except DamagedBlobError:
+        return False
 
 
 def delete_blob(store: Store, blob: Blob) -> None:
     store.delete_chunks([blob.key(number) for number in blob.chunks])
 
 
-def _checksum(blob: Blob, number: int, data: bytes) -> bytes:
+def _checksum(key: ChunkKey, data: bytes) -> bytes:
     """It covers the chunk's place as well, so that a chunk under the wrong key is noticed."""
-    return zlib.crc32(data, zlib.crc32(f"{blob.id}:{number}".encode())).to_bytes(4, "little")
+    return zlib.crc32(data, zlib.crc32(f"{key.owner}:{key.number}".encode())).to_bytes(4, "little")

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import StoreError
-from mutstore.store.blobs import Blob, delete_blob, write_blob
+from mutstore.store.blobs import Blob, delete_blob, is_intact, write_blob
 from mutstore.store.lease import has_died, new_holder
 from mutstore.store.protocol import Store, Swap
 
@@ -56,9 +56,10 @@ class FileEntry:
     loose: list[Loose] = field(default_factory=list)
 
     def drop(self, versions: Sequence[FileVersion]) -> None:
-        """The next `sweep` deletes their bytes."""
-        self.loose += [Loose(blob) for version in self.versions if version in versions for blob in version.blobs]
+        """The next `sweep` deletes their bytes, unless another version shares them."""
+        before = {blob for version in self.versions for blob in version.blobs}
         self.versions = [version for version in self.versions if version not in versions]
+        self.loose += map(Loose, sorted(before.difference(*(version.blobs for version in self.versions))))
 
     def adopt(self, version: FileVersion) -> None:
         """Lists a version that `write_loose` wrote, in the place of one with its number."""
@@ -159,6 +160,32 @@ def publish(store: Store, written: Sequence[FileVersion]) -> list[FileVersion]:
 
     change_files(store, list(versions), add)
     return list(versions.values())
+
+
+def repeat_newest(store: Store, files: Sequence[NewFile]) -> dict[str, FileVersion]:
+    """Lists each file that equals the newest version of its name as a further one, which shares its blobs."""
+    listed = listed_versions(store, [file.name for file in files])
+    same = {file.name: listed[file.name][-1] for file in files if _is_stored(store, file, listed.get(file.name, []))}
+    repeated: dict[str, FileVersion] = {}
+
+    def add(name: str, entry: FileEntry) -> None:
+        repeated.pop(name, None)
+        if same[name] in entry.versions:
+            repeated[name] = same[name]._replace(version=entry.versions[-1].version + 1, added=now(), ticket=0)
+            entry.versions.append(repeated[name])
+            entry.removed = ""
+
+    change_files(store, list(same), add)
+    return repeated
+
+
+def _is_stored(store: Store, file: NewFile, versions: Sequence[FileVersion]) -> bool:
+    """The stored chunks are checked too, since uploading again is how a damaged file is mended."""
+    if not versions or versions[-1].content.size != file.content.stat().st_size:
+        return False
+    digests = [Blob.for_file(path).sha256 for path in (file.content, file.dimensions) if path]
+    blobs = versions[-1].blobs
+    return digests == [blob.sha256 for blob in blobs] and all(is_intact(store, blob) for blob in blobs)
 
 
 def sweep(store: Store, names: Sequence[str] | None = None) -> None:
