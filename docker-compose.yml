@@ -34,7 +34,7 @@ services:
     build: .
     image: mutstore:local
     # A published port reaches a container only on its outer address. `ports` is what keeps it on this machine.
-    command: ["serve", "--host", "0.0.0.0", "--public"]
+    command: ["serve", "--host", "0.0.0.0", "--public", "--no-worker"]
     init: true
     restart: unless-stopped
     depends_on:
@@ -52,6 +52,18 @@ services:
       interval: 15s
       timeout: 10s
       start_period: 5m
+
+  worker: # for more: docker compose up --detach --scale worker=3
+    build: .
+    image: mutstore:local
+    command: ["worker"]
+    init: true
+    restart: unless-stopped
+    depends_on:
+      cassandra:
+        condition: service_healthy
+    environment:
+      MUTSTORE_STORE: cassandra://cassandra/mutstore
 
 volumes:
   cassandra-data:

@@ -3,10 +3,11 @@
 import ctypes
 import errno
 import logging
+import os
 import platform
 import signal
 import socket
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
 from waitress.server import create_server
@@ -14,6 +15,8 @@ from waitress.server import create_server
 from mutstore.engine.progress import Progress
 from mutstore.errors import MutstoreError, StoreError, UsageError
 from mutstore.store.address import Address
+from mutstore.subset.worker import working_beside
+from mutstore.subset.worker_starting import SWITCH
 from mutstore.web import limits
 from mutstore.web.app import create_app
 from mutstore.web.connection import Connection, connection_of
@@ -23,8 +26,9 @@ _SPARE_THREADS = 4  # for pages, /healthz and refusals, while questions hold all
 _M_ARENA_MAX = -8  # from malloc.h
 
 
-def serve(address: Address, port: int, access: Access, progress: Progress) -> None:
+def serve(address: Address, port: int, access: Access, progress: Progress, with_worker: bool) -> None:
     _share_one_heap()
+    os.environ[SWITCH] = "no"  # a request never starts a process
     app = create_app(str(address), access)
     for stop in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs with SIGINT ignored
         signal.signal(stop, signal.default_int_handler)
@@ -45,7 +49,8 @@ def serve(address: Address, port: int, access: Access, progress: Progress) -> No
                 max_request_body_size=4 * limits.BODY_BYTES,  # up to here the app refuses, in its route's own form
             )
             progress.say(f"Serving {address} at {_url(listener)} {_audience(access)}. Ctrl-C stops it.")
-            server.run()
+            with working_beside(address, progress) if with_worker else nullcontext():
+                server.run()
 
 
 def _share_one_heap() -> None:

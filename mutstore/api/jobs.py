@@ -1,7 +1,125 @@
 """VCF subset jobs, as `Database` offers them."""
 
-from mutstore.api.open_store import OpenStore
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Unpack
+
+from mutstore.api.open_store import FilePath, Names, OpenStore, QueryOptions, listed, path_of
+from mutstore.errors import MutstoreError, UsageError
+from mutstore.formats.finished import check_folder, finished_file
+from mutstore.formats.table import Row, Table
+from mutstore.query.selection import Selection
+from mutstore.store.task_endings import close_task, void_task
+from mutstore.store.tasks import SUCCESS, Task, each_task, moment, read_queue
+from mutstore.subset.plan import Plan
+from mutstore.subset.waiting import look_at, require_task, result_of, wait_for
+from mutstore.subset.worker_starting import ensure_worker
+
+_CANCELLED = "cancelled"
+_COLUMNS = {
+    "id": int, "user": str, "state": str, "created": str, "started": str,
+    "runtime": float, "result": str, "error": str, "command": str,
+}  # fmt: skip
 
 
 class Jobs(OpenStore):
-    pass
+    def query_vcf(
+        self,
+        command: str,
+        *,
+        tsv_filter: str | None = None,
+        samples: Names = None,
+        samples_file: FilePath | None = None,
+        all_samples: bool = False,
+        metadata_tsv_name: str | None = None,
+        combine_first: bool = False,
+        user: str | None = None,
+        **options: Unpack[QueryOptions],
+    ) -> int:
+        """Queues a job that passes the selected samples' VCFs through a pipe of `bcftools view`. Returns its id."""
+        from mutstore.subset.choosing import choose
+        from mutstore.subset.submitting import check_plan, own_user, submit
+
+        snapshot, selection = self._asked(**options)
+        choice = choose(
+            snapshot,
+            tsv_filter=tsv_filter,
+            samples=None if samples is None else listed(samples),
+            samples_file=path_of(samples_file),
+            all_samples=all_samples,
+            where=_as_mode(selection),
+            metadata_tsv_name=metadata_tsv_name,
+        )
+        for warning in choice.warnings:
+            self._progress.say(warning)
+        plan = Plan(choice, command, combine_first)
+        check_plan(snapshot, plan, "--where" if tsv_filter is None else f"the filter '{tsv_filter}'")
+        task_id = submit(snapshot, plan, own_user() if user is None else user)
+        ensure_worker(self._store)
+        return task_id
+
+    def tasks(self, task_id: int | None = None, *, user: str | None = None, limit: int = 10) -> Table:
+        """One job, or the newest ones. `runtime` is in seconds."""
+        from mutstore.subset.expiry import expire_tasks
+
+        if limit < 1:
+            raise UsageError("--limit must be at least 1")
+        expire_tasks(self._store)
+        queue = read_queue(self._store)
+        if queue.open:
+            ensure_worker(self._store)
+        if task_id is not None:
+            return Table(_COLUMNS, [_row(look_at(self._store, task_id))])
+        newest = each_task(
+            self._store, range(queue.last, queue.first - 1, -1), limit if user is None else queue.last + 1
+        )
+        wanted = islice((task for task in newest if user in (None, task.user)), min(limit, queue.last))
+        return Table(_COLUMNS, [_row(task) for found in wanted if (task := close_task(self._store, found))])
+
+    def cancel(self, task_id: int) -> None:
+        """Ends a queued or running job as a FAILURE, with the error "cancelled"."""
+        task = require_task(void_task(self._store, task_id, _CANCELLED), task_id)
+        if task.error != _CANCELLED:
+            raise MutstoreError(f"job {task_id} cannot be cancelled: it has already ended as {task.state}")
+
+    def vcf_result(self, task_id: int, output: FilePath | None = None, *, max_wait_mins: float = 120) -> Path:
+        """Waits for a job, and writes its result to a file or into a folder, by default the current one."""
+        from mutstore.subset.fetching import download
+
+        path = Path(output or ".")
+        check_folder(path)
+        task = wait_for(self._store, task_id, max_wait_mins)
+        result = result_of(self._store, task)
+        path = path / result.name if path.is_dir() else path
+        with finished_file(path) as draft, draft.open("wb") as out:
+            download(self._store, result.content, out)
+        return path
+
+    def expire_jobs(self, days: float | None = None) -> int:
+        """Deletes the jobs, results and logs that are due, and says how many jobs. `days` sets the store's period."""
+        from mutstore.subset.expiry import expire, keeping_days, set_keeping_days
+
+        if days is not None:
+            set_keeping_days(self._store, days)
+        self._progress.say(f"Jobs, results and logs are kept for {keeping_days(self._store):g} days.")
+        return expire(self._store)
+
+
+def _as_mode(selection: Selection) -> Selection | None:
+    """None unless it picks samples."""
+    if any(part is not None for part in (selection.where, selection.first, selection.last, selection.one_per)):
+        return selection
+    if selection != Selection(use_index=selection.use_index, as_of=selection.as_of):
+        raise UsageError("--min-fraction, --include-mixed and --min-depth only tell --where who carries a mutation")
+    return None
+
+
+def _row(task: Task) -> Row:
+    runtime = None
+    if task.started:
+        took = datetime.fromisoformat(task.ended or moment()) - datetime.fromisoformat(task.started)
+        runtime = max(took.total_seconds(), 0.0)  # two machines' clocks may differ
+    result = task.result_name if task.state == SUCCESS else None
+    created, started = (f"{time[:19]}Z" if time else None for time in (task.created, task.started))
+    return task.id, task.user, task.state, created, started, runtime, result, task.error or None, task.command

@@ -24,23 +24,24 @@ port_option = click.option(
 @click.option("--require-token", is_flag=True, help="Ask for a token on loopback too.")
 @click.option("--allow-host", "names", multiple=True, metavar="NAME", help="A further name that the server goes by.")
 @click.option("--cors", multiple=True, metavar="ORIGIN", help="A site whose pages may call /api/ and /lapis/.")
+@click.option("--no-worker", is_flag=True, help="Run no jobs here: leave them to `mutstore worker`.")
 @store_options
-def serve(port: int, **access: Any) -> None:
-    """Run the web explorer, its JSON API and the LAPIS routes.
+def serve(port: int, no_worker: bool, **access: Any) -> None:
+    """Run the web explorer, its JSON API and the LAPIS routes, with a worker for jobs.
 
     \b
     Example:
       mutstore serve --port 8080
     """
-    run_explorer(chosen_store(), port, **access)
+    run_explorer(chosen_store(), port, not no_worker, **access)
 
 
-def run_explorer(address: "Address", port: int, **access: Any) -> None:
+def run_explorer(address: "Address", port: int, with_worker: bool = True, **access: Any) -> None:
     from mutstore.cli.terminal import TerminalProgress
     from mutstore.web import server
     from mutstore.web.safety import Access
 
-    server.serve(address, port, Access(**access), TerminalProgress())
+    server.serve(address, port, Access(**access), TerminalProgress(), with_worker)
 
 
 @click.group()

@@ -23,6 +23,19 @@ class LeaseLostError(StoreError):
         return "this write stalled and another took over, so nothing of it was committed. Run it again"
 
 
+class Watch:
+    """Follows one holder's heartbeat."""
+
+    def __init__(self) -> None:
+        self._seen: tuple[str, int] | None = None
+        self._since = 0.0
+
+    def is_gone(self, holder: str, turn: int) -> bool:
+        if (holder, turn) != self._seen:
+            self._seen, self._since = (holder, turn), time.monotonic()
+        return has_died(holder) or time.monotonic() - self._since > SILENCE_SECONDS
+
+
 class Lease:
     """Waits its turn when made. A wrong guess that the holder died is safe: that holder can no longer commit."""
 
@@ -62,12 +75,10 @@ class Lease:
 
     def _acquire(self, progress: Progress) -> Head:
         me = new_holder()
-        seen, since, told = -1, 0.0, False
+        watch, told = Watch(), False
         while True:
             head, _ = self._store.read_log()
-            if head.turn != seen:
-                seen, since = head.turn, time.monotonic()
-            if not head.holder or has_died(head.holder) or time.monotonic() - since > SILENCE_SECONDS:
+            if not head.holder or watch.is_gone(head.holder, head.turn):
                 mine = head._replace(turn=head.turn + 1, holder=me)
                 if self._store.swap_head(head, mine):
                     return mine
@@ -88,15 +99,23 @@ def new_holder() -> str:
     return json.dumps([_machine(), os.getpid(), secrets.token_hex(8)])
 
 
+def process_name(pid: int) -> str:
+    """Names a process of this machine, in the form of a holder."""
+    return json.dumps([_machine(), pid, ""])
+
+
 def _machine() -> str:
     """Names the space in which this process's id means something. Containers may share a host name."""
     namespace = "/proc/self/ns/pid"
     return f"{socket.gethostname()} {os.readlink(namespace) if os.path.islink(namespace) else ''}"
 
 
+def is_local(holder: str) -> bool:
+    return bool(json.loads(holder)[0] == _machine())
+
+
 def has_died(holder: str) -> bool:
-    machine, pid, _ = json.loads(holder)
-    return machine == _machine() and not is_alive(pid)
+    return is_local(holder) and not is_alive(json.loads(holder)[1])
 
 
 def is_alive(pid: int) -> bool:

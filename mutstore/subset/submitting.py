@@ -1,0 +1,62 @@
+"""Puts a checked plan in the queue."""
+
+import getpass
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mutstore.errors import StoreError, UsageError
+from mutstore.store.blobs import delete_blob, write_blob
+from mutstore.store.lease import new_holder
+from mutstore.store.snapshot import Snapshot
+from mutstore.store.task_endings import void_task
+from mutstore.store.tasks import Task, add_task, change_task, moment
+from mutstore.subset.dimensions import source_vcfs
+from mutstore.subset.plan import Plan
+from mutstore.subset.stored_plans import save_plan
+
+_LONGEST_USER = 100
+_SHOWN_COMMAND = 2000  # characters; the plan and the log have all of it
+
+
+def own_user() -> str:
+    try:
+        return os.environ.get("MUTSTORE_USER_NAME") or getpass.getuser()
+    except (KeyError, OSError):  # a container may run under a number that has no name
+        return str(os.getuid())
+
+
+def check_plan(snapshot: Snapshot, plan: Plan, selector: str) -> None:
+    from mutstore.subset.pipe import check_contigs, parse_pipe
+
+    pipe, choice = parse_pipe(plan.command, plan.choice.every_sample), plan.choice
+    if not (choice.sources or choice.built):
+        if choice.every_sample:
+            raise UsageError("the store holds no sample. Add a VCF with: mutstore files upload FILE")
+        raise UsageError(f"no samples match {selector}, so no job was queued")
+    contigs = {contig for _, dimensions in source_vcfs(snapshot.store) for contig in dimensions.contigs}
+    check_contigs(pipe, contigs | set(snapshot.reference.lengths))
+
+
+def submit(snapshot: Snapshot, plan: Plan, user: str) -> int:
+    """The job is entered before its plan is written, and held until then, so a crash leaves nothing unknown."""
+    if not (0 < len(user) <= _LONGEST_USER and user.isprintable()):
+        raise UsageError(f"a user's name needs 1 to {_LONGEST_USER} printable characters")
+    store, me = snapshot.store, new_holder()
+    shown = plan.command if len(plan.command) <= _SHOWN_COMMAND else f"{plan.command[:_SHOWN_COMMAND]}..."
+    with TemporaryDirectory(prefix="mutstore-") as folder:
+        blob = save_plan(plan, path := Path(folder, "plan"))
+        task_id = add_task(store, Task(0, user, shown, moment(), blob, holder=me)).id
+        try:
+            write_blob(store, blob, path)
+            # A purge from here on finds the job. One before may have missed it.
+            if Snapshot(store, snapshot.settings, earlier=snapshot).last_purge != snapshot.last_purge:
+                raise StoreError("samples were purged while this job was being submitted. Submit it again")
+            task = change_task(store, task_id, lambda task: task.requeued() if task.holder == me else task)
+        except BaseException:
+            void_task(store, task_id, "its submission broke off. Submit it again")
+            delete_blob(store, blob)
+            raise
+    if task is None or task.has_ended:  # perhaps before the plan was written
+        delete_blob(store, blob)
+    return task_id
