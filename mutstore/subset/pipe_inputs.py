@@ -1,0 +1,42 @@
+"""What a pipe reads: each stored file, and the VCF that is built for samples that no file holds."""
+
+import io
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import BinaryIO, NamedTuple
+
+from mutstore.store.protocol import Store
+from mutstore.store.settings import Settings
+from mutstore.store.snapshot import Snapshot
+from mutstore.subset.built import write_built_vcf
+from mutstore.subset.dimensions import read_dimensions
+from mutstore.subset.fetching import fetch_vcf
+from mutstore.subset.plan import Choice, Region
+
+BUILT = "the samples built from stored calls"
+
+
+class Input(NamedTuple):
+    name: str
+    samples: list[str]
+    selected: list[str]
+    contigs: list[str]
+    write: Callable[[Sequence[Region] | None, BinaryIO], object]
+
+
+def inputs_of(store: Store, settings: Settings, choice: Choice) -> list[Input]:
+    dimensions = read_dimensions(store, [source.file for source in choice.sources])
+    inputs = [
+        Input(file.name, own.samples, own.samples if choice.every_sample else selected, own.contigs, write)
+        for (file, selected), own in zip(choice.sources, dimensions, strict=True)
+        for write in [partial(fetch_vcf, store, file)]
+    ]
+    if choice.built:
+        build = partial(_write_built, Snapshot(store, settings, choice.version), choice.built)
+        inputs.append(Input(BUILT, choice.built, choice.built, list(settings.reference.lengths), build))
+    return inputs
+
+
+def _write_built(snapshot: Snapshot, names: list[str], regions: Sequence[Region] | None, out: BinaryIO) -> None:
+    with io.TextIOWrapper(out, encoding="utf-8") as text:
+        write_built_vcf(snapshot, names, regions, text)
