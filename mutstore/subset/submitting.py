@@ -2,8 +2,6 @@
 
 import getpass
 import os
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from mutstore.errors import StoreError, UsageError
 from mutstore.store.blobs import delete_blob, write_blob
@@ -11,9 +9,12 @@ from mutstore.store.lease import new_holder
 from mutstore.store.snapshot import Snapshot
 from mutstore.store.task_endings import void_task
 from mutstore.store.tasks import Task, add_task, change_task, moment
-from mutstore.subset.dimensions import source_vcfs
+from mutstore.subset.dimensions import read_dimensions
+from mutstore.subset.pipe import check_contigs, parse_pipe
+from mutstore.subset.pipe_regions import Contigs
 from mutstore.subset.plan import Plan
 from mutstore.subset.stored_plans import save_plan
+from mutstore.subset.worker_folders import job_folder
 
 _LONGEST_USER = 100
 _SHOWN_COMMAND = 2000  # characters; the plan and the log have all of it
@@ -27,15 +28,16 @@ def own_user() -> str:
 
 
 def check_plan(snapshot: Snapshot, plan: Plan, selector: str) -> None:
-    from mutstore.subset.pipe import check_contigs, parse_pipe
-
     pipe, choice = parse_pipe(plan.command, plan.choice.every_sample), plan.choice
     if not (choice.sources or choice.built):
         if choice.every_sample:
             raise UsageError("the store holds no sample. Add a VCF with: mutstore files upload FILE")
         raise UsageError(f"no samples match {selector}, so no job was queued")
-    contigs = {contig for _, dimensions in source_vcfs(snapshot.store) for contig in dimensions.contigs}
-    check_contigs(pipe, contigs | set(snapshot.reference.lengths))
+    if pipe.has("regions"):
+        reference, files = snapshot.reference, [source.file for source in choice.sources]
+        held = {contig for dimensions in read_dimensions(snapshot.store, files) for contig in dimensions.contigs}
+        known = Contigs([*held, *(reference.lengths if choice.built else ())], reference.resolve)
+        check_contigs(pipe, held | {name for name in [*reference.lengths, *reference.aliases] if name in known})
 
 
 def submit(snapshot: Snapshot, plan: Plan, user: str) -> int:
@@ -44,8 +46,8 @@ def submit(snapshot: Snapshot, plan: Plan, user: str) -> int:
         raise UsageError(f"a user's name needs 1 to {_LONGEST_USER} printable characters")
     store, me = snapshot.store, new_holder()
     shown = plan.command if len(plan.command) <= _SHOWN_COMMAND else f"{plan.command[:_SHOWN_COMMAND]}..."
-    with TemporaryDirectory(prefix="mutstore-") as folder:
-        blob = save_plan(plan, path := Path(folder, "plan"))
+    with job_folder() as folder:
+        blob = save_plan(plan, path := folder / "plan")
         task_id = add_task(store, Task(0, user, shown, moment(), blob, holder=me)).id
         try:
             write_blob(store, blob, path)

@@ -79,7 +79,10 @@ class Worker:
     def _expire_when_due(self) -> None:
         if time.monotonic() - self._expired_at >= _EXPIRY_SECONDS:
             self._expired_at = time.monotonic()
-            expire(self._store)
+            try:
+                expire(self._store)
+            except StoreError as error:  # no reason to keep jobs waiting
+                self._progress.say(f"Old jobs could not be deleted: {error}")
 
     @contextmanager
     def _present(self) -> Iterator[None]:
@@ -111,7 +114,8 @@ class Worker:
 
     def _look_after(self, queue: Queue) -> None:
         self._watches = {task_id: self._watches.get(task_id) or lease.Watch() for task_id in queue.active}
-        for task in each_task(self._store, queue.active):
+        own = claim.task.id if (claim := self._claim) else None
+        for task in each_task(self._store, [task_id for task_id in queue.active if task_id != own]):
             if task.has_ended:
                 close_task(self._store, task)
             elif task.holder and self._watches[task.id].is_gone(task.holder, task.turn):
@@ -134,7 +138,7 @@ def keep_working(address: Address, stop: threading.Event, progress: Progress) ->
             with closing(connect(address)) as store:
                 read_settings(store)
                 Worker(store, stop, progress).run()
-        except (StoreError, OSError) as error:
+        except (MutstoreError, OSError) as error:
             if str(error) != told:
                 progress.say(f"Jobs will wait: {(told := str(error))}")
             stop.wait(_RETRY_SECONDS)
