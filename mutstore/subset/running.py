@@ -24,6 +24,10 @@ from mutstore.subset.plan import Plan, Region
 LIMITS = Limits()
 _RESULT = "result.vcf.gz"
 _ALL = "the combined files"
+_MIXED_NOTE = (
+    '##mutstore_note="Samples built from stored calls are missing at a site that only a file lists, even if they '
+    'were read there, and AN leaves them out"'
+)
 
 
 def run_plan(
@@ -53,6 +57,8 @@ def _marks(plan: Plan, pipe: Pipe) -> list[str]:
     marks = [f'##mutstore_created="A subset made by a query; Date={now()}"']
     if not pipe.has("no-version"):
         marks.append(f"##mutstore_command={json.dumps(plan.command)}")
+    if plan.choice.built and plan.choice.sources:
+        marks.append(_MIXED_NOTE)
     return marks
 
 

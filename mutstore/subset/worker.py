@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import MutstoreError, StoreError
@@ -20,7 +21,7 @@ from mutstore.subset.expiry import expire
 from mutstore.subset.worker_folders import clear_left_folders
 from mutstore.subset.worker_job import MOST_TRIES, Claim
 
-IDLE_SECONDS = 5.0  # after which a stand-in ends
+IDLE_SECONDS = 5.0  # after which a stand-in ends, on Cassandra
 _POLL_SECONDS = 0.05
 _CHECK_SECONDS = 0.25
 _RETRY_SECONDS = 2.0
@@ -50,15 +51,17 @@ class Worker:
 
     def _work(self) -> None:
         clear_left_folders()
-        busy_at = time.monotonic()
+        # A file that is held open keeps its newest writes in a side file, and its user may be about to copy it.
+        busy_at, patience = time.monotonic(), 0 if isinstance(self._store.address, Path) else IDLE_SECONDS
         while not self._stop.is_set():
             queue = read_queue(self._store)
             if queue.waiting and self._may_claim():
                 self._run_job(queue.waiting[0])
-            elif self._is_stand_in and not queue.open and time.monotonic() - busy_at > IDLE_SECONDS:
-                return
-            elif not self._stop.wait(_POLL_SECONDS):
+            else:
                 self._expire_when_due()
+                if self._is_stand_in and not queue.open and time.monotonic() - busy_at >= patience:
+                    return
+                self._stop.wait(_POLL_SECONDS)
             if queue.open:
                 busy_at = time.monotonic()
 
