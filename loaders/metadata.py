@@ -1,22 +1,18 @@
 """Finds the row of each sample of a load in a metadata sheet."""
 
 import marshal
-import re
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from itertools import chain, islice
-from pathlib import Path
 
-from mutstore.errors import InputError, some_of
+from mutstore.errors import some_of
 from mutstore.formats.sheet import Row, Sheet
 from mutstore.formats.sheet_dates import SheetDates
+from mutstore.formats.sheet_ids import find_id_column, first_word, no_match, sheet_of_samples, wanted_ids
 from mutstore.genome.dates import SampleDate
 from mutstore.loaders.contract import LoadOptions
 
 MOST_UNMATCHED_IDS_LISTED = 10_000
-
-_USUAL_ID = re.compile(r"(sample|specimen|seq|sequence|isolate|virus|strain)?(id|name)?|.*accession.*")
 
 
 @dataclass
@@ -42,11 +38,13 @@ class Matched:
 def match_sheet(options: LoadOptions, names: Collection[str]) -> Matched:
     """Reads `options.metadata`, keeping only the rows of these names."""
     assert options.metadata
-    # Each id that would match some name. It is its own value, so that a row need not keep a copy.
-    wanted = {spelling: spelling for name in names for spelling in (name, _first_word(name)) if spelling}
-    sheet = _sheet_of_samples(options.metadata, wanted)
+    wanted = wanted_ids(names)
+    sheet = sheet_of_samples(options.metadata, wanted)
     dates = SheetDates(sheet, options.date_column, options.date_format)
-    id_column = sheet.require(options.id_column) if options.id_column else _id_column(sheet, names, wanted)
+    if options.id_column:
+        id_column = sheet.require(options.id_column)
+    else:
+        id_column = find_id_column(sheet, names, wanted, "Name one with --id-column")
     kept = [index for index in range(len(sheet.columns)) if index != id_column and index not in dates.columns]
     matched = Matched(has_dates=bool(dates.columns), columns=[sheet.columns[index] for index in kept])
     rows = _Rows(sheet, dates, kept)
@@ -58,7 +56,7 @@ def match_sheet(options: LoadOptions, names: Collection[str]) -> Matched:
             _count_unmatched(matched, cell)
     shared = _hand_out(rows, names, matched)
     if names and len(matched.unmatched_names) == len(names):
-        raise _no_match(sheet, names, id_column)
+        raise no_match(sheet, names, id_column)
 
     matched.notes = [f"ids are from the column {sheet.columns[id_column]}", dates.note(), *sheet.notes]
     if repeated := [sample_id for sample_id in rows.repeated if sample_id not in rows.faults]:
@@ -70,16 +68,6 @@ def match_sheet(options: LoadOptions, names: Collection[str]) -> Matched:
         cause = f"{rows.short:,} matched rows have fewer cells than the header (the first is line {rows.first_short})"
         matched.notes.append(f"{cause}; their last columns were taken as empty")
     return matched
-
-
-def _sheet_of_samples(path: Path, wanted: dict[str, str]) -> Sheet:
-    """Of several worksheets, the first that names a sample: a workbook often opens with instructions."""
-    first = Sheet(path)
-    if first.worksheet_count > 1:
-        for sheet in chain([first], (Sheet(path, number) for number in range(1, first.worksheet_count))):
-            if any(not wanted.keys().isdisjoint(row.cells) for row in sheet.rows(keep_overlong=True)):
-                return sheet
-    return first
 
 
 class _Rows:
@@ -123,7 +111,7 @@ def _hand_out(rows: _Rows, names: Collection[str], matched: Matched) -> list[str
     """Gives each name its row. Returns the ids that serve more than one name."""
     uses: defaultdict[str, int] = defaultdict(int)
     for name in names:
-        sample_id = name if name in rows.packed or name in rows.faults else _first_word(name)
+        sample_id = name if name in rows.packed or name in rows.faults else first_word(name)
         if sample_id in rows.packed:
             matched.packed_rows[name] = rows.packed[sample_id]
         elif sample_id in rows.faults:
@@ -147,50 +135,3 @@ def _count_unmatched(matched: Matched, sample_id: str) -> None:
     matched.unmatched_id_count += 1
     if matched.unmatched_id_count <= MOST_UNMATCHED_IDS_LISTED:
         matched.unmatched_ids.append(sample_id)
-
-
-def _first_word(name: str) -> str:
-    return next(iter(name.split(maxsplit=1)), name)
-
-
-def _id_column(sheet: Sheet, names: Collection[str], wanted: dict[str, str]) -> int:
-    """The column that matches most names; of equals, the one that matches most of them whole."""
-    lines: defaultdict[int, dict[str, int]] = defaultdict(dict)  # by column, where each wanted id first is
-    for row in sheet.rows(keep_overlong=True):
-        if not wanted.keys().isdisjoint(row.cells):
-            for column, cell in enumerate(row.cells):
-                if cell in wanted:
-                    lines[column].setdefault(wanted[cell], row.line)
-    if not lines:
-        if names:
-            raise _no_match(sheet, names, None)
-        return 0
-    scores = {
-        column: (sum(name in ids or _first_word(name) in ids for name in names), sum(name in ids for name in names))
-        for column, ids in sorted(lines.items())
-    }
-    best = [column for column, score in scores.items() if score == max(scores.values())]
-    best = [column for column in best if _is_named_as_id(sheet, column)] or best
-    if any(lines[column] != lines[best[0]] for column in best):
-        columns = " and ".join(sheet.columns[column] for column in best)
-        cause = f"the columns {columns} match equally many samples, but on different rows. Name one with --id-column"
-        raise InputError(sheet.path, cause, sheet.header_line)
-    return best[0]
-
-
-def _is_named_as_id(sheet: Sheet, column: int) -> bool:
-    return bool(sheet.keys[column] and _USUAL_ID.fullmatch(sheet.keys[column]))
-
-
-def _no_match(sheet: Sheet, names: Collection[str], column: int | None) -> InputError:
-    where = "no column" if column is None else f"no row of column {sheet.columns[column]}"
-    if column is None:
-        column = next((index for index in range(len(sheet.columns)) if _is_named_as_id(sheet, index)), 0)
-    ids = ", ".join(repr(row.cells[column][:80]) for row in islice(sheet.rows(keep_overlong=True), 3))
-    if not ids:
-        return InputError(sheet.path, "the sheet has no rows below its header", sheet.header_line)
-    cause = (
-        f"{where} holds a sample's name. The samples are named like {', '.join(map(repr, islice(names, 3)))}, "
-        f"and column {sheet.columns[column]} has {ids}. An id must equal a whole name or its first word"
-    )
-    return InputError(sheet.path, cause)

@@ -11,6 +11,7 @@ from mutstore.api.jobs import Jobs
 from mutstore.api.lineages import LineageFiles
 from mutstore.api.open_store import FilePath, Names, QueryOptions, annotated, listed, path_of
 from mutstore.api.resistance import Resistance
+from mutstore.api.sample_tables import SampleTables
 from mutstore.api.tracing import Tracing
 from mutstore.api.trends import Trends
 from mutstore.engine.pool import Engine
@@ -56,7 +57,7 @@ def init(
     return Database(store)
 
 
-class Database(Files, History, Jobs, LineageFiles, Resistance, Tracing, Trends):
+class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tracing, Trends):
     """An open store. A question is answered from the newest version, unless it has `as_of`.
 
     Close it, or use it in a `with` block.

@@ -60,7 +60,7 @@ class Sheet:
             head = list(records(lines, self._separator))
         if not head:
             raise InputError(path, "the file is empty")
-        self.header_line, self._header = head[_header_index(head)]
+        self.header_line, self.header = head[_header_index(head)]
         self._name_columns()
 
     def find(self, *names: str) -> int | None:
@@ -70,7 +70,7 @@ class Sheet:
             if len(alike) == 1:
                 return alike[0]
             exact = [index for index, column in enumerate(self.columns) if column == name]
-            if exact and (not alike or self._header.count(name) == 1):
+            if exact and (not alike or self.header.count(name) == 1):
                 return exact[0]
             if alike:
                 places = " and ".join(str(index + 1) for index in alike)
@@ -89,8 +89,8 @@ class Sheet:
 
         A row with more cells than the header is an error, unless the caller keeps it and asks `overlong` of each row.
         """
-        width, header, header_line = len(self.columns), self._header, self.header_line
-        for line, cells in self._records():
+        width, header, header_line = len(self.columns), self.header, self.header_line
+        for line, cells in self.records():
             if line <= header_line or cells == header:
                 continue
             given = len(cells)
@@ -110,11 +110,19 @@ class Sheet:
         """What is wrong with a row that has too many cells; empty for any other row."""
         if row.given <= len(self.columns):
             return ""
-        counts = f"the row has {row.given} cells and the header has {len(self._header)}"
+        counts = f"the row has {row.given} cells and the header has {len(self.header)}"
         return f"{counts}. Name every column, and put quotes around a value that holds the separator"
 
+    def padded_lines(self) -> list[int]:
+        """The lines of text, from the header on, that have a cell with spaces around it."""
+        if self._worksheet:
+            return []
+        lines = islice(enumerate(self._lines(), 1), self.header_line - 1, None)
+        rows = ((number, line.rstrip("\r\n").split(self._separator)) for number, line in lines if line.strip())
+        return [number for number, cells in rows if any(map(_is_padded, _outside_quotes(cells)))]
+
     def _name_columns(self) -> None:
-        names = list(self._header)
+        names = list(self.header)
         while not names[-1]:
             names.pop()
         names[0] = names[0].lstrip("# ") or names[0]
@@ -133,7 +141,8 @@ class Sheet:
             taken.add(unique)
             self.columns.append(unique)
 
-    def _records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
+        """Every row that has anything in it, as wide as it was written."""
         if (worksheet := self._worksheet) is None:
             yield from records(self._lines(), self._separator)
             return
@@ -167,6 +176,23 @@ class Sheet:
         return head
 
 
+def is_id_heading(cell: str) -> bool:
+    """`#Sample_ID` opens the header of a DivBase or QIIME table, though it looks like a comment."""
+    return cell.startswith("#") and column_key(cell) == "sampleid"
+
+
+def _is_padded(cell: str) -> bool:
+    return cell != cell.strip()
+
+
+def _outside_quotes(pieces: list[str]) -> Iterator[str]:
+    is_inside = False
+    for piece in pieces:
+        if not is_inside:
+            yield piece
+        is_inside ^= piece.count('"') % 2 == 1
+
+
 def _separator(lines: list[str]) -> str:
     """The one that best makes a table of the lines. A file of one column counts as tab-separated."""
     best, best_fit = "\t", (False, 0.0, 0, 0)
@@ -192,6 +218,9 @@ def _separator(lines: list[str]) -> str:
 
 def _header_index(head: list[Record]) -> int:
     """The first row that is not a title, a comment, a detail of the export or a row of group names."""
+    for index, (_, cells) in enumerate(head[:_MOST_ROWS_ABOVE_HEADER]):
+        if is_id_heading(cells[0]):
+            return index
     filled = [sum(map(bool, cells)) for _, cells in head]
     names = [_could_be_names(cells) for _, cells in head]
     for index, (line, cells) in enumerate(head[: min(len(head) - 1, _MOST_ROWS_ABOVE_HEADER)]):

@@ -1,14 +1,16 @@
 """Stored calls as one VCF with a column for each sample."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mutstore.genome.calls import NO_DEPTH
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import left_aligned
+from mutstore.genome.part import Part
 from mutstore.genome.pieces import Layer
 from mutstore.genome.reference import Reference, region_of
 from mutstore.query.cohort import named_samples
@@ -18,8 +20,10 @@ from mutstore.query.selection import ROUNDING, Selection
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
-_FORMAT = """\
+_GENOTYPE = """\
 ##FORMAT=<ID=GT,Number=1,Type=String,Description="1 for a carrier, 0 for a sample read here that is not, . if unread">
+"""
+_EVIDENCE = """\
 ##FORMAT=<ID=AF,Number=A,Type=Float,Description="Fraction of the sample that has the allele">
 ##FORMAT=<ID=DP,Number=1,Type=Integer,Description="Calling depth">
 """
@@ -30,17 +34,50 @@ def export_vcf(snapshot: Snapshot, selection: Selection, out: TextIO) -> list[st
     reference, chosen = snapshot.reference, named_samples(snapshot, selection)
     records = list(snapshot.records(chosen.names))
     selection.check_stored_fraction(max((record.min_fraction for record in records), default=0))
-    out.write("##fileformat=VCFv4.2\n##source=mutstore\n" + _FORMAT)
-    out.writelines(f"##contig=<ID={contig},length={length}>\n" for contig, length in reference.lengths.items())
-    columns = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", *(["FORMAT"] if records else [])]
-    out.write("\t".join([*columns, *(name.replace("\t", " ") for name in chosen.names)]) + "\n")
-    present = {(p.contig, p.region) for record in records for p in record.pieces if p.layer is Layer.CALLS}
-    for contig in reference.lengths:
-        for region in reference.regions(contig):
-            if (contig, region) in present:
-                out.writelines(_lines(snapshot, selection, records, contig, region))
+    write_header(reference, chosen.names, _GENOTYPE, out)
+    for contig, region in regions_read(reference, records):
+        out.writelines(_lines(snapshot, selection, records, contig, region))
     notes = min_depth_notes(selection.min_depth, sum(map(has_call_depths_only, records)))
     return chosen.notes(sum(record.assumed_read for record in records)) + notes
+
+
+def write_header(reference: Reference, names: Sequence[str], declarations: str, out: TextIO) -> None:
+    """`declarations` are those of GT and of any INFO."""
+    out.write("##fileformat=VCFv4.2\n##source=mutstore\n" + declarations + _EVIDENCE)
+    out.writelines(f"##contig=<ID={contig},length={length}>\n" for contig, length in reference.lengths.items())
+    columns = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", *(["FORMAT"] if names else [])]
+    out.write("\t".join([*columns, *(name.replace("\t", " ") for name in names)]) + "\n")
+
+
+def regions_read(reference: Reference, records: Sequence[SampleRecord]) -> list[tuple[str, int]]:
+    """The contigs and regions in which any of the samples was read, in order."""
+    present = {(p.contig, p.region) for record in records for p in record.pieces if p.layer is Layer.CALLS}
+    return [(contig, n) for contig in reference.lengths for n in reference.regions(contig) if (contig, n) in present]
+
+
+class Stretches:
+    """Where each of some samples was read, on one contig."""
+
+    def __init__(self, reference: Reference, parts_of_each: Iterable[list[Part]]) -> None:
+        read = [read_stretches(reference, parts) for parts in parts_of_each]
+        self._lengths = reference.lengths
+        self._owners = np.repeat(np.arange(len(read)), [len(stretches) for stretches in read])
+        self._starts, self._stops = np.concatenate(read).T.copy()
+
+    def covering(self, *alleles: Mutation) -> NDArray[np.intp]:
+        """The samples that were read wherever it takes to tell whether they have these alleles."""
+        start = max(min(allele.position for allele in alleles), 1)
+        stop = min(max(allele.stop for allele in alleles), self._lengths[alleles[0].contig])
+        return self._owners[(self._starts <= start) & (self._stops >= stop)]
+
+
+def sample_cell(genotype: str, fractions: Iterable[float | None], depth: int) -> str:
+    shown = ",".join("." if fraction is None else format(fraction, ".6g") for fraction in fractions)
+    return f"{genotype}:{shown}:{'.' if depth == NO_DEPTH else depth}"
+
+
+def record_line(contig: str, position: int, ref: str, alt: str, info: str, cells: NDArray[np.object_]) -> str:
+    return "\t".join([contig, str(position), ".", ref, alt, ".", "PASS", info, "GT:AF:DP", *cells.tolist()]) + "\n"
 
 
 def _lines(
@@ -59,26 +96,20 @@ def _lines(
                     own = holders[left_aligned(reference, mutation, barrier)]
                     own[index] = min(own.get(index, (0.0,))[0] + fraction, 1.0), depth
     reach = range(region, region_of(max((mutation.stop for mutation in holders), default=0)) + 1)
-    needed, read = {(contig, number) for number in reach}, []
-    for record in records:
-        judged = judged_parts(snapshot, record, selection.min_depth, lambda *at: at in needed)
-        read.append(read_stretches(reference, [part for part, _ in judged]))
-    owners = np.repeat(np.arange(len(records)), [len(stretches) for stretches in read])
-    starts, stops = np.concatenate(read).T
-    for (position, ref, alt), mutation in sorted((_alleles(reference, mutation), mutation) for mutation in holders):
+    needed = {(contig, number) for number in reach}
+    judged = (judged_parts(snapshot, record, selection.min_depth, lambda *at: at in needed) for record in records)
+    read = Stretches(reference, ([part for part, _ in parts] for parts in judged))
+    for (position, ref, alt), mutation in sorted((vcf_alleles(reference, mutation), mutation) for mutation in holders):
         cells = np.full(len(records), ".", object)
-        span = max(mutation.position, 1), min(mutation.stop, reference.lengths[contig])
-        cells[owners[(starts <= span[0]) & (stops >= span[1])]] = "0"
+        cells[read.covering(mutation)] = "0"
         cells[too_shallow.get(mutation, [])] = "."
         for index, (fraction, depth) in holders[mutation].items():
             carries = selection.include_mixed or fraction >= selection.min_fraction - ROUNDING
-            cells[index] = (
-                f"{carries:d}:{format(fraction, '.6g') if fraction else '.'}:{'.' if depth == NO_DEPTH else depth}"
-            )
-        yield "\t".join([contig, str(position), ".", ref, alt, ".", "PASS", ".", "GT:AF:DP", *cells]) + "\n"
+            cells[index] = sample_cell(f"{carries:d}", [fraction or None], depth)
+        yield record_line(contig, position, ref, alt, ".", cells)
 
 
-def _alleles(reference: Reference, mutation: Mutation) -> tuple[int, str, str]:
+def vcf_alleles(reference: Reference, mutation: Mutation) -> tuple[int, str, str]:
     """POS, REF and ALT. An indel includes the base before it, or at the contig's start the base after."""
     contig, position, kind, bases, deleted = mutation
     if kind is Kind.MUT:

@@ -1,0 +1,193 @@
+"""A table of sample metadata: a sheet, or what was loaded with the samples."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mutstore.errors import InputError, MutstoreError, some_of
+from mutstore.formats.sheet import Row, Sheet, is_id_heading
+from mutstore.formats.sheet_ids import find_id_column, sheet_of_samples, wanted_ids
+from mutstore.query.selection import samples
+from mutstore.store.files import listed_versions
+from mutstore.subset.choosing_project import Project
+from mutstore.subset.fetching import download
+from mutstore.subset.sample_table_cells import Cell, Column, parse_cell, text_cell
+
+ID_COLUMN = "Sample_ID"
+DEFAULT_TABLE = "sample_metadata.tsv"
+LARGEST_TABLE = 200_000_000  # bytes
+
+_ERRORS_SHOWN = 10
+
+
+@dataclass
+class SampleTable:
+    title: str
+    names: list[list[str]] = field(default_factory=list)  # the samples of each row
+    columns: dict[str, Column] = field(default_factory=dict)
+    errors: list[InputError] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def fault(self, cause: str, line: int | None = None) -> None:
+        self.errors.append(InputError(self.title, cause, line))
+
+    def warn(self, cause: str) -> None:
+        self.warnings.append(f"{self.title}: {cause}.")
+
+    def warn_of_absent(self, project: Project) -> None:
+        if absent := sorted(project.names.difference(*self.names)):
+            self.warn(f"no row for {samples(len(absent))} of the project, which no filter selects: {some_of(absent)}")
+
+
+def project_table(project: Project, name: str | None) -> SampleTable:
+    """The stored table of this name, else the default one, else the metadata of the loaded samples."""
+    store, wanted = project.snapshot.store, DEFAULT_TABLE if name is None else name
+    versions = listed_versions(store, [wanted]).get(wanted) if wanted else None
+    if not versions:
+        if name is None and project.loaded:
+            return _loaded_table(project)
+        raise MutstoreError(
+            f"the project has no table named '{wanted}'. Add it with: mutstore files upload, "
+            "or pick one of `mutstore files ls` with --metadata-tsv-name"
+        )
+    if versions[-1].dimensions or versions[-1].content.size > LARGEST_TABLE:
+        raise InputError(wanted, f"a table of samples is a sheet of at most {LARGEST_TABLE // 10**6} MB, and no VCF")
+    with TemporaryDirectory(prefix="mutstore-") as folder:
+        with (path := Path(folder, "table")).open("wb") as out:
+            download(store, versions[-1].content, out)
+        table = read_table(project, path, wanted)
+    if more := table.errors[_ERRORS_SHOWN:]:
+        rest = f"and {len(more):,} more errors. See all with: mutstore dimensions validate-metadata-file"
+        table.errors[_ERRORS_SHOWN:] = [InputError(wanted, rest)]
+    if table.errors:
+        raise MutstoreError("\n".join(map(str, table.errors)))
+    return table
+
+
+def read_table(project: Project, path: Path, title: str) -> SampleTable:
+    """Lists what is wrong with the sheet, and raises none of it."""
+    table = SampleTable(title)
+    try:
+        _read_sheet(project, sheet_of_samples(path, wanted_ids(project.names)), table)
+    except InputError as error:
+        table.fault(error.cause, error.line)
+    table.errors.sort(key=lambda error: error.line or 0)
+    return table
+
+
+def _read_sheet(project: Project, sheet: Sheet, table: SampleTable) -> None:
+    for cause in _header_faults(sheet):
+        table.fault(cause, sheet.header_line)
+    rows = list(sheet.rows(keep_overlong=True))
+    if not rows:
+        raise InputError(sheet.path, "the table is empty: it has no rows below its header", sheet.header_line)
+    for row in rows:
+        if row.given != len(sheet.columns):
+            short = f"the row has {row.given} cells and the header has {len(sheet.columns)}. Keep empty cells in place"
+            table.fault(sheet.overlong(row) or short, row.line)
+    if padded := sheet.padded_lines():
+        table.warn(f"spaces around cells were trimmed, on line {some_of(list(map(str, padded)))}")
+    if sheet.worksheet_count > 1:
+        table.warn(sheet.notes[0])
+    id_column = _id_column(project, sheet, table)
+    for index, name in enumerate(sheet.columns):
+        if index == id_column:
+            _name_rows(project, table, [(row.line, row.cells[index]) for row in rows], name)
+            table.columns[name] = Column([text_cell(row.cells[index]) for row in rows])
+            table.columns.setdefault(ID_COLUMN, table.columns[name])
+        elif sheet.header[index]:
+            table.columns[name] = _column(table, name, rows, index)
+
+
+def _header_faults(sheet: Sheet) -> Iterator[str]:
+    """A column with neither a name nor a value is what spreadsheets leave behind, and is no fault."""
+    if unnamed := [index for index, name in enumerate(sheet.header) if not name]:
+        below = [cells for line, cells in sheet.records() if line > sheet.header_line]
+        for index in unnamed:
+            if any(index < len(cells) and cells[index] for cells in below):
+                yield f"column {index + 1} has an empty name. Name it or delete it"
+    for name, count in Counter([sheet.header[0].lstrip("# "), *sheet.header[1:]]).items():
+        if name and count > 1:
+            yield f"the column name {name} is repeated. Rename one"
+
+
+def _id_column(project: Project, sheet: Sheet, table: SampleTable) -> int | None:
+    if is_id_heading(sheet.header[0]):
+        return 0
+    try:
+        return find_id_column(sheet, project.names, wanted_ids(project.names), "Put one first, as #Sample_ID")
+    except InputError as error:
+        if (named := sheet.find(ID_COLUMN)) is None:
+            table.fault(f"there is no id column, such as #{ID_COLUMN}: {error.cause}", sheet.header_line)
+        return named
+
+
+def _name_rows(project: Project, table: SampleTable, ids: list[tuple[int, str]], column: str) -> None:
+    lines: dict[str, int] = {}
+    for line, cell in ids:
+        if not cell:
+            table.fault(f"column {column}: the id is empty", line)
+        elif cell in lines:
+            table.fault(f"column {column}: the id {cell} is repeated from line {lines[cell]}. Keep one row", line)
+        elif cell.startswith("[") and not project.named(cell):
+            table.fault(f"column {column}: the id {cell} is a list. Give each sample a row of its own", line)
+        else:
+            lines[cell] = line
+    table.names = [[name for name in project.named(cell) if name == cell or name not in lines] for _, cell in ids]
+    nameless = [cell for cell in lines if not project.named(cell)]
+    if unknown := [cell for cell in nameless if not project.was_withdrawn(cell)]:
+        table.fault(f"column {column}: ids {project.unknown(unknown)}", lines[unknown[0]])
+    if withdrawn := list(filter(project.was_withdrawn, nameless)):
+        table.warn(f"the rows of withdrawn samples select nobody: {some_of(withdrawn)}")
+    if shared := [cell for (_, cell), names in zip(ids, table.names, strict=True) if len(names) > 1]:
+        table.warn(f"ids that begin several names stand for all of them: {some_of(shared)}")
+    table.warn_of_absent(project)
+
+
+def _column(table: SampleTable, name: str, rows: list[Row], index: int) -> Column:
+    parsed, cells, delimited = cache(parse_cell), list[Cell](), []
+    for row in rows:
+        text = row.cells[index]
+        try:
+            cells.append(parsed(text))
+        except ValueError as error:
+            cells.append(())
+            table.fault(f"column {name}: {error}", row.line)
+        if ("," in text or ";" in text) and not text.startswith("["):
+            delimited.append(str(row.line))
+    column = Column(cells)
+    if column.is_mixed:
+        table.warn(f"column {name} mixes numbers and text, such as '{column.first_text}', so all of it is text")
+    if delimited:
+        table.warn(
+            f"column {name} has a comma or semicolon on line {some_of(delimited)}, and each such cell is one text "
+            "value. Write a list like [4, 6] and a decimal like 4.6"
+        )
+    return column
+
+
+def _loaded_table(project: Project) -> SampleTable:
+    names = sorted(project.loaded)
+    dates, metadata = [], []
+    for record in project.snapshot.records(names):
+        dates.append(text_cell(str(record.date)))
+        metadata.append(record.metadata)
+    table = SampleTable("The metadata of the loaded samples", [[name] for name in names])
+    table.columns = {ID_COLUMN: Column(list(map(text_cell, names))), "date": Column(dates)}
+    parsed = cache(_loaded_cell)
+    for key in sorted({key for own in metadata for key in own}):
+        name = f"metadata_{key}" if key in table.columns else key
+        table.columns[name] = Column([parsed(own.get(key, "")) for own in metadata])
+    table.warn_of_absent(project)
+    return table
+
+
+def _loaded_cell(text: str) -> Cell:
+    """A load takes any text, so here a bad list is no error."""
+    try:
+        return parse_cell(text)
+    except ValueError:
+        return text_cell(text)

@@ -1,0 +1,74 @@
+"""The values in the cells of a sample table, and the type of each column."""
+
+import ast
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
+from typing import NamedTuple
+
+_NO_NUMBER = frozenset(["NA", "N/A", "NaN", "null", "None"])
+_NUMBER = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]{1,4})?")
+_ITEM = re.compile(r"""\s*+(?:("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')\s*+|([^,"'\[\]][^,"\[\]]*+))(?:,\s*+|\Z)""")
+
+
+class Value(NamedTuple):
+    text: str
+    number: Decimal | None = None  # exact, so that long codes stay apart
+    may_be_missing: bool = False
+
+    @property
+    def is_text(self) -> bool:
+        return self.number is None and not self.may_be_missing
+
+
+Cell = tuple[Value, ...]
+
+
+class Column:
+    def __init__(self, cells: Sequence[Cell]) -> None:
+        self.cells = cells
+        self.values = list(dict.fromkeys(value for cell in cells for value in cell))
+        has_numbers = any(value.number is not None for value in self.values)
+        self.first_text = next((value.text for value in self.values if value.is_text), None)
+        self.is_numeric = has_numbers and self.first_text is None
+        self.is_mixed = has_numbers and self.first_text is not None
+
+
+def text_cell(text: str) -> Cell:
+    return (Value(text),) if text else ()
+
+
+def parse_cell(text: str) -> Cell:
+    """Raises ValueError for a bad list."""
+    if not text.startswith("["):
+        return (_bare(text),) if text else ()
+    malformed = ValueError(f'{text[:80]} is a malformed list. Write it like [3, 7] or ["ward A", "icu"]')
+    if not text.endswith("]"):
+        raise malformed
+    inside, place, values = text[1:-1].strip(), 0, []
+    while place < len(inside):
+        item = _ITEM.match(inside, place)
+        if not item or (item[2] and _lacks_commas(item[2])):
+            raise malformed
+        values.append(Value(_unquoted(item[1])) if item[1] else _bare(item[2].strip()))
+        place = item.end()
+    if any(value.is_text for value in values) and any(value.number is not None for value in values):
+        raise ValueError(f"the list {text[:80]} mixes numbers and strings. Put quotes around the numbers")
+    return tuple(value for value in values if value.text)
+
+
+def _bare(text: str) -> Value:
+    return Value(text, Decimal(text) if _NUMBER.fullmatch(text) else None, text in _NO_NUMBER)
+
+
+def _unquoted(item: str) -> str:
+    if "\\" in item:
+        with suppress(SyntaxError, ValueError):
+            return str(ast.literal_eval(item)).strip()
+    return item[1:-1].strip()
+
+
+def _lacks_commas(item: str) -> bool:
+    words = item.replace(";", " ").split()
+    return len(words) > 1 and all(map(_NUMBER.fullmatch, words))

@@ -1,0 +1,131 @@
+"""The filter over a sample table, such as `Area:North,South;Ct:18-30,!25`."""
+
+import operator
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+from mutstore.errors import UsageError, some_of
+from mutstore.subset.sample_table import SampleTable
+from mutstore.subset.sample_table_cells import Column, Value
+
+LONGEST_FILTER = 1_000_000  # characters
+MOST_CLAUSES, MOST_COMPARISONS = 100, 100  # the latter in one clause
+
+_COLUMN = re.compile(r"([^:;]*+)(:|;|\Z)")
+# A quote counts only if it opens a term and its partner closes that term.
+_TERM = re.compile(r'\s*+(!?+)\s*+(?:"((?:[^"]|"")*+)"\s*+|([^,;]*+))(,|;|\Z)')
+_NUMBER = r"-?[0-9]++(?:\.[0-9]*+)?"
+_NUMERIC_TERM = re.compile(rf"([<>]=?)\s*({_NUMBER})|({_NUMBER})(?:\s*-\s*({_NUMBER}))?")
+_COMPARE = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
+
+
+class _Term(NamedTuple):
+    text: str
+    excludes: bool
+    is_quoted: bool
+
+
+class _Clause(NamedTuple):
+    text: str
+    column: str
+    terms: list[_Term]
+
+    def refusal(self, cause: str) -> UsageError:
+        return UsageError(f"in the filter clause '{self.text[:200]}': {cause}")
+
+    def warning(self, cause: str) -> str:
+        return f"The filter clause '{self.text[:200]}' {cause}."
+
+
+def filter_table(table: SampleTable, text: str) -> tuple[list[str], list[str]]:
+    """The samples whose row passes, and the warnings."""
+    if len(text) > LONGEST_FILTER or len(clauses := list(_clauses(text))) > MOST_CLAUSES:
+        raise UsageError(f"a filter may have at most {MOST_CLAUSES} clauses and {LONGEST_FILTER:,} characters")
+    rows, warnings = set(range(len(table.names))), list[str]()
+    for clause in clauses:
+        column = table.columns.get(clause.column) or table.columns.get(clause.column.removeprefix("#"))
+        if column is None:
+            raise clause.refusal(f"there is no column '{clause.column}'. The columns are {', '.join(table.columns)}")
+        # Likely an unset shell variable, and `Site:!` would select everyone.
+        if not clause.terms or any(not (term.text or term.is_quoted) for term in clause.terms):
+            raise clause.refusal("a value is missing. Write it like Area:North,!South")
+        passing = _passing(clause, column)
+        warnings += [] if column.is_numeric else _text_warnings(clause, column, bool(passing))
+        warnings += [] if passing else [clause.warning("passes no row")]
+        rows &= passing
+    return [name for row in sorted(rows) for name in table.names[row]], warnings
+
+
+def _clauses(text: str) -> Iterator[_Clause]:
+    place = 0
+    while place < len(text) and (head := _COLUMN.match(text, place)):
+        place, column, terms = head.end(), head[1].strip(), []
+        if head[2] != ":":
+            if column:
+                raise _Clause(column, "", []).refusal("there is no ':'. Write it like Area:North,South;Ct:18-30")
+            continue
+        while term := _TERM.match(text, place):
+            excludes, quoted, bare, end = term.groups()
+            if excludes or bare != "":
+                terms.append(_Term((bare or (quoted or "").replace('""', '"')).strip(), bool(excludes), bare is None))
+            place = term.end()
+            if end != ",":
+                break
+        yield _Clause(text[head.start() : place].removesuffix(";").strip(), column, terms)
+
+
+def _passing(clause: _Clause, column: Column) -> set[int]:
+    plain = [term for term in clause.terms if not term.excludes]
+    wanted = _hit(clause, plain, column)
+    barred = _hit(clause, [term for term in clause.terms if term.excludes], column)
+    cells = enumerate(column.cells)
+    return {row for row, cell in cells if barred.isdisjoint(cell) and not (plain and wanted.isdisjoint(cell))}
+
+
+def _hit(clause: _Clause, terms: list[_Term], column: Column) -> set[Value]:
+    """The column's values that satisfy any of the terms."""
+    if not column.is_numeric:
+        texts = {term.text for term in terms}
+        return {value for value in column.values if value.text in texts}
+    numbers = {value: value.number for value in column.values if value.number is not None}
+    parsed = [_numeric(clause, term) for term in terms]
+    if sum(bool(sign or high) for sign, _, _, high in parsed) > MOST_COMPARISONS:
+        raise clause.refusal(f"a clause may have at most {MOST_COMPARISONS} ranges and comparisons")
+    exact = {Decimal(low) for sign, _, low, high in parsed if not sign and not high}
+    hit = {value for value, number in numbers.items() if number in exact}
+    for sign, bound, low, high in parsed:
+        if sign:
+            limit = Decimal(bound)
+            hit.update(value for value, number in numbers.items() if _COMPARE[sign](number, limit))
+        elif high:
+            least, most = Decimal(low), Decimal(high)
+            if least > most:
+                raise clause.refusal(f"the range {low}-{high} runs backwards. Write {high}-{low}")
+            hit.update(value for value, number in numbers.items() if least <= number <= most)
+    return hit
+
+
+def _numeric(clause: _Clause, term: _Term) -> tuple[str, ...]:
+    """A comparison's sign and bound, or a range's ends. A lone number has only the first end."""
+    if term.text.startswith(("=<", "=>")):
+        raise clause.refusal(f"write {term.text[1]}= for {term.text[:2]}")
+    if term.is_quoted or not (match := _NUMERIC_TERM.fullmatch(term.text)):
+        shown = f'"{term.text}"' if term.is_quoted else f"'{term.text}'"
+        raise clause.refusal(f"column {clause.column} is numeric, and {shown} is not like 25, 18-30, >=18 or !25")
+    return match.groups("")
+
+
+def _text_warnings(clause: _Clause, column: Column, passes: bool) -> Iterator[str]:
+    if column.is_mixed:
+        yield clause.warning(f"is on a column that mixes numbers and text ('{column.first_text}'): it compares as text")
+    elif signed := [t.text for t in clause.terms if t.text.startswith(("<", ">")) and not t.is_quoted]:
+        yield clause.warning(f"is on a string column, so {some_of(signed)} is no comparison but text to match exactly")
+    texts = {value.text for value in column.values}
+    spellings = {text.casefold(): text for text in sorted(texts)}
+    unmatched = [term.text for term in clause.terms if term.text not in texts]
+    if near := [spellings[key] for key in map(str.casefold, unmatched) if key in spellings]:
+        yield clause.warning(f"does not match {some_of(near)}, since letter case counts")
+    if passes and (absent := [text for text in unmatched if text.casefold() not in spellings]):
+        yield clause.warning(f"names {some_of(absent)}, which no row has")
