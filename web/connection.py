@@ -6,8 +6,8 @@ from flask import Flask, current_app, g
 
 from mutstore.api.database import Database
 from mutstore.engine.progress import SILENT, Progress
-from mutstore.errors import StoreError
-from mutstore.store.settings import read_settings
+from mutstore.errors import StoreError, UsageError
+from mutstore.store.settings import Settings, read_settings
 from mutstore.store.tokens import Token, read_tokens
 
 _OPENING_SECONDS = 10
@@ -29,6 +29,12 @@ class ServedDatabase(Database):
         if (aliases := self._store.read_settings("aliases")) != self._aliases:
             self._settings, self._aliases = read_settings(self._store), aliases
         return True
+
+    def _with_reference(self) -> Settings:
+        """Not a StoreError, which would tell the visitor to try again."""
+        if not self._settings.reference.lengths:
+            raise UsageError("this store has no reference, so it serves only files and VCF subsets")
+        return self._settings
 
     def tokens(self) -> dict[str, Token]:
         return read_tokens(self._store)

@@ -1,10 +1,32 @@
 """Turns every error into a reply of the kind that its route gives."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 from flask import Flask, Response, current_app, jsonify, make_response, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import BadRequest, HTTPException, InternalServerError, ServiceUnavailable
 
 from mutstore.errors import MutstoreError, StoreError
+
+
+class FieldError(BadRequest):
+    """A mistake that a form can show beside one of its fields."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+@contextmanager
+def refusing_with(refusal: Callable[[str], Exception]) -> Iterator[None]:
+    """Makes this of the message of any error that is not the store's fault."""
+    try:
+        yield
+    except StoreError:
+        raise
+    except MutstoreError as error:
+        raise refusal(str(error)) from None
 
 
 def is_for_programs() -> bool:
@@ -17,7 +39,7 @@ def register(app: Flask) -> None:
 
 def _reply(error: Exception) -> ResponseReturnValue:
     failure = _as_http(error)
-    response = _rendered(failure.code or 500, failure.description or failure.name)
+    response = _rendered(failure)
     response.status_code = failure.code or 500
     response.headers.update([header for header in failure.get_headers() if header[0] != "Content-Type"])
     return response
@@ -34,11 +56,13 @@ def _as_http(error: Exception) -> HTTPException:
     return InternalServerError("mutstore met a fault of its own. The server's log shows where.")
 
 
-def _rendered(status: int, message: str) -> Response:
+def _rendered(failure: HTTPException) -> Response:
     from mutstore.web import lapis
 
+    status, message = failure.code or 500, failure.description or failure.name
     if request.path.startswith("/lapis/"):
         return make_response(lapis.error_reply(status, message))
     if request.path.startswith(("/api/", "/healthz")):
-        return jsonify(error={"status": status, "message": message})
+        field = {"field": failure.field} if isinstance(failure, FieldError) else {}
+        return jsonify(error={"status": status, "message": message, **field})
     return make_response(render_template("error.html", status=status, message=message))

@@ -1,5 +1,6 @@
 """How much a server takes on at once."""
 
+import re
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,11 +15,14 @@ BODY_BYTES = 1 << 20
 HEADER_BYTES = 1 << 16  # the URL counts among them
 RUNNING, WAITING, WAITING_SECONDS = 4, 32, 30  # questions
 _LOOKUPS_RUNNING, _LOOKUPS_WAITING = 2, 18
-_LOOKUPS = ("/api/info", "/api/fields", "/api/search")  # typing must not wait behind a heavy question
+# Typing, watching a job and cancelling it must not wait behind a heavy question.
+_LOOKUPS = re.compile(r"GET /api/(info|fields|search|jobs|jobs/\d+)|POST /api/jobs/\d+/cancel")
+DOWNLOADS_RUNNING = 16
+_DOWNLOADS = re.compile(r"GET /api/jobs/\d+/(result|log)")  # these last as long as the visitor's line makes them
 _SLOW_RUNNING, _SLOW_WAITING, _SLOW_SECONDS = 2, 22, 90
 # These may take seconds, and a few of them would otherwise hold every turn.
-_SLOW = tuple(f"/api/{name}" for name in ("rising", "compare", "resistance", "trajectory", "explain", "depth", "diff"))
-ADMITTED = RUNNING + WAITING + _LOOKUPS_RUNNING + _LOOKUPS_WAITING + _SLOW_RUNNING + _SLOW_WAITING
+_SLOW = re.compile(r"(GET|HEAD) /api/(rising|compare|resistance|trajectory|explain|depth|diff)(/chart)?")
+ADMITTED = RUNNING + WAITING + _LOOKUPS_RUNNING + _LOOKUPS_WAITING + _SLOW_RUNNING + _SLOW_WAITING + DOWNLOADS_RUNNING
 
 
 class Turns:
@@ -40,15 +44,18 @@ class Turns:
 
 def register(app: Flask) -> None:
     app.extensions["turns"] = Turns()
-    lookups = Turns(_LOOKUPS_RUNNING, _LOOKUPS_WAITING)
-    slow = Turns(_SLOW_RUNNING, _SLOW_WAITING, _SLOW_SECONDS)
+    apart = {
+        _LOOKUPS: Turns(_LOOKUPS_RUNNING, _LOOKUPS_WAITING),
+        _SLOW: Turns(_SLOW_RUNNING, _SLOW_WAITING, _SLOW_SECONDS),
+        _DOWNLOADS: Turns(DOWNLOADS_RUNNING, 0),
+    }
 
     @app.before_request
     def wait_for_a_turn() -> None:
         if is_for_programs():
             g.turn = ExitStack()
-            others = slow if request.path.startswith(_SLOW) else app.extensions["turns"]
-            g.turn.enter_context((lookups if request.path in _LOOKUPS else others).turn())
+            fitting = (turns for paths, turns in apart.items() if paths.fullmatch(f"{request.method} {request.path}"))
+            g.turn.enter_context(next(fitting, app.extensions["turns"]).turn())
 
     @app.after_request
     def keep_it_while_streaming(response: Response) -> Response:

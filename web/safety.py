@@ -1,8 +1,11 @@
 """Who may reach the explorer, from where, and what a browser may do with its replies. See docs/serving.md."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import wraps
 from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import Any
 
 from flask import Flask, Response, current_app, request
 from werkzeug.exceptions import BadRequest, Forbidden, RequestEntityTooLarge
@@ -103,6 +106,16 @@ def may_submit() -> bool:
         return token.may_submit
     access = _access()
     return not (access.public or access.needs_token)
+
+
+def for_submitters(view: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(view)
+    def guarded(**arguments: Any) -> Any:
+        if not may_submit():
+            raise Forbidden("Submitting or cancelling a job takes a token made by: mutstore token add NAME --submit")
+        return view(**arguments)
+
+    return guarded
 
 
 def _access() -> Access:

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 
 import pytest
 import schemathesis
@@ -14,6 +15,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
+from mutstore.subset.worker_starting import SWITCH
 from tests.web.test_api import COMMON, DELETION, GENE, RISING, Api, filled_store
 
 EXAMPLES = int(os.environ.get("MUTSTORE_TEST_EXAMPLES", 6))
@@ -49,21 +51,28 @@ def description(tmp_path_factory):
     api.close()
 
 
+def operations(schema):
+    paths = {path: own for path, own in schema.raw_schema["paths"].items() if path.startswith("/api/")}
+    return {(path, method.upper()): operation for path, own in paths.items() for method, operation in own.items()}
+
+
 def test_every_route_is_described(description):
     schema, api = description
-    routes = {rule.rule for rule in api.app.url_map.iter_rules() if rule.rule.startswith("/api/")}
-    paths = {path: own["get"] for path, own in schema.raw_schema["paths"].items() if path.startswith("/api/")}
-    assert set(paths) == routes - {"/api/openapi.json"}
-    for operation in paths.values():
+    rules = [rule for rule in api.app.url_map.iter_rules() if rule.rule.startswith("/api/")]
+    routes = {(re.sub(r"<int:(\w+)>", r"{\1}", rule.rule), *rule.methods & {"GET", "POST"}) for rule in rules}
+    assert operations(schema).keys() == routes - {("/api/openapi.json", "GET")}
+    for (path, _), operation in operations(schema).items():
         assert operation["summary"]
-        assert all(own.get("description") or own["schema"]["enum"] for own in operation["parameters"])
-        assert "$ref" in operation["responses"]["200"]["content"]["application/json"]["schema"]
+        assert all(o["in"] == "path" or o.get("description") or o["schema"]["enum"] for o in operation["parameters"])
+        content = operation["responses"][min(operation["responses"])]["content"]
+        assert path.endswith(("/result", "/log")) or "$ref" in content["application/json"]["schema"]
 
 
-def test_no_request_gives_a_server_error_or_an_undescribed_reply(description):
+def test_no_request_gives_a_server_error_or_an_undescribed_reply(description, monkeypatch):
+    monkeypatch.setenv(SWITCH, "no")
     schema, statuses = description[0], []
-    for path in (path for path in schema.raw_schema["paths"] if path.startswith("/api/")):
-        modes = [schema[path]["GET"].as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
+    for path, method in operations(schema):
+        modes = [schema[path][method].as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
 
         @settings(max_examples=EXAMPLES, phases=[Phase.generate])
         @given(st.one_of(modes), st.integers().map(random.Random))
@@ -71,6 +80,10 @@ def test_no_request_gives_a_server_error_or_an_undescribed_reply(description):
             for name in case.query if isinstance(case.query, dict) else ():
                 if name in FITTING and chance.random() < 0.9:
                     case.query[name] = chance.choice(FITTING[name])
+            if case.method == "POST" and not case.path_parameters and chance.random() < 0.5:
+                case.body = {"where": chance.choice(QUERIES), "command": "view -s"}
+            if case.path_parameters and chance.random() < 0.7:
+                case.path_parameters["task_id"] = chance.choice([1, 2])
             statuses.append(case.call_and_validate(checks=CHECKS).status_code)
 
         ask()

@@ -98,10 +98,19 @@ def test_the_host_header_must_name_this_server(client_of):
 def test_every_route_but_four_needs_a_token(client_of):
     client = client_of(WIDE)
     rules = client.application.url_map.iter_rules()
-    replies = {rule.rule: client.open(rule.rule, method="GET" if "GET" in rule.methods else "POST") for rule in rules}
-    shut = {path for path, reply in replies.items() if reply.status_code == 401 or "?next=" in (reply.location or "")}
-    assert replies.keys() - shut == {"/healthz", "/sign-in", "/sign-out", "/static/<path:filename>"}
-    assert replies["/api/job"].headers["WWW-Authenticate"].strip() == "Bearer"
+    replies = {
+        (rule.rule, method): client.open(rule.rule.replace("<int:task_id>", "1"), method=method)
+        for rule in rules
+        for method in ["GET" if "GET" in rule.methods else "POST"]
+    }
+    shut = {key for key, reply in replies.items() if reply.status_code == 401 or "?next=" in (reply.location or "")}
+    assert {path for path, _ in replies.keys() - shut} == {
+        "/healthz",
+        "/sign-in",
+        "/sign-out",
+        "/static/<path:filename>",
+    }
+    assert replies["/api/job", "GET"].headers["WWW-Authenticate"].strip() == "Bearer"
 
 
 def test_who_may_submit(client_of, store):

@@ -2,17 +2,18 @@
 
 from apiflask import APIBlueprint, APIFlask
 
-from mutstore.web.api import genome, lookups, questions, records, samples
+from mutstore.web.api import genome, jobs, lookups, questions, records, samples, subsets
 from mutstore.web.api.routes import add_question
 
-QUESTIONS = [*questions.QUESTIONS, *samples.QUESTIONS, *records.QUESTIONS, *genome.QUESTIONS]
+QUESTIONS = [*questions.QUESTIONS, *samples.QUESTIONS, *records.QUESTIONS, *genome.QUESTIONS, *jobs.QUESTIONS]
 
 
 def register(app: APIFlask) -> None:
     api = APIBlueprint("api", __name__, url_prefix="/api")
     for question in QUESTIONS:
         add_question(api, question)
-    lookups.add_routes(api)
+    for part in (lookups, subsets, jobs):
+        part.add_routes(api)
     # Every mistake is a 400 of the API's own shape, and each route describes its replies itself.
     app.config.update(AUTO_VALIDATION_ERROR_RESPONSE=False, AUTO_200_RESPONSE=False)
     app.register_blueprint(api)

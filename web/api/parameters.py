@@ -1,5 +1,6 @@
 """The parameters that questions share, and how a query string is read. None of them names a file."""
 
+from itertools import islice
 from typing import Any
 
 from apiflask import Schema, fields, validators
@@ -15,6 +16,7 @@ from mutstore.web.api.question import Asked, Parameters
 LARGEST_PAGE, USUAL_PAGE = 10_000, 100
 LONGEST_NAME, LONGEST_QUERY, MOST_REPEATS = 2_000, 60_000, 1_000
 _LARGEST_NUMBER = 2**31 - 1
+_MOST_CAUSES = 20
 
 
 def text(description: str, longest: int = LONGEST_NAME, **more: Any) -> fields.String:
@@ -93,8 +95,16 @@ def noting_unused(table: Table, asked: Asked, unused: Parameters) -> Table:
     return table
 
 
-class QueryString(Schema):
-    """An empty value is the same as none. Every mistake is a `UsageError`."""
+class Strict(Schema):
+    """Every mistake is a `UsageError`."""
+
+    def handle_error(self, error: ValidationError, data: Any, *, many: bool, **_: Any) -> None:
+        causes = islice(error.messages_dict.items(), _MOST_CAUSES)
+        raise UsageError(" ".join(f"{name[:100]}: {_first(own)}" for name, own in causes))
+
+
+class QueryString(Strict):
+    """An empty value is the same as none."""
 
     @pre_load
     def _given(self, _: object, **__: object) -> dict[str, Any]:
@@ -112,9 +122,6 @@ class QueryString(Schema):
                 raise UsageError(f"{name} takes one value, and has {len(values)}")
             given[name] = values if repeats else values[0]
         return given
-
-    def handle_error(self, error: ValidationError, data: Any, *, many: bool, **_: Any) -> None:
-        raise UsageError(" ".join(f"{name}: {_first(causes)}" for name, causes in error.messages_dict.items()))
 
 
 def _first(causes: Any) -> str:

@@ -19,6 +19,7 @@ VERSION_HEADER = "Mutstore-Data-Version"
 TYPE_NAMES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 MEDIA_TYPES = {"csv": "text/csv", "tsv": "text/tab-separated-values", "svg": "image/svg+xml", "png": "image/png"}
 
+_FILE = {"schema": {"type": "string", "format": "binary"}}
 _HELD_IN_MEMORY = 1 << 20
 _LONGEST_FILE_NAME = 80
 
@@ -53,6 +54,7 @@ class ChartReply(Sourced):
 class Problem(Schema):
     status = fields.Integer(required=True)
     message = fields.String(required=True)
+    field = fields.String(metadata={"description": "The member of a subset's request that is at fault."})
 
 
 class ErrorReply(Schema):
@@ -63,7 +65,7 @@ _ERRORS = {
     400: "A parameter cannot be followed, the question is past a bound, or the host is not allowed.",
     401: "A token is needed.",
     403: "The origin or token is not allowed.",
-    404: "There is no such sample.",
+    404: "There is no such sample, job, result or log.",
     413: "The request is too large.",
     429: "The server is busy. Ask again.",
     503: "The store cannot be reached.",
@@ -72,16 +74,25 @@ _ERRORS = {
 
 def responses(reply: type[Schema], *downloads: str) -> dict[Any, Any]:
     """For OpenAPI."""
-    files = {MEDIA_TYPES[form]: {"schema": {"type": "string", "format": "binary"}} for form in downloads}
+    files = {MEDIA_TYPES[form]: _FILE for form in downloads}
     answer = {
         "description": "The answer.",
         "headers": {VERSION_HEADER: {"description": "As `version`.", "schema": {"type": "integer"}}},
         "content": {"application/json": {"schema": reply}, **files},
     }
-    return {200: answer} | {
-        status: {"description": cause, "content": {"application/json": {"schema": ErrorReply}}}
-        for status, cause in _ERRORS.items()
-    }
+    return {200: answer} | errors()
+
+
+def described(description: str, reply: type[Schema]) -> dict[str, Any]:
+    return {"description": description, "content": {"application/json": {"schema": reply}}}
+
+
+def described_file(description: str, media_type: str) -> dict[str, Any]:
+    return {"description": description, "content": {media_type: _FILE}}
+
+
+def errors(more: Mapping[int, str] | None = None) -> dict[Any, Any]:
+    return {status: described(cause, ErrorReply) for status, cause in {**_ERRORS, **(more or {})}.items()}
 
 
 def json_reply(body: Mapping[str, Any]) -> Response:

@@ -2,9 +2,9 @@
 
 from apiflask import APIFlask
 
-from mutstore.web.pages import details, shell, surveillance
+from mutstore.web.pages import details, shell, subsets, surveillance
 
 
 def register(app: APIFlask) -> None:
-    for part in (shell, surveillance, details):
+    for part in (shell, surveillance, details, subsets):
         part.register(app)

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from apiflask import APIFlask
-from flask import Blueprint, Response, g, redirect, request
+from flask import Blueprint, Response, g, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
 from mutstore.errors import UsageError
@@ -22,6 +22,7 @@ NAVIGATION = {
     "/resistance": "Resistance",
     "/samples": "Samples",
     "/trajectory": "Trajectory",
+    "/subsets": "VCF subsets",
     "/versions": "Versions",
 }
 _PAGES = {*NAVIGATION, "/sample"}
@@ -37,6 +38,7 @@ def register(app: APIFlask) -> None:
         **{call.__name__: call for call in (filters.filters, filters.link, filters.here, filters.kept, filters.chips)},
     }
     app.before_request(_read_filters)
+    app.before_request(_without_a_reference)
     assets = Blueprint("assets", __name__)
     assets.get("/static/vega.js")(_vega)
     app.register_blueprint(assets)
@@ -68,6 +70,13 @@ def _read_filters() -> ResponseReturnValue | None:
     if value:
         where = filters.picked(where, field, value)
     return redirect(filters.here(where=where, pick_field=None, pick_value=None))
+
+
+def _without_a_reference() -> ResponseReturnValue | None:
+    """Such a store serves only subsets."""
+    if request.path not in _PAGES - {"/subsets"} or database()._settings.reference.lengths:
+        return None
+    return redirect(filters.link("/subsets")) if request.path == "/" else render_template("no_reference.html")
 
 
 def _vega() -> Response:

@@ -22,6 +22,7 @@ function pageOf({ kind, value, field }) {
 
 function startSearch() {
   const input = document.getElementById("search");
+  if (!input) return;
   combobox(input, search, (option) => location.assign(pageOf(option)));
   input.form.addEventListener("submit", async (event) => {
     event.preventDefault();
@@ -52,6 +53,7 @@ function startCompletion(input, fields) {
   const suggest = async (text) => (await search(text.match(LAST_TERM)[0], kind === "query" ? null : kind)).filter((option) => option.kind !== "gene");
   combobox(input, suggest, ({ query, value }) => {
     input.value = input.value.replace(LAST_TERM, (typed) => typed.match(/^\s*/)[0] + (query ?? value));
+    input.form.dispatchEvent(new Event("input"));
   });
 }
 

@@ -39,18 +39,21 @@ export function here(changes) {
 export const remember = (changes) => history.replaceState(null, "", here(changes));
 
 export class Refusal extends Error {
-  constructor(status, message) {
+  constructor(status, message, field) {
     super(message);
     this.status = status;
+    this.field = field;
     this.passing = [0, 429, 502, 503, 504].includes(status);
   }
 }
 
-export async function ask(url) {
-  const response = await fetch(url, { headers: { Accept: "application/json" } }).catch(() => {
+/** With a `body` it is a POST. */
+export async function ask(url, body) {
+  const headers = { Accept: "application/json", ...(body && { "Content-Type": "application/json" }) };
+  const response = await fetch(url, { headers, ...(body && { method: "POST", body: JSON.stringify(body) }) }).catch(() => {
     throw new Refusal(0, "The server cannot be reached.");
   });
   const reply = await response.json().catch(() => null);
   if (response.ok && reply) return reply;
-  throw new Refusal(response.status, reply?.error?.message ?? `The server answered ${response.status}.`);
+  throw new Refusal(response.status, reply?.error?.message ?? `The server answered ${response.status}.`, reply?.error?.field);
 }

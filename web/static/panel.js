@@ -41,15 +41,16 @@ class Panel {
     const sort = parameter(`${this.section.id}.sort`) ?? firstSort;
     const page = Math.max(1, parseInt(parameter(`${this.section.id}.page`)) || 1);
     const path = `/api/${this.question}`;
+    this.address = address(path, { ...asked, sort, limit, offset: (page - 1) * limit });
     this.section.hidden = false;
     if (this.section.dataset.state !== "down") this.#enter("loading", ...(this.reply ? [] : ["Loading…"]));
     try {
       const [reply, picture] = await Promise.all([
-        this.table ? ask(address(path, { ...asked, sort, limit, offset: (page - 1) * limit })) : null,
+        this.table ? ask(this.address) : null,
         this.chart ? (this.picture ?? ask(address(`${path}/chart`, asked))) : null,
       ]);
       if (turn !== this.#turn) return;
-      if (reply?.total && !reply.rows.length) return this.#move({ page: null });
+      if (reply?.total && !reply.rows.length) return this.move({ page: null });
       // A load has landed since the chart was drawn, and the two must agree.
       if (reply && this.picture && reply.version !== picture.version) return this.fill(this.params);
       const stale = picture !== this.picture || this.#width !== this.section.clientWidth;
@@ -100,7 +101,7 @@ class Panel {
     this.picture = picture;
   }
 
-  #move(changes) {
+  move(changes) {
     remember(Object.fromEntries(Object.entries(changes).map(([name, value]) => [`${this.section.id}.${name}`, value])));
     return this.fill();
   }
@@ -111,8 +112,8 @@ class Panel {
     const columns = chosen.map((column) => describe(this.question, column));
     for (const column of columns) if (Object.hasOwn(this.labels, column.name)) column.label = this.labels[column.name];
     const focused = this.section.contains(document.activeElement) && document.activeElement.dataset.key;
-    show(this.part(".scroller"), ...(rows.length ? [table(columns, rows, sort, (by) => this.#move({ sort: by, page: null }))] : []));
-    show(this.part(".pager"), ...pager(this.reply, (page) => this.#move({ page: page > 1 ? page : null })));
+    show(this.part(".scroller"), ...(rows.length ? [table(columns, rows, sort, (by) => this.move({ sort: by, page: null }))] : []));
+    show(this.part(".pager"), ...pager(this.reply, (page) => this.move({ page: page > 1 ? page : null })));
     if (focused) this.part(`[data-key="${CSS.escape(focused)}"]`)?.focus();
     const meanings = columns.filter((column) => rows.length && column.meaning);
     this.part(".meanings").hidden = !meanings.length;
@@ -130,12 +131,14 @@ class Panel {
     const files = [...["csv", "tsv"].map(download(path, sorted)), ...(this.chart ? ["svg", "png"] : []).map(download(`${path}/chart`, asked))];
     show(this.part(".downloads"), ...(empty ? [] : ["Download", ...files]));
     const ways = [["Command line", command], ["API call", location.origin + address(path, sorted)], ["CQL", cql?.join("\n")]];
-    const recipe = ways.filter(([, text]) => text).flatMap(([name, text]) => [element("dt", {}, name, copier(name, text)), element("dd", {}, element("pre", {}, text))]);
-    this.part(".recipe dl").replaceChildren(...recipe, element("dt", {}, "Data version"), element("dd", {}, String(version)));
+    const recipes = ways.filter(([, text]) => text).flatMap((way) => recipe(...way));
+    this.part(".recipe dl").replaceChildren(...recipes, element("dt", {}, "Data version"), element("dd", {}, String(version)));
     this.part(".recipe summary").textContent = cql?.length ? "Command, API call and CQL" : "Command and API call";
     this.part("footer").hidden = false;
   }
 }
+
+export const recipe = (name, text) => [element("dt", {}, name, copier(name, text)), element("dd", {}, element("pre", {}, text))];
 
 function copier(name, text) {
   const click = ({ target }) => navigator.clipboard.writeText(text).then(() => (target.textContent = "Copied"), () => (target.textContent = "Select it to copy"));

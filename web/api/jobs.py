@@ -1,0 +1,157 @@
+"""Following VCF subset jobs and fetching what they wrote, and the lists of the files that they read."""
+
+from itertools import chain, islice
+
+from apiflask import APIBlueprint, Schema, fields, validators
+from flask import Response, jsonify
+from werkzeug.exceptions import Conflict, NotFound
+
+from mutstore.api.database import Database
+from mutstore.formats.table import Table
+from mutstore.store.blobs import read_blob
+from mutstore.store.files import FileVersion, listed_versions
+from mutstore.store.tasks import FAILURE, QUEUING, STARTED, SUCCESS, Task
+from mutstore.subset.waiting import look_at, result_of
+from mutstore.web.api import replies
+from mutstore.web.api.parameters import flag, text, whole
+from mutstore.web.api.question import Asked, Parameters, Question, command_line
+from mutstore.web.connection import database
+from mutstore.web.failures import refusing_with
+from mutstore.web.safety import for_submitters
+
+USUAL_JOBS, MOST_JOBS = 100, 100_000
+SHOWN_LOG = 100_000  # bytes, from its end
+
+_JOBS: Parameters = {
+    "user": text("Only the jobs of this user or token."),
+    "newest": whole(f"Only this many of the newest jobs. By default {USUAL_JOBS}.", 1, MOST_JOBS),
+}
+_FILES: Parameters = {
+    "prefix": text("Only names that begin with this."),
+    "include_results_files": flag("The results and logs of jobs too."),
+}
+_DIMENSIONS: Parameters = {"filename": text("Only this stored file.")}
+
+
+def _jobs(store: Database, asked: Asked) -> Table:
+    newest = asked.get("newest", USUAL_JOBS)
+    table = store.tasks(user=asked.get("user"), limit=newest + 1)
+    rows = list(table.rows())
+    return Table(table.columns, rows[:newest], [f"Only the newest {newest:,} are listed."] * (len(rows) > newest))
+
+
+def _history_command(_: Table, asked: Asked) -> str:
+    whose = "user" if "user" in asked else "project"
+    limit = {"limit": asked.get("newest", USUAL_JOBS)}
+    return command_line(f"task-history {whose}", {"limit": _JOBS["newest"]}, asked | limit, ["user"])
+
+
+QUESTIONS = [
+    Question("jobs", "The VCF subset jobs, newest first.", _JOBS, _jobs, command=_history_command),
+    Question(
+        "files",
+        "The newest version of each stored file.",
+        _FILES,
+        lambda store, asked: store.files(asked.get("prefix"), results=asked.get("include_results_files", False)),
+        command=lambda _, asked: command_line("files ls -l", _FILES, asked, ["prefix"]),
+    ),
+    Question(
+        "dimensions",
+        "The samples and contigs of each source VCF.",
+        _DIMENSIONS,
+        lambda store, asked: store.dimensions(asked.get("filename")),
+        command=lambda _, asked: command_line("dimensions show", _DIMENSIONS, asked),
+    ),
+]
+
+
+class Job(Schema):
+    id = fields.Integer(required=True)
+    user = fields.String(required=True)
+    state = fields.String(required=True, validate=validators.OneOf([QUEUING, STARTED, SUCCESS, FAILURE]))
+    created = fields.String(required=True)
+    started = fields.String(required=True, allow_none=True)
+    runtime = fields.Float(required=True, allow_none=True, metadata={"description": "In seconds."})
+    result = fields.String(required=True, allow_none=True, metadata={"description": "The stored file's name."})
+    error = fields.String(required=True, allow_none=True)
+    command = fields.String(required=True, metadata={"description": "Its pipe."})
+    log = fields.String(required=True, allow_none=True, metadata={"description": f"Its last {SHOWN_LOG:,} bytes."})
+    cut_short = fields.Boolean(required=True, metadata={"description": "The log is longer."})
+
+
+def add_routes(api: APIBlueprint) -> None:
+    path, of_job = "/jobs/<int:task_id>", {200: replies.described("The job.", Job)}
+
+    @api.get(path)
+    @api.doc(
+        summary="One job, with its log once it has ended.", operation_id="job", responses=of_job | replies.errors()
+    )
+    def job(task_id: int) -> Response:
+        return _job_reply(task_id)
+
+    @api.post(f"{path}/cancel")
+    @for_submitters
+    @api.doc(
+        summary="Ends a queued or running job as a FAILURE.",
+        operation_id="cancel_job",
+        responses=of_job | replies.errors({409: "The job has already ended."}),
+    )
+    def cancel_job(task_id: int) -> Response:
+        _task(task_id)
+        with refusing_with(Conflict):
+            database().cancel(task_id)
+        return _job_reply(task_id)
+
+    @api.get(f"{path}/result")
+    @api.doc(
+        summary="Downloads a job's result.",
+        operation_id="job_result",
+        responses={200: replies.described_file("A bgzipped VCF.", "application/gzip")}
+        | replies.errors({409: "The job has not ended, or has failed."}),
+    )
+    def job_result(task_id: int) -> Response:
+        if (task := _task(task_id)).state != SUCCESS:
+            raise Conflict(
+                f"job {task_id} " + (f"failed: {task.error}" if task.has_ended else f"is still {task.state}")
+            )
+        with refusing_with(NotFound):
+            result = result_of(database()._store, task)
+        return _download(result, "application/gzip")
+
+    @api.get(f"{path}/log")
+    @api.doc(
+        summary="Downloads a job's log.",
+        operation_id="job_log",
+        responses={200: replies.described_file("The log.", "text/plain")} | replies.errors(),
+    )
+    def job_log(task_id: int) -> Response:
+        if not (log := _log(_task(task_id))):
+            raise NotFound(f"job {task_id} has not ended, or its log was removed")
+        return _download(log, "text/plain")
+
+
+def _task(task_id: int) -> Task:
+    with refusing_with(NotFound):
+        return look_at(database()._store, task_id)
+
+
+def _log(task: Task) -> FileVersion | None:
+    versions = listed_versions(database()._store, [task.log_name]).get(task.log_name)
+    return versions[-1] if versions else None
+
+
+def _job_reply(task_id: int) -> Response:
+    task, (row,) = _task(task_id), database().tasks(task_id)
+    if not (log := _log(task)):
+        return jsonify(row | {"log": None, "cut_short": False})
+    end = b"".join(read_blob(database()._store, log.content, log.content.chunks[-2:]))[-SHOWN_LOG:]
+    return jsonify(row | {"log": end.decode(errors="replace"), "cut_short": len(end) < log.content.size})
+
+
+def _download(file: FileVersion, media_type: str) -> Response:
+    """A fault in the first chunks is an error reply. A later one breaks off short of the stated length."""
+    chunks = read_blob(database()._store, file.content)
+    reply = Response(chain(list(islice(chunks, 1)), chunks), mimetype=media_type)
+    reply.content_length = file.content.size
+    reply.headers.set("Content-Disposition", "attachment", filename=file.name)
+    return reply

@@ -1,0 +1,183 @@
+"""Previewing and submitting a VCF subset. A request holds text, and never names a file of the server."""
+
+import re
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from apiflask import APIBlueprint, Schema, fields
+from flask import Response, jsonify, request, url_for
+from marshmallow import ValidationError, validates_schema
+from werkzeug.exceptions import TooManyRequests
+
+from mutstore.errors import UsageError
+from mutstore.store.snapshot import Snapshot
+from mutstore.store.tasks import QueueFullError
+from mutstore.subset.choosing import choose
+from mutstore.subset.pipe import parse_pipe
+from mutstore.subset.plan import Choice, Plan
+from mutstore.subset.submitting import check_plan, own_user, submit
+from mutstore.web.api import replies
+from mutstore.web.api.parameters import LONGEST_QUERY, SELECTION, Strict, flag, text, without
+from mutstore.web.api.question import Asked, command_line
+from mutstore.web.connection import database
+from mutstore.web.failures import FieldError, refusing_with
+from mutstore.web.limits import BODY_BYTES
+from mutstore.web.safety import for_submitters
+from mutstore.web.tokens import current_token
+
+MOST_SHOWN = 200  # samples, and files
+_MODES = ("tsv_filter", "samples", "sample_list", "where", "all_samples")
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_PIPE = "One or more `view OPTIONS` of bcftools, joined by `;`."
+
+
+class Subset(Strict):
+    tsv_filter = text("Samples whose metadata passes, as in `Site:icu;Ct:18-30`.", LONGEST_QUERY)
+    metadata_tsv_name = text("The stored table to filter. By default sample_metadata.tsv.")
+    samples = fields.List(fields.String(), metadata={"description": "These samples."})
+    sample_list = text("The text of a samples file, with one name on a line.", BODY_BYTES)
+    where = SELECTION["where"]
+    all_samples = flag("Every sample. The pipe must then narrow the records.")
+    command = text(_PIPE, BODY_BYTES)
+    combine_first = flag("Combine the files before the pipe, so that filters see all selected samples.")
+
+    @validates_schema
+    def _only_text(self, asked: Asked, **_: object) -> None:
+        for name, value in asked.items():
+            if _NOT_TEXT.search("".join(value) if isinstance(value, list) else str(value)):
+                raise ValidationError("This is not UTF-8 text, or holds a NUL character.", name)
+
+
+class NewJob(Subset):
+    command = text(_PIPE, BODY_BYTES, required=True)
+
+
+class MatchedFile(Schema):
+    name = fields.String(required=True)
+    version = fields.Integer(required=True)
+    samples = fields.Integer(required=True, metadata={"description": "How many of its samples are selected."})
+
+
+class Preview(replies.Versioned):
+    samples = fields.List(fields.String(), required=True, metadata={"description": f"The first {MOST_SHOWN}."})
+    total_samples = fields.Integer(required=True)
+    files = fields.List(fields.Nested(MatchedFile), required=True, metadata={"description": f"The first {MOST_SHOWN}."})
+    total_files = fields.Integer(required=True)
+    built = fields.Integer(required=True, metadata={"description": "The samples that are built from stored calls."})
+    notes = fields.List(fields.String(), required=True)
+    command = fields.String(required=True, allow_none=True, metadata={"description": "Submits the same job."})
+
+
+class Submitted(Schema):
+    id = fields.Integer(required=True)
+    notes = fields.List(fields.String(), required=True, metadata={"description": "Warnings about the selection."})
+
+
+def add_routes(api: APIBlueprint) -> None:
+    blueprint = APIBlueprint("subsets", __name__, tag=api.name.title())
+    blueprint.before_request(_require_json)
+
+    @blueprint.post("/jobs/preview")
+    @blueprint.input(Subset, arg_name="asked")
+    @blueprint.doc(
+        summary="The samples and files that a subset selects. It checks the pipe, if given, and queues nothing.",
+        operation_id="preview_job",
+        responses=replies.responses(Preview),
+    )
+    def preview(asked: Asked) -> Response:
+        snapshot, choice = _chosen(asked)
+        if "command" in asked:
+            _check_pipe(snapshot, _plan(choice, asked))
+        return replies.json_reply(_matches(choice) | {"command": _command_line(asked)})
+
+    @blueprint.post("/jobs")
+    @for_submitters
+    @blueprint.input(NewJob, arg_name="asked")
+    @blueprint.doc(
+        summary="Queues a job that makes one VCF of the selected samples.",
+        operation_id="submit_job",
+        responses={202: replies.described("The job is queued.", Submitted)} | replies.errors(),
+    )
+    def submit_job(asked: Asked) -> tuple[Response, int, dict[str, str]]:
+        snapshot, choice = _chosen(asked)
+        _check_pipe(snapshot, plan := _plan(choice, asked))
+        if not (choice.sources or choice.built):
+            raise FieldError(_mode(asked), " ".join(["No sample matches, so no job was queued.", *choice.warnings]))
+        try:
+            task_id = submit(snapshot, plan, token.name if (token := current_token()) else own_user())
+        except QueueFullError as error:
+            raise TooManyRequests(str(error), retry_after=60) from None
+        return jsonify(id=task_id, notes=choice.warnings), 202, {"Location": url_for("api.job", task_id=task_id)}
+
+    api.register_blueprint(blueprint)
+
+
+def _require_json() -> None:
+    try:
+        is_object = request.method != "POST" or isinstance(request.get_json(silent=True), dict)
+    except RecursionError:
+        is_object = False
+    if not is_object:
+        raise UsageError("The body must be a JSON object, sent with Content-Type: application/json.")
+
+
+def _mode(asked: Asked) -> str:
+    given = [mode for mode in _MODES if asked.get(mode, False) is not False]
+    if len(given) != 1:
+        cause = "Use only one of" if given else "Sample selection is required. Give one of"
+        raise UsageError(f"{cause} {', '.join(_MODES)}")
+    return given[0]
+
+
+def _chosen(asked: Asked) -> tuple[Snapshot, Choice]:
+    with refusing_with(partial(FieldError, mode := _mode(asked))):
+        snapshot, selection = database()._asked(where=asked.get("where"))
+        if mode == "sample_list":
+            return snapshot, _listed(snapshot, asked["sample_list"])
+        own = without(asked, "where", "command", "combine_first")
+        return snapshot, choose(snapshot, where=selection if mode == "where" else None, **own)
+
+
+def _listed(snapshot: Snapshot, sample_list: str) -> Choice:
+    """Read as a --samples-file is, but with no word of where the server put it."""
+    with TemporaryDirectory(prefix="mutstore-") as folder:
+        (path := Path(folder, "samples")).write_bytes(sample_list.encode())
+        with refusing_with(lambda message: UsageError(message.replace(str(path), "The list"))):
+            choice = choose(snapshot, samples_file=path)
+    return choice._replace(warnings=[warning.replace(str(path), "The list") for warning in choice.warnings])
+
+
+def _plan(choice: Choice, asked: Asked) -> Plan:
+    return Plan(choice, asked["command"], asked.get("combine_first", False))
+
+
+def _check_pipe(snapshot: Snapshot, plan: Plan) -> None:
+    """An empty selection is not the pipe's fault."""
+    with refusing_with(partial(FieldError, "command")):
+        if plan.choice.sources or plan.choice.built:
+            check_plan(snapshot, plan, "the selection")
+        else:
+            parse_pipe(plan.command, plan.choice.every_sample)
+
+
+def _matches(choice: Choice) -> dict[str, object]:
+    names = sorted({name for source in choice.sources for name in source.selected}.union(choice.built))
+    files = [{"name": file.name, "version": file.version, "samples": len(own)} for file, own in choice.sources]
+    return {
+        "version": choice.version,
+        "samples": names[:MOST_SHOWN],
+        "total_samples": len(names),
+        "files": files[:MOST_SHOWN],
+        "total_files": len(files),
+        "built": len(choice.built),
+        "notes": choice.warnings,
+    }
+
+
+def _command_line(asked: Asked) -> str | None:
+    """None for a list, whose file only the visitor has."""
+    if "command" not in asked or "sample_list" in asked:
+        return None
+    joined = {"samples": ",".join(asked["samples"])} if "samples" in asked else {}
+    return command_line("query vcf", Subset().fields, asked | joined)

@@ -1,0 +1,119 @@
+// The form of a new subset: it previews what is typed, shows each remark beside its field, and submits the job.
+import { Refusal, ask, element } from "./dom.js";
+import { panelOf, recipe } from "./panel.js";
+
+const PAUSE = 300; // milliseconds after the last key
+const LARGEST_LIST = 900_000; // bytes; a request may have 1 MiB
+
+const form = document.getElementById("subset");
+const preview = document.getElementById("preview");
+const fields = form.elements;
+const counted = (number, thing) => `${number.toLocaleString("en")} ${thing}${number === 1 ? "" : "s"}`;
+let turn = 0, pending, submitting = false;
+
+/** For each mode, its part of a request, or null while nothing is given. */
+const SELECTIONS = {
+  tsv_filter: () => ({ tsv_filter: fields.tsv_filter.value, metadata_tsv_name: fields.metadata_tsv_name.value || undefined }),
+  samples: () => (fields.samples.value.trim() ? { samples: fields.samples.value.split("\n") } : null),
+  list: async () => (fields.list.files.length ? { sample_list: await textOf(fields.list.files[0]) } : null),
+  where: () => (fields.where.value.trim() ? { where: fields.where.value } : null),
+  all_samples: () => ({ all_samples: true }),
+};
+
+async function textOf(file) {
+  if (file.size > LARGEST_LIST) throw new Refusal(413, "This file is too large for the page. Give it to: mutstore query vcf --samples-file FILE");
+  return file.text().catch(() => Promise.reject(new Refusal(400, "This file has changed or gone. Choose it again.")));
+}
+
+const pipe = () => ({ command: fields.command.value, combine_first: fields.combine_first.checked });
+
+function remark(name, { problem, warnings = [] } = {}) {
+  const parts = warnings.length ? [element("ul", { class: "notes" }, ...warnings.map((warning) => element("li", {}, warning)))] : [];
+  if (problem) parts.unshift(element("pre", { class: "problem" }, problem));
+  document.getElementById(`${name}-remarks`).replaceChildren(...parts);
+  if (fields[name]) fields[name].ariaInvalid = problem ? "true" : null;
+}
+
+function present(state, summary, ...parts) {
+  preview.dataset.state = state;
+  preview.querySelector(".summary").textContent = summary;
+  preview.querySelector(".matches").replaceChildren(...parts);
+}
+
+function listing(title, shown, total, content) {
+  if (!total) return [];
+  const heading = shown < total ? `${title}: the first ${shown.toLocaleString("en")} of ${total.toLocaleString("en")}` : title;
+  return [element("h3", {}, heading), element("div", { class: "scroller", role: "group", "aria-label": title, tabindex: 0 }, content)];
+}
+
+function presentMatches({ samples, total_samples, files, total_files, built, command }) {
+  if (!total_samples) return present("empty", "No sample matches.");
+  const row = (tag, first, ...numbers) => element("tr", {}, element(tag, {}, first), ...numbers.map((n) => element(tag, { class: "number" }, n.toLocaleString("en"))));
+  const table = element("table", {}, element("thead", {}, row("th", "File", "Version", "Selected samples")), element("tbody", {}, ...files.map((file) => row("td", file.name, file.version, file.samples))));
+  present(
+    "ready",
+    counted(total_samples, "sample") + (total_files ? ` in ${counted(total_files, "file")}` : ""),
+    built ? element("p", { class: "help" }, `No file holds ${built.toLocaleString("en")} of them. Their VCF is built from stored calls, with ./. where they are unread.`) : "",
+    ...listing("Files", files.length, total_files, table),
+    ...listing("Samples", samples.length, total_samples, element("ul", { class: "names" }, ...samples.map((name) => element("li", {}, name)))),
+    command ? element("details", { class: "recipe" }, element("summary", {}, "Command"), element("dl", {}, ...recipe("Command line", command))) : "",
+  );
+}
+
+async function refresh() {
+  clearTimeout(pending);
+  const own = ++turn, mode = fields.mode.value;
+  let reply, problem, pipeProblem;
+  try {
+    const selection = await SELECTIONS[mode]();
+    // A mistake in the pipe does not hide the samples.
+    reply = selection && await ask("/api/jobs/preview", { ...selection, ...pipe() }).catch((error) => {
+      if (error.field !== "command") throw error;
+      pipeProblem = error.message;
+      return ask("/api/jobs/preview", selection);
+    });
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    problem = error;
+  }
+  if (own !== turn) return;
+  remark("command", { problem: pipeProblem });
+  remark(mode, { problem: problem?.passing ? null : problem?.message, warnings: reply?.notes });
+  if (reply) presentMatches(reply);
+  else if (problem?.passing) {
+    present("down", `${problem.message} The preview keeps trying.`);
+    pending = setTimeout(refresh, 3000);
+  } else present(problem ? "error" : "waiting", problem ? "Correct the selection to see its samples." : "Select samples to see them here.");
+}
+
+function change() {
+  for (const part of form.querySelectorAll("[data-mode]")) part.hidden = part.dataset.mode !== fields.mode.value;
+  remark("submit");
+  preview.dataset.state = "loading";
+  turn++;
+  clearTimeout(pending);
+  pending = setTimeout(refresh, PAUSE);
+}
+
+async function submit(event) {
+  event.preventDefault();
+  if (submitting) return;
+  submitting = true;
+  try {
+    const selection = await SELECTIONS[fields.mode.value]();
+    if (!selection) throw new Refusal(400, "Select samples first.");
+    const { id } = await ask("/api/jobs", { ...selection, ...pipe() });
+    document.getElementById("submit-remarks").replaceChildren(element("p", {}, `Job ${id} is submitted. `, element("a", { href: "#jobs" }, "Follow it below"), "."));
+    panelOf(document.getElementById("jobs")).move({ page: null, sort: null });
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    if (error.field === "command") remark("command", { problem: error.message });
+    remark("submit", { problem: error.field === "command" ? "Nothing was submitted. Correct the pipe." : error.message });
+  } finally {
+    submitting = false;
+  }
+}
+
+form.addEventListener("input", change);
+form.addEventListener("submit", submit);
+change();
