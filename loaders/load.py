@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -10,20 +10,23 @@ from typing import NamedTuple
 
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
-from mutstore.errors import InputError, UsageError, some_of
+from mutstore.errors import InputError, StoreError, UsageError, some_of
 from mutstore.formats.date_spellings import parse_date
 from mutstore.genome.dates import UNDATED, SampleDate
+from mutstore.genome.pieces import Layer
 from mutstore.genome.sample import Source
 from mutstore.loaders.assemble import Input, assemble, left_out
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.gather import Reading, describe, gather
-from mutstore.loaders.kinds import NEXTCLADE, InputKind, is_index, kind_of
+from mutstore.loaders.keeping import Keeping, Outcome, Recalled
+from mutstore.loaders.keeping_inputs import Prepared, Ready
+from mutstore.loaders.kinds import NEXTCLADE, VCF, InputKind, is_index, kind_of
 from mutstore.loaders.report import LoadError, LoadReport, Rejection
 from mutstore.loaders.spool import Spool, read_batch
 from mutstore.store.protocol import Store
 from mutstore.store.settings import Settings
 from mutstore.store.snapshot import Snapshot
-from mutstore.store.writing import Handle, begin
+from mutstore.store.writing import Handle, Revision, Write, begin
 
 # An option that no file of a load can use is a mistake, and ignoring it would give numbers the user did not ask for.
 _NEEDS_A_FILE = {"aligned": "FASTA", "coverage": "VCF, iVar or Nextclade"}
@@ -48,22 +51,34 @@ def load(
         if refusal := _refusal(report, options, usable=bool(batches)):
             report.version = Snapshot(store, settings).version
             raise LoadError(refusal, report)
+        vcfs = spool.names_by_file({number for number, (_, kind) in enumerate(files) if kind is VCF})
+        prepared = Prepared({files[n][0]: names for n, names in vcfs.items()}, Path(scratch), engine, progress)
         with begin(store, settings, progress) as write:
             report.version = write.handle.base.version
             staging = _Staging(write.handle, spool.path, _inputs(files, options, settings), options.replace, date)
-            _stage(staging, batches, engine, progress, report)
+            outcome = _stage(staging, batches, engine, progress, report)
             refusal = _refusal(report, options, usable=bool(report.added or report.replaced or report.unchanged))
-            if not refusal and (report.added or report.replaced):
-                if back := report.brought_back:
-                    report.notes.append(
-                        f"Withdrawn samples that --replace brought back: {len(back):,} ({some_of(back)})."
-                    )
+            if not refusal:
                 summary = f"load {some_of([path.name for path, _ in files])}"
-                report.version = write.commit(summary, report.added, report.replaced)
+                _commit(write, summary, prepared.accepted(report), outcome, Path(scratch), report)
     if refusal:
         report.added, report.replaced, report.brought_back = 0, 0, []
         raise LoadError(refusal, report)
     return report
+
+
+def _commit(write: Write, summary: str, kept: list[Ready], outcome: Outcome, scratch: Path, report: LoadReport) -> None:
+    has_changed = bool(report.added or report.replaced)
+    if back := report.brought_back:
+        report.notes.append(f"Withdrawn samples that --replace brought back: {len(back):,} ({some_of(back)}).")
+    keeping = Keeping(write.handle, outcome, has_changed, scratch) if kept or outcome.recalled else None
+    if keeping:
+        report.notes += keeping.stage(kept)
+    if has_changed:
+        report.version = write.commit(summary, report.added, report.replaced)
+    if keeping and outcome.recalled:
+        with suppress(StoreError):  # the load has committed, and the next one tidies up as well
+            keeping.finish()
 
 
 def _check(files: list[tuple[Path, InputKind]], options: LoadOptions) -> None:
@@ -120,6 +135,7 @@ class _Staged(NamedTuple):
     rejected: list[Rejection]
     extended: list[str]
     returned: list[str]
+    outcome: Outcome
 
 
 @dataclass(frozen=True)
@@ -147,11 +163,29 @@ class _Staging:
         extended = [revision.sample.name for revision in revisions if revision.kept]
         returned = [revision.sample.name for revision in revisions if revision.sample.name in withdrawals]
         unchanged = sum(verdict.unchanged for verdict in verdicts)
-        return _Staged(len(revisions) - replaced, replaced, unchanged, rejected, extended, returned)
+        added = {
+            r.sample.name for r in revisions if any(s.kind == VCF.name for s in r.sample.sources) and not r.previous
+        }
+        older = (r for r in revisions if r.previous or r.sample.name in withdrawals)
+        outcome = Outcome(added, {r.sample.name: recalled for r in older if (recalled := _recalled(r)).changed})
+        return _Staged(len(revisions) - replaced, replaced, unchanged, rejected, extended, returned, outcome)
 
 
-def _stage(staging: _Staging, batches: list[list[str]], engine: Engine, progress: Progress, report: LoadReport) -> None:
+def _recalled(revision: Revision) -> Recalled:
+    sample, previous, kept = revision
+    given = {contig for source in sample.sources for contig in source.contigs} - {piece.contig for piece in kept}
+    if previous is None:
+        return Recalled(frozenset(given), frozenset(given))
+    before = {piece[:4] for piece in previous.pieces if piece.layer is Layer.CALLS and piece.contig in given}
+    after = {piece[:4] for piece in sample.pieces if piece.layer is Layer.CALLS}
+    return Recalled(frozenset(given), frozenset(contig for _, contig, _, _ in before ^ after))
+
+
+def _stage(
+    staging: _Staging, batches: list[list[str]], engine: Engine, progress: Progress, report: LoadReport
+) -> Outcome:
     extended: list[str] = []
+    outcome = Outcome()
     try:
         with progress.task("Storing") as advance:
             for done, staged in enumerate(engine.map(staging, batches), 1):
@@ -161,8 +195,11 @@ def _stage(staging: _Staging, batches: list[list[str]], engine: Engine, progress
                 report.rejected += staged.rejected
                 extended += staged.extended
                 report.brought_back += staged.returned
+                outcome.added |= staged.outcome.added
+                outcome.recalled |= staged.outcome.recalled
                 advance(done / len(batches))
     finally:
         engine.stop()  # no worker may still be writing when the lease passes on
     if extended:
         report.notes.append(f"These count as replaced, and keep what was stored on other contigs: {some_of(extended)}.")
+    return outcome

@@ -6,7 +6,7 @@ before anything is written. Spooling gives both, in memory that does not grow wi
 
 import pickle
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
@@ -63,6 +63,14 @@ class Spool:
 
     def names(self) -> list[str]:
         return [name for (name,) in self._db.execute("SELECT DISTINCT name FROM found")]
+
+    def names_by_file(self, files: Collection[int]) -> dict[int, list[str]]:
+        """For those of the files that have any."""
+        names: dict[int, list[str]] = {}
+        for name, file in self._db.execute("SELECT DISTINCT name, file FROM found") if files else ():
+            if file in files:
+                names.setdefault(file, []).append(name)
+        return dict(sorted(names.items()))
 
     def places(self, name: str) -> list[tuple[int, str]]:
         return self._db.execute("SELECT DISTINCT file, place FROM found WHERE name = ?", (name,)).fetchall()

@@ -1,61 +1,87 @@
-"""Erases samples from every version. store/erasing.py does the deleting, once the version here has hidden them."""
+"""Erases samples from every version and every stored file.
+
+The files are cleared first, so a purge that has committed has none left to serve. store/erasing.py deletes the rest,
+once the version here has hidden it.
+"""
 
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from mutstore.errors import MutstoreError, some_of
 from mutstore.query.index.index import cache_folder, forget_index
 from mutstore.query.samples import no_sample_named
 from mutstore.query.selection import samples
-from mutstore.store.records import SampleRecord
+from mutstore.store.file_owners import PURGING, put_entries
 from mutstore.store.redaction import Redaction
 from mutstore.store.snapshot import Snapshot, in_groups
-from mutstore.store.writing import begin
+from mutstore.store.writing import Write, begin
+from mutstore.subset.purging import FilePurge, preview_files
+from mutstore.subset.purging_survey import Survey
+
+
+class _Wanted:
+    """The samples that were asked for, and those of a purge that broke off before it committed."""
+
+    def __init__(self, snapshot: Snapshot, asked: Sequence[str], at_start: Snapshot) -> None:
+        begun = [] if snapshot.purge_is_unfinished else list(snapshot.store.read_entries(PURGING))
+        names = list(dict.fromkeys([*filter(str.strip, asked), *begun]))
+        self.history = snapshot.history(names)
+        self.survey = Survey(snapshot, names)
+        self.steps = self.survey.look()
+        known = {record.name for record in self.history} | self.survey.found | set(begun)
+        self.names = [name for name in names if name in known]
+        self.absent = [name for name in asked if name not in known]
+        # Names must be whole: a first word could mean another sample once this one is gone. But an interrupted purge
+        # may have erased the very names that it is run again with.
+        if self.absent and not at_start.purge_is_unfinished:
+            raise MutstoreError(f"nothing was purged: {no_sample_named(snapshot, self.absent[0])}")
+        if self.absent:
+            self.survey = Survey(snapshot, self.names)
+            self.steps = self.survey.look() if self.names else []
 
 
 def preview(snapshot: Snapshot, names: Sequence[str]) -> list[str]:
-    history = _history(snapshot, names, snapshot)
-    if not history:
+    wanted = _Wanted(snapshot, names, snapshot)
+    if not wanted.names:
         return [f"This finishes the purge of version {snapshot.version}."]
-    found = list(dict.fromkeys(record.name for record in history))
-    first = snapshot.version_of(history[0]).number
-    return [f"This erases {samples(len(found))} ({some_of(found, 20)}) from every version, from {first} on, for good."]
+    whom = f"{samples(len(wanted.names))} ({some_of(wanted.names, 20)})"
+    where = (
+        f"every version, from {snapshot.version_of(wanted.history[0]).number} on," if wanted.history else "the store"
+    )
+    return [f"This erases {whom} from {where} for good.", *preview_files(wanted.survey, wanted.steps)]
 
 
 def purge(snapshot: Snapshot, names: Sequence[str], reason: str) -> list[str]:
     """Returns the notes."""
-    _history(snapshot, names, snapshot)
+    if not {record.name for record in snapshot.history([name for name in names if name])}.issuperset(names):
+        _Wanted(snapshot, names, snapshot)  # refuses an unknown name without waiting for the lease
     # Before as well as after, so that a crash in between leaves no index of the old history.
     forget_index(snapshot)
     try:
         with begin(snapshot.store, snapshot.settings, snapshot.progress) as write:
-            base = write.handle.base
-            history = _history(base, names, snapshot)
-            latest = {record.name: record for record in history}
+            wanted = _Wanted(write.handle.base, names, snapshot)
             notes = [f"Finished the purge of version {snapshot.version}."] * snapshot.purge_is_unfinished
-            if absent := [name for name in names if name not in latest]:
-                notes.append(f"In no version now: {some_of(absent)}.")
-            if latest:
-                for some in in_groups(list(latest.values())):
-                    write.handle.list_for_purge(some)
-                redaction = Redaction(base, history)
-                version = write.commit(
-                    "purge", purged=len(latest), reason=redaction.of(reason), rewritten=redaction.rewritten()
-                )
-                notes.append(f"Purged as version {version}: {samples(len(latest))}, from every version.")
+            if wanted.absent:
+                notes.append(f"In no version now: {some_of(wanted.absent)}.")
+            if wanted.names:
+                notes += _commit(write, wanted, reason)
     finally:
         forget_index(snapshot)
     return notes + _beyond_reach(snapshot)
 
 
-def _history(snapshot: Snapshot, names: Sequence[str], at_start: Snapshot) -> list[SampleRecord]:
-    """Names must be whole: a first word could mean another sample once this one is gone."""
-    history = snapshot.history([name for name in names if name])
-    known = {record.name for record in history}
-    # An interrupted purge may have erased the very names that it is run again with.
-    if (unknown := [name for name in names if name not in known]) and not at_start.purge_is_unfinished:
-        raise MutstoreError(f"nothing was purged: {no_sample_named(snapshot, unknown[0])}")
-    return history
+def _commit(write: Write, wanted: _Wanted, reason: str) -> list[str]:
+    base, count = write.handle.base, len(wanted.names)
+    put_entries(base.store, PURGING, dict.fromkeys(wanted.names, "begun"))
+    with closing(FilePurge(wanted.survey, base.progress)) as files:
+        files.run()
+        for some in in_groups(list({record.name: record for record in wanted.history}.values())):
+            write.handle.list_for_purge(some)
+        redaction = Redaction(base, wanted.names, wanted.history)
+        version = write.commit("purge", purged=count, reason=redaction.of(reason), rewritten=redaction.rewritten())
+        files.run()  # a job submitted until now could still choose the samples
+        return [f"Purged as version {version}: {samples(count)}, from every version.", *files.notes()]
 
 
 def _beyond_reach(snapshot: Snapshot) -> list[str]:

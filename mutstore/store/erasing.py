@@ -9,6 +9,7 @@ import numpy as np
 from mutstore.genome.mutation import Mutation
 from mutstore.genome.part import Part
 from mutstore.store.contents import MissingChunkError, read_parts
+from mutstore.store.file_owners import PURGING, put_entries
 from mutstore.store.records import SampleRecord
 from mutstore.store.rows import delete_remaining_rows, listing_of
 from mutstore.store.snapshot import Snapshot, in_groups
@@ -29,6 +30,7 @@ def erase(snapshot: Snapshot, ticket: int) -> None:
             store.erase(ticket, records)
             store.discard(ticket, snapshot.log[-1].ticket, some, [])
             advance(done / len(groups))
+        put_entries(store, PURGING, dict.fromkeys(store.read_entries(PURGING)))
         store.scrub()
 
 

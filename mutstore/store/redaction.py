@@ -10,15 +10,15 @@ from mutstore.store.snapshot import Snapshot, in_groups
 
 ERASED = "[purged]"
 
-_SHORTEST_WITHIN_WORDS = 5
+SHORTEST_WITHIN_WORDS = 5
 
 
 class Redaction:
-    """`history` is every record of the samples, oldest first."""
+    """`history` is every record of the samples, oldest first. One that is only in stored files has none."""
 
-    def __init__(self, snapshot: Snapshot, history: Sequence[SampleRecord]) -> None:
+    def __init__(self, snapshot: Snapshot, names: Iterable[str], history: Sequence[SampleRecord]) -> None:
         self._snapshot = snapshot
-        self._names = {record.name for record in history}
+        self._names = set(names)
         # People refer to a sample by the first word of its name.
         self._words = {word for name in self._names for word in (name, name.split()[0])}
         self._counts: defaultdict[int, Counter[str]] = defaultdict(Counter)
@@ -37,7 +37,7 @@ class Redaction:
     def of(self, text: str, files: Iterable[str] = ()) -> str:
         lowered = text.lower()
         words = sorted((word for word in (*self._words, *files) if word.lower() in lowered), key=len, reverse=True)
-        return re.sub("|".join(map(_as_a_whole, words)), ERASED, text, flags=re.IGNORECASE) if words else text
+        return re.sub("|".join(map(as_a_whole, words)), ERASED, text, flags=re.IGNORECASE) if words else text
 
     def _version(self, version: Version) -> Version:
         counts = self._counts.get(version.ticket, Counter())
@@ -72,11 +72,11 @@ def _files_of(record: SampleRecord) -> list[str]:
     return [source.file for source in record.sources]
 
 
-def _as_a_whole(word: str) -> str:
+def as_a_whole(word: str) -> str:
     """S1 is in S1_L001.bam, but not in S10 or NS1."""
 
     def apart(edge: str) -> str:
-        is_short = len(word) < _SHORTEST_WITHIN_WORDS
+        is_short = len(word) < SHORTEST_WITHIN_WORDS
         return r"\d" if edge.isdigit() else r"[^\W\d_]" if edge.isalpha() and is_short else "(?!)"
 
     return f"(?<!{apart(word[0])}){re.escape(word)}(?!{apart(word[-1])})"

@@ -1,0 +1,119 @@
+"""Makes a load's VCFs ready to be kept: indexed, under the store's sample names, and without rejected samples."""
+
+import json
+import secrets
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from mutstore.engine.pool import Engine
+from mutstore.engine.progress import Progress
+from mutstore.errors import InputError, MutstoreError, some_of
+from mutstore.loaders.report import LoadReport
+from mutstore.store.blobs import Blob
+from mutstore.store.files import NewFile
+from mutstore.subset.dimensions import Description
+from mutstore.subset.preparing import prepare
+from mutstore.subset.purging_vcf import copy_without, header_of
+
+_FILES_IN_BATCH, _BYTES_IN_BATCH = 100, 4 << 20
+
+_Input = tuple[Path, list[str]]  # and the samples that it gave
+
+
+class Content(NamedTuple):
+    """Two files are the same to a query if these are."""
+
+    sha256: str
+    dimensions: str
+    owner: str  # the sample of a file with no sample column
+
+
+class Ready(NamedTuple):
+    path: Path
+    file: NewFile
+    content: Content
+    samples: list[str]
+    contigs: list[str]
+    left_out: bool = False
+
+
+class _Unfit(NamedTuple):
+    path: Path
+    cause: str
+
+
+class Prepared:
+    """The work is done before the lease is taken, but for the rare file that loses a sample after that."""
+
+    def __init__(self, inputs: Mapping[Path, list[str]], scratch: Path, engine: Engine, progress: Progress) -> None:
+        self._scratch, self._inputs = scratch, inputs
+        self._files: list[Ready | _Unfit] = []
+        if inputs:
+            with progress.task("Indexing") as advance:
+                for some in engine.map(partial(_prepare_all, scratch), _batches(list(inputs.items()))):
+                    self._files += some
+                    advance(len(self._files) / len(inputs))
+
+    def accepted(self, report: LoadReport) -> list[Ready]:
+        """Adds a note for the files that cannot be kept."""
+        rejected = {(record.file, record.sample) for record in report.rejected}
+        files = []
+        for file in self._files:
+            if samples := [name for name in self._inputs[file.path] if (str(file.path), name) not in rejected]:
+                if isinstance(file, Ready) and len(samples) < len(file.samples):
+                    files.append(self._part(file, samples))
+                else:
+                    files.append(file)
+        if unfit := [f"{file.path.name} ({file.cause})" for file in files if isinstance(file, _Unfit)]:
+            report.notes.append(f"Loaded, but not kept as stored files: {some_of(unfit, 3)}.")
+        return [file for file in files if isinstance(file, Ready)]
+
+    def _part(self, whole: Ready, samples: list[str]) -> Ready | _Unfit:
+        try:
+            file = cut(whole.file.content, whole.file.name, set(whole.samples) - set(samples), self._scratch)
+        except InputError as error:
+            return _Unfit(whole.path, error.cause)
+        return _ready(whole.path, file)._replace(left_out=True)
+
+
+def cut(path: Path, name: str, samples: Collection[str], scratch: Path) -> NewFile:
+    copy_without(path, copy := scratch / secrets.token_hex(8), set(samples))
+    return prepare(copy, name, scratch)._replace(name=name)
+
+
+def _batches(inputs: Sequence[_Input]) -> Iterator[list[_Input]]:
+    batch: list[_Input] = []
+    size = 0
+    for own in inputs:
+        batch.append(own)
+        size += own[0].stat().st_size
+        if len(batch) == _FILES_IN_BATCH or size >= _BYTES_IN_BATCH:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _prepare_all(scratch: Path, inputs: list[_Input]) -> list[Ready | _Unfit]:
+    return [_prepared(path, samples, scratch) for path, samples in inputs]
+
+
+def _prepared(path: Path, samples: list[str], scratch: Path) -> Ready | _Unfit:
+    try:
+        columns = header_of(path).samples
+        file = prepare(path, path.name, scratch, {columns[0]: samples[0]} if len(columns) == 1 else None)
+    except MutstoreError as error:
+        return _Unfit(path, error.cause if isinstance(error, InputError) else str(error))
+    if not file.dimensions:
+        return _Unfit(path, "it is the result of a query" if file.is_result else "it lacks a VCF's first line")
+    return _ready(path, file, "" if columns else samples[0])
+
+
+def _ready(path: Path, file: NewFile, owner: str = "") -> Ready:
+    assert file.dimensions
+    with file.dimensions.open("rb") as dimensions:
+        found = Description(*json.loads(dimensions.readline()))
+    content = Content(Blob.for_file(file.content).sha256, Blob.for_file(file.dimensions).sha256, owner)
+    return Ready(path, file, content, [owner] if owner else found.samples, found.contigs)
