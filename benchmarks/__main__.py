@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import coverage, loading, queries, rising, serving
+from benchmarks import coverage, loading, queries, rising, serving, subsets
 
 BENCHMARKS = {"deep-reads": loading.deep_reads, "genomes": loading.genomes, "cassandra": loading.cassandra}
 BENCHMARKS["proteins"] = loading.proteins
@@ -14,6 +14,7 @@ BENCHMARKS |= {"catching-up": queries.catching_up, "small-loads": queries.small_
 BENCHMARKS |= {
     f"coverage-{name}": getattr(coverage, name) for name in ("blocks", "windows", "bases", "preset", "cram", "memory")
 }
+BENCHMARKS |= {"subsets": subsets.subsets, "subsets-cassandra": subsets.subsets_on_cassandra}
 
 
 @click.command()

@@ -23,15 +23,20 @@ class Cost(NamedTuple):
         return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
 
 
-def run(*words: object, cwd: Path | None = None) -> Cost:
-    """Runs a command, or a pipeline given as one string, and discards what it prints."""
+def run(*words: object, cwd: Path | None = None, beside: int | None = None) -> Cost:
+    """Runs a command, or a pipeline given as one string, and discards what it prints.
+
+    `beside` is the id of a process that works for it, and whose memory counts too.
+    """
     command = ["bash", "-o", "pipefail", "-c", str(words[0])] if len(words) == 1 else [str(word) for word in words]
     sizes, ended = [0], threading.Event()
 
     def watch(process: psutil.Process) -> None:
+        roots = [process, *([psutil.Process(beside)] if beside else [])]
         while not ended.wait(0.1):
             with suppress(psutil.Error):
-                sizes.append(sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
+                family = (each for root in roots for each in [root, *root.children(recursive=True)])
+                sizes.append(sum(each.memory_info().rss for each in family))
 
     start = time.perf_counter()
     with subprocess.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:

@@ -1,9 +1,23 @@
 """The stored files, as `Database` offers them."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
 
 from mutstore.api.open_store import FilePath, OpenStore
+from mutstore.errors import MutstoreError, UsageError
+from mutstore.formats.finished import finished_file
 from mutstore.formats.table import Table
+from mutstore.store.files import FileVersion, listed_versions
+
+if TYPE_CHECKING:
+    from mutstore.subset.plan import Dimensions
+
+_FILE_COLUMNS = {"name": str, "version": int, "size": int, "added": str, "sha256": str}
+_DIMENSIONS_COLUMNS = {
+    "name": str, "version": int, "added": str, "variants": int,
+    "contig_count": int, "contigs": str, "sample_count": int, "samples": str,
+}  # fmt: skip
 
 
 class Files(OpenStore):
@@ -11,5 +25,110 @@ class Files(OpenStore):
         """Stores each file as the newest version of its base name. A VCF or BCF is put in order and indexed."""
         from mutstore.subset.uploading import upload
 
-        versions, notes = upload(self._store, list(map(Path, paths)), self._progress)
-        return Table({"name": str, "version": int}, [version[:2] for version in versions], notes)
+        return _table(*upload(self._store, list(map(Path, paths)), self._progress))
+
+    def files(
+        self, prefix: str | None = None, *, results: bool = False, removed: bool = False, versions: bool = False
+    ) -> Table:
+        """The newest version of each file, or all `versions`. With `removed`, those that can be restored instead."""
+        from mutstore.subset.listing import restorable
+
+        listed = restorable(self._store) if removed else listed_versions(self._store)
+        named = (own for name, own in listed.items() if name.startswith(prefix or ""))
+        return _table(
+            file for own in named for file in (own if versions else own[-1:]) if results or not file.is_result
+        )
+
+    def download(self, *names: str, folder: FilePath = ".") -> list[Path]:
+        """Writes each NAME or NAME:VERSION into the folder, over any file of that name."""
+        from mutstore.subset.fetching import download
+        from mutstore.subset.file_names import local_name
+        from mutstore.subset.listing import find_files
+
+        targets: dict[Path, FileVersion] = {}
+        for file in find_files(self._store, names):
+            path = Path(folder, local_name(file.name))
+            if targets.setdefault(path, file) != file:
+                raise UsageError(f"two files would be written to {path}. Download them into different folders")
+            if isinstance(own := self._store.address, Path) and path.exists() and path.samefile(own):
+                raise UsageError(f"{path} is the store itself. Download {file.name} into another folder")
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        with self._progress.task("Downloading") as advance:
+            for done, (path, file) in enumerate(targets.items(), 1):
+                with finished_file(path) as draft, draft.open("wb") as out:
+                    download(self._store, file.content, out)
+                advance(done / len(targets))
+        return list(targets)
+
+    def stream(self, name: str, out: BinaryIO) -> None:
+        """Writes the stored bytes of NAME or NAME:VERSION."""
+        from mutstore.subset.fetching import download
+        from mutstore.subset.listing import find_files
+
+        download(self._store, find_files(self._store, [name])[0].content, out)
+
+    def remove_files(self, *names: str, dry_run: bool = False) -> Table:
+        """Hides files from listings and new queries. They can be restored for 30 days."""
+        from mutstore.subset.expiry import expire
+        from mutstore.subset.listing import remove
+
+        files = remove(self._store, names, dry_run)
+        if not dry_run:
+            expire(self._store)  # a store on which no worker ever runs must free its space too
+        return _table(files)
+
+    def restore_files(self, *names: str) -> Table:
+        from mutstore.subset.listing import restore
+
+        return _table(restore(self._store, names))
+
+    def dimensions(self, name: str | None = None, *, names_limit: int = 20) -> Table:
+        """What each source VCF holds, or one. The lists of contigs and samples end in "..." past `names_limit`."""
+
+        def some(names: list[str]) -> str:
+            return ",".join([*names[:names_limit], *["..."] * (len(names) > names_limit)])
+
+        rows = [
+            (*file[:2], _time(file), records, len(contigs), some(contigs), len(samples), some(samples))
+            for file, (samples, contigs, records) in self._sources(name)
+        ]
+        return Table(_DIMENSIONS_COLUMNS, rows)
+
+    def file_samples(self, name: str | None = None) -> Table:
+        """Every sample of each source VCF, or of one, in column order."""
+        rows = [(file.name, sample) for file, held in self._sources(name) for sample in held.samples]
+        return Table({"name": str, "sample": str}, rows)
+
+    def file_contigs(self, name: str | None = None) -> Table:
+        """Every contig on which each source VCF, or one, has a record."""
+        rows = [(file.name, contig) for file, held in self._sources(name) for contig in held.contigs]
+        return Table({"name": str, "contig": str}, rows)
+
+    def update_dimensions(self) -> Table:
+        """Checks every source VCF and its index, and rebuilds an index that is damaged."""
+        from mutstore.subset.reindexing import check_indexes
+        from mutstore.subset.uploading import conflicts
+
+        checked = check_indexes(self._store, self._progress)
+        rows = [(*file[:2], "rebuilt" if rebuilt else "intact") for file, rebuilt in checked]
+        return Table({"name": str, "version": int, "index": str}, rows, conflicts(self._store))
+
+    def _sources(self, name: str | None) -> "list[tuple[FileVersion, Dimensions]]":
+        from mutstore.subset.dimensions import read_dimensions, source_vcfs
+        from mutstore.subset.listing import find_files
+
+        if name is None:
+            return source_vcfs(self._store)
+        files = find_files(self._store, [name])
+        if not files[0].dimensions:
+            raise MutstoreError(f"{name} is not a source VCF. List those with: mutstore dimensions show")
+        return [(files[0], read_dimensions(self._store, files)[0])]
+
+
+def _table(files: Iterable[FileVersion], notes: Iterable[str] = ()) -> Table:
+    rows = [(*file[:2], file.content.size, _time(file), file.content.sha256) for file in files]
+    return Table(_FILE_COLUMNS, rows, list(notes))
+
+
+def _time(file: FileVersion) -> str:
+    return f"{file.added[:19]}Z"

@@ -89,6 +89,7 @@ class NewFile(NamedTuple):
     content: Path
     dimensions: Path | None = None
     is_result: bool = False
+    change: str = ""  # what was done to the user's file, in words
 
 
 def now() -> str:
@@ -104,10 +105,12 @@ def read_files(store: Store, names: Sequence[str] | None = None) -> dict[str, Fi
     return {name: FileEntry.decoded(value) for name, value in sorted(store.read_entries(_REGISTER, names).items())}
 
 
-def listed_versions(store: Store, names: Sequence[str] | None = None) -> dict[str, list[FileVersion]]:
-    """What users see, by name, oldest first."""
+def listed_versions(
+    store: Store, names: Sequence[str] | None = None, *, removed: bool = False
+) -> dict[str, list[FileVersion]]:
+    """What users see, or else what they removed, by name, oldest first."""
     committed = {0} | {version.ticket for version in store.read_log()[1]}
-    entries = {name: entry for name, entry in read_files(store, names).items() if not entry.removed}
+    entries = {name: entry for name, entry in read_files(store, names).items() if bool(entry.removed) == removed}
     listed = {name: [v for v in entry.versions if v.ticket in committed] for name, entry in entries.items()}
     return {name: versions for name, versions in listed.items() if versions}
 
@@ -133,7 +136,7 @@ def write_loose(store: Store, files: Sequence[NewFile]) -> list[FileVersion]:
     """Writes files of different names, and lists none. The versions have no number yet."""
     versions = {
         name: FileVersion(name, 0, now(), Blob.for_file(content), dimensions and Blob.for_file(dimensions), is_result)
-        for name, content, dimensions, is_result in files
+        for name, content, dimensions, is_result, _ in files
     }
     writer = new_holder()
 
@@ -177,6 +180,21 @@ def repeat_newest(store: Store, files: Sequence[NewFile]) -> dict[str, FileVersi
 
     change_files(store, list(same), add)
     return repeated
+
+
+def replace_index(store: Store, file: FileVersion, index: Path) -> None:
+    """Under a new id, since in Cassandra a chunk that was once deleted cannot be written again."""
+    new = write_loose(store, [NewFile(file.name, index)])[0].content
+
+    def replace(_: str, entry: FileEntry) -> None:
+        sharing = [version for version in entry.versions if version.dimensions == file.dimensions]
+        if sharing and any(loose.blob == new and loose.writer for loose in entry.loose):
+            entry.loose = [loose for loose in entry.loose if loose.blob != new]
+            entry.versions = sorted([*entry.versions, *(v._replace(dimensions=new) for v in sharing)])
+            entry.drop(sharing)
+
+    change_files(store, [file.name], replace)
+    sweep(store, [file.name])
 
 
 def _is_stored(store: Store, file: NewFile, versions: Sequence[FileVersion]) -> bool:

@@ -5,6 +5,9 @@ import io
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from mutstore.reads.bgzf import inflate
@@ -26,6 +29,15 @@ def download(store: Store, blob: Blob, out: BinaryIO) -> None:
         out.write(chunk)
     if digest.hexdigest() != blob.sha256:
         raise DamagedBlobError(f"a file in {store.address} fails its checksum. Upload the file again")
+
+
+@contextmanager
+def local_copy(store: Store, version: FileVersion) -> Iterator[Path]:
+    """Alone in a folder that is removed afterwards."""
+    with TemporaryDirectory(prefix="mutstore-") as folder:
+        with (path := Path(folder, "stored")).open("wb") as out:
+            download(store, version.content, out)
+        yield path
 
 
 def fetch_vcf(store: Store, file: FileVersion, regions: Sequence[Region] | None, out: BinaryIO) -> int:

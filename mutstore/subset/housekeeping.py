@@ -9,6 +9,10 @@ from mutstore.store.protocol import Store
 RESTORABLE = timedelta(days=30)
 
 
+def is_past_restoring(entry: FileEntry) -> bool:
+    return bool(entry.removed) and age(entry.removed) > RESTORABLE
+
+
 def forget_removed(store: Store, pinned: Collection[str]) -> None:
     """Drops files removed too long ago and versions whose load failed, unless they hold a blob with a pinned id."""
     entries = read_files(store)
@@ -16,7 +20,7 @@ def forget_removed(store: Store, pinned: Collection[str]) -> None:
     may_count = {0, head.pending_ticket if head.holder else 0} | {version.ticket for version in log}
 
     def spent(entry: FileEntry) -> list[FileVersion]:
-        is_expired = bool(entry.removed) and age(entry.removed) > RESTORABLE
+        is_expired = is_past_restoring(entry)
         return [
             version
             for version in entry.versions

@@ -27,6 +27,7 @@ from mutstore.subset.vcf_records import Records, text_of
 SPAN_BYTES = 1 << 19
 PAGE_BYTES = 1 << 18
 
+_UNENDED = "had no line end after its last record, and got one. If the file was cut short there, upload it again whole"
 _SNIFFED = 1 << 16
 _WRITTEN_AT_ONCE = 1 << 22
 _VCF_NAME = re.compile(r"\.(g?vcf|bcf)(\.(b?gz|bz2|xz|zst))?$", re.IGNORECASE)
@@ -34,7 +35,7 @@ _OTHER_COMPRESSION = re.compile(r"\.(bz2|xz|zst)$", re.IGNORECASE)
 
 
 class _OutOfOrder(Exception):
-    pass
+    """Or it has a blank line among its records, or no end to its last line."""
 
 
 def prepare(path: Path, name: str, scratch: Path, renamed: Mapping[str, str] | None = None) -> NewFile:
@@ -72,9 +73,11 @@ def _indexed(path: Path, name: str, scratch: Path, renamed: Mapping[str, str]) -
     with path.open("rb") as file:
         start = file.read(_SNIFFED)
     is_plain, content, stem = looks_like_vcf(start), path, scratch / secrets.token_hex(8)
+    change = ""
     if is_bgzf(start):
         check_end_marker(path)
     elif not is_plain:
+        change = "was compressed again, as BGZF"
         name, content = _OTHER_COMPRESSION.sub(".gz", name), stem.with_suffix(".blocked")
         with open_bytes(path) as packed:
             _write(content, iter(partial(packed.stream.read, _WRITTEN_AT_ONCE), b""), is_plain)
@@ -83,11 +86,13 @@ def _indexed(path: Path, name: str, scratch: Path, renamed: Mapping[str, str]) -
     except _OutOfOrder:
         content = stem.with_suffix(".sorted")
         with _opened(path) as (header, stream):
-            records = in_order(Records(header).read(stream), header.declared(b"contig"), scratch)
-            _write(content, chain([header.raw], records), is_plain)
+            records = Records(header)
+            ordered = in_order(records.read(stream), header.declared(b"contig"), scratch)
+            _write(content, chain([header.raw], ordered), is_plain)
+        change = _UNENDED if records.is_unended else "was put in order"
         layout = _layout(content, is_plain, renamed)
     stem.write_bytes(layout.encoded())
-    return NewFile(name, content, stem)
+    return NewFile(name, content, stem, change=change)
 
 
 @contextmanager
@@ -131,6 +136,8 @@ def _layout(path: Path, is_plain: bool, renamed: Mapping[str, str]) -> Layout:
                 span[2], span[3], span[5] = position, max(reach, span[3]), at + len(data)
                 count += 1
             at += len(data)
+    if records.is_unended:
+        raise _OutOfOrder
     samples = [renamed.get(column, column) for column in header.samples]
     if repeated := [sample for sample, times in Counter(samples).items() if times > 1]:
         raise Malformed(f"several columns would be named {some_of(repeated)}")

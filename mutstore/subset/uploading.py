@@ -79,5 +79,5 @@ def _changes(path: Path, file: NewFile) -> Iterator[str]:
         yield f"{path.name} is stored as {file.name}"
     if file.is_result:
         yield f"{file.name} is the result of a query, so it is not indexed and no query reads it"
-    if file.content != path:
-        yield f"{file.name} was {'put in order' if file.content.suffix == '.sorted' else 'compressed again, as BGZF'}"
+    if file.change:
+        yield f"{file.name} {file.change}"

@@ -27,7 +27,7 @@ class Records:
     """Reads the records that follow a header, and notes the tags that they use. A blank line has no contig."""
 
     def __init__(self, header: Header) -> None:
-        self._header = header
+        self._header, self.is_unended = header, False
         contigs = header.declared(b"contig").items()
         self._contigs = {fields.get(b"IDX", b"%d" % at): name for at, (name, fields) in enumerate(contigs)}
         self._shapes: set[tuple[bytes, bytes, bytes]] = set()
@@ -61,7 +61,7 @@ class Records:
             cells = line.split(b"\t", 9)
             is_plain = len(cells) == 10 and cells[9].count(b"\t") == samples - 1 if samples else len(cells) == 8
             if not (is_plain and cells[1].isdigit() and len(cells[1]) < 19 and line[-1] == 10 and line[0] > 35):
-                self._check(line, number)
+                line = self._checked(line, number)
             position, info = int(cells[1]), cells[7].rstrip()
             stop = position + len(cells[3])
             if b"END=" in info or b"SVLEN=" in info:
@@ -82,22 +82,23 @@ class Records:
         for used, words, separator in zip(self._used.values(), shape, (b";", b";", b":"), strict=True):
             used.update(dict.fromkeys(words.split(separator)))
 
-    def _check(self, line: bytes, number: int) -> None:
-        """Passes the few odd lines that bcftools reads without loss."""
+    def _checked(self, line: bytes, number: int) -> bytes:
+        """Passes the few odd lines that bcftools reads without loss, and ends a last line that has no end."""
         if len(line) == LONGEST_RECORD:
             raise Malformed(f"the record is over {LONGEST_RECORD >> 20} MiB. Split the file by sample", number)
-        if not line.endswith(b"\n"):
-            raise Malformed(f"the last line has no line end, {_TRUNCATED} or, if it is whole, add one", number)
         if line.startswith(b"#"):
             raise Malformed("a header line comes among the records. Join files with bcftools concat", number)
         cells, samples = line.rstrip(b"\r\n").split(b"\t"), len(self._header.samples)
         wanted = 9 + samples if samples else 8
         if len(cells) < wanted or any(cell.strip(b" .") for cell in cells[wanted if samples else 9 :]):
-            raise Malformed(f"the record has {len(cells):,} columns, and the #CHROM line calls for {wanted:,}", number)
+            cause = f"the record has {len(cells):,} columns, and the #CHROM line calls for {wanted:,}"
+            raise Malformed(cause if line.endswith(b"\n") else f"{cause}, {_TRUNCATED}", number)
         if not cells[0].strip():
             raise Malformed("the record has no CHROM", number)
         if not _NUMBER.fullmatch(cells[1].removeprefix(b"+")):
             raise Malformed(f"POS '{cells[1][:40].decode(errors='replace')}' is not a position", number)
+        self.is_unended = not line.endswith(b"\n")
+        return line + b"\n" * self.is_unended
 
     def _binary(self, stream: BinaryIO) -> Iterator[Record]:
         for number in count(1):
