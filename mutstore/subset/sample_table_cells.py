@@ -7,8 +7,8 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple
 
-_NO_NUMBER = frozenset(["NA", "N/A", "NaN", "null", "None"])
-_NUMBER = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]{1,4})?")
+_NO_NUMBER = frozenset(["na", "n/a", "#n/a", "nan", "null", "none"])
+_NUMBER = re.compile(r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d{1,4})?")
 _ITEM = re.compile(r"""\s*+(?:("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')\s*+|([^,"'\[\]][^,"\[\]]*+))(?:,\s*+|\Z)""")
 
 
@@ -59,7 +59,8 @@ def parse_cell(text: str) -> Cell:
 
 
 def _bare(text: str) -> Value:
-    return Value(text, Decimal(text) if _NUMBER.fullmatch(text) else None, text in _NO_NUMBER)
+    number = text.replace("\N{MINUS SIGN}", "-")
+    return Value(text, Decimal(number) if _NUMBER.fullmatch(number) else None, text.lower() in _NO_NUMBER)
 
 
 def _unquoted(item: str) -> str:

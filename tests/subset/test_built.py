@@ -82,11 +82,11 @@ def partly_read(chance):
 
 
 @pytest.fixture(scope="module")
-def cohort(new_address, tmp_path_factory):
+def cohort(tmp_path_factory):
     folder, chance = tmp_path_factory.mktemp("built"), random.Random(3)
     whole = {f"whole{number}": with_indels(chance) for number in range(30)}
     partial = {f"partial{number}": partly_read(chance) for number in range(15)}
-    with new_store(new_address(), folder, {"virus": REPEATS}) as database:
+    with new_store(folder / "mutstore.db", folder, {"virus": REPEATS}) as database:
         database.load(write_fasta(folder / "whole.fasta", whole), workers=1)
         database.load(write_fasta(folder / "partial.fasta", partial), aligned=True, workers=1)
         yield database, whole, partial, folder

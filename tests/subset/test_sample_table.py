@@ -4,6 +4,7 @@ import random
 from decimal import Decimal
 
 import pytest
+from openpyxl import Workbook
 
 import mutstore
 from mutstore import MutstoreError, UsageError
@@ -181,6 +182,23 @@ def test_a_sheet_as_people_save_it_reads_the_same(read, text):
     table = read(text)
     assert not table.errors
     assert filter_table(table, "Site:icu;Ct:<25;Sample_ID:!C")[0] == ["007", "B"]
+
+
+def test_numbers_and_gaps_as_other_programs_write_them(read):
+    cells = ["\N{MINUS SIGN}2", "\N{FULLWIDTH DIGIT TWO}", "nan", "#N/A", "NULL"]
+    table = read("#Sample_ID\tx\n" + "".join(f"{name}\t{cell}\n" for name, cell in zip(NAMES, cells, strict=True)))
+    assert filter_table(table, "x:-2-2") == (["007", "A"], [])
+
+
+def test_a_stored_workbook_is_read_from_the_worksheet_that_names_samples(database, tmp_path):
+    book = Workbook()
+    book.active.append(["Fill in the next page"])
+    page = book.create_sheet("Samples")
+    for row in (["Ct", "Lab no.", "Site"], [20.5, "007"], [31, "A", "icu"], [18, "B", "er"]):
+        page.append(row)
+    book.save(tmp_path / "book.xlsx")
+    database.upload(tmp_path / "book.xlsx")
+    assert list(database.query_tsv("Ct:>20;Site:!icu", metadata_tsv_name="book.xlsx").rows()) == [("007", "five.vcf")]
 
 
 def test_the_template_is_valid_and_never_overwrites(database, tmp_path):
