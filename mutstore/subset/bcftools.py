@@ -50,9 +50,9 @@ def command(name: str, arguments: Sequence[str], doing: str) -> Step:
     return Step(name, ["--no-version", "-Ou", "-o", "-", *arguments], doing)
 
 
-def writing(steps: Sequence[Step], kind: str, name: str = "-", *more: str) -> list[Step]:
+def writing(steps: Sequence[Step], kind: str, name: str = "-") -> list[Step]:
     *earlier, last = steps
-    return [*earlier, last._replace(arguments=["--no-version", f"-O{kind}", "-o", name, *more, *last.arguments[4:]])]
+    return [*earlier, last._replace(arguments=["--no-version", f"-O{kind}", "-o", name, *last.arguments[4:]])]
 
 
 class Bcftools:

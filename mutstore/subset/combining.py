@@ -48,7 +48,9 @@ def _reduced(bcftools: Bcftools, flows: Sequence[Flow], join: Callable[[Sequence
 
 def _saved(bcftools: Bcftools, flow: Flow) -> _Part:
     name = bcftools.new_name(".bcf")
-    bcftools.run(writing(flow.steps, "b1", name, "--write-index=csi"), flow.feed)
+    bcftools.run(writing(flow.steps, "b1", name), flow.feed)
+    # With the usual small bins, an index reaches only as far as the longest contig that the header gives a length.
+    bcftools.run([Step("index", ["--min-shift=30", name], f"to index {some_of(flow.files)}")])
     for spent in flow.spent:
         (bcftools.folder / spent).unlink()
         (bcftools.folder / f"{spent}.csi").unlink()

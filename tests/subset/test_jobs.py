@@ -12,8 +12,10 @@ from pathlib import Path
 
 import psutil
 import pytest
+from click.testing import CliRunner
 
 import mutstore
+from mutstore.cli import mutstore as command_line
 from mutstore.engine.progress import SILENT
 from mutstore.store import tasks
 from mutstore.store.files import change_files, read_files
@@ -121,6 +123,21 @@ def test_history_by_user_and_by_project(database):
     ]
 
 
+def test_a_project_has_its_own_files_and_history(database, tmp_path, monkeypatch):
+    def run(*words):
+        return CliRunner().invoke(command_line, words)
+
+    monkeypatch.setenv("MUTSTORE_CONFIG", str(tmp_path / "config.toml"))
+    mutstore.init("other.db").close()
+    run("project", "add", "ours", str(database._store.address))
+    run("project", "add", "other", "other.db", "--default")
+    asked = "query", "vcf", "--samples", "A", "--command", "view -s"
+    assert "dimensions show" in run(*asked).stderr
+    task_id = run(*asked, "--project", "ours").stdout.split()[-1]
+    assert parsed(run("task-history", "project", "ours").stdout)[0]["id"] == task_id
+    assert parsed(run("task-history", "project").stdout) == []
+
+
 def test_uploads_and_deletions_after_submit_change_nothing(database, tmp_path):
     database.upload(write_vcf(tmp_path / "d.vcf", "D", {5: ["0/1"]}), write_vcf(tmp_path / "e.vcf", "E", {5: ["1/1"]}))
     task_id = database.query_vcf("view -s", samples="D,E")
@@ -202,6 +219,7 @@ def test_submits_side_by_side_get_ids_of_their_own_up_to_the_limit(database, mon
     assert [(row["id"], row["user"]) for row in database.tasks(limit=6)] == given[::-1]
 
 
+@pytest.mark.long
 def test_a_huge_plan_leaves_the_entry_small(database):
     snapshot = Snapshot(database._store, database._settings)
     choice = choose(snapshot, samples=["A"])
@@ -226,6 +244,7 @@ def test_waiting_may_end_early_and_leaves_the_job_alone(database, monkeypatch):
     assert row_of(database, task_id)["state"] == "QUEUING"
 
 
+@pytest.mark.long
 def test_with_no_worker_one_is_started_between_all_submits(database, monkeypatch):
     monkeypatch.delenv(SWITCH)
     monkeypatch.setenv("MUTSTORE_CASSANDRA_PASSWORD", "hunter2")

@@ -54,6 +54,7 @@ def test_a_limit_ends_a_job(tmp_path, kind, limits):
 
 
 @pytest.mark.parametrize("size", [3 * 10**8, 10**11])
+@pytest.mark.long
 def test_a_step_that_grows_meets_the_memory_limit(tmp_path, size):
     with (
         pytest.raises(MutstoreError, match=r"memory limit of 0\.25 GB"),
@@ -80,6 +81,7 @@ def test_a_stop_ends_steps_that_are_busy(tmp_path, monkeypatch, feed):
         assert "A_SECRET" not in environment
 
 
+@pytest.mark.long
 def test_steps_die_with_a_killed_worker(tmp_path):
     script = (
         "import pathlib, sys; from tests.subset.test_pipe_limits import *\n"

@@ -105,7 +105,7 @@ def test_no_escape_reads_or_writes_a_file(tmp_path, monkeypatch):
                 database.query_vcf(command, samples=["a"])
             with pytest.raises(UsageError, match="Unsupported"):  # a worker does not trust a stored plan either
                 project.run(command, [file], ["a"], limits=Limits(seconds=5))
-        assert len(database.tasks()) == 0
+        assert list(database.tasks()) == []
     assert [path.name for path in outside.iterdir()] == ["canary"]
 
 

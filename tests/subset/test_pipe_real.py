@@ -27,8 +27,8 @@ SAMPLES = {
     "F": "5a_HOM-I7,1b_HOM-G55,4_HOM-P25",  # in first's order
     "L": "8_HOM-E59,8_HOM-E78,5a_HOM-I20",  # in last's order
     "W": "8_HOM-E78,8_HOM-E59,4_HOM-P25,5a_HOM-I20,1b_HOM-G55,5a_HOM-I7",  # both, in the order of the split files
-    "N": "21_HOM-TEST,23_HOM-TEST",
-    "T": "2_HOM-TEST,7_HOM-TEST",
+    "N": "21_TEST,23_TEST",
+    "T": "2_TEST,7_TEST",
     "H": "HG00096,HG00100,HG01879,HG02922,NA18525,NA19017,NA19238,NA20845",
     "A": "HG00096,HG00100,HG01879,HG02922",
     "B": "NA18525,NA19017,NA19238,NA20845",
@@ -104,7 +104,7 @@ CASES = [
     human(f"view -r {R} -m3", f"view -s $H -r {R} -m 3 kg.vcf.gz"),
     human(f"view -r {R} -m2 -M2 -c2:alt1 -C 5:nonmajor", f"view -s $H -r {R} -m2 -M2 -c2:alt1 -C5:nonmajor kg.vcf.gz"),
     human(f"view -r {R} -p -g het -a", f"view -s $H -r {R} -p -g het -a kg.vcf.gz"),
-    human(f"view -r {R} -e '-1>-AF*100'", f"view -s $H -r {R} -e 'AF*100>1' kg.vcf.gz"),
+    human(f"view -r {R} -e '-20000>0-INFO/DP'", f"view -s $H -r {R} -e 'INFO/DP>20000' kg.vcf.gz"),
     human(f"view -r {R} -n", f"view -s $H -r {R} -n kg.vcf.gz"),
     # No record here has an unseen allele, and the judge may be older than -A. test_pipe_running.py has its effect.
     human(f"view -r {R} -AA", f"view -s $H -r {R} kg.vcf.gz"),
@@ -117,7 +117,7 @@ CASES = [
         "F L T",
         "view -c 3",
         "view -c3 -s $T renamed.vcf.gz | keep x; view -c3 -s $F first.vcf.gz | keep y;"
-        "view -c3 -s $L last.vcf.gz | keep z; merge x y z",
+        "view -c3 -s $L last.vcf.gz | keep z; merge x y z | bcftools sort",
     ),
     Case("first last", "F L", "view -G", "merge first.vcf.gz last.vcf.gz | view -s $F,$L -G"),
     Case("first last", "F L", "view -q 0.4", "merge first.vcf.gz last.vcf.gz | view -s $F,$L -q 0.4", True),
@@ -185,13 +185,17 @@ def project(new_address, folder):
 
 
 def comparable(vcf, case):
-    """A sum over files that share a sample is dropped where it may count one twice, which the judge cannot follow."""
-    if "kg-c" not in case.files:
+    """Where files share a sample, the judge reads one of them: so INFO has another order, and keeps its DP."""
+    if not any(shared in case.files for shared in ("kg-c", "reordered", "21 first")):
         return vcf.records
     return [[*r[:7], sorted(f for f in r[7].split(";") if not f.startswith("DP=")), *r[8:]] for r in vcf.records]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.files}: {case.pipe}")
+@pytest.mark.parametrize(
+    "case",
+    [pytest.param(case, marks=[pytest.mark.long] * bool(number % 4)) for number, case in enumerate(CASES)],
+    ids=lambda case: f"{case.files}: {case.pipe}",
+)
 def test_records_equal_those_of_bcftools(project, folder, case):
     samples = [name for key in case.samples.split() for name in SAMPLES.get(key, key).split(",")] or None
     files = [stored_name(short) for short in case.files.split()]

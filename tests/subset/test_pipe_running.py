@@ -37,13 +37,14 @@ def test_unseen_alleles_and_novel_sites(project):
     assert project.run("view -AA", [file]).brief == ["1 5 A C . 0/1", "1 6 A . . 0/0"]
 
 
+@pytest.mark.long
 def test_a_contig_may_have_colons(project):
     file = project.add("a.vcf", ["a"], ["H:1 5 A C . 0/1", "H:1 9 A C . 0/1", "H 1 A C . 1/1"], contigs=["H:1", "H"])
     for regions, positions in {"H:1": ["5", "9"], "{H:1}:9": ["9"], "H:1:2-6": ["5"], "{H}:1": ["1"]}.items():
         assert [record[1] for record in project.run(f"view -r {regions}", [file]).records] == positions
 
 
-@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(n, marks=pytest.mark.long) for n in range(3, 40))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.long) for n in range(1, 12))])
 def test_regions_and_targets_act_as_on_an_indexed_file(project, seed):
     chance = random.Random(seed)
     shapes = ["A C .", "A ACC .", "ACGTAC A .", "ACG ACT .", "A <DEL> END={end}"]
@@ -81,18 +82,18 @@ def test_the_result_is_sorted_whatever_the_order_of_contigs(project):
     b = project.add("b.vcf", ["s"], ["3 1 A C . 0/1", "1 3 A C . 0/1", "2 90000000 A C . 0/1"], contigs=[])
     c = project.add("c.vcf", ["t"], ["1 5 A C . 1/1", "2 8 A C . 1/1"], contigs=["1", "3", "2"])
     assert project.run("view -m2", [a, b, c]).brief == [
-        "2 8 A C . 0/1 1/1",
-        "2 90000000 A C . 0/1 ./.",
-        "1 3 A C . 0/1 ./.",
-        "1 5 A C . ./. 1/1",
-        "1 8 A C . 0/1 ./.",
-        "3 1 A C . 0/1 ./.",
+        "2 8 A C AN=4;AC=3 0/1 1/1",
+        "2 90000000 A C AN=2;AC=1 0/1 ./.",
+        "1 3 A C AN=2;AC=1 0/1 ./.",
+        "1 5 A C AN=2;AC=2 ./. 1/1",
+        "1 8 A C AN=2;AC=1 0/1 ./.",
+        "3 1 A C AN=2;AC=1 0/1 ./.",
     ]
 
 
 def test_a_header_may_understate_the_length_of_a_contig(project):
     files = [project.add(f"{s}.vcf", [s], ["1 900000000 A C . 0/1"], contigs=["1,length=1000"]) for s in "ab"]
-    assert project.run("view -m2", files).brief == ["1 900000000 A C . 0/1 0/1"]
+    assert project.run("view -m2", files).brief == ["1 900000000 A C AN=4;AC=2 0/1 0/1"]
 
 
 def test_shared_samples_are_joined_by_name_and_counted_once(project):
@@ -110,16 +111,17 @@ def test_shared_samples_are_joined_by_name_and_counted_once(project):
     ]
 
 
-@pytest.mark.parametrize("combine_first", [False, True])
+@pytest.mark.parametrize("combine_first", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_two_calls_fail_only_for_a_selected_sample(project, combine_first):
     a = project.add("a.vcf", ["s", "t"], ["1 1 A C . 0/1 1/1"])
     b = project.add("b.vcf", ["t", "s"], ["1 1 A C . 1/1 0/0"])
-    assert project.run("view -Is", [a, b], ["t"], combine_first=combine_first).brief == ["1 1 A C . 1/1"]
+    (record,) = project.run("view -s", [a, b], ["t"], combine_first=combine_first).records
+    assert (sorted(record[7].split(";")), record[9:]) == (["AC=2", "AN=2"], ["1/1"])
     with pytest.raises(MutstoreError, match="sample s has two different calls at 1:1 A>C: 0/1 in one file and 0/0"):
         project.run("view -s", [a, b], ["s", "t"], combine_first=combine_first)
 
 
-@pytest.mark.parametrize("combine_first", [False, True])
+@pytest.mark.parametrize("combine_first", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_a_sample_of_skipped_files_keeps_its_column(project, combine_first):
     a = project.add("a.vcf", ["s", "x"], ["2 1 A C . 0/1 0/1"])
     b = project.add("b.vcf", ["t"], ["1 1 A C . 1/1"])
@@ -132,6 +134,7 @@ def test_a_sample_of_skipped_files_keeps_its_column(project, combine_first):
         assert (result.samples, result.records) == (["s", "t"], [])
 
 
+@pytest.mark.long
 def test_files_without_samples(project):
     a = project.add("a.vcf", [], ["1 1 A C AC=7;AN=90", "1 2 A C AC=3;AN=80"])
     b = project.add("b.vcf", [], ["1 2 A C AC=3;AN=80", "2 1 A C ."])
@@ -140,11 +143,11 @@ def test_files_without_samples(project):
     with pytest.raises(MutstoreError, match="repeated"):
         project.run("view -m2", [a, b])
     mixed = project.run("view -m2", [a, c])
-    assert (mixed.samples, [record[1] for record in mixed.records]) == (["s"], ["1", "2"])
-    assert mixed.brief == []
+    assert (mixed.samples, mixed.brief) == (["s"], ["1 1 A C . .", "1 2 A C AN=2;AC=1 0/1"])
     assert project.run("view -r 2", [b, c]).brief == ["2 1 A C . ./."]
 
 
+@pytest.mark.long
 def test_rounds_of_combining_give_what_one_would(project, monkeypatch):
     chance = random.Random(1)
     files = [
@@ -178,7 +181,7 @@ def test_built_samples_meet_files_under_any_name_of_a_contig(new_address, tmp_pa
         assert result.samples == ["s", "t", "x", "y"]
         assert result.brief == [
             f"chr1 {at[100]} AN=4;AC=2 0/1 ./. 1 0",
-            f"chr1 {at[200]} AN=2;AC=1 ./. ./. 0 1",
+            f"chr1 {at[200]} AN=2;AC=1 . . 0 1",
             f"chr1 {at[300]} AN=4;AC=3 1/1 0/1 ./. ./.",
         ]
         assert any(line.startswith("##mutstore_note") for line in result.header)

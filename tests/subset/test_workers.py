@@ -194,7 +194,9 @@ def test_cancelling_stops_a_running_job(database, endless):
     assert (row_of(database, task_id)["error"], outputs_of(database, task_id)) == ("cancelled", {"log": 1})
 
 
-@pytest.mark.parametrize("meanwhile", ["cancelled", "claimed", "finished"])
+@pytest.mark.parametrize(
+    "meanwhile", [*(pytest.param(own, marks=pytest.mark.long) for own in ("cancelled", "claimed")), "finished"]
+)
 def test_a_stalled_worker_changes_nothing(database, meanwhile):
     store, task_id = database._store, submit(database)
     stalled, run_plan = Claim.of(store, task_id), running.run_plan
@@ -217,6 +219,7 @@ def test_a_stalled_worker_changes_nothing(database, meanwhile):
     assert not loose_of(database, task_id)
 
 
+@pytest.mark.long
 def test_racing_workers_run_each_job_once(database):
     ids = [submit(database) for _ in range(3)]
     with working(database), working(database), working(database):
@@ -226,6 +229,7 @@ def test_racing_workers_run_each_job_once(database):
         assert (task.state, task.tries, outputs_of(database, task_id)) == ("SUCCESS", 1, ONE_OF_EACH)
 
 
+@pytest.mark.long
 def test_silence_alone_takes_a_job_from_another_machine(database, monkeypatch):
     monkeypatch.setattr(lease, "SILENCE_SECONDS", 0.1)
     store, again, hopeless = database._store, submit(database), submit(database)
@@ -257,6 +261,7 @@ def test_an_outage_is_tried_again_but_not_for_ever(database, monkeypatch):
     assert [run_job(database, task_id).state for _ in range(3)] == ["QUEUING", "QUEUING", "FAILURE"]
 
 
+@pytest.mark.long
 def test_a_job_that_arrives_as_a_stand_in_leaves_is_run(database, monkeypatch):
     late = []
 
@@ -270,6 +275,7 @@ def test_a_job_that_arrives_as_a_stand_in_leaves_is_run(database, monkeypatch):
     assert read_roster(database._store) == {}
 
 
+@pytest.mark.long
 def test_a_stand_in_leaves_jobs_to_a_living_worker(database):
     store, task_id = database._store, submit(database)
     change_roster(store, lambda roster: {ELSEWHERE: Presence(moment(), is_stand_in=False)})
