@@ -17,6 +17,7 @@ from mutstore.cli import (
     projects,
     questions,
     resistance,
+    sample_tables,
     serving,
     shell,
     sql,
@@ -52,6 +53,9 @@ mutstore.add_section("Proteins and resistance", *tracing.COMMANDS, *resistance.C
 mutstore.add_section("Explore in a browser", serving.serve, serving.token)
 mutstore.add_section("History", *history.COMMANDS)
 mutstore.add_section("Depth of coverage", coverage.coverage, depth.depth, sql.sql)
+subsets.query.add_command(sample_tables.tsv)
+for command in sample_tables.DIMENSIONS_COMMANDS:
+    dimensions.dimensions.add_command(command)
 mutstore.add_section("VCF subsets", files.files, dimensions.dimensions, subsets.query, *jobs.COMMANDS)
 mutstore.add_section("Cassandra and projects", node.cassandra, shell.cql, projects.project)
 

@@ -141,7 +141,8 @@ def test_damage_is_never_served_and_is_mended(run, database):
 
     (chunk,) = store.read_chunks([file.content.key(0)])
     store.delete_chunks([file.content.key(0)])
-    store.write_chunks(None, [(file.content.key(0), chunk[:-1] + bytes([chunk[-1] ^ 1]))])
+    after_the_deletion = None if isinstance(store.address, Path) else 2
+    store.write_chunks(after_the_deletion, [(file.content.key(0), chunk[:-1] + bytes([chunk[-1] ^ 1]))])
     assert "fails its checksum" in run("files", "download", "a.vcf", "--download-dir", "out", status=1).stderr
     assert list(Path("out").iterdir()) == []
     assert "a.vcf. Upload" in run("dimensions", "update", status=1).stderr
