@@ -166,7 +166,7 @@ class Keeping:
         files = {}
         for sample, recalled in self._outcome.recalled.items():
             for held in self._holding.get(sample, ()):
-                if held.file.name not in self._current and (recalled.changed & held.contigs or not held.contigs):
+                if held.file.name not in self._current and (recalled.given & held.contigs or not held.contigs):
                     files[held.file.name] = held
                     stale[held.file.name].append(sample)
         for name, held in files.items():
@@ -175,7 +175,8 @@ class Keeping:
             file = self._without(held, going) if going else None
             if file:
                 yield file
-            if not file or len(going) < len(stale[name]):
+            staying = set(stale[name]).difference(going if file else ())
+            if any(self._outcome.recalled[sample].changed & held.contigs for sample in staying):
                 self._notes[
                     "Warning: subset queries still read earlier calls of replaced samples from {}. "
                     "Upload a version without them, or use: mutstore files rm"

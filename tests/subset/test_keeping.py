@@ -95,6 +95,14 @@ def test_files_of_other_contigs_stay(database, tmp_path):
     assert sources(database) == {"new.vcf": ["A"], "plasmid.vcf": ["B", "C"], "virus.vcf": [*"ABC"]}
 
 
+def test_a_file_that_adds_a_contig_takes_the_place_of_the_one_that_it_repeats(database, tmp_path):
+    database.load(old := write_cohort(tmp_path / "old.vcf", {"A": {100}}))
+    plasmid = write_cohort(both := tmp_path / "both.vcf", {"A": {900}}, "plasmid").read_text().splitlines(True)[-1]
+    both.write_text(old.read_text() + plasmid)
+    database.load(both, replace=True)
+    assert sources(database) == {"both.vcf": ["A"]}
+
+
 def test_an_uploaded_file_is_not_changed_but_warned_of(database, tmp_path):
     database.upload(path := write_cohort(tmp_path / "mine.vcf", COHORT))
     database.load(path)
