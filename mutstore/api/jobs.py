@@ -39,7 +39,7 @@ class Jobs(OpenStore):
     ) -> int:
         """Queues a job that passes the selected samples' VCFs through a pipe of `bcftools view`. Returns its id."""
         from mutstore.subset.choosing import choose
-        from mutstore.subset.submitting import check_plan, own_user, submit
+        from mutstore.subset.submitting import check_plan, own_user, submit, with_cautions
 
         snapshot, selection = self._asked(**options)
         choice = choose(
@@ -51,9 +51,9 @@ class Jobs(OpenStore):
             where=_as_mode(selection),
             metadata_tsv_name=metadata_tsv_name,
         )
-        for warning in choice.warnings:
+        plan = with_cautions(Plan(choice, command, combine_first))
+        for warning in plan.choice.warnings:
             self._progress.say(warning)
-        plan = Plan(choice, command, combine_first)
         check_plan(snapshot, plan, "--where" if tsv_filter is None else f"the filter '{tsv_filter}'")
         task_id = submit(snapshot, plan, own_user() if user is None else user)
         ensure_worker(self._store)

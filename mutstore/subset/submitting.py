@@ -14,8 +14,10 @@ from mutstore.subset.pipe import check_contigs, parse_pipe
 from mutstore.subset.pipe_regions import Contigs
 from mutstore.subset.plan import Plan
 from mutstore.subset.stored_plans import save_plan
+from mutstore.subset.view_options import BY_NAME
 from mutstore.subset.worker_folders import job_folder
 
+_JUDGING_CALLS = frozenset("iegcCqQpPuUxX")
 _LONGEST_USER = 100
 _SHOWN_COMMAND = 2000  # characters; the plan and the log have all of it
 
@@ -38,6 +40,21 @@ def check_plan(snapshot: Snapshot, plan: Plan, selector: str) -> None:
         held = {contig for dimensions in read_dimensions(snapshot.store, files) for contig in dimensions.contigs}
         known = Contigs([*held, *(reference.lengths if choice.built else ())], reference.resolve)
         check_contigs(pipe, held | {name for name in [*reference.lengths, *reference.aliases] if name in known})
+
+
+def with_cautions(plan: Plan) -> Plan:
+    """Warns where a filter may turn real calls into missing ones, which would change a frequency."""
+    choice = plan.choice
+    groups = {frozenset(names) for names in [choice.built, *(source.selected for source in choice.sources)] if names}
+    pipe = parse_pipe(plan.command, choice.every_sample)
+    used = [f"-{letter}" for name in BY_NAME if pipe.has(name) and (letter := BY_NAME[name].letter) in _JUDGING_CALLS]
+    if plan.combine_first or len(groups) < 2 or not used:
+        return plan
+    caution = (
+        f"Each file is judged apart by {', '.join(used)}. Where a site passes in only some files, the samples of the "
+        "others are ./. and AN leaves them out. --combine-first judges the selection as a whole."
+    )
+    return plan._replace(choice=choice._replace(warnings=[*choice.warnings, caution]))
 
 
 def submit(snapshot: Snapshot, plan: Plan, user: str) -> int:

@@ -138,6 +138,17 @@ def test_a_project_has_its_own_files_and_history(database, tmp_path, monkeypatch
     assert parsed(run("task-history", "project").stdout) == []
 
 
+def test_a_filter_that_judges_files_apart_is_warned_of(database, tmp_path):
+    def warns(samples, pipe, *more):
+        return "apart by -c" in cli(database, "query", "vcf", "--samples", samples, "--command", pipe, *more).stderr
+
+    database.upload(write_vcf(tmp_path / "g.vcf", "G", {10: ["0/0"]}))
+    assert warns("A,G", "view -v snps -c1")
+    assert not warns("A,G", "view -c1", "--combine-first")
+    assert not warns("A,G", "view -v snps")
+    assert not warns("A,B", "view -c1")
+
+
 def test_uploads_and_deletions_after_submit_change_nothing(database, tmp_path):
     database.upload(write_vcf(tmp_path / "d.vcf", "D", {5: ["0/1"]}), write_vcf(tmp_path / "e.vcf", "E", {5: ["1/1"]}))
     task_id = database.query_vcf("view -s", samples="D,E")
