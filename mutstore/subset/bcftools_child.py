@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import pysam.bcftools
-from pysam import SamtoolsError
+from pysam.utils import SamtoolsError
 
 from mutstore.errors import MutstoreError
 
@@ -31,7 +31,7 @@ def serve(line: socket.socket, memory: int, disk: int) -> None:
             ended, alive = os.pipe()  # each step holds `alive` open until it ends
             children = _start(json.loads(Path("steps.json").read_text()), sources[0], line, memory, disk)
             os.close(alive)
-            if line in select.select([line, ended], [], [])[0]:
+            if line.fileno() in select.select([line.fileno(), ended], [], [])[0]:
                 break
             os.close(ended)
             codes = [os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children]

@@ -20,7 +20,7 @@ def refuse_repeats(_source: BinaryIO, _sink: BinaryIO, labels: Mapping[str, str]
     holders = defaultdict(list)
     for name, label in labels.items():
         file = VariantFile(name, drop_samples=True)
-        for contig in file.header.contigs:
+        for contig in map(str, file.header.contigs):
             if next(file.fetch(contig), None):
                 holders[contig].append((file, label))
     for contig, own in holders.items():
