@@ -68,7 +68,7 @@ class Stretches:
         """The samples that were read wherever it takes to tell whether they have these alleles."""
         start = max(min(allele.position for allele in alleles), 1)
         stop = min(max(allele.stop for allele in alleles), self._lengths[alleles[0].contig])
-        return self._owners[(self._starts <= start) & (self._stops >= stop)]
+        return self._owners.compress((self._starts <= start) & (self._stops >= stop))
 
 
 def sample_cell(genotype: str, fractions: Iterable[float | None], depth: int) -> str:

@@ -63,8 +63,8 @@ class _Contig:
         for near in range(region, region_of(min(last + _LOOK_AHEAD, length)) + 1):
             for allele, holders in self._region(near).holders.items():
                 if region_of(position := vcf_alleles(reference, allele)[0]) == region and position <= last:
-                    site = sites[position, allele.kind is not Kind.MUT]
-                    site[allele] = site[allele] | holders if allele in site else holders
+                    alleles = sites[position, allele.kind is not Kind.MUT]
+                    alleles[allele] = alleles[allele] | holders if allele in alleles else holders
         reach = max((allele.stop for alleles in sites.values() for allele in alleles), default=0)
         parts = [self._region(near).parts for near in range(region, max(region_of(min(reach, length)), region) + 1)]
         read = Stretches(reference, ([part for own in each for part in own] for each in zip(*parts, strict=True)))
