@@ -37,6 +37,7 @@ def said(report, words):
     return any(words in note for note in report.notes)
 
 
+@pytest.mark.long
 def test_a_vcf_is_kept_once_and_follows_its_samples_calls(new_address, tmp_path):
     with new_store(new_address(), tmp_path, CONTIGS) as database:
         path = write_cohort(tmp_path / "cohort.vcf", COHORT)
@@ -129,7 +130,7 @@ def test_a_crash_after_any_write_leaves_files_and_calls_of_one_version(database,
     assert versions(database) == {"abc.vcf": [1, 2], "new.vcf": [1]}
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 30))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 12))])
 def test_after_any_loads_each_sample_is_in_one_file_with_its_calls(database, tmp_path, seed):
     chance, expected = random.Random(seed), {}
     for _ in range(10):

@@ -7,9 +7,9 @@ import pytest
 
 import mutstore
 from mutstore.store.files import change_files, now
-from tests.builders import mutated, new_store, run, write_fasta, write_sheet
+from tests.builders import mutated, new_store, write_fasta, write_sheet
 from tests.store.test_guarantees import CrashError, crash_at
-from tests.subset.jobs import row_of, run_job
+from tests.subset.jobs import cli, row_of, run_job
 from tests.subset.stored import (  # noqa: F401
     CONTIGS,
     _no_worker_starts,
@@ -94,7 +94,7 @@ def test_loaded_samples_of_every_kind_leave_files_and_results(tmp_path):
 
 def test_the_command_says_first_what_it_will_do_and_changes_nothing_for_an_unknown_name(database, tmp_path):
     upload_project(database, tmp_path)
-    asked = run("--store", tmp_path / "a.db", "purge", NAME, input="n\n", status=1).stderr
+    asked = cli(database, "purge", NAME, status=1).stderr
     assert "Stored files to rewrite: cohort.vcf, sample_metadata.tsv." in asked
     with pytest.raises(mutstore.MutstoreError, match="nothing was purged"):
         database.purge(NAME, "Wanjiru7")
