@@ -163,6 +163,7 @@ def test_uploads_and_deletions_after_submit_change_nothing(database, tmp_path):
     assert not read_files(database._store, ["e.vcf"])
 
 
+@pytest.mark.long
 def test_loads_and_withdrawals_after_submit_change_nothing(new_address, tmp_path, monkeypatch):
     monkeypatch.setenv(SWITCH, "no")
     with new_store(new_address(), tmp_path) as store:

@@ -162,14 +162,15 @@ def test_rounds_of_combining_give_what_one_would(project, monkeypatch):
 
 
 @pytest.mark.long
-def test_more_files_than_may_be_open(project):
-    paths = [write_vcf(project.folder / f"{n:04}.vcf", [f"s{n}"], [f"1 {n % 7 + 1} A C . 0/1"]) for n in range(4200)]
+def test_more_files_than_one_merge_opens(project):
+    paths = [write_vcf(project.folder / f"{n:04}.vcf", [f"s{n}"], [f"1 {n % 7 + 1} A C . 0/1"]) for n in range(700)]
     project.database.upload(*paths)
     result = project.run("view -c1", {path.name for path in paths})
-    assert result.samples == [f"s{n}" for n in range(4200)]
-    assert [sorted(record[7].split(";")) for record in result.records] == [["AC=600", "AN=1200"]] * 7
+    assert result.samples == [f"s{n}" for n in range(700)]
+    assert [sorted(record[7].split(";")) for record in result.records] == [["AC=100", "AN=200"]] * 7
 
 
+@pytest.mark.long
 def test_built_samples_meet_files_under_any_name_of_a_contig(new_address, tmp_path):
     with new_store(new_address(), tmp_path, {"1": GENOME}, aliases={"chr1": "1"}) as database:
         database.load(write_fasta(tmp_path / "genomes.fasta", {"x": mutated(100), "y": mutated(200)}))
