@@ -74,7 +74,7 @@ def show(
         raise UsageError("Use only one of --unique-scaffolds, --cached-vcf-files and the options that list samples")
     database = open_store()
     if unique_samples:
-        table = Table({"sample": str}, sorted({row[1:] for row in database.file_samples(filename).rows()}))
+        table = Table({"sample": str}, sorted({(row[1],) for row in database.file_samples(filename).rows()}))
     elif unique_scaffolds:
         table = Table({"contig": str}, list(dict.fromkeys(row[1:] for row in database.file_contigs(filename).rows())))
     elif cached_vcf_files:

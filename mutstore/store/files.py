@@ -135,8 +135,8 @@ def _swaps(
 def write_loose(store: Store, files: Sequence[NewFile]) -> list[FileVersion]:
     """Writes files of different names, and lists none. The versions have no number yet."""
     versions = {
-        name: FileVersion(name, 0, now(), Blob.for_file(content), dimensions and Blob.for_file(dimensions), is_result)
-        for name, content, dimensions, is_result, _ in files
+        name: FileVersion(name, 0, now(), Blob.for_file(content), Blob.for_file(index) if index else None, is_result)
+        for name, content, index, is_result, _ in files
     }
     writer = new_holder()
 

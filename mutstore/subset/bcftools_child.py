@@ -21,6 +21,7 @@ from mutstore.errors import MutstoreError
 
 
 def serve(line: socket.socket, memory: int, disk: int) -> None:
+    sys.dont_write_bytecode = True  # the limit on file size would cut a .pyc short, and Python would keep it
     _limit(resource.RLIMIT_CORE, 0)
     _limit(resource.RLIMIT_NOFILE, 4096)
     try:

@@ -94,7 +94,7 @@ def _inflated(store: Store, blob: Blob, layout: Layout, ranges: Sequence[_Range]
 
 def _stored(store: Store, blob: Blob, ranges: Sequence[_Range]) -> tuple[int, Iterator[bytes]]:
     numbers = _covering(range(0, blob.size, BLOB_CHUNK), ranges)
-    chunks = map(memoryview, read_blob(store, blob, numbers))
+    chunks = (memoryview(chunk) for chunk in read_blob(store, blob, numbers))
     return len(numbers), _cut(zip((number * BLOB_CHUNK for number in numbers), chunks, strict=True), ranges)
 
 

@@ -71,7 +71,7 @@ def _whole(names: Sequence[str]) -> list[str]:
     return _some(names)
 
 
-def _require(store: Store, unknown: Sequence[str]) -> None:
+def _require(store: Store, unknown: list[str]) -> None:
     if unknown:
         removed = sorted(restorable(store).keys() & set(unknown))
         hint = f" Bring back {some_of(removed)} with: mutstore files restore." if removed else ""

@@ -122,7 +122,7 @@ def _write(path: Path, parts: Iterable[bytes], is_plain: bool) -> None:
 def _layout(path: Path, is_plain: bool, renamed: Mapping[str, str]) -> Layout:
     contigs: dict[bytes, None] = {}
     spans: list[list[int]] = []
-    count, current, span = 0, None, [0] * len(SPAN)
+    count, current, span = 0, None, [0] * 6
     with _opened(path) as (header, stream):
         records, at = Records(header), len(header.raw)
         for contig, position, reach, data in records.read(stream):
