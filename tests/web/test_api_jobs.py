@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from mutstore import cli
 from mutstore.store import tasks
+from mutstore.store.blobs import delete_blob
 from mutstore.store.tokens import add_token
 from mutstore.subset.worker_job import Claim
 from mutstore.subset.worker_starting import SWITCH
@@ -91,6 +92,13 @@ def test_a_failed_job_has_a_log_and_no_result(api, monkeypatch):
     monkeypatch.setattr(jobs, "SHOWN_LOG", 20)
     job = api.get(f"jobs/{number}").json
     assert (job["state"], job["log"], job["cut_short"]) == ("FAILURE", api.get(f"jobs/{number}/log").text[-20:], True)
+
+
+def test_a_damaged_file_is_never_a_whole_download(api):
+    api.post(f"jobs/{(number := api.post('jobs', 202, **JOB)['id'])}/cancel")
+    (log,) = tasks.read_task(api.database._store, number).outputs
+    delete_blob(api.database._store, log.content)
+    assert "is missing" in api.refusal(f"jobs/{number}/log", 503)
 
 
 def test_a_waiting_job_can_be_cancelled(api):

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+import mutstore
+from mutstore.web.api.subsets import MOST_SHOWN
 from tests.web.browsing import Explorer
 from tests.web.serving import serving
 from tests.web.subsetting import (
@@ -98,3 +100,22 @@ def test_a_waiting_job_is_cancelled(browser_context, tmp_path):
         row.get_by_role("button", name="Cancel job 1").click()
         expect(row.locator(".problem")).to_have_text("cancelled", timeout=PATIENCE)
         assert [job["error"] for job in tab.cli("task-history", "project")] == ["cancelled"]
+
+
+@pytest.mark.long
+def test_the_query_of_the_other_pages_selects_loaded_samples(explorer):
+    explorer.open("/subsets", where="S:S477N")
+    expected = sorted(row["sample"] for row in explorer.cli("samples", "--where", "S:S477N"))
+    assert expected
+    assert previewed(explorer) == expected[:MOST_SHOWN]
+    assert "built from stored calls" in explorer.page.locator("#preview").inner_text()
+
+
+@pytest.mark.long
+def test_an_empty_store_says_how_to_begin(browser_context, tmp_path):
+    mutstore.init(store := str(tmp_path / "mutstore.db")).close()
+    with serving(store) as url, Explorer(browser_context, url, store) as tab:
+        tab.open("/")
+        assert previewed(tab, "waiting") == []
+        assert "mutstore files upload" in tab.page.locator(".welcome").inner_text()
+        assert [tab.state(panel) for panel in ("jobs", "dimensions", "files")] == ["empty"] * 3

@@ -49,7 +49,7 @@ function listing(title, shown, total, content) {
 function presentMatches({ samples, total_samples, files, total_files, built, command }) {
   if (!total_samples) return present("empty", "No sample matches.");
   const row = (tag, first, ...numbers) => element("tr", {}, element(tag, {}, first), ...numbers.map((n) => element(tag, { class: "number" }, n.toLocaleString("en"))));
-  const table = element("table", {}, element("thead", {}, row("th", "File", "Version", "Selected samples")), element("tbody", {}, ...files.map((file) => row("td", file.name, file.version, file.samples))));
+  const table = element("table", {}, element("thead", {}, row("th", "File", "Version", "Selected")), element("tbody", {}, ...files.map((file) => row("td", file.name, file.version, file.samples))));
   present(
     "ready",
     counted(total_samples, "sample") + (total_files ? ` in ${counted(total_files, "file")}` : ""),
