@@ -24,7 +24,7 @@ from mutstore.store.files import (
 from mutstore.store.snapshot import in_groups
 from mutstore.store.writing import Handle
 from mutstore.subset.dimensions import read_descriptions
-from mutstore.subset.purging_survey import local_copy
+from mutstore.subset.fetching import local_copy
 
 _NAME = re.compile(r"(.+?)(?:~\d+)?((?:\.(?:g|g?vcf|bcf|b?gz))*)", re.IGNORECASE | re.DOTALL)
 

@@ -14,10 +14,11 @@ from mutstore.errors import InputError, some_of
 from mutstore.store.file_owners import OWNERS, put_entries
 from mutstore.store.files import FileEntry, FileVersion, NewFile, change_files, read_files, sweep, write_loose
 from mutstore.subset.dimensions import read_descriptions
+from mutstore.subset.fetching import local_copy
 from mutstore.subset.file_names import RESULT_PREFIX
 from mutstore.subset.preparing import prepare
 from mutstore.subset.purging_jobs import affected_jobs, break_off_uploads, mend_history, stop_jobs
-from mutstore.subset.purging_survey import Step, Survey, local_copy
+from mutstore.subset.purging_survey import Step, Survey
 from mutstore.subset.purging_tables import copy_without_rows, find_rows
 from mutstore.subset.purging_vcf import PrivateAlleles, copy_without
 

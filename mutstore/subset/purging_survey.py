@@ -2,11 +2,10 @@
 
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from mutstore.errors import InputError
 from mutstore.formats.files import open_bytes
@@ -17,7 +16,7 @@ from mutstore.store.files import FileVersion, read_files
 from mutstore.store.protocol import Store
 from mutstore.store.snapshot import Snapshot
 from mutstore.subset.dimensions import read_descriptions
-from mutstore.subset.fetching import download, fetch_vcf
+from mutstore.subset.fetching import fetch_vcf, local_copy
 from mutstore.subset.purging_names import Mentions
 from mutstore.subset.purging_tables import find_rows
 from mutstore.subset.purging_vcf import blanked_header, header_of
@@ -142,15 +141,6 @@ class Survey:
         ids = self.mentions.ids - self.mentions.numbers
         is_named = any(name.startswith(own) and _EXTENSIONS.fullmatch(name, len(own)) for own in ids)
         return is_named and self.mentions.are_in(name)
-
-
-@contextmanager
-def local_copy(store: Store, version: FileVersion) -> Iterator[Path]:
-    """Alone in a folder that is removed afterwards."""
-    with TemporaryDirectory(prefix="mutstore-") as folder:
-        with (path := Path(folder, "stored")).open("wb") as out:
-            download(store, version.content, out)
-        yield path
 
 
 def _columns(store: Store, sources: Sequence[FileVersion]) -> dict[FileVersion, list[str]]:

@@ -16,7 +16,7 @@ from mutstore.store.tasks import QueueFullError
 from mutstore.subset.choosing import choose
 from mutstore.subset.pipe import parse_pipe
 from mutstore.subset.plan import Choice, Plan
-from mutstore.subset.submitting import check_plan, own_user, submit
+from mutstore.subset.submitting import check_plan, own_user, submit, with_cautions
 from mutstore.web.api import replies
 from mutstore.web.api.parameters import LONGEST_QUERY, SELECTION, Strict, flag, text, without
 from mutstore.web.api.question import Asked, command_line
@@ -88,7 +88,7 @@ def add_routes(api: APIBlueprint) -> None:
     def preview(asked: Asked) -> Response:
         snapshot, choice = _chosen(asked)
         if "command" in asked:
-            _check_pipe(snapshot, _plan(choice, asked))
+            choice = _checked_plan(snapshot, choice, asked).choice
         return replies.json_reply(_matches(choice) | {"command": _command_line(asked)})
 
     @blueprint.post("/jobs")
@@ -101,14 +101,14 @@ def add_routes(api: APIBlueprint) -> None:
     )
     def submit_job(asked: Asked) -> tuple[Response, int, dict[str, str]]:
         snapshot, choice = _chosen(asked)
-        _check_pipe(snapshot, plan := _plan(choice, asked))
+        plan = _checked_plan(snapshot, choice, asked)
         if not (choice.sources or choice.built):
             raise FieldError(_mode(asked), " ".join(["No sample matches, so no job was queued.", *choice.warnings]))
         try:
             task_id = submit(snapshot, plan, token.name if (token := current_token()) else own_user())
         except QueueFullError as error:
             raise TooManyRequests(str(error), retry_after=60) from None
-        return jsonify(id=task_id, notes=choice.warnings), 202, {"Location": url_for("api.job", task_id=task_id)}
+        return jsonify(id=task_id, notes=plan.choice.warnings), 202, {"Location": url_for("api.job", task_id=task_id)}
 
     api.register_blueprint(blueprint)
 
@@ -148,17 +148,15 @@ def _listed(snapshot: Snapshot, sample_list: str) -> Choice:
     return choice._replace(warnings=[warning.replace(str(path), "The list") for warning in choice.warnings])
 
 
-def _plan(choice: Choice, asked: Asked) -> Plan:
-    return Plan(choice, asked["command"], asked.get("combine_first", False))
-
-
-def _check_pipe(snapshot: Snapshot, plan: Plan) -> None:
+def _checked_plan(snapshot: Snapshot, choice: Choice, asked: Asked) -> Plan:
     """An empty selection is not the pipe's fault."""
+    plan = Plan(choice, asked["command"], asked.get("combine_first", False))
     with refusing_with(partial(FieldError, "command")):
         if plan.choice.sources or plan.choice.built:
             check_plan(snapshot, plan, "the selection")
         else:
             parse_pipe(plan.command, plan.choice.every_sample)
+    return with_cautions(plan)
 
 
 def _matches(choice: Choice) -> dict[str, object]:
