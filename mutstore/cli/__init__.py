@@ -5,15 +5,18 @@ import os
 import click
 
 from mutstore.cli import (
+    converting,
     coverage,
     depth,
     dimensions,
+    duplicates,
     files,
     history,
     jobs,
     lineages,
     loading,
     node,
+    pairing,
     projects,
     questions,
     resistance,
@@ -24,6 +27,7 @@ from mutstore.cli import (
     subsets,
     tracing,
     trends,
+    walking,
 )
 from mutstore.cli.base import Group, store_options
 
@@ -53,6 +57,7 @@ mutstore.add_section("Proteins and resistance", *tracing.COMMANDS, *resistance.C
 mutstore.add_section("Explore in a browser", serving.serve, serving.token)
 mutstore.add_section("History", *history.COMMANDS)
 mutstore.add_section("Depth of coverage", coverage.coverage, depth.depth, sql.sql)
+mutstore.add_section("Read tools", *pairing.COMMANDS, *walking.COMMANDS, *duplicates.COMMANDS, *converting.COMMANDS)
 subsets.query.add_command(sample_tables.tsv)
 for command in sample_tables.DIMENSIONS_COMMANDS:
     dimensions.dimensions.add_command(command)

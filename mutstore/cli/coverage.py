@@ -1,6 +1,5 @@
 """The command for the depth of alignment files."""
 
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import click
 from click.core import ParameterSource
 
 from mutstore.cli.base import FILE, OUTPUT_FILE, debug_option, options, workers_option
+from mutstore.cli.read_options import size_in_bytes
 from mutstore.errors import UsageError
 
 _COUNT = click.IntRange(0, 2**31 - 1)
@@ -33,14 +33,6 @@ class _Command(click.Command):
             own = [option for option in every if getattr(option, "section", _Option.section) == kind.section]
             with formatter.section(kind.section):
                 formatter.write_dl([record for option in own if (record := option.get_help_record(ctx))])
-
-
-def _size(ctx: click.Context, option: click.Parameter, text: str | None) -> int | None:
-    match = re.fullmatch(r"(\d{1,10})([KMG]?)B?", (text or "").upper())
-    size = int(match[1]) << 10 * " KMG".index(match[2] or " ") if match else 0
-    if text is not None and not 1 <= size <= 1 << 30:
-        raise click.BadParameter("give from 1 byte to 1G, as in 500K or 8M")
-    return size or None
 
 
 def _flags(*names: str, help: str) -> Any:
@@ -114,7 +106,7 @@ _mosdepth_options = options(
 @click.option("--preset", type=click.Choice(["mosdepth"]), help="Follow mosdepth's rules and write its files.")
 @click.option("--reference", "--fasta", "reference", type=FILE, metavar="FASTA", help="The reference of a CRAM.")
 @click.option("--plot", type=OUTPUT_FILE, help="Also draw it, as .png, .svg, .pdf or .html.")
-@click.option("--slice-size", callback=_size, metavar="BYTES", help="Of records in one task.  [default: 8M]")
+@click.option("--slice-size", callback=size_in_bytes, metavar="BYTES", help="Of records in one task.  [default: 8M]")
 @workers_option
 @debug_option
 @_samtools_options

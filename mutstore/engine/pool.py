@@ -7,9 +7,12 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from functools import partial
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from mutstore.engine.shuffle import Sent, Shuffled
 from mutstore.errors import MutstoreError
 
 Item = TypeVar("Item")
@@ -59,6 +62,18 @@ class Engine:
                 for future in running:
                     future.cancel()
 
+    def shuffle(
+        self,
+        send: Callable[[int, Item], Sent[Result]],
+        items: Iterable[Item],
+        buckets: int | None,
+        scratch: Path,
+        *,
+        releases_gil: bool = False,
+    ) -> Shuffled[Result]:
+        """Calls `send` with each item and its number. With no count of buckets there is one for each item."""
+        return Shuffled(self.map(partial(_spread, send), enumerate(items), releases_gil=releases_gil), scratch, buckets)
+
     def _thread_pool(self) -> Executor:
         self._threads = self._threads or ThreadPoolExecutor(self.workers)
         return self._threads
@@ -88,6 +103,10 @@ class Engine:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+def _spread(function: Callable[[int, Item], Result], numbered: tuple[int, Item]) -> Result:
+    return function(*numbered)
 
 
 def _start_worker(parent: int) -> None:

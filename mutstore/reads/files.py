@@ -49,7 +49,7 @@ class AlignmentFile:
 
     @staticmethod
     def at(path: Path, scratch: Path) -> "AlignmentFile":
-        with _naming(path):
+        with naming(path):
             readable = path
             head, content = _beginning(path)
             if not head.startswith(content) and not (bgzf.is_bgzf(head) and content == BAM_MAGIC):
@@ -67,7 +67,7 @@ class AlignmentFile:
 
     @cached_property
     def header(self) -> Header:
-        with _naming(self.name):
+        with naming(self.name):
             if self.sliced_in_place:
                 with self.path.open("rb") as file:
                     return read_header(file)[0]
@@ -84,7 +84,7 @@ class AlignmentFile:
         """
         suffixes = (".crai",) if self.is_cram else (".csi", ".bai") if self.sliced_in_place else ()
         index = index_beside(self.name, *suffixes) if use_index and self.path == self.name else None
-        with _naming(self.name):
+        with naming(self.name):
             if not self.is_cram:
                 found = index and BamIndex(self.path, index)
                 return replace(self, ranges=found.ranges(regions)) if found and regions is not None else self
@@ -108,7 +108,7 @@ class AlignmentFile:
     ) -> Iterator[Alignments]:
         """Read all the records inside the block. Damage met on the way is raised as an InputError."""
         opening = self._in_place(slice_size) if self.sliced_in_place and not sort else None
-        with _naming(self.name, self.cram), opening or self._piped(sort, workers, slice_size, skipping) as alignments:
+        with naming(self.name, self.cram), opening or self._piped(sort, workers, slice_size, skipping) as alignments:
             yield alignments
 
     @contextmanager
@@ -158,7 +158,7 @@ def _unpacked(path: Path, scratch: Path) -> Path:
 
 
 @contextmanager
-def _naming(path: Path, cram: CramReference | None = None) -> Iterator[None]:
+def naming(path: Path, cram: CramReference | None = None) -> Iterator[None]:
     try:
         yield
     except Damage as damage:

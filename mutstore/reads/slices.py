@@ -16,7 +16,7 @@ import numpy as np
 from mutstore.engine.pool import Engine
 from mutstore.reads import _records
 from mutstore.reads.batch import Batch
-from mutstore.reads.bgzf import Damage, Slice
+from mutstore.reads.bgzf import Damage, Slice, StreamSlice
 from mutstore.reads.header import Header
 
 Result = TypeVar("Result")
@@ -28,6 +28,20 @@ class _Guess(NamedTuple, Generic[Result]):
     passed_over: bytes
     result: Result
     left_over: bytes
+
+
+class Cut(NamedTuple):
+    """The records that end in one slice."""
+
+    before: bytes  # the beginning of the first, if that lies in earlier slices
+    piece: Slice
+    contigs: int
+
+    def parsed(self) -> tuple[Batch, bytes]:
+        return Batch.parse(np.concatenate([np.frombuffer(self.before, np.uint8), self.piece.inflated()]), self.contigs)
+
+    def batch(self) -> Batch:
+        return self.parsed()[0]
 
 
 @dataclass(frozen=True)
@@ -44,6 +58,23 @@ class Alignments:
 
         The function must be pure, since it may also be shown a wrong guess. A batch may be empty.
         """
+        for cut, proved in self._proved(function, engine):
+            if proved is None:
+                yield function(cut.batch())
+                continue
+            joint, result = proved
+            if len(joint.records):
+                yield function(joint)
+            yield result
+
+    def cuts(self, engine: Engine) -> Iterator[Cut]:
+        """Splits that anyone can read alone, at the price of inflating the file once more."""
+        return (cut for cut, _ in self._proved(len, engine))
+
+    def _proved(
+        self, function: Callable[[Batch], Result], engine: Engine
+    ) -> Iterator[tuple[Cut, tuple[Batch, Result] | None]]:
+        """Each cut and, if its guess was right, the records before the guess and the result for those after."""
         contigs = len(self.header.contigs)
         sent: deque[Slice] = deque()
 
@@ -54,19 +85,13 @@ class Alignments:
 
         left_over = self.first_bytes
         for guess in engine.map(partial(_guess, function, contigs), send(), releases_gil=True):
-            piece = sent.popleft()
+            cut = Cut(left_over, sent.popleft(), contigs)
             joint = guess and _whole_records(left_over + guess.passed_over, contigs)
-            if guess and joint:
-                if len(joint.records):
-                    yield function(joint)
-                yield guess.result
-                left_over = guess.left_over
-            else:
-                data = np.concatenate([np.frombuffer(left_over, np.uint8), piece.inflated()])
-                batch, left_over = Batch.parse(data, contigs)
-                yield function(batch)
+            left_over = guess.left_over if guess and joint else cut.parsed()[1]
+            yield cut, (joint, guess.result) if guess and joint else None
         if left_over:
-            yield function(Batch.of(left_over, contigs))
+            Batch.of(left_over, contigs)
+            yield Cut(left_over, StreamSlice(b""), contigs), None
 
 
 def _guess(function: Callable[[Batch], Result], contigs: int, piece: Slice) -> _Guess[Result] | None:

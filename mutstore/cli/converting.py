@@ -1,0 +1,5 @@
+"""Convert among the formats of aligned reads."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,5 @@
+"""Mark duplicate reads."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,5 @@
+"""Pair raw reads."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,38 @@
+"""The options that the read tools share."""
+
+import re
+from typing import TYPE_CHECKING
+
+import click
+
+from mutstore.cli.base import FILE, debug_option, options, workers_option
+
+if TYPE_CHECKING:
+    from mutstore.stages.run import Run
+
+
+def size_in_bytes(ctx: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    match = re.fullmatch(r"(\d{1,10})([KMG]?)B?", (text or "").upper())
+    size = int(match[1]) << 10 * " KMG".index(match[2] or " ") if match else 0
+    if text is not None and not 1 <= size <= 1 << 30:
+        raise click.BadParameter("give from 1 byte to 1G, as in 500K or 8M")
+    return size or None
+
+
+inputs_argument = click.argument("inputs", metavar="INPUT...", type=FILE, nargs=-1, required=True)
+reference_option = click.option("--reference", type=FILE, metavar="FASTA", help="The reference, which CRAM needs.")
+run_options = options(
+    click.option(
+        "--split-size", callback=size_in_bytes, default="16M", show_default=True, metavar="BYTES", help="Of one task."
+    ),
+    workers_option,
+    debug_option,
+)
+
+
+def start_run(workers: int | None, split_size: int) -> "Run":
+    """A job with progress bars, which ends with the command."""
+    from mutstore.cli.terminal import TerminalProgress
+    from mutstore.stages.run import new_run
+
+    return click.get_current_context().with_resource(new_run(workers, split_size, TerminalProgress()))

@@ -1,0 +1,5 @@
+"""Count reads, and run a user's walker over them."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,1 @@
+"""Reads as the sequencer wrote them: parsed, paired, filtered and aligned."""
