@@ -78,7 +78,7 @@ CREATE TABLE IF NOT EXISTS chunks (
 );
 
 -- What changes outside versions, always by a conditional write. Each value is JSON. Registers: 'files' (one row per
--- name, with its versions), 'tasks' (one row per job) and 'workers'.
+-- name, with its versions), 'file owners', 'purging', 'tasks' (one row per job) and 'workers'.
 CREATE TABLE IF NOT EXISTS registers (
     register text,
     name text,

@@ -1,7 +1,7 @@
 """Depth of coverage of alignment files. It needs no store."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -15,7 +15,7 @@ from mutstore.depth.profile import Profile
 from mutstore.depth.rules import DEFAULT_MASK, DepthRules, Extent, Overlaps, parse_flags
 from mutstore.depth.runs import Runs, with_contigs
 from mutstore.depth.shapes import Shape, Task
-from mutstore.depth.source import SLICE_SIZE, DepthSource, open_source
+from mutstore.depth.source import SLICE_SIZE, Chain, DepthSource, open_source
 from mutstore.depth.targets import read_targets, region_in
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import SILENT, Progress
@@ -27,18 +27,27 @@ from mutstore.genome.intervals import Intervals
 if TYPE_CHECKING:
     import pyarrow
 
+    from mutstore.api.reads import Reads
+
 FilePath = str | PathLike[str]
 
 
-def coverage(*files: FilePath | Iterable[FilePath], **options: Any) -> Table:
+def coverage(*files: "FilePath | Reads | Iterable[FilePath]", **options: Any) -> Table:
     """The rows of `mutstore coverage`, computed as they are consumed. docs/coverage.md lists the options."""
-    paths = [Path(path) for some in files for path in ([some] if isinstance(some, str | PathLike) else some)]
-    return Coverage(paths, **options).table()
+    from mutstore.api.reads import Reads
+
+    inputs: list[Path | Chain] = []
+    for some in files:
+        if isinstance(some, Reads):
+            inputs.append(Chain(Path(f"reads{len(inputs) + 1}"), some._stage))
+        else:
+            inputs += map(Path, [some] if isinstance(some, str | PathLike) else some)
+    return Coverage(inputs, **options).table()
 
 
 @dataclass(frozen=True)
 class Coverage:
-    files: list[Path]
+    files: Sequence[Path | Chain]
     type: str | None = None
     window: int | None = None
     all_positions: int = 0  # as often as samtools' -a is given
@@ -54,6 +63,7 @@ class Coverage:
     require_flags: int | str = 0
     count_deletions: bool = False
     overlaps_once: bool = False
+    mark_duplicates: bool = False
     workers: int | None = None
     slice_size: int = SLICE_SIZE
 
@@ -67,14 +77,18 @@ class Coverage:
 
     def table(self) -> Table:
         columns = self.shape.columns(self.tracks)
-        with self._opened() as source:  # so that a wrong file or region is refused now, not when rows are read
-            notes = self._plan(source)[2]
 
         def batches() -> Iterator["pyarrow.RecordBatch"]:
-            with self._tasks(SILENT) as (tasks, engine, _, _):
+            with self._tasks(SILENT) as (tasks, engine, _, notes):
+                table.notes = notes
                 yield from batches_of(columns, tasks, engine)
 
-        return ColumnarTable(columns, batches, notes)
+        table = ColumnarTable(columns, batches)
+        # A wrong file or region is refused now, not when rows are read, unless that would take a whole pass.
+        if not self.mark_duplicates and all(isinstance(own, Path) for own in self.files):
+            with self._opened(SILENT) as source:
+                table.notes = self._plan(source)[2]
+        return table
 
     def write(
         self, form: str | None, path: Path | None, header: bool, plot: Path | None, progress: Progress
@@ -97,21 +111,22 @@ class Coverage:
             save_plot(profile, self.tracks, plot)
         return notes
 
-    def _opened(self) -> AbstractContextManager[DepthSource]:
-        return open_source(self.files, Path(self.reference) if self.reference else None)
+    def _opened(self, progress: Progress) -> AbstractContextManager[DepthSource]:
+        reference = Path(self.reference) if self.reference else None
+        return open_source(self.files, reference, self.workers, progress, self.mark_duplicates)
 
     @contextmanager
     def _tasks(
         self, progress: Progress, watched: bool = False
     ) -> Iterator[tuple[Iterator[Task], Engine, Profile, list[str]]]:
-        with self._opened() as source, Engine(self.workers) as engine, progress.task("Counting") as advance:
+        with self._opened(progress) as source, progress.task("Counting") as advance:
             rules, targets, notes = self._plan(source)
             # With a BED alone, -a and -s depend on reads outside it: on whether a contig has any, and on their names.
             needs_all = not rules.region and (self.all_positions == 1 or self.overlaps_once)
             read = targets
             if rules.region and self.overlaps_once:
                 read = {rules.region[0]: np.array([[rules.region[1] + 1, rules.region[2]]])}
-            stream: Iterable[Runs] = source.runs(rules, None if needs_all else read, engine, self.slice_size, advance)
+            stream: Iterable[Runs] = source.runs(rules, None if needs_all else read, self.slice_size, advance)
             if self.all_positions > (0 if rules.region else 1):
                 stream = with_contigs(
                     stream, range(len(source.contigs)) if targets is None else targets, len(self.files)
@@ -119,9 +134,9 @@ class Coverage:
             profile = Profile(source.contigs, targets, self.all_positions > 0)
             yield (
                 self.shape.tasks(profile.watch(stream) if watched else stream, source.contigs, targets),
-                engine,
+                source.engine,
                 profile,
-                notes,
+                source.notes + notes,
             )
 
     def _plan(self, source: DepthSource) -> tuple[DepthRules, dict[int, Intervals] | None, list[str]]:

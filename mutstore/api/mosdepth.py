@@ -16,7 +16,6 @@ from mutstore.depth.runs import END, Runs, with_contigs
 from mutstore.depth.shapes import Shape
 from mutstore.depth.source import SLICE_SIZE, DepthSource, open_source
 from mutstore.depth.targets import read_targets
-from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError, some_of
 
@@ -39,6 +38,7 @@ class Mosdepth:
     thresholds: str | None = None
     quantize: str | None = None
     no_per_base: bool = False
+    mark_duplicates: bool = False
     workers: int | None = None
     slice_size: int = SLICE_SIZE
 
@@ -47,23 +47,23 @@ class Mosdepth:
         if plot:
             check_plot(plot)
         with ExitStack() as stack:
-            source = stack.enter_context(open_source([self.file], self.reference))
+            source = stack.enter_context(
+                open_source([self.file], self.reference, self.workers, progress, self.mark_duplicates)
+            )
             chosen = self._contigs(source)
             (wanted, notes), rules = self._wanted(source), self._rules(source, chosen)
             if wanted.targets is not None and not (wanted.per_base or wanted.thresholds or wanted.bins):
                 chosen = [contig for contig in chosen if contig in wanted.targets]  # mosdepth leaves the others out
             files = MosdepthFiles(prefix, source.contigs, wanted, stack)
-            engine, advance = stack.enter_context(Engine(self.workers)), stack.enter_context(progress.task("Counting"))
+            advance = stack.enter_context(progress.task("Counting"))
             read = {contig: np.array([[1, END]]) for contig in chosen}
-            found = source.runs(
-                rules, read if len(read) < len(source.contigs) else None, engine, self.slice_size, advance
-            )
+            found = source.runs(rules, read if len(read) < len(source.contigs) else None, self.slice_size, advance)
             stream: Iterable[Runs] = with_contigs((runs for runs in found if runs.contig in read), chosen, 1)
             profile = Profile(source.contigs, None, zeros=False)
-            write_tasks(files.work(profile.watch(stream) if plot else stream, source.with_records), engine)
+            write_tasks(files.work(profile.watch(stream) if plot else stream, source.with_records), source.engine)
         if plot:
             save_plot(profile, [str(self.file)], plot)
-        return notes
+        return source.notes + notes
 
     def _contigs(self, source: DepthSource) -> list[int]:
         names = [name for name, _ in source.contigs]

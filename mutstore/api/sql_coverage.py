@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -76,7 +77,7 @@ def _count(what: str, text: str, most: int) -> int:
 
 def _parts(whole: Coverage, wanted: Wanted) -> list[Coverage]:
     """Runs that hold the wanted rows exactly as the whole file gives them."""
-    (path,) = whole.files
+    path = Path(whole.tracks[0])
     if wanted.condition is None or not index_beside(path, ".bai", ".csi", ".crai"):
         return [whole]
     with open_source([path], None) as source:

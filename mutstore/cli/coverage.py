@@ -105,6 +105,7 @@ _mosdepth_options = options(
 )
 @click.option("--preset", type=click.Choice(["mosdepth"]), help="Follow mosdepth's rules and write its files.")
 @click.option("--reference", "--fasta", "reference", type=FILE, metavar="FASTA", help="The reference of a CRAM.")
+@click.option("--mark-duplicates", is_flag=True, help="Mark them first, as mark-duplicates does, so they are skipped.")
 @click.option("--plot", type=OUTPUT_FILE, help="Also draw it, as .png, .svg, .pdf or .html.")
 @click.option("--slice-size", callback=size_in_bytes, metavar="BYTES", help="Of records in one task.  [default: 8M]")
 @workers_option
@@ -118,7 +119,7 @@ def coverage(
     plot: Path | None,
     **values: Any,
 ) -> None:
-    """Depth of sorted BAM, CRAM or SAM files, with no store.
+    """Depth of sorted BAM, CRAM or SAM files, or of ADAM Parquet, with no store.
 
     With no options it prints what samtools depth prints, a column for each file.
 

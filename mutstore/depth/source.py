@@ -1,87 +1,124 @@
-"""The depth of some alignment files as one stream of runs, a track for each file."""
+"""The depth of some alignment files, or of what read tools make, as one stream of runs with a track for each."""
 
-import tempfile
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
 
-from mutstore.depth.partial import ContigPart, partial_depth
+from mutstore.depth.partial import ContigPart, Partial, partial_depth
 from mutstore.depth.rules import FRAGMENT_REACH, DepthRules, Overlaps
 from mutstore.depth.runs import Runs, side_by_side
 from mutstore.depth.stitch import stitched
-from mutstore.engine.pool import Engine
+from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import InputError, UsageError
 from mutstore.genome.intervals import Intervals
 from mutstore.reads.batch import contig_and_position
 from mutstore.reads.fasta_reference import fasta_reference
 from mutstore.reads.files import AlignmentFile, Field
+from mutstore.reads.header import Header
+from mutstore.stages.run import Run, new_run
+from mutstore.stages.stage import Stage
 
 MOST_FILES, MOST_DECODERS = 500, 50  # each CRAM and SAM has a process of its own
 SLICE_SIZE = 8 << 20  # bytes of uncompressed records
 
+_Advance = Callable[[float], None]
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Reads that read tools make, in the place of a file."""
+
+    name: Path
+    stage: Callable[[Run], Stage]
+
+    def __str__(self) -> str:
+        return str(self.name)
+
+
+class _Staged(NamedTuple):
+    name: Path
+    header: Header
+    stage: Stage
+
 
 class DepthSource:
-    """Made by `open_source`. Its files have the same contigs in the same order."""
+    """Made by `open_source`. Its inputs have the same contigs in the same order."""
 
-    def __init__(self, files: list[AlignmentFile], reference: Path | None, scratch: Path, stack: ExitStack) -> None:
-        self._files, self._reference, self._scratch, self._stack = files, reference, scratch, stack
-        self.headers = [file.header for file in files]
+    def __init__(self, inputs: list[AlignmentFile | _Staged], reference: Path | None, run: Run) -> None:
+        self._inputs, self._reference, self._run = inputs, reference, run
+        self.engine, self.notes = run.engine, run.notes
+        self.headers = [own.header for own in inputs]
         self.contigs = self.headers[0].contigs
         self.with_records: set[int] = set()  # the contigs met so far that have any record, counted or not
-        for file in files[1:]:
-            if file.header.contigs != self.contigs:
-                cause = f"its contigs differ from those of {files[0].name}, in name, length or order"
-                raise InputError(file.name, f"{cause}. Run such files one by one")
+        for own in inputs[1:]:
+            if own.header.contigs != self.contigs:
+                cause = f"its contigs differ from those of {inputs[0].name}, in name, length or order"
+                raise InputError(own.name, f"{cause}. Run such files one by one")
 
     def runs(
-        self,
-        rules: DepthRules,
-        regions: Mapping[int, Intervals] | None,
-        engine: Engine,
-        slice_size: int,
-        advance: Callable[[float], None],
+        self, rules: DepthRules, regions: Mapping[int, Intervals] | None, slice_size: int, advance: _Advance
     ) -> Iterator[Runs]:
         """The contigs that have a counted read. Given regions, depths outside them may be too low."""
-        any_cram = any(file.is_cram for file in self._files)
-        reference = self._stack.enter_context(fasta_reference(self._reference if any_cram else None, self._scratch))
+        any_cram, stack = any(isinstance(own, AlignmentFile) and own.is_cram for own in self._inputs), self._run.stack
+        reference = stack.enter_context(fasta_reference(self._reference if any_cram else None, self._run.folder()))
         streams = []
-        for file in self._files:
-            ready = file.prepared(reference, regions, use_index=True)
-            parts = self._stack.enter_context(closing(self._parts(ready, rules, engine, slice_size, advance)))
+        for own in self._inputs:
+            if isinstance(own, AlignmentFile):
+                ready = own.prepared(reference, regions, use_index=True)
+                # Given no reference, a CRAM that decodes all the same holds its own bases.
+                refusals = ready.undecodable if self._reference else {}
+                partials = self._of_file(ready, rules, slice_size, advance)
+            else:
+                refusals, partials = {}, self._of_stage(own.stage, rules, advance)
+            parts = self._parts(own.name, stack.enter_context(closing(partials)), refusals)
             streams.append(stitched(parts, rules.overlaps))
-            advance = _ignore  # the files are read in step, so the first one speaks for all
+            advance = _ignore  # the inputs are read in step, so the first one speaks for all
         return side_by_side(streams)
 
-    def _parts(
-        self, file: AlignmentFile, rules: DepthRules, engine: Engine, slice_size: int, advance: Callable[[float], None]
-    ) -> Generator[ContigPart, None, None]:
+    def _of_file(
+        self, file: AlignmentFile, rules: DepthRules, slice_size: int, advance: _Advance
+    ) -> Generator[Partial, None, None]:
         skipping = Field.NAME if rules.overlaps is Overlaps.TWICE else Field.NONE
         skipping |= 0 if rules.min_base_quality else Field.BASES | Field.QUALITIES
         skipping |= 0 if rules.read_groups else Field.TAGS
         # Every file has slices in flight at once, so they share the room.
-        slice_size = max(slice_size // len(self._files), min(slice_size, 1 << 16))
-        last = 0
-        with file.open(workers=engine.workers, slice_size=slice_size, skipping=skipping) as alignments:
-            for parts, contigs, places, fault in alignments.map(partial(partial_depth, rules), engine):
-                if places:
-                    self._check(file, fault, *(places if fault == "order" else (last, places[0])))
-                    last = places[1]
-                self.with_records.update(contigs)
-                for part in parts:
-                    # Given no reference, a CRAM that decodes all the same holds its own bases.
-                    if self._reference and (refusal := file.undecodable.get(self.contigs[part.contig][0])):
-                        raise InputError(file.name, refusal)
-                    yield part
+        slice_size = max(slice_size // len(self._inputs), min(slice_size, 1 << 16))
+        with file.open(workers=self.engine.workers, slice_size=slice_size, skipping=skipping) as alignments:
+            for found in alignments.map(partial(partial_depth, rules), self.engine):
+                yield found
                 advance(alignments.share_read())
 
-    def _check(self, file: AlignmentFile, fault: str | None, before: int, after: int) -> None:
+    def _of_stage(self, stage: Stage, rules: DepthRules, advance: _Advance) -> Generator[Partial, None, None]:
+        offsets = [0, *accumulate(length for _, length in self.contigs)]
+        for found in stage.scan(partial(partial_depth, rules)):
+            yield found
+            if found.places:
+                contig, position = contig_and_position(found.places[1])
+                advance((offsets[contig] + position) / max(offsets[-1], 1))
+
+    def _parts(self, name: Path, partials: Iterator[Partial], refusals: Mapping[str, str]) -> Iterator[ContigPart]:
+        last = 0
+        for parts, contigs, places, fault in partials:
+            if places:
+                self._check(name, fault, *(places if fault == "order" else (last, places[0])))
+                last = places[1]
+            self.with_records.update(contigs)
+            for part in parts:
+                if refusal := refusals.get(self.contigs[part.contig][0]):
+                    raise InputError(name, refusal)
+                yield part
+
+    def _check(self, name: Path, fault: str | None, before: int, after: int) -> None:
         if after < before:
             earlier, later = (f"{self.contigs[c][0]}:{p + 1}" for c, p in map(contig_and_position, (before, after)))
-            raise InputError(file.name, f"it is not sorted by position: {later} follows {earlier}. Run samtools sort")
+            raise InputError(name, f"it is not sorted by position: {later} follows {earlier}. Run samtools sort")
         if fault:
             cause = f"a proper pair spans more than {FRAGMENT_REACH:,} bases, the limit of --fragment-mode"
-            raise InputError(file.name, f"{cause}. Leave such pairs out with --max-frag-len")
+            raise InputError(name, f"{cause}. Leave such pairs out with --max-frag-len")
 
 
 def _ignore(share: float) -> None:
@@ -89,14 +126,34 @@ def _ignore(share: float) -> None:
 
 
 @contextmanager
-def open_source(paths: Sequence[Path], reference: Path | None) -> Iterator[DepthSource]:
-    if not 0 < len(paths) <= MOST_FILES:
+def open_source(
+    inputs: Sequence[Path | Chain],
+    reference: Path | None,
+    workers: int | None = None,
+    progress: Progress = SILENT,
+    mark_duplicates: bool = False,
+) -> Iterator[DepthSource]:
+    if not 0 < len(inputs) <= MOST_FILES:
         raise UsageError(f"name from 1 to {MOST_FILES} BAM, CRAM or SAM files")
-    for path in paths:
-        if str(path) == "-" or (path.exists() and not path.is_file()):
-            raise InputError(path, "this is a folder or a pipe. Name a BAM, CRAM or SAM file")
-    with tempfile.TemporaryDirectory(prefix="mutstore-") as scratch, ExitStack() as stack:
-        files = [AlignmentFile.at(path, Path(tempfile.mkdtemp(dir=scratch))) for path in paths]
-        if sum(not file.sliced_in_place for file in files) > MOST_DECODERS:
+    with new_run(workers, progress=progress) as run:
+        opened = [_opened(run, own, reference, mark_duplicates) for own in inputs]
+        if sum(isinstance(own, AlignmentFile) and not own.sliced_in_place for own in opened) > MOST_DECODERS:
             raise UsageError(f"one run takes at most {MOST_DECODERS} CRAM or SAM files. Split the list, or use BAM")
-        yield DepthSource(files, reference, Path(scratch), stack)
+        run.progress = SILENT  # the caller's own bar takes over
+        yield DepthSource(opened, reference, run)
+
+
+def _opened(run: Run, given: Path | Chain, reference: Path | None, marks: bool) -> AlignmentFile | _Staged:
+    if isinstance(given, Path) and not marks and not given.is_dir():
+        if str(given) == "-" or (given.exists() and not given.is_file()):
+            raise InputError(given, "this is a pipe. Name a BAM, CRAM or SAM file")
+        return AlignmentFile.at(given, run.folder())
+    from mutstore.stages.duplicates import mark_duplicates
+    from mutstore.stages.headers import order_of
+    from mutstore.stages.opening import open_reads
+    from mutstore.stages.sorting import by_position
+
+    stage = given.stage(run) if isinstance(given, Chain) else open_reads(run, [given], reference)
+    stage = mark_duplicates(stage) if marks else stage
+    stage = stage if order_of(stage.header) == "coordinate" else by_position(stage)
+    return _Staged(Path(str(given)), stage.header, stage)
