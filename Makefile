@@ -7,13 +7,13 @@ KERNELS := $(wildcard mutstore/*/*.pyx mutstore/*/*/*.pyx mutstore/*/*.pxd mutst
 demo: .venv/installed
 	$(BIN)/mutstore demo
 
+# uv leaves modules uncompiled, so Python must be free to keep what it compiles.
 test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python -m compileall -q mutstore loaders schema web # else PYTHONDONTWRITEBYTECODE slows each command that a test runs
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not long"
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not long"
 
 test-long: .venv/installed-dev
 	$(BIN)/pytest -m long
@@ -40,5 +40,6 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: pyproject.toml setup.py $(KERNELS) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet uv # it fetches and builds side by side
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
 	touch $@ .venv/installed

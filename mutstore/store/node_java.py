@@ -10,7 +10,7 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from mutstore.engine.progress import Progress
+from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import StoreError
 
 CASSANDRA_VERSION = "5.0.9"
@@ -52,7 +52,7 @@ def find_java() -> str:
 
 def cassandra_command(heap: str, properties: Mapping[str, object], progress: Progress) -> list[str]:
     java = find_java()
-    jars = _jars(progress)
+    jars = cassandra_jars(progress)
     return [
         java,
         f"-Xmx{heap}",
@@ -70,7 +70,7 @@ def cassandra_command(heap: str, properties: Mapping[str, object], progress: Pro
     ]
 
 
-def _jars(progress: Progress) -> Path:
+def cassandra_jars(progress: Progress = SILENT) -> Path:
     """The folder of jars. It appears whole or not at all, and needs no network once it is there."""
     cache = platformdirs.user_cache_path("mutstore", ensure_exists=True)
     jars = cache / f"cassandra-{CASSANDRA_VERSION}"
