@@ -17,6 +17,15 @@ class Header(NamedTuple):
         """The SM of each read group, empty where it has none."""
         return {group["ID"]: group.get("SM", "") for group in lines_of(self.text, "@RG") if "ID" in group}
 
+    def to_bytes(self) -> bytes:
+        """As a BAM file begins, before compression."""
+        contigs = (_sized(name.encode() + b"\0") + length.to_bytes(4, "little") for name, length in self.contigs)
+        return b"".join([BAM_MAGIC, _sized(self.text.encode()), len(self.contigs).to_bytes(4, "little"), *contigs])
+
+
+def _sized(content: bytes) -> bytes:
+    return len(content).to_bytes(4, "little") + content
+
 
 def lines_of(text: str, kind: str) -> list[dict[str, str]]:
     """The fields of each header line of one kind, such as `@SQ`."""
