@@ -1,0 +1,145 @@
+"""Brings mates together, wherever they lie, by sorting reads into ranges of ids.
+
+One pass parses the text, keeps the reads and samples their ids. The sample gives ranges of equal size, and a second
+pass sends each read to its range. A range is then sorted and paired by itself.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mutstore.engine.shuffle import Bucket, Sent, Shuffled
+from mutstore.errors import InputError
+from mutstore.raw._pairing import Mismatch, by_range, pair, reads_at
+from mutstore.raw._parsing import parse
+from mutstore.raw.files import Chunk, RawFile, chunks, raw_format
+from mutstore.raw.rules import Counters, PairingRules
+from mutstore.stages.run import Run
+
+if TYPE_CHECKING:
+    from mutstore.raw._pairing import Described
+
+__all__ = ["Counters", "Paired", "PairingRules", "RawFile", "paired", "raw_format"]
+
+_MARKS_IN_RANGE = 32
+_LARGEST_CHUNK = 16 << 20
+
+
+@dataclass(frozen=True)
+class Pairer:
+    """Turns a range of reads into prq lines. It pickles, and works without the GIL."""
+
+    files: Sequence[RawFile]
+    rules: PairingRules
+
+    def __call__(self, item: Bucket) -> tuple[bytes, Counters]:
+        """A single read has its last two fields empty. One read of a pair may have no bases."""
+        return self.with_orphans(item)[:2]
+
+    def with_orphans(self, item: Bucket) -> tuple[bytes, Counters, list[str]]:
+        """Also a warning for each of the first few reads dropped for want of a mate."""
+        try:
+            text, counts, orphans = pair(b"".join(item.parcels()), self.rules)
+        except Mismatch as mismatch:
+            raise self.refusal(mismatch.args) from None
+        return text, Counters(*counts), [str(self._error(read, "has no mate, and is dropped")) for read in orphans]
+
+    def refusal(self, reads: Sequence["Described"]) -> InputError:
+        """For one, two or three reads of an id that are not a pair."""
+        first, *others = reads
+        places = " and ".join(f"{self.files[file].path}, line {line}" for _, file, line, _ in others)
+        if not others:
+            return self._error(first, "has no mate. Give its mate's file, --warn-if-unpaired, or --num-reads 1")
+        if len(others) > 1:
+            advice = "Leave out index reads and copies of files"
+            return self._error(first, f"is one of more than two with that id: others are at {places}. {advice}")
+        alike = (
+            f"also as read {first[3]}" if first[3] and first[3] == others[0][3] else "and nothing shows it is a mate"
+        )
+        return self._error(first, f"comes again at {places}, {alike}. Leave out copies of files and of reads")
+
+    def _error(self, read: "Described", cause: str) -> InputError:
+        name, file, line, _ = read
+        return InputError(self.files[file].path, f"the read {name.decode(errors='replace')} {cause}", line)
+
+
+class Paired(NamedTuple):
+    """It stays with the caller. Workers get `lines` and the items."""
+
+    ranges: Shuffled[None]
+    lines: Pairer
+    size: int  # a rough count of the bytes of all lines
+
+    def items(self) -> Iterable[Bucket]:
+        """In order of id, the same on every pass. An item may give no lines."""
+        return self.ranges
+
+
+class _Parsed(NamedTuple):
+    size: int
+    marks: list["Described"]
+    file_number: int
+    lowest: int  # of the bytes of the qualities
+    highest: int
+
+
+def paired(run: Run, files: Sequence[RawFile], rules: PairingRules, item_size: int | None = None) -> Paired:
+    """Reads and checks all files now. An item has about `item_size` bytes: by default, the run's split size."""
+    pairer = Pairer(tuple(files), rules)
+    step = max((item_size or run.split_size) // _MARKS_IN_RANGE, 1)
+    texts = chunks(files, min(run.split_size, _LARGEST_CHUNK), run.progress)
+    kept = run.engine.shuffle(partial(_parsed, rules, step), texts, None, run.scratch, releases_gil=True)
+    run.notes.extend(_encoding_doubts(files, rules, kept.summaries))
+    bounds = _bounds(pairer, kept.summaries)
+    ids = b"".join(name for name, _ in bounds)
+    edges = np.cumsum([0, *(len(name) for name, _ in bounds)], dtype=np.int64)
+    send = partial(_sent, ids, edges, np.array([chunk for _, chunk in bounds], np.int64))
+    ranges = run.engine.shuffle(send, kept, len(bounds) + 1, run.scratch, releases_gil=True)
+    kept.close()
+    return Paired(ranges, pairer, sum(summary.size for summary in kept.summaries))
+
+
+def _parsed(rules: PairingRules, step: int, number: int, chunk: Chunk) -> Sent[_Parsed]:
+    reads, lowest, highest = parse(chunk, rules)
+    # At random, since evenly spaced marks could fall in step with a pattern in the file.
+    random = np.random.default_rng(number)
+    offsets = np.sort(random.integers(max(len(reads), 1), size=random.poisson(len(reads) / step)))
+    return Sent(_Parsed(len(reads), reads_at(reads, offsets), chunk.file_number, lowest, highest), {number: reads})
+
+
+def _bounds(pairer: Pairer, summaries: list[_Parsed]) -> list[tuple[bytes, int]]:
+    """Each is an id and a chunk. Reads that stand alone may share an id in any number, so their piles are cut too."""
+    marks = sorted((read[0], chunk, read) for chunk, summary in enumerate(summaries) for read in summary.marks)
+    if pairer.rules.num_reads == 1:
+        return sorted({(name, chunk) for name, chunk, _ in marks[_MARKS_IN_RANGE::_MARKS_IN_RANGE]})
+    for _, own in groupby(marks, itemgetter(0)):
+        if len(pile := sorted({read for _, _, read in own})) > 2:  # refused now, before it can fill the memory
+            raise pairer.refusal(pile[:3])
+    return sorted({(name, 0) for name, _, _ in marks[_MARKS_IN_RANGE::_MARKS_IN_RANGE]})
+
+
+def _sent(ids: bytes, edges: NDArray[np.int64], of_chunks: NDArray[np.int64], number: int, kept: Bucket) -> Sent[None]:
+    return Sent(None, by_range(b"".join(kept.parcels()), number, ids, edges, of_chunks))
+
+
+def _encoding_doubts(files: Sequence[RawFile], rules: PairingRules, summaries: list[_Parsed]) -> Iterable[str]:
+    """Phred+64 is also valid as Phred+33, where every base would pass a test of quality."""
+    for number, group in groupby(summaries, lambda summary: summary.file_number):
+        own = list(group)
+        lowest, highest = min(each.lowest for each in own), max(each.highest for each in own)
+        if (
+            files[number].form == "fastq"
+            and not rules.encoding
+            and lowest >= ord("@")
+            and ord("^") <= highest <= ord("j")
+        ):
+            yield (
+                f"{files[number].path}: all qualities are from {lowest - 33} to {highest - 33}, as when Phred+64 is "
+                "read as Phred+33. If it is Phred+64, give --quality-encoding illumina"
+            )
