@@ -180,6 +180,6 @@ def pair(bytes reads, rules):
                 dropped += size
                 continue
             out = put_read(put_read(put_field(out, id_of(first), first.id_length), first), second)
-            out[-1] = 10
+            (out - 1)[0] = 10
     counts = verdicts[FAILED_FILTER], verdicts[NOT_ENOUGH_BASES], unpaired, dropped, count
     return (&text[0])[:out - &text[0]], counts, orphans

@@ -75,6 +75,7 @@ class Paired(NamedTuple):
     ranges: Shuffled[None]
     lines: Pairer
     size: int  # a rough count of the bytes of all lines
+    item_count: int
 
     def items(self) -> Iterable[Bucket]:
         """In order of id, the same on every pass. An item may give no lines."""
@@ -102,7 +103,7 @@ def paired(run: Run, files: Sequence[RawFile], rules: PairingRules, item_size: i
     send = partial(_sent, ids, edges, np.array([chunk for _, chunk in bounds], np.int64))
     ranges = run.engine.shuffle(send, kept, len(bounds) + 1, run.scratch, releases_gil=True)
     kept.close()
-    return Paired(ranges, pairer, sum(summary.size for summary in kept.summaries))
+    return Paired(ranges, pairer, sum(summary.size for summary in kept.summaries), len(bounds) + 1)
 
 
 def _parsed(rules: PairingRules, step: int, number: int, chunk: Chunk) -> Sent[_Parsed]:

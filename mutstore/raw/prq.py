@@ -1,0 +1,91 @@
+"""Writes paired reads as a folder of prq parts."""
+
+import glob
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from mutstore.engine.shuffle import Bucket
+from mutstore.errors import InputError, UsageError
+from mutstore.formats.finished import check_folder
+from mutstore.raw._pairing import by_hash
+from mutstore.raw.files import RawFile
+from mutstore.raw.pairing import Pairer, paired
+from mutstore.raw.rules import Counters, PairingRules
+from mutstore.stages.run import Run
+
+_ORPHANS_NAMED = 10
+
+
+def input_files(inputs: Iterable[str]) -> list[Path]:
+    """The files that names, folders and patterns stand for."""
+    found: dict[Path, Path] = {}
+    for given in inputs:
+        matches = [given] if os.path.exists(given) else sorted(glob.glob(given))
+        files = [
+            file for match in map(Path, matches) if match == Path(given) or _is_shown(match) for file in _in(match)
+        ]
+        if not files:
+            raise InputError(given, "it holds no file to read" if matches else "no file matches")
+        for file in files:
+            if file.resolve() in found:
+                raise UsageError(f"{file} is given twice, and its reads would count twice")
+            found[file.resolve()] = file
+    return list(found.values())
+
+
+def _is_shown(path: Path) -> bool:
+    return not path.name.startswith(("_", "."))
+
+
+def _in(path: Path) -> list[Path]:
+    files = sorted(filter(_is_shown, path.iterdir())) if path.is_dir() else [path]
+    for folder in filter(Path.is_dir, files):
+        raise InputError(folder, f"a folder inside an input folder is not read. To read it too, give '{path}/*'")
+    return files
+
+
+def write_prq(run: Run, files: Sequence[RawFile], rules: PairingRules, output: Path, parts: int = 1) -> Counters:
+    counted: list[Counters] = []
+    orphans: list[str] = []
+    with _finished_folder(output) as draft:
+        paths = [draft / f"part-r-{part:05}" for part in range(parts)]
+        for path in paths:
+            path.touch()
+        reads = paired(run, files, rules)
+        results = run.engine.map(partial(_dealt, reads.lines, parts), reads.items(), releases_gil=True)
+        with run.progress.task("Pairing") as report:
+            for texts, counters, own_orphans in results:
+                for part, text in texts.items():
+                    with paths[part].open("ab") as file:
+                        file.write(text)
+                counted.append(counters)
+                orphans += own_orphans[: _ORPHANS_NAMED - len(orphans)]
+                report(len(counted) / reads.item_count)
+    total = Counters.total(counted)
+    run.notes += orphans
+    if total.unpaired > len(orphans):
+        run.notes.append(f"{total.unpaired - len(orphans):,} more reads have no mate, and are dropped")
+    return total
+
+
+def _dealt(lines: Pairer, parts: int, item: Bucket) -> tuple[dict[int, bytes], Counters, list[str]]:
+    text, counters, orphans = lines.with_orphans(item)
+    return by_hash(text, parts) if parts > 1 else {0: text}, counters, orphans
+
+
+@contextmanager
+def _finished_folder(path: Path) -> Iterator[Path]:
+    if os.path.lexists(path):
+        raise UsageError(f"{path} exists already. The last argument names a new folder for the output")
+    check_folder(path)
+    draft = path.with_name(f".unfinished-{os.getpid()}-{path.name}")
+    draft.mkdir()
+    try:
+        yield draft
+        draft.rename(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
