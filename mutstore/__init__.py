@@ -1,4 +1,4 @@
-"""A store of DNA mutations over time. These names are the whole public interface; docs/queries.md describes them."""
+"""A store of DNA mutations over time. These names are the whole public interface; the docs describe them."""
 
 from importlib import import_module
 
@@ -6,21 +6,38 @@ TYPE_CHECKING = False  # importing `typing` would slow every start of the comman
 if TYPE_CHECKING:
     from mutstore.api.coverage import coverage
     from mutstore.api.database import Database, init, open
+    from mutstore.api.reads import Reads, reads
     from mutstore.api.sql import sql
     from mutstore.errors import InputError, MutstoreError, StoreError, UsageError
     from mutstore.formats.table import Table
     from mutstore.loaders.report import LoadError, LoadReport
+    from mutstore.stages.read import Read
+    from mutstore.stages.walking import ReadWalker
 
 __all__ = [
-    "Database", "InputError", "LoadError", "LoadReport", "MutstoreError", "StoreError", "Table", "UsageError",
-    "coverage", "init", "open", "sql",
+    "Database", "InputError", "LoadError", "LoadReport", "MutstoreError", "Read", "ReadWalker", "Reads", "StoreError",
+    "Table", "UsageError", "coverage", "init", "open", "reads", "sql",
 ]  # fmt: skip
 
-_HOMES = ("errors", "formats.table", "loaders.report", "api.database", "api.coverage", "api.sql")
+_HOMES = {
+    "errors": ("InputError", "MutstoreError", "StoreError", "UsageError"),
+    "formats.table": ("Table",),
+    "loaders.report": ("LoadError", "LoadReport"),
+    "api.database": ("Database", "init", "open"),
+    "api.coverage": ("coverage",),
+    "api.reads": ("Reads", "reads"),
+    "api.sql": ("sql",),
+    "stages.read": ("Read",),
+    "stages.walking": ("ReadWalker",),
+}
+
+# The first import of the package mutstore.reads binds its name here, which would hide the function.
+import_module("mutstore.reads")
+del globals()["reads"]
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
-        raise AttributeError(f"module 'mutstore' has no attribute {name!r}")
-    modules = (import_module(f"mutstore.{home}") for home in _HOMES)
-    return next(getattr(module, name) for module in modules if hasattr(module, name))
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"mutstore.{home}"), name)
+    raise AttributeError(f"module 'mutstore' has no attribute {name!r}")

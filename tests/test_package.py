@@ -14,7 +14,8 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_the_public_names():
-    names = "Database InputError LoadError LoadReport MutstoreError StoreError Table UsageError coverage init open sql"
+    names = "Database InputError LoadError LoadReport MutstoreError Read ReadWalker Reads StoreError Table UsageError"
+    names += " coverage init open reads sql"
     assert [getattr(mutstore, name).__name__ for name in mutstore.__all__] == names.split(" ")
 
 

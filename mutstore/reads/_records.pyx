@@ -45,7 +45,7 @@ _FAULTS = {
 
 
 class RecordError(Exception):
-    """Bytes that are not a BAM record."""
+    """Bytes that are not a BAM record. Its arguments are the fault and the number of sound records before it."""
 
 
 cdef inline int64_t value_size(uint8_t kind) noexcept nogil:
@@ -153,7 +153,7 @@ def index_records(const uint8_t[::1] data, Py_ssize_t at, int32_t contigs):
         if verdict == CUT_OFF:
             return table[:count], at
         if verdict != WHOLE:
-            raise RecordError(_FAULTS[verdict])
+            raise RecordError(_FAULTS[verdict], count)
         table = np.concatenate([table.view(np.uint8), np.empty(table.nbytes, np.uint8)]).view(RECORD)
 
 
@@ -193,8 +193,34 @@ def gather(const uint8_t[::1] data, const Record[::1] rows):
     return gathered
 
 
-def read_groups(const uint8_t[::1] data, const Record[::1] rows, sorted_ids):
-    """Each record's RG tag as an index into the sorted ids, or -1."""
+def text_tags(const uint8_t[::1] data, const Record[::1] rows, const char* name):
+    """Where in the data the text of each record's tag of this name begins, or -1."""
+    found = np.full(rows.shape[0], -1, np.int64)
+    cdef int64_t[::1] places = found
+    cdef const uint8_t* tag
+    cdef Py_ssize_t index
+    with nogil:
+        for index in range(rows.shape[0]):
+            tag = find_tag(&data[rows[index].offset], &rows[index], name)
+            if tag and tag[0] == c"Z":
+                places[index] = tag + 1 - &data[0]
+    return found
+
+
+def spliced(const uint8_t[::1] data, const Record[::1] rows):
+    """Whether each record's CIGAR has an N."""
+    found = np.zeros(rows.shape[0], np.uint8)
+    cdef uint8_t[::1] skips = found
+    cdef Py_ssize_t index, step
+    with nogil:
+        for index in range(rows.shape[0]):
+            for step in range(rows[index].operations):
+                skips[index] |= data[rows[index].offset + rows[index].cigar_at + 4 * step] & 15 == SKIP
+    return found.view(bool)
+
+
+def read_groups(const uint8_t[::1] data, const Record[::1] rows, sorted_ids, const char* tag_name=b"RG"):
+    """Each record's RG tag, or another of text, as an index into the sorted ids, or -1."""
     cdef const uint8_t[::1] text = b"\0".join(sorted_ids) + b"\0"
     cdef const int64_t[::1] starts = np.cumsum([0, *(len(name) + 1 for name in sorted_ids)], dtype=np.int64)
     found = np.full(rows.shape[0], -1, np.int32)
@@ -204,7 +230,7 @@ def read_groups(const uint8_t[::1] data, const Record[::1] rows, sorted_ids):
     cdef int order
     with nogil:
         for index in range(rows.shape[0]):
-            tag = find_tag(&data[rows[index].offset], &rows[index], b"RG")
+            tag = find_tag(&data[rows[index].offset], &rows[index], tag_name)
             low, high = 0, starts.shape[0] - 1 if tag and tag[0] == c"Z" else 0
             while low < high:
                 middle = (low + high) // 2

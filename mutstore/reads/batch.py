@@ -24,6 +24,13 @@ class Flag(IntEnum):
     SUPPLEMENTARY = 0x800
 
 
+class BadRecord(Damage):
+    """Its arguments are the fault and the number of sound records before it."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 class Batch(NamedTuple):
     """Uncompressed BAM records and a table with a row for each, by which numpy can filter and sort them.
 
@@ -41,14 +48,14 @@ class Batch(NamedTuple):
         try:
             records, stop = _records.index_records(data, at, contigs)
         except _records.RecordError as error:
-            raise Damage(str(error)) from error
+            raise BadRecord(*error.args) from error
         return cls(data, records), data[stop:].tobytes()
 
     @classmethod
     def of(cls, whole_records: bytes, contigs: int) -> Self:
         batch, rest = cls.parse(np.frombuffer(whole_records, np.uint8), contigs)
         if rest:
-            raise Damage("it ends inside a record")
+            raise BadRecord("it ends inside a record", len(batch.records))
         return batch
 
     def where(self, chosen: NDArray[np.bool_]) -> Self:

@@ -24,6 +24,7 @@ class Container(NamedTuple):
     start: int
     span: int
     records: int
+    body: int  # the offset of its first block
 
 
 def containers_of(path: Path) -> list[Container]:
@@ -40,10 +41,22 @@ def containers_of(path: Path) -> list[Container]:
             for _landmark in range(_number(file)):
                 _number(file)
             file.seek(size + (4 if major == 3 else 0), os.SEEK_CUR)  # version 3 added a CRC
-            found.append(Container(offset, file.tell() - offset, contig, start, span, records))
+            found.append(Container(offset, file.tell() - offset, contig, start, span, records, file.tell() - size))
         if not found or found[-1].start != _END_MARKER or file.tell() != path.stat().st_size:
             raise Damage("it lacks the end-of-file container")
     return found
+
+
+def decodes_unchecked(path: Path) -> bool:
+    """Whether it has a container whose bases come from a reference, and that has no checksum of that reference."""
+    with path.open("rb") as file:
+        for container in containers_of(path):
+            if container.contig == SEVERAL_CONTIGS:
+                file.seek(container.body + 2)
+                _block_id, _packed_size, _size, map_size = (_number(file) for _ in range(4))
+                if b"RR\0" not in file.read(min(map_size, container.size)):  # "reference required: no"
+                    return True
+    return False
 
 
 def touching(containers: Iterable[Container], regions: Mapping[int, Intervals]) -> list[Container]:

@@ -29,6 +29,14 @@ def fasta_reference(path: Path | None, scratch: Path) -> Iterator[Reference]:
         return
     import pysam
 
+    with pysam.FastaFile(str(indexed_fasta(path, scratch))) as file:
+        yield _FastaReference(path, dict(zip(file.references, file.lengths, strict=True)), file)
+
+
+def indexed_fasta(path: Path, scratch: Path) -> Path:
+    """A link to the file or a plain copy of it, with an index."""
+    import pysam
+
     own, index = scratch / "given.fa", Path(f"{path}.fai")
     with open_bytes(path) as content, path.open("rb") as raw:
         if raw.read(1) == b">":
@@ -40,12 +48,9 @@ def fasta_reference(path: Path | None, scratch: Path) -> Iterator[Reference]:
                 shutil.copyfileobj(content.stream, copy)
     verbosity = pysam.set_verbosity(0)
     try:
-        file = pysam.FastaFile(str(own))
+        pysam.FastaFile(str(own)).close()
     except (OSError, ValueError) as error:
-        raise InputError(
-            path, "this is not FASTA with lines of even length, which a CRAM's reference must be"
-        ) from error
+        raise InputError(path, "this is not FASTA with lines of even length, which the reference must be") from error
     finally:
         pysam.set_verbosity(verbosity)
-    with file:
-        yield _FastaReference(path, dict(zip(file.references, file.lengths, strict=True)), file)
+    return own

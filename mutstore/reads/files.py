@@ -125,9 +125,8 @@ class AlignmentFile:
                     yield piece
                     done += piece.size
 
-        yield Alignments(
-            header, first_bytes if self.ranges is None else b"", slices(), lambda: min(done / (size + 1), 1)
-        )
+        whole = self.ranges is None
+        yield Alignments(header, first_bytes if whole else b"", slices(), lambda: min(done / (size + 1), 1), whole)
 
     @contextmanager
     def _piped(self, sort: bool, workers: int, slice_size: int, skipping: Field) -> Iterator[Alignments]:
@@ -142,7 +141,8 @@ class AlignmentFile:
             header, first_bytes = read_header(output.stream)
             if self.cram_header:  # htslib replaces each length by that of the sequence it was given
                 header = header._replace(contigs=self.cram_header.contigs)
-            yield Alignments(header, first_bytes, bgzf.stream_slices(output.stream, slice_size), output.share_read)
+            slices = bgzf.stream_slices(output.stream, slice_size)
+            yield Alignments(header, first_bytes, slices, output.share_read, not sort and not self.is_cram)
 
 
 def _beginning(path: Path) -> tuple[bytes, bytes]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from mutstore.engine.pool import Engine
 from mutstore.reads import _records
-from mutstore.reads.batch import Batch
+from mutstore.reads.batch import BadRecord, Batch
 from mutstore.reads.bgzf import Damage, Slice, StreamSlice
 from mutstore.reads.header import Header
 
@@ -26,6 +26,7 @@ SLICE_SIZE = 16 << 20  # bytes of uncompressed records
 
 class _Guess(NamedTuple, Generic[Result]):
     passed_over: bytes
+    records: int
     result: Result
     left_over: bytes
 
@@ -52,6 +53,7 @@ class Alignments:
     first_bytes: bytes  # of the records, found in the header's last block
     slices: Iterator[Slice]
     share_read: Callable[[], float]
+    is_whole: bool = True  # no record is passed over, so they can be numbered
 
     def map(self, function: Callable[[Batch], Result], engine: Engine) -> Iterator[Result]:
         """The function's results for batches that hold each record once, in the file's order.
@@ -83,15 +85,26 @@ class Alignments:
                 sent.append(piece)
                 yield piece
 
-        left_over = self.first_bytes
-        for guess in engine.map(partial(_guess, function, contigs), send(), releases_gil=True):
-            cut = Cut(left_over, sent.popleft(), contigs)
-            joint = guess and _whole_records(left_over + guess.passed_over, contigs)
-            left_over = guess.left_over if guess and joint else cut.parsed()[1]
-            yield cut, (joint, guess.result) if guess and joint else None
-        if left_over:
-            Batch.of(left_over, contigs)
-            yield Cut(left_over, StreamSlice(b""), contigs), None
+        left_over, seen = self.first_bytes, 0
+        try:
+            for guess in engine.map(partial(_guess, function, contigs), send(), releases_gil=True):
+                cut = Cut(left_over, sent.popleft(), contigs)
+                if guess and (joint := _whole_records(left_over + guess.passed_over, contigs)):
+                    left_over, seen = guess.left_over, seen + len(joint.records) + guess.records
+                    yield cut, (joint, guess.result)
+                else:
+                    batch, left_over = cut.parsed()
+                    seen += len(batch.records)
+                    yield cut, None
+            if left_over:
+                Batch.of(left_over, contigs)
+                yield Cut(left_over, StreamSlice(b""), contigs), None
+        except Damage as damage:
+            if self.is_whole and isinstance(damage, BadRecord):
+                raise Damage(f"record {seen + damage.args[1] + 1:,}: {damage}") from damage
+            if self.is_whole and seen:
+                raise Damage(f"somewhere after record {seen:,}: {damage}") from damage
+            raise
 
 
 def _guess(function: Callable[[Batch], Result], contigs: int, piece: Slice) -> _Guess[Result] | None:
@@ -101,7 +114,7 @@ def _guess(function: Callable[[Batch], Result], contigs: int, piece: Slice) -> _
         batch, left_over = Batch.parse(data, contigs, first)
     except Damage:
         return None
-    return _Guess(data[:first].tobytes(), function(batch), left_over)
+    return _Guess(data[:first].tobytes(), len(batch.records), function(batch), left_over)
 
 
 def _whole_records(data: bytes, contigs: int) -> Batch | None:

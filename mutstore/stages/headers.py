@@ -1,7 +1,6 @@
 """What the read tools change in a header."""
 
 import re
-from importlib.metadata import version
 from itertools import count
 
 from mutstore.reads.header import Header, lines_of
@@ -20,6 +19,8 @@ def with_order(header: Header, order: str) -> Header:
 
 def with_program(header: Header, command: str) -> Header:
     """Adds a @PG line after the last one."""
+    from importlib.metadata import version  # slow to import, and counting does without
+
     ids = [line["ID"] for line in lines_of(header.text, "@PG") if "ID" in line]
     own = next(name for n in count() if (name := f"mutstore.{n}" if n else "mutstore") not in ids)
     fields = [f"ID:{own}", "PN:mutstore", *(f"PP:{last}" for last in ids[-1:]), f"VN:{version('mutstore')}"]

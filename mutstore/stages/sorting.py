@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mutstore.engine.shuffle import Bucket, Sent
 from mutstore.reads.batch import Batch
 from mutstore.stages.headers import with_order
-from mutstore.stages.stage import Stage
+from mutstore.stages.stage import Stage, unchanged
 
 _MARKS_IN_SPLIT = 16
 _UNPLACED = 1 << 62
@@ -21,7 +21,7 @@ def by_position(stage: Stage) -> Stage:
     marks = list(stage.map(_marks))
     edges = np.concatenate([places[[0, -1]] for places, _, _ in marks if len(places)] or [np.zeros(1, np.int64)])
     if all(is_sorted for _, _, is_sorted in marks) and (np.diff(edges) >= 0).all():
-        return stage.then(_unchanged, header)
+        return stage.then(unchanged, header)
     # A bound is a place and a split, so that a pile of reads at one place is cut up too.
     places = np.concatenate([own for own, _, _ in marks])
     splits = np.concatenate([np.full(len(own), number) for number, (own, _, _) in enumerate(marks)])
@@ -30,10 +30,6 @@ def by_position(stage: Stage) -> Stage:
     chosen = order[np.flatnonzero(np.diff(np.cumsum(weights[order]) // max(stage.run.split_size, 1 << 12))) + 1]
     shuffled = stage.shuffle(partial(_sent, places[chosen], splits[chosen]), len(chosen) + 1)
     return Stage(stage.run, header, lambda: shuffled, partial(_sorted, len(header.contigs)), int(weights.sum()))
-
-
-def _unchanged(batch: Batch) -> Batch:
-    return batch
 
 
 def _places(batch: Batch) -> NDArray[np.int64]:

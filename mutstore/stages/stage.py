@@ -46,6 +46,10 @@ class Stage:
         work = partial(_after, self.batch, function)
         return self.run.engine.map(work, self.items(), releases_gil=self.releases_gil and releases_gil)
 
+    def batches(self) -> Iterator[Batch]:
+        """The splits themselves, for a caller that must see every read."""
+        return self.map(unchanged)
+
     def scan(self, function: Callable[[Batch], Result]) -> Iterator[Result]:
         """As `map`, but cut anywhere, and so faster on a file. The function must be pure and compiled."""
         return self.quick_scan(function) if self.quick_scan else self.map(function)
@@ -64,6 +68,14 @@ class Stage:
         shuffled = self.shuffle(_packed, None)
         unpack = partial(_unpacked, len(self.header.contigs))
         return Stage(self.run, self.header, lambda: shuffled, unpack, sum(shuffled.summaries))
+
+
+def empty_stage(run: Run, header: Header) -> Stage:
+    return Stage(run, header, lambda: [b""], partial(Batch.of, contigs=len(header.contigs)), 0)
+
+
+def unchanged(batch: Batch) -> Batch:
+    return batch
 
 
 def _after(first: Callable[[Any], Batch], second: Callable[[Batch], Result], item: Any) -> Result:

@@ -1,0 +1,216 @@
+"""A lazy collection of reads, to which read tools are chained. docs/read-api.md describes it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from operator import attrgetter
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mutstore.depth.rules import parse_flags
+from mutstore.errors import UsageError
+from mutstore.genome import intervals as interval_sets
+from mutstore.genome.intervals import Intervals
+from mutstore.reads.header import Header
+from mutstore.reads.slices import SLICE_SIZE
+from mutstore.stages import filters, functions, grouping
+from mutstore.stages.opening import header_of, open_reads
+from mutstore.stages.read import Read, contig_names, reads_of
+from mutstore.stages.run import Run, new_run
+from mutstore.stages.sorting import by_position
+from mutstore.stages.stage import Stage, empty_stage
+
+if TYPE_CHECKING:
+    from mutstore.formats.table import Table
+
+FilePath = str | PathLike[str]
+Files = FilePath | Iterable[FilePath]
+
+
+def reads(
+    *paths: Files,
+    reference: FilePath | None = None,
+    intervals: Files | None = None,
+    workers: int | None = None,
+    split_size: int = SLICE_SIZE,
+) -> "Reads":
+    """The reads of SAM, BAM or CRAM files or ADAM Parquet. `intervals` holds regions and names of BED files."""
+    if workers is not None and workers < 1:
+        raise UsageError("workers must be at least 1")
+    inputs = [Path(path) for some in paths for path in _listed(some)]
+    regions = None if intervals is None else _listed(intervals)
+    return Reads(_Source(inputs, Path(reference) if reference else None, regions, workers, split_size), ())
+
+
+class _Source(NamedTuple):
+    paths: list[Path]
+    reference: Path | None
+    intervals: list[FilePath] | None
+    workers: int | None
+    split_size: int
+
+
+class _Step(NamedTuple):
+    apply: Callable[[Stage], Stage]
+    harmless: Callable[[Stage], Stage] | None = None  # the same without the files that `apply` writes on the side
+
+
+class Reads:
+    """Made by `mutstore.reads`. Each method gives new reads and reads nothing, or runs the whole chain as one job."""
+
+    def __init__(self, source: _Source, steps: tuple[_Step, ...]) -> None:
+        self._source, self._steps = source, steps
+        self.notes: list[str] = []  # of the last job
+
+    def filter(
+        self,
+        keep: Callable[[Read], object] | None = None,
+        *,
+        require_flags: int | str = 0,
+        excl_flags: int | str = 0,
+        min_mapping_quality: int = 0,
+        well_formed: bool = False,
+    ) -> "Reads":
+        """The reads that meet every condition. The named ones are compiled, and much faster than a function."""
+        compiled = partial(filters.by_flags, parse_flags(require_flags), parse_flags(excl_flags), min_mapping_quality)
+
+        def step(stage: Stage) -> Stage:
+            stage = stage.then(compiled)
+            stage = stage.then(filters.well_formed(stage.header)) if well_formed else stage
+            return stage if keep is None else functions.filtered(stage, keep)
+
+        return self._then(step)
+
+    def map(self, function: Callable[[Read], Read | Iterable[Read] | None], *, reorders: bool = False) -> "Reads":
+        """What the function returns for each read. Say `reorders` if it changes what the reads are sorted by."""
+        return self._then(partial(functions.mapped, function=function, reorders=reorders))
+
+    def sort(self, by: str | Callable[[Read], Any] = "position") -> "Reads":
+        """By "position", by "name" or by a function's key. Ties keep their order."""
+        if callable(by):
+            return self._then(partial(grouping.sorted_by, key=by))
+        if by not in ("position", "name"):
+            raise UsageError(f"cannot sort by {by!r}. Give 'position', 'name' or a function")
+        by_name = partial(grouping.sorted_by, key=attrgetter("name"), order="queryname")
+        return self._then(by_name if by == "name" else by_position)
+
+    def group_by(self, key: Callable[[Read], Any]) -> "Groups":
+        return Groups(self, key)
+
+    def mark_duplicates(self, metrics: FilePath | None = None, **rules: Any) -> "Reads":
+        """As `mutstore mark-duplicates`, whose options are the rules."""
+        from mutstore.stages.duplicates import DuplicateRules, mark_duplicates
+
+        marked = partial(mark_duplicates, rules=DuplicateRules(**rules))
+        return self._then(partial(marked, metrics=self._output(metrics) if metrics else None), marked)
+
+    @property
+    def header(self) -> Header:
+        with new_run(1) as run:
+            stage = empty_stage(run, header_of(run, self._source.paths))
+            for step in self._steps:
+                stage = (step.harmless or step.apply)(stage)
+            return stage.header
+
+    def count(self) -> int:
+        with self._job(in_any_order=not self._steps) as stage:
+            return filters.count(stage)
+
+    def __iter__(self) -> Iterator[Read]:
+        with self._job() as stage:
+            contigs = contig_names(stage.header)
+            for batch in stage.batches():
+                yield from reads_of(contigs, batch)
+
+    def write(self, path: FilePath, format: str | None = None) -> None:
+        """As sam, bam, cram or adam; by default as the name ends."""
+        from mutstore.stages.writing import write_reads
+
+        output = self._output(path)
+        with self._job() as stage:
+            write_reads(stage, output, format, self._source.reference)
+
+    def coverage(self, **options: Any) -> "Table":
+        """As `mutstore.coverage`."""
+        from mutstore.api.coverage import coverage
+
+        return coverage(self, **{"workers": self._source.workers} | options)
+
+    def walk(self, walker: Any, features: Files = (), well_formed: bool | None = None) -> Any:
+        """The result of a walker, or of a new one of a class. `features` names VCF or BED files."""
+        from mutstore.stages.walking import walk
+
+        walker = walker() if isinstance(walker, type) else walker
+        with self._job() as stage:
+            return walk(stage, walker, self._source.reference, [Path(own) for own in _listed(features)], well_formed)
+
+    def __repr__(self) -> str:
+        return f"<Reads of {', '.join(map(str, self._source.paths))}>"
+
+    def _then(self, apply: Callable[[Stage], Stage], harmless: Callable[[Stage], Stage] | None = None) -> "Reads":
+        return Reads(self._source, (*self._steps, _Step(apply, harmless)))
+
+    def _stage(self, run: Run, in_any_order: bool = False) -> Stage:
+        paths, reference, intervals, _, _ = self._source
+        regions_of = None if intervals is None else partial(_regions, intervals, run.notes)
+        stage = open_reads(run, paths, reference, regions_of, in_any_order=in_any_order)
+        for step in self._steps:
+            stage = step.apply(stage)
+        return stage
+
+    @contextmanager
+    def _job(self, in_any_order: bool = False) -> Iterator[Stage]:
+        with new_run(self._source.workers, self._source.split_size) as run:
+            self.notes = run.notes
+            yield self._stage(run, in_any_order)
+
+    def _output(self, name: FilePath) -> Path:
+        path, source = Path(name), self._source
+        for own in (Path(own) for own in [*source.paths, source.reference, *(source.intervals or ())] if own):
+            if path.exists() and own.exists() and path.samefile(own):
+                raise UsageError(f"{path} is also an input, and would be overwritten. Choose another name")
+        return path
+
+
+class Groups:
+    """The reads of each key, in the order of the keys."""
+
+    def __init__(self, reads: Reads, key: Callable[[Read], Any]) -> None:
+        self._reads, self._key = reads, key
+
+    def count(self) -> dict[Any, int]:
+        with self._reads._job() as stage:
+            return grouping.counts_by(stage, self._key)
+
+    def map(self, function: Callable[[Any, list[Read]], Read | Iterable[Read] | None]) -> Reads:
+        """What the function returns for each key and its reads."""
+        return self._reads._then(partial(grouping.mapped_groups, key=self._key, function=function))
+
+    def __iter__(self) -> Iterator[grouping.Group]:
+        with self._reads._job() as stage:
+            yield from grouping.groups(stage, self._key)
+
+
+def _listed(some: Files) -> list[FilePath]:
+    return [some] if isinstance(some, str | PathLike) else list(some)
+
+
+def _regions(given: list[FilePath], notes: list[str], header: Header) -> filters.Regions:
+    """The name of a contig is taken for that contig, even if a file has it too."""
+    from mutstore.depth.targets import read_targets, region_in
+
+    parts: dict[int, list[Intervals]] = {}
+    for own in given:
+        is_contig = own in contig_names(header)
+        if isinstance(own, str) and (is_contig or not (Path(own).is_file() or ".bed" in own.lower())):
+            contig, start, stop = region_in(header.contigs, own)
+            parts.setdefault(contig, []).append(interval_sets.merged([(start + 1, stop)]))
+            continue
+        if Path(own).suffix.lower() == ".interval_list":
+            raise UsageError(f"{own}: an interval list counts from 1, and would be misread. Convert it to BED")
+        targets, said = read_targets(header.contigs, Path(own))
+        notes += said
+        for contig, listed in targets.items():
+            parts.setdefault(contig, []).append(listed.merged())
+    return {contig: interval_sets.joined(several) for contig, several in parts.items()}

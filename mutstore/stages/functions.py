@@ -1,0 +1,70 @@
+"""Runs a user's functions over reads."""
+
+import traceback
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mutstore.errors import UsageError
+from mutstore.reads.batch import Batch
+from mutstore.stages.headers import order_of, with_order
+from mutstore.stages.read import Read, contig_names, reads_of, records_of
+from mutstore.stages.stage import Stage
+
+Result = TypeVar("Result")
+
+_ORDERED_BY: dict[str, Callable[[Read], object]] = {
+    "coordinate": lambda read: (read.contig, read.start),
+    "queryname": lambda read: read.name,
+}
+
+
+def applied(function: Callable[[Read], Result], contigs: tuple[str, ...], batch: Batch) -> Iterator[Result]:
+    """An error is left as it is, with a note of the read and of the line, since a worker's traceback is only text."""
+    for read in reads_of(contigs, batch):
+        try:
+            yield function(read)
+        except Exception as error:
+            error.add_note(f"on read {read.name}{users_line(error)}")
+            raise
+
+
+def users_line(error: Exception, file: Path | None = None) -> str:
+    """The outermost line of a traceback that is not our own, or that is in the file."""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        code, is_ours = frame.f_code, frame.f_globals.get("__name__", "").startswith("mutstore.")
+        if Path(code.co_filename) == file if file else not is_ours:
+            return f", in {code.co_name} at line {line} of {code.co_filename}"
+    return ""
+
+
+def filtered(stage: Stage, keep: Callable[[Read], object]) -> Stage:
+    return stage.then(partial(_filtered, keep, contig_names(stage.header)), is_users=True)
+
+
+def _filtered(keep: Callable[[Read], object], contigs: tuple[str, ...], batch: Batch) -> Batch:
+    return batch.where(np.fromiter(map(bool, applied(keep, contigs, batch)), bool))
+
+
+def mapped(stage: Stage, function: Callable[[Read], Any], reorders: bool) -> Stage:
+    header = with_order(stage.header, "unsorted") if reorders else stage.header
+    return stage.then(partial(_mapped, function, order_of(header), contig_names(header)), header, is_users=True)
+
+
+def _mapped(function: Callable[[Read], Any], order: str, contigs: tuple[str, ...], batch: Batch) -> Batch:
+    place = _ORDERED_BY.get(order)
+
+    def records(read: Read) -> bytes:
+        made = function(read)
+        if made is read:
+            return read._record
+        made = list(made) if hasattr(made, "__iter__") else [] if made is None else [made]
+        packed = b"".join(records_of(contigs, made))
+        if place and any(place(own) != place(read) for own in made):
+            raise UsageError(f"the function takes read {read.name} out of {order} order. Give map reorders=True")
+        return packed
+
+    return Batch.of(b"".join(applied(records, contigs, batch)), len(contigs))
