@@ -27,7 +27,8 @@ class Group(click.Group):
         self._sections: dict[str, tuple[click.Command, ...]] = {}
 
     def add_section(self, title: str, *commands: click.Command) -> None:
-        self._sections[title] = commands
+        if commands:
+            self._sections[title] = commands
         for command in commands:
             _guard(command)
             self.add_command(command)

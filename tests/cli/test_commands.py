@@ -203,3 +203,8 @@ def test_every_command_has_an_example_and_help_imports_nothing_heavy():
         commands += command.commands.values() if isinstance(command, click.Group) else []
     probe = "import sys, mutstore.cli; print({'numpy', 'cassandra', 'rich', 'pysam'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "set()\n"
+
+
+def test_the_top_help_lists_every_command():
+    said = command_line.get_help(click.Context(command_line))
+    assert [name for name in command_line.commands if f"\n  {name} " not in said] == []
