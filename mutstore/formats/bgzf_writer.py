@@ -1,12 +1,16 @@
 """Compresses lines as BGZF, in pieces that workers make independently, and indexes a BED file so written."""
 
+from __future__ import annotations
+
 import struct
 from collections import defaultdict
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 from isal import isal_zlib
-from numpy.typing import NDArray
+
+if TYPE_CHECKING:  # each subset job imports this afresh, and numpy is slow to load
+    import numpy as np
+    from numpy.typing import NDArray
 
 _CONTENT_BYTES = 65_280
 _HEAD = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x06\0BC\x02\0"
