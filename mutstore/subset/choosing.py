@@ -13,6 +13,7 @@ from mutstore.subset.choosing_project import Project
 from mutstore.subset.plan import Choice, Source
 from mutstore.subset.sample_table import project_table
 from mutstore.subset.table_filter import filter_table
+from mutstore.subset.unnamed import taken_for_one
 
 LONGEST_SAMPLES_FILE = 100_000_000  # characters
 
@@ -54,6 +55,7 @@ def choose(
     chosen = set(names)
     sources = [Source(file, [name for name in held.samples if name in chosen]) for file, held in project.files]
     sources = [source for source in sources if source.selected or all_samples]
+    warnings += taken_for_one((file.name, selected) for file, selected in sources)
     warnings += _cautions(project, chosen, bool(sources))
     return Choice(sources, sorted(chosen - project.in_files), project.snapshot.version, all_samples, warnings)
 

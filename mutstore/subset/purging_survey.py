@@ -20,10 +20,10 @@ from mutstore.subset.fetching import fetch_vcf, local_copy
 from mutstore.subset.purging_names import Mentions
 from mutstore.subset.purging_tables import find_rows
 from mutstore.subset.purging_vcf import blanked_header, header_of
+from mutstore.subset.unnamed import is_generic
 from mutstore.subset.vcf_header import Header, read_header
 
 _EXTENSIONS = re.compile(r"(\.[A-Za-z][A-Za-z0-9]{0,5})+")
-_GENERIC_COLUMNS = ("sample", "unknown", "default")
 
 
 class Step(Enum):
@@ -120,7 +120,7 @@ class Survey:
         if held := self._names.intersection(columns):
             self.found |= held
             return Step.DELETE if len(held) == len(columns) else Step.CUT_VCF
-        is_unnamed = not columns or (len(columns) == 1 and columns[0].lower() in _GENERIC_COLUMNS)
+        is_unnamed = not columns or (len(columns) == 1 and is_generic(columns[0]))
         return Step.DELETE if is_unnamed and self._is_own(version.name) else None
 
     def _by_header(self, header: Header) -> Step | None:

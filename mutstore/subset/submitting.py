@@ -2,6 +2,8 @@
 
 import getpass
 import os
+import re
+from collections.abc import Iterator
 
 from mutstore.errors import StoreError, UsageError
 from mutstore.store.blobs import delete_blob, write_blob
@@ -18,6 +20,7 @@ from mutstore.subset.view_options import BY_NAME
 from mutstore.subset.worker_folders import job_folder
 
 _JUDGING_CALLS = frozenset("iegcCqQpPuUxX")
+_OFTEN_UNSET = re.compile(r"\b(QUAL|DP)\b", re.IGNORECASE)
 _LONGEST_USER = 100
 _SHOWN_COMMAND = 2000  # characters; the plan and the log have all of it
 
@@ -43,18 +46,25 @@ def check_plan(snapshot: Snapshot, plan: Plan, selector: str) -> None:
 
 
 def with_cautions(plan: Plan) -> Plan:
-    """Warns where a filter may turn real calls into missing ones, which would change a frequency."""
+    return plan._replace(choice=plan.choice._replace(warnings=[*plan.choice.warnings, *_cautions(plan)]))
+
+
+def _cautions(plan: Plan) -> Iterator[str]:
+    """Where a filter may drop real calls or turn them into missing ones, which would change a frequency."""
     choice = plan.choice
     groups = {frozenset(names) for names in [choice.built, *(source.selected for source in choice.sources)] if names}
     pipe = parse_pipe(plan.command, choice.every_sample)
     used = [f"-{letter}" for name in BY_NAME if pipe.has(name) and (letter := BY_NAME[name].letter) in _JUDGING_CALLS]
-    if plan.combine_first or len(groups) < 2 or not used:
-        return plan
-    caution = (
-        f"Each file is judged apart by {', '.join(used)}. Where a site passes in only some files, the samples of the "
-        "others are ./. and AN leaves them out. --combine-first judges the selection as a whole."
-    )
-    return plan._replace(choice=choice._replace(warnings=[*choice.warnings, caution]))
+    if used and len(groups) > 1 and not plan.combine_first:
+        yield (
+            f"Each file is judged apart by {', '.join(used)}. Where a site passes in only some files, the samples of "
+            "the others are ./. and AN leaves them out. --combine-first judges the selection as a whole."
+        )
+    if choice.built and any(_OFTEN_UNSET.search(segment.value("include")) for segment in pipe.segments):
+        yield (
+            "Samples built from stored calls have no QUAL, and those from FASTA no DP, so -i drops their records. "
+            "To keep them, exclude the poor ones instead, as in: -e 'QUAL<30'"
+        )
 
 
 def submit(snapshot: Snapshot, plan: Plan, user: str) -> int:

@@ -10,6 +10,7 @@ from mutstore.store.files import FileVersion, NewFile, publish, repeat_newest, s
 from mutstore.store.protocol import Store
 from mutstore.subset.dimensions import read_descriptions, source_files
 from mutstore.subset.preparing import prepare
+from mutstore.subset.unnamed import taken_for_one
 
 
 def upload(store: Store, paths: Sequence[Path], progress: Progress) -> tuple[list[FileVersion], list[str]]:
@@ -40,9 +41,10 @@ def upload(store: Store, paths: Sequence[Path], progress: Progress) -> tuple[lis
 
 
 def conflicts(store: Store, names: Sequence[str] | None = None) -> list[str]:
-    """Warns of each of these sources, or of any, that gives a contig another length than a second source does."""
+    """Warns of each of these sources, or of any, that clashes with another in a contig's length or a sample's name."""
     files = source_files(store)
-    lengths = {file.name: found.lengths for file, found in zip(files, read_descriptions(store, files), strict=True)}
+    described = {file.name: found for file, found in zip(files, read_descriptions(store, files), strict=True)}
+    lengths = {name: found.lengths for name, found in described.items()}
     holders: dict[str, dict[int, list[str]]] = {}
     for name, own in lengths.items():
         for contig, length in own.items():
@@ -56,7 +58,10 @@ def conflicts(store: Store, names: Sequence[str] | None = None) -> list[str]:
                 f"Warning: {contig} has {own[contig]:,} bases in {name}, and {length:,} in {some_of(others, 3)}. "
                 "Files that are queried together must be on one reference"
             )
-    return notes
+    columns = {tuple(described[name].samples) for name in names or described if name in described}
+    return notes + taken_for_one(
+        (name, own.samples) for name, own in described.items() if tuple(own.samples) in columns
+    )
 
 
 def _stamp(path: Path) -> tuple[int, int]:

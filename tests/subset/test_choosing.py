@@ -4,8 +4,12 @@ import pytest
 
 import mutstore
 from mutstore import MutstoreError, UsageError
+from mutstore.engine.progress import SILENT
 from mutstore.query.selection import Selection
 from mutstore.subset.choosing import choose
+from mutstore.subset.plan import Plan
+from mutstore.subset.submitting import with_cautions
+from mutstore.subset.uploading import upload
 from tests.builders import GENOME, mutated, new_store, substitution, write_fasta, write_sheet
 from tests.subset.jobs import cli, write_vcf
 
@@ -107,3 +111,23 @@ def test_the_newest_version_of_the_default_table_is_read(tmp_path):
         for name in "AB":
             database.upload(write_sheet(tmp_path / "sample_metadata.tsv", [(name, "icu")], ("#Sample_ID", "Site")))
             assert list(database.query_tsv("Site:icu").rows()) == [(name, "ab.vcf")]
+
+
+def test_files_that_share_a_callers_word_for_the_sample_draw_a_warning(tmp_path):
+    with new_store(tmp_path / "store.db", tmp_path, {"chr1": GENOME}) as database:
+        columns = {"a.vcf": "sample", "b.vcf": "sample", "c.vcf": "C", "d.vcf": "C"}
+        paths = [write_vcf(tmp_path / name, [column], {10: ["1"]}) for name, column in columns.items()]
+        notes = [" ".join(upload(database._store, [path], SILENT)[1]) for path in paths]
+        assert ["for one sample" in note for note in notes] == [False, True, False, False]
+        assert "a.vcf, b.vcf each call their sample 'sample'" in chosen(database, samples=["sample"])[2]
+        assert not chosen(database, samples=["C"])[2]
+
+
+@pytest.mark.parametrize(
+    ("sample", "command", "warns"),
+    [("g2", "view -i 'QUAL>30'", True), ("g2", "view -s; view -i FMT/DP>9", True),
+     ("g2", "view -e 'QUAL<30'", False), ("C", "view -i 'QUAL>30'", False)],
+)  # fmt: skip
+def test_asking_built_samples_for_a_value_that_they_lack_warns(database, sample, command, warns):
+    plan = with_cautions(Plan(choose(database._snapshot(), samples=[sample]), command, False))
+    assert any("have no QUAL" in warning for warning in plan.choice.warnings) == warns
