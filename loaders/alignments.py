@@ -1,18 +1,19 @@
-"""Reads BAM, CRAM and SAM files. docs/inputs-reads.md states the rules."""
+"""Reads BAM, CRAM, SAM and ADAM files, and what read tools make. docs/inputs-reads.md states the rules."""
 
 import pickle
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from tempfile import TemporaryFile
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from mutstore.errors import InputError, some_of
 from mutstore.genome.codons import pack_codons
 from mutstore.genome.pieces import Piece, pack_part
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.loaders.contract import Finding, Found, Job, Note, Rejected
+from mutstore.reads.batch import Batch
 from mutstore.reads.calling import Draft, NotSorted, drafts, finished, finished_codons
 from mutstore.reads.codons import CodonTables
 from mutstore.reads.counting import NO_SAMPLE, Rules, Tally, count_batch
@@ -20,34 +21,59 @@ from mutstore.reads.files import AlignmentFile
 from mutstore.reads.header import Header
 from mutstore.reads.pile import Thresholds
 from mutstore.reads.primers import Primers, read_primers
-from mutstore.reads.slices import SLICE_SIZE, Alignments
+from mutstore.reads.slices import SLICE_SIZE
+
+if TYPE_CHECKING:
+    from mutstore.depth.source import Chain
+
+# Maps a function over all the batches of some reads.
+Scan = Callable[[Callable[[Batch], Tally]], Iterator[Tally]]
 
 
-def read(job: Job, slice_size: int = SLICE_SIZE) -> Iterator[Finding]:
-    primers = read_primers(job.options.primers, job.reference) if job.options.primers else {}
+def read(job: Job, slice_size: int = SLICE_SIZE, chain: "Chain | None" = None) -> Iterator[Finding]:
+    primers = primers_of(job)
+    if chain or job.options.mark_duplicates or job.path.is_dir():
+        from mutstore.loaders.staged_reads import read_through_tools
+
+        return read_through_tools(job, chain, primers, slice_size)
     file = AlignmentFile.at(job.path, job.scratch).prepared(job.reference)
+
+    def attempt(sort: bool, in_order: bool) -> Iterator[Finding]:
+        with file.open(sort=sort, workers=job.engine.workers, slice_size=slice_size) as alignments:
+
+            def scan(count: Callable[[Batch], Tally]) -> Iterator[Tally]:
+                for tally in alignments.map(count, job.engine):
+                    job.progress(alignments.share_read())
+                    yield tally
+
+            yield from findings(job, alignments.header, scan, file.undecodable, primers, in_order)
+
+    return in_any_order(job, attempt)
+
+
+def primers_of(job: Job) -> Mapping[str, Primers]:
+    return read_primers(job.options.primers, job.reference) if job.options.primers else {}
+
+
+def in_any_order(job: Job, attempt: Callable[[bool, bool], Iterator[Finding]]) -> Iterator[Finding]:
+    """`attempt` is told whether to sort the reads, and whether to take them to be in order."""
     # Only its last record shows that a file is sorted, whatever its header says. Until then findings wait on disk.
     with TemporaryFile(dir=job.scratch) as spool:
-        # The counts of a small genome can all be held at once, so its reads need no sorting.
-        small = job.reference.total_length <= REGION_SIZE
-
-        def attempt(*, sort: bool, in_order: bool) -> int:
-            spool.seek(0)
-            with file.open(sort=sort, workers=job.engine.workers, slice_size=slice_size) as alignments:
-                return _spooled(_findings(job, alignments, file.undecodable, primers, in_order), spool)
-
         try:
-            count = attempt(sort=False, in_order=True)
+            count = _spooled(attempt(False, True), spool)
         except NotSorted:
-            count = attempt(sort=not small, in_order=not small)
+            spool.seek(0)
+            # The counts of a small genome can all be held at once, so its reads need no sorting.
+            is_large = job.reference.total_length > REGION_SIZE
+            count = _spooled(attempt(is_large, is_large), spool)
         spool.seek(0)
         for _ in range(count):
             yield pickle.load(spool)
 
 
-def _spooled(findings: Iterator[Finding], spool: BinaryIO) -> int:
+def _spooled(found: Iterator[Finding], spool: BinaryIO) -> int:
     count = 0
-    for finding in findings:
+    for finding in found:
         pickle.dump(finding, spool)
         count += 1
     return count
@@ -75,19 +101,14 @@ class _Inspector:
         return tally
 
 
-def _findings(
-    job: Job, alignments: Alignments, undecodable: Mapping[str, str], primers: Mapping[str, Primers], in_order: bool
+def findings(
+    job: Job, header: Header, scan: Scan, undecodable: Mapping[str, str], primers: Mapping[str, Primers], in_order: bool
 ) -> Iterator[Finding]:
-    names, rules = _samples_and_rules(job, alignments.header, primers)
-    inspector = _Inspector(job, alignments.header, undecodable)
+    names, rules = _samples_and_rules(job, header, primers)
+    inspector = _Inspector(job, header, undecodable)
     thresholds = Thresholds(job.min_depth, job.options.min_fraction)
-    tallies = map(inspector.passed, alignments.map(partial(count_batch, rules), job.engine))
-
-    def with_progress(tally: Tally) -> Tally:
-        job.progress(alignments.share_read())
-        return tally
-
-    regions = drafts(map(with_progress, tallies), rules, thresholds, job.scratch, in_order=in_order)
+    tallies = map(inspector.passed, scan(partial(count_batch, rules)))
+    regions = drafts(tallies, rules, thresholds, job.scratch, in_order=in_order)
     unseen = dict.fromkeys(names)
     for sample, pieces in job.engine.map(partial(_pieces, job.reference, thresholds), regions, releases_gil=True):
         if pieces:

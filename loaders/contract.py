@@ -18,7 +18,7 @@ from mutstore.genome.reference import Reference
 
 _GENERIC_NAMES = frozenset({"", "sample", "unknown", "default"})
 _EXTENSIONS = frozenset({".gz", ".bgz", ".bz2", ".xz", ".zst", ".g", ".gvcf", ".vcf", ".bcf", ".bam", ".cram", ".sam"})
-_EXTENSIONS |= {".tsv", ".csv", ".txt", ".xlsx", ".fasta", ".fa", ".fas", ".fna"}
+_EXTENSIONS |= {".tsv", ".csv", ".txt", ".xlsx", ".fasta", ".fa", ".fas", ".fna", ".adam", ".alignments", ".parquet"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,11 @@ class LoadOptions:
     min_base_quality: int = 13
     min_mapping_quality: int = 0
     min_fraction: float = 0.03
+    mark_duplicates: bool = False
+    preset: str | None = None
+    quality_encoding: str | None = None
+    min_bases_per_read: int = 30
+    save_bam: Path | None = None
     coverage: Path | None = None
     replace: bool = False
     strict: bool = False

@@ -3,19 +3,24 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, some_of
 from mutstore.genome.annotation import Annotation
-from mutstore.genome.reference import Reference
+from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.loaders.contract import Finding, Found, Job, LoadOptions, Rejected
-from mutstore.loaders.kinds import InputKind
+from mutstore.loaders.raw_sheet import Listing
 from mutstore.loaders.report import LoadReport, Rejection
+from mutstore.loaders.sources import Given
 from mutstore.loaders.spool import Spool
+
+if TYPE_CHECKING:
+    from mutstore.raw.aligning import Genome
 
 # Files up to this size go to the workers whole when there are several; a larger one has all the workers to itself.
 _SMALL_FILE_BYTES = 4 << 20
@@ -31,27 +36,36 @@ class Reading:
     options: LoadOptions
     scratch: Path
     annotation: Annotation
+    genome: "Genome | None"  # to align raw reads to, if there are any
+    bams: dict[str, Path]  # where their alignments are to be saved, by sample
 
-    def findings(
-        self, path: Path, kind: InputKind, engine: Engine, advance: Callable[[float], None]
-    ) -> Iterator[Finding]:
+    def findings(self, given: Given, engine: Engine, advance: Callable[[float], None]) -> Iterator[Finding]:
         with tempfile.TemporaryDirectory(dir=self.scratch) as own:
-            yield from kind.reader()(
-                Job(path, self.reference, self.min_depth, self.options, engine, Path(own), advance, self.annotation)
+            job = Job(
+                given.path, self.reference, self.min_depth, self.options, engine, Path(own), advance, self.annotation
             )
+            read = given.kind.reader()
+            if given.raw:
+                yield from read(job, given.raw, self.genome, self.bams.get(given.raw.name))
+            else:
+                yield from read(job, chain=given.chain) if given.chain else read(job)
 
-    def small_file(self, file: tuple[Path, InputKind]) -> list[Finding]:
-        return list(self.findings(*file, Engine(1), lambda share: None))
+    def small_file(self, given: Given) -> list[Finding]:
+        return list(self.findings(given, Engine(1), lambda share: None))
+
+    def is_small(self, given: Given) -> bool:
+        # A worker would build an index of its own, and the size of a data set is not known.
+        if given.chain or given.path.is_dir() or (given.raw and self.reference.total_length > REGION_SIZE):
+            return False
+        return given.size() <= _SMALL_FILE_BYTES
 
 
-def gather(
-    files: list[tuple[Path, InputKind]], reading: Reading, spool: Spool, engine: Engine, progress: Progress
-) -> LoadReport:
+def gather(files: list[Given], reading: Reading, spool: Spool, engine: Engine, progress: Progress) -> LoadReport:
     report = LoadReport()
     noted: defaultdict[str, list[str]] = defaultdict(list)
 
     def take(number: int, findings: Iterable[Finding]) -> None:
-        path, nothing = files[number][0], True
+        path, nothing = files[number].path, True
         rejected = []
         for finding in findings:
             if isinstance(finding, Found):
@@ -60,15 +74,15 @@ def gather(
             elif isinstance(finding, Rejected):
                 rejected.append(finding)
             else:
-                noted[finding.text].append(path.name)
+                noted[finding.text].append(files[number].label)
         for name, place, reason in rejected:
             spool.drop(name, number, place)
             report.rejected.append(Rejection(str(path), place, name, reason))
         if nothing and not rejected:
             raise InputError(path, "the file holds no sample")
 
-    sizes = [path.stat().st_size for path, _ in files]
-    small = [number for number, size in enumerate(sizes) if size <= _SMALL_FILE_BYTES]
+    sizes = [given.size() for given in files]
+    small = [number for number, given in enumerate(files) if reading.is_small(given)]
     small = small if len(small) >= _FILES_WORTH_A_POOL else []
     total, done = sum(sizes), 0
     with progress.task("Reading") as advance:
@@ -78,7 +92,7 @@ def gather(
             advance(done / total)
         for number in sorted(set(range(len(files))).difference(small)):
             within = partial(_advance_within, advance, done / total, sizes[number] / total)
-            take(number, reading.findings(*files[number], engine, within))
+            take(number, reading.findings(files[number], engine, within))
             done += sizes[number]
     report.notes += [f"{some_of(names, 3)}: {text}" for text, names in noted.items()]
     return report
@@ -88,13 +102,17 @@ def _advance_within(advance: Callable[[float], None], before: float, weight: flo
     advance(before + weight * share)
 
 
-def describe(spool: Spool, paths: list[Path], options: LoadOptions, report: LoadReport) -> None:
+def describe(
+    spool: Spool, paths: list[Path], options: LoadOptions, report: LoadReport, listing: Listing | None
+) -> None:
     """Gives each sample the date and metadata that the sheet has for it."""
     if options.metadata is None or not (names := spool.names()):
         return
     from mutstore.loaders.metadata import match_sheet
 
-    matched = match_sheet(options, names)
+    if listing:
+        options = replace(options, id_column=listing.id_column)
+    matched = match_sheet(options, names, listing.file_columns if listing else ())
     for name in names:
         if reason := matched.rejected.get(name):
             for file, place in spool.places(name):

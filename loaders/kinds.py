@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from mutstore.errors import InputError
 from mutstore.formats.files import open_bytes
-from mutstore.loaders.contract import Finding, Job
+from mutstore.loaders.contract import Finding
+from mutstore.loaders.raw_names import has_raw_name
 
 
 class InputKind(NamedTuple):
@@ -16,13 +17,15 @@ class InputKind(NamedTuple):
     module: str
     options: tuple[str, ...]  # those that shape its samples, and so belong in their provenance
 
-    def reader(self) -> Callable[[Job], Iterator[Finding]]:
-        read: Callable[[Job], Iterator[Finding]] = import_module(f"mutstore.loaders.{self.module}").read
+    def reader(self) -> Callable[..., Iterator[Finding]]:
+        read: Callable[..., Iterator[Finding]] = import_module(f"mutstore.loaders.{self.module}").read
         return read
 
 
 CONSENSUS = InputKind("consensus", "consensus", ("aligned",))
-READS = InputKind("reads", "alignments", ("primers", "min_base_quality", "min_mapping_quality", "min_fraction"))
+_COUNTING = ("primers", "min_base_quality", "min_mapping_quality", "min_fraction", "mark_duplicates")
+READS = InputKind("reads", "alignments", _COUNTING)
+RAW = InputKind("raw reads", "raw_reads", (*_COUNTING, "preset", "quality_encoding", "min_bases_per_read"))
 VCF = InputKind("vcf", "vcf", ("coverage", "min_fraction"))
 IVAR = InputKind("ivar", "ivar", ("coverage", "min_fraction"))
 NEXTCLADE = InputKind("nextclade", "nextclade", ("coverage",))
@@ -42,19 +45,19 @@ def is_index(path: Path) -> bool:
 
 
 def kind_of(path: Path) -> InputKind:
-    if path.is_dir():
-        raise InputError(path, f"this is a folder. Name the files in it, as in {path / '*.bam'}")
     if path.exists() and not path.is_file():
         raise InputError(path, "a pipe cannot be loaded, since inputs are read more than once. Save it to a file")
     with open_bytes(path) as file:
         head = file.stream.read(65_536).removeprefix(b"\xef\xbb\xbf").lstrip()
+    if not head and has_raw_name(path.name):  # as a sequencer writes for a blank
+        return RAW
     if not head:
         raise InputError(path, "the file is empty")
     if kind := next((kind for signature, kind in _SIGNATURES if signature.match(head)), None):
         return kind
-    if head.startswith(b"@"):
-        raise InputError(path, "this looks like FASTQ. Align the reads to the reference, and load the BAM")
-    return _kind_of_table(path)
+    from mutstore.raw.pairing import raw_format
+
+    return RAW if raw_format(path) else _kind_of_table(path)
 
 
 def _kind_of_table(path: Path) -> InputKind:
@@ -67,6 +70,6 @@ def _kind_of_table(path: Path) -> InputKind:
             return kind
     raise InputError(
         path,
-        "this is not FASTA, BAM, CRAM, SAM, VCF, BCF, or a table from Nextclade or iVar. "
+        "this is not FASTA, FASTQ, Qseq, prq, BAM, CRAM, SAM, VCF, BCF, or a table from Nextclade or iVar. "
         "If it is a sheet of dates and metadata, give it with --metadata",
     )

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
@@ -20,51 +20,89 @@ from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.gather import Reading, describe, gather
 from mutstore.loaders.keeping import Keeping, Outcome, Recalled
 from mutstore.loaders.keeping_inputs import Prepared, Ready
-from mutstore.loaders.kinds import NEXTCLADE, VCF, InputKind, is_index, kind_of
+from mutstore.loaders.kinds import NEXTCLADE, RAW, VCF
 from mutstore.loaders.report import LoadError, LoadReport, Rejection
+from mutstore.loaders.saving import bam_drafts
+from mutstore.loaders.sources import Given, Sources, sources_of
 from mutstore.loaders.spool import Spool, read_batch
 from mutstore.store.protocol import Store
 from mutstore.store.settings import Settings
 from mutstore.store.snapshot import Snapshot
 from mutstore.store.writing import Handle, Revision, Write, begin
 
+if TYPE_CHECKING:
+    from mutstore.depth.source import Chain
+    from mutstore.raw.aligning import Genome
+
 # An option that no file of a load can use is a mistake, and ignoring it would give numbers the user did not ask for.
 _NEEDS_A_FILE = {"aligned": "FASTA", "coverage": "VCF, iVar or Nextclade"}
-_NEEDS_A_FILE |= dict.fromkeys(["primers", "min_base_quality", "min_mapping_quality"], "BAM, CRAM or SAM")
+_NEEDS_A_FILE |= dict.fromkeys(
+    ["primers", "min_base_quality", "min_mapping_quality", "mark_duplicates"], "BAM, CRAM, SAM or FASTQ"
+)
+_NEEDS_A_FILE |= dict.fromkeys(["preset", "quality_encoding", "min_bases_per_read"], "FASTQ, Qseq or prq")
 
 
 def load(
-    store: Store, settings: Settings, paths: Sequence[Path], options: LoadOptions, engine: Engine, progress: Progress
+    store: Store,
+    settings: Settings,
+    inputs: Sequence["Path | Chain"],
+    options: LoadOptions,
+    engine: Engine,
+    progress: Progress,
 ) -> LoadReport:
-    files = [(path, kind_of(path)) for path in dict.fromkeys(paths) if not is_index(path)]
-    _check(files, options)
-    date = option_date(options)
+    for path in (options.metadata, options.primers, options.coverage):
+        if path and not path.is_file():
+            raise InputError(path, "no such file")
+    sources = sources_of(inputs, options)
+    _check(sources.given, options)
+    with bam_drafts(options.save_bam, sources.given) as bams:
+        return _load(store, settings, sources, bams, options, engine, progress)
+
+
+def _load(
+    store: Store,
+    settings: Settings,
+    sources: Sources,
+    bams: dict[str, Path],
+    options: LoadOptions,
+    engine: Engine,
+    progress: Progress,
+) -> LoadReport:
+    files, date = sources.given, option_date(options)
     with tempfile.TemporaryDirectory(prefix="mutstore-") as scratch, closing(Spool(Path(scratch, "spool"))) as spool:
-        reading = Reading(
-            settings.reference, settings.min_depth, options, Path(scratch), Snapshot(store, settings).annotation
-        )
+        annotation, genome = Snapshot(store, settings).annotation, _genome(files, settings, Path(scratch))
+        reading = Reading(settings.reference, settings.min_depth, options, Path(scratch), annotation, genome, bams)
         report = gather(files, reading, spool, engine, progress)
-        describe(spool, [path for path, _ in files], options, report)
+        report.notes[:0] = sources.notes
+        describe(spool, [own.path for own in files], options, report, sources.listing)
         batches = list(spool.batches())
         if options.sample and sum(map(len, batches)) > 1:
             raise UsageError("--sample names one sample, and these files hold several")
         if refusal := _refusal(report, options, usable=bool(batches)):
             report.version = Snapshot(store, settings).version
             raise LoadError(refusal, report)
-        vcfs = spool.names_by_file({number for number, (_, kind) in enumerate(files) if kind is VCF})
-        prepared = Prepared({files[n][0]: names for n, names in vcfs.items()}, Path(scratch), engine, progress)
+        vcfs = spool.names_by_file({number for number, own in enumerate(files) if own.kind is VCF})
+        prepared = Prepared({files[n].path: names for n, names in vcfs.items()}, Path(scratch), engine, progress)
         with begin(store, settings, progress) as write:
             report.version = write.handle.base.version
             staging = _Staging(write.handle, spool.path, _inputs(files, options, settings), options.replace, date)
             outcome = _stage(staging, batches, engine, progress, report)
             refusal = _refusal(report, options, usable=bool(report.added or report.replaced or report.unchanged))
             if not refusal:
-                summary = f"load {some_of([path.name for path, _ in files])}"
+                summary = f"load {some_of([own.label for own in files])}"
                 _commit(write, summary, prepared.accepted(report), outcome, Path(scratch), report)
     if refusal:
         report.added, report.replaced, report.brought_back = 0, 0, []
         raise LoadError(refusal, report)
     return report
+
+
+def _genome(files: list[Given], settings: Settings, scratch: Path) -> "Genome | None":
+    if not any(own.raw for own in files):
+        return None
+    from mutstore.raw.aligning import Genome
+
+    return Genome.written(settings.reference, scratch / "reference.fa")
 
 
 def _commit(write: Write, summary: str, kept: list[Ready], outcome: Outcome, scratch: Path, report: LoadReport) -> None:
@@ -81,21 +119,25 @@ def _commit(write: Write, summary: str, kept: list[Ready], outcome: Outcome, scr
             keeping.finish()
 
 
-def _check(files: list[tuple[Path, InputKind]], options: LoadOptions) -> None:
+def _check(files: list[Given], options: LoadOptions) -> None:
     """Refuses what can be refused before any long work."""
     if not files:
         raise UsageError("name at least one file to load. Index files are passed over")
+    present = {own.kind for own in files}
+    if options.save_bam and RAW not in present:
+        raise UsageError("--save-bam applies to FASTQ, Qseq or prq files, and this load has none")
+    if options.preset or options.quality_encoding:
+        from mutstore.loaders.raw_reads import check_choices
+
+        check_choices(options)
     if not 0 <= options.min_fraction <= 1:
         raise UsageError("--min-fraction must lie between 0 and 1, such as 0.03 for 3%")
     for option, kinds in _NEEDS_A_FILE.items():
         is_set = getattr(options, option) != getattr(LoadOptions, option)
-        if is_set and not any(option in kind.options for _, kind in files):
+        if is_set and not any(option in kind.options for kind in present):
             raise UsageError(f"--{option.replace('_', '-')} applies to {kinds} files, and this load has none")
-    if (options.id_column or options.date_column) and not options.metadata and NEXTCLADE not in dict(files).values():
+    if (options.id_column or options.date_column) and not options.metadata and NEXTCLADE not in present:
         raise UsageError("--id-column and --date-column name columns of a sheet. Give it with --metadata")
-    for path in (options.metadata, options.primers, options.coverage):
-        if path and not path.is_file():
-            raise InputError(path, "no such file")
 
 
 def option_date(options: LoadOptions) -> SampleDate:
@@ -113,18 +155,20 @@ def _refusal(report: LoadReport, options: LoadOptions, usable: bool) -> str | No
     return None
 
 
-def _inputs(files: list[tuple[Path, InputKind]], options: LoadOptions, settings: Settings) -> list[Input]:
+def _inputs(files: list[Given], options: LoadOptions, settings: Settings) -> list[Input]:
     inputs, release = [], version("mutstore")
     # A file in which nothing was read can be about only one contig if there is no other.
     contigs = tuple(settings.reference.lengths) if len(settings.reference.lengths) == 1 else ()
-    for path, kind in files:
-        values = {name: getattr(options, name) for name in kind.options}
+    for own in files:
+        values = {name: getattr(options, name) for name in own.kind.options}
+        values["mark_duplicates"] = values.get("mark_duplicates") or None
         used = {
             name: value.name if isinstance(value, Path) else value
             for name, value in values.items()
             if value is not None
         }
-        inputs.append(Input(str(path), Source(path.name, kind.name, contigs, 0.0, False, used, release)))
+        file = some_of([path.name for path in own.paths()], 8)
+        inputs.append(Input(str(own.path), Source(file, own.kind.name, contigs, 0.0, False, used, release)))
     return inputs
 
 

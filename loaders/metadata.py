@@ -35,8 +35,8 @@ class Matched:
         return SampleDate.from_iso(date), {key: cell for key, cell in zip(self.columns, cells, strict=True) if cell}
 
 
-def match_sheet(options: LoadOptions, names: Collection[str]) -> Matched:
-    """Reads `options.metadata`, keeping only the rows of these names."""
+def match_sheet(options: LoadOptions, names: Collection[str], left_out: Collection[str] = ()) -> Matched:
+    """Reads `options.metadata`, keeping only the rows of these names, and not the columns `left_out`."""
     assert options.metadata
     wanted = wanted_ids(names)
     sheet = sheet_of_samples(options.metadata, wanted)
@@ -46,6 +46,7 @@ def match_sheet(options: LoadOptions, names: Collection[str]) -> Matched:
     else:
         id_column = find_id_column(sheet, names, wanted, "Name one with --id-column")
     kept = [index for index in range(len(sheet.columns)) if index != id_column and index not in dates.columns]
+    kept = [index for index in kept if sheet.columns[index] not in left_out]
     matched = Matched(has_dates=bool(dates.columns), columns=[sheet.columns[index] for index in kept])
     rows = _Rows(sheet, dates, kept)
     for row in sheet.rows(keep_overlong=True):
@@ -59,7 +60,7 @@ def match_sheet(options: LoadOptions, names: Collection[str]) -> Matched:
         raise no_match(sheet, names, id_column)
 
     matched.notes = [f"ids are from the column {sheet.columns[id_column]}", dates.note(), *sheet.notes]
-    if repeated := [sample_id for sample_id in rows.repeated if sample_id not in rows.faults]:
+    if not left_out and (repeated := [sample_id for sample_id in rows.repeated if sample_id not in rows.faults]):
         matched.notes.append(f"ids on several rows with equal values were used once: {some_of(repeated)}")
     if shared:
         cause = "ids that begin several names, each of which counts as a sample of its own"

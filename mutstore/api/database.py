@@ -1,6 +1,7 @@
 """What `mutstore.open` returns. Each command of the command line is one call here."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -30,6 +31,8 @@ from mutstore.store.config import choose_store
 from mutstore.store.settings import add_aliases, read_settings
 
 if TYPE_CHECKING:
+    from mutstore.api.reads import Reads
+    from mutstore.depth.source import Chain
     from mutstore.loaders.report import LoadReport
     from mutstore.query.tracks import TrackTable
 
@@ -57,6 +60,18 @@ def init(
     return Database(store)
 
 
+def _inputs(some: "FilePath | Iterable[FilePath] | Reads") -> Iterator["Path | Chain"]:
+    if isinstance(some, str | PathLike):
+        yield Path(some)
+    elif isinstance(some, list | tuple):
+        yield from chain.from_iterable(map(_inputs, some))
+    else:
+        from mutstore.api.reads import Reads
+        from mutstore.depth.source import Chain
+
+        yield from [Chain(some._source.paths[0], some._stage)] if isinstance(some, Reads) else _inputs(list(some))
+
+
 class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tracing, Trends):
     """An open store. A question is answered from the newest version, unless it has `as_of`.
 
@@ -75,13 +90,15 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
         with Engine(workers) as engine:
             return annotate(self._store, self._with_reference(), Path(annotation), engine, self._progress)
 
-    def load(self, *files: FilePath | Iterable[FilePath], workers: int | None = None, **options: Any) -> "LoadReport":
-        """Stores the samples of the files as one new version. The options are those of `mutstore load`."""
+    def load(
+        self, *files: "FilePath | Iterable[FilePath] | Reads", workers: int | None = None, **options: Any
+    ) -> "LoadReport":
+        """Stores the samples of files, folders or `mutstore.reads` as one new version, as `mutstore load` does."""
         from mutstore.loaders.contract import LoadOptions
         from mutstore.loaders.load import load
 
-        paths = [Path(path) for some in files for path in ([some] if isinstance(some, str | PathLike) else some)]
-        options |= {name: path_of(options.get(name)) for name in ("metadata", "primers", "coverage")}
+        paths = [own for some in files for own in _inputs(some)]
+        options |= {name: path_of(options.get(name)) for name in ("metadata", "primers", "coverage", "save_bam")}
         options["date"] = options.get("date") and str(options["date"])
         with Engine(workers) as engine:
             return load(self._store, self._with_reference(), paths, LoadOptions(**options), engine, self._progress)

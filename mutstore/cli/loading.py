@@ -82,7 +82,7 @@ def alias(aliases: dict[str, str]) -> None:
 
 
 @click.command()
-@click.argument("files", metavar="FILE...", type=FILE, nargs=-1, required=True)
+@click.argument("files", metavar="FILE...", type=FILE, nargs=-1)
 @click.option("--metadata", type=FILE, metavar="SHEET", help="Dates and other fields, as TSV, CSV or xlsx.")
 @click.option("--id-column", metavar="NAME", help="The sheet's column of sample names.  [default: the best match]")
 @click.option("--date-column", metavar="NAME", help="The sheet's column of collection dates.  [default: by its name]")
@@ -94,6 +94,17 @@ def alias(aliases: dict[str, str]) -> None:
 @click.option("--min-base-quality", type=click.IntRange(0, 255), default=13, show_default=True, help="For reads.")
 @click.option("--min-mapping-quality", type=click.IntRange(0, 255), default=0, show_default=True, help="For reads.")
 @click.option("--min-fraction", default=0.03, show_default=True, help="The lowest allele fraction to store.")
+@click.option("--mark-duplicates", is_flag=True, help="Leave out duplicate reads. Not for amplicons.")
+@click.option(
+    "--preset", metavar="NAME", help="How to align: sr, map-ont, lr:hq, map-hifi or map-pb.  [default: by read length]"
+)
+@click.option(
+    "--quality-encoding",
+    type=click.Choice(["sanger", "illumina"]),
+    help="Of raw reads: Phred+33 or Phred+64.  [default: by format]",
+)
+@click.option("--min-bases-per-read", type=click.IntRange(0), default=30, show_default=True, help="For raw reads.")
+@click.option("--save-bam", type=FILE, metavar="PATH", help="Keep the alignment: a .bam file, or a folder for several.")
 @click.option(
     "--coverage", type=FILE, metavar="BED", help="Where samples were read, for files that list variants only."
 )
@@ -105,16 +116,21 @@ def alias(aliases: dict[str, str]) -> None:
 def load(files: tuple[Path, ...], report: Path | None, **options: Any) -> None:
     """Load genomes, reads, VCFs and mutation tables as one new version.
 
-    A FILE is FASTA, BAM, CRAM, SAM, VCF, BCF, gVCF, or a table from Nextclade, Nextstrain or iVar, compressed or not.
+    A FILE is FASTA, FASTQ, Qseq, prq, BAM, CRAM, SAM, ADAM Parquet, VCF, BCF, gVCF, or a table from Nextclade,
+    Nextstrain or iVar, compressed or not. A folder stands for the raw reads in it. With no FILE, the reads are those
+    that the sheet lists.
 
     \b
     Example:
       mutstore load genomes.fasta.xz --metadata samples.tsv --report rejected.tsv
+      mutstore load run8_fastq/ --primers scheme.bed --metadata samples.tsv --save-bam aligned/
     """
     from mutstore.cli.terminal import tell
     from mutstore.formats.finished import check_folder
     from mutstore.loaders.report import LoadError
 
+    if not files and not options["metadata"]:
+        raise click.UsageError("Missing argument 'FILE...'.")
     if report:
         check_folder(report)
     try:

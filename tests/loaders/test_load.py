@@ -198,7 +198,7 @@ def test_any_worker_count_and_batch_size_give_the_same_store(tmp_path, monkeypat
     ("content", "message"),
     [
         (b"", "empty"),
-        (b"@read\nACGT\n+\nIIII\n", "FASTQ"),
+        (b"@read\nACGT\n+\nIII\n", "record 1"),
         (b"sample\tdate\na\t2021\n", "--metadata"),
         (bytes(range(256)) * 9, "file"),
     ],

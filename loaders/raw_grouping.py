@@ -1,0 +1,83 @@
+"""Sorts files of raw reads into samples and lanes by their names, and refuses what could be read in two ways."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from mutstore.errors import InputError
+from mutstore.loaders.raw_names import Named, named
+
+USE_A_SHEET = "Rename the files, or list them in a --metadata sheet with the columns sample, fastq_1 and fastq_2"
+
+_ACCESSION = re.compile(r"[SED]RR\d+")
+
+
+class Lane(NamedTuple):
+    """Files whose reads are paired with each other."""
+
+    firsts: tuple[Path, ...] = ()
+    seconds: tuple[Path, ...] = ()
+    others: tuple[Path, ...] = ()  # single or interleaved
+
+    def paths(self) -> list[Path]:
+        return [*self.firsts, *self.seconds, *self.others]
+
+
+class RawSample(NamedTuple):
+    name: str
+    lanes: list[Lane]
+
+    def paths(self) -> list[Path]:
+        return [path for lane in self.lanes for path in lane.paths()]
+
+
+def by_names(paths: Iterable[Path]) -> list[RawSample]:
+    samples = defaultdict(list)
+    for file in _with_numbers_judged([named(path) for path in sorted(paths)]):
+        samples[file.sample].append(file)
+    return [RawSample(name, _lanes(files)) for name, files in samples.items()]
+
+
+def _with_numbers_judged(files: Sequence[Named]) -> Iterable[Named]:
+    """In x_1 and x_2 the number is a mate's. In x_1 alone, or x_7, it is part of the name."""
+    numbers: defaultdict[str, dict[int, Named]] = defaultdict(dict)
+    for file in files:
+        if file.unmarked:
+            numbers[file.sample][file.mate] = file
+    for file in files:
+        others = numbers[file.sample]
+        if not file.unmarked:
+            yield file
+        elif {1, 2} < others.keys():
+            third = next(other for mate, other in others.items() if mate not in (1, 2))
+            cause = f"beside {third.path.name}, it may be the mate of {others[1].path.name} or a sample of its own"
+            raise InputError(others[2].path, f"{cause}. {USE_A_SHEET}")
+        elif others.keys() == {1, 2} or file.lane or _ACCESSION.fullmatch(file.sample):
+            yield file
+        else:
+            yield Named(file.path, file.unmarked)
+
+
+def _lanes(files: Sequence[Named]) -> list[Lane]:
+    first = files[0]
+    slots: dict[tuple[str, str, int], Named] = {}
+    for file in files:
+        # The archives put reads that lost their mates in a third file.
+        is_alike = bool(file.mate) == bool(first.mate) or _ACCESSION.fullmatch(file.sample)
+        is_alike = is_alike and (file.origin, bool(file.lane)) == (first.origin, bool(first.lane))
+        rival = slots.setdefault((file.lane, file.chunk, file.mate), file)
+        if rival is not file or not is_alike or bool(file.chunk) != bool(first.chunk):
+            other = first if rival is file else rival
+            cause = f"it and {other.path} are both named for the sample {file.sample}, but not as its mates or lanes"
+            raise InputError(file.path, f"{cause}. {USE_A_SHEET}")
+        if file.mate > 2:
+            raise InputError(file.path, f"of more than two reads, the names do not say which are mates. {USE_A_SHEET}")
+    is_paired = any(file.mate == 2 for file in files)
+    lanes: defaultdict[tuple[str, bool], tuple[list[Path], ...]] = defaultdict(lambda: ([], [], []))
+    for (lane, chunk, mate), file in sorted(slots.items()):
+        if is_paired and mate and (lane, chunk, 3 - mate) not in slots:
+            raise InputError(file.path, f"the file of its mates (read {3 - mate}) is not in this load. Add it")
+        lanes[lane, not mate][mate - 1 if is_paired else -1].append(file.path)
+    return [Lane(*map(tuple, roles)) for roles in lanes.values()]

@@ -1,0 +1,78 @@
+"""What the usual name of a file of raw reads says about it. docs/inputs-fastq.md lists the forms."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+_COMPRESSED = r"(?:\.(?:gz|bgz|bz2|xz|zst))?$"
+_ENDING = re.compile(rf"(?:\.(?:fastq|fq|prq|qseq)(?:\.txt)?|_(?:qseq|sequence)\.txt){_COMPRESSED}", re.IGNORECASE)
+_ANY_ENDING = re.compile(rf"(?:\.txt)?{_COMPRESSED}", re.IGNORECASE)
+_PART = re.compile(rf"part-r-\d+{_COMPRESSED}")
+_QSEQ = re.compile(r"(s_\d+)_\d_\d+")
+_NANOPORE = re.compile(
+    r"(?P<cell>[^_]+)_(?:(?P<verdict>pass|fail|skip)_)?(?:(?P<alias>.+?)_)??(?P<run>[0-9a-f]{8})(?:_[0-9a-f]{8})?_\d+"
+)
+_BARCODE = re.compile(r"barcode\d+|unclassified")
+# The last marker counts, since a sample may itself be called R1.
+_MARKED = re.compile(
+    r"(?P<stem>.+)[._-](?P<kind>R|I|read)(?P<mate>[1-4])(?:_(?P<chunk>\d{3}))?(?P<rest>[._-].*)?", re.IGNORECASE
+)
+_NUMBERED = re.compile(r"(?P<stem>.+?)[._](?P<mate>\d+)(?P<rest>_val_[12]|[._](?:trim|clean|filt|paired)[a-z]*)?")
+_PLACE = re.compile(r"(?P<sample>.+?)(?:_(?P<number>S\d+)(?=_L\d{3}$|$))?(?:_(?P<lane>L\d{3}))?")
+
+
+class Named(NamedTuple):
+    path: Path
+    sample: str
+    origin: str = ""  # files of one sample that differ in this may be two samples, or two copies of the reads
+    lane: str = ""
+    chunk: str = ""
+    mate: int = 0  # 0 if the name does not say
+    unmarked: str = ""  # the sample, if the mate's number has no R and so may be part of its name
+    aside: str = ""  # why it is no sample's reads
+
+
+def has_raw_name(name: str) -> bool:
+    return bool(_ENDING.search(name) or _PART.fullmatch(name))
+
+
+def named(path: Path) -> Named:
+    ending = _ENDING.search(path.name) or _ANY_ENDING.search(path.name)
+    stem, folder = path.name[: ending.start() if ending else None] or path.name, path.absolute().parent
+    if _PART.fullmatch(path.name):
+        return Named(path, _ENDING.sub("", folder.name), str(folder), chunk=stem)
+    if qseq := _QSEQ.fullmatch(stem) if "qseq" in path.name.lower() else None:
+        return Named(path, qseq[1], str(folder), chunk=stem)
+    marked = _MARKED.fullmatch(stem)
+    if nanopore := _nanopore(path, stem, folder, bool(marked)):
+        return nanopore
+    found = marked or _NUMBERED.fullmatch(stem)
+    place = _PLACE.fullmatch(found["stem"] if found else stem)
+    assert place
+    rest = re.sub(r"_val_[12]", "", found["rest"] or "") if found else ""
+    if marked and re.search(r"\d", rest):  # as in R1_day7, where R1 is a replicate or the day tells samples apart
+        name, rest = marked["stem"] + rest, ""
+    else:
+        name = place["sample"] if marked or place["lane"] else place[0]
+    aside = "index reads" if marked and marked["kind"] in "Ii" and place["number"] else ""
+    if marked and marked["kind"] in "Ii" and not aside:
+        return Named(path, stem)
+    aside = "reads of no barcode" if name == "Undetermined" else aside
+    chunk, mate = marked["chunk"] or "" if marked else "", int(found["mate"]) if found else 0
+    origin = f"{place['number'] or ''} {rest}"
+    return Named(path, name, origin, place["lane"] or "", chunk, mate, stem if found and not marked else "", aside)
+
+
+def _nanopore(path: Path, stem: str, folder: Path, is_marked: bool) -> Named | None:
+    found = _NANOPORE.fullmatch(stem)
+    found = found if found and (found["verdict"] or _BARCODE.fullmatch(found["alias"] or "")) else None
+    if found:
+        sample = found["alias"] or found["cell"]
+    elif _BARCODE.fullmatch(folder.name) and not is_marked:
+        sample = folder.name
+    else:
+        return None
+    failed = (found and found["verdict"] in ("fail", "skip")) or "fastq_fail" in folder.parts[-2:]
+    aside = "failed reads" if failed else "reads of no barcode" if sample == "unclassified" else ""
+    origin = found["run"] if found else f"{folder} {re.sub(r'[0-9]+$', '', stem)}"
+    return Named(path, sample, origin, chunk=stem, aside=aside)

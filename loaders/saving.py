@@ -1,0 +1,39 @@
+"""Where --save-bam puts alignments. They take their names only when the load has succeeded."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from mutstore.errors import UsageError
+from mutstore.formats.finished import check_folder, finished_file
+from mutstore.loaders.sources import Given
+
+
+@contextmanager
+def bam_drafts(target: Path | None, given: Sequence[Given]) -> Iterator[dict[str, Path]]:
+    """The file to write for each sample of raw reads."""
+    if target is None:
+        yield {}
+        return
+    names = [own.raw.name for own in given if own.raw]
+    is_folder = target.is_dir() or target.suffix.lower() != ".bam"
+    if not is_folder and len(names) > 1:
+        raise UsageError(f"--save-bam names one file, and this load aligns {len(names):,} samples. Name a folder")
+    if is_folder and not target.is_dir() and (target.exists() or target.suffix.lower() in (".sam", ".cram")):
+        raise UsageError(f"--save-bam takes a name that ends in .bam, or a folder, and {target} is neither")
+    paths = {name: target / f"{quote(name, safe=' +,=@#()')}.bam" if is_folder else target for name in names}
+    inputs = {path.resolve() for own in given for path in own.paths()}
+    if clashing := [path for path in paths.values() if path.resolve() in inputs]:
+        raise UsageError(f"--save-bam would write over {clashing[0]}, an input of this load")
+    check_folder(target)
+    with ExitStack() as stack:
+        if is_folder and not target.exists():
+            target.mkdir()
+            stack.callback(_remove_if_empty, target)
+        yield {name: stack.enter_context(finished_file(path)) for name, path in paths.items()}
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()

@@ -1,0 +1,128 @@
+"""Turns the arguments of a load into the things to read: files, data sets, and samples of raw reads."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from mutstore.errors import InputError, UsageError, some_of
+from mutstore.loaders.contract import LoadOptions
+from mutstore.loaders.kinds import RAW, READS, InputKind, is_index, kind_of
+from mutstore.loaders.raw_grouping import USE_A_SHEET, RawSample, by_names
+from mutstore.loaders.raw_names import has_raw_name, named
+from mutstore.loaders.raw_sheet import Listing, by_sheet
+
+if TYPE_CHECKING:
+    from mutstore.depth.source import Chain
+
+
+class Given(NamedTuple):
+    path: Path  # the first, if there are several
+    kind: InputKind
+    raw: RawSample | None = None
+    chain: "Chain | None" = None
+
+    @property
+    def label(self) -> str:
+        return self.raw.name if self.raw else self.path.name
+
+    def paths(self) -> list[Path]:
+        return self.raw.paths() if self.raw else [self.path]
+
+    def size(self) -> int:
+        return 1 if self.chain else max(sum(path.stat().st_size for path in self.paths()), 1)
+
+
+@dataclass
+class Sources:
+    given: list[Given] = field(default_factory=list)
+    listing: Listing | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def sources_of(arguments: Sequence["Path | Chain"], options: LoadOptions) -> Sources:
+    sources = Sources()
+    raw: dict[Path, Path] = {}  # by where they really are, so that none counts twice
+    for own in dict.fromkeys(arguments):
+        if not isinstance(own, Path):
+            sources.given.append(Given(own.name, READS, chain=own))
+        elif own.is_dir() and not _is_adam(own):
+            raw |= {path.resolve(): path for path in _in_folder(own, sources.notes)}
+        elif not is_index(own):
+            if (kind := READS if own.is_dir() else kind_of(own)) is RAW:
+                raw[own.resolve()] = own
+            else:
+                sources.given.append(Given(own, kind))
+    if options.metadata and (raw or not arguments):
+        sources.listing = by_sheet(options.metadata, options.id_column, list(raw.values()) if arguments else None)
+    sources.given += [Given(own.paths()[0], RAW, own) for own in _samples(list(raw.values()), sources, options)]
+    return sources
+
+
+def _is_adam(folder: Path) -> bool:
+    from mutstore.stages.adam import is_adam
+
+    return is_adam(folder)
+
+
+def _in_folder(folder: Path, notes: list[str]) -> list[Path]:
+    files = list(_walked(folder, set()))
+    raw = [path for path in files if has_raw_name(path.name)]
+    if not raw:
+        cause = "this folder has no FASTQ, Qseq or prq files"
+        raise InputError(folder, f"{cause}. Name the files of other kinds, as in {folder / '*.bam'}")
+    if others := [path.name for path in files if not has_raw_name(path.name) and path.name != "_SUCCESS"]:
+        notes.append(f"Only raw reads are taken from a folder, so these were passed over: {some_of(others, 3)}.")
+    return raw
+
+
+def _walked(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Follows links, and unlike `rglob` fails at a folder that it cannot read."""
+    seen.add(folder.resolve())
+    try:
+        paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except OSError as error:
+        raise InputError(folder, f"cannot read this folder: {error.strerror}") from error
+    for path in paths:
+        if not path.is_dir():
+            yield path
+        elif path.resolve() not in seen:
+            yield from _walked(path, seen)
+
+
+def _samples(paths: list[Path], sources: Sources, options: LoadOptions) -> list[RawSample]:
+    listed = sources.listing.samples if sources.listing else []
+    taken = {path for sample in listed for path in sample.paths()}
+    unlisted = [named(path) for path in paths if path not in taken]
+    # A shell's `*` brings these along. Given alone, they are wanted.
+    if listed or not all(file.aside for file in unlisted):
+        aside = defaultdict(list)
+        for file in unlisted:
+            aside[file.aside].append(file.path.name)
+        sources.notes += [f"Passed over as {why}: {some_of(names, 3)}." for why, names in aside.items() if why]
+        unlisted = [file for file in unlisted if not file.aside]
+    others = by_names(file.path for file in unlisted)
+    names = {sample.name for sample in listed}
+    for sample in others:
+        if sample.name in names:
+            cause = f"it is named for the sample {sample.name}, but the sheet lists other files for that"
+            raise InputError(sample.paths()[0], f"{cause}. Add it to the sheet, or leave it out")
+    if sources.listing and others:
+        files = some_of([file.path.name for file in unlisted], 3)
+        sources.notes.append(f"Files that the sheet does not list were grouped by their names: {files}.")
+    samples = [*listed, *others]
+    for path in (path for sample in samples for path in sample.paths()):
+        if kind_of(path) is not RAW:
+            raise InputError(path, "this is not FASTQ, Qseq or prq")
+    if options.sample and len(samples) > 1:
+        several = some_of([sample.name for sample in samples])
+        raise UsageError(f"--sample names one sample, and these files are named for {several}. {USE_A_SHEET}")
+    samples = [sample._replace(name=options.sample or sample.name) for sample in samples]
+    if joined := [f"{sample.name} ({len(sample.paths())} files)" for sample in samples if _is_joined(sample)]:
+        sources.notes.append(f"Samples joined from several lanes or parts: {some_of(joined)}.")
+    return samples
+
+
+def _is_joined(sample: RawSample) -> bool:
+    return sum(len(lane.firsts) + len(lane.others) for lane in sample.lanes) > 1

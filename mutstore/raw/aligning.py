@@ -1,0 +1,122 @@
+"""Aligns paired reads to a reference with minimap2's library, into a stage."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import mappy
+import zstandard
+
+from mutstore.engine.shuffle import Bucket, Sent, Shuffled
+from mutstore.errors import MutstoreError
+from mutstore.formats.files import open_bytes
+from mutstore.genome.reference import Reference
+from mutstore.raw import _aligning
+from mutstore.raw.pairing import Counters, Paired, Pairer, RawFile
+from mutstore.reads.batch import Batch
+from mutstore.reads.header import Header
+from mutstore.stages.run import Run
+from mutstore.stages.stage import Stage
+
+SHORT_READS, LONG_READS = "sr", "map-ont"
+PRESETS = (SHORT_READS, LONG_READS, "lr:hq", "map-hifi", "map-pb")
+
+_LONGEST_SHORT_READ, _PEEK = 500, 1 << 20
+
+
+@dataclass
+class Genome:
+    """The reference as a FASTA file, and its index for each preset, built when first needed and then shared."""
+
+    fasta: Path
+    lengths: dict[str, int]
+    _indexes: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def written(cls, reference: Reference, fasta: Path) -> Self:
+        with fasta.open("w", encoding="utf-8") as file:
+            for contig in reference.lengths:
+                file.write(f">{contig}\n")
+                for region in reference.regions(contig):
+                    file.write(reference.fetch(contig, *reference.bounds(contig, region)) + "\n")
+        return cls(fasta, reference.lengths)
+
+    def index(self, preset: str, threads: int = 1) -> Any:
+        if preset not in self._indexes:
+            self._indexes[preset] = mappy.Aligner(str(self.fasta), preset=preset, n_threads=threads)
+        if not self._indexes[preset]:
+            raise MutstoreError("the reference could not be indexed for alignment")
+        return self._indexes[preset]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_indexes": {}}
+
+
+class Aligned(NamedTuple):
+    """One read group: reads whose names are unique among them, such as those of a lane."""
+
+    records: Shuffled[Any]
+    size: int  # of the records, uncompressed
+    pairing: Counters
+    reads: int  # that passed the filters
+    mapped: int
+
+
+def preset_for(file: RawFile) -> str:
+    """By the first reads of a file, whatever the workers and splits."""
+    if file.role or file.form == "qseq":
+        return SHORT_READS
+    with open_bytes(file.path) as opened:
+        lines = [line for line in opened.stream.read(_PEEK).splitlines() if line]
+    longest = max((len(part) for line in lines for part in line.split()), default=0)
+    is_nanopore = any(b" runid=" in line for line in lines[:1])
+    return LONG_READS if longest > _LONGEST_SHORT_READ or is_nanopore else SHORT_READS
+
+
+def align(run: Run, genome: Genome, reads: Paired, preset: str, group: int) -> Aligned:
+    """Aligns now, once, and spills the records. Groups are numbered from 1."""
+    genome.index(preset, run.engine.workers)
+
+    def items() -> Iterator[Bucket]:
+        with run.progress.task("Aligning") as advance:
+            for done, item in enumerate(reads.items()):
+                yield item
+                advance(done / reads.item_count)
+
+    send = partial(_sent, genome, preset, group, reads.lines)
+    shuffled = run.engine.shuffle(send, items(), None, run.scratch, releases_gil=True)
+    sizes, counters, passed, mapped = zip(*shuffled.summaries, strict=True)
+    return Aligned(shuffled, sum(sizes), Counters.total(counters), sum(passed), sum(mapped))
+
+
+def stage_of(run: Run, genome: Genome, sample: str, groups: Sequence[Aligned]) -> Stage:
+    header = _header(genome, sample, range(1, len(groups) + 1))
+    batch, size = partial(_batch, len(genome.lengths)), sum(group.size for group in groups)
+    return Stage(run, header, lambda: chain.from_iterable(group.records for group in groups), batch, size)
+
+
+def _sent(
+    genome: Genome, preset: str, group: int, lines: Pairer, number: int, item: Bucket
+) -> Sent[tuple[int, Counters, int, int]]:
+    text, counters = lines(item)
+    contigs = {name: index for index, name in enumerate(genome.lengths)}
+    records, pairs, singles, mapped = _aligning.aligned(
+        genome.index(preset), text, contigs, b"%d" % group, preset == SHORT_READS
+    )
+    return Sent((len(records), counters, 2 * pairs + singles, mapped), {number: zstandard.compress(records, 1)})
+
+
+def _batch(contigs: int, bucket: Bucket) -> Batch:
+    return Batch.of(b"".join(map(zstandard.decompress, bucket.parcels())), contigs)
+
+
+def _header(genome: Genome, sample: str, groups: Sequence[int]) -> Header:
+    name = " ".join(sample.split())
+    lines = ["@HD\tVN:1.6\tSO:unsorted\tGO:query"]
+    lines += [f"@SQ\tSN:{contig}\tLN:{length}" for contig, length in genome.lengths.items()]
+    lines += [f"@RG\tID:{group}\tSM:{name}\tLB:{name}" for group in groups]
+    lines += [f"@PG\tID:mappy\tPN:mappy\tVN:{mappy.__version__}", ""]
+    return Header(tuple(genome.lengths.items()), "\n".join(lines))
