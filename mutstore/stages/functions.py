@@ -35,9 +35,9 @@ def applied(function: Callable[[Read], Result], contigs: tuple[str, ...], batch:
 def users_line(error: Exception, file: Path | None = None) -> str:
     """The outermost line of a traceback that is not our own, or that is in the file."""
     for frame, line in traceback.walk_tb(error.__traceback__):
-        code, is_ours = frame.f_code, frame.f_globals.get("__name__", "").startswith("mutstore.")
-        if Path(code.co_filename) == file if file else not is_ours:
-            return f", in {code.co_name} at line {line} of {code.co_filename}"
+        source = frame.f_globals.get("__file__", frame.f_code.co_filename)  # pickled code forgets its file
+        if Path(source) == file if file else not frame.f_globals.get("__name__", "").startswith("mutstore."):
+            return f", in {frame.f_code.co_name} at line {line} of {source}"
     return ""
 
 

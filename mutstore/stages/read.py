@@ -11,13 +11,14 @@ from mutstore.reads.header import Header
 from mutstore.stages import read_codes as codes
 
 _FIXED = struct.Struct("<iiiBBHHHiiii")
-_SIZE, _CONTIG, _START, _NAME_SIZE, _MAPQ, _BIN, _OPERATIONS, _FLAGS, _BASES, _MATE_CONTIG, _MATE_START, _SPAN = range(
-    12
-)
+_SIZE, _CONTIG, _START, _NAME_SIZE, _MAPQ, _BIN, _OPERATIONS, _FLAGS, _BASES = range(9)
+_MATE_CONTIG, _MATE_START, _SPAN = range(9, 12)
 _FIRST_OF_PAIR = 0x40
 _MOST_OPERATIONS = 0xFFFF
-_FIELDS = ("name", "flags", "contig", "start", "mapq", "cigar", "mate_contig", "mate_start", "template_length")
-_FIELDS += ("sequence", "qualities")  # type: ignore[assignment]
+_FIELDS = (
+    "name", "flags", "contig", "start", "mapq", "cigar", "mate_contig", "mate_start", "template_length",
+    "sequence", "qualities",
+)  # fmt: skip
 
 
 def _flag(bit: int) -> property:
@@ -129,8 +130,9 @@ class Read:
             packed = {name: raw for name, _, raw in self._tags() if name != "CG"}
             packed |= {name: b"" if value is None else codes.packed_tag(name, value) for name, value in tags.items()}
             fields = {name: changes[name] if name in changes else getattr(self, name) for name in _FIELDS}
+            fields |= {key: self._contig_number(fields[key]) for key in ("contig", "mate_contig")}
             return _built(self._contigs, b"".join(packed.values()), **fields)
-        except (ValueError, OverflowError, struct.error) as error:
+        except (ValueError, TypeError, OverflowError, struct.error) as error:
             raise UsageError(f"cannot change read {self.name}: {error}") from error
 
     def __eq__(self, other: object) -> bool:
@@ -155,6 +157,12 @@ class Read:
     def _qualities_at(self) -> int:
         return self._bases_at + (self._fixed[_BASES] + 1) // 2
 
+    def _contig_number(self, name: str | None) -> int:
+        known = {self.contig: self._fixed[_CONTIG], self.mate_contig: self._fixed[_MATE_CONTIG], None: -1}
+        if name not in known and name not in self._contigs:
+            raise ValueError(f"the header has no contig {name}")
+        return known[name] if name in known else self._contigs.index(name)
+
     def _tags(self) -> Iterator[tuple[str, Any, bytes]]:
         try:
             yield from codes.tags_from(self._record, self._qualities_at + self._fixed[_BASES])
@@ -172,12 +180,6 @@ def _built(contigs: tuple[str, ...], tags: bytes, **fields: Any) -> Read:
     on_read = sum(size for size, kind in operations if kind in "MIS=X")
     if words and bases and on_read != len(bases) and not fields["flags"] & Flag.UNMAPPED:
         raise ValueError(f"it would have {len(bases)} bases and a CIGAR of {on_read}")
-    for contig in (fields["contig"], fields["mate_contig"]):
-        if contig is not None and contig not in contigs:
-            raise ValueError(f"the header has no contig {contig}")
-    contig, mate_contig = (
-        -1 if fields[key] is None else contigs.index(fields[key]) for key in ("contig", "mate_contig")
-    )
     start, mate_start = ((fields[key] or 0) - 1 for key in ("start", "mate_start"))
     stop = start + sum(size for size, kind in operations if kind in "MDN=X")
     if min(start, mate_start) < -1 or stop >= 1 << 31:
@@ -187,8 +189,8 @@ def _built(contigs: tuple[str, ...], tags: bytes, **fields: Any) -> Read:
     spelled = name.encode() + b"\0"
     rest = b"".join([spelled, words.tobytes(), codes.packed_bases(bases), qualities, tags])
     index_bin = codes.bin_of(start, start + 1 if fields["flags"] & Flag.UNMAPPED else max(stop, start + 1))
-    fixed = (contig, start, len(spelled), fields["mapq"], index_bin, len(words), fields["flags"], len(bases))
-    mate = (mate_contig, mate_start, fields["template_length"])
+    fixed = (fields["contig"], start, len(spelled), fields["mapq"], index_bin, len(words), fields["flags"], len(bases))
+    mate = (fields["mate_contig"], mate_start, fields["template_length"])
     return Read(_FIXED.pack(_FIXED.size - 4 + len(rest), *fixed, *mate) + rest, contigs, stop)
 
 
