@@ -3,10 +3,12 @@
 import gzip
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
 from mutstore.errors import some_of
 from mutstore.subset.bcftools import Bcftools, Feed, Step, command, writing
+from mutstore.subset.combining_types import retype, types_in, widenings
+from mutstore.subset.vcf_header import read_header
 
 _MOST_OPEN = 500  # files that one bcftools reads
 _MOST_HEADER_BYTES = 6_000_000  # of those together: a parsed header is many times the size of its text
@@ -42,7 +44,8 @@ def combined(bcftools: Bcftools, groups: Sequence[Sequence[Flow]], *, trimmed: b
 def _reduced(bcftools: Bcftools, flows: Sequence[Flow], join: Callable[[Sequence[_Part]], Flow]) -> Flow:
     """In rounds, if there are too many to open at once."""
     while len(flows) > 1:
-        flows = [join(parts) for parts in _batches(bcftools, [_saved(bcftools, flow) for flow in flows])]
+        saved = list(_of_one_type(bcftools, [_saved(bcftools, flow) for flow in flows]))
+        flows = [join(parts) for parts in _batches(bcftools, saved)]
     return flows[0]
 
 
@@ -55,6 +58,21 @@ def _saved(bcftools: Bcftools, flow: Flow) -> _Part:
         (bcftools.folder / spent).unlink()
         (bcftools.folder / f"{spent}.csi").unlink()
     return _Part(name, flow.files, flow.columns)
+
+
+def _of_one_type(bcftools: Bcftools, parts: Sequence[_Part]) -> Iterator[_Part]:
+    declared = []
+    for part in parts:
+        with gzip.open(bcftools.folder / part.name) as file:
+            declared.append(types_in(read_header(cast(BinaryIO, file))))
+    for part, wider in zip(parts, widenings(declared), strict=True):
+        if wider:
+            doing = f"to widen {some_of(list(wider))} in {some_of(part.files)}"
+            as_text = writing([command("view", [part.name], doing)], "v")
+            steps = [*as_text, Step.calling(retype, wider), command("view", ["-"], doing)]
+            yield _saved(bcftools, Flow(steps, None, part.files, part.columns, [part.name]))
+        else:
+            yield part
 
 
 def _batches(bcftools: Bcftools, parts: Sequence[_Part]) -> Iterator[Sequence[_Part]]:

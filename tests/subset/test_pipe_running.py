@@ -187,3 +187,15 @@ def test_built_samples_meet_files_under_any_name_of_a_contig(new_address, tmp_pa
         ]
         assert any(line.startswith("##mutstore_note") for line in result.header)
         assert project.run("view -r chr1:200", [], [], built=["x", "y"]).brief == [f"1 {at[200]} AC=1;AN=2 0 1"]
+
+
+@pytest.mark.parametrize("kinds", ["Integer Float", "Float Integer", "Float String", "String Integer Float"])
+def test_a_tag_of_different_types_keeps_its_values_in_a_merge(project, kinds):
+    values, files = [{"Integer": "33", "Float": "0.75", "String": "0.999"}[kind] for kind in kinds.split()], []
+    for sample, kind, value in zip("abc", kinds.split(), values, strict=False):
+        path = write_vcf(project.folder / f"{sample}.vcf", [sample], [f"1 5 A C . 1:{value}"])
+        declared = f'##FORMAT=<ID=X,Number=1,Type={kind},Description="">\n#CHROM'
+        path.write_text(path.read_text().replace("#CHROM", declared).replace("\tGT\t", "\tGT:X\t"))
+        project.database.upload(path)
+        files.append(path.name)
+    assert project.run("view -v snps", files).records[0][9:] == [f"1:{value}" for value in values]
