@@ -1,5 +1,5 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
-from libc.string cimport memcpy
+from libc.string cimport memchr, memcmp, memcpy
 
 
 # Field for field the same as RECORD.
@@ -41,3 +41,42 @@ cdef inline bint moves_on_read(uint32_t kind) noexcept nogil:
 
 cdef inline bint moves_on_reference(uint32_t kind) noexcept nogil:
     return is_aligned(kind) or kind == DELETION or kind == SKIP
+
+
+cdef inline int64_t value_size(uint8_t kind) noexcept nogil:
+    if kind in b"AcC":
+        return 1
+    if kind in b"sS":
+        return 2
+    if kind in b"iIf":
+        return 4
+    return 8 if kind == c"d" else 0
+
+
+cdef inline int64_t tag_size(const uint8_t* tag, int64_t available) noexcept nogil:
+    """The bytes of a tag's name, type and value, or 0 if they are not all there."""
+    if available < 4:
+        return 0
+    cdef const uint8_t* value = tag + 3
+    cdef const uint8_t* end
+    cdef int64_t size, left = available - 3
+    if tag[2] in b"ZH":
+        end = <const uint8_t*>memchr(value, 0, left)
+        size = end - value + 1 if end else 0
+    elif tag[2] == c"B":
+        size = 5 + value_size(value[0]) * word(value + 1) if left >= 5 and value_size(value[0]) else 0
+    else:
+        size = value_size(tag[2])
+    return 3 + size if 0 < size <= left else 0
+
+
+cdef inline const uint8_t* find_tag(const uint8_t* record, const Record* row, const char* name) noexcept nogil:
+    """The type letter of a tag whose value lies wholly inside the record, or NULL."""
+    cdef int64_t size, at = <int64_t>row.bases_at + (row.bases + 1) // 2 + row.bases
+    while True:
+        size = tag_size(record + at, row.size - at)
+        if size == 0:
+            return NULL
+        if memcmp(record + at, name, 2) == 0:
+            return record + at + 2
+        at += size

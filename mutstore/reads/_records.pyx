@@ -6,7 +6,7 @@ that `index_records` made of them, and may rely on each row lying inside the byt
 """
 
 from libc.stdint cimport INT32_MAX, uint64_t
-from libc.string cimport memchr, memcmp, strcmp
+from libc.string cimport strcmp
 
 import numpy as np
 
@@ -46,40 +46,6 @@ _FAULTS = {
 
 class RecordError(Exception):
     """Bytes that are not a BAM record. Its arguments are the fault and the number of sound records before it."""
-
-
-cdef inline int64_t value_size(uint8_t kind) noexcept nogil:
-    if kind in b"AcC":
-        return 1
-    if kind in b"sS":
-        return 2
-    if kind in b"iIf":
-        return 4
-    return 8 if kind == c"d" else 0
-
-
-cdef const uint8_t* find_tag(const uint8_t* record, const Record* row, const char* name) noexcept nogil:
-    """The type letter of a tag whose value lies wholly inside the record, or NULL."""
-    cdef int64_t at = <int64_t>row.bases_at + (row.bases + 1) // 2 + row.bases
-    cdef int64_t size, left
-    cdef uint8_t kind
-    cdef const uint8_t* value
-    cdef const uint8_t* end
-    while at + 4 <= row.size:
-        kind, value, left = record[at + 2], record + at + 3, row.size - at - 3
-        if kind in b"ZH":
-            end = <const uint8_t*>memchr(value, 0, left)
-            size = end - value + 1 if end else 0
-        elif kind == c"B":
-            size = 5 + value_size(value[0]) * word(value + 1) if left >= 5 and value_size(value[0]) else 0
-        else:
-            size = value_size(kind)
-        if size == 0 or size > left:
-            break
-        if memcmp(record + at, name, 2) == 0:
-            return value - 1
-        at += 3 + size
-    return NULL
 
 
 cdef inline Verdict parse(const uint8_t* record, int64_t available, int32_t contigs, Record* row) noexcept nogil:
