@@ -73,9 +73,10 @@ class _Job:
         for own in read or inputs[:1]:  # a result with no record still needs a header
             self._groups[tuple(own.samples)].append(own)
         print(f"Reading {len(read):,} of {len(inputs):,} sources: {some_of([own.name for own in read], 50)}", file=log)
-        asked = (region.contig for segment in pipe.segments for region in contigs.regions(segment.regions("regions")))
-        if absent := _once(contig for contig in asked if contig not in contigs):
-            print(f"Warning: no source has a record on {some_of(absent)}, which -r names", file=log)
+        for option, flag in (("regions", "-r"), ("targets", "-t")):
+            asked = (region.contig for segment in pipe.segments for region in contigs.regions(segment.regions(option)))
+            if absent := _once(contig for contig in asked if contig not in contigs):
+                print(f"Warning: no source has a record on {some_of(absent)}, which {flag} names", file=log)
 
     def filter_then_combine(self) -> tuple[list[Step], Flow]:
         """Steps that write the result as VCF text, and the flow that they begin with."""

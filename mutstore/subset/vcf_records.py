@@ -19,7 +19,13 @@ _VALUE = re.compile(rb"=[^;]*")
 _REACH = re.compile(rb"(?:^|;)(END|SVLEN)=([^;]*)")
 _NUMBER = re.compile(rb"\d{1,18}")
 _TRUNCATED = "so the file seems truncated. Copy it again"
-_COUNTED = {b"AC": "Number=A,Type=Integer", b"AN": "Number=1,Type=Integer", b"END": "Number=1,Type=Integer"}
+_COUNTED = {
+    b"DP": "Number=1,Type=Integer",
+    b"DP4": "Number=4,Type=Integer",
+    b"AC": "Number=A,Type=Integer",
+    b"AN": "Number=1,Type=Integer",
+    b"END": "Number=1,Type=Integer",
+}
 _SHAPES_KEPT = 10_000
 
 

@@ -199,3 +199,13 @@ def test_a_tag_of_different_types_keeps_its_values_in_a_merge(project, kinds):
         project.database.upload(path)
         files.append(path.name)
     assert project.run("view -v snps", files).records[0][9:] == [f"1:{value}" for value in values]
+
+
+def test_an_undeclared_depth_is_summed_in_a_merge(project):
+    """As Clair3's can be."""
+    path = write_vcf(project.folder / "a.vcf", ["a"], ["1 5 A C DP=11 1"])
+    path.write_text(path.read_text().replace("ID=DP,", "ID=OTHER,"))
+    project.database.upload(path)
+    result = project.run("view -t 1,chr2", ["a.vcf", project.add("b.vcf", ["b"], ["1 5 A C DP=4 1"])])
+    assert result.brief == ["1 5 A C DP=15 1 1"]
+    assert "no source has a record on chr2, which -t names" in result.log
