@@ -25,7 +25,7 @@ class InputKind(NamedTuple):
 CONSENSUS = InputKind("consensus", "consensus", ("aligned",))
 _COUNTING = ("primers", "min_base_quality", "min_mapping_quality", "min_fraction", "mark_duplicates")
 READS = InputKind("reads", "alignments", _COUNTING)
-RAW = InputKind("raw reads", "raw_reads", (*_COUNTING, "preset", "quality_encoding", "min_bases_per_read"))
+RAW = InputKind(READS.name, "raw_reads", (*_COUNTING, "preset", "quality_encoding", "min_bases_per_read"))
 VCF = InputKind("vcf", "vcf", ("coverage", "min_fraction"))
 IVAR = InputKind("ivar", "ivar", ("coverage", "min_fraction"))
 NEXTCLADE = InputKind("nextclade", "nextclade", ("coverage",))
@@ -45,6 +45,13 @@ def is_index(path: Path) -> bool:
 
 
 def kind_of(path: Path) -> InputKind:
+    if path.is_dir():
+        from mutstore.stages.adam import is_adam
+
+        if is_adam(path):
+            return READS
+        cause = "this folder has no FASTQ, Qseq or prq files"
+        raise InputError(path, f"{cause}. Name the files of other kinds, as in {path / '*.bam'}")
     if path.exists() and not path.is_file():
         raise InputError(path, "a pipe cannot be loaded, since inputs are read more than once. Save it to a file")
     with open_bytes(path) as file:

@@ -7,11 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import InputError
+from mutstore.formats.files import open_bytes
 from mutstore.loaders.raw_names import Named, named
 
 USE_A_SHEET = "Rename the files, or list them in a --metadata sheet with the columns sample, fastq_1 and fastq_2"
 
 _ACCESSION = re.compile(r"[SED]RR\d+")
+_LANE_LIKE = re.compile(r"[._-](L|lane)_?\d+(?![a-z\d])", re.IGNORECASE)
+_TELLING_NAME = 10  # characters. Shorter names, such as read1, recur by chance
+_PEEK = 1 << 16
 
 
 class Lane(NamedTuple):
@@ -37,7 +41,43 @@ def by_names(paths: Iterable[Path]) -> list[RawSample]:
     samples = defaultdict(list)
     for file in _with_numbers_judged([named(path) for path in sorted(paths)]):
         samples[file.sample].append(file)
-    return [RawSample(name, _lanes(files)) for name, files in samples.items()]
+    grouped = [RawSample(name, _lanes(files)) for name, files in samples.items()]
+    _check_apart(grouped)
+    return grouped
+
+
+def check_for_copies(sample: RawSample) -> None:
+    """Lanes are paired one by one, so a copy of one would double the depth."""
+    seen: dict[tuple[bytes, bytes], Path] = {}
+    for path in (path for lane in sample.lanes for path in (*lane.firsts, *lane.others)[:1]):
+        if any(read := _first_read(path)) and (other := seen.setdefault(read, path)) != path:
+            raise InputError(path, f"it begins with the same read as {other}, of the same sample. Leave the copy out")
+
+
+def _check_apart(samples: Sequence[RawSample]) -> None:
+    """Refuses what look like the lanes or mates of one sample under names that are not known."""
+    stems: dict[str, RawSample] = {}
+    reads: dict[bytes, tuple[Path, bytes]] = {}
+    for sample in samples:
+        path = sample.paths()[0]
+        if (alike := stems.setdefault(_LANE_LIKE.sub("", sample.name), sample)) is not sample:
+            cause = f"it and {alike.paths()[0]} may be lanes of one sample, or two samples"
+            raise InputError(path, f"{cause}. {USE_A_SHEET}")
+        name, bases = (b"", b"") if sample.lanes[0].seconds else _first_read(path)
+        other, other_bases = reads.setdefault(name, (path, bases))
+        if len(name) >= _TELLING_NAME and bases != other_bases:
+            cause = (
+                f"its first read has the name of that of {other}, as if they were mates, but the files' names differ"
+            )
+            raise InputError(path, f"{cause}. {USE_A_SHEET}")
+
+
+def _first_read(path: Path) -> tuple[bytes, bytes]:
+    """The name without a mate's number, and the line after it."""
+    with open_bytes(path) as file:
+        header, bases = file.stream.readline(_PEEK), file.stream.readline(_PEEK)
+    name = header.split()[0] if header.startswith(b"@") else header
+    return re.sub(rb"/\d$", b"", name), bases
 
 
 def _with_numbers_judged(files: Sequence[Named]) -> Iterable[Named]:

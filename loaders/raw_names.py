@@ -17,7 +17,9 @@ _BARCODE = re.compile(r"barcode\d+|unclassified")
 _MARKED = re.compile(
     r"(?P<stem>.+)[._-](?P<kind>R|I|read)(?P<mate>[1-4])(?:_(?P<chunk>\d{3}))?(?P<rest>[._-].*)?", re.IGNORECASE
 )
-_NUMBERED = re.compile(r"(?P<stem>.+?)[._](?P<mate>\d+)(?P<rest>_val_[12]|[._](?:trim|clean|filt|paired)[a-z]*)?")
+_NUMBERED = re.compile(
+    r"(?P<stem>.+?)[._](?P<mate>[1-9]\d{0,8})(?P<rest>P|_val_[12]|[._](?:trim|clean|filt|paired)[a-z]*)?"
+)
 _PLACE = re.compile(r"(?P<sample>.+?)(?:_(?P<number>S\d+)(?=_L\d{3}$|$))?(?:_(?P<lane>L\d{3}))?")
 
 

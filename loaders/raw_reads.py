@@ -10,7 +10,7 @@ from mutstore.loaders.alignments import primers_of
 from mutstore.loaders.contract import Finding, Job, LoadOptions, Note
 from mutstore.loaders.raw_grouping import USE_A_SHEET, Lane, RawSample
 from mutstore.loaders.staged_reads import counted, marked, run_of
-from mutstore.raw.aligning import PRESETS, Aligned, Genome, align, preset_for, stage_of
+from mutstore.raw.aligning import LONG_READS, PRESETS, Aligned, Genome, align, preset_for, stage_of
 from mutstore.raw.pairing import Counters, PairingRules, RawFile, paired, raw_format
 from mutstore.raw.rules import ENCODINGS
 from mutstore.stages.headers import with_program
@@ -19,6 +19,7 @@ from mutstore.stages.sorting import by_position
 
 SPLIT_SIZE = 8 << 20
 _LEAST_TASK, _TASKS_FOR_WORKER = 1 << 18, 4  # aligning is slow, so even a small lane is shared out
+_AS_NANOPORE = f"long reads were aligned as Nanopore's ({LONG_READS}). For others, give --preset"
 
 
 def check_choices(options: LoadOptions) -> None:
@@ -56,7 +57,10 @@ def _aligned(run: Run, options: LoadOptions, genome: Genome, lane: Lane, number:
     if doubt := next((note for note in run.notes if "--quality-encoding" in note), None):
         raise UsageError(f"{doubt}; if not, --quality-encoding sanger")
     largest = max(files, key=lambda file: file.path.stat().st_size)
-    aligned = align(run, genome, reads, options.preset or preset_for(largest), number)
+    preset = options.preset or preset_for(largest)
+    if not options.preset and preset == LONG_READS and _AS_NANOPORE not in run.notes:
+        run.notes.append(_AS_NANOPORE)
+    aligned = align(run, genome, reads, preset, number)
     reads.ranges.close()
     if lane.seconds and 2 * aligned.pairing.unpaired > aligned.pairing.reads:
         counts = f"{aligned.pairing.unpaired:,} of their {aligned.pairing.reads:,} reads have no mate"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.kinds import RAW, READS, InputKind, is_index, kind_of
-from mutstore.loaders.raw_grouping import USE_A_SHEET, RawSample, by_names
+from mutstore.loaders.raw_grouping import USE_A_SHEET, RawSample, by_names, check_for_copies
 from mutstore.loaders.raw_names import has_raw_name, named
 from mutstore.loaders.raw_sheet import Listing, by_sheet
 
@@ -47,10 +47,10 @@ def sources_of(arguments: Sequence["Path | Chain"], options: LoadOptions) -> Sou
     for own in dict.fromkeys(arguments):
         if not isinstance(own, Path):
             sources.given.append(Given(own.name, READS, chain=own))
-        elif own.is_dir() and not _is_adam(own):
-            raw |= {path.resolve(): path for path in _in_folder(own, sources.notes)}
+        elif own.is_dir() and (files := _in_folder(own, sources.notes)):
+            raw |= {path.resolve(): path for path in files}
         elif not is_index(own):
-            if (kind := READS if own.is_dir() else kind_of(own)) is RAW:
+            if (kind := kind_of(own)) is RAW:
                 raw[own.resolve()] = own
             else:
                 sources.given.append(Given(own, kind))
@@ -60,19 +60,10 @@ def sources_of(arguments: Sequence["Path | Chain"], options: LoadOptions) -> Sou
     return sources
 
 
-def _is_adam(folder: Path) -> bool:
-    from mutstore.stages.adam import is_adam
-
-    return is_adam(folder)
-
-
 def _in_folder(folder: Path, notes: list[str]) -> list[Path]:
     files = list(_walked(folder, set()))
     raw = [path for path in files if has_raw_name(path.name)]
-    if not raw:
-        cause = "this folder has no FASTQ, Qseq or prq files"
-        raise InputError(folder, f"{cause}. Name the files of other kinds, as in {folder / '*.bam'}")
-    if others := [path.name for path in files if not has_raw_name(path.name) and path.name != "_SUCCESS"]:
+    if raw and (others := [path.name for path in files if not has_raw_name(path.name) and path.name != "_SUCCESS"]):
         notes.append(f"Only raw reads are taken from a folder, so these were passed over: {some_of(others, 3)}.")
     return raw
 
@@ -112,9 +103,10 @@ def _samples(paths: list[Path], sources: Sources, options: LoadOptions) -> list[
         files = some_of([file.path.name for file in unlisted], 3)
         sources.notes.append(f"Files that the sheet does not list were grouped by their names: {files}.")
     samples = [*listed, *others]
-    for path in (path for sample in samples for path in sample.paths()):
-        if kind_of(path) is not RAW:
-            raise InputError(path, "this is not FASTQ, Qseq or prq")
+    for sample in samples:
+        if stray := next((path for path in sample.paths() if kind_of(path) is not RAW), None):
+            raise InputError(stray, "this is not FASTQ, Qseq or prq")
+        check_for_copies(sample)
     if options.sample and len(samples) > 1:
         several = some_of([sample.name for sample in samples])
         raise UsageError(f"--sample names one sample, and these files are named for {several}. {USE_A_SHEET}")
