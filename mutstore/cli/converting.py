@@ -1,5 +1,52 @@
 """Convert among the formats of aligned reads."""
 
+from pathlib import Path
+
 import click
 
-COMMANDS: list[click.Command] = []
+from mutstore.cli.read_options import inputs_argument, reference_option, run_options, start_run
+
+
+@click.command()
+@inputs_argument
+@click.option("-o", "--output", type=click.Path(path_type=Path), required=True, help="A .sam, .bam, .cram or .adam.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(("sam", "bam", "cram", "adam"), case_sensitive=False),
+    help="[default: from the name given to -o]",
+)
+@click.option("--sort", is_flag=True, help="Sort by position. Reads at one position keep their order.")
+@reference_option
+@run_options
+def convert(
+    inputs: tuple[Path, ...],
+    output: Path,
+    form: str | None,
+    sort: bool,
+    reference: Path | None,
+    workers: int | None,
+    split_size: int,
+) -> None:
+    """Convert reads among SAM, BAM, CRAM and ADAM Parquet.
+
+    Several inputs become one output. If all are sorted by position they are merged.
+
+    \b
+    Example:
+      mutstore convert sample.bam -o sample.adam
+      mutstore convert lane1.sam lane2.sam --sort -o sample.cram --reference reference.fasta
+    """
+    from mutstore.cli.terminal import tell
+    from mutstore.stages.opening import open_reads
+    from mutstore.stages.sorting import by_position
+    from mutstore.stages.writing import checked_form, write_reads
+
+    form = checked_form(output, form, reference, inputs)
+    run = start_run(workers, split_size)
+    stage = open_reads(run, inputs, reference, in_any_order=sort)
+    write_reads(by_position(stage) if sort else stage, output, form, reference)
+    tell(run.notes)
+
+
+COMMANDS: list[click.Command] = [convert]

@@ -1,6 +1,7 @@
-"""Output files that appear whole or not at all."""
+"""Output files and folders that appear whole or not at all."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,9 +22,30 @@ def finished_file(path: Path) -> Iterator[Path]:
         return
     check_folder(path)
     path = path.resolve()
-    draft = path.with_name(f".unfinished-{os.getpid()}-{path.name}")
+    draft = _draft_of(path)
     try:
         yield draft
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def finished_folder(path: Path) -> Iterator[Path]:
+    """As `finished_file`. A folder of that name is replaced, so the caller must know that it may go."""
+    check_folder(path)
+    path = path.resolve()
+    draft, former = _draft_of(path), _draft_of(path, "replaced")
+    draft.mkdir()
+    try:
+        yield draft
+        if path.exists():
+            path.rename(former)
+        draft.rename(path)
+        shutil.rmtree(former, ignore_errors=True)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _draft_of(path: Path, state: str = "unfinished") -> Path:
+    return path.with_name(f".{state}-{os.getpid()}-{path.name}")

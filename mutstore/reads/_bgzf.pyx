@@ -1,12 +1,12 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
-"""Walks and inflates BGZF blocks, many at a time without the GIL.
+"""Walks, inflates and deflates BGZF blocks, many at a time without the GIL.
 
 The `deflate` package's own functions take the GIL back after each block, and two threads then run no faster than one.
 So this calls the libdeflate inside that package directly.
 """
 
 from libc.stdint cimport int64_t, uint8_t, uintptr_t
-from libc.string cimport memcmp
+from libc.string cimport memcmp, memcpy
 from posix.unistd cimport pread
 
 from mutstore.reads._records cimport word
@@ -20,10 +20,14 @@ cdef enum:
     HEADER = 18
     SMALLEST_BLOCK = 28
     LARGEST_CONTENT = 1 << 16
+    WRITTEN_CONTENT = 0xFF00  # as in htslib: a block of bytes that do not compress still fits
+    GZIP_HEADER = 10
 
 ctypedef void* (*Allocate)() noexcept nogil
 ctypedef void (*Free)(void*) noexcept nogil
 ctypedef int (*Decompress)(void*, const void*, size_t, void*, size_t, size_t*) noexcept nogil
+ctypedef void* (*AllocateAtLevel)(int) noexcept nogil
+ctypedef size_t (*Compress)(void*, const void*, size_t, void*, size_t) noexcept nogil
 
 _library = ctypes.CDLL(_deflate.__file__)
 
@@ -35,6 +39,9 @@ cdef uintptr_t address(name):
 cdef Allocate allocate = <Allocate>address("libdeflate_alloc_decompressor")
 cdef Free free = <Free>address("libdeflate_free_decompressor")
 cdef Decompress decompress = <Decompress>address("libdeflate_gzip_decompress")
+cdef AllocateAtLevel allocate_compressor = <AllocateAtLevel>address("libdeflate_alloc_compressor")
+cdef Free free_compressor = <Free>address("libdeflate_free_compressor")
+cdef Compress compress = <Compress>address("libdeflate_gzip_compress")
 
 
 class Damage(Exception):
@@ -111,3 +118,26 @@ def inflate(const uint8_t[::1] blocks):
     if fault:
         raise Damage("a compressed block fails its checksum")
     return content
+
+
+def deflate(const uint8_t[::1] content, int level):
+    """Whole blocks, at one of libdeflate's levels from 0 to 12."""
+    cdef int64_t at = 0, total = 0, size, end = content.shape[0]
+    cdef uint8_t[::1] blocks = np.empty((end // WRITTEN_CONTENT + 1) * LARGEST_CONTENT, np.uint8)
+    cdef uint8_t* block
+    cdef void* compressor = allocate_compressor(level)
+    if not compressor:
+        raise MemoryError
+    with nogil:
+        while at < end:
+            # The member is put where BGZF's longer header, written over gzip's, ends at the same byte.
+            block, size = &blocks[total], HEADER - GZIP_HEADER
+            size += compress(
+                compressor, &content[at], min(end - at, <int64_t>WRITTEN_CONTENT), block + size, LARGEST_CONTENT - size
+            )
+            memcpy(block, b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x06\0BC\x02\0", HEADER - 2)
+            block[16], block[17] = (size - 1) & 255, (size - 1) >> 8
+            at += WRITTEN_CONTENT
+            total += size
+        free_compressor(compressor)
+    return (<char*>&blocks[0])[:total]

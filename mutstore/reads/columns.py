@@ -1,13 +1,15 @@
 """Records as Arrow columns, with no Python object for any read. Positions are 1-based and inclusive."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from mutstore.reads._columns import Text, texts
 from mutstore.reads.batch import Batch, Flag
-from mutstore.reads.bgzf import Damage
+from mutstore.reads.bgzf import Bytes, Damage
 from mutstore.reads.files import Field
 
 READ_COLUMNS = {
@@ -34,7 +36,7 @@ def _column(name: str, sample: str, contigs: pa.Array, batch: Batch) -> pa.Array
     if name == "sample":
         return pa.repeat(sample, len(records))
     if name in _TEXTS:
-        return _text(batch, _TEXTS[name])
+        return text_column(batch, _TEXTS[name])
     if name in _NUMBERS:
         return pa.array(records[_NUMBERS[name]].astype(np.int64))
     numbers = records[_PLACES[name]]
@@ -46,11 +48,15 @@ def _column(name: str, sample: str, contigs: pa.Array, batch: Batch) -> pa.Array
     return pa.array(positions, mask=numbers < 0)
 
 
-def _text(batch: Batch, field: Text) -> pa.Array:
+def text_column(batch: Batch, field: Text) -> pa.Array:
+    """Bytes, not yet known to be text. An absent field is null."""
     edges, letters = texts(batch.data, batch.records, field)
-    present = np.packbits(edges[1:] > edges[:-1], bitorder="little")
-    buffers = [pa.py_buffer(part) for part in (present, edges, letters)]
-    return pa.Array.from_buffers(pa.large_binary(), len(batch.records), buffers)
+    return bytes_column(edges[1:] > edges[:-1], edges, letters)
+
+
+def bytes_column(present: NDArray[Any], edges: NDArray[np.int64], letters: Bytes | bytes) -> pa.Array:
+    buffers = [pa.py_buffer(part) for part in (np.packbits(present, bitorder="little"), edges, letters)]
+    return pa.Array.from_buffers(pa.large_binary(), len(present), buffers)
 
 
 def as_text(columns: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

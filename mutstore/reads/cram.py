@@ -1,4 +1,4 @@
-"""Gives the CRAM decoder the store's reference, and no other."""
+"""Gives the CRAM decoder and encoder the chosen reference, and no other."""
 
 import hashlib
 import re
@@ -9,6 +9,7 @@ from typing import BinaryIO, NamedTuple
 from mutstore.genome.reference import Reference
 from mutstore.reads.containers import SEVERAL_CONTIGS, Container
 from mutstore.reads.header import Header, lines_of
+from mutstore.reads.htslib import sequences_folder
 
 CRAM_MAGIC = b"CRAM"
 
@@ -54,6 +55,55 @@ def write_reference(
             fasta.write(b"\n")
             index.write(f"{name}\t{length}\t{offset}\t{length}\t{length + 1}\n")
     return written
+
+
+class CramTarget(NamedTuple):
+    header: Header
+    reaches: dict[
+        int, tuple[int, str]
+    ]  # contigs that the reference lacks or ends early: how far it goes, and the cause
+    stale: list[str]  # contigs whose length or checksum in the header is not that of the reference
+
+
+def prepare_encoding(header: Header, reference: Reference, fasta: Path, scratch: Path) -> CramTarget:
+    """Files each contig under its checksum, and writes that and the FASTA's path into the header.
+
+    htslib follows a contig's UR, perhaps to the network, only if it finds no file of its M5. So each contig is left
+    with such a file or with no UR.
+    """
+    folder = sequences_folder(scratch)
+    folder.mkdir()
+    given = {line.get("SN"): line for line in lines_of(header.text, "@SQ")}
+    reaches, stale, described = {}, [], []
+    for number, (name, length) in enumerate(header.contigs):
+        fields = {"SN": name} | given.get(name, {}) | {"LN": str(length)}
+        stated = fields.get("M5", "").lower()
+        if (held := reference.lengths.get(name, -1)) < length:
+            reaches[number] = held, _unlike(name, length, reference)
+        if held > 0:
+            with (folder / "draft").open("wb") as file:
+                checksum = _write_contig(file, reference, name)
+            (folder / "draft").replace(folder / checksum)
+            stale += [name] * (stated not in ("", checksum) or held != length)
+            fields |= {"M5": checksum, "UR": re.sub(r"[\0-\x1f]", " ", str(fasta.absolute()))}
+        elif not re.fullmatch("[0-9a-f]{32}", fields.get("M5", "")):
+            fields = {key: value for key, value in fields.items() if key not in ("M5", "UR")}
+        elif not (folder / stated).exists():
+            (folder / stated).write_text("N")
+        described.append("\t".join(["@SQ", *(f"{key}:{value}" for key, value in fields.items())]))
+    others = [line for line in header.text.split("\n") if line and not line.startswith("@SQ\t")]
+    first = int(header.text.startswith("@HD"))
+    text = "\n".join([*others[:first], *described, *others[first:], ""])
+    return CramTarget(header._replace(text=text), reaches, stale)
+
+
+def _unlike(name: str, length: int, reference: Reference) -> str:
+    if name not in reference.lengths:
+        return reference.unknown_contig(name)
+    return (
+        f"contig {name} has {length:,} bases in the header and {reference.lengths[name]:,} in the reference. "
+        "Use the reference that the reads were aligned to"
+    )
 
 
 def _write_contig(fasta: BinaryIO, reference: Reference, contig: str) -> str:

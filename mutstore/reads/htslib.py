@@ -1,4 +1,4 @@
-"""Runs the samtools that pysam bundles, to decode CRAM and SAM and to sort.
+"""Runs the samtools that pysam bundles, to decode and encode CRAM and SAM and to sort.
 
 It runs in a process of its own, with the file as its standard input. That keeps its messages from the user, its
 crashes from the load, and its search for indexes and references away from the file's folder and the network.
@@ -8,8 +8,8 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
@@ -40,18 +40,34 @@ class Output(NamedTuple):
     share_read: Callable[[], float]
 
 
+def sequences_folder(scratch: Path) -> Path:
+    """The one place where htslib may find a sequence by its checksum."""
+    return scratch / "sequences"
+
+
+def _command(arguments: Sequence[str]) -> list[str]:
+    return [sys.executable, "-P", "-c", _PROGRAM, *arguments, "--no-PG", "-o", "/dev/stdout", "-"]
+
+
+def _environment(scratch: Path) -> dict[str, str]:
+    sequences = str(sequences_folder(scratch) / "%s")
+    return os.environ | {"REF_PATH": sequences, "REF_CACHE": sequences, "TMPDIR": str(scratch.absolute())}
+
+
 @contextmanager
 def samtools(arguments: Sequence[str], path: Path, scratch: Path) -> Iterator[Output]:
     """What a samtools command writes for a file. Read it to its end: leaving the block then checks how it ended."""
-    nowhere = str(scratch / "no-references" / "%s")
-    environment = os.environ | {"REF_PATH": nowhere, "REF_CACHE": nowhere, "TMPDIR": str(scratch.absolute())}
-    command = [sys.executable, "-P", "-c", _PROGRAM, *arguments, "--no-PG", "-o", "/dev/stdout", "-"]
     log_path, size = scratch / "htslib.log", max(path.stat().st_size, 1)
     with (
         path.open("rb", buffering=0) as source,
         log_path.open("wb") as log,
         subprocess.Popen(
-            command, stdin=source, stdout=subprocess.PIPE, stderr=log, env=environment, pipesize=1 << 20
+            _command(arguments),
+            stdin=source,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            env=_environment(scratch),
+            pipesize=1 << 20,
         ) as process,
     ):
         stream = cast(BinaryIO, process.stdout)
@@ -68,3 +84,28 @@ def samtools(arguments: Sequence[str], path: Path, scratch: Path) -> Iterator[Ou
     said = log_path.read_text(errors="replace")
     if process.returncode or _LOSS.search(said):
         raise HtslibError(said)
+
+
+def samtools_into(target: BinaryIO, arguments: Sequence[str], source: Iterable[bytes], scratch: Path) -> None:
+    """Runs a samtools command on the bytes, and has it write to an open file."""
+    log_path = scratch / "htslib.log"
+    with log_path.open("wb") as log:
+        process = subprocess.Popen(
+            _command(arguments), stdin=subprocess.PIPE, stdout=target, stderr=log, env=_environment(scratch)
+        )
+    pipe = cast(BinaryIO, process.stdin)
+    try:
+        for chunk in source:
+            try:
+                pipe.write(chunk)
+            except BrokenPipeError:  # the log says why it stopped reading
+                break
+    except BaseException:
+        process.kill()
+        raise
+    finally:
+        with suppress(BrokenPipeError):
+            pipe.close()
+        process.wait()
+    if process.returncode:
+        raise HtslibError(log_path.read_text(errors="replace"))
