@@ -207,7 +207,7 @@ def _regions(given: list[FilePath], notes: list[str], header: Header) -> filters
             contig, start, stop = region_in(header.contigs, own)
             parts.setdefault(contig, []).append(interval_sets.merged([(start + 1, stop)]))
             continue
-        if Path(own).suffix.lower() == ".interval_list":
+        if ".interval_list" in Path(own).name.lower():
             raise UsageError(f"{own}: an interval list counts from 1, and would be misread. Convert it to BED")
         targets, said = read_targets(header.contigs, Path(own))
         notes += said

@@ -59,11 +59,9 @@ def _mapped(function: Callable[[Read], Any], order: str, contigs: tuple[str, ...
 
     def records(read: Read) -> bytes:
         made = function(read)
-        if made is read:
-            return read._record
         made = list(made) if hasattr(made, "__iter__") else [] if made is None else [made]
         packed = b"".join(records_of(contigs, made))
-        if place and any(place(own) != place(read) for own in made):
+        if place and any(own is not read and place(own) != place(read) for own in made):
             raise UsageError(f"the function takes read {read.name} out of {order} order. Give map reorders=True")
         return packed
 

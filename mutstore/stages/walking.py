@@ -1,12 +1,13 @@
 """Takes a user's walker over reads, each with the reference and the features under it."""
 
 import pickle
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.reads.batch import Batch
@@ -16,6 +17,8 @@ from mutstore.stages.filters import Filter, removal_note, well_formed
 from mutstore.stages.functions import applied
 from mutstore.stages.read import Read, contig_names
 from mutstore.stages.stage import Stage
+
+_walked_before: WeakValueDictionary[int, Any] = WeakValueDictionary()  # by id, since a walker need not hash
 
 
 class ReadWalker:
@@ -66,6 +69,7 @@ def walk(
         Features.of(stage.run, features, contigs) if features else None,
     )
     if can_merge := callable(getattr(walker, "merge", None)):
+        _check_fresh(walker)
         _give_own_containers(walker)
     getattr(walker, "on_start", lambda: None)()
     visited = removed = 0
@@ -86,6 +90,14 @@ def _checked_fasta(stage: Stage, reference: Path) -> Path:
             cause = f"its contig {name} has {lengths[name]:,} bases, but {length:,} in the reads' header"
             raise InputError(reference, f"{cause}. Give the FASTA that the reads were aligned to")
     return fasta
+
+
+def _check_fresh(walker: Any) -> None:
+    if id(walker) in _walked_before:
+        cause = f"this {type(walker).__name__} has walked before, so each split's copy would repeat its totals"
+        raise UsageError(f"{cause}. Make a new one")
+    with suppress(TypeError):  # one with __slots__
+        _walked_before[id(walker)] = walker
 
 
 def _give_own_containers(walker: Any) -> None:
@@ -123,7 +135,7 @@ def _walked(route: _Route, blank: bytes, batch: Batch) -> tuple[Any, tuple[int, 
 
 
 @contextmanager
-def _visiting(route: _Route, walker: Any) -> Iterator[Any]:
+def _visiting(route: _Route, walker: Any) -> Iterator[Callable[[Batch], tuple[int, int]]]:
     """Yields a function that walks a batch, and says how many reads it visited and how many it left out."""
     import pysam
 

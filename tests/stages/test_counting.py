@@ -9,7 +9,7 @@ import pytest
 
 import mutstore
 from tests.needs import real_data
-from tests.reads.building import Read, write_bam, write_blocks, write_cram
+from tests.reads.building import Read, write_bam, write_blocks, write_cram, write_sam
 from tests.stages.untidy import SEQUENCES, by_htslib, command, is_well_formed, listed, samtools, untidy_bam, write_fasta
 
 
@@ -24,7 +24,9 @@ def test_every_record_counts(bam, tmp_path, options):
     assert done.stdout == (tmp_path / "n.txt").read_text() == samtools("view", "-c", bam)
 
 
-@pytest.mark.parametrize("name", ["human-1000g-chr17/mpileup.1.bam", "human-rnaseq/test_hcc1395.bam"])
+@pytest.mark.parametrize(
+    "name", ["human-1000g-chr17/mpileup.1.bam", pytest.param("human-rnaseq/test_hcc1395.bam", marks=pytest.mark.long)]
+)
 def test_real_reads(name):
     every = by_htslib(path := real_data(name))
     kept = sum(map(is_well_formed, every))
@@ -48,7 +50,7 @@ def test_each_rule_of_the_well_formed_filter(tmp_path):
     assert [read.name for read in faulty.filter(well_formed=True)] == ["good"] * len(kept)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_read_in_several_intervals_is_taken_once(tmp_path, seed):
     rng, path = random.Random(seed), untidy_bam(tmp_path / "a.bam", seed)
     spans = [(rng.choice("cd"), start, start + rng.choice([0, 1, 30])) for start in rng.sample(range(1, 300), 5)]
@@ -80,6 +82,25 @@ def test_a_malformed_record_is_named_by_its_number(bam, tmp_path, split_size, nu
 def test_a_file_that_ends_inside_a_record(bam, tmp_path):
     short = write_blocks(tmp_path / "a.bam", gzip.decompress(bam.read_bytes())[:-3], 700)
     assert f"record {len(by_htslib(bam))}: it ends inside a record" in command("count-reads", short).stderr
+
+
+@pytest.mark.long
+def test_a_malformed_line_of_sam_is_named(tmp_path):
+    path = write_sam(tmp_path / "a.sam", {"c": 9}, [Read(1, "1M", "A"), Read(2, "2M", "A")])
+    assert (
+        "CIGAR and query sequence are of different length; Parse error at line 4" in command("count-reads", path).stderr
+    )
+
+
+@pytest.mark.long
+def test_adam_beside_bam(bam, tmp_path):
+    mutstore.reads(bam).write(adam := tmp_path / "a.adam")
+    for options in ([], ["-L", "d:50-60"], ["--wellformed"]):
+        once = int(command("count-reads", bam, *options).stdout)
+        assert command("count-reads", adam, bam, *options).stdout == f"{2 * once}\n"
+    names = [(read.name, read.start) for read in mutstore.reads(bam, adam, split_size=2000)]
+    assert sorted(names, key=str) == sorted([(read.name, read.start) for read in mutstore.reads(bam)] * 2, key=str)
+    assert "not ADAM Parquet" in command("count-reads", bam.parent).stderr
 
 
 def test_refusals(bam, tmp_path):

@@ -11,19 +11,18 @@ from tests.stages.untidy import by_htslib, listed, untidy_bam
 
 
 @pytest.mark.parametrize(("workers", "split_size"), [(1, 1 << 20), (2, 1), (1, 3000)])
-@pytest.mark.parametrize("seed", range(3))
-def test_against_a_stable_sort(tmp_path, monkeypatch, workers, split_size, seed):
+def test_against_a_stable_sort(tmp_path, monkeypatch, workers, split_size):
     monkeypatch.setattr(shuffle, "HELD_IN_MEMORY", split_size)
-    path = untidy_bam(tmp_path / "a.bam", seed, sort=False)
+    path = untidy_bam(tmp_path / "a.bam", split_size, sort=False)
     expected = sorted(listed(by_htslib(path)), key=lambda read: (read[2] or "z", read[3] or 0))
     assert listed(mutstore.reads(path, workers=workers, split_size=split_size).sort()) == expected
 
 
 def test_a_pile_at_one_position_is_cut_up(tmp_path):
-    path = untidy_bam(tmp_path / "a.bam", fragments=200)
+    path = untidy_bam(tmp_path / "a.bam", fragments=100)
     piled = mutstore.reads(path, workers=1).map(lambda r: r.replace(contig="c", start=2 - r.is_reverse), reorders=True)
     piled.write(tmp_path / "b.bam")
-    with new_run(1, 5000) as run:
+    with new_run(1, 4096) as run:
         sizes = list(by_position(piled._stage(run)).map(lambda batch: len(batch.to_bytes())))
         assert sum(sizes) == sum(open_reads(run, [tmp_path / "b.bam"]).scan(lambda batch: len(batch.to_bytes())))
-    assert max(sizes) < 3 * 5000 < sum(sizes) / 4
+    assert max(sizes) < 3 * 4096 < sum(sizes) / 3

@@ -87,6 +87,13 @@ def test_without_the_filter_or_any_source(bam):
     assert mutstore.reads(bam).walk(diary(False), well_formed=False) == expected
 
 
+def test_a_walker_that_merges_walks_once(bam):
+    reads, walker = mutstore.reads(bam, workers=1), diary(True)
+    reads.walk(walker)
+    with pytest.raises(mutstore.UsageError, match="has walked before"):
+        reads.walk(walker)
+
+
 def test_a_container_in_the_body_of_the_class_is_not_counted_twice(bam):
     class Flags:
         well_formed = False

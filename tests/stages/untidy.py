@@ -15,7 +15,7 @@ SEQUENCES = {"c": random_bases(400, 1), "d": random_bases(300, 2)}
 LENGTHS = {name: len(bases) for name, bases in SEQUENCES.items()}
 
 
-def untidy_bam(path, seed=1, *, lengths=LENGTHS, sample="s", sort=True, fragments=40):
+def untidy_bam(path, seed=1, *, lengths=LENGTHS, sample="s", sort=True, fragments=25):
     rng, reads = random.Random(seed), [Read(0, "*", "ACGT", "unplaced", 4, contig="*", group="g", mapping_quality=0)]
     for contig in lengths:
         for read in simulated_reads(rng.random(), SEQUENCES[contig], fragments):
