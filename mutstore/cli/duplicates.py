@@ -59,7 +59,7 @@ def mark_duplicates(
     from mutstore.stages.run import new_run
     from mutstore.stages.writing import checked_form, write_reads
 
-    form = checked_form(output, None, reference, [*inputs, *filter(None, [reference])])
+    form = checked_form(output, None, reference, inputs)
     if metrics and metrics.resolve().is_relative_to(output.resolve()):
         raise UsageError(f"--metrics and -o would both write to {output}. Choose another name")
     with new_run(workers, split_size, TerminalProgress()) as run:

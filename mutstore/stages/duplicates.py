@@ -118,11 +118,11 @@ def _step(
 
 def _notes(tallies: Sequence[Tally]) -> Iterable[str]:
     if orphans := sum(tally.orphans for tally in tallies):
-        yield f"{orphans:,} reads have a mapped mate that is not in the input, and were not judged as duplicates"
+        yield f"Reads whose mapped mate is not in the input: {orphans:,}. They are never marked as duplicates."
     if reused := sum(tally.reused_names for tally in tallies):
         yield (
-            f"{reused:,} names belong to more than one read or pair of a read group, so their duplicates may be wrong. "
-            "Check that no reads were given twice"
+            f"Names that belong to more than one read or pair of a read group: {reused:,}. "
+            "Their duplicate flags may be wrong. Check that no reads were given twice."
         )
 
 

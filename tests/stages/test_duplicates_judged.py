@@ -1,0 +1,75 @@
+"""mark-duplicates against Picard, and against the results that samtools publishes for its own cases."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from tests.needs import program, real_data
+from tests.stages import naive_duplicates as naive
+from tests.stages.test_duplicates import lines_in, marked, metrics_in, write
+
+LONG = pytest.mark.long
+
+
+def comparable(lines):
+    """Picard reorders tags."""
+    return [(fields[:11], sorted(fields[11:])) for fields in (line.split("\t") for line in lines)]
+
+
+def assert_as_picard(folder, path):
+    options = "VALIDATION_STRINGENCY=SILENT TAGGING_POLICY=All ADD_PG_TAG_TO_READS=false O=picard.bam M=picard.txt"
+    command = [program("PicardCommandLine"), "MarkDuplicates", *options.split(), f"I={path}"]
+    quick_start = os.environ | {"JAVA_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+    subprocess.run(command, cwd=folder, env=quick_start, check=True, capture_output=True, timeout=600)
+    expected = comparable(lines_in(folder / "picard.bam"))
+    for words in (["--workers", 1], ["--workers", 2, "--split-size", "50K"]):
+        found, metrics = marked(folder, path, "--tagging-policy", "All", *words)
+        assert comparable(found) == expected
+        assert metrics == metrics_in(folder / "picard.txt")
+
+
+@pytest.mark.parametrize(
+    ("order", "groups"),
+    [
+        ("coordinate", "abcd"),
+        pytest.param("coordinate", "ab", marks=LONG),
+        pytest.param("queryname", "abcd", marks=LONG),
+    ],
+)
+def test_simulated_reads(order, groups, tmp_path):
+    assert_as_picard(tmp_path, write(tmp_path / "in.bam", naive.simulated(7, 2000, order, 4, groups), order))
+
+
+@LONG
+@pytest.mark.parametrize(
+    "name", ["human-duplicates/CEUTrio.HiSeq.WGS.b37.NA12878.20.first.8000.bam", "human-rnaseq/test_hcc1395.bam"]
+)
+def test_real_reads(name, tmp_path):
+    assert_as_picard(tmp_path, real_data(name))
+
+
+def moved_case(name, folder):
+    """The cases lie beyond position 10,000,000,000, which BAM cannot hold."""
+    (folder / name).write_text(re.sub(r"\b100000(\d{5})\b", r"1\1", real_data(f"markdup-cases/{name}").read_text()))
+    return folder / name
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        ("5_markdup", []),
+        pytest.param("6_remove_dups", ["--remove-duplicates"], marks=LONG),
+        pytest.param("7_mark_supp_dup", ["--scope", "template"], marks=LONG),
+    ],
+)
+def test_the_cases_of_samtools(case, words, tmp_path):
+    found, _ = marked(tmp_path, moved_case(f"{case}.sam", tmp_path), *words)
+    assert found == lines_in(moved_case(f"{case}.expected.sam", tmp_path))
+
+
+@LONG
+@pytest.mark.parametrize("case", ["5_markdup", "7_mark_supp_dup"])
+def test_the_cases_of_samtools_by_picard(case, tmp_path):
+    assert_as_picard(tmp_path, moved_case(f"{case}.sam", tmp_path))
