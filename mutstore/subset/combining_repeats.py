@@ -33,7 +33,8 @@ def refuse_repeats(_source: BinaryIO, _sink: BinaryIO, labels: Mapping[str, str]
                 if first.setdefault(variant, label) != label:
                     raise MutstoreError(
                         f"the variant {contig}:{position} {variant[0]}>{variant[1]} is repeated: {first[variant]} and "
-                        f"{label} have the same samples, and both hold it. Remove one with: mutstore files rm NAME"
+                        f"{label} both hold it, for the same samples or for none. "
+                        "Remove one with: mutstore files rm NAME"
                     )
 
 
