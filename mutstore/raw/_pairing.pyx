@@ -2,7 +2,7 @@
 """Samples, regroups, sorts and pairs stored reads, without the GIL. It trusts the bytes that `_parsing` made."""
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uintptr_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport qsort
 from libc.string cimport memchr, memcmp, memcpy
 
@@ -22,7 +22,7 @@ cdef tuple described(const Head* read):
     return id_of(read)[:read.id_length], read.file, read.line, read.number
 
 
-cdef uintptr_t[::1] addresses(bytes reads):
+cdef object addresses(reads):
     cdef const char* start = reads
     cdef int64_t at = 0, count = 0, size = len(reads)
     cdef uintptr_t[::1] found = np.empty(size // sizeof(Head), np.uintp)
@@ -31,7 +31,7 @@ cdef uintptr_t[::1] addresses(bytes reads):
             found[count] = <uintptr_t>(start + at)
             at += size_of(<Head*>(start + at))
             count += 1
-    return found[:count]
+    return np.array(found[:count])
 
 
 cdef inline int compare(const uint8_t* one, int64_t size, const uint8_t* other, int64_t other_size) noexcept nogil:
@@ -43,18 +43,48 @@ cdef inline int by_id(const Head* one, const Head* other) noexcept nogil:
     return compare(id_of(one), one.id_length, id_of(other), other.id_length)
 
 
-cdef int by_id_then_address(const void* one, const void* other) noexcept nogil:
-    cdef Head* first = (<Head**>one)[0]
-    cdef Head* second = (<Head**>other)[0]
-    cdef int order = by_id(first, second)
-    return order if order else (first > second) - (first < second)
+cdef struct Entry:
+    uint64_t key  # the first bytes of the id in which reads differ, so that most comparisons need not visit the read
+    int64_t rank  # in the input
+    Head* read
 
 
-def reads_at(bytes reads, offsets):
+cdef int by_id_then_rank(const void* one, const void* other) noexcept nogil:
+    cdef Entry* first = <Entry*>one
+    cdef Entry* second = <Entry*>other
+    if first.key != second.key:
+        return 1 if first.key > second.key else -1
+    cdef int order = by_id(first.read, second.read)
+    return order if order else (first.rank > second.rank) - (first.rank < second.rank)
+
+
+cdef int sort(uintptr_t[::1] found) except -1:
+    cdef uint8_t[::1] room = np.empty(len(found) * sizeof(Entry), np.uint8)
+    cdef Entry* entries = <Entry*>&room[0]
+    cdef Head** reads = <Head**>&found[0]
+    cdef int64_t at, byte, count = len(found), shared = reads[0].id_length if count else 0
+    cdef uint64_t key
+    with nogil:
+        for at in range(count):
+            shared = min(shared, reads[at].id_length)
+            while memcmp(id_of(reads[at]), id_of(reads[0]), shared):
+                shared -= 1
+        for at in range(count):
+            key = 0
+            for byte in range(shared, shared + 8):
+                key = key << 8 | (id_of(reads[at])[byte] if byte < reads[at].id_length else 0)
+            entries[at] = Entry(key, at, reads[at])
+        qsort(entries, count, sizeof(Entry), by_id_then_rank)
+        for at in range(count):
+            reads[at] = entries[at].read
+    return 0
+
+
+def reads_at(reads, offsets):
     """The reads that hold these bytes."""
     cdef uintptr_t[::1] found = addresses(reads)
     chosen = np.searchsorted(np.asarray(found) - found[0], offsets, side="right") - 1 if len(offsets) else []
-    return [described(<Head*>found[index]) for index in chosen]
+    return [described(<Head*>found[<int64_t>index]) for index in chosen]
 
 
 cdef dict gathered(uintptr_t[::1] starts, int64_t[::1] sizes, int64_t[::1] groups, int64_t count):
@@ -73,7 +103,7 @@ cdef dict gathered(uintptr_t[::1] starts, int64_t[::1] sizes, int64_t[::1] group
     return joined
 
 
-def by_range(bytes reads, int64_t chunk, bytes ids, const int64_t[::1] edges, const int64_t[::1] chunks):
+def by_range(reads, int64_t chunk, bytes ids, const int64_t[::1] edges, const int64_t[::1] chunks):
     """Bound i is the id `ids[edges[i]:edges[i + 1]]` in the chunk `chunks[i]`, and is where range i + 1 begins."""
     cdef uintptr_t[::1] found = addresses(reads)
     cdef int64_t[::1] sizes = np.empty(len(found), np.int64), ranges = np.empty(len(found), np.int64)
@@ -128,31 +158,51 @@ cdef inline uint8_t* put_read(uint8_t* out, const Head* read) noexcept nogil:
     return put_field(out, id_of(read) + read.id_length + read.length, read.length)
 
 
+cdef inline bint is_copy(const Head* one, const Head* other) noexcept nogil:
+    return one.length == other.length and memcmp(id_of(one), id_of(other), size_of(one) - sizeof(Head)) == 0
+
+
 cdef inline int64_t mate_order(const Head* earlier, const Head* later) noexcept nogil:
     """Positive if the earlier in the input is read 1, negative if the later is, and 0 if they are not mates."""
     if earlier.number and later.number and earlier.number != later.number:
         return <int64_t>later.number - earlier.number
     if earlier.role and later.role:
+        # Some tools number both mates alike, but then they differ in their bases or qualities.
+        if earlier.is_numbered and later.is_numbered and is_copy(earlier, later):
+            return 0
         return <int64_t>later.role - earlier.role
-    # Only neighbours are interleaved mates: elsewhere a name that comes again is a copy of the read.
-    return not earlier.number and not later.number and earlier.file == later.file and later.line == earlier.line + 4
+    # Only neighbours, with no room for a record between them, are interleaved mates. Any other repeat is a copy.
+    return not earlier.number and not later.number and earlier.file == later.file and later.line < earlier.line + 8
 
 
-def pair(bytes reads, rules):
+cdef bytes lines_of(Head** mates, int64_t count, int64_t size):
+    """Two reads for each line, the second of which may be missing."""
+    cdef bytes text = PyBytes_FromStringAndSize(NULL, size)
+    cdef uint8_t* out = <uint8_t*>PyBytes_AS_STRING(text)
+    cdef int64_t at
+    with nogil:
+        for at in range(0, count, 2):
+            out = put_field(out, id_of(mates[at]), mates[at].id_length)
+            out = put_read(put_read(out, mates[at]), mates[at + 1])
+            (out - 1)[0] = 10
+    return text
+
+
+def pair(list parcels, rules):
     """The prq lines in order of id, the counters in the order of `Counters`, and the first orphans dropped."""
-    cdef uintptr_t[::1] found = addresses(reads)
+    cdef uintptr_t[::1] found = np.concatenate([addresses(reads) for reads in parcels or [b""]])
+    cdef uintptr_t[::1] room = np.empty(2 * len(found), np.uintp)
     cdef Head** ordered = <Head**>&found[0]
-    cdef uint8_t[::1] text = np.empty(len(reads) + 1, np.uint8)  # a head is longer than the tabs that replace it
-    cdef uint8_t* out = &text[0]
+    cdef Head** mates = <Head**>&room[0]
     cdef bint stand_alone = rules.num_reads == 1, keeps_orphans = rules.for_alignment
     cdef bint refuses_orphans = not (keeps_orphans or rules.warn_if_unpaired)
-    cdef int64_t at = 0, count = len(found), size, order, unpaired = 0, dropped = 0
+    cdef int64_t at = 0, count = len(found), size, order, unpaired = 0, dropped = 0, kept = 0, text_size = 0
     cdef int64_t[3] verdicts = [0, 0, 0]
     cdef Head* first
     cdef Head* second
     orphans = []
+    sort(found)
     with nogil:
-        qsort(ordered, count, sizeof(Head*), by_id_then_address)
         while at < count:
             size = 1
             while not stand_alone and size < 3 and at + size < count and by_id(ordered[at], ordered[at + size]) == 0:
@@ -179,7 +229,8 @@ def pair(bytes reads, rules):
             if first.verdict != GOOD and (not second or second.verdict != GOOD):
                 dropped += size
                 continue
-            out = put_read(put_read(put_field(out, id_of(first), first.id_length), first), second)
-            (out - 1)[0] = 10
+            mates[kept], mates[kept + 1] = first, second
+            kept += 2
+            text_size += first.id_length + 2 * (first.length + (second.length if second else 0)) + 5
     counts = verdicts[FAILED_FILTER], verdicts[NOT_ENOUGH_BASES], unpaired, dropped, count
-    return (&text[0])[:out - &text[0]], counts, orphans
+    return lines_of(mates, kept, text_size), counts, orphans

@@ -137,7 +137,7 @@ cdef class Parser:
                 self.refuse(f"an id must have from 1 to {<int>LONGEST_ID:,} characters, and no tab")
         self.read[0] = Head(
             line=self.first_line, file=self.file, length=0, number=self.name.number or self.role,
-            id_length=self.name.size, role=self.role, verdict=GOOD,
+            id_length=self.name.size, is_numbered=self.name.number > 0, role=self.role, verdict=GOOD,
         )
         return 0
 

@@ -14,6 +14,7 @@ cdef packed struct Head:
     uint32_t length  # of the bases
     uint32_t number  # 0 if neither the header nor the file's role gives one
     uint16_t id_length
+    uint8_t is_numbered  # by its header
     uint8_t role
     uint8_t verdict
 

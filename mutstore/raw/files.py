@@ -3,8 +3,9 @@
 import codecs
 import re
 from collections.abc import Iterator, Sequence
+from io import BufferedIOBase
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError
@@ -12,13 +13,15 @@ from mutstore.formats.files import OpenFile, open_bytes
 from mutstore.raw._parsing import whole_records
 
 LARGEST_RECORD = 64 << 20
-_PEEK = 1 << 16
+_PEEK = 1 << 18
+_FIRST_READ = 1 << 17  # so that a small file does not cost a large buffer
 _BEGINNINGS = {
     "fastq": rb"@(?![A-Z]{2}\t)[^\n]*\n([A-Za-z.]+\r?(\n|\Z)|[^\n]*\n\+)",  # SAM's header also begins with @
     "qseq": rb"[^\t\n]*(\t-?\d+){5}\t[^\t\n]*\t\d+\t[A-Za-z.]*\t[!-~]*\t",
-    "prq": rb"[^\t\n]+\t[ACGTNacgtn]{20,}(\Z|\t[!-~]*\Z|\t[!-~]{20,}\t[ACGTNacgtn]*\t[!-~]*\r?(\n|\Z))",
+    # Short fields might be a table of alleles, so the line must hold a read of some length.
+    "prq": rb"(?=[^\n]*\t[ACGTN]{20})[^\t\n]+(\t[ACGTNacgtn]*\t[!-~]*){2}\r?(\n|\Z)",
 }
-_NAMED = re.compile(r"(?:\.(fastq|fq|qseq|prq)|_(qseq)\.txt)(?:\.(?:gz|bgz|bz2|xz|zst))?$")
+_NAMES = {"fastq": r"\.(fastq|fq)", "qseq": r"\.qseq|_qseq\.txt", "prq": r"\.prq|^part-r-\d{5}"}
 
 
 class RawFile(NamedTuple):
@@ -30,7 +33,7 @@ class RawFile(NamedTuple):
 class Chunk(NamedTuple):
     file: RawFile
     file_number: int
-    text: bytes  # whole records, unless the file ends inside one
+    text: bytearray  # whole records, unless the file ends inside one
     records: int
     lines_before: int
     records_before: int
@@ -43,8 +46,10 @@ def raw_format(path: Path) -> str | None:
     for form, pattern in _BEGINNINGS.items():
         if re.match(pattern, start):
             return form
-    named = _NAMED.search(path.name.lower())
-    return (named[1] or named[2]).replace("fq", "fastq") if named else None
+    for form, pattern in _NAMES.items():
+        if re.search(rf"({pattern})(\.(gz|bgz|bz2|xz|zst))?$", path.name.lower()) and not start.startswith(b">"):
+            return form
+    return None
 
 
 def chunks(files: Sequence[RawFile], size: int, progress: Progress) -> Iterator[Chunk]:
@@ -61,15 +66,23 @@ def chunks(files: Sequence[RawFile], size: int, progress: Progress) -> Iterator[
 def _cut(file: RawFile, number: int, opened: OpenFile, size: int) -> Iterator[Chunk]:
     rest = opened.stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
     lines_in_record = 4 if file.form == "fastq" else 1
-    lines = records = 0
-    while more := opened.stream.read(max(size, len(rest))):
-        text = rest + more
+    lines, records, wanted = 0, 0, min(size, _FIRST_READ)
+    while True:
+        text = bytearray(len(rest) + max(wanted, len(rest)))  # filled and cut in place: copies cost more than parsing
+        text[: len(rest)] = rest
+        count = cast(BufferedIOBase, opened.stream).readinto(memoryview(text)[len(rest) :])
+        if not count:
+            break
+        wanted = min(size, 32 * wanted if count >= wanted else _FIRST_READ)
+        del text[len(rest) + count :]
         end, new_lines, new_records = whole_records(text, lines_in_record)
+        rest = bytes(text[end:])
+        del text[end:]
         if new_records:
-            yield Chunk(file, number, text[:end], new_records, lines, records)
-        rest, lines, records = text[end:], lines + new_lines, records + new_records
+            yield Chunk(file, number, text, new_records, lines, records)
+        lines, records = lines + new_lines, records + new_records
         if len(rest) > LARGEST_RECORD:
             raise InputError(file.path, f"record {records + 1} is longer than {LARGEST_RECORD >> 20} MB", lines + 1)
     if rest:
-        text = rest if rest.endswith(b"\n") else rest + b"\n"
+        text = bytearray(rest.removesuffix(b"\n") + b"\n")
         yield Chunk(file, number, text, text.count(b"\n"), lines, records)

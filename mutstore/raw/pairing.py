@@ -45,7 +45,7 @@ class Pairer:
     def with_orphans(self, item: Bucket) -> tuple[bytes, Counters, list[str]]:
         """Also a warning for each of the first few reads dropped for want of a mate."""
         try:
-            text, counts, orphans = pair(b"".join(item.parcels()), self.rules)
+            text, counts, orphans = pair(list(item.parcels()), self.rules)
         except Mismatch as mismatch:
             raise self.refusal(mismatch.args) from None
         return text, Counters(*counts), [str(self._error(read, "has no mate, and is dropped")) for read in orphans]
