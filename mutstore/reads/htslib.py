@@ -6,9 +6,11 @@ crashes from the load, and its search for indexes and references away from the f
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
@@ -87,25 +89,33 @@ def samtools(arguments: Sequence[str], path: Path, scratch: Path) -> Iterator[Ou
 
 
 def samtools_into(target: BinaryIO, arguments: Sequence[str], source: Iterable[bytes], scratch: Path) -> None:
-    """Runs a samtools command on the bytes, and has it write to an open file."""
+    """Runs a samtools command on the bytes, and copies its output: samtools would not say why a write failed."""
     log_path = scratch / "htslib.log"
     with log_path.open("wb") as log:
         process = subprocess.Popen(
-            _command(arguments), stdin=subprocess.PIPE, stdout=target, stderr=log, env=_environment(scratch)
+            _command(arguments), stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=_environment(scratch)
         )
     pipe = cast(BinaryIO, process.stdin)
-    try:
-        for chunk in source:
-            try:
-                pipe.write(chunk)
-            except BrokenPipeError:  # the log says why it stopped reading
-                break
-    except BaseException:
-        process.kill()
-        raise
-    finally:
-        with suppress(BrokenPipeError):
-            pipe.close()
-        process.wait()
+
+    def copy() -> None:
+        with cast(BinaryIO, process.stdout) as output:
+            shutil.copyfileobj(output, target)
+
+    with ThreadPoolExecutor(1) as copier:
+        copied = copier.submit(copy)
+        try:
+            for chunk in source:
+                try:
+                    pipe.write(chunk)
+                except BrokenPipeError:  # the copy or the log says why it stopped reading
+                    break
+        except BaseException:
+            process.kill()
+            raise
+        finally:
+            with suppress(BrokenPipeError):
+                pipe.close()
+            process.wait()
+    copied.result()
     if process.returncode:
         raise HtslibError(log_path.read_text(errors="replace"))

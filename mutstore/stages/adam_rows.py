@@ -71,7 +71,7 @@ def to_rows(names: Names, batch: Batch) -> pa.Table:
     leading, trailing, span = measures(stated.data, stated.records)
     texts = {
         name: bytes_column(*parts)
-        for name, parts in zip([*map(_TAGS.get, TAGS_APART), "attributes"], tag_texts(*batch), strict=True)
+        for name, parts in zip([*(_TAGS[tag] for tag in TAGS_APART), "attributes"], tag_texts(*batch), strict=True)
     } | {
         "readName": text_column(batch, Text.NAME).fill_null(b"*"),
         "sequence": text_column(batch, Text.BASES).fill_null(b"*"),

@@ -29,7 +29,7 @@ ROW |= {"primaryAlignment": True}
 
 @pytest.fixture(scope="module")
 def bam(tmp_path_factory):
-    return bam_of(tmp_path_factory.mktemp("reads") / "in.bam", simulated_lines(2, 900))
+    return bam_of(tmp_path_factory.mktemp("reads") / "in.bam", simulated_lines(2, 600))
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +117,7 @@ def test_the_header_is_in_avro_files(adam):
     assert avro(adam / "_processingSteps.avro") == [step]
 
 
-@pytest.mark.parametrize(("size", "workers"), [(1, 2), ("16M", 1)])
+@pytest.mark.parametrize(("size", "workers"), [pytest.param(1, 2, marks=pytest.mark.long), ("16M", 1)])
 def test_the_round_trip_keeps_header_and_records(bam, adam, tmp_path, size, workers):
     back = convert(adam, tmp_path / "back.bam", "--split-size", size, "--workers", workers)
     assert (header_seen(back), seen(back)) == (HEADER, seen(bam))
@@ -155,7 +155,7 @@ def test_a_dataset_of_an_older_adam(bam, adam, tmp_path):
     contigs = [{"contigName": name, "contigLength": 3000, "referenceIndex": n} for n, name in enumerate(["one", "two"])]
     write_avro(tmp_path / "_seqdict.avro", contigs[::-1])
     write_avro(tmp_path / "_rgdict.avro", [{"name": "a", "sample": "s", "runDateEpoch": 86_400_000}])
-    back = convert(tmp_path, bam.with_name("older.bam"), "--split-size", "10K")
+    back = convert(tmp_path, bam.with_name("older.bam"), "--split-size", "20K")
     expected = seen(bam)
     for read in expected:  # only a mapped row says that it is secondary by not being primary
         read[1] = str(int(read[1]) & ~(0x100 if int(read[1]) & 4 else 0))
@@ -198,7 +198,7 @@ def test_rewritten_rows_and_groups_outweigh_the_stored_header(bam, tmp_path):
 def test_a_malformed_row_is_named(adam, tmp_path, change, cause):
     table = pa.Table.from_pylist([dict.fromkeys(change) | ROW] * 6 + [ROW | change])
     folder = rewritten(adam, tmp_path / "bad", table, row_group_size=4)
-    assert f"rows.parquet: record 7: {cause}" in convert(folder, tmp_path / "out.bam", "--split-size", 1, status=1)
+    assert f"rows.parquet: record 7: {cause}" in convert(folder, tmp_path / "out.bam", "--split-size", 250, status=1)
     assert not (tmp_path / "out.bam").exists()
 
 

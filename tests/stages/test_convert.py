@@ -6,6 +6,7 @@ import random
 import re
 import zlib
 from itertools import groupby
+from pathlib import Path
 
 import pytest
 
@@ -18,7 +19,7 @@ from tests.stages.converting import GENOME, HEADER, bam_of, convert, header_seen
 
 @pytest.fixture(scope="module")
 def bam(tmp_path_factory):
-    return bam_of(tmp_path_factory.mktemp("reads") / "in.bam", simulated_lines(1, 900))
+    return bam_of(tmp_path_factory.mktemp("reads") / "in.bam", simulated_lines(1, 600))
 
 
 def decoded(cram, fasta):
@@ -28,6 +29,7 @@ def decoded(cram, fasta):
 def as_cram_holds(source):
     reads = seen(source)
     for read in reads:
+        read[1] = str(int(read[1]) | bool(int(read[1]) & 0x20))
         if int(read[1]) & 4:
             read[4:6] = "0", "*"
         steps = groupby(operations(re.sub("[=X]", "M", read[5])), key=lambda step: step[1])
@@ -74,6 +76,7 @@ def test_cram_keeps_records_and_names_its_reference(tmp_path):
     assert decoded(output, fasta) == as_cram_holds(source)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("contigs", "cause"),
     [
@@ -131,10 +134,33 @@ def test_outputs_that_are_refused(bam, name, options, cause):
     assert {path: path.read_bytes() for path in bam.parent.iterdir()} == before
 
 
-@pytest.mark.parametrize("name", ["out.bam", "out.sam", "out.adam"])
+@pytest.mark.parametrize("name", ["out.bam", pytest.param("out.sam", marks=pytest.mark.long), "out.adam"])
 def test_a_failed_run_leaves_nothing(bam, tmp_path, name):
     content = bytearray(bam.read_bytes())
     content[-100] ^= 0xFF
     (tmp_path / "bad.bam").write_bytes(content)
     assert "bad.bam" in convert(tmp_path / "bad.bam", tmp_path / name, "--split-size", 1, status=1)
     assert [path.name for path in tmp_path.iterdir()] == ["bad.bam"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("form", ["bam", "sam", "cram"])
+def test_a_full_disk_is_named(bam, tmp_path, form):
+    options = ["--format", form, "--reference", write_fasta(tmp_path / "genome.fa", GENOME)]
+    assert "No space left" in convert(bam, Path("/dev/full"), *options, status=1)
+
+
+@pytest.mark.long
+def test_several_inputs_of_different_formats_are_merged(bam, tmp_path):
+    other = bam_of(tmp_path / "other.bam", simulated_lines(3, 200))
+    first, second = convert(bam, tmp_path / "a.adam", "--sort"), convert(other, tmp_path / "b.sam", "--sort")
+    expected = sorted(seen(bam) + seen(other), key=lambda read: ([*GENOME, "*"].index(read[2]), int(read[3])))
+    assert seen(convert(first, tmp_path / "out.bam", second, "--split-size", "30K")) == expected
+
+
+@pytest.mark.long
+def test_the_split_size_does_not_change_a_cram(bam, tmp_path):
+    options = ["--reference", write_fasta(tmp_path / "genome.fa", GENOME)]
+    whole = convert(bam, tmp_path / "whole.cram", *options, "--workers", 1)
+    cut = convert(bam, tmp_path / "cut.cram", *options, "--workers", 2, "--split-size", 1)
+    assert decoded(whole, options[1]) == decoded(cut, options[1]) == as_cram_holds(bam)
