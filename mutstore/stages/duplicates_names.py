@@ -43,7 +43,7 @@ class Part(NamedTuple):
     def reads(self) -> Table:
         """In the order of the input."""
         held = []
-        for table in tables(self.bucket, _duplicates_reads.SIGNATURE, 2 * READS_IN_PART // self.shares):
+        for table in tables(self.bucket, _duplicates_reads.SIGNATURE, 2 * READS_IN_PART):
             held.append(table if self.shares == 1 else chosen(table, table["name"] % self.shares == self.share))
             if sum(map(len, held)) > 2 * READS_IN_PART + MOST_NAMESAKES:
                 raise MutstoreError(

@@ -84,17 +84,15 @@ def _thinned(grouped: _Grouped) -> Table:
 
 def _optical(grouped: _Grouped, distance: int) -> NDArray[np.bool_]:
     at = np.flatnonzero(grouped.may_be_optical() & (grouped.side_sizes[grouped.sides] > 1))
-    spots, sides = grouped.rows.take(at), grouped.sides[at]
-    order = np.lexsort([*(spots[name] for name in ("index", "y", "x", "tile", "group")), sides])
-    at, spots, sides = at[order], spots.take(order), sides[order]
+    rows = grouped.rows
+    area = (rows["tile"], rows["group"], grouped.sides)
+    at = at[np.lexsort([column[at] for column in (rows["index"], rows["y"], rows["x"], *area)])]
     begins_area = np.zeros(len(at), np.bool_)
-    for column in (sides, spots["group"], spots["tile"]):
-        begins_area[1:] |= column[1:] != column[:-1]
-    firsts = _duplicates.clusters(
-        np.cumsum(begins_area, dtype=np.int32), spots["x"].copy(), spots["y"].copy(), distance
-    )
+    for column in area:
+        begins_area[1:] |= np.diff(column[at]) != 0
+    firsts = _duplicates.clusters(np.cumsum(begins_area, dtype=np.int32), rows["x"][at], rows["y"][at], distance)
     exempt, kept = np.arange(len(at)), np.flatnonzero(grouped.is_best[at])
     exempt[firsts[kept]] = kept
-    is_optical = np.zeros(len(grouped.rows), np.bool_)
+    is_optical = np.zeros(len(rows), np.bool_)
     is_optical[at] = exempt[firsts] != np.arange(len(at))
     return is_optical

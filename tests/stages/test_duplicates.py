@@ -103,7 +103,8 @@ def test_clipped_bases_count_and_a_pair_outranks_any_fragment(tmp_path):
 
 
 def test_scores_of_long_reads_are_capped(tmp_path):
-    lines = [read(name, 0, 1, f"{bases}M", bases=bases) for name, bases in dict(low=409, first=410, long=4900).items()]
+    lengths = {"low": 409, "first": 410, "long": 4900}
+    lines = [read(name, 0, 1, f"{bases}M", bases=bases) for name, bases in lengths.items()]
     assert duplicates(tmp_path, lines) == ["low", "long"]
 
 
