@@ -2,15 +2,13 @@
 
 import glob
 import os
-import shutil
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
 from mutstore.engine.shuffle import Bucket
 from mutstore.errors import InputError, UsageError
-from mutstore.formats.finished import check_folder
+from mutstore.formats.finished import finished_folder
 from mutstore.raw._pairing import by_hash
 from mutstore.raw.files import RawFile
 from mutstore.raw.pairing import Pairer, paired
@@ -51,7 +49,8 @@ def _in(path: Path) -> list[Path]:
 def write_prq(run: Run, files: Sequence[RawFile], rules: PairingRules, output: Path, parts: int = 1) -> Counters:
     counted: list[Counters] = []
     orphans: list[str] = []
-    with _finished_folder(output) as draft:
+    _check_new(output)
+    with finished_folder(output) as draft:
         paths = [draft / f"part-r-{part:05}" for part in range(parts)]
         for path in paths:
             path.touch()
@@ -65,6 +64,7 @@ def write_prq(run: Run, files: Sequence[RawFile], rules: PairingRules, output: P
                 counted.append(counters)
                 orphans += own_orphans[: _ORPHANS_NAMED - len(orphans)]
                 report(len(counted) / reads.item_count)
+        _check_new(output)  # one made meanwhile would be replaced
     total = Counters.total(counted)
     run.notes += orphans
     if total.unpaired > len(orphans):
@@ -77,15 +77,6 @@ def _dealt(lines: Pairer, parts: int, item: Bucket) -> tuple[dict[int, bytes], C
     return by_hash(text, parts) if parts > 1 else {0: text}, counters, orphans
 
 
-@contextmanager
-def _finished_folder(path: Path) -> Iterator[Path]:
+def _check_new(path: Path) -> None:
     if os.path.lexists(path):
         raise UsageError(f"{path} exists already. The last argument names a new folder for the output")
-    check_folder(path)
-    draft = path.with_name(f".unfinished-{os.getpid()}-{path.name}")
-    draft.mkdir()
-    try:
-        yield draft
-        draft.rename(path)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)

@@ -71,12 +71,13 @@ def test_a_record_has_a_largest_size(tmp_path, monkeypatch):
     assert "line 2: record 2 is longer" in Prq(tmp_path, *written(tmp_path, QSEQ + "A" * 2000)).said
 
 
+@pytest.mark.parametrize("trials", [20, pytest.param(500, marks=pytest.mark.long)])
 @pytest.mark.parametrize("form", ["qseq", "fastq", "prq"])
-def test_damaged_text_is_refused_or_gives_sound_lines(tmp_path, form):
+def test_damaged_text_is_refused_or_gives_sound_lines(tmp_path, form, trials):
     random, refused = Random(2), 0
     text = "a\tAC\tII\tG\tI\nb\tAC\tII\t\t\n" if form == "prq" else "".join(simulated_records(random, form, 2))
     with new_run(1) as run:
-        for trial in range(100):
+        for trial in range(trials):
             at = random.randrange(len(text))
             damaged = text[:at] + random.choice(["", *"\n\t\r:@/A1\0é"]) + text[at + random.choice([0, 1, 9, 999]) :]
             rules = PairingRules(0, warn_if_unpaired=True, for_alignment=trial % 2 == 1)
@@ -89,7 +90,7 @@ def test_damaged_text_is_refused_or_gives_sound_lines(tmp_path, form):
             rows = [line.split(b"\t") for line in b"".join(texts).split(b"\n")[:-1]]
             assert all(len(row) == 5 and (len(row[1]), len(row[3])) == (len(row[2]), len(row[4])) for row in rows)
             assert len(rows) <= Counters.total(counters).reads - Counters.total(counters).dropped <= 2 * len(rows)
-    assert 0 < refused < 100
+    assert 0 < refused < trials
 
 
 def test_only_letters_are_aligned(tmp_path):

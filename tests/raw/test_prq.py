@@ -97,7 +97,7 @@ def test_counters(tmp_path, reads, words, lines, counters):
     assert (len(done.lines), done.counters) == (lines, dict(zip(NAMES, counters, strict=True)))
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", [0, 3, 7, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(8, 60))])
 def test_any_splits_workers_and_parts_give_the_twins_answer(tmp_path, monkeypatch, seed):
     random, form = Random(seed), ["qseq", "fastq"][seed % 2]
     monkeypatch.setattr(shuffle, "HELD_IN_MEMORY", random.choice([3000, 1 << 20]))
