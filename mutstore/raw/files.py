@@ -46,8 +46,8 @@ def raw_format(path: Path) -> str | None:
     for form, pattern in _BEGINNINGS.items():
         if re.match(pattern, start):
             return form
-    for form, pattern in _NAMES.items():
-        if re.search(rf"({pattern})(\.(gz|bgz|bz2|xz|zst))?$", path.name.lower()) and not start.startswith(b">"):
+    for form, ending in _NAMES.items():
+        if re.search(rf"({ending})(\.(gz|bgz|bz2|xz|zst))?$", path.name.lower()) and not start.startswith(b">"):
             return form
     return None
 
