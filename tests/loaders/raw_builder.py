@@ -60,7 +60,7 @@ def stored(store):
     """Every call, and the depth at every site, without the samples' names."""
     calls = [row[2:] for row in store.export().rows()]
     return calls, [
-        [row[-1] for row in store.depth(f"{contig}:1-{len(bases)}", window=1).rows()]
+        [row[-1] for row in store.depth(f"{contig}:1-{len(bases)}", type="bases").rows()]
         for contig, bases in GENOME.items()
     ]
 

@@ -29,7 +29,10 @@ def store(tmp_path):
 def records(sam):
     """Without MAPQ, which differs between minimap2's releases, and with the tags NM and SA."""
     rows = [line.split("\t") for line in sam.decode().splitlines() if line[0] != "@"]
-    return sorted([*row[:4], *row[5:11], *sorted(t for t in row[11:] if t[:2] in ("NM", "SA"))] for row in rows)
+    return sorted(
+        [*row[:4], *row[5:9], row[9].upper(), row[10], *sorted(t for t in row[11:] if t[:2] in ("NM", "SA"))]
+        for row in rows
+    )
 
 
 def loaded(folder, name, *inputs, **options):
@@ -51,7 +54,7 @@ def test_pairs_are_aligned_as_by_minimap2_and_give_its_calls(tmp_path):
         (junk[:11] + ONE[100:200], junk[:20] + turned(ONE[300:401]) + junk[:7]),
         (turned(ONE[300:400]) + junk[:9], junk[:20] + ONE[100:201] + junk[:7]),
         (ONE[900:950] + ONE[957:1010], turned(ONE[1100:1150] + "TTG" + ONE[1150:1200])),
-        (ONE[100:200] + turned(TWO[300:370]), turned(TWO[700:770] + ONE[300:410])),
+        (turned(TWO[300:370]) + ONE[100:200], turned(ONE[300:410] + TWO[700:770])),
         (ONE[100:150] + "N" + ONE[151:200].lower(), turned(ONE[300:400])),
     ]
     files = fastq_pair(tmp_path / "a_R{}.fq.gz", pairs(40) + [(f"odd{n}", *mates) for n, mates in enumerate(odd)])
