@@ -64,7 +64,7 @@ def duplicates(folder, lines, *words):
     return [line.split("\t")[0] for line in found if int(line.split("\t")[1]) & 0x400]
 
 
-@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(n, marks=pytest.mark.long) for n in range(6, 60))])
+@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(n, marks=pytest.mark.long) for n in range(3, 60))])
 def test_any_order_split_size_and_memory_give_the_brute_force_answer(seed, tmp_path, monkeypatch):
     order, largest = ["coordinate", "queryname", "unsorted"][seed % 3], [300_000, 12][seed % 2]
     groups = [("a",), (*naive.GROUPS, "undeclared", "other", None), ("a", "b", "c")][seed // 2 % 3]

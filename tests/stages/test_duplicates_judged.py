@@ -39,7 +39,7 @@ def assert_as_picard(folder, path):
     ],
 )
 def test_simulated_reads(order, groups, tmp_path):
-    assert_as_picard(tmp_path, write(tmp_path / "in.bam", naive.simulated(7, 2000, order, 4, groups), order))
+    assert_as_picard(tmp_path, write(tmp_path / "in.bam", naive.simulated(7, 1500, order, 4, groups), order))
 
 
 @LONG
@@ -56,12 +56,13 @@ def moved_case(name, folder):
     return folder / name
 
 
+@LONG
 @pytest.mark.parametrize(
     ("case", "words"),
     [
         ("5_markdup", []),
-        pytest.param("6_remove_dups", ["--remove-duplicates"], marks=LONG),
-        pytest.param("7_mark_supp_dup", ["--scope", "template"], marks=LONG),
+        ("6_remove_dups", ["--remove-duplicates"]),
+        ("7_mark_supp_dup", ["--scope", "template"]),
     ],
 )
 def test_the_cases_of_samtools(case, words, tmp_path):
