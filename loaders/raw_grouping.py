@@ -105,7 +105,7 @@ def _lanes(files: Sequence[Named]) -> list[Lane]:
     slots: dict[tuple[str, str, int], Named] = {}
     for file in files:
         # The archives put reads that lost their mates in a third file.
-        is_alike = bool(file.mate) == bool(first.mate) or _ACCESSION.fullmatch(file.sample)
+        is_alike = bool(file.mate) == bool(first.mate) or bool(_ACCESSION.fullmatch(file.sample))
         is_alike = is_alike and (file.origin, bool(file.lane)) == (first.origin, bool(first.lane))
         rival = slots.setdefault((file.lane, file.chunk, file.mate), file)
         if rival is not file or not is_alike or bool(file.chunk) != bool(first.chunk):

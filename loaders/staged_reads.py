@@ -55,7 +55,7 @@ def marked(job: Job, stage: Stage) -> Stage:
         return stage
     from mutstore.stages.duplicates import mark_duplicates
 
-    samples = defaultdict(list)
+    samples: defaultdict[str, list[str]] = defaultdict(list)
     for group in lines_of(stage.header.text, "@RG"):
         samples[group.get("LB", "")] += [group["SM"]] if group.get("SM") else []
     if shared := next((names for names in samples.values() if len(set(names)) > 1), None):

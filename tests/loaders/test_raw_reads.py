@@ -83,6 +83,7 @@ def test_long_reads_are_aligned_as_by_minimap2(store, tmp_path):
     assert len(records(sam)) == 5
 
 
+@pytest.mark.long
 def test_every_layout_of_the_same_reads_gives_the_same_sample(tmp_path):
     reads = pairs(20)
     expected = loaded(tmp_path, "plain", fastq_pair(tmp_path / "a_R{}.fq", reads, quality="I"))
