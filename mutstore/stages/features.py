@@ -2,8 +2,9 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -13,6 +14,7 @@ from mutstore.formats.files import open_bytes, open_text
 from mutstore.stages.run import Run
 
 _LAST_POSITION = (1 << 31) - 1
+_TILE, _SPANS_REMEMBERED = 128, 16
 _END = re.compile(r"(?:^|;)END=(\d{1,15})(?:;|$)")
 _VCF_START = re.compile(rb"(\xef\xbb\xbf)?\s*(##fileformat=VCF|(##.*\n)*#CHROM\tPOS\tID\tREF)", re.IGNORECASE)
 
@@ -20,8 +22,7 @@ _VCF_START = re.compile(rb"(\xef\xbb\xbf)?\s*(##fileformat=VCF|(##.*\n)*#CHROM\t
 _CREATE = "CREATE VIRTUAL TABLE features USING rtree_i32(id, low, high, first, last, +start, +end, +source, +fields)"
 _INSERT = "INSERT INTO features VALUES (NULL, 2 * ?1, 2 * ?1 + 1, min(?2, ?3), max(?2, ?3), ?2, ?3, ?4, ?5)"
 _SELECT = """SELECT start, end, source, fields FROM features
-WHERE low <= 2 * ?1 AND high > 2 * ?1 AND first <= ?3 AND last >= ?2 AND start <= ?3 AND end >= ?2
-ORDER BY start, id"""
+WHERE low <= 2 * ?1 AND high > 2 * ?1 AND first <= ?3 AND last >= ?2 ORDER BY start, id"""
 
 
 class Feature(NamedTuple):
@@ -39,6 +40,7 @@ class Features(NamedTuple):
 
     path: Path
     sources: list[str]
+    contigs: Sequence[str]
 
     @classmethod
     def of(cls, run: Run, paths: Sequence[Path], contigs: Sequence[str]) -> Self:
@@ -47,21 +49,24 @@ class Features(NamedTuple):
             database.executescript(f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; {_CREATE}")
             for source, path in enumerate(paths):
                 database.executemany(_INSERT, _rows(path, source, numbers, run.notes))
-        return cls(made, [str(path) for path in paths])
+        return cls(made, [str(path) for path in paths], contigs)
 
     @contextmanager
-    def opened(self) -> Iterator["OpenFeatures"]:
+    def opened(self) -> Iterator[Callable[[str, int, int], list[Feature]]]:
+        """Yields a function that gives the features which overlap a contig, start and end."""
+        numbers = {name: number for number, name in enumerate(self.contigs)}
+
+        @lru_cache(_SPANS_REMEMBERED)  # neighbours in a sorted file ask for the same tiles
+        def near(contig: str, start: int, end: int) -> list[Feature]:
+            rows = database.execute(_SELECT, (numbers[contig], start, end))
+            return [Feature(contig, a, b, self.sources[n], tuple(text.split("\t"))) for a, b, n, text in rows]
+
+        def under(contig: str, start: int, end: int) -> list[Feature]:
+            candidates = near(contig, start - start % _TILE, end - end % _TILE + _TILE)
+            return [own for own in candidates if own.start <= end and own.end >= start]
+
         with closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?immutable=1", uri=True)) as database:
-            yield OpenFeatures(database, self.sources)
-
-
-class OpenFeatures(NamedTuple):
-    database: sqlite3.Connection
-    sources: list[str]
-
-    def under(self, number: int, contig: str, start: int, end: int) -> list[Feature]:
-        rows = self.database.execute(_SELECT, (number, start, end))
-        return [Feature(contig, first, last, self.sources[n], tuple(text.split("\t"))) for first, last, n, text in rows]
+            yield under
 
 
 def _rows(path: Path, source: int, numbers: dict[str, int], notes: list[str]) -> Iterator[tuple[object, ...]]:

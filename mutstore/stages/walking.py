@@ -142,14 +142,14 @@ def _visiting(route: _Route, walker: Any) -> Iterator[Callable[[Batch], tuple[in
     with ExitStack() as stack:
         fasta = stack.enter_context(pysam.FastaFile(str(route.fasta))) if route.fasta else None
         features = stack.enter_context(route.features.opened()) if route.features else None
-        numbers = {name: number for number, name in enumerate(route.contigs)} if features else {}
 
         def apply(read: Read) -> None:
-            bases, under = "", list[Feature]()
-            if (fasta is not None or features) and not read.is_unmapped and read.contig and read.start and read.end:
+            bases, under = "", []
+            if (fasta is not None or features) and not read.is_unmapped:
                 contig, start, end = read.contig, read.start, read.end
-                bases = "" if fasta is None else _bases(route, fasta, contig, start, end)
-                under = features.under(numbers[contig], contig, start, end) if features else under
+                if contig and start and end:
+                    bases = "" if fasta is None else _bases(route, fasta, contig, start, end)
+                    under = features(contig, start, end) if features else []
             walker.apply(read, bases, under)
 
         def visit(batch: Batch) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """What a walker is shown, against plain loops over pysam's reads; and the examples of the manual."""
 
+import gzip
 import random
 import re
 import sys
@@ -80,6 +81,18 @@ def test_each_read_comes_in_order_with_its_reference_and_features(bam, tmp_path,
     assert reads.walk(diary(merges), [tmp_path / "a.bed", tmp_path / "a.vcf"]) == expected
     assert f"removed {len(every) - len(expected)} of {len(every)} reads" in reads.notes[-1]
     assert "left out the records on x" in reads.notes[0]
+
+
+def test_features_as_people_save_them(bam, tmp_path):
+    (clean := tmp_path / "a.bed").write_text("c\t127\t128\tx\nd\t0\t300\ty\n")
+    (saved := tmp_path / "b.bed.gz").write_bytes(
+        gzip.compress(b"chrom,start,end,name\r\nd,0,300,y\r\n\r\nc,127,128,x\r\n")
+    )
+    (broken := tmp_path / "a.vcf").write_text("##fileformat=VCFv4.2\nc\tfive\t.\tA\tT\t.\t.\t.\n")
+    reads = mutstore.reads(bam, workers=1)
+    assert reads.walk(diary(False), saved) == reads.walk(diary(False), clean) != reads.walk(diary(False))
+    with pytest.raises(mutstore.InputError, match=r"a\.vcf, line 2: a VCF record"):
+        reads.walk(diary(False), broken)
 
 
 def test_without_the_filter_or_any_source(bam):
