@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import coverage, loading, queries, rising, serving, subsets
+from benchmarks import counting, coverage, duplicates, loading, pairing, queries, raw_reads, rising, serving, subsets
 
 BENCHMARKS = {"deep-reads": loading.deep_reads, "genomes": loading.genomes, "cassandra": loading.cassandra}
 BENCHMARKS["proteins"] = loading.proteins
@@ -15,6 +15,8 @@ BENCHMARKS |= {
     f"coverage-{name}": getattr(coverage, name) for name in ("blocks", "windows", "bases", "preset", "cram", "memory")
 }
 BENCHMARKS |= {"subsets": subsets.subsets, "subsets-cassandra": subsets.subsets_on_cassandra}
+BENCHMARKS |= {"count-reads": counting.count_reads, "prq": pairing.prq, "fastq": raw_reads.fastq_to_store}
+BENCHMARKS |= {"duplicates": duplicates.duplicates, "duplicates-memory": duplicates.duplicates_memory}
 
 
 @click.command()

@@ -3,12 +3,12 @@
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import MUTSTORE, compare, run, simulated
+from benchmarks.measure import MUTSTORE, compare, genome, run
 
 
 def count_reads(data: Path, scratch: Path, rounds: int, megabases: int = 60) -> None:
     """The records of 60 Mb at depth 30, against samtools view -c -@2. Start-up is the time for a file of no reads."""
-    bam = simulated(data, f"g{megabases}", "make_reads.py", "--length", megabases * 10**6).with_suffix(".bam")
+    bam = genome(data, megabases)
     run("samtools", "view", "-H", "-b", "-o", scratch / "empty.bam", bam)
     commands = {
         "mutstore": [MUTSTORE, "count-reads", "--workers", 2, bam],

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import MUTSTORE, compare, run, simulated
+from benchmarks.measure import MUTSTORE, compare, genome, run
 
 # Simulated pairs that all have the same two ends, first the forward reads and then their mates.
 _AMPLICON = r"""awk -v pairs=%d 'BEGIN {
@@ -14,10 +14,6 @@ _AMPLICON = r"""awk -v pairs=%d 'BEGIN {
 }' | samtools view -1 -o '%s'"""
 
 
-def _genome(data: Path, megabases: int) -> Path:
-    return simulated(data, f"g{megabases}", "make_reads.py", "--length", megabases * 10**6).with_suffix(".bam")
-
-
 def _ours(bam: Path, scratch: Path) -> list[object]:
     outputs = ["-o", scratch / "mutstore.bam", "--metrics", scratch / "mutstore.txt"]
     return [MUTSTORE, "mark-duplicates", "--workers", 2, bam, *outputs]
@@ -25,7 +21,7 @@ def _ours(bam: Path, scratch: Path) -> list[object]:
 
 def duplicates(data: Path, scratch: Path, rounds: int, megabases: int = 6) -> None:
     """6 Mb at depth 30, against Picard MarkDuplicates and sambamba markdup -t2."""
-    bam = _genome(data, megabases)
+    bam = genome(data, megabases)
     picard = [f"I={bam}", f"O={scratch}/Picard.bam", f"M={scratch}/Picard.txt", "VALIDATION_STRINGENCY=SILENT"]
     peers = {
         "Picard": ["PicardCommandLine", "MarkDuplicates", *picard, "ADD_PG_TAG_TO_READS=false"],
@@ -41,6 +37,6 @@ def duplicates(data: Path, scratch: Path, rounds: int, megabases: int = 6) -> No
 
 def duplicates_memory(data: Path, scratch: Path, rounds: int, megabases: int = 60, pairs: int = 20_000_000) -> None:
     """Peak memory for 60 Mb at depth 30, and for 20 million pairs of one amplicon."""
-    print(f"  {megabases} Mb: {run(*_ours(_genome(data, megabases), scratch))}", flush=True)
+    print(f"  {megabases} Mb: {run(*_ours(genome(data, megabases), scratch))}", flush=True)
     run(_AMPLICON % (pairs, scratch / "amplicon.bam"))
     print(f"  {pairs:,} pairs of one amplicon: {run(*_ours(scratch / 'amplicon.bam', scratch))}", flush=True)

@@ -69,3 +69,8 @@ def simulated(data: Path, name: str, script: str, *options: object) -> Path:
         run(sys.executable, Path(__file__).with_name(script), data / name, *options)
         done.touch()
     return data / name
+
+
+def genome(data: Path, megabases: int = 60) -> Path:
+    """A simulated BAM at depth 30."""
+    return simulated(data, f"g{megabases}", "make_reads.py", "--length", megabases * 10**6).with_suffix(".bam")

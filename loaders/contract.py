@@ -15,8 +15,8 @@ from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.part import Part
 from mutstore.genome.pieces import Piece, pack_part
 from mutstore.genome.reference import Reference
+from mutstore.subset.unnamed import is_generic
 
-_GENERIC_NAMES = frozenset({"", "sample", "unknown", "default"})
 _EXTENSIONS = frozenset({".gz", ".bgz", ".bz2", ".xz", ".zst", ".g", ".gvcf", ".vcf", ".bcf", ".bam", ".cram", ".sam"})
 _EXTENSIONS |= {".tsv", ".csv", ".txt", ".xlsx", ".fasta", ".fa", ".fas", ".fna", ".adam", ".alignments", ".parquet"}
 
@@ -63,7 +63,7 @@ class Job:
         """The name of a file's only sample: `--sample`, else what the file says, else the file's own name."""
         if self.options.sample:
             return self.options.sample
-        if name_in_file.lower() not in _GENERIC_NAMES:
+        if not is_generic(name_in_file):
             return name_in_file
         name = Path(self.path.name)
         while name.suffix.lower() in _EXTENSIONS:

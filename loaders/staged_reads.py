@@ -12,7 +12,7 @@ from mutstore.loaders.contract import Finding, Job, Note
 from mutstore.reads.files import AlignmentFile
 from mutstore.reads.header import lines_of
 from mutstore.reads.primers import Primers
-from mutstore.stages.opening import open_reads
+from mutstore.stages.opening import open_stage
 from mutstore.stages.run import Run
 from mutstore.stages.sorting import by_position
 from mutstore.stages.splits import file_stage
@@ -43,7 +43,7 @@ def read_through_tools(
     with run_of(job, split_size) as run:
         undecodable: Mapping[str, str] = {}
         if chain or job.path.is_dir():
-            stage = chain.stage(run) if chain else open_reads(run, [job.path])
+            stage = chain.stage(run) if chain else open_stage(run, [job.path])
         else:
             file = AlignmentFile.at(job.path, run.folder()).prepared(job.reference)
             stage, undecodable = file_stage(run, file), file.undecodable

@@ -6,7 +6,7 @@ TYPE_CHECKING = False  # importing `typing` would slow every start of the comman
 if TYPE_CHECKING:
     from mutstore.api.coverage import coverage
     from mutstore.api.database import Database, init, open
-    from mutstore.api.reads import Reads, reads
+    from mutstore.api.reads import Reads, open_reads
     from mutstore.api.sql import sql
     from mutstore.errors import InputError, MutstoreError, StoreError, UsageError
     from mutstore.formats.table import Table
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Database", "InputError", "LoadError", "LoadReport", "MutstoreError", "Read", "ReadWalker", "Reads", "StoreError",
-    "Table", "UsageError", "coverage", "init", "open", "reads", "sql",
+    "Table", "UsageError", "coverage", "init", "open", "open_reads", "sql",
 ]  # fmt: skip
 
 _HOMES = {
@@ -25,15 +25,11 @@ _HOMES = {
     "loaders.report": ("LoadError", "LoadReport"),
     "api.database": ("Database", "init", "open"),
     "api.coverage": ("coverage",),
-    "api.reads": ("Reads", "reads"),
+    "api.reads": ("Reads", "open_reads"),
     "api.sql": ("sql",),
     "stages.read": ("Read",),
     "stages.walking": ("ReadWalker",),
 }
-
-# The first import of the package mutstore.reads binds its name here, which would hide the function.
-import_module("mutstore.reads")
-del globals()["reads"]
 
 
 def __getattr__(name: str) -> object:

@@ -93,7 +93,7 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
     def load(
         self, *files: "FilePath | Iterable[FilePath] | Reads", workers: int | None = None, **options: Any
     ) -> "LoadReport":
-        """Stores the samples of files, folders or `mutstore.reads` as one new version, as `mutstore load` does."""
+        """Stores the samples of files, folders or `mutstore.open_reads` as one new version, as `mutstore load` does."""
         from mutstore.loaders.contract import LoadOptions
         from mutstore.loaders.load import load
 

@@ -15,7 +15,7 @@ from mutstore.genome.intervals import Intervals
 from mutstore.reads.header import Header
 from mutstore.reads.slices import SLICE_SIZE
 from mutstore.stages import filters, functions, grouping
-from mutstore.stages.opening import header_of, open_reads
+from mutstore.stages.opening import header_of, open_stage
 from mutstore.stages.read import Read, contig_names, reads_of
 from mutstore.stages.run import Run, new_run
 from mutstore.stages.sorting import by_position
@@ -28,7 +28,7 @@ FilePath = str | PathLike[str]
 Files = FilePath | Iterable[FilePath]
 
 
-def reads(
+def open_reads(
     *paths: Files,
     reference: FilePath | None = None,
     intervals: Files | None = None,
@@ -57,7 +57,7 @@ class _Step(NamedTuple):
 
 
 class Reads:
-    """Made by `mutstore.reads`. Each method gives new reads and reads nothing, or runs the whole chain as one job."""
+    """Made by `mutstore.open_reads`. Each method gives new reads and reads nothing, or runs the whole chain as one job."""
 
     def __init__(self, source: _Source, steps: tuple[_Step, ...]) -> None:
         self._source, self._steps = source, steps
@@ -154,7 +154,7 @@ class Reads:
     def _stage(self, run: Run, in_any_order: bool = False) -> Stage:
         paths, reference, intervals, _, _ = self._source
         regions_of = None if intervals is None else partial(_regions, intervals, run.notes)
-        stage = open_reads(run, paths, reference, regions_of, in_any_order=in_any_order)
+        stage = open_stage(run, paths, reference, regions_of, in_any_order=in_any_order)
         for step in self._steps:
             stage = step.apply(stage)
         return stage

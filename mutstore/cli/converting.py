@@ -38,13 +38,13 @@ def convert(
       mutstore convert lane1.sam lane2.sam --sort -o sample.cram --reference reference.fasta
     """
     from mutstore.cli.terminal import tell
-    from mutstore.stages.opening import open_reads
+    from mutstore.stages.opening import open_stage
     from mutstore.stages.sorting import by_position
     from mutstore.stages.writing import checked_form, write_reads
 
     form = checked_form(output, form, reference, inputs)
     run = start_run(workers, split_size)
-    stage = open_reads(run, inputs, reference, in_any_order=sort)
+    stage = open_stage(run, inputs, reference, in_any_order=sort)
     write_reads(by_position(stage) if sort else stage, output, form, reference)
     tell(run.notes)
 

@@ -55,7 +55,7 @@ def mark_duplicates(
     """
     from mutstore.cli.terminal import TerminalProgress, tell
     from mutstore.stages import duplicates
-    from mutstore.stages.opening import open_reads
+    from mutstore.stages.opening import open_stage
     from mutstore.stages.run import new_run
     from mutstore.stages.writing import checked_form, write_reads
 
@@ -63,7 +63,7 @@ def mark_duplicates(
     if metrics and metrics.resolve().is_relative_to(output.resolve()):
         raise UsageError(f"--metrics and -o would both write to {output}. Choose another name")
     with new_run(workers, split_size, TerminalProgress()) as run:
-        reads = open_reads(run, inputs, reference)
+        reads = open_stage(run, inputs, reference)
         write_reads(
             duplicates.mark_duplicates(reads, duplicates.DuplicateRules(**rules), metrics), output, form, reference
         )

@@ -105,10 +105,10 @@ def walk(
 
 
 def _dataset(inputs: tuple[Path, ...], reference: Path | None, intervals: tuple[str, ...], out: Path | None) -> "Reads":
-    from mutstore.api.reads import reads
+    from mutstore.api.reads import open_reads
     from mutstore.formats.finished import check_folder
 
-    dataset = reads(inputs, reference=reference, intervals=intervals or None)
+    dataset = open_reads(inputs, reference=reference, intervals=intervals or None)
     if out:
         check_folder(dataset._output(out))
     return dataset

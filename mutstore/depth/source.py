@@ -150,10 +150,10 @@ def _opened(run: Run, given: Path | Chain, reference: Path | None, marks: bool) 
         return AlignmentFile.at(given, run.folder())
     from mutstore.stages.duplicates import mark_duplicates
     from mutstore.stages.headers import order_of
-    from mutstore.stages.opening import open_reads
+    from mutstore.stages.opening import open_stage
     from mutstore.stages.sorting import by_position
 
-    stage = given.stage(run) if isinstance(given, Chain) else open_reads(run, [given], reference)
+    stage = given.stage(run) if isinstance(given, Chain) else open_stage(run, [given], reference)
     stage = mark_duplicates(stage) if marks else stage
     stage = stage if order_of(stage.header) == "coordinate" else by_position(stage)
     return _Staged(Path(str(given)), stage.header, stage)

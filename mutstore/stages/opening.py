@@ -24,7 +24,7 @@ from mutstore.stages.stage import Stage
 MOST_INPUTS = 5000
 
 
-def open_reads(
+def open_stage(
     run: Run,
     paths: Sequence[Path],
     reference: Path | None = None,
@@ -49,7 +49,7 @@ def open_reads(
 
 
 def header_of(run: Run, paths: Sequence[Path]) -> Header:
-    """The header that `open_reads` gives, found without reading a record."""
+    """The header that `open_stage` gives, found without reading a record."""
     inputs = _inputs(run, paths)
     header = Joined(paths, [own.header for own in inputs]).header
     return with_order(header, "coordinate") if _are_merged(inputs) else header

@@ -19,8 +19,8 @@ def by_position(stage: Stage) -> Stage:
     """One pass learns where the reads lie, and another, unless they are in order already, sends each to its split."""
     stage, header = stage.kept(), with_order(stage.header, "coordinate")
     marks = list(stage.map(_marks))
-    edges = np.concatenate([places[[0, -1]] for places, _, _ in marks if len(places)] or [np.zeros(1, np.int64)])
-    if all(is_sorted for _, _, is_sorted in marks) and (np.diff(edges) >= 0).all():
+    edges = [edge for _, _, own in marks for edge in own]
+    if edges == sorted(edges):
         return stage.then(unchanged, header)
     # A bound is a place and a split, so that a pile of reads at one place is cut up too.
     places = np.concatenate([own for own, _, _ in marks])
@@ -36,11 +36,15 @@ def _places(batch: Batch) -> NDArray[np.int64]:
     return np.where(batch.records["contig"] < 0, _UNPLACED, batch.places() + 1)
 
 
-def _marks(batch: Batch) -> tuple[NDArray[np.int64], int, bool]:
-    """Evenly ranked places from the lowest to the highest, the bytes that they stand for, and whether it is sorted."""
+def _marks(batch: Batch) -> tuple[NDArray[np.int64], int, list[int]]:
+    """A sample of the places, the bytes that it stands for, and places that rise if the batch is sorted.
+
+    The sample is by row: the same ranks of shuffled splits would all lie at the same few places.
+    """
     places = _places(batch)
-    ranks = np.linspace(0, len(places) - 1, min(len(places), _MARKS_IN_SPLIT)).astype(np.int64)
-    return np.sort(places)[ranks], int(batch.records["size"].sum()), bool((np.diff(places) >= 0).all())
+    rows = np.linspace(0, len(places) - 1, min(len(places), _MARKS_IN_SPLIT)).astype(np.int64)
+    edges = places[rows].tolist() if (np.diff(places) >= 0).all() else [1, 0]
+    return places[rows], int(batch.records["size"].sum()), edges
 
 
 def _sent(bounds: NDArray[np.int64], splits: NDArray[np.int64], number: int, batch: Batch) -> Sent[None]:

@@ -123,7 +123,7 @@ def test_marking_duplicates_in_a_load_equals_the_steps_through_files(tmp_path):
     reads = pairs(15)
     files = fastq_pair(tmp_path / "a_R{}.fq", reads + [(f"copy{n}", *read[1:]) for n, read in enumerate(reads)])
     plain = loaded(tmp_path, "plain", files, save_bam=tmp_path / "a.bam")
-    dataset = mutstore.reads(tmp_path / "a.bam", workers=1).mark_duplicates()
+    dataset = mutstore.open_reads(tmp_path / "a.bam", workers=1).mark_duplicates()
     dataset.write(tmp_path / "marked.bam")
     dataset.write(tmp_path / "marked.adam")
     assert output_of("samtools", "view", "-c", "-f", 1024, tmp_path / "marked.bam") == b"30\n"
@@ -198,7 +198,7 @@ def test_many_samples_and_a_users_function_run_in_processes(store, tmp_path):
     for seed in range(5):
         fastq_pair(tmp_path / f"run/s{seed}_R{{}}.fq", pairs(seed + 1, seed), quality="I")
     store.load(tmp_path / "run", save_bam=tmp_path / "bams", workers=2)
-    firsts = mutstore.reads(tmp_path / "bams/s4.bam").filter(lambda read: read.name.endswith(":0:9"))
+    firsts = mutstore.open_reads(tmp_path / "bams/s4.bam").filter(lambda read: read.name.endswith(":0:9"))
     store.load(firsts, sample="t", workers=2)
     assert [row[-1] for row in store.export().rows()] == [1, 2, 3, 4, 5, 1]
 

@@ -260,7 +260,7 @@ def test_attributes_are_refused_or_read_as_samtools_reads_them(adam, tmp_path):
         tag = tag[:at] + rng.choice(["", ",", "-", "9", "99999999999999999999", "x"]) + tag[at + rng.randrange(2) :]
         folder = rewritten(adam, tmp_path / "rows", pa.Table.from_pylist([ROW | {"attributes": tag}]))
         try:
-            mutstore.reads(folder, workers=1).write(tmp_path / "ours.bam")
+            mutstore.open_reads(folder, workers=1).write(tmp_path / "ours.bam")
         except InputError:
             continue
         if ":H:" not in tag:

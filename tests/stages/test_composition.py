@@ -31,7 +31,7 @@ def files(tmp_path_factory):
 
 
 def chain(path, **options):
-    return mutstore.reads(path, **options).filter(min_mapping_quality=30).mark_duplicates()
+    return mutstore.open_reads(path, **options).filter(min_mapping_quality=30).mark_duplicates()
 
 
 @pytest.mark.parametrize("workers", [1, 2])

@@ -43,7 +43,7 @@ def test_each_rule_of_the_well_formed_filter(tmp_path):
     reads = kept + [good._replace(name="bad", **fault) for fault in faults]
     path = write_bam(tmp_path / "a.bam", {"c": 100}, reads, {"g": "s"})
     changes = [{"cigar": ""}, {"contig": None}, {"start": None}]  # htslib would take these for unmapped
-    faulty = mutstore.reads(path, workers=1).map(
+    faulty = mutstore.open_reads(path, workers=1).map(
         lambda read: [read] if read.is_unmapped else [read, *(read.replace(name="bad", **own) for own in changes)],
         reorders=True,
     )
@@ -59,9 +59,9 @@ def test_a_read_in_several_intervals_is_taken_once(tmp_path, seed):
     samtools("view", "-b", "-L", bed, "-o", tmp_path / "expected.bam", path)
     expected = listed(by_htslib(tmp_path / "expected.bam"))
     assert 0 < len(expected) < len(by_htslib(path))
-    assert listed(mutstore.reads(path, intervals=bed, split_size=1)) == expected
+    assert listed(mutstore.open_reads(path, intervals=bed, split_size=1)) == expected
     samtools("index", path)
-    assert listed(mutstore.reads(path, intervals=regions, split_size=1)) == expected
+    assert listed(mutstore.open_reads(path, intervals=regions, split_size=1)) == expected
     assert command("count-reads", path, "-L", bed, "-L", regions[0]).stdout == samtools("view", "-cM", path, *regions)
 
 
@@ -94,12 +94,12 @@ def test_a_malformed_line_of_sam_is_named(tmp_path):
 
 @pytest.mark.long
 def test_adam_beside_bam(bam, tmp_path):
-    mutstore.reads(bam).write(adam := tmp_path / "a.adam")
+    mutstore.open_reads(bam).write(adam := tmp_path / "a.adam")
     for options in ([], ["-L", "d:50-60"], ["--wellformed"]):
         once = int(command("count-reads", bam, *options).stdout)
         assert command("count-reads", adam, bam, *options).stdout == f"{2 * once}\n"
-    names = [(read.name, read.start) for read in mutstore.reads(bam, adam, split_size=2000)]
-    assert sorted(names, key=str) == sorted([(read.name, read.start) for read in mutstore.reads(bam)] * 2, key=str)
+    names = [(read.name, read.start) for read in mutstore.open_reads(bam, adam, split_size=2000)]
+    assert sorted(names, key=str) == sorted([(read.name, read.start) for read in mutstore.open_reads(bam)] * 2, key=str)
     assert "not ADAM Parquet" in command("count-reads", bam.parent).stderr
 
 
@@ -124,8 +124,11 @@ def test_a_cram_gives_its_own_bases_or_is_refused(bam, tmp_path, mixed):
     option = ["--output-fmt-option", f"multi_seq_per_slice={mixed}"]
     cram = write_cram(tmp_path / "a.cram", bam, SEQUENCES, *option)
     fasta, expected = write_fasta(tmp_path / "right.fa"), [read.query_sequence or "" for read in by_htslib(cram)]
-    assert [read.sequence for read in mutstore.reads(cram, reference=fasta, split_size=1)] == expected
-    assert mutstore.reads(cram, reference=fasta, intervals="d").count() == mutstore.reads(bam, intervals="d").count()
+    assert [read.sequence for read in mutstore.open_reads(cram, reference=fasta, split_size=1)] == expected
+    assert (
+        mutstore.open_reads(cram, reference=fasta, intervals="d").count()
+        == mutstore.open_reads(bam, intervals="d").count()
+    )
     assert (
         command("count-reads", bam.with_suffix(".sam"), cram, "--reference", fasta).stdout == f"{2 * len(expected)}\n"
     )
@@ -133,7 +136,7 @@ def test_a_cram_gives_its_own_bases_or_is_refused(bam, tmp_path, mixed):
     part = write_fasta(tmp_path / "part.fa", {"c": SEQUENCES["c"]})
     for reference, cause in [(None, "without its reference"), (other, "another sequence"), (part, "has no contig d")]:
         with pytest.raises(mutstore.InputError, match=cause):
-            list(mutstore.reads(cram, reference=reference))
+            list(mutstore.open_reads(cram, reference=reference))
     alone = tmp_path / "alone.cram"
     pysam.view("-C", *option, "--output-fmt-option", "no_ref=1", "-o", str(alone), str(bam), catch_stdout=False)
-    assert [read.sequence for read in mutstore.reads(alone)] == expected
+    assert [read.sequence for read in mutstore.open_reads(alone)] == expected

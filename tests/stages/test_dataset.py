@@ -25,11 +25,11 @@ def bam(tmp_path_factory):
 def reads(request, bam, monkeypatch):
     workers, split_size = request.param
     monkeypatch.setattr(shuffle, "HELD_IN_MEMORY", split_size)
-    return mutstore.reads(bam, workers=workers, split_size=split_size)
+    return mutstore.open_reads(bam, workers=workers, split_size=split_size)
 
 
 def test_reads_are_those_of_htslib(bam):
-    for ours, theirs in zip(mutstore.reads(bam, workers=2, split_size=1), by_htslib(bam), strict=True):
+    for ours, theirs in zip(mutstore.open_reads(bam, workers=2, split_size=1), by_htslib(bam), strict=True):
         assert fields(ours) == fields(theirs)
         flags = [name for name in dir(mutstore.Read) if "is_" in name]
         assert [getattr(ours, name) for name in flags] == [getattr(theirs, name) for name in flags]
@@ -44,12 +44,12 @@ def test_changed_reads_are_read_back_by_htslib(bam, tmp_path):
     bases, cigar = "AC" * 40_000, "1M1I" * 40_000  # more operations than the CIGAR's own field holds
     changes = {"name": "n", "flags": 1, "contig": "d", "start": 7, "mapq": 3, "cigar": "1S2M", "mate_contig": "c"}
     changes |= {"mate_start": 9, "template_length": -4, "sequence": "ANT", "qualities": b"\1\2\3"}
-    first = next(iter(mutstore.reads(bam))).replace(tags={"RG": None, **tags}, **changes)
+    first = next(iter(mutstore.open_reads(bam))).replace(tags={"RG": None, **tags}, **changes)
     long = first.replace(sequence=bases, cigar=cigar, qualities=b"")
-    unplaced = mutstore.reads(bam, workers=1).filter(lambda read: read.contig is None)
+    unplaced = mutstore.open_reads(bam, workers=1).filter(lambda read: read.contig is None)
     unplaced.map(lambda read: [first, long], reorders=True).write(tmp_path / "b.bam")
     expected = [(*changes.values(), tags), ("n", 1, "d", 7, 3, cigar, "c", 9, -4, bases, b"", tags)]
-    assert listed(by_htslib(tmp_path / "b.bam")) == listed(mutstore.reads(tmp_path / "b.bam")) == expected
+    assert listed(by_htslib(tmp_path / "b.bam")) == listed(mutstore.open_reads(tmp_path / "b.bam")) == expected
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_changed_reads_are_read_back_by_htslib(bam, tmp_path):
 )
 def test_a_change_that_would_break_a_read(bam, changes, cause):
     with pytest.raises(mutstore.UsageError, match=cause):
-        next(iter(mutstore.reads(bam).filter(excl_flags="UNMAP"))).replace(**changes)
+        next(iter(mutstore.open_reads(bam).filter(excl_flags="UNMAP"))).replace(**changes)
 
 
 def test_filter_and_map(reads, bam, tmp_path):
@@ -100,13 +100,13 @@ def test_groups(reads, bam):
 
 
 def test_no_reads_at_all(tmp_path):
-    reads = mutstore.reads(write_bam(tmp_path / "a.bam", LENGTHS, []), workers=1)
+    reads = mutstore.open_reads(write_bam(tmp_path / "a.bam", LENGTHS, []), workers=1)
     assert list(reads.sort("name").sort().group_by(repr).map(lambda key, own: own)) == []
     assert (reads.count(), reads.group_by(repr).count()) == (0, {})
 
 
 def test_nothing_is_read_or_written_for_a_header(bam, tmp_path):
-    reads = mutstore.reads(bam).filter(lambda read: 1 / 0).mark_duplicates(metrics=tmp_path / "metrics.txt")
+    reads = mutstore.open_reads(bam).filter(lambda read: 1 / 0).mark_duplicates(metrics=tmp_path / "metrics.txt")
     assert reads.header.contigs == tuple(LENGTHS.items())
     assert not list(tmp_path.iterdir())
 
@@ -120,7 +120,7 @@ def test_a_failed_job_leaves_nothing(reads, tmp_path, monkeypatch):
 
 
 def test_misuse(bam):
-    reads = mutstore.reads(bam, workers=1)
+    reads = mutstore.open_reads(bam, workers=1)
     for action, cause in [
         (reads.map(lambda read: read.replace(start=1)).count, "out of coordinate order"),
         (reads.map(lambda read: read.name).count, "must return a read"),
@@ -128,7 +128,7 @@ def test_misuse(bam):
         (reads.group_by(lambda read: []).count, "a key must be"),
         (lambda: reads.write(bam), "is also an input"),
         (lambda: reads.sort("size"), "cannot sort by"),
-        (mutstore.reads().count, "name from 1 to"),
+        (mutstore.open_reads().count, "name from 1 to"),
     ]:
         with pytest.raises(mutstore.UsageError, match=cause):
             action()
@@ -144,7 +144,7 @@ def test_several_inputs_with_other_contig_orders_and_clashing_groups(bam, tmp_pa
         expected.append((*read[:-1], {"RG": "g.1"}) if read[-1] == {"RG": "g"} else read)
     if sort:
         expected.sort(key=lambda read: (read[2] or "z", read[3] or 0))
-    reads = mutstore.reads(bam, [second, third], workers=2, split_size=split_size)
+    reads = mutstore.open_reads(bam, [second, third], workers=2, split_size=split_size)
     reads.write(tmp_path / "joined.bam")
     assert listed(by_htslib(tmp_path / "joined.bam")) == expected
     assert "g is now g.1" in reads.notes[0]
@@ -153,11 +153,11 @@ def test_several_inputs_with_other_contig_orders_and_clashing_groups(bam, tmp_pa
         assert file.header["HD"]["SO"] == ("coordinate" if sort else "unsorted")
         assert str(file.header).startswith(reads.header.text)
     samtools("index", third)
-    on_d = mutstore.reads(bam, second, third, intervals="d", split_size=split_size)
+    on_d = mutstore.open_reads(bam, second, third, intervals="d", split_size=split_size)
     assert listed(on_d) == [read for read in expected if read[2] == "d"]
 
 
 def test_inputs_of_different_references_are_refused(bam, tmp_path):
     other = write_bam(tmp_path / "b.bam", {"c": 401}, [Read(1, "1M", "A")])
     with pytest.raises(mutstore.InputError, match=r"length of its contig c is 401, but 400 in .*a\.bam"):
-        mutstore.reads(bam, other).count()
+        mutstore.open_reads(bam, other).count()

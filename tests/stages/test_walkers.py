@@ -77,7 +77,7 @@ def test_each_read_comes_in_order_with_its_reference_and_features(bam, tmp_path,
         contig, start, end = read.reference_name, read.reference_start + 1, read.reference_end
         under = [own[3] for own in spans if end and own[0] == contig and own[1] <= end and own[2] >= start]
         expected.append((read.query_name, start or None, SEQUENCES[contig][start - 1 : end] if end else "", under))
-    reads = mutstore.reads(bam, reference=write_fasta(tmp_path / "a.fa"), workers=workers, split_size=split_size)
+    reads = mutstore.open_reads(bam, reference=write_fasta(tmp_path / "a.fa"), workers=workers, split_size=split_size)
     assert reads.walk(diary(merges), [tmp_path / "a.bed", tmp_path / "a.vcf"]) == expected
     assert f"removed {len(every) - len(expected)} of {len(every)} reads" in reads.notes[-1]
     assert "left out the records on x" in reads.notes[0]
@@ -89,7 +89,7 @@ def test_features_as_people_save_them(bam, tmp_path):
         gzip.compress(b"chrom,start,end,name\r\nd,0,300,y\r\n\r\nc,127,128,x\r\n")
     )
     (broken := tmp_path / "a.vcf").write_text("##fileformat=VCFv4.2\nc\tfive\t.\tA\tT\t.\t.\t.\n")
-    reads = mutstore.reads(bam, workers=1)
+    reads = mutstore.open_reads(bam, workers=1)
     assert reads.walk(diary(False), saved) == reads.walk(diary(False), clean) != reads.walk(diary(False))
     with pytest.raises(mutstore.InputError, match=r"a\.vcf, line 2: a VCF record"):
         reads.walk(diary(False), broken)
@@ -97,11 +97,11 @@ def test_features_as_people_save_them(bam, tmp_path):
 
 def test_without_the_filter_or_any_source(bam):
     expected = [(read.query_name, read.reference_start + 1 or None, "", []) for read in by_htslib(bam)]
-    assert mutstore.reads(bam).walk(diary(False), well_formed=False) == expected
+    assert mutstore.open_reads(bam).walk(diary(False), well_formed=False) == expected
 
 
 def test_a_walker_that_merges_walks_once(bam):
-    reads, walker = mutstore.reads(bam, workers=1), diary(True)
+    reads, walker = mutstore.open_reads(bam, workers=1), diary(True)
     reads.walk(walker)
     with pytest.raises(mutstore.UsageError, match="has walked before"):
         reads.walk(walker)
@@ -122,7 +122,7 @@ def test_a_container_in_the_body_of_the_class_is_not_counted_twice(bam):
             return self.counts
 
     expected = Counter(read.flag for read in by_htslib(bam))
-    assert [mutstore.reads(bam, workers=1, split_size=size).walk(Flags) for size in (1, 1 << 20)] == [expected] * 2
+    assert [mutstore.open_reads(bam, workers=1, split_size=size).walk(Flags) for size in (1, 1 << 20)] == [expected] * 2
 
 
 @pytest.mark.parametrize("workers", WORKERS)
