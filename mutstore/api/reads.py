@@ -57,7 +57,7 @@ class _Step(NamedTuple):
 
 
 class Reads:
-    """Made by `mutstore.open_reads`. Each method gives new reads and reads nothing, or runs the whole chain as one job."""
+    """Made by `open_reads`. Each method gives new reads and reads nothing, or runs the whole chain as one job."""
 
     def __init__(self, source: _Source, steps: tuple[_Step, ...]) -> None:
         self._source, self._steps = source, steps
