@@ -30,7 +30,8 @@ fuzz: .venv/installed-dev
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" $(BIN)/python -P -m tests.fuzz $(TRIALS)
 
 clean:
-	rm -rf .venv build mutstore.egg-info mutstore-demo benchmarks/data mutstore/*/_*.c mutstore/*/*.so mutstore/*/*/_*.c mutstore/*/*/*.so
+	rm -rf .venv build mutstore.egg-info mutstore-demo benchmarks/data
+	find mutstore -name "_*.c" -delete -o -name "*.so" -delete
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
