@@ -54,8 +54,8 @@ def _aligned(run: Run, options: LoadOptions, genome: Genome, lane: Lane, number:
     task_size = sum(path.stat().st_size for path in lane.paths()) // (_TASKS_FOR_WORKER * run.engine.workers)
     reads = paired(run, files, rules, min(max(task_size, _LEAST_TASK), run.split_size))
     # Read wrongly, every base would pass --min-base-quality.
-    if doubt := next((note for note in run.notes if "--quality-encoding" in note), None):
-        raise UsageError(f"{doubt}; if not, --quality-encoding sanger")
+    if reads.encoding_doubts:
+        raise UsageError(f"{reads.encoding_doubts[0]}; if not, --quality-encoding sanger")
     largest = max(files, key=lambda file: file.path.stat().st_size)
     preset = options.preset or preset_for(largest)
     if not options.preset and preset == LONG_READS and _AS_NANOPORE not in run.notes:

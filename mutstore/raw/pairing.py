@@ -76,6 +76,7 @@ class Paired(NamedTuple):
     lines: Pairer
     size: int  # a rough count of the bytes of all lines
     item_count: int
+    encoding_doubts: list[str]  # one for each file that looks like Phred+64, if no encoding was named
 
     def items(self) -> Iterable[Bucket]:
         """In order of id, the same on every pass. An item may give no lines."""
@@ -96,14 +97,14 @@ def paired(run: Run, files: Sequence[RawFile], rules: PairingRules, item_size: i
     step = max((item_size or run.split_size) // _MARKS_IN_RANGE, 1)
     texts = chunks(files, min(run.split_size, _LARGEST_CHUNK), run.progress)
     kept = run.engine.shuffle(partial(_parsed, rules, step), texts, None, run.scratch, releases_gil=True)
-    run.notes.extend(_encoding_doubts(files, rules, kept.summaries))
     bounds = _bounds(pairer, kept.summaries)
     ids = b"".join(name for name, _ in bounds)
     edges = np.cumsum([0, *(len(name) for name, _ in bounds)], dtype=np.int64)
     send = partial(_sent, ids, edges, np.array([chunk for _, chunk in bounds], np.int64))
     ranges = run.engine.shuffle(send, kept, len(bounds) + 1, run.scratch, releases_gil=True)
     kept.close()
-    return Paired(ranges, pairer, sum(summary.size for summary in kept.summaries), len(bounds) + 1)
+    size = sum(summary.size for summary in kept.summaries)
+    return Paired(ranges, pairer, size, len(bounds) + 1, list(_encoding_doubts(files, rules, kept.summaries)))
 
 
 def _parsed(rules: PairingRules, step: int, number: int, chunk: Chunk) -> Sent[_Parsed]:
@@ -137,7 +138,7 @@ def _encoding_doubts(files: Sequence[RawFile], rules: PairingRules, summaries: l
         if (
             files[number].form == "fastq"
             and not rules.encoding
-            and lowest >= ord("@")
+            and lowest >= ord(";")  # Solexa's scale goes down to -5
             and ord("^") <= highest <= ord("j")
         ):
             yield (

@@ -106,11 +106,11 @@ class Prq:
 
 
 def for_alignment(paths, roles=None, split_size=1 << 20, **rules):
-    """The rows, counters and notes that `load` gets."""
+    """The rows, counters and doubts about the encoding that `load` gets."""
     roles = roles or [None] * len(paths)
     files = [RawFile(path, raw_format(path), role) for path, role in zip(paths, roles, strict=True)]
     with new_run(1, split_size) as run:
         reads = paired(run, files, PairingRules(**{"min_bases": 0, "for_alignment": True, **rules}))
         results = [reads.lines(item) for item in reads.items()]
     rows = [line.split("\t") for text, _ in results for line in text.decode().splitlines()]
-    return rows, Counters.total(counters for _, counters in results), run.notes
+    return rows, Counters.total(counters for _, counters in results), reads.encoding_doubts
