@@ -55,8 +55,11 @@ def load(
             raise InputError(path, "no such file")
     sources = sources_of(inputs, options)
     _check(sources.given, options)
-    with bam_drafts(options.save_bam, sources.given) as bams:
-        return _load(store, settings, sources, bams, options, engine, progress)
+    rejected: set[str] = set()
+    with bam_drafts(options.save_bam, sources.given, rejected) as bams:
+        report = _load(store, settings, sources, bams, options, engine, progress)
+        rejected.update(rejection.sample for rejection in report.rejected)
+    return report
 
 
 def _load(

@@ -1,6 +1,6 @@
-"""Where --save-bam puts alignments. They take their names only when the load has succeeded."""
+"""Where --save-bam puts alignments. They take their names only when their samples are in the store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -10,9 +10,13 @@ from mutstore.formats.finished import check_folder, finished_file
 from mutstore.loaders.sources import Given
 
 
+class _Unwanted(Exception):
+    pass
+
+
 @contextmanager
-def bam_drafts(target: Path | None, given: Sequence[Given]) -> Iterator[dict[str, Path]]:
-    """The file to write for each sample of raw reads."""
+def bam_drafts(target: Path | None, given: Sequence[Given], rejected: Container[str]) -> Iterator[dict[str, Path]]:
+    """The file to write for each sample of raw reads. Those in `rejected` when the block ends are not kept."""
     if target is None:
         yield {}
         return
@@ -31,7 +35,15 @@ def bam_drafts(target: Path | None, given: Sequence[Given]) -> Iterator[dict[str
         if is_folder and not target.exists():
             target.mkdir()
             stack.callback(_remove_if_empty, target)
-        yield {name: stack.enter_context(finished_file(path)) for name, path in paths.items()}
+        yield {name: stack.enter_context(_draft(path, name, rejected)) for name, path in paths.items()}
+
+
+@contextmanager
+def _draft(path: Path, name: str, rejected: Container[str]) -> Iterator[Path]:
+    with suppress(_Unwanted), finished_file(path) as draft:
+        yield draft
+        if name in rejected:  # a file of its name may hold the reads of the stored sample
+            raise _Unwanted
 
 
 def _remove_if_empty(folder: Path) -> None:

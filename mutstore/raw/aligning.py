@@ -1,5 +1,6 @@
 """Aligns paired reads to a reference with minimap2's library, into a stage."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -25,6 +26,7 @@ SHORT_READS, LONG_READS = "sr", "map-ont"
 PRESETS = (SHORT_READS, LONG_READS, "lr:hq", "map-hifi", "map-pb")
 
 _LONGEST_SHORT_READ, _PEEK = 500, 1 << 20
+_NANOPORE_HEADER = re.compile(rb"@[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|.* runid=")
 
 
 @dataclass
@@ -72,7 +74,7 @@ def preset_for(file: RawFile) -> str:
     with open_bytes(file.path) as opened:
         lines = [line for line in opened.stream.read(_PEEK).splitlines() if line]
     longest = max((len(part) for line in lines for part in line.split()), default=0)
-    is_nanopore = any(b" runid=" in line for line in lines[:1])
+    is_nanopore = any(map(_NANOPORE_HEADER.match, lines[:1]))
     return LONG_READS if longest > _LONGEST_SHORT_READ or is_nanopore else SHORT_READS
 
 

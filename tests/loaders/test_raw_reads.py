@@ -185,6 +185,22 @@ def test_a_failed_load_leaves_no_sample_and_no_bam(store, tmp_path):
     assert not list(store.samples().rows())
 
 
+def test_a_rejected_sample_leaves_the_stored_samples_bam(store, tmp_path):
+    store.load(fastq_pair(tmp_path / "one/a_R{}.fq", pairs(3)), save_bam=tmp_path / "bams", workers=1)
+    before = (tmp_path / "bams/a.bam").read_bytes()
+    for name in "ab":
+        fastq_pair(tmp_path / f"two/{name}_R{{}}.fq", pairs(4, 2))
+    report = store.load(tmp_path / "two", save_bam=tmp_path / "bams", workers=1)
+    assert (report.added, [rejection.sample for rejection in report.rejected]) == (1, ["a"])
+    assert sorted(path.name for path in (tmp_path / "bams").iterdir()) == ["a.bam", "b.bam"]
+    assert (tmp_path / "bams/a.bam").read_bytes() == before
+
+
+def test_short_nanopore_reads_are_known_by_their_names(store, tmp_path):
+    file = fastq(tmp_path / "a.fq", [("0a1b2c3d-0000-4000-8000-0123456789ab\tqs:f:14", ONE[:400])])
+    assert any("map-ont" in note for note in store.load(file, workers=1).notes)
+
+
 def test_phred_64_is_not_taken_for_high_quality(tmp_path):
     files = fastq_pair(tmp_path / "old_R{}.fq", pairs(5), quality="BTh")
     with pytest.raises(mutstore.UsageError, match="--quality-encoding illumina"):
