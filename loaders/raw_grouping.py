@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mutstore.errors import InputError
+from mutstore.errors import InputError, some_of
 from mutstore.formats.files import open_bytes
 from mutstore.loaders.raw_names import Named, named
 
@@ -14,6 +14,7 @@ USE_A_SHEET = "Rename the files, or list them in a --metadata sheet with the col
 
 _ACCESSION = re.compile(r"[SED]RR\d+")
 _LANE_LIKE = re.compile(r"[._-](L|lane)_?\d+(?![a-z\d])", re.IGNORECASE)
+_RUN_AND_BARCODE = re.compile(rb" runid=(\w+) (?:\S+ ){0,20}barcode=(barcode\d+)")
 _TELLING_NAME = 10  # characters. Shorter names, such as read1, recur by chance
 _PEEK = 1 << 16
 
@@ -50,7 +51,7 @@ def check_for_copies(sample: RawSample) -> None:
     """Lanes are paired one by one, so a copy of one would double the depth."""
     seen: dict[tuple[bytes, bytes], Path] = {}
     for path in (path for lane in sample.lanes for path in (*lane.firsts, *lane.others)[:1]):
-        if any(read := _first_read(path)) and (other := seen.setdefault(read, path)) != path:
+        if any(read := _first_read(path)[:2]) and (other := seen.setdefault(read, path)) != path:
             raise InputError(path, f"it begins with the same read as {other}, of the same sample. Leave the copy out")
 
 
@@ -58,12 +59,16 @@ def _check_apart(samples: Sequence[RawSample]) -> None:
     """Refuses what look like the lanes or mates of one sample under names that are not known."""
     stems: dict[str, RawSample] = {}
     reads: dict[bytes, tuple[Path, bytes]] = {}
+    barcodes: dict[tuple[bytes, ...], Path] = {}
     for sample in samples:
         path = sample.paths()[0]
         if (alike := stems.setdefault(_LANE_LIKE.sub("", sample.name), sample)) is not sample:
             cause = f"it and {alike.paths()[0]} may be lanes of one sample, or two samples"
             raise InputError(path, f"{cause}. {USE_A_SHEET}")
-        name, bases = (b"", b"") if sample.lanes[0].seconds else _first_read(path)
+        name, bases, barcode = (b"", b"", ()) if sample.lanes[0].seconds else _first_read(path)
+        if barcode and (other := barcodes.setdefault(barcode, path)) != path:
+            cause = f"its reads have the run and barcode of those in {other}, but the names are of two samples"
+            raise InputError(path, f"{cause}. {USE_A_SHEET}")
         other, other_bases = reads.setdefault(name, (path, bases))
         if len(name) >= _TELLING_NAME and bases != other_bases:
             cause = (
@@ -72,12 +77,13 @@ def _check_apart(samples: Sequence[RawSample]) -> None:
             raise InputError(path, f"{cause}. {USE_A_SHEET}")
 
 
-def _first_read(path: Path) -> tuple[bytes, bytes]:
-    """The name without a mate's number, and the line after it."""
+def _first_read(path: Path) -> tuple[bytes, bytes, tuple[bytes, ...]]:
+    """The name without a mate's number, the line after it, and Nanopore's run and barcode if it has both."""
     with open_bytes(path) as file:
         header, bases = file.stream.readline(_PEEK), file.stream.readline(_PEEK)
     name = header.split()[0] if header.startswith(b"@") else header
-    return re.sub(rb"/\d$", b"", name), bases
+    barcode = _RUN_AND_BARCODE.search(header)
+    return re.sub(rb"/\d$", b"", name), bases, barcode.groups() if barcode else ()
 
 
 def _with_numbers_judged(files: Sequence[Named]) -> Iterable[Named]:
@@ -114,6 +120,10 @@ def _lanes(files: Sequence[Named]) -> list[Lane]:
             raise InputError(file.path, f"{cause}. {USE_A_SHEET}")
         if file.mate > 2:
             raise InputError(file.path, f"of more than two reads, the names do not say which are mates. {USE_A_SHEET}")
+    parts = sorted({int(file.chunk) for file in files if file.mate and file.chunk})
+    if len(parts) > 1 and (parts[0] > 1 or parts[-1] - parts[0] >= len(parts)):
+        cause = f"the numbers {some_of([f'{part:03}' for part in parts])} in the names of {first.sample}'s files"
+        raise InputError(first.path, f"{cause} have gaps: parts are missing, or they are samples. {USE_A_SHEET}")
     is_paired = any(file.mate == 2 for file in files)
     lanes: defaultdict[tuple[str, bool], tuple[list[Path], ...]] = defaultdict(lambda: ([], [], []))
     for (lane, chunk, mate), file in sorted(slots.items()):

@@ -43,17 +43,20 @@ class Sources:
 
 def sources_of(arguments: Sequence["Path | Chain"], options: LoadOptions) -> Sources:
     sources = Sources()
-    raw: dict[Path, Path] = {}  # by where they really are, so that none counts twice
+    found: list[Path] = []
     for own in dict.fromkeys(arguments):
         if not isinstance(own, Path):
             sources.given.append(Given(own.name, READS, chain=own))
         elif own.is_dir() and (files := _in_folder(own, sources.notes)):
-            raw |= {path.resolve(): path for path in files}
+            found += files
         elif not is_index(own):
             if (kind := kind_of(own)) is RAW:
-                raw[own.resolve()] = own
+                found.append(own)
             else:
                 sources.given.append(Given(own, kind))
+    raw = {path.resolve(): path for path in found}  # by where they really are, so that none counts twice
+    if links := [f"{path} (as {kept})" for path in found if (kept := raw[path.resolve()]).name != path.name]:
+        sources.notes.append(f"Files that are here under two names were read once: {some_of(links, 3)}.")
     if options.metadata and (raw or not arguments):
         sources.listing = by_sheet(options.metadata, options.id_column, list(raw.values()) if arguments else None)
     sources.given += [Given(own.paths()[0], RAW, own) for own in _samples(list(raw.values()), sources, options)]
@@ -93,6 +96,11 @@ def _samples(paths: list[Path], sources: Sources, options: LoadOptions) -> list[
             aside[file.aside].append(file.path.name)
         sources.notes += [f"Passed over as {why}: {some_of(names, 3)}." for why, names in aside.items() if why]
         unlisted = [file for file in unlisted if not file.aside]
+    places = {(file.sample, file.origin): file.path for file in map(named, sorted(taken))}
+    for file in unlisted:
+        if alike := places.get((file.sample, file.origin)):
+            cause = f"it is named as a lane, part or mate of {alike}, but the sheet does not list it"
+            raise InputError(file.path, f"{cause}. Add it to the sheet, or leave it out")
     others = by_names(file.path for file in unlisted)
     names = {sample.name for sample in listed}
     for sample in others:
@@ -111,9 +119,18 @@ def _samples(paths: list[Path], sources: Sources, options: LoadOptions) -> list[
         several = some_of([sample.name for sample in samples])
         raise UsageError(f"--sample names one sample, and these files are named for {several}. {USE_A_SHEET}")
     samples = [sample._replace(name=options.sample or sample.name) for sample in samples]
-    if joined := [f"{sample.name} ({len(sample.paths())} files)" for sample in samples if _is_joined(sample)]:
-        sources.notes.append(f"Samples joined from several lanes or parts: {some_of(joined)}.")
+    sources.notes += _remarks(samples, {file.path for file in unlisted if file.mate == 1 and not file.unmarked})
     return samples
+
+
+def _remarks(samples: list[RawSample], named_first: set[Path]) -> Iterator[str]:
+    """What is usual, but is also how a wrong name or an unfinished copy would look."""
+    if joined := [f"{sample.name} ({len(sample.paths())} files)" for sample in samples if _is_joined(sample)]:
+        yield f"Samples joined from several lanes or parts: {some_of(joined)}."
+    if lone := [own.name for own in samples if any(named_first.intersection(lane.others) for lane in own.lanes)]:
+        yield f"Samples with a file of read 1 and none of read 2: {some_of(lone)}."
+    if empty := [path.name for sample in samples for path in sample.paths() if not path.stat().st_size]:
+        yield f"Empty files: {some_of(empty)}."
 
 
 def _is_joined(sample: RawSample) -> bool:

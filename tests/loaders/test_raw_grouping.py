@@ -29,6 +29,7 @@ def grouped(*arguments, sheet=None, **options):
     return {own.raw.name: [tuple(map(len, lane)) for lane in own.raw.lanes] for own in sources.given}
 
 
+GUPPY = "fastq_runid_" + "ab" * 20
 PAIR, SINGLE = (1, 1, 0), (0, 0, 1)
 
 
@@ -56,6 +57,16 @@ PAIR, SINGLE = (1, 1, 0), (0, 0, 1)
         ),
         ("barcode01/x_0.fq barcode01/x_1.fq fastq_fail/barcode01/x_0.fq", {"barcode01": [(0, 0, 2)]}),
         ("s_1_1_0001_qseq.txt s_1_2_0001_qseq.txt s_2_1_0001_qseq.txt", {"s_1": [(0, 0, 2)], "s_2": [SINGLE]}),
+        (
+            f"pass/barcode01/{GUPPY}_0_0.fq pass/barcode01/{GUPPY}_1_0.fq fail/barcode01/{GUPPY}_0_0.fq "
+            f"fail/barcode02/{GUPPY}_0_0.fq P7/{GUPPY}_0_0.fq P7/{GUPPY}_1_0.fq",
+            {"barcode01": [(0, 0, 2)], "P7": [(0, 0, 2)]},
+        ),
+        (f"pass/{GUPPY}_0_0.fq pass/{GUPPY}_1_0.fq fail/{GUPPY}_0_0.fq", {"abababab": [(0, 0, 2)]}),
+        ("FAX12345_298b7829_0a0b0c0d_0.fq FAX12345_298b7829_0a0b0c0d_1.fq", {"FAX12345": [(0, 0, 2)]}),
+        (f"FAK72834_pass_{'ab' * 20}_0.fq FAK72834_fail_{'ab' * 20}_0.fq", {"FAK72834": [SINGLE]}),
+        ("kit_barcode01.fq run_unclassified.fq unclassified.fq", {"kit_barcode01": [SINGLE]}),
+        ("a_R1.fq a_R2.fq a_I1.fq a_I2.fq b_I1.fq lane1_Undetermined_L001_R1_001.fq", {"a": [PAIR], "b_I1": [SINGLE]}),
         ("a/part-r-00000 a/part-r-00001", {"a": [(0, 0, 2)]}),
     ],
 )
@@ -85,6 +96,11 @@ def test_usual_names(names, expected):
         ("barcode01/a_0.fq barcode01/all.fq", "both named"),
         ("a_L1_1.fq a_L1_2.fq a_L2_1.fq a_L2_2.fq", "lanes of one sample, or two samples"),
         ("a_R1_L001.fq a_R1_L002.fq", "lanes of one sample"),
+        ("a_1P.fq a_2P.fq a_1U.fq a_2U.fq", "both named"),
+        ("a_1_val_1.fq a_2_val_2.fq a_1_unpaired_1.fq", "both named"),
+        ("a_R1_100.fq a_R1_250.fq", "have gaps"),
+        ("a_R1_001.fq a_R1_003.fq", "have gaps"),
+        (f"x/barcode01/{GUPPY}_0.fq y/barcode01/{GUPPY}_1.fq", "both named"),
         ("a.bam", "no FASTQ"),
     ],
 )
@@ -101,6 +117,36 @@ def test_content_shows_mates_under_unknown_names_and_copied_lanes():
         grouped("a_F.fq", "a_B.fq")
     with pytest.raises(MutstoreError, match="Leave the copy out"):
         grouped("b_L001.fq", "b_L002.fq")
+
+
+def test_headers_show_one_barcode_under_two_names():
+    for name, barcode in [("x_0", 1), ("x_1", 1), ("y", 2)]:
+        Path(f"{name}.fq").write_text(f"@{name} runid=ab read=1 ch=2 barcode=barcode0{barcode}\nAC\n+\nII\n")
+    assert grouped("x_0.fq", "y.fq").keys() == {"x_0", "y"}
+    with pytest.raises(MutstoreError, match="run and barcode"):
+        grouped("x_0.fq", "x_1.fq")
+
+
+def test_signs_of_an_unfinished_copy_are_noted():
+    make("a_R1.fq a_R2.fq.part b_R1.fq b_R2.fq c_1.fq")
+    Path("run/d.fq.gz").touch()
+    Path("run/e.fq").symlink_to("c_1.fq")
+    notes = sources_of([Path("run")], LoadOptions()).notes
+    assert notes[1].endswith("read once: run/c_1.fq (as run/e.fq).")
+    assert notes[2:] == ["Samples with a file of read 1 and none of read 2: a.", "Empty files: d.fq.gz."]
+
+
+def test_a_sheet_names_the_folders_of_barcodes():
+    chunks = [("a", "pass", 0), ("a", "pass", 1), ("a", "fail", 0), ("b", "pass", 0)]
+    make(" ".join(f"{run}/fastq_{v}/barcode01/F_{v}_barcode01_{run * 8}_{n}.fq" for run, v, n in chunks))
+    rows = "sample,fastq\nP,run/a/fastq_pass/barcode01\nQ,run/b/fastq_pass/barcode01/\n"
+    expected = {"P": [(0, 0, 2)], "Q": [SINGLE]}
+    assert grouped(sheet=rows) == grouped("run", sheet=rows.replace("run/", "/old/")) == expected
+    assert grouped("run/a", sheet="sample,fastq_dir\nP,barcode01\nQ,barcode02") == {"P": [(0, 0, 2)]}
+    with pytest.raises(MutstoreError, match="barcode01 could be"):
+        grouped("run", sheet="sample,fastq\nP,barcode01")
+    with pytest.raises(MutstoreError, match="not in this load"):
+        grouped("run/a/fastq_pass/barcode01/F_pass_barcode01_aaaaaaaa_0.fq", sheet=rows)
 
 
 def test_sample_names_one_sample_and_merges_none():
@@ -132,7 +178,8 @@ def test_a_sheet_groups_files(header):
         ("P,,b.fq", "none for read 1"),
         ("P,a.fq,\n,b.fq,", "its sample is empty"),
         ("P,e.fq,", "could be run/x/e.fq or run/y/e.fq"),
-        ("b,a.fq,\nQ,x/e.fq,", "the sheet lists other files"),
+        ("b,a.fq,\nQ,x/e.fq,\nR,y/e.fq,", "the sheet lists other files"),
+        ("P,x/e.fq,", "named as a lane, part or mate of run/x/e.fq"),
     ],
 )
 def test_faults_of_a_sheet(rows, cause):
