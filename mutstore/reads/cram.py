@@ -12,6 +12,7 @@ from mutstore.reads.header import Header, lines_of
 from mutstore.reads.htslib import sequences_folder
 
 CRAM_MAGIC = b"CRAM"
+_NOWHERE = 1 << 40  # an offset past the end of any FASTA
 
 
 class CramReference(NamedTuple):
@@ -22,7 +23,10 @@ class CramReference(NamedTuple):
     def explain(self, log: str) -> str | None:
         """Why decoding failed, if the reference is to blame."""
         blamed = re.search(r"(?:MD5 checksum reference mismatch at|Unable to fetch reference) (\S+):\d+-\d+", log)
-        return (self.refusals.get(blamed[1]) or _other_sequence(blamed[1])) if blamed else None
+        if blamed:
+            return self.refusals.get(blamed[1]) or _other_sequence(blamed[1])
+        # Of a slice of several contigs, htslib does not say which one ended early.
+        return next(iter(self.refusals.values()), None) if "beyond slice reference extents" in log else None
 
 
 def write_reference(
@@ -53,6 +57,10 @@ def write_reference(
                 written.unproven.add(name)
             length = fasta.tell() - offset or fasta.write(b"N")
             fasta.write(b"\n")
+            if contig is None and number in used:
+                # htslib cuts a contig to the length given here, even if the CRAM holds its bases, and decodes the
+                # rest as N. So the length is the header's, at a place where nothing can be read.
+                length, offset = header.contigs[number][1], _NOWHERE
             index.write(f"{name}\t{length}\t{offset}\t{length}\t{length + 1}\n")
     return written
 

@@ -104,11 +104,23 @@ class AlignmentFile:
 
     @contextmanager
     def open(
-        self, *, sort: bool = False, workers: int = 1, slice_size: int = SLICE_SIZE, skipping: Field = Field.NONE
+        self,
+        *,
+        sort: bool = False,
+        workers: int = 1,
+        slice_size: int = SLICE_SIZE,
+        skipping: Field = Field.NONE,
+        with_md: bool = False,
     ) -> Iterator[Alignments]:
-        """Read all the records inside the block. Damage met on the way is raised as an InputError."""
-        opening = self._in_place(slice_size) if self.sliced_in_place and not sort else None
-        with naming(self.name, self.cram), opening or self._piped(sort, workers, slice_size, skipping) as alignments:
+        """Read all the records inside the block. Damage met on the way is raised as an InputError.
+
+        `with_md` computes the MD and NM tags that a CRAM leaves out, as samtools does.
+        """
+        if self.sliced_in_place and not sort:
+            opening = self._in_place(slice_size)
+        else:
+            opening = self._piped(sort, workers, slice_size, skipping, with_md)
+        with naming(self.name, self.cram), opening as alignments:
             yield alignments
 
     @contextmanager
@@ -129,12 +141,12 @@ class AlignmentFile:
         yield Alignments(header, first_bytes if whole else b"", slices(), lambda: min(done / (size + 1), 1), whole)
 
     @contextmanager
-    def _piped(self, sort: bool, workers: int, slice_size: int, skipping: Field) -> Iterator[Alignments]:
+    def _piped(self, sort: bool, workers: int, slice_size: int, skipping: Field, with_md: bool) -> Iterator[Alignments]:
         command = ["sort", "-m", _SORT_MEMORY, "-T", str(self.scratch / "sorting")] if sort else ["view"]
         if self.cram:
             # htslib checks the reference only as it decodes bases, so they stay unless it is known to be right.
             skipping &= ~(Field.BASES if self.cram.unproven else Field.NONE)
-            command += ["--reference", str(self.cram.fasta), "--input-fmt-option", "decode_md=0"]
+            command += ["--reference", str(self.cram.fasta), "--input-fmt-option", f"decode_md={int(with_md)}"]
             command += ["--input-fmt-option", f"required_fields={_EVERY_FIELD - skipping}"] if skipping else []
             command += [] if sort else ["-@", str(workers - 1)]
         with samtools([*command, "-u", "-O", "bam"], self.path, self.scratch) as output:

@@ -21,7 +21,7 @@ def file_stage(run: Run, file: AlignmentFile) -> Stage:
 
     def cuts() -> Iterator[Cut]:
         found = []
-        with opened() as alignments, run.progress.task(f"Reading {file.name.name}") as advance:
+        with opened(with_md=True) as alignments, run.progress.task(f"Reading {file.name.name}") as advance:
             for cut in alignments.cuts(run.engine):
                 found += [cut] * file.sliced_in_place
                 yield cut

@@ -51,7 +51,10 @@ class Stage:
         return self.map(unchanged)
 
     def scan(self, function: Callable[[Batch], Result]) -> Iterator[Result]:
-        """As `map`, but cut anywhere, and so faster on a file. The function must be pure and compiled."""
+        """As `map`, but cut anywhere, and so faster on a file.
+
+        The function must be pure and compiled, and do without the MD and NM tags that a CRAM leaves out.
+        """
         return self.quick_scan(function) if self.quick_scan else self.map(function)
 
     def shuffle(

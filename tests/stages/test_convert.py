@@ -115,7 +115,18 @@ def test_real_reads_come_back_from_cram(tmp_path, reads, reference):
     fasta.write_bytes(source.with_name(reference).read_bytes())
     ours, expected = convert(source, tmp_path / "ours.cram", "--reference", fasta), as_cram_holds(source)
     assert decoded(ours, fasta) == expected
-    assert seen(convert(ours, tmp_path / "back.bam", "--reference", fasta)) == expected
+    assert seen(convert(ours, tmp_path / "back.bam", "--reference", fasta)) == seen(ours, "-T", fasta)
+
+
+@pytest.mark.parametrize("is_embedded", [True, pytest.param(False, marks=pytest.mark.long)])
+def test_a_cram_is_read_as_by_samtools(tmp_path, is_embedded):
+    bases = GENOME["one"][100:110] + "N" + GENOME["one"][111:120]
+    source = bam_of(tmp_path / "in.bam", [f"r\t0\tone\t101\t9\t20M\t*\t0\t0\t{bases}\t*"])
+    fasta, cram = write_fasta(tmp_path / "genome.fa", GENOME), tmp_path / "in.cram"
+    samtools("view", "-T", fasta, "-O", f"cram,embed_ref={int(is_embedded)}", "-o", cram, source)
+    [read] = seen(convert(cram, tmp_path / "out.bam", *([] if is_embedded else ["--reference", fasta])))
+    assert read[9:] == [bases, "*", f"MD:Z:10{GENOME['one'][110]}9", "NM:i:1"]
+    assert [read] == seen(cram, "-T", fasta)
 
 
 @pytest.mark.parametrize(
