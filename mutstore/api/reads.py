@@ -53,7 +53,8 @@ class _Source(NamedTuple):
 
 class _Step(NamedTuple):
     apply: Callable[[Stage], Stage]
-    harmless: Callable[[Stage], Stage] | None = None  # the same without the files that `apply` writes on the side
+    harmless: Callable[[Stage], Stage] | None = None  # the same without the file that `apply` writes on the side
+    metrics: Path | None = None  # that file
 
 
 class Reads:
@@ -103,7 +104,8 @@ class Reads:
         from mutstore.stages.duplicates import DuplicateRules, mark_duplicates
 
         marked = partial(mark_duplicates, rules=DuplicateRules(**rules))
-        return self._then(partial(marked, metrics=self._output(metrics) if metrics else None), marked)
+        path = self._output(metrics) if metrics else None
+        return Reads(self._source, (*self._steps, _Step(partial(marked, metrics=path), marked, path)))
 
     @property
     def header(self) -> Header:
@@ -125,9 +127,10 @@ class Reads:
 
     def write(self, path: FilePath, format: str | None = None) -> None:
         """As sam, bam, cram or adam; by default as the name ends."""
-        from mutstore.stages.writing import write_reads
+        from mutstore.stages.writing import checked_form, write_reads
 
         output = self._output(path)
+        checked_form(output, format, self._source.reference, self._source.paths, [step.metrics for step in self._steps])
         with self._job() as stage:
             write_reads(stage, output, format, self._source.reference)
 
@@ -148,8 +151,8 @@ class Reads:
     def __repr__(self) -> str:
         return f"<Reads of {', '.join(map(str, self._source.paths))}>"
 
-    def _then(self, apply: Callable[[Stage], Stage], harmless: Callable[[Stage], Stage] | None = None) -> "Reads":
-        return Reads(self._source, (*self._steps, _Step(apply, harmless)))
+    def _then(self, apply: Callable[[Stage], Stage]) -> "Reads":
+        return Reads(self._source, (*self._steps, _Step(apply)))
 
     def _stage(self, run: Run, in_any_order: bool = False) -> Stage:
         paths, reference, intervals, _, _ = self._source

@@ -7,7 +7,6 @@ import click
 
 from mutstore.cli.base import OUTPUT_FILE
 from mutstore.cli.read_options import inputs_argument, reference_option, run_options
-from mutstore.errors import UsageError
 
 
 @click.command("mark-duplicates")
@@ -59,9 +58,7 @@ def mark_duplicates(
     from mutstore.stages.run import new_run
     from mutstore.stages.writing import checked_form, write_reads
 
-    form = checked_form(output, None, reference, inputs)
-    if metrics and metrics.resolve().is_relative_to(output.resolve()):
-        raise UsageError(f"--metrics and -o would both write to {output}. Choose another name")
+    form = checked_form(output, None, reference, inputs, [metrics])
     with new_run(workers, split_size, TerminalProgress()) as run:
         reads = open_stage(run, inputs, reference)
         write_reads(

@@ -36,7 +36,8 @@ def region_in(contigs: Contigs, text: str) -> tuple[int, int, int]:
     names = [name for name, _ in contigs]
     if text in names:
         return names.index(text), 0, END
-    name, _, span = text.rpartition(":") if ":" in text or len(names) != 1 else (names[0], "", text)
+    is_bare_span = len(names) == 1 and "-" in text and _SPAN.fullmatch(text.replace(",", ""))  # 21 is a chromosome
+    name, _, span = (names[0], "", text) if is_bare_span else text.rpartition(":")
     name = (name or text) if name in names else (name or text).removeprefix("{").removesuffix("}")
     if name not in names:
         raise UsageError(f"{text}: {name} is not a contig. There are {some_of(names) or 'none'}")

@@ -123,7 +123,7 @@ def metrics_lines(
         yield "\t".join(["BIN" if "CoverageMult" in columns else "set_size", *columns])
         for key in sorted(set().union(*columns.values())):
             yield "\t".join([f"{key}.0", *(_decimal(column.get(key, 0)) for column in columns.values())])
-        yield ""
+    yield ""
 
 
 def _decimal(value: float) -> str:

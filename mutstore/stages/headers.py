@@ -11,7 +11,7 @@ def order_of(header: Header) -> str:
 
 
 def with_order(header: Header, order: str) -> Header:
-    lines = header.text.splitlines()
+    lines = _lines(header)
     first = lines.pop(0) if lines and lines[0].startswith("@HD") else "@HD\tVN:1.6"
     first = re.sub(r"\t(SO|SS|GO):[^\t]*", "", first) + f"\tSO:{order}"
     return header._replace(text="\n".join([first, *lines, ""]))
@@ -25,4 +25,9 @@ def with_program(header: Header, command: str) -> Header:
     own = next(name for n in count() if (name := f"mutstore.{n}" if n else "mutstore") not in ids)
     fields = [f"ID:{own}", "PN:mutstore", *(f"PP:{last}" for last in ids[-1:]), f"VN:{version('mutstore')}"]
     line = "\t".join(["@PG", *fields, "CL:" + re.sub(r"[\0-\x1f\x7f]", " ", command)])
-    return header._replace(text="\n".join([*header.text.splitlines(), line, ""]))
+    return header._replace(text="\n".join([*_lines(header), line, ""]))
+
+
+def _lines(header: Header) -> list[str]:
+    """Not `splitlines`, which also cuts at characters that a comment may hold."""
+    return re.findall(r"[^\r\n]+", header.text)

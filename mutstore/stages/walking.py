@@ -123,8 +123,11 @@ def _in_parallel(stage: Stage, route: _Route, walker: Any) -> Iterator[tuple[int
         cause = f"a walker with merge is copied for each split, and {type(walker).__name__} cannot be ({error})"
         raise UsageError(f"{cause}. Open files in on_done, or remove merge") from error
     for part, counts in stage.map(partial(_walked, route, blank), releases_gil=False):
-        if counts[0]:
-            walker.merge(part)
+        merged = walker.merge(part) if counts[0] else None
+        if isinstance(merged, type(walker)) and merged is not walker:
+            raise UsageError(
+                f"{type(walker).__name__}.merge must add to self. The walker that it returned would be lost"
+            )
         yield counts
 
 

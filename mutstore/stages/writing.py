@@ -25,9 +25,15 @@ _CRAM = "cram,version=3.0,store_md=1,store_nm=1"
 
 
 def checked_form(
-    path: Path, form: str | None = None, reference: Path | None = None, inputs: Iterable[Path] = ()
+    path: Path,
+    form: str | None = None,
+    reference: Path | None = None,
+    inputs: Iterable[Path] = (),
+    metrics: Iterable[Path | None] = (),
 ) -> str:
     """The format to write. Call it before any work, to refuse an output that cannot or must not be written."""
+    if str(path) == "-":
+        raise UsageError("to write reads to standard output, give convert -o /dev/stdout and a --format")
     named = next((own for ending, own in _ENDINGS.items() if path.name.lower().endswith(ending)), None)
     form = form.lower() if form else named
     if form not in FORMS:
@@ -40,6 +46,8 @@ def checked_form(
     for own in [*inputs, *filter(None, [reference])]:
         if own.resolve().is_relative_to(path.resolve()) or path.resolve().is_relative_to(own.resolve()):
             raise UsageError(f"writing {path} would change the input {own}. Choose another name")
+    if any(own and own.resolve().is_relative_to(path.resolve()) for own in metrics):
+        raise UsageError(f"the metrics and the reads would both write to {path}. Choose another name")
     if form == "adam":
         from mutstore.stages.adam import check_replaceable  # Arrow is slow to import
 

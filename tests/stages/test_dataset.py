@@ -119,6 +119,18 @@ def test_a_failed_job_leaves_nothing(reads, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_dataset_is_not_replaced_by_one_of_its_parts(bam, tmp_path):
+    mutstore.open_reads(bam, workers=1).write(folder := tmp_path / "a.adam")
+    with pytest.raises(mutstore.UsageError, match="would change the input"):
+        mutstore.open_reads(min(folder.glob("part-*"))).write(folder)
+
+
+def test_a_number_names_a_contig_even_if_there_is_one_other(tmp_path):
+    bam = write_bam(tmp_path / "a.bam", {"20": 100}, [])
+    with pytest.raises(mutstore.UsageError, match="21 is not a contig"):
+        mutstore.open_reads(bam, intervals="21").count()
+
+
 def test_misuse(bam):
     reads = mutstore.open_reads(bam, workers=1)
     for action, cause in [
@@ -127,6 +139,8 @@ def test_misuse(bam):
         (reads.sort(lambda read: float("nan")).count, "a key must be"),
         (reads.group_by(lambda read: []).count, "a key must be"),
         (lambda: reads.write(bam), "is also an input"),
+        (lambda: reads.mark_duplicates(bam.parent / "b.bam").write(bam.parent / "b.bam"), "would both write"),
+        (lambda: reads.write("-", "bam"), "standard output"),
         (lambda: reads.sort("size"), "cannot sort by"),
         (mutstore.open_reads().count, "name from 1 to"),
     ]:

@@ -107,6 +107,15 @@ def test_a_walker_that_merges_walks_once(bam):
         reads.walk(walker)
 
 
+def test_a_merge_that_returns_a_new_walker_is_refused(bam):
+    class Pure(type(diary(False))):
+        def merge(self, other):
+            return Pure()
+
+    with pytest.raises(mutstore.UsageError, match="must add to self"):
+        mutstore.open_reads(bam, workers=1).walk(Pure)
+
+
 def test_a_container_in_the_body_of_the_class_is_not_counted_twice(bam):
     class Flags:
         well_formed = False
