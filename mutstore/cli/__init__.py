@@ -1,6 +1,8 @@
 """The command line. Commands import what they need when they run, so that starting costs little."""
 
 import os
+import signal
+import sys
 
 import click
 
@@ -67,4 +69,5 @@ mutstore.add_section("Cassandra and projects", node.cassandra, shell.cql, projec
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start threads that nothing here uses
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts and spill are removed
     mutstore(prog_name="mutstore")

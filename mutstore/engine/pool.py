@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -47,8 +48,9 @@ class Engine:
         executor = self._thread_pool() if releases_gil else self._process_pool()
         running: deque[Future[Result]] = deque()
         try:
-            while first:
-                running.append(executor.submit(function, first.pop(0)))
+            with _interrupts_held():  # workers start here, and inherit that until they can ignore Ctrl-C
+                while first:
+                    running.append(executor.submit(function, first.pop(0)))
             for item in waiting:
                 running.append(executor.submit(function, item))
                 if len(running) > 2 * self.workers:
@@ -82,8 +84,11 @@ class Engine:
         if self._processes is None:
             # loky starts fresh interpreters: neither SQLite nor the Cassandra driver survives a fork, and the
             # standard library's "spawn" would run the user's script again in each worker.
+            from multiprocessing import resource_tracker
+
             from loky import ProcessPoolExecutor
 
+            resource_tracker.ensure_running()  # started along with a worker, it would undo `_interrupts_held`
             self._processes = ProcessPoolExecutor(
                 self.workers, initializer=_start_worker, initargs=(os.getpid(),), env={"OPENBLAS_NUM_THREADS": "1"}
             )
@@ -103,6 +108,15 @@ class Engine:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _spread(function: Callable[[int, Item], Result], numbered: tuple[int, Item]) -> Result:
