@@ -2,21 +2,26 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard mutstore/*/*.pyx mutstore/*/*/*.pyx mutstore/*/*.pxd mutstore/*/*.pxi)
 
-.PHONY: demo test test-long benchmarks fuzz clean
+.PHONY: demo test lint test-short test-long benchmarks fuzz clean
 
 demo: .venv/installed
 	$(BIN)/mutstore demo
 
-# uv leaves modules uncompiled, so Python must be free to keep what it compiles.
 test: .venv/installed-dev
+	$(MAKE) --jobs 2 lint test-short
+
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# uv leaves modules uncompiled, so Python must be free to keep what it compiles.
+test-short: .venv/installed-dev
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not long"
 
 test-long: .venv/installed-dev
-	$(BIN)/pytest -m long
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile -m long
 
 benchmarks: .venv/installed-dev
 	$(BIN)/python -m benchmarks

@@ -1,6 +1,7 @@
 import itertools
 import os
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,17 @@ def pytest_configure(config):
         os.environ[_NODE_FOLDER] = folder.name
         config.add_cleanup(folder.cleanup)
         config.add_cleanup(LocalNode(Path(folder.name)).stop)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks as long those cases of a test that its own marks name."""
+    seen = Counter()
+    for item in items:
+        seen[function := item.nodeid.partition("[")[0]] += 1
+        after, on_cassandra = item.get_closest_marker("long_after"), item.get_closest_marker("long_on_cassandra")
+        if (after and seen[function] > after.args[0]) or (on_cassandra and "cassandra" in item.name.partition("[")[2]):
+            item.add_marker(pytest.mark.long)
 
 
 def pytest_terminal_summary(terminalreporter):

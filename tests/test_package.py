@@ -4,8 +4,11 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tomllib
 import zipfile
 from pathlib import Path
+
+import pytest
 
 import mutstore
 from tests.needs import program
@@ -19,6 +22,14 @@ def test_the_public_names():
     assert [getattr(mutstore, name).__name__ for name in mutstore.__all__] == names.split(" ")
 
 
+def test_every_package_is_listed_for_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = (path for folder in ("mutstore", "loaders", "schema", "web") for path in (ROOT / folder).rglob("*.py"))
+    names = {".".join(path.parent.relative_to(ROOT).parts) for path in found}
+    assert {name if name.startswith("mutstore") else f"mutstore.{name}" for name in names} == set(listed)
+
+
+@pytest.mark.long
 def test_a_wheel_built_from_the_sdist_holds_every_module_and_runs(tmp_path, monkeypatch):
     source, built = (
         tmp_path / "source",

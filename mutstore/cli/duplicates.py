@@ -51,6 +51,10 @@ def mark_duplicates(
     """Flag PCR and optical duplicates, by Picard's rules.
 
     INPUT is SAM, BAM, CRAM or ADAM Parquet, in any order of reads. Several inputs are marked as one.
+
+    \b
+    Example:
+      mutstore mark-duplicates sample.bam -o marked.bam --metrics sample.metrics.txt
     """
     from mutstore.cli.terminal import TerminalProgress, tell
     from mutstore.stages import duplicates

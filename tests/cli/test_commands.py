@@ -81,12 +81,14 @@ def test_every_format_holds_the_same_answer(folder):
 
 
 @pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("a.svg", b"<svg"), ("a.html", b"<!doctype")])
+@pytest.mark.long_after(1)
 def test_plots(folder, name, start):
     run("frequency", RISING, "200", *(["--by", "week"] if name == "a.svg" else []), "--plot", name, cwd=folder)
     assert (folder / name).read_bytes().startswith(start)
     assert name == "a.png" or RISING in (folder / name).read_text()
 
 
+@pytest.mark.long
 def test_a_plot_of_nothing_says_so(folder):
     assert (
         parsed(run("frequency", RISING, "--by", "month", "--from", "2030", "--plot", "none.png", cwd=folder).stdout)
@@ -150,6 +152,7 @@ def test_show_info_and_export(folder):
         (["cql", "-e", "SELECT 1"], 2, "embedded"),
     ],
 )
+@pytest.mark.long_after(10)
 def test_errors_are_a_line_and_a_status(folder, words, status, message):
     before = set(folder.iterdir())
     failed = run(*words, cwd=folder, status=status)

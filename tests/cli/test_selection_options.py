@@ -12,6 +12,8 @@ from tests.builders import parsed, write_fasta, write_sheet
 from tests.query.test_resistance import COLUMNS, annotated, genome
 from tests.reads.building import read_of, write_bam
 
+pytestmark = pytest.mark.long_on_cassandra
+
 FIELDS = ("sample", "date", "country", "patient")
 FIRST = ["a 2021-02 KE p1", "b 2021-03 KE p1", "c 2021-01 UG p2", "d 2021-04 KE p2", "e 2021 KE p3", "f 2020 UG p3"]
 SECOND = ["c 2021-01 KE p2", "g 2020-06 KE p1"]

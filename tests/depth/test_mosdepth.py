@@ -50,6 +50,7 @@ def without_nested_mates(source, target):
 
 
 @pytest.mark.parametrize("name", [name for name in SORTED_FILES if name.endswith("bam")])
+@pytest.mark.long_after(2)
 def test_real_files(tmp_path, name):
     bam = shutil.copy(real_data(name), tmp_path / "a.bam")
     pysam.index(str(bam))

@@ -62,6 +62,7 @@ def test_a_worked_example(example):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.long_after(2)
 def test_blocks_and_windows_follow_from_the_bases(tmp_path, monkeypatch, seed):
     for module in (runs, shapes, totals):
         monkeypatch.setattr(module, "_CELLS_AT_ONCE", 999)

@@ -35,6 +35,7 @@ def same(found, expected):
 
 
 @pytest.mark.parametrize("kind", ["sam", "bam"])
+@pytest.mark.long_after(1)
 def test_samtools_own_cases(tmp_path, monkeypatch, kind):
     folder = real_data("depth-cases/samtools")
     with (folder / "cases.tsv").open() as sheet:
@@ -67,6 +68,7 @@ def test_real_files(tmp_path, name):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.long_after(4)
 def test_simulated_reads_under_any_options(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(index, "_GAP_WORTH_SKIPPING", 0)
     chance = random.Random(seed)

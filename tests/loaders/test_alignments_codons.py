@@ -164,6 +164,7 @@ def assert_as_naive(path, reference, genes, slice_size, **options):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.long_after(4)
 def test_generated_reads_equal_the_naive_count(tmp_path, seed):
     rng = random.Random(seed)
     genome = repetitive_bases(160, seed) + "NNR" + random_bases(77, seed)

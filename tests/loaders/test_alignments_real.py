@@ -52,6 +52,7 @@ def piled_up(path, min_quality):
 @pytest.mark.parametrize(
     ("files", "min_quality"), [(NANOPORE, 0), (NANOPORE, 13), (ILLUMINA, 0), (HIV, 13), (HUMAN, 13)]
 )
+@pytest.mark.long_after(2)
 def test_base_counts_equal_mpileup(tmp_path, files, min_quality):
     source, reference, contig = opened(files)
     path = rewritten(source, tmp_path / "single.bam", flag_mask=0xF14)
@@ -71,6 +72,7 @@ def test_base_counts_equal_mpileup(tmp_path, files, min_quality):
 @pytest.mark.parametrize(
     ("files", "start", "stop"), [(ILLUMINA, 21500, 23000), (NANOPORE, 21000, 23500), (HUMAN, 0, 9000)]
 )
+@pytest.mark.long_after(1)
 def test_mates_and_indels_equal_the_naive_count(tmp_path, files, start, stop):
     source, reference, contig = opened(files)
     path = rewritten(source, tmp_path / "some.bam", lambda read: start <= read.reference_start < stop)

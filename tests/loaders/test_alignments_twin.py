@@ -34,6 +34,7 @@ def in_small_blocks(path, block_size):
 
 
 @pytest.mark.parametrize("seed", range(24))
+@pytest.mark.long_after(8)
 def test_generated_reads_equal_the_naive_count(tmp_path, seed):
     rng = random.Random(seed)
     genome = repetitive_bases(200, seed) + "NNR" + repetitive_bases(200, -seed)
@@ -82,6 +83,7 @@ def two_contigs(tmp_path_factory):
 
 @pytest.mark.parametrize("workers", [1, 2, 5])
 @pytest.mark.parametrize(("block_size", "slice_size"), [(97, 1), (97, 5000), (3001, 1), (60_000, 10**7)])
+@pytest.mark.long_after(4)
 def test_output_is_the_same_for_any_workers_and_slices(two_contigs, workers, block_size, slice_size):
     path, reference, _, expected = two_contigs
     assert digests(load(in_small_blocks(path, block_size), reference, slice_size, workers=workers)) == expected

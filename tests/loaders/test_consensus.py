@@ -252,6 +252,7 @@ def applied(sample, genome):
     return "".join(letters)
 
 
+@pytest.mark.long
 def test_a_bacterial_genome_is_cut_into_regions(load):
     genome = random_bases(2_200_000, "bacterium")
     genome = edited((300_001, 301_500, genome[1_500_000:1_501_500]), genome=genome)

@@ -107,6 +107,7 @@ def test_hiv_rt_indels_are_single_in_frame_events_in_codons_65_to_72():
         assert 2550 + 3 * 64 <= indel.position <= indel.stop < 2550 + 3 * 72
 
 
+@pytest.mark.long
 def test_flu_segments_go_to_their_contigs_and_the_other_neuraminidase_is_rejected():
     paths = {segment: real_data(f"flu-swine-h1/{segment}.aligned.fasta.xz") for segment in ("HA", "NA")}
     rows = {segment: read_sequences(path) for segment, path in paths.items()}

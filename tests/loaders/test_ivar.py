@@ -127,6 +127,7 @@ def test_a_row_that_cannot_be_trusted_stops_the_load(load, row, cause):
         load("virus 2 C T 0 1 100 TRUE NA", row)
 
 
+@pytest.mark.long
 def test_what_ivar_writes_for_real_reads(tmp_path):
     data = real_data("sars2-illumina-amplicon")
     fasta, bam, pileup = (str(tmp_path / name) for name in ("reference.fa", "reads.bam", "pileup"))

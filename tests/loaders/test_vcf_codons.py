@@ -200,6 +200,7 @@ def simulated_sample(rng, bases, sites):
 
 
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.long_after(5)
 def test_equals_the_haplotypes_for_any_order_block_and_region_size(tmp_path, monkeypatch, seed):
     rng = random.Random(seed)
     bases = "".join(rng.choices("ACGT", k=120))

@@ -66,6 +66,7 @@ def sars2():
     return Reference.from_sequences({"MN908947.3": bases}, {"NC_045512": "MN908947.3"})
 
 
+@pytest.mark.long
 def test_1000_genomes(tmp_path):
     (path,) = real_data("vcf-1000g").iterdir()
     reference = reference_for(path)
@@ -78,6 +79,7 @@ def test_1000_genomes(tmp_path):
     assert {record.name for record in outcome.rejected} == {"22:16050654"}
 
 
+@pytest.mark.long
 def test_gvcf_as_text_and_as_bcf(tmp_path):
     binary, text = sorted(real_data("vcf-gvcf").iterdir())
     reference = reference_for(text)

@@ -104,6 +104,7 @@ def test_frequency_at_the_stores_own_threshold_reads_no_record(bordering, monkey
 
 
 @pytest.mark.parametrize("min_depth", [None, 4, 7])
+@pytest.mark.long_on_cassandra
 def test_samples_read_across_a_border(bordering, min_depth):
     store, depths = bordering
     covered = (np.array(list(depths.values())) >= (min_depth or 2)).sum(axis=0).tolist()
@@ -114,6 +115,7 @@ def test_samples_read_across_a_border(bordering, min_depth):
     assert [row["covered"] for row in table] == covered[::10]
 
 
+@pytest.mark.long_on_cassandra
 def test_real_nanopore_reads_equal_samtools(new_address, tmp_path):
     folder = real_data("sars2-nanopore-amplicon")
     bam = tmp_path / "sorted.bam"
@@ -143,6 +145,7 @@ def mixed_kinds(new_address, tmp_path_factory):
 
 @pytest.mark.parametrize("by", ["all", "week", "month", "year"])
 @pytest.mark.parametrize("options", [{}, {"date_from": "2021-02", "min_depth": 13}])
+@pytest.mark.long_on_cassandra
 def test_samples_read_equal_the_covered_of_frequency(mixed_kinds, by, options):
     store, expected = mixed_kinds[0], {}
     wanted = store.frequency([f"{at}." for at in range(995, 1021)], by=None if by == "all" else by, **options)
@@ -162,6 +165,7 @@ def test_samples_read_equal_the_covered_of_frequency(mixed_kinds, by, options):
     ]
 
 
+@pytest.mark.long
 def test_the_command_line(mixed_kinds, tmp_path):
     def depth(*words):
         return run("depth", *words, "--store", mixed_kinds[1])

@@ -10,6 +10,8 @@ from tests.builders import GENOME, counts, mutated, new_store, other_base, rando
 from tests.query.paths import by_both
 from tests.reads.building import read_of, repetitive_bases, simulated_reads, write_bam
 
+pytestmark = pytest.mark.long_on_cassandra
+
 SMALL = repetitive_bases(160, seed=3)
 RAISED = 12
 

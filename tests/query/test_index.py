@@ -111,6 +111,7 @@ def test_random_questions_on_both_back_ends(segments):
 
 
 @pytest.mark.parametrize("fixed", [{}, {"min_depth": 30}, {"min_depth": 41}], ids=str)
+@pytest.mark.long_after(2)
 def test_random_questions(either, fixed):
     chance = random.Random(str(fixed))
     for _ in range(8 if fixed else 20):
@@ -149,6 +150,7 @@ def test_a_region_without_genes_has_no_amino_acids(either):
     assert list(either[0].mutations(region="two:1-3", amino_acids=True, min_frequency=0)) == []
 
 
+@pytest.mark.long
 def test_small_loads_replacements_and_annotations_with_a_question_after_each(tmp_path):
     store, simulation = simulated_store(tmp_path / "s.db", tmp_path, 0)
     chance, history, genes = simulation.chance, [], GENES

@@ -17,6 +17,8 @@ from tests.query.brute_force import Twin
 from tests.query.paths import keyed
 from tests.query.simulated import GENES, SEGMENTS, simulated_store
 
+pytestmark = pytest.mark.long_on_cassandra
+
 FIRST = [f"s{number}" for number in range(24)]
 
 

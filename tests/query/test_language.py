@@ -223,6 +223,7 @@ def rhydb_query(chance, depth=3, in_maybe=False):
     }[kind]
 
 
+@pytest.mark.long_on_cassandra
 def test_filters_on_bases_equal_rhydb(cohort, tmp_path):
     store, samples = cohort
     peer, chance = rhydb.Database(), random.Random(3)

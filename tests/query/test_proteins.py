@@ -94,6 +94,7 @@ def test_frequencies_equal_brute_force(annotated, inputs):
 
 
 @pytest.mark.parametrize("include_mixed", [False, True])
+@pytest.mark.long_on_cassandra
 def test_the_list_agrees_with_frequency_in_a_genes_and_a_peptides_numbering(annotated, include_mixed):
     store, options = annotated[0], {"amino_acids": True, "min_frequency": 0, "include_mixed": include_mixed}
     listed, in_peptide = list(store.mutations(**options)), list(store.mutations(gene="rt", **options))
@@ -119,6 +120,7 @@ def test_show_and_export(annotated):
     )
 
 
+@pytest.mark.long_on_cassandra
 def test_adding_and_replacing_the_annotation_gives_the_same_store_as_having_it_first(new_address, annotated, inputs):
     address, folder = new_address(), inputs[0]
     with new_store(address, folder, {"virus": GENOME}) as store:

@@ -36,6 +36,7 @@ def rsv(request, tmp_path_factory):
         yield store
 
 
+@pytest.mark.long
 def test_rsv_frequencies_over_time_equal_brute_force(rsv, rsv_truth):
     reference, rows, dates = rsv_truth
     chance = random.Random(3)
@@ -49,6 +50,7 @@ def test_rsv_frequencies_over_time_equal_brute_force(rsv, rsv_truth):
         assert counts_by_both(rsv, name, by=by, date_from=first, include_mixed=mixed) == expected
 
 
+@pytest.mark.long
 def test_every_rsv_substitution_has_the_alignments_count_and_coverage(rsv, rsv_truth):
     reference, rows, _ = rsv_truth
     letters = np.frombuffer("".join(rows.values()).encode(), np.uint8).reshape(len(rows), -1)
@@ -73,6 +75,7 @@ def test_genomes_are_exported_as_they_came(tmp_path):
         assert (store.info()["samples"], store.info()["undated"]) == (1000, 31)
 
 
+@pytest.mark.long
 def test_flu_segments_of_one_strain_are_one_sample(tmp_path):
     files = {segment: real_data(f"flu-swine-h1/{segment}.aligned.fasta.xz") for segment in ("HA", "NA")}
     segments = {segment: read_sequences(path) for segment, path in files.items()}

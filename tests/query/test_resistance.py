@@ -147,6 +147,7 @@ def test_periods_and_groups_equal_brute_force(new_address, tmp_path):
             store.resistance(group_by="region")
 
 
+@pytest.mark.long_on_cassandra
 def test_large_catalogues_from_writers_side_by_side(new_address, tmp_path):
     address, chance = new_address(), random.Random(1)
     rows = [(chance.randbytes(40).hex(), f"pol:{chance.randint(1, 200)}W") for _ in range(1000)]

@@ -64,6 +64,7 @@ def numbers(rows):
 
 
 @pytest.mark.parametrize("name", COLUMNS)
+@pytest.mark.long
 def test_counts_and_coverage_equal_rhydbs(name, tmp_path):
     fasta, aligned, sheet = (
         real_data(f"{name}/{file}") for file in ("reference.fasta", "expected/aligned.fasta.xz", "metadata.tsv.gz")

@@ -127,6 +127,7 @@ def test_coverage_is_that_of_the_command(folder, ask, script, words):
         ("coverage('reads', 'p0', 'bases', 70)", 2, "*.bam"),
     ],
 )
+@pytest.mark.long_after(1)
 def test_conditions_change_no_row(folder, table, everywhere, files):
     with Session(reads={"reads": folder / files}, reference=folder / "p07.fa", workers=1) as session:
         session.run(f"SET coverage_all_positions = {everywhere}")
@@ -153,6 +154,7 @@ def test_a_region_limits_what_is_read(long_bam, ask, monkeypatch, table):
     assert 0 < sum(sizes) < long_bam.stat().st_size / 3
 
 
+@pytest.mark.long
 def test_a_damaged_file_fails_the_statement_and_leaves_no_export(long_bam, folder, tmp_path):
     content = bytearray(long_bam.read_bytes())
     content[-5000:-4000] = bytes(1000)

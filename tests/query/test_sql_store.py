@@ -15,6 +15,8 @@ from tests.builders import GENOME, mutated, new_store, other_base, run, substitu
 from tests.depth.judges import samtools_depth
 from tests.reads.building import read_of, write_bam, write_cram
 
+pytestmark = pytest.mark.long_on_cassandra
+
 GUIDE = (Path(__file__).parents[2] / "docs" / "sql.md").read_text()
 
 

@@ -13,6 +13,8 @@ from tests.loaders.vcf_builder import write_vcf
 from tests.query.test_proteins import GENES, GENOME, write_gff
 from tests.reads.building import read_of, write_sam
 
+pytestmark = pytest.mark.long_on_cassandra
+
 SITES = [*range(334, 346), *range(1500, 1506)]
 
 

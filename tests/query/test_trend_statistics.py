@@ -100,6 +100,7 @@ def unchanging(kind, rng, covered):
     ("kind", "periods", "sizes"),
     [*((kind, 12, (100, 900)) for kind in ("independent", "batches", "clusters")), ("clusters", 60, (5, 100))],
 )
+@pytest.mark.long_after(1)
 def test_without_growth_few_scans_report_anything(kind, periods, sizes):
     rng, alarms = np.random.default_rng(5), 0
     for _ in range(100):

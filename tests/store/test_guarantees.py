@@ -76,6 +76,7 @@ def crash_at(patch, backend, step):
 
 
 @pytest.mark.parametrize("inline_bytes", [records._INLINE_BYTES, 0], ids=["inline", "chunked"])
+@pytest.mark.long_after(3)
 def test_a_crash_after_any_write_leaves_the_old_or_the_new_version(new_address, tmp_path, monkeypatch, inline_bytes):
     monkeypatch.setattr(records, "_INLINE_BYTES", inline_bytes)
     unbroken, broken = new_address(), new_address()
@@ -196,6 +197,7 @@ def test_a_stalled_writers_late_rows_are_taken_back(new_address, tmp_path, monke
     assert dump(address) == dump(direct)
 
 
+@pytest.mark.long
 def test_many_deleted_rows_do_not_stop_a_read(new_keyspace, tmp_path):
     """Cassandra refuses a read that meets 100,000 tombstones."""
     with new_store(new_keyspace(), tmp_path) as store:
@@ -212,6 +214,7 @@ def test_many_deleted_rows_do_not_stop_a_read(new_keyspace, tmp_path):
         assert counts(store, substitution(100)) == {"all": (8, 8, 8, 0)}
 
 
+@pytest.mark.long_on_cassandra
 def test_kill_9_during_a_load(new_address, tmp_path):
     chance = random.Random(9)
     sites = [chance.sample(range(100, 130), 3) for _ in range(7600)]

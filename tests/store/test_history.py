@@ -119,6 +119,7 @@ def check_random_history(address, direct, folder, seed, steps):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.long_after(1)
 def test_a_random_history(tmp_path, seed):
     check_random_history(str(tmp_path / "a.db"), str(tmp_path / "b.db"), tmp_path, seed, 12)
 

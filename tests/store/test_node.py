@@ -33,6 +33,7 @@ def node(java, tmp_path):
     node.stop()
 
 
+@pytest.mark.long
 def test_data_survives_restarts_and_a_secured_node_is_reached(node, tmp_path, monkeypatch):
     port = free_port()
     address = f"cassandra://127.0.0.1:{port}/kept"

@@ -164,6 +164,7 @@ def test_a_crash_after_any_write_leaves_the_old_or_the_new_version(tmp_path, mon
     check_crashes(addresses, tmp_path, monkeypatch, CHANGES[change], range(1, 100))
 
 
+@pytest.mark.long
 def test_a_purge_that_crashes_on_cassandra(new_keyspace, tmp_path, monkeypatch):
     monkeypatch.setattr(records, "_INLINE_BYTES", 0)
     addresses = [new_keyspace(), new_keyspace()]

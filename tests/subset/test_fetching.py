@@ -39,6 +39,7 @@ def records(text):
     return sorted(line for line in text.splitlines() if line.strip() and not line.startswith(b"#"))
 
 
+@pytest.mark.long_on_cassandra
 def test_every_valid_file_of_the_vcf_specification_comes_back_whole(database, tmp_path):
     paths = sorted(path for path in real_data("vcf-spec-valid").rglob("*") if path.is_file())
     assert len(paths) > 40

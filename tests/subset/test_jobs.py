@@ -79,6 +79,7 @@ REFUSALS = [
 ]
 
 
+@pytest.mark.long_on_cassandra
 def test_a_refused_query_queues_nothing(database):
     Path("empty.txt").write_text("# nobody\n")
     Path("commas.txt").write_text("A,B\n")

@@ -207,5 +207,5 @@ def test_an_undeclared_depth_is_summed_in_a_merge(project):
     path.write_text(path.read_text().replace("ID=DP,", "ID=OTHER,"))
     project.database.upload(path)
     result = project.run("view -t 1,chr2", ["a.vcf", project.add("b.vcf", ["b"], ["1 5 A C DP=4 1"])])
-    assert result.brief == ["1 5 A C DP=15 1 1"]
+    assert result.brief == ["1 5 A C DP=15;AN=2;AC=2 1 1"]
     assert "no source has a record on chr2, which -t names" in result.log

@@ -22,6 +22,8 @@ from mutstore.web.app import create_app
 from tests import builders
 from tests.builders import new_store, write_fasta, write_sheet
 
+pytestmark = pytest.mark.long_on_cassandra
+
 GENOME = builders.GENOME.replace("TAA", "CAA").replace("TAG", "CAG").replace("TGA", "CGA")
 mutated, substitution = (partial(build, genome=GENOME) for build in (builders.mutated, builders.substitution))
 

@@ -36,6 +36,8 @@ from tests.web.subsetting import (
 from tests.web.test_api import Api
 from tests.web.test_safety import OWN, bearer
 
+pytestmark = pytest.mark.long_on_cassandra
+
 NAMES = sorted(name for own in SELECTED.values() for name in own)
 JOB = {"tsv_filter": FILTER, "command": PIPE}
 

@@ -68,6 +68,7 @@ def test_every_route_is_described(description):
         assert path.endswith(("/result", "/log")) or "$ref" in content["application/json"]["schema"]
 
 
+@pytest.mark.long
 def test_no_request_gives_a_server_error_or_an_undescribed_reply(description, monkeypatch):
     monkeypatch.setenv(SWITCH, "no")
     schema, statuses = description[0], []

@@ -22,6 +22,7 @@ def answer(explorer, path, **parameters):
     return explorer.page.request.get(f"{explorer.url}/api/{path}", params=parameters).json()
 
 
+@pytest.mark.long
 def test_genome_agrees_with_mutations_depth_and_frequency(explorer):
     explorer.open("/genome", gene="S", min_frequency="0.01", to="2021")
     listed = explorer.cli("mutations", "--amino-acids", "--gene", "S", "--min-frequency", "0.01", "--to", "2021")
@@ -48,6 +49,7 @@ def test_genome_agrees_with_mutations_depth_and_frequency(explorer):
     assert len(explorer.rows("samples")) == int(july["total"]) - int(july["covered"])
 
 
+@pytest.mark.long
 def test_genome_zooms_by_drag_keyboard_and_gene(explorer):
     page = explorer.page
     explorer.open("/genome", amino_acids="false", to="2021")
@@ -72,6 +74,7 @@ def test_genome_zooms_by_drag_keyboard_and_gene(explorer):
     check_page(explorer)
 
 
+@pytest.mark.long
 def test_resistance(explorer):
     explorer.open("/resistance", by="year", group_by="division")
     assert "not a clinical interpretation" in explorer.page.inner_text(".notice")
@@ -117,6 +120,7 @@ def test_a_sample_of_reads_has_depth_provenance_and_history(explorer):
     assert history == [("2", "added", ""), ("3", "revised", "left off the form")]
 
 
+@pytest.mark.long
 def test_trajectory(explorer):
     page = explorer.page
     explorer.open("/trajectory", gene="S", reaching="0.5")
@@ -131,6 +135,7 @@ def test_trajectory(explorer):
     check_page(explorer)
 
 
+@pytest.mark.long
 def test_versions(explorer):
     page = explorer.page
     explorer.open("/versions")

@@ -331,6 +331,7 @@ VALUES = st.recursive(
 
 @settings(max_examples=200)
 @given(st.data(), st.dictionaries(st.sampled_from(KEYS), VALUES, min_size=1, max_size=2))
+@pytest.mark.long
 def test_no_input_is_a_server_error(client, drawn, parameters):
     rules = sorted(rule.rule for rule in client.application.url_map.iter_rules() if rule.rule.startswith("/lapis/"))
     path = drawn.draw(st.sampled_from(rules)).replace("<path:only>", "HA").replace("<path:field>", "age")

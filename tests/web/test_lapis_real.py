@@ -148,6 +148,7 @@ def table_of(page, tag):
     return rows.evaluate_all("rows => rows.map(row => [...row.cells].map(cell => cell.innerText.trim()))")
 
 
+@pytest.mark.long
 def test_genspectrums_components_draw_the_right_numbers(real, bundle, browser):
     summer = {"dateFrom": MONTHS[0][0], "dateTo": MONTHS[-1][1]}
     elements = [

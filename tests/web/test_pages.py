@@ -13,6 +13,7 @@ def dot(explorer, *words):
     return explorer.page.locator("#frequency .mark-symbol path" + "".join(f'[aria-label*="{w}"]' for w in words))
 
 
+@pytest.mark.long
 def test_overview(explorer):
     explorer.open("/", to="2020")
     commonest = explorer.cli("mutations", "--amino-acids", "--to", "2020")
@@ -49,6 +50,7 @@ def test_frequency_and_the_samples_behind_a_point(explorer):
     explorer.check_fits()
 
 
+@pytest.mark.long
 def test_search_by_keyboard_and_markup_stays_text(explorer):
     page = explorer.page
     explorer.open("/compare")
@@ -70,6 +72,7 @@ def test_search_by_keyboard_and_markup_stays_text(explorer):
     assert not page.locator("main img, main b, .tooltip img").count()
 
 
+@pytest.mark.long
 def test_compare_and_rising(explorer):
     page = explorer.page
     explorer.open("/compare")
@@ -100,6 +103,7 @@ def test_a_mistake_is_shown_and_a_panel_recovers(explorer):
     assert not explorer.parameters()
 
 
+@pytest.mark.long
 def test_a_new_store_says_what_to_do(browser_context, tmp_path):
     address = str(tmp_path / "new.db")
     with new_store(address, tmp_path) as store, serving(address) as url, Explorer(browser_context, url, address) as tab:

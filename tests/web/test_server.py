@@ -28,6 +28,7 @@ def get(url, **headers):
         return reply.status, reply.read().decode()
 
 
+@pytest.mark.long
 def test_the_demo_ends_in_an_explorer_with_something_for_each_page(tmp_path):
     with started("demo", cwd=tmp_path) as server:
         assert [get(server.url + route)[0] for route in ROUTES] == [200] * len(ROUTES)
@@ -83,6 +84,7 @@ def test_loads_aliases_and_genes_appear_without_a_restart(new_address, tmp_path)
     connection_of(app).close()
 
 
+@pytest.mark.long
 def test_the_server_outlives_cassandras_absence(cassandra, new_keyspace, tmp_path):
     address, relay = new_keyspace(), Relay(cassandra)
     new_store(address, tmp_path).close()
