@@ -171,6 +171,7 @@ def test_a_closed_pipe_ends_quietly(folder):
     assert subprocess.run([MUTSTORE, "export"], cwd=folder, stdout=writing, stderr=subprocess.PIPE).stderr == b""
 
 
+@pytest.mark.long
 def test_the_store_is_the_option_then_the_variable_then_the_default_project(folder, tmp_path):
     environment = os.environ | {"MUTSTORE_CONFIG": str(tmp_path / "config.toml")}
 

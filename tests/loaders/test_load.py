@@ -72,7 +72,7 @@ def test_one_indel_from_fasta_bam_vcf_table_and_query_has_one_key(new_address, t
         assert [counts(store, text) for text in texts] == [{"all": (4, 4, 4, 0)}] * 3
 
 
-@pytest.mark.long_on_cassandra
+@pytest.mark.long
 def test_a_genome_of_several_regions_streams_through_chunks(new_address, tmp_path, monkeypatch):
     monkeypatch.setattr(spool, "_BYTES_IN_BATCH", 10)
     edge = 1 << 20

@@ -89,6 +89,7 @@ def test_the_simulation_has_the_hard_cases(either):
         assert any(call.stored.start < BORDER < call.stored.stop for call in calls)
 
 
+@pytest.mark.long_after(1)
 def test_every_allele_and_site_by_all_three_ways(either):
     store, simulation, twin = either
     names = twin.alleles() + twin.alleles(amino_acids=True) + sites(simulation, ["", "-", "."])[::2]

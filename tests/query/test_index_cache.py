@@ -162,6 +162,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.long
 def test_any_damaged_file_is_built_again(loaded, cache, indexed):
     answers(loaded.store)
     loaded.add("late")

@@ -286,6 +286,7 @@ def test_a_database_keeps_tables_and_views(folder, ask):
     assert ask("SHOW TABLES", database="kept.db") == [("depth",), ("reads",), ("v",)]
 
 
+@pytest.mark.long
 def test_statements_come_from_a_file_a_pipe_or_a_prompt(tmp_path):
     (tmp_path / "q.sql").write_bytes(b"\xef\xbb\xbfBEGIN; CREATE TABLE t AS SELECT 7 AS n;\r\nFROM t;\r\n")
     assert parsed(run("sql", "-f", "q.sql", cwd=tmp_path).stdout) == [{"n": "7"}]

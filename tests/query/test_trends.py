@@ -196,6 +196,7 @@ def test_bad_usage_names_its_cause(store, question, options, message):
 
 
 @pytest.mark.parametrize("words", [["rising", "--check-field", "lab"], ["compare", "--a", "lab=P"]])
+@pytest.mark.long_after(1)
 def test_the_commands_print_and_draw(store, words, tmp_path):
     done = run("--store", store._store.address, *words, "--region", "1700-1900", "--plot", tmp_path / "chart.svg")
     assert done.stdout.startswith("mutation\t")

@@ -155,6 +155,7 @@ def test_the_commands(store, tmp_path):
     assert len(json.loads(command("show", "b", "--format", "json").stdout)["history"]) == 2
 
 
+@pytest.mark.long
 def test_more_samples_than_one_batch(tmp_path):
     columns = ["seqName", "alignmentStart", "alignmentEnd", "substitutions", "deletions", "insertions", "missing"]
     names = [f"s{number}" for number in range(2200)]

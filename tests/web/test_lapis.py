@@ -270,6 +270,7 @@ def test_refusals(client, route, body, status, words):
     assert words in error["detail"]
 
 
+@pytest.mark.long_on_cassandra
 def test_fractions_and_versions(new_address, tmp_path):
     """Deletions that overlap add up, a minority is covered but not counted, and each version has its own time."""
     genome, address = "ACGT" * 5 + "GATCCTAGCATG" + "ACGT" * 5, new_address()
