@@ -5,6 +5,7 @@ import unicodedata
 
 from mutstore.errors import UsageError
 
+DEFAULT_TABLE = "sample_metadata.tsv"
 RESULT_PREFIX = "result_of_job_"
 
 _OF_A_JOB = re.compile(rf"({RESULT_PREFIX}\d+)(\.vcf\.gz|\.log)", re.IGNORECASE)

@@ -80,7 +80,7 @@ def _indexed(path: Path, name: str, scratch: Path, renamed: Mapping[str, str]) -
         change = "was compressed again, as BGZF"
         name, content = _OTHER_COMPRESSION.sub(".gz", name), stem.with_suffix(".blocked")
         with open_bytes(path) as packed:
-            _write(content, iter(partial(packed.stream.read, _WRITTEN_AT_ONCE), b""), is_plain)
+            write_vcf_bytes(content, iter(partial(packed.stream.read, _WRITTEN_AT_ONCE), b""), is_plain)
     try:
         layout = _layout(content, is_plain, renamed)
     except _OutOfOrder:
@@ -88,7 +88,7 @@ def _indexed(path: Path, name: str, scratch: Path, renamed: Mapping[str, str]) -
         with _opened(path) as (header, stream):
             records = Records(header)
             ordered = in_order(records.read(stream), header.declared(b"contig"), scratch)
-            _write(content, chain([header.raw], ordered), is_plain)
+            write_vcf_bytes(content, chain([header.raw], ordered), is_plain)
         change = _UNENDED if records.is_unended else "was put in order"
         layout = _layout(content, is_plain, renamed)
     stem.write_bytes(layout.encoded())
@@ -102,7 +102,7 @@ def _opened(path: Path) -> Iterator[tuple[Header, BinaryIO]]:
         yield read_header(stream), stream
 
 
-def _write(path: Path, parts: Iterable[bytes], is_plain: bool) -> None:
+def write_vcf_bytes(path: Path, parts: Iterable[bytes], is_plain: bool) -> None:
     """A fault in writing is not one of the input, which is open meanwhile."""
     try:
         with path.open("wb") as out:

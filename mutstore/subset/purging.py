@@ -15,7 +15,7 @@ from mutstore.store.file_owners import OWNERS, put_entries
 from mutstore.store.files import FileEntry, FileVersion, NewFile, change_files, read_files, sweep, write_loose
 from mutstore.subset.dimensions import read_descriptions
 from mutstore.subset.fetching import local_copy
-from mutstore.subset.file_names import RESULT_PREFIX
+from mutstore.subset.file_names import DEFAULT_TABLE, RESULT_PREFIX
 from mutstore.subset.preparing import prepare
 from mutstore.subset.purging_jobs import affected_jobs, break_off_uploads, mend_history, stop_jobs
 from mutstore.subset.purging_survey import Step, Survey
@@ -23,7 +23,6 @@ from mutstore.subset.purging_tables import copy_without_rows, find_rows
 from mutstore.subset.purging_vcf import PrivateAlleles, copy_without
 
 _SHOWN = 20
-_USUAL_TABLE = "sample_metadata.tsv"
 _REWRITING = (Step.CUT_VCF, Step.CUT_TABLE, Step.BLANK_LOG)
 _LEFT = "mention the samples and cannot be rewritten"
 _REMEDY = "Upload a copy without them under another name, take these out with `mutstore files rm`, and purge again"
@@ -192,7 +191,7 @@ class FilePurge:
 
 def _to_rename(survey: Survey, names: Iterable[str], left: Sequence[str]) -> list[str]:
     """A file that could not be cleared keeps the name by which the user is told of it."""
-    free = (name for name in names if name != _USUAL_TABLE and name not in left and not name.startswith(RESULT_PREFIX))
+    free = (name for name in names if name != DEFAULT_TABLE and name not in left and not name.startswith(RESULT_PREFIX))
     return [name for name in free if survey.mentions.are_in(name)]
 
 

@@ -3,18 +3,17 @@
 import io
 import re
 import sqlite3
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
 from mutstore.errors import InputError
-from mutstore.formats.bgzf_writer import END_BLOCK, compressed
 from mutstore.formats.files import open_bytes
+from mutstore.subset.preparing import write_vcf_bytes
 from mutstore.subset.purging_names import Mentions
 from mutstore.subset.purging_sites import Allele, Numbers, Site
 from mutstore.subset.vcf_header import Header, Malformed, looks_like_vcf, read_header
 
-_WRITTEN_AT_ONCE = 1 << 22
 _NOBODY = Mentions(())
 _DEFINITIONS = ("##fileformat", "##INFO", "##FORMAT", "##FILTER", "##ALT", "##contig")
 
@@ -103,11 +102,11 @@ def copy_without(
     with source.open("rb") as file:
         is_plain = looks_like_vcf(file.read(1 << 16))
     if header.is_binary:
-        _write(text := target.with_name(f"{target.name}.text"), lines(), is_plain=False)
+        write_vcf_bytes(text := target.with_name(f"{target.name}.text"), lines(), is_plain=False)
         _write_binary(text, target)
         text.unlink()
     else:
-        _write(target, lines(), is_plain)
+        write_vcf_bytes(target, lines(), is_plain)
     return has_changed
 
 
@@ -140,17 +139,6 @@ def _records(path: Path, header: Header) -> Iterator[bytes]:
         raise InputError(path, "it cannot be read as BCF 2.2") from error
     finally:
         pysam.set_verbosity(verbosity)
-
-
-def _write(path: Path, lines: Iterable[bytes], is_plain: bool) -> None:
-    with path.open("wb") as out:
-        waiting = bytearray()
-        for line in lines:
-            waiting += line
-            if len(waiting) >= _WRITTEN_AT_ONCE:
-                out.write(waiting if is_plain else compressed(bytes(waiting)))
-                waiting.clear()
-        out.write(waiting if is_plain else compressed(bytes(waiting)) + END_BLOCK)
 
 
 def _write_binary(text: Path, target: Path) -> None:

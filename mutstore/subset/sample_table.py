@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from mutstore.errors import InputError, MutstoreError, some_of
 from mutstore.formats.sheet import Row, Sheet, is_id_heading
@@ -13,11 +12,11 @@ from mutstore.formats.sheet_ids import find_id_column, sheet_of_samples, wanted_
 from mutstore.query.selection import samples
 from mutstore.store.files import listed_versions
 from mutstore.subset.choosing_project import Project
-from mutstore.subset.fetching import download
+from mutstore.subset.fetching import local_copy
+from mutstore.subset.file_names import DEFAULT_TABLE
 from mutstore.subset.sample_table_cells import Cell, Column, parse_cell, text_cell
 
 ID_COLUMN = "Sample_ID"
-DEFAULT_TABLE = "sample_metadata.tsv"
 LARGEST_TABLE = 200_000_000  # bytes
 
 _ERRORS_SHOWN = 10
@@ -55,9 +54,7 @@ def project_table(project: Project, name: str | None) -> SampleTable:
         )
     if versions[-1].dimensions or versions[-1].content.size > LARGEST_TABLE:
         raise InputError(wanted, f"a table of samples is a sheet of at most {LARGEST_TABLE // 10**6} MB, and no VCF")
-    with TemporaryDirectory(prefix="mutstore-") as folder:
-        with (path := Path(folder, "table")).open("wb") as out:
-            download(store, versions[-1].content, out)
+    with local_copy(store, versions[-1]) as path:
         table = read_table(project, path, wanted)
     if more := table.errors[_ERRORS_SHOWN:]:
         rest = f"and {len(more):,} more errors. See all with: mutstore dimensions validate-metadata-file"

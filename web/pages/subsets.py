@@ -6,7 +6,7 @@ from apiflask import APIFlask
 from flask import Blueprint, render_template
 
 from mutstore.store.files import listed_versions
-from mutstore.subset.sample_table import DEFAULT_TABLE
+from mutstore.subset.file_names import DEFAULT_TABLE
 from mutstore.web.connection import database
 from mutstore.web.safety import may_submit
 
