@@ -1,6 +1,7 @@
 """Takes a user's walker over reads, each with the reference and the features under it."""
 
 import pickle
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
@@ -29,9 +30,9 @@ class ReadWalker:
     def on_start(self) -> None:
         """Called once, before the first read."""
 
+    @abstractmethod
     def apply(self, read: Read, reference: str, features: Sequence[Feature]) -> None:
         """Called for each read in order, with the bases from its start to its end and the records that overlap it."""
-        raise NotImplementedError
 
     def on_done(self) -> Any:
         """Called once, after the last read. It returns the result."""
