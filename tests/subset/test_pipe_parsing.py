@@ -88,14 +88,15 @@ ESCAPES = [
 ]
 
 
-def test_no_escape_reads_or_writes_a_file(tmp_path, monkeypatch):
+@pytest.mark.long_on_cassandra
+def test_no_escape_reads_or_writes_a_file(new_address, tmp_path, monkeypatch):
     """The canary is a named pipe: opening it would block, and the time limit would then end the job."""
     outside = tmp_path / "outside"
     outside.mkdir()
     os.mkfifo(outside / "canary")
     monkeypatch.setenv("HOME", str(outside))
     monkeypatch.setenv("CANARY", str(outside / "canary"))
-    project = Project.new(tmp_path / "store.db", tmp_path)
+    project = Project.new(new_address(), tmp_path)
     with project.database as database:
         file = project.add("a.vcf", ["a"], ["1 5 A C . 0/1"])
         for escape in ESCAPES:
