@@ -13,6 +13,8 @@ from mutstore.store.node import PERIODIC_SYNC, LocalNode, free_port
 from mutstore.store.node_java import find_java
 from tests.needs import missing
 
+pytest_plugins = ["tests.spark_cluster"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )

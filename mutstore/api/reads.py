@@ -33,6 +33,7 @@ def open_reads(
     reference: FilePath | None = None,
     intervals: Files | None = None,
     workers: int | None = None,
+    engine: str | None = None,
     split_size: int = SLICE_SIZE,
 ) -> "Reads":
     """The reads of SAM, BAM or CRAM files or ADAM Parquet. `intervals` holds regions and names of BED files."""
@@ -40,7 +41,7 @@ def open_reads(
         raise UsageError("workers must be at least 1")
     inputs = [Path(path) for some in paths for path in _listed(some)]
     regions = None if intervals is None else _listed(intervals)
-    return Reads(_Source(inputs, Path(reference) if reference else None, regions, workers, split_size), ())
+    return Reads(_Source(inputs, Path(reference) if reference else None, regions, workers, engine, split_size), ())
 
 
 class _Source(NamedTuple):
@@ -48,6 +49,7 @@ class _Source(NamedTuple):
     reference: Path | None
     intervals: list[FilePath] | None
     workers: int | None
+    engine: str | None
     split_size: int
 
 
@@ -155,7 +157,7 @@ class Reads:
         return Reads(self._source, (*self._steps, _Step(apply)))
 
     def _stage(self, run: Run, in_any_order: bool = False) -> Stage:
-        paths, reference, intervals, _, _ = self._source
+        paths, reference, intervals, *_ = self._source
         regions_of = None if intervals is None else partial(_regions, intervals, run.notes)
         stage = open_stage(run, paths, reference, regions_of, in_any_order=in_any_order)
         for step in self._steps:
@@ -164,7 +166,7 @@ class Reads:
 
     @contextmanager
     def _job(self, in_any_order: bool = False) -> Iterator[Stage]:
-        with new_run(self._source.workers, self._source.split_size) as run:
+        with new_run(self._source.workers, self._source.split_size, engine=self._source.engine) as run:
             self.notes = run.notes
             yield self._stage(run, in_any_order)
 

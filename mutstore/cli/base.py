@@ -121,6 +121,9 @@ store_options = options(
     debug_option,
 )
 workers_option = click.option("--workers", type=click.IntRange(1, 1024), help="[default: the usable cores]")
+engine_option = click.option(
+    "--engine", metavar="MASTER", help="Run on Spark, as in spark://host:7077.  [default: local, this machine's cores]"
+)
 
 
 def output_options(formats: tuple[str, ...] = TABLE_FORMATS) -> Callable[[Command], Command]:

@@ -26,6 +26,7 @@ def convert(
     sort: bool,
     reference: Path | None,
     workers: int | None,
+    engine: str | None,
     split_size: int,
 ) -> None:
     """Convert reads among SAM, BAM, CRAM and ADAM Parquet.
@@ -43,7 +44,7 @@ def convert(
     from mutstore.stages.writing import checked_form, write_reads
 
     form = checked_form(output, form, reference, inputs)
-    run = start_run(workers, split_size)
+    run = start_run(workers, split_size, engine)
     stage = open_stage(run, inputs, reference, in_any_order=sort)
     write_reads(by_position(stage) if sort else stage, output, form, reference)
     tell(run.notes)

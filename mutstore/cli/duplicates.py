@@ -45,6 +45,7 @@ def mark_duplicates(
     metrics: Path | None,
     reference: Path | None,
     workers: int | None,
+    engine: str | None,
     split_size: int,
     **rules: Any,
 ) -> None:
@@ -63,7 +64,7 @@ def mark_duplicates(
     from mutstore.stages.writing import checked_form, write_reads
 
     form = checked_form(output, None, reference, inputs, [metrics])
-    with new_run(workers, split_size, TerminalProgress()) as run:
+    with new_run(workers, split_size, TerminalProgress(), engine) as run:
         reads = open_stage(run, inputs, reference)
         write_reads(
             duplicates.mark_duplicates(reads, duplicates.DuplicateRules(**rules), metrics), output, form, reference

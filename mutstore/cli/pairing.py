@@ -52,6 +52,7 @@ def prq(
     seal_config: Path | None,
     split_size: int,
     workers: int | None,
+    engine: str | None,
     **flags: Any,
 ) -> None:
     """Put both reads of each fragment on one line, from Qseq or FASTQ.
@@ -71,7 +72,7 @@ def prq(
     form, rules, warnings = settings(flags, definitions, seal_config)
     tell(f"Warning: {warning}" for warning in warnings)
     files = [RawFile(path, form) for path in input_files(inputs)]
-    run = start_run(workers, split_size)
+    run = start_run(workers, split_size, engine)
     counters = write_prq(run, files, rules, output, parts)
     tell(f"Warning: {note}" for note in run.notes)
     names = ("FailedFilter", "NotEnoughBases", "Unpaired", "Dropped")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mutstore.cli.base import FILE, debug_option, options, workers_option
+from mutstore.cli.base import FILE, debug_option, engine_option, options, workers_option
 
 if TYPE_CHECKING:
     from mutstore.stages.run import Run
@@ -26,13 +26,14 @@ run_options = options(
         "--split-size", callback=size_in_bytes, default="16M", show_default=True, metavar="BYTES", help="Of one task."
     ),
     workers_option,
+    engine_option,
     debug_option,
 )
 
 
-def start_run(workers: int | None, split_size: int) -> "Run":
+def start_run(workers: int | None, split_size: int, engine: str | None) -> "Run":
     """A job with progress bars, which ends with the command."""
     from mutstore.cli.terminal import TerminalProgress
     from mutstore.stages.run import new_run
 
-    return click.get_current_context().with_resource(new_run(workers, split_size, TerminalProgress()))
+    return click.get_current_context().with_resource(new_run(workers, split_size, TerminalProgress(), engine))

@@ -33,6 +33,7 @@ def count_reads(
     output: Path | None,
     reference: Path | None,
     workers: int | None,
+    engine: str | None,
     split_size: int,
 ) -> None:
     """Count the records of SAM, BAM, CRAM or ADAM Parquet.
@@ -46,7 +47,7 @@ def count_reads(
     """
     from mutstore.stages.filters import count
 
-    dataset, run = _dataset(inputs, reference, intervals, output), start_run(workers, split_size)
+    dataset, run = _dataset(inputs, reference, intervals, output), start_run(workers, split_size, engine)
     text = f"{count(dataset._stage(run, in_any_order=True), wellformed)}\n"
     _finish(text, output, run.notes)
     click.echo(text, nl=False)
@@ -70,6 +71,7 @@ def walk(
     output: Path | None,
     reference: Path | None,
     workers: int | None,
+    engine: str | None,
     split_size: int,
 ) -> None:
     """Run your own Python class over each read.
@@ -89,7 +91,7 @@ def walk(
         raise UsageError(f"name the walker as FILE.py:Class, not as {walker}")
     if output and output.resolve() == Path(file).resolve():
         raise UsageError(f"{output} is the walker, and would be overwritten. Choose another name")
-    dataset, run = _dataset(inputs, reference, intervals, output), start_run(workers, split_size)
+    dataset, run = _dataset(inputs, reference, intervals, output), start_run(workers, split_size, engine)
     try:
         own = _class_in(Path(file), name)()
         text = "".join(_lines(walking.walk(dataset._stage(run), own, reference, features, wellformed)))

@@ -13,6 +13,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from mutstore.engine import parts
 from mutstore.engine.shuffle import Sent, Shuffled
 from mutstore.errors import MutstoreError
 
@@ -26,6 +27,8 @@ def usable_cores() -> int:
 
 class Engine:
     """Use it in a `with` block. Pools start when first needed; one worker or one item needs none."""
+
+    is_cluster = False  # whether workers may be on other machines, and an item may run more than once
 
     def __init__(self, workers: int | None = None) -> None:
         self.workers = workers or usable_cores()
@@ -73,8 +76,13 @@ class Engine:
         *,
         releases_gil: bool = False,
     ) -> Shuffled[Result]:
-        """Calls `send` with each item and its number. With no count of buckets there is one for each item."""
-        return Shuffled(self.map(partial(_spread, send), enumerate(items), releases_gil=releases_gil), scratch, buckets)
+        """Calls `send` with each item and its number. With no count of buckets, each sends only to one of its own."""
+        sent = self.map(partial(spread, send), enumerate(items), releases_gil=releases_gil)
+        return Shuffled[Result](scratch).gathered(sent, buckets)
+
+    def keeper(self, scratch: Path) -> parts.Keeper:
+        """What a worker gives its stretch of an output file to."""
+        return partial(parts.written, scratch) if self.is_cluster else parts.held
 
     def _thread_pool(self) -> Executor:
         self._threads = self._threads or ThreadPoolExecutor(self.workers)
@@ -119,7 +127,7 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _spread(function: Callable[[int, Item], Result], numbered: tuple[int, Item]) -> Result:
+def spread(function: Callable[[int, Item], Result], numbered: tuple[int, Item]) -> Result:
     return function(*numbered)
 
 

@@ -4,7 +4,7 @@ import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Self, TypeVar
 
 from mutstore.errors import MutstoreError
 
@@ -35,14 +35,29 @@ class Bucket(NamedTuple):
         yield from self.held
 
 
+def spill(path: Path, parcels: Iterable[bytes]) -> None:
+    try:
+        with path.open("ab") as file:
+            for parcel in parcels:
+                pickle.dump(parcel, file, pickle.HIGHEST_PROTOCOL)
+    except OSError as error:
+        advice = "Set TMPDIR to a folder with more room"
+        raise MutstoreError(f"cannot write scratch files: {error.strerror}. {advice}") from error
+
+
 class Shuffled(Generic[Summary]):
     """Every bucket in order, the empty ones too. It, or its `beside`, serves as the items of further work."""
 
-    def __init__(self, sent: Iterable[Sent[Summary]], scratch: Path, buckets: int | None) -> None:
+    def __init__(self, scratch: Path) -> None:
         self.summaries: list[Summary] = []
-        self._folder = tempfile.TemporaryDirectory(prefix="shuffle-", dir=scratch)
+        self._folder = tempfile.TemporaryDirectory(prefix="shuffle-", dir=scratch, ignore_cleanup_errors=True)
+        self.folder = Path(self._folder.name)
         self._held: dict[int, list[bytes]] = {}
         self._spilled: dict[int, Path] = {}
+        self._count = 0
+
+    def gathered(self, sent: Iterable[Sent[Summary]], buckets: int | None) -> Self:
+        """Takes the parcels themselves."""
         size = 0
         for summary, parcels in sent:
             self.summaries.append(summary)
@@ -54,19 +69,18 @@ class Shuffled(Generic[Summary]):
                 size = 0
         if self._spilled:
             self._spill()
-        self._count = len(self.summaries) if buckets is None else buckets
-        assert all(0 <= number < self._count for number in (*self._held, *self._spilled))
+        return self.filled(self.summaries, self._spilled, len(self.summaries) if buckets is None else buckets)
+
+    def filled(self, summaries: list[Summary], files: dict[int, Path], buckets: int) -> Self:
+        """Takes buckets that have been spilled into its folder."""
+        self.summaries, self._spilled, self._count = summaries, files, buckets
+        assert all(0 <= number < buckets for number in (*self._held, *files))
+        return self
 
     def _spill(self) -> None:
-        try:
-            while self._held:
-                number, parcels = self._held.popitem()
-                with self._spilled.setdefault(number, Path(self._folder.name, str(number))).open("ab") as file:
-                    for parcel in parcels:
-                        pickle.dump(parcel, file, pickle.HIGHEST_PROTOCOL)
-        except OSError as error:
-            advice = "Set TMPDIR to a folder with more room"
-            raise MutstoreError(f"cannot write scratch files: {error.strerror}. {advice}") from error
+        while self._held:
+            number, parcels = self._held.popitem()
+            spill(self._spilled.setdefault(number, self.folder / str(number)), parcels)
 
     def __iter__(self) -> Iterator[Bucket]:
         return (Bucket(number, self._spilled.get(number), self._held.get(number, [])) for number in range(self._count))

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mutstore.engine.choice import open_engine
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import UsageError
@@ -30,8 +31,14 @@ class Run:
 
 
 @contextmanager
-def new_run(workers: int | None = None, split_size: int = SLICE_SIZE, progress: Progress = SILENT) -> Iterator[Run]:
+def new_run(
+    workers: int | None = None, split_size: int = SLICE_SIZE, progress: Progress = SILENT, engine: str | None = None
+) -> Iterator[Run]:
     if not 0 < split_size <= LARGEST_SPLIT:
         raise UsageError(f"--split-size must be from 1 to {LARGEST_SPLIT:,} bytes")
-    with tempfile.TemporaryDirectory(prefix="mutstore-") as scratch, ExitStack() as stack, Engine(workers) as engine:
-        yield Run(engine, Path(scratch), stack, progress, split_size)
+    with (
+        tempfile.TemporaryDirectory(prefix="mutstore-", ignore_cleanup_errors=True) as scratch,  # stragglers may write
+        ExitStack() as stack,
+        open_engine(workers, engine, progress) as opened,
+    ):
+        yield Run(opened, Path(scratch), stack, progress, split_size)

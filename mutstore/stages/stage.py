@@ -60,7 +60,7 @@ class Stage:
     def shuffle(
         self, send: Callable[[int, Batch], Sent[Result]], buckets: int | None, *, releases_gil: bool = True
     ) -> Shuffled[Result]:
-        """`send` is given each split with its number. With no count of buckets there is one for each split."""
+        """`send` is given each split with its number. With no count of buckets, each sends only to its own."""
         work, on_threads = partial(_sent, self.batch, send), self.releases_gil and releases_gil
         return self.run.engine.shuffle(work, self.items(), buckets, self.run.scratch, releases_gil=on_threads)
 

@@ -1,0 +1,22 @@
+"""Turns `--engine` into an engine."""
+
+from importlib.util import find_spec
+
+from mutstore.engine.pool import Engine
+from mutstore.engine.progress import SILENT, Progress
+from mutstore.errors import UsageError
+
+
+def open_engine(workers: int | None, engine: str | None, progress: Progress = SILENT) -> Engine:
+    """For a `with` block. "spark" is the active session, or the master that spark-submit was given."""
+    return Engine(workers) if engine in (None, "local") else _cluster(workers, engine or "", progress)
+
+
+def _cluster(workers: int | None, master: str, progress: Progress) -> Engine:
+    if not master.startswith(("spark://", "local[", "local-cluster[", "k8s://")) and master not in ("spark", "yarn"):
+        raise UsageError(f"--engine must be local, spark or a Spark master such as spark://host:7077, not {master!r}")
+    if not find_spec("pyspark"):
+        raise UsageError("--engine needs Spark. Install it with: pip install 'mutstore[spark]'")
+    from mutstore.engine.spark import SparkEngine
+
+    return SparkEngine(workers, master, progress)

@@ -1,0 +1,37 @@
+"""Stretches of an output file that workers make, and that the caller only puts in order."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+
+class Part(NamedTuple):
+    size: int
+    content: bytes | Path
+
+    def append_to(self, output: BinaryIO) -> None:
+        """Only once: a part on disk is removed, so that the output does not need its room twice."""
+        if isinstance(self.content, Path):
+            with self.content.open("rb") as file:
+                shutil.copyfileobj(file, output, 1 << 20)
+            self.content.unlink()
+        else:
+            output.write(self.content)
+
+
+Keeper = Callable[[bytes], Part]
+
+
+def held(data: bytes) -> Part:
+    return Part(len(data), data)
+
+
+def written(folder: Path, data: bytes) -> Part:
+    """Each attempt at a task has a file of its own, so one that is repeated or cut short spoils nothing."""
+    if not len(data):
+        return held(b"")
+    with tempfile.NamedTemporaryFile(dir=folder, prefix="part-", delete=False) as file:
+        file.write(data)
+    return Part(len(data), Path(file.name))

@@ -1,0 +1,122 @@
+"""What runs on Spark's executors. It does not import Spark."""
+
+import os
+import pickle
+import socket
+import sys
+import tempfile
+import time
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import chdir, nullcontext
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from mutstore.engine.shuffle import Sent, spill
+from mutstore.errors import MutstoreError
+
+TO_DRIVER = -1  # the bucket of the summaries
+
+
+class Failure(NamedTuple):
+    """An error travels as a result. Spark would try the task again in vain, and then report only text."""
+
+    error: BaseException
+    trace: str
+
+    @staticmethod
+    def of(error: Exception) -> "Failure":
+        trace = f"On {socket.gethostname()}:\n{''.join(traceback.format_exception(error))}"
+        try:
+            return Failure(pickle.loads(cloudpickle.dumps(error)), trace)
+        except Exception:
+            return Failure(MutstoreError(f"{type(error).__name__}: {error}"), trace)
+
+
+class Work(NamedTuple):
+    """A function of the driver's, with the folders that its relative paths and its imports start from."""
+
+    function: bytes
+    folder: str
+    modules: list[str]
+
+    @staticmethod
+    def of(function: Callable[..., Any]) -> "Work":
+        return Work(cloudpickle.dumps(function), os.getcwd(), sys.path)
+
+    def outcomes(self, items: Iterable[bytes]) -> Iterator[Any]:
+        """The result for each pickled item, up to the first that is a `Failure`."""
+        sys.path += [folder for folder in self.modules if folder not in sys.path]  # the executor's own come first
+        with chdir(self.folder) if os.path.isdir(self.folder) else nullcontext():
+            try:
+                function = pickle.loads(self.function)
+                for item in items:
+                    yield function(pickle.loads(item))
+            except Exception as error:
+                yield Failure.of(error)
+
+
+class Done(NamedTuple):
+    outcomes: list[bytes]
+    seconds: float
+
+
+def mapped(work: Work, items: Sequence[bytes]) -> Done:
+    began = time.monotonic()
+    return Done([cloudpickle.dumps(outcome) for outcome in work.outcomes(items)], time.monotonic() - began)
+
+
+def kept(send: Callable[[int, Any], Sent[Any]], folder: Path, numbered: tuple[int, Any]) -> tuple[Any, Path | None]:
+    """For a shuffle in which each item sends only to its own bucket, so that nothing has to move."""
+    summary, parcels = send(*numbered)
+    assert parcels.keys() <= {numbered[0]}
+    return summary, _bucket_file(folder, parcels.values()) if parcels else None
+
+
+class Stretch(NamedTuple):
+    """Consecutive items in the file that the driver planned."""
+
+    first: int
+    offset: int
+    length: int
+
+
+def sent(work: Work, plan: Path, failures: Path, stretch: Stretch) -> Iterator[tuple[int, tuple[int, bytes]]]:
+    """The map side of a shuffle: each bucket's number, with the sender's and the parcel."""
+
+    def items() -> Iterator[bytes]:
+        with plan.open("rb") as file:
+            file.seek(stretch.offset)
+            for number in range(stretch.first, stretch.first + stretch.length):
+                if any(int(failed.name) < number for failed in failures.iterdir()):
+                    return  # the job is lost, and only the earliest error is reported
+                yield pickle.load(file)
+
+    for number, outcome in enumerate(work.outcomes(items()), stretch.first):
+        if isinstance(outcome, Failure):
+            (failures / str(number)).write_bytes(cloudpickle.dumps(outcome))
+            return
+        yield TO_DRIVER, (number, cloudpickle.dumps(outcome.summary))
+        yield from ((bucket, (number, bytes(parcel))) for bucket, parcel in outcome.parcels.items())
+
+
+def received(folder: Path, arrivals: Iterable[tuple[int, tuple[int, bytes]]]) -> Iterator[tuple[int, Path]]:
+    """The reduce side: writes each bucket in the order of its senders, whatever order they arrive in."""
+    places: defaultdict[int, list[tuple[int, int, int]]] = defaultdict(list)
+    with tempfile.TemporaryFile() as heap:
+        for bucket, (sender, parcel) in arrivals:
+            places[bucket].append((sender, heap.tell(), heap.write(parcel)))
+        heap.flush()
+        for bucket, own in places.items():
+            yield bucket, _bucket_file(folder, (os.pread(heap.fileno(), size, at) for _, at, size in sorted(own)))
+
+
+def _bucket_file(folder: Path, parcels: Iterable[bytes]) -> Path:
+    """Named anew by each attempt. The driver learns only of the one that Spark accepted."""
+    descriptor, name = tempfile.mkstemp(dir=folder)
+    os.close(descriptor)
+    spill(Path(name), parcels)
+    return Path(name)
