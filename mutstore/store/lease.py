@@ -53,14 +53,12 @@ class Lease:
 
     def change(self, *versions: Version, **fields: int | str) -> None:
         with self._changing:
-            new = self.head._replace(turn=self.head.turn + 1, **fields)  # type: ignore[arg-type]
-            if not self._store.swap_head(self.head, new, *versions):
-                # A heartbeat that seemed to fail may have landed after all.
+            while True:
+                new = self.head._replace(turn=self.head.turn + 1, **fields)  # type: ignore[arg-type]
+                if self._store.swap_head(self.head, new, *versions):
+                    self.head = new
+                    return
                 self._catch_up()
-                new = new._replace(turn=self.head.turn + 1)
-                if not self._store.swap_head(self.head, new, *versions):
-                    raise LeaseLostError
-            self.head = new
 
     def release(self) -> None:
         self._released.set()
@@ -68,8 +66,9 @@ class Lease:
             self.change(holder="")
 
     def _catch_up(self) -> None:
+        """An earlier change that seemed to fail may have landed after all."""
         head, _ = self._store.read_log()
-        if not head.holder or head._replace(turn=0) != self.head._replace(turn=0):
+        if not head.holder or head.holder != self.head.holder or head.turn <= self.head.turn:
             raise LeaseLostError
         self.head = head
 

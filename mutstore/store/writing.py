@@ -45,10 +45,12 @@ class Handle:
     annotation: str  # the digest of the one that the new version will have
 
     def stage(self, revisions: Sequence[Revision]) -> None:
-        """Writes samples that no reader sees until the commit. Each step makes the next one's rows findable."""
+        """Writes samples that no reader sees until the commit. Each step makes the next one's rows findable.
+
+        It may be called again with the same samples, also side by side or after the write has ended.
+        """
         store, ticket = self.base.store, self.ticket
-        if not self._is_current():
-            raise LeaseLostError
+        self._check_open()
         order = {contig: index for index, contig in enumerate(self.base.reference.lengths)}
         changes, records, chunked = [], [], []
         annotation = read_annotation(store, self.base.settings, self.annotation)
@@ -67,6 +69,9 @@ class Handle:
         store.write_changes(ticket, changes)
         store.write_records(ticket, records)
         store.write_chunks(ticket, (chunk for large in chunked for chunk in _chunks(*large)))
+        # Past this check, whoever deletes these samples finds all that their rows derive from. Its deletes then win
+        # over the writes below, however late those come.
+        self._check_open(changes, records)
         store.write_shelves(ticket, {Shelf.of(record.date) for record in records})
         moved = [record for record, change in zip(records, changes, strict=True) if change.id != change.previous_id]
         try:
@@ -74,32 +79,33 @@ class Handle:
                 store.write_listing(ticket, listed)
                 store.write_rows(ticket, table, groups)
         except MissingChunkError:
-            if self._is_current():
-                raise
-        self._take_back_if_late(changes, records)
+            self._check_open()
+            raise
 
     def withdraw(self, records: Sequence[SampleRecord]) -> None:
         changes = list(map(_leaving, records))
         marks = [replace(record, ticket=self.ticket, metadata={}, pieces=(), withdrawn=True) for record in records]
         self.base.store.write_changes(self.ticket, changes)
         self.base.store.write_records(self.ticket, marks)
-        self._take_back_if_late(changes, marks)
+        self._check_open(changes, marks)
 
     def list_for_purge(self, latest: Sequence[SampleRecord]) -> None:
         """Nothing is erased before the commit."""
         changes = list(map(_leaving, latest))
         self.base.store.write_changes(self.ticket, changes)
-        self._take_back_if_late(changes, [])
+        self._check_open(changes)
 
-    def _take_back_if_late(self, changes: Sequence[Change], records: list[SampleRecord]) -> None:
-        if not self._is_current():
-            # This writer stalled, and may have written after its successor cleared up. A delete wins over a write
-            # under the same ticket, and loses to the successor's own rows.
-            _remove(self.base.store, self.base.settings, self.ticket, self.ticket, changes, records)
+    def _check_open(self, changes: Sequence[Change] = (), records: Sequence[SampleRecord] = ()) -> None:
+        """Raises if the write has ended. If it ended with no commit, first takes back what was just written."""
+        head, versions = self.base.store.read_log(max(self.base.version, 1))
+        if any(version.ticket == self.ticket for version in versions):
+            raise StoreError("this task is no longer needed: another attempt at it has been committed")
+        if head.last_ticket != self.ticket:
+            # It may have been written after the successor cleared up. A delete wins over a write under the same
+            # ticket, and loses to the successor's own rows.
+            if changes:
+                _remove(self.base.store, self.base.settings, self.ticket, self.ticket, changes, records)
             raise LeaseLostError
-
-    def _is_current(self) -> bool:
-        return self.base.store.read_log()[0].last_ticket == self.ticket
 
 
 class Write:
@@ -128,7 +134,14 @@ class Write:
         base, ticket, annotation = self.handle.base, self.handle.ticket, self.handle.annotation
         now, mark = datetime.now(UTC).replace(microsecond=0), secrets.token_hex(8)
         version = Version(base.version + 1, ticket, now, summary, added, replaced, annotation, mark, withdrawn, purged)
-        self._lease.change(*rewritten, version._replace(reason=reason))
+        try:
+            self._lease.change(*rewritten, version._replace(reason=reason))
+        except LeaseLostError:
+            # A try whose answer was lost may have been applied before the lease passed on.
+            if all(other.mark != mark for other in base.store.read_log(version.number)[1]):
+                raise
+        except StoreError as error:
+            raise StoreError(f"version {version.number} may or may not have been committed: {error}") from error
         self.committed = version
         return version.number
 
@@ -181,13 +194,14 @@ def _settle(store: Store, settings: Settings, lease: Lease, progress: Progress) 
     if not pending:
         return
     committed = next((version for version in store.read_log()[1] if version.ticket == pending), None)
-    changes = [] if committed and not committed.retires_rows else list(store.read_changes(pending))
-    if committed:
-        changes = [change for change in changes if change.retired_id]
+    if committed and not committed.retires_rows:
+        lease.change(pending_ticket=0)
+        return
+    # The ticket comes first: a task that is still staging has then either listed its samples, or will see it is late.
+    ticket = lease.next_ticket()
     if committed and committed.purged:
-        erase(Snapshot(store, settings, progress=progress), lease.next_ticket())
-    elif changes:
-        ticket = lease.next_ticket()
+        erase(Snapshot(store, settings, progress=progress), ticket)
+    elif changes := [change for change in store.read_changes(pending) if change.retired_id or not committed]:
         changes.sort(key=lambda change: (committed and change.previous_id) or change.id)
         with progress.task("Clearing replaced rows" if committed else "Clearing an unfinished write") as advance:
             groups = list(in_groups(changes))
@@ -206,7 +220,7 @@ def _remove(
     ticket: int,
     unfinished: int,
     changes: Sequence[Change],
-    records: list[SampleRecord],
+    records: Sequence[SampleRecord],
 ) -> None:
     shared = {change.name for change in changes if change.id == change.previous_id}  # those rows are the live ones
     delete_remaining_rows(store, settings, ticket, [record for record in records if record.name not in shared])
