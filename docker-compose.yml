@@ -1,21 +1,51 @@
 # docker compose run --rm mutstore init --reference reference.fasta
 # docker compose run --rm mutstore load genomes.fasta --metadata samples.tsv
 # docker compose up --detach
+#
+# For three nodes, run these first:
+# docker compose --profile cluster up --wait cassandra-3
+# export MUTSTORE_HOSTS=cassandra,cassandra-2,cassandra-3
+x-node: &node
+  image: cassandra:5.0
+  environment:
+    MAX_HEAP_SIZE: 2G
+    CASSANDRA_SEEDS: cassandra
+  healthcheck:
+    test: ["CMD", "cqlsh", "-e", "SELECT release_version FROM system.local"]
+    interval: 10s
+    timeout: 10s
+    retries: 30
+    start_period: 30s
+
+x-store: &store
+  MUTSTORE_STORE: cassandra://${MUTSTORE_HOSTS:-cassandra}/mutstore
+
 services:
   cassandra:
-    image: cassandra:5.0
-    environment:
-      MAX_HEAP_SIZE: 2G
+    <<: *node
     ports:
       - "127.0.0.1:9042:9042" # the node asks for no password, so it stays off the network
     volumes:
       - cassandra-data:/var/lib/cassandra
-    healthcheck:
-      test: ["CMD", "cqlsh", "-e", "SELECT release_version FROM system.local"]
-      interval: 10s
-      timeout: 10s
-      retries: 30
-      start_period: 30s
+
+  # Nodes must join a ring one at a time, so each waits for the one before.
+  cassandra-2:
+    <<: *node
+    depends_on:
+      cassandra:
+        condition: service_healthy
+    volumes:
+      - cassandra-2-data:/var/lib/cassandra
+    profiles: [cluster]
+
+  cassandra-3:
+    <<: *node
+    depends_on:
+      cassandra-2:
+        condition: service_healthy
+    volumes:
+      - cassandra-3-data:/var/lib/cassandra
+    profiles: [cluster]
 
   mutstore:
     build: .
@@ -24,7 +54,7 @@ services:
       cassandra:
         condition: service_healthy
     environment:
-      MUTSTORE_STORE: cassandra://cassandra/mutstore
+      <<: *store
     user: "${MUTSTORE_USER:-1000:1000}" # who owns the files it writes
     volumes:
       - "${MUTSTORE_DATA:-.}:/data"
@@ -41,7 +71,7 @@ services:
       cassandra:
         condition: service_healthy
     environment:
-      MUTSTORE_STORE: cassandra://cassandra/mutstore
+      <<: *store
       MUTSTORE_CACHE: /home/mutstore/cache
     ports:
       - "127.0.0.1:8000:8000"
@@ -63,8 +93,10 @@ services:
       cassandra:
         condition: service_healthy
     environment:
-      MUTSTORE_STORE: cassandra://cassandra/mutstore
+      <<: *store
 
 volumes:
   cassandra-data:
+  cassandra-2-data:
+  cassandra-3-data:
   explorer-cache:

@@ -1,4 +1,4 @@
-"""The commands that run a local Cassandra node."""
+"""The commands that run a local Cassandra node, or several."""
 
 from pathlib import Path
 
@@ -7,17 +7,17 @@ import click
 from mutstore.cli.base import FILE, debug_option, options
 
 _node_options = options(
-    click.option("--dir", "folder", type=FILE, help="The node's data and log.  [default: in your user data folder]"),
-    click.option("--port", type=click.IntRange(1, 65535), help="The CQL port.  [default: the node's last, or 9042]"),
+    click.option("--dir", "folder", type=FILE, help="The nodes' data and logs.  [default: in your user data folder]"),
+    click.option("--port", type=click.IntRange(1, 65535), help="The CQL port.  [default: the last one used, or 9042]"),
     debug_option,
 )
 
 
 @click.group()
 def cassandra() -> None:
-    """Run a real Apache Cassandra node on this machine.
+    """Run a real Apache Cassandra node or cluster on this machine.
 
-    It needs Java 11 or 17, listens on 127.0.0.1 only, and asks for no password.
+    It needs Java 11 or 17, listens on loopback addresses only, and asks for no password.
 
     \b
     Example:
@@ -27,52 +27,59 @@ def cassandra() -> None:
 
 
 @cassandra.command()
-@click.option("--heap", default="2G", show_default=True, help="The most memory for Java's heap.")
+@click.option("--nodes", type=click.IntRange(1, 9), help="On 127.0.0.1, .2 and so on.  [default: as before, or 1]")
+@click.option("--heap", default="2G", show_default=True, help="The most memory for each node's heap.")
 @_node_options
-def start(folder: Path | None, port: int | None, heap: str) -> None:
-    """Start the node and wait until CQL answers.
+def start(folder: Path | None, port: int | None, nodes: int | None, heap: str) -> None:
+    """Start the nodes that are down, and wait until all answer.
 
     \b
-    Example:
-      mutstore cassandra start --dir ~/cassandra --port 9142
+    Examples:
+      mutstore cassandra start
+      mutstore cassandra start --nodes 3 --dir ~/cluster --port 9142
     """
     from mutstore.cli.terminal import TerminalProgress
-    from mutstore.store.node import HOST, LocalNode
+    from mutstore.store.node_cluster import LocalCluster
 
-    node = LocalNode(folder).start(port, heap, progress=TerminalProgress())
-    click.echo(f"running (process {node.pid}). Use it with: --store cassandra://{HOST}:{node.port}/KEYSPACE")
+    running = LocalCluster(folder).start(nodes, port, heap, progress=TerminalProgress())
+    processes = f"process{'es' if len(running) > 1 else ''} {', '.join(str(node.pid) for node in running)}"
+    hosts = ",".join(f"{node.host}:{node.port}" for node in running)
+    click.echo(f"running ({processes}). Use it with: --store cassandra://{hosts}/KEYSPACE")
 
 
 @cassandra.command()
 @_node_options
 def stop(folder: Path | None, port: int | None) -> None:
-    """Stop the node. Its data stays.
+    """Stop all the nodes. Their data stays.
 
     \b
     Example:
       mutstore cassandra stop
     """
-    from mutstore.store.node import LocalNode
+    from mutstore.store.node_cluster import LocalCluster
 
-    node = LocalNode(folder)
-    click.echo("stopped" if node.stop(port) else f"not running in {node.folder}")
+    cluster = LocalCluster(folder)
+    click.echo("stopped" if cluster.stop(port) else f"not running in {cluster.folder}")
 
 
 @cassandra.command()
 @_node_options
 def status(folder: Path | None, port: int | None) -> None:
-    """Say whether the node answers. The exit status is 1 if it does not.
+    """Say whether each node answers. The exit status is 1 if any does not.
 
     \b
     Example:
       mutstore cassandra status
     """
-    from mutstore.store.node import HOST, LocalNode
+    from mutstore.store.node_cluster import LocalCluster
 
-    node = LocalNode(folder)
-    running = node.running(port)
-    if running and node.answers():
-        click.echo(f"running on {HOST}:{running.port} (process {running.pid}) in {node.folder}")
-        return
-    click.echo(f"starting (process {running.pid}); see {node.log}" if running else f"not running in {node.folder}")
-    raise click.exceptions.Exit(1)
+    all_answer = True
+    for node in LocalCluster(folder).nodes:
+        running = node.running(port)
+        if running and node.answers():
+            click.echo(f"running on {node.host}:{running.port} (process {running.pid}) in {node.folder}")
+            continue
+        all_answer = False
+        click.echo(f"starting (process {running.pid}); see {node.log}" if running else f"not running in {node.folder}")
+    if not all_answer:
+        raise click.exceptions.Exit(1)

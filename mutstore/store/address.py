@@ -1,7 +1,7 @@
 """Where a store is: a file, or a keyspace on some Cassandra hosts."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike, fspath
 from pathlib import Path
 
@@ -16,6 +16,8 @@ _KEYSPACE = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,47}")
 class CassandraAddress:
     hosts: tuple[tuple[str, int], ...]
     keyspace: str
+    # The other nodes that a connection found. With them a worker can connect after the named ones have died.
+    peers: tuple[tuple[str, int], ...] = field(default=(), compare=False)
 
     def __str__(self) -> str:
         hosts = ",".join(f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in self.hosts)

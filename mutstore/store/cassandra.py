@@ -50,8 +50,8 @@ _Span = tuple[tuple[str | int, ...], int, int]  # a partition, and the ranks of 
 
 class CassandraStore(PickledAsAddress):
     def __init__(self, address: CassandraAddress, client: Client | None = None) -> None:
-        self.address: Address = address
         self.client = client or Client(address)
+        self.address: Address = self.client.address
         keyspace = self.client.cluster.metadata.keyspaces.get(address.keyspace)
         if keyspace is None or "settings" not in keyspace.tables:
             self.close()

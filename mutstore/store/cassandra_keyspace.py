@@ -1,6 +1,9 @@
 """Creates a store's keyspace and tables."""
 
 from functools import partial
+from typing import Any
+
+from cassandra.metadata import NetworkTopologyStrategy
 
 from mutstore import schema
 from mutstore.errors import StoreError
@@ -19,6 +22,11 @@ def create_keyspace(address: CassandraAddress, replication: int | None) -> Cassa
             _create(client, address.keyspace, replication)
         elif keyspace.tables and not _is_ours(keyspace.tables.get("settings")):
             raise StoreError(f"the keyspace of {address} holds tables that are not mutstore's. Choose another name")
+        elif replication and replication != (copies := _copies_in(client, keyspace.replication_strategy)):
+            raise StoreError(
+                f"the keyspace of {address} exists with replication {copies}, not {replication}. "
+                "Leave out --replication, or change it with ALTER KEYSPACE and then repair"
+            )
         client.retrying(partial(client.session.set_keyspace, address.keyspace))
         if keyspace is None or not keyspace.tables or not _is_finished(client):
             for statement in schema.statements(".cql"):
@@ -42,8 +50,18 @@ def _is_finished(client: Client) -> bool:
     return bool(client.rows("SELECT value FROM settings WHERE section = 'store' AND name = 'format_version'"))
 
 
+def _datacenter(client: Client) -> str:
+    return cassandra_option("datacenter") or str(client.cluster.get_control_connection_host().datacenter)
+
+
+def _copies_in(client: Client, strategy: Any) -> int:
+    if isinstance(strategy, NetworkTopologyStrategy):
+        return int(strategy.dc_replication_factors.get(_datacenter(client), 0))
+    return getattr(strategy, "replication_factor", 1)
+
+
 def _create(client: Client, keyspace: str, replication: int | None) -> None:
-    datacenter = cassandra_option("datacenter") or client.cluster.get_control_connection_host().datacenter
+    datacenter = _datacenter(client)
     nodes = sum(host.datacenter == datacenter for host in client.cluster.metadata.all_hosts())
     copies = replication or min(nodes, 3)
     if not 0 < copies <= nodes:

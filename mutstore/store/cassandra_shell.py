@@ -7,13 +7,13 @@ from datetime import datetime
 from itertools import chain
 from typing import Any
 
-import cassandra
-from cassandra.cluster import NoHostAvailable
-from cassandra.protocol import ErrorMessage
+from cassandra.policies import FallthroughRetryPolicy
+from cassandra.query import SimpleStatement
 
 from mutstore.errors import MutstoreError
 from mutstore.formats.table import Row, Table
 from mutstore.store.cassandra_client import Client
+from mutstore.store.cassandra_faults import FAULTS, server_message
 
 _COLUMN_TYPES: dict[str, type] = {"float": float, "double": float, "boolean": bool}
 _COLUMN_TYPES |= dict.fromkeys(["tinyint", "smallint", "int", "bigint", "counter"], int)
@@ -38,14 +38,15 @@ def split_statements(text: str) -> tuple[list[str], str]:
 
 def run_cql(client: Client, statement: str) -> Table:
     """Sent once and never retried: a user's statement need not be safe to repeat."""
-    result = _reporting(lambda: client.session.execute(statement))
+    once = SimpleStatement(statement, retry_policy=FallthroughRetryPolicy())  # the driver would try the next node
+    result = _reporting(lambda: client.session.execute(once))
     kinds = [_COLUMN_TYPES.get(kind.typename, str) for kind in result.column_types or ()]
     first_page, paging_state = result.current_rows, result.paging_state
 
     def later_rows() -> Iterator[Row]:
         state = paging_state
         while state:
-            page = _reporting(lambda: client.session.execute(statement, paging_state=state))  # noqa: B023
+            page = _reporting(lambda: client.session.execute(once, paging_state=state))  # noqa: B023
             yield from page.current_rows
             state = page.paging_state
 
@@ -61,9 +62,8 @@ def run_cql(client: Client, statement: str) -> Table:
 def _reporting(request: Any) -> Any:
     try:
         return request()
-    except (cassandra.DriverException, ErrorMessage, NoHostAvailable) as error:
-        cause = re.search(r'message="(.*)"', str(error), re.DOTALL)
-        raise MutstoreError(f"Cassandra says: {cause[1] if cause else error}") from error
+    except FAULTS as error:
+        raise MutstoreError(f"Cassandra says: {server_message(error)}") from error
 
 
 def _as_text(value: object) -> str:

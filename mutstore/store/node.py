@@ -1,5 +1,6 @@
 """A real Apache Cassandra node on this machine's loopback address, for trying things out and for tests."""
 
+import errno
 import json
 import socket
 import subprocess
@@ -17,14 +18,14 @@ from mutstore.errors import StoreError
 from mutstore.store.address import DEFAULT_PORT
 from mutstore.store.lease import is_alive
 from mutstore.store.node_java import cassandra_command
+from mutstore.store.node_ring import HOST, Ring
 
-HOST = "127.0.0.1"
 # What a cluster has unless told otherwise: writes are acknowledged first and reach the disk within ten seconds.
 PERIODIC_SYNC = {"commitlog_sync": "periodic", "commitlog_sync_period": "10000ms"}
 _START_SECONDS, _STOP_SECONDS = 300, 120
 
-# An OPTIONS request of protocol version 4, and the opcode of the SUPPORTED reply. It needs no credentials.
-_OPTIONS_REQUEST, _SUPPORTED = bytes([4, 0, 0, 0, 5, 0, 0, 0, 0]), 6
+# An OPTIONS request of protocol version 4, which needs no credentials.
+_OPTIONS_REQUEST = bytes([4, 0, 0, 0, 5, 0, 0, 0, 0])
 
 _LOGBACK = """<configuration>
   <appender name="OUT" class="ch.qos.logback.core.ConsoleAppender">
@@ -38,12 +39,14 @@ _LOGBACK = """<configuration>
 class Running(NamedTuple):
     pid: int
     port: int
+    host: str
 
 
 class LocalNode:
     """A node is its folder: settings, data, log and the id of its process."""
 
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: Path | None = None, host: str = HOST, ring: Ring | None = None) -> None:
+        self.host, self._ring = host, ring
         self.folder = (folder or platformdirs.user_data_path("mutstore") / "cassandra").resolve()
         self.log = self.folder / "cassandra.log"
         self._process_file = self.folder / "process.json"
@@ -59,11 +62,11 @@ class LocalNode:
             return None
         if ours and port not in (None, noted["port"]):
             raise StoreError(f"the node in {self.folder} runs on port {noted['port']}. Name another node with --dir")
-        return Running(noted["pid"], noted["port"]) if ours else None
+        return Running(noted["pid"], noted["port"], self.host) if ours else None
 
     def answers(self) -> bool:
         node = self.running()
-        return node is not None and _speaks_cql(node.port)
+        return node is not None and _answers(self.host, node.port)
 
     def start(
         self,
@@ -73,17 +76,24 @@ class LocalNode:
         progress: Progress = SILENT,
     ) -> Running:
         """Returns once CQL answers. `settings` are added to cassandra.yaml."""
+        node = self.launch(port, heap, settings or {}, progress)
+        self.wait(node.port)
+        return node
+
+    def launch(self, port: int | None, heap: str, settings: Mapping[str, Any], progress: Progress) -> Running:
+        """Leaves a running node as it is."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / "start.lock"):
-            node = self.running(port) or self._launch(port or self._last_port(), heap, settings or {}, progress)
+            return self.running(port) or self._launch(port or self.last_port(), heap, settings, progress)
+
+    def wait(self, port: int) -> None:
         deadline = time.monotonic() + _START_SECONDS
-        while not _speaks_cql(node.port):
+        while not _answers(self.host, port):
             if not self.running():
                 raise StoreError(f"Cassandra stopped while starting: {self._last_error()}\nThe log is {self.log}")
             if time.monotonic() > deadline:
                 raise StoreError(f"Cassandra has not answered after {_START_SECONDS} s. The log is {self.log}")
             time.sleep(0.2)
-        return node
 
     def stop(self, port: int | None = None) -> bool:
         """Whether a node was running. Cassandra closes its files before it ends."""
@@ -98,16 +108,27 @@ class LocalNode:
             time.sleep(0.1)
         return True
 
-    def _last_port(self) -> int:
-        return int(json.loads(self._process_file.read_text())["port"]) if self._process_file.exists() else DEFAULT_PORT
+    def has_started_before(self) -> bool:
+        return self._process_file.exists()
+
+    def last_port(self) -> int:
+        return int(json.loads(self._process_file.read_text())["port"]) if self.has_started_before() else DEFAULT_PORT
+
+    def check_free(self, port: int) -> None:
+        try:
+            socket.create_server((self.host, port)).close()
+        except OSError as error:
+            if error.errno == errno.EADDRNOTAVAIL:
+                raise StoreError(
+                    f"this machine has no address {self.host}. On macOS: sudo ifconfig lo0 alias {self.host}"
+                ) from error
+            raise StoreError(f"port {port} is not free ({error.strerror}). Choose another with --port") from error
 
     def _launch(self, port: int, heap: str, settings: Mapping[str, Any], progress: Progress) -> Running:
-        try:
-            socket.create_server((HOST, port)).close()
-        except OSError as error:
-            raise StoreError(f"port {port} is not free ({error.strerror}). Choose another with --port") from error
+        self.check_free(port)
+        ring = self._ring or Ring("mutstore", 1, free_port())
         config, logback = self.folder / "cassandra.yaml", self.folder / "logback.xml"
-        config.write_text(json.dumps(_configuration(port) | dict(settings), indent=2))  # JSON is YAML
+        config.write_text(json.dumps(ring.configuration(self.host, port) | dict(settings), indent=2))  # JSON is YAML
         logback.write_text(_LOGBACK)
         (self.folder / "triggers").mkdir(exist_ok=True)
         properties = {
@@ -116,11 +137,11 @@ class LocalNode:
             "cassandra.storagedir": self.folder / "data",
             "cassandra.triggers_dir": self.folder / "triggers",
             "logback.configurationFile": logback,
-            # A lone node has no neighbours to wait for.
+            # Any neighbours are on this machine, and LocalCluster itself waits until they have met.
             "cassandra.skip_wait_for_gossip_to_settle": 0,
             "cassandra.superuser_setup_delay_ms": 0,
             "cassandra.shutdown_announce_in_ms": 0,
-            "cassandra.ring_delay_ms": 100,
+            "cassandra.ring_delay_ms": 100 if ring.nodes == 1 else 2000,
         }
         command = cassandra_command(heap, properties, progress)
         progress.say(f"Starting Cassandra in {self.folder}")
@@ -129,7 +150,7 @@ class LocalNode:
                 command, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
             )
         self._process_file.write_text(json.dumps({"pid": process.pid, "port": port}))
-        return Running(process.pid, port)
+        return Running(process.pid, port, self.host)
 
     def _last_error(self) -> str:
         lines = self.log.read_text(errors="replace").splitlines() or ["it wrote nothing"]
@@ -141,34 +162,12 @@ def free_port() -> int:
         return int(server.getsockname()[1])
 
 
-def _configuration(port: int) -> dict[str, Any]:
-    storage_port = free_port()
-    return {
-        "cluster_name": "mutstore",
-        "num_tokens": 1,
-        "partitioner": "org.apache.cassandra.dht.Murmur3Partitioner",
-        "endpoint_snitch": "SimpleSnitch",
-        "seed_provider": [
-            {
-                "class_name": "org.apache.cassandra.locator.SimpleSeedProvider",
-                "parameters": [{"seeds": f"{HOST}:{storage_port}"}],
-            }
-        ],
-        "listen_address": HOST,
-        "rpc_address": HOST,
-        "storage_port": storage_port,
-        "native_transport_port": port,
-        # There is no second replica, so a write is acknowledged only once it is on disk.
-        "commitlog_sync": "batch",
-        "auto_snapshot": False,
-        "storage_compatibility_mode": "NONE",
-    }
-
-
-def _speaks_cql(port: int) -> bool:
+def _answers(host: str, port: int) -> bool:
+    """A node that demands TLS answers too, by hanging up."""
     try:
-        with socket.create_connection((HOST, port), timeout=5) as connection:
+        with socket.create_connection((host, port), timeout=5) as connection:
             connection.sendall(_OPTIONS_REQUEST)
-            return connection.recv(5, socket.MSG_WAITALL)[4:] == bytes([_SUPPORTED])
+            connection.recv(1)
     except OSError:
         return False
+    return True
