@@ -1,50 +1,40 @@
 """Loads consensus sequences from FASTA, unaligned or aligned. docs/inputs-consensus.md gives the rules."""
 
-from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from mutstore.errors import InputError, some_of
-from mutstore.formats.fasta import FastaRecord, read_fasta
-from mutstore.genome._align import differences
-from mutstore.genome.part import parts_of
-from mutstore.genome.pieces import GivenSequence, digest_of, pack_sequence
-from mutstore.genome.reference import Reference
-from mutstore.loaders.consensus_blocks import completed
-from mutstore.loaders.consensus_placing import Placer
-from mutstore.loaders.consensus_reading import LOWEST_IDENTITY, Stretch, Unusable, calls_of, reconciled, trusted
-from mutstore.loaders.consensus_rows import ReferenceRow, read_row, reference_rows
-from mutstore.loaders.contract import Finding, Found, Job, Note, Rejected, packed
+from mutstore.errors import InputError
+from mutstore.formats.fasta import FastaRecord, count_records, read_fasta
+from mutstore.formats.files import Span
+from mutstore.genome.pieces import GivenSequence, digest_of
+from mutstore.loaders.consensus_reading import Unusable
+from mutstore.loaders.consensus_record import (
+    DISTANT,
+    LONGEST_REFERENCE,
+    PARTLY_ALIGNED,
+    PLAIN,
+    Record,
+    Target,
+    read_record,
+)
+from mutstore.loaders.consensus_rows import ReferenceRow, reference_rows
+from mutstore.loaders.contract import Finding, Job, Note, Parker, Rejected
+from mutstore.loaders.report import FirstFew
+from mutstore.loaders.spans import counted, in_turn, numbered, spans_of
 
-LONGEST_REFERENCE = 20_000_000
-FEWEST_BASES = 50
-_LONGEST_RECORD = 2 * LONGEST_REFERENCE
 _BATCH_LETTERS, _BATCH_RECORDS = 4_000_000, 500
-_NOTED_LEFT_OUT = 200
-_NOTED_IDENTITY = 0.85
-
-_FOREIGN = b"!"
-_MEANINGS = dict(zip(b"ACGTRYSWKMBDHVN-UX?.~", b"ACGTRYSWKMBDHVN-TNN--", strict=True))
-_PLAIN = bytes(_MEANINGS.get(letter, _FOREIGN[0]) for letter in bytes(range(256)).upper())
-
-_PARTLY_ALIGNED = f"with over {_NOTED_LEFT_OUT} bases that were not aligned to their contig and give no calls"
-_DISTANT = f"under {_NOTED_IDENTITY:.0%} identical to the reference, so perhaps of another type or species"
-
-
-class _Record(NamedTuple):
-    name: str
-    number: int
-    sequence: GivenSequence
 
 
 class _Batch(NamedTuple):
     numbered_fasta: Path
     contigs: tuple[str, ...]
-    aligned: bool
-    reference_rows: list[ReferenceRow]
-    records: list[_Record]
+    gapped: list[ReferenceRow] | None  # None unless the records are aligned
+    only_reference: set[str]  # names that are no samples
+    records: Iterable[Record]
 
 
 def read(job: Job) -> Iterator[Finding]:
@@ -55,17 +45,16 @@ def read(job: Job) -> Iterator[Finding]:
             f"{job.reference.total_length:,}. Align them yourself and load the BAM or VCF",
         )
     notes: list[Note] = []
-    remarked: dict[str, list[str]] = {_PARTLY_ALIGNED: [], _DISTANT: []}
-    for results in job.engine.map(_read_batch, _batches(job, notes)):
-        for finding, remarks in results:
-            for remark in remarks:
-                remarked[remark].append(finding.name)
-            yield finding
+    remarked = {PARTLY_ALIGNED: FirstFew(), DISTANT: FirstFew()}
+    for findings, remarks in job.engine.map(partial(_read_batch, job.park), _batches(job, notes)):
+        for remark, name in remarks:
+            remarked[remark].extend([name])
+        yield from findings
     yield from notes
-    yield from (Note(f"records {remark}: {some_of(names)}") for remark, names in remarked.items() if names)
+    yield from (Note(f"records {remark}: {names}") for remark, names in remarked.items() if names.count)
 
 
-def _records(job: Job) -> Iterator[_Record]:
+def _records(job: Job) -> Iterator[Record]:
     records = read_fasta(job.path, job.progress)
     first = list(islice(records, 2))
     if not first:
@@ -74,7 +63,26 @@ def _records(job: Job) -> Iterator[_Record]:
         raise InputError(job.path, "--sample names one sample, but the file has several records. Leave it out")
     alone = len(first) == 1 or job.options.sample
     for number, (header, letters, line_width) in enumerate(chain(first, records), 1):
-        yield _Record(job.lone_name(header) if alone else header, number, GivenSequence(letters, line_width))
+        yield Record(job.lone_name(header) if alone else header, number, GivenSequence(letters, line_width))
+
+
+@dataclass(frozen=True)
+class _InFile:
+    """Records that the worker reads for itself."""
+
+    path: Path
+    span: Span
+
+    def __iter__(self) -> Iterator[Record]:
+        for number, (header, letters, width) in enumerate(read_fasta(self.path, span=self.span), self.span.before + 1):
+            yield Record(header, number, GivenSequence(letters, width))
+
+
+def _left_in_file(job: Job) -> list[_InFile]:
+    """Empty if the file is not cut. A lone sample may be named for its file, which only `_records` does."""
+    spans = [] if job.options.sample else spans_of(job, _BATCH_LETTERS, b">")
+    counts = counted(job, count_records, spans)
+    return [_InFile(job.path, span) for span in numbered(spans, counts)] if sum(counts) > 1 else []
 
 
 def _batches(job: Job, notes: list[Note]) -> Iterator[_Batch]:
@@ -85,23 +93,34 @@ def _batches(job: Job, notes: list[Note]) -> Iterator[_Batch]:
     widths = set(job.reference.lengths.values())
     gapped: list[ReferenceRow] | None = None
     only_reference: set[str] = set()
-    for records in _in_groups(_records(job)):
-        if job.options.aligned and gapped is None and any(len(r.sequence.letters) not in widths for r in records):
-            gapped = reference_rows(map(_plain_row, read_fasta(job.path)), [c.translate(_PLAIN) for c in contigs])
+    in_file, is_aligned = _left_in_file(job), job.options.aligned
+    # The reference's own row is looked for only once a row is met that may need it.
+    may_need_row = partial(_may_need_row, widths)
+    needs_row = is_aligned and any(job.engine.map(may_need_row, in_file))
+    groups: Iterable[Iterable[Record]] = in_turn(job, in_file) if in_file else _in_groups(_records(job))
+    for records in groups:
+        if is_aligned and gapped is None and (needs_row if in_file else may_need_row(records)):
+            gapped = reference_rows(map(_plain_row, read_fasta(job.path)), [c.translate(PLAIN) for c in contigs])
             only_reference = {row.name for row in gapped if job.reference.resolve("".join(row.name.split()[:1]))}
             for row in gapped:
                 role = "not a sample" if row.name in only_reference else "a sample too, unless it has the contig's name"
                 notes.append(Note(f"row {row.name} gives the reference's columns, and is {role}"))
-        records = [record for record in records if record.name not in only_reference]
-        yield _Batch(fasta, tuple(job.reference.lengths), job.options.aligned, gapped or [], records)
+        yield _Batch(
+            fasta, tuple(job.reference.lengths), (gapped or []) if is_aligned else None, only_reference, records
+        )
+
+
+def _may_need_row(widths: set[int], records: Iterable[Record]) -> bool:
+    """Of several contigs, one with gaps may be as wide as another is without."""
+    return len(widths) > 1 or any(len(record.sequence.letters) not in widths for record in records)
 
 
 def _plain_row(record: FastaRecord) -> tuple[str, bytes]:
-    return record.header, record.letters.translate(_PLAIN)
+    return record.header, record.letters.translate(PLAIN)
 
 
-def _in_groups(records: Iterator[_Record]) -> Iterator[list[_Record]]:
-    group: list[_Record] = []
+def _in_groups(records: Iterator[Record]) -> Iterator[list[Record]]:
+    group: list[Record] = []
     letters = 0
     for record in records:
         group.append(record)
@@ -113,85 +132,20 @@ def _in_groups(records: Iterator[_Record]) -> Iterator[list[_Record]]:
         yield group
 
 
-class _Target:
-    """The reference, as one process holds it between batches."""
-
-    def __init__(self, numbered_fasta: Path, names: tuple[str, ...]) -> None:
-        given = [record.letters for record in read_fasta(numbered_fasta)]
-        self.reference = Reference.from_sequences({n: bases.decode() for n, bases in zip(names, given, strict=True)})
-        self.names = names
-        self.contigs = [bases.translate(_PLAIN) for bases in given]
-        self._fasta = numbered_fasta
-
-    @cached_property
-    def placer(self) -> Placer:
-        return Placer(self.contigs, self._fasta)
+_target = lru_cache(maxsize=1)(Target)
 
 
-_target = lru_cache(maxsize=1)(_Target)
-
-
-def _read_batch(batch: _Batch) -> list[tuple[Found | Rejected, list[str]]]:
+def _read_batch(park: Parker, batch: _Batch) -> tuple[Iterable[Finding], list[tuple[str, str]]]:
+    """The findings, and each remark with the name that it is about."""
     target = _target(batch.numbered_fasta, batch.contigs)
-    results: list[tuple[Found | Rejected, list[str]]] = []
-    for record in batch.records:
-        place = f"record {record.number}"
+    remarked: list[tuple[str, str]] = []
+
+    def finding(record: Record) -> Finding:
         try:
-            results.append(_read_record(record, place, target, batch))
+            found, remarks = read_record(record, target, batch.gapped)
         except Unusable as reason:
-            results.append((Rejected(record.name, place, str(reason)), []))
-    return results
+            return Rejected(record.name, record.place, str(reason))
+        remarked.extend((remark, record.name) for remark in remarks)
+        return found
 
-
-def _read_record(record: _Record, place: str, target: _Target, batch: _Batch) -> tuple[Found, list[str]]:
-    if not record.name:
-        raise Unusable("its header is empty, so it has no name")
-    letters = _plain_letters(record.sequence.letters)
-    if batch.aligned:
-        number, stretch = read_row(letters, target.contigs, batch.reference_rows)
-        left_out = 0
-    else:
-        number, stretch, left_out = _aligned(letters.replace(b"-", b"").strip(b"N"), target)
-    matching, facing = stretch.agreement()
-    if not facing:
-        raise Unusable("none of its definite bases faces the reference")
-    if matching < LOWEST_IDENTITY * facing:
-        advice = "Was it aligned to this reference?" if batch.aligned else "Is it from another organism?"
-        raise Unusable(f"only {matching * 100 // facing}% of its bases equal the reference's. {advice}")
-
-    contig = target.names[number]
-    pieces = packed(parts_of(target.reference, contig, *calls_of(stretch, contig, len(target.contigs[number]))))
-    pieces.append(pack_sequence(target.reference, contig, record.sequence))
-    remarks = [_PARTLY_ALIGNED] * (left_out > _NOTED_LEFT_OUT) + [_DISTANT] * (matching < _NOTED_IDENTITY * facing)
-    return Found(record.name, place, pieces), remarks
-
-
-def _plain_letters(given: bytes) -> bytes:
-    if not given:
-        raise Unusable("it has no sequence")
-    if len(given) > _LONGEST_RECORD:
-        raise Unusable(f"it has {len(given):,} letters, and the limit is {_LONGEST_RECORD:,}")
-    letters = given.translate(_PLAIN)
-    if (at := letters.find(_FOREIGN)) >= 0:
-        raise Unusable(f"letter {at + 1:,} is {chr(given[at])!a}, which is no nucleotide code. Is it a protein?")
-    if not any(base in letters for base in b"ACGT"):
-        raise Unusable("it has no definite base, only N, gaps or mixtures")
-    return letters
-
-
-def _aligned(bases: bytes, target: _Target) -> tuple[int, Stretch, int]:
-    """The record's contig, its alignment, and how many of its bases that leaves out."""
-    known = len(bases) - bases.count(b"N")
-    if known < FEWEST_BASES:
-        raise Unusable(f"it is too short to place: {known} bases other than N, where {FEWEST_BASES} are needed")
-    number, chains = target.placer.place(bases)
-    reference = target.contigs[number]
-    stretches = []
-    for part, anchors in chains:
-        for blocks in completed(reference, part, anchors):
-            whole = Stretch(blocks[0][0], blocks[-1][0] + blocks[-1][2], differences(reference, part, blocks))
-            stretches.append(trusted(whole, reference))
-    placed = sum(stretch.bases_placed() for stretch in stretches)
-    if 2 * placed < min(known, len(reference)):
-        raise Unusable(f"only {placed:,} of its {known:,} bases align to the reference. Is it from another organism?")
-    return number, reconciled(stretches), known - placed
+    return park(finding(record) for record in batch.records if record.name not in batch.only_reference), remarked

@@ -58,6 +58,8 @@ class Job:
     scratch: Path  # an empty folder of this job's own, removed afterwards
     progress: Callable[[float], None]  # takes the share of the file now done
     annotation: Annotation  # for a loader that sees whole codons; it may have no genes
+    # For a worker to call on what it finds. What that gives is light to hand back, and yields the findings again.
+    park: "Parker" = list
 
     def lone_name(self, name_in_file: str = "") -> str:
         """The name of a file's only sample: `--sample`, else what the file says, else the file's own name."""
@@ -84,6 +86,17 @@ class Found:
     metadata: Mapping[str, str] = field(default_factory=dict)
 
 
+class Parked(NamedTuple):
+    """A `Found` whose content waits in a part of the spool."""
+
+    name: str
+    place: str
+    date: str
+    part: str
+    offset: int
+    size: int  # of the pieces
+
+
 class Rejected(NamedTuple):
     """A record left out. If it is a whole sample, whatever was found under its name and place is dropped too."""
 
@@ -98,7 +111,8 @@ class Note(NamedTuple):
     text: str
 
 
-Finding = Found | Rejected | Note
+Finding = Found | Parked | Rejected | Note
+Parker = Callable[[Iterable[Finding]], Iterable[Finding]]
 
 
 def packed(parts: Iterable[Part]) -> list[Piece]:

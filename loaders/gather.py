@@ -1,11 +1,14 @@
 """The first half of a load: reads every file into the spool."""
 
+import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
+from secrets import token_hex
 from typing import TYPE_CHECKING
 
 from mutstore.engine.pool import Engine
@@ -13,11 +16,11 @@ from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, some_of
 from mutstore.genome.annotation import Annotation
 from mutstore.genome.reference import REGION_SIZE, Reference
-from mutstore.loaders.contract import Finding, Found, Job, LoadOptions, Rejected
-from mutstore.loaders.raw_sheet import Listing
+from mutstore.loaders.contract import Finding, Job, LoadOptions, Note, Parked, Parker, Rejected
 from mutstore.loaders.report import LoadReport, Rejection
 from mutstore.loaders.sources import Given
 from mutstore.loaders.spool import Spool
+from mutstore.loaders.spool_parts import SpoolPart, park
 
 if TYPE_CHECKING:
     from mutstore.raw.aligning import Genome
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 # Files up to this size go to the workers whole when there are several; a larger one has all the workers to itself.
 _SMALL_FILE_BYTES = 4 << 20
 _FILES_WORTH_A_POOL = 4
+_MOST_OF_A_CORES_SHARE = 1.25  # on a cluster a larger file goes whole too, unless the others would wait long for it
 
 
 @dataclass(frozen=True)
@@ -35,100 +39,109 @@ class Reading:
     min_depth: int
     options: LoadOptions
     scratch: Path
+    spool: Path
     annotation: Annotation
     genome: "Genome | None"  # to align raw reads to, if there are any
-    bams: dict[str, Path]  # where their alignments are to be saved, by sample
 
-    def findings(self, given: Given, engine: Engine, advance: Callable[[float], None]) -> Iterator[Finding]:
-        with tempfile.TemporaryDirectory(dir=self.scratch) as own:
+    def shared_out(self, given: Given, bam: Path | None, engine: Engine, advance: Callable[[float], None]) -> SpoolPart:
+        """Reads one file with all the workers."""
+        return park(self.spool, self._findings(given, bam, engine, advance, partial(park, self.spool)))
+
+    def whole(self, task: tuple[Given, bool]) -> tuple[SpoolPart, Path | None]:
+        """Reads one file in a worker. An alignment that is to be saved gets a name that no other attempt has."""
+        given, saves = task
+        bam = self.scratch / f"{token_hex(8)}.bam" if saves else None
+        return park(self.spool, self._findings(given, bam, Engine(1), lambda share: None, list)), bam
+
+    def _findings(
+        self, given: Given, bam: Path | None, engine: Engine, advance: Callable[[float], None], parker: Parker
+    ) -> Iterator[Finding]:
+        with scratch_folder(self.scratch) as own:
             job = Job(
-                given.path, self.reference, self.min_depth, self.options, engine, Path(own), advance, self.annotation
-            )
+                given.path, self.reference, self.min_depth, self.options, engine, Path(own), advance, self.annotation,
+                parker,
+            )  # fmt: skip
             read = given.kind.reader()
             if given.raw:
-                yield from read(job, given.raw, self.genome, self.bams.get(given.raw.name))
+                yield from read(job, given.raw, self.genome, bam)
             else:
                 yield from read(job, chain=given.chain) if given.chain else read(job)
 
-    def small_file(self, given: Given) -> list[Finding]:
-        return list(self.findings(given, Engine(1), lambda share: None))
 
-    def is_small(self, given: Given) -> bool:
-        # A worker would build an index of its own, and the size of a data set is not known.
-        if given.chain or given.path.is_dir() or (given.raw and self.reference.total_length > REGION_SIZE):
-            return False
-        return given.size() <= _SMALL_FILE_BYTES
+def scratch_folder(parent: Path | None = None) -> "tempfile.TemporaryDirectory[str]":
+    """A straggler may add a file while the folder is being removed, and that must not fail the load."""
+    return tempfile.TemporaryDirectory(prefix="mutstore-", dir=parent, ignore_cleanup_errors=True)
 
 
-def gather(files: list[Given], reading: Reading, spool: Spool, engine: Engine, progress: Progress) -> LoadReport:
-    report = LoadReport()
-    noted: defaultdict[str, list[str]] = defaultdict(list)
-
-    def take(number: int, findings: Iterable[Finding]) -> None:
-        path, nothing = files[number].path, True
-        rejected = []
-        for finding in findings:
-            if isinstance(finding, Found):
-                spool.add(number, finding)
-                nothing = False
-            elif isinstance(finding, Rejected):
-                rejected.append(finding)
-            else:
-                noted[finding.text].append(files[number].label)
-        for name, place, reason in rejected:
-            spool.drop(name, number, place)
-            report.rejected.append(Rejection(str(path), place, name, reason))
-        if nothing and not rejected:
-            raise InputError(path, "the file holds no sample")
-
+def gather(
+    files: list[Given], bams: Mapping[str, Path], reading: Reading, spool: Spool, engine: Engine, progress: Progress
+) -> LoadReport:
+    """`bams` says where the alignments of raw reads are to be saved, by sample."""
+    remarks: list[tuple[int, Rejected | Note]] = []
+    drafts = [bams.get(given.raw.name) if given.raw else None for given in files]
     sizes = [given.size() for given in files]
-    small = [number for number, given in enumerate(files) if reading.is_small(given)]
-    small = small if len(small) >= _FILES_WORTH_A_POOL else []
+    whole = _to_read_whole(files, sizes, reading.reference, engine)
     total, done = sum(sizes), 0
     with progress.task("Reading") as advance:
-        for number, found in zip(small, engine.map(reading.small_file, [files[n] for n in small]), strict=True):
-            take(number, found)
+        tasks = ((files[number], bool(drafts[number])) for number in whole)
+        for number, (part, bam) in zip(whole, engine.map(reading.whole, tasks), strict=True):
+            remarks += _indexed(spool, number, files[number].path, part)
+            if bam and (draft := drafts[number]):
+                with bam.open("rb") as source, draft.open("wb") as target:
+                    shutil.copyfileobj(source, target)
+                bam.unlink()
             done += sizes[number]
             advance(done / total)
-        for number in sorted(set(range(len(files))).difference(small)):
+        for number in sorted(set(range(len(files))).difference(whole)):
             within = partial(_advance_within, advance, done / total, sizes[number] / total)
-            take(number, reading.findings(files[number], engine, within))
+            part = reading.shared_out(files[number], drafts[number], engine, within)
+            remarks += _indexed(spool, number, files[number].path, part)
             done += sizes[number]
+    return _report(files, remarks)
+
+
+def _to_read_whole(files: list[Given], sizes: list[int], reference: Reference, engine: Engine) -> list[int]:
+    # The size of a data set is not known.
+    plain = [number for number, given in enumerate(files) if not given.chain and not given.path.is_dir()]
+    if engine.is_cluster:
+        largest = max(_MOST_OF_A_CORES_SHARE * sum(sizes) / engine.workers, _SMALL_FILE_BYTES)
+        return [number for number in plain if sizes[number] <= largest]
+    if reference.total_length > REGION_SIZE:  # threads share one index for aligning, and processes do not
+        plain = [number for number in plain if not files[number].raw]
+    small = [number for number in plain if sizes[number] <= _SMALL_FILE_BYTES]
+    return small if len(small) >= _FILES_WORTH_A_POOL else []
+
+
+def _indexed(spool: Spool, number: int, path: Path, findings: Iterable[Finding]) -> list[tuple[int, Rejected | Note]]:
+    """Returns what was found besides samples."""
+    remarks: list[tuple[int, Rejected | Note]] = []
+    is_empty = True
+    for finding in findings:
+        if isinstance(finding, Parked):
+            spool.add(number, finding)
+        elif isinstance(finding, Rejected | Note):
+            remarks.append((number, finding))
+        is_empty &= isinstance(finding, Note)
+    if is_empty:
+        raise InputError(path, "the file holds no sample")
+    for _, remark in remarks:
+        if isinstance(remark, Rejected):
+            spool.drop(remark.name, number, remark.place)
+    return remarks
+
+
+def _report(files: list[Given], remarks: list[tuple[int, Rejected | Note]]) -> LoadReport:
+    """In the order of the files, whichever were read first."""
+    report = LoadReport()
+    noted: defaultdict[str, list[str]] = defaultdict(list)
+    for number, remark in sorted(remarks, key=itemgetter(0)):
+        if isinstance(remark, Rejected):
+            report.rejected.append(Rejection(str(files[number].path), remark.place, remark.name, remark.reason))
+        else:
+            noted[remark.text].append(files[number].label)
     report.notes += [f"{some_of(names, 3)}: {text}" for text, names in noted.items()]
     return report
 
 
 def _advance_within(advance: Callable[[float], None], before: float, weight: float, share: float) -> None:
     advance(before + weight * share)
-
-
-def describe(
-    spool: Spool, paths: list[Path], options: LoadOptions, report: LoadReport, listing: Listing | None
-) -> None:
-    """Gives each sample the date and metadata that the sheet has for it."""
-    if options.metadata is None or not (names := spool.names()):
-        return
-    from mutstore.loaders.metadata import match_sheet
-
-    if listing:
-        options = replace(options, id_column=listing.id_column)
-    matched = match_sheet(options, names, listing.file_columns if listing else ())
-    for name in names:
-        if reason := matched.rejected.get(name):
-            for file, place in spool.places(name):
-                spool.drop(name, file, place)
-                report.rejected.append(Rejection(str(paths[file]), place, name, reason))
-        elif row := matched.get(name):
-            spool.describe(name, row[0] if matched.has_dates else None, row[1])
-    report.notes += matched.notes
-    report.without_metadata = matched.unmatched_names
-    # A sample that was rejected is reported as that, not once more as an id without a sample.
-    rejected = {word for record in report.rejected for word in (record.sample, *record.sample.split()[:1])}
-    report.without_sample = [id for id in matched.unmatched_ids if id not in rejected]
-    if names := report.without_metadata:
-        report.notes.append(f"Samples with no row in the sheet: {len(names):,} ({some_of(names)}).")
-    if ids := report.without_sample:
-        count = matched.unmatched_id_count - len(matched.unmatched_ids) + len(ids)
-        report.notes.append(
-            f"Ids in the sheet that match no sample: {count:,} ({', '.join(ids[:5])}{', ...' * (count > 5)})."
-        )

@@ -1,10 +1,13 @@
 """What a load did, and why it left out what it left out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mutstore.errors import MutstoreError
+from mutstore.errors import MutstoreError, some_of
 from mutstore.formats.table import Table
+
+_SHOWN = 5
 
 
 class Rejection(NamedTuple):
@@ -16,6 +19,21 @@ class Rejection(NamedTuple):
     def __str__(self) -> str:
         where = ", ".join(filter(None, [self.file, self.place]))
         return f"{self.sample} ({where}): {self.reason}" if self.sample else f"{where}: {self.reason}"
+
+
+@dataclass
+class FirstFew:
+    """Names for a note, which shows only the first few of however many there are."""
+
+    shown: list[str] = field(default_factory=list)
+    count: int = 0
+
+    def extend(self, names: Sequence[str]) -> None:
+        self.shown += names[: _SHOWN - len(self.shown)]
+        self.count += len(names)
+
+    def __str__(self) -> str:
+        return some_of(self.shown, _SHOWN, self.count)
 
 
 @dataclass

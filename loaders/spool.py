@@ -1,7 +1,8 @@
 """Holds what the loaders found on disk until every file has been read.
 
 A sample's id is a hash of all its calls, which may come from several files, and a damaged file must stop a load
-before anything is written. Spooling gives both, in memory that does not grow with the load.
+before anything is written. Spooling gives both, in memory that does not grow with the load. The pieces lie in the
+parts that workers wrote. This is the index of them by name, which one process writes and any may read.
 """
 
 import pickle
@@ -14,17 +15,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.genome.dates import SampleDate
-from mutstore.genome.pieces import Layer, Piece
-from mutstore.loaders.contract import Found
+from mutstore.genome.pieces import Piece
+from mutstore.loaders.contract import Found, Parked
+from mutstore.loaders.spool_parts import unpark
 
 # Rows are grouped by key across a batch, so larger batches make fewer requests, at the price of memory.
 _SAMPLES_IN_BATCH, _BYTES_IN_BATCH = 2500, 16 << 20
 
+_INDEX = "index.sqlite"
 _TABLES = """
-    PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
-    CREATE TABLE found (name TEXT, file INTEGER, place TEXT, date TEXT, size INTEGER, header BLOB, pieces BLOB);
+    CREATE TABLE found (file INTEGER, name TEXT, place TEXT, date TEXT, part TEXT, start INTEGER, size INTEGER);
     CREATE INDEX found_by_name ON found (name, file, place);
     CREATE TABLE described (name TEXT PRIMARY KEY, date TEXT, metadata BLOB) WITHOUT ROWID;
+    CREATE TABLE ordered (rank INTEGER PRIMARY KEY, name TEXT, size INTEGER);
 """
 
 
@@ -43,98 +46,119 @@ class Spooled(NamedTuple):
     metadata: Mapping[str, str] | None
 
 
+class Described(NamedTuple):
+    """A sample's row of the sheet, as the index holds it."""
+
+    name: str
+    date: str | None
+    metadata: bytes
+
+    @staticmethod
+    def of(name: str, date: SampleDate | None, metadata: Mapping[str, str]) -> "Described":
+        return Described(name, None if date is None else str(date), pickle.dumps(metadata))
+
+
 class Spool:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._db = sqlite3.connect(path)
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        folder.mkdir()
+        self._db = self._writer()
         self._db.executescript(_TABLES)
+
+    def _writer(self) -> sqlite3.Connection:
+        db = sqlite3.connect(self.folder / _INDEX)
+        db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;")
+        return db
 
     def close(self) -> None:
         self._db.close()
 
-    def add(self, file: int, found: Found) -> None:
-        pieces = pickle.dumps([(piece.layer.value, *piece[1:]) for piece in found.pieces])
-        header = pickle.dumps((found.min_fraction, found.assumed_read, found.metadata))
-        row = (found.name, file, found.place, str(found.date), len(pieces), header, pieces)
-        self._db.execute("INSERT INTO found VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+    def publish(self) -> None:
+        """Lets others read the index. A shared file system shows them a file as it was when it was last closed."""
+        self._db.commit()
+        self._db.close()
+        self._db = self._writer()
+
+    def add(self, file: int, parked: Parked) -> None:
+        self._db.execute("INSERT INTO found VALUES (?, ?, ?, ?, ?, ?, ?)", (file, *parked))
 
     def drop(self, name: str, file: int, place: str) -> None:
         self._db.execute("DELETE FROM found WHERE name = ? AND file = ? AND place = ?", (name, file, place))
 
-    def names(self) -> list[str]:
-        return [name for (name,) in self._db.execute("SELECT DISTINCT name FROM found")]
+    def is_empty(self) -> bool:
+        return not self._db.execute("SELECT 1 FROM found LIMIT 1").fetchall()
 
     def names_by_file(self, files: Collection[int]) -> dict[int, list[str]]:
         """For those of the files that have any."""
         names: dict[int, list[str]] = {}
-        for name, file in self._db.execute("SELECT DISTINCT name, file FROM found") if files else ():
+        for name, file in self._db.execute("SELECT DISTINCT name, file FROM found ORDER BY name") if files else ():
             if file in files:
                 names.setdefault(file, []).append(name)
         return dict(sorted(names.items()))
 
     def places(self, name: str) -> list[tuple[int, str]]:
-        return self._db.execute("SELECT DISTINCT file, place FROM found WHERE name = ?", (name,)).fetchall()
+        query = "SELECT DISTINCT file, place FROM found WHERE name = ? ORDER BY file, place"
+        return self._db.execute(query, (name,)).fetchall()
 
-    def describe(self, name: str, date: SampleDate | None, metadata: Mapping[str, str]) -> None:
-        self._db.execute("INSERT INTO described VALUES (?, ?, ?)", (name, date and str(date), pickle.dumps(metadata)))
+    def describe(self, rows: Iterable[Described]) -> None:
+        self._db.executemany("INSERT INTO described VALUES (?, ?, ?)", rows)
 
-    def batches(self) -> Iterator[list[str]]:
-        """Names in order of date, so that a batch's rows fall into few partitions."""
-        self._db.commit()
-        sizes = self._db.execute(
-            "SELECT name, sum(size) FROM found LEFT JOIN described USING (name) "
+    def batches(self) -> list[range]:
+        """Ranks of samples in order of date, so that a batch's rows fall into few partitions. Call it last."""
+        self._db.execute(
+            "INSERT INTO ordered (name, size) SELECT name, sum(size) FROM found LEFT JOIN described USING (name) "
             "GROUP BY name ORDER BY max(described.date), max(found.date), name"
         )
-        batch: list[str] = []
+        self.publish()
+        batches: list[range] = []
         held = 0
-        for name, size in sizes:
-            if batch and (len(batch) == _SAMPLES_IN_BATCH or held + size > _BYTES_IN_BATCH):
-                yield batch
-                batch, held = [], 0
-            batch.append(name)
+        for rank, size in self._db.execute("SELECT rank, size FROM ordered ORDER BY rank"):
+            if not batches or len(batches[-1]) == _SAMPLES_IN_BATCH or held + size > _BYTES_IN_BATCH:
+                batches.append(range(rank, rank))
+                held = 0
+            batches[-1] = range(batches[-1].start, rank + 1)
             held += size
-        if batch:
-            yield batch
+        return batches
 
 
-def read_batch(path: Path, names: list[str]) -> Iterator[Spooled]:
-    """For any process, once `Spool.batches` has begun."""
-    with closing(_reader(path)) as db:
-        for name in names:
-            rows = db.execute(
-                "SELECT file, place, date, header, size, rowid FROM found WHERE name = ? ORDER BY file, place", (name,)
-            ).fetchall()
-            records = []
-            for (file, place), group in groupby(rows, key=lambda row: row[:2]):
-                own = list(group)
-                floors, assumed, metadata = zip(*(pickle.loads(row[3]) for row in own), strict=True)
-                found = Found(name, place, [], max(floors), any(assumed), SampleDate.from_iso(own[0][2]), metadata[0])
-                rowids = [row[5] for row in own]
-                small = sum(row[4] for row in own) <= _BYTES_IN_BATCH
-                records.append(Record(file, found, list(_pieces(db, rowids)) if small else _OnDisk(path, rowids)))
-            described = db.execute("SELECT date, metadata FROM described WHERE name = ?", (name,)).fetchone()
-            if described:
-                dated = None if described[0] is None else SampleDate.from_iso(described[0])
-                yield Spooled(name, records, dated, pickle.loads(described[1]))
-            else:
-                yield Spooled(name, records, None, None)
+def read_names(folder: Path) -> list[str]:
+    """For any process, after `Spool.publish`."""
+    with closing(_reader(folder)) as db:
+        return [name for (name,) in db.execute("SELECT DISTINCT name FROM found ORDER BY name")]
+
+
+def read_batch(folder: Path, batch: range) -> Iterator[Spooled]:
+    """For any process, after `Spool.batches`."""
+    ranked = (
+        "SELECT name, date, metadata FROM ordered LEFT JOIN described USING (name) "
+        "WHERE rank >= ? AND rank < ? ORDER BY rank"
+    )
+    found = "SELECT file, place, date, part, start, size FROM found WHERE name = ? ORDER BY file, place, rowid"
+    with closing(_reader(folder)) as db:
+        for name, date, metadata in db.execute(ranked, (batch.start, batch.stop)):
+            places = groupby(db.execute(found, (name,)), key=lambda row: row[:2])
+            records = [_record(folder, name, list(rows)) for _, rows in places]
+            dated = None if date is None else SampleDate.from_iso(date)
+            yield Spooled(name, records, dated, metadata and pickle.loads(metadata))
+
+
+def _record(folder: Path, name: str, rows: list[tuple[int, str, str, str, int, int]]) -> Record:
+    file, place, date = rows[0][:3]
+    places = [(f"{folder}/{part}", start) for *_, part, start, _ in rows]
+    is_small = sum(row[-1] for row in rows) <= _BYTES_IN_BATCH
+    floors, assumed, metadata, pieces = zip(*(unpark(*own, with_pieces=is_small) for own in places), strict=True)
+    found = Found(name, place, [], max(floors), any(assumed), SampleDate.from_iso(date), metadata[0])
+    return Record(file, found, [piece for some in pieces for piece in some] if is_small else _OnDisk(places))
 
 
 @dataclass(frozen=True)
 class _OnDisk:
-    path: Path
-    rowids: list[int]
+    places: list[tuple[str, int]]
 
     def __iter__(self) -> Iterator[Piece]:
-        with closing(_reader(self.path)) as db:
-            yield from _pieces(db, self.rowids)
+        return (piece for place in self.places for piece in unpark(*place).pieces)
 
 
-def _reader(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)
-
-
-def _pieces(db: sqlite3.Connection, rowids: list[int]) -> Iterator[Piece]:
-    for rowid in rowids:
-        (packed,) = db.execute("SELECT pieces FROM found WHERE rowid = ?", (rowid,)).fetchone()
-        yield from (Piece(Layer(layer), *rest) for layer, *rest in pickle.loads(packed))
+def _reader(folder: Path) -> sqlite3.Connection:
+    # An immutable file is read without locks, which shared file systems do not all honour.
+    return sqlite3.connect(f"{(folder / _INDEX).as_uri()}?immutable=1", uri=True)

@@ -25,7 +25,7 @@ class Task(NamedTuple):
     contig: str
     region: int
     samples: range  # starts at a multiple of 8
-    filed: NDArray[np.int64]  # the contig's evidence in the spool: rows of first position, last, offset, size
+    filed: NDArray[np.int64]  # the contig's evidence in the spool: rows of first position, last, file, offset, size
     unlisted: Intervals  # what is unread where no record says otherwise
     codons: Codons | None
 
@@ -33,7 +33,7 @@ class Task(NamedTuple):
 @dataclass(frozen=True)
 class Assembler:
     reference: Reference
-    spool: Path
+    spool: Path  # the folder of the files, which are named by their numbers
     min_fraction: float
 
     def pieces(self, task: Task) -> tuple[range, list[list[Piece]]]:
@@ -81,20 +81,20 @@ class Assembler:
         claimants = [np.empty((0, columns.stop - columns.start), np.uint8)]
         alleles: dict[HeldAllele, int] = {}
         touching = task.filed[intervals.overlaps(window, task.filed[:, 0], task.filed[:, 1])]
-        with self.spool.open("rb") as spool:
-            for _, _, offset, size in touching.tolist():
-                spool.seek(offset)
-                stored = Evidence.unpacked(spool.read(size))
-                near = intervals.overlaps(window, stored.claims["start"], stored.claims["stop"])
-                claims.append(stored.claims[near])
-                claimants.append(stored.claimants[near, columns])
-                numbers = np.full(len(stored.alleles), -1)
-                for index in np.flatnonzero(intervals.overlaps(window, *stored.reaches.T)).tolist():
-                    numbers[index] = alleles.setdefault(stored.alleles[index], len(alleles))
-                rows = stored.holdings
-                rows["allele"] = numbers[rows["allele"]]
-                chosen = (rows["sample"] >= task.samples.start) & (rows["sample"] < task.samples.stop)
-                holdings.append(rows.compress(chosen & (rows["allele"] >= 0)).view(np.uint8))
+        for _, _, number, offset, size in touching.tolist():
+            with (self.spool / str(number)).open("rb") as file:
+                file.seek(offset)
+                stored = Evidence.unpacked(file.read(size))
+            near = intervals.overlaps(window, stored.claims["start"], stored.claims["stop"])
+            claims.append(stored.claims[near])
+            claimants.append(stored.claimants[near, columns])
+            numbers = np.full(len(stored.alleles), -1)
+            for index in np.flatnonzero(intervals.overlaps(window, *stored.reaches.T)).tolist():
+                numbers[index] = alleles.setdefault(stored.alleles[index], len(alleles))
+            rows = stored.holdings
+            rows["allele"] = numbers[rows["allele"]]
+            chosen = (rows["sample"] >= task.samples.start) & (rows["sample"] < task.samples.stop)
+            holdings.append(rows.compress(chosen & (rows["allele"] >= 0)).view(np.uint8))
         reaches = np.array([allele.reach for allele in alleles], np.int64).reshape(-1, 2)
         by_sample = np.asfortranarray(np.concatenate(claimants))
         # Joined as bytes, since numpy copies records a field at a time.

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import InputError, some_of
-from mutstore.formats.files import open_bytes
+from mutstore.formats.files import Span, open_bytes
 from mutstore.loaders.contract import Job
+from mutstore.loaders.spans import counted, numbered, spans_of, text_of
 
 BLOCK_BYTES = 1 << 21
 
@@ -48,11 +49,25 @@ class Block(NamedTuple):
     share_read: float
 
 
+class BlockInFile(NamedTuple):
+    """One that the worker reads for itself."""
+
+    path: Path
+    span: Span
+    header_lines: int
+    share_read: float
+
+    def read(self) -> Block:
+        text = b"".join(text for text, _ in _text_lines(self.path, self.span))
+        skipped = max(self.header_lines - self.span.before, 0)
+        return Block(self.span.before + skipped + 1, text.split(b"\n", skipped)[-1], self.share_read)
+
+
 _Lines = Iterator[tuple[bytes, float]]  # whole lines, and the share of the file read with them
 
 
 @contextmanager
-def open_vcf(job: Job) -> Iterator[tuple[Header, Iterator[Block]]]:
+def open_vcf(job: Job) -> Iterator[tuple[Header, Iterable[Block | BlockInFile]]]:
     with open_bytes(job.path) as file:
         is_binary = file.stream.read(3) == b"BCF"
     is_bgzf = _is_whole_bgzf(job.path)
@@ -68,9 +83,20 @@ def open_vcf(job: Job) -> Iterator[tuple[Header, Iterator[Block]]]:
                 continue
             meta += _meta_lines(job.path, text[: names.start()], len(meta))
             header = _header(job.path, is_binary, meta, names.group())
-            yield header, _numbered(chain([(text[names.end() :], share)], source), 1 if is_binary else len(meta) + 2)
+            blocks = _numbered(chain([(text[names.end() :], share)], source), 1 if is_binary else len(meta) + 2)
+            yield header, blocks if is_binary else _left_in_file(job, len(meta) + 1) or blocks
             return
     raise InputError(job.path, _DAMAGED.format("it has no #CHROM line"))
+
+
+def _left_in_file(job: Job, header_lines: int) -> list[BlockInFile]:
+    spans = spans_of(job, BLOCK_BYTES)
+    spans = numbered(spans, counted(job, _count_lines, spans))
+    return [BlockInFile(job.path, span, header_lines, span.stop / spans[-1].stop) for span in spans]
+
+
+def _count_lines(path: Path, span: Span) -> int:
+    return text_of(path, span).count(b"\n")
 
 
 def _numbered(lines: Iterable[tuple[bytes, float]], first: int) -> Iterator[Block]:
@@ -125,9 +151,9 @@ def _is_whole_bgzf(path: Path) -> bool:
     return True
 
 
-def _text_lines(path: Path) -> _Lines:
-    with open_bytes(path) as file:
-        text = file.stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
+def _text_lines(path: Path, span: Span | None = None) -> _Lines:
+    with open_bytes(path, span) as file:
+        text = b"" if span else file.stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
         while text := text + file.stream.read(BLOCK_BYTES) + file.stream.readline():
             whole, newline, rest = text.rpartition(b"\n")
             if rest.strip():

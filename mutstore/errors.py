@@ -28,7 +28,7 @@ class InputError(MutstoreError):
         return f"{place}: {self.cause}"
 
 
-def some_of(names: list[str], most: int = 5) -> str:
-    """The first few names, for a message."""
-    shown = ", ".join(names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+def some_of(names: list[str], most: int = 5, count: int = 0) -> str:
+    """The first few names, for a message. `count` is how many there are, if not all were kept."""
+    shown, count = ", ".join(names[:most]), count or len(names)
+    return shown if count <= most else f"{shown} and {count - most:,} more"

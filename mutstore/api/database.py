@@ -91,7 +91,11 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
             return annotate(self._store, self._with_reference(), Path(annotation), engine, self._progress)
 
     def load(
-        self, *files: "FilePath | Iterable[FilePath] | Reads", workers: int | None = None, **options: Any
+        self,
+        *files: "FilePath | Iterable[FilePath] | Reads",
+        workers: int | None = None,
+        engine: str | None = None,
+        **options: Any,
     ) -> "LoadReport":
         """Stores the samples of files, folders or `mutstore.open_reads` as one new version, as `mutstore load` does."""
         from mutstore.loaders.contract import LoadOptions
@@ -100,8 +104,7 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
         paths = [own for some in files for own in _inputs(some)]
         options |= {name: path_of(options.get(name)) for name in ("metadata", "primers", "coverage", "save_bam")}
         options["date"] = options.get("date") and str(options["date"])
-        with Engine(workers) as engine:
-            return load(self._store, self._with_reference(), paths, LoadOptions(**options), engine, self._progress)
+        return load(self._store, self._with_reference(), paths, LoadOptions(**options), workers, engine, self._progress)
 
     def frequency(
         self,

@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mutstore.cli.base import FILE, OUTPUT_FILE, TABLE_FORMATS, chosen_store, open_store, store_options, workers_option
+from mutstore.cli.base import (
+    FILE,
+    OUTPUT_FILE,
+    TABLE_FORMATS,
+    chosen_store,
+    engine_option,
+    open_store,
+    store_options,
+    workers_option,
+)
 from mutstore.cli.serving import port_option, run_explorer
 
 if TYPE_CHECKING:
@@ -112,6 +121,7 @@ def alias(aliases: dict[str, str]) -> None:
 @click.option("--strict", is_flag=True, help="Load nothing if any record is rejected.")
 @click.option("--report", type=OUTPUT_FILE, help="Write each rejected record and unmatched name, with its reason.")
 @workers_option
+@engine_option
 @store_options
 def load(files: tuple[Path, ...], report: Path | None, **options: Any) -> None:
     """Load genomes, reads, VCFs and mutation tables as one new version.

@@ -15,10 +15,10 @@ Record = tuple[int, list[str]]  # the line on which it begins, and its cells
 _IN_QUOTES = r'(?:[^"]++|"")*+'
 
 
-def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
+def records(lines: Iterable[str], separator: str, first: int = 1) -> Iterator[Record]:
     """Each record that has anything in it, with its cells trimmed and unquoted."""
     splitter = _Splitter(separator)
-    numbered = enumerate(lines, 1)
+    numbered = enumerate(lines, first)
     ahead: deque[tuple[int, str]] = deque()
     width = 0  # of the last record, which tells how long a whole one is
     while item := ahead.popleft() if ahead else next(numbered, None):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import InputError
-from mutstore.formats.files import open_bytes
+from mutstore.formats.files import Span, open_bytes
 
 _BLOCK = 1 << 20
 _BLANKS = (b"\n", b" ", b"\t", b"\v", b"\f", codecs.BOM_UTF8)  # joined files have a mark before each first header
@@ -20,19 +20,25 @@ class FastaRecord(NamedTuple):
     line_width: int  # letters on the first line
 
 
-def read_fasta(path: Path, progress: Callable[[float], None] = lambda share: None) -> Iterator[FastaRecord]:
+def read_fasta(
+    path: Path, progress: Callable[[float], None] = lambda share: None, span: Span | None = None
+) -> Iterator[FastaRecord]:
     """The records in order. An empty file has none; a title or comments above the first are passed over."""
-    for number, text in enumerate(_between_headers(_blocks(path, progress))):
+    for number, text in enumerate(_between_headers(_blocks(path, progress, span))):
         if number:
-            yield _record(path, number, text)
+            yield _record(path, number + (span.before if span else 0), text)
         elif _LINE_OF_BASES.search(title := b"".join(text)):
             raise InputError(path, "there are bases before the first '>' header. Is this a FASTA file?")
-    if not number and title.replace(codecs.BOM_UTF8, b"").strip():
+    if not number and not span and title.replace(codecs.BOM_UTF8, b"").strip():
         raise InputError(path, "no line starts with '>'. Is this a FASTA file?")
 
 
-def _blocks(path: Path, progress: Callable[[float], None]) -> Iterator[bytes]:
-    with open_bytes(path) as file:
+def count_records(path: Path, span: Span) -> int:
+    return sum(1 for _ in _between_headers(_blocks(path, lambda share: None, span))) - 1
+
+
+def _blocks(path: Path, progress: Callable[[float], None], span: Span | None) -> Iterator[bytes]:
+    with open_bytes(path, span) as file:
         while block := file.stream.read(_BLOCK):
             if b"\0" in block:
                 raise InputError(path, "the file is damaged or is not UTF-8 text. Save it again as plain FASTA")

@@ -19,10 +19,23 @@ class OpenFile(NamedTuple):
     share_read: Callable[[], float]
 
 
+class Span(NamedTuple):
+    """Some bytes of a plain file."""
+
+    start: int
+    stop: int
+    before: int = 0  # how many lines or records precede them
+
+
 @contextmanager
-def open_bytes(path: Path) -> Iterator[OpenFile]:
-    """Opens a plain, gzip, bgzip, bzip2, xz or zstd file."""
+def open_bytes(path: Path, span: Span | None = None) -> Iterator[OpenFile]:
+    """Opens a plain, gzip, bgzip, bzip2, xz or zstd file, or a span of a plain one."""
     try:
+        if span:
+            with path.open("rb") as raw:
+                raw.seek(span.start)
+                yield OpenFile(io.BytesIO(raw.read(span.stop - span.start)), lambda: 0.0)
+            return
         with path.open("rb") as raw, xopen(raw, "rb", threads=0) as stream:
             size = max(path.stat().st_size, 1)
             yield OpenFile(stream, lambda: raw.tell() / size)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mutstore.errors import InputError, some_of
 from mutstore.formats.delimited import Record, records
-from mutstore.formats.files import open_bytes
+from mutstore.formats.files import Span, open_bytes
 from mutstore.formats.workbook import Worksheet, is_workbook
 
 LONGEST_LINE = 1 << 24  # characters
@@ -84,13 +84,13 @@ class Sheet:
             raise InputError(self.path, cause, self.header_line)
         return index
 
-    def rows(self, *, keep_overlong: bool = False) -> Iterator[Row]:
+    def rows(self, *, keep_overlong: bool = False, span: Span | None = None) -> Iterator[Row]:
         """The rows below the header, without empty ones and repeats of the header.
 
         A row with more cells than the header is an error, unless the caller keeps it and asks `overlong` of each row.
         """
         width, header, header_line = len(self.columns), self.header, self.header_line
-        for line, cells in self.records():
+        for line, cells in self.records(span):
             if line <= header_line or cells == header:
                 continue
             given = len(cells)
@@ -141,19 +141,19 @@ class Sheet:
             taken.add(unique)
             self.columns.append(unique)
 
-    def records(self) -> Iterator[Record]:
+    def records(self, span: Span | None = None) -> Iterator[Record]:
         """Every row that has anything in it, as wide as it was written."""
         if (worksheet := self._worksheet) is None:
-            yield from records(self._lines(), self._separator)
+            yield from records(self._lines(span), self._separator, span.before + 1 if span else 1)
             return
         line = 0
         self.share_read = lambda: line / worksheet.last_row
         for line, cells in worksheet.records():
             yield line, cells
 
-    def _lines(self) -> Generator[str, None, None]:
-        with open_bytes(self.path) as file:
-            text = TextIOWrapper(file.stream, encoding="utf-8-sig", newline="")
+    def _lines(self, span: Span | None = None) -> Generator[str, None, None]:
+        with open_bytes(self.path, span) as file:
+            text = TextIOWrapper(file.stream, encoding="utf-8" if span and span.start else "utf-8-sig", newline="")
             outer, self.share_read = self.share_read, file.share_read
             try:
                 while line := text.readline(LONGEST_LINE):
