@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from mutstore.api.database import Database, init, open
     from mutstore.api.reads import Reads, open_reads
     from mutstore.api.sql import sql
+    from mutstore.api.upkeep import copy
     from mutstore.errors import InputError, MutstoreError, StoreError, UsageError
     from mutstore.formats.table import Table
     from mutstore.loaders.report import LoadError, LoadReport
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Database", "InputError", "LoadError", "LoadReport", "MutstoreError", "Read", "ReadWalker", "Reads", "StoreError",
-    "Table", "UsageError", "coverage", "init", "open", "open_reads", "sql",
+    "Table", "UsageError", "copy", "coverage", "init", "open", "open_reads", "sql",
 ]  # fmt: skip
 
 _HOMES = {
@@ -27,6 +28,7 @@ _HOMES = {
     "api.coverage": ("coverage",),
     "api.reads": ("Reads", "open_reads"),
     "api.sql": ("sql",),
+    "api.upkeep": ("copy",),
     "stages.read": ("Read",),
     "stages.walking": ("ReadWalker",),
 }

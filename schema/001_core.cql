@@ -6,6 +6,7 @@
 -- `year` and `precision` ('day', 'month', 'year' or 'none') split every sliced partition, so that the date '2021' is
 -- never sliced as 1 January. Undated samples have year 0.
 -- A ticket numbers one write. Rows are written USING TIMESTAMP their ticket, so no clock decides what wins.
+-- `copy` and `verify --repair` write rows of earlier tickets under a timestamp that is a ticket of their own.
 
 -- Sections: 'store' (format_version, store_id, min_depth, bin_size, the first annotation), 'contigs', 'aliases',
 -- 'tokens' (hashed), and 'catalogs' and 'lineages', whose rows name further sections that hold the files.
@@ -35,6 +36,7 @@ CREATE TABLE IF NOT EXISTS versions (
     holder text static,           -- the process that holds the lease, or ''
     last_ticket bigint static,
     pending_ticket bigint static, -- a write whose unfinished or superseded rows may still be in the tables, or 0
+    newest int static,            -- the last version committed, so that `verify` notices the loss of its row
     PRIMARY KEY (log, version)
 ) WITH CLUSTERING ORDER BY (version DESC);
 
@@ -78,7 +80,7 @@ CREATE TABLE IF NOT EXISTS chunks (
 );
 
 -- What changes outside versions, always by a conditional write. Each value is JSON. Registers: 'files' (one row per
--- name, with its versions), 'file owners', 'purging', 'tasks' (one row per job) and 'workers'.
+-- name, with its versions), 'file owners', 'purging', 'tasks' (one row per job), 'workers' and 'copy'.
 CREATE TABLE IF NOT EXISTS registers (
     register text,
     name text,

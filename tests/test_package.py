@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 
 def test_the_public_names():
     names = "Database InputError LoadError LoadReport MutstoreError Read ReadWalker Reads StoreError Table UsageError"
-    names += " coverage init open open_reads sql"
+    names += " copy coverage init open open_reads sql"
     assert [getattr(mutstore, name).__name__ for name in mutstore.__all__] == names.split(" ")
 
 

@@ -1,7 +1,7 @@
 """Creates a store."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from mutstore.engine.progress import Progress
@@ -60,15 +60,26 @@ def create_store(
 
         with closing(create_keyspace(address, replication)) as keyspace:
             return write_settings(keyspace, contigs, aliases, min_depth, annotation_of)
-    if replication not in (None, 1):
-        raise UsageError("--replication applies to Cassandra, and this store is a single file")
+    refuse_replication(replication)
     if address.exists():
         with closing(EmbeddedStore(address)) as existing:
             return write_settings(existing, contigs, aliases, min_depth, annotation_of)
-    for suffix in ("-wal", "-shm"):  # SQLite would replay a deleted store's log into the new one
-        Path(f"{address}{suffix}").unlink(missing_ok=True)
-    with finished_file(address) as draft, closing(EmbeddedStore.create(draft)) as store:
+    with new_embedded_store(address) as store:
         return write_settings(store, contigs, aliases, min_depth, annotation_of)
+
+
+def refuse_replication(replication: int | None) -> None:
+    if replication not in (None, 1):
+        raise UsageError("--replication applies to Cassandra, and this store is a single file")
+
+
+@contextmanager
+def new_embedded_store(path: Path) -> Iterator[EmbeddedStore]:
+    """The file gets its name only if the block succeeds."""
+    for suffix in ("-wal", "-shm"):  # SQLite would replay a deleted store's log into the new one
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+    with finished_file(path) as draft, closing(EmbeddedStore.create(draft)) as store:
+        yield store
 
 
 def _contigs(path: Path, progress: Progress, task: str) -> Iterator[tuple[str, bytes]]:

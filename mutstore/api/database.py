@@ -15,6 +15,7 @@ from mutstore.api.resistance import Resistance
 from mutstore.api.sample_tables import SampleTables
 from mutstore.api.tracing import Tracing
 from mutstore.api.trends import Trends
+from mutstore.api.upkeep import Upkeep
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import SILENT
 from mutstore.errors import UsageError
@@ -72,7 +73,7 @@ def _inputs(some: "FilePath | Iterable[FilePath] | Reads") -> Iterator["Path | C
         yield from [Chain(some._source.paths[0], some._stage)] if isinstance(some, Reads) else _inputs(list(some))
 
 
-class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tracing, Trends):
+class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tracing, Trends, Upkeep):
     """An open store. A question is answered from the newest version, unless it has `as_of`.
 
     Close it, or use it in a `with` block.

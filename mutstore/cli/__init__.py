@@ -29,6 +29,7 @@ from mutstore.cli import (
     subsets,
     tracing,
     trends,
+    upkeep,
     walking,
 )
 from mutstore.cli.base import Group, store_options
@@ -64,6 +65,7 @@ subsets.query.add_command(sample_tables.tsv)
 for command in sample_tables.DIMENSIONS_COMMANDS:
     dimensions.dimensions.add_command(command)
 mutstore.add_section("VCF subsets", files.files, dimensions.dimensions, subsets.query, *jobs.COMMANDS)
+mutstore.add_section("Check and back up", upkeep.verify, upkeep.copy)
 mutstore.add_section("Cassandra and projects", node.cassandra, shell.cql, projects.project)
 
 

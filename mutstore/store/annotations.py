@@ -1,5 +1,6 @@
 """Keeps every annotation that a store has had, each under its digest."""
 
+from collections.abc import Iterator
 from itertools import count
 from typing import TYPE_CHECKING
 
@@ -36,13 +37,16 @@ def read_annotation(store: Store, settings: "Settings", digest: str) -> Annotati
     return _cached[known].on(settings.reference)
 
 
-def _chunks(store: Store, digest: str) -> bytes:
-    data = b""
+def annotation_chunks(store: Store, digest: str) -> Iterator[tuple[ChunkKey, bytes]]:
     for number in count():
         (chunk,) = store.read_chunks([_key(digest, number)])
         if chunk is None:
-            break
-        data += chunk
+            return
+        yield _key(digest, number), chunk
+
+
+def _chunks(store: Store, digest: str) -> bytes:
+    data = b"".join(chunk for _, chunk in annotation_chunks(store, digest))
     if not data:
         raise StoreError(f"{store.address} has lost its annotation. Restore it from a backup")
     return data

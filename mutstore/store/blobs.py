@@ -14,6 +14,7 @@ import zstandard
 from mutstore.errors import InputError, StoreError
 from mutstore.store.protocol import Store
 from mutstore.store.records import ChunkKey
+from mutstore.store.timeuuid import timestamp_of_now
 
 BLOB_CHUNK = 1 << 18  # bytes; part of the stored format
 _CHUNKS_AT_ONCE = 16
@@ -66,22 +67,54 @@ def read_first_chunks(store: Store, blobs: Iterable[Blob]) -> Iterator[bytes]:
 
 
 def _read(store: Store, keys: Iterator[ChunkKey]) -> Iterator[bytes]:
+    return (zstandard.decompress(stored[4:]) for _, stored in _checked(store, keys))
+
+
+def _checked(store: Store, keys: Iterator[ChunkKey]) -> Iterator[tuple[ChunkKey, bytes]]:
     while some := list(islice(keys, _CHUNKS_AT_ONCE)):
         for key, stored in zip(some, store.read_chunks(some), strict=True):
-            if stored is None or stored[:4] != _checksum(key, stored[4:]):
+            if stored is None or not _is_whole(key, stored):
                 fault = "is missing" if stored is None else "fails its checksum"
                 raise DamagedBlobError(
                     f"chunk {key.number} of a file in {store.address} {fault}. "
                     "`mutstore dimensions update` mends an index; any other file must be uploaded again"
                 )
-            yield zstandard.decompress(stored[4:])
+            yield key, stored
 
 
 def is_intact(store: Store, blob: Blob) -> bool:
+    digest = hashlib.sha256()
     try:
-        return sum(map(len, read_blob(store, blob))) == blob.size
+        for data in read_blob(store, blob):
+            digest.update(data)
     except DamagedBlobError:
         return False
+    return digest.hexdigest() == blob.sha256
+
+
+def copy_blob(source: Store, target: Store, blob: Blob) -> bool:
+    """Writes the chunks that the target lacks. Says whether there were any."""
+    has_written = False
+    for start in blob.chunks[::_CHUNKS_AT_ONCE]:
+        keys = _lacking(target, map(blob.key, blob.chunks[start : start + _CHUNKS_AT_ONCE]))
+        chunks = dict(_checked(source, iter(keys)))
+        target.write_chunks(None, chunks.items())
+        # On Cassandra a chunk that was once deleted comes back only under a later timestamp.
+        deleted = _lacking(target, keys)
+        target.write_chunks(timestamp_of_now(), [(key, chunks[key]) for key in deleted])
+        if _lacking(target, deleted):
+            raise StoreError(f"{target.address} does not keep a file that it once deleted. Check the machines' clocks")
+        has_written |= bool(keys)
+    return has_written
+
+
+def _lacking(store: Store, keys: Iterable[ChunkKey]) -> list[ChunkKey]:
+    keys = list(keys)
+    return [key for key, stored in zip(keys, store.read_chunks(keys), strict=True) if not _is_whole(key, stored)]
+
+
+def _is_whole(key: ChunkKey, stored: bytes | None) -> bool:
+    return isinstance(stored, bytes) and stored[:4] == _checksum(key, stored[4:])
 
 
 def delete_blob(store: Store, blob: Blob) -> None:

@@ -1,10 +1,9 @@
 """The Store protocol on Cassandra. schema/ describes the tables."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,24 @@ from numpy.typing import NDArray
 
 from mutstore.errors import StoreError
 from mutstore.genome.calls import NO_DEPTH
-from mutstore.genome.dates import Precision, SampleDate
+from mutstore.genome.dates import Precision
 from mutstore.store import timeuuid
 from mutstore.store.address import Address, CassandraAddress
 from mutstore.store.cassandra_batches import batches, bound_rows, sliced_rows
 from mutstore.store.cassandra_client import Client, TooManyTombstonesError
 from mutstore.store.cassandra_entries import read_entries, swap_entries
+from mutstore.store.cassandra_rows import (
+    CHANGE,
+    CHANGE_BUCKETS,
+    LISTED,
+    RECORD,
+    bucket_of,
+    change_of,
+    equal,
+    fields_of,
+    partition_of,
+    record_of,
+)
 from mutstore.store.connect import PickledAsAddress
 from mutstore.store.protocol import (
     SAMPLES_BY_DATE,
@@ -34,15 +45,11 @@ from mutstore.store.protocol import (
     Version,
 )
 from mutstore.store.records import ChunkKey, SampleRecord, chunks_of
-from mutstore.store.timeuuid import id_of, uuid_at, uuid_of
+from mutstore.store.timeuuid import timestamp_of_now, uuid_at, uuid_of
 
-_CHANGE_BUCKETS = 32
 _NAMES_IN_QUERY = 20
 _HEAD = "turn, holder, last_ticket, pending_ticket"
 _VERSION = "version, ticket, committed, summary, added, replaced, annotation, mark, withdrawn, purged, reason"
-_CHANGE = "name, date, sample_id, previous_ticket, previous_id, withdrawn"
-_RECORD = "name, ticket, date, metadata, annotation, provenance, pieces, inline, withdrawn"
-_LISTED = "contig, bin, position, mutation, stop, bases"
 _CHUNK = "owner = ? AND ticket = ? AND number = ?"
 
 _Span = tuple[tuple[str | int, ...], int, int]  # a partition, and the ranks of the first id and the one past the last
@@ -84,6 +91,8 @@ class CassandraStore(PickledAsAddress):
         batch.add(client.prepared(update), (*new, old.turn))
         for version in versions:
             batch.add(client.prepared(_insert("versions", f"log, {_VERSION}", stamped=False)), ("main", *version))
+        if versions:
+            batch.add(client.prepared("UPDATE versions SET newest = ? WHERE log = 'main'"), (versions[-1].number,))
         if client.run(batch)[0][0]:
             return True
         # A try that timed out may have been applied, in which case its repeat was not.
@@ -92,11 +101,11 @@ class CassandraStore(PickledAsAddress):
         *head, newest_ticket = client.run(check)[0]
         return Head(*head) == new and (not versions or newest_ticket == versions[-1].ticket)
 
-    def write_changes(self, ticket: int, changes: Sequence[Change]) -> None:
+    def write_changes(self, ticket: int, changes: Sequence[Change], of: int | None = None) -> None:
         rows = [
             (
-                ticket,
-                _bucket(name),
+                of or ticket,
+                bucket_of(name),
                 name,
                 str(date),
                 uuid_of(id),
@@ -107,17 +116,15 @@ class CassandraStore(PickledAsAddress):
             )
             for name, date, id, previous, previous_id, withdrawn in changes
         ]
-        self._write(_insert("changes", f"ticket, bucket, {_CHANGE}"), rows, lambda row: row[1])
+        self._write(_insert("changes", f"ticket, bucket, {CHANGE}"), rows, lambda row: row[1])
 
     def read_changes(self, ticket: int) -> Iterator[Change]:
-        query = f"SELECT {_CHANGE} FROM changes WHERE ticket = ? AND bucket = ?"
-        for rows in self.client.each(query, [(ticket, bucket) for bucket in range(_CHANGE_BUCKETS)]):
-            for name, date, uuid, previous, previous_uuid, withdrawn in rows:
-                previous_id = previous_uuid and id_of(previous_uuid)
-                yield Change(name, SampleDate.from_iso(date), id_of(uuid), previous, previous_id, withdrawn)
+        query = f"SELECT {CHANGE} FROM changes WHERE ticket = ? AND bucket = ?"
+        for rows in self.client.each(query, [(ticket, bucket) for bucket in range(CHANGE_BUCKETS)]):
+            yield from starmap(change_of, rows)
 
     def write_records(self, ticket: int, records: Sequence[SampleRecord]) -> None:
-        insert = self.client.prepared(_insert("samples", f"{_RECORD}, sample_id"))
+        insert = self.client.prepared(_insert("samples", f"{RECORD}, sample_id"))
         self.client.write(
             insert.bind((r.name, r.ticket, str(r.date), r.metadata, *r.encoded(), uuid_of(r.id), ticket))
             for r in records
@@ -125,9 +132,8 @@ class CassandraStore(PickledAsAddress):
 
     def read_records(self, names: Sequence[str]) -> Iterator[SampleRecord]:
         groups = ([list(names[at : at + _NAMES_IN_QUERY])] for at in range(0, len(names), _NAMES_IN_QUERY))
-        for rows in self.client.each(f"SELECT {_RECORD} FROM samples WHERE name IN ?", groups):
-            for name, ticket, date, metadata, *encoded in rows:
-                yield SampleRecord.decoded(name, ticket, date, dict(metadata or {}), *encoded)
+        for rows in self.client.each(f"SELECT {RECORD} FROM samples WHERE name IN ?", groups):
+            yield from starmap(record_of, rows)
 
     def write_chunks(self, ticket: int | None, chunks: Iterable[tuple[ChunkKey, bytes]]) -> None:
         insert = self.client.prepared(_insert("chunks", "owner, ticket, number, data"))
@@ -139,7 +145,8 @@ class CassandraStore(PickledAsAddress):
         ]
 
     def delete_chunks(self, keys: Sequence[ChunkKey]) -> None:
-        self._delete(1, "chunks", _CHUNK, keys, 3)
+        # Any clock is later than the 0 that they were written under, and `copy` may have written them again since.
+        self._delete(timestamp_of_now(), "chunks", _CHUNK, keys, 3)
 
     def read_entries(self, register: str, keys: Sequence[str] | None = None) -> dict[str, str]:
         return read_entries(self.client, register, keys)
@@ -149,20 +156,20 @@ class CassandraStore(PickledAsAddress):
 
     def discard(self, ticket: int, unfinished: int, names: Sequence[str], chunks: Sequence[ChunkKey]) -> None:
         self._delete(ticket, "chunks", _CHUNK, chunks, 3)
-        self._delete(ticket, "samples", _equal("name", "ticket"), [(name, unfinished) for name in names], 1)
+        self._delete(ticket, "samples", equal("name", "ticket"), [(name, unfinished) for name in names], 1)
         self._delete_changes(ticket, [(unfinished, name) for name in names])
 
     def erase(self, ticket: int, records: Sequence[SampleRecord]) -> None:
         self._delete(ticket, "chunks", _CHUNK, chunks_of(records), 3)
         self._delete_changes(ticket, [(record.ticket, record.name) for record in records])
-        self._delete(ticket, "samples", _equal("name"), {(record.name,) for record in records}, 1)
+        self._delete(ticket, "samples", equal("name"), {(record.name,) for record in records}, 1)
 
     def scrub(self) -> None:
         """Only the nodes' own compaction can."""
 
     def _delete_changes(self, ticket: int, changes: Sequence[tuple[int, str]]) -> None:
-        keys = [(written, _bucket(name), name) for written, name in changes]
-        self._delete(ticket, "changes", _equal("ticket", "bucket", "name"), keys, 2)
+        keys = [(written, bucket_of(name), name) for written, name in changes]
+        self._delete(ticket, "changes", equal("ticket", "bucket", "name"), keys, 2)
 
     def write_shelves(self, ticket: int, shelves: Iterable[Shelf]) -> None:
         rows = [("all", *shelf, ticket) for shelf in shelves]
@@ -172,14 +179,14 @@ class CassandraStore(PickledAsAddress):
         rows = self.client.rows("SELECT year, precision FROM periods WHERE scope = 'all'")
         return [Shelf(year, Precision(precision)) for year, precision in rows]
 
-    def write_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None:
-        fields = [*_fields(table), *(["name"] if table is SAMPLES_BY_DATE else [])]
-        query = _insert(table.name, ", ".join([*_partition(table), "sample_id", *fields, "ticket"]))
-        rows = sliced_rows(groups, fields, [], [ticket.to_bytes(8)] * 2)
+    def write_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup], of: int | None = None) -> None:
+        fields = [*fields_of(table), *(["name"] if table is SAMPLES_BY_DATE else [])]
+        query = _insert(table.name, ", ".join([*partition_of(table), "sample_id", *fields, "ticket"]))
+        rows = sliced_rows(groups, fields, [], [(of or ticket).to_bytes(8), ticket.to_bytes(8)])
         self.client.write(batches(self.client, query, rows, share=table is not SAMPLES_BY_DATE))
 
     def delete_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None:
-        where = _equal(*_partition(table), "sample_id")
+        where = equal(*partition_of(table), "sample_id")
         # One tombstone takes all of a sample's rows in the partition.
         rows = (list(dict.fromkeys(own)) for own in sliced_rows(groups, [], [ticket.to_bytes(8)], []))
         self.client.write(batches(self.client, f"DELETE FROM {table.name} USING TIMESTAMP ? WHERE {where}", rows))
@@ -187,10 +194,10 @@ class CassandraStore(PickledAsAddress):
     def read_rows(
         self, table: SlicedTable, slices: Sequence[Slice], touching: tuple[int, int] | None = None
     ) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:
-        fields = _fields(table)
+        fields = fields_of(table)
         query = (
             f"SELECT sample_id, ticket, {', '.join(fields)} FROM {table.name} "
-            f"WHERE {_equal(*_partition(table))} AND sample_id >= ? AND sample_id < ?"
+            f"WHERE {equal(*partition_of(table))} AND sample_id >= ? AND sample_id < ?"
             f"{' AND stop >= ? AND start <= ? ALLOW FILTERING' if touching else ''}"
         )
         spans = [
@@ -222,15 +229,15 @@ class CassandraStore(PickledAsAddress):
                 done += 1
 
     def write_listing(self, ticket: int, listed: Sequence[Listed]) -> None:
-        self._write(_insert("mutations_by_region", _LISTED), [(*row, ticket) for row in listed], lambda row: row[:2])
+        self._write(_insert("mutations_by_region", LISTED), [(*row, ticket) for row in listed], lambda row: row[:2])
 
     def delete_listing(self, ticket: int, listed: Sequence[Listed]) -> None:
-        where = _equal("contig", "bin", "position", "mutation")
+        where = equal("contig", "bin", "position", "mutation")
         self._delete(ticket, "mutations_by_region", where, [row[:4] for row in listed], 2)
 
     def read_listing(self, contig: str, bin: int, start: int, stop: int) -> list[Listed]:
         where = "contig = ? AND bin = ? AND position <= ? AND stop >= ? ALLOW FILTERING"
-        rows = self.client.rows(f"SELECT {_LISTED} FROM mutations_by_region WHERE {where}", contig, bin, stop, start)
+        rows = self.client.rows(f"SELECT {LISTED} FROM mutations_by_region WHERE {where}", contig, bin, stop, start)
         return [Listed(*row) for row in rows]
 
     def _delete(self, ticket: int, table: str, where: str, keys: Iterable[Sequence[object]], partition: int) -> None:
@@ -238,11 +245,11 @@ class CassandraStore(PickledAsAddress):
         delete = f"DELETE FROM {table} USING TIMESTAMP ? WHERE {where}"
         self._write(delete, [(ticket, *key) for key in keys], lambda row: row[1 : 1 + partition])
 
-    def _write(self, query: str, rows: Sequence[Sequence[object]], partition_of: Callable[[Any], object]) -> None:
+    def _write(self, query: str, rows: Sequence[Sequence[object]], key_of: Callable[[Any], object]) -> None:
         """Writes rows of any size, a partition at a time."""
         partitions = defaultdict(list)
         for row in rows:
-            partitions[partition_of(row)].append(row)
+            partitions[key_of(row)].append(row)
         bound = (bound_rows(self.client, query, partition) for partition in partitions.values())
         self.client.write(batches(self.client, query, bound, share=False))
 
@@ -250,19 +257,3 @@ class CassandraStore(PickledAsAddress):
 def _insert(table: str, columns: str, stamped: bool = True) -> str:
     markers = ", ".join("?" * (columns.count(",") + 1))
     return f"INSERT INTO {table} ({columns}) VALUES ({markers}){' USING TIMESTAMP ?' if stamped else ''}"
-
-
-def _equal(*columns: str) -> str:
-    return " AND ".join(f"{column} = ?" for column in columns)
-
-
-def _partition(table: SlicedTable) -> list[str]:
-    return [*table.key_columns, "year", "precision"]
-
-
-def _fields(table: SlicedTable) -> list[str]:
-    return list(table.row.names or ())[2:]
-
-
-def _bucket(name: str) -> int:
-    return zlib.crc32(name.encode()) % _CHANGE_BUCKETS

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -60,27 +61,26 @@ class EmbeddedStore(PickledAsAddress):
         return Head(*rows[0][:4]), versions
 
     def swap_head(self, old: Head, new: Head, *versions: Version) -> bool:
-        with self._transaction(None, durable=bool(versions)) as connection:
+        with self.transaction(None, durable=bool(versions)) as connection:
             update = "UPDATE head SET turn = ?, holder = ?, last_ticket = ?, pending_ticket = ? WHERE turn = ?"
             swapped = connection.execute(update, (*new, old.turn)).rowcount == 1
             for version in versions if swapped else ():
                 row = (*version[:2], version.committed.isoformat(), *version[3:])
                 connection.execute(f"REPLACE INTO versions VALUES ({','.join('?' * len(row))})", row)
+            if swapped and versions:
+                connection.execute(f"PRAGMA user_version = {versions[-1].number:d}")  # `newest` in 001_core.cql
         return swapped
 
-    def write_changes(self, ticket: int, changes: Sequence[Change]) -> None:
+    def write_changes(self, ticket: int, changes: Sequence[Change], of: int | None = None) -> None:
+        of = of or ticket
         rows = [
-            (ticket, c.name, str(c.date), *c.id, c.previous_ticket, *(c.previous_id or (None, None)), c.withdrawn)
+            (of, c.name, str(c.date), *c.id, c.previous_ticket, *(c.previous_id or (None, None)), c.withdrawn)
             for c in changes
         ]
         self._insert(ticket, "changes", rows)
 
     def read_changes(self, ticket: int) -> Iterator[Change]:
-        for _, name, date, day, tag, previous, *previous_id, withdrawn in self._select(
-            "SELECT * FROM changes WHERE ticket = ?", ticket
-        ):
-            replaced = SampleId(*previous_id) if previous else None
-            yield Change(name, SampleDate.from_iso(date), SampleId(day, tag), previous, replaced, bool(withdrawn))
+        return (change_of(*row[1:]) for row in self._select("SELECT * FROM changes WHERE ticket = ?", ticket))
 
     def write_records(self, ticket: int, records: Sequence[SampleRecord]) -> None:
         rows = [(r.name, r.ticket, str(r.date), json.dumps(r.metadata, sort_keys=True), *r.encoded()) for r in records]
@@ -90,8 +90,7 @@ class EmbeddedStore(PickledAsAddress):
         for start in range(0, len(names), 500):
             some = names[start : start + 500]
             query = f"SELECT * FROM samples WHERE name IN ({','.join('?' * len(some))})"
-            for name, ticket, date, metadata, *encoded in self._select(query, *some):
-                yield SampleRecord.decoded(name, ticket, date, json.loads(metadata), *encoded)
+            yield from starmap(record_of, self._select(query, *some))
 
     def write_chunks(self, ticket: int | None, chunks: Iterable[tuple[ChunkKey, bytes]]) -> None:
         for key, data in chunks:  # one at a time, so that a large sample never keeps other writers waiting
@@ -102,7 +101,7 @@ class EmbeddedStore(PickledAsAddress):
         return [rows[0][0] if (rows := self._select(query, *key)) else None for key in keys]
 
     def delete_chunks(self, keys: Sequence[ChunkKey]) -> None:
-        with self._transaction(None) as connection:
+        with self.transaction(None) as connection:
             connection.executemany(_DELETE_CHUNK, keys)
 
     def read_entries(self, register: str, keys: Sequence[str] | None = None) -> dict[str, str]:
@@ -112,7 +111,7 @@ class EmbeddedStore(PickledAsAddress):
         return dict(row for key in keys for row in self._select(f"{query} AND name = ?", register, key))
 
     def swap_entries(self, register: str, swaps: Mapping[str, Swap]) -> bool:
-        with self._transaction(None, durable=True) as connection:
+        with self.transaction(None, durable=True) as connection:
             found = self.read_entries(register, list(swaps))
             if any(found.get(key) != swap.old for key, swap in swaps.items()):
                 return all(found.get(key) == swap.new for key, swap in swaps.items())
@@ -124,7 +123,7 @@ class EmbeddedStore(PickledAsAddress):
         return True
 
     def discard(self, ticket: int, unfinished: int, names: Sequence[str], chunks: Sequence[ChunkKey]) -> None:
-        with self._transaction(ticket) as connection:
+        with self.transaction(ticket) as connection:
             connection.executemany(_DELETE_CHUNK, chunks)
             for table in ("samples", "changes"):
                 connection.executemany(
@@ -133,7 +132,7 @@ class EmbeddedStore(PickledAsAddress):
 
     def erase(self, ticket: int, records: Sequence[SampleRecord]) -> None:
         revisions = [(record.name, record.ticket) for record in records]
-        with self._transaction(ticket) as connection:
+        with self.transaction(ticket) as connection:
             connection.executemany(_DELETE_CHUNK, chunks_of(records))
             for table in ("changes", "samples"):
                 connection.executemany(f"DELETE FROM {table} WHERE name = ? AND ticket = ?", revisions)
@@ -153,13 +152,13 @@ class EmbeddedStore(PickledAsAddress):
     def read_shelves(self) -> list[Shelf]:
         return [Shelf(year, Precision(precision)) for year, precision in self._select("SELECT * FROM periods")]
 
-    def write_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None:
+    def write_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup], of: int | None = None) -> None:
         self._insert(
-            ticket, "slices", [(_partition(table, g), *_day_span(g), ticket, g.rows.tobytes()) for g in groups]
+            ticket, "slices", [(_partition(table, g), *_day_span(g), of or ticket, g.rows.tobytes()) for g in groups]
         )
 
     def delete_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None:
-        with self._transaction(ticket) as connection:
+        with self.transaction(ticket) as connection:
             for group in groups:
                 found = connection.execute(_BLOCKS, (_partition(table, group), *_day_span(group))).fetchall()
                 for rowid, _, packed in found:
@@ -194,12 +193,17 @@ class EmbeddedStore(PickledAsAddress):
 
     def delete_listing(self, ticket: int, listed: Sequence[Listed]) -> None:
         delete = "DELETE FROM mutations_by_region WHERE contig = ? AND bin = ? AND position = ? AND mutation = ?"
-        with self._transaction(ticket) as connection:
+        with self.transaction(ticket) as connection:
             connection.executemany(delete, [row[:4] for row in listed])
 
     def read_listing(self, contig: str, bin: int, start: int, stop: int) -> list[Listed]:
         query = "SELECT * FROM mutations_by_region WHERE contig = ? AND bin = ? AND position <= ? AND stop >= ?"
         return [Listed(*row) for row in self._select(query, contig, bin, stop, start)]
+
+    def stream(self, query: str, *values: object) -> Iterator[Any]:
+        """On a connection of its own, so that the store's other reads meanwhile see what is newer."""
+        with self._connection(), closing(sqlite3.connect(self._uri, _BUSY_SECONDS, uri=True)) as own:
+            yield from own.execute(query, values)
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
@@ -221,7 +225,7 @@ class EmbeddedStore(PickledAsAddress):
             return connection.execute(query, values).fetchall()
 
     @contextmanager
-    def _transaction(self, ticket: int | None, durable: bool = False) -> Iterator[sqlite3.Connection]:
+    def transaction(self, ticket: int | None, durable: bool = False) -> Iterator[sqlite3.Connection]:
         """A durable one flushes the log, and with it every earlier write."""
         with self._connection() as connection, connection:
             connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
@@ -234,7 +238,7 @@ class EmbeddedStore(PickledAsAddress):
         self, ticket: int | None, table: str, rows: Sequence[Sequence[object]], conflict: str = "REPLACE"
     ) -> None:
         if rows:
-            with self._transaction(ticket) as connection:
+            with self.transaction(ticket) as connection:
                 connection.executemany(
                     f"INSERT OR {conflict} INTO {table} VALUES ({','.join('?' * len(rows[0]))})", rows
                 )
@@ -242,6 +246,16 @@ class EmbeddedStore(PickledAsAddress):
 
 _DELETE_CHUNK = "DELETE FROM chunks WHERE owner = ? AND ticket = ? AND number = ?"
 _BLOCKS = "SELECT rowid, ticket, packed FROM slices WHERE partition = ? AND last_day >= ? AND first_day <= ?"
+
+
+def change_of(name: str, date: str, day: int, tag: int, previous: int | None, *rest: int) -> Change:
+    *previous_id, withdrawn = rest
+    replaced = SampleId(*previous_id) if previous else None
+    return Change(name, SampleDate.from_iso(date), SampleId(day, tag), previous, replaced, bool(withdrawn))
+
+
+def record_of(name: str, ticket: int, date: str, metadata: str, *encoded: Any) -> SampleRecord:
+    return SampleRecord.decoded(name, ticket, date, json.loads(metadata), *encoded)
 
 
 def _partition(table: SlicedTable, place: RowGroup | Slice) -> str:

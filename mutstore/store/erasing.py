@@ -20,7 +20,7 @@ _Place = tuple[str, int]  # a contig and a region
 def erase(snapshot: Snapshot, ticket: int) -> None:
     """Whatever else a store keeps of a sample must be deleted here, before the records that lead to it."""
     store, settings, names = snapshot.store, snapshot.settings, list(snapshot.being_purged)
-    for mutations in in_groups(_held_by_no_other(snapshot, names)):
+    for mutations in in_groups(held_by_no_other(snapshot, names)):
         store.delete_listing(ticket, [row for mutation in mutations for row in listing_of(settings, mutation)])
     with snapshot.progress.task("Erasing") as advance:
         groups = list(in_groups(names))
@@ -38,7 +38,7 @@ def _distinct(records: Sequence[SampleRecord]) -> list[SampleRecord]:
     return list({record.id: record for record in records if not record.withdrawn}.values())
 
 
-def _held_by_no_other(snapshot: Snapshot, names: Sequence[str]) -> list[Mutation]:
+def held_by_no_other(snapshot: Snapshot, names: Sequence[str]) -> list[Mutation]:
     """A rare mutation can identify a person. The listing serves every version, so every revision is looked at."""
     store = snapshot.store
     private: defaultdict[_Place, dict[int, set[Mutation]]] = defaultdict(dict)

@@ -16,7 +16,7 @@ from mutstore.store.blobs import Blob, delete_blob, is_intact, write_blob
 from mutstore.store.lease import has_died, new_holder
 from mutstore.store.protocol import Store, Swap
 
-_REGISTER = "files"
+REGISTER = "files"
 _NAMES_AT_ONCE = 100
 _LONGEST_UPLOAD = timedelta(days=2)
 
@@ -102,7 +102,7 @@ def age(moment: str) -> timedelta:
 
 def read_files(store: Store, names: Sequence[str] | None = None) -> dict[str, FileEntry]:
     """As stored, with what is removed, loose or not committed."""
-    return {name: FileEntry.decoded(value) for name, value in sorted(store.read_entries(_REGISTER, names).items())}
+    return {name: FileEntry.decoded(value) for name, value in sorted(store.read_entries(REGISTER, names).items())}
 
 
 def listed_versions(
@@ -119,7 +119,7 @@ def change_files(store: Store, names: Sequence[str], change: Callable[[str, File
     """`change` edits an entry in place. It is called again if another writer came first."""
     for start in range(0, len(names), _NAMES_AT_ONCE):
         some = names[start : start + _NAMES_AT_ONCE]
-        while not store.swap_entries(_REGISTER, dict(_swaps(store.read_entries(_REGISTER, some), some, change))):
+        while not store.swap_entries(REGISTER, dict(_swaps(store.read_entries(REGISTER, some), some, change))):
             pass
 
 

@@ -20,6 +20,11 @@ class Head(NamedTuple):
     last_ticket: int = 0
     pending_ticket: int = 0  # a write whose unfinished or superseded rows may still be in the tables
 
+    @property
+    def is_switching(self) -> bool:
+        """A copy has added versions from number `-pending_ticket` on, and has yet to delete what they took out."""
+        return self.pending_ticket < 0
+
 
 class Version(NamedTuple):
     number: int
@@ -81,6 +86,8 @@ UNREAD = SlicedTable("unread", ("contig", "bin"), np.dtype([*_ID, ("start", "<i8
 AA_MUTATIONS = MUTATIONS._replace(name="aa_mutations", key_columns=("gene", "mutation"))
 AA_UNREAD = UNREAD._replace(name="aa_unread", key_columns=("gene",))
 
+SLICED_TABLES = (SAMPLES_BY_DATE, MUTATIONS, UNREAD, AA_MUTATIONS, AA_UNREAD)
+
 PartitionKey = tuple[str | int, ...]
 
 
@@ -140,10 +147,11 @@ class Store(Protocol):
     def swap_head(self, old: Head, new: Head, *versions: Version) -> bool:
         """If the head is still `old`, replaces it and writes the versions, all at once. Says whether it did.
 
-        The last of them is new. Any others take the place of those with their numbers.
+        The last of them is the newest. Any whose number exists takes the place of that one.
         """
 
-    def write_changes(self, ticket: int, changes: Sequence[Change]) -> None: ...
+    def write_changes(self, ticket: int, changes: Sequence[Change], of: int | None = None) -> None:
+        """`of` is the ticket that they belong to, if another write made them first."""
 
     def read_changes(self, ticket: int) -> Iterator[Change]: ...
 
@@ -182,7 +190,8 @@ class Store(Protocol):
 
     def read_shelves(self) -> list[Shelf]: ...
 
-    def write_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None: ...
+    def write_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup], of: int | None = None) -> None:
+        """`of` is as for `write_changes`."""
 
     def delete_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None:
         """Deletes all that these samples have in these partitions."""

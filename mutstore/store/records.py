@@ -1,7 +1,7 @@
 """One revision of a sample as the store holds it."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache
@@ -74,6 +74,10 @@ class SampleRecord:
 
     def chunk_keys(self, piece: StoredPiece) -> list[ChunkKey]:
         return [ChunkKey(f"sample:{self.name}", piece.ticket, number) for number in piece.chunks]
+
+    def chunks(self, piece: StoredPiece, data: bytes) -> Iterator[tuple[ChunkKey, bytes]]:
+        for index, key in enumerate(self.chunk_keys(piece)):
+            yield key, data[index * CHUNK_BYTES : (index + 1) * CHUNK_BYTES]
 
     def encoded(self) -> tuple[str, str, str, bytes, bool]:
         """The columns annotation, provenance, pieces, inline and withdrawn."""

@@ -20,6 +20,10 @@ from mutstore.store.records import ChunkKey
 _SMALLEST_BIN, _BINS_WANTED = 1024, 32
 
 
+class MissingRegionError(StoreError):
+    pass
+
+
 @dataclass(frozen=True)
 class Settings:
     store_id: str
@@ -39,6 +43,7 @@ def read_settings(store: Store) -> Settings:
     values = store.read_settings("store")
     found = values.get("format_version")
     if found is None:
+        _refuse_unfinished_copy(store, values)
         raise StoreError(f"{store.address} was not finished. Run mutstore init on it again")
     if found != str(FORMAT_VERSION):
         raise StoreError(
@@ -67,6 +72,7 @@ def write_settings(
     fresh = "format_version" not in existing
     attempt = int(existing.get("init_attempt", 0)) + 1
     if fresh:
+        _refuse_unfinished_copy(store, existing)
         store.write_settings("store", {"init_attempt": str(attempt)})
     store_id, digest = uuid.uuid4().hex, hashlib.sha256()
     lengths: dict[str, int] = {}
@@ -76,7 +82,7 @@ def write_settings(
         digest.update(bases)
         if fresh:
             regions = enumerate(bases[at : at + REGION_SIZE] for at in range(0, len(bases), REGION_SIZE))
-            store.write_chunks(attempt, ((_region_key(name, n), zstandard.compress(text, 1)) for n, text in regions))
+            store.write_chunks(attempt, ((region_key(name, n), zstandard.compress(text, 1)) for n, text in regions))
     if fresh:
         _check_aliases(Reference(lengths, partial(_read_region, store)), aliases)
         annotation = annotation_of(Reference(lengths, partial(_read_region, store), aliases))
@@ -109,6 +115,11 @@ def write_settings(
     return False
 
 
+def _refuse_unfinished_copy(store: Store, values: Mapping[str, str]) -> None:
+    if "origin" in values:
+        raise StoreError(f"{store.address} is a copy that is not finished. Run the same mutstore copy again")
+
+
 def add_aliases(store: Store, aliases: Mapping[str, str]) -> None:
     _check_aliases(read_settings(store).reference, aliases)
     store.write_settings("aliases", aliases)
@@ -125,12 +136,14 @@ def _check_aliases(reference: Reference, aliases: Mapping[str, str]) -> None:
             raise UsageError(f"{alias} already names the contig {reference.resolve(alias)}")
 
 
-def _region_key(contig: str, region: int) -> ChunkKey:
+def region_key(contig: str, region: int) -> ChunkKey:
     return ChunkKey(f"reference:{contig}", 0, region)
 
 
 def _read_region(store: Store, contig: str, region: int) -> str:
-    (data,) = store.read_chunks([_region_key(contig, region)])
+    (data,) = store.read_chunks([region_key(contig, region)])
     if data is None:
-        raise StoreError(f"{store.address} has lost part of the reference contig {contig}. Restore it from a backup")
+        raise MissingRegionError(
+            f"{store.address} has lost part of the reference contig {contig}. Restore it from a backup"
+        )
     return zstandard.decompress(data).decode()

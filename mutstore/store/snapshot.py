@@ -13,7 +13,7 @@ from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import StoreError, UsageError
 from mutstore.genome.annotation import Annotation
 from mutstore.store.annotations import read_annotation
-from mutstore.store.protocol import SAMPLES_BY_DATE, Change, Slice, Store, Version
+from mutstore.store.protocol import SAMPLES_BY_DATE, Change, Head, Slice, Store, Version
 from mutstore.store.records import SampleRecord
 from mutstore.store.settings import Settings
 
@@ -31,6 +31,8 @@ class PurgedMeanwhileError(StoreError):
 class Snapshot:
     """The newest version, or the one asked for. An `earlier` snapshot spares it most of the log."""
 
+    refuses_switching = True
+
     def __init__(
         self,
         store: Store,
@@ -41,13 +43,15 @@ class Snapshot:
     ) -> None:
         self.store, self.settings, self.reference, self.progress = store, settings, settings.reference, progress
         known = earlier.log if earlier else []
-        self._head, since = store.read_log(max(len(known), 1))
+        self.head, since = store.read_log(max(len(known), 1))
         self.log: list[Version] = known[:-1] + since  # up to the newest, whatever this snapshot's own version
         self.last_purge: str = earlier.last_purge if earlier else ""  # the mark of the last version that purged
         if known and (since[:1] != known[-1:] or any(version.purged for version in since[1:])):
             # The store was restored from a backup, or a purge has rewritten its log.
-            self._head, since = store.read_log()
+            self.head, since = store.read_log()
             self.log, self.last_purge = since, ""
+        if self.refuses_switching:
+            refuse_switching(store, self.head)
         self.last_purge = next((version.mark for version in reversed(since) if version.purged), self.last_purge)
         self._pin(as_of)
 
@@ -84,7 +88,7 @@ class Snapshot:
     @property
     def purge_is_unfinished(self) -> bool:
         """Each write first finishes the last, so only the newest version can be."""
-        return bool(self.log and self.log[-1].purged and self.log[-1].ticket == self._head.pending_ticket)
+        return bool(self.log and self.log[-1].purged and self.log[-1].ticket == self.head.pending_ticket)
 
     @cached_property
     def being_purged(self) -> set[str]:
@@ -92,7 +96,7 @@ class Snapshot:
 
         Their names are erased last, so this must be read before whatever it is to filter.
         """
-        changes = self.store.read_changes(self._head.pending_ticket) if self.purge_is_unfinished else ()
+        changes = self.store.read_changes(self.head.pending_ticket) if self.purge_is_unfinished else ()
         return {change.name for change in changes}
 
     def changes(self, *versions: Version) -> list[Change]:
@@ -158,8 +162,8 @@ class Snapshot:
     def _lingering(self) -> NDArray[np.uint64]:
         """The ids that the newest version took out and whose rows may not be deleted yet."""
         changes: Iterable[Change] = ()
-        if self.log and self.log[-1].retires_rows and self.log[-1].ticket == self._head.pending_ticket:
-            changes = self.store.read_changes(self._head.pending_ticket)
+        if self.log and self.log[-1].retires_rows and self.log[-1].ticket == self.head.pending_ticket:
+            changes = self.store.read_changes(self.head.pending_ticket)
         return np.array([change.retired_id.tag for change in changes if change.retired_id], np.uint64)
 
     def still_whole(self) -> bool:
@@ -173,6 +177,14 @@ class Snapshot:
 
     def _after(self, number: int) -> list[Version]:
         return [version for version in self.store.read_log(max(number, 1))[1] if version.number > number]
+
+
+def refuse_switching(store: Store, head: Head) -> None:
+    if head.is_switching:
+        raise StoreError(
+            f"a copy into {store.address} is not finished. "
+            "If it has stopped, run it again, or finish it with: mutstore verify --repair"
+        )
 
 
 def from_slices(snapshot: Snapshot, question: Callable[[Snapshot], Answer]) -> Answer:

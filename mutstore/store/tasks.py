@@ -4,7 +4,7 @@ Entries are only ever read by key, so no read meets the tombstones of expired jo
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from mutstore.store.protocol import Store, Swap
 QUEUING, STARTED, SUCCESS, FAILURE = "QUEUING", "STARTED", "SUCCESS", "FAILURE"
 MOST_OPEN = 1000
 
-_REGISTER, _QUEUE = "tasks", "queue"
+REGISTER, QUEUE = "tasks", "queue"
 _IDS_AT_ONCE = 200
 
 
@@ -87,7 +87,7 @@ def moment() -> str:
 
 
 def read_queue(store: Store) -> Queue:
-    return _queue(store.read_entries(_REGISTER, [_QUEUE]).get(_QUEUE))
+    return _queue(store.read_entries(REGISTER, [QUEUE]).get(QUEUE))
 
 
 def read_task(store: Store, task_id: int) -> Task | None:
@@ -105,21 +105,21 @@ def each_task(store: Store, ids: Sequence[int], at_once: int = _IDS_AT_ONCE) -> 
     at_once = min(at_once, _IDS_AT_ONCE)
     for start in range(0, len(ids), at_once):
         keys = [str(task_id) for task_id in ids[start : start + at_once]]
-        found = store.read_entries(_REGISTER, keys)
+        found = store.read_entries(REGISTER, keys)
         yield from (_task(found[key]) for key in keys if key in found)
 
 
 def add_task(store: Store, task: Task) -> Task:
     """Gives it the next id."""
     while True:
-        stored = store.read_entries(_REGISTER, [_QUEUE]).get(_QUEUE)
+        stored = store.read_entries(REGISTER, [QUEUE]).get(QUEUE)
         queue = _queue(stored)
         if len(queue.open) >= MOST_OPEN:
             raise QueueFullError
         task = task._replace(id=queue.last + 1)
-        swaps = {_QUEUE: Swap(stored, json.dumps(queue.placing(task))), str(task.id): Swap(None, _encoded(task))}
+        swaps = {QUEUE: Swap(stored, json.dumps(queue.placing(task))), str(task.id): Swap(None, _encoded(task))}
         # A swap may land unacknowledged, and another writer come after it.
-        if store.swap_entries(_REGISTER, swaps) or read_task(store, task.id) == task:
+        if store.swap_entries(REGISTER, swaps) or read_task(store, task.id) == task:
             return task
 
 
@@ -129,14 +129,14 @@ def change_task(store: Store, task_id: int, change: Callable[[Task], Task]) -> T
     `change` is called again if another writer came first, and may then meet its own work.
     """
     key = str(task_id)
-    while key in (found := store.read_entries(_REGISTER, [key, _QUEUE])):
+    while key in (found := store.read_entries(REGISTER, [key, QUEUE])):
         old = _task(found[key])
         if (new := change(old)) == old:
             return old
         swaps = {key: Swap(found[key], _encoded(new))}
         if (new.is_waiting, new.is_closed) != (old.is_waiting, old.is_closed):
-            swaps[_QUEUE] = Swap(found[_QUEUE], json.dumps(_queue(found[_QUEUE]).placing(new)))
-        if store.swap_entries(_REGISTER, swaps):
+            swaps[QUEUE] = Swap(found[QUEUE], json.dumps(_queue(found[QUEUE]).placing(new)))
+        if store.swap_entries(REGISTER, swaps):
             return new
     return None
 
@@ -144,10 +144,23 @@ def change_task(store: Store, task_id: int, change: Callable[[Task], Task]) -> T
 def forget_tasks(store: Store, ids: Sequence[int], first: int) -> None:
     """Deletes closed jobs, after which none is left before `first`."""
     for key in map(str, ids):
-        while key in (found := store.read_entries(_REGISTER, [key])):
-            store.swap_entries(_REGISTER, {key: Swap(found[key], None)})
-    while (queue := _queue(stored := store.read_entries(_REGISTER, [_QUEUE]).get(_QUEUE))).first < first:
-        store.swap_entries(_REGISTER, {_QUEUE: Swap(stored, json.dumps(queue._replace(first=first)))})
+        while key in (found := store.read_entries(REGISTER, [key])):
+            store.swap_entries(REGISTER, {key: Swap(found[key], None)})
+    while (queue := _queue(stored := store.read_entries(REGISTER, [QUEUE]).get(QUEUE))).first < first:
+        store.swap_entries(REGISTER, {QUEUE: Swap(stored, json.dumps(queue._replace(first=first)))})
+
+
+def decoded(entries: Mapping[str, str]) -> tuple[Queue, list[Task]]:
+    """The whole register."""
+    return _queue(entries.get(QUEUE)), [_task(value) for key, value in entries.items() if key != QUEUE]
+
+
+def entries_of(queue: Queue, tasks: Iterable[Task]) -> dict[str, str]:
+    """The register that holds just these jobs, and keeps the queue's range of ids."""
+    entries, queue = {}, Queue(queue.first, queue.last)
+    for task in tasks:
+        entries[str(task.id)], queue = _encoded(task), queue.placing(task)
+    return entries | ({QUEUE: json.dumps(queue)} if queue.last else {})
 
 
 def _queue(value: str | None) -> Queue:

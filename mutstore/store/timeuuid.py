@@ -1,5 +1,7 @@
 """Sample ids as version 1 UUIDs, in bulk."""
 
+import time
+from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
@@ -11,13 +13,21 @@ from mutstore.store.records import SampleId
 _TICKS_PER_DAY = 864_000_000_000
 _DAYS_BEFORE_1970 = 141_427  # a UUID counts from 1582-10-15
 _VARIANT = 1 << 63
+_SIGNS = 0x0080808080808080
 _FIELDS = np.dtype([("low", ">u4"), ("middle", ">u2"), ("high", ">u2"), ("tail", ">u8")])
 
+ALL_RANKS = range(-_DAYS_BEFORE_1970 << 62, (2**60 // _TICKS_PER_DAY - _DAYS_BEFORE_1970) << 62)
 
-def uuid_of(sample: SampleId) -> UUID:
-    ticks = (sample.day + _DAYS_BEFORE_1970) * _TICKS_PER_DAY
+
+def timestamp_of_now() -> int:
+    """What Cassandra gives a statement that states none."""
+    return time.time_ns() // 1000
+
+
+def uuid_of(sample: SampleId, past_midnight: int = 0) -> UUID:
+    ticks = (sample.day + _DAYS_BEFORE_1970) * _TICKS_PER_DAY + past_midnight
     time_fields = (ticks & 0xFFFFFFFF) << 32 | (ticks >> 32 & 0xFFFF) << 16 | 0x1000 | ticks >> 48
-    return UUID(int=time_fields << 64 | _VARIANT | sample.tag)
+    return UUID(int=time_fields << 64 | _VARIANT ^ sample.tag)
 
 
 def id_of(uuid: UUID) -> SampleId:
@@ -31,7 +41,16 @@ def first_rank(day: int) -> int:
 
 def uuid_at(rank: int) -> UUID:
     """Cassandra compares the last eight bytes as signed, so in each 0x80 is the least."""
-    return uuid_of(SampleId(rank >> 62, (rank & (1 << 62) - 1) ^ 0x0080808080808080))
+    return uuid_of(SampleId(rank >> 62, (rank & (1 << 62) - 1) ^ _SIGNS))
+
+
+def rank_of(uuid: UUID) -> int:
+    day, tag = id_of(uuid)
+    return first_rank(day) | tag ^ _SIGNS
+
+
+def ticks_past_midnight(uuids: Sequence[UUID]) -> NDArray[np.int64]:
+    return np.array([uuid.time for uuid in uuids], np.int64) % _TICKS_PER_DAY
 
 
 def encode(rows: NDArray[Any]) -> list[bytes]:

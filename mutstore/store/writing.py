@@ -22,10 +22,10 @@ from mutstore.store.contents import MissingChunkError, read_piece
 from mutstore.store.erasing import erase
 from mutstore.store.lease import Lease, LeaseLostError
 from mutstore.store.protocol import Change, Shelf, Store, Version
-from mutstore.store.records import CHUNK_BYTES, ChunkKey, SampleRecord, StoredPiece, placed
+from mutstore.store.records import ChunkKey, SampleRecord, StoredPiece, placed
 from mutstore.store.rows import delete_remaining_rows, delete_rows_of, rows_of
 from mutstore.store.settings import Settings
-from mutstore.store.snapshot import Snapshot, in_groups
+from mutstore.store.snapshot import Snapshot, in_groups, refuse_switching
 
 
 class Revision(NamedTuple):
@@ -151,12 +151,12 @@ def begin(store: Store, settings: Settings, progress: Progress = SILENT) -> Iter
     """Waits for other writers and clears what the last one left. A block that does not commit changes nothing."""
     lease = Lease(store, progress)
     try:
-        _settle(store, settings, lease, progress)
+        settle(store, settings, lease, progress)
         write = Write(lease, Snapshot(store, settings, progress=progress))
         yield write
         # Not after an exception: the user is waiting for the message, and the next write clears up as well.
         try:
-            _settle(store, settings, lease, progress)
+            settle(store, settings, lease, progress)
         except StoreError as error:
             if write.committed and write.committed.purged:
                 cause = "another write took over" if isinstance(error, LeaseLostError) else error
@@ -184,12 +184,12 @@ def _with_proteins(store: Store, annotation: Annotation, revision: Revision) -> 
 
 def _chunks(record: SampleRecord, places: list[StoredPiece], sample: Sample) -> Iterator[tuple[ChunkKey, bytes]]:
     for place, piece in zip(places, sample.pieces, strict=True):
-        for index, key in enumerate(record.chunk_keys(place)):
-            yield key, piece.data[index * CHUNK_BYTES : (index + 1) * CHUNK_BYTES]
+        yield from record.chunks(place, piece.data)
 
 
-def _settle(store: Store, settings: Settings, lease: Lease, progress: Progress) -> None:
+def settle(store: Store, settings: Settings, lease: Lease, progress: Progress) -> None:
     """Deletes the rows that a committed write took out, or all that an uncommitted one wrote."""
+    refuse_switching(store, lease.head)
     pending = lease.head.pending_ticket
     if not pending:
         return

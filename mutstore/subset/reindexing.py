@@ -18,7 +18,7 @@ def check_indexes(store: Store, progress: Progress) -> list[tuple[FileVersion, b
     with progress.task("Checking") as advance:
         for done, file in enumerate(files, 1):
             try:
-                checked.append((file, _mended(store, file)))
+                checked.append((file, mend_index(store, file)))
             except DamagedBlobError:
                 lost.append(file.name)
             advance(done / len(files))
@@ -27,7 +27,7 @@ def check_indexes(store: Store, progress: Progress) -> list[tuple[FileVersion, b
     return checked
 
 
-def _mended(store: Store, file: FileVersion) -> bool:
+def mend_index(store: Store, file: FileVersion) -> bool:
     assert file.dimensions
     if is_intact(store, file.dimensions) and is_intact(store, file.content):
         return False

@@ -47,13 +47,13 @@ def index_of(snapshot: Snapshot, cached: bool = True) -> "Index":
         held = _open.get(snapshot.store)
         if held is None or not held.serves(snapshot):
             earlier = held if held and held.precedes(snapshot) else None
-            held = _open[snapshot.store] = Index(snapshot, _current_folder(snapshot), earlier)
+            held = _open[snapshot.store] = Index(snapshot, epoch_folder(snapshot), earlier)
         return held
 
 
 def is_at_hand(snapshot: Snapshot, spaces: Iterable[Space]) -> bool:
     """Whether most of the work of indexing these spaces has been done."""
-    if snapshot.store not in _open and not os.path.isdir(_current_folder(snapshot)):
+    if snapshot.store not in _open and not os.path.isdir(epoch_folder(snapshot)):
         return False
     return all(map(index_of(snapshot).mostly_has, spaces))
 
@@ -73,7 +73,7 @@ def spaces_of(snapshot: Snapshot, of_codons: bool, min_depth: int | None = None)
     return [Space(contig, n, "", min_depth) for contig in reference.lengths for n in reference.regions(contig)]
 
 
-def _current_folder(snapshot: Snapshot) -> Path:
+def epoch_folder(snapshot: Snapshot) -> Path:
     """Those of other epochs are erased."""
     folder = cache_folder(snapshot.settings.store_id) / _epoch(snapshot)
     keep_only(folder.parent, lambda path: path == folder)

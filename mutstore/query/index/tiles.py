@@ -46,7 +46,7 @@ def unpacked(array: NDArray[np.uint8]) -> Any:
     return json.loads(array.tobytes())
 
 
-class _File(NamedTuple):
+class TileFile(NamedTuple):
     first: int
     stop: int
     path: Path
@@ -64,10 +64,10 @@ class Run:
 
     def found(self, held: Sequence[Tile] = ()) -> list[Tile]:
         """The widest tiles at hand, in memory or on disk. There may be gaps between them."""
-        files = self._files()
+        files = self.files()
         while True:
             chain = _widest_chain([*held, *files])
-            tiles = [part if isinstance(part, Tile) else self._read(part) for part in chain]
+            tiles = [part if isinstance(part, Tile) else self.read(part) for part in chain]
             whole = [tile for tile in tiles if tile]
             if len(whole) == len(chain):
                 return whole
@@ -75,9 +75,9 @@ class Run:
 
     def lacking(self, held: Sequence[Tile] = ()) -> list[range]:
         """What is neither in memory nor on disk, going by the files' names alone."""
-        return self.gaps(_widest_chain([*held, *self._files()]))
+        return self.gaps(_widest_chain([*held, *self.files()]))
 
-    def gaps(self, chain: Sequence[Tile | _File]) -> list[range]:
+    def gaps(self, chain: Sequence[Tile | TileFile]) -> list[range]:
         edges = [0, *(edge for part in chain for edge in (part.first, part.stop)), self._stop]
         return [range(first, stop) for first, stop in zip(edges[::2], edges[1::2], strict=True) if first < stop]
 
@@ -111,21 +111,21 @@ class Run:
             stack.append((tile, is_new))
         for tile in (tile for tile, is_new in stack if is_new):
             self.keep(tile)
-            for first, stop, path in self._files():
+            for first, stop, path in self.files():
                 if tile.first <= first and stop <= tile.stop and stop - first < tile.stop - tile.first:
                     _remove(path)
         return [tile for tile, _ in stack]
 
-    def _files(self) -> list[_File]:
+    def files(self) -> list[TileFile]:
         files = []
         for path in _listed(self._folder):
             if match := _NAME.fullmatch(path.name):
                 first, stop = int(match[1]), int(match[2])
                 if first < stop <= self._stop and match[3] == self._mark_at(stop):
-                    files.append(_File(first, stop, path))
+                    files.append(TileFile(first, stop, path))
         return files
 
-    def _read(self, file: _File) -> Tile | None:
+    def read(self, file: TileFile) -> Tile | None:
         stem, _, checksum = file.path.name.rpartition("-")
         with suppress(OSError):
             content = file.path.read_bytes()
@@ -146,8 +146,8 @@ def keep_only(parent: Path, wanted: Callable[[Path], bool]) -> None:
             shutil.rmtree(path, ignore_errors=True)
 
 
-def _widest_chain(parts: Sequence[Tile | _File]) -> list[Tile | _File]:
-    chain: list[Tile | _File] = []
+def _widest_chain(parts: Sequence[Tile | TileFile]) -> list[Tile | TileFile]:
+    chain: list[Tile | TileFile] = []
     for part in sorted(parts, key=lambda part: (part.first, -part.stop)):
         if not chain or part.first >= chain[-1].stop:
             chain.append(part)
