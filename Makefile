@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard mutstore/*/*.pyx mutstore/*/*/*.pyx mutstore/*/*.pxd mutstore/*/*.pxi)
 
-.PHONY: demo test lint test-short test-long benchmarks fuzz clean
+.PHONY: demo test lint test-short test-long faults benchmarks fuzz clean
 
 demo: .venv/installed
 	$(BIN)/mutstore demo
@@ -22,6 +22,10 @@ test-short: .venv/installed-dev
 
 test-long: .venv/installed-dev
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile -m long
+
+# One at a time, since these start clusters and time their kills.
+faults: .venv/installed-dev
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --capture no --verbose tests/faults
 
 benchmarks: .venv/installed-dev
 	$(BIN)/python -m benchmarks

@@ -5,7 +5,20 @@ from pathlib import Path
 
 import click
 
-from benchmarks import counting, coverage, duplicates, loading, pairing, queries, raw_reads, rising, serving, subsets
+from benchmarks import (
+    counting,
+    coverage,
+    duplicates,
+    loading,
+    pairing,
+    queries,
+    raw_reads,
+    rising,
+    serving,
+    sizing,
+    spark,
+    subsets,
+)
 
 BENCHMARKS = {"deep-reads": loading.deep_reads, "genomes": loading.genomes, "cassandra": loading.cassandra}
 BENCHMARKS["proteins"] = loading.proteins
@@ -17,6 +30,8 @@ BENCHMARKS |= {
 BENCHMARKS |= {"subsets": subsets.subsets, "subsets-cassandra": subsets.subsets_on_cassandra}
 BENCHMARKS |= {"count-reads": counting.count_reads, "prq": pairing.prq, "fastq": raw_reads.fastq_to_store}
 BENCHMARKS |= {"duplicates": duplicates.duplicates, "duplicates-memory": duplicates.duplicates_memory}
+BENCHMARKS |= {f"spark-{name}": getattr(spark, name) for name in ("coverage", "genomes", "bams")}
+BENCHMARKS["sizing"] = sizing.sizing
 
 
 @click.command()

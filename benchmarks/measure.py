@@ -23,10 +23,10 @@ class Cost(NamedTuple):
         return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
 
 
-def run(*words: object, cwd: Path | None = None, beside: int | None = None) -> Cost:
+def run(*words: object, cwd: Path | None = None, beside: int | None = None, alone: bool = False) -> Cost:
     """Runs a command, or a pipeline given as one string, and discards what it prints.
 
-    `beside` is the id of a process that works for it, and whose memory counts too.
+    `beside` is the id of a process that works for it, and whose memory counts too. With `alone`, its children's does not.
     """
     command = ["bash", "-o", "pipefail", "-c", str(words[0])] if len(words) == 1 else [str(word) for word in words]
     sizes, ended = [0], threading.Event()
@@ -36,7 +36,7 @@ def run(*words: object, cwd: Path | None = None, beside: int | None = None) -> C
         while not ended.wait(0.1):
             with suppress(psutil.Error):
                 family = (each for root in roots for each in [root, *root.children(recursive=True)])
-                sizes.append(sum(each.memory_info().rss for each in family))
+                sizes.append(sum(each.memory_info().rss for each in ([process] if alone else family)))
 
     start = time.perf_counter()
     with subprocess.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:

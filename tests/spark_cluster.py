@@ -13,6 +13,7 @@ import pytest
 from mutstore.store.node import free_port
 
 _SETTINGS = "spark.ui.enabled false\nspark.executor.memory 512m\nspark.driver.host 127.0.0.1\n"
+LOOPBACK = "127.0.0.1"
 QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xshare:auto"
 
 
@@ -33,14 +34,14 @@ class Cluster:
         self.environment = settings_in(folder / "conf")
 
     def start_master(self):
-        self.master = self._daemon("master.Master", "master", "--port", self.port)
+        self.master = self._daemon("master.Master", "master", LOOPBACK, "--port", self.port)
         self._await("master", "ALIVE")
 
-    def add_workers(self, count):
-        names = [f"worker{len(self.workers) + number}" for number in range(count)]
-        for name in names:
+    def add_workers(self, *hosts):
+        names = [f"worker{len(self.workers) + number}" for number in range(len(hosts))]
+        for name, host in zip(names, hosts, strict=True):
             room = ["--cores", 1, "--memory", "1g", "--work-dir", self.folder / name]
-            self.workers.append(self._daemon("worker.Worker", name, *room, self.url))
+            self.workers.append(self._daemon("worker.Worker", name, host, *room, self.url))
         for name in names:
             self._await(name, "Successfully registered")
 
@@ -52,8 +53,8 @@ class Cluster:
                     own.kill()
         process.wait()
 
-    def _daemon(self, kind, name, *arguments):
-        command = [self.home / "bin/spark-class", f"org.apache.spark.deploy.{kind}", "--host", "127.0.0.1"]
+    def _daemon(self, kind, name, host, *arguments):
+        command = [self.home / "bin/spark-class", f"org.apache.spark.deploy.{kind}", "--host", host]
         own = {"SPARK_HOME": str(self.home), "SPARK_DAEMON_MEMORY": "256m", "SPARK_DAEMON_JAVA_OPTS": QUICK_START}
         own["SPARK_MASTER_OPTS"] = "-Dspark.master.rest.enabled=false"
         own["SPARK_LOCAL_DIRS"] = str(self.folder / f"{name}-local")
@@ -73,11 +74,11 @@ class Cluster:
 
 
 @contextmanager
-def standalone(folder, port=None, workers=2):
+def standalone(folder, port=None, hosts=(LOOPBACK, LOOPBACK)):
     cluster = Cluster(folder, port)
     try:
         cluster.start_master()
-        cluster.add_workers(workers)
+        cluster.add_workers(*hosts)
         yield cluster
     finally:
         for process in filter(None, [*cluster.workers, cluster.master]):

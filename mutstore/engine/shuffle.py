@@ -35,7 +35,14 @@ class Bucket(NamedTuple):
         yield from self.held
 
 
-def spill(path: Path, parcels: Iterable[bytes]) -> None:
+def bucket_file(folder: Path, parcels: Iterable[bytes]) -> Path:
+    """For a worker that may run twice: each attempt has a name of its own, and the caller learns of only one."""
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+        _append(Path(file.name), parcels)
+    return Path(file.name)
+
+
+def _append(path: Path, parcels: Iterable[bytes]) -> None:
     try:
         with path.open("ab") as file:
             for parcel in parcels:
@@ -80,7 +87,7 @@ class Shuffled(Generic[Summary]):
     def _spill(self) -> None:
         while self._held:
             number, parcels = self._held.popitem()
-            spill(self._spilled.setdefault(number, self.folder / str(number)), parcels)
+            _append(self._spilled.setdefault(number, self.folder / str(number)), parcels)
 
     def __iter__(self) -> Iterator[Bucket]:
         return (Bucket(number, self._spilled.get(number), self._held.get(number, [])) for number in range(self._count))

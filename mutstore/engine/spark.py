@@ -12,7 +12,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
-import cloudpickle
 from py4j.protocol import Py4JError
 
 from mutstore.engine import spark_tasks
@@ -20,7 +19,7 @@ from mutstore.engine.pool import Engine, spread
 from mutstore.engine.progress import Progress
 from mutstore.engine.shuffle import Bucket, Sent, Shuffled
 from mutstore.engine.spark_context import cause_of, check_executors, spark_context
-from mutstore.engine.spark_tasks import TO_DRIVER, Done, Failure, Stretch, Work
+from mutstore.engine.spark_tasks import TO_DRIVER, Done, Failure, Stretch, Work, packed
 from mutstore.errors import MutstoreError
 
 Item = TypeVar("Item")
@@ -52,7 +51,7 @@ class SparkEngine(Engine):
         self, function: Callable[[Item], Result], items: Iterable[Item], *, releases_gil: bool = False
     ) -> Iterator[Result]:
         """Items go in waves of one task for each core. A task takes as many as the last wave showed to be quick."""
-        task, waiting = partial(spark_tasks.mapped, Work.of(function)), map(cloudpickle.dumps, items)
+        task, waiting = partial(spark_tasks.mapped, Work.of(function)), map(packed, items)
         waves: deque[Future[list[Done]]] = deque()
         in_task = 1
         try:
@@ -132,7 +131,7 @@ class SparkEngine(Engine):
         with plan.open("wb") as file:
             for item in items:
                 offsets.append(file.tell())
-                pickle.dump(cloudpickle.dumps(item), file)
+                pickle.dump(packed(item), file)
         tasks = self._whole_waves(len(offsets) / _SENDERS_IN_TASK)
         return [Stretch(start, offsets[start], stop - start) for start, stop in _even(len(offsets), tasks)]
 

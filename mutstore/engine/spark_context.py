@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -31,7 +32,8 @@ def spark_context(master: str, cores: int | None) -> Iterator[SparkContext]:
     if cores:
         settings.set("spark.cores.max", str(cores))
     try:
-        context = SparkContext(conf=settings)
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of pandas, which plays no part here
+            context = SparkContext(conf=settings)
     except (Py4JError, PySparkException) as error:
         advice = "Check that Java 17 or later is installed, and that the master runs the same version of Spark"
         raise MutstoreError(f"cannot start Spark on {master}: {cause_of(error)}. {advice}") from error

@@ -1,5 +1,6 @@
 """What runs on Spark's executors. It does not import Spark."""
 
+import io
 import os
 import pickle
 import socket
@@ -15,8 +16,8 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from mutstore.engine.shuffle import Sent, spill
-from mutstore.errors import MutstoreError
+from mutstore.engine.shuffle import Sent, bucket_file
+from mutstore.errors import MutstoreError, UsageError
 
 TO_DRIVER = -1  # the bucket of the summaries
 
@@ -36,6 +37,19 @@ class Failure(NamedTuple):
             return Failure(MutstoreError(f"{type(error).__name__}: {error}"), trace)
 
 
+class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, Path) and str(value).startswith(("/dev/stdin", "/dev/fd/", "/proc/self/")):
+            raise UsageError(f"Spark's executors cannot reach {value}. Name a file that all machines share")
+        return super().reducer_override(value)
+
+
+def packed(value: object) -> bytes:
+    """Pickles what the driver sends. Under the name of a pipe, an executor would open one of its own."""
+    _Packer(buffer := io.BytesIO()).dump(value)
+    return buffer.getvalue()
+
+
 class Work(NamedTuple):
     """A function of the driver's, with the folders that its relative paths and its imports start from."""
 
@@ -45,7 +59,7 @@ class Work(NamedTuple):
 
     @staticmethod
     def of(function: Callable[..., Any]) -> "Work":
-        return Work(cloudpickle.dumps(function), os.getcwd(), sys.path)
+        return Work(packed(function), os.getcwd(), sys.path)
 
     def outcomes(self, items: Iterable[bytes]) -> Iterator[Any]:
         """The result for each pickled item, up to the first that is a `Failure`."""
@@ -73,7 +87,7 @@ def kept(send: Callable[[int, Any], Sent[Any]], folder: Path, numbered: tuple[in
     """For a shuffle in which each item sends only to its own bucket, so that nothing has to move."""
     summary, parcels = send(*numbered)
     assert parcels.keys() <= {numbered[0]}
-    return summary, _bucket_file(folder, parcels.values()) if parcels else None
+    return summary, bucket_file(folder, parcels.values()) if parcels else None
 
 
 class Stretch(NamedTuple):
@@ -111,12 +125,4 @@ def received(folder: Path, arrivals: Iterable[tuple[int, tuple[int, bytes]]]) ->
             places[bucket].append((sender, heap.tell(), heap.write(parcel)))
         heap.flush()
         for bucket, own in places.items():
-            yield bucket, _bucket_file(folder, (os.pread(heap.fileno(), size, at) for _, at, size in sorted(own)))
-
-
-def _bucket_file(folder: Path, parcels: Iterable[bytes]) -> Path:
-    """Named anew by each attempt. The driver learns only of the one that Spark accepted."""
-    descriptor, name = tempfile.mkstemp(dir=folder)
-    os.close(descriptor)
-    spill(Path(name), parcels)
-    return Path(name)
+            yield bucket, bucket_file(folder, (os.pread(heap.fileno(), size, at) for _, at, size in sorted(own)))

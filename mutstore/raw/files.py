@@ -52,12 +52,12 @@ def raw_format(path: Path) -> str | None:
     return None
 
 
-def chunks(files: Sequence[RawFile], size: int, progress: Progress) -> Iterator[Chunk]:
-    """A compressed stream cannot be entered midway, so one reader cuts it for all workers."""
+def chunks(files: Sequence[RawFile], size: int, progress: Progress, first: int = 0) -> Iterator[Chunk]:
+    """A compressed stream cannot be entered midway, so one reader cuts it for all workers. Files count from `first`."""
     with progress.task("Reading") as report:
         for number, file in enumerate(files):
             with open_bytes(file.path) as opened:
-                for chunk in _cut(file, number, opened, size):
+                for chunk in _cut(file, first + number, opened, size):
                     if file.path.is_file():
                         report((number + opened.share_read()) / len(files))
                     yield chunk

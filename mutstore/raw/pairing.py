@@ -4,17 +4,19 @@ One pass parses the text, keeps the reads and samples their ids. The sample give
 pass sends each read to its range. A range is then sorted and paired by itself.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
+from itertools import groupby, starmap
 from operator import itemgetter
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.engine.shuffle import Bucket, Sent, Shuffled
+from mutstore.engine.progress import SILENT
+from mutstore.engine.shuffle import Bucket, Sent, Shuffled, bucket_file
 from mutstore.errors import InputError
 from mutstore.raw._pairing import Mismatch, by_range, pair, reads_at
 from mutstore.raw._parsing import parse
@@ -91,12 +93,14 @@ class _Parsed(NamedTuple):
     highest: int
 
 
+_Parser = Callable[[int, Chunk], Sent[_Parsed]]
+
+
 def paired(run: Run, files: Sequence[RawFile], rules: PairingRules, item_size: int | None = None) -> Paired:
     """Reads and checks all files now. An item has about `item_size` bytes: by default, the run's split size."""
     pairer = Pairer(tuple(files), rules)
     step = max((item_size or run.split_size) // _MARKS_IN_RANGE, 1)
-    texts = chunks(files, min(run.split_size, _LARGEST_CHUNK), run.progress)
-    kept = run.engine.shuffle(partial(_parsed, rules, step), texts, None, run.scratch, releases_gil=True)
+    kept = _kept(run, files, partial(_parsed, rules, step))
     bounds = _bounds(pairer, kept.summaries)
     ids = b"".join(name for name, _ in bounds)
     edges = np.cumsum([0, *(len(name) for name, _ in bounds)], dtype=np.int64)
@@ -107,10 +111,27 @@ def paired(run: Run, files: Sequence[RawFile], rules: PairingRules, item_size: i
     return Paired(ranges, pairer, size, len(bounds) + 1, list(_encoding_doubts(files, rules, kept.summaries)))
 
 
+def _kept(run: Run, files: Sequence[RawFile], parsed: _Parser) -> Shuffled[_Parsed]:
+    """A bucket for each chunk. On a cluster executors read the files, so that no text passes through the driver."""
+    size = min(run.split_size, _LARGEST_CHUNK)
+    if not run.engine.is_cluster:
+        return run.engine.shuffle(parsed, chunks(files, size, run.progress), None, run.scratch, releases_gil=True)
+    kept = Shuffled[_Parsed](run.scratch)
+    found = [
+        own for some in run.engine.map(partial(_of_file, parsed, size, kept.folder), enumerate(files)) for own in some
+    ]
+    return kept.filled([summary for summary, _ in found], dict(enumerate(path for _, path in found)), len(found))
+
+
+def _of_file(parsed: _Parser, size: int, folder: Path, numbered: tuple[int, RawFile]) -> list[tuple[_Parsed, Path]]:
+    sent = starmap(parsed, enumerate(chunks([numbered[1]], size, SILENT, numbered[0])))
+    return [(summary, bucket_file(folder, parcels.values())) for summary, parcels in sent]
+
+
 def _parsed(rules: PairingRules, step: int, number: int, chunk: Chunk) -> Sent[_Parsed]:
     reads, lowest, highest = parse(chunk, rules)
     # At random, since evenly spaced marks could fall in step with a pattern in the file.
-    random = np.random.default_rng(number)
+    random = np.random.default_rng([chunk.file_number, number])
     offsets = np.sort(random.integers(max(len(reads), 1), size=random.poisson(len(reads) / step)))
     return Sent(_Parsed(len(reads), reads_at(reads, offsets), chunk.file_number, lowest, highest), {number: reads})
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
+from mutstore.engine.parts import Keeper, Part
 from mutstore.engine.shuffle import Bucket
 from mutstore.errors import InputError, UsageError
 from mutstore.formats.finished import finished_folder
@@ -55,12 +56,13 @@ def write_prq(run: Run, files: Sequence[RawFile], rules: PairingRules, output: P
         for path in paths:
             path.touch()
         reads = paired(run, files, rules)
-        results = run.engine.map(partial(_dealt, reads.lines, parts), reads.items(), releases_gil=True)
+        deal = partial(_dealt, run.engine.keeper(run.scratch), reads.lines, parts)
+        results = run.engine.map(deal, reads.items(), releases_gil=True)
         with run.progress.task("Pairing") as report:
             for texts, counters, own_orphans in results:
                 for part, text in texts.items():
                     with paths[part].open("ab") as file:
-                        file.write(text)
+                        text.append_to(file)
                 counted.append(counters)
                 orphans += own_orphans[: _ORPHANS_NAMED - len(orphans)]
                 report(len(counted) / reads.item_count)
@@ -72,9 +74,10 @@ def write_prq(run: Run, files: Sequence[RawFile], rules: PairingRules, output: P
     return total
 
 
-def _dealt(lines: Pairer, parts: int, item: Bucket) -> tuple[dict[int, bytes], Counters, list[str]]:
+def _dealt(keep: Keeper, lines: Pairer, parts: int, item: Bucket) -> tuple[dict[int, Part], Counters, list[str]]:
     text, counters, orphans = lines.with_orphans(item)
-    return by_hash(text, parts) if parts > 1 else {0: text}, counters, orphans
+    texts = by_hash(text, parts) if parts > 1 else {0: text}
+    return {part: keep(own) for part, own in texts.items()}, counters, orphans
 
 
 def _check_new(path: Path) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +41,8 @@ class StreamSlice(NamedTuple):
         return inflate(self.blocks)
 
 
-Slice = FileSlice | StreamSlice
+class Slice(Protocol):
+    def inflated(self) -> Bytes: ...
 
 
 def is_bgzf(head: bytes) -> bool:

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from enum import IntFlag
 from functools import cached_property
@@ -15,6 +15,7 @@ from mutstore.genome.reference import Reference
 from mutstore.reads import bgzf, containers
 from mutstore.reads.bgzf import Damage, FileSlice
 from mutstore.reads.cram import CRAM_MAGIC, CramReference, write_reference
+from mutstore.reads.cram_slices import CramSlice, grouped
 from mutstore.reads.header import BAM_MAGIC, Header, lines_of, read_header
 from mutstore.reads.htslib import HtslibError, samtools
 from mutstore.reads.index import BamIndex, index_beside
@@ -111,15 +112,20 @@ class AlignmentFile:
         slice_size: int = SLICE_SIZE,
         skipping: Field = Field.NONE,
         with_md: bool = False,
+        apart: bool = False,
     ) -> Iterator[Alignments]:
         """Read all the records inside the block. Damage met on the way is raised as an InputError.
 
-        `with_md` computes the MD and NM tags that a CRAM leaves out, as samtools does.
+        `with_md` computes the MD and NM tags that a CRAM leaves out, as samtools does. With `apart`, whoever takes
+        a slice of a CRAM decodes it: that costs a process for each, and keeps the records away from the caller.
         """
+        opening: AbstractContextManager[Alignments]
         if self.sliced_in_place and not sort:
             opening = self._in_place(slice_size)
+        elif self.is_cram and apart and not sort:
+            opening = nullcontext(self._by_container(slice_size, self._command(False, 1, skipping, with_md)))
         else:
-            opening = self._piped(sort, workers, slice_size, skipping, with_md)
+            opening = self._piped(self._command(sort, workers, skipping, with_md), slice_size)
         with naming(self.name, self.cram), opening as alignments:
             yield alignments
 
@@ -140,8 +146,18 @@ class AlignmentFile:
         whole = self.ranges is None
         yield Alignments(header, first_bytes if whole else b"", slices(), lambda: min(done / (size + 1), 1), whole)
 
-    @contextmanager
-    def _piped(self, sort: bool, workers: int, slice_size: int, skipping: Field, with_md: bool) -> Iterator[Alignments]:
+    def _by_container(self, slice_size: int, command: list[str]) -> Alignments:
+        every, done = containers.containers_of(self.path), 0
+
+        def slices() -> Iterator[CramSlice]:
+            nonlocal done
+            for some in grouped(every, slice_size):
+                yield CramSlice(self.path, some, command, self.scratch)
+                done = some[-2].offset
+
+        return Alignments(self.cram_header or self.header, b"", slices(), lambda: done / every[-1].offset, False)
+
+    def _command(self, sort: bool, workers: int, skipping: Field, with_md: bool) -> list[str]:
         command = ["sort", "-m", _SORT_MEMORY, "-T", str(self.scratch / "sorting")] if sort else ["view"]
         if self.cram:
             # htslib checks the reference only as it decodes bases, so they stay unless it is known to be right.
@@ -149,12 +165,16 @@ class AlignmentFile:
             command += ["--reference", str(self.cram.fasta), "--input-fmt-option", f"decode_md={int(with_md)}"]
             command += ["--input-fmt-option", f"required_fields={_EVERY_FIELD - skipping}"] if skipping else []
             command += [] if sort else ["-@", str(workers - 1)]
-        with samtools([*command, "-u", "-O", "bam"], self.path, self.scratch) as output:
+        return [*command, "-u", "-O", "bam"]
+
+    @contextmanager
+    def _piped(self, command: list[str], slice_size: int) -> Iterator[Alignments]:
+        with samtools(command, self.path, self.scratch) as output:
             header, first_bytes = read_header(output.stream)
             if self.cram_header:  # htslib replaces each length by that of the sequence it was given
                 header = header._replace(contigs=self.cram_header.contigs)
             slices = bgzf.stream_slices(output.stream, slice_size)
-            yield Alignments(header, first_bytes, slices, output.share_read, not sort and not self.is_cram)
+            yield Alignments(header, first_bytes, slices, output.share_read, command[0] == "view" and not self.is_cram)
 
 
 def _beginning(path: Path) -> tuple[bytes, bytes]:

@@ -9,11 +9,12 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, cast
+from typing import IO, BinaryIO, NamedTuple, cast
 
 from mutstore.reads.bgzf import Damage
 
@@ -59,10 +60,10 @@ def _environment(scratch: Path) -> dict[str, str]:
 @contextmanager
 def samtools(arguments: Sequence[str], path: Path, scratch: Path) -> Iterator[Output]:
     """What a samtools command writes for a file. Read it to its end: leaving the block then checks how it ended."""
-    log_path, size = scratch / "htslib.log", max(path.stat().st_size, 1)
+    size = max(path.stat().st_size, 1)
     with (
         path.open("rb", buffering=0) as source,
-        log_path.open("wb") as log,
+        tempfile.TemporaryFile() as log,
         subprocess.Popen(
             _command(arguments),
             stdin=source,
@@ -83,18 +84,28 @@ def samtools(arguments: Sequence[str], path: Path, scratch: Path) -> Iterator[Ou
             process.wait()
         finally:
             process.kill()
-    said = log_path.read_text(errors="replace")
+        said = _text_of(log)
     if process.returncode or _LOSS.search(said):
         raise HtslibError(said)
 
 
 def samtools_into(target: BinaryIO, arguments: Sequence[str], source: Iterable[bytes], scratch: Path) -> None:
     """Runs a samtools command on the bytes, and copies its output: samtools would not say why a write failed."""
-    log_path = scratch / "htslib.log"
-    with log_path.open("wb") as log:
+    with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
             _command(arguments), stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=_environment(scratch)
         )
+        _pump(source, process, target)
+        if process.returncode:
+            raise HtslibError(_text_of(log))
+
+
+def _text_of(log: IO[bytes]) -> str:
+    log.seek(0)
+    return log.read().decode(errors="replace")
+
+
+def _pump(source: Iterable[bytes], process: subprocess.Popen[bytes], target: BinaryIO) -> None:
     pipe = cast(BinaryIO, process.stdin)
 
     def copy() -> None:
@@ -117,5 +128,3 @@ def samtools_into(target: BinaryIO, arguments: Sequence[str], source: Iterable[b
                 pipe.close()
             process.wait()
     copied.result()
-    if process.returncode:
-        raise HtslibError(log_path.read_text(errors="replace"))

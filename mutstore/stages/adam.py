@@ -12,6 +12,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mutstore.engine.parts import Keeper, Part, held
 from mutstore.errors import InputError, MutstoreError, UsageError, some_of
 from mutstore.formats.finished import finished_folder
 from mutstore.reads.batch import Batch
@@ -142,9 +143,9 @@ def check_replaceable(path: Path) -> None:
     """Refuses a path that holds anything but an earlier dataset."""
     if path.exists() and not path.is_dir():
         raise UsageError(f"cannot write {path}: ADAM Parquet is a folder, and a file has that name")
-    held = sorted(path.iterdir()) if path.is_dir() else []
-    is_dataset = any(own.name in REFERENCE_FILES for own in held)
-    if others := [own.name for own in held if not (is_dataset and own.is_file() and _belongs(own.name))]:
+    inside = sorted(path.iterdir()) if path.is_dir() else []
+    is_dataset = any(own.name in REFERENCE_FILES for own in inside)
+    if others := [own.name for own in inside if not (is_dataset and own.is_file() and _belongs(own.name))]:
         raise UsageError(f"cannot replace {path}: it holds {some_of(others)}. Choose another name")
 
 
@@ -159,12 +160,14 @@ def write_adam(stage: Stage, path: Path) -> None:
     sizes: dict[str, int] = {}
     with finished_folder(path) as draft:
 
-        def add(part: bytes) -> None:
+        def add(part: Part) -> None:
             name = f"part-r-{len(sizes):05}.zstd.parquet"
-            sizes[name] = (draft / name).write_bytes(part)
+            sizes[name] = part.size
+            with (draft / name).open("wb") as file:
+                part.append_to(file)
 
         try:
-            for count, part in stage.map(partial(_part, names)):
+            for count, part in stage.map(partial(_part, stage.run.engine.keeper(stage.run.scratch), names)):
                 records += count
                 if count:
                     add(part)
@@ -172,13 +175,13 @@ def write_adam(stage: Stage, path: Path) -> None:
             number = records + error.args[0] + 1
             raise MutstoreError(f"cannot write record {number:,} to {path}: {error.args[1]}") from error
         if not sizes:
-            add(_parquet(SCHEMA.empty_table()))
+            add(held(_parquet(SCHEMA.empty_table())))
         write_sidecars(draft, stage.header, sizes)
         (draft / "_SUCCESS").touch()
 
 
-def _part(names: Names, batch: Batch) -> tuple[int, bytes]:
-    return len(batch.records), _parquet(to_rows(names, batch)) if len(batch.records) else b""
+def _part(keep: Keeper, names: Names, batch: Batch) -> tuple[int, Part]:
+    return len(batch.records), keep(_parquet(to_rows(names, batch)) if len(batch.records) else b"")
 
 
 def _parquet(rows: pa.Table) -> bytes:

@@ -16,14 +16,14 @@ _BAM_SHRINKS, _CRAM_SHRINKS = 4, 10
 
 def file_stage(run: Run, file: AlignmentFile) -> Stage:
     """The file must be `prepared`."""
-    opened = partial(file.open, workers=run.engine.workers, slice_size=run.split_size)
-    known: list[Cut] = []  # a pipe's cuts hold their records, so only those of a BAM are remembered
+    opened = partial(file.open, workers=run.engine.workers, slice_size=run.split_size, apart=run.engine.is_cluster)
+    known: list[Cut] = []  # a pipe's cuts hold their records, so those are not remembered
 
     def cuts() -> Iterator[Cut]:
         found = []
         with opened(with_md=True) as alignments, run.progress.task(f"Reading {file.name.name}") as advance:
             for cut in alignments.cuts(run.engine):
-                found += [cut] * file.sliced_in_place
+                found += [cut] * (file.sliced_in_place or (file.is_cram and run.engine.is_cluster))
                 yield cut
                 advance(alignments.share_read())
         known[:] = found

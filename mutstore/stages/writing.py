@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
+from mutstore.engine.parts import Keeper, Part
 from mutstore.errors import MutstoreError, UsageError, some_of
 from mutstore.formats.bgzf_writer import END_BLOCK
 from mutstore.formats.finished import check_folder, finished_file
@@ -14,7 +14,8 @@ from mutstore.reads._bgzf import deflate
 from mutstore.reads.batch import Batch
 from mutstore.reads.cram import prepare_encoding
 from mutstore.reads.fasta_reference import fasta_reference
-from mutstore.reads.htslib import HtslibError, samtools_into
+from mutstore.reads.htslib import HtslibError
+from mutstore.stages.encoding import encode
 from mutstore.stages.stage import Stage
 
 FORMS = ("sam", "bam", "cram", "adam")
@@ -67,7 +68,8 @@ def write_reads(stage: Stage, path: Path, form: str | None = None, reference: Pa
     elif form == "bam":
         with finished_file(path) as draft, draft.open("wb") as file:
             file.write(deflate(stage.header.to_bytes(), _LEVEL))
-            file.writelines(stage.map(_compressed))
+            for part in stage.map(partial(_compressed, stage.run.engine.keeper(stage.run.scratch))):
+                part.append_to(file)
             file.write(END_BLOCK)
     elif form == "sam":
         _write_by_htslib(stage, path, "sam.gz" if path.suffix.lower() == ".gz" else "sam", stage.run.folder())
@@ -76,8 +78,8 @@ def write_reads(stage: Stage, path: Path, form: str | None = None, reference: Pa
         _write_cram(stage, path, reference)
 
 
-def _compressed(batch: Batch) -> bytes:
-    return deflate(batch.to_bytes(), _LEVEL)
+def _compressed(keep: Keeper, batch: Batch) -> Part:
+    return keep(deflate(batch.to_bytes(), _LEVEL))
 
 
 def _write_cram(stage: Stage, path: Path, fasta: Path) -> None:
@@ -102,10 +104,8 @@ def _encodable(path: Path, reaches: Mapping[int, tuple[int, str]], batch: Batch)
 
 
 def _write_by_htslib(stage: Stage, path: Path, form: str, scratch: Path) -> None:
-    command = ["view", "-h", "-O", form, "-@", str(stage.run.engine.workers - 1)]
-    uncompressed_bam = chain([stage.header.to_bytes()], stage.map(Batch.to_bytes))
     try:
         with finished_file(path) as draft, draft.open("wb") as file:
-            samtools_into(file, command, uncompressed_bam, scratch)
+            encode(stage, file, form, scratch)
     except HtslibError as error:
         raise MutstoreError(f"cannot write {path}: {error}") from error
