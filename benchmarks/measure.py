@@ -26,7 +26,7 @@ class Cost(NamedTuple):
 def run(*words: object, cwd: Path | None = None, beside: int | None = None, alone: bool = False) -> Cost:
     """Runs a command, or a pipeline given as one string, and discards what it prints.
 
-    `beside` is the id of a process that works for it, and whose memory counts too. With `alone`, its children's does not.
+    `beside` is the id of a process that works for it, and whose memory counts too. `alone` leaves children out.
     """
     command = ["bash", "-o", "pipefail", "-c", str(words[0])] if len(words) == 1 else [str(word) for word in words]
     sizes, ended = [0], threading.Event()
