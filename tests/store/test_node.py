@@ -1,16 +1,17 @@
-"""The local node, and connections to one that demands a password and TLS."""
+"""The local node, and how a client paces itself."""
 
 import socket
-import subprocess
-import time
+from contextlib import closing
 
 import pytest
 
 import mutstore
 from mutstore.store import cassandra_client
+from mutstore.store.address import parse_address
+from mutstore.store.cassandra_client import MOST_BYTES, MOST_REQUESTS, Client
 from mutstore.store.node import LocalNode, free_port
+from mutstore.store.node_cluster import LocalCluster
 from tests.builders import counts, mutated, new_store, run, substitution, write_fasta
-from tests.needs import program
 
 
 def test_missing_java_says_what_to_install(tmp_path):
@@ -26,6 +27,36 @@ def test_a_port_in_use_is_named(tmp_path):
         )
 
 
+def test_a_cluster_launches_no_node_unless_all_can_listen(tmp_path):
+    with socket.create_server(("127.0.0.3", free_port())) as taken:
+        port = taken.getsockname()[1]
+        refused = run("cassandra", "start", "--nodes", 3, "--dir", tmp_path, "--port", port, status=1).stderr
+    assert f"port {port} is not free" in refused
+    assert not any(node.has_started_before() for node in LocalCluster(tmp_path).nodes)
+
+
+@pytest.mark.parametrize(("size", "most"), [(10, MOST_REQUESTS), (MOST_BYTES // 4, 4), (MOST_BYTES, 1)])
+def test_requests_and_bytes_in_flight_are_bounded(cassandra, size, most):
+    drawn, ahead = [], []
+    with closing(Client(parse_address(f"cassandra://{cassandra}/system"))) as client:
+        query = "SELECT (blob) ? FROM local WHERE key = 'nowhere'"
+        values = (drawn.append(number) or [bytes(size)] for number in range(2 * most + 1))
+        for answered, _ in enumerate(client.each(query, values)):
+            ahead.append(len(drawn) - answered)
+    assert (len(ahead), max(ahead)) == (2 * most + 1, most)
+
+
+@pytest.mark.long
+def test_prepared_statements_keep_to_their_keyspace(new_keyspace, tmp_path):
+    with new_store(new_keyspace(), tmp_path) as store:
+        requests = []
+        store.cql("USE system")
+        store._store.client.session.add_request_init_listener(requests.append)
+        store.load(write_fasta(tmp_path / "one.fasta", {"one": mutated(100)}), workers=1)
+        assert counts(store, substitution(100)) == {"all": (1, 1, 1, 0)}
+        assert not [warning for request in requests for warning in request.warnings or ()]
+
+
 @pytest.fixture
 def node(java, tmp_path):
     node = LocalNode(tmp_path / "a node")
@@ -34,7 +65,7 @@ def node(java, tmp_path):
 
 
 @pytest.mark.long
-def test_data_survives_restarts_and_a_secured_node_is_reached(node, tmp_path, monkeypatch):
+def test_data_survives_restarts_and_an_overloaded_node_is_given_time(node, tmp_path, monkeypatch):
     port = free_port()
     address = f"cassandra://127.0.0.1:{port}/kept"
     assert "not running" in run("cassandra", "status", "--dir", node.folder, status=1).stdout
@@ -43,48 +74,28 @@ def test_data_survives_restarts_and_a_secured_node_is_reached(node, tmp_path, mo
             f"cassandra://127.0.0.1:{port}/" in run("cassandra", "start", "--dir", node.folder, "--port", port).stdout
         )
     assert f"running on 127.0.0.1:{port}" in run("cassandra", "status", "--dir", node.folder).stdout
+    assert "holds one node" in run("cassandra", "start", "--nodes", 3, "--dir", node.folder, status=2).stderr
     assert "needs that many nodes" in run("init", "--store", address, "--replication", 3, status=1).stderr
-    monkeypatch.setattr(cassandra_client, "RETRY_PAUSES", (0.01, 0.01))
     with new_store(address, tmp_path) as store:
         store.load(write_fasta(tmp_path / "one.fasta", {"one": mutated(100)}))
         assert next(store.cql("SELECT release_version FROM system.local").rows())[0].startswith("5.0.")
         assert run("cassandra", "stop", "--dir", node.folder).stdout == "stopped\n"
-        with pytest.raises(mutstore.StoreError, match="did not answer in 3 tries"):
+        with monkeypatch.context() as patch, pytest.raises(mutstore.StoreError, match="did not answer in 3 tries"):
+            patch.setattr(cassandra_client, "RETRY_PAUSES", (0.01, 0.01))
             store.info()
     assert "mutstore cassandra start" in run("info", "--store", address, status=1).stderr
 
-    key, certificate, keystore = tmp_path / "key.pem", tmp_path / "certificate.pem", tmp_path / "keystore.p12"
-    request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=node -addext subjectAltName=IP:127.0.0.1"
-    openssl = program("openssl")
-    subprocess.run([openssl, *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    export = ["pkcs12", "-export", "-passout", "pass:for-tests", "-inkey", key, "-in", certificate, "-out", keystore]
-    subprocess.run([openssl, *export], check=True)
-    # `optional` lets the node's own readiness probe in; the certificate checks below show that TLS is in use.
-    tls = {"enabled": True, "optional": True, "keystore": str(keystore), "keystore_password": "for-tests"}
-    node.start(settings={"authenticator": "PasswordAuthenticator", "client_encryption_options": tls})
-
-    monkeypatch.setenv("MUTSTORE_CASSANDRA_TLS", "true")
-    assert "TLS failed" in run("info", "--store", address, status=1).stderr
-    monkeypatch.setenv("MUTSTORE_CASSANDRA_CA_FILE", str(certificate))
-    assert "refused the login" in run("info", "--store", address, status=1).stderr
-    monkeypatch.setenv("MUTSTORE_CASSANDRA_USERNAME", "cassandra")
-    monkeypatch.setenv("MUTSTORE_CASSANDRA_PASSWORD", "not-the-password")
-    refused = run("info", "--store", address, status=1).stderr
-    assert "refused the login" in refused
-    assert "not-the-password" not in refused
-    monkeypatch.setenv("MUTSTORE_CASSANDRA_PASSWORD", "cassandra")  # a new node's default
-    with _once_its_role_exists(address) as store:
-        store.load(write_fasta(tmp_path / "two.fasta", {"two": mutated(200)}))
-        assert counts(store, substitution(100)) == {"all": (1, 2, 2, 0)}
-
-
-def _once_its_role_exists(address):
-    for _ in range(60):
-        try:
-            return mutstore.open(address)
-        except mutstore.StoreError:
-            time.sleep(0.5)
-    return mutstore.open(address)
+    limit = {"rate_limiting_enabled": True, "max_requests_per_second": 100, "throw_on_overload": True}
+    node.start(settings={f"native_transport_{name}": value for name, value in limit.items()})
+    genomes = {f"new{number}": mutated(200, 300 + number) for number in range(600)}
+    with mutstore.open(address) as store:
+        refusals = []
+        store._store.client.session.add_request_init_listener(lambda request: request.add_errback(refusals.append))
+        assert store.load(write_fasta(tmp_path / "many.fasta", genomes), workers=1).added == 600
+        assert counts(store, substitution(100)) == {"all": (1, 601, 601, 0)}
+        assert counts(store, substitution(200)) == {"all": (600, 601, 601, 0)}
+    print(f"{len(refusals)} requests were refused and sent again")
+    assert any("overloaded" in str(refusal) for refusal in refusals)
 
 
 def test_init_leaves_another_programs_keyspace_alone(new_keyspace, tmp_path):

@@ -1,0 +1,85 @@
+"""What a store takes on Cassandra's disks, and its largest partitions. docs/operations.md scales the figures up."""
+
+import json
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pysam
+
+from benchmarks.loading import count_rows
+from benchmarks.measure import MUTSTORE, run, simulated
+from mutstore.store.address import parse_address
+from mutstore.store.cassandra import CassandraStore
+from mutstore.store.node import PERIODIC_SYNC, LocalNode, free_port
+from mutstore.store.node_java import cassandra_jars, find_java
+
+_SITES = 5000  # over about 2 Mb
+
+Case = tuple[str, list[object], list[object]]  # a keyspace, and the words for its init and its load
+
+
+def sizing(data: Path, scratch: Path, rounds: int) -> None:
+    """Bytes of SSTables and the largest partition of each table, for one copy, flushed and compacted. One round."""
+    node, jmx_port = LocalNode(scratch / "node"), free_port()
+    try:
+        with patch.dict(os.environ, JAVA_TOOL_OPTIONS=f"-Dcassandra.jmx.local.port={jmx_port}"):
+            port = node.start(free_port(), settings=PERIODIC_SYNC).port
+        for keyspace, init, load in _cases(data, scratch):
+            address = f"cassandra://127.0.0.1:{port}/{keyspace}"
+            run(MUTSTORE, "--store", address, "init", *init)
+            empty = _tables(jmx_port, keyspace)
+            run(MUTSTORE, "--store", address, "load", *load)
+            _report(address, empty, _tables(jmx_port, keyspace))
+    finally:
+        node.stop()
+
+
+def _cases(data: Path, scratch: Path) -> Iterator[Case]:
+    for samples in 2000, 8000:
+        cohort = simulated(data, f"c{samples}", "make_cohort.py", "--samples", samples, "--fasta")
+        init = ["--reference", cohort / "reference.fasta", "--annotation", cohort / "annotation.gff3"]
+        yield f"viral_{samples}", init, [cohort / "sequences.fasta", "--metadata", cohort / "metadata.tsv"]
+    for samples in 100, 400:
+        prefix = simulated(data, f"v{samples}x{_SITES}", "make_vcf.py", "--samples", samples, "--sites", _SITES)
+        vcf = prefix.with_suffix(".vcf.gz")
+        yield f"human_vcf_{samples}", ["--reference", _reference_of(vcf, scratch)], [vcf]
+    for megabases in 1, 4:
+        prefix = simulated(data, f"g{megabases}", "make_reads.py", "--length", megabases * 10**6)
+        # At depth 30 a single wrong base would pass the default fraction, which is meant for viruses.
+        load = [prefix.with_suffix(".bam"), "--min-fraction", 0.2]
+        yield f"human_reads_{megabases}mb", ["--reference", prefix.with_suffix(".fa")], load
+
+
+def _reference_of(vcf: Path, scratch: Path) -> Path:
+    """Random bases that agree with the VCF's REF column."""
+    with pysam.VariantFile(str(vcf), drop_samples=True) as records:
+        bases = np.random.default_rng(1).choice(np.frombuffer(b"ACGT", np.uint8), records.header.contigs[0].length)
+        for record in records:
+            bases[record.start] = ord(record.ref)
+    (scratch / "human.fasta").write_bytes(b">chr1\n" + bases.tobytes() + b"\n")
+    return scratch / "human.fasta"
+
+
+def _tables(jmx_port: int, keyspace: str) -> dict[str, dict[str, str]]:
+    nodetool = [find_java(), "-cp", str(cassandra_jars() / "*"), "-Dlogback.configurationFile=none"]
+    nodetool += ["org.apache.cassandra.tools.NodeTool", "-h", "127.0.0.1", "-p", str(jmx_port)]
+    run(*nodetool, "flush", keyspace)
+    run(*nodetool, "compact", keyspace)
+    printed = subprocess.check_output([*nodetool, "tablestats", "--format", "json", keyspace], text=True)
+    tables: dict[str, dict[str, str]] = json.loads(printed[printed.index("{\n") :])[keyspace]["tables"]
+    return tables
+
+
+def _report(address: str, empty: dict[str, dict[str, str]], loaded: dict[str, dict[str, str]]) -> None:
+    """Cassandra gives a partition's size before compression, rounded up by as much as a fifth."""
+    print(f"  {address.rpartition('/')[2]:22} {'rows':>10} {'bytes added':>12} {'largest partition':>18}")
+    with closing(CassandraStore(parse_address(address))) as store:
+        for table, figures in sorted(loaded.items()):
+            if added := int(figures["space_used_live"]) - int(empty[table]["space_used_live"]):
+                largest = int(figures["compacted_partition_maximum_bytes"])
+                print(f"    {table:20} {count_rows(store, table):10,} {added:12,} {largest:18,}", flush=True)
