@@ -4,17 +4,19 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mutstore.depth.output import batches_of, chosen_format, write_rows
+from mutstore.depth.listing import Listing
+from mutstore.depth.output import Work, batches_of, chosen_format, encoder, write_rows
 from mutstore.depth.profile import Profile
 from mutstore.depth.rules import DEFAULT_MASK, DepthRules, Extent, Overlaps, parse_flags
-from mutstore.depth.runs import Runs, with_contigs
-from mutstore.depth.shapes import Shape, Task
+from mutstore.depth.runs import Section
+from mutstore.depth.shapes import Shape
 from mutstore.depth.source import SLICE_SIZE, Chain, DepthSource, open_source
 from mutstore.depth.targets import read_targets, region_in
 from mutstore.engine.pool import Engine
@@ -65,6 +67,7 @@ class Coverage:
     overlaps_once: bool = False
     mark_duplicates: bool = False
     workers: int | None = None
+    engine: str | None = None
     slice_size: int = SLICE_SIZE
 
     @property
@@ -86,7 +89,7 @@ class Coverage:
         table = ColumnarTable(columns, batches)
         # A wrong file or region is refused now, not when rows are read, unless that would take a whole pass.
         if not self.mark_duplicates and all(isinstance(own, Path) for own in self.files):
-            with self._opened(SILENT) as source:
+            with replace(self, engine=None)._opened(SILENT) as source:
                 table.notes = self._plan(source)[2]
         return table
 
@@ -99,7 +102,7 @@ class Coverage:
         first_line = ["#CHROM", *places, *self.tracks] if header else []
         if plot:
             check_plot(plot)
-        with self._tasks(progress, watched=plot is not None) as (tasks, engine, profile, notes):
+        with self._tasks(progress, form, path, watched=plot is not None) as (tasks, engine, profile, notes):
             try:
                 write_rows(shape.columns(self.tracks), tasks, form, path, first_line, engine)
             except BrokenPipeError:
@@ -113,12 +116,13 @@ class Coverage:
 
     def _opened(self, progress: Progress) -> AbstractContextManager[DepthSource]:
         reference = Path(self.reference) if self.reference else None
-        return open_source(self.files, reference, self.workers, progress, self.mark_duplicates)
+        return open_source(self.files, reference, self.workers, progress, self.mark_duplicates, self.engine)
 
     @contextmanager
     def _tasks(
-        self, progress: Progress, watched: bool = False
-    ) -> Iterator[tuple[Iterator[Task], Engine, Profile, list[str]]]:
+        self, progress: Progress, form: str | None = None, path: Path | None = None, watched: bool = False
+    ) -> Iterator[tuple[Iterator[Work], Engine, Profile, list[str]]]:
+        """The rows, and the engine that is to finish them."""
         with self._opened(progress) as source, progress.task("Counting") as advance:
             rules, targets, notes = self._plan(source)
             # With a BED alone, -a and -s depend on reads outside it: on whether a contig has any, and on their names.
@@ -126,18 +130,18 @@ class Coverage:
             read = targets
             if rules.region and self.overlaps_once:
                 read = {rules.region[0]: np.array([[rules.region[1] + 1, rules.region[2]]])}
-            stream: Iterable[Runs] = source.runs(rules, None if needs_all else read, self.slice_size, advance)
-            if self.all_positions > (0 if rules.region else 1):
-                stream = with_contigs(
-                    stream, range(len(source.contigs)) if targets is None else targets, len(self.files)
-                )
-            profile = Profile(source.contigs, targets, self.all_positions > 0)
-            yield (
-                self.shape.tasks(profile.watch(stream) if watched else stream, source.contigs, targets),
-                source.engine,
-                profile,
-                source.notes + notes,
-            )
+            reading = rules, None if needs_all else read, self.slice_size, advance
+            unread_contigs = self.all_positions > (0 if rules.region else 1)
+            listing = Listing(self.shape, source.contigs, targets, len(self.files), unread_contigs, watched)
+            profile = listing.profile()
+            tasks: Iterator[Work]
+            if source.engine.is_cluster:
+                render = partial(listing.render, encoder(self.shape.columns(self.tracks), form, path), source.keeper())
+                tasks, engine = listing.pieces(source.sections(*reading, render, listing.cut), profile), Engine(1)
+            else:
+                everything = Section(range(len(source.contigs)))
+                tasks, engine = listing.tasks(source.runs(*reading), everything, profile), source.engine
+            yield tasks, engine, profile, source.notes + notes
 
     def _plan(self, source: DepthSource) -> tuple[DepthRules, dict[int, Intervals] | None, list[str]]:
         if self.slice_size < 1:
@@ -173,5 +177,5 @@ def check_plot(path: Path) -> None:
 def save_plot(profile: Profile, tracks: list[str], path: Path) -> None:
     from mutstore.query.charts import depth_chart, save_chart
 
-    left_out = [f"{profile.contigs_left_out:,} shorter contigs are not shown."] * bool(profile.contigs_left_out)
+    left_out = [f"{profile.binned.left_out:,} shorter contigs are not shown."] * bool(profile.binned.left_out)
     save_chart(depth_chart(list(profile.points(tracks)), left_out), path)

@@ -1,6 +1,5 @@
 """`mutstore coverage --preset mosdepth`: mosdepth's options, and its files."""
 
-from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,14 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from mutstore.api.coverage import check_plot, save_plot
-from mutstore.depth.mosdepth import MosdepthFiles, Wanted, parse_bins
+from mutstore.depth.mosdepth import MosdepthRows, Wanted, parse_bins
+from mutstore.depth.mosdepth_files import MosdepthFiles
 from mutstore.depth.output import write_tasks
-from mutstore.depth.profile import Profile
 from mutstore.depth.rules import DEFAULT_MASK, DepthRules, Extent, Overlaps, parse_flags
-from mutstore.depth.runs import END, Runs, with_contigs
+from mutstore.depth.runs import END
 from mutstore.depth.shapes import Shape
 from mutstore.depth.source import SLICE_SIZE, DepthSource, open_source
 from mutstore.depth.targets import read_targets
+from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError, some_of
 
@@ -40,6 +40,7 @@ class Mosdepth:
     no_per_base: bool = False
     mark_duplicates: bool = False
     workers: int | None = None
+    engine: str | None = None
     slice_size: int = SLICE_SIZE
 
     def write(self, prefix: Path, plot: Path | None, progress: Progress) -> list[str]:
@@ -48,21 +49,23 @@ class Mosdepth:
             check_plot(plot)
         with ExitStack() as stack:
             source = stack.enter_context(
-                open_source([self.file], self.reference, self.workers, progress, self.mark_duplicates)
+                open_source([self.file], self.reference, self.workers, progress, self.mark_duplicates, self.engine)
             )
             chosen = self._contigs(source)
             (wanted, notes), rules = self._wanted(source), self._rules(source, chosen)
             if wanted.targets is not None and not (wanted.per_base or wanted.thresholds or wanted.bins):
                 chosen = [contig for contig in chosen if contig in wanted.targets]  # mosdepth leaves the others out
-            files = MosdepthFiles(prefix, source.contigs, wanted, stack)
+            rows = MosdepthRows(source.contigs, chosen, wanted, plot is not None)
+            files = MosdepthFiles(prefix, rows, stack)
             advance = stack.enter_context(progress.task("Counting"))
             read = {contig: np.array([[1, END]]) for contig in chosen}
-            found = source.runs(rules, read if len(read) < len(source.contigs) else None, self.slice_size, advance)
-            stream: Iterable[Runs] = with_contigs((runs for runs in found if runs.contig in read), chosen, 1)
-            profile = Profile(source.contigs, None, zeros=False)
-            write_tasks(files.work(profile.watch(stream) if plot else stream, source.with_records), source.engine)
+            reading = rules, read if len(read) < len(source.contigs) else None, self.slice_size, advance
+            if source.engine.is_cluster:
+                write_tasks(files.pieces(source.sections(*reading, files.render(source.keeper()), rows.cut)), Engine(1))
+            else:
+                write_tasks(files.work(source.runs(*reading), source.with_records), source.engine)
         if plot:
-            save_plot(profile, [str(self.file)], plot)
+            save_plot(files.profile, [str(self.file)], plot)
         return source.notes + notes
 
     def _contigs(self, source: DepthSource) -> list[int]:

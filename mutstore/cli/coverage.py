@@ -7,7 +7,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from mutstore.cli.base import FILE, OUTPUT_FILE, debug_option, options, workers_option
+from mutstore.cli.base import FILE, OUTPUT_FILE, debug_option, engine_option, options, workers_option
 from mutstore.cli.read_options import size_in_bytes
 from mutstore.errors import UsageError
 
@@ -109,6 +109,7 @@ _mosdepth_options = options(
 @click.option("--plot", type=OUTPUT_FILE, help="Also draw it, as .png, .svg, .pdf or .html.")
 @click.option("--slice-size", callback=size_in_bytes, metavar="BYTES", help="Of records in one task.  [default: 8M]")
 @workers_option
+@engine_option
 @debug_option
 @_samtools_options
 @_mosdepth_options

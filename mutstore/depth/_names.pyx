@@ -13,9 +13,6 @@ cpdef enum Role:
 cdef enum:
     EMPTY = 0
     TAKEN = -1
-    # samtools remembers for ever a read that ended unpaired. That matters only if its name comes twice more, so such
-    # a read is forgotten once this many later ones have been seen.
-    READS_REMEMBERED = 1 << 18
 
 cdef struct Entry:
     uint64_t name
@@ -33,13 +30,19 @@ cdef inline Entry* slot_of(Entry* slots, uint64_t size, uint64_t name) noexcept 
     return &slots[index]
 
 
+cdef inline bint waits(const Entry* entry, int64_t forgotten, int32_t contig, int32_t position) noexcept nogil:
+    return entry.number > 0 and (entry.number > forgotten or (entry.contig == contig and entry.stop > position))
+
+
 cdef class WaitingNames:
+    """A read waits until it has ended and `remembered` later ones have been seen."""
+
     cdef Entry[::1] slots
-    cdef int64_t used
+    cdef int64_t used, remembered
     cdef readonly int64_t seen
 
-    def __init__(self):
-        self.slots = np.zeros(1024, ENTRY)
+    def __init__(self, int64_t remembered):
+        self.slots, self.remembered = np.zeros(1024, ENTRY), remembered
 
     def pair(
         self,
@@ -60,7 +63,7 @@ cdef class WaitingNames:
             for index in range(count):
                 self.seen += 1
                 slot = slot_of(&self.slots[0], self.slots.shape[0], names[index])
-                if slot.number > 0 and roles[index] != WAITS:
+                if roles[index] != WAITS and waits(slot, self.seen - self.remembered, contig, starts[index]):
                     partners[index], partner_stops[index], slot.number = slot.number, slot.stop, TAKEN
                 elif roles[index] != TAKES:
                     self.used += slot.number == EMPTY
@@ -70,6 +73,14 @@ cdef class WaitingNames:
                             self.renew(contig, starts[index])
         return np.asarray(partners), np.asarray(partner_stops)
 
+    def waiting(self, int32_t contig, int32_t position):
+        """Those that a read from this place on could take, by name. Their numbers count back from the last read."""
+        self.renew(contig, position)
+        slots = np.asarray(self.slots)
+        found = slots[slots["number"] > 0]
+        found["number"] -= self.seen
+        return found[np.argsort(found["name"])]
+
     cdef renew(self, int32_t contig, int32_t position):
         cdef Entry[::1] old = self.slots
         cdef Entry* entry
@@ -78,9 +89,7 @@ cdef class WaitingNames:
         with nogil:
             for index in range(old.shape[0]):
                 entry = &old[index]
-                if entry.number > 0 and (
-                    entry.number > self.seen - READS_REMEMBERED or (entry.contig == contig and entry.stop > position)
-                ):
+                if waits(entry, self.seen - self.remembered, contig, position):
                     old[self.used] = entry[0]
                     self.used += 1
         self.slots = np.zeros(max(1 << int(4 * self.used).bit_length(), 1 << 14), ENTRY)

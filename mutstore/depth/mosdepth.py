@@ -1,27 +1,24 @@
-"""Writes the files that mosdepth writes, from one pass over the runs."""
+"""The rows of the BED files that mosdepth writes, and the counts for the others, from one pass over the runs."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, pairwise
-from pathlib import Path
 
 import numpy as np
 
-from mutstore.depth.mosdepth_summary import Histogram, write_distribution, write_summary
+from mutstore.depth.mosdepth_summary import Counts
 from mutstore.depth.partial import steps_of
-from mutstore.depth.runs import END, Runs
+from mutstore.depth.profile import Profile
+from mutstore.depth.runs import END, Runs, Section, with_contigs
 from mutstore.depth.shapes import Task
 from mutstore.depth.targets import Contigs, Targets
 from mutstore.depth.totals import Listed, RegionTotals, Totals, Windows
 from mutstore.errors import UsageError
-from mutstore.formats.output import text_output
-from mutstore.formats.track_files import TrackFile, track_file
 from mutstore.formats.track_rows import Labels, TrackRows
 
-Work = tuple[TrackFile, Task]
+Work = tuple[str, Task]  # with the name of the file that its rows are for
 
 _NO_TARGETS = Targets(np.empty(0, np.int64), np.empty(0, np.int64), [])
 
@@ -48,63 +45,50 @@ def parse_bins(text: str) -> list[int]:
     return sorted(map(int, cells))
 
 
-class MosdepthFiles:
-    """All the files appear when the stack closes without an error, and none otherwise."""
-
-    def __init__(self, prefix: Path, contigs: Contigs, wanted: Wanted, stack: ExitStack) -> None:
-        self._contigs, self._wanted = contigs, wanted
+class MosdepthRows:
+    def __init__(self, contigs: Contigs, chosen: Collection[int], wanted: Wanted, is_plotted: bool) -> None:
+        self.contigs, self.chosen, self.wanted, self._is_plotted = contigs, frozenset(chosen), wanted, is_plotted
         precision = os.environ.get("MOSDEPTH_PRECISION", "2")
         if not (precision.isdecimal() and int(precision) <= 30):
             raise UsageError("MOSDEPTH_PRECISION must be a number of decimals from 0 to 30")
-        self._precision = int(precision)
-        texts = {"summary": True, "global.dist": True, "region.dist": wanted.regions}
-        self._texts = {
-            name: stack.enter_context(text_output(Path(f"{prefix}.mosdepth.{name}.txt")))
-            for name in texts
-            if texts[name]
-        }
+        self.precision = int(precision)
+        self.texts = ["summary", "global.dist", *["region.dist"] * wanted.regions]
         beds = {"per-base": wanted.per_base, "regions": wanted.regions}
         beds |= {"thresholds": bool(wanted.thresholds), "quantized": bool(wanted.bins)}
-        opened = partial(track_file, form="bed", float_format=f".{self._precision}f", indexed=True)
-        self._beds = {name: stack.enter_context(opened(Path(f"{prefix}.{name}.bed.gz"))) for name in beds if beds[name]}
+        self.beds = [name for name in beds if beds[name]]
         self._labels = [
             os.environ.get(f"MOSDEPTH_Q{number}") or f"{low}:{'inf' if high == END else high}"
             for number, (low, high) in enumerate(pairwise(wanted.bins))
         ]
 
-    def work(self, stream: Iterable[Runs], with_records: set[int]) -> Iterator[Work]:
-        """The BED files' rows. The other files are written along the way."""
-        self._texts["summary"].write("chrom\tlength\tbases\tmean\tmin\tmax\n")
-        if self._wanted.thresholds:
-            levels = "\t".join(f"{threshold}X" for threshold in self._wanted.thresholds)
-            self._beds["thresholds"].write_header(f"#chrom\tstart\tend\tregion\t{levels}\n")
-        totals = Histogram(), Histogram(), Histogram()
-        for contig, runs in groupby(stream, key=lambda runs: runs.contig):
-            counts = Histogram(), Histogram(), Histogram()
-            yield from self._contig(contig, runs, *counts)
-            if contig in with_records:
-                self._summarise(self._contigs[contig][0], *counts)
-                for total, own in zip(totals, counts, strict=True):
-                    total.update(own)
-        self._summarise("total", *totals)
+    def profile(self) -> Profile:
+        return Profile(self.contigs, None, zeros=False)
 
-    def _summarise(self, name: str, bases: Histogram, in_targets: Histogram, window_means: Histogram) -> None:
-        texts, window = self._texts, self._wanted.window
-        write_summary(texts["summary"], name, bases, self._precision)
-        write_distribution(texts["global.dist"], name, bases, self._precision)
-        if self._wanted.regions:
-            write_summary(texts["summary"], f"{name}_region", bases if window else in_targets, self._precision)
-            write_distribution(texts["region.dist"], name, window_means if window else in_targets, self._precision)
+    def cut(self, contig: int, position: int) -> int:
+        """A mean is summed base by base, so two tasks cannot share a region."""
+        if window := self.wanted.window:
+            return position - position % window
+        return (self.wanted.targets or {}).get(contig, _NO_TARGETS).gap_before(position)
 
-    def _contig(
-        self, contig: int, stream: Iterable[Runs], bases: Histogram, in_targets: Histogram, window_means: Histogram
+    def work(
+        self, stream: Iterable[Runs], section: Section, profile: Profile, counted: Callable[[int, Counts], None]
     ) -> Iterator[Work]:
-        (name, length), wanted = self._contigs[contig], self._wanted
-        targets = (wanted.targets or {}).get(contig, _NO_TARGETS)
-        regions = Windows(wanted.window, np.array([[1, length]])) if wanted.window else Listed(*targets[:2])
+        """`counted` is called as each contig ends."""
+        chosen = self.chosen.intersection(section.contigs)
+        stream = with_contigs((runs for runs in stream if runs.contig in chosen), chosen, 1)
+        for contig, own in groupby(profile.watch(stream) if self._is_plotted else stream, key=lambda runs: runs.contig):
+            counts = Counts.none()
+            yield from self._contig(contig, own, section, counts)
+            counted(contig, counts)
+
+    def _contig(self, contig: int, stream: Iterable[Runs], section: Section, counts: Counts) -> Iterator[Work]:
+        (name, length), wanted, (bases, in_targets, window_means) = self.contigs[contig], self.wanted, counts
+        start, stop = section.start, min(section.stop, length)
+        targets = (wanted.targets or {}).get(contig, _NO_TARGETS).starting_in(start, section.stop)
+        regions = Windows(wanted.window, np.array([[start + 1, stop]])) if wanted.window else Listed(*targets[:2])
         totals = RegionTotals(regions, wanted.thresholds, by_base=not wanted.median, medians=wanted.median)
-        quantizer, reach = _Quantizer(wanted.bins, self._labels), np.maximum.accumulate(targets.stops)
-        for runs in _cut_at_the_end(stream, contig, length):
+        quantizer, reach = _Quantizer(wanted.bins, self._labels, start), np.maximum.accumulate(targets.stops)
+        for runs in _cut_at_the_end(stream, contig, length) if section.stop == END else stream:
             for done in totals.add(runs):
                 means = done.medians[0].astype(np.float64) if wanted.median else done.means_by_base[0]
                 if wanted.window:
@@ -121,12 +105,9 @@ class MosdepthFiles:
             stretches, starts, stops, depths = runs.within(edges[:-1], edges[1:])
             in_targets.add(depths[0], (stops - starts) * np.cumsum(changes)[stretches])
             if wanted.per_base:
-                yield (
-                    self._beds["per-base"],
-                    partial(TrackRows, name, runs.edges[:-1], runs.edges[1:], [runs.depths[0]]),
-                )
+                yield "per-base", partial(TrackRows, name, runs.edges[:-1], runs.edges[1:], [runs.depths[0]])
             if wanted.bins:
-                yield self._beds["quantized"], partial(TrackRows, name, *quantizer.add(runs, runs.stop == length))
+                yield "quantized", partial(TrackRows, name, *quantizer.add(runs, runs.stop == stop))
 
     def _region_work(self, name: str, done: Totals, means: np.ndarray, targets: Targets) -> Iterator[Work]:
         rows = partial(TrackRows, name, done.starts, done.stops)
@@ -134,15 +115,15 @@ class MosdepthFiles:
         each = np.arange(len(names)) if names else np.zeros(len(means), np.int64)
         if any(names):
             cells = [
-                f"{label}\t" * bool(label) + f"{mean:.{self._precision}f}"
+                f"{label}\t" * bool(label) + f"{mean:.{self.precision}f}"
                 for label, mean in zip(names, means, strict=True)
             ]
-            yield self._beds["regions"], partial(rows, [Labels(cells, each)])
+            yield "regions", partial(rows, [Labels(cells, each)])
         else:
-            yield self._beds["regions"], partial(rows, [means])
-        if self._wanted.thresholds:
+            yield "regions", partial(rows, [means])
+        if self.wanted.thresholds:
             labels = Labels([label or "unknown" for label in names or [""]], each)
-            yield self._beds["thresholds"], partial(rows, [labels, *done.reaching[0]])
+            yield "thresholds", partial(rows, [labels, *done.reaching[0]])
 
 
 def _cut_at_the_end(stream: Iterable[Runs], contig: int, length: int) -> Iterator[Runs]:
@@ -154,9 +135,9 @@ def _cut_at_the_end(stream: Iterable[Runs], contig: int, length: int) -> Iterato
 class _Quantizer:
     """Joins neighbouring runs whose depths fall in one bin, and leaves out those in none."""
 
-    def __init__(self, edges: Sequence[int], labels: list[str]) -> None:
+    def __init__(self, edges: Sequence[int], labels: list[str], start: int) -> None:
         self._edges, self._labels = np.array(edges, np.int64), labels
-        self._start, self._bin = 0, -1  # of the stretch that is still open
+        self._start, self._bin = start, -1  # of the stretch that is still open
 
     def add(self, runs: Runs, is_last: bool) -> tuple[np.ndarray, np.ndarray, list[Labels]]:
         bins = np.concatenate([[self._bin], self._edges.searchsorted(runs.depths[0], "right") - 1])

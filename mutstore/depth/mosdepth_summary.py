@@ -1,7 +1,8 @@
 """mosdepth's summary and distribution files, made from counts of the bases at each depth."""
 
 from collections import Counter
-from typing import Any, TextIO
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,41 @@ class Histogram(Counter[int]):
 
     def add_means(self, means: NDArray[Any]) -> None:
         self.add(np.minimum(np.floor(means + 0.5), _DEEPEST_WINDOW).astype(np.int64))
+
+
+class Counts(NamedTuple):
+    bases: Histogram
+    in_targets: Histogram
+    window_means: Histogram
+
+    @staticmethod
+    def none() -> "Counts":
+        return Counts(Histogram(), Histogram(), Histogram())
+
+    def add(self, others: "Counts") -> None:
+        for own, other in zip(self, others, strict=True):
+            own.update(other)
+
+
+class Summary:
+    def __init__(self, texts: Mapping[str, TextIO], by_window: bool, precision: int) -> None:
+        self._texts, self._by_window, self._precision = texts, by_window, precision
+        self.totals = Counts.none()
+
+    def add(self, contig: str, counts: Counts) -> None:
+        self._write(contig, *counts)
+        self.totals.add(counts)
+
+    def finish(self) -> None:
+        self._write("total", *self.totals)
+
+    def _write(self, name: str, bases: Histogram, in_targets: Histogram, window_means: Histogram) -> None:
+        texts, window = self._texts, self._by_window
+        write_summary(texts["summary"], name, bases, self._precision)
+        write_distribution(texts["global.dist"], name, bases, self._precision)
+        if "region.dist" in texts:
+            write_summary(texts["summary"], f"{name}_region", bases if window else in_targets, self._precision)
+            write_distribution(texts["region.dist"], name, window_means if window else in_targets, self._precision)
 
 
 def write_summary(file: TextIO, name: str, histogram: Histogram, precision: int) -> None:

@@ -4,22 +4,45 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.depth._names import Role, WaitingNames
-from mutstore.depth.partial import Mates, steps_of
+from mutstore.depth.partial import ContigPart, Mates, added, steps_of
 from mutstore.depth.rules import Overlaps
 from mutstore.depth.runs import Positions, ranges
 from mutstore.reads.counts import Steps
 
+# samtools remembers for ever a read that ended unpaired. That matters only if its name comes twice more, so such a
+# read is forgotten once this many later ones have been seen.
+READS_REMEMBERED = 1 << 18
+
 _Owned = NDArray[np.int64]  # three rows: whose each block is, its start and its stop
+
+
+def reads_to_settle(rule: Overlaps) -> float:
+    """After about so many reads, the same ones wait wherever the reading began.
+
+    Under `CLIPPED`, a read whose mate came before the beginning waits in its place, and must be forgotten in turn.
+    """
+    return READS_REMEMBERED * (2.25 if rule is Overlaps.CLIPPED else 1.25)
 
 
 class MateOverlaps:
     def __init__(self, rule: Overlaps) -> None:
         self._rule = rule
-        self._names = WaitingNames()
+        self._names = WaitingNames(READS_REMEMBERED)
         self._contig = -1
         self._open: list[_Owned] = []  # blocks of earlier slices' waiting reads, by their numbers
 
-    def correction(self, contig: int, mates: Mates, frontier: int) -> Steps:
+    def settled(self, part: ContigPart) -> ContigPart:
+        """The part less what its reads' mates have counted already."""
+        if not part.mates:
+            return part
+        correction = self._correction(part.contig, part.mates, part.frontier)
+        return part._replace(steps=added([part.steps, correction]), mates=None)
+
+    def waiting(self, contig: int, position: int) -> bytes:
+        """Tells which reads still wait for one at this place or after."""
+        return self._names.waiting(contig, position).tobytes()
+
+    def _correction(self, contig: int, mates: Mates, frontier: int) -> Steps:
         """What to add to the depth of these reads, given all that came before."""
         first_number = self._names.seen + 1
         partners, partner_stops = self._names.pair(contig, mates.names, mates.roles, mates.starts, mates.stops)

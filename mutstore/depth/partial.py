@@ -1,5 +1,6 @@
 """The depth that one batch of reads adds: the pure function that runs on every slice."""
 
+from functools import reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from mutstore.reads.batch import Batch, Flag
 from mutstore.reads.counts import Steps
 
 _LAST_POSITION = np.iinfo(np.int32).max
+_NO_STEPS = Steps(np.empty(0, np.int64), np.empty(0, np.int32))
 
 
 class Blocks(NamedTuple):
@@ -123,6 +125,11 @@ def _part(rules: DepthRules, batch: Batch) -> ContigPart:
 
 def steps_of(starts: NDArray[Any], stops: NDArray[Any]) -> Steps:
     return Steps(*_blocks.steps_between(np.sort(starts), np.sort(stops)))
+
+
+def added(several: list[Steps]) -> Steps:
+    by_size = sorted((steps for steps in several if len(steps.positions)), key=lambda steps: len(steps.positions))
+    return reduce(lambda these, those: Steps(*_blocks.added_steps(*these, *those)), by_size or [_NO_STEPS])
 
 
 def _blocks_of(rules: DepthRules, batch: Batch) -> Blocks:

@@ -24,6 +24,19 @@ class Pieces(NamedTuple):
     depths: NDArray[np.int32]
 
 
+class Section(NamedTuple):
+    """Whole contigs, or a stretch of one."""
+
+    contigs: range
+    start: int = 0
+    stop: int = END
+
+    @property
+    def is_shared(self) -> bool:
+        """The rest of its contig is in other sections."""
+        return (self.start, self.stop) != (0, END)
+
+
 class Runs(NamedTuple):
     """A stretch of one contig. A stream of these covers each of its contigs from 0 to END, without gaps.
 

@@ -8,16 +8,21 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from mutstore.depth.partial import ContigPart, Partial, partial_depth
-from mutstore.depth.rules import FRAGMENT_REACH, DepthRules, Overlaps
+from mutstore.depth.checks import Checks
+from mutstore.depth.cluster import Cut, rendered
+from mutstore.depth.partial import Partial, partial_depth
+from mutstore.depth.rules import DepthRules, Overlaps
 from mutstore.depth.runs import Runs, side_by_side
+from mutstore.depth.seeking import Seekable, SeekableBam, SeekableCram, Spilled, spill
 from mutstore.depth.stitch import stitched
+from mutstore.depth.stretches import Input, Job, Render, Rendered, Result, shared_size
+from mutstore.engine.parts import Keeper
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import InputError, UsageError
 from mutstore.genome.intervals import Intervals
 from mutstore.reads.batch import contig_and_position
 from mutstore.reads.fasta_reference import fasta_reference
-from mutstore.reads.files import AlignmentFile, Field
+from mutstore.reads.files import AlignmentFile, Field, naming
 from mutstore.reads.header import Header
 from mutstore.stages.run import Run, new_run
 from mutstore.stages.stage import Stage
@@ -63,31 +68,65 @@ class DepthSource:
         self, rules: DepthRules, regions: Mapping[int, Intervals] | None, slice_size: int, advance: _Advance
     ) -> Iterator[Runs]:
         """The contigs that have a counted read. Given regions, depths outside them may be too low."""
+        streams = []
+        for own, refusals in self._prepared(regions):
+            if isinstance(own, AlignmentFile):
+                partials = self._of_file(own, rules, slice_size, advance)
+            else:
+                partials = self._of_stage(own.stage, rules, advance)
+            checks = Checks(own.name, self.contigs, refusals, self.with_records)
+            streams.append(stitched(checks.parts(self._run.stack.enter_context(closing(partials))), rules.overlaps))
+            advance = _ignore  # the inputs are read in step, so the first one speaks for all
+        return side_by_side(streams)
+
+    def sections(
+        self,
+        rules: DepthRules,
+        regions: Mapping[int, Intervals] | None,
+        slice_size: int,
+        advance: _Advance,
+        render: Render[Result],
+        cut: Cut,
+    ) -> Iterator[Rendered[Result]]:
+        """What `render` makes of those runs, in tasks that each take a stretch of the genome."""
+        inputs = [
+            Input(own.name, refusals, self._seekable(own, rules, slice_size))
+            for own, refusals in self._prepared(regions)
+        ]
+        return rendered(Job(inputs, self.contigs, rules, slice_size, render), cut, self.engine, advance)
+
+    def keeper(self) -> Keeper:
+        return self.engine.keeper(self._run.folder())
+
+    def _prepared(
+        self, regions: Mapping[int, Intervals] | None
+    ) -> Iterator[tuple[AlignmentFile | _Staged, Mapping[str, str]]]:
+        """Each input, and why any of its contigs cannot be read."""
         any_cram, stack = any(isinstance(own, AlignmentFile) and own.is_cram for own in self._inputs), self._run.stack
         reference = stack.enter_context(fasta_reference(self._reference if any_cram else None, self._run.folder()))
-        streams = []
         for own in self._inputs:
             if isinstance(own, AlignmentFile):
                 ready = own.prepared(reference, regions, use_index=True)
                 # Given no reference, a CRAM that decodes all the same holds its own bases.
-                refusals = ready.undecodable if self._reference else {}
-                partials = self._of_file(ready, rules, slice_size, advance)
+                yield ready, ready.undecodable if self._reference else {}
             else:
-                refusals, partials = {}, self._of_stage(own.stage, rules, advance)
-            parts = self._parts(own.name, stack.enter_context(closing(partials)), refusals)
-            streams.append(stitched(parts, rules.overlaps))
-            advance = _ignore  # the inputs are read in step, so the first one speaks for all
-        return side_by_side(streams)
+                yield own, {}
+
+    def _seekable(self, given: AlignmentFile | _Staged, rules: DepthRules, slice_size: int) -> Seekable:
+        if isinstance(given, AlignmentFile) and (given.sliced_in_place or given.is_cram):
+            with naming(given.name):
+                return SeekableCram(given, rules, _unneeded(rules)) if given.is_cram else SeekableBam(given, rules)
+        scratch = self._run.folder()
+        if isinstance(given, _Staged):
+            return Spilled(given.stage.scan(partial(spill, rules, scratch)), scratch)
+        with given.open(slice_size=slice_size) as alignments:
+            return Spilled(alignments.map(partial(spill, rules, scratch), self.engine), scratch)
 
     def _of_file(
         self, file: AlignmentFile, rules: DepthRules, slice_size: int, advance: _Advance
     ) -> Generator[Partial, None, None]:
-        skipping = Field.NAME if rules.overlaps is Overlaps.TWICE else Field.NONE
-        skipping |= 0 if rules.min_base_quality else Field.BASES | Field.QUALITIES
-        skipping |= 0 if rules.read_groups else Field.TAGS
-        # Every file has slices in flight at once, so they share the room.
-        slice_size = max(slice_size // len(self._inputs), min(slice_size, 1 << 16))
-        with file.open(workers=self.engine.workers, slice_size=slice_size, skipping=skipping) as alignments:
+        slice_size = shared_size(slice_size, len(self._inputs))
+        with file.open(workers=self.engine.workers, slice_size=slice_size, skipping=_unneeded(rules)) as alignments:
             for found in alignments.map(partial(partial_depth, rules), self.engine):
                 yield found
                 advance(alignments.share_read())
@@ -100,25 +139,11 @@ class DepthSource:
                 contig, position = contig_and_position(found.places[1])
                 advance((offsets[contig] + position) / max(offsets[-1], 1))
 
-    def _parts(self, name: Path, partials: Iterator[Partial], refusals: Mapping[str, str]) -> Iterator[ContigPart]:
-        last = 0
-        for parts, contigs, places, fault in partials:
-            if places:
-                self._check(name, fault, *(places if fault == "order" else (last, places[0])))
-                last = places[1]
-            self.with_records.update(contigs)
-            for part in parts:
-                if refusal := refusals.get(self.contigs[part.contig][0]):
-                    raise InputError(name, refusal)
-                yield part
 
-    def _check(self, name: Path, fault: str | None, before: int, after: int) -> None:
-        if after < before:
-            earlier, later = (f"{self.contigs[c][0]}:{p + 1}" for c, p in map(contig_and_position, (before, after)))
-            raise InputError(name, f"it is not sorted by position: {later} follows {earlier}. Run samtools sort")
-        if fault:
-            cause = f"a proper pair spans more than {FRAGMENT_REACH:,} bases, the limit of --fragment-mode"
-            raise InputError(name, f"{cause}. Leave such pairs out with --max-frag-len")
+def _unneeded(rules: DepthRules) -> Field:
+    skipping = Field.NAME if rules.overlaps is Overlaps.TWICE else Field.NONE
+    skipping |= 0 if rules.min_base_quality else Field.BASES | Field.QUALITIES
+    return skipping | (0 if rules.read_groups else Field.TAGS)
 
 
 def _ignore(share: float) -> None:
@@ -132,10 +157,11 @@ def open_source(
     workers: int | None = None,
     progress: Progress = SILENT,
     mark_duplicates: bool = False,
+    engine: str | None = None,
 ) -> Iterator[DepthSource]:
     if not 0 < len(inputs) <= MOST_FILES:
         raise UsageError(f"name from 1 to {MOST_FILES} BAM, CRAM or SAM files")
-    with new_run(workers, progress=progress) as run:
+    with new_run(workers, progress=progress, engine=engine) as run:
         opened = [_opened(run, own, reference, mark_duplicates) for own in inputs]
         if sum(isinstance(own, AlignmentFile) and not own.sliced_in_place for own in opened) > MOST_DECODERS:
             raise UsageError(f"one run takes at most {MOST_DECODERS} CRAM or SAM files. Split the list, or use BAM")

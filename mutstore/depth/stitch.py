@@ -1,30 +1,26 @@
 """Joins the partial depths of a file's slices: what reaches past one slice is added to the head of the next."""
 
 from collections.abc import Iterable, Iterator
-from functools import reduce
 from itertools import groupby
 
 import numpy as np
 
 from mutstore.depth.overlaps import MateOverlaps
-from mutstore.depth.partial import ContigPart
+from mutstore.depth.partial import ContigPart, added
 from mutstore.depth.rules import Overlaps
 from mutstore.depth.runs import END, Runs
 from mutstore.genome import intervals
-from mutstore.reads._blocks import added_steps
+from mutstore.reads.batch import contig_and_position
 from mutstore.reads.counts import Steps
 
 _MOST_TAILS = 64
-_NO_STEPS = Steps(np.empty(0, np.int64), np.empty(0, np.int32))
 
 
 def stitched(parts: Iterable[ContigPart], rule: Overlaps) -> Iterator[Runs]:
     overlaps = MateOverlaps(rule)
     for contig, own in groupby(parts, key=lambda part: part.contig):
         tails = _Tails(contig)
-        for part in own:
-            if part.mates:
-                tails.steps.append(overlaps.correction(contig, part.mates, part.frontier))
+        for part in map(overlaps.settled, own):
             tails.steps.append(part.steps)
             tails.spans = intervals.joined([tails.spans, part.spans])
             yield from tails.settled(part.frontier)
@@ -42,10 +38,10 @@ class _Tails:
     def settled(self, frontier: int) -> Iterator[Runs]:
         """The runs that end before the frontier. A stretch thus ends only where the depth changes."""
         halves = [steps.split(frontier) for steps in self.steps]
-        positions, changes = _added([before for before, _ in halves])
+        positions, changes = added([before for before, _ in halves])
         self.steps = [after for _, after in halves if len(after.positions)]
         if len(self.steps) > _MOST_TAILS:
-            self.steps = [_added(self.steps)]
+            self.steps = [added(self.steps)]
         edges = np.concatenate([[self._start], positions, np.array([END] * (frontier == END), np.int64)])
         depths = np.cumsum(np.concatenate([np.array([self._depth], np.int32), changes]), dtype=np.int32)
         self._start, self._depth = int(edges[-1]), int(depths[-1])
@@ -56,6 +52,27 @@ class _Tails:
             yield Runs(self._contig, edges[first:], depths[None, first : len(edges) - 1], spans)
 
 
-def _added(several: list[Steps]) -> Steps:
-    by_size = sorted((steps for steps in several if len(steps.positions)), key=lambda steps: len(steps.positions))
-    return reduce(lambda these, those: Steps(*added_steps(*these, *those)), by_size or [_NO_STEPS])
+class Tail:
+    """What reads that begin before a place add from there on."""
+
+    def __init__(self, place: int) -> None:
+        self.place = place
+        self._contig, self._position = contig_and_position(place)
+        self._steps, self._reach = added([]), self._position  # the steps are those after the place
+
+    def add(self, part: ContigPart) -> None:
+        if part.contig == self._contig:
+            self._steps = added([self._steps, part.steps.split(self._position + 1)[1]])
+            self._reach = max(self._reach, int(part.spans[-1, 1]))
+
+    def to_bytes(self) -> bytes:
+        return np.concatenate([[self._reach], *self._steps]).tobytes()
+
+    def as_parts(self) -> list[ContigPart]:
+        """It stands for those reads, from the place on."""
+        positions, changes = self._steps
+        rise = Steps.of(np.array([-changes.sum()], np.int32), self._position)
+        spans = intervals.merged([(self._position + 1, self._reach)])
+        return [ContigPart(self._contig, added([rise, self._steps]), spans, 0, None)] * bool(
+            len(spans) or len(positions)
+        )

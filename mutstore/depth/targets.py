@@ -30,6 +30,16 @@ class Targets(NamedTuple):
     def merged(self) -> Intervals:
         return intervals.merged(np.column_stack([self.starts + 1, self.stops]))
 
+    def starting_in(self, start: int, stop: int) -> "Targets":
+        chosen = slice(*self.starts.searchsorted([start, stop]))
+        return Targets(self.starts[chosen], self.stops[chosen], self.names[chosen])
+
+    def gap_before(self, position: int) -> int:
+        """The last position up to this one that no target lies on both sides of."""
+        count = int(self.starts.searchsorted(position))
+        candidates, reach = np.append(self.starts[:count], position), np.maximum.accumulate(self.stops[:count])
+        return int(candidates[candidates >= np.append(0, reach)][-1])
+
 
 def region_in(contigs: Contigs, text: str) -> tuple[int, int, int]:
     """The contig, start and stop of a region as samtools reads it. Like a read, it may hang over the end."""

@@ -56,11 +56,11 @@ class BedIndex:
     def __init__(self) -> None:
         self._chunks: defaultdict[str, defaultdict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
 
-    def add(self, contig: str, block: Block, offset: int) -> None:
-        last = max(block.stop - 1, block.start)
-        above = min(-(-((block.start ^ last) >> _MIN_SHIFT).bit_length() // 3), _LEVELS)
-        number = ((1 << 3 * (_LEVELS - above)) - 1) // 7 + (block.start >> _MIN_SHIFT + 3 * above)
-        self._chunks[contig][number] += (offset << 16, offset + len(block.data) << 16)
+    def add(self, contig: str, start: int, stop: int, offset: int, size: int) -> None:
+        last = max(stop - 1, start)
+        above = min(-(-((start ^ last) >> _MIN_SHIFT).bit_length() // 3), _LEVELS)
+        number = ((1 << 3 * (_LEVELS - above)) - 1) // 7 + (start >> _MIN_SHIFT + 3 * above)
+        self._chunks[contig][number] += (offset << 16, offset + size << 16)
 
     def to_bytes(self) -> bytes:
         names = b"".join(name.encode() + b"\0" for name in self._chunks)
