@@ -1,0 +1,153 @@
+"""Simulated samples, commands that change them, and the answers that are then due, worked out without mutstore."""
+
+import itertools
+import random
+from typing import NamedTuple
+
+from tests.builders import new_store, run, substitution, write_sheet
+
+SITES = (100, 700, 1300, 1900)
+MUTATIONS = [substitution(site) for site in SITES]
+_COLUMNS = ["seqName", "alignmentStart", "alignmentEnd", "substitutions", "deletions", "insertions", "missing"]
+
+
+class Held(NamedTuple):
+    date: str
+    ward: str
+    carried: tuple[int, ...]
+    unread: int  # one of the SITES
+
+
+class State(NamedTuple):
+    samples: dict[str, Held]
+    log: tuple = ()  # for each version: its command, and the samples added, replaced, withdrawn and held
+
+    def then(self, command, samples):
+        own = self.samples
+        replaced = sum(name in own and own[name] != held for name, held in samples.items())
+        counts = (len(samples.keys() - own.keys()), replaced, len(own.keys() - samples.keys()))
+        return State(samples, (*self.log, (command, *counts, len(samples)))) if any(counts) else self
+
+    def frequencies(self):
+        rows = []
+        for site, year in itertools.product(SITES, {held.date[:4] for held in self.samples.values()}):
+            own = [held for held in self.samples.values() if held.date[:4] == year]
+            count, covered = sum(site in held.carried for held in own), sum(held.unread != site for held in own)
+            rows.append((substitution(site), year, count, covered, len(own)))
+        return sorted(rows)
+
+    def answers(self):
+        samples = self.samples.items()
+        return {
+            "scan": self.frequencies(),
+            "index": self.frequencies(),
+            "export": sorted((name, held.date, substitution(at)) for name, held in samples for at in held.carried),
+            "samples": sorted((name, held.date, held.ward) for name, held in samples),
+            "versions": sorted((number, *version) for number, version in enumerate(self.log, 1)),
+        }
+
+
+_FREQUENCY = ("mutation", "period", "count", "covered", "total")
+QUESTIONS = {
+    "scan": (lambda store: store.frequency(MUTATIONS, by="year", index=False), _FREQUENCY),
+    "index": (lambda store: store.frequency(MUTATIONS, by="year", where="!(ward=none)"), _FREQUENCY),
+    "export": (lambda store: store.export(), ("sample", "date", "mutation")),
+    "samples": (lambda store: store.samples(), ("sample", "date", "ward")),
+    "versions": (lambda store: store.versions(), ("version", "what", "added", "replaced", "withdrawn", "samples")),
+}
+
+
+def comparable(question, rows):
+    """Rows from Python, JSON or TSV, in the form of `State.answers`."""
+
+    def cell(column, value):
+        is_text = column in ("mutation", "period", "sample", "date", "ward")
+        return value.split()[0] if column == "what" else value if is_text else int(value)
+
+    return sorted(tuple(cell(column, row[column]) for column in QUESTIONS[question][1]) for row in rows)
+
+
+def answers(store):
+    return {question: comparable(question, ask(store)) for question, (ask, _) in QUESTIONS.items()}
+
+
+class Step(NamedTuple):
+    words: list[str]
+    before: State
+    after: State
+
+
+class Lab:
+    """A store, and commands that each change about `size` of its samples. Use it in a `with` block."""
+
+    def __init__(self, address, folder, size, seed=1):
+        self.address, self.folder, self.size = address, folder, size
+        self.store, self.state, self.chance = new_store(address, folder), State({}), random.Random(seed)
+        self._names, self._numbers = [f"s{n}" for n in range(size * 5 // 4)], itertools.count()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.store.close()
+
+    def drawn(self):
+        unread, *others = self.chance.sample(SITES, 3)
+        carried = (*sorted(others[: self.chance.randrange(3)]), self.chance.randrange(2000, 2100))
+        return Held(self._date(), f"w{self.chance.randrange(10**6)}", carried, unread)
+
+    def load_words(self, samples):
+        calls = [
+            (name, 1, 3000, ",".join(map(substitution, held.carried)), "", "", f"{held.unread - 5}-{held.unread + 5}")
+            for name, held in samples.items()
+        ]
+        table = write_sheet(self.folder / f"calls{next(self._numbers)}.tsv", calls, _COLUMNS)
+        return ["--store", self.address, "load", str(table), "--metadata", self._sheet(samples)]
+
+    def load(self):
+        """Adds samples, replaces some and brings withdrawn ones back."""
+        samples = {name: self.drawn() for name in self.chance.sample(self._names, self.size)}
+        return self._step([*self.load_words(samples), "--replace", "--workers", "2"], self.state.samples | samples)
+
+    def revise(self):
+        """Most get another date, which moves their rows."""
+        held = self.state.samples
+        samples = {
+            name: held[name]._replace(ward=self.drawn().ward, date=self._date() if n % 4 else held[name].date)
+            for n, name in enumerate(self.chance.sample(sorted(held), min(self.size, len(held))))
+        }
+        words = ["--store", self.address, "revise", "--metadata", self._sheet(samples), "--workers", "2"]
+        return self._step(words, held | samples)
+
+    def withdraw(self):
+        held = self.state.samples
+        names = self.chance.sample(sorted(held), len(held) // 2)
+        kept = {name: held[name] for name in held.keys() - set(names)}
+        return self._step(["--store", self.address, "withdraw", *names, "--reason", "spoilt"], kept)
+
+    def has_committed(self, step):
+        """Fails unless every answer is that of the old version, or every one that of the new."""
+        found = answers(self.store)
+        committed = len(found["versions"]) == len(step.after.log)
+        assert found == (step.after if committed else step.before).answers()
+        return committed
+
+    def finish(self, step, **options):
+        """The same command runs to its end, and leaves the new version and nothing else."""
+        run(*step.words, **options)
+        self.check(step)
+
+    def check(self, step):
+        assert self.has_committed(step)
+        assert list(self.store.verify()) == []
+        self.state = step.after
+
+    def _step(self, words, samples):
+        return Step(words, self.state, self.state.then(words[2], samples))
+
+    def _date(self):
+        return f"{self.chance.choice([2021, 2022])}-{self.chance.randint(1, 12):02d}-{self.chance.randint(1, 28):02d}"
+
+    def _sheet(self, samples):
+        rows = [(name, held.date, held.ward) for name, held in samples.items()]
+        return str(write_sheet(self.folder / f"sheet{next(self._numbers)}.tsv", rows, ["sample", "date", "ward"]))
