@@ -140,7 +140,7 @@ class Reads:
         """As `mutstore.coverage`."""
         from mutstore.api.coverage import coverage
 
-        return coverage(self, **{"workers": self._source.workers} | options)
+        return coverage(self, **{"workers": self._source.workers, "engine": self._source.engine} | options)
 
     def walk(self, walker: Any, features: Files = (), well_formed: bool | None = None) -> Any:
         """The result of a walker, or of a new one of a class. `features` names VCF or BED files."""
