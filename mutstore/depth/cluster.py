@@ -11,6 +11,7 @@ from mutstore.engine.pool import Engine
 from mutstore.reads.batch import contig_and_position
 
 Cut = Callable[[int, int], int]  # of a contig and a position: the last one up to it where no row or region is split
+_Tried = tuple[Stretch, Outcome[Result]]
 
 _SLICES_IN_TASK = 32  # counted in compressed bytes
 _OVERLAPS_IN_TASK = 4  # a task is this many times as long as what two tasks both read
@@ -53,13 +54,11 @@ def _task_count(job: Job[Result], workers: int) -> int:
     return rounds * workers or min(workers, total // overlap)
 
 
-def _proved(
-    job: Job[Result], stretches: Iterator[Stretch], engine: Engine
-) -> Iterator[tuple[Stretch, Outcome[Result]]]:
+def _proved(job: Job[Result], stretches: Iterator[Stretch], engine: Engine) -> Iterator[_Tried[Result]]:
     """The first stretch needs no guess, and each one that is proved vouches for the next."""
     left = None
     while some := list(islice(stretches, _TASKS_IN_ROUND * engine.workers)):
-        waiting = zip(some, engine.map(job, some), strict=True)
+        waiting: Iterator[_Tried[Result]] = zip(some, engine.map(job, some), strict=True)
         while found := next(waiting, None):
             stretch, outcome = found
             if stretch.start and outcome.arrived != left:
@@ -70,14 +69,14 @@ def _proved(
             elif stretch.stop < job.end:
                 # The fault may lie in the last seam, which is a guess too. Without one, a fault is the input's.
                 rest = stretch._replace(stop=job.end, effort=stretch.effort + 1)
-                stretches, waiting = iter([rest]), zip((), (), strict=True)
+                stretches, waiting = iter([rest]), iter([])
             else:
                 raise outcome.fault
 
 
 def _again(
-    job: Job[Result], done: Iterable[tuple[Stretch, Outcome[Result]]], left: bytes | None, engine: Engine
-) -> Iterator[tuple[Stretch, Outcome[Result]]]:
+    job: Job[Result], done: Iterable[_Tried[Result]], left: bytes | None, engine: Engine
+) -> Iterator[_Tried[Result]]:
     """The same outcomes, but with a longer lead-in for each that disagrees with the one before it."""
     tried: list[tuple[Stretch, Outcome[Result] | None]] = []
     for stretch, outcome in done:

@@ -60,7 +60,7 @@ class Listing:
 
 def _of_read_contigs(sections: Iterable[Rendered[_Made]]) -> Iterator[Rendered[_Made]]:
     """No task knows alone that a contig which it shares has no counted read."""
-    held, is_read = [], False
+    held, is_read = list[Rendered[_Made]](), False
     for own in sections:
         if own.section.start == 0:
             held, is_read = [], not own.section.is_shared

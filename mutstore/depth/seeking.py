@@ -21,7 +21,7 @@ from mutstore.engine.pool import Engine
 from mutstore.reads.batch import Batch
 from mutstore.reads.containers import SEVERAL_CONTIGS, Container, containers_of, copy_containers
 from mutstore.reads.files import AlignmentFile, Field
-from mutstore.reads.probing import first_record, records_near
+from mutstore.reads.probing import Probe, first_record, records_near
 
 NOWHERE = 1 << 62  # after every place, and every address
 
@@ -77,20 +77,19 @@ class SeekableBam:
 
     def mark(self, at: int) -> Mark:
         if found := self._near(at):
-            address, batch, _ = found
-            placed = batch.where(batch.records["contig"] >= 0).places()
-            return Mark(address, max(int(placed[0]), 0) if len(placed) else NOWHERE)
+            placed = found.batch.where(found.batch.records["contig"] >= 0).places()
+            return Mark(found.address(0), max(int(placed[0]), 0) if len(placed) else NOWHERE)
         return Mark(NOWHERE, NOWHERE)
 
     def outlook(self, at: int) -> Outlook:
         found = self._near(at)
-        return Outlook.of(partial_depth(self._rules, found[1]), found[2]) if found else Outlook()
+        return Outlook.of(partial_depth(self._rules, found.batch), found.size) if found else Outlook()
 
     def partials(self, begin: int, end: int, slice_size: int) -> Partials:
         ranges = [(max(low, begin), min(high, end)) for low, high in self._ranges if max(low, begin) < min(high, end)]
         return _read(replace(self._file, ranges=ranges), self._rules, Field.NONE, slice_size)
 
-    def _near(self, at: int) -> tuple[int, Batch, int] | None:
+    def _near(self, at: int) -> Probe | None:
         if at >= self.size:
             return None
         number = bisect_right(self._starts, at) - 1

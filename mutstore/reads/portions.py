@@ -5,26 +5,20 @@ A BAM's borders are guessed. Reading proves them: a portion that begins at a rec
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import groupby, islice, pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 
-import numpy as np
-
 from mutstore.errors import InputError
-from mutstore.formats.bgzf_writer import END_BLOCK
 from mutstore.formats.files import open_bytes
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.reference import Reference
-from mutstore.reads import _records, bgzf, containers
-from mutstore.reads.batch import Batch
-from mutstore.reads.bgzf import Damage, FileSlice
+from mutstore.reads import bgzf, containers
 from mutstore.reads.cram import CRAM_MAGIC
 from mutstore.reads.files import AlignmentFile, naming
-from mutstore.reads.header import BAM_MAGIC, read_header
+from mutstore.reads.header import BAM_MAGIC
+from mutstore.reads.probing import first_record, records_near
 
-_LARGEST_BLOCK = 1 << 16
 _BLOCKS_FOLLOWED = 32  # a wrong guess of a record does not hold up for so long
 
 
@@ -62,39 +56,13 @@ def portions_of(path: Path, size: int, regions: Mapping[int, Intervals] | None =
 
 def _of_bam(file: AlignmentFile, size: int, regions: Mapping[int, Intervals] | None) -> Iterator[tuple[int, int]]:
     ranges = file.prepared(Reference.from_sequences({}), regions, use_index=True).ranges
-    for begin, end in [(_first_record(file.path), file.path.stat().st_size << 16)] if ranges is None else ranges:
+    for begin, end in [(first_record(file.path), file.path.stat().st_size << 16)] if ranges is None else ranges:
         found = {_record_after(file, offset) for offset in range((begin >> 16) + size, end >> 16, size)}
         yield from pairwise([begin, *sorted(border for border in found if border and begin < border < end), end])
 
 
-def _first_record(path: Path) -> int:
-    with path.open("rb") as file:
-        first_bytes, after = read_header(file)[1], file.tell()
-    return _before_end(list(bgzf.file_slices(path, 0, after << 16, 1)), len(first_bytes))
-
-
 def _record_after(file: AlignmentFile, offset: int) -> int | None:
     """The virtual offset of a record that lies a little after a byte of the file, if one is found."""
-    with file.path.open("rb") as raw:
-        raw.seek(offset)
-        near = raw.read(_LARGEST_BLOCK + 18)
-    contigs, end = len(file.header.contigs), file.path.stat().st_size << 16
-    if (block := near.find(END_BLOCK[10:16], 10) - 10) >= 0 and bgzf.is_bgzf(near[block:]):
-        with suppress(Damage):  # if it is real, whoever reads this stretch reports it
-            blocks = list(islice(bgzf.file_slices(file.path, (offset + block) << 16, end, 1), _BLOCKS_FOLLOWED))
-            data = np.concatenate([block.inflated() for block in blocks])
-            batch, rest = Batch.parse(data, contigs, _records.guess_first_record(data, contigs))
-            if len(batch.records) > 1 and len(rest) < len(data) // 2:
-                return _before_end(blocks, len(rest))
-    return None
-
-
-def _before_end(blocks: Sequence[FileSlice], count: int) -> int:
-    """The virtual offset that lies `count` bytes before the end of the content of some neighbouring blocks."""
-    offset = (blocks[-1].offset + blocks[-1].size) << 16
-    for block in reversed(blocks):
-        if count <= 0:
-            break
-        count -= len(block.inflated())
-        offset = (block.offset << 16) + max(-count, 0)
-    return offset
+    found = records_near(file.path, offset, len(file.header.contigs), _BLOCKS_FOLLOWED)
+    is_sure = found and len(found.batch.records) > 2 and found.batch.records["size"].sum() > len(found.batch.data) / 2
+    return found.address(-1) if found and is_sure else None

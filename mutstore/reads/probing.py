@@ -1,6 +1,9 @@
 """Looks into the middle of a BAM file without an index."""
 
+from bisect import bisect_right
+from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +17,19 @@ _LARGEST_BLOCK = 1 << 16
 _MOST_BLOCKS = 256  # in which to find a whole record
 
 
+class Probe(NamedTuple):
+    batch: Batch  # never empty
+    size: int  # of its blocks, in the file
+    offsets: list[int]  # of each block, in the file
+    starts: list[int]  # and in the batch's data
+
+    def address(self, number: int) -> int:
+        """The virtual offset of one of the records."""
+        at = int(self.batch.records["offset"][number])
+        block = bisect_right(self.starts, at) - 1
+        return self.offsets[block] << 16 | at - self.starts[block]
+
+
 def first_record(path: Path) -> int:
     """Its virtual offset."""
     with path.open("rb") as file:
@@ -24,8 +40,8 @@ def first_record(path: Path) -> int:
     return offset << 16 | int.from_bytes(block[-4:], "little") - left_over if left_over else end << 16
 
 
-def records_near(path: Path, offset: int, contigs: int) -> tuple[int, Batch, int] | None:
-    """A guess at the first records in the blocks from a byte on: their virtual offset, they, and the blocks' size."""
+def records_near(path: Path, offset: int, contigs: int, least_blocks: int = 1) -> Probe | None:
+    """A guess at the first records in the blocks from a byte on."""
     try:
         with path.open("rb") as file:
             file.seek(offset)
@@ -35,15 +51,13 @@ def records_near(path: Path, offset: int, contigs: int) -> tuple[int, Batch, int
             offsets: list[int] = []
             contents: list[bgzf.Bytes] = []
             while len(offsets) < _MOST_BLOCKS:
-                for _ in range(len(offsets) or 1):
+                for _ in range(len(offsets) or least_blocks):
                     offsets.append(file.tell())
                     contents.append(bgzf.inflate(bgzf.next_block(file)))
                 data = np.concatenate(contents)
                 if (first := _records.guess_first_record(data, contigs)) < len(data):
-                    starts = np.cumsum([0, *map(len, contents)])
-                    block = int(starts.searchsorted(first, "right")) - 1
-                    address = offsets[block] << 16 | first - int(starts[block])
-                    return address, Batch.parse(data, contigs, first)[0], file.tell() - offset
+                    starts = list(accumulate(map(len, contents), initial=0))
+                    return Probe(Batch.parse(data, contigs, first)[0], file.tell() - offset, offsets, starts)
     except Damage:
         pass  # whoever reads the file in order reports it
     return None
