@@ -21,25 +21,33 @@ from mutstore.store.node_java import cassandra_jars, find_java
 _SITES = 5000  # over about 2 Mb
 
 Case = tuple[str, list[object], list[object]]  # a keyspace, and the words for its init and its load
+Tables = dict[str, dict[str, str]]  # nodetool's figures for each table
 
 
 def sizing(data: Path, scratch: Path, rounds: int) -> None:
     """Bytes of SSTables and the largest partition of each table, for one copy, flushed and compacted. One round."""
-    node, jmx_port = LocalNode(scratch / "node"), free_port()
+    node, jmx_port, cases = LocalNode(scratch / "node"), free_port(), list(_cases(data, scratch))
+    keyspaces = [keyspace for keyspace, _, _ in cases]
     try:
         with patch.dict(os.environ, JAVA_TOOL_OPTIONS=f"-Dcassandra.jmx.local.port={jmx_port}"):
-            port = node.start(free_port(), settings=PERIODIC_SYNC).port
-        for keyspace, init, load in _cases(data, scratch):
-            address = f"cassandra://127.0.0.1:{port}/{keyspace}"
-            run(MUTSTORE, "--store", address, "init", *init)
-            empty = _tables(jmx_port, keyspace)
-            run(MUTSTORE, "--store", address, "load", *load)
-            _report(address, empty, _tables(jmx_port, keyspace))
+            cluster = f"cassandra://127.0.0.1:{node.start(free_port(), '1G', PERIODIC_SYNC).port}"
+        for keyspace, init, _ in cases:
+            run(MUTSTORE, "--store", f"{cluster}/{keyspace}", "init", *init)
+        empty = _tables(jmx_port, keyspaces)
+        for keyspace, _, load in cases:
+            run(MUTSTORE, "--store", f"{cluster}/{keyspace}", "load", *load)
+        loaded = _tables(jmx_port, keyspaces)
+        for keyspace in keyspaces:
+            _report(f"{cluster}/{keyspace}", empty[keyspace], loaded[keyspace])
     finally:
         node.stop()
 
 
 def _cases(data: Path, scratch: Path) -> Iterator[Case]:
+    if real := os.environ.get("MUTSTORE_TEST_DATA"):
+        folder = Path(real) / "sars2-genbank"
+        init = ["--reference", folder / "reference.fasta", "--annotation", folder / "annotation.ncbi.gff3"]
+        yield "sars2_genbank", init, [folder / "sequences.fasta.xz", "--metadata", folder / "metadata.tsv.gz"]
     for samples in 2000, 8000:
         cohort = simulated(data, f"c{samples}", "make_cohort.py", "--samples", samples, "--fasta")
         init = ["--reference", cohort / "reference.fasta", "--annotation", cohort / "annotation.gff3"]
@@ -65,17 +73,17 @@ def _reference_of(vcf: Path, scratch: Path) -> Path:
     return scratch / "human.fasta"
 
 
-def _tables(jmx_port: int, keyspace: str) -> dict[str, dict[str, str]]:
-    nodetool = [find_java(), "-cp", str(cassandra_jars() / "*"), "-Dlogback.configurationFile=none"]
+def _tables(jmx_port: int, keyspaces: list[str]) -> dict[str, Tables]:
+    nodetool = [find_java(), "-Xmx128M", "-cp", str(cassandra_jars() / "*"), "-Dlogback.configurationFile=none"]
     nodetool += ["org.apache.cassandra.tools.NodeTool", "-h", "127.0.0.1", "-p", str(jmx_port)]
-    run(*nodetool, "flush", keyspace)
-    run(*nodetool, "compact", keyspace)
-    printed = subprocess.check_output([*nodetool, "tablestats", "--format", "json", keyspace], text=True)
-    tables: dict[str, dict[str, str]] = json.loads(printed[printed.index("{\n") :])[keyspace]["tables"]
-    return tables
+    run(*nodetool, "flush")
+    run(*nodetool, "compact")
+    printed = subprocess.check_output([*nodetool, "tablestats", "--format", "json", *keyspaces], text=True)
+    figures = json.loads(printed[printed.index("{\n") :])
+    return {keyspace: figures[keyspace]["tables"] for keyspace in keyspaces}
 
 
-def _report(address: str, empty: dict[str, dict[str, str]], loaded: dict[str, dict[str, str]]) -> None:
+def _report(address: str, empty: Tables, loaded: Tables) -> None:
     """Cassandra gives a partition's size before compression, rounded up by as much as a fifth."""
     print(f"  {address.rpartition('/')[2]:22} {'rows':>10} {'bytes added':>12} {'largest partition':>18}")
     with closing(CassandraStore(parse_address(address))) as store:
@@ -83,3 +91,5 @@ def _report(address: str, empty: dict[str, dict[str, str]], loaded: dict[str, di
             if added := int(figures["space_used_live"]) - int(empty[table]["space_used_live"]):
                 largest = int(figures["compacted_partition_maximum_bytes"])
                 print(f"    {table:20} {count_rows(store, table):10,} {added:12,} {largest:18,}", flush=True)
+        years = store.client.rows("SELECT count(*) FROM samples_by_date GROUP BY year, precision")
+        print(f"    the fullest year has {max(years)[0]:,} samples", flush=True)
