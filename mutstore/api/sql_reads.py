@@ -12,13 +12,16 @@ import numpy as np
 import pyarrow as pa
 
 from mutstore.depth.source import SLICE_SIZE
+from mutstore.depth.targets import Contigs, region_in
 from mutstore.engine.pool import Engine
 from mutstore.errors import InputError, UsageError, some_of
+from mutstore.genome.notation import Region
 from mutstore.query.sql_scan import Batches, Source, Wanted
 from mutstore.reads.batch import Batch
 from mutstore.reads.columns import READ_COLUMNS, as_text, read_columns, unused_fields
 from mutstore.reads.fasta_reference import fasta_reference
 from mutstore.reads.files import AlignmentFile
+from mutstore.reads.portions import Portion
 
 FilePath = str | PathLike[str]
 
@@ -45,21 +48,32 @@ class ReadsTable:
     def source(self) -> Source:
         return Source(READ_COLUMNS, self._batches)
 
+    def source_of(self, sample: str, portion: Portion | None) -> Source:
+        """One file, or a portion of it."""
+        return Source(READ_COLUMNS, partial(self._of_portion, sample, portion))
+
+    def _of_portion(self, sample: str, portion: Portion | None, wanted: Wanted) -> Batches:
+        with Engine(self.workers) as engine, tempfile.TemporaryDirectory(prefix="mutstore-") as scratch:
+            yield from self._reads_of(sample, wanted, engine, Path(scratch), portion)
+
     def _batches(self, wanted: Wanted) -> Batches:
         with Engine(self.workers) as engine:
             for sample in wanted.among("sample", list(self.files)):
                 with tempfile.TemporaryDirectory(prefix="mutstore-") as scratch:
                     yield from self._reads_of(sample, wanted, engine, Path(scratch))
 
-    def _reads_of(self, sample: str, wanted: Wanted, engine: Engine, scratch: Path) -> Batches:
+    def _reads_of(
+        self, sample: str, wanted: Wanted, engine: Engine, scratch: Path, portion: Portion | None = None
+    ) -> Batches:
         file = AlignmentFile.at(self.files[sample], scratch)
+        file = portion.of(file) if portion else file
         names = [name for name, _ in file.header.contigs]
         regions = None
         if not wanted.allows_null("contigName", "start", "end"):  # no index leads to the reads that have no place
             found, numbers = wanted.regions(names, "contigName", "start", "end"), {n: i for i, n in enumerate(names)}
             regions = None if found is None else {numbers[name]: np.array([span]) for name, *span in found}
         with fasta_reference(self.reference if file.is_cram else None, scratch) as reference:
-            file = file.prepared(reference, regions, use_index=True)
+            file = file.prepared(reference, regions, use_index=portion is None)
         refused = [number for number, name in enumerate(names) if self.reference and name in file.undecodable]
         columns = partial(read_columns, wanted.columns, sample, pa.array(names, pa.string()))
         schema = pa.schema([wanted.schema.field(name) for name in wanted.columns])
@@ -72,6 +86,11 @@ class ReadsTable:
                 if wrong := [number for number in wrong if regions is None or number in regions]:
                     raise InputError(file.name, file.undecodable[names[wrong[0]]])
                 yield as_text(batch, schema)
+
+
+def region_named(contigs: Contigs, text: str) -> Region:
+    number, start, stop = region_in(contigs, text)
+    return Region(contigs[number][0], start + 1, stop)
 
 
 def _matching(pattern: str) -> list[Path]:

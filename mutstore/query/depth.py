@@ -80,14 +80,14 @@ class SampleDepth:
         return int(edges[index]) + 1, int(edges[index + 1]), int(depths[0, index])
 
 
-def depth_blocks(snapshot: Snapshot, names: Sequence[str] | None = None, region: Region | None = None) -> Table:
-    """Maximal runs of non-zero depth. Those that touch `region` come back whole, and unknown names have none."""
+def depth_blocks(snapshot: Snapshot, names: Sequence[str], region: Region | None = None) -> Table:
+    """Maximal runs of non-zero depth, for names from the roster. Those that touch `region` come back whole."""
 
     def batches() -> Iterator["pyarrow.RecordBatch"]:
         import pyarrow as pa
 
-        schema, roster, lengths = arrow_schema(BLOCK_COLUMNS), snapshot.roster(), snapshot.reference.lengths
-        for record in snapshot.records(sorted(roster if names is None else roster.keys() & set(names))):
+        schema, lengths = arrow_schema(BLOCK_COLUMNS), snapshot.reference.lengths
+        for record in snapshot.records(names):
             for contig in dict.fromkeys(piece.contig for piece in record.pieces if piece.layer is Layer.DEPTH):
                 wanted, start, stop = region or (contig, 1, lengths[contig])
                 start, stop = max(start, 1), min(stop, lengths[contig])

@@ -2,7 +2,7 @@
 
 import difflib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,27 +30,35 @@ from mutstore.store.snapshot import Snapshot
 CALL_COLUMNS = {"mutation": str, "key": str, "fraction": float, "depth": int}
 RESIDUE_COLUMNS = CALL_COLUMNS | {"peptide": str}
 
+_OWN_COLUMNS = {"sample": str, "date": str, "source": str, "assumed_read": bool}
+
 
 def samples(snapshot: Snapshot, selection: Selection) -> Table:
     chosen = named_samples(snapshot, selection)
-    own = {"sample": str, "date": str, "source": str, "assumed_read": bool}
     fields: dict[str, int] = {}
-    rows: list[list[Any]] = []
+    rows: list[Row] = []
     for record in snapshot.records(chosen.names):
         for field in record.metadata:
             fields.setdefault(field, len(fields))
-        files = ", ".join(dict.fromkeys(source.file for source in record.sources))
-        rows.append(
-            [record.name, str(record.date) or None, files, record.assumed_read, *map(record.metadata.get, fields)]
-        )
-    order = [*range(len(own)), *(len(own) + fields[field] for field in sorted(fields))]
-    columns = dict(own)
-    for field in sorted(fields):
+        rows.append(sample_row(record, fields))
+    own = len(_OWN_COLUMNS)
+    order = [*range(own), *(own + fields[field] for field in sorted(fields))]
+    padded = [tuple(row[index] if index < len(row) else None for index in order) for row in rows]
+    return Table(sample_columns(sorted(fields)), padded, chosen.notes(), snapshot.version)
+
+
+def sample_columns(fields: Iterable[str]) -> dict[str, type]:
+    columns = dict(_OWN_COLUMNS)
+    for field in fields:
         while field in columns:
             field = f"metadata_{field}"
         columns[field] = str
-    padded = [tuple(row[index] if index < len(row) else None for index in order) for row in rows]
-    return Table(columns, padded, chosen.notes(), snapshot.version)
+    return columns
+
+
+def sample_row(record: SampleRecord, fields: Iterable[str]) -> Row:
+    files = ", ".join(dict.fromkeys(source.file for source in record.sources))
+    return record.name, str(record.date) or None, files, record.assumed_read, *map(record.metadata.get, fields)
 
 
 def sample_counts(cohort: Cohort) -> Table:

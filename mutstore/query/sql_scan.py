@@ -76,6 +76,18 @@ class Source:
     columns: Mapping[str, type]
     batches: Callable[[Wanted], Batches]
 
+    def scan(self, shown: Sequence[str], condition: ds.Expression | None) -> Batches:
+        """Exactly these columns, of the rows that meet the condition."""
+        schema = arrow_schema(self.columns)
+        needed = [n for n in schema.names if n in shown or (condition is not None and _uses(condition, schema, n))]
+        for batch in self.batches(Wanted(schema, needed, condition)):
+            kept = pa.table(batch) if condition is None else pa.table(batch).filter(condition)
+            yield from kept.select(shown).to_batches()
+
+
+def touching(region: Region, contig: str, start: str, end: str) -> ds.Expression:
+    return (ds.field(contig) == region.contig) & (ds.field(start) <= region.stop) & (ds.field(end) >= region.start)
+
 
 class Scans:
     """The scans of one statement, which DuckDB's threads pull and may leave unfinished."""
@@ -121,19 +133,12 @@ class _Dataset(ds.Dataset):  # type: ignore[misc]
     def scanner(self, columns: list[str] | None = None, filter: ds.Expression | None = None) -> SimpleNamespace:
         schema = self.schema
         shown = columns or schema.names
-        needed = [
-            name for name in schema.names if name in shown or (filter is not None and _uses(filter, schema, name))
-        ]
-
-        def batches() -> Batches:
-            for batch in self._source.batches(Wanted(schema, needed, filter)):
-                kept = pa.table(batch) if filter is None else pa.table(batch).filter(filter)
-                yield from kept.select(shown).to_batches()
-
         result = pa.schema([schema.field(name) for name in shown])
-        return SimpleNamespace(
-            to_reader=lambda: pa.RecordBatchReader.from_batches(result, self._scans.pulled(batches()))
-        )
+
+        def to_reader() -> pa.RecordBatchReader:
+            return pa.RecordBatchReader.from_batches(result, self._scans.pulled(self._source.scan(shown, filter)))
+
+        return SimpleNamespace(to_reader=to_reader)
 
 
 def _uses(condition: ds.Expression, schema: pa.Schema, name: str) -> bool:

@@ -1,6 +1,6 @@
 """One version of a store as SQL tables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,7 @@ from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.notation import Region, name_of
 from mutstore.genome.reference import region_of
 from mutstore.query.depth import BLOCK_COLUMNS, depth_blocks
-from mutstore.query.samples import CALL_COLUMNS, changes_in, samples
+from mutstore.query.samples import CALL_COLUMNS, changes_in, sample_columns, sample_row, samples
 from mutstore.query.selection import Selection
 from mutstore.query.sql_scan import FEW_CONTIGS, Batches, Source, Wanted
 from mutstore.store.contents import read_parts
@@ -22,16 +22,27 @@ STORE_TABLES = ("samples", "mutations", "depth", "unread")
 
 _MUTATION_COLUMNS = {"sample": str, "date": str, "contig": str, "position": int, "end": int, "kind": str} | CALL_COLUMNS
 _UNREAD_COLUMNS = {"sample": str, "contig": str, "start": int, "end": int}
+STREAM_COLUMNS = {"mutations": _MUTATION_COLUMNS, "depth": BLOCK_COLUMNS, "unread": _UNREAD_COLUMNS}
 
 
 class StoreTables:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot, self._reference = snapshot, snapshot.reference
+    """Of all samples, or of the `names` from the roster."""
+
+    def __init__(self, snapshot: Snapshot, names: Sequence[str] | None = None) -> None:
+        self._snapshot, self._reference, self._given = snapshot, snapshot.reference, names
         self._contigs = list(self._reference.lengths)
 
     def samples(self) -> Table:
         """Not a stream: its columns are known only once every sample's metadata has been read."""
         return samples(self._snapshot, Selection())
+
+    def samples_with(self, fields: Sequence[str]) -> Source:
+        """`samples` as a stream, for a caller that knows its metadata fields."""
+
+        def rows(wanted: Wanted) -> Iterator[Row]:
+            return (sample_row(record, fields) for record in self._snapshot.records(self._names(wanted)))
+
+        return _of_rows(sample_columns(fields), rows)
 
     def source(self, name: str) -> Source:
         return {
@@ -41,7 +52,7 @@ class StoreTables:
         }[name]
 
     def _names(self, wanted: Wanted) -> list[str]:
-        return wanted.among("sample", sorted(self._snapshot.roster()))
+        return wanted.among("sample", sorted(self._snapshot.roster()) if self._given is None else self._given)
 
     def _mutations(self, wanted: Wanted) -> Iterator[Row]:
         regions = wanted.regions(self._contigs, "contig", "position", "position")

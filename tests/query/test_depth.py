@@ -83,9 +83,9 @@ def test_blocks_that_touch_a_region_come_whole(bordering):
     store, depths = bordering
     every = [(name, "c", *block) for name in depths for block in blocks_of(depths[name], FIRST) if block[2]]
     every.append(("c", "c", 2 * BORDER - 9, 2 * BORDER + 10, 1))
-    assert list(depth_blocks(store._snapshot()).rows()) == every
+    assert list(depth_blocks(store._snapshot(), ["a", "b,2", "c"]).rows()) == every
     for start, stop in [(BORDER, BORDER), (BORDER + 1, BORDER + 1), (1, BORDER - 30), (2 * BORDER + 3, 1 << 40)]:
-        found = depth_blocks(store._snapshot(), ["c", "b,2", "nobody"], Region("c", start, stop))
+        found = depth_blocks(store._snapshot(), ["b,2", "c"], Region("c", start, stop))
         assert list(found.rows()) == [row for row in every if row[0] != "a" and row[2] <= stop and row[3] >= start]
 
 

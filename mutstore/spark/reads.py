@@ -1,0 +1,45 @@
+"""A table of reads, with a task for each portion of each file."""
+
+import tempfile
+from collections.abc import Sequence
+from copy import copy
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from mutstore.api.sql_reads import ReadsTable, region_named
+from mutstore.genome.notation import Region
+from mutstore.query.sql_scan import Batches, touching
+from mutstore.reads.columns import READ_COLUMNS
+from mutstore.reads.files import AlignmentFile
+from mutstore.reads.portions import Portion, portions_of
+from mutstore.spark.source import Task
+
+
+class FilesTable:
+    columns = READ_COLUMNS
+
+    def __init__(self, table: ReadsTable, partition_bytes: int) -> None:
+        self._table, self._partition_bytes = table, partition_bytes
+
+    def tasks(self, sample: str | None, region: str | None) -> list[Task]:
+        return [task for own in (self._table.files if sample is None else [sample]) for task in self._of(own, region)]
+
+    def _of(self, sample: str, text: str | None) -> list[Task]:
+        path, alone = self._table.file_of(sample), copy(self._table)
+        alone.files, region, spans = {sample: path}, None, None
+        if text is not None:
+            with tempfile.TemporaryDirectory(prefix="mutstore-") as scratch:
+                contigs = AlignmentFile.at(path, Path(scratch)).header.contigs
+            region = region_named(contigs, text)
+            spans = {[name for name, _ in contigs].index(region.contig): np.array([region[1:]])}
+        portions = portions_of(path, self._partition_bytes, spans)
+        return [partial(_rows, alone, sample, portion, region) for portion in portions]
+
+
+def _rows(
+    table: ReadsTable, sample: str, portion: Portion | None, region: Region | None, columns: Sequence[str]
+) -> Batches:
+    condition = touching(region, "contigName", "start", "end") if region else None
+    return table.source_of(sample, portion).scan(columns, condition)
