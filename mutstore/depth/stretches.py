@@ -9,6 +9,7 @@ import hashlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
@@ -123,6 +124,7 @@ class _Reader:
 
     def __init__(self, job: Job[Result], given: Input, stretch: Stretch) -> None:
         self._reads, self._stretch, self._rules = given.reads, stretch, job.rules
+        self._mark = cache(given.reads.mark)
         self._slice_size = shared_size(job.slice_size, len(job.inputs))
         self._grain = min(_GRAIN, job.slice_size)
         self._checks = Checks(given.name, job.contigs, given.refusals)
@@ -188,13 +190,13 @@ class _Reader:
         return InputError(self._checks.name, "it is not sorted by position. Run samtools sort")
 
     def _address(self, at: int) -> int:
-        return self._reads.mark(at).address if at else 0
+        return self._mark(at).address if at else 0
 
     def _seam(self, place: int) -> int:
         low, high = 0, self._reads.size
         while place and high - low > self._grain:
             middle = (low + high) // 2
-            low, high = (middle, high) if self._reads.mark(middle).place < place else (low, middle)
+            low, high = (middle, high) if self._mark(middle).place < place else (low, middle)
         return low
 
     def _lead_in_start(self) -> int:
