@@ -1,5 +1,6 @@
 """The errors that users see as a message rather than a traceback."""
 
+import errno
 from os import PathLike
 
 
@@ -26,6 +27,13 @@ class InputError(MutstoreError):
     def __str__(self) -> str:
         place = f"{self.path}" if self.line is None else f"{self.path}, line {self.line}"
         return f"{place}: {self.cause}"
+
+
+def is_disk_full(error: Exception) -> bool:
+    """SQLite has a code of its own for having no room for its log's index, which it makes on opening a file."""
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return getattr(error, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
 
 
 def some_of(names: list[str], most: int = 5, count: int = 0) -> str:

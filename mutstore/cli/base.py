@@ -1,12 +1,13 @@
 """What all commands share: their options, their store, and how errors become messages."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from mutstore.errors import MutstoreError, UsageError
+from mutstore.errors import MutstoreError, UsageError, is_disk_full
 
 if TYPE_CHECKING:
     from mutstore.api.database import Database
@@ -87,8 +88,18 @@ def _message(error: Exception) -> str:
     if isinstance(error, MutstoreError):
         return printable(str(error))
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return f"mutstore met a fault of its own ({type(error).__name__}: {error}). --debug shows where"
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    elif is_disk_full(error):
+        cause = str(error)
+    else:
+        return f"mutstore met a fault of its own ({type(error).__name__}: {error}). --debug shows where"
+    if not is_disk_full(error):
+        return cause
+    # A failed write does not say which file it was to.
+    return (
+        f"a disk is full ({cause}). Make room for the output and for the working files in "
+        f"{os.environ.get('TMPDIR') or '/tmp'}, which TMPDIR moves, then run the same command again"
+    )
 
 
 def options(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:

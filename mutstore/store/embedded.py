@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore import schema
-from mutstore.errors import StoreError
+from mutstore.errors import StoreError, is_disk_full
 from mutstore.genome.dates import Precision, SampleDate
 from mutstore.store.address import Address
 from mutstore.store.connect import PickledAsAddress
@@ -40,7 +40,7 @@ class EmbeddedStore(PickledAsAddress):
 
     @staticmethod
     def create(path: Path) -> "EmbeddedStore":
-        with closing(sqlite3.connect(path)) as connection:
+        with _reporting(path), closing(sqlite3.connect(path)) as connection:
             setup = [f"PRAGMA application_id = {_APPLICATION_ID}", "PRAGMA journal_mode = WAL"]
             connection.executescript(";".join([*setup, "BEGIN", *schema.statements(".sql"), "COMMIT"]))
         return EmbeddedStore(path)
@@ -208,7 +208,7 @@ class EmbeddedStore(PickledAsAddress):
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
         """This thread's connection."""
-        try:
+        with _reporting(self.address):
             thread = threading.get_ident()
             if thread not in self._connections:
                 connection = sqlite3.connect(
@@ -217,8 +217,6 @@ class EmbeddedStore(PickledAsAddress):
                 self._connections[thread] = connection
                 connection.executescript("PRAGMA cache_size = -16000")
             yield self._connections[thread]
-        except sqlite3.DatabaseError as error:
-            raise StoreError(f"the store {self.address} cannot be used: {error}") from error
 
     def _select(self, query: str, *values: object) -> list[Any]:
         with self._connection() as connection:
@@ -246,6 +244,16 @@ class EmbeddedStore(PickledAsAddress):
 
 _DELETE_CHUNK = "DELETE FROM chunks WHERE owner = ? AND ticket = ? AND number = ?"
 _BLOCKS = "SELECT rowid, ticket, packed FROM slices WHERE partition = ? AND last_day >= ? AND first_day <= ?"
+
+
+@contextmanager
+def _reporting(store: Address) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        if is_disk_full(error):
+            raise StoreError(f"the disk is full for {store}. Make room, then run the same command again") from error
+        raise StoreError(f"the store {store} cannot be used: {error}") from error
 
 
 def change_of(name: str, date: str, day: int, tag: int, previous: int | None, *rest: int) -> Change:
