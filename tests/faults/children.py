@@ -15,7 +15,7 @@ from tests.builders import MUTSTORE
 _PATIENCE = 600
 
 
-def wait_until(condition, pause=0.002):
+def wait_until(condition, pause=0.01):
     deadline = time.monotonic() + _PATIENCE
     while not condition():
         assert time.monotonic() < deadline
@@ -31,14 +31,14 @@ def check_one_clear_line(stderr, *words):
 
 
 class Child:
-    """Use it in a `with` block. It has a TMPDIR of its own."""
+    """Use it in a `with` block. Its TMPDIR is `scratch`, or else a new folder."""
 
-    def __init__(self, words, folder):
-        self.scratch = Path(tempfile.mkdtemp(dir=folder))
-        self._log = self.scratch.with_suffix(".log")
+    def __init__(self, words, folder, scratch=None):
+        own = Path(tempfile.mkdtemp(dir=folder))
+        self.scratch, self._log = scratch or own, own.with_suffix(".log")
         with self._log.open("w") as log:  # not a pipe, which an orphaned worker would hold open
             self.process = subprocess.Popen(
-                [MUTSTORE, *map(str, words)],
+                ["env", "--default-signal=INT", MUTSTORE, *map(str, words)],  # a background job inherits deafness
                 stdout=subprocess.DEVNULL,
                 stderr=log,
                 env=os.environ | {"TMPDIR": str(self.scratch)},

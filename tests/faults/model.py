@@ -4,7 +4,10 @@ import itertools
 import random
 from typing import NamedTuple
 
-from tests.builders import new_store, run, substitution, write_sheet
+from click.testing import CliRunner
+
+from mutstore.cli import mutstore as command_line
+from tests.builders import new_store, substitution, write_sheet
 
 SITES = (100, 700, 1300, 1900)
 MUTATIONS = [substitution(site) for site in SITES]
@@ -71,10 +74,22 @@ def answers(store):
     return {question: comparable(question, ask(store)) for question, (ask, _) in QUESTIONS.items()}
 
 
+def carry_out(words):
+    """Runs a command in this process, which saves starting Python. Returns what it said."""
+    done = CliRunner().invoke(command_line, words, catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.output
+
+
 class Step(NamedTuple):
     words: list[str]
     before: State
     after: State
+
+
+class Backup(NamedTuple):
+    address: str
+    state: State
 
 
 class Lab:
@@ -125,6 +140,10 @@ class Lab:
         kept = {name: held[name] for name in held.keys() - set(names)}
         return self._step(["--store", self.address, "withdraw", *names, "--reason", "spoilt"], kept)
 
+    def backup(self, address):
+        carry_out(["copy", self.address, address])
+        return Backup(address, self.state)
+
     def has_committed(self, step):
         """Fails unless every answer is that of the old version, or every one that of the new."""
         found = answers(self.store)
@@ -132,9 +151,9 @@ class Lab:
         assert found == (step.after if committed else step.before).answers()
         return committed
 
-    def finish(self, step, **options):
+    def finish(self, step):
         """The same command runs to its end, and leaves the new version and nothing else."""
-        run(*step.words, **options)
+        carry_out(step.words)
         self.check(step)
 
     def check(self, step):
