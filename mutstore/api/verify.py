@@ -12,10 +12,11 @@ from mutstore.query.index.index import forget_index
 from mutstore.store.audit import Audit, audited
 from mutstore.store.copy_state import forget_staging
 from mutstore.store.copy_switching import settled_lease
+from mutstore.store.file_owners import PURGING
 from mutstore.store.findings import REPAIR, RESTORE, Fault, Findings
 from mutstore.store.lease import has_died
 from mutstore.store.protocol import Store
-from mutstore.store.scans import scans_of
+from mutstore.store.scans import UNDECODABLE, decoded_or_none, scans_of
 from mutstore.store.settings import read_settings
 from mutstore.store.snapshot import PurgedMeanwhileError, Snapshot
 from mutstore.subset.auditing import FileAudit
@@ -49,7 +50,9 @@ def verify(store: Store, progress: Progress) -> Table:
 
 def repair(store: Store, progress: Progress) -> Table:
     """The rows are the faults that remain, and the notes say what was mended."""
-    settings, unsettled = read_settings(store), store.read_log()[0].pending_ticket
+    if not (head := decoded_or_none(lambda: store.read_log()[0])):
+        return verify(store, progress)
+    settings, unsettled = read_settings(store), head.pending_ticket
     with settled_lease(store, settings, progress, despite_damage=True) as lease:
         notes = ["Finished what an earlier write had left undone."] * bool(unsettled and not lease.head.pending_ticket)
         with _checked(store, progress) as before:
@@ -73,9 +76,17 @@ def repair(store: Store, progress: Progress) -> Table:
             return _report(after, notes, _IN_VAIN)
 
 
+def _snapshot(store: Store, progress: Progress) -> Snapshot:
+    """With settings that are read anew, since a cached reference would hide damage."""
+    try:
+        return Snapshot(store, read_settings(store), progress=progress)
+    except UNDECODABLE as error:
+        raise StoreError(f"the log or the settings of {store.address} are damaged, and {RESTORE}") from error
+
+
 @contextmanager
 def _checked(store: Store, progress: Progress) -> Iterator[_Checked]:
-    snapshot = Snapshot(store, read_settings(store), progress=progress)  # anew: a cached reference would hide damage
+    snapshot = _snapshot(store, progress)
     with audited(snapshot) as tables:
         files = FileAudit(snapshot, tables.blob_chunks(), tables.findings)
         if tables.records_are_sound:
@@ -97,6 +108,8 @@ def _leftover_notes(checked: _Checked) -> list[str]:
         notes.append(f"A purge has hidden its samples but not yet erased them. Finish it with: {REPAIR}")
     elif first.pending_ticket:
         notes.append(f"A write broke off before it had cleared up. The next write does that, as does: {REPAIR}")
+    if not checked.snapshot.purge_is_unfinished and checked.snapshot.store.read_entries(PURGING):
+        notes.append("A purge broke off before it had hidden its samples. Run it again.")
     if checked.findings.leftovers and checked.tables.can_mend:
         notes.append(
             f"Leftovers, which no answer counts: {_tally(checked.findings.leftovers)}. To clear them: {REPAIR}"

@@ -84,7 +84,6 @@ def annotate_again(store, folder):
 
 
 def answers(address, thorough=True):
-    """The last of the questions is answered from the sliced tables."""
     asked = [substitution(100), substitution(200), substitution(700), "1500."]
     with quiet_jobs(), mutstore.open(address) as store:
         log = store._store.read_log()[1]
@@ -102,8 +101,8 @@ def answers(address, thorough=True):
     return said
 
 
-def everything(address):
-    """The dump, with the settings, registers, listing and shelves that it leaves out. Both back ends spell these alike."""
+def everything(address, with_dump=True):
+    """The dump, with the tables and tickets that it leaves out. Both back ends spell those alike."""
     queries = {
         "settings": "SELECT section, name, value FROM settings",
         "registers": "SELECT register, name, value FROM registers",
@@ -114,7 +113,7 @@ def everything(address):
     tables = {name: sorted(map(tuple, by_hand(address, query))) for name, query in queries.items()}
     tables["settings"] = [row for row in tables["settings"] if row[0] not in ("store", "contigs")]
     tables["registers"] = [row for row in tables["registers"] if row[0] not in ("copy", "workers")]
-    return dump(address) | tables
+    return (dump(address) if with_dump else {}) | tables
 
 
 def by_hand(address, statement):

@@ -1,0 +1,353 @@
+"""Damage done behind the store's back is found, and mended where the records allow. Leftovers are not damage."""
+
+import itertools
+import random
+import sqlite3
+from contextlib import closing, suppress
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import mutstore
+from mutstore.cli import mutstore as command_line
+from mutstore.query.index import building
+from mutstore.store import audit_rows
+from mutstore.store.files import listed_versions
+from mutstore.store.findings import REPAIR
+from mutstore.store.protocol import MUTATIONS, SLICED_TABLES, RowGroup, Shelf
+from mutstore.store.records import day_number
+from mutstore.store.scans import scans_of
+from tests.builders import counts, mutated, new_store, parsed, substitution
+from tests.store.dump import dump, sliced
+from tests.store.histories import BreakError, answers, breaking, by_hand, early_history, everything, late_history, load
+from tests.store.test_guarantees import first_load, second_load
+from tests.subset.stored import CONTIGS
+
+AT_100 = f"contig = 'virus' AND mutation = '100-MUT-{substitution(100)[-1]}' AND year = 2021 AND precision = 'day'"
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("original")
+    early_history(folder / "a.db", folder).close()
+    return str(folder / "a.db")
+
+
+@pytest.fixture
+def file(original, tmp_path):
+    mutstore.copy(original, tmp_path / "a.db")
+    return str(tmp_path / "a.db")
+
+
+@pytest.fixture
+def address(original, new_address):
+    mutstore.copy(original, address := new_address())
+    return address
+
+
+def verified(address, repair=False):
+    with mutstore.open(address) as store:
+        return store.verify(repair)
+
+
+def faults(address, repair=False):
+    return {(row["place"], row["fault"]): row["cases"] for row in verified(address, repair)}
+
+
+def is_spotless(address):
+    table = verified(address)
+    return not list(table) and len(table.notes) == 1
+
+
+def change_block(address, table, edit):
+    """Edits the rows of the embedded store's first block of a table."""
+    with closing(sqlite3.connect(address)) as db, db:
+        query = "SELECT rowid, packed FROM slices WHERE partition LIKE ? ORDER BY partition"
+        rowid, packed = db.execute(query, (f"{table.name}\t%",)).fetchone()
+        db.execute(
+            "UPDATE slices SET packed = ? WHERE rowid = ?", (edit(np.frombuffer(packed, table.row).copy()), rowid)
+        )
+
+
+def damage_row(address, table, fault):
+    field = table.row.names[-2 if table.name == "samples_by_date" or table.row == MUTATIONS.row else -1]
+    if not address.startswith("cassandra:"):
+
+        def edit(rows):
+            first = rows[:1].copy()
+            first["tag" if fault == "extra row" else field] += 7
+            kept = {"extra row": [first, rows], "wrong row": [first, rows[1:]], "missing row": [rows[1:]]}[fault]
+            return np.concatenate(kept).tobytes()
+
+        change_block(address, table, edit)
+        by_hand(address, "DELETE FROM slices WHERE length(packed) = 0")
+        return
+    key = [*table.key_columns, "year", "precision", "sample_id", *table.clustering]
+    values = by_hand(address, f"SELECT {', '.join(key)} FROM {table.name} LIMIT 1")[0]
+    spelled = {c: str(v) if c == "sample_id" else repr(v) for c, v in zip(key, values, strict=True)}
+    where = " AND ".join(f"{column} = {value}" for column, value in spelled.items())
+    unknown = ", ".join((spelled | {"sample_id": "now()"}).values())
+    statements = {
+        "missing row": f"DELETE FROM {table.name} WHERE {where}",
+        "wrong row": f"UPDATE {table.name} SET {field} = 77 WHERE {where}",
+        "extra row": f"INSERT INTO {table.name} ({', '.join(key)}, ticket) VALUES ({unknown}, 1)",
+    }
+    by_hand(address, statements[fault])
+
+
+@pytest.mark.long_on_cassandra
+def test_each_fault_of_each_sliced_table_is_found_and_mended(address, original, tmp_path):
+    rows = sliced(address)
+    for fault in ("missing row", "wrong row", "extra row"):
+        for table in SLICED_TABLES:
+            damage_row(address, table, fault)
+        assert faults(address) == {(table.name, fault): 1 for table in SLICED_TABLES}
+        assert faults(address, repair=True) == {}
+        assert sliced(address) == rows
+    assert answers(address, thorough=False) == answers(original, thorough=False)
+    # Mended rows outrank a write made by hand, and must still yield to the store's later writes.
+    with mutstore.open(address) as store:
+        store.withdraw("a", "b", "c", "e", "V", "W", "Wanjiru", reason="all")
+    assert not any(sliced(address).values())
+    assert is_spotless(address)
+
+
+def where_change(address, name):
+    columns = ["ticket", "bucket", "name"] if address.startswith("cassandra:") else ["ticket", "name"]
+    key = min(row for row in by_hand(address, f"SELECT {', '.join(columns)} FROM changes") if row[-1] == name)
+    return " AND ".join(f"{column} = {value!r}" for column, value in zip(columns, key, strict=True))
+
+
+def where_record(address, name):
+    ticket = min(by_hand(address, f"SELECT ticket FROM samples WHERE name = '{name}'"))[0]
+    return f"name = '{name}' AND ticket = {ticket}"
+
+
+def where_chunk(address, owner):
+    key = min(row for row in by_hand(address, "SELECT owner, ticket, number FROM chunks") if row[0].startswith(owner))
+    return "owner = {!r} AND ticket = {} AND number = {}".format(*key)
+
+
+def blob_of(address, name, which):
+    with mutstore.open(address) as store:
+        return f"blob:{getattr(listed_versions(store._store)[name][-1], which).id}"
+
+
+def literal(address, digits):
+    return f"0x{digits}" if address.startswith("cassandra:") else f"x'{digits}'"
+
+
+def scoped(address, column, value):
+    """Cassandra's tables of one partition name it."""
+    return f"{column} = '{value}' AND " * address.startswith("cassandra:")
+
+
+@pytest.mark.long_on_cassandra
+def test_the_other_derived_tables_and_a_files_index_are_mended(address, original):
+    listed = "contig = 'virus' AND bin = 0 AND position = {0} AND mutation = '{0}-MUT-{1}'"
+    for statement in [
+        f"DELETE FROM mutations_by_region WHERE {listed.format(100, substitution(100)[-1])}",
+        f"UPDATE mutations_by_region SET bases = 'N' WHERE {listed.format(200, substitution(200)[-1])}",
+        "INSERT INTO mutations_by_region (contig, bin, position, mutation, stop, bases) "
+        "VALUES ('virus', 0, 9, '9-MUT-N', 9, 'N')",
+        f"DELETE FROM periods WHERE {scoped(address, 'scope', 'all')}year = 2020 AND precision = 'day'",
+        f"DELETE FROM changes WHERE {where_change(address, 'a')}",
+        f"UPDATE changes SET date = '1999' WHERE {where_change(address, 'c')}",
+        f"UPDATE changes SET previous_ticket = 1 WHERE {where_change(address, 'V')}",
+        f"DELETE FROM chunks WHERE {where_chunk(address, blob_of(address, 'cohort.vcf', 'dimensions'))}",
+        f"INSERT INTO chunks (owner, ticket, number, data) VALUES ('blob:00', 0, 0, {literal(address, '00')})",
+    ]:
+        by_hand(address, statement)
+    found = verified(address)
+    assert {(row["place"], row["fault"], row["cases"], row["remedy"]) for row in found} == {
+        ("mutations_by_region", "missing row", 1, REPAIR),
+        ("mutations_by_region", "wrong row", 1, REPAIR),
+        ("periods", "missing row", 1, REPAIR),
+        ("changes", "missing row", 1, REPAIR),
+        ("changes", "wrong row", 2, REPAIR),
+        ("file cohort.vcf", "damaged index", 1, REPAIR),
+    }
+    assert "1 in chunks, 1 in mutations_by_region" in found.notes[0]
+    assert faults(address, repair=True) == {}
+    assert is_spotless(address)
+    assert everything(address, with_dump=False)["listing"] == everything(original, with_dump=False)["listing"]
+    mended, right = answers(address), answers(original)
+    assert mended | {"files": mended["files"][1]} == right | {"files": right["files"][1]}
+
+
+LOSSES = {
+    ("sample b", "missing chunk"): lambda at: [f"DELETE FROM chunks WHERE {where_chunk(at, 'sample:b')}"],
+    ("versions", "missing row"): lambda at: [f"DELETE FROM versions WHERE {scoped(at, 'log', 'main')}version = 4"],
+    ("version 1", "wrong count"): lambda at: [
+        f"DELETE FROM samples WHERE {where_record(at, 'e')}",
+        f"DELETE FROM changes WHERE {where_change(at, 'e')}",
+    ],
+    ("sample e", "missing record"): lambda at: [f"DELETE FROM samples WHERE {where_record(at, 'e')}"],
+    ("sample e", "wrong record"): lambda at: [f"UPDATE samples SET date = '2020' WHERE {where_record(at, 'e')}"],
+    ("sample c", "unreadable record"): lambda at: [f"UPDATE samples SET pieces = '[' WHERE {where_record(at, 'c')}"],
+    ("sample e", "damaged calls"): lambda at: [
+        f"UPDATE samples SET inline = {literal(at, '00ff')} WHERE {where_record(at, 'e')}"
+    ],
+    ("reference", "damaged"): lambda at: [f"DELETE FROM chunks WHERE {where_chunk(at, 'reference:')}"],
+    ("annotation", "damaged"): lambda at: [
+        f"UPDATE chunks SET data = {literal(at, '00')} WHERE {where_chunk(at, 'annotation:')}"
+    ],
+    ("file old.tsv", "damaged"): lambda at: [
+        f"UPDATE chunks SET data = {literal(at, '00')} WHERE {where_chunk(at, blob_of(at, 'old.tsv', 'content'))}"
+    ],
+    ("registers", "unreadable row"): lambda at: [
+        "UPDATE registers SET value = '{' WHERE register = 'files' AND name = 'old.tsv'"
+    ],
+}
+
+
+@pytest.mark.long_after(3)
+@pytest.mark.parametrize("fault", LOSSES, ids=" ".join)
+def test_what_cannot_be_derived_is_named_and_repair_destroys_nothing(address, fault):
+    for statement in LOSSES[fault](address):
+        by_hand(address, statement)
+    before = everything(address, with_dump=False), sliced_count(address)
+    for repair in (False, True):
+        found = {(row["place"], row["fault"]): row["remedy"] for row in verified(address, repair)}
+        assert fault in found
+        assert len(found) == 1 or fault[1] == "wrong count"  # then the lost sample's rows are of no known one
+        assert all("backup" in remedy for remedy in found.values())
+    assert (everything(address, with_dump=False), sliced_count(address)) == before
+
+
+def sliced_count(address):
+    with mutstore.open(address) as store:
+        return [sum(len(found.rows) for found in scans_of(store._store).rows(table)) for table in SLICED_TABLES]
+
+
+def test_blocks_that_no_reader_could_use_are_replaced(file):
+    rows = sliced(file)
+    change_block(file, MUTATIONS, lambda rows: rows.tobytes()[:-1])
+    by_hand(file, "UPDATE slices SET last_day = last_day - 900 WHERE partition LIKE 'samples_by_date%2020%'")
+    by_hand(file, "UPDATE slices SET ticket = 999 WHERE partition LIKE 'samples_by_date%none'")
+    assert {fault for _, fault in faults(file)} == {"missing row", "extra row", "wrong row"}
+    assert faults(file, repair=True) == {}
+    assert sliced(file) == rows
+
+
+def test_the_command(file):
+    def verify(*words):
+        return CliRunner().invoke(command_line, ["verify", "--store", file, *words])
+
+    assert (verify().exit_code, verify().stdout) == (0, "")
+    by_hand(file, "DELETE FROM slices WHERE partition LIKE 'samples_by_date%2020%'")
+    done = verify()
+    row = {"place": "samples_by_date", "fault": "missing row", "cases": "1", "example": "a in (2020, day)"}
+    assert (done.exit_code, parsed(done.stdout)) == (1, [row | {"remedy": REPAIR}])
+    done = verify("--repair")
+    assert (done.exit_code, "Mended samples_by_date: missing row (1)." in done.stderr) == (0, True)
+
+
+@pytest.mark.long
+def test_an_index_that_was_built_wrongly_is_found_and_deleted(file, tmp_path, monkeypatch):
+    with mutstore.open(file) as store:
+        for step in (lambda: None, lambda: late_history(store, tmp_path), lambda: store.revise("a", set={"x": 1})):
+            step()
+            list(store.mutations(min_depth=20))
+            right = list(store.mutations(amino_acids=True)), list(store.mutations())
+            assert is_spotless(file)
+        load(store, tmp_path, {"new": ("2021", mutated(900))})
+        with monkeypatch.context() as patch:
+            patch.setattr(building, "judged_parts", lambda *_: ())
+            assert len(list(store.mutations())) == len(right[1])
+        assert set(faults(file)) == {("query index", "wrong file")}
+        assert list(store.verify(repair=True)) == []
+        assert len(list(store.mutations())) == len(right[1]) + 1
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("write", [second_load, lambda store, _: store.purge("a", "b")], ids=["load", "purge"])
+def test_a_write_that_broke_off_at_any_step_is_no_fault_and_repair_clears_it(new_address, tmp_path, write):
+    with new_store(old := new_address(), tmp_path) as store:
+        first_load(store, tmp_path)
+    with new_store(address := new_address(), tmp_path) as store:
+        first_load(store, tmp_path)
+        noted = 0
+        for step in itertools.count(2):
+            with suppress(BreakError), breaking(type(store._store), step):
+                write(store, tmp_path)
+            found = store.verify()
+            assert list(found) == []
+            noted += len(found.notes) > 1
+            assert list(store.verify(repair=True)) == []
+            if store.info()["version"] == 2:
+                break
+            assert dump(address) == dump(old)
+    assert noted >= 3
+    assert is_spotless(address)
+
+
+@pytest.mark.long
+def test_rows_that_a_stalled_writer_left_are_leftovers(address):
+    rows, held = np.array([(18_700, 5, 1.0, 30)], MUTATIONS.row), dump(address)
+    with mutstore.open(address) as store:
+        ticket = store._store.read_log()[0].last_ticket
+        store._store.write_rows(ticket, MUTATIONS, [RowGroup(("virus", "9-MUT-A"), Shelf(2021, "day"), rows)])
+    found = verified(address)
+    assert (list(found), "1 in mutations" in found.notes[0]) == ([], True)
+    assert "Cleared leftovers: 1 in mutations." in verified(address, repair=True).notes
+    assert dump(address) == held
+
+
+@pytest.mark.long_on_cassandra
+def test_writes_between_any_two_scans_cause_no_fault(new_address, tmp_path, monkeypatch):
+    chance, names = random.Random(4), itertools.count()
+    with new_store(address := new_address(), tmp_path) as store, mutstore.open(address) as writer:
+        load(store, tmp_path, {f"s{n}": ("2021", mutated(100, 200 + n)) for n in range(30)}, aligned=True)
+        live, scans = [f"s{n}" for n in range(30)], type(scans_of(store._store))
+
+        def write():
+            if chance.random() < 0.5:
+                writer.withdraw(live.pop(), reason="meanwhile")
+            else:
+                changed = {chance.choice(live): ("2020", mutated(chance.randrange(1, 99)))}
+                load(writer, tmp_path, changed | {f"n{next(names)}": ("2021", mutated(100))}, aligned=True)
+
+        for name in ("changes", "records", "rows", "listing", "chunk_keys"):
+            real = getattr(scans, name)
+            monkeypatch.setattr(scans, name, lambda *values, real=real: (write(), real(*values))[1])
+        assert list(store.verify()) == []
+        assert store.info()["version"] > 10
+
+
+@pytest.mark.long
+def test_a_purge_during_the_check_starts_it_again(file, monkeypatch):
+    with mutstore.open(file) as store, mutstore.open(file) as writer:
+        check, purged = audit_rows.RowAudit.check, []
+        once = lambda audit: (purged or purged.extend(writer.purge("b")), check(audit))  # noqa: E731
+        monkeypatch.setattr(audit_rows.RowAudit, "check", once)
+        found = store.verify()
+        assert (list(found), found.version) == ([], 5)
+
+
+@pytest.mark.long
+def test_a_deletion_dated_in_the_future_is_explained_and_a_copy_escapes_it(original, new_keyspace):
+    mutstore.copy(original, address := new_keyspace())
+    by_hand(address, f"DELETE FROM mutations USING TIMESTAMP {2**60} WHERE {AT_100}")
+    found = verified(address, repair=True)
+    assert [(row["fault"], "copy" in row["remedy"]) for row in found] == [("missing row", True)]
+    assert any("timestamp" in note for note in found.notes)
+    mutstore.copy(address, other := new_keyspace())
+    assert is_spotless(other)
+
+
+@pytest.mark.long
+def test_many_deleted_rows_do_not_stop_the_check(new_keyspace, tmp_path):
+    """Cassandra refuses a read that meets 100,000 tombstones."""
+    with new_store(address := new_keyspace(), tmp_path, CONTIGS) as store:
+        load(store, tmp_path, {f"s{n}": ("2021-03-04", mutated(100, 200 + n)) for n in range(20)})
+        rows = np.zeros(110_000, MUTATIONS.row)
+        rows["day"] = day_number(next(iter(store._snapshot().roster().values())).date.first)
+        rows["tag"] = np.random.default_rng(1).integers(2**62, size=len(rows))
+        group = RowGroup(("virus", f"100-MUT-{substitution(100)[-1]}"), Shelf(2021, "day"), rows)
+        store._store.delete_rows(1, MUTATIONS, [group])
+        with pytest.raises(mutstore.MutstoreError, match="TOMBSTONES"):
+            store.cql("SELECT * FROM mutations")
+        assert sliced_count(address)[1] == 40
+        assert counts(store, f"virus:{substitution(100)}") == {"all": (20, 20, 20, 0)}
