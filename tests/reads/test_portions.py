@@ -22,7 +22,8 @@ def test_portions_hold_each_record_once(tmp_path, monkeypatch, block_size):
     several, found = portions.portions_of(bam, bam.stat().st_size // 9), []
     for portion in several:
         with portion.of(AlignmentFile.at(bam, tmp_path)).open() as alignments:
-            found += sum(alignments.map(lambda batch: batch.records["start"].tolist(), Engine(1)), [])
+            for starts in alignments.map(lambda batch: batch.records["start"].tolist(), Engine(1)):
+                found += starts
     with pysam.AlignmentFile(bam) as judge:
         assert found == [read.reference_start for read in judge]
     assert len(several) > 4
