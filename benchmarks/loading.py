@@ -112,7 +112,7 @@ def cassandra(data: Path, scratch: Path, rounds: int) -> None:
         )
         print(f"  10,000 samples: {small}\n  100,000 samples: {large}", flush=True)
         with closing(CassandraStore(parse_address(f"{host}/c100k"))) as store:
-            rows = sum(_count(store, table) for table in _TABLES)
+            rows = sum(count_rows(store, table) for table in _TABLES)
             mutstore.init(f"{host}/baseline").close()
             baseline = _one_insert_per_row(store)
     finally:
@@ -121,11 +121,10 @@ def cassandra(data: Path, scratch: Path, rounds: int) -> None:
     print(f"  {rows / large.seconds / baseline:.1f} times the rows a second")
 
 
-def _count(store: CassandraStore, table: str) -> int:
+def count_rows(store: CassandraStore, table: str) -> int:
     """By ranges of tokens, since one count of a large table would time out."""
-    key = ", ".join(
-        column.name for column in store.client.cluster.metadata.keyspaces["c100k"].tables[table].partition_key
-    )
+    keyspace = store.client.cluster.metadata.keyspaces[store.client.address.keyspace]
+    key = ", ".join(column.name for column in keyspace.tables[table].partition_key)
     query = f"SELECT count(*) FROM {table} WHERE token({key}) >= ? AND token({key}) <= ?"
     return sum(store.client.rows(query, start, start + 2**56 - 1)[0][0] for start in range(-(2**63), 2**63, 2**56))
 

@@ -2,7 +2,7 @@
 
 import pickle
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from tempfile import TemporaryFile
@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from mutstore.errors import InputError, some_of
 from mutstore.genome.codons import pack_codons
-from mutstore.genome.pieces import pack_part
+from mutstore.genome.pieces import Piece, pack_part
 from mutstore.genome.reference import REGION_SIZE, Reference
-from mutstore.loaders.contract import Finding, Found, Job, Note, Parker, Rejected
+from mutstore.loaders.contract import Finding, Found, Job, Note, Rejected
+from mutstore.loaders.executors import on_this_machine
 from mutstore.reads.batch import Batch
 from mutstore.reads.calling import Draft, NotSorted, drafts, finished, finished_codons
 from mutstore.reads.codons import CodonTables
@@ -110,11 +111,12 @@ def findings(
     tallies = map(inspector.passed, scan(partial(count_batch, rules)))
     regions = drafts(tallies, rules, thresholds, job.scratch, in_order=in_order)
     unseen = dict.fromkeys(names)
-    finish = partial(_finished, job.reference, thresholds, names, job.park)
-    for name, found in job.engine.map(finish, regions, releases_gil=True):
-        if found:
-            unseen.pop(name, None)
-            yield from found
+    # A region's depths and codon table take longer to send to another machine than to finish here.
+    with on_this_machine(job.engine) as engine:
+        for sample, pieces in engine.map(partial(_pieces, job.reference, thresholds), regions, releases_gil=True):
+            if pieces:
+                unseen.pop(names[sample], None)
+                yield Found(names[sample], "", pieces, thresholds.min_fraction)
     job.progress(1.0)
     yield from (Found(name, "", [], thresholds.min_fraction) for name in unseen)
     if unseen:
@@ -126,14 +128,11 @@ def findings(
         yield Rejected(job.path.name, f"{count:,} of its reads", reason)
 
 
-def _finished(
-    reference: Reference, thresholds: Thresholds, names: list[str], park: Parker, draft: Draft
-) -> tuple[str, Iterable[Finding] | None]:
-    name, part = names[draft.sample], finished(reference, thresholds, draft)
+def _pieces(reference: Reference, thresholds: Thresholds, draft: Draft) -> tuple[int, list[Piece]]:
+    part = finished(reference, thresholds, draft)
     if not part:
-        return name, None
-    pieces = pack_part(part) + pack_codons(part.contig, part.region, finished_codons(thresholds, draft))
-    return name, park([Found(name, "", pieces, thresholds.min_fraction)])
+        return draft.sample, []
+    return draft.sample, pack_part(part) + pack_codons(part.contig, part.region, finished_codons(thresholds, draft))
 
 
 def _samples_and_rules(job: Job, header: Header, primers: Mapping[str, Primers]) -> tuple[list[str], Rules]:

@@ -1,19 +1,19 @@
 """A load: reads all the files, then stores their samples as one new version."""
 
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mutstore.engine.choice import open_engine
-from mutstore.engine.pool import Engine, usable_cores
+from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, StoreError, UsageError, some_of
 from mutstore.formats.date_spellings import parse_date
 from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.describing import describe
-from mutstore.loaders.executors import copied_reference
+from mutstore.loaders.executors import copied_reference, on_this_machine
 from mutstore.loaders.gather import Reading, gather, scratch_folder
 from mutstore.loaders.keeping import Keeping, Outcome
 from mutstore.loaders.keeping_inputs import Prepared, Ready
@@ -89,9 +89,8 @@ def _load(
         raise LoadError(refusal, report)
     prepared = Prepared({files[n].path: names for n, names in vcfs.items()}, scratch, engine, progress)
     # SQLite's locks do not hold between machines, so this one alone writes an embedded store.
-    is_out_of_reach = engine.is_cluster and isinstance(store.address, Path)
-    writers = Engine(min(engine.workers, usable_cores())) if is_out_of_reach else engine
-    with begin(store, settings, progress) as write:
+    writing = on_this_machine(engine) if isinstance(store.address, Path) else nullcontext(engine)
+    with writing as writers, begin(store, settings, progress) as write:
         report.version = write.handle.base.version
         staging = Staging(write.handle, spool.folder, inputs_of(files, options, settings), options.replace, date)
         outcome = stage(staging, batches, writers, bool(vcfs), progress, report)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -53,8 +53,14 @@ class Genome:
             raise MutstoreError("the reference could not be indexed for alignment")
         return self._indexes[preset]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_indexes": {}}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _in_worker, (self.fasta, tuple(self.lengths.items()))
+
+
+@lru_cache(maxsize=1)
+def _in_worker(fasta: Path, lengths: tuple[tuple[str, int], ...]) -> Genome:
+    """A worker builds the index once, however many tasks it is sent."""
+    return Genome(fasta, dict(lengths))
 
 
 class Aligned(NamedTuple):
@@ -80,7 +86,8 @@ def preset_for(file: RawFile) -> str:
 
 def align(run: Run, genome: Genome, reads: Paired, preset: str, group: int) -> Aligned:
     """Aligns now, once, and spills the records. Groups are numbered from 1."""
-    genome.index(preset, run.engine.workers)
+    if not run.engine.is_cluster:
+        genome.index(preset, run.engine.workers)
 
     def items() -> Iterator[Bucket]:
         with run.progress.task("Aligning") as advance:
