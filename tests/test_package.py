@@ -22,6 +22,12 @@ def test_the_public_names():
     assert [getattr(mutstore, name).__name__ for name in mutstore.__all__] == names.split(" ")
 
 
+def test_the_public_names_for_spark():
+    from mutstore import spark
+
+    assert [getattr(spark, name).__name__ for name in spark.__all__] == ["register"]
+
+
 def test_every_package_is_listed_for_the_wheel():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     found = (path for folder in ("mutstore", "loaders", "schema", "web") for path in (ROOT / folder).rglob("*.py"))

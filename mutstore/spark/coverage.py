@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 from pyspark.sql import SparkSession
-from pyspark.sql.functions import arrow_udf, udtf
+from pyspark.sql.functions import arrow_udf, udtf  # type: ignore[attr-defined]  # its types omit arrow_udf
 
 from mutstore.api.sql_coverage import COLUMNS, SETTINGS, called
 from mutstore.api.sql_reads import ReadsTable
@@ -44,12 +44,13 @@ def register_coverage(session: SparkSession, tables: Mapping[str, ReadsTable], s
             for share in shares_of(called(tables[name], *arguments), region, share_size):
                 yield (pickle.dumps(share),)
 
+    if not session.catalog.functionExists("mutstore_counted"):  # a later call keeps what the user has set
+        for setting in SETTINGS:
+            session.sql(f"DECLARE OR REPLACE VARIABLE {setting} STRING")
     shares = udtf(Shares, returnType="share BINARY", useArrow=False)
     session.udtf.register("mutstore_shares", shares.asDeterministic())  # type: ignore[union-attr]
     session.udf.register("mutstore_counted", arrow_udf(_counted, "ARRAY<BINARY>"))
     session.udf.register("mutstore_unpacked", arrow_udf(_unpacked, f"ARRAY<STRUCT<{_ROW}>>"))
-    for setting in SETTINGS:
-        session.sql(f"DECLARE OR REPLACE VARIABLE {setting} STRING")
     largest = max((path.stat().st_size for table in tables.values() for path in table.files.values()), default=0)
     tasks = min(max(-(-largest // share_size), cores), _MOST_TASKS)
     for name in ("coverage", "bdg_coverage"):

@@ -85,25 +85,25 @@ def test_settings_regions_and_columns_as_arguments(spark, files, registered):
     settings = ["SET VARIABLE coverage_all_positions = true", "SET VARIABLE coverage_flag_mask = 'UNMAP'"]
     for setting in settings:
         spark.sql(setting)
+    mutstore.spark.register(spark, **files, partition_bytes=9000)  # which keeps the settings
     near = "FROM coverage('reads', 'a') WHERE contigName = 'c' AND start <= 16400 AND end >= 100"
     expected = list(mutstore.sql(";".join([*settings, near]), **files).rows())
     both = "SELECT c.* FROM VALUES ('a'), ('bare') AS t(id), LATERAL coverage('reads', id, region => 'c:100-16400') c"
     assert ordered(spark.sql(both).collect()) == ordered(expected * 2)
     assert any(row[3] == 0 for row in expected)
+    spark.sql("SET VARIABLE (coverage_all_positions, coverage_flag_mask) = (SELECT NULL, NULL)")
+    same(spark, "SELECT * FROM coverage('reads', 'a')", **files)
 
 
-@pytest.mark.parametrize(
-    ("statement", "words"),
-    [
+def test_mistakes_come_with_our_message(spark, registered):
+    for statement, words in [
         ("SELECT * FROM coverage('reads', 'nobody')", "the table has no sample 'nobody'"),
         ("SELECT * FROM coverage('other', 'a')", "no table of reads is named 'other'. There are: reads"),
         ("SELECT * FROM coverage('reads', 'a', 'blocks', 0)", "the window of coverage() must be a whole number"),
         ("CREATE TEMP VIEW v USING mutstore OPTIONS (path 'reads', regoin 'c')", "there is no option regoin"),
-    ],
-)
-def test_mistakes_come_with_our_message(spark, registered, statement, words):
-    with pytest.raises(Exception, match=re.escape(words)):
-        spark.sql(statement).collect()
+    ]:
+        with pytest.raises(Exception, match=re.escape(words)):
+            spark.sql(statement).collect()
 
 
 def test_a_fault_on_an_executor_comes_with_our_message(spark, files):
