@@ -12,13 +12,11 @@ import numpy as np
 import pysam
 
 from benchmarks.loading import count_rows
-from benchmarks.measure import MUTSTORE, run, simulated
+from benchmarks.measure import MUTSTORE, genome, run, simulated
 from mutstore.store.address import parse_address
 from mutstore.store.cassandra import CassandraStore
 from mutstore.store.node import PERIODIC_SYNC, LocalNode, free_port
 from mutstore.store.node_java import cassandra_jars, find_java
-
-_SITES = 5000  # over about 2 Mb
 
 Case = tuple[str, list[object], list[object]]  # a keyspace, and the words for its init and its load
 Tables = dict[str, dict[str, str]]  # nodetool's figures for each table
@@ -48,19 +46,14 @@ def _cases(data: Path, scratch: Path) -> Iterator[Case]:
         folder = Path(real) / "sars2-genbank"
         init = ["--reference", folder / "reference.fasta", "--annotation", folder / "annotation.ncbi.gff3"]
         yield "sars2_genbank", init, [folder / "sequences.fasta.xz", "--metadata", folder / "metadata.tsv.gz"]
-    for samples in 2000, 8000:
-        cohort = simulated(data, f"c{samples}", "make_cohort.py", "--samples", samples, "--fasta")
-        init = ["--reference", cohort / "reference.fasta", "--annotation", cohort / "annotation.gff3"]
-        yield f"viral_{samples}", init, [cohort / "sequences.fasta", "--metadata", cohort / "metadata.tsv"]
-    for samples in 100, 400:
-        prefix = simulated(data, f"v{samples}x{_SITES}", "make_vcf.py", "--samples", samples, "--sites", _SITES)
-        vcf = prefix.with_suffix(".vcf.gz")
-        yield f"human_vcf_{samples}", ["--reference", _reference_of(vcf, scratch)], [vcf]
-    for megabases in 1, 4:
-        prefix = simulated(data, f"g{megabases}", "make_reads.py", "--length", megabases * 10**6)
-        # At depth 30 a single wrong base would pass the default fraction, which is meant for viruses.
-        load = [prefix.with_suffix(".bam"), "--min-fraction", 0.2]
-        yield f"human_reads_{megabases}mb", ["--reference", prefix.with_suffix(".fa")], load
+    cohort = simulated(data, "c2000", "make_cohort.py", "--samples", 2000, "--fasta")
+    init = ["--reference", cohort / "reference.fasta", "--annotation", cohort / "annotation.gff3"]
+    yield "viral", init, [cohort / "sequences.fasta", "--metadata", cohort / "metadata.tsv"]
+    vcf = simulated(data, "v400x5000", "make_vcf.py", "--samples", 400, "--sites", 5000).with_suffix(".vcf.gz")
+    yield "human_vcf", ["--reference", _reference_of(vcf, scratch)], [vcf]
+    bam = genome(data, 1)
+    # At depth 30 a single wrong base would pass the default fraction, which is meant for viruses.
+    yield "human_reads", ["--reference", bam.with_suffix(".fa")], [bam, "--min-fraction", 0.2]
 
 
 def _reference_of(vcf: Path, scratch: Path) -> Path:

@@ -59,7 +59,6 @@ def address(java, keys, admin, tmp_path_factory):
         "authenticator": "PasswordAuthenticator",
         "authorizer": "CassandraAuthorizer",
         "client_encryption_options": tls,
-        "startup_checks": {"check_data_resurrection": {"enabled": True}},
     }
     node = LocalNode(folder / "node")
     try:
@@ -128,7 +127,8 @@ def test_an_analyst_can_ask_anything_and_change_nothing(address, admin, tmp_path
 
     fasta = write_fasta(tmp_path / "new.fasta", {"new": mutated(300)})
     sheet = write_sheet(tmp_path / "dates.tsv", [("one", "2024-01-01")])
-    for words in ["load", fasta], ["revise", "--metadata", sheet], ["withdraw", "one", "--reason", "a test"]:
+    changes = ["load", fasta], ["revise", "--metadata", sheet], ["withdraw", "one", "--reason", "a test"]
+    for words in *changes, ["files", "upload", sheet]:
         assert "does not allow this: User analyst has no MODIFY permission" in analyst(*words, status=1).stderr
     assert "has no MODIFY permission" in analyst("cql", "-e", "DELETE FROM samples WHERE name = 'one'", status=1).stderr
     assert "has no DROP permission" in analyst("cql", "-e", "DROP TABLE samples", status=1).stderr
