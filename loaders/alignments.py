@@ -40,7 +40,8 @@ def read(job: Job, slice_size: int = SLICE_SIZE, chain: "Chain | None" = None) -
     file = AlignmentFile.at(job.path, job.scratch).prepared(job.reference)
 
     def attempt(sort: bool, in_order: bool) -> Iterator[Finding]:
-        with file.open(sort=sort, workers=job.engine.workers, slice_size=slice_size) as alignments:
+        apart = job.engine.is_cluster  # executors decode a CRAM, not the driver
+        with file.open(sort=sort, workers=job.engine.workers, slice_size=slice_size, apart=apart) as alignments:
 
             def scan(count: Callable[[Batch], Tally]) -> Iterator[Tally]:
                 for tally in alignments.map(count, job.engine):
