@@ -9,6 +9,7 @@ import pytest
 import mutstore
 from mutstore.store import records
 from mutstore.store.files import listed_versions
+from mutstore.store.protocol import SLICED_TABLES
 from mutstore.store.tokens import add_token, read_tokens, revoke_token
 from mutstore.subset.worker_starting import SWITCH
 from tests.builders import mutated, new_store, substitution, write_fasta, write_sheet
@@ -110,10 +111,16 @@ def everything(address, with_dump=True):
         "chunks": "SELECT owner, ticket, number, data FROM chunks",
         "records": "SELECT name, ticket, date, annotation, provenance, pieces, inline FROM samples",
     }
-    tables = {name: sorted(map(tuple, by_hand(address, query))) for name, query in queries.items()}
+    tables = {name: sorted(map(_as_cql_shows, by_hand(address, query))) for name, query in queries.items()}
     tables["settings"] = [row for row in tables["settings"] if row[0] not in ("store", "contigs")]
     tables["registers"] = [row for row in tables["registers"] if row[0] not in ("copy", "workers")]
-    return (dump(address) if with_dump else {}) | tables
+    # A repeated write leaves its rows twice in an embedded store, and readers take one.
+    dumped = dump(address) if with_dump else {}
+    return dumped | {t.name: set(dumped[t.name]) for t in SLICED_TABLES if with_dump} | tables
+
+
+def _as_cql_shows(row):
+    return tuple(f"0x{value.hex()}" if isinstance(value, bytes) else value for value in row)
 
 
 def by_hand(address, statement):
