@@ -140,6 +140,10 @@ class EmbeddedStore(PickledAsAddress):
     def scrub(self) -> None:
         # Earlier writes left copies of rows in free space, which secure_delete would not reach now.
         self._select("VACUUM")
+        self.empty_log()
+
+    def empty_log(self) -> None:
+        """Moves all writes into the file itself. Closing tries that too, but says nothing if it fails."""
         deadline = time.monotonic() + _BUSY_SECONDS
         while self._select("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:  # it does not wait for another checkpoint
             if time.monotonic() > deadline:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 import mutstore
-from tests.builders import parsed, run
+from tests.builders import parsed, random_bases, run, write_fasta
 from tests.faults.children import Child, check_one_clear_line
 from tests.faults.model import MUTATIONS, Lab, answers, comparable
 from tests.needs import missing
@@ -30,7 +30,7 @@ class Disk:
 @pytest.fixture
 def disk(tmp_path):
     (folder := tmp_path / "disk").mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=48m", "tmpfs", folder], capture_output=True).returncode:
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", folder], capture_output=True).returncode:
         missing("this user may not mount a tmpfs")
     yield Disk(folder)
     subprocess.run(["umount", "--lazy", folder], check=True)
@@ -99,3 +99,22 @@ def test_a_full_index_cache_changes_no_answer(disk, tmp_path):
         run("--store", lab.address, "verify", env=cached)
     print(f"\n{len(kept)} right answers, with {kept} files in the cache")
     assert kept[0] == 0 < kept[-1]
+
+
+def test_init_on_a_full_disk_leaves_a_whole_store_or_nothing(disk, tmp_path):
+    """Also with room for SQLite's log, but not for moving that into the file."""
+    path, reference = disk.folder / "mutstore.db", write_fasta(tmp_path / "reference.fasta", {"virus": random_bases(400_000)})
+    refused = 0
+    for room in range(0, 512 << 10, 16 << 10):
+        with disk.leaving(room):
+            try:
+                mutstore.init(path, reference=reference).close()
+            except mutstore.StoreError as error:
+                assert "the disk is full" in str(error)
+                refused += 1
+        assert not list(disk.folder.glob(".*"))
+        with mutstore.init(path, reference=reference) as store:
+            assert list(store.verify()) == []
+        path.unlink()
+    print(f"\n{refused} of 32 tries were refused, each for lack of room")
+    assert 0 < refused < 32
