@@ -103,7 +103,10 @@ def test_a_full_index_cache_changes_no_answer(disk, tmp_path):
 
 def test_init_on_a_full_disk_leaves_a_whole_store_or_nothing(disk, tmp_path):
     """Also with room for SQLite's log, but not for moving that into the file."""
-    path, reference = disk.folder / "mutstore.db", write_fasta(tmp_path / "reference.fasta", {"virus": random_bases(400_000)})
+    path, reference = (
+        disk.folder / "mutstore.db",
+        write_fasta(tmp_path / "reference.fasta", {"virus": random_bases(400_000)}),
+    )
     refused = 0
     for room in range(0, 512 << 10, 16 << 10):
         with disk.leaving(room):

@@ -97,8 +97,9 @@ def test_four_loaders_lose_nothing_and_no_reader_sees_half_a_load(new_address, t
         with serving(address) as url:
             readers = {"Python": through_python(reader), "CLI": through_command_line(address)}
             with reading(readers | {"server": through_server(url)}) as seen:
-                wait_until(lambda: len(seen) > 3)
                 for round in range(ROUNDS):
+                    asked = len(seen)
+                    wait_until(lambda asked=asked: len({name for name, *_ in seen[asked:]}) == 3)
                     states += race(lab, round)
         due = {len(state.log): state.answers() for state in states}
         for reader_name, question, version, rows in seen:
