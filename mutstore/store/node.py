@@ -163,11 +163,12 @@ def free_port() -> int:
 
 
 def _answers(host: str, port: int) -> bool:
-    """A node that demands TLS answers too, by hanging up."""
     try:
         with socket.create_connection((host, port), timeout=5) as connection:
             connection.sendall(_OPTIONS_REQUEST)
             connection.recv(1)
+    except ConnectionResetError:  # how a node that demands TLS answers
+        return True
     except OSError:
         return False
     return True
