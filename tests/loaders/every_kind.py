@@ -144,9 +144,10 @@ def outcome(address, folder, loads, **engine):
             reports.append(asdict(store.load(files, **own, **engine)))
         kept = sorted(row["name"] for row in store.files())
     tables = dump(str(address))
-    # A blob's id is random, and goes into the checksum that opens each of its chunks.
+    # A blob's id is random, and goes into the checksum that opens each of its chunks. CQL shows bytes as hex.
+    checksum = len("0x00000000") if str(address).startswith("cassandra:") else 4
     tables["chunks"] = sorted(
-        ("blob", number, data[4:]) if owner.startswith("blob:") else (owner, number, data)
+        ("blob", number, data[checksum:]) if owner.startswith("blob:") else (owner, number, data)
         for owner, number, data in tables["chunks"]
     )
     return {"reports": reports, "kept": kept, "saved": _alignments(saved), **tables}
