@@ -68,6 +68,7 @@ def _reference_of(vcf: Path, scratch: Path) -> Path:
 
 def _tables(jmx_port: int, keyspaces: list[str]) -> dict[str, Tables]:
     nodetool = [find_java(), "-Xmx128M", "-cp", str(cassandra_jars() / "*"), "-Dlogback.configurationFile=none"]
+    nodetool += [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in ("sun.nio.ch", "jdk.internal.ref")]
     nodetool += ["org.apache.cassandra.tools.NodeTool", "-h", "127.0.0.1", "-p", str(jmx_port)]
     run(*nodetool, "flush")
     run(*nodetool, "compact")
