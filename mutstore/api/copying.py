@@ -6,10 +6,11 @@ from pathlib import Path
 from mutstore.api.create import new_embedded_store, refuse_replication
 from mutstore.engine.progress import Progress
 from mutstore.errors import StoreError, some_of
-from mutstore.query.index.index import forget_index
+from mutstore.query.index.index import epoch_folder
 from mutstore.store.address import Address
 from mutstore.store.connect import connect
 from mutstore.store.copying import Copy, claim
+from mutstore.store.embedded import EmbeddedStore
 from mutstore.store.protocol import Store
 from mutstore.store.settings import read_settings
 from mutstore.store.snapshot import Snapshot
@@ -21,8 +22,9 @@ def copy_store(source: Address, target: Address, replication: int | None, progre
         with closing(_opened(original, target, replication)) as store:
             outcome = Copy(original, store, progress).run()
             snapshot = Snapshot(store, read_settings(store))
-            if outcome.has_purged:
-                forget_index(snapshot)
+            epoch_folder(snapshot)  # erases an index from before a purge, whichever run brought that
+            if isinstance(store, EmbeddedStore):
+                store.empty_log()  # a backup is shipped as one file, even while someone has it open
     if outcome.damaged:
         raise StoreError(
             f"{target} has version {snapshot.version} but not all of {some_of(outcome.damaged)}: damaged in {source}. "

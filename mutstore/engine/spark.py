@@ -92,8 +92,10 @@ class SparkEngine(Engine):
         for failure in sorted(failures.iterdir(), key=lambda path: int(path.name))[:1]:
             _unless_failed(pickle.loads(failure.read_bytes()))
         plan.unlink()
-        summaries = Bucket(TO_DRIVER, files.pop(TO_DRIVER, None), []).parcels()
-        return shuffled.filled(list(map(pickle.loads, summaries)), files, buckets)
+        summaries = list(map(pickle.loads, Bucket(TO_DRIVER, files.pop(TO_DRIVER, None), []).parcels()))
+        if len(summaries) != sum(stretch.length for stretch in stretches):  # a shared disk may show new files late
+            raise MutstoreError("a task of the Spark job failed, and its report did not arrive. Run it again")
+        return shuffled.filled(summaries, files, buckets)
 
     def stop(self) -> None:
         self._cancel(list(self._running))

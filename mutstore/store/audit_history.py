@@ -127,6 +127,10 @@ class HistoryAudit:
         tickets = sorted(changes.keys() | records.keys())
         if strays := [(ticket, name) for ticket in tickets if ticket not in self._numbers]:
             self._scratch.put("stray_revisions", strays)
+        for ticket, _ in strays:
+            if ticket in records and not records[ticket].own:  # no mere leftover: it keeps the sample from being read
+                self.is_sound = False
+                self._findings.add("samples", "unreadable row", f"{name}, in no version")
         held: tuple[int, Change] | None = None
         sound = []
         for ticket in (ticket for ticket in tickets if ticket in self._numbers):

@@ -8,9 +8,12 @@ from mutstore.errors import StoreError
 from mutstore.genome.pieces import digest_of
 from mutstore.store import files, tasks
 from mutstore.store.blobs import Blob, DamagedBlobError, copy_blob, delete_blob
+from mutstore.store.catalogs import find_catalogs
 from mutstore.store.copy_state import read_note, write_note
+from mutstore.store.documents import whole_rows
 from mutstore.store.file_owners import OWNERS, PURGING, put_entries
 from mutstore.store.files import FileEntry
+from mutstore.store.lineages import lineage_files
 from mutstore.store.protocol import Store, Swap, Version
 from mutstore.store.scans import scans_of
 from mutstore.store.snapshot import Snapshot
@@ -112,10 +115,18 @@ def copy_blobs(source: Snapshot, target: Store, theirs: Extras, ours: Extras) ->
     return written, lost
 
 
-def copy_entries(source: Store, target: Store, theirs: Extras, ours: Extras, lost: dict[Blob, str]) -> None:
-    """Once the blobs are there."""
+def copy_documents(source: Store, target: Store) -> list[str]:
+    """Returns what to call those that are in use, and whole at neither end."""
+    # Listed first, since a document is written before what names it.
+    used = [(f"catalog:{own.digest}", f"the catalogue {own.name}") for own in find_catalogs(source)]
+    used += [(f"lineages:{own.digest}", f"the lineages for {own.scope}") for own in lineage_files(source).values()]
     for section in (name for name in scans_of(source).sections() if ":" in name):
-        _write_changed(target, section, source.read_settings(section), target.read_settings(section))
+        _write_changed(target, section, whole_rows(source, section), target.read_settings(section))
+    return [name for section, name in used if not whole_rows(target, section)]
+
+
+def copy_entries(target: Store, theirs: Extras, ours: Extras, lost: dict[Blob, str]) -> None:
+    """Once the blobs and documents are there."""
     for section, values in theirs.settings.items():
         _write_changed(target, section, values, ours.settings.get(section, {}))
     for register in (OWNERS, PURGING):

@@ -83,7 +83,8 @@ class SampleCopy:
             batch, chunks = [], 0
             for change in some:
                 since = [record for record in theirs[change.name] if record.ticket >= version.ticket]
-                if not since or (record := since[0]).ticket != version.ticket or not _agree(change, record):
+                before = [record for record in theirs[change.name] if record.ticket < version.ticket]
+                if not since or (record := since[0]).ticket != version.ticket or not _agree(change, record, before):
                     raise DamagedSourceError(self._source.store, f"the record of {change.name} is lost or changed")
                 stays = all(later.id == record.id and not later.withdrawn for later in since)
                 # Rows that the target shows already would be hidden by a ticket that it has not committed.
@@ -132,11 +133,14 @@ def _place(change: Change) -> tuple[int, str]:
     return change.id.day, change.name
 
 
-def _agree(change: Change, record: SampleRecord) -> bool:
+def _agree(change: Change, record: SampleRecord, before: list[SampleRecord]) -> bool:
+    """Which rows are written and deleted follows from what the change says it replaces."""
+    replaced = (before[-1].ticket, before[-1].id) if before and not before[-1].withdrawn else (None, None)
     return (
-        change.withdrawn == record.withdrawn
+        (change.previous_ticket, change.previous_id) == replaced
+        and change.withdrawn == record.withdrawn
         and change.date == record.date
-        and (record.withdrawn or change.id == record.id)
+        and change.id == (change.previous_id if record.withdrawn else record.id)
     )
 
 

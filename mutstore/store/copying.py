@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from mutstore.engine.progress import Progress
 from mutstore.errors import StoreError, some_of
 from mutstore.store.annotations import annotation_chunks
-from mutstore.store.copy_extras import ChangedMeanwhileError, Extras, copy_blobs, copy_entries
+from mutstore.store.copy_extras import ChangedMeanwhileError, Extras, copy_blobs, copy_documents, copy_entries
 from mutstore.store.copy_samples import DamagedSourceError, SampleCopy, purged_revisions
 from mutstore.store.copy_state import Staging, forget_staging, read_note, read_staging, write_note, write_staging
 from mutstore.store.copy_switching import settled_lease, switch
@@ -31,8 +31,7 @@ class Outcome:
     version_before: int = 0
     records: int = 0
     blobs: int = 0
-    has_purged: bool = False
-    damaged: list[str] = field(default_factory=list)  # files that the source could not give
+    damaged: list[str] = field(default_factory=list)  # files and catalogues that the source could not give
 
 
 def claim(source: Store, target: Store) -> None:
@@ -99,7 +98,7 @@ class Copy:
         try:
             written, lost = copy_blobs(source, target, theirs, ours)
             self._outcome.blobs += written
-            self._outcome.damaged = sorted(set(lost.values()))
+            self._outcome.damaged = sorted({*lost.values(), *copy_documents(source.store, target)})
             self._copy_annotations(source, lease)
             while not self._is_whole and (last := len(target.read_log()[1]) + _VERSIONS_AT_ONCE) < source.version:
                 self._commit(source.at(last), lease, self._stage(source.at(last), lease))
@@ -109,7 +108,7 @@ class Copy:
             raise
         source.check_not_purged()
         write_note(target, "doings", sorted(doings | theirs.doings(source.log).keys()))
-        copy_entries(source.store, target, theirs, ours, lost)  # a load's files count only once it is committed
+        copy_entries(target, theirs, ours, lost)  # a load's files count only once it is committed
         self._commit(source, lease, staging)
         write_note(target, "doings", sorted(theirs.doings(source.log)))
 
@@ -187,7 +186,6 @@ class Copy:
         if staging:
             versions: list[Version] = [v for at, v in enumerate(source.versions) if log[at : at + 1] != [v]]
             added, list_ticket = source.versions[len(log) :], -len(log) - 1
-            self._outcome.has_purged |= any(version.purged for version in added)
             takes_out = not staging.is_exact and any(version.retires_rows for version in added)
             is_switching = takes_out or any(target.read_changes(list_ticket))
             lease.change(*versions, pending_ticket=list_ticket if is_switching else 0)

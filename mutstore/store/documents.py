@@ -23,6 +23,15 @@ def write_document(store: Store, kind: str, value: Any) -> str:
 
 def read_document(store: Store, kind: str, digest: str) -> Any:
     """None if it is not whole."""
-    rows = store.read_settings(f"{kind}:{digest}")
-    encoded = "".join(rows[key] for key in sorted(rows)).encode()
-    return json.loads(zstandard.decompress(b64decode(encoded))) if digest_of(encoded) == digest else None
+    rows = whole_rows(store, f"{kind}:{digest}")
+    return json.loads(zstandard.decompress(b64decode(_joined(rows)))) if rows else None
+
+
+def whole_rows(store: Store, section: str) -> dict[str, str]:
+    """A document's rows, or none if they fail its digest."""
+    rows = store.read_settings(section)
+    return rows if section.endswith(f":{digest_of(_joined(rows))}") else {}
+
+
+def _joined(rows: dict[str, str]) -> bytes:
+    return "".join(rows[key] for key in sorted(rows)).encode()

@@ -4,12 +4,14 @@ import itertools
 import shutil
 from contextlib import closing, suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from click.testing import CliRunner
 
 import mutstore
 from mutstore.cli import mutstore as command_line
+from mutstore.query.index.index import cache_folder
 from mutstore.store import copy_samples, copying, snapshot
 from mutstore.store.address import parse_address
 from mutstore.store.blobs import delete_blob
@@ -287,6 +289,8 @@ def test_mistakes_are_named_and_cost_nothing(early, tmp_path):
         lambda at: f"DELETE FROM samples WHERE {where_record(at, 'W')}",
         lambda at: "DELETE FROM changes WHERE name = 'b'",  # which must not be taken for a purge
         lambda at: "DELETE FROM versions WHERE version = 9",
+        # It would pass for a change of metadata, for which no rows are derived.
+        lambda at: "UPDATE changes SET previous_ticket = 1, previous_day = day, previous_tag = tag WHERE name = 'W'",
     ],
 )
 def test_damage_in_the_source_does_not_reach_the_backup(early, late, tmp_path, damage):
@@ -304,6 +308,41 @@ def test_a_damaged_file_is_named_and_the_rest_is_copied(early, tmp_path):
         with pytest.raises(mutstore.StoreError, match=r"not all of old\.tsv"):
             mutstore.copy(early, target := str(tmp_path / "b.db"))
     assert sliced(target) == sliced(early)
+
+
+@pytest.mark.long_after(1)
+@pytest.mark.parametrize("section", ["catalog", "lineages"])
+def test_a_damaged_catalogue_never_replaces_a_whole_one_and_is_named(late, tmp_path, section):
+    mutstore.copy(late, target := str(tmp_path / "b.db"))
+    held = everything(target, with_dump=False)
+    by_hand(late, f"UPDATE settings SET value = 'AAAA' WHERE section LIKE '{section}:%'")
+    mutstore.copy(late, target)
+    assert everything(target, with_dump=False) == held
+    with pytest.raises(mutstore.StoreError, match=f"not all of the {section}"):
+        mutstore.copy(late, tmp_path / "new.db")
+
+
+@pytest.mark.long
+def test_a_backup_that_someone_has_open_is_whole_in_its_one_file(early, late, tmp_path):
+    mutstore.copy(early, target := tmp_path / "b.db")
+    with mutstore.open(target):
+        mutstore.copy(late, target)
+        shipped = shutil.copy(target, tmp_path / "shipped.db")
+    assert answers(str(shipped), thorough=False) == answers(late, thorough=False)
+
+
+@pytest.mark.long
+def test_an_update_that_is_run_again_erases_the_index_of_the_purged(early, late, tmp_path, monkeypatch):
+    mutstore.copy(early, target := str(tmp_path / "b.db"))
+    with mutstore.open(target) as store:
+        counts(store, AT_100, as_of=3)
+        folder = cache_folder(store._snapshot().settings.store_id)
+    assert any(folder.iterdir())
+    with suppress(BreakError), monkeypatch.context() as patch:
+        patch.setattr(copying, "forget_staging", Mock(side_effect=BreakError))  # just after the commit
+        mutstore.copy(late, target)
+    mutstore.copy(late, target)
+    assert not list(folder.glob("*"))
 
 
 @pytest.mark.long

@@ -351,3 +351,12 @@ def test_many_deleted_rows_do_not_stop_the_check(new_keyspace, tmp_path):
             store.cql("SELECT * FROM mutations")
         assert sliced_count(address)[1] == 40
         assert counts(store, f"virus:{substitution(100)}") == {"all": (20, 20, 20, 0)}
+
+
+def test_an_unreadable_record_of_no_version_is_a_fault_and_costs_its_sample_nothing(file):
+    whole = everything(file)
+    columns = "metadata, annotation, provenance, pieces, inline, withdrawn"
+    by_hand(file, f"INSERT INTO samples SELECT name, 999, 'no date', {columns} FROM samples WHERE name = 'e'")
+    assert faults(file) == {("samples", "unreadable row"): 1}
+    assert faults(file, repair=True) == {}
+    assert everything(file) == whole
