@@ -13,7 +13,7 @@ from benchmarks.measure import MUTSTORE, Cost, compare, genome, run, simulated
 from mutstore.stages.opening import open_stage
 from mutstore.stages.run import new_run
 from mutstore.stages.writing import write_reads
-from mutstore.store.node import PERIODIC_SYNC, LocalNode, free_port
+from mutstore.store.node.local import PERIODIC_SYNC, LocalNode, free_port
 from tests.spark_cluster import settings_in, standalone
 
 _SETTINGS = """

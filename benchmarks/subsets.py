@@ -23,7 +23,7 @@ def subsets(data: Path, scratch: Path, rounds: int) -> None:
 
 def subsets_on_cassandra(data: Path, scratch: Path, rounds: int) -> None:
     """The same, from a Cassandra node on this machine."""
-    from mutstore.store.node import LocalNode, free_port
+    from mutstore.store.node.local import LocalNode, free_port
 
     node = LocalNode(scratch / "node")
     try:

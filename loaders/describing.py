@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from mutstore.engine.pool import Engine
 from mutstore.errors import some_of
 from mutstore.loaders.contract import LoadOptions
-from mutstore.loaders.raw_sheet import Listing
+from mutstore.loaders.raw.sheet import Listing
 from mutstore.loaders.report import LoadReport, Rejection
 from mutstore.loaders.spool import Described, Spool, read_names
 from mutstore.loaders.spool_parts import SpoolPart, park

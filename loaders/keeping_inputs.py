@@ -15,7 +15,7 @@ from mutstore.store.blobs import Blob
 from mutstore.store.files import NewFile
 from mutstore.subset.dimensions import Description
 from mutstore.subset.preparing import prepare
-from mutstore.subset.purging_vcf import copy_without, header_of
+from mutstore.subset.purging.vcf import copy_without, header_of
 
 _FILES_IN_BATCH, _BYTES_IN_BATCH = 100, 4 << 20
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mutstore.errors import InputError
 from mutstore.formats.files import open_bytes
 from mutstore.loaders.contract import Finding
-from mutstore.loaders.raw_names import has_raw_name
+from mutstore.loaders.raw.names import has_raw_name
 
 
 class InputKind(NamedTuple):
@@ -46,7 +46,7 @@ def is_index(path: Path) -> bool:
 
 def kind_of(path: Path) -> InputKind:
     if path.is_dir():
-        from mutstore.stages.adam import is_adam
+        from mutstore.stages.adam.dataset import is_adam
 
         if is_adam(path):
             return READS
@@ -69,7 +69,8 @@ def kind_of(path: Path) -> InputKind:
 
 def _kind_of_table(path: Path) -> InputKind:
     from mutstore.formats.sheet import sheet_columns
-    from mutstore.loaders import ivar, nextclade
+    from mutstore.loaders import ivar
+    from mutstore.loaders.nextclade import loader as nextclade
 
     columns = sheet_columns(path)
     for kind, recognises in ((NEXTCLADE, nextclade.recognises), (IVAR, ivar.recognises)):

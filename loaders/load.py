@@ -140,7 +140,7 @@ def _check(files: list[Given], options: LoadOptions) -> None:
     if options.save_bam and RAW not in present:
         raise UsageError("--save-bam applies to FASTQ, Qseq or prq files, and this load has none")
     if options.preset or options.quality_encoding:
-        from mutstore.loaders.raw_reads import check_choices
+        from mutstore.loaders.raw.loader import check_choices
 
         check_choices(options)
     if not 0 <= options.min_fraction <= 1:

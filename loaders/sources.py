@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.kinds import RAW, READS, InputKind, is_index, kind_of
-from mutstore.loaders.raw_grouping import USE_A_SHEET, RawSample, by_names, check_for_copies
-from mutstore.loaders.raw_names import has_raw_name, named
-from mutstore.loaders.raw_sheet import Listing, by_sheet
+from mutstore.loaders.raw.grouping import USE_A_SHEET, RawSample, by_names, check_for_copies
+from mutstore.loaders.raw.names import has_raw_name, named
+from mutstore.loaders.raw.sheet import Listing, by_sheet
 
 if TYPE_CHECKING:
     from mutstore.depth.source import Chain

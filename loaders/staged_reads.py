@@ -53,7 +53,7 @@ def read_through_tools(
 def marked(job: Job, stage: Stage) -> Stage:
     if not job.options.mark_duplicates:
         return stage
-    from mutstore.stages.duplicates import mark_duplicates
+    from mutstore.stages.duplicates.marking import mark_duplicates
 
     samples: defaultdict[str, list[str]] = defaultdict(list)
     for group in lines_of(stage.header.text, "@RG"):

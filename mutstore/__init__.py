@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from mutstore.api.coverage import coverage
     from mutstore.api.database import Database, init, open
     from mutstore.api.reads import Reads, open_reads
-    from mutstore.api.sql import sql
+    from mutstore.api.sql.session import sql
     from mutstore.api.upkeep import copy
     from mutstore.errors import InputError, MutstoreError, StoreError, UsageError
     from mutstore.formats.table import Table
@@ -27,7 +27,7 @@ _HOMES = {
     "api.database": ("Database", "init", "open"),
     "api.coverage": ("coverage",),
     "api.reads": ("Reads", "open_reads"),
-    "api.sql": ("sql",),
+    "api.sql.session": ("sql",),
     "api.upkeep": ("copy",),
     "stages.read": ("Read",),
     "stages.walking": ("ReadWalker",),

@@ -9,8 +9,8 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from mutstore.errors import StoreError
-from mutstore.store.node import PERIODIC_SYNC, LocalNode, free_port
-from mutstore.store.node_java import find_java
+from mutstore.store.node.java import find_java
+from mutstore.store.node.local import PERIODIC_SYNC, LocalNode, free_port
 from tests.needs import missing
 
 pytest_plugins = ["tests.spark_cluster"]

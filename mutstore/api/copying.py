@@ -9,7 +9,7 @@ from mutstore.errors import StoreError, some_of
 from mutstore.query.index.index import epoch_folder
 from mutstore.store.address import Address
 from mutstore.store.connect import connect
-from mutstore.store.copying import Copy, claim
+from mutstore.store.copying.copy import Copy, claim
 from mutstore.store.embedded import EmbeddedStore
 from mutstore.store.protocol import Store
 from mutstore.store.settings import read_settings
@@ -37,7 +37,7 @@ def copy_store(source: Address, target: Address, replication: int | None, progre
 
 def _opened(source: Store, target: Address, replication: int | None) -> Store:
     if not isinstance(target, Path):
-        from mutstore.store.cassandra_keyspace import create_keyspace
+        from mutstore.store.cassandra.keyspace import create_keyspace
 
         return create_keyspace(target, replication)
     refuse_replication(replication)

@@ -56,7 +56,7 @@ def create_store(
             pass
     contigs = _contigs(reference, progress, "Storing the reference") if reference else iter(())
     if not isinstance(address, Path):
-        from mutstore.store.cassandra_keyspace import create_keyspace
+        from mutstore.store.cassandra.keyspace import create_keyspace
 
         with closing(create_keyspace(address, replication)) as keyspace:
             return write_settings(keyspace, contigs, aliases, min_depth, annotation_of)

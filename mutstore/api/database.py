@@ -22,7 +22,8 @@ from mutstore.errors import UsageError
 from mutstore.formats.output import text_output
 from mutstore.formats.table import Table
 from mutstore.genome.notation import parse_region
-from mutstore.query import charts, export, samples
+from mutstore.query import export, samples
+from mutstore.query.charts import frequency as charts
 from mutstore.query.cohort import Cohort
 from mutstore.query.export_vcf import export_vcf
 from mutstore.query.frequency import frequency
@@ -139,7 +140,7 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
         """Every mutation that reaches `min_frequency`, in the order of the genome."""
         cohort, scope = self._scanned(region, gene, amino_acids, min_frequency, group_by, **options)
         if plot:
-            from mutstore.query.genome_chart import genome_chart
+            from mutstore.query.charts.genome import genome_chart
             from mutstore.query.genome_view import genome_view
 
             charts.check_chart_path(Path(plot))
@@ -222,6 +223,6 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
         client = getattr(self._store, "client", None)
         if client is None:
             raise UsageError(f"CQL needs a store on Cassandra, and {self._store.address} is an embedded one")
-        from mutstore.store.cassandra_shell import run_cql
+        from mutstore.store.cassandra.shell import run_cql
 
         return run_cql(client, statement)

@@ -14,7 +14,7 @@ from mutstore.store.task_endings import close_task, void_task
 from mutstore.store.tasks import SUCCESS, Task, each_task, moment, read_queue
 from mutstore.subset.plan import Plan
 from mutstore.subset.waiting import look_at, require_task, result_of, wait_for
-from mutstore.subset.worker_starting import ensure_worker
+from mutstore.subset.worker.starting import ensure_worker
 
 _CANCELLED = "cancelled"
 _COLUMNS = {

@@ -16,8 +16,8 @@ from mutstore.store.file_owners import PURGING, put_entries
 from mutstore.store.redaction import Redaction
 from mutstore.store.snapshot import Snapshot, in_groups
 from mutstore.store.writing import Write, begin
-from mutstore.subset.purging import FilePurge, preview_files
-from mutstore.subset.purging_survey import Survey
+from mutstore.subset.purging.purge import FilePurge, preview_files
+from mutstore.subset.purging.survey import Survey
 
 
 class _Wanted:

@@ -103,7 +103,7 @@ class Reads:
 
     def mark_duplicates(self, metrics: FilePath | None = None, **rules: Any) -> "Reads":
         """As `mutstore mark-duplicates`, whose options are the rules."""
-        from mutstore.stages.duplicates import DuplicateRules, mark_duplicates
+        from mutstore.stages.duplicates.marking import DuplicateRules, mark_duplicates
 
         marked = partial(mark_duplicates, rules=DuplicateRules(**rules))
         path = self._output(metrics) if metrics else None

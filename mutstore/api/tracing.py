@@ -27,9 +27,9 @@ class Tracing(OpenStore):
         **options: Unpack[QueryOptions],
     ) -> Table:
         """Fraction and depth in each sample of these mutations, or of all that reach `min_fraction` in any."""
-        from mutstore.query import charts
+        from mutstore.query.charts import frequency as charts
+        from mutstore.query.charts.trajectory import drawing_notes, trajectory_chart
         from mutstore.query.trajectory import TrajectoryQuestion
-        from mutstore.query.trajectory_chart import drawing_notes, trajectory_chart
 
         self._with_reference()
         snapshot, selection = self._asked(**options)

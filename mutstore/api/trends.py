@@ -5,8 +5,8 @@ from typing import Unpack
 
 from mutstore.api.open_store import Day, FilePath, Names, OpenStore, QueryOptions, date_span, listed
 from mutstore.errors import UsageError
-from mutstore.query import trend_charts
-from mutstore.query.charts import check_chart_path, save_chart
+from mutstore.query.charts import trends as trend_charts
+from mutstore.query.charts.frequency import check_chart_path, save_chart
 from mutstore.query.compare import Comparison, compare
 from mutstore.query.rising import Growth, rising
 from mutstore.query.selection import Selection

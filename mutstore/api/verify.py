@@ -9,11 +9,11 @@ from mutstore.errors import StoreError
 from mutstore.formats.table import Table
 from mutstore.query.index.auditing import PLACE, check_index
 from mutstore.query.index.index import forget_index
-from mutstore.store.audit import Audit, audited
-from mutstore.store.copy_state import forget_staging
-from mutstore.store.copy_switching import settled_lease
+from mutstore.store.audit.findings import REPAIR, RESTORE, Fault, Findings
+from mutstore.store.audit.tables import Audit, audited
+from mutstore.store.copying.state import forget_staging
+from mutstore.store.copying.switching import settled_lease
 from mutstore.store.file_owners import PURGING
-from mutstore.store.findings import REPAIR, RESTORE, Fault, Findings
 from mutstore.store.lease import has_died
 from mutstore.store.protocol import Store
 from mutstore.store.scans import UNDECODABLE, decoded_or_none, scans_of

@@ -58,7 +58,7 @@ def mark_duplicates(
       mutstore mark-duplicates sample.bam -o marked.bam --metrics sample.metrics.txt
     """
     from mutstore.cli.terminal import TerminalProgress, tell
-    from mutstore.stages import duplicates
+    from mutstore.stages.duplicates import marking as duplicates
     from mutstore.stages.opening import open_stage
     from mutstore.stages.run import new_run
     from mutstore.stages.writing import checked_form, write_reads

@@ -91,7 +91,7 @@ def worker(until_idle: bool) -> None:
     from mutstore.cli.terminal import TerminalProgress
     from mutstore.store.connect import connect
     from mutstore.store.settings import read_settings
-    from mutstore.subset.worker import Worker, keep_working
+    from mutstore.subset.worker.loop import Worker, keep_working
 
     address, stop, progress = chosen_store(), threading.Event(), TerminalProgress()
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -39,7 +39,7 @@ def start(folder: Path | None, port: int | None, nodes: int | None, heap: str) -
       mutstore cassandra start --nodes 3 --dir ~/cluster --port 9142
     """
     from mutstore.cli.terminal import TerminalProgress
-    from mutstore.store.node_cluster import LocalCluster
+    from mutstore.store.node.cluster import LocalCluster
 
     running = LocalCluster(folder).start(nodes, port, heap, progress=TerminalProgress())
     processes = f"process{'es' if len(running) > 1 else ''} {', '.join(str(node.pid) for node in running)}"
@@ -56,7 +56,7 @@ def stop(folder: Path | None, port: int | None) -> None:
     Example:
       mutstore cassandra stop
     """
-    from mutstore.store.node_cluster import LocalCluster
+    from mutstore.store.node.cluster import LocalCluster
 
     cluster = LocalCluster(folder)
     click.echo("stopped" if cluster.stop(port) else f"not running in {cluster.folder}")
@@ -71,7 +71,7 @@ def status(folder: Path | None, port: int | None) -> None:
     Example:
       mutstore cassandra status
     """
-    from mutstore.store.node_cluster import LocalCluster
+    from mutstore.store.node.cluster import LocalCluster
 
     all_answer = True
     for node in LocalCluster(folder).nodes:

@@ -27,7 +27,7 @@ def cql(script: str | None, form: str | None, output: Path | None) -> None:
     """
     store = open_store()
     store.cql("SELECT release_version FROM system.local")  # an embedded store is refused before any prompt
-    from mutstore.store.cassandra_shell import split_statements
+    from mutstore.store.cassandra.shell import split_statements
 
     prompting = script is None and sys.stdin.isatty()
     listed = [] if prompting else split_statements(f"{sys.stdin.read() if script is None else script}\n;")[0]

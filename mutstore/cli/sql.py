@@ -49,12 +49,12 @@ def sql(
       mutstore sql --reads 'reads=run/*.bam' "SELECT * FROM coverage('reads', 'p07') WHERE coverage < 20"
       mutstore sql "SELECT mutation, count(*) FROM mutations GROUP BY ALL" -o counts.parquet
     """
-    from mutstore.api.sql import Session, statements_of
-    from mutstore.api.sql_mistakes import BED_HINT, check_not_among
+    from mutstore.api.sql.mistakes import BED_HINT, check_not_among
+    from mutstore.api.sql.session import Session, statements_of
     from mutstore.formats.files import open_text
     from mutstore.formats.output import format_of
     from mutstore.formats.table import Table
-    from mutstore.query.sql_text import split_statements
+    from mutstore.query.sql.text import split_statements
 
     given = [text for text in (statement, script) if text is not None]
     if file:

@@ -174,7 +174,7 @@ def _opened(run: Run, given: Path | Chain, reference: Path | None, marks: bool) 
         if str(given) == "-" or (given.exists() and not given.is_file()):
             raise InputError(given, "this is a pipe. Name a BAM, CRAM or SAM file")
         return AlignmentFile.at(given, run.folder())
-    from mutstore.stages.duplicates import mark_duplicates
+    from mutstore.stages.duplicates.marking import mark_duplicates
     from mutstore.stages.headers import order_of
     from mutstore.stages.opening import open_stage
     from mutstore.stages.sorting import by_position

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
+from mutstore.query.charts.series import next_period
 from mutstore.query.cohort import Cohort
 from mutstore.query.evidence import carriage_of
-from mutstore.query.frequency_series import next_period
 from mutstore.query.language import Combination, FieldType, subject_or_combination
 from mutstore.query.language.fields import field_of
 from mutstore.query.language.nodes import LONGEST_QUERY, MOST_TERMS, quoted

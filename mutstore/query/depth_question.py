@@ -7,7 +7,7 @@ from mutstore.depth.shapes import Shape
 from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError
 from mutstore.genome.notation import Region
-from mutstore.query import charts
+from mutstore.query.charts import frequency as charts
 from mutstore.query.chosen_records import chosen_among
 from mutstore.query.covered import Covered
 from mutstore.query.depth import StoredDepth

@@ -11,9 +11,9 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 from pyspark.sql.functions import arrow_udf, udtf  # type: ignore[attr-defined]  # its types omit arrow_udf
 
-from mutstore.api.sql_coverage import COLUMNS, SETTINGS, called
-from mutstore.api.sql_reads import ReadsTable
-from mutstore.api.sql_shares import Share, shares_of
+from mutstore.api.sql.coverage import COLUMNS, SETTINGS, called
+from mutstore.api.sql.reads import ReadsTable
+from mutstore.api.sql.shares import Share, shares_of
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.formats.table import arrow_schema
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mutstore.api.sql_reads import ReadsTable, region_named
+from mutstore.api.sql.reads import ReadsTable, region_named
 from mutstore.genome.notation import Region
-from mutstore.query.sql_scan import Batches, touching
+from mutstore.query.sql.scan import Batches, touching
 from mutstore.reads.columns import READ_COLUMNS
 from mutstore.reads.files import AlignmentFile
 from mutstore.reads.portions import Portion, portions_of

@@ -9,10 +9,10 @@ from pathlib import Path
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import lit
 
-from mutstore.api.sql import Reads
-from mutstore.api.sql_reads import FilePath, ReadsTable
+from mutstore.api.sql.reads import FilePath, ReadsTable
+from mutstore.api.sql.session import Reads
 from mutstore.errors import UsageError
-from mutstore.query.sql_store import STORE_TABLES
+from mutstore.query.sql.store import STORE_TABLES
 from mutstore.spark.coverage import register_coverage
 from mutstore.spark.reads import FilesTable
 from mutstore.spark.source import FORMAT, SparkTable, data_source

@@ -14,7 +14,7 @@ from pyspark.sql.types import StructType
 
 from mutstore.errors import UsageError, some_of
 from mutstore.formats.table import arrow_schema
-from mutstore.query.sql_scan import Batches
+from mutstore.query.sql.scan import Batches
 
 FORMAT = "mutstore"
 

@@ -8,8 +8,8 @@ from itertools import chain, count
 from mutstore.errors import StoreError, UsageError
 from mutstore.genome.notation import Region, parse_region
 from mutstore.query.samples import no_sample_named, sample_columns
-from mutstore.query.sql_scan import Batches, touching
-from mutstore.query.sql_store import STREAM_COLUMNS, StoreTables
+from mutstore.query.sql.scan import Batches, touching
+from mutstore.query.sql.store import STREAM_COLUMNS, StoreTables
 from mutstore.spark.source import Task
 from mutstore.store.address import Address
 from mutstore.store.connect import connect

@@ -74,7 +74,7 @@ def _inputs(run: Run, paths: Sequence[Path]) -> list[AlignmentFile | Stage]:
 
 def _input(run: Run, path: Path) -> AlignmentFile | Stage:
     if path.is_dir() or (path.is_file() and _is_parquet(path)):
-        from mutstore.stages.adam import adam_stage, is_adam  # Arrow is slow to import
+        from mutstore.stages.adam.dataset import adam_stage, is_adam  # Arrow is slow to import
 
         if path.is_dir() and not is_adam(path):
             raise InputError(path, "this folder is not ADAM Parquet. Name the SAM, BAM or CRAM files in it")

@@ -50,7 +50,7 @@ def checked_form(
     if any(own and own.resolve().is_relative_to(path.resolve()) for own in metrics):
         raise UsageError(f"the metrics and the reads would both write to {path}. Choose another name")
     if form == "adam":
-        from mutstore.stages.adam import check_replaceable  # Arrow is slow to import
+        from mutstore.stages.adam.dataset import check_replaceable  # Arrow is slow to import
 
         check_replaceable(path)
     elif path.is_dir():
@@ -62,7 +62,7 @@ def write_reads(stage: Stage, path: Path, form: str | None = None, reference: Pa
     """The format is one of FORMS, by default the one that the name ends in. A failure leaves nothing behind."""
     form = checked_form(path, form, reference)
     if form == "adam":
-        from mutstore.stages.adam import write_adam
+        from mutstore.stages.adam.dataset import write_adam
 
         write_adam(stage, path)
     elif form == "bam":

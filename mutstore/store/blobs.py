@@ -12,9 +12,9 @@ from typing import NamedTuple
 import zstandard
 
 from mutstore.errors import InputError, StoreError
+from mutstore.store.cassandra.timeuuid import timestamp_of_now
 from mutstore.store.protocol import Store
 from mutstore.store.records import ChunkKey
-from mutstore.store.timeuuid import timestamp_of_now
 
 BLOB_CHUNK = 1 << 18  # bytes; part of the stored format
 _CHUNKS_AT_ONCE = 16

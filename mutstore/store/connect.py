@@ -14,7 +14,7 @@ def connect(address: Address) -> Store:
         from mutstore.store.embedded import EmbeddedStore
 
         return EmbeddedStore(address)
-    from mutstore.store.cassandra import CassandraStore
+    from mutstore.store.cassandra.store import CassandraStore
 
     return CassandraStore(address)
 

@@ -77,8 +77,8 @@ def scans_of(store: Store) -> Scans:
         from mutstore.store.embedded_scans import EmbeddedScans
 
         return EmbeddedScans(store)
-    from mutstore.store.cassandra import CassandraStore
-    from mutstore.store.cassandra_scans import CassandraScans
+    from mutstore.store.cassandra.scans import CassandraScans
+    from mutstore.store.cassandra.store import CassandraStore
 
     assert isinstance(store, CassandraStore)
     return CassandraScans(store.client)

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from mutstore.store import catalogs, lineages
+from mutstore.store.audit.findings import REPAIR, RESTORE, Findings
 from mutstore.store.blobs import Blob, DamagedBlobError, is_intact
 from mutstore.store.documents import read_document
 from mutstore.store.files import FileEntry, FileVersion, change_files, read_files, sweep
-from mutstore.store.findings import REPAIR, RESTORE, Findings
 from mutstore.store.records import ChunkKey
 from mutstore.store.scans import decoded_or_none
 from mutstore.store.snapshot import Snapshot

@@ -12,13 +12,13 @@ from mutstore.store.files import now
 from mutstore.store.protocol import Store
 from mutstore.store.settings import Settings
 from mutstore.subset.bcftools import Bcftools, Limits, Step, command, writing
-from mutstore.subset.combining import Flow, combined
-from mutstore.subset.combining_columns import arrange
-from mutstore.subset.pipe import Pipe, parse_pipe
-from mutstore.subset.pipe_inputs import Input, inputs_of
-from mutstore.subset.pipe_regions import Contigs
-from mutstore.subset.pipe_result import write_result
-from mutstore.subset.pipe_steps import needed_regions, overlapping, view_steps
+from mutstore.subset.combining.columns import arrange
+from mutstore.subset.combining.combine import Flow, combined
+from mutstore.subset.pipe.inputs import Input, inputs_of
+from mutstore.subset.pipe.parsing import Pipe, parse_pipe
+from mutstore.subset.pipe.regions import Contigs
+from mutstore.subset.pipe.result import write_result
+from mutstore.subset.pipe.steps import needed_regions, overlapping, view_steps
 from mutstore.subset.plan import Plan, Region
 
 LIMITS = Limits()

@@ -12,12 +12,12 @@ from mutstore.store.snapshot import Snapshot
 from mutstore.store.task_endings import void_task
 from mutstore.store.tasks import Task, add_task, change_task, moment
 from mutstore.subset.dimensions import read_dimensions
-from mutstore.subset.pipe import check_contigs, parse_pipe
-from mutstore.subset.pipe_regions import Contigs
+from mutstore.subset.pipe.parsing import check_contigs, parse_pipe
+from mutstore.subset.pipe.regions import Contigs
+from mutstore.subset.pipe.view_options import BY_NAME
 from mutstore.subset.plan import Plan
 from mutstore.subset.stored_plans import save_plan
-from mutstore.subset.view_options import BY_NAME
-from mutstore.subset.worker_folders import job_folder
+from mutstore.subset.worker.folders import job_folder
 
 _JUDGING_CALLS = frozenset("iegcCqQpPuUxX")
 _OFTEN_UNSET = re.compile(r"\b(QUAL|DP)\b", re.IGNORECASE)

@@ -7,7 +7,7 @@ from mutstore.store.files import FileVersion, listed_versions
 from mutstore.store.protocol import Store
 from mutstore.store.task_endings import close_task
 from mutstore.store.tasks import FAILURE, Task, read_task
-from mutstore.subset.worker_starting import ensure_worker
+from mutstore.subset.worker.starting import ensure_worker
 
 LONGEST_WAIT_MINS = 600
 _QUICKEST_POLL, _SLOWEST_POLL = 0.01, 0.5  # seconds

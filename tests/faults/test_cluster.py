@@ -15,8 +15,8 @@ from cassandra.query import BatchStatement
 
 import mutstore
 from mutstore.store.lease import is_alive
-from mutstore.store.node import free_port
-from mutstore.store.node_cluster import LocalCluster
+from mutstore.store.node.cluster import LocalCluster
+from mutstore.store.node.local import free_port
 from tests.builders import MUTSTORE, new_store, other_base, parsed, random_bases, run, write_fasta, write_sheet
 
 GENOME = random_bases(1000)

@@ -5,7 +5,8 @@ import pytest
 from mutstore.errors import InputError
 from mutstore.genome.mutation import Mutation
 from mutstore.genome.reference import REGION_SIZE, Reference
-from mutstore.loaders import consensus, vcf
+from mutstore.loaders.consensus import loader as consensus
+from mutstore.loaders.vcf import loader as vcf
 from tests.loading import run_loader
 from tests.reads.building import Read, load, pair, random_bases, read_of, write_bam, write_cram
 

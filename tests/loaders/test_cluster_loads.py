@@ -8,8 +8,12 @@ import pytest
 
 import mutstore
 from mutstore.formats.fasta import count_records, read_fasta
-from mutstore.loaders import consensus, gather, nextclade, spans, spool, vcf, vcf_text
+from mutstore.loaders import gather, spans, spool
+from mutstore.loaders.consensus import loader as consensus
 from mutstore.loaders.executors import logged_in
+from mutstore.loaders.nextclade import loader as nextclade
+from mutstore.loaders.vcf import loader as vcf
+from mutstore.loaders.vcf import text as vcf_text
 from mutstore.store import connect
 from mutstore.store.config import cassandra_option
 from tests.builders import GENOME, mutated, new_store, run, substitution, write_fasta, write_sheet

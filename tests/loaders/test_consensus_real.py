@@ -15,7 +15,7 @@ from benchmarks.accuracy import (
 from mutstore.genome.mutation import IUPAC, Kind
 from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.reference import Reference
-from mutstore.loaders import consensus
+from mutstore.loaders.consensus import loader as consensus
 from tests.loading import read_reference, read_sequences, run_loader
 from tests.needs import real_data
 

@@ -12,9 +12,9 @@ from mutstore.genome.annotation import Annotation
 from mutstore.genome.mutation import Kind
 from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.reference import Reference
-from mutstore.loaders import nextclade
 from mutstore.loaders.contract import Job, LoadOptions
 from mutstore.loaders.coverage_bed import ASSUMED_READ
+from mutstore.loaders.nextclade import loader as nextclade
 from tests.loading import read_reference, run_loader
 from tests.needs import real_data
 

@@ -10,8 +10,9 @@ import mutstore
 from mutstore.cli import mutstore as cli
 from mutstore.engine import shuffle
 from mutstore.genome.reference import Reference
-from mutstore.loaders import alignments, raw_reads
-from mutstore.loaders.raw_grouping import by_names
+from mutstore.loaders import alignments
+from mutstore.loaders.raw import loader as raw_reads
+from mutstore.loaders.raw.grouping import by_names
 from mutstore.raw.aligning import Genome
 from tests.loaders.raw_builder import GENOME, changed, fastq, fastq_pair, new_store, output_of, pairs, stored, turned
 from tests.loading import run_loader

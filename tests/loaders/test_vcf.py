@@ -4,8 +4,8 @@ import pytest
 
 from mutstore.errors import InputError
 from mutstore.genome.reference import REGION_SIZE, Reference
-from mutstore.loaders import vcf
 from mutstore.loaders.coverage_bed import ASSUMED_READ
+from mutstore.loaders.vcf import loader as vcf
 from tests.loaders.vcf_builder import BASES, SMALL, write_vcf
 from tests.loading import run_loader
 

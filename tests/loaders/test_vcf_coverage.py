@@ -3,7 +3,7 @@
 import pytest
 
 from mutstore.errors import InputError
-from mutstore.loaders import vcf
+from mutstore.loaders.vcf import loader as vcf
 from tests.loaders.vcf_builder import SMALL, write_vcf
 from tests.loading import run_loader
 

@@ -11,7 +11,7 @@ import pytest
 import zstandard
 
 from mutstore.errors import InputError
-from mutstore.loaders import vcf
+from mutstore.loaders.vcf import loader as vcf
 from tests.loaders.vcf_builder import BASES, SMALL, vcf_text
 from tests.loading import run_loader
 

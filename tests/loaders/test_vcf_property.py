@@ -12,8 +12,9 @@ from mutstore.genome.calls import Call, Calls
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import normalised, placements
 from mutstore.genome.reference import Reference
-from mutstore.loaders import vcf, vcf_text
 from mutstore.loaders.alleles import mutations_of
+from mutstore.loaders.vcf import loader as vcf
+from mutstore.loaders.vcf import text as vcf_text
 from tests.loaders.vcf_builder import write_vcf
 from tests.loading import run_loader
 

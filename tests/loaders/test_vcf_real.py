@@ -12,7 +12,7 @@ from xopen import xopen
 from mutstore.errors import InputError
 from mutstore.genome.mutation import Mutation
 from mutstore.genome.reference import Reference
-from mutstore.loaders import vcf
+from mutstore.loaders.vcf import loader as vcf
 from tests.loaders.vcf_builder import reference_for, write_vcf
 from tests.loading import read_reference, read_sequences, run_loader
 from tests.needs import program, real_data

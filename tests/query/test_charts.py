@@ -9,13 +9,13 @@ import pytest
 
 from mutstore.formats.table import Table
 from mutstore.genome.dates import UNDATED
-from mutstore.query import charts
-from mutstore.query.frequency_series import NUMBERS
-from mutstore.query.heat_map import heat_map
-from mutstore.query.resistance_charts import status_chart
+from mutstore.query.charts import frequency as charts
+from mutstore.query.charts.heat_map import heat_map
+from mutstore.query.charts.resistance import status_chart
+from mutstore.query.charts.series import NUMBERS
+from mutstore.query.charts.trajectory import trajectory_chart
 from mutstore.query.trajectory import Point, Trajectory
 from mutstore.query.trajectory_cells import CELL
-from mutstore.query.trajectory_chart import trajectory_chart
 
 PLAIN = ["__proto__", "constructor", "toString", "valueOf", "Côte\xa0d'Ivoire", '<b>"\\']
 DRAWN = {"bell\x07": r"bell\x07", "a\ufffe\u2028": r"a\ufffe\u2028"} | {label: label for label in PLAIN}

@@ -12,8 +12,8 @@ import pysam
 import pytest
 
 import mutstore
-from mutstore.api.sql import Session
-from mutstore.query.sql_text import split_statements
+from mutstore.api.sql.session import Session
+from mutstore.query.sql.text import split_statements
 from mutstore.reads.bgzf import FileSlice
 from tests.builders import MUTSTORE, new_store, parsed, random_bases, run, write_fasta
 from tests.depth.judges import LENGTHS, indexed_copy, ours, samtools_depth, simulated_bam

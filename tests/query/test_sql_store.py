@@ -8,9 +8,9 @@ import pysam
 import pytest
 
 import mutstore
-from mutstore.api.sql import Session, statements_of
+from mutstore.api.sql.session import Session, statements_of
 from mutstore.genome.reference import REGION_SIZE
-from mutstore.query import sql_store
+from mutstore.query.sql import store as sql_store
 from tests.builders import GENOME, mutated, new_store, other_base, run, substitution, write_fasta, write_sheet
 from tests.depth.judges import samtools_depth
 from tests.reads.building import read_of, write_bam, write_cram

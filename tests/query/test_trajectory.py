@@ -6,7 +6,8 @@ from collections import Counter
 import pytest
 
 import mutstore
-from mutstore.query import trajectory, trajectory_chart
+from mutstore.query import trajectory
+from mutstore.query.charts import trajectory as trajectory_chart
 from mutstore.query.ordering import ranks
 from tests.builders import mutated, new_store, other_base, parsed, run, substitution, write_fasta, write_sheet
 from tests.loaders.vcf_builder import write_vcf

@@ -11,9 +11,9 @@ import pysam
 import pytest
 
 import mutstore
-from mutstore.api.sql_coverage import called, rows_of
-from mutstore.api.sql_reads import ReadsTable
-from mutstore.api.sql_shares import shares_of
+from mutstore.api.sql.coverage import called, rows_of
+from mutstore.api.sql.reads import ReadsTable
+from mutstore.api.sql.shares import shares_of
 from mutstore.errors import InputError, StoreError
 from mutstore.spark import coverage
 from mutstore.spark.reads import FilesTable

@@ -12,9 +12,11 @@ from click.testing import CliRunner
 from mutstore.cli import mutstore
 from mutstore.engine import shuffle
 from mutstore.errors import UsageError
-from mutstore.stages import _duplicates, duplicates_names, duplicates_sets
-from mutstore.stages.duplicates import DuplicateRules
-from mutstore.stages.duplicates_metrics import library_size
+from mutstore.stages.duplicates import _sets as _duplicates
+from mutstore.stages.duplicates import names as duplicates_names
+from mutstore.stages.duplicates import sets as duplicates_sets
+from mutstore.stages.duplicates.marking import DuplicateRules
+from mutstore.stages.duplicates.metrics import library_size
 from tests.reads.building import write_blocks
 from tests.stages import naive_duplicates as naive
 

@@ -11,7 +11,7 @@ from mutstore.store import records
 from mutstore.store.files import listed_versions
 from mutstore.store.protocol import SLICED_TABLES
 from mutstore.store.tokens import add_token, read_tokens, revoke_token
-from mutstore.subset.worker_starting import SWITCH
+from mutstore.subset.worker.starting import SWITCH
 from tests.builders import mutated, new_store, substitution, write_fasta, write_sheet
 from tests.query.simulated import write_genes
 from tests.store.dump import dump

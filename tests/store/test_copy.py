@@ -12,10 +12,12 @@ from click.testing import CliRunner
 import mutstore
 from mutstore.cli import mutstore as command_line
 from mutstore.query.index.index import cache_folder
-from mutstore.store import copy_samples, copying, snapshot
+from mutstore.store import snapshot
 from mutstore.store.address import parse_address
 from mutstore.store.blobs import delete_blob
 from mutstore.store.connect import connect
+from mutstore.store.copying import copy as copying
+from mutstore.store.copying import samples as copy_samples
 from mutstore.store.embedded import EmbeddedStore
 from mutstore.store.files import change_files, listed_versions, sweep
 from mutstore.store.tasks import STARTED, change_task
@@ -73,7 +75,7 @@ def assert_equal(one, other):
 def backend_of(address):
     if not address.startswith("cassandra:"):
         return EmbeddedStore
-    from mutstore.store.cassandra import CassandraStore
+    from mutstore.store.cassandra.store import CassandraStore
 
     return CassandraStore
 

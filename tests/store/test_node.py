@@ -6,11 +6,11 @@ from contextlib import closing
 import pytest
 
 import mutstore
-from mutstore.store import cassandra_client
 from mutstore.store.address import parse_address
-from mutstore.store.cassandra_client import MOST_BYTES, MOST_REQUESTS, Client
-from mutstore.store.node import LocalNode, free_port
-from mutstore.store.node_cluster import LocalCluster
+from mutstore.store.cassandra import client as cassandra_client
+from mutstore.store.cassandra.client import MOST_BYTES, MOST_REQUESTS, Client
+from mutstore.store.node.cluster import LocalCluster
+from mutstore.store.node.local import LocalNode, free_port
 from tests.builders import counts, mutated, new_store, run, substitution, write_fasta
 
 

@@ -12,9 +12,9 @@ from click.testing import CliRunner
 import mutstore
 from mutstore.cli import mutstore as command_line
 from mutstore.query.index import building
-from mutstore.store import audit_rows
+from mutstore.store.audit import rows as audit_rows
+from mutstore.store.audit.findings import REPAIR
 from mutstore.store.files import listed_versions
-from mutstore.store.findings import REPAIR
 from mutstore.store.protocol import MUTATIONS, SLICED_TABLES, RowGroup, Shelf
 from mutstore.store.records import day_number
 from mutstore.store.scans import scans_of

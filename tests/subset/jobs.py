@@ -19,8 +19,8 @@ from mutstore.store.lease import is_alive, is_local
 from mutstore.store.task_endings import void_task
 from mutstore.store.tasks import read_queue
 from mutstore.store.workers import read_roster
-from mutstore.subset.worker_job import Claim
-from mutstore.subset.worker_starting import SWITCH
+from mutstore.subset.worker.job import Claim
+from mutstore.subset.worker.starting import SWITCH
 
 HEADER = (
     "##fileformat=VCFv4.2\n##contig=<ID=chr1,length=1000>\n"

@@ -26,8 +26,8 @@ from mutstore.subset import submitting, waiting
 from mutstore.subset.choosing import choose
 from mutstore.subset.plan import Plan, Source
 from mutstore.subset.stored_plans import unfinished_plans
-from mutstore.subset.worker import working_beside
-from mutstore.subset.worker_starting import SWITCH
+from mutstore.subset.worker.loop import working_beside
+from mutstore.subset.worker.starting import SWITCH
 from tests.builders import GENOME, MUTSTORE, mutated, new_store, other_base, parsed, write_fasta
 from tests.subset.jobs import (
     CALLS_OF_A,

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from mutstore.errors import UsageError
 from mutstore.subset.bcftools import Limits
-from mutstore.subset.pipe import LONGEST_PIPE, MOST_SEGMENTS, check_contigs, parse_pipe
-from mutstore.subset.pipe_regions import parse_regions
+from mutstore.subset.pipe.parsing import LONGEST_PIPE, MOST_SEGMENTS, check_contigs, parse_pipe
+from mutstore.subset.pipe.regions import parse_regions
 from mutstore.subset.plan import Region
 from tests.subset.pipes import Project
 
@@ -159,5 +159,5 @@ def test_any_text_is_a_pipe_or_a_refusal(pieces):
 
 
 def test_parsing_imports_nothing_heavy():
-    script = "import sys, mutstore.subset.pipe; print({'pysam', 'cassandra', 'pyarrow'} & set(sys.modules))"
+    script = "import sys, mutstore.subset.pipe.parsing; print({'pysam', 'cassandra', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

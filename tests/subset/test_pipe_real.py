@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import pytest
 
-from mutstore.subset.pipe import parse_pipe
-from mutstore.subset.view_options import OPTIONS
+from mutstore.subset.pipe.parsing import parse_pipe
+from mutstore.subset.pipe.view_options import OPTIONS
 from tests.needs import real_data
 from tests.subset.pipes import Project, judged
 

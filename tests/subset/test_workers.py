@@ -19,11 +19,12 @@ from mutstore.store.files import listed_versions, sweep
 from mutstore.store.task_endings import take_back
 from mutstore.store.tasks import change_task, moment, read_queue, read_task
 from mutstore.store.workers import Presence, change_roster, read_roster, without
-from mutstore.subset import running, submitting, worker
-from mutstore.subset.worker import Worker
-from mutstore.subset.worker_folders import clear_left_folders, job_folder
-from mutstore.subset.worker_job import Claim
-from mutstore.subset.worker_starting import SWITCH
+from mutstore.subset import running, submitting
+from mutstore.subset.worker import loop as worker
+from mutstore.subset.worker.folders import clear_left_folders, job_folder
+from mutstore.subset.worker.job import Claim
+from mutstore.subset.worker.loop import Worker
+from mutstore.subset.worker.starting import SWITCH
 from tests.subset.jobs import (
     CALLS_OF_A,
     calls_in,

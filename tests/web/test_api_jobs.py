@@ -13,8 +13,8 @@ from mutstore import cli
 from mutstore.store import tasks
 from mutstore.store.blobs import delete_blob
 from mutstore.store.tokens import add_token
-from mutstore.subset.worker_job import Claim
-from mutstore.subset.worker_starting import SWITCH
+from mutstore.subset.worker.job import Claim
+from mutstore.subset.worker.starting import SWITCH
 from mutstore.web import limits
 from mutstore.web.api import jobs, subsets
 from mutstore.web.app import create_app

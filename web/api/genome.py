@@ -6,12 +6,12 @@ from apiflask import fields, validators
 
 from mutstore.api.database import Database
 from mutstore.formats.table import Table
-from mutstore.query.charts import blank_chart
+from mutstore.query.charts.frequency import blank_chart
+from mutstore.query.charts.genome import genome_chart
+from mutstore.query.charts.heat_map import MOST_ROWS, heat_map
+from mutstore.query.charts.series import NUMBERS, Series
 from mutstore.query.frequency import frequency
-from mutstore.query.frequency_series import NUMBERS, Series
-from mutstore.query.genome_chart import genome_chart
 from mutstore.query.genome_view import GenomeView, commonest, genome_view
-from mutstore.query.heat_map import MOST_ROWS, heat_map
 from mutstore.query.sample_tables import PARTS, sample_table
 from mutstore.query.scanning import carried
 from mutstore.query.subjects import subject_name

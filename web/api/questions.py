@@ -1,9 +1,10 @@
 """The questions that are one command each."""
 
 from mutstore.api.database import Database
-from mutstore.query import charts, trend_charts
+from mutstore.query.charts import frequency as charts
+from mutstore.query.charts import trends as trend_charts
+from mutstore.query.charts.summaries import resistance_overview
 from mutstore.query.cql_statements import frequency_statements
-from mutstore.query.summary_charts import resistance_overview
 from mutstore.web.api import parameters
 from mutstore.web.api.parameters import (
     BY,

@@ -6,14 +6,14 @@ from mutstore.api.database import Database
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
 from mutstore.genome.notation import parse_region
-from mutstore.query import charts
+from mutstore.query.charts import frequency as charts
+from mutstore.query.charts.trajectory import trajectory_chart
 from mutstore.query.chosen_records import chosen_among
 from mutstore.query.cohort import Cohort
 from mutstore.query.covered import Covered
 from mutstore.query.depth import StoredDepth
 from mutstore.query.paging import MOST_RECORDS
 from mutstore.query.selection import PERIODS
-from mutstore.query.trajectory_chart import trajectory_chart
 from mutstore.web.api import parameters
 from mutstore.web.api.parameters import (
     AS_OF,

@@ -14,7 +14,7 @@ from mutstore.errors import UsageError
 from mutstore.store.snapshot import Snapshot
 from mutstore.store.tasks import QueueFullError
 from mutstore.subset.choosing import choose
-from mutstore.subset.pipe import parse_pipe
+from mutstore.subset.pipe.parsing import parse_pipe
 from mutstore.subset.plan import Choice, Plan
 from mutstore.subset.submitting import check_plan, own_user, submit, with_cautions
 from mutstore.web.api import replies

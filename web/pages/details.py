@@ -6,11 +6,11 @@ from flask.typing import ResponseReturnValue
 
 from mutstore.errors import MutstoreError, StoreError, UsageError
 from mutstore.genome.notation import Region
+from mutstore.query.charts.trajectory import MOST_SAMPLES_DRAWN
 from mutstore.query.depth import has_stored_depth
 from mutstore.query.genome_view import regions_of
 from mutstore.query.sample_tables import share_read
 from mutstore.query.samples import latest_record
-from mutstore.query.trajectory_chart import MOST_SAMPLES_DRAWN
 from mutstore.store.catalogs import find_catalogs
 from mutstore.web.connection import database
 from mutstore.web.pages.filters import filters, here, link

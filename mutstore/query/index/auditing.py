@@ -13,7 +13,7 @@ from mutstore.query.index.details import Details, merge_details
 from mutstore.query.index.index import epoch_folder, spaces_of
 from mutstore.query.index.ledger import Ledger, ledger_tile
 from mutstore.query.index.tiles import Kind, Run, Tile, TileFile
-from mutstore.store.findings import Findings
+from mutstore.store.audit.findings import Findings
 from mutstore.store.snapshot import Snapshot
 
 PLACE = "query index"

@@ -1,0 +1,1 @@
+"""Loads consensus sequences."""

@@ -1,0 +1,151 @@
+"""Loads consensus sequences from FASTA, unaligned or aligned. docs/inputs-consensus.md gives the rules."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from mutstore.errors import InputError
+from mutstore.formats.fasta import FastaRecord, count_records, read_fasta
+from mutstore.formats.files import Span
+from mutstore.genome.pieces import GivenSequence, digest_of
+from mutstore.loaders.consensus.reading import Unusable
+from mutstore.loaders.consensus.record import (
+    DISTANT,
+    LONGEST_REFERENCE,
+    PARTLY_ALIGNED,
+    PLAIN,
+    Record,
+    Target,
+    read_record,
+)
+from mutstore.loaders.consensus.rows import ReferenceRow, reference_rows
+from mutstore.loaders.contract import Finding, Job, Note, Parker, Rejected
+from mutstore.loaders.report import FirstFew
+from mutstore.loaders.spans import counted, in_turn, numbered, spans_of
+
+_BATCH_LETTERS, _BATCH_RECORDS = 4_000_000, 500
+
+
+class _Batch(NamedTuple):
+    numbered_fasta: Path
+    contigs: tuple[str, ...]
+    gapped: list[ReferenceRow] | None  # None unless the records are aligned
+    only_reference: set[str]  # names that are no samples
+    records: Iterable[Record]
+
+
+def read(job: Job) -> Iterator[Finding]:
+    if job.reference.total_length > LONGEST_REFERENCE:
+        raise InputError(
+            job.path,
+            f"consensus sequences need a reference of at most {LONGEST_REFERENCE:,} bases, and this one has "
+            f"{job.reference.total_length:,}. Align them yourself and load the BAM or VCF",
+        )
+    notes: list[Note] = []
+    remarked = {PARTLY_ALIGNED: FirstFew(), DISTANT: FirstFew()}
+    for findings, remarks in job.engine.map(partial(_read_batch, job.park), _batches(job, notes)):
+        for remark, name in remarks:
+            remarked[remark].extend([name])
+        yield from findings
+    yield from notes
+    yield from (Note(f"records {remark}: {names}") for remark, names in remarked.items() if names.count)
+
+
+def _records(job: Job) -> Iterator[Record]:
+    records = read_fasta(job.path, job.progress)
+    first = list(islice(records, 2))
+    if not first:
+        raise InputError(job.path, "the file holds no sequences")
+    if job.options.sample and len(first) > 1 and len(job.reference.lengths) == 1:
+        raise InputError(job.path, "--sample names one sample, but the file has several records. Leave it out")
+    alone = len(first) == 1 or job.options.sample
+    for number, (header, letters, line_width) in enumerate(chain(first, records), 1):
+        yield Record(job.lone_name(header) if alone else header, number, GivenSequence(letters, line_width))
+
+
+@dataclass(frozen=True)
+class _InFile:
+    """Records that the worker reads for itself."""
+
+    path: Path
+    span: Span
+
+    def __iter__(self) -> Iterator[Record]:
+        for number, (header, letters, width) in enumerate(read_fasta(self.path, span=self.span), self.span.before + 1):
+            yield Record(header, number, GivenSequence(letters, width))
+
+
+def _left_in_file(job: Job) -> list[_InFile]:
+    """Empty if the file is not cut. A lone sample may be named for its file, which only `_records` does."""
+    spans = [] if job.options.sample else spans_of(job, _BATCH_LETTERS, b">")
+    counts = counted(job, count_records, spans)
+    return [_InFile(job.path, span) for span in numbered(spans, counts)] if sum(counts) > 1 else []
+
+
+def _batches(job: Job, notes: list[Note]) -> Iterator[_Batch]:
+    contigs = [job.reference.fetch(contig).encode() for contig in job.reference.lengths]
+    text = b"".join(b">%d\n%s\n" % numbered for numbered in enumerate(contigs))
+    fasta = job.scratch / f"{digest_of(text)}.fasta"  # workers keep their index under this name
+    fasta.write_bytes(text)
+    widths = set(job.reference.lengths.values())
+    gapped: list[ReferenceRow] | None = None
+    only_reference: set[str] = set()
+    in_file, is_aligned = _left_in_file(job), job.options.aligned
+    # The reference's own row is looked for only once a row is met that may need it.
+    may_need_row = partial(_may_need_row, widths)
+    needs_row = is_aligned and any(job.engine.map(may_need_row, in_file))
+    groups: Iterable[Iterable[Record]] = in_turn(job, in_file) if in_file else _in_groups(_records(job))
+    for records in groups:
+        if is_aligned and gapped is None and (needs_row if in_file else may_need_row(records)):
+            gapped = reference_rows(map(_plain_row, read_fasta(job.path)), [c.translate(PLAIN) for c in contigs])
+            only_reference = {row.name for row in gapped if job.reference.resolve("".join(row.name.split()[:1]))}
+            for row in gapped:
+                role = "not a sample" if row.name in only_reference else "a sample too, unless it has the contig's name"
+                notes.append(Note(f"row {row.name} gives the reference's columns, and is {role}"))
+        yield _Batch(
+            fasta, tuple(job.reference.lengths), (gapped or []) if is_aligned else None, only_reference, records
+        )
+
+
+def _may_need_row(widths: set[int], records: Iterable[Record]) -> bool:
+    """Of several contigs, one with gaps may be as wide as another is without."""
+    return len(widths) > 1 or any(len(record.sequence.letters) not in widths for record in records)
+
+
+def _plain_row(record: FastaRecord) -> tuple[str, bytes]:
+    return record.header, record.letters.translate(PLAIN)
+
+
+def _in_groups(records: Iterator[Record]) -> Iterator[list[Record]]:
+    group: list[Record] = []
+    letters = 0
+    for record in records:
+        group.append(record)
+        letters += len(record.sequence.letters)
+        if letters >= _BATCH_LETTERS or len(group) == _BATCH_RECORDS:
+            yield group
+            group, letters = [], 0
+    if group:
+        yield group
+
+
+_target = lru_cache(maxsize=1)(Target)
+
+
+def _read_batch(park: Parker, batch: _Batch) -> tuple[Iterable[Finding], list[tuple[str, str]]]:
+    """The findings, and each remark with the name that it is about."""
+    target = _target(batch.numbered_fasta, batch.contigs)
+    remarked: list[tuple[str, str]] = []
+
+    def finding(record: Record) -> Finding:
+        try:
+            found, remarks = read_record(record, target, batch.gapped)
+        except Unusable as reason:
+            return Rejected(record.name, record.place, str(reason))
+        remarked.extend((remark, record.name) for remark in remarks)
+        return found
+
+    return park(finding(record) for record in batch.records if record.name not in batch.only_reference), remarked

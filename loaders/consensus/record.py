@@ -1,0 +1,109 @@
+"""Turns one consensus sequence into a sample, or says why it cannot be one."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from mutstore.formats.fasta import read_fasta
+from mutstore.genome._align import differences
+from mutstore.genome.part import parts_of
+from mutstore.genome.pieces import GivenSequence, pack_sequence
+from mutstore.genome.reference import Reference
+from mutstore.loaders.consensus.blocks import completed
+from mutstore.loaders.consensus.placing import Placer
+from mutstore.loaders.consensus.reading import LOWEST_IDENTITY, Stretch, Unusable, calls_of, reconciled, trusted
+from mutstore.loaders.consensus.rows import ReferenceRow, read_row
+from mutstore.loaders.contract import Found, packed
+
+LONGEST_REFERENCE = 20_000_000
+FEWEST_BASES = 50
+_LONGEST_RECORD = 2 * LONGEST_REFERENCE
+_NOTED_LEFT_OUT = 200
+_NOTED_IDENTITY = 0.85
+
+_FOREIGN = b"!"
+_MEANINGS = dict(zip(b"ACGTRYSWKMBDHVN-UX?.~", b"ACGTRYSWKMBDHVN-TNN--", strict=True))
+PLAIN = bytes(_MEANINGS.get(letter, _FOREIGN[0]) for letter in bytes(range(256)).upper())
+
+PARTLY_ALIGNED = f"with over {_NOTED_LEFT_OUT} bases that were not aligned to their contig and give no calls"
+DISTANT = f"under {_NOTED_IDENTITY:.0%} identical to the reference, so perhaps of another type or species"
+
+
+class Record(NamedTuple):
+    name: str
+    number: int
+    sequence: GivenSequence
+
+    @property
+    def place(self) -> str:
+        return f"record {self.number}"
+
+
+class Target:
+    """The reference, as one process holds it between batches."""
+
+    def __init__(self, numbered_fasta: Path, names: tuple[str, ...]) -> None:
+        given = [record.letters for record in read_fasta(numbered_fasta)]
+        self.reference = Reference.from_sequences({n: bases.decode() for n, bases in zip(names, given, strict=True)})
+        self.names = names
+        self.contigs = [bases.translate(PLAIN) for bases in given]
+        self._fasta = numbered_fasta
+
+    @cached_property
+    def placer(self) -> Placer:
+        return Placer(self.contigs, self._fasta)
+
+
+def read_record(record: Record, target: Target, gapped: list[ReferenceRow] | None) -> tuple[Found, list[str]]:
+    """The sample, and what to remark of it. `gapped` is None unless the record is aligned already."""
+    if not record.name:
+        raise Unusable("its header is empty, so it has no name")
+    letters = _plain_letters(record.sequence.letters)
+    if gapped is not None:
+        number, stretch = read_row(letters, target.contigs, gapped)
+        left_out = 0
+    else:
+        number, stretch, left_out = _aligned(letters.replace(b"-", b"").strip(b"N"), target)
+    matching, facing = stretch.agreement()
+    if not facing:
+        raise Unusable("none of its definite bases faces the reference")
+    if matching < LOWEST_IDENTITY * facing:
+        advice = "Is it from another organism?" if gapped is None else "Was it aligned to this reference?"
+        raise Unusable(f"only {matching * 100 // facing}% of its bases equal the reference's. {advice}")
+
+    contig = target.names[number]
+    pieces = packed(parts_of(target.reference, contig, *calls_of(stretch, contig, len(target.contigs[number]))))
+    pieces.append(pack_sequence(target.reference, contig, record.sequence))
+    remarks = [PARTLY_ALIGNED] * (left_out > _NOTED_LEFT_OUT) + [DISTANT] * (matching < _NOTED_IDENTITY * facing)
+    return Found(record.name, record.place, pieces), remarks
+
+
+def _plain_letters(given: bytes) -> bytes:
+    if not given:
+        raise Unusable("it has no sequence")
+    if len(given) > _LONGEST_RECORD:
+        raise Unusable(f"it has {len(given):,} letters, and the limit is {_LONGEST_RECORD:,}")
+    letters = given.translate(PLAIN)
+    if (at := letters.find(_FOREIGN)) >= 0:
+        raise Unusable(f"letter {at + 1:,} is {chr(given[at])!a}, which is no nucleotide code. Is it a protein?")
+    if not any(base in letters for base in b"ACGT"):
+        raise Unusable("it has no definite base, only N, gaps or mixtures")
+    return letters
+
+
+def _aligned(bases: bytes, target: Target) -> tuple[int, Stretch, int]:
+    """The record's contig, its alignment, and how many of its bases that leaves out."""
+    known = len(bases) - bases.count(b"N")
+    if known < FEWEST_BASES:
+        raise Unusable(f"it is too short to place: {known} bases other than N, where {FEWEST_BASES} are needed")
+    number, chains = target.placer.place(bases)
+    reference = target.contigs[number]
+    stretches = []
+    for part, anchors in chains:
+        for blocks in completed(reference, part, anchors):
+            whole = Stretch(blocks[0][0], blocks[-1][0] + blocks[-1][2], differences(reference, part, blocks))
+            stretches.append(trusted(whole, reference))
+    placed = sum(stretch.bases_placed() for stretch in stretches)
+    if 2 * placed < min(known, len(reference)):
+        raise Unusable(f"only {placed:,} of its {known:,} bases align to the reference. Is it from another organism?")
+    return number, reconciled(stretches), known - placed

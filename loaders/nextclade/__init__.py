@@ -1,0 +1,1 @@
+"""Loads Nextclade's tables."""

@@ -1,0 +1,157 @@
+"""Tells which column of a Nextclade table is which, and checks each row."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import NamedTuple
+
+from mutstore.errors import InputError, some_of
+from mutstore.formats.files import Span
+from mutstore.formats.sheet import Row, Sheet
+from mutstore.formats.sheet_dates import SheetDates
+from mutstore.genome.dates import SampleDate
+from mutstore.genome.reference import Reference
+from mutstore.loaders.contract import LoadOptions, Rejected
+from mutstore.loaders.nextclade.lists import EMPTY, Lists, Malformed, substitutions_in
+
+LONGEST_CONTIG = 50_000_000
+
+_ROWS_TO_TELL_CONTIG = 1000
+
+_NAME_COLUMNS = ("seqName", "strain", "sample", "sample_id", "sample_name", "name", "id", "accession")
+_CONTIG_COLUMNS = ("contig", "segment", "chrom")
+# Nextclade fills these for every sequence that it analysed, and for no other. The second line has Nextstrain's names.
+_RESULT_COLUMNS = (
+    *("totalSubstitutions", "totalMissing", "alignmentScore", "qc.overallStatus", "qc.overallScore"),
+    *("divergence", "missing_data", "clade_nextstrain", "Nextclade_pango"),
+)
+_NO_RESULT = EMPTY | {"?"}
+# The keys of Nextclade's lists and working figures, which are not kept as metadata.
+_NOT_METADATA = re.compile(
+    r"index|errors|warnings|failed(genes|cdses)|isreversecomplement|cdscoverage|glycosylation"
+    r"|alignment(score|start|end)|missing|nonacgtns|unknownaaranges"
+    r"|(total)?((aa|aminoacid)?(substitutions|deletions|insertions)|frameshifts|pcrprimerchanges)"
+    r"|total(missing|nonacgtns|unknownaa)|(private(nuc|aa)mutations|foundermuts|relativemutations).*"
+)
+
+
+class Analysed(NamedTuple):
+    name: str
+    line: int
+    lists: Lists
+    date: SampleDate
+    metadata: Mapping[str, str]
+
+
+class Table:
+    """Which column is which."""
+
+    def __init__(self, sheet: Sheet, reference: Reference, options: LoadOptions) -> None:
+        self._sheet, self._reference = sheet, reference
+        # Beside --metadata, --id-column and --date-column speak of that sheet.
+        id_column, date_column = (None, None) if options.metadata else (options.id_column, options.date_column)
+        name = sheet.require(id_column) if id_column else sheet.find(*_NAME_COLUMNS)
+        if name is None:
+            cause = f"no column of sample names was found among {some_of(sheet.columns)}. Name it with --id-column"
+            raise InputError(sheet.path, cause, sheet.header_line)
+        self._name = name
+        self._dates = SheetDates(sheet, date_column, options.date_format)
+        self._substitutions = sheet.require("substitutions")
+        self._lists = {column: index for column in Lists._fields if (index := sheet.find(column)) is not None}
+        self._results = [index for index in map(sheet.find, _RESULT_COLUMNS) if index is not None]
+        self._results += [index for column, index in self._lists.items() if column != "alignmentStart"]
+        if "alignmentEnd" in self._lists:
+            self._results = [self._lists["alignmentEnd"]]
+        self._errors = sheet.find("errors")
+        self._last_needed = max(self._lists.values())
+        self._kept = [
+            (column, index)
+            for index, (column, key) in enumerate(zip(sheet.columns, sheet.keys, strict=True))
+            if index != name and index not in self._dates.columns and _is_metadata(column, key)
+        ]
+        self.says_what_is_unread = {"missing", "alignmentStart", "alignmentEnd"} <= self._lists.keys()
+        self.first_is_zero = "alignmentStart" in self._lists and _is_before_version_3(sheet)
+        self._contig_column = sheet.find(*_CONTIG_COLUMNS) if len(reference.lengths) > 1 else None
+        self.contig = self._only_contig()
+        length = reference.lengths[self.contig]
+        if length > LONGEST_CONTIG:
+            raise InputError(sheet.path, f"a Nextclade table may describe at most {LONGEST_CONTIG:,} bases")
+        self._absent = Lists("", "", "", "", "", "1", str(length))
+
+    def notes(self) -> Iterator[str]:
+        yield from self._sheet.notes
+        if self._dates.columns:
+            yield self._dates.note()
+        if len(self._reference.lengths) > 1:
+            yield f"the table was read as contig {self.contig}"
+        for column in ("deletions", "insertions"):
+            if column not in self._lists:
+                yield f"the table has no column of {column}, so its samples count as having none"
+        if self.says_what_is_unread and "nonACGTNs" not in self._lists:
+            yield "the table has no column nonACGTNs, so its samples' mixed bases count as the reference's"
+
+    def entries(self, span: Span) -> Iterator[Analysed | Rejected]:
+        return map(self.entry, self._sheet.rows(keep_overlong=True, span=span))
+
+    def entry(self, row: Row) -> Analysed | Rejected:
+        cells = row.cells
+        name = cells[self._name]
+        try:
+            self._check(row)
+            date = self._dates.of(row)
+        except ValueError as error:
+            return Rejected(name, f"line {row.line}", str(error))
+        lists = self._absent._replace(**{column: cells[index] for column, index in self._lists.items()})
+        metadata = {column: cells[index] for column, index in self._kept if cells[index]}
+        return Analysed(name, row.line, lists, date, metadata)
+
+    def _check(self, row: Row) -> None:
+        cells = row.cells
+        if overlong := self._sheet.overlong(row):
+            raise ValueError(overlong)
+        if row.given < len(cells) and row.given <= self._last_needed + 1:
+            raise ValueError(f"the row has only {row.given} of the {len(cells)} cells. Was the file cut short?")
+        if not cells[self._name]:
+            raise ValueError(f"the row has no name in column {self._sheet.columns[self._name]}")
+        if all(cells[index] in _NO_RESULT for index in self._results):
+            error = "" if self._errors is None or cells[self._errors] in EMPTY else f": {cells[self._errors][:200]}"
+            raise ValueError(f"the row has no Nextclade result{error}")
+        if (named := self._named_contig(row)) not in (None, self.contig):
+            cause = f"this row is of {named} and the first are of {self.contig}. Split the table, one contig to a file"
+            raise InputError(self._sheet.path, cause, row.line)
+
+    def _named_contig(self, row: Row) -> str | None:
+        return None if self._contig_column is None else self._reference.resolve(row.cells[self._contig_column])
+
+    def _only_contig(self) -> str:
+        """Nextclade does not say what it aligned to, but the reference letters of its substitutions do."""
+        reference = self._reference
+        fitting = list(reference.lengths)
+        for row in islice(self._sheet.rows(keep_overlong=True), _ROWS_TO_TELL_CONTIG * (len(fitting) > 1)):
+            if named := self._named_contig(row):
+                return named
+            try:
+                positions, letters, _ = substitutions_in(row.cells[self._substitutions])
+            except Malformed:
+                continue
+            for position, letter in zip(positions.tolist(), letters.decode(), strict=True):
+                fitting = [contig for contig in fitting if reference.fetch(contig, position, position) == letter]
+            if not fitting:
+                cause = "the substitutions up to this row fit no one contig of the reference"
+                hint = "Give one table for each contig, made with the store's own reference"
+                raise InputError(self._sheet.path, f"{cause}. {hint}", row.line)
+        if len(fitting) > 1:
+            cause = f"the substitutions fit several contigs ({some_of(fitting)}). Name one in a column called contig"
+            raise InputError(self._sheet.path, cause)
+        return fitting[0]
+
+
+def _is_metadata(column: str, key: str) -> bool:
+    is_qc_detail = column.lower().startswith("qc.") and not key.startswith("qcoverall")
+    return not is_qc_detail and not _NOT_METADATA.fullmatch(key)
+
+
+def _is_before_version_3(sheet: Sheet) -> bool:
+    """Until then alignmentStart, alone among the positions, counted from 0."""
+    keys = set(sheet.keys)
+    return "failedgenes" in keys or ("alignmentscore" in keys and not keys & {"index", "failedcdses"})

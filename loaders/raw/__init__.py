@@ -1,0 +1,1 @@
+"""Loads FASTQ, Qseq and prq."""

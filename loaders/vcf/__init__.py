@@ -1,0 +1,1 @@
+"""Loads VCF, BCF and gVCF."""

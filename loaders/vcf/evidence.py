@@ -1,0 +1,204 @@
+"""The first pass over a VCF: each block of text becomes compact evidence, filed by region."""
+
+import pickle
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import zstandard
+from numpy.typing import ArrayLike, NDArray
+
+from mutstore.genome.calls import NO_DEPTH
+from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.reference import Reference, region_of
+from mutstore.loaders.contract import Rejected
+from mutstore.loaders.vcf.fields import Fields
+from mutstore.loaders.vcf.genotypes import Genotypes, genotypes_of
+from mutstore.loaders.vcf.phase import PHASE, phases_of
+from mutstore.loaders.vcf.sites import Site, sites_of, stands_for_any_allele
+from mutstore.loaders.vcf.text import Block, Header
+
+# A record's word that some samples were, or were not, read over a stretch. Where two disagree the shorter holds.
+CLAIM = np.dtype([("start", "i8"), ("stop", "i8"), ("read", "?")])
+
+# One sample's hold of one allele. The four counts of reads let records that were split from one be counted together.
+HOLDING = np.dtype(
+    [
+        ("allele", "i4"), ("sample", "i4"), ("fraction", "f8"), ("depth", "i4"),
+        ("reads", "i4"), ("ref_reads", "i4"), ("all_reads", "i4"), ("stated_depth", "i4"),
+        *PHASE.descr,
+    ]
+)  # fmt: skip
+
+
+class HeldAllele(NamedTuple):
+    position: int  # of its record
+    ref_length: int
+    mutations: tuple[Mutation, ...]
+    shift: int
+    alt: str  # only where there are no mutations to tell it from another
+
+    @property
+    def edges(self) -> list[tuple[int, int]]:
+        """The stretches in which other calls can affect where its indel is placed."""
+        return [
+            stretch
+            for indel in self.mutations
+            if indel.kind is not Kind.MUT
+            for stretch in (
+                (min(indel.position - self.shift - 2, self.position), indel.position + 1),
+                (indel.stop - self.shift - 1, indel.stop + 2),
+            )
+        ]
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        last = self.mutations[-1].stop if self.mutations else self.position
+        return self.position - self.shift - 2, last + 2
+
+
+class Evidence(NamedTuple):
+    claims: NDArray[Any]
+    claimants: NDArray[np.uint8]  # for each claim, a bit for each sample
+    alleles: list[HeldAllele]
+    reaches: NDArray[np.int64]  # of each allele
+    holdings: NDArray[Any]
+
+    def packed(self) -> bytes:
+        return zstandard.compress(pickle.dumps(self), 1)
+
+    @staticmethod
+    def unpacked(data: bytes) -> "Evidence":
+        evidence: Evidence = pickle.loads(zstandard.decompress(data))
+        return evidence
+
+
+class Filed(NamedTuple):
+    contig: str
+    first: int
+    last: int
+    data: bytes
+
+
+@dataclass
+class Digest:
+    """What a block held."""
+
+    share_read: float
+    measured: NDArray[np.bool_]  # by sample
+    filed: list[Filed] = field(default_factory=list)
+    rejected: list[Rejected] = field(default_factory=list)
+    tally: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Reader:
+    header: Header
+    reference: Reference
+    min_depth: int
+    min_fraction: float
+
+    def digest(self, block: Block) -> Digest:
+        digest = Digest(block.share_read, np.zeros(max(len(self.header.samples), 1), bool))
+        alike = defaultdict(list)
+        for site in sites_of(self.header, self.reference, block):
+            alike[site.keys, len(site.alts)].append(site)
+        lost: list[tuple[Site, str]] = []
+        for sites in alike.values():
+            fields = Fields(self.header, sites)
+            genotypes = genotypes_of(self.header, fields, self.min_depth, self.min_fraction)
+            digest.measured |= genotypes.measured.any(axis=0)
+            digest.tally.update(
+                records=len(sites),
+                reference=sum(site.lists_reference for site in sites),
+                filtered=int(genotypes.filtered.any(axis=1).sum()),
+                untold=int(genotypes.untold.any(axis=1).sum()),
+            )
+            done = 0
+            for (contig, _), run in groupby(sites, lambda site: (site.contig, region_of(site.position))):
+                nearby = list(run)
+                evidence = self._evidence(nearby, fields, genotypes, slice(done, done + len(nearby)), lost)
+                done += len(nearby)
+                ends = np.concatenate([evidence.claims["start"], evidence.claims["stop"], evidence.reaches.ravel()])
+                ends = np.append(ends, nearby[0].position)
+                digest.filed.append(Filed(contig, int(ends.min()), int(ends.max()), evidence.packed()))
+        for site, alt in sorted(lost, key=lambda pair: (pair[0].number, pair[1])):
+            reason = f"the allele {alt[:40]} cannot be stored as bases. Its carriers count as unread there"
+            digest.rejected.append(Rejected(f"{site.contig}:{site.position}", self.header.place(site.number), reason))
+        return digest
+
+    def _evidence(
+        self, sites: list[Site], fields: Fields, genotypes: Genotypes, rows: slice, lost: list[tuple[Site, str]]
+    ) -> Evidence:
+        claims = _record_claims(sites, genotypes, rows)
+        fractions = genotypes.fractions[rows]
+        present = fractions > 0
+        if genotypes.counts is not None:
+            present |= genotypes.counts[rows, :, 1:] > 0
+        record, sample, alt = np.nonzero(present)
+        pairs, allele_of_holding = np.unique(record * fractions.shape[2] + alt, return_inverse=True)
+
+        alleles = []
+        for pair in pairs.tolist():
+            row, index = divmod(pair, fractions.shape[2])
+            site = sites[row]
+            mutations, shift, unknown = site.alleles[index]
+            text = site.alts[index]
+            alleles.append(HeldAllele(site.position, len(site.ref), mutations, shift, "" if mutations else text))
+            if unknown:
+                # The reads given to "any other allele" are stray errors, unless they are most of the sample.
+                least = 0.5 if stands_for_any_allele(text) else self.min_fraction
+                shares = fractions[row, :, index]
+                if (carriers := (shares > 0) & (shares >= least)).any():
+                    claims += [_claims([start], [stop], False, carriers[None]) for start, stop in unknown]
+                    lost.append((site, text))
+            elif text.startswith("<"):
+                deletion = mutations[0]
+                claims.append(_claims([deletion.position], [deletion.stop], True, fractions[row, None, :, index] == 1))
+
+        holdings = np.zeros(len(record), HOLDING)
+        holdings[list(PHASE.names or ())] = phases_of(fields, (rows.start + record) * fields.width + sample, alt)
+        holdings["allele"], holdings["sample"] = allele_of_holding, sample
+        holdings["fraction"] = fractions[record, sample, alt]
+        holdings["depth"] = np.nan_to_num(genotypes.depth[rows][record, sample], nan=NO_DEPTH)
+        if genotypes.counts is not None:
+            counts = np.nan_to_num(genotypes.counts[rows][record, sample])
+            holdings["reads"], holdings["ref_reads"] = counts[np.arange(len(alt)), alt + 1], counts[:, 0]
+            holdings["all_reads"] = np.minimum(counts.sum(axis=1), 2**31 - 1)
+            holdings["stated_depth"] = np.nan_to_num(genotypes.stated_depth[rows][record, sample], nan=NO_DEPTH)
+        tables, claimants = zip(*claims, strict=True)
+        reaches = np.array([allele.reach for allele in alleles], np.int64).reshape(-1, 2)
+        return Evidence(np.concatenate(tables), np.concatenate(claimants), alleles, reaches, holdings)
+
+
+_Claims = tuple[NDArray[Any], NDArray[np.uint8]]
+
+
+def _record_claims(sites: list[Site], genotypes: Genotypes, rows: slice) -> list[_Claims]:
+    read = genotypes.read[rows]
+    unread = ~read
+    starts, stops, lasts = np.array([(site.position, site.stop, site.last) for site in sites], np.int64).T
+    claims = []
+    if genotypes.block_lengths is not None:
+        # Each sample has blocks of its own, and an empty column leaves an earlier block in force.
+        lengths = genotypes.block_lengths[rows]
+        for row, start in enumerate(starts.tolist()):
+            distinct = np.unique(lengths[row][lengths[row] > 0])
+            having = lengths[row] == distinct[:, None]
+            for is_read, who in ((True, read[row]), (False, unread[row])):
+                claims.append(_claims(start, start + distinct - 1, is_read, having & who))
+        read, unread = read & ~(lengths > 0), unread & ~(lengths > 0) & ~np.isnan(genotypes.depth[rows])
+    # No record is shorter than one base, so an indel without a call can never come to be counted as the reference.
+    owners = [row for row, site in enumerate(sites) for _ in site.indel_starts]
+    pins = [start for site in sites for start in site.indel_starts]
+    claims.append(_claims(pins, pins, False, unread[owners]))
+    return [*claims, _claims(starts, stops, True, read), _claims(starts, lasts, False, unread)]
+
+
+def _claims(starts: ArrayLike, stops: ArrayLike, read: bool, who: NDArray[np.bool_]) -> _Claims:
+    table = np.empty(len(who), CLAIM)
+    table["start"], table["stop"], table["read"] = starts, stops, read
+    made = who.any(axis=1)
+    return table[made], np.packbits(who[made], axis=1, bitorder="little")

@@ -1,0 +1,116 @@
+"""The sample columns of many VCF records at once, as arrays with a row for each record and sample.
+
+Arrow cuts the text apart and finds the distinct values of a field, so Python parses only those.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from mutstore.errors import InputError
+from mutstore.loaders.vcf.sites import Site
+from mutstore.loaders.vcf.text import Header
+
+Numbers = NDArray[np.float64]  # NaN where there is none
+
+
+class Fields:
+    """For records with the same FORMAT. A key such as `INFO/DP` reads INFO, where that describes the one sample."""
+
+    def __init__(self, header: Header, sites: Sequence[Site]) -> None:
+        self._header, self.sites = header, sites
+        self._keys = sites[0].keys.split(":")
+        self._infos = [self._own_info(site.info) for site in sites] if len(header.samples) <= 1 else []
+        self._present = {*self._keys, *(f"INFO/{key}" for key in set().union(*self._infos))}
+        self.width = max(len(header.samples), 1)
+        self.size = len(sites) * self.width
+        self.misfits: dict[str, NDArray[np.bool_]] = {}  # by key, the rows whose list had the wrong length
+        self._encoded: dict[str, tuple[list[str], NDArray[np.int32]]] = {}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._present
+
+    def distinct(self, key: str) -> tuple[list[str], NDArray[np.int32]]:
+        """The distinct texts, and which of them each row has."""
+        if key not in self._encoded:
+            self._encoded[key] = self._encode(key)
+        return self._encoded[key]
+
+    def parsed(self, key: str, parse: Callable[[str], Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
+        """The distinct values, and which of them each row has. `parse` raises ValueError with what it expected."""
+        texts, codes = self.distinct(key)
+        values = []
+        for code, text in enumerate(texts):
+            try:
+                values.append(parse(text))
+            except ValueError as error:
+                raise self.fault(int(np.argmax(codes == code)), f"{key} is '{text}', not {error}") from None
+        return np.array(values), codes
+
+    def numbers(self, key: str, count: int, *, most: float = 2**31 - 1, ragged: bool = False) -> Numbers:
+        """`count` columns. A list of another length counts as missing, unless lists may be `ragged`."""
+
+        def parse(text: str) -> list[float]:
+            try:
+                numbers = [math.nan if item in (".", "") else float(item) for item in text.split(",")]
+                if any(number < 0 or number > most for number in numbers):
+                    raise ValueError
+            except ValueError:
+                raise ValueError("a depth or a fraction from 0 to 1") from None
+            fits = len(numbers) == count or ragged or all(map(math.isnan, numbers))
+            return [float(fits), *((numbers if fits else []) + [math.nan] * count)[:count]]
+
+        if key not in self:
+            return np.broadcast_to(math.nan, (self.size, count))
+        values, codes = self.parsed(key, parse)
+        if not values[:, 0].all():
+            self.misfits[key] = values[codes, 0] == 0
+        return values[:, 1:].take(codes, axis=0)
+
+    def fault(self, row: int, cause: str) -> InputError:
+        record, sample = divmod(row, self.width)
+        whose = f"sample {self._header.samples[sample]}: " if self.width > 1 else ""
+        return self._header.fault(self.sites[record].number, whose + cause)
+
+    def _own_info(self, info: dict[str, str]) -> dict[str, str]:
+        # A sample cut out of a cohort keeps the cohort's INFO. There AF is a share of chromosomes, not of reads.
+        if info.get("NS", "1") not in ("0", "1", "."):
+            return {}
+        if "AF" in info and ("AN" in info or (self._header.samples and "DP" not in info)):
+            return {key: value for key, value in info.items() if key != "AF"}
+        return info
+
+    def _encode(self, key: str) -> tuple[list[str], NDArray[np.int32]]:
+        if key.startswith("INFO/"):
+            name = key.removeprefix("INFO/")
+            seen: dict[str, int] = {}
+            codes = [seen.setdefault(info.get(name, "."), len(seen)) for info in self._infos]
+            return list(seen), np.array(codes, np.int32)
+        values, starts = self._values
+        wanted = starts[:-1] + self._keys.index(key)
+        given = wanted < starts[1:]  # trailing fields may be left off
+        encoded = values.take(_arrow(pa.int32(), int(given.sum()), wanted[given])).dictionary_encode()
+        row_codes = np.full(self.size, len(encoded.dictionary), np.int32)
+        row_codes[given] = np.from_dlpack(encoded.indices)
+        return [*encoded.dictionary.to_pylist(), "."], row_codes
+
+    @cached_property
+    def _values(self) -> tuple[Any, NDArray[Any]]:
+        """Every value of every cell, and the index of each cell's first."""
+        text = "\t".join([site.cells for site in self.sites]).encode()
+        cells = pc.split_pattern(_arrow(pa.string(), 1, np.array([0, len(text)], np.int32), text), "\t").values
+        if len(self._keys) == 1 and b":" not in text:
+            return cells, np.arange(self.size + 1, dtype=np.int32)
+        values = pc.split_pattern(cells, ":")
+        return values.values, np.from_dlpack(values.offsets)
+
+
+def _arrow(kind: Any, length: int, *buffers: Any) -> Any:
+    # pa.array would import pandas, which takes longer than reading most files.
+    return pa.Array.from_buffers(kind, length, [None, *map(pa.py_buffer, buffers)])

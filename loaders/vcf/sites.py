@@ -1,0 +1,181 @@
+"""The fixed columns of VCF records: where each lies, and what its alleles are as mutations."""
+
+import re
+from typing import NamedTuple
+
+from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.normalise import left_aligned
+from mutstore.genome.reference import Reference
+from mutstore.loaders.alleles import check_ref, mutations_of
+from mutstore.loaders.vcf.text import Block, Header
+
+# RefCall is how DeepVariant and Clair3 mark a candidate that they call as the reference.
+PASSING = frozenset({"PASS", ".", "", "REFCALL"})
+
+_ANY_OTHER_ALLELE = frozenset({"<NON_REF>", "<*>", "<X>"})
+_INFO = re.compile(r";(END|SVLEN|NS|AN|DP|DP4|AD|RO|AO|AF|VAF|MIN_DP|MinDP|TotalReads|SupportFraction)=([^;]*)")
+_LETTERS = re.compile(r"[ACGTNRYSWKMBDHV]+")
+_SYMBOLIC = re.compile(r"<.+>|.*[\[\]].+[\[\]].*|\.[A-Z]+|[A-Z]+\.|[A-Z]+<.+>")
+_DELETION = re.compile(r"<(DEL(:.*)?|CN0)>")
+_POINT_EVENT = re.compile(r"<(INS|BND|TRA)\b")
+
+
+class Allele(NamedTuple):
+    mutations: tuple[Mutation, ...] = ()
+    shift: int = 0  # how far left its indel can move
+    unknown: tuple[tuple[int, int], ...] = ()  # what it changes in a way that cannot be stored
+
+
+_AT_TELOMERE = Allele(unknown=((0, 1),))
+
+
+class Site(NamedTuple):
+    contig: str
+    position: int
+    number: int
+    ref: str
+    alts: list[str]
+    alleles: list[Allele]  # one for each ALT
+    stop: int  # a called genotype speaks for position..stop
+    last: int  # a missing one leaves position..last unread
+    indel_starts: list[int]  # once left-aligned
+    passed: bool
+    has_variants: bool
+    lists_reference: bool  # only a file that also lists the unchanged sites has such a record
+    info: dict[str, str]
+    keys: str  # the FORMAT column
+    cells: str  # the sample columns
+
+
+def stands_for_any_allele(alt: str) -> bool:
+    return alt in _ANY_OTHER_ALLELE
+
+
+def sites_of(header: Header, reference: Reference, block: Block) -> list[Site]:
+    """The records of a block, in order of position."""
+    records = []
+    contigs: dict[str, str] = {}
+    for number, line in enumerate(block.text.decode(errors="replace").split("\n"), block.first):
+        if not line or line.isspace() or line.startswith("##"):
+            continue
+        try:
+            columns = _columns(header, line.rstrip("\r "))
+            if columns[0] not in contigs:
+                contigs[columns[0]] = _contig(header, reference, columns[0])
+            records.append((contigs[columns[0]], _whole_number("POS", columns[1]), number, columns))
+        except ValueError as error:
+            raise header.fault(number, str(error)) from None
+    sites = []
+    for contig, position, number, columns in sorted(records):  # which fetches each region of the reference once
+        try:
+            sites.append(_site(reference, contig, position, number, columns))
+        except ValueError as error:
+            raise header.fault(number, str(error)) from None
+    return sites
+
+
+def _columns(header: Header, line: str) -> list[str]:
+    if line.startswith("#CHROM"):
+        raise ValueError("a second header begins here. Load the files one by one, or join them with bcftools")
+    count = line.count("\t") + 1
+    if count > header.column_count and line.endswith("\t" * (count - header.column_count)):
+        line, count = line[: header.column_count - count], header.column_count
+    if count != header.column_count and (header.samples or count != 8):
+        raise ValueError(f"expected {header.column_count:,} columns separated by tabs, and found {count:,}")
+    return line.split("\t", 9) if header.samples else [*line.split("\t")[:8], "", ""]
+
+
+def _contig(header: Header, reference: Reference, name: str) -> str:
+    contig = reference.resolve(name)
+    if contig is None:
+        raise ValueError(reference.unknown_contig(name))
+    length = reference.lengths[contig]
+    if (header.lengths.get(name) or length) != length:
+        raise ValueError(
+            f"the header gives contig {name} {header.lengths[name]:,} bases, but in the reference it has {length:,}. "
+            "Were the variants called against another reference?"
+        )
+    return contig
+
+
+def _whole_number(name: str, text: str) -> int:
+    if not text.strip().isdecimal():
+        raise ValueError(f"{name} is '{text}', not a whole number")
+    return int(text)
+
+
+def _site(reference: Reference, contig: str, position: int, number: int, columns: list[str]) -> Site:
+    ref, alt, verdict = columns[3].strip().upper(), columns[4].strip().upper(), columns[6].strip().upper()
+    alts = [] if alt == "." else alt.split(",")
+    info = dict(_INFO.findall(";" + columns[7]))
+    if not _LETTERS.fullmatch(ref):
+        raise ValueError(f"REF is '{ref}', not bases. VCF writes an indel together with the base before it")
+    length = reference.lengths[contig]
+    # Alleles of bases are checked as they are split. Before the others, callers often write N for any base.
+    if not any(map(_LETTERS.fullmatch, alts)):
+        is_telomere = position in (0, length + 1) and len(ref) == 1
+        if not is_telomere and (ref != "N" or position > length):
+            check_ref(reference, contig, position, ref)
+
+    stop = position + len(ref) - 1
+    has_variants = not _ANY_OTHER_ALLELE.issuperset(alts)
+    if not has_variants:
+        stop = max(stop, _whole_number("END", info["END"]) if info.get("END", ".") != "." else 0)
+        if stop > max(length, position):
+            raise ValueError(f"the block ends at {stop}, but {contig} has {length:,} bases")
+
+    alleles, indel_starts, last = [], [], stop
+    for index, alt in enumerate(alts):
+        if _LETTERS.fullmatch(alt):
+            allele = _spelled_allele(reference, contig, position, ref, alt) if position else _AT_TELOMERE
+        elif alt == "*":
+            allele = Allele()
+        elif alt in _ANY_OTHER_ALLELE:
+            allele = Allele(unknown=((position, stop),))
+        elif _SYMBOLIC.fullmatch(alt):
+            allele = _symbolic_allele(reference, contig, position, alt, _symbolic_end(position, alt, index, info))
+            last = max(last, allele.mutations[0].stop if allele.mutations else allele.unknown[0][1])
+        else:
+            raise ValueError(f"ALT is '{alt}', which is not bases, a symbolic allele or a breakend")
+        indel_starts += [max(m.position - allele.shift, 1) for m in allele.mutations if m.kind is not Kind.MUT]
+        alleles.append(allele)
+
+    lists_reference = not _ANY_OTHER_ALLELE.isdisjoint(alts) if alts else verdict != "REFCALL" or stop > position
+    passed = verdict in PASSING
+    return Site(
+        contig, position, number, ref, alts, alleles, stop, last, indel_starts, passed, has_variants, lists_reference,
+        info, columns[8], columns[9],
+    )  # fmt: skip
+
+
+def _spelled_allele(reference: Reference, contig: str, position: int, ref: str, alt: str) -> Allele:
+    kept, unknown, shift = [], [], 0
+    for mutation in mutations_of(reference, contig, position, ref, alt):
+        if mutation.bases.strip("ACGT"):
+            unknown.append((mutation.position, max(mutation.position, 1)))
+            continue
+        kept.append(mutation)
+        if mutation.kind is not Kind.MUT:
+            shift = mutation.position - left_aligned(reference, mutation).position
+    return Allele(tuple(kept), shift, tuple(unknown))
+
+
+def _symbolic_end(position: int, alt: str, index: int, info: dict[str, str]) -> int:
+    """The last base that an allele affects, which for one of no stated extent is the record's own."""
+    if not alt.startswith("<") or _POINT_EVENT.match(alt):
+        return position
+    end, lengths = info.get("END", "."), info.get("SVLEN", ".").split(",")
+    length = lengths[min(index, len(lengths) - 1)]
+    if length != "." and (end == "." or len(lengths) > 1):
+        return position + _whole_number("SVLEN", length.removeprefix("-"))
+    return position if end == "." else max(_whole_number("END", end), position)
+
+
+def _symbolic_allele(reference: Reference, contig: str, position: int, alt: str, end: int) -> Allele:
+    length = reference.lengths[contig]
+    if not _DELETION.fullmatch(alt) or end == position:
+        return Allele(unknown=((position, min(end, length)),))
+    if end > length:
+        raise ValueError(f"the deletion ends at {end}, but {contig} has {length:,} bases")
+    deletion = Mutation.deletion(contig, position + 1, end)
+    return Allele((deletion,), deletion.position - left_aligned(reference, deletion).position)

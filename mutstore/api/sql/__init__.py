@@ -1,0 +1,1 @@
+"""SQL over alignment files and a store."""

@@ -1,0 +1,64 @@
+"""Charts of answers whose commands have no `--plot`: counts of samples, and resistance."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from mutstore.formats.table import Table
+from mutstore.query.charts.frequency import MOST_LINES, blank_chart, colours
+from mutstore.query.charts.resistance import resistance_chart, status_chart
+from mutstore.query.charts.series import group_label, next_period
+from mutstore.query.selection import period_start
+
+if TYPE_CHECKING:
+    import altair
+
+_MOST_BARS, _OTHERS = 30, "(others)"
+
+
+def samples_chart(counts: Table, by: str | None) -> "altair.TopLevelMixin":
+    """A bar for each period, stacked by group, or without periods for each group. The smallest groups are pooled."""
+    import altair as alt
+
+    title = alt.Title("Samples", subtitle=counts.notes, anchor="start")
+    cells = [(period, group_label(group), total) for period, *group, total in counts.rows()]
+    if not cells:
+        return blank_chart(title, "No sample lies in these dates.")
+    sizes = Counter[str]()
+    for _, group, total in cells:
+        sizes[group] += total
+    most = MOST_LINES if by else _MOST_BARS
+    shown = [group for group, _ in sizes.most_common(most - (len(sizes) > most))]
+    pooled = Counter[tuple[str, str]]()
+    for period, group, total in cells:
+        pooled[period, group if group in shown else _OTHERS] += total
+    points = [{"period": period, "group": group, "total": total} for (period, group), total in pooled.items()]
+    groups, grouped = shown + [_OTHERS] * (len(shown) < len(sizes)), len(counts.columns) > 2
+    tips = [*["period:N"] * bool(by), *["group:N"] * grouped, alt.Tooltip("total:Q", format=",", title="samples")]
+    bars = alt.Chart(alt.NamedData("points"), datasets={"points": points}, title=title, width=720)
+    axis = alt.Axis(tickMinStep=1, title="Samples")
+    if not by:
+        across: altair.Chart = bars.mark_bar(color="#0072B2").encode(
+            alt.X("total:Q", axis=axis), alt.Y("group:N", sort=groups, title=None), tooltip=tips
+        )
+        return across
+    for point in points:
+        period = str(point["period"])
+        point.update(start=str(period_start(period)), end=str(period_start(next_period(period, by))))
+    time = alt.X("start:T", bin="binned", scale=alt.Scale(type="utc"), title=f"Collection date, by {by}")
+    chart = bars.mark_bar(color="#0072B2", binSpacing=int(len({period for period, _ in pooled}) <= 150)).encode(
+        time, alt.X2("end:T"), alt.Y("total:Q", axis=axis, stack=True), tooltip=tips
+    )
+    sized: altair.Chart = (chart.encode(colours("group", groups)) if grouped else chart).properties(height=220)
+    return sized
+
+
+def resistance_overview(summary: Table, by: str | None) -> "altair.TopLevelMixin":
+    """The report's charts, for all catalogues at once: each drug's statuses or, by period or group, its frequency."""
+    columns = list(summary.columns)
+    groups = columns[columns.index("period") + 1 : columns.index("resistant")]
+    if len({row["catalog"] for row in summary}) > 1:
+        rows = [(catalog, f"{drug} ({catalog})", *rest) for catalog, drug, *rest in summary.rows()]
+        summary = Table(summary.columns, rows)
+    if not by and not groups:
+        return status_chart(summary)
+    return resistance_chart(summary, by, "Frequency of resistance", ["drug", *groups] if groups else ())

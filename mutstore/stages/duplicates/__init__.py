@@ -1,0 +1,1 @@
+"""Marks duplicate reads."""

@@ -1,0 +1,166 @@
+"""A connection to Cassandra: credentials, TLS, consistency, bounded concurrency and bounded retries."""
+
+import random
+import re
+import ssl
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import cassandra
+from cassandra import ConsistencyLevel
+from cassandra.auth import PlainTextAuthProvider
+from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile, NoHostAvailable
+from cassandra.policies import DCAwareRoundRobinPolicy, ExponentialReconnectionPolicy, HostDistance, TokenAwarePolicy
+from cassandra.query import tuple_factory
+
+from mutstore.errors import StoreError
+from mutstore.store.address import CassandraAddress
+from mutstore.store.cassandra.faults import FAULTS, may_pass, outage, refusal, why_unreachable
+from mutstore.store.cassandra.faults import TooManyTombstonesError as TooManyTombstonesError
+from mutstore.store.config import cassandra_option
+
+Result = TypeVar("Result")
+
+RETRY_PAUSES = (0.2, 1.0, 3.0, 6.0)
+_REQUEST_SECONDS = 30
+_BRIEF_PAUSES, _BRIEF_SECONDS = (0.2,), 7  # still longer than a node takes to time a read out
+MOST_REQUESTS, MOST_BYTES = 32, 4 * 2**20  # in flight from one thread
+# A node that falls silent without closing its connections is passed over before a request to it runs out of time.
+_PING_SECONDS, _SILENT_SECONDS = 5, 15
+_BARE_TABLE = re.compile(r"\b(FROM|INTO|UPDATE) (\w+)\b(?!\.)")
+
+
+class Client:
+    def __init__(self, address: CassandraAddress) -> None:
+        self._window: float = MOST_REQUESTS
+        self._prepared: dict[str, Any] = {}
+        self._pauses: tuple[float, ...] | None = None
+        username, tls = cassandra_option("username"), _tls_context()
+        profile = ExecutionProfile(
+            load_balancing_policy=TokenAwarePolicy(DCAwareRoundRobinPolicy(cassandra_option("datacenter"))),
+            consistency_level=ConsistencyLevel.LOCAL_QUORUM,
+            serial_consistency_level=ConsistencyLevel.SERIAL,
+            request_timeout=_REQUEST_SECONDS,
+            row_factory=tuple_factory,
+        )
+        try:
+            self.cluster = Cluster(
+                list(dict.fromkeys(address.hosts + address.peers)),
+                port=address.hosts[0][1],
+                protocol_version=4,  # version 5 adds checksums that the driver computes in Python
+                auth_provider=PlainTextAuthProvider(username, cassandra_option("password")) if username else None,
+                ssl_context=tls,
+                execution_profiles={EXEC_PROFILE_DEFAULT: profile},
+                reconnection_policy=ExponentialReconnectionPolicy(0.5, 4, max_attempts=None),
+                connect_timeout=15,
+                control_connection_timeout=15,
+                idle_heartbeat_interval=_PING_SECONDS,
+                idle_heartbeat_timeout=_SILENT_SECONDS,
+            )
+            self.session = self.cluster.connect()
+        except cassandra.UnresolvableContactPoints as error:
+            raise StoreError(f"cannot reach {address}: no such host is known") from error
+        except NoHostAvailable as error:
+            raise StoreError(f"cannot reach {address}: {why_unreachable(error, tls is not None)}") from error
+        local = [
+            h
+            for h in self.cluster.metadata.all_hosts()
+            if profile.load_balancing_policy.distance(h) == HostDistance.LOCAL
+        ]
+        self.address = replace(address, peers=tuple((host.endpoint.address, host.endpoint.port) for host in local))
+
+    def close(self) -> None:
+        self.cluster.shutdown()
+
+    def give_up_early(self) -> None:
+        """For a server, whose visitors would rather hear of an outage than wait for its end."""
+        self._pauses = _BRIEF_PAUSES
+        self.session.get_execution_profile(EXEC_PROFILE_DEFAULT).request_timeout = _BRIEF_SECONDS
+
+    def prepared(self, query: str) -> Any:
+        """Tables get their keyspace's name. A node may else take two keyspaces' statements for one, and warns of it."""
+        if query not in self._prepared:
+            in_full = _BARE_TABLE.sub(rf'\1 "{self.address.keyspace}".\2', query)
+            self._prepared[query] = self.retrying(lambda: self.session.prepare(in_full))
+        return self._prepared[query]
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        return self.run(self.prepared(query).bind(values))
+
+    def run(self, statement: Any) -> list[Any]:
+        return self.retrying(lambda: list(self.session.execute(statement)))
+
+    def each(self, query: str, values: Iterable[Iterable[object]]) -> Iterator[list[Any]]:
+        return self.run_many(map(self.prepared(query).bind, values))
+
+    def run_many(self, statements: Iterable[Any]) -> Iterator[list[Any]]:
+        """Each statement's rows, in order. Statements are drawn in this thread, and only as answers come back."""
+        in_flight: deque[tuple[Any, Any, int]] = deque()
+        bytes_in_flight = 0
+        for statement in statements:
+            future = self.session.execute_async(statement)
+            in_flight.append((statement, future, future.request_encoded_size or 0))
+            bytes_in_flight += in_flight[-1][2]
+            while len(in_flight) >= self._window or bytes_in_flight >= MOST_BYTES:
+                oldest, future, size = in_flight.popleft()
+                bytes_in_flight -= size
+                yield self._outcome(oldest, future)
+        for statement, future, _ in in_flight:
+            yield self._outcome(statement, future)
+
+    def write(self, statements: Iterable[Any]) -> None:
+        deque(self.run_many(statements), maxlen=0)
+
+    def retrying(self, request: Callable[[], Result]) -> Result:
+        """Every request of mutstore's own can be repeated, so a passing fault is met by trying again.
+
+        As in TCP, a fault halves the requests in flight, and each full round of answers adds one.
+        """
+        allowed = self._pauses or RETRY_PAUSES
+        pauses = iter(allowed)
+        while True:
+            try:
+                result = request()
+            except FAULTS as error:
+                if not may_pass(error):
+                    raise refusal(str(self.address), error) from error
+                if (pause := next(pauses, None)) is None:
+                    down = sorted(host.address for host in self.cluster.metadata.all_hosts() if host.is_up is False)
+                    raise outage(str(self.address), error, len(allowed) + 1, down) from error
+                self._window = max(self._window / 2, 1)
+                time.sleep(pause * random.uniform(1, 1.5))  # so that many workers do not come back at once
+            else:
+                self._window = min(self._window + 1 / self._window, MOST_REQUESTS)
+                return result
+
+    def _outcome(self, statement: Any, future: Any) -> list[Any]:
+        first_try = [future]
+        return self.retrying(lambda: list(first_try.pop().result() if first_try else self.session.execute(statement)))
+
+
+def _tls_context() -> ssl.SSLContext | None:
+    ca_file, certificate = cassandra_option("ca_file"), cassandra_option("cert_file")
+    if not (ca_file or certificate or _switch("tls", default=False)):
+        return None
+    try:
+        context = ssl.create_default_context(cafile=ca_file or None)
+        if certificate:
+            # Without a password of some kind, an encrypted key would make each worker ask for it on the terminal.
+            key, password = cassandra_option("key_file") or None, cassandra_option("key_password")
+            context.load_cert_chain(certificate, key, password)
+    except OSError as error:
+        raise StoreError(
+            f"cannot read Cassandra's ca_file, cert_file or key_file (with key_password): {error}"
+        ) from error
+    context.check_hostname = _switch("check_hostname", default=True)
+    return context
+
+
+def _switch(name: str, default: bool) -> bool:
+    value = cassandra_option(name).lower()
+    if value not in ("", "true", "yes", "1", "false", "no", "0"):
+        raise StoreError(f"the Cassandra option {name} must be true or false")
+    return value in ("true", "yes", "1") if value else default

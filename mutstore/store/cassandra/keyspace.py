@@ -1,0 +1,76 @@
+"""Creates a store's keyspace and tables."""
+
+from functools import partial
+from typing import Any
+
+from cassandra.metadata import NetworkTopologyStrategy
+
+from mutstore import schema
+from mutstore.errors import StoreError
+from mutstore.store.address import CassandraAddress
+from mutstore.store.cassandra.client import Client
+from mutstore.store.cassandra.store import CassandraStore
+from mutstore.store.config import cassandra_option
+
+
+def create_keyspace(address: CassandraAddress, replication: int | None) -> CassandraStore:
+    """Finishes what an earlier try began. A keyspace that an administrator made keeps its own replication."""
+    client = Client(address)
+    try:
+        keyspace = client.cluster.metadata.keyspaces.get(address.keyspace)
+        if keyspace is None:
+            _create(client, address.keyspace, replication)
+        elif keyspace.tables and not _is_ours(keyspace.tables.get("settings")):
+            raise StoreError(f"the keyspace of {address} holds tables that are not mutstore's. Choose another name")
+        elif replication and replication != (copies := _copies_in(client, keyspace.replication_strategy)):
+            raise StoreError(
+                f"the keyspace of {address} exists with replication {copies}, not {replication}. "
+                "Leave out --replication, or change it with ALTER KEYSPACE and then repair"
+            )
+        client.retrying(partial(client.session.set_keyspace, address.keyspace))
+        if keyspace is None or not keyspace.tables or not _is_finished(client):
+            for statement in schema.statements(".cql"):
+                _change_schema(client, statement)
+            client.run(
+                "UPDATE versions SET turn = 0, holder = '', last_ticket = 0, pending_ticket = 0 "
+                "WHERE log = 'main' IF turn = null"
+            )
+        client.retrying(partial(client.cluster.refresh_schema_metadata))
+    except BaseException:
+        client.close()
+        raise
+    return CassandraStore(address, client)
+
+
+def _is_ours(settings_table: object) -> bool:
+    return list(getattr(settings_table, "columns", ())) == ["section", "name", "value"]
+
+
+def _is_finished(client: Client) -> bool:
+    return bool(client.rows("SELECT value FROM settings WHERE section = 'store' AND name = 'format_version'"))
+
+
+def _datacenter(client: Client) -> str:
+    return cassandra_option("datacenter") or str(client.cluster.get_control_connection_host().datacenter)
+
+
+def _copies_in(client: Client, strategy: Any) -> int:
+    if isinstance(strategy, NetworkTopologyStrategy):
+        return int(strategy.dc_replication_factors.get(_datacenter(client), 0))
+    return getattr(strategy, "replication_factor", 1)
+
+
+def _create(client: Client, keyspace: str, replication: int | None) -> None:
+    datacenter = _datacenter(client)
+    nodes = sum(host.datacenter == datacenter for host in client.cluster.metadata.all_hosts())
+    copies = replication or min(nodes, 3)
+    if not 0 < copies <= nodes:
+        raise StoreError(f"--replication {copies} needs that many nodes, and the datacenter {datacenter} has {nodes}")
+    options = client.session.encoder.cql_encode_all_types({"class": "NetworkTopologyStrategy", datacenter: str(copies)})
+    _change_schema(client, f'CREATE KEYSPACE IF NOT EXISTS "{keyspace}" WITH replication = {options}')
+
+
+def _change_schema(client: Client, statement: str) -> None:
+    result = client.retrying(partial(client.session.execute, statement))
+    if not result.response_future.is_schema_agreed:
+        raise StoreError("Cassandra's nodes do not agree on the new tables. Check that all are up, and run init again")

@@ -1,0 +1,259 @@
+"""The Store protocol on Cassandra. schema/ describes the tables."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import UTC
+from itertools import pairwise, starmap
+from typing import Any
+
+import numpy as np
+from cassandra import ConsistencyLevel
+from cassandra.query import BatchStatement, BatchType
+from numpy.typing import NDArray
+
+from mutstore.errors import StoreError
+from mutstore.genome.calls import NO_DEPTH
+from mutstore.genome.dates import Precision
+from mutstore.store.address import Address, CassandraAddress
+from mutstore.store.cassandra import timeuuid
+from mutstore.store.cassandra.batches import batches, bound_rows, sliced_rows
+from mutstore.store.cassandra.client import Client, TooManyTombstonesError
+from mutstore.store.cassandra.entries import read_entries, swap_entries
+from mutstore.store.cassandra.rows import (
+    CHANGE,
+    CHANGE_BUCKETS,
+    LISTED,
+    RECORD,
+    bucket_of,
+    change_of,
+    equal,
+    fields_of,
+    partition_of,
+    record_of,
+)
+from mutstore.store.cassandra.timeuuid import timestamp_of_now, uuid_at, uuid_of
+from mutstore.store.connect import PickledAsAddress
+from mutstore.store.protocol import (
+    SAMPLES_BY_DATE,
+    Change,
+    Head,
+    Listed,
+    RowGroup,
+    Shelf,
+    Slice,
+    SlicedTable,
+    Swap,
+    Version,
+)
+from mutstore.store.records import ChunkKey, SampleRecord, chunks_of
+
+_NAMES_IN_QUERY = 20
+_HEAD = "turn, holder, last_ticket, pending_ticket"
+_VERSION = "version, ticket, committed, summary, added, replaced, annotation, mark, withdrawn, purged, reason"
+_CHUNK = "owner = ? AND ticket = ? AND number = ?"
+
+_Span = tuple[tuple[str | int, ...], int, int]  # a partition, and the ranks of the first id and the one past the last
+
+
+class CassandraStore(PickledAsAddress):
+    def __init__(self, address: CassandraAddress, client: Client | None = None) -> None:
+        self.client = client or Client(address)
+        self.address: Address = self.client.address
+        keyspace = self.client.cluster.metadata.keyspaces.get(address.keyspace)
+        if keyspace is None or "settings" not in keyspace.tables:
+            self.close()
+            raise StoreError(f"there is no store at {address}. Create one with: mutstore init --reference FASTA")
+        self.client.retrying(lambda: self.client.session.set_keyspace(address.keyspace))
+
+    def close(self) -> None:
+        self.client.close()
+
+    def read_settings(self, section: str) -> dict[str, str]:
+        return dict(self.client.rows("SELECT name, value FROM settings WHERE section = ?", section))
+
+    def write_settings(self, section: str, values: Mapping[str, str]) -> None:
+        query = _insert("settings", "section, name, value", stamped=False)
+        self._write(query, [(section, name, value) for name, value in values.items()], lambda row: section)
+
+    def read_log(self, first: int = 1) -> tuple[Head, list[Version]]:
+        # Newest first, so the head and the latest versions come in one page, which Cassandra reads at one moment.
+        query = f"SELECT {_HEAD}, {_VERSION} FROM versions WHERE log = 'main'"
+        # A range of no rows has no static columns either.
+        rows = (first > 1 and self.client.rows(f"{query} AND version >= ?", first)) or self.client.rows(query)
+        versions = [
+            Version(r[4], r[5], r[6].replace(tzinfo=UTC), *r[7:]) for r in reversed(rows) if (r[4] or 0) >= first
+        ]
+        return Head(*rows[0][:4]), versions
+
+    def swap_head(self, old: Head, new: Head, *versions: Version) -> bool:
+        client, batch = self.client, BatchStatement(BatchType.UNLOGGED)
+        update = f"UPDATE versions SET {_HEAD.replace(',', ' = ?,')} = ? WHERE log = 'main' IF turn = ?"
+        batch.add(client.prepared(update), (*new, old.turn))
+        for version in versions:
+            batch.add(client.prepared(_insert("versions", f"log, {_VERSION}", stamped=False)), ("main", *version))
+        if versions:
+            batch.add(client.prepared("UPDATE versions SET newest = ? WHERE log = 'main'"), (versions[-1].number,))
+        if client.run(batch)[0][0]:
+            return True
+        # A try that timed out may have been applied, in which case its repeat was not.
+        check = client.prepared(f"SELECT {_HEAD}, ticket FROM versions WHERE log = 'main' LIMIT 1").bind(())
+        check.consistency_level = ConsistencyLevel.SERIAL
+        *head, newest_ticket = client.run(check)[0]
+        return Head(*head) == new and (not versions or newest_ticket == versions[-1].ticket)
+
+    def write_changes(self, ticket: int, changes: Sequence[Change], of: int | None = None) -> None:
+        rows = [
+            (
+                of or ticket,
+                bucket_of(name),
+                name,
+                str(date),
+                uuid_of(id),
+                previous,
+                previous_id and uuid_of(previous_id),
+                withdrawn,
+                ticket,
+            )
+            for name, date, id, previous, previous_id, withdrawn in changes
+        ]
+        self._write(_insert("changes", f"ticket, bucket, {CHANGE}"), rows, lambda row: row[1])
+
+    def read_changes(self, ticket: int) -> Iterator[Change]:
+        query = f"SELECT {CHANGE} FROM changes WHERE ticket = ? AND bucket = ?"
+        for rows in self.client.each(query, [(ticket, bucket) for bucket in range(CHANGE_BUCKETS)]):
+            yield from starmap(change_of, rows)
+
+    def write_records(self, ticket: int, records: Sequence[SampleRecord]) -> None:
+        insert = self.client.prepared(_insert("samples", f"{RECORD}, sample_id"))
+        self.client.write(
+            insert.bind((r.name, r.ticket, str(r.date), r.metadata, *r.encoded(), uuid_of(r.id), ticket))
+            for r in records
+        )
+
+    def read_records(self, names: Sequence[str]) -> Iterator[SampleRecord]:
+        groups = ([list(names[at : at + _NAMES_IN_QUERY])] for at in range(0, len(names), _NAMES_IN_QUERY))
+        for rows in self.client.each(f"SELECT {RECORD} FROM samples WHERE name IN ?", groups):
+            yield from starmap(record_of, rows)
+
+    def write_chunks(self, ticket: int | None, chunks: Iterable[tuple[ChunkKey, bytes]]) -> None:
+        insert = self.client.prepared(_insert("chunks", "owner, ticket, number, data"))
+        self.client.write(insert.bind((*key, data, ticket or 0)) for key, data in chunks)
+
+    def read_chunks(self, keys: Sequence[ChunkKey]) -> list[bytes | None]:
+        return [
+            rows[0][0] if rows else None for rows in self.client.each(f"SELECT data FROM chunks WHERE {_CHUNK}", keys)
+        ]
+
+    def delete_chunks(self, keys: Sequence[ChunkKey]) -> None:
+        # Any clock is later than the 0 that they were written under, and `copy` may have written them again since.
+        self._delete(timestamp_of_now(), "chunks", _CHUNK, keys, 3)
+
+    def read_entries(self, register: str, keys: Sequence[str] | None = None) -> dict[str, str]:
+        return read_entries(self.client, register, keys)
+
+    def swap_entries(self, register: str, swaps: Mapping[str, Swap]) -> bool:
+        return swap_entries(self.client, register, swaps)
+
+    def discard(self, ticket: int, unfinished: int, names: Sequence[str], chunks: Sequence[ChunkKey]) -> None:
+        self._delete(ticket, "chunks", _CHUNK, chunks, 3)
+        self._delete(ticket, "samples", equal("name", "ticket"), [(name, unfinished) for name in names], 1)
+        self._delete_changes(ticket, [(unfinished, name) for name in names])
+
+    def erase(self, ticket: int, records: Sequence[SampleRecord]) -> None:
+        self._delete(ticket, "chunks", _CHUNK, chunks_of(records), 3)
+        self._delete_changes(ticket, [(record.ticket, record.name) for record in records])
+        self._delete(ticket, "samples", equal("name"), {(record.name,) for record in records}, 1)
+
+    def scrub(self) -> None:
+        """Only the nodes' own compaction can."""
+
+    def _delete_changes(self, ticket: int, changes: Sequence[tuple[int, str]]) -> None:
+        keys = [(written, bucket_of(name), name) for written, name in changes]
+        self._delete(ticket, "changes", equal("ticket", "bucket", "name"), keys, 2)
+
+    def write_shelves(self, ticket: int, shelves: Iterable[Shelf]) -> None:
+        rows = [("all", *shelf, ticket) for shelf in shelves]
+        self._write(_insert("periods", "scope, year, precision"), rows, lambda row: row[0])
+
+    def read_shelves(self) -> list[Shelf]:
+        rows = self.client.rows("SELECT year, precision FROM periods WHERE scope = 'all'")
+        return [Shelf(year, Precision(precision)) for year, precision in rows]
+
+    def write_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup], of: int | None = None) -> None:
+        fields = [*fields_of(table), *(["name"] if table is SAMPLES_BY_DATE else [])]
+        query = _insert(table.name, ", ".join([*partition_of(table), "sample_id", *fields, "ticket"]))
+        rows = sliced_rows(groups, fields, [], [(of or ticket).to_bytes(8), ticket.to_bytes(8)])
+        self.client.write(batches(self.client, query, rows, share=table is not SAMPLES_BY_DATE))
+
+    def delete_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None:
+        where = equal(*partition_of(table), "sample_id")
+        # One tombstone takes all of a sample's rows in the partition.
+        rows = (list(dict.fromkeys(own)) for own in sliced_rows(groups, [], [ticket.to_bytes(8)], []))
+        self.client.write(batches(self.client, f"DELETE FROM {table.name} USING TIMESTAMP ? WHERE {where}", rows))
+
+    def read_rows(
+        self, table: SlicedTable, slices: Sequence[Slice], touching: tuple[int, int] | None = None
+    ) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:
+        fields = fields_of(table)
+        query = (
+            f"SELECT sample_id, ticket, {', '.join(fields)} FROM {table.name} "
+            f"WHERE {equal(*partition_of(table))} AND sample_id >= ? AND sample_id < ?"
+            f"{' AND stop >= ? AND start <= ? ALLOW FILTERING' if touching else ''}"
+        )
+        spans = [
+            ((*s.key, *s.shelf), timeuuid.first_rank(s.first_day), timeuuid.first_rank(s.last_day + 1)) for s in slices
+        ]
+        for found in self._read_spans(query, spans, touching or ()):
+            rows = np.empty(len(found), table.row)
+            timeuuid.decode(b"".join([row[0].bytes for row in found]), rows)
+            for index, field in enumerate(fields, 2):
+                rows[field] = [NO_DEPTH if row[index] is None else row[index] for row in found]
+            yield rows, np.array([row[1] for row in found], np.int64)
+
+    def _read_spans(self, query: str, spans: list[_Span], filters: Sequence[int]) -> Iterator[list[Any]]:
+        """Cassandra refuses a read that meets too many deleted rows. Such a span of ids is read in parts."""
+        done = 0
+        while done < len(spans):
+            bounds = ((*key, uuid_at(first), uuid_at(end), *filters) for key, first, end in spans[done:])
+            try:
+                for found in self.client.each(query, bounds):
+                    yield found
+                    done += 1
+            except TooManyTombstonesError:
+                key, first, end = spans[done]
+                edges = sorted({first + (end - first) * part // 16 for part in range(17)})
+                if len(edges) < 3:
+                    raise
+                parts = self._read_spans(query, [(key, *pair) for pair in pairwise(edges)], filters)
+                yield [row for part in parts for row in part]
+                done += 1
+
+    def write_listing(self, ticket: int, listed: Sequence[Listed]) -> None:
+        self._write(_insert("mutations_by_region", LISTED), [(*row, ticket) for row in listed], lambda row: row[:2])
+
+    def delete_listing(self, ticket: int, listed: Sequence[Listed]) -> None:
+        where = equal("contig", "bin", "position", "mutation")
+        self._delete(ticket, "mutations_by_region", where, [row[:4] for row in listed], 2)
+
+    def read_listing(self, contig: str, bin: int, start: int, stop: int) -> list[Listed]:
+        where = "contig = ? AND bin = ? AND position <= ? AND stop >= ? ALLOW FILTERING"
+        rows = self.client.rows(f"SELECT {LISTED} FROM mutations_by_region WHERE {where}", contig, bin, stop, start)
+        return [Listed(*row) for row in rows]
+
+    def _delete(self, ticket: int, table: str, where: str, keys: Iterable[Sequence[object]], partition: int) -> None:
+        """`partition` is how many of a key's columns name its partition."""
+        delete = f"DELETE FROM {table} USING TIMESTAMP ? WHERE {where}"
+        self._write(delete, [(ticket, *key) for key in keys], lambda row: row[1 : 1 + partition])
+
+    def _write(self, query: str, rows: Sequence[Sequence[object]], key_of: Callable[[Any], object]) -> None:
+        """Writes rows of any size, a partition at a time."""
+        partitions = defaultdict(list)
+        for row in rows:
+            partitions[key_of(row)].append(row)
+        bound = (bound_rows(self.client, query, partition) for partition in partitions.values())
+        self.client.write(batches(self.client, query, bound, share=False))
+
+
+def _insert(table: str, columns: str, stamped: bool = True) -> str:
+    markers = ", ".join("?" * (columns.count(",") + 1))
+    return f"INSERT INTO {table} ({columns}) VALUES ({markers}){' USING TIMESTAMP ?' if stamped else ''}"

@@ -1,0 +1,1 @@
+"""Runs real Cassandra nodes on this machine."""

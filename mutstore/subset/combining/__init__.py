@@ -1,0 +1,1 @@
+"""Makes one VCF of several."""

@@ -1,0 +1,104 @@
+"""Concatenates the files that have the same samples, and merges those that do not."""
+
+import gzip
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import BinaryIO, NamedTuple, cast
+
+from mutstore.errors import some_of
+from mutstore.subset.bcftools import Bcftools, Feed, Step, command, writing
+from mutstore.subset.combining.types import retype, types_in, widenings
+from mutstore.subset.vcf_header import read_header
+
+_MOST_OPEN = 500  # files that one bcftools reads
+_MOST_HEADER_BYTES = 6_000_000  # of those together: a parsed header is many times the size of its text
+
+
+class Flow(NamedTuple):
+    """Steps that are yet to run, of which the last is a bcftools command."""
+
+    steps: list[Step]
+    feed: Feed | None
+    files: list[str]  # that its records come from
+    columns: list[str]  # the sample in each. After a merge, one may be in several
+    spent: Sequence[str] = ()  # the parts that it reads
+
+
+class _Part(NamedTuple):
+    """An indexed BCF in the job's folder."""
+
+    name: str
+    files: list[str]
+    columns: list[str]
+
+
+def combined(bcftools: Bcftools, groups: Sequence[Sequence[Flow]], *, trimmed: bool, sites_only: bool) -> Flow:
+    """Each group has one list of samples. `trimmed` says that alleles were taken out of the records."""
+    concatenated = [
+        _reduced(bcftools, flows, partial(_concatenated, bcftools, trimmed, sites_only and not flows[0].columns))
+        for flows in groups
+    ]
+    return _reduced(bcftools, concatenated, _merged)
+
+
+def _reduced(bcftools: Bcftools, flows: Sequence[Flow], join: Callable[[Sequence[_Part]], Flow]) -> Flow:
+    """In rounds, if there are too many to open at once."""
+    while len(flows) > 1:
+        saved = list(_of_one_type(bcftools, [_saved(bcftools, flow) for flow in flows]))
+        flows = [join(parts) for parts in _batches(bcftools, saved)]
+    return flows[0]
+
+
+def _saved(bcftools: Bcftools, flow: Flow) -> _Part:
+    name = bcftools.new_name(".bcf")
+    bcftools.run(writing(flow.steps, "b1", name), flow.feed)
+    # With the usual small bins, an index reaches only as far as the longest contig that the header gives a length.
+    bcftools.run([Step("index", ["--min-shift=30", name], f"to index {some_of(flow.files)}")])
+    for spent in flow.spent:
+        (bcftools.folder / spent).unlink()
+        (bcftools.folder / f"{spent}.csi").unlink()
+    return _Part(name, flow.files, flow.columns)
+
+
+def _of_one_type(bcftools: Bcftools, parts: Sequence[_Part]) -> Iterator[_Part]:
+    declared = []
+    for part in parts:
+        with gzip.open(bcftools.folder / part.name) as file:
+            declared.append(types_in(read_header(cast(BinaryIO, file))))
+    for part, wider in zip(parts, widenings(declared), strict=True):
+        if wider:
+            doing = f"to widen {some_of(list(wider))} in {some_of(part.files)}"
+            as_text = writing([command("view", [part.name], doing)], "v")
+            steps = [*as_text, Step.calling(retype, wider), command("view", ["-"], doing)]
+            yield _saved(bcftools, Flow(steps, None, part.files, part.columns, [part.name]))
+        else:
+            yield part
+
+
+def _batches(bcftools: Bcftools, parts: Sequence[_Part]) -> Iterator[Sequence[_Part]]:
+    """In order, and none of one part alone."""
+    start = size = 0
+    for stop, part in enumerate(parts, 1):
+        with gzip.open(bcftools.folder / part.name) as file:
+            size += int.from_bytes(file.read(9)[5:], "little")
+        is_full = stop - start >= _MOST_OPEN or (size > _MOST_HEADER_BYTES and stop - start > 1)
+        if stop == len(parts) or (is_full and stop + 1 < len(parts)):
+            yield parts[start:stop]
+            start, size = stop, 0
+
+
+def _concatenated(bcftools: Bcftools, trimmed: bool, may_repeat: bool, parts: Sequence[_Part]) -> Flow:
+    if not may_repeat:
+        labels = {part.name: some_of(part.files, 2) for part in parts}
+        bcftools.run([Step("mutstore.subset.combining.repeats:refuse_repeats", [labels, trimmed])])
+    options = ["--allow-overlaps", *(["--rm-dups=exact"] if may_repeat else [])]
+    return _flow("concat", options, parts, parts[0].columns)
+
+
+def _merged(parts: Sequence[_Part]) -> Flow:
+    return _flow("merge", ["--force-samples"], parts, [column for part in parts for column in part.columns])
+
+
+def _flow(name: str, options: list[str], parts: Sequence[_Part], columns: list[str]) -> Flow:
+    files, names = [file for part in parts for file in part.files], [part.name for part in parts]
+    return Flow([command(name, [*options, *names], f"to {name} {some_of(files)}")], None, files, columns, names)

@@ -1,0 +1,1 @@
+"""Pipes of `bcftools view` commands: read, and turned into steps."""

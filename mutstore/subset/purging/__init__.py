@@ -1,0 +1,1 @@
+"""Takes purged samples out of stored files, results and jobs."""
