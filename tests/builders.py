@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import random
 import subprocess
 import sys
@@ -9,7 +10,8 @@ from pathlib import Path
 
 import mutstore
 
-MUTSTORE = str(Path(sys.executable).with_name("mutstore"))
+# The variable names another installation, such as one from a wheel.
+MUTSTORE = os.environ.get("MUTSTORE_TEST_PROGRAM") or str(Path(sys.executable).with_name("mutstore"))
 
 
 def random_bases(length, seed=1):

@@ -34,7 +34,7 @@ def start(folder: Path | None, port: int | None, nodes: int | None, heap: str) -
     """Start the nodes that are down, and wait until all answer.
 
     \b
-    Examples:
+    Example:
       mutstore cassandra start
       mutstore cassandra start --nodes 3 --dir ~/cluster --port 9142
     """
