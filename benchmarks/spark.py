@@ -64,7 +64,7 @@ def _renamed(bam: Path, old: str, new: str, copy: Path) -> Path:
     return copy
 
 
-def _long_genome(data: Path, scratch: Path, copies: int = 10) -> Path:
+def _long_genome(data: Path, scratch: Path, copies: int = 18) -> Path:
     """The simulated 60 Mb over and over, as further contigs."""
     if not (bam := data / f"g60x{copies}.bam").exists():
         parts = [_renamed(genome(data), "SN:chr", f"SN:copy{n}.", scratch / f"{n}.bam") for n in range(copies)]
@@ -76,7 +76,7 @@ def _long_genome(data: Path, scratch: Path, copies: int = 10) -> Path:
 
 
 def coverage(data: Path, scratch: Path, rounds: int) -> None:
-    """Blocks to .bed.gz for 600 Mb at depth 30, with no index."""
+    """Blocks to .bed.gz for 1,080 Mb at depth 30, with no index."""
     bam = _long_genome(data, scratch)
     tiny = simulated(data, "tiny", "make_reads.py", "--length", 10_000).with_suffix(".bam")
 

@@ -22,13 +22,13 @@ class InputKind(NamedTuple):
         return read
 
 
-CONSENSUS = InputKind("consensus", "consensus", ("aligned",))
+CONSENSUS = InputKind("consensus", "consensus.loader", ("aligned",))
 _COUNTING = ("primers", "min_base_quality", "min_mapping_quality", "min_fraction", "mark_duplicates")
 READS = InputKind("reads", "alignments", _COUNTING)
-RAW = InputKind(READS.name, "raw_reads", (*_COUNTING, "preset", "quality_encoding", "min_bases_per_read"))
-VCF = InputKind("vcf", "vcf", ("coverage", "min_fraction"))
+RAW = InputKind(READS.name, "raw.loader", (*_COUNTING, "preset", "quality_encoding", "min_bases_per_read"))
+VCF = InputKind("vcf", "vcf.loader", ("coverage", "min_fraction"))
 IVAR = InputKind("ivar", "ivar", ("coverage", "min_fraction"))
-NEXTCLADE = InputKind("nextclade", "nextclade", ("coverage",))
+NEXTCLADE = InputKind("nextclade", "nextclade.loader", ("coverage",))
 
 _INDEX_SUFFIXES = (".bai", ".crai", ".csi", ".tbi", ".fai", ".gzi")
 _SIGNATURES = [
