@@ -169,13 +169,14 @@ class Coverage:
 
 
 def check_plot(path: Path) -> None:
-    from mutstore.query.charts.frequency import check_chart_path
+    from mutstore.query.charts.drawing import check_chart_path
 
     check_chart_path(path)
 
 
 def save_plot(profile: Profile, tracks: list[str], path: Path) -> None:
-    from mutstore.query.charts.frequency import depth_chart, save_chart
+    from mutstore.query.charts.depth import depth_chart
+    from mutstore.query.charts.drawing import save_chart
 
     left_out = [f"{profile.binned.left_out:,} shorter contigs are not shown."] * bool(profile.binned.left_out)
     save_chart(depth_chart(list(profile.points(tracks)), left_out), path)

@@ -23,7 +23,8 @@ from mutstore.formats.output import text_output
 from mutstore.formats.table import Table
 from mutstore.genome.notation import parse_region
 from mutstore.query import export, samples
-from mutstore.query.charts import frequency as charts
+from mutstore.query.charts.drawing import check_chart_path, save_chart
+from mutstore.query.charts.frequency import frequency_chart
 from mutstore.query.cohort import Cohort
 from mutstore.query.export_vcf import export_vcf
 from mutstore.query.frequency import frequency
@@ -120,10 +121,10 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
         self._with_reference()
         snapshot, selection = self._asked(**options)
         if plot:
-            charts.check_chart_path(Path(plot))
+            check_chart_path(Path(plot))
         table = frequency(snapshot, listed(*mutations), selection, by, listed(group_by))
         if plot:
-            charts.save_chart(charts.frequency_chart(table, by), Path(plot))
+            save_chart(frequency_chart(table, by), Path(plot))
         return table
 
     def mutations(
@@ -143,8 +144,8 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
             from mutstore.query.charts.genome import genome_chart
             from mutstore.query.genome_view import genome_view
 
-            charts.check_chart_path(Path(plot))
-            charts.save_chart(genome_chart(genome_view(cohort, scope, min_frequency)), Path(plot))
+            check_chart_path(Path(plot))
+            save_chart(genome_chart(genome_view(cohort, scope, min_frequency)), Path(plot))
         return mutations(cohort, scope, min_frequency)
 
     def _scanned(

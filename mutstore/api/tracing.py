@@ -10,7 +10,7 @@ from mutstore.formats.table import Table
 class Tracing(OpenStore):
     def explain(self, mutation: str, **options: Unpack[QueryOptions]) -> dict[str, Any]:
         """A mutation's other names, its effects or the changes that would give it, and the codons seen there."""
-        from mutstore.query.explain import explain
+        from mutstore.query.tracing.explain import explain
 
         snapshot, selection = self._asked(**options)
         return explain(annotated(snapshot), mutation, selection, self._progress)
@@ -27,20 +27,20 @@ class Tracing(OpenStore):
         **options: Unpack[QueryOptions],
     ) -> Table:
         """Fraction and depth in each sample of these mutations, or of all that reach `min_fraction` in any."""
-        from mutstore.query.charts import frequency as charts
+        from mutstore.query.charts.drawing import check_chart_path, save_chart
         from mutstore.query.charts.trajectory import drawing_notes, trajectory_chart
-        from mutstore.query.trajectory import TrajectoryQuestion
+        from mutstore.query.tracing.trajectory import TrajectoryQuestion
 
         self._with_reference()
         snapshot, selection = self._asked(**options)
         scope = self._scope(snapshot, region, gene, amino_acids)
         if plot:
-            charts.check_chart_path(Path(plot))
+            check_chart_path(Path(plot))
         question = TrajectoryQuestion(
             listed(*mutations), listed(samples), selection, scope, order_by, "min_fraction" not in options
         )
         table = question.answer(snapshot, self._progress)
         if plot:
-            charts.save_chart(trajectory_chart(table), Path(plot))
+            save_chart(trajectory_chart(table), Path(plot))
             table.notes += drawing_notes(table)
         return table

@@ -5,12 +5,12 @@ from typing import Unpack
 
 from mutstore.api.open_store import Day, FilePath, Names, OpenStore, QueryOptions, date_span, listed
 from mutstore.errors import UsageError
-from mutstore.query.charts import trends as trend_charts
-from mutstore.query.charts.frequency import check_chart_path, save_chart
-from mutstore.query.compare import Comparison, compare
-from mutstore.query.rising import Growth, rising
+from mutstore.query.charts.drawing import check_chart_path, save_chart
+from mutstore.query.charts.trends import comparison_chart, rising_chart
 from mutstore.query.selection import Selection
-from mutstore.query.timeline import timeline_of
+from mutstore.query.trends.compare import Comparison, compare
+from mutstore.query.trends.rising import Growth, rising
+from mutstore.query.trends.timeline import timeline_of
 
 
 class Trends(OpenStore):
@@ -37,7 +37,7 @@ class Trends(OpenStore):
         snapshot, selection = self._asked(**options)
         table = compare(snapshot, selection, *sides, self._scope(snapshot, region, gene, amino_acids), min_count)
         if plot:
-            save_chart(trend_charts.comparison_chart(table), Path(plot))
+            save_chart(comparison_chart(table), Path(plot))
         return table
 
     def rising(
@@ -64,7 +64,7 @@ class Trends(OpenStore):
         scope = self._scope(snapshot, region, gene, amino_acids)
         table = rising(timeline_of(snapshot, selection, by, weeks), scope, min_count, fdr, falling, listed(check_field))
         if plot:
-            save_chart(trend_charts.rising_chart(table), Path(plot))
+            save_chart(rising_chart(table), Path(plot))
         return table
 
 

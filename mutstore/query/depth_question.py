@@ -7,7 +7,8 @@ from mutstore.depth.shapes import Shape
 from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError
 from mutstore.genome.notation import Region
-from mutstore.query.charts import frequency as charts
+from mutstore.query.charts.depth import covered_chart, depth_chart
+from mutstore.query.charts.drawing import check_chart_path, save_chart
 from mutstore.query.chosen_records import chosen_among
 from mutstore.query.covered import Covered
 from mutstore.query.depth import StoredDepth
@@ -35,12 +36,12 @@ class DepthQuestion:
             hint = "With --by, use --min-depth" if self.by else "Leave out --type, or use --window SIZE"
             raise UsageError(f"--thresholds applies to a sample's summary of the region or of windows. {hint}")
         if plot:
-            charts.check_chart_path(plot)
+            check_chart_path(plot)
         chosen = chosen_among(snapshot, self.selection, self.names, None if self.by == "all" else self.by)
         if self.by:
             covered = Covered(snapshot, chosen, self.region, min_depth, progress)
             if plot:
-                charts.save_chart(charts.covered_chart(covered.cells(), self.by), plot)
+                save_chart(covered_chart(covered.cells(), self.by), plot)
             return covered.table(shape)
 
         stored = StoredDepth(snapshot, chosen, self.region)
@@ -49,5 +50,5 @@ class DepthQuestion:
         thresholds = [min_depth or max(snapshot.settings.min_depth, 1)] if self.thresholds is None else self.thresholds
         table = stored.summaries(self.window, thresholds) if summarised else stored.rows(shape)
         if plot:
-            charts.save_chart(charts.depth_chart(stored.points(), stored.notes), plot)
+            save_chart(depth_chart(stored.points(), stored.notes), plot)
         return table

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
+from mutstore.genome.consequences import deletion_notes
 from mutstore.genome.protein_notation import AminoAcid, Subject
 from mutstore.genome.reference import region_of
 from mutstore.query.cohort import Cohort
-from mutstore.query.consequences import deletion_notes
 from mutstore.query.counting import check_size, counts_of, in_cells
 from mutstore.query.evidence import carriage_of
 from mutstore.query.grouping import cell_table

@@ -1,7 +1,7 @@
 """Which samples a question is about, and what counts as carrying an allele."""
 
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
 from mutstore.errors import UsageError
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 # Fractions are added and subtracted before they are compared, and 0.1 + 0.2 must reach 0.3.
 ROUNDING = 1e-9
 
-PERIODS = ("day", "week", "month", "year")
+_LONGEST_PERIOD = {"day": 1, "week": 7, "month": 31, "year": 366}
+PERIODS = tuple(_LONGEST_PERIOD)
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,10 @@ def period_name(day: date, by: str | None) -> str:
 
 def period_start(period: str) -> date:
     return date.fromisoformat(f"{period}-1") if "W" in period else SampleDate.from_iso(period).first
+
+
+def next_period(period: str, by: str) -> str:
+    return period_name(period_start(period) + timedelta(_LONGEST_PERIOD[by]), by)
 
 
 def selection_notes(version: int, counted: int, undated: int, vague: int, assumed_read: int = 0) -> list[str]:

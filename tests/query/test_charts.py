@@ -9,13 +9,15 @@ import pytest
 
 from mutstore.formats.table import Table
 from mutstore.genome.dates import UNDATED
-from mutstore.query.charts import frequency as charts
+from mutstore.query.charts.depth import depth_chart
+from mutstore.query.charts.drawing import drawing, save_chart
+from mutstore.query.charts.frequency import frequency_chart
 from mutstore.query.charts.heat_map import heat_map
 from mutstore.query.charts.resistance import status_chart
 from mutstore.query.charts.series import NUMBERS
 from mutstore.query.charts.trajectory import trajectory_chart
-from mutstore.query.trajectory import Point, Trajectory
-from mutstore.query.trajectory_cells import CELL
+from mutstore.query.tracing.trajectory import Point, Trajectory
+from mutstore.query.tracing.trajectory_cells import CELL
 
 PLAIN = ["__proto__", "constructor", "toString", "valueOf", "Côte\xa0d'Ivoire", '<b>"\\']
 DRAWN = {"bell\x07": r"bell\x07", "a\ufffe\u2028": r"a\ufffe\u2028"} | {label: label for label in PLAIN}
@@ -28,16 +30,16 @@ def table(rows, *fields):
     return Table(columns, numbers, ["\0"])
 
 
-def frequencies(by, draw=charts.frequency_chart):
+def frequencies(by, draw=frequency_chart):
     return draw(table([(label, "2021", 2, 4) for label in DRAWN]), by)
 
 
 def panels():
-    return charts.frequency_chart(table([(a, "2021", b, 2, 4) for a in DRAWN for b in DRAWN], 'a.b["'), "year")
+    return frequency_chart(table([(a, "2021", b, 2, 4) for a in DRAWN for b in DRAWN], 'a.b["'), "year")
 
 
 def depths():
-    return charts.depth_chart([{"track": name, "contig": name, "position": 1, "depth": 2} for name in DRAWN], [])
+    return depth_chart([{"track": name, "contig": name, "position": 1, "depth": 2} for name in DRAWN], [])
 
 
 def statuses():
@@ -61,19 +63,19 @@ def fractions():
     ],
 )
 def test_every_label_is_drawn(chart):
-    drawn = ElementTree.fromstring(charts.drawing(chart(), "svg"))
+    drawn = ElementTree.fromstring(drawing(chart(), "svg"))
     assert {text.strip() for text in drawn.itertext()} >= set(DRAWN.values())
 
 
 @pytest.mark.parametrize(("suffix", "start"), [("png", b"\x89PNG"), ("pdf", b"%PDF"), ("html", b"<!doctype html>")])
 def test_every_format(tmp_path, suffix, start):
-    charts.save_chart(statuses(), tmp_path / f"chart.{suffix}")
+    save_chart(statuses(), tmp_path / f"chart.{suffix}")
     assert (tmp_path / f"chart.{suffix}").read_bytes().startswith(start)
 
 
 def marks(chart, kind):
     """The attributes of the marks that are drawn, each with its tooltip's fields."""
-    drawn = ElementTree.fromstring(charts.drawing(chart, "svg"))
+    drawn = ElementTree.fromstring(drawing(chart, "svg"))
     own = (mark.attrib for mark in drawn.iter() if mark.get("aria-roledescription") == kind)
     return [mark | dict(re.findall(r"(\w+): ([^;]*)", mark["aria-label"])) for mark in own]
 
@@ -85,7 +87,7 @@ def test_a_line_for_each_group_breaks_where_nobody_was_read():
         for month in range(1, 6)
         for country in ("KE", None)
     ]
-    chart = charts.frequency_chart(table(rows, "country"), "month")
+    chart = frequency_chart(table(rows, "country"), "month")
     assert len(marks(chart, "line mark")) == 2 * 3
     dots = {(dot["mutation"], dot["period"], dot["group"], dot["covered"]) for dot in marks(chart, "circle")}
     assert dots == {(name, month, country or "(no value)", "9") for name, month, country, _, read in rows if read}
@@ -94,12 +96,12 @@ def test_a_line_for_each_group_breaks_where_nobody_was_read():
 def test_the_heat_map_tells_zero_from_few_and_unread():
     cells = {"2020-W52": (0, 40), "2020-W53": (0, 3), "2021-W01": (0, 0), "2021-W03": (40, 40)}
     rows = [(f"A{n}C", week, *numbers) for n in range(9) for week, numbers in cells.items()]
-    chart = charts.frequency_chart(table(rows), "week")
+    chart = frequency_chart(table(rows), "week")
     drawn = [mark for mark in marks(chart, "rect mark") if mark["row"] == "A8C"]
     on_top = {mark["period"]: (mark["fill"], re.search(r"v([\d.]+)", mark["d"])[1], mark["d"]) for mark in drawn}
     assert len({look[:2] for look in on_top.values()}) == 4
     assert [float(on_top[week][2][1:].split(",")[0]) for week in ("2021-W01", "2021-W03")] == [80, 160]
-    key = re.findall(r'role-legend-symbol[^>]*><path [^>]*fill="([^"]+)"', charts.drawing(chart, "svg").decode())
+    key = re.findall(r'role-legend-symbol[^>]*><path [^>]*fill="([^"]+)"', drawing(chart, "svg").decode())
     assert key[::2] == [on_top[week][0] for week in ("2020-W52", "2021-W01")]
 
 
@@ -107,7 +109,7 @@ def test_the_heat_map_tells_zero_from_few_and_unread():
 def test_a_chart_says_what_it_leaves_out(by):
     rows = [(f"A{n}C", year, 0, 20) for n in range(400) for year in ("2020", "2021")[: 1 + bool(by)]]
     rows[-1] = (*rows[-1][:2], 30, 30)
-    chart = charts.frequency_chart(table(rows), by)
+    chart = frequency_chart(table(rows), by)
     (points,) = chart.datasets.values()
     assert len({point["name"] for point in points}) == 300
     assert points[-1]["name"] == "A399C"

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
-from mutstore.query.contingency import fisher_log_p, odds_ratios, two_by_two
-from mutstore.query.logistic import Series, fit_growth, moderated, p_values, slope_interval
 from mutstore.query.statistics import benjamini_hochberg
+from mutstore.query.trends.contingency import fisher_log_p, odds_ratios, two_by_two
+from mutstore.query.trends.logistic import Series, fit_growth, moderated, p_values, slope_interval
 
 WEEKS = np.arange(-11.0, 1)
 

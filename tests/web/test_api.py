@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 import mutstore
 from mutstore import cli
-from mutstore.query import paging
+from mutstore.query.explorer import paging
 from mutstore.web.api import records
 from mutstore.web.api.replies import json_reply
 from mutstore.web.app import create_app

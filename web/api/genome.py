@@ -6,13 +6,13 @@ from apiflask import fields, validators
 
 from mutstore.api.database import Database
 from mutstore.formats.table import Table
-from mutstore.query.charts.frequency import blank_chart
+from mutstore.query.charts.common import blank_chart
 from mutstore.query.charts.genome import genome_chart
 from mutstore.query.charts.heat_map import MOST_ROWS, heat_map
 from mutstore.query.charts.series import NUMBERS, Series
+from mutstore.query.explorer.sample_tables import PARTS, sample_table
 from mutstore.query.frequency import frequency
 from mutstore.query.genome_view import GenomeView, commonest, genome_view
-from mutstore.query.sample_tables import PARTS, sample_table
 from mutstore.query.scanning import carried
 from mutstore.query.subjects import subject_name
 from mutstore.web.api.parameters import AS_OF, BY, SCOPE, SELECTION, share, text, whole, without

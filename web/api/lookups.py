@@ -10,10 +10,10 @@ from werkzeug.exceptions import NotFound
 from mutstore.errors import MutstoreError, StoreError, UsageError
 from mutstore.query import samples
 from mutstore.query.cohort import Cohort
-from mutstore.query.completion import KINDS, commonest_values, completions
+from mutstore.query.explorer.completion import KINDS, commonest_values, completions
+from mutstore.query.explorer.paging import MOST_RECORDS
 from mutstore.query.indexed import OWN_FIELDS
 from mutstore.query.language.fields import field_of
-from mutstore.query.paging import MOST_RECORDS
 from mutstore.web.api.parameters import AS_OF, SELECTION, choice, text, whole, without
 from mutstore.web.api.question import Asked, Parameters, command_line
 from mutstore.web.api.records import check_records

@@ -9,7 +9,7 @@ from marshmallow import ValidationError, pre_load
 
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
-from mutstore.query.paging import MOST_ROWS
+from mutstore.query.explorer.paging import MOST_ROWS
 from mutstore.query.selection import PERIODS
 from mutstore.web.api.question import Asked, Parameters
 

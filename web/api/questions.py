@@ -1,10 +1,10 @@
 """The questions that are one command each."""
 
 from mutstore.api.database import Database
-from mutstore.query.charts import frequency as charts
-from mutstore.query.charts import trends as trend_charts
+from mutstore.query.charts.frequency import frequency_chart
 from mutstore.query.charts.summaries import resistance_overview
-from mutstore.query.cql_statements import frequency_statements
+from mutstore.query.charts.trends import comparison_chart, rising_chart
+from mutstore.query.explorer.cql_statements import frequency_statements
 from mutstore.web.api import parameters
 from mutstore.web.api.parameters import (
     BY,
@@ -50,7 +50,7 @@ QUESTIONS = [
             **SELECTION,
         },
         lambda store, asked: store.frequency(asked.pop("mutations"), **asked),
-        lambda table, asked: charts.frequency_chart(table, asked.get("by")),
+        lambda table, asked: frequency_chart(table, asked.get("by")),
         arguments=["mutations"],
         cql=_frequency_cql,
         has_plot=True,
@@ -72,7 +72,7 @@ QUESTIONS = [
             **SELECTION,
         },
         lambda store, asked: store.compare(**asked),
-        lambda table, _: trend_charts.comparison_chart(table),
+        lambda table, _: comparison_chart(table),
         has_plot=True,
     ),
     Question(
@@ -89,7 +89,7 @@ QUESTIONS = [
             **SELECTION,
         },
         lambda store, asked: store.rising(**asked),
-        lambda table, _: trend_charts.rising_chart(table),
+        lambda table, _: rising_chart(table),
         has_plot=True,
     ),
     Question(

@@ -6,13 +6,13 @@ from mutstore.api.database import Database
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
 from mutstore.genome.notation import parse_region
-from mutstore.query.charts import frequency as charts
+from mutstore.query.charts.depth import covered_chart, depth_chart
 from mutstore.query.charts.trajectory import trajectory_chart
 from mutstore.query.chosen_records import chosen_among
 from mutstore.query.cohort import Cohort
 from mutstore.query.covered import Covered
 from mutstore.query.depth import StoredDepth
-from mutstore.query.paging import MOST_RECORDS
+from mutstore.query.explorer.paging import MOST_RECORDS
 from mutstore.query.selection import PERIODS
 from mutstore.web.api import parameters
 from mutstore.web.api.parameters import (
@@ -80,7 +80,7 @@ def _drawn_depth(store: Database, asked: Asked) -> Table:
 
 
 def _depth_chart(table: Table, asked: Asked) -> "altair.TopLevelMixin":
-    return charts.covered_chart(table, asked["by"]) if "by" in asked else charts.depth_chart(list(table), table.notes)
+    return covered_chart(table, asked["by"]) if "by" in asked else depth_chart(list(table), table.notes)
 
 
 def _diff(store: Database, asked: Asked) -> Table:

@@ -9,9 +9,8 @@ from apiflask import APIBlueprint, Schema
 from flask import Response
 
 from mutstore.formats.table import Table
-from mutstore.query.charts.frequency import picture_of
-from mutstore.query.charts.specs import spec_of, unchecked
-from mutstore.query.paging import every_row, page_of
+from mutstore.query.charts.drawing import picture_of, spec_of, unchecked
+from mutstore.query.explorer.paging import every_row, page_of
 from mutstore.web.api import parameters, replies
 from mutstore.web.api.parameters import PAGING, USUAL_PAGE, without
 from mutstore.web.api.question import Asked, Parameters, Question, arguments_in

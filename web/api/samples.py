@@ -3,10 +3,10 @@
 from mutstore.api.database import Database
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
-from mutstore.query.behind_point import STATES, Point, PointSamples
 from mutstore.query.charts.summaries import samples_chart
 from mutstore.query.cohort import Cohort
-from mutstore.query.sample_list import SampleList
+from mutstore.query.explorer.behind_point import STATES, Point, PointSamples
+from mutstore.query.explorer.sample_list import SampleList
 from mutstore.web.api.parameters import BY, GROUP_BY, SELECTION, choice, selection_in, text, texts, without
 from mutstore.web.api.question import Asked, Parameters, Question, command_line
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
-from mutstore.query.typed_fields import Typed
+from mutstore.query.lapis.typed_fields import Typed
 from mutstore.web.lapis.parameters import Parameters
 
 MOST_ORDER_FIELDS = 20

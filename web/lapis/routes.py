@@ -8,8 +8,8 @@ from flask import Response
 
 from mutstore.errors import UsageError
 from mutstore.query.language import lineage_definition
-from mutstore.query.spelled import reference_residues
-from mutstore.query.typed_fields import type_name
+from mutstore.query.lapis.spelled import reference_residues
+from mutstore.query.lapis.typed_fields import type_name
 from mutstore.web.lapis.filters import Data
 from mutstore.web.lapis.notation import segments
 from mutstore.web.lapis.over_time import mutations_over_time, queries_over_time

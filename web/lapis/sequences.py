@@ -8,8 +8,8 @@ from typing import NamedTuple
 from flask import Response
 
 from mutstore.errors import UsageError
-from mutstore.query.spelled import Spelled
-from mutstore.query.typed_fields import Typed
+from mutstore.query.lapis.spelled import Spelled
+from mutstore.query.lapis.typed_fields import Typed
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.lapis.filters import Data
 from mutstore.web.lapis.notation import contig_named, segments

@@ -8,8 +8,8 @@ from mutstore.errors import MutstoreError, StoreError, UsageError
 from mutstore.genome.notation import Region
 from mutstore.query.charts.trajectory import MOST_SAMPLES_DRAWN
 from mutstore.query.depth import has_stored_depth
+from mutstore.query.explorer.sample_tables import share_read
 from mutstore.query.genome_view import regions_of
-from mutstore.query.sample_tables import share_read
 from mutstore.query.samples import latest_record
 from mutstore.store.catalogs import find_catalogs
 from mutstore.web.connection import database

@@ -8,7 +8,7 @@ from flask import request
 from marshmallow.fields import Boolean
 
 from mutstore.errors import UsageError
-from mutstore.query.behind_point import equality
+from mutstore.query.explorer.behind_point import equality
 from mutstore.query.language.nodes import quoted
 
 FILTERS = {

@@ -4,7 +4,8 @@ from collections import deque
 from typing import TYPE_CHECKING, Any
 
 from mutstore.formats.table import Table
-from mutstore.query.charts.series import Key, Series, next_period
+from mutstore.query.charts.series import Key, Series
+from mutstore.query.selection import next_period
 
 if TYPE_CHECKING:
     import altair

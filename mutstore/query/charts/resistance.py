@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from mutstore.formats.table import Table
-from mutstore.query.charts.frequency import MOST_LINES, frequency_chart
+from mutstore.query.charts.common import MOST_LINES
+from mutstore.query.charts.frequency import frequency_chart
 from mutstore.query.charts.series import NUMBERS, group_label
-from mutstore.query.resistance import CAUTION
-from mutstore.query.resistance_calls import Status
+from mutstore.query.resistance.answer import CAUTION
+from mutstore.query.resistance.calls import Status
 
 if TYPE_CHECKING:
     import altair

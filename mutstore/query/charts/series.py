@@ -3,11 +3,9 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from mutstore.formats.table import Table
-from mutstore.query.selection import period_name, period_start
 
 if TYPE_CHECKING:
     import altair
@@ -18,7 +16,6 @@ Key = tuple[str, str]  # a mutation and a group
 Point = dict[str, Any]
 
 _NO_VALUE = "(no value)"
-_LONGEST_PERIOD = {"day": 1, "week": 7, "month": 31, "year": 366}
 _SUBTITLE_WIDTH = 130
 
 
@@ -79,7 +76,3 @@ class Series:
 
 def group_label(values: Iterable[str | None]) -> str:
     return " / ".join(value or _NO_VALUE for value in values)
-
-
-def next_period(period: str, by: str) -> str:
-    return period_name(period_start(period) + timedelta(_LONGEST_PERIOD[by]), by)

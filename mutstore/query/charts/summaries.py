@@ -4,10 +4,10 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from mutstore.formats.table import Table
-from mutstore.query.charts.frequency import MOST_LINES, blank_chart, colours
+from mutstore.query.charts.common import MOST_LINES, blank_chart, colours
 from mutstore.query.charts.resistance import resistance_chart, status_chart
-from mutstore.query.charts.series import group_label, next_period
-from mutstore.query.selection import period_start
+from mutstore.query.charts.series import group_label
+from mutstore.query.selection import next_period, period_start
 
 if TYPE_CHECKING:
     import altair

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mutstore.genome.calls import NO_DEPTH
-from mutstore.query.charts.frequency import blank_chart
+from mutstore.query.charts.common import blank_chart
 from mutstore.query.charts.heat_map import RAMP
-from mutstore.query.trajectory import Point, Trajectory
-from mutstore.query.trajectory_cells import Status
+from mutstore.query.tracing.trajectory import Point, Trajectory
+from mutstore.query.tracing.trajectory_cells import Status
 
 if TYPE_CHECKING:
     import altair

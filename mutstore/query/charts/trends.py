@@ -4,10 +4,10 @@ import textwrap
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from mutstore.query.charts.frequency import blank_chart, colours
-from mutstore.query.compare import Comparison
-from mutstore.query.rising import Growth
+from mutstore.query.charts.common import blank_chart, colours
 from mutstore.query.statistics import proportion
+from mutstore.query.trends.compare import Comparison
+from mutstore.query.trends.rising import Growth
 
 if TYPE_CHECKING:
     import altair

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.genome.annotation import BASES
+from mutstore.genome.consequences import deletion_notes
 from mutstore.genome.mutation import IUPAC, Kind, Mutation
 from mutstore.genome.notation import Site
 from mutstore.genome.protein_notation import RESIDUES, AminoAcid, Subject, fitting_genes
-from mutstore.query.consequences import deletion_notes
 from mutstore.query.evidence import Evidence, evidence_of, on_proteome
 from mutstore.query.indexed import Samples
 from mutstore.query.language.nodes import Change

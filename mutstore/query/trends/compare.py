@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.formats.table import ArrayTable, Coded, Table
-from mutstore.query.cautions import coverage_differs
 from mutstore.query.cohort import Cohort
-from mutstore.query.contingency import fisher_log_p, odds_ratios, two_by_two
 from mutstore.query.counting import counts_of
 from mutstore.query.language import matches
 from mutstore.query.scanning import Scope, carried
 from mutstore.query.selection import Selection, samples
 from mutstore.query.statistics import benjamini_hochberg, shares
 from mutstore.query.subjects import subject_name
+from mutstore.query.trends.cautions import coverage_differs
+from mutstore.query.trends.contingency import fisher_log_p, odds_ratios, two_by_two
 from mutstore.store.snapshot import Snapshot
 
 Mask = NDArray[np.bool_]

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from mutstore.formats.finished import finished_file
 from mutstore.formats.table import Table
-from mutstore.query.charts.frequency import drawing
+from mutstore.query.charts.drawing import drawing
 from mutstore.query.charts.resistance import resistance_chart, status_chart
-from mutstore.query.resistance import CAUTION, ResistanceAnswer
+from mutstore.query.resistance.answer import CAUTION, ResistanceAnswer
 
 if TYPE_CHECKING:
     import altair

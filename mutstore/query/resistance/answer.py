@@ -14,7 +14,7 @@ from mutstore.genome.protein_notation import AminoAcid
 from mutstore.query.cohort import Cohort
 from mutstore.query.grouping import group_columns
 from mutstore.query.indexed import OWN_FIELDS
-from mutstore.query.resistance_calls import Findings, Status, Verdicts
+from mutstore.query.resistance.calls import Findings, Status, Verdicts
 from mutstore.query.selection import Selection, check_period, samples
 from mutstore.query.statistics import proportions
 from mutstore.store.catalogs import find_catalogs, read_entries

@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
-from mutstore.query.charts.series import next_period
 from mutstore.query.cohort import Cohort
 from mutstore.query.evidence import carriage_of
+from mutstore.query.explorer.sample_list import SampleList
 from mutstore.query.language import Combination, FieldType, subject_or_combination
 from mutstore.query.language.fields import field_of
 from mutstore.query.language.nodes import LONGEST_QUERY, MOST_TERMS, quoted
-from mutstore.query.sample_list import SampleList
-from mutstore.query.selection import Selection, period_name, period_start, samples
+from mutstore.query.selection import Selection, next_period, period_name, period_start, samples
 from mutstore.query.subjects import subject_name
 from mutstore.store.snapshot import Snapshot
 

@@ -5,15 +5,15 @@ from typing import Any
 
 from mutstore.engine.progress import Progress
 from mutstore.genome.annotation import BASES, Annotation
+from mutstore.genome.consequences import CodonSite, consequences, deletion_notes, numberings, spellings
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import placements
 from mutstore.genome.notation import Site, State, name_of
 from mutstore.genome.protein_notation import AminoAcid
-from mutstore.query.consequences import CodonSite, consequences, deletion_notes, numberings, spellings
 from mutstore.query.evidence import on_proteome, residue_placements
-from mutstore.query.seen_codons import DELETED, REMADE, Seen, seen_codons
 from mutstore.query.selection import Selection, samples
 from mutstore.query.subjects import subject_named
+from mutstore.query.tracing.seen_codons import DELETED, REMADE, Seen, seen_codons
 from mutstore.store.snapshot import Snapshot
 
 MOST_CODONS, MOST_SPELLINGS = 20, 20

@@ -8,11 +8,11 @@ from mutstore.engine.progress import Progress
 from mutstore.genome.annotation import Annotation
 from mutstore.genome.coding_indels import effects_of
 from mutstore.genome.codons import ContigSample
+from mutstore.genome.consequences import CodonSite, consequences
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import left_aligned
 from mutstore.query.chosen_records import chosen_records
 from mutstore.query.cohort import named_samples
-from mutstore.query.consequences import CodonSite, consequences
 from mutstore.query.proteins import Codon, SampleProteins
 from mutstore.query.selection import ROUNDING, Selection
 from mutstore.store.snapshot import Snapshot

@@ -6,9 +6,9 @@ from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.protein_notation import AminoAcid
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import counts_of
-from mutstore.query.deleted_positions import deleted_positions
 from mutstore.query.evidence import stored_as
 from mutstore.query.index.index import spaces_of
+from mutstore.query.lapis.deleted_positions import deleted_positions
 from mutstore.query.scanning import Scope, carried
 
 

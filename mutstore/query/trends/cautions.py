@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.query.contingency import Floats, fisher_log_p, two_by_two
 from mutstore.query.evidence import Carriage
 from mutstore.query.index.details import Column
 from mutstore.query.statistics import shares
+from mutstore.query.trends.contingency import Floats, fisher_log_p, two_by_two
 
 _LEAST_GAP = 0.1
 _BEYOND_CHANCE = np.log(0.001)

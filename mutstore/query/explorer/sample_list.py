@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.formats.table import Row
+from mutstore.query.explorer.paging import MOST_RECORDS, Order, PagedTable, in_order
 from mutstore.query.index.details import Details
 from mutstore.query.indexed import Samples
 from mutstore.query.ordering import natural, ranks
-from mutstore.query.paging import MOST_RECORDS, Order, PagedTable, in_order
 
 _OWN = {"sample": str, "date": str, "source": str, "assumed_read": bool}
 

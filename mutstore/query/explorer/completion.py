@@ -11,8 +11,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from mutstore.errors import UsageError
-from mutstore.query.behind_point import equality
 from mutstore.query.cohort import Cohort
+from mutstore.query.explorer.behind_point import equality
 from mutstore.query.index.index import Index, index_of
 from mutstore.query.indexed import OWN_FIELDS, Samples
 from mutstore.query.language import Combination, subject_or_combination

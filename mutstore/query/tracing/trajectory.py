@@ -10,17 +10,17 @@ from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError
 from mutstore.formats.table import Row, Table
 from mutstore.genome.calls import NO_DEPTH
+from mutstore.genome.consequences import deletion_notes
 from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.notation import Region
 from mutstore.genome.protein_notation import AminoAcid, Subject
 from mutstore.query.chosen_records import ANY_FRACTION, chosen_among, chosen_records
-from mutstore.query.consequences import deletion_notes
 from mutstore.query.ordering import find_field, natural, ranks
 from mutstore.query.scanning import Scope
 from mutstore.query.selection import ROUNDING, Selection, samples
 from mutstore.query.subjects import subject_name, subject_named
-from mutstore.query.trajectory_cells import CELL, Cells, Line, Status
+from mutstore.query.tracing.trajectory_cells import CELL, Cells, Line, Status
 from mutstore.store.snapshot import Snapshot
 
 MOST_SAMPLES, MOST_ROWS = 10_000, 5_000_000

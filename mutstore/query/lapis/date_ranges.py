@@ -13,8 +13,8 @@ from mutstore.query.evidence import carriage_of
 from mutstore.query.language import Change, Node, matches
 from mutstore.query.language.changes import meaning_of
 from mutstore.query.language.fields import field_of
+from mutstore.query.lapis.typed_fields import day_spans
 from mutstore.query.selection import Selection
-from mutstore.query.typed_fields import day_spans
 from mutstore.store.snapshot import Snapshot
 
 

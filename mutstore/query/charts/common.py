@@ -1,0 +1,24 @@
+"""What the charts share."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import altair
+
+# Okabe and Ito's colours, which stay distinct to colour-blind readers.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
+MOST_LINES = len(COLOURS)
+
+
+def blank_chart(title: "altair.Title", message: str) -> "altair.TopLevelMixin":
+    import altair as alt
+
+    chart: altair.Chart = alt.Chart({"values": [{}]}, title=title, width=640, height=80).mark_text(text=message)
+    return chart
+
+
+def colours(field: str, names: list[str]) -> "altair.Color":
+    import altair as alt
+
+    palette = alt.Scale(domain=names, range=COLOURS) if len(names) <= len(COLOURS) else alt.Scale(scheme="category20")
+    return alt.Color(f"{field}:N", scale=palette, legend=alt.Legend(title=None, symbolOpacity=1, labelLimit=300))

@@ -1,0 +1,1 @@
+"""Drug resistance, by the rules of docs/resistance.md."""

@@ -1,0 +1,1 @@
+"""`explain` and `trajectory`, which read each chosen sample's record."""

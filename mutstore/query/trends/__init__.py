@@ -1,0 +1,1 @@
+"""`compare` and `rising`, and their statistics."""
