@@ -109,8 +109,8 @@ def _loader(scratch: Path) -> Iterator[Callable[..., Cost]]:
 
 
 def genomes(data: Path, scratch: Path, rounds: int) -> None:
-    """30,000 consensus genomes with a sheet, into a local Cassandra node."""
-    sizes = {"c30k": 30_000, "c20": 20, "c3k": 3000}
+    """50,000 consensus genomes with a sheet, into a local Cassandra node."""
+    sizes = {"c50k": 50_000, "c20": 20, "c3k": 3000}
     cohorts = [simulated(data, name, "make_cohort.py", "--samples", size, "--fasta") for name, size in sizes.items()]
     with _loader(scratch) as load, _master(scratch) as master:
         large, tiny, warm_up = (
@@ -123,8 +123,8 @@ def genomes(data: Path, scratch: Path, rounds: int) -> None:
         _race(rounds, master, large, tiny)
 
 
-def bams(data: Path, scratch: Path, rounds: int, samples: int = 80) -> None:
-    """80 BAMs of 30 kb at depth 5,000, into a local Cassandra node."""
+def bams(data: Path, scratch: Path, rounds: int, samples: int = 140) -> None:
+    """140 BAMs of 30 kb at depth 5,000, into a local Cassandra node."""
     deep = simulated(data, "deep", "make_reads.py", "--length", 30_000, "--depth", 5000)
     files = [_renamed(deep.with_suffix(".bam"), "SM:sim", f"SM:s{n}", scratch / f"s{n}.bam") for n in range(samples)]
     run("samtools", "view", "-s", 0.001, "-o", scratch / "tiny.bam", files[0])
