@@ -62,7 +62,7 @@ def kind_of(path: Path) -> InputKind:
         raise InputError(path, "the file is empty")
     if kind := next((kind for signature, kind in _SIGNATURES if signature.match(head)), None):
         return kind
-    from mutstore.raw.pairing import raw_format
+    from mutstore.raw.files import raw_format
 
     return RAW if raw_format(path) else _kind_of_table(path)
 

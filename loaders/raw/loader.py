@@ -11,7 +11,9 @@ from mutstore.loaders.contract import Finding, Job, LoadOptions, Note
 from mutstore.loaders.raw.grouping import USE_A_SHEET, Lane, RawSample
 from mutstore.loaders.staged_reads import counted, marked, run_of
 from mutstore.raw.aligning import LONG_READS, PRESETS, Aligned, Genome, align, preset_for, stage_of
-from mutstore.raw.pairing import Counters, PairingRules, RawFile, paired, raw_format
+from mutstore.raw.files import RawFile, raw_format
+from mutstore.raw.pairing import paired
+from mutstore.raw.rules import Counters, PairingRules
 from mutstore.raw.rules import ENCODINGS
 from mutstore.stages.headers import with_program
 from mutstore.stages.run import Run
