@@ -13,8 +13,7 @@ from mutstore.loaders.staged_reads import counted, marked, run_of
 from mutstore.raw.aligning import LONG_READS, PRESETS, Aligned, Genome, align, preset_for, stage_of
 from mutstore.raw.files import RawFile, raw_format
 from mutstore.raw.pairing import paired
-from mutstore.raw.rules import Counters, PairingRules
-from mutstore.raw.rules import ENCODINGS
+from mutstore.raw.rules import ENCODINGS, Counters, PairingRules
 from mutstore.stages.headers import with_program
 from mutstore.stages.run import Run
 from mutstore.stages.sorting import by_position
