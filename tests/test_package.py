@@ -1,37 +1,42 @@
 """What is shipped: the wheel, the public names and the Compose file."""
 
+import re
 import shutil
 import subprocess
 import sys
 import tarfile
 import tomllib
 import zipfile
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
 
-import mutstore
+from tests import pins
 from tests.needs import program
 
 ROOT = Path(__file__).parents[1]
+SOURCES = [path for folder in ("mutstore", "loaders", "schema", "web") for path in (ROOT / folder).rglob("*.py")]
 
 
-def test_the_public_names():
-    names = "Database InputError LoadError LoadReport MutstoreError Read ReadWalker Reads StoreError Table UsageError"
-    names += " copy coverage init open open_reads sql"
-    assert [getattr(mutstore, name).__name__ for name in mutstore.__all__] == names.split(" ")
+def test_the_public_names_and_their_arguments_are_as_promised():
+    assert pins.PUBLIC_NAMES.read_text() == pins.public_names(), pins.STALE
 
 
-def test_the_public_names_for_spark():
-    from mutstore import spark
-
-    assert [getattr(spark, name).__name__ for name in spark.__all__] == ["register"]
+def test_the_dependencies_are_what_the_code_imports():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    declared = {re.match(r"[\w-]+", own)[0] for own in [*project["dependencies"], *extras["pandas"], *extras["spark"]]}
+    code = "".join(path.read_text() for path in [*SOURCES, *(ROOT / "mutstore").rglob("*.pyx")])
+    imports = re.findall(r"^ *from (\w+)\S* import |^ *import (\w+)", code, re.MULTILINE)
+    modules = set(map("".join, imports)) - sys.stdlib_module_names - {"mutstore", "py4j"}  # which is part of PySpark
+    homes = packages_distributions()
+    assert {homes[module][0].lower().replace("_", "-") for module in modules} == declared
 
 
 def test_every_package_is_listed_for_the_wheel():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    found = (path for folder in ("mutstore", "loaders", "schema", "web") for path in (ROOT / folder).rglob("*.py"))
-    names = {".".join(path.parent.relative_to(ROOT).parts) for path in found}
+    names = {".".join(path.parent.relative_to(ROOT).parts) for path in SOURCES}
     assert {name if name.startswith("mutstore") else f"mutstore.{name}" for name in names} == set(listed)
 
 
@@ -58,8 +63,9 @@ def test_a_wheel_built_from_the_sdist_holds_every_module_and_runs(tmp_path, monk
             if path.suffix in (".py", ".cql", ".sql", ".html", ".js", ".css")
         ]
         assert {f"{prefix}{path.relative_to(source)}" for path in files} <= shipped
+    assert any(name.endswith(".dist-info/licenses/LICENSE") for name in shipped)
     assert {name.split("/")[0] for name in shipped if ".dist-info" not in name} == {"mutstore"}
-    demo = "import mutstore.cli as cli; print(cli.__file__); cli.mutstore(['demo', '--no-serve'])"
+    demo = "import mutstore.cli.commands as c; print(c.__file__); c.mutstore(['demo', '--no-serve'])"
     ran = subprocess.run(
         [sys.executable, "-c", demo], cwd=tmp_path / "site", check=True, capture_output=True, text=True
     )

@@ -1,13 +1,10 @@
-"""What all commands share: their options, their store, and how errors become messages."""
+"""The options that commands share, and the store that they name."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
-
-from mutstore.errors import MutstoreError, UsageError, is_disk_full
 
 if TYPE_CHECKING:
     from mutstore.api.database import Database
@@ -18,88 +15,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 TABLE_FORMATS = ("tsv", "csv", "json", "parquet")
 FILE = click.Path(path_type=Path)
 OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
-
-
-class Group(click.Group):
-    """Lists its commands by job, and turns the errors that a user can put right into a message and a status."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._sections: dict[str, tuple[click.Command, ...]] = {}
-
-    def add_section(self, title: str, *commands: click.Command) -> None:
-        if commands:
-            self._sections[title] = commands
-        for command in commands:
-            _guard(command)
-            self.add_command(command)
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, commands in self._sections.items():
-            with formatter.section(title):
-                formatter.write_dl([(f"{command.name:12}", command.get_short_help_str(90)) for command in commands])
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
-            raise
-        except Exception as error:
-            if ctx.meta.get("debug"):
-                raise
-            failure = click.ClickException(_message(error))
-            failure.exit_code = 2 if isinstance(error, UsageError) else 1  # type: ignore[misc]
-            raise failure from error
-
-
-def _guard(command: click.Command) -> None:
-    command.callback = command.callback and _sparing_inputs(command.callback)
-    if isinstance(command, click.Group) and not isinstance(command, Group):  # ours has guarded its own
-        for subcommand in command.commands.values():
-            _guard(subcommand)
-
-
-def _sparing_inputs(callback: Callable[..., Any]) -> Callable[..., Any]:
-    """Refuses, before any work, an output file that would destroy something or be of another kind than its name."""
-
-    def checked(**values: Any) -> Any:
-        paths: dict[object, list[Path]] = {FILE: [], OUTPUT_FILE: []}
-        for option in click.get_current_context().command.params:
-            if option.type in paths and (value := values.get(option.name or "")):
-                paths[option.type] += value if isinstance(value, tuple) else [value]
-        for output in paths[OUTPUT_FILE]:
-            if output.suffix.lower() in (".xlsx", ".xls"):
-                raise UsageError(f"cannot write the workbook {output}. Name it .csv, which spreadsheets open")
-            if not output.is_file():
-                continue
-            if any(path.exists() and output.samefile(path) for path in paths[FILE]):
-                raise UsageError(f"{output} is also an input, and would be overwritten. Choose another name")
-            with output.open("rb") as file:
-                if file.read(16) == b"SQLite format 3\0":
-                    raise UsageError(f"{output} is a store or another database, and would be overwritten")
-        return callback(**values)
-
-    return checked
-
-
-def _message(error: Exception) -> str:
-    from mutstore.cli.terminal import printable
-
-    if isinstance(error, MutstoreError):
-        return printable(str(error))
-    if isinstance(error, OSError) and error.strerror:
-        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    elif is_disk_full(error):
-        cause = str(error)
-    else:
-        return f"mutstore met a fault of its own ({type(error).__name__}: {error}). --debug shows where"
-    if not is_disk_full(error):
-        return cause
-    # A failed write does not say which file it was to.
-    return (
-        f"a disk is full ({cause}). Make room for the output and for the working files in "
-        f"{os.environ.get('TMPDIR') or '/tmp'}, which TMPDIR moves, then run the same command again"
-    )
+FILE_OR_TEXT = click.Path(readable=False)  # stays text, as an address or a pattern must, yet a shell offers files
 
 
 def options(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -125,6 +41,7 @@ debug_option = _shared("--debug", is_flag=True, help="Show the traceback of an e
 store_options = options(
     _shared(
         "--store",
+        type=FILE_OR_TEXT,
         metavar="STORE",
         help="A file, or cassandra://host[:port]/keyspace.  [default: $MUTSTORE_STORE, else mutstore.db]",
     ),

@@ -23,12 +23,14 @@ from mutstore.cli import (
     shell,
     sql,
     subsets,
+    tokens,
     tracing,
     trends,
     upkeep,
     walking,
 )
-from mutstore.cli.base import Group, store_options
+from mutstore.cli.base import store_options
+from mutstore.cli.group import Group
 
 
 @click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -45,21 +47,19 @@ def mutstore() -> None:
     """
 
 
-mutstore.add_section(
-    "Start", loading.demo, loading.init, loading.load, loading.annotate, loading.alias, lineages.lineages
-)
-mutstore.add_section(
-    "Ask", questions.frequency, questions.mutations, questions.samples, questions.show, questions.info, questions.export
-)
-mutstore.add_section("Find change", *trends.COMMANDS)
-mutstore.add_section("Proteins and resistance", *tracing.COMMANDS, *resistance.COMMANDS)
-mutstore.add_section("Explore in a browser", serving.serve, serving.token)
-mutstore.add_section("History", *history.COMMANDS)
-mutstore.add_section("Depth of coverage", coverage.coverage, depth.depth, sql.sql)
-mutstore.add_section("Read tools", *pairing.COMMANDS, *walking.COMMANDS, *duplicates.COMMANDS, *converting.COMMANDS)
 subsets.query.add_command(sample_tables.tsv)
 for command in sample_tables.DIMENSIONS_COMMANDS:
     dimensions.dimensions.add_command(command)
-mutstore.add_section("VCF subsets", files.files, dimensions.dimensions, subsets.query, *jobs.COMMANDS)
-mutstore.add_section("Check and back up", upkeep.verify, upkeep.copy)
-mutstore.add_section("Cassandra and projects", node.cassandra, shell.cql, projects.project)
+
+section = mutstore.add_section
+section("Create and load", loading.demo, loading.init, loading.load, loading.annotate, loading.alias, lineages.lineages)
+section("Count mutations", questions.frequency, questions.mutations, tracing.explain)
+section("Find change", trends.rising, trends.compare, tracing.trajectory)
+section("Drug resistance", resistance.catalog, resistance.resistance)
+section("See what is stored", questions.info, questions.samples, questions.show, questions.export, sql.sql, shell.cql)
+section("Explore in a browser", serving.serve, tokens.token)
+section("Correct, and look back", history.revise, history.withdraw, history.purge, history.versions, history.diff)
+section("Depth of coverage", coverage.coverage, depth.depth)
+section("VCF subsets", files.files, dimensions.dimensions, subsets.query, jobs.task_history, jobs.worker)
+section("Read tools", walking.count_reads, walking.walk, duplicates.mark_duplicates, converting.convert, pairing.prq)
+section("Look after stores", upkeep.verify, upkeep.copy, node.cassandra, projects.project)

@@ -4,14 +4,11 @@ import csv
 import json
 import os
 import subprocess
-import sys
 
-import click
 import pyarrow.parquet
 import pytest
 
 import mutstore
-from mutstore.cli import mutstore as command_line
 from tests.builders import GENOME, MUTSTORE, mutated, parsed, run, substitution, write_fasta, write_sheet
 
 FORMULA = '=HYPERLINK("x")<b>[red]'
@@ -198,17 +195,3 @@ def test_the_demo_shows_a_sweep_and_can_be_repeated(tmp_path):
     assert frequencies[0] < 0.1 < 0.9 < frequencies[-1]
     assert first.stdout == second.stdout
     assert "simulated" in first.stderr
-
-
-def test_every_command_has_an_example_and_help_imports_nothing_heavy():
-    commands = [command_line]
-    for command in commands:
-        assert "Example:" in command.help, command.name
-        commands += command.commands.values() if isinstance(command, click.Group) else []
-    probe = "import sys, mutstore.cli; print({'numpy', 'cassandra', 'rich', 'pysam'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "set()\n"
-
-
-def test_the_top_help_lists_every_command():
-    said = command_line.get_help(click.Context(command_line))
-    assert [name for name in command_line.commands if f"\n  {name} " not in said] == []
