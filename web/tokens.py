@@ -18,6 +18,7 @@ from mutstore.web.connection import connection_of, database
 from mutstore.web.failures import is_for_programs
 
 WRONG_TOKENS, WRONG_SECONDS = 10, 60  # for one address
+MOST_SESSIONS = 10_000
 _SESSION = timedelta(hours=12)
 _OWN_PATH = re.compile(r"/(?!/)[^\\\x00-\x20\x7f]*")
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
@@ -49,7 +50,30 @@ class WrongTokens:
             self._by_address.setdefault(address, _Failures(time.monotonic(), set())).digests.add(digest)
 
 
-class _Sessions(SecureCookieSessionInterface):
+class _Sessions:
+    """The token behind each signed-in browser. A cookie is only a key to this, so its copies end with sign-out."""
+
+    def __init__(self) -> None:
+        self._digests: dict[str, str] = {}  # oldest first
+        self._lock = threading.Lock()
+
+    def begin(self, digest: str) -> None:
+        self.end()
+        session["key"] = secrets.token_urlsafe()
+        with self._lock:
+            self._digests[session["key"]] = digest
+            if len(self._digests) > MOST_SESSIONS:
+                del self._digests[next(iter(self._digests))]
+
+    def digest(self) -> str:
+        return self._digests.get(session["key"], "")
+
+    def end(self) -> None:
+        with self._lock:
+            self._digests.pop(session.pop("key", ""), None)
+
+
+class _Cookies(SecureCookieSessionInterface):
     def get_cookie_secure(self, app: Flask) -> bool:
         """TLS ends at a proxy, so only the browser knows of it."""
         return (request.origin or "").startswith("https://")
@@ -57,14 +81,14 @@ class _Sessions(SecureCookieSessionInterface):
 
 def register(app: Flask) -> None:
     app.secret_key = secrets.token_bytes(32)
-    app.session_interface = _Sessions()
+    app.session_interface = _Cookies()
     app.config.update(
         # Servers on one machine share their cookies, whatever their ports.
         SESSION_COOKIE_NAME=f"mutstore_{token_digest(connection_of(app).store)[:8]}",
         SESSION_COOKIE_SAMESITE="Lax",
         PERMANENT_SESSION_LIFETIME=_SESSION,
     )
-    app.extensions["wrong_tokens"] = WrongTokens()
+    app.extensions.update(wrong_tokens=WrongTokens(), sessions=_Sessions())
     app.add_url_rule("/sign-in", view_func=sign_in, methods=["GET", "POST"])
     app.add_url_rule("/sign-out", view_func=sign_out, methods=["POST"])
     app.context_processor(lambda: {"signed_in": current_token()})
@@ -76,7 +100,7 @@ def current_token() -> Token | None:
 
 
 def has_session() -> bool:
-    return "digest" in session
+    return "key" in session
 
 
 def identify(required: bool) -> None:
@@ -86,12 +110,17 @@ def identify(required: bool) -> None:
         if not g.token:
             raise Unauthorized("This token is unknown or revoked.", www_authenticate=WWWAuthenticate("bearer"))
     elif has_session():
-        g.token = database().tokens().get(session["digest"])
+        g.token = database().tokens().get(_sessions().digest())
     if required and not current_token():
         if is_for_programs():
             message = "Sign in, or send the header Authorization: Bearer TOKEN."
             raise Unauthorized(message, www_authenticate=WWWAuthenticate("bearer"))
         abort(redirect(url_for("sign_in", next=request.url.removeprefix(request.host_url[:-1])), 303))
+
+
+def _sessions() -> _Sessions:
+    sessions: _Sessions = current_app.extensions["sessions"]
+    return sessions
 
 
 def _token_with(secret: str) -> Token | None:
@@ -110,11 +139,11 @@ def sign_in() -> ResponseReturnValue:
     secret = request.form.get("token", "")
     if not _token_with(secret):
         return render_template("sign_in.html", refused=True), 401, _CHALLENGE
-    session["digest"] = token_digest(secret)
+    _sessions().begin(token_digest(secret))
     wanted = request.args.get("next", "")
     return redirect(wanted if _OWN_PATH.fullmatch(wanted) else "/", 303)
 
 
 def sign_out() -> ResponseReturnValue:
-    session.clear()
+    _sessions().end()
     return redirect(url_for("sign_in"), 303)

@@ -124,6 +124,26 @@ def test_who_may_submit(client_of, store):
         assert [client.post("/api/job", headers=who).json.get("may") for who in ({}, reader, writer)] == expected
 
 
+def test_signing_out_ends_copies_of_the_cookie_and_no_other_session(client_of, store, monkeypatch):
+    monkeypatch.setattr("mutstore.web.tokens.MOST_SESSIONS", 2)
+    secret, app = add_token(store, "ann", False), client_of(WIDE).application
+    first, copy, second, third, fourth = browsers = [app.test_client() for _ in range(5)]
+
+    def let_in():
+        return [browser for browser in browsers if browser.get("/api/job").status_code == 200]
+
+    for browser in (second, first):
+        browser.post("/sign-in", data={"token": secret}, headers=OWN)
+    cookie = first.get_cookie(app.config["SESSION_COOKIE_NAME"])
+    copy.set_cookie(cookie.key, cookie.value)
+    assert let_in() == [first, copy, second]
+    first.post("/sign-out", headers=OWN)
+    assert let_in() == [second]
+    for browser in (third, fourth):
+        browser.post("/sign-in", data={"token": secret}, headers=OWN)
+    assert let_in() == [third, fourth]
+
+
 def test_a_browser_signs_in_and_out_and_revoking_ends_all_use(client_of, store):
     secret, browser, script = add_token(store, "<i>ann</i>", True), client_of(WIDE), client_of(WIDE)
     form = browser.get("/samples?where=site%3Da%26b").location
