@@ -7,6 +7,7 @@ from flask import Flask, current_app, g
 from mutstore.api.database import Database
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import StoreError, UsageError
+from mutstore.store.protocol import Store
 from mutstore.store.settings import Settings, read_settings
 from mutstore.store.tokens import Token, read_tokens
 
@@ -16,11 +17,29 @@ _OPENING_SECONDS = 10
 class ServedDatabase(Database):
     """A store that stays open for weeks, with people waiting for each answer."""
 
+    # What lies below the public questions, and is kept from users of Python. Pages and routes come in only here.
+    snapshot = Database._snapshot
+    asked = Database._asked
+    scanned = Database._scanned
+    scope = Database._scope
+
     def __init__(self, store: str) -> None:
         super().__init__(store)
         self._aliases: dict[str, str] | None = None
         if client := getattr(self._store, "client", None):
             client.give_up_early()
+
+    @property
+    def store(self) -> Store:
+        return self._store
+
+    @property
+    def is_on_cassandra(self) -> bool:
+        return hasattr(self._store, "client")
+
+    @property
+    def has_reference(self) -> bool:
+        return bool(self._settings.reference.lengths)
 
     def is_current(self) -> bool:
         """Takes up new aliases. False if another store has been made at this address."""
@@ -32,9 +51,11 @@ class ServedDatabase(Database):
 
     def _with_reference(self) -> Settings:
         """Not a StoreError, which would tell the visitor to try again."""
-        if not self._settings.reference.lengths:
+        if not self.has_reference:
             raise UsageError("this store has no reference, so it serves only files and VCF subsets")
         return self._settings
+
+    with_reference = _with_reference
 
     def tokens(self) -> dict[str, Token]:
         return read_tokens(self._store)
@@ -43,7 +64,7 @@ class ServedDatabase(Database):
         """Builds or reads the index, which the first visitor would otherwise wait for."""
         self._progress = progress
         try:
-            if self._settings.reference.lengths:
+            if self.has_reference:
                 self.mutations(min_frequency=1)
         finally:
             self._progress = SILENT

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from apiflask import fields, validators
 
-from mutstore.api.database import Database
 from mutstore.formats.table import Table
 from mutstore.query.charts.common import blank_chart
 from mutstore.query.charts.genome import genome_chart
@@ -17,6 +16,7 @@ from mutstore.query.scanning import carried
 from mutstore.query.subjects import subject_name
 from mutstore.web.api.parameters import AS_OF, BY, SCOPE, SELECTION, share, text, whole, without
 from mutstore.web.api.question import Asked, Parameters, Question, command_line
+from mutstore.web.connection import ServedDatabase
 
 if TYPE_CHECKING:
     import altair
@@ -32,13 +32,13 @@ class _Drawn(Table):
         self.view = view
 
 
-def _genome(store: Database, asked: Asked) -> Table:
-    cohort, scope = store._scanned(**asked)
+def _genome(store: ServedDatabase, asked: Asked) -> Table:
+    cohort, scope = store.scanned(**asked)
     return _Drawn(genome_view(cohort, scope, asked.get("min_frequency", _USUAL_FREQUENCY)), cohort.snapshot.version)
 
 
-def _over_time(store: Database, asked: Asked) -> Table:
-    cohort, scope = store._scanned(**without(asked, "by", "rows"))
+def _over_time(store: ServedDatabase, asked: Asked) -> Table:
+    cohort, scope = store.scanned(**without(asked, "by", "rows"))
     snapshot, most = cohort.snapshot, asked.get("rows", _USUAL_ROWS)
     found = carried(cohort, scope, asked.get("min_frequency", _USUAL_FREQUENCY))
     if not found:
@@ -90,7 +90,7 @@ QUESTIONS = [
             "part": fields.String(required=True, validate=validators.OneOf(list(PARTS))),
             **AS_OF,
         },
-        lambda store, asked: sample_table(store._snapshot(asked.get("as_of")), asked["name"], asked["part"]),
+        lambda store, asked: sample_table(store.snapshot(asked.get("as_of")), asked["name"], asked["part"]),
         command=lambda _, asked: command_line("show", AS_OF, asked, ["name"]),
     ),
 ]

@@ -6,7 +6,6 @@ from apiflask import APIBlueprint, Schema, fields, validators
 from flask import Response, jsonify
 from werkzeug.exceptions import Conflict, NotFound
 
-from mutstore.api.database import Database
 from mutstore.formats.table import Table
 from mutstore.store.blobs import read_blob
 from mutstore.store.files import FileVersion, listed_versions
@@ -15,7 +14,7 @@ from mutstore.subset.waiting import look_at, result_of
 from mutstore.web.api import replies
 from mutstore.web.api.parameters import flag, text, whole
 from mutstore.web.api.question import Asked, Parameters, Question, command_line
-from mutstore.web.connection import database
+from mutstore.web.connection import ServedDatabase, database
 from mutstore.web.failures import refusing_with
 from mutstore.web.safety import for_submitters
 
@@ -33,7 +32,7 @@ _FILES: Parameters = {
 _DIMENSIONS: Parameters = {"filename": text("Only this stored file.")}
 
 
-def _jobs(store: Database, asked: Asked) -> Table:
+def _jobs(store: ServedDatabase, asked: Asked) -> Table:
     newest = asked.get("newest", USUAL_JOBS)
     table = store.tasks(user=asked.get("user"), limit=newest + 1)
     rows = list(table.rows())
@@ -115,7 +114,7 @@ def add_routes(api: APIBlueprint) -> None:
                 f"job {task_id} " + (f"failed: {task.error}" if task.has_ended else f"is still {task.state}")
             )
         with refusing_with(NotFound):
-            result = result_of(database()._store, task)
+            result = result_of(database().store, task)
         return _download(result, "application/gzip")
 
     @api.get(f"{path}/log")
@@ -132,11 +131,11 @@ def add_routes(api: APIBlueprint) -> None:
 
 def _task(task_id: int) -> Task:
     with refusing_with(NotFound):
-        return look_at(database()._store, task_id)
+        return look_at(database().store, task_id)
 
 
 def _log(task: Task) -> FileVersion | None:
-    versions = listed_versions(database()._store, [task.log_name]).get(task.log_name)
+    versions = listed_versions(database().store, [task.log_name]).get(task.log_name)
     return versions[-1] if versions else None
 
 
@@ -144,13 +143,13 @@ def _job_reply(task_id: int) -> Response:
     task, (row,) = _task(task_id), database().tasks(task_id)
     if not (log := _log(task)):
         return jsonify(row | {"log": None, "cut_short": False})
-    end = b"".join(read_blob(database()._store, log.content, log.content.chunks[-2:]))[-SHOWN_LOG:]
+    end = b"".join(read_blob(database().store, log.content, log.content.chunks[-2:]))[-SHOWN_LOG:]
     return jsonify(row | {"log": end.decode(errors="replace"), "cut_short": len(end) < log.content.size})
 
 
 def _download(file: FileVersion, media_type: str) -> Response:
     """A fault in the first chunks is an error reply. A later one breaks off short of the stated length."""
-    chunks = read_blob(database()._store, file.content)
+    chunks = read_blob(database().store, file.content)
     reply = Response(chain(list(islice(chunks, 1)), chunks), mimetype=media_type)
     reply.content_length = file.content.size
     reply.headers.set("Content-Disposition", "attachment", filename=file.name)

@@ -25,13 +25,13 @@ _MOST_MATCHES, _MOST_VALUES = 100, 1_000
 
 
 def _info(asked: Asked) -> Response:
-    snapshot = database()._snapshot(asked.get("as_of"))
+    snapshot = database().snapshot(asked.get("as_of"))
     facts = without(samples.info(snapshot, indexed=True), "store")  # its address is the server's own business
     return json_reply(facts | {"command": command_line("info", AS_OF, asked)})
 
 
 def _sample(asked: Asked) -> Response:
-    snapshot = database()._snapshot(asked.get("as_of"))
+    snapshot = database().snapshot(asked.get("as_of"))
     try:
         facts = samples.show(snapshot, asked["name"])
     except (StoreError, UsageError):
@@ -50,7 +50,7 @@ def _explain(asked: Asked) -> Response:
 
 
 def _fields(asked: Asked) -> Response:
-    everyone = Cohort(*database()._asked(as_of=asked.get("as_of")))
+    everyone = Cohort(*database().asked(as_of=asked.get("as_of")))
     found = []
     for name in everyone.fields[len(OWN_FIELDS) :]:
         values, distinct = commonest_values(everyone, name, asked.get("limit", 20))
@@ -61,7 +61,7 @@ def _fields(asked: Asked) -> Response:
 
 
 def _search(asked: Asked) -> Response:
-    snapshot, kinds = database()._snapshot(asked.get("as_of")), [asked["kind"]] if "kind" in asked else KINDS
+    snapshot, kinds = database().snapshot(asked.get("as_of")), [asked["kind"]] if "kind" in asked else KINDS
     found = completions(snapshot, asked.get("q", ""), kinds, asked.get("limit", 20))
     return json_reply({"version": snapshot.version, "rows": [match._asdict() for match in found]})
 

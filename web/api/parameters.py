@@ -80,7 +80,7 @@ def mutations(description: str, **more: Any) -> Parameters:
 
 
 def selection_in(asked: Asked) -> Any:
-    """The keywords for `Database._asked`."""
+    """The keywords for `ServedDatabase.asked`."""
     return {key: asked[key] for key in SELECTION if key in asked}
 
 

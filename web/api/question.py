@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from marshmallow.fields import Field
 
-from mutstore.api.database import Database
 from mutstore.formats.table import Table
+from mutstore.web.connection import ServedDatabase
 
 if TYPE_CHECKING:
     import altair
@@ -25,12 +25,12 @@ class Question:
     name: str
     summary: str
     parameters: Parameters
-    answer: Callable[[Database, Asked], Table]
+    answer: Callable[[ServedDatabase, Asked], Table]
     chart: Callable[[Any, Asked], "altair.TopLevelMixin"] | None = None  # of the answer
-    drawn: Callable[[Database, Asked], Table] | None = None  # what the chart is of, where that is not the answer
+    drawn: Callable[[ServedDatabase, Asked], Table] | None = None  # what the chart is of, where that is not the answer
     arguments: Sequence[str] = ()  # the keys that the command takes without an option
     command: Callable[[Any, Asked], str | None] | None = None  # of the answer, where `mutstore NAME` does not fit
-    cql: Callable[[Database, Asked], list[str] | None] | None = None
+    cql: Callable[[ServedDatabase, Asked], list[str] | None] | None = None
     has_plot: bool = False  # the command draws the chart with --plot
 
     def command_for(self, table: Table, asked: Asked) -> str | None:

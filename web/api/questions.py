@@ -1,6 +1,5 @@
 """The questions that are one command each."""
 
-from mutstore.api.database import Database
 from mutstore.query.charts.frequency import frequency_chart
 from mutstore.query.charts.summaries import resistance_overview
 from mutstore.query.charts.trends import comparison_chart, rising_chart
@@ -22,12 +21,13 @@ from mutstore.web.api.parameters import (
     without,
 )
 from mutstore.web.api.question import Asked, Parameters, Question, command_line
+from mutstore.web.connection import ServedDatabase
 
 
-def _frequency_cql(store: Database, asked: Asked) -> list[str] | None:
-    if not hasattr(store._store, "client") or len(asked["mutations"]) > 1 or "group_by" in asked:
+def _frequency_cql(store: ServedDatabase, asked: Asked) -> list[str] | None:
+    if not store.is_on_cassandra or len(asked["mutations"]) > 1 or "group_by" in asked:
         return None
-    snapshot, selection = store._asked(**selection_in(asked))
+    snapshot, selection = store.asked(**selection_in(asked))
     return frequency_statements(snapshot, asked["mutations"][0], selection, asked.get("by"))
 
 

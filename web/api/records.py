@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from mutstore.api.database import Database
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
 from mutstore.genome.notation import parse_region
@@ -31,6 +30,7 @@ from mutstore.web.api.parameters import (
     without,
 )
 from mutstore.web.api.question import Asked, Question, command_line
+from mutstore.web.connection import ServedDatabase
 
 if TYPE_CHECKING:
     import altair
@@ -38,23 +38,23 @@ if TYPE_CHECKING:
 MOST_CHANGES = 200_000
 
 
-def check_records(store: Database, asked: Asked, command: str) -> None:
+def check_records(store: ServedDatabase, asked: Asked, command: str) -> None:
     """The index counts the samples before any is read. Those asked for by name are few."""
     if "samples" not in asked:
         by = None if asked.get("by") == "all" else asked.get("by")
-        if (count := len(Cohort(*store._asked(**selection_in(asked)), by))) > MOST_RECORDS:
+        if (count := len(Cohort(*store.asked(**selection_in(asked)), by))) > MOST_RECORDS:
             raise UsageError(
                 f"{command} reads every chosen sample, up to {MOST_RECORDS:,} here, and {count:,} are chosen. "
                 f"Choose fewer by their dates or with a query, or run: mutstore {command}"
             )
 
 
-def _trajectory(store: Database, asked: Asked) -> Table:
+def _trajectory(store: ServedDatabase, asked: Asked) -> Table:
     check_records(store, asked, "trajectory")
     return store.trajectory(asked.pop("mutations", []), **asked)
 
 
-def _depth(store: Database, asked: Asked) -> Table:
+def _depth(store: ServedDatabase, asked: Asked) -> Table:
     check_records(store, asked, "depth")
     if "thresholds" in asked:
         try:
@@ -64,10 +64,10 @@ def _depth(store: Database, asked: Asked) -> Table:
     return store.depth(**asked)
 
 
-def _drawn_depth(store: Database, asked: Asked) -> Table:
+def _drawn_depth(store: ServedDatabase, asked: Asked) -> Table:
     check_records(store, asked, "depth")
-    region, by = parse_region(store._with_reference().reference, asked["region"]), asked.get("by")
-    snapshot, selection = store._asked(**selection_in(asked))
+    region, by = parse_region(store.with_reference().reference, asked["region"]), asked.get("by")
+    snapshot, selection = store.asked(**selection_in(asked))
     chosen = chosen_among(snapshot, selection, asked.get("samples", []), None if by == "all" else by)
     if by:
         return Covered(snapshot, chosen, region, selection.min_depth, snapshot.progress).cells()
@@ -83,9 +83,9 @@ def _depth_chart(table: Table, asked: Asked) -> "altair.TopLevelMixin":
     return covered_chart(table, asked["by"]) if "by" in asked else depth_chart(list(table), table.notes)
 
 
-def _diff(store: Database, asked: Asked) -> Table:
+def _diff(store: ServedDatabase, asked: Asked) -> Table:
     before, after = asked.pop("v1"), asked.pop("v2")
-    between = store._snapshot().log[before:after]
+    between = store.snapshot().log[before:after]
     if (count := sum(version.added + version.replaced + version.withdrawn for version in between)) > MOST_CHANGES:
         raise UsageError(
             f"diff reads every changed sample, up to {MOST_CHANGES:,} here, and these versions made {count:,} changes. "

@@ -90,7 +90,7 @@ def _sources(question: Question, table: Table, asked: Asked) -> dict[str, Any]:
 
 
 def _version(table: Table) -> int:
-    return database()._snapshot().version if table.version is None else table.version
+    return database().snapshot().version if table.version is None else table.version
 
 
 def _title(question: Question, asked: Asked) -> str:

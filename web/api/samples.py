@@ -1,6 +1,5 @@
 """The list of samples, their counts, and the samples behind a point of a frequency."""
 
-from mutstore.api.database import Database
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
 from mutstore.query.charts.summaries import samples_chart
@@ -9,6 +8,7 @@ from mutstore.query.explorer.behind_point import STATES, Point, PointSamples
 from mutstore.query.explorer.sample_list import SampleList
 from mutstore.web.api.parameters import BY, GROUP_BY, SELECTION, choice, selection_in, text, texts, without
 from mutstore.web.api.question import Asked, Parameters, Question, command_line
+from mutstore.web.connection import ServedDatabase
 
 _OF_COMMAND: Parameters = {**BY, **GROUP_BY, **SELECTION}
 _POINT: Parameters = {
@@ -25,7 +25,7 @@ _POINT: Parameters = {
 }
 
 
-def _samples(store: Database, asked: Asked) -> Table:
+def _samples(store: ServedDatabase, asked: Asked) -> Table:
     if asked.keys() & _POINT.keys():
         if "state" in asked and "mutation" not in asked:
             raise UsageError("state needs a mutation")
@@ -33,14 +33,14 @@ def _samples(store: Database, asked: Asked) -> Table:
             raise UsageError("write each group as FIELD=VALUE, or as FIELD= for the samples with no value")
         groups = [group.partition("=")[::2] for group in asked.get("group", ())]
         point = Point(asked.get("mutation"), asked.get("state", "carrier"), asked.get("period"), groups)
-        return PointSamples(*store._asked(**selection_in(asked)), asked.get("by"), point)
+        return PointSamples(*store.asked(**selection_in(asked)), asked.get("by"), point)
     if "by" in asked or "group_by" in asked:
         return store.samples(**asked)
-    cohort = Cohort(*store._asked(**asked))
+    cohort = Cohort(*store.asked(**asked))
     return SampleList(cohort, cohort.notes)
 
 
-def _counts(store: Database, asked: Asked) -> Table:
+def _counts(store: ServedDatabase, asked: Asked) -> Table:
     if asked.keys() & _POINT.keys() or not asked.keys() & {"by", "group_by"}:
         raise UsageError("the chart of samples is of their counts. Give by or group_by, and no mutation or period")
     return store.samples(**asked)

@@ -132,7 +132,7 @@ def _mode(asked: Asked) -> str:
 
 def _chosen(asked: Asked) -> tuple[Snapshot, Choice]:
     with refusing_with(partial(FieldError, mode := _mode(asked))):
-        snapshot, selection = database()._asked(where=asked.get("where"))
+        snapshot, selection = database().asked(where=asked.get("where"))
         if mode == "sample_list":
             return snapshot, _listed(snapshot, asked["sample_list"])
         own = without(asked, "where", "command", "combine_first")

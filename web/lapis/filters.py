@@ -30,7 +30,7 @@ class Data:
     """The newest version, as one request sees it."""
 
     def __init__(self) -> None:
-        self.snapshot, self._unfiltered = database()._asked()
+        self.snapshot, self._unfiltered = database().asked()
 
     @cached_property
     def everyone(self) -> Samples:

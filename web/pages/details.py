@@ -44,7 +44,7 @@ def genome() -> str:
 
 @pages.get("/resistance")
 def resistance() -> str:
-    names = {catalog.name: catalog.name for catalog in find_catalogs(database()._store)}
+    names = {catalog.name: catalog.name for catalog in find_catalogs(database().store)}
     return render_template("resistance.html", catalogs=names, by=given_period())
 
 
@@ -57,7 +57,7 @@ def samples() -> str:
 def sample() -> ResponseReturnValue:
     if not (name := request.args.get("name", "")).strip():
         return redirect(link("/samples"))
-    snapshot = database()._snapshot(request.args.get("as_of", type=int))
+    snapshot = database().snapshot(request.args.get("as_of", type=int))
     try:
         record = latest_record(snapshot, name)
     except StoreError:
@@ -94,7 +94,7 @@ def trajectory() -> str:
 @pages.get("/versions")
 def versions() -> str:
     """The last change is shown unasked, if it is small enough to read at once."""
-    log = database()._snapshot().versions
+    log = database().snapshot().versions
     later = request.args.get("v2", len(log), type=int)
     earlier = request.args.get("v1", max(later - 1, 1), type=int)
     small = log[-1].added + log[-1].replaced + log[-1].withdrawn <= _CHANGES_SHOWN_UNASKED if log else False
@@ -106,8 +106,8 @@ def _in_view(region: str | None, gene: str | None) -> Region | None:
     """None for several contigs, and for a mistake, which the panels report."""
     store = database()
     try:
-        snapshot = store._snapshot(store_info()["version"] or None)
-        regions = regions_of(snapshot, store._scope(snapshot, region, gene, amino_acids=False))
+        snapshot = store.snapshot(store_info()["version"] or None)
+        regions = regions_of(snapshot, store.scope(snapshot, region, gene, amino_acids=False))
     except UsageError:
         return None
     return regions[0] if len(regions) == 1 else None

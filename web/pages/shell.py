@@ -48,9 +48,9 @@ def store_info() -> dict[str, Any]:
     """`info` for the version asked for. If there is no such version, the panels say so."""
     if "store_info" not in g:
         try:
-            snapshot = database()._snapshot(request.args.get("as_of", type=int))
+            snapshot = database().snapshot(request.args.get("as_of", type=int))
         except UsageError:
-            snapshot = database()._snapshot()
+            snapshot = database().snapshot()
         g.store_info = samples.info(snapshot, indexed=True)
     info: dict[str, Any] = g.store_info
     return info
@@ -74,7 +74,7 @@ def _read_filters() -> ResponseReturnValue | None:
 
 def _without_a_reference() -> ResponseReturnValue | None:
     """Such a store serves only subsets."""
-    if request.path not in _PAGES - {"/subsets"} or database()._settings.reference.lengths:
+    if request.path not in _PAGES - {"/subsets"} or database().has_reference:
         return None
     return redirect(filters.link("/subsets")) if request.path == "/" else render_template("no_reference.html")
 

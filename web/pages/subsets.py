@@ -22,7 +22,7 @@ def register(app: APIFlask) -> None:
 
 @pages.get("/subsets")
 def subsets() -> str:
-    files = [versions[-1] for versions in listed_versions(database()._store).values()]
+    files = [versions[-1] for versions in listed_versions(database().store).values()]
     tables = [
         file.name for file in files if not file.is_result and set(_SHEETS) & set(Path(file.name.lower()).suffixes)
     ]
