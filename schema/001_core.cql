@@ -8,8 +8,8 @@
 -- A ticket numbers one write. Rows are written USING TIMESTAMP their ticket, so no clock decides what wins.
 -- `copy` and `verify --repair` write rows of earlier tickets under a timestamp that is a ticket of their own.
 
--- Sections: 'store' (format_version, store_id, min_depth, bin_size, the first annotation), 'contigs', 'aliases',
--- 'tokens' (hashed), and 'catalogs' and 'lineages', whose rows name further sections that hold the files.
+-- Sections: 'store' (format_version, store_id, min_depth, bin_size, the first annotation, checksums), 'contigs',
+-- 'aliases', 'tokens' (hashed), and 'catalogs' and 'lineages', whose rows name the sections that hold the files.
 CREATE TABLE IF NOT EXISTS settings (
     section text,
     name text,
@@ -65,6 +65,7 @@ CREATE TABLE IF NOT EXISTS samples (
     pieces text,                  -- JSON: where the packed calls, depths and sequence are
     inline blob,                  -- the small pieces themselves; the others are in `chunks`
     withdrawn boolean,            -- this row only marks a withdrawal: it has no metadata or pieces
+    checksum text,                -- of the other columns, but for sample_id, which follows from them
     PRIMARY KEY (name, ticket)
 ) WITH CLUSTERING ORDER BY (ticket DESC);
 

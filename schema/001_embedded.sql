@@ -18,7 +18,7 @@ CREATE TABLE changes (
 
 CREATE TABLE samples (
     name TEXT, ticket INTEGER, date TEXT, metadata TEXT, annotation TEXT, provenance TEXT, pieces TEXT, inline BLOB,
-    withdrawn INTEGER,
+    withdrawn INTEGER, checksum TEXT,
     PRIMARY KEY (name, ticket)
 );
 

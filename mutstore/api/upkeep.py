@@ -1,17 +1,25 @@
 """Checking a store, and copying one."""
 
-from mutstore.api.open_store import FilePath, OpenStore
+from mutstore.api.open_store import FilePath, OpenStore, path_of
 from mutstore.engine.progress import SILENT
+from mutstore.errors import UsageError
 from mutstore.formats.table import Table
 from mutstore.store.address import parse_address
 
 
 class Upkeep(OpenStore):
-    def verify(self, repair: bool = False) -> Table:
-        """A row for each kind and place of fault. With `repair`, those that remain after mending."""
+    def verify(self, repair: bool = False, *, salvage: FilePath | None = None) -> Table:
+        """A row for each kind and place of fault. With `repair`, those that remain after mending.
+
+        `salvage` is a folder, into which a repair moves the bytes of stored files that have lost their entries.
+        """
         from mutstore.api import verify
 
-        return (verify.repair if repair else verify.verify)(self._store, self._progress)
+        if repair:
+            return verify.repair(self._store, self._progress, path_of(salvage))
+        if salvage is not None:
+            raise UsageError("--salvage changes the store, so it needs --repair")
+        return verify.verify(self._store, self._progress)
 
 
 def copy(source: FilePath, target: FilePath, *, replication: int | None = None) -> list[str]:

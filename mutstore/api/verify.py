@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.engine.progress import Progress
@@ -48,7 +49,7 @@ def verify(store: Store, progress: Progress) -> Table:
     raise StoreError(f"samples were purged from {store.address} during each of {_TRIES} checks. Try again later")
 
 
-def repair(store: Store, progress: Progress) -> Table:
+def repair(store: Store, progress: Progress, salvage: Path | None) -> Table:
     """The rows are the faults that remain, and the notes say what was mended."""
     if not (head := decoded_or_none(lambda: store.read_log()[0])):
         return verify(store, progress)
@@ -57,12 +58,14 @@ def repair(store: Store, progress: Progress) -> Table:
         notes = ["Finished what an earlier write had left undone."] * bool(unsettled and not lease.head.pending_ticket)
         with _checked(store, progress) as before:
             found = before.findings
-            if not (before.tables.can_mend and (found.leftovers or _mendable(found.faults))):
+            saved = before.files.salvage(salvage) if salvage else []
+            notes += [f"Moved bytes that had no entry to {path}." for path in saved]
+            if not (before.tables.can_mend and (saved or found.leftovers or _mendable(found.faults))):
                 if before.tables.can_mend:
                     forget_staging(store)
                 return _report(before, notes)
             before.tables.mend(lease)
-            before.files.mend(before.tables.blob_chunks())
+            before.files.mend()
             forget_staging(store)
             if any(fault.place in (PLACE, "changes") for fault in found.faults):
                 forget_index(before.snapshot)

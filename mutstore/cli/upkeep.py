@@ -10,9 +10,15 @@ from mutstore.errors import UsageError
 
 @click.command()
 @click.option("--repair", is_flag=True, help="Mend what can be derived from the records, and clear leftovers.")
+@click.option(
+    "--salvage",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="With --repair: move the bytes of stored files that have lost their entries to here.",
+)
 @output_options()
 @store_options
-def verify(repair: bool, form: str | None, output: Path | None) -> None:
+def verify(repair: bool, salvage: Path | None, form: str | None, output: Path | None) -> None:
     """Check the tables, the index and the files against the sample records.
 
     Prints a row for each kind and place of fault, and then exits with status 1.
@@ -24,7 +30,7 @@ def verify(repair: bool, form: str | None, output: Path | None) -> None:
     """
     from mutstore.cli.terminal import emit, tell
 
-    faults = open_store().verify(repair)
+    faults = open_store().verify(repair, salvage=salvage)
     has_faults = any(faults.rows())
     if has_faults or form or output:
         emit(faults, form, output)

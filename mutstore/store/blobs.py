@@ -1,9 +1,10 @@
 """Bytes of any length, kept as compressed, checksummed chunks under a random id. A blob never changes."""
 
 import hashlib
+import os
 import secrets
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -115,6 +116,20 @@ def _lacking(store: Store, keys: Iterable[ChunkKey]) -> list[ChunkKey]:
 
 def _is_whole(key: ChunkKey, stored: bytes | None) -> bool:
     return isinstance(stored, bytes) and stored[:4] == _checksum(key, stored[4:])
+
+
+def is_readable(store: Store, key: ChunkKey) -> bool:
+    return not _lacking(store, [key])
+
+
+def salvage_chunks(store: Store, keys: Sequence[ChunkKey], path: Path) -> None:
+    """Writes readable chunks of one blob, each in its place, and waits until they are on disk. A gap holds zeros."""
+    with path.open("wb") as file:
+        for key, data in zip(keys, _read(store, iter(keys)), strict=True):
+            file.seek(key.number * BLOB_CHUNK)
+            file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def delete_blob(store: Store, blob: Blob) -> None:

@@ -11,7 +11,7 @@ from mutstore.store.protocol import Store
 def connect(address: Address) -> Store:
     # Imported late: the Cassandra driver alone takes longer to import than most commands take to run.
     if isinstance(address, Path):
-        from mutstore.store.embedded import EmbeddedStore
+        from mutstore.store.embedded.store import EmbeddedStore
 
         return EmbeddedStore(address)
     from mutstore.store.cassandra.store import CassandraStore

@@ -1,7 +1,7 @@
 """The second half of a purge: deletes what its version has hidden. It can be stopped anywhere and run again."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from mutstore.genome.mutation import Mutation
 from mutstore.genome.part import Part
 from mutstore.store.contents import MissingChunkError, read_parts
-from mutstore.store.file_owners import PURGING, put_entries
+from mutstore.store.file_owners import PURGING
 from mutstore.store.records import SampleRecord
+from mutstore.store.registers import put_entries
 from mutstore.store.rows import delete_remaining_rows, listing_of
 from mutstore.store.snapshot import Snapshot, in_groups
 
@@ -20,13 +21,12 @@ _Place = tuple[str, int]  # a contig and a region
 def erase(snapshot: Snapshot, ticket: int) -> None:
     """Whatever else a store keeps of a sample must be deleted here, before the records that lead to it."""
     store, settings, names = snapshot.store, snapshot.settings, list(snapshot.being_purged)
-    for mutations in in_groups(held_by_no_other(snapshot, names)):
-        store.delete_listing(ticket, [row for mutation in mutations for row in listing_of(settings, mutation)])
+    delete_private_listing(snapshot, ticket, names)
     with snapshot.progress.task("Erasing") as advance:
         groups = list(in_groups(names))
         for done, some in enumerate(groups, 1):
             records = list(store.read_records(some))
-            delete_remaining_rows(store, settings, ticket, _distinct(records))
+            delete_remaining_rows(store, settings, ticket, with_rows(records))
             store.erase(ticket, records)
             store.discard(ticket, snapshot.log[-1].ticket, some, [])
             advance(done / len(groups))
@@ -34,16 +34,22 @@ def erase(snapshot: Snapshot, ticket: int) -> None:
         store.scrub()
 
 
-def _distinct(records: Sequence[SampleRecord]) -> list[SampleRecord]:
+def with_rows(records: Iterable[SampleRecord]) -> list[SampleRecord]:
+    """One for each id that has had rows."""
     return list({record.id: record for record in records if not record.withdrawn}.values())
 
 
-def held_by_no_other(snapshot: Snapshot, names: Sequence[str]) -> list[Mutation]:
+def delete_private_listing(snapshot: Snapshot, ticket: int, names: Sequence[str]) -> None:
+    for mutations in in_groups(_held_by_no_other(snapshot, names)):
+        snapshot.store.delete_listing(ticket, [row for own in mutations for row in listing_of(snapshot.settings, own)])
+
+
+def _held_by_no_other(snapshot: Snapshot, names: Sequence[str]) -> list[Mutation]:
     """A rare mutation can identify a person. The listing serves every version, so every revision is looked at."""
     store = snapshot.store
     private: defaultdict[_Place, dict[int, set[Mutation]]] = defaultdict(dict)
     for some in in_groups(names):
-        for record in _distinct(list(store.read_records(some))):
+        for record in with_rows(store.read_records(some)):
             with suppress(MissingChunkError):  # an earlier try got past the listing
                 for part in read_parts(store, record):
                     for mutation, _, _ in part.calls.on(part.contig):

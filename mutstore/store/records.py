@@ -53,6 +53,7 @@ class SampleRecord:
     pieces: tuple[StoredPiece, ...]
     annotation: str = ""  # the digest of the one that its residues were derived with
     withdrawn: bool = False  # it only marks that the sample left the store
+    stored_checksum: str = field(default="", compare=False)  # only a record that was read has one
     id: SampleId = field(init=False)
 
     def __post_init__(self) -> None:
@@ -79,12 +80,17 @@ class SampleRecord:
         for index, key in enumerate(self.chunk_keys(piece)):
             yield key, data[index * CHUNK_BYTES : (index + 1) * CHUNK_BYTES]
 
-    def encoded(self) -> tuple[str, str, str, bytes, bool]:
-        """The columns annotation, provenance, pieces, inline and withdrawn."""
+    def encoded(self) -> tuple[str, str, str, bytes, bool, str]:
+        """The columns annotation, provenance, pieces, inline, withdrawn and checksum."""
         places = [[*piece[:5], piece.chunks.start, len(piece.chunks), len(piece.inline)] for piece in self.pieces]
         provenance = json.dumps([source._asdict() for source in self.sources])
         inline = b"".join(piece.inline for piece in self.pieces)
-        return self.annotation, provenance, json.dumps(places), inline, self.withdrawn
+        columns = self.annotation, provenance, json.dumps(places)
+        said = json.dumps([self.name, self.ticket, str(self.date), sorted(self.metadata.items()), *columns])
+        return *columns, inline, self.withdrawn, digest_of(said.encode() + bytes([self.withdrawn]) + inline)
+
+    def is_as_written(self) -> bool:
+        return self.stored_checksum == self.encoded()[-1]
 
     @staticmethod
     def decoded(
@@ -97,6 +103,7 @@ class SampleRecord:
         places: str,
         inline: bytes,
         withdrawn: bool,
+        checksum: str,
     ) -> "SampleRecord":
         pieces, offset = [], 0
         for layer, contig, region, digest, written, first, count, size in json.loads(places):
@@ -104,7 +111,9 @@ class SampleRecord:
             pieces.append(StoredPiece(Layer(layer), contig, region, digest, written, range(first, first + count), data))
             offset += size
         collected, sources = SampleDate.from_iso(date), _sources(provenance)
-        return SampleRecord(name, ticket, collected, metadata, sources, tuple(pieces), annotation, bool(withdrawn))
+        return SampleRecord(
+            name, ticket, collected, metadata, sources, tuple(pieces), annotation, bool(withdrawn), checksum
+        )
 
 
 @lru_cache(maxsize=64)  # the samples of one file share their provenance

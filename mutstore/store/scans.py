@@ -71,12 +71,12 @@ class Scans(Protocol):
 
 
 def scans_of(store: Store) -> Scans:
-    from mutstore.store.embedded import EmbeddedStore
+    from mutstore.store.embedded.store import EmbeddedStore
 
     if isinstance(store, EmbeddedStore):
-        from mutstore.store.embedded_scans import EmbeddedScans
+        from mutstore.store.embedded.scans import EmbeddedScans
 
-        return EmbeddedScans(store)
+        return EmbeddedScans(store.file)
     from mutstore.store.cassandra.scans import CassandraScans
     from mutstore.store.cassandra.store import CassandraStore
 

@@ -11,6 +11,7 @@ import zstandard
 
 from mutstore.errors import StoreError, UsageError, some_of
 from mutstore.genome.annotation import Annotation
+from mutstore.genome.pieces import digest_of
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.schema import FORMAT_VERSION
 from mutstore.store.annotations import write_annotation
@@ -18,9 +19,14 @@ from mutstore.store.protocol import Store
 from mutstore.store.records import ChunkKey
 
 _SMALLEST_BIN, _BINS_WANTED = 1024, 32
+_FIXED = ("min_depth", "bin_size", "annotation", "reference_sha256")
 
 
 class MissingRegionError(StoreError):
+    pass
+
+
+class NewerFormatError(StoreError):
     pass
 
 
@@ -45,11 +51,13 @@ def read_settings(store: Store) -> Settings:
     if found is None:
         _refuse_unfinished_copy(store, values)
         raise StoreError(f"{store.address} was not finished. Run mutstore init on it again")
-    if found != str(FORMAT_VERSION):
-        raise StoreError(
+    if found.isdecimal() and int(found) > FORMAT_VERSION:
+        raise NewerFormatError(
             f"{store.address} has format version {found}, and this mutstore knows only {FORMAT_VERSION}. "
             "Upgrade mutstore to open it"
         )
+    if found != str(FORMAT_VERSION):
+        raise StoreError(f"{store.address} is damaged: no mutstore writes format '{found}'. Restore it from a backup")
     contigs = {name: json.loads(value) for name, value in store.read_settings("contigs").items()}
     in_order = sorted(contigs, key=lambda name: contigs[name]["order"])
     # Rows of an init that broke off and was rerun with another reference are not part of this one.
@@ -97,12 +105,12 @@ def write_settings(
         bin_size = min(max(1 << (sum(lengths.values()) // _BINS_WANTED).bit_length(), _SMALLEST_BIN), REGION_SIZE)
         values = {
             "store_id": store_id,
-            "min_depth": min_depth,
-            "bin_size": bin_size,
+            "min_depth": str(min_depth),
+            "bin_size": str(bin_size),
             "annotation": annotation.digest,
             "reference_sha256": digest.hexdigest(),
         }
-        store.write_settings("store", {name: str(value) for name, value in values.items()})
+        store.write_settings("store", values | {"checksum": _checksum(values)})
         store.write_settings("store", {"format_version": str(FORMAT_VERSION)})  # last: it marks the store as whole
         return True
     if read_settings(store).min_depth != min_depth or existing["reference_sha256"] != digest.hexdigest():
@@ -113,6 +121,15 @@ def write_settings(
     if annotation_of(read_settings(store).reference).digest not in ("", existing["annotation"]):
         raise StoreError(f"{store.address} already exists. To give it this annotation, use: mutstore annotate")
     return False
+
+
+def settings_are_sound(store: Store) -> bool:
+    values = store.read_settings("store")
+    return values.get("checksum") == _checksum(values)
+
+
+def _checksum(values: Mapping[str, str]) -> str:
+    return digest_of(json.dumps([values.get(name) for name in _FIXED]).encode())
 
 
 def _refuse_unfinished_copy(store: Store, values: Mapping[str, str]) -> None:

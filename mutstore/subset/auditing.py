@@ -1,11 +1,15 @@
 """Checks what lies outside versions: stored files, the plans of waiting jobs, catalogues and lineage files."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
+from mutstore.formats.finished import finished_file
 from mutstore.store import catalogs, lineages
 from mutstore.store.audit.findings import REPAIR, RESTORE, Findings
-from mutstore.store.blobs import Blob, DamagedBlobError, is_intact
+from mutstore.store.blobs import Blob, DamagedBlobError, is_intact, is_readable, salvage_chunks
+from mutstore.store.copying.state import read_unsure
 from mutstore.store.documents import read_document
 from mutstore.store.files import FileEntry, FileVersion, change_files, read_files, sweep
 from mutstore.store.records import ChunkKey
@@ -14,6 +18,8 @@ from mutstore.store.snapshot import Snapshot
 from mutstore.store.tasks import each_task, read_queue, read_task, read_tasks
 from mutstore.subset.reindexing import mend_index
 
+_SALVAGE = f"{REPAIR} --salvage FOLDER moves them out of the store. Or restore a backup"
+
 
 class FileAudit:
     """`chunks` are the keys of all blobs' chunks. They must have been read first, since an entry precedes its blob."""
@@ -21,9 +27,11 @@ class FileAudit:
     def __init__(self, snapshot: Snapshot, chunks: Iterable[list[ChunkKey]], findings: Findings) -> None:
         self._store, self._progress, self._findings = snapshot.store, snapshot.progress, findings
         self._committed = {0, *(version.ticket for version in snapshot.log)}
-        self._owners: set[str] = set()
+        self._leftovers: list[ChunkKey] = []
+        self._unlisted: defaultdict[str, list[ChunkKey]] = defaultdict(list)
         self._bad_indexes: list[FileVersion] = []
         self._check_documents()
+        copying = read_unsure(self._store)  # before the entries and after, since a copy moves blobs both ways
         entries, tasks = decoded_or_none(read_files, self._store), decoded_or_none(read_tasks, self._store)
         self._is_readable = entries is not None and tasks is not None
         if entries is None or tasks is None:
@@ -35,14 +43,9 @@ class FileAudit:
         for entry in entries.values():
             blobs += [*(blob for version in entry.versions for blob in version.blobs), *(x.blob for x in entry.loose)]
             findings.leave("files", sum(x.is_abandoned for x in entry.loose) + len(self._uncommitted(entry)))
-        self._owners = {blob.key(0).owner for blob in blobs}
-        for some in chunks:  # those that were swept meanwhile are gone by now
-            findings.leave(
-                "chunks",
-                sum(data is not None for key in self._ownerless(some) for data in self._store.read_chunks([key])),
-            )
+        self._check_chunks(chunks, _owners(blobs), _owners(copying | read_unsure(self._store)))
 
-    def mend(self, chunks: Iterable[list[ChunkKey]]) -> None:
+    def mend(self) -> None:
         """The lease must have been held since before the check."""
         if not self._is_readable:
             return
@@ -52,11 +55,32 @@ class FileAudit:
         names = [name for name, entry in read_files(self._store).items() if self._uncommitted(entry)]
         change_files(self._store, names, lambda _, entry: entry.drop(self._uncommitted(entry)))
         sweep(self._store)
-        for some in chunks:
-            self._store.delete_chunks(self._ownerless(some))
+        self._store.delete_chunks(self._leftovers)
 
-    def _ownerless(self, keys: list[ChunkKey]) -> list[ChunkKey]:
-        return [key for key in keys if key.owner not in self._owners]
+    def salvage(self, folder: Path) -> list[Path]:
+        """Moves the bytes that nothing lists into files. The lease must have been held since before the check."""
+        paths = []
+        for owner, keys in self._unlisted.items():
+            has_gaps = [key.number for key in keys] != list(range(len(keys)))
+            paths.append(folder / f"{owner.removeprefix('blob:')}{'.with-gaps' * has_gaps}")
+            folder.mkdir(parents=True, exist_ok=True)
+            while paths[-1].exists():  # an earlier run that broke off while deleting may have saved more
+                paths[-1] = paths[-1].with_name(f"{paths[-1].name}.again")
+            with finished_file(paths[-1]) as draft:
+                salvage_chunks(self._store, keys, draft)
+            self._store.delete_chunks(keys)
+        return paths
+
+    def _check_chunks(self, chunks: Iterable[list[ChunkKey]], listed: set[str], copying: set[str]) -> None:
+        """Bytes that nothing accounts for may be a file whose entry was lost, and so someone's only copy."""
+        for key in (key for some in chunks for key in some if key.owner not in listed):
+            if key.owner not in copying and is_readable(self._store, key):
+                self._unlisted[key.owner].append(key)
+            elif self._store.read_chunks([key]) != [None]:  # else it was swept meanwhile
+                self._leftovers.append(key)
+        self._findings.leave("chunks", len(self._leftovers))
+        for owner in self._unlisted:
+            self._findings.add("files", "bytes with no entry", owner, _SALVAGE)
 
     def _uncommitted(self, entry: FileEntry) -> list[FileVersion]:
         return [version for version in entry.versions if version.ticket not in self._committed]
@@ -97,3 +121,7 @@ class FileAudit:
         for file in (files or {}).values():
             if read_document(store, "lineages", file.digest) is None:
                 add(f"lineages for {file.scope}", "damaged", file.file, "add them again")
+
+
+def _owners(blobs: Iterable[Blob]) -> set[str]:
+    return {blob.key(0).owner for blob in blobs}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import StoreError
-from mutstore.store.embedded import EmbeddedStore
+from mutstore.store.embedded.store import EmbeddedStore
 from tests.faults.children import Child
 
 STARTING, WRITING, CLEARING = range(3)

@@ -128,10 +128,11 @@ def test_init_repeats_but_refuses_another_reference(store, tmp_path):
     assert store.read_settings("store") == before
 
 
-def test_an_unknown_format_is_refused(store):
-    store.write_settings("store", {"format_version": "2"})
+@pytest.mark.parametrize(("found", "said"), [("2", "format version 2"), ("", "is damaged")])
+def test_an_unknown_format_is_refused(store, found, said):
+    store.write_settings("store", {"format_version": found})
     try:
-        with pytest.raises(mutstore.StoreError, match="format version 2"):
+        with pytest.raises(mutstore.StoreError, match=said):
             mutstore.open(str(store.address))
     finally:
         store.write_settings("store", {"format_version": "1"})

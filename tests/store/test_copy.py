@@ -14,11 +14,12 @@ from mutstore.cli import mutstore as command_line
 from mutstore.query.index.index import cache_folder
 from mutstore.store import snapshot
 from mutstore.store.address import parse_address
-from mutstore.store.blobs import delete_blob
+from mutstore.store.blobs import Blob, delete_blob
 from mutstore.store.connect import connect
 from mutstore.store.copying import copy as copying
 from mutstore.store.copying import samples as copy_samples
-from mutstore.store.embedded import EmbeddedStore
+from mutstore.store.copying.state import read_unsure, write_unsure
+from mutstore.store.embedded.store import EmbeddedStore
 from mutstore.store.files import change_files, listed_versions, sweep
 from mutstore.store.tasks import STARTED, change_task
 from mutstore.store.tokens import revoke_token
@@ -36,7 +37,7 @@ from tests.store.histories import (
     load,
     quiet_jobs,
 )
-from tests.store.test_verify import blob_of, is_spotless, where_chunk, where_record
+from tests.store.test_verify import LOSE_OLD_TSV, MIN_DEPTH_1, WARD_9, blob_of, is_spotless, where_chunk, where_record
 from tests.subset.jobs import run_job
 from tests.subset.stored import carried_in, content
 
@@ -289,6 +290,9 @@ def test_mistakes_are_named_and_cost_nothing(early, tmp_path):
     [
         lambda at: f"UPDATE samples SET inline = x'00' WHERE {where_record(at, 'W')}",
         lambda at: f"DELETE FROM samples WHERE {where_record(at, 'W')}",
+        lambda at: f"UPDATE samples SET metadata = {WARD_9[0]} WHERE {where_record(at, 'W')}",
+        lambda at: MIN_DEPTH_1,
+        lambda at: LOSE_OLD_TSV,  # which must not be taken for a deletion
         lambda at: "DELETE FROM changes WHERE name = 'b'",  # which must not be taken for a purge
         lambda at: "DELETE FROM versions WHERE version = 9",
         # It would pass for a change of metadata, for which no rows are derived.
@@ -382,3 +386,12 @@ def test_a_new_keyspace_gets_the_replication_asked_for(early, new_keyspace):
         target, f"SELECT replication FROM system_schema.keyspaces WHERE keyspace_name = '{keyspace}'"
     )
     assert "'1'" in str(replication) or '"1"' in str(replication)
+
+
+@pytest.mark.long
+def test_the_note_of_blobs_may_be_larger_than_one_write_to_cassandra(new_address, tmp_path):
+    blobs = [Blob(f"{number:032x}", number, f"{number:064x}") for number in range(160_000)]  # 19 MB of JSON
+    with new_store(new_address(), tmp_path) as store:
+        for some in (blobs, blobs[1000:], []):
+            write_unsure(store._store, some)
+            assert read_unsure(store._store) == set(some)

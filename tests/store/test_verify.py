@@ -14,15 +14,16 @@ from mutstore.cli import mutstore as command_line
 from mutstore.query.index import building
 from mutstore.store.audit import rows as audit_rows
 from mutstore.store.audit.findings import REPAIR
+from mutstore.store.blobs import BLOB_CHUNK
 from mutstore.store.files import listed_versions
 from mutstore.store.protocol import MUTATIONS, SLICED_TABLES, RowGroup, Shelf
 from mutstore.store.records import day_number
 from mutstore.store.scans import scans_of
-from tests.builders import counts, mutated, new_store, parsed, substitution
+from tests.builders import counts, mutated, new_store, parsed, random_bases, substitution
 from tests.store.dump import dump, sliced
 from tests.store.histories import BreakError, answers, breaking, by_hand, early_history, everything, late_history, load
 from tests.store.test_guarantees import first_load, second_load
-from tests.subset.stored import CONTIGS
+from tests.subset.stored import CONTIGS, content
 
 AT_100 = f"contig = 'virus' AND mutation = '100-MUT-{substitution(100)[-1]}' AND year = 2021 AND precision = 'day'"
 
@@ -176,6 +177,13 @@ def test_the_other_derived_tables_and_a_files_index_are_mended(address, original
     assert mended | {"files": mended["files"][1]} == right | {"files": right["files"][1]}
 
 
+def provenance(address, name):
+    return by_hand(address, f"SELECT provenance FROM samples WHERE {where_record(address, name)}")[0][0]
+
+
+WARD_9 = """'{"ward": "9"}'""", "{'ward': '9'}"
+MIN_DEPTH_1 = "UPDATE settings SET value = '1' WHERE section = 'store' AND name = 'min_depth'"
+LOSE_OLD_TSV = "DELETE FROM registers WHERE register = 'files' AND name = 'old.tsv'"
 LOSSES = {
     ("sample b", "missing chunk"): lambda at: [f"DELETE FROM chunks WHERE {where_chunk(at, 'sample:b')}"],
     ("versions", "missing row"): lambda at: [f"DELETE FROM versions WHERE {scoped(at, 'log', 'main')}version = 4"],
@@ -185,6 +193,14 @@ LOSSES = {
     ],
     ("sample e", "missing record"): lambda at: [f"DELETE FROM samples WHERE {where_record(at, 'e')}"],
     ("sample e", "wrong record"): lambda at: [f"UPDATE samples SET date = '2020' WHERE {where_record(at, 'e')}"],
+    ("sample b", "wrong record"): lambda at: [
+        f"UPDATE samples SET metadata = {WARD_9[at.startswith('cassandra:')]} WHERE {where_record(at, 'b')}"
+    ],
+    ("sample V", "wrong record"): lambda at: [
+        f"UPDATE samples SET provenance = '{provenance(at, 'V').replace('cohort', 'x')}' WHERE {where_record(at, 'V')}"
+    ],
+    ("settings", "damaged"): lambda at: [MIN_DEPTH_1],
+    ("files", "bytes with no entry"): lambda at: [LOSE_OLD_TSV],
     ("sample c", "unreadable record"): lambda at: [f"UPDATE samples SET pieces = '[' WHERE {where_record(at, 'c')}"],
     ("sample e", "damaged calls"): lambda at: [
         f"UPDATE samples SET inline = {literal(at, '00ff')} WHERE {where_record(at, 'e')}"
@@ -214,6 +230,25 @@ def test_what_cannot_be_derived_is_named_and_repair_destroys_nothing(address, fa
         assert len(found) == 1 or fault[1] == "wrong count"  # then the lost sample's rows are of no known one
         assert all("backup" in remedy for remedy in found.values())
     assert (everything(address, with_dump=False), sliced_count(address)) == before
+
+
+@pytest.mark.long_on_cassandra
+def test_a_file_that_lost_its_entry_outlives_a_repair_and_can_be_salvaged(address, tmp_path):
+    (large := tmp_path / "large.txt").write_text(random_bases(2 * BLOB_CHUNK + 5))
+    with mutstore.open(address) as store:
+        store.upload(large)
+        small = content(store, "old.tsv")
+        by_hand(address, f"DELETE FROM chunks WHERE {where_chunk(address, blob_of(address, 'large.txt', 'content'))}")
+        by_hand(address, LOSE_OLD_TSV)
+        by_hand(address, LOSE_OLD_TSV.replace("old.tsv", "large.txt"))
+        by_hand(address, f"DELETE FROM changes WHERE {where_change(address, 'a')}")  # so that repair has work to do
+        assert faults(address, repair=True) == {("files", "bytes with no entry"): 2}
+        with pytest.raises(mutstore.UsageError, match="needs --repair"):
+            store.verify(salvage=tmp_path / "saved")
+        assert list(store.verify(repair=True, salvage=tmp_path / "saved")) == []
+    saved = {path.suffix: path.read_bytes() for path in (tmp_path / "saved").iterdir()}
+    assert saved == {"": small, ".with-gaps": bytes(BLOB_CHUNK) + large.read_bytes()[BLOB_CHUNK:]}
+    assert is_spotless(address)
 
 
 def sliced_count(address):
@@ -355,7 +390,7 @@ def test_many_deleted_rows_do_not_stop_the_check(new_keyspace, tmp_path):
 
 def test_an_unreadable_record_of_no_version_is_a_fault_and_costs_its_sample_nothing(file):
     whole = everything(file)
-    columns = "metadata, annotation, provenance, pieces, inline, withdrawn"
+    columns = "metadata, annotation, provenance, pieces, inline, withdrawn, checksum"
     by_hand(file, f"INSERT INTO samples SELECT name, 999, 'no date', {columns} FROM samples WHERE name = 'e'")
     assert faults(file) == {("samples", "unreadable row"): 1}
     assert faults(file, repair=True) == {}

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from mutstore.store.audit.findings import RESTORE, Findings
 from mutstore.store.contents import MissingChunkError, read_piece
 from mutstore.store.integrity import is_sound
-from mutstore.store.protocol import SAMPLES_BY_DATE, Change, Shelf, Slice
+from mutstore.store.protocol import Change, Shelf
 from mutstore.store.records import ChunkKey, SampleRecord, StoredPiece
 from mutstore.store.scans import Scans
 from mutstore.store.scratch import Scratch
@@ -109,7 +109,7 @@ class HistoryAudit:
                 if record:
                     counts = ticket in self._numbers and name not in self._hidden
                     faults = (fault_of(record, piece) for piece in record.pieces if counts)
-                    fault = "wrong record" if record.withdrawn and record.pieces else next(filter(None, faults), "")
+                    fault = next(filter(None, faults), "" if record.is_as_written() else "wrong record")
                     seen = _Seen(Change(name, record.date, record.id, withdrawn=record.withdrawn), fault)
                 yield name, ticket, True, pickle.dumps(seen)
                 advance(min(done / max(total, 1), 1))
@@ -135,7 +135,7 @@ class HistoryAudit:
         sound = []
         for ticket in (ticket for ticket in tickets if ticket in self._numbers):
             stored, seen = changes.get(ticket), records.get(ticket, _Seen(None, "missing record"))
-            right = self._right_change(seen, stored, held)
+            right = _right_change(seen.own, held)
             if fault := seen.fault or ("" if right else "wrong record"):
                 self.is_sound = False
                 self._findings.add(f"sample {name}", fault, f"version {self._numbers[ticket]}", _RESTORE_OR_PURGE)
@@ -156,21 +156,14 @@ class HistoryAudit:
         if all(seen.own for seen in records.values()):
             self._scratch.put("sound", [((t, c) == held, *c.id, name, t) for t, c in sound])
 
-    def _right_change(self, seen: _Seen, stored: Change | None, held: tuple[int, Change] | None) -> Change | None:
-        """None if the record cannot be believed."""
-        if not (own := seen.own):
-            return None
-        if own.withdrawn:
-            return held and held[1]._replace(previous_ticket=held[0], previous_id=held[1].id, withdrawn=True)
-        if stored and stored.id != own.id and not self._is_dated(own):
-            return None
-        return own._replace(previous_ticket=held[0], previous_id=held[1].id) if held else own
-
-    def _is_dated(self, change: Change) -> bool:
-        """An id is a digest of the record, so samples_by_date is a third witness."""
-        day, tag = change.id
-        ((rows, _),) = self._snapshot.store.read_rows(SAMPLES_BY_DATE, [Slice((), Shelf.of(change.date), day, day)])
-        return tag in rows["tag"].tolist()
-
     def _excuse(self, changes: Iterable[Change | None]) -> None:
         self._scratch.put("excused", [(change.id.tag,) for change in changes if change])
+
+
+def _right_change(own: Change | None, held: tuple[int, Change] | None) -> Change | None:
+    """What `changes` should say of a record, given the revision before it. None if that cannot be told."""
+    if not own:
+        return None
+    if own.withdrawn:
+        return held and held[1]._replace(previous_ticket=held[0], previous_id=held[1].id, withdrawn=True)
+    return own._replace(previous_ticket=held[0], previous_id=held[1].id) if held else own

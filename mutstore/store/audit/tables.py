@@ -15,6 +15,7 @@ from mutstore.store.protocol import Listed, Shelf
 from mutstore.store.records import ChunkKey
 from mutstore.store.scans import scans_of
 from mutstore.store.scratch import Scratch, open_scratch
+from mutstore.store.settings import settings_are_sound
 from mutstore.store.snapshot import Snapshot
 
 _LISTED_KEY = "contig, bin, position, mutation"
@@ -47,7 +48,7 @@ class Audit:
         return self.can_mend and self._history.is_sound
 
     def blob_chunks(self) -> Iterator[list[ChunkKey]]:
-        for some in self._scratch.groups("SELECT * FROM blob_chunks") if self.can_mend else ():
+        for some in self._scratch.groups("SELECT * FROM blob_chunks ORDER BY 1, 2, 3") if self.can_mend else ():
             yield list(map(ChunkKey._make, some))
 
     def mend(self, lease: Lease) -> None:
@@ -79,6 +80,8 @@ class Audit:
         numbers = {version.number for version in store.read_log()[1]}
         for number in sorted(set(range(1, max([newest, *numbers]) + 1)) - numbers):
             add("versions", "missing row", f"version {number}", RESTORE)
+        if not settings_are_sound(store):
+            add("settings", "damaged", "min_depth, bin_size or a digest is not what init wrote", RESTORE)
         if not reference_is_sound(store, snapshot.reference):
             add("reference", "damaged", "it fails its checksum", RESTORE)
         for digest in damaged_annotations(store, annotations_of(snapshot.settings, snapshot.log)):

@@ -19,7 +19,6 @@ from cassandra.query import tuple_factory
 from mutstore.errors import StoreError
 from mutstore.store.address import CassandraAddress
 from mutstore.store.cassandra.faults import FAULTS, may_pass, outage, refusal, why_unreachable
-from mutstore.store.cassandra.faults import TooManyTombstonesError as TooManyTombstonesError
 from mutstore.store.config import cassandra_option
 
 Result = TypeVar("Result")

@@ -12,7 +12,7 @@ from mutstore.store.records import SampleRecord
 
 CHANGE_BUCKETS = 32
 CHANGE = "name, date, sample_id, previous_ticket, previous_id, withdrawn"
-RECORD = "name, ticket, date, metadata, annotation, provenance, pieces, inline, withdrawn"
+RECORD = "name, ticket, date, metadata, annotation, provenance, pieces, inline, withdrawn, checksum"
 LISTED = "contig, bin, position, mutation, stop, bases"
 
 

@@ -2,26 +2,27 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 
-from mutstore.genome.calls import NO_DEPTH
 from mutstore.store.cassandra import timeuuid
-from mutstore.store.cassandra.client import Client, TooManyTombstonesError
+from mutstore.store.cassandra.client import Client
+from mutstore.store.cassandra.faults import TooManyTombstonesError
 from mutstore.store.cassandra.rows import (
     CHANGE,
     LISTED,
     RECORD,
-    bucket_of,
     change_of,
     equal,
     fields_of,
     partition_of,
     record_of,
 )
+from mutstore.store.cassandra.slices import packed, parts_of
+from mutstore.store.cassandra.writes import delete, delete_changes
 from mutstore.store.protocol import SAMPLES_BY_DATE, Change, Listed, SlicedTable
 from mutstore.store.records import ChunkKey, SampleId, SampleRecord
 from mutstore.store.scans import RowKey, Scanned, decoded_or_none, partition_text, partition_values
@@ -70,31 +71,25 @@ class CassandraScans:
         scan = _Scan(self._client, table.name, ", ".join(key), columns, _ROWS_IN_PAGE, is_sliced=True)
         for page in scan.pages(_ALL_TOKENS):
             _, uuids, tickets, *values = zip(*page, strict=True)
-            rows, ticks = np.empty(len(page), table.row), timeuuid.ticks_past_midnight(uuids)
-            timeuuid.decode(b"".join([uuid.bytes for uuid in uuids]), rows)
-            for field, column in zip(fields, values, strict=False):
-                rows[field] = [NO_DEPTH if value is None else value for value in column]  # as a reader takes a null
+            rows, ticks = packed(table, uuids, page, 3), timeuuid.ticks_past_midnight(uuids)
             runs = [(partition_text(own), len(list(run))) for own, run in groupby(row[-len(key) :] for row in page)]
             shown = [name or "" for name in values[len(fields)]] if names else []
             partitions, sizes = zip(*runs, strict=True)
             yield Scanned(partitions, sizes, rows, np.array([t or 0 for t in tickets], np.int64), ticks, shown)
 
     def drop_changes(self, ticket: int, of: int, names: Sequence[str]) -> None:
-        self._delete(ticket, "changes", ["ticket", "bucket", "name"], ((of, bucket_of(name), name) for name in names))
+        delete_changes(self._client, ticket, [(of, name) for name in names])
 
     def drop_shelves(self, ticket: int, shelves: Iterable[tuple[int, str]]) -> None:
-        self._delete(ticket, "periods", ["scope", "year", "precision"], (("all", *shelf) for shelf in shelves))
+        delete(self._client, ticket, "periods", equal("scope", "year", "precision"), [("all", *s) for s in shelves], 1)
 
     def drop_rows(self, ticket: int, table: SlicedTable, keys: Sequence[RowKey]) -> None:
         rows = (
             (*partition_values(table, partition), timeuuid.uuid_of(SampleId(day, tag), ticks))
             for partition, day, tag, ticks in keys
         )
-        self._delete(ticket, table.name, [*partition_of(table), "sample_id"], rows)
-
-    def _delete(self, ticket: int, table: str, columns: list[str], keys: Iterable[Sequence[object]]) -> None:
-        delete = self._client.prepared(f"DELETE FROM {table} USING TIMESTAMP ? WHERE {equal(*columns)}")
-        self._client.write(delete.bind((ticket, *key)) for key in keys)
+        key = partition_of(table)
+        delete(self._client, ticket, table.name, equal(*key, "sample_id"), rows, len(key))
 
     def _each(self, table: str, key: str, columns: str, page_size: int) -> Iterator[Any]:
         pages = _Scan(self._client, table, key, columns, page_size, is_sliced=False).pages(_ALL_TOKENS)
@@ -122,13 +117,13 @@ class _Scan:
                 raise
         if is_one_partition:
             ranks = ranks or timeuuid.ALL_RANKS
-            for part in _parts(range(timeuuid.rank_of(last[1]) if last else ranks.start, ranks.stop)):
+            for part in parts_of(range(timeuuid.rank_of(last[1]) if last else ranks.start, ranks.stop)):
                 yield from self.pages(tokens, part)
         else:
             if last:
                 rest = range(timeuuid.rank_of(last[1]), timeuuid.ALL_RANKS.stop) if self._is_sliced else None
                 yield from self.pages(range(last[0], last[0] + 1), rest)
-            for part in _parts(range(last[0] + 1 if last else tokens.start, tokens.stop)):
+            for part in parts_of(range(last[0] + 1 if last else tokens.start, tokens.stop)):
                 yield from self.pages(part)
 
     def _unsplit(self, tokens: range, ranks: range | None) -> Iterator[list[Any]]:
@@ -144,8 +139,3 @@ class _Scan:
                 yield result.current_rows
             if (state := result.paging_state) is None:
                 return
-
-
-def _parts(whole: range) -> list[range]:
-    edges = sorted({whole.start + (whole.stop - whole.start) * part // 16 for part in range(17)})
-    return [range(*pair) for pair in pairwise(edges)]

@@ -1,9 +1,8 @@
 """The Store protocol on Cassandra. schema/ describes the tables."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC
-from itertools import pairwise, starmap
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,10 @@ from cassandra.query import BatchStatement, BatchType
 from numpy.typing import NDArray
 
 from mutstore.errors import StoreError
-from mutstore.genome.calls import NO_DEPTH
 from mutstore.genome.dates import Precision
 from mutstore.store.address import Address, CassandraAddress
-from mutstore.store.cassandra import timeuuid
-from mutstore.store.cassandra.batches import batches, bound_rows, sliced_rows
-from mutstore.store.cassandra.client import Client, TooManyTombstonesError
+from mutstore.store.cassandra.batches import batches, sliced_rows
+from mutstore.store.cassandra.client import Client
 from mutstore.store.cassandra.entries import read_entries, swap_entries
 from mutstore.store.cassandra.rows import (
     CHANGE,
@@ -31,7 +28,9 @@ from mutstore.store.cassandra.rows import (
     partition_of,
     record_of,
 )
-from mutstore.store.cassandra.timeuuid import timestamp_of_now, uuid_at, uuid_of
+from mutstore.store.cassandra.slices import read_slices
+from mutstore.store.cassandra.timeuuid import timestamp_of_now, uuid_of
+from mutstore.store.cassandra.writes import delete, delete_changes, insert_into, write
 from mutstore.store.connect import PickledAsAddress
 from mutstore.store.protocol import (
     SAMPLES_BY_DATE,
@@ -52,8 +51,6 @@ _HEAD = "turn, holder, last_ticket, pending_ticket"
 _VERSION = "version, ticket, committed, summary, added, replaced, annotation, mark, withdrawn, purged, reason"
 _CHUNK = "owner = ? AND ticket = ? AND number = ?"
 
-_Span = tuple[tuple[str | int, ...], int, int]  # a partition, and the ranks of the first id and the one past the last
-
 
 class CassandraStore(PickledAsAddress):
     def __init__(self, address: CassandraAddress, client: Client | None = None) -> None:
@@ -72,8 +69,8 @@ class CassandraStore(PickledAsAddress):
         return dict(self.client.rows("SELECT name, value FROM settings WHERE section = ?", section))
 
     def write_settings(self, section: str, values: Mapping[str, str]) -> None:
-        query = _insert("settings", "section, name, value", stamped=False)
-        self._write(query, [(section, name, value) for name, value in values.items()], lambda row: section)
+        query = insert_into("settings", "section, name, value", stamped=False)
+        write(self.client, query, [(section, name, value) for name, value in values.items()], lambda row: section)
 
     def read_log(self, first: int = 1) -> tuple[Head, list[Version]]:
         # Newest first, so the head and the latest versions come in one page, which Cassandra reads at one moment.
@@ -90,7 +87,7 @@ class CassandraStore(PickledAsAddress):
         update = f"UPDATE versions SET {_HEAD.replace(',', ' = ?,')} = ? WHERE log = 'main' IF turn = ?"
         batch.add(client.prepared(update), (*new, old.turn))
         for version in versions:
-            batch.add(client.prepared(_insert("versions", f"log, {_VERSION}", stamped=False)), ("main", *version))
+            batch.add(client.prepared(insert_into("versions", f"log, {_VERSION}", stamped=False)), ("main", *version))
         if versions:
             batch.add(client.prepared("UPDATE versions SET newest = ? WHERE log = 'main'"), (versions[-1].number,))
         if client.run(batch)[0][0]:
@@ -116,7 +113,7 @@ class CassandraStore(PickledAsAddress):
             )
             for name, date, id, previous, previous_id, withdrawn in changes
         ]
-        self._write(_insert("changes", f"ticket, bucket, {CHANGE}"), rows, lambda row: row[1])
+        write(self.client, insert_into("changes", f"ticket, bucket, {CHANGE}"), rows, lambda row: row[1])
 
     def read_changes(self, ticket: int) -> Iterator[Change]:
         query = f"SELECT {CHANGE} FROM changes WHERE ticket = ? AND bucket = ?"
@@ -124,7 +121,7 @@ class CassandraStore(PickledAsAddress):
             yield from starmap(change_of, rows)
 
     def write_records(self, ticket: int, records: Sequence[SampleRecord]) -> None:
-        insert = self.client.prepared(_insert("samples", f"{RECORD}, sample_id"))
+        insert = self.client.prepared(insert_into("samples", f"{RECORD}, sample_id"))
         self.client.write(
             insert.bind((r.name, r.ticket, str(r.date), r.metadata, *r.encoded(), uuid_of(r.id), ticket))
             for r in records
@@ -136,7 +133,7 @@ class CassandraStore(PickledAsAddress):
             yield from starmap(record_of, rows)
 
     def write_chunks(self, ticket: int | None, chunks: Iterable[tuple[ChunkKey, bytes]]) -> None:
-        insert = self.client.prepared(_insert("chunks", "owner, ticket, number, data"))
+        insert = self.client.prepared(insert_into("chunks", "owner, ticket, number, data"))
         self.client.write(insert.bind((*key, data, ticket or 0)) for key, data in chunks)
 
     def read_chunks(self, keys: Sequence[ChunkKey]) -> list[bytes | None]:
@@ -146,7 +143,7 @@ class CassandraStore(PickledAsAddress):
 
     def delete_chunks(self, keys: Sequence[ChunkKey]) -> None:
         # Any clock is later than the 0 that they were written under, and `copy` may have written them again since.
-        self._delete(timestamp_of_now(), "chunks", _CHUNK, keys, 3)
+        delete(self.client, timestamp_of_now(), "chunks", _CHUNK, keys, 3)
 
     def read_entries(self, register: str, keys: Sequence[str] | None = None) -> dict[str, str]:
         return read_entries(self.client, register, keys)
@@ -155,25 +152,21 @@ class CassandraStore(PickledAsAddress):
         return swap_entries(self.client, register, swaps)
 
     def discard(self, ticket: int, unfinished: int, names: Sequence[str], chunks: Sequence[ChunkKey]) -> None:
-        self._delete(ticket, "chunks", _CHUNK, chunks, 3)
-        self._delete(ticket, "samples", equal("name", "ticket"), [(name, unfinished) for name in names], 1)
-        self._delete_changes(ticket, [(unfinished, name) for name in names])
+        delete(self.client, ticket, "chunks", _CHUNK, chunks, 3)
+        delete(self.client, ticket, "samples", equal("name", "ticket"), [(name, unfinished) for name in names], 1)
+        delete_changes(self.client, ticket, [(unfinished, name) for name in names])
 
     def erase(self, ticket: int, records: Sequence[SampleRecord]) -> None:
-        self._delete(ticket, "chunks", _CHUNK, chunks_of(records), 3)
-        self._delete_changes(ticket, [(record.ticket, record.name) for record in records])
-        self._delete(ticket, "samples", equal("name"), {(record.name,) for record in records}, 1)
+        delete(self.client, ticket, "chunks", _CHUNK, chunks_of(records), 3)
+        delete_changes(self.client, ticket, [(record.ticket, record.name) for record in records])
+        delete(self.client, ticket, "samples", equal("name"), {(record.name,) for record in records}, 1)
 
     def scrub(self) -> None:
         """Only the nodes' own compaction can."""
 
-    def _delete_changes(self, ticket: int, changes: Sequence[tuple[int, str]]) -> None:
-        keys = [(written, bucket_of(name), name) for written, name in changes]
-        self._delete(ticket, "changes", equal("ticket", "bucket", "name"), keys, 2)
-
     def write_shelves(self, ticket: int, shelves: Iterable[Shelf]) -> None:
         rows = [("all", *shelf, ticket) for shelf in shelves]
-        self._write(_insert("periods", "scope, year, precision"), rows, lambda row: row[0])
+        write(self.client, insert_into("periods", "scope, year, precision"), rows, lambda row: row[0])
 
     def read_shelves(self) -> list[Shelf]:
         rows = self.client.rows("SELECT year, precision FROM periods WHERE scope = 'all'")
@@ -181,7 +174,7 @@ class CassandraStore(PickledAsAddress):
 
     def write_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup], of: int | None = None) -> None:
         fields = [*fields_of(table), *(["name"] if table is SAMPLES_BY_DATE else [])]
-        query = _insert(table.name, ", ".join([*partition_of(table), "sample_id", *fields, "ticket"]))
+        query = insert_into(table.name, ", ".join([*partition_of(table), "sample_id", *fields, "ticket"]))
         rows = sliced_rows(groups, fields, [], [(of or ticket).to_bytes(8), ticket.to_bytes(8)])
         self.client.write(batches(self.client, query, rows, share=table is not SAMPLES_BY_DATE))
 
@@ -194,66 +187,21 @@ class CassandraStore(PickledAsAddress):
     def read_rows(
         self, table: SlicedTable, slices: Sequence[Slice], touching: tuple[int, int] | None = None
     ) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:
-        fields = fields_of(table)
-        query = (
-            f"SELECT sample_id, ticket, {', '.join(fields)} FROM {table.name} "
-            f"WHERE {equal(*partition_of(table))} AND sample_id >= ? AND sample_id < ?"
-            f"{' AND stop >= ? AND start <= ? ALLOW FILTERING' if touching else ''}"
-        )
-        spans = [
-            ((*s.key, *s.shelf), timeuuid.first_rank(s.first_day), timeuuid.first_rank(s.last_day + 1)) for s in slices
-        ]
-        for found in self._read_spans(query, spans, touching or ()):
-            rows = np.empty(len(found), table.row)
-            timeuuid.decode(b"".join([row[0].bytes for row in found]), rows)
-            for index, field in enumerate(fields, 2):
-                rows[field] = [NO_DEPTH if row[index] is None else row[index] for row in found]
-            yield rows, np.array([row[1] for row in found], np.int64)
-
-    def _read_spans(self, query: str, spans: list[_Span], filters: Sequence[int]) -> Iterator[list[Any]]:
-        """Cassandra refuses a read that meets too many deleted rows. Such a span of ids is read in parts."""
-        done = 0
-        while done < len(spans):
-            bounds = ((*key, uuid_at(first), uuid_at(end), *filters) for key, first, end in spans[done:])
-            try:
-                for found in self.client.each(query, bounds):
-                    yield found
-                    done += 1
-            except TooManyTombstonesError:
-                key, first, end = spans[done]
-                edges = sorted({first + (end - first) * part // 16 for part in range(17)})
-                if len(edges) < 3:
-                    raise
-                parts = self._read_spans(query, [(key, *pair) for pair in pairwise(edges)], filters)
-                yield [row for part in parts for row in part]
-                done += 1
+        return read_slices(self.client, table, slices, touching)
 
     def write_listing(self, ticket: int, listed: Sequence[Listed]) -> None:
-        self._write(_insert("mutations_by_region", LISTED), [(*row, ticket) for row in listed], lambda row: row[:2])
+        write(
+            self.client,
+            insert_into("mutations_by_region", LISTED),
+            [(*row, ticket) for row in listed],
+            lambda row: row[:2],
+        )
 
     def delete_listing(self, ticket: int, listed: Sequence[Listed]) -> None:
         where = equal("contig", "bin", "position", "mutation")
-        self._delete(ticket, "mutations_by_region", where, [row[:4] for row in listed], 2)
+        delete(self.client, ticket, "mutations_by_region", where, [row[:4] for row in listed], 2)
 
     def read_listing(self, contig: str, bin: int, start: int, stop: int) -> list[Listed]:
         where = "contig = ? AND bin = ? AND position <= ? AND stop >= ? ALLOW FILTERING"
         rows = self.client.rows(f"SELECT {LISTED} FROM mutations_by_region WHERE {where}", contig, bin, stop, start)
         return [Listed(*row) for row in rows]
-
-    def _delete(self, ticket: int, table: str, where: str, keys: Iterable[Sequence[object]], partition: int) -> None:
-        """`partition` is how many of a key's columns name its partition."""
-        delete = f"DELETE FROM {table} USING TIMESTAMP ? WHERE {where}"
-        self._write(delete, [(ticket, *key) for key in keys], lambda row: row[1 : 1 + partition])
-
-    def _write(self, query: str, rows: Sequence[Sequence[object]], key_of: Callable[[Any], object]) -> None:
-        """Writes rows of any size, a partition at a time."""
-        partitions = defaultdict(list)
-        for row in rows:
-            partitions[key_of(row)].append(row)
-        bound = (bound_rows(self.client, query, partition) for partition in partitions.values())
-        self.client.write(batches(self.client, query, bound, share=False))
-
-
-def _insert(table: str, columns: str, stamped: bool = True) -> str:
-    markers = ", ".join("?" * (columns.count(",") + 1))
-    return f"INSERT INTO {table} ({columns}) VALUES ({markers}){' USING TIMESTAMP ?' if stamped else ''}"

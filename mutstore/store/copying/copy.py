@@ -13,13 +13,22 @@ from mutstore.errors import StoreError, some_of
 from mutstore.store.annotations import annotation_chunks
 from mutstore.store.copying.extras import ChangedMeanwhileError, Extras, copy_blobs, copy_documents, copy_entries
 from mutstore.store.copying.samples import DamagedSourceError, SampleCopy, purged_revisions
-from mutstore.store.copying.state import Staging, forget_staging, read_note, read_staging, write_note, write_staging
+from mutstore.store.copying.state import (
+    Staging,
+    forget_staging,
+    read_note,
+    read_set,
+    read_staging,
+    write_note,
+    write_set,
+    write_staging,
+)
 from mutstore.store.copying.switching import settled_lease, switch
 from mutstore.store.integrity import annotations_of, damaged_annotations, reference_is_sound
 from mutstore.store.lease import Lease
 from mutstore.store.protocol import Store, Version
 from mutstore.store.scans import scans_of
-from mutstore.store.settings import read_settings, region_key
+from mutstore.store.settings import read_settings, region_key, settings_are_sound
 from mutstore.store.snapshot import PurgedMeanwhileError, Snapshot
 
 _TRIES = 20
@@ -52,12 +61,14 @@ class Copy:
         self._source, self._target, self._progress = source, target, progress
         self._settings = read_settings(source)
         self._is_whole = "format_version" in target.read_settings("store")
+        if self._is_whole:
+            read_settings(target)  # refuses another format
         self._outcome = Outcome(len(target.read_log()[1]) if self._is_whole else 0)
 
     def run(self) -> Outcome:
         target = self._target
-        if self._is_whole:
-            read_settings(target)  # refuses another format
+        if not settings_are_sound(self._source):
+            raise DamagedSourceError(self._source, "its settings fail their checksum")
         if not reference_is_sound(self._source, self._settings.reference):
             raise DamagedSourceError(self._source, "its reference fails its checksum")
         self._refuse_other_history(Snapshot(self._source, self._settings))  # before the lease, which is a write
@@ -107,10 +118,10 @@ class Copy:
             source.check_not_purged()
             raise
         source.check_not_purged()
-        write_note(target, "doings", sorted(doings | theirs.doings(source.log).keys()))
+        write_set(target, "doings", doings | theirs.doings(source.log).keys())
         copy_entries(target, theirs, ours, lost)  # a load's files count only once it is committed
         self._commit(source, lease, staging)
-        write_note(target, "doings", sorted(theirs.doings(source.log)))
+        write_set(target, "doings", theirs.doings(source.log))
 
     def _one_moment(self) -> tuple[Snapshot, Extras]:
         """A version, and the files and jobs as they were while it was the newest."""
@@ -137,12 +148,12 @@ class Copy:
     def _vetted_doings(self, source: Snapshot, theirs: Extras, ours: Extras) -> set[str]:
         """The target's, each of which the source must have, or have had."""
         doings = ours.doings(self._target.read_log()[1])
-        known = {*theirs.doings(source.log), *(read_note(self._source, "doings") or ())}
+        known = {*theirs.doings(source.log), *read_set(self._source, "doings")}
         if not self._is_whole or read_note(self._target, "source") == self._settings.store_id:
-            known.update(read_note(self._target, "doings") or ())
+            known.update(read_set(self._target, "doings"))
         if own := sorted({what for digest, what in doings.items() if digest not in known}):
             raise self._diverged(f"its {some_of(own)}")
-        write_note(self._target, "doings", sorted(doings))
+        write_set(self._target, "doings", doings)
         write_note(self._target, "source", self._settings.store_id)
         return set(doings)
 

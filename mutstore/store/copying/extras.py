@@ -9,18 +9,19 @@ from mutstore.genome.pieces import digest_of
 from mutstore.store import files, tasks
 from mutstore.store.blobs import Blob, DamagedBlobError, copy_blob, delete_blob
 from mutstore.store.catalogs import find_catalogs
-from mutstore.store.copying.state import read_note, write_note
+from mutstore.store.copying.samples import DamagedSourceError
+from mutstore.store.copying.state import read_unsure, write_unsure
 from mutstore.store.documents import whole_rows
-from mutstore.store.file_owners import OWNERS, PURGING, put_entries
+from mutstore.store.file_owners import OWNERS, PURGING
 from mutstore.store.files import FileEntry
 from mutstore.store.lineages import lineage_files
-from mutstore.store.protocol import Store, Swap, Version
+from mutstore.store.protocol import Store, Version
+from mutstore.store.registers import put_entries, swap_in_batches, swaps_to
 from mutstore.store.scans import scans_of
 from mutstore.store.snapshot import Snapshot
 from mutstore.store.tasks import FAILURE, QUEUING, Queue, Task
 
 _OWN_SECTIONS = ("store", "contigs")  # they hold the store's id
-_KEYS_AT_ONCE = 100
 
 Entries = dict[str, str]
 
@@ -99,9 +100,10 @@ def copy_blobs(source: Snapshot, target: Store, theirs: Extras, ours: Extras) ->
 
     Each is noted before it is written or let go of, so a break loses track of none.
     """
-    wanted, unsure = theirs.blobs(), _unsure(target)
+    wanted, unsure = theirs.blobs(), read_unsure(target)
     whole = ours.blobs().keys() - unsure
-    write_note(target, "blobs", sorted(unsure | (wanted.keys() ^ whole) | (set(ours.loose_blobs()) - whole)) or None)
+    _refuse_lost_entries(source.store, {blob: name for blob, name in ours.blobs().items() if blob not in wanted})
+    write_unsure(target, unsure | (wanted.keys() ^ whole) | (set(ours.loose_blobs()) - whole))
     missing, written, lost = [blob for blob in wanted if blob not in whole], 0, {}
     with source.progress.task("Copying files") as advance:
         for done, blob in enumerate(missing, 1):
@@ -113,6 +115,16 @@ def copy_blobs(source: Snapshot, target: Store, theirs: Extras, ours: Extras) ->
     if lost and lost.keys() - Extras.of(source.store).blobs().keys():
         raise ChangedMeanwhileError(f"files of {source.store.address} were deleted while they were being copied")
     return written, lost
+
+
+def _refuse_lost_entries(source: Store, going: dict[Blob, str]) -> None:
+    """A deletion takes the bytes before the entry. So bytes with no entry mean damage, which a backup must outlive."""
+    if going:
+        known, extras = read_unsure(source), Extras.of(source)
+        known |= {*extras.blobs(), *extras.loose_blobs(), *read_unsure(source)}
+        for blob in sorted(going.keys() - known):
+            if source.read_chunks([blob.key(0)]) != [None]:
+                raise DamagedSourceError(source, f"it has lost the entry of {going[blob]}")
 
 
 def copy_documents(source: Store, target: Store) -> list[str]:
@@ -134,18 +146,12 @@ def copy_entries(target: Store, theirs: Extras, ours: Extras, lost: dict[Blob, s
     for register in (files.REGISTER, tasks.REGISTER):
         old, new = ours.registers[register], theirs.registers[register]
         # The queue's key comes first, so that no id is free while a job has it.
-        keys = sorted((key for key in old | new if old.get(key) != new.get(key)), reverse=True)
-        swaps = [(key, Swap(old.get(key), new.get(key))) for key in keys]
-        for start in range(0, len(swaps), _KEYS_AT_ONCE):
-            if not target.swap_entries(register, dict(swaps[start : start + _KEYS_AT_ONCE])):
-                raise ChangedMeanwhileError(f"the files or jobs of {target.address} changed during the copy")
-    for blob in _unsure(target) - theirs.blobs().keys():
+        swaps = swaps_to(old, {key: new.get(key) for key in sorted(old | new, reverse=True)})
+        if not swap_in_batches(target, register, swaps):
+            raise ChangedMeanwhileError(f"the files or jobs of {target.address} changed during the copy")
+    for blob in read_unsure(target) - theirs.blobs().keys():
         delete_blob(target, blob)
-    write_note(target, "blobs", sorted(lost) or None)
-
-
-def _unsure(target: Store) -> set[Blob]:
-    return {Blob(*blob) for blob in read_note(target, "blobs") or ()}
+    write_unsure(target, lost)
 
 
 def _write_changed(target: Store, section: str, values: Entries, held: Entries) -> None:

@@ -101,9 +101,8 @@ class SampleCopy:
         source, target, ticket = self._source, self._target, self._ticket
         records = [record for _, record, _ in batch]
         for record in records:
-            for piece in record.pieces:
-                if not piece.chunks and not is_sound(source.reference, read_piece(source.store, record, piece)):
-                    raise DamagedSourceError(source.store, f"the record of {record.name} fails its checksum")
+            if not record.is_as_written():
+                raise DamagedSourceError(source.store, f"the record of {record.name} fails its checksum")
         target.write_changes(ticket, [change for change, _, _ in batch], version.ticket)
         target.write_records(ticket, records)
         target.write_chunks(ticket, (chunk for record in records for chunk in self._chunks(record)))

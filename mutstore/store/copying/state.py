@@ -1,12 +1,17 @@
 """What a copy notes in its target, so that the next run knows what is done and what is the target's own."""
 
 import json
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from mutstore.store.file_owners import put_entries
+from mutstore.store.blobs import Blob
 from mutstore.store.protocol import Store
+from mutstore.store.registers import put_entries
 
 _REGISTER = "copy"
+_SHARES = 64  # a set is spread over this many entries, since Cassandra takes at most 16 MB in one write
 
 
 class Staging(NamedTuple):
@@ -28,6 +33,28 @@ def read_note(store: Store, key: str) -> Any:
 
 def write_note(store: Store, key: str, value: object) -> None:
     put_entries(store, _REGISTER, {key: None if value is None else json.dumps(value)})
+
+
+def read_set(store: Store, key: str) -> set[str]:
+    shares = store.read_entries(_REGISTER, [f"{key} {number}" for number in range(_SHARES)])
+    return {member for share in shares.values() for member in json.loads(share)}
+
+
+def write_set(store: Store, key: str, members: Iterable[str]) -> None:
+    """A member keeps its entry, so a break loses none that both the old set and the new one have."""
+    shares = defaultdict(list)
+    for member in sorted(members):
+        shares[zlib.crc32(member.encode()) % _SHARES].append(member)
+    put_entries(store, _REGISTER, {f"{key} {n}": json.dumps(shares[n]) if shares[n] else None for n in range(_SHARES)})
+
+
+def read_unsure(store: Store) -> set[Blob]:
+    """The blobs that a copy is writing or deleting, or could not get."""
+    return {Blob(*json.loads(blob)) for blob in read_set(store, "blobs")}
+
+
+def write_unsure(store: Store, blobs: Iterable[Blob]) -> None:
+    write_set(store, "blobs", map(json.dumps, blobs))
 
 
 def read_staging(store: Store, base: int) -> Staging | None:

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from mutstore.engine.progress import Progress
 from mutstore.errors import StoreError
 from mutstore.store.copying.samples import revisions_by_name
-from mutstore.store.erasing import held_by_no_other
+from mutstore.store.erasing import delete_private_listing, with_rows
 from mutstore.store.lease import Lease
 from mutstore.store.protocol import Change, Store, Version
 from mutstore.store.records import SampleRecord, chunks_of
-from mutstore.store.rows import delete_remaining_rows, listing_of
+from mutstore.store.rows import delete_remaining_rows
 from mutstore.store.scans import UNDECODABLE, scans_of
 from mutstore.store.settings import Settings
 from mutstore.store.snapshot import Snapshot, in_groups
@@ -81,9 +81,9 @@ def switch(store: Store, settings: Settings, lease: Lease, progress: Progress) -
 
 
 def _erase(snapshot: _Switching, ticket: int) -> None:
-    store, settings, names = snapshot.store, snapshot.settings, list(snapshot.purged_up_to)
-    for mutations in in_groups(held_by_no_other(snapshot, names)):
-        store.delete_listing(ticket, [row for mutation in mutations for row in listing_of(settings, mutation)])
+    """Unlike a purge's own erasing, it must spare later revisions of the same names."""
+    store, names = snapshot.store, list(snapshot.purged_up_to)
+    delete_private_listing(snapshot, ticket, names)
     for some in in_groups(names):
         records = list(store.read_records(some))
         purged = [record for record in records if snapshot.is_purged(record.name, record.ticket)]
@@ -102,5 +102,4 @@ def _delete_rows(snapshot: _Switching, ticket: int, records: list[SampleRecord],
     kept = (record for record in records if not snapshot.is_purged(record.name, record.ticket))
     latest = (own[-1] for own in revisions_by_name(kept, {version.ticket for version in snapshot.log}).values())
     shown = {record.id for record in latest if not record.withdrawn}
-    distinct = {record.id: record for record in going if not record.withdrawn and record.id not in shown}
-    delete_remaining_rows(snapshot.store, snapshot.settings, ticket, list(distinct.values()))
+    delete_remaining_rows(snapshot.store, snapshot.settings, ticket, with_rows(r for r in going if r.id not in shown))
