@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,10 +11,22 @@ from mutstore.genome.mutation import IUPAC, Kind, Mutation
 
 NO_DEPTH = -1
 
+# Fractions are added and subtracted before they are compared, and 0.1 + 0.2 must reach 0.3.
+ROUNDING = 1e-9
+
 # `allele` is a substitution's base as ASCII, a deletion's length, or an insertion's index in `Calls.insertions`.
 CALL = np.dtype([("position", "<u4"), ("kind", "u1"), ("allele", "<u4"), ("fraction", "<f8"), ("depth", "<i4")])
 
 _KINDS = tuple(Kind)
+
+
+@overload
+def reaches(fraction: float, least: float) -> bool: ...
+@overload
+def reaches(fraction: NDArray[Any], least: float | NDArray[Any]) -> NDArray[np.bool_]: ...
+def reaches(fraction: Any, least: Any) -> Any:
+    """Whether an allele is there at all, and at this threshold."""
+    return (fraction > ROUNDING) & (fraction >= least - ROUNDING)
 
 
 class Call(NamedTuple):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from mutstore.genome._translate import indel_rows
 from mutstore.genome.annotation import Proteome, complement, residue_of
-from mutstore.genome.calls import Call
-from mutstore.genome.codons import MAJORITY, ROUNDING, ContigSample
+from mutstore.genome.calls import ROUNDING, Call
+from mutstore.genome.codons import MAJORITY, ContigSample
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import placements
 from mutstore.genome.reference import Reference

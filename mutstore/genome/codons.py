@@ -11,21 +11,20 @@ import zstandard
 from numpy.typing import NDArray
 
 from mutstore.genome.annotation import BASES, Proteome, complement
-from mutstore.genome.calls import NO_DEPTH, Calls
+from mutstore.genome.calls import NO_DEPTH, ROUNDING, Calls
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import Kind
 from mutstore.genome.pieces import Layer, Piece, digest_of
 
 MAJORITY = 0.5
 FIXED = 0.9  # a share of the molecules that may stand for all of them
-ROUNDING = 1e-9
 
 # One codon seen whole. It is named by its positions in reading order, so it outlasts a change of annotation.
 # `triplet` is 16 * first + 4 * second + third base as read, with A, C, G and T as 0 to 3.
 COUNTED_CODON = np.dtype([("positions", "<u4", 3), ("triplet", "u1"), ("fraction", "<f8"), ("depth", "<i4")])
 NO_CODONS: NDArray[Any] = np.empty(0, COUNTED_CODON)
 
-_TRIPLETS = ["".join(bases) for bases in product(BASES, repeat=3)]
+TRIPLETS = ["".join(bases) for bases in product(BASES, repeat=3)]
 
 
 def pack_codons(contig: str, region: int, counted: NDArray[Any]) -> list[Piece]:
@@ -59,7 +58,7 @@ class Counted(NamedTuple):
             return None
         first, last = self.places.searchsorted([place, place + 1]).tolist()
         rows = self.rows[first:last].tolist()
-        return Spelled({_TRIPLETS[triplet]: share for _, triplet, share, _ in rows}, rows[0][3]) if rows else None
+        return Spelled({TRIPLETS[triplet]: share for _, triplet, share, _ in rows}, rows[0][3]) if rows else None
 
 
 _NOTHING_COUNTED = Counted(np.empty(0, np.int64), NO_CODONS)

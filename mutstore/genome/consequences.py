@@ -7,14 +7,12 @@ from typing import NamedTuple
 from mutstore.genome import intervals
 from mutstore.genome.annotation import BASES, Annotation, Gene, Protein, complement, residue_of
 from mutstore.genome.calls import Call, Calls
-from mutstore.genome.codons import ContigSample
+from mutstore.genome.codons import TRIPLETS, ContigSample
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import left_aligned
 from mutstore.genome.notation import State
 from mutstore.genome.protein_notation import AminoAcid, Subject
 from mutstore.genome.translation import translated
-
-TRIPLETS = ["".join(bases) for bases in product(BASES, repeat=3)]
 
 
 class CodonSite(NamedTuple):
@@ -141,7 +139,7 @@ def spellings(annotation: Annotation, change: AminoAcid) -> Iterator[tuple[str, 
     site = CodonSite.at(annotation, gene.contig, place)
     if change.kind is Kind.INS:
         after = _insertion_point(annotation, site)
-        for codons in product(*(codons_of(gene, residue) for residue in change.residues)):
+        for codons in product(*(_codons_of(gene, residue) for residue in change.residues)):
             bases = "".join(codons)
             insertion = Mutation.insertion(gene.contig, after, complement(bases)[::-1] if gene.reverse else bases)
             yield bases, [left_aligned(annotation.reference, insertion)]
@@ -162,7 +160,7 @@ def spellings(annotation: Annotation, change: AminoAcid) -> Iterator[tuple[str, 
         yield from sorted(found, key=lambda spelling: len(spelling[1]))
 
 
-def codons_of(gene: Gene, residue: str) -> list[str]:
+def _codons_of(gene: Gene, residue: str) -> list[str]:
     return [triplet for triplet in TRIPLETS if residue_of(triplet, gene.code) == residue]
 
 

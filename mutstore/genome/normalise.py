@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mutstore.genome.calls import Call, Calls
+from mutstore.genome.calls import ROUNDING, Call, Calls
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.reference import Reference
@@ -115,6 +115,6 @@ def _last_indel(placed: list[Call], indel: Call, leftmost: int) -> int:
         barrier = other.mutation.stop + (other.mutation.kind is Kind.DEL)
         if barrier < leftmost:
             break
-        if other.fraction + indel.fraction > 1 + 1e-9:
+        if other.fraction + indel.fraction > 1 + ROUNDING:
             return barrier
     return 0

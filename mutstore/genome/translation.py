@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from mutstore.genome import intervals
 from mutstore.genome._translate import DECIMALS, Residues
 from mutstore.genome.annotation import Annotation, Proteome, residue_of
-from mutstore.genome.calls import NO_DEPTH, Call, Calls
+from mutstore.genome.calls import NO_DEPTH, ROUNDING, Call, Calls
 from mutstore.genome.coding_indels import Effects, effects_of
-from mutstore.genome.codons import FIXED, NO_CODONS, ROUNDING, ContigSample, unpack_codons
+from mutstore.genome.codons import FIXED, NO_CODONS, ContigSample, unpack_codons
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.part import Part
 from mutstore.genome.pieces import Layer, Piece, pack_part, unpack_part

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from mutstore.engine.progress import Progress
 from mutstore.errors import some_of
+from mutstore.genome.calls import ROUNDING
 from mutstore.query.cohort import Named, named_samples
 from mutstore.query.min_depth import has_call_depths_only, min_depth_notes
 from mutstore.query.samples import find_sample
-from mutstore.query.selection import ROUNDING, Selection
+from mutstore.query.selection import Selection
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 

@@ -12,7 +12,7 @@ from mutstore.genome.calls import Call, Calls
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.protein_notation import AminoAcid, Subject
 from mutstore.query.cohort import Cohort
-from mutstore.query.evidence import Carriage, carriage_of, on_proteome, stored_as
+from mutstore.query.evidence import Carriage, carriage_of, stored_as, target_of
 from mutstore.query.index.building import Space
 
 MOST_COUNTS = 20_000_000
@@ -32,7 +32,7 @@ def counts_of(cohort: Cohort, subjects: Sequence[Subject]) -> Counts:
     out = np.zeros((3, len(subjects), len(cohort.cells)), np.int32)
     by_space: defaultdict[Space, list[tuple[Mutation, int]]] = defaultdict(list)
     for row, subject in enumerate(subjects):
-        target = on_proteome(cohort.snapshot.annotation, subject) if isinstance(subject, AminoAcid) else subject
+        target = target_of(cohort.snapshot.annotation, subject)
         of_codons = isinstance(subject, AminoAcid)
         if isinstance(target, Mutation) and _stands_alone(cohort, target, of_codons):
             by_space[cohort.space_at(target.contig, target.position, of_codons)].append((target, row))

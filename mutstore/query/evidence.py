@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.genome.annotation import BASES, Annotation, Proteome
+from mutstore.genome.calls import reaches
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import placements
 from mutstore.genome.notation import Site, State
 from mutstore.genome.protein_notation import RESIDUES, AminoAcid, Subject
-from mutstore.query.selection import ROUNDING, Selection
+from mutstore.query.selection import Selection
 from mutstore.query.subjects import listed_in
 from mutstore.store.snapshot import Snapshot
 
@@ -55,7 +56,7 @@ def carriage_of(source: Source, subject: Subject) -> Carriage:
 def judged(evidence: Evidence, selection: Selection) -> Carriage:
     fraction, allowed, read = evidence
     held = fraction > 0
-    carries = held & (fraction >= selection.min_fraction - ROUNDING)
+    carries = reaches(fraction, selection.min_fraction)
     mixed = (held | allowed) & ~carries
     if selection.include_mixed:
         carries |= mixed
@@ -64,7 +65,7 @@ def judged(evidence: Evidence, selection: Selection) -> Carriage:
 
 def evidence_of(source: Source, subject: Subject) -> Evidence:
     snapshot, of_codons = source.snapshot, isinstance(subject, AminoAcid)
-    target = on_proteome(snapshot.annotation, subject) if isinstance(subject, AminoAcid) else subject
+    target = target_of(snapshot.annotation, subject)
     read = np.ones(len(source), bool)
     stop = target.position if isinstance(target, Site) else target.stop
     read[source.unread_at(target.contig, target.position, stop, of_codons)] = False
@@ -77,11 +78,14 @@ def evidence_of(source: Source, subject: Subject) -> Evidence:
         return Evidence(changed, allowed, read)
     # What is left after the changes is the reference, unless it is too little to have been stored as an allele.
     rest = 1 - changed
-    present = read & (rest > ROUNDING) & (rest >= source.lowest_stored() - ROUNDING)
+    present = read & reaches(rest, source.lowest_stored())
     return Evidence(np.where(present, rest, 0), _held(source, [own], of_codons)[1], read | (changed > 0))
 
 
-def on_proteome(annotation: Annotation, change: AminoAcid) -> Mutation | Site:
+def target_of(annotation: Annotation, change: Subject) -> Mutation | Site:
+    """An amino acid as it is stored, in the places of its contig's proteome. Bases stay as they are."""
+    if not isinstance(change, AminoAcid):
+        return change
     contig, place = change.protein.gene.contig, annotation.place(change.protein, change.codon)
     if isinstance(change.kind, State):
         return Site(contig, place, change.kind)

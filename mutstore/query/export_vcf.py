@@ -7,7 +7,7 @@ from typing import TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.genome.calls import NO_DEPTH
+from mutstore.genome.calls import NO_DEPTH, reaches
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import left_aligned
 from mutstore.genome.part import Part
@@ -16,7 +16,7 @@ from mutstore.genome.reference import Reference, region_of
 from mutstore.query.cohort import named_samples
 from mutstore.query.min_depth import has_call_depths_only, judged_parts, min_depth_notes, read_stretches
 from mutstore.query.samples import changes_in
-from mutstore.query.selection import ROUNDING, Selection
+from mutstore.query.selection import Selection
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
@@ -104,7 +104,7 @@ def _lines(
         cells[read.covering(mutation)] = "0"
         cells[too_shallow.get(mutation, [])] = "."
         for index, (fraction, depth) in holders[mutation].items():
-            carries = selection.include_mixed or fraction >= selection.min_fraction - ROUNDING
+            carries = selection.include_mixed or reaches(fraction, selection.min_fraction)
             cells[index] = sample_cell(f"{carries:d}", [fraction or None], depth)
         yield record_line(contig, position, ref, alt, ".", cells)
 

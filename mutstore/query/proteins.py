@@ -7,7 +7,7 @@ import numpy as np
 
 from mutstore.genome import intervals
 from mutstore.genome.annotation import Protein
-from mutstore.genome.calls import NO_DEPTH
+from mutstore.genome.calls import NO_DEPTH, reaches
 from mutstore.genome.codons import ContigSample, unpack_codons
 from mutstore.genome.mutation import Kind
 from mutstore.genome.part import Part
@@ -15,7 +15,6 @@ from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.protein_notation import AminoAcid
 from mutstore.genome.translation import contig_sample, translated
 from mutstore.query.min_depth import judged_parts, too_shallow
-from mutstore.query.selection import ROUNDING
 from mutstore.store.contents import read_piece
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
@@ -73,7 +72,7 @@ class SampleProteins:
         residues = {c.mutation.bases or "-": c.fraction for c in calls if c.mutation.kind in (Kind.MUT, Kind.DEL)}
         read, rest = not intervals.overlaps(part.unread, place, place), 1 - sum(residues.values())
         is_codon = 1 <= protein.offset + codon <= protein.gene.length
-        if read and is_codon and rest > ROUNDING and rest >= self._record.min_fraction - ROUNDING:
+        if read and is_codon and reaches(rest, self._record.min_fraction):
             residues[self._annotation.residue(protein, codon)] = rest
         return Codon(
             read,

@@ -20,6 +20,7 @@ from mutstore.query.cohort import Cohort, named_samples
 from mutstore.query.grouping import group_columns
 from mutstore.query.history import sample_history
 from mutstore.query.index.index import index_of
+from mutstore.query.min_depth import read_stretches
 from mutstore.query.proteins import SampleProteins
 from mutstore.query.selection import Selection
 from mutstore.schema import FORMAT_VERSION
@@ -75,15 +76,8 @@ def show(snapshot: Snapshot, name: str) -> dict[str, Any]:
     if record.withdrawn:
         withdrawal = {key: history[-1][key] for key in ("version", "time", "reason")}
         return {"sample": record.name, "withdrawn": withdrawal, "history": history}
-    calls: list[Row] = []
-    read = {contig: [intervals.NONE] for contig in reference.lengths}
-    for part in read_parts(snapshot.store, record):
-        calls += call_rows(reference, part)
-        read[part.contig].append(intervals.complement(part.unread, *reference.bounds(part.contig, part.region)))
-    unread = {
-        contig: intervals.complement(intervals.joined(stretches), 1, reference.lengths[contig])
-        for contig, stretches in read.items()
-    }
+    calls = (row for part in read_parts(snapshot.store, record) for row in call_rows(reference, part))
+    unread = unread_stretches(snapshot, record)
     return {
         "sample": record.name,
         "date": str(record.date) or None,
@@ -147,6 +141,18 @@ def residue_rows(snapshot: Snapshot, record: SampleRecord, min_depth: int | None
         others = filter(None, map(change.in_protein, annotation.peptides))
         peptide = " ".join(other.name(annotation) for other in others) or None
         yield change.name(annotation), change.key(annotation), fraction, None if depth == NO_DEPTH else depth, peptide
+
+
+def unread_stretches(snapshot: Snapshot, record: SampleRecord) -> dict[str, intervals.Intervals]:
+    """By contig."""
+    reference = snapshot.reference
+    read = {contig: [intervals.NONE] for contig in reference.lengths}
+    for part in read_parts(snapshot.store, record):
+        read[part.contig].append(read_stretches(reference, [part]))
+    return {
+        contig: intervals.complement(intervals.joined(own), 1, reference.lengths[contig])
+        for contig, own in read.items()
+    }
 
 
 def _unread_codons(snapshot: Snapshot, record: SampleRecord) -> dict[str, list[list[int]]]:

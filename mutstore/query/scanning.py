@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mutstore.genome import intervals
 from mutstore.genome.annotation import Protein
-from mutstore.genome.calls import Calls
+from mutstore.genome.calls import ROUNDING, Calls
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.notation import Region
 from mutstore.genome.protein_notation import AminoAcid
@@ -20,7 +20,6 @@ from mutstore.query.evidence import carriage_of, stored_as
 from mutstore.query.index.building import Space
 from mutstore.query.index.index import spaces_of
 from mutstore.query.index.shard import Shard
-from mutstore.query.selection import ROUNDING
 from mutstore.query.subjects import listed_in
 from mutstore.store.snapshot import Snapshot
 

@@ -10,9 +10,6 @@ from mutstore.genome.dates import Precision, SampleDate
 if TYPE_CHECKING:
     from mutstore.query.language.nodes import Node
 
-# Fractions are added and subtracted before they are compared, and 0.1 + 0.2 must reach 0.3.
-ROUNDING = 1e-9
-
 _LONGEST_PERIOD = {"day": 1, "week": 7, "month": 31, "year": 366}
 PERIODS = tuple(_LONGEST_PERIOD)
 

@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+Floats = NDArray[np.float64]
+
 Z_95 = NormalDist().inv_cdf(0.975)
 
 
-def shares(counts: ArrayLike, covered: ArrayLike) -> NDArray[np.float64]:
+def shares(counts: ArrayLike, covered: ArrayLike) -> Floats:
     """NaN where nobody is covered."""
     with np.errstate(invalid="ignore"):
         return np.asarray(np.true_divide(counts, covered))
 
 
-def proportions(counts: ArrayLike, covered: ArrayLike) -> tuple[NDArray[np.float64], ...]:
+def proportions(counts: ArrayLike, covered: ArrayLike) -> tuple[Floats, ...]:
     """counts / covered and the ends of its Wilson 95% interval; NaN where nobody is covered."""
     count, among = np.asarray(counts, np.float64), np.asarray(covered, np.float64)
     share = shares(count, among)
@@ -28,7 +30,7 @@ def proportion(count: int, covered: int) -> tuple[Any, ...]:
     return tuple(map(float, proportions(count, covered))) if covered else (None, None, None)
 
 
-def benjamini_hochberg(p_values: NDArray[np.float64]) -> NDArray[np.float64]:
+def benjamini_hochberg(p_values: Floats) -> Floats:
     """The lowest false discovery rate at which each would be reported. NaN is no test, and stays NaN."""
     tests = np.count_nonzero(~np.isnan(p_values))
     order = np.argsort(p_values)[:tests][::-1]

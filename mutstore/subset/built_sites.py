@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mutstore.genome.calls import ROUNDING
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.query.export_vcf import record_line, sample_cell
-from mutstore.query.selection import ROUNDING
 
 DECLARATIONS = """\
 ##INFO=<ID=AC,Number=A,Type=Integer,Description="Allele count in genotypes">

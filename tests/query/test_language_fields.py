@@ -2,12 +2,14 @@
 
 import subprocess
 import sys
+from itertools import product
 
 import pytest
 
 import mutstore
 from mutstore.query import language
 from mutstore.query.cohort import Cohort
+from mutstore.query.language.nodes import quoted
 from tests.builders import new_store, run, write_fasta, write_sheet
 from tests.query.test_proteins import GENES, GENOME, residues_in, write_gff
 
@@ -131,6 +133,7 @@ def test_a_later_load_does_not_change_an_earlier_answer(tmp_path):
         ("^(5T | 6T", "never closed"),
         ("5T^) & 6T", "has no ("),
         ("country=^'Kenya", "quote is never closed"),
+        ("country=^'Kenya\\'", "Double a backslash"),
         ("country=United ^Kingdom", "Put quotes around"),
         ("country=Kenya^,Uganda", "a=x | a=y"),
         ("country^==Kenya", "Did you mean =?"),
@@ -170,6 +173,21 @@ def test_a_mistake_is_pointed_at(store, marked, message):
     cause, shown, caret = str(refusal.value).split("\n")
     assert message in cause
     assert (shown, caret) == (f"  {query}", " " * (2 + marked.index("^")) + "^")
+
+
+def test_any_value_can_be_quoted():
+    for size in range(1, 6):
+        for value in map("".join, product("\\'\"a", repeat=size)):
+            assert language.parse(f"folder={quoted(value)}").value == value
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [(r"'C:\runs\\'", "C:\\runs\\"), (r"'\\host\a'", r"\\host\a"), (r"'d\'I'", "d'I"), (r'"a\\\"b"', 'a\\"b')],
+)
+def test_backslashes_are_special_only_before_a_quote(written, value):
+    assert language.parse(f"folder={written}").value == value
+    assert language.parse(r"folder.regex='\w\\'").pattern == r"\w\\"
 
 
 def test_a_change_without_its_gene_is_not_quietly_a_base(store):

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from mutstore.genome.dates import Precision
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.protein_notation import AminoAcid
-from mutstore.query.evidence import on_proteome, stored_as
+from mutstore.query.evidence import stored_as, target_of
 from mutstore.query.index.index import index_of
 from mutstore.query.index.ledger import Ledger
 from mutstore.query.language import Combination, subject_or_combination
@@ -28,7 +28,7 @@ def frequency_statements(snapshot: Snapshot, text: str, selection: Selection, by
     subject, annotation = subject_or_combination(snapshot, text), snapshot.annotation
     if isinstance(subject, Combination):
         return None
-    allele = on_proteome(annotation, subject) if isinstance(subject, AminoAcid) else subject
+    allele = target_of(annotation, subject)
     if not isinstance(allele, Mutation):
         return None
     placements = stored_as(snapshot, allele, isinstance(subject, AminoAcid))

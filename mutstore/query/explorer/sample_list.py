@@ -13,8 +13,7 @@ from mutstore.query.explorer.paging import MOST_RECORDS, Order, PagedTable, in_o
 from mutstore.query.index.details import Details
 from mutstore.query.indexed import Samples
 from mutstore.query.ordering import natural, ranks
-
-_OWN = {"sample": str, "date": str, "source": str, "assumed_read": bool}
+from mutstore.query.samples import sample_columns, sample_row
 
 _ranks: WeakKeyDictionary[Details, dict[str, NDArray[np.float64]]] = WeakKeyDictionary()
 
@@ -22,15 +21,10 @@ _ranks: WeakKeyDictionary[Details, dict[str, NDArray[np.float64]]] = WeakKeyDict
 class SampleList(PagedTable):
     def __init__(self, samples: Samples, notes: Sequence[str]) -> None:
         self._samples, self._details = samples, samples.index.details(samples.snapshot)
-        self._fields: dict[str, str] = {}  # by column
-        for field in self._details.fields:
-            if self._details.column(field).codes[samples.entries].any():
-                column = field
-                while column in _OWN or column in self._fields:
-                    column = f"metadata_{column}"
-                self._fields[column] = field
+        fields = [field for field in self._details.fields if self._details.column(field).codes[samples.entries].any()]
+        columns = sample_columns(fields)
+        self._fields = dict(zip(list(columns)[len(columns) - len(fields) :], fields, strict=True))  # by column
         self.total = len(samples)
-        columns = _OWN | dict.fromkeys(self._fields, str)
         super().__init__(columns, lambda: self.between(None, 0, self.total), notes, samples.snapshot.version)
 
     def between(self, order: Order | None, start: int, stop: int) -> Iterable[Row]:
@@ -61,9 +55,7 @@ class SampleList(PagedTable):
 
     def _rows_of(self, entries: NDArray[np.intp]) -> Iterator[Row]:
         for record in self._samples.snapshot.revisions(self._samples.index.ledger.revisions(entries)):
-            files = ", ".join(dict.fromkeys(source.file for source in record.sources))
-            values = map(record.metadata.get, self._fields.values())
-            yield record.name, str(record.date) or None, files, record.assumed_read, *values
+            yield sample_row(record, self._fields.values())
 
 
 def _first(keys: list[NDArray[Any]], most: int) -> NDArray[np.intp]:

@@ -4,9 +4,7 @@ from collections.abc import Callable, Iterator
 
 from mutstore.errors import some_of
 from mutstore.formats.table import Row, Table
-from mutstore.genome import intervals
 from mutstore.query.history import sample_history
-from mutstore.query.min_depth import read_stretches
 from mutstore.query.samples import (
     CALL_COLUMNS,
     RESIDUE_COLUMNS,
@@ -14,6 +12,7 @@ from mutstore.query.samples import (
     find_sample,
     latest_record,
     residue_rows,
+    unread_stretches,
 )
 from mutstore.store.contents import read_parts
 from mutstore.store.records import SampleRecord
@@ -39,12 +38,8 @@ def _calls(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:
 
 
 def _unread(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:
-    reference = snapshot.reference
-    read = {contig: [intervals.NONE] for contig in reference.lengths}
-    for part in read_parts(snapshot.store, record):
-        read[part.contig].append(read_stretches(reference, [part]))
-    for contig, own in read.items():
-        for start, stop in intervals.complement(intervals.joined(own), 1, reference.lengths[contig]).tolist():
+    for contig, stretches in unread_stretches(snapshot, record).items():
+        for start, stop in stretches.tolist():
             yield contig, start, stop, stop - start + 1
 
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.genome.calls import Call, Calls
+from mutstore.genome.calls import ROUNDING, Call, Calls
 from mutstore.genome.mutation import Mutation
 from mutstore.query.index._tally import Sites, tally_calls
 from mutstore.query.index.block import Block, alleles_of
 from mutstore.query.index.tiles import Tile
-from mutstore.query.selection import ROUNDING, Selection
+from mutstore.query.selection import Selection
 
 
 class Cells(NamedTuple):

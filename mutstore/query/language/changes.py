@@ -13,7 +13,7 @@ from mutstore.genome.consequences import deletion_notes
 from mutstore.genome.mutation import IUPAC, Kind, Mutation
 from mutstore.genome.notation import Site
 from mutstore.genome.protein_notation import RESIDUES, AminoAcid, Subject, fitting_genes
-from mutstore.query.evidence import Evidence, evidence_of, on_proteome
+from mutstore.query.evidence import Evidence, evidence_of, target_of
 from mutstore.query.indexed import Samples
 from mutstore.query.language.nodes import Change
 from mutstore.query.subjects import subject_named
@@ -132,7 +132,7 @@ def _site(snapshot: Snapshot, name: str, within: str) -> Subject:
 
 
 def _place(samples: Samples, site: Subject) -> tuple[str, int, bool]:
-    target = on_proteome(samples.snapshot.annotation, site) if isinstance(site, AminoAcid) else site
+    target = target_of(samples.snapshot.annotation, site)
     return target.contig, target.position, isinstance(site, AminoAcid)
 
 

@@ -1,5 +1,6 @@
 """A query as a tree, which `parse` makes from text and other code may build directly. Nothing here knows a store."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -126,6 +127,7 @@ def quoted(text: str) -> str:
     """As a name or value is written in a query."""
     if text and all(letter.isalnum() or letter in "._-/:*+" for letter in text):
         return text
+    text = re.sub(r"\\+(?=('|\Z)?)", lambda run: run[0] * (1 if run[1] is None else 2), text)
     return "'" + text.replace("'", "''") + "'"
 
 

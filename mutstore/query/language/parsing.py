@@ -125,15 +125,21 @@ class _Nodes(Transformer[Token, Node]):
             return Comparison(field, str(operator), _text(value), value.type == "QUOTED", at=name.start_pos)
         if operator != "=":
             raise Mistake("a regular expression follows =. For the opposite, put ! in front", operator.start_pos)
-        return Regex(field, _text(value), at=name.start_pos)
+        return Regex(field, _text(value, is_regex=True), at=name.start_pos)
 
 
-def _text(token: Token) -> str:
-    """A backslash before anything but the quote stays, as regular expressions need."""
+def _text(token: Token, is_regex: bool = False) -> str:
+    """Backslashes stay, except before a quote: there one escapes it, and outside a regular expression two are one."""
     if token.type != "QUOTED":
         return str(token)
     quote = token[0]
-    return re.sub(rf"\\.|{quote}{quote}", lambda pair: quote if pair[0][1] == quote else pair[0], token[1:-1])
+
+    def meant(found: re.Match[str]) -> str:
+        if found["pairs"]:
+            return found[0] if is_regex or found["quote"] is None else found[0][::2]
+        return quote if found[0][1] == quote else found[0]
+
+    return re.sub(rf"(?P<pairs>(?:\\\\)+)(?=(?P<quote>\\?{quote}|\Z)?)|\\.|{quote}{quote}", meant, token[1:-1])
 
 
 def _check_outline(text: str) -> None:
@@ -147,7 +153,8 @@ def _check_outline(text: str) -> None:
         if mark[1] and mark[1].count("!") > DEEPEST_NESTING:
             raise Mistake(TOO_DEEP, mark.start())
         if mark[0] in ("'", '"'):
-            hint = "A value with an apostrophe goes in double quotes"
+            escaped = "\\" + mark[0] in text[mark.end() :]
+            hint = "Double a backslash at its end" if escaped else "A value with an apostrophe goes in double quotes"
             raise Mistake(f"this quote is never closed. {hint}", mark.start())
         if mark[0] in ("(", "["):
             opened.append(mark)

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
+from mutstore.genome.calls import reaches
 from mutstore.genome.mutation import Kind
 from mutstore.query.cohort import Cohort
 from mutstore.query.index.block import Block
 from mutstore.query.index.shard import Shard
-from mutstore.query.selection import ROUNDING
 
 MOST_DELETED_POSITIONS = 2_000_000
 
@@ -42,7 +42,7 @@ def deleted_positions(cohort: Cohort, contig: str, min_frequency: float) -> Iter
     else:
         held = _kept[shards[0]] = _kept.get(shards[0]) or _stretches(shards)
     own = cohort.as_one.of_entry[held.entries] >= 0
-    carries = own & (held.fractions >= cohort.selection.min_fraction - ROUNDING)
+    carries = own & reaches(held.fractions, cohort.selection.min_fraction)
     found = 0
     for (first, last), shard in zip(bounds, shards, strict=True):
         counts = _depth(held, carries, first, last)

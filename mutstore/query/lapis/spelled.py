@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from mutstore.genome.annotation import Annotation, Protein
+from mutstore.genome.calls import reaches
 from mutstore.genome.mutation import IUPAC, Kind
 from mutstore.genome.part import Part
 from mutstore.genome.pieces import Layer, unpack_sequence
 from mutstore.query.proteins import SampleProteins
-from mutstore.query.selection import ROUNDING, Selection
+from mutstore.query.selection import Selection
 from mutstore.store.contents import read_parts, read_piece
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
@@ -24,7 +25,7 @@ def reference_residues(annotation: Annotation, protein: Protein) -> str:
 
 class Spelled:
     def __init__(self, snapshot: Snapshot, selection: Selection, record: SampleRecord) -> None:
-        self._snapshot, self._record, self._least = snapshot, record, selection.min_fraction - ROUNDING
+        self._snapshot, self._record, self._least = snapshot, record, selection.min_fraction
         self._proteins = SampleProteins(snapshot, record)
         self._translated: dict[str, str] = {}
 
@@ -70,7 +71,7 @@ class Spelled:
                     for deleted in range(position, position + allele):
                         held[deleted]["-"] += fraction
         for position, own in held.items():
-            shown = [letter for letter, fraction in own.items() if fraction >= self._least]
+            shown = [letter for letter, fraction in own.items() if reaches(fraction, self._least)]
             if shown := shown or [letter for letter, fraction in own.items() if not fraction]:
                 letters[position] = ord(shown[0] if len(shown) == 1 else codes.get("".join(sorted(shown)), codes[""]))
         return letters.decode()

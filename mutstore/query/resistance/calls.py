@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mutstore.genome.calls import reaches
 from mutstore.genome.catalog import is_reference
 from mutstore.genome.mutation import Kind
 from mutstore.genome.notation import State
 from mutstore.genome.protein_notation import AminoAcid
 from mutstore.query.cohort import Cohort
 from mutstore.query.evidence import evidence_of, stored_as
-from mutstore.query.selection import ROUNDING
 
 _INDELS = (Kind.DEL, Kind.INS)
 
@@ -78,8 +78,7 @@ class Findings:
         found = []
         for (site, kind), names in sorted(rivals.items(), key=lambda item: item[0][0]):
             members, fractions = map(np.concatenate, zip(*(self._held[match] for match in names), strict=True))
-            share = np.bincount(members, fractions, size)
-            carries = (share > 0) & (share >= selection.min_fraction - ROUNDING)
+            carries = reaches(np.bincount(members, fractions, size), selection.min_fraction)
             if selection.include_mixed:
                 carries[members] = True
             elif kind is Kind.MUT:

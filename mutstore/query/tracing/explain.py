@@ -10,7 +10,7 @@ from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import placements
 from mutstore.genome.notation import Site, State, name_of
 from mutstore.genome.protein_notation import AminoAcid
-from mutstore.query.evidence import on_proteome, residue_placements
+from mutstore.query.evidence import residue_placements, target_of
 from mutstore.query.selection import Selection, samples
 from mutstore.query.subjects import subject_named
 from mutstore.query.tracing.seen_codons import DELETED, REMADE, Seen, seen_codons
@@ -101,7 +101,7 @@ def _of_amino_acid(annotation: Annotation, change: AminoAcid) -> tuple[Entry, li
 
 def _placements(annotation: Annotation, change: AminoAcid) -> list[AminoAcid]:
     """From the left. Only an insertion in a repeat has several."""
-    target = on_proteome(annotation, change)
+    target = target_of(annotation, change)
     if not isinstance(target, Mutation) or target.kind is not Kind.INS:
         return [change]
     every = (AminoAcid.at(annotation, each) for each in residue_placements(annotation.proteome(target.contig), target))

@@ -6,6 +6,7 @@ from functools import cache
 
 from mutstore.engine.progress import Progress
 from mutstore.genome.annotation import Annotation
+from mutstore.genome.calls import reaches
 from mutstore.genome.coding_indels import effects_of
 from mutstore.genome.codons import ContigSample
 from mutstore.genome.consequences import CodonSite, consequences
@@ -14,7 +15,7 @@ from mutstore.genome.normalise import left_aligned
 from mutstore.query.chosen_records import chosen_records
 from mutstore.query.cohort import named_samples
 from mutstore.query.proteins import Codon, SampleProteins
-from mutstore.query.selection import ROUNDING, Selection
+from mutstore.query.selection import Selection
 from mutstore.store.snapshot import Snapshot
 
 DELETED, REMADE = "---", "indel"  # what stands for a codon that an indel removed, or spelled anew
@@ -46,7 +47,7 @@ class Seen:
             self.pooled.update(r for r, own in shares.items() if self._carries(sum(own)) > self._carries(max(own)))
 
     def _carries(self, fraction: float) -> bool:
-        return fraction > 0 and fraction >= self._selection.min_fraction - ROUNDING
+        return reaches(fraction, self._selection.min_fraction)
 
     def commonest(self) -> list[str | Mutation]:
         return sorted(self.counts, key=lambda allele: (-self.counts[allele], -self.mixed[allele], str(allele)))
@@ -91,7 +92,7 @@ def _codons(sample: ContigSample, site: CodonSite, codon: Codon, taken: float, l
     found[site.bases] = min(spelled.get(site.bases, 0), 1 - taken - sum(found.values()))
     found[DELETED] = codon.residues.get("-", 0)
     found[REMADE] = taken - found[DELETED]
-    return {triplet: share for triplet, share in found.items() if share > ROUNDING and share >= least - ROUNDING}
+    return {triplet: share for triplet, share in found.items() if reaches(share, least)}
 
 
 def _indels_at(

@@ -9,16 +9,17 @@ import numpy as np
 from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError
 from mutstore.formats.table import Row, Table
-from mutstore.genome.calls import NO_DEPTH
+from mutstore.genome.calls import NO_DEPTH, reaches
 from mutstore.genome.consequences import deletion_notes
 from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.notation import Region
 from mutstore.genome.protein_notation import AminoAcid, Subject
 from mutstore.query.chosen_records import ANY_FRACTION, chosen_among, chosen_records
+from mutstore.query.grouping import group_columns
 from mutstore.query.ordering import find_field, natural, ranks
 from mutstore.query.scanning import Scope
-from mutstore.query.selection import ROUNDING, Selection, samples
+from mutstore.query.selection import Selection, samples
 from mutstore.query.subjects import subject_name, subject_named
 from mutstore.query.tracing.trajectory_cells import CELL, Cells, Line, Status
 from mutstore.store.snapshot import Snapshot
@@ -43,7 +44,7 @@ class Trajectory(Table):
         self.mutations, self.points, self.field, self.cells = mutations, points, field, cells
         columns = list(_COLUMNS.items())
         if field:
-            columns.insert(3, (f"metadata_{field}" if field in _COLUMNS else field, str))
+            columns.insert(3, (group_columns([field], _COLUMNS)[0], str))
         super().__init__(dict(columns), self._each_row, notes, version)
 
     def _each_row(self) -> Iterator[Row]:
@@ -128,7 +129,7 @@ class TrajectoryQuestion:
                         mutation = line.usual(snapshot, call)
                         fractions[mutation] = fractions.get(mutation, 0) + fraction
                     for mutation, fraction in fractions.items():
-                        carried = fraction > 0 and fraction >= selection.min_fraction - ROUNDING
+                        carried = reaches(fraction, selection.min_fraction)
                         if mutation not in known and (carried or selection.include_mixed):
                             known[mutation] = self._wanted(snapshot, line, mutation, regions)
                             count += known[mutation] is not None

@@ -10,17 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.genome import intervals
-from mutstore.genome.calls import NO_CALLS, NO_DEPTH, Calls
+from mutstore.genome.calls import NO_CALLS, NO_DEPTH, Calls, reaches
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import left_aligned
 from mutstore.genome.notation import Site, State
 from mutstore.genome.protein_notation import AminoAcid, Subject
 from mutstore.query.depth import SampleDepth, has_stored_depth
-from mutstore.query.evidence import on_proteome, residue_placements
+from mutstore.query.evidence import residue_placements, target_of
 from mutstore.query.min_depth import judged_parts, read_stretches
 from mutstore.query.proteins import SampleProteins
-from mutstore.query.selection import ROUNDING
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
@@ -72,7 +71,7 @@ class Cells:
     def __init__(self, snapshot: Snapshot, subjects: Sequence[Subject], min_depth: int | None) -> None:
         on_lines: defaultdict[Line, dict[int, Mutation | Site]] = defaultdict(dict)
         for row, subject in enumerate(subjects):
-            target = on_proteome(snapshot.annotation, subject) if isinstance(subject, AminoAcid) else subject
+            target = target_of(snapshot.annotation, subject)
             on_lines[Line(target.contig, isinstance(subject, AminoAcid))][row] = target
         self._lines = [(list(own), _OnLine(snapshot, line, list(own.values()))) for line, own in on_lines.items()]
         self._length, self._min_depth = len(subjects), min_depth
@@ -140,7 +139,7 @@ class _OnLine:
         if site.state is not State.REFERENCE:
             return sum(changes), 0 in changes, read, depth
         rest = 1 - sum(changes)
-        present = read and rest > ROUNDING and rest >= least - ROUNDING
+        present = read and reaches(rest, least)
         return rest * present, len(changes) < len(here), read or any(changes), depth
 
     def _site_depths(self, record: SampleRecord, calls: Calls) -> NDArray[np.int64]:

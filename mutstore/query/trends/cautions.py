@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from mutstore.query.evidence import Carriage
 from mutstore.query.index.details import Column
-from mutstore.query.statistics import shares
-from mutstore.query.trends.contingency import Floats, fisher_log_p, two_by_two
+from mutstore.query.statistics import Floats, shares
+from mutstore.query.trends.contingency import fisher_log_p, two_by_two
 
 _LEAST_GAP = 0.1
 _BEYOND_CHANCE = np.log(0.001)

@@ -1,11 +1,9 @@
 """Many two-by-two tables at once. The rows are sides A and B, and the columns carriers and others: a b, c d."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from mutstore.query.statistics import Z_95
-
-Floats = NDArray[np.float64]
+from mutstore.query.statistics import Z_95, Floats
 
 _TIE = 1e-7  # tables whose log probabilities differ by less are equally likely
 _SHIFT = np.array([[1.0], [-1.0], [-1.0], [1.0]])  # keeps the margins

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from mutstore.query.statistics import Floats
 
 _MOST_STEPS = 200
 _SETTLED = 1e-9  # the gain in log likelihood at which a climb ends

@@ -12,11 +12,11 @@ from mutstore.genome.protein_notation import Subject
 from mutstore.query.counting import counts_of
 from mutstore.query.evidence import carriage_of
 from mutstore.query.scanning import Scope, carried
-from mutstore.query.statistics import benjamini_hochberg, shares
+from mutstore.query.statistics import Floats, benjamini_hochberg, shares
 from mutstore.query.subjects import subject_name
 from mutstore.query.trends import cautions
 from mutstore.query.trends.linkage import Groups
-from mutstore.query.trends.logistic import Fit, Floats, Series, curve, fit_growth, moderated, p_values, slope_interval
+from mutstore.query.trends.logistic import Fit, Series, curve, fit_growth, moderated, p_values, slope_interval
 from mutstore.query.trends.timeline import FEWEST_PERIODS, Timeline, day_of
 
 COLUMNS = {
