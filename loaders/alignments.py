@@ -1,5 +1,6 @@
 """Reads BAM, CRAM, SAM and ADAM files, and what read tools make. docs/inputs-reads.md states the rules."""
 
+import itertools
 import pickle
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -50,7 +51,12 @@ def read(job: Job, slice_size: int = SLICE_SIZE, chain: "Chain | None" = None) -
 
             yield from findings(job, alignments.header, scan, file.undecodable, primers, in_order)
 
-    return in_any_order(job, attempt)
+    return itertools.chain(doubts_of(file), in_any_order(job, attempt))
+
+
+def doubts_of(file: AlignmentFile) -> list[Note]:
+    """The report names the file itself."""
+    return [Note(doubt.removeprefix(f"{file.name}: ")) for doubt in file.doubts]
 
 
 def primers_of(job: Job) -> Mapping[str, Primers]:

@@ -10,8 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.engine.pool import Engine
+from mutstore.errors import InputError, UsageError
+from mutstore.formats.date_spellings import parse_date
 from mutstore.genome.annotation import Annotation
 from mutstore.genome.dates import UNDATED, SampleDate
+from mutstore.genome.intervals import NONE, Intervals
 from mutstore.genome.part import Part
 from mutstore.genome.pieces import Piece, pack_part
 from mutstore.genome.reference import Reference
@@ -42,8 +45,30 @@ class LoadOptions:
     min_bases_per_read: int = 30
     save_bam: Path | None = None
     coverage: Path | None = None
+    keep_vcfs: bool = True
     replace: bool = False
     strict: bool = False
+
+    def parsed_date(self) -> SampleDate:
+        try:
+            return UNDATED if self.date is None else parse_date(self.date, self.date_format)
+        except ValueError as error:
+            raise UsageError(f"--date {self.date}: {error}") from error
+
+    def _files(self) -> list[Path]:
+        return [path for path in (self.metadata, self.primers, self.coverage) if path]
+
+    def check_files(self) -> None:
+        for path in self._files():
+            if not path.is_file():
+                raise InputError(path, "no such file")
+
+    def names_file(self, path: Path) -> bool:
+        return path.is_file() and any(map(path.samefile, self._files()))
+
+    def check_columns(self) -> None:
+        if (self.id_column or self.date_column) and not self.metadata:
+            raise UsageError("--id-column and --date-column name columns of a sheet. Give it with --metadata")
 
 
 @dataclass(frozen=True)
@@ -71,6 +96,11 @@ class Job:
         while name.suffix.lower() in _EXTENSIONS:
             name = name.with_suffix("")
         return name.name
+
+    def assumed_read(self, with_variants: Iterable[str]) -> dict[str, Intervals]:
+        """The contigs that a list of variants speaks for, each with nothing unread. A lone contig needs no variant."""
+        contigs = self.reference.lengths
+        return dict.fromkeys(contigs if len(contigs) == 1 else with_variants, NONE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +133,10 @@ class Rejected(NamedTuple):
     name: str
     place: str
     reason: str
+
+
+class Unusable(Exception):
+    """Raised inside a loader, with the reason for a `Rejected`."""
 
 
 class Note(NamedTuple):

@@ -42,9 +42,7 @@ def describe(
         report.notes.append(f"Samples with no row in the sheet: {len(names):,} ({some_of(names)}).")
     if ids := report.without_sample:
         count = matched.unmatched_id_count - len(matched.unmatched_ids) + len(ids)
-        report.notes.append(
-            f"Ids in the sheet that match no sample: {count:,} ({', '.join(ids[:5])}{', ...' * (count > 5)})."
-        )
+        report.notes.append(f"Ids in the sheet that match no sample: {count:,} ({some_of(ids, count=count)}).")
 
 
 def _matched(options: LoadOptions, left_out: tuple[str, ...], spool: Path) -> tuple["Matched", SpoolPart]:

@@ -11,6 +11,7 @@ from mutstore.errors import InputError
 from mutstore.formats.sheet import Row, Sheet, column_key
 from mutstore.genome import intervals
 from mutstore.genome.calls import Call, Calls
+from mutstore.genome.codons import MAJORITY
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.part import Part, parts_of
@@ -25,7 +26,6 @@ _OPTIONAL = ("PASS", "REF_DP")
 _ALT = re.compile(r"[A-Z*]|[-+][A-Z]+")
 _VERDICTS = {"TRUE": True, "T": True, "1": True, "PASS": True, "FALSE": False, "F": False, "0": False, "FAIL": False}
 _LARGEST_COUNT = 2**31 - 1
-_MAJORITY = 0.5
 _NOISE = 0.1  # of the reads. Failed alleles up to this are errors, and the other reads still tell the site
 
 
@@ -47,7 +47,7 @@ def read(job: Job) -> Iterator[Finding]:
     listed = unread_by_contig(job)
     unread = listed
     if unread is None:
-        unread = dict.fromkeys(reference.lengths if len(reference.lengths) == 1 else alleles, intervals.NONE)
+        unread = job.assumed_read(alleles)
     parts: list[Part] = []
     doubts = Counter[str]()
     for contig, length in reference.lengths.items():
@@ -148,7 +148,7 @@ def _calls(
         failed[mutation.position] += 0 if allele.passed else allele.fraction
     for mutation, (fraction, depth, _, passed) in measured:
         is_definite = not mutation.bases.strip("ACGT")
-        is_noise = (not is_definite and fraction < _MAJORITY) or (not passed and failed[mutation.position] <= _NOISE)
+        is_noise = (not is_definite and fraction < MAJORITY) or (not passed and failed[mutation.position] <= _NOISE)
         if depth < job.min_depth:
             doubt = f"has a depth under {job.min_depth}"
         elif fraction < job.options.min_fraction or not fraction or is_noise:
@@ -168,7 +168,7 @@ def _calls(
 
 
 def _is_fixed(call: Call) -> bool:
-    return call.mutation.kind is Kind.DEL and call.fraction >= _MAJORITY
+    return call.mutation.kind is Kind.DEL and call.fraction >= MAJORITY
 
 
 def _site(mutation: Mutation, substituted: set[int]) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, MutstoreError, some_of
+from mutstore.loaders.batches import in_batches
 from mutstore.loaders.report import LoadReport
 from mutstore.store.blobs import Blob
 from mutstore.store.files import NewFile
@@ -51,8 +52,9 @@ class Prepared:
         self._scratch, self._inputs = scratch, inputs
         self._files: list[Ready | _Unfit] = []
         if inputs:
+            batches = in_batches(inputs.items(), lambda own: own[0].stat().st_size, _FILES_IN_BATCH, _BYTES_IN_BATCH)
             with progress.task("Indexing") as advance:
-                for some in engine.map(partial(_prepare_all, scratch), _batches(list(inputs.items()))):
+                for some in engine.map(partial(_prepare_all, scratch), batches):
                     self._files += some
                     advance(len(self._files) / len(inputs))
 
@@ -81,19 +83,6 @@ class Prepared:
 def cut(path: Path, name: str, samples: Collection[str], scratch: Path) -> NewFile:
     copy_without(path, copy := scratch / secrets.token_hex(8), set(samples))
     return prepare(copy, name, scratch)._replace(name=name)
-
-
-def _batches(inputs: Sequence[_Input]) -> Iterator[list[_Input]]:
-    batch: list[_Input] = []
-    size = 0
-    for own in inputs:
-        batch.append(own)
-        size += own[0].stat().st_size
-        if len(batch) == _FILES_IN_BATCH or size >= _BYTES_IN_BATCH:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def _prepare_all(scratch: Path, inputs: list[_Input]) -> list[Ready | _Unfit]:

@@ -50,8 +50,8 @@ def kind_of(path: Path) -> InputKind:
 
         if is_adam(path):
             return READS
-        cause = "this folder has no FASTQ, Qseq or prq files"
-        raise InputError(path, f"{cause}. Name the files of other kinds, as in {path / '*.bam'}")
+        cause = "this folder has no reads or VCFs"
+        raise InputError(path, f"{cause}. Name the files of other kinds, as in {path / '*.fasta'}")
     if path.exists() and not path.is_file():
         raise InputError(path, "a pipe cannot be loaded, since inputs are read more than once. Save it to a file")
     with open_bytes(path) as file:

@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING
 from mutstore.engine.choice import open_engine
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
-from mutstore.errors import InputError, StoreError, UsageError, some_of
-from mutstore.formats.date_spellings import parse_date
-from mutstore.genome.dates import UNDATED, SampleDate
+from mutstore.errors import StoreError, UsageError, some_of
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.describing import describe
 from mutstore.loaders.executors import copied_reference, on_this_machine
@@ -48,14 +46,12 @@ def load(
     engine: str | None,
     progress: Progress,
 ) -> LoadReport:
-    for path in (options.metadata, options.primers, options.coverage):
-        if path and not path.is_file():
-            raise InputError(path, "no such file")
+    options.check_files()
     sources = sources_of(inputs, options)
     _check(sources.given, options)
     rejected: set[str] = set()
     with (
-        bam_drafts(options.save_bam, sources.given, rejected) as bams,
+        bam_drafts(options.save_bam, sources.given, settings.reference, rejected) as bams,
         scratch_folder() as scratch,  # it outlasts the workers
         open_engine(workers, engine, progress) as opened,
     ):
@@ -74,14 +70,16 @@ def _load(
     engine: Engine,
     progress: Progress,
 ) -> LoadReport:
-    files, date = sources.given, option_date(options)
+    files, date = sources.given, options.parsed_date()
     with closing(Spool(scratch / "spool")) as spool:
         reading = _reading(Snapshot(store, settings), files, options, scratch, spool, engine)
         report = gather(files, bams, reading, spool, engine, progress)
         report.notes[:0] = sources.notes
         describe(spool, [own.path for own in files], options, report, sources.listing, engine)
         batches = spool.batches()
-        vcfs = spool.names_by_file({number for number, own in enumerate(files) if own.kind == VCF})
+        vcfs = spool.names_by_file(
+            {number for number, own in enumerate(files) if own.kind == VCF and options.keep_vcfs}
+        )
     if options.sample and sum(map(len, batches)) > 1:
         raise UsageError("--sample names one sample, and these files hold several")
     if refusal := _refusal(report, options, usable=bool(batches)):
@@ -136,9 +134,11 @@ def _check(files: list[Given], options: LoadOptions) -> None:
     if not files:
         raise UsageError("name at least one file to load. Index files are passed over")
     present = {own.kind for own in files}
-    option_date(options)
+    options.parsed_date()
     if options.save_bam and RAW not in present:
         raise UsageError("--save-bam applies to FASTQ, Qseq or prq files, and this load has none")
+    if not options.keep_vcfs and VCF not in present:
+        raise UsageError("--no-keep-vcfs applies to VCF or BCF files, and this load has none")
     if options.preset or options.quality_encoding:
         from mutstore.loaders.raw.loader import check_choices
 
@@ -149,15 +149,8 @@ def _check(files: list[Given], options: LoadOptions) -> None:
         is_set = getattr(options, option) != getattr(LoadOptions, option)
         if is_set and not any(option in kind.options for kind in present):
             raise UsageError(f"--{option.replace('_', '-')} applies to {kinds} files, and this load has none")
-    if (options.id_column or options.date_column) and not options.metadata and NEXTCLADE not in present:
-        raise UsageError("--id-column and --date-column name columns of a sheet. Give it with --metadata")
-
-
-def option_date(options: LoadOptions) -> SampleDate:
-    try:
-        return UNDATED if options.date is None else parse_date(options.date, options.date_format)
-    except ValueError as error:
-        raise UsageError(f"--date {options.date}: {error}") from error
+    if NEXTCLADE not in present:  # such a table is its own sheet
+        options.check_columns()
 
 
 def _refusal(report: LoadReport, options: LoadOptions, usable: bool) -> str | None:

@@ -5,9 +5,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from mutstore.errors import UsageError
+from mutstore.errors import MutstoreError, UsageError
 from mutstore.formats.finished import check_folder, finished_file
+from mutstore.genome.reference import Reference
 from mutstore.loaders.sources import Given
+
+_LONGEST_FOR_BAI = 1 << 29
 
 
 class _Unwanted(Exception):
@@ -15,7 +18,9 @@ class _Unwanted(Exception):
 
 
 @contextmanager
-def bam_drafts(target: Path | None, given: Sequence[Given], rejected: Container[str]) -> Iterator[dict[str, Path]]:
+def bam_drafts(
+    target: Path | None, given: Sequence[Given], reference: Reference, rejected: Container[str]
+) -> Iterator[dict[str, Path]]:
     """The file to write for each sample of raw reads. Those in `rejected` when the block ends are not kept."""
     if target is None:
         yield {}
@@ -31,19 +36,39 @@ def bam_drafts(target: Path | None, given: Sequence[Given], rejected: Container[
     if clashing := [path for path in paths.values() if path.resolve() in inputs]:
         raise UsageError(f"--save-bam would write over {clashing[0]}, an input of this load")
     check_folder(target)
+    index = "bai" if max(reference.lengths.values()) <= _LONGEST_FOR_BAI else "csi"
     with ExitStack() as stack:
         if is_folder and not target.exists():
             target.mkdir()
             stack.callback(_remove_if_empty, target)
-        yield {name: stack.enter_context(_draft(path, name, rejected)) for name, path in paths.items()}
+        yield {name: stack.enter_context(_draft(path, index, name, rejected)) for name, path in paths.items()}
 
 
 @contextmanager
-def _draft(path: Path, name: str, rejected: Container[str]) -> Iterator[Path]:
-    with suppress(_Unwanted), finished_file(path) as draft:
+def _draft(path: Path, index: str, name: str, rejected: Container[str]) -> Iterator[Path]:
+    with (
+        suppress(_Unwanted),
+        finished_file(Path(f"{path}.{index}")) as index_draft,
+        finished_file(path) as draft,
+    ):
         yield draft
-        if name in rejected:  # a file of its name may hold the reads of the stored sample
+        # A file of a rejected sample's name may hold the reads of the stored one. A pipe has no index.
+        if name in rejected or not draft.is_file():
             raise _Unwanted
+        _write_index(draft, index, index_draft, path)
+
+
+def _write_index(bam: Path, form: str, index: Path, name: Path) -> None:
+    import pysam.samtools
+
+    try:
+        pysam.samtools.index(f"--{form}", str(bam), str(index))
+    except pysam.SamtoolsError as error:
+        raise MutstoreError(f"the samples are loaded, but {name} cannot be indexed: {error.value}") from error
+    # Tools would take an index of the file that this one replaces for its own.
+    for ending in (".bai", ".csi"):
+        Path(f"{name}{ending}").unlink(missing_ok=True)
+        name.with_suffix(ending).unlink(missing_ok=True)
 
 
 def _remove_if_empty(folder: Path) -> None:

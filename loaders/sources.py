@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.loaders.contract import LoadOptions
+from mutstore.loaders.folders import files_in
 from mutstore.loaders.kinds import RAW, READS, InputKind, is_index, kind_of
 from mutstore.loaders.raw.grouping import USE_A_SHEET, RawSample, by_names, check_for_copies
-from mutstore.loaders.raw.names import has_raw_name, named
+from mutstore.loaders.raw.names import named
 from mutstore.loaders.raw.sheet import Listing, by_sheet
 
 if TYPE_CHECKING:
@@ -44,16 +45,19 @@ class Sources:
 def sources_of(arguments: Sequence["Path | Chain"], options: LoadOptions) -> Sources:
     sources = Sources()
     found: list[Path] = []
+    given: dict[object, Given] = {}  # a file may be both named and in a folder
     for own in dict.fromkeys(arguments):
         if not isinstance(own, Path):
-            sources.given.append(Given(own.name, READS, chain=own))
-        elif own.is_dir() and (files := _in_folder(own, sources.notes)):
-            found += files
-        elif not is_index(own):
-            if (kind := kind_of(own)) is RAW:
-                found.append(own)
-            else:
-                sources.given.append(Given(own, kind))
+            given[own] = Given(own.name, READS, chain=own)
+            continue
+        reads, others = files_in(own, options, sources.notes) if own.is_dir() else ([], [])
+        found += reads
+        for path in others if reads or others else [own]:
+            if (kind := _kind(path, options)) is RAW:
+                found.append(path)
+            elif kind:
+                given.setdefault(path.absolute(), Given(path, kind))
+    sources.given += given.values()
     raw = {path.resolve(): path for path in found}  # by where they really are, so that none counts twice
     if links := [f"{path} (as {kept})" for path in found if (kept := raw[path.resolve()]).name != path.name]:
         sources.notes.append(f"Files that are here under two names were read once: {some_of(links, 3)}.")
@@ -63,26 +67,14 @@ def sources_of(arguments: Sequence["Path | Chain"], options: LoadOptions) -> Sou
     return sources
 
 
-def _in_folder(folder: Path, notes: list[str]) -> list[Path]:
-    files = list(_walked(folder, set()))
-    raw = [path for path in files if has_raw_name(path.name)]
-    if raw and (others := [path.name for path in files if not has_raw_name(path.name) and path.name != "_SUCCESS"]):
-        notes.append(f"Only raw reads are taken from a folder, so these were passed over: {some_of(others, 3)}.")
-    return raw
-
-
-def _walked(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """Follows links, and unlike `rglob` fails at a folder that it cannot read."""
-    seen.add(folder.resolve())
+def _kind(path: Path, options: LoadOptions) -> InputKind | None:
+    """None for what a shell's `*` brings along. A Nextclade table may be both an input and the sheet."""
     try:
-        paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    except OSError as error:
-        raise InputError(folder, f"cannot read this folder: {error.strerror}") from error
-    for path in paths:
-        if not path.is_dir():
-            yield path
-        elif path.resolve() not in seen:
-            yield from _walked(path, seen)
+        return None if is_index(path) else kind_of(path)
+    except InputError:
+        if options.names_file(path):
+            return None
+        raise
 
 
 def _samples(paths: list[Path], sources: Sources, options: LoadOptions) -> list[RawSample]:

@@ -1,14 +1,12 @@
 """Cuts a plain text file into spans of bytes, so that a cluster's executors can each read their own."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 from mutstore.formats.files import Span, open_bytes
 from mutstore.loaders.contract import Job
-
-Item = TypeVar("Item")
 
 _LONGEST_SPAN = 64 << 20  # a span is held whole
 _PEEK = 1 << 14
@@ -40,12 +38,6 @@ def numbered(spans: Sequence[Span], counts: Sequence[int]) -> list[Span]:
 def counted(job: Job, count: Callable[[Path, Span], int], spans: Sequence[Span]) -> list[int]:
     path = job.path
     return list(job.engine.map(lambda span: count(path, span), spans))
-
-
-def in_turn(job: Job, spans: Sequence[Item]) -> Iterator[Item]:
-    for done, span in enumerate(spans):
-        job.progress(done / len(spans))
-        yield span
 
 
 def text_of(path: Path, span: Span) -> bytes:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from mutstore.depth.source import Chain
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, some_of
-from mutstore.loaders.alignments import findings, in_any_order
+from mutstore.loaders.alignments import doubts_of, findings, in_any_order
 from mutstore.loaders.contract import Finding, Job, Note
 from mutstore.reads.files import AlignmentFile
 from mutstore.reads.header import lines_of
@@ -47,6 +47,7 @@ def read_through_tools(
         else:
             file = AlignmentFile.at(job.path, run.folder()).prepared(job.reference)
             stage, undecodable = file_stage(run, file), file.undecodable
+            yield from doubts_of(file)
         yield from counted(job, marked(job, stage.kept()), primers, undecodable)
 
 

@@ -14,6 +14,7 @@ from mutstore.genome.dates import SampleDate
 from mutstore.genome.pieces import Layer
 from mutstore.genome.sample import Source
 from mutstore.loaders.assemble import Input, assemble, left_out
+from mutstore.loaders.batches import staged_by_workers
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.executors import logged_in
 from mutstore.loaders.keeping import Outcome, Recalled
@@ -106,21 +107,17 @@ def stage(
     has_files = cache(lambda: has_vcfs or bool(read_files(staging.handle.base.store)))
     alike: dict[Recalled, Recalled] = {}
     extended, outcome = FirstFew(), Outcome()
-    try:
-        with progress.task("Storing") as advance:
-            for done, staged in enumerate(engine.map(work, batches), 1):
-                report.added += staged.added
-                report.replaced += staged.replaced
-                report.unchanged += staged.unchanged
-                report.rejected += staged.rejected
-                report.brought_back += staged.returned
-                extended.extend(staged.extended)
-                outcome.added |= staged.outcome.added
-                if staged.outcome.recalled and has_files():
-                    outcome.recalled |= {n: alike.setdefault(own, own) for n, own in staged.outcome.recalled.items()}
-                advance(done / len(batches))
-    finally:
-        engine.stop()  # no worker should still be writing when the lease passes on
+    with staged_by_workers(work, batches, engine, progress, "Storing") as results:
+        for staged in results:
+            report.added += staged.added
+            report.replaced += staged.replaced
+            report.unchanged += staged.unchanged
+            report.rejected += staged.rejected
+            report.brought_back += staged.returned
+            extended.extend(staged.extended)
+            outcome.added |= staged.outcome.added
+            if staged.outcome.recalled and has_files():
+                outcome.recalled |= {n: alike.setdefault(own, own) for n, own in staged.outcome.recalled.items()}
     if extended.count:
         report.notes.append(f"These count as replaced, and keep what was stored on other contigs: {extended}.")
     return outcome

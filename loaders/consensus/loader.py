@@ -11,7 +11,7 @@ from mutstore.errors import InputError
 from mutstore.formats.fasta import FastaRecord, count_records, read_fasta
 from mutstore.formats.files import Span
 from mutstore.genome.pieces import GivenSequence, digest_of
-from mutstore.loaders.consensus.reading import Unusable
+from mutstore.loaders.batches import in_batches, tracked
 from mutstore.loaders.consensus.record import (
     DISTANT,
     LONGEST_REFERENCE,
@@ -22,9 +22,9 @@ from mutstore.loaders.consensus.record import (
     read_record,
 )
 from mutstore.loaders.consensus.rows import ReferenceRow, reference_rows
-from mutstore.loaders.contract import Finding, Job, Note, Parker, Rejected
+from mutstore.loaders.contract import Finding, Job, Note, Parker, Rejected, Unusable
 from mutstore.loaders.report import FirstFew
-from mutstore.loaders.spans import counted, in_turn, numbered, spans_of
+from mutstore.loaders.spans import counted, numbered, spans_of
 
 _BATCH_LETTERS, _BATCH_RECORDS = 4_000_000, 500
 
@@ -97,7 +97,11 @@ def _batches(job: Job, notes: list[Note]) -> Iterator[_Batch]:
     # The reference's own row is looked for only once a row is met that may need it.
     may_need_row = partial(_may_need_row, widths)
     needs_row = is_aligned and any(job.engine.map(may_need_row, in_file))
-    groups: Iterable[Iterable[Record]] = in_turn(job, in_file) if in_file else _in_groups(_records(job))
+    groups: Iterable[Iterable[Record]] = (
+        tracked(in_file, len(in_file), job.progress)
+        if in_file
+        else in_batches(_records(job), lambda record: len(record.sequence.letters), _BATCH_RECORDS, _BATCH_LETTERS)
+    )
     for records in groups:
         if is_aligned and gapped is None and (needs_row if in_file else may_need_row(records)):
             gapped = reference_rows(map(_plain_row, read_fasta(job.path)), [c.translate(PLAIN) for c in contigs])
@@ -117,19 +121,6 @@ def _may_need_row(widths: set[int], records: Iterable[Record]) -> bool:
 
 def _plain_row(record: FastaRecord) -> tuple[str, bytes]:
     return record.header, record.letters.translate(PLAIN)
-
-
-def _in_groups(records: Iterator[Record]) -> Iterator[list[Record]]:
-    group: list[Record] = []
-    letters = 0
-    for record in records:
-        group.append(record)
-        letters += len(record.sequence.letters)
-        if letters >= _BATCH_LETTERS or len(group) == _BATCH_RECORDS:
-            yield group
-            group, letters = [], 0
-    if group:
-        yield group
 
 
 _target = lru_cache(maxsize=1)(Target)

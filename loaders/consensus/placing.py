@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from mutstore.genome import intervals
 from mutstore.genome._align import SeedIndex
 from mutstore.loaders.consensus.blocks import LONG_INDEL, Block
-from mutstore.loaders.consensus.reading import Unusable
+from mutstore.loaders.contract import Unusable
 
 _MOST_UNANCHORED = 200  # a longer stretch may lie elsewhere or on the other strand, which minimap2 will see
 _LONGEST_LOOSE_END = 60

@@ -26,10 +26,6 @@ _DEAREST_GAP = 2 * Score.GAP_OPEN
 _MOST_ALLELES = 16
 
 
-class Unusable(Exception):
-    """The reason for rejecting a record."""
-
-
 class Stretch(NamedTuple):
     """A span of the reference that a record is aligned to without a break."""
 

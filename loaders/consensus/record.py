@@ -11,9 +11,9 @@ from mutstore.genome.pieces import GivenSequence, pack_sequence
 from mutstore.genome.reference import Reference
 from mutstore.loaders.consensus.blocks import completed
 from mutstore.loaders.consensus.placing import Placer
-from mutstore.loaders.consensus.reading import LOWEST_IDENTITY, Stretch, Unusable, calls_of, reconciled, trusted
+from mutstore.loaders.consensus.reading import LOWEST_IDENTITY, Stretch, calls_of, reconciled, trusted
 from mutstore.loaders.consensus.rows import ReferenceRow, read_row
-from mutstore.loaders.contract import Found, packed
+from mutstore.loaders.contract import Found, Unusable, packed
 
 LONGEST_REFERENCE = 20_000_000
 FEWEST_BASES = 50

@@ -8,7 +8,8 @@ import numpy as np
 from mutstore.errors import some_of
 from mutstore.genome import intervals
 from mutstore.genome._align import differences
-from mutstore.loaders.consensus.reading import INSERTED, Difference, Stretch, Unusable
+from mutstore.loaders.consensus.reading import INSERTED, Difference, Stretch
+from mutstore.loaders.contract import Unusable
 
 _GAP = ord("-")
 

@@ -15,6 +15,7 @@ from mutstore.genome.part import Part, parts_of
 from mutstore.genome.reference import Reference
 from mutstore.loaders.alleles import check_ref
 from mutstore.loaders.consensus.reading import INSERTED, MIXED, SUBSTITUTED, UNKNOWN, Difference, Stretch, calls_of
+from mutstore.loaders.contract import Unusable
 
 _POSITION = "[0-9]{1,10}+"
 _RANGE = f"{_POSITION}(?:-{_POSITION})?+"
@@ -46,10 +47,6 @@ class Lists(NamedTuple):
     alignmentEnd: str
 
 
-class Malformed(Exception):
-    """The reason for rejecting a row."""
-
-
 class ListReader:
     """Reads a batch of rows, all of which lie on one contig."""
 
@@ -62,13 +59,13 @@ class ListReader:
         self._deletions: dict[str, Calls] = {}  # by cell: the samples of a lineage share theirs
 
     def parts(self, row: Lists) -> Iterator[Part]:
-        """Raises Malformed for a row that cannot be read, and ValueError for one made with another reference."""
+        """Raises Unusable for a row that cannot be read, and ValueError for one made with another reference."""
         positions, old, new = substitutions_in(row.substitutions)
         if self._bases.take(positions, mode="clip").tobytes() != old:
             for position, letter in zip(positions.tolist(), old.decode(), strict=True):
                 check_ref(self._reference, self._contig, position, letter)
         if len({*positions.tolist()}) < len(positions):
-            raise Malformed("a position is listed twice among the substitutions")
+            raise Unusable("a position is listed twice among the substitutions")
         deletions = self._deletions.get(row.deletions)
         if deletions is None:
             deletions = self._deletions[row.deletions] = self._deletions_in(row.deletions)
@@ -84,14 +81,14 @@ class ListReader:
     def _deletions_in(self, cell: str) -> Calls:
         spans = sorted(self._ranges("deletions", cell))
         if any(later[0] <= earlier[1] for earlier, later in pairwise(spans)):
-            raise Malformed("two of the deletions overlap")
+            raise Unusable("two of the deletions overlap")
         return Calls.of([Call(Mutation.deletion(self._contig, start, stop)) for start, stop in spans])
 
     def _unaligned(self, row: Lists) -> list[tuple[int, int]]:
         first = _whole_number("alignmentStart", row.alignmentStart) + self._first_is_zero
         last = _whole_number("alignmentEnd", row.alignmentEnd)
         if first > last:
-            raise Malformed(f"the alignment ends at {last}, before its start at {first}")
+            raise Unusable(f"the alignment ends at {last}, before its start at {first}")
         self._check_within("alignmentEnd", last)
         return [(1, first - 1), (last + 1, self._length)]
 
@@ -102,7 +99,7 @@ class ListReader:
         first, _, last = entry.partition("-")
         start, stop = int(first), int(last or first)
         if not 0 < start <= stop:
-            raise Malformed(f"{entry} in {column} is not a range of positions counted from 1")
+            raise Unusable(f"{entry} in {column} is not a range of positions counted from 1")
         self._check_within(column, stop)
         return start, stop
 
@@ -119,7 +116,7 @@ class ListReader:
             after = int(digits)
             self._check_within("insertions", after)
             if after in seen:
-                raise Malformed("a position is listed twice among the insertions")
+                raise Unusable("a position is listed twice among the insertions")
             seen.add(after)
             if bases.strip("ACGT"):
                 if after in (0, self._length):
@@ -156,12 +153,12 @@ def _checked(column: str, cell: str) -> str:
     entries = [text for text in re.split(r"\s*[,;]\s*", cell.upper()) if text]
     for text in entries:
         if not re.fullmatch(entry, text):
-            raise Malformed(f"'{text[:40]}' in {column} is not written as Nextclade writes it, such as {example}")
+            raise Unusable(f"'{text[:40]}' in {column} is not written as Nextclade writes it, such as {example}")
     return ",".join(entries)
 
 
 def _whole_number(column: str, cell: str) -> int:
     digits = cell.removesuffix(".0")  # as data frames write a column that has gaps
     if not digits.isdecimal() or len(digits) > 10:
-        raise Malformed(f"{column} is '{cell[:40]}', not a whole number")
+        raise Unusable(f"{column} is '{cell[:40]}', not a whole number")
     return int(digits)

@@ -10,11 +10,12 @@ from mutstore.formats.files import Span
 from mutstore.formats.sheet import Sheet, column_key
 from mutstore.formats.workbook import is_workbook
 from mutstore.genome.reference import Reference
-from mutstore.loaders.contract import Finding, Found, Job, LoadOptions, Note, Parker, Rejected, packed
+from mutstore.loaders.batches import in_batches, tracked
+from mutstore.loaders.contract import Finding, Found, Job, LoadOptions, Note, Parker, Rejected, Unusable, packed
 from mutstore.loaders.coverage_bed import ASSUMED_READ, unread_by_contig
-from mutstore.loaders.nextclade.lists import ListReader, Malformed
+from mutstore.loaders.nextclade.lists import ListReader
 from mutstore.loaders.nextclade.table import Analysed, Table
-from mutstore.loaders.spans import counted, in_turn, numbered, spans_of, text_of
+from mutstore.loaders.spans import counted, numbered, spans_of, text_of
 
 _BATCH_ROWS, _BATCH_CHARACTERS = 1000, 1 << 20
 
@@ -48,7 +49,9 @@ def read(job: Job) -> Iterator[Finding]:
     if assumed_read:
         yield Note(ASSUMED_READ)
     spans = _spans(job)
-    batches: Iterable[_Entries | Span] = in_turn(job, spans) if spans else _batches(job, sheet, table)
+    batches: Iterable[_Entries | Span] = (
+        tracked(spans, len(spans), job.progress) if spans else _batches(job, sheet, table)
+    )
     for findings in job.engine.map(partial(_read_batch, plan, job.park), batches):
         yield from findings
     job.progress(1.0)
@@ -90,16 +93,10 @@ def _entries(plan: _Plan, span: Span) -> _Entries:
 
 
 def _batches(job: Job, sheet: Sheet, table: Table) -> Iterator[_Entries]:
-    batch, size = [], 0
-    for row in sheet.rows(keep_overlong=True):
-        batch.append(table.entry(row))
-        size += sum(map(len, row.cells))
-        if len(batch) >= _BATCH_ROWS or size >= _BATCH_CHARACTERS:
-            job.progress(sheet.share_read())
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    rows = sheet.rows(keep_overlong=True)
+    for some in in_batches(rows, lambda row: sum(map(len, row.cells)), _BATCH_ROWS, _BATCH_CHARACTERS):
+        job.progress(sheet.share_read() or 1.0)  # 0 once its last row is read
+        yield [table.entry(row) for row in some]
 
 
 def _read_batch(plan: _Plan, park: Parker, batch: _Entries | Span) -> Iterable[Finding]:
@@ -112,7 +109,7 @@ def _finding(plan: _Plan, reader: ListReader, entry: Analysed) -> Found | Reject
     name, place = entry.name, f"line {entry.line}"
     try:
         pieces = packed(reader.parts(entry.lists))
-    except Malformed as error:
+    except Unusable as error:
         return Rejected(name, place, str(error))
     except ValueError as error:
         # Against another reference many rows would pass this check by chance, so none may load.

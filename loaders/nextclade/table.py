@@ -11,8 +11,8 @@ from mutstore.formats.sheet import Row, Sheet
 from mutstore.formats.sheet_dates import SheetDates
 from mutstore.genome.dates import SampleDate
 from mutstore.genome.reference import Reference
-from mutstore.loaders.contract import LoadOptions, Rejected
-from mutstore.loaders.nextclade.lists import EMPTY, Lists, Malformed, substitutions_in
+from mutstore.loaders.contract import LoadOptions, Rejected, Unusable
+from mutstore.loaders.nextclade.lists import EMPTY, Lists, substitutions_in
 
 LONGEST_CONTIG = 50_000_000
 
@@ -132,7 +132,7 @@ class Table:
                 return named
             try:
                 positions, letters, _ = substitutions_in(row.cells[self._substitutions])
-            except Malformed:
+            except Unusable:
                 continue
             for position, letter in zip(positions.tolist(), letters.decode(), strict=True):
                 fitting = [contig for contig in fitting if reference.fetch(contig, position, position) == letter]

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from mutstore.genome.codons import FIXED
+from mutstore.genome.codons import FIXED, ROUNDING
 
 Change = tuple[int, str]  # a position and its new base
 
-_ROUNDING = 1e-9
-_NOISE = 1 - FIXED + _ROUNDING  # how far fractions measured on the same molecules may differ
+_NOISE = 1 - FIXED + ROUNDING  # how far fractions measured on the same molecules may differ
 
 
 class Held(NamedTuple):
@@ -32,6 +31,7 @@ _Molecule = list[tuple[Held, float]]  # its alleles, each with the share of the 
 
 def linked(held: Sequence[Held], stored: Mapping[Change, float]) -> dict[frozenset[Change], float]:
     """The share of the sample with each set of changes. Empty if that is unknown, or plain from the calls alone."""
+    # Errors keep a change that every molecule has from being measured at 1, so a second try lets FIXED stand for all.
     for least in (1.0, FIXED):
         fixed = {change: share for change, share in stored.items() if share >= least}
         settled = {position for position, _ in fixed}
@@ -42,7 +42,9 @@ def linked(held: Sequence[Held], stored: Mapping[Change, float]) -> dict[frozens
         for molecules in sorted(_accounts(relevant), key=lambda molecules: -len(_alleles(molecules))):
             if (shares := _shares(molecules, varying)) is not None:
                 most = min(fixed.values(), default=1.0)
-                return {changes.union(fixed): min(share, most) for changes, share in shares.items()}
+                # A rarer set could lie wholly on the molecules that lack a nearly fixed change.
+                lacking = sum(1 - share for share in fixed.values()) + ROUNDING
+                return {own.union(fixed): min(share, most) for own, share in shares.items() if share > lacking}
     return {}
 
 
@@ -93,8 +95,8 @@ def _shares(molecules: list[_Molecule], varying: Mapping[Change, float]) -> dict
         rest -= max(measures)
         if not any(allele.breaks_codon for allele, _ in molecule):
             shares[frozenset(own)] = shares.get(frozenset(own), 0) + min(measures)
-    if max(unexplained.values()) > _ROUNDING or rest < -_NOISE:
+    if max(unexplained.values()) > ROUNDING or rest < -_NOISE:
         return None
-    if rest > _ROUNDING:
+    if rest > ROUNDING:
         shares[frozenset()] = rest
     return {changes: min(round(share, 12), 1.0) for changes, share in shares.items()}

@@ -66,8 +66,7 @@ def read(job: Job) -> Iterator[Finding]:
     assumed_read = unlisted is None and not lists_reference
     yield from _notes(survey.tally, assumed_read, has_coverage=unlisted is not None)
     if unlisted is None:
-        assumed = job.reference.lengths if len(job.reference.lengths) == 1 else survey.index
-        unlisted = dict.fromkeys(assumed if assumed_read else (), intervals.NONE)
+        unlisted = job.assumed_read(survey.index) if assumed_read else {}
 
     places = [f"column {number}" for number in range(10, 10 + len(names))] if len(names) > 1 else [""]
     floors = np.where(survey.measured, job.options.min_fraction, 0.0).tolist()

@@ -8,6 +8,7 @@ from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
 from mutstore.formats.annotation import read_annotation_file
 from mutstore.genome.sample import Sample
+from mutstore.loaders.batches import staged_by_workers
 from mutstore.query.cohort import named_samples
 from mutstore.query.selection import Selection, samples
 from mutstore.store.protocol import Store
@@ -25,14 +26,9 @@ def annotate(store: Store, settings: Settings, path: Path, engine: Engine, progr
             return [*notes, f"The store has this annotation, and stays at version {base.version}."]
         write.use_annotation(annotation)
         names = named_samples(base, Selection()).names
-        batches, with_reads = list(in_groups(names)), 0
-        try:
-            with progress.task("Translating") as advance:
-                for done, count in enumerate(engine.map(_Restaging(write.handle), batches), 1):
-                    with_reads += count
-                    advance(done / len(batches))
-        finally:
-            engine.stop()  # no worker may still be writing when the lease passes on
+        batches = list(in_groups(names))
+        with staged_by_workers(_Restaging(write.handle), batches, engine, progress, "Translating") as counts:
+            with_reads = sum(counts)
         version = write.commit(f"annotate {path.name}", 0, len(names))
     notes.append(f"Version {version} has {len(annotation.genes):,} genes, and residues for {samples(len(names))}.")
     if with_reads:

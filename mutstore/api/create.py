@@ -6,13 +6,14 @@ from pathlib import Path
 
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, UsageError
-from mutstore.formats.annotation import NoGenesError, is_genbank, read_annotation_file, read_genbank_sequences
+from mutstore.formats.annotation import NoGenesError, read_annotation_file
 from mutstore.formats.fasta import read_fasta
 from mutstore.formats.finished import finished_file
+from mutstore.formats.genbank import is_genbank, read_genbank_sequences
 from mutstore.genome.annotation import Annotation
 from mutstore.genome.reference import Reference
 from mutstore.store.address import Address
-from mutstore.store.embedded import EmbeddedStore
+from mutstore.store.embedded.store import EmbeddedStore
 from mutstore.store.settings import write_settings
 
 MOST_CONTIGS, LONGEST_CONTIG, LONGEST_CONTIG_NAME = 100_000, 2**31 - 1, 255
@@ -81,7 +82,7 @@ def new_embedded_store(path: Path) -> Iterator[EmbeddedStore]:
         try:
             with closing(EmbeddedStore.create(draft)) as store:
                 yield store
-                store.empty_log()  # which would not follow the file to its new name
+                store.file.empty_log()  # which would not follow the file to its new name
         finally:
             _remove_log(draft)
 

@@ -48,6 +48,7 @@ def open(store: FilePath | None = None, *, project: str | None = None) -> "Datab
 def init(
     store: FilePath | None = None,
     *,
+    project: str | None = None,
     reference: FilePath | None = None,
     annotation: FilePath | None = None,
     aliases: Mapping[str, str] | None = None,
@@ -57,10 +58,9 @@ def init(
     """Creates a store and opens it. `aliases` maps other names to the reference's contigs."""
     from mutstore.api.create import create_store
 
-    create_store(
-        choose_store(store), path_of(reference), path_of(annotation), aliases or {}, min_depth, replication, SILENT
-    )
-    return Database(store)
+    address = choose_store(store, project)
+    create_store(address, path_of(reference), path_of(annotation), aliases or {}, min_depth, replication, SILENT)
+    return Database(store, project=project)
 
 
 def _inputs(some: "FilePath | Iterable[FilePath] | Reads") -> Iterator["Path | Chain"]:
@@ -81,9 +81,9 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
     Close it, or use it in a `with` block.
     """
 
-    def alias(self, name: str, contig: str) -> None:
-        """Declares `name` to be another name for a contig of the reference."""
-        add_aliases(self._store, {name: contig})
+    def alias(self, aliases: Mapping[str, str]) -> None:
+        """Declares other names for the reference's contigs, as in {"chr1": "1"}."""
+        add_aliases(self._store, aliases)
         self._settings = read_settings(self._store)
 
     def annotate(self, annotation: FilePath, *, workers: int | None = None) -> list[str]:
@@ -207,16 +207,16 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
             return export.export_residues(annotated(snapshot), selection)
         return export.export_calls(snapshot, selection)
 
-    def export_fasta(self, path: FilePath | None, **options: Unpack[QueryOptions]) -> list[str]:
-        """Writes the consensus sequences as they came, to standard output if `path` is None. Returns the notes."""
+    def export_fasta(self, output: FilePath | None, **options: Unpack[QueryOptions]) -> list[str]:
+        """Writes the consensus sequences as they came, to standard output if `output` is None. Returns the notes."""
         snapshot, selection = self._asked(**options)
-        with text_output(path_of(path)) as out:
+        with text_output(path_of(output)) as out:
             return export.export_fasta(snapshot, selection, out)
 
-    def export_vcf(self, path: FilePath | None, **options: Unpack[QueryOptions]) -> list[str]:
-        """Writes the calls as a VCF of many samples, to standard output if `path` is None. Returns the notes."""
+    def export_vcf(self, output: FilePath | None, **options: Unpack[QueryOptions]) -> list[str]:
+        """Writes the calls as a VCF of many samples, to standard output if `output` is None. Returns the notes."""
         snapshot, selection = self._asked(**options)
-        with text_output(path_of(path)) as out:
+        with text_output(path_of(output)) as out:
             return export_vcf(snapshot, selection, out)
 
     def cql(self, statement: str) -> Table:

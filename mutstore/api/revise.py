@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from mutstore.api.withdraw import chosen_dates
+from mutstore.api.chosen import chosen_dates
 from mutstore.engine.pool import Engine
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.formats.sheet import column_key
 from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.sample import Sample
 from mutstore.loaders.assemble import over_limit
+from mutstore.loaders.batches import staged_by_workers
 from mutstore.loaders.contract import LoadOptions
-from mutstore.loaders.load import option_date
 from mutstore.loaders.metadata import match_sheet
 from mutstore.query.selection import samples
 from mutstore.store.records import SampleRecord
@@ -37,19 +37,17 @@ def edit_of(values: Mapping[str, object], unset: Sequence[str], options: LoadOpt
     pairs += [(field, "") for field in unset] + [("date", options.date or "-")] * (options.date is not None)
     if bool(pairs) == bool(options.metadata):
         raise UsageError("say what to change, either with --set, --unset and --date, or with --metadata SHEET")
+    options.check_files()
+    options.check_columns()
     if options.metadata:
-        if not options.metadata.is_file():
-            raise InputError(options.metadata, "no such file")
         return None
-    if options.id_column or options.date_column:
-        raise UsageError("--id-column and --date-column name columns of a sheet. Give it with --metadata")
     keys = Counter(_key(field) for field, _ in pairs)
     if "sample" in keys or not all(field.strip() for field, _ in pairs):
         raise UsageError("a field needs a name other than sample. To rename a sample, withdraw it and load it again")
     if twice := [field for field, _ in pairs if keys[_key(field)] > 1]:
         raise UsageError(f"the field {twice[0]} is given more than once")
     dates = [value.strip() for field, value in pairs if _key(field) == "date"]
-    date = option_date(LoadOptions(date=dates[0] or None, date_format=options.date_format)) if dates else None
+    date = LoadOptions(date=dates[0] or None, date_format=options.date_format).parsed_date() if dates else None
     return Edit(date, {_stored_name(f.strip()): value.strip() for f, value in pairs if _key(f) != "date"})
 
 
@@ -68,24 +66,20 @@ def revise(
     edits = dict.fromkeys(dates, edit) if edit else _from_sheet(sheet, list(dates), notes)
     # By date, so that a batch touches few partitions.
     ordered = sorted(edits.items(), key=lambda item: item[1].date or dates[item[0]])
-    batches, outcome = list(in_groups(ordered)), _Outcome(0, Counter(), Counter())
-    revised = 0
-    try:
-        with base.progress.task("Revising") as advance:
-            for done, some in enumerate(engine.map(_Revising(write.handle), batches), 1):
-                revised += some.revised
-                outcome.changed.update(some.changed)
-                outcome.kept.update(some.kept)
-                advance(done / len(batches))
-    finally:
-        engine.stop()  # no worker may still be writing when the lease passes on
-    if outcome.kept:
-        notes.append(f"Empty cells left stored values as they were: {_tally(outcome.kept)}. --unset removes a value.")
+    revised, changed, kept = 0, Counter[str](), Counter[str]()
+    batches = list(in_groups(ordered))
+    with staged_by_workers(_Revising(write.handle), batches, engine, base.progress, "Revising") as outcomes:
+        for outcome in outcomes:
+            revised += outcome.revised
+            changed += outcome.changed
+            kept += outcome.kept
+    if kept:
+        notes.append(f"Empty cells left stored values as they were: {_tally(kept)}. --unset removes a value.")
     if not revised:
         return [*notes, f"Nothing changes in {samples(len(edits))}; the store stays at version {base.version}."]
-    summary = f"revise {some_of(sorted(outcome.changed))}" + (f" from {sheet.metadata.name}" if sheet.metadata else "")
+    summary = f"revise {some_of(sorted(changed))}" + (f" from {sheet.metadata.name}" if sheet.metadata else "")
     version = write.commit(summary, replaced=revised, reason=reason)
-    counts = f"{samples(revised)} ({_tally(outcome.changed)}), {len(edits) - revised:,} unchanged"
+    counts = f"{samples(revised)} ({_tally(changed)}), {len(edits) - revised:,} unchanged"
     return [*notes, f"Revised as version {version}: {counts}."]
 
 
@@ -99,7 +93,7 @@ def _from_sheet(options: LoadOptions, names: list[str], notes: list[str]) -> dic
         raise InputError(options.metadata, f"nothing was revised, since rows cannot be used: {faults}")
     notes += matched.notes
     if count := matched.unmatched_id_count:
-        shown = ", ".join(matched.unmatched_ids[:5]) + ", ..." * (count > 5)
+        shown = some_of(matched.unmatched_ids, count=count)
         notes.append(f"Ids in the sheet that match no chosen sample: {count:,} ({shown}).")
     is_listing = set(_LISTED_ONLY) <= set(matched.columns)
     columns = [column for column in matched.columns if not (is_listing and column in _LISTED_ONLY)]

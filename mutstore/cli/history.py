@@ -7,6 +7,7 @@ import click
 
 from mutstore.cli.asking import by_option, group_option, query_options, where_option
 from mutstore.cli.base import FILE, open_store, output_options, store_options, workers_option
+from mutstore.cli.loading import sheet_options
 from mutstore.errors import MutstoreError
 
 
@@ -68,9 +69,7 @@ diff.params = [option for option in diff.params if option.name != "as_of"]
 @click.option("--unset", multiple=True, metavar="FIELD", help="Remove a field, or the date. May be repeated.")
 @click.option("--date", metavar="DATE", help="The new collection date.")
 @click.option("--metadata", type=FILE, metavar="SHEET", help="New values, as for load. Empty cells change nothing.")
-@click.option("--id-column", metavar="NAME", help="The sheet's column of sample names.  [default: the best match]")
-@click.option("--date-column", metavar="NAME", help="The sheet's column of collection dates.  [default: by its name]")
-@click.option("--date-format", metavar="FORMAT", help="How dates are written, such as %d/%m/%Y.")
+@sheet_options
 @click.option("--reason", default="", metavar="TEXT", help="Why, for the history.")
 @workers_option
 @store_options
@@ -111,9 +110,10 @@ def withdraw(samples: tuple[str, ...], where: str | None, reason: str) -> None:
 @click.command()
 @click.argument("samples", metavar="SAMPLE...", nargs=-1, required=True)
 @click.option("--reason", default="", metavar="TEXT", help="Why. It stays in the history, so name nobody.")
+@click.option("--dry-run", is_flag=True, help="Say what would be erased, and stop.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @store_options
-def purge(samples: tuple[str, ...], reason: str, yes: bool) -> None:
+def purge(samples: tuple[str, ...], reason: str, dry_run: bool, yes: bool) -> None:
     """Erase samples from every version, for good, as when consent is withdrawn.
 
     Write each name in full. Earlier answers that counted them can then no longer be reproduced.
@@ -125,13 +125,13 @@ def purge(samples: tuple[str, ...], reason: str, yes: bool) -> None:
     from mutstore.cli.terminal import tell
 
     store = open_store()
-    if not yes:
+    if not (yes or dry_run):
         tell(store.purge(samples, reason=reason, dry_run=True))
         try:
             click.confirm("Purge?", abort=True, err=True)
         except click.Abort:
             raise MutstoreError("nothing was purged. Answer y, or give --yes") from None
-    tell(store.purge(samples, reason=reason))
+    tell(store.purge(samples, reason=reason, dry_run=dry_run))
 
 
 COMMANDS: tuple[click.Command, ...] = (versions, diff, revise, withdraw, purge)

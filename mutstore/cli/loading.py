@@ -12,6 +12,7 @@ from mutstore.cli.base import (
     chosen_store,
     engine_option,
     open_store,
+    options,
     store_options,
     workers_option,
 )
@@ -21,6 +22,14 @@ if TYPE_CHECKING:
     from mutstore.loaders.report import LoadReport
 
 _REJECTIONS_SHOWN = 10
+
+sheet_options = options(
+    click.option("--id-column", metavar="NAME", help="The sheet's column of sample names.  [default: the best match]"),
+    click.option(
+        "--date-column", metavar="NAME", help="The sheet's column of collection dates.  [default: by its name]"
+    ),
+    click.option("--date-format", metavar="FORMAT", help="How dates are written, such as %d/%m/%Y."),
+)
 
 
 def _aliases(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -85,50 +94,62 @@ def alias(aliases: dict[str, str]) -> None:
     Example:
       mutstore alias MN908947.3=NC_045512.2
     """
-    store = open_store()
-    for name, contig in aliases.items():
-        store.alias(name, contig)
+    from mutstore.cli.terminal import tell
+
+    open_store().alias(aliases)
+    tell(f"{name} now stands for {contig}." for name, contig in aliases.items())
 
 
 @click.command()
 @click.argument("files", metavar="FILE...", type=FILE, nargs=-1)
 @click.option("--metadata", type=FILE, metavar="SHEET", help="Dates and other fields, as TSV, CSV or xlsx.")
-@click.option("--id-column", metavar="NAME", help="The sheet's column of sample names.  [default: the best match]")
-@click.option("--date-column", metavar="NAME", help="The sheet's column of collection dates.  [default: by its name]")
-@click.option("--date-format", metavar="FORMAT", help="How dates are written, such as %d/%m/%Y.")
+@sheet_options
 @click.option("--sample", metavar="NAME", help="The name of the only sample.")
 @click.option("--date", metavar="DATE", help="The collection date of samples that have no other.")
 @click.option("--aligned", is_flag=True, help="The FASTA is already aligned to the reference.")
 @click.option("--primers", type=FILE, metavar="BED", help="Amplicon primers to mask in reads.")
-@click.option("--min-base-quality", type=click.IntRange(0, 255), default=13, show_default=True, help="For reads.")
-@click.option("--min-mapping-quality", type=click.IntRange(0, 255), default=0, show_default=True, help="For reads.")
+@click.option(
+    "--min-base-quality", type=click.IntRange(0, 255), default=13, show_default=True, help="Of a base that counts."
+)
+@click.option(
+    "--min-mapping-quality", type=click.IntRange(0, 255), default=0, show_default=True, help="Of a read that counts."
+)
 @click.option("--min-fraction", default=0.03, show_default=True, help="The lowest allele fraction to store.")
 @click.option("--mark-duplicates", is_flag=True, help="Leave out duplicate reads. Not for amplicons.")
 @click.option(
-    "--preset", metavar="NAME", help="How to align: sr, map-ont, lr:hq, map-hifi or map-pb.  [default: by read length]"
+    "--preset",
+    type=click.Choice(["sr", "map-ont", "lr:hq", "map-hifi", "map-pb"], case_sensitive=False),
+    help="How minimap2 aligns raw reads.  [default: by read length]",
 )
 @click.option(
     "--quality-encoding",
-    type=click.Choice(["sanger", "illumina"]),
+    type=click.Choice(["sanger", "illumina"], case_sensitive=False),
     help="Of raw reads: Phred+33 or Phred+64.  [default: by format]",
 )
-@click.option("--min-bases-per-read", type=click.IntRange(0), default=30, show_default=True, help="For raw reads.")
-@click.option("--save-bam", type=FILE, metavar="PATH", help="Keep the alignment: a .bam file, or a folder for several.")
+@click.option(
+    "--min-bases-per-read",
+    type=click.IntRange(0),
+    default=30,
+    show_default=True,
+    help="A raw read with fewer known bases is poor.",
+)
+@click.option("--save-bam", type=FILE, metavar="PATH", help="Keep the alignment, indexed: a .bam file, or a folder.")
 @click.option(
     "--coverage", type=FILE, metavar="BED", help="Where samples were read, for files that list variants only."
 )
+@click.option("--no-keep-vcfs", "keep_vcfs", flag_value=False, default=True, help="Store the calls, but not the files.")
 @click.option("--replace", is_flag=True, help="Supersede a stored or withdrawn sample of the same name.")
 @click.option("--strict", is_flag=True, help="Load nothing if any record is rejected.")
 @click.option("--report", type=OUTPUT_FILE, help="Write each rejected record and unmatched name, with its reason.")
 @workers_option
 @engine_option
 @store_options
-def load(files: tuple[Path, ...], report: Path | None, **options: Any) -> None:
+def load(files: tuple[Path, ...], report: Path | None, **asked: Any) -> None:
     """Load genomes, reads, VCFs and mutation tables as one new version.
 
     A FILE is FASTA, FASTQ, Qseq, prq, BAM, CRAM, SAM, ADAM Parquet, VCF, BCF, gVCF, or a table from Nextclade,
-    Nextstrain or iVar, compressed or not. A folder stands for the raw reads in it. With no FILE, the reads are those
-    that the sheet lists.
+    Nextstrain or iVar, compressed or not. A folder stands for the reads and VCFs in it. With no FILE, the reads are
+    those that the sheet lists.
 
     \b
     Example:
@@ -139,12 +160,12 @@ def load(files: tuple[Path, ...], report: Path | None, **options: Any) -> None:
     from mutstore.formats.finished import check_folder
     from mutstore.loaders.report import LoadError
 
-    if not files and not options["metadata"]:
+    if not files and not asked["metadata"]:
         raise click.UsageError("Missing argument 'FILE...'.")
     if report:
         check_folder(report)
     try:
-        outcome = open_store().load(files, **options)
+        outcome = open_store().load(files, **asked)
     except LoadError as error:
         _explain(error.report, report)
         raise
@@ -161,6 +182,7 @@ def demo(folder: Path, no_serve: bool, port: int) -> None:
     """Simulate a small outbreak, print a mutation's rise, and serve the explorer.
 
     The store is mutstore.db in the demo's folder, unless --store or --project names another.
+    MUTSTORE_STORE is not used.
 
     \b
     Example:

@@ -155,7 +155,7 @@ def outcome(address, folder, loads, **engine):
 
 def _alignments(folder):
     found = {}
-    for path in filter(lambda path: path.is_file(), folder.rglob("*")):
+    for path in folder.rglob("*.bam"):
         with pysam.AlignmentFile(path) as file:
             found[str(path.relative_to(folder))] = [read.to_string() for read in file]
     return found

@@ -101,7 +101,7 @@ def test_usual_names(names, expected):
         ("a_R1_100.fq a_R1_250.fq", "have gaps"),
         ("a_R1_001.fq a_R1_003.fq", "have gaps"),
         (f"x/barcode01/{GUPPY}_0.fq y/barcode01/{GUPPY}_1.fq", "both named"),
-        ("a.bam", "no FASTQ"),
+        ("a.fasta", "no reads or VCFs"),
     ],
 )
 def test_names_that_can_be_read_in_two_ways_are_refused(names, cause):

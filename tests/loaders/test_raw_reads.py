@@ -156,7 +156,8 @@ def test_a_run_loads_by_its_sheet_with_one_command(store, tmp_path):
     assert "no mapped read of blank" in result.output
     assert [(row[0], row[-1]) for row in store.export().rows()] == [("P/1", 10), ("Q", 5)]
     assert store.show("P/1")["metadata"] == {"ward": "W"}
-    assert sorted(path.name for path in (tmp_path / "bams").iterdir()) == ["P%2F1.bam", "Q.bam", "blank.bam"]
+    saved = [f"{name}.bam{index}" for name in ("P%2F1", "Q", "blank") for index in ("", ".bai")]
+    assert sorted(path.name for path in (tmp_path / "bams").iterdir()) == saved
 
 
 def test_reads_left_out_and_left_alone_are_counted(store, tmp_path):
@@ -193,8 +194,20 @@ def test_a_rejected_sample_leaves_the_stored_samples_bam(store, tmp_path):
         fastq_pair(tmp_path / f"two/{name}_R{{}}.fq", pairs(4, 2))
     report = store.load(tmp_path / "two", save_bam=tmp_path / "bams", workers=1)
     assert (report.added, [rejection.sample for rejection in report.rejected]) == (1, ["a"])
-    assert sorted(path.name for path in (tmp_path / "bams").iterdir()) == ["a.bam", "b.bam"]
+    assert sorted(path.name for path in (tmp_path / "bams").iterdir()) == ["a.bam", "a.bam.bai", "b.bam", "b.bam.bai"]
     assert (tmp_path / "bams/a.bam").read_bytes() == before
+
+
+@pytest.mark.parametrize("index", ["bai", "csi"])
+def test_a_saved_bam_has_its_own_index_and_no_earlier_one(store, tmp_path, monkeypatch, index):
+    if index == "csi":
+        monkeypatch.setattr("mutstore.loaders.saving._LONGEST_FOR_BAI", 100)
+    (bams := tmp_path / "bams").mkdir()
+    for stale in ("a.bam", "a.bai", "a.bam.bai", "a.bam.csi"):
+        (bams / stale).write_text("of an earlier run")
+    store.load(fastq_pair(tmp_path / "a_R{}.fq", pairs(3)), save_bam=bams, workers=1)
+    assert sorted(path.name for path in bams.iterdir()) == ["a.bam", f"a.bam.{index}"]
+    assert int(output_of("samtools", "view", "-c", bams / "a.bam", "one")) == 6
 
 
 def test_short_nanopore_reads_are_known_by_their_names(store, tmp_path):

@@ -97,6 +97,7 @@ CIS, TRANS = {"H": 0.5}, {"Q": 0.5, "N": 0.5}
         ("4 AAA CAT GT 0/1; 6 A T GT 0/1", CIS),
         ("4 AAA CAT GT:AD 0:80,20; 6 A T GT:AD 1:40,60", UNREAD),
         ("4 AA CG GT:AD 0:70,30; 6 A T GT:AD 1:5,95", {"R": 0.3, "N": 0.7}),
+        ("4 AA CG GT:AD 0:96,4; 6 A T GT:AD 1:5,95", {"N": 0.95}),  # the 4% may be among the 5% without T
         # Indels: a molecule with one inside the codon does not also have the plain codon.
         ("4 AAACCGGCT CATCCT GT 0/1", CIS),
         ("4 A C GT 0|1; 5 A AGGG GT 0|1", {"Q": 0.5}),  # CAG GGA

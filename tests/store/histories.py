@@ -72,7 +72,7 @@ def late_history(store, folder):
         store.load(write_sites(folder / "W.vcf", 600), workers=1)
         store.add_catalog(write_sheet(folder / "drugs.tsv", [("A", "G:5W")], ("drug", "mutation")))
         store.add_lineages(write_sheet(folder / "tree.tsv", [("B.1", "B")], ("lineage", "parent")))
-        store.alias("chrP", "plasmid")
+        store.alias({"chrP": "plasmid"})
         store.expire_jobs(days=99)
         store.remove_files("old.tsv")
         revoke_token(store._store, "first")

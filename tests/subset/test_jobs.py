@@ -171,7 +171,7 @@ def test_loads_and_withdrawals_after_submit_change_nothing(new_address, tmp_path
         store.load(
             write_fasta(tmp_path / "a.fasta", {"a": mutated(100), "b": mutated(100, 200), "c": GENOME}), workers=1
         )
-        store.alias("other_name", *store._settings.reference.lengths)
+        store.alias({"other_name": next(iter(store._settings.reference.lengths))})
         cli(store, "query", "vcf", "--where", f"100{other_base(100)}", "--command", "view -r other_name")
         store.load(write_fasta(tmp_path / "b.fasta", {"a": mutated(300), "d": mutated(100)}), replace=True, workers=1)
         store.withdraw("b", reason="a swap")

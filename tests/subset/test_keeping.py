@@ -63,6 +63,16 @@ def test_a_corrected_file_is_a_new_version_and_another_batch_gets_another_name(d
     assert sources(database) == {"calls.vcf": [*"ABC"], "calls~2.vcf": ["D"], "calls~3.vcf": ["E"]}
 
 
+def test_a_load_may_keep_no_vcf_and_still_retires_earlier_calls(database, tmp_path):
+    database.load(write_cohort(tmp_path / "first.vcf", COHORT))
+    again = write_cohort(tmp_path / "again.vcf", {"C": {400}, "D": {100}})
+    database.load(again, replace=True, keep_vcfs=False)
+    assert sources(database) == {"first.vcf": ["A", "B"]}
+    assert queried(database, tmp_path, "C", "D") == {"C": {400}, "D": {100}}
+    assert database.load(again).unchanged == 2
+    assert sources(database) == {"again.vcf": ["C", "D"], "first.vcf": ["A", "B"]}
+
+
 def test_a_lone_column_goes_by_the_samples_name(database, tmp_path):
     database.load(write_cohort(tmp_path / "P1.vcf", {"SAMPLE": {100}}))
     database.load(write_cohort(tmp_path / "run.vcf", {"x.bam": {200}}), sample="P2")

@@ -78,7 +78,7 @@ def test_loads_aliases_and_genes_appear_without_a_restart(new_address, tmp_path)
         store.load(write_fasta(tmp_path / "a.fasta", {"a": mutated(10), "b": GENOME}), workers=1)
         assert [count(name) for name in (substitution(10), f"other:{substitution(10)}", "late:4")] == [1, 400, 400]
         store.load(write_fasta(tmp_path / "c.fasta", {"c": mutated(10)}), workers=1)
-        store.alias("other", "virus")
+        store.alias({"other": "virus"})
         store.annotate(genes, workers=1)
         assert [count(name) for name in (substitution(10), f"other:{substitution(10)}", "late:4")] == [2, 2, 2]
     connection_of(app).close()
