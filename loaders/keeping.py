@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mutstore.errors import InputError, some_of
 from mutstore.loaders.keeping_inputs import Content, Ready, cut
-from mutstore.store.file_owners import OWNERS, put_entries
+from mutstore.store.file_owners import OWNERS
 from mutstore.store.files import (
     FileEntry,
     FileVersion,
@@ -21,6 +21,7 @@ from mutstore.store.files import (
     sweep,
     write_loose,
 )
+from mutstore.store.registers import put_entries
 from mutstore.store.snapshot import in_groups
 from mutstore.store.writing import Handle
 from mutstore.subset.dimensions import read_descriptions

@@ -12,8 +12,9 @@ from mutstore.errors import MutstoreError, some_of
 from mutstore.query.index.index import cache_folder, forget_index
 from mutstore.query.samples import no_sample_named
 from mutstore.query.selection import samples
-from mutstore.store.file_owners import PURGING, put_entries
+from mutstore.store.file_owners import PURGING
 from mutstore.store.redaction import Redaction
+from mutstore.store.registers import put_entries
 from mutstore.store.snapshot import Snapshot, in_groups
 from mutstore.store.writing import Write, begin
 from mutstore.subset.purging.purge import FilePurge, preview_files

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, some_of
-from mutstore.store.file_owners import OWNERS, put_entries
+from mutstore.store.file_owners import OWNERS
 from mutstore.store.files import FileEntry, FileVersion, NewFile, change_files, read_files, sweep, write_loose
+from mutstore.store.registers import put_entries
 from mutstore.subset.dimensions import read_descriptions
 from mutstore.subset.fetching import local_copy
 from mutstore.subset.file_names import DEFAULT_TABLE, RESULT_PREFIX
