@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mutstore.depth.rules import parse_flags
 from mutstore.errors import UsageError
-from mutstore.genome import intervals as interval_sets
-from mutstore.genome.intervals import Intervals
+from mutstore.genome.intervals import Intervals, joined, merged
 from mutstore.reads.header import Header
 from mutstore.reads.slices import SLICE_SIZE
 from mutstore.stages import filters, functions, grouping
@@ -39,8 +38,8 @@ def open_reads(
     """The reads of SAM, BAM or CRAM files or ADAM Parquet. `intervals` holds regions and names of BED files."""
     if workers is not None and workers < 1:
         raise UsageError("workers must be at least 1")
-    inputs = [Path(path) for some in paths for path in _listed(some)]
-    regions = None if intervals is None else _listed(intervals)
+    inputs = [Path(path) for some in paths for path in listed(some)]
+    regions = None if intervals is None else listed(intervals)
     return Reads(_Source(inputs, Path(reference) if reference else None, regions, workers, engine, split_size), ())
 
 
@@ -148,7 +147,7 @@ class Reads:
 
         walker = walker() if isinstance(walker, type) else walker
         with self._job() as stage:
-            return walk(stage, walker, self._source.reference, [Path(own) for own in _listed(features)], well_formed)
+            return walk(stage, walker, self._source.reference, [Path(own) for own in listed(features)], well_formed)
 
     def __repr__(self) -> str:
         return f"<Reads of {', '.join(map(str, self._source.paths))}>"
@@ -171,11 +170,9 @@ class Reads:
             yield self._stage(run, in_any_order)
 
     def _output(self, name: FilePath) -> Path:
-        path, source = Path(name), self._source
-        for own in (Path(own) for own in [*source.paths, source.reference, *(source.intervals or ())] if own):
-            if path.exists() and own.exists() and path.samefile(own):
-                raise UsageError(f"{path} is also an input, and would be overwritten. Choose another name")
-        return path
+        paths, reference, intervals, *_ = self._source
+        check_not_among(Path(name), (Path(own) for own in [*paths, reference, *(intervals or ())] if own))
+        return Path(name)
 
 
 class Groups:
@@ -197,7 +194,12 @@ class Groups:
             yield from grouping.groups(stage, self._key)
 
 
-def _listed(some: Files) -> list[FilePath]:
+def check_not_among(output: Path, inputs: Iterable[Path]) -> None:
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise UsageError(f"{output} is also an input, and would be overwritten. Choose another name")
+
+
+def listed(some: Files) -> list[FilePath]:
     return [some] if isinstance(some, str | PathLike) else list(some)
 
 
@@ -210,12 +212,12 @@ def _regions(given: list[FilePath], notes: list[str], header: Header) -> filters
         is_contig = own in contig_names(header)
         if isinstance(own, str) and (is_contig or not (Path(own).is_file() or ".bed" in own.lower())):
             contig, start, stop = region_in(header.contigs, own)
-            parts.setdefault(contig, []).append(interval_sets.merged([(start + 1, stop)]))
+            parts.setdefault(contig, []).append(merged([(start + 1, stop)]))
             continue
         if ".interval_list" in Path(own).name.lower():
             raise UsageError(f"{own}: an interval list counts from 1, and would be misread. Convert it to BED")
         targets, said = read_targets(header.contigs, Path(own))
         notes += said
-        for contig, listed in targets.items():
-            parts.setdefault(contig, []).append(listed.merged())
-    return {contig: interval_sets.joined(several) for contig, several in parts.items()}
+        for contig, target in targets.items():
+            parts.setdefault(contig, []).append(target.merged())
+    return {contig: joined(several) for contig, several in parts.items()}

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from mutstore.cli.asking import as_of_option
-from mutstore.cli.base import FILE, TABLE_FORMATS, output_options, store_options, workers_option
+from mutstore.cli.base import FILE, FILE_OR_TEXT, TABLE_FORMATS, output_options, store_options, workers_option
 from mutstore.cli.shell import run_statements, typed_statements
 from mutstore.errors import UsageError
 
@@ -19,7 +19,11 @@ _FORMATS = (*TABLE_FORMATS, "orc")
 @click.option("-e", "--execute", "script", metavar="STATEMENT", help="The same as the argument.")
 @click.option("-f", "--file", type=FILE, help="Run the statements in this file.")
 @click.option(
-    "--reads", metavar="[NAME=]FILES", multiple=True, help="A table over a BAM, CRAM or SAM file or a quoted glob."
+    "--reads",
+    type=FILE_OR_TEXT,
+    metavar="[NAME=]FILES",
+    multiple=True,
+    help="A table over a BAM, CRAM or SAM file or a quoted glob.",
 )
 @click.option("--reference", type=FILE, metavar="FASTA", help="The reference of CRAM files.")
 @click.option("--database", type=FILE, help="A DuckDB file that keeps the tables you create.")
@@ -49,7 +53,8 @@ def sql(
       mutstore sql --reads 'reads=run/*.bam' "SELECT * FROM coverage('reads', 'p07') WHERE coverage < 20"
       mutstore sql "SELECT mutation, count(*) FROM mutations GROUP BY ALL" -o counts.parquet
     """
-    from mutstore.api.sql.mistakes import BED_HINT, check_not_among
+    from mutstore.api.reads import check_not_among
+    from mutstore.api.sql.mistakes import BED_HINT
     from mutstore.api.sql.session import Session, statements_of
     from mutstore.formats.files import open_text
     from mutstore.formats.output import format_of

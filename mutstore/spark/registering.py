@@ -1,16 +1,15 @@
 """Makes the views and functions of a session."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import reduce
-from os import PathLike
 from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import lit
 
-from mutstore.api.sql.reads import FilePath, ReadsTable
-from mutstore.api.sql.session import Reads
+from mutstore.api.reads import FilePath, Files
+from mutstore.api.sql.reads import ReadsTable
 from mutstore.errors import UsageError
 from mutstore.query.sql.store import STORE_TABLES
 from mutstore.spark.coverage import register_coverage
@@ -25,7 +24,7 @@ _FILES_APART = 100  # Spark plans each one's scan by itself
 def register(
     session: SparkSession,
     *,
-    reads: Reads | None = None,
+    reads: Mapping[str, Files] | None = None,
     reference: FilePath | None = None,
     store: FilePath | None = None,
     project: str | None = None,
@@ -56,10 +55,10 @@ def register(
     return version.number if version else None
 
 
-def _declared(paths: FilePath | Iterable[FilePath], reference: FilePath | None) -> ReadsTable:
+def _declared(paths: Files, reference: FilePath | None) -> ReadsTable:
     """An executor has another working folder, and one core for a task."""
     fasta = Path(reference).expanduser().absolute() if reference else None
-    table = ReadsTable([paths] if isinstance(paths, str | PathLike) else paths, fasta, workers=1)
+    table = ReadsTable(paths, fasta, workers=1)
     if not table.files:
         raise UsageError("a table of reads needs at least one file")
     table.files = {sample: path.absolute() for sample, path in table.files.items()}

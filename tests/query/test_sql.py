@@ -101,7 +101,7 @@ def test_bases_are_those_of_samtools_depth(folder, ask, files):
         ("SET VARIABLE coverage_all_positions = 2; FROM coverage('reads', 'p0')", "--type blocks -aa"),
         ("SET coverage_flag_mask = 20; FROM coverage('reads', 'p0')", "--type blocks -g 1796 -G 20"),
         ("SET coverage_flag_mask = 0; RESET coverage_flag_mask; FROM coverage('reads', 'p0')", "--type blocks"),
-        ("SET coverage_slice_size = 300; FROM coverage('reads', 'p0')", "--type blocks"),
+        ("SET coverage_split_size = 300; FROM coverage('reads', 'p0')", "--type blocks"),
         ("BEGIN; CREATE TABLE t AS FROM coverage('reads', 'p0'); END; FROM t", "--type blocks"),
         (
             "CREATE TABLE t AS FROM coverage('reads', 'p07') LIMIT 0; INSERT INTO t FROM coverage('reads', 'p0');"
@@ -162,7 +162,7 @@ def test_a_damaged_file_fails_the_statement_and_leaves_no_export(long_bam, folde
     shutil.copy(long_bam, tmp_path / "a.bam")
     for words in (
         ["COPY (FROM reads) TO 'out.csv'"],
-        ["SET coverage_slice_size = 50000; COPY (FROM coverage('reads', 'z', 'bases')) TO 'out.parquet'"],
+        ["SET coverage_split_size = 50000; COPY (FROM coverage('reads', 'z', 'bases')) TO 'out.parquet'"],
         ["FROM reads", "-o", "out.tsv"],
     ):
         failed = run("sql", "--reads", "*.bam", *words, status=1, cwd=tmp_path)

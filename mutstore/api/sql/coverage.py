@@ -20,7 +20,7 @@ from mutstore.genome.notation import Region
 from mutstore.query.sql.scan import FEW_CONTIGS, Batches, Source, Wanted
 from mutstore.reads.index import index_beside
 
-SETTINGS = ("coverage_flag_mask", "coverage_all_positions", "coverage_slice_size")
+SETTINGS = ("coverage_flag_mask", "coverage_all_positions", "coverage_split_size")
 COLUMNS = ["contigName", "start", "end", "coverage"]
 CALL_PREFIX = "mutstore_coverage_"
 
@@ -53,7 +53,7 @@ def coverage_source(call: str, reads_named: Callable[[str], ReadsTable]) -> Sour
 
 def called(reads: ReadsTable, *arguments: str | None) -> Coverage:
     """The arguments are those of coverage() after the table, and then the `SETTINGS`."""
-    sample, kind, window, mask, everywhere, slice_size = arguments
+    sample, kind, window, mask, everywhere, split_size = arguments
     if (kind := (kind or "").lower()) not in ("blocks", "bases") and not (kind == "windows" and window):
         raise UsageError(f"coverage() has no type '{kind}'. Give 'blocks' or 'bases', and after it any window size")
     if (all_positions := _ALL_POSITIONS.get((everywhere or "false").lower())) is None:
@@ -68,7 +68,7 @@ def called(reads: ReadsTable, *arguments: str | None) -> Coverage:
         allow_flags=DEFAULT_MASK,
         excl_flags=parse_flags(DEFAULT_MASK if mask is None else mask),
         workers=reads.workers,
-        slice_size=SLICE_SIZE if slice_size is None else _count("coverage_slice_size", slice_size, 1 << 30),
+        split_size=SLICE_SIZE if split_size is None else _count("coverage_split_size", split_size, 1 << 30),
     )
 
 

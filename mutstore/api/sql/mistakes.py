@@ -5,6 +5,7 @@ from pathlib import Path
 
 import duckdb
 
+from mutstore.api.reads import check_not_among
 from mutstore.errors import MutstoreError, UsageError
 from mutstore.formats.output import format_of
 from mutstore.query.sql.text import Export
@@ -34,11 +35,6 @@ def check_export(export: Export, inputs: Iterable[Path]) -> None:
     form = format_of(path, tuple(_NOT_CSV))
     if form and not export.has_format and path.suffix.lower() != ".txt":
         raise UsageError(f"COPY would write CSV into {path}. {_NOT_CSV[form]}")
-
-
-def check_not_among(output: Path, inputs: Iterable[Path]) -> None:
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise UsageError(f"{output} is also an input, and would be overwritten. Choose another name")
 
 
 def explained(error: Exception) -> MutstoreError:

@@ -3,14 +3,14 @@
 import glob
 import re
 import tempfile
-from collections.abc import Iterable
 from functools import partial
-from os import PathLike, fspath
+from os import fspath
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from mutstore.api.reads import FilePath, Files, listed
 from mutstore.depth.source import SLICE_SIZE
 from mutstore.depth.targets import Contigs, region_in
 from mutstore.engine.pool import Engine
@@ -23,8 +23,6 @@ from mutstore.reads.fasta_reference import fasta_reference
 from mutstore.reads.files import AlignmentFile
 from mutstore.reads.portions import Portion
 
-FilePath = str | PathLike[str]
-
 _INDEXES = (".bai", ".csi", ".crai")
 _EXTENSION = re.compile(r"(?<=.)\.[^.]*(\.(gz|bgz|bz2|xz|zst))?$", re.IGNORECASE)
 
@@ -32,10 +30,10 @@ _EXTENSION = re.compile(r"(?<=.)\.[^.]*(\.(gz|bgz|bz2|xz|zst))?$", re.IGNORECASE
 class ReadsTable:
     """The files are those that match when the table is declared. They are read in place at each scan."""
 
-    def __init__(self, patterns: Iterable[FilePath], reference: FilePath | None, workers: int | None) -> None:
+    def __init__(self, patterns: Files, reference: FilePath | None, workers: int | None) -> None:
         self.reference, self.workers = Path(reference).expanduser() if reference else None, workers
         self.files: dict[str, Path] = {}
-        for path in (path for pattern in patterns for path in _matching(fspath(pattern))):
+        for path in (path for pattern in listed(patterns) for path in _matching(fspath(pattern))):
             sample = _EXTENSION.sub("", path.name)
             if not self.files.setdefault(sample, path).samefile(path):
                 raise UsageError(f"{self.files[sample]} and {path} would both be sample {sample}. Leave one out")

@@ -2,25 +2,23 @@
 
 import os
 import re
-import signal
-import tempfile
-import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import duckdb
 
-from mutstore.api.sql.coverage import CALL_PREFIX, MACROS, SETTINGS, coverage_source
+from mutstore.api.reads import FilePath, Files
+from mutstore.api.sql.connection import connected, interruptible
+from mutstore.api.sql.coverage import CALL_PREFIX, SETTINGS, coverage_source
 from mutstore.api.sql.mistakes import check_export, explained
-from mutstore.api.sql.reads import FilePath, ReadsTable
-from mutstore.engine.pool import usable_cores
-from mutstore.errors import InputError, UsageError, some_of
+from mutstore.api.sql.reads import ReadsTable
+from mutstore.api.sql.results import columns_of, narrowed
+from mutstore.errors import UsageError, some_of
 from mutstore.formats.table import ColumnarTable, Table
-from mutstore.query.sql import text as sql_text
+from mutstore.query.sql import text
 from mutstore.query.sql.scan import Scans
 from mutstore.query.sql.store import STORE_TABLES, StoreTables
 from mutstore.store.config import choose_store
@@ -28,18 +26,11 @@ from mutstore.store.connect import connect
 from mutstore.store.settings import read_settings
 from mutstore.store.snapshot import Snapshot
 
-Reads = Mapping[str, FilePath | Iterable[FilePath]]
-
 _MISSING = re.compile(r'Table with name "?(.+?)"? does not exist')
 _SETTING = re.compile(r"(set|reset)\s+(?:variable\s+)?(coverage_\w+)", re.IGNORECASE)
 _LISTING = re.compile(r"(show|describe)(\s+all)?\s+tables", re.IGNORECASE)
 _RECEIPTS = (["Count"], ["Success"])  # the columns of a statement that asks for no rows
 _ROWS_IN_BATCH = 100_000
-_SQL_TYPES = {int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", str: "VARCHAR"}
-_KINDS: dict[str, type] = {"boolean": bool, "float": float, "double": float, "decimal": float}
-_KINDS |= dict.fromkeys(
-    ["tinyint", "smallint", "integer", "bigint", "hugeint", "utinyint", "usmallint", "uinteger", "ubigint"], int
-)
 
 
 def sql(script: str, **options: Any) -> Table:
@@ -53,15 +44,10 @@ def sql(script: str, **options: Any) -> Table:
 
 
 def statements_of(script: str) -> list[str]:
-    statements, rest = sql_text.split_statements(script)
+    statements, rest = text.split_statements(script)
     if not statements and not rest:
         raise UsageError("no statement was given")
     return statements + [rest.strip()] * bool(rest)
-
-
-def _cast_of(kind: str) -> str:
-    """A 32-bit 0.1 goes by way of text, or it would come out as 0.10000000149."""
-    return "VARCHAR::DOUBLE" if kind == "float" else _SQL_TYPES[_KINDS.get(kind, str)]
 
 
 class Session:
@@ -73,7 +59,7 @@ class Session:
     def __init__(
         self,
         *,
-        reads: Reads | None = None,
+        reads: Mapping[str, Files] | None = None,
         reference: FilePath | None = None,
         database: FilePath | None = None,
         store: FilePath | None = None,
@@ -89,10 +75,10 @@ class Session:
             if store or project or as_of is not None or os.environ.get("MUTSTORE_STORE"):
                 self._snapshot  # noqa: B018  (a store or version that was named must be there)
             with self._reporting():
-                self._duckdb = self._stack.enter_context(_connected(database, workers))
+                self._duckdb = self._stack.enter_context(connected(database, workers))
             self._stack.callback(self._take_back)
             for name, paths in (reads or {}).items():
-                self._declare(name, [paths] if isinstance(paths, str | PathLike) else paths, None)
+                self._declare(name, paths, None)
             self._stack = self._stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -108,7 +94,7 @@ class Session:
         """The rows can be read once, before the next statement. A statement that gives none has no columns."""
         self._take_back()
         with self._reporting():
-            if export := sql_text.export_in(statement):
+            if export := text.export_in(statement):
                 check_export(export, self.inputs())
             relation = None if self._handled(statement) else self._bound(statement := self._translated(statement))
             version = self._snapshot.version if set(self._lent) & set(STORE_TABLES) else None
@@ -116,21 +102,16 @@ class Session:
             if relation is None:
                 return Table({}, [], notes, version)
             if relation.columns in _RECEIPTS and self._duckdb.extract_statements(statement)[-1].type.name != "SELECT":
-                with self._interruptible():
+                with interruptible(self._duckdb):
                     notes += [f"Rows affected: {n:,}." for (n,) in relation.fetchall() if relation.columns == ["Count"]]
                 return Table({}, [], notes, version)
-            columns: dict[str, type] = {}
-            for name, kind in zip(relation.columns, relation.types, strict=True):
-                while name in columns:
-                    name += "_"
-                columns[name] = _KINDS.get(kind.id, str)
-            casts = [f"#{n}::{_cast_of(kind.id)} AS c{n}" for n, kind in enumerate(relation.types, 1)]
-            with self._interruptible():
-                reader = relation.project(", ".join(casts)).to_arrow_reader(_ROWS_IN_BATCH)
+            columns = columns_of(relation)
+            with interruptible(self._duckdb):
+                reader = narrowed(relation).to_arrow_reader(_ROWS_IN_BATCH)
 
         def batches() -> Iterator[Any]:
             while True:
-                with self._reporting(), self._interruptible():
+                with self._reporting(), interruptible(self._duckdb):
                     batch = next(reader, None)
                 if batch is None:
                     return
@@ -140,16 +121,16 @@ class Session:
 
     def _handled(self, statement: str) -> bool:
         """Declares or drops a table of reads, if that is what the statement does."""
-        if declared := sql_text.declaration_in(statement):
+        if declared := text.declaration_in(statement):
             if declared.replace or declared.name.lower() not in self._reads:
-                self._declare(declared.name, [declared.path], declared.reference)
+                self._declare(declared.name, declared.path, declared.reference)
             elif not declared.if_absent:
                 raise UsageError(f"the table {declared.name} is declared already. Use CREATE OR REPLACE TABLE")
             return True
-        dropped = (sql_text.dropped_in(statement) or "").lower()
+        dropped = (text.dropped_in(statement) or "").lower()
         return dropped in self._reads and dropped not in self._own_tables() and bool(self._reads.pop(dropped))
 
-    def _declare(self, name: str, patterns: Iterable[FilePath], reference: FilePath | None) -> None:
+    def _declare(self, name: str, patterns: Files, reference: FilePath | None) -> None:
         if name.lower() in self._own_tables():
             raise UsageError(f"the database has a table named {name}. Drop it, or give the reads another name")
         self._reads[name.lower()] = ReadsTable(patterns, reference or self._reference, self._workers)
@@ -162,7 +143,7 @@ class Session:
         return {*self._reads, *(STORE_TABLES if has_store else ())}
 
     def _translated(self, statement: str) -> str:
-        statement = sql_text.with_decimal_numbers(statement)
+        statement = text.with_decimal_numbers(statement)
         if setting := _SETTING.match(statement):
             if setting[2].lower() not in SETTINGS:
                 raise UsageError(f"there is no setting {setting[2]}. There are {', '.join(SETTINGS)}")
@@ -170,13 +151,13 @@ class Session:
         if _LISTING.match(statement):
             for name in self._offered() - self._own_tables():
                 self._lend(name)
-        return sql_text.with_end_quoted(statement)
+        return text.with_end_quoted(statement)
 
     def _bound(self, statement: str) -> duckdb.DuckDBPyRelation | None:
         """Names are looked up before anything is run, so a statement that lacks one is safe to repeat."""
         while True:
             try:
-                with self._interruptible():
+                with interruptible(self._duckdb):
                     return self._duckdb.sql(statement)
             except duckdb.CatalogException as error:
                 missing = _MISSING.search(str(error))
@@ -222,26 +203,6 @@ class Session:
         return Snapshot(store, read_settings(store), self._as_of)
 
     @contextmanager
-    def _interruptible(self) -> Iterator[None]:
-        """Ctrl-C fails the statement inside DuckDB, which then stops its threads and removes what it was writing."""
-        if threading.current_thread() is not threading.main_thread():
-            yield
-            return
-        pressed = threading.Event()
-
-        def interrupt(*_: object) -> None:
-            pressed.set()
-            self._duckdb.interrupt()
-
-        usual = signal.signal(signal.SIGINT, interrupt)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, usual)
-            if pressed.is_set():
-                raise KeyboardInterrupt
-
-    @contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
             yield
@@ -249,26 +210,3 @@ class Session:
             if self._scans.fault:
                 raise self._scans.fault from None
             raise explained(error) from error
-
-
-@contextmanager
-def _connected(database: FilePath | None, workers: int | None) -> Iterator[duckdb.DuckDBPyConnection]:
-    path = Path(database).expanduser().absolute() if database else None
-    if path and path.is_file():
-        with path.open("rb") as file:
-            if file.read(12)[8:] != b"DUCK":  # DuckDB would open a CSV file too, and keep nothing in it
-                raise InputError(path, "this is not a DuckDB database. Name a new file; a store goes after --store")
-    with tempfile.TemporaryDirectory(prefix="mutstore-") as scratch:
-        config: dict[str, Any] = {
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "python_enable_replacements": False,
-            "temp_directory": scratch,
-            "threads": workers or usable_cores(),
-        }
-        with duckdb.connect(f"duckdb:{path}" if path else ":memory:", config=config) as connection:
-            connection.execute("SET enable_progress_bar = false")  # it would be drawn among the rows
-            connection.execute("SET default_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'")
-            for macro in MACROS:
-                connection.execute(macro)
-            yield connection
