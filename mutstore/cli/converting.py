@@ -4,18 +4,12 @@ from pathlib import Path
 
 import click
 
-from mutstore.cli.read_options import inputs_argument, reference_option, run_options, start_run
+from mutstore.cli.read_options import inputs_argument, reads_output_options, reference_option, run_options, start_run
 
 
 @click.command()
 @inputs_argument
-@click.option("-o", "--output", type=click.Path(path_type=Path), required=True, help="A .sam, .bam, .cram or .adam.")
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(("sam", "bam", "cram", "adam"), case_sensitive=False),
-    help="[default: from the name given to -o]",
-)
+@reads_output_options
 @click.option("--sort", is_flag=True, help="Sort by position. Reads at one position keep their order.")
 @reference_option
 @run_options
@@ -38,16 +32,14 @@ def convert(
       mutstore convert sample.bam -o sample.adam
       mutstore convert lane1.sam lane2.sam --sort -o sample.cram --reference reference.fasta
     """
-    from mutstore.cli.terminal import tell
     from mutstore.stages.opening import open_stage
     from mutstore.stages.sorting import by_position
     from mutstore.stages.writing import checked_form, write_reads
 
     form = checked_form(output, form, reference, inputs)
-    run = start_run(workers, split_size, engine)
-    stage = open_stage(run, inputs, reference, in_any_order=sort)
-    write_reads(by_position(stage) if sort else stage, output, form, reference)
-    tell(run.notes)
+    with start_run(workers, split_size, engine) as run:
+        stage = open_stage(run, inputs, reference, in_any_order=sort)
+        write_reads(by_position(stage) if sort else stage, output, form, reference)
 
 
 COMMANDS: list[click.Command] = [convert]

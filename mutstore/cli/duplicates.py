@@ -6,14 +6,12 @@ from typing import Any
 import click
 
 from mutstore.cli.base import OUTPUT_FILE
-from mutstore.cli.read_options import inputs_argument, reference_option, run_options
+from mutstore.cli.read_options import inputs_argument, reads_output_options, reference_option, run_options, start_run
 
 
 @click.command("mark-duplicates")
 @inputs_argument
-@click.option(
-    "-o", "--output", type=click.Path(path_type=Path), required=True, help="Ends in .bam, .sam, .cram or .adam."
-)
+@reads_output_options
 @click.option("--metrics", type=OUTPUT_FILE, help="Write Picard's metrics to this file.")
 @click.option(
     "--scope",
@@ -42,6 +40,7 @@ from mutstore.cli.read_options import inputs_argument, reference_option, run_opt
 def mark_duplicates(
     inputs: tuple[Path, ...],
     output: Path,
+    form: str | None,
     metrics: Path | None,
     reference: Path | None,
     workers: int | None,
@@ -52,24 +51,20 @@ def mark_duplicates(
     """Flag PCR and optical duplicates, by Picard's rules.
 
     INPUT is SAM, BAM, CRAM or ADAM Parquet, in any order of reads. Several inputs are marked as one.
+    Do not mark amplicon reads: they share their ends, so nearly all would be flagged.
 
     \b
     Example:
       mutstore mark-duplicates sample.bam -o marked.bam --metrics sample.metrics.txt
     """
-    from mutstore.cli.terminal import TerminalProgress, tell
-    from mutstore.stages.duplicates import marking as duplicates
+    from mutstore.stages.duplicates import marking
     from mutstore.stages.opening import open_stage
-    from mutstore.stages.run import new_run
     from mutstore.stages.writing import checked_form, write_reads
 
-    form = checked_form(output, None, reference, inputs, [metrics])
-    with new_run(workers, split_size, TerminalProgress(), engine) as run:
+    form = checked_form(output, form, reference, inputs, [metrics])
+    with start_run(workers, split_size, engine) as run:
         reads = open_stage(run, inputs, reference)
-        write_reads(
-            duplicates.mark_duplicates(reads, duplicates.DuplicateRules(**rules), metrics), output, form, reference
-        )
-    tell(run.notes)
+        write_reads(marking.mark_duplicates(reads, marking.DuplicateRules(**rules), metrics), output, form, reference)
 
 
 COMMANDS: list[click.Command] = [mark_duplicates]

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from mutstore.cli.base import FILE
+from mutstore.cli.base import FILE, FILE_OR_TEXT
 from mutstore.cli.read_options import run_options, start_run
 
 
 @click.command()
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.argument("inputs", metavar="INPUT...", type=FILE_OR_TEXT, nargs=-1, required=True)
 @click.argument("output", type=click.Path(path_type=Path))
 @click.option("--input-format", type=click.Choice(["qseq", "fastq"], case_sensitive=False), help="[default: qseq]")
 @click.option(
@@ -72,9 +72,8 @@ def prq(
     form, rules, warnings = settings(flags, definitions, seal_config)
     tell(f"Warning: {warning}" for warning in warnings)
     files = [RawFile(path, form) for path in input_files(inputs)]
-    run = start_run(workers, split_size, engine)
-    counters = write_prq(run, files, rules, output, parts)
-    tell(f"Warning: {note}" for note in run.notes)
+    with start_run(workers, split_size, engine) as run:
+        counters = write_prq(run, files, rules, output, parts)
     names = ("FailedFilter", "NotEnoughBases", "Unpaired", "Dropped")
     tell(f"{name}={count}" for name, count in zip(names, counters, strict=False))
 

@@ -1,6 +1,9 @@
 """The options that the read tools share."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -21,9 +24,25 @@ def size_in_bytes(ctx: click.Context, option: click.Parameter, text: str | None)
 
 inputs_argument = click.argument("inputs", metavar="INPUT...", type=FILE, nargs=-1, required=True)
 reference_option = click.option("--reference", type=FILE, metavar="FASTA", help="The reference, which CRAM needs.")
+reads_output_options = options(
+    click.option(
+        "-o", "--output", type=click.Path(path_type=Path), required=True, help="Ends in .bam, .sam, .cram or .adam."
+    ),
+    click.option(
+        "--format",
+        "form",
+        type=click.Choice(("sam", "bam", "cram", "adam"), case_sensitive=False),
+        help="[default: from the name given to -o]",
+    ),
+)
 run_options = options(
     click.option(
-        "--split-size", callback=size_in_bytes, default="16M", show_default=True, metavar="BYTES", help="Of one task."
+        "--split-size",
+        callback=size_in_bytes,
+        default="16M",
+        show_default=True,
+        metavar="BYTES",
+        help="Uncompressed reads in one task. It changes no result.",
     ),
     workers_option,
     engine_option,
@@ -31,9 +50,12 @@ run_options = options(
 )
 
 
-def start_run(workers: int | None, split_size: int, engine: str | None) -> "Run":
-    """A job with progress bars, which ends with the command."""
-    from mutstore.cli.terminal import TerminalProgress
+@contextmanager
+def start_run(workers: int | None, split_size: int, engine: str | None) -> Iterator["Run"]:
+    """A job with progress bars. Its notes are told once it has succeeded."""
+    from mutstore.cli.terminal import TerminalProgress, tell
     from mutstore.stages.run import new_run
 
-    return click.get_current_context().with_resource(new_run(workers, split_size, TerminalProgress(), engine))
+    with new_run(workers, split_size, TerminalProgress(), engine) as run:
+        yield run
+    tell(run.notes)

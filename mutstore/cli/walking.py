@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from mutstore.cli.base import FILE, OUTPUT_FILE
+from mutstore.cli.base import FILE, FILE_OR_TEXT, OUTPUT_FILE
 from mutstore.cli.read_options import inputs_argument, reference_option, run_options, start_run
 from mutstore.errors import InputError, MutstoreError, UsageError, some_of
 
@@ -15,7 +16,12 @@ if TYPE_CHECKING:
     from mutstore.api.reads import Reads
 
 _intervals_option = click.option(
-    "-L", "--intervals", metavar="REGION|BED", multiple=True, help="Only reads that overlap these. May be repeated."
+    "-L",
+    "--intervals",
+    type=FILE_OR_TEXT,
+    metavar="REGION|BED",
+    multiple=True,
+    help="Only reads that overlap these. May be repeated.",
 )
 
 
@@ -47,14 +53,16 @@ def count_reads(
     """
     from mutstore.stages.filters import count
 
-    dataset, run = _dataset(inputs, reference, intervals, output), start_run(workers, split_size, engine)
-    text = f"{count(dataset._stage(run, in_any_order=True), wellformed)}\n"
-    _finish(text, output, run.notes)
+    dataset = _dataset(inputs, reference, intervals, output)
+    with start_run(workers, split_size, engine) as run:
+        text = f"{count(dataset._stage(run, in_any_order=True), wellformed)}\n"
+    if output:
+        _write(text, output)
     click.echo(text, nl=False)
 
 
 @click.command()
-@click.argument("walker", metavar="FILE.py:CLASS")
+@click.argument("walker", metavar="FILE.py:CLASS", type=FILE_OR_TEXT)
 @inputs_argument
 @_intervals_option
 @click.option("--features", type=FILE, metavar="VCF|BED", multiple=True, help="Records for apply. May be repeated.")
@@ -84,26 +92,35 @@ def walk(
       mutstore walk mismatches.py:Mismatches sample.bam --reference reference.fasta
     """
     from mutstore.stages import walking
-    from mutstore.stages.functions import users_line
 
     file, _, name = walker.rpartition(":")
     if not file or not name.isidentifier():
         raise UsageError(f"name the walker as FILE.py:Class, not as {walker}")
     if output and output.resolve() == Path(file).resolve():
         raise UsageError(f"{output} is the walker, and would be overwritten. Choose another name")
-    dataset, run = _dataset(inputs, reference, intervals, output), start_run(workers, split_size, engine)
-    try:
+    dataset = _dataset(inputs, reference, intervals, output)
+    with start_run(workers, split_size, engine) as run, _blaming(Path(file), name):
         own = _class_in(Path(file), name)()
         text = "".join(_lines(walking.walk(dataset._stage(run), own, reference, features, wellformed)))
+    if output:
+        _write(text, output)
+    else:
+        click.echo(text, nl=False)
+
+
+@contextmanager
+def _blaming(file: Path, name: str) -> Iterator[None]:
+    """An error in a walker is its author's to put right, so it is not reported as a fault of ours."""
+    from mutstore.stages.functions import users_line
+
+    try:
+        yield
     except (MutstoreError, BrokenPipeError):
         raise
     except Exception as error:
-        place = " ".join(getattr(error, "__notes__", [])) or users_line(error, Path(file)).removeprefix(", ")
+        place = " ".join(getattr(error, "__notes__", [])) or users_line(error, file).removeprefix(", ")
         where = f" {place}" if place else ""
         raise MutstoreError(f"{name} failed{where}: {type(error).__name__}: {error}") from error
-    _finish(text, output, run.notes)
-    if not output:
-        click.echo(text, nl=False)
 
 
 def _dataset(inputs: tuple[Path, ...], reference: Path | None, intervals: tuple[str, ...], out: Path | None) -> "Reads":
@@ -144,14 +161,11 @@ def _cells(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, tuple | list) else (value,)
 
 
-def _finish(text: str, output: Path | None, notes: list[str]) -> None:
-    from mutstore.cli.terminal import tell
+def _write(text: str, output: Path) -> None:
     from mutstore.formats.finished import finished_file
 
-    if output:
-        with finished_file(output) as draft:
-            draft.write_text(text, encoding="utf-8")
-    tell(notes)
+    with finished_file(output) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
 COMMANDS: list[click.Command] = [count_reads, walk]

@@ -9,23 +9,16 @@ from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
+from mutstore.reads._flags cimport (
+    FIRST, MATE_REVERSE, MATE_UNMAPPED, PAIRED, PROPER_PAIR, REVERSE, SECOND, SUPPLEMENTARY, UNMAPPED
+)
+from mutstore.reads._records cimport HARD_CLIP, SKIP, SOFT_CLIP
+
 from hashlib import blake2b
 
 import mappy
 
 cdef enum:
-    PAIRED = 0x1
-    PROPER_PAIR = 0x2
-    UNMAPPED = 0x4
-    MATE_UNMAPPED = 0x8
-    REVERSE = 0x10
-    MATE_REVERSE = 0x20
-    FIRST = 0x40
-    SECOND = 0x80
-    SUPPLEMENTARY = 0x800
-    SKIP = 3
-    SOFT_CLIP = 4
-    HARD_CLIP = 5
     MOST_OPERATIONS = 65535
     LONGEST_NAME = 254
     # Of minimap2's preset "sr". mappy does not tell which hits it paired, so its rule is applied again.

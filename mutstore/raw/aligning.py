@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import mappy
-import zstandard
 
 from mutstore.engine.shuffle import Bucket, Sent, Shuffled
 from mutstore.errors import MutstoreError
 from mutstore.formats.files import open_bytes
 from mutstore.genome.reference import Reference
 from mutstore.raw import _aligning
-from mutstore.raw.pairing import Counters, Paired, Pairer, RawFile
-from mutstore.reads.batch import Batch
+from mutstore.raw.files import RawFile
+from mutstore.raw.pairing import Paired, Pairer
+from mutstore.raw.rules import Counters
 from mutstore.reads.header import Header
 from mutstore.stages.run import Run
-from mutstore.stages.stage import Stage
+from mutstore.stages.stage import Stage, batch_in, parcel_of
 
 SHORT_READS, LONG_READS = "sr", "map-ont"
 PRESETS = (SHORT_READS, LONG_READS, "lr:hq", "map-hifi", "map-pb")
@@ -103,7 +103,7 @@ def align(run: Run, genome: Genome, reads: Paired, preset: str, group: int) -> A
 
 def stage_of(run: Run, genome: Genome, sample: str, groups: Sequence[Aligned]) -> Stage:
     header = _header(genome, sample, range(1, len(groups) + 1))
-    batch, size = partial(_batch, len(genome.lengths)), sum(group.size for group in groups)
+    batch, size = partial(batch_in, len(genome.lengths)), sum(group.size for group in groups)
     return Stage(run, header, lambda: chain.from_iterable(group.records for group in groups), batch, size)
 
 
@@ -115,11 +115,7 @@ def _sent(
     records, pairs, singles, mapped = _aligning.aligned(
         genome.index(preset), text, contigs, b"%d" % group, preset == SHORT_READS
     )
-    return Sent((len(records), counters, 2 * pairs + singles, mapped), {number: zstandard.compress(records, 1)})
-
-
-def _batch(contigs: int, bucket: Bucket) -> Batch:
-    return Batch.of(b"".join(map(zstandard.decompress, bucket.parcels())), contigs)
+    return Sent((len(records), counters, 2 * pairs + singles, mapped), {number: parcel_of(records)})
 
 
 def _header(genome: Genome, sample: str, groups: Sequence[int]) -> Header:

@@ -20,14 +20,12 @@ from mutstore.engine.shuffle import Bucket, Sent, Shuffled, bucket_file
 from mutstore.errors import InputError
 from mutstore.raw._pairing import Mismatch, by_range, pair, reads_at
 from mutstore.raw._parsing import parse
-from mutstore.raw.files import Chunk, RawFile, chunks, raw_format
+from mutstore.raw.files import Chunk, RawFile, chunks
 from mutstore.raw.rules import Counters, PairingRules
 from mutstore.stages.run import Run
 
 if TYPE_CHECKING:
     from mutstore.raw._pairing import Described
-
-__all__ = ["Counters", "Paired", "PairingRules", "RawFile", "paired", "raw_format"]
 
 _MARKS_IN_RANGE = 32
 _LARGEST_CHUNK = 16 << 20

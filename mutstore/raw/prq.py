@@ -68,9 +68,9 @@ def write_prq(run: Run, files: Sequence[RawFile], rules: PairingRules, output: P
                 report(len(counted) / reads.item_count)
         _check_new(output)  # one made meanwhile would be replaced
     total = Counters.total(counted)
-    run.notes += reads.encoding_doubts + orphans
     if total.unpaired > len(orphans):
-        run.notes.append(f"{total.unpaired - len(orphans):,} more reads have no mate, and are dropped")
+        orphans.append(f"{total.unpaired - len(orphans):,} more reads have no mate, and are dropped")
+    run.notes += [f"Warning: {doubt}" for doubt in reads.encoding_doubts + orphans]
     return total
 
 

@@ -8,6 +8,8 @@ that `index_records` made of them, and may rely on each row lying inside the byt
 from libc.stdint cimport INT32_MAX, uint64_t
 from libc.string cimport strcmp
 
+from mutstore.reads._flags cimport FIRST, SECOND, UNMAPPED
+
 import numpy as np
 
 RECORD = np.dtype(
@@ -25,8 +27,7 @@ cdef enum:
     LARGEST_RECORD = 1 << 28
     RECORDS_TO_BELIEVE = 4
     NAMESAKES_TO_TRY = 64  # keeps pairing linear in a file whose reads all have one name
-    UNMAPPED = 0x4
-    READ_NUMBER = 0xC0
+    READ_NUMBER = FIRST | SECOND
 
 cpdef enum:
     MATE_ELSEWHERE = -1

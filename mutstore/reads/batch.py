@@ -17,6 +17,7 @@ class Flag(IntEnum):
     MATE_UNMAPPED = 0x8
     REVERSE = 0x10
     MATE_REVERSE = 0x20
+    FIRST = 0x40
     SECOND = 0x80
     SECONDARY = 0x100
     FAILED = 0x200

@@ -8,7 +8,7 @@ from enum import IntFlag
 from functools import cached_property
 from pathlib import Path
 
-from mutstore.errors import InputError
+from mutstore.errors import InputError, some_of
 from mutstore.formats.files import open_bytes
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.reference import Reference
@@ -102,6 +102,16 @@ class AlignmentFile:
     def undecodable(self) -> Mapping[str, str]:
         """The contigs whose bases would come out wrong, and why."""
         return self.cram.refusals if self.cram else {}
+
+    @property
+    def doubts(self) -> list[str]:
+        """A CRAM that holds its own bases decodes with any reference, so only its header can show a wrong one."""
+        if not (self.cram and self.cram.unlike):
+            return []
+        return [
+            f"{self.name}: its header gives {some_of(self.cram.unlike)} another MD5 checksum than the reference has. "
+            "Check that the reads were aligned to this reference."
+        ]
 
     @contextmanager
     def open(

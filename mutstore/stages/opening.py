@@ -95,6 +95,7 @@ def _of_file(run: Run, file: AlignmentFile, genome: Callable[[], Reference], reg
     reference = genome() if file.is_cram else Reference.from_sequences({})
     ready = file.prepared(reference, regions, use_index=regions is not None)
     stage = file_stage(run, ready)
+    run.notes += ready.doubts
     # Given no reference, a CRAM that passes htslib's own checks holds its own bases.
     if not ready.undecodable or not (reference.lengths or decodes_unchecked(ready.path)):
         return stage

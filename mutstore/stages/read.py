@@ -8,12 +8,20 @@ from typing import Any
 from mutstore.errors import MutstoreError, UsageError
 from mutstore.reads.batch import Batch, Flag
 from mutstore.reads.header import Header
-from mutstore.stages import read_codes as codes
+from mutstore.stages.read_codes import (
+    Operations,
+    bases_from,
+    bin_of,
+    cigar_words,
+    operations_from,
+    packed_bases,
+    packed_tag,
+    tags_from,
+)
 
 _FIXED = struct.Struct("<iiiBBHHHiiii")
 _SIZE, _CONTIG, _START, _NAME_SIZE, _MAPQ, _BIN, _OPERATIONS, _FLAGS, _BASES = range(9)
 _MATE_CONTIG, _MATE_START, _SPAN = range(9, 12)
-_FIRST_OF_PAIR = 0x40
 _MOST_OPERATIONS = 0xFFFF
 _FIELDS = (
     "name", "flags", "contig", "start", "mapq", "cigar", "mate_contig", "mate_start", "template_length",
@@ -37,7 +45,7 @@ class Read:
     is_paired, is_proper_pair = _flag(Flag.PAIRED), _flag(Flag.PROPER_PAIR)
     is_unmapped, mate_is_unmapped = _flag(Flag.UNMAPPED), _flag(Flag.MATE_UNMAPPED)
     is_reverse, mate_is_reverse = _flag(Flag.REVERSE), _flag(Flag.MATE_REVERSE)
-    is_read1, is_read2 = _flag(_FIRST_OF_PAIR), _flag(Flag.SECOND)
+    is_read1, is_read2 = _flag(Flag.FIRST), _flag(Flag.SECOND)
     is_secondary, is_supplementary = _flag(Flag.SECONDARY), _flag(Flag.SUPPLEMENTARY)
     is_qcfail, is_duplicate = _flag(Flag.FAILED), _flag(Flag.DUPLICATE)
 
@@ -80,7 +88,7 @@ class Read:
         return self._fixed[_SPAN]
 
     @property
-    def operations(self) -> codes.Operations:
+    def operations(self) -> Operations:
         """The CIGAR as pairs of length and letter."""
         words = struct.unpack_from(f"<{self._fixed[_OPERATIONS]}I", self._record, self._cigar_at)
         if words and words[0] == self._fixed[_BASES] << 4 | 4:  # a placeholder, if the CIGAR is too long for its field
@@ -89,7 +97,7 @@ class Read:
             )
         if any(word & 15 > 8 for word in words):
             raise MutstoreError(f"the CIGAR of read {self.name} is damaged")
-        return codes.operations_from(words)
+        return operations_from(words)
 
     @property
     def cigar(self) -> str:
@@ -97,7 +105,7 @@ class Read:
 
     @property
     def sequence(self) -> str:
-        return codes.bases_from(self._record[self._bases_at : self._qualities_at], self._fixed[_BASES])
+        return bases_from(self._record[self._bases_at : self._qualities_at], self._fixed[_BASES])
 
     @property
     def qualities(self) -> bytes:
@@ -128,7 +136,7 @@ class Read:
             raise UsageError(f"a read has no field {min(unknown)} to replace. There are {', '.join(_FIELDS)} and tags")
         try:
             packed = {name: raw for name, _, raw in self._tags() if name != "CG"}
-            packed |= {name: b"" if value is None else codes.packed_tag(name, value) for name, value in tags.items()}
+            packed |= {name: b"" if value is None else packed_tag(name, value) for name, value in tags.items()}
             fields = {name: changes[name] if name in changes else getattr(self, name) for name in _FIELDS}
             fields |= {key: self._contig_number(fields[key]) for key in ("contig", "mate_contig")}
             return _built(self._contigs, b"".join(packed.values()), **fields)
@@ -165,14 +173,14 @@ class Read:
 
     def _tags(self) -> Iterator[tuple[str, Any, bytes]]:
         try:
-            yield from codes.tags_from(self._record, self._qualities_at + self._fixed[_BASES])
+            yield from tags_from(self._record, self._qualities_at + self._fixed[_BASES])
         except (ValueError, LookupError, struct.error) as error:
             raise MutstoreError(f"the tags of read {self.name} are damaged") from error
 
 
 def _built(contigs: tuple[str, ...], tags: bytes, **fields: Any) -> Read:
-    name, bases, words = fields["name"], fields["sequence"], codes.cigar_words(fields["cigar"])
-    qualities, operations = bytes(list(fields["qualities"])) or b"\xff" * len(bases), codes.operations_from(words)
+    name, bases, words = fields["name"], fields["sequence"], cigar_words(fields["cigar"])
+    qualities, operations = bytes(list(fields["qualities"])) or b"\xff" * len(bases), operations_from(words)
     if not 0 < len(name) < 255 or not name.isprintable() or name.startswith("@"):
         raise ValueError("a name has from 1 to 254 printable characters, and does not begin with @")
     if len(qualities) != len(bases):
@@ -185,10 +193,10 @@ def _built(contigs: tuple[str, ...], tags: bytes, **fields: Any) -> Read:
     if min(start, mate_start) < -1 or stop >= 1 << 31:
         raise ValueError("a position is negative, or above the 2,147,483,647 that BAM holds")
     if len(words) > _MOST_OPERATIONS:
-        tags, words = tags + codes.packed_tag("CG", words), codes.cigar_words(f"{len(bases)}S{stop - start}N")
+        tags, words = tags + packed_tag("CG", words), cigar_words(f"{len(bases)}S{stop - start}N")
     spelled = name.encode() + b"\0"
-    rest = b"".join([spelled, words.tobytes(), codes.packed_bases(bases), qualities, tags])
-    index_bin = codes.bin_of(start, start + 1 if fields["flags"] & Flag.UNMAPPED else max(stop, start + 1))
+    rest = b"".join([spelled, words.tobytes(), packed_bases(bases), qualities, tags])
+    index_bin = bin_of(start, start + 1 if fields["flags"] & Flag.UNMAPPED else max(stop, start + 1))
     fixed = (fields["contig"], start, len(spelled), fields["mapq"], index_bin, len(words), fields["flags"], len(bases))
     mate = (fields["mate_contig"], mate_start, fields["template_length"])
     return Read(_FIXED.pack(_FIXED.size - 4 + len(rest), *fixed, *mate) + rest, contigs, stop)

@@ -3,13 +3,12 @@
 from functools import partial
 
 import numpy as np
-import zstandard
 from numpy.typing import NDArray
 
 from mutstore.engine.shuffle import Bucket, Sent
 from mutstore.reads.batch import Batch
 from mutstore.stages.headers import with_order
-from mutstore.stages.stage import Stage, unchanged
+from mutstore.stages.stage import Stage, batch_in, parcel_of, unchanged
 
 _MARKS_IN_SPLIT = 16
 _UNPLACED = 1 << 62
@@ -52,9 +51,9 @@ def _sent(bounds: NDArray[np.int64], splits: NDArray[np.int64], number: int, bat
     order = np.argsort(places, kind="stable")
     cuts = np.searchsorted(places[order], bounds + (number < splits))
     parts = enumerate(np.split(batch.records[order], cuts))
-    return Sent(None, {n: zstandard.compress(Batch(batch.data, own).to_bytes(), 1) for n, own in parts if len(own)})
+    return Sent(None, {n: parcel_of(Batch(batch.data, own).to_bytes()) for n, own in parts if len(own)})
 
 
 def _sorted(contigs: int, bucket: Bucket) -> Batch:
-    batch = Batch.of(b"".join(map(zstandard.decompress, bucket.parcels())), contigs)
+    batch = batch_in(contigs, bucket)
     return batch._replace(records=batch.records[np.argsort(_places(batch), kind="stable")])

@@ -69,7 +69,7 @@ class Stage:
         if not self.is_costly:
             return self
         shuffled = self.shuffle(_packed, None)
-        unpack = partial(_unpacked, len(self.header.contigs))
+        unpack = partial(batch_in, len(self.header.contigs))
         return Stage(self.run, self.header, lambda: shuffled, unpack, sum(shuffled.summaries))
 
 
@@ -79,6 +79,15 @@ def empty_stage(run: Run, header: Header) -> Stage:
 
 def unchanged(batch: Batch) -> Batch:
     return batch
+
+
+def parcel_of(records: bytes | bytearray) -> bytes:
+    """Whole records as they go through a shuffle. `batch_in` takes them out again."""
+    return zstandard.compress(records, 1)
+
+
+def batch_in(contigs: int, bucket: Bucket) -> Batch:
+    return Batch.of(b"".join(map(zstandard.decompress, bucket.parcels())), contigs)
 
 
 def _after(first: Callable[[Any], Batch], second: Callable[[Batch], Result], item: Any) -> Result:
@@ -91,8 +100,4 @@ def _sent(batch: Callable[[Any], Batch], send: Callable[[int, Batch], Result], n
 
 def _packed(number: int, batch: Batch) -> Sent[int]:
     records = batch.to_bytes()
-    return Sent(len(records), {number: zstandard.compress(records, 1)})
-
-
-def _unpacked(contigs: int, bucket: Bucket) -> Batch:
-    return Batch.of(b"".join(map(zstandard.decompress, bucket.parcels())), contigs)
+    return Sent(len(records), {number: parcel_of(records)})

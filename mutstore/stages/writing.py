@@ -34,7 +34,7 @@ def checked_form(
 ) -> str:
     """The format to write. Call it before any work, to refuse an output that cannot or must not be written."""
     if str(path) == "-":
-        raise UsageError("to write reads to standard output, give convert -o /dev/stdout and a --format")
+        raise UsageError("to write reads to standard output, give -o /dev/stdout and a --format")
     named = next((own for ending, own in _ENDINGS.items() if path.name.lower().endswith(ending)), None)
     form = form.lower() if form else named
     if form not in FORMS:

@@ -6,7 +6,9 @@ from collections import Counter, defaultdict
 from click.testing import CliRunner
 
 from mutstore.cli import mutstore
-from mutstore.raw.pairing import Counters, PairingRules, RawFile, paired, raw_format
+from mutstore.raw.files import RawFile, raw_format
+from mutstore.raw.pairing import paired
+from mutstore.raw.rules import Counters, PairingRules
 from mutstore.stages.run import new_run
 
 NAMES = ("FailedFilter", "NotEnoughBases", "Unpaired", "Dropped")

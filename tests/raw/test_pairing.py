@@ -7,7 +7,9 @@ from random import Random
 import pytest
 
 from mutstore.errors import InputError
-from mutstore.raw.pairing import Counters, PairingRules, RawFile, paired
+from mutstore.raw.files import RawFile
+from mutstore.raw.pairing import paired
+from mutstore.raw.rules import Counters, PairingRules
 from mutstore.stages.run import new_run
 from tests.needs import real_data
 from tests.raw.naive_prq import Prq, fastq, for_alignment, written

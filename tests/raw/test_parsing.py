@@ -6,7 +6,9 @@ import pytest
 
 from mutstore.errors import InputError
 from mutstore.raw import files
-from mutstore.raw.pairing import Counters, PairingRules, RawFile, paired, raw_format
+from mutstore.raw.files import RawFile, raw_format
+from mutstore.raw.pairing import paired
+from mutstore.raw.rules import Counters, PairingRules
 from mutstore.stages.run import new_run
 from tests.needs import real_data
 from tests.raw.naive_prq import Prq, fastq, for_alignment, simulated_records, written

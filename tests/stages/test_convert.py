@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from mutstore.reads._bgzf import deflate, inflate
-from tests.builders import write_fasta
+from tests.builders import run, write_fasta
 from tests.needs import real_data
 from tests.reads.building import operations, simulated_reads, write_bam
 from tests.stages.converting import GENOME, HEADER, bam_of, convert, header_seen, samtools, seen, simulated_lines
@@ -127,6 +127,16 @@ def test_a_cram_is_read_as_by_samtools(tmp_path, is_embedded):
     [read] = seen(convert(cram, tmp_path / "out.bam", *([] if is_embedded else ["--reference", fasta])))
     assert read[9:] == [bases, "*", f"MD:Z:10{GENOME['one'][110]}9", "NM:i:1"]
     assert [read] == seen(cram, "-T", fasta)
+
+
+@pytest.mark.long
+def test_a_cram_that_holds_its_reference_warns_of_another(tmp_path):
+    source = bam_of(tmp_path / "in.bam", [f"r\t0\tone\t101\t9\t20M\t*\t0\t0\t{GENOME['one'][100:120]}\t*"])
+    right, cram = write_fasta(tmp_path / "right.fa", GENOME), tmp_path / "in.cram"
+    wrong = write_fasta(tmp_path / "wrong.fa", {name: bases[::-1] for name, bases in GENOME.items()})
+    samtools("view", "-T", right, "-O", "cram,embed_ref=1", "-o", cram, source)
+    assert "gives one another MD5 checksum" in run("count-reads", cram, "--reference", wrong).stderr
+    assert not run("count-reads", cram, "--reference", right).stderr
 
 
 @pytest.mark.parametrize(

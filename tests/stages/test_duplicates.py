@@ -12,9 +12,7 @@ from click.testing import CliRunner
 from mutstore.cli import mutstore
 from mutstore.engine import shuffle
 from mutstore.errors import UsageError
-from mutstore.stages.duplicates import _sets as _duplicates
-from mutstore.stages.duplicates import names as duplicates_names
-from mutstore.stages.duplicates import sets as duplicates_sets
+from mutstore.stages.duplicates import _sets
 from mutstore.stages.duplicates.marking import DuplicateRules
 from mutstore.stages.duplicates.metrics import library_size
 from tests.reads.building import write_blocks
@@ -71,7 +69,7 @@ def test_any_order_split_size_and_memory_give_the_brute_force_answer(seed, tmp_p
     order, largest = ["coordinate", "queryname", "unsorted"][seed % 3], [300_000, 12][seed % 2]
     groups = [("a",), (*naive.GROUPS, "undeclared", "other", None), ("a", "b", "c")][seed // 2 % 3]
     lines, distance = naive.simulated(seed, 500, order, 2 + seed % 5, groups), [100, 0, 100, 250, 2][seed % 5]
-    monkeypatch.setattr(duplicates_sets, "LARGEST_OPTICAL_SET", largest)
+    monkeypatch.setattr("mutstore.stages.duplicates.sets.LARGEST_OPTICAL_SET", largest)
     words = [write(tmp_path / "in.bam", lines, order), "--tagging-policy", "All", "--optical-distance", distance]
     verdicts, sizes = naive.verdicts(lines, "primary" if order == "coordinate" else "template", distance, largest)
     found, metrics = marked(tmp_path, *words, "--workers", 1)
@@ -80,8 +78,8 @@ def test_any_order_split_size_and_memory_give_the_brute_force_answer(seed, tmp_p
     assert Counter({float(row[0]): int(row[names.index("all_sets")]) for row in rows}) == sizes
 
     monkeypatch.setattr(shuffle, "HELD_IN_MEMORY", 5000)
-    monkeypatch.setattr(duplicates_sets, "ROWS_AT_ONCE", 5)
-    monkeypatch.setattr(duplicates_names, "READS_IN_PART", 100)
+    monkeypatch.setattr("mutstore.stages.duplicates.sets.ROWS_AT_ONCE", 5)
+    monkeypatch.setattr("mutstore.stages.duplicates.names.READS_IN_PART", 100)
     assert marked(tmp_path, *words, "--workers", 2, "--split-size", 5000) == (found, metrics)
 
 
@@ -164,7 +162,7 @@ def test_the_sweep_joins_the_spots_that_comparing_all_would(distance):
     firsts = np.arange(len(spots))
     while ((lower := np.where(linked, firsts, len(spots)).min(axis=1)) < firsts).any():
         firsts = lower
-    found = _duplicates.clusters(areas.astype(np.int32), xs.astype(np.int16), ys.astype(np.int16), distance)
+    found = _sets.clusters(areas.astype(np.int32), xs.astype(np.int16), ys.astype(np.int16), distance)
     assert found.tolist() == firsts.tolist()
 
 
@@ -180,8 +178,8 @@ def test_a_failed_or_refused_run_changes_no_file(tmp_path, monkeypatch):
     assert "input" in invoke(bam, *out, "--metrics", bam, status=2)
     assert "both" in invoke(bam, *out, "--metrics", out[1], status=2)
     assert "no folder" in invoke(bam, *out, "--metrics", tmp_path / "absent" / "m.txt", status=2)
-    monkeypatch.setattr(duplicates_names, "READS_IN_PART", 5)
-    monkeypatch.setattr(duplicates_names, "MOST_NAMESAKES", 10)
+    monkeypatch.setattr("mutstore.stages.duplicates.names.READS_IN_PART", 5)
+    monkeypatch.setattr("mutstore.stages.duplicates.names.MOST_NAMESAKES", 10)
     assert "a name of its own" in invoke(bam, *out, *metrics, status=1)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 

@@ -6,6 +6,7 @@ from libc.stdlib cimport free, strtod, strtof
 from libc.string cimport memchr, memcpy, memset
 
 from mutstore.reads._buffers cimport Buffer, extend
+from mutstore.reads._flags cimport UNMAPPED
 from mutstore.reads._records cimport SKIP, SOFT_CLIP, moves_on_read, moves_on_reference
 
 from mutstore.stages.adam._spelling import RowError
@@ -20,7 +21,6 @@ cdef enum:
     FINE, BAD_NAME, BAD_CIGAR, BAD_LENGTH, BAD_BASE, BAD_QUALITIES, BAD_TAG, TOO_LARGE
 
 cdef enum:
-    UNMAPPED = 0x4
     MOST_OPERATIONS = 0xFFFF
     LIMIT = 1 << 28  # of an operation's length, and of a record's size
     LONGEST_NUMBER = 64

@@ -46,7 +46,6 @@ _TAGS = {
     "MD": "mismatchingPositions", "OC": "originalCigar", "OQ": "originalQualityScores", "OP": "originalStart",
     "RG": "readGroupId",
 }  # fmt: skip
-_FIRST = 0x40
 _NO_MAPPING_QUALITY = 255
 _HIGHEST = (1 << 31) - 1
 
@@ -144,7 +143,8 @@ def from_rows(names: Names, rows: pa.RecordBatch) -> bytes:
     bits = [(flag, values(name, False)) for name, flag in _FLAGS.items()]
     bits += [(Flag.UNMAPPED, ~mapped), (Flag.MATE_UNMAPPED, paired & ~values("mateMapped", False))]
     bits += [(Flag.SECONDARY, mapped & ~values("primaryAlignment", False)), (Flag.SECOND, number == 1)]
-    flags = np.bitwise_or.reduce([is_set * int(flag) for flag, is_set in [*bits, (_FIRST, paired & (number == 0))]])
+    bits += [(Flag.FIRST, paired & (number == 0))]
+    flags = np.bitwise_or.reduce([is_set * int(flag) for flag, is_set in bits])
     contigs = contig("referenceName")
     quality = within("mappingQuality", _NO_MAPPING_QUALITY, 0, _NO_MAPPING_QUALITY)
     numbers = [

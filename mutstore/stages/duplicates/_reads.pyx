@@ -4,8 +4,9 @@
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, strlen
 
+from mutstore.reads._flags cimport FAILED, MARKED, REVERSE
 from mutstore.reads._records cimport HARD_CLIP, SOFT_CLIP, Record, find_tag, tag_size, word
-from mutstore.stages.duplicates._sets cimport DUPLICATE, NOWHERE, OPTICAL, REVERSE, Signature, mixed, takes_part
+from mutstore.stages.duplicates._sets cimport DUPLICATE, NOWHERE, OPTICAL, Signature, mixed, takes_part
 
 import numpy as np
 
@@ -20,8 +21,6 @@ SIGNATURE = np.dtype(
 cdef enum:
     FLAG_AT = 18
     NAME_AT = 36
-    FAILED = 0x200
-    MARKED = 0x400
     LOWEST_QUALITY = 15
     HIGHEST_SCORE = 16383
     NO_QUALITY = 0xFF

@@ -1,5 +1,7 @@
 from libc.stdint cimport int16_t, int32_t, uint16_t, uint64_t
 
+from mutstore.reads._flags cimport SECONDARY, SUPPLEMENTARY, UNMAPPED
+
 
 # All that is kept of a record while duplicates are found. Field for field the same as SIGNATURE.
 cdef struct Signature:
@@ -21,11 +23,10 @@ cdef enum:
 
 cdef enum:
     NOWHERE = -1
-    REVERSE = 0x10
 
 
 cdef inline bint takes_part(uint16_t flag) noexcept nogil:
-    return not flag & 0x904  # unmapped, secondary or supplementary
+    return not flag & (UNMAPPED | SECONDARY | SUPPLEMENTARY)
 
 
 cdef inline uint64_t mixed(uint64_t value) noexcept nogil:

@@ -3,6 +3,8 @@
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 
+from mutstore.reads._flags cimport FIRST, MATE_UNMAPPED, PAIRED, REVERSE
+
 import numpy as np
 
 # A pair or a fragment. `part` and `row` say where its verdict goes, and `weight` for how many candidates it stands.
@@ -38,11 +40,6 @@ cdef struct PairedEnd:
 
 cpdef enum:
     NO_END = 0  # the other end of a fragment. A real one is 0 only for a read on no contig, 2 Gb before its start
-
-cdef enum:
-    PAIRED = 0x1
-    MATE_UNMAPPED = 0x8
-    FIRST = 0x40
 
 
 cdef inline bint has_mate(uint16_t flag) noexcept nogil:

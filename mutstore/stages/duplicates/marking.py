@@ -4,7 +4,6 @@ The reads are gone through twice. In between only their signatures move: by name
 duplicates, back by name to reach every record of a template, and back to the split that each came from.
 """
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,10 +16,9 @@ from mutstore.engine.shuffle import Bucket, Sent, Shuffled
 from mutstore.errors import UsageError
 from mutstore.formats.finished import finished_file
 from mutstore.reads.batch import Batch
-from mutstore.stages.duplicates import _reads as _duplicates_reads
-from mutstore.stages.duplicates import names as duplicates_names
+from mutstore.stages.duplicates import _reads
 from mutstore.stages.duplicates.metrics import Libraries, SetSizes, Tally, metrics_lines
-from mutstore.stages.duplicates.names import Part, by_key, by_name, by_split
+from mutstore.stages.duplicates.names import by_key, by_name, by_split, parts_of
 from mutstore.stages.duplicates.parcels import deliver_verdicts
 from mutstore.stages.duplicates.sets import spared
 from mutstore.stages.headers import order_of, with_program
@@ -89,8 +87,7 @@ def _decided(stage: Stage, rules: DuplicateRules, libraries: Libraries) -> tuple
     bucket_size = min(max(_SPLITS_IN_BUCKET * run.split_size, _SMALLEST_BUCKET), _LARGEST_BUCKET)
     buckets = min(stage.size // bucket_size + 1, _MOST_BUCKETS)
     names = stage.shuffle(partial(by_name, libraries, buckets), buckets)
-    shares = math.ceil(sum(seen.reads for seen in names.summaries) / buckets / duplicates_names.READS_IN_PART) or 1
-    parts = [Part(bucket, share, shares) for bucket in names for share in range(shares)]
+    parts = parts_of(names, buckets)
     count, has_fragments = len(parts), any(seen.has_fragments for seen in names.summaries)
 
     keys = _step(run, "Joining mates", partial(by_key, count, has_fragments), parts, 2 * count)
@@ -132,5 +129,5 @@ def _marked(batch_of: Callable[[Any], Batch], rules: DuplicateRules, contigs: in
     verdicts = np.zeros(len(batch.records), np.uint8)
     deliver_verdicts(item[1], verdicts)
     tags = rules.tagging_policy != "DontTag", rules.tagging_policy == "All"
-    data = _duplicates_reads.marked(batch.data, batch.records, verdicts, rules.remove_duplicates, *tags)
+    data = _reads.marked(batch.data, batch.records, verdicts, rules.remove_duplicates, *tags)
     return Batch.parse(data, contigs)[0]

@@ -1,17 +1,17 @@
 """The steps of duplicate marking that see all the records of a name together."""
 
+import math
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.engine.shuffle import Bucket, Sent
+from mutstore.engine.shuffle import Bucket, Sent, Shuffled
 from mutstore.errors import MutstoreError
 from mutstore.reads import _records
 from mutstore.reads.batch import Batch, Flag
-from mutstore.stages.duplicates import _reads as _duplicates_reads
-from mutstore.stages.duplicates import _sets as _duplicates
+from mutstore.stages.duplicates import _reads, _sets
 from mutstore.stages.duplicates.metrics import Kind, Libraries, Tally
 from mutstore.stages.duplicates.parcels import (
     DUPLICATE,
@@ -44,7 +44,7 @@ class Part(NamedTuple):
     def reads(self) -> Table:
         """In the order of the input."""
         held = []
-        for table in tables(self.bucket, _duplicates_reads.SIGNATURE, 2 * READS_IN_PART):
+        for table in tables(self.bucket, _reads.SIGNATURE, 2 * READS_IN_PART):
             held.append(table if self.shares == 1 else chosen(table, table["name"] % self.shares == self.share))
             if sum(map(len, held)) > 2 * READS_IN_PART + MOST_NAMESAKES:
                 raise MutstoreError(
@@ -54,9 +54,14 @@ class Part(NamedTuple):
         return joined(held)
 
 
+def parts_of(names: Shuffled[Seen], buckets: int) -> list[Part]:
+    shares = math.ceil(sum(seen.reads for seen in names.summaries) / buckets / READS_IN_PART) or 1
+    return [Part(bucket, share, shares) for bucket in names for share in range(shares)]
+
+
 def by_name(libraries: Libraries, buckets: int, split: int, batch: Batch) -> Sent[Seen]:
     groups = _records.read_groups(batch.data, batch.records, libraries.group_ids)
-    reads = _duplicates_reads.signatures(batch.data, batch.records, groups, libraries.of_group[groups], split)
+    reads = _reads.signatures(batch.data, batch.records, groups, libraries.of_group[groups], split)
     seen = Seen(len(reads), bool((_kinds(batch.records["flag"]) == Kind.FRAGMENT).any()))
     return Sent(seen, parcels(reads, (reads["name"] >> 32) * buckets >> 32))
 
@@ -64,9 +69,9 @@ def by_name(libraries: Libraries, buckets: int, split: int, batch: Batch) -> Sen
 def by_key(buckets: int, has_fragments: bool, number: int, part: Part) -> Sent[None]:
     """Candidates go to the first so many buckets, and the ends of paired reads to as many more."""
     reads = part.reads()
-    sent = parcels(*_duplicates.candidates(reads, _duplicates.templates(reads)[1], number, buckets))
+    sent = parcels(*_sets.candidates(reads, _sets.templates(reads)[1], number, buckets))
     if has_fragments:
-        ends, numbers = _duplicates.paired_ends(reads, buckets)
+        ends, numbers = _sets.paired_ends(reads, buckets)
         sent |= parcels(ends, numbers + buckets)
     return Sent(None, sent)
 
@@ -75,7 +80,7 @@ def by_split(whole_templates: bool, _: int, item: tuple[Part, Bucket]) -> Sent[T
     """Passes the verdict on each candidate to its records, and counts them."""
     part, spared = item
     reads = part.reads()
-    firsts, mates = _duplicates.templates(reads)
+    firsts, mates = _sets.templates(reads)
     kinds = _kinds(reads["flag"])
     later_mates = np.flatnonzero((mates >= 0) & (mates < np.arange(len(reads))))
     verdicts = np.where(kinds == Kind.FRAGMENT, DUPLICATE, 0).astype(np.uint8)

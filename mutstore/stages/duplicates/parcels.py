@@ -10,7 +10,7 @@ from mutstore.engine.shuffle import Bucket
 
 Table = NDArray[Any]
 
-KEPT, DUPLICATE, OPTICAL = 0, 1, 2  # as in _duplicates.pxd
+KEPT, DUPLICATE, OPTICAL = 0, 1, 2  # as in _sets.pxd
 _VERDICT = np.dtype([("row", "u4"), ("verdict", "u1")])
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.engine.shuffle import Bucket, Sent
-from mutstore.stages.duplicates import _sets as _duplicates
+from mutstore.stages.duplicates import _sets
 from mutstore.stages.duplicates.metrics import SetSizes, set_sizes
 from mutstore.stages.duplicates.parcels import KEPT, OPTICAL, Table, chosen, joined, tables, verdict_parcels
 
@@ -17,7 +17,7 @@ _NOWHERE = -1
 
 class _Grouped(NamedTuple):
     rows: Table
-    sets: _duplicates.Sets
+    sets: _sets.Sets
     is_best: NDArray[np.bool_]
     is_pair: NDArray[np.bool_]
     sides: NDArray[np.int64]  # a number for each row's set and strand of read 1
@@ -25,11 +25,11 @@ class _Grouped(NamedTuple):
 
     @staticmethod
     def of(rows: Table) -> "_Grouped":
-        sets = _duplicates.Sets(rows)
+        sets = _sets.Sets(rows)
         sides = sets.best.astype(np.int64) * 2 + rows["side"]
         sizes = np.bincount(sides, rows["weight"], 2 * len(rows)).astype(np.int64)
         is_best = sets.best == np.arange(len(rows))
-        return _Grouped(rows, sets, is_best, rows["other_end"] != _duplicates.NO_END, sides, sizes)
+        return _Grouped(rows, sets, is_best, rows["other_end"] != _sets.NO_END, sides, sizes)
 
     def may_be_optical(self) -> NDArray[np.bool_]:
         is_small = self.side_sizes[self.sides] <= LARGEST_OPTICAL_SET
@@ -43,7 +43,7 @@ def spared(distance: int, _: int, buckets: tuple[Bucket, Bucket]) -> Sent[SetSiz
     rows, best = grouped.rows, grouped.sets.best
     is_kept = grouped.is_best.copy()
     if not grouped.is_pair.all():
-        for ends in tables(paired_ends, _duplicates.PAIRED_END, ROWS_AT_ONCE):
+        for ends in tables(paired_ends, _sets.PAIRED_END, ROWS_AT_ONCE):
             is_kept[grouped.sets.fragments_at(ends)] = False
     is_optical = _optical(grouped, distance)
     pair_sets = grouped.is_best & grouped.is_pair
@@ -60,7 +60,7 @@ def _gathered(bucket: Bucket) -> Table:
     """A deep amplicon puts any number of candidates under one key, so they are thinned as they arrive."""
     held: list[Table] = []
     limit = 2 * ROWS_AT_ONCE
-    for table in tables(bucket, _duplicates.CANDIDATE, ROWS_AT_ONCE):
+    for table in tables(bucket, _sets.CANDIDATE, ROWS_AT_ONCE):
         held.append(table)
         if sum(map(len, held)) > limit:
             held = [joined(held)]
@@ -90,7 +90,7 @@ def _optical(grouped: _Grouped, distance: int) -> NDArray[np.bool_]:
     begins_area = np.zeros(len(at), np.bool_)
     for column in area:
         begins_area[1:] |= np.diff(column[at]) != 0
-    firsts = _duplicates.clusters(np.cumsum(begins_area, dtype=np.int32), rows["x"][at], rows["y"][at], distance)
+    firsts = _sets.clusters(np.cumsum(begins_area, dtype=np.int32), rows["x"][at], rows["y"][at], distance)
     exempt, kept = np.arange(len(at)), np.flatnonzero(grouped.is_best[at])
     exempt[firsts[kept]] = kept
     is_optical = np.zeros(len(rows), np.bool_)
