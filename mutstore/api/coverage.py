@@ -4,18 +4,17 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mutstore.depth.listing import Listing
+from mutstore.depth.listing import ListedRows, Listing
 from mutstore.depth.output import Work, batches_of, chosen_format, encoder, write_rows
 from mutstore.depth.profile import Profile
 from mutstore.depth.rules import DEFAULT_MASK, DepthRules, Extent, Overlaps, parse_flags
-from mutstore.depth.runs import Section
+from mutstore.depth.runs import spans_on
 from mutstore.depth.shapes import Shape
 from mutstore.depth.source import SLICE_SIZE, Chain, DepthSource, open_source
 from mutstore.depth.targets import read_targets, region_in
@@ -68,7 +67,7 @@ class Coverage:
     mark_duplicates: bool = False
     workers: int | None = None
     engine: str | None = None
-    slice_size: int = SLICE_SIZE
+    split_size: int = SLICE_SIZE
 
     @property
     def shape(self) -> Shape:
@@ -130,22 +129,16 @@ class Coverage:
             read = targets
             if rules.region and self.overlaps_once:
                 read = {rules.region[0]: np.array([[rules.region[1] + 1, rules.region[2]]])}
-            reading = rules, None if needs_all else read, self.slice_size, advance
             unread_contigs = self.all_positions > (0 if rules.region else 1)
-            listing = Listing(self.shape, source.contigs, targets, len(self.files), unread_contigs, watched)
-            profile = listing.profile()
-            tasks: Iterator[Work]
-            if source.engine.is_cluster:
-                render = partial(listing.render, encoder(self.shape.columns(self.tracks), form, path), source.keeper())
-                tasks, engine = listing.pieces(source.sections(*reading, render, listing.cut), profile), Engine(1)
-            else:
-                everything = Section(range(len(source.contigs)))
-                tasks, engine = listing.tasks(source.runs(*reading), everything, profile), source.engine
-            yield tasks, engine, profile, source.notes + notes
+            rows = ListedRows(self.shape, source.contigs, targets, len(self.files), unread_contigs, watched)
+            listing = Listing(rows, encoder(self.shape.columns(self.tracks), form, path))
+            tasks, engine = source.work(listing, rules, None if needs_all else read, self.split_size, advance)
+            source.notes += notes
+            yield tasks, engine, listing.profile, source.notes
 
     def _plan(self, source: DepthSource) -> tuple[DepthRules, dict[int, Intervals] | None, list[str]]:
-        if self.slice_size < 1:
-            raise UsageError("--slice-size must be at least 1")
+        if self.split_size < 1:
+            raise UsageError("--split-size must be at least 1")
         rules = DepthRules(
             without_flags=DEFAULT_MASK & ~parse_flags(self.allow_flags) | parse_flags(self.excl_flags),
             any_flags=parse_flags(self.incl_flags),
@@ -163,8 +156,7 @@ class Coverage:
         if self.region:
             contig, start, stop = region = region_in(source.contigs, self.region)
             rules = replace(rules, region=region)
-            within = np.array([[1, stop]]) if targets is None else targets.get(contig, intervals.NONE)
-            targets = {contig: intervals.clipped(within, start + 1, stop)}
+            targets = {contig: intervals.clipped(spans_on(targets, contig), start + 1, stop)}
         return rules, targets, notes
 
 

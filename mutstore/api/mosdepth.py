@@ -7,15 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from mutstore.api.coverage import check_plot, save_plot
-from mutstore.depth.mosdepth import MosdepthRows, Wanted, parse_bins
-from mutstore.depth.mosdepth_files import MosdepthFiles
+from mutstore.depth.mosdepth.files import MosdepthFiles
+from mutstore.depth.mosdepth.rows import MosdepthRows, Wanted, parse_bins
 from mutstore.depth.output import write_tasks
 from mutstore.depth.rules import DEFAULT_MASK, DepthRules, Extent, Overlaps, parse_flags
 from mutstore.depth.runs import END
 from mutstore.depth.shapes import Shape
 from mutstore.depth.source import SLICE_SIZE, DepthSource, open_source
 from mutstore.depth.targets import read_targets
-from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError, some_of
 
@@ -41,7 +40,7 @@ class Mosdepth:
     mark_duplicates: bool = False
     workers: int | None = None
     engine: str | None = None
-    slice_size: int = SLICE_SIZE
+    split_size: int = SLICE_SIZE
 
     def write(self, prefix: Path, plot: Path | None, progress: Progress) -> list[str]:
         """Returns the notes."""
@@ -55,18 +54,14 @@ class Mosdepth:
             (wanted, notes), rules = self._wanted(source), self._rules(source, chosen)
             if wanted.targets is not None and not (wanted.per_base or wanted.thresholds or wanted.bins):
                 chosen = [contig for contig in chosen if contig in wanted.targets]  # mosdepth leaves the others out
-            rows = MosdepthRows(source.contigs, chosen, wanted, plot is not None)
-            files = MosdepthFiles(prefix, rows, stack)
+            files = MosdepthFiles(prefix, MosdepthRows(source.contigs, chosen, wanted, plot is not None), stack)
             advance = stack.enter_context(progress.task("Counting"))
             read = {contig: np.array([[1, END]]) for contig in chosen}
-            reading = rules, read if len(read) < len(source.contigs) else None, self.slice_size, advance
-            if source.engine.is_cluster:
-                write_tasks(files.pieces(source.sections(*reading, files.render(source.keeper()), rows.cut)), Engine(1))
-            else:
-                write_tasks(files.work(source.runs(*reading), source.with_records), source.engine)
+            regions = read if len(read) < len(source.contigs) else None
+            write_tasks(*source.work(files, rules, regions, self.split_size, advance))
         if plot:
             save_plot(files.profile, [str(self.file)], plot)
-        return source.notes + notes
+        return [*source.notes, *notes, *(f"Wrote {path}." for path in files.paths)]
 
     def _contigs(self, source: DepthSource) -> list[int]:
         names = [name for name, _ in source.contigs]

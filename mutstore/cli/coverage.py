@@ -7,7 +7,16 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from mutstore.cli.base import FILE, OUTPUT_FILE, debug_option, engine_option, options, workers_option
+from mutstore.cli.base import (
+    FILE,
+    FILE_OR_TEXT,
+    OUTPUT_FILE,
+    TABLE_FORMATS,
+    debug_option,
+    engine_option,
+    options,
+    workers_option,
+)
 from mutstore.cli.read_options import size_in_bytes
 from mutstore.errors import UsageError
 
@@ -39,14 +48,22 @@ def _flags(*names: str, help: str) -> Any:
     return click.option(*names, cls=_Samtools, metavar="FLAGS", multiple=True, help=help)
 
 
+def _least(*names: str, help: str) -> Any:
+    return click.option(*names, cls=_Samtools, type=_COUNT, metavar="N", help=help)
+
+
+def _one_of(*words: str) -> click.Choice[str]:
+    return click.Choice(words, case_sensitive=False)
+
+
 _samtools_options = options(
-    click.option("--type", cls=_Samtools, type=click.Choice(["bases", "blocks", "windows"]), help="[default: bases]"),
+    click.option("--type", cls=_Samtools, type=_one_of("bases", "blocks", "windows"), help="[default: bases]"),
     click.option("--window", cls=_Samtools, type=int, metavar="SIZE", help="The size of each window."),
     click.option(
         "--format",
         "form",
         cls=_Samtools,
-        type=click.Choice(["tsv", "csv", "bed", "json", "parquet", "orc"], case_sensitive=False),
+        type=_one_of(*TABLE_FORMATS, "orc", "bed"),
         help="[default: from the name given to -o, else tsv]",
     ),
     click.option("-H", "--header", cls=_Samtools, is_flag=True, help="Begin text with a header line."),
@@ -56,22 +73,9 @@ _samtools_options = options(
     click.option("-r", "--region", cls=_Samtools, metavar="REGION", help="Only CONTIG or CONTIG:START-STOP."),
     click.option("-b", "--bed", cls=_Samtools, type=FILE, metavar="BED", help="Only these targets."),
     click.option("-f", "--file-list", cls=_Samtools, type=FILE, help="A file that names an input on each line."),
-    click.option(
-        "-q",
-        "--min-BQ",
-        "--min-bq",
-        "min_base_quality",
-        cls=_Samtools,
-        type=_COUNT,
-        metavar="N",
-        help="Least base quality.",
-    ),
-    click.option(
-        "-Q", "--min-MQ", "--min-mq", "min_mapping_quality", cls=_Samtools, type=_COUNT, metavar="N", help="Least MAPQ."
-    ),
-    click.option(
-        "-l", "min_length", cls=_Samtools, type=_COUNT, metavar="N", help="Least number of unclipped bases in a read."
-    ),
+    _least("-q", "--min-base-quality", "--min-BQ", help="Least base quality."),
+    _least("-Q", "--min-mapping-quality", "--min-MQ", help="Least MAPQ."),
+    _least("-l", "min_length", help="Least number of unclipped bases in a read."),
     _flags("-g", "allow_flags", help="Do not skip reads for these flags, of UNMAP,SECONDARY,QCFAIL,DUP."),
     _flags("-G", "--excl-flags", help="Also skip reads with any of these flags."),
     _flags("--incl-flags", help="Only reads with any of these flags."),
@@ -81,7 +85,9 @@ _samtools_options = options(
     click.option("-d", "-m", "depth_cap", type=int, hidden=True, expose_value=False),
 )
 _mosdepth_options = options(
-    click.option("--by", cls=_Mosdepth, metavar="SIZE|BED", help="The mean of each window or region."),
+    click.option(
+        "--by", cls=_Mosdepth, type=FILE_OR_TEXT, metavar="SIZE|BED", help="The mean of each window or region."
+    ),
     click.option("--use-median", cls=_Mosdepth, is_flag=True, help="The median instead."),
     click.option("--thresholds", cls=_Mosdepth, metavar="1,20", help="Each region's bases at or above these depths."),
     click.option("--quantize", cls=_Mosdepth, metavar="0:1:20:", help="Join neighbours in these bins of depth."),
@@ -103,11 +109,16 @@ _mosdepth_options = options(
 @click.option(
     "-o", "--output", type=OUTPUT_FILE, help="Write to this file; with the preset, to files with this prefix."
 )
-@click.option("--preset", type=click.Choice(["mosdepth"]), help="Follow mosdepth's rules and write its files.")
+@click.option("--preset", type=_one_of("mosdepth"), help="Follow mosdepth's rules and write its files.")
 @click.option("--reference", "--fasta", "reference", type=FILE, metavar="FASTA", help="The reference of a CRAM.")
 @click.option("--mark-duplicates", is_flag=True, help="Mark them first, as mark-duplicates does, so they are skipped.")
 @click.option("--plot", type=OUTPUT_FILE, help="Also draw it, as .png, .svg, .pdf or .html.")
-@click.option("--slice-size", callback=size_in_bytes, metavar="BYTES", help="Of records in one task.  [default: 8M]")
+@click.option(
+    "--split-size",
+    callback=size_in_bytes,
+    metavar="BYTES",
+    help="Uncompressed reads in one task. It changes no result.  [default: 8M]",
+)
 @workers_option
 @engine_option
 @debug_option
@@ -122,10 +133,12 @@ def coverage(
 ) -> None:
     """Depth of sorted BAM, CRAM or SAM files, or of ADAM Parquet, with no store.
 
-    With no options it prints what samtools depth prints, a column for each file.
+    With no options it prints what samtools depth prints, a column for each file. For a summary, use --preset mosdepth:
+    PREFIX.mosdepth.summary.txt then has the mean, least and greatest depth of each contig and of all.
 
     \b
     Example:
+      mutstore coverage sample.bam --preset mosdepth --no-per-base -o sample
       mutstore coverage sample.bam --type blocks -o sample.bed.gz
       mutstore coverage sample.bam --window 500 -a --plot depth.png -o windows.parquet
       mutstore coverage sample.bam --preset mosdepth --by targets.bed --thresholds 1,20 -o sample
@@ -152,23 +165,12 @@ def coverage(
         tell(Mosdepth(files[0], **given).write(output, plot, progress))
         return
     from mutstore.api.coverage import Coverage
+    from mutstore.formats.lists import read_list
 
-    paths, form, header = (
-        [*files, *_listed(given.pop("file_list", None))],
-        given.pop("form", None),
-        given.pop("header", False),
-    )
+    file_list, form, header = given.pop("file_list", None), given.pop("form", None), given.pop("header", False)
+    paths = [*files, *map(Path, read_list(file_list).values() if file_list else ())]
     given |= {name: _combined(value) for name, value in given.items() if name.endswith("_flags")}
     tell(Coverage(paths, **given).write(form, output, header, plot, progress))
-
-
-def _listed(path: Path | None) -> list[Path]:
-    from mutstore.formats.files import open_text
-
-    if path is None:
-        return []
-    with open_text(path) as lines:
-        return [Path(line.strip()) for line in lines if line.strip()]
 
 
 def _combined(several: tuple[str, ...]) -> int:

@@ -5,10 +5,7 @@ from typing import Any
 
 import click
 
-from mutstore.cli.asking import (
-    plot_option,
-    query_options,
-)
+from mutstore.cli.asking import plot_option, query_options
 from mutstore.cli.base import TABLE_FORMATS, open_store, output_options, store_options
 
 

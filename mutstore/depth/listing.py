@@ -1,28 +1,27 @@
 """The rows of `mutstore coverage`, from one stream of runs or from the sections that a cluster renders."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
-
-from mutstore.depth.kept_rows import Encode, Piece, RowJoiner, RowKeeper
+from mutstore.depth.cluster.kept_rows import Encode, Piece, RowJoiner, RowKeeper
+from mutstore.depth.cluster.stretches import Render, Rendered
+from mutstore.depth.output import Work
 from mutstore.depth.profile import Binned, Profile
-from mutstore.depth.runs import END, Runs, Section, with_contigs
+from mutstore.depth.runs import END, Runs, Section, Spans, spans_on, with_contigs
 from mutstore.depth.shapes import Shape, Task
-from mutstore.depth.stretches import Rendered
 from mutstore.depth.targets import Contigs
 from mutstore.engine.parts import Keeper
 from mutstore.genome import intervals
-from mutstore.genome.intervals import Intervals
 
 _Made = tuple[list[Piece], Binned]
 
 
 @dataclass(frozen=True)
-class Listing:
+class ListedRows:
     shape: Shape
     contigs: Contigs
-    targets: Mapping[int, Intervals] | None
+    targets: Spans
     tracks: int
     unread_contigs: bool  # are listed too
     is_plotted: bool
@@ -37,25 +36,40 @@ class Listing:
             stream = with_contigs(stream, listed, self.tracks)
         if section.is_shared:
             contig = section.contigs[0]
-            wanted = np.array([[1, END]]) if targets is None else targets.get(contig, intervals.NONE)
-            targets = {contig: intervals.clipped(wanted, section.start + 1, section.stop)}
+            targets = {contig: intervals.clipped(spans_on(targets, contig), section.start + 1, section.stop)}
         return self.shape.tasks(profile.watch(stream) if self.is_plotted else stream, self.contigs, targets)
 
+
+class Listing:
+    """An `Output` of one table."""
+
+    def __init__(self, rows: ListedRows, encode: Encode) -> None:
+        self._rows, self._encode, self.profile = rows, encode, rows.profile()
+
+    def work(self, stream: Iterator[Runs], section: Section, with_records: set[int]) -> Iterator[Work]:
+        return self._rows.tasks(stream, section, self.profile)
+
     def cut(self, contig: int, position: int) -> int:
-        return position - position % (self.shape.window or 1)
+        return position - position % (self._rows.shape.window or 1)
 
-    def render(self, encode: Encode, keep: Keeper, stream: Iterator[Runs], section: Section, _: set[int]) -> _Made:
-        keeper, profile = RowKeeper(encode, keep, are_runs=self.shape.kind == "blocks"), self.profile()
-        for task in self.tasks(stream, section, profile):
-            keeper.add(task())
-        return keeper.pieces(), profile.binned
+    def render(self, keep: Keeper) -> Render[_Made]:
+        return partial(_render, self._rows, self._encode, keep)
 
-    def pieces(self, sections: Iterable[Rendered[_Made]], profile: Profile) -> Iterator[Piece]:
+    def joined(self, sections: Iterable[Rendered[_Made]]) -> Iterator[Work]:
         joiner = RowJoiner()
-        for section, (pieces, binned), _, _ in sections if self.unread_contigs else _of_read_contigs(sections):
-            profile.join(binned, section.stop == END)
+        for section, (pieces, binned), _, _ in sections if self._rows.unread_contigs else _of_read_contigs(sections):
+            self.profile.join(binned, section.stop == END)
             yield from joiner.add(pieces)
         yield from joiner.finish()
+
+
+def _render(
+    rows: ListedRows, encode: Encode, keep: Keeper, stream: Iterator[Runs], section: Section, with_records: set[int]
+) -> _Made:
+    keeper, profile = RowKeeper(encode, keep, are_runs=rows.shape.kind == "blocks"), rows.profile()
+    for task in rows.tasks(stream, section, profile):
+        keeper.add(task())
+    return keeper.pieces(), profile.binned
 
 
 def _of_read_contigs(sections: Iterable[Rendered[_Made]]) -> Iterator[Rendered[_Made]]:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mutstore.depth.kept_rows import Encode, Kept, Piece
+from mutstore.depth.cluster.kept_rows import Encode, Kept, Piece
 from mutstore.depth.shapes import Task
 from mutstore.engine.parts import held
 from mutstore.engine.pool import Engine

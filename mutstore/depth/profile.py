@@ -1,13 +1,14 @@
 """A few hundred means for each contig, gathered as the runs go by, to draw."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.depth.runs import END, Positions, Runs
+from mutstore.depth.runs import END, Positions, Runs, Spans, spans_on
+from mutstore.depth.targets import Contigs
 from mutstore.genome import intervals
 from mutstore.genome.intervals import Intervals
 
@@ -67,9 +68,7 @@ class Binned:
 class Profile:
     """Covers each contig from its first read to its last, or with `zeros` all of it; only targets count."""
 
-    def __init__(
-        self, contigs: Sequence[tuple[str, int]], targets: Mapping[int, Intervals] | None, zeros: bool
-    ) -> None:
+    def __init__(self, contigs: Contigs, targets: Spans, zeros: bool) -> None:
         self._contigs, self._targets, self._zeros = contigs, targets, zeros
         self.binned = Binned()
 
@@ -99,8 +98,7 @@ class Profile:
                     yield {"contig": self._contigs[contig][0], "position": start + 1, "track": track, "depth": mean}
 
     def _wanted(self, contig: int) -> Intervals:
-        wanted = np.array([[1, END]]) if self._targets is None else self._targets.get(contig, intervals.NONE)
-        return intervals.clipped(wanted, 1, self._contigs[contig][1])
+        return intervals.clipped(spans_on(self._targets, contig), 1, self._contigs[contig][1])
 
     def _add(self, runs: Runs) -> None:
         wanted = intervals.clipped(self._wanted(runs.contig), runs.start + 1, runs.stop)

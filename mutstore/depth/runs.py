@@ -1,6 +1,6 @@
 """Depth along a contig as runs of equal value. Positions are 0-based and half-open, except in `Intervals`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ END = 1 << 33  # past every position: a contig's last run, of depth 0, ends here
 _CELLS_AT_ONCE = 1 << 22
 
 Positions = NDArray[np.int64]
+Spans = Mapping[int, Intervals] | None  # by contig; none stands for everywhere
 
 
 class Pieces(NamedTuple):
@@ -78,6 +79,10 @@ class Runs(NamedTuple):
         regions, runs = ranges(firsts, np.where(starts < stops, self.edges.searchsorted(stops), firsts))
         clipped = np.maximum(self.edges[runs], starts[regions]), np.minimum(self.edges[runs + 1], stops[regions])
         return Pieces(regions, *clipped, self.depths[:, runs])
+
+
+def spans_on(spans: Spans, contig: int) -> Intervals:
+    return np.array([[1, END]]) if spans is None else spans.get(contig, intervals.NONE)
 
 
 def ranges(starts: Positions, stops: Positions) -> tuple[Positions, Positions]:

@@ -1,13 +1,14 @@
 """Turns runs into the three kinds of result: bases, blocks and windows."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, pairwise
 
 import numpy as np
 
-from mutstore.depth.runs import END, Runs, ranges
+from mutstore.depth.runs import END, Runs, Spans, ranges, spans_on
+from mutstore.depth.targets import Contigs
 from mutstore.depth.totals import RegionTotals, Totals, Windows
 from mutstore.errors import UsageError
 from mutstore.formats.track_rows import TrackRows
@@ -48,13 +49,11 @@ class Shape:
             columns[name] = float if self.window else int
         return columns
 
-    def tasks(
-        self, stream: Iterable[Runs], contigs: Sequence[tuple[str, int]], targets: Mapping[int, Intervals] | None
-    ) -> Iterator[Task]:
+    def tasks(self, stream: Iterable[Runs], contigs: Contigs, targets: Spans) -> Iterator[Task]:
         """Only positions in the targets count, and a block or window is cut where it leaves them."""
         for contig, own in groupby(stream, key=lambda runs: runs.contig):
             name, length = contigs[contig]
-            wanted = np.array([[1, END]]) if targets is None else targets.get(contig, intervals.NONE)
+            wanted = spans_on(targets, contig)
             if self.window:
                 totals = RegionTotals(Windows(self.window, intervals.clipped(wanted, 1, length)))
                 yield from (partial(self._windows, name, done) for runs in own for done in totals.add(runs))

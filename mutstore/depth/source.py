@@ -1,25 +1,25 @@
 """The depth of some alignment files, or of what read tools make, as one stream of runs with a track for each."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 from mutstore.depth.checks import Checks
-from mutstore.depth.cluster import Cut, rendered
+from mutstore.depth.cluster.driver import rendered
+from mutstore.depth.cluster.seeking import Seekable, SeekableBam, SeekableCram, Spilled, spill
+from mutstore.depth.cluster.stretches import Input, Job, Render, Rendered, Result, shared_size
 from mutstore.depth.partial import Partial, partial_depth
 from mutstore.depth.rules import DepthRules, Overlaps
-from mutstore.depth.runs import Runs, side_by_side
-from mutstore.depth.seeking import Seekable, SeekableBam, SeekableCram, Spilled, spill
+from mutstore.depth.runs import Runs, Section, Spans, side_by_side
 from mutstore.depth.stitch import stitched
-from mutstore.depth.stretches import Input, Job, Render, Rendered, Result, shared_size
 from mutstore.engine.parts import Keeper
+from mutstore.engine.pool import Engine
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import InputError, UsageError
-from mutstore.genome.intervals import Intervals
 from mutstore.reads.batch import contig_and_position
 from mutstore.reads.fasta_reference import fasta_reference
 from mutstore.reads.files import AlignmentFile, Field, naming
@@ -31,6 +31,22 @@ MOST_FILES, MOST_DECODERS = 500, 50  # each CRAM and SAM has a process of its ow
 SLICE_SIZE = 8 << 20  # bytes of uncompressed records
 
 _Advance = Callable[[float], None]
+_Work = TypeVar("_Work", covariant=True)
+
+
+class Output(Protocol[_Work, Result]):
+    """What is made of the runs: by `work` on one machine, and by the other three on a cluster."""
+
+    def work(self, stream: Iterator[Runs], section: Section, with_records: set[int]) -> Iterator[_Work]:
+        """`with_records` gets the contigs that have any record, counted or not, as the stream meets them."""
+
+    def cut(self, contig: int, position: int) -> int:
+        """The last position up to this one where no row or region is split."""
+
+    def render(self, keep: Keeper) -> Render[Result]:
+        """What each task runs."""
+
+    def joined(self, sections: Iterable[Rendered[Result]]) -> Iterator[_Work]: ...
 
 
 @dataclass(frozen=True)
@@ -55,58 +71,52 @@ class DepthSource:
 
     def __init__(self, inputs: list[AlignmentFile | _Staged], reference: Path | None, run: Run) -> None:
         self._inputs, self._reference, self._run = inputs, reference, run
-        self.engine, self.notes = run.engine, run.notes
+        self._engine, self.notes = run.engine, run.notes
         self.headers = [own.header for own in inputs]
         self.contigs = self.headers[0].contigs
-        self.with_records: set[int] = set()  # the contigs met so far that have any record, counted or not
         for own in inputs[1:]:
             if own.header.contigs != self.contigs:
                 cause = f"its contigs differ from those of {inputs[0].name}, in name, length or order"
                 raise InputError(own.name, f"{cause}. Run such files one by one")
 
-    def runs(
-        self, rules: DepthRules, regions: Mapping[int, Intervals] | None, slice_size: int, advance: _Advance
+    def work(
+        self, output: Output[_Work, Result], rules: DepthRules, regions: Spans, slice_size: int, advance: _Advance
+    ) -> tuple[Iterator[_Work], Engine]:
+        """And the engine of this machine that is to finish it. Depths outside the regions may be too low."""
+        if not self._engine.is_cluster:
+            stream = self._runs(rules, regions, slice_size, advance, with_records := set[int]())
+            return output.work(stream, Section(range(len(self.contigs))), with_records), self._engine
+        render = output.render(self._engine.keeper(self._run.folder()))
+        inputs = [
+            Input(own.name, refusals, self._seekable(own, rules, slice_size))
+            for own, refusals in self._prepared(regions)
+        ]
+        job = Job(inputs, self.contigs, rules, slice_size, render)
+        return output.joined(rendered(job, output.cut, self._engine, advance)), Engine(1)
+
+    def _runs(
+        self, rules: DepthRules, regions: Spans, slice_size: int, advance: _Advance, with_records: set[int]
     ) -> Iterator[Runs]:
-        """The contigs that have a counted read. Given regions, depths outside them may be too low."""
+        """Of the contigs that have a counted read."""
         streams = []
         for own, refusals in self._prepared(regions):
             if isinstance(own, AlignmentFile):
                 partials = self._of_file(own, rules, slice_size, advance)
             else:
                 partials = self._of_stage(own.stage, rules, advance)
-            checks = Checks(own.name, self.contigs, refusals, self.with_records)
+            checks = Checks(own.name, self.contigs, refusals, with_records)
             streams.append(stitched(checks.parts(self._run.stack.enter_context(closing(partials))), rules.overlaps))
             advance = _ignore  # the inputs are read in step, so the first one speaks for all
         return side_by_side(streams)
 
-    def sections(
-        self,
-        rules: DepthRules,
-        regions: Mapping[int, Intervals] | None,
-        slice_size: int,
-        advance: _Advance,
-        render: Render[Result],
-        cut: Cut,
-    ) -> Iterator[Rendered[Result]]:
-        """What `render` makes of those runs, in tasks that each take a stretch of the genome."""
-        inputs = [
-            Input(own.name, refusals, self._seekable(own, rules, slice_size))
-            for own, refusals in self._prepared(regions)
-        ]
-        return rendered(Job(inputs, self.contigs, rules, slice_size, render), cut, self.engine, advance)
-
-    def keeper(self) -> Keeper:
-        return self.engine.keeper(self._run.folder())
-
-    def _prepared(
-        self, regions: Mapping[int, Intervals] | None
-    ) -> Iterator[tuple[AlignmentFile | _Staged, Mapping[str, str]]]:
+    def _prepared(self, regions: Spans) -> Iterator[tuple[AlignmentFile | _Staged, Mapping[str, str]]]:
         """Each input, and why any of its contigs cannot be read."""
         any_cram, stack = any(isinstance(own, AlignmentFile) and own.is_cram for own in self._inputs), self._run.stack
         reference = stack.enter_context(fasta_reference(self._reference if any_cram else None, self._run.folder()))
         for own in self._inputs:
             if isinstance(own, AlignmentFile):
                 ready = own.prepared(reference, regions, use_index=True)
+                self.notes += ready.doubts
                 # Given no reference, a CRAM that decodes all the same holds its own bases.
                 yield ready, ready.undecodable if self._reference else {}
             else:
@@ -120,14 +130,14 @@ class DepthSource:
         if isinstance(given, _Staged):
             return Spilled(given.stage.scan(partial(spill, rules, scratch)), scratch)
         with given.open(slice_size=slice_size) as alignments:
-            return Spilled(alignments.map(partial(spill, rules, scratch), self.engine), scratch)
+            return Spilled(alignments.map(partial(spill, rules, scratch), self._engine), scratch)
 
     def _of_file(
         self, file: AlignmentFile, rules: DepthRules, slice_size: int, advance: _Advance
     ) -> Generator[Partial, None, None]:
         slice_size = shared_size(slice_size, len(self._inputs))
-        with file.open(workers=self.engine.workers, slice_size=slice_size, skipping=_unneeded(rules)) as alignments:
-            for found in alignments.map(partial(partial_depth, rules), self.engine):
+        with file.open(workers=self._engine.workers, slice_size=slice_size, skipping=_unneeded(rules)) as alignments:
+            for found in alignments.map(partial(partial_depth, rules), self._engine):
                 yield found
                 advance(alignments.share_read())
 

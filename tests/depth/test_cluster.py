@@ -15,7 +15,8 @@ import pytest
 import mutstore
 from mutstore.api import coverage as api
 from mutstore.api import mosdepth as preset_api
-from mutstore.depth import cluster, kept_rows, overlaps, partial, profile, seeking, stretches
+from mutstore.depth import overlaps, partial, profile
+from mutstore.depth.cluster import driver, kept_rows, seeking, stretches
 from mutstore.reads import index, probing
 from tests.depth.judges import LENGTHS, files_of, ours, samtools_depth, simulated_bam
 from tests.depth.test_samtools import same
@@ -31,10 +32,10 @@ SHORT = {f"t{number}": 90 + 40 * (number % 7) for number in range(20)}
 @pytest.fixture(autouse=True)
 def tasks(monkeypatch):
     """Makes every limit small. It is the list of the stretches that were run."""
-    for module in (partial, cluster, stretches):
+    for module in (partial, driver, stretches):
         monkeypatch.setattr(module, "FRAGMENT_REACH", 80)
     monkeypatch.setattr(overlaps, "READS_REMEMBERED", 6)
-    monkeypatch.setattr(cluster, "_TASKS_IN_ROUND", 2)
+    monkeypatch.setattr(driver, "_TASKS_IN_ROUND", 2)
     monkeypatch.setattr(kept_rows, "_PART_SIZE", 3000)
     monkeypatch.setattr(index, "_GAP_WORTH_SKIPPING", 0)
     monkeypatch.setattr(profile, "MOST_CONTIGS", 3)
@@ -46,8 +47,8 @@ def tasks(monkeypatch):
 @pytest.fixture
 def few_tasks(monkeypatch):
     """Two rounds of tasks, however long their lead-ins are. No block is large."""
-    monkeypatch.setattr(cluster, "_task_count", lambda job, workers: workers + 2)
-    monkeypatch.setattr(cluster, "_TASKS_IN_ROUND", 1)
+    monkeypatch.setattr(driver, "_task_count", lambda job, workers: workers + 2)
+    monkeypatch.setattr(driver, "_TASKS_IN_ROUND", 1)
     monkeypatch.setattr(probing, "_LARGEST_BLOCK", 1024)
 
 
@@ -62,8 +63,8 @@ def plots(monkeypatch):
     return drawn
 
 
-def apart(workers=3, slice_size=1000):
-    return ["--engine", "distant", "--workers", workers, "--slice-size", slice_size]
+def apart(workers=3, split_size=1000):
+    return ["--engine", "distant", "--workers", workers, "--split-size", split_size]
 
 
 def reblocked(bam, block_size):
@@ -222,7 +223,7 @@ def test_files_with_no_reads_or_no_contigs(tmp_path):
     for lengths in ({}, {"c": 9}):
         for reads in ([], [Read(0, "*", "ACGT", flag=4, contig="*")] * 99):
             bam = write_bam(tmp_path / "a.bam", lengths, reads)
-            assert ours(*apart(slice_size=1), "-aa", bam) == ours("-aa", bam)
+            assert ours(*apart(split_size=1), "-aa", bam) == ours("-aa", bam)
 
 
 @pytest.mark.long
@@ -249,7 +250,7 @@ def test_marked_duplicates_and_chains_from_python(tmp_path, tasks):
     sam.write_text(sam.read_text().replace("SO:coordinate", "SO:unsorted"))
     for path in (bam, sam):
         reads = mutstore.open_reads(path).filter(lambda read: not read.name.endswith("3"))
-        far = mutstore.coverage(reads, type="blocks", engine="distant", slice_size=500)
+        far = mutstore.coverage(reads, type="blocks", engine="distant", split_size=500)
         assert far.to_arrow() == mutstore.coverage(reads, type="blocks").to_arrow()
         assert len(far.to_arrow()) > 100
 
@@ -277,7 +278,7 @@ def test_the_driver_keeps_nothing_of_finished_tasks(tmp_path, monkeypatch):
         return run(job, stretch)
 
     monkeypatch.setattr(stretches.Job, "__call__", watched)
-    monkeypatch.setattr(cluster, "_task_count", lambda job, workers: 10)
+    monkeypatch.setattr(driver, "_task_count", lambda job, workers: 10)
     tracemalloc.start()
     try:
         ours(*apart(1, 10_000), "-o", tmp_path / "a.tsv", bam)

@@ -22,7 +22,7 @@ def refused(tmp_path, monkeypatch):
 
     def check(path, cause, *words):
         for output in OUTPUTS:
-            message = ours(*output, "--slice-size", 1, *words, path, status=1)
+            message = ours(*output, "--split-size", 1, *words, path, status=1)
             assert f"{path}: " in message
             assert cause in message
             assert list(folder.iterdir()) == []
@@ -116,7 +116,7 @@ def test_files_and_targets_that_do_not_belong_together(bam, tmp_path):
         ("-G DUPE", "cannot read the flags"),
         ("--format orc", "-o"),
         ("--by 5", "needs --preset mosdepth"),
-        ("--slice-size 0", "from 1 byte"),
+        ("--split-size 0", "from 1 byte"),
         ("--preset mosdepth", "-o PREFIX"),
         ("--preset mosdepth -o a -q 5", "-q does not go with"),
         ("--preset mosdepth -o a --thresholds 1", "need --by"),

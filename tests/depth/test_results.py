@@ -104,7 +104,7 @@ def test_blocks_and_windows_follow_from_the_bases(tmp_path, monkeypatch, seed):
 @pytest.mark.parametrize("options", [{"type": "bases"}, {"type": "blocks"}, {"type": "windows", "window": 8}])
 def test_every_format_and_python_give_the_same_rows(tmp_path, options):
     bam = simulated_bam(tmp_path / "a.bam", 4)
-    words = [*(word for name, value in options.items() for word in (f"--{name}", value)), "--slice-size", 1, bam]
+    words = [*(word for name, value in options.items() for word in (f"--{name}", value)), "--split-size", 1, bam]
     text, table = ours(*words), mutstore.coverage(bam, **options)
     rows = cells(text)
     assert list(table.rows()) == rows

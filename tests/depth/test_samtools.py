@@ -12,7 +12,7 @@ from tests.depth.judges import LENGTHS, indexed_copy, ours, samtools_depth, simu
 from tests.needs import real_data
 from tests.reads.building import Read, pair, random_bases, write_bam, write_cram
 
-SLICINGS = [["--workers", 1], ["--workers", 2, "--slice-size", 1], ["--workers", 3, "--slice-size", "200K"]]
+SLICINGS = [["--workers", 1], ["--workers", 2, "--split-size", 1], ["--workers", 3, "--split-size", "200K"]]
 
 SORTED_FILES = [
     "depth-cases/mosdepth/nanopore.bam",
@@ -112,7 +112,7 @@ def test_a_region_of_a_cram_needs_no_index(tmp_path):
 def test_depth_has_no_cap_and_mates_meet_across_any_number_of_slices(tmp_path):
     mates = Read(5, "10M", "A" * 10), Read(11, "10M", "A" * 10)
     bam = write_bam(tmp_path / "deep.bam", {"c": 30}, [read for n in range(70_000) for read in pair(f"p{n}", *mates)])
-    blocks = ["--type", "blocks", "--slice-size", 1, bam]
+    blocks = ["--type", "blocks", "--split-size", 1, bam]
     assert ours(*blocks) == "c\t5\t10\t70000\nc\t11\t14\t140000\nc\t15\t20\t70000\n"
     assert ours("-s", *blocks) == "c\t5\t20\t70000\n"
 

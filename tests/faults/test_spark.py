@@ -17,7 +17,7 @@ from tests.store.dump import dump
 
 TOOLS = {
     "count-reads": "count-reads {bam} --split-size 200K",
-    "coverage": "coverage {bam} --type blocks -s -o depth.bed.gz --slice-size 200K",
+    "coverage": "coverage {bam} --type blocks -s -o depth.bed.gz --split-size 200K",
     "mark-duplicates": "mark-duplicates {bam} -o marked.bam --metrics metrics.txt --split-size 1M",
     "prq": "prq {lane}_R1.fastq.gz {lane}_R2.fastq.gz parts -r 3 --input-format fastq --split-size 1M",
     "walk": "walk {walker} {bam} --reference {fasta} --split-size 1M",

@@ -53,4 +53,4 @@ def test_depth_of_unsorted_adam(files, tmp_path):
     marked = files[2]
     subprocess.run([program("samtools"), "sort", "-n", "-o", tmp_path / "named.bam", marked], check=True)
     tool("convert", tmp_path / "named.bam", "-o", tmp_path / "reads.adam")
-    assert ours(tmp_path / "reads.adam", "--slice-size", "100K") == samtools_depth(marked)
+    assert ours(tmp_path / "reads.adam", "--split-size", "100K") == samtools_depth(marked)

@@ -50,27 +50,20 @@ class Summary:
 
     def _write(self, name: str, bases: Histogram, in_targets: Histogram, window_means: Histogram) -> None:
         texts, window = self._texts, self._by_window
-        write_summary(texts["summary"], name, bases, self._precision)
-        write_distribution(texts["global.dist"], name, bases, self._precision)
+        _write_summary(texts["summary"], name, bases, self._precision)
+        _write_distribution(texts["global.dist"], name, bases, self._precision)
         if "region.dist" in texts:
-            write_summary(texts["summary"], f"{name}_region", bases if window else in_targets, self._precision)
-            write_distribution(texts["region.dist"], name, window_means if window else in_targets, self._precision)
+            _write_summary(texts["summary"], f"{name}_region", bases if window else in_targets, self._precision)
+            _write_distribution(texts["region.dist"], name, window_means if window else in_targets, self._precision)
 
 
-def write_summary(file: TextIO, name: str, histogram: Histogram, precision: int) -> None:
+def _write_summary(file: TextIO, name: str, histogram: Histogram, precision: int) -> None:
     length, bases = histogram.total(), sum(depth * count for depth, count in histogram.items())
-    cells = [
-        name,
-        length,
-        bases,
-        f"{bases / max(length, 1):.{precision}f}",
-        min(histogram or [0]),
-        max(histogram or [0]),
-    ]
-    print(*cells, sep="\t", file=file)
+    mean, depths = bases / max(length, 1), histogram or [0]
+    print(name, length, bases, f"{mean:.{precision}f}", min(depths), max(depths), sep="\t", file=file)
 
 
-def write_distribution(file: TextIO, name: str, histogram: Histogram, precision: int) -> None:
+def _write_distribution(file: TextIO, name: str, histogram: Histogram, precision: int) -> None:
     capped: Counter[int] = Counter()
     for depth, count in histogram.items():
         capped[depth if depth <= _DEEPEST else _DEEPEST - 10] += count

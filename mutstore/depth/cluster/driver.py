@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, pairwise
 
+from mutstore.depth.cluster.seeking import NOWHERE
+from mutstore.depth.cluster.stretches import Job, Outcome, Rendered, Result, Stretch, lead_in_for_mates
 from mutstore.depth.rules import FRAGMENT_REACH, Extent
-from mutstore.depth.seeking import NOWHERE
-from mutstore.depth.stretches import Job, Outcome, Rendered, Result, Stretch, lead_in_for_mates
 from mutstore.engine.pool import Engine
 from mutstore.reads.batch import contig_and_position
 
-Cut = Callable[[int, int], int]  # of a contig and a position: the last one up to it where no row or region is split
+_Cut = Callable[[int, int], int]
 _Tried = tuple[Stretch, Outcome[Result]]
 
 _SLICES_IN_TASK = 32  # counted in compressed bytes
@@ -19,7 +19,7 @@ _TASKS_IN_ROUND = 32  # for each core
 
 
 def rendered(
-    job: Job[Result], cut: Cut, engine: Engine, advance: Callable[[float], None]
+    job: Job[Result], cut: _Cut, engine: Engine, advance: Callable[[float], None]
 ) -> Iterator[Rendered[Result]]:
     """The sections of the whole genome, in order."""
     shares = _cuts(job, cut, engine.workers)
@@ -28,7 +28,7 @@ def rendered(
         advance(shares.get(stretch.stop, 1))
 
 
-def _cuts(job: Job[Result], cut: Cut, workers: int) -> dict[int, float]:
+def _cuts(job: Job[Result], cut: _Cut, workers: int) -> dict[int, float]:
     """Places that part the largest input evenly, each with the share of it that lies before."""
     reads, count = max((own.reads for own in job.inputs), key=lambda reads: reads.size), _task_count(job, workers)
     cuts, last = {}, 0

@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from mutstore.depth.kept_rows import Piece, RowJoiner, RowKeeper
-from mutstore.depth.mosdepth import MosdepthRows
-from mutstore.depth.mosdepth_summary import Counts, Summary
+from mutstore.depth.cluster.kept_rows import Piece, RowJoiner, RowKeeper
+from mutstore.depth.cluster.stretches import Render, Rendered
+from mutstore.depth.mosdepth.rows import MosdepthRows
+from mutstore.depth.mosdepth.summary import Counts, Summary
 from mutstore.depth.output import Work
 from mutstore.depth.profile import Binned
 from mutstore.depth.runs import END, Runs, Section
-from mutstore.depth.stretches import Render, Rendered
 from mutstore.engine.parts import Keeper, Part
 from mutstore.formats.output import text_output
 from mutstore.formats.track_files import TrackEncoding, TrackFile, track_file
@@ -29,34 +29,38 @@ class _Made(NamedTuple):
 
 
 class MosdepthFiles:
-    """All the files appear when the stack closes without an error, and none otherwise."""
+    """An `Output`. All the files appear when the stack closes without an error, and none otherwise."""
 
     def __init__(self, prefix: Path, rows: MosdepthRows, stack: ExitStack) -> None:
         self._rows, self.profile = rows, rows.profile()
-        self._texts = {
-            name: stack.enter_context(text_output(Path(f"{prefix}.mosdepth.{name}.txt"))) for name in rows.texts
-        }
+        texts = {name: Path(f"{prefix}.mosdepth.{name}.txt") for name in rows.texts}
+        beds = {name: Path(f"{prefix}.{name}.bed.gz") for name in rows.beds}
+        self.paths = [*texts.values(), *beds.values()]
+        self._texts = {name: stack.enter_context(text_output(path)) for name, path in texts.items()}
         opened = partial(track_file, form="bed", float_format=f".{rows.precision}f", indexed=True)
-        self._beds = {name: stack.enter_context(opened(Path(f"{prefix}.{name}.bed.gz"))) for name in rows.beds}
+        self._beds = {name: stack.enter_context(opened(path)) for name, path in beds.items()}
         self._summary = Summary(self._texts, bool(rows.wanted.window), rows.precision)
         self._texts["summary"].write("chrom\tlength\tbases\tmean\tmin\tmax\n")
         if rows.wanted.thresholds:
             levels = "\t".join(f"{threshold}X" for threshold in rows.wanted.thresholds)
             self._beds["thresholds"].write_header(f"#chrom\tstart\tend\tregion\t{levels}\n")
 
-    def work(self, stream: Iterable[Runs], with_records: set[int]) -> Iterator[tuple[TrackFile, Work]]:
+    def work(
+        self, stream: Iterator[Runs], section: Section, with_records: set[int]
+    ) -> Iterator[tuple[TrackFile, Work]]:
         """The BED files' rows. The other files are written along the way."""
-        everything = Section(range(len(self._rows.contigs)))
         summarise = partial(_summarise, self._rows, self._summary, with_records)
-        for name, task in self._rows.work(stream, everything, self.profile, summarise):
+        for name, task in self._rows.tasks(stream, section, self.profile, summarise):
             yield self._beds[name], task
         self._summary.finish()
+
+    def cut(self, contig: int, position: int) -> int:
+        return self._rows.cut(contig, position)
 
     def render(self, keep: Keeper) -> Render[_Made]:
         return partial(_render, self._rows, {name: file.encoding for name, file in self._beds.items()}, keep)
 
-    def pieces(self, sections: Iterable[Rendered[_Made]]) -> Iterator[tuple[TrackFile, Work]]:
-        """As `work`, from what `render` made."""
+    def joined(self, sections: Iterable[Rendered[_Made]]) -> Iterator[tuple[TrackFile, Work]]:
         joiners = {name: RowJoiner() for name in self._beds}
         shared, with_records = Counts.none(), set[int]()
         for section, made, has_records, _ in sections:
@@ -99,7 +103,7 @@ def _render(
         else:
             _summarise(rows, summary, with_records, contig, counts)
 
-    for name, task in rows.work(stream, section, profile, summarise):
+    for name, task in rows.tasks(stream, section, profile, summarise):
         keepers[name].add(task())
     beds = {name: keeper.pieces() for name, keeper in keepers.items()}
     parts = {name: keep(text.getvalue().encode()) for name, text in texts.items()}

@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from mutstore.depth.mosdepth_summary import Counts
+from mutstore.depth.mosdepth.summary import Counts
 from mutstore.depth.partial import steps_of
 from mutstore.depth.profile import Profile
 from mutstore.depth.runs import END, Runs, Section, with_contigs
@@ -18,7 +18,7 @@ from mutstore.depth.totals import Listed, RegionTotals, Totals, Windows
 from mutstore.errors import UsageError
 from mutstore.formats.track_rows import Labels, TrackRows
 
-Work = tuple[str, Task]  # with the name of the file that its rows are for
+_Named = tuple[str, Task]  # with the name of the file that its rows are for
 
 _NO_TARGETS = Targets(np.empty(0, np.int64), np.empty(0, np.int64), [])
 
@@ -70,9 +70,9 @@ class MosdepthRows:
             return position - position % window
         return (self.wanted.targets or {}).get(contig, _NO_TARGETS).gap_before(position)
 
-    def work(
+    def tasks(
         self, stream: Iterable[Runs], section: Section, profile: Profile, counted: Callable[[int, Counts], None]
-    ) -> Iterator[Work]:
+    ) -> Iterator[_Named]:
         """`counted` is called as each contig ends."""
         chosen = self.chosen.intersection(section.contigs)
         stream = with_contigs((runs for runs in stream if runs.contig in chosen), chosen, 1)
@@ -81,7 +81,7 @@ class MosdepthRows:
             yield from self._contig(contig, own, section, counts)
             counted(contig, counts)
 
-    def _contig(self, contig: int, stream: Iterable[Runs], section: Section, counts: Counts) -> Iterator[Work]:
+    def _contig(self, contig: int, stream: Iterable[Runs], section: Section, counts: Counts) -> Iterator[_Named]:
         (name, length), wanted, (bases, in_targets, window_means) = self.contigs[contig], self.wanted, counts
         start, stop = section.start, min(section.stop, length)
         targets = (wanted.targets or {}).get(contig, _NO_TARGETS).starting_in(start, section.stop)
@@ -93,7 +93,7 @@ class MosdepthRows:
                 means = done.medians[0].astype(np.float64) if wanted.median else done.means_by_base[0]
                 if wanted.window:
                     window_means.add_means(means)
-                yield from self._region_work(name, done, means, targets)
+                yield from self._region_tasks(name, done, means, targets)
             if runs.start == length:
                 break
             bases.add(runs.depths[0], np.diff(runs.edges))
@@ -109,7 +109,7 @@ class MosdepthRows:
             if wanted.bins:
                 yield "quantized", partial(TrackRows, name, *quantizer.add(runs, runs.stop == stop))
 
-    def _region_work(self, name: str, done: Totals, means: np.ndarray, targets: Targets) -> Iterator[Work]:
+    def _region_tasks(self, name: str, done: Totals, means: np.ndarray, targets: Targets) -> Iterator[_Named]:
         rows = partial(TrackRows, name, done.starts, done.stops)
         names = targets.names[done.numbers[0] : done.numbers[-1] + 1]
         each = np.arange(len(names)) if names else np.zeros(len(means), np.int64)

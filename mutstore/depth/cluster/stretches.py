@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from mutstore.depth.checks import Checks
+from mutstore.depth.cluster.seeking import NOWHERE, Seekable
 from mutstore.depth.overlaps import MateOverlaps, reads_to_settle
 from mutstore.depth.partial import ContigPart, Partial
 from mutstore.depth.rules import FRAGMENT_REACH, DepthRules, Extent, Overlaps
 from mutstore.depth.runs import END, Runs, Section, side_by_side, with_contigs
-from mutstore.depth.seeking import NOWHERE, Seekable
 from mutstore.depth.stitch import Tail, stitched
 from mutstore.depth.targets import Contigs
 from mutstore.errors import InputError
