@@ -40,6 +40,3 @@ def convert(
     with start_run(workers, split_size, engine) as run:
         stage = open_stage(run, inputs, reference, in_any_order=sort)
         write_reads(by_position(stage) if sort else stage, output, form, reference)
-
-
-COMMANDS: list[click.Command] = [convert]

@@ -65,6 +65,3 @@ def mark_duplicates(
     with start_run(workers, split_size, engine) as run:
         reads = open_stage(run, inputs, reference)
         write_reads(marking.mark_duplicates(reads, marking.DuplicateRules(**rules), metrics), output, form, reference)
-
-
-COMMANDS: list[click.Command] = [mark_duplicates]

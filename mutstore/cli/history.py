@@ -132,6 +132,3 @@ def purge(samples: tuple[str, ...], reason: str, dry_run: bool, yes: bool) -> No
         except click.Abort:
             raise MutstoreError("nothing was purged. Answer y, or give --yes") from None
     tell(store.purge(samples, reason=reason, dry_run=dry_run))
-
-
-COMMANDS: tuple[click.Command, ...] = (versions, diff, revise, withdraw, purge)

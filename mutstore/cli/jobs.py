@@ -105,6 +105,3 @@ def worker(until_idle: bool) -> None:
                 return
     progress.say(f"Working on the jobs of {address}. Ctrl-C stops it.")
     keep_working(address, stop, progress)
-
-
-COMMANDS: list[click.Command] = [task_history, worker]

@@ -76,6 +76,3 @@ def prq(
         counters = write_prq(run, files, rules, output, parts)
     names = ("FailedFilter", "NotEnoughBases", "Unpaired", "Dropped")
     tell(f"{name}={count}" for name, count in zip(names, counters, strict=False))
-
-
-COMMANDS: list[click.Command] = [prq]

@@ -107,6 +107,3 @@ def trajectory(mutations: tuple[str, ...], form: str | None, output: Path | None
 
     given = {name: value for name, value in asked.items() if value is not None}
     emit(open_store().trajectory(mutations, **given), form, output)
-
-
-COMMANDS: tuple[click.Command, ...] = (explain, trajectory)

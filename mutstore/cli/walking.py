@@ -166,6 +166,3 @@ def _write(text: str, output: Path) -> None:
 
     with finished_file(output) as draft:
         draft.write_text(text, encoding="utf-8")
-
-
-COMMANDS: list[click.Command] = [count_reads, walk]

@@ -7,7 +7,7 @@ import pysam
 import pytest
 from click.testing import CliRunner
 
-from mutstore.cli import mutstore
+from mutstore.cli.commands import mutstore
 from tests.builders import parsed, write_fasta, write_sheet
 from tests.query.test_resistance import COLUMNS, annotated, genome
 from tests.reads.building import read_of, write_bam

@@ -8,7 +8,7 @@ from pathlib import Path
 import pysam
 from click.testing import CliRunner
 
-from mutstore.cli import mutstore
+from mutstore.cli.commands import mutstore
 from tests.needs import program
 from tests.reads.building import Read, operations, write_bam
 

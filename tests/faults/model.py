@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from click.testing import CliRunner
 
-from mutstore.cli import mutstore as command_line
+from mutstore.cli.commands import mutstore as command_line
 from tests.builders import new_store, substitution, write_sheet
 
 SITES = (100, 700, 1300, 1900)

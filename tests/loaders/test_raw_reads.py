@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 import mutstore
-from mutstore.cli import mutstore as cli
+from mutstore.cli.commands import mutstore as cli
 from mutstore.engine import shuffle
 from mutstore.genome.reference import Reference
 from mutstore.loaders import alignments

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 from click.testing import CliRunner
 
-from mutstore.cli import mutstore
+from mutstore.cli.commands import mutstore
 from mutstore.raw.files import RawFile, raw_format
 from mutstore.raw.pairing import paired
 from mutstore.raw.rules import Counters, PairingRules

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 from xopen import xopen
 
-from mutstore.cli import mutstore
+from mutstore.cli.commands import mutstore
 from mutstore.engine import shuffle
 from tests.needs import real_data
 from tests.raw.naive_prq import NAMES, Prq, fastq, naive_prq, simulated_records, written

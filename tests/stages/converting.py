@@ -6,7 +6,7 @@ import subprocess
 
 from click.testing import CliRunner
 
-from mutstore.cli import mutstore
+from mutstore.cli.commands import mutstore
 from tests.needs import program
 from tests.reads.building import operations, random_bases
 

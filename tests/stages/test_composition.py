@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 import mutstore
-from mutstore.cli import mutstore as command_line
+from mutstore.cli.commands import mutstore as command_line
 from tests.depth.judges import files_of, mosdepth, ours, samtools_depth
 from tests.needs import program, real_data
 

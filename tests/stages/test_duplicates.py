@@ -9,7 +9,7 @@ import pysam
 import pytest
 from click.testing import CliRunner
 
-from mutstore.cli import mutstore
+from mutstore.cli.commands import mutstore
 from mutstore.engine import shuffle
 from mutstore.errors import UsageError
 from mutstore.stages.duplicates import _sets

@@ -7,7 +7,7 @@ import subprocess
 import pysam
 from click.testing import CliRunner
 
-from mutstore.cli import mutstore
+from mutstore.cli.commands import mutstore
 from tests.needs import program
 from tests.reads.building import Read, random_bases, simulated_reads, write_bam, write_blocks
 

@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 import mutstore
-from mutstore.cli import mutstore as command_line
+from mutstore.cli.commands import mutstore as command_line
 from mutstore.query.index.index import cache_folder
 from mutstore.store import snapshot
 from mutstore.store.address import parse_address

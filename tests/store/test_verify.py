@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 import mutstore
-from mutstore.cli import mutstore as command_line
+from mutstore.cli.commands import mutstore as command_line
 from mutstore.query.index import building
 from mutstore.store.audit import rows as audit_rows
 from mutstore.store.audit.findings import REPAIR

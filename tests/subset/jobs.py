@@ -13,7 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 import mutstore
-from mutstore.cli import mutstore as command_line
+from mutstore.cli.commands import mutstore as command_line
 from mutstore.store.files import listed_versions, read_files
 from mutstore.store.lease import is_alive, is_local
 from mutstore.store.task_endings import void_task

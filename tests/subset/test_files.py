@@ -13,7 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 import mutstore
-from mutstore.cli import mutstore as command_line
+from mutstore.cli.commands import mutstore as command_line
 from mutstore.store.blobs import BLOB_CHUNK
 from mutstore.store.files import change_files, listed_versions, read_files
 from mutstore.store.protocol import Swap

@@ -15,7 +15,7 @@ import pytest
 from click.testing import CliRunner
 
 import mutstore
-from mutstore.cli import mutstore as command_line
+from mutstore.cli.commands import mutstore as command_line
 from mutstore.engine.progress import SILENT
 from mutstore.store import tasks
 from mutstore.store.files import change_files, read_files
