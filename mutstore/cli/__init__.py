@@ -13,12 +13,3 @@ def main() -> None:
         sys.exit("\nAborted!")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts and spill are removed
     mutstore(prog_name="mutstore")
-
-
-def __getattr__(name: str) -> object:
-    """The group of commands is imported late, so that `main` can meet a Ctrl-C meanwhile."""
-    if name != "mutstore":
-        raise AttributeError(f"module 'mutstore.cli' has no attribute {name!r}")
-    from mutstore.cli.commands import mutstore
-
-    return mutstore

@@ -14,7 +14,7 @@ import pytest
 from click.testing import CliRunner
 
 import mutstore
-from mutstore import cli
+from mutstore.cli.commands import mutstore as command_line
 from mutstore.query.explorer import paging
 from mutstore.web.api import records
 from mutstore.web.api.replies import json_reply
@@ -90,7 +90,7 @@ class Api:
     def run(self, command):
         program, name, *words = shlex.split(command)
         words = [name, *words, "--format=json"] if "--" not in words else [name, "--format=json", *words]
-        done = CliRunner().invoke(cli.mutstore, words, env={"MUTSTORE_STORE": self.address}, catch_exceptions=False)
+        done = CliRunner().invoke(command_line, words, env={"MUTSTORE_STORE": self.address}, catch_exceptions=False)
         assert (program, done.exit_code) == ("mutstore", 0), done.output
         return json.loads(done.stdout)
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 from click.testing import CliRunner
 
-from mutstore import cli
+from mutstore.cli.commands import mutstore as command_line
 from mutstore.store import tasks
 from mutstore.store.blobs import delete_blob
 from mutstore.store.tokens import add_token
@@ -146,7 +146,7 @@ def test_a_long_preview_is_cut_and_counted_whole(api, monkeypatch):
 def test_the_command_of_a_preview_submits_the_job(api, selection):
     pipe = """view -i 'ID!="$(x)"'"""
     command = api.post("jobs/preview", **selection, command=pipe, combine_first=True)["command"]
-    done = CliRunner().invoke(cli.mutstore, shlex.split(command)[1:], env={"MUTSTORE_STORE": api.address})
+    done = CliRunner().invoke(command_line, shlex.split(command)[1:], env={"MUTSTORE_STORE": api.address})
     assert done.exit_code == 0, done.output
     assert api.post(f"jobs/{api.last_job}/cancel")["command"] == pipe
 
@@ -236,7 +236,7 @@ def test_the_lists_are_those_of_their_commands(api):
         words = [*shlex.split(reply["command"])[1:], "--format=json"]
         assert reply["rows"]
         assert reply["rows"] == json.loads(
-            CliRunner().invoke(cli.mutstore, words, env={"MUTSTORE_STORE": api.address}).stdout
+            CliRunner().invoke(command_line, words, env={"MUTSTORE_STORE": api.address}).stdout
         )
     assert api("jobs", newest=1)["notes"] == ["Only the newest 1 are listed."]
 
