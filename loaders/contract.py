@@ -22,6 +22,7 @@ from mutstore.subset.unnamed import is_generic
 
 _EXTENSIONS = frozenset({".gz", ".bgz", ".bz2", ".xz", ".zst", ".g", ".gvcf", ".vcf", ".bcf", ".bam", ".cram", ".sam"})
 _EXTENSIONS |= {".tsv", ".csv", ".txt", ".xlsx", ".fasta", ".fa", ".fas", ".fna", ".adam", ".alignments", ".parquet"}
+_EXTENSIONS |= {".pass", ".sorted", ".trimmed", ".primertrimmed", ".rg"}  # as in ARTIC's P7.pass.vcf.gz
 
 
 @dataclass(frozen=True)

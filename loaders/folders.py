@@ -30,7 +30,7 @@ def files_in(folder: Path, options: LoadOptions, notes: list[str]) -> tuple[list
         counts[kind] = len(own)
         taken += own
     if taken:
-        listed = ", ".join(f"{kind}: {count:,}" for kind, count in counts.items() if count)
+        listed = ", ".join(f"{kind} ({count:,})" for kind, count in counts.items() if count)
         notes.append(f"Taken from {folder}: {listed}.")
     if derived:
         names = some_of([path.name for path in derived], 3)
