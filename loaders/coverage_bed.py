@@ -12,6 +12,7 @@ from mutstore.formats.bed import BedRow, read_bed
 from mutstore.genome import intervals
 from mutstore.genome.intervals import Intervals
 from mutstore.loaders.contract import Job
+from mutstore.query.ordering import number_readings
 
 ASSUMED_READ = (
     "the input lists only variants, so every other site is assumed to have been read as the reference. "
@@ -67,8 +68,11 @@ def _depth(path: Path, row: BedRow) -> float:
     try:
         return float(row.extra[0])
     except ValueError:
+        readings = [depth for depth in number_readings(row.extra[0]) if depth is not None]
+    if len(readings) != 1:
         cause = f"the depth {row.extra[0]} can be read in two ways. Write it with a decimal point and no commas"
-        raise InputError(path, cause, row.line) from None
+        raise InputError(path, cause, row.line)
+    return readings[0]
 
 
 def _label_means_read(path: Path, row: BedRow, label: str, least: int) -> bool:

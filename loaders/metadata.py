@@ -5,10 +5,17 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from mutstore.errors import some_of
+from mutstore.errors import InputError, some_of
 from mutstore.formats.sheet import Row, Sheet
 from mutstore.formats.sheet_dates import SheetDates
-from mutstore.formats.sheet_ids import find_id_column, first_word, no_match, sheet_of_samples, wanted_ids
+from mutstore.formats.sheet_ids import (
+    find_id_column,
+    first_word,
+    ids_in_other_case,
+    no_match,
+    sheet_of_samples,
+    wanted_ids,
+)
 from mutstore.genome.dates import SampleDate
 from mutstore.loaders.contract import LoadOptions
 
@@ -35,31 +42,43 @@ class Matched:
         return SampleDate.from_iso(date), {key: cell for key, cell in zip(self.columns, cells, strict=True) if cell}
 
 
-def match_sheet(options: LoadOptions, names: Collection[str], left_out: Collection[str] = ()) -> Matched:
-    """Reads `options.metadata`, keeping only the rows of these names, and not the columns `left_out`."""
+def match_sheet(
+    options: LoadOptions, names: Collection[str], left_out: Collection[str] = (), *, any_case: bool = False
+) -> Matched:
+    """Reads `options.metadata`, keeping only the rows of these names, and not the columns `left_out`.
+
+    With `any_case`, a name without a row takes the only one that differs from it in letter case alone.
+    """
     assert options.metadata
     wanted = wanted_ids(names)
     sheet = sheet_of_samples(options.metadata, wanted)
     dates = SheetDates(sheet, options.date_column, options.date_format)
-    if options.id_column:
-        id_column = sheet.require(options.id_column)
-    else:
-        id_column = find_id_column(sheet, names, wanted, "Name one with --id-column")
+    id_column = sheet.require(options.id_column) if options.id_column else _id_column(sheet, names, wanted, any_case)
     kept = [index for index in range(len(sheet.columns)) if index != id_column and index not in dates.columns]
     kept = [index for index in kept if sheet.columns[index] not in left_out]
-    matched = Matched(has_dates=bool(dates.columns), columns=[sheet.columns[index] for index in kept])
-    rows = _Rows(sheet, dates, kept)
-    for row in sheet.rows(keep_overlong=True):
-        cell = row.cells[id_column]
-        if sample_id := wanted.get(cell):
-            rows.add(sample_id, row)
-        elif cell:
-            _count_unmatched(matched, cell)
-    shared = _hand_out(rows, names, matched)
+
+    def match(ids: dict[str, str]) -> tuple[Matched, _Rows, list[str]]:
+        matched = Matched(has_dates=bool(dates.columns), columns=[sheet.columns[index] for index in kept])
+        rows = _Rows(sheet, dates, kept)
+        for row in sheet.rows(keep_overlong=True):
+            cell = row.cells[id_column]
+            if sample_id := ids.get(cell):
+                rows.add(sample_id, row)
+            elif cell:
+                _count_unmatched(matched, cell)
+        return matched, rows, _hand_out(rows, names, matched)
+
+    matched, rows, shared = match(wanted)
+    may_differ = any_case and matched.unmatched_names and matched.unmatched_id_count
+    if recased := ids_in_other_case(sheet, matched.unmatched_names, wanted, id_column) if may_differ else {}:
+        matched, rows, shared = match(wanted | recased)
     if names and len(matched.unmatched_names) == len(names):
         raise no_match(sheet, names, id_column)
 
     matched.notes = [f"ids are from the column {sheet.columns[id_column]}", dates.note(), *sheet.notes]
+    if recased:
+        pairs = [f"{cell} for {own}" for cell, own in recased.items()]
+        matched.notes.append(f"ids that differ from a name only in letter case were taken for it: {some_of(pairs)}")
     if not left_out and (repeated := [sample_id for sample_id in rows.repeated if sample_id not in rows.faults]):
         matched.notes.append(f"ids on several rows with equal values were used once: {some_of(repeated)}")
     if shared:
@@ -69,6 +88,16 @@ def match_sheet(options: LoadOptions, names: Collection[str], left_out: Collecti
         cause = f"{rows.short:,} matched rows have fewer cells than the header (the first is line {rows.first_short})"
         matched.notes.append(f"{cause}; their last columns were taken as empty")
     return matched
+
+
+def _id_column(sheet: Sheet, names: Collection[str], wanted: dict[str, str], any_case: bool) -> int:
+    remedy = "Name one with --id-column"
+    try:
+        return find_id_column(sheet, names, wanted, remedy)
+    except InputError:
+        if not any_case:
+            raise
+        return find_id_column(sheet, names, wanted | ids_in_other_case(sheet, names, wanted, None), remedy)
 
 
 class _Rows:

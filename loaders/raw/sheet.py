@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from mutstore.errors import InputError, some_of
-from mutstore.formats.sheet import Sheet
+from mutstore.formats.sheet import Sheet, first_sheet
 from mutstore.loaders.raw.grouping import Lane, RawSample
 from mutstore.loaders.raw.names import has_raw_name, is_barcode_folder, named
 
@@ -33,10 +33,8 @@ class _Listed(NamedTuple):
 
 def by_sheet(path: Path, id_column: str | None, given: Sequence[Path] | None) -> Listing | None:
     """The samples whose files are among those given, or with None all of them. None if the sheet lists no files."""
-    first = Sheet(path)
-    sheets = (Sheet(path, number) if number else first for number in range(first.worksheet_count))
-    sheet, mates = next(((sheet, mates) for sheet in sheets if (mates := _file_columns(sheet))), (first, {}))
-    if not mates:
+    sheet = first_sheet(path, _file_columns)
+    if not (mates := _file_columns(sheet)):
         return None
     ids = sheet.require(id_column) if id_column else sheet.find(*_ID_COLUMNS)
     if ids is None:

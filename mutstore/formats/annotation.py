@@ -8,13 +8,11 @@ import numpy as np
 from mutstore.errors import InputError, some_of
 from mutstore.formats.coding import gene_of, peptide_on
 from mutstore.formats.features import Contig, Feature, FeatureFile
-from mutstore.formats.genbank import is_genbank, read_genbank, read_genbank_sequences
+from mutstore.formats.genbank import is_genbank, read_genbank
 from mutstore.formats.gene_names import Labels, choose_aliases, choose_names, gene_labels, peptide_labels
 from mutstore.formats.gff3 import read_gff3
 from mutstore.genome.annotation import Annotation, Gene, Protein, base_numbers
 from mutstore.genome.reference import Reference
-
-__all__ = ["NoGenesError", "is_genbank", "read_annotation_file", "read_genbank_sequences"]
 
 
 class NoGenesError(InputError):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import InputError
-from mutstore.formats.files import open_text
+from mutstore.formats.files import lines_of, open_text
 
 _DIRECTIVE = re.compile(r"#|(track|browser)(\s|$)")
 _POSITION = re.compile(r"(\S+)\t([1-9][0-9]{0,14})")
@@ -31,7 +31,7 @@ def read_bed(path: Path, *, positions: bool = False) -> Iterator[BedRow]:
     """
     first_stray, begun = None, False
     with open_text(path) as text:
-        for number, line in enumerate(text, 1):
+        for number, line in enumerate(lines_of(path, text), 1):
             if not line.strip(" \t,;\r\n") or _DIRECTIVE.match(line):
                 continue
             fields = _fields(line)
@@ -40,6 +40,8 @@ def read_bed(path: Path, *, positions: bool = False) -> Iterator[BedRow]:
             if fields is None and not begun and not _BROKEN_INTERVAL.match(line):
                 first_stray = first_stray or number
                 continue
+            if not fields[0] if fields else line[0] in "\t,;":
+                raise InputError(path, "the first column is empty. Name the contig on every row", number)
             if fields is None:
                 found = " ".join(line.split())[:60]
                 cause = f"expected a contig, then a start and an end that are whole numbers from 0, but found '{found}'"

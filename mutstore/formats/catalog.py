@@ -6,7 +6,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from mutstore.errors import InputError, some_of
-from mutstore.formats.sheet import Sheet
+from mutstore.formats.sheet import Sheet, first_sheet
 from mutstore.genome.catalog import DELETION, FRAMESHIFT, INSERTION, Entry
 from mutstore.genome.protein_notation import RESIDUES
 
@@ -41,7 +41,7 @@ _CHANGED = re.compile(
 
 def read_catalog(path: Path) -> tuple[list[Entry], list[str]]:
     """Each drug's mutations once, and notes for the user."""
-    sheet = Sheet(path)
+    sheet = first_sheet(path, lambda sheet: sheet.find(*_COLUMNS["mutation"], *_COLUMNS["residues"]) is not None)
     columns = _find_columns(sheet)
     entries: dict[tuple[object, ...], Entry] = {}
     spellings: dict[str, str] = {}

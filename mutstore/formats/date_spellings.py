@@ -6,9 +6,8 @@ from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
 
+from mutstore.formats.date_fields import date_of, existing, full_year, holding, shifted, without_time
 from mutstore.genome.dates import UNDATED, Precision, SampleDate
-
-FIRST_TWO_DIGIT_YEAR = 1950
 
 _ORDERS = {"dmy": "%d{0}%m{0}{1}", "mdy": "%m{0}%d{0}{1}", "ymd": "{1}{0}%m{0}%d"}
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -19,13 +18,10 @@ _MISSING = re.compile(
     r"|unk|unknown|undated|restricted[ _]access|missing(:.*)?"
     r"|not[ _](applicable|available|collected|provided|known|recorded)( \[.*\])?"
 )
-_TIME = re.compile(
-    r"(?:(?:t|,? +|_)(?P<hour>\d\d?):(?P<minute>\d\d)(?::\d\d(?:[.,]\d+)?)? *(?P<half>[ap]m)?"
-    r"|t(?P<basic_hour>\d\d)(?P<basic_minute>\d\d)(?:\d\d)?)"
-    r" *(?:z|utc|gmt)? *(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?: utc)?$"
-)
-_LONE_ZONE = re.compile(r"(?<=\d{4}-\d\d-\d\d) ?(z|utc|gmt|[-+]\d\d:\d\d)$")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
+_TIME_BEFORE_YEAR = re.compile(r"^([a-z]+ \d\d?)( \d\d:.*)( \d{4})$")  # as Java and `date` write it
+_EAST_ASIAN = re.compile(r"^(\d{4}) ?[年년] ?(\d\d?) ?[月월](?: ?(\d\d?) ?[日일])?")
+_DASH = re.compile("[\u2010-\u2015\u2212]")
 _PART = r"(\d\d?|xx?|\?\??)"
 _YEAR_FIRST = re.compile(rf"(\d{{4}}|\d{{0,3}}[x?]{{1,4}})(?:([-/._ ]) ?{_PART}(?:\2 ?{_PART}\.?)?)?")
 _YEAR_LAST = re.compile(rf"{_PART}([-/._ ]) ?{_PART}\2 ?(\d{{4}}|\d\d)\.?")
@@ -63,7 +59,7 @@ class Unordered:
         self.readings: dict[str, SampleDate] = {}  # by order, where that gives a date that exists
         for order, (year, month, day) in fields.items():
             try:
-                self.readings[order] = _date_of(year, month, day)
+                self.readings[order] = date_of(year, month, day)
             except ValueError:
                 continue
         if not self.readings:
@@ -101,7 +97,7 @@ def speller(date_format: str | None) -> Callable[[str], SampleDate | Unordered]:
 
 def _from_format(date_format: str, fields: int, text: str) -> SampleDate:
     text = " ".join(text.split())
-    untimed, shift = _without_time(text.lower())
+    untimed, shift = without_time(text.lower())
     for spelling, days in ((text, 0), (untimed, shift)):
         try:
             moment = datetime.strptime(spelling, date_format)
@@ -110,8 +106,8 @@ def _from_format(date_format: str, fields: int, text: str) -> SampleDate:
         if spelling.isdecimal() and moment.strftime(date_format) != spelling:
             continue  # strptime would read 202111 as 2021-1-1
         moment = moment.astimezone(UTC) if moment.tzinfo else moment
-        year = _full_year(moment.year % 100) if "%y" in date_format else moment.year
-        return _shifted(_existing(text, *(year, moment.month, moment.day)[:fields]), days)
+        year = full_year(moment.year % 100) if "%y" in date_format else moment.year
+        return shifted(existing(text, *(year, moment.month, moment.day)[:fields]), days)
     # Partial dates and a workbook's date cells are spelled their own way, whatever the rest of the column does.
     try:
         found = _spelled(text)
@@ -131,7 +127,7 @@ def _from_number(convert: Callable[[float], date], text: str) -> SampleDate | Un
         day = convert(float(text.replace(",", ".")))
     except (ValueError, OverflowError):
         raise ValueError(f"'{text}' is not a date in the format given by --date-format") from None
-    return _existing(text, day.year, day.month, day.day)
+    return existing(text, day.year, day.month, day.day)
 
 
 def _serial_day(day_zero: date, serial: float) -> date:
@@ -156,12 +152,12 @@ def _spelled(text: str) -> SampleDate | Unordered:
     text = " ".join(text.split())
     if is_missing(text):
         return UNDATED
-    plain, shift = _without_time(_WEEKDAY.sub("", text.lower()))
+    plain, shift = without_time(_plain(text))
     if re.fullmatch(r"\d\d\d\d(19|20)\d\d", plain):
         return Unordered(text, plain[:2], "", plain[2:4], plain[4:])
     if match := _YEAR_LAST.fullmatch(plain):
         unordered = Unordered(text, *match.groups())
-        unordered.readings = {order: _shifted(found, shift) for order, found in unordered.readings.items()}
+        unordered.readings = {order: shifted(found, shift) for order, found in unordered.readings.items()}
         return unordered
     try:
         found = _ordered(text, plain) or _range(text, plain)
@@ -171,24 +167,31 @@ def _spelled(text: str) -> SampleDate | Unordered:
         raise ValueError(f"'{text}' is not a date that exists ({error})") from None
     if found is None:
         raise ValueError(f"'{text}' is not a date in a known spelling. Write it as YYYY-MM-DD, or give --date-format")
-    return _shifted(found, shift)
+    return shifted(found, shift)
+
+
+def _plain(text: str) -> str:
+    """In small letters, with plain hyphens, no weekday, and any time of day last."""
+    if not text.isascii():
+        text = _EAST_ASIAN.sub(lambda found: "-".join(filter(None, found.groups())), _DASH.sub("-", text))
+    return _TIME_BEFORE_YEAR.sub(r"\1\3\2", _WEEKDAY.sub("", text.lower()))
 
 
 def _ordered(text: str, plain: str) -> SampleDate | None:
     """A spelling that itself says which number is which."""
     if match := re.fullmatch(r"(\d{4})(?:(\d\d)(\d\d))?(?:\.0)?", plain):  # ".0" is left by data frames
-        return _date_of(*match.groups(""))
+        return date_of(*match.groups(""))
     if _NUMBER.fullmatch(plain) and not re.fullmatch(r"\d\d?\.\d{4}", plain):
         _refuse_number(text, len(re.split("[.,]", plain)[0]))
         return None
     if match := _YEAR_FIRST.fullmatch(plain):
         year, _, month, day = match.groups("")
-        return _date_of(year, month, day)
+        return date_of(year, month, day)
     if match := re.fullmatch(rf"{_PART}[-/._ ](\d{{4}})", plain):
-        return _date_of(match[2], match[1])
+        return date_of(match[2], match[1])
     if match := re.fullmatch(r"(\d{4})-?w(\d\d)", plain):
         monday = date.fromisocalendar(int(match[1]), int(match[2]), 1)
-        return _span(monday, monday + timedelta(6))
+        return holding(monday, monday + timedelta(6))
     return _with_month_name(text, plain)
 
 
@@ -212,9 +215,9 @@ def _with_month_name(text: str, plain: str) -> SampleDate | None:
         return None
     match [len(number) for number in numbers]:
         case [4] | [4, 1 | 2]:
-            return _date_of(numbers[0], months[0], *numbers[1:])
+            return date_of(numbers[0], months[0], *numbers[1:])
         case [1 | 2, 4 | 2]:
-            return _date_of(numbers[1], months[0], numbers[0])
+            return date_of(numbers[1], months[0], numbers[0])
         case [2]:
             raise TwoWayDate(f"the number in '{text}' could be a year or a day. Give --date-format, such as '%b-%y'")
     return None
@@ -224,59 +227,11 @@ def _range(text: str, plain: str) -> SampleDate | None:
     ends = re.split(r"/| to | - |(?<=^\d{4})-(?=\d{4}$)", plain.strip("[]"))
     if len(ends) != 2 or not all(re.search(r"\d{4}", end) for end in ends):
         return None
-    first, last = (_ordered(text, _without_time(end.strip())[0]) for end in ends)
+    first, last = (_ordered(text, without_time(end.strip())[0]) for end in ends)
     if first is None or last is None:
         return None
     if UNDATED in (first, last):
         return UNDATED
     if last.last < first.first:
         raise ValueError("the range ends before it begins")
-    return _span(first.first, last.last)
-
-
-def _span(first: date, last: date) -> SampleDate:
-    """The day, month or year that holds both days, if any does."""
-    if first.year != last.year:
-        return UNDATED
-    month = first.month if first.month == last.month else None
-    return SampleDate.of(first.year, month, first.day if first == last else None)
-
-
-def _date_of(year: str, month: str = "", day: str = "") -> SampleDate:
-    """A field that is empty, zero or masked is unknown, and so is every finer one."""
-    if not year.isdecimal() or year == "0000":
-        return UNDATED
-    fields = [int(field) or None if field.isdecimal() else None for field in (month, day)]
-    return SampleDate.of(_full_year(int(year)) if len(year) == 2 else int(year), *fields)
-
-
-def _existing(text: str, *fields: int) -> SampleDate:
-    try:
-        return SampleDate.of(*fields)
-    except ValueError as error:
-        raise ValueError(f"'{text}' is not a date that exists ({error})") from None
-
-
-def _full_year(two_digits: int) -> int:
-    return FIRST_TWO_DIGIT_YEAR + (two_digits - FIRST_TWO_DIGIT_YEAR) % 100
-
-
-def _without_time(plain: str) -> tuple[str, int]:
-    """The text before a time of day, and the days by which its zone puts the UTC date later."""
-    plain = _LONE_ZONE.sub("", plain)
-    if not (time := _TIME.search(plain)):
-        return plain, 0
-    hour, minute = int(time["hour"] or time["basic_hour"]), int(time["minute"] or time["basic_minute"])
-    if hour > 24 or minute > 59:
-        return plain, 0
-    if time["half"]:
-        hour = hour % 12 + 12 * (time["half"] == "pm")
-    offset = (60 * int(time["hours"] or 0) + int(time["minutes"] or 0)) * (-1 if time["sign"] == "-" else 1)
-    return plain[: time.start()], (60 * hour + minute - offset) // (24 * 60)
-
-
-def _shifted(found: SampleDate, days: int) -> SampleDate:
-    if not days or found.precision is not Precision.DAY:
-        return found
-    day = found.first + timedelta(days)
-    return SampleDate.of(day.year, day.month, day.day)
+    return holding(first.first, last.last)

@@ -13,6 +13,7 @@ MOST_LINES_IN_A_CELL = 100
 Record = tuple[int, list[str]]  # the line on which it begins, and its cells
 
 _IN_QUOTES = r'(?:[^"]++|"")*+'
+_FORMULA_GUARD = re.compile(r"^'\s*(?=[=+@-])")  # as `output.spreadsheet_cell` writes it
 
 
 def records(lines: Iterable[str], separator: str, first: int = 1) -> Iterator[Record]:
@@ -37,6 +38,8 @@ def records(lines: Iterable[str], separator: str, first: int = 1) -> Iterator[Re
                     cells, used = joined
                     for _ in range(used):
                         ahead.popleft()
+        if separator == "," and "'" in line:
+            cells = [_FORMULA_GUARD.sub("", cell) for cell in cells]
         if any(cells):
             width = len(cells)
             yield number, cells
@@ -72,3 +75,9 @@ class _Splitter:
                     breaks_a_bare_cell = any("\n" in bare for _, bare in self._cell.findall(self._separator + text))
                     return None if breaks_a_bare_cell else (cells, used)
         return None
+
+
+def unquoted(cell: str) -> str:
+    """Trimmed, and without the quotes that a spreadsheet puts around it."""
+    cell = cell.strip()
+    return cell[1:-1].replace('""', '"').strip() if cell[:1] == '"' == cell[-1:] else cell

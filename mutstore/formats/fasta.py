@@ -10,7 +10,8 @@ from mutstore.errors import InputError
 from mutstore.formats.files import Span, open_bytes
 
 _BLOCK = 1 << 20
-_BLANKS = (b"\n", b" ", b"\t", b"\v", b"\f", codecs.BOM_UTF8)  # joined files have a mark before each first header
+# Joined files have a byte-order mark before each first header.
+_BLANKS = (b"\n", b" ", b"\t", b"\v", b"\f", "\N{NO-BREAK SPACE}".encode(), codecs.BOM_UTF8)
 _LINE_OF_BASES = re.compile(rb"^[ \t]*[ACGTUNRYSWKMBDHV-]{10,}[ \t]*$", re.IGNORECASE | re.MULTILINE)
 
 
@@ -24,7 +25,10 @@ def read_fasta(
     path: Path, progress: Callable[[float], None] = lambda share: None, span: Span | None = None
 ) -> Iterator[FastaRecord]:
     """The records in order. An empty file has none; a title or comments above the first are passed over."""
+    title = b""
     for number, text in enumerate(_between_headers(_blocks(path, progress, span))):
+        if number == 1 and title.endswith(b'"'):
+            raise InputError(path, "the first header is in quotes, as a spreadsheet saves it. Remove the quotes")
         if number:
             yield _record(path, number + (span.before if span else 0), text)
         elif _LINE_OF_BASES.search(title := b"".join(text)):

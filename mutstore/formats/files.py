@@ -13,6 +13,10 @@ from xopen import xopen
 
 from mutstore.errors import InputError
 
+LONGEST_LINE = 1 << 24  # characters
+
+_AS_UTF8 = "Save it again as UTF-8 (in Excel: CSV UTF-8)"
+
 
 class OpenFile(NamedTuple):
     stream: BinaryIO  # decompressed
@@ -47,9 +51,24 @@ def open_bytes(path: Path, span: Span | None = None) -> Iterator[OpenFile]:
 
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
-    """Opens UTF-8 text, with or without a byte-order mark. Line ends are left as they are, as `csv` needs."""
-    with open_bytes(path) as file:
-        try:
-            yield io.TextIOWrapper(file.stream, encoding="utf-8-sig", newline="")
-        except UnicodeDecodeError as error:
-            raise InputError(path, "the text is not UTF-8. Save it again as UTF-8") from error
+    """Opens UTF-8 text, with or without a byte-order mark. Line ends are left as they are."""
+    with open_bytes(path) as file, decoded(path, file) as text:
+        yield text
+
+
+@contextmanager
+def decoded(path: Path, file: OpenFile) -> Iterator[TextIO]:
+    try:
+        yield io.TextIOWrapper(file.stream, encoding="utf-8-sig", newline="")
+    except UnicodeDecodeError as error:
+        raise InputError(path, f"the text is not UTF-8. {_AS_UTF8}") from error
+
+
+def lines_of(path: Path, text: TextIO) -> Iterator[str]:
+    """Without byte-order marks, which joined files have before each first line."""
+    while line := text.readline(LONGEST_LINE):
+        if len(line) == LONGEST_LINE:
+            raise InputError(path, f"a line has over {LONGEST_LINE:,} characters. Is this the right file?")
+        if "\0" in line:
+            raise InputError(path, f"the file has NUL characters, so it is damaged or is not UTF-8. {_AS_UTF8}")
+        yield line.removeprefix("\ufeff")

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from mutstore.errors import InputError
+from mutstore.formats.delimited import unquoted
 from mutstore.formats.features import Feature, FeatureFile
-from mutstore.formats.files import open_text
+from mutstore.formats.files import lines_of, open_text
 
 MOST_ROWS = 10_000_000
 
@@ -67,8 +68,7 @@ def _rows(file: FeatureFile) -> Iterator[_Row]:
     """A title or column names above the first feature are passed over."""
     count = 0
     with open_text(file.path) as text:
-        for number, whole in enumerate(text, 1):
-            line = whole.strip().removeprefix("\ufeff")  # joined files have a mark before each first line
+        for number, line in enumerate(map(str.strip, lines_of(file.path, text)), 1):
             if line.startswith(">"):
                 _read_sequences(file, line, text)
             elif region := _SEQUENCE_REGION.match(line):
@@ -101,7 +101,7 @@ def _row(path: Path, line: str, number: int) -> _Row:
     if len(fields) < 8:
         cause = f"expected the 9 columns of GFF3 with tabs between them, but found {len(fields)}"
         raise InputError(path, cause, number)
-    contig, _, kind, start, stop, _, strand, phase, attributes = map(_unwrapped, [*fields, ""][:9])
+    contig, _, kind, start, stop, _, strand, phase, attributes = map(unquoted, [*fields, ""][:9])
     if not (_POSITION.fullmatch(start) and _POSITION.fullmatch(stop)):
         cause = f"columns 4 and 5 must be whole numbers from 1, but are '{start[:20]}' and '{stop[:20]}'"
         raise InputError(path, cause, number)
@@ -120,12 +120,6 @@ def _row(path: Path, line: str, number: int) -> _Row:
     if re.fullmatch(r"\w[\w.-]*", attributes):
         tags["name"] = attributes
     return _Row(unquote(contig), kind.lower(), int(start), int(stop), strand, phase, tags, parents, number)
-
-
-def _unwrapped(cell: str) -> str:
-    """Without the quotes that a spreadsheet puts around it."""
-    cell = cell.strip()
-    return cell[1:-1].replace('""', '"').strip() if cell[:1] == '"' == cell[-1:] else cell
 
 
 def _joined(rows: list[_Row], by_id: dict[str, _Row]) -> Iterator[list[_Row]]:

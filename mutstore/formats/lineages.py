@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 from mutstore.errors import InputError, some_of
 from mutstore.formats.files import open_text
-from mutstore.formats.sheet import Sheet
+from mutstore.formats.sheet import Sheet, first_sheet
 from mutstore.genome.lineages import Lineages
 
 LARGEST_FILE = 5_000_000  # characters of JSON or YAML
@@ -32,7 +32,7 @@ def read_lineages(path: Path) -> tuple[Lineages, list[str]]:
     if suffixes & {".json", ".yaml", ".yml"}:
         reader.add_document(_document(path, ".json" in suffixes))
     else:
-        reader.add_sheet(Sheet(path))
+        reader.add_sheet(first_sheet(path, lambda sheet: sheet.find(*_COLUMNS[1]) is not None))
     return reader.finished(), reader.notes
 
 

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TextIO
 
 from mutstore.errors import UsageError
@@ -55,7 +56,7 @@ def write_table(table: Table, form: str, path: Path | None) -> None:
                 text.write(f"{',' if index else ''}\n{json.dumps(row, ensure_ascii=False)}")
             text.write("\n]\n")
             return
-        writer = csv.writer(text, delimiter=SEPARATORS[form], lineterminator="\n")
+        writer = _writer(text, form)
         cell = spreadsheet_cell if form == "csv" else _cell
         writer.writerow(map(cell, table.columns))
         plain = form == "tsv" and bool not in table.columns.values()
@@ -67,8 +68,15 @@ def cell_text(text: str, form: str) -> str:
     if form != "csv":
         return text
     line = io.StringIO()
-    csv.writer(line, lineterminator="\n").writerow([spreadsheet_cell(text)])
+    _writer(line, form).writerow([spreadsheet_cell(text)])
     return line.getvalue()[:-1]
+
+
+def _writer(text: TextIO, form: str) -> Any:
+    """Python 3.11's `csv` quotes a cell with a carriage return only if that is part of its line end."""
+    write = text.write
+    lines = SimpleNamespace(write=lambda line: write(line[:-2] + "\n"))
+    return csv.writer(lines, delimiter=SEPARATORS[form], lineterminator="\r\n")
 
 
 def _cell(value: Any) -> Any:

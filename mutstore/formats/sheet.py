@@ -4,17 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import InputError, some_of
 from mutstore.formats.delimited import Record, records
-from mutstore.formats.files import Span, open_bytes
+from mutstore.formats.files import Span, decoded, lines_of, open_bytes
 from mutstore.formats.workbook import Worksheet, is_workbook
-
-LONGEST_LINE = 1 << 24  # characters
 
 # The header and the separator are told from this much of the top of the file.
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 20
@@ -152,16 +149,10 @@ class Sheet:
             yield line, cells
 
     def _lines(self, span: Span | None = None) -> Generator[str, None, None]:
-        with open_bytes(self.path, span) as file:
-            text = TextIOWrapper(file.stream, encoding="utf-8" if span and span.start else "utf-8-sig", newline="")
+        with open_bytes(self.path, span) as file, decoded(self.path, file) as text:
             outer, self.share_read = self.share_read, file.share_read
             try:
-                while line := text.readline(LONGEST_LINE):
-                    if len(line) == LONGEST_LINE:
-                        raise InputError(self.path, f"a line has over {LONGEST_LINE:,} characters. Is this a table?")
-                    yield line
-            except UnicodeDecodeError as error:
-                raise InputError(self.path, "the text is not UTF-8. Save it again as UTF-8") from error
+                yield from lines_of(self.path, text)
             finally:
                 self.share_read = outer
 
@@ -174,6 +165,14 @@ class Sheet:
                 if len(head) >= _HEAD_LINES or size >= _HEAD_CHARACTERS:
                     break
         return head
+
+
+def first_sheet(path: Path, fits: Callable[[Sheet], object]) -> Sheet:
+    """Of several worksheets the first that fits, if any does: a workbook often opens with instructions."""
+    first = Sheet(path)
+    if first.worksheet_count == 1 or fits(first):
+        return first
+    return next(filter(fits, (Sheet(path, number) for number in range(1, first.worksheet_count))), first)
 
 
 def is_id_heading(cell: str) -> bool:

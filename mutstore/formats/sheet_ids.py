@@ -3,28 +3,49 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
+from unicodedata import normalize
 
 from mutstore.errors import InputError
-from mutstore.formats.sheet import Sheet
+from mutstore.formats.sheet import Sheet, first_sheet
 
 _USUAL_ID = re.compile(r"(sample|specimen|seq|sequence|isolate|virus|strain)?(id|name)?|.*accession.*")
 
 
 def wanted_ids(names: Collection[str]) -> dict[str, str]:
-    """Each id that would match some name. It is its own value, so that a row need not keep a copy."""
-    return {spelling: spelling for name in names for spelling in (name, first_word(name)) if spelling}
+    """Each cell that would match some name, and the id as the name spells it. macOS writes accents apart."""
+    ids = {spelling: spelling for name in names for spelling in (name, first_word(name)) if spelling}
+    for own in [own for own in ids if not own.isascii()]:
+        ids.setdefault(normalize("NFC", own), own)
+        ids.setdefault(normalize("NFD", own), own)
+    return ids
 
 
 def sheet_of_samples(path: Path, wanted: dict[str, str]) -> Sheet:
-    """Of several worksheets, the first that names a sample: a workbook often opens with instructions."""
-    first = Sheet(path)
-    if first.worksheet_count > 1:
-        for sheet in chain([first], (Sheet(path, number) for number in range(1, first.worksheet_count))):
-            if any(not wanted.keys().isdisjoint(row.cells) for row in sheet.rows(keep_overlong=True)):
-                return sheet
-    return first
+    def names_a_sample(sheet: Sheet) -> bool:
+        return any(not wanted.keys().isdisjoint(row.cells) for row in sheet.rows(keep_overlong=True))
+
+    return first_sheet(path, names_a_sample)
+
+
+def ids_in_other_case(
+    sheet: Sheet, names: Collection[str], wanted: dict[str, str], column: int | None
+) -> dict[str, str]:
+    """Cells that differ only in letter case from an id of these names, where no other cell or id does.
+
+    Without a column, those of every column.
+    """
+    fitting: dict[str, set[str]] = {own.casefold(): set() for own in wanted_ids(names)}
+    for row in sheet.rows(keep_overlong=True):
+        for cell in row.cells if column is None else [row.cells[column]]:
+            if (cells := fitting.get(cell.casefold())) is not None:
+                cells.add(cell)
+    owners: defaultdict[str, set[str]] = defaultdict(set)
+    for spelling, own in wanted.items():
+        if fitting.get(key := spelling.casefold()):
+            owners[key].add(own)
+    return {min(fitting[key]): min(ids) for key, ids in owners.items() if len(ids) == len(fitting[key]) == 1}
 
 
 def first_word(name: str) -> str:

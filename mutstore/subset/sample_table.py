@@ -156,11 +156,11 @@ def _column(table: SampleTable, name: str, rows: list[Row], index: int) -> Colum
         if ("," in text or ";" in text) and not text.startswith("["):
             delimited.append(str(row.line))
     column = Column(cells)
-    if column.is_mixed:
+    if column.is_mixed and not column.has_only_numerals:
         table.warn(f"column {name} mixes numbers and text, such as '{column.first_text}', so all of it is text")
     if delimited:
         table.warn(
-            f"column {name} has a comma or semicolon on line {some_of(delimited)}, and each such cell is one text "
+            f"column {name} has a comma or semicolon on line {some_of(delimited)}, and each such cell is one "
             "value. Write a list like [4, 6] and a decimal like 4.6"
         )
     return column

@@ -5,9 +5,12 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import cached_property
 from typing import NamedTuple
 
-_NO_NUMBER = frozenset(["na", "n/a", "#n/a", "nan", "null", "none"])
+from mutstore.query.ordering import number_readings
+
+_NO_NUMBER = frozenset(["na", "n/a", "#n/a", "nan", "null", "none", "#div/0!", "#value!", "#num!", "#ref!"])
 _NUMBER = re.compile(r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d{1,4})?")
 _ITEM = re.compile(r"""\s*+(?:("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')\s*+|([^,"'\[\]][^,"\[\]]*+))(?:,\s*+|\Z)""")
 
@@ -33,6 +36,27 @@ class Column:
         self.first_text = next((value.text for value in self.values if value.is_text), None)
         self.is_numeric = has_numbers and self.first_text is None
         self.is_mixed = has_numbers and self.first_text is not None
+
+    @cached_property
+    def has_only_numerals(self) -> bool:
+        """Whether it has text, and all of it is numbers such as 21,5 or 1 200. Quotes keep "4" in a list text."""
+        return self.first_text is not None and all(
+            number_readings(value.text) != [None, None] and not (value.is_text and _NUMBER.fullmatch(value.text))
+            for value in self.values
+            if not value.may_be_missing
+        )
+
+    def as_numbers(self) -> "Column":
+        """Numerals as `--where` reads them. Raises ValueError if the column does not show which number one is."""
+        readings = {value: number_readings(value.text) for value in self.values if not value.may_be_missing}
+        marks = [mark for mark in (0, 1) if all(own[mark] is not None for own in readings.values())] or [0, 1]
+        read = {}
+        for value, own in readings.items():
+            number, *others = sorted({Decimal(f"{own[mark]:.15g}") for mark in marks if own[mark] is not None})
+            if others:
+                raise ValueError(f"{value.text} could be {number} or {others[0]}. Write numbers like 1500 or 1.5")
+            read[value] = Value(value.text, number)
+        return Column([tuple(read.get(value, value) for value in cell) for cell in self.cells])
 
 
 def text_cell(text: str) -> Cell:

@@ -51,6 +51,7 @@ def filter_table(table: SampleTable, text: str) -> tuple[list[str], list[str]]:
         # Likely an unset shell variable, and `Site:!` would select everyone.
         if not clause.terms or any(not (term.text or term.is_quoted) for term in clause.terms):
             raise clause.refusal("a value is missing. Write it like Area:North,!South")
+        column = _as_compared(clause, column, warnings)
         passing = _passing(clause, column)
         warnings += [] if column.is_numeric else _text_warnings(clause, column, bool(passing))
         warnings += [] if passing else [clause.warning("passes no row")]
@@ -74,6 +75,20 @@ def _clauses(text: str) -> Iterator[_Clause]:
             if end != ",":
                 break
         yield _Clause(text[head.start() : place].removesuffix(";").strip(), column, terms)
+
+
+def _as_compared(clause: _Clause, column: Column, warnings: list[str]) -> Column:
+    """A cell such as 21,5 is text, unless the clause asks only for numbers and the column has nothing else."""
+    asks_for_numbers = all(not term.is_quoted and _NUMERIC_TERM.fullmatch(term.text) for term in clause.terms)
+    if not (asks_for_numbers and column.has_only_numerals):
+        return column
+    try:
+        numeric = column.as_numbers()
+    except ValueError as error:
+        raise clause.refusal(f"in column {clause.column}, {error}") from error
+    example = next(value for value in numeric.values if value.text == column.first_text)
+    warnings.append(clause.warning(f"reads the column as numbers, with '{example.text}' as {example.number}"))
+    return numeric
 
 
 def _passing(clause: _Clause, column: Column) -> set[int]:

@@ -22,6 +22,7 @@ SAVED = {
     "clean": CLEAN,
     "gzip": gzip.compress(CLEAN.encode()),
     "crlf and bom": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "joined files": CLEAN.replace("chr", "\ufeffchr"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last newline": CLEAN.rstrip(),
     "commas": CLEAN.replace("\t", ","),
@@ -63,6 +64,9 @@ def test_no_intervals(rows):
         ("chr1\t1.000\t2.000\n", "line 1: expected"),
         ("chr1\t0\t1.23E+07\n", "line 1: expected"),
         (CLEAN + "chr3\t5\n", "line 3: expected"),
+        (CLEAN + "\t5\t9\n", "line 3: the first column is empty"),
+        ("\tchr1\t5\t9\n", "line 1: the first column is empty"),
+        (CLEAN.encode("utf-16-le"), "not UTF-8"),
         (">seq\nACGT\n", "Is this a BED file"),
     ],
 )

@@ -46,6 +46,16 @@ def test_a_row_counts_once_for_each_drug_and_class(tmp_path):
     assert "Score" in read_catalog(tmp_path / "sheet.csv")[1][0]
 
 
+def test_a_worksheet_of_instructions_is_passed_over(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Fill in the next page"])
+    page = book.create_sheet("List")
+    page.append(["drug", "mutation"])
+    page.append(["EFV", "RT:K103N"])
+    book.save(tmp_path / "book.xlsx")
+    assert [entry.name for entry in read_catalog(tmp_path / "book.xlsx")[0]] == ["RT:K103N"]
+
+
 def test_a_workbook(tmp_path):
     book = openpyxl.Workbook()
     for row in [("drug_class", "gene", "position", "aa"), ("NRTI", "RT", 69, "D_")]:

@@ -28,6 +28,7 @@ def records_of(tmp_path, content):
         CLEAN.replace(b"\n", b"\r"),
         CLEAN.replace(b"\n", b" \n\n"),
         CLEAN.replace(b"ACGTac", b"\tACG Tac"),
+        CLEAN.replace(b"ACGTac", "ACG\N{NO-BREAK SPACE}Tac".encode()),
         CLEAN.replace(b"\n>two", b">two"),
         BOM + CLEAN.replace(b">two", BOM + b">two"),
         b"Run 12, exported sequences\n; a comment\n\n" + CLEAN,
@@ -49,6 +50,7 @@ def test_empty_files_headers_and_records(tmp_path):
     [
         (b"ACGTACGTACGT\n>a\nACGT\n", "bases before the first"),
         (b"@read\nACGTACGTACGT\n+\n>>>>IIIIIIII\n", "bases before the first"),
+        (b'">a, b"\nACGT\n', "in quotes"),
         (b"name,date\n", "no line starts with '>'"),
         (CLEAN.decode().encode("utf-16"), "not UTF-8"),
         (">a\nAC\n>Côte\nAC\n".encode("latin-1"), "record 2 is not UTF-8"),

@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 from xopen import xopen
 
 from mutstore.errors import InputError
-from mutstore.formats import sheet as sheet_module
+from mutstore.formats import files
+from mutstore.formats.output import write_table
 from mutstore.formats.sheet import Sheet, sheet_columns
+from mutstore.formats.table import Table
 from tests.needs import real_data
 
 COLUMNS = ["sample", "date", "country"]
@@ -52,6 +54,7 @@ SAVED_AS = {
     "trailing empty columns": lambda text, mark: text.replace("\n", f"{mark}{mark}\n"),
     "trailing separator on rows only": lambda text, mark: text.replace("NA\n", f"NA{mark}\n"),
     "repeated header": lambda text, mark: text.replace("S2", mark.join(COLUMNS) + "\nS2"),
+    "joined files": lambda text, mark: "\ufeff" + text.replace("S2", "\ufeff" + mark.join(COLUMNS) + "\nS2"),
     "gzip": lambda text, mark: gzip.compress(text.encode()),
     "xz": lambda text, mark: lzma.compress(text.encode()),
 }
@@ -110,6 +113,13 @@ def test_reads_back_what_the_csv_module_writes(tmp_path_factory, values, separat
     assert cells(Sheet(path)) == rows
 
 
+@pytest.mark.parametrize("form", ["csv", "tsv"])
+def test_reads_back_what_mutstore_writes(tmp_path, form):
+    values = ["+ve", "-80 C", "=1+1", "@lab", "-5", "'tis", "one\rtwo"]
+    write_table(Table({"id": str, "note": str}, [("a", value) for value in values]), form, tmp_path / "out")
+    assert cells(Sheet(tmp_path / "out")) == [["a", value.replace("\r", "\n")] for value in values]
+
+
 def test_rows_know_their_lines(sheet_of):
     sheet = sheet_of('Title\n\nid,note,n\na,"two\nlines",1\n\nb,,2\n')
     assert (sheet.header_line, [row.line for row in sheet.rows()]) == (3, [4, 7])
@@ -158,6 +168,7 @@ def test_a_workbook_gives_text_and_its_own_row_numbers(tmp_path):
         (b"", "the file is empty"),
         (b"\n,,\n", "the file is empty"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode("utf-16-le"), "not UTF-8"),
         (b"PK\x03\x04 and no more", "not a readable workbook"),
         (gzip.compress(CLEAN.encode())[:-12], "truncated or damaged"),
     ],
@@ -168,7 +179,7 @@ def test_unreadable_files_name_the_cause(sheet_of, content, cause):
 
 
 def test_a_line_past_the_limit_is_refused(sheet_of, monkeypatch):
-    monkeypatch.setattr(sheet_module, "LONGEST_LINE", 100)
+    monkeypatch.setattr(files, "LONGEST_LINE", 100)
     with pytest.raises(InputError, match="over 100 characters"):
         sheet_of("A" * 200)
 

@@ -14,8 +14,8 @@ from tests.loading import read_sequences
 from tests.needs import real_data
 
 
-def match_file(path, names, **options):
-    return metadata.match_sheet(LoadOptions(metadata=path, **options), names)
+def match_file(path, names, any_case=False, **options):
+    return metadata.match_sheet(LoadOptions(metadata=path, **options), names, any_case=any_case)
 
 
 @pytest.fixture
@@ -40,6 +40,22 @@ def test_partial_and_missing_dates_keep_their_precision(match):
 def test_dates_as_people_spell_them(match):
     matched = match("id,date\na,2021/03/15\nb,15 Mar 2021\nc,15.03.2021\nd,2021-03-15 09:30\ne,Mar-2021\n", "abcde")
     assert dates(matched, "abcde") == ["2021-03-15"] * 4 + ["2021-03"]
+
+
+def test_accents_match_however_they_are_composed(match):
+    names = ["S\u00e91", "Se\u03012 second"]
+    assert dates(match("id,date\nSe\u03011,2021\nS\u00e92,2022\n", names), names) == ["2021", "2022"]
+
+
+def test_another_letter_case_matches_where_nothing_else_fits(match):
+    text = "id,date\nBarcode07,2020\nok,2021\nOK,2022\nAB,2023\nXy,2024\nxY,2025\n"
+    names = ["barcode07 run 1", "ok", "Ok", "ab", "Ab", "xy"]
+    matched = match(text, names, any_case=True)
+    assert (dates(matched, names[:2]), matched.unmatched_names) == (["2020", "2021"], names[2:])
+    assert matched.unmatched_ids == ["OK", "AB", "Xy", "xY"]
+    assert matched.notes[-1].endswith("letter case were taken for it: Barcode07 for barcode07")
+    assert names[0] in match(text, names).unmatched_names
+    assert dates(match("date,id\n2021,A\n2022,B\n", "ab", any_case=True), "ab") == ["2021", "2022"]
 
 
 def test_a_workbook_with_date_cells_and_numbers_for_ids(tmp_path):

@@ -27,6 +27,7 @@ def unread(tmp_path):
         "c 10 30 1 0 +",
         "c 0 10 9 / c 10 20 10 / c 20 30 1e3 / c 30 40 0 / decoy 0 99 0",
         "c 0 10 9.9 / c 10 30 10.5 ",
+        "c 0 10 9,9 / c 10 20 10,50 / c 20 30 1,250.5",
         "c 0 5 0:1 / c 5 10 1:10 / c 10 20 10:150 / c 20 30 150:inf",
         "c 0 5 NO_COVERAGE / c 5 10 LOW_COVERAGE / c 10 20 CALLABLE / c 20 30 HIGH_COVERAGE / c 30 40 REF_N",
         "c 10 40 CALLABLE / c 30 40 poor_mapping_quality",

@@ -186,8 +186,34 @@ def test_a_sheet_as_people_save_it_reads_the_same(read, text):
 
 def test_numbers_and_gaps_as_other_programs_write_them(read):
     cells = ["\N{MINUS SIGN}2", "\N{FULLWIDTH DIGIT TWO}", "nan", "#N/A", "NULL"]
-    table = read("#Sample_ID\tx\n" + "".join(f"{name}\t{cell}\n" for name, cell in zip(NAMES, cells, strict=True)))
-    assert filter_table(table, "x:-2-2") == (["007", "A"], [])
+    assert filter_table(column_of(read, cells), "x:-2-2") == (["007", "A"], [])
+
+
+def column_of(read, cells):
+    return read("#Sample_ID\tx\n" + "".join(f"{name}\t{cell}\n" for name, cell in zip(NAMES, cells, strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("cells", "text", "names", "warning"),
+    [
+        ("21,5|30|30,1|NA|#DIV/0!", "x:18-30", "007 A", "with '21,5' as 21.5"),
+        ("21,5|30|30,1|NA|", "x:!>30", "007 A C D", "with '21,5' as 21.5"),
+        ("21,5|25,0|25|1,250|", "x:25,<2", "A B C", "with '21,5' as 21.5"),
+        ("1,200|900|1,500,000|2,001|", "x:>2000", "B C", "with '1,200' as 1200"),
+        ("21,5|21.5|22||", "x:21.5", "007 A", "with '21,5' as 21.5"),
+        ("4,6|4|6||", 'x:"4,6"', "007", "compares as text"),
+        ('["4"]|["04"]|["6"]||', "x:4", "007", None),
+    ],
+)
+def test_decimal_commas_and_thousands_marks(read, cells, text, names, warning):
+    selected, warnings = filter_table(column_of(read, cells.split("|")), text)
+    assert selected == names.split()
+    assert [warning in said for said in warnings] == [True] * bool(warning)
+
+
+def test_a_number_with_two_readings_is_not_compared(read):
+    with pytest.raises(UsageError, match=r"in column x, 1,200 could be 1\.2 or 1200"):
+        filter_table(column_of(read, ["1,200", "900", "", "", ""]), "x:>1000")
 
 
 def test_a_stored_workbook_is_read_from_the_worksheet_that_names_samples(database, tmp_path):
