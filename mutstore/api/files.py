@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from mutstore.api.open_store import FilePath, OpenStore
 from mutstore.errors import MutstoreError, UsageError
-from mutstore.formats.finished import finished_file
 from mutstore.formats.table import Table
 from mutstore.store.files import FileVersion, listed_versions
 
@@ -41,7 +40,7 @@ class Files(OpenStore):
 
     def download(self, *names: str, folder: FilePath = ".") -> list[Path]:
         """Writes each NAME or NAME:VERSION into the folder, over any file of that name."""
-        from mutstore.subset.fetching import download
+        from mutstore.subset.fetching import save
         from mutstore.subset.file_names import local_name
         from mutstore.subset.listing import find_files
 
@@ -55,8 +54,7 @@ class Files(OpenStore):
         Path(folder).mkdir(parents=True, exist_ok=True)
         with self._progress.task("Downloading") as advance:
             for done, (path, file) in enumerate(targets.items(), 1):
-                with finished_file(path) as draft, draft.open("wb") as out:
-                    download(self._store, file.content, out)
+                save(self._store, file, path)
                 advance(done / len(targets))
         return list(targets)
 

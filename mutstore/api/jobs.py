@@ -7,13 +7,13 @@ from typing import Unpack
 
 from mutstore.api.open_store import FilePath, Names, OpenStore, QueryOptions, listed, path_of
 from mutstore.errors import MutstoreError, UsageError
-from mutstore.formats.finished import check_folder, finished_file
+from mutstore.formats.finished import check_folder
 from mutstore.formats.table import Row, Table
 from mutstore.query.selection import Selection
 from mutstore.store.task_endings import close_task, void_task
 from mutstore.store.tasks import SUCCESS, Task, each_task, moment, read_queue
 from mutstore.subset.plan import Plan
-from mutstore.subset.waiting import look_at, require_task, result_of, wait_for
+from mutstore.subset.waiting import look_at, notes_of, require_task, result_of, wait_for
 from mutstore.subset.worker.starting import ensure_worker
 
 _CANCELLED = "cancelled"
@@ -26,7 +26,7 @@ _COLUMNS = {
 class Jobs(OpenStore):
     def query_vcf(
         self,
-        command: str,
+        command: str = "view -s",
         *,
         tsv_filter: str | None = None,
         samples: Names = None,
@@ -85,15 +85,17 @@ class Jobs(OpenStore):
 
     def vcf_result(self, task_id: int, output: FilePath | None = None, *, max_wait_mins: float = 120) -> Path:
         """Waits for a job, and writes its result to a file or into a folder, by default the current one."""
-        from mutstore.subset.fetching import download
+        from mutstore.subset.fetching import save
 
         path = Path(output or ".")
         check_folder(path)
-        task = wait_for(self._store, task_id, max_wait_mins)
+        with self._progress.task(f"Waiting for job {task_id}"):
+            task = wait_for(self._store, task_id, max_wait_mins)
         result = result_of(self._store, task)
         path = path / result.name if path.is_dir() else path
-        with finished_file(path) as draft, draft.open("wb") as out:
-            download(self._store, result.content, out)
+        save(self._store, result, path)
+        for note in notes_of(self._store, task):
+            self._progress.say(note)
         return path
 
     def expire_jobs(self, days: float | None = None) -> int:

@@ -18,7 +18,6 @@ from mutstore.cli import (
     projects,
     questions,
     resistance,
-    sample_tables,
     serving,
     shell,
     sql,
@@ -46,10 +45,6 @@ def mutstore() -> None:
       mutstore frequency A23403G --by month
     """
 
-
-subsets.query.add_command(sample_tables.tsv)
-for command in sample_tables.DIMENSIONS_COMMANDS:
-    dimensions.dimensions.add_command(command)
 
 section = mutstore.add_section
 section("Create and load", loading.demo, loading.init, loading.load, loading.annotate, loading.alias, lineages.lineages)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from mutstore.cli.base import OUTPUT_FILE, open_store, output_options, store_options
-from mutstore.errors import UsageError
+from mutstore.cli.base import FILE, OUTPUT_FILE, open_store, output_options, store_options
+from mutstore.errors import InputError, UsageError
 
 
 @click.group()
@@ -84,3 +84,44 @@ def show(
     else:
         table = database.dimensions(filename, names_limit=sample_names_limit)
     emit(table, form or ("tsv" if sample_names_stdout else None), output or sample_names_output)
+
+
+@dimensions.command("create-metadata-template")
+@output_options(("tsv", "csv"))
+@store_options
+def create_metadata_template(form: str | None, output: Path | None) -> None:
+    """Write a table of the sample ids, to add columns to.
+
+    \b
+    Example:
+      mutstore dimensions create-metadata-template -o sample_metadata.tsv
+    """
+    from mutstore.cli.terminal import emit
+
+    if output and output.is_file() and output.stat().st_size:
+        raise UsageError(f"{output} exists, and may be filled in. Delete it or choose another name")
+    emit(open_store().metadata_template(), form or (None if output else "tsv"), output)
+
+
+@dimensions.command("validate-metadata-file")
+@click.argument("path", type=FILE)
+@store_options
+def validate_metadata_file(path: Path) -> None:
+    """List every error and warning of a table before you upload it.
+
+    Exits with 1 if it has an error.
+
+    \b
+    Example:
+      mutstore dimensions validate-metadata-file sample_metadata.tsv
+    """
+    from mutstore.cli.terminal import printable
+
+    table = open_store().validate_metadata(path)
+    errors = [f"Error: {InputError(path, cause, line)}" for line, cause in table.rows()]
+    counts = f"Errors: {len(errors):,}. Warnings: {len(table.notes):,}."
+    verdict = f"{path} {'cannot be queried' if errors else 'is valid'}. {counts}"
+    for line in [*errors, *(f"Warning: {note}" for note in table.notes), verdict]:
+        click.echo(printable(line))
+    if errors:
+        raise click.exceptions.Exit(1)

@@ -158,12 +158,9 @@ def restore(names: tuple[str, ...], file_list: Path | None) -> None:
 
 
 def _with_list(names: Sequence[str], path: Path | None) -> list[str]:
-    from mutstore.formats.files import open_text
+    from mutstore.formats.lists import read_list
 
-    if path is None:
-        return list(names)
-    with open_text(path) as lines:
-        return [*names, *filter(None, map(str.strip, lines))]
+    return [*names, *(read_list(path).values() if path else ())]
 
 
 def _tell_written(paths: Sequence[Path]) -> None:

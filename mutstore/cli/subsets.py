@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mutstore.cli.asking import query_options
-from mutstore.cli.base import FILE, OUTPUT_FILE, open_store, options, store_options
+from mutstore.cli.base import FILE, OUTPUT_FILE, open_store, options, output_options, store_options
 from mutstore.errors import UsageError
 
 if TYPE_CHECKING:
@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 _INTERRUPTED = 130
 
 task_argument = click.argument("task_id", metavar="ID", type=int)
+_table_option = click.option(
+    "--metadata-tsv-name", metavar="NAME", help="The stored table to filter.  [default: sample_metadata.tsv]"
+)
 _fetching_options = options(
     click.option("-o", "--output", type=OUTPUT_FILE, help="Write the result, a bgzipped VCF, to this file."),
     click.option(
@@ -32,16 +35,59 @@ _fetching_options = options(
 def query() -> None:
     """Cut a subset from the stored VCFs.
 
+    First store the VCFs and a table of their samples, with `mutstore files upload`.
+
     \b
     Example:
-      mutstore query vcf --tsv-filter 'Site:icu' --command 'view -s; view -v snps' --wait -o icu.vcf.gz
+      mutstore query vcf --tsv-filter 'Site:icu' --command 'view -s; view -v snps' -o icu.vcf.gz
     """
 
 
 @query.command()
-@click.option("--command", required=True, metavar="PIPE", help="One or more `view OPTIONS` of bcftools, joined by ';'.")
+@click.argument("tsv_filter", metavar="FILTER")
+@_table_option
+@click.option("--show-sample-results", is_flag=True, help="Also a line for each sample and file that holds it.")
+@output_options()
+@store_options
+def tsv(
+    tsv_filter: str, metadata_tsv_name: str | None, show_sample_results: bool, form: str | None, output: Path | None
+) -> None:
+    """Show which samples and files a filter selects, and queue no job.
+
+    All clauses (;) must pass, and any term (,) of each. ! excludes. With --format or -o, the result is a table of
+    sample and file.
+
+    \b
+    Example:
+      mutstore query tsv 'Site:icu,er;Ct:18-30,!25'
+    """
+    from mutstore.cli.terminal import emit, printable, tell
+
+    table = open_store().query_tsv(tsv_filter, metadata_tsv_name=metadata_tsv_name)
+    tell(table.notes)
+    table.notes.clear()
+    if form or output:
+        emit(table, form, output)
+        return
+    samples, files = (sorted({row[column] for row in table} - {None}) for column in table.columns)
+    if not samples:
+        click.echo("No samples match the filter.")
+        return
+    if show_sample_results:
+        emit(table)
+    click.echo(printable(f"Unique sample ids ({len(samples):,}): {', '.join(samples)}"))
+    click.echo(printable(f"Unique VCF files ({len(files):,}): {', '.join(files) or 'none, all are built from calls'}"))
+
+
+@query.command()
+@click.option(
+    "--command",
+    default="view -s",
+    metavar="PIPE",
+    help="One or more `view OPTIONS` of bcftools, joined by ';'.  [default: view -s, which filters no record]",
+)
 @click.option("--tsv-filter", metavar="FILTER", help="Samples whose metadata passes, as in 'Site:icu;Ct:18-30'.")
-@click.option("--metadata-tsv-name", metavar="NAME", help="The stored table to filter.  [default: sample_metadata.tsv]")
+@_table_option
 @click.option("--samples", metavar="A,B", multiple=True, help="These samples.")
 @click.option("--samples-file", type=FILE, help="The samples in this file, one on a line.")
 @click.option("--all-samples", is_flag=True, help="Every sample. The pipe must then narrow the records.")
@@ -65,8 +111,12 @@ def vcf(
 
     \b
     Example:
-      mutstore query vcf --samples S1,S2 --command 'view -r chr1:1-50000' --wait -o two.vcf.gz
+      mutstore query vcf --tsv-filter 'Site:icu' -o icu.vcf.gz
+      mutstore query vcf --samples S1,S2 --command 'view -r chr1:1-50000 -v snps' -o two.vcf.gz
     """
+    from mutstore.cli.terminal import tell
+    from mutstore.subset.waiting import how_to_fetch
+
     _check_target(output, download_dir)
     database = open_store()
     task_id = database.query_vcf(samples=samples or None, **asked)
@@ -74,6 +124,8 @@ def vcf(
     click.echo(f"Job submitted successfully with task id: {task_id}", err=is_streamed)
     if wait or output or download_dir:
         _fetch(database, task_id, output, download_dir, max_wait_mins)
+    else:
+        tell([how_to_fetch(task_id)])
 
 
 @query.command("get-vcf-results")

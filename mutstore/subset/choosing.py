@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mutstore.errors import InputError, MutstoreError, UsageError, some_of
-from mutstore.formats.files import open_text
+from mutstore.formats.lists import read_list
 from mutstore.query.cohort import named_samples
 from mutstore.query.selection import Selection
 from mutstore.query.selection import samples as counted
@@ -14,8 +14,6 @@ from mutstore.subset.plan import Choice, Source
 from mutstore.subset.sample_table import project_table
 from mutstore.subset.table_filter import filter_table
 from mutstore.subset.unnamed import taken_for_one
-
-LONGEST_SAMPLES_FILE = 100_000_000  # characters
 
 _MODES = "--tsv-filter, --samples, --samples-file, --all-samples or --where"
 _DELIMITERS = frozenset(",;\t|")
@@ -61,11 +59,7 @@ def choose(
 
 
 def _ids_in(project: Project, path: Path) -> list[str]:
-    with open_text(path) as file:
-        text = file.read(LONGEST_SAMPLES_FILE + 1)
-    if len(text) > LONGEST_SAMPLES_FILE:
-        raise InputError(path, f"a --samples-file may have at most {LONGEST_SAMPLES_FILE:,} characters")
-    ids = {number: line for number, line in enumerate(map(str.strip, text.splitlines()), 1) if line[:1] not in "#"}
+    ids = read_list(path)
     # The name of a loaded sample may itself hold a bar.
     if bad := [n for n, line in ids.items() if not _DELIMITERS.isdisjoint(line) and not project.named(line)]:
         shown = "; ".join(f"line {number}: {ids[number][:80]!r}" for number in bad[:3])

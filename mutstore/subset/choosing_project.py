@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from mutstore.errors import some_of
-from mutstore.formats.sheet_ids import first_word
+from mutstore.formats.sheet_ids import first_word, wanted_ids
 from mutstore.store.snapshot import Snapshot
 from mutstore.subset.dimensions import source_vcfs
 
@@ -22,6 +22,8 @@ class Project:
 
     def named(self, sample_id: str) -> list[str]:
         """The sample with this name, or else all whose name has it as the first word."""
+        if sample_id not in self.names:
+            sample_id = self._spellings.get(sample_id, sample_id)
         return [sample_id] if sample_id in self.names else self._by_first_word.get(sample_id, [])
 
     def was_withdrawn(self, sample_id: str) -> bool:
@@ -38,6 +40,10 @@ class Project:
         return f"{cause} List the samples with: mutstore dimensions show --unique-samples" + (
             ", and the loaded ones with: mutstore samples" if self.loaded else ""
         )
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return wanted_ids(self.names)
 
     @cached_property
     def _by_first_word(self) -> dict[str, list[str]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
+from mutstore.formats.finished import finished_file
 from mutstore.reads.bgzf import inflate
 from mutstore.store.blobs import BLOB_CHUNK, Blob, DamagedBlobError, read_blob
 from mutstore.store.files import FileVersion
@@ -29,6 +30,12 @@ def download(store: Store, blob: Blob, out: BinaryIO) -> None:
         out.write(chunk)
     if digest.hexdigest() != blob.sha256:
         raise DamagedBlobError(f"a file in {store.address} fails its checksum. Upload the file again")
+
+
+def save(store: Store, version: FileVersion, path: Path) -> None:
+    """The file appears once its checksum has passed."""
+    with finished_file(path) as draft, draft.open("wb") as out:
+        download(store, version.content, out)
 
 
 @contextmanager

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from mutstore.store.files import FileVersion
 
+NOTE = "Note: "  # begins a line of a job's log that whoever fetches the result is shown
+
 
 class Region(NamedTuple):
     contig: str

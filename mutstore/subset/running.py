@@ -1,5 +1,6 @@
 """Carries out a plan: reads what the pipe needs of each source, filters it, combines it and writes the result."""
 
+import gzip
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -19,7 +20,7 @@ from mutstore.subset.pipe.parsing import Pipe, parse_pipe
 from mutstore.subset.pipe.regions import Contigs
 from mutstore.subset.pipe.result import write_result
 from mutstore.subset.pipe.steps import needed_regions, overlapping, view_steps
-from mutstore.subset.plan import Plan, Region
+from mutstore.subset.plan import NOTE, Plan, Region
 
 LIMITS = Limits()
 _RESULT = "result.vcf.gz"
@@ -50,6 +51,9 @@ def run_plan(
             bcftools.run([*steps, Step.calling(write_result, _RESULT, _marks(plan, pipe))], flow.feed)
     except OSError as error:  # its own text would name a path on the server
         raise MutstoreError(f"the worker could not run the job: {error.strerror}") from error
+    with gzip.open(folder / _RESULT) as lines:
+        if all(line.startswith(b"#") for line in lines):
+            print(f"{NOTE}no record passed, so the result is only a header.", file=log)
     return folder / _RESULT
 
 
@@ -76,7 +80,7 @@ class _Job:
         for option, flag in (("regions", "-r"), ("targets", "-t")):
             asked = (region.contig for segment in pipe.segments for region in contigs.regions(segment.regions(option)))
             if absent := _once(contig for contig in asked if contig not in contigs):
-                print(f"Warning: no source has a record on {some_of(absent)}, which {flag} names", file=log)
+                print(f"{NOTE}no source has a record on {some_of(absent)}, which {flag} names.", file=log)
 
     def filter_then_combine(self) -> tuple[list[Step], Flow]:
         """Steps that write the result as VCF text, and the flow that they begin with."""

@@ -3,10 +3,12 @@
 import time
 
 from mutstore.errors import MutstoreError, UsageError
+from mutstore.store.blobs import read_blob
 from mutstore.store.files import FileVersion, listed_versions
 from mutstore.store.protocol import Store
 from mutstore.store.task_endings import close_task
 from mutstore.store.tasks import FAILURE, Task, read_task
+from mutstore.subset.plan import NOTE
 from mutstore.subset.worker.starting import ensure_worker
 
 LONGEST_WAIT_MINS = 600
@@ -53,12 +55,22 @@ def how_to_fetch(task_id: int) -> str:
 
 
 def result_of(store: Store, task: Task) -> FileVersion:
-    """By its number, since a purge may have rewritten it, and a later upload may have its name."""
     if task.state == FAILURE:
         raise MutstoreError(f"job {task.id} failed: {task.error}")
     name = task.result_name
-    numbers = [output.version for output in task.outputs if output.name == name]
-    for version in listed_versions(store, [name]).get(name, []):
-        if version.version in numbers:
-            return version
+    if result := _output(store, task, name):
+        return result
     raise MutstoreError(f"{name} was removed. Try `mutstore files restore {name}`, or submit the job again")
+
+
+def notes_of(store: Store, task: Task) -> list[str]:
+    """What came to light only as the job ran."""
+    log = _output(store, task, task.log_name)
+    text = b"".join(read_blob(store, log.content)).decode(errors="replace") if log else ""
+    return [line for line in text.splitlines() if line.startswith(NOTE)]
+
+
+def _output(store: Store, task: Task, name: str) -> FileVersion | None:
+    """By its number, since a purge may have rewritten it, and a later upload may have its name."""
+    numbers = [output.version for output in task.outputs if output.name == name]
+    return next((own for own in listed_versions(store, [name]).get(name, []) if own.version in numbers), None)

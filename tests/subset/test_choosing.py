@@ -40,6 +40,12 @@ def test_named_samples_are_found_in_their_files_in_column_order(database):
     assert chosen(database, samples=["g1,C"])[:2] == ({"c.vcf": ["C"]}, ["g1 first"])
 
 
+def test_an_accent_may_be_written_apart_from_its_letter(tmp_path):
+    with mutstore.init(tmp_path / "mutstore.db") as database:
+        database.upload(write_vcf(tmp_path / "a.vcf", ["S\xe94"], {10: ["0/1"]}))
+        assert chosen(database, samples=["Se\u03014"])[0] == {"a.vcf": ["S\xe94"]}
+
+
 def test_all_samples_leaves_out_the_withdrawn(database):
     sources, built, warnings = chosen(database, all_samples=True)
     assert (list(sources), built) == (["ba1.vcf", "ba2.vcf", "c.vcf"], ["g1 first", "g2", "hCoV|3"])

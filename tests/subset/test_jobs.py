@@ -92,6 +92,15 @@ def test_a_refused_query_queues_nothing(database):
     assert (read_queue(database._store), read_files(database._store)) == before
 
 
+def test_no_pipe_keeps_every_record_and_an_empty_result_says_so(database):
+    with working_beside(database._store.address, SILENT):
+        whole = cli(database, "query", "vcf", "--samples", "A", "-o", "whole.vcf.gz").stderr
+        empty = cli(database, "query", "vcf", "--samples", "A", "--command", "view -t 1", "-o", "empty.vcf.gz").stderr
+    assert (calls_in(Path("whole.vcf.gz")), "Note" in whole) == (CALLS_OF_A, False)
+    assert "no source has a record on 1, which -t names" in empty
+    assert "no record passed" in empty
+
+
 def test_the_whole_path_in_a_store_without_a_reference(database):
     with working_beside(database._store.address, SILENT):
         said = cli(database, "query", "vcf", "--tsv-filter", "Site:icu", "--command", "view -r chr1:15-40", "--wait")

@@ -8,7 +8,6 @@ from typing import BinaryIO, NamedTuple
 from mutstore.store.protocol import Store
 from mutstore.store.settings import Settings
 from mutstore.store.snapshot import Snapshot
-from mutstore.subset.built import write_built_vcf
 from mutstore.subset.dimensions import read_dimensions
 from mutstore.subset.fetching import fetch_vcf
 from mutstore.subset.plan import Choice, Region
@@ -38,5 +37,7 @@ def inputs_of(store: Store, settings: Settings, choice: Choice) -> list[Input]:
 
 
 def _write_built(snapshot: Snapshot, names: list[str], regions: Sequence[Region] | None, out: BinaryIO) -> None:
+    from mutstore.subset.built import write_built_vcf  # it brings in the query layer, which files alone do not need
+
     with io.TextIOWrapper(out, encoding="utf-8") as text:
         write_built_vcf(snapshot, names, regions, text)
