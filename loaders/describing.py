@@ -49,7 +49,7 @@ def _matched(options: LoadOptions, left_out: tuple[str, ...], spool: Path) -> tu
     from mutstore.loaders.metadata import match_sheet
 
     names = read_names(spool)
-    matched = match_sheet(options, names, left_out)
+    matched = match_sheet(options, names, left_out, any_case=True)
     rows = (
         Described.of(name, row[0] if matched.has_dates else None, row[1])
         for name in names

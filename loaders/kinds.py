@@ -36,6 +36,7 @@ _SIGNATURES = [
     (re.compile(rb"[^\t\n]+\t\d+\t[^\t\n]+\t\d+\t\d+\t(\*|(\d+[MIDNSHP=X])+)\t"), READS),
     (re.compile(rb"BCF\x02|##fileformat=VCF|(##.*\n)*#CHROM\s", re.IGNORECASE), VCF),
     (re.compile(rb"([;#].*\n\s*)*>"), CONSENSUS),
+    (re.compile(rb"([^>@\t\n]*\n){1,10}>.*\n[A-Za-z?.~ -]+\r?(\n|$)"), CONSENSUS),  # under a title
 ]
 
 

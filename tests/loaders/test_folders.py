@@ -1,4 +1,4 @@
-"""Which files of a folder a load takes."""
+"""Which files a load takes, and for what."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ import pytest
 
 from mutstore.errors import InputError
 from mutstore.loaders.contract import LoadOptions
+from mutstore.loaders.kinds import CONSENSUS, kind_of
 from mutstore.loaders.sources import sources_of
 
 CONTENTS = {".fq": "@r{}\nACGT\n+\nIIII\n", ".bam": "BAM\x01", ".vcf": "##fileformat=VCFv4.2\n", ".fasta": ">a\nACGT\n"}
@@ -55,3 +56,11 @@ def test_the_sheet_may_lie_among_the_files(arguments):
     labels, notes = taken("a.bam sheet.csv", arguments, metadata=Path("run/sheet.csv"))
     assert labels == "a.bam"
     assert "sheet.csv" not in notes
+
+
+def test_a_fasta_may_have_a_title_and_a_sheet_is_still_none():
+    Path("a").write_bytes(b"Run 7, March\r\n\r\n>a\r\nACGT\r\n")
+    assert kind_of(Path("a")) is CONSENSUS
+    Path("a").write_text("sample,date\n>a,2021\nb,2021\n")
+    with pytest.raises(InputError, match="give it with --metadata"):
+        kind_of(Path("a"))

@@ -2,11 +2,14 @@
 
 import gzip
 import subprocess
+from dataclasses import asdict
 
 import pytest
 
 import mutstore
+from mutstore.cli.loading import load
 from mutstore.loaders import spool
+from mutstore.loaders.contract import LoadOptions
 from tests.builders import (
     GENOME,
     counts,
@@ -170,6 +173,12 @@ def test_a_failed_load_commits_nothing(store, tmp_path):
         with pytest.raises(mutstore.LoadError, match="every record was rejected"):
             store.load(tmp_path / "bad.fasta")
     assert dump(str(tmp_path / "store.db")) == before
+
+
+def test_each_option_of_load_is_a_keyword_of_the_same_name_and_default():
+    given = load.make_context("load", []).params
+    assert {name: given.pop(name) for name in asdict(LoadOptions())} == asdict(LoadOptions())
+    assert given.keys() == {"files", "report", "workers", "engine"}
 
 
 def test_names_unmatched_on_either_side_are_listed(store, tmp_path):
