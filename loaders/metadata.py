@@ -4,6 +4,7 @@ import marshal
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from unicodedata import normalize
 
 from mutstore.errors import InputError, some_of
 from mutstore.formats.sheet import Row, Sheet
@@ -122,7 +123,8 @@ class _Rows:
     def _keep(self, sample_id: str, row: Row) -> str:
         """Returns what is wrong with the row, if anything is."""
         try:
-            values = [str(self._dates.of(row)), *[row.cells[index] for index in self._kept]]
+            # One form for each accented letter, or a country could make two groups that look the same.
+            values = [str(self._dates.of(row)), *[normalize("NFC", row.cells[index]) for index in self._kept]]
         except ValueError as error:
             return str(error)
         if sample_id not in self.packed:

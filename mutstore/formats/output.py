@@ -5,20 +5,21 @@ import io
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, TextIO
 
 from mutstore.errors import UsageError
 from mutstore.formats.finished import finished_file
-from mutstore.formats.table import Table, arrow_batches
+from mutstore.formats.table import Row, Table, arrow_batches
 
 SEPARATORS = {"tsv": "\t", "csv": ",", "bed": "\t"}
 COLUMNAR_FORMATS = ("parquet", "orc")
 
 _ROWS_IN_GROUP = 200_000
+_ROWS_IN_WRITE = 500
 _COMPRESSED = (".gz", ".bgz", ".bz2", ".xz", ".zst")
 _FORMAT_OF_SUFFIX = {".fa": "fasta", ".fas": "fasta", ".fna": "fasta", ".txt": "tsv"}
 _FORMAT_OF_SUFFIX |= dict.fromkeys([".bedgraph", ".bg", ".bdg"], "bed")
@@ -56,27 +57,28 @@ def write_table(table: Table, form: str, path: Path | None) -> None:
                 text.write(f"{',' if index else ''}\n{json.dumps(row, ensure_ascii=False)}")
             text.write("\n]\n")
             return
-        writer = _writer(text, form)
         cell = spreadsheet_cell if form == "csv" else _cell
-        writer.writerow(map(cell, table.columns))
+        text.write(_lines([list(map(cell, table.columns))], form))
         plain = form == "tsv" and bool not in table.columns.values()
-        writer.writerows(table.rows() if plain else (map(cell, row) for row in table.rows()))
+        rows = table.rows() if plain else (list(map(cell, row)) for row in table.rows())
+        while some := list(islice(rows, _ROWS_IN_WRITE)):
+            text.write(_lines(some, form))
 
 
 def cell_text(text: str, form: str) -> str:
     """One cell as it stands in a line of that format."""
     if form != "csv":
         return text
-    line = io.StringIO()
-    _writer(line, form).writerow([spreadsheet_cell(text)])
-    return line.getvalue()[:-1]
+    return _lines([[spreadsheet_cell(text)]], form)[:-1]
 
 
-def _writer(text: TextIO, form: str) -> Any:
-    """Python 3.11's `csv` quotes a cell with a carriage return only if that is part of its line end."""
-    write = text.write
-    lines = SimpleNamespace(write=lambda line: write(line[:-2] + "\n"))
-    return csv.writer(lines, delimiter=SEPARATORS[form], lineterminator="\r\n")
+def _lines(rows: Sequence[Row], form: str, end: str = "\n") -> str:
+    buffer = io.StringIO()
+    csv.writer(buffer, delimiter=SEPARATORS[form], lineterminator=end).writerows(rows)
+    text = buffer.getvalue()
+    if "\r" in text and "\r" not in end:  # Python 3.11 quotes a cell for it only if it is part of the line end
+        return "".join(_lines([row], form, "\r\n")[:-2] + end for row in rows)
+    return text
 
 
 def _cell(value: Any) -> Any:

@@ -45,6 +45,7 @@ def test_dates_as_people_spell_them(match):
 def test_accents_match_however_they_are_composed(match):
     names = ["S\u00e91", "Se\u03012 second"]
     assert dates(match("id,date\nSe\u03011,2021\nS\u00e92,2022\n", names), names) == ["2021", "2022"]
+    assert match("id,country\na,Peru\u0301\n", "a").get("a")[1] == {"country": "Per\u00fa"}
 
 
 def test_another_letter_case_matches_where_nothing_else_fits(match):
