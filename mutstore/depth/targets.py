@@ -50,13 +50,19 @@ def region_in(contigs: Contigs, text: str) -> tuple[int, int, int]:
     name, _, span = (names[0], "", text) if is_bare_span else text.rpartition(":")
     name = (name or text) if name in names else (name or text).removeprefix("{").removesuffix("}")
     if name not in names:
-        raise UsageError(f"{text}: {name} is not a contig. There are {some_of(names) or 'none'}")
+        raise UsageError(f"{text}: {name} is not a contig. There are {_nearest_first(names, [name]) or 'none'}")
     if not (match := _SPAN.fullmatch(span.replace(",", "") * (text != f"{{{name}}}"))):
         raise UsageError(f"cannot read the region '{text}'. Write CONTIG, CONTIG:START or CONTIG:START-STOP")
     start, stop = max(_number(match[1] or "1"), 1), _number(match[2]) if match[2] else END
     if stop < start:
         raise UsageError(f"the region {text} ends before it starts")
     return names.index(name), start - 1, stop
+
+
+def _nearest_first(names: list[str], unknown: list[str]) -> str:
+    """Among a human genome's many contigs, the 17 that is meant by chr17 would otherwise go unlisted."""
+    bare = {name.lower().removeprefix("chr") for name in unknown}
+    return some_of(sorted(names, key=lambda name: name.lower().removeprefix("chr") not in bare))
 
 
 def _number(text: str) -> int:
@@ -72,7 +78,8 @@ def read_targets(contigs: Contigs, path: Path) -> tuple[dict[int, Targets], list
         rows[row.contig].append((min(row.start, END - 1), min(row.end, END - 1), "".join(row.extra[:1])))
     unknown = [name for name in rows if name not in numbers]
     if unknown and len(unknown) == len(rows):
-        raise InputError(path, f"it names {some_of(unknown)}, but the reads' contigs are {some_of(list(numbers))}")
+        known = _nearest_first(list(numbers), unknown)
+        raise InputError(path, f"it names {some_of(unknown)}, but the reads' contigs are {known}")
     if not rows:
         raise InputError(path, "the file lists no interval")
     targets = {}

@@ -83,7 +83,7 @@ def _named(project: Project, items: list[str], flag: str) -> list[str]:
 def _matching(project: Project, where: Selection, warnings: list[str]) -> list[str]:
     if unseen := sorted(project.in_files - project.loaded - project.withdrawn):
         cause = f"--where sees only loaded samples, so it cannot select {counted(len(unseen))} of the stored files"
-        warnings.append(f"{cause}: {some_of(unseen)}.")
+        warnings.append(f"{cause}: {some_of(unseen)}. --tsv-filter can, from an uploaded table.")
     if not project.loaded:
         return []
     chosen = named_samples(project.snapshot, where)

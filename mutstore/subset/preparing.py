@@ -66,10 +66,14 @@ def _is_vcf(path: Path, name: str) -> bool:
         return False
 
 
-def _indexed(path: Path, name: str, scratch: Path, renamed: Mapping[str, str]) -> NewFile:
+def _is_result(path: Path) -> bool:
     with _opened(path) as (header, _):
-        if header.is_of_result:
-            return NewFile(name, path, is_result=True)
+        return header.is_of_result
+
+
+def _indexed(path: Path, name: str, scratch: Path, renamed: Mapping[str, str]) -> NewFile:
+    if _is_result(path):
+        return NewFile(name, path, is_result=True)
     with path.open("rb") as file:
         start = file.read(_SNIFFED)
     is_plain, content, stem = looks_like_vcf(start), path, scratch / secrets.token_hex(8)

@@ -108,6 +108,7 @@ def test_files_and_targets_that_do_not_belong_together(bam, tmp_path):
     ("words", "message"),
     [
         ("-r chr9:1-5", "chr9 is not a contig"),
+        ("-r chrLAST", "There are last, empty"),
         ("-r c:9-5", "ends before"),
         ("-r c:x", "cannot read the region"),
         ("-o a.parquet.gz", "compressed already"),
