@@ -20,9 +20,11 @@ def files_in(folder: Path, options: LoadOptions, notes: list[str]) -> tuple[list
     files = [path for path in _walked(folder, seen) if not is_index(path) and path.name != "_SUCCESS"]
     raw = [path for path in files if has_raw_name(path.name)]
     samples = {named(path).sample for path in raw}
-    counts, taken, derived = {"files of raw reads": len(raw)}, [], []
+    counts = {"files of raw reads": len(raw)}
+    taken: list[Path] = []
+    derived: list[Path] = []
     for kind, ending in _ENDINGS.items():
-        own = []
+        own: list[Path] = []
         for path in files:
             if re.search(rf"{ending}(\.(b?gz|bz2|xz|zst))?$", path.name, re.IGNORECASE):
                 (own if samples.isdisjoint(_names(path.relative_to(folder))) else derived).append(path)

@@ -60,10 +60,11 @@ def _draft(path: Path, index: str, name: str, rejected: Container[str]) -> Itera
 
 def _write_index(bam: Path, form: str, index: Path, name: Path) -> None:
     import pysam.samtools
+    from pysam.utils import SamtoolsError
 
     try:
         pysam.samtools.index(f"--{form}", str(bam), str(index))
-    except pysam.SamtoolsError as error:
+    except SamtoolsError as error:
         raise MutstoreError(f"the samples are loaded, but {name} cannot be indexed: {error.value}") from error
     # Tools would take an index of the file that this one replaces for its own.
     for ending in (".bai", ".csi"):

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from mutstore.genome.codons import FIXED, ROUNDING
+from mutstore.genome.calls import ROUNDING
+from mutstore.genome.codons import FIXED
 
 Change = tuple[int, str]  # a position and its new base
 

@@ -118,6 +118,14 @@ def test_cram_versions(tmp_path, whole, version):
     assert digests(load(path, REFERENCE, workers=2)) == digests(load(whole, REFERENCE))
 
 
+@pytest.mark.parametrize("options", [{}, pytest.param({"mark_duplicates": True}, marks=pytest.mark.long)])
+def test_a_cram_that_holds_another_reference_is_remarked(tmp_path, options):
+    source = write_sam(tmp_path / "a.sam", {"c": 300}, [READ])
+    path = write_cram(tmp_path / "a.cram", source, {"c": GENOME}, "-O", "cram,embed_ref=1")
+    notes = load(path, Reference.from_sequences({"c": GENOME[::-1]}), **options).notes
+    assert any(note.startswith("its header gives contig c another MD5 checksum") for note in notes)
+
+
 def test_a_stale_index_is_not_read(tmp_path):
     path = write_bam(tmp_path / "a.bam", {"c": 300}, [READ])
     pysam.index(str(path))

@@ -101,6 +101,7 @@ def test_another_machines_cache_is_rebuilt_and_a_reader_under_way_is_told(tmp_pa
         there = os.environ | {"MUTSTORE_CACHE": str(tmp_path / "there")}
         refused = run("--store", address, "purge", NAME, input="n\n", env=there, status=1)
         assert f"erases 1 sample ({NAME})" in refused.stderr
+        assert "erases 1 sample" in run("--store", address, "purge", NAME, "--dry-run", "--yes", env=there).stderr
         assert store.info()["samples"] == 5
         assert "backups" in run("--store", address, "purge", NAME, input="y\n", env=there).stderr
         assert traces(tmp_path / "here")
