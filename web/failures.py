@@ -8,6 +8,7 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import BadRequest, HTTPException, InternalServerError, ServiceUnavailable
 
 from mutstore.errors import MutstoreError, StoreError
+from mutstore.web.lapis.replies import error_reply
 
 
 class FieldError(BadRequest):
@@ -57,11 +58,9 @@ def _as_http(error: Exception) -> HTTPException:
 
 
 def _rendered(failure: HTTPException) -> Response:
-    from mutstore.web import lapis
-
     status, message = failure.code or 500, failure.description or failure.name
     if request.path.startswith("/lapis/"):
-        return make_response(lapis.error_reply(status, message))
+        return error_reply(status, message)
     if request.path.startswith(("/api/", "/healthz")):
         field = {"field": failure.field} if isinstance(failure, FieldError) else {}
         return jsonify(error={"status": status, "message": message, **field})

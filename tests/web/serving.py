@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.builders import MUTSTORE
+
 
 class Server(NamedTuple):
     url: str
@@ -21,7 +23,7 @@ def started(*arguments, cwd=None, seconds=120):
     """Runs a command that ends in serving, from when it prints its URL."""
     with tempfile.NamedTemporaryFile(prefix="mutstore-serve-") as file:
         log, deadline = Path(file.name), time.monotonic() + seconds
-        command = [sys.executable, "-m", "mutstore", *map(str, arguments), "--port", "0"]
+        command = [MUTSTORE, *map(str, arguments), "--port", "0"]
         process = subprocess.Popen(command, stdout=file, stderr=file, cwd=cwd)
         try:
             while not (found := re.search(r" at (http://\S+)/ ", log.read_text())):

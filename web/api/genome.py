@@ -14,7 +14,7 @@ from mutstore.query.frequency import frequency
 from mutstore.query.genome_view import GenomeView, commonest, genome_view
 from mutstore.query.scanning import carried
 from mutstore.query.subjects import subject_name
-from mutstore.web.api.parameters import AS_OF, BY, SCOPE, SELECTION, share, text, whole, without
+from mutstore.web.api.parameters import AS_OF, BY, MIN_FREQUENCY, SCOPE, SELECTION, text, whole, without
 from mutstore.web.api.question import Asked, Parameters, Question, command_line
 from mutstore.web.connection import ServedDatabase
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _USUAL_FREQUENCY, _USUAL_ROWS, _USUAL_PERIOD = 0.05, 40, "month"
 
-_SCAN: Parameters = {**SCOPE, "min_frequency": share("Leave out rarer mutations. By default 0.05."), **SELECTION}
+_SCAN: Parameters = {**SCOPE, **MIN_FREQUENCY, **SELECTION}
 
 
 class _Drawn(Table):

@@ -63,6 +63,7 @@ SCOPE: Parameters = {
     "gene": text("Only this gene or mature peptide, in its own numbering."),
     "amino_acids": flag("Amino-acid changes, not those of bases."),
 }
+MIN_FREQUENCY: Parameters = {"min_frequency": share("Leave out rarer mutations. By default 0.05.")}
 SAMPLES: Parameters = {"samples": texts("Only this sample.", data_key="sample")}
 PAGING: Parameters = {
     "limit": whole(f"The most rows in a JSON reply. By default {USUAL_PAGE}.", 0, LARGEST_PAGE),

@@ -9,6 +9,7 @@ from mutstore.web.api.parameters import (
     BY,
     GROUP_BY,
     LONGEST_QUERY,
+    MIN_FREQUENCY,
     SCOPE,
     SELECTION,
     flag,
@@ -58,7 +59,7 @@ QUESTIONS = [
     Question(
         "mutations",
         "The mutations with their counts and frequencies, in the order of the genome.",
-        {**SCOPE, "min_frequency": share("Leave out rarer mutations. By default 0.05."), **GROUP_BY, **SELECTION},
+        {**SCOPE, **MIN_FREQUENCY, **GROUP_BY, **SELECTION},
         lambda store, asked: store.mutations(**asked),
     ),
     Question(

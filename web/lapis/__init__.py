@@ -2,10 +2,7 @@
 
 from apiflask import APIFlask
 
-from mutstore.web.lapis.replies import error_reply
 from mutstore.web.lapis.routes import routes
-
-__all__ = ["error_reply", "register"]
 
 
 def register(app: APIFlask) -> None:

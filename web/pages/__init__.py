@@ -6,5 +6,6 @@ from mutstore.web.pages import details, shell, subsets, surveillance
 
 
 def register(app: APIFlask) -> None:
-    for part in (shell, surveillance, details, subsets):
-        part.register(app)
+    shell.register(app)
+    for part in (surveillance, details, subsets):
+        app.register_blueprint(part.pages)

@@ -1,6 +1,5 @@
 """The pages Genome, Resistance, Samples, Sample, Trajectory and Versions."""
 
-from apiflask import APIFlask
 from flask import Blueprint, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
@@ -22,10 +21,6 @@ _MOST_CONTIG_LINKS = 30
 _CHANGES_SHOWN_UNASKED = 2000
 
 pages = Blueprint("details", __name__)
-
-
-def register(app: APIFlask) -> None:
-    app.register_blueprint(pages)
 
 
 @pages.get("/genome")

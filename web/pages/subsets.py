@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from apiflask import APIFlask
 from flask import Blueprint, render_template
 
 from mutstore.store.files import listed_versions
@@ -14,10 +13,6 @@ _SHEETS = (".tsv", ".csv", ".txt", ".tab", ".xlsx")
 _MOST_TABLES = 500
 
 pages = Blueprint("subsets", __name__)
-
-
-def register(app: APIFlask) -> None:
-    app.register_blueprint(pages)
 
 
 @pages.get("/subsets")

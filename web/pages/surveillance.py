@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from apiflask import APIFlask
 from flask import Blueprint, render_template, request
 
 from mutstore.web.pages.given import given_period, given_scope, given_values
@@ -10,10 +9,6 @@ from mutstore.web.pages.given import given_period, given_scope, given_values
 _SIDES = ("a", "a_from", "a_to", "b", "b_from", "b_to")
 
 pages = Blueprint("surveillance", __name__)
-
-
-def register(app: APIFlask) -> None:
-    app.register_blueprint(pages)
 
 
 @pages.get("/")
