@@ -7,6 +7,8 @@ import click
 
 from mutstore.cli.base import OUTPUT_FILE, Command, options
 
+PERIODS = ("day", "week", "month", "year")
+
 as_of_option = click.option("--as-of", type=int, metavar="VERSION", help="Answer as this version of the store did.")
 where_option = click.option("--where", metavar="QUERY", help="Only samples that match, as in 'country=Kenya & S:501Y'.")
 
@@ -36,9 +38,7 @@ def selection_options(min_fraction: Callable[[Any], Any] | None = None) -> Calla
 
 
 query_options = selection_options()
-by_option = click.option(
-    "--by", type=click.Choice(["day", "week", "month", "year"], case_sensitive=False), help="A row per period."
-)
+by_option = click.option("--by", type=click.Choice(PERIODS, case_sensitive=False), help="A row per period.")
 group_option = click.option(
     "--group-by", metavar="FIELD", multiple=True, help="A row per value of this metadata field. May be repeated."
 )

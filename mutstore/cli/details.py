@@ -1,4 +1,4 @@
-"""Prints the nested answers of `show` and `info`: whole as JSON, or flat as fields and values."""
+"""Prints the nested answers of `show`, `info` and `explain`: whole as JSON, or flat as fields and values."""
 
 import json
 from collections.abc import Iterator

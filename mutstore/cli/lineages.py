@@ -4,13 +4,12 @@ from pathlib import Path
 
 import click
 
-from mutstore.cli.base import FILE, Group, open_store, output_options, store_options
+from mutstore.cli.base import FILE, open_store, output_options, store_options
 
 field_option = click.option("--field", metavar="FIELD", help="Only for this metadata field.  [default: for all]")
 
 
-@click.group(cls=Group)
-@store_options
+@click.group()
 def lineages() -> None:
     """Tell the store which lineages descend from which.
 
@@ -22,7 +21,7 @@ def lineages() -> None:
     """
 
 
-@click.command()
+@lineages.command()
 @click.argument("file", type=FILE)
 @field_option
 @store_options
@@ -41,7 +40,7 @@ def add(file: Path, field: str | None) -> None:
     tell(open_store().add_lineages(file, field=field))
 
 
-@click.command("list")
+@lineages.command("list")
 @output_options()
 @store_options
 def list_files(form: str | None, output: Path | None) -> None:
@@ -56,7 +55,7 @@ def list_files(form: str | None, output: Path | None) -> None:
     emit(open_store().lineages(), form, output)
 
 
-@click.command()
+@lineages.command()
 @field_option
 @store_options
 def remove(field: str | None) -> None:
@@ -66,7 +65,7 @@ def remove(field: str | None) -> None:
     Example:
       mutstore lineages remove --field clade
     """
+    from mutstore.cli.terminal import tell
+
     open_store().remove_lineages(field=field)
-
-
-lineages.add_section("Commands", add, list_files, remove)
+    tell([f"Removed the lineage file for {field or 'all fields'}."])

@@ -10,12 +10,11 @@ from mutstore.cli.asking import (
     group_option,
     query_options,
 )
-from mutstore.cli.base import FILE, OUTPUT_FILE, Group, open_store, output_options, store_options
+from mutstore.cli.base import FILE, OUTPUT_FILE, open_store, output_options, store_options
 from mutstore.errors import UsageError
 
 
-@click.group(cls=Group)
-@store_options
+@click.group()
 def catalog() -> None:
     """Keep your lists of resistance mutations in the store.
 
@@ -25,7 +24,7 @@ def catalog() -> None:
     """
 
 
-@click.command()
+@catalog.command()
 @click.argument("sheet", type=FILE)
 @click.option("--name", metavar="NAME", help="[default: the file's name without its extension]")
 @click.option("--replace", is_flag=True, help="Replace another catalogue of this name.")
@@ -45,7 +44,7 @@ def add(sheet: Path, name: str | None, replace: bool) -> None:
     tell(open_store().add_catalog(sheet, name=name, replace=replace))
 
 
-@click.command("list")
+@catalog.command("list")
 @click.argument("name", required=False)
 @output_options()
 @store_options
@@ -61,7 +60,7 @@ def list_catalogs(name: str | None, form: str | None, output: Path | None) -> No
     emit(open_store().catalogs(name), form, output)
 
 
-@click.command()
+@catalog.command()
 @click.argument("name")
 @store_options
 def remove(name: str) -> None:
@@ -71,10 +70,10 @@ def remove(name: str) -> None:
     Example:
       mutstore catalog remove ours
     """
+    from mutstore.cli.terminal import tell
+
     open_store().remove_catalog(name)
-
-
-catalog.add_section("Commands", add, list_catalogs, remove)
+    tell([f"Removed the catalogue {name}."])
 
 
 @click.command()

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from mutstore.cli.asking import plot_option, query_options, scope_options
+from mutstore.cli.asking import PERIODS, plot_option, query_options, scope_options
 from mutstore.cli.base import Command, open_store, options, output_options, store_options
 
 
@@ -48,7 +48,7 @@ def compare(form: str | None, output: Path | None, **asked: Any) -> None:
 @click.option("--weeks", type=int, metavar="N", help="Only the N weeks up to the latest sample.  [default: all dates]")
 @click.option(
     "--by",
-    type=click.Choice(["day", "week", "month", "year"], case_sensitive=False),
+    type=click.Choice(PERIODS, case_sensitive=False),
     help="The periods in which samples are counted.  [default: to suit the dates]",
 )
 @scope_options
