@@ -14,6 +14,7 @@ from mutstore.reads.index import stale_index
 SEVERAL_CONTIGS = (1 << 32) - 2
 
 _FILE_DEFINITION = 26
+_NOT_EMBEDDED = (1 << 32) - 1
 _END_MARKER = int.from_bytes(b"EOF")  # the start position of the last container
 
 
@@ -25,6 +26,7 @@ class Container(NamedTuple):
     span: int
     records: int
     body: int  # the offset of its first block
+    first_slice: int  # and of its first slice's header
 
 
 def containers_of(path: Path) -> list[Container]:
@@ -38,10 +40,10 @@ def containers_of(path: Path) -> list[Container]:
             offset, size = file.tell(), int.from_bytes(_take(file, 4), "little")
             contig, start, span, records = (_number(file) for _ in range(4))
             _counter, _bases, _blocks = _number(file, 8), _number(file, 8), _number(file)
-            for _landmark in range(_number(file)):
-                _number(file)
+            landmarks = [_number(file) for _ in range(_number(file))] or [0]
             file.seek(size + (4 if major == 3 else 0), os.SEEK_CUR)  # version 3 added a CRC
-            found.append(Container(offset, file.tell() - offset, contig, start, span, records, file.tell() - size))
+            end, body = file.tell(), file.tell() - size
+            found.append(Container(offset, end - offset, contig, start, span, records, body, body + landmarks[0]))
         if not found or found[-1].start != _END_MARKER or file.tell() != path.stat().st_size:
             raise Damage("it lacks the end-of-file container")
     return found
@@ -57,6 +59,22 @@ def decodes_unchecked(path: Path) -> bool:
                 if b"RR\0" not in file.read(min(map_size, container.size)):  # "reference required: no"
                     return True
     return False
+
+
+def self_contained(path: Path) -> set[int]:
+    """The contigs with a slice that is not checked against the given reference: it embeds its own, or needs none."""
+    found = set()
+    with path.open("rb") as file:
+        for container in containers_of(path):
+            if container.records and container.contig not in found:
+                file.seek(container.first_slice + 2)
+                _block_id, _packed_size, _size, _contig, _start, _span, _records = (_number(file) for _ in range(7))
+                _counter, _blocks = _number(file, 8), _number(file)
+                for _block_id in range(_number(file)):
+                    _number(file)
+                if _number(file) != _NOT_EMBEDDED or not any(_take(file, 16)):  # the slice's MD5
+                    found.add(container.contig)
+    return found
 
 
 def touching(containers: Iterable[Container], regions: Mapping[int, Intervals]) -> list[Container]:

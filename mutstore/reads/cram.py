@@ -19,7 +19,7 @@ class CramReference(NamedTuple):
     fasta: Path
     refusals: dict[str, str]  # contigs whose bases would come out wrong, and why
     unproven: set[str]  # contigs in use that the header's checksum does not vouch for
-    unlike: list[str]  # those of them for which it states another
+    unlike: dict[int, str]  # those of them for which it states another, by number
 
     def explain(self, log: str) -> str | None:
         """Why decoding failed, if the reference is to blame."""
@@ -42,7 +42,7 @@ def write_reference(
     # header's, which is not asked otherwise because it is sometimes stale.
     mixed = SEVERAL_CONTIGS in used
     lines = lines_of(header.text, "@SQ")
-    written = CramReference(scratch / "reference.fa", {}, set(), [])
+    written = CramReference(scratch / "reference.fa", {}, set(), {})
     with written.fasta.open("wb") as fasta, (scratch / "reference.fa.fai").open("w", encoding="utf-8") as index:
         for number, line in enumerate(lines):
             name, contig = line["SN"], reference.resolve(line["SN"])
@@ -56,7 +56,8 @@ def write_reference(
                     written.refusals[name] = _other_sequence(name)
             if number in used and line.get("M5", "?").lower() != checksum:
                 written.unproven.add(name)
-                written.unlike.extend([name] * bool(checksum and "M5" in line))
+                if checksum and "M5" in line:
+                    written.unlike[number] = name
             length = fasta.tell() - offset or fasta.write(b"N")
             fasta.write(b"\n")
             if contig is None and number in used:

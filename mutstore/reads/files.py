@@ -108,10 +108,11 @@ class AlignmentFile:
         """A CRAM that holds its own bases decodes with any reference, so only its header can show a wrong one."""
         if not (self.cram and self.cram.unlike):
             return []
-        return [
-            f"{self.name}: its header gives {some_of(self.cram.unlike)} another MD5 checksum than the reference has. "
-            "Check that the reads were aligned to this reference."
-        ]
+        with naming(self.name):
+            unchecked = containers.self_contained(self.path)  # elsewhere the slices show whether the header is stale
+        names = [name for number, name in self.cram.unlike.items() if number in unchecked]
+        cause = f"its header gives contig {some_of(names)} another MD5 checksum than the reference has"
+        return [f"{self.name}: {cause}. Check that the reads were aligned to this reference."] if names else []
 
     @contextmanager
     def open(

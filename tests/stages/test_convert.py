@@ -130,13 +130,21 @@ def test_a_cram_is_read_as_by_samtools(tmp_path, is_embedded):
 
 
 @pytest.mark.long
-def test_a_cram_that_holds_its_reference_warns_of_another(tmp_path):
+@pytest.mark.parametrize("layout", ["embed_ref=1", "embed_ref=1,version=2.1", "embed_ref=1,version=3.1"])
+def test_a_cram_that_holds_its_reference_warns_of_another(tmp_path, layout):
     source = bam_of(tmp_path / "in.bam", [f"r\t0\tone\t101\t9\t20M\t*\t0\t0\t{GENOME['one'][100:120]}\t*"])
     right, cram = write_fasta(tmp_path / "right.fa", GENOME), tmp_path / "in.cram"
     wrong = write_fasta(tmp_path / "wrong.fa", {name: bases[::-1] for name, bases in GENOME.items()})
-    samtools("view", "-T", right, "-O", "cram,embed_ref=1", "-o", cram, source)
-    assert "gives one another MD5 checksum" in run("count-reads", cram, "--reference", wrong).stderr
+    samtools("view", "-T", right, "-O", f"cram,{layout}", "-o", cram, source)
+    assert "gives contig one another MD5 checksum" in run("count-reads", cram, "--reference", wrong).stderr
     assert not run("count-reads", cram, "--reference", right).stderr
+
+
+@pytest.mark.long
+def test_a_stale_checksum_in_a_real_header_brings_no_warning():
+    cram = real_data("human-1000g-chr17/mpileup.1.cram")
+    done = run("count-reads", cram, "--reference", cram.with_name("mpileup.ref.fa"))
+    assert (done.stdout, done.stderr) == ("569\n", "")
 
 
 @pytest.mark.parametrize(
