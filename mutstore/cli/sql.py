@@ -8,16 +8,14 @@ import click
 
 from mutstore.cli.asking import as_of_option
 from mutstore.cli.base import FILE, FILE_OR_TEXT, TABLE_FORMATS, output_options, store_options, workers_option
-from mutstore.cli.shell import run_statements, typed_statements
+from mutstore.cli.shell import given_statements, run_statements, statement_options, typed_statements
 from mutstore.errors import UsageError
 
 _FORMATS = (*TABLE_FORMATS, "orc")
 
 
 @click.command()
-@click.argument("statement", required=False)
-@click.option("-e", "--execute", "script", metavar="STATEMENT", help="The same as the argument.")
-@click.option("-f", "--file", type=FILE, help="Run the statements in this file.")
+@statement_options
 @click.option(
     "--reads",
     type=FILE_OR_TEXT,
@@ -46,7 +44,8 @@ def sql(
     """Run SQL on reads, their coverage, the store and your own files.
 
     Statements come from the argument, a file, standard input or a prompt. A store, if there is one, gives the tables
-    samples, mutations, depth and unread.
+    samples, mutations, depth and unread. DESCRIBE lists a table's columns. In coverage(TABLE, SAMPLE), a sample is a
+    file's name without its extension.
 
     \b
     Example:
@@ -56,23 +55,17 @@ def sql(
     from mutstore.api.reads import check_not_among
     from mutstore.api.sql.mistakes import BED_HINT
     from mutstore.api.sql.session import Session, statements_of
-    from mutstore.formats.files import open_text
     from mutstore.formats.output import format_of
     from mutstore.formats.table import Table
     from mutstore.query.sql.text import split_statements
 
-    given = [text for text in (statement, script) if text is not None]
-    if file:
-        with open_text(file) as lines:
-            given.append("".join(lines))
-    if len(given) > 1:
-        raise UsageError("give the SQL in one way: as the argument, after -e or in --file")
+    given = given_statements("SQL", statement, script, file)
     if output and database and output.resolve() == database.resolve():
         raise UsageError(f"{output} is also the database. Choose another name")
     if not form and format_of(output, ("bed",)):
         raise UsageError(f"-o would write a table with a header and 1-based positions into {output}. {BED_HINT}")
-    if given or not sys.stdin.isatty():
-        statements = iter(listed := statements_of(given[0] if given else sys.stdin.read()))
+    if given is not None or not sys.stdin.isatty():
+        statements = iter(listed := statements_of(sys.stdin.read() if given is None else given))
     elif output:
         raise UsageError("-o does not go with the prompt. There, write COPY (SELECT ...) TO 'FILE'")
     else:

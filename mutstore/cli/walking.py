@@ -28,7 +28,7 @@ _intervals_option = click.option(
 @click.command("count-reads")
 @inputs_argument
 @_intervals_option
-@click.option("--wellformed", is_flag=True, help="Only the reads that a walker would visit.")
+@click.option("--wellformed", is_flag=True, help="Only unspliced reads with a read group, bases and qualities.")
 @click.option("-o", "--output", type=OUTPUT_FILE, help="Also write the number to this file.")
 @reference_option
 @run_options
@@ -66,7 +66,11 @@ def count_reads(
 @inputs_argument
 @_intervals_option
 @click.option("--features", type=FILE, metavar="VCF|BED", multiple=True, help="Records for apply. May be repeated.")
-@click.option("--wellformed/--no-wellformed", default=None, help="Skip malformed reads.  [default: as the walker says]")
+@click.option(
+    "--wellformed/--no-wellformed",
+    default=None,
+    help="Skip those reads.  [default: on, unless the class sets well_formed]",
+)
 @click.option("-o", "--output", type=OUTPUT_FILE, help="Write the result to this file.")
 @click.option("--reference", type=FILE, metavar="FASTA", help="The bases for apply, and the reference of a CRAM.")
 @run_options
@@ -85,7 +89,10 @@ def walk(
     """Run your own Python class over each read.
 
     It needs the methods apply(read, reference, features) and on_done(), whose result is printed. With
-    merge(other) it runs on every core.
+    merge(other) it runs on every core. A read has name, flags, contig, start, end, mapq, cigar, sequence, qualities,
+    tags and more; reference is the text under it, and features the records that overlap it.
+
+    Reads that lack a read group, bases or qualities, and spliced ones, are skipped unless you give --no-wellformed.
 
     \b
     Example:

@@ -68,7 +68,8 @@ def _cut(file: RawFile, number: int, opened: OpenFile, size: int) -> Iterator[Ch
     lines_in_record = 4 if file.form == "fastq" else 1
     lines, records, wanted = 0, 0, min(size, _FIRST_READ)
     while True:
-        text = bytearray(len(rest) + max(wanted, len(rest)))  # filled and cut in place: copies cost more than parsing
+        room = min(len(rest) + max(wanted, len(rest)), LARGEST_RECORD + 1)
+        text = bytearray(room)  # filled and cut in place: copies cost more than parsing
         text[: len(rest)] = rest
         count = cast(BufferedIOBase, opened.stream).readinto(memoryview(text)[len(rest) :])
         if not count:

@@ -96,6 +96,8 @@ def _matching(pattern: str) -> list[Path]:
     matches = [path] if path.is_file() else map(Path, sorted(glob.glob(str(path), recursive=True)))
     if files := [match for match in matches if match.is_file() and match.suffix.lower() not in _INDEXES]:
         return files
+    if path.is_dir() and any(path.glob("*.parquet")):
+        raise InputError(pattern, f"Parquet needs no declaring. Query it as in SELECT * FROM '{path / '*.parquet'}'")
     if path.is_dir():
         raise InputError(pattern, f"this is a folder. Name its files, as in '{path / '*.bam'}'")
     raise InputError(pattern, "no BAM, CRAM or SAM file has such a name")
