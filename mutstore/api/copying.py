@@ -19,7 +19,7 @@ from mutstore.store.snapshot import Snapshot
 def copy_store(source: Address, target: Address, replication: int | None, progress: Progress) -> list[str]:
     with closing(connect(source)) as original:
         Snapshot(original, read_settings(original))  # so that a source that cannot be read leaves nothing behind
-        with closing(_opened(original, target, replication)) as store:
+        with closing(_opened(original, target, replication, progress)) as store:
             outcome = Copy(original, store, progress).run()
             snapshot = Snapshot(store, read_settings(store))
             epoch_folder(snapshot)  # erases an index from before a purge, whichever run brought that
@@ -35,11 +35,11 @@ def copy_store(source: Address, target: Address, replication: int | None, progre
     return [work, f"{target} is a whole copy of {source} at version {snapshot.version}."]
 
 
-def _opened(source: Store, target: Address, replication: int | None) -> Store:
+def _opened(source: Store, target: Address, replication: int | None, progress: Progress) -> Store:
     if not isinstance(target, Path):
         from mutstore.store.cassandra.keyspace import create_keyspace
 
-        return create_keyspace(target, replication)
+        return create_keyspace(target, replication, progress)
     refuse_replication(replication)
     if not target.exists():
         with new_embedded_store(target) as draft:

@@ -59,7 +59,7 @@ def create_store(
     if not isinstance(address, Path):
         from mutstore.store.cassandra.keyspace import create_keyspace
 
-        with closing(create_keyspace(address, replication)) as keyspace:
+        with closing(create_keyspace(address, replication, progress)) as keyspace:
             return write_settings(keyspace, contigs, aliases, min_depth, annotation_of)
     refuse_replication(replication)
     if address.exists():

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from mutstore.cli.base import output_options
+from mutstore.cli.base import FILE_OR_TEXT, debug_option, output_options
 
 
 @click.group()
@@ -19,8 +19,9 @@ def project() -> None:
 
 @project.command()
 @click.argument("name")
-@click.argument("store")
+@click.argument("store", type=FILE_OR_TEXT)
 @click.option("--default", is_flag=True, help="Use it whenever no store is named.")
+@debug_option
 def add(name: str, store: str, default: bool) -> None:
     """Give a store a name.
 
@@ -28,13 +29,16 @@ def add(name: str, store: str, default: bool) -> None:
     Example:
       mutstore project add rsv ~/rsv.db
     """
+    from mutstore.cli.terminal import tell
     from mutstore.store.config import add_project
 
     add_project(name, store, default)
+    tell([f"{name} is now the default project." if default else f"Added. Use it with: --project {name}"])
 
 
 @project.command()
 @click.argument("name")
+@debug_option
 def remove(name: str) -> None:
     """Forget a name. The store is left as it is.
 
@@ -42,13 +46,16 @@ def remove(name: str) -> None:
     Example:
       mutstore project remove rsv
     """
+    from mutstore.cli.terminal import tell
     from mutstore.store.config import remove_project
 
     remove_project(name)
+    tell([f"Forgot the name {name}. Its store is as it was."])
 
 
 @project.command("list")
 @output_options()
+@debug_option
 def list_projects(form: str | None, output: Path | None) -> None:
     """List the names.
 

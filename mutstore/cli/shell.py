@@ -7,25 +7,32 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mutstore.cli.base import open_store, output_options, store_options
+from mutstore.cli.base import FILE, open_store, options, output_options, store_options
 from mutstore.errors import MutstoreError, UsageError
 
 if TYPE_CHECKING:
     from mutstore.formats.table import Table
 
 
+statement_options = options(
+    click.argument("statement", required=False),
+    click.option("-e", "--execute", "script", metavar="STATEMENT", help="The same as the argument."),
+    click.option("-f", "--file", type=FILE, help="Run the statements in this file."),
+)
+
+
 @click.command()
-@click.option("-e", "--execute", "script", metavar="STATEMENT", help="Run this and exit.")
+@statement_options
 @output_options()
 @store_options
-def cql(script: str | None, form: str | None, output: Path | None) -> None:
-    """Run CQL in the store's keyspace: from -e, from standard input, or at a prompt.
+def cql(statement: str | None, script: str | None, file: Path | None, form: str | None, output: Path | None) -> None:
+    """Run CQL in the store's keyspace: from the argument, a file, standard input or a prompt.
 
     \b
     Example:
-      mutstore cql -e "SELECT year, precision FROM periods WHERE scope = 'all'"
+      mutstore cql "SELECT year, precision FROM periods WHERE scope = 'all'"
     """
-    store = open_store()
+    script, store = given_statements("CQL", statement, script, file), open_store()
     store.cql("SELECT release_version FROM system.local")  # an embedded store is refused before any prompt
     from mutstore.store.cassandra.shell import split_statements
 
@@ -36,6 +43,19 @@ def cql(script: str | None, form: str | None, output: Path | None) -> None:
     if output and len(listed) != 1:
         raise UsageError("-o takes the rows of one statement")
     run_statements(listed or typed_statements("cql", split_statements), store.cql, form, output, prompting)
+
+
+def given_statements(language: str, statement: str | None, script: str | None, file: Path | None) -> str | None:
+    """The text that `statement_options` gave, if any."""
+    from mutstore.formats.files import open_text
+
+    given = [text for text in (statement, script) if text is not None]
+    if file:
+        with open_text(file) as lines:
+            given.append("".join(lines))
+    if len(given) > 1:
+        raise UsageError(f"give the {language} in one way: as the argument, after -e or in --file")
+    return given[0] if given else None
 
 
 def run_statements(

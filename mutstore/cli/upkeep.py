@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from mutstore.cli.base import debug_option, open_store, output_options, store_options
+from mutstore.cli.base import FILE_OR_TEXT, debug_option, open_store, output_options, store_options
 from mutstore.errors import UsageError
 
 
@@ -41,8 +41,8 @@ def verify(repair: bool, salvage: Path | None, form: str | None, output: Path | 
 
 
 @click.command()
-@click.argument("source")
-@click.argument("target")
+@click.argument("source", type=FILE_OR_TEXT)
+@click.argument("target", type=FILE_OR_TEXT)
 @click.option("--replication", type=click.IntRange(1), help="Copies of each row in a new keyspace.  [default: up to 3]")
 @debug_option
 def copy(source: str, target: str, replication: int | None) -> None:

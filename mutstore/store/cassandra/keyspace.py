@@ -6,6 +6,7 @@ from typing import Any
 from cassandra.metadata import NetworkTopologyStrategy
 
 from mutstore import schema
+from mutstore.engine.progress import Progress
 from mutstore.errors import StoreError
 from mutstore.store.address import CassandraAddress
 from mutstore.store.cassandra.client import Client
@@ -13,7 +14,7 @@ from mutstore.store.cassandra.store import CassandraStore
 from mutstore.store.config import cassandra_option
 
 
-def create_keyspace(address: CassandraAddress, replication: int | None) -> CassandraStore:
+def create_keyspace(address: CassandraAddress, replication: int | None, progress: Progress) -> CassandraStore:
     """Finishes what an earlier try began. A keyspace that an administrator made keeps its own replication."""
     client = Client(address)
     try:
@@ -29,8 +30,10 @@ def create_keyspace(address: CassandraAddress, replication: int | None) -> Cassa
             )
         client.retrying(partial(client.session.set_keyspace, address.keyspace))
         if keyspace is None or not keyspace.tables or not _is_finished(client):
-            for statement in schema.statements(".cql"):
-                _change_schema(client, statement)
+            with progress.task("Creating tables") as advance:
+                for done, statement in enumerate(statements := schema.statements(".cql"), 1):
+                    _change_schema(client, statement)
+                    advance(done / len(statements))
             client.run(
                 "UPDATE versions SET turn = 0, holder = '', last_ticket = 0, pending_ticket = 0 "
                 "WHERE log = 'main' IF turn = null"

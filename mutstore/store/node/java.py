@@ -76,7 +76,7 @@ def cassandra_jars(progress: Progress = SILENT) -> Path:
     jars = cache / f"cassandra-{CASSANDRA_VERSION}"
     with FileLock(cache / "fetch.lock"):
         if not jars.is_dir():
-            progress.say(f"Fetching Apache Cassandra {CASSANDRA_VERSION} (about 80 MB, once) into {jars}")
+            progress.say(f"Fetching Apache Cassandra {CASSANDRA_VERSION} (about 70 MB, once) into {jars}")
             _fetch(jars, cache / "fetching")
     return jars
 
