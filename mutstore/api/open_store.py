@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self, TypedDict
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import StoreError, UsageError
 from mutstore.formats.date_spellings import parse_date
-from mutstore.genome.dates import UNDATED, SampleDate
+from mutstore.genome.dates import FIRST_YEAR, LAST_YEAR, UNDATED, SampleDate
 from mutstore.genome.notation import parse_region
 from mutstore.query.scanning import Scope
 from mutstore.query.selection import Selection
@@ -136,4 +136,7 @@ def date_span(option: str, day: str | date) -> SampleDate:
     with suppress(ValueError):
         if (span := parse_date(str(day))) != UNDATED:
             return span
-    raise UsageError(f"{option} '{day}' is not clearly a date. Write it like 2021-03-15, 2021-03 or 2021")
+    raise UsageError(
+        f"{option} '{day}' is not clearly a date. Write it like 2021-03-15, 2021-03 or 2021, "
+        f"in a year from {FIRST_YEAR} to {LAST_YEAR}"
+    )

@@ -45,6 +45,6 @@ group_option = click.option(
 scope_options = options(
     click.option("--region", metavar="REGION", help="START-STOP, CONTIG or CONTIG:START-STOP."),
     click.option("--gene", metavar="GENE", help="Only this gene or mature peptide, in its own numbering."),
-    click.option("--amino-acids", is_flag=True, help="Amino-acid changes, not those of bases."),
+    click.option("--amino-acids", is_flag=True, help="Amino-acid changes. Without it, even --gene gives bases."),
 )
 plot_option = click.option("--plot", type=OUTPUT_FILE, help="Also draw it, as .png, .svg, .pdf or .html.")

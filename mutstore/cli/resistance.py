@@ -98,12 +98,10 @@ def resistance(form: str | None, output: Path | None, **asked: Any) -> None:
     \b
     Example:
       mutstore resistance --by year --group-by country --report resistance.html
+      mutstore resistance --per-sample --min-fraction 0.05
     """
     from mutstore.cli.terminal import emit
 
     if output and output.suffix.lower() in (".html", ".htm"):
         raise UsageError(f"-o writes the table. For a page, use --report {output}")
     emit(open_store().resistance(**asked), form, output)
-
-
-COMMANDS: tuple[click.Command, ...] = (catalog, resistance)

@@ -76,6 +76,3 @@ def rising(form: str | None, output: Path | None, **asked: Any) -> None:
     from mutstore.cli.terminal import emit
 
     emit(open_store().rising(**asked), form, output)
-
-
-COMMANDS: tuple[click.Command, ...] = (compare, rising)

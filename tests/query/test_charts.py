@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import vl_convert
 
 from mutstore.formats.table import Table
 from mutstore.genome.dates import UNDATED
@@ -103,6 +104,17 @@ def test_the_heat_map_tells_zero_from_few_and_unread():
     assert [float(on_top[week][2][1:].split(",")[0]) for week in ("2021-W01", "2021-W03")] == [80, 160]
     key = re.findall(r'role-legend-symbol[^>]*><path [^>]*fill="([^"]+)"', drawing(chart, "svg").decode())
     assert key[::2] == [on_top[week][0] for week in ("2020-W52", "2021-W01")]
+
+
+def test_the_heat_map_leaves_out_groups_that_nobody_was_read_in():
+    chart = frequency_chart(table([("A1C", "2021", f"ward {n}", 0, n % 6) for n in range(12)], "ward"), "year")
+    assert [cell["group"] for cell in chart.datasets["cells"]] == [f"ward {n}" for n in range(12) if n % 6]
+    assert any("2 of the rows" in line for line in chart.title["subtitle"])
+
+
+def test_a_layer_with_no_points_leaves_no_scale_without_an_extent():
+    scales = vl_convert.vegalite_to_vega(frequencies("year").to_dict())["scales"]
+    assert [scale["name"] for scale in scales if "'data'" in str(scale["domain"])] == []
 
 
 @pytest.mark.parametrize("by", [None, "year"])

@@ -1,5 +1,6 @@
 """The chart of frequencies: dots, lines or panels."""
 
+from calendar import timegm
 from typing import TYPE_CHECKING, Any
 
 from mutstore.formats.table import Table
@@ -62,12 +63,15 @@ def _lines(series: Series, by: str) -> "altair.TopLevelMixin":
     if len(panels) > 1:
         share["title"] = "Frequency"
     dates = alt.Axis(offset=18, tickCount={"expr": f"ceil({'child_width' if panels else 'width'} / 110)"})
-    time = alt.X("start:T", scale=alt.Scale(type="utc", padding=10), axis=dates, title=f"Collection date, by {by}")
+    # The domains are given, since Vega warns of an infinite extent for each layer that has no points.
+    span = [1000 * timegm(period_start(series.periods[end]).timetuple()) for end in (0, -1)]
+    sizes = [point["covered"] for point in points if point["covered"] >= FEW_COVERED]
+    calendar = alt.Scale(type="utc", domain=span, padding=10)
+    time = alt.X("start:T", scale=calendar, axis=dates, title=f"Collection date, by {by}")
     base = alt.Chart().encode(time, colours("group", series.groups) if panels else colours("name", series.names))
     interval, frequency = (alt.Y("ci_low:Q", **share), alt.Y2("ci_high:Q")), alt.Y("frequency:Q", **share)
-    size = alt.Size(
-        "covered:Q", scale=alt.Scale(range=[45, 180], zero=False), legend=alt.Legend(tickCount=3), title="Covered"
-    )
+    areas = alt.Scale(domain=[min(sizes, default=0), max(sizes, default=0)], range=[45, 180])
+    size = alt.Size("covered:Q", scale=areas, legend=alt.Legend(tickCount=3) if sizes else None, title="Covered")
     covered, tips = alt.datum.covered, series.tooltips()
     read, firm = base.transform_filter(covered > 0), base.transform_filter(covered >= FEW_COVERED)
     few, unread = read.transform_filter(covered < FEW_COVERED), base.transform_filter(covered == 0)

@@ -33,6 +33,10 @@ def heat_map_of(series: Series, by: str) -> "altair.TopLevelMixin":
     since = min(periods, default="")
     most = min(MOST_ROWS, MOST_CELLS // max(len(periods), 1))
     shown, remarks = series.best(most, _spreads(series, since), "whose frequencies vary most")
+    read = [key for key in shown if series.covered[key]]
+    if series.fields and 0 < len(read) < len(shown):
+        remarks.append(f"Not drawn, since nobody in the group was read there: {len(shown) - len(read):,} of the rows.")
+        shown = read
     if series.periods[:1] != periods[:1]:
         remarks.append(f"The {by}s before {since} are not drawn.")
     step = min(max(720 / max(len(periods), 1), 14), 40, _WIDEST / max(len(periods), 1))

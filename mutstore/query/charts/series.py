@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mutstore.formats.table import Table
+from mutstore.query.ordering import natural
 
 if TYPE_CHECKING:
     import altair
@@ -32,7 +33,9 @@ class Series:
             periods.add(row["period"])
         self.periods: list[str] = sorted(periods)
         self.names = list(dict.fromkeys(name for name, _ in covered))
-        self.groups = sorted({group for _, group in covered}, key=lambda group: (group == _NO_VALUE, group))
+        self.groups = sorted(
+            {group for _, group in covered}, key=lambda group: (group == _NO_VALUE, natural(group), group)
+        )
         self.covered = {(n, group): covered[n, group] for n in self.names for group in self.groups}
 
     def rows(self) -> Iterator[tuple[Key, dict[str, Any]]]:

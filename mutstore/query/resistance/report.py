@@ -54,8 +54,9 @@ figure { margin: 1.5em 0 } svg { max-width: 100%; height: auto; overflow: visibl
 It does not predict the response to a drug.</p>
 <ul>{% for note in notes %}<li>{{ note }}{% endfor %}
 {% if selection.where %}<li>Only samples that match <code>{{ selection.where }}</code>{% endif %}
-<li>Collected from {{ selection.first or "the first date" }} to {{ selection.last or "the last" }}.
-A site is read from depth {{ min_depth }}, where samples have depths.</ul>
+{% if selection.first or selection.last %}
+<li>Collected from {{ selection.first or "the first date" }} to {{ selection.last or "the last" }}.{% endif %}
+<li>A site is read from depth {{ min_depth }}, where samples have depths.</ul>
 {% for part in parts %}
 <h2>{{ part.catalog.name }}</h2>
 <p>From {{ part.catalog.file }}, added on {{ part.catalog.added }}.</p>
