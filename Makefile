@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard mutstore/*/*.pyx mutstore/*/*/*.pyx mutstore/*/*.pxd mutstore/*/*/*.pxd)
 
-.PHONY: demo test lint test-short test-long faults benchmarks fuzz clean
+.PHONY: demo test lint test-short test-long faults pins benchmarks fuzz clean
 
 demo: .venv/installed
 	$(BIN)/mutstore demo
@@ -26,6 +26,10 @@ test-long: .venv/installed-dev
 # One at a time, since these start clusters and time their kills.
 faults: .venv/installed-dev
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --capture no --verbose tests/faults
+
+# Rewrites docs/cli.md and the list of public Python names.
+pins: .venv/installed-dev
+	$(BIN)/python -m tests.pins
 
 benchmarks: .venv/installed-dev
 	$(BIN)/python -m benchmarks

@@ -17,6 +17,7 @@ from benchmarks import (
     serving,
     sizing,
     spark,
+    starting,
     subsets,
 )
 
@@ -31,7 +32,7 @@ BENCHMARKS |= {"subsets": subsets.subsets, "subsets-cassandra": subsets.subsets_
 BENCHMARKS |= {"count-reads": counting.count_reads, "prq": pairing.prq, "fastq": raw_reads.fastq_to_store}
 BENCHMARKS |= {"duplicates": duplicates.duplicates, "duplicates-memory": duplicates.duplicates_memory}
 BENCHMARKS |= {f"spark-{name}": getattr(spark, name) for name in ("coverage", "genomes", "bams")}
-BENCHMARKS["sizing"] = sizing.sizing
+BENCHMARKS |= {"sizing": sizing.sizing, "starting": starting.starting}
 
 
 @click.command()

@@ -17,7 +17,7 @@ from tests.store.dump import dump
 
 TOOLS = {
     "count-reads": "count-reads {bam} --split-size 200K",
-    "coverage": "coverage {bam} --type blocks -s -o depth.bed.gz --split-size 200K",
+    "coverage": "coverage {bam} --type blocks -o depth.bed.gz --split-size 100K",
     "mark-duplicates": "mark-duplicates {bam} -o marked.bam --metrics metrics.txt --split-size 1M",
     "prq": "prq {lane}_R1.fastq.gz {lane}_R2.fastq.gz parts -r 3 --input-format fastq --split-size 1M",
     "walk": "walk {walker} {bam} --reference {fasta} --split-size 1M",
@@ -132,7 +132,7 @@ def test_speculative_tasks_do_no_harm(files, new_keyspace, tmp_path, java):
 
 def test_the_manuals_spark_submit_example(cluster, files, tmp_path):
     manual = (Path(__file__).parents[2] / "docs" / "spark.md").read_text()
-    command = re.search(r'spark-submit --master \S+ (.*"\$\(which mutstore\)".*)', manual)[1]
+    command = re.search(r'spark-submit --master \S+ (.*\n.*"\$\(which mutstore\)".*)', manual)[1]
     (tmp_path / "sample.bam").symlink_to(files["bam"])
     environment = os.environ | cluster.environment | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     done = subprocess.run(
