@@ -138,7 +138,8 @@ def _arguments(name, function):
         elif typing.get_origin(own.annotation) is typing.Unpack:
             yield f"**[{', '.join(typing.get_args(own.annotation)[0].__annotations__)}]"
         elif own.kind is own.VAR_KEYWORD and name in _PASSED_TO:
-            yield f"**[{', '.join(_arguments('', _found(_PASSED_TO[name])))}]"
+            keywords = (keyword for keyword in _arguments("", _found(_PASSED_TO[name])) if "=" in keyword)
+            yield f"**[{', '.join(keywords)}]"
         else:
             yield str(own.replace(annotation=own.empty))
 
