@@ -7,19 +7,19 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from mutstore.cli.base import Group
+from mutstore.cli.group import Group
 from mutstore.errors import StoreError
-from mutstore.store.embedded import EmbeddedStore
+from mutstore.store.embedded.store import EmbeddedStore
 from mutstore.store.records import ChunkKey
 
 
 def test_a_store_that_cannot_grow_says_so_and_takes_the_same_write_later(tmp_path):
     chunks = [(ChunkKey("owner", 1, 0), bytes(100_000))]
     with closing(EmbeddedStore.create(tmp_path / "small.db")) as store:
-        store._select("PRAGMA max_page_count = 1")
+        store.file.select("PRAGMA max_page_count = 1")
         with pytest.raises(StoreError, match=r"the disk is full for .*small\.db\. Make room"):
             store.write_chunks(None, chunks)
-        store._select("PRAGMA max_page_count = 1000")
+        store.file.select("PRAGMA max_page_count = 1000")
         store.write_chunks(None, chunks)
         assert store.read_chunks([chunks[0][0]]) == [chunks[0][1]]
 

@@ -47,7 +47,7 @@ class StoreFile:
 
     def stream(self, query: str, *values: object) -> Iterator[Any]:
         """On a connection of its own, so that the store's other reads meanwhile see what is newer."""
-        with self._connection(), closing(sqlite3.connect(self._uri, _BUSY_SECONDS, uri=True)) as own:
+        with self._connection(), closing(sqlite3.connect(self._uri, timeout=_BUSY_SECONDS, uri=True)) as own:
             yield from own.execute(query, values)
 
     @contextmanager
@@ -57,7 +57,7 @@ class StoreFile:
             thread = threading.get_ident()
             if thread not in self._connections:
                 connection = sqlite3.connect(
-                    self._uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+                    self._uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
                 )
                 self._connections[thread] = connection
                 connection.executescript("PRAGMA cache_size = -16000")

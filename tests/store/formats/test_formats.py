@@ -13,6 +13,10 @@ from tests.store.formats.frozen import ANSWERS, answers, restore, unpacked
 from tests.subset.jobs import calls_in, run_job
 
 
+def but_for_rounding(row):
+    return row | {column: pytest.approx(value, rel=1e-9) for column, value in row.items() if isinstance(value, float)}
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_frozen_store_answers_as_it_did_and_can_be_written_to(version, new_address, tmp_path, monkeypatch):
     monkeypatch.setenv(SWITCH, "no")
@@ -23,7 +27,7 @@ def test_a_frozen_store_answers_as_it_did_and_can_be_written_to(version, new_add
         said = answers(store, frozen["mutation"], frozen["token"], tmp_path)
         for question, rows in frozen["answers"].items():  # a later release may add columns
             same_columns = [{column: row[column] for column in rows[0]} for row in said[question]]
-            assert same_columns == [pytest.approx(row, rel=1e-9) for row in rows], question
+            assert same_columns == list(map(but_for_rounding, rows)), question
         assert (list(found := store.verify()), found.notes) == ([], ["No fault found, up to version 8."])
 
         run_job(store, 2)
