@@ -36,9 +36,9 @@ class PrivateAlleles:
 
 
 def header_of(path: Path) -> Header:
-    with open_bytes(path) as file:
+    with open_bytes(path) as file, io.BufferedReader(file.stream) as stream:  # type: ignore[type-var]
         try:
-            return read_header(io.BufferedReader(file.stream))  # type: ignore[type-var]
+            return read_header(stream)
         except Malformed as fault:
             raise InputError(path, fault.cause, fault.line) from None
 
