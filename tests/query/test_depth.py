@@ -59,6 +59,7 @@ def bordering(new_address, tmp_path_factory):
         yield store, depths
 
 
+@pytest.mark.long_on_cassandra
 def test_every_type_equals_samtools_across_a_border(bordering):
     store, depths = bordering
     assert list(store.depth(ACROSS, type="bases").rows()) == [

@@ -214,7 +214,7 @@ def test_many_deleted_rows_do_not_stop_a_read(new_keyspace, tmp_path):
         assert counts(store, substitution(100)) == {"all": (8, 8, 8, 0)}
 
 
-@pytest.mark.long_on_cassandra
+@pytest.mark.long
 def test_kill_9_during_a_load(new_address, tmp_path):
     chance = random.Random(9)
     sites = [chance.sample(range(100, 130), 3) for _ in range(7600)]

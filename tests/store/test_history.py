@@ -124,5 +124,6 @@ def test_a_random_history(tmp_path, seed):
     check_random_history(str(tmp_path / "a.db"), str(tmp_path / "b.db"), tmp_path, seed, 12)
 
 
+@pytest.mark.long
 def test_a_random_history_on_cassandra(new_keyspace, tmp_path):
     check_random_history(new_keyspace(), new_keyspace(), tmp_path, 3, 4)

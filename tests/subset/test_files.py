@@ -15,6 +15,7 @@ from click.testing import CliRunner
 import mutstore
 from mutstore.cli.commands import mutstore as command_line
 from mutstore.store.blobs import BLOB_CHUNK
+from mutstore.store.cassandra.timeuuid import timestamp_of_now
 from mutstore.store.files import change_files, listed_versions, read_files
 from mutstore.store.protocol import Swap
 from tests.subset.jobs import SITES, write_vcf
@@ -141,7 +142,7 @@ def test_damage_is_never_served_and_is_mended(run, database):
 
     (chunk,) = store.read_chunks([file.content.key(0)])
     store.delete_chunks([file.content.key(0)])
-    after_the_deletion = None if isinstance(store.address, Path) else 2
+    after_the_deletion = None if isinstance(store.address, Path) else timestamp_of_now()
     store.write_chunks(after_the_deletion, [(file.content.key(0), chunk[:-1] + bytes([chunk[-1] ^ 1]))])
     assert "fails its checksum" in run("files", "download", "a.vcf", "--download-dir", "out", status=1).stderr
     assert list(Path("out").iterdir()) == []

@@ -85,6 +85,7 @@ def test_resistance(explorer):
     check_page(explorer)
 
 
+@pytest.mark.long
 def test_samples_lead_to_a_sample_whose_markup_stays_text(explorer):
     page = explorer.page
     explorer.open("/samples", {"samples.page": 2})
@@ -107,6 +108,7 @@ def test_samples_lead_to_a_sample_whose_markup_stays_text(explorer):
     check_page(explorer)
 
 
+@pytest.mark.long
 def test_a_sample_of_reads_has_depth_provenance_and_history(explorer):
     explorer.open("/sample", name=READS_SAMPLE, region="21563-25384")
     assert explorer.page.locator("#depth .mark-line path").count() == 1
