@@ -132,11 +132,9 @@ def test_speculative_tasks_do_no_harm(files, new_keyspace, tmp_path, java):
 
 def test_the_manuals_spark_submit_example(cluster, files, tmp_path):
     manual = (Path(__file__).parents[2] / "docs" / "spark.md").read_text()
-    command = re.search(r'spark-submit --master \S+ (.*\n.*"\$\(which mutstore\)".*)', manual)[1]
+    block = re.search(r"```sh\n([^`]*spark-submit[^`]*)```", manual)[1].replace("spark://master:7077", cluster.url)
     (tmp_path / "sample.bam").symlink_to(files["bam"])
     environment = os.environ | cluster.environment | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    done = subprocess.run(
-        f"spark-submit --master {cluster.url} {command}", shell=True, cwd=tmp_path, env=environment, capture_output=True
-    )
+    done = subprocess.run(block, shell=True, cwd=tmp_path, env=environment, capture_output=True)
     assert done.returncode == 0, done.stderr
     assert mutstore.open_reads(tmp_path / "marked.bam").count() == mutstore.open_reads(files["bam"]).count()
