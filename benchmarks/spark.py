@@ -1,4 +1,4 @@
-"""What Spark costs beside the local pool: a standalone master with two workers of one core, on jobs of a minute."""
+"""What Spark costs beside the local pool: a standalone master with two workers of one core."""
 
 import json
 import os
@@ -123,8 +123,8 @@ def genomes(data: Path, scratch: Path, rounds: int) -> None:
         _race(rounds, master, large, tiny)
 
 
-def bams(data: Path, scratch: Path, rounds: int, samples: int = 140) -> None:
-    """140 BAMs of 30 kb at depth 5,000, into a local Cassandra node."""
+def bams(data: Path, scratch: Path, rounds: int, samples: int = 80) -> None:
+    """80 BAMs of 30 kb at depth 5,000, into a local Cassandra node."""
     deep = simulated(data, "deep", "make_reads.py", "--length", 30_000, "--depth", 5000)
     files = [_renamed(deep.with_suffix(".bam"), "SM:sim", f"SM:s{n}", scratch / f"s{n}.bam") for n in range(samples)]
     run("samtools", "view", "-s", 0.001, "-o", scratch / "tiny.bam", files[0])
