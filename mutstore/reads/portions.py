@@ -19,7 +19,8 @@ from mutstore.reads.files import AlignmentFile, naming
 from mutstore.reads.header import BAM_MAGIC
 from mutstore.reads.probing import first_record, records_near
 
-_BLOCKS_FOLLOWED = 32  # a wrong guess of a record does not hold up for so long
+# A wrong guess of a record does not hold up for so long. The second is for records that span many blocks.
+_BLOCKS_FOLLOWED = (32, 128)
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ def _of_bam(file: AlignmentFile, size: int, regions: Mapping[int, Intervals] | N
 
 def _record_after(file: AlignmentFile, offset: int) -> int | None:
     """The virtual offset of a record that lies a little after a byte of the file, if one is found."""
-    found = records_near(file.path, offset, len(file.header.contigs), _BLOCKS_FOLLOWED)
-    is_sure = found and len(found.batch.records) > 2 and found.batch.records["size"].sum() > len(found.batch.data) / 2
-    return found.address(-1) if found and is_sure else None
+    for blocks in _BLOCKS_FOLLOWED:
+        found = records_near(file.path, offset, len(file.header.contigs), blocks)
+        if found and len(sizes := found.batch.records["size"]) > 2 and sizes.sum() > len(found.batch.data) / 2:
+            return found.address(-1)
+    return None
