@@ -98,10 +98,11 @@ class _Inspector:
     left_out: Counter[str] = field(default_factory=Counter)
 
     def passed(self, tally: Tally) -> Tally:
-        for name, _ in (self.header.contigs[number] for number in tally.contigs):
+        for name, length in (self.header.contigs[number] for number in tally.contigs):
             contig = self.job.reference.resolve(name)
             if contig is None or name in self.undecodable:
-                raise InputError(self.job.path, self.undecodable.get(name) or self.job.reference.unknown_contig(name))
+                cause = self.undecodable.get(name) or self.job.reference.unknown_contig(name, length)
+                raise InputError(self.job.path, cause)
             if self.used.setdefault(contig, name) != name:
                 cause = f"has reads on both {self.used[contig]} and {name}, which are one contig of the reference"
                 raise InputError(self.job.path, cause)

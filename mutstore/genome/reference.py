@@ -39,14 +39,14 @@ class Reference:
         """The contig that has this name or alias."""
         return name if name in self.lengths else self.aliases.get(name)
 
-    def unknown_contig(self, name: str) -> str:
+    def unknown_contig(self, name: str, length: int | None = None) -> str:
         """What to tell a user whose file names a contig that `resolve` does not know."""
-        contigs = list(self.lengths)
-        likely = next((c for c in contigs if c.removeprefix("chr") == name.removeprefix("chr")), contigs[0])
-        return (
-            f"contig {name} is not in the reference, which has {some_of(contigs)}. "
-            f"If it is another name for one of them, declare it: mutstore alias '{name}={likely}'"
-        )
+        lack = f"contig {name} is not in the reference, which has {some_of(list(self.lengths))}"
+        fitting = [contig for contig, own in self.lengths.items() if length in (None, own)]
+        if not fitting:
+            return f"{lack}. No contig there has its {length:,} bases, so align the reads to the store's reference"
+        likely = next((c for c in fitting if c.removeprefix("chr") == name.removeprefix("chr")), fitting[0])
+        return f"{lack}. If it is another name for one of them, declare it: mutstore alias '{name}={likely}'"
 
     def regions(self, contig: str) -> range:
         return range(region_of(self.lengths[contig]) + 1)

@@ -41,7 +41,7 @@ def write_reference(
     # htslib checks a slice of one contig against the slice's own checksum. For the others there is only the
     # header's, which is not asked otherwise because it is sometimes stale.
     mixed = SEVERAL_CONTIGS in used
-    lines = lines_of(header.text, "@SQ")
+    lines, lengths = lines_of(header.text, "@SQ"), dict(header.contigs)
     written = CramReference(scratch / "reference.fa", {}, set(), {})
     with written.fasta.open("wb") as fasta, (scratch / "reference.fa.fai").open("w", encoding="utf-8") as index:
         for number, line in enumerate(lines):
@@ -49,7 +49,7 @@ def write_reference(
             fasta.write(f">{name}\n".encode())
             offset, checksum = fasta.tell(), ""
             if contig is None:
-                written.refusals[name] = reference.unknown_contig(name)
+                written.refusals[name] = reference.unknown_contig(name, lengths.get(name))
             elif number in used or (mixed and (wanted is None or number in wanted)):
                 checksum = _write_contig(fasta, reference, contig)
                 if mixed and line.get("M5", checksum).lower() != checksum:

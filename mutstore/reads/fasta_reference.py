@@ -16,7 +16,7 @@ class _FastaReference(Reference):
         super().__init__(lengths, lambda name, n: str(file.fetch(name, n * REGION_SIZE, (n + 1) * REGION_SIZE)).upper())
         self._path = path
 
-    def unknown_contig(self, name: str) -> str:
+    def unknown_contig(self, name: str, length: int | None = None) -> str:
         lack = f"{self._path} has no contig {name}" if self._path else "a CRAM cannot be read without its reference"
         return f"{lack}. Give --reference the FASTA that the reads were aligned to"
 

@@ -77,7 +77,8 @@ def test_aliases_odd_names_and_unused_contigs(tmp_path, suffix):
 @pytest.mark.parametrize(
     ("lengths", "message"),
     [
-        ({"chrc": 300}, "contig chrc is not in the reference, which has c"),
+        ({"chrc": 300}, "contig chrc is not in the reference, which has c.*alias 'chrc=c'"),
+        ({"gene": 120}, "No contig there has its 120 bases, so align the reads to the store's reference$"),
         ({"c": 301}, "contig c has 301 bases here, but 300 in the reference"),
         ({"c": 300, "alias": 300}, "reads on both c and alias"),
     ],
@@ -94,7 +95,7 @@ def test_contigs_that_do_not_fit(tmp_path, lengths, message):
     [
         ({"c": GENOME[:15] + "N" + GENOME[16:]}, "contig c was compressed against another sequence"),
         ({"c": GENOME + "A"}, "contig c has 300 bases here, but 301"),
-        ({"renamed": GENOME}, "contig c is not in the reference"),
+        ({"renamed": GENOME}, "contig c is not in the reference.*mutstore alias"),
     ],
 )
 def test_a_cram_is_decoded_against_the_stores_reference_alone(
