@@ -15,6 +15,7 @@ from mutstore.depth.runs import END
 from mutstore.depth.shapes import Shape
 from mutstore.depth.source import SLICE_SIZE, DepthSource, open_source
 from mutstore.depth.targets import read_targets
+from mutstore.depth.totals import parse_thresholds
 from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError, some_of
 
@@ -94,13 +95,11 @@ class Mosdepth:
     def _wanted(self, source: DepthSource) -> tuple[Wanted, list[str]]:
         if not self.by and (self.thresholds or self.use_median):
             raise UsageError("--thresholds and --use-median need --by")
-        levels = [level.strip() for level in self.thresholds.split(",")] if self.thresholds else []
-        if not all(level.isdecimal() and int(level) < END for level in levels):
-            raise UsageError(f"cannot read --thresholds {self.thresholds}. Give depths with commas between, as in 1,20")
+        levels = parse_thresholds(self.thresholds) if self.thresholds else []
         window, targets, notes = None, None, list[str]()
         if self.by and self.by.isdecimal():
             window = Shape.of("windows", int(self.by), zeros=True).window
         elif self.by:
             targets, notes = read_targets(source.contigs, Path(self.by))
         bins = parse_bins(self.quantize) if self.quantize else []
-        return Wanted(not self.no_per_base, window, targets, self.use_median, sorted(map(int, levels)), bins), notes
+        return Wanted(not self.no_per_base, window, targets, self.use_median, sorted(levels), bins), notes

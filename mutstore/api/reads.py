@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mutstore.depth.rules import parse_flags
 from mutstore.errors import UsageError
+from mutstore.formats.finished import check_may_replace
 from mutstore.genome.intervals import Intervals, joined, merged
 from mutstore.reads.header import Header
 from mutstore.reads.slices import SLICE_SIZE
@@ -171,7 +172,7 @@ class Reads:
 
     def _output(self, name: FilePath) -> Path:
         paths, reference, intervals, *_ = self._source
-        check_not_among(Path(name), (Path(own) for own in [*paths, reference, *(intervals or ())] if own))
+        check_may_replace(Path(name), (Path(own) for own in [*paths, reference, *(intervals or ())] if own))
         return Path(name)
 
 
@@ -192,11 +193,6 @@ class Groups:
     def __iter__(self) -> Iterator[grouping.Group]:
         with self._reads._job() as stage:
             yield from grouping.groups(stage, self._key)
-
-
-def check_not_among(output: Path, inputs: Iterable[Path]) -> None:
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise UsageError(f"{output} is also an input, and would be overwritten. Choose another name")
 
 
 def listed(some: Files) -> list[FilePath]:

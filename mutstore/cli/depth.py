@@ -9,13 +9,6 @@ from mutstore.cli.asking import plot_option, query_options
 from mutstore.cli.base import TABLE_FORMATS, open_store, output_options, store_options
 
 
-def _depths(ctx: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
-    try:
-        return None if text is None else [int(word) for word in text.split(",")]
-    except ValueError:
-        raise click.BadParameter("write whole numbers with commas between, such as 10,100") from None
-
-
 @click.command()
 @click.argument("region")
 @click.option("--sample", "samples", metavar="NAME", multiple=True, help="Only this sample. May be repeated.")
@@ -29,7 +22,6 @@ def _depths(ctx: click.Context, option: click.Parameter, text: str | None) -> li
 @click.option(
     "--thresholds",
     metavar="DEPTHS",
-    callback=_depths,
     help="Give the share of bases at or above these depths, such as 10,100.  [default: --min-depth]",
 )
 @click.option(
@@ -40,7 +32,7 @@ def _depths(ctx: click.Context, option: click.Parameter, text: str | None) -> li
 @plot_option
 @output_options((*TABLE_FORMATS, "orc", "bed"))
 @store_options
-def depth(region: str, form: str | None, output: Path | None, **asked: Any) -> None:
+def depth(region: str, thresholds: str | None, form: str | None, output: Path | None, **asked: Any) -> None:
     """Stored depth in a region, or how many samples were read there.
 
     REGION is START-STOP, CONTIG or CONTIG:START-STOP. Only samples loaded from reads have depths. --by counts samples
@@ -53,8 +45,9 @@ def depth(region: str, form: str | None, output: Path | None, **asked: Any) -> N
       mutstore depth 21563-25384 --by month --window 100 --plot dropouts.png
     """
     from mutstore.cli.terminal import emit, is_for_people, tell
+    from mutstore.depth.totals import parse_thresholds
 
-    table = open_store().depth(region, **asked)
+    table = open_store().depth(region, thresholds=None if thresholds is None else parse_thresholds(thresholds), **asked)
     if is_for_people(form, output):
         emit(table)
     else:

@@ -54,6 +54,8 @@ def _sparing_inputs(callback: Callable[..., Any]) -> Callable[..., Any]:
     """Refuses, before any work, an output file that would destroy something or be of another kind than its name."""
 
     def checked(**values: Any) -> Any:
+        from mutstore.formats.finished import check_may_replace
+
         paths: dict[object, list[Path]] = {FILE: [], OUTPUT_FILE: []}
         for option in click.get_current_context().command.params:
             if option.type in paths and (value := values.get(option.name or "")):
@@ -61,13 +63,8 @@ def _sparing_inputs(callback: Callable[..., Any]) -> Callable[..., Any]:
         for output in paths[OUTPUT_FILE]:
             if output.suffix.lower() in (".xlsx", ".xls"):
                 raise UsageError(f"cannot write the workbook {output}. Name it .csv, which spreadsheets open")
-            if not output.is_file():
-                continue
-            if any(path.exists() and output.samefile(path) for path in paths[FILE]):
-                raise UsageError(f"{output} is also an input, and would be overwritten. Choose another name")
-            with output.open("rb") as file:
-                if file.read(16) == b"SQLite format 3\0":
-                    raise UsageError(f"{output} is a store or another database, and would be overwritten")
+            if output.is_file():
+                check_may_replace(output, paths[FILE])
         return callback(**values)
 
     return checked

@@ -52,9 +52,9 @@ def sql(
       mutstore sql --reads 'reads=run/*.bam' "SELECT * FROM coverage('reads', 'p07') WHERE coverage < 20"
       mutstore sql "SELECT mutation, count(*) FROM mutations GROUP BY ALL" -o counts.parquet
     """
-    from mutstore.api.reads import check_not_among
     from mutstore.api.sql.mistakes import BED_HINT
     from mutstore.api.sql.session import Session, statements_of
+    from mutstore.formats.finished import check_may_replace
     from mutstore.formats.output import format_of
     from mutstore.formats.table import Table
     from mutstore.query.sql.text import split_statements
@@ -80,7 +80,7 @@ def sql(
 
         def run(statement: str) -> Table:
             if output:
-                check_not_among(output, session.inputs())
+                check_may_replace(output, session.inputs())
             table = session.run(statement)
             if output and not table.columns:
                 raise UsageError(f"the last statement ran, but gives no rows for {output}. End with a SELECT")

@@ -8,10 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.depth._totals import add_runs
-from mutstore.depth.runs import Positions, Runs
+from mutstore.depth.runs import END, Positions, Runs
+from mutstore.errors import UsageError
 from mutstore.genome.intervals import Intervals
 
 _CELLS_AT_ONCE = 1 << 17
+
+
+def parse_thresholds(text: str) -> list[int]:
+    words = [word.strip() for word in text.split(",")]
+    if not all(word.isdecimal() and len(word) <= len(str(END)) and int(word) < END for word in words):
+        raise UsageError(f"cannot read --thresholds {text}. Give depths with commas between, as in 10,100")
+    return [int(word) for word in words]
 
 
 class Regions(Protocol):

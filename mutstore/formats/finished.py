@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,6 +12,16 @@ from mutstore.errors import UsageError
 def check_folder(path: Path) -> None:
     if not path.parent.is_dir():
         raise UsageError(f"cannot write {path}: there is no folder {path.parent}")
+
+
+def check_may_replace(output: Path, inputs: Iterable[Path]) -> None:
+    """Refuses an output that would destroy an input or a database."""
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise UsageError(f"{output} is also an input, and would be overwritten. Choose another name")
+    if output.is_file():
+        with output.open("rb") as file:
+            if (start := file.read(16)) == b"SQLite format 3\0" or start[8:12] == b"DUCK":
+                raise UsageError(f"{output} is a store or another database, and would be overwritten")
 
 
 @contextmanager

@@ -121,6 +121,7 @@ def test_files_and_targets_that_do_not_belong_together(bam, tmp_path):
         ("--preset mosdepth", "-o PREFIX"),
         ("--preset mosdepth -o a -q 5", "-q does not go with"),
         ("--preset mosdepth -o a --thresholds 1", "need --by"),
+        ("--preset mosdepth -o a --by 9 --thresholds 1,-2", "cannot read --thresholds 1,-2"),
         ("--preset mosdepth -o a --fast-mode --fragment-mode", "not both"),
         ("--preset mosdepth -o a --min-frag-len 9 --max-frag-len 8", "is below"),
         ("--preset mosdepth -o a --quantize 1:x", "--quantize"),

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from mutstore.depth.totals import parse_thresholds
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
 from mutstore.genome.notation import parse_region
@@ -57,10 +58,7 @@ def _trajectory(store: ServedDatabase, asked: Asked) -> Table:
 def _depth(store: ServedDatabase, asked: Asked) -> Table:
     check_records(store, asked, "depth")
     if "thresholds" in asked:
-        try:
-            asked["thresholds"] = [int(word) for word in asked["thresholds"].split(",")]
-        except ValueError:
-            raise UsageError("thresholds: write whole numbers with commas between, such as 10,100") from None
+        asked["thresholds"] = parse_thresholds(asked["thresholds"])
     return store.depth(**asked)
 
 

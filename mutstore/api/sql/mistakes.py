@@ -5,8 +5,8 @@ from pathlib import Path
 
 import duckdb
 
-from mutstore.api.reads import check_not_among
 from mutstore.errors import MutstoreError, UsageError
+from mutstore.formats.finished import check_may_replace
 from mutstore.formats.output import format_of
 from mutstore.query.sql.text import Export
 
@@ -28,10 +28,7 @@ _HINTS = {
 def check_export(export: Export, inputs: Iterable[Path]) -> None:
     path = Path(export.path).expanduser()
     if path.is_file():
-        with path.open("rb") as file:
-            if (start := file.read(16)) == b"SQLite format 3\0" or start[8:12] == b"DUCK":
-                raise UsageError(f"{path} is a store or another database, and would be overwritten")
-        check_not_among(path, inputs)
+        check_may_replace(path, inputs)
     form = format_of(path, tuple(_NOT_CSV))
     if form and not export.has_format and path.suffix.lower() != ".txt":
         raise UsageError(f"COPY would write CSV into {path}. {_NOT_CSV[form]}")
