@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mutstore.errors import InputError
+from mutstore.formats.numbers import ungrouped
 from mutstore.formats.sheet import Row, Sheet, column_key
 from mutstore.genome import intervals
 from mutstore.genome.calls import Call, Calls
@@ -111,7 +112,11 @@ def _read_row(job: Job, columns: dict[str, int], row: Row) -> tuple[Mutation, _A
 
 
 def _count(column: str, cell: str) -> int:
-    # iVar writes a depth of a million or more as 1.23457e+06. In 1.200 the point may be a thousands mark.
+    try:
+        cell = ungrouped(cell)
+    except ValueError as error:
+        raise ValueError(f"{column} {error}") from error
+    # iVar writes a depth of a million or more as 1.23457e+06.
     if re.fullmatch(r"[0-9]{1,10}(\.0)?|[0-9](\.[0-9]+)?[eE]\+?0?[0-9]", cell) and float(cell) <= _LARGEST_COUNT:
         return round(float(cell))
     raise ValueError(f"{column} is '{cell}', not a whole number written in plain digits")

@@ -160,5 +160,6 @@ def _checked(column: str, cell: str) -> str:
 def _whole_number(column: str, cell: str) -> int:
     digits = cell.removesuffix(".0")  # as data frames write a column that has gaps
     if not digits.isdecimal() or len(digits) > 10:
-        raise Unusable(f"{column} is '{cell[:40]}', not a whole number")
+        # Thousands marks stay refused: a table that has them may have 23,403 in a list too, which reads as two sites.
+        raise Unusable(f"{column} is '{cell[:40]}', not a whole number in plain digits, without thousands marks")
     return int(digits)

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import InputError
-from mutstore.formats.files import lines_of, open_text
+from mutstore.formats.delimited import records
+from mutstore.formats.lists import numbered_lines
+from mutstore.formats.numbers import ungrouped
 
 _DIRECTIVE = re.compile(r"#|(track|browser)(\s|$)")
-_POSITION = re.compile(r"(\S+)\t([1-9][0-9]{0,14})")
+_POSITION = re.compile(r"(\S+)\t([1-9][^\t]*)")
 _SEPARATORS = ("\t", None, ",", ";")  # None is any run of spaces
 _COORDINATE = re.compile(r"\d{1,15}(\.0)?|\d(\.\d{1,5})?e\+(0[5-9]|10)")  # pandas writes 100.0, and R 1e+05
 # Two numbers in a row, or one in the second or third column: a faulty interval, not a title.
@@ -30,27 +32,27 @@ def read_bed(path: Path, *, positions: bool = False) -> Iterator[BedRow]:
     With `positions`, a line may also be a contig and a 1-based position, as samtools allows.
     """
     first_stray, begun = None, False
-    with open_text(path) as text:
-        for number, line in enumerate(lines_of(path, text), 1):
-            if not line.strip(" \t,;\r\n") or _DIRECTIVE.match(line):
-                continue
-            fields = _fields(line)
-            if positions and (single := _POSITION.fullmatch(line.strip())):
-                fields = [single[1], str(int(single[2]) - 1), single[2]]
-            if fields is None and not begun and not _BROKEN_INTERVAL.match(line):
-                first_stray = first_stray or number
-                continue
-            if not fields[0] if fields else line[0] in "\t,;":
-                raise InputError(path, "the first column is empty. Name the contig on every row", number)
-            if fields is None:
-                found = " ".join(line.split())[:60]
-                cause = f"expected a contig, then a start and an end that are whole numbers from 0, but found '{found}'"
-                raise InputError(path, cause, number)
-            row = BedRow(fields[0], int(float(fields[1])), int(float(fields[2])), fields[3:], number)
-            if row.end < row.start:
-                raise InputError(path, f"the interval ends at {row.end}, before its start at {row.start}", number)
-            begun = True
-            yield row
+    for number, line in numbered_lines(path):
+        if not line.strip(" \t,;\r\n") or _DIRECTIVE.match(line):
+            continue
+        try:
+            fields = _position_fields(line) if positions else _fields(line)
+        except ValueError as error:
+            raise InputError(path, str(error), number) from error
+        if fields is None and not begun and not _BROKEN_INTERVAL.match(line):
+            first_stray = first_stray or number
+            continue
+        if not fields[0] if fields else line[0] in "\t,;":
+            raise InputError(path, "the first column is empty. Name the contig on every row", number)
+        if fields is None:
+            found = " ".join(line.split())[:60]
+            cause = f"expected a contig, then a start and an end that are whole numbers from 0, but found '{found}'"
+            raise InputError(path, cause, number)
+        row = BedRow(fields[0], int(float(fields[1])), int(float(fields[2])), fields[3:], number)
+        if row.end < row.start:
+            raise InputError(path, f"the interval ends at {row.end}, before its start at {row.start}", number)
+        begun = True
+        yield row
     if first_stray and not begun:
         raise InputError(path, "no line has a contig, a start and an end. Is this a BED file?", first_stray)
 
@@ -58,7 +60,25 @@ def read_bed(path: Path, *, positions: bool = False) -> Iterator[BedRow]:
 def _fields(line: str) -> list[str] | None:
     # A line with tabs between its columns is cut nowhere else, or an empty cell would shift the rest along.
     for separator in _SEPARATORS[:1] if line.strip().count("\t") >= 2 else _SEPARATORS:
-        fields = [field.strip().strip('"') for field in line.split(separator)]
-        if len(fields) >= 3 and _COORDINATE.fullmatch(fields[1]) and _COORDINATE.fullmatch(fields[2]):
+        if separator == "," and ',"' in line.replace(" ", ""):  # a quoted cell may hold commas
+            fields = [field for _, cells in records([line], separator) for field in cells]
+        else:
+            fields = [field.strip().strip('"') for field in line.split(separator)]
+        if len(fields) >= 3 and (start := _coordinate(fields[1])) and (end := _coordinate(fields[2])):
+            fields[1:3] = start, end
             return fields
     return None
+
+
+def _coordinate(field: str) -> str:
+    """Empty if this is none."""
+    return field if _COORDINATE.fullmatch(field) or _COORDINATE.fullmatch(field := ungrouped(field)) else ""
+
+
+def _position_fields(line: str) -> list[str] | None:
+    fields = _fields(line)
+    if not ((single := _POSITION.fullmatch(line.strip())) and (position := _coordinate(single[2]))):
+        return fields
+    if fields:
+        raise ValueError(f"'{single[2]}' may be one position or an interval. Use plain digits, and tabs between them")
+    return [single[1], str(int(float(position)) - 1), position]

@@ -14,6 +14,7 @@ Record = tuple[int, list[str]]  # the line on which it begins, and its cells
 
 _IN_QUOTES = r'(?:[^"]++|"")*+'
 _FORMULA_GUARD = re.compile(r"^'\s*(?=[=+@-])")  # as `output.spreadsheet_cell` writes it
+_FENCE = re.compile(r"\s*(```+|~~~+) ?\w*[\s,;|]*")
 
 
 def records(lines: Iterable[str], separator: str, first: int = 1) -> Iterator[Record]:
@@ -40,7 +41,7 @@ def records(lines: Iterable[str], separator: str, first: int = 1) -> Iterator[Re
                         ahead.popleft()
         if separator == "," and "'" in line:
             cells = [_FORMULA_GUARD.sub("", cell) for cell in cells]
-        if any(cells):
+        if any(cells) and not is_fence(line):
             width = len(cells)
             yield number, cells
 
@@ -51,7 +52,8 @@ class _Splitter:
     def __init__(self, separator: str) -> None:
         self._separator = separator
         mark = re.escape(separator)
-        self._cell = re.compile(rf'{mark} *+(?:"({_IN_QUOTES})" *+(?={mark}|\Z)|([^{mark}]*+))')
+        pad = "" if separator == " " else " *+"
+        self._cell = re.compile(rf'{mark}{pad}(?:"({_IN_QUOTES})"{pad}(?={mark}|\Z)|([^{mark}]*+))')
         self._left_open = re.compile(rf'(?:\A|{mark}) *+"{_IN_QUOTES}\Z')
 
     def split(self, text: str, width: int = 0) -> tuple[list[str], bool]:
@@ -75,6 +77,11 @@ class _Splitter:
                     breaks_a_bare_cell = any("\n" in bare for _, bare in self._cell.findall(self._separator + text))
                     return None if breaks_a_bare_cell else (cells, used)
         return None
+
+
+def is_fence(line: str) -> bool:
+    """Whether this opens or closes a Markdown code block, and so came along with pasted text."""
+    return bool(_FENCE.fullmatch(line))
 
 
 def unquoted(cell: str) -> str:

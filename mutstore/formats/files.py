@@ -65,10 +65,10 @@ def decoded(path: Path, file: OpenFile) -> Iterator[TextIO]:
 
 
 def lines_of(path: Path, text: TextIO) -> Iterator[str]:
-    """Without byte-order marks, which joined files have before each first line."""
+    """Without the byte-order mark that opens a file and the Ctrl-Z that ends one, also where files were joined."""
     while line := text.readline(LONGEST_LINE):
         if len(line) == LONGEST_LINE:
             raise InputError(path, f"a line has over {LONGEST_LINE:,} characters. Is this the right file?")
         if "\0" in line:
             raise InputError(path, f"the file has NUL characters, so it is damaged or is not UTF-8. {_AS_UTF8}")
-        yield line.removeprefix("\ufeff")
+        yield line.strip("\x1a").removeprefix("\ufeff")

@@ -11,13 +11,16 @@ from typing import NamedTuple
 from mutstore.errors import InputError, some_of
 from mutstore.formats.delimited import Record, records
 from mutstore.formats.files import Span, decoded, lines_of, open_bytes
+from mutstore.formats.sheet_layout import are_quoted, are_row_numbers, header_index, row_names, separator_of
 from mutstore.formats.workbook import Worksheet, is_workbook
 
 # The header and the separator are told from this much of the top of the file.
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 20
-_MOST_ROWS_ABOVE_HEADER = 50
 
-_NUMBER_OR_DATE = re.compile(r"[-+]?\d[\d\s.,:/TZ+-]*")
+_UNNAMED_COLUMN = (
+    "each row has one cell more than the header: a row name, as R's write.table puts first, or a stray separator. "
+    "Write the table with row.names=FALSE, or name every column and put quotes around a value that holds the separator"
+)
 
 
 class Row(NamedTuple):
@@ -47,17 +50,22 @@ class Sheet:
         self.share_read: Callable[[], float] = lambda: 0.0  # while `rows` is under way
         self._worksheet = Worksheet(path, worksheet) if is_workbook(path) else None
         self.worksheet_count = self._worksheet.count if self._worksheet else 1
+        lines = [] if self._worksheet else self._head_lines()
         if self._worksheet:
             head = list(islice(self._worksheet.records(), _HEAD_LINES))
             if self.worksheet_count > 1:
                 self.notes.append(f"only the worksheet '{self._worksheet.name}' was read")
         else:
-            lines = self._head_lines()
-            self._separator = _separator(lines)
+            self._separator = separator_of(lines)
             head = list(records(lines, self._separator))
         if not head:
             raise InputError(path, "the file is empty")
-        self.header_line, self.header = head[_header_index(head)]
+        head = head[header_index(head) :]
+        self.header_line, self.header = head[0]
+        self._written_header, self._row_names = self.header, row_names(head)
+        self._may_be_shifted = bool(self._row_names) and not are_quoted(lines, head)
+        if not (self._may_be_shifted or are_row_numbers(self._row_names)):
+            self.header = ["row name", *self.header]
         self._name_columns()
 
     def find(self, *names: str) -> int | None:
@@ -87,9 +95,15 @@ class Sheet:
         A row with more cells than the header is an error, unless the caller keeps it and asks `overlong` of each row.
         """
         width, header, header_line = len(self.columns), self.header, self.header_line
+        if self._may_be_shifted:
+            raise InputError(self.path, _UNNAMED_COLUMN, header_line)
         for line, cells in self.records(span):
-            if line <= header_line or cells == header:
+            if line <= header_line or cells == self._written_header:
                 continue
+            if self._row_names:
+                if len(cells) != len(self._written_header) + 1:
+                    raise InputError(self.path, "the row has another number of cells than those above it", line)
+                cells = cells[-len(header) :]  # R's own numbering says nothing
             given = len(cells)
             if given > width:
                 given = given if given > len(header) and any(cells[width:]) else width
@@ -175,11 +189,6 @@ def first_sheet(path: Path, fits: Callable[[Sheet], object]) -> Sheet:
     return next(filter(fits, (Sheet(path, number) for number in range(1, first.worksheet_count))), first)
 
 
-def is_id_heading(cell: str) -> bool:
-    """`#Sample_ID` opens the header of a DivBase or QIIME table, though it looks like a comment."""
-    return cell.startswith("#") and column_key(cell) == "sampleid"
-
-
 def _is_padded(cell: str) -> bool:
     return cell != cell.strip()
 
@@ -190,53 +199,3 @@ def _outside_quotes(pieces: list[str]) -> Iterator[str]:
         if not is_inside:
             yield piece
         is_inside ^= piece.count('"') % 2 == 1
-
-
-def _separator(lines: list[str]) -> str:
-    """The one that best makes a table of the lines. A file of one column counts as tab-separated."""
-    best, best_fit = "\t", (False, 0.0, 0, 0)
-    for separator in "\t,;|":
-        head = list(records(lines, separator))
-        if not head:  # nothing but separators
-            return separator
-        (line, header), *below = head[_header_index(head) :]
-        if len(header) < 2:
-            continue
-        is_first = line == head[0][0]
-        if separator == "\t" and is_first:
-            return separator  # tabs are hardly ever text, so even a ragged TSV is a TSV
-        even = sum(len(cells) == len(header) for _, cells in below) / len(below) if below else float(len(header) > 2)
-        splits_most = 2 * sum(len(cells) > 1 for _, cells in below) > len(below)
-        if not (splits_most or even > 0.5 or (is_first and (even or not below))):
-            continue
-        fit = (_could_be_names(header), 1.0 if separator == "\t" else even, -line, len(header))
-        if fit > best_fit:
-            best, best_fit = separator, fit
-    return best
-
-
-def _header_index(head: list[Record]) -> int:
-    """The first row that is not a title, a comment, a detail of the export or a row of group names."""
-    for index, (_, cells) in enumerate(head[:_MOST_ROWS_ABOVE_HEADER]):
-        if is_id_heading(cells[0]):
-            return index
-    filled = [sum(map(bool, cells)) for _, cells in head]
-    names = [_could_be_names(cells) for _, cells in head]
-    for index, (line, cells) in enumerate(head[: min(len(head) - 1, _MOST_ROWS_ABOVE_HEADER)]):
-        below = range(index + 1, len(head))
-        next_line, next_cells = head[index + 1]
-        is_set_apart = next_line > line + 1
-        fullest_names = max((filled[later] for later in below[:_MOST_ROWS_ABOVE_HEADER] if names[later]), default=0)
-        is_title = filled[index] == 1 and 2 * sum(filled[later] > 1 for later in below) >= len(below)
-        is_comment = cells[0].startswith("#") and (next_cells[0].startswith("#") or len(next_cells) != len(cells))
-        if names[index]:
-            is_outdone = fullest_names >= (filled[index] + 1 if is_set_apart else 2 * filled[index])
-        else:
-            is_outdone = fullest_names >= filled[index] + (not is_set_apart)
-        if not (is_title or is_outdone or (is_comment and fullest_names > 1)):
-            return index
-    return len(head) - 1 if len(head) <= _MOST_ROWS_ABOVE_HEADER else 0
-
-
-def _could_be_names(cells: list[str]) -> bool:
-    return not any(cell.endswith(":") or _NUMBER_OR_DATE.fullmatch(cell) for cell in cells)

@@ -6,7 +6,7 @@ from io import BytesIO
 from pathlib import Path
 
 from mutstore.errors import InputError
-from mutstore.formats.delimited import Record
+from mutstore.formats.delimited import Record, is_fence
 from mutstore.formats.files import open_bytes
 
 LARGEST_WORKBOOK = 100_000_000  # bytes; a workbook cannot be streamed
@@ -48,7 +48,7 @@ class Worksheet:
 
     def records(self) -> Iterator[Record]:
         for number, values in enumerate(self._cells.iter_rows(), 1):
-            if any(cells := list(map(_text, values))):
+            if any(cells := list(map(_text, values))) and not is_fence("\t".join(cells)):
                 yield number, cells
 
 

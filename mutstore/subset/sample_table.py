@@ -7,8 +7,9 @@ from functools import cache
 from pathlib import Path
 
 from mutstore.errors import InputError, MutstoreError, some_of
-from mutstore.formats.sheet import Row, Sheet, is_id_heading
+from mutstore.formats.sheet import Row, Sheet
 from mutstore.formats.sheet_ids import find_id_column, sheet_of_samples, wanted_ids
+from mutstore.formats.sheet_layout import is_id_heading
 from mutstore.query.selection import samples
 from mutstore.store.files import listed_versions
 from mutstore.subset.choosing_project import Project

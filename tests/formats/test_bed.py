@@ -1,5 +1,6 @@
 import gzip
 
+import openpyxl
 import pytest
 
 from mutstore.errors import InputError
@@ -28,6 +29,10 @@ SAVED = {
     "commas": CLEAN.replace("\t", ","),
     "semicolons": CLEAN.replace("\t", ";"),
     "quoted": '"chr1","0","100","amp 1"\n"chr2","1500","2000","amp 2"\n',
+    "thousands marks": CLEAN.replace("1500", "1,500").replace("2000", "2\xa0000"),
+    "thousands marks in CSV": 'chr1,0,100,amp 1\nchr2,"1,500",2 000,amp 2\n',
+    "code fence": f"```bed\n{CLEAN}```\n",
+    "ctrl-z": CLEAN + "\x1a",
     "padded": CLEAN.replace("\t", " \t "),
     "directives": "browser position chr1:1-100\ntrack name=x\n# 1 2 3\n" + CLEAN,
     "title and names": "Amplicons of run 7\n\nchrom\tstart\tend\tname\n" + CLEAN,
@@ -48,6 +53,22 @@ def test_numbers_as_pandas_and_r_write_them(rows):
     assert rows("chr1\t100.0\t1.1e+07\n") == [("chr1", 100, 11_000_000, [])]
 
 
+def test_a_workbook(rows, tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("chrom", "start", "end", "name"), ("chr1", 0, 100, "amp 1"), ("chr2", 1500, 2000, "amp 2")]:
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert rows((tmp_path / "a.xlsx").read_bytes()) == ROWS
+
+
+def test_a_position_with_thousands_marks_is_not_taken_for_an_interval(tmp_path):
+    (path := tmp_path / "sites").write_text("chr1\t23,403\n")
+    assert [row[:3] for row in read_bed(path, positions=True)] == [("chr1", 23402, 23403)]
+    path.write_text("chr1\t23 403\n")
+    with pytest.raises(InputError, match="one position or an interval"):
+        list(read_bed(path, positions=True))
+
+
 def test_no_intervals(rows):
     assert rows("# none\n") == []
 
@@ -60,8 +81,8 @@ def test_no_intervals(rows):
         ("chr1\t1.5\t5\n" + CLEAN, "line 1: expected"),
         ("chr1\tNA\t5\n" + CLEAN, "line 1: .* found 'chr1 NA 5'"),
         ("chr1\t\t5\t30\n", "line 1: expected"),
-        ("chr1\t1 500\t20 000\n", "line 1: expected"),
-        ("chr1\t1.000\t2.000\n", "line 1: expected"),
+        ("chr1\t1,50\t20 000\n", "line 1: expected"),
+        ("chr1\t1.000\t2.000\n", "line 1: '1.000' may be 1 with decimals or 1000"),
         ("chr1\t0\t1.23E+07\n", "line 1: expected"),
         (CLEAN + "chr3\t5\n", "line 3: expected"),
         (CLEAN + "\t5\t9\n", "line 3: the first column is empty"),

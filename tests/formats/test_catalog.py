@@ -46,6 +46,16 @@ def test_a_row_counts_once_for_each_drug_and_class(tmp_path):
     assert "Score" in read_catalog(tmp_path / "sheet.csv")[1][0]
 
 
+@pytest.mark.parametrize("mark", ",. '\u202f")
+def test_a_position_with_thousands_marks(tmp_path, mark):
+    assert listed(tmp_path, f"drug\tgene\tpos\taa\nA\tORF1a\t3{mark}255\tI\n") == ["A ORF1a:3255I"]
+
+
+def test_three_zeros_may_be_decimals(tmp_path):
+    with pytest.raises(InputError, match="line 2: '3,000' may be 3 with decimals or 3000"):
+        listed(tmp_path, "drug\tgene\tpos\taa\nA\tORF1a\t3,000\tI\n")
+
+
 def test_a_worksheet_of_instructions_is_passed_over(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Fill in the next page"])

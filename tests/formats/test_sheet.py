@@ -55,6 +55,9 @@ SAVED_AS = {
     "trailing separator on rows only": lambda text, mark: text.replace("NA\n", f"NA{mark}\n"),
     "repeated header": lambda text, mark: text.replace("S2", mark.join(COLUMNS) + "\nS2"),
     "joined files": lambda text, mark: "\ufeff" + text.replace("S2", "\ufeff" + mark.join(COLUMNS) + "\nS2"),
+    "code fence": lambda text, mark: f"```csv\n{text}```\n",
+    "Ctrl-Z": lambda text, mark: text + "\x1a",
+    "Ctrl-Z on the last row": lambda text, mark: text.rstrip("\n") + "\x1a",
     "gzip": lambda text, mark: gzip.compress(text.encode()),
     "xz": lambda text, mark: lzma.compress(text.encode()),
 }
@@ -118,6 +121,35 @@ def test_reads_back_what_mutstore_writes(tmp_path, form):
     values = ["+ve", "-80 C", "=1+1", "@lab", "-5", "'tis", "one\rtwo"]
     write_table(Table({"id": str, "note": str}, [("a", value) for value in values]), form, tmp_path / "out")
     assert cells(Sheet(tmp_path / "out")) == [["a", value.replace("\r", "\n")] for value in values]
+
+
+@pytest.mark.parametrize("separator", " \t,;")
+def test_row_names_as_r_writes_them(sheet_of, separator):
+    text = '"id"_"n"\n"1"_"a|b|c, d"_5\n"2"_"e|f|g, h"_NA\n'.replace("_", separator)
+    sheet = sheet_of(text)
+    assert (sheet.columns, cells(sheet)) == (["id", "n"], [["a|b|c, d", "5"], ["e|f|g, h", "NA"]])
+    sheet = sheet_of(text.replace('"1"', '"S1"'))
+    assert (sheet.columns, cells(sheet)[0]) == (["row name", "id", "n"], ["S1", "a|b|c, d", "5"])
+
+
+@pytest.mark.parametrize("rows", ["1,Korea, South\n2,Korea, North\n", "1,a,\n2,b,\n", "S1,a,\nS2,b,Peru\n"])
+def test_row_names_without_quotes_may_be_stray_separators(sheet_of, rows):
+    with pytest.raises(InputError, match=r"line 1: .*write\.table.*row\.names=FALSE"):
+        list(sheet_of("id,country\n" + rows).rows(keep_overlong=True))
+
+
+def test_a_row_without_its_row_name_is_refused(sheet_of):
+    text = '"id","n"\n' + "".join(f'"{number}","a",1\n' for number in range(1, 300)) + '"b",2\n'
+    with pytest.raises(InputError, match="line 301: the row has another number of cells"):
+        cells(sheet_of(text))
+
+
+def test_a_separator_at_the_end_of_every_row_is_no_sign_of_row_names(sheet_of):
+    assert cells(sheet_of("id,n\na,1,\nb,2,\n")) == [["a", "1"], ["b", "2"]]
+
+
+def test_a_code_fence_inside_a_cell_stays(sheet_of):
+    assert cells(sheet_of('id,note\na,"x\n```\ny"\n')) == [["a", "x\n```\ny"]]
 
 
 def test_rows_know_their_lines(sheet_of):

@@ -51,6 +51,10 @@ def test_substitutions_and_indels_once_each_and_left_aligned(load):
     assert (outcome.only.unread(), outcome.notes) == ([], [ASSUMED_READ])
 
 
+def test_a_depth_with_thousands_marks(load):
+    assert load("virus 5 A G 1,020 0.9 10,200 TRUE NA").only.calls() == {"5-MUT-G": (0.9, 10_200)}
+
+
 def test_failed_shallow_and_unknown_alleles_are_neither_carried_nor_reference(load):
     outcome = load(
         "virus 2 C T 6 0.4 10 FALSE NA",
@@ -115,7 +119,7 @@ def test_what_is_read_where_there_are_several_contigs(load, tmp_path):
         ("virus 5 A #NAME? 0 1 100 TRUE NA", "spreadsheet"),
         ("virus 5 A G 0 95 100 TRUE NA", "ALT_FREQ is '95'"),
         ("virus 5 A G 0 NaN 100 TRUE NA", "ALT_FREQ is 'NaN'"),
-        ("virus 5 A G 0 1 1.000 TRUE NA", "TOTAL_DP is '1.000'"),
+        ("virus 5 A G 0 1 1.000 TRUE NA", "TOTAL_DP '1.000' may be 1 with decimals"),
         ("virus 5 A G 0 1 100 maybe NA", "PASS is 'maybe'"),
         ("virus 5 A G 0 1 10", "cut short"),
         ('"" 5 A G 0 1 100 TRUE NA', "no REGION"),
