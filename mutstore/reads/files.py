@@ -208,6 +208,8 @@ def naming(path: Path, cram: CramReference | None = None) -> Iterator[None]:
         log = damage.log if isinstance(damage, HtslibError) else ""
         if "no SQ lines" in log:
             raise InputError(path, "the file has no @SQ header lines. Write it with samtools view -h") from damage
+        if "Positional data is too large" in log:
+            raise InputError(path, "a position lies above 2,147,483,647. Split the longest contigs") from damage
         cause = cram and cram.explain(log)
         raise InputError(
             path, cause or f"the file is truncated or damaged ({damage}). Copy or make it again"

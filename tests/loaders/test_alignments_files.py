@@ -191,6 +191,12 @@ def test_a_bam_that_ends_inside_a_record(tmp_path, whole):
         load(path, REFERENCE, 1)
 
 
+def test_a_position_that_no_bam_can_hold(tmp_path):
+    path = write_sam(tmp_path / "a.sam", {"c": 300, "long": 2**32}, [Read(2**31 + 5, "4M", "ACGT", contig="long")])
+    with pytest.raises(InputError, match="a position lies above 2,147,483,647"):
+        load(path, REFERENCE)
+
+
 @pytest.mark.parametrize(("content", "message"), [("", "is empty"), (READ.line(1), "has no @SQ header lines")])
 def test_a_file_without_a_header(tmp_path, content, message):
     (tmp_path / "a.sam").write_text(content)
