@@ -19,6 +19,8 @@ from mutstore.loaders.vcf.text import Header
 
 Numbers = NDArray[np.float64]  # NaN where there is none
 
+_POOLED = frozenset({"DP", "DP4", "AD", "RO", "AO"})  # INFO's counts of reads, which are summed over the samples
+
 
 class Fields:
     """For records with the same FORMAT. A key such as `INFO/DP` reads INFO, where that describes the one sample."""
@@ -82,9 +84,10 @@ class Fields:
         # A sample cut out of a cohort keeps the cohort's INFO. There AF is a share of chromosomes, not of reads.
         if info.get("NS", "1") not in ("0", "1", "."):
             return {}
+        foreign = _POOLED if self._header.is_cut_out else frozenset()
         if "AF" in info and ("AN" in info or (self._header.samples and "DP" not in info)):
-            return {key: value for key, value in info.items() if key != "AF"}
-        return info
+            foreign |= {"AF"}
+        return {key: value for key, value in info.items() if key not in foreign} if foreign else info
 
     def _encode(self, key: str) -> tuple[list[str], NDArray[np.int32]]:
         if key.startswith("INFO/"):

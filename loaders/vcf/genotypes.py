@@ -52,7 +52,9 @@ def genotypes_of(header: Header, fields: Fields, min_depth: int, min_fraction: f
     if alts and to_measure.any():
         used_counts = np.full((fields.size, alts + 1), np.nan)
         for offered, source_counts in _measurements(fields, alts, depth, counts, header.is_mutect):
-            taken = to_measure & ~measured & ~np.isnan(offered).all(axis=1)
+            # A list that leaves out the allele which the genotype names must not turn a carrier into the reference.
+            omits_call = np.isnan(offered if source_counts is None else source_counts[:, 1:]) & (fractions > 0)
+            taken = to_measure & ~measured & ~np.isnan(offered).all(axis=1) & ~omits_call.any(axis=1)
             fractions[taken] = np.minimum(np.nan_to_num(offered[taken]), 1)
             if source_counts is not None:
                 used_counts[taken] = np.nan_to_num(source_counts[taken])
@@ -122,8 +124,8 @@ def _depths(fields: Fields, alts: int) -> tuple[Numbers, Numbers, list[Numbers]]
         depth = _filled(depth, fields.numbers("REF_DP", 1)[:, 0] + _total(fields.numbers("ALT_DP", alts)))
     for source in _allele_depths(fields, alts, "INFO/"):
         depth = _filled(depth, _total(source))
-    if "INFO/DP4" in fields:
-        depth = _filled(depth, _total(fields.numbers("INFO/DP4", 4)))
+    for strands in _strand_depths(fields):
+        depth = _filled(depth, _total(strands))
     return _filled(own, in_info) if "INFO/DP" in fields else own, depth, counts
 
 
@@ -147,7 +149,9 @@ def _allele_depths(fields: Fields, alts: int, prefix: str) -> Iterator[Numbers]:
     if f"{prefix}AD" in fields:
         yield fields.numbers(f"{prefix}AD", alts + 1)
     if f"{prefix}RO" in fields and f"{prefix}AO" in fields:
-        yield np.hstack([fields.numbers(f"{prefix}RO", 1), fields.numbers(f"{prefix}AO", alts)])
+        counts = np.hstack([fields.numbers(f"{prefix}RO", 1), fields.numbers(f"{prefix}AO", alts)])
+        counts[fields.misfits.get(f"{prefix}AO", False)] = np.nan
+        yield counts
     if f"{prefix}LAD" in fields:
         local = fields.numbers("LAD", alts + 1, ragged=True)
         alleles = fields.numbers("LAA", alts, ragged=True)
@@ -156,6 +160,10 @@ def _allele_depths(fields: Fields, alts: int, prefix: str) -> Iterator[Numbers]:
         rows, columns = np.nonzero((alleles >= 1) & (alleles <= alts))
         counts[rows, alleles[rows, columns].astype(int)] = local[rows, columns + 1]
         yield counts
+
+
+def _strand_depths(fields: Fields) -> Iterator[Numbers]:
+    return (fields.numbers(key, 4) for key in ("DP4", "INFO/DP4") if key in fields)
 
 
 def _measurements(
@@ -170,10 +178,12 @@ def _measurements(
         return reads / np.where(total > 0, total, np.nan)[:, None]
 
     def counted(counts: Numbers) -> tuple[Numbers, Numbers]:
-        return share(np.nan_to_num(counts[:, 1:]), _total(counts)), counts
+        return share(np.nan_to_num(counts[:, 1:]), counts[:, 0] + np.nansum(counts[:, 1:], axis=1)), counts
 
     if is_mutect:
-        yield from stated("AF")
+        # Its AF is an estimate with a prior, which gives an allele on no read about 1 / (depth + 2).
+        unseen = fields.numbers("AD", alts + 1)[:, 1:] == 0
+        yield from ((np.where(unseen, 0, estimate), None) for estimate, _ in stated("AF"))
     yield from map(counted, own_counts)
     yield from stated("ALT_FREQ", "AF", "VAF")
     if "ALT_DP" in fields:
@@ -181,5 +191,5 @@ def _measurements(
     yield from map(counted, _allele_depths(fields, alts, "INFO/"))
     yield from stated("INFO/AF", "INFO/VAF", "INFO/SupportFraction")
     if alts == 1:
-        for strands in (fields.numbers(key, 4) for key in ("DP4", "INFO/DP4") if key in fields):
-            yield share(_total(strands[:, 2:])[:, None], _total(strands)), None
+        for strands in _strand_depths(fields):
+            yield share(strands[:, 2:].sum(axis=1, keepdims=True), strands.sum(axis=1)), None

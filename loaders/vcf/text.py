@@ -15,12 +15,13 @@ from mutstore.errors import InputError, some_of
 from mutstore.formats.files import Span, open_bytes
 from mutstore.loaders.contract import Job
 from mutstore.loaders.spans import counted, numbered, spans_of, text_of
+from mutstore.reads import bgzf
 
 BLOCK_BYTES = 1 << 21
 
 _COLUMNS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
 _CONTIG = re.compile(r"##contig=<(?=(?:.*,)? ?ID=([^,>]+))(?=(?:.*,)? ?length=(\d+))", re.ASCII)
-_BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+_SAMPLES_CHOSEN = re.compile(r"##bcftools_viewCommand=.* (-[aIpPuUxX]*[sS]|--samples)")
 _DAMAGED = "the file is truncated or damaged ({}). Copy or download it again"
 
 
@@ -33,6 +34,7 @@ class Header:
     lengths: dict[str, int]  # of the contigs that state one
     declares_blocks: bool
     is_mutect: bool  # Mutect2 writes 0/1 at any fraction: its genotypes state no ploidy
+    is_cut_out: bool  # its samples were chosen from a larger file, whose INFO it keeps
 
     def place(self, number: int) -> str:
         return f"record {number}" if self.is_binary else f"line {number}"
@@ -136,18 +138,19 @@ def _header(path: Path, is_binary: bool, meta: list[bytes], names: bytes) -> Hea
         lengths={contig[1]: int(contig[2]) for contig in map(_CONTIG.match, lines) if contig},
         declares_blocks=any(line.startswith("##GVCFBlock") for line in lines),
         is_mutect="##source=Mutect2" in lines,
+        is_cut_out=bool(samples) and any(map(_SAMPLES_CHOSEN.match, lines)),
     )
 
 
 def _is_whole_bgzf(path: Path) -> bool:
     """False for another format. BGZF cut between two blocks is valid gzip: only its last block tells."""
     with path.open("rb") as file:
-        start = file.read(14)
-        if start[:4] != _BGZF_END[:4] or start[12:] != b"BC":
+        if not bgzf.is_bgzf(file.read(16)):
             return False
-        file.seek(max(path.stat().st_size - len(_BGZF_END), 0))
-        if file.read() != _BGZF_END:
-            raise InputError(path, _DAMAGED.format("its BGZF end-of-file block is missing"))
+    try:
+        bgzf.check_end_marker(path)
+    except bgzf.Damage:
+        raise InputError(path, _DAMAGED.format("its BGZF end-of-file block is missing")) from None
     return True
 
 

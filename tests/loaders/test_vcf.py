@@ -45,6 +45,12 @@ ONE_SAMPLE = {
     "LoFreq with a column added": ("c 2 A G . DP=44;AF=0.2 GT 1", {G: (0.2, 44)}, []),
     "a cohort's INFO": ("c 2 A G . AF=0.04;AN=1;NS=2504;DP=8000 GT 1", {G: (1, -1)}, []),
     "a population's AF": ("c 2 A G . AF=0.04 GT 1", {G: (1, -1)}, []),
+    "no depth for the called allele": ("c 2 A G . . GT:AD:DP 1:90,.:100", {G: (1, 100)}, []),
+    "no fraction for the called allele": ("c 2 A G,T . . GT:AF 2:0.1,.", {T: (1, -1)}, []),
+    "no depth for REF": ("c 2 A G . . GT:AD:DP 0:.,20:100", {}, []),
+    "no depth for another sample's allele": ("c 2 A G,T . . GT:AD 1:10,30,.", {G: (0.75, 40)}, []),
+    "half of DP4": ("c 2 A G . . GT:DP:DP4 0:100:.,.,10,10", {}, []),
+    "too shallow by DP4": ("c 2 A G . . GT:DP4 1:1,1,1,1", {}, [(2, 2)]),
     "local alleles": ("c 2 A G,C,T . . GT:LAA:LAD 3:3:5,15", {T: (0.75, 20)}, []),
     "under the lowest fraction": ("c 2 A G . . GT:AD 0:98,2", {}, []),
     "at the lowest fraction": ("c 2 A G . . GT:AD 0:97,3", {G: (0.03, 100)}, []),
@@ -145,6 +151,23 @@ def test_mutect2_genotypes_state_no_ploidy(load):
     assert load("c 2 A G . . GT:AD:AF 0/1:90,10:0.11", meta=["##source=Mutect2"]).only.calls() == {G: (0.11, 100)}
 
 
+def test_mutect2_gives_no_call_to_an_allele_on_no_read(load):
+    records = "c 2 A G . . GT:AD:AF 0/0:25,0:0.037 0/1:90,10:0.11", "c 9 C T . . GT:AF 0/0:0.01 0/1:0.2"
+    normal, tumour = load(*records, samples="nt", meta=["##source=Mutect2"]).samples.values()
+    assert (normal.calls(), normal.unread()) == ({}, [])
+    assert tumour.calls() == {G: (0.11, 100), "9-MUT-T": (0.2, -1)}
+
+
+@pytest.mark.parametrize(
+    ("options", "is_cut_out"),
+    [("-s s", True), ("-Oz -S ids", True), ("-as s", True), ("--samples=s", True), ("-vsnps a-s.vcf", False)],
+)
+def test_a_sample_cut_out_of_a_cohort_does_not_take_the_cohorts_reads(load, options, is_cut_out):
+    records = "c 2 A G . DP=44;AN=1;DP4=4,6,10,20 GT 0", "c 9 C T . DP=44;AN=1;AD=30,10 GT 1"
+    calls = load(*records, meta=[f"##bcftools_viewCommand=view {options}; Date=today"]).only.calls()
+    assert calls == ({"9-MUT-T": (1, -1)} if is_cut_out else {G: (0.75, 44), "9-MUT-T": (0.25, 44)})
+
+
 def test_the_lowest_fraction_is_recorded_only_where_it_can_bite(load):
     outcome = load("c 2 A G . . GT:AD 0/1:5,5 1:5,5 0/0/0/1:5,5", samples="abc", min_fraction=0.3)
     assert [sample.found[0].min_fraction for sample in outcome.samples.values()] == [0, 0.3, 0.3]
@@ -237,6 +260,7 @@ def test_an_indel_moves_over_a_region_border(load):
         ("c 2 A G . AF=35", {"samples": ()}, "AF is '35'"),
         ("c 2 A G . AF=0,35", {"samples": ()}, "AF is '0,35'"),
         ("c 2 A G,T . . GT:AD 1:10,90", {}, "AD has the wrong number of values"),
+        ("c 2 A G,T . . GT:RO:AO 0:70:20", {}, "AO has the wrong number of values"),
         ("c 2 A G . DP=40", {"samples": ()}, "no sample column"),
         ("c 2 A G . AF=0.1;AN=5008", {"samples": ()}, "population frequencies"),
         ("c 2 A G . . GT 1 1", {"samples": "ab", "sample": "a"}, "this file has 2"),
