@@ -86,7 +86,7 @@ class Placer:
             hits = self._hits(bases, 0, len(bases))
         if not hits:
             raise Unusable("it does not align to the reference. Is it from another organism or segment?")
-        if len(hits) == 1 and hits[0].has_rival:
+        if not (hits := [hit for hit in hits if not hit.has_rival]):
             raise Unusable("it fits several places in the reference equally well")
         hits = sorted([*hits, *self._overlooked(bases, hits)])
         matched: Counter[int] = Counter()

@@ -291,6 +291,25 @@ def test_a_fragment_that_fits_two_places_is_rejected(load):
     assert "several places" in load(GENOME[100:500], reference).rejected[0].reason
 
 
+class TestPartsInARepeat:
+    genome = GENOME[:9000] + GENOME[2000:3500] + GENOME[10_500:]
+    reference = Reference.from_sequences({"virus": genome})
+    record = edited(500, 9500, genome=genome)
+
+    def test_a_record_of_nothing_else_is_rejected(self, load):
+        outcome = load(self.record[10_000:10_400] + "N" * 20 + self.record[9200:9600], self.reference)
+        assert "several places" in outcome.rejected[0].reason
+
+    def test_a_part_that_either_copy_could_hold_is_unread(self, load):
+        outcome = load(self.record[11_000:] + "N" * 100 + self.record[9200:9900], self.reference)
+        assert said(outcome.only) == (set(), [(1, 11_000)])
+        assert "not aligned" in outcome.notes[0]
+
+    def test_a_run_of_n_of_the_right_length_tells_the_copy(self, load):
+        sample = load(self.record[:1000] + "N" * 8200 + self.record[9200:9900], self.reference).only
+        assert said(sample) == (substituted(500, 9500, genome=self.genome), [(1001, 9200), (9901, 12_000)])
+
+
 def test_headers_with_spaces_stay_distinct(load):
     names = ["hCoV-19/Hong Kong/1/2020", "hCoV-19/Hong Kong/2/2020"]
     assert list(load(dict.fromkeys(names, GENOME)).samples) == names
