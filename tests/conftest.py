@@ -4,6 +4,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+import pyarrow.compute  # noqa: F401 - Arrow's regular expressions crash if RhyDB, a judge, is loaded first
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings

@@ -185,6 +185,7 @@ def _all_tags(attributes: pa.Array, apart: Iterable[tuple[str, pa.Array]]) -> pa
         texts = pc.add(values, 1).cast(pa.large_string()) if tag == "OP" else values
         _refuse(np.asarray(pc.match_substring(texts, "\t").fill_null(False)), f"{_TAGS[tag]} holds a tab")
         prefix = pa.scalar(f"{tag}:{'i' if tag == 'OP' else 'Z'}:", pa.large_string())
-        is_held = pc.match_substring_regex(parts[0], f"(^|\t){tag}:")
+        # No regular expression: Arrow's RE2 crashes in a process that has loaded another library's, such as RhyDB's.
+        is_held = pc.or_(pc.starts_with(parts[0], f"{tag}:"), pc.match_substring(parts[0], f"\t{tag}:"))
         parts.append(pc.if_else(is_held, nothing, pc.binary_join_element_wise(prefix, texts, nothing)).fill_null(""))
     return pc.binary_join_element_wise(*parts, tab)
