@@ -111,7 +111,10 @@ class Fields:
         if len(self._keys) == 1 and b":" not in text:
             return cells, np.arange(self.size + 1, dtype=np.int32)
         values = pc.split_pattern(cells, ":")
-        return values.values, np.from_dlpack(values.offsets)
+        starts = np.from_dlpack(values.offsets)
+        if (overlong := np.diff(starts) > len(self._keys)).any():
+            raise self.fault(int(overlong.argmax()), f"a cell has more values than FORMAT ({self.sites[0].keys}) names")
+        return values.values, starts
 
 
 def _arrow(kind: Any, length: int, *buffers: Any) -> Any:

@@ -256,6 +256,7 @@ def test_an_indel_moves_over_a_region_border(load):
         ("c 2 A - . . GT 1", {}, "ALT is '-'"),
         ("c 2 A G . . GT 1 1", {}, "expected 10 columns"),
         ("c 2 A G . . GT 0 0/2", {"samples": "ab"}, "line 3: sample b: GT is '0/2'"),
+        ("c 2 A G . . GT:DP 1:9 1:3,6:9", {"samples": "ab"}, "sample b: a cell has more values than FORMAT"),
         ("c 2 A G . . GT:DP 1:many", {}, "DP is 'many'"),
         ("c 2 A G . AF=35", {"samples": ()}, "AF is '35'"),
         ("c 2 A G . AF=0,35", {"samples": ()}, "AF is '0,35'"),
