@@ -18,13 +18,16 @@ COLUMNS = {"mutation": str, "key": str, "count": int, "covered": int, "frequency
 
 def mutations(cohort: Cohort, scope: Scope, min_frequency: float) -> Table:
     """With groups, a mutation that reaches the frequency in any has a row in each, so that they can be compared."""
-    snapshot = cohort.snapshot
+    snapshot, notes = cohort.snapshot, list(cohort.notes)
+    if min_frequency:
+        where = " in some group" if cohort.group_fields else ""
+        notes.append(f"Listed: mutations at {100 * min_frequency:g}% or more{where}. See --min-frequency.")
     if not cohort.group_fields:
         rows = [
             (subject_name(snapshot, allele), subject_key(snapshot, allele), count, covered, count / covered)
             for allele, count, covered in carried(cohort, scope, min_frequency)
         ]
-        return Table(COLUMNS, rows, cohort.notes, snapshot.version)
+        return Table(COLUMNS, rows, notes, snapshot.version)
     alleles, (carriers, covered) = _common_in_any_cell(cohort, scope, min_frequency)
     labels = {
         "mutation": [subject_name(snapshot, allele) for allele in alleles],
@@ -32,7 +35,7 @@ def mutations(cohort: Cohort, scope: Scope, min_frequency: float) -> Table:
     }
     numbers = {"count": carriers, "covered": covered} | {"frequency": shares(carriers, covered)}
     cells = [cell[1:] for cell in cohort.cells]
-    return cell_table(labels, [], cohort.group_fields, cells, numbers, cohort.notes, snapshot.version)
+    return cell_table(labels, [], cohort.group_fields, cells, numbers, notes, snapshot.version)
 
 
 def _common_in_any_cell(

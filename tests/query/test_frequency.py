@@ -117,7 +117,7 @@ def test_answers_say_who_was_left_out_for_their_dates(cohort):
         store.samples(**window),
         store.export(**window),
     ):
-        assert table.notes == [note]
+        assert table.notes[0] == note
 
 
 def test_nobody_covered_is_no_data(cohort):

@@ -154,6 +154,21 @@ def test_dates_by_month_on_either_store(new_address, samples, tmp_path):
         assert by_site(store.compare(a_from="2021-05"))[SWEEP]["p_adjusted"] < 1e-9
 
 
+@pytest.mark.parametrize(("every", "is_told"), [(8, True), (40, False)])
+def test_dates_padded_to_a_first_day_are_told(samples, tmp_path, every, is_told):
+    days = [f"2021-{3 + n % 3:02}-{15 if n % every else 1:02}" for n in range(120)]
+    with new_store(tmp_path / "padded.db", tmp_path) as store:
+        load(store, tmp_path, [sample | {"date": day} for sample, day in zip(samples, days, strict=False)])
+        told = "12% of samples are dated to a month's first day. If that stands for unknown, use --by month."
+        assert (told in store.rising(by="week").notes) == is_told
+
+
+def test_a_list_of_mutations_tells_its_threshold(store):
+    assert store.mutations().notes[-1] == "Listed: mutations at 5% or more. See --min-frequency."
+    assert "at 0.1% or more in some group" in store.mutations(min_frequency=0.001, group_by="lab").notes[-1]
+    assert not any("Listed" in note for note in store.mutations(min_frequency=0).notes)
+
+
 def test_shuffled_dates_show_nothing(samples, tmp_path):
     dates = random.Random(2).sample([sample["date"] for sample in samples], 600)
     with new_store(tmp_path / "shuffled.db", tmp_path) as store:

@@ -18,6 +18,7 @@ FEWEST_PERIODS = 3
 _MOST_PERIODS = 300
 _FEWEST_WEEKS = 6
 _MOST_LOST = 0.2
+_MANY_PADDED = 0.1  # three times the share that falls on a month's first day by chance
 
 
 class Timeline(NamedTuple):
@@ -88,7 +89,7 @@ def _date_notes(cohort: Cohort, by: str, of_dates: NDArray[np.int64]) -> list[st
         # Archives often write an unknown day or month as 01.
         opens = [own.first.day == 1 and (longer == "month" or own.first.month == 1) for own in ledger.dates]
         padded = np.count_nonzero(np.array(opens)[cohort.date_numbers])
-        if padded > _MOST_LOST * len(cohort) and last - first > (62 if longer == "month" else 731):
+        if padded > _MANY_PADDED * len(cohort) and last - first > (62 if longer == "month" else 731):
             share = f"{padded / len(cohort):.0%} of samples"
             notes.append(f"{share} are dated to a {longer}'s first day. If that stands for unknown, use --by {longer}.")
     return notes
