@@ -38,7 +38,7 @@ cdef enum Verdict:
 
 _FAULTS = {
     BAD_SIZE: "a record has an impossible size, or one above 256 MB",
-    BAD_PLACE: "a record names a contig that the header lacks, or an impossible position",
+    BAD_PLACE: "a record names a contig that the header lacks, or a position below 0 or past 2,147,483,647",
     BAD_NAME: "a read name has no end",
     BAD_CIGAR: "a CIGAR has an unknown operation",
     BAD_LENGTH: "a read's CIGAR and sequence differ in length",
