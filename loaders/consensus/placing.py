@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 from mutstore.genome import intervals
 from mutstore.genome._align import SeedIndex
+from mutstore.genome.annotation import complement
 from mutstore.loaders.consensus.blocks import LONG_INDEL, Block
 from mutstore.loaders.contract import Unusable
 
 _MOST_UNANCHORED = 200  # a longer stretch may lie elsewhere or on the other strand, which minimap2 will see
 _LONGEST_LOOSE_END = 60
 _SMALL_REFERENCE = 500_000  # up to here short words are rare enough to seed on, and they find distant strains
-_COMPLEMENT = bytes.maketrans(b"ACGTRYKMBDHV", b"TGCAYRMKVHDB")
 _CIGAR_MATCH, _CIGAR_INSERTION, _CIGAR_DELETION = range(3)
 
 
@@ -165,4 +165,4 @@ def _blocks(hit: _Hit, at: int) -> Iterator[Block]:
 
 
 def _reverse_complement(bases: bytes) -> bytes:
-    return bases.translate(_COMPLEMENT)[::-1]
+    return complement(bases)[::-1]

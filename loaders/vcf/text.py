@@ -3,7 +3,6 @@
 import codecs
 import re
 import shutil
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -11,15 +10,15 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from mutstore.errors import InputError, some_of
+from mutstore.errors import InputError
 from mutstore.formats.files import Span, open_bytes
+from mutstore.formats.vcf_columns import RECORD_BEFORE_COLUMNS, read_columns
 from mutstore.loaders.contract import Job
 from mutstore.loaders.spans import counted, numbered, spans_of, text_of
 from mutstore.reads import bgzf
 
 BLOCK_BYTES = 1 << 21
 
-_COLUMNS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
 _CONTIG = re.compile(r"##contig=<(?=(?:.*,)? ?ID=([^,>]+))(?=(?:.*,)? ?length=(\d+))", re.ASCII)
 _SAMPLES_CHOSEN = re.compile(r"##bcftools_viewCommand=.* (-[aIpPuUxX]*[sS]|--samples)")
 _DAMAGED = "the file is truncated or damaged ({}). Copy or download it again"
@@ -112,23 +111,14 @@ def _meta_lines(path: Path, text: bytes, lines_before: int) -> list[bytes]:
     lines = text.split(b"\n")[:-1]
     for number, line in enumerate(lines, lines_before + 1):
         if line.count(b"\t") >= 4 and line.strip() and not line.startswith(b"#"):
-            raise InputError(path, "a record comes before the #CHROM line. Put the VCF header back", number)
+            raise InputError(path, RECORD_BEFORE_COLUMNS, number)
     return lines
 
 
 def _header(path: Path, is_binary: bool, meta: list[bytes], names: bytes) -> Header:
     line = None if is_binary else len(meta) + 1
-    try:
-        columns = [name.strip() for name in names.decode().rstrip().split("\t")]
-    except UnicodeDecodeError:
-        raise InputError(path, "the sample names are not UTF-8. Save the file again as UTF-8", line) from None
-    if [name.upper() for name in columns[:9]] not in (_COLUMNS, _COLUMNS[:8]):
-        raise InputError(path, f"expected the columns {' '.join(_COLUMNS[:8])}, separated by tabs", line)
+    columns = read_columns(names, lambda cause: InputError(path, cause, line))
     samples = columns[9:]
-    if repeated := [name for name, count in Counter(samples).items() if count > 1]:
-        raise InputError(path, f"several columns are named {some_of(repeated)}. Give each sample its own name", line)
-    if "" in samples:
-        raise InputError(path, f"column {samples.index('') + 10} has no sample name. Give it one", line)
     lines = [line.decode(errors="replace").strip() for line in meta]
     return Header(
         path,

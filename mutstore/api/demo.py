@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from Bio.Seq import translate
 
+from mutstore.formats.vcf_columns import columns_line
+
 _CONTIG, _LENGTH = "simulated_virus", 6000
 _GENOMES, _VCF_SAMPLES = 400, 12
 _FIRST_DAY, _DAYS = date(2024, 1, 1), 274
@@ -160,7 +162,7 @@ def _vcf(cases: list[_Case], reference: str) -> str:
     header = (
         f"##fileformat=VCFv4.2\n##source=simulated\n##contig=<ID={_CONTIG},length={_LENGTH}>\n"
         '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">\n'
-        "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\t" + "\t".join(case.name for case in cases) + "\n"
+        f"{columns_line([case.name for case in cases])}\n"
     )
     return header + "".join(
         f"{_CONTIG}\t{position}\t.\t{ref}\t{alt}\t.\tPASS\t.\tGT\t" + "\t".join(f"{has:d}" for has in carriers) + "\n"

@@ -7,6 +7,7 @@ from typing import TextIO
 import numpy as np
 from numpy.typing import NDArray
 
+from mutstore.formats.vcf_columns import columns_line
 from mutstore.genome.calls import NO_DEPTH, reaches
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import left_aligned
@@ -45,8 +46,7 @@ def write_header(reference: Reference, names: Sequence[str], declarations: str, 
     """`declarations` are those of GT and of any INFO."""
     out.write("##fileformat=VCFv4.2\n##source=mutstore\n" + declarations + _EVIDENCE)
     out.writelines(f"##contig=<ID={contig},length={length}>\n" for contig, length in reference.lengths.items())
-    columns = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", *(["FORMAT"] if names else [])]
-    out.write("\t".join([*columns, *(name.replace("\t", " ") for name in names)]) + "\n")
+    out.write(columns_line([name.replace("\t", " ") for name in names]) + "\n")
 
 
 def regions_read(reference: Reference, records: Sequence[SampleRecord]) -> list[tuple[str, int]]:

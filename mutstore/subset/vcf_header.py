@@ -2,16 +2,14 @@
 
 import codecs
 import re
-from collections import Counter
 from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple
 
-from mutstore.errors import some_of
+from mutstore.formats.vcf_columns import RECORD_BEFORE_COLUMNS, columns_line, read_columns
 
 LONGEST_HEADER = 1 << 27  # bytes
 
 _BCF = b"BCF\2\2"
-_COLUMNS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
 _DECLARATION = re.compile(rb"##(contig|INFO|FORMAT|FILTER)=<(.*)>")
 _FIELD = re.compile(rb' *([^=,]+)=("(?:[^"\\]|\\.)*"|[^,]*),?')
 
@@ -47,9 +45,8 @@ class Header(NamedTuple):
     def written(self, declarations: Sequence[str], samples: Sequence[str]) -> bytes:
         versions = [line for line in self.meta if line.startswith(b"##fileformat=VCF")] or [b"##fileformat=VCFv4.2"]
         others = [line for line in self.meta if not line.startswith(b"##fileformat=")]
-        columns = "\t".join([*_COLUMNS, *samples] if samples else _COLUMNS[:8])
         added = [line.encode(errors="surrogateescape") for line in declarations]
-        text = b"\n".join([versions[0], *others, *added, columns.encode(), b""])
+        text = b"\n".join([versions[0], *others, *added, columns_line(samples).encode(), b""])
         return _BCF + (len(text) + 1).to_bytes(4, "little") + text + b"\0" if self.is_binary else text
 
 
@@ -85,7 +82,7 @@ def _text_header(start: bytes, stream: BinaryIO) -> bytes:
                 break
             return bytes(raw)
         if words.count(b"\t") >= 4 and not words.startswith(b"#"):
-            raise Malformed("a record comes before the #CHROM line. Put the VCF header back", raw.count(b"\n"))
+            raise Malformed(RECORD_BEFORE_COLUMNS, raw.count(b"\n"))
         line = stream.readline(LONGEST_HEADER)
     raise Malformed("it has no whole #CHROM line, so the file is truncated or damaged. Copy it again")
 
@@ -93,15 +90,5 @@ def _text_header(start: bytes, stream: BinaryIO) -> bytes:
 def _parsed(raw: bytes, text: bytes) -> Header:
     *meta, names = (line.strip() for line in text.rstrip().split(b"\n"))
     line = None if raw.startswith(_BCF) else len(meta) + 1
-    try:
-        columns = [name.strip() for name in names.decode().split("\t")]
-    except UnicodeDecodeError:
-        raise Malformed("the sample names are not UTF-8. Save the file again as UTF-8", line) from None
-    if [name.upper() for name in columns[:9]] not in (_COLUMNS, _COLUMNS[:8]):
-        raise Malformed(f"expected the columns {' '.join(_COLUMNS[:8])}, separated by tabs", line)
-    samples = columns[9:]
-    if repeated := [name for name, count in Counter(samples).items() if count > 1]:
-        raise Malformed(f"several columns are named {some_of(repeated)}. Give each sample its own name", line)
-    if "" in samples:
-        raise Malformed(f"column {samples.index('') + 10} has no sample name. Give it one", line)
+    samples = read_columns(names, lambda cause: Malformed(cause, line))[9:]
     return Header(raw, [line for line in meta if line.startswith(b"##")], samples)
