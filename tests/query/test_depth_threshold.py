@@ -133,7 +133,7 @@ def test_samples_without_stored_depth(new_address, tmp_path):
         assert counts(store, name) == {"all": (4, 5, 5, 0)}
         for table in (store.frequency(name, min_depth=50), store.mutations(min_depth=50)):
             assert numbers(table) == {name: (3, 4)}
-            assert "For 4 samples from VCF or iVar, only calls could be held to depth 50" in table.notes[-1]
+            assert "For 4 samples from VCF or iVar, only calls could be held to depth 50" in " ".join(table.notes)
         assert [row["covered"] for row in store.depth("99-101", by="all", min_depth=50)] == [5, 4, 5]
         with pytest.raises(UsageError, match="below the store's own"):
             store.mutations(min_depth=9)

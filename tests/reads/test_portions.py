@@ -14,7 +14,7 @@ from tests.reads.building import Read, write_bam, write_blocks
 
 @pytest.mark.parametrize("block_size", [70, 333, 5000])
 def test_portions_hold_each_record_once(tmp_path, monkeypatch, block_size):
-    monkeypatch.setattr(portions, "_BLOCKS_FOLLOWED", 32 if block_size < 999 else 2)
+    monkeypatch.setattr(portions, "_BLOCKS_FOLLOWED", [32 if block_size < 999 else 2])
     sizes = random.Random(block_size).choices([1, 30, 400], k=300)
     reads = [Read(position, f"{size}M", "A" * size) for position, size in enumerate(sizes, 1)]
     bam = write_bam(tmp_path / "a.bam", {"c": 999}, reads)
