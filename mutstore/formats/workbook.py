@@ -1,5 +1,6 @@
 """Reads the cells of a spreadsheet workbook as text."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date, time
 from io import BytesIO
@@ -12,6 +13,7 @@ from mutstore.formats.files import open_bytes
 LARGEST_WORKBOOK = 100_000_000  # bytes; a workbook cannot be streamed
 
 _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods are zip files; xls is an OLE file
+_ODS = b"mimetypeapplication/vnd.oasis.opendocument"  # the zip's first name and contents, which ODF fixes at byte 30
 
 
 def is_workbook(path: Path) -> bool:
@@ -36,20 +38,34 @@ class Worksheet:
                 for sheet in book.sheets_metadata
                 if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
             ]
-            filled = [sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height]
+            has_merges = not content.startswith(_ODS, 30)  # calamine cannot read those of ods
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in shown]
         except CalamineError as error:
             raise InputError(path, f"this is not a readable workbook ({error}). Save it as xlsx or CSV") from error
-        if not filled:
+        if not (filled := [sheet for sheet in sheets if sheet.height]):
             raise InputError(path, "the workbook is empty")
         self._cells = filled[number]
+        self._merges = self._cells.merged_cell_ranges if has_merges else []
         self.name = self._cells.name
         self.count = len(filled)
         self.last_row = self._cells.total_height + 1
 
     def records(self) -> Iterator[Record]:
-        for number, values in enumerate(self._cells.iter_rows(), 1):
-            if any(cells := list(map(_text, values))) and not is_fence("\t".join(cells)):
-                yield number, cells
+        """A cell merged downwards shows its value in each of its rows, though the file has it only in the first."""
+        first_column = self._cells.start[1] if self._cells.start else 0
+        merges_from = defaultdict(list)
+        for (top, left), (bottom, _) in self._merges:
+            if 0 <= left - first_column < self._cells.width:
+                merges_from[top].append((left - first_column, bottom))
+        merged: dict[int, tuple[str, int]] = {}  # by column, the latest merged value and its last row
+        for row, values in enumerate(self._cells.iter_rows()):
+            cells = list(map(_text, values))
+            merged |= {column: (cells[column], bottom) for column, bottom in merges_from.get(row, ())}
+            if any(cells) and not is_fence("\t".join(cells)):
+                for column, (value, bottom) in merged.items():
+                    if row <= bottom:
+                        cells[column] = value
+                yield row + 1, cells
 
 
 def _text(value: object) -> str:

@@ -72,6 +72,21 @@ def test_a_workbook_with_date_cells_and_numbers_for_ids(tmp_path):
     assert "only the worksheet 'Samples' was read" in matched.notes
 
 
+@pytest.mark.parametrize(("down", "right"), [(0, 0), (2, 1)])
+def test_a_merged_cell_holds_for_each_of_its_rows(match, tmp_path, down, right):
+    book = openpyxl.Workbook()
+    rows = [["Run 7"], [], ["id", "date", "ward"], ["a", date(2021, 3, 15), "ICU"], ["b"], ["c", None, "2B"], ["d"]]
+    for row in [[]] * down + rows:
+        book.active.append([None] * right + row)
+    for top, left, bottom, last in [(1, 1, 2, 3), (4, 2, 6, 2), (4, 3, 5, 3), (9, 8, 12, 8)]:
+        book.active.merge_cells(None, top + down, left + right, bottom + down, last + right)
+    book.save(tmp_path / "sheet.xlsx")
+    matched = match_file(tmp_path / "sheet.xlsx", list("abcd"))
+    assert dates(matched, "abc") == ["2021-03-15"] * 3
+    assert [matched.get(name)[1] for name in "abcd"] == [{"ward": "ICU"}, {"ward": "ICU"}, {"ward": "2B"}, {}]
+    assert matched.get("d") == match("id,date\nd,\n", "d").get("d")
+
+
 @pytest.mark.parametrize("text", ["03/04/21", "44197"])
 def test_two_way_dates_stop_the_load(match, text):
     with pytest.raises(InputError, match=r"line 2: .*--date-format"):
