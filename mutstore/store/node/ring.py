@@ -32,6 +32,8 @@ class Ring(NamedTuple):
             "native_transport_port": port,
             # No replica is on another machine, so a write is acknowledged only once it is on disk.
             "commitlog_sync": "batch",
+            # The default takes a megabyte of heap for each table written to, however little it holds.
+            "memtable_allocation_type": "offheap_objects",
             "auto_snapshot": False,
             "storage_compatibility_mode": "NONE",
         }
