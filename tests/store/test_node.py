@@ -4,6 +4,7 @@ import socket
 from contextlib import closing
 
 import pytest
+from cassandra.protocol import StartupMessage
 
 import mutstore
 from mutstore.store.address import parse_address
@@ -85,8 +86,14 @@ def test_data_survives_restarts_and_an_overloaded_node_is_given_time(node, tmp_p
             store.info()
     assert "mutstore cassandra start" in run("info", "--store", address, status=1).stderr
 
-    limit = {"rate_limiting_enabled": True, "max_requests_per_second": 100, "throw_on_overload": True}
-    node.start(settings={f"native_transport_{name}": value for name, value in limit.items()})
+    node.start(
+        settings={"native_transport_rate_limiting_enabled": True, "native_transport_max_requests_per_second": 100}
+    )
+    # Under protocol 4 a node only slows a client down, unless that asks to be refused when it connects.
+    monkeypatch.setattr(
+        "cassandra.connection.StartupMessage",
+        lambda cqlversion, options: StartupMessage(cqlversion, options | {"THROW_ON_OVERLOAD": "1"}),
+    )
     genomes = {f"new{number}": mutated(200, 300 + number) for number in range(600)}
     with mutstore.open(address) as store:
         refusals = []
