@@ -24,7 +24,7 @@ RUN_ELSEWHERE = {
 NOT_RUN = {
     r"^(make|pip|\.venv/bin/\w+) ": "it installs or tests the checkout that is under test",
     r"^docker |MUTSTORE_HOSTS": "it needs Docker",
-    r"spark://|TMPDIR=/shared|> job\.py": "it needs a Spark master and its shared disk; tests/spark_cluster.py starts those",
+    r"spark://|TMPDIR=/shared|> job\.py": "it needs a Spark master and its shared disk; tests/faults starts those",
     r"^mutstore cassandra ": "it would start or stop the user's own node; tests/store/test_node.py has one of its own",
     r"^mutstore serve .*--host": "it would listen beyond this machine",
 }
