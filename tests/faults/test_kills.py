@@ -1,4 +1,4 @@
-"""kill -9 at seeded random moments of load, revise, withdraw and copy: 50 on each store."""
+"""kill -9 at seeded random moments of load, revise, withdraw and copy: at least 50 on each store."""
 
 import random
 import re
@@ -49,7 +49,8 @@ def test_a_killed_write_leaves_the_old_or_the_new_version(new_address, tmp_path,
         lab.finish(lab.load())
         timing.rehearse((step := next_step()).words, log, tmp_path)
         lab.check(step)
-        while fell.total() < KILLS[command]:
+        # On a fast machine a write can be over in milliseconds, and most kills miss it.
+        while fell.total() < KILLS[command] * (1 if fell[DURING] >= 3 else 10):
             if len(lab.state.samples) < SAMPLES // 2:
                 lab.finish(lab.load())
             step, ticket = next_step(), log.read().ticket
