@@ -131,9 +131,9 @@ def test_samples_without_stored_depth(new_address, tmp_path):
     with new_store(address, tmp_path) as store:
         store.load(tmp_path / "calls.vcf", write_fasta(tmp_path / "g.fasta", {"consensus": mutated(100)}), workers=1)
         assert counts(store, name) == {"all": (4, 5, 5, 0)}
-        for table in (store.frequency(name, min_depth=50), store.mutations(min_depth=50)):
+        for table, note in (store.frequency(name, min_depth=50), -1), (store.mutations(min_depth=50), -2):
             assert numbers(table) == {name: (3, 4)}
-            assert "For 4 samples from VCF or iVar, only calls could be held to depth 50" in " ".join(table.notes)
+            assert "For 4 samples from VCF or iVar, only calls could be held to depth 50" in table.notes[note]
         assert [row["covered"] for row in store.depth("99-101", by="all", min_depth=50)] == [5, 4, 5]
         with pytest.raises(UsageError, match="below the store's own"):
             store.mutations(min_depth=9)
