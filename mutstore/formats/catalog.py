@@ -56,7 +56,7 @@ def read_catalog(path: Path) -> tuple[list[Entry], list[str]]:
                 raise ValueError(f"a cell has over {LONGEST_CELL:,} characters")
             drugs = [name for role in ("drug", "class") for name in _listed(row.get(role, ""))]
             if not drugs:
-                raise ValueError("the row names no drug or class. Fill it in on every row")
+                raise ValueError("the row names no drug or class. Fill it in on every row, also below merged cells")
             has_lists |= len(_listed(row.get("mutation", ""))) > 1
             for mutation in _mutations(row):
                 for drug in drugs:

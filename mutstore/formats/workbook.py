@@ -5,15 +5,19 @@ from collections.abc import Iterator
 from datetime import date, time
 from io import BytesIO
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mutstore.errors import InputError
 from mutstore.formats.delimited import Record, is_fence
 from mutstore.formats.files import open_bytes
 
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet, CalamineWorkbook
+
 LARGEST_WORKBOOK = 100_000_000  # bytes; a workbook cannot be streamed
 
 _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods are zip files; xls is an OLE file
-_ODS = b"mimetypeapplication/vnd.oasis.opendocument"  # the zip's first name and contents, which ODF fixes at byte 30
+_Merges = list[tuple[tuple[int, int], tuple[int, int]]]  # the first and last cell of each, as row and column
 
 
 def is_workbook(path: Path) -> bool:
@@ -38,14 +42,12 @@ class Worksheet:
                 for sheet in book.sheets_metadata
                 if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
             ]
-            has_merges = not content.startswith(_ODS, 30)  # calamine cannot read those of ods
-            sheets = [book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in shown]
+            filled = [(cells, merges) for cells, merges in (_read(book, name) for name in shown) if cells.height]
         except CalamineError as error:
             raise InputError(path, f"this is not a readable workbook ({error}). Save it as xlsx or CSV") from error
-        if not (filled := [sheet for sheet in sheets if sheet.height]):
+        if not filled:
             raise InputError(path, "the workbook is empty")
-        self._cells = filled[number]
-        self._merges = self._cells.merged_cell_ranges if has_merges else []
+        self._cells, self._merges = filled[number]
         self.name = self._cells.name
         self.count = len(filled)
         self.last_row = self._cells.total_height + 1
@@ -66,6 +68,16 @@ class Worksheet:
                     if row <= bottom:
                         cells[column] = value
                 yield row + 1, cells
+
+
+def _read(book: "CalamineWorkbook", name: str) -> tuple["CalamineSheet", _Merges]:
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        cells = book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # in ods
+        return book.get_sheet_by_name(name, load_merged_cells=False), []
+    return cells, cells.merged_cell_ranges
 
 
 def _text(value: object) -> str:
