@@ -3,7 +3,7 @@
 from apiflask import APIFlask
 
 from mutstore.web import api, failures, lapis, pages
-from mutstore.web.connection import Connection, database
+from mutstore.web.connection import Connection
 from mutstore.web.safety import Access, guard
 
 
@@ -19,14 +19,8 @@ def create_app(store: str, access: Access | None = None) -> APIFlask:
     Connection(store).attach(app)
     failures.register(app)
     guard(app, access or Access())
-    app.add_url_rule("/healthz", view_func=healthz)
     for view in ("healthz", "sign_in", "sign_out"):
         app.doc(hide=True)(app.view_functions[view])
     for part in (api, lapis, pages):
         part.register(app)
     return app
-
-
-def healthz() -> dict[str, str]:
-    database()
-    return {"status": "ok"}

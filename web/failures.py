@@ -10,6 +10,8 @@ from werkzeug.exceptions import BadRequest, HTTPException, InternalServerError, 
 from mutstore.errors import MutstoreError, StoreError
 from mutstore.web.lapis.replies import error_reply
 
+_RETRY_SECONDS = 5
+
 
 class FieldError(BadRequest):
     """A mistake that a form can show beside one of its fields."""
@@ -28,6 +30,18 @@ def refusing_with(refusal: Callable[[str], Exception]) -> Iterator[None]:
         raise
     except MutstoreError as error:
         raise refusal(str(error)) from None
+
+
+@contextmanager
+def hiding_the_cause(unless: bool) -> Iterator[None]:
+    """Why a store does not open names its path or hosts, which are not for strangers."""
+    try:
+        yield
+    except MutstoreError:
+        if unless:
+            raise
+        message = "The store is not answering. Whoever runs this server can see why with: mutstore info"
+        raise ServiceUnavailable(message, retry_after=_RETRY_SECONDS) from None
 
 
 def is_for_programs() -> bool:
@@ -50,7 +64,7 @@ def _as_http(error: Exception) -> HTTPException:
     if isinstance(error, HTTPException):
         return error
     if isinstance(error, StoreError):
-        return ServiceUnavailable(str(error), retry_after=5)
+        return ServiceUnavailable(str(error), retry_after=_RETRY_SECONDS)
     if isinstance(error, MutstoreError):
         return BadRequest(str(error))
     current_app.logger.error("A fault in %s %r", request.method, request.path, exc_info=error)

@@ -11,9 +11,9 @@ from flask import Flask, Response, current_app, request
 from werkzeug.exceptions import BadRequest, Forbidden, RequestEntityTooLarge
 
 from mutstore.errors import UsageError
-from mutstore.web import limits, tokens
+from mutstore.web import limits, peers, tokens
 from mutstore.web.connection import database
-from mutstore.web.failures import is_for_programs
+from mutstore.web.failures import hiding_the_cause, is_for_programs
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -37,6 +37,7 @@ _NAME = r"[a-z0-9_.-]+|\[[0-9a-f:.]+\]"
 _HOST = re.compile(rf"({_NAME})(?::[0-9]{{1,5}})?")
 _ORIGIN = re.compile(rf"https?://{_HOST.pattern}")
 _WITHOUT_TOKEN = ("static", "healthz", "sign_in", "sign_out")  # endpoints
+_FORWARDING = ("forwarded", "x-forwarded-", "x-real-ip", "via")  # how the names of a proxy's headers begin
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,13 @@ class Access:
 
     @property
     def needs_token(self) -> bool:
+        """Of everyone, even the user who started the server."""
         return self.require_token or not (self.is_local or self.public)
+
+    @property
+    def trusts_owner(self) -> bool:
+        """The default: the user who started the server needs no token, and all others do."""
+        return not (self.needs_token or self.public)
 
     def answers_to(self, host_header: str) -> bool:
         """Any site can point a name of its own at this machine. It cannot do that with a numeric address."""
@@ -95,17 +102,27 @@ def _is_loopback(name: str) -> bool:
 def guard(app: Flask, access: Access) -> None:
     app.config.update(ACCESS=access, MAX_CONTENT_LENGTH=limits.BODY_BYTES)
     app.before_request(_admit)
+    app.add_url_rule("/healthz", view_func=healthz)
     app.after_request(_add_headers)
     tokens.register(app)
     limits.register(app)
 
 
+def listen_at(app: Flask, endpoint: peers.Endpoint) -> None:
+    """Until the app knows its end of a connection, it cannot find the other, and takes nobody for its owner."""
+    app.config["ENDPOINT"] = endpoint
+
+
+def healthz() -> dict[str, str]:
+    with hiding_the_cause(unless=_access().public or _is_owner()):
+        database()
+    return {"status": "ok"}
+
+
 def may_submit() -> bool:
     """Whether the request at hand may start jobs."""
-    if token := tokens.current_token():
-        return token.may_submit
-    access = _access()
-    return not (access.public or access.needs_token)
+    token = tokens.current_token()
+    return token.may_submit if token else _is_owner()
 
 
 def for_submitters(view: Callable[..., Any]) -> Callable[..., Any]:
@@ -123,6 +140,17 @@ def _access() -> Access:
     return access
 
 
+def _is_owner() -> bool:
+    """A proxy that runs as the owner speaks for someone else."""
+    if not _access().trusts_owner or any(name.lower().startswith(_FORWARDING) for name, _ in request.headers):
+        return False
+    if "REMOTE_PORT" not in request.environ:
+        return True  # a call from within this process, with no connection
+    server = current_app.config.get("ENDPOINT")
+    client = request.environ["REMOTE_ADDR"], int(request.environ["REMOTE_PORT"])
+    return server is not None and peers.is_same_user(client, server)
+
+
 def _admit() -> Response | None:
     if not _access().answers_to(request.headers.get("Host", "")):
         raise BadRequest("This server does not answer to that host name. Start it with --allow-host NAME.")
@@ -133,8 +161,8 @@ def _admit() -> Response | None:
     if request.method not in ("GET", "HEAD", "OPTIONS") and not request.path.startswith("/lapis/"):  # those only read
         _refuse_other_sites()
     if request.endpoint not in _WITHOUT_TOKEN:
-        if _access().needs_token or _access().public:
-            tokens.identify(required=_access().needs_token)
+        if not _is_owner():
+            tokens.identify(required=not _access().public)
         database()
     return None
 

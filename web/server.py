@@ -5,6 +5,7 @@ import errno
 import logging
 import os
 import platform
+import shlex
 import signal
 import socket
 from contextlib import closing, nullcontext, suppress
@@ -17,10 +18,10 @@ from mutstore.errors import MutstoreError, StoreError, UsageError
 from mutstore.store.address import Address
 from mutstore.subset.worker.loop import working_beside
 from mutstore.subset.worker.starting import SWITCH
-from mutstore.web import limits
+from mutstore.web import limits, peers
 from mutstore.web.app import create_app
 from mutstore.web.connection import Connection, connection_of
-from mutstore.web.safety import Access
+from mutstore.web.safety import Access, listen_at
 
 _SPARE_THREADS = 4  # for pages, /healthz and refusals, while questions hold all the others
 _M_ARENA_MAX = -8  # from malloc.h
@@ -36,6 +37,7 @@ def serve(address: Address, port: int, access: Access, progress: Progress, with_
     with suppress(KeyboardInterrupt), closing(connection_of(app)) as connection:
         is_up = _check_store(connection, address, access, progress)
         with _listening(access.host, port) as listener:
+            listen_at(app, listener.getsockname()[:2])
             if is_up:
                 _warm(connection, progress)
             server = create_server(
@@ -45,10 +47,17 @@ def serve(address: Address, port: int, access: Access, progress: Progress, with_
                 threads=limits.ADMITTED + _SPARE_THREADS,
                 connection_limit=500,
                 asyncore_use_poll=True,
+                clear_untrusted_proxy_headers=False,  # the app believes none, but must see that a proxy is asking
                 max_request_header_size=limits.HEADER_BYTES,
                 max_request_body_size=4 * limits.BODY_BYTES,  # up to here the app refuses, in its route's own form
             )
-            progress.say(f"Serving {address} at {_url(listener)} {_audience(access)}. Ctrl-C stops it.")
+            knows_owner = access.trusts_owner and peers.can_tell_users(listener)
+            if access.trusts_owner and not knows_owner:
+                progress.say(
+                    "This system does not say which user a connection comes from, so you too need a token. "
+                    f"Make one with: mutstore token add NAME --submit --store {shlex.quote(str(address))}"
+                )
+            progress.say(f"Serving {address} at {_url(listener)} {_audience(access, knows_owner)}. Ctrl-C stops it.")
             with working_beside(address, progress) if with_worker else nullcontext():
                 server.run()
 
@@ -98,7 +107,7 @@ def _url(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
 
 
-def _audience(access: Access) -> str:
-    if access.needs_token:
-        return "to holders of a token"
-    return "to anyone, read-only" if access.public else "to this machine only"
+def _audience(access: Access, knows_owner: bool) -> str:
+    if access.public:
+        return "to anyone, read-only"
+    return "to you, and to other users of this machine who hold a token" if knows_owner else "to holders of a token"

@@ -15,7 +15,7 @@ from werkzeug.exceptions import TooManyRequests, Unauthorized
 
 from mutstore.store.tokens import Token, token_digest
 from mutstore.web.connection import connection_of, database
-from mutstore.web.failures import is_for_programs
+from mutstore.web.failures import hiding_the_cause, is_for_programs
 
 WRONG_TOKENS, WRONG_SECONDS = 10, 60  # for one address
 MOST_SESSIONS = 10_000
@@ -110,7 +110,7 @@ def identify(required: bool) -> None:
         if not g.token:
             raise Unauthorized("This token is unknown or revoked.", www_authenticate=WWWAuthenticate("bearer"))
     elif has_session():
-        g.token = database().tokens().get(_sessions().digest())
+        g.token = _in_force().get(_sessions().digest())
     if required and not current_token():
         if is_for_programs():
             message = "Sign in, or send the header Authorization: Bearer TOKEN."
@@ -123,10 +123,16 @@ def _sessions() -> _Sessions:
     return sessions
 
 
+def _in_force() -> dict[str, Token]:
+    is_known = current_app.config["ACCESS"].public or (has_session() and _sessions().digest())
+    with hiding_the_cause(unless=bool(is_known)):
+        return database().tokens()
+
+
 def _token_with(secret: str) -> Token | None:
     wrong: WrongTokens = current_app.extensions["wrong_tokens"]
     wrong.check(request.remote_addr)
-    token = database().tokens().get(token_digest(secret))
+    token = _in_force().get(token_digest(secret))
     if not token:
         wrong.add(request.remote_addr, token_digest(secret))
     return token

@@ -18,13 +18,15 @@ port_option = click.option(
 @click.option("--host", default="127.0.0.1", show_default=True, help="Any but loopback needs a token or --public.")
 @port_option
 @click.option("--public", is_flag=True, help="Let anyone read, with no token.")
-@click.option("--require-token", is_flag=True, help="Ask for a token on loopback too.")
+@click.option("--require-token", is_flag=True, help="Ask even you for a token.")
 @click.option("--allow-host", "names", multiple=True, metavar="NAME", help="A further name that the server goes by.")
 @click.option("--cors", multiple=True, metavar="ORIGIN", help="A site whose pages may call /api/ and /lapis/.")
 @click.option("--no-worker", is_flag=True, help="Run no jobs here: leave them to `mutstore worker`.")
 @store_options
 def serve(port: int, no_worker: bool, **access: Any) -> None:
     """Run the web explorer, its JSON API and the LAPIS routes, with a worker for jobs.
+
+    By default it answers you with no token, and asks other users of this machine for one.
 
     \b
     Example:
