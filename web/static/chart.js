@@ -58,7 +58,6 @@ function fitted(original, room, spare) {
     ...config,
     font: getComputedStyle(document.body).fontFamily,
     axis: { labelFontSize: 11, titleFontSize: 12, titleFontWeight: 500, gridColor: "#e8ecf0", ...config.axis },
-    axisTemporal: { tickCount: Math.ceil(room / across / 110), ...config.axisTemporal },
     legend: { labelFontSize: 12, ...legend, ...config.legend },
   };
   return spec;

@@ -1,12 +1,12 @@
 """The chart of frequencies: dots, lines or panels."""
 
-from calendar import timegm
 from typing import TYPE_CHECKING, Any
 
 from mutstore.formats.table import Table
 from mutstore.query.charts.common import COLOURS, MOST_LINES, blank_chart, colours
 from mutstore.query.charts.heat_map import FEW_COVERED, heat_map_of
 from mutstore.query.charts.series import Point, Series
+from mutstore.query.charts.time_axis import time_axis
 from mutstore.query.selection import next_period, period_start
 
 if TYPE_CHECKING:
@@ -62,12 +62,10 @@ def _lines(series: Series, by: str) -> "altair.TopLevelMixin":
     panels, share = series.names if series.fields else [], _share_axis()
     if len(panels) > 1:
         share["title"] = "Frequency"
-    dates = alt.Axis(offset=18, tickCount={"expr": f"ceil({'child_width' if panels else 'width'} / 110)"})
     # The domains are given, since Vega warns of an infinite extent for each layer that has no points.
-    span = [1000 * timegm(period_start(series.periods[end]).timetuple()) for end in (0, -1)]
+    first, last = (period_start(series.periods[end]) for end in (0, -1))
     sizes = [point["covered"] for point in points if point["covered"] >= FEW_COVERED]
-    calendar = alt.Scale(type="utc", domain=span, padding=10)
-    time = alt.X("start:T", scale=calendar, axis=dates, title=f"Collection date, by {by}")
+    time = time_axis("start", first, last, by, "child_width" if panels else "width", offset=18)
     base = alt.Chart().encode(time, colours("group", series.groups) if panels else colours("name", series.names))
     interval, frequency = (alt.Y("ci_low:Q", **share), alt.Y2("ci_high:Q")), alt.Y("frequency:Q", **share)
     areas = alt.Scale(domain=[min(sizes, default=0), max(sizes, default=0)], range=[45, 180])

@@ -23,6 +23,7 @@ _KINDS = {
 _LANE_HEIGHT, _MOST_LANES = 19, 6
 _LETTER_WIDTH, _LINE_HEIGHT = 6.2, 12
 _MOST_LABELS = 40
+_NO_MUTATION = "No mutation is that frequent here."
 
 Points = list[dict[str, Any]]
 
@@ -44,7 +45,7 @@ def genome_chart(view: GenomeView) -> "altair.TopLevelMixin":
         }
         if genes:
             tracks.append(_gene_track(stretch, number, max(gene["lane"] for gene in genes) + 1))
-        tracks += [_mutation_track(stretch, number, kinds).properties(height=height), _read_track(stretch, number)]
+        tracks += [_mutation_track(stretch, number, kinds, height), _read_track(stretch, number)]
     lines = [line for note in view.notes for line in textwrap.wrap(note, WIDTH // 6)]
     what = "Amino-acid changes" if view.amino_acids else "Mutations"
     return alt.vconcat(
@@ -92,12 +93,15 @@ def _gene_track(stretch: Stretch, number: int, lanes: int) -> "altair.LayerChart
     return alt.layer(boxes, names, data=data, height=lanes * _LANE_HEIGHT, view=ground)
 
 
-def _mutation_track(stretch: Stretch, number: int, kinds: set[str]) -> "altair.LayerChart | altair.FacetChart":
+def _mutation_track(
+    stretch: Stretch, number: int, kinds: set[str], height: int
+) -> "altair.LayerChart | altair.FacetChart":
     import altair as alt
 
     names, colours, shapes = map(list, zip(*_KINDS.values(), strict=True))
     seen = [name for kind, (name, *_) in _KINDS.items() if kind in kinds]
-    legend = alt.Legend(title=None, orient="bottom", values=seen, symbolOpacity=1)
+    # Vega takes a legend with no entries to be infinitely wide.
+    legend = alt.Legend(title=None, orient="bottom", values=seen, symbolOpacity=1) if seen else None
     base = alt.Chart().encode(_along(stretch, "position"), _share("frequency", "Frequency", [0, 0.5, 1], top=1.1))
     colour = alt.Color("kind:N", scale=alt.Scale(domain=names, range=colours), legend=legend)
     numbers = (alt.Tooltip(f"{name}:Q", format=",") for name in ("position", "count", "covered"))
@@ -109,7 +113,11 @@ def _mutation_track(stretch: Stretch, number: int, kinds: set[str]) -> "altair.L
     )
     labels = base.mark_text(dy=-10, fontSize=10, aria=False).encode(text=_label("mutation"))
     zoom = alt.selection_interval(f"zoom_{number}", encodings=["x"], zoom=False, translate=False)
-    return alt.layer(stems.add_params(zoom), heads, labels, data=alt.NamedData(f"mutations_{number}"))
+    layers = [stems.add_params(zoom), heads, labels]
+    if not stretch.marks:
+        middle: dict[str, Any] = {"x": alt.ExprRef("width / 2"), "y": height / 2}
+        layers.append(alt.Chart({"values": [{}]}).mark_text(text=_NO_MUTATION, color="#666666", **middle))
+    return alt.layer(*layers, data=alt.NamedData(f"mutations_{number}"), height=height)
 
 
 def _read_track(stretch: Stretch, number: int) -> "altair.LayerChart | altair.FacetChart":

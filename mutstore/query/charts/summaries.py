@@ -7,12 +7,14 @@ from mutstore.formats.table import Table
 from mutstore.query.charts.common import MOST_LINES, blank_chart, colours
 from mutstore.query.charts.resistance import resistance_chart, status_chart
 from mutstore.query.charts.series import group_label
+from mutstore.query.charts.time_axis import time_axis
 from mutstore.query.selection import next_period, period_start
 
 if TYPE_CHECKING:
     import altair
 
 _MOST_BARS, _OTHERS = 30, "(others)"
+_MOST_BARS_APART = 80  # on a narrow screen, gaps between more would leave nothing of the bars
 
 
 def samples_chart(counts: Table, by: str | None) -> "altair.TopLevelMixin":
@@ -31,22 +33,25 @@ def samples_chart(counts: Table, by: str | None) -> "altair.TopLevelMixin":
     pooled = Counter[tuple[str, str]]()
     for period, group, total in cells:
         pooled[period, group if group in shown else _OTHERS] += total
-    points = [{"period": period, "group": group, "total": total} for (period, group), total in pooled.items()]
+    points = {cell: {"period": cell[0], "group": cell[1], "total": total} for cell, total in pooled.items()}
     groups, grouped = shown + [_OTHERS] * (len(shown) < len(sizes)), len(counts.columns) > 2
     tips = [*["period:N"] * bool(by), *["group:N"] * grouped, alt.Tooltip("total:Q", format=",", title="samples")]
-    bars = alt.Chart(alt.NamedData("points"), datasets={"points": points}, title=title, width=720)
+    bars = alt.Chart(alt.NamedData("points"), datasets={"points": list(points.values())}, title=title, width=720)
     axis = alt.Axis(tickMinStep=1, title="Samples")
     if not by:
         across: altair.Chart = bars.mark_bar(color="#0072B2").encode(
             alt.X("total:Q", axis=axis), alt.Y("group:N", sort=groups, title=None), tooltip=tips
         )
         return across
-    for point in points:
-        period = str(point["period"])
-        point.update(start=str(period_start(period)), end=str(period_start(next_period(period, by))))
-    time = alt.X("start:T", bin="binned", scale=alt.Scale(type="utc"), title=f"Collection date, by {by}")
-    chart = bars.mark_bar(color="#0072B2", binSpacing=int(len({period for period, _ in pooled}) <= 150)).encode(
-        time, alt.X2("end:T"), alt.Y("total:Q", axis=axis, stack=True), tooltip=tips
+    heights = Counter[str]()
+    for period, group in sorted(pooled, key=lambda cell: groups.index(cell[1])):
+        start, end = period_start(period), period_start(next_period(period, by))
+        low, heights[period] = heights[period], heights[period] + pooled[period, group]
+        points[period, group].update(start=str(start), end=str(end), low=low, high=heights[period])
+    first, last = period_start(min(heights)), period_start(next_period(max(heights), by))
+    gap = 0.5 if (last - first).days <= _MOST_BARS_APART * (end - start).days else 0
+    chart = bars.mark_rect(color="#0072B2", cursor="pointer", xOffset=gap, x2Offset=-gap).encode(
+        time_axis("start", first, last, by), alt.X2("end:T"), alt.Y("high:Q", axis=axis), alt.Y2("low:Q"), tooltip=tips
     )
     sized: altair.Chart = (chart.encode(colours("group", groups)) if grouped else chart).properties(height=220)
     return sized

@@ -5,6 +5,8 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from mutstore.query.charts.common import blank_chart, colours
+from mutstore.query.charts.time_axis import time_axis
+from mutstore.query.selection import next_period, period_start
 from mutstore.query.statistics import proportion
 from mutstore.query.trends.compare import Comparison
 from mutstore.query.trends.rising import Growth
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     import altair
 
 _MUTATIONS_DRAWN = 25
+_PANEL_WIDTH = 400
 
 
 def comparison_chart(table: Comparison) -> "altair.TopLevelMixin":
@@ -57,6 +60,8 @@ def rising_chart(table: Growth) -> "altair.TopLevelMixin":
     if not table.points:
         return blank_chart(title, "No mutation is clearly rising.")
     rows, panels = {row["mutation"]: row for row in table}, []
+    periods = sorted({point["period"] for point in table.points})
+    span = period_start(periods[0]), period_start(next_period(periods[-1], table.by))
     for name, size in {point["mutation"]: point["group_size"] for point in table.points}.items():
         row = rows[name]
         points = [
@@ -64,11 +69,9 @@ def rising_chart(table: Growth) -> "altair.TopLevelMixin":
             for point in table.points
             if point["mutation"] == name
         ]
-        base = alt.Chart({"values": points}).encode(
-            alt.X("date:T", scale=alt.Scale(type="utc"), axis=alt.Axis(tickCount=6), title=None)
-        )
-        share: dict[str, Any] = {"axis": alt.Axis(format="%", tickCount=5), "title": None}
-        sizes = alt.Size("covered:Q", scale=alt.Scale(range=[6, 110]), title=f"Covered in the {table.by}")
+        base = alt.Chart({"values": points}).encode(time_axis("date", *span, table.by, _PANEL_WIDTH))
+        share: dict[str, Any] = {"axis": alt.Axis(format="%", tickCount=5), "title": "Frequency"}
+        sizes = alt.Size("covered:Q", scale=alt.Scale(range=[20, 130], zero=False), title=f"Covered in the {table.by}")
         growth = f"{row['growth']:+.2g} a week ({row['ci_low']:+.2g} to {row['ci_high']:+.2g})"
         heading = alt.Title(
             name + f" and {size - 1:,} more" * (size > 1),
@@ -80,7 +83,7 @@ def rising_chart(table: Growth) -> "altair.TopLevelMixin":
             alt.Y("frequency:Q", **share), sizes, tooltip=_tips()
         )
         line = base.mark_line(color="#D55E00", interpolate="monotone").encode(alt.Y("fitted:Q", **share))
-        panels.append(alt.layer(dots, line, title=heading, width=400, height=140))
+        panels.append(alt.layer(dots, line, title=heading, width=_PANEL_WIDTH, height=140))
     chart: altair.ConcatChart = alt.concat(*panels, columns=2, title=title)
     return chart
 
