@@ -56,7 +56,8 @@ class Reading:
     def _findings(
         self, given: Given, bam: Path | None, engine: Engine, advance: Callable[[float], None], parker: Parker
     ) -> Iterator[Finding]:
-        with scratch_folder(self.scratch) as own:
+        # A straggler may add a file while the folder is being removed, and that must not fail the load.
+        with tempfile.TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True) as own:
             job = Job(
                 given.path, self.reference, self.min_depth, self.options, engine, Path(own), advance, self.annotation,
                 parker,
@@ -66,11 +67,6 @@ class Reading:
                 yield from read(job, given.raw, self.genome, bam)
             else:
                 yield from read(job, chain=given.chain) if given.chain else read(job)
-
-
-def scratch_folder(parent: Path | None = None) -> "tempfile.TemporaryDirectory[str]":
-    """A straggler may add a file while the folder is being removed, and that must not fail the load."""
-    return tempfile.TemporaryDirectory(prefix="mutstore-", dir=parent, ignore_cleanup_errors=True)
 
 
 def gather(

@@ -12,7 +12,7 @@ from mutstore.errors import StoreError, UsageError, some_of
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.describing import describe
 from mutstore.loaders.executors import copied_reference, on_this_machine
-from mutstore.loaders.gather import Reading, gather, scratch_folder
+from mutstore.loaders.gather import Reading, gather
 from mutstore.loaders.keeping import Keeping, Outcome
 from mutstore.loaders.keeping_inputs import Prepared, Ready
 from mutstore.loaders.kinds import NEXTCLADE, RAW, VCF
@@ -21,6 +21,7 @@ from mutstore.loaders.saving import bam_drafts
 from mutstore.loaders.sources import Given, Sources, sources_of
 from mutstore.loaders.spool import Spool
 from mutstore.loaders.staging import Staging, inputs_of, stage
+from mutstore.scratch import working_folder
 from mutstore.store.protocol import Store
 from mutstore.store.settings import Settings
 from mutstore.store.snapshot import Snapshot
@@ -52,10 +53,10 @@ def load(
     rejected: set[str] = set()
     with (
         bam_drafts(options.save_bam, sources.given, settings.reference, rejected) as bams,
-        scratch_folder() as scratch,  # it outlasts the workers
+        working_folder() as scratch,  # it outlasts the workers
         open_engine(workers, engine, progress) as opened,
     ):
-        report = _load(store, settings, sources, bams, options, Path(scratch), opened, progress)
+        report = _load(store, settings, sources, bams, options, scratch, opened, progress)
         rejected.update(rejection.sample for rejection in report.rejected)
     return report
 
@@ -86,7 +87,7 @@ def _load(
         report.version = Snapshot(store, settings).version
         raise LoadError(refusal, report)
     prepared = Prepared({files[n].path: names for n, names in vcfs.items()}, scratch, engine, progress)
-    # SQLite's locks do not hold between machines, so this one alone writes an embedded store.
+    # An embedded store takes one writer at a time, and executors may not see its file.
     writing = on_this_machine(engine) if isinstance(store.address, Path) else nullcontext(engine)
     with writing as writers, begin(store, settings, progress) as write:
         report.version = write.handle.base.version

@@ -78,7 +78,7 @@ def refuse_replication(replication: int | None) -> None:
 def new_embedded_store(path: Path) -> Iterator[EmbeddedStore]:
     """The file gets its name only if the block succeeds."""
     _remove_log(path)  # SQLite would replay a deleted store's log into the new one
-    with finished_file(path) as draft:
+    with finished_file(path, private=True) as draft:
         try:
             with closing(EmbeddedStore.create(draft)) as store:
                 yield store

@@ -12,6 +12,7 @@ from mutstore.errors import MutstoreError, some_of
 from mutstore.query.index.index import cache_folder, forget_index
 from mutstore.query.samples import no_sample_named
 from mutstore.query.selection import samples
+from mutstore.scratch import clear_abandoned, remaining_folders
 from mutstore.store.file_owners import PURGING
 from mutstore.store.redaction import Redaction
 from mutstore.store.registers import put_entries
@@ -69,6 +70,7 @@ def purge(snapshot: Snapshot, names: Sequence[str], reason: str) -> list[str]:
                 notes += _commit(write, wanted, reason)
     finally:
         forget_index(snapshot)
+    clear_abandoned()
     return notes + _beyond_reach(snapshot)
 
 
@@ -101,4 +103,8 @@ def _beyond_reach(snapshot: Snapshot) -> list[str]:
         )
     if (folder := cache_folder(snapshot.settings.store_id)).exists():
         places.append(f"{folder}, which could not be removed or is in use. Delete it")
+    if folders := remaining_folders():
+        places.append(
+            f"the working folders of runs that go on, or are on another host: {some_of(list(map(str, folders)))}"
+        )
     return ["A purge cannot reach:", *(f"- {place}" for place in places)]

@@ -55,7 +55,9 @@ def _sparing_inputs(callback: Callable[..., Any]) -> Callable[..., Any]:
 
     def checked(**values: Any) -> Any:
         from mutstore.formats.finished import check_may_replace
+        from mutstore.scratch import clear_abandoned
 
+        clear_abandoned()
         paths: dict[object, list[Path]] = {FILE: [], OUTPUT_FILE: []}
         for option in click.get_current_context().command.params:
             if option.type in paths and (value := values.get(option.name or "")):

@@ -14,6 +14,7 @@ from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
 
 from mutstore.errors import MutstoreError, UsageError
+from mutstore.scratch import working_folder
 
 
 @contextmanager
@@ -52,8 +53,8 @@ def check_executors(context: SparkContext) -> None:
         return socket.gethostname(), found.version if found else None, os.access(token, os.W_OK)
 
     release, tasks = version("mutstore"), context.defaultParallelism
-    with tempfile.TemporaryDirectory(prefix="mutstore-") as token:
-        seen: list[Any] = context.parallelize([token] * tasks, tasks).map(look).collect()
+    with working_folder() as token:
+        seen: list[Any] = context.parallelize([str(token)] * tasks, tasks).map(look).collect()
     for host, theirs, shares in seen:
         if theirs != release:
             has = f"has mutstore {theirs}" if theirs else "lacks mutstore"

@@ -1,12 +1,16 @@
 """Output files and folders that appear whole or not at all."""
 
 import os
-import shutil
+import stat
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from mutstore.errors import UsageError
+from mutstore.scratch import working_folder
+
+_ACCESS_LIST = "system.posix_acl_access"
 
 
 def check_folder(path: Path) -> None:
@@ -25,37 +29,61 @@ def check_may_replace(output: Path, inputs: Iterable[Path]) -> None:
 
 
 @contextmanager
-def finished_file(path: Path) -> Iterator[Path]:
-    """Yields a draft to write, which takes the name `path` only if the block succeeds."""
+def finished_file(path: Path, private: bool = False) -> Iterator[Path]:
+    """Yields a draft to write, which takes the name `path` only if the block succeeds.
+
+    A file that is replaced keeps its permissions. A new one follows the umask, unless it is `private`.
+    """
     if path.exists() and not path.is_file():  # /dev/stdout or a named pipe
         yield path
         return
-    check_folder(path)
-    path = path.resolve()
-    draft = _draft_of(path)
-    try:
+    with _draft_of(path) as (draft, path):
         yield draft
+        if path.exists():
+            _copy_permissions(path, draft)
+        elif private:
+            draft.chmod(0o600)
         draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextmanager
 def finished_folder(path: Path) -> Iterator[Path]:
     """As `finished_file`. A folder of that name is replaced, so the caller must know that it may go."""
-    check_folder(path)
-    path = path.resolve()
-    draft, former = _draft_of(path), _draft_of(path, "replaced")
-    draft.mkdir()
-    try:
+    with _draft_of(path) as (draft, path):
+        draft.mkdir()
         yield draft
         if path.exists():
-            path.rename(former)
+            for file in draft.iterdir():
+                if (path / file.name).exists():
+                    _copy_permissions(path / file.name, file)
+            _copy_permissions(path, draft)
+            path.rename(tempfile.mkdtemp(dir=draft.parent))
         draft.rename(path)
-        shutil.rmtree(former, ignore_errors=True)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
-def _draft_of(path: Path, state: str = "unfinished") -> Path:
-    return path.with_name(f".{state}-{os.getpid()}-{path.name}")
+@contextmanager
+def _draft_of(path: Path) -> Iterator[tuple[Path, Path]]:
+    """The draft, in a private folder on the same file system, and the path that it is to take."""
+    check_folder(path)
+    target = path.resolve()
+    with ExitStack() as stack:
+        try:
+            folder = stack.enter_context(working_folder(target.parent))
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        yield folder / target.name, target
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    status = old.stat()
+    mode = stat.S_IMODE(status.st_mode)
+    with suppress(OSError):  # only root may
+        os.chown(new, status.st_uid, -1)
+    try:
+        os.chown(new, -1, status.st_gid)
+    except OSError:
+        if new.stat().st_gid != status.st_gid:
+            mode &= ~stat.S_IRWXG  # those rights were another group's
+    with suppress(OSError):  # with an access list, the group's bits are only its mask
+        os.setxattr(new, _ACCESS_LIST, os.getxattr(old, _ACCESS_LIST))
+    new.chmod(mode)

@@ -22,7 +22,7 @@ class CramSlice(NamedTuple):
     scratch: Path
 
     def inflated(self) -> bgzf.Bytes:
-        with tempfile.NamedTemporaryFile() as own:
+        with tempfile.NamedTemporaryFile(dir=self.scratch) as own:
             copy_containers(self.path, self.containers, Path(own.name))
             with samtools(self.command, Path(own.name), self.scratch) as output:
                 first_bytes = read_header(output.stream)[1]

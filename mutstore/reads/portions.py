@@ -3,7 +3,6 @@
 A BAM's borders are guessed. Reading proves them: a portion that begins at a record fails unless it ends at one.
 """
 
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
@@ -18,6 +17,7 @@ from mutstore.reads.cram import CRAM_MAGIC
 from mutstore.reads.files import AlignmentFile, naming
 from mutstore.reads.header import BAM_MAGIC
 from mutstore.reads.probing import first_record, records_near
+from mutstore.scratch import working_folder
 
 # A wrong guess of a record does not hold up for so long. The second is for records that span many blocks.
 _BLOCKS_FOLLOWED = (32, 128)
@@ -46,8 +46,8 @@ def portions_of(path: Path, size: int, regions: Mapping[int, Intervals] | None =
         is_bam = bgzf.is_bgzf(head) and content.stream.read(4) == BAM_MAGIC
     if file_size <= size or not (is_bam or head.startswith(CRAM_MAGIC)):
         return [None]
-    with tempfile.TemporaryDirectory(prefix="mutstore-") as scratch, naming(path):
-        file = AlignmentFile.at(path, Path(scratch))
+    with working_folder() as scratch, naming(path):
+        file = AlignmentFile.at(path, scratch)
         if is_bam:
             return [Portion(file_size, offsets) for offsets in _of_bam(file, size, regions)]
         header, *rest, end = containers.containers_of(path)

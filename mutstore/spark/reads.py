@@ -1,10 +1,8 @@
 """A table of reads, with a task for each portion of each file."""
 
-import tempfile
 from collections.abc import Sequence
 from copy import copy
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +12,7 @@ from mutstore.query.sql.scan import Batches, touching
 from mutstore.reads.columns import READ_COLUMNS
 from mutstore.reads.files import AlignmentFile
 from mutstore.reads.portions import Portion, portions_of
+from mutstore.scratch import working_folder
 from mutstore.spark.source import Task
 
 
@@ -30,8 +29,8 @@ class FilesTable:
         path, alone = self._table.file_of(sample), copy(self._table)
         alone.files, region, spans = {sample: path}, None, None
         if text is not None:
-            with tempfile.TemporaryDirectory(prefix="mutstore-") as scratch:
-                contigs = AlignmentFile.at(path, Path(scratch)).header.contigs
+            with working_folder() as scratch:
+                contigs = AlignmentFile.at(path, scratch).header.contigs
             region = region_named(contigs, text)
             spans = {[name for name, _ in contigs].index(region.contig): np.array([region[1:]])}
         portions = portions_of(path, self._partition_bytes, spans)

@@ -23,7 +23,7 @@ def encode(stage: Stage, output: BinaryIO, form: str, scratch: Path) -> None:
         samtools_into(output, command, chain([header], stage.map(Batch.to_bytes)), scratch)
         return
     empty = _encoded(["-h", "-O", form], header, scratch)
-    end = _span(form, empty)[1]
+    end = _span(form, empty, scratch)[1]
     output.write(empty[:end])
     for part in stage.map(partial(_part, engine.keeper(scratch), form, header, scratch)):
         part.append_to(output)
@@ -33,7 +33,7 @@ def encode(stage: Stage, output: BinaryIO, form: str, scratch: Path) -> None:
 def _part(keep: Keeper, form: str, header: bytes, scratch: Path, batch: Batch) -> Part:
     """The records alone. Only a CRAM comes with a header unasked."""
     data = _encoded(["-O", form], header + batch.to_bytes(), scratch)
-    start, stop = _span(form, data)
+    start, stop = _span(form, data, scratch)
     return keep(data[start:stop])
 
 
@@ -42,11 +42,11 @@ def _encoded(options: list[str], uncompressed_bam: bytes, scratch: Path) -> byte
     return encoded.getvalue()
 
 
-def _span(form: str, data: bytes) -> tuple[int, int]:
+def _span(form: str, data: bytes, scratch: Path) -> tuple[int, int]:
     """Where a CRAM's header ends, and where the end marker of any format begins."""
     if not form.startswith("cram"):
         return 0, len(data) - len(END_BLOCK) * (form == "sam.gz")
-    with tempfile.NamedTemporaryFile() as file:
+    with tempfile.NamedTemporaryFile(dir=scratch) as file:
         Path(file.name).write_bytes(data)
         containers = containers_of(Path(file.name))
     return containers[1].offset, containers[-1].offset

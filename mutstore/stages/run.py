@@ -11,6 +11,7 @@ from mutstore.engine.pool import Engine
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import UsageError
 from mutstore.reads.slices import SLICE_SIZE
+from mutstore.scratch import working_folder
 
 LARGEST_SPLIT = 1 << 30
 
@@ -37,8 +38,8 @@ def new_run(
     if not 0 < split_size <= LARGEST_SPLIT:
         raise UsageError(f"--split-size must be from 1 to {LARGEST_SPLIT:,} bytes")
     with (
-        tempfile.TemporaryDirectory(prefix="mutstore-", ignore_cleanup_errors=True) as scratch,  # stragglers may write
+        working_folder() as scratch,
         ExitStack() as stack,
         open_engine(workers, engine, progress) as opened,
     ):
-        yield Run(opened, Path(scratch), stack, progress, split_size)
+        yield Run(opened, scratch, stack, progress, split_size)

@@ -5,9 +5,8 @@ lists them and deletes the plan. Anyone may close a job, any number of times, so
 """
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from mutstore.scratch import working_folder
 from mutstore.store.blobs import delete_blob
 from mutstore.store.files import FileEntry, FileVersion, Loose, NewFile, change_files, sweep, write_loose
 from mutstore.store.protocol import Store
@@ -72,8 +71,8 @@ def _offer(store: Store, task_id: int, outputs: tuple[FileVersion, ...], change:
 
 def _add_log(store: Store, seen: Task) -> Task | None:
     """For a job that no worker saw to its end."""
-    with TemporaryDirectory(prefix="mutstore-") as folder:
-        log = Path(folder, "log")
+    with working_folder() as folder:
+        log = folder / "log"
         log.write_text(f"Job {seen.id}: {seen.command}\n{FAILURE}: {seen.error}\n", "utf-8", "backslashreplace")
         outputs = tuple(write_loose(store, [NewFile(seen.log_name, log, is_result=True)]))
     return _offer(store, seen.id, outputs, lambda task: task._replace(outputs=outputs) if task == seen else task)

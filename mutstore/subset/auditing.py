@@ -66,7 +66,7 @@ class FileAudit:
             folder.mkdir(parents=True, exist_ok=True)
             while paths[-1].exists():  # an earlier run that broke off while deleting may have saved more
                 paths[-1] = paths[-1].with_name(f"{paths[-1].name}.again")
-            with finished_file(paths[-1]) as draft:
+            with finished_file(paths[-1], private=True) as draft:
                 salvage_chunks(self._store, keys, draft)
             self._store.delete_chunks(keys)
         return paths

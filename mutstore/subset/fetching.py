@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from mutstore.formats.finished import finished_file
 from mutstore.reads.bgzf import inflate
+from mutstore.scratch import working_folder
 from mutstore.store.blobs import BLOB_CHUNK, Blob, DamagedBlobError, read_blob
 from mutstore.store.files import FileVersion
 from mutstore.store.protocol import Store
@@ -41,8 +41,8 @@ def save(store: Store, version: FileVersion, path: Path) -> None:
 @contextmanager
 def local_copy(store: Store, version: FileVersion) -> Iterator[Path]:
     """Alone in a folder that is removed afterwards."""
-    with TemporaryDirectory(prefix="mutstore-") as folder:
-        with (path := Path(folder, "stored")).open("wb") as out:
+    with working_folder() as folder:
+        with (path := folder / "stored").open("wb") as out:
             download(store, version.content, out)
         yield path
 

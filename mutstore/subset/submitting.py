@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from mutstore.errors import StoreError, UsageError
+from mutstore.scratch import working_folder
 from mutstore.store.blobs import delete_blob, write_blob
 from mutstore.store.lease import new_holder
 from mutstore.store.snapshot import Snapshot
@@ -17,7 +18,6 @@ from mutstore.subset.pipe.regions import Contigs
 from mutstore.subset.pipe.view_options import BY_NAME
 from mutstore.subset.plan import Plan
 from mutstore.subset.stored_plans import save_plan
-from mutstore.subset.worker.folders import job_folder
 
 _JUDGING_CALLS = frozenset("iegcCqQpPuUxX")
 _OFTEN_UNSET = re.compile(r"\b(QUAL|DP)\b", re.IGNORECASE)
@@ -73,7 +73,7 @@ def submit(snapshot: Snapshot, plan: Plan, user: str) -> int:
         raise UsageError(f"a user's name needs 1 to {_LONGEST_USER} printable characters")
     store, me = snapshot.store, new_holder()
     shown = plan.command if len(plan.command) <= _SHOWN_COMMAND else f"{plan.command[:_SHOWN_COMMAND]}..."
-    with job_folder() as folder:
+    with working_folder() as folder:
         blob = save_plan(plan, path := folder / "plan")
         task_id = add_task(store, Task(0, user, shown, moment(), blob, holder=me)).id
         try:

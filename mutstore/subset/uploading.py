@@ -1,11 +1,11 @@
 """Stores local files, each as the newest version of its name."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, UsageError, some_of
+from mutstore.scratch import working_folder
 from mutstore.store.files import FileVersion, NewFile, publish, repeat_newest, sweep, write_loose
 from mutstore.store.protocol import Store
 from mutstore.subset.dimensions import read_descriptions, source_files
@@ -19,10 +19,10 @@ def upload(store: Store, paths: Sequence[Path], progress: Progress) -> tuple[lis
         raise UsageError("name at least one file to upload")
     _check_apart(paths, [path.name for path in paths])
     stamps = [_stamp(path) for path in paths]
-    with tempfile.TemporaryDirectory(prefix="mutstore-upload-") as scratch, progress.task("Uploading") as advance:
+    with working_folder() as scratch, progress.task("Uploading") as advance:
         files = []
         for path in paths:
-            files.append(prepare(path, path.name, Path(scratch)))
+            files.append(prepare(path, path.name, scratch))
             advance(len(files) / (len(paths) + 1))
         _check_apart(paths, [file.name for file in files])
         sweep(store)

@@ -21,7 +21,6 @@ from mutstore.store.tasks import change_task, moment, read_queue, read_task
 from mutstore.store.workers import Presence, change_roster, read_roster, without
 from mutstore.subset import running, submitting
 from mutstore.subset.worker import loop as worker
-from mutstore.subset.worker.folders import clear_left_folders, job_folder
 from mutstore.subset.worker.job import Claim
 from mutstore.subset.worker.loop import Worker
 from mutstore.subset.worker.starting import SWITCH
@@ -285,10 +284,3 @@ def test_a_stand_in_leaves_jobs_to_a_living_worker(database):
         assert read_task(store, task_id).is_waiting
         change_roster(store, lambda roster: roster | {ELSEWHERE: Presence("2001-01-01T00:00:00+00:00", False)})
         until(lambda: read_task(store, task_id).state == "SUCCESS")
-
-
-def test_a_folder_in_use_is_not_cleared():
-    with job_folder() as folder:
-        (folder / "log").touch()
-        clear_left_folders()
-        assert (folder / "log").exists()

@@ -2,8 +2,6 @@
 
 import re
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from apiflask import APIBlueprint, Schema, fields
 from flask import Response, jsonify, request, url_for
@@ -11,6 +9,7 @@ from marshmallow import ValidationError, validates_schema
 from werkzeug.exceptions import TooManyRequests
 
 from mutstore.errors import UsageError
+from mutstore.scratch import working_folder
 from mutstore.store.snapshot import Snapshot
 from mutstore.store.tasks import QueueFullError
 from mutstore.subset.choosing import choose
@@ -141,8 +140,8 @@ def _chosen(asked: Asked) -> tuple[Snapshot, Choice]:
 
 def _listed(snapshot: Snapshot, sample_list: str) -> Choice:
     """Read as a --samples-file is, but with no word of where the server put it."""
-    with TemporaryDirectory(prefix="mutstore-") as folder:
-        (path := Path(folder, "samples")).write_bytes(sample_list.encode())
+    with working_folder() as folder:
+        (path := folder / "samples").write_bytes(sample_list.encode())
         with refusing_with(lambda message: UsageError(message.replace(str(path), "The list"))):
             choice = choose(snapshot, samples_file=path)
     return choice._replace(warnings=[warning.replace(str(path), "The list") for warning in choice.warnings])

@@ -1,7 +1,6 @@
 """DuckDB as mutstore sets it up."""
 
 import signal
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from mutstore.api.reads import FilePath
 from mutstore.api.sql.coverage import MACROS
 from mutstore.engine.pool import usable_cores
 from mutstore.errors import InputError
+from mutstore.scratch import working_folder
 
 
 @contextmanager
@@ -23,12 +23,12 @@ def connected(database: FilePath | None, workers: int | None) -> Iterator[duckdb
         with path.open("rb") as file:
             if file.read(12)[8:] != b"DUCK":  # DuckDB would open a CSV file too, and keep nothing in it
                 raise InputError(path, "this is not a DuckDB database. Name a new file; a store goes after --store")
-    with tempfile.TemporaryDirectory(prefix="mutstore-") as scratch:
+    with working_folder() as scratch:
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
-            "temp_directory": scratch,
+            "temp_directory": str(scratch),
             "threads": workers or usable_cores(),
         }
         with duckdb.connect(f"duckdb:{path}" if path else ":memory:", config=config) as connection:

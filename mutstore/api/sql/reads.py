@@ -2,7 +2,6 @@
 
 import glob
 import re
-import tempfile
 from functools import partial
 from os import fspath
 from pathlib import Path
@@ -22,6 +21,7 @@ from mutstore.reads.columns import READ_COLUMNS, as_text, read_columns, unused_f
 from mutstore.reads.fasta_reference import fasta_reference
 from mutstore.reads.files import AlignmentFile
 from mutstore.reads.portions import Portion
+from mutstore.scratch import working_folder
 
 _INDEXES = (".bai", ".csi", ".crai")
 _EXTENSION = re.compile(r"(?<=.)\.[^.]*(\.(gz|bgz|bz2|xz|zst))?$", re.IGNORECASE)
@@ -51,14 +51,14 @@ class ReadsTable:
         return Source(READ_COLUMNS, partial(self._of_portion, sample, portion))
 
     def _of_portion(self, sample: str, portion: Portion | None, wanted: Wanted) -> Batches:
-        with Engine(self.workers) as engine, tempfile.TemporaryDirectory(prefix="mutstore-") as scratch:
-            yield from self._reads_of(sample, wanted, engine, Path(scratch), portion)
+        with Engine(self.workers) as engine, working_folder() as scratch:
+            yield from self._reads_of(sample, wanted, engine, scratch, portion)
 
     def _batches(self, wanted: Wanted) -> Batches:
         with Engine(self.workers) as engine:
             for sample in wanted.among("sample", list(self.files)):
-                with tempfile.TemporaryDirectory(prefix="mutstore-") as scratch:
-                    yield from self._reads_of(sample, wanted, engine, Path(scratch))
+                with working_folder() as scratch:
+                    yield from self._reads_of(sample, wanted, engine, scratch)
 
     def _reads_of(
         self, sample: str, wanted: Wanted, engine: Engine, scratch: Path, portion: Portion | None = None

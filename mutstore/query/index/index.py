@@ -11,7 +11,6 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import platformdirs
 
 from mutstore.engine.pool import Engine
 from mutstore.genome.reference import REGION_SIZE
@@ -21,6 +20,7 @@ from mutstore.query.index.details import Details, merge_details
 from mutstore.query.index.ledger import Ledger, ledger_tile, merge_ledger_tiles
 from mutstore.query.index.shard import Shard
 from mutstore.query.index.tiles import Kind, Run, Tile, keep_only
+from mutstore.scratch import cache_root
 from mutstore.store.protocol import Store
 from mutstore.store.snapshot import Snapshot
 
@@ -35,8 +35,7 @@ _opening = threading.Lock()
 
 
 def cache_folder(store_id: str) -> Path:
-    root = os.environ.get("MUTSTORE_CACHE") or platformdirs.user_cache_path("mutstore")
-    return Path(root, "index", re.sub(r"\W", "_", store_id))  # folders in it get deleted, so no id may lead elsewhere
+    return cache_root() / "index" / re.sub(r"\W", "_", store_id)  # it gets deleted, so no id may lead elsewhere
 
 
 def index_of(snapshot: Snapshot, cached: bool = True) -> "Index":

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TextIO
 
 from mutstore.errors import MutstoreError, StoreError
+from mutstore.scratch import working_folder
 from mutstore.store.blobs import DamagedBlobError
 from mutstore.store.files import NewFile
 from mutstore.store.lease import new_holder
@@ -14,7 +15,6 @@ from mutstore.store.settings import read_settings
 from mutstore.store.task_endings import finish_task
 from mutstore.store.tasks import FAILURE, STARTED, SUCCESS, Task, change_task, moment, read_task
 from mutstore.subset.stored_plans import read_plan
-from mutstore.subset.worker.folders import job_folder
 
 MOST_TRIES = 3
 
@@ -49,7 +49,7 @@ class Claim:
 
     def run(self, stop: threading.Event) -> Task | None:
         """Returns the job as it then is."""
-        with job_folder() as folder:
+        with working_folder() as folder:
             log_path = folder / "log"
             files, error = [NewFile(self.task.log_name, log_path, is_result=True)], ""
             with log_path.open("w", encoding="utf-8", errors="backslashreplace") as log:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import MutstoreError, StoreError
+from mutstore.scratch import clear_abandoned
 from mutstore.store import lease
 from mutstore.store.address import Address
 from mutstore.store.connect import connect
@@ -18,7 +19,6 @@ from mutstore.store.task_endings import close_task, take_back
 from mutstore.store.tasks import STARTED, Queue, Task, each_task, moment, read_queue
 from mutstore.store.workers import Presence, change_roster, read_roster, without
 from mutstore.subset.expiry import expire
-from mutstore.subset.worker.folders import clear_left_folders
 from mutstore.subset.worker.job import MOST_TRIES, Claim
 
 IDLE_SECONDS = 5.0  # after which a stand-in ends, on Cassandra
@@ -50,7 +50,7 @@ class Worker:
                 return
 
     def _work(self) -> None:
-        clear_left_folders()
+        clear_abandoned()
         # A file that is held open keeps its newest writes in a side file, and its user may be about to copy it.
         busy_at, patience = time.monotonic(), 0 if isinstance(self._store.address, Path) else IDLE_SECONDS
         while not self._stop.is_set():
@@ -72,7 +72,7 @@ class Worker:
         if claim := Claim.of(self._store, task_id):
             self._claim = claim
             try:
-                clear_left_folders()
+                clear_abandoned()
                 task = claim.run(self._stop)
             finally:
                 self._claim = None
