@@ -1,4 +1,4 @@
-"""One store of real data on Cassandra, one server and one browser for all the tests of pages."""
+"""One store of real data on Cassandra, one server and two browsers for all the tests of pages."""
 
 import csv
 import gzip
@@ -8,7 +8,8 @@ import pytest
 import mutstore
 from tests.builders import write_fasta, write_sheet
 from tests.loading import read_sequences
-from tests.needs import program, real_data
+from tests.needs import real_data
+from tests.web.browsers import start_chromium, start_firefox
 from tests.web.browsing import MARKUP, MARKUP_SAMPLE, READS_SAMPLE, Explorer
 from tests.web.serving import serving
 
@@ -49,18 +50,33 @@ def real_server(real_store):
 
 
 @pytest.fixture(scope="session")
-def browser():
+def playwright():
     from playwright.sync_api import sync_playwright
 
-    chromium = program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+    with sync_playwright() as driver:
+        yield driver
+
+
+@pytest.fixture(scope="session")
+def chromium(playwright):
+    return start_chromium(playwright)
+
+
+@pytest.fixture(scope="session")
+def firefox(playwright):
+    return start_firefox(playwright)
+
+
+@pytest.fixture(scope="session", params=["chromium", pytest.param("firefox", marks=pytest.mark.long)])
+def browser(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")
 def browser_context(browser):
     """Shared, so that scripts are fetched and compiled once."""
-    return browser.new_context(viewport={"width": 1280, "height": 900})
+    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+        yield context
 
 
 @pytest.fixture
