@@ -35,7 +35,11 @@ def frequency(
     asked = list(dict.fromkeys(subject_or_combination(snapshot, text) for text in texts))
     plain = {row: subject for row, subject in enumerate(asked) if not isinstance(subject, Combination)}
     if len(plain) == len(asked) and not group_by and _slices_suit(snapshot, selection, list(plain.values())):
-        return from_slices(snapshot, lambda version: _from_slices(version, texts, selection, by))
+        if selection.as_of is None:
+            return from_slices(snapshot, lambda version: _from_slices(version, texts, selection, by))
+        table = _from_slices(snapshot, texts, selection, by)
+        if snapshot.still_whole():  # else only the index has this version
+            return table
     cohort = Cohort(snapshot, selection, by, group_by)
     check_size(len(asked), len(cohort.cells))
     counts = np.zeros((3, len(asked), len(cohort.cells)), np.int32)
@@ -51,7 +55,7 @@ def frequency(
 
 def _slices_suit(snapshot: Snapshot, selection: Selection, subjects: Sequence[Subject]) -> bool:
     """Slices hold the newest version, and know neither metadata nor where depth falls under a raised threshold."""
-    if selection.where or selection.one_per is not None or selection.min_depth or selection.as_of:
+    if selection.where or selection.one_per is not None or selection.min_depth or not snapshot.is_newest:
         return False
     spaces = {
         Space(s.protein.gene.contig, 0, snapshot.annotation.digest, None)
