@@ -41,7 +41,10 @@ class Resistance(OpenStore):
         if name is not None:
             annotation = self._snapshot().annotation
             entries = catalogs.read_entries(self._store, *catalogs.find_catalogs(self._store, [name]))
-            rows = [(entry.drug, entry.name, annotation.find(entry.gene) is not None) for entry in entries]
+            rows = [
+                (entry.drug, entry.printed_name(annotation), annotation.find(entry.gene) is not None)
+                for entry in entries
+            ]
             return Table({"drug": str, "mutation": str, "in_reference": bool}, rows)
         summaries = []
         for catalog in catalogs.find_catalogs(self._store):

@@ -102,6 +102,7 @@ def _mutations(row: dict[str, str]) -> Iterator[Entry]:
             raise ValueError(
                 f"'{text}' is a combination, and a catalogue lists only mutations that count by themselves"
             )
+        text = re.sub("^aa:(?=.+:)", "", text)  # as mutstore prints it, where a contig has the gene's name
         if match := _INSERTED.fullmatch(text):
             yield Entry("", match["gene"], int(match["codon"]), INSERTION + (match["new"] or "").upper())
         elif match := _CHANGED.fullmatch(re.sub(" ?: ?| ", ":", text)):

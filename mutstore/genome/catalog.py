@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mutstore.errors import UsageError, some_of
 from mutstore.genome.annotation import Annotation
 from mutstore.genome.mutation import Kind
-from mutstore.genome.protein_notation import AminoAcid
+from mutstore.genome.protein_notation import AminoAcid, residue_prefix
 
 DELETION, INSERTION, FRAMESHIFT = "-", "_", "fs"
 
@@ -27,6 +27,9 @@ class Entry(NamedTuple):
         if self.allele.startswith(INSERTION):
             return f"ins_{self.gene}:{self.codon}:{self.allele[1:]}".rstrip(":")
         return f"{self.gene}:{self.own}{self.codon}{self.allele}"
+
+    def printed_name(self, annotation: Annotation) -> str:
+        return residue_prefix(annotation, self.gene) + self.name
 
     def change(self, annotation: Annotation) -> AminoAcid | None:
         """None if the annotation lacks the gene. A listed residue is a substitution even if it is the reference's."""

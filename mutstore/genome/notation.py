@@ -48,6 +48,7 @@ class Region(NamedTuple):
 
 
 def name_of(reference: Reference, subject: Mutation | Site) -> str:
+    """It knows no genes, so what users see comes from `printed_name`."""
     prefix = f"{subject.contig}:" if len(reference.lengths) > 1 else ""
     position = subject.position
     if isinstance(subject, Site):

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,7 +11,9 @@ from mutstore.errors import UsageError, some_of
 from mutstore.genome.annotation import Annotation, Protein
 from mutstore.genome.calls import Calls
 from mutstore.genome.mutation import Kind, Mutation
-from mutstore.genome.notation import Site, State, deleted_span, parse_mutation
+from mutstore.genome.notation import Site, State, deleted_span, name_of, parse_mutation
+
+Meant = TypeVar("Meant")
 
 RESIDUES = "ACDEFGHIKLMNPQRSTVWY*"
 
@@ -42,7 +45,7 @@ class AminoAcid(NamedTuple):
         return AminoAcid(annotation.require(gene.name), codon, mutation.kind, mutation.bases)
 
     def name(self, annotation: Annotation) -> str:
-        prefix, gene = "aa:" * bool(annotation.reference.resolve(self.protein.name)), self.protein.name
+        prefix, gene = residue_prefix(annotation, self.protein.name), self.protein.name
         if self.kind is Kind.INS:
             return f"{prefix}ins_{gene}:{self.codon}:{self.residues}"
         if isinstance(self.kind, State):
@@ -81,15 +84,67 @@ def keys_of(annotation: Annotation, contig: str, calls: Calls) -> list[tuple[str
 Subject = Mutation | Site | AminoAcid
 
 
+def printed_name(annotation: Annotation, subject: Subject) -> str:
+    """What `parse_subject` reads as this and nothing else."""
+    if isinstance(subject, AminoAcid):
+        return subject.name(annotation)
+    is_shared = len(annotation.reference.lengths) > 1 and annotation.find(subject.contig)
+    return "nt:" * bool(is_shared) + name_of(annotation.reference, subject)
+
+
+def residue_prefix(annotation: Annotation, gene: str) -> str:
+    return "aa:" * bool(annotation.reference.resolve(gene))
+
+
 def parse_subject(
     annotation: Annotation, text: str, long_insertion: Callable[[str, int, str], str | None] = lambda *key: None
 ) -> Subject:
-    """A name that is both a contig's and a gene's needs nt: or aa: in front."""
-    reference, text = annotation.reference, text.strip()
-    level = text[:2].lower() if re.match(r"(aa|nt):.+:|nt:", text, re.IGNORECASE) else ""
-    rest = text[3:] if level and not (reference.resolve(text[:2]) or annotation.find(text[:2])) else text
-    level = level if rest != text else ""
-    match = next(filter(None, (pattern.fullmatch(rest) for pattern in _PATTERNS)), None)
+    return only_reading(annotation, text.strip(), partial(_subject, annotation, long_insertion))
+
+
+def only_reading(annotation: Annotation, text: str, read: Callable[[str], Meant]) -> Meant:
+    """Under a name that is both a contig's and a gene's, a change is of bases or of residues, whichever alone fits."""
+    match = _residue_match(text)
+    if not match or level_of(annotation, text):
+        return read(text)
+    if not (annotation.reference.resolve(name := match["gene"]) and annotation.find(name)):
+        return read(text)
+    readings, causes = [], []
+    for prefixed in (f"aa:{text}", f"nt:{text}"):
+        try:
+            readings.append(read(prefixed))
+        except UsageError as error:
+            causes.append(str(error).removeprefix(f"{prefixed}: ").removeprefix(f"{text}: "))
+    if not readings:
+        raise UsageError(f"{text} fits neither the gene {name} ({causes[0]}) nor the contig ({causes[1]})")
+    if not causes:
+        raise UsageError(f"{text} fits both the contig {name} and the gene. Write nt:{text} or aa:{text}")
+    return readings[0]
+
+
+def level_of(annotation: Annotation, text: str) -> str:
+    """The nt or aa in front of a change; else empty. A contig or a gene may itself be called so."""
+
+    def is_name(name: str) -> bool:
+        return bool(annotation.reference.resolve(name) or annotation.find(name))
+
+    if not re.match(r"aa:.+:|nt:", text, re.IGNORECASE):
+        return ""
+    if is_name(text[:2]):
+        rest = re.sub("^(ins|del)_", "", text[3:], flags=re.IGNORECASE)
+        if not any(is_name(rest[: colon.start()]) for colon in re.finditer(":", rest)):
+            return ""
+    return text[:2].lower()
+
+
+def _residue_match(text: str) -> re.Match[str] | None:
+    return next(filter(None, (pattern.fullmatch(text) for pattern in _PATTERNS)), None)
+
+
+def _subject(annotation: Annotation, long_insertion: Callable[[str, int, str], str | None], text: str) -> Subject:
+    reference, level = annotation.reference, level_of(annotation, text)
+    rest = text[3:] if level else text
+    match = _residue_match(rest)
     if level == "aa" and not match:
         raise UsageError(f"cannot read '{text}'. Write it like S:N501Y, S:69-, ins_S:214:EPE or S:501")
     if level == "nt" or not match:
@@ -103,8 +158,6 @@ def parse_subject(
             raise UsageError(f"cannot read the mutation '{text}'. {hint}") from error
     name = match["gene"]
     if not level and reference.resolve(name):
-        if annotation.find(name):
-            raise UsageError(f"{name} is both a contig and a gene. Write nt:{text} or aa:{text}")
         return parse_mutation(reference, rest, long_insertion)
     try:
         protein = annotation.require(name)
@@ -119,7 +172,13 @@ def fitting_genes(annotation: Annotation, text: str) -> list[str]:
         return []
     own, codon = match["own"].upper(), int(match["codon"])
     fitting = (p for p in annotation.proteins if 1 <= codon <= p.length and annotation.residue(p, codon) == own)
-    return [f"{protein.name}:{text}" for protein in fitting]
+    return [f"{residue_prefix(annotation, protein.name)}{protein.name}:{text}" for protein in fitting]
+
+
+def in_single_letters(change: str) -> str:
+    """p.(Asn501Tyr) as N501Y."""
+    bare = re.sub(r"^p\.|[()]", "", change.strip())
+    return re.sub("[A-Z][a-z]{2}", lambda word: _THREE_LETTERS.get(word[0], word[0]), bare)
 
 
 def _hint(annotation: Annotation, text: str) -> str:
@@ -130,8 +189,7 @@ def _hint(annotation: Annotation, text: str) -> str:
     protein, rest = next(((p, rest) for name, _, rest in splits if (p := annotation.find(name))), (None, ""))
     if protein is None or not rest or annotation.reference.resolve(protein.name):
         return ""
-    rest = re.sub(r"^p\.|[()]", "", rest.strip())
-    rest = re.sub("[A-Z][a-z]{2}", lambda word: _THREE_LETTERS.get(word[0], word[0]), rest)
+    rest = in_single_letters(rest)
     if (span := deleted_span(rest)) and span[0] <= span[1]:
         codons = range(span[0], span[1] + 1)
         terms = [f"{protein.name}:{codon}-" for codon in codons[:4]] + ["..."] * (len(codons) > 4)

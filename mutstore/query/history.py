@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from mutstore.formats.table import Table
 from mutstore.genome.mutation import Mutation
-from mutstore.genome.notation import name_of
 from mutstore.genome.pieces import Layer
+from mutstore.query.subjects import subject_name
 from mutstore.store.contents import read_parts
 from mutstore.store.protocol import Version
 from mutstore.store.records import SampleRecord
@@ -94,7 +94,7 @@ def _of_calls(
                 other_fraction, other_depth = calls[other].get(mutation, (None, depth))
                 depths_differ |= depth != other_depth
                 if fraction != other_fraction:
-                    mutations[own].add(name_of(reference, mutation) + f" ({fraction:.3g})" * (fraction != 1))
+                    mutations[own].add(subject_name(snapshot, mutation) + f" ({fraction:.3g})" * (fraction != 1))
             for start, stop in sorted(gaps[own] - gaps[other]):
                 unread[own].add(f"{prefix}{start}-{stop}")
     for what, (before, after) in (("mutations", mutations), ("unread", unread)):

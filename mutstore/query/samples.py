@@ -23,6 +23,7 @@ from mutstore.query.index.index import index_of
 from mutstore.query.min_depth import read_stretches
 from mutstore.query.proteins import SampleProteins
 from mutstore.query.selection import Selection
+from mutstore.query.subjects import subject_name
 from mutstore.schema import FORMAT_VERSION
 from mutstore.store.contents import read_parts
 from mutstore.store.records import SampleRecord
@@ -76,7 +77,7 @@ def show(snapshot: Snapshot, name: str) -> dict[str, Any]:
     if record.withdrawn:
         withdrawal = {key: history[-1][key] for key in ("version", "time", "reason")}
         return {"sample": record.name, "withdrawn": withdrawal, "history": history}
-    calls = (row for part in read_parts(snapshot.store, record) for row in call_rows(reference, part))
+    calls = (row for part in read_parts(snapshot.store, record) for row in mutation_rows(snapshot, part))
     unread = unread_stretches(snapshot, record)
     return {
         "sample": record.name,
@@ -133,6 +134,12 @@ def changes_in(reference: Reference, part: Part) -> Iterator[Call]:
 def call_rows(reference: Reference, part: Part) -> Iterator[Row]:
     for mutation, fraction, depth in changes_in(reference, part):
         yield name_of(reference, mutation), mutation.key(reference), fraction, None if depth == NO_DEPTH else depth
+
+
+def mutation_rows(snapshot: Snapshot, part: Part) -> Iterator[Row]:
+    for mutation, fraction, depth in changes_in(snapshot.reference, part):
+        names = subject_name(snapshot, mutation), mutation.key(snapshot.reference)
+        yield *names, fraction, None if depth == NO_DEPTH else depth
 
 
 def residue_rows(snapshot: Snapshot, record: SampleRecord, min_depth: int | None = None) -> Iterator[Row]:

@@ -3,8 +3,7 @@
 from functools import partial
 
 from mutstore.genome.mutation import Mutation
-from mutstore.genome.notation import name_of
-from mutstore.genome.protein_notation import AminoAcid, Subject, parse_subject
+from mutstore.genome.protein_notation import AminoAcid, Subject, parse_subject, printed_name
 from mutstore.store.protocol import Listed
 from mutstore.store.snapshot import Snapshot
 
@@ -14,7 +13,7 @@ def subject_named(snapshot: Snapshot, text: str) -> Subject:
 
 
 def subject_name(snapshot: Snapshot, subject: Subject) -> str:
-    return subject.name(snapshot.annotation) if isinstance(subject, AminoAcid) else name_of(snapshot.reference, subject)
+    return printed_name(snapshot.annotation, subject)
 
 
 def subject_key(snapshot: Snapshot, allele: Mutation | AminoAcid) -> str:

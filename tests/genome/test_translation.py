@@ -254,7 +254,7 @@ def test_refusals_name_the_right_thing(text, message):
         parse_subject(WITH_PEPTIDE, text)
 
 
-def test_a_name_that_is_a_contig_and_a_gene_needs_a_prefix():
+def test_a_change_that_fits_a_contig_and_a_gene_needs_a_prefix():
     both = Annotation(SMALL.reference, [SMALL.genes[0]._replace(name="c")])
     with pytest.raises(UsageError, match="nt:c:2A or aa:c:2A"):
         parse_subject(both, "c:2A")

@@ -8,9 +8,9 @@ from mutstore.query.history import sample_history
 from mutstore.query.samples import (
     CALL_COLUMNS,
     RESIDUE_COLUMNS,
-    call_rows,
     find_sample,
     latest_record,
+    mutation_rows,
     residue_rows,
     unread_stretches,
 )
@@ -34,7 +34,7 @@ def _metadata(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:
 
 def _calls(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:
     for part in read_parts(snapshot.store, record):
-        yield from call_rows(snapshot.reference, part)
+        yield from mutation_rows(snapshot, part)
 
 
 def _unread(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from mutstore.genome.annotation import BASES
 from mutstore.genome.consequences import deletion_notes
 from mutstore.genome.mutation import IUPAC, Kind, Mutation
 from mutstore.genome.notation import Site
-from mutstore.genome.protein_notation import RESIDUES, AminoAcid, Subject, fitting_genes
+from mutstore.genome.protein_notation import RESIDUES, AminoAcid, Subject, fitting_genes, only_reading
 from mutstore.query.evidence import Evidence, evidence_of, target_of
 from mutstore.query.indexed import Samples
 from mutstore.query.language.nodes import Change
@@ -53,12 +54,19 @@ def meaning_of(snapshot: Snapshot, change: Change) -> Meaning:
         raise UsageError(f"{change.text} cannot be a mutation, since the store has no reference")
     text = _REFERENCE_LETTER.sub("", change.text.strip()) if change.lenient else change.text.strip()
     try:
-        return subject_named(snapshot, text)
+        return only_reading(snapshot.annotation, text, partial(_meaning, snapshot))
     except UsageError as error:
-        if wider := _unknown(snapshot, text) or _insertions(snapshot, text):
-            return wider
         if len(text) > _LONGEST_SHOWN:
             raise UsageError(str(error).replace(text, f"{text[:_LONGEST_SHOWN]}...")) from error
+        raise
+
+
+def _meaning(snapshot: Snapshot, text: str) -> Meaning:
+    try:
+        return subject_named(snapshot, text)
+    except UsageError:
+        if wider := _unknown(snapshot, text) or _insertions(snapshot, text):
+            return wider
         raise
 
 

@@ -8,8 +8,8 @@ from mutstore.genome.annotation import BASES, Annotation
 from mutstore.genome.consequences import CodonSite, consequences, deletion_notes, numberings, spellings
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import placements
-from mutstore.genome.notation import Site, State, name_of
-from mutstore.genome.protein_notation import AminoAcid
+from mutstore.genome.notation import Site, State
+from mutstore.genome.protein_notation import AminoAcid, printed_name
 from mutstore.query.evidence import residue_placements, target_of
 from mutstore.query.selection import Selection, samples
 from mutstore.query.subjects import subject_named
@@ -44,7 +44,7 @@ def _of_nucleotides(annotation: Annotation, subject: Mutation | Site) -> tuple[E
     key, others, notes = None, [], []
     if isinstance(subject, Mutation):
         key, mutations, stop = subject.key(reference), [subject], subject.stop
-        others = [name_of(reference, other) for other in placements(reference, subject)][1:]
+        others = [printed_name(annotation, other) for other in placements(reference, subject)][1:]
     else:
         bases = BASES.replace(reference.fetch(contig, position, position), "") * (subject.state is State.CHANGED)
         mutations, stop = [Mutation.substitution(contig, position, base) for base in bases], position
@@ -53,7 +53,7 @@ def _of_nucleotides(annotation: Annotation, subject: Mutation | Site) -> tuple[E
     found = [(mutation, each) for mutation in mutations for each in consequences(annotation, [mutation])]
     effects = [
         {
-            "mutation": name_of(reference, mutation),
+            "mutation": printed_name(annotation, mutation),
             "protein": each.protein.name,
             "gene": each.protein.gene.name,
             "effect": each.effect(annotation),
@@ -66,8 +66,8 @@ def _of_nucleotides(annotation: Annotation, subject: Mutation | Site) -> tuple[E
     if not places and contig in annotation.contigs:
         places.update(annotation.proteome(contig).places_of(position, stop))
     if not places and not effects:
-        notes.append(f"{name_of(reference, subject)} lies in no gene.")
-    names = {"mutation": name_of(reference, subject), "key": key, "other_names": others[:MOST_SPELLINGS]}
+        notes.append(f"{printed_name(annotation, subject)} lies in no gene.")
+    names = {"mutation": printed_name(annotation, subject), "key": key, "other_names": others[:MOST_SPELLINGS]}
     return names | {"effects": effects, "spellings": []}, _without_twins(annotation, contig, places), notes
 
 
@@ -86,7 +86,7 @@ def _of_amino_acid(annotation: Annotation, change: AminoAcid) -> tuple[Entry, li
     for bases, mutations in found[:MOST_SPELLINGS]:
         given = (each for consequence in consequences(annotation, mutations) for each in consequence.changes)
         also = [other for each in given if (other := each.name(annotation)) not in names]
-        nucleotides = [name_of(annotation.reference, mutation) for mutation in mutations]
+        nucleotides = [printed_name(annotation, mutation) for mutation in mutations]
         listed.append({"bases": bases, "nucleotides": nucleotides, "also": also})
     answer = {
         "mutation": name,
@@ -125,18 +125,18 @@ def _pooled_notes(annotation: Annotation, seen: Seen) -> list[str]:
 
 
 def _codon(annotation: Annotation, seen: Seen) -> Entry:
-    site, reference = seen.site, annotation.reference
+    site = seen.site
     whole = AminoAcid(site.protein, site.codon, State.CHANGED)
     codons: list[Entry] = []
     indels: list[Entry] = []
     for allele in seen.commonest():
         counts: Entry = {"count": seen.counts[allele], "mixed": seen.mixed[allele]}
         if isinstance(allele, Mutation):
-            indels.append({"mutation": name_of(reference, allele)} | counts)
+            indels.append({"mutation": printed_name(annotation, allele)} | counts)
         elif allele in (DELETED, REMADE):
             codons.append({"codon": allele, "residue": "-" if allele == DELETED else None, "nucleotides": []} | counts)
         else:
-            nucleotides = [name_of(reference, mutation) for mutation in site.substitutions(allele) or ()]
+            nucleotides = [printed_name(annotation, mutation) for mutation in site.substitutions(allele) or ()]
             codons.append({"codon": allele, "residue": site.residue(allele), "nucleotides": nucleotides} | counts)
     return {
         "site": whole.name(annotation),
