@@ -16,6 +16,16 @@ class StoreError(MutstoreError):
     """A store that is missing, unreachable, damaged or of an unknown format."""
 
 
+class DamagedStoreError(StoreError):
+    """What was read is not what was written."""
+
+    def __init__(self, store: object, cause: str) -> None:
+        super().__init__(str(store), cause)
+
+    def __str__(self) -> str:
+        return "{} is damaged: {}. See what can be mended with: mutstore verify".format(*self.args)
+
+
 class InputError(MutstoreError):
     """A file that cannot be read."""
 
@@ -30,10 +40,9 @@ class InputError(MutstoreError):
 
 
 def is_disk_full(error: Exception) -> bool:
-    """SQLite has a code of its own for having no room for its log's index, which it makes on opening a file."""
     if isinstance(error, OSError):
         return error.errno in (errno.ENOSPC, errno.EDQUOT)
-    return getattr(error, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
+    return getattr(error, "sqlite_errorname", None) == "SQLITE_FULL"
 
 
 def some_of(names: list[str], most: int = 5, count: int = 0) -> str:

@@ -3,7 +3,7 @@
 import re
 from importlib.resources import files
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def statements(suffix: str) -> list[str]:

@@ -10,7 +10,6 @@ from mutstore.query.index.index import epoch_folder
 from mutstore.store.address import Address
 from mutstore.store.connect import connect
 from mutstore.store.copying.copy import Copy, claim
-from mutstore.store.embedded.store import EmbeddedStore
 from mutstore.store.protocol import Store
 from mutstore.store.settings import read_settings
 from mutstore.store.snapshot import Snapshot
@@ -23,8 +22,6 @@ def copy_store(source: Address, target: Address, replication: int | None, progre
             outcome = Copy(original, store, progress).run()
             snapshot = Snapshot(store, read_settings(store))
             epoch_folder(snapshot)  # erases an index from before a purge, whichever run brought that
-            if isinstance(store, EmbeddedStore):
-                store.file.empty_log()  # a backup is shipped as one file, even while someone has it open
     if outcome.damaged:
         raise StoreError(
             f"{target} has version {snapshot.version} but not all of {some_of(outcome.damaged)}: damaged in {source}. "

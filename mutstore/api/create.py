@@ -77,19 +77,10 @@ def refuse_replication(replication: int | None) -> None:
 @contextmanager
 def new_embedded_store(path: Path) -> Iterator[EmbeddedStore]:
     """The file gets its name only if the block succeeds."""
-    _remove_log(path)  # SQLite would replay a deleted store's log into the new one
-    with finished_file(path, private=True) as draft:
-        try:
-            with closing(EmbeddedStore.create(draft)) as store:
-                yield store
-                store.file.empty_log()  # which would not follow the file to its new name
-        finally:
-            _remove_log(draft)
-
-
-def _remove_log(path: Path) -> None:
-    for suffix in ("-wal", "-shm"):
+    for suffix in ("-journal", "-wal", "-shm"):  # SQLite would replay a deleted store's into the new one
         Path(f"{path}{suffix}").unlink(missing_ok=True)
+    with finished_file(path, private=True) as draft, closing(EmbeddedStore.create(draft)) as store:
+        yield store
 
 
 def _contigs(path: Path, progress: Progress, task: str) -> Iterator[tuple[str, bytes]]:

@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypedDict
 
 from mutstore.engine.progress import SILENT, Progress
-from mutstore.errors import StoreError, UsageError
+from mutstore.errors import DamagedStoreError, StoreError, UsageError
 from mutstore.formats.date_spellings import parse_date
 from mutstore.genome.dates import FIRST_YEAR, LAST_YEAR, UNDATED, SampleDate
 from mutstore.genome.notation import parse_region
@@ -48,10 +49,15 @@ class OpenStore:
     def __init__(self, store: FilePath | None = None, *, project: str | None = None) -> None:
         self._store = connect(choose_store(store, project))
         try:
-            self._settings = read_settings(self._store)
+            with suppress(DamagedStoreError):  # `verify` needs it open, and any other use meets the error again
+                self._settings = read_settings(self._store)
         except StoreError:
             self.close()
             raise
+
+    @cached_property
+    def _settings(self) -> Settings:
+        return read_settings(self._store)
 
     def close(self) -> None:
         self._store.close()

@@ -28,7 +28,7 @@ class _Wanted:
     def __init__(self, snapshot: Snapshot, asked: Sequence[str], at_start: Snapshot) -> None:
         begun = [] if snapshot.purge_is_unfinished else list(snapshot.store.read_entries(PURGING))
         names = list(dict.fromkeys([*filter(str.strip, asked), *begun]))
-        self.history = snapshot.history(names)
+        self.history = snapshot.history(names, checked=False)
         self.survey = Survey(snapshot, names)
         self.steps = self.survey.look()
         known = {record.name for record in self.history} | self.survey.found | set(begun)
@@ -56,7 +56,7 @@ def preview(snapshot: Snapshot, names: Sequence[str]) -> list[str]:
 
 def purge(snapshot: Snapshot, names: Sequence[str], reason: str) -> list[str]:
     """Returns the notes."""
-    if not {record.name for record in snapshot.history([name for name in names if name])}.issuperset(names):
+    if not {record.name for record in snapshot.history(list(filter(None, names)), checked=False)}.issuperset(names):
         _Wanted(snapshot, names, snapshot)  # refuses an unknown name without waiting for the lease
     # Before as well as after, so that a crash in between leaves no index of the old history.
     forget_index(snapshot)

@@ -8,17 +8,18 @@ from mutstore.store.address import parse_address
 
 
 class Upkeep(OpenStore):
-    def verify(self, repair: bool = False, *, salvage: FilePath | None = None) -> Table:
+    def verify(self, repair: bool = False, *, salvage: FilePath | None = None, reseal: bool = False) -> Table:
         """A row for each kind and place of fault. With `repair`, those that remain after mending.
 
         `salvage` is a folder, into which a repair moves the bytes of stored files that have lost their entries.
+        `reseal` gives an embedded store's pages new checksums, also where no other check can vouch for them.
         """
         from mutstore.api import verify
 
         if repair:
-            return verify.repair(self._store, self._progress, path_of(salvage))
-        if salvage is not None:
-            raise UsageError("--salvage changes the store, so it needs --repair")
+            return verify.repair(self._store, self._progress, path_of(salvage), reseal)
+        if salvage is not None or reseal:
+            raise UsageError(f"--{'reseal' if reseal else 'salvage'} changes the store, so it needs --repair")
         return verify.verify(self._store, self._progress)
 
 

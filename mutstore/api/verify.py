@@ -1,12 +1,12 @@
 """Checks a store against itself, and mends what can be derived."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mutstore.engine.progress import Progress
-from mutstore.errors import StoreError
+from mutstore.errors import DamagedStoreError, StoreError, some_of
 from mutstore.formats.table import Table
 from mutstore.query.index.auditing import PLACE, check_index
 from mutstore.query.index.index import forget_index
@@ -14,6 +14,8 @@ from mutstore.store.audit.findings import REPAIR, RESTORE, Fault, Findings
 from mutstore.store.audit.tables import Audit, audited
 from mutstore.store.copying.state import forget_staging
 from mutstore.store.copying.switching import settled_lease
+from mutstore.store.embedded.pages import AUDITED, damaged_parts
+from mutstore.store.embedded.store import EmbeddedStore
 from mutstore.store.file_owners import PURGING
 from mutstore.store.lease import has_died
 from mutstore.store.protocol import Store
@@ -24,6 +26,8 @@ from mutstore.subset.auditing import FileAudit
 
 _COLUMNS = {"place": str, "fault": str, "cases": int, "example": str, "remedy": str}
 _TRIES = 5
+_NO_FAULT = "No fault found"
+_RESTORE_OR_RESEAL = f"restore the store from a backup, or take the file as it is with: {REPAIR} --reseal"
 _IN_VAIN = "repair did not mend it: mutstore copy into a new store, or restore a backup"
 _OUTRANKED = (
     "On Cassandra, repair loses to a write whose timestamp lies ahead of this machine's clock. "
@@ -41,19 +45,69 @@ class _Checked(NamedTuple):
         return self.tables.findings
 
 
+class _WithGaps(Snapshot):
+    refuses_gaps = False
+
+
 def verify(store: Store, progress: Progress) -> Table:
-    """It writes nothing, and keeps no writer waiting."""
+    """It writes nothing."""
+    with _despite_bad_pages(store) as (store, damaged):
+        return _with_bad_pages(_verified(store, progress), damaged)
+
+
+def repair(store: Store, progress: Progress, salvage: Path | None, reseal: bool) -> Table:
+    """The rows are the faults that remain, and the notes say what was mended."""
+    with _despite_bad_pages(store) as (store, damaged):
+        if not (reseal or set(damaged).issubset(AUDITED)):
+            return _with_bad_pages(_verified(store, progress), damaged)
+        table = _repaired(store, progress, salvage)
+        if not damaged or not (reseal or all(map(_is_caught_by_readers, table))):
+            return _with_bad_pages(table, damaged)
+        assert isinstance(store, EmbeddedStore)
+        store.file.rebuild()
+        notes = [f"Gave new checksums to the pages of: {', '.join(damaged)}.", *table.notes]
+        return Table(_COLUMNS, list(table.rows()), notes, table.version)
+
+
+@contextmanager
+def _despite_bad_pages(store: Store) -> Iterator[tuple[Store, list[str]]]:
+    """The store as it can be read, and the parts of its file that fail their pages' checksums."""
+    if isinstance(store, EmbeddedStore) and (damaged := damaged_parts(store.file)):
+        try:
+            with closing(EmbeddedStore(store.file.path, checks_pages=False)) as unchecked:
+                yield unchecked, damaged
+        except (DamagedStoreError, *UNDECODABLE) as error:
+            raise StoreError(f"{store.address} is damaged in its {some_of(damaged)}, and {RESTORE}") from error
+    else:
+        yield store, []
+
+
+def _is_caught_by_readers(fault: dict[str, Any]) -> bool:
+    """A sample's own checksums go on failing, but only its page shows that a record is gone."""
+    return bool(fault["place"].startswith(("sample ", "file ")) and fault["fault"] != "missing record")
+
+
+def _with_bad_pages(table: Table, damaged: list[str]) -> Table:
+    if not damaged:
+        return table
+    is_lost = any(fault["remedy"] != REPAIR and not _is_caught_by_readers(fault) for fault in table)
+    remedy = REPAIR if set(damaged).issubset(AUDITED) and not is_lost else _RESTORE_OR_RESEAL
+    pages = [Fault("the store's file", "wrong checksum", 1, f"a page of {part}", remedy) for part in damaged]
+    notes = [note for note in table.notes if not note.startswith(_NO_FAULT)]
+    return Table(_COLUMNS, [*pages, *table.rows()], notes, table.version)
+
+
+def _verified(store: Store, progress: Progress) -> Table:
     for _ in range(_TRIES):
         with suppress(PurgedMeanwhileError), _checked(store, progress) as checked:
             return _report(checked, _leftover_notes(checked))
     raise StoreError(f"samples were purged from {store.address} during each of {_TRIES} checks. Try again later")
 
 
-def repair(store: Store, progress: Progress, salvage: Path | None) -> Table:
-    """The rows are the faults that remain, and the notes say what was mended."""
+def _repaired(store: Store, progress: Progress, salvage: Path | None) -> Table:
     if not (head := decoded_or_none(lambda: store.read_log()[0])):
-        return verify(store, progress)
-    settings, unsettled = read_settings(store), head.pending_ticket
+        return _verified(store, progress)
+    settings, unsettled = read_settings(store, checked=False), head.pending_ticket
     with settled_lease(store, settings, progress, despite_damage=True) as lease:
         notes = ["Finished what an earlier write had left undone."] * bool(unsettled and not lease.head.pending_ticket)
         with _checked(store, progress) as before:
@@ -82,7 +136,7 @@ def repair(store: Store, progress: Progress, salvage: Path | None) -> Table:
 def _snapshot(store: Store, progress: Progress) -> Snapshot:
     """With settings that are read anew, since a cached reference would hide damage."""
     try:
-        return Snapshot(store, read_settings(store), progress=progress)
+        return _WithGaps(store, read_settings(store, checked=False), progress=progress)
     except UNDECODABLE as error:
         raise StoreError(f"the log or the settings of {store.address} are damaged, and {RESTORE}") from error
 
@@ -131,5 +185,5 @@ def _report(checked: _Checked, notes: list[str], instead_of_repair: str = REPAIR
     if not checked.tables.can_mend:
         notes.append("Repair changes nothing in this store: without what is lost, it cannot tell which rows are right.")
     if not faults:
-        notes.append(f"No fault found, up to version {checked.snapshot.version}.")
+        notes.append(f"{_NO_FAULT}, up to version {checked.snapshot.version}.")
     return Table(_COLUMNS, faults, notes, checked.snapshot.version)

@@ -16,9 +16,10 @@ from mutstore.errors import UsageError
     metavar="FOLDER",
     help="With --repair: move the bytes of stored files that have lost their entries to here.",
 )
+@click.option("--reseal", is_flag=True, help="With --repair: take an embedded store as it is, and renew its checksums.")
 @output_options()
 @store_options
-def verify(repair: bool, salvage: Path | None, form: str | None, output: Path | None) -> None:
+def verify(repair: bool, salvage: Path | None, reseal: bool, form: str | None, output: Path | None) -> None:
     """Check the tables, the index and the files against the sample records.
 
     Prints a row for each kind and place of fault, and then exits with status 1.
@@ -30,7 +31,7 @@ def verify(repair: bool, salvage: Path | None, form: str | None, output: Path | 
     """
     from mutstore.cli.terminal import emit, tell
 
-    faults = open_store().verify(repair, salvage=salvage)
+    faults = open_store().verify(repair, salvage=salvage, reseal=reseal)
     has_faults = any(faults.rows())
     if has_faults or form or output:
         emit(faults, form, output)

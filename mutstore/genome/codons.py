@@ -14,7 +14,7 @@ from mutstore.genome.annotation import BASES, Proteome, complement
 from mutstore.genome.calls import NO_DEPTH, ROUNDING, Calls
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import Kind
-from mutstore.genome.pieces import Layer, Piece, digest_of
+from mutstore.genome.pieces import Layer, Piece, content_of, digest_of
 
 MAJORITY = 0.5
 FIXED = 0.9  # a share of the molecules that may stand for all of them
@@ -39,7 +39,7 @@ def pack_codons(contig: str, region: int, counted: NDArray[Any]) -> list[Piece]:
 
 
 def unpack_codons(pieces: Iterable[Piece]) -> NDArray[Any]:
-    return np.frombuffer(b"".join(zstandard.decompress(piece.data) for piece in pieces), COUNTED_CODON)
+    return np.frombuffer(b"".join(map(content_of, pieces)), COUNTED_CODON)
 
 
 class Spelled(NamedTuple):

@@ -6,6 +6,7 @@ docs/architecture.md describes the layouts. A digest covers what a piece says, n
 import hashlib
 import struct
 import threading
+from contextlib import suppress
 from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,9 +15,12 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
+from mutstore.errors import StoreError
 from mutstore.genome.calls import CALL, Calls
 from mutstore.genome.part import Part
 from mutstore.genome.reference import REGION_SIZE, Reference
+
+NOT_A_FRAME = (zstandard.ZstdError, MemoryError, TypeError)  # a damaged one may claim any size
 
 _COUNTS = struct.Struct("<II")
 _LINE_WIDTH = struct.Struct("<I")
@@ -59,6 +63,22 @@ def digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
 
 
+class DamagedPieceError(StoreError):
+    def __str__(self) -> str:
+        return "a sample's stored {} on {} is damaged. Find the sample with: mutstore verify".format(*self.args)
+
+
+def content_of(piece: Piece, decompressor: zstandard.ZstdDecompressor | None = None) -> bytes:
+    """Decompressed, and checked against its digest. A sequence needs the decompressor of its contig."""
+    is_sequence = piece.layer is Layer.SEQUENCE
+    with suppress(*NOT_A_FRAME):
+        frame = piece.data[_LINE_WIDTH.size :] if is_sequence else piece.data
+        content = (decompressor or _codec.decompressor).decompress(frame)
+        if digest_of(content.upper() if is_sequence else content) == piece.digest:
+            return content
+    raise DamagedPieceError(f"record of {piece.layer}", piece.contig)
+
+
 def pack_part(part: Part) -> list[Piece]:
     calls = part.calls
     content = b"".join(
@@ -81,7 +101,7 @@ def pack_part(part: Part) -> list[Piece]:
 
 
 def unpack_part(piece: Piece) -> Part:
-    content = _codec.decompressor.decompress(piece.data)
+    content = content_of(piece)
     call_count, unread_count = _COUNTS.unpack_from(content)
     table = np.frombuffer(content, CALL, call_count, _COUNTS.size)
     unread = np.frombuffer(content, "<u4", 2 * unread_count, _COUNTS.size + table.nbytes)
@@ -91,7 +111,7 @@ def unpack_part(piece: Piece) -> Part:
 
 
 def unpack_depth(piece: Piece) -> NDArray[np.uint32]:
-    planes = np.frombuffer(zstandard.decompress(piece.data), np.uint8).reshape(4, -1)
+    planes = np.frombuffer(content_of(piece), np.uint8).reshape(4, -1)
     return np.cumsum(np.ascontiguousarray(planes.T).view("<u4").ravel(), dtype=np.uint32)
 
 
@@ -103,7 +123,7 @@ def pack_sequence(reference: Reference, contig: str, sequence: GivenSequence) ->
 
 def unpack_sequence(reference: Reference, piece: Piece) -> GivenSequence:
     decompressor = zstandard.ZstdDecompressor(_dictionary(_dictionary_text(reference, piece.contig)))
-    return GivenSequence(decompressor.decompress(piece.data[_LINE_WIDTH.size :]), *_LINE_WIDTH.unpack_from(piece.data))
+    return GivenSequence(content_of(piece, decompressor), *_LINE_WIDTH.unpack_from(piece.data))
 
 
 def _dictionary_text(reference: Reference, contig: str) -> str:

@@ -49,6 +49,8 @@ class SlicedCohort:
                 members.append(rows[placed])
                 names.append(periods[placed])
         rows = np.concatenate(members)
+        if selection.first is None and selection.last is None:
+            snapshot.check_total(len(rows) + undated + vague)
         order = np.argsort(rows["tag"])
         self._rows = rows[order]
         periods, self.cell_numbers = np.unique(np.concatenate(names)[order], return_inverse=True)

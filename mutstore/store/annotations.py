@@ -1,13 +1,15 @@
 """Keeps every annotation that a store has had, each under its digest."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from typing import TYPE_CHECKING
 
 import zstandard
 
-from mutstore.errors import StoreError
+from mutstore.errors import DamagedStoreError
 from mutstore.genome.annotation import Annotation
+from mutstore.genome.pieces import NOT_A_FRAME, digest_of
 from mutstore.store.protocol import Store
 from mutstore.store.records import CHUNK_BYTES, ChunkKey
 
@@ -32,7 +34,8 @@ def read_annotation(store: Store, settings: "Settings", digest: str) -> Annotati
     if known not in _cached:
         if len(_cached) >= _MOST_CACHED:
             _cached.clear()
-        encoded = zstandard.decompress(_chunks(store, digest))
+        if (encoded := encoded_annotation(store, digest)) is None:
+            raise DamagedStoreError(store.address, "its annotation is lost or fails its checksum")
         _cached[known] = Annotation.decoded(settings.reference, encoded)
     return _cached[known].on(settings.reference)
 
@@ -45,11 +48,13 @@ def annotation_chunks(store: Store, digest: str) -> Iterator[tuple[ChunkKey, byt
         yield _key(digest, number), chunk
 
 
-def _chunks(store: Store, digest: str) -> bytes:
-    data = b"".join(chunk for _, chunk in annotation_chunks(store, digest))
-    if not data:
-        raise StoreError(f"{store.address} has lost its annotation. Restore it from a backup")
-    return data
+def encoded_annotation(store: Store, digest: str) -> bytes | None:
+    """None if it is not whole."""
+    with suppress(*NOT_A_FRAME):
+        encoded = zstandard.decompress(b"".join(chunk for _, chunk in annotation_chunks(store, digest)))
+        if digest_of(encoded) == digest:
+            return encoded
+    return None
 
 
 def _key(digest: str, number: int) -> ChunkKey:

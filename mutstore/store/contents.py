@@ -4,13 +4,16 @@ from collections.abc import Callable, Iterator
 
 from mutstore.errors import StoreError
 from mutstore.genome.part import Part
-from mutstore.genome.pieces import Layer, Piece, unpack_part
+from mutstore.genome.pieces import DamagedPieceError, Layer, Piece, unpack_part
 from mutstore.store.protocol import Store
 from mutstore.store.records import SampleRecord, StoredPiece
 
 
 class MissingChunkError(StoreError):
     pass
+
+
+UNREADABLE_PIECE = (MissingChunkError, DamagedPieceError)
 
 
 def read_piece(store: Store, record: SampleRecord, stored: StoredPiece) -> Piece:

@@ -8,7 +8,8 @@ import numpy as np
 
 from mutstore.genome.mutation import Mutation
 from mutstore.genome.part import Part
-from mutstore.store.contents import MissingChunkError, read_parts
+from mutstore.genome.pieces import DamagedPieceError
+from mutstore.store.contents import UNREADABLE_PIECE, read_parts
 from mutstore.store.file_owners import PURGING
 from mutstore.store.records import SampleRecord
 from mutstore.store.registers import put_entries
@@ -50,14 +51,15 @@ def _held_by_no_other(snapshot: Snapshot, names: Sequence[str]) -> list[Mutation
     private: defaultdict[_Place, dict[int, set[Mutation]]] = defaultdict(dict)
     for some in in_groups(names):
         for record in with_rows(store.read_records(some)):
-            with suppress(MissingChunkError):  # an earlier try got past the listing
+            with suppress(*UNREADABLE_PIECE):  # it is damaged, or an earlier try got past the listing
                 for part in read_parts(store, record):
                     for mutation, _, _ in part.calls.on(part.contig):
                         private[part.contig, part.region].setdefault(mutation.position, set()).add(mutation)
     for record in _others(snapshot) if private else ():
-        for part in read_parts(store, record, lambda *place: place in private):
-            if not _strike_off(private[part.contig, part.region], part):
-                del private[part.contig, part.region]
+        with suppress(DamagedPieceError):  # one damaged sample must not keep another from being purged
+            for part in read_parts(store, record, lambda *place: place in private):
+                if not _strike_off(private[part.contig, part.region], part):
+                    del private[part.contig, part.region]
         if not private:
             break
     return [mutation for by_position in private.values() for own in by_position.values() for mutation in own]
@@ -85,5 +87,5 @@ def _others(snapshot: Snapshot) -> Iterator[SampleRecord]:
     with snapshot.progress.task("Looking for mutations that no other sample has") as advance:
         groups = list(in_groups(wanted))
         for done, some in enumerate(groups, 1):
-            yield from snapshot.revisions(some)
+            yield from snapshot.revisions(some, checked=False)
             advance(done / len(groups))

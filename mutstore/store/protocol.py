@@ -40,6 +40,11 @@ class Version(NamedTuple):
     reason: str = ""
 
     @property
+    def size(self) -> int:
+        """How many samples it lists in `changes`."""
+        return self.added + self.replaced + self.withdrawn
+
+    @property
     def retires_rows(self) -> bool:
         return bool(self.replaced or self.withdrawn or self.purged)
 
@@ -136,6 +141,9 @@ class Store(Protocol):
     address: Address
 
     def close(self) -> None: ...
+
+    def upgrade(self) -> None:
+        """Brings a store of an earlier format to today's, all at once. Earlier ones can be read without that."""
 
     def read_settings(self, section: str) -> dict[str, str]: ...
 

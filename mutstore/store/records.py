@@ -53,7 +53,7 @@ class SampleRecord:
     pieces: tuple[StoredPiece, ...]
     annotation: str = ""  # the digest of the one that its residues were derived with
     withdrawn: bool = False  # it only marks that the sample left the store
-    stored_checksum: str = field(default="", compare=False)  # only a record that was read has one
+    is_as_written: bool = field(default=True, compare=False)  # False if it was read and failed its checksum
     id: SampleId = field(init=False)
 
     def __post_init__(self) -> None:
@@ -85,12 +85,8 @@ class SampleRecord:
         places = [[*piece[:5], piece.chunks.start, len(piece.chunks), len(piece.inline)] for piece in self.pieces]
         provenance = json.dumps([source._asdict() for source in self.sources])
         inline = b"".join(piece.inline for piece in self.pieces)
-        columns = self.annotation, provenance, json.dumps(places)
-        said = json.dumps([self.name, self.ticket, str(self.date), sorted(self.metadata.items()), *columns])
-        return *columns, inline, self.withdrawn, digest_of(said.encode() + bytes([self.withdrawn]) + inline)
-
-    def is_as_written(self) -> bool:
-        return self.stored_checksum == self.encoded()[-1]
+        columns = self.annotation, provenance, json.dumps(places), inline, self.withdrawn
+        return *columns, _checksum(self.name, self.ticket, str(self.date), self.metadata, *columns)
 
     @staticmethod
     def decoded(
@@ -111,9 +107,25 @@ class SampleRecord:
             pieces.append(StoredPiece(Layer(layer), contig, region, digest, written, range(first, first + count), data))
             offset += size
         collected, sources = SampleDate.from_iso(date), _sources(provenance)
+        sound = checksum == _checksum(name, ticket, date, metadata, annotation, provenance, places, inline, withdrawn)
         return SampleRecord(
-            name, ticket, collected, metadata, sources, tuple(pieces), annotation, bool(withdrawn), checksum
+            name, ticket, collected, metadata, sources, tuple(pieces), annotation, bool(withdrawn), sound
         )
+
+
+def _checksum(
+    name: str,
+    ticket: int,
+    date: str,
+    metadata: Mapping[str, str],
+    annotation: str,
+    provenance: str,
+    places: str,
+    inline: bytes,
+    withdrawn: bool,
+) -> str:
+    said = json.dumps([name, ticket, date, sorted(metadata.items()), annotation, provenance, places])
+    return digest_of(said.encode() + bytes([withdrawn]) + inline)
 
 
 @lru_cache(maxsize=64)  # the samples of one file share their provenance

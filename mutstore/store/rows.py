@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import compress, pairwise
+from operator import not_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from mutstore.genome.part import Part
 from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.protein_notation import keys_of
 from mutstore.store.annotations import read_annotation
-from mutstore.store.contents import MissingChunkError, read_parts, read_piece
+from mutstore.store.contents import UNREADABLE_PIECE, read_parts, read_piece
 from mutstore.store.protocol import (
     AA_MUTATIONS,
     AA_UNREAD,
@@ -34,6 +35,7 @@ from mutstore.store.records import SampleRecord, chunks_of
 from mutstore.store.settings import Settings
 
 _ROWS_AT_ONCE = 400_000
+_ROWS_IN_ARRAY = 10  # an array of its own takes the room of that many rows
 _MUTATIONS_AT_ONCE = 20_000
 
 
@@ -49,6 +51,25 @@ def rows_of(store: Store, settings: Settings, records: Iterable[SampleRecord]) -
     if not samples.records:
         return
     yield samples.dated()
+    yield from _pooled(_site_rows(store, settings, samples))
+
+
+def _pooled(batches: Iterable[Rows]) -> Iterator[Rows]:
+    """Each contig gives batches of its own, and a write of few rows costs as much as one of many."""
+    pools: dict[SlicedTable, tuple[list[RowGroup], list[Listed]]] = {}
+    held = 0
+    for batch in batches:
+        groups, listed = pools.setdefault(batch.table, ([], []))
+        groups += batch.groups
+        listed += batch.listed
+        held += sum(len(group.rows) + _ROWS_IN_ARRAY for group in batch.groups)
+        if held > _ROWS_AT_ONCE:
+            yield from (Rows(table, *pool) for table, pool in pools.items())
+            pools, held = {}, 0
+    yield from (Rows(table, *pool) for table, pool in pools.items())
+
+
+def _site_rows(store: Store, settings: Settings, samples: "_Samples") -> Iterator[Rows]:
     reference = settings.reference
     regions = [(contig, region) for contig in reference.lengths for region in reference.regions(contig)]
     calls: defaultdict[str, list[tuple[int, Calls]]] = defaultdict(list)
@@ -66,7 +87,7 @@ def rows_of(store: Store, settings: Settings, records: Iterable[SampleRecord]) -
         for contig, region in regions:
             if (contig, region) not in present:
                 unread[contig].append((index, np.array([reference.bounds(contig, region)])))
-                held += 10  # an array of its own takes the room of that many rows
+                held += _ROWS_IN_ARRAY
         for part in read_parts(store, record):
             calls[part.contig].append((index, part.calls))
             unread[part.contig].append((index, part.unread))
@@ -87,12 +108,12 @@ def delete_rows_of(store: Store, settings: Settings, ticket: int, records: Itera
 
 
 def delete_remaining_rows(store: Store, settings: Settings, ticket: int, records: Sequence[SampleRecord]) -> None:
-    """For records whose chunks may be missing. Rows are written after all chunks, and deleted before any."""
-    delete_rows_of(store, settings, ticket, [record for record in records if not chunks_of([record])])
-    for record in records:
-        if chunks_of([record]):
-            with suppress(MissingChunkError):
-                delete_rows_of(store, settings, ticket, [record])
+    """For records that may be damaged or lack chunks. Rows are written after all chunks, and deleted before any."""
+    doubtful = [not record.is_as_written or bool(chunks_of([record])) for record in records]
+    delete_rows_of(store, settings, ticket, compress(records, map(not_, doubtful)))
+    for record in compress(records, doubtful):
+        with suppress(*UNREADABLE_PIECE):
+            delete_rows_of(store, settings, ticket, [record])
 
 
 def listing_of(settings: Settings, mutation: Mutation) -> list[Listed]:

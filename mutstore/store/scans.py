@@ -1,6 +1,7 @@
-"""Whole tables, read as they are, damage included. Only `verify` and `copy` do this."""
+"""Whole tables, read as they are, damage included. Only `verify` and `copy` scan."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -71,17 +72,17 @@ class Scans(Protocol):
 
 
 def scans_of(store: Store) -> Scans:
-    from mutstore.store.embedded.store import EmbeddedStore
-
-    if isinstance(store, EmbeddedStore):
+    if isinstance(store.address, Path):
         from mutstore.store.embedded.scans import EmbeddedScans
+        from mutstore.store.embedded.store import EmbeddedStore
 
+        assert isinstance(store, EmbeddedStore)
         return EmbeddedScans(store.file)
     from mutstore.store.cassandra.scans import CassandraScans
     from mutstore.store.cassandra.store import CassandraStore
 
     assert isinstance(store, CassandraStore)
-    return CassandraScans(store.client)
+    return CassandraScans(store)
 
 
 def decoded_or_none(decode: Callable[..., Value], *columns: object) -> Value | None:

@@ -1,9 +1,11 @@
 """Working tables on disk, so that a pass over a whole store needs no more memory than one over a small one."""
 
-import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import islice
 from typing import Any
+
+import apsw
 
 from mutstore.errors import MutstoreError
 
@@ -11,8 +13,8 @@ _ROWS_AT_ONCE = 1000
 
 
 class Scratch:
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self.run = connection.execute
+    def __init__(self, connection: apsw.Connection) -> None:
+        self.run: Callable[..., Any] = connection.execute
         self._connection = connection
         self._markers: dict[str, str] = {}
 
@@ -21,16 +23,16 @@ class Scratch:
         self.run(f"CREATE TABLE {name} ({columns}, PRIMARY KEY ({key})) WITHOUT ROWID")
         self._markers[name] = ",".join("?" for _ in columns.split(","))
 
-    def put(self, table: str, rows: Iterable[Sequence[object]], on_conflict: str = "NOTHING") -> None:
+    def put(self, table: str, rows: Iterable[Sequence[Any]], on_conflict: str = "NOTHING") -> None:
         insert = f"INSERT INTO {table} VALUES ({self._markers[table]}) ON CONFLICT DO {on_conflict}"
         self._connection.executemany(insert, rows)
 
     def count(self, table: str) -> int:
-        return int(self.run(f"SELECT count(*) FROM {table}").fetchone()[0])
+        return int(self.run(f"SELECT count(*) FROM {table}").get)
 
-    def groups(self, query: str, *values: object) -> Iterator[list[Any]]:
+    def groups(self, query: str, *values: Any) -> Iterator[list[Any]]:
         cursor = self.run(query, values)
-        while rows := cursor.fetchmany(_ROWS_AT_ONCE):
+        while rows := list(islice(cursor, _ROWS_AT_ONCE)):
             yield rows
 
 
@@ -38,8 +40,8 @@ class Scratch:
 def open_scratch() -> Iterator[Scratch]:
     """SQLite keeps a database of no name under TMPDIR, in a file that not even a crash leaves behind."""
     try:
-        with closing(sqlite3.connect("")) as connection:
-            connection.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -32000")
+        with closing(apsw.Connection("")) as connection:
+            connection.execute("PRAGMA journal_mode = OFF; PRAGMA cache_size = -32000; BEGIN").fetchall()
             yield Scratch(connection)
-    except sqlite3.OperationalError as error:
+    except (apsw.FullError, apsw.IOError, apsw.CantOpenError) as error:
         raise MutstoreError(f"cannot use a working file ({error}). Set TMPDIR to a folder with more room") from error

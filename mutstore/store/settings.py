@@ -3,15 +3,15 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
 import zstandard
 
-from mutstore.errors import StoreError, UsageError, some_of
+from mutstore.errors import DamagedStoreError, StoreError, UsageError, some_of
 from mutstore.genome.annotation import Annotation
-from mutstore.genome.pieces import digest_of
+from mutstore.genome.pieces import NOT_A_FRAME, digest_of
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.schema import FORMAT_VERSION
 from mutstore.store.annotations import write_annotation
@@ -20,10 +20,6 @@ from mutstore.store.records import ChunkKey
 
 _SMALLEST_BIN, _BINS_WANTED = 1024, 32
 _FIXED = ("min_depth", "bin_size", "annotation", "reference_sha256")
-
-
-class MissingRegionError(StoreError):
-    pass
 
 
 class NewerFormatError(StoreError):
@@ -45,7 +41,8 @@ class Settings:
         return range(self.bin_of(start), self.bin_of(stop) + 1)
 
 
-def read_settings(store: Store) -> Settings:
+def read_settings(store: Store, checked: bool = True) -> Settings:
+    """`verify` reads them unchecked, to report their damage beside any other."""
     values = store.read_settings("store")
     found = values.get("format_version")
     if found is None:
@@ -56,8 +53,10 @@ def read_settings(store: Store) -> Settings:
             f"{store.address} has format version {found}, and this mutstore knows only {FORMAT_VERSION}. "
             "Upgrade mutstore to open it"
         )
-    if found != str(FORMAT_VERSION):
+    if found not in map(str, range(1, FORMAT_VERSION + 1)):
         raise StoreError(f"{store.address} is damaged: no mutstore writes format '{found}'. Restore it from a backup")
+    if checked and values.get("checksum") != _checksum(values):
+        raise DamagedStoreError(store.address, "its settings fail their checksum")
     contigs = {name: json.loads(value) for name, value in store.read_settings("contigs").items()}
     in_order = sorted(contigs, key=lambda name: contigs[name]["order"])
     # Rows of an init that broke off and was rerun with another reference are not part of this one.
@@ -84,13 +83,17 @@ def write_settings(
         store.write_settings("store", {"init_attempt": str(attempt)})
     store_id, digest = uuid.uuid4().hex, hashlib.sha256()
     lengths: dict[str, int] = {}
-    for name, bases in contigs:
-        lengths[name] = len(bases)
-        digest.update(f">{name}\n".encode())
-        digest.update(bases)
-        if fresh:
-            regions = enumerate(bases[at : at + REGION_SIZE] for at in range(0, len(bases), REGION_SIZE))
-            store.write_chunks(attempt, ((region_key(name, n), zstandard.compress(text, 1)) for n, text in regions))
+    compressor = zstandard.ZstdCompressor(1, write_checksum=True)
+
+    def regions() -> Iterator[tuple[ChunkKey, bytes]]:
+        for name, bases in contigs:
+            lengths[name] = len(bases)
+            digest.update(f">{name}\n".encode())
+            digest.update(bases)
+            for number, at in enumerate(range(0, len(bases), REGION_SIZE) if fresh else ()):
+                yield region_key(name, number), compressor.compress(bases[at : at + REGION_SIZE])
+
+    store.write_chunks(attempt, regions())
     if fresh:
         _check_aliases(Reference(lengths, partial(_read_region, store)), aliases)
         annotation = annotation_of(Reference(lengths, partial(_read_region, store), aliases))
@@ -159,8 +162,7 @@ def region_key(contig: str, region: int) -> ChunkKey:
 
 def _read_region(store: Store, contig: str, region: int) -> str:
     (data,) = store.read_chunks([region_key(contig, region)])
-    if data is None:
-        raise MissingRegionError(
-            f"{store.address} has lost part of the reference contig {contig}. Restore it from a backup"
-        )
-    return zstandard.decompress(data).decode()
+    try:
+        return zstandard.decompress(data or b"").decode()
+    except (*NOT_A_FRAME, UnicodeDecodeError) as error:
+        raise DamagedStoreError(store.address, f"part of the reference contig {contig} is lost or changed") from error

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from functools import cached_property
+from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -10,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.engine.progress import SILENT, Progress
-from mutstore.errors import StoreError, UsageError
+from mutstore.errors import DamagedStoreError, StoreError, UsageError
 from mutstore.genome.annotation import Annotation
 from mutstore.store.annotations import read_annotation
 from mutstore.store.protocol import SAMPLES_BY_DATE, Change, Head, Slice, Store, Version
 from mutstore.store.records import SampleRecord
+from mutstore.store.scans import UNDECODABLE, scans_of
 from mutstore.store.settings import Settings
 
 Answer = TypeVar("Answer")
@@ -31,7 +33,7 @@ class PurgedMeanwhileError(StoreError):
 class Snapshot:
     """The newest version, or the one asked for. An `earlier` snapshot spares it most of the log."""
 
-    refuses_switching = True
+    refuses_switching = refuses_gaps = True
 
     def __init__(
         self,
@@ -43,13 +45,17 @@ class Snapshot:
     ) -> None:
         self.store, self.settings, self.reference, self.progress = store, settings, settings.reference, progress
         known = earlier.log if earlier else []
+        newest = len(known) or scans_of(store).newest_version()  # before the log, which only grows
         self.head, since = store.read_log(max(len(known), 1))
         self.log: list[Version] = known[:-1] + since  # up to the newest, whatever this snapshot's own version
         self.last_purge: str = earlier.last_purge if earlier else ""  # the mark of the last version that purged
         if known and (since[:1] != known[-1:] or any(version.purged for version in since[1:])):
             # The store was restored from a backup, or a purge has rewritten its log.
+            newest = scans_of(store).newest_version()
             self.head, since = store.read_log()
             self.log, self.last_purge = since, ""
+        if self.refuses_gaps and max(newest, self.log[-1].number if self.log else 0) > len(self.log):
+            raise DamagedStoreError(store.address, "its log has lost a version")
         if self.refuses_switching:
             refuse_switching(store, self.head)
         self.last_purge = next((version.mark for version in reversed(since) if version.purged), self.last_purge)
@@ -100,10 +106,13 @@ class Snapshot:
         return {change.name for change in changes}
 
     def changes(self, *versions: Version) -> list[Change]:
-        hidden, tickets = self.being_purged, [version.ticket for version in versions if not version.purged]
-        changes = [c for ticket in tickets for c in self.store.read_changes(ticket) if c.name not in hidden]
+        hidden, versions = self.being_purged, tuple(version for version in versions if not version.purged)
+        lists = [[c for c in self.store.read_changes(v.ticket) if c.name not in hidden] for v in versions]
         self.check_not_purged()
-        return changes
+        for version, changes in zip(versions, lists, strict=True):
+            if len(changes) < version.size:
+                raise DamagedStoreError(self.store.address, f"version {version.number} has lost some of its samples")
+        return list(chain.from_iterable(lists))
 
     def roster(self, with_withdrawn: bool = False) -> dict[str, Change]:
         """Each sample's latest change, by name."""
@@ -119,10 +128,14 @@ class Snapshot:
         latest = {record.name: record for record in self.history(names)}
         return {name: record for name, record in latest.items() if with_withdrawn or not record.withdrawn}
 
-    def history(self, names: Sequence[str]) -> list[SampleRecord]:
-        """Every revision and withdrawal of these samples up to this version, oldest first."""
+    def history(self, names: Sequence[str], checked: bool = True) -> list[SampleRecord]:
+        """Every revision and withdrawal of these samples up to this version, oldest first.
+
+        A purge reads them unchecked, since it is how a damaged sample is got rid of.
+        """
         records = self._unpurged(names) if self.versions else ()
-        return sorted((r for r in records if r.ticket in self._by_ticket), key=attrgetter("ticket"))
+        held = sorted((r for r in records if r.ticket in self._by_ticket), key=attrgetter("ticket"))
+        return list(map(self._checked, held)) if checked else held
 
     def version_of(self, record: SampleRecord) -> Version:
         return self._by_ticket[record.ticket]
@@ -134,20 +147,29 @@ class Snapshot:
             self._check_none_lost([name for name in some if name not in found])
             yield from (found[name] for name in some)
 
-    def revisions(self, wanted: Sequence[tuple[str, int]]) -> Iterator[SampleRecord]:
+    def revisions(self, wanted: Sequence[tuple[str, int]], checked: bool = True) -> Iterator[SampleRecord]:
         """The records with these names and tickets, in their order, whichever versions hold them."""
         for some in in_groups(wanted):
             found = {(r.name, r.ticket): r for r in self._unpurged(list({name for name, _ in some}))}
             self._check_none_lost([name for name, ticket in some if (name, ticket) not in found])
-            yield from map(found.__getitem__, some)
+            yield from (self._checked(found[key]) if checked else found[key] for key in some)
 
-    def _unpurged(self, names: Sequence[str]) -> Iterator[SampleRecord]:
-        return self.store.read_records([name for name in names if name not in self.being_purged])
+    def _unpurged(self, names: Sequence[str]) -> list[SampleRecord]:
+        try:
+            return list(self.store.read_records([name for name in names if name not in self.being_purged]))
+        except UNDECODABLE as error:
+            raise DamagedStoreError(self.store.address, "a sample's record cannot be read") from error
+
+    def _checked(self, record: SampleRecord) -> SampleRecord:
+        if not record.is_as_written:
+            self.check_not_purged()
+            raise DamagedStoreError(self.store.address, f"the record of {record.name} fails its checksum")
+        return record
 
     def _check_none_lost(self, lost: list[str]) -> None:
         if lost:
             self.check_not_purged()
-            raise StoreError(f"{self.store.address} has lost the record of {lost[0]}. Restore it from a backup")
+            raise DamagedStoreError(self.store.address, f"it has lost the record of {lost[0]}")
 
     def dated(self, slices: Sequence[Slice]) -> Iterator[NDArray[Any]]:
         """For each slice of samples_by_date, the samples of this version.
@@ -157,6 +179,12 @@ class Snapshot:
         lingering = self._lingering  # first, as for `being_purged`
         for rows, tickets in self.store.read_rows(SAMPLES_BY_DATE, slices):
             yield rows[np.isin(tickets, list(self._by_ticket)) & ~np.isin(rows["tag"], lingering)]
+
+    def check_total(self, dated: int) -> None:
+        """Given how many samples `dated` found under all dates."""
+        held = sum(version.added - version.withdrawn for version in self.versions)
+        if dated != held and self.still_whole():
+            raise DamagedStoreError(self.store.address, f"it lists {dated:,} samples by date, and its log has {held:,}")
 
     @cached_property
     def _lingering(self) -> NDArray[np.uint64]:

@@ -149,6 +149,7 @@ class Write:
 @contextmanager
 def begin(store: Store, settings: Settings, progress: Progress = SILENT) -> Iterator[Write]:
     """Waits for other writers and clears what the last one left. A block that does not commit changes nothing."""
+    store.upgrade()
     lease = Lease(store, progress)
     try:
         settle(store, settings, lease, progress)

@@ -1,13 +1,15 @@
 """A small simulated store that has something of everything, and all that a store answers."""
 
 import itertools
-import sqlite3
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
 import mutstore
 from mutstore.store import records
+from mutstore.store.embedded.blocks import checksum_of
+from mutstore.store.embedded.sqlite import connect
 from mutstore.store.files import listed_versions
 from mutstore.store.protocol import SLICED_TABLES
 from mutstore.store.tokens import add_token, read_tokens, revoke_token
@@ -123,12 +125,15 @@ def _as_cql_shows(row):
     return tuple(f"0x{value.hex()}" if isinstance(value, bytes) else value for value in row)
 
 
-def by_hand(address, statement):
+def by_hand(address, statement, *values):
     if address.startswith("cassandra:"):
         with mutstore.open(address) as store:
             return list(store.cql(statement).rows())
-    with closing(sqlite3.connect(address)) as db, db:
-        return db.execute(statement).fetchall()
+    with closing(connect(Path(address))) as db, db:  # the pages get right checksums, as after a fault of mutstore's own
+        rows = db.execute(statement, values).fetchall()
+        db.create_scalar_function("checksum_of", checksum_of)
+        db.execute("UPDATE slices SET checksum = checksum_of(partition, first_day, last_day, ticket, packed)")
+        return rows
 
 
 @contextmanager

@@ -128,7 +128,7 @@ def test_init_repeats_but_refuses_another_reference(store, tmp_path):
     assert store.read_settings("store") == before
 
 
-@pytest.mark.parametrize(("found", "said"), [("2", "format version 2"), ("", "is damaged")])
+@pytest.mark.parametrize(("found", "said"), [("99", "format version 99"), ("", "is damaged")])
 def test_an_unknown_format_is_refused(store, found, said):
     store.write_settings("store", {"format_version": found})
     try:

@@ -2,8 +2,7 @@
 
 import itertools
 import random
-import sqlite3
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -63,12 +62,11 @@ def is_spotless(address):
 
 def change_block(address, table, edit):
     """Edits the rows of the embedded store's first block of a table."""
-    with closing(sqlite3.connect(address)) as db, db:
-        query = "SELECT rowid, packed FROM slices WHERE partition LIKE ? ORDER BY partition"
-        rowid, packed = db.execute(query, (f"{table.name}\t%",)).fetchone()
-        db.execute(
-            "UPDATE slices SET packed = ? WHERE rowid = ?", (edit(np.frombuffer(packed, table.row).copy()), rowid)
-        )
+    query = "SELECT rowid, packed FROM slices WHERE partition LIKE ? ORDER BY partition"
+    rowid, packed = by_hand(address, query, f"{table.name}\t%")[0]
+    by_hand(
+        address, "UPDATE slices SET packed = ? WHERE rowid = ?", edit(np.frombuffer(packed, table.row).copy()), rowid
+    )
 
 
 def damage_row(address, table, fault):

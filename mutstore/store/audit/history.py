@@ -88,7 +88,7 @@ class HistoryAudit:
                 store.discard(ticket, of, [name for _, name in rows], [])
 
     def _records(self) -> Iterator[tuple[str, int, bool, bytes]]:
-        store, total = self._snapshot.store, sum(v.added + v.replaced + v.withdrawn for v in self._snapshot.log)
+        store, total = self._snapshot.store, sum(v.size for v in self._snapshot.log)
         verdicts: dict[StoredPiece, str] = {}  # of one sample, whose revisions share most of their pieces
         last = None
 
@@ -109,7 +109,7 @@ class HistoryAudit:
                 if record:
                     counts = ticket in self._numbers and name not in self._hidden
                     faults = (fault_of(record, piece) for piece in record.pieces if counts)
-                    fault = next(filter(None, faults), "" if record.is_as_written() else "wrong record")
+                    fault = next(filter(None, faults), "" if record.is_as_written else "wrong record")
                     seen = _Seen(Change(name, record.date, record.id, withdrawn=record.withdrawn), fault)
                 yield name, ticket, True, pickle.dumps(seen)
                 advance(min(done / max(total, 1), 1))

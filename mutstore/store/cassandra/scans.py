@@ -8,7 +8,7 @@ from uuid import UUID
 
 import numpy as np
 
-from mutstore.store.cassandra import timeuuid
+from mutstore.store.cassandra import long_lists, timeuuid
 from mutstore.store.cassandra.client import Client
 from mutstore.store.cassandra.faults import TooManyTombstonesError
 from mutstore.store.cassandra.rows import (
@@ -22,6 +22,7 @@ from mutstore.store.cassandra.rows import (
     record_of,
 )
 from mutstore.store.cassandra.slices import packed, parts_of
+from mutstore.store.cassandra.store import CassandraStore
 from mutstore.store.cassandra.writes import delete, delete_changes
 from mutstore.store.protocol import SAMPLES_BY_DATE, Change, Listed, SlicedTable
 from mutstore.store.records import ChunkKey, SampleId, SampleRecord
@@ -34,8 +35,8 @@ _ROWS_IN_PAGE, _RECORDS_IN_PAGE, _CHUNKS_IN_PAGE = 5000, 200, 50
 class CassandraScans:
     shows_names = has_timestamps = True
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, store: CassandraStore) -> None:
+        self._store, self._client = store, store.client
 
     def newest_version(self) -> int:
         rows = self._client.rows("SELECT newest FROM versions WHERE log = 'main' LIMIT 1")
@@ -53,7 +54,7 @@ class CassandraScans:
 
     def records(self) -> Iterator[tuple[int, str, SampleRecord | None]]:
         for row in self._each("samples", "name", RECORD, _RECORDS_IN_PAGE):
-            yield row[1], row[0], decoded_or_none(record_of, *row)
+            yield row[1], row[0], decoded_or_none(record_of, *long_lists.joined(row, self._store.read_chunks))
 
     def chunk_keys(self) -> Iterator[ChunkKey]:
         key = "owner, ticket, number"

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from mutstore.errors import StoreError
 from mutstore.genome.dates import Precision
+from mutstore.schema import FORMAT_VERSION
 from mutstore.store.address import Address, CassandraAddress
+from mutstore.store.cassandra import long_lists
 from mutstore.store.cassandra.batches import batches, sliced_rows
 from mutstore.store.cassandra.client import Client
 from mutstore.store.cassandra.entries import read_entries, swap_entries
@@ -64,6 +66,10 @@ class CassandraStore(PickledAsAddress):
 
     def close(self) -> None:
         self.client.close()
+
+    def upgrade(self) -> None:
+        if self.read_settings("store").get("format_version") == "1":  # the tables are the same
+            self.write_settings("store", {"format_version": str(FORMAT_VERSION)})
 
     def read_settings(self, section: str) -> dict[str, str]:
         return dict(self.client.rows("SELECT name, value FROM settings WHERE section = ?", section))
@@ -122,15 +128,27 @@ class CassandraStore(PickledAsAddress):
 
     def write_records(self, ticket: int, records: Sequence[SampleRecord]) -> None:
         insert = self.client.prepared(insert_into("samples", f"{RECORD}, sample_id"))
-        self.client.write(
-            insert.bind((r.name, r.ticket, str(r.date), r.metadata, *r.encoded(), uuid_of(r.id), ticket))
-            for r in records
-        )
+        chunks: list[tuple[ChunkKey, bytes]] = []
+
+        def row_of(record: SampleRecord) -> tuple[object, ...]:
+            columns, list_chunks = long_lists.split(record)
+            chunks.extend(list_chunks)
+            return record.name, record.ticket, str(record.date), record.metadata, *columns, uuid_of(record.id), ticket
+
+        self.client.write(insert.bind(row_of(record)) for record in records)
+        self.write_chunks(ticket, chunks)
 
     def read_records(self, names: Sequence[str]) -> Iterator[SampleRecord]:
+        return (record_of(*long_lists.joined(row, self.read_chunks)) for row in self._sample_rows(RECORD, names))
+
+    def _sample_rows(self, columns: str, names: Sequence[str]) -> Iterator[Any]:
         groups = ([list(names[at : at + _NAMES_IN_QUERY])] for at in range(0, len(names), _NAMES_IN_QUERY))
-        for rows in self.client.each(f"SELECT {RECORD} FROM samples WHERE name IN ?", groups):
-            yield from starmap(record_of, rows)
+        for rows in self.client.each(f"SELECT {columns} FROM samples WHERE name IN ?", groups):
+            yield from rows
+
+    def _delete_long_lists(self, ticket: int, names: Sequence[str], of: int | None = None) -> None:
+        rows = (row for row in self._sample_rows("name, ticket, pieces", names) if of in (None, row[1]))
+        delete(self.client, ticket, "chunks", _CHUNK, [key for row in rows for key in long_lists.keys_of(*row)], 3)
 
     def write_chunks(self, ticket: int | None, chunks: Iterable[tuple[ChunkKey, bytes]]) -> None:
         insert = self.client.prepared(insert_into("chunks", "owner, ticket, number, data"))
@@ -153,11 +171,13 @@ class CassandraStore(PickledAsAddress):
 
     def discard(self, ticket: int, unfinished: int, names: Sequence[str], chunks: Sequence[ChunkKey]) -> None:
         delete(self.client, ticket, "chunks", _CHUNK, chunks, 3)
+        self._delete_long_lists(ticket, names, unfinished)
         delete(self.client, ticket, "samples", equal("name", "ticket"), [(name, unfinished) for name in names], 1)
         delete_changes(self.client, ticket, [(unfinished, name) for name in names])
 
     def erase(self, ticket: int, records: Sequence[SampleRecord]) -> None:
         delete(self.client, ticket, "chunks", _CHUNK, chunks_of(records), 3)
+        self._delete_long_lists(ticket, list({record.name for record in records}))
         delete_changes(self.client, ticket, [(record.ticket, record.name) for record in records])
         delete(self.client, ticket, "samples", equal("name"), {(record.name,) for record in records}, 1)
 

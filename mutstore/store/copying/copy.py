@@ -9,10 +9,11 @@ import uuid
 from dataclasses import dataclass, field
 
 from mutstore.engine.progress import Progress
-from mutstore.errors import StoreError, some_of
+from mutstore.errors import DamagedStoreError, StoreError, some_of
+from mutstore.schema import FORMAT_VERSION
 from mutstore.store.annotations import annotation_chunks
 from mutstore.store.copying.extras import ChangedMeanwhileError, Extras, copy_blobs, copy_documents, copy_entries
-from mutstore.store.copying.samples import DamagedSourceError, SampleCopy, purged_revisions
+from mutstore.store.copying.samples import SampleCopy, purged_revisions
 from mutstore.store.copying.state import (
     Staging,
     forget_staging,
@@ -27,8 +28,7 @@ from mutstore.store.copying.switching import settled_lease, switch
 from mutstore.store.integrity import annotations_of, damaged_annotations, reference_is_sound
 from mutstore.store.lease import Lease
 from mutstore.store.protocol import Store, Version
-from mutstore.store.scans import scans_of
-from mutstore.store.settings import read_settings, region_key, settings_are_sound
+from mutstore.store.settings import read_settings, region_key
 from mutstore.store.snapshot import PurgedMeanwhileError, Snapshot
 
 _TRIES = 20
@@ -62,15 +62,13 @@ class Copy:
         self._settings = read_settings(source)
         self._is_whole = "format_version" in target.read_settings("store")
         if self._is_whole:
-            read_settings(target)  # refuses another format
+            read_settings(target)  # refuses a newer format
         self._outcome = Outcome(len(target.read_log()[1]) if self._is_whole else 0)
 
     def run(self) -> Outcome:
         target = self._target
-        if not settings_are_sound(self._source):
-            raise DamagedSourceError(self._source, "its settings fail their checksum")
         if not reference_is_sound(self._source, self._settings.reference):
-            raise DamagedSourceError(self._source, "its reference fails its checksum")
+            raise DamagedStoreError(self._source.address, "its reference fails its checksum")
         self._refuse_other_history(Snapshot(self._source, self._settings))  # before the lease, which is a write
         with settled_lease(target, self._settings, self._progress) as lease:
             self._copy_foundations(lease)
@@ -82,9 +80,7 @@ class Copy:
                     if not tries_left:
                         raise
             if not self._is_whole:
-                target.write_settings(
-                    "store", {"format_version": self._source.read_settings("store")["format_version"]}
-                )
+                target.write_settings("store", {"format_version": str(FORMAT_VERSION)})
         return self._outcome
 
     def _copy_foundations(self, lease: Lease) -> None:
@@ -126,10 +122,6 @@ class Copy:
     def _one_moment(self) -> tuple[Snapshot, Extras]:
         """A version, and the files and jobs as they were while it was the newest."""
         source = Snapshot(self._source, self._settings, progress=self._progress)
-        if (lost := scans_of(self._source).newest_version()) > source.version:
-            source = Snapshot(self._source, self._settings, progress=self._progress)
-        if [version.number for version in source.log] != list(range(1, max(lost, source.version) + 1)):
-            raise DamagedSourceError(self._source, "its log has lost a version")
         extras = Extras.of(self._source)
         if self._source.read_log(source.version + 1)[1]:
             raise ChangedMeanwhileError(f"{self._source.address} gains versions faster than its files can be listed")
@@ -166,7 +158,7 @@ class Copy:
     def _copy_annotations(self, source: Snapshot, lease: Lease) -> None:
         for digest in list(damaged_annotations(self._target, annotations_of(self._settings, source.log))):
             if any(damaged_annotations(self._source, [digest])):
-                raise DamagedSourceError(self._source, "an annotation fails its checksum")
+                raise DamagedStoreError(self._source.address, "an annotation fails its checksum")
             self._target.write_chunks(lease.head.last_ticket, annotation_chunks(self._source, digest))
 
     def _stage(self, source: Snapshot, lease: Lease) -> Staging | None:

@@ -4,12 +4,11 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mutstore.errors import StoreError
+from mutstore.errors import DamagedStoreError, StoreError
 from mutstore.genome.pieces import digest_of
 from mutstore.store import files, tasks
 from mutstore.store.blobs import Blob, DamagedBlobError, copy_blob, delete_blob
 from mutstore.store.catalogs import find_catalogs
-from mutstore.store.copying.samples import DamagedSourceError
 from mutstore.store.copying.state import read_unsure, write_unsure
 from mutstore.store.documents import whole_rows
 from mutstore.store.file_owners import OWNERS, PURGING
@@ -124,7 +123,7 @@ def _refuse_lost_entries(source: Store, going: dict[Blob, str]) -> None:
         known |= {*extras.blobs(), *extras.loose_blobs(), *read_unsure(source)}
         for blob in sorted(going.keys() - known):
             if source.read_chunks([blob.key(0)]) != [None]:
-                raise DamagedSourceError(source, f"it has lost the entry of {going[blob]}")
+                raise DamagedStoreError(source.address, f"it has lost the entry of {going[blob]}")
 
 
 def copy_documents(source: Store, target: Store) -> list[str]:

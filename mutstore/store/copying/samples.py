@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 
-from mutstore.errors import StoreError
+from mutstore.errors import DamagedStoreError
 from mutstore.store.contents import read_piece
 from mutstore.store.copying.state import Staging, write_staging
 from mutstore.store.integrity import is_sound
@@ -20,18 +20,15 @@ from mutstore.store.snapshot import Snapshot, in_groups
 _CHUNKS_BETWEEN_NOTES = 500
 
 
-class DamagedSourceError(StoreError):
-    def __init__(self, source: Store, what: str) -> None:
-        super().__init__(f"{source.address} is damaged: {what}. Run: mutstore verify --store {source.address}")
-
-
 def counted_changes(source: Snapshot, version: Version) -> list[Change]:
     try:
         changes = source.changes(version)
     except UNDECODABLE:
         changes = None
-    if changes is None or len(changes) != _size(version):
-        raise DamagedSourceError(source.store, f"version {version.number} does not list the samples that it counts")
+    if changes is None or len(changes) != version.size:
+        raise DamagedStoreError(
+            source.store.address, f"version {version.number} does not list the samples that it counts"
+        )
     return changes
 
 
@@ -55,7 +52,7 @@ class SampleCopy:
 
     def run(self, staging: Staging) -> None:
         versions = self._source.versions[staging.version - 1 :]
-        done, total = 0, sum(map(_size, versions))
+        done, total = 0, sum(version.size for version in versions)
         with self._source.progress.task("Copying samples") as advance:
             for version in versions:
                 # In order of date, so that a batch's rows fall into few partitions.
@@ -78,14 +75,18 @@ class SampleCopy:
             try:
                 theirs = revisions_by_name(self._source.store.read_records(names), self._committed)
             except UNDECODABLE as error:
-                raise DamagedSourceError(self._source.store, f"version {version.number} has a bad record") from error
+                raise DamagedStoreError(
+                    self._source.store.address, f"version {version.number} has a bad record"
+                ) from error
             ours = revisions_by_name(self._target.read_records(names) if self._held else (), self._held)
             batch, chunks = [], 0
             for change in some:
                 since = [record for record in theirs[change.name] if record.ticket >= version.ticket]
                 before = [record for record in theirs[change.name] if record.ticket < version.ticket]
                 if not since or (record := since[0]).ticket != version.ticket or not _agree(change, record, before):
-                    raise DamagedSourceError(self._source.store, f"the record of {change.name} is lost or changed")
+                    raise DamagedStoreError(
+                        self._source.store.address, f"the record of {change.name} is lost or changed"
+                    )
                 stays = all(later.id == record.id and not later.withdrawn for later in since)
                 # Rows that the target shows already would be hidden by a ticket that it has not committed.
                 is_shown = any(r.id == record.id and not r.withdrawn for r in ours[change.name][-1:])
@@ -101,8 +102,8 @@ class SampleCopy:
         source, target, ticket = self._source, self._target, self._ticket
         records = [record for _, record, _ in batch]
         for record in records:
-            if not record.is_as_written():
-                raise DamagedSourceError(source.store, f"the record of {record.name} fails its checksum")
+            if not record.is_as_written:
+                raise DamagedStoreError(source.store.address, f"the record of {record.name} fails its checksum")
         target.write_changes(ticket, [change for change, _, _ in batch], version.ticket)
         target.write_records(ticket, records)
         target.write_chunks(ticket, (chunk for record in records for chunk in self._chunks(record)))
@@ -120,12 +121,8 @@ class SampleCopy:
             if stored.chunks and stored.ticket == record.ticket:
                 piece = read_piece(self._source.store, record, stored)
                 if not is_sound(self._source.reference, piece):
-                    raise DamagedSourceError(self._source.store, f"a chunk of {record.name} fails its checksum")
+                    raise DamagedStoreError(self._source.store.address, f"a chunk of {record.name} fails its checksum")
                 yield from record.chunks(stored, piece.data)
-
-
-def _size(version: Version) -> int:
-    return version.added + version.replaced + version.withdrawn
 
 
 def _place(change: Change) -> tuple[int, str]:

@@ -25,6 +25,7 @@ def settled_lease(
     store: Store, settings: Settings, progress: Progress, despite_damage: bool = False
 ) -> Iterator[Lease]:
     """The lease, once what the last writer left is finished. It takes no ticket unless there is something."""
+    store.upgrade()
     lease = Lease(store, progress)
     try:
         if lease.head.is_switching:

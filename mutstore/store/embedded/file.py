@@ -1,97 +1,158 @@
-"""The SQLite file under an embedded store: a connection for each thread, transactions, and errors in plain words."""
+"""The SQLite file under an embedded store: a connection for each thread, and transactions.
 
-import sqlite3
+It has a rollback journal, not a write-ahead log. So it needs nothing but file locks, which hold between the hosts of a
+network file system, and a reader writes nothing. In return a commit waits for readers, so no read may last long.
+"""
+
+import os
 import threading
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from mutstore import schema
-from mutstore.errors import StoreError, is_disk_full
+import apsw
+
+from mutstore.errors import DamagedStoreError, StoreError
+from mutstore.store.embedded.blocks import HAS_CHECKSUMS
+from mutstore.store.embedded.mounts import ONE_HOST, why_locks_are_local
+from mutstore.store.embedded.rewriting import drop_log, rebuild
+from mutstore.store.embedded.sqlite import connect, read_header, reporting
 from mutstore.store.lease import LeaseLostError
 
-_APPLICATION_ID = int.from_bytes(b"muts")
-_BUSY_SECONDS = 600
+_ROWS_IN_PAGE = 1000
 
 
-def create_file(path: Path) -> None:
-    with _reporting(path), closing(sqlite3.connect(path)) as connection:
-        setup = [f"PRAGMA application_id = {_APPLICATION_ID}", "PRAGMA journal_mode = WAL"]
-        connection.executescript(";".join([*setup, "BEGIN", *schema.statements(".sql"), "COMMIT"]))
+class _Opened(NamedTuple):
+    connection: apsw.Connection
+    stamp: object  # what the file was like, if no lock keeps it from changing during a read; else None
 
 
 class StoreFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._uri = f"{path.as_uri()}?mode=rw"  # never creates the file
-        self._connections: dict[int, sqlite3.Connection] = {}
+    def __init__(self, path: Path, checks_pages: bool = True) -> None:
+        self.path, self._checks_pages = path, checks_pages
+        self._opened: dict[int, _Opened] = {}
         if not path.is_file():
             raise StoreError(f"there is no store at {path}. Create one with: mutstore init --reference FASTA")
-        if self.select("PRAGMA application_id") != [(_APPLICATION_ID,)]:
-            self.close()
-            raise StoreError(f"{path} is not a mutstore store")
+        if not os.access(path, os.R_OK):
+            raise StoreError(f"{path} is not yours to read. Its owner can share it with a group")
+        with reporting(path):
+            if not read_header(path).is_store:
+                raise StoreError(f"{path} is not a mutstore store")
+        self._local_locks = why_locks_are_local(path)
 
     def close(self) -> None:
-        while self._connections:
-            self._connections.popitem()[1].close()
+        while self._opened:
+            self._opened.popitem()[1].connection.close()
 
-    def empty_log(self) -> None:
-        """Moves all writes into the file itself. Closing tries that too, but says nothing if it fails."""
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while self.select("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:  # it does not wait for another checkpoint
-            if time.monotonic() > deadline:
-                raise StoreError(f"another program keeps reading {self.path}, so its log cannot be emptied")
-            time.sleep(0.05)
+    def select(self, query: str, *values: Any) -> list[Any]:
+        with reporting(self.path):
+            while True:
+                connection, stamp = self._this_threads()
+                try:
+                    rows = connection.execute(query, values).fetchall()
+                    if not self._has_changed(stamp):
+                        return rows
+                except apsw.Error:
+                    if not self._has_changed(stamp):
+                        raise
+                self._opened.pop(threading.get_ident()).connection.close()
 
-    def stream(self, query: str, *values: object) -> Iterator[Any]:
-        """On a connection of its own, so that the store's other reads meanwhile see what is newer."""
-        with self._connection(), closing(sqlite3.connect(self._uri, timeout=_BUSY_SECONDS, uri=True)) as own:
-            yield from own.execute(query, values)
+    def scan(self, columns: str, table: str, key: str, between: tuple[str, str] | None = None) -> Iterator[Any]:
+        """The rows in the order of a unique key, a page at a time, so that writers get their turns.
 
-    @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        """This thread's connection."""
-        with _reporting(self.path):
-            thread = threading.get_ident()
-            if thread not in self._connections:
-                connection = sqlite3.connect(
-                    self._uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
-                )
-                self._connections[thread] = connection
-                connection.executescript("PRAGMA cache_size = -16000")
-            yield self._connections[thread]
-
-    def select(self, query: str, *values: object) -> list[Any]:
-        with self._connection() as connection:
-            return connection.execute(query, values).fetchall()
+        `between` bounds the key's first column.
+        """
+        first, *others = key.split(", ")
+        query = f"SELECT {key}, {columns} FROM {table} WHERE {{}} ORDER BY {key} LIMIT {_ROWS_IN_PAGE}"
+        width, (above, below) = len(others) + 1, (f"{first} > ?", f"{first} < ?") if between else ("1", "1")
+        rows = self.select(query.format(f"{above} AND {below}"), *between or ())
+        following = query.format(f"({key}) > ({','.join('?' * width)}) AND {below}")
+        while rows:
+            yield from (row[width:] for row in rows)
+            rows = self.select(following, *rows[-1][:width], *(between or ())[1:])
 
     @contextmanager
-    def transaction(self, ticket: int | None, durable: bool = False) -> Iterator[sqlite3.Connection]:
-        """A durable one flushes the log, and with it every earlier write."""
-        with self._connection() as connection, connection:
-            connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            connection.execute("BEGIN IMMEDIATE")
-            if ticket is not None and connection.execute("SELECT last_ticket FROM head").fetchone()[0] > ticket:
-                raise LeaseLostError
-            yield connection
+    def transaction(self, ticket: int | None, durable: bool = False) -> Iterator[apsw.Connection]:
+        """After a power cut the last one may be undone as a whole, unless it is durable."""
+        self._check_locks()
+        with reporting(self.path):
+            connection = self._this_threads().connection
+            connection.execute(f"PRAGMA synchronous = {'EXTRA' if durable else 'FULL'}")
+            try:
+                connection.execute("BEGIN IMMEDIATE")
+                if ticket is not None and connection.execute("SELECT last_ticket FROM head").get > ticket:
+                    raise LeaseLostError
+                yield connection
+                connection.execute("COMMIT")
+            finally:
+                if connection.in_transaction:
+                    connection.execute("ROLLBACK")
 
-    def insert(
-        self, ticket: int | None, table: str, rows: Sequence[Sequence[object]], conflict: str = "REPLACE"
-    ) -> None:
+    def insert(self, ticket: int | None, table: str, rows: Sequence[Sequence[Any]], conflict: str = "REPLACE") -> None:
         if rows:
             with self.transaction(ticket) as connection:
                 connection.executemany(
                     f"INSERT OR {conflict} INTO {table} VALUES ({','.join('?' * len(rows[0]))})", rows
                 )
 
+    @property
+    def has_checksums(self) -> bool:
+        with reporting(self.path):
+            return read_header(self.path).has_checksums
 
-@contextmanager
-def _reporting(store: Path) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.DatabaseError as error:
-        if is_disk_full(error):
-            raise StoreError(f"the disk is full for {store}. Make room, then run the same command again") from error
-        raise StoreError(f"the store {store} cannot be used: {error}") from error
+    def rebuild(self) -> None:
+        self._check_locks()
+        with self.transaction(None) as connection:  # refuses a read-only store before any work is done
+            connection.execute("UPDATE head SET turn = turn")
+        with reporting(self.path):
+            rebuild(self.path)
+
+    def _check_locks(self) -> None:
+        if self._local_locks:
+            raise StoreError(
+                f"{self.path} can only be read here: {self._local_locks}, so two hosts could write at once and destroy "
+                f"it. Move it to another disk or to Cassandra or, if no other host ever opens it, set {ONE_HOST}=1"
+            )
+
+    def _this_threads(self) -> _Opened:
+        thread = threading.get_ident()
+        if thread not in self._opened:
+            self._opened[thread] = self._open()
+        return self._opened[thread]
+
+    def _open(self) -> _Opened:
+        real, stamp = self.path.resolve(), self._stamp()
+        may_write = not self._local_locks and os.access(real, os.W_OK) and os.access(real.parent, os.W_OK)
+        if may_write and read_header(real).has_log:
+            drop_log(real)
+        if not read_header(real).has_log:
+            opened = _Opened(connect(real, "mode=ro"), stamp) if self._local_locks else _Opened(connect(real), None)
+        elif (log := Path(f"{real}-wal")).exists() and log.stat().st_size:
+            # Exclusive use of a file system without locks: SQLite then reads the log and makes no file for its index.
+            opened = _Opened(connect(real, "mode=ro&vfs=unix-none"), stamp)
+            opened.connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+            opened.connection.pragma("locking_mode", "EXCLUSIVE")
+        else:
+            opened = _Opened(connect(real, "mode=ro&immutable=1"), stamp)
+        try:
+            self._set_up(opened.connection)
+        except BaseException:
+            opened.connection.close()
+            raise
+        return opened
+
+    def _set_up(self, connection: apsw.Connection) -> None:
+        if not self._checks_pages:
+            connection.pragma("checksum_verification", "OFF")
+        connection.pragma("cache_size", -16000)
+        # One bit of the header switches the checksums off.
+        if connection.execute(HAS_CHECKSUMS).fetchall() and not self.has_checksums:
+            raise DamagedStoreError(self.path, "its header says that it has no checksums")
+
+    def _has_changed(self, stamp: object) -> bool:
+        return stamp is not None and stamp != self._stamp()
+
+    def _stamp(self) -> object:
+        files = (Path(f"{self.path.resolve()}{suffix}") for suffix in ("", "-wal", "-journal"))
+        return [(status.st_mtime_ns, status.st_size) for file in files if file.exists() and (status := file.stat())]

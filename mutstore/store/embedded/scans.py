@@ -1,15 +1,16 @@
 """The Scans protocol on the embedded store."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, starmap
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mutstore.store.embedded.blocks import COLUMNS, Block
 from mutstore.store.embedded.file import StoreFile
-from mutstore.store.embedded.store import change_of, keep_rows, record_of
+from mutstore.store.embedded.store import change_of, record_of
 from mutstore.store.protocol import Change, Listed, SlicedTable
 from mutstore.store.records import ChunkKey, SampleRecord
 from mutstore.store.scans import RowKey, Scanned, decoded_or_none
@@ -24,41 +25,41 @@ class EmbeddedScans:
         self._file = file
 
     def newest_version(self) -> int:
-        return int(next(self._file.stream("PRAGMA user_version"))[0])
+        return int(self._file.select("PRAGMA user_version")[0][0])
 
     def file_faults(self) -> list[str]:
-        return [text for (text,) in self._file.stream("PRAGMA integrity_check") if text != "ok"]
+        return [text for (text,) in self._file.select("PRAGMA integrity_check") if text != "ok"]
 
     def sections(self) -> list[str]:
-        return [section for (section,) in self._file.stream("SELECT DISTINCT section FROM settings")]
+        return [section for (section,) in self._file.select("SELECT DISTINCT section FROM settings")]
 
     def changes(self) -> Iterator[tuple[int, str, Change | None]]:
-        for ticket, *row in self._file.stream("SELECT * FROM changes"):
+        for ticket, *row in self._file.scan("*", "changes", "ticket, name"):
             yield ticket, row[0], decoded_or_none(change_of, *row)
 
     def records(self) -> Iterator[tuple[int, str, SampleRecord | None]]:
-        for row in self._file.stream("SELECT * FROM samples ORDER BY name"):
+        for row in self._file.scan("*", "samples", "name, ticket"):
             yield row[1], row[0], decoded_or_none(record_of, *row)
 
     def chunk_keys(self) -> Iterator[ChunkKey]:
-        return map(ChunkKey._make, self._file.stream("SELECT owner, ticket, number FROM chunks"))
+        key = "owner, ticket, number"
+        return map(ChunkKey._make, self._file.scan(key, "chunks", key))
 
     def listing(self) -> Iterator[Listed]:
-        return map(Listed._make, self._file.stream("SELECT * FROM mutations_by_region"))
+        return map(Listed._make, self._file.scan("*", "mutations_by_region", "contig, bin, position, mutation"))
 
     def shelves(self) -> list[tuple[int, str]]:
-        return list(self._file.stream("SELECT year, precision FROM periods"))
+        return self._file.select("SELECT year, precision FROM periods")
 
     def rows(self, table: SlicedTable) -> Iterator[Scanned]:
         """A block that readers could not use comes as one row of no sample, under no ticket."""
-        query = f"SELECT partition, ticket, {_BLOCK} FROM slices WHERE partition > ? AND partition < ?"
+        key, start, end = "partition, first_day, rowid", f"{table.name}\t", f"{table.name}\n"
         blocks: list[tuple[str, int, NDArray[Any]]] = []
         held = 0
-        for partition, ticket, *block in self._file.stream(query, f"{table.name}\t", f"{table.name}\n"):
-            rows = _usable_rows(table, *block)
-            if rows is None or not isinstance(ticket, int):
-                ticket, rows = 0, np.zeros(1, table.row)
-            blocks.append((partition[len(table.name) + 1 :], ticket, rows))
+        for block in starmap(Block, self._file.scan(COLUMNS, "slices", key, between=(start, end))):
+            rows = _usable_rows(table, block)
+            ticket, rows = (block.ticket, rows) if len(rows) else (0, np.zeros(1, table.row))
+            blocks.append((block.partition.removeprefix(start), ticket, rows))
             held += len(rows)
             if held >= _ROWS_AT_ONCE or len(blocks) >= _BLOCKS_AT_ONCE:
                 yield _joined(table, blocks)
@@ -78,28 +79,20 @@ class EmbeddedScans:
         with self._file.transaction(ticket) as connection:
             for partition, own in groupby(keys, attrgetter("partition")):
                 ids = {(key.day, key.tag) for key in own}
-                query = "SELECT rowid FROM slices WHERE partition = ?"
-                for (rowid,) in connection.execute(query, (f"{table.name}\t{partition}",)).fetchall():
-                    query = f"SELECT ticket, {_BLOCK} FROM slices WHERE rowid = ?"
-                    written, *block = connection.execute(query, (rowid,)).fetchone()
-                    rows = _usable_rows(table, *block)
-                    if rows is None or not isinstance(written, int):
-                        rows = np.empty(0, table.row)
-                    kept = rows[np.array([id not in ids for id in rows[["day", "tag"]].tolist()], bool)]
-                    keep_rows(connection, rowid, rows, kept)
+                query = f"SELECT {COLUMNS} FROM slices WHERE partition = ?"
+                for block in starmap(Block, self._file.select(query, f"{table.name}\t{partition}")):
+                    rows = _usable_rows(table, block)
+                    is_kept = np.array([id not in ids for id in rows[["day", "tag"]].tolist()], bool)
+                    block.keep(connection, rows[is_kept])
 
 
-_BLOCK = "first_day, last_day, packed"
-
-
-def _usable_rows(table: SlicedTable, first_day: object, last_day: object, packed: object) -> NDArray[Any] | None:
-    if not (isinstance(packed, bytes) and isinstance(first_day, int) and isinstance(last_day, int)):
-        return None
-    if not packed or len(packed) % table.row.itemsize:
-        return None
-    rows = np.frombuffer(packed, table.row)
-    days = rows["day"].tolist()
-    return rows if first_day <= min(days) and max(days) <= last_day else None
+def _usable_rows(table: SlicedTable, block: Block) -> NDArray[Any]:
+    """All of them, or none."""
+    if block.is_sound(table):
+        days = (rows := block.rows(table))["day"].tolist()
+        if block.first_day <= min(days) and max(days) <= block.last_day:
+            return rows
+    return np.empty(0, table.row)
 
 
 def _joined(table: SlicedTable, blocks: list[tuple[str, int, NDArray[Any]]]) -> Scanned:

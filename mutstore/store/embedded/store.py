@@ -1,7 +1,6 @@
 """The Store protocol in one SQLite file."""
 
 import json
-import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import starmap
@@ -11,18 +10,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mutstore.errors import DamagedStoreError
 from mutstore.genome.dates import Precision, SampleDate
 from mutstore.store.address import Address
 from mutstore.store.connect import PickledAsAddress
-from mutstore.store.embedded.file import StoreFile, create_file
+from mutstore.store.embedded.blocks import COLUMNS, HAS_CHECKSUMS, Block, sealed
+from mutstore.store.embedded.file import StoreFile
+from mutstore.store.embedded.sqlite import create_file
 from mutstore.store.protocol import Change, Head, Listed, RowGroup, Shelf, Slice, SlicedTable, Swap, Version
 from mutstore.store.records import ChunkKey, SampleId, SampleRecord, chunks_of
 
+_CHUNK_BYTES_AT_ONCE = 16 << 20  # each commit waits for the disk, and a long one keeps others waiting
+
 
 class EmbeddedStore(PickledAsAddress):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, checks_pages: bool = True) -> None:
         self.address: Address = path
-        self.file = StoreFile(path)
+        self.file = StoreFile(path, checks_pages)
 
     @staticmethod
     def create(path: Path) -> "EmbeddedStore":
@@ -31,6 +35,10 @@ class EmbeddedStore(PickledAsAddress):
 
     def close(self) -> None:
         self.file.close()
+
+    def upgrade(self) -> None:
+        if not self.file.select(HAS_CHECKSUMS):
+            self.file.rebuild()
 
     def read_settings(self, section: str) -> dict[str, str]:
         return dict(self.file.select("SELECT name, value FROM settings WHERE section = ?", section))
@@ -46,7 +54,8 @@ class EmbeddedStore(PickledAsAddress):
     def swap_head(self, old: Head, new: Head, *versions: Version) -> bool:
         with self.file.transaction(None, durable=bool(versions)) as connection:
             update = "UPDATE head SET turn = ?, holder = ?, last_ticket = ?, pending_ticket = ? WHERE turn = ?"
-            swapped = connection.execute(update, (*new, old.turn)).rowcount == 1
+            connection.execute(update, (*new, old.turn))
+            swapped = connection.changes() == 1
             for version in versions if swapped else ():
                 row = (*version[:2], version.committed.isoformat(), *version[3:])
                 connection.execute(f"REPLACE INTO versions VALUES ({','.join('?' * len(row))})", row)
@@ -76,8 +85,13 @@ class EmbeddedStore(PickledAsAddress):
             yield from starmap(record_of, self.file.select(query, *some))
 
     def write_chunks(self, ticket: int | None, chunks: Iterable[tuple[ChunkKey, bytes]]) -> None:
-        for key, data in chunks:  # one at a time, so that a large sample never keeps other writers waiting
-            self.file.insert(ticket, "chunks", [(*key, data)])
+        rows, size = [], 0
+        for key, data in chunks:
+            rows.append((*key, data))
+            if (size := size + len(data)) >= _CHUNK_BYTES_AT_ONCE:
+                self.file.insert(ticket, "chunks", rows)
+                rows, size = [], 0
+        self.file.insert(ticket, "chunks", rows)
 
     def read_chunks(self, keys: Sequence[ChunkKey]) -> list[bytes | None]:
         query = "SELECT data FROM chunks WHERE owner = ? AND ticket = ? AND number = ?"
@@ -123,7 +137,6 @@ class EmbeddedStore(PickledAsAddress):
     def scrub(self) -> None:
         # Earlier writes left copies of rows in free space, which secure_delete would not reach now.
         self.file.select("VACUUM")
-        self.file.empty_log()
 
     def write_shelves(self, ticket: int, shelves: Iterable[Shelf]) -> None:
         self.file.insert(ticket, "periods", list(shelves))
@@ -132,26 +145,24 @@ class EmbeddedStore(PickledAsAddress):
         return [Shelf(year, Precision(precision)) for year, precision in self.file.select("SELECT * FROM periods")]
 
     def write_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup], of: int | None = None) -> None:
-        self.file.insert(
-            ticket, "slices", [(_partition(table, g), *_day_span(g), of or ticket, g.rows.tobytes()) for g in groups]
-        )
+        blocks = [sealed(_partition(table, g), *_day_span(g), of or ticket, g.rows.tobytes()) for g in groups]
+        self.file.insert(ticket, "slices", blocks)
 
     def delete_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None:
         with self.file.transaction(ticket) as connection:
             for group in groups:
-                found = connection.execute(_BLOCKS, (_partition(table, group), *_day_span(group))).fetchall()
-                for rowid, _, packed in found:
-                    rows = np.frombuffer(packed, table.row)
-                    keep_rows(connection, rowid, rows, rows[~np.isin(rows["tag"], group.rows["tag"])])
+                for block in self._blocks(table, _partition(table, group), *_day_span(group)):
+                    rows = block.rows(table)
+                    block.keep(connection, rows[~np.isin(rows["tag"], group.rows["tag"])])
 
     def read_rows(
         self, table: SlicedTable, slices: Sequence[Slice], touching: tuple[int, int] | None = None
     ) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:
         for wanted in slices:
-            blocks = self.file.select(_BLOCKS, _partition(table, wanted), wanted.first_day, wanted.last_day)
-            rows = np.frombuffer(b"".join(packed for _, _, packed in blocks), table.row)
-            sizes = [len(packed) // table.row.itemsize for _, _, packed in blocks]
-            tickets = np.repeat(np.array([ticket for _, ticket, _ in blocks], np.int64), sizes)
+            blocks = self._blocks(table, _partition(table, wanted), wanted.first_day, wanted.last_day)
+            rows = np.frombuffer(b"".join(block.packed for block in blocks), table.row)
+            sizes = [len(block.packed) // table.row.itemsize for block in blocks]
+            tickets = np.repeat(np.array([block.ticket for block in blocks], np.int64), sizes)
             inside = (rows["day"] >= wanted.first_day) & (rows["day"] <= wanted.last_day)
             if touching:
                 inside &= (rows["stop"] >= touching[0]) & (rows["start"] <= touching[1])
@@ -162,6 +173,13 @@ class EmbeddedStore(PickledAsAddress):
             superseded = np.logical_and.reduce([column[order][:-1] == column[order][1:] for column in identity])
             chosen = np.delete(chosen[order], np.flatnonzero(superseded))
             yield rows[chosen], tickets[chosen]
+
+    def _blocks(self, table: SlicedTable, partition: str, first_day: int, last_day: int) -> list[Block]:
+        query = f"SELECT {COLUMNS} FROM slices WHERE partition = ? AND last_day >= ? AND first_day <= ?"
+        blocks = list(starmap(Block, self.file.select(query, partition, first_day, last_day)))
+        if not all(block.is_sound(table) for block in blocks):
+            raise DamagedStoreError(self.address, f"rows of {table.name} fail their checksum")
+        return blocks
 
     def write_listing(self, ticket: int, listed: Sequence[Listed]) -> None:
         self.file.insert(ticket, "mutations_by_region", listed, "IGNORE")
@@ -177,15 +195,6 @@ class EmbeddedStore(PickledAsAddress):
 
 
 _DELETE_CHUNK = "DELETE FROM chunks WHERE owner = ? AND ticket = ? AND number = ?"
-_BLOCKS = "SELECT rowid, ticket, packed FROM slices WHERE partition = ? AND last_day >= ? AND first_day <= ?"
-
-
-def keep_rows(connection: sqlite3.Connection, rowid: int, rows: NDArray[Any], kept: NDArray[Any]) -> None:
-    """Leaves a block of `slices` with these of its rows."""
-    if not len(kept):
-        connection.execute("DELETE FROM slices WHERE rowid = ?", (rowid,))
-    elif len(kept) < len(rows):
-        connection.execute("UPDATE slices SET packed = ? WHERE rowid = ?", (kept.tobytes(), rowid))
 
 
 def change_of(name: str, date: str, day: int, tag: int, previous: int | None, *rest: int) -> Change:

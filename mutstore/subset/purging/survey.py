@@ -46,7 +46,8 @@ class Survey:
         self.settled: set[str] = set()  # the ids of contents that need nothing more
         self._own_files: set[str] = set()  # the names of those that hold nobody else
         self._companions: set[str] = set()  # samples that shared a source with one
-        self._loaded_from = {source.file for record in snapshot.history(list(names)) for source in record.sources}
+        history = snapshot.history(list(names), checked=False)
+        self._loaded_from = {source.file for record in history for source in record.sources}
         self._loaded: set[str] | None = None
 
     def look(self) -> list[tuple[FileVersion, Step]]:

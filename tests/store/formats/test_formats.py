@@ -9,7 +9,7 @@ from mutstore.schema import FORMAT_VERSION
 from mutstore.store.settings import NewerFormatError
 from mutstore.subset.worker.starting import SWITCH
 from tests.builders import counts, write_fasta
-from tests.store.formats.frozen import ANSWERS, answers, restore, unpacked
+from tests.store.formats.frozen import ANSWERS, FOLDER, answers, restore, unpacked
 from tests.subset.jobs import calls_in, run_job
 
 
@@ -17,7 +17,8 @@ def but_for_rounding(row):
     return row | {column: pytest.approx(value, rel=1e-9) for column, value in row.items() if isinstance(value, float)}
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+# Today's format is frozen when it is released, and every earlier one must have been.
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + (FOLDER / str(FORMAT_VERSION)).exists()))
 def test_a_frozen_store_answers_as_it_did_and_can_be_written_to(version, new_address, tmp_path, monkeypatch):
     monkeypatch.setenv(SWITCH, "no")
     monkeypatch.setenv("MUTSTORE_CACHE", str(tmp_path / "cache"))
@@ -29,6 +30,8 @@ def test_a_frozen_store_answers_as_it_did_and_can_be_written_to(version, new_add
             same_columns = [{column: row[column] for column in rows[0]} for row in said[question]]
             assert same_columns == list(map(but_for_rounding, rows)), question
         assert (list(found := store.verify()), found.notes) == ([], ["No fault found, up to version 8."])
+
+        assert store._store.read_settings("store")["format_version"] == str(version)  # questions change nothing
 
         run_job(store, 2)
         old, new = (calls_in(store.vcf_result(job, tmp_path / f"{job}.vcf.gz")) for job in (1, 2))
@@ -42,6 +45,7 @@ def test_a_frozen_store_answers_as_it_did_and_can_be_written_to(version, new_add
         for index in (True, False):
             assert counts(store, frozen["mutation"], index=index)["all"] == (count + 1, covered + 1, total + 1, mixed)
         assert (list(found := store.verify()), len(found.notes)) == ([], 1)
+        assert store._store.read_settings("store")["format_version"] == str(FORMAT_VERSION)
 
         store._store.write_settings("store", {"format_version": str(FORMAT_VERSION + 1)})
     with pytest.raises(NewerFormatError, match=f"format version {FORMAT_VERSION + 1}.*Upgrade mutstore"):
