@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from mutstore.cli.base import FILE, OUTPUT_FILE
+from mutstore.engine.memory import is_lack_of_memory, lack_of_memory
 from mutstore.errors import MutstoreError, UsageError, is_disk_full
 
 
@@ -60,8 +61,13 @@ def _sparing_inputs(callback: Callable[..., Any]) -> Callable[..., Any]:
         clear_abandoned()
         paths: dict[object, list[Path]] = {FILE: [], OUTPUT_FILE: []}
         for option in click.get_current_context().command.params:
-            if option.type in paths and (value := values.get(option.name or "")):
-                paths[option.type] += value if isinstance(value, tuple) else [value]
+            value = values.get(option.name or "")
+            given = value if isinstance(value, tuple) else [value] if value else []
+            if option.type in paths:
+                paths[option.type] += given
+            for text in given:
+                if isinstance(text, str):
+                    text.encode()  # bytes that the locale cannot read must not be stored, or match nothing
         for output in paths[OUTPUT_FILE]:
             if output.suffix.lower() in (".xlsx", ".xls"):
                 raise UsageError(f"cannot write the workbook {output}. Name it .csv, which spreadsheets open")
@@ -77,6 +83,10 @@ def _message(error: Exception) -> str:
 
     if isinstance(error, MutstoreError):
         return printable(str(error))
+    if is_lack_of_memory(error):
+        return lack_of_memory()
+    if isinstance(error, UnicodeEncodeError) and error.encoding == "utf-8":
+        return f"{error.object[max(error.start - 20, 0) : error.end + 20]!a} is not UTF-8 text. Rename or retype it"
     if isinstance(error, OSError) and error.strerror:
         cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     elif is_disk_full(error):

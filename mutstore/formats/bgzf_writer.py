@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import struct
 from collections import defaultdict
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from isal import isal_zlib
 
@@ -36,6 +39,26 @@ def compressed(text: bytes | memoryview) -> bytes:
         member = isal_zlib.compress(content, 1, 31)  # gzip's header is 10 bytes, where BGZF's is 18
         blocks += [_HEAD, struct.pack("<H", len(member) + 7), member[10:]]
     return b"".join(blocks)
+
+
+class _Compressing(io.RawIOBase):
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, text: Any) -> int:
+        self._file.write(compressed(text))
+        return len(text)
+
+
+@contextmanager
+def bgzipped(file: BinaryIO) -> Iterator[io.BufferedWriter]:
+    """Only a block that succeeds is given the end marker."""
+    with io.BufferedWriter(_Compressing(file), 16 * _CONTENT_BYTES) as stream:
+        yield stream
+    file.write(END_BLOCK)
 
 
 def blocks_of(

@@ -6,7 +6,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -35,15 +35,21 @@ def format_of(path: Path | None, known: tuple[str, ...]) -> str | None:
 
 @contextmanager
 def text_output(path: Path | None) -> Iterator[TextIO]:
-    """Standard output, or a file that is compressed if its name says so."""
+    """Standard output, or a file that is compressed if its name says so. Gzip is written as BGZF, which can be indexed."""
     if path is None:
         yield sys.stdout
         sys.stdout.flush()
         return
     from xopen import xopen
 
-    with finished_file(path) as draft, xopen(draft, "wt", threads=0, encoding="utf-8", newline="") as text:
-        yield text
+    from mutstore.formats.bgzf_writer import bgzipped
+
+    with finished_file(path) as draft, ExitStack() as stack:
+        if path.suffix.lower() in (".gz", ".bgz"):
+            stream = stack.enter_context(bgzipped(stack.enter_context(draft.open("wb"))))
+            yield stack.enter_context(io.TextIOWrapper(stream, "utf-8", newline=""))
+        else:
+            yield stack.enter_context(xopen(draft, "wt", threads=0, encoding="utf-8", newline=""))
 
 
 def write_table(table: Table, form: str, path: Path | None) -> None:

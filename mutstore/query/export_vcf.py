@@ -21,6 +21,8 @@ from mutstore.query.selection import Selection
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
+# VCF allows only ACGTN. Its own advice, A for R, would give R100A the same REF and ALT, and bcftools refuses it.
+_IUPAC_AS_N = str.maketrans(dict.fromkeys("RYSWKMBDHV", "N"))
 _GENOTYPE = """\
 ##FORMAT=<ID=GT,Number=1,Type=String,Description="1 for a carrier, 0 for a sample read here that is not, . if unread">
 """
@@ -77,6 +79,7 @@ def sample_cell(genotype: str, fractions: Iterable[float | None], depth: int) ->
 
 
 def record_line(contig: str, position: int, ref: str, alt: str, info: str, cells: NDArray[np.object_]) -> str:
+    ref, alt = ref.translate(_IUPAC_AS_N), alt.translate(_IUPAC_AS_N)
     return "\t".join([contig, str(position), ".", ref, alt, ".", "PASS", info, "GT:AF:DP", *cells.tolist()]) + "\n"
 
 

@@ -8,12 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import psutil
 
 from mutstore.api.reads import FilePath
 from mutstore.api.sql.coverage import MACROS
+from mutstore.engine.memory import memory_cap
 from mutstore.engine.pool import usable_cores
 from mutstore.errors import InputError
 from mutstore.scratch import working_folder
+
+_LEAST_MEMORY = 64 << 20
 
 
 @contextmanager
@@ -31,6 +35,9 @@ def connected(database: FilePath | None, workers: int | None) -> Iterator[duckdb
             "temp_directory": str(scratch),
             "threads": workers or usable_cores(),
         }
+        if cap := memory_cap():  # DuckDB goes by the machine's memory, and would pass the cap before it spills to disk
+            spare = min(cap - psutil.Process().memory_info().vms, psutil.virtual_memory().total)
+            config["memory_limit"] = f"{max(spare // 3, _LEAST_MEMORY)}B"
         with duckdb.connect(f"duckdb:{path}" if path else ":memory:", config=config) as connection:
             connection.execute("SET enable_progress_bar = false")  # it would be drawn among the rows
             connection.execute("SET default_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'")

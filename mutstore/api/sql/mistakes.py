@@ -5,6 +5,7 @@ from pathlib import Path
 
 import duckdb
 
+from mutstore.engine.memory import lack_of_memory
 from mutstore.errors import MutstoreError, UsageError
 from mutstore.formats.finished import check_may_replace
 from mutstore.formats.output import format_of
@@ -35,6 +36,8 @@ def check_export(export: Export, inputs: Iterable[Path]) -> None:
 
 
 def explained(error: Exception) -> MutstoreError:
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return MutstoreError(lack_of_memory())
     message = " ".join(" ".join(str(error).split("\n\n")[0].splitlines()[:3]).split())
     hints = [hint for words, hint in _HINTS.items() if words in message]
     return (UsageError if isinstance(error, _MISTAKES) else MutstoreError)("\n".join([message, *hints]))
