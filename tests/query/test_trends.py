@@ -138,6 +138,9 @@ def test_weeks_count_back_from_the_data_and_vague_dates_are_told(store):
     assert list(table) == list(store.rising(date_from="2021-03-29"))
     assert "From 2021-03-29 to 2021-05-23, by week." in table.notes
     assert "From 2021-04-26 to 2021-05-09, by day." in store.rising(weeks=2, date_to="2021-05-09").notes
+    for first, start in (("2021", "2021-04-26"), ("2021-04-29", "2021-04-29")):
+        notes = store.rising(weeks=2, date_from=first, date_to="2021-05-09").notes
+        assert f"From {start} to 2021-05-09, by day." in notes
     notes = store.rising().notes
     assert "45 left out for their dates (15 undated, 30 not dated precisely enough)" in notes[0]
     assert "--by month would keep 15 samples more." in notes
@@ -197,7 +200,6 @@ def test_a_site_unread_on_one_side_is_listed_untested(tmp_path):
         ("compare", {"b_from": "2022", "b_to": "2021"}, "--b-from 2022-01-01 is after --b-to"),
         ("compare", {"a": "lab=p"}, "has no samples. No sample has lab=p"),
         ("compare", {"a_to": "soon"}, "--a-to 'soon'"),
-        ("rising", {"weeks": 4, "date_from": "2021"}, "either --weeks or --from"),
         ("rising", {"weeks": 0}, "--weeks must"),
         ("rising", {"fdr": 5}, "--fdr must"),
         ("rising", {"min_count": 0}, "--min-count must"),

@@ -43,8 +43,6 @@ def day_of(number: float) -> date:
 
 
 def timeline_of(snapshot: Snapshot, selection: Selection, by: str | None, weeks: int | None) -> Timeline:
-    if weeks is not None and selection.first:
-        raise UsageError("give either --weeks or --from, not both")
     if weeks is not None and weeks < 1:
         raise UsageError("--weeks must be 1 or more")
     everyone = Cohort(snapshot, replace(selection, one_per=None))
@@ -53,7 +51,8 @@ def timeline_of(snapshot: Snapshot, selection: Selection, by: str | None, weeks:
     if weeks is not None and of_dates.any():
         # By first days, or one sample dated only to this year would push the window past the data.
         start = max(int(ledger.first_days[of_dates > 0].max()) - 7 * weeks + 1, (FIRST_YEAR - 1970) * 365)
-        selection, of_dates = replace(selection, first=day_of(start)), of_dates * (ledger.first_days >= start)
+        first = max(day_of(start), selection.first or date.min)
+        selection, of_dates = replace(selection, first=first), of_dates * (ledger.first_days >= start)
     by = by or _fitting_period(everyone, of_dates)
     cohort = Cohort(snapshot, selection, by)
     middles = ((ledger.first_days + ledger.last_days) / 2)[cohort.date_numbers]
