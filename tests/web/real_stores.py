@@ -1,21 +1,26 @@
 """Embedded stores of real data on which a mutation's name can be read in more than one way."""
 
-from itertools import islice
-
 import mutstore
 from tests.builders import write_fasta, write_sheet
 from tests.loading import read_sequences
 from tests.needs import real_data
 
 
-def rsv_store(folder, every=1):
+def sars_store(folder):
+    data = real_data("sars2-genbank")
+    genome = {"reference": data / "reference.fasta", "annotation": data / "annotation.ncbi.gff3"}
+    with mutstore.init(folder / "sars.db", **genome) as db:
+        db.load(data / "sequences.fasta.xz", metadata=data / "metadata.tsv.gz", workers=1)
+    return str(folder / "sars.db")
+
+
+def rsv_store(folder):
     """RSV-A, where base 103 and codon 103 of F are both A."""
     data = real_data("rsv-a")
-    genomes = dict(islice(read_sequences(data / "sequences.fasta.xz").items(), 0, None, every))
     with mutstore.init(
         folder / "rsv.db", reference=data / "reference.fasta", annotation=data / "annotation.gff3"
     ) as db:
-        db.load(write_fasta(folder / "rsv.fasta", genomes), date="2020", workers=1)
+        db.load(data / "sequences.fasta.xz", date="2020", workers=1)
     return str(folder / "rsv.db")
 
 

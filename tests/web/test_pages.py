@@ -94,7 +94,7 @@ def test_compare_and_rising(explorer):
 def test_a_mistake_is_shown_and_a_panel_recovers(explorer):
     page, explorer.refusals = explorer.page, {400, 503}
     explorer.open("/frequency", where="country=Australia & & x", to="2020")
-    expect(page.locator("#query-problem")).to_contain_text("^")
+    expect(page.locator("#where-problem")).to_contain_text("^")
     assert explorer.state("commonest") == "error"
     page.route("**/api/mutations*", lambda route: route.fulfill(status=503), times=1)
     page.get_by_text("Clear all").click()

@@ -4,6 +4,7 @@ from mutstore.query.charts.frequency import frequency_chart
 from mutstore.query.charts.summaries import resistance_overview
 from mutstore.query.charts.trends import comparison_chart, rising_chart
 from mutstore.query.explorer.cql_statements import frequency_statements
+from mutstore.query.history import versions
 from mutstore.web.api import parameters
 from mutstore.web.api.parameters import (
     BY,
@@ -118,8 +119,8 @@ QUESTIONS = [
     Question(
         "versions",
         "Every version, oldest first. Filters are accepted and change nothing.",
-        SELECTION,
-        lambda store, asked: noting_unused(store.versions(), asked, SELECTION),
+        {"up_to": whole("Leave out later versions.", 1), **SELECTION},
+        lambda store, asked: noting_unused(versions(store.snapshot(asked.get("up_to"))), asked, SELECTION),
         command=lambda *_: "mutstore versions",
     ),
 ]

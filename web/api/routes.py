@@ -10,11 +10,12 @@ from flask import Response
 
 from mutstore.formats.table import Table
 from mutstore.query.charts.drawing import picture_of, spec_of, unchecked
-from mutstore.query.explorer.paging import every_row, page_of
+from mutstore.query.explorer.paging import NoSuchColumnError, every_row, page_of
 from mutstore.web.api import parameters, replies
 from mutstore.web.api.parameters import PAGING, USUAL_PAGE, without
 from mutstore.web.api.question import Asked, Parameters, Question, arguments_in
 from mutstore.web.connection import database
+from mutstore.web.failures import FieldError
 
 
 def add_route(
@@ -53,7 +54,10 @@ def _table(question: Question, given: Asked) -> Response:
         file = replies.sheet(table.columns, every_row(table, sort), form)
         return replies.download(file, _title(question, asked), form, _version(table))
     offset, limit = given.get("offset", 0), given.get("limit", USUAL_PAGE)
-    rows, total = page_of(table, sort, offset, limit)
+    try:
+        rows, total = page_of(table, sort, offset, limit)
+    except NoSuchColumnError as error:
+        raise FieldError("sort", str(error)) from None
     page = {
         "columns": [{"name": name, "type": replies.TYPE_NAMES[kind]} for name, kind in table.columns.items()],
         "rows": [dict(zip(table.columns, row, strict=True)) for row in rows],

@@ -14,7 +14,8 @@ from mutstore.store.catalogs import find_catalogs
 from mutstore.web.connection import database
 from mutstore.web.pages.filters import filters, here, link
 from mutstore.web.pages.given import given_period, given_scope, given_values
-from mutstore.web.pages.shell import store_info
+from mutstore.web.pages.mutation_box import mutation_box
+from mutstore.web.pages.shell import page_snapshot, store_info
 
 _SHORTEST_ZOOM = 30
 _MOST_CONTIG_LINKS = 30
@@ -45,14 +46,15 @@ def resistance() -> str:
 
 @pages.get("/samples")
 def samples() -> str:
-    return render_template("samples.html", groups=given_values("group"))
+    return render_template("samples.html", groups=given_values("group"), box=mutation_box(page_snapshot(), single=True))
 
 
 @pages.get("/sample")
 def sample() -> ResponseReturnValue:
     if not (name := request.args.get("name", "")).strip():
         return redirect(link("/samples"))
-    snapshot = database().snapshot(request.args.get("as_of", type=int))
+    as_of = request.args.get("as_of", type=int)
+    snapshot = page_snapshot() if as_of is None else page_snapshot().at(as_of)  # which refuses one that is not there
     try:
         record = latest_record(snapshot, name)
     except StoreError:
@@ -75,12 +77,12 @@ def sample() -> ResponseReturnValue:
 
 @pages.get("/trajectory")
 def trajectory() -> str:
-    names, mutations = given_values("sample"), given_values("mutation")
+    names = given_values("sample")
     narrowed = bool(names or filters().keys() & {"where", "from", "to"})
     return render_template(
         "trajectory.html",
         names=names,
-        mutations=mutations,
+        box=mutation_box(page_snapshot(), combinations=False),
         scope=given_scope(),
         chosen=narrowed or store_info()["samples"] <= MOST_SAMPLES_DRAWN,
     )
@@ -89,19 +91,19 @@ def trajectory() -> str:
 @pages.get("/versions")
 def versions() -> str:
     """The last change is shown unasked, if it is small enough to read at once."""
-    log = database().snapshot().versions
+    log = page_snapshot().log
     later = request.args.get("v2", len(log), type=int)
     earlier = request.args.get("v1", max(later - 1, 1), type=int)
     small = log[-1].added + log[-1].replaced + log[-1].withdrawn <= _CHANGES_SHOWN_UNASKED if log else False
     asked = any(map(request.args.get, ("v1", "v2", "mutation")))
-    return render_template("versions.html", newest=len(log), v1=earlier, v2=later, compared=asked or small)
+    box = mutation_box(page_snapshot().at(len(log)) if log else page_snapshot(), single=True)
+    return render_template("versions.html", box=box, newest=len(log), v1=earlier, v2=later, compared=asked or small)
 
 
 def _in_view(region: str | None, gene: str | None) -> Region | None:
     """None for several contigs, and for a mistake, which the panels report."""
-    store = database()
+    store, snapshot = database(), page_snapshot()
     try:
-        snapshot = store.snapshot(store_info()["version"] or None)
         regions = regions_of(snapshot, store.scope(snapshot, region, gene, amino_acids=False))
     except UsageError:
         return None

@@ -57,11 +57,11 @@ def link(path: str, **parameters: Any) -> str:
 
 def here(**changes: Any) -> str:
     """This page with some parameters changed, or with None left out. Its tables start again from their first rows."""
-    return _address(request.path, kept() | changes)
+    return _address(request.path, _kept() | changes)
 
 
-def kept() -> dict[str, list[str]]:
-    return {name: values for name, values in request.args.lists() if not name.endswith(".page")}
+def _kept() -> dict[str, list[str]]:
+    return {name: values for name, values in request.args.lists() if not name.endswith(".page") and name != "seen"}
 
 
 def _address(path: str, parameters: dict[str, Any]) -> str:

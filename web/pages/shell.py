@@ -10,6 +10,7 @@ from flask.typing import ResponseReturnValue
 
 from mutstore.errors import UsageError
 from mutstore.query import samples
+from mutstore.store.snapshot import Snapshot
 from mutstore.web.connection import database
 from mutstore.web.pages import filters
 
@@ -32,28 +33,44 @@ def register(app: APIFlask) -> None:
     app.jinja_env.globals |= {
         "navigation": NAVIGATION,
         "store_info": store_info,
+        "page_snapshot": page_snapshot,
         "gene_choices": lambda: {"": "Whole genome"} | {name: name for name in store_info()["genes"]},
         "is_page": lambda: request.path in _PAGES,
         "filter_names": list(filters.FILTERS),
-        **{call.__name__: call for call in (filters.filters, filters.link, filters.here, filters.kept, filters.chips)},
+        **{call.__name__: call for call in (filters.filters, filters.link, filters.here, filters.chips)},
     }
     app.before_request(_read_filters)
     app.before_request(_without_a_reference)
+    app.before_request(_keep_version)
     assets = Blueprint("assets", __name__)
     assets.get("/static/vega.js")(_vega)
     app.register_blueprint(assets)
 
 
-def store_info() -> dict[str, Any]:
-    """`info` for the version asked for. If there is no such version, the panels say so."""
-    if "store_info" not in g:
+def page_snapshot() -> Snapshot:
+    """The one version that all of a page is of. If there is no such version as was asked for, the panels say so."""
+    if "page_snapshot" not in g:
         try:
-            snapshot = database().snapshot(request.args.get("as_of", type=int))
+            g.page_snapshot = database().snapshot(request.args.get("as_of", type=int))
         except UsageError:
-            snapshot = database().snapshot()
-        g.store_info = samples.info(snapshot, indexed=True)
+            g.page_snapshot = database().snapshot()
+    snapshot: Snapshot = g.page_snapshot
+    return snapshot
+
+
+def store_info() -> dict[str, Any]:
+    if "store_info" not in g:
+        g.store_info = samples.info(page_snapshot(), indexed=True)
     info: dict[str, Any] = g.store_info
     return info
+
+
+def _keep_version() -> ResponseReturnValue | None:
+    """A link from a count or a mark names the version that was `seen`, which is a filter only once it is old."""
+    seen = request.args.get("seen", type=int)
+    if request.path not in _PAGES or seen is None or "as_of" in filters.filters() or seen == page_snapshot().version:
+        return None
+    return redirect(filters.here(as_of=seen))
 
 
 def _read_filters() -> ResponseReturnValue | None:

@@ -5,6 +5,8 @@ from typing import Any
 from flask import Blueprint, render_template, request
 
 from mutstore.web.pages.given import given_period, given_scope, given_values
+from mutstore.web.pages.mutation_box import mutation_box
+from mutstore.web.pages.shell import page_snapshot
 
 _SIDES = ("a", "a_from", "a_to", "b", "b_from", "b_to")
 
@@ -19,8 +21,9 @@ def overview() -> str:
 @pages.get("/frequency")
 def frequency() -> str:
     by = None if request.args.get("by") == "all" else given_period()
-    asked = {"mutation": given_values("mutation"), "by": by, "group_by": request.args.get("group_by") or None}
-    return render_template("frequency.html", asked=asked, scope=given_scope())
+    box = mutation_box(page_snapshot())
+    asked = {"mutation": box.names, "by": by, "group_by": request.args.get("group_by") or None}
+    return render_template("frequency.html", asked=asked, box=box, scope=given_scope())
 
 
 @pages.get("/rising")

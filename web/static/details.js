@@ -1,12 +1,13 @@
 // What a click or a drag does on the pages Genome and Versions.
 import { element, here, link } from "./dom.js";
+import { pinnedHere, pinnedLink } from "./version.js";
 
 const LEAST_DRAG = 6; // pixels
 const SHORTEST_ZOOM = 10; // bases
 
 const onDrawn = (id, act) => document.getElementById(id)?.addEventListener("panel:drawn", ({ detail }) => act(detail));
 const go = (address) => location.assign(address);
-const zoomTo = (place) => go(here({ region: null, gene: null, "mutations.page": null, ...place }));
+const zoomTo = (place) => go(pinnedHere({ region: null, gene: null, "mutations.page": null, ...place }));
 
 let drawn, pressedAt;
 const dragged = (event) => Math.abs(event.clientX - pressedAt) >= LEAST_DRAG;
@@ -16,7 +17,7 @@ onDrawn("genome", (detail) => {
   detail.view.addEventListener("click", (event, item) => {
     if (dragged(event)) return;
     if (item?.datum?.gene) zoomTo({ gene: item.datum.gene });
-    else if (item?.datum?.mutation) go(link("/frequency", { mutation: item.datum.mutation }));
+    else if (item?.datum?.mutation) go(pinnedLink("/frequency", { mutation: item.datum.mutation }));
   });
 });
 document.querySelector("#genome .chart")?.addEventListener("pointerdown", (event) => {
@@ -39,7 +40,7 @@ async function zoomToBrush() {
 onDrawn("over-time", ({ view }) =>
   view.addEventListener("click", (_, item) => {
     const { name, period, count, covered } = item?.datum ?? {};
-    if (name && period) go(link("/samples", { mutation: name, period, state: count ? "carrier" : covered ? "covered" : "unread" }));
+    if (name && period) go(pinnedLink("/samples", { mutation: name, period, state: count ? "carrier" : covered ? "covered" : "unread" }));
   }),
 );
 

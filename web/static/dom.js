@@ -30,13 +30,13 @@ export const link = (path, parameters = {}) => address(path, { ...filters, ...pa
 export const parameter = (name) => new URLSearchParams(location.search).get(name);
 
 /** This page with some parameters changed, or with null left out. */
-export function here(changes) {
+export function here(changes = {}) {
   const query = new URLSearchParams(location.search);
   const present = Object.fromEntries([...query.keys()].map((name) => [name, query.getAll(name)]));
   return address(location.pathname, { ...present, ...changes });
 }
 
-export const remember = (changes) => history.replaceState(null, "", here(changes));
+export const remember = (changes) => history.replaceState(null, "", here(changes) + location.hash);
 
 export class Refusal extends Error {
   constructor(status, message, field) {

@@ -1,6 +1,10 @@
 // Starts every page. A page's own module may listen for panel:drawn, and refill a panel with panelOf(section).fill(params).
 import { startControls } from "./controls.js";
+import { startForms } from "./forms.js";
 import { panelOf } from "./panel.js";
+import { watchVersion } from "./version.js";
 
+watchVersion();
 for (const section of document.querySelectorAll('.panel[data-state="loading"]')) panelOf(section).fill();
+startForms();
 startControls();

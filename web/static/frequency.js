@@ -1,6 +1,7 @@
 // Lists the samples behind a point of the chart, or a row of the table. The URL holds the point as point.*.
-import { element, here, parameter, remember } from "./dom.js";
+import { element, parameter, remember } from "./dom.js";
 import { panelOf } from "./panel.js";
+import { pinnedHere } from "./version.js";
 
 const STATES = { carrier: "Carriers", covered: "Covered", mixed: "Mixed", unread: "Unread" };
 const NO_VALUE = "(no value)";
@@ -16,7 +17,7 @@ function opener(point, words, attributes) {
     event.preventDefault();
     open(point);
   };
-  return element("a", { href: `${here(inUrl(point))}#point`, click, ...attributes }, words);
+  return element("a", { href: `${pinnedHere(inUrl(point))}#point`, click, ...attributes }, words);
 }
 
 async function open(point) {

@@ -2,8 +2,9 @@
 // Its data-state is waiting, loading, ready, empty, error or down. It fires panel:drawn (view, reply) and panel:failed.
 import { caption, draw } from "./chart.js";
 import { describe } from "./columns.js";
-import { address, ask, element, filters, parameter, remember, show } from "./dom.js";
+import { address, ask, element, parameter, remember, show } from "./dom.js";
 import { pager, table } from "./table.js";
+import { pinnedFilters, stillStands } from "./version.js";
 
 const PAGE_SIZE = 20;
 const panels = new WeakMap();
@@ -37,7 +38,7 @@ class Panel {
     const turn = ++this.#turn;
     const { limit = PAGE_SIZE, sort: firstSort, ...own } = this.params;
     const applies = ([name]) => this.filtered === true || (this.filtered && this.filtered.includes(name));
-    const asked = { ...Object.fromEntries(Object.entries(filters).filter(applies)), ...own };
+    const asked = { ...Object.fromEntries(Object.entries(pinnedFilters).filter(applies)), ...own };
     const sort = parameter(`${this.section.id}.sort`) ?? firstSort;
     const page = Math.max(1, parseInt(parameter(`${this.section.id}.page`)) || 1);
     const path = `/api/${this.question}`;
@@ -45,14 +46,13 @@ class Panel {
     this.section.hidden = false;
     if (this.section.dataset.state !== "down") this.#enter("loading", ...(this.reply ? [] : ["Loading…"]));
     try {
-      const [reply, picture] = await Promise.all([
+      const [reply, picture, stands] = await Promise.all([
         this.table ? ask(this.address) : null,
         this.chart ? (this.picture ?? ask(address(`${path}/chart`, asked))) : null,
+        stillStands(),
       ]);
-      if (turn !== this.#turn) return;
+      if (turn !== this.#turn || !stands) return;
       if (reply?.total && !reply.rows.length) return this.move({ page: null });
-      // A load has landed since the chart was drawn, and the two must agree.
-      if (reply && this.picture && reply.version !== picture.version) return this.fill(this.params);
       const stale = picture !== this.picture || this.#width !== this.section.clientWidth;
       this.#failures = 0;
       this.reply = reply ?? picture;
@@ -64,7 +64,10 @@ class Panel {
       this.#enter(empty ? "empty" : "ready", ...(empty ? [this.empty] : []));
       this.#fire("panel:drawn", { view: this.view, reply: this.reply });
     } catch (error) {
-      if (turn === this.#turn) this.#fail(error, turn);
+      if (turn !== this.#turn) return;
+      // Other filters can take away the column that the table was sorted by.
+      if (error.field === "sort" && sort !== firstSort) return this.move({ sort: null });
+      this.#fail(error, turn);
     }
   }
 
@@ -126,7 +129,7 @@ class Panel {
     const title = this.part("h2").textContent;
     const download = (from, parameters) => (format) => {
       const name = format.toUpperCase();
-      return element("a", { href: address(from, { ...parameters, format }), download: "", "aria-label": `Download ${title} as ${name}` }, name);
+      return element("a", { href: address(from, { ...parameters, format }), download: "", click: save, "aria-label": `Download ${title} as ${name}` }, name);
     };
     const files = [...["csv", "tsv"].map(download(path, sorted)), ...(this.chart ? ["svg", "png"] : []).map(download(`${path}/chart`, asked))];
     show(this.part(".downloads"), ...(empty ? [] : ["Download", ...files]));
@@ -136,6 +139,13 @@ class Panel {
     this.part(".recipe summary").textContent = cql?.length ? "Command, API call and CQL" : "Command and API call";
     this.part("footer").hidden = false;
   }
+}
+
+/** A file must hold the numbers on show, which a purge would have changed. */
+async function save(event) {
+  event.preventDefault();
+  const { href } = event.currentTarget;
+  if (await stillStands()) element("a", { href, download: "" }).click();
 }
 
 export const recipe = (name, text) => [element("dt", {}, name, copier(name, text)), element("dd", {}, element("pre", {}, text))];

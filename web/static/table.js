@@ -1,10 +1,11 @@
 // A page of an answer as a sortable table.
-import { element, link } from "./dom.js";
+import { element } from "./dom.js";
+import { pinnedLink } from "./version.js";
 
 const FEW_COVERED = 10;
 const LINKS = new Map([
-  ["mutation", (value) => link("/frequency", { mutation: value })],
-  ["sample", (value) => link("/sample", { name: value })],
+  ["mutation", (value) => pinnedLink("/frequency", { mutation: value })],
+  ["sample", (value) => pinnedLink("/sample", { name: value })],
 ]);
 
 export function table(columns, rows, sort, sortBy) {

@@ -13,6 +13,7 @@ import numpy as np
 from mutstore.errors import UsageError
 from mutstore.query.cohort import Cohort
 from mutstore.query.explorer.behind_point import equality
+from mutstore.query.explorer.readings import LONGEST_LISTED_GENOME, every_sample, spelled_out
 from mutstore.query.index.index import Index, index_of
 from mutstore.query.indexed import OWN_FIELDS, Samples
 from mutstore.query.language import Combination, subject_or_combination
@@ -23,7 +24,6 @@ from mutstore.query.subjects import subject_name
 from mutstore.store.snapshot import Snapshot
 
 KINDS = ("mutation", "gene", "value", "sample")
-LONGEST_LISTED_GENOME = 20_000_000  # past it, listing the mutations would index far more than any question does
 MOST_VALUES = 100_000  # of one field
 
 _START = "\0"  # of each spelling
@@ -69,7 +69,8 @@ def _spellings(kind: str, value: str, field: str | None) -> Iterable[str]:
     """S:N501Y is also found as S:501Y, N501Y and 501Y."""
     if kind == "mutation" and (parts := _PLAIN.fullmatch(value)):
         place, own, change = parts.groups("")
-        return {value, place + change, own + change, change}
+        places = {"", place, re.sub("^(aa|nt):(?=.)", "", place)}
+        return {start + letter + change for start in places for letter in ("", own)}
     return [value, f"{field}={value}"] if field else [value]
 
 
@@ -90,8 +91,11 @@ def completions(snapshot: Snapshot, typed: str, kinds: Sequence[str], most: int)
     if "mutation" in found and (whole := _whole_name(snapshot, typed)):
         same = [match for match in found["mutation"] if match.value == whole] or [_match("mutation", whole)]
         others = [match for match in found["mutation"] if match.value != whole]
-        # A position alone is valid too, but is more often the start of a name.
-        found["mutation"] = [*others[: most - 1], *same] if typed[-1].isdigit() else [*same, *others]
+        # A position alone is more often the start of a name, and what no sample has is seldom what is meant.
+        is_unlikely = typed[-1].isdigit() or not same[0].samples
+        found["mutation"] = [*others[: most - 1], *same] if is_unlikely else [*same, *others]
+    if "mutation" in found:
+        found["mutation"] = [m._replace(query=quoted(spelled_out(snapshot, m.value))) for m in found["mutation"]]
     in_turn = (match for row in zip_longest(*found.values()) for match in row if match)
     return sorted(islice(in_turn, most), key=lambda match: KINDS.index(match.kind))
 
@@ -130,7 +134,7 @@ def _mutations(everyone: Cohort) -> _Entries:
     snapshot = everyone.snapshot
     if not len(everyone) or snapshot.reference.total_length > LONGEST_LISTED_GENOME:
         return []
-    cohort = Cohort(snapshot, Selection(min_fraction=max(0.5, float(everyone.lowest_stored().max()))))
+    cohort = every_sample(snapshot)
     rows = [row for residues in (True, False) for row in carried(cohort, Scope(residues))]
     rows.sort(key=lambda row: -row.carriers)
     return [(subject_name(snapshot, allele), None, carriers) for allele, carriers, _ in rows]

@@ -15,6 +15,10 @@ MOST_ROWS = 1_000_000
 MOST_RECORDS = 10_000  # read for one page or chart
 
 
+class NoSuchColumnError(UsageError):
+    pass
+
+
 class Order(NamedTuple):
     column: str
     descending: bool
@@ -24,6 +28,9 @@ class PagedTable(Table, ABC):
     """A table that can give some of its rows without making the others."""
 
     total: int
+
+    def can_sort_by(self, column: str) -> bool:
+        return column in self.columns
 
     @abstractmethod
     def between(self, order: Order | None, start: int, stop: int) -> Iterable[Row]:
@@ -66,8 +73,8 @@ def _order(table: Table, sort: str | None) -> Order | None:
     if sort is None:
         return None
     column = sort if sort in table.columns else sort.removeprefix("-")
-    if column not in table.columns:
-        raise UsageError(f"there is no column '{column}' to sort by. There are: {', '.join(table.columns)}")
+    if not (table.can_sort_by(column) if isinstance(table, PagedTable) else column in table.columns):
+        raise NoSuchColumnError(f"there is no column '{column}' to sort by. There are: {', '.join(table.columns)}")
     return Order(column, column != sort)
 
 

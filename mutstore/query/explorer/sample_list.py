@@ -27,7 +27,12 @@ class SampleList(PagedTable):
         self.total = len(samples)
         super().__init__(columns, lambda: self.between(None, 0, self.total), notes, samples.snapshot.version)
 
+    def can_sort_by(self, column: str) -> bool:
+        """A field that none of these samples has is no column, but leaves them in their usual order."""
+        return column in self.columns or column in self._details.fields
+
     def between(self, order: Order | None, start: int, stop: int) -> Iterable[Row]:
+        order = order if order and order.column in self.columns else None
         if order and order.column == "source":
             if self.total > MOST_RECORDS:
                 raise UsageError(f"up to {MOST_RECORDS:,} samples can be sorted by source, which is in no index")

@@ -1,0 +1,76 @@
+"""The mutations of a page. `mutation` holds exact names, and `typed` what a person wrote in a box."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from flask import abort, redirect, request
+
+from mutstore.errors import UsageError
+from mutstore.query.explorer.readings import Reading, checked_name, spelled_out, understood
+from mutstore.query.subjects import subject_named
+from mutstore.store.snapshot import Snapshot
+from mutstore.web.api.parameters import LONGEST_NAME
+from mutstore.web.pages.filters import here, terms
+from mutstore.web.pages.given import given_values
+
+_MOST_READINGS = 12
+
+
+class MutationBox(NamedTuple):
+    names: list[str]  # that can be asked for
+    text: str  # in the box
+    problems: list[str]
+    typed: str = ""
+    taken_as: str | None = None
+    readings: list[tuple[Reading, str]] = []  # noqa: RUF012  each with the address that chooses it
+    more_readings: int = 0
+
+    @property
+    def is_open(self) -> bool:
+        """The person has yet to choose a reading, or to mend a name."""
+        return bool(self.problems or (self.readings and not self.taken_as))
+
+
+def mutation_box(snapshot: Snapshot, *, single: bool = False, combinations: bool = True) -> MutationBox:
+    """Once what was typed is understood, this leads on to the address that has its exact name."""
+
+    def parts_of(name: str) -> list[str]:
+        return [name] if combinations or " & " not in name else terms(name)
+
+    def check(name: str) -> None:
+        if len(name) > LONGEST_NAME:
+            raise UsageError(f"{name[:30]}... has over {LONGEST_NAME:,} characters")
+        (checked_name if combinations else subject_named)(snapshot, name)
+
+    typed, given = request.args.get("typed", "").strip(), given_values("mutation")[: 1 if single else None]
+    if not snapshot.reference.lengths:
+        return MutationBox([], typed, [])
+    refused = {name: cause for name in given if (cause := _cause(check, name))}
+    names = [name for name in given if name not in refused]
+    if not typed and refused:  # an address that was written by hand
+        del refused[typed := next(iter(refused))]
+    problems = list(refused.values())
+    if not typed:
+        return MutationBox(names, spelled_out(snapshot, names[0]) if single and names else "", problems)
+    try:
+        name, readings = understood(snapshot, typed)
+        parts = parts_of(name) if name else []
+        for part in parts:
+            check(part)
+    except UsageError as error:
+        return MutationBox(names, typed, [str(error), *problems])
+    if not set(parts) <= set(names):
+        chosen = parts if single else list(dict.fromkeys([*names, *parts, *refused]))
+        abort(redirect(here(mutation=chosen, typed=typed if readings else None)))
+    others = [] if single else [other for other in names if other not in parts]
+    offered = [(reading, here(mutation=others, typed=reading.text)) for reading in readings[:_MOST_READINGS]]
+    text = typed if not name else spelled_out(snapshot, name) if single else ""
+    return MutationBox(names, text, problems, typed, name, offered, len(readings) - len(offered))
+
+
+def _cause(check: Callable[[str], None], name: str) -> str | None:
+    try:
+        check(name)
+    except UsageError as error:
+        return str(error)
+    return None
