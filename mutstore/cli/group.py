@@ -62,12 +62,11 @@ def _sparing_inputs(callback: Callable[..., Any]) -> Callable[..., Any]:
         paths: dict[object, list[Path]] = {FILE: [], OUTPUT_FILE: []}
         for option in click.get_current_context().command.params:
             value = values.get(option.name or "")
-            given = value if isinstance(value, tuple) else [value] if value else []
-            if option.type in paths:
-                paths[option.type] += given
-            for text in given:
-                if isinstance(text, str):
-                    text.encode()  # bytes that the locale cannot read must not be stored, or match nothing
+            for given in filter(None, value if isinstance(value, tuple) else [value]):
+                if option.type in paths:
+                    paths[option.type].append(given)
+                elif isinstance(given, str):
+                    given.encode()  # a filter with bytes that the locale cannot read would match nothing
         for output in paths[OUTPUT_FILE]:
             if output.suffix.lower() in (".xlsx", ".xls"):
                 raise UsageError(f"cannot write the workbook {output}. Name it .csv, which spreadsheets open")

@@ -9,9 +9,11 @@ import click
 from mutstore.cli.asking import as_of_option
 from mutstore.cli.base import FILE, FILE_OR_TEXT, TABLE_FORMATS, output_options, store_options, workers_option
 from mutstore.cli.shell import given_statements, run_statements, statement_options, typed_statements
+from mutstore.engine.memory import memory_cap
 from mutstore.errors import UsageError
 
 _FORMATS = (*TABLE_FORMATS, "orc")
+_LEAST_MEMORY = 256 << 20  # with less, DuckDB and Arrow abort as they are loaded
 
 
 @click.command()
@@ -52,6 +54,8 @@ def sql(
       mutstore sql --reads 'reads=run/*.bam' "SELECT * FROM coverage('reads', 'p07') WHERE coverage < 20"
       mutstore sql "SELECT mutation, count(*) FROM mutations GROUP BY ALL" -o counts.parquet
     """
+    if (memory_cap() or _LEAST_MEMORY) < _LEAST_MEMORY:
+        raise MemoryError
     from mutstore.api.sql.mistakes import BED_HINT
     from mutstore.api.sql.session import Session, statements_of
     from mutstore.formats.finished import check_may_replace

@@ -54,7 +54,7 @@ class _Compressing(io.RawIOBase):
 
 
 @contextmanager
-def bgzipped(file: BinaryIO) -> Iterator[io.BufferedWriter]:
+def bgzipped(file: BinaryIO) -> Iterator[BinaryIO]:
     """Only a block that succeeds is given the end marker."""
     with io.BufferedWriter(_Compressing(file), 16 * _CONTENT_BYTES) as stream:
         yield stream

@@ -35,7 +35,7 @@ def format_of(path: Path | None, known: tuple[str, ...]) -> str | None:
 
 @contextmanager
 def text_output(path: Path | None) -> Iterator[TextIO]:
-    """Standard output, or a file that is compressed if its name says so. Gzip is written as BGZF, which can be indexed."""
+    """Standard output, or a file that is compressed if its name says so. Gzip is BGZF, which tabix needs."""
     if path is None:
         yield sys.stdout
         sys.stdout.flush()

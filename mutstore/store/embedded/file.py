@@ -146,9 +146,12 @@ class StoreFile:
         if not self._checks_pages:
             connection.pragma("checksum_verification", "OFF")
         connection.pragma("cache_size", -16000)
-        # One bit of the header switches the checksums off.
-        if connection.execute(HAS_CHECKSUMS).fetchall() and not self.has_checksums:
-            raise DamagedStoreError(self.path, "its header says that it has no checksums")
+        with connection:  # no writer is half-way while this reads
+            # One bit of the header switches the checksums off, and SQLite checks no page that it reads in part.
+            if connection.execute(HAS_CHECKSUMS).fetchall() and not self.has_checksums:
+                raise DamagedStoreError(self.path, "its header says that it has no checksums")
+            if self.path.stat().st_size % connection.pragma("page_size"):
+                raise DamagedStoreError(self.path, "the file is cut short")
 
     def _has_changed(self, stamp: object) -> bool:
         return stamp is not None and stamp != self._stamp()
