@@ -16,6 +16,10 @@ class StoreError(MutstoreError):
     """A store that is missing, unreachable, damaged or of an unknown format."""
 
 
+class ReadOnlyStoreError(StoreError):
+    """A write to a store that this user may only read."""
+
+
 class DamagedStoreError(StoreError):
     """What was read is not what was written."""
 

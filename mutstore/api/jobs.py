@@ -1,12 +1,13 @@
 """VCF subset jobs, as `Database` offers them."""
 
+from contextlib import suppress
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from typing import Unpack
 
 from mutstore.api.open_store import FilePath, Names, OpenStore, QueryOptions, listed, path_of
-from mutstore.errors import MutstoreError, UsageError
+from mutstore.errors import MutstoreError, ReadOnlyStoreError, UsageError
 from mutstore.formats.finished import check_folder
 from mutstore.formats.table import Row, Table
 from mutstore.query.selection import Selection
@@ -65,10 +66,11 @@ class Jobs(OpenStore):
 
         if limit < 1:
             raise UsageError("--limit must be at least 1")
-        expire_tasks(self._store)
+        with suppress(ReadOnlyStoreError):  # a backup's jobs can be listed too
+            expire_tasks(self._store)
+            if read_queue(self._store).open:
+                ensure_worker(self._store)
         queue = read_queue(self._store)
-        if queue.open:
-            ensure_worker(self._store)
         if task_id is not None:
             return Table(_COLUMNS, [_row(look_at(self._store, task_id))])
         newest = each_task(

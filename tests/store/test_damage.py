@@ -204,7 +204,9 @@ def test_both_back_ends_check_what_a_question_reads(new_address, tmp_path, damag
     early_history(address := new_address(), tmp_path).close()
     by_hand(address, DAMAGES[damage](address))
     with mutstore.open(address) as store, pytest.raises(mutstore.StoreError, match="damaged"):
-        list(store.frequency(AT_100, index=False) if damage == "lost year" else store.mutations(index=False))
+        list(store.frequency(AT_100, index=False))
+        list(store.mutations(index=False))
+        list(store.mutations(index=False, amino_acids=True))
 
 
 def test_a_format_1_store_gains_checksums_with_its_first_write_while_it_is_open_elsewhere(tmp_path):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import apsw
 
-from mutstore.errors import DamagedStoreError, StoreError
+from mutstore.errors import DamagedStoreError, ReadOnlyStoreError, StoreError
 from mutstore.store.embedded.blocks import HAS_CHECKSUMS
 from mutstore.store.embedded.mounts import ONE_HOST, why_locks_are_local
 from mutstore.store.embedded.rewriting import drop_log, rebuild
@@ -110,7 +110,7 @@ class StoreFile:
 
     def _check_locks(self) -> None:
         if self._local_locks:
-            raise StoreError(
+            raise ReadOnlyStoreError(
                 f"{self.path} can only be read here: {self._local_locks}, so two hosts could write at once and destroy "
                 f"it. Move it to another disk or to Cassandra or, if no other host ever opens it, set {ONE_HOST}=1"
             )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import apsw
 
 from mutstore import schema
-from mutstore.errors import DamagedStoreError, StoreError
+from mutstore.errors import DamagedStoreError, ReadOnlyStoreError, StoreError
 
 _APPLICATION_ID = b"muts"
 _CHECKSUM_BYTES = 8  # SQLite's checksum extension works on files that reserve just so many on each page
@@ -72,7 +72,7 @@ def _in_plain_words(store: Path, error: apsw.Error) -> StoreError:
     if code == apsw.SQLITE_READONLY_DBMOVED:
         return StoreError(f"{store} was moved or replaced while it was open. Run the command again")
     if isinstance(error, apsw.ReadOnlyError):
-        return StoreError(f"{store} is read-only. A change needs the right to write to both the file and its folder")
+        return ReadOnlyStoreError(f"{store} is read-only. A change needs the right to write to the file and its folder")
     if isinstance(error, apsw.BusyError):
         return StoreError(f"another program has kept {store} locked for {_BUSY_SECONDS // 60} minutes")
     return StoreError(f"the store {store} cannot be used: {error}")

@@ -51,7 +51,7 @@ class Worker:
 
     def _work(self) -> None:
         clear_abandoned()
-        # A file that is held open keeps its newest writes in a side file, and its user may be about to copy it.
+        # A worker's heartbeat writes to the file, and its user may be about to copy it.
         busy_at, patience = time.monotonic(), 0 if isinstance(self._store.address, Path) else IDLE_SECONDS
         while not self._stop.is_set():
             queue = read_queue(self._store)
