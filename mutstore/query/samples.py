@@ -24,7 +24,6 @@ from mutstore.query.min_depth import read_stretches
 from mutstore.query.proteins import SampleProteins
 from mutstore.query.selection import Selection
 from mutstore.query.subjects import subject_name
-from mutstore.schema import FORMAT_VERSION
 from mutstore.store.contents import read_parts
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
@@ -106,7 +105,7 @@ def info(snapshot: Snapshot, *, indexed: bool = False) -> dict[str, Any]:
     dated = {collected for collected in dates if collected != UNDATED}
     return {
         "store": str(snapshot.store.address),
-        "format_version": FORMAT_VERSION,
+        "format_version": int(snapshot.store.read_settings("store")["format_version"]),
         "version": snapshot.version,
         "samples": dates.total(),
         "undated": dates[UNDATED],

@@ -6,18 +6,16 @@ from contextlib import suppress
 import pytest
 
 import mutstore
-from mutstore.api.create import MOST_CONTIGS
 from mutstore.store.cassandra import long_lists
 from tests.builders import counts, mutated, new_store
 from tests.store.histories import BreakError, answers, breaking, by_hand, early_history, late_history, load
 
 
 @pytest.mark.long
-def test_a_sample_on_as_many_contigs_as_a_reference_may_have(new_address, tmp_path):
-    names = [f"NODE_{n}_length_12_cov_{n * 7919 % 100_003 / 7:.6f}_{'scaffold' * 12}" for n in range(MOST_CONTIGS)]
-    lines = ["##fileformat=VCFv4.2", *(f"##contig=<ID={name}>" for name in names)]
-    lines += ["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\tfish"]
-    lines += [f"{name}\t5\t.\tA\tG\t.\tPASS\t.\tGT\t1" for name in (names[0], names[-1])]
+def test_a_sample_on_many_contigs_with_long_names(new_address, tmp_path):
+    names = [f"NODE_{n}_length_12_cov_{n * 7919 % 100_003 / 7:.6f}_".ljust(255, "x") for n in range(32_000)]
+    lines = ["##fileformat=VCFv4.2", "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\tfish"]
+    lines += [f"{name}\t5\t.\tA\tG\t.\tPASS\t.\tGT\t{name == names[-1]:d}" for name in names]
     (vcf := tmp_path / "fish.vcf").write_text("\n".join(lines) + "\n")
     with new_store(address := new_address(), tmp_path, dict.fromkeys(names, "ACGTACGTACGT")) as store:
         store.load(vcf, workers=1, keep_vcfs=False)
