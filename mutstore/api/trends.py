@@ -33,7 +33,7 @@ class Trends(OpenStore):
         """Each mutation in side A against side B, strongest first. A side that is not given is the rest."""
         self._with_reference()
         _check(min_count, plot)
-        sides = _side("a", a, a_from, a_to), _side("b", b, b_from, b_to)
+        sides = side_selection("a", a, a_from, a_to), side_selection("b", b, b_from, b_to)
         snapshot, selection = self._asked(**options)
         table = compare(snapshot, selection, *sides, self._scope(snapshot, region, gene, amino_acids), min_count)
         if plot:
@@ -75,7 +75,7 @@ def _check(min_count: int, plot: FilePath | None) -> None:
         check_chart_path(Path(plot))
 
 
-def _side(name: str, query: str | None, date_from: Day, date_to: Day) -> Selection | None:
+def side_selection(name: str, query: str | None, date_from: Day, date_to: Day) -> Selection | None:
     if query is not None and not query.strip():
         raise UsageError(f"--{name} is empty. Leave it out to take the rest")
     first = None if date_from is None else date_span(f"--{name}-from", date_from).first

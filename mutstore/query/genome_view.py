@@ -7,7 +7,7 @@ import numpy as np
 
 from mutstore.genome.annotation import Annotation, Protein
 from mutstore.genome.mutation import Mutation
-from mutstore.genome.notation import Region
+from mutstore.genome.notation import Region, Site, State
 from mutstore.genome.protein_notation import AminoAcid
 from mutstore.genome.reference import REGION_SIZE
 from mutstore.query.cohort import Cohort
@@ -32,6 +32,7 @@ class Window(NamedTuple):
     stop: int
     mean: float  # of the share of samples read at each of its sites
     lowest: float
+    least_read: str  # the site that has the lowest share
 
 
 class Stretch(NamedTuple):
@@ -102,7 +103,9 @@ def read_windows(cohort: Cohort, region: Region) -> list[Window]:
     firsts = np.arange(0, len(sites), -(-len(sites) // MOST_WINDOWS))
     means = np.add.reduceat(shares, firsts) / np.diff(firsts, append=len(sites))
     columns = sites[firsts], np.append(sites[firsts[1:]] - 1, stop), means, np.minimum.reduceat(shares, firsts)
-    return list(map(Window, *(column.tolist() for column in columns)))
+    least = sites[firsts + np.array([part.argmin() for part in np.split(shares, firsts[1:])])].tolist()
+    names = [subject_name(cohort.snapshot, Site(contig, position, State.CHANGED)) for position in least]
+    return list(map(Window, *(column.tolist() for column in columns), names))
 
 
 def _step(region: Region) -> int:

@@ -16,6 +16,7 @@ from mutstore.query.charts.frequency import frequency_chart
 from mutstore.query.charts.heat_map import heat_map
 from mutstore.query.charts.resistance import status_chart
 from mutstore.query.charts.series import NUMBERS
+from mutstore.query.charts.summaries import samples_chart
 from mutstore.query.charts.trajectory import trajectory_chart
 from mutstore.query.tracing.trajectory import Point, Trajectory
 from mutstore.query.tracing.trajectory_cells import CELL
@@ -126,3 +127,11 @@ def test_a_chart_says_what_it_leaves_out(by):
     assert len({point["name"] for point in points}) == 300
     assert points[-1]["name"] == "A399C"
     assert any("Of 400 rows, only the 300" in line for line in chart.title["subtitle"])
+
+
+def test_the_counts_of_groups_are_stacked():
+    counts = [("2020", "KE", 1), ("2020", "UG", 3), ("2021", "KE", 4)]
+    bars = marks(samples_chart(Table({"period": str, "country": str, "total": int}, counts), "year"), "rect mark")
+    edges = {(bar["period"], bar["group"]): re.match(r"M.+?,(.+?)h.+?v(.+?)h", bar["d"]).groups() for bar in bars}
+    quarters = {cell: [round(4 * float(pixels) / 220, 2) for pixels in pair] for cell, pair in edges.items()}
+    assert quarters == {("2020", "KE"): [3, 1], ("2020", "UG"): [0, 3], ("2021", "KE"): [0, 4]}  # top and height

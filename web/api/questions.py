@@ -33,7 +33,7 @@ def _frequency_cql(store: ServedDatabase, asked: Asked) -> list[str] | None:
     return frequency_statements(snapshot, asked["mutations"][0], selection, asked.get("by"))
 
 
-def _side(side: str) -> Parameters:
+def side_parameters(side: str) -> Parameters:
     return {
         side: text(f"The samples of side {side.upper()}, written as for `where`.", LONGEST_QUERY),
         f"{side}_from": text(f"The first day, month or year of side {side.upper()}."),
@@ -67,8 +67,8 @@ QUESTIONS = [
         "compare",
         "Each mutation in side A against side B, strongest first. A side that is left out is the rest.",
         {
-            **_side("a"),
-            **_side("b"),
+            **side_parameters("a"),
+            **side_parameters("b"),
             **SCOPE,
             "min_count": whole("Test mutations with this many carriers in all. By default 3.", 1),
             **SELECTION,

@@ -6,6 +6,7 @@ from mutstore.query.charts.summaries import samples_chart
 from mutstore.query.cohort import Cohort
 from mutstore.query.explorer.behind_point import STATES, Point, PointSamples
 from mutstore.query.explorer.sample_list import SampleList
+from mutstore.web.api.among import AMONG, among_in
 from mutstore.web.api.parameters import BY, GROUP_BY, SELECTION, choice, selection_in, text, texts, without
 from mutstore.web.api.question import Asked, Parameters, Question, command_line
 from mutstore.web.connection import ServedDatabase
@@ -22,6 +23,7 @@ _POINT: Parameters = {
         "it takes the value to the letter, and applies after `one_per`, as groups do.",
         10,
     ),
+    **AMONG,
 }
 
 
@@ -32,8 +34,10 @@ def _samples(store: ServedDatabase, asked: Asked) -> Table:
         if any("=" not in group for group in asked.get("group", ())):
             raise UsageError("write each group as FIELD=VALUE, or as FIELD= for the samples with no value")
         groups = [group.partition("=")[::2] for group in asked.get("group", ())]
-        point = Point(asked.get("mutation"), asked.get("state", "carrier"), asked.get("period"), groups)
-        return PointSamples(*store.asked(**selection_in(asked)), asked.get("by"), point)
+        snapshot, selection = store.asked(**selection_in(asked))
+        among = among_in(snapshot, selection, asked)
+        point = Point(asked.get("mutation"), asked.get("state", "carrier"), asked.get("period"), groups, among)
+        return PointSamples(snapshot, selection, asked.get("by"), point)
     if "by" in asked or "group_by" in asked:
         return store.samples(**asked)
     cohort = Cohort(*store.asked(**asked))

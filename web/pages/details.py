@@ -11,6 +11,7 @@ from mutstore.query.explorer.sample_tables import share_read
 from mutstore.query.genome_view import regions_of
 from mutstore.query.samples import latest_record
 from mutstore.store.catalogs import find_catalogs
+from mutstore.web.api.among import AMONG, COLUMN_WORDS
 from mutstore.web.connection import database
 from mutstore.web.pages.filters import filters, here, link
 from mutstore.web.pages.given import given_period, given_scope, given_values
@@ -46,7 +47,14 @@ def resistance() -> str:
 
 @pages.get("/samples")
 def samples() -> str:
-    return render_template("samples.html", groups=given_values("group"), box=mutation_box(page_snapshot(), single=True))
+    among = {name: value for name in AMONG if (value := request.args.get(name))}
+    return render_template(
+        "samples.html",
+        among=among,
+        column_words=COLUMN_WORDS,
+        groups=given_values("group"),
+        box=mutation_box(page_snapshot(), single=True),
+    )
 
 
 @pages.get("/sample")

@@ -1,8 +1,12 @@
 // Draws a Vega-Lite chart as wide as its container, with no eval and no inline style sheet.
 import { element, Refusal, show } from "./dom.js";
+import { linkMarks } from "./marks.js";
 
 const NARROW = 620;
 const LEAST_PLOT = 150;
+const LONGEST_TITLE = 26;
+const TITLE_LINE = /\S.{0,19}(?=\s|$)|\S+/g;
+const REACH = 16; // pixels
 let vega;
 
 function embedder() {
@@ -32,12 +36,42 @@ export async function draw(holder, spec) {
   const first = await embed(trial, fitted(spec, room, 0), options);
   const spare = room - trial.querySelector("svg").getAttribute("width");
   first.finalize();
-  const { view } = await embed(holder, fitted(spec, room, spare), options);
+  // Vega logs an error and carries on, which would leave a chart that looks whole and is not.
+  let failure;
+  class Watched extends first.view.constructor {
+    error(cause) {
+      failure ??= cause;
+      return super.error(cause);
+    }
+  }
+  const { view } = await embed(holder, fitted(spec, room, spare), { ...options, viewClass: Watched });
+  if (failure) throw new Error(`The chart could not be drawn: ${failure}`);
+  holder.querySelector("svg").addEventListener("click", reachSmallMarks, { capture: true });
+  linkMarks(view, holder.closest("section"), spec);
   // A reader of the screen gets one picture, and the numbers from the table.
   holder.setAttribute("role", "img");
   holder.setAttribute("aria-label", `Chart: ${spec.title?.text ?? holder.closest("section").querySelector("h2").textContent}`);
   holder.querySelector("svg").setAttribute("aria-hidden", "true");
   return view;
+}
+
+/** A click beside a mark that is smaller than a fingertip counts for it. Of dots that overlap, a finger means the nearest. */
+function reachSmallMarks(event) {
+  const hasValues = (mark) => mark.__data__?.tooltip;
+  const isDot = (mark) => mark.parentNode.matches(".mark-symbol");
+  if (hasValues(event.target) && !(event.pointerType === "touch" && isDot(event.target))) return;
+  let nearest;
+  let least = REACH;
+  for (const mark of [...event.currentTarget.querySelectorAll(".role-mark > *")].filter(hasValues)) {
+    const { x, y, width, height } = mark.getBoundingClientRect();
+    const apart = (offset, size) => Math.max(0, Math.abs(offset - size / 2) - (isDot(mark) ? 0 : size / 2));
+    const distance = Math.hypot(apart(event.clientX - x, width), apart(event.clientY - y, height));
+    const isSmall = isDot(mark) || (width && height && Math.min(width, height) < REACH);
+    if (isSmall && distance <= least) [nearest, least] = [mark, distance];
+  }
+  if (!nearest) return;
+  event.stopPropagation();
+  nearest.dispatchEvent(new MouseEvent("click", event));
 }
 
 function fitted(original, room, spare) {
@@ -49,15 +83,18 @@ function fitted(original, room, spare) {
     if (typeof part.width === "number") part.width = Math.max(LEAST_PLOT, Math.min(part.width, room) + Math.floor(spare / across));
     if (narrow && part.layer) part.layer = part.layer.filter((layer) => layer.name !== "aside");
     if (narrow && part.title) part.title = { limit: room - 50, ...(part.title.text ? part.title : { text: part.title }) };
+    // An axis's title must be no wider than the narrowest plot.
+    if (narrow && part.encoding?.x?.title?.length > LONGEST_TITLE) part.encoding.x.title = part.encoding.x.title.match(TITLE_LINE);
     for (const inner of [part.spec, part.layer, part.concat, part.vconcat, part.hconcat].flat()) if (inner) resize(inner);
   };
   resize(spec);
   const config = spec.config ?? {};
-  const legend = narrow ? { orient: "bottom", direction: "vertical", columns: 1 } : {};
+  const legend = narrow ? { orient: "bottom", direction: "vertical", columns: 1, layout: { anchor: "end" } } : {};
   spec.config = {
     ...config,
     font: getComputedStyle(document.body).fontFamily,
     axis: { labelFontSize: 11, titleFontSize: 12, titleFontWeight: 500, gridColor: "#e8ecf0", ...config.axis },
+    axisQuantitative: { labelSeparation: 6, ...config.axisQuantitative },
     legend: { labelFontSize: 12, ...legend, ...config.legend },
   };
   return spec;

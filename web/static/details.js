@@ -1,6 +1,6 @@
 // What a click or a drag does on the pages Genome and Versions.
 import { element, here, link } from "./dom.js";
-import { pinnedHere, pinnedLink } from "./version.js";
+import { pinnedHere } from "./version.js";
 
 const LEAST_DRAG = 6; // pixels
 const SHORTEST_ZOOM = 10; // bases
@@ -17,7 +17,6 @@ onDrawn("genome", (detail) => {
   detail.view.addEventListener("click", (event, item) => {
     if (dragged(event)) return;
     if (item?.datum?.gene) zoomTo({ gene: item.datum.gene });
-    else if (item?.datum?.mutation) go(pinnedLink("/frequency", { mutation: item.datum.mutation }));
   });
 });
 document.querySelector("#genome .chart")?.addEventListener("pointerdown", (event) => {
@@ -36,13 +35,6 @@ async function zoomToBrush() {
     zoomTo({ region: `${contig}:${Math.min(start, stop)}-${stop}` });
   });
 }
-
-onDrawn("over-time", ({ view }) =>
-  view.addEventListener("click", (_, item) => {
-    const { name, period, count, covered } = item?.datum ?? {};
-    if (name && period) go(pinnedLink("/samples", { mutation: name, period, state: count ? "carrier" : covered ? "covered" : "unread" }));
-  }),
-);
 
 onDrawn("versions", ({ reply }) => {
   const table = document.querySelector("#versions table");

@@ -40,15 +40,14 @@ def covered_chart(cells: Table, by: str) -> "altair.TopLevelMixin":
     along = alt.Scale(zero=False, nice=False)
     rectangles = alt.Chart({"values": points}, title=title, width=760, height=min(22 * periods, 660))
     colour = alt.Scale(domain=[0, 1], scheme="blues", reverse=True)
-    # An outline of the cell's own colour closes the seams that would show between neighbours.
-    chart: altair.Chart = rectangles.mark_rect(strokeWidth=0.6).encode(
+    # A slight overlap closes the seams that would show between neighbours.
+    chart: altair.Chart = rectangles.mark_rect(x2Offset=0.6).encode(
         alt.X(
             "start:Q", scale=along, axis=alt.Axis(grid=False, tickMinStep=1), title=f"Position on {points[0]['contig']}"
         ),
         alt.X2("end:Q"),
         alt.Y("period:O", axis=alt.Axis(labelOverlap=True), title=None if by == "all" else f"Collection {by}"),
         alt.Fill("share:Q", scale=colour, legend=alt.Legend(format="%", title="Share read", gradientLength=100)),
-        alt.Stroke("share:Q", scale=colour, legend=None),
         tooltip=["start:Q", "period:N", alt.Tooltip("share:Q", format=".1%")],
     )
     return chart

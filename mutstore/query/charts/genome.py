@@ -125,8 +125,12 @@ def _read_track(stretch: Stretch, number: int) -> "altair.LayerChart | altair.Fa
     import altair as alt
 
     shares = (alt.Tooltip(f"{name}:Q", format=".1%", title=f"{name} share read") for name in ("mean", "lowest"))
+    site = alt.Tooltip("least_read:N", title="least read site")
     base = alt.Chart().encode(
-        _along(stretch, "left", labelled=True), x2="right:Q", y2=alt.datum(0), tooltip=["start:Q", "stop:Q", *shares]
+        _along(stretch, "left", labelled=True),
+        x2="right:Q",
+        y2=alt.datum(0),
+        tooltip=["start:Q", "stop:Q", *shares, site],
     )
     # An outline of the bar's own colour closes the seams between neighbours.
     layers = (

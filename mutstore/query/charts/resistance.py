@@ -24,13 +24,14 @@ def status_chart(overall: Table) -> "altair.TopLevelMixin":
     import altair as alt
 
     points = [
-        {"drug": row["drug"], "status": str(status), "order": int(status), "samples": row[status.name.lower()]}
+        {"drug": row["drug"], "status": str(status), "order": int(status), "samples": row[column], "column": column}
         for row in overall
         for status in Status
+        for column in [status.name.lower()]
     ]
     title = alt.Title("Samples by status", subtitle=_SUBTITLE, anchor="start")
     colours = alt.Scale(domain=list(map(str, Status)), range=_STATUS_COLOURS)
-    bars = alt.Chart({"values": points}, title=title, width=720).mark_bar()
+    bars = alt.Chart({"values": points}, title=title, width=720).mark_bar(cursor="pointer")
     chart: altair.Chart = bars.encode(
         alt.X("samples:Q", title="Samples", axis=alt.Axis(tickMinStep=1)),
         alt.Y("drug:N", sort=None, title=None),

@@ -45,12 +45,13 @@ def trajectory_chart(trajectory: Trajectory) -> "altair.TopLevelMixin":
         {
             "mutation": mutation,
             "sample": label,
+            "name": point.sample,
             "status": "Present" if status == Status.PRESENT else _WITHOUT_FRACTION[status][0],
             "fraction": fraction if status in (Status.PRESENT, Status.ABSENT) else None,
             "depth": None if depth == NO_DEPTH else depth,
         }
         for mutation, own in zip(mutations, cells[rows].tolist(), strict=True)
-        for label, (status, fraction, depth) in zip(labels, own, strict=True)
+        for label, point, (status, fraction, depth) in zip(labels, points, own, strict=True)
     ]
     # A page narrows the map to its screen, and only upright labels can be thinned where they collide.
     slant: dict[str, Any] = {"labelAngle": -60} if len(labels) <= 20 else {"labelAngle": -90, "labelOverlap": "greedy"}
@@ -58,7 +59,7 @@ def trajectory_chart(trajectory: Trajectory) -> "altair.TopLevelMixin":
     down = alt.Axis(labelLimit=260, ticks=False, domain=False, labelPadding=4)
     grid = (
         alt.Chart()
-        .mark_rect(stroke="#DDDDDD", strokeWidth=0.5)
+        .mark_rect(stroke="#DDDDDD", strokeWidth=0.5, cursor="pointer")
         .encode(
             alt.X("sample:O", scale=alt.Scale(domain=labels), axis=across, title=f"By {trajectory.field or 'date'}"),
             alt.Y("mutation:O", scale=alt.Scale(domain=mutations), axis=down, title=None),

@@ -34,14 +34,16 @@ def comparison_chart(table: Comparison) -> "altair.TopLevelMixin":
             share, low, high = proportion(row[f"count_{side}"], row[f"covered_{side}"])
             counts = {"count": row[f"count_{side}"], "covered": row[f"covered_{side}"]}
             shares = {"frequency": share, "low": low, "high": high}
-            points.append({"mutation": row["mutation"], "side": label} | counts | shares)
+            points.append({"mutation": row["mutation"], "side": label, "letter": side} | counts | shares)
         points[-1]["verdict"] = verdict
     axis: dict[str, Any] = {"axis": alt.Axis(format="%"), "title": "Frequency among covered samples"}
     base = alt.Chart({"values": points}).encode(alt.Y("mutation:N", sort=[r["mutation"] for r in rows], title=None))
     sides = base.encode(colours("side", table.sides), alt.YOffset("side:N"))
     layers = [
         sides.mark_rule().encode(alt.X("low:Q", **axis), alt.X2("high:Q")),
-        sides.mark_circle(size=60, opacity=1).encode(alt.X("frequency:Q", **axis), tooltip=_tips("side:N")),
+        sides.mark_circle(size=60, opacity=1, cursor="pointer").encode(
+            alt.X("frequency:Q", **axis), tooltip=_tips("side:N")
+        ),
         base.transform_filter("datum.verdict")
         .mark_text(align="left", x="width", dx=10, color="#555")
         .encode(text="verdict:N")
@@ -79,12 +81,14 @@ def rising_chart(table: Growth) -> "altair.TopLevelMixin":
             anchor="start",
             frame="group",
         )
-        dots = base.mark_circle(color="#0072B2", opacity=0.7).encode(
-            alt.Y("frequency:Q", **share), sizes, tooltip=_tips()
+        dots = base.mark_circle(color="#0072B2", opacity=0.7, cursor="pointer").encode(
+            alt.Y("frequency:Q", **share), sizes, tooltip=_tips("period:N")
         )
         line = base.mark_line(color="#D55E00", interpolate="monotone").encode(alt.Y("fitted:Q", **share))
         panels.append(alt.layer(dots, line, title=heading, width=_PANEL_WIDTH, height=140))
-    chart: altair.ConcatChart = alt.concat(*panels, columns=2, title=title)
+    chart: altair.ConcatChart = alt.concat(
+        *panels, columns=2, title=title, usermeta={"from": table.first and str(table.first)}
+    )
     return chart
 
 

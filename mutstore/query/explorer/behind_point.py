@@ -30,6 +30,14 @@ class Point(NamedTuple):
     state: str
     period: str | None  # None for every period
     groups: Sequence[tuple[str, str]]  # a field, and a value or ""
+    among: "Among | None" = None
+
+
+class Among(NamedTuple):
+    """Samples that no filter describes, such as one side of a comparison."""
+
+    names: list[str]
+    words: str
 
 
 class PointSamples(SampleList):
@@ -37,12 +45,15 @@ class PointSamples(SampleList):
 
     def __init__(self, snapshot: Snapshot, selection: Selection, by: str | None, point: Point) -> None:
         if point.period is not None:
-            by = _kind_of(point.period)
-        cohort = Cohort(snapshot, selection, by)
+            by = kind_of(point.period)
+        cohort = Cohort(snapshot, selection, by, among=point.among.names if point.among else None)
         chosen = np.ones(len(cohort), bool)
         said: list[str] = []
         self._by, self._period = by, point.period
         self._terms: list[str | None] = []  # None where no filter takes just the same samples
+        if point.among:
+            self._terms.append(None)
+            said.append(point.among.words)
         if point.mutation is not None:
             subject = subject_or_combination(snapshot, point.mutation)
             if isinstance(subject, Combination):
@@ -99,7 +110,7 @@ def _places(values: list[str], value: str) -> list[int]:
     return [values.index(value)] if value in values else []
 
 
-def _kind_of(period: str) -> str | None:
+def kind_of(period: str) -> str | None:
     if period == "all":
         return None
     try:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -23,12 +24,13 @@ from mutstore.store.snapshot import Snapshot
 # Also a column, since a file travels without the notes.
 CAUTION = "research summary, not a clinical interpretation"
 
-WIDEST_INDEL_WINDOW = 30
+USUAL_INDEL_WINDOW, WIDEST_INDEL_WINDOW = 3, 30
 
 _SUMMARY = {
     "resistant": int, "mixed": int, "wild_type": int, "unread": int, "total": int, "count": int, "covered": int,
     "frequency": float, "ci_low": float, "ci_high": float, "mutations": str, "in_mixtures": str, "note": str,
 }  # fmt: skip
+COUNTS = [name for name, kind in _SUMMARY.items() if kind is int]
 _OF_SAMPLE = {"status": str, "mutations": str, "in_mixtures": str, "sites_read": int, "sites": int, "note": str}
 _WORDS = list(map(str, Status))
 
@@ -106,6 +108,14 @@ class ResistanceAnswer:
         labels = [*OWN_FIELDS, *groups, "catalog", "drug"]
         return Table(dict.fromkeys(labels, str) | _OF_SAMPLE, rows, self.notes, self.version)
 
+    def names_counted(self, drug: str, column: str) -> list[str]:
+        """The samples behind one of a drug's `COUNTS` in the summary."""
+        matching = [verdicts for verdicts in self._verdicts if verdicts.drug == drug]
+        if len(matching) != 1:
+            listed = ", ".join(f"{verdicts.drug} ({verdicts.catalog})" for verdicts in self._verdicts)
+            raise UsageError(f"choose one drug of one catalogue, not '{drug}'. These are listed: {listed}")
+        return list(compress(self._cohort.names(), _counted(matching[0])[column]))
+
     def _partly_read(self) -> list[str]:
         partly = np.zeros(len(self._cohort), bool)
         for verdicts in self._verdicts:
@@ -115,6 +125,12 @@ class ResistanceAnswer:
             f"That leaves out {samples(int(partly.sum()))} found resistant to a drug but only partly read."
         )
         return [note] if partly.any() else []
+
+
+def _counted(verdicts: Verdicts) -> dict[str, NDArray[np.bool_]]:
+    # A partly read sample can be found resistant but never wild type, so counting it would raise the frequency.
+    whole, statuses = verdicts.unread_sites == 0, [verdicts.status == status for status in Status]
+    return dict(zip(COUNTS, [*statuses, np.ones_like(whole), whole & statuses[Status.RESISTANT], whole], strict=True))
 
 
 def _summed(verdicts: Verdicts, cell_of: NDArray[np.intp], cells: int) -> Iterator[Row]:
@@ -128,15 +144,12 @@ def _summed(verdicts: Verdicts, cell_of: NDArray[np.intp], cells: int) -> Iterat
             counts = np.bincount(cell_of[members[carried == wanted]])
             for cell in np.flatnonzero(counts).tolist():
                 behind[cell, wanted].append((name, int(counts[cell])))
-    # A partly read sample can be found resistant but never wild type, so counting it would raise the frequency.
-    whole = verdicts.unread_sites == 0
-    columns = [tally(verdicts.status == status) for status in Status]
-    columns += [tally(whole & (verdicts.status == Status.RESISTANT)), tally(whole)]
+    columns = [tally(chosen) for chosen in _counted(verdicts).values()]
     shares = np.transpose(proportions(*columns[-2:])).tolist()
-    for cell, (*statuses, count, covered) in enumerate(zip(*columns, strict=True)):
+    for cell, (*others, covered) in enumerate(zip(*columns, strict=True)):
         ranked = (sorted(behind[cell, carried], key=lambda pair: -pair[1]) for carried in (True, False))
         mutations = (", ".join(f"{name} ({carriers})" for name, carriers in pairs) or None for pairs in ranked)
-        yield *statuses, sum(statuses), count, covered, *(shares[cell] if covered else [None] * 3), *mutations, CAUTION
+        yield *others, covered, *(shares[cell] if covered else [None] * 3), *mutations, CAUTION
 
 
 def _held_by_member(verdicts: Verdicts) -> dict[tuple[int, bool], list[str]]:

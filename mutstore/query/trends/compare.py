@@ -43,17 +43,9 @@ def compare(
     """Of `a` and `b` only the dates and the query are read. One that is None is the rest of the selection."""
     everyone = Cohort(snapshot, replace(selection, one_per=None))
     notes: list[str] = []
-    sides = [side and _side(everyone, side, notes) for side in (a, b)]
-    given = [side for side in sides if side]
-    if not given:
-        raise UsageError("say what to compare: --a QUERY, or a period with --a-from and --a-to. B is then the rest")
-    first, second = (side or _Side(given[0].outside, given[0].inside, "the rest") for side in sides)
-    masks = _apart(first, second, notes)
-
-    names, unfiltered = everyone.names(), replace(selection, where=None)
-    cohorts = [Cohort(snapshot, unfiltered, among=compress(names, mask)) for mask in masks]
+    cohorts, labels = sides_of(everyone, selection, a, b, notes)
+    unfiltered = replace(selection, where=None)
     pooled = Cohort(snapshot, replace(unfiltered, one_per=None), among=cohorts[0].names() + cohorts[1].names())
-    labels = [f"{n}: {s.label} ({samples(len(c))})" for n, s, c in zip("AB", (first, second), cohorts, strict=True)]
     notes += [f"In {n}: {note}" for n, cohort in zip("AB", cohorts, strict=True) for note in cohort.selection_notes]
     # Chosen on both sides together, which says nothing of how they differ.
     alleles = [row.allele for row in carried(pooled, scope, min_count=min_count)]
@@ -77,6 +69,22 @@ def compare(
     }
     notes.append(f"Mutations tested: {tested.sum():,}, those with {min_count:,} or more carriers in A and B together.")
     return Comparison(ArrayTable(columns, [*everyone.notes, "; ".join(labels) + ".", *notes], snapshot.version), labels)
+
+
+def sides_of(
+    everyone: Cohort, selection: Selection, a: Selection | None, b: Selection | None, notes: list[str]
+) -> tuple[list[Cohort], list[str]]:
+    """The samples of A and of B, and what each is in words. `everyone` is the selection before `one_per`."""
+    sides = [side and _side(everyone, side, notes) for side in (a, b)]
+    given = [side for side in sides if side]
+    if not given:
+        raise UsageError("say what to compare: --a QUERY, or a period with --a-from and --a-to. B is then the rest")
+    first, second = (side or _Side(given[0].outside, given[0].inside, "the rest") for side in sides)
+    masks = _apart(first, second, notes)
+    names, unfiltered = everyone.names(), replace(selection, where=None)
+    cohorts = [Cohort(everyone.snapshot, unfiltered, among=compress(names, mask)) for mask in masks]
+    labels = [f"{n}: {s.label} ({samples(len(c))})" for n, s, c in zip("AB", (first, second), cohorts, strict=True)]
+    return cohorts, labels
 
 
 def _side(everyone: Cohort, side: Selection, notes: list[str]) -> _Side:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ class Growth(Table):
 
     points: Sequence[dict[str, Any]] = ()
     by = ""
+    first: date | None = None  # of the window, which may begin within a period
 
 
 class _Found(NamedTuple):
@@ -75,6 +77,7 @@ def rising(
     if warned := sum(row[-1] is not None for row in rows):
         notes.append(f"Mutations with a warning: {warned:,}.")
     answer = Growth(COLUMNS, rows, notes, cohort.snapshot.version)
+    answer.first = cohort.selection.first
     answer.points, answer.by = list(_points(timeline, found, rows)), timeline.by
     return answer
 

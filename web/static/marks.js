@@ -1,0 +1,36 @@
+// Where a click on a chart's mark leads: to the samples that it stands for. Frequency lists its own on its page.
+import { pinnedLink } from "./version.js";
+
+const NO_VALUE = "(no value)";
+const SIDES = ["a", "a_from", "a_to", "b", "b_from", "b_to"];
+const LEAST_DRAG = 6; // pixels
+
+const stateOf = ({ count, covered }) => (count ? "carrier" : covered ? "covered" : "unread");
+const samples = (parameters) => pinnedLink("/samples", parameters);
+
+// By the panel's question. Each is given the mark's values, the panel's parameters and what the chart says of itself.
+const ADDRESSES = {
+  samples: ({ period }) => samples({ period }),
+  heat_map: (cell) => samples({ mutation: cell.name, period: cell.period, state: stateOf(cell) }),
+  rising: (dot, _, { from }) => samples({ mutation: dot.mutation, period: dot.period, state: stateOf(dot), ...(from && { from }) }),
+  compare: (dot, params) =>
+    samples({ mutation: dot.mutation, state: stateOf(dot), side: dot.letter, ...Object.fromEntries(SIDES.map((name) => [name, params[name]])) }),
+  genome: ({ mutation, least_read: site, lowest }) =>
+    mutation ? samples({ mutation }) : site && samples({ mutation: site, state: stateOf({ covered: lowest }) }),
+  resistance: ({ drug, column, name, period, group, count, covered }, { catalog, group_by: field }) =>
+    drug
+      ? samples({ catalog, drug, column })
+      : samples({ catalog, drug: name, column: count ? "count" : covered ? "covered" : "total", period, group: field && `${field}=${group === NO_VALUE ? "" : group}` }),
+  trajectory: ({ name }) => pinnedLink("/sample", { name }),
+};
+
+export function linkMarks(view, section, spec) {
+  const { question, params } = JSON.parse(section.dataset.panel);
+  let pressedAt;
+  view.addEventListener("pointerdown", (event) => (pressedAt = event.clientX));
+  view.addEventListener("click", (event, item) => {
+    if (!item?.tooltip || Math.abs(event.clientX - pressedAt) >= LEAST_DRAG) return;
+    const address = ADDRESSES[question]?.(item.datum, params, spec.usermeta);
+    if (address) location.assign(address);
+  });
+}
