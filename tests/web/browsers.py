@@ -6,6 +6,7 @@ from tests.needs import program
 _QUIET_FIREFOX = {
     "app.normandy.enabled": False,
     "app.update.enabled": False,
+    "browser.download.alwaysOpenPanel": False,  # it would take the keyboard
     "browser.region.network.url": "",
     "browser.topsites.contile.enabled": False,
     "dom.push.connection.enabled": False,

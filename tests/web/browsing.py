@@ -32,7 +32,9 @@ class Explorer:
         assert not self.problems, self.problems
 
     def _logged(self, message):
-        if message.type == "error" and not any(f"status of {status}" in message.text for status in self.refusals):
+        # Vega only warns of a chart with no extent.
+        is_problem = message.type == "error" or (message.type == "warning" and message.text.startswith("WARN"))
+        if is_problem and not any(f"status of {status}" in message.text for status in self.refusals):
             self.problems.append(f"{message.text} at {message.location['url']}")
 
     def open(self, path, parameters=None, **more):
