@@ -4,7 +4,8 @@ RUN python -m venv /opt/mutstore && /opt/mutstore/bin/pip install --no-cache-dir
 
 FROM python:3.12-slim-bookworm
 COPY --from=build /opt/mutstore /opt/mutstore
-RUN useradd --create-home mutstore
+# Not 1000: whoever has that id on the host could read the password through /proc.
+RUN useradd --create-home --no-log-init --uid 65532 mutstore
 USER mutstore
 ENV PATH=/opt/mutstore/bin:$PATH
 WORKDIR /data

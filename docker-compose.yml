@@ -1,12 +1,18 @@
 # docker compose run --rm mutstore init --reference reference.fasta
 # docker compose run --rm mutstore load genomes.fasta --metadata samples.tsv
+# docker compose run --rm mutstore token add me
 # docker compose up --detach
 #
-# For three nodes, run these first:
-# docker compose --profile cluster up --wait cassandra-3
-# export MUTSTORE_HOSTS=cassandra,cassandra-2,cassandra-3
+# For three nodes, first put these two lines in the file .env, and run: docker compose up --wait cassandra-3
+# COMPOSE_PROFILES=cluster
+# MUTSTORE_HOSTS=cassandra,cassandra-2,cassandra-3
+x-scripts: &scripts ./mutstore/store/node:/mutstore:ro
+
 x-node: &node
-  image: cassandra:5.0
+  image: cassandra:5.0.9 # the version that mutstore's additions are compiled for
+  entrypoint: ["bash", "/mutstore/compose.sh"] # makes the password, and has writes reach the disk first
+  restart: unless-stopped
+  stop_grace_period: 2m
   environment:
     MAX_HEAP_SIZE: 2G
     CASSANDRA_SEEDS: cassandra
@@ -19,13 +25,17 @@ x-node: &node
 
 x-store: &store
   MUTSTORE_STORE: cassandra://${MUTSTORE_HOSTS:-cassandra}/mutstore
+  MUTSTORE_CASSANDRA_USERNAME: mutstore
+  MUTSTORE_CASSANDRA_PASSWORD_FILE: /keys/password
 
 services:
   cassandra:
     <<: *node
     ports:
-      - "127.0.0.1:9042:9042" # the node asks for no password, so it stays off the network
+      - "127.0.0.1:9042:9042" # it has no TLS, so it stays off the network
     volumes:
+      - *scripts
+      - keys:/keys
       - cassandra-data:/var/lib/cassandra
 
   # Nodes must join a ring one at a time, so each waits for the one before.
@@ -35,6 +45,8 @@ services:
       cassandra:
         condition: service_healthy
     volumes:
+      - *scripts
+      - keys:/keys
       - cassandra-2-data:/var/lib/cassandra
     profiles: [cluster]
 
@@ -44,6 +56,8 @@ services:
       cassandra-2:
         condition: service_healthy
     volumes:
+      - *scripts
+      - keys:/keys
       - cassandra-3-data:/var/lib/cassandra
     profiles: [cluster]
 
@@ -58,13 +72,14 @@ services:
     user: "${MUTSTORE_USER:-1000:1000}" # who owns the files it writes
     volumes:
       - "${MUTSTORE_DATA:-.}:/data"
+      - keys:/keys:ro
     profiles: [commands] # for `run`; `up` passes over it
 
   explorer:
     build: .
     image: mutstore:local
-    # A published port reaches a container only on its outer address. `ports` is what keeps it on this machine.
-    command: ["serve", "--host", "0.0.0.0", "--public", "--no-worker"]
+    # A published port reaches a container only on its outer address, where the explorer demands a token.
+    command: ["serve", "--host", "0.0.0.0", "--no-worker"]
     init: true
     restart: unless-stopped
     depends_on:
@@ -76,7 +91,8 @@ services:
     ports:
       - "127.0.0.1:8000:8000"
     volumes:
-      - explorer-cache:/home/mutstore # a new volume takes this folder's owner
+      - explorer-index:/home/mutstore # a new volume takes this folder's owner
+      - keys:/keys:ro
     healthcheck:
       test: ["CMD", "python", "-c", "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/healthz')"]
       interval: 15s
@@ -94,9 +110,12 @@ services:
         condition: service_healthy
     environment:
       <<: *store
+    volumes:
+      - keys:/keys:ro
 
 volumes:
   cassandra-data:
   cassandra-2-data:
   cassandra-3-data:
-  explorer-cache:
+  explorer-index:
+  keys:

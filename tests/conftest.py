@@ -83,6 +83,12 @@ def cassandra(java):
 
 
 @pytest.fixture(scope="session")
+def password_file(cassandra):
+    """For a client that does not reach the node directly, and so is not given its password."""
+    return LocalNode(Path(os.environ[_NODE_FOLDER])).keys.password_file
+
+
+@pytest.fixture(scope="session")
 def new_keyspace(cassandra):
     return lambda: f"cassandra://{cassandra}/{next(_keyspaces)}"
 

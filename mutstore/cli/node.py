@@ -1,10 +1,13 @@
 """The commands that run a local Cassandra node, or several."""
 
+import shlex
+from contextlib import closing
 from pathlib import Path
 
 import click
 
-from mutstore.cli.base import FILE, debug_option, options
+from mutstore.cli.base import FILE, chosen_store, debug_option, options, store_options
+from mutstore.errors import StoreError, UsageError
 
 _node_options = options(
     click.option("--dir", "folder", type=FILE, help="The nodes' data and logs.  [default: in your user data folder]"),
@@ -17,7 +20,8 @@ _node_options = options(
 def cassandra() -> None:
     """Run a real Apache Cassandra node or cluster on this machine.
 
-    It needs Java 11 or 17, listens on loopback addresses only, and asks for no password.
+    It needs Java 11 or 17, and listens on loopback addresses only. It demands a password, which your own mutstore
+    commands find by themselves.
 
     \b
     Example:
@@ -41,10 +45,14 @@ def start(folder: Path | None, port: int | None, nodes: int | None, heap: str) -
     from mutstore.cli.terminal import TerminalProgress
     from mutstore.store.node.cluster import LocalCluster
 
-    running = LocalCluster(folder).start(nodes, port, heap, progress=TerminalProgress())
+    cluster = LocalCluster(folder)
+    running = cluster.start(nodes, port, heap, progress=TerminalProgress())
     processes = f"process{'es' if len(running) > 1 else ''} {', '.join(str(node.pid) for node in running)}"
     hosts = ",".join(f"{node.host}:{node.port}" for node in running)
     click.echo(f"running ({processes}). Use it with: --store cassandra://{hosts}/KEYSPACE")
+    credentials = shlex.quote(str(cluster.keys.credentials_file))
+    click.echo(f"Your mutstore commands find its password. For cqlsh: cqlsh --credentials {credentials} ", nl=False)
+    click.echo(f"{running[0].host} {running[0].port}")
 
 
 @cassandra.command()
@@ -78,8 +86,35 @@ def status(folder: Path | None, port: int | None) -> None:
         running = node.running(port)
         if running and node.answers():
             click.echo(f"running on {node.host}:{running.port} (process {running.pid}) in {node.folder}")
+            if node.is_open_to_all():
+                click.echo("It demands no password. `mutstore cassandra start` restarts it with one.")
             continue
         all_answer = False
         click.echo(f"starting (process {running.pid}); see {node.log}" if running else f"not running in {node.folder}")
     if not all_answer:
         raise click.exceptions.Exit(1)
+
+
+@cassandra.command()
+@store_options
+def scrub() -> None:
+    """Clear a store's purged samples out of its nodes' files.
+
+    `purge` does this itself on local nodes and in Compose. Run it if a node was down then, or for samples that an
+    earlier release purged.
+
+    \b
+    Example:
+      mutstore cassandra scrub --store cassandra://127.0.0.1/flu
+    """
+    from mutstore.store.cassandra.store import CassandraStore
+
+    if isinstance(address := chosen_store(), Path):
+        raise UsageError(
+            f"{address} is an embedded store, which `purge` leaves clean. Name one on Cassandra with --store"
+        )
+    with closing(CassandraStore(address)) as store:
+        store.scrub()
+        if store.why_not_scrubbed:
+            raise StoreError(store.why_not_scrubbed)
+    click.echo("The nodes' files hold no deleted row of this store.")

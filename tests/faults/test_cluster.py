@@ -18,6 +18,7 @@ from mutstore.store.lease import is_alive
 from mutstore.store.node.cluster import LocalCluster
 from mutstore.store.node.local import free_port
 from tests.builders import MUTSTORE, new_store, other_base, parsed, random_bases, run, write_fasta, write_sheet
+from tests.store.nodes import NOTHING, files_holding, seen_by_a_second_account
 
 GENOME = random_bases(1000)
 SAMPLES, MUTATIONS_EACH = 10_000, 8  # four batches, so that two workers still have some to start after a fault
@@ -318,4 +319,27 @@ def test_without_a_quorum_a_load_fails_whole_and_can_be_run_again(nodes, keyspac
     check_answers(address, few)
     run(*many.load(address))
     check_everything(address, few, many)
+    run("verify", "--store", address)
+
+
+def test_a_second_account_gets_nothing_from_any_node(nodes):
+    for node in nodes.cluster.nodes:
+        assert seen_by_a_second_account(node.running(), node.folder, "SELECT key FROM system.local") == NOTHING
+
+
+def test_a_purge_clears_all_nodes_and_one_that_was_down_once_it_starts(nodes, keyspace, few, tmp_path):
+    address, first, second = nodes.address(keyspace), "Wanjiru77-swab", "Otieno41-swab"
+    run("load", write_fasta(tmp_path / "two.fasta", dict.fromkeys([first, second], GENOME)), "--store", address)
+    assert len({path.partition("/")[0] for path in files_holding(nodes.cluster.folder, first)}) == 3
+    run("purge", first, "--yes", "--store", address)
+    assert files_holding(nodes.cluster.folder, first) == []
+
+    nodes.kill(3)
+    run("purge", second, "--yes", "--store", address)
+    assert "any is down (127.0.0.3)" in run("cassandra", "scrub", "--store", address, status=1).stderr
+    until(lambda: any(path.endswith(".hints") for path in files_holding(nodes.cluster.folder, second)))
+    nodes.start()
+    assert files_holding(nodes.cluster.folder, second) == []
+    nodes.kill(1)  # every read now needs the node that missed the purge
+    assert {row["sample"] for row in parsed(run("samples", "--store", address).stdout)} == set(few.sites)
     run("verify", "--store", address)

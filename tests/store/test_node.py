@@ -115,3 +115,10 @@ def test_init_leaves_another_programs_keyspace_alone(new_keyspace, tmp_path):
         store.cql(f"CREATE TABLE {keyspace}.samples (id int PRIMARY KEY)")
     with pytest.raises(mutstore.StoreError, match="not mutstore's"):
         new_store(taken, tmp_path)
+
+
+@pytest.mark.parametrize("command", ["info", "init"])
+def test_a_wrong_datacenter_is_told_with_those_that_exist(new_keyspace, monkeypatch, command):
+    monkeypatch.setenv("MUTSTORE_CASSANDRA_DATACENTER", "east")
+    refusal = run(command, "--store", new_keyspace(), status=1).stderr
+    assert "has no datacenter named 'east'. It has: datacenter1." in refusal

@@ -85,7 +85,9 @@ def test_loads_aliases_and_genes_appear_without_a_restart(new_address, tmp_path)
 
 
 @pytest.mark.long
-def test_the_server_outlives_cassandras_absence(cassandra, new_keyspace, tmp_path):
+def test_the_server_outlives_cassandras_absence(cassandra, new_keyspace, password_file, tmp_path, monkeypatch):
+    monkeypatch.setenv("MUTSTORE_CASSANDRA_USERNAME", "mutstore")
+    monkeypatch.setenv("MUTSTORE_CASSANDRA_PASSWORD_FILE", str(password_file))
     address, relay = new_keyspace(), Relay(cassandra)
     new_store(address, tmp_path).close()
     token = {"Authorization": f"Bearer {run('token', 'add', 'ann', '--store', address).stdout.strip()}"}

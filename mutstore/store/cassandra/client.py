@@ -2,11 +2,15 @@
 
 import random
 import re
+import socket
 import ssl
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 import cassandra
@@ -20,6 +24,7 @@ from mutstore.errors import StoreError
 from mutstore.store.address import CassandraAddress
 from mutstore.store.cassandra.faults import FAULTS, may_pass, outage, refusal, why_unreachable
 from mutstore.store.config import cassandra_option
+from mutstore.store.node.login import LoginConnection
 
 Result = TypeVar("Result")
 
@@ -37,47 +42,27 @@ class Client:
         self._window: float = MOST_REQUESTS
         self._prepared: dict[str, Any] = {}
         self._pauses: tuple[float, ...] | None = None
-        username, tls = cassandra_option("username"), _tls_context()
-        profile = ExecutionProfile(
-            load_balancing_policy=TokenAwarePolicy(DCAwareRoundRobinPolicy(cassandra_option("datacenter"))),
-            consistency_level=ConsistencyLevel.LOCAL_QUORUM,
-            serial_consistency_level=ConsistencyLevel.SERIAL,
-            request_timeout=_REQUEST_SECONDS,
-            row_factory=tuple_factory,
-        )
-        try:
-            self.cluster = Cluster(
-                list(dict.fromkeys(address.hosts + address.peers)),
-                port=address.hosts[0][1],
-                protocol_version=4,  # version 5 adds checksums that the driver computes in Python
-                auth_provider=PlainTextAuthProvider(username, cassandra_option("password")) if username else None,
-                ssl_context=tls,
-                execution_profiles={EXEC_PROFILE_DEFAULT: profile},
-                reconnection_policy=ExponentialReconnectionPolicy(0.5, 4, max_attempts=None),
-                connect_timeout=15,
-                control_connection_timeout=15,
-                idle_heartbeat_interval=_PING_SECONDS,
-                idle_heartbeat_timeout=_SILENT_SECONDS,
-            )
-            self.session = self.cluster.connect()
-        except cassandra.UnresolvableContactPoints as error:
-            raise StoreError(f"cannot reach {address}: no such host is known") from error
-        except NoHostAvailable as error:
-            raise StoreError(f"cannot reach {address}: {why_unreachable(error, tls is not None)}") from error
-        local = [
-            h
-            for h in self.cluster.metadata.all_hosts()
-            if profile.load_balancing_policy.distance(h) == HostDistance.LOCAL
-        ]
+        self._moving, self._is_closed = threading.Lock(), False
+        self.session = _connect(address)
+        local = _local_hosts(self.cluster)
         self.address = replace(address, peers=tuple((host.endpoint.address, host.endpoint.port) for host in local))
 
+    @property
+    def cluster(self) -> Any:
+        return self.session.cluster
+
     def close(self) -> None:
-        self.cluster.shutdown()
+        with self._moving:
+            self._is_closed = True
+            self.cluster.shutdown()
+
+    def use_keyspace(self) -> None:
+        self.retrying(lambda: self.session.set_keyspace(self.address.keyspace))
 
     def give_up_early(self) -> None:
         """For a server, whose visitors would rather hear of an outage than wait for its end."""
         self._pauses = _BRIEF_PAUSES
-        self.session.get_execution_profile(EXEC_PROFILE_DEFAULT).request_timeout = _BRIEF_SECONDS
+        _profile(self.session).request_timeout = _BRIEF_SECONDS
 
     def prepared(self, query: str) -> Any:
         """Tables get their keyspace's name. A node may else take two keyspaces' statements for one, and warns of it."""
@@ -126,6 +111,7 @@ class Client:
             except FAULTS as error:
                 if not may_pass(error):
                     raise refusal(str(self.address), error) from error
+                self._follow_names()
                 if (pause := next(pauses, None)) is None:
                     down = sorted(host.address for host in self.cluster.metadata.all_hosts() if host.is_up is False)
                     raise outage(str(self.address), error, len(allowed) + 1, down) from error
@@ -135,9 +121,101 @@ class Client:
                 self._window = min(self._window + 1 / self._window, MOST_REQUESTS)
                 return result
 
+    def _follow_names(self) -> None:
+        """The driver looks a name up only once. So with no node up, connect anew if a name now leads elsewhere."""
+        if not self._moving.acquire(blocking=False):
+            return
+        try:
+            old = self.session
+            if self._is_closed or any(host.is_up for host in _local_hosts(old.cluster)):
+                return
+            if _resolved(self.address) <= {host.address for host in old.cluster.metadata.all_hosts()}:
+                return
+            new = _connect(replace(self.address, peers=()))
+            try:
+                if old.keyspace:
+                    new.set_keyspace(old.keyspace)
+            except FAULTS:
+                new.cluster.shutdown()
+                return
+            _profile(new).request_timeout = _profile(old).request_timeout
+            self.session = new
+            old.cluster.shutdown()
+        except StoreError:  # it is not up there yet
+            return
+        finally:
+            self._moving.release()
+
     def _outcome(self, statement: Any, future: Any) -> list[Any]:
         first_try = [future]
         return self.retrying(lambda: list(first_try.pop().result() if first_try else self.session.execute(statement)))
+
+
+def _connect(address: CassandraAddress) -> Any:
+    username, datacenter, tls = cassandra_option("username"), cassandra_option("datacenter"), _tls_context()
+    profile = ExecutionProfile(
+        load_balancing_policy=TokenAwarePolicy(DCAwareRoundRobinPolicy(datacenter)),
+        consistency_level=ConsistencyLevel.LOCAL_QUORUM,
+        serial_consistency_level=ConsistencyLevel.SERIAL,
+        request_timeout=_REQUEST_SECONDS,
+        row_factory=tuple_factory,
+    )
+    try:
+        cluster = Cluster(
+            list(dict.fromkeys(address.hosts + address.peers)),
+            port=address.hosts[0][1],
+            protocol_version=4,  # version 5 adds checksums that the driver computes in Python
+            connection_class=LoginConnection,
+            auth_provider=PlainTextAuthProvider(username, _password()) if username else None,
+            ssl_context=tls,
+            execution_profiles={EXEC_PROFILE_DEFAULT: profile},
+            reconnection_policy=ExponentialReconnectionPolicy(0.5, 4, max_attempts=None),
+            connect_timeout=15,
+            control_connection_timeout=15,
+            idle_heartbeat_interval=_PING_SECONDS,
+            idle_heartbeat_timeout=_SILENT_SECONDS,
+        )
+    except cassandra.UnresolvableContactPoints as error:
+        raise StoreError(f"cannot reach {address}: no such host is known") from error
+    try:
+        return cluster.connect()
+    except NoHostAvailable as error:
+        cluster.shutdown()
+        known = sorted({host.datacenter for host in cluster.metadata.all_hosts() if host.datacenter})
+        if datacenter and known and datacenter not in known:
+            raise StoreError(
+                f"{address} has no datacenter named '{datacenter}'. It has: {', '.join(known)}. "
+                "Check MUTSTORE_CASSANDRA_DATACENTER, or `datacenter` in the config file"
+            ) from error
+        raise StoreError(f"cannot reach {address}: {why_unreachable(error, tls is not None)}") from error
+
+
+def _profile(session: Any) -> Any:
+    return session.get_execution_profile(EXEC_PROFILE_DEFAULT)
+
+
+def _local_hosts(cluster: Any) -> list[Any]:
+    return [
+        host for host in cluster.metadata.all_hosts() if cluster.profile_manager.distance(host) == HostDistance.LOCAL
+    ]
+
+
+def _resolved(address: CassandraAddress) -> set[str]:
+    numbers: set[str] = set()
+    for host, port in address.hosts:
+        with suppress(OSError):  # a container has no name while it is down
+            numbers |= {str(entry[4][0]) for entry in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)}
+    return numbers
+
+
+def _password() -> str:
+    if (password := cassandra_option("password")) or not (file := cassandra_option("password_file")):
+        return password
+    try:
+        return Path(file).expanduser().read_text(encoding="utf-8").strip()
+    except (OSError, UnicodeDecodeError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "it is not text"
+        raise StoreError(f"cannot read Cassandra's password_file {file}: {reason}") from None
 
 
 def _tls_context() -> ssl.SSLContext | None:

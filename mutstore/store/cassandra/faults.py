@@ -47,7 +47,7 @@ def refusal(store: str, error: Exception) -> StoreError:
 
 
 def outage(store: str, error: Exception, tries: int, down: list[str]) -> StoreError:
-    causes = list(error.errors.values()) if isinstance(error, NoHostAvailable) else [error]
+    causes = causes_of(error)
     nodes = f"Down: {', '.join(down)}. " if down else ""
     if short := next((cause for cause in causes if isinstance(cause, cassandra.Unavailable)), None):
         return StoreError(
@@ -60,6 +60,13 @@ def outage(store: str, error: Exception, tries: int, down: list[str]) -> StoreEr
     )
 
 
+def causes_of(error: Exception) -> list[Any]:
+    """What went wrong with each node. Where none could even be tried, the driver lists their names instead."""
+    if not isinstance(error, NoHostAvailable):
+        return [error]
+    return list(error.errors.values()) if isinstance(error.errors, dict) else []
+
+
 def server_message(error: object) -> str:
     said = re.search(r'message="(.*)"', str(error), re.DOTALL)
     return said[1] if said else str(error)
@@ -67,11 +74,14 @@ def server_message(error: object) -> str:
 
 def why_unreachable(error: Any, uses_tls: bool) -> str:
     # A node that is down says nothing of what the others found wrong.
-    causes = [cause for cause in error.errors.values() if not isinstance(cause, ConnectionRefusedError)]
+    causes = [cause for cause in causes_of(error) if not isinstance(cause, ConnectionRefusedError)]
     if not causes:
         return "nothing listens there. For a local node, run: mutstore cassandra start"
     if any(isinstance(cause, cassandra.AuthenticationFailed) for cause in causes):
-        return "it refused the login. Check MUTSTORE_CASSANDRA_USERNAME and MUTSTORE_CASSANDRA_PASSWORD"
+        return (
+            "it refused the login. Check MUTSTORE_CASSANDRA_USERNAME and MUTSTORE_CASSANDRA_PASSWORD. "
+            "A local node needs neither from the user who started it, on the same machine"
+        )
     if not uses_tls:
         return f"{causes[0]}. If it demands TLS, set MUTSTORE_CASSANDRA_CA_FILE"
     if "CERTIFICATE_VERIFY_FAILED" in str(causes[0]):

@@ -28,7 +28,7 @@ def create_keyspace(address: CassandraAddress, replication: int | None, progress
                 f"the keyspace of {address} exists with replication {copies}, not {replication}. "
                 "Leave out --replication, or change it with ALTER KEYSPACE and then repair"
             )
-        client.retrying(partial(client.session.set_keyspace, address.keyspace))
+        client.use_keyspace()
         if keyspace is None or not keyspace.tables or not _is_finished(client):
             with progress.task("Creating tables") as advance:
                 for done, statement in enumerate(statements := schema.statements(".cql"), 1):

@@ -30,6 +30,7 @@ from mutstore.store.cassandra.rows import (
     partition_of,
     record_of,
 )
+from mutstore.store.cassandra.scrub import forget_last_swaps, scrub_nodes
 from mutstore.store.cassandra.slices import read_slices
 from mutstore.store.cassandra.timeuuid import timestamp_of_now, uuid_of
 from mutstore.store.cassandra.writes import delete, delete_changes, insert_into, write
@@ -58,11 +59,12 @@ class CassandraStore(PickledAsAddress):
     def __init__(self, address: CassandraAddress, client: Client | None = None) -> None:
         self.client = client or Client(address)
         self.address: Address = self.client.address
+        self.why_not_scrubbed = ""  # by the last `scrub`
         keyspace = self.client.cluster.metadata.keyspaces.get(address.keyspace)
         if keyspace is None or "settings" not in keyspace.tables:
             self.close()
             raise StoreError(f"there is no store at {address}. Create one with: mutstore init --reference FASTA")
-        self.client.retrying(lambda: self.client.session.set_keyspace(address.keyspace))
+        self.client.use_keyspace()
 
     def close(self) -> None:
         self.client.close()
@@ -182,7 +184,14 @@ class CassandraStore(PickledAsAddress):
         delete(self.client, ticket, "samples", equal("name"), {(record.name,) for record in records}, 1)
 
     def scrub(self) -> None:
-        """Only the nodes' own compaction can."""
+        """A purge must not wait for a node that is down, or for an administrator."""
+        client, keyspace = self.client, self.client.address.keyspace
+        client.retrying(lambda: forget_last_swaps(client.session, keyspace))
+        try:
+            scrub_nodes(client.session, keyspace)
+            self.why_not_scrubbed = ""
+        except StoreError as error:
+            self.why_not_scrubbed = str(error)
 
     def write_shelves(self, ticket: int, shelves: Iterable[Shelf]) -> None:
         rows = [("all", *shelf, ticket) for shelf in shelves]

@@ -3,8 +3,9 @@
 import json
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from filelock import FileLock
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import StoreError, UsageError
 from mutstore.formats.finished import finished_file
+from mutstore.store.node.keys import make_private
 from mutstore.store.node.local import LocalNode, Running, free_port
 from mutstore.store.node.ring import Ring
 
@@ -25,6 +27,7 @@ class LocalCluster:
     def __init__(self, folder: Path | None = None) -> None:
         self._lone = LocalNode(folder)
         self.folder = self._lone.folder
+        self.keys = self._lone.keys
         self._ring_file = self.folder / "cluster.json"
 
     @property
@@ -43,10 +46,13 @@ class LocalCluster:
         progress: Progress = SILENT,
     ) -> list[Running]:
         """Starts the nodes that are down. Returns once each answers, and can reach all the others."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / "cluster.lock"):
+        make_private(self.folder)
+        with FileLock(self.folder / "cluster.lock", mode=0o600):
             self._settle_count(count)
             nodes = self.nodes
+            if any(node.is_open_to_all() for node in nodes):
+                progress.say("Stopping Cassandra, which was started with no password")
+                self.stop(port)
             up = [running for node in nodes if (running := node.running(port))]
             port = up[0].port if up else port or nodes[0].last_port()
             for node in nodes:  # before any is launched, so that a refusal leaves no half of a cluster running
@@ -57,6 +63,8 @@ class LocalCluster:
             node.wait(port)
         if len(nodes) > 1:
             self._wait_until_met(started)
+        if owed := {keyspace for node in nodes for keyspace in node.owed_scrubs()}:
+            _finish_scrubs(started, owed, progress)
         return started
 
     def stop(self, port: int | None = None) -> bool:
@@ -75,6 +83,7 @@ class LocalCluster:
             # Nodes refuse to talk to a cluster of another name, such as one that later gets the same port.
             ring = Ring(f"mutstore {secrets.token_hex(4)}", count, free_port())
             with finished_file(self._ring_file) as draft:
+                draft.touch(mode=0o600)
                 draft.write_text(json.dumps(ring._asdict()))
 
     def _wait_until_met(self, nodes: list[Running]) -> None:
@@ -90,20 +99,47 @@ class LocalCluster:
                 time.sleep(0.5)
 
 
-def _reaches_all(node: Running, count: int) -> bool:
+@contextmanager
+def _session(nodes: list[Running]) -> Iterator[Any]:
+    """Not a Client, which would bring the user's TLS and datacenter settings for some other cluster."""
     from cassandra import ConsistencyLevel
     from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile
     from cassandra.policies import WhiteListRoundRobinPolicy
 
+    from mutstore.store.node.login import LoginConnection
+
+    hosts = [node.host for node in nodes]
+    profile = ExecutionProfile(WhiteListRoundRobinPolicy(hosts), consistency_level=ConsistencyLevel.ALL)
+    with Cluster(
+        hosts,
+        nodes[0].port,
+        protocol_version=4,
+        connection_class=LoginConnection,
+        execution_profiles={EXEC_PROFILE_DEFAULT: profile},
+    ) as cluster:
+        yield cluster.connect(wait_for_all_pools=True)
+
+
+def _reaches_all(node: Running, count: int) -> bool:
     from mutstore.store.cassandra.faults import FAULTS
 
-    # Not a Client, which would bring the user's TLS and datacenter settings for some other cluster.
-    only_this = WhiteListRoundRobinPolicy([node.host])
-    profiles = {EXEC_PROFILE_DEFAULT: ExecutionProfile(only_this, consistency_level=ConsistencyLevel.ALL)}
     try:
-        with Cluster([node.host], node.port, protocol_version=4, execution_profiles=profiles) as cluster:
+        with _session([node]) as session:
             # The table is empty, so reading it asks every replica of every range.
-            cluster.connect().execute("SELECT * FROM system_distributed.view_build_status LIMIT 1")
-            return len(cluster.metadata.all_hosts()) == count
+            session.execute("SELECT * FROM system_distributed.view_build_status LIMIT 1")
+            return len(session.cluster.metadata.all_hosts()) == count
     except FAULTS:
         return False
+
+
+def _finish_scrubs(nodes: list[Running], keyspaces: set[str], progress: Progress) -> None:
+    from mutstore.store.cassandra.faults import FAULTS, refusal
+    from mutstore.store.cassandra.scrub import scrub_nodes
+
+    try:
+        with _session(nodes) as session:
+            for keyspace in sorted(keyspaces & session.cluster.metadata.keyspaces.keys()):
+                progress.say(f"Clearing the samples that were purged from {keyspace} out of the nodes' files")
+                scrub_nodes(session, keyspace)
+    except FAULTS as error:
+        raise refusal("Cassandra has started, but", error) from error

@@ -1,5 +1,6 @@
-"""Finds Java, fetches Cassandra's jars, and builds the command that runs them."""
+"""Finds Java, fetches Cassandra's jars, compiles mutstore's additions, and builds the command that runs them."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -12,6 +13,7 @@ from filelock import FileLock
 
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import StoreError
+from mutstore.formats.finished import finished_folder
 
 CASSANDRA_VERSION = "5.0.9"
 _JAVA_VERSIONS = (11, 17)  # the two that Cassandra 5.0 runs on
@@ -19,6 +21,7 @@ _HOW_TO_INSTALL = (
     "Install Java 17 (Debian, Ubuntu: apt install openjdk-17-jre-headless; macOS: brew install openjdk@17), "
     "and set JAVA_HOME to it if it is not the default"
 )
+_FOR_COMPILING = ("ecj", "cassandra-all", "guava", "netty-common")
 
 _EXPORTS = """
     java.base/java.lang.ref java.base/jdk.internal.misc java.base/jdk.internal.ref java.base/jdk.internal.util
@@ -65,7 +68,7 @@ def cassandra_command(heap: str, properties: Mapping[str, object], progress: Pro
         *(f"--add-opens={package}=ALL-UNNAMED" for package in _OPENS.split()),
         *(f"-D{name}={value}" for name, value in properties.items()),
         "-cp",
-        str(jars / "*"),
+        os.pathsep.join([str(jars / "*"), str(_additions(java, jars))]),
         "org.apache.cassandra.service.CassandraDaemon",
     ]
 
@@ -79,6 +82,23 @@ def cassandra_jars(progress: Progress = SILENT) -> Path:
             progress.say(f"Fetching Apache Cassandra {CASSANDRA_VERSION} (about 70 MB, once) into {jars}")
             _fetch(jars, cache / "fetching")
     return jars
+
+
+def _additions(java: str, jars: Path) -> Path:
+    """The classes of this folder's Java files. Cassandra brings a compiler along, so no JDK is needed."""
+    sources = sorted(Path(__file__).parent.glob("*.java"))
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]
+    classes = jars.with_name(f"{jars.name}-additions-{digest}")
+    with FileLock(jars.with_name("fetch.lock")):
+        if not classes.is_dir():
+            # Not all the jars: two have classes in java.*, which the compiler refuses.
+            compiler, *needed = (next(jars.glob(f"{name}-*.jar")) for name in _FOR_COMPILING)
+            options = ["-11", "-nowarn", "-proc:none", "-cp", os.pathsep.join(map(str, needed))]
+            with finished_folder(classes) as draft:
+                command: list[str | Path] = [java, "-jar", compiler, *options, "-d", draft, *sources]
+                if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+                    raise StoreError(f"Java could not compile mutstore's additions to Cassandra: {done.stderr[:1000]}")
+    return classes
 
 
 def _fetch(jars: Path, scratch: Path) -> None:

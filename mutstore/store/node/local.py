@@ -6,6 +6,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from mutstore.errors import StoreError
 from mutstore.store.address import DEFAULT_PORT
 from mutstore.store.lease import is_alive
 from mutstore.store.node.java import cassandra_command
+from mutstore.store.node.keys import PASSWORD_PROPERTY, Keys, make_private
 from mutstore.store.node.ring import HOST, Ring
 
 # What a cluster has unless told otherwise: writes are acknowledged first and reach the disk within ten seconds.
@@ -43,12 +45,13 @@ class Running(NamedTuple):
 
 
 class LocalNode:
-    """A node is its folder: settings, data, log and the id of its process."""
+    """A node is its folder: settings, data, log and the id of its process. A ring's keys are in the folder above."""
 
     def __init__(self, folder: Path | None = None, host: str = HOST, ring: Ring | None = None) -> None:
         self.host, self._ring = host, ring
         self.folder = (folder or platformdirs.user_data_path("mutstore") / "cassandra").resolve()
         self.log = self.folder / "cassandra.log"
+        self.keys = Keys(self.folder.parent if ring else self.folder)
         self._process_file = self.folder / "process.json"
 
     def running(self, port: int | None = None) -> Running | None:
@@ -63,6 +66,19 @@ class LocalNode:
         if ours and port not in (None, noted["port"]):
             raise StoreError(f"the node in {self.folder} runs on port {noted['port']}. Name another node with --dir")
         return Running(noted["pid"], noted["port"], self.host) if ours else None
+
+    def is_open_to_all(self) -> bool:
+        """Whether it runs as an earlier release started it, with no password."""
+        with suppress(psutil.Error):
+            if node := self.running():
+                return not any(
+                    word.startswith(f"-D{PASSWORD_PROPERTY}=") for word in psutil.Process(node.pid).cmdline()
+                )
+        return False
+
+    def owed_scrubs(self) -> list[str]:
+        """The keyspaces that could not be scrubbed after a purge."""
+        return [path.stem for path in (self.folder / "data" / "mutstore").glob("*.owed")]
 
     def answers(self) -> bool:
         node = self.running()
@@ -81,9 +97,11 @@ class LocalNode:
         return node
 
     def launch(self, port: int | None, heap: str, settings: Mapping[str, Any], progress: Progress) -> Running:
-        """Leaves a running node as it is."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / "start.lock"):
+        """Leaves a running node as it is, if it demands a password."""
+        make_private(self.folder)
+        with FileLock(self.folder / "start.lock", mode=0o600):
+            if self.is_open_to_all():
+                self.stop(port)
             return self.running(port) or self._launch(port or self.last_port(), heap, settings, progress)
 
     def wait(self, port: int) -> None:
@@ -128,7 +146,9 @@ class LocalNode:
         self.check_free(port)
         ring = self._ring or Ring("mutstore", 1, free_port())
         config, logback = self.folder / "cassandra.yaml", self.folder / "logback.xml"
-        config.write_text(json.dumps(ring.configuration(self.host, port) | dict(settings), indent=2))  # JSON is YAML
+        self.keys.make()
+        chosen = ring.configuration(self.host, port) | self.keys.settings() | dict(settings)
+        config.write_text(json.dumps(chosen, indent=2, ensure_ascii=False), encoding="utf-8")  # JSON is YAML
         logback.write_text(_LOGBACK)
         (self.folder / "triggers").mkdir(exist_ok=True)
         properties = {
@@ -137,6 +157,10 @@ class LocalNode:
             "cassandra.storagedir": self.folder / "data",
             "cassandra.triggers_dir": self.folder / "triggers",
             "logback.configurationFile": logback,
+            "cassandra.custom_query_handler_class": "mutstore.Requests",
+            PASSWORD_PROPERTY: self.keys.password_file,
+            "mutstore.node": f"{self.host}:{port}",  # by which its owner's clients find the process
+            "mutstore.log": self.log,
             # Any neighbours are on this machine, and LocalCluster itself waits until they have met.
             "cassandra.skip_wait_for_gossip_to_settle": 0,
             "cassandra.superuser_setup_delay_ms": 0,
@@ -145,11 +169,19 @@ class LocalNode:
         }
         command = cassandra_command(heap, properties, progress)
         progress.say(f"Starting Cassandra in {self.folder}")
-        with self.log.open("wb") as log:
+        self.log.write_bytes(b"")
+        with self.log.open("ab") as log:  # so that a scrub can empty it
             process = subprocess.Popen(
-                command, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+                command,
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                umask=0o077,
             )
         self._process_file.write_text(json.dumps({"pid": process.pid, "port": port}))
+        make_private(self.folder)
         return Running(process.pid, port, self.host)
 
     def _last_error(self) -> str:

@@ -17,7 +17,7 @@ class Ring(NamedTuple):
         return [f"127.0.0.{number}" for number in range(1, self.nodes + 1)]
 
     def configuration(self, host: str, port: int) -> dict[str, Any]:
-        seeds = ",".join(f"{seed}:{self.storage_port}" for seed in self.hosts)
+        seeds = ",".join(f"{seed}:{self.storage_port}" for seed in (self.hosts if self.nodes > 1 else [host]))
         settings = {
             "cluster_name": self.name,
             "num_tokens": 1,
@@ -35,6 +35,9 @@ class Ring(NamedTuple):
             # The default takes a megabyte of heap for each table written to, however little it holds.
             "memtable_allocation_type": "offheap_objects",
             "auto_snapshot": False,
+            # Both would write down keys, which are samples' names.
+            "key_cache_save_period": "0s",
+            "top_partitions_enabled": False,
             "storage_compatibility_mode": "NONE",
         }
         if self.nodes > 1:

@@ -1,6 +1,7 @@
 """Stores as earlier releases wrote them, all simulated: how they are restored, and what they are asked.
 
-A folder here is a format version. Its files are never made again, and restoring them uses none of mutstore's code.
+A folder here is a format version. Its files are never made again, and restoring them uses none of mutstore's code
+but its login.
 """
 
 import hashlib
@@ -14,6 +15,7 @@ from urllib.parse import urlsplit
 from cassandra.cluster import Cluster
 from cassandra.concurrent import execute_concurrent
 
+from mutstore.store.node.login import LoginConnection
 from mutstore.store.tokens import read_tokens, token_digest
 
 FOLDER = Path(__file__).parent
@@ -28,7 +30,13 @@ def unpacked(version, name):
 @contextmanager
 def session_at(address):
     place = urlsplit(address)
-    with Cluster([place.hostname], place.port, protocol_version=4, schema_metadata_enabled=False) as cluster:
+    with Cluster(
+        [place.hostname],
+        place.port,
+        protocol_version=4,
+        schema_metadata_enabled=False,
+        connection_class=LoginConnection,
+    ) as cluster:
         session = cluster.connect()
         session.default_timeout = 120
         yield session, place.path.lstrip("/")

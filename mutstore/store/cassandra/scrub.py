@@ -1,0 +1,66 @@
+"""Takes deleted rows out of the files of the nodes that mutstore set up. node/Scrub.java is each node's part."""
+
+from typing import Any
+
+from cassandra import ConsistencyLevel
+from cassandra.query import SimpleStatement
+
+from mutstore.errors import StoreError
+from mutstore.store import files, tasks
+from mutstore.store.cassandra.faults import FAULTS, causes_of, server_message
+from mutstore.store.file_owners import OWNERS, PURGING
+
+_PAYLOAD = "mutstore scrub"
+_MOST_ROUNDS = 10
+
+
+def forget_last_swaps(session: Any, keyspace: str) -> None:
+    """`system.paxos` keeps each partition's last conditional write for ten days, so one with no name must follow."""
+    listed = {row[0] for row in session.execute(f'SELECT DISTINCT register FROM "{keyspace}".registers')}
+    for register in sorted(listed | {PURGING, OWNERS, files.REGISTER, tasks.REGISTER}):  # an emptied one is not listed
+        session.execute(
+            f"DELETE FROM \"{keyspace}\".registers WHERE register = %s AND name = '' IF value = null", [register]
+        )
+
+
+def scrub_nodes(session: Any, keyspace: str) -> None:
+    """Raises StoreError, with the reason, if the nodes' files may still hold deleted rows."""
+    try:
+        _scrub(session, keyspace)
+    except FAULTS as error:
+        causes = causes_of(error)
+        raise StoreError(
+            f"the nodes could not clear their files ({server_message(causes[0] if causes else error)}). "
+            "Once all are up, run: mutstore cassandra scrub"
+        ) from error
+
+
+def _scrub(session: Any, keyspace: str) -> None:
+    query = f"SELECT last_ticket FROM \"{keyspace}\".versions WHERE log = 'main' LIMIT 1"
+    ticket = session.execute(SimpleStatement(query, consistency_level=ConsistencyLevel.SERIAL)).one()[0]
+    nodes = sorted(session.cluster.metadata.all_hosts())
+
+    def take(step: str, node: Any) -> bytes | None:
+        """Any other Cassandra answers the query, and passes over the payload."""
+        payload = {_PAYLOAD: f"{step} {keyspace} {ticket}".encode()}
+        reply = session.execute("SELECT key FROM system.local", custom_payload=payload, host=node, timeout=None)
+        outcome: bytes | None = (reply.response_future.custom_payload or {}).get(_PAYLOAD)
+        return outcome
+
+    if not take("begin", None):
+        raise StoreError(
+            "only the nodes' administrator can clear their files. docs/operations.md lists the commands under Purges"
+        )
+    if down := [node.address for node in nodes if node.is_up is False]:
+        raise StoreError(
+            f"the nodes cannot clear their files while any is down ({', '.join(down)}). "
+            "`mutstore cassandra start` finishes this for local nodes, and `mutstore cassandra scrub` for Compose"
+        )
+    for step in ("begin", "agree") if len(nodes) > 1 else ():
+        for node in nodes:
+            take(step, node)
+    # A read can copy a tombstone from one node to another that has dropped it, so the last round must meet none.
+    if all(b"again" in [take("compact", node) for node in nodes] for _ in range(_MOST_ROUNDS)):
+        raise StoreError("the nodes keep finding deleted rows. Once nothing writes, run: mutstore cassandra scrub")
+    for node in nodes:
+        take("finish", node)
