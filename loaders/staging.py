@@ -24,6 +24,7 @@ from mutstore.loaders.sources import Given
 from mutstore.loaders.spool import read_batch
 from mutstore.store.files import read_files
 from mutstore.store.settings import Settings
+from mutstore.store.withdrawals import listed_withdrawals
 from mutstore.store.writing import Handle, Revision
 
 
@@ -67,7 +68,8 @@ class Staging:
     def __call__(self, batch: range) -> _Staged:
         base, samples = self.handle.base, list(read_batch(self.spool, batch))
         stored = base.find([sample.name for sample in samples], with_withdrawn=True)
-        withdrawals = {name: base.version_of(stored.pop(name)) for name in list(stored) if stored[name].withdrawn}
+        withdrawals = {name: version for name, version in listed_withdrawals(base).items() if name not in stored}
+        withdrawals |= {name: base.version_of(stored.pop(name)) for name in list(stored) if stored[name].withdrawn}
         verdicts = [
             left_out(sample, self.inputs, withdrawals[sample.name])
             if sample.name in withdrawals and not self.replace

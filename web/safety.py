@@ -29,7 +29,7 @@ _CORS_HEADERS = {
     "Access-Control-Allow-Headers": "Accept, Authorization, Content-Type, X-Request-ID",
     "Access-Control-Allow-Methods": "GET, POST",
     "Access-Control-Expose-Headers": (
-        "Content-Disposition, Lapis-Data-Version, Mutstore-Data-Version, Retry-After, X-Request-ID"
+        "Content-Disposition, Lapis-Data-Version, Mutstore-Data-Version, Mutstore-Warning, Retry-After, X-Request-ID"
     ),
     "Access-Control-Max-Age": "600",
 }

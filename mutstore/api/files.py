@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from mutstore.api.open_store import FilePath, OpenStore
+from mutstore.api.open_store import FilePath
+from mutstore.api.warning import WarningStore
 from mutstore.errors import MutstoreError, UsageError
 from mutstore.formats.table import Table
 from mutstore.store.files import FileVersion, listed_versions
@@ -19,12 +20,13 @@ _DIMENSIONS_COLUMNS = {
 }  # fmt: skip
 
 
-class Files(OpenStore):
+class Files(WarningStore):
     def upload(self, *paths: FilePath) -> Table:
         """Stores each file as the newest version of its base name. A VCF or BCF is put in order and indexed."""
         from mutstore.subset.uploading import upload
 
-        return _table(*upload(self._store, list(map(Path, paths)), self._progress))
+        files, notes = upload(self._store, list(map(Path, paths)), self._progress)
+        return _table(files, [*notes, *self._file_warnings().of_files([file for file in files if file.dimensions])])
 
     def files(
         self, prefix: str | None = None, *, results: bool = False, removed: bool = False, versions: bool = False
@@ -56,6 +58,7 @@ class Files(OpenStore):
             for done, (path, file) in enumerate(targets.items(), 1):
                 save(self._store, file, path)
                 advance(done / len(targets))
+        self._tell(self._file_warnings().of_files(list(targets.values())))
         return list(targets)
 
     def stream(self, name: str, out: BinaryIO) -> None:
@@ -63,7 +66,9 @@ class Files(OpenStore):
         from mutstore.subset.fetching import download
         from mutstore.subset.listing import find_files
 
-        download(self._store, find_files(self._store, [name])[0].content, out)
+        files = find_files(self._store, [name])
+        self._tell(self._file_warnings().of_files(files))  # first, since the reader may stop early
+        download(self._store, files[0].content, out)
 
     def remove_files(self, *names: str, dry_run: bool = False) -> Table:
         """Hides files from listings and new queries. They can be restored for 30 days."""

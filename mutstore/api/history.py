@@ -86,6 +86,18 @@ class History(OpenStore):
         with begin(self._store, self._settings, self._progress) as write:
             return withdraw(write, names, where, reason)
 
+    def reinstate(self, *samples: Names, reason: str = "") -> list[str]:
+        """Ends the withdrawal of samples that were only uploaded, from a new version on. Returns the notes."""
+        from mutstore.api.withdraw import reinstate
+        from mutstore.store.writing import begin
+
+        names, reason = listed(*samples), _reason(reason)
+        _check_text(*names)
+        if not names:
+            raise UsageError("name the samples to reinstate")
+        with begin(self._store, self._settings, self._progress) as write:
+            return reinstate(write, names, reason)
+
     def purge(self, *samples: Names, reason: str = "", dry_run: bool = False) -> list[str]:
         """Erases samples from every version, for good and without asking. Returns the notes."""
         from mutstore.api.purge import preview, purge

@@ -6,7 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Unpack
 
-from mutstore.api.open_store import FilePath, Names, OpenStore, QueryOptions, listed, path_of
+from mutstore.api.open_store import FilePath, Names, QueryOptions, listed, path_of
+from mutstore.api.warning import WarningStore
 from mutstore.errors import MutstoreError, ReadOnlyStoreError, UsageError
 from mutstore.formats.finished import check_folder
 from mutstore.formats.table import Row, Table
@@ -14,17 +15,17 @@ from mutstore.query.selection import Selection
 from mutstore.store.task_endings import close_task, void_task
 from mutstore.store.tasks import SUCCESS, Task, each_task, moment, read_queue
 from mutstore.subset.plan import Plan
-from mutstore.subset.waiting import look_at, notes_of, require_task, result_of, wait_for
+from mutstore.subset.waiting import look_at, require_task, result_of, wait_for
 from mutstore.subset.worker.starting import ensure_worker
 
 _CANCELLED = "cancelled"
 _COLUMNS = {
     "id": int, "user": str, "state": str, "created": str, "started": str,
-    "runtime": float, "result": str, "error": str, "command": str,
+    "runtime": float, "result": str, "error": str, "command": str, "warnings": str,
 }  # fmt: skip
 
 
-class Jobs(OpenStore):
+class Jobs(WarningStore):
     def query_vcf(
         self,
         command: str = "view -s",
@@ -35,6 +36,7 @@ class Jobs(OpenStore):
         all_samples: bool = False,
         metadata_tsv_name: str | None = None,
         combine_first: bool = False,
+        include_withdrawn: bool = False,
         user: str | None = None,
         **options: Unpack[QueryOptions],
     ) -> int:
@@ -51,17 +53,17 @@ class Jobs(OpenStore):
             all_samples=all_samples,
             where=_as_mode(selection),
             metadata_tsv_name=metadata_tsv_name,
+            include_withdrawn=include_withdrawn,
         )
         plan = with_cautions(Plan(choice, command, combine_first))
-        for warning in plan.choice.warnings:
-            self._progress.say(warning)
+        self._tell(plan.choice.warnings)
         check_plan(snapshot, plan, "--where" if tsv_filter is None else f"the filter '{tsv_filter}'")
         task_id = submit(snapshot, plan, own_user() if user is None else user)
         ensure_worker(self._store)
         return task_id
 
     def tasks(self, task_id: int | None = None, *, user: str | None = None, limit: int = 10) -> Table:
-        """One job, or the newest ones. `runtime` is in seconds."""
+        """One job, or the newest ones. `runtime` is in seconds, and `warnings` are about the result."""
         from mutstore.subset.expiry import expire_tasks
 
         if limit < 1:
@@ -72,12 +74,18 @@ class Jobs(OpenStore):
                 ensure_worker(self._store)
         queue = read_queue(self._store)
         if task_id is not None:
-            return Table(_COLUMNS, [_row(look_at(self._store, task_id))])
+            return self._job_table([look_at(self._store, task_id)])
         newest = each_task(
             self._store, range(queue.last, queue.first - 1, -1), limit if user is None else queue.last + 1
         )
         wanted = islice((task for task in newest if user in (None, task.user)), min(limit, queue.last))
-        return Table(_COLUMNS, [_row(task) for found in wanted if (task := close_task(self._store, found))])
+        return self._job_table([task for found in wanted if (task := close_task(self._store, found))])
+
+    def _job_table(self, tasks: list[Task]) -> Table:
+        warnings = self._file_warnings().of_jobs(tasks)
+        return Table(
+            _COLUMNS, [(*_row(task), " ".join(said) or None) for task, said in zip(tasks, warnings, strict=True)]
+        )
 
     def cancel(self, task_id: int) -> None:
         """Ends a queued or running job as a FAILURE, with the error "cancelled"."""
@@ -96,8 +104,7 @@ class Jobs(OpenStore):
         result = result_of(self._store, task)
         path = path / result.name if path.is_dir() else path
         save(self._store, result, path)
-        for note in notes_of(self._store, task):
-            self._progress.say(note)
+        self._tell(self._file_warnings().of_jobs([task])[0])
         return path
 
     def expire_jobs(self, days: float | None = None) -> int:

@@ -18,11 +18,12 @@ class SampleTables(OpenStore):
         return Table({"sample": str, "file": str}, sorted(rows, key=lambda row: row[0]), choice.warnings)
 
     def metadata_template(self) -> Table:
-        """The id of every sample, under the heading that a table of metadata begins with."""
+        """The id of every sample that is not withdrawn, under the heading that a table of metadata begins with."""
         from mutstore.subset.choosing_project import Project
         from mutstore.subset.sample_table import ID_COLUMN
 
-        if not (names := Project(self._snapshot()).names):
+        project = Project(self._snapshot())
+        if not (names := project.names - project.withdrawn):
             raise MutstoreError("the store holds no sample. Add a VCF with: mutstore files upload FILE")
         return Table({f"#{ID_COLUMN}": str}, [(name,) for name in sorted(names)])
 

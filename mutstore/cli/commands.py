@@ -53,7 +53,15 @@ section("Find change", trends.rising, trends.compare, tracing.trajectory)
 section("Drug resistance", resistance.catalog, resistance.resistance)
 section("See what is stored", questions.info, questions.samples, questions.show, questions.export, sql.sql, shell.cql)
 section("Explore in a browser", serving.serve, tokens.token)
-section("Correct, and look back", history.revise, history.withdraw, history.purge, history.versions, history.diff)
+section(
+    "Correct, and look back",
+    history.revise,
+    history.withdraw,
+    history.reinstate,
+    history.purge,
+    history.versions,
+    history.diff,
+)
 section("Depth of coverage", coverage.coverage, depth.depth)
 section("VCF subsets", files.files, dimensions.dimensions, subsets.query, jobs.task_history, jobs.worker)
 section("Read tools", walking.count_reads, walking.walk, duplicates.mark_duplicates, converting.convert, pairing.prq)

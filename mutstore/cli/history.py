@@ -96,7 +96,8 @@ def revise(samples: tuple[str, ...], **options: Any) -> None:
 def withdraw(samples: tuple[str, ...], where: str | None, reason: str) -> None:
     """Take samples out from a new version on. Earlier versions keep them.
 
-    A later load rejects them, unless it has --replace.
+    New subsets leave them out. A later load rejects them, unless it has --replace. A sample that was only uploaded
+    can be withdrawn by name, and comes back with `mutstore reinstate`.
 
     \b
     Example:
@@ -105,6 +106,24 @@ def withdraw(samples: tuple[str, ...], where: str | None, reason: str) -> None:
     from mutstore.cli.terminal import tell
 
     tell(open_store().withdraw(*samples, where=where, reason=reason))
+
+
+@click.command()
+@click.argument("samples", metavar="SAMPLE...", nargs=-1, required=True)
+@click.option("--reason", default="", metavar="TEXT", help="Why, for the history.")
+@store_options
+def reinstate(samples: tuple[str, ...], reason: str) -> None:
+    """Bring back withdrawn samples that were only uploaded.
+
+    For a sample that was loaded, use: mutstore load --replace
+
+    \b
+    Example:
+      mutstore reinstate P007 --reason 'the repeat run agrees'
+    """
+    from mutstore.cli.terminal import tell
+
+    tell(open_store().reinstate(*samples, reason=reason))
 
 
 @click.command()

@@ -93,6 +93,7 @@ def tsv(
 @click.option("--all-samples", is_flag=True, help="Every sample. The pipe must then narrow the records.")
 @query_options
 @click.option("--combine-first", is_flag=True, help="Combine the files before the pipe, so filters see all samples.")
+@click.option("--include-withdrawn", is_flag=True, help="Keep withdrawn samples that a stored VCF or --as-of has.")
 @click.option("--wait", is_flag=True, help="Wait for the job and download its result. -o and --download-dir imply it.")
 @_fetching_options
 @store_options

@@ -11,7 +11,9 @@ from mutstore.query.subjects import subject_name
 from mutstore.store.contents import read_parts
 from mutstore.store.protocol import Version
 from mutstore.store.records import SampleRecord
+from mutstore.store.redaction import ERASED
 from mutstore.store.snapshot import Snapshot
+from mutstore.store.withdrawals import NameList, read_lists
 
 _MOST_NAMED = 10
 _OTHER_LAYERS = {Layer.DEPTH: "depth", Layer.SEQUENCE: "sequence", Layer.CODONS: "codons"}
@@ -30,11 +32,21 @@ def versions(snapshot: Snapshot) -> Table:
     counts = dict.fromkeys(["added", "replaced", "withdrawn", "purged", "samples"], int)
     # A purge has taken its samples out of the earlier counts.
     held = accumulate(version.added - version.withdrawn for version in snapshot.versions)
+    lists = read_lists(snapshot)
     rows = [
         (v.number, time_of(v), v.summary, v.added, v.replaced, v.withdrawn, v.purged, count, v.reason or None)
-        for v, count in zip(snapshot.versions, held, strict=True)
+        for v, count in zip((_with_list(v, lists.get(v)) for v in snapshot.versions), held, strict=True)
     ]
     return Table({"version": int, "time": str, "what": str, **counts, "reason": str}, rows, (), snapshot.version)
+
+
+def _with_list(version: Version, name_list: NameList | None) -> Version:
+    """Samples that were only uploaded have no records, so nothing else tells who they were."""
+    if not (name_list and (name_list.names or not version.reason)):
+        return version
+    return version._replace(
+        summary=f"{version.summary}: {', '.join(name_list.names) or ERASED}", reason=name_list.reason
+    )
 
 
 def time_of(version: Version) -> str:

@@ -1,4 +1,4 @@
-"""Checks what lies outside versions: stored files, the plans of waiting jobs, catalogues and lineage files."""
+"""Checks what lies outside versions: stored files, the plans of waiting jobs, catalogues, lineages and withdrawals."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -16,6 +16,7 @@ from mutstore.store.records import ChunkKey
 from mutstore.store.scans import decoded_or_none
 from mutstore.store.snapshot import Snapshot
 from mutstore.store.tasks import each_task, read_queue, read_task, read_tasks
+from mutstore.store.withdrawals import DamagedListError, read_lists
 from mutstore.subset.reindexing import mend_index
 
 _SALVAGE = f"{REPAIR} --salvage FOLDER moves them out of the store. Or restore a backup"
@@ -31,6 +32,10 @@ class FileAudit:
         self._unlisted: defaultdict[str, list[ChunkKey]] = defaultdict(list)
         self._bad_indexes: list[FileVersion] = []
         self._check_documents()
+        try:
+            read_lists(snapshot)
+        except DamagedListError as error:
+            findings.add("settings", "lost list of withdrawn samples", f"version {error.version}", RESTORE)
         copying = read_unsure(self._store)  # before the entries and after, since a copy moves blobs both ways
         entries, tasks = decoded_or_none(read_files, self._store), decoded_or_none(read_tasks, self._store)
         self._is_readable = entries is not None and tasks is not None

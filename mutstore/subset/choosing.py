@@ -10,6 +10,7 @@ from mutstore.query.selection import Selection
 from mutstore.query.selection import samples as counted
 from mutstore.store.snapshot import Snapshot
 from mutstore.subset.choosing_project import Project
+from mutstore.subset.leaving_out import left_out, owned_by
 from mutstore.subset.plan import Choice, Source
 from mutstore.subset.sample_table import project_table
 from mutstore.subset.table_filter import filter_table
@@ -28,8 +29,9 @@ def choose(
     all_samples: bool = False,
     where: Selection | None = None,
     metadata_tsv_name: str | None = None,
+    include_withdrawn: bool = False,
 ) -> Choice:
-    """A filter or `where` that selects nobody gives an empty choice."""
+    """A filter or `where` that selects nobody gives an empty choice, as does a selection of withdrawn samples alone."""
     modes = sum(mode is not None for mode in (tsv_filter, samples, samples_file, where)) + all_samples
     if modes != 1:
         raise UsageError(f"Use only one of {_MODES}" if modes else f"Sample selection is required. Give {_MODES}")
@@ -47,21 +49,26 @@ def choose(
     elif where is not None:
         names = _matching(project, where, warnings)
     else:
-        names = list(project.names)
+        names = list(project.names | project.withdrawn)
     if metadata_tsv_name is not None and tsv_filter is None:
         warnings.append("--metadata-tsv-name has no effect without --tsv-filter.")
-    chosen = set(names)
+    chosen = project.names.intersection(names) - (frozenset() if include_withdrawn else project.withdrawn)
+    if gone := sorted(set(names) - chosen):
+        warnings.append(left_out(gone))
     sources = [Source(file, [name for name in held.samples if name in chosen]) for file, held in project.files]
-    sources = [source for source in sources if source.selected or all_samples]
+    sites_only = {file for file, held in project.files if not held.samples and all_samples}
+    sites_only -= owned_by(snapshot.store, sites_only, frozenset() if include_withdrawn else project.withdrawn)
+    sources = [source for source in sources if source.selected or source.file in sites_only]
     warnings += taken_for_one((file.name, selected) for file, selected in sources)
     warnings += _cautions(project, chosen, bool(sources))
-    return Choice(sources, sorted(chosen - project.in_files), project.snapshot.version, all_samples, warnings)
+    built = sorted(chosen - project.in_files)
+    return Choice(sources, built, project.snapshot.version, all_samples, warnings, include_withdrawn)
 
 
 def _ids_in(project: Project, path: Path) -> list[str]:
     ids = read_list(path)
     # The name of a loaded sample may itself hold a bar.
-    if bad := [n for n, line in ids.items() if not _DELIMITERS.isdisjoint(line) and not project.named(line)]:
+    if bad := [n for n, line in ids.items() if not _DELIMITERS.isdisjoint(line) and not project.meant_by(line)]:
         shown = "; ".join(f"line {number}: {ids[number][:80]!r}" for number in bad[:3])
         rule = "Put one id on each line, with no comma, semicolon, tab or vertical bar"
         raise InputError(path, f"Invalid --samples-file format ({shown}). {rule}")
@@ -69,7 +76,7 @@ def _ids_in(project: Project, path: Path) -> list[str]:
 
 
 def _named(project: Project, items: list[str], flag: str) -> list[str]:
-    found = {sample_id: project.named(sample_id) for sample_id in map(str.strip, items) if sample_id}
+    found = {sample_id: project.meant_by(sample_id) for sample_id in map(str.strip, items) if sample_id}
     if not found:
         raise UsageError(f"{flag} has no sample id. Give at least one")
     if unknown := [sample_id for sample_id, names in found.items() if not names]:
@@ -84,6 +91,8 @@ def _matching(project: Project, where: Selection, warnings: list[str]) -> list[s
     if unseen := sorted(project.in_files - project.loaded - project.withdrawn):
         cause = f"--where sees only loaded samples, so it cannot select {counted(len(unseen))} of the stored files"
         warnings.append(f"{cause}: {some_of(unseen)}. --tsv-filter can, from an uploaded table.")
+    if gone := sorted(project.withdrawn - project.loaded):
+        warnings.append(f"No query selects withdrawn samples: {some_of(gone)}.")
     if not project.loaded:
         return []
     chosen = named_samples(project.snapshot, where)
@@ -104,7 +113,7 @@ def _cautions(project: Project, chosen: set[str], reads_files: bool) -> Iterator
     if twice:
         yield f"Read from the stored VCF alone, though also loaded from FASTA, reads or a table: {some_of(twice)}."
     if withdrawn := sorted(chosen & project.withdrawn):
-        yield f"Withdrawn, but still in a stored VCF and so in the result: {some_of(withdrawn)}."
+        yield f"Withdrawn, but in the result since --include-withdrawn was given: {some_of(withdrawn)}."
     if assumed:
         cause = f"Coverage is assumed for {counted(len(assumed))}, whose input did not say where it was unread"
         yield f"{cause}. They have the reference wherever they have no call: {some_of(assumed)}."

@@ -1,10 +1,11 @@
-"""What a subset job reads and does. It is fixed at submit, so nothing that happens later changes the result."""
+"""What a subset job reads and does. It is fixed at submit. Only a withdrawal or a purge can still change it."""
 
 from typing import NamedTuple
 
 from mutstore.store.files import FileVersion
 
 NOTE = "Note: "  # begins a line of a job's log that whoever fetches the result is shown
+COUNTED = "Samples: "  # begins the line that lists them, for a result with no sample columns
 
 
 class Region(NamedTuple):
@@ -34,6 +35,7 @@ class Choice(NamedTuple):
     version: int  # of the store, for those
     every_sample: bool  # --all-samples
     warnings: list[str]
+    include_withdrawn: bool = False
 
 
 class Plan(NamedTuple):

@@ -12,15 +12,18 @@ from mutstore.errors import MutstoreError, some_of
 from mutstore.store.files import now
 from mutstore.store.protocol import Store
 from mutstore.store.settings import Settings
+from mutstore.store.snapshot import Snapshot
+from mutstore.store.withdrawals import withdrawn_now
 from mutstore.subset.bcftools import Bcftools, Limits, Step, command, writing
 from mutstore.subset.combining.columns import arrange
 from mutstore.subset.combining.combine import Flow, combined
+from mutstore.subset.leaving_out import without_withdrawn
 from mutstore.subset.pipe.inputs import Input, inputs_of
 from mutstore.subset.pipe.parsing import Pipe, parse_pipe
 from mutstore.subset.pipe.regions import Contigs
 from mutstore.subset.pipe.result import write_result
 from mutstore.subset.pipe.steps import needed_regions, overlapping, view_steps
-from mutstore.subset.plan import NOTE, Plan, Region
+from mutstore.subset.plan import COUNTED, NOTE, Plan, Region
 
 LIMITS = Limits()
 _RESULT = "result.vcf.gz"
@@ -42,9 +45,11 @@ def run_plan(
 ) -> Path:
     """Makes the finished .vcf.gz in the job's empty folder."""
     pipe = parse_pipe(plan.command, plan.choice.every_sample)
+    withdrawn = frozenset() if plan.choice.include_withdrawn else withdrawn_now(Snapshot(store, settings))
+    plan = plan._replace(choice=without_withdrawn(store, plan.choice, withdrawn, log))
     try:
         with Bcftools(folder, log, stopped, limits) as bcftools:
-            inputs = inputs_of(store, settings, plan.choice)
+            inputs = inputs_of(store, settings, plan.choice, withdrawn)
             contigs = Contigs((contig for own in inputs for contig in own.contigs), settings.reference.resolve)
             job = _Job(bcftools, pipe, inputs, contigs, log)
             steps, flow = job.combine_then_filter() if plan.combine_first else job.filter_then_combine()
@@ -75,12 +80,20 @@ class _Job:
         read = [own for own in inputs if self._regions is None or named & set(map(contigs.spelling, own.contigs))]
         self._groups: defaultdict[tuple[str, ...], list[Input]] = defaultdict(list)
         for own in read or inputs[:1]:  # a result with no record still needs a header
-            self._groups[tuple(own.samples)].append(own)
+            self._groups[tuple(own.columns)].append(own)
+        if pipe.has("drop-genotypes"):
+            print(COUNTED + "\t".join(self._selected), file=log)
         print(f"Reading {len(read):,} of {len(inputs):,} sources: {some_of([own.name for own in read], 50)}", file=log)
         for option, flag in (("regions", "-r"), ("targets", "-t")):
             asked = (region.contig for segment in pipe.segments for region in contigs.regions(segment.regions(option)))
             if absent := _once(contig for contig in asked if contig not in contigs):
                 print(f"{NOTE}no source has a record on {some_of(absent)}, which {flag} names.", file=log)
+        if cut := [own.name for own in read if own.samples != own.columns]:
+            print(
+                f"Withdrawn samples are taken out of {some_of(cut, 50)} before the pipe, and INFO/AC and AN are "
+                "counted without them. INFO/AF and other tags keep the file's values.",
+                file=log,
+            )
 
     def filter_then_combine(self) -> tuple[list[Step], Flow]:
         """Steps that write the result as VCF text, and the flow that they begin with."""
@@ -119,6 +132,9 @@ class _Job:
         if renames := [f"{contig} {spelling}" for spelling, contig in local.items() if spelling != contig]:
             arguments = [f"--rename-chrs={self._bcftools.list_file(renames)}", "-"]
             steps = [command("annotate", arguments, f"to rename the contigs of {own.name}"), *steps]
+        if own.samples != own.columns:  # first, so that no filter sees them and no count holds them
+            arguments = [f"--samples-file={self._bcftools.list_file(own.samples)}", "-"]
+            steps = [command("view", arguments, f"to take withdrawn samples out of {own.name}"), *steps]
         if regions is not None:
             regions = [Region(local[contig], max(start, 1), stop) for contig, start, stop in regions if contig in local]
         return Flow(steps, partial(own.write, regions), [own.name], columns)

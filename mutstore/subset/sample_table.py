@@ -38,7 +38,7 @@ class SampleTable:
         self.warnings.append(f"{self.title}: {cause}.")
 
     def warn_of_absent(self, project: Project) -> None:
-        if absent := sorted(project.names.difference(*self.names)):
+        if absent := sorted(project.names.difference(project.withdrawn, *self.names)):
             self.warn(f"no row for {samples(len(absent))} of the project, which no filter selects: {some_of(absent)}")
 
 
@@ -136,9 +136,9 @@ def _name_rows(project: Project, table: SampleTable, ids: list[tuple[int, str]],
             lines[cell] = line
     table.names = [[name for name in project.named(cell) if name == cell or name not in lines] for _, cell in ids]
     nameless = [cell for cell in lines if not project.named(cell)]
-    if unknown := [cell for cell in nameless if not project.was_withdrawn(cell)]:
+    if unknown := [cell for cell in nameless if not project.meant_by(cell)]:
         table.fault(f"column {column}: ids {project.unknown(unknown)}", lines[unknown[0]])
-    if withdrawn := list(filter(project.was_withdrawn, nameless)):
+    if withdrawn := list(filter(project.meant_by, nameless)):
         table.warn(f"the rows of withdrawn samples select nobody: {some_of(withdrawn)}")
     if shared := [cell for (_, cell), names in zip(ids, table.names, strict=True) if len(names) > 1]:
         table.warn(f"ids that begin several names stand for all of them: {some_of(shared)}")
@@ -180,6 +180,8 @@ def _loaded_table(project: Project) -> SampleTable:
         name = f"metadata_{key}" if key in table.columns else key
         table.columns[name] = Column([parsed(own.get(key, "")) for own in metadata])
     table.warn_of_absent(project)
+    if unseen := sorted(project.withdrawn & project.ever_loaded - project.loaded):
+        table.warn(f"withdrawn samples have none, so no filter selects them: {some_of(unseen)}")
     return table
 
 

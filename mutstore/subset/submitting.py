@@ -13,6 +13,7 @@ from mutstore.store.snapshot import Snapshot
 from mutstore.store.task_endings import void_task
 from mutstore.store.tasks import Task, add_task, change_task, moment
 from mutstore.subset.dimensions import read_dimensions
+from mutstore.subset.leaving_out import LEFT_OUT
 from mutstore.subset.pipe.parsing import check_contigs, parse_pipe
 from mutstore.subset.pipe.regions import Contigs
 from mutstore.subset.pipe.view_options import BY_NAME
@@ -35,6 +36,8 @@ def own_user() -> str:
 def check_plan(snapshot: Snapshot, plan: Plan, selector: str) -> None:
     pipe, choice = parse_pipe(plan.command, plan.choice.every_sample), plan.choice
     if not (choice.sources or choice.built):
+        if withdrawn := next((warning for warning in choice.warnings if warning.startswith(LEFT_OUT)), ""):
+            raise UsageError(f"no sample is left, so no job was queued. {withdrawn}")
         if choice.every_sample:
             raise UsageError("the store holds no sample. Add a VCF with: mutstore files upload FILE")
         raise UsageError(f"no samples match {selector}, so no job was queued")

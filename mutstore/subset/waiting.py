@@ -1,14 +1,13 @@
 """Looking at jobs, and waiting for one. Either revives a job that has lost its worker."""
 
 import time
+from collections.abc import Mapping
 
 from mutstore.errors import MutstoreError, UsageError
-from mutstore.store.blobs import read_blob
 from mutstore.store.files import FileVersion, listed_versions
 from mutstore.store.protocol import Store
 from mutstore.store.task_endings import close_task
 from mutstore.store.tasks import FAILURE, Task, read_task
-from mutstore.subset.plan import NOTE
 from mutstore.subset.worker.starting import ensure_worker
 
 LONGEST_WAIT_MINS = 600
@@ -58,19 +57,12 @@ def result_of(store: Store, task: Task) -> FileVersion:
     if task.state == FAILURE:
         raise MutstoreError(f"job {task.id} failed: {task.error}")
     name = task.result_name
-    if result := _output(store, task, name):
+    if result := output_of(task, name, listed_versions(store, [name])):
         return result
     raise MutstoreError(f"{name} was removed. Try `mutstore files restore {name}`, or submit the job again")
 
 
-def notes_of(store: Store, task: Task) -> list[str]:
-    """What came to light only as the job ran."""
-    log = _output(store, task, task.log_name)
-    text = b"".join(read_blob(store, log.content)).decode(errors="replace") if log else ""
-    return [line for line in text.splitlines() if line.startswith(NOTE)]
-
-
-def _output(store: Store, task: Task, name: str) -> FileVersion | None:
+def output_of(task: Task, name: str, listed: Mapping[str, list[FileVersion]]) -> FileVersion | None:
     """By its number, since a purge may have rewritten it, and a later upload may have its name."""
     numbers = [output.version for output in task.outputs if output.name == name]
-    return next((own for own in listed_versions(store, [name]).get(name, []) if own.version in numbers), None)
+    return next((own for own in listed.get(name, []) if own.version in numbers), None)

@@ -37,6 +37,7 @@ def chosen(database, **mode):
 
 def test_named_samples_are_found_in_their_files_in_column_order(database):
     assert chosen(database, samples=[" A, ,B", "A"]) == ({"ba1.vcf": ["B", "A"], "ba2.vcf": ["B", "A"]}, [], "")
+    assert chosen(database, samples=["C,gone"]) == ({"c.vcf": ["C"]}, [], "Left out, since they are withdrawn: gone.")
     assert chosen(database, samples=["g1,C"])[:2] == ({"c.vcf": ["C"]}, ["g1 first"])
 
 
@@ -58,7 +59,7 @@ def test_all_samples_leaves_out_the_withdrawn(database):
         ({}, UsageError, "Sample selection is required.*--tsv-filter, --samples, --samples-file, --all-samples"),
         ({"tsv_filter": "", "all_samples": True}, UsageError, "Use only one of --tsv-filter"),
         ({"samples": [" , "]}, UsageError, "--samples has no sample id"),
-        ({"samples": ["A,x,a,gone"]}, MutstoreError, "x, a, gone.*as in A.*Withdrawn: gone.*show --unique-samples"),
+        ({"samples": ["A,x,a,gone"]}, MutstoreError, r"x, a\..*as in A.*show --unique-samples"),
         ({"tsv_filter": "", "metadata_tsv_name": "no.tsv"}, MutstoreError, "no table named 'no.tsv'"),
         ({"tsv_filter": "", "metadata_tsv_name": "c.vcf"}, MutstoreError, "and no VCF"),
     ],
@@ -88,7 +89,11 @@ def test_where_selects_loaded_samples_and_says_whom_it_cannot_see(database):
     sources, built, warnings = chosen(database, where=Selection(where=substitution(100)))
     assert (sources, built) == ({}, ["g1 first", "hCoV|3"])
     assert "cannot select 3 samples of the stored files: A, B, C" in warnings
-    assert chosen(database, where=Selection(where="Site=icu", as_of=1))[1] == ["g1 first", "gone"]
+    assert chosen(database, where=Selection(where="Site=icu", as_of=1))[1] == ["g1 first"]
+    assert chosen(database, where=Selection(where="Site=icu", as_of=1), include_withdrawn=True)[1] == [
+        "g1 first",
+        "gone",
+    ]
 
 
 def test_without_a_table_the_filter_reads_the_loaded_metadata(database):

@@ -5,6 +5,7 @@ import shlex
 import tempfile
 import threading
 from contextlib import ExitStack
+from urllib.parse import unquote
 
 import pytest
 from click.testing import CliRunner
@@ -72,6 +73,33 @@ def api(new_address, tmp_path_factory):
     fill_store(address := new_address(), tmp_path_factory.mktemp("subsets"))
     yield (api := JobsApi(address))
     api.close()
+
+
+def test_withdrawn_samples_are_left_out_and_an_older_result_says_that_it_holds_them(api):
+    gone, staying = HOSTILE_SAMPLES
+    older = api.run_job(samples=HOSTILE_SAMPLES, command="view -s")
+    assert "Mutstore-Warning" not in api.get(f"jobs/{older}/result").headers
+    api.database.withdraw(gone, reason="a test")
+    try:
+        modes = [
+            {"samples": HOSTILE_SAMPLES},
+            {"sample_list": "\n".join(HOSTILE_SAMPLES)},
+            {"tsv_filter": "", "metadata_tsv_name": HOSTILE_TABLE},
+            {"all_samples": True},
+        ]
+        for mode in modes:
+            preview = api.post("jobs/preview", **mode)
+            assert f"Left out, since they are withdrawn: {gone}." in preview["notes"]
+            reply = api.get(f"jobs/{api.run_job(**mode, command='view -t 1:5')}/result")
+            for names in (preview["samples"], downloaded(reply.data)[0].split("\t")):
+                assert staying in names and gone not in names
+        assert "withdrawn" in api.post("jobs", 400, samples=[gone], command="view -s")["error"]["message"]
+        said = api.get(f"jobs/{older}").json["warnings"]
+        assert f"holds withdrawn samples: {gone}." in said
+        assert unquote(api.get(f"jobs/{older}/result").headers["Mutstore-Warning"]) == said
+        assert [row["id"] for row in api.get("jobs").json["rows"] if row["warnings"] == said] == [older]
+    finally:
+        api.database.reinstate(gone)
 
 
 def test_a_job_gives_what_bcftools_does(api, tmp_path):

@@ -1,6 +1,7 @@
 """Following VCF subset jobs and fetching what they wrote, and the lists of the files that they read."""
 
 from itertools import chain, islice
+from urllib.parse import quote
 
 from apiflask import APIBlueprint, Schema, fields, validators
 from flask import Response, jsonify
@@ -20,6 +21,7 @@ from mutstore.web.safety import for_submitters
 
 USUAL_JOBS, MOST_JOBS = 100, 100_000
 SHOWN_LOG = 100_000  # bytes, from its end
+_LONGEST_WARNING = 400  # characters in a header; the job has all of them
 
 _JOBS: Parameters = {
     "user": text("Only the jobs of this user or token."),
@@ -74,6 +76,7 @@ class Job(Schema):
     result = fields.String(required=True, allow_none=True, metadata={"description": "The stored file's name."})
     error = fields.String(required=True, allow_none=True)
     command = fields.String(required=True, metadata={"description": "Its pipe."})
+    warnings = fields.String(required=True, allow_none=True, metadata={"description": "About its result."})
     log = fields.String(required=True, allow_none=True, metadata={"description": f"Its last {SHOWN_LOG:,} bytes."})
     cut_short = fields.Boolean(required=True, metadata={"description": "The log is longer."})
 
@@ -105,7 +108,11 @@ def add_routes(api: APIBlueprint) -> None:
     @api.doc(
         summary="Downloads a job's result.",
         operation_id="job_result",
-        responses={200: replies.described_file("A bgzipped VCF.", "application/gzip")}
+        responses={
+            200: replies.described_file(
+                "A bgzipped VCF. The header Mutstore-Warning has the job's warnings.", "application/gzip"
+            )
+        }
         | replies.errors({409: "The job has not ended, or has failed."}),
     )
     def job_result(task_id: int) -> Response:
@@ -115,7 +122,11 @@ def add_routes(api: APIBlueprint) -> None:
             )
         with refusing_with(NotFound):
             result = result_of(database().store, task)
-        return _download(result, "application/gzip")
+        (row,) = database().tasks(task_id)
+        reply = _download(result, "application/gzip")
+        if row["warnings"]:
+            reply.headers["Mutstore-Warning"] = quote(row["warnings"][:_LONGEST_WARNING], safe=" ,:;")
+        return reply
 
     @api.get(f"{path}/log")
     @api.doc(

@@ -1,7 +1,7 @@
 """What a pipe reads: each stored file, and the VCF that is built for samples that no file holds."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from functools import partial
 from typing import BinaryIO, NamedTuple
 
@@ -17,22 +17,24 @@ BUILT = "the samples built from stored calls"
 
 class Input(NamedTuple):
     name: str
-    samples: list[str]
+    columns: list[str]
+    samples: list[str]  # those of the columns that are not withdrawn
     selected: list[str]
     contigs: list[str]
     write: Callable[[Sequence[Region] | None, BinaryIO], object]
 
 
-def inputs_of(store: Store, settings: Settings, choice: Choice) -> list[Input]:
+def inputs_of(store: Store, settings: Settings, choice: Choice, withdrawn: Set[str]) -> list[Input]:
     dimensions = read_dimensions(store, [source.file for source in choice.sources])
     inputs = [
-        Input(file.name, own.samples, own.samples if choice.every_sample else selected, own.contigs, write)
+        Input(file.name, own.samples, staying, staying if choice.every_sample else selected, own.contigs, write)
         for (file, selected), own in zip(choice.sources, dimensions, strict=True)
+        for staying in [[name for name in own.samples if name not in withdrawn]]
         for write in [partial(fetch_vcf, store, file)]
     ]
     if choice.built:
         build = partial(_write_built, Snapshot(store, settings, choice.version), choice.built)
-        inputs.append(Input(BUILT, choice.built, choice.built, list(settings.reference.lengths), build))
+        inputs.append(Input(BUILT, choice.built, choice.built, choice.built, list(settings.reference.lengths), build))
     return inputs
 
 

@@ -14,6 +14,7 @@ from mutstore.errors import InputError, some_of
 from mutstore.store.file_owners import OWNERS
 from mutstore.store.files import FileEntry, FileVersion, NewFile, change_files, read_files, sweep, write_loose
 from mutstore.store.registers import put_entries
+from mutstore.store.withdrawals import erase_from_lists
 from mutstore.subset.dimensions import read_descriptions
 from mutstore.subset.fetching import local_copy
 from mutstore.subset.file_names import DEFAULT_TABLE, RESULT_PREFIX
@@ -75,6 +76,7 @@ class FilePurge:
         mend_history(store, survey.in_logs)
         owners = store.read_entries(OWNERS).items()
         put_entries(store, OWNERS, {blob: None for blob, owner in owners if owner in survey.mentions.names})
+        erase_from_lists(store, survey.mentions.names, survey.in_logs.blanked)
 
     def notes(self) -> list[str]:
         notes = [note for what, names in self._done.items() for note in _note(what, names)]

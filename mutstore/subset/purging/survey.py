@@ -15,6 +15,7 @@ from mutstore.store.file_owners import OWNERS
 from mutstore.store.files import FileVersion, read_files
 from mutstore.store.protocol import Store
 from mutstore.store.snapshot import Snapshot
+from mutstore.store.withdrawals import names_on_lists
 from mutstore.subset.dimensions import read_descriptions
 from mutstore.subset.fetching import fetch_vcf, local_copy
 from mutstore.subset.purging.names import Mentions
@@ -52,7 +53,7 @@ class Survey:
 
     def look(self) -> list[tuple[FileVersion, Step]]:
         entries, owners = read_files(self.store), self.store.read_entries(OWNERS)
-        self.found |= self._names.intersection(owners.values())
+        self.found |= self._names & {*owners.values(), *names_on_lists(self.store)}
         versions = [v for entry in entries.values() for v in entry.versions if v.content.id not in self.settled]
         if not versions:
             return []
@@ -97,7 +98,7 @@ class Survey:
 
     def _learn(self, columns: Collection[list[str]]) -> None:
         if self._loaded is None:
-            self._loaded = set(self._snapshot.roster(with_withdrawn=True))
+            self._loaded = {*self._snapshot.roster(with_withdrawn=True), *names_on_lists(self.store)}
         self.others |= self._loaded.union(*columns) - self._names
         self.mentions = Mentions(self._names, self.others)
         self._companions.update(*(own for own in columns if self._names.intersection(own)))
