@@ -1,6 +1,7 @@
 // The list of jobs: it follows their states, and offers each one's result, log or cancelling.
 import { ask, element } from "./dom.js";
 import { panelOf } from "./panel.js";
+import { refusal } from "./refusals.js";
 
 const BUSY = 1000, IDLE = 5000; // milliseconds between looks
 
@@ -8,10 +9,14 @@ const section = document.getElementById("jobs");
 const panel = panelOf(section);
 const mayCancel = "mayCancel" in document.getElementById("job-list").dataset;
 const isOpen = ({ state }) => state === "QUEUING" || state === "STARTED";
-const states = ({ rows, total }) => JSON.stringify([total, rows.map(({ id, state, result }) => [id, state, result])]);
-const problem = (message) => element("pre", { class: "problem" }, message);
-const tell = (...parts) => document.getElementById("jobs-remarks").replaceChildren(...parts);
+const states = ({ rows, total }) => JSON.stringify([total, rows.map(({ id, state, result, warnings }) => [id, state, result, warnings])]);
+const warning = (words) => element("p", { class: "notice" }, words);
 let next;
+
+function tell(...parts) {
+  document.getElementById("jobs-remarks").replaceChildren(...parts);
+  parts[0]?.scrollIntoView({ block: "nearest" });
+}
 
 /** The table is drawn again only after a change, so that focus and selected text stay. */
 async function look() {
@@ -26,20 +31,37 @@ function wait() {
 }
 
 async function cancel(id) {
-  await ask(`/api/jobs/${id}/cancel`, {}).then(() => tell(), (error) => tell(problem(error.message)));
+  await ask(`/api/jobs/${id}/cancel`, {}).then(() => tell(), (error) => tell(refusal(error)));
   panel.fill();
+}
+
+/** A browser saves or drops a refusal without showing it, so the link asks first and gives the answer to `say`. */
+function downloadLink(href, words, label, say) {
+  async function click(event) {
+    event.preventDefault();
+    const reply = await fetch(href, { method: "HEAD" }).catch(() => null);
+    // Only a GET has the reason. If it is not refused after all, the download goes ahead.
+    const error = reply?.ok ? null : await ask(href).catch((error) => error);
+    if (error && error.status !== 200) return say(refusal(error));
+    const warnings = reply?.headers.get("Mutstore-Warning");
+    say(...(warnings ? [warning(decodeURIComponent(warnings))] : []));
+    element("a", { href, download: "" }).click();
+  }
+  return element("a", { href, download: "", "aria-label": label, click }, words);
 }
 
 async function showLog(id) {
   const dialog = document.getElementById("log");
+  const remarks = element("div", { role: "status" });
   const parts = await ask(`/api/jobs/${id}`).then(
     ({ log, cut_short }) =>
       log === null ? [element("p", {}, "This job has no log.")] : [
         cut_short ? element("p", { class: "notice" }, "Only the end of the log is shown.") : "",
         element("pre", {}, log),
-        element("a", { href: `/api/jobs/${id}/log`, download: "" }, "Download the log"),
+        downloadLink(`/api/jobs/${id}/log`, "Download the log", null, (...said) => remarks.replaceChildren(...said)),
+        remarks,
       ],
-    (error) => [problem(error.message)],
+    (error) => [refusal(error)],
   );
   dialog.querySelector("h2").textContent = `Log of job ${id}`;
   dialog.querySelector(".text").replaceChildren(...parts);
@@ -50,7 +72,7 @@ function actions(job) {
   const { id } = job;
   const button = (words, label, click) => element("button", { type: "button", "aria-label": label, "data-key": `job ${id}`, click }, words);
   if (isOpen(job)) return mayCancel ? [button("Cancel", `Cancel job ${id}`, () => cancel(id))] : [];
-  const result = job.result ? [element("a", { href: `/api/jobs/${id}/result`, download: "", "aria-label": `Download the result of job ${id}` }, "Download")] : [];
+  const result = job.result ? [downloadLink(`/api/jobs/${id}/result`, "Download", `Download the result of job ${id}`, tell)] : [];
   return [button("Log", `Log of job ${id}`, () => showLog(id)), ...result];
 }
 
@@ -63,7 +85,12 @@ section.addEventListener("panel:drawn", ({ detail: { reply } }) => {
   reply.rows.forEach((job, number) => {
     const row = table.tBodies[0].rows[number];
     row.cells[1].after(element("td", { class: "actions", "data-column": "actions", "data-value": "" }, ...actions(job)));
-    if (job.error) row.querySelector('[data-column="command"]').append(problem(job.error));
+    if (job.error) row.querySelector('[data-column="command"]').append(refusal({ message: job.error }));
+    if (job.warnings) {
+      row.classList.add("warned");
+      row.querySelector('[data-column="state"]').append(element("small", {}, "with a warning"));
+      row.querySelector('[data-column="command"]').append(warning(job.warnings));
+    }
   });
   if (focused && document.activeElement === document.body) section.querySelector(`[data-key="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
   wait();

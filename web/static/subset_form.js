@@ -1,15 +1,20 @@
 // The form of a new subset: it previews what is typed, shows each remark beside its field, and submits the job.
-import { Refusal, ask, element } from "./dom.js";
+import { Refusal, ask, element, parameter, remember } from "./dom.js";
 import { panelOf, recipe } from "./panel.js";
+import { refusal, signInAddress } from "./refusals.js";
 
 const PAUSE = 300; // milliseconds after the last key
 const LARGEST_LIST = 900_000; // bytes; a request may have 1 MiB
+const DOUBLE_CLICK = 2000; // milliseconds in which the same request is taken for a slip
+const LONGEST_IN_ADDRESS = 2000; // characters of one field
+// Each field's name in the address. There `where` is the filter of all pages, which this form only starts from.
+const IN_ADDRESS = { mode: "mode", tsv_filter: "tsv_filter", metadata_tsv_name: "table", samples: "samples", where: "query", command: "command" };
 
 const form = document.getElementById("subset");
 const preview = document.getElementById("preview");
 const fields = form.elements;
 const counted = (number, thing) => `${number.toLocaleString("en")} ${thing}${number === 1 ? "" : "s"}`;
-let turn = 0, pending, submitting = false;
+let turn = 0, pending, submitting = false, submitted = {}, isEdited = false;
 
 /** For each mode, its part of a request, or null while nothing is given. */
 const SELECTIONS = {
@@ -27,9 +32,23 @@ async function textOf(file) {
 
 const pipe = () => ({ command: fields.command.value, combine_first: fields.combine_first.checked });
 
+/** The browser restores no field, so after Back or signing in the form is what the address says. */
+function readAddress() {
+  for (const [name, key] of Object.entries(IN_ADDRESS)) if (parameter(key) !== null) fields[name].value = parameter(key);
+  if (fields.metadata_tsv_name.selectedIndex < 0) fields.metadata_tsv_name.add(new Option(parameter("table"), parameter("table"), false, true));
+  fields.combine_first.checked = parameter("combine_first") === "true";
+}
+
+function writeAddress() {
+  const short = (value) => (value.length <= LONGEST_IN_ADDRESS ? value : null);
+  const pairs = Object.entries(IN_ADDRESS).map(([name, key]) => [key, short(fields[name].value)]);
+  if (isEdited) remember({ ...Object.fromEntries(pairs), combine_first: fields.combine_first.checked || null });
+  document.getElementById("sign-in")?.setAttribute("href", signInAddress());
+}
+
 function remark(name, { problem, warnings = [] } = {}) {
   const parts = warnings.length ? [element("ul", { class: "notes" }, ...warnings.map((warning) => element("li", {}, warning)))] : [];
-  if (problem) parts.unshift(element("pre", { class: "problem" }, problem));
+  if (problem) parts.unshift(refusal(problem));
   document.getElementById(`${name}-remarks`).replaceChildren(...parts);
   if (fields[name]) fields[name].ariaInvalid = problem ? "true" : null;
 }
@@ -62,6 +81,7 @@ function presentMatches({ samples, total_samples, files, total_files, built, com
 
 async function refresh() {
   clearTimeout(pending);
+  writeAddress();
   const own = ++turn, mode = fields.mode.value;
   let reply, problem, pipeProblem;
   try {
@@ -69,7 +89,7 @@ async function refresh() {
     // A mistake in the pipe does not hide the samples.
     reply = selection && await ask("/api/jobs/preview", { ...selection, ...pipe() }).catch((error) => {
       if (error.field !== "command") throw error;
-      pipeProblem = error.message;
+      pipeProblem = error;
       return ask("/api/jobs/preview", selection);
     });
   } catch (error) {
@@ -78,12 +98,13 @@ async function refresh() {
   }
   if (own !== turn) return;
   remark("command", { problem: pipeProblem });
-  remark(mode, { problem: problem?.passing ? null : problem?.message, warnings: reply?.notes });
+  remark(mode, { problem: problem?.passing ? null : problem, warnings: reply?.notes });
   if (reply) presentMatches(reply);
   else if (problem?.passing) {
     present("down", `${problem.message} The preview keeps trying.`);
     pending = setTimeout(refresh, 3000);
-  } else present(problem ? "error" : "waiting", problem ? "Correct the selection to see its samples." : "Select samples to see them here.");
+  } else if (problem?.status === 401) present("error", "Sign in to see the samples.");
+  else present(problem ? "error" : "waiting", problem ? "Correct the selection to see its samples." : "Select samples to see them here.");
 }
 
 function change() {
@@ -95,6 +116,15 @@ function change() {
   pending = setTimeout(refresh, PAUSE);
 }
 
+/** With #jobs in the address, a link to this page would only scroll. */
+function showJobs(event) {
+  event.preventDefault();
+  const jobs = document.getElementById("jobs");
+  jobs.tabIndex = -1;
+  jobs.focus({ preventScroll: true });
+  jobs.scrollIntoView();
+}
+
 async function submit(event) {
   event.preventDefault();
   if (submitting) return;
@@ -102,18 +132,28 @@ async function submit(event) {
   try {
     const selection = await SELECTIONS[fields.mode.value]();
     if (!selection) throw new Refusal(400, "Select samples first.");
-    const { id } = await ask("/api/jobs", { ...selection, ...pipe() });
-    document.getElementById("submit-remarks").replaceChildren(element("p", {}, `Job ${id} is submitted. `, element("a", { href: "#jobs" }, "Follow it below"), "."));
+    const job = { ...selection, ...pipe() };
+    // The server answers sooner than a second click lands.
+    if (submitted.job === JSON.stringify(job) && event.timeStamp - submitted.at < DOUBLE_CLICK) return;
+    const { id } = await ask("/api/jobs", job);
+    submitted = { job: JSON.stringify(job), at: performance.now() };
+    document.getElementById("submit-remarks").replaceChildren(element("p", {}, `Job ${id} is submitted. `, element("a", { href: "#jobs", click: showJobs }, "Follow it below"), "."));
     panelOf(document.getElementById("jobs")).move({ page: null, sort: null });
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    if (error.field === "command") remark("command", { problem: error.message });
-    remark("submit", { problem: error.field === "command" ? "Nothing was submitted. Correct the pipe." : error.message });
+    if (error.field === "command") remark("command", { problem: error });
+    remark("submit", { problem: error.field === "command" ? { message: "Nothing was submitted. Correct the pipe." } : error });
   } finally {
     submitting = false;
   }
 }
 
-form.addEventListener("input", change);
+form.addEventListener("input", () => {
+  isEdited = true;
+  submitted = {};
+  change();
+});
+form.addEventListener("change", writeAddress);
 form.addEventListener("submit", submit);
+readAddress();
 change();
