@@ -185,7 +185,8 @@ def test_loads_and_withdrawals_after_submit_change_no_other_sample(new_address, 
         store.load(write_fasta(tmp_path / "b.fasta", {"a": mutated(300), "d": mutated(100)}), replace=True, workers=1)
         store.withdraw("b", reason="a swap")
         run_job(store, 1)
-        assert calls_in(store.vcf_result(1, tmp_path)) == {"a": {100: "1"}}
+        with pytest.warns(UserWarning, match="withdrawn after the job was submitted: b"):
+            assert calls_in(store.vcf_result(1, tmp_path)) == {"a": {100: "1"}}
 
 
 def test_a_job_cancelled_in_the_queue_never_runs(database):
