@@ -120,7 +120,6 @@ function change() {
 function showJobs(event) {
   event.preventDefault();
   const jobs = document.getElementById("jobs");
-  jobs.tabIndex = -1;
   jobs.focus({ preventScroll: true });
   jobs.scrollIntoView();
 }
