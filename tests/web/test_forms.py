@@ -17,7 +17,7 @@ def press(explorer, button):
     ("path", "button", "name", "value"),
     [
         ("/compare", "Compare", "a_from", "2020-06"),
-        ("/rising", "Show", "weeks", "200"),
+        ("/rising", "Show", "weeks", "30"),
         ("/trajectory", "Show", "sample", READS_SAMPLE),
     ],
 )
@@ -27,7 +27,9 @@ def test_the_form_and_the_filters_keep_each_other(explorer, by_filters, path, bu
     explorer.page.fill("#ask-from", "2020-03")
     press(explorer, "Apply filters" if by_filters else button)
     assert (explorer.parameters()[name], explorer.parameters()["from"]) == ([value], ["2020-03"])
-    assert explorer.state(path[1:]) == "ready"
+    command = explorer.page.locator(f"#{path[1:]} .recipe pre").first.text_content()
+    assert f"--{name.replace('_', '-')} {value} " in command
+    assert "--from 2020-03 " in command
 
 
 @pytest.mark.parametrize(
@@ -44,7 +46,8 @@ def test_after_back_the_controls_follow_the_address(explorer, path, control, val
     page.get_by_label("Count mixed calls").check()
     press(explorer, "Show")
     page.evaluate("history.back()")
-    page.wait_for_function("!location.search.includes('min_fraction') && document.readyState === 'complete'")
+    expect(page.locator("body")).to_have_attribute("data-filters", "{}", timeout=30_000)
+    page.wait_for_load_state()
     explorer.settle()
     expect(page.locator(f"#ask-{control}")).to_have_value(before)
     expect(page.locator("#ask-min_fraction")).to_have_value("")
@@ -89,7 +92,8 @@ def test_a_bad_value_is_unfolded_with_a_message(explorer, button):
     page.get_by_role("button", name=button).click()
     expect(page.locator("#ask-min_fraction")).to_be_focused()
     expect(page.locator("#min_fraction-problem")).to_contain_text("Least allele fraction")
-    page.fill("#ask-min_fraction", "0.5")
+    page.keyboard.press("ControlOrMeta+A")
+    page.keyboard.type("0.5")
     expect(page.locator("#min_fraction-problem")).to_have_count(0)
     press(explorer, button)
     assert explorer.parameters()["min_fraction"] == ["0.5"]

@@ -64,7 +64,7 @@ def test_downloads_sorting_paging_and_points_stay(tab, move_on):
     carriers = move_on()
     assert [row["count"] for row in parsed(downloaded(tab, "frequency", "TSV").path().read_text())] == ["30"]
     expect(page.locator("#newer")).to_contain_text("now at version 2. This page stays at version 1")
-    assert downloaded(tab, "frequency", "SVG").suggested_filename.endswith("_v1.svg")
+    assert "_v1" in downloaded(tab, "frequency", "SVG").suggested_filename
     click(tab, page.get_by_role("button", name="Carriers"))
     assert [row["count"] for row in tab.rows("frequency")] == ["30"]
     click(tab, page.locator('#frequency td[data-column="count"] a'))

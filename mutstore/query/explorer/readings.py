@@ -135,12 +135,15 @@ def _candidates(snapshot: Snapshot, term: str) -> list[_Candidate]:
     if len(term) > _LONGEST_TERM or level_of(annotation, term):
         return []
     place, change = _place_and_change(annotation, term)
-    if ":" in change and not _insertion("", change):  # an unknown gene, or a spelling of bases alone
+    if not change or (":" in change and not _insertion("", change)):  # such as an unknown gene's
         return []
     if place:
         contigs, proteins = [reference.resolve(place)], [annotation.find(place)]
     elif reference.total_length <= LONGEST_LISTED_GENOME:
-        contigs, proteins = [*reference.lengths], [*sorted(annotation.proteins, key=lambda protein: -protein.length)]
+        # Most positions of a large genome are past the end of all its thousands of genes.
+        number = int(digits[0]) if (digits := re.search("[0-9]+", change)) else 0
+        long_enough = (protein for protein in annotation.proteins if protein.length >= number)
+        contigs, proteins = [*reference.lengths], [*sorted(long_enough, key=lambda protein: -protein.length)]
     else:
         return []
     of_bases = (_fitting(snapshot, _base_spellings(snapshot, contig, change)) for contig in contigs if contig)
