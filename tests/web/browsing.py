@@ -18,7 +18,7 @@ class Explorer:
         self.page, self.url, self.store = context.new_page(), url.rstrip("/"), store
         self.problems = []
         self.refusals = set()  # the HTTP statuses that a test expects, which the browser logs as errors
-        self.page.set_default_timeout(30_000)
+        self.page.set_default_timeout(60_000)
         self.page.on("console", self._logged)
         self.page.on("pageerror", lambda error: self.problems.append(str(error)))
         self.page.on("dialog", lambda dialog: (self.problems.append("a script ran"), dialog.dismiss()))

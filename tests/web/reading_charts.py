@@ -11,15 +11,20 @@ TOLERANCE = 2  # pixels. Vega rounds each tick to a whole one, and some marks ha
 
 _READ = """svg => {
   const all = (within, selector) => [...within.querySelectorAll(selector)];
+  const onPage = (part, x, y) => {
+    const point = new DOMPoint(x, y).matrixTransform(part.getScreenCTM());
+    return [point.x + scrollX, point.y + scrollY];
+  };
+  // Not getBoundingClientRect, to which Firefox adds room for an outline.
   const box = (part) => {
-    const { left, top, right, bottom } = part.getBoundingClientRect();
-    return [left + scrollX, top + scrollY, right + scrollX, bottom + scrollY];
+    const whole = { x: 0, y: 0, width: svg.getAttribute("width"), height: svg.getAttribute("height") };
+    const { x, y, width, height } = part === svg ? whole : part.getBBox();
+    const points = [0, +width].flatMap((right) => [0, +height].map((down) => onPage(part, x + right, y + down)));
+    return [Math.min, Math.max].flatMap((end) => [0, 1].map((at) => end(...points.map((point) => point[at]))));
   };
   const text = (part) => ({ text: part.textContent, box: box(part), shown: part.getAttribute("opacity") !== "0" });
-  const corners = (path) => [...path.getAttribute("d").matchAll(/[ML]([-\\d.e]+),([-\\d.e]+)/g)].map(([, x, y]) => {
-    const point = new DOMPoint(+x, +y).matrixTransform(path.getScreenCTM());
-    return [point.x + scrollX, point.y + scrollY];
-  });
+  const stepEnds = /([-\\d.e]+),([-\\d.e]+)(?=[A-Z]|$)/g;
+  const corners = (path) => [...path.getAttribute("d").matchAll(stepEnds)].map(([, x, y]) => onPage(path, +x, +y));
   return {
     box: box(svg),
     scale: svg.getScreenCTM().a,

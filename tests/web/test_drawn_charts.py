@@ -7,6 +7,7 @@ place where the truth says that a mark must be.
 import re
 import subprocess
 from datetime import date
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -87,10 +88,10 @@ class Visitor(Explorer):
 
 @pytest.fixture(params=["wide-east", pytest.param("phone-west", marks=pytest.mark.long)])
 def context(request, browser):
-    """The screen and the time zone."""
+    """Of a screen and a time zone, and whether to tap. Playwright's tap does nothing in a stock Firefox."""
     screen, zone = request.param.split("-")
     with browser.new_context(**SCREENS[screen], timezone_id=ZONES[zone]) as context:
-        yield context, screen == "phone"
+        yield context, screen == "phone" and browser.browser_type.name == "chromium"
 
 
 @pytest.fixture
@@ -311,10 +312,9 @@ def test_rising(visitor, truth):
             places[mutation, period.name] = place
         # The line is a logistic curve of the table's growth, and so is fixed by any one of its points.
         (line,) = (line for line in chart.marks("line") if chart.axes_of(line) == [across, down])
-        assert (line.box.left, line.box.right) == pytest.approx(
-            [across.place(day) for day in days[:: len(days) - 1]], abs=3
-        )
-        early, late = ((down.place(0) - y) / (down.place(0) - down.place(1)) for y in (line.box.bottom, line.box.top))
+        xs, ys = zip(*line.corners, strict=True)
+        assert xs == near([across.place(round(day)) for day in days])
+        early, *_, late = ((down.place(0) - y) / (down.place(0) - down.place(1)) for y in ys)
         if 0.05 < early < 0.95:
             odds = early / (1 - early) * np.exp(growth[mutation] * (days[-1] - days[0]) / 7)
             assert late == pytest.approx(odds / (1 + odds), abs=0.03)
@@ -480,6 +480,7 @@ def test_where_a_genome_was_read(visitor, truth):
     cells = chart.marks("rect")
     starts = [int(cell.about["start"]) for cell in cells]
     assert starts[0] == 1
+    assert all(before.box.right >= after.box.left for before, after in pairwise(cells)), "there are gaps"
     for cell, start, end in zip(cells, starts, [*starts[1:], len(read)], strict=True):
         across, _ = chart.axes_of(cell)
         assert across.title == "Position on NC_045512.2"
@@ -505,3 +506,15 @@ def test_depth_of_reads(context, real_server, real_store):
     for position in range(21901, 22201):
         steps = abs(xs - across.place(position)) <= TOLERANCE
         assert (abs(ys[steps] - down.place(depths[position])) <= TOLERANCE).any(), position
+
+
+@pytest.mark.long
+def test_a_chart_that_fails_halfway_is_not_shown(explorer):
+    """Vega meets the format of dates on an axis of numbers only as it draws."""
+    across = {"field": "n", "type": "quantitative", "axis": {"format": "%Y"}}
+    spec = {"data": {"values": [{"n": 1}]}, "mark": "point", "encoding": {"x": across}, "width": 200}
+    explorer.page.route("**/api/samples/chart*", lambda route: route.fulfill(json={"version": 3, "spec": spec}))
+    explorer.open("/", to="2020-02")
+    assert "The chart could not be drawn" in explorer.page.inner_text("#samples .status")
+    assert not explorer.page.is_visible("#samples figure")
+    explorer.problems.clear()

@@ -78,7 +78,8 @@ def _lines(series: Series, by: str) -> "altair.TopLevelMixin":
         read.mark_rule(opacity=0.2).encode(*interval),
         read.mark_line(strokeDash=[3, 3], strokeWidth=1).encode(frequency, detail="run:N"),
         firm.mark_line().encode(frequency, detail="firm_run:N"),
-        firm.mark_circle(opacity=1).encode(frequency, size, tooltip=tips),
+        # The smaller dots lie on top, where they can be clicked.
+        firm.mark_circle(opacity=1).encode(frequency, size, alt.Order("covered:Q", sort="descending"), tooltip=tips),
         few.mark_circle(filled=False, fill="white", size=45, strokeWidth=1.5, opacity=1).encode(
             frequency, tooltip=tips
         ),
