@@ -8,7 +8,7 @@ from mutstore.formats.table import Row, Table
 from mutstore.genome.pieces import Layer, unpack_sequence
 from mutstore.query.cohort import named_samples
 from mutstore.query.min_depth import judged_parts
-from mutstore.query.samples import CALL_COLUMNS, RESIDUE_COLUMNS, call_rows, residue_rows
+from mutstore.query.samples import CALL_COLUMNS, RESIDUE_COLUMNS, mutation_rows, residue_rows
 from mutstore.query.selection import Selection, samples
 from mutstore.store.contents import read_piece
 from mutstore.store.snapshot import Snapshot
@@ -21,7 +21,7 @@ def export_calls(snapshot: Snapshot, selection: Selection) -> Table:
         for record in snapshot.records(chosen.names):
             sample = record.name, str(record.date) or None
             for part, _ in judged_parts(snapshot, record, selection.min_depth):
-                yield from ((*sample, *call) for call in call_rows(snapshot.reference, part))
+                yield from ((*sample, *call) for call in mutation_rows(snapshot, part))
 
     return Table({"sample": str, "date": str, **CALL_COLUMNS}, rows, chosen.notes(), snapshot.version)
 

@@ -13,7 +13,6 @@ from mutstore.genome import intervals
 from mutstore.genome.calls import NO_DEPTH, Call
 from mutstore.genome.dates import UNDATED, Precision
 from mutstore.genome.mutation import Kind
-from mutstore.genome.notation import name_of
 from mutstore.genome.part import Part
 from mutstore.genome.reference import Reference
 from mutstore.query.cohort import Cohort, named_samples
@@ -128,11 +127,6 @@ def changes_in(reference: Reference, part: Part) -> Iterator[Call]:
         contig, position, kind, bases, _ = call.mutation
         if call.fraction or kind is not Kind.MUT or bases != reference.fetch(contig, position, position):
             yield call
-
-
-def call_rows(reference: Reference, part: Part) -> Iterator[Row]:
-    for mutation, fraction, depth in changes_in(reference, part):
-        yield name_of(reference, mutation), mutation.key(reference), fraction, None if depth == NO_DEPTH else depth
 
 
 def mutation_rows(snapshot: Snapshot, part: Part) -> Iterator[Row]:

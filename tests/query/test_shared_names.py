@@ -51,6 +51,11 @@ def test_the_names_in_other_answers(store):
     check_names(store, list(store.trajectory([], samples=[sample])), "nt:")
 
 
+def test_the_names_in_an_export_and_in_sql(store, folder):
+    check_names(store, [row["mutation"] for row in store.export()], "nt:")
+    check_names(store, list(mutstore.sql("SELECT DISTINCT mutation FROM mutations", store=folder / "flu.db")), "nt:")
+
+
 def test_the_names_in_a_history(store, folder):
     sample, bases = next(iter(read_sequences(folder / "HA.fasta").items()))
     changed = write_fasta(folder / "changed.fasta", {sample: bases[:300] + "ACGT"[bases[300] in "Aa"] + bases[301:]})

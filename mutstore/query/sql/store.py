@@ -9,12 +9,13 @@ from mutstore.formats.table import Row, Table, arrow_batches
 from mutstore.genome import intervals
 from mutstore.genome.calls import NO_DEPTH
 from mutstore.genome.mutation import Kind, Mutation
-from mutstore.genome.notation import Region, name_of
+from mutstore.genome.notation import Region
 from mutstore.genome.reference import region_of
 from mutstore.query.depth import BLOCK_COLUMNS, depth_blocks
 from mutstore.query.samples import CALL_COLUMNS, changes_in, sample_columns, sample_row, samples
 from mutstore.query.selection import Selection
 from mutstore.query.sql.scan import FEW_CONTIGS, Batches, Source, Wanted
+from mutstore.query.subjects import subject_name
 from mutstore.store.contents import read_parts
 from mutstore.store.snapshot import Snapshot
 
@@ -66,7 +67,7 @@ class StoreTables:
 
     def _described(self, mutation: Mutation) -> Row:
         end = mutation.stop if mutation.kind is Kind.DEL else mutation.position
-        names = name_of(self._reference, mutation), mutation.key(self._reference)
+        names = subject_name(self._snapshot, mutation), mutation.key(self._reference)
         return mutation.contig, mutation.position, end, mutation.kind.name, *names
 
     def _unread(self, wanted: Wanted) -> Iterator[Row]:
