@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard mutstore/*/*.pyx mutstore/*/*/*.pyx mutstore/*/*.pxd mutstore/*/*/*.pxd)
 
-.PHONY: demo test lint test-short test-long faults pins benchmarks fuzz clean
+.PHONY: demo test lint test-short test-long faults pins picture benchmarks fuzz clean
 
 demo: .venv/installed
 	$(BIN)/mutstore demo
@@ -30,6 +30,10 @@ faults: .venv/installed-dev
 # Rewrites docs/cli.md and the list of public Python names.
 pins: .venv/installed-dev
 	$(BIN)/python -m tests.pins
+
+# Remakes the README's picture from the running demo.
+picture: .venv/installed-dev
+	$(BIN)/python -m tests.picture
 
 benchmarks: .venv/installed-dev
 	$(BIN)/python -m benchmarks

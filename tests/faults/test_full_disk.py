@@ -57,10 +57,8 @@ def test_a_write_to_a_full_store_changes_nothing(disk, tmp_path, command):
     with Lab(str(disk.folder / "mutstore.db"), tmp_path, 200) as lab:
         lab.finish(lab.load())
         step = getattr(lab, command)()
-        lab.store.close()  # which empties SQLite's log, so that any write needs new room
         for _ in failures(disk, step.words, tmp_path):
             assert not lab.has_committed(step)
-            lab.store.close()
         lab.check(step)
 
 
@@ -102,7 +100,6 @@ def test_a_full_index_cache_changes_no_answer(disk, tmp_path):
 
 
 def test_init_on_a_full_disk_leaves_a_whole_store_or_nothing(disk, tmp_path):
-    """Also with room for SQLite's log, but not for moving that into the file."""
     path, reference = (
         disk.folder / "mutstore.db",
         write_fasta(tmp_path / "reference.fasta", {"virus": random_bases(400_000)}),

@@ -3,6 +3,8 @@
 import random
 import shutil
 import sqlite3
+import subprocess
+import time
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
@@ -14,7 +16,7 @@ from mutstore.store.audit.findings import REPAIR
 from mutstore.store.embedded.sqlite import read_header
 from mutstore.store.files import listed_versions
 from mutstore.store.tokens import read_tokens
-from tests.builders import run, substitution
+from tests.builders import MUTSTORE, run, substitution
 from tests.needs import real_data
 from tests.store.formats.frozen import restore
 from tests.store.histories import by_hand, early_history, late_history, quiet_jobs
@@ -223,3 +225,33 @@ def test_a_format_1_store_gains_checksums_with_its_first_write_while_it_is_open_
     assert (path.stat().st_mode & 0o777, [file.name for file in tmp_path.iterdir()]) == (0o640, ["old.db"])
     plain_sql(path, "DELETE FROM slices")
     assert answer(path, lambda store: list(store.frequency("pol:301.", index=False))) is mutstore.StoreError
+
+
+@pytest.mark.long
+def test_an_upgrade_that_is_killed_leaves_either_format_whole(tmp_path):
+    restore(1, str(old := tmp_path / "old.db"))
+    with closing(sqlite3.connect(old)) as database, database:  # more than SQLite's cache holds, so it writes as it goes
+        database.execute("INSERT INTO chunks VALUES ('padding', 0, 0, randomblob(30000000))")
+    ask = lambda store: [list(store.frequency("pol:301.", by="month", index=False)), list(store.export())]  # noqa: E731
+    right, undone = answer(old, ask), 0
+    for delay in range(0, 200, 10):
+        shutil.copy(old, path := tmp_path / "a.db")
+        journal = Path(f"{path}-journal")
+        with subprocess.Popen([MUTSTORE, "verify", "--repair", "--store", path], stderr=subprocess.DEVNULL) as process:
+            while process.poll() is None and _size(journal) < 1 << 20:
+                time.sleep(0.001)
+            time.sleep(delay / 1000)
+            process.kill()
+        undone += journal.exists()
+        assert answer(path, ask) == right
+        with quiet_jobs(), mutstore.open(path) as store:
+            assert list(store.verify(repair=True)) == []
+        assert read_header(path).has_checksums and answer(path, ask) == right
+    assert undone >= 3
+
+
+def _size(path):
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0

@@ -89,7 +89,7 @@ class Panel {
       this.#enter("down", element("strong", {}, heading), " This panel keeps trying, and fills in by itself.", problem);
       setTimeout(() => turn === this.#turn && this.fill(), Math.min(1000 * 2 ** this.#failures++, 10_000));
     } else {
-      this.#enter("error", problem, error.status === 401 ? element("a", { href: location.href }, "Sign in again") : "");
+      this.#enter("error", problem, error.status === 401 ? element("a", { href: location.pathname + location.search }, "Sign in again") : "");
     }
     this.#fire("panel:failed", { error });
     if (error.status === undefined) throw error;
@@ -129,7 +129,7 @@ class Panel {
     const title = this.part("h2").textContent;
     const download = (from, parameters) => (format) => {
       const name = format.toUpperCase();
-      return element("a", { href: address(from, { ...parameters, format }), download: "", click: save, "aria-label": `Download ${title} as ${name}` }, name);
+      return element("a", { href: address(from, { ...parameters, format }), download: "", click: (event) => this.#save(event), "aria-label": `Download ${title} as ${name}` }, name);
     };
     const files = [...["csv", "tsv"].map(download(path, sorted)), ...(this.chart ? ["svg", "png"] : []).map(download(`${path}/chart`, asked))];
     show(this.part(".downloads"), ...(empty ? [] : ["Download", ...files]));
@@ -139,13 +139,15 @@ class Panel {
     this.part(".recipe summary").textContent = cql?.length ? "Command, API call and CQL" : "Command and API call";
     this.part("footer").hidden = false;
   }
-}
 
-/** A file must hold the numbers on show, which a purge would have changed. */
-async function save(event) {
-  event.preventDefault();
-  const { href } = event.currentTarget;
-  if (await stillStands()) element("a", { href, download: "" }).click();
+  /** A file must hold the numbers on show, which a purge would have changed. The browser would save a refusal too. */
+  async #save(event) {
+    event.preventDefault();
+    const { href } = event.currentTarget;
+    const refused = await ask(address("/api/versions", { limit: 1 })).then(() => null, (error) => error);
+    if (refused?.status === 401) return this.#fail(refused, this.#turn);
+    if (await stillStands()) element("a", { href, download: "" }).click();
+  }
 }
 
 export const recipe = (name, text) => [element("dt", {}, name, copier(name, text)), element("dd", {}, element("pre", {}, text))];
