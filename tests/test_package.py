@@ -60,7 +60,7 @@ def test_a_wheel_built_from_the_sdist_holds_every_module_and_runs(tmp_path, monk
         files = [
             path
             for path in (source / folder).rglob("*")
-            if path.suffix in (".py", ".cql", ".sql", ".html", ".js", ".css")
+            if path.suffix in (".py", ".cql", ".sql", ".java", ".html", ".js", ".css")
         ]
         assert {f"{prefix}{path.relative_to(source)}" for path in files} <= shipped
     assert any(name.endswith(".dist-info/licenses/LICENSE") for name in shipped)

@@ -6,7 +6,6 @@ once the version here has hidden it.
 
 from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
 
 from mutstore.errors import MutstoreError, some_of
 from mutstore.query.index.index import cache_folder, forget_index
@@ -94,13 +93,9 @@ def _beyond_reach(snapshot: Snapshot) -> list[str]:
         "the metadata and source file names of other samples, if they mention these",
         "the cached index of each other machine or user, until its next use with this store",
     ]
-    if isinstance(snapshot.store.address, Path):
-        places.append("disk blocks that the file system has freed, and its snapshots")
-    else:
-        places.append(
-            "on each Cassandra node: snapshots, hints, the commit log, and SSTables until they are compacted. "
-            "The markers of deletion hold the names until a compaction after gc_grace_seconds (10 days by default)"
-        )
+    places.append("disk blocks that the file system has freed, and its snapshots")
+    if why := getattr(snapshot.store, "why_not_scrubbed", ""):
+        places.append(f"Cassandra's files: {why}")
     if (folder := cache_folder(snapshot.settings.store_id)).exists():
         places.append(f"{folder}, which could not be removed or is in use. Delete it")
     if folders := remaining_folders():

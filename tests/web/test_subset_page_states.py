@@ -230,3 +230,15 @@ def test_a_reader_can_give_another_token_and_keeps_the_form(visitor):
     sign_in(visitor, new_token(visitor, "writer", "--submit"))
     assert previewed(visitor) == HOSTILE_SAMPLES
     expect(row_of(visitor, submit(visitor))).to_contain_text("writer", timeout=PATIENCE)
+
+
+def test_a_tables_download_after_the_sign_in_has_ended_leads_to_signing_in(visitor):
+    page, saved = visitor.page, []
+    visitor.open("/versions")
+    sign_in(visitor, new_token(visitor, f"reader-{page.context.browser.browser_type.name}"))
+    page.on("download", lambda file: saved.append(file))
+    page.context.clear_cookies()
+    page.get_by_role("link", name="as CSV").first.click()
+    visitor.follow(page.get_by_text("Sign in again").first.click)
+    expect(page.get_by_label("Token", exact=True)).to_be_visible()
+    assert not saved
