@@ -29,7 +29,8 @@ def test_the_dependencies_are_what_the_code_imports():
     declared = {re.match(r"[\w-]+", own)[0] for own in [*project["dependencies"], *extras["pandas"], *extras["spark"]]}
     code = "".join(path.read_text() for path in [*SOURCES, *(ROOT / "mutstore").rglob("*.pyx")])
     imports = re.findall(r"^ *from (\w+)\S* import |^ *import (\w+)", code, re.MULTILINE)
-    modules = set(map("".join, imports)) - sys.stdlib_module_names - {"mutstore", "py4j"}  # which is part of PySpark
+    provided = {"mutstore", "_typeshed", "py4j"}  # the last is part of PySpark
+    modules = set(map("".join, imports)) - sys.stdlib_module_names - provided
     homes = packages_distributions()
     assert {homes[module][0].lower().replace("_", "-") for module in modules} == declared
 

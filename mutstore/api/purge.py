@@ -5,14 +5,19 @@ once the version here has hidden it.
 """
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
+from mutstore.api.verify import repair
 from mutstore.errors import MutstoreError, some_of
+from mutstore.genome.pieces import Layer
 from mutstore.query.index.index import cache_folder, forget_index
 from mutstore.query.samples import no_sample_named
 from mutstore.query.selection import samples
 from mutstore.scratch import clear_abandoned, remaining_folders
+from mutstore.store.contents import MissingChunkError, read_piece
 from mutstore.store.file_owners import PURGING
+from mutstore.store.integrity import is_sound
+from mutstore.store.records import SampleRecord
 from mutstore.store.redaction import Redaction
 from mutstore.store.registers import put_entries
 from mutstore.store.snapshot import Snapshot, in_groups
@@ -65,12 +70,27 @@ def purge(snapshot: Snapshot, names: Sequence[str], reason: str) -> list[str]:
             notes = [f"Finished the purge of version {snapshot.version}."] * snapshot.purge_is_unfinished
             if wanted.absent:
                 notes.append(f"In no version now: {some_of(wanted.absent)}.")
+            is_damaged = not all(_gives_its_rows(snapshot, record) for record in wanted.history)
             if wanted.names:
                 notes += _commit(write, wanted, reason)
     finally:
         forget_index(snapshot)
+    if is_damaged:
+        remaining = list(repair(snapshot.store, snapshot.progress, None, reseal=False))
+        snapshot.store.scrub()
+        notes.append("A damaged record does not lead to all its rows, so the whole store was repaired.")
+        if remaining:
+            notes.append("Other faults remain, and may keep some of those rows in place. See: mutstore verify")
     clear_abandoned()
     return notes + _beyond_reach(snapshot)
+
+
+def _gives_its_rows(snapshot: Snapshot, record: SampleRecord) -> bool:
+    pieces = (piece for piece in record.pieces if piece.layer in (Layer.CALLS, Layer.PROTEINS))
+    with suppress(MissingChunkError):
+        read = (read_piece(snapshot.store, record, piece) for piece in pieces)
+        return record.is_as_written and all(is_sound(snapshot.reference, piece) for piece in read)
+    return False
 
 
 def _commit(write: Write, wanted: _Wanted, reason: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Output files and folders that appear whole or not at all."""
 
 import os
+import re
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,7 @@ from pathlib import Path
 from mutstore.errors import UsageError
 from mutstore.scratch import working_folder
 
+_DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+")
 _ACCESS_LIST = "system.posix_acl_access"
 
 
@@ -34,7 +36,7 @@ def finished_file(path: Path, private: bool = False) -> Iterator[Path]:
 
     A file that is replaced keeps its permissions. A new one follows the umask, unless it is `private`.
     """
-    if path.exists() and not path.is_file():  # /dev/stdout or a named pipe
+    if _DESCRIPTOR.fullmatch(str(path)) or (path.exists() and not path.is_file()):  # the last may be a named pipe
         yield path
         return
     with _draft_of(path) as (draft, path):

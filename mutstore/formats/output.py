@@ -36,10 +36,11 @@ def format_of(path: Path | None, known: tuple[str, ...]) -> str | None:
 @contextmanager
 def text_output(path: Path | None) -> Iterator[TextIO]:
     """Standard output, or a file that is compressed if its name says so. Gzip is BGZF, which tabix needs."""
-    if path is None:
+    if path in (None, Path("/dev/stdout")):  # opening that again would empty a file that is appended to
         yield sys.stdout
         sys.stdout.flush()
         return
+    assert path
     from xopen import xopen
 
     from mutstore.formats.bgzf_writer import bgzipped

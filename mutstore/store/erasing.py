@@ -11,6 +11,7 @@ from mutstore.genome.part import Part
 from mutstore.genome.pieces import DamagedPieceError
 from mutstore.store.contents import UNREADABLE_PIECE, read_parts
 from mutstore.store.file_owners import PURGING
+from mutstore.store.protocol import SAMPLES_BY_DATE, RowGroup, Shelf, Store
 from mutstore.store.records import SampleRecord
 from mutstore.store.registers import put_entries
 from mutstore.store.rows import delete_remaining_rows, listing_of
@@ -28,11 +29,21 @@ def erase(snapshot: Snapshot, ticket: int) -> None:
         for done, some in enumerate(groups, 1):
             records = list(store.read_records(some))
             delete_remaining_rows(store, settings, ticket, with_rows(records))
+            _delete_dates_of_damaged(store, ticket, records)
             store.erase(ticket, records)
             store.discard(ticket, snapshot.log[-1].ticket, some, [])
             advance(done / len(groups))
         put_entries(store, PURGING, dict.fromkeys(store.read_entries(PURGING)))
         store.scrub()
+
+
+def _delete_dates_of_damaged(store: Store, ticket: int, records: Sequence[SampleRecord]) -> None:
+    """A damaged record may not give the id of its rows. Once that id has no date, no answer counts the others."""
+    damaged = {(record.name, record.ticket) for record in records if not record.is_as_written}
+    for written in {written for _, written in damaged}:
+        for change in [change for change in store.read_changes(written) if (change.name, written) in damaged]:
+            row = np.array([(*change.id, 0, False)], SAMPLES_BY_DATE.row)
+            store.delete_rows(ticket, SAMPLES_BY_DATE, [RowGroup((), Shelf.of(change.date), row)])
 
 
 def with_rows(records: Iterable[SampleRecord]) -> list[SampleRecord]:

@@ -16,6 +16,7 @@ from mutstore.store.protocol import Head, Store, Version
 
 HEARTBEAT_SECONDS = 5.0
 SILENCE_SECONDS = 45.0  # measured on the waiter's own clock, so machines need not agree on the time
+_LONGEST_GAP = 5.0
 
 
 class LeaseLostError(StoreError):
@@ -28,12 +29,14 @@ class Watch:
 
     def __init__(self) -> None:
         self._seen: tuple[str, int] | None = None
-        self._since = 0.0
+        self._silence = self._looked = 0.0
 
     def is_gone(self, holder: str, turn: int) -> bool:
-        if (holder, turn) != self._seen:
-            self._seen, self._since = (holder, turn), time.monotonic()
-        return has_died(holder) or time.monotonic() - self._since > SILENCE_SECONDS
+        """Time in which the store kept this watcher waiting is no silence, since it kept the holder waiting too."""
+        now = time.monotonic()
+        self._silence = self._silence + min(now - self._looked, _LONGEST_GAP) if (holder, turn) == self._seen else 0
+        self._seen, self._looked = (holder, turn), now
+        return has_died(holder) or self._silence > SILENCE_SECONDS
 
 
 class Lease:

@@ -61,7 +61,7 @@ class Redaction:
         files = {file for file in self._files.get(version.ticket, ()) if file in version.summary + version.reason}
         others = [c.name for c in self._snapshot.changes(version) if c.name not in self._names] if files else []
         for some in in_groups(others):
-            for record in self._snapshot.revisions([(name, version.ticket) for name in some]):
+            for record in self._snapshot.revisions([(name, version.ticket) for name in some], checked=False):
                 files.difference_update(_files_of(record))
             if not files:
                 break

@@ -26,6 +26,7 @@ from mutstore.store.records import ChunkKey, SampleRecord, StoredPiece, placed
 from mutstore.store.rows import delete_remaining_rows, delete_rows_of, rows_of
 from mutstore.store.settings import Settings
 from mutstore.store.snapshot import Snapshot, in_groups, refuse_switching
+from mutstore.store.upgrading import upgrade
 
 
 class Revision(NamedTuple):
@@ -149,7 +150,7 @@ class Write:
 @contextmanager
 def begin(store: Store, settings: Settings, progress: Progress = SILENT) -> Iterator[Write]:
     """Waits for other writers and clears what the last one left. A block that does not commit changes nothing."""
-    store.upgrade()
+    upgrade(store, settings, progress)
     lease = Lease(store, progress)
     try:
         settle(store, settings, lease, progress)

@@ -2,15 +2,16 @@
 
 import random
 import shutil
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 import mutstore
 from mutstore.query.index import index
+from mutstore.store.embedded.sqlite import connect
 from mutstore.store.snapshot import Snapshot
 from tests.builders import parsed, run
 from tests.query.brute_force import Twin
@@ -25,7 +26,7 @@ FIRST = [f"s{number}" for number in range(24)]
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("MUTSTORE_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache"
+    return tmp_path / "cache" / "index"
 
 
 @pytest.fixture
@@ -74,8 +75,10 @@ def files_in(cache):
 
 
 def copy_store(source, target):
-    with closing(sqlite3.connect(source)) as reading, closing(sqlite3.connect(target)) as writing:
-        reading.backup(writing)
+    with closing(connect(Path(source))) as reading, closing(connect(Path(target), "mode=rwc")) as writing:
+        backup = writing.backup("main", reading, "main")
+        backup.step()
+        backup.finish()
     return target
 
 

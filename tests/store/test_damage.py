@@ -16,10 +16,10 @@ from mutstore.store.audit.findings import REPAIR
 from mutstore.store.embedded.sqlite import read_header
 from mutstore.store.files import listed_versions
 from mutstore.store.tokens import read_tokens
-from tests.builders import MUTSTORE, run, substitution
+from tests.builders import MUTSTORE, counts, mutated, new_store, run, substitution
 from tests.needs import real_data
 from tests.store.formats.frozen import restore
-from tests.store.histories import by_hand, early_history, late_history, quiet_jobs
+from tests.store.histories import by_hand, early_history, late_history, load, quiet_jobs
 from tests.store.test_verify import literal, scoped, where_change, where_chunk, where_record
 from tests.subset.stored import content
 
@@ -255,3 +255,27 @@ def _size(path):
         return path.stat().st_size
     except FileNotFoundError:
         return 0
+
+
+@pytest.mark.long_on_cassandra
+@pytest.mark.parametrize("column", ["date", "inline"])
+def test_purging_a_damaged_sample_leaves_none_of_its_rows(new_address, tmp_path, column):
+    with new_store(address := new_address(), tmp_path) as store:
+        load(store, tmp_path, {name: ("2021-02-03", mutated(100, 200 + n)) for n, name in enumerate("abc")})
+        value = "'2021-02-02'" if column == "date" else literal(address, "00ff")
+        by_hand(address, f"UPDATE samples SET {column} = {value} WHERE {where_record(address, 'a')}")
+        store.purge("b")  # a healthy one from the same file
+        store.purge("a")
+        assert counts(store, substitution(100), date_from="2021", index=False) == {"all": (1, 1, 1, 0)}
+        assert (list(report := store.verify()), len(report.notes)) == ([], 1)
+
+
+def test_an_upgrade_vouches_for_no_damage(tmp_path):
+    restore(1, str(path := tmp_path / "old.db"))
+    plain_sql(
+        path, "DELETE FROM slices WHERE rowid = (SELECT min(rowid) FROM slices WHERE partition LIKE 'mutations%')"
+    )
+    withdrawal = ["withdraw", "SIM0001", "--reason", "test", "--store", path]
+    assert "missing row in mutations" in run(*withdrawal, status=1).stderr
+    run("verify", "--repair", "--store", path)
+    run(*withdrawal)

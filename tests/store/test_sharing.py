@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import mutstore
+from mutstore.store import lease
 from mutstore.store.embedded.mounts import ONE_HOST
 from mutstore.store.embedded.sqlite import read_header
 from tests.builders import MUTSTORE, counts, mutated, new_store, run, substitution, write_fasta
@@ -193,3 +194,20 @@ def test_where_hosts_do_not_share_locks_a_store_is_only_read(tmp_path, monkeypat
         monkeypatch.setenv(ONE_HOST, "1")
         with mutstore.open(view / "a.db") as store:
             store.withdraw("one", reason="test")
+
+
+def test_a_reader_that_holds_everyone_up_costs_no_writer_its_lease(monkeypatch):
+    clock = iter([0, 1, 300, *range(301, 400)])
+    monkeypatch.setattr(lease.time, "monotonic", lambda: next(clock))
+    watch, holder = lease.Watch(), lease.new_holder()
+    verdicts = [watch.is_gone(holder, 7) for _ in range(60)]
+    monkeypatch.undo()
+    assert not any(verdicts[:40]) and verdicts[-1]
+
+
+def test_an_output_to_standard_output_keeps_what_the_file_had(tmp_path):
+    (log := tmp_path / "log").write_text("before\n")
+    with log.open("a") as appended:
+        command = [MUTSTORE, "export", "-o", "/dev/stdout", "--store", small_store(tmp_path / "a.db", tmp_path)]
+        subprocess.run(command, stdout=appended, check=True)
+    assert log.read_text().startswith("before\nsample\t")

@@ -83,11 +83,13 @@ class Client:
     def run_many(self, statements: Iterable[Any]) -> Iterator[list[Any]]:
         """Each statement's rows, in order. Statements are drawn in this thread, and only as answers come back."""
         in_flight: deque[tuple[Any, Any, int]] = deque()
-        bytes_in_flight = 0
+        bytes_in_flight = newest_size = 0
         for statement in statements:
             future = self.session.execute_async(statement)
-            in_flight.append((statement, future, future.request_encoded_size or 0))
-            bytes_in_flight += in_flight[-1][2]
+            # One that met a full socket has no size, and is likely as large as the last.
+            newest_size = future.request_encoded_size or newest_size
+            in_flight.append((statement, future, newest_size))
+            bytes_in_flight += newest_size
             while len(in_flight) >= self._window or bytes_in_flight >= MOST_BYTES:
                 oldest, future, size = in_flight.popleft()
                 bytes_in_flight -= size

@@ -17,6 +17,7 @@ from mutstore.store.rows import delete_remaining_rows
 from mutstore.store.scans import UNDECODABLE, scans_of
 from mutstore.store.settings import Settings
 from mutstore.store.snapshot import Snapshot, in_groups
+from mutstore.store.upgrading import upgrade
 from mutstore.store.writing import settle
 
 
@@ -25,7 +26,10 @@ def settled_lease(
     store: Store, settings: Settings, progress: Progress, despite_damage: bool = False
 ) -> Iterator[Lease]:
     """The lease, once what the last writer left is finished. It takes no ticket unless there is something."""
-    store.upgrade()
+    if despite_damage:
+        store.upgrade()
+    else:
+        upgrade(store, settings, progress)
     lease = Lease(store, progress)
     try:
         if lease.head.is_switching:
