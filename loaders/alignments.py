@@ -10,19 +10,19 @@ from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, BinaryIO
 
 from mutstore.errors import InputError, some_of
-from mutstore.genome.codons import pack_codons
-from mutstore.genome.pieces import Piece, pack_part
+from mutstore.genome.pieces import Piece
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.loaders.contract import Finding, Found, Job, Note, Rejected
 from mutstore.loaders.executors import on_this_machine
 from mutstore.reads.batch import Batch
-from mutstore.reads.calling import Draft, NotSorted, drafts, finished, finished_codons
+from mutstore.reads.calling import Draft, NotSorted, drafts, pieces_of
 from mutstore.reads.codons import CodonTables
 from mutstore.reads.counting import NO_SAMPLE, Rules, Tally, count_batch
 from mutstore.reads.files import AlignmentFile
 from mutstore.reads.header import Header
-from mutstore.reads.pile import Thresholds
+from mutstore.reads.judging import Thresholds
 from mutstore.reads.primers import Primers, read_primers
+from mutstore.reads.read_ends import PRIMER_LENGTH, Piles, inferred_primers
 from mutstore.reads.slices import SLICE_SIZE
 
 if TYPE_CHECKING:
@@ -30,6 +30,13 @@ if TYPE_CHECKING:
 
 # Maps a function over all the batches of some reads.
 Scan = Callable[[Callable[[Batch], Tally]], Iterator[Tally]]
+# Is told whether to sort the reads, whether to take them to be in order, and their primers.
+Attempt = Callable[[bool, bool, Mapping[str, Primers]], Iterator[Finding]]
+
+_AMPLICONS = (
+    f"the reads' ends pile up as those of amplicons do, so up to {PRIMER_LENGTH} bases at each were taken for a primer "
+    "and not counted. Give --primers to leave out just the primers"
+)
 
 
 def read(job: Job, slice_size: int = SLICE_SIZE, chain: "Chain | None" = None) -> Iterator[Finding]:
@@ -40,7 +47,7 @@ def read(job: Job, slice_size: int = SLICE_SIZE, chain: "Chain | None" = None) -
         return read_through_tools(job, chain, primers, slice_size)
     file = AlignmentFile.at(job.path, job.scratch).prepared(job.reference)
 
-    def attempt(sort: bool, in_order: bool) -> Iterator[Finding]:
+    def attempt(sort: bool, in_order: bool, primers: Mapping[str, Primers]) -> Iterator[Finding]:
         apart = job.engine.is_cluster  # executors decode a CRAM, not the driver
         with file.open(sort=sort, workers=job.engine.workers, slice_size=slice_size, apart=apart) as alignments:
 
@@ -51,7 +58,7 @@ def read(job: Job, slice_size: int = SLICE_SIZE, chain: "Chain | None" = None) -
 
             yield from findings(job, alignments.header, scan, file.undecodable, primers, in_order)
 
-    return itertools.chain(doubts_of(file), in_any_order(job, attempt))
+    return itertools.chain(doubts_of(file), in_any_order(job, attempt, primers))
 
 
 def doubts_of(file: AlignmentFile) -> list[Note]:
@@ -63,17 +70,27 @@ def primers_of(job: Job) -> Mapping[str, Primers]:
     return read_primers(job.options.primers, job.reference) if job.options.primers else {}
 
 
-def in_any_order(job: Job, attempt: Callable[[bool, bool], Iterator[Finding]]) -> Iterator[Finding]:
-    """`attempt` is told whether to sort the reads, and whether to take them to be in order."""
-    # Only its last record shows that a file is sorted, whatever its header says. Until then findings wait on disk.
+class _UntrimmedAmplicons(Exception):
+    """Its argument is their primers. What has been yielded counts those as the sample."""
+
+
+def in_any_order(job: Job, attempt: Attempt, primers: Mapping[str, Primers]) -> Iterator[Finding]:
+    # Only its last record shows that a file is sorted, whatever its header says, or where its reads pile up.
+    # Until then findings wait on disk.
+    sort, in_order, count = False, True, None
     with TemporaryFile(dir=job.scratch) as spool:
-        try:
-            count = _spooled(attempt(False, True), spool)
-        except NotSorted:
+        while count is None:
             spool.seek(0)
-            # The counts of a small genome can all be held at once, so its reads need no sorting.
-            is_large = job.reference.total_length > REGION_SIZE
-            count = _spooled(attempt(is_large, is_large), spool)
+            try:
+                count = _spooled(attempt(sort, in_order, primers), spool)
+            except NotSorted:
+                if sort:
+                    raise
+                # The counts of a small genome can all be held at once, so its reads need no sorting.
+                sort = in_order = job.reference.total_length > REGION_SIZE
+            except _UntrimmedAmplicons as found:
+                (primers,) = found.args
+                yield Note(_AMPLICONS)
         spool.seek(0)
         for _ in range(count):
             yield pickle.load(spool)
@@ -115,16 +132,20 @@ def findings(
 ) -> Iterator[Finding]:
     names, rules = _samples_and_rules(job, header, primers)
     inspector = _Inspector(job, header, undecodable)
-    thresholds = Thresholds(job.min_depth, job.options.min_fraction)
+    thresholds = Thresholds(job.min_depth, job.options.fraction_in_reads, not job.options.raw_counts)
     tallies = map(inspector.passed, scan(partial(count_batch, rules)))
     regions = drafts(tallies, rules, thresholds, job.scratch, in_order=in_order)
-    unseen = dict.fromkeys(names)
+    unseen, piles = dict.fromkeys(names), []
     # A region's depths and codon table take longer to send to another machine than to finish here.
     with on_this_machine(job.engine) as engine:
-        for sample, pieces in engine.map(partial(_pieces, job.reference, thresholds), regions, releases_gil=True):
+        work = partial(_pieces, job.reference, thresholds)
+        for sample, contig, piled, pieces in engine.map(work, regions, releases_gil=True):
+            piles += [(sample, contig, piled)] if piled else []
             if pieces:
                 unseen.pop(names[sample], None)
                 yield Found(names[sample], "", pieces, thresholds.min_fraction)
+    if not primers and (inferred := inferred_primers(piles)):
+        raise _UntrimmedAmplicons(inferred)
     job.progress(1.0)
     yield from (Found(name, "", [], thresholds.min_fraction) for name in unseen)
     if unseen:
@@ -136,11 +157,8 @@ def findings(
         yield Rejected(job.path.name, f"{count:,} of its reads", reason)
 
 
-def _pieces(reference: Reference, thresholds: Thresholds, draft: Draft) -> tuple[int, list[Piece]]:
-    part = finished(reference, thresholds, draft)
-    if not part:
-        return draft.sample, []
-    return draft.sample, pack_part(part) + pack_codons(part.contig, part.region, finished_codons(thresholds, draft))
+def _pieces(reference: Reference, thresholds: Thresholds, draft: Draft) -> tuple[int, str, Piles | None, list[Piece]]:
+    return draft.sample, draft.contig, draft.called.piles, pieces_of(reference, thresholds, draft)
 
 
 def _samples_and_rules(job: Job, header: Header, primers: Mapping[str, Primers]) -> tuple[list[str], Rules]:

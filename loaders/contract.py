@@ -39,7 +39,8 @@ class LoadOptions:
     primers: Path | None = None
     min_base_quality: int = 13
     min_mapping_quality: int = 0
-    min_fraction: float = 0.03
+    min_fraction: float | None = None
+    raw_counts: bool = False
     mark_duplicates: bool = False
     preset: str | None = None
     quality_encoding: str | None = None
@@ -49,6 +50,15 @@ class LoadOptions:
     keep_vcfs: bool = True
     replace: bool = False
     strict: bool = False
+
+    @property
+    def fraction_in_reads(self) -> float:
+        """Errors are told from alleles there. At depth 500, one true 5% in a hundred shows in under 3% of the reads."""
+        return 0.02 if self.min_fraction is None else self.min_fraction
+
+    @property
+    def fraction_in_calls(self) -> float:
+        return 0.03 if self.min_fraction is None else self.min_fraction
 
     def parsed_date(self) -> SampleDate:
         try:

@@ -66,7 +66,7 @@ def read(job: Job) -> Iterator[Finding]:
         yield Note("the table has no rows, so the sample counts as the reference. iVar writes the same for no reads")
     for cause, count in doubts.items():
         yield Note(f"sites left unread because an allele {cause}: {count:,}")
-    yield Found(job.lone_name(), "", packed(parts), job.options.min_fraction, assumed_read=listed is None)
+    yield Found(job.lone_name(), "", packed(parts), job.options.fraction_in_calls, assumed_read=listed is None)
 
 
 def _alleles_by_contig(job: Job, sheet: Sheet) -> dict[str, dict[Mutation, _Allele]]:
@@ -156,7 +156,7 @@ def _calls(
         is_noise = (not is_definite and fraction < MAJORITY) or (not passed and failed[mutation.position] <= _NOISE)
         if depth < job.min_depth:
             doubt = f"has a depth under {job.min_depth}"
-        elif fraction < job.options.min_fraction or not fraction or is_noise:
+        elif fraction < job.options.fraction_in_calls or not fraction or is_noise:
             continue
         elif not passed or not is_definite:
             doubt = "failed iVar's test (PASS is FALSE)" if is_definite else "has a letter other than A, C, G and T"

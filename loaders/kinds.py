@@ -23,7 +23,7 @@ class InputKind(NamedTuple):
 
 
 CONSENSUS = InputKind("consensus", "consensus.loader", ("aligned",))
-_COUNTING = ("primers", "min_base_quality", "min_mapping_quality", "min_fraction", "mark_duplicates")
+_COUNTING = ("primers", "min_base_quality", "min_mapping_quality", "min_fraction", "raw_counts", "mark_duplicates")
 READS = InputKind("reads", "alignments", _COUNTING)
 RAW = InputKind(READS.name, "raw.loader", (*_COUNTING, "preset", "quality_encoding", "min_bases_per_read"))
 VCF = InputKind("vcf", "vcf.loader", ("coverage", "min_fraction"))

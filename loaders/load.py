@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 # An option that no file of a load can use is a mistake, and ignoring it would give numbers the user did not ask for.
 _NEEDS_A_FILE = {"aligned": "FASTA", "coverage": "VCF, iVar or Nextclade"}
 _NEEDS_A_FILE |= dict.fromkeys(
-    ["primers", "min_base_quality", "min_mapping_quality", "mark_duplicates"], "BAM, CRAM, SAM or FASTQ"
+    ["primers", "min_base_quality", "min_mapping_quality", "raw_counts", "mark_duplicates"], "BAM, CRAM, SAM or FASTQ"
 )
 _NEEDS_A_FILE |= dict.fromkeys(["preset", "quality_encoding", "min_bases_per_read"], "FASTQ, Qseq or prq")
 
@@ -144,7 +144,7 @@ def _check(files: list[Given], options: LoadOptions) -> None:
         from mutstore.loaders.raw.loader import check_choices
 
         check_choices(options)
-    if not 0 <= options.min_fraction <= 1:
+    if not 0 <= options.fraction_in_reads <= 1:
         raise UsageError("--min-fraction must lie between 0 and 1, such as 0.03 for 3%")
     for option, kinds in _NEEDS_A_FILE.items():
         is_set = getattr(options, option) != getattr(LoadOptions, option)

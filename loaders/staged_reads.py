@@ -68,11 +68,11 @@ def marked(job: Job, stage: Stage) -> Stage:
 def counted(
     job: Job, stage: Stage, primers: Mapping[str, Primers], undecodable: Mapping[str, str]
 ) -> Iterator[Finding]:
-    def attempt(sort: bool, in_order: bool) -> Iterator[Finding]:
+    def attempt(sort: bool, in_order: bool, primers: Mapping[str, Primers]) -> Iterator[Finding]:
         ready = by_position(stage) if sort else stage
         return findings(job, stage.header, ready.scan, undecodable, primers, in_order)
 
-    yield from in_any_order(job, attempt)
+    yield from in_any_order(job, attempt, primers)
     yield from map(Note, stage.run.notes)
     if job.options.mark_duplicates and primers:
         yield Note("an amplicon's reads share their ends, so --mark-duplicates leaves few of them")

@@ -18,7 +18,7 @@ from mutstore.loaders.batches import staged_by_workers
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.executors import logged_in
 from mutstore.loaders.keeping import Outcome, Recalled
-from mutstore.loaders.kinds import VCF
+from mutstore.loaders.kinds import READS, VCF
 from mutstore.loaders.report import FirstFew, LoadReport, Rejection
 from mutstore.loaders.sources import Given
 from mutstore.loaders.spool import read_batch
@@ -34,7 +34,11 @@ def inputs_of(files: list[Given], options: LoadOptions, settings: Settings) -> l
     contigs = tuple(settings.reference.lengths) if len(settings.reference.lengths) == 1 else ()
     for own in files:
         values = {name: getattr(options, name) for name in own.kind.options}
-        values["mark_duplicates"] = values.get("mark_duplicates") or None
+        values |= {flag: values.get(flag) or None for flag in ("mark_duplicates", "raw_counts")}
+        if "min_fraction" in values:
+            values["min_fraction"] = (
+                options.fraction_in_reads if own.kind.name == READS.name else options.fraction_in_calls
+            )
         used = {
             name: value.name if isinstance(value, Path) else value
             for name, value in values.items()

@@ -30,11 +30,11 @@ from mutstore.raw.files import RawFile, chunks
 from mutstore.raw.rules import Counters, PairingRules
 from mutstore.reads import _columns, _records, bgzf
 from mutstore.reads.batch import Batch, Flag
-from mutstore.reads.calling import drafts, finished, finished_codons
+from mutstore.reads.calling import drafts, finished, pieces_of
 from mutstore.reads.codons import CodonTables
 from mutstore.reads.counting import Rules, count_batch
 from mutstore.reads.header import Header, read_header
-from mutstore.reads.pile import Thresholds
+from mutstore.reads.judging import Thresholds
 from mutstore.reads.primers import Primers
 from mutstore.stages.adam import rows
 from mutstore.stages.adam._packing import packed
@@ -109,10 +109,12 @@ def try_records(content, chance, folder):
     data, count = mutated_records(content, chance), len(Batch.of(content, 1).records)
     _records.guess_first_record(data[chance.randrange(len(data) + 1) :], 1)
     batch, _ = Batch.parse(data, 1)
-    for draft in drafts([count_batch(COUNTING, batch)], COUNTING, Thresholds(1, 0), folder, in_order=False):
-        part = finished(REFERENCE, Thresholds(1, 0), draft)
+    thresholds = Thresholds(1, 0, chance.random() < 0.5)
+    for draft in drafts([count_batch(COUNTING, batch)], COUNTING, thresholds, folder, in_order=False):
+        part = finished(REFERENCE, thresholds, draft)
         assert part is None or ((part.calls.table["fraction"] <= 1).all() and part.depth.max() <= count)
-        for positions, _, fraction, depth in finished_codons(Thresholds(1, 0), draft).tolist():
+        assert bool(pieces_of(REFERENCE, thresholds, draft)) == (part is not None)
+        for positions, _, fraction, depth in draft.called.codons().tolist():
             assert 0 < fraction <= 1
             assert depth <= part.depth[positions - 1].min()
     for field in _columns.Text:

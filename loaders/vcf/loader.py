@@ -59,7 +59,7 @@ def read(job: Job) -> Iterator[Finding]:
     with open_vcf(job) as (header, blocks):
         names = _names(job, header)
         unlisted = unread_by_contig(job)
-        reader = Reader(header, job.reference, job.min_depth, job.options.min_fraction)
+        reader = Reader(header, job.reference, job.min_depth, job.options.fraction_in_calls)
         survey = yield from _surveyed(job, header, job.engine.map(partial(_filed, reader, job.scratch), blocks))
 
     lists_reference = bool(survey.tally["reference"]) or (header.declares_blocks and not survey.tally["records"])
@@ -69,12 +69,12 @@ def read(job: Job) -> Iterator[Finding]:
         unlisted = job.assumed_read(survey.index) if assumed_read else {}
 
     places = [f"column {number}" for number in range(10, 10 + len(names))] if len(names) > 1 else [""]
-    floors = np.where(survey.measured, job.options.min_fraction, 0.0).tolist()
+    floors = np.where(survey.measured, job.options.fraction_in_calls, 0.0).tolist()
     contigs = [contig for contig in job.reference.lengths if contig in unlisted or contig in survey.index]
     steps, done = len(names) * sum(len(job.reference.regions(contig)) for contig in contigs), 0
     tasks = (task for contig in contigs for task in _tasks(job, contig, len(names), survey, unlisted))
     columns = list(map(_Column, names, places, floors))
-    assembler = Assembler(job.reference, job.scratch, job.options.min_fraction)
+    assembler = Assembler(job.reference, job.scratch, job.options.fraction_in_calls)
     work = ((task, columns[task.samples.start : task.samples.stop]) for task in tasks)
     run = job.engine.map if survey.size >= SPOOL_WORTH_WORKERS else map
     unseen = set(range(len(names)))

@@ -114,7 +114,8 @@ def alias(aliases: dict[str, str]) -> None:
 @click.option(
     "--min-mapping-quality", type=click.IntRange(0, 255), default=0, show_default=True, help="Of a read that counts."
 )
-@click.option("--min-fraction", default=0.03, show_default=True, help="The lowest allele fraction to store.")
+@click.option("--min-fraction", type=float, help="The lowest allele fraction to store.  [default: 0.03; reads 0.02]")
+@click.option("--raw-counts", is_flag=True, help="Count reads as a pileup does: keep errors, and look for no primers.")
 @click.option("--mark-duplicates", is_flag=True, help="Leave out duplicate reads. Not for amplicons.")
 @click.option(
     "--preset",

@@ -41,6 +41,8 @@ class Layer(StrEnum):
     DEPTH = "depth"
     SEQUENCE = "sequence"
     CODONS = "codons"  # counted whole, on reads or phased haplotypes
+    STRANDS = "strands"  # the reads behind each call
+    DOUBTS = "doubts"  # alleles that many reads have, but no more than errors could give
     PROTEINS = "proteins"  # derived from the calls and the codons
 
 

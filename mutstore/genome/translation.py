@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -154,7 +155,11 @@ def _tabulated(calls: tuple[Call, ...]) -> tuple[list[_Row], tuple[str, ...], li
     found: dict[Mutation, Call] = {}
     for call in calls:
         other = found.get(call.mutation)
-        found[call.mutation] = call._replace(fraction=min(call.fraction + other.fraction, 1.0)) if other else call
+        if other and call.mutation.kind is Kind.FS:  # a repeat's different indels are no one frameshift
+            call = max(call, other, key=attrgetter("fraction"))
+        elif other:
+            call = call._replace(fraction=min(call.fraction + other.fraction, 1.0))
+        found[call.mutation] = call
     summed = Calls.of(found.values()).renumbered()
     rows, kinds = summed.table.tolist(), (Kind.MUT, Kind.DEL)
     return rows, summed.insertions, [place for place, kind, _, fraction, _ in rows if fraction and kind in kinds]

@@ -16,7 +16,7 @@ from mutstore.store.snapshot import Snapshot
 from mutstore.store.withdrawals import NameList, read_lists
 
 _MOST_NAMED = 10
-_OTHER_LAYERS = {Layer.DEPTH: "depth", Layer.SEQUENCE: "sequence", Layer.CODONS: "codons"}
+_OTHER_LAYERS = {Layer.DEPTH: "depth", Layer.SEQUENCE: "sequence", Layer.CODONS: "codons", Layer.STRANDS: "strands"}
 
 
 class Difference(NamedTuple):

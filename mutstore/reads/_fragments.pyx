@@ -13,18 +13,45 @@ from libc.string cimport memcpy, memset
 from mutstore.reads._buffers cimport DELETED, SILENT, Buffer, emit, extend
 from mutstore.reads._codons cimport CodonCounter
 from mutstore.reads._events cimport Event
-from mutstore.reads._records cimport DELETION, INSERTION, SKIP, Record, is_aligned, moves_on_read, word
+from mutstore.reads._flags cimport REVERSE, SUPPLEMENTARY
+from mutstore.reads._records cimport (
+    DELETION, HARD_CLIP, INSERTION, SKIP, SOFT_CLIP, Record, is_aligned, moves_on_read, word
+)
 
 import numpy as np
 
 from mutstore.reads._events import EVENT
 
 cpdef enum:
+    # The low bits of the `shift` of a substitution or an indel say which strands showed it.
+    ON_FORWARD = 1
+    ON_REVERSE = 2
+    STRAND_BITS = 2
+    # In place of an indel's `shift`.
     DISPUTED = -1
+    UNSPANNED = -2
+    # The `allele` of an end.
+    LEFT_END = 0
+    RIGHT_END = 1
+    LEFT_CLIP = 2
+    RIGHT_CLIP = 3
+    TRIMMED = 4
+    SHORTEST_CLIP = 10  # shorter ones are what any aligner does with a mismatch at a read's end
+    CLASS_BITS = 21  # of each count of poor bases
 
 cdef enum:
     AS_REFERENCE = 2
     LONGEST_PACKED = 30
+    SHORTEST_AMPLICON = 80
+    CONFIRMED = 254  # in place of the quality of a base that both mates have
+
+# The lowest base quality of each class but the first. Bases of the last class are good, and all others poor.
+QUALITY_CLASSES = (18, 25, 32)
+cdef uint8_t[256] CLASS_OF
+cdef uint64_t[256] COUNT_OF
+for quality in range(256):
+    CLASS_OF[quality] = sum([quality >= lowest for lowest in QUALITY_CLASSES])
+    COUNT_OF[quality] = 1ULL << CLASS_BITS * CLASS_OF[quality] if quality < QUALITY_CLASSES[2] else 0
 
 # A deletion's allele is its length. An insertion's is its bases, two bits each behind a leading 1, or their hash.
 cdef uint64_t PACKED = 1ULL << 62, HASHED = 1ULL << 63
@@ -57,6 +84,7 @@ cdef struct Gap:  # an indel where the CIGAR has it
 cdef struct Layout:
     Buffer letters, qualities, exons, indels
     Buffer insertions  # the position after each, as aligned
+    int32_t strand
 
 
 cdef object as_events(Buffer* buffer):
@@ -84,29 +112,32 @@ cdef inline bint spans(const Layout* read, const Event* indel) noexcept nogil:
 
 
 cdef inline void settle(
-    uint8_t* ones, const uint8_t* one_qualities, uint8_t* others, const uint8_t* other_qualities, int64_t length
+    uint8_t* ones, uint8_t* one_qualities, uint8_t* others, const uint8_t* other_qualities, int64_t length
 ) noexcept nogil:
     """Leaves a letter to at most one of two mates at each position."""
     cdef int64_t index
-    cdef uint8_t one, other, better, worse
+    cdef uint8_t one, other, better, worse, same
     for index in range(length):
         one, other = ones[index], others[index]
         better, worse = one_qualities[index] > other_qualities[index], one_qualities[index] < other_qualities[index]
         better = (other == SILENT) | (one == other) | (one == DELETED) | ((other != DELETED) & better)
         worse = (one == SILENT) | ((one != other) & (one != DELETED) & ((other == DELETED) | worse))
         ones[index], others[index] = one & -better, other & -worse
+        same = one == other
+        one_qualities[index] = CONFIRMED if same else one_qualities[index]
 
 
 @cython.final
 cdef class _Counter:
     cdef const uint8_t* data
-    cdef const uint8_t* reference  # both this and `steps` begin at `origin`
+    cdef const uint8_t* reference  # this, `steps` and `poor` begin at `origin`
     cdef int32_t* steps
+    cdef uint64_t* poor
     cdef int64_t origin, end
     cdef uint8_t min_quality
     cdef Layout[2] reads
     cdef CodonCounter codons
-    cdef Buffer bases, gaps, differences, substitutions, indels, stretches, hashed, hashed_bases
+    cdef Buffer bases, gaps, differences, substitutions, indels, stretches, ends, hashed, hashed_bases
 
     def __dealloc__(self):
         cdef int index
@@ -122,11 +153,12 @@ cdef class _Counter:
         free(self.substitutions.data)
         free(self.indels.data)
         free(self.stretches.data)
+        free(self.ends.data)
         free(self.hashed.data)
         free(self.hashed_bases.data)
 
-    cdef int lay_out(self, Layout* read, const Record* row, int64_t low, int64_t high) except -1 nogil:
-        """Lays the part of a read between `low` and `high` along the reference."""
+    cdef int lay_out(self, Layout* read, const Record* row, const int64_t* bounds) except -1 nogil:
+        """Lays the part of a read that counts along the reference."""
         cdef const uint8_t* packed = self.data + row.offset + row.bases_at
         cdef const uint8_t* qualities = packed + (row.bases + 1) // 2
         cdef int64_t position = row.start, on_read = 0, exon_start = row.start, index, length, start, stop
@@ -135,10 +167,12 @@ cdef class _Counter:
         self.bases.size = self.gaps.size = 0
         if not row.bases:
             return 0
-        low, high = max(low, self.origin), min(high, self.end)
+        cdef int64_t low = max(bounds[0], self.origin), high = min(bounds[1], self.end)
+        read.strand = ON_REVERSE if row.flag & REVERSE else ON_FORWARD
         cdef uint8_t* bases = extend(&self.bases, row.bases + 1)
         for index in range((row.bases + 1) // 2):
             memcpy(bases + 2 * index, LETTER_PAIRS[packed[index]], 2)
+        self.note_ends(row, bounds)
         for index in range(row.operations):
             operation = word(self.data + row.offset + row.cigar_at + 4 * index)
             kind, length = operation & 15, operation >> 4
@@ -167,6 +201,46 @@ cdef class _Counter:
             if moves_on_read(kind):
                 on_read += length
         return self.close_exon(read, max(exon_start, low), min(position, high))
+
+    cdef int note_ends(self, const Record* row, const int64_t* bounds) except -1 nogil:
+        """Those that no primer has masked."""
+        cdef bint is_long = bounds[3] - bounds[2] >= SHORTEST_AMPLICON and not row.flag & SUPPLEMENTARY
+        if not row.operations or row.start < self.origin or row.stop > self.end or row.start >= row.stop:
+            return 0
+        if bounds[0] == row.start:
+            if is_long and bounds[2] == row.start:
+                emit(&self.ends, Event(row.start, 0, LEFT_END, 0, 1))
+            self.note_clip(row, False)
+        if bounds[1] == row.stop:
+            if is_long and bounds[3] == row.stop:
+                emit(&self.ends, Event(row.stop - 1, 0, RIGHT_END, 0, 1))
+            self.note_clip(row, True)
+        return 0
+
+    cdef inline int note_clip(self, const Record* row, bint at_right) except -1 nogil:
+        """No aligner clips bases that match, so such a clip is a primer trimmer's."""
+        cdef int64_t index = row.operations - 1 if at_right else 0, hard = 0, soft = 0, matches = 0
+        cdef uint32_t operation
+        while 0 <= index < row.operations:
+            operation = word(self.data + row.offset + row.cigar_at + 4 * index)
+            if operation & 15 == HARD_CLIP:
+                hard += operation >> 4
+            elif operation & 15 == SOFT_CLIP:
+                soft += operation >> 4
+            else:
+                break
+            index += -1 if at_right else 1
+        if hard + soft < SHORTEST_CLIP:
+            return 0
+        cdef int64_t on_read = row.bases - soft if at_right else soft - SHORTEST_CLIP
+        cdef int64_t position = row.stop if at_right else row.start - SHORTEST_CLIP
+        if soft >= SHORTEST_CLIP and self.origin <= position <= self.end - SHORTEST_CLIP:
+            for index in range(SHORTEST_CLIP):
+                matches += self.bases.data[on_read + index] == self.reference[position + index - self.origin]
+        cdef uint64_t kind = RIGHT_CLIP if at_right else LEFT_CLIP
+        if matches >= SHORTEST_CLIP - 1 or (hard and not row.flag & SUPPLEMENTARY):
+            kind = TRIMMED
+        return emit(&self.ends, Event(row.stop - 1 if at_right else row.start, 0, kind, 0, 1))
 
     cdef inline int lay_bases(
         self, Layout* read, int64_t start, int64_t length, int64_t on_read, const uint8_t* qualities
@@ -218,7 +292,7 @@ cdef class _Counter:
         cdef int64_t right = gap.position + (length if gap.on_read < 0 else 0)
         cdef const uint8_t* moving  # the bases that the indel takes away or brings
         if left < exon.first or right > exon.last:
-            return 0
+            return self.note_unspanned(exon, gap)
         moving = self.reference + (gap.position - self.origin) if gap.on_read < 0 else self.bases.data + gap.on_read
         while left >= exon.first and self.reference[left - self.origin] == moving[length - 1 - shift % length]:
             left, shift = left - 1, shift + 1
@@ -226,11 +300,20 @@ cdef class _Counter:
         while right <= exon.last and self.reference[right - self.origin] == moving[index % length]:
             right, index = right + 1, index + 1
         if left < exon.first or right > exon.last:
-            return 0
+            return self.note_unspanned(exon, gap)
         cdef Event indel = Event(left, right, length, shift, 1)
         if gap.on_read >= 0 and not self.name_insertion(&indel, moving, length):
             return 0
         return 0 if find_indel(read, &indel) else emit(&read.indels, indel)
+
+    cdef int note_unspanned(self, const Exon* exon, const Gap* gap) except -1 nogil:
+        """An indel that the read has, but whose site it does not span, as beside a primer."""
+        cdef bint deletes = gap.on_read < 0
+        cdef int64_t first = max(gap.position - (not deletes), exon.start)
+        cdef int64_t last = min(gap.position + (gap.length - 1 if deletes else 0), exon.stop - 1)
+        if first > last:
+            return 0
+        return emit(&self.indels, Event(first, last, gap.length | (0 if deletes else HASHED), UNSPANNED, 1))
 
     cdef int name_insertion(self, Event* indel, const uint8_t* bases, int64_t length) except -1 nogil:
         """Sets the allele from the bases as they read at the leftmost placement, if all are A, C, G or T."""
@@ -279,26 +362,35 @@ cdef class _Counter:
         cdef size_t index
         for index in range(read.indels.size // sizeof(Event)):
             indel = (<Event*>read.indels.data)[index]
-            if spans(mate, &indel):
+            if not mate or not spans(mate, &indel):
+                indel.shift = indel.shift << STRAND_BITS | read.strand
+            else:
                 twin = find_indel(mate, &indel)
                 if not twin:
                     indel.shift = DISPUTED
                 elif twin.shift < indel.shift or (twin.shift == indel.shift and mate < read):
                     continue
+                else:
+                    indel.shift = indel.shift << STRAND_BITS | read.strand | mate.strand
             emit(&self.indels, indel)
         return 0
 
-    cdef int tally(self, const Layout* read) except -1 nogil:
+    cdef int tally(self, const Layout* read, int32_t both_strands) except -1 nogil:
         cdef const Exon* exon
         cdef size_t index
         for index in range(read.exons.size // sizeof(Exon)):
             exon = <Exon*>read.exons.data + index
-            self.tally_letters(read.letters.data + exon.letters_at, exon.start, exon.stop - exon.start)
+            self.tally_letters(read, exon, both_strands)
             if exon.first < exon.last:
                 emit(&self.stretches, Event(exon.first, exon.last, 0, 0, 1))
         return 0
 
-    cdef inline int tally_letters(self, const uint8_t* letters, int64_t start, int64_t length) except -1 nogil:
+    cdef inline int tally_letters(self, const Layout* read, const Exon* exon, int32_t both_strands) except -1 nogil:
+        cdef int64_t start = exon.start, length = exon.stop - exon.start
+        cdef const uint8_t* letters = read.letters.data + exon.letters_at
+        cdef const uint8_t* qualities = read.qualities.data + exon.letters_at
+        cdef uint64_t* poor = self.poor + (start - self.origin)
+        cdef int32_t shift
         cdef int32_t* steps = self.steps + (start - self.origin)
         cdef const uint8_t* reference = self.reference + (start - self.origin)
         cdef int64_t index, block
@@ -317,8 +409,15 @@ cdef class _Counter:
             memcpy(&eight, differs + block, 8)
             if eight:
                 for index in range(block, block + 8):
-                    if differs[index] and reference[index] in b"ACGT":
-                        emit(&self.substitutions, Event(start + index, start + index, letters[index], 0, 1))
+                    if differs[index]:
+                        shift = CLASS_OF[qualities[index]] << STRAND_BITS
+                        shift |= both_strands if qualities[index] == CONFIRMED else read.strand
+                        emit(&self.substitutions, Event(start + index, start + index, letters[index], shift, 1))
+
+        for index in range(length):
+            differs[index] = qualities[index] | -(letters[index] <= DELETED)
+        for index in range(length):
+            poor[index] += COUNT_OF[differs[index]]
         return 0
 
     cdef int tally_codons(self, int reads) except -1 nogil:
@@ -359,20 +458,23 @@ def count_fragments(
     """Counts fragments, each given as its read's row and its overlapping mate's (or a negative number).
 
     A read counts only from the first of its `bounds` up to the second, and only where `reference`, which begins at
-    `origin`, reaches. Returns depth steps, substitutions, indels, spans and the bases of hashed insertions.
+    `origin`, reaches. The other two are its fragment's ends. Returns depth steps, the poor bases at each position,
+    substitutions, indels, spans, ends and the bases of hashed insertions.
     `codons`, made for the same stretch, is shown each fragment too.
     """
-    if bounds.shape[0] != rows.shape[0] or bounds.shape[1] != 2 or fragments.shape[1] != 2 or origin < 0:
-        raise ValueError("each record needs two bounds, and each fragment two rows")
+    if bounds.shape[0] != rows.shape[0] or bounds.shape[1] != 4 or fragments.shape[1] != 2 or origin < 0:
+        raise ValueError("each record needs four bounds, and each fragment two rows")
     cdef bint with_codons = codons is not None
     if with_codons and (codons.origin != origin or codons.reference.shape[0] != reference.shape[0]):
         raise ValueError("the codons are those of another stretch")
     steps = np.zeros(reference.shape[0] + 1, np.int32)
     cdef int32_t[::1] step_view = steps
+    poor = np.zeros(reference.shape[0] + 1, np.uint64)
+    cdef uint64_t[::1] poor_view = poor
     cdef _Counter counter = _Counter()
     counter.data, counter.reference, counter.steps = &data[0], &reference[0], &step_view[0]
     counter.origin, counter.end, counter.min_quality = origin, origin + reference.shape[0], min_quality
-    counter.codons = codons
+    counter.codons, counter.poor = codons, &poor_view[0]
     cdef Layout* reads = counter.reads
     cdef int64_t index, one, other
     with nogil:
@@ -381,14 +483,15 @@ def count_fragments(
             if not 0 <= one < rows.shape[0] or other >= rows.shape[0]:
                 with gil:
                     raise IndexError(index)
-            counter.lay_out(&reads[0], &rows[one], bounds[one, 0], bounds[one, 1])
+            counter.lay_out(&reads[0], &rows[one], &bounds[one, 0])
             if other >= 0:
-                counter.lay_out(&reads[1], &rows[other], bounds[other, 0], bounds[other, 1])
+                counter.lay_out(&reads[1], &rows[other], &bounds[other, 0])
                 counter.settle_mates()
-                counter.tally(&reads[1])
-            elif reads[0].indels.size:
-                memcpy(extend(&counter.indels, reads[0].indels.size), reads[0].indels.data, reads[0].indels.size)
-            counter.tally(&reads[0])
+                counter.tally(&reads[1], reads[1].strand)
+                counter.tally(&reads[0], reads[0].strand | reads[1].strand)
+            else:
+                counter.settle_indels(&reads[0], NULL)
+                counter.tally(&reads[0], reads[0].strand)
             if with_codons:
                 counter.tally_codons(1 + (other >= 0))
     long_insertions, index = {}, 0
@@ -396,4 +499,4 @@ def count_fragments(
         long_insertions[left, allele] = counter.hashed_bases.data[index : index + length].decode("ascii")
         index += length
     events = as_events(&counter.substitutions), as_events(&counter.indels), as_events(&counter.stretches)
-    return steps, *events, long_insertions
+    return steps, poor, *events, as_events(&counter.ends), long_insertions

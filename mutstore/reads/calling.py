@@ -3,23 +3,25 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mutstore.genome import intervals
 from mutstore.genome.calls import Calls
-from mutstore.genome.codons import NO_CODONS
+from mutstore.genome.codons import pack_codons
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.normalise import normalised
+from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.normalise import left_aligned, normalised
 from mutstore.genome.part import Part, part_of
+from mutstore.genome.pieces import Piece, pack_part
 from mutstore.genome.reference import REGION_SIZE, Reference
+from mutstore.genome.support import NOT_COUNTED, Strands, pack_support
 from mutstore.reads.batch import contig_and_position
-from mutstore.reads.codons import counted_codons
 from mutstore.reads.counting import Rules, Tally, count_batch
+from mutstore.reads.judging import Called, Thresholds, judged
 from mutstore.reads.mates import NO_PLACE, WaitingMates
-from mutstore.reads.pile import Called, Pile, Thresholds
+from mutstore.reads.pile import Pile
 
 # How far the normaliser looks into a neighbouring region: further than any repeat that reads span.
 _MARGIN = 1 << 14
@@ -40,8 +42,9 @@ class Draft(NamedTuple):
 
 class _Edge(NamedTuple):
     calls: Calls
+    strands: Strands
     read: Intervals
-    doubted: list[int]
+    unsure: Intervals
 
 
 def drafts(
@@ -64,7 +67,7 @@ def drafts(
 
 def finished(reference: Reference, thresholds: Thresholds, draft: Draft) -> Part | None:
     """None for a region without any depth."""
-    region, depth, calls, doubted, _ = draft.called
+    region, depth, calls = draft.called[:3]
     if not depth.any():
         return None
     read = intervals.from_mask(depth >= max(thresholds.min_depth, 1), region * REGION_SIZE + 1)
@@ -72,14 +75,32 @@ def finished(reference: Reference, thresholds: Thresholds, draft: Draft) -> Part
     unread = intervals.complement(read, 1, reference.lengths[draft.contig])
     calls = Calls.joined([calls, *(edge.calls for edge in draft.neighbours)])
     calls = normalised(reference, draft.contig, calls, unread)
-    doubted = [*doubted, *(position for edge in draft.neighbours for position in edge.doubted)]
-    unread = intervals.joined([unread, intervals.merged(zip(doubted, doubted, strict=True))])
+    unread = intervals.joined([unread, draft.called.unsure, *(edge.unsure for edge in draft.neighbours)])
     return part_of(reference, draft.contig, region, calls, unread, depth)
 
 
-def finished_codons(thresholds: Thresholds, draft: Draft) -> NDArray[Any]:
-    region, _, calls, _, codons = draft.called
-    return counted_codons(codons, region, calls, *thresholds) if codons else NO_CODONS
+def pieces_of(reference: Reference, thresholds: Thresholds, draft: Draft) -> list[Piece]:
+    if not (part := finished(reference, thresholds, draft)):
+        return []
+    codons = pack_codons(part.contig, part.region, draft.called.codons())
+    return pack_part(part) + codons + pack_support(part, _strands_of(reference, part, draft), draft.called.doubts)
+
+
+def _strands_of(reference: Reference, part: Part, draft: Draft) -> Strands:
+    """For the part's calls, whose indels the normaliser may have moved."""
+    sources = [(source.calls, source.strands) for source in (draft.called, *draft.neighbours)]
+    strands, is_indel = np.empty((len(part.calls), 2), np.int32), part.calls.table["kind"] != Kind.MUT
+    codes = draft.called.calls.codes()
+    order = np.argsort(codes)
+    strands[~is_indel] = draft.called.strands[order[codes[order].searchsorted(part.calls.codes()[~is_indel])]]
+    of_indels: dict[Mutation, Strands] = {}
+    for calls, reads in sources:
+        chosen = calls.table["kind"] != Kind.MUT
+        for call, row in zip(calls.where(chosen).on(part.contig), reads[chosen], strict=True):
+            of_indels[left_aligned(reference, call.mutation)] = row
+    for row, call in zip(np.flatnonzero(is_indel), part.calls.where(is_indel).on(part.contig), strict=True):
+        strands[row] = of_indels.get(left_aligned(reference, call.mutation), NOT_COUNTED)
+    return strands
 
 
 def _edge(called: Called, border: int, thresholds: Thresholds) -> _Edge:
@@ -88,7 +109,7 @@ def _edge(called: Called, border: int, thresholds: Thresholds) -> _Edge:
     positions = called.calls.table["position"]
     read = called.depth[start - origin : stop - origin] >= max(thresholds.min_depth, 1)
     near = (positions > start) & ((positions <= stop) | (origin < border))
-    return _Edge(called.calls.where(near), intervals.from_mask(read, start + 1), called.doubted)
+    return _Edge(called.calls.where(near), called.strands[near], intervals.from_mask(read, start + 1), called.unsure)
 
 
 def _regions(
@@ -101,7 +122,7 @@ def _regions(
         for (sample, contig, region), counts, codons in tally.counts:
             if (contig, sample) not in piles:
                 length = rules.reference.lengths[str(rules.contigs[contig])]
-                piles[contig, sample] = Pile(length, thresholds, rules.codon_table(contig))
+                piles[contig, sample] = Pile(length, rules.codon_table(contig))
             piles[contig, sample].add(region, counts, codons)
         if tally.unmatched:
             waiting.add(tally.unmatched)
@@ -113,8 +134,8 @@ def _regions(
         reached, position = contig_and_position(min(place, waiting.start))
         for contig, sample in sorted(key for key in piles if key[0] <= reached):
             name = str(rules.contigs[contig])
-            for called in piles[contig, sample].advance(position if contig == reached else NO_PLACE):
-                yield sample, name, called
+            for pileup in piles[contig, sample].advance(position if contig == reached else NO_PLACE):
+                yield sample, name, judged(rules.reference, name, pileup, thresholds)
             if contig < reached:
                 del piles[contig, sample]
                 yield sample, name, None

@@ -1,6 +1,7 @@
 """Adds up the codons that fragments read whole, and chooses those to store. Positions are 0-based until they leave."""
 
 import threading
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from mutstore.reads._events import summed
 from mutstore.reads.counts import Events, end_to_end
 
 _WORTH_COMPACTING = 1 << 18
+# Takes each triplet's codon, positions, event and depth, and tells those that are more than sequencing errors.
+Judge = Callable[[NDArray[np.int64], NDArray[np.uint32], Events, NDArray[np.int32]], NDArray[np.bool_]]
 _building = threading.Lock()
 
 
@@ -110,7 +113,7 @@ class CodonPile:
 
 
 def counted_codons(
-    counts: RegionCodons, region: int, calls: Calls, min_depth: int, min_fraction: float
+    counts: RegionCodons, region: int, calls: Calls, min_depth: int, min_fraction: float, is_real: Judge | None
 ) -> NDArray[Any]:
     """The rows of COUNTED_CODON for those codons of a region that its calls alone might spell otherwise."""
     table, first, depths, unusual = counts
@@ -121,6 +124,9 @@ def counted_codons(
     usual = depths - np.bincount(events_at, unusual["count"], len(depths)).astype(np.int64)
     chosen = np.flatnonzero((called | (usual < depths)) & (usual > 0))
     spelled = unusual["allele"] != WITH_INDEL
+    if is_real:
+        at, events = events_at[spelled], unusual.compress(spelled)
+        spelled[spelled] = is_real(at, table.positions[own].take(at, axis=0), events, depths[at])
 
     # A row for each triplet: the reference's first.
     codons = np.concatenate([chosen, events_at[spelled]])

@@ -119,17 +119,18 @@ def _count(
     addresses = np.stack([samples, records["contig"][ones], starts // REGION_SIZE])
     order = np.lexsort(addresses)
     for own in np.split(order, np.flatnonzero(np.diff(addresses.take(order, axis=1)).any(axis=0)) + 1):
-        address, origin = Address(*addresses[:, own[0]].tolist()), int(starts[own].min())
-        bases = rules.reference.fetch(str(rules.contigs[address.contig]), origin + 1, int(stops[own].max()))
+        address, margin = Address(*addresses[:, own[0]].tolist()), _fragments.SHORTEST_CLIP  # clips are compared too
+        origin = max(int(starts[own].min()) - margin, 0)
+        bases = rules.reference.fetch(str(rules.contigs[address.contig]), origin + 1, int(stops[own].max()) + margin)
         if bases:  # or else these reads begin past the contig's end
             quality = min(max(rules.min_base_quality, 0), 255)
             letters, counter = bases.encode(), None
             if table := rules.codon_table(address.contig):
                 near = table.beginning(origin, origin + len(letters))
                 counter = CodonCounter(table.positions[near], letters, origin)
-            changes, substitutions, indels, spans, long_insertions = _fragments.count_fragments(
+            changes, poor, substitutions, indels, spans, ends, long_insertions = _fragments.count_fragments(
                 batch.data, records, bounds, fragments.take(own, axis=0), letters, origin, quality, counter
             )
             codons = CodonCounts.of(near.start, *counter.counted()) if counter else None
-            steps = [Steps.of(changes, origin)]
-            yield address, Counts(steps, summed(substitutions), summed(indels), spans, long_insertions), codons
+            along = [Steps.of(changes, origin)], [Steps.of(poor, origin)]
+            yield address, Counts(*along, summed(substitutions), summed(indels), spans, ends, long_insertions), codons

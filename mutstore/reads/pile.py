@@ -1,51 +1,54 @@
-"""Adds up the counts of one sample on one contig, and turns them into depths and calls from left to right."""
+"""Adds up the counts of one sample on one contig from left to right, into what its reads show in each region."""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.genome.calls import CALL, NO_CALLS, Calls
-from mutstore.genome.mutation import Kind
 from mutstore.genome.reference import REGION_SIZE
 from mutstore.reads._events import spanning, summed
-from mutstore.reads._fragments import DISPUTED, inserted_bases
+from mutstore.reads._fragments import DISPUTED, ON_FORWARD, ON_REVERSE, STRAND_BITS, UNSPANNED, inserted_bases
 from mutstore.reads.codons import CodonCounts, CodonPile, CodonTable, RegionCodons
-from mutstore.reads.counts import Counts, laid_out
+from mutstore.reads.counts import Counts, Events, end_to_end, laid_out
+from mutstore.reads.error_rates import BASE_NUMBERS, NO_BASE
 
 _WORTH_COMPACTING = 1 << 20
 
+# An allele at its commonest placement. `position` is its first deleted base, or the one before its insertion, and
+# counts from the region's first; `left` and `right` bound its site on the contig. `base` is -1 for a deletion, and for
+# an insertion the one base that it repeats, if any. `depth` is the fragments that span its site.
+INDEL = np.dtype(
+    [(name, "i8") for name in ("position", "left", "right", "size", "base", "count", "depth")]
+    + [("strands", "i4", 2), ("inserted", "O")]
+)
 
-class Thresholds(NamedTuple):
-    min_depth: int
-    min_fraction: float
 
-
-class Called(NamedTuple):
-    """One region. Its indels are those whose sites begin in it, and are not yet normalised."""
+class Pileup(NamedTuple):
+    """One region. Its indels are those whose sites begin in it."""
 
     region: int
     depth: NDArray[np.uint32]
-    calls: Calls
-    doubted: list[int]  # where most reads have an indel, but too few span it for a call
+    poor: NDArray[np.uint64]
+    substitutions: Events
+    indels: NDArray[Any]
+    unspanned: Events
+    ends: Events
     codons: RegionCodons | None  # None on a contig without genes
 
 
 class Pile:
-    """Positions are 0-based here, and 1-based in the calls that come out."""
+    """Positions are 0-based."""
 
-    def __init__(self, length: int, thresholds: Thresholds, codons: CodonTable | None) -> None:
-        self._length, self._thresholds = length, thresholds
+    def __init__(self, length: int, codons: CodonTable | None) -> None:
+        self._length = length
         self._codons = CodonPile(codons) if codons else None
         self._counts: defaultdict[int, list[Counts]] = defaultdict(list)  # by the first region that they bear on
         self._size, self._size_allowed = 0, _WORTH_COMPACTING
         self._done = 0
         self._depth_before = 0
-        self._depths: list[NDArray[np.uint32]] = []  # these three are of the region now begun
-        self._calls: list[Calls] = []
-        self._doubted: list[int] = []
+        self._stretches: list[Pileup] = []  # of the region now begun
 
     def add(self, region: int, counts: Counts, codons: CodonCounts | None) -> None:
         if self._codons and codons:
@@ -58,7 +61,7 @@ class Pile:
             self._size = sum(several[0].size for several in self._counts.values())
             self._size_allowed = 2 * self._size + _WORTH_COMPACTING
 
-    def advance(self, position: int) -> Iterator[Called]:
+    def advance(self, position: int) -> Iterator[Pileup]:
         """Told that no fragment to come begins before a position, yields the regions that this completes."""
         while self._counts:
             region = min(self._counts)
@@ -67,7 +70,7 @@ class Pile:
             if stop <= start:
                 break
             now, later = Counts.joined(self._counts.pop(region)).split(stop)
-            self._call(now, start, stop)
+            self._stretches.append(self._stretch(now, region, start, stop))
             self._size = later.size
             if stop < end:
                 self._counts[region].append(later)
@@ -75,55 +78,67 @@ class Pile:
             if later.size and end < self._length:
                 self._counts[region + 1].append(later)
             codons = self._codons.take(region) if self._codons else None
-            yield Called(region, np.concatenate(self._depths), Calls.joined(self._calls), self._doubted, codons)
-            self._depths, self._calls, self._doubted = [], [], []
+            _, depths, poor, substitutions, indels, unspanned, ends, _ = zip(*self._stretches, strict=True)
+            self._stretches = []
+            yield Pileup(
+                region,
+                np.concatenate(depths),
+                np.concatenate(poor),
+                end_to_end(substitutions),
+                np.concatenate(indels),
+                end_to_end(unspanned),
+                end_to_end(ends),
+                codons,
+            )
 
-    def _call(self, counts: Counts, start: int, stop: int) -> None:
+    def _stretch(self, counts: Counts, region: int, start: int, stop: int) -> Pileup:
         changes = laid_out(counts.steps, start, stop)
         changes[0] += self._depth_before
         depth = np.cumsum(changes, out=changes).view(np.uint32)
         self._done, self._depth_before = stop, int(depth[-1])
-        self._depths.append(depth)
-
-        found = summed(counts.substitutions)
-        depths = depth[found["left"] - start]
-        kept = _passing(found["count"], depths, self._thresholds)
-        found, depths = found.take(kept), depths[kept]
-        self._calls.append(Calls.substitutions(found["left"] + 1, found["allele"], found["count"] / depths, depths))
-        indels, doubted = _indel_calls(counts, self._thresholds)
-        self._calls.append(indels)
-        self._doubted += doubted
-
-
-def _passing(support: NDArray[np.int64], depths: NDArray[np.integer], thresholds: Thresholds) -> NDArray[np.int64]:
-    fractions = support / np.maximum(depths, 1)
-    return np.flatnonzero((support > 0) & (depths >= thresholds.min_depth) & (fractions >= thresholds.min_fraction))
+        indels = summed(counts.indels)
+        is_unspanned = indels["shift"] == UNSPANNED
+        return Pileup(
+            region,
+            depth,
+            laid_out(counts.poor, start, stop, np.uint64),
+            counts.substitutions,
+            _indel_alleles(indels.compress(~is_unspanned), counts, region * REGION_SIZE),
+            indels.compress(is_unspanned),
+            counts.ends,
+            None,
+        )
 
 
-def _indel_calls(counts: Counts, thresholds: Thresholds) -> tuple[Calls, list[int]]:
-    """Each allele at its most common placement, from which the normaliser will move it, and the doubted positions."""
-    if not len(counts.indels):
-        return NO_CALLS, []
-    events = summed(counts.indels)
-    agreed = np.where(events["shift"] == DISPUTED, 0, events["count"])
-    order = np.lexsort((events["shift"], -agreed, events["allele"], events["left"]))
-    events, agreed = events.take(order), agreed[order]
-    changed = (events["left"][1:] != events["left"][:-1]) | (events["allele"][1:] != events["allele"][:-1])
-    firsts = np.flatnonzero(np.append(True, changed))
-    sites, support = events.take(firsts), np.add.reduceat(agreed, firsts)
-    depths = spanning(counts.spans, sites) - np.add.reduceat(events["count"] - agreed, firsts)
+def strands_of(events: Events) -> list[NDArray[np.int32]]:
+    """The reads behind each event, on the forward and the reverse strand."""
+    return [events["count"] * (events["shift"] & strand > 0) for strand in (ON_FORWARD, ON_REVERSE)]
 
-    kept = _passing(support, depths, thresholds)
-    rows, insertions = [], list[str]()
-    for (left, _, allele, shift, _), fraction, depth in zip(
-        sites.take(kept).tolist(), (support[kept] / depths[kept]).tolist(), depths[kept].tolist(), strict=True
-    ):
-        bases = counts.long_insertions.get((left, allele)) or inserted_bases(allele)
-        if bases:
-            rows.append((left + shift + 1, Kind.INS, len(insertions), fraction, depth))
-            insertions.append(bases[shift % len(bases) :] + bases[: shift % len(bases)])
-        else:
-            rows.append((left + shift + 2, Kind.DEL, allele, fraction, depth))
-    # The base after `left` lies in the site of a deletion and of an insertion alike.
-    doubted = sites["left"][(2 * support > depths) & (support > 1) & (depths < thresholds.min_depth)] + 2
-    return Calls(np.array(rows, CALL), tuple(insertions)), doubted.tolist()
+
+def _indel_alleles(events: Events, counts: Counts, origin: int) -> NDArray[Any]:
+    if not len(events):
+        return np.empty(0, INDEL)
+    events = events.take(np.lexsort((events["shift"], events["allele"], events["left"])))
+    is_agreed, shifts = events["shift"] != DISPUTED, events["shift"] >> STRAND_BITS
+    agreed = events["count"] * is_agreed
+    new_allele = np.append(True, (np.diff(events["left"]) != 0) | (np.diff(events["allele"]) != 0))
+    firsts, placed = np.flatnonzero(new_allele), np.flatnonzero(new_allele | np.append(True, np.diff(shifts) != 0))
+    commonest = np.lexsort((-np.add.reduceat(agreed, placed), np.cumsum(new_allele)[placed]))
+    sites, shift = events.take(firsts), np.maximum(shifts[placed[commonest[placed.searchsorted(firsts)]]], 0)
+
+    indels = np.zeros(len(sites), INDEL)
+    indels["left"], indels["right"], indels["count"] = sites["left"], sites["right"], np.add.reduceat(agreed, firsts)
+    indels["depth"] = spanning(counts.spans, sites) - np.add.reduceat(events["count"] - agreed, firsts)
+    indels["strands"] = np.column_stack([np.add.reduceat(reads * is_agreed, firsts) for reads in strands_of(events)])
+    indels["size"], indels["base"], indels["inserted"] = sites["allele"], -1, ""
+    inserting = np.flatnonzero(sites["allele"] >> np.uint64(62))
+    sequences = []
+    for (left, _, allele, _, _), turns in zip(sites.take(inserting).tolist(), shift[inserting].tolist(), strict=True):
+        bases = counts.long_insertions.get((left, allele)) or inserted_bases(allele) or ""
+        sequences.append(bases[turns % len(bases) :] + bases[: turns % len(bases)])
+    indels["inserted"][inserting], indels["size"][inserting] = sequences, list(map(len, sequences))
+    indels["base"][inserting] = [
+        NO_BASE if bases.strip(bases[0]) else BASE_NUMBERS[ord(bases[0])] for bases in sequences
+    ]
+    indels["position"] = indels["left"] + shift + (indels["base"] < 0) - origin
+    return indels[indels["count"] > 0]

@@ -27,6 +27,10 @@ class Primers(NamedTuple):
     left: NDArray[np.int64]
     right: NDArray[np.int64]
 
+    @staticmethod
+    def of(left: Sequence[tuple[int, int]], right: Sequence[tuple[int, int]]) -> "Primers":
+        return Primers(_joined(left), _joined(right))
+
 
 def read_primers(path: Path, reference: Reference) -> dict[str, Primers]:
     found: defaultdict[str, tuple[list[tuple[int, int]], ...]] = defaultdict(lambda: ([], []))
@@ -39,7 +43,7 @@ def read_primers(path: Path, reference: Reference) -> dict[str, Primers]:
         found[contig][0 if _is_left(path, row) else 1].append((row.start, row.end))
     if not found:
         raise InputError(path, "the file lists no primers")
-    return {contig: Primers(_joined(left), _joined(right)) for contig, (left, right) in found.items()}
+    return {contig: Primers.of(left, right) for contig, (left, right) in found.items()}
 
 
 def _is_left(path: Path, row: BedRow) -> bool:
@@ -65,12 +69,13 @@ def _joined(primers: Sequence[tuple[int, int]]) -> NDArray[np.int64]:
 
 
 def unmasked(batch: Batch, primers: Mapping[int, Primers]) -> NDArray[np.int64]:
-    """For each record, the (start, stop) of the reference that lies between its fragment's primers."""
+    """For each record, the (start, stop) of the reference that lies between its fragment's primers.
+
+    The (start, stop) of the fragment follow.
+    """
     records = batch.records
-    bounds = np.column_stack([records["start"], records["stop"]]).astype(np.int64)
-    if not primers:
-        return bounds
     starts, stops = _fragment_ends(batch)
+    bounds = np.column_stack([records["start"], records["stop"], starts, stops])
     for contig in primers.keys() & np.flatnonzero(np.bincount(records["contig"])).tolist():
         own = np.flatnonzero(records["contig"] == contig)
         left, right = primers[contig]

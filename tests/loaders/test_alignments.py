@@ -83,7 +83,7 @@ def test_thresholds(sample_of):
 def test_unusual_letters_and_missing_qualities(sample_of):
     sample = sample_of([Read(41, "8M", "=NR==AC=", qualities="*")])
     assert sample.depth()[40:48].tolist() == [1, 0, 0, 1, 1, 1, 1, 1]
-    assert sample.calls() == {"47-MUT-C": (1.0, 1)}  # nothing is called against the reference's N at 46
+    assert sample.calls() == {"46-MUT-A": (1.0, 1), "47-MUT-C": (1.0, 1)}  # the reference has N at 46
 
 
 def test_reads_without_bases_are_counted_in_a_note(tmp_path):

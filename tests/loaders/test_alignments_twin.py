@@ -77,7 +77,7 @@ def two_contigs(tmp_path_factory):
     write_bam(folder / "unsorted.bam", reference.lengths, reads, groups, sort=False)
     path = write_bam(folder / "a.bam", reference.lengths, reads, groups)
     expected = digests(load(path, reference))
-    assert [len(pieces) for pieces in expected.values()] == [4, 4]
+    assert [len(pieces) for pieces in expected.values()] == [6, 6]
     return path, reference, sequences, expected
 
 

@@ -102,6 +102,8 @@ def write_blocks(path, content, block_size):
 
 
 def load(path, reference, slice_size=SLICE_SIZE, min_depth=1, **options):
+    """Unless told otherwise, every read counts: the tests of counting have too few to tell errors from alleles."""
+    options = {"raw_counts": True, "min_fraction": 0.03} | options
     loader = SimpleNamespace(read=partial(alignments.read, slice_size=slice_size))
     return run_loader(loader, path, reference, min_depth=min_depth, **options)
 

@@ -85,7 +85,7 @@ def naive_count(path, reference, contig, min_base_quality=13, min_mapping_qualit
     calls = [
         Call(Mutation.substitution(contig, position, letter), count / depth[position - 1], depth[position - 1])
         for (position, letter), count in letters.items()
-        if letter not in ("-", genome[position - 1]) and genome[position - 1] in "ACGT"
+        if letter not in ("-", genome[position - 1])
     ]
     for indel in {indel for reads in fragments.values() for read in reads for indel in read.indels}:
         left, right = site_of(reference, indel)

@@ -1,0 +1,215 @@
+"""Decides which of the alleles that a region's reads show are the sample's. docs/inputs-reads.md states the rules."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mutstore.genome import intervals
+from mutstore.genome.calls import CALL, NO_CALLS, Calls
+from mutstore.genome.codons import NO_CODONS
+from mutstore.genome.intervals import Intervals
+from mutstore.genome.mutation import Kind
+from mutstore.genome.normalise import left_aligned
+from mutstore.genome.reference import REGION_SIZE, Reference
+from mutstore.genome.support import Strands
+from mutstore.reads._fragments import QUALITY_CLASSES, SHORTEST_CLIP, STRAND_BITS
+from mutstore.reads.codons import counted_codons
+from mutstore.reads.counts import Events
+from mutstore.reads.error_rates import BASE_NUMBERS, Bases, SubstitutionErrors, indel_surprise
+from mutstore.reads.pile import INDEL, Pileup, strands_of
+from mutstore.reads.read_ends import Piles, ReadEnds
+from mutstore.reads.surprise import UNLIKELY, Floats, least_surprise
+
+_LETTERS = np.frombuffer(b"ACGT", np.uint8)
+_CLASSES = len(QUALITY_CLASSES) + 1
+_SIZEABLE = 0.2  # a share of the reads that must not pass for the reference unexplained
+_SPELLINGS = 6  # the most codons that one residue has
+_BESIDE_CLIPS = 6  # an alignment may run on by chance for a few bases
+
+
+class Thresholds(NamedTuple):
+    min_depth: int
+    min_fraction: float
+    tells_errors: bool = True
+
+
+class Called(NamedTuple):
+    """One region, in 1-based positions. Its indels are not yet normalised."""
+
+    region: int
+    depth: NDArray[np.uint32]
+    calls: Calls
+    strands: Strands
+    unsure: Intervals  # they have depth, but their reads show neither an allele nor the lack of one
+    doubts: Calls
+    piles: Piles | None
+    codons: Callable[[], NDArray[Any]]  # left for a worker to do
+
+
+class _Verdicts(NamedTuple):
+    """For each of some alleles."""
+
+    is_real: NDArray[np.bool_]
+    is_call: NDArray[np.bool_]
+    is_unsure: NDArray[np.bool_]
+    is_doubt: NDArray[np.bool_]
+
+
+def judged(reference: Reference, contig: str, pileup: Pileup, thresholds: Thresholds) -> Called:
+    region = _Region(reference, contig, pileup, thresholds)
+    substitutions, indels = region.substitutions(), region.indels()
+    calls = Calls.joined([substitutions[0], indels[0]])
+    piles, unsure = None, [substitutions[2], indels[2]]
+    if thresholds.tells_errors:
+        ends = ReadEnds(pileup.ends, pileup.depth, region.origin, reference.lengths[contig])
+        piles, unsure = ends.piles, [*unsure, region.unspanned(), region.lost(ends)]
+    codons: Callable[[], NDArray[Any]] = NO_CODONS.view
+    if pileup.codons:
+        is_real = region.real_triplets if thresholds.tells_errors else None
+        codons = partial(counted_codons, pileup.codons, pileup.region, calls, *thresholds[:2], is_real)
+    strands = np.concatenate([substitutions[1], indels[1]]).astype(np.int32)
+    doubts = Calls.joined([substitutions[3], indels[3]])
+    return Called(pileup.region, pileup.depth, calls, strands, intervals.joined(unsure), doubts, piles, codons)
+
+
+class _Region:
+    """Positions count from the region's first as 0, until they leave."""
+
+    def __init__(self, reference: Reference, contig: str, pileup: Pileup, thresholds: Thresholds) -> None:
+        self._reference, self._contig, self._pileup, self._thresholds = reference, contig, pileup, thresholds
+        self.origin, self._bases = pileup.region * REGION_SIZE, Bases(pileup.depth, pileup.poor)
+        letters = reference.fetch(contig, *reference.bounds(contig, pileup.region)).encode()
+        self._unchanged = BASE_NUMBERS[np.frombuffer(letters, np.uint8)]
+        self._consensus = self._unchanged.copy()
+        self._least = least_surprise(3 * reference.total_length)
+        self._real = np.empty(0, np.int64)  # substitutions, as 4 * position + base
+        self._called_indels = np.empty(0, INDEL)
+
+    def substitutions(self) -> tuple[Calls, Strands, Intervals, Calls]:
+        """The calls, their strands, the unsure positions and the doubts."""
+        events, depth = self._pileup.substitutions, self._pileup.depth
+        of_events = 4 * (events["left"].astype(np.int64) - self.origin) + BASE_NUMBERS[events["allele"]]
+        rows = np.zeros(4 * len(depth), np.int32)
+        rows[of_events] = 1
+        alleles = np.flatnonzero(rows != 0)
+        rows[alleles] = np.arange(len(alleles))
+        rows = rows[of_events]
+        cells = _CLASSES * rows + (events["shift"] >> STRAND_BITS)
+        by_class = np.bincount(cells, events["count"], _CLASSES * len(alleles)).reshape(-1, _CLASSES)
+        counts, depths = np.bincount(rows, events["count"], len(alleles)), depth[alleles >> 2]
+        most = 2 * counts > depths
+        self._consensus[alleles[most] >> 2] = alleles[most] & 3
+
+        # A residue may reach the threshold by several rarer bases.
+        tested = np.flatnonzero(counts >= depths * self._thresholds.min_fraction / _SPELLINGS)
+        surprises = np.full(len(tested), np.inf)
+        if self._thresholds.tells_errors:
+            self._errors = SubstitutionErrors(self._bases, self._unchanged, self._consensus, alleles, by_class)
+            tested = tested[(counts[tested] > 1) | (depths[tested] <= 2)]
+            surprises = self._errors.surprise(alleles[tested], counts[tested], depths[tested])
+        strands = np.column_stack([np.bincount(rows, reads, len(alleles))[tested] for reads in strands_of(events)])
+        alleles, counts, depths = alleles[tested], counts[tested], depths[tested]
+        verdicts, positions = self._verdicts(counts, depths, surprises), (alleles >> 2) + self.origin + 1
+        self._real = alleles[verdicts.is_real]
+        every = Calls.substitutions(positions, _LETTERS[alleles & 3], counts / np.maximum(depths, 1), depths)
+        unsure = positions[verdicts.is_unsure]
+        return every.where(verdicts.is_call), strands[verdicts.is_call], _spans(unsure), every.where(verdicts.is_doubt)
+
+    def indels(self) -> tuple[Calls, Strands, Intervals, Calls]:
+        """As `substitutions`, which must come first."""
+        indels, surprises = self._pileup.indels, np.full(len(self._pileup.indels), np.inf)
+        if self._thresholds.tells_errors and len(indels):
+            surprises = indel_surprise(self._bases, self._consensus, indels)
+        counts, depths = indels["count"], indels["depth"]
+        verdicts, most = self._verdicts(counts, depths, surprises), 2 * counts > depths
+        self._called_indels = indels[verdicts.is_call]
+        # A repeat's frameshifts are the commonest errors, and would take its codons from many a sample.
+        is_unsure = verdicts.is_unsure & (most | (indels["size"] % 3 == 0))
+        sizeable = verdicts.is_real & (counts >= _SIZEABLE * depths) if self._thresholds.tells_errors else most
+        is_unsure |= (most | sizeable) & (counts > 1) & (depths < self._thresholds.min_depth)
+        doubts = self._calls_of(indels[verdicts.is_doubt]).on(self._contig)
+        return (
+            self._calls_of(self._called_indels),
+            self._called_indels["strands"],
+            _spans(indels["left"][is_unsure] + 2),  # the base after `left` lies in the site of both kinds
+            Calls.of(call._replace(mutation=left_aligned(self._reference, call.mutation)) for call in doubts),
+        )
+
+    def unspanned(self) -> Intervals:
+        """Where many reads have an indel that is not called, since they end too soon to count for it."""
+        events, depth = self._pileup.unspanned, self._pileup.depth
+        events = events.compress(events["count"] > 1)
+        firsts = events["left"].astype(np.int64) - self.origin
+        events = events.compress(events["count"] >= _SIZEABLE * depth[firsts])
+        if not len(events):
+            return intervals.NONE
+        indels, deletes = np.zeros(len(events), INDEL), events["allele"] >> np.uint64(63) == 0
+        indels["position"], indels["size"] = (
+            events["left"].astype(np.int64) - self.origin,
+            events["allele"] & np.uint64(0xFFFFFFFF),
+        )
+        indels["base"] = np.where(deletes, -1, self._consensus[indels["position"]].astype(np.int64))
+        indels["count"], indels["depth"] = events["count"], np.maximum(depth[indels["position"]], events["count"])
+        surprises = indel_surprise(self._bases, self._consensus, np.concatenate([indels, self._pileup.indels]))
+        spans = np.column_stack([events["left"], events["right"]]).astype(np.int64) + 1
+        unexplained = (surprises[: len(events)] >= UNLIKELY) & ~intervals.overlaps(self._indel_sites(0), *spans.T)
+        return intervals.merged(spans[unexplained])
+
+    def lost(self, ends: ReadEnds) -> Intervals:
+        """Where many reads are clipped, and no indel that was called says why."""
+        positions = ends.lost(self._least) + self.origin + 1
+        positions = positions[~intervals.overlaps(self._indel_sites(2 * SHORTEST_CLIP, 3), positions, positions)]
+        return intervals.merged(np.column_stack([positions - _BESIDE_CLIPS, positions + _BESIDE_CLIPS]))
+
+    def real_triplets(
+        self, codons: NDArray[np.int64], on_contig: NDArray[np.uint32], events: Events, depths: NDArray[np.int32]
+    ) -> NDArray[np.bool_]:
+        """Each changed base must be real. And an error at one base of a real codon must not pass for another."""
+        positions = on_contig.astype(np.int64) - self.origin
+        inside = positions < len(self._unchanged)
+        positions = np.minimum(positions, len(self._unchanged) - 1)
+        bases = events["allele"].astype(np.int64)[:, None] >> np.array([4, 2, 0]) & 3
+        changed = inside & (bases != self._unchanged[positions])
+        alleles = 4 * positions + bases
+        is_real = ~(changed & ~np.isin(alleles, self._real)).any(axis=1)
+        rows, columns = np.nonzero(changed & is_real[:, None])
+        _, groups = np.unique(12 * codons[rows] + 4 * columns + bases[rows, columns], return_inverse=True)
+        most = np.zeros(len(rows), np.int64)
+        np.maximum.at(most, groups, events["count"][rows])
+        lesser = is_real.copy()
+        lesser[rows[events["count"][rows] == most[groups]]] = False
+        counts = events["count"][lesser]
+        is_real[lesser] = (counts > 1) & (
+            self._errors.surprise_in_codon(positions[lesser], counts, depths[lesser]) >= self._least
+        )
+        return is_real
+
+    def _verdicts(self, counts: NDArray[Any], depths: NDArray[Any], surprises: Floats) -> _Verdicts:
+        min_depth, min_fraction, tells_errors = self._thresholds
+        fractions = counts / np.maximum(depths, 1)
+        is_real = (surprises >= self._least) & (counts > tells_errors)  # one read is no finding
+        is_wanted = (depths >= min_depth) & (fractions >= min_fraction)
+        is_suspect = (fractions >= 0.5) | ((fractions >= _SIZEABLE) & (surprises >= UNLIKELY) & (counts > 1))
+        # With fewer reads, a question about such a fraction finds the site too shallow anyway.
+        is_doubt = is_wanted & ~is_real & (counts >= max(min_depth / 2, 2))
+        return _Verdicts(is_real, is_wanted & is_real, is_wanted & ~is_real & is_suspect, is_doubt)
+
+    def _calls_of(self, indels: NDArray[Any]) -> Calls:
+        if not len(indels):
+            return NO_CALLS
+        table, deletes = np.zeros(len(indels), CALL), indels["base"] < 0
+        table["position"], table["kind"] = indels["position"] + self.origin + 1, np.where(deletes, Kind.DEL, Kind.INS)
+        table["allele"] = np.where(deletes, indels["size"], np.cumsum(~deletes) - 1)
+        table["fraction"], table["depth"] = indels["count"] / indels["depth"], indels["depth"]
+        return Calls(table, tuple(indels["inserted"][~deletes]))
+
+    def _indel_sites(self, margin: int, shortest: int = 1) -> Intervals:
+        indels = self._called_indels[self._called_indels["size"] >= shortest]
+        return intervals.merged(np.column_stack([indels["left"] + 1 - margin, indels["right"] + 1 + margin]))
+
+
+def _spans(positions: NDArray[Any]) -> Intervals:
+    return intervals.merged(np.column_stack([positions, positions]))
