@@ -15,6 +15,7 @@ BASE_NUMBERS[list(b"ACGT")] = range(4)
 # What a base of each class of quality says of itself. The sample's own rates replace them as far as it has errors.
 _STATED = np.array([0.03, 0.008, 0.0015, 0.0003])
 _CLASSES = len(_STATED)
+_IS_LOW, _FEW = np.array([True, True, False, False]), 0.2
 _POSITIONS_TO_LEARN_FROM = 1 << 16
 # However uneven errors seem, a sample's true minorities look the same. So a site's rate has a ceiling, of so many times
 # the learned rate and the stated one, which the sample's biology cannot raise.
@@ -95,11 +96,15 @@ class SubstitutionErrors:
 
         self._variance, _ = learned_variance(counts, depths, (counts < 2) | (counts < depths / 5), fit)
 
-    def surprise(self, alleles: NDArray[np.int64], counts: NDArray[Any], depths: NDArray[Any]) -> Floats:
+    def surprise(self, alleles: NDArray[np.int64], by_class: Floats) -> Floats:
+        """Where few bases are of low quality, they bring most errors and little else, so the test goes without them."""
         positions, read = alleles >> 2, alleles & 3
         is_consensus = self._consensus[positions] == read
         contexts = np.where(is_consensus, *(self._contexts(positions, of) for of in (self._reference, self._consensus)))
-        rates = self._bases.mean_rate(positions, self._of_class) * self._of_change[contexts, read]
+        bases = self._bases.by_class(positions)
+        weighed = ~_IS_LOW | (bases @ _IS_LOW > _FEW * bases.sum(axis=1))[:, None]
+        counts, depths = (by_class * weighed).sum(axis=1), (bases * weighed).sum(axis=1)
+        rates = (bases * weighed) @ self._of_class / np.maximum(depths, 1) * self._of_change[contexts, read]
         return surprise(counts, depths, self._bases.expected(positions, rates), self._variance)
 
     def surprise_in_codon(self, positions: NDArray[Any], counts: NDArray[Any], depths: NDArray[Any]) -> Floats:
@@ -144,14 +149,17 @@ def indel_surprise(bases: Bases, consensus: NDArray[np.uint8], indels: NDArray[A
     rows = deletes * _LONGEST_INDEL + np.minimum(size, _LONGEST_INDEL) - 1
 
     in_runs = _exposure(bases.depth[starts], lengths)
-    surprises = np.empty(len(indels))
-    for chosen, columns in ((run > 0, run), (run == 0, placements)):
-        if chosen.any():
-            exposure = (
-                [in_runs] * _LONGEST_INDEL if columns is run else _outside_runs(bases, consensus, starts, lengths)
-            )
-            kinds = rows[chosen] * _LONGEST_REPEAT + np.minimum(columns[chosen], _LONGEST_REPEAT) - 1
-            surprises[chosen] = _by_kind(bases, indels[chosen], first[chosen], kinds, np.stack(exposure * 2, axis=1))
+    surprises, within = np.empty(len(indels)), run > 0
+    cells = rows * _LONGEST_REPEAT + np.minimum(np.where(within, run, placements), _LONGEST_REPEAT) - 1
+    exposure = np.stack([in_runs] * 2 * _LONGEST_INDEL, axis=1)
+    surprises[within], rates = _by_kind(bases, indels[within], first[within], cells[within], exposure, 0)
+    if not within.all():
+        # Neighbouring runs that each lose a base read as one deletion across their border.
+        last = np.minimum(first + size - 1, len(consensus) - 1)
+        sides = (np.minimum(run_at(at, consensus[at])[0], _LONGEST_REPEAT) - 1 for at in (first, last))
+        both = np.prod([rates[_LONGEST_INDEL, side] for side in sides], axis=0) * (deletes & (size < _LONGEST_INDEL))
+        exposure, others = np.stack(_outside_runs(bases, consensus, starts, lengths) * 2, axis=1), ~within
+        surprises[others], _ = _by_kind(bases, indels[others], first[others], cells[others], exposure, both[others])
     return surprises
 
 
@@ -181,18 +189,26 @@ def _outside_runs(
 
 
 def _by_kind(
-    bases: Bases, indels: NDArray[Any], positions: NDArray[Any], kinds: NDArray[Any], exposure: Floats
-) -> Floats:
-    """`kinds` number the cells of a table whose columns are lengths of repeat. `exposure` is two such tables."""
+    bases: Bases,
+    indels: NDArray[Any],
+    positions: NDArray[Any],
+    kinds: NDArray[Any],
+    exposure: Floats,
+    extra: Floats | int,
+) -> tuple[Floats, Floats]:
+    """Each indel's surprise, and the table of rates, whose columns are lengths of repeat.
+
+    `kinds` number its cells, and `exposure` is two such tables. `extra` is added to each indel's rate.
+    """
     (exposed, pairs), counts, depths = exposure, indels["count"], indels["depth"]
     one_site = max(float(bases.depth.sum()) / max(np.count_nonzero(bases.depth), 1), 1)
-    stated = bases.mean_rate(positions, _STATED)
+    stated, rates = bases.mean_rate(positions, _STATED), np.empty(exposed.shape)
 
     def fit(are_errors: NDArray[np.bool_]) -> tuple[Expected, float]:
         errors = np.bincount(kinds, counts * are_errors, exposed.size).reshape(exposed.shape)
         reads = np.maximum(exposed - np.bincount(kinds, depths * ~are_errors, exposed.size).reshape(exposed.shape), 0)
         # A genome has few long repeats. What the shorter ones suggest, twice the odds for each base, counts as one more.
-        suggested, rates = np.full(exposed.shape, _RAREST_INDEL), np.empty(exposed.shape)
+        suggested = np.full(exposed.shape, _RAREST_INDEL)
         for column in range(_LONGEST_REPEAT):
             if column:
                 suggested[:, column] = 2 * rates[:, column - 1] / (1 + rates[:, column - 1])
@@ -200,11 +216,13 @@ def _by_kind(
         # No indel vouches for its own rate. Half an error is added, so that a rate of none is never trusted.
         others = errors.ravel()[kinds] - counts * are_errors + one_site * suggested.ravel()[kinds] + 0.5
         elsewhere = np.maximum(reads.ravel()[kinds] - depths * are_errors, 0) + one_site + 0.5
-        expected = _with_ceilings(np.minimum(others / elsewhere, _HIGHEST_INDEL_RATE), stated, _HIGHEST_INDEL_RATE)
+        expected = _with_ceilings(
+            np.minimum(others / elsewhere + extra, _HIGHEST_INDEL_RATE), stated, _HIGHEST_INDEL_RATE
+        )
         return expected, float((rates**2 * pairs).sum())
 
     variance, expected = learned_variance(counts, depths, np.ones(len(indels), bool), fit)
-    return surprise(counts, depths, expected, variance)
+    return surprise(counts, depths, expected, variance), rates
 
 
 def _with_ceilings(rates: Floats, stated: Floats, highest: float) -> Expected:

@@ -109,7 +109,7 @@ class _Region:
         if self._thresholds.tells_errors:
             self._errors = SubstitutionErrors(self._bases, self._unchanged, self._consensus, alleles, by_class)
             tested = tested[(counts[tested] > 1) | (depths[tested] <= 2)]
-            surprises = self._errors.surprise(alleles[tested], counts[tested], depths[tested])
+            surprises = self._errors.surprise(alleles[tested], by_class[tested])
         strands = np.column_stack([np.bincount(rows, reads, len(alleles))[tested] for reads in strands_of(events)])
         alleles, counts, depths = alleles[tested], counts[tested], depths[tested]
         verdicts, positions = self._verdicts(counts, depths, surprises), (alleles >> 2) + self.origin + 1
