@@ -14,8 +14,8 @@ from mutstore.formats.bed import BedRow, read_bed
 from mutstore.genome.reference import Reference
 from mutstore.reads.batch import Batch, Flag
 
-# A few bases of adapter may happen to align, so that a fragment seems to begin just outside its primer.
-_SLACK = 5
+# Some adapter may happen to align, so that a fragment seems to begin outside its primer, and to have changes there.
+_SLACK = 12
 
 _SIDE_WORD = re.compile(r"(?<![a-z])(?:(left|forward|fwd|fw)|right|reverse|rev|rv)(?![a-z])", re.IGNORECASE)
 _SIDE_LETTER = re.compile(r"(?<![a-z])(?:(f)|r)\d*(?:[_.-]?(?:alt|v)?\d*)$", re.IGNORECASE)

@@ -114,7 +114,7 @@ def test_primers_take_depth_from_nanopore_reads_only_where_they_lie():
     whole, masked = load(path, reference).only.depth(), load(path, reference, primers=bed).only.depth()
     near_primer = np.zeros(len(whole), bool)
     for start, stop in np.concatenate(read_primers(bed, reference)[contig]):
-        near_primer[start - 5 : stop + 5] = True
+        near_primer[start - 12 : stop + 12] = True
     assert np.array_equal(whole[~near_primer], masked[~near_primer])
     assert whole[47:78].all()
     assert not masked[47:78].any()
