@@ -8,9 +8,10 @@ from mutstore.errors import InputError, UsageError
 from mutstore.genome.reference import REGION_SIZE
 from mutstore.loaders.alignments import primers_of
 from mutstore.loaders.contract import Finding, Job, LoadOptions, Note
+from mutstore.loaders.raw.divergence import target_for
 from mutstore.loaders.raw.grouping import USE_A_SHEET, Lane, RawSample
 from mutstore.loaders.staged_reads import counted, marked, run_of
-from mutstore.raw.aligning import LONG_READS, PRESETS, Aligned, Genome, align, preset_for, stage_of
+from mutstore.raw.aligning import LONG_READS, PRESETS, Aligned, Genome, Target, align, preset_for, stage_of
 from mutstore.raw.files import RawFile, raw_format
 from mutstore.raw.pairing import paired
 from mutstore.raw.rules import ENCODINGS, Counters, PairingRules
@@ -36,7 +37,7 @@ def read(
     job = replace(job, options=replace(job.options, sample=sample.name))
     primers = primers_of(job)
     with run_of(job, split_size) as run:
-        groups = [_aligned(run, job.options, genome, lane, number) for number, lane in enumerate(sample.lanes, 1)]
+        groups = [_aligned(run, job, genome, lane, number) for number, lane in enumerate(sample.lanes, 1)]
         stage = stage_of(run, genome, sample.name, groups)
         if bam or job.options.mark_duplicates or job.reference.total_length > REGION_SIZE:
             stage = marked(job, by_position(stage))
@@ -48,7 +49,8 @@ def read(
     yield from map(Note, _losses(sample, groups, job.options))
 
 
-def _aligned(run: Run, options: LoadOptions, genome: Genome, lane: Lane, number: int) -> Aligned:
+def _aligned(run: Run, job: Job, genome: Genome, lane: Lane, number: int) -> Aligned:
+    options = job.options
     roles = zip(lane, (1, 2, None), strict=True)
     files = [RawFile(path, raw_format(path) or "fastq", role) for paths, role in roles for path in paths]
     rules = PairingRules(options.min_bases_per_read, encoding=options.quality_encoding, for_alignment=True)
@@ -61,7 +63,8 @@ def _aligned(run: Run, options: LoadOptions, genome: Genome, lane: Lane, number:
     preset = options.preset or preset_for(largest)
     if not options.preset and preset == LONG_READS and _AS_NANOPORE not in run.notes:
         run.notes.append(_AS_NANOPORE)
-    aligned = align(run, genome, reads, preset, number)
+    target = Target(genome, preset) if options.preset else target_for(run, job.reference, genome, reads, preset)
+    aligned = align(run, target, reads, number)
     reads.ranges.close()
     if lane.seconds and 2 * aligned.pairing.unpaired > aligned.pairing.reads:
         counts = f"{aligned.pairing.unpaired:,} of their {aligned.pairing.reads:,} reads have no mate"

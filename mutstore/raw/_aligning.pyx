@@ -29,6 +29,8 @@ cdef enum:
 _LETTERS = b"=ACMGRSVTWYHKDBN"
 cdef bytes CODES = bytes(max(_LETTERS.find(bytes([c]).upper().replace(b"U", b"T"), 1), 0) or 15 for c in range(256))
 cdef bytes COMPLEMENTS = bytes(int(f"{code:04b}"[::-1], 2) for code in CODES)
+cdef bytes FORWARDS = bytes(_LETTERS[code] for code in CODES)
+cdef bytes BACKWARDS = bytes(_LETTERS[code] for code in COMPLEMENTS)
 cdef bytes NAME_LETTERS = bytes(c if 32 < c < 127 and c != 64 else 95 for c in range(256))
 
 
@@ -36,7 +38,8 @@ cdef bytes NAME_LETTERS = bytes(c if 32 < c < 127 and c != 64 else 95 for c in r
 @cython.no_gc
 cdef class Hit:
     cdef object found
-    cdef int32_t contig, start, stop
+    cdef list cigar
+    cdef int32_t contig, start, stop, edits
     cdef int32_t before, after  # the bases clipped, in the reference's direction
     cdef bint is_reverse, is_proper
 
@@ -44,7 +47,7 @@ cdef class Hit:
 cdef Hit hit_of(found, dict contigs, int32_t length, bint was_turned):
     cdef Hit hit = Hit.__new__(Hit)
     hit.found, hit.contig, hit.start, hit.stop = found, contigs[found.ctg], found.r_st, found.r_en
-    hit.is_reverse = found.strand < 0
+    hit.is_reverse, hit.cigar, hit.edits = found.strand < 0, found.cigar, found.NM
     hit.before, hit.after = found.q_st, length - <int32_t>found.q_en
     # mappy aligns a second mate's reverse complement, and turns back the strand but not the place on the read.
     if hit.is_reverse != was_turned:
@@ -56,7 +59,7 @@ cdef Hit hit_of(found, dict contigs, int32_t length, bint was_turned):
 
 cdef int64_t score(Hit hit):
     cdef int64_t total = 10 * hit.found.mlen
-    for size, kind in hit.found.cigar:
+    for size, kind in hit.cigar:
         total -= min(12 + 2 * size, 24 + size) if kind else 8 * size
     return total
 
@@ -136,7 +139,7 @@ cdef uint8_t* put_read(
 cdef write_record(bytearray out, bytes name, bytes bases, bytes qualities, int flag, Hit hit, Hit mate, bytes tags):
     cdef Hit place = mate if hit is None else hit
     cdef Hit mate_place = (hit if mate is None else mate) if flag & PAIRED else None
-    cdef list cigar = [] if hit is None else hit.found.cigar
+    cdef list cigar = [] if hit is None else hit.cigar
     cdef int64_t count = len(bases), skipped = 0, operations = 0, span = 0
     cdef uint32_t clip = HARD_CLIP if flag & SUPPLEMENTARY else SOFT_CLIP, quality = 0
     if hit is None:
@@ -171,7 +174,7 @@ cdef write_record(bytearray out, bytes name, bytes bases, bytes qualities, int f
         at = put_read(at, bases, qualities, skipped, 1, count)
     at = put_bytes(at, tags)
     if hit is not None:
-        at = put(put_bytes(at, b"NMi"), hit.found.NM)
+        at = put(put_bytes(at, b"NMi"), hit.edits)
     if in_tag:
         put_cigar(put(put_bytes(at, b"CGBI"), operations), hit, cigar, clip)
 
@@ -186,7 +189,7 @@ cdef bytes other_parts(list hits, Hit own, int32_t length):
             sizes = hit.before, min(on_read, on_contig), on_read - on_contig, on_contig - on_read, hit.after
             cigar = "".join([f"{size}{kind}" for size, kind in zip(sizes, "SMIDS") if size > 0])
             strand = "-" if hit.is_reverse else "+"
-            parts.append(f"{hit.found.ctg},{hit.start + 1},{strand},{cigar},{hit.found.mapq},{hit.found.NM};")
+            parts.append(f"{hit.found.ctg},{hit.start + 1},{strand},{cigar},{hit.found.mapq},{hit.edits};")
     return b"SAZ" + "".join(parts).encode() + b"\0"
 
 
@@ -213,8 +216,31 @@ cdef list alone(aligner, buffer, dict contigs, bytes name, bytes bases):
     return [hit_of(each, contigs, len(bases), False) for each in found if each.is_primary]
 
 
-def aligned(aligner, bytes lines, dict contigs, bytes group, bint joins_mates):
-    """The records, and the numbers of pairs, of single reads and of reads that aligned."""
+cdef list lifted(list hits, bytes bases, list lifts):
+    """Without those that lie wholly in an insertion."""
+    cdef Hit hit
+    cdef list kept = []
+    for hit in hits:
+        read = bases.translate(BACKWARDS)[::-1] if hit.is_reverse else bases.translate(FORWARDS)
+        place = lifts[hit.contig].lifted(read, hit.before, hit.start, hit.cigar)
+        if place:
+            hit.start, hit.stop, hit.before, hit.after, hit.cigar, hit.edits = place
+            kept.append(hit)
+    return kept
+
+
+cdef unpair_if_parted(list ones, list others):
+    cdef Hit hit
+    if not (ones and others and (<Hit>ones[0]).is_proper and (<Hit>others[0]).is_proper):
+        for hit in ones + others:
+            hit.is_proper = False
+
+
+def aligned(aligner, bytes lines, dict contigs, bytes group, bint joins_mates, list lifts=None):
+    """The records, and the numbers of pairs, of single reads and of reads that aligned.
+
+    With `lifts`, one for each contig, the aligner holds a consensus, and the records are still the reference's.
+    """
     cdef bytearray out = bytearray()
     cdef bytes line, name, first, first_qualities, second, second_qualities, tags = b"RGZ" + group + b"\0"
     cdef list ones, others
@@ -227,6 +253,8 @@ def aligned(aligner, bytes lines, dict contigs, bytes group, bint joins_mates):
             first, first_qualities, second = second, second_qualities, first
         if not second:
             ones = alone(aligner, buffer, contigs, name, first)
+            if lifts:
+                ones = lifted(ones, first, lifts)
             write_read(out, name, first, first_qualities, 0, ones, others, tags)
             singles += 1
         else:
@@ -241,6 +269,9 @@ def aligned(aligner, bytes lines, dict contigs, bytes group, bint joins_mates):
             else:
                 ones = alone(aligner, buffer, contigs, name, first)
                 others = alone(aligner, buffer, contigs, name, second)
+            if lifts:
+                ones, others = lifted(ones, first, lifts), lifted(others, second, lifts)
+                unpair_if_parted(ones, others)
             write_read(out, name, first, first_qualities, PAIRED | FIRST, ones, others, tags)
             write_read(out, name, second, second_qualities, PAIRED | SECOND, others, ones, tags)
             pairs += 1

@@ -15,6 +15,7 @@ from mutstore.errors import MutstoreError
 from mutstore.formats.files import open_bytes
 from mutstore.genome.reference import Reference
 from mutstore.raw import _aligning
+from mutstore.raw._lifting import Lift
 from mutstore.raw.files import RawFile
 from mutstore.raw.pairing import Paired, Pairer
 from mutstore.raw.rules import Counters
@@ -24,6 +25,12 @@ from mutstore.stages.stage import Stage, batch_in, parcel_of
 
 SHORT_READS, LONG_READS = "sr", "map-ont"
 PRESETS = (SHORT_READS, LONG_READS, "lr:hq", "map-hifi", "map-pb")
+
+# Shorter seeds, and for short reads a cheaper mismatch, so that a changed codon at a read's end is not clipped.
+_SENSITIVE: dict[str, dict[str, Any]] = {
+    SHORT_READS: {"k": 13, "w": 6, "scoring": (2, 4, 12, 2, 24, 1)},
+    LONG_READS: {"k": 13, "w": 6},
+}
 
 _LONGEST_SHORT_READ, _PEEK = 500, 1 << 20
 _NANOPORE_HEADER = re.compile(rb"@[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|.* runid=")
@@ -35,7 +42,7 @@ class Genome:
 
     fasta: Path
     lengths: dict[str, int]
-    _indexes: dict[str, Any] = field(default_factory=dict)
+    _indexes: dict[tuple[str, bool], Any] = field(default_factory=dict)
 
     @classmethod
     def written(cls, reference: Reference, fasta: Path) -> Self:
@@ -46,12 +53,13 @@ class Genome:
                     file.write(reference.fetch(contig, *reference.bounds(contig, region)) + "\n")
         return cls(fasta, reference.lengths)
 
-    def index(self, preset: str, threads: int = 1) -> Any:
-        if preset not in self._indexes:
-            self._indexes[preset] = mappy.Aligner(str(self.fasta), preset=preset, n_threads=threads)
-        if not self._indexes[preset]:
+    def index(self, preset: str, is_sensitive: bool, threads: int) -> Any:
+        key, settings = (preset, is_sensitive), _SENSITIVE[preset] if is_sensitive else {}
+        if key not in self._indexes:
+            self._indexes[key] = mappy.Aligner(str(self.fasta), preset=preset, n_threads=threads, **settings)
+        if not self._indexes[key]:
             raise MutstoreError("the reference could not be indexed for alignment")
-        return self._indexes[preset]
+        return self._indexes[key]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _in_worker, (self.fasta, tuple(self.lengths.items()))
@@ -61,6 +69,18 @@ class Genome:
 def _in_worker(fasta: Path, lengths: tuple[tuple[str, int], ...]) -> Genome:
     """A worker builds the index once, however many tasks it is sent."""
     return Genome(fasta, dict(lengths))
+
+
+class Target(NamedTuple):
+    """What reads are aligned to, and how: the reference, or a consensus and the lift of each contig."""
+
+    genome: Genome
+    preset: str
+    is_sensitive: bool = False
+    lifts: list[Lift] | None = None
+
+    def index(self, threads: int = 1) -> Any:
+        return self.genome.index(self.preset, self.is_sensitive, threads)
 
 
 class Aligned(NamedTuple):
@@ -84,10 +104,10 @@ def preset_for(file: RawFile) -> str:
     return LONG_READS if longest > _LONGEST_SHORT_READ or is_nanopore else SHORT_READS
 
 
-def align(run: Run, genome: Genome, reads: Paired, preset: str, group: int) -> Aligned:
+def align(run: Run, target: Target, reads: Paired, group: int) -> Aligned:
     """Aligns now, once, and spills the records. Groups are numbered from 1."""
     if not run.engine.is_cluster:
-        genome.index(preset, run.engine.workers)
+        target.index(run.engine.workers)
 
     def items() -> Iterator[Bucket]:
         with run.progress.task("Aligning") as advance:
@@ -95,7 +115,7 @@ def align(run: Run, genome: Genome, reads: Paired, preset: str, group: int) -> A
                 yield item
                 advance(done / reads.item_count)
 
-    send = partial(_sent, genome, preset, group, reads.lines)
+    send = partial(_sent, target, group, reads.lines)
     shuffled = run.engine.shuffle(send, items(), None, run.scratch, releases_gil=True)
     sizes, counters, passed, mapped = zip(*shuffled.summaries, strict=True)
     return Aligned(shuffled, sum(sizes), Counters.total(counters), sum(passed), sum(mapped))
@@ -107,13 +127,11 @@ def stage_of(run: Run, genome: Genome, sample: str, groups: Sequence[Aligned]) -
     return Stage(run, header, lambda: chain.from_iterable(group.records for group in groups), batch, size)
 
 
-def _sent(
-    genome: Genome, preset: str, group: int, lines: Pairer, number: int, item: Bucket
-) -> Sent[tuple[int, Counters, int, int]]:
+def _sent(target: Target, group: int, lines: Pairer, number: int, item: Bucket) -> Sent[tuple[int, Counters, int, int]]:
     text, counters = lines(item)
-    contigs = {name: index for index, name in enumerate(genome.lengths)}
+    contigs = {name: index for index, name in enumerate(target.genome.lengths)}
     records, pairs, singles, mapped = _aligning.aligned(
-        genome.index(preset), text, contigs, b"%d" % group, preset == SHORT_READS
+        target.index(), text, contigs, b"%d" % group, target.preset == SHORT_READS, target.lifts
     )
     return Sent((len(records), counters, 2 * pairs + singles, mapped), {number: parcel_of(records)})
 

@@ -227,9 +227,9 @@ def test_phred_64_is_not_taken_for_high_quality(tmp_path):
 def test_many_samples_and_a_users_function_run_in_processes(store, tmp_path):
     for seed in range(5):
         fastq_pair(tmp_path / f"run/s{seed}_R{{}}.fq", pairs(seed + 1, seed), quality="I")
-    store.load(tmp_path / "run", save_bam=tmp_path / "bams", workers=2)
+    store.load(tmp_path / "run", save_bam=tmp_path / "bams", workers=2, raw_counts=True)
     firsts = mutstore.open_reads(tmp_path / "bams/s4.bam").filter(lambda read: read.name.endswith(":0:9"))
-    store.load(firsts, sample="t", workers=2)
+    store.load(firsts, sample="t", workers=2, raw_counts=True)
     assert [row[-1] for row in store.export().rows()] == [1, 2, 3, 4, 5, 1]
 
 

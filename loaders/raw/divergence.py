@@ -1,0 +1,149 @@
+"""Finds out whether reads lie far from the reference, and if so gives the aligner the sample's consensus instead."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+
+from mutstore.engine.shuffle import Bucket, Sent
+from mutstore.genome.reference import Reference
+from mutstore.loaders.consensus.blocks import Block, completed
+from mutstore.loaders.consensus.record import PLAIN
+from mutstore.raw._lifting import Lift
+from mutstore.raw.aligning import Genome, Target
+from mutstore.raw.drafting import Draft, Placed, Votes, placed
+from mutstore.raw.pairing import Paired, Pairer
+from mutstore.stages.run import Run
+
+LARGEST_REFERENCE = 500_000  # in a larger one, short words are too common to seed on
+
+_PROBE_DEPTH, _SAMPLED_DEPTH, _DRAFT_DEPTH = 10, 60, 30
+_MOST_PROBED = 0.1  # of all reads, when most are the host's
+_MOST_ROUNDS = 6
+_LONGEST_DETOUR = 24
+_BYTES_FOR_BASE = 2  # with its quality
+
+_Fragment = tuple[list[bytes], list[Placed]]  # its reads, and the alignments of at least one
+
+
+def target_for(run: Run, reference: Reference, genome: Genome, reads: Paired, preset: str) -> Target:
+    """The same whatever the workers and splits, since reads are sampled by their names."""
+    plain = Target(genome, preset)
+    if reference.total_length > LARGEST_REFERENCE:
+        return plain
+    sample = _Sample(run, Target(genome, preset, is_sensitive=True), reads)
+    contigs = {name: reference.fetch(name).encode().translate(PLAIN) for name in reference.lengths}
+    drafts = {name: Draft.of(bases) for name, bases in contigs.items()}
+    sample.grow(_PROBE_DEPTH * reference.total_length, _MOST_PROBED)
+    if not any(votes.is_far for votes in _votes(drafts, sample.placed()).values()):
+        return plain
+
+    sample.grow(_SAMPLED_DEPTH * reference.total_length, 1)
+    sample.thin(reference.lengths)
+    votes = _votes(drafts, sample.placed())
+    for _ in range(_MOST_ROUNDS):
+        drafts |= {name: contig_votes.applied() for name, contig_votes in votes.items()}
+        target = Target(_written(drafts, run.scratch), preset, is_sensitive=True)
+        votes = _votes(drafts, list(placed(target.index(), sample.reads())))
+        if not any(contig_votes.changes for contig_votes in votes.values()):
+            break
+    return target._replace(lifts=[_lift(bases, drafts[name]) for name, bases in contigs.items()])
+
+
+def _lift(reference: bytes, draft: Draft) -> Lift:
+    """A draft is aligned as any consensus is, so that an indel has one name from both."""
+    stretches = completed(reference, draft.bases, draft.anchors())
+    return Lift(reference, [list(_without_detours(blocks)) for blocks in stretches])
+
+
+def _without_detours(blocks: list[Block]) -> Iterator[Block]:
+    """Gaps that leave the frame and undo each other within a few codons are no frameshift, but substitutions."""
+    index = 0
+    while index < len(blocks):
+        ref_at, at, length = blocks[index]
+        index += 1
+        for later in range(index, len(blocks)):
+            next_ref_at, next_at, next_length = blocks[later]
+            shift = next_ref_at - next_at - ref_at + at
+            if next_at - at - length > _LONGEST_DETOUR or (shift and not shift % 3):
+                break
+            if not shift:
+                length, index = next_at + next_length - at, later + 1
+        yield ref_at, at, length
+
+
+class _Sample:
+    """The fragments that align, of those whose names hash to under some share of the range."""
+
+    def __init__(self, run: Run, target: Target, reads: Paired) -> None:
+        self._run, self._target, self._reads = run, target, reads
+        self._share = 0.0
+        self._fragments: list[_Fragment] = []
+
+    def grow(self, bases: int, most_share: float) -> None:
+        """Until about so many bases align. Only the first try may go past `most_share`."""
+        if not self._share:
+            self._extend(_BYTES_FOR_BASE * bases / max(self._reads.size, 1))
+        aligned = sum(read.stop - read.start for read in self.placed())
+        if 2 * aligned < bases:
+            self._extend(min(self._share * bases / max(aligned, 1), most_share))
+
+    def thin(self, lengths: dict[str, int]) -> None:
+        """Drops the fragments that only add to places that are deep enough."""
+        depths = {name: np.zeros(length, np.int32) for name, length in lengths.items()}
+        kept = []
+        for fragment in self._fragments:
+            spans = [depths[read.contig][read.start : read.stop] for read in fragment[1]]
+            if any(span.min() < _DRAFT_DEPTH for span in spans):
+                kept.append(fragment)
+                for span in spans:
+                    span += 1
+        self._fragments = kept
+
+    def reads(self) -> list[bytes]:
+        return [read for reads, _ in self._fragments for read in reads]
+
+    def placed(self) -> list[Placed]:
+        return [read for _, reads in self._fragments for read in reads]
+
+    def _extend(self, share: float) -> None:
+        if (share := min(share, 1)) <= self._share:
+            return
+        run = self._run
+        if not run.engine.is_cluster:
+            self._target.index()
+        send = partial(_sampled, self._target, self._reads.lines, self._share, share)
+        sampled = run.engine.shuffle(send, self._reads.items(), None, run.scratch, releases_gil=True)
+        self._fragments += [fragment for fragments in sampled.summaries for fragment in fragments]
+        self._share = share
+        sampled.close()
+
+
+def _sampled(target: Target, lines: Pairer, low: float, high: float, _: int, item: Bucket) -> Sent[list[_Fragment]]:
+    aligner: Any = target.index()
+    fragments, low, high = [], low * 2**32, high * 2**32
+    for line in lines(item)[0].splitlines():
+        if low <= crc32(line[: line.find(b"\t")]) < high:
+            reads = [read.translate(PLAIN) for read in line.split(b"\t")[1::2] if read]
+            if alignments := list(placed(aligner, reads)):
+                fragments.append((reads, alignments))
+    return Sent(fragments, {})
+
+
+def _votes(drafts: dict[str, Draft], reads: list[Placed]) -> dict[str, Votes]:
+    by_contig = defaultdict(list)
+    for read in reads:
+        by_contig[read.contig].append(read)
+    return {name: Votes(drafts[name], on_contig) for name, on_contig in by_contig.items()}
+
+
+def _written(drafts: dict[str, Draft], folder: Path) -> Genome:
+    """Named by its content, since workers remember an index by its file's name."""
+    digest = blake2b(b" ".join(draft.bases for draft in drafts.values()), digest_size=16).hexdigest()
+    sequences = Reference.from_sequences({name: draft.bases.decode() for name, draft in drafts.items()})
+    return Genome.written(sequences, folder / f"consensus-{digest}.fa")
