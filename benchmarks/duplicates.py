@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.measure import MUTSTORE, compare, genome, run
+from benchmarks.picard import mark_duplicates_command
 
 # Simulated pairs that all have the same two ends, first the forward reads and then their mates.
 _AMPLICON = r"""awk -v pairs=%d 'BEGIN {
@@ -24,7 +25,7 @@ def duplicates(data: Path, scratch: Path, rounds: int, megabases: int = 6) -> No
     bam = genome(data, megabases)
     picard = [f"I={bam}", f"O={scratch}/Picard.bam", f"M={scratch}/Picard.txt", "VALIDATION_STRINGENCY=SILENT"]
     peers = {
-        "Picard": ["PicardCommandLine", "MarkDuplicates", *picard, "ADD_PG_TAG_TO_READS=false"],
+        "Picard": [*mark_duplicates_command(), *picard, "ADD_PG_TAG_TO_READS=false"],
         "sambamba": ["sambamba", "markdup", "-t2", bam, scratch / "sambamba.bam"],
     }
     commands = {"mutstore": _ours(bam, scratch), **peers}

@@ -12,6 +12,7 @@ from mutstore.reads.header import Header, lines_of
 from mutstore.reads.htslib import sequences_folder
 
 CRAM_MAGIC = b"CRAM"
+_SAMPLED = 1 << 18  # bytes
 _NOWHERE = 1 << 40  # an offset past the end of any FASTA
 
 
@@ -28,6 +29,20 @@ class CramReference(NamedTuple):
             return self.refusals.get(blamed[1]) or _other_sequence(blamed[1])
         # Of a slice of several contigs, htslib does not say which one ended early.
         return next(iter(self.refusals.values()), None) if "beyond slice reference extents" in log else None
+
+
+def name_prefix(path: Path) -> str:
+    """For the reads of a CRAM that was stored without names, which htslib numbers from 1 in every file.
+
+    It comes from the content, so it tells files of one name apart, and is the same in every run.
+    """
+    size = path.stat().st_size
+    digest = hashlib.sha256(b"%d" % size)
+    with path.open("rb") as file:
+        for place in (0, size // 2, max(size - _SAMPLED, 0)):
+            file.seek(place)
+            digest.update(file.read(_SAMPLED))
+    return digest.hexdigest()[:12]
 
 
 def write_reference(

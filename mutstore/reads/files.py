@@ -14,7 +14,7 @@ from mutstore.genome.intervals import Intervals
 from mutstore.genome.reference import Reference
 from mutstore.reads import bgzf, containers
 from mutstore.reads.bgzf import Damage, FileSlice
-from mutstore.reads.cram import CRAM_MAGIC, CramReference, write_reference
+from mutstore.reads.cram import CRAM_MAGIC, CramReference, name_prefix, write_reference
 from mutstore.reads.cram_slices import CramSlice, grouped
 from mutstore.reads.header import BAM_MAGIC, Header, lines_of, read_header
 from mutstore.reads.htslib import HtslibError, samtools
@@ -46,6 +46,7 @@ class AlignmentFile:
     is_cram: bool
     cram: CramReference | None = None
     cram_header: Header | None = None
+    name_prefix: str = ""  # of a CRAM's nameless reads
     ranges: list[tuple[int, int]] | None = None  # the virtual offsets to read, if not all
 
     @staticmethod
@@ -96,7 +97,7 @@ class AlignmentFile:
             if len(needed) < len(every):
                 containers.copy_containers(self.path, needed, path := self.scratch / "regions.cram")
             cram = write_reference(self.header, needed, reference, regions, self.scratch)
-            return replace(self, path=path, cram=cram, cram_header=self.header)
+            return replace(self, path=path, cram=cram, cram_header=self.header, name_prefix=name_prefix(self.path))
 
     @property
     def undecodable(self) -> Mapping[str, str]:
@@ -174,6 +175,7 @@ class AlignmentFile:
             # htslib checks the reference only as it decodes bases, so they stay unless it is known to be right.
             skipping &= ~(Field.BASES if self.cram.unproven else Field.NONE)
             command += ["--reference", str(self.cram.fasta), "--input-fmt-option", f"decode_md={int(with_md)}"]
+            command += ["--input-fmt-option", f"name_prefix={self.name_prefix}"]
             command += ["--input-fmt-option", f"required_fields={_EVERY_FIELD - skipping}"] if skipping else []
             command += [] if sort else ["-@", str(workers - 1)]
         return [*command, "-u", "-O", "bam"]

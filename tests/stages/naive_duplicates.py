@@ -17,6 +17,7 @@ class Record(NamedTuple):
     end: tuple | None
     score: int
     spot: tuple
+    mate_contig: str
 
     @property
     def library(self):
@@ -24,7 +25,7 @@ class Record(NamedTuple):
 
     @property
     def has_mate(self):
-        return self.flag & 9 == 1
+        return self.flag & 9 == 1 and self.mate_contig != "*"
 
 
 def header(order):
@@ -33,7 +34,7 @@ def header(order):
 
 
 def record(index, line):
-    name, flag, contig, position, _, cigar, _, _, _, _, qualities, *tags = line.split("\t")
+    name, flag, contig, position, _, cigar, mate_contig, _, _, _, qualities, *tags = line.split("\t")
     flag, end = int(flag), None
     if not flag & 0x904:
 
@@ -48,9 +49,9 @@ def record(index, line):
     score = 0 if qualities == "*" else min(sum(ord(q) - 33 for q in qualities if ord(q) >= 48), 16383)
     numbers = [re.match(r"-?\d+", field) for field in name.split(":")]
     is_located = len(numbers) in (5, 7) and all(numbers[-3:])
-    spot = tuple((int(n[0]) + 32768) % 65536 - 32768 for n in numbers[-3:]) if is_located else (-1, -1, -1)
+    spot = tuple(int(n[0]) for n in numbers[-3:]) if is_located else (-1, -1, -1)
     group = next((tag[5:] for tag in tags if tag.startswith("RG:")), None)
-    return Record(index, name, flag, group, end, score - 16384 * bool(flag & 0x200), spot)
+    return Record(index, name, flag, group, end, score - 16384 * bool(flag & 0x200), spot, mate_contig)
 
 
 def verdicts(lines, scope, distance=100, largest=300_000):
@@ -120,7 +121,8 @@ def simulated(seed, templates, order, places=4, groups=tuple(GROUPS)):
         lines.append("\t".join(map(str, [name, flag, *where, "A" * bases, qualities, *rng.sample(tags, len(tags))])))
 
     for number in range(templates):
-        x, y = rng.randint(0, 8) * 50 + rng.randint(0, 1), rng.choice([0, 0, 32500]) + rng.randint(0, 8) * 50
+        x, y = rng.randint(0, 8) * 50 + rng.randint(0, 1), rng.choice([0, 0, 32500, 65536]) + rng.randint(0, 8) * 50
+        x += rng.choice([0, 0, 0, 65536])
         spot = f"{rng.randint(1, 2)}:{x}:{y}"
         forms = [f"m{number}:1:{spot}#0", f"m:{number}:f:1:{spot}"] * 3 + [f"r{number}", f"{number}:1:1:{spot}"]
         name = rng.choice([*forms, f"m{number}:1:1:x:{y}"])
@@ -138,6 +140,10 @@ def simulated(seed, templates, order, places=4, groups=tuple(GROUPS)):
             line(name, 77, group, ("*", 0), ("*", 0))
             line(name, 141, group, ("*", 0), ("*", 0))
             continue
+        elif shape < 0.34 and order != "queryname":  # sorted by name, such reads stop Picard
+            line(name, flag, group, rng.choice([one, (one[0], one[1] + 5)]), ("*", 0))
+            if shape < 0.31:
+                line(name, 129 | second | first * 2, group, other, ("*", 0))
         else:
             line(name, flag, group, one, other)
             if shape < 0.96:

@@ -102,6 +102,40 @@ def test_clipped_bases_count_and_a_pair_outranks_any_fragment(tmp_path):
     assert duplicates(tmp_path, pairs + fragments) == ["B", "B", "forward"]
 
 
+def test_a_read_whose_mate_has_no_contig_is_a_fragment(tmp_path):
+    lines = [read(name, 65, 100, quality=quality).replace("=\t1", "*\t0") for name, quality in ["aI", "b5"]]
+    assert duplicates(tmp_path, lines) == ["b"]
+
+
+def test_spots_65536_pixels_apart_are_not_optical_duplicates(tmp_path):
+    spots = ["m:1:1:10:10", "m:1:1:10:65546", "m:1:1:10:65550"]
+    lines = [read(name, flag, position) for name in spots for flag, position in [(99, 100), (147, 300)]]
+    found, _ = marked(tmp_path, write(tmp_path / "in.bam", lines), "--tagging-policy", "All")
+    assert [line.split("\t")[-1] for line in found[::2]] == ["RG:Z:a", "DT:Z:LB", "DT:Z:SQ"]
+
+
+@pytest.mark.long
+def test_nameless_reads_of_two_crams_get_different_names(tmp_path):
+    (fasta := tmp_path / "r.fa").write_text("".join(f">{name}\n{'A' * 5000}\n" for name in naive.CONTIGS))
+    crams = [tmp_path / folder / "reads.cram" for folder in "xy"]
+    for cram, starts in zip(crams, [(100, 100), (1000, 2000)], strict=True):
+        cram.parent.mkdir()
+        lines = [
+            f"r{n}\t{flag}\tz\t{start + at}\t60\t50M\t=\t{start + 200 - at}\t{length}\t{'A' * 50}\t*\tRG:Z:a"
+            for n, start in enumerate(starts)
+            for flag, at, length in [(99, 0, 250), (147, 200, -250)]
+        ]
+        bam = write(cram.with_suffix(".bam"), lines)
+        options = ["-C", "-T", str(fasta), "--output-fmt-option", "lossy_names=1", "-o", str(cram)]
+        pysam.view(*options, str(bam), catch_stdout=False)
+    found = [line.split("\t") for line in marked(tmp_path, *crams, "--reference", fasta)[0]]
+    assert [int(row[1]) & 0x400 > 0 for row in found] == [False, False, True, True, *[False] * 4]
+    assert list(Counter(row[0] for row in found).values()) == [2] * 4
+    assert not {"r0", "r1"} & {row[0] for row in found}
+    alone, _ = marked(tmp_path, crams[1], "--reference", fasta)
+    assert [line.split("\t") for line in alone] == found[4:]
+
+
 def test_scores_of_long_reads_are_capped(tmp_path):
     lengths = {"low": 409, "first": 410, "long": 4900}
     lines = [read(name, 0, 1, f"{bases}M", bases=bases) for name, bases in lengths.items()]
@@ -152,17 +186,17 @@ def test_library_size():
     assert [library_size(*both) for both in [(1000, 900), (980, 900), (900, 900), (0, 0)]] == [4660, 5671, None, None]
 
 
-@pytest.mark.parametrize("distance", [0, 1, 3, 9, 65536])
+@pytest.mark.parametrize("distance", [0, 1, 3, 9, 1 << 32])
 def test_the_sweep_joins_the_spots_that_comparing_all_would(distance):
     rng = random.Random(distance)
-    edges = [-32768, 0, 32767 - 60]
+    edges = [-(1 << 31), 0, 65536, (1 << 31) - 61]
     spots = sorted((rng.randrange(2), rng.randrange(12), rng.choice(edges) + rng.randint(0, 60)) for _ in range(300))
     areas, xs, ys = np.array(spots).T
     linked = (areas == areas[:, None]) & (np.maximum(abs(xs - xs[:, None]), abs(ys - ys[:, None])) <= distance)
     firsts = np.arange(len(spots))
     while ((lower := np.where(linked, firsts, len(spots)).min(axis=1)) < firsts).any():
         firsts = lower
-    found = _sets.clusters(areas.astype(np.int32), xs.astype(np.int16), ys.astype(np.int16), distance)
+    found = _sets.clusters(areas.astype(np.int32), xs.astype(np.int32), ys.astype(np.int32), distance)
     assert found.tolist() == firsts.tolist()
 
 

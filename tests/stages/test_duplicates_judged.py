@@ -1,11 +1,11 @@
 """mark-duplicates against Picard, and against the results that samtools publishes for its own cases."""
 
-import os
 import re
 import subprocess
 
 import pytest
 
+from benchmarks.picard import mark_duplicates_command
 from tests.needs import program, real_data
 from tests.stages import naive_duplicates as naive
 from tests.stages.test_duplicates import lines_in, marked, metrics_in, write
@@ -20,9 +20,10 @@ def comparable(lines):
 
 def assert_as_picard(folder, path):
     options = "VALIDATION_STRINGENCY=SILENT TAGGING_POLICY=All ADD_PG_TAG_TO_READS=false O=picard.bam M=picard.txt"
-    command = [program("PicardCommandLine"), "MarkDuplicates", *options.split(), f"I={path}"]
-    quick_start = os.environ | {"JAVA_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
-    subprocess.run(command, cwd=folder, env=quick_start, check=True, capture_output=True, timeout=600)
+    program("java")
+    command = [*mark_duplicates_command("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"), *options.split(), f"I={path}"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
     expected = comparable(lines_in(folder / "picard.bam"))
     for words in (["--workers", 1], ["--workers", 2, "--split-size", "50K"]):
         found, metrics = marked(folder, path, "--tagging-policy", "All", *words)
@@ -73,4 +74,7 @@ def test_the_cases_of_samtools(case, words, tmp_path):
 @LONG
 @pytest.mark.parametrize("case", ["5_markdup", "7_mark_supp_dup"])
 def test_the_cases_of_samtools_by_picard(case, tmp_path):
-    assert_as_picard(tmp_path, moved_case(f"{case}.sam", tmp_path))
+    """Picard stops at a pair that has no read group."""
+    grouped, given = tmp_path / "grouped.sam", moved_case(f"{case}.sam", tmp_path)
+    subprocess.run([program("samtools"), "addreplacerg", "-r", "ID:a", "-o", grouped, given], check=True)
+    assert_as_picard(tmp_path, grouped)

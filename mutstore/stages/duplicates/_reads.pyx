@@ -6,14 +6,14 @@ from libc.string cimport memcpy, strlen
 
 from mutstore.reads._flags cimport FAILED, MARKED, REVERSE
 from mutstore.reads._records cimport HARD_CLIP, SOFT_CLIP, Record, find_tag, tag_size, word
-from mutstore.stages.duplicates._sets cimport DUPLICATE, NOWHERE, OPTICAL, Signature, mixed, takes_part
+from mutstore.stages.duplicates._sets cimport DUPLICATE, MATE_PLACED, NOWHERE, OPTICAL, Signature, mixed, takes_part
 
 import numpy as np
 
 SIGNATURE = np.dtype(
     [
         ("name", "u8"), ("more_name", "u8"), ("index", "u8"), ("end", "u8"), ("group", "i4"),
-        ("score", "i2"), ("tile", "i2"), ("x", "i2"), ("y", "i2"), ("library", "u2"), ("flag", "u2"),
+        ("x", "i4"), ("y", "i4"), ("score", "i2"), ("tile", "i2"), ("library", "u2"), ("flag", "u2"),
     ],
     align=True,
 )
@@ -69,9 +69,9 @@ cdef inline int16_t score_of(const uint8_t* record, const Record* row) noexcept 
 
 
 cdef inline void locate(Signature* into, const uint8_t* name, int size) noexcept nogil:
-    """Each number keeps its low 16 bits, as in Picard, whose ties and optical duplicates depend on that."""
+    """The tile keeps its low 16 bits and x and y their low 32, as in Picard."""
     cdef int starts[8]
-    cdef int16_t numbers[3]
+    cdef int32_t numbers[3]
     cdef int at, field, colons = 0
     cdef uint32_t number
     cdef bint is_negative
@@ -90,8 +90,8 @@ cdef inline void locate(Signature* into, const uint8_t* name, int size) noexcept
         while c"0" <= name[at] <= c"9":  # the name ends in a zero byte
             number = number * 10 + name[at] - 48
             at += 1
-        numbers[field] = <int16_t>(-number if is_negative else number)
-    into.tile, into.x, into.y = numbers[0], numbers[1], numbers[2]
+        numbers[field] = <int32_t>(-number if is_negative else number)
+    into.tile, into.x, into.y = <int16_t>numbers[0], numbers[1], numbers[2]
 
 
 def signatures(
@@ -112,7 +112,8 @@ def signatures(
         for index in range(rows.shape[0]):
             row, own = &rows[index], &found[index]
             record = &data[row.offset]
-            own.index, own.flag, own.library = split << 32 | <uint64_t>index, row.flag, libraries[index]
+            own.index, own.library = split << 32 | <uint64_t>index, libraries[index]
+            own.flag = row.flag & ~MATE_PLACED | (MATE_PLACED if row.mate_contig >= 0 else 0)
             own.group, own.name, own.more_name = groups[index], groups[index] + 2, 1
             tag = find_tag(record, row, b"RG") if own.group < 0 else NULL
             if tag and tag[0] == c"Z":  # a read group that the header lacks

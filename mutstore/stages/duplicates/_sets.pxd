@@ -10,10 +10,10 @@ cdef struct Signature:
     uint64_t index  # the split in the upper half, the row in the lower
     uint64_t end
     int32_t group
+    int32_t x
+    int32_t y
     int16_t score
     int16_t tile
-    int16_t x
-    int16_t y
     uint16_t library
     uint16_t flag
 
@@ -23,6 +23,7 @@ cdef enum:
 
 cdef enum:
     NOWHERE = -1
+    MATE_PLACED = 0x1000  # added to a signature's flag if the record names its mate's contig
 
 
 cdef inline bint takes_part(uint16_t flag) noexcept nogil:

@@ -7,6 +7,7 @@ CANDIDATE: np.dtype[Any]
 PAIRED_END: np.dtype[Any]
 NO_END: int
 
+def with_mates(reads: NDArray[Any]) -> NDArray[np.bool_]: ...
 def templates(reads: NDArray[Any]) -> tuple[NDArray[np.int32], NDArray[np.int32]]: ...
 def candidates(
     reads: NDArray[Any], mates: NDArray[np.int32], part: int, buckets: int
@@ -19,5 +20,5 @@ class Sets:
     def fragments_at(self, ends: NDArray[Any]) -> NDArray[np.int32]: ...
 
 def clusters(
-    areas: NDArray[np.int32], xs: NDArray[np.int16], ys: NDArray[np.int16], distance: int
+    areas: NDArray[np.int32], xs: NDArray[np.int32], ys: NDArray[np.int32], distance: int
 ) -> NDArray[np.int32]: ...

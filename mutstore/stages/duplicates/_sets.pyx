@@ -11,7 +11,7 @@ import numpy as np
 CANDIDATE = np.dtype(
     [
         ("end", "u8"), ("other_end", "u8"), ("index", "u8"), ("weight", "i8"), ("part", "u4"), ("row", "u4"),
-        ("group", "i4"), ("score", "i2"), ("tile", "i2"), ("x", "i2"), ("y", "i2"), ("library", "u2"), ("side", "u2"),
+        ("group", "i4"), ("x", "i4"), ("y", "i4"), ("score", "i2"), ("tile", "i2"), ("library", "u2"), ("side", "u2"),
     ],
     align=True,
 )
@@ -26,10 +26,10 @@ cdef struct Candidate:
     uint32_t part
     uint32_t row
     int32_t group
+    int32_t x
+    int32_t y
     int16_t score
     int16_t tile
-    int16_t x
-    int16_t y
     uint16_t library
     uint16_t side  # the strand of read 1
 
@@ -43,7 +43,7 @@ cpdef enum:
 
 
 cdef inline bint has_mate(uint16_t flag) noexcept nogil:
-    return takes_part(flag) and flag & (PAIRED | MATE_UNMAPPED) == PAIRED
+    return takes_part(flag) and flag & (PAIRED | MATE_UNMAPPED | MATE_PLACED) == PAIRED | MATE_PLACED
 
 
 cdef inline uint64_t key_hash(uint64_t end, uint64_t other_end, uint64_t library) noexcept nogil:
@@ -56,6 +56,17 @@ cdef inline uint32_t bucket_of(uint64_t key, uint64_t buckets) noexcept nogil:
 
 cdef int32_t[::1] empty_slots(Py_ssize_t rows):
     return np.full(2LL << int(rows).bit_length(), -1, np.int32)
+
+
+def with_mates(const Signature[::1] reads):
+    """Whether each read is one of a pair. Any other that takes part is a fragment."""
+    answers = np.empty(reads.shape[0], np.uint8)
+    cdef uint8_t[::1] answer = answers
+    cdef Py_ssize_t row
+    with nogil:
+        for row in range(reads.shape[0]):
+            answer[row] = has_mate(reads[row].flag)
+    return answers.view(np.bool_)
 
 
 def templates(const Signature[::1] reads):
@@ -99,7 +110,7 @@ def candidates(const Signature[::1] reads, const int32_t[::1] mates, uint32_t pa
             if not takes_part(one.flag) or (has_mate(one.flag) and not 0 <= mates[row] < row):
                 continue
             own[0] = Candidate(
-                one.end, NO_END, one.index, 1, part, row, one.group, one.score, one.tile, one.x, one.y, one.library, 0
+                one.end, NO_END, one.index, 1, part, row, one.group, one.x, one.y, one.score, one.tile, one.library, 0
             )
             if has_mate(one.flag):
                 other = &reads[mates[row]]
@@ -201,7 +212,7 @@ cdef inline void link(int32_t* parents, int32_t one, int32_t other) noexcept nog
     parents[max(one, other)] = min(one, other)
 
 
-def clusters(const int32_t[::1] areas, const int16_t[::1] xs, const int16_t[::1] ys, int distance):
+def clusters(const int32_t[::1] areas, const int32_t[::1] xs, const int32_t[::1] ys, int64_t distance):
     """For spots in the order of area and x, the first of those connected to each.
 
     The spots that a sweep along x has within reach, and that lie within the distance on one side in y, are already
@@ -210,28 +221,34 @@ def clusters(const int32_t[::1] areas, const int16_t[::1] xs, const int16_t[::1]
     if not areas.shape[0] == xs.shape[0] == ys.shape[0]:
         raise ValueError("each spot needs an area, an x and a y")
     firsts = np.arange(areas.shape[0], dtype=np.int32)
-    cdef int32_t[::1] parents = firsts, latest_at = np.full(1 << 16, -1, np.int32)
+    distinct, ranks = np.unique(ys, return_inverse=True)
+    cdef const int64_t[::1] levels = distinct.astype(np.int64), level_of = ranks
+    cdef int32_t[::1] parents = firsts, latest_at = np.full(len(distinct), -1, np.int32)
     cdef int32_t row, other, reach = 0
-    cdef int y, near
+    cdef int64_t level, near
     with nogil:
         for row in range(areas.shape[0]):
-            while areas[reach] != areas[row] or xs[row] - xs[reach] > distance:
+            while areas[reach] != areas[row] or <int64_t>xs[row] - xs[reach] > distance:
                 reach += 1
-            y = ys[row] + 0x8000
+            level = level_of[row]
             if row - reach <= distance:
                 for other in range(reach, row):
-                    if -distance <= ys[other] - ys[row] <= distance:
+                    if -distance <= <int64_t>ys[other] - ys[row] <= distance:
                         link(&parents[0], row, other)
             else:
-                for near in range(y, max(y - distance, 0) - 1, -1):
+                for near in range(level, -1, -1):
+                    if levels[level] - levels[near] > distance:
+                        break
                     if latest_at[near] >= reach:
                         link(&parents[0], row, latest_at[near])
                         break
-                for near in range(y, min(y + distance, 0xFFFF) + 1):
+                for near in range(level, levels.shape[0]):
+                    if levels[near] - levels[level] > distance:
+                        break
                     if latest_at[near] >= reach:
                         link(&parents[0], row, latest_at[near])
                         break
-            latest_at[y] = row
+            latest_at[level] = row
         for row in range(areas.shape[0]):
             parents[row] = root(&parents[0], row)
     return firsts

@@ -30,7 +30,7 @@ Summary = TypeVar("Summary")
 
 _SCOPES = ("primary", "template")
 _TAGGING_POLICIES = ("DontTag", "OpticalOnly", "All")
-_WIDEST_TILE = 1 << 16
+_WIDEST_TILE = 1 << 32
 _SPLITS_IN_BUCKET, _SMALLEST_BUCKET, _LARGEST_BUCKET = 4, 1 << 14, 64 << 20  # the last two in bytes of records
 _MOST_BUCKETS = 2048  # each split sends a parcel to each
 

@@ -62,7 +62,7 @@ def parts_of(names: Shuffled[Seen], buckets: int) -> list[Part]:
 def by_name(libraries: Libraries, buckets: int, split: int, batch: Batch) -> Sent[Seen]:
     groups = _records.read_groups(batch.data, batch.records, libraries.group_ids)
     reads = _reads.signatures(batch.data, batch.records, groups, libraries.of_group[groups], split)
-    seen = Seen(len(reads), bool((_kinds(batch.records["flag"]) == Kind.FRAGMENT).any()))
+    seen = Seen(len(reads), bool(_are_fragments(reads, _kinds(reads["flag"])).any()))
     return Sent(seen, parcels(reads, (reads["name"] >> 32) * buckets >> 32))
 
 
@@ -83,7 +83,8 @@ def by_split(whole_templates: bool, _: int, item: tuple[Part, Bucket]) -> Sent[T
     firsts, mates = _sets.templates(reads)
     kinds = _kinds(reads["flag"])
     later_mates = np.flatnonzero((mates >= 0) & (mates < np.arange(len(reads))))
-    verdicts = np.where(kinds == Kind.FRAGMENT, DUPLICATE, 0).astype(np.uint8)
+    are_fragments = _are_fragments(reads, kinds)
+    verdicts = np.where(are_fragments, DUPLICATE, 0).astype(np.uint8)
     verdicts[later_mates] = DUPLICATE
     deliver_verdicts(spared, verdicts)
     verdicts[mates[later_mates]] = verdicts[later_mates]
@@ -98,14 +99,19 @@ def by_split(whole_templates: bool, _: int, item: tuple[Part, Bucket]) -> Sent[T
     tally = Tally(
         _counted(classes),
         _counted(classes[marked]),
-        orphans=int((kinds == Kind.PAIRED).sum()) - 2 * len(later_mates),
+        orphans=int(((kinds == Kind.PAIRED) & ~are_fragments).sum()) - 2 * len(later_mates),
         reused_names=int((np.bincount(firsts, shares) > 2).sum()),
     )
     places = reads["index"][marked]
     return Sent(tally, verdict_parcels(places >> 32, places & 0xFFFFFFFF, verdicts[marked]))
 
 
+def _are_fragments(reads: Table, kinds: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    return (kinds <= Kind.PAIRED) & ~_sets.with_mates(reads)
+
+
 def _kinds(flags: NDArray[np.uint16]) -> NDArray[np.uint8]:
+    """For the metrics, which go by flags alone: a fragment whose mate has no contig counts as paired there."""
     flags = np.ascontiguousarray(flags)
     kinds = np.full(len(flags), Kind.FRAGMENT, np.uint8)
     kinds[flags & np.uint16(Flag.PAIRED | Flag.MATE_UNMAPPED) == np.uint16(Flag.PAIRED)] = Kind.PAIRED
