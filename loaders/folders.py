@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mutstore.errors import InputError, some_of
 from mutstore.loaders.contract import LoadOptions
-from mutstore.loaders.kinds import is_index
+from mutstore.loaders.kinds import UNALIGNED, is_index, kind_of
 from mutstore.loaders.raw.names import has_raw_name, named
 
 # FASTA and tables are not taken, since a reference or a sheet looks the same.
@@ -51,10 +51,12 @@ def _names(path: Path) -> Iterator[str]:
 
 
 def _stems(paths: Iterable[Path]) -> set[str]:
-    """P7.bam and P7.trimmed.bam could count one sample twice."""
+    """P7.bam and P7.trimmed.bam could count one sample twice. Unaligned files say whose they are."""
     stems: dict[str, Path] = {}
     for path in paths:
-        if (other := stems.setdefault(path.name.partition(".")[0], path)) != path:
+        if (other := stems.setdefault(path.name.partition(".")[0], path)) != path and not (
+            kind_of(path) is kind_of(other) is UNALIGNED
+        ):
             raise InputError(path, f"it and {other} may hold the same sample. Name the files to load, not their folder")
     return set(stems)
 

@@ -10,6 +10,7 @@ from mutstore.errors import InputError
 from mutstore.formats.files import open_bytes
 from mutstore.loaders.contract import Finding
 from mutstore.loaders.raw.names import has_raw_name
+from mutstore.loaders.unaligned.telling import is_unaligned
 
 
 class InputKind(NamedTuple):
@@ -26,11 +27,12 @@ CONSENSUS = InputKind("consensus", "consensus.loader", ("aligned",))
 _COUNTING = ("primers", "min_base_quality", "min_mapping_quality", "min_fraction", "raw_counts", "mark_duplicates")
 READS = InputKind("reads", "alignments", _COUNTING)
 RAW = InputKind(READS.name, "raw.loader", (*_COUNTING, "preset", "quality_encoding", "min_bases_per_read"))
+UNALIGNED = InputKind(READS.name, "unaligned.loader", (*_COUNTING, "preset", "min_bases_per_read"))
 VCF = InputKind("vcf", "vcf.loader", ("coverage", "min_fraction"))
 IVAR = InputKind("ivar", "ivar", ("coverage", "min_fraction"))
 NEXTCLADE = InputKind("nextclade", "nextclade.loader", ("coverage",))
 
-_INDEX_SUFFIXES = (".bai", ".crai", ".csi", ".tbi", ".fai", ".gzi")
+_INDEX_SUFFIXES = (".bai", ".crai", ".csi", ".tbi", ".fai", ".gzi", ".pbi")
 _SIGNATURES = [
     (re.compile(rb"BAM\x01|CRAM[\x01-\x04]|@(HD|SQ|RG|PG|CO)\t"), READS),
     (re.compile(rb"[^\t\n]+\t\d+\t[^\t\n]+\t\d+\t\d+\t(\*|(\d+[MIDNSHP=X])+)\t"), READS),
@@ -62,7 +64,7 @@ def kind_of(path: Path) -> InputKind:
     if not head:
         raise InputError(path, "the file is empty")
     if kind := next((kind for signature, kind in _SIGNATURES if signature.match(head)), None):
-        return kind
+        return UNALIGNED if kind is READS and is_unaligned(path) else kind
     from mutstore.raw.files import raw_format
 
     return RAW if raw_format(path) else _kind_of_table(path)

@@ -15,7 +15,7 @@ from mutstore.loaders.executors import copied_reference, on_this_machine
 from mutstore.loaders.gather import Reading, gather
 from mutstore.loaders.keeping import Keeping, Outcome
 from mutstore.loaders.keeping_inputs import Prepared, Ready
-from mutstore.loaders.kinds import NEXTCLADE, RAW, VCF
+from mutstore.loaders.kinds import NEXTCLADE, VCF
 from mutstore.loaders.report import LoadError, LoadReport
 from mutstore.loaders.saving import bam_drafts
 from mutstore.loaders.sources import Given, Sources, sources_of
@@ -35,7 +35,8 @@ _NEEDS_A_FILE = {"aligned": "FASTA", "coverage": "VCF, iVar or Nextclade"}
 _NEEDS_A_FILE |= dict.fromkeys(
     ["primers", "min_base_quality", "min_mapping_quality", "raw_counts", "mark_duplicates"], "BAM, CRAM, SAM or FASTQ"
 )
-_NEEDS_A_FILE |= dict.fromkeys(["preset", "quality_encoding", "min_bases_per_read"], "FASTQ, Qseq or prq")
+_NEEDS_A_FILE |= dict.fromkeys(["preset", "min_bases_per_read"], "FASTQ, Qseq, prq or unaligned BAM")
+_NEEDS_A_FILE["quality_encoding"] = "FASTQ, Qseq or prq"
 
 
 def load(
@@ -136,8 +137,8 @@ def _check(files: list[Given], options: LoadOptions) -> None:
         raise UsageError("name at least one file to load. Index files are passed over")
     present = {own.kind for own in files}
     options.parsed_date()
-    if options.save_bam and RAW not in present:
-        raise UsageError("--save-bam applies to FASTQ, Qseq or prq files, and this load has none")
+    if options.save_bam and not any(own.raw for own in files):
+        raise UsageError("--save-bam applies to FASTQ, Qseq, prq or unaligned BAM files, and this load has none")
     if not options.keep_vcfs and VCF not in present:
         raise UsageError("--no-keep-vcfs applies to VCF or BCF files, and this load has none")
     if options.preset or options.quality_encoding:

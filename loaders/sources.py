@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.folders import files_in
-from mutstore.loaders.kinds import RAW, READS, InputKind, is_index, kind_of
+from mutstore.loaders.kinds import RAW, READS, UNALIGNED, InputKind, is_index, kind_of
 from mutstore.loaders.raw.grouping import USE_A_SHEET, RawSample, by_names, check_for_copies
 from mutstore.loaders.raw.names import named
 from mutstore.loaders.raw.sheet import Listing, by_sheet
@@ -45,6 +45,7 @@ class Sources:
 def sources_of(arguments: Sequence["Path | Chain"], options: LoadOptions) -> Sources:
     sources = Sources()
     found: list[Path] = []
+    unaligned: dict[Path, Path] = {}
     given: dict[object, Given] = {}  # a file may be both named and in a folder
     for own in dict.fromkeys(arguments):
         if not isinstance(own, Path):
@@ -55,6 +56,8 @@ def sources_of(arguments: Sequence["Path | Chain"], options: LoadOptions) -> Sou
         for path in others if reads or others else [own]:
             if (kind := _kind(path, options)) is RAW:
                 found.append(path)
+            elif kind is UNALIGNED:
+                unaligned.setdefault(path.resolve(), path)
             elif kind:
                 given.setdefault(path.absolute(), Given(path, kind))
     sources.given += given.values()
@@ -64,7 +67,26 @@ def sources_of(arguments: Sequence["Path | Chain"], options: LoadOptions) -> Sou
     if options.metadata and (raw or not arguments):
         sources.listing = by_sheet(options.metadata, options.id_column, list(raw.values()) if arguments else None)
     sources.given += [Given(own.paths()[0], RAW, own) for own in _samples(list(raw.values()), sources, options)]
+    if unaligned:
+        sources.given += _unaligned(list(unaligned.values()), sources, options)
     return sources
+
+
+def _unaligned(paths: list[Path], sources: Sources, options: LoadOptions) -> list[Given]:
+    from mutstore.loaders.unaligned.grouping import samples_of
+
+    others = {given.raw.name: given.path for given in sources.given if given.raw}
+    samples = samples_of(paths, sources.notes, are_alone=not others)
+    if options.sample and len(others) + len(samples) > 1:
+        several = some_of([*(path.name for path in others.values()), *(sample.name for sample in samples)])
+        raise UsageError(f"--sample names one sample, and these files hold {several}. Load them one by one")
+    for sample in samples:
+        if sample.name in others:
+            cause = f"it and {others[sample.name]} both hold raw reads of {sample.name}, perhaps the same"
+            raise InputError(sample.paths()[0], f"{cause}. Leave one out")
+    samples = [sample._replace(name=options.sample or sample.name) for sample in samples]
+    sources.notes += _remarks(samples, set())
+    return [Given(sample.paths()[0], UNALIGNED, sample) for sample in samples]
 
 
 def _kind(path: Path, options: LoadOptions) -> InputKind | None:

@@ -1,0 +1,1 @@
+"""BAM, CRAM and SAM files that were never aligned."""
