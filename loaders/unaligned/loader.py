@@ -14,7 +14,7 @@ from mutstore.loaders.executors import on_this_machine
 from mutstore.loaders.raw import loader as raw_reads
 from mutstore.loaders.raw.grouping import USE_A_SHEET, Lane, RawSample, check_for_copies
 from mutstore.loaders.unaligned.owners import Owner, Owners, check_indexes, check_one, indexes_in
-from mutstore.raw.aligning import LONG_READS, Genome
+from mutstore.raw.aligning import Genome
 from mutstore.reads.batch import Batch, Flag
 from mutstore.reads.files import AlignmentFile
 from mutstore.stages import _fastq
@@ -27,7 +27,6 @@ _ROLES = ("read 1", "read 2", "single reads")
 class _Spelling:
     job: Job
     sources: dict[Path, Path] = field(default_factory=dict)  # of each FASTQ file
-    presets: set[str | None] = field(default_factory=set)
     reads: int = 0
     without_qualities: int = 0
     duplex_parents: int = 0
@@ -56,7 +55,7 @@ class _Spelling:
             outputs = [stack.enter_context(target.open("wb")) for target in targets]
             reads = stack.enter_context(file.open(workers=engine.workers))
             owners = Owners(reads.header)
-            self.presets.add(_preset(path, owners))
+            _refuse_subreads(path, owners)
             for batch in reads.map(unchanged, engine):
                 labels = _fastq.labels(batch.data, batch.records)
                 seen.update(map(owners.owner_of, labels))
@@ -98,8 +97,7 @@ def read(job: Job, sample: RawSample, genome: Genome, bam: Path | None) -> Itera
     if not lanes:
         (empty := job.scratch / "empty.fastq").touch()
         lanes = [Lane(others=(empty,))]
-    preset = job.options.preset or (spelling.presets.pop() if len(spelling.presets) == 1 else None)
-    options = replace(job.options, preset=preset, quality_encoding="sanger")
+    options = replace(job.options, quality_encoding="sanger")
     try:
         check_for_copies(spelled := RawSample(sample.name, lanes))
         yield from raw_reads.read(replace(job, options=options), spelled, genome, bam)
@@ -111,9 +109,7 @@ def read(job: Job, sample: RawSample, genome: Genome, bam: Path | None) -> Itera
         yield Note(f"simplex reads left out since their duplex read counts: {spelling.duplex_parents:,}")
 
 
-def _preset(path: Path, owners: Owners) -> str | None:
-    """None leaves it to the reads' lengths."""
+def _refuse_subreads(path: Path, owners: Owners) -> None:
     if any(re.search("READTYPE=(SUBREAD|SCRAP)", group.get("DS", "")) for group in owners.groups.values()):
         cause = "these are PacBio's subreads, in which one molecule would count many times"
         raise InputError(path, f"{cause}. Make HiFi reads of them with ccs, and load those")
-    return "map-hifi" if owners.is_pacbio else LONG_READS if owners.is_nanopore else None

@@ -35,7 +35,6 @@ class Owners:
         platforms = {line.get("PL", "").upper() for line in self.groups.values()}
         programs = {line.get("PN", "").lower() for line in lines_of(header.text, "@PG")}
         self.is_nanopore = "ONT" in platforms or not programs.isdisjoint({"dorado", "minknow", "guppy"})
-        self.is_pacbio = "PACBIO" in platforms
 
     def group_of(self, label: Label) -> Mapping[str, str]:
         return self.groups.get(_text(label[0]), {"ID": _text(label[0])})

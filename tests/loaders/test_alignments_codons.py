@@ -96,9 +96,9 @@ def test_overlapping_mates_count_once_and_may_share_a_codon(sample_of):
 
 
 def test_a_codon_that_reaches_into_a_primer_is_not_counted(sample_of, tmp_path):
-    (tmp_path / "p.bed").write_text("c\t7\t10\ta_LEFT\n")
-    reads = [read({11: "T"}), read(), *[read({11: "T"}, position=8)] * 5]
-    assert residues_in(sample_of(reads, primers=tmp_path / "p.bed"), [GENE]) == {("g", 2, "I"): (0.5, 2)}
+    (tmp_path / "p.bed").write_text("c\t13\t16\ta_LEFT\n")
+    reads = [read({17: "T"}), read(), *[read({17: "T"}, position=14)] * 5]
+    assert residues_in(sample_of(reads, primers=tmp_path / "p.bed"), [GENE]) == {("g", 4, "V"): (0.5, 2)}
 
 
 def test_a_fragment_with_an_indel_in_the_codon_adds_only_depth(sample_of):

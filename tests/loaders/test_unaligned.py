@@ -79,6 +79,28 @@ def test_pairs_and_reversed_records_load_as_their_fastq_does(ending, store, tmp_
     assert sorted(ours.splitlines()) == sorted(theirs.splitlines())
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("platform", ["ONT", "PACBIO"])
+def test_long_reads_far_from_the_reference_load_as_their_fastq_does(platform, store, tmp_path):
+    rng = random.Random(2)
+    far = "".join(rng.choice("ACGT") if rng.random() < 0.15 else base for base in ONE)
+    reads = [(f"r{n}", far[rng.randrange(2000) :][:900]) for n in range(120)]
+    lines = [record(*read, 4, "RG:Z:a", qualities="I" * 900) for read in reads]
+    store.load(write(tmp_path / "a.bam", [f"@RG\tID:a\tPL:{platform}"], lines), workers=1)
+    with new_store(tmp_path, "judge") as judge:
+        judge.load(fastq(tmp_path / "a.fastq", reads, quality="I"), workers=1)
+        assert stored(store) == stored(judge)
+    assert len(calls(store)) > 200
+
+
+@pytest.mark.long
+def test_many_files_are_loaded_side_by_side(store, tmp_path):
+    for n in range(1, 5):
+        write(tmp_path / "run" / f"P{n}.bam", [], singles(count=10 + n))
+    store.load(tmp_path / "run", workers=2)
+    assert calls(store) == [(f"P{n}", 10 + n) for n in range(1, 5)]
+
+
 def test_a_basecallers_reads_without_qualities_or_names(store, tmp_path):
     lines = ["*" + line[line.index("\t") :] for line in singles(qualities="*")]
     report = store.load(write(tmp_path / "barcode07.bam", [DORADO], lines), workers=1)
