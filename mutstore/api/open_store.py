@@ -93,8 +93,8 @@ class OpenStore:
         last = date_span("--to", date_to).last if date_to is not None else None
         if isinstance(where, str) and not where.strip():
             raise UsageError("--where is empty. Leave it out to take every sample")
-        depth = self._raised(min_depth)
-        selection = Selection(first, last, min_fraction, include_mixed, depth, where, one_per, index, as_of)
+        self._check_depth(min_depth)
+        selection = Selection(first, last, min_fraction, include_mixed, min_depth, where, one_per, index, as_of)
         return self._snapshot(as_of), selection
 
     def _scope(self, snapshot: Snapshot, region: str | None, gene: str | None, amino_acids: bool) -> Scope:
@@ -105,15 +105,13 @@ class OpenStore:
             annotated(snapshot)
         return Scope(amino_acids, span, None if gene is None else snapshot.annotation.require(gene))
 
-    def _raised(self, min_depth: int | None) -> int | None:
-        """None where the store's own threshold is meant."""
+    def _check_depth(self, min_depth: int | None) -> None:
         own = self._settings.min_depth
         if min_depth is not None and min_depth < own:
             raise UsageError(
                 f"--min-depth {min_depth} is below the store's own, {own}, under which no call was kept. "
                 "Raise it, or load the files into a store made with a lower mutstore init --min-depth"
             )
-        return None if min_depth == own else min_depth
 
     def _with_reference(self) -> Settings:
         if not self._settings.reference.lengths:

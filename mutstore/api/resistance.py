@@ -82,5 +82,5 @@ class Resistance(OpenStore):
             check_folder(Path(report))
         answer = ResistanceAnswer(snapshot, question)
         if report:
-            write_report(answer, self._settings.min_depth, Path(report))
+            write_report(answer, Path(report))
         return answer.per_sample() if per_sample else answer.summary()

@@ -28,7 +28,7 @@ def selection_options(min_fraction: Callable[[Any], Any] | None = None) -> Calla
             "--min-depth",
             type=int,
             metavar="DEPTH",
-            help="A site is read from this depth on.  [default and least: the store's]",
+            help="A site is read from this depth on.  [default: the store's, raised for a fraction under 0.5]",
         ),
         as_of_option,
         click.option(

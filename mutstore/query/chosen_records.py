@@ -5,15 +5,12 @@ from dataclasses import replace
 
 from mutstore.engine.progress import Progress
 from mutstore.errors import some_of
-from mutstore.genome.calls import ROUNDING
 from mutstore.query.cohort import Named, named_samples
-from mutstore.query.min_depth import has_call_depths_only, min_depth_notes
 from mutstore.query.samples import find_sample
 from mutstore.query.selection import Selection
+from mutstore.query.threshold import Inputs, threshold_notes, threshold_of
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
-
-ANY_FRACTION = ROUNDING  # as a selection's `min_fraction`: whatever was stored
 
 
 def chosen_among(snapshot: Snapshot, selection: Selection, names: Sequence[str], by: str | None = None) -> Named:
@@ -35,15 +32,22 @@ def chosen_among(snapshot: Snapshot, selection: Selection, names: Sequence[str],
 
 
 def chosen_records(
-    snapshot: Snapshot, chosen: Named, selection: Selection, notes: list[str], progress: Progress, task: str
+    snapshot: Snapshot,
+    chosen: Named,
+    selection: Selection,
+    notes: list[str],
+    progress: Progress,
+    task: str,
+    *,
+    any_fraction: bool = False,
 ) -> Iterator[SampleRecord]:
-    """Refuses a fraction below what was stored. Adds to `notes` after the last record."""
-    assumed, unmeasured = 0, 0
+    """Refuses a fraction below what was stored, unless any will do. Adds to `notes` after the last record."""
+    assumed, inputs = 0, Inputs()
     with progress.task(task) as advance:
         for number, record in enumerate(snapshot.records(chosen.names), 1):
-            if selection.min_fraction != ANY_FRACTION:
+            if not any_fraction:
                 selection.check_stored_fraction(record.min_fraction)
-            assumed, unmeasured = assumed + record.assumed_read, unmeasured + has_call_depths_only(record)
+            assumed, inputs = assumed + record.assumed_read, inputs.adding(record)
             yield record
             advance(number / len(chosen.names))
-    notes += chosen.notes(assumed) + min_depth_notes(selection.min_depth, unmeasured)
+    notes += chosen.notes(assumed, threshold_notes(threshold_of(snapshot, selection), inputs))

@@ -13,7 +13,6 @@ from mutstore.query.index.index import index_of
 from mutstore.query.index.ledger import Ledger, Periods
 from mutstore.query.index.shard import Cells
 from mutstore.query.indexed import Samples
-from mutstore.query.min_depth import min_depth_notes
 from mutstore.query.selection import Selection, check_period, samples, selection_notes
 from mutstore.store.protocol import Change
 from mutstore.store.records import SampleRecord, day_number
@@ -44,10 +43,14 @@ class Cohort(Samples):
         if among is not None:
             chosen = chosen.narrowed(np.fromiter(map(set(among).__contains__, chosen.names()), bool))
         self.selection_notes: list[str] = []
+        self._where_notes: list[str] = []
         if selection.where:
-            from mutstore.query.language import matches
+            from mutstore.query.language import matches, names_mutation
 
-            chosen = chosen.narrowed(matches(chosen, selection.where, self.selection_notes))
+            matching = matches(chosen, selection.where, self.selection_notes)
+            if (notes := chosen.threshold_notes()) and names_mutation(selection.where):
+                self._where_notes = [f"In --where: {note}" for note in notes]
+            chosen = chosen.narrowed(matching)
         of_dates = np.bincount(chosen.date_numbers, minlength=len(ledger.dates))
         left_out = of_dates * (periods.numbers < 0)
         self._undated, self._vague = int(left_out[ledger.undated].sum()), int(left_out[~ledger.undated].sum())
@@ -84,18 +87,16 @@ class Cohort(Samples):
 
     @property
     def notes(self) -> list[str]:
-        assumed_read, call_depths_only = (
-            np.count_nonzero(self.loaded(f)) for f in ("assumed_read", "call_depths_only")
-        )
+        assumed_read = np.count_nonzero(self.loaded("assumed_read"))
         notes = selection_notes(self.snapshot.version, len(self), self._undated, self._vague, int(assumed_read))
         if isinstance(where := self.selection.where, str):  # a chart or report travels without its command
             notes[0] += f" Chosen by: {textwrap.shorten(where, 120, placeholder=' ...')}"
-        return notes + self.selection_notes + min_depth_notes(self.selection.min_depth, int(call_depths_only))
+        return notes + self.selection_notes + self.threshold_notes()
 
     def named(self) -> "Named":
         order, names = self.in_order().tolist(), self.names()
         periods = [self.periods[number] for number in self.period_numbers[order].tolist()]
-        left_out = self._undated, self._vague, self.selection_notes
+        left_out = self._undated, self._vague, self.selection_notes, self._where_notes
         return Named([names[member] for member in order], periods, self.snapshot.version, *left_out)
 
     def _divide_cells(self, field: str) -> None:
@@ -142,10 +143,11 @@ class Named(NamedTuple):
     undated: int
     vague: int
     selection_notes: Sequence[str] = ()
+    where_notes: Sequence[str] = ()  # on the threshold under which the query judged them
 
-    def notes(self, assumed_read: int = 0) -> list[str]:
+    def notes(self, assumed_read: int = 0, of_threshold: Sequence[str] = ()) -> list[str]:
         notes = selection_notes(self.version, len(self.names), self.undated, self.vague, assumed_read)
-        return [*notes, *self.selection_notes]
+        return [*notes, *self.selection_notes, *(of_threshold or self.where_notes)]
 
 
 def named_samples(

@@ -15,9 +15,11 @@ from mutstore.genome.mutation import Kind
 from mutstore.genome.notation import Region
 from mutstore.genome.reference import region_of
 from mutstore.query.cohort import Named
-from mutstore.query.min_depth import has_call_depths_only, judged_parts, min_depth_notes, read_stretches, spans_of
+from mutstore.query.min_depth import judged_parts, read_stretches, spans_of
+from mutstore.query.selection import Selection
 from mutstore.query.subjects import listed_in
 from mutstore.query.tally import Tally
+from mutstore.query.threshold import Inputs, threshold_notes, threshold_of
 from mutstore.query.tracks import TrackTable, shaped
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
@@ -33,25 +35,25 @@ class Covered:
     """
 
     def __init__(
-        self, snapshot: Snapshot, chosen: Named, region: Region, min_depth: int | None, progress: Progress
+        self, snapshot: Snapshot, chosen: Named, region: Region, selection: Selection, progress: Progress
     ) -> None:
-        self._snapshot, self._region, self._min_depth = snapshot, region, min_depth
+        self._snapshot, self._region, self._threshold = snapshot, region, threshold_of(snapshot, selection)
         contig, start, stop = region
         reaching_in = {region_of(listed.position) for listed in listed_in(snapshot, contig, start, start)}
         self._needed = {(contig, number) for number in (*reaching_in, *range(region_of(start), region_of(stop) + 1))}
         self._totals = dict(sorted(Counter(chosen.periods).items()))
         origins = {period: number << _PERIOD_SHIFT for number, period in enumerate(self._totals)}
         self._starts, self._stops = Tally(), Tally()
-        assumed_read = call_depths_only = 0
+        assumed_read, inputs = 0, Inputs()
         with progress.task("Counting") as advance:
             for done, record in enumerate(snapshot.records(chosen.names)):
                 read = self._read(record) + origins[chosen.periods[done]]
                 self._starts.add(read[:, 0] - 1)
                 self._stops.add(read[:, 1])
                 assumed_read += record.assumed_read
-                call_depths_only += has_call_depths_only(record)
+                inputs = inputs.adding(record)
                 advance(done / len(chosen.names))
-        self.notes = chosen.notes(assumed_read) + min_depth_notes(min_depth, call_depths_only)
+        self.notes = chosen.notes(assumed_read, threshold_notes(self._threshold, inputs))
 
     def table(self, shape: Shape) -> TrackTable:
         def tracks() -> Iterator[tuple[str, TrackRows]]:
@@ -70,7 +72,7 @@ class Covered:
         return self.table(Shape.of(None, (self._region.stop - self._region.start) // columns + 1, zeros=True))
 
     def _read(self, record: SampleRecord) -> Intervals:
-        judged = judged_parts(self._snapshot, record, self._min_depth, lambda *place: place in self._needed)
+        judged = judged_parts(self._snapshot, record, self._threshold, lambda *place: place in self._needed)
         parts = [part for part, _ in judged]
         read = [read_stretches(self._snapshot.reference, parts)]
         # A sample that holds a deletion is covered all along it.

@@ -39,7 +39,7 @@ class DepthQuestion:
             check_chart_path(plot)
         chosen = chosen_among(snapshot, self.selection, self.names, None if self.by == "all" else self.by)
         if self.by:
-            covered = Covered(snapshot, chosen, self.region, min_depth, progress)
+            covered = Covered(snapshot, chosen, self.region, self.selection, progress)
             if plot:
                 save_chart(covered_chart(covered.cells(), self.by), plot)
             return covered.table(shape)

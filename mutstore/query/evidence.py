@@ -29,7 +29,7 @@ class Source(Protocol):
         """The fraction under which each member's calls were not kept."""
 
     def calls(self, alleles: Sequence[Mutation], of_codons: bool) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-        """The member and fraction of each call that is stored just so. A negative one fell under `--min-depth`."""
+        """The member and fraction of each call that is stored just so. A negative one is too shallow, or a doubt."""
 
     def unread_at(self, contig: str, start: int, stop: int, of_codons: bool) -> NDArray[np.intp]:
         """The members that were unread at any of these positions."""

@@ -7,32 +7,31 @@ from mutstore.errors import MutstoreError
 from mutstore.formats.table import Row, Table
 from mutstore.genome.pieces import Layer, unpack_sequence
 from mutstore.query.cohort import named_samples
-from mutstore.query.min_depth import judged_parts
-from mutstore.query.samples import CALL_COLUMNS, RESIDUE_COLUMNS, mutation_rows, residue_rows
+from mutstore.query.samples import CALL_COLUMNS, RESIDUE_COLUMNS, call_rows, residue_rows
 from mutstore.query.selection import Selection, samples
+from mutstore.query.threshold import explicit_threshold
 from mutstore.store.contents import read_piece
 from mutstore.store.snapshot import Snapshot
 
 
 def export_calls(snapshot: Snapshot, selection: Selection) -> Table:
-    chosen = named_samples(snapshot, selection)
+    chosen, threshold = named_samples(snapshot, selection), explicit_threshold(snapshot, selection)
 
     def rows() -> Iterator[Row]:
         for record in snapshot.records(chosen.names):
             sample = record.name, str(record.date) or None
-            for part, _ in judged_parts(snapshot, record, selection.min_depth):
-                yield from ((*sample, *call) for call in mutation_rows(snapshot, part))
+            yield from ((*sample, *call) for call in call_rows(snapshot, record, threshold))
 
     return Table({"sample": str, "date": str, **CALL_COLUMNS}, rows, chosen.notes(), snapshot.version)
 
 
 def export_residues(snapshot: Snapshot, selection: Selection) -> Table:
-    chosen = named_samples(snapshot, selection)
+    chosen, threshold = named_samples(snapshot, selection), explicit_threshold(snapshot, selection)
 
     def rows() -> Iterator[Row]:
         for record in snapshot.records(chosen.names):
             sample = record.name, str(record.date) or None
-            yield from ((*sample, *change) for change in residue_rows(snapshot, record, selection.min_depth))
+            yield from ((*sample, *change) for change in residue_rows(snapshot, record, threshold))
 
     return Table({"sample": str, "date": str, **RESIDUE_COLUMNS}, rows, chosen.notes(), snapshot.version)
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from typing import TextIO
 
 import numpy as np
@@ -15,9 +16,10 @@ from mutstore.genome.part import Part
 from mutstore.genome.pieces import Layer
 from mutstore.genome.reference import Reference, region_of
 from mutstore.query.cohort import named_samples
-from mutstore.query.min_depth import has_call_depths_only, judged_parts, min_depth_notes, read_stretches
+from mutstore.query.min_depth import judged_parts, read_stretches
 from mutstore.query.samples import changes_in
 from mutstore.query.selection import Selection
+from mutstore.query.threshold import Inputs, threshold_notes, threshold_of
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
@@ -40,8 +42,8 @@ def export_vcf(snapshot: Snapshot, selection: Selection, out: TextIO) -> list[st
     write_header(reference, chosen.names, _GENOTYPE, out)
     for contig, region in regions_read(reference, records):
         out.writelines(_lines(snapshot, selection, records, contig, region))
-    notes = min_depth_notes(selection.min_depth, sum(map(has_call_depths_only, records)))
-    return chosen.notes(sum(record.assumed_read for record in records)) + notes
+    notes = threshold_notes(threshold_of(snapshot, selection), reduce(Inputs.adding, records, Inputs()))
+    return chosen.notes(sum(record.assumed_read for record in records), notes)
 
 
 def write_header(reference: Reference, names: Sequence[str], declarations: str, out: TextIO) -> None:
@@ -86,12 +88,12 @@ def record_line(contig: str, position: int, ref: str, alt: str, info: str, cells
 def _lines(
     snapshot: Snapshot, selection: Selection, records: list[SampleRecord], contig: str, region: int
 ) -> Iterator[str]:
-    reference = snapshot.reference
+    reference, threshold = snapshot.reference, threshold_of(snapshot, selection)
     holders: defaultdict[Mutation, dict[int, tuple[float, int]]] = defaultdict(dict)  # fraction and depth by sample
     too_shallow: defaultdict[Mutation, list[int]] = defaultdict(list)
     barrier = reference.bounds(contig, region)[0] - 1  # keeps the records of neighbouring regions in order
     for index, record in enumerate(records):
-        for part, shallow in judged_parts(snapshot, record, selection.min_depth, lambda *at: at == (contig, region)):
+        for part, shallow in judged_parts(snapshot, record, threshold, lambda *at: at == (contig, region)):
             for call in shallow.on(contig):
                 too_shallow[left_aligned(reference, call.mutation, barrier)].append(index)
             for mutation, fraction, depth in changes_in(reference, part):
@@ -100,7 +102,7 @@ def _lines(
                     own[index] = min(own.get(index, (0.0,))[0] + fraction, 1.0), depth
     reach = range(region, region_of(max((mutation.stop for mutation in holders), default=0)) + 1)
     needed = {(contig, number) for number in reach}
-    judged = (judged_parts(snapshot, record, selection.min_depth, lambda *at: at in needed) for record in records)
+    judged = (judged_parts(snapshot, record, threshold, lambda *at: at in needed) for record in records)
     read = Stretches(reference, ([part for part, _ in parts] for parts in judged))
     for (position, ref, alt), mutation in sorted((vcf_alleles(reference, mutation), mutation) for mutation in holders):
         cells = np.full(len(records), ".", object)

@@ -21,6 +21,7 @@ from mutstore.query.selection import Selection, check_period
 from mutstore.query.sliced import SlicedCohort
 from mutstore.query.statistics import proportions
 from mutstore.query.subjects import subject_name, subject_named
+from mutstore.query.threshold import explicit_threshold, threshold_of
 from mutstore.store.snapshot import Snapshot, from_slices
 
 MOST_MUTATIONS = 10_000
@@ -55,7 +56,14 @@ def frequency(
 
 def _slices_suit(snapshot: Snapshot, selection: Selection, subjects: Sequence[Subject]) -> bool:
     """Slices hold the newest version, and know neither metadata nor where depth falls under a raised threshold."""
-    if selection.where or selection.one_per is not None or selection.min_depth or not snapshot.is_newest:
+    if (
+        selection.where
+        or selection.one_per is not None
+        or explicit_threshold(snapshot, selection)
+        or not snapshot.is_newest
+    ):
+        return False
+    if threshold_of(snapshot, selection) and Cohort(snapshot, selection).threshold:  # only records tell of reads
         return False
     spaces = {
         Space(s.protein.gene.contig, 0, snapshot.annotation.digest, None)

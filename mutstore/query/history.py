@@ -16,7 +16,13 @@ from mutstore.store.snapshot import Snapshot
 from mutstore.store.withdrawals import NameList, read_lists
 
 _MOST_NAMED = 10
-_OTHER_LAYERS = {Layer.DEPTH: "depth", Layer.SEQUENCE: "sequence", Layer.CODONS: "codons", Layer.STRANDS: "strands"}
+_OTHER_LAYERS = {
+    Layer.DEPTH: "depth",
+    Layer.SEQUENCE: "sequence",
+    Layer.CODONS: "codons",
+    Layer.STRANDS: "reads by strand",
+    Layer.DOUBTS: "doubted alleles",
+}
 
 
 class Difference(NamedTuple):

@@ -19,6 +19,7 @@ from mutstore.query.index.details import Column
 from mutstore.query.index.index import Index
 from mutstore.query.index.shard import Shard
 from mutstore.query.selection import Selection
+from mutstore.query.threshold import Inputs, Threshold, explicit_threshold, threshold_notes, threshold_of
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
@@ -110,21 +111,37 @@ class Samples:
 
     def space_at(self, contig: str, position: int, of_codons: bool) -> Space:
         if of_codons:
-            return Space(contig, 0, self.snapshot.annotation.digest, self.min_depth)
-        return Space(contig, region_of(min(position, self.snapshot.reference.lengths[contig])), "", self.min_depth)
+            return Space(contig, 0, self.snapshot.annotation.digest, self.threshold)
+        return Space(contig, region_of(min(position, self.snapshot.reference.lengths[contig])), "", self.threshold)
 
     def shards(self, spaces: Sequence[Space]) -> list[Shard]:
         self.selection.check_stored_fraction(self._highest_lowest_stored)
         return self.index.shards(self.snapshot, spaces)
 
     @cached_property
-    def min_depth(self) -> int | None:
-        """None unless the threshold is raised, and some member has depths to hold to it."""
-        return self.selection.min_depth if self.selection.min_depth and self.loaded("has_depths").any() else None
+    def threshold(self) -> Threshold | None:
+        """The selection's, or None where no member has depths to hold to it."""
+        threshold = threshold_of(self.snapshot, self.selection)
+        if threshold is None or self.loaded("has_reads").any():
+            return threshold
+        return explicit_threshold(self.snapshot, self.selection) if self.loaded("call_depths_only").any() else None
+
+    def as_stored(self) -> "Samples":
+        """The same members under no threshold."""
+        stored = Samples(self.snapshot, self.selection, self.index, self.entries)
+        stored.threshold = None
+        return stored
+
+    def threshold_notes(self) -> list[str]:
+        if (threshold := threshold_of(self.snapshot, self.selection)) is None:
+            return []
+        from_calls = self.loaded("call_depths_only")
+        inputs = Inputs(int(from_calls.sum()), int((from_calls | ~self.loaded("has_reads")).sum()))
+        return threshold_notes(threshold, inputs)
 
     def spread(self, values: NDArray[Any]) -> NDArray[np.int32]:
         """Each member's value at the entry that has its calls, and -1 elsewhere."""
-        originals = self.index.ledger.originals if self.min_depth is None else None
+        originals = self.index.ledger.originals if self.threshold is None else None
         if originals is None and len(self) == len(self.index.ledger):
             return np.asarray(values, np.int32)
         spread = np.full(len(self.index.ledger), -1, np.int32)

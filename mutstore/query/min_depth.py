@@ -1,6 +1,6 @@
-"""A sample as it looks under a higher depth threshold than its store's. docs/data-model.md states the rules."""
+"""A sample as it looks under a question's threshold. docs/data-model.md states the rules."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.genome import intervals
-from mutstore.genome.calls import NO_CALLS, NO_DEPTH, Calls
+from mutstore.genome.calls import NO_CALLS, NO_DEPTH, Calls, reaches
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import Kind
 from mutstore.genome.normalise import left_aligned
 from mutstore.genome.part import Part, part_of
 from mutstore.genome.pieces import Layer, unpack_depth, unpack_part
-from mutstore.genome.reference import Reference
-from mutstore.query.selection import samples
+from mutstore.genome.reference import REGION_SIZE, Reference
+from mutstore.genome.support import unpack_doubts
+from mutstore.query.threshold import Threshold, has_reads
 from mutstore.store.contents import read_parts, read_piece
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
@@ -23,31 +24,21 @@ from mutstore.store.snapshot import Snapshot
 
 class Judged(NamedTuple):
     part: Part
-    shallow: Calls  # taken out of the part: for these alleles the sample is neither a carrier nor covered
+    shallow: Calls  # taken out of the part, or doubts: for these alleles the sample is neither a carrier nor covered
 
 
-def too_shallow(depths: NDArray[Any], min_depth: int | None) -> NDArray[np.bool_]:
-    return np.asarray((depths != NO_DEPTH) & (depths < (min_depth or 0)))
-
-
-def has_call_depths_only(record: SampleRecord) -> bool:
-    return any(source.kind in ("vcf", "ivar") for source in record.sources)
-
-
-def min_depth_notes(min_depth: int | None, call_depths_only: int) -> list[str]:
-    if min_depth is None or not call_depths_only:
-        return []
-    return [
-        f"For {samples(call_depths_only)} from VCF or iVar, only calls could be held to depth {min_depth:,}. "
-        "Their other sites stay read as they were loaded, which can lower a frequency."
-    ]
+def too_shallow(depths: NDArray[Any], min_depth: int) -> NDArray[np.bool_]:
+    return np.asarray((depths != NO_DEPTH) & (depths < min_depth))
 
 
 def judged_parts(
-    snapshot: Snapshot, record: SampleRecord, min_depth: int | None, wanted: Callable[[str, int], bool] | None = None
+    snapshot: Snapshot,
+    record: SampleRecord,
+    threshold: Threshold | None,
+    wanted: Callable[[str, int], bool] | None = None,
 ) -> Iterator[Judged]:
-    """`read_parts` under a raised threshold, or with None as they are stored."""
-    if min_depth is None:
+    """`read_parts` under a threshold."""
+    if threshold is None or not (threshold.is_explicit or has_reads(record)):
         yield from (Judged(part, NO_CALLS) for part in read_parts(snapshot.store, record, wanted))
         return
     reference, pieces = snapshot.reference, {piece[:3]: piece for piece in record.pieces}
@@ -62,20 +53,52 @@ def judged_parts(
         if layer is not Layer.CALLS or (wanted and not wanted(contig, region)):
             continue
         # The site of an indel may lie across a border.
-        near = Calls.joined([stored(contig, other).calls for other in (region - 1, region, region + 1)])
+        regions = region - 1, region, region + 1
+        near = Calls.joined([stored(contig, other).calls for other in regions])
+        depths = pieces.get((Layer.DEPTH, contig, region))
+        min_depth = threshold.depth if depths or threshold.is_explicit else 0
         part, failing = stored(contig, region), too_shallow(near.table["depth"], min_depth)
-        if depths := pieces.get((Layer.DEPTH, contig, region)):
+        lost = []
+        if depths and min_depth:
             low = unpack_depth(read_piece(snapshot.store, record, depths)) < min_depth
-            lost = [intervals.from_mask(low, reference.bounds(contig, region)[0])]
+            lost.append(intervals.from_mask(low, reference.bounds(contig, region)[0]))
             lost.append(_doubted_in_reads(reference, contig, near.where(failing)))
         elif failing.any():
-            lost = [_sites_lost(near.where(failing), near.where(~failing))]
-        else:
+            lost.append(_sites_lost(near.where(failing), near.where(~failing)))
+        doubts = doubts_of(snapshot, record, threshold, contig, regions)
+        if len(doubts):
+            lost.append(_sites_lost(doubts.where(keeps_frame(doubts)), near.where(~failing)))
+        if not lost:
             yield Judged(part, NO_CALLS)
             continue
         own = too_shallow(part.calls.table["depth"], min_depth)
-        unread = intervals.joined([part.unread, *lost])
-        yield Judged(part_of(reference, contig, region, part.calls.where(~own), unread), part.calls.where(own))
+        judged = part_of(reference, contig, region, part.calls.where(~own), intervals.joined([part.unread, *lost]))
+        yield Judged(judged, Calls.joined([part.calls.where(own), _beyond_unread(doubts, judged)]))
+
+
+def doubts_of(
+    snapshot: Snapshot, record: SampleRecord, threshold: Threshold, contig: str, regions: Container[int] | None = None
+) -> Calls:
+    """The alleles that the sample could hold at the question's fraction without having a call of them."""
+    if not threshold.doubts_from:
+        return NO_CALLS
+    pieces = (p for p in record.pieces if p[:2] == (Layer.DOUBTS, contig) and (regions is None or p.region in regions))
+    doubts = Calls.joined([unpack_doubts(read_piece(snapshot.store, record, piece)) for piece in pieces])
+    return doubts.where(reaches(doubts.table["fraction"], threshold.doubts_from))
+
+
+def keeps_frame(calls: Calls) -> NDArray[np.bool_]:
+    """Substitutions, and indels of whole codons."""
+    kinds, sizes = calls.table["kind"], calls.table["allele"].copy()
+    sizes[kinds == Kind.INS] = [len(calls.insertions[index]) for index in sizes[kinds == Kind.INS].tolist()]
+    return np.asarray((kinds == Kind.MUT) | (sizes % 3 == 0))
+
+
+def _beyond_unread(doubts: Calls, part: Part) -> Calls:
+    """The doubts of the part's region, but for the substitutions that its unread stretches already account for."""
+    positions = np.maximum(doubts.table["position"], 1)
+    at_unread = (doubts.table["kind"] == Kind.MUT) & intervals.overlaps(part.unread, positions, positions)
+    return doubts.where(((positions - 1) // REGION_SIZE == part.region) & ~at_unread)
 
 
 def _doubted_in_reads(reference: Reference, contig: str, shallow: Calls) -> Intervals:
@@ -87,7 +110,7 @@ def _doubted_in_reads(reference: Reference, contig: str, shallow: Calls) -> Inte
 
 
 def _sites_lost(shallow: Calls, kept: Calls) -> Intervals:
-    """Without stored depth, a call's depth stands for that of its site. What a kept call deletes was still read."""
+    """The sites of doubts, or of shallow calls whose depth stands for their site's. What a kept call deletes was read."""
     starts = shallow.table["position"].astype(np.int64)
     stops = np.where(shallow.table["kind"] == Kind.INS, np.maximum(starts, 1), shallow.stops())
     deletions = kept.where((kept.table["kind"] == Kind.DEL) & (kept.table["fraction"] >= 0.5))

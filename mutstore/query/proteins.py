@@ -1,20 +1,23 @@
 """One stored sample's residues."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mutstore.genome import intervals
-from mutstore.genome.annotation import Protein
-from mutstore.genome.calls import NO_DEPTH, reaches
-from mutstore.genome.codons import ContigSample, unpack_codons
+from mutstore.genome.annotation import Annotation, Protein
+from mutstore.genome.calls import NO_CALLS, NO_DEPTH, Call, Calls, reaches
+from mutstore.genome.coding_indels import effects_of
+from mutstore.genome.codons import MAJORITY, ContigSample, unpack_codons
 from mutstore.genome.mutation import Kind
+from mutstore.genome.normalise import placements
 from mutstore.genome.part import Part
 from mutstore.genome.pieces import Layer, unpack_part
-from mutstore.genome.protein_notation import AminoAcid
 from mutstore.genome.translation import contig_sample, translated
-from mutstore.query.min_depth import judged_parts, too_shallow
+from mutstore.query.min_depth import Judged, doubts_of, judged_parts, keeps_frame, spans_of, too_shallow
+from mutstore.query.threshold import Threshold, has_reads
 from mutstore.store.contents import read_piece
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
@@ -31,37 +34,60 @@ class Codon(NamedTuple):
 
 
 class SampleProteins:
-    """Under a raised `min_depth` the sample is translated again from the calls that reach it."""
+    """Under a raised depth the sample is translated again from the calls that reach it."""
 
-    def __init__(self, snapshot: Snapshot, record: SampleRecord, min_depth: int | None = None) -> None:
-        self._snapshot, self._record, self._min_depth = snapshot, record, min_depth
+    def __init__(self, snapshot: Snapshot, record: SampleRecord, threshold: Threshold | None = None) -> None:
+        self._snapshot, self._record, self._threshold = snapshot, record, threshold
         self._annotation = snapshot.annotation
-        self._parts: dict[str, Part] = {}
+        self._judged: dict[str, Judged] = {}
 
     def nucleotides(self, contig: str) -> ContigSample:
-        snapshot, record = self._snapshot, self._record
-        parts = [part for part, _ in judged_parts(snapshot, record, self._min_depth, lambda name, _: name == contig)]
+        """Doubts are left to the codons, so that one beside a call does not take its residue away."""
+        snapshot, record, depth = self._snapshot, self._record, self._depth(contig)
+        threshold = self._threshold._replace(doubts_from=0) if self._threshold and depth else None
+        parts = [part for part, _ in judged_parts(snapshot, record, threshold, lambda name, _: name == contig)]
         stored = (piece for piece in record.pieces if piece[:2] == (Layer.CODONS, contig))
         counted = unpack_codons(read_piece(snapshot.store, record, piece) for piece in stored)
-        return contig_sample(self._annotation, contig, parts, counted[~too_shallow(counted["depth"], self._min_depth)])
+        return contig_sample(self._annotation, contig, parts, counted[~too_shallow(counted["depth"], depth)])
 
     def part(self, contig: str) -> Part:
         """In the places of the contig's proteome."""
-        if contig not in self._parts:
-            stored = next((piece for piece in self._record.pieces if piece[:2] == (Layer.PROTEINS, contig)), None)
-            if stored and self._min_depth is None:
-                self._parts[contig] = unpack_part(read_piece(self._snapshot.store, self._record, stored))
-            else:
-                self._parts[contig] = translated(self._annotation, self.nucleotides(contig), self._record.min_fraction)
-        return self._parts[contig]
+        return self.judged(contig).part
 
-    def changes(self) -> Iterator[tuple[AminoAcid, float, int]]:
-        """Each change from the reference, with its fraction and depth."""
-        for contig in self._annotation.contigs:
-            residues = self._annotation.proteome(contig).residues
-            for mutation, fraction, depth in self.part(contig).calls.on(contig):
-                if mutation.kind is not Kind.MUT or mutation.bases != chr(residues[mutation.position]):
-                    yield AminoAcid.at(self._annotation, mutation), fraction, depth
+    def judged(self, contig: str) -> Judged:
+        if contig not in self._judged:
+            self._judged[contig] = self._judge(contig)
+        return self._judged[contig]
+
+    def _depth(self, contig: str) -> int:
+        return self._threshold.depth if self._threshold and self._threshold.binds(self._record, contig) else 0
+
+    def _judge(self, contig: str) -> Judged:
+        snapshot, record, depth = self._snapshot, self._record, self._depth(contig)
+        piece = next((piece for piece in record.pieces if piece[:2] == (Layer.PROTEINS, contig)), None)
+        stored = unpack_part(read_piece(snapshot.store, record, piece)) if piece else None
+        if stored and not depth:
+            part = stored
+        else:
+            part = translated(self._annotation, self.nucleotides(contig), record.min_fraction)
+        if not self._threshold or not has_reads(record, contig):
+            return Judged(part, NO_CALLS)
+        unsure = [stored.calls.where(too_shallow(stored.calls.table["depth"], depth))] if stored else []
+        if len(doubts := doubts_of(snapshot, record, self._threshold, contig)):
+            part = _with_doubts(self._annotation, part, doubts)
+            unsure.append(_as_residues(self._annotation, contig, doubts))
+        # An indel's codons may be read though the indel cannot be told.
+        indels = {c.mutation: c for calls in unsure for c in calls.on(contig) if c.mutation.kind is not Kind.MUT}
+        for call in part.calls.where(part.calls.table["kind"] != Kind.MUT).on(contig):
+            indels.pop(call.mutation, None)
+        return Judged(part, Calls.of(indels.values()))
+
+    def changes(self, contig: str) -> Iterator[Call]:
+        """Each change from the reference, in the places of the proteome."""
+        residues = self._annotation.proteome(contig).residues
+        for call in self.part(contig).calls.on(contig):
+            if call.mutation.kind is not Kind.MUT or call.mutation.bases != chr(residues[call.mutation.position]):
+                yield call
 
     def at(self, protein: Protein, codon: int) -> Codon:
         """Codon 0, and the one past a gene's last, count as read: they are an insertion's neighbours."""
@@ -81,3 +107,25 @@ class SampleProteins:
             sum(call.fraction for call in calls if call.mutation.kind is Kind.FS),
             max((call.depth for call in calls), default=NO_DEPTH),
         )
+
+
+def _with_doubts(annotation: Annotation, part: Part, doubts: Calls) -> Part:
+    """The codons of doubted substitutions and in-frame indels become unread, unless they have a call."""
+    doubts, proteome = doubts.where(keeps_frame(doubts)), annotation.proteome(part.contig)
+    is_indel = doubts.table["kind"] != Kind.MUT
+    sites = [spans_of(doubts.where(~is_indel))]
+    for indel, *_ in doubts.where(is_indel).on(part.contig):  # in a repeat, it may be named after any of its codons
+        sites.append(intervals.merged([(each.position, each.stop) for each in placements(annotation.reference, indel)]))
+    positions, table = proteome.slot_positions, part.calls.table
+    places = proteome.slots[intervals.overlaps(intervals.joined(sites), positions, positions)] // 3
+    called = table["position"][np.isin(table["kind"], (Kind.MUT, Kind.DEL)) & (table["fraction"] > 0)]
+    places = np.setdiff1d(places, called)
+    return replace(part, unread=intervals.joined([part.unread, intervals.merged(np.column_stack([places, places]))]))
+
+
+def _as_residues(annotation: Annotation, contig: str, doubts: Calls) -> Calls:
+    """What doubted indels would be called in the proteome, each as a minority on the reference."""
+    indels = doubts.where(doubts.table["kind"] != Kind.MUT).canonical()
+    indels.table["fraction"] = np.minimum(indels.table["fraction"], MAJORITY / 2)
+    sample = ContigSample(annotation.proteome(contig), indels, intervals.NONE)
+    return Calls.of(effects_of(annotation.reference, sample).calls)

@@ -14,21 +14,25 @@ from mutstore.genome.calls import NO_DEPTH, Call
 from mutstore.genome.dates import UNDATED, Precision
 from mutstore.genome.mutation import Kind
 from mutstore.genome.part import Part
+from mutstore.genome.protein_notation import AminoAcid
 from mutstore.genome.reference import Reference
 from mutstore.query.cohort import Cohort, named_samples
 from mutstore.query.grouping import group_columns
 from mutstore.query.history import sample_history
 from mutstore.query.index.index import index_of
-from mutstore.query.min_depth import read_stretches
+from mutstore.query.min_depth import judged_parts, read_stretches
 from mutstore.query.proteins import SampleProteins
 from mutstore.query.selection import Selection
+from mutstore.query.strands import STRAND_COLUMNS, ContigStrands
 from mutstore.query.subjects import subject_name
+from mutstore.query.threshold import Threshold
 from mutstore.store.contents import read_parts
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
-CALL_COLUMNS = {"mutation": str, "key": str, "fraction": float, "depth": int}
-RESIDUE_COLUMNS = CALL_COLUMNS | {"peptide": str}
+ALLELE_COLUMNS = {"mutation": str, "key": str, "fraction": float, "depth": int}
+CALL_COLUMNS = ALLELE_COLUMNS | STRAND_COLUMNS
+RESIDUE_COLUMNS = ALLELE_COLUMNS | {"peptide": str} | STRAND_COLUMNS
 
 _OWN_COLUMNS = {"sample": str, "date": str, "source": str, "assumed_read": bool}
 
@@ -75,7 +79,6 @@ def show(snapshot: Snapshot, name: str) -> dict[str, Any]:
     if record.withdrawn:
         withdrawal = {key: history[-1][key] for key in ("version", "time", "reason")}
         return {"sample": record.name, "withdrawn": withdrawal, "history": history}
-    calls = (row for part in read_parts(snapshot.store, record) for row in mutation_rows(snapshot, part))
     unread = unread_stretches(snapshot, record)
     return {
         "sample": record.name,
@@ -87,7 +90,7 @@ def show(snapshot: Snapshot, name: str) -> dict[str, Any]:
         "assumed_read": record.assumed_read,
         "share_read": 1 - sum(map(intervals.size, unread.values())) / reference.total_length,
         "unread": {contig: stretches.tolist() for contig, stretches in unread.items()},
-        "mutations": [dict(zip(CALL_COLUMNS, row, strict=True)) for row in calls],
+        "mutations": [dict(zip(CALL_COLUMNS, row, strict=True)) for row in call_rows(snapshot, record)],
         "amino_acids": [dict(zip(RESIDUE_COLUMNS, row, strict=True)) for row in residue_rows(snapshot, record)],
         "unread_codons": _unread_codons(snapshot, record),
     }
@@ -129,18 +132,29 @@ def changes_in(reference: Reference, part: Part) -> Iterator[Call]:
             yield call
 
 
-def mutation_rows(snapshot: Snapshot, part: Part) -> Iterator[Row]:
-    for mutation, fraction, depth in changes_in(snapshot.reference, part):
-        names = subject_name(snapshot, mutation), mutation.key(snapshot.reference)
-        yield *names, fraction, None if depth == NO_DEPTH else depth
+def allele_row(snapshot: Snapshot, call: Call) -> Row:
+    mutation, fraction, depth = call
+    names = subject_name(snapshot, mutation), mutation.key(snapshot.reference)
+    return *names, fraction, None if depth == NO_DEPTH else depth
 
 
-def residue_rows(snapshot: Snapshot, record: SampleRecord, min_depth: int | None = None) -> Iterator[Row]:
-    annotation = snapshot.annotation
-    for change, fraction, depth in SampleProteins(snapshot, record, min_depth).changes():
-        others = filter(None, map(change.in_protein, annotation.peptides))
-        peptide = " ".join(other.name(annotation) for other in others) or None
-        yield change.name(annotation), change.key(annotation), fraction, None if depth == NO_DEPTH else depth, peptide
+def call_rows(snapshot: Snapshot, record: SampleRecord, threshold: Threshold | None = None) -> Iterator[Row]:
+    for part, _ in judged_parts(snapshot, record, threshold):
+        strands = ContigStrands(snapshot, record, part.contig, part.region)
+        for call in changes_in(snapshot.reference, part):
+            yield *allele_row(snapshot, call), *strands.of_call(call.mutation)
+
+
+def residue_rows(snapshot: Snapshot, record: SampleRecord, threshold: Threshold | None = None) -> Iterator[Row]:
+    annotation, proteins = snapshot.annotation, SampleProteins(snapshot, record, threshold)
+    for contig in annotation.contigs:
+        strands = ContigStrands(snapshot, record, contig)
+        for call in proteins.changes(contig):
+            change, depth = AminoAcid.at(annotation, call.mutation), None if call.depth == NO_DEPTH else call.depth
+            others = filter(None, map(change.in_protein, annotation.peptides))
+            peptide = " ".join(other.name(annotation) for other in others) or None
+            names = change.name(annotation), change.key(annotation)
+            yield *names, call.fraction, depth, peptide, *strands.of_residue(call)
 
 
 def unread_stretches(snapshot: Snapshot, record: SampleRecord) -> dict[str, intervals.Intervals]:

@@ -45,7 +45,7 @@ def carried(cohort: Cohort, scope: Scope, min_frequency: float = 0, min_count: i
     snapshot = cohort.snapshot
     contig = scope.protein.gene.contig if scope.protein else scope.region and scope.region.contig
     spans = _spans(snapshot, scope)
-    spaces = [s for s in spaces_of(snapshot, scope.amino_acids, cohort.min_depth) if contig in (None, s.contig)]
+    spaces = [s for s in spaces_of(snapshot, scope.amino_acids, cohort.threshold) if contig in (None, s.contig)]
     if contig and spans and not scope.amino_acids:
         regions = _regions_to_read(snapshot, contig, spans)
         spaces = [space for space in spaces if space.region in regions]
@@ -125,7 +125,7 @@ def _likely_families(
     starts, stops = np.array([(indel.position, indel.stop) for indel in indels]).T.copy()
     read = shard.read_counts(starts, stops, cohort.as_one)[:, 0]
     # Shallow calls leave the covered by a number that is not known here.
-    likely = (most >= min_count) & ((most >= min_frequency * read - ROUNDING) | (cohort.min_depth is not None))
+    likely = (most >= min_count) & ((most >= min_frequency * read - ROUNDING) | (cohort.threshold is not None))
     return [indel for indel, kept in zip(indels, likely.tolist(), strict=True) if kept or indel in known.straddling]
 
 

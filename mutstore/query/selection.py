@@ -20,7 +20,7 @@ class Selection:
     last: date | None = None
     min_fraction: float = 0.5
     include_mixed: bool = False
-    min_depth: int | None = None  # only if it is above the store's own
+    min_depth: int | None = None  # as it was given; without it the fraction decides
     where: "str | Node | None" = None
     one_per: str | None = None
     use_index: bool = True  # else range slices answer, or an index made for the one question

@@ -12,6 +12,7 @@ from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.protein_notation import AminoAcid
 from mutstore.query.selection import Selection, selection_notes
 from mutstore.query.subjects import listed_in
+from mutstore.query.threshold import Inputs, threshold_notes, threshold_of
 from mutstore.store.protocol import (
     AA_MUTATIONS,
     AA_UNREAD,
@@ -57,6 +58,8 @@ class SlicedCohort:
         self.cells: list[tuple[str, ...]] = [(period,) for period in periods.tolist() or ([] if by else ["all"])]
         self.totals = np.bincount(self.cell_numbers, minlength=len(self.cells)).astype(np.int32)
         self.notes = selection_notes(snapshot.version, len(rows), undated, vague, int(rows["assumed_read"].sum()))
+        # Slices answer only for samples without reads.
+        self.notes += threshold_notes(threshold_of(snapshot, selection), Inputs(not_only_reads=len(rows)))
         selection.check_stored_fraction(float(rows["min_fraction"].max(initial=0)))
 
     def __len__(self) -> int:

@@ -53,7 +53,7 @@ SELECTION: Parameters = {
     "one_per": text("Only the earliest sample of each value of this field, in each period."),
     "min_fraction": share("A sample carries an allele from this fraction on. By default 0.5."),
     "include_mixed": flag("Count lower fractions and IUPAC codes as carriers too."),
-    "min_depth": whole("A site is read from this depth on. By default, and at least, the store's."),
+    "min_depth": whole("A site is read from this depth on. By default the store's, raised for a fraction under 0.5."),
     **AS_OF,
 }
 BY: Parameters = {"by": choice("A row per period.", *PERIODS)}

@@ -68,7 +68,7 @@ def _drawn_depth(store: ServedDatabase, asked: Asked) -> Table:
     snapshot, selection = store.asked(**selection_in(asked))
     chosen = chosen_among(snapshot, selection, asked.get("samples", []), None if by == "all" else by)
     if by:
-        return Covered(snapshot, chosen, region, selection.min_depth, snapshot.progress).cells()
+        return Covered(snapshot, chosen, region, selection, snapshot.progress).cells()
     stored, columns = (
         StoredDepth(snapshot, chosen, region),
         {"track": str, "contig": str, "position": int, "depth": float},

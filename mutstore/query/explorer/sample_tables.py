@@ -8,13 +8,12 @@ from mutstore.query.history import sample_history
 from mutstore.query.samples import (
     CALL_COLUMNS,
     RESIDUE_COLUMNS,
+    call_rows,
     find_sample,
     latest_record,
-    mutation_rows,
     residue_rows,
     unread_stretches,
 )
-from mutstore.store.contents import read_parts
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
@@ -30,11 +29,6 @@ _SOURCE_COLUMNS = {
 
 def _metadata(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:
     yield from sorted(record.metadata.items())
-
-
-def _calls(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:
-    for part in read_parts(snapshot.store, record):
-        yield from mutation_rows(snapshot, part)
 
 
 def _unread(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:
@@ -57,7 +51,7 @@ def _history(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:
 
 PARTS: dict[str, tuple[dict[str, type], Callable[[Snapshot, SampleRecord], Iterator[Row]]]] = {
     "metadata": ({"field": str, "value": str}, _metadata),
-    "mutations": (CALL_COLUMNS, _calls),
+    "mutations": (CALL_COLUMNS, call_rows),
     "amino_acids": (RESIDUE_COLUMNS, residue_rows),
     "unread": ({"contig": str, "start": int, "stop": int, "length": int}, _unread),
     "sources": (_SOURCE_COLUMNS, _sources),

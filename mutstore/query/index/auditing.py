@@ -10,9 +10,10 @@ import numpy as np
 from mutstore.query.index.block import merge_blocks
 from mutstore.query.index.building import DETAILS, Building, Space, Task
 from mutstore.query.index.details import Details, merge_details
-from mutstore.query.index.index import epoch_folder, spaces_of
+from mutstore.query.index.index import epoch_folder, folder_name, spaces_of, threshold_in, thresholds_kept
 from mutstore.query.index.ledger import Ledger, ledger_tile
 from mutstore.query.index.tiles import Kind, Run, Tile, TileFile
+from mutstore.query.threshold import Threshold
 from mutstore.store.audit.findings import Findings
 from mutstore.store.snapshot import Snapshot
 
@@ -31,13 +32,11 @@ def check_index(snapshot: Snapshot, findings: Findings) -> None:
     for tile in filter(None, map(run.read, run.files())):
         if not _alike(run.kind, tile, ledger_tile(snapshot, range(tile.first, tile.stop))):
             findings.add(PLACE, "wrong file", f"the samples of versions {tile.first + 1} to {tile.stop}")
-    groups: defaultdict[tuple[int, int, int, int | None], list[tuple[Run, TileFile]]] = defaultdict(list)
+    groups: defaultdict[tuple[int, int, int, Threshold | None], list[tuple[Run, TileFile]]] = defaultdict(list)
     for root, version, kind in _kinds(snapshot, folder):
         run = Run(root, kind, len(ledger), lambda stop: marks[ledger.versions[stop - 1] - 1])
         for file in run.files():
-            groups[file.first, file.stop, version, kind.min_depth if isinstance(kind, Space) else None].append(
-                (run, file)
-            )
+            groups[file.first, file.stop, version, threshold_in(kind)].append((run, file))
     originals = ledger.originals
     repeats = np.zeros(len(ledger), bool) if originals is None else originals != np.arange(len(originals))
     with snapshot.progress.task("Checking the index") as advance:
@@ -53,12 +52,11 @@ def check_index(snapshot: Snapshot, findings: Findings) -> None:
 def _kinds(snapshot: Snapshot, folder: Path) -> Iterator[tuple[Path, int, Kind]]:
     """All that the folder could hold, each with a version that has its annotation."""
     yield folder / "main", snapshot.version, DETAILS
-    depths = [int(name) for path in folder.glob("depth-*") if (name := path.name.removeprefix("depth-")).isdecimal()]
-    for depth in (None, *depths):
-        root = folder / (f"depth-{depth}" if depth else "main")
-        yield from ((root, snapshot.version, space) for space in spaces_of(snapshot, False, depth))
+    for threshold in (None, *thresholds_kept(folder)):
+        root = folder / folder_name(threshold)
+        yield from ((root, snapshot.version, space) for space in spaces_of(snapshot, False, threshold))
         for number in {version.annotation: version.number for version in snapshot.log}.values():
-            yield from ((root, number, space) for space in spaces_of(snapshot.at(number), True, depth))
+            yield from ((root, number, space) for space in spaces_of(snapshot.at(number), True, threshold))
 
 
 def _wrong_kinds(snapshot: Snapshot, task: Task, files: Sequence[tuple[Run, TileFile]]) -> Iterator[Kind]:

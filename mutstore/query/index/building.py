@@ -13,8 +13,9 @@ from mutstore.genome.intervals import Intervals
 from mutstore.query.index.block import SHALLOW, Owned, block_tile
 from mutstore.query.index.details import DetailsBuilder
 from mutstore.query.index.tiles import Kind, Tile
-from mutstore.query.min_depth import judged_parts
+from mutstore.query.min_depth import Judged, judged_parts
 from mutstore.query.proteins import SampleProteins
+from mutstore.query.threshold import Threshold
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
@@ -29,7 +30,7 @@ class Space(NamedTuple):
     contig: str
     region: int
     annotation: str  # its digest; empty for bases
-    min_depth: int | None  # if above the store's own
+    threshold: Threshold | None
 
 
 class Task(NamedTuple):
@@ -40,7 +41,7 @@ class Task(NamedTuple):
 
 @dataclass(frozen=True)
 class Building:
-    """The spaces share one `min_depth`."""
+    """The spaces share one threshold."""
 
     snapshot: Snapshot
     spaces: Sequence[Space]
@@ -53,7 +54,7 @@ class Building:
         for record, repeats in zip(self.snapshot.revisions(task.revisions), task.repeats.tolist(), strict=True):
             if self.with_details:
                 details.add(record)
-            if self.spaces and not (repeats and self.spaces[0].min_depth is None):
+            if self.spaces and not (repeats and self.spaces[0].threshold is None):
                 for space, calls, unread in (*self._bases(record, regions), *self._codons(record)):
                     blocks.add(space, calls, unread)
             blocks.stop += 1
@@ -65,13 +66,9 @@ class Building:
     def _bases(
         self, record: SampleRecord, regions: dict[tuple[str, int], Space]
     ) -> Iterator[tuple[Space, Calls, Intervals]]:
-        absent, min_depth = dict(regions), self.spaces[0].min_depth
-        for part, shallow in judged_parts(self.snapshot, record, min_depth, lambda *place: place in regions):
-            calls = part.calls
-            if len(shallow):
-                shallow.table["fraction"] = SHALLOW
-                calls = Calls.joined([calls, shallow])
-            yield absent.pop((part.contig, part.region)), calls, part.unread
+        absent, threshold = dict(regions), self.spaces[0].threshold
+        for judged in judged_parts(self.snapshot, record, threshold, lambda *place: place in regions):
+            yield absent.pop((judged.part.contig, judged.part.region)), *_indexed(judged)
         for place, space in absent.items():
             yield space, NO_CALLS, np.array([self.snapshot.reference.bounds(*place)])
 
@@ -79,8 +76,15 @@ class Building:
         """A revision made under another annotation belongs to no version that has this one."""
         for space in self.spaces:
             if space.annotation and space.annotation == record.annotation:
-                part = SampleProteins(self.snapshot, record, space.min_depth).part(space.contig)
-                yield space, part.calls, part.unread
+                yield space, *_indexed(SampleProteins(self.snapshot, record, space.threshold).judged(space.contig))
+
+
+def _indexed(judged: Judged) -> tuple[Calls, Intervals]:
+    part, shallow = judged
+    if not len(shallow):
+        return part.calls, part.unread
+    shallow.table["fraction"] = SHALLOW
+    return Calls.joined([part.calls, shallow]), part.unread
 
 
 class _Blocks:

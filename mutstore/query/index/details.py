@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.genome.pieces import Layer
 from mutstore.query.index.tiles import Tile, packed, unpacked
-from mutstore.query.min_depth import has_call_depths_only
+from mutstore.query.threshold import has_call_depths_only, has_reads
 from mutstore.store.records import SampleRecord
 
-_LOADED = {"min_fraction": np.float64, "assumed_read": bool, "call_depths_only": bool, "has_depths": bool}
+_LOADED = {"min_fraction": np.float64, "assumed_read": bool, "call_depths_only": bool, "has_reads": bool}
 
 
 class Column(NamedTuple):
@@ -32,8 +31,7 @@ class DetailsBuilder:
 
     def add(self, record: SampleRecord) -> None:
         row, of_calls = len(self._loaded), has_call_depths_only(record)
-        has_depths = of_calls or any(piece.layer is Layer.DEPTH for piece in record.pieces)
-        self._loaded.append((record.min_fraction, record.assumed_read, of_calls, has_depths))
+        self._loaded.append((record.min_fraction, record.assumed_read, of_calls, has_reads(record)))
         for field, value in record.metadata.items():
             self._fields[field][row] = value
 

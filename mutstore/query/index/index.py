@@ -20,12 +20,13 @@ from mutstore.query.index.details import Details, merge_details
 from mutstore.query.index.ledger import Ledger, ledger_tile, merge_ledger_tiles
 from mutstore.query.index.shard import Shard
 from mutstore.query.index.tiles import Kind, Run, Tile, keep_only
+from mutstore.query.threshold import Threshold
 from mutstore.scratch import cache_root
 from mutstore.store.protocol import Store
 from mutstore.store.snapshot import Snapshot
 
 # Raise it when tiles change in layout or meaning.
-_LAYOUT = 1
+_LAYOUT = 2
 _ENTRIES_IN_TASK = 16_384
 _BYTES_HELD = 2 << 30
 _THRESHOLDS_KEPT = 4
@@ -65,11 +66,11 @@ def forget_index(snapshot: Snapshot) -> None:
         keep_only(folder.parent, lambda path: path != folder)
 
 
-def spaces_of(snapshot: Snapshot, of_codons: bool, min_depth: int | None = None) -> list[Space]:
+def spaces_of(snapshot: Snapshot, of_codons: bool, threshold: Threshold | None = None) -> list[Space]:
     if of_codons:
-        return [Space(contig, 0, snapshot.annotation.digest, min_depth) for contig in snapshot.annotation.contigs]
+        return [Space(contig, 0, snapshot.annotation.digest, threshold) for contig in snapshot.annotation.contigs]
     reference = snapshot.reference
-    return [Space(contig, n, "", min_depth) for contig in reference.lengths for n in reference.regions(contig)]
+    return [Space(contig, n, "", threshold) for contig in reference.lengths for n in reference.regions(contig)]
 
 
 def epoch_folder(snapshot: Snapshot) -> Path:
@@ -123,7 +124,7 @@ class Index:
         return self._details
 
     def shards(self, snapshot: Snapshot, spaces: Sequence[Space]) -> list[Shard]:
-        """The spaces share one `min_depth`. Those that are missing are built in one pass over the records."""
+        """The spaces share one threshold. Those that are missing are built in one pass over the records."""
         held = {space: shard for space in spaces if (shard := self._shards.get(space))}
         if len(held) < len(spaces):
             with self._building:
@@ -158,7 +159,7 @@ class Index:
 
     def _companions(self, snapshot: Snapshot, kinds: Sequence[Kind]) -> list[Kind]:
         """A small genome is indexed whole in one pass, since reading the records is most of the work."""
-        if not self._folder or not _is_small(snapshot) or any(map(_threshold, kinds)):
+        if not self._folder or not _is_small(snapshot) or any(map(threshold_in, kinds)):
             return []
         return [DETAILS, *spaces_of(snapshot, of_codons=False), *spaces_of(snapshot, of_codons=True)]
 
@@ -175,7 +176,7 @@ class Index:
                 advance(done / count)
 
     def _run(self, kind: Kind) -> Run:
-        folder = self._folder and self._folder / (f"depth-{depth}" if (depth := _threshold(kind)) else "main")
+        folder = self._folder and self._folder / folder_name(threshold_in(kind))
         return Run(folder, kind, len(self.ledger), lambda stop: self._marks[self.ledger.versions[stop - 1] - 1])
 
     def _make_room(self) -> None:
@@ -189,16 +190,38 @@ class Index:
                 self._shards.pop(kind, None)
 
     def _note_threshold(self, kind: Kind) -> None:
-        """Each raised depth threshold has shards of its own. Only the last few used stay on disk."""
-        if self._folder and (depth := _threshold(kind)):
+        """Each threshold has shards of its own. Only the last few used stay in memory and on disk."""
+        if not (threshold := threshold_in(kind)):
+            return
+        self._tiles[kind] = self._tiles.pop(kind)  # the newest come last
+        recent = list(dict.fromkeys(filter(None, map(threshold_in, reversed(self._tiles)))))[:_THRESHOLDS_KEPT]
+        for other in list(self._tiles):
+            if isinstance(other, Space) and other.threshold not in (None, *recent):
+                del self._tiles[other]
+                self._shards.pop(other, None)
+        if self._folder:
             with suppress(OSError):
-                os.utime(self._folder / f"depth-{depth}")
+                os.utime(self._folder / folder_name(threshold))
                 stale = sorted(self._folder.glob("depth-*"), key=os.path.getmtime)[:-_THRESHOLDS_KEPT]
                 keep_only(self._folder, lambda path: path not in stale)
 
 
-def _threshold(kind: Kind) -> int | None:
-    return kind.min_depth if isinstance(kind, Space) else None
+def threshold_in(kind: Kind) -> Threshold | None:
+    return kind.threshold if isinstance(kind, Space) else None
+
+
+def folder_name(threshold: Threshold | None) -> str:
+    if threshold is None:
+        return "main"
+    depth, is_explicit, doubts_from = threshold
+    return f"depth-{depth}" + "-of-reads" * (not is_explicit) + f"-doubts-{doubts_from!r}" * bool(doubts_from)
+
+
+def thresholds_kept(folder: Path) -> Iterator[Threshold]:
+    """Those that have a `folder_name` in an epoch's folder."""
+    for path in folder.iterdir():
+        if match := re.fullmatch(r"depth-(\d+)(-of-reads)?(?:-doubts-(\d+(?:\.\d+)?(?:e-\d+)?))?", path.name):
+            yield Threshold(int(match[1]), not match[2], float(match[3]) if match[3] else 0)
 
 
 def _is_small(snapshot: Snapshot) -> bool:

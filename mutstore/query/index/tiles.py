@@ -19,7 +19,7 @@ from isal.isal_zlib import crc32
 from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
-Kind = tuple[str | int | None, ...]  # what a run of tiles is about
+Kind = tuple[str | int | tuple[float, ...] | None, ...]  # what a run of tiles is about
 
 WIDEST_TILE = 1 << 16  # a block numbers its entries in 16 bits
 _LARGEST_MERGED = 4 << 20

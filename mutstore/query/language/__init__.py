@@ -28,6 +28,7 @@ from mutstore.query.language.nodes import (
     Regex,
     check_length,
     pointing_into,
+    terms_of,
 )
 from mutstore.store.snapshot import Snapshot
 
@@ -47,6 +48,7 @@ __all__ = [
     "field_types",
     "lineage_definition",
     "matches",
+    "names_mutation",
     "parse",
     "subject_or_combination",
 ]
@@ -88,6 +90,10 @@ def subject_or_combination(snapshot: Snapshot, text: str, lenient: bool = False)
     else:
         return meaning if isinstance(meaning, Subject) else Combination(text, change)
     return Combination(text, parse(text, lenient))
+
+
+def names_mutation(query: str | Node) -> bool:
+    return any(isinstance(term, Change) for term in terms_of(parse(query) if isinstance(query, str) else query))
 
 
 def matches(samples: Samples, query: str | Node, notes: list[str] | None = None) -> NDArray[np.bool_]:

@@ -51,7 +51,7 @@ def inserted_letters(cohort: Cohort, of_codons: bool) -> list[Letters]:
     """Each under its leftmost placement."""
     snapshot = cohort.snapshot
     leftmost: dict[Mutation, None] = {}
-    for space in spaces_of(snapshot, of_codons, cohort.min_depth):
+    for space in spaces_of(snapshot, of_codons, cohort.threshold):
         calls = cohort.shards([space])[0].every[0]
         stored = calls.where(calls.table["kind"] == Kind.INS).on(space.contig)
         leftmost |= dict.fromkeys(sorted(stored_as(snapshot, call.mutation, of_codons)[0] for call in stored))

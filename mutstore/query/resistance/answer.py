@@ -8,16 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.errors import UsageError
+from mutstore.errors import UsageError, some_of
 from mutstore.formats.table import Row, Table
 from mutstore.genome.catalog import changes_by_drug
 from mutstore.genome.protein_notation import AminoAcid
 from mutstore.query.cohort import Cohort
 from mutstore.query.grouping import group_columns
-from mutstore.query.indexed import OWN_FIELDS
+from mutstore.query.indexed import OWN_FIELDS, Samples
 from mutstore.query.resistance.calls import Findings, Status, Verdicts
 from mutstore.query.selection import Selection, check_period, samples
 from mutstore.query.statistics import proportions
+from mutstore.query.threshold import depth_needed
 from mutstore.store.catalogs import find_catalogs, read_entries
 from mutstore.store.snapshot import Snapshot
 
@@ -66,9 +67,21 @@ class ResistanceAnswer:
         self._cohort = cohort = Cohort(snapshot, question.selection, question.by, question.group_by)
         self.fields = cohort.group_fields
         self.group_columns = group_columns(self.fields, {"catalog", "drug", "period", *_SUMMARY, *_OF_SAMPLE})
-        findings = Findings(cohort, (change for own in drugs.values() for change in own), question.indel_window)
-        self._verdicts = [findings.verdicts(name, drug, changes) for (name, drug), changes in drugs.items()]
+        self.min_depth = depth_needed(snapshot, question.selection)
+
+        def verdicts_of(members: Samples) -> list[Verdicts]:
+            findings = Findings(members, (change for own in drugs.values() for change in own), question.indel_window)
+            return [findings.verdicts(name, drug, changes) for (name, drug), changes in drugs.items()]
+
+        self._verdicts = verdicts_of(cohort)
         self.notes += cohort.notes
+        if cohort.threshold and cohort.threshold.depth:
+            self.notes += self._set_aside(verdicts_of(cohort.as_stored()))
+        if question.selection.include_mixed and cohort.loaded("has_reads").any():
+            self.notes.append(
+                f"--include-mixed counts every minority that was called, but a site is read from depth {self.min_depth:,}, "
+                "where a rare one may be missed. A lower --min-fraction raises that depth."
+            )
         if not snapshot.is_newest:
             self.notes.append("The catalogues are today's: they are no part of a version.")
 
@@ -115,6 +128,26 @@ class ResistanceAnswer:
             listed = ", ".join(f"{verdicts.drug} ({verdicts.catalog})" for verdicts in self._verdicts)
             raise UsageError(f"choose one drug of one catalogue, not '{drug}'. These are listed: {listed}")
         return list(compress(self._cohort.names(), _counted(matching[0])[column]))
+
+    def _set_aside(self, as_stored: list[Verdicts]) -> list[str]:
+        """Names the findings that the raised depth took away, and keeps their samples from counting as wild type."""
+        lost: defaultdict[int, dict[str, None]] = defaultdict(dict)
+        for judged, stored in zip(self._verdicts, as_stored, strict=True):
+            weaker = (stored.status <= Status.MIXED) & (judged.status > stored.status)
+            cleared = weaker & (judged.status == Status.WILD_TYPE)
+            judged.status[cleared], judged.unread_sites[cleared] = Status.UNREAD, 1
+            kept = {found.name: found.members for found in judged.found}
+            for name, members, *_ in stored.found:
+                for member in np.setdiff1d(members[weaker[members]], kept.get(name, [])).tolist():
+                    lost[member][name] = None
+        if not lost:
+            return []
+        names = self._cohort.names()
+        listed = some_of(sorted(f"{names[member]} ({', '.join(own)})" for member, own in lost.items()), 10)
+        return [
+            f"Not counted: listed mutations at a depth under {self.min_depth:,}, in {samples(len(lost))}: {listed}. "
+            f"To count them, give --min-depth {self._cohort.snapshot.settings.min_depth}."
+        ]
 
     def _partly_read(self) -> list[str]:
         partly = np.zeros(len(self._cohort), bool)

@@ -13,8 +13,8 @@ from mutstore.genome.catalog import is_reference
 from mutstore.genome.mutation import Kind
 from mutstore.genome.notation import State
 from mutstore.genome.protein_notation import AminoAcid
-from mutstore.query.cohort import Cohort
 from mutstore.query.evidence import evidence_of, stored_as
+from mutstore.query.indexed import Samples
 
 _INDELS = (Kind.DEL, Kind.INS)
 
@@ -54,9 +54,10 @@ class Verdicts(NamedTuple):
 class Findings:
     """What a cohort shows at the sites of some catalogued changes. Every key is in its gene's own numbering."""
 
-    def __init__(self, cohort: Cohort, changes: Iterable[AminoAcid], indel_window: int) -> None:
+    def __init__(self, cohort: Samples, changes: Iterable[AminoAcid], indel_window: int) -> None:
         self._cohort, self._annotation, self._window = cohort, cohort.snapshot.annotation, indel_window
         self._held: dict[AminoAcid, tuple[NDArray[np.intp], NDArray[np.float64]]] = {}
+        self._unsure: dict[AminoAcid, NDArray[np.intp]] = {}  # who has too shallow a call of it, or a doubt
         self._unread: dict[Site, NDArray[np.intp]] = {}
         self._indels: defaultdict[Site, list[AminoAcid]] = defaultdict(list)  # wherever they can be written
         self._leftmost: dict[AminoAcid, Site] = {}
@@ -69,8 +70,11 @@ class Findings:
         size, selection = len(self._cohort), self._cohort.selection
         # What one molecule can have only one of: a codon's residues and deletion, or the insertions after it.
         rivals: defaultdict[tuple[Site, Kind | State], dict[AminoAcid, str]] = defaultdict(dict)
+        unsure: defaultdict[Site, list[NDArray[np.intp]]] = defaultdict(list)
         for change in changes:
             for match in self._matches(self._in_gene(change)):
+                if match in self._unsure:
+                    unsure[_site(self._in_gene(change))].append(self._unsure[match])
                 name = (match.in_protein(change.protein) or match).name(self._annotation)
                 site = self._leftmost.get(match, _site(match))
                 rivals[site, Kind.MUT if match.kind is Kind.DEL else match.kind].setdefault(match, name)
@@ -89,7 +93,7 @@ class Findings:
         sites = {_site(codon) for change in changes for codon in _codons(self._in_gene(change))}
         unread = np.zeros(size, np.int32)
         for site in sites:
-            unread[self._unread[site]] += 1
+            unread[_joined([self._unread[site], *unsure[site]])] += 1  # a member that is listed twice gains one
         status = np.select([resistant, mixed, unread == 0], list(Status)[:3], Status.UNREAD).astype(np.uint8)
         return Verdicts(catalog, drug, status, unread, len(sites), [each for each in found if len(each.members)])
 
@@ -130,7 +134,9 @@ class Findings:
             if allele.kind in _INDELS and near.isdisjoint(each.position for each in placed):
                 continue
             change = AminoAcid.at(self._annotation, allele)
-            members, fractions = self._held[change] = cohort.calls([allele], True)
+            members, fractions = cohort.calls([allele], True)
+            self._unsure[change] = members[fractions < 0]
+            members, fractions = self._held[change] = members[fractions >= 0], fractions[fractions >= 0]
             if change.kind in _INDELS:
                 sites = [_site(AminoAcid.at(self._annotation, each)) for each in placed]
                 self._leftmost[change] = sites[0]

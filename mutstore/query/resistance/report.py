@@ -83,14 +83,14 @@ sample or more, or every residue that an ambiguous codon may be is listed.
 A listed deletion or insertion matches one up to {{ window }} codons away.
 <dt>Mixed<dd>Not resistant, but has a listed mutation at a lower fraction or as one possibility of an ambiguous codon.
 <dt>Wild type<dd>Read at all of the drug's sites, with no listed mutation.
-<dt>Unread<dd>No listed mutation was seen, but at least one of the drug's sites was not read.
+<dt>Unread<dd>No listed mutation counts, but at least one of the drug's sites was not read well enough.
 <dt>Frequency<dd>The resistant share (count) of the samples read at all of the drug's sites (covered), with a Wilson
 interval that treats samples as independent.</dl>
 </html>
 """
 
 
-def write_report(answer: ResistanceAnswer, min_depth: int, path: Path) -> None:
+def write_report(answer: ResistanceAnswer, path: Path) -> None:
     from jinja2 import Environment, StrictUndefined
 
     question, overall, split = answer.question, answer.summary(overall=True), answer.summary()
@@ -115,7 +115,7 @@ def write_report(answer: ResistanceAnswer, min_depth: int, path: Path) -> None:
         fields=answer.fields,
         groups=answer.group_columns,
         selection=question.selection,
-        min_depth=question.selection.min_depth or min_depth,
+        min_depth=answer.min_depth,
         window=question.indel_window,
         most=MOST_ROWS,
     )

@@ -12,7 +12,7 @@ from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.notation import Region
 from mutstore.genome.reference import region_of
 from mutstore.query.depth import BLOCK_COLUMNS, depth_blocks
-from mutstore.query.samples import CALL_COLUMNS, changes_in, sample_columns, sample_row, samples
+from mutstore.query.samples import ALLELE_COLUMNS, changes_in, sample_columns, sample_row, samples
 from mutstore.query.selection import Selection
 from mutstore.query.sql.scan import FEW_CONTIGS, Batches, Source, Wanted
 from mutstore.query.subjects import subject_name
@@ -21,7 +21,14 @@ from mutstore.store.snapshot import Snapshot
 
 STORE_TABLES = ("samples", "mutations", "depth", "unread")
 
-_MUTATION_COLUMNS = {"sample": str, "date": str, "contig": str, "position": int, "end": int, "kind": str} | CALL_COLUMNS
+_MUTATION_COLUMNS = {
+    "sample": str,
+    "date": str,
+    "contig": str,
+    "position": int,
+    "end": int,
+    "kind": str,
+} | ALLELE_COLUMNS
 _UNREAD_COLUMNS = {"sample": str, "contig": str, "start": int, "end": int}
 STREAM_COLUMNS = {"mutations": _MUTATION_COLUMNS, "depth": BLOCK_COLUMNS, "unread": _UNREAD_COLUMNS}
 

@@ -16,6 +16,7 @@ from mutstore.query.chosen_records import chosen_records
 from mutstore.query.cohort import named_samples
 from mutstore.query.proteins import Codon, SampleProteins
 from mutstore.query.selection import Selection
+from mutstore.query.threshold import threshold_of
 from mutstore.store.snapshot import Snapshot
 
 DELETED, REMADE = "---", "indel"  # what stands for a codon that an indel removed, or spelled anew
@@ -65,8 +66,9 @@ def seen_codons(
     first, last = min(positions) - _NEAR, max(positions) + _NEAR
     bearing = cache(lambda indel: _bearing(annotation, indel))
     notes: list[str] = []
+    threshold = threshold_of(snapshot, selection)
     for record in chosen_records(snapshot, chosen, selection, notes, progress, "Counting codons"):
-        proteins = SampleProteins(snapshot, record, selection.min_depth)
+        proteins = SampleProteins(snapshot, record, threshold)
         sample = proteins.nucleotides(contig)
         table = sample.calls.table
         near = (table["kind"] != Kind.MUT) & (table["position"] <= last) & (sample.calls.stops() >= first)

@@ -1,7 +1,7 @@
 """The fraction and depth of mutations across a series of samples."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,18 +15,28 @@ from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.notation import Region
 from mutstore.genome.protein_notation import AminoAcid, Subject
-from mutstore.query.chosen_records import ANY_FRACTION, chosen_among, chosen_records
+from mutstore.genome.support import NOT_COUNTED
+from mutstore.query.chosen_records import chosen_among, chosen_records
 from mutstore.query.grouping import group_columns
 from mutstore.query.ordering import find_field, natural, ranks
 from mutstore.query.scanning import Scope
 from mutstore.query.selection import Selection, samples
+from mutstore.query.strands import STRAND_COLUMNS, UNKNOWN
 from mutstore.query.subjects import subject_name, subject_named
+from mutstore.query.threshold import threshold_of
 from mutstore.query.tracing.trajectory_cells import CELL, Cells, Line, Status
 from mutstore.store.snapshot import Snapshot
 
 MOST_SAMPLES, MOST_ROWS = 10_000, 5_000_000
 
-_COLUMNS = {"mutation": str, "sample": str, "date": str, "fraction": float, "depth": int, "status": str}
+_COLUMNS = {
+    "mutation": str,
+    "sample": str,
+    "date": str,
+    "fraction": float,
+    "depth": int,
+    "status": str,
+} | STRAND_COLUMNS
 
 
 class Point(NamedTuple):
@@ -51,9 +61,10 @@ class Trajectory(Table):
         labels = [(name, str(day) or None, value)[: 3 if self.field else 2] for name, day, value in self.points]
         words = {status: status.name.lower() for status in Status}
         for mutation, cells in zip(self.mutations, self.cells, strict=True):
-            for label, (status, fraction, depth) in zip(labels, cells.tolist(), strict=True):
+            for label, (status, fraction, depth, *reads) in zip(labels, cells.tolist(), strict=True):
                 known = fraction if status in (Status.PRESENT, Status.ABSENT) else None
-                yield mutation, *label, known, None if depth == NO_DEPTH else depth, words[status]
+                strands = UNKNOWN if NOT_COUNTED in reads else reads
+                yield mutation, *label, known, None if depth == NO_DEPTH else depth, words[status], *strands
 
 
 @dataclass(frozen=True)
@@ -65,10 +76,6 @@ class TrajectoryQuestion:
     order_by: str | None
     any_fraction: bool  # follow whatever was stored; the selection's fraction is then only for its `where`
 
-    @property
-    def _followed(self) -> Selection:
-        return replace(self.selection, min_fraction=ANY_FRACTION) if self.any_fraction else self.selection
-
     def answer(self, snapshot: Snapshot, progress: Progress) -> Trajectory:
         named = self._named(snapshot)
         chosen = chosen_among(snapshot, self.selection, self.names)
@@ -79,7 +86,10 @@ class TrajectoryQuestion:
             )
         fields, points = [], []
         notes: list[str] = []
-        for record in chosen_records(snapshot, chosen, self._followed, notes, progress, "Ordering samples"):
+        records = chosen_records(
+            snapshot, chosen, self.selection, notes, progress, "Ordering samples", any_fraction=self.any_fraction
+        )
+        for record in records:
             points.append(Point(record.name, record.date))
             fields.append(dict(record.metadata))
         points, field, of_order = _ordered(points, fields, self.order_by)
@@ -91,7 +101,7 @@ class TrajectoryQuestion:
             notes.append("No mutation occurs there in these samples.")
         cells, columns = (
             np.zeros((len(subjects), len(names)), CELL),
-            Cells(snapshot, subjects, self.selection.min_depth),
+            Cells(snapshot, subjects, threshold_of(snapshot, self.selection)),
         )
         with progress.task("Reading samples") as advance:
             for done, record in enumerate(snapshot.records(names)):
@@ -111,7 +121,8 @@ class TrajectoryQuestion:
 
     def _occurring(self, snapshot: Snapshot, names: Sequence[str], progress: Progress) -> list[Subject]:
         """What some sample carries, in the order of the genome."""
-        selection, (_, region, protein) = self._followed, self.scope
+        selection, (_, region, protein) = self.selection, self.scope
+        threshold, least = threshold_of(snapshot, selection), 0 if self.any_fraction else selection.min_fraction
         regions = (
             [Region(protein.gene.contig, *span) for span in protein.spans()] if protein else [r for r in [region] if r]
         )
@@ -125,11 +136,11 @@ class TrajectoryQuestion:
             for done, record in enumerate(snapshot.records(names)):
                 for line, known in found.items():
                     fractions: dict[Mutation, float] = {}
-                    for call, fraction, _ in line.of_sample(snapshot, record, selection.min_depth)[0].on(line.contig):
+                    for call, fraction, _ in line.of_sample(snapshot, record, threshold)[0].on(line.contig):
                         mutation = line.usual(snapshot, call)
                         fractions[mutation] = fractions.get(mutation, 0) + fraction
                     for mutation, fraction in fractions.items():
-                        carried = reaches(fraction, selection.min_fraction)
+                        carried = reaches(fraction, least)
                         if mutation not in known and (carried or selection.include_mixed):
                             known[mutation] = self._wanted(snapshot, line, mutation, regions)
                             count += known[mutation] is not None

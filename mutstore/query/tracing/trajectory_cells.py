@@ -10,20 +10,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.genome import intervals
-from mutstore.genome.calls import NO_CALLS, NO_DEPTH, Calls, reaches
+from mutstore.genome.calls import NO_DEPTH, Call, Calls, reaches
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import left_aligned
 from mutstore.genome.notation import Site, State
 from mutstore.genome.protein_notation import AminoAcid, Subject
+from mutstore.genome.support import NOT_COUNTED
 from mutstore.query.depth import SampleDepth, has_stored_depth
 from mutstore.query.evidence import residue_placements, target_of
 from mutstore.query.min_depth import judged_parts, read_stretches
 from mutstore.query.proteins import SampleProteins
+from mutstore.query.strands import UNKNOWN, ContigStrands
+from mutstore.query.threshold import Threshold
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
-CELL = np.dtype([("status", "u1"), ("fraction", "<f8"), ("depth", "<i4")])
+CELL = np.dtype([("status", "u1"), ("fraction", "<f8"), ("depth", "<i4"), ("forward", "<i4"), ("reverse", "<i4")])
 
 
 class Status(IntEnum):
@@ -53,13 +56,13 @@ class Line(NamedTuple):
         return mutation
 
     def of_sample(
-        self, snapshot: Snapshot, record: SampleRecord, min_depth: int | None
+        self, snapshot: Snapshot, record: SampleRecord, threshold: Threshold | None
     ) -> tuple[Calls, Calls, Intervals]:
         """Its calls, those too shallow to count, and its unread stretches."""
         if self.of_codons:
-            part = SampleProteins(snapshot, record, min_depth).part(self.contig)
-            return part.calls, NO_CALLS, part.unread
-        judged = list(judged_parts(snapshot, record, min_depth, lambda contig, _: contig == self.contig))
+            part, shallow = SampleProteins(snapshot, record, threshold).judged(self.contig)
+            return part.calls, shallow, part.unread
+        judged = list(judged_parts(snapshot, record, threshold, lambda contig, _: contig == self.contig))
         read = read_stretches(snapshot.reference, [part for part, _ in judged])
         unread = intervals.complement(read, 1, snapshot.reference.lengths[self.contig])
         return Calls.joined([part.calls for part, _ in judged]), Calls.joined([calls for _, calls in judged]), unread
@@ -68,18 +71,18 @@ class Line(NamedTuple):
 class Cells:
     """Fills the column of a sample: a row for each subject."""
 
-    def __init__(self, snapshot: Snapshot, subjects: Sequence[Subject], min_depth: int | None) -> None:
+    def __init__(self, snapshot: Snapshot, subjects: Sequence[Subject], threshold: Threshold | None) -> None:
         on_lines: defaultdict[Line, dict[int, Mutation | Site]] = defaultdict(dict)
         for row, subject in enumerate(subjects):
             target = target_of(snapshot.annotation, subject)
             on_lines[Line(target.contig, isinstance(subject, AminoAcid))][row] = target
         self._lines = [(list(own), _OnLine(snapshot, line, list(own.values()))) for line, own in on_lines.items()]
-        self._length, self._min_depth = len(subjects), min_depth
+        self._length, self._threshold = len(subjects), threshold
 
     def of(self, record: SampleRecord) -> NDArray[Any]:
         column = np.zeros(self._length, CELL)
         for rows, line in self._lines:
-            column[rows] = line.cells(record, self._min_depth)
+            column[rows] = line.cells(record, self._threshold)
         return column
 
 
@@ -106,13 +109,15 @@ class _OnLine:
         else:
             yield max(first, 1), min(last, self._snapshot.reference.lengths[contig])
 
-    def cells(self, record: SampleRecord, min_depth: int | None) -> NDArray[Any]:
-        calls, shallow, unread = self._line.of_sample(self._snapshot, record, min_depth)
+    def cells(self, record: SampleRecord, threshold: Threshold | None) -> NDArray[Any]:
+        calls, shallow, unread = self._line.of_sample(self._snapshot, record, threshold)
         read = ~intervals.overlaps(unread, *self._spans.T)
         fractions, allowed = np.zeros(len(read)), np.zeros(len(read), bool)
         depths = np.full(len(read), NO_DEPTH)
+        behind: defaultdict[int, list[Call]] = defaultdict(list)
         for some in (shallow, calls):
-            for mutation, fraction, depth in some.on(self._line.contig):
+            for call in some.on(self._line.contig):
+                mutation, fraction, depth = call
                 for row in self._rows.get(self._usual(mutation), ()):
                     depths[row] = max(depths[row], depth)
                     if some is shallow:
@@ -120,13 +125,25 @@ class _OnLine:
                     else:
                         fractions[row] += fraction
                         allowed[row] |= not fraction
+                        behind[row].append(call)
         for row, site in self._sites:
             fractions[row], allowed[row], read[row], depths[row] = self._at(site, calls, read[row], record.min_fraction)
         cells = np.zeros(len(read), CELL)
         cells["status"] = np.select([fractions > 0, allowed, read], [Status.PRESENT, Status.AMBIGUOUS, Status.ABSENT])
         cells["fraction"] = np.minimum(fractions, 1)
         cells["depth"] = np.where(depths == NO_DEPTH, self._site_depths(record, calls), depths)
+        cells["forward"], cells["reverse"] = self._strands(record, behind).T
         return cells
+
+    def _strands(self, record: SampleRecord, behind: dict[int, list[Call]]) -> NDArray[np.int64]:
+        """For each row that one call is behind."""
+        rows = np.full((len(self._spans), 2), NOT_COUNTED)
+        strands = ContigStrands(self._snapshot, record, self._line.contig)
+        for row, (call, *others) in behind.items():
+            reads = strands.of_residue(call) if self._line.of_codons else strands.of_call(call.mutation)
+            if not others and reads != UNKNOWN:
+                rows[row] = reads
+        return rows
 
     def _at(self, site: Site, calls: Calls, read: bool, least: float) -> tuple[float, bool, bool, int]:
         """The fraction, whether IUPAC codes allow the state, whether it was read, and the calls' depth."""

@@ -1,0 +1,85 @@
+"""What a question needs of a site before it counts as read. docs/data-model.md states the rules."""
+
+import math
+from typing import NamedTuple
+
+from mutstore.genome.calls import ROUNDING
+from mutstore.genome.pieces import Layer
+from mutstore.query.selection import Selection, samples
+from mutstore.store.records import SampleRecord
+from mutstore.store.snapshot import Snapshot
+
+_USUAL_FRACTION = 0.5  # the one that a store's own depth is enough for
+_DEEPEST = 2**31 - 1
+
+
+class Threshold(NamedTuple):
+    """Wherever it may be None, that stands for the samples as they are stored."""
+
+    depth: int  # 0 unless it is above the store's own
+    is_explicit: bool  # only a depth that was asked for also binds the calls of VCF and iVar samples
+    doubts_from: float = 0  # the fraction from which a doubt matters; 0 if none does
+
+    def binds(self, record: SampleRecord, contig: str) -> bool:
+        return self.is_explicit or has_reads(record, contig)
+
+
+def threshold_of(snapshot: Snapshot, selection: Selection) -> Threshold | None:
+    """For a question that judges samples."""
+    explicit, fraction = explicit_threshold(snapshot, selection), float(selection.min_fraction)
+    if fraction >= _USUAL_FRACTION:
+        return explicit
+    if explicit:
+        return explicit._replace(doubts_from=fraction)
+    return Threshold(0 if selection.min_depth else depth_needed(snapshot, selection), False, fraction)
+
+
+def explicit_threshold(snapshot: Snapshot, selection: Selection) -> Threshold | None:
+    """For a listing of calls, which loses none to a fraction."""
+    depth = int(selection.min_depth or 0)
+    return Threshold(depth, True) if depth > snapshot.settings.min_depth else None
+
+
+def depth_needed(snapshot: Snapshot, selection: Selection) -> int:
+    """The depth at which the fraction has as many reads as half of the store's own depth."""
+    scaled = snapshot.settings.min_depth * max(_USUAL_FRACTION / selection.min_fraction, 1)
+    return selection.min_depth or math.ceil(min(scaled, _DEEPEST) - ROUNDING)
+
+
+def has_reads(record: SampleRecord, contig: str | None = None) -> bool:
+    return any(piece.layer is Layer.DEPTH and contig in (None, piece.contig) for piece in record.pieces)
+
+
+def has_call_depths_only(record: SampleRecord) -> bool:
+    return any(source.kind in ("vcf", "ivar") for source in record.sources)
+
+
+class Inputs(NamedTuple):
+    """How many of an answer's samples lack stored depths."""
+
+    call_depths_only: int = 0
+    not_only_reads: int = 0
+
+    def adding(self, record: SampleRecord) -> "Inputs":
+        from_calls = has_call_depths_only(record)
+        return Inputs(self.call_depths_only + from_calls, self.not_only_reads + (from_calls or not has_reads(record)))
+
+
+def threshold_notes(threshold: Threshold | None, inputs: Inputs) -> list[str]:
+    if threshold is None:
+        return []
+    depth, is_explicit, fraction = threshold
+    notes = []
+    if is_explicit and inputs.call_depths_only:
+        notes.append(
+            f"For {samples(inputs.call_depths_only)} from VCF or iVar, only calls could be held to depth {depth:,}. "
+            "Their other sites stay read as they were loaded, which can lower a frequency."
+        )
+    if depth and not is_explicit:
+        notes.append(f"For --min-fraction {fraction:g}, a site is read from depth {depth:,}. --min-depth sets another.")
+        if inputs.not_only_reads:
+            notes.append(
+                f"{samples(inputs.not_only_reads)} from VCF, iVar or a consensus could not be held to that depth, "
+                "and may have missed so rare an allele."
+            )
+    return notes
