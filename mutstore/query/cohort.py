@@ -14,6 +14,7 @@ from mutstore.query.index.ledger import Ledger, Periods
 from mutstore.query.index.shard import Cells
 from mutstore.query.indexed import Samples
 from mutstore.query.selection import Selection, check_period, samples, selection_notes
+from mutstore.query.threshold import threshold_of
 from mutstore.store.protocol import Change
 from mutstore.store.records import SampleRecord, day_number
 from mutstore.store.snapshot import Snapshot
@@ -107,6 +108,12 @@ class Cohort(Samples):
         ranks[present] = range(len(present))
         pairs, self.cell_numbers = np.unique(self.cell_numbers * len(present) + ranks[codes], return_inverse=True)
         self.cells = [(*self.cells[n // len(present)], values[present[n % len(present)]]) for n in pairs.tolist()]
+
+
+def has_threshold(snapshot: Snapshot, selection: Selection) -> bool:
+    """Whether the stored rows alone may be wrong for it. They do not tell which samples came from reads."""
+    threshold = threshold_of(snapshot, selection)
+    return threshold is not None and (threshold.is_explicit or Cohort(snapshot, selection).threshold is not None)
 
 
 def _periods_in_window(ledger: Ledger, selection: Selection, by: str | None) -> tuple[Periods, NDArray[np.bool_]]:

@@ -10,7 +10,7 @@ from mutstore.formats.table import Table
 from mutstore.genome.consequences import deletion_notes
 from mutstore.genome.protein_notation import AminoAcid, Subject
 from mutstore.genome.reference import region_of
-from mutstore.query.cohort import Cohort
+from mutstore.query.cohort import Cohort, has_threshold
 from mutstore.query.counting import check_size, counts_of, in_cells
 from mutstore.query.evidence import carriage_of
 from mutstore.query.grouping import cell_table
@@ -21,7 +21,6 @@ from mutstore.query.selection import Selection, check_period
 from mutstore.query.sliced import SlicedCohort
 from mutstore.query.statistics import proportions
 from mutstore.query.subjects import subject_name, subject_named
-from mutstore.query.threshold import explicit_threshold, threshold_of
 from mutstore.store.snapshot import Snapshot, from_slices
 
 MOST_MUTATIONS = 10_000
@@ -56,14 +55,7 @@ def frequency(
 
 def _slices_suit(snapshot: Snapshot, selection: Selection, subjects: Sequence[Subject]) -> bool:
     """Slices hold the newest version, and know neither metadata nor where depth falls under a raised threshold."""
-    if (
-        selection.where
-        or selection.one_per is not None
-        or explicit_threshold(snapshot, selection)
-        or not snapshot.is_newest
-    ):
-        return False
-    if threshold_of(snapshot, selection) and Cohort(snapshot, selection).threshold:  # only records tell of reads
+    if selection.where or selection.one_per is not None or not snapshot.is_newest or has_threshold(snapshot, selection):
         return False
     spaces = {
         Space(s.protein.gene.contig, 0, snapshot.annotation.digest, None)

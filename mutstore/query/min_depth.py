@@ -110,7 +110,7 @@ def _doubted_in_reads(reference: Reference, contig: str, shallow: Calls) -> Inte
 
 
 def _sites_lost(shallow: Calls, kept: Calls) -> Intervals:
-    """The sites of doubts, or of shallow calls whose depth stands for their site's. What a kept call deletes was read."""
+    """The sites of doubts, or of shallow calls where no depth is stored. What a kept call deletes was still read."""
     starts = shallow.table["position"].astype(np.int64)
     stops = np.where(shallow.table["kind"] == Kind.INS, np.maximum(starts, 1), shallow.stops())
     deletions = kept.where((kept.table["kind"] == Kind.DEL) & (kept.table["fraction"] >= 0.5))

@@ -1,9 +1,11 @@
 """What the numbers mean, restated on aligned text and on lists of calls, with none of mutstore's code."""
 
 import calendar
+import math
 import re
 from collections import Counter, namedtuple
 from datetime import date
+from fractions import Fraction
 
 from Bio.Seq import Seq
 
@@ -73,6 +75,7 @@ class Twin:
 
     def __init__(self, store, contigs, genes):
         self.contigs, self.version, self.proteins = contigs, store.info()["version"], {}
+        self.min_depth = store.info()["min_depth"]
         for name, (contig, start, stop, strand) in genes.items():
             bases = Seq(contigs[contig][start - 1 : stop])
             self.proteins[name] = str((bases if strand == "+" else bases.reverse_complement()).translate())
@@ -81,6 +84,12 @@ class Twin:
         for sample in self.samples:
             sample["calls"] = [self._call(row) for row in sample["mutations"]]
             sample["residues"] = [(self._leftmost(row["mutation"]), row["fraction"]) for row in sample["amino_acids"]]
+
+    def add_reads(self, name, depths, doubts):
+        """Of a sample from reads: each contig's depths, and each doubted allele's fraction."""
+        (sample,) = (sample for sample in self.samples if sample["sample"] == name)
+        sample["depths"] = depths
+        sample["doubts"] = [self._call({"mutation": m, "fraction": f, "depth": None}) for m, f in doubts.items()]
 
     def alleles(self, amino_acids=False):
         """The name of each that some sample has a call of; an indel's is that of its leftmost placement."""
@@ -91,7 +100,12 @@ class Twin:
     def frequency(self, names, by=None, min_fraction=0.5, include_mixed=False, min_depth=0, **choice):
         """(mutation, period, *groups) -> (count, covered, total, mixed)."""
         cells, answer = self._cells(by, **choice), {}
-        seen = {s["sample"]: _under_threshold(s, min_depth) for members in cells.values() for s in members}
+        of_reads = min_depth or math.ceil(self.min_depth / (2 * Fraction(str(min(min_fraction, 0.5)))))
+        seen = {
+            s["sample"]: _of_reads(s, of_reads, min_fraction) if "depths" in s else _under_threshold(s, min_depth)
+            for members in cells.values()
+            for s in members
+        }
         for name in names:
             evidence = self._evidence(name)
             for cell, members in cells.items():
@@ -183,9 +197,24 @@ def _is_read(unread, start, stop):
 def _under_threshold(sample, min_depth):
     """The rule for samples whose only depths are those of their calls."""
     shallow = [call for call in sample["calls"] if call.depth is not None and call.depth < min_depth]
+    return _without(sample, shallow, shallow)
+
+
+def _of_reads(sample, min_depth, min_fraction):
+    """For reads whose indels are all minorities."""
+    shallow = [call for call in sample["calls"] if call.depth < min_depth]
+    doubts = [doubt for doubt in sample["doubts"] if 0.5 > min_fraction <= round(doubt.fraction, 9)]
+    sizes = {"sub": lambda a: 0, "del": lambda a: a.stop - a.start + 1, "ins": lambda a: len(a.bases)}
+    judged = _without(sample, shallow + doubts, [d for d in doubts if sizes[d.stored.kind](d.stored) % 3 == 0])
+    for contig, depths in sample["depths"].items():
+        judged["unread"][contig] += [(at, at) for at, depth in enumerate(depths, 1) if depth < min_depth]
+    return judged
+
+
+def _without(sample, shallow, losing_their_sites):
     kept = [call for call in sample["calls"] if call not in shallow]
     unread = {contig: list(stretches) for contig, stretches in sample["unread"].items()}
-    for contig, kind, start, stop, _ in (call.stored for call in shallow):
+    for contig, kind, start, stop, _ in (call.stored for call in losing_their_sites):
         firm = [c.stored for c in kept if c.stored.kind == "sub" or (c.stored.kind == "del" and c.fraction >= 0.5)]
         for position in [max(start, 1)] if kind == "ins" else range(start, stop + 1):
             if not any(other.contig == contig and other.start <= position <= other.stop for other in firm):

@@ -19,6 +19,8 @@ const COMMON = {
   ci_low: ["95% low", "The true frequency probably lies between low and high (Wilson’s 95% interval).", percent],
   ci_high: ["95% high", "", percent],
   fraction: ["Fraction", "The share of the sample’s reads that have it.", percent],
+  forward_reads: ["Forward reads", "The reads on each strand that have it. Empty where they were not counted, or no single base call gives the change."],
+  reverse_reads: ["Reverse reads"],
   share: ["Share read", "", percent],
   p_value: ["p", "The chance of a result this strong if there were no real effect.", chance],
   p_adjusted: ["Adjusted p", "The p-value after allowing for the many mutations tested. Under 0.05 is the usual bar.", chance],

@@ -51,7 +51,7 @@ def trajectory_chart(trajectory: Trajectory) -> "altair.TopLevelMixin":
             "depth": None if depth == NO_DEPTH else depth,
         }
         for mutation, own in zip(mutations, cells[rows].tolist(), strict=True)
-        for label, point, (status, fraction, depth) in zip(labels, points, own, strict=True)
+        for label, point, (status, fraction, depth, *_) in zip(labels, points, own, strict=True)
     ]
     # A page narrows the map to its screen, and only upright labels can be thinned where they collide.
     slant: dict[str, Any] = {"labelAngle": -60} if len(labels) <= 20 else {"labelAngle": -90, "labelOverlap": "greedy"}

@@ -8,13 +8,12 @@ from weakref import WeakKeyDictionary
 from mutstore.genome.dates import Precision
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.protein_notation import AminoAcid
-from mutstore.query.cohort import Cohort
+from mutstore.query.cohort import has_threshold
 from mutstore.query.evidence import stored_as, target_of
 from mutstore.query.index.index import index_of
 from mutstore.query.index.ledger import Ledger
 from mutstore.query.language import Combination, subject_or_combination
 from mutstore.query.selection import Selection
-from mutstore.query.threshold import threshold_of
 from mutstore.store.snapshot import Snapshot
 
 _MOST_LISTED = 100  # keys or bins in one statement
@@ -27,9 +26,7 @@ def frequency_statements(snapshot: Snapshot, text: str, selection: Selection, by
     """For all periods together. None unless the sliced tables alone can tell."""
     if selection.where or selection.one_per or selection.include_mixed or not snapshot.is_newest:
         return None
-    if (threshold := threshold_of(snapshot, selection)) and (
-        threshold.is_explicit or Cohort(snapshot, selection, by).threshold
-    ):
+    if has_threshold(snapshot, selection):
         return None
     subject, annotation = subject_or_combination(snapshot, text), snapshot.annotation
     if isinstance(subject, Combination):

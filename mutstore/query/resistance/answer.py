@@ -79,8 +79,8 @@ class ResistanceAnswer:
             self.notes += self._set_aside(verdicts_of(cohort.as_stored()))
         if question.selection.include_mixed and cohort.loaded("has_reads").any():
             self.notes.append(
-                f"--include-mixed counts every minority that was called, but a site is read from depth {self.min_depth:,}, "
-                "where a rare one may be missed. A lower --min-fraction raises that depth."
+                "--include-mixed counts every minority that was called, but a site is read from depth "
+                f"{self.min_depth:,}, where a rare one may be missed. A lower --min-fraction raises that depth."
             )
         if not snapshot.is_newest:
             self.notes.append("The catalogues are today's: they are no part of a version.")
