@@ -148,7 +148,8 @@ def _sam(case: _Case, reference: str, chance: random.Random) -> str:
         if span[0] and span[-1]:
             bases, before = "".join(span), [*span, ""].index("")
             cigar = f"{before}M" + f"{len(_DELETED)}D{len(bases) - before}M" * (before < len(span))
-            fields = f"read{number}\t0\t{_CONTIG}\t{start + 1}\t60\t{cigar}\t*\t0\t0\t{bases}\t{'I' * len(bases)}"
+            flag = 16 * (number % 2)  # every other read lies on the reverse strand
+            fields = f"read{number}\t{flag}\t{_CONTIG}\t{start + 1}\t60\t{cigar}\t*\t0\t0\t{bases}\t{'I' * len(bases)}"
             lines.append(f"{fields}\tRG:Z:1\n")
     return "".join(lines)
 

@@ -59,7 +59,7 @@ class ContigStrands:
             return []
         site = CodonSite.at(self._annotation, self._contig, change.position)
         positions = np.array(site.positions)[:, None]
-        touching = ((self._starts <= positions) & (self._stops >= positions)).any(axis=0)
+        touching = np.flatnonzero(((self._starts <= positions) & (self._stops >= positions)).any(axis=0))
         calls = [call.mutation for call in self._calls.where(touching).on(self._contig)]
         if len({call.position for call in calls}) != 1 or any(call.kind is not Kind.MUT for call in calls):
             return []

@@ -58,7 +58,7 @@ def new_store(folder, name="store", min_depth=1):
 
 def stored(store):
     """Every call, and the depth at every site, without the samples' names."""
-    calls = [row[2:] for row in store.export().rows()]
+    calls = [row[2:6] for row in store.export().rows()]
     return calls, [
         [row[-1] for row in store.depth(f"{contig}:1-{len(bases)}", type="bases").rows()]
         for contig, bases in GENOME.items()

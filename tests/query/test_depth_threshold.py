@@ -31,7 +31,7 @@ def twins(new_address, tmp_path_factory):
         new_store(str(folder / "high.db"), folder, {"c": SMALL}, min_depth=RAISED) as high,
     ):
         for store in (low, high):
-            store.load(bams, workers=1)
+            store.load(bams, raw_counts=True, min_fraction=0.03, workers=1)
         yield low, high
 
 
@@ -70,8 +70,8 @@ def test_alleles_equal_brute_force(twins):
         }
         for row in low.samples()
     }
-    names = list(numbers(low.mutations(min_frequency=0, **options)))
-    made_with_it, expected, taken_out = numbers(by_both(high, names, **options)), {}, 0
+    names = list(numbers(low.mutations(min_frequency=0, min_depth=2, **options)))
+    made_with_it, expected, taken_out = numbers(high.frequency(names, min_depth=RAISED, **options)), {}, 0
     for name in names:
         sequence, site = edited(name)
         own = [call for call in calls if call[1] == sequence]
@@ -100,7 +100,7 @@ def test_an_insertion_at_a_border_leaves_its_neighbour_in_doubt(tmp_path):
     reads = [read_of(genome, BORDER - 19, "20M2I20M", "GG")] * 4
     reads += [read_of(genome, BORDER - 19, "20M"), read_of(genome, BORDER + 1, "20M")] * 4
     with new_store(tmp_path / "s.db", tmp_path, {"c": genome}, min_depth=2) as store:
-        store.load(write_bam(tmp_path / "s.bam", {"c": len(genome)}, reads), workers=1)
+        store.load(write_bam(tmp_path / "s.bam", {"c": len(genome)}, reads), raw_counts=True, workers=1)
         assert counts(store, f"ins_{BORDER}:GG", min_depth=4) == {"all": (1, 1, 1, 0)}
         assert counts(store, f"ins_{BORDER}:GG", min_depth=5) == {"all": (0, 0, 1, 0)}
         assert counts(store, f"{BORDER + 1}.", min_depth=5) == {"all": (0, 0, 1, 0)}
@@ -114,7 +114,7 @@ def test_a_deletion_in_a_repeat_keeps_its_place_but_counts_alike(tmp_path):
     bam, places = write_bam(tmp_path / "s.bam", {"c": len(genome)}, reads), []
     for own in (2, 5):
         with new_store(tmp_path / f"{own}.db", tmp_path, {"c": genome}, min_depth=own) as store:
-            store.load(bam, workers=1)
+            store.load(bam, raw_counts=True, workers=1)
             assert numbers(store.mutations(min_depth=5)) == {"del_11-11": (1, 1)}
             places += [row["mutation"] for row in store.export(min_depth=5)]
     assert places == ["del_11-11", "del_13-13"]

@@ -47,7 +47,7 @@ def test_the_tables_agree_with_the_commands(stored):
     store, ask, _ = stored
     assert ask("FROM samples") == list(store.samples().rows())
     calls = ask("SELECT sample, date, mutation, key, fraction, depth FROM mutations")
-    assert sorted(calls) == sorted(store.export().rows())
+    assert sorted(calls) == sorted(row[:6] for row in store.export().rows())
     for (name,) in ask("SELECT sample FROM samples"):
         unread = ask(f"SELECT start, end FROM unread WHERE sample = '{name}'")
         assert list(map(list, unread)) == store.show(name)["unread"]["virus"]

@@ -120,7 +120,7 @@ def test_the_store_is_read_at_one_version(spark, new_address, tmp_path):
         store.load(write_fasta(tmp_path / "more.fasta", {"d": mutated(9)}), workers=1)
         store.withdraw("b", reason="mislabelled")
         calls = spark.sql("SELECT sample, date, mutation, key, fraction, depth FROM mutations")
-        assert ordered(calls.collect()) == ordered(store.export(as_of=2).rows())
+        assert ordered(calls.collect()) == ordered(row[:6] for row in store.export(as_of=2).rows())
     assert calls.rdd.getNumPartitions() > 1
     for name in ("samples", "mutations", "depth", "unread"):
         same(spark, f"SELECT * FROM {name}", store=address, as_of=2)
