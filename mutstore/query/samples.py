@@ -132,17 +132,12 @@ def changes_in(reference: Reference, part: Part) -> Iterator[Call]:
             yield call
 
 
-def allele_row(snapshot: Snapshot, call: Call) -> Row:
-    mutation, fraction, depth = call
-    names = subject_name(snapshot, mutation), mutation.key(snapshot.reference)
-    return *names, fraction, None if depth == NO_DEPTH else depth
-
-
 def call_rows(snapshot: Snapshot, record: SampleRecord, threshold: Threshold | None = None) -> Iterator[Row]:
     for part, _ in judged_parts(snapshot, record, threshold):
         strands = ContigStrands(snapshot, record, part.contig, part.region)
-        for call in changes_in(snapshot.reference, part):
-            yield *allele_row(snapshot, call), *strands.of_call(call.mutation)
+        for mutation, fraction, depth in changes_in(snapshot.reference, part):
+            names = subject_name(snapshot, mutation), mutation.key(snapshot.reference)
+            yield *names, fraction, None if depth == NO_DEPTH else depth, *strands.of_call(mutation)
 
 
 def residue_rows(snapshot: Snapshot, record: SampleRecord, threshold: Threshold | None = None) -> Iterator[Row]:

@@ -31,7 +31,8 @@ class ContigStrands:
             for piece in record.pieces
             if piece[:2] == (Layer.STRANDS, contig) and region in (None, piece.region)
         }
-        self._calls, self._reads = NO_CALLS, dict[Mutation, Reads]()
+        self._calls = NO_CALLS
+        self._reads: dict[Mutation, Reads] = {}
         if pieces:
             parts = list(read_parts(snapshot.store, record, lambda name, number: name == contig and number in pieces))
             self._calls = Calls.joined([part.calls for part in parts])
@@ -54,7 +55,7 @@ class ContigStrands:
         return self.of_call(causes[0]) if len(causes) == 1 else UNKNOWN
 
     def _substitutions_giving(self, change: Mutation) -> list[Mutation]:
-        """None if the codon has a call elsewhere, which some of the same reads may have too."""
+        """Empty if the codon has a call elsewhere, which some of the same reads may have too."""
         if change.kind is not Kind.MUT:
             return []
         site = CodonSite.at(self._annotation, self._contig, change.position)

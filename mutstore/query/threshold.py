@@ -41,7 +41,7 @@ def explicit_threshold(snapshot: Snapshot, selection: Selection) -> Threshold | 
 
 
 def depth_needed(snapshot: Snapshot, selection: Selection) -> int:
-    """The depth at which the fraction has as many reads as half of the store's own depth."""
+    """Unless one is given, that at which the fraction has as many reads as a majority has at the store's own."""
     scaled = snapshot.settings.min_depth * max(_USUAL_FRACTION / selection.min_fraction, 1)
     return selection.min_depth or math.ceil(min(scaled, _DEEPEST) - ROUNDING)
 

@@ -55,7 +55,7 @@ def bordering(new_address, tmp_path_factory):
         pysam.index(str(bam := write_bam(folder / f"{name}.bam", lengths, reads)))
         depths[name] = samtools_depth(bam, ACROSS)
     with new_store(new_address(), folder, CONTIGS, min_depth=2) as store:
-        store.load(folder.glob("*.bam"), workers=1)
+        store.load(folder.glob("*.bam"), raw_counts=True, workers=1)
         yield store, depths
 
 
@@ -123,7 +123,7 @@ def test_real_nanopore_reads_equal_samtools(new_address, tmp_path):
     pysam.sort("-o", str(bam), str(folder / "sars-cov-2_v5.3.2.bam"))
     pysam.index(str(bam))
     with mutstore.init(new_address(), reference=folder / "MN908947.3.fasta") as store:
-        store.load(bam, workers=1)
+        store.load(bam, raw_counts=True, workers=1)
         assert [row["depth"] for row in store.depth("MN908947.3", type="bases")] == samtools_depth(bam, "MN908947.3")
 
 

@@ -72,7 +72,7 @@ def test_cells_add_up_to_frequencies(mixed_kinds, min_depth):
 
 
 def test_explain_counts_the_codons_of_reads(mixed_kinds):
-    (codon,) = mixed_kinds[0].explain("RT:3", date_to="2021-03-03", min_fraction=0.2)["codons"]
+    (codon,) = mixed_kinds[0].explain("RT:3", date_to="2021-03-03", min_fraction=0.2, min_depth=10)["codons"]
     assert codon["samples"] == {"read": 2, "ambiguous": 0, "unread": 1}
     assert [(seen["nucleotides"], seen["count"]) for seen in codon["seen"]] == [
         ([], 2),
@@ -104,7 +104,8 @@ def test_a_gene_a_region_and_a_fraction_narrow_the_mutations(mixed_kinds):
     store, _ = mixed_kinds
     for asked in [{"gene": "RT"}, {"gene": "env"}, {"region": "338-340"}, {"min_fraction": 0.3}]:
         for amino_acids in (False, True):
-            listed = store.mutations(**{"min_fraction": 0.03} | asked, amino_acids=amino_acids, min_frequency=0)
+            as_stored = {} if "min_fraction" in asked else {"min_fraction": 0.03, "min_depth": 10}
+            listed = store.mutations(**as_stored, **asked, amino_acids=amino_acids, min_frequency=0)
             found = store.trajectory(**asked, amino_acids=amino_acids)
             assert found.mutations == [row["mutation"] for row in listed] != []
     assert "No mutation occurs" in store.trajectory(region="1-20").notes[-1]
