@@ -88,7 +88,7 @@ def pieces_of(reference: Reference, thresholds: Thresholds, draft: Draft) -> lis
 
 def _strands_of(reference: Reference, part: Part, draft: Draft) -> Strands:
     """For the part's calls, whose indels the normaliser may have moved."""
-    sources = [(source.calls, source.strands) for source in (draft.called, *draft.neighbours)]
+    sources = [(draft.called.calls, draft.called.strands), *(edge[:2] for edge in draft.neighbours)]
     strands, is_indel = np.empty((len(part.calls), 2), np.int32), part.calls.table["kind"] != Kind.MUT
     codes = draft.called.calls.codes()
     order = np.argsort(codes)

@@ -65,7 +65,7 @@ class SubstitutionErrors:
         reference: NDArray[np.uint8],
         consensus: NDArray[np.uint8],
         alleles: NDArray[np.int64],
-        by_class: Floats,
+        by_class: NDArray[Any],
     ) -> None:
         """`alleles` are 4 * position + base, and `by_class` their counts. Bases go by their numbers."""
         self._bases, self._reference, self._consensus = bases, reference, consensus
@@ -96,7 +96,7 @@ class SubstitutionErrors:
 
         self._variance, _ = learned_variance(counts, depths, (counts < 2) | (counts < depths / 5), fit)
 
-    def surprise(self, alleles: NDArray[np.int64], by_class: Floats) -> Floats:
+    def surprise(self, alleles: NDArray[np.int64], by_class: NDArray[Any]) -> Floats:
         """Where few bases are of low quality, they bring most errors and little else, so the test goes without them."""
         positions, read = alleles >> 2, alleles & 3
         is_consensus = self._consensus[positions] == read
@@ -116,11 +116,11 @@ class SubstitutionErrors:
 
     def _contexts(self, positions: NDArray[Any], true: NDArray[np.uint8]) -> NDArray[np.intp]:
         left, right = (self._consensus.take(positions + step, mode="clip") & 3 for step in (-1, 1))
-        return (16 * left + 4 * (true[positions] & 3) + right).astype(np.intp)
+        return np.asarray(16 * left + 4 * (true[positions] & 3) + right, np.intp)
 
 
 def _factors(errors: Floats, expected: Floats) -> Floats:
-    """For each context and base read. Each finer division of them starts from the coarser one, as if by a few errors."""
+    """For each context and base read. A finer division starts from the coarser one, as if by a few errors."""
     factors = np.ones(len(errors))
     for groups, weight in _DIVISIONS:
         factors *= ((np.bincount(groups, errors) + weight) / (np.bincount(groups, expected * factors) + weight))[groups]
@@ -201,13 +201,13 @@ def _by_kind(
     `kinds` number its cells, and `exposure` is two such tables. `extra` is added to each indel's rate.
     """
     (exposed, pairs), counts, depths = exposure, indels["count"], indels["depth"]
-    one_site = max(float(bases.depth.sum()) / max(np.count_nonzero(bases.depth), 1), 1)
+    one_site = max(float(bases.depth.sum()) / max(int(np.count_nonzero(bases.depth)), 1), 1.0)
     stated, rates = bases.mean_rate(positions, _STATED), np.empty(exposed.shape)
 
     def fit(are_errors: NDArray[np.bool_]) -> tuple[Expected, float]:
         errors = np.bincount(kinds, counts * are_errors, exposed.size).reshape(exposed.shape)
         reads = np.maximum(exposed - np.bincount(kinds, depths * ~are_errors, exposed.size).reshape(exposed.shape), 0)
-        # A genome has few long repeats. What the shorter ones suggest, twice the odds for each base, counts as one more.
+        # Long repeats are few. What the shorter ones suggest, twice the odds for each base, counts as one more.
         suggested = np.full(exposed.shape, _RAREST_INDEL)
         for column in range(_LONGEST_REPEAT):
             if column:

@@ -86,8 +86,9 @@ def test_errors_of_good_quality_make_no_shallow_sample_mixed(tmp_path):
 def test_an_error_in_a_changed_codon_gives_no_third_residue(tmp_path):
     """One read has lost one of two true changes, so both its bases are real ones."""
     genome = mutated(letters={301: "A", 302: "A", 303: "A"}, genome=GENOME)
-    reads = shotgun(30, lambda _: {301: "C", 302: "G"}, genome=genome) + [
-        read_of(genome, 290, "50M", changes={301: "C"})
+    reads = [
+        *shotgun(30, lambda _: {301: "C", 302: "G"}, genome=genome),
+        read_of(genome, 290, "50M", changes={301: "C"}),
     ]
     genes = write_genes(tmp_path, {"G": ("c", 1, 2997, "+")})
     with new_store(tmp_path / "a.db", tmp_path, {"c": genome}, annotation=genes) as store:
