@@ -1,7 +1,7 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 """Arithmetic on tables of counted events. mutstore.reads.counts says what their fields mean."""
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 
 import numpy as np
 
@@ -40,6 +40,32 @@ def summed(const Event[::1] events):
 
 def spanning(spans, sites):
     """For each site, the summed count of the spans that hold both its ends. Sites come in order of `left`."""
+    cdef const Event[::1] stretches = spans, asked = sites
+    if not asked.shape[0]:
+        return np.zeros(0, np.int64)
+    cdef int64_t first = asked[0].left, width = sites["right"].max() - first + 1
+    cdef int64_t longest = (sites["right"] - sites["left"]).max()
+    # No span of that length lies inside a site. So those that hold one have begun by its left, and not ended before
+    # its right.
+    begun, ended = np.zeros((2, width + 1), np.int64)
+    is_short = np.zeros(stretches.shape[0], np.uint8)
+    cdef int64_t[::1] beginnings = begun, endings = ended
+    cdef uint8_t[::1] shorts = is_short
+    cdef Py_ssize_t index
+    cdef const Event* span
+    with nogil:
+        for index in range(stretches.shape[0]):
+            span = &stretches[index]
+            if span.right - span.left < longest:
+                shorts[index] = True
+            else:
+                beginnings[min(max(span.left - first, 0), width)] += span.count
+                endings[min(max(span.right - first + 1, 0), width)] += span.count
+    found = begun.cumsum()[sites["left"] - first] - ended.cumsum()[sites["right"] - first]
+    return found + _spanning_by_tree(spans.compress(is_short), sites)
+
+
+def _spanning_by_tree(spans, sites):
     rights = np.sort(sites["right"])
     cdef const Event[::1] stretches = spans, asked = sites
     cdef const Py_ssize_t[::1] order = np.argsort(spans["left"], kind="stable")

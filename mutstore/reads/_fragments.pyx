@@ -43,15 +43,18 @@ cdef enum:
     AS_REFERENCE = 2
     LONGEST_PACKED = 30
     SHORTEST_AMPLICON = 80
+    UNCOUNTED = 255
+    TALLIES = 4  # the bases under each class of quality, and last all that count
+    LANES = 16
+    FRAGMENTS_IN_TALLY = 255
     CONFIRMED = 254  # in place of the quality of a base that both mates have
 
 # The lowest base quality of each class but the first. Bases of the last class are good, and all others poor.
 QUALITY_CLASSES = (18, 25, 32)
 cdef uint8_t[256] CLASS_OF
-cdef uint64_t[256] COUNT_OF
 for quality in range(256):
     CLASS_OF[quality] = sum([quality >= lowest for lowest in QUALITY_CLASSES])
-    COUNT_OF[quality] = 1ULL << CLASS_BITS * CLASS_OF[quality] if quality < QUALITY_CLASSES[2] else 0
+cdef uint8_t[TALLIES] TALLIED_BELOW = [*QUALITY_CLASSES, UNCOUNTED]
 
 # A deletion's allele is its length. An insertion's is its bases, two bits each behind a leading 1, or their hash.
 cdef uint64_t PACKED = 1ULL << 62, HASHED = 1ULL << 63
@@ -127,12 +130,21 @@ cdef inline void settle(
         one_qualities[index] = CONFIRMED if same else one_qualities[index]
 
 
+cdef inline void tally_below(uint8_t* tally, const uint8_t* qualities, int64_t blocks, uint8_t limit) noexcept nogil:
+    cdef int64_t index
+    for index in range(blocks * LANES):
+        tally[index] += qualities[index] < limit
+
+
 @cython.final
 cdef class _Counter:
     cdef const uint8_t* data
     cdef const uint8_t* reference  # this, `steps` and `poor` begin at `origin`
     cdef int32_t* steps
     cdef uint64_t* poor
+    # Counted in bytes, which is several times faster, and moved to `steps` and `poor` before they can overflow.
+    cdef uint8_t* tallies[TALLIES]
+    cdef Buffer tallied  # the start and stop of each stretch that they hold
     cdef int64_t origin, end
     cdef uint8_t min_quality
     cdef Layout[2] reads
@@ -154,6 +166,7 @@ cdef class _Counter:
         free(self.indels.data)
         free(self.stretches.data)
         free(self.ends.data)
+        free(self.tallied.data)
         free(self.hashed.data)
         free(self.hashed_bases.data)
 
@@ -389,19 +402,22 @@ cdef class _Counter:
         cdef int64_t start = exon.start, length = exon.stop - exon.start
         cdef const uint8_t* letters = read.letters.data + exon.letters_at
         cdef const uint8_t* qualities = read.qualities.data + exon.letters_at
-        cdef uint64_t* poor = self.poor + (start - self.origin)
-        cdef int32_t shift
-        cdef int32_t* steps = self.steps + (start - self.origin)
         cdef const uint8_t* reference = self.reference + (start - self.origin)
-        cdef int64_t index, block
+        cdef int64_t index, block, blocks = (length - 1) // LANES + 1
+        cdef int32_t shift
         cdef uint64_t eight = 0
-        steps[0] += letters[0] != SILENT
-        for index in range(1, length):
-            steps[index] += <signed char>((letters[index] != SILENT) - (letters[index - 1] != SILENT))
-        steps[length] -= letters[length - 1] != SILENT
-
+        cdef uint8_t letter, quality
         self.differences.size = 0
-        cdef uint8_t* differs = extend(&self.differences, length + 8)
+        cdef uint8_t* differs = extend(&self.differences, length + LANES)
+        memset(differs + length, UNCOUNTED, LANES)
+        for index in range(length):
+            letter, quality = letters[index], min(qualities[index], <uint8_t>CONFIRMED)
+            differs[index] = (CONFIRMED if letter == DELETED else quality) | -(letter == SILENT)
+        for index in range(TALLIES):
+            tally_below(self.tallies[index] + (start - self.origin), differs, blocks, TALLIED_BELOW[index])
+        cdef int64_t* stretch = <int64_t*>extend(&self.tallied, 2 * sizeof(int64_t))
+        stretch[0], stretch[1] = start - self.origin, exon.stop - self.origin
+
         memset(differs + length, 0, 8)
         for index in range(length):
             differs[index] = (letters[index] > DELETED) & (letters[index] != reference[index])
@@ -413,12 +429,37 @@ cdef class _Counter:
                         shift = CLASS_OF[qualities[index]] << STRAND_BITS
                         shift |= both_strands if qualities[index] == CONFIRMED else read.strand
                         emit(&self.substitutions, Event(start + index, start + index, letters[index], shift, 1))
-
-        for index in range(length):
-            differs[index] = qualities[index] | -(letters[index] <= DELETED)
-        for index in range(length):
-            poor[index] += COUNT_OF[differs[index]]
         return 0
+
+    cdef void empty_tallies(self) noexcept nogil:
+        """In one sweep if the reads lie together, as in a sorted file."""
+        cdef const int64_t* edges = <int64_t*>self.tallied.data
+        cdef int64_t index, count = self.tallied.size // sizeof(int64_t), first = self.end, last = 0, bases = 0
+        for index in range(0, count, 2):
+            first, last = min(first, edges[index]), max(last, edges[index + 1])
+            bases += edges[index + 1] - edges[index]
+        if last - first <= bases:
+            self.empty_stretch(first, last)
+        else:
+            for index in range(0, count, 2):
+                self.empty_stretch(edges[index], edges[index + 1])
+        self.tallied.size = 0
+
+    cdef void empty_stretch(self, int64_t start, int64_t stop) noexcept nogil:
+        cdef int64_t index
+        cdef uint64_t lowest, low, fair
+        cdef int32_t before = 0, depth
+        if start >= stop:
+            return
+        for index in range(start, stop):
+            lowest, low, fair = self.tallies[0][index], self.tallies[1][index], self.tallies[2][index]
+            self.poor[index] += lowest | (low - lowest) << CLASS_BITS | (fair - low) << 2 * CLASS_BITS
+            depth = self.tallies[3][index]
+            self.steps[index] += depth - before
+            before = depth
+        self.steps[stop] -= before
+        for index in range(TALLIES):
+            memset(self.tallies[index] + start, 0, stop - start)
 
     cdef int tally_codons(self, int reads) except -1 nogil:
         cdef const Layout* read
@@ -477,6 +518,9 @@ def count_fragments(
     counter.codons, counter.poor = codons, &poor_view[0]
     cdef Layout* reads = counter.reads
     cdef int64_t index, one, other
+    cdef uint8_t[:, ::1] tallies = np.zeros((TALLIES, reference.shape[0] + LANES), np.uint8)
+    for index in range(TALLIES):
+        counter.tallies[index] = &tallies[index, 0]
     with nogil:
         for index in range(fragments.shape[0]):
             one, other = fragments[index, 0], fragments[index, 1]
@@ -494,6 +538,9 @@ def count_fragments(
                 counter.tally(&reads[0], reads[0].strand)
             if with_codons:
                 counter.tally_codons(1 + (other >= 0))
+            if index % FRAGMENTS_IN_TALLY == 0:
+                counter.empty_tallies()
+        counter.empty_tallies()
     long_insertions, index = {}, 0
     for left, _, allele, _, length in as_events(&counter.hashed).tolist():
         long_insertions[left, allele] = counter.hashed_bases.data[index : index + length].decode("ascii")

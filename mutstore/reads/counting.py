@@ -133,4 +133,8 @@ def _count(
             )
             codons = CodonCounts.of(near.start, *counter.counted()) if counter else None
             along = [Steps.of(changes, origin)], [Steps.of(poor, origin)]
-            yield address, Counts(*along, summed(substitutions), summed(indels), spans, ends, long_insertions), codons
+            yield (
+                address,
+                Counts(*along, summed(substitutions), summed(indels), spans, summed(ends), long_insertions),
+                codons,
+            )

@@ -19,7 +19,7 @@ from mutstore.reads._fragments import QUALITY_CLASSES, SHORTEST_CLIP, STRAND_BIT
 from mutstore.reads.codons import counted_codons
 from mutstore.reads.counts import Events
 from mutstore.reads.error_rates import BASE_NUMBERS, Bases, SubstitutionErrors, indel_surprise
-from mutstore.reads.pile import INDEL, Pileup, strands_of
+from mutstore.reads.pile import INDEL, Pileup, insertions_of, strands_of
 from mutstore.reads.read_ends import Piles, ReadEnds
 from mutstore.reads.surprise import UNLIKELY, Floats, least_surprise
 
@@ -204,7 +204,7 @@ class _Region:
         table["position"], table["kind"] = indels["position"] + self.origin + 1, np.where(deletes, Kind.DEL, Kind.INS)
         table["allele"] = np.where(deletes, indels["size"], np.cumsum(~deletes) - 1)
         table["fraction"], table["depth"] = indels["count"] / indels["depth"], indels["depth"]
-        return Calls(table, tuple(indels["inserted"][~deletes]))
+        return Calls(table, tuple(insertions_of(indels[~deletes])))
 
     def _indel_sites(self, margin: int, shortest: int = 1) -> Intervals:
         indels = self._called_indels[self._called_indels["size"] >= shortest]

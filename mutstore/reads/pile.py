@@ -15,13 +15,15 @@ from mutstore.reads.counts import Counts, Events, end_to_end, laid_out
 from mutstore.reads.error_rates import BASE_NUMBERS, NO_BASE
 
 _WORTH_COMPACTING = 1 << 20
+_PACKED_BASES = BASE_NUMBERS[list(b"ACTG")]
 
 # An allele at its commonest placement. `position` is its first deleted base, or the one before its insertion, and
 # counts from the region's first; `left` and `right` bound its site on the contig. `base` is -1 for a deletion, and for
-# an insertion the one base that it repeats, if any. `depth` is the fragments that span its site.
+# an insertion the one base that it repeats, if any. `depth` is the fragments that span its site. The rest is
+# for `insertions_of`.
 INDEL = np.dtype(
-    [(name, "i8") for name in ("position", "left", "right", "size", "base", "count", "depth")]
-    + [("strands", "i4", 2), ("inserted", "O")]
+    [(name, "i8") for name in ("position", "left", "right", "size", "base", "count", "depth", "shift")]
+    + [("strands", "i4", 2), ("allele", "u8"), ("long", "O")]
 )
 
 
@@ -115,6 +117,13 @@ def strands_of(events: Events) -> list[NDArray[np.int32]]:
     return [events["count"] * (events["shift"] & strand > 0) for strand in (ON_FORWARD, ON_REVERSE)]
 
 
+def insertions_of(indels: NDArray[Any]) -> Iterator[str]:
+    """The bases of each, as they read at its placement."""
+    for allele, long, shift in indels[["allele", "long", "shift"]].tolist():
+        bases = inserted_bases(allele) or long
+        yield bases[shift % len(bases) :] + bases[: shift % len(bases)]
+
+
 def _indel_alleles(events: Events, counts: Counts, origin: int) -> NDArray[Any]:
     if not len(events):
         return np.empty(0, INDEL)
@@ -130,15 +139,15 @@ def _indel_alleles(events: Events, counts: Counts, origin: int) -> NDArray[Any]:
     indels["left"], indels["right"], indels["count"] = sites["left"], sites["right"], np.add.reduceat(agreed, firsts)
     indels["depth"] = spanning(counts.spans, sites) - np.add.reduceat(events["count"] - agreed, firsts)
     indels["strands"] = np.column_stack([np.add.reduceat(reads * is_agreed, firsts) for reads in strands_of(events)])
-    indels["size"], indels["base"], indels["inserted"] = sites["allele"], -1, ""
-    inserting = np.flatnonzero(sites["allele"] >> np.uint64(62))
-    sequences = []
-    for (left, _, allele, _, _), turns in zip(sites.take(inserting).tolist(), shift[inserting].tolist(), strict=True):
-        bases = counts.long_insertions.get((left, allele)) or inserted_bases(allele) or ""
-        sequences.append(bases[turns % len(bases) :] + bases[: turns % len(bases)])
-    indels["inserted"][inserting], indels["size"][inserting] = sequences, list(map(len, sequences))
-    indels["base"][inserting] = [
-        NO_BASE if bases.strip(bases[0]) else BASE_NUMBERS[ord(bases[0])] for bases in sequences
-    ]
+    indels["size"], indels["base"], indels["allele"] = sites["allele"], -1, sites["allele"]
+    packed = np.flatnonzero(sites["allele"] >> np.uint64(62) == 1)
+    bases = sites["allele"][packed].astype(np.int64) ^ 1 << 62  # two bits each, behind a leading 1
+    sizes = (np.frexp(bases)[1].astype(np.int64) - 1) // 2
+    is_run = bases - (1 << 2 * sizes) == (bases & 3) * ((1 << 2 * sizes) // 3)
+    indels["size"][packed], indels["base"][packed] = sizes, np.where(is_run, _PACKED_BASES[bases & 3], NO_BASE)
+    for row in np.flatnonzero(sites["allele"] >> np.uint64(63)).tolist():
+        indels["long"][row] = inserted = counts.long_insertions[int(sites["left"][row]), int(sites["allele"][row])]
+        indels["size"][row], indels["base"][row] = len(inserted), NO_BASE
+    indels["shift"] = shift
     indels["position"] = indels["left"] + shift + (indels["base"] < 0) - origin
     return indels[indels["count"] > 0]
