@@ -1,16 +1,15 @@
 """Finds out whether reads lie far from the reference, and if so gives the aligner the sample's consensus instead."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import partial
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any
 from zlib import crc32
 
 import numpy as np
 
 from mutstore.engine.shuffle import Bucket, Sent
+from mutstore.genome.coding_indels import LONGEST_DETOUR
 from mutstore.genome.reference import Reference
 from mutstore.loaders.consensus.blocks import Block, completed
 from mutstore.loaders.consensus.record import PLAIN
@@ -25,7 +24,6 @@ LARGEST_REFERENCE = 500_000  # in a larger one, short words are too common to se
 _PROBE_DEPTH, _SAMPLED_DEPTH, _DRAFT_DEPTH = 10, 60, 30
 _MOST_PROBED = 0.1  # of all reads, when most are the host's
 _MOST_ROUNDS = 6
-_LONGEST_DETOUR = 24
 _BYTES_FOR_BASE = 2  # with its quality
 
 _Fragment = tuple[list[bytes], list[Placed]]  # its reads, and the alignments of at least one
@@ -49,7 +47,7 @@ def target_for(run: Run, reference: Reference, genome: Genome, reads: Paired, pr
     for _ in range(_MOST_ROUNDS):
         drafts |= {name: contig_votes.applied() for name, contig_votes in votes.items()}
         target = Target(_written(drafts, run.scratch), preset, is_sensitive=True)
-        votes = _votes(drafts, list(placed(target.index(), sample.reads())))
+        votes = _votes(drafts, list(placed(target.aligner(), sample.reads())))
         if not any(contig_votes.changes for contig_votes in votes.values()):
             break
     return target._replace(lifts=[_lift(bases, drafts[name]) for name, bases in contigs.items()])
@@ -58,23 +56,37 @@ def target_for(run: Run, reference: Reference, genome: Genome, reads: Paired, pr
 def _lift(reference: bytes, draft: Draft) -> Lift:
     """A draft is aligned as any consensus is, so that an indel has one name from both."""
     stretches = completed(reference, draft.bases, draft.anchors())
-    return Lift(reference, [list(_without_detours(blocks)) for blocks in stretches])
+    return Lift(reference, [_without_detours(reference, draft.bases, blocks) for blocks in stretches])
 
 
-def _without_detours(blocks: list[Block]) -> Iterator[Block]:
-    """Gaps that leave the frame and undo each other within a few codons are no frameshift, but substitutions."""
-    index = 0
+def _without_detours(reference: bytes, bases: bytes, blocks: list[Block]) -> list[Block]:
+    """Gaps that leave the frame and restore it within a few codons become one gap, or none."""
+    blocks, index = list(blocks), 0
     while index < len(blocks):
-        ref_at, at, length = blocks[index]
-        index += 1
-        for later in range(index, len(blocks)):
-            next_ref_at, next_at, next_length = blocks[later]
-            shift = next_ref_at - next_at - ref_at + at
-            if next_at - at - length > _LONGEST_DETOUR or (shift and not shift % 3):
+        ref_at, at, _ = blocks[index]
+        between = 0
+        for later in range(index + 1, len(blocks)):
+            if not (blocks[later][0] - blocks[later][1] - ref_at + at) % 3:
+                if later > index + 1:
+                    blocks[index : later + 1] = _joined(reference, bases, blocks[index], blocks[later])
+                    index -= 1
                 break
-            if not shift:
-                length, index = next_at + next_length - at, later + 1
-        yield ref_at, at, length
+            if (between := between + blocks[later][2]) > LONGEST_DETOUR:
+                break
+        index += 1
+    return blocks
+
+
+def _joined(reference: bytes, bases: bytes, left: Block, right: Block) -> list[Block]:
+    """With the gap at the leftmost place that leaves the fewest mismatches."""
+    ref_end, end = right[0] + right[2], right[1] + right[2]
+    one, other = np.frombuffer(reference[left[0] : ref_end], np.uint8), np.frombuffer(bases[left[1] : end], np.uint8)
+    length = min(len(one), len(other))
+    if len(one) == len(other):
+        return [(left[0], left[1], length)]
+    gained = (one[:length] != other[:length]).astype(int) - (one[len(one) - length :] != other[len(other) - length :])
+    before = int(np.cumsum(np.append(0, gained)).argmin())
+    return [(left[0], left[1], before), (ref_end - length + before, end - length + before, length - before)]
 
 
 class _Sample:
@@ -116,7 +128,7 @@ class _Sample:
             return
         run = self._run
         if not run.engine.is_cluster:
-            self._target.index()
+            self._target.aligner()
         send = partial(_sampled, self._target, self._reads.lines, self._share, share)
         sampled = run.engine.shuffle(send, self._reads.items(), None, run.scratch, releases_gil=True)
         self._fragments += [fragment for fragments in sampled.summaries for fragment in fragments]
@@ -125,7 +137,7 @@ class _Sample:
 
 
 def _sampled(target: Target, lines: Pairer, low: float, high: float, _: int, item: Bucket) -> Sent[list[_Fragment]]:
-    aligner: Any = target.index()
+    aligner = target.aligner()
     fragments, low, high = [], low * 2**32, high * 2**32
     for line in lines(item)[0].splitlines():
         if low <= crc32(line[: line.find(b"\t")]) < high:

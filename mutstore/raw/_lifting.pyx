@@ -6,7 +6,8 @@ Offsets count from 0. A block is (reference offset, offset in the consensus or t
 
 from libc.stdint cimport uint8_t
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from itertools import pairwise
 
 from mutstore.genome._align import align
 
@@ -15,6 +16,7 @@ cdef enum:
 
 cdef enum:
     MARGIN = 24  # bases on each side of a doubtful gap that are aligned again with it
+    LONGEST_COPY = 200
     SLACK = 16
     CODON = 3
     MOST_CELLS = 1 << 20
@@ -24,7 +26,7 @@ cdef class Lift:
     """For one contig. Between two `stretches` of blocks the consensus could not be aligned, and a read skips."""
 
     cdef bytes reference
-    cdef list stretches, blocks, starts, skips
+    cdef list stretches, blocks, starts, slips, skips
 
     def __init__(self, bytes reference not None, list stretches not None):
         self.reference, self.stretches = reference, stretches
@@ -37,6 +39,7 @@ cdef class Lift:
                     raise ValueError("a block lies outside the reference")
                 add(self.blocks, ref_at, at, length)
         self.starts = [block[1] for block in self.blocks]
+        self.slips = [b[1] for a, b in pairwise(self.blocks) if abs(b[0] - b[1] - a[0] + a[1]) < CODON]
 
     def __reduce__(self):
         return Lift, (self.reference, self.stretches)
@@ -46,14 +49,15 @@ cdef class Lift:
 
         Gives the start, stop, bases clipped before and after, CIGAR and edit distance; or None if all is inserted.
         """
-        cdef Py_ssize_t size, kind, ref_at, own_at, length, first, last, count = len(self.blocks)
+        cdef Py_ssize_t size, kind, ref_at, own_at, length, first, last, margin, count = len(self.blocks)
         cdef Py_ssize_t index = max(bisect_right(self.starts, start) - 1, 0)
         cdef list blocks = [], doubts = []
         for size, kind in cigar:
             if kind != MATCH:
                 # Its place was chosen against the consensus, and it may undo a gap of the consensus.
-                if size >= CODON or self.has_gap_near(start, size):
-                    doubts.append((at - MARGIN, at + MARGIN + size * (kind == INSERTION)))
+                if size >= CODON or self.has_slip_near(start, size):
+                    margin = MARGIN + min(size, LONGEST_COPY)  # in a repeat it may be on the wrong copy
+                    doubts.append((at - margin, at + margin + size * (kind == INSERTION)))
                 if kind == INSERTION:
                     at += size
                 else:
@@ -74,12 +78,10 @@ cdef class Lift:
                 self.realign(read, blocks, first, last)
         return self.described(read, blocks) if blocks else None
 
-    cdef bint has_gap_near(self, Py_ssize_t start, Py_ssize_t size) except -1:
-        cdef Py_ssize_t index = bisect_right(self.starts, start - MARGIN) - 1
-        if index < 0:
-            return len(self.blocks) > 1
-        _, own_at, length = self.blocks[index]
-        return index + 1 < len(self.blocks) and own_at + length <= start + size + MARGIN
+    cdef bint has_slip_near(self, Py_ssize_t start, Py_ssize_t size) except -1:
+        """Whether the consensus has a gap of less than a codon there."""
+        cdef Py_ssize_t index = bisect_left(self.slips, start - MARGIN)
+        return index < len(self.slips) and self.slips[index] <= start + size + MARGIN
 
     cdef realign(self, bytes read, list blocks, Py_ssize_t first, Py_ssize_t last):
         """Aligns this part of the read again, as a consensus is aligned."""

@@ -79,7 +79,7 @@ class Target(NamedTuple):
     is_sensitive: bool = False
     lifts: list[Lift] | None = None
 
-    def index(self, threads: int = 1) -> Any:
+    def aligner(self, threads: int = 1) -> Any:
         return self.genome.index(self.preset, self.is_sensitive, threads)
 
 
@@ -107,7 +107,7 @@ def preset_for(file: RawFile) -> str:
 def align(run: Run, target: Target, reads: Paired, group: int) -> Aligned:
     """Aligns now, once, and spills the records. Groups are numbered from 1."""
     if not run.engine.is_cluster:
-        target.index(run.engine.workers)
+        target.aligner(run.engine.workers)
 
     def items() -> Iterator[Bucket]:
         with run.progress.task("Aligning") as advance:
@@ -131,7 +131,7 @@ def _sent(target: Target, group: int, lines: Pairer, number: int, item: Bucket) 
     text, counters = lines(item)
     contigs = {name: index for index, name in enumerate(target.genome.lengths)}
     records, pairs, singles, mapped = _aligning.aligned(
-        target.index(), text, contigs, b"%d" % group, target.preset == SHORT_READS, target.lifts
+        target.aligner(), text, contigs, b"%d" % group, target.preset == SHORT_READS, target.lifts
     )
     return Sent((len(records), counters, 2 * pairs + singles, mapped), {number: parcel_of(records)})
 

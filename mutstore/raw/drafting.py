@@ -161,12 +161,16 @@ class Votes:
             if gap.size >= _SCATTERED or count >= max(_LEAST_SHARE * self._depth[gap.start - 1], 2)
         ]
         for edit, clipped, first, last in [*proposed, *self._rejoined_tails()]:
+            if first < _FLANK or last + _FLANK > len(self._depth):  # no read could speak against it
+                continue
             slack = edit.size * (edit.size >= _SCATTERED)
             alike = (abs(starts - edit.start) <= slack) & (abs(growths - edit.growth) <= slack // 4)
             gapped = int(counts[alike].sum())
             across = np.count_nonzero((self._starts <= first - _FLANK) & (self._stops >= last + _FLANK))
+            # A long indel is seen by more reads than its lack is.
+            lacking = int(across - gapped) * (2 if edit.size >= _FAR_INDEL else 1)
             # Where reads end together, as in amplicons, few may run across.
-            others = max(across - gapped, _LEAST_SHARE * self._depth[edit.start - 1], _FEWEST_READS - 1)
+            others = max(lacking, _LEAST_SHARE * self._depth[edit.start - 1], _FEWEST_READS - 1)
             if gapped + clipped > others and edit.growth >= -_LONGEST_DELETION:
                 yield (gapped + clipped, self._gaps[edit]), edit
 

@@ -154,7 +154,7 @@ def test_a_run_loads_by_its_sheet_with_one_command(store, tmp_path):
     assert "3 added" in result.output, result.output
     assert "P/1 (4 files)" in result.output
     assert "no mapped read of blank" in result.output
-    assert [(row[0], row[-1]) for row in store.export().rows()] == [("P/1", 10), ("Q", 5)]
+    assert [(row["sample"], row["depth"]) for row in store.export()] == [("P/1", 10), ("Q", 5)]
     assert store.show("P/1")["metadata"] == {"ward": "W"}
     saved = [f"{name}.bam{index}" for name in ("P%2F1", "Q", "blank") for index in ("", ".bai")]
     assert sorted(path.name for path in (tmp_path / "bams").iterdir()) == saved
@@ -230,7 +230,7 @@ def test_many_samples_and_a_users_function_run_in_processes(store, tmp_path):
     store.load(tmp_path / "run", save_bam=tmp_path / "bams", workers=2, raw_counts=True)
     firsts = mutstore.open_reads(tmp_path / "bams/s4.bam").filter(lambda read: read.name.endswith(":0:9"))
     store.load(firsts, sample="t", workers=2, raw_counts=True)
-    assert [row[-1] for row in store.export().rows()] == [1, 2, 3, 4, 5, 1]
+    assert [row["depth"] for row in store.export()] == [1, 2, 3, 4, 5, 1]
 
 
 @pytest.mark.long
