@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from mutstore.genome._translate import indel_rows
 from mutstore.genome.annotation import Proteome, complement, residue_of
-from mutstore.genome.calls import ROUNDING, Call
+from mutstore.genome.calls import NO_DEPTH, ROUNDING, Call
 from mutstore.genome.codons import MAJORITY, ContigSample
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.normalise import placements
 from mutstore.genome.reference import Reference
+
+# Read aligners write crowded substitutions as gaps that undo each other. Within so many bases those are no frameshift.
+LONGEST_DETOUR = 24
 
 _REMEMBERED = 8192  # samples share their indels
 _INSERTION = Kind.INS.value
@@ -26,6 +29,7 @@ class CodingIndel(NamedTuple):
     inserted: tuple[str, ...]  # several of one length, if the consensus had IUPAC codes there
     fraction: float
     depth: int
+    is_undone: bool = False  # by the gaps beside it, which may lie outside the gene
 
     @property
     def shift(self) -> int:
@@ -56,7 +60,7 @@ def effects_of(reference: Reference, sample: ContigSample) -> Effects:
             else:
                 if not shift:
                     since = indel.first // 3
-                    effects.calls.append(_frameshift(proteome, indel))
+                    effects.calls.extend([] if indel.is_undone else [_frameshift(proteome, indel)])
                 if not (shift := (shift + own_shift) % 3):
                     effects.unread.append((since, max((indel.end - 1) // 3, since)))
         if shift:
@@ -67,15 +71,35 @@ def effects_of(reference: Reference, sample: ContigSample) -> Effects:
 def _coding_indels(reference: Reference, sample: ContigSample) -> list[CodingIndel]:
     proteome, insertions, found = sample.proteome, sample.calls.insertions, []
     uncertain: dict[tuple[int, int], tuple[int, int, list[str]]] = {}
-    for position, kind, allele, fraction, depth in indel_rows(sample.call_bytes):
+    rows = indel_rows(sample.call_bytes)
+    undone = _undone(rows, insertions) if len(rows) > 1 else ()
+    for position, kind, allele, fraction, depth in rows:
         deleted, bases = (0, insertions[allele]) if kind == _INSERTION else (allele, "")
         if fraction:
-            found += _as_read(reference, proteome, position, deleted, (bases,), fraction, depth)
+            read = _as_read(reference, proteome, position, deleted, (bases,), fraction, depth)
+            found += [indel._replace(is_undone=True) for indel in read] if position in undone else read
         elif "N" not in bases or len(bases) % 3 == 0:  # a run of N has no sure length
             uncertain.setdefault((position, len(bases)), (deleted, depth, []))[2].append(bases)
     for (position, _), (deleted, depth, spellings) in uncertain.items():
         found += _as_read(reference, proteome, position, deleted, tuple(spellings), 1.0, depth)
     return found
+
+
+def _undone(rows: list[tuple[int, int, int, float, int]], insertions: tuple[str, ...]) -> set[int]:
+    """The positions of the gaps that most reads have, and that keep the frame together with those soon after them."""
+    gaps = sorted(
+        (position, len(insertions[allele]) if kind == _INSERTION else -allele)
+        for position, kind, allele, fraction, depth in rows
+        if depth != NO_DEPTH and fraction >= MAJORITY
+    )
+    undone: set[int] = set()
+    run: list[tuple[int, int]] = []
+    for gap in gaps:
+        run = [other for other in run if gap[0] - other[0] <= LONGEST_DETOUR] + [gap]
+        if not sum(growth for _, growth in run) % 3:
+            undone.update(position for position, _ in run)
+            run = []
+    return undone
 
 
 @lru_cache(maxsize=_REMEMBERED)

@@ -28,6 +28,10 @@ _CLASSES = len(QUALITY_CLASSES) + 1
 _SIZEABLE = 0.2  # a share of the reads that must not pass for the reference unexplained
 _SPELLINGS = 6  # the most codons that one residue has
 _BESIDE_CLIPS = 6  # an alignment may run on by chance for a few bases
+_LONG_INDEL = 12  # from this size on, an indel's reads seldom agree on its place and bases
+_LONGEST_COPY = 80  # about half a short read: how far from its clips or its other placements a long indel may lie
+_SHARE_SCATTERED = 0.05  # of the depth, since many of an indel's reads end inside it
+_FEWEST_SCATTERED = 3
 
 
 class Thresholds(NamedTuple):
@@ -62,15 +66,19 @@ def judged(reference: Reference, contig: str, pileup: Pileup, thresholds: Thresh
     region = _Region(reference, contig, pileup, thresholds)
     substitutions, indels = region.substitutions(), region.indels()
     calls = Calls.joined([substitutions[0], indels[0]])
+    strands = np.concatenate([substitutions[1], indels[1]]).astype(np.int32)
     piles, unsure = None, [substitutions[2], indels[2]]
     if thresholds.tells_errors:
         ends = ReadEnds(pileup.ends, pileup.depth, region.origin, reference.lengths[contig])
-        piles, unsure = ends.piles, [*unsure, region.unspanned(), region.lost(ends)]
+        misaligned = region.misaligned(ends)
+        piles, unsure = ends.piles, [*unsure, region.unspanned(), region.lost(ends), misaligned]
+        if len(misaligned):
+            is_kept = ~_would_cover(misaligned, calls)
+            calls, strands = calls.where(is_kept), strands[is_kept]
     codons: Callable[[], NDArray[Any]] = NO_CODONS.view
     if pileup.codons:
         is_real = region.real_triplets if thresholds.tells_errors else None
         codons = partial(counted_codons, pileup.codons, pileup.region, calls, *thresholds[:2], is_real)
-    strands = np.concatenate([substitutions[1], indels[1]]).astype(np.int32)
     doubts = Calls.joined([substitutions[3], indels[3]])
     return Called(pileup.region, pileup.depth, calls, strands, intervals.joined(unsure), doubts, piles, codons)
 
@@ -86,6 +94,7 @@ class _Region:
         self._consensus = self._unchanged.copy()
         self._least = least_surprise(3 * reference.total_length)
         self._real = np.empty(0, np.int64)  # substitutions, as 4 * position + base
+        self._changed = np.zeros(len(pileup.depth), np.int64)  # the reads that have those
         self._called_indels = np.empty(0, INDEL)
 
     def substitutions(self) -> tuple[Calls, Strands, Intervals, Calls]:
@@ -114,9 +123,11 @@ class _Region:
         alleles, counts, depths = alleles[tested], counts[tested], depths[tested]
         verdicts, positions = self._verdicts(counts, depths, surprises), (alleles >> 2) + self.origin + 1
         self._real = alleles[verdicts.is_real]
+        np.add.at(self._changed, self._real >> 2, counts[verdicts.is_real].astype(np.int64))
         every = Calls.substitutions(positions, _LETTERS[alleles & 3], counts / np.maximum(depths, 1), depths)
         unsure = positions[verdicts.is_unsure]
-        return every.where(verdicts.is_call), strands[verdicts.is_call], _spans(unsure), every.where(verdicts.is_doubt)
+        strands = strands[verdicts.is_call].astype(np.int32)
+        return every.where(verdicts.is_call), strands, _spans(unsure), every.where(verdicts.is_doubt)
 
     def indels(self) -> tuple[Calls, Strands, Intervals, Calls]:
         """As `substitutions`, which must come first."""
@@ -160,9 +171,38 @@ class _Region:
 
     def lost(self, ends: ReadEnds) -> Intervals:
         """Where many reads are clipped, and no indel that was called says why."""
-        positions = ends.lost(self._least) + self.origin + 1
-        positions = positions[~intervals.overlaps(self._indel_sites(2 * SHORTEST_CLIP, 3), positions, positions)]
-        return intervals.merged(np.column_stack([positions - _BESIDE_CLIPS, positions + _BESIDE_CLIPS]))
+        return self._around_unexplained(ends.lost(self._least), _BESIDE_CLIPS)
+
+    def misaligned(self, ends: ReadEnds) -> Intervals:
+        """Around long indels that were not called."""
+        breaks = ends.breaks(self._least, self._changed)
+        return intervals.joined([self._around_unexplained(breaks, _LONGEST_COPY), self._scattered()])
+
+    def _around_unexplained(self, clips: NDArray[np.int64], reach: int) -> Intervals:
+        explained = intervals.joined([self._indel_sites(2 * SHORTEST_CLIP, 3), self._indel_sites(reach, _LONG_INDEL)])
+        positions = clips + self.origin + 1
+        positions = positions[~intervals.overlaps(explained, positions, positions)]
+        return intervals.merged(np.column_stack([positions - reach, positions + reach]))
+
+    def _scattered(self) -> Intervals:
+        """Around long indels whose reads differ in place or bases, so that calls have only the lesser part."""
+        indels, events, depth = self._pileup.indels, self._pileup.unspanned, self._pileup.depth
+        if not (indels["size"] >= _LONG_INDEL).any() and not len(events):
+            return intervals.NONE
+
+        def reads_near(lefts: NDArray[Any], sizes: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:
+            places, reach = lefts.astype(np.int64) - self.origin, np.minimum(sizes.astype(np.int64), _LONGEST_COPY)
+            edges = np.clip([places - reach, places + reach + 1], 0, len(depth))
+            first, after = (np.bincount(edge, counts * (reach >= _LONG_INDEL), len(depth) + 1) for edge in edges)
+            return np.cumsum(first - after)[:-1]
+
+        spanning, called = (
+            reads_near(rows["left"], rows["size"], rows["count"]) for rows in (indels, self._called_indels)
+        )
+        others = reads_near(events["left"], events["allele"] & np.uint64(0xFFFFFFFF), events["count"])
+        is_scattered = (spanning > 2 * called) | (called == 0)
+        is_many = spanning + others >= np.maximum(_SHARE_SCATTERED * depth, _FEWEST_SCATTERED)
+        return intervals.from_mask(is_scattered & is_many, self.origin + 1)
 
     def real_triplets(
         self, codons: NDArray[np.int64], on_contig: NDArray[np.uint32], events: Events, depths: NDArray[np.int32]
@@ -185,7 +225,7 @@ class _Region:
         is_real[lesser] = (counts > 1) & (
             self._errors.surprise_in_codon(positions[lesser], counts, depths[lesser]) >= self._least
         )
-        return is_real
+        return np.asarray(is_real)
 
     def _verdicts(self, counts: NDArray[Any], depths: NDArray[Any], surprises: Floats) -> _Verdicts:
         min_depth, min_fraction, tells_errors = self._thresholds
@@ -209,6 +249,16 @@ class _Region:
     def _indel_sites(self, margin: int, shortest: int = 1) -> Intervals:
         indels = self._called_indels[self._called_indels["size"] >= shortest]
         return intervals.merged(np.column_stack([indels["left"] + 1 - margin, indels["right"] + 1 + margin]))
+
+
+def _would_cover(misaligned: Intervals, calls: Calls) -> NDArray[np.bool_]:
+    """Misaligned reads give false minorities. One beside another call would make an insertion between them covered."""
+    positions, is_substitution = calls.table["position"].astype(np.int64), calls.table["kind"] == Kind.MUT
+    has_neighbour = np.isin(positions - 1, positions[is_substitution]) | np.isin(
+        positions + 1, positions[is_substitution]
+    )
+    is_minor = is_substitution & (calls.table["fraction"] < 0.5)
+    return np.asarray(is_minor & has_neighbour & intervals.overlaps(misaligned, positions, positions))
 
 
 def _spans(positions: NDArray[Any]) -> Intervals:

@@ -1,6 +1,7 @@
 """What the ends of reads tell: where an amplicon library's primers lie, and where an aligner has cut reads short."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,9 @@ _SHARE_IN_PILES = 0.25  # of all ends, in an amplicon library; it may have been 
 _LONE_AMPLICON = 200  # ends
 _SHARE_LOST = 0.2
 _CLIP_VARIANCE = 0.2
+_SHARE_BROKEN = 0.05  # of the depth, since only some of the reads with a long indel are clipped at it
+_CROWD, _CHANGES_IN_CROWD = 15, 3
+_BEYOND, _SHARE_BEYOND = 160, 0.1  # with less of the depth so far past the clips, the template has just ended
 
 
 class Piles(NamedTuple):
@@ -67,20 +71,17 @@ class ReadEnds:
             ends, in_tall_piles, tall = ends + int(counts.sum()), in_tall_piles + int(counts[near].sum()), tall | near
         trimmed = int(self._counts[(self._kinds == TRIMMED) & tall[self._positions]].sum())
         self.piles = Piles(sides[0], sides[1], ends, in_tall_piles, trimmed)
-        self._origin = origin
+        self._origin, self._has_clips = origin, np.isin(self._kinds, (LEFT_CLIP, RIGHT_CLIP)).any()
 
     def lost(self, least_surprise: float) -> NDArray[np.int64]:
         """The positions of the region that a fifth more reads than usual would have reached, had they not been clipped.
 
         Those reads have what the others lack: a long indel, or many changes.
         """
-        if not np.isin(self._kinds, (LEFT_CLIP, RIGHT_CLIP)).any():
+        if not self._has_clips:
             return np.empty(0, np.int64)
         clipped, half = np.zeros(len(self._depth)), SHORTEST_CLIP // 2
-        for kind, piles, way in ((LEFT_CLIP, self.piles.left, -1), (RIGHT_CLIP, self.piles.right, 1)):
-            counts = self._along(kind)
-            if self.piles.are_amplicons:  # what is clipped from their ends is adapters
-                counts[_within(np.bincount(piles - self._origin, minlength=len(counts)), PRIMER_LENGTH) > 0] = 0
+        for counts, way in self._clips():
             beyond = np.pad(_within(counts, half), half + 1)
             clipped += beyond[(1 - way) * (half + 1) :][: len(counts)]
         reads = self._depth + clipped
@@ -88,6 +89,35 @@ class ReadEnds:
         places = np.flatnonzero((clipped >= (usual + _SHARE_LOST) * reads) & (clipped > 1))
         expected = Expected(np.full(len(places), usual), np.ones(len(places)))
         return places[surprise(clipped[places], reads[places], expected, _CLIP_VARIANCE) >= least_surprise]
+
+    def breaks(self, least_surprise: float, changed: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The positions of the region at which many reads are clipped together, though the template goes on.
+
+        A long deletion lies beyond such clips, and a tandem duplication anywhere in the copy before them.
+        Crowded substitutions clip reads too. `changed` has the reads that show one, at each position.
+        """
+        breaks = [np.empty(0, np.int64)]
+        for counts, way in self._clips() if self._has_clips else ():
+            piled = _within(counts, _SCATTER)
+            places = np.flatnonzero((counts > 1) & (piled >= _LEAST_PILE))
+            piled, reads = piled[places], np.maximum(self._depth[places], piled[places])
+            usual = (2 * _SCATTER + 1) * counts.sum() / max(int(self._depth.sum()), 1) + 1e-4
+            expected = Expected(np.full(len(places), usual), np.ones(len(places)))
+            is_unlikely = surprise(piled, reads, expected, _CLIP_VARIANCE) >= least_surprise
+            goes_on = np.pad(self._depth, _BEYOND)[places + (1 + way) * _BEYOND] >= _SHARE_BEYOND * reads
+            ahead = np.pad(changed, _CROWD)[places[:, None] + _CROWD + way * np.arange(1, _CROWD + 1)]
+            is_changed = 2 * ahead >= counts[places, None]
+            is_crowded = is_changed[:, 0] & (is_changed.sum(axis=1) >= _CHANGES_IN_CROWD)
+            breaks.append(places[is_unlikely & (piled >= _SHARE_BROKEN * reads) & goes_on & ~is_crowded])
+        return np.concatenate(breaks)
+
+    def _clips(self) -> Iterator[tuple[NDArray[np.int64], int]]:
+        """The clips at each position, of those that point left (-1) and right (1)."""
+        for kind, piles, way in ((LEFT_CLIP, self.piles.left, -1), (RIGHT_CLIP, self.piles.right, 1)):
+            counts = self._along(kind)
+            if self.piles.are_amplicons:  # what is clipped from their ends is adapters
+                counts[_within(np.bincount(piles - self._origin, minlength=len(counts)), PRIMER_LENGTH) > 0] = 0
+            yield counts, way
 
     def _along(self, kind: int) -> NDArray[np.int64]:
         chosen = self._kinds == kind

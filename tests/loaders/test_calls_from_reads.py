@@ -201,7 +201,7 @@ def test_where_many_reads_are_clipped_the_site_is_unread(sample_of):
             read = read._replace(position=position, cigar=cigar, bases=bases)
         reads.append(read)
     ((start, stop),) = sample_of(reads).unread()[1:-1]
-    assert 1480 <= start <= 1500 < stop <= 1520
+    assert 1410 <= start <= 1430 < 1570 <= stop <= 1590  # a long indel may lie half a read from its clips
 
 
 def test_calls_do_not_depend_on_slices_order_or_workers(tmp_path):
