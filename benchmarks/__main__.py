@@ -9,6 +9,7 @@ from benchmarks import (
     calls,
     counting,
     coverage,
+    divergent,
     duplicates,
     loading,
     pairing,
@@ -33,7 +34,7 @@ BENCHMARKS |= {"subsets": subsets.subsets, "subsets-cassandra": subsets.subsets_
 BENCHMARKS |= {"count-reads": counting.count_reads, "prq": pairing.prq, "fastq": raw_reads.fastq_to_store}
 BENCHMARKS |= {"duplicates": duplicates.duplicates, "duplicates-memory": duplicates.duplicates_memory}
 BENCHMARKS |= {f"spark-{name}": getattr(spark, name) for name in ("coverage", "genomes", "bams")}
-BENCHMARKS |= {"calls": calls.calls}
+BENCHMARKS |= {"calls": calls.calls, "divergent": divergent.divergent}
 BENCHMARKS |= {"sizing": sizing.sizing, "starting": starting.starting}
 
 
