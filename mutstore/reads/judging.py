@@ -126,8 +126,8 @@ class _Region:
         np.add.at(self._changed, self._real >> 2, counts[verdicts.is_real].astype(np.int64))
         every = Calls.substitutions(positions, _LETTERS[alleles & 3], counts / np.maximum(depths, 1), depths)
         unsure = positions[verdicts.is_unsure]
-        strands = strands[verdicts.is_call].astype(np.int32)
-        return every.where(verdicts.is_call), strands, _spans(unsure), every.where(verdicts.is_doubt)
+        of_calls = strands[verdicts.is_call].astype(np.int32)
+        return every.where(verdicts.is_call), of_calls, _spans(unsure), every.where(verdicts.is_doubt)
 
     def indels(self) -> tuple[Calls, Strands, Intervals, Calls]:
         """As `substitutions`, which must come first."""
