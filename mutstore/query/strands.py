@@ -22,6 +22,8 @@ STRAND_COLUMNS = {"forward_reads": int, "reverse_reads": int}
 Reads = tuple[int, int] | tuple[None, None]
 UNKNOWN: Reads = None, None
 
+_FURTHEST_MOVE = 60  # in bases, between an indel's leftmost place and that of its residues
+
 
 class ContigStrands:
     def __init__(self, snapshot: Snapshot, record: SampleRecord, contig: str, region: int | None = None) -> None:
@@ -75,7 +77,10 @@ class ContigStrands:
     def _indels_giving(self, change: Call) -> list[Mutation]:
         """A change that one indel gives has its fraction."""
         table, annotation = self._calls.table, self._annotation
-        alike = self._calls.where((table["kind"] != Kind.MUT) & np.isclose(table["fraction"], change.fraction))
+        first = annotation.proteome(self._contig).positions[change.mutation.position, 0]
+        near = (self._starts <= first + _FURTHEST_MOVE) & (self._stops >= first - _FURTHEST_MOVE)
+        near[near] = (table["kind"][near] != Kind.MUT) & np.isclose(table["fraction"][near], change.fraction)
+        alike = self._calls.where(near)
         target = target_of(annotation, AminoAcid.at(annotation, change.mutation))
         return [call.mutation for call in alike.on(self._contig) if target in _changes_by(annotation, call.mutation)]
 

@@ -119,7 +119,7 @@ class SubstitutionErrors:
         return np.asarray(16 * left + 4 * (true[positions] & 3) + right, np.intp)
 
 
-def _factors(errors: Floats, expected: Floats) -> Floats:
+def _factors(errors: NDArray[Any], expected: Floats) -> Floats:
     """For each context and base read. A finer division starts from the coarser one, as if by a few errors."""
     factors = np.ones(len(errors))
     for groups, weight in _DIVISIONS:

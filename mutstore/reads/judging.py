@@ -232,7 +232,8 @@ class _Region:
         fractions = counts / np.maximum(depths, 1)
         is_real = (surprises >= self._least) & (counts > tells_errors)  # one read is no finding
         is_wanted = (depths >= min_depth) & (fractions >= min_fraction)
-        is_suspect = (fractions >= 0.5) | ((fractions >= _SIZEABLE) & (surprises >= UNLIKELY) & (counts > 1))
+        is_many = ((fractions >= _SIZEABLE) & (counts > 1)) | ((fractions >= _SIZEABLE / 2) & (counts > 2))
+        is_suspect = (fractions >= 0.5) | (is_many & (surprises >= UNLIKELY))
         # With fewer reads, a question about such a fraction finds the site too shallow anyway.
         is_doubt = is_wanted & ~is_real & (counts >= max(min_depth / 2, 2))
         return _Verdicts(is_real, is_wanted & is_real, is_wanted & ~is_real & is_suspect, is_doubt)

@@ -48,7 +48,7 @@ def write(path, header, records):
 
 
 def calls(store):
-    return [(row[0], row[-1]) for row in store.export().rows()]
+    return [(row["sample"], row["depth"]) for row in store.export()]
 
 
 def samples(*paths, **options):
