@@ -228,19 +228,19 @@ def write_gff(path, contig, name, start, stop):
 
 
 def test_reloading_resolves_a_codon_that_a_later_annotation_left_unread(new_address, tmp_path):
-    reads = [read({10: "G", 11: "T", 16: "A"})] * 4 + [read()] * 16
+    reads = [read({10: "G", 11: "T", 16: "A"})] * 20 + [read()] * 80
     path = write_bam(tmp_path / "a.bam", REFERENCE.lengths, reads)
     store = new_store(new_address(), tmp_path, {"c": GENOME})
 
     def carriers_and_covered(*mutations):
         return [counts(store, name, by="year", min_fraction=0.1)["2021"][:2] for name in mutations]
 
-    store.load(path, date="2021-03-04", raw_counts=True)
+    store.load(path, date="2021-03-04")
     store.annotate(write_gff(tmp_path / "g.gff3", "c", "g", 7, 27))
     assert carriers_and_covered("g:K2V", "g:K2E", "g:A4T") == [(0, 0), (0, 0), (1, 1)]
-    assert not store.load(path, raw_counts=True).rejected
+    assert not store.load(path).rejected
     assert carriers_and_covered("g:K2V", "g:K2E", "g:A4T") == [(1, 1), (0, 1), (1, 1)]
-    assert store.load(path, raw_counts=True).unchanged == 1
+    assert store.load(path).unchanged == 1
 
 
 def test_k103n_of_real_reads_is_two_codons_and_counts_by_the_threshold(tmp_path):
