@@ -73,14 +73,41 @@ class SampleProteins:
         if not self._threshold or not has_reads(record, contig):
             return Judged(part, NO_CALLS)
         unsure = [stored.calls.where(too_shallow(stored.calls.table["depth"], depth))] if stored else []
+        residues = []
         if len(doubts := doubts_of(snapshot, record, self._threshold, contig)):
             part = _with_doubts(self._annotation, part, doubts)
             unsure.append(_as_residues(self._annotation, contig, doubts))
+            residues = list(self._beside_calls(part, doubts))
         # An indel's codons may be read though the indel cannot be told.
-        indels = {c.mutation: c for calls in unsure for c in calls.on(contig) if c.mutation.kind is not Kind.MUT}
-        for call in part.calls.where(part.calls.table["kind"] != Kind.MUT).on(contig):
-            indels.pop(call.mutation, None)
-        return Judged(part, Calls.of(indels.values()))
+        indels = [call for calls in unsure for call in calls.on(contig) if call.mutation.kind is not Kind.MUT]
+        untold = {call.mutation: call for call in indels + residues}
+        for call in part.calls.on(contig) if untold else ():
+            untold.pop(call.mutation, None)
+        return Judged(part, Calls.of(untold.values()))
+
+    def _beside_calls(self, part: Part, doubts: Calls) -> Iterator[Call]:
+        """The residues that doubted bases would give in codons that stay read, since they have a call."""
+        proteome, places = self._annotation.proteome(part.contig), part.calls.table["position"]
+        places = places[part.calls.table["kind"] == Kind.MUT]
+        doubts = doubts.where(
+            (doubts.table["kind"] == Kind.MUT) & np.isin(doubts.table["position"], proteome.positions[places])
+        )
+        if not len(doubts):
+            return
+        calls = self.nucleotides(part.contig).calls
+        consensus = calls.where((calls.table["kind"] == Kind.MUT) & (calls.table["fraction"] >= MAJORITY))
+        kinds = 3 * doubts.table["allele"] + doubts.table["position"] % 3
+        for kind in np.unique(kinds):  # so that a codon has one at a time
+            tried = doubts.where(kinds == kind)
+            changed = Calls.joined(
+                [tried, consensus.where(~np.isin(consensus.table["position"], tried.table["position"]))]
+            )
+            changed = Calls(changed.table.copy(), ()).canonical()
+            changed.table["fraction"] = 1
+            found = translated(self._annotation, ContigSample(proteome, changed, intervals.NONE), MAJORITY).calls
+            at = found.table["position"]
+            is_tried = np.isin(proteome.positions[at], tried.table["position"]).any(axis=1)
+            yield from found.where(is_tried & np.isin(at, places)).on(part.contig)
 
     def changes(self, contig: str) -> Iterator[Call]:
         """Each change from the reference, in the places of the proteome."""

@@ -13,7 +13,7 @@ from libc.string cimport memcpy, memset
 from mutstore.reads._buffers cimport DELETED, SILENT, Buffer, emit, extend
 from mutstore.reads._codons cimport CodonCounter
 from mutstore.reads._events cimport Event
-from mutstore.reads._flags cimport REVERSE, SUPPLEMENTARY
+from mutstore.reads._flags cimport PAIRED, REVERSE, SUPPLEMENTARY
 from mutstore.reads._records cimport (
     DELETION, HARD_CLIP, INSERTION, SKIP, SOFT_CLIP, Record, is_aligned, moves_on_read, word
 )
@@ -216,17 +216,18 @@ cdef class _Counter:
         return self.close_exon(read, max(exon_start, low), min(position, high))
 
     cdef int note_ends(self, const Record* row, const int64_t* bounds) except -1 nogil:
-        """Those that no primer has masked."""
+        """Those that no primer has masked. `shift` is 1 where a lone read stops, since its fragment may go on."""
+        cdef bint is_lone = not row.flag & PAIRED, is_reverse = (row.flag & REVERSE) != 0
         cdef bint is_long = bounds[3] - bounds[2] >= SHORTEST_AMPLICON and not row.flag & SUPPLEMENTARY
         if not row.operations or row.start < self.origin or row.stop > self.end or row.start >= row.stop:
             return 0
         if bounds[0] == row.start:
             if is_long and bounds[2] == row.start:
-                emit(&self.ends, Event(row.start, 0, LEFT_END, 0, 1))
+                emit(&self.ends, Event(row.start, 0, LEFT_END, is_lone and is_reverse, 1))
             self.note_clip(row, False)
         if bounds[1] == row.stop:
             if is_long and bounds[3] == row.stop:
-                emit(&self.ends, Event(row.stop - 1, 0, RIGHT_END, 0, 1))
+                emit(&self.ends, Event(row.stop - 1, 0, RIGHT_END, is_lone and not is_reverse, 1))
             self.note_clip(row, True)
         return 0
 

@@ -135,7 +135,7 @@ def _regions(
         for contig, sample in sorted(key for key in piles if key[0] <= reached):
             name = str(rules.contigs[contig])
             for pileup in piles[contig, sample].advance(position if contig == reached else NO_PLACE):
-                yield sample, name, judged(rules.reference, name, pileup, thresholds)
+                yield sample, name, judged(rules.reference, name, pileup, thresholds, contig in rules.primers)
             if contig < reached:
                 del piles[contig, sample]
                 yield sample, name, None

@@ -62,14 +62,14 @@ class _Verdicts(NamedTuple):
     is_doubt: NDArray[np.bool_]
 
 
-def judged(reference: Reference, contig: str, pileup: Pileup, thresholds: Thresholds) -> Called:
+def judged(reference: Reference, contig: str, pileup: Pileup, thresholds: Thresholds, has_primers: bool) -> Called:
     region = _Region(reference, contig, pileup, thresholds)
     substitutions, indels = region.substitutions(), region.indels()
     calls = Calls.joined([substitutions[0], indels[0]])
     strands = np.concatenate([substitutions[1], indels[1]]).astype(np.int32)
     piles, unsure = None, [substitutions[2], indels[2]]
     if thresholds.tells_errors:
-        ends = ReadEnds(pileup.ends, pileup.depth, region.origin, reference.lengths[contig])
+        ends = ReadEnds(pileup.ends, pileup.depth, region.origin, reference.lengths[contig], has_primers)
         misaligned = region.misaligned(ends)
         piles, unsure = ends.piles, [*unsure, region.unspanned(), region.lost(ends), misaligned]
         if len(misaligned):
@@ -122,6 +122,9 @@ class _Region:
         strands = np.column_stack([np.bincount(rows, reads, len(alleles))[tested] for reads in strands_of(events)])
         alleles, counts, depths = alleles[tested], counts[tested], depths[tested]
         verdicts, positions = self._verdicts(counts, depths, surprises), (alleles >> 2) + self.origin + 1
+        # A called base counts as read, and would make the sample lack a sizeable allele that is unsure beside it.
+        is_open = np.isin(positions, positions[verdicts.is_unsure & (counts >= _SIZEABLE * depths)])
+        verdicts = verdicts._replace(is_real=verdicts.is_real & ~is_open, is_call=verdicts.is_call & ~is_open)
         self._real = alleles[verdicts.is_real]
         np.add.at(self._changed, self._real >> 2, counts[verdicts.is_real].astype(np.int64))
         every = Calls.substitutions(positions, _LETTERS[alleles & 3], counts / np.maximum(depths, 1), depths)
@@ -222,9 +225,11 @@ class _Region:
         lesser = is_real.copy()
         lesser[rows[events["count"][rows] == most[groups]]] = False
         counts = events["count"][lesser]
-        is_real[lesser] = (counts > 1) & (
-            self._errors.surprise_in_codon(positions[lesser], counts, depths[lesser]) >= self._least
-        )
+        # Only a codon with several changes has such triplets, so far fewer are tested than bases.
+        with_several = len(np.unique(codons[is_real & (changed.sum(axis=1) > 1)]))
+        surprises = self._errors.surprise_in_codon(positions[lesser], counts, depths[lesser])
+        verdicts = self._verdicts(counts, depths[lesser], surprises)
+        is_real[lesser] = (counts > 1) & ((surprises >= least_surprise(2 * with_several + 1)) | verdicts.is_unsure)
         return np.asarray(is_real)
 
     def _verdicts(self, counts: NDArray[Any], depths: NDArray[Any], surprises: Floats) -> _Verdicts:

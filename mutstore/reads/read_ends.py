@@ -20,6 +20,8 @@ _TALL_PILE, _LOW_PILE = 0.2, 0.02  # of the depth there
 _AROUND, _TIMES_AROUND = 50, 5  # a low pile must stand out from the ends within so many bases
 _SHARE_IN_PILES = 0.25  # of all ends, in an amplicon library; it may have been fragmented since
 _LONE_AMPLICON = 200  # ends
+_SHARE_ALIKE = 0.8  # of a pile's ends, for the pile to be of their kind
+_SHARE_WITH_ADAPTERS = 0.48  # of the ends in piles; just under half, since only one end of each read may have one
 _SHARE_LOST = 0.2
 _CLIP_VARIANCE = 0.2
 _SHARE_BROKEN = 0.05  # of the depth, since only some of the reads with a long indel are clipped at it
@@ -32,6 +34,7 @@ class Piles(NamedTuple):
 
     left: NDArray[np.int64]
     right: NDArray[np.int64]
+    stops: NDArray[np.int64]  # those of either side at which unpaired reads only stop, as reads of one length do
     ends: int
     in_tall_piles: int
     trimmed: int  # ends in those piles from which a primer was cut
@@ -41,37 +44,60 @@ class Piles(NamedTuple):
         return self.in_tall_piles > _SHARE_IN_PILES * self.ends
 
 
-class ReadEnds:
-    """Of one region, which begins at `origin` on a contig of this `length`."""
+class _Side(NamedTuple):
+    """The piles of left ends, or of right ones."""
 
-    def __init__(self, events: Events, depth: NDArray[np.uint32], origin: int, length: int) -> None:
-        self._depth = depth
-        positions = events["left"].astype(np.int64) - origin
+    places: NDArray[np.int64]
+    piled: NDArray[np.int64]  # the ends at each
+    stops: NDArray[np.int64]
+    near_tall: NDArray[np.bool_]  # for each position
+    ends: int
+    in_tall_piles: int
+
+
+class ReadEnds:
+    """Of one region, which begins at `origin` on a contig of this `length`. Ends inside known primers are not here."""
+
+    def __init__(self, events: Events, depth: NDArray[np.uint32], origin: int, length: int, has_primers: bool) -> None:
+        self._depth, self._origin, self._has_primers = depth, origin, has_primers
         # Reads that hang over a contig's end all stop there.
-        inside = (events["left"] > _SCATTER) & (events["left"] < length - 1 - _SCATTER)
-        self._positions, self._kinds, self._counts = (
-            positions[inside],
-            events["allele"][inside],
-            events["count"][inside],
+        events = events.compress((events["left"] > _SCATTER) & (events["left"] < length - 1 - _SCATTER))
+        self._positions, self._kinds = events["left"].astype(np.int64) - origin, events["allele"]
+        self._counts, self._are_stops = events["count"], events["shift"] > 0
+        self._has_clips = np.isin(self._kinds, (LEFT_CLIP, RIGHT_CLIP)).any()
+
+        sides = {LEFT_CLIP: self._side(LEFT_END), RIGHT_CLIP: self._side(RIGHT_END)}
+        in_tall_piles = sum(side.in_tall_piles for side in sides.values())
+        clipped = sum(int(self._along(kind)[side.near_tall].sum()) for kind, side in sides.items() if self._has_clips)
+        # Where amplicons have no adapters on, a pile of clipped reads is none of their ends: an indel cut them short.
+        self._cut_short, piles = {kind: np.zeros(len(depth), bool) for kind in sides}, []
+        for kind, side in sides.items():
+            if self._has_clips and len(side.places) and clipped < _SHARE_WITH_ADAPTERS * in_tall_piles:
+                is_cut = _within(self._along(kind), _SCATTER)[side.places] >= _SHARE_ALIKE * side.piled
+                self._cut_short[kind] = _near(side.places[is_cut], len(depth), _SCATTER)
+            piles.append(side.places[~self._cut_short[kind][side.places]] + origin)
+        left, right = sides.values()
+        trimmed = int(
+            self._counts[(self._kinds == TRIMMED) & (left.near_tall | right.near_tall)[self._positions]].sum()
         )
-        sides, ends, tall = [], 0, np.zeros(len(depth), bool)
-        in_tall_piles = 0
-        for kind in (LEFT_END, RIGHT_END):
-            counts = self._along(kind)
-            piled = _within(counts, _SCATTER)
-            places = np.flatnonzero((piled >= _LEAST_PILE) & (counts > 0))
-            # Fragments that end here may be too poor at their first base to count in the depth.
-            shares = piled[places] / np.maximum(depth[places], piled[places])
-            around = (_within(counts, _AROUND)[places] - piled[places]) * (2 * _SCATTER + 1) / (2 * _AROUND)
-            stands_out = (piled[places] >= _TIMES_AROUND * around) & (counts[places] >= piled[places] / 4)
-            sides.append(places[stands_out & (shares >= _LOW_PILE)] + origin)
-            is_tall = np.zeros(len(depth), np.int32)
-            is_tall[places[stands_out & (shares >= _TALL_PILE)]] = 1
-            near = _within(is_tall, _SCATTER) > 0
-            ends, in_tall_piles, tall = ends + int(counts.sum()), in_tall_piles + int(counts[near].sum()), tall | near
-        trimmed = int(self._counts[(self._kinds == TRIMMED) & tall[self._positions]].sum())
-        self.piles = Piles(sides[0], sides[1], ends, in_tall_piles, trimmed)
-        self._origin, self._has_clips = origin, np.isin(self._kinds, (LEFT_CLIP, RIGHT_CLIP)).any()
+        stops = np.concatenate([left.stops, right.stops]) + origin
+        self.piles = Piles(piles[0], piles[1], stops, left.ends + right.ends, in_tall_piles, trimmed)
+
+    def _side(self, kind: int) -> _Side:
+        counts = self._along(kind)
+        piled = _within(counts, _SCATTER)
+        places = np.flatnonzero((piled >= _LEAST_PILE) & (counts > 0))
+        # Fragments that end here may be too poor at their first base to count in the depth.
+        shares = piled[places] / np.maximum(self._depth[places], piled[places])
+        around = (_within(counts, _AROUND)[places] - piled[places]) * (2 * _SCATTER + 1) / (2 * _AROUND)
+        stands_out = (piled[places] >= _TIMES_AROUND * around) & (counts[places] >= piled[places] / 4)
+        near_tall = _near(places[stands_out & (shares >= _TALL_PILE)], len(counts), _SCATTER)
+        stops = places = places[stands_out & (shares >= _LOW_PILE)]
+        if len(places):
+            stops = places[
+                _within(self._along(kind, only_stops=True), _SCATTER)[places] >= _SHARE_ALIKE * piled[places]
+            ]
+        return _Side(places, piled[places], stops, near_tall, int(counts.sum()), int(counts[near_tall].sum()))
 
     def lost(self, least_surprise: float) -> NDArray[np.int64]:
         """The positions of the region that a fifth more reads than usual would have reached, had they not been clipped.
@@ -115,12 +141,13 @@ class ReadEnds:
         """The clips at each position, of those that point left (-1) and right (1)."""
         for kind, piles, way in ((LEFT_CLIP, self.piles.left, -1), (RIGHT_CLIP, self.piles.right, 1)):
             counts = self._along(kind)
-            if self.piles.are_amplicons:  # what is clipped from their ends is adapters
-                counts[_within(np.bincount(piles - self._origin, minlength=len(counts)), PRIMER_LENGTH) > 0] = 0
+            if self.piles.are_amplicons and not self._has_primers:  # what is clipped from their ends is adapters
+                at_ends = _near(piles - self._origin, len(counts), PRIMER_LENGTH)
+                counts[at_ends & ~self._cut_short[kind]] = 0
             yield counts, way
 
-    def _along(self, kind: int) -> NDArray[np.int64]:
-        chosen = self._kinds == kind
+    def _along(self, kind: int, only_stops: bool = False) -> NDArray[np.int64]:
+        chosen = (self._kinds == kind) & (self._are_stops | (not only_stops))
         return np.bincount(self._positions[chosen], self._counts[chosen], len(self._depth)).astype(np.int64)
 
 
@@ -130,31 +157,38 @@ def _within(counts: NDArray[np.integer], reach: int) -> NDArray[np.int64]:
     return np.asarray(sums[2 * reach + 1 :] - sums[: len(counts)])
 
 
+def _near(places: NDArray[np.int64], length: int, reach: int) -> NDArray[np.bool_]:
+    is_near = np.zeros(length, bool)
+    is_near[np.clip(places[:, None] + np.arange(-reach, reach + 1), 0, length - 1)] = True
+    return is_near
+
+
 def inferred_primers(regions: list[tuple[int, str, Piles]]) -> dict[str, Primers]:
     """Given each sample's piles on each contig: the primers of those that are amplicons, and still have them."""
     by_sample = defaultdict(list)
     for sample, contig, piles in regions:
         by_sample[sample].append((contig, piles))
-    sides: defaultdict[str, tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
+    sides: defaultdict[str, tuple[set[int], ...]] = defaultdict(lambda: (set(), set(), set()))
     for parts in by_sample.values():
-        ends, piled, trimmed = np.sum([piles[2:] for _, piles in parts], axis=0).tolist()
+        ends, piled, trimmed = np.sum([piles[3:] for _, piles in parts], axis=0).tolist()
         amplicons = sum(np.count_nonzero(np.diff(piles.left, prepend=-_AROUND) > _SCATTER) for _, piles in parts)
         if piled > _SHARE_IN_PILES * ends and 4 * trimmed < piled and (amplicons > 1 or piled >= _LONE_AMPLICON):
             for contig, piles in parts:
                 sides[contig][0].update(piles.left.tolist())
-                sides[contig][1].update((piles.right + 1).tolist())
-    return {contig: _primers(sorted(left), sorted(right)) for contig, (left, right) in sides.items() if left or right}
+                sides[contig][1].update(piles.right.tolist())
+                sides[contig][2].update(piles.stops.tolist())
+    return {contig: _primers(*piles) for contig, piles in sides.items() if any(piles)}
 
 
-def _primers(starts: list[int], stops: list[int]) -> Primers:
+def _primers(firsts: set[int], lasts: set[int], stops: set[int]) -> Primers:
     """Tiled amplicons overlap by at least both their primers, so neither is longer than half the overlap."""
 
-    def lengths(ends: NDArray[np.int64], facing: NDArray[np.int64]) -> list[int]:
-        following = np.append(facing, 1 << 40)[facing.searchsorted(ends, "right")]
-        return list(np.minimum((following - ends) // 2, PRIMER_LENGTH).tolist())
+    def lengths(ends: set[int], facing: set[int], way: int) -> Iterator[tuple[int, int]]:
+        own, others = way * np.array(list(ends), np.int64), np.sort(way * np.array(list(facing - stops), np.int64))
+        overlaps = np.append(others, 1 << 40)[others.searchsorted(own)] - own + 1
+        return zip(ends, np.minimum(overlaps // 2, PRIMER_LENGTH).tolist(), strict=True)
 
-    left, right = np.array(starts, np.int64), np.array(stops, np.int64)
     return Primers.of(
-        [(start, start + size) for start, size in zip(starts, lengths(left, right), strict=True)],
-        [(stop - size, stop) for stop, size in zip(stops, lengths(-right, -left[::-1]), strict=True)],
+        sorted((first, first + size) for first, size in lengths(firsts, lasts, 1)),
+        sorted((last + 1 - size, last + 1) for last, size in lengths(lasts, firsts, -1)),
     )

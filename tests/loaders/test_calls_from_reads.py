@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from itertools import product
 
 import numpy as np
@@ -165,7 +166,7 @@ def test_amplicons_that_were_trimmed_and_shotgun_reads_are_counted_whole(tmp_pat
 
 def test_amplicons_whose_primers_were_cut_off_get_no_gaps(sample_of):
     """Nothing tells them from untrimmed ones, and they overlap by only 20 bases."""
-    reads = [read_of(GENOME, start, "320M") for start in range(101, 2500, 300) for _ in range(20)]
+    reads = [read_of(GENOME, start, "320M", flag=f) for start in range(101, 2500, 300) for f in (0, 16) * 10]
     assert sample_of(reads).unread() == [(1, 130), (2491, 3000)]
 
 
@@ -187,6 +188,76 @@ def test_a_deletion_beside_a_primer_is_not_read_as_the_reference(
     sample = sample_of(reads, **{"primers": bed} if with_primers else {})
     assert any(start <= deleted[0] and deleted[1] <= stop for start, stop in sample.unread())
     assert not any(start <= 150 <= stop for start, stop in sample.unread())
+
+
+def fastq_of(path, reads):
+    path.write_text("".join(f"@r{n}\n{bases}\n+\n{'F' * len(bases)}\n" for n, bases in enumerate(reads)))
+    return path
+
+
+def covered(store, name, **options):
+    return sum(row["covered"] for row in store.frequency(name, **options))
+
+
+def turned(bases):
+    return bases[::-1].translate(str.maketrans("ACGT", "TGCA"))
+
+
+@pytest.mark.parametrize("with_primers", [False, True])
+@pytest.mark.parametrize(("size", "past_primer", "share"), [(72, 12, 0.9), (72, 12, 0.3), (45, 6, 0.6), (30, 3, 0.6)])
+def test_a_long_deletion_near_a_primer_is_never_absent(tmp_path, size, past_primer, share, with_primers):
+    before = 324 + past_primer
+    fragments = [GENOME[300:before] + GENOME[before + size * (n < 200 * share) : 800] for n in range(200)]
+    first = fastq_of(tmp_path / "s_R1.fastq", [bases[:250] for bases in fragments])
+    second = fastq_of(tmp_path / "s_R2.fastq", [turned(bases)[:250] for bases in fragments])
+    (bed := tmp_path / "p.bed").write_text("c\t300\t324\tA_LEFT\nc\t776\t800\tA_RIGHT\n")
+    with new_store(tmp_path / "a.db", tmp_path, {"c": GENOME}) as store:
+        store.load(first, second, workers=1, **{"primers": bed} if with_primers else {})
+        (row,) = store.frequency(f"del_{before + 1}-{before + size}", include_mixed=True)
+        assert row["count"] == row["covered"]
+        assert covered(store, substitution(600, GENOME)) == 1
+
+
+@pytest.mark.parametrize(("both_ways", "expected"), [(True, [1]), (False, [])])
+def test_where_single_reads_stop_is_not_taken_for_the_next_amplicon(tmp_path, both_ways, expected):
+    """Reads of 250 bases stop 10 bases into the next amplicon's primer, which hides a change."""
+    changed, spans = mutated(595, genome=GENOME), [(start, start + 340) for start in range(100, 2600, 240)]
+    fragments = [
+        GENOME[a : a + 24] + changed[a + 24 : z - 24] + GENOME[z - 24 : z] for a, z in spans for _ in range(60)
+    ]
+    reads = [(turned(bases) if both_ways and n % 2 else bases)[:250] for n, bases in enumerate(fragments)]
+    with new_store(tmp_path / "a.db", tmp_path, {"c": GENOME}) as store:
+        store.load(fastq_of(tmp_path / "s.fastq", reads), workers=1)
+        assert [call["fraction"] for call in store.show("s")["mutations"]] == expected
+        assert covered(store, substitution(595, GENOME)) == len(expected)
+
+
+@pytest.mark.parametrize(
+    ("codons", "quality", "name", "options"),
+    [
+        ({"AAG": 9, "AAC": 3}, 20, "G:K101N", {"include_mixed": True}),  # beside a silent change
+        ({"AAG": 9, "AAC": 3}, 20, "A303C", {"include_mixed": True}),
+        ({"CGA": 6, "CAA": 4}, 16, "G:K101Q", {"include_mixed": True}),  # on the way back from two changes
+        ({"CGA": 24, "CAA": 6}, 16, "G:K101Q", {"min_fraction": 0.2}),
+        ({"AGA": 186, "AGC": 14}, 14, "G:K101S", {"min_fraction": 0.05}),  # a doubt in a changed codon
+    ],
+)
+def test_a_minority_beside_another_change_is_never_absent(tmp_path, codons, quality, name, options):
+    genome, triplets = GENOME[:300] + "AAA" + GENOME[303:], list(Counter(codons).elements())
+    reads = [
+        read_of(genome, 270 + n % 20, "80M", changes=dict(enumerate(triplet, 301)), flag=16 * (n % 2))
+        for n, triplet in enumerate(triplets)
+    ]
+    reads += [read for read in shotgun(len(triplets), error_rate=10 ** (-quality / 10)) if read.position > 400]
+    reads = [read._replace(qualities=chr(33 + quality) * len(read.bases)) for read in reads]
+    (genes := tmp_path / "g.gff3").write_text("##gff-version 3\nc\t.\tCDS\t1\t2997\t.\t+\t0\tID=G\n")
+    with new_store(tmp_path / "a.db", tmp_path, {"c": genome}) as store:
+        store.annotate(genes)
+        store.load(write_bam(tmp_path / "a.bam", REFERENCE.lengths, reads), workers=1)
+        (row,) = store.frequency(name, **options)
+        assert row["count"] == row["covered"]
+        if "AGA" in codons:
+            assert [covered(store, other, **options) for other in ("G:K101R", "G:K101E")] == [1, 1]
 
 
 def test_where_many_reads_are_clipped_the_site_is_unread(sample_of):
