@@ -1,5 +1,6 @@
 import itertools
 import os
+import signal
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -30,6 +31,8 @@ _keyspaces = (f"test_{os.getpid()}_{number}" for number in itertools.count())
 def pytest_configure(config):
     """The workers of a parallel run share one node. The first that needs it starts it, and their parent stops it."""
     if not hasattr(config, "workerinput"):
+        # A shell's background job ignores Ctrl-C, and so would each command under test.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         folder = tempfile.TemporaryDirectory(prefix="mutstore-test-node-")
         os.environ[_NODE_FOLDER] = folder.name
         config.add_cleanup(folder.cleanup)

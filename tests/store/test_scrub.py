@@ -3,6 +3,7 @@
 import re
 import shlex
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -49,7 +50,9 @@ def filled(node, folder, settings):
         store.withdraw(NAME, reason="consent")
         store.cql(f"DELETE FROM samples WHERE name = '{NAME}' AND ticket = 0")
         store.cql(f"SELECT * FROM samples WHERE name = '{NAME}'")
-    holding = " ".join(files_holding(node.folder, NAME))
+    deadline = time.monotonic() + 30  # the key cache is saved on a timer
+    while "saved_caches" not in (holding := " ".join(files_holding(node.folder, NAME))) and time.monotonic() < deadline:
+        time.sleep(0.2)
     for kind in r"samples-\S+-Data", r"paxos-\S+-Data", "snapshots", "commitlog", "saved_caches", "cassandra.log":
         assert re.search(kind, holding), holding
     return address

@@ -116,5 +116,7 @@ def test_a_purge_redraws_the_whole_page(tab, store, control):
     store.purge(FIRST[0], reason="consent withdrawn")
     tab.follow(page.locator(f"#frequency {control}").first.click)
     expect(page.locator("#older")).to_contain_text("purged")
+    for panel in ("frequency", "point"):
+        page.locator(f'#{panel}[data-state="ready"]').wait_for()
     assert [row["count"] for row in tab.rows("frequency")] == ["29"]
     assert names(tab, "point") == FIRST[1:21]

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import mutstore
-from tests.builders import run
+from tests.builders import mutated, new_store, run, write_fasta
 from tests.subset.jobs import run_job
 from tests.subset.stored import _no_worker_starts, finished  # noqa: F401
 from tests.web.browsing import Explorer
@@ -79,6 +79,7 @@ def download(tab, job):
 
 
 def new_token(tab, name, *options):
+    name = f"{name}-{tab.page.context.browser.browser_type.name}"  # the browsers share a store
     return run("token", "add", name, *options, "--store", tab.store).stdout.strip()
 
 
@@ -232,13 +233,22 @@ def test_a_reader_can_give_another_token_and_keeps_the_form(visitor):
     expect(row_of(visitor, submit(visitor))).to_contain_text("writer", timeout=PATIENCE)
 
 
-def test_a_tables_download_after_the_sign_in_has_ended_leads_to_signing_in(visitor):
-    page, saved = visitor.page, []
-    visitor.open("/versions")
-    sign_in(visitor, new_token(visitor, f"reader-{page.context.browser.browser_type.name}"))
-    page.on("download", lambda file: saved.append(file))
-    page.context.clear_cookies()
-    page.get_by_role("link", name="as CSV").first.click()
-    visitor.follow(page.get_by_text("Sign in again").first.click)
-    expect(page.get_by_label("Token", exact=True)).to_be_visible()
-    assert not saved
+def test_a_tables_download_after_the_sign_in_has_ended_leads_to_signing_in(browser, tmp_path):
+    with new_store(address := str(tmp_path / "a.db"), tmp_path) as store:
+        store.load(write_fasta(tmp_path / "a.fasta", {"a": mutated(100)}))
+    run("token", "add", "first", "--store", address)
+    with (
+        serving(address, "--no-worker", "--require-token") as url,
+        browser.new_context() as context,
+        Explorer(context, url, address) as visitor,
+    ):
+        page, saved, visitor.refusals = visitor.page, [], {401}
+        visitor.open("/versions")
+        sign_in(visitor, new_token(visitor, "saver"))
+        page.on("download", lambda file: saved.append(file))
+        (link := page.get_by_role("link", name="as CSV").first).wait_for()
+        page.context.clear_cookies()
+        link.click()
+        visitor.follow(page.get_by_text("Sign in again").first.click)
+        expect(page.get_by_label("Token", exact=True)).to_be_visible()
+        assert not saved
