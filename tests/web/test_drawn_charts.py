@@ -490,20 +490,20 @@ def test_where_a_genome_was_read(visitor, truth):
 
 @pytest.mark.long
 def test_depth_of_reads(context, real_server, real_store):
-    """Judged by samtools. The page is of one sample, so its line leads nowhere."""
+    """Judged by samtools, between two primers. The page is of one sample, so its line leads nowhere."""
     reads = real_data("sars2-nanopore-amplicon/sars-cov-2_v5.3.2.bam")
     counted = subprocess.run(
         [program("samtools"), "depth", "-aa", "-J", "-q13", reads], capture_output=True, check=True
     )
     depths = [0, *(int(line.split()[2]) for line in counted.stdout.splitlines())]
     with Visitor(context[0], (real_server, real_store), touch=context[1]) as visitor:
-        chart = visitor.chart("depth", "/sample", name=READS_SAMPLE, region="21901-22200")
+        chart = visitor.chart("depth", "/sample", name=READS_SAMPLE, region="21971-22150")
     (line,) = chart.marks("line")
     across, down = chart.axes_of(line)
     assert (across.title, down.title) == ("Position", "Mean depth")
-    assert len(set(depths[21901:22201])) > 5
+    assert len(set(depths[21971:22151])) > 5
     xs, ys = np.transpose(line.corners)
-    for position in range(21901, 22201):
+    for position in range(21971, 22151):
         steps = abs(xs - across.place(position)) <= TOLERANCE
         assert (abs(ys[steps] - down.place(depths[position])) <= TOLERANCE).any(), position
 
