@@ -12,6 +12,7 @@ import psutil
 
 from mutstore.engine.progress import Progress
 from mutstore.errors import StoreError
+from mutstore.store.cassandra.timeuuid import timestamp_of_now
 from mutstore.store.protocol import Head, Store, Version
 
 HEARTBEAT_SECONDS = 5.0
@@ -53,6 +54,10 @@ class Lease:
         ticket = self.head.last_ticket + 1
         self.change(last_ticket=ticket, pending_ticket=ticket if pending else self.head.pending_ticket)
         return ticket
+
+    def outrank_edits(self) -> None:
+        """For a store with timestamps. An edit by hand has the time of day for one, and beats every smaller ticket."""
+        self.change(last_ticket=max(self.head.last_ticket, timestamp_of_now()))
 
     def change(self, *versions: Version, **fields: int | str) -> None:
         with self._changing:

@@ -24,6 +24,7 @@ from mutstore.store.lease import Lease, LeaseLostError
 from mutstore.store.protocol import Change, Shelf, Store, Version
 from mutstore.store.records import ChunkKey, SampleRecord, StoredPiece, placed
 from mutstore.store.rows import delete_remaining_rows, delete_rows_of, rows_of
+from mutstore.store.scans import scans_of
 from mutstore.store.settings import Settings
 from mutstore.store.snapshot import Snapshot, in_groups, refuse_switching
 from mutstore.store.upgrading import upgrade
@@ -202,7 +203,12 @@ def settle(store: Store, settings: Settings, lease: Lease, progress: Progress) -
     # The ticket comes first: a task that is still staging has then either listed its samples, or will see it is late.
     ticket = lease.next_ticket()
     if committed and committed.purged:
-        erase(Snapshot(store, settings, progress=progress), ticket)
+        snapshot = Snapshot(store, settings, progress=progress)
+        records = chain.from_iterable(map(store.read_records, in_groups(list(snapshot.being_purged))))
+        if scans_of(store).has_timestamps and not all(record.is_as_written for record in records):
+            lease.outrank_edits()
+            ticket = lease.next_ticket()
+        erase(snapshot, ticket)
     elif changes := [change for change in store.read_changes(pending) if change.retired_id or not committed]:
         changes.sort(key=lambda change: (committed and change.previous_id) or change.id)
         with progress.task("Clearing replaced rows" if committed else "Clearing an unfinished write") as advance:

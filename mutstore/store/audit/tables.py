@@ -8,7 +8,6 @@ from mutstore.genome.dates import Precision
 from mutstore.store.audit.findings import RESTORE, Findings
 from mutstore.store.audit.history import HistoryAudit
 from mutstore.store.audit.rows import RowAudit
-from mutstore.store.cassandra.timeuuid import timestamp_of_now
 from mutstore.store.integrity import annotations_of, damaged_annotations, reference_is_sound
 from mutstore.store.lease import Lease
 from mutstore.store.protocol import Listed, Shelf
@@ -55,8 +54,7 @@ class Audit:
         """The lease must have been held since before the check."""
         store, scratch = self._snapshot.store, self._scratch
         if self._scans.has_timestamps:
-            # A write made by hand has the time of day for its timestamp, and outranks every smaller ticket.
-            lease.change(last_ticket=max(lease.head.last_ticket, timestamp_of_now()))
+            lease.outrank_edits()
         ticket = lease.next_ticket()
         self._rows.mend_dropping(ticket)
         self._scans.drop_shelves(ticket, self._extra_shelves if self._history.is_sound else ())
