@@ -154,10 +154,14 @@ class Bcftools:
             raise MutstoreError("the job was stopped")
         if started > self._deadline:
             raise self._over("time")
-        with suppress(psutil.Error):  # a step has just ended
+        memory = 0
+        with suppress(psutil.Error):
             child = psutil.Process(self._child.pid)
-            if sum(own.memory_info().rss for own in [child, *child.children()]) > self._limits.memory:
-                raise self._over("memory")
+            for own in [child, *child.children()]:
+                with suppress(psutil.Error):  # a step has just ended, and the others still count
+                    memory += own.memory_info().rss
+        if memory > self._limits.memory:
+            raise self._over("memory")
         with suppress(FileNotFoundError):  # one of pysam's passing files
             if sum(entry.stat().st_size for entry in os.scandir(self.folder)) > self._limits.disk:
                 raise self._over("disk")

@@ -43,7 +43,7 @@ def is_alive(process):
 
 
 @pytest.mark.parametrize(
-    ("kind", "limits"), [("time", Limits(seconds=0)), ("memory", Limits(memory=10**6)), ("disk", Limits(disk=5000))]
+    ("kind", "limits"), [("time", Limits(seconds=0)), ("memory", Limits(memory=1000)), ("disk", Limits(disk=5000))]
 )
 def test_a_limit_ends_a_job(tmp_path, kind, limits):
     project = Project.new(tmp_path / "store.db", tmp_path)

@@ -7,7 +7,7 @@ network file system, and a reader writes nothing. In return a commit waits for r
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -157,5 +157,8 @@ class StoreFile:
         return stamp is not None and stamp != self._stamp()
 
     def _stamp(self) -> object:
-        files = (Path(f"{self.path.resolve()}{suffix}") for suffix in ("", "-wal", "-journal"))
-        return [(status.st_mtime_ns, status.st_size) for file in files if file.exists() and (status := file.stat())]
+        statuses = []
+        for suffix in ("", "-wal", "-journal"):
+            with suppress(FileNotFoundError):  # another writer's journal can go at any moment
+                statuses.append(Path(f"{self.path.resolve()}{suffix}").stat())
+        return [(status.st_mtime_ns, status.st_size) for status in statuses]
