@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-KERNELS := $(wildcard mutstore/*/*.pyx mutstore/*/*/*.pyx mutstore/*/*.pxd mutstore/*/*/*.pxd)
+KERNELS := $(shell find mutstore -name "*.pyx" -o -name "*.pxd")
 
 .PHONY: demo test lint test-short test-long faults pins picture benchmarks fuzz clean
 

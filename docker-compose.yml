@@ -6,7 +6,7 @@
 # For three nodes, first put these two lines in the file .env, and run: docker compose up --wait cassandra-3
 # COMPOSE_PROFILES=cluster
 # MUTSTORE_HOSTS=cassandra,cassandra-2,cassandra-3
-x-scripts: &scripts ./mutstore/store/node:/mutstore:ro
+x-scripts: &scripts ./mutstore/admin/node:/mutstore:ro
 
 x-node: &node
   image: cassandra:5.0.9 # the version that mutstore's additions are compiled for

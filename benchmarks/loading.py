@@ -9,10 +9,10 @@ from tempfile import mkdtemp
 
 import mutstore
 from benchmarks.measure import MUTSTORE, Cost, compare, run, simulated
+from mutstore.admin.node.local import PERIODIC_SYNC, LocalNode, free_port
 from mutstore.formats.fasta import read_fasta
 from mutstore.store.address import parse_address
 from mutstore.store.cassandra.store import CassandraStore
-from mutstore.store.node.local import PERIODIC_SYNC, LocalNode, free_port
 
 _BASELINE_ROWS = 150_000
 _TABLES = ["mutations", "unread", "samples_by_date", "mutations_by_region", "samples", "changes"]

@@ -7,8 +7,8 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
+from mutstore.admin.node.java import find_java
 from mutstore.formats.finished import finished_folder
-from mutstore.store.node.java import find_java
 
 VERSION = "3.5.0"
 # Only what MarkDuplicates loads. Picard's other dependencies are mostly clients for cloud storage.

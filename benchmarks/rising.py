@@ -17,7 +17,7 @@ import numpy as np
 import mutstore
 from benchmarks.make_cohort import OTHER_BASES
 from benchmarks.measure import MUTSTORE, run, simulated
-from mutstore.query.index.index import index_of
+from mutstore.query.sources.index.index import index_of
 
 Rows = list[dict[str, str]]
 

@@ -13,10 +13,10 @@ import pysam
 
 from benchmarks.loading import count_rows
 from benchmarks.measure import MUTSTORE, genome, run, simulated
+from mutstore.admin.node.java import cassandra_jars, find_java
+from mutstore.admin.node.local import PERIODIC_SYNC, LocalNode, free_port
 from mutstore.store.address import parse_address
 from mutstore.store.cassandra.store import CassandraStore
-from mutstore.store.node.java import cassandra_jars, find_java
-from mutstore.store.node.local import PERIODIC_SYNC, LocalNode, free_port
 
 Case = tuple[str, list[object], list[object]]  # a keyspace, and the words for its init and its load
 Tables = dict[str, dict[str, str]]  # nodetool's figures for each table

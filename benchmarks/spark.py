@@ -10,10 +10,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.measure import MUTSTORE, Cost, compare, genome, run, simulated
-from mutstore.stages.opening import open_stage
-from mutstore.stages.run import new_run
-from mutstore.stages.writing import write_reads
-from mutstore.store.node.local import PERIODIC_SYNC, LocalNode, free_port
+from mutstore.admin.node.local import PERIODIC_SYNC, LocalNode, free_port
+from mutstore.reads.tools.opening import open_stage
+from mutstore.reads.tools.run import new_run
+from mutstore.reads.tools.writing import write_reads
 from tests.spark_cluster import settings_in, standalone
 
 _SETTINGS = """

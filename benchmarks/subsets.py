@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.measure import MUTSTORE, compare, run, simulated
+from mutstore.files.dimensions import read_descriptions, source_files
+from mutstore.files.fetching import fetch_vcf
 from mutstore.store.address import parse_address
 from mutstore.store.connect import connect
-from mutstore.subset.dimensions import read_descriptions, source_files
-from mutstore.subset.fetching import fetch_vcf
 from mutstore.subset.plan import Region
 
 _NAMES = ",".join(f"S{number:05}" for number in range(0, 1000, 10))
@@ -23,7 +23,7 @@ def subsets(data: Path, scratch: Path, rounds: int) -> None:
 
 def subsets_on_cassandra(data: Path, scratch: Path, rounds: int) -> None:
     """The same, from a Cassandra node on this machine."""
-    from mutstore.store.node.local import LocalNode, free_port
+    from mutstore.admin.node.local import LocalNode, free_port
 
     node = LocalNode(scratch / "node")
     try:

@@ -16,20 +16,20 @@ from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.loaders.contract import Finding, Found, Job, Note, Rejected
 from mutstore.loaders.executors import on_this_machine
 from mutstore.loaders.far.telling import Far, far_share
-from mutstore.raw.drafting import LARGEST_REFERENCE
-from mutstore.reads.batch import Batch
-from mutstore.reads.calling import Draft, NotSorted, drafts, pieces_of
-from mutstore.reads.codons import CodonTables
-from mutstore.reads.counting import NO_SAMPLE, Rules, Tally, count_batch
-from mutstore.reads.files import AlignmentFile
-from mutstore.reads.header import Header
-from mutstore.reads.judging import Thresholds
-from mutstore.reads.primers import Primers, read_primers, united
-from mutstore.reads.read_ends import PRIMER_LENGTH, Piles, inferred_primers
-from mutstore.reads.slices import SLICE_SIZE
+from mutstore.reads.bam.batch import Batch
+from mutstore.reads.bam.files import AlignmentFile
+from mutstore.reads.bam.header import Header
+from mutstore.reads.bam.slices import SLICE_SIZE
+from mutstore.reads.fastq.drafting import LARGEST_REFERENCE
+from mutstore.reads.pileup.calling import Draft, NotSorted, drafts, pieces_of
+from mutstore.reads.pileup.codons import CodonTables
+from mutstore.reads.pileup.counting import NO_SAMPLE, Rules, Tally, count_batch
+from mutstore.reads.pileup.judging import Thresholds
+from mutstore.reads.pileup.primers import Primers, read_primers, united
+from mutstore.reads.pileup.read_ends import PRIMER_LENGTH, Piles, inferred_primers
 
 if TYPE_CHECKING:
-    from mutstore.depth.source import Chain
+    from mutstore.reads.depth.source import Chain
 
 # Maps a function over all the batches of some reads.
 Scan = Callable[[Callable[[Batch], Tally]], Iterator[Tally]]
@@ -69,7 +69,7 @@ def read(job: Job, slice_size: int = SLICE_SIZE, chain: "Chain | None" = None) -
             def again(far: Far) -> tuple[bool, Iterator[Finding]]:
                 from mutstore.loaders.far.loader import read_again
                 from mutstore.loaders.staged_reads import run_of
-                from mutstore.stages.splits import file_stage
+                from mutstore.reads.tools.splits import file_stage
 
                 return read_again(job, file_stage(stack.enter_context(run_of(job, slice_size)), file), far)
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from mutstore.engine.pool import Engine
 from mutstore.errors import InputError, UsageError
+from mutstore.files.unnamed import is_generic
 from mutstore.formats.date_spellings import parse_date
 from mutstore.genome.annotation import Annotation
 from mutstore.genome.dates import UNDATED, SampleDate
@@ -19,7 +20,6 @@ from mutstore.genome.pieces import Piece, pack_part
 from mutstore.genome.ploidy import Ploidy
 from mutstore.genome.reference import Reference
 from mutstore.loaders.names import by_pattern
-from mutstore.subset.unnamed import is_generic
 
 _EXTENSIONS = frozenset({".gz", ".bgz", ".bz2", ".xz", ".zst", ".g", ".gvcf", ".vcf", ".bcf", ".bam", ".cram", ".sam"})
 _EXTENSIONS |= {".tsv", ".csv", ".txt", ".xlsx", ".fasta", ".fa", ".fas", ".fna", ".adam", ".alignments", ".parquet"}

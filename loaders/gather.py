@@ -24,7 +24,7 @@ from mutstore.loaders.spool import Spool
 from mutstore.loaders.spool_parts import SpoolPart, park
 
 if TYPE_CHECKING:
-    from mutstore.raw.aligning import Genome
+    from mutstore.reads.fastq.aligning import Genome
 
 # Files up to this size go to the workers whole when there are several; a larger one has all the workers to itself.
 _SMALL_FILE_BYTES = 4 << 20

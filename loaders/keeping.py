@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import InputError, some_of
-from mutstore.loaders.keeping_inputs import Content, Ready, cut
-from mutstore.store.file_owners import OWNERS
-from mutstore.store.files import (
+from mutstore.files.dimensions import read_descriptions
+from mutstore.files.fetching import local_copy
+from mutstore.files.owners import OWNERS
+from mutstore.files.versions import (
     FileEntry,
     FileVersion,
     NewFile,
@@ -21,11 +22,10 @@ from mutstore.store.files import (
     sweep,
     write_loose,
 )
+from mutstore.loaders.keeping_inputs import Content, Ready, cut
 from mutstore.store.registers import put_entries
 from mutstore.store.snapshot import in_groups
 from mutstore.store.writing import Handle
-from mutstore.subset.dimensions import read_descriptions
-from mutstore.subset.fetching import local_copy
 
 _NAME = re.compile(r"(.+?)(?:~\d+)?((?:\.(?:g|g?vcf|bcf|b?gz))*)", re.IGNORECASE | re.DOTALL)
 

@@ -7,16 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from mutstore.admin.purge.vcf import copy_without, header_of
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, MutstoreError, some_of
+from mutstore.files.dimensions import Description
+from mutstore.files.preparing import prepare
+from mutstore.files.versions import NewFile
 from mutstore.loaders.batches import in_batches
 from mutstore.loaders.report import LoadReport
 from mutstore.store.blobs import Blob
-from mutstore.store.files import NewFile
-from mutstore.subset.dimensions import Description
-from mutstore.subset.preparing import prepare
-from mutstore.subset.purging.vcf import copy_without, header_of
 
 _FILES_IN_BATCH, _BYTES_IN_BATCH = 100, 4 << 20
 

@@ -65,7 +65,7 @@ def _head(path: Path) -> bytes:
 
 def kind_of(path: Path) -> InputKind:
     if path.is_dir():
-        from mutstore.stages.adam.dataset import is_adam
+        from mutstore.reads.tools.adam.dataset import is_adam
 
         if is_adam(path):
             return READS
@@ -79,7 +79,7 @@ def kind_of(path: Path) -> InputKind:
         raise InputError(path, "the file is empty")
     if kind := next((kind for signature, kind in _SIGNATURES if signature.match(head)), None):
         return UNALIGNED if kind is READS and is_unaligned(path) else kind
-    from mutstore.raw.files import raw_format
+    from mutstore.reads.fastq.files import raw_format
 
     return RAW if raw_format(path) else _kind_of_table(path)
 

@@ -33,7 +33,7 @@ from mutstore.store.snapshot import Snapshot
 from mutstore.store.writing import Write, begin
 
 if TYPE_CHECKING:
-    from mutstore.depth.source import Chain
+    from mutstore.reads.depth.source import Chain
 
 # An option that no file of a load can use is a mistake, and ignoring it would give numbers the user did not ask for.
 _NEEDS_A_FILE = {"aligned": "FASTA", "coverage": "VCF, iVar or Nextclade"}
@@ -149,7 +149,7 @@ def _reading(
     reference = copied_reference(newest.reference, scratch / "reference") if engine.is_cluster else newest.reference
     genome = None
     if any(own.raw for own in files):
-        from mutstore.raw.aligning import Genome
+        from mutstore.reads.fastq.aligning import Genome
 
         genome = Genome.written(reference, scratch / "reference.fa")
     annotation = newest.annotation.on(reference)

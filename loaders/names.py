@@ -7,9 +7,9 @@ import re
 from functools import lru_cache
 
 from mutstore.errors import UsageError
+from mutstore.files.unnamed import is_generic
 from mutstore.formats.headers import ACCESSION, ISOLATE_ID, STRAIN, isolate_in_title, without_version
 from mutstore.genome.reference import Reference
-from mutstore.subset.unnamed import is_generic
 
 # Influenza B's first two are the other way round.
 _INFLUENZA_NUMBERS = {"PB2": (1, 2), "PB1": (1, 2), "PA": (3,), "HA": (4,), "NP": (5,), "NA": (6,)}

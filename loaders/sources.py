@@ -20,7 +20,7 @@ from mutstore.loaders.raw.names import named
 from mutstore.loaders.raw.sheet import Listing, by_sheet
 
 if TYPE_CHECKING:
-    from mutstore.depth.source import Chain
+    from mutstore.reads.depth.source import Chain
 
 
 class Given(NamedTuple):

@@ -4,20 +4,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
-from mutstore.depth.source import Chain
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, some_of
 from mutstore.loaders.alignments import Again, doubts_of, findings, in_any_order
 from mutstore.loaders.contract import Finding, Job, Note
 from mutstore.loaders.far.telling import Far
-from mutstore.reads.files import AlignmentFile
-from mutstore.reads.header import lines_of
-from mutstore.reads.primers import Primers
-from mutstore.stages.opening import open_stage
-from mutstore.stages.run import Run
-from mutstore.stages.sorting import by_position
-from mutstore.stages.splits import file_stage
-from mutstore.stages.stage import Stage
+from mutstore.reads.bam.files import AlignmentFile
+from mutstore.reads.bam.header import lines_of
+from mutstore.reads.depth.source import Chain
+from mutstore.reads.pileup.primers import Primers
+from mutstore.reads.tools.opening import open_stage
+from mutstore.reads.tools.run import Run
+from mutstore.reads.tools.sorting import by_position
+from mutstore.reads.tools.splits import file_stage
+from mutstore.reads.tools.stage import Stage
 
 
 class _Passes(Progress):
@@ -62,7 +62,7 @@ def read_through_tools(
 def marked(job: Job, stage: Stage) -> Stage:
     if not job.options.mark_duplicates:
         return stage
-    from mutstore.stages.duplicates.marking import mark_duplicates
+    from mutstore.reads.tools.duplicates.marking import mark_duplicates
 
     samples: defaultdict[str, list[str]] = defaultdict(list)
     for group in lines_of(stage.header.text, "@RG"):

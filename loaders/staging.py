@@ -11,6 +11,7 @@ from typing import NamedTuple
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
 from mutstore.errors import some_of
+from mutstore.files.versions import read_files
 from mutstore.genome.dates import SampleDate
 from mutstore.genome.pieces import Layer
 from mutstore.genome.sample import Source
@@ -23,7 +24,6 @@ from mutstore.loaders.kinds import READS, VCF, rank_of
 from mutstore.loaders.report import FirstFew, LoadReport, Rejection
 from mutstore.loaders.sources import Given
 from mutstore.loaders.spool import read_batch
-from mutstore.store.files import read_files
 from mutstore.store.settings import Settings
 from mutstore.store.withdrawals import listed_withdrawals
 from mutstore.store.writing import Handle, Revision

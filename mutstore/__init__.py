@@ -7,13 +7,13 @@ if TYPE_CHECKING:
     from mutstore.api.coverage import coverage
     from mutstore.api.database import Database, init, open
     from mutstore.api.reads import Reads, open_reads
-    from mutstore.api.sql.session import sql
     from mutstore.api.upkeep import copy
     from mutstore.errors import InputError, MutstoreError, StoreError, UsageError
     from mutstore.formats.table import Table
     from mutstore.loaders.report import LoadError, LoadReport
-    from mutstore.stages.read import Read
-    from mutstore.stages.walking import ReadWalker
+    from mutstore.reads.tools.read import Read
+    from mutstore.reads.tools.walking import ReadWalker
+    from mutstore.sql_tables.session import sql
 
 __all__ = [
     "Database", "InputError", "LoadError", "LoadReport", "MutstoreError", "Read", "ReadWalker", "Reads", "StoreError",
@@ -27,10 +27,10 @@ _HOMES = {
     "api.database": ("Database", "init", "open"),
     "api.coverage": ("coverage",),
     "api.reads": ("Reads", "open_reads"),
-    "api.sql.session": ("sql",),
+    "sql_tables.session": ("sql",),
     "api.upkeep": ("copy",),
-    "stages.read": ("Read",),
-    "stages.walking": ("ReadWalker",),
+    "reads.tools.read": ("Read",),
+    "reads.tools.walking": ("ReadWalker",),
 }
 
 

@@ -10,9 +10,9 @@ import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
+from mutstore.admin.node.java import find_java
+from mutstore.admin.node.local import PERIODIC_SYNC, LocalNode, free_port
 from mutstore.errors import StoreError
-from mutstore.store.node.java import find_java
-from mutstore.store.node.local import PERIODIC_SYNC, LocalNode, free_port
 from tests.needs import missing
 
 pytest_plugins = ["tests.spark_cluster"]

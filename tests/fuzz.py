@@ -17,33 +17,33 @@ import mappy
 import numpy as np
 import pyarrow as pa
 
-from mutstore.depth.partial import partial_depth
-from mutstore.depth.rules import DepthRules, Extent, Overlaps
-from mutstore.depth.shapes import Shape
-from mutstore.depth.stitch import stitched
 from mutstore.engine.progress import SILENT
 from mutstore.errors import InputError
 from mutstore.genome.annotation import Annotation, Gene
 from mutstore.genome.reference import Reference
-from mutstore.raw import _aligning, _pairing, _parsing
-from mutstore.raw.files import RawFile, chunks
-from mutstore.raw.rules import Counters, PairingRules
-from mutstore.reads import _columns, _records, bgzf
-from mutstore.reads.batch import Batch, Flag
-from mutstore.reads.calling import drafts, finished, pieces_of
-from mutstore.reads.codons import CodonTables
-from mutstore.reads.counting import Rules, count_batch
-from mutstore.reads.header import Header, read_header
-from mutstore.reads.judging import Thresholds
-from mutstore.reads.primers import Primers
-from mutstore.stages.adam import rows
-from mutstore.stages.adam._packing import packed
-from mutstore.stages.adam._spelling import RowError
-from mutstore.stages.duplicates.marking import DuplicateRules, mark_duplicates
-from mutstore.stages.run import new_run
-from mutstore.stages.stage import Stage, unchanged
+from mutstore.reads.bam import _columns, _records, bgzf
+from mutstore.reads.bam.batch import Batch, Flag
+from mutstore.reads.bam.header import Header, read_header
+from mutstore.reads.depth.partial import partial_depth
+from mutstore.reads.depth.rules import DepthRules, Extent, Overlaps
+from mutstore.reads.depth.shapes import Shape
+from mutstore.reads.depth.stitch import stitched
+from mutstore.reads.fastq import _aligning, _pairing, _parsing
+from mutstore.reads.fastq.files import RawFile, chunks
+from mutstore.reads.fastq.rules import Counters, PairingRules
+from mutstore.reads.pileup.calling import drafts, finished, pieces_of
+from mutstore.reads.pileup.codons import CodonTables
+from mutstore.reads.pileup.counting import Rules, count_batch
+from mutstore.reads.pileup.judging import Thresholds
+from mutstore.reads.pileup.primers import Primers
+from mutstore.reads.tools.adam import rows
+from mutstore.reads.tools.adam._packing import packed
+from mutstore.reads.tools.adam._spelling import RowError
+from mutstore.reads.tools.duplicates.marking import DuplicateRules, mark_duplicates
+from mutstore.reads.tools.run import new_run
+from mutstore.reads.tools.stage import Stage, unchanged
 from tests.reads.building import random_bases, read_of, repetitive_bases, simulated_reads, write_bam, write_blocks
-from tests.stages.converting import TAGS
+from tests.reads.tools.converting import TAGS
 
 GENOME = repetitive_bases(300, 1)
 REFERENCE = Reference.from_sequences({"c": GENOME})

@@ -44,9 +44,9 @@ _RETURNED = ["api.reads:Groups", "loaders.report:Rejection", "query.tracks:Track
 _PASSED_TO = {
     "Database.load": "loaders.contract:LoadOptions",
     "Reads.coverage": "api.coverage:Coverage",
-    "Reads.mark_duplicates": "stages.duplicates.marking:DuplicateRules",
+    "Reads.mark_duplicates": "reads.tools.duplicates.marking:DuplicateRules",
     "coverage": "api.coverage:Coverage",
-    "sql": "api.sql.session:Session",
+    "sql": "sql_tables.session:Session",
 }
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from mutstore.store.node.local import free_port
+from mutstore.admin.node.local import free_port
 
 _SETTINGS = "spark.ui.enabled false\nspark.executor.memory 512m\nspark.driver.host 127.0.0.1\n"
 LOOPBACK = "127.0.0.1"

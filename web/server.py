@@ -15,9 +15,9 @@ from waitress.server import create_server
 
 from mutstore.engine.progress import Progress
 from mutstore.errors import MutstoreError, StoreError, UsageError
+from mutstore.jobs.starting import SWITCH
+from mutstore.jobs.worker import working_beside
 from mutstore.store.address import Address
-from mutstore.subset.worker.loop import working_beside
-from mutstore.subset.worker.starting import SWITCH
 from mutstore.web import limits, peers
 from mutstore.web.app import create_app
 from mutstore.web.connection import Connection, connection_of

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import InputError
+from mutstore.files.unnamed import is_generic
 from mutstore.formats.fasta import FastaRecord, count_records, read_fasta
 from mutstore.formats.files import Span
 from mutstore.genome.pieces import GivenSequence
@@ -27,7 +28,6 @@ from mutstore.loaders.consensus.rows import ReferenceRow, reference_rows
 from mutstore.loaders.contract import Finding, Job, Note, Parker, Rejected, Unusable
 from mutstore.loaders.report import FirstFew
 from mutstore.loaders.spans import counted, numbered, spans_of
-from mutstore.subset.unnamed import is_generic
 
 _BATCH_LETTERS, _BATCH_RECORDS = 4_000_000, 500
 

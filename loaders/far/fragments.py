@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.engine.shuffle import Bucket, Sent
-from mutstore.raw.pairing import Paired
-from mutstore.raw.rules import Counters
-from mutstore.reads import _records
-from mutstore.reads.batch import Batch, Flag
-from mutstore.stages import _fastq
-from mutstore.stages.stage import Stage, batch_in, parcel_of
+from mutstore.reads.bam import _records
+from mutstore.reads.bam.batch import Batch, Flag
+from mutstore.reads.fastq.pairing import Paired
+from mutstore.reads.fastq.rules import Counters
+from mutstore.reads.tools import _fastq
+from mutstore.reads.tools.stage import Stage, batch_in, parcel_of
 
 _LEAST_TASK, _TASKS_FOR_WORKER = 1 << 18, 4
 _NO_READ = b"\t"

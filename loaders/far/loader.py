@@ -14,13 +14,13 @@ from mutstore.loaders.far.removed import lost_mates, without_unsafe_sites
 from mutstore.loaders.far.survey import Survey, surveyed, total, trimmed_primers
 from mutstore.loaders.far.telling import Far
 from mutstore.loaders.raw.divergence import target_for
-from mutstore.raw.aligning import LONG_READS, LONGEST_SHORT_READ, SHORT_READS, Aligned, Genome, align, stage_of
-from mutstore.reads.calling import Draft
-from mutstore.reads.header import Header, lines_of
-from mutstore.reads.primers import Primers
-from mutstore.stages.duplicates.marking import mark_duplicates
-from mutstore.stages.sorting import by_position
-from mutstore.stages.stage import Stage
+from mutstore.reads.bam.header import Header, lines_of
+from mutstore.reads.fastq.aligning import LONG_READS, LONGEST_SHORT_READ, SHORT_READS, Aligned, Genome, align, stage_of
+from mutstore.reads.pileup.calling import Draft
+from mutstore.reads.pileup.primers import Primers
+from mutstore.reads.tools.duplicates.marking import mark_duplicates
+from mutstore.reads.tools.sorting import by_position
+from mutstore.reads.tools.stage import Stage
 
 _NANOPORE = re.compile(r"^@(RG|PG)\t.*(PL:(ONT|NANOPORE)|map-ont|lr:hq|ont2d|PN:dorado)", re.IGNORECASE | re.MULTILINE)
 _BWA = re.compile(r"^@PG\t.*CL:\S*bwa(-mem2\S*)? mem ", re.MULTILINE)  # it clips far reads, and seldom loses one

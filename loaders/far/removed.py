@@ -11,8 +11,8 @@ from mutstore.genome.intervals import Intervals
 from mutstore.genome.reference import Reference
 from mutstore.loaders.far.survey import Survey
 from mutstore.loaders.far.telling import majority_changes
-from mutstore.reads.calling import Draft
-from mutstore.reads.judging import Called
+from mutstore.reads.pileup.calling import Draft
+from mutstore.reads.pileup.judging import Called
 
 _SHARE_LOST, _FEWEST_LOST = 0.02, 1
 _MANY_LOST = 0.1  # of all depth; then many pairs are gone whole

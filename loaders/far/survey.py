@@ -9,13 +9,13 @@ from itertools import accumulate, pairwise
 
 from mutstore.genome.reference import Reference
 from mutstore.loaders.far.fragments import Library
-from mutstore.reads import _records
-from mutstore.reads._columns import Text, texts
-from mutstore.reads._fragments import SHORTEST_CLIP
-from mutstore.reads.batch import Batch, Flag
-from mutstore.reads.primers import Primers
-from mutstore.reads.read_ends import PRIMER_LENGTH
-from mutstore.stages.stage import Stage
+from mutstore.reads.bam import _records
+from mutstore.reads.bam._columns import Text, texts
+from mutstore.reads.bam.batch import Batch, Flag
+from mutstore.reads.pileup._fragments import SHORTEST_CLIP
+from mutstore.reads.pileup.primers import Primers
+from mutstore.reads.pileup.read_ends import PRIMER_LENGTH
+from mutstore.reads.tools.stage import Stage
 
 _CLIPS = re.compile(rb"(?:\d+H)?(?:(\d+)S)?.*?(?:(\d+)S)?(?:\d+H)?")
 _MISMATCH = 4  # in matches, for the strictest aligners

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.raw.drafting import differs_overall
-from mutstore.reads.judging import Called
+from mutstore.reads.fastq.drafting import differs_overall
+from mutstore.reads.pileup.judging import Called
 
 
 class Far(NamedTuple):

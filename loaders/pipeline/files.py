@@ -116,7 +116,7 @@ def is_data_set(folder: Path) -> bool:
     """ADAM Parquet."""
     if not next(folder.glob("*.parquet"), None):
         return False
-    from mutstore.stages.adam.dataset import is_adam
+    from mutstore.reads.tools.adam.dataset import is_adam
 
     return is_adam(folder)
 
@@ -191,8 +191,8 @@ def headers_of(path: Path) -> Iterator[str]:
 
 
 def _alignment_header(path: Path) -> tuple[list[str], list[tuple[str, int | None]]]:
-    from mutstore.reads.files import AlignmentFile
-    from mutstore.reads.header import Header, lines_of
+    from mutstore.reads.bam.files import AlignmentFile
+    from mutstore.reads.bam.header import Header, lines_of
     from mutstore.scratch import working_folder
 
     with open_bytes(path) as file:

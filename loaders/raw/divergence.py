@@ -13,11 +13,11 @@ from mutstore.genome.coding_indels import LONGEST_DETOUR
 from mutstore.genome.reference import Reference
 from mutstore.loaders.consensus.blocks import Block, completed
 from mutstore.loaders.consensus.record import PLAIN
-from mutstore.raw._lifting import Lift
-from mutstore.raw.aligning import Genome, Target
-from mutstore.raw.drafting import LARGEST_REFERENCE, Draft, Placed, Votes, placed
-from mutstore.raw.pairing import Lines, Paired
-from mutstore.stages.run import Run
+from mutstore.reads.fastq._lifting import Lift
+from mutstore.reads.fastq.aligning import Genome, Target
+from mutstore.reads.fastq.drafting import LARGEST_REFERENCE, Draft, Placed, Votes, placed
+from mutstore.reads.fastq.pairing import Lines, Paired
+from mutstore.reads.tools.run import Run
 
 _PROBE_DEPTH, _SAMPLED_DEPTH, _DRAFT_DEPTH = 10, 60, 30
 _MOST_PROBED = 0.1  # of all reads, when most are the host's

@@ -11,13 +11,13 @@ from mutstore.loaders.contract import Finding, Job, LoadOptions, Note
 from mutstore.loaders.raw.divergence import target_for
 from mutstore.loaders.raw.grouping import USE_A_SHEET, Lane, RawSample
 from mutstore.loaders.staged_reads import counted, marked, run_of
-from mutstore.raw.aligning import LONG_READS, PRESETS, Aligned, Genome, Target, align, preset_for, stage_of
-from mutstore.raw.files import RawFile, raw_format
-from mutstore.raw.pairing import paired
-from mutstore.raw.rules import ENCODINGS, Counters, PairingRules
-from mutstore.stages.headers import with_program
-from mutstore.stages.run import Run
-from mutstore.stages.sorting import by_position
+from mutstore.reads.fastq.aligning import LONG_READS, PRESETS, Aligned, Genome, Target, align, preset_for, stage_of
+from mutstore.reads.fastq.files import RawFile, raw_format
+from mutstore.reads.fastq.pairing import paired
+from mutstore.reads.fastq.rules import ENCODINGS, Counters, PairingRules
+from mutstore.reads.tools.headers import with_program
+from mutstore.reads.tools.run import Run
+from mutstore.reads.tools.sorting import by_position
 
 SPLIT_SIZE = 8 << 20
 _LEAST_TASK, _TASKS_FOR_WORKER = 1 << 18, 4  # aligning is slow, so even a small lane is shared out
@@ -42,7 +42,7 @@ def read(
         if bam or job.options.mark_duplicates or job.reference.total_length > REGION_SIZE:
             stage = marked(job, by_position(stage))
         if bam:
-            from mutstore.stages.writing import write_reads
+            from mutstore.reads.tools.writing import write_reads
 
             write_reads(replace(stage, header=with_program(stage.header, "mutstore load")), bam, "bam")
         yield from counted(job, stage, primers, {})

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from mutstore.errors import some_of
+from mutstore.files.unnamed import is_generic
 from mutstore.formats.headers import isolate_in_title
 from mutstore.genome.reference import Reference
 from mutstore.loaders.contract import LoadOptions, name_of_file
@@ -17,7 +18,6 @@ from mutstore.loaders.report import LoadReport, Rejection
 from mutstore.loaders.sources import Given
 from mutstore.loaders.spool import Spool
 from mutstore.store.snapshot import Snapshot
-from mutstore.subset.unnamed import is_generic
 
 _OF_SEQUENCES = CONSENSUS, NEXTCLADE  # each of their records lies on one contig
 

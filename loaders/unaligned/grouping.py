@@ -12,9 +12,9 @@ from mutstore.genome.reference import Reference
 from mutstore.loaders.raw.grouping import Lane, RawSample
 from mutstore.loaders.raw.names import named
 from mutstore.loaders.unaligned.owners import Label, Owner, Owners
-from mutstore.reads.files import AlignmentFile
+from mutstore.reads.bam.files import AlignmentFile
+from mutstore.reads.tools import _fastq
 from mutstore.scratch import working_folder
-from mutstore.stages import _fastq
 
 _ASIDE = {
     "failed reads": re.compile(r"(^|/)bam_fail/|\.(fail_reads|scraps)\.[^/]*$"),

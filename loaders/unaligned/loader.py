@@ -14,11 +14,11 @@ from mutstore.loaders.executors import on_this_machine
 from mutstore.loaders.raw import loader as raw_reads
 from mutstore.loaders.raw.grouping import USE_A_SHEET, Lane, RawSample, check_for_copies
 from mutstore.loaders.unaligned.owners import Owner, Owners, check_indexes, check_one, indexes_in
-from mutstore.raw.aligning import Genome
-from mutstore.reads.batch import Batch, Flag
-from mutstore.reads.files import AlignmentFile
-from mutstore.stages import _fastq
-from mutstore.stages.stage import unchanged
+from mutstore.reads.bam.batch import Batch, Flag
+from mutstore.reads.bam.files import AlignmentFile
+from mutstore.reads.fastq.aligning import Genome
+from mutstore.reads.tools import _fastq
+from mutstore.reads.tools.stage import unchanged
 
 _ROLES = ("read 1", "read 2", "single reads")
 

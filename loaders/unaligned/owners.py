@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import InputError, some_of
-from mutstore.reads.header import Header, lines_of
-from mutstore.subset.unnamed import is_generic
+from mutstore.files.unnamed import is_generic
+from mutstore.reads.bam.header import Header, lines_of
 
 Label = tuple[bytes, bytes, bytes]  # a record's RG, BC and bc, as `_fastq.labels` gives them
 

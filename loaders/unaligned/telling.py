@@ -26,8 +26,8 @@ def is_unaligned(path: Path) -> bool:
 
 
 def _is_unaligned_cram(path: Path) -> bool:
-    from mutstore.reads.containers import containers_of
-    from mutstore.reads.files import AlignmentFile, naming
+    from mutstore.reads.bam.containers import containers_of
+    from mutstore.reads.bam.files import AlignmentFile, naming
     from mutstore.scratch import working_folder
 
     with working_folder() as scratch, naming(path):

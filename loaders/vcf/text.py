@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from mutstore.errors import InputError
 from mutstore.formats.files import Span, open_bytes
-from mutstore.formats.vcf_columns import RECORD_BEFORE_COLUMNS, read_columns
+from mutstore.formats.vcf.columns import RECORD_BEFORE_COLUMNS, read_columns
 from mutstore.loaders.contract import Job
 from mutstore.loaders.spans import counted, numbered, spans_of, text_of
-from mutstore.reads import bgzf
+from mutstore.reads.bam import bgzf
 
 BLOCK_BYTES = 1 << 21
 

@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mutstore.depth.listing import ListedRows, Listing
-from mutstore.depth.output import Work, batches_of, chosen_format, encoder, write_rows
-from mutstore.depth.profile import Profile
-from mutstore.depth.rules import DEFAULT_MASK, DepthRules, Extent, Overlaps, parse_flags
-from mutstore.depth.runs import spans_on
-from mutstore.depth.shapes import Shape
-from mutstore.depth.source import SLICE_SIZE, Chain, DepthSource, open_source
-from mutstore.depth.targets import read_targets, region_in
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import UsageError
 from mutstore.formats.table import ColumnarTable, Table
 from mutstore.genome import intervals
 from mutstore.genome.intervals import Intervals
+from mutstore.reads.depth.listing import ListedRows, Listing
+from mutstore.reads.depth.output import Work, batches_of, chosen_format, encoder, write_rows
+from mutstore.reads.depth.profile import Profile
+from mutstore.reads.depth.rules import DEFAULT_MASK, DepthRules, Extent, Overlaps, parse_flags
+from mutstore.reads.depth.runs import spans_on
+from mutstore.reads.depth.shapes import Shape
+from mutstore.reads.depth.source import SLICE_SIZE, Chain, DepthSource, open_source
+from mutstore.reads.depth.targets import read_targets, region_in
 
 if TYPE_CHECKING:
     import pyarrow
@@ -161,14 +161,14 @@ class Coverage:
 
 
 def check_plot(path: Path) -> None:
-    from mutstore.query.charts.drawing import check_chart_path
+    from mutstore.charts.drawing import check_chart_path
 
     check_chart_path(path)
 
 
 def save_plot(profile: Profile, tracks: list[str], path: Path) -> None:
-    from mutstore.query.charts.depth import depth_chart
-    from mutstore.query.charts.drawing import save_chart
+    from mutstore.charts.depth import depth_chart
+    from mutstore.charts.drawing import save_chart
 
     left_out = [f"{profile.binned.left_out:,} shorter contigs are not shown."] * bool(profile.binned.left_out)
     save_chart(depth_chart(list(profile.points(tracks)), left_out), path)

@@ -16,6 +16,8 @@ from mutstore.api.sample_tables import SampleTables
 from mutstore.api.tracing import Tracing
 from mutstore.api.trends import Trends
 from mutstore.api.upkeep import Upkeep
+from mutstore.charts.drawing import check_chart_path, save_chart
+from mutstore.charts.frequency import frequency_chart
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import SILENT
 from mutstore.errors import UsageError
@@ -23,8 +25,6 @@ from mutstore.formats.output import text_output
 from mutstore.formats.table import Table
 from mutstore.genome.notation import parse_region
 from mutstore.query import export, samples
-from mutstore.query.charts.drawing import check_chart_path, save_chart
-from mutstore.query.charts.frequency import frequency_chart
 from mutstore.query.cohort import Cohort
 from mutstore.query.export_vcf import export_vcf
 from mutstore.query.frequency import frequency
@@ -35,9 +35,9 @@ from mutstore.store.settings import add_aliases, read_settings
 
 if TYPE_CHECKING:
     from mutstore.api.reads import Reads
-    from mutstore.depth.source import Chain
     from mutstore.loaders.report import LoadReport
     from mutstore.query.tracks import TrackTable
+    from mutstore.reads.depth.source import Chain
 
 
 def open(store: FilePath | None = None, *, project: str | None = None) -> "Database":
@@ -60,7 +60,7 @@ def init(
 
     Without `ploidy`, a reference of under 20 Mb is haploid. With `ploidy` alone, it states that of an existing store.
     """
-    from mutstore.api.create import create_store
+    from mutstore.admin.create import create_store
 
     address = choose_store(store, project)
     create_store(
@@ -76,7 +76,7 @@ def _inputs(some: "FilePath | Iterable[FilePath] | Reads") -> Iterator["Path | C
         yield from chain.from_iterable(map(_inputs, some))
     else:
         from mutstore.api.reads import Reads
-        from mutstore.depth.source import Chain
+        from mutstore.reads.depth.source import Chain
 
         yield from [Chain(some._source.paths[0], some._stage)] if isinstance(some, Reads) else _inputs(list(some))
 
@@ -94,7 +94,7 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
 
     def annotate(self, annotation: FilePath, *, workers: int | None = None) -> list[str]:
         """Adds or replaces the genes, from GFF3 or GenBank, as a new version. Returns the notes."""
-        from mutstore.api.annotate import annotate
+        from mutstore.admin.annotate import annotate
 
         with Engine(workers) as engine:
             return annotate(self._store, self._with_reference(), Path(annotation), engine, self._progress)
@@ -148,7 +148,7 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
         """Every mutation that reaches `min_frequency`, in the order of the genome."""
         cohort, scope = self._scanned(region, gene, amino_acids, min_frequency, group_by, **options)
         if plot:
-            from mutstore.query.charts.genome import genome_chart
+            from mutstore.charts.genome import genome_chart
             from mutstore.query.genome_view import genome_view
 
             check_chart_path(Path(plot))

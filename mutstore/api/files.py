@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, BinaryIO
 from mutstore.api.open_store import FilePath
 from mutstore.api.warning import WarningStore
 from mutstore.errors import MutstoreError, UsageError
+from mutstore.files.versions import FileVersion, listed_versions
 from mutstore.formats.table import Table
-from mutstore.store.files import FileVersion, listed_versions
 
 if TYPE_CHECKING:
     from mutstore.subset.plan import Dimensions
@@ -23,7 +23,7 @@ _DIMENSIONS_COLUMNS = {
 class Files(WarningStore):
     def upload(self, *paths: FilePath) -> Table:
         """Stores each file as the newest version of its base name. A VCF or BCF is put in order and indexed."""
-        from mutstore.subset.uploading import upload
+        from mutstore.files.uploading import upload
 
         files, notes = upload(self._store, list(map(Path, paths)), self._progress)
         return _table(files, [*notes, *self._file_warnings().of_files([file for file in files if file.dimensions])])
@@ -32,7 +32,7 @@ class Files(WarningStore):
         self, prefix: str | None = None, *, results: bool = False, removed: bool = False, versions: bool = False
     ) -> Table:
         """The newest version of each file, or all `versions`. With `removed`, those that can be restored instead."""
-        from mutstore.subset.listing import restorable
+        from mutstore.files.listing import restorable
 
         listed = restorable(self._store) if removed else listed_versions(self._store)
         named = (own for name, own in listed.items() if name.startswith(prefix or ""))
@@ -42,9 +42,9 @@ class Files(WarningStore):
 
     def download(self, *names: str, folder: FilePath = ".") -> list[Path]:
         """Writes each NAME or NAME:VERSION into the folder, over any file of that name."""
-        from mutstore.subset.fetching import save
-        from mutstore.subset.file_names import local_name
-        from mutstore.subset.listing import find_files
+        from mutstore.files.fetching import save
+        from mutstore.files.file_names import local_name
+        from mutstore.files.listing import find_files
 
         targets: dict[Path, FileVersion] = {}
         for file in find_files(self._store, names):
@@ -63,8 +63,8 @@ class Files(WarningStore):
 
     def stream(self, name: str, out: BinaryIO) -> None:
         """Writes the stored bytes of NAME or NAME:VERSION."""
-        from mutstore.subset.fetching import download
-        from mutstore.subset.listing import find_files
+        from mutstore.files.fetching import download
+        from mutstore.files.listing import find_files
 
         files = find_files(self._store, [name])
         self._tell(self._file_warnings().of_files(files))  # first, since the reader may stop early
@@ -72,8 +72,8 @@ class Files(WarningStore):
 
     def remove_files(self, *names: str, dry_run: bool = False) -> Table:
         """Hides files from listings and new queries. They can be restored for 30 days."""
-        from mutstore.subset.expiry import expire
-        from mutstore.subset.listing import remove
+        from mutstore.files.listing import remove
+        from mutstore.jobs.expiry import expire
 
         files = remove(self._store, names, dry_run)
         if not dry_run:
@@ -81,7 +81,7 @@ class Files(WarningStore):
         return _table(files)
 
     def restore_files(self, *names: str) -> Table:
-        from mutstore.subset.listing import restore
+        from mutstore.files.listing import restore
 
         return _table(restore(self._store, names))
 
@@ -109,16 +109,16 @@ class Files(WarningStore):
 
     def update_dimensions(self) -> Table:
         """Checks every source VCF and its index, and rebuilds an index that is damaged."""
-        from mutstore.subset.reindexing import check_indexes
-        from mutstore.subset.uploading import conflicts
+        from mutstore.files.reindexing import check_indexes
+        from mutstore.files.uploading import conflicts
 
         checked = check_indexes(self._store, self._progress)
         rows = [(*file[:2], "rebuilt" if rebuilt else "intact") for file, rebuilt in checked]
         return Table({"name": str, "version": int, "index": str}, rows, conflicts(self._store))
 
     def _sources(self, name: str | None) -> "list[tuple[FileVersion, Dimensions]]":
-        from mutstore.subset.dimensions import read_dimensions, source_vcfs
-        from mutstore.subset.listing import find_files
+        from mutstore.files.dimensions import read_dimensions, source_vcfs
+        from mutstore.files.listing import find_files
 
         if name is None:
             return source_vcfs(self._store)

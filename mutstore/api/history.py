@@ -58,7 +58,7 @@ class History(OpenStore):
         workers: int | None = None,
     ) -> list[str]:
         """Changes dates and metadata as a new version, if anything changes. Returns the notes."""
-        from mutstore.api.revise import edit_of, revise
+        from mutstore.admin.revise import edit_of, revise
         from mutstore.loaders.contract import LoadOptions
         from mutstore.store.writing import begin
 
@@ -77,7 +77,7 @@ class History(OpenStore):
 
     def withdraw(self, *samples: Names, where: str | None = None, reason: str) -> list[str]:
         """Takes the samples that are named and match out of the store, from a new version on. Returns the notes."""
-        from mutstore.api.withdraw import withdraw
+        from mutstore.admin.withdraw import withdraw
         from mutstore.store.writing import begin
 
         names, reason = self._choice(samples, where), _reason(reason)
@@ -88,7 +88,7 @@ class History(OpenStore):
 
     def reinstate(self, *samples: Names, reason: str = "") -> list[str]:
         """Ends the withdrawal of samples that were only uploaded, from a new version on. Returns the notes."""
-        from mutstore.api.withdraw import reinstate
+        from mutstore.admin.withdraw import reinstate
         from mutstore.store.writing import begin
 
         names, reason = listed(*samples), _reason(reason)
@@ -100,7 +100,7 @@ class History(OpenStore):
 
     def purge(self, *samples: Names, reason: str = "", dry_run: bool = False) -> list[str]:
         """Erases samples from every version, for good and without asking. Returns the notes."""
-        from mutstore.api.purge import preview, purge
+        from mutstore.admin.purge.samples import preview, purge
 
         names, reason = list(dict.fromkeys(listed(*samples))), _reason(reason)
         _check_text(*names)

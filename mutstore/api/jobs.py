@@ -11,12 +11,12 @@ from mutstore.api.warning import WarningStore
 from mutstore.errors import MutstoreError, ReadOnlyStoreError, UsageError
 from mutstore.formats.finished import check_folder
 from mutstore.formats.table import Row, Table
+from mutstore.jobs.endings import close_task, void_task
+from mutstore.jobs.queue import SUCCESS, Task, each_task, moment, read_queue
+from mutstore.jobs.starting import ensure_worker
+from mutstore.jobs.waiting import look_at, require_task, result_of, wait_for
 from mutstore.query.selection import Selection
-from mutstore.store.task_endings import close_task, void_task
-from mutstore.store.tasks import SUCCESS, Task, each_task, moment, read_queue
 from mutstore.subset.plan import Plan
-from mutstore.subset.waiting import look_at, require_task, result_of, wait_for
-from mutstore.subset.worker.starting import ensure_worker
 
 _CANCELLED = "cancelled"
 _COLUMNS = {
@@ -64,7 +64,7 @@ class Jobs(WarningStore):
 
     def tasks(self, task_id: int | None = None, *, user: str | None = None, limit: int = 10) -> Table:
         """One job, or the newest ones. `runtime` is in seconds, and `warnings` are about the result."""
-        from mutstore.subset.expiry import expire_tasks
+        from mutstore.jobs.expiry import expire_tasks
 
         if limit < 1:
             raise UsageError("--limit must be at least 1")
@@ -95,7 +95,7 @@ class Jobs(WarningStore):
 
     def vcf_result(self, task_id: int, output: FilePath | None = None, *, max_wait_mins: float = 120) -> Path:
         """Waits for a job, and writes its result to a file or into a folder, by default the current one."""
-        from mutstore.subset.fetching import save
+        from mutstore.files.fetching import save
 
         path = Path(output or ".")
         check_folder(path)
@@ -109,7 +109,7 @@ class Jobs(WarningStore):
 
     def expire_jobs(self, days: float | None = None) -> int:
         """Deletes the jobs, results and logs that are due, and says how many jobs. `days` sets the store's period."""
-        from mutstore.subset.expiry import expire, keeping_days, set_keeping_days
+        from mutstore.jobs.expiry import expire, keeping_days, set_keeping_days
 
         if days is not None:
             set_keeping_days(self._store, days)

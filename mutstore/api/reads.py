@@ -8,18 +8,18 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mutstore.depth.rules import parse_flags
 from mutstore.errors import UsageError
 from mutstore.formats.finished import check_may_replace
 from mutstore.genome.intervals import Intervals, joined, merged
-from mutstore.reads.header import Header
-from mutstore.reads.slices import SLICE_SIZE
-from mutstore.stages import filters, functions, grouping
-from mutstore.stages.opening import header_of, open_stage
-from mutstore.stages.read import Read, contig_names, reads_of
-from mutstore.stages.run import Run, new_run
-from mutstore.stages.sorting import by_position
-from mutstore.stages.stage import Stage, empty_stage
+from mutstore.reads.bam.header import Header
+from mutstore.reads.bam.slices import SLICE_SIZE
+from mutstore.reads.depth.rules import parse_flags
+from mutstore.reads.tools import filters, functions, grouping
+from mutstore.reads.tools.opening import header_of, open_stage
+from mutstore.reads.tools.read import Read, contig_names, reads_of
+from mutstore.reads.tools.run import Run, new_run
+from mutstore.reads.tools.sorting import by_position
+from mutstore.reads.tools.stage import Stage, empty_stage
 
 if TYPE_CHECKING:
     from mutstore.formats.table import Table
@@ -103,7 +103,7 @@ class Reads:
 
     def mark_duplicates(self, metrics: FilePath | None = None, **rules: Any) -> "Reads":
         """As `mutstore mark-duplicates`, whose options are the rules."""
-        from mutstore.stages.duplicates.marking import DuplicateRules, mark_duplicates
+        from mutstore.reads.tools.duplicates.marking import DuplicateRules, mark_duplicates
 
         marked = partial(mark_duplicates, rules=DuplicateRules(**rules))
         path = self._output(metrics) if metrics else None
@@ -129,7 +129,7 @@ class Reads:
 
     def write(self, path: FilePath, format: str | None = None) -> None:
         """As sam, bam, cram or adam; by default as the name ends."""
-        from mutstore.stages.writing import checked_form, write_reads
+        from mutstore.reads.tools.writing import checked_form, write_reads
 
         output = self._output(path)
         checked_form(output, format, self._source.reference, self._source.paths, [step.metrics for step in self._steps])
@@ -144,7 +144,7 @@ class Reads:
 
     def walk(self, walker: Any, features: Files = (), well_formed: bool | None = None) -> Any:
         """The result of a walker, or of a new one of a class. `features` names VCF or BED files."""
-        from mutstore.stages.walking import walk
+        from mutstore.reads.tools.walking import walk
 
         walker = walker() if isinstance(walker, type) else walker
         with self._job() as stage:
@@ -201,7 +201,7 @@ def listed(some: Files) -> list[FilePath]:
 
 def _regions(given: list[FilePath], notes: list[str], header: Header) -> filters.Regions:
     """The name of a contig is taken for that contig, even if a file has it too."""
-    from mutstore.depth.targets import read_targets, region_in
+    from mutstore.reads.depth.targets import read_targets, region_in
 
     parts: dict[int, list[Intervals]] = {}
     for own in given:

@@ -27,8 +27,8 @@ class Tracing(OpenStore):
         **options: Unpack[QueryOptions],
     ) -> Table:
         """Fraction and depth in each sample of these mutations, or of all that reach `min_fraction` in any."""
-        from mutstore.query.charts.drawing import check_chart_path, save_chart
-        from mutstore.query.charts.trajectory import drawing_notes, trajectory_chart
+        from mutstore.charts.drawing import check_chart_path, save_chart
+        from mutstore.charts.trajectory import drawing_notes, trajectory_chart
         from mutstore.query.tracing.trajectory import TrajectoryQuestion
 
         self._with_reference()

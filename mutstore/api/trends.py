@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from mutstore.api.open_store import Day, FilePath, Names, OpenStore, QueryOptions, date_span, listed
+from mutstore.charts.drawing import check_chart_path, save_chart
 from mutstore.errors import UsageError
-from mutstore.query.charts.drawing import check_chart_path, save_chart
 from mutstore.query.selection import Selection
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Trends(OpenStore):
         **options: Unpack[QueryOptions],
     ) -> "Comparison":
         """Each mutation in side A against side B, strongest first. A side that is not given is the rest."""
-        from mutstore.query.charts.trends import comparison_chart
+        from mutstore.charts.trends import comparison_chart
         from mutstore.query.trends.compare import compare
 
         self._with_reference()
@@ -59,7 +59,7 @@ class Trends(OpenStore):
         **options: Unpack[QueryOptions],
     ) -> "Growth":
         """The mutations whose frequency grows, strongest first. `growth` is in log odds a week."""
-        from mutstore.query.charts.trends import rising_chart
+        from mutstore.charts.trends import rising_chart
         from mutstore.query.trends.rising import rising
         from mutstore.query.trends.timeline import timeline_of
 

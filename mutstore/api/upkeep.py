@@ -14,17 +14,17 @@ class Upkeep(OpenStore):
         `salvage` is a folder, into which a repair moves the bytes of stored files that have lost their entries.
         `reseal` gives an embedded store's pages new checksums, also where no other check can vouch for them.
         """
-        from mutstore.api import verify
+        from mutstore.admin.verify import store
 
         if repair:
-            return verify.repair(self._store, self._progress, path_of(salvage), reseal)
+            return store.repair(self._store, self._progress, path_of(salvage), reseal)
         if salvage is not None or reseal:
             raise UsageError(f"--{'reseal' if reseal else 'salvage'} changes the store, so it needs --repair")
-        return verify.verify(self._store, self._progress)
+        return store.verify(self._store, self._progress)
 
 
 def copy(source: FilePath, target: FilePath, *, replication: int | None = None) -> list[str]:
     """Copies a store with its history, or brings an earlier copy up to date. Returns the notes."""
-    from mutstore.api.copying import copy_store
+    from mutstore.admin.copy.ends import copy_store
 
     return copy_store(parse_address(source), parse_address(target), replication, SILENT)

@@ -7,14 +7,14 @@ from mutstore.api.open_store import OpenStore
 from mutstore.engine.progress import SILENT
 
 if TYPE_CHECKING:
-    from mutstore.subset.holding import FileWarnings
+    from mutstore.files.holding import FileWarnings
 
 
 class WarningStore(OpenStore):
     _last_warnings: "FileWarnings | None" = None
 
     def _file_warnings(self) -> "FileWarnings":
-        from mutstore.subset.holding import FileWarnings
+        from mutstore.files.holding import FileWarnings
 
         snapshot, last = self._snapshot(), self._last_warnings
         if not (last and last.is_for(snapshot)):

@@ -32,9 +32,9 @@ def convert(
       mutstore convert sample.bam -o sample.adam
       mutstore convert lane1.sam lane2.sam --sort -o sample.cram --reference reference.fasta
     """
-    from mutstore.stages.opening import open_stage
-    from mutstore.stages.sorting import by_position
-    from mutstore.stages.writing import checked_form, write_reads
+    from mutstore.reads.tools.opening import open_stage
+    from mutstore.reads.tools.sorting import by_position
+    from mutstore.reads.tools.writing import checked_form, write_reads
 
     form = checked_form(output, form, reference, inputs)
     with start_run(workers, split_size, engine) as run:

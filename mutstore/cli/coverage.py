@@ -158,7 +158,7 @@ def coverage(
             raise UsageError(f"{option.opts[0]} {other}")
     progress = SILENT if output is None and sys.stdout.isatty() else TerminalProgress()  # a bar would break up the rows
     if preset:
-        from mutstore.api.mosdepth import Mosdepth
+        from mutstore.api.mosdepth_preset import Mosdepth
 
         if len(files) != 1 or output is None:
             raise UsageError("--preset mosdepth takes one file, and -o PREFIX for the files it writes")
@@ -174,7 +174,7 @@ def coverage(
 
 
 def _combined(several: tuple[str, ...]) -> int:
-    from mutstore.depth.rules import parse_flags
+    from mutstore.reads.depth.rules import parse_flags
 
     combined = 0
     for flags in several:

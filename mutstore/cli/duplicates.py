@@ -57,9 +57,9 @@ def mark_duplicates(
     Example:
       mutstore mark-duplicates sample.bam -o marked.bam --metrics sample.metrics.txt
     """
-    from mutstore.stages.duplicates import marking
-    from mutstore.stages.opening import open_stage
-    from mutstore.stages.writing import checked_form, write_reads
+    from mutstore.reads.tools.duplicates import marking
+    from mutstore.reads.tools.opening import open_stage
+    from mutstore.reads.tools.writing import checked_form, write_reads
 
     form = checked_form(output, form, reference, inputs, [metrics])
     with start_run(workers, split_size, engine) as run:

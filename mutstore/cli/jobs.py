@@ -89,9 +89,9 @@ def worker(until_idle: bool) -> None:
     from contextlib import closing
 
     from mutstore.cli.terminal import TerminalProgress
+    from mutstore.jobs.worker import Worker, keep_working
     from mutstore.store.connect import connect
     from mutstore.store.settings import read_settings
-    from mutstore.subset.worker.loop import Worker, keep_working
 
     address, stop, progress = chosen_store(), threading.Event(), TerminalProgress()
     for number in (signal.SIGINT, signal.SIGTERM):

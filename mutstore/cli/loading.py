@@ -71,7 +71,7 @@ def init(
     Example:
       mutstore init --reference NC_045512.2.fasta --annotation genes.gff3 --alias MN908947.3=NC_045512.2
     """
-    from mutstore.api.create import create_store
+    from mutstore.admin.create import create_store
     from mutstore.cli.terminal import TerminalProgress, tell
 
     tell(
@@ -215,8 +215,8 @@ def demo(folder: Path, no_serve: bool, port: int) -> None:
     """
     import shlex
 
-    from mutstore.api.create import create_store
-    from mutstore.api.demo import simulate_outbreak
+    from mutstore.admin.create import create_store
+    from mutstore.admin.demo import simulate_outbreak
     from mutstore.cli.terminal import TerminalProgress, emit, tell
 
     meta = click.get_current_context().meta

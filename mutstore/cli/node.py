@@ -42,8 +42,8 @@ def start(folder: Path | None, port: int | None, nodes: int | None, heap: str) -
       mutstore cassandra start
       mutstore cassandra start --nodes 3 --dir ~/cluster --port 9142
     """
+    from mutstore.admin.node.cluster import LocalCluster
     from mutstore.cli.terminal import TerminalProgress
-    from mutstore.store.node.cluster import LocalCluster
 
     cluster = LocalCluster(folder)
     running = cluster.start(nodes, port, heap, progress=TerminalProgress())
@@ -64,7 +64,7 @@ def stop(folder: Path | None, port: int | None) -> None:
     Example:
       mutstore cassandra stop
     """
-    from mutstore.store.node.cluster import LocalCluster
+    from mutstore.admin.node.cluster import LocalCluster
 
     cluster = LocalCluster(folder)
     click.echo("stopped" if cluster.stop(port) else f"not running in {cluster.folder}")
@@ -79,7 +79,7 @@ def status(folder: Path | None, port: int | None) -> None:
     Example:
       mutstore cassandra status
     """
-    from mutstore.store.node.cluster import LocalCluster
+    from mutstore.admin.node.cluster import LocalCluster
 
     all_answer = True
     for node in LocalCluster(folder).nodes:

@@ -65,9 +65,9 @@ def prq(
       mutstore prq --input-format fastq sample_R1.fastq.gz sample_R2.fastq.gz paired
     """
     from mutstore.cli.terminal import tell
-    from mutstore.raw.files import RawFile
-    from mutstore.raw.properties import settings
-    from mutstore.raw.prq import input_files, write_prq
+    from mutstore.reads.fastq.files import RawFile
+    from mutstore.reads.fastq.properties import settings
+    from mutstore.reads.fastq.prq import input_files, write_prq
 
     form, rules, warnings = settings(flags, definitions, seal_config)
     tell(f"Warning: {warning}" for warning in warnings)

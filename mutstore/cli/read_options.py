@@ -11,7 +11,7 @@ import click
 from mutstore.cli.base import FILE, debug_option, engine_option, options, workers_option
 
 if TYPE_CHECKING:
-    from mutstore.stages.run import Run
+    from mutstore.reads.tools.run import Run
 
 
 def size_in_bytes(ctx: click.Context, option: click.Parameter, text: str | None) -> int | None:
@@ -54,7 +54,7 @@ run_options = options(
 def start_run(workers: int | None, split_size: int, engine: str | None) -> Iterator["Run"]:
     """A job with progress bars. Its notes are told once it has succeeded."""
     from mutstore.cli.terminal import TerminalProgress, tell
-    from mutstore.stages.run import new_run
+    from mutstore.reads.tools.run import new_run
 
     with new_run(workers, split_size, TerminalProgress(), engine) as run:
         yield run

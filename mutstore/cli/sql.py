@@ -56,12 +56,12 @@ def sql(
     """
     if (memory_cap() or _LEAST_MEMORY) < _LEAST_MEMORY:
         raise MemoryError
-    from mutstore.api.sql.mistakes import BED_HINT
-    from mutstore.api.sql.session import Session, statements_of
     from mutstore.formats.finished import check_may_replace
     from mutstore.formats.output import format_of
     from mutstore.formats.table import Table
-    from mutstore.query.sql.text import split_statements
+    from mutstore.sql_tables.mistakes import BED_HINT
+    from mutstore.sql_tables.session import Session, statements_of
+    from mutstore.sql_tables.text import split_statements
 
     given = given_statements("SQL", statement, script, file)
     if output and database and output.resolve() == database.resolve():

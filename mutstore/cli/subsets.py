@@ -116,7 +116,7 @@ def vcf(
       mutstore query vcf --samples S1,S2 --command 'view -r chr1:1-50000 -v snps' -o two.vcf.gz
     """
     from mutstore.cli.terminal import tell
-    from mutstore.subset.waiting import how_to_fetch
+    from mutstore.jobs.waiting import how_to_fetch
 
     _check_target(output, download_dir)
     database = open_store()
@@ -190,7 +190,7 @@ def _check_target(output: Path | None, folder: Path | None) -> None:
 
 def _fetch(database: "Database", task_id: int, output: Path | None, folder: Path | None, minutes: int) -> None:
     from mutstore.cli.terminal import tell
-    from mutstore.subset.waiting import how_to_fetch
+    from mutstore.jobs.waiting import how_to_fetch
 
     if folder:
         folder.mkdir(parents=True, exist_ok=True)

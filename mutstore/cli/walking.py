@@ -51,7 +51,7 @@ def count_reads(
       mutstore count-reads sample.bam
       mutstore count-reads lane1.bam lane2.bam -L chr7:55,019,017-55,211,628 --wellformed
     """
-    from mutstore.stages.filters import count
+    from mutstore.reads.tools.filters import count
 
     dataset = _dataset(inputs, reference, intervals, output)
     with start_run(workers, split_size, engine) as run:
@@ -98,7 +98,7 @@ def walk(
     Example:
       mutstore walk mismatches.py:Mismatches sample.bam --reference reference.fasta
     """
-    from mutstore.stages import walking
+    from mutstore.reads.tools import walking
 
     file, _, name = walker.rpartition(":")
     if not file or not name.isidentifier():
@@ -118,7 +118,7 @@ def walk(
 @contextmanager
 def _blaming(file: Path, name: str) -> Iterator[None]:
     """An error in a walker is its author's to put right, so it is not reported as a fault of ours."""
-    from mutstore.stages.functions import users_line
+    from mutstore.reads.tools.functions import users_line
 
     try:
         yield

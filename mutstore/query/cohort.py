@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.genome.dates import UNDATED
-from mutstore.query.index.index import index_of
-from mutstore.query.index.ledger import Ledger, Periods
-from mutstore.query.index.shard import Cells
 from mutstore.query.indexed import Samples
 from mutstore.query.selection import Selection, check_period, samples, selection_notes
+from mutstore.query.sources.index.index import index_of
+from mutstore.query.sources.index.ledger import Ledger, Periods
+from mutstore.query.sources.index.shard import Cells
 from mutstore.query.threshold import threshold_of
 from mutstore.store.protocol import Change
 from mutstore.store.records import SampleRecord, day_number

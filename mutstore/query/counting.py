@@ -13,7 +13,7 @@ from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.protein_notation import AminoAcid, Subject
 from mutstore.query.cohort import Cohort
 from mutstore.query.evidence import Carriage, carriage_of, stored_as, target_of
-from mutstore.query.index.building import Space
+from mutstore.query.sources.index.building import Space
 
 MOST_COUNTS = 20_000_000
 

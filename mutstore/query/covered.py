@@ -5,8 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mutstore.depth.runs import Runs
-from mutstore.depth.shapes import Shape
 from mutstore.engine.progress import Progress
 from mutstore.formats.track_rows import TrackRows
 from mutstore.genome import intervals
@@ -21,6 +19,8 @@ from mutstore.query.subjects import listed_in
 from mutstore.query.tally import Tally
 from mutstore.query.threshold import Inputs, threshold_notes, threshold_of
 from mutstore.query.tracks import TrackTable, shaped
+from mutstore.reads.depth.runs import Runs
+from mutstore.reads.depth.shapes import Shape
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 

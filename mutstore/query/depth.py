@@ -6,10 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mutstore.depth.profile import Profile
-from mutstore.depth.runs import Runs
-from mutstore.depth.shapes import Shape
-from mutstore.depth.totals import Listed, RegionTotals, Windows
 from mutstore.errors import UsageError
 from mutstore.formats.table import ColumnarTable, Table, arrow_schema
 from mutstore.formats.track_rows import TrackRows
@@ -20,6 +16,10 @@ from mutstore.genome.reference import region_of
 from mutstore.query.cohort import Named
 from mutstore.query.selection import samples
 from mutstore.query.tracks import TrackTable, shaped
+from mutstore.reads.depth.profile import Profile
+from mutstore.reads.depth.runs import Runs
+from mutstore.reads.depth.shapes import Shape
+from mutstore.reads.depth.totals import Listed, RegionTotals, Windows
 from mutstore.store.contents import read_piece
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot

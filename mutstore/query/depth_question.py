@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mutstore.depth.shapes import Shape
+from mutstore.charts.depth import covered_chart, depth_chart
+from mutstore.charts.drawing import check_chart_path, save_chart
 from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError
 from mutstore.genome.notation import Region
-from mutstore.query.charts.depth import covered_chart, depth_chart
-from mutstore.query.charts.drawing import check_chart_path, save_chart
 from mutstore.query.chosen_records import chosen_among
 from mutstore.query.covered import Covered
 from mutstore.query.depth import StoredDepth
 from mutstore.query.selection import PERIODS, Selection
 from mutstore.query.tracks import TrackTable
+from mutstore.reads.depth.shapes import Shape
 from mutstore.store.snapshot import Snapshot
 
 

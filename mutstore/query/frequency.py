@@ -14,11 +14,11 @@ from mutstore.query.cohort import Cohort, has_threshold
 from mutstore.query.counting import check_size, counts_of, in_cells
 from mutstore.query.evidence import carriage_of
 from mutstore.query.grouping import cell_table
-from mutstore.query.index.building import Space
-from mutstore.query.index.index import is_at_hand
 from mutstore.query.language import Combination, subject_or_combination
 from mutstore.query.selection import Selection, check_period
 from mutstore.query.sliced import SlicedCohort
+from mutstore.query.sources.index.building import Space
+from mutstore.query.sources.index.index import is_at_hand
 from mutstore.query.statistics import proportions
 from mutstore.query.subjects import subject_name, subject_named
 from mutstore.store.snapshot import Snapshot, from_slices

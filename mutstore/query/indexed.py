@@ -14,11 +14,11 @@ from mutstore.formats.sheet import column_key
 from mutstore.genome.dates import SampleDate
 from mutstore.genome.mutation import Mutation
 from mutstore.genome.reference import region_of
-from mutstore.query.index.building import Space
-from mutstore.query.index.details import Column
-from mutstore.query.index.index import Index
-from mutstore.query.index.shard import Shard
 from mutstore.query.selection import Selection
+from mutstore.query.sources.index.building import Space
+from mutstore.query.sources.index.details import Column
+from mutstore.query.sources.index.index import Index
+from mutstore.query.sources.index.shard import Shard
 from mutstore.query.threshold import Inputs, Threshold, explicit_threshold, threshold_notes, threshold_of
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot

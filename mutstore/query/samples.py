@@ -19,10 +19,10 @@ from mutstore.genome.reference import Reference
 from mutstore.query.cohort import Cohort, named_samples
 from mutstore.query.grouping import group_columns
 from mutstore.query.history import sample_history
-from mutstore.query.index.index import index_of
 from mutstore.query.min_depth import judged_parts, read_stretches
 from mutstore.query.proteins import SampleProteins
 from mutstore.query.selection import Selection
+from mutstore.query.sources.index.index import index_of
 from mutstore.query.strands import STRAND_COLUMNS, ContigStrands
 from mutstore.query.subjects import subject_name
 from mutstore.query.threshold import Threshold

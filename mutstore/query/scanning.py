@@ -17,9 +17,9 @@ from mutstore.genome.protein_notation import AminoAcid
 from mutstore.genome.reference import region_of
 from mutstore.query.cohort import Cohort
 from mutstore.query.evidence import carriage_of, stored_as
-from mutstore.query.index.building import Space
-from mutstore.query.index.index import spaces_of
-from mutstore.query.index.shard import Shard
+from mutstore.query.sources.index.building import Space
+from mutstore.query.sources.index.index import spaces_of
+from mutstore.query.sources.index.shard import Shard
 from mutstore.query.subjects import listed_in
 from mutstore.store.snapshot import Snapshot
 

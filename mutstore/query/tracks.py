@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mutstore.depth.output import batches_of, chosen_format, write_rows
-from mutstore.depth.runs import Runs
-from mutstore.depth.shapes import Shape, Task
 from mutstore.engine.pool import Engine
 from mutstore.formats.output import SEPARATORS, cell_text, write_table
 from mutstore.formats.table import ColumnarTable
 from mutstore.formats.track_rows import Labels, TrackRows
 from mutstore.genome.notation import Region
+from mutstore.reads.depth.output import batches_of, chosen_format, write_rows
+from mutstore.reads.depth.runs import Runs
+from mutstore.reads.depth.shapes import Shape, Task
 
 
 def shaped(shape: Shape, region: Region, stream: Iterable[Runs]) -> Iterator[TrackRows]:

@@ -1,1 +1,1 @@
-"""Aligned reads: slices of a file, and the compiled kernels that walk them."""
+"""Sequencing reads: their files, pileups and depth, and the tools that rework them."""

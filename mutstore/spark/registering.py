@@ -9,13 +9,13 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import lit
 
 from mutstore.api.reads import FilePath, Files
-from mutstore.api.sql.reads import ReadsTable
 from mutstore.errors import UsageError
-from mutstore.query.sql.store import STORE_TABLES
-from mutstore.spark.coverage import register_coverage
-from mutstore.spark.reads import FilesTable
-from mutstore.spark.source import FORMAT, SparkTable, data_source
-from mutstore.spark.store import StoreTable, StoreVersion
+from mutstore.sql_tables.reads import ReadsTable
+from mutstore.sql_tables.spark.coverage import register_coverage
+from mutstore.sql_tables.spark.reads import FilesTable
+from mutstore.sql_tables.spark.source import FORMAT, SparkTable, data_source
+from mutstore.sql_tables.spark.store import StoreTable, StoreVersion
+from mutstore.sql_tables.store import STORE_TABLES
 from mutstore.store.config import choose_store
 
 _FILES_APART = 100  # Spark plans each one's scan by itself

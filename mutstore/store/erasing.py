@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import numpy as np
 
+from mutstore.files.owners import PURGING
 from mutstore.genome.mutation import Mutation
 from mutstore.genome.part import Part
 from mutstore.genome.pieces import DamagedPieceError
 from mutstore.store.contents import UNREADABLE_PIECE, read_parts
-from mutstore.store.file_owners import PURGING
 from mutstore.store.protocol import SAMPLES_BY_DATE, RowGroup, Shelf, Store
 from mutstore.store.records import SampleRecord
 from mutstore.store.registers import put_entries

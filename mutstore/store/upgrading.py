@@ -14,7 +14,7 @@ def upgrade(store: Store, settings: Settings, progress: Progress) -> None:
     """An embedded store is checked first, since its new checksums would vouch for any damage that it has."""
     found = int(store.read_settings("store").get("format_version", FORMAT_VERSION))
     if found < FORMAT_VERSION and isinstance(store.address, Path) and not store.read_log()[0].is_switching:
-        from mutstore.store.audit.tables import audited
+        from mutstore.admin.verify.tables import audited
 
         progress.say(f"Checking {store.address}, to bring it to format {FORMAT_VERSION}.")
         with audited(Snapshot(store, settings, progress=progress)) as audit:

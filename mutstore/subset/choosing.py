@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mutstore.errors import InputError, MutstoreError, UsageError, some_of
+from mutstore.files.unnamed import taken_for_one
 from mutstore.formats.lists import read_list
 from mutstore.query.cohort import named_samples
 from mutstore.query.selection import Selection
@@ -14,7 +15,6 @@ from mutstore.subset.leaving_out import left_out, owned_by
 from mutstore.subset.plan import Choice, Source
 from mutstore.subset.sample_table import project_table
 from mutstore.subset.table_filter import filter_table
-from mutstore.subset.unnamed import taken_for_one
 
 _MODES = "--tsv-filter, --samples, --samples-file, --all-samples or --where"
 _DELIMITERS = frozenset(",;\t|")

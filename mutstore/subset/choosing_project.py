@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from mutstore.errors import some_of
+from mutstore.files.dimensions import source_vcfs
 from mutstore.formats.sheet_ids import first_word, wanted_ids
 from mutstore.store.snapshot import Snapshot
 from mutstore.store.withdrawals import withdrawn_now
-from mutstore.subset.dimensions import source_vcfs
 
 
 class Project:

@@ -4,8 +4,8 @@ from collections.abc import Collection, Set
 from typing import TextIO
 
 from mutstore.errors import MutstoreError, some_of
-from mutstore.store.file_owners import OWNERS
-from mutstore.store.files import FileVersion
+from mutstore.files.owners import OWNERS
+from mutstore.files.versions import FileVersion
 from mutstore.store.protocol import Store
 from mutstore.subset.plan import NOTE, Choice, Source
 

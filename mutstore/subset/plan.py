@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mutstore.store.files import FileVersion
+from mutstore.files.versions import FileVersion
 
 NOTE = "Note: "  # begins a line of a job's log that whoever fetches the result is shown
 COUNTED = "Samples: "  # begins the line that lists them, for a result with no sample columns

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from mutstore.errors import MutstoreError, some_of
-from mutstore.store.files import now
+from mutstore.files.versions import now
 from mutstore.store.protocol import Store
 from mutstore.store.settings import Settings
 from mutstore.store.snapshot import Snapshot

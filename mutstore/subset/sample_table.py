@@ -7,14 +7,14 @@ from functools import cache
 from pathlib import Path
 
 from mutstore.errors import InputError, MutstoreError, some_of
+from mutstore.files.fetching import local_copy
+from mutstore.files.file_names import DEFAULT_TABLE
+from mutstore.files.versions import listed_versions
 from mutstore.formats.sheet import Row, Sheet
 from mutstore.formats.sheet_ids import find_id_column, sheet_of_samples, wanted_ids
 from mutstore.formats.sheet_layout import is_id_heading
 from mutstore.query.selection import samples
-from mutstore.store.files import listed_versions
 from mutstore.subset.choosing_project import Project
-from mutstore.subset.fetching import local_copy
-from mutstore.subset.file_names import DEFAULT_TABLE
 from mutstore.subset.sample_table_cells import Cell, Column, parse_cell, text_cell
 
 ID_COLUMN = "Sample_ID"

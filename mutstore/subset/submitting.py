@@ -6,19 +6,19 @@ import re
 from collections.abc import Iterator
 
 from mutstore.errors import StoreError, UsageError
+from mutstore.files.dimensions import read_dimensions
+from mutstore.jobs.endings import void_task
+from mutstore.jobs.queue import Task, add_task, change_task, moment
+from mutstore.jobs.stored_plans import save_plan
 from mutstore.scratch import working_folder
 from mutstore.store.blobs import delete_blob, write_blob
 from mutstore.store.lease import new_holder
 from mutstore.store.snapshot import Snapshot
-from mutstore.store.task_endings import void_task
-from mutstore.store.tasks import Task, add_task, change_task, moment
-from mutstore.subset.dimensions import read_dimensions
 from mutstore.subset.leaving_out import LEFT_OUT
 from mutstore.subset.pipe.parsing import check_contigs, parse_pipe
 from mutstore.subset.pipe.regions import Contigs
 from mutstore.subset.pipe.view_options import BY_NAME
 from mutstore.subset.plan import Plan
-from mutstore.subset.stored_plans import save_plan
 
 _JUDGING_CALLS = frozenset("iegcCqQpPuUxX")
 _OFTEN_UNSET = re.compile(r"\b(QUAL|DP)\b", re.IGNORECASE)

@@ -16,7 +16,7 @@ from tests.needs import program
 from tests.web.serving import started
 
 RUN_ELSEWHERE = {
-    "read-api.md": "tests/stages/test_walkers.py",
+    "read-api.md": "tests/reads/tools/test_walkers.py",
     "spark-sql.md": "tests/spark/test_session.py",
     "sql.md": "tests/query/test_sql_store.py",
     "tutorial.md": "test_transcripts.py",

@@ -2,7 +2,7 @@
 
 import gzip
 
-from tests.stages.converting import samtools
+from tests.reads.tools.converting import samtools
 
 WALKER = """
 from collections import Counter

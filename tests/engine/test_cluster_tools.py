@@ -7,7 +7,7 @@ import pytest
 from tests.engine.distant import distant  # noqa: F401
 from tests.engine.outputs import outputs, walker_in
 from tests.loaders.raw_builder import fastq_pair, pairs
-from tests.stages.untidy import command, samtools, untidy_bam, write_fasta
+from tests.reads.tools.untidy import command, samtools, untidy_bam, write_fasta
 
 TOOLS = [
     "mark-duplicates {bam} -o out.bam --metrics metrics.txt --scope template",

@@ -11,7 +11,7 @@ import mutstore
 from mutstore.engine.choice import open_engine
 from mutstore.engine.shuffle import Sent
 from mutstore.errors import InputError, MutstoreError, UsageError
-from tests.stages.untidy import untidy_bam
+from tests.reads.tools.untidy import untidy_bam
 
 
 @pytest.fixture(scope="module")

@@ -14,9 +14,9 @@ import pytest
 from cassandra.query import BatchStatement
 
 import mutstore
+from mutstore.admin.node.cluster import LocalCluster
+from mutstore.admin.node.local import free_port
 from mutstore.store.lease import is_alive
-from mutstore.store.node.cluster import LocalCluster
-from mutstore.store.node.local import free_port
 from tests.builders import MUTSTORE, new_store, other_base, parsed, random_bases, run, write_fasta, write_sheet
 from tests.store.nodes import NOTHING, files_holding, seen_by_a_second_account
 

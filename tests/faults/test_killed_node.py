@@ -7,8 +7,8 @@ import time
 import pytest
 
 import mutstore
+from mutstore.admin.node.local import LocalNode, free_port
 from mutstore.store.lease import is_alive
-from mutstore.store.node.local import LocalNode, free_port
 from tests.faults.children import Child, check_one_clear_line, wait_until
 from tests.faults.model import Lab
 from tests.faults.moments import Log

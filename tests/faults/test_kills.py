@@ -10,10 +10,10 @@ from contextlib import closing
 import pytest
 
 import mutstore
+from mutstore.admin.copy.state import read_note
 from mutstore.errors import StoreError
 from mutstore.store.address import parse_address
 from mutstore.store.connect import connect
-from mutstore.store.copying.state import read_note
 from tests.builders import new_store
 from tests.faults.children import Child, wait_until
 from tests.faults.model import Lab, State, Step, answers, carry_out

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from tests.builders import parsed, run
-from tests.depth.judges import files_of, indexed_copy, mosdepth
 from tests.needs import program, real_data
+from tests.reads.depth.judges import files_of, indexed_copy, mosdepth
 
 pytestmark = pytest.mark.long
 

@@ -11,7 +11,7 @@ from mutstore.genome.mutation import Kind
 from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.genome.translation import protein_pieces
-from mutstore.reads import codons, mates
+from mutstore.reads.pileup import codons, mates
 from tests.builders import counts, new_store, parsed, run
 from tests.loaders.test_alignments_twin import in_small_blocks
 from tests.loading import read_sequences

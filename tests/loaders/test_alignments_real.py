@@ -8,7 +8,7 @@ import pysam
 import pytest
 
 from mutstore.errors import InputError
-from mutstore.reads.primers import read_primers
+from mutstore.reads.pileup.primers import read_primers
 from tests.loading import read_reference
 from tests.needs import real_data
 from tests.reads.building import digests, load

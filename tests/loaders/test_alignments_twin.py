@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mutstore.genome.reference import REGION_SIZE, Reference
-from mutstore.reads import mates, pile
+from mutstore.reads.pileup import mates, pile
 from tests.reads.building import (
     digests,
     load,

@@ -15,8 +15,8 @@ from mutstore.genome.reference import Reference
 from mutstore.loaders.raw import divergence
 from mutstore.loaders.raw import loader as raw_reads
 from mutstore.loaders.raw.grouping import by_names
-from mutstore.raw._lifting import Lift
-from mutstore.raw.aligning import Genome
+from mutstore.reads.fastq._lifting import Lift
+from mutstore.reads.fastq.aligning import Genome
 from tests.loaders.raw_builder import output_of
 from tests.loading import run_loader
 from tests.needs import program, real_data

@@ -13,7 +13,7 @@ from mutstore.genome.reference import Reference
 from mutstore.loaders import alignments
 from mutstore.loaders.raw import loader as raw_reads
 from mutstore.loaders.raw.grouping import by_names
-from mutstore.raw.aligning import Genome
+from mutstore.reads.fastq.aligning import Genome
 from tests.loaders.raw_builder import GENOME, changed, fastq, fastq_pair, new_store, output_of, pairs, stored, turned
 from tests.loading import run_loader
 from tests.needs import real_data

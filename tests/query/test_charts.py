@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 import vl_convert
 
+from mutstore.charts.depth import depth_chart
+from mutstore.charts.drawing import drawing, save_chart
+from mutstore.charts.frequency import frequency_chart
+from mutstore.charts.heat_map import heat_map
+from mutstore.charts.resistance import status_chart
+from mutstore.charts.series import NUMBERS
+from mutstore.charts.summaries import samples_chart
+from mutstore.charts.trajectory import trajectory_chart
 from mutstore.formats.table import Table
 from mutstore.genome.dates import UNDATED
-from mutstore.query.charts.depth import depth_chart
-from mutstore.query.charts.drawing import drawing, save_chart
-from mutstore.query.charts.frequency import frequency_chart
-from mutstore.query.charts.heat_map import heat_map
-from mutstore.query.charts.resistance import status_chart
-from mutstore.query.charts.series import NUMBERS
-from mutstore.query.charts.summaries import samples_chart
-from mutstore.query.charts.trajectory import trajectory_chart
 from mutstore.query.tracing.trajectory import Point, Trajectory
 from mutstore.query.tracing.trajectory_cells import CELL
 

@@ -8,7 +8,7 @@ import pytest
 from mutstore.errors import UsageError
 from mutstore.genome.reference import REGION_SIZE as BORDER
 from mutstore.query import counting, mutations
-from mutstore.query.index import building
+from mutstore.query.sources.index import building
 from tests.builders import random_bases
 from tests.query.brute_force import Twin
 from tests.query.paths import by_both, by_index, keyed

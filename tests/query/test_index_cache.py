@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 import mutstore
-from mutstore.query.index import index
+from mutstore.query.sources.index import index
 from mutstore.store.embedded.sqlite import connect
 from mutstore.store.snapshot import Snapshot
 from tests.builders import parsed, run

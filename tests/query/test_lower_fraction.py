@@ -8,12 +8,12 @@ import pytest
 import mutstore
 from mutstore.genome.pieces import Layer
 from mutstore.genome.support import unpack_doubts
-from mutstore.query.explorer.cql_statements import frequency_statements
-from mutstore.query.index import building
-from mutstore.query.index.index import index_of
 from mutstore.query.min_depth import judged_parts
+from mutstore.query.sources.index import building
+from mutstore.query.sources.index.index import index_of
 from mutstore.query.subjects import subject_name
 from mutstore.store.contents import read_piece
+from mutstore.web.explorer.cql_statements import frequency_statements
 from tests.builders import counts, mutated, new_store, run, write_fasta, write_sheet
 from tests.needs import real_data
 from tests.query.brute_force import Twin

@@ -12,12 +12,12 @@ import pysam
 import pytest
 
 import mutstore
-from mutstore.api.sql.session import Session
-from mutstore.query.sql.text import split_statements
-from mutstore.reads.bgzf import FileSlice
+from mutstore.reads.bam.bgzf import FileSlice
+from mutstore.sql_tables.session import Session
+from mutstore.sql_tables.text import split_statements
 from tests.builders import MUTSTORE, new_store, parsed, random_bases, run, write_fasta
-from tests.depth.judges import LENGTHS, indexed_copy, ours, samtools_depth, simulated_bam
 from tests.reads.building import Read, write_bam, write_cram
+from tests.reads.depth.judges import LENGTHS, indexed_copy, ours, samtools_depth, simulated_bam
 
 
 @pytest.fixture(scope="module")

@@ -8,12 +8,12 @@ import pysam
 import pytest
 
 import mutstore
-from mutstore.api.sql.session import Session, statements_of
 from mutstore.genome.reference import REGION_SIZE
-from mutstore.query.sql import store as sql_store
+from mutstore.sql_tables import store as sql_store
+from mutstore.sql_tables.session import Session, statements_of
 from tests.builders import GENOME, mutated, new_store, other_base, run, substitution, write_fasta, write_sheet
-from tests.depth.judges import samtools_depth
 from tests.reads.building import read_of, write_bam, write_cram
+from tests.reads.depth.judges import samtools_depth
 
 pytestmark = pytest.mark.long_on_cassandra
 

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 import mutstore
-from mutstore.query.charts import trajectory as trajectory_chart
+from mutstore.charts import trajectory as trajectory_chart
 from mutstore.query.ordering import ranks
 from mutstore.query.tracing import trajectory
 from tests.builders import mutated, new_store, other_base, parsed, run, substitution, write_fasta, write_sheet

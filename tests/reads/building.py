@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pysam
 
 from mutstore.loaders import alignments
-from mutstore.reads.slices import SLICE_SIZE
+from mutstore.reads.bam.slices import SLICE_SIZE
 from tests.loading import run_loader
 
 

@@ -7,8 +7,8 @@ import pysam
 import pytest
 
 from mutstore.engine.pool import Engine
-from mutstore.reads import portions
-from mutstore.reads.files import AlignmentFile
+from mutstore.reads.bam import portions
+from mutstore.reads.bam.files import AlignmentFile
 from tests.reads.building import Read, write_bam, write_blocks
 
 

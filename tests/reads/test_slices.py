@@ -10,9 +10,9 @@ import pytest
 
 from mutstore.engine.pool import Engine
 from mutstore.genome.reference import Reference
-from mutstore.reads.batch import Batch
-from mutstore.reads.counting import Rules, count_batch
-from mutstore.reads.files import AlignmentFile
+from mutstore.reads.bam.batch import Batch
+from mutstore.reads.bam.files import AlignmentFile
+from mutstore.reads.pileup.counting import Rules, count_batch
 from tests.reads.building import random_bases, simulated_reads, write_bam, write_blocks
 
 GENOME = random_bases(300)

@@ -11,9 +11,9 @@ from pyspark.sql import SparkSession
 import mutstore
 import mutstore.spark
 from tests.builders import mutated, substitution, write_fasta
-from tests.depth.judges import LENGTHS, samtools_depth, simulated_bam
 from tests.query.test_sql_store import filled
 from tests.reads.building import random_bases, write_cram
+from tests.reads.depth.judges import LENGTHS, samtools_depth, simulated_bam
 from tests.spark.test_tasks import SAM_COLUMNS, reblocked, viewed
 from tests.spark_cluster import spark_settings  # noqa: F401
 

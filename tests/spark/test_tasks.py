@@ -11,17 +11,17 @@ import pysam
 import pytest
 
 import mutstore
-from mutstore.api.sql.coverage import called, rows_of
-from mutstore.api.sql.reads import ReadsTable
-from mutstore.api.sql.shares import shares_of
 from mutstore.errors import InputError, StoreError
-from mutstore.spark import coverage
-from mutstore.spark.reads import FilesTable
-from mutstore.spark.store import StoreTable, StoreVersion
+from mutstore.sql_tables.coverage import called, rows_of
+from mutstore.sql_tables.reads import ReadsTable
+from mutstore.sql_tables.shares import shares_of
+from mutstore.sql_tables.spark import coverage
+from mutstore.sql_tables.spark.reads import FilesTable
+from mutstore.sql_tables.spark.store import StoreTable, StoreVersion
 from tests.builders import mutated, new_store, write_fasta, write_sheet
-from tests.depth.judges import LENGTHS, samtools_depth, simulated_bam
 from tests.query.test_sql_store import filled
 from tests.reads.building import Read, random_bases, write_bam, write_blocks, write_cram
+from tests.reads.depth.judges import LENGTHS, samtools_depth, simulated_bam
 
 SAM_COLUMNS = ["name", "flags", "mapq", "cigar", "sequence"]
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 import mutstore
+from mutstore.files.versions import listed_versions
+from mutstore.jobs.starting import SWITCH
 from mutstore.store import records
 from mutstore.store.embedded.blocks import checksum_of
 from mutstore.store.embedded.sqlite import connect
-from mutstore.store.files import listed_versions
 from mutstore.store.protocol import SLICED_TABLES
 from mutstore.store.tokens import add_token, read_tokens, revoke_token
-from mutstore.subset.worker.starting import SWITCH
 from tests.builders import mutated, new_store, substitution, write_fasta, write_sheet
 from tests.query.simulated import write_genes
 from tests.store.dump import dump

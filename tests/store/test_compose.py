@@ -11,9 +11,9 @@ import pytest
 import yaml
 
 import mutstore
+from mutstore.admin.node.java import CASSANDRA_VERSION, cassandra_command, cassandra_jars
+from mutstore.admin.node.local import Running, free_port
 from mutstore.engine.progress import SILENT
-from mutstore.store.node.java import CASSANDRA_VERSION, cassandra_command, cassandra_jars
-from mutstore.store.node.local import Running, free_port
 from tests.builders import mutated, new_store, write_fasta
 from tests.faults.children import wait_until
 from tests.needs import program
@@ -70,7 +70,7 @@ def test_every_service_is_private_and_comes_back(tmp_path):
         node = chosen[name]
         assert (node["image"], node["restart"]) == (f"cassandra:{CASSANDRA_VERSION}", "unless-stopped")
         assert node["entrypoint"] == ["bash", "/mutstore/compose.sh"]
-        assert all(place in str(node["volumes"]) for place in ("store/node", "/keys", f"{name}-data"))
+        assert all(place in str(node["volumes"]) for place in ("admin/node", "/keys", f"{name}-data"))
     for name in "explorer", "worker":
         assert chosen[name]["environment"]["MUTSTORE_STORE"] == "cassandra://cassandra,cassandra-2,cassandra-3/mutstore"
         assert chosen[name]["environment"]["MUTSTORE_CASSANDRA_PASSWORD_FILE"] == "/keys/password"
@@ -111,7 +111,7 @@ class Image:
 
 @pytest.mark.long
 def test_the_start_script_secures_a_node_and_keeps_its_data(java, tmp_path, monkeypatch):
-    image, script = Image(tmp_path / "image"), ["bash", ROOT / "mutstore/store/node/compose.sh"]
+    image, script = Image(tmp_path / "image"), ["bash", ROOT / "mutstore/admin/node/compose.sh"]
     address, names = f"cassandra://127.0.0.1:{image.port}/kept", "SELECT name FROM kept.samples"
     with image.running("docker-entrypoint.sh", "cassandra", "-f") as node, new_store(address, tmp_path) as store:
         store.load(write_fasta(tmp_path / "two.fasta", {NAME: mutated(100), "other": mutated(200)}))

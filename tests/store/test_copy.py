@@ -10,18 +10,18 @@ import pytest
 from click.testing import CliRunner
 
 import mutstore
+from mutstore.admin.copy import copy as copying
+from mutstore.admin.copy import samples as copy_samples
+from mutstore.admin.copy.state import read_unsure, write_unsure
 from mutstore.cli.commands import mutstore as command_line
-from mutstore.query.index.index import cache_folder
+from mutstore.files.versions import change_files, listed_versions, sweep
+from mutstore.jobs.queue import STARTED, change_task
+from mutstore.query.sources.index.index import cache_folder
 from mutstore.store import snapshot
 from mutstore.store.address import parse_address
 from mutstore.store.blobs import Blob, delete_blob
 from mutstore.store.connect import connect
-from mutstore.store.copying import copy as copying
-from mutstore.store.copying import samples as copy_samples
-from mutstore.store.copying.state import read_unsure, write_unsure
 from mutstore.store.embedded.store import EmbeddedStore
-from mutstore.store.files import change_files, listed_versions, sweep
-from mutstore.store.tasks import STARTED, change_task
 from mutstore.store.tokens import revoke_token
 from tests.builders import counts, mutated, new_store, substitution, write_sheet
 from tests.store.dump import sliced

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 import mutstore
-from mutstore.store.audit.findings import REPAIR
+from mutstore.admin.verify.findings import REPAIR
+from mutstore.files.versions import listed_versions
 from mutstore.store.embedded.sqlite import read_header
-from mutstore.store.files import listed_versions
 from mutstore.store.tokens import read_tokens
 from tests.builders import MUTSTORE, counts, mutated, new_store, run, substitution
 from tests.needs import real_data

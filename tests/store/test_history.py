@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from mutstore.query.index.index import forget_index
+from mutstore.query.sources.index.index import forget_index
 from tests.builders import counts, mutated, new_store, substitution, write_fasta, write_sheet
 from tests.query.test_proteins import GENES, GENOME, write_gff
 from tests.store.dump import sliced

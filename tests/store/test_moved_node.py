@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 import mutstore
-from mutstore.store.node.local import LocalNode, free_port
-from mutstore.store.workers import read_roster
+from mutstore.admin.node.local import LocalNode, free_port
+from mutstore.jobs.roster import read_roster
 from tests.builders import MUTSTORE, mutated, new_store, write_fasta
 from tests.faults.children import wait_until
 from tests.needs import missing, program

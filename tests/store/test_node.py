@@ -7,11 +7,11 @@ import pytest
 from cassandra.protocol import StartupMessage
 
 import mutstore
+from mutstore.admin.node.cluster import LocalCluster
+from mutstore.admin.node.local import LocalNode, free_port
 from mutstore.store.address import parse_address
 from mutstore.store.cassandra import client as cassandra_client
 from mutstore.store.cassandra.client import MOST_BYTES, MOST_REQUESTS, Client
-from mutstore.store.node.cluster import LocalCluster
-from mutstore.store.node.local import LocalNode, free_port
 from tests.builders import counts, mutated, new_store, run, substitution, write_fasta
 
 

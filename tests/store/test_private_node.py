@@ -14,10 +14,10 @@ import psutil
 import pytest
 
 import mutstore
+from mutstore.admin.node.java import cassandra_command
+from mutstore.admin.node.local import LocalNode, free_port
 from mutstore.engine.progress import SILENT
 from mutstore.store.lease import is_alive
-from mutstore.store.node.java import cassandra_command
-from mutstore.store.node.local import LocalNode, free_port
 from tests.builders import MUTSTORE, counts, mutated, new_store, run, substitution, write_fasta
 from tests.faults.children import wait_until
 from tests.store import visitor

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import mutstore
+from mutstore.admin.node.java import cassandra_jars, find_java
+from mutstore.admin.node.local import LocalNode, free_port
 from mutstore.store.cassandra.shell import split_statements
-from mutstore.store.node.java import cassandra_jars, find_java
-from mutstore.store.node.local import LocalNode, free_port
 from tests.builders import counts, mutated, new_store, run, substitution, write_fasta, write_sheet
 from tests.store.nodes import QUICK, files_holding
 

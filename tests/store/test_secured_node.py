@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import mutstore
+from mutstore.admin.node.local import PERIODIC_SYNC, LocalNode, free_port
 from mutstore.store.cassandra.shell import split_statements
-from mutstore.store.node.local import PERIODIC_SYNC, LocalNode, free_port
 from tests.builders import MUTSTORE, counts, mutated, new_store, parsed, run, substitution, write_fasta, write_sheet
 from tests.needs import program
 

@@ -9,12 +9,12 @@ import pytest
 from click.testing import CliRunner
 
 import mutstore
+from mutstore.admin.verify import rows as audit_rows
+from mutstore.admin.verify.findings import REPAIR
 from mutstore.cli.commands import mutstore as command_line
-from mutstore.query.index import building
-from mutstore.store.audit import rows as audit_rows
-from mutstore.store.audit.findings import REPAIR
+from mutstore.files.versions import listed_versions
+from mutstore.query.sources.index import building
 from mutstore.store.blobs import BLOB_CHUNK
-from mutstore.store.files import listed_versions
 from mutstore.store.protocol import MUTATIONS, SLICED_TABLES, RowGroup, Shelf
 from mutstore.store.records import day_number
 from mutstore.store.scans import scans_of

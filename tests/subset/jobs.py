@@ -14,13 +14,13 @@ from click.testing import CliRunner
 
 import mutstore
 from mutstore.cli.commands import mutstore as command_line
-from mutstore.store.files import listed_versions, read_files
+from mutstore.files.versions import listed_versions, read_files
+from mutstore.jobs.attempt import Claim
+from mutstore.jobs.endings import void_task
+from mutstore.jobs.queue import read_queue
+from mutstore.jobs.roster import read_roster
+from mutstore.jobs.starting import SWITCH
 from mutstore.store.lease import is_alive, is_local
-from mutstore.store.task_endings import void_task
-from mutstore.store.tasks import read_queue
-from mutstore.store.workers import read_roster
-from mutstore.subset.worker.job import Claim
-from mutstore.subset.worker.starting import SWITCH
 
 HEADER = (
     "##fileformat=VCFv4.2\n##contig=<ID=chr1,length=1000>\n"

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import mutstore
-from mutstore.subset.dimensions import source_vcfs
+from mutstore.files.dimensions import source_vcfs
 from mutstore.subset.plan import Choice, Plan, Source
 from mutstore.subset.running import LIMITS, run_plan
 from tests.needs import program

@@ -10,9 +10,9 @@ from contextlib import closing, suppress
 import pytest
 import zstandard
 
-from mutstore.store.files import listed_versions
-from mutstore.subset.fetching import download
-from mutstore.subset.worker.starting import SWITCH
+from mutstore.files.fetching import download
+from mutstore.files.versions import listed_versions
+from mutstore.jobs.starting import SWITCH
 from tests.builders import GENOME, other_base, random_bases
 from tests.needs import program
 from tests.subset.jobs import calls_in, run_job

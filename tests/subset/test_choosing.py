@@ -5,11 +5,11 @@ import pytest
 import mutstore
 from mutstore import MutstoreError, UsageError
 from mutstore.engine.progress import SILENT
+from mutstore.files.uploading import upload
 from mutstore.query.selection import Selection
 from mutstore.subset.choosing import choose
 from mutstore.subset.plan import Plan
 from mutstore.subset.submitting import with_cautions
-from mutstore.subset.uploading import upload
 from tests.builders import GENOME, mutated, new_store, substitution, write_fasta, write_sheet
 from tests.subset.jobs import cli, write_vcf
 

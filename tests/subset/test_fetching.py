@@ -8,9 +8,9 @@ import subprocess
 import pytest
 
 import mutstore
-from mutstore.subset import preparing, sorting
-from mutstore.subset.fetching import fetch_vcf
-from mutstore.subset.listing import find_files
+from mutstore.files import preparing, sorting
+from mutstore.files.fetching import fetch_vcf
+from mutstore.files.listing import find_files
 from mutstore.subset.plan import Region
 from tests.needs import program, real_data
 from tests.subset.pipes import write_vcf

@@ -14,9 +14,9 @@ from click.testing import CliRunner
 
 import mutstore
 from mutstore.cli.commands import mutstore as command_line
+from mutstore.files.versions import change_files, listed_versions, read_files
 from mutstore.store.blobs import BLOB_CHUNK
 from mutstore.store.cassandra.timeuuid import timestamp_of_now
-from mutstore.store.files import change_files, listed_versions, read_files
 from mutstore.store.protocol import Swap
 from tests.subset.jobs import SITES, write_vcf
 

@@ -17,17 +17,17 @@ from click.testing import CliRunner
 import mutstore
 from mutstore.cli.commands import mutstore as command_line
 from mutstore.engine.progress import SILENT
-from mutstore.store import tasks
-from mutstore.store.files import change_files, read_files
+from mutstore.files.versions import change_files, read_files
+from mutstore.jobs import queue, waiting
+from mutstore.jobs.queue import change_task, read_queue, read_task
+from mutstore.jobs.starting import SWITCH
+from mutstore.jobs.stored_plans import unfinished_plans
+from mutstore.jobs.worker import working_beside
 from mutstore.store.lease import is_alive
 from mutstore.store.snapshot import Snapshot
-from mutstore.store.tasks import change_task, read_queue, read_task
-from mutstore.subset import submitting, waiting
+from mutstore.subset import submitting
 from mutstore.subset.choosing import choose
 from mutstore.subset.plan import Plan, Source
-from mutstore.subset.stored_plans import unfinished_plans
-from mutstore.subset.worker.loop import working_beside
-from mutstore.subset.worker.starting import SWITCH
 from tests.builders import GENOME, MUTSTORE, mutated, new_store, other_base, parsed, write_fasta
 from tests.subset.jobs import (
     CALLS_OF_A,
@@ -213,7 +213,7 @@ def test_expiry_takes_results_logs_and_history_but_never_an_id(database):
     unfinished, old, young = (submit(database) for _ in range(3))
     outputs = run_job(database, old).outputs
     run_job(database, young)
-    for task in tasks.read_tasks(store):
+    for task in queue.read_tasks(store):
         then = days_ago(29 if task.id == young else 31)
         change_task(store, task.id, lambda task, then=then: task._replace(created=then, ended=task.ended and then))
     assert [row["id"] for row in database.tasks(limit=100)] == [young, unfinished]
@@ -223,19 +223,19 @@ def test_expiry_takes_results_logs_and_history_but_never_an_id(database):
     database.cancel(unfinished)
     assert "Jobs deleted: 2" in cli(database, "query", "expire", "--days", 1e-9).stderr
     database.expire_jobs(30)
-    assert (tasks.read_tasks(store), read_queue(store).first) == ([], young + 1)
+    assert (queue.read_tasks(store), read_queue(store).first) == ([], young + 1)
     assert submit(database) == young + 1
     cli(database, "query", "expire", "--days", "nan", status=2)
 
 
 def test_submits_side_by_side_get_ids_of_their_own_up_to_the_limit(database, monkeypatch):
     last = read_queue(database._store).last
-    monkeypatch.setattr(tasks, "MOST_OPEN", 6)
+    monkeypatch.setattr(queue, "MOST_OPEN", 6)
 
     def submit_as(user):
         try:
             return database.query_vcf("view -s", samples="A", user=user), user
-        except tasks.QueueFullError:
+        except queue.QueueFullError:
             return None
 
     with ThreadPoolExecutor(4) as pool:

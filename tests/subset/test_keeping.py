@@ -6,8 +6,8 @@ import random
 import pytest
 
 import mutstore
-from mutstore.store.files import read_files
-from mutstore.subset.dimensions import source_vcfs
+from mutstore.files.dimensions import source_vcfs
+from mutstore.files.versions import read_files
 from tests.builders import mutated, new_store, write_fasta
 from tests.store.test_guarantees import CrashError, crash_at
 from tests.subset.stored import (  # noqa: F401

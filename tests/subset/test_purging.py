@@ -6,7 +6,7 @@ import itertools
 import pytest
 
 import mutstore
-from mutstore.store.files import change_files, now
+from mutstore.files.versions import change_files, now
 from tests.builders import mutated, new_store, write_fasta, write_sheet
 from tests.store.test_guarantees import CrashError, crash_at
 from tests.subset.jobs import cli, row_of, run_job

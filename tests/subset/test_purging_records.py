@@ -6,7 +6,7 @@ from math import comb
 import pytest
 
 import mutstore
-from mutstore.subset.purging.vcf import copy_without
+from mutstore.admin.purge.vcf import copy_without
 from tests.needs import real_data
 from tests.subset.stored import COLUMNS, HEADER, bcftools, content
 

@@ -8,7 +8,7 @@ import pytest
 
 import mutstore
 from mutstore import MutstoreError, StoreError, UsageError
-from mutstore.store.files import change_files
+from mutstore.files.versions import change_files
 from mutstore.store.withdrawals import stage_list
 from mutstore.store.writing import begin
 from mutstore.subset import running

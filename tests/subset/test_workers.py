@@ -14,16 +14,16 @@ import pytest
 
 from mutstore.engine.progress import SILENT
 from mutstore.errors import MutstoreError, StoreError
+from mutstore.files.versions import listed_versions, sweep
+from mutstore.jobs import worker
+from mutstore.jobs.attempt import Claim
+from mutstore.jobs.endings import take_back
+from mutstore.jobs.queue import change_task, moment, read_queue, read_task
+from mutstore.jobs.roster import Presence, change_roster, read_roster, without
+from mutstore.jobs.starting import SWITCH
+from mutstore.jobs.worker import Worker
 from mutstore.store import lease
-from mutstore.store.files import listed_versions, sweep
-from mutstore.store.task_endings import take_back
-from mutstore.store.tasks import change_task, moment, read_queue, read_task
-from mutstore.store.workers import Presence, change_roster, read_roster, without
 from mutstore.subset import running, submitting
-from mutstore.subset.worker import loop as worker
-from mutstore.subset.worker.job import Claim
-from mutstore.subset.worker.loop import Worker
-from mutstore.subset.worker.starting import SWITCH
 from tests.subset.jobs import (
     CALLS_OF_A,
     calls_in,
@@ -102,10 +102,10 @@ def endless(monkeypatch):
 @pytest.mark.parametrize(
     "place",
     [
-        "store.task_endings._offer",
+        "jobs.endings._offer",
         *(
             pytest.param(place, marks=pytest.mark.long)
-            for place in ("subset.running.run_plan", "store.files.write_blob", "store.task_endings._list_outputs")
+            for place in ("subset.running.run_plan", "files.versions.write_blob", "jobs.endings._list_outputs")
         ),
     ],
 )

@@ -4,7 +4,7 @@ import socket
 import threading
 from contextlib import suppress
 
-from mutstore.store.node.local import free_port
+from mutstore.admin.node.local import free_port
 
 
 class Relay:

@@ -15,10 +15,10 @@ from click.testing import CliRunner
 
 import mutstore
 from mutstore.cli.commands import mutstore as command_line
-from mutstore.query.explorer import paging
 from mutstore.web.api import records
 from mutstore.web.api.replies import json_reply
 from mutstore.web.app import create_app
+from mutstore.web.explorer import paging
 from tests import builders
 from tests.builders import new_store, write_fasta, write_sheet
 

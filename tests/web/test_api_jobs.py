@@ -11,11 +11,11 @@ import pytest
 from click.testing import CliRunner
 
 from mutstore.cli.commands import mutstore as command_line
-from mutstore.store import tasks
+from mutstore.jobs import queue
+from mutstore.jobs.attempt import Claim
+from mutstore.jobs.starting import SWITCH
 from mutstore.store.blobs import delete_blob
 from mutstore.store.tokens import add_token
-from mutstore.subset.worker.job import Claim
-from mutstore.subset.worker.starting import SWITCH
 from mutstore.web import limits
 from mutstore.web.api import jobs, subsets
 from mutstore.web.app import create_app
@@ -50,7 +50,7 @@ class JobsApi(Api):
 
     @property
     def last_job(self):
-        return tasks.read_queue(self.database._store).last
+        return queue.read_queue(self.database._store).last
 
     def post(self, route, status=200, **body):
         reply = self.app.test_client().post(f"/api/{route}", json=body)
@@ -126,7 +126,7 @@ def test_a_failed_job_has_a_log_and_no_result(api, monkeypatch):
 
 def test_a_damaged_file_is_never_a_whole_download(api):
     api.post(f"jobs/{(number := api.post('jobs', 202, **JOB)['id'])}/cancel")
-    (log,) = tasks.read_task(api.database._store, number).outputs
+    (log,) = queue.read_task(api.database._store, number).outputs
     delete_blob(api.database._store, log.content)
     assert "is missing" in api.refusal(f"jobs/{number}/log", 503)
 
@@ -218,7 +218,7 @@ def test_a_body_must_be_a_small_json_object(api):
 
 
 def test_a_full_queue_says_to_come_back(api, monkeypatch):
-    monkeypatch.setattr(tasks, "MOST_OPEN", 0)
+    monkeypatch.setattr(queue, "MOST_OPEN", 0)
     assert "unfinished" in api.post("jobs", 429, **JOB)["error"]["message"]
 
 

@@ -15,7 +15,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from mutstore.subset.worker.starting import SWITCH
+from mutstore.jobs.starting import SWITCH
 from tests.web.test_api import COMMON, DELETION, GENE, RISING, Api, filled_store
 
 EXAMPLES = int(os.environ.get("MUTSTORE_TEST_EXAMPLES", 6))

@@ -7,8 +7,8 @@ from urllib.request import urlopen
 import pytest
 from playwright.sync_api import expect
 
-from mutstore.query.explorer.cql_statements import frequency_statements
 from mutstore.query.selection import Selection
+from mutstore.web.explorer.cql_statements import frequency_statements
 from mutstore.web.pages.filters import terms
 from tests.builders import counts, mutated, new_store, write_fasta
 from tests.formats.test_annotation import coding, row

@@ -5,7 +5,6 @@ from dataclasses import replace
 from mutstore.api.trends import side_selection
 from mutstore.errors import UsageError
 from mutstore.query.cohort import Cohort
-from mutstore.query.explorer.behind_point import Among, kind_of
 from mutstore.query.resistance.answer import COUNTS, USUAL_INDEL_WINDOW, ResistanceAnswer, ResistanceQuestion
 from mutstore.query.selection import Selection
 from mutstore.query.trends.compare import sides_of
@@ -13,6 +12,7 @@ from mutstore.store.snapshot import Snapshot
 from mutstore.web.api.parameters import choice, text
 from mutstore.web.api.question import Asked, Parameters
 from mutstore.web.api.questions import side_parameters
+from mutstore.web.explorer.behind_point import Among, kind_of
 
 _SIDE: Parameters = {
     "side": choice("Only this side of `compare`, whose own parameters say what the sides are.", "a", "b"),

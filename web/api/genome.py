@@ -4,12 +4,11 @@ from typing import TYPE_CHECKING
 
 from apiflask import fields, validators
 
+from mutstore.charts.common import blank_chart
+from mutstore.charts.genome import genome_chart
+from mutstore.charts.heat_map import MOST_ROWS, heat_map
+from mutstore.charts.series import NUMBERS, Series
 from mutstore.formats.table import Table
-from mutstore.query.charts.common import blank_chart
-from mutstore.query.charts.genome import genome_chart
-from mutstore.query.charts.heat_map import MOST_ROWS, heat_map
-from mutstore.query.charts.series import NUMBERS, Series
-from mutstore.query.explorer.sample_tables import PARTS, sample_table
 from mutstore.query.frequency import frequency
 from mutstore.query.genome_view import GenomeView, commonest, genome_view
 from mutstore.query.scanning import carried
@@ -17,6 +16,7 @@ from mutstore.query.subjects import subject_name
 from mutstore.web.api.parameters import AS_OF, BY, MIN_FREQUENCY, SCOPE, SELECTION, text, whole, without
 from mutstore.web.api.question import Asked, Parameters, Question, command_line
 from mutstore.web.connection import ServedDatabase
+from mutstore.web.explorer.sample_tables import PARTS, sample_table
 
 if TYPE_CHECKING:
     import altair

@@ -7,11 +7,11 @@ from apiflask import APIBlueprint, Schema, fields, validators
 from flask import Response, jsonify
 from werkzeug.exceptions import Conflict, NotFound
 
+from mutstore.files.versions import FileVersion, listed_versions
 from mutstore.formats.table import Table
+from mutstore.jobs.queue import FAILURE, QUEUING, STARTED, SUCCESS, Task
+from mutstore.jobs.waiting import look_at, result_of
 from mutstore.store.blobs import read_blob
-from mutstore.store.files import FileVersion, listed_versions
-from mutstore.store.tasks import FAILURE, QUEUING, STARTED, SUCCESS, Task
-from mutstore.subset.waiting import look_at, result_of
 from mutstore.web.api import replies
 from mutstore.web.api.parameters import flag, text, whole
 from mutstore.web.api.question import Asked, Parameters, Question, command_line

@@ -10,8 +10,6 @@ from werkzeug.exceptions import NotFound
 from mutstore.errors import MutstoreError, StoreError, UsageError
 from mutstore.query import samples
 from mutstore.query.cohort import Cohort
-from mutstore.query.explorer.completion import KINDS, commonest_values, completions
-from mutstore.query.explorer.paging import MOST_RECORDS
 from mutstore.query.indexed import OWN_FIELDS
 from mutstore.query.language.fields import field_of
 from mutstore.web.api.parameters import AS_OF, SELECTION, choice, text, whole, without
@@ -20,6 +18,8 @@ from mutstore.web.api.records import check_records
 from mutstore.web.api.replies import Versioned, json_reply
 from mutstore.web.api.routes import add_route
 from mutstore.web.connection import database
+from mutstore.web.explorer.completion import KINDS, commonest_values, completions
+from mutstore.web.explorer.paging import MOST_RECORDS
 
 _MOST_MATCHES, _MOST_VALUES = 100, 1_000
 

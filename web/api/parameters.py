@@ -9,9 +9,9 @@ from marshmallow import ValidationError, pre_load
 
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
-from mutstore.query.explorer.paging import MOST_ROWS
 from mutstore.query.selection import PERIODS
 from mutstore.web.api.question import Asked, Parameters
+from mutstore.web.explorer.paging import MOST_ROWS
 
 LARGEST_PAGE, USUAL_PAGE = 10_000, 100
 LONGEST_NAME, LONGEST_QUERY, MOST_REPEATS = 2_000, 60_000, 1_000

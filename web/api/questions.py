@@ -1,9 +1,8 @@
 """The questions that are one command each."""
 
-from mutstore.query.charts.frequency import frequency_chart
-from mutstore.query.charts.summaries import resistance_overview
-from mutstore.query.charts.trends import comparison_chart, rising_chart
-from mutstore.query.explorer.cql_statements import frequency_statements
+from mutstore.charts.frequency import frequency_chart
+from mutstore.charts.summaries import resistance_overview
+from mutstore.charts.trends import comparison_chart, rising_chart
 from mutstore.query.history import versions
 from mutstore.web.api import parameters
 from mutstore.web.api.parameters import (
@@ -24,6 +23,7 @@ from mutstore.web.api.parameters import (
 )
 from mutstore.web.api.question import Asked, Parameters, Question, command_line
 from mutstore.web.connection import ServedDatabase
+from mutstore.web.explorer.cql_statements import frequency_statements
 
 
 def _frequency_cql(store: ServedDatabase, asked: Asked) -> list[str] | None:

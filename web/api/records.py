@@ -2,18 +2,17 @@
 
 from typing import TYPE_CHECKING
 
-from mutstore.depth.totals import parse_thresholds
+from mutstore.charts.depth import covered_chart, depth_chart
+from mutstore.charts.trajectory import trajectory_chart
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
 from mutstore.genome.notation import parse_region
-from mutstore.query.charts.depth import covered_chart, depth_chart
-from mutstore.query.charts.trajectory import trajectory_chart
 from mutstore.query.chosen_records import chosen_among
 from mutstore.query.cohort import Cohort
 from mutstore.query.covered import Covered
 from mutstore.query.depth import StoredDepth
-from mutstore.query.explorer.paging import MOST_RECORDS
 from mutstore.query.selection import PERIODS
+from mutstore.reads.depth.totals import parse_thresholds
 from mutstore.web.api import parameters
 from mutstore.web.api.parameters import (
     AS_OF,
@@ -32,6 +31,7 @@ from mutstore.web.api.parameters import (
 )
 from mutstore.web.api.question import Asked, Question, command_line
 from mutstore.web.connection import ServedDatabase
+from mutstore.web.explorer.paging import MOST_RECORDS
 
 if TYPE_CHECKING:
     import altair

@@ -8,13 +8,13 @@ from typing import Any
 from apiflask import APIBlueprint, Schema
 from flask import Response
 
+from mutstore.charts.drawing import picture_of, spec_of, unchecked
 from mutstore.formats.table import Table
-from mutstore.query.charts.drawing import picture_of, spec_of, unchecked
-from mutstore.query.explorer.paging import NoSuchColumnError, every_row, page_of
 from mutstore.web.api import parameters, replies
 from mutstore.web.api.parameters import PAGING, USUAL_PAGE, without
 from mutstore.web.api.question import Asked, Parameters, Question, arguments_in
 from mutstore.web.connection import database
+from mutstore.web.explorer.paging import NoSuchColumnError, every_row, page_of
 from mutstore.web.failures import FieldError
 
 

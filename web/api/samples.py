@@ -1,15 +1,15 @@
 """The list of samples, their counts, and the samples behind a point of a frequency."""
 
+from mutstore.charts.summaries import samples_chart
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
-from mutstore.query.charts.summaries import samples_chart
 from mutstore.query.cohort import Cohort
-from mutstore.query.explorer.behind_point import STATES, Point, PointSamples
-from mutstore.query.explorer.sample_list import SampleList
 from mutstore.web.api.among import AMONG, among_in
 from mutstore.web.api.parameters import BY, GROUP_BY, SELECTION, choice, selection_in, text, texts, without
 from mutstore.web.api.question import Asked, Parameters, Question, command_line
 from mutstore.web.connection import ServedDatabase
+from mutstore.web.explorer.behind_point import STATES, Point, PointSamples
+from mutstore.web.explorer.sample_list import SampleList
 
 _OF_COMMAND: Parameters = {**BY, **GROUP_BY, **SELECTION}
 _POINT: Parameters = {

@@ -9,9 +9,9 @@ from marshmallow import ValidationError, validates_schema
 from werkzeug.exceptions import TooManyRequests
 
 from mutstore.errors import UsageError
+from mutstore.jobs.queue import QueueFullError
 from mutstore.scratch import working_folder
 from mutstore.store.snapshot import Snapshot
-from mutstore.store.tasks import QueueFullError
 from mutstore.subset.choosing import choose
 from mutstore.subset.pipe.parsing import parse_pipe
 from mutstore.subset.plan import Choice, Plan

@@ -9,11 +9,11 @@ from mutstore.errors import UsageError, some_of
 from mutstore.query.cohort import Cohort
 from mutstore.query.indexed import Samples
 from mutstore.query.language import And, Comparison, IsNull, Node, Not, Or, Regex
-from mutstore.query.lapis.typed_fields import VIEWS, Typed, type_name, typed_column
 from mutstore.query.selection import Selection
 from mutstore.web.connection import database
 from mutstore.web.lapis.notation import advanced_query, sequence_filter, variant_query
 from mutstore.web.lapis.parameters import Parameters, shown, text_of
+from mutstore.web.lapis.typed_fields import VIEWS, Typed, type_name, typed_column
 
 # Whether each is about codons, and about insertions.
 _SEQUENCE_FILTERS = {

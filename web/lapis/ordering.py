@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
-from mutstore.query.lapis.typed_fields import Typed
 from mutstore.web.lapis.parameters import Parameters
+from mutstore.web.lapis.typed_fields import Typed
 
 MOST_ORDER_FIELDS = 20
 

@@ -8,15 +8,15 @@ from flask import Response
 
 from mutstore.errors import UsageError
 from mutstore.query.language import lineage_definition
-from mutstore.query.lapis.spelled import reference_residues
-from mutstore.query.lapis.typed_fields import type_name
 from mutstore.web.lapis.filters import Data
 from mutstore.web.lapis.notation import segments
 from mutstore.web.lapis.over_time import mutations_over_time, queries_over_time
 from mutstore.web.lapis.parameters import Parameters
 from mutstore.web.lapis.replies import bare_reply, error_reply, info
 from mutstore.web.lapis.sequences import MOST_LETTERS_IN_ONE, sequences
+from mutstore.web.lapis.spelled import reference_residues
 from mutstore.web.lapis.tables import aggregated, details, insertions, mutations
+from mutstore.web.lapis.typed_fields import type_name
 
 routes = APIBlueprint("lapis", __name__, enable_openapi=False)
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 from flask import Response
 
 from mutstore.errors import UsageError
-from mutstore.query.lapis.spelled import Spelled
-from mutstore.query.lapis.typed_fields import Typed
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.lapis.filters import Data
 from mutstore.web.lapis.notation import contig_named, segments
 from mutstore.web.lapis.ordering import Ordering
 from mutstore.web.lapis.parameters import Parameters, text_of
 from mutstore.web.lapis.replies import JSON, Delivery, as_json, json_array
+from mutstore.web.lapis.spelled import Spelled
+from mutstore.web.lapis.typed_fields import Typed
 
 MOST_LETTERS = 4_000_000_000
 MOST_LETTERS_IN_ONE = 50_000_000  # sample, or reference

@@ -11,13 +11,13 @@ from flask import Response
 from mutstore.errors import UsageError
 from mutstore.formats.output import spreadsheet_cell
 from mutstore.query.grouping import group_columns
-from mutstore.query.lapis.letters import Letters, changed_bases, changed_residues, inserted_letters
-from mutstore.query.lapis.typed_fields import Typed, Value, grouped
 from mutstore.web.lapis.filters import Data
+from mutstore.web.lapis.letters import Letters, changed_bases, changed_residues, inserted_letters
 from mutstore.web.lapis.notation import prefix, sequence_name
 from mutstore.web.lapis.ordering import Ordering
 from mutstore.web.lapis.parameters import Parameters, shown
 from mutstore.web.lapis.replies import JSON, Delivery, enveloped, json_array
+from mutstore.web.lapis.typed_fields import Typed, Value, grouped
 
 _FORMATS = JSON | {
     "csv": "text/csv",

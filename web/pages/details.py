@@ -3,16 +3,16 @@
 from flask import Blueprint, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
+from mutstore.charts.trajectory import MOST_SAMPLES_DRAWN
 from mutstore.errors import MutstoreError, StoreError, UsageError
 from mutstore.genome.notation import Region
-from mutstore.query.charts.trajectory import MOST_SAMPLES_DRAWN
 from mutstore.query.depth import has_stored_depth
-from mutstore.query.explorer.sample_tables import share_read
 from mutstore.query.genome_view import regions_of
 from mutstore.query.samples import latest_record
 from mutstore.store.catalogs import find_catalogs
 from mutstore.web.api.among import AMONG, COLUMN_WORDS
 from mutstore.web.connection import database
+from mutstore.web.explorer.sample_tables import share_read
 from mutstore.web.pages.filters import filters, here, link
 from mutstore.web.pages.given import given_period, given_scope, given_values
 from mutstore.web.pages.mutation_box import mutation_box

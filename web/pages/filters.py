@@ -8,8 +8,8 @@ from flask import request
 from marshmallow.fields import Boolean
 
 from mutstore.errors import UsageError
-from mutstore.query.explorer.behind_point import equality
 from mutstore.query.language.nodes import GENE_AND_COLON, quoted
+from mutstore.web.explorer.behind_point import equality
 
 FILTERS = {
     "from": "From {}",

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from flask import abort, redirect, request
 
 from mutstore.errors import UsageError
-from mutstore.query.explorer.readings import Reading, checked_name, spelled_out, understood
 from mutstore.query.subjects import subject_named
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.api.parameters import LONGEST_NAME
+from mutstore.web.explorer.readings import Reading, checked_name, spelled_out, understood
 from mutstore.web.pages.filters import here, terms
 from mutstore.web.pages.given import given_values
 

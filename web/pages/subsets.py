@@ -4,8 +4,8 @@ from pathlib import Path
 
 from flask import Blueprint, render_template
 
-from mutstore.store.files import listed_versions
-from mutstore.subset.file_names import DEFAULT_TABLE
+from mutstore.files.file_names import DEFAULT_TABLE
+from mutstore.files.versions import listed_versions
 from mutstore.web.connection import database
 from mutstore.web.safety import may_submit
 

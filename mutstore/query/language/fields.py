@@ -13,9 +13,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.query.index.index import Index
 from mutstore.query.indexed import Samples
 from mutstore.query.ordering import date_readings, is_no_value, natural, number_readings
+from mutstore.query.sources.index.index import Index
 
 _VALUES_TRIED = 500  # to tell a field's type
 _FIELDS_KEPT = 32

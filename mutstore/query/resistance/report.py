@@ -5,10 +5,10 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mutstore.charts.drawing import drawing
+from mutstore.charts.resistance import resistance_chart, status_chart
 from mutstore.formats.finished import finished_file
 from mutstore.formats.table import Table
-from mutstore.query.charts.drawing import drawing
-from mutstore.query.charts.resistance import resistance_chart, status_chart
 from mutstore.query.resistance.answer import CAUTION, ResistanceAnswer
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.query.evidence import Carriage
-from mutstore.query.index.details import Column
+from mutstore.query.sources.index.details import Column
 from mutstore.query.statistics import Floats, shares
 from mutstore.query.trends.contingency import fisher_log_p, two_by_two
 

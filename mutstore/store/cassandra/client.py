@@ -20,11 +20,11 @@ from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile, N
 from cassandra.policies import DCAwareRoundRobinPolicy, ExponentialReconnectionPolicy, HostDistance, TokenAwarePolicy
 from cassandra.query import tuple_factory
 
+from mutstore.admin.node.login import LoginConnection
 from mutstore.errors import StoreError
 from mutstore.store.address import CassandraAddress
 from mutstore.store.cassandra.faults import FAULTS, may_pass, outage, refusal, why_unreachable
 from mutstore.store.config import cassandra_option
-from mutstore.store.node.login import LoginConnection
 
 Result = TypeVar("Result")
 

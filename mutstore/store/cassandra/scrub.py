@@ -6,9 +6,10 @@ from cassandra import ConsistencyLevel
 from cassandra.query import SimpleStatement
 
 from mutstore.errors import StoreError
-from mutstore.store import files, tasks
+from mutstore.files import versions
+from mutstore.files.owners import OWNERS, PURGING
+from mutstore.jobs import queue
 from mutstore.store.cassandra.faults import FAULTS, causes_of, server_message
-from mutstore.store.file_owners import OWNERS, PURGING
 
 _PAYLOAD = "mutstore scrub"
 _MOST_ROUNDS = 10
@@ -17,7 +18,9 @@ _MOST_ROUNDS = 10
 def forget_last_swaps(session: Any, keyspace: str) -> None:
     """`system.paxos` keeps each partition's last conditional write for ten days, so one with no name must follow."""
     listed = {row[0] for row in session.execute(f'SELECT DISTINCT register FROM "{keyspace}".registers')}
-    for register in sorted(listed | {PURGING, OWNERS, files.REGISTER, tasks.REGISTER}):  # an emptied one is not listed
+    for register in sorted(
+        listed | {PURGING, OWNERS, versions.REGISTER, queue.REGISTER}
+    ):  # an emptied one is not listed
         session.execute(
             f"DELETE FROM \"{keyspace}\".registers WHERE register = %s AND name = '' IF value = null", [register]
         )

@@ -6,9 +6,9 @@ from functools import partial
 from typing import BinaryIO, NamedTuple, cast
 
 from mutstore.errors import some_of
+from mutstore.formats.vcf.header import read_header
 from mutstore.subset.bcftools import Bcftools, Feed, Step, command, writing
 from mutstore.subset.combining.types import reshape, reshapings, shapes_in
-from mutstore.subset.vcf_header import read_header
 
 _MOST_OPEN = 500  # files that one bcftools reads
 _MOST_HEADER_BYTES = 6_000_000  # of those together: a parsed header is many times the size of its text

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from mutstore.subset.vcf_header import Header
+from mutstore.formats.vcf.header import Header
 
 _WIDENING = ["Flag", "Integer", "Float", "Character", "String"]
 _BY_ALLELE = ["R", "G", "A"]

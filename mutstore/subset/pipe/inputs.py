@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence, Set
 from functools import partial
 from typing import BinaryIO, NamedTuple
 
+from mutstore.files.dimensions import read_dimensions
+from mutstore.files.fetching import fetch_vcf
 from mutstore.store.protocol import Store
 from mutstore.store.settings import Settings
 from mutstore.store.snapshot import Snapshot
-from mutstore.subset.dimensions import read_dimensions
-from mutstore.subset.fetching import fetch_vcf
 from mutstore.subset.plan import Choice, Region
 
 BUILT = "the samples built from stored calls"

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import mutstore
 from mutstore import schema
-from mutstore.api.demo import simulate_outbreak
+from mutstore.admin.demo import simulate_outbreak
+from mutstore.jobs.starting import SWITCH
 from mutstore.store.tokens import add_token, revoke_token
-from mutstore.subset.worker.starting import SWITCH
 from tests.builders import write_fasta, write_sheet
 from tests.store.formats.frozen import ANSWERS, CASSANDRA, EMBEDDED, FOLDER, answers, session_at
 from tests.subset.jobs import run_job

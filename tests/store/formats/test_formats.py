@@ -5,9 +5,9 @@ import json
 import pytest
 
 import mutstore
+from mutstore.jobs.starting import SWITCH
 from mutstore.schema import FORMAT_VERSION
 from mutstore.store.settings import NewerFormatError
-from mutstore.subset.worker.starting import SWITCH
 from tests.builders import counts, write_fasta
 from tests.store.formats.frozen import ANSWERS, FOLDER, answers, restore, unpacked
 from tests.subset.jobs import calls_in, run_job

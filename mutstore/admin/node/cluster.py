@@ -1,0 +1,145 @@
+"""One or several local nodes in one folder, started and stopped together."""
+
+import json
+import secrets
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from mutstore.admin.node.keys import make_private
+from mutstore.admin.node.local import LocalNode, Running, free_port
+from mutstore.admin.node.ring import Ring
+from mutstore.engine.progress import SILENT, Progress
+from mutstore.errors import StoreError, UsageError
+from mutstore.formats.finished import finished_file
+
+_MEETING_SECONDS = 120
+
+
+class LocalCluster:
+    """A lone node has the folder to itself. Several have a folder each inside it."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._lone = LocalNode(folder)
+        self.folder = self._lone.folder
+        self.keys = self._lone.keys
+        self._ring_file = self.folder / "cluster.json"
+
+    @property
+    def nodes(self) -> list[LocalNode]:
+        if not self._ring_file.exists():
+            return [self._lone]
+        ring = Ring(**json.loads(self._ring_file.read_text()))
+        return [LocalNode(self.folder / f"node{number}", host, ring) for number, host in enumerate(ring.hosts, 1)]
+
+    def start(
+        self,
+        count: int | None = None,
+        port: int | None = None,
+        heap: str = "2G",
+        settings: Mapping[str, Any] | None = None,
+        progress: Progress = SILENT,
+    ) -> list[Running]:
+        """Starts the nodes that are down. Returns once each answers, and can reach all the others."""
+        make_private(self.folder)
+        with FileLock(self.folder / "cluster.lock", mode=0o600):
+            self._settle_count(count)
+            nodes = self.nodes
+            if any(node.is_open_to_all() for node in nodes):
+                progress.say("Stopping Cassandra, which was started with no password")
+                self.stop(port)
+            up = [running for node in nodes if (running := node.running(port))]
+            port = up[0].port if up else port or nodes[0].last_port()
+            for node in nodes:  # before any is launched, so that a refusal leaves no half of a cluster running
+                if not node.running():
+                    node.check_free(port)
+            started = [node.launch(port, heap, settings or {}, progress) for node in nodes]
+        for node in nodes:
+            node.wait(port)
+        if len(nodes) > 1:
+            self._wait_until_met(started)
+        if owed := {keyspace for node in nodes for keyspace in node.owed_scrubs()}:
+            _finish_scrubs(started, owed, progress)
+        return started
+
+    def stop(self, port: int | None = None) -> bool:
+        """Whether any node was running."""
+        with ThreadPoolExecutor(len(self.nodes)) as threads:
+            return any(list(threads.map(lambda node: node.stop(port), self.nodes)))
+
+    def _settle_count(self, count: int | None) -> None:
+        if count is None or count == len(self.nodes):
+            return
+        if any(node.has_started_before() for node in self.nodes):
+            held = f"{len(self.nodes)} nodes" if len(self.nodes) > 1 else "one node"
+            raise UsageError(f"{self.folder} holds {held}, and the number cannot change. Choose another with --dir")
+        self._ring_file.unlink(missing_ok=True)
+        if count > 1:
+            # Nodes refuse to talk to a cluster of another name, such as one that later gets the same port.
+            ring = Ring(f"mutstore {secrets.token_hex(4)}", count, free_port())
+            with finished_file(self._ring_file) as draft:
+                draft.touch(mode=0o600)
+                draft.write_text(json.dumps(ring._asdict()))
+
+    def _wait_until_met(self, nodes: list[Running]) -> None:
+        """A node answers before it has heard of the others, and `init` would then count too few."""
+        deadline = time.monotonic() + _MEETING_SECONDS
+        for node in nodes:
+            while not _reaches_all(node, len(nodes)):
+                if time.monotonic() > deadline:
+                    raise StoreError(
+                        f"the node on {node.host} has not reached the others after {_MEETING_SECONDS} s. "
+                        f"The logs are in {self.folder}"
+                    )
+                time.sleep(0.5)
+
+
+@contextmanager
+def _session(nodes: list[Running]) -> Iterator[Any]:
+    """Not a Client, which would bring the user's TLS and datacenter settings for some other cluster."""
+    from cassandra import ConsistencyLevel
+    from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile
+    from cassandra.policies import WhiteListRoundRobinPolicy
+
+    from mutstore.admin.node.login import LoginConnection
+
+    hosts = [node.host for node in nodes]
+    profile = ExecutionProfile(WhiteListRoundRobinPolicy(hosts), consistency_level=ConsistencyLevel.ALL)
+    with Cluster(
+        hosts,
+        nodes[0].port,
+        protocol_version=4,
+        connection_class=LoginConnection,
+        execution_profiles={EXEC_PROFILE_DEFAULT: profile},
+    ) as cluster:
+        yield cluster.connect(wait_for_all_pools=True)
+
+
+def _reaches_all(node: Running, count: int) -> bool:
+    from mutstore.store.cassandra.faults import FAULTS
+
+    try:
+        with _session([node]) as session:
+            # The table is empty, so reading it asks every replica of every range.
+            session.execute("SELECT * FROM system_distributed.view_build_status LIMIT 1")
+            return len(session.cluster.metadata.all_hosts()) == count
+    except FAULTS:
+        return False
+
+
+def _finish_scrubs(nodes: list[Running], keyspaces: set[str], progress: Progress) -> None:
+    from mutstore.store.cassandra.faults import FAULTS, refusal
+    from mutstore.store.cassandra.scrub import scrub_nodes
+
+    try:
+        with _session(nodes) as session:
+            for keyspace in sorted(keyspaces & session.cluster.metadata.keyspaces.keys()):
+                progress.say(f"Clearing the samples that were purged from {keyspace} out of the nodes' files")
+                scrub_nodes(session, keyspace)
+    except FAULTS as error:
+        raise refusal("Cassandra has started, but", error) from error

@@ -1,0 +1,132 @@
+"""Checks what lies outside versions: stored files, the plans of waiting jobs, catalogues, lineages and withdrawals."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from mutstore.admin.copy.state import read_unsure
+from mutstore.admin.verify.findings import REPAIR, RESTORE, Findings
+from mutstore.files.reindexing import mend_index
+from mutstore.files.versions import FileEntry, FileVersion, change_files, read_files, sweep
+from mutstore.formats.finished import finished_file
+from mutstore.jobs.queue import each_task, read_queue, read_task, read_tasks
+from mutstore.store import catalogs, lineages
+from mutstore.store.blobs import Blob, DamagedBlobError, is_intact, is_readable, salvage_chunks
+from mutstore.store.documents import read_document
+from mutstore.store.records import ChunkKey
+from mutstore.store.scans import decoded_or_none
+from mutstore.store.snapshot import Snapshot
+from mutstore.store.withdrawals import DamagedListError, read_lists
+
+_SALVAGE = f"{REPAIR} --salvage FOLDER moves them out of the store. Or restore a backup"
+
+
+class FileAudit:
+    """`chunks` are the keys of all blobs' chunks. They must have been read first, since an entry precedes its blob."""
+
+    def __init__(self, snapshot: Snapshot, chunks: Iterable[list[ChunkKey]], findings: Findings) -> None:
+        self._store, self._progress, self._findings = snapshot.store, snapshot.progress, findings
+        self._committed = {0, *(version.ticket for version in snapshot.log)}
+        self._leftovers: list[ChunkKey] = []
+        self._unlisted: defaultdict[str, list[ChunkKey]] = defaultdict(list)
+        self._bad_indexes: list[FileVersion] = []
+        self._check_documents()
+        try:
+            read_lists(snapshot)
+        except DamagedListError as error:
+            findings.add("settings", "lost list of withdrawn samples", f"version {error.version}", RESTORE)
+        copying = read_unsure(self._store)  # before the entries and after, since a copy moves blobs both ways
+        entries, tasks = decoded_or_none(read_files, self._store), decoded_or_none(read_tasks, self._store)
+        self._is_readable = entries is not None and tasks is not None
+        if entries is None or tasks is None:
+            findings.add("registers", "unreadable row", "of files" if entries is None else "of jobs", RESTORE)
+            return
+        self._check_files(entries)
+        self._check_plans()
+        blobs = [task.plan for task in tasks if task.plan]
+        for entry in entries.values():
+            blobs += [*(blob for version in entry.versions for blob in version.blobs), *(x.blob for x in entry.loose)]
+            findings.leave("files", sum(x.is_abandoned for x in entry.loose) + len(self._uncommitted(entry)))
+        self._check_chunks(chunks, _owners(blobs), _owners(copying | read_unsure(self._store)))
+
+    def mend(self) -> None:
+        """The lease must have been held since before the check."""
+        if not self._is_readable:
+            return
+        for file in self._bad_indexes:
+            with suppress(DamagedBlobError):
+                mend_index(self._store, file)
+        names = [name for name, entry in read_files(self._store).items() if self._uncommitted(entry)]
+        change_files(self._store, names, lambda _, entry: entry.drop(self._uncommitted(entry)))
+        sweep(self._store)
+        self._store.delete_chunks(self._leftovers)
+
+    def salvage(self, folder: Path) -> list[Path]:
+        """Moves the bytes that nothing lists into files. The lease must have been held since before the check."""
+        paths = []
+        for owner, keys in self._unlisted.items():
+            has_gaps = [key.number for key in keys] != list(range(len(keys)))
+            paths.append(folder / f"{owner.removeprefix('blob:')}{'.with-gaps' * has_gaps}")
+            folder.mkdir(parents=True, exist_ok=True)
+            while paths[-1].exists():  # an earlier run that broke off while deleting may have saved more
+                paths[-1] = paths[-1].with_name(f"{paths[-1].name}.again")
+            with finished_file(paths[-1], private=True) as draft:
+                salvage_chunks(self._store, keys, draft)
+            self._store.delete_chunks(keys)
+        return paths
+
+    def _check_chunks(self, chunks: Iterable[list[ChunkKey]], listed: set[str], copying: set[str]) -> None:
+        """Bytes that nothing accounts for may be a file whose entry was lost, and so someone's only copy."""
+        for key in (key for some in chunks for key in some if key.owner not in listed):
+            if key.owner not in copying and is_readable(self._store, key):
+                self._unlisted[key.owner].append(key)
+            elif self._store.read_chunks([key]) != [None]:  # else it was swept meanwhile
+                self._leftovers.append(key)
+        self._findings.leave("chunks", len(self._leftovers))
+        for owner in self._unlisted:
+            self._findings.add("files", "bytes with no entry", owner, _SALVAGE)
+
+    def _uncommitted(self, entry: FileEntry) -> list[FileVersion]:
+        return [version for version in entry.versions if version.ticket not in self._committed]
+
+    def _check_files(self, entries: dict[str, FileEntry]) -> None:
+        files = [v for entry in entries.values() for v in entry.versions if v.ticket in self._committed]
+        intact: dict[Blob, bool] = {}  # versions share blobs
+        with self._progress.task("Checking files") as advance:
+            for done, file in enumerate(files, 1):
+                intact |= {blob: is_intact(self._store, blob) for blob in file.blobs if blob not in intact}
+                if not all(intact[blob] for blob in file.blobs) and self._is_still_listed(file):
+                    place, example = f"file {file.name}", f"version {file.version}"
+                    if intact[file.content]:
+                        self._findings.add(place, "damaged index", example, REPAIR)
+                        self._bad_indexes.append(file)
+                    else:
+                        self._findings.add(place, "damaged", example, f"{RESTORE}, or upload the file as a new version")
+                advance(done / len(files))
+
+    def _is_still_listed(self, file: FileVersion) -> bool:
+        return file in read_files(self._store, [file.name]).get(file.name, FileEntry()).versions
+
+    def _check_plans(self) -> None:
+        """Only a waiting job is sure to have its plan."""
+        for task in each_task(self._store, read_queue(self._store).waiting):
+            is_lost = task.is_waiting and task.plan and not is_intact(self._store, task.plan)
+            if is_lost and read_task(self._store, task.id) == task:
+                self._findings.add(f"job {task.id}", "damaged plan", task.command, "cancel it and submit it again")
+
+    def _check_documents(self) -> None:
+        store, add = self._store, self._findings.add
+        kept, files = decoded_or_none(catalogs.find_catalogs, store), decoded_or_none(lineages.lineage_files, store)
+        if kept is None or files is None:
+            add("settings", "unreadable row", "of catalogs" if kept is None else "of lineages", RESTORE)
+        for catalog in kept or ():
+            if read_document(store, "catalog", catalog.digest) is None:
+                add(f"catalogue {catalog.name}", "damaged", catalog.file, "add it again, with --replace")
+        for file in (files or {}).values():
+            if read_document(store, "lineages", file.digest) is None:
+                add(f"lineages for {file.scope}", "damaged", file.file, "add them again")
+
+
+def _owners(blobs: Iterable[Blob]) -> set[str]:
+    return {blob.key(0).owner for blob in blobs}

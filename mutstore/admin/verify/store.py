@@ -1,0 +1,189 @@
+"""Checks a store against itself, and mends what can be derived."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mutstore.admin.copy.state import forget_staging
+from mutstore.admin.copy.switching import settled_lease
+from mutstore.admin.verify.files import FileAudit
+from mutstore.admin.verify.findings import REPAIR, RESTORE, Fault, Findings
+from mutstore.admin.verify.tables import Audit, audited
+from mutstore.engine.progress import Progress
+from mutstore.errors import DamagedStoreError, StoreError, some_of
+from mutstore.files.owners import PURGING
+from mutstore.formats.table import Table
+from mutstore.query.sources.index.auditing import PLACE, check_index
+from mutstore.query.sources.index.index import forget_index
+from mutstore.store.embedded.pages import AUDITED, damaged_parts
+from mutstore.store.embedded.store import EmbeddedStore
+from mutstore.store.lease import has_died
+from mutstore.store.protocol import Store
+from mutstore.store.scans import UNDECODABLE, decoded_or_none, scans_of
+from mutstore.store.settings import read_settings
+from mutstore.store.snapshot import PurgedMeanwhileError, Snapshot
+
+_COLUMNS = {"place": str, "fault": str, "cases": int, "example": str, "remedy": str}
+_TRIES = 5
+_NO_FAULT = "No fault found"
+_RESTORE_OR_RESEAL = f"restore the store from a backup, or take the file as it is with: {REPAIR} --reseal"
+_IN_VAIN = "repair did not mend it: mutstore copy into a new store, or restore a backup"
+_OUTRANKED = (
+    "On Cassandra, repair loses to a write whose timestamp lies ahead of this machine's clock. "
+    "Check the clocks, or copy the store into a new keyspace."
+)
+
+
+class _Checked(NamedTuple):
+    snapshot: Snapshot
+    tables: Audit
+    files: FileAudit
+
+    @property
+    def findings(self) -> Findings:
+        return self.tables.findings
+
+
+class _WithGaps(Snapshot):
+    refuses_gaps = False
+
+
+def verify(store: Store, progress: Progress) -> Table:
+    """It writes nothing."""
+    with _despite_bad_pages(store) as (store, damaged):
+        return _with_bad_pages(_verified(store, progress), damaged)
+
+
+def repair(store: Store, progress: Progress, salvage: Path | None, reseal: bool) -> Table:
+    """The rows are the faults that remain, and the notes say what was mended."""
+    with _despite_bad_pages(store) as (store, damaged):
+        if not (reseal or set(damaged).issubset(AUDITED)):
+            return _with_bad_pages(_verified(store, progress), damaged)
+        table = _repaired(store, progress, salvage)
+        if not damaged or not (reseal or all(map(_is_caught_by_readers, table))):
+            return _with_bad_pages(table, damaged)
+        assert isinstance(store, EmbeddedStore)
+        store.file.rebuild()
+        notes = [f"Gave new checksums to the pages of: {', '.join(damaged)}.", *table.notes]
+        return Table(_COLUMNS, list(table.rows()), notes, table.version)
+
+
+@contextmanager
+def _despite_bad_pages(store: Store) -> Iterator[tuple[Store, list[str]]]:
+    """The store as it can be read, and the parts of its file that fail their pages' checksums."""
+    if isinstance(store, EmbeddedStore) and (damaged := damaged_parts(store.file)):
+        try:
+            with closing(EmbeddedStore(store.file.path, checks_pages=False)) as unchecked:
+                yield unchecked, damaged
+        except (DamagedStoreError, *UNDECODABLE) as error:
+            raise StoreError(f"{store.address} is damaged in its {some_of(damaged)}, and {RESTORE}") from error
+    else:
+        yield store, []
+
+
+def _is_caught_by_readers(fault: dict[str, Any]) -> bool:
+    """A sample's own checksums go on failing, but only its page shows that a record is gone."""
+    return bool(fault["place"].startswith(("sample ", "file ")) and fault["fault"] != "missing record")
+
+
+def _with_bad_pages(table: Table, damaged: list[str]) -> Table:
+    if not damaged:
+        return table
+    is_lost = any(fault["remedy"] != REPAIR and not _is_caught_by_readers(fault) for fault in table)
+    remedy = REPAIR if set(damaged).issubset(AUDITED) and not is_lost else _RESTORE_OR_RESEAL
+    pages = [Fault("the store's file", "wrong checksum", 1, f"a page of {part}", remedy) for part in damaged]
+    notes = [note for note in table.notes if not note.startswith(_NO_FAULT)]
+    return Table(_COLUMNS, [*pages, *table.rows()], notes, table.version)
+
+
+def _verified(store: Store, progress: Progress) -> Table:
+    for _ in range(_TRIES):
+        with suppress(PurgedMeanwhileError), _checked(store, progress) as checked:
+            return _report(checked, _leftover_notes(checked))
+    raise StoreError(f"samples were purged from {store.address} during each of {_TRIES} checks. Try again later")
+
+
+def _repaired(store: Store, progress: Progress, salvage: Path | None) -> Table:
+    if not (head := decoded_or_none(lambda: store.read_log()[0])):
+        return _verified(store, progress)
+    settings, unsettled = read_settings(store, checked=False), head.pending_ticket
+    with settled_lease(store, settings, progress, despite_damage=True) as lease:
+        notes = ["Finished what an earlier write had left undone."] * bool(unsettled and not lease.head.pending_ticket)
+        with _checked(store, progress) as before:
+            found = before.findings
+            saved = before.files.salvage(salvage) if salvage else []
+            notes += [f"Moved bytes that had no entry to {path}." for path in saved]
+            if not (before.tables.can_mend and (saved or found.leftovers or _mendable(found.faults))):
+                if before.tables.can_mend:
+                    forget_staging(store)
+                return _report(before, notes)
+            before.tables.mend(lease)
+            before.files.mend()
+            forget_staging(store)
+            if any(fault.place in (PLACE, "changes") for fault in found.faults):
+                forget_index(before.snapshot)
+        with _checked(store, progress) as after:
+            left = {fault[:2] for fault in after.findings.faults}
+            notes += [f"Mended {f.place}: {f.fault} ({f.cases:,})." for f in found.faults if f[:2] not in left]
+            if cleared := found.leftovers - after.findings.leftovers:
+                notes.append(f"Cleared leftovers: {_tally(cleared)}.")
+            if _mendable(after.findings.faults) and scans_of(store).has_timestamps:
+                notes.append(_OUTRANKED)
+            return _report(after, notes, _IN_VAIN)
+
+
+def _snapshot(store: Store, progress: Progress) -> Snapshot:
+    """With settings that are read anew, since a cached reference would hide damage."""
+    try:
+        return _WithGaps(store, read_settings(store, checked=False), progress=progress)
+    except UNDECODABLE as error:
+        raise StoreError(f"the log or the settings of {store.address} are damaged, and {RESTORE}") from error
+
+
+@contextmanager
+def _checked(store: Store, progress: Progress) -> Iterator[_Checked]:
+    snapshot = _snapshot(store, progress)
+    with audited(snapshot) as tables:
+        files = FileAudit(snapshot, tables.blob_chunks(), tables.findings)
+        if tables.records_are_sound:
+            check_index(snapshot, tables.findings)
+        snapshot.check_not_purged()
+        yield _Checked(snapshot, tables, files)
+
+
+def _mendable(faults: list[Fault]) -> bool:
+    return any(fault.remedy == REPAIR for fault in faults)
+
+
+def _leftover_notes(checked: _Checked) -> list[str]:
+    first, last = checked.snapshot.head, checked.snapshot.store.read_log()[0]
+    if first.last_ticket != last.last_ticket or any(h.holder and not has_died(h.holder) for h in (first, last)):
+        return ["Another write holds or took the lease, so leftovers were not counted, nor its samples checked."]
+    notes = []
+    if checked.snapshot.purge_is_unfinished:
+        notes.append(f"A purge has hidden its samples but not yet erased them. Finish it with: {REPAIR}")
+    elif first.pending_ticket:
+        notes.append(f"A write broke off before it had cleared up. The next write does that, as does: {REPAIR}")
+    if not checked.snapshot.purge_is_unfinished and checked.snapshot.store.read_entries(PURGING):
+        notes.append("A purge broke off before it had hidden its samples. Run it again.")
+    if checked.findings.leftovers and checked.tables.can_mend:
+        notes.append(
+            f"Leftovers, which no answer counts: {_tally(checked.findings.leftovers)}. To clear them: {REPAIR}"
+        )
+    return notes
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} in {place}" for place, count in sorted(counts.items()))
+
+
+def _report(checked: _Checked, notes: list[str], instead_of_repair: str = REPAIR) -> Table:
+    remedy = instead_of_repair if checked.tables.can_mend else RESTORE
+    faults = [fault._replace(remedy=remedy) if fault.remedy == REPAIR else fault for fault in checked.findings.faults]
+    notes = [*notes, *checked.findings.notes]
+    if not checked.tables.can_mend:
+        notes.append("Repair changes nothing in this store: without what is lost, it cannot tell which rows are right.")
+    if not faults:
+        notes.append(f"{_NO_FAULT}, up to version {checked.snapshot.version}.")
+    return Table(_COLUMNS, faults, notes, checked.snapshot.version)

@@ -1,0 +1,79 @@
+"""Takes samples out of the store from a new version on, and puts back those that were only uploaded."""
+
+from collections.abc import Sequence
+
+from mutstore.admin.chosen import chosen_dates
+from mutstore.errors import MutstoreError, some_of
+from mutstore.loaders.batches import tracked
+from mutstore.query.selection import samples
+from mutstore.store.snapshot import Snapshot, in_groups
+from mutstore.store.withdrawals import REINSTATE, WITHDRAW, listed_withdrawals, stage_list
+from mutstore.store.writing import Write
+from mutstore.subset.choosing_project import Project
+
+_LONGEST_QUERY_IN_SUMMARY = 200
+
+
+def withdraw(write: Write, names: Sequence[str], where: str | None, reason: str) -> list[str]:
+    """Returns the notes."""
+    base = write.handle.base
+    loaded, uploaded = _by_kind(base, names)
+    dates, notes = chosen_dates(base, loaded, where) if loaded or not names else ({}, [])
+    if uploaded and where:
+        notes.append(f"Named, but left as they are since --where sees only loaded samples: {some_of(uploaded)}.")
+        uploaded = []
+    if gone := sorted(listed_withdrawals(base).keys() & uploaded):
+        notes.append(f"Already withdrawn: {some_of(gone)}.")
+    uploaded = sorted(set(uploaded).difference(gone))
+    if not (dates or uploaded):
+        return [*notes, f"No sample to withdraw; the store stays at version {base.version}."]
+    with base.progress.task("Withdrawing") as advance:
+        groups = list(in_groups(sorted(dates)))
+        for some in tracked(groups, len(groups), advance):
+            write.handle.withdraw(list(base.records(some)))
+    stage_list(base, write.handle.ticket, uploaded, reason)
+    # Whole or not at all: a purge would not find a name that was cut in two.
+    query = f" where {where}" if where and len(where) <= _LONGEST_QUERY_IN_SUMMARY else ""
+    summary = WITHDRAW if uploaded else f"withdraw{query}"
+    version = write.commit(summary, withdrawn=len(dates), reason=reason if dates else "")
+    chosen = sorted([*dates, *uploaded])
+    notes.append(f"Withdrawn as version {version}: {samples(len(chosen))} ({some_of(chosen)}).")
+    if uploaded:
+        notes.append("New subsets leave them out. Stored files and earlier results still hold them.")
+    return notes
+
+
+def reinstate(write: Write, names: Sequence[str], reason: str) -> list[str]:
+    """Returns the notes."""
+    base = write.handle.base
+    loaded, uploaded = _by_kind(base, names)
+    if loaded:
+        chosen_dates(base, loaded, None)  # refuses an unknown name
+        raise MutstoreError(
+            f"nothing was reinstated: only samples that were never loaded can be, and {some_of(loaded)} had been. "
+            "Bring a withdrawn one back with: mutstore load --replace FILE"
+        )
+    chosen = sorted(listed_withdrawals(base).keys() & uploaded)
+    notes = [f"Not withdrawn: {some_of(others)}."] if (others := sorted(set(uploaded).difference(chosen))) else []
+    if not chosen:
+        return [*notes, f"No sample to reinstate; the store stays at version {base.version}."]
+    stage_list(base, write.handle.ticket, chosen, reason)
+    return [*notes, f"Reinstated as version {write.commit(REINSTATE)}: {samples(len(chosen))} ({some_of(chosen)})."]
+
+
+def _by_kind(snapshot: Snapshot, names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The ids that are not of uploaded samples, and the whole names of the samples that were only uploaded."""
+    if snapshot.find([name for name in names if name], with_withdrawn=True).keys() >= set(names):
+        return list(names), []
+    project, others, uploaded = Project(snapshot), [], []
+    for name in names:
+        matches = project.meant_by(name)
+        if project.ever_loaded.issuperset(matches):
+            if not matches and not project.ever_loaded and project.in_files:
+                raise MutstoreError(f"a sample is {project.unknown([name])}")
+            others.append(name)
+        elif len(matches) > 1:
+            raise MutstoreError(f"{name} begins several names: {some_of(matches)}. Give a whole one")
+        else:
+            uploaded += matches
+    return others, uploaded

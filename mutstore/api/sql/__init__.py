@@ -1,1 +1,0 @@
-"""SQL over alignment files and a store."""

@@ -1,0 +1,69 @@
+"""Charts of answers whose commands have no `--plot`: counts of samples, and resistance."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from mutstore.charts.common import MOST_LINES, blank_chart, colours
+from mutstore.charts.resistance import resistance_chart, status_chart
+from mutstore.charts.series import group_label
+from mutstore.charts.time_axis import time_axis
+from mutstore.formats.table import Table
+from mutstore.query.selection import next_period, period_start
+
+if TYPE_CHECKING:
+    import altair
+
+_MOST_BARS, _OTHERS = 30, "(others)"
+_MOST_BARS_APART = 80  # on a narrow screen, gaps between more would leave nothing of the bars
+
+
+def samples_chart(counts: Table, by: str | None) -> "altair.TopLevelMixin":
+    """A bar for each period, stacked by group, or without periods for each group. The smallest groups are pooled."""
+    import altair as alt
+
+    title = alt.Title("Samples", subtitle=counts.notes, anchor="start")
+    cells = [(period, group_label(group), total) for period, *group, total in counts.rows()]
+    if not cells:
+        return blank_chart(title, "No sample lies in these dates.")
+    sizes = Counter[str]()
+    for _, group, total in cells:
+        sizes[group] += total
+    most = MOST_LINES if by else _MOST_BARS
+    shown = [group for group, _ in sizes.most_common(most - (len(sizes) > most))]
+    pooled = Counter[tuple[str, str]]()
+    for period, group, total in cells:
+        pooled[period, group if group in shown else _OTHERS] += total
+    points = {cell: {"period": cell[0], "group": cell[1], "total": total} for cell, total in pooled.items()}
+    groups, grouped = shown + [_OTHERS] * (len(shown) < len(sizes)), len(counts.columns) > 2
+    tips = [*["period:N"] * bool(by), *["group:N"] * grouped, alt.Tooltip("total:Q", format=",", title="samples")]
+    bars = alt.Chart(alt.NamedData("points"), datasets={"points": list(points.values())}, title=title, width=720)
+    axis = alt.Axis(tickMinStep=1, title="Samples")
+    if not by:
+        across: altair.Chart = bars.mark_bar(color="#0072B2").encode(
+            alt.X("total:Q", axis=axis), alt.Y("group:N", sort=groups, title=None), tooltip=tips
+        )
+        return across
+    heights = Counter[str]()
+    for period, group in sorted(pooled, key=lambda cell: groups.index(cell[1])):
+        start, end = period_start(period), period_start(next_period(period, by))
+        low, heights[period] = heights[period], heights[period] + pooled[period, group]
+        points[period, group].update(start=str(start), end=str(end), low=low, high=heights[period])
+    first, last = period_start(min(heights)), period_start(next_period(max(heights), by))
+    gap = 0.5 if (last - first).days <= _MOST_BARS_APART * (end - start).days else 0
+    chart = bars.mark_rect(color="#0072B2", cursor="pointer", xOffset=gap, x2Offset=-gap).encode(
+        time_axis("start", first, last, by), alt.X2("end:T"), alt.Y("high:Q", axis=axis), alt.Y2("low:Q"), tooltip=tips
+    )
+    sized: altair.Chart = (chart.encode(colours("group", groups)) if grouped else chart).properties(height=220)
+    return sized
+
+
+def resistance_overview(summary: Table, by: str | None) -> "altair.TopLevelMixin":
+    """The report's charts, for all catalogues at once: each drug's statuses or, by period or group, its frequency."""
+    columns = list(summary.columns)
+    groups = columns[columns.index("period") + 1 : columns.index("resistant")]
+    if len({row["catalog"] for row in summary}) > 1:
+        rows = [(catalog, f"{drug} ({catalog})", *rest) for catalog, drug, *rest in summary.rows()]
+        summary = Table(summary.columns, rows)
+    if not by and not groups:
+        return status_chart(summary)
+    return resistance_chart(summary, by, "Frequency of resistance", ["drug", *groups] if groups else ())

@@ -1,0 +1,122 @@
+"""Warns of stored files and results that hold withdrawn samples. A withdrawal changes no file, so each is looked at."""
+
+import gzip
+import io
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, BinaryIO, cast
+
+from mutstore.errors import some_of
+from mutstore.files.dimensions import read_descriptions
+from mutstore.files.owners import OWNERS
+from mutstore.files.versions import FileVersion, listed_versions
+from mutstore.formats.vcf.header import Malformed, read_header
+from mutstore.jobs.queue import SUCCESS, Task
+from mutstore.jobs.waiting import output_of
+from mutstore.store.blobs import DamagedBlobError, read_blob
+from mutstore.store.snapshot import Snapshot
+from mutstore.store.withdrawals import withdrawn_now
+from mutstore.subset.plan import COUNTED, NOTE
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+_NAMED = 20
+_DAMAGED = "To see what is damaged, run: mutstore verify"
+
+
+class FileWarnings:
+    """For one version of the store. It remembers what it has read, since the list of jobs is asked for every second."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._store = snapshot, snapshot.store
+        self._of_outputs: dict[tuple[FileVersion | None, FileVersion | None], list[str]] = {}
+
+    def is_for(self, snapshot: Snapshot) -> bool:
+        return snapshot.log[-1:] == self._snapshot.log[-1:]
+
+    def of_jobs(self, tasks: Sequence[Task]) -> list[list[str]]:
+        """For each: whom its result holds, then what came to light only as it ran."""
+        names = [output.name for task in tasks if task.state == SUCCESS for output in task.outputs]
+        listed = listed_versions(self._store, names) if names else {}
+        return [
+            self._of_job(output_of(task, task.result_name, listed), output_of(task, task.log_name, listed))
+            for task in tasks
+        ]
+
+    def of_files(self, files: Sequence[FileVersion]) -> list[str]:
+        warnings = []
+        for file in files if self._withdrawn else ():
+            try:
+                warnings += self._of_file(file)
+            except DamagedBlobError:  # a damaged index or log must not keep anyone from a file that is whole
+                warnings.append(f"Warning: {file.name} may hold withdrawn samples. {_DAMAGED}")
+        return warnings
+
+    @cached_property
+    def _withdrawn(self) -> frozenset[str]:
+        return withdrawn_now(self._snapshot)
+
+    def _of_job(self, result: FileVersion | None, log: FileVersion | None) -> list[str]:
+        if (result, log) not in self._of_outputs:
+            try:
+                lines = self._lines(log)
+                holding = self._of_result(result, lines) if result and self._withdrawn else []
+            except DamagedBlobError:  # one damaged job must not hide the list of all
+                return [f"Warning: its log or result cannot be read. {_DAMAGED}"]
+            self._of_outputs[result, log] = [*holding, *(line for line in lines if line.startswith(NOTE))]
+        return self._of_outputs[result, log]
+
+    def _of_file(self, file: FileVersion) -> list[str]:
+        if file.dimensions:
+            owners = self._store.read_entries(OWNERS, [file.content.id]).values()
+            samples = [*read_descriptions(self._store, [file])[0].samples, *owners]
+            return self._holding(file, samples, "Subsets leave them out")
+        if not file.is_result or file.name.endswith(".log"):
+            return []
+        log_name = file.name.replace(".vcf.gz", ".log")
+        logs = listed_versions(self._store, [log_name]).get(log_name, []) if log_name != file.name else []
+        return self._of_result(file, self._lines(logs[-1] if logs else None))
+
+    def _of_result(self, result: FileVersion, log: list[str]) -> list[str]:
+        advice = "Submit the job again to leave them out"
+        samples = self._columns(result) or _counted(log)
+        if samples is None:
+            return [f"Warning: {result.name} does not name its samples, and may count withdrawn ones. {advice}."]
+        return self._holding(result, samples, advice)
+
+    def _holding(self, file: FileVersion, samples: Sequence[str], advice: str) -> list[str]:
+        held = sorted(self._withdrawn.intersection(samples))
+        return [f"Warning: {file.name} holds withdrawn samples: {some_of(held, _NAMED)}. {advice}."] * bool(held)
+
+    def _lines(self, log: FileVersion | None) -> list[str]:
+        return b"".join(read_blob(self._store, log.content)).decode(errors="replace").split("\n") if log else []
+
+    def _columns(self, result: FileVersion) -> list[str]:
+        """Only the chunks of its header are read. A result that was uploaded may be in any form."""
+        chunks = (chunk for n in result.content.chunks for chunk in read_blob(self._store, result.content, [n]))
+        stream = io.BufferedReader(_Joined(chunks))
+        try:
+            is_packed = stream.peek(2).startswith(b"\x1f\x8b")
+            return read_header(cast(BinaryIO, gzip.GzipFile(fileobj=stream) if is_packed else stream)).samples
+        except (Malformed, EOFError, gzip.BadGzipFile):
+            return []
+
+
+def _counted(log: list[str]) -> list[str] | None:
+    """The last such line is the job's: its command, which comes first, may have any lines."""
+    lines = [line.removeprefix(COUNTED) for line in log if line.startswith(COUNTED)]
+    return lines[-1].split("\t") if lines else None
+
+
+class _Joined(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._chunk = chunks, io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        if not (size := self._chunk.readinto(buffer)):
+            self._chunk = io.BytesIO(next(self._chunks, b""))
+        return size or self._chunk.readinto(buffer)

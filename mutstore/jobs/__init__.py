@@ -1,0 +1,1 @@
+"""The queue of background jobs, and the workers that run them."""

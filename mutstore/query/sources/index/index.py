@@ -1,0 +1,228 @@
+"""The index of one store at its newest version, brought up to date a part at a time as questions need it."""
+
+import os
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from mutstore.engine.pool import Engine
+from mutstore.genome.reference import REGION_SIZE
+from mutstore.query.sources.index.block import merge_blocks
+from mutstore.query.sources.index.building import DETAILS, Building, Space, Task
+from mutstore.query.sources.index.details import Details, merge_details
+from mutstore.query.sources.index.ledger import Ledger, ledger_tile, merge_ledger_tiles
+from mutstore.query.sources.index.shard import Shard
+from mutstore.query.sources.index.tiles import Kind, Run, Tile, keep_only
+from mutstore.query.threshold import Threshold
+from mutstore.scratch import cache_root
+from mutstore.store.protocol import Store
+from mutstore.store.snapshot import Snapshot
+
+# Raise it when tiles change in layout or meaning.
+_LAYOUT = 2
+_ENTRIES_IN_TASK = 16_384
+_BYTES_HELD = 2 << 30
+_THRESHOLDS_KEPT = 4
+
+_open: WeakKeyDictionary[Store, "Index"] = WeakKeyDictionary()
+_opening = threading.Lock()
+
+
+def cache_folder(store_id: str) -> Path:
+    return cache_root() / "index" / re.sub(r"\W", "_", store_id)  # it gets deleted, so no id may lead elsewhere
+
+
+def index_of(snapshot: Snapshot, cached: bool = True) -> "Index":
+    """An index that holds the snapshot's version. One that is not `cached` is made afresh, and in memory only."""
+    if not cached:
+        return Index(snapshot, None)
+    with _opening:
+        held = _open.get(snapshot.store)
+        if held is None or not held.serves(snapshot):
+            earlier = held if held and held.precedes(snapshot) else None
+            held = _open[snapshot.store] = Index(snapshot, epoch_folder(snapshot), earlier)
+        return held
+
+
+def is_at_hand(snapshot: Snapshot, spaces: Iterable[Space]) -> bool:
+    """Whether most of the work of indexing these spaces has been done."""
+    if snapshot.store not in _open and not os.path.isdir(epoch_folder(snapshot)):
+        return False
+    return all(map(index_of(snapshot).mostly_has, spaces))
+
+
+def forget_index(snapshot: Snapshot) -> None:
+    """Erases this machine's index of the store."""
+    with _opening:
+        _open.pop(snapshot.store, None)
+        folder = cache_folder(snapshot.settings.store_id)
+        keep_only(folder.parent, lambda path: path != folder)
+
+
+def spaces_of(snapshot: Snapshot, of_codons: bool, threshold: Threshold | None = None) -> list[Space]:
+    if of_codons:
+        return [Space(contig, 0, snapshot.annotation.digest, threshold) for contig in snapshot.annotation.contigs]
+    reference = snapshot.reference
+    return [Space(contig, n, "", threshold) for contig in reference.lengths for n in reference.regions(contig)]
+
+
+def epoch_folder(snapshot: Snapshot) -> Path:
+    """Those of other epochs are erased."""
+    folder = cache_folder(snapshot.settings.store_id) / _epoch(snapshot)
+    keep_only(folder.parent, lambda path: path == folder)
+    return folder
+
+
+def _epoch(snapshot: Snapshot) -> str:
+    """A purge rewrites history, so nothing made before it is kept."""
+    return f"{_LAYOUT}-{snapshot.last_purge or 'whole'}"
+
+
+class Index:
+    """It never changes its version: a later one gets a new `Index`, which takes over the tiles of the last."""
+
+    def __init__(self, snapshot: Snapshot, folder: Path | None, earlier: "Index | None" = None) -> None:
+        self._folder, self._epoch = folder, _epoch(snapshot)
+        self._marks = [version.mark for version in snapshot.log]
+        run = Run(folder and folder / "main", ("ledger",), len(self._marks), lambda stop: self._marks[stop - 1])
+        tiles = run.found(earlier.ledger.tiles if earlier else ())
+        for versions in run.gaps(tiles):
+            tiles.append(ledger_tile(snapshot, versions))
+            run.keep(tiles[-1])
+        self.ledger: Ledger = Ledger(run.compacted(tiles, merge_ledger_tiles))
+        self._tiles: dict[Kind, Sequence[Tile]] = dict(earlier._tiles) if earlier else {}
+        self._details: Details | None = None
+        self._shards: dict[Space, Shard] = {}
+        self._building = threading.Lock()
+
+    def serves(self, snapshot: Snapshot) -> bool:
+        count = len(self._marks)
+        if count <= len(snapshot.log):
+            return count == len(snapshot.log) and self.precedes(snapshot)
+        # Either another thread has seen later versions, or the store was restored from a backup and has lost them.
+        marks = [version.mark for version in (*snapshot.log, *snapshot.store.read_log(len(snapshot.log) + 1)[1])]
+        return self._epoch == _epoch(snapshot) and marks[:count] == self._marks
+
+    def precedes(self, snapshot: Snapshot) -> bool:
+        last = snapshot.log[len(self._marks) - 1 : len(self._marks)]
+        return self._epoch == _epoch(snapshot) and self._marks[-1:] == [version.mark for version in last]
+
+    def mostly_has(self, space: Space) -> bool:
+        return space in self._tiles or 2 * sum(map(len, self._run(space).lacking())) <= len(self.ledger)
+
+    def details(self, snapshot: Snapshot) -> Details:
+        if self._details is None:
+            with self._building:
+                self._details = self._details or Details(self._complete(snapshot, [DETAILS])[0])
+        return self._details
+
+    def shards(self, snapshot: Snapshot, spaces: Sequence[Space]) -> list[Shard]:
+        """The spaces share one threshold. Those that are missing are built in one pass over the records."""
+        held = {space: shard for space in spaces if (shard := self._shards.get(space))}
+        if len(held) < len(spaces):
+            with self._building:
+                self._make_room()
+                missing = [space for space in spaces if space not in self._shards]
+                self._shards |= zip(missing, map(Shard, self._complete(snapshot, missing)), strict=True)
+                held = {space: self._shards[space] for space in spaces}
+        return [held[space] for space in spaces]
+
+    def _complete(self, snapshot: Snapshot, kinds: Sequence[Kind]) -> list[list[Tile]]:
+        runs = {kind: self._run(kind) for kind in kinds}
+        tiles = {kind: run.found(self._tiles.get(kind, ())) for kind, run in runs.items()}
+        lacking: defaultdict[range, list[Kind]] = defaultdict(list)
+        for kind, run in runs.items():
+            for gap in run.gaps(tiles[kind]):
+                lacking[gap].append(kind)
+        for gap, own in lacking.items():
+            others = [kind for kind in self._companions(snapshot, own) if kind not in runs]
+            along = [kind for kind in others if gap in self._run(kind).lacking(self._tiles.get(kind, ()))]
+            for kind, tile in self._built(snapshot, [*own, *along], gap):
+                on_disk = self._run(kind).keep(tile)
+                if kind in own:
+                    tiles[kind].append(tile)
+                elif not on_disk:
+                    self._tiles[kind] = [*self._tiles.get(kind, ()), tile]
+        for kind, run in runs.items():
+            self._tiles[kind] = tiles[kind] = run.compacted(
+                tiles[kind], merge_details if kind == DETAILS else merge_blocks
+            )
+            self._note_threshold(kind)
+        return list(tiles.values())
+
+    def _companions(self, snapshot: Snapshot, kinds: Sequence[Kind]) -> list[Kind]:
+        """A small genome is indexed whole in one pass, since reading the records is most of the work."""
+        if not self._folder or not _is_small(snapshot) or any(map(threshold_in, kinds)):
+            return []
+        return [DETAILS, *spaces_of(snapshot, of_codons=False), *spaces_of(snapshot, of_codons=True)]
+
+    def _built(self, snapshot: Snapshot, kinds: Sequence[Kind], entries: range) -> Iterator[tuple[Kind, Tile]]:
+        building = Building(snapshot, [kind for kind in kinds if isinstance(kind, Space)], DETAILS in kinds)
+        count = -(-len(entries) // (_ENTRIES_IN_TASK if _is_small(snapshot) else _ENTRIES_IN_TASK // 64))
+        edges = [entries.start + len(entries) * part // count for part in range(count + 1)]
+        originals = self.ledger.originals
+        repeats = np.zeros(len(self.ledger), bool) if originals is None else originals != np.arange(len(originals))
+        tasks = (Task(a, self.ledger.revisions(slice(a, b)), repeats[a:b]) for a, b in pairwise(edges))
+        with Engine() as engine, snapshot.progress.task("Indexing") as advance:
+            for done, tiles in enumerate(engine.map(building, tasks), 1):
+                yield from tiles
+                advance(done / count)
+
+    def _run(self, kind: Kind) -> Run:
+        folder = self._folder and self._folder / folder_name(threshold_in(kind))
+        return Run(folder, kind, len(self.ledger), lambda stop: self._marks[self.ledger.versions[stop - 1] - 1])
+
+    def _make_room(self) -> None:
+        """A large genome's shards do not all fit in memory. The oldest go, and are read from disk when next needed."""
+        sizes = {kind: sum(tile.nbytes for tile in tiles) for kind, tiles in self._tiles.items() if kind != DETAILS}
+        excess = sum(sizes.values()) - _BYTES_HELD
+        for kind, size in sizes.items():
+            if excess > 0 and isinstance(kind, Space):
+                excess -= size
+                del self._tiles[kind]
+                self._shards.pop(kind, None)
+
+    def _note_threshold(self, kind: Kind) -> None:
+        """Each threshold has shards of its own. Only the last few used stay in memory and on disk."""
+        if not (threshold := threshold_in(kind)):
+            return
+        self._tiles[kind] = self._tiles.pop(kind)  # the newest come last
+        recent = list(dict.fromkeys(filter(None, map(threshold_in, reversed(self._tiles)))))[:_THRESHOLDS_KEPT]
+        for other in list(self._tiles):
+            if isinstance(other, Space) and other.threshold not in (None, *recent):
+                del self._tiles[other]
+                self._shards.pop(other, None)
+        if self._folder:
+            with suppress(OSError):
+                os.utime(self._folder / folder_name(threshold))
+                stale = sorted(self._folder.glob("depth-*"), key=os.path.getmtime)[:-_THRESHOLDS_KEPT]
+                keep_only(self._folder, lambda path: path not in stale)
+
+
+def threshold_in(kind: Kind) -> Threshold | None:
+    return kind.threshold if isinstance(kind, Space) else None
+
+
+def folder_name(threshold: Threshold | None) -> str:
+    if threshold is None:
+        return "main"
+    depth, is_explicit, doubts_from = threshold
+    return f"depth-{depth}" + "-of-reads" * (not is_explicit) + f"-doubts-{doubts_from!r}" * bool(doubts_from)
+
+
+def thresholds_kept(folder: Path) -> Iterator[Threshold]:
+    """Those that have a `folder_name` in an epoch's folder."""
+    for path in folder.iterdir():
+        if match := re.fullmatch(r"depth-(\d+)(-of-reads)?(?:-doubts-(\d+(?:\.\d+)?(?:e-\d+)?))?", path.name):
+            yield Threshold(int(match[1]), not match[2], float(match[3]) if match[3] else 0)
+
+
+def _is_small(snapshot: Snapshot) -> bool:
+    return snapshot.reference.total_length <= REGION_SIZE

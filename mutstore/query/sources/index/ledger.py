@@ -1,0 +1,117 @@
+"""Every revision that any version holds, numbered once and for all. These numbers are the index's entries."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mutstore.genome.dates import UNDATED, Precision, SampleDate
+from mutstore.query.selection import period_name
+from mutstore.query.sources.index.tiles import Tile, packed, unpacked
+from mutstore.store.records import day_number
+from mutstore.store.snapshot import Snapshot
+
+_ENTRY = np.dtype([("version", "<i4"), ("day", "<i4"), ("precision", "u1"), ("tag", "<u8"), ("ticket", "<u8")])
+_RETIRED = np.dtype([("version", "<i4"), ("tag", "<u8"), ("ticket", "<u8")])
+_PRECISIONS = list(Precision)
+_NEVER = np.iinfo(np.int32).max
+
+
+def ledger_tile(snapshot: Snapshot, versions: range) -> Tile:
+    """`versions` counts from 0. A version's entries are in order of date, so that a window meets few blocks."""
+    names, entries, retired = [], [], []
+    for version in snapshot.log[versions.start : versions.stop]:
+        for change in sorted(snapshot.changes(version), key=lambda change: (change.date.first, change.name)):
+            if change.previous_id:
+                retired.append((version.number, change.previous_id.tag, change.previous_ticket))
+            if not change.withdrawn:
+                names.append(change.name)
+                precision = _PRECISIONS.index(change.date.precision)
+                entries.append((version.number, change.id.day, precision, change.id.tag, version.ticket))
+    arrays = {"names": packed(names), "entries": np.array(entries, _ENTRY), "retired": np.array(retired, _RETIRED)}
+    return Tile(versions.start, versions.stop, arrays)
+
+
+def merge_ledger_tiles(left: Tile, right: Tile) -> Tile:
+    arrays = {name: np.concatenate([left.arrays[name], right.arrays[name]]) for name in ("entries", "retired")}
+    names = unpacked(left.arrays["names"]) + unpacked(right.arrays["names"])
+    return Tile(left.first, right.stop, {"names": packed(names), **arrays})
+
+
+class Periods(NamedTuple):
+    names: list[str]  # in order
+    numbers: NDArray[np.intp]  # for each distinct date; -1 if it lies in no one period
+
+
+class Ledger:
+    def __init__(self, tiles: Sequence[Tile]) -> None:
+        self.tiles = tiles
+        self._entries = _joined(tiles, "entries", _ENTRY)
+        self._retired = _joined(tiles, "retired", _RETIRED)
+        self._periods: dict[str, Periods] = {}
+        self.versions: NDArray[np.int32] = np.ascontiguousarray(self._entries["version"])  # that added each entry
+        codes, self.date_numbers = np.unique(self._entries["day"] * 4 + self._entries["precision"], return_inverse=True)
+        self.dates = [SampleDate(UNDATED.first + timedelta(c >> 2), _PRECISIONS[c & 3]) for c in codes.tolist()]
+        self.first_days: NDArray[np.int64] = codes.astype(np.int64) >> 2
+        self.last_days = np.array([day_number(date.last) for date in self.dates], np.int64)
+        self.undated = np.array([date.precision is Precision.NONE for date in self.dates], bool)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def held_at(self, version: int) -> NDArray[np.intp]:
+        """The entries of that version's samples."""
+        added = int(self.versions.searchsorted(np.int32(version), "right"))
+        return np.flatnonzero(self._retirements[:added] > version) if len(self._retired) else np.arange(added)
+
+    def revisions(self, entries: NDArray[np.intp] | slice) -> list[tuple[str, int]]:
+        """The name and ticket of each."""
+        return list(zip(self.names[entries].tolist(), self._entries["ticket"][entries].tolist(), strict=True))
+
+    @cached_property
+    def names(self) -> NDArray[Any]:
+        return np.array([name for tile in self.tiles for name in unpacked(tile.arrays["names"])], object)
+
+    @cached_property
+    def name_ranks(self) -> NDArray[np.intp]:
+        names = self.names.tolist()
+        return np.argsort(sorted(range(len(names)), key=names.__getitem__))
+
+    @cached_property
+    def originals(self) -> NDArray[np.intp] | None:
+        """For each entry, the first with the same calls, which alone has them indexed. None if that is always itself.
+
+        A change of metadata therefore adds nothing to the blocks.
+        """
+        if not len(self._retired):
+            return None
+        _, firsts, groups = np.unique(self._entries["tag"], return_index=True, return_inverse=True)
+        return None if len(firsts) == len(self) else firsts[groups]
+
+    def periods(self, by: str) -> Periods:
+        if by not in self._periods:
+            spans = [(period_name(date.first, by), period_name(date.last, by)) for date in self.dates]
+            own = [a if a == b and not undated else "" for (a, b), undated in zip(spans, self.undated, strict=True)]
+            numbers = {name: number for number, name in enumerate(sorted(set(own) - {""}))}
+            self._periods[by] = Periods(list(numbers), np.array([numbers.get(name, -1) for name in own], np.intp))
+        return self._periods[by]
+
+    @cached_property
+    def _retirements(self) -> NDArray[np.int32]:
+        """The version that replaced or withdrew each entry."""
+        own, gone = _revision_keys(self._entries), _revision_keys(self._retired)
+        order = np.argsort(gone)
+        nearest = order[np.minimum(gone[order].searchsorted(own), len(gone) - 1)]
+        return np.where(gone[nearest] == own, self._retired["version"][nearest], _NEVER)
+
+
+def _revision_keys(rows: NDArray[Any]) -> NDArray[np.uint64]:
+    """A tag is a hash, so this is as unlikely to clash as the tags are."""
+    return np.asarray(rows["tag"] + rows["ticket"], np.uint64)
+
+
+def _joined(tiles: Sequence[Tile], name: str, kind: np.dtype[Any]) -> NDArray[Any]:
+    return np.frombuffer(b"".join(tile.arrays[name].tobytes() for tile in tiles), kind)

@@ -1,0 +1,86 @@
+"""BGZF, the series of small gzip blocks that a BAM file is. Faults are raised as `Damage`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mutstore.formats.bgzf_writer import END_BLOCK
+from mutstore.reads.bam._bgzf import Damage as Damage
+from mutstore.reads.bam._bgzf import block_size, walk
+from mutstore.reads.bam._bgzf import inflate as inflate
+
+Bytes = NDArray[np.uint8]
+
+_HEADER_SIZE = 18
+_END_MARKER = END_BLOCK[10:]  # the bytes before these may vary
+
+
+class FileSlice(NamedTuple):
+    """Whole blocks of a file. It is small to send, and whoever inflates it opens the file anew."""
+
+    path: Path
+    offset: int
+    size: int
+    wanted: slice = slice(None)  # of the content
+
+    def inflated(self) -> Bytes:
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            return inflate(file.read(self.size))[self.wanted]
+
+
+class StreamSlice(NamedTuple):
+    """Whole blocks taken from a pipe."""
+
+    blocks: bytes
+
+    def inflated(self) -> Bytes:
+        return inflate(self.blocks)
+
+
+class Slice(Protocol):
+    def inflated(self) -> Bytes: ...
+
+
+def is_bgzf(head: bytes) -> bool:
+    return head[:4] == END_BLOCK[:4] and head[10:16] == END_BLOCK[10:16]
+
+
+def check_end_marker(path: Path) -> None:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - len(_END_MARKER), 0))
+        if file.read() != _END_MARKER:
+            raise Damage("it lacks the end-of-file block")
+
+
+def next_block(stream: BinaryIO) -> bytes:
+    """Empty at the end of the stream."""
+    header = stream.read(_HEADER_SIZE)
+    return header and header + stream.read(block_size(header) - _HEADER_SIZE)
+
+
+def file_slices(path: Path, begin: int, end: int, content_size: int) -> Iterator[FileSlice]:
+    """Cuts what lies between two virtual offsets each time the blocks hold `content_size` bytes, inflating nothing."""
+    (offset, skipped), (last_block, last_bytes) = divmod(begin, 1 << 16), divmod(end, 1 << 16)
+    with path.open("rb", buffering=0) as file:
+        while offset << 16 < end:
+            last, stop, before = walk(file.fileno(), offset, last_block, content_size)
+            yield FileSlice(
+                path, offset, stop - offset, slice(skipped, before + last_bytes if last == last_block else None)
+            )
+            offset, skipped = stop, 0
+
+
+def stream_slices(stream: BinaryIO, content_size: int) -> Iterator[StreamSlice]:
+    blocks, content = [], 0
+    while block := next_block(stream):
+        blocks.append(block)
+        content += int.from_bytes(block[-4:], "little")
+        if content >= content_size:
+            yield StreamSlice(b"".join(blocks))
+            blocks, content = [], 0
+    if blocks:
+        yield StreamSlice(b"".join(blocks))

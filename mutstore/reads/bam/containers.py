@@ -1,0 +1,121 @@
+"""The containers of a CRAM. Each says which stretch it holds, so no index is needed to find a region."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from mutstore.formats.files import open_bytes
+from mutstore.genome import intervals
+from mutstore.genome.intervals import Intervals
+from mutstore.reads.bam.bgzf import Damage
+from mutstore.reads.bam.index import stale_index
+
+SEVERAL_CONTIGS = (1 << 32) - 2
+
+_FILE_DEFINITION = 26
+_NOT_EMBEDDED = (1 << 32) - 1
+_END_MARKER = int.from_bytes(b"EOF")  # the start position of the last container
+
+
+class Container(NamedTuple):
+    offset: int
+    size: int
+    contig: int
+    start: int
+    span: int
+    records: int
+    body: int  # the offset of its first block
+    first_slice: int  # and of its first slice's header
+
+
+def containers_of(path: Path) -> list[Container]:
+    """Hops from container to container. It also finds a missing end marker, which htslib's threads overlook."""
+    found = []
+    with path.open("rb") as file:
+        major = _take(file, _FILE_DEFINITION)[4]
+        if major not in (2, 3):
+            raise Damage(f"it claims to be CRAM {major}, and only versions 2.1 to 3.1 can be read")
+        while file.peek(1):
+            offset, size = file.tell(), int.from_bytes(_take(file, 4), "little")
+            contig, start, span, records = (_number(file) for _ in range(4))
+            _counter, _bases, _blocks = _number(file, 8), _number(file, 8), _number(file)
+            landmarks = [_number(file) for _ in range(_number(file))] or [0]
+            file.seek(size + (4 if major == 3 else 0), os.SEEK_CUR)  # version 3 added a CRC
+            end, body = file.tell(), file.tell() - size
+            found.append(Container(offset, end - offset, contig, start, span, records, body, body + landmarks[0]))
+        if not found or found[-1].start != _END_MARKER or file.tell() != path.stat().st_size:
+            raise Damage("it lacks the end-of-file container")
+    return found
+
+
+def decodes_unchecked(path: Path) -> bool:
+    """Whether it has a container whose bases come from a reference, and that has no checksum of that reference."""
+    with path.open("rb") as file:
+        for container in containers_of(path):
+            if container.contig == SEVERAL_CONTIGS:
+                file.seek(container.body + 2)
+                _block_id, _packed_size, _size, map_size = (_number(file) for _ in range(4))
+                if b"RR\0" not in file.read(min(map_size, container.size)):  # "reference required: no"
+                    return True
+    return False
+
+
+def self_contained(path: Path) -> set[int]:
+    """The contigs with a slice that is not checked against the given reference: it embeds its own, or needs none."""
+    found = set()
+    with path.open("rb") as file:
+        for container in containers_of(path):
+            if container.records and container.contig not in found:
+                file.seek(container.first_slice + 2)
+                _block_id, _packed_size, _size, _contig, _start, _span, _records = (_number(file) for _ in range(7))
+                _counter, _blocks = _number(file, 8), _number(file)
+                for _block_id in range(_number(file)):
+                    _number(file)
+                if _number(file) != _NOT_EMBEDDED or not any(_take(file, 16)):  # the slice's MD5
+                    found.add(container.contig)
+    return found
+
+
+def touching(containers: Iterable[Container], regions: Mapping[int, Intervals]) -> list[Container]:
+    """Those that may hold a record in the regions, with the header and the end marker."""
+    return [
+        container
+        for container in containers
+        if not container.records
+        or container.contig == SEVERAL_CONTIGS
+        or intervals.overlaps(
+            regions.get(container.contig, intervals.NONE), container.start, container.start + container.span
+        )
+    ]
+
+
+def copy_containers(path: Path, containers: Iterable[Container], target: Path) -> None:
+    with path.open("rb") as source, target.open("wb") as copy:
+        copy.write(source.read(_FILE_DEFINITION))
+        for container in containers:
+            source.seek(container.offset)
+            copy.write(source.read(container.size))
+
+
+def check_index(path: Path, index: Path, containers: Iterable[Container]) -> None:
+    with open_bytes(index) as file:
+        listed = {b"".join(line.split()[3:4]) for line in file.stream}
+    if listed != {b"%d" % container.offset for container in containers if container.records}:
+        raise stale_index(path, index)
+
+
+def _number(file: BinaryIO, longest: int = 4) -> int:
+    """An ITF-8 integer, unsigned; with `longest` 8 an LTF-8 one. Its leading one bits count the bytes that follow."""
+    first = _take(file, 1)[0]
+    following = min(8 - (first ^ 0xFF).bit_length(), longest)
+    rest = int.from_bytes(_take(file, following))
+    if following == longest == 4:
+        return (first & 15) << 28 | rest >> 8 << 4 | rest & 15
+    return (first & 0x7F >> following) << 8 * following | rest
+
+
+def _take(file: BinaryIO, size: int) -> bytes:
+    if len(taken := file.read(size)) < size:
+        raise Damage("it ends inside a container")
+    return taken

@@ -1,0 +1,61 @@
+"""What an alignment file says before its records."""
+
+from typing import BinaryIO, NamedTuple
+
+from mutstore.reads.bam import bgzf
+from mutstore.reads.bam.bgzf import Damage
+
+BAM_MAGIC = b"BAM\1"
+_LARGEST_HEADER = 1 << 29
+
+
+class Header(NamedTuple):
+    contigs: tuple[tuple[str, int], ...]  # name and length, in the order by which records number them
+    text: str
+
+    def samples(self) -> dict[str, str]:
+        """The SM of each read group, empty where it has none."""
+        return {group["ID"]: group.get("SM", "") for group in lines_of(self.text, "@RG") if "ID" in group}
+
+    def to_bytes(self) -> bytes:
+        """As a BAM file begins, before compression."""
+        contigs = (_sized(name.encode() + b"\0") + length.to_bytes(4, "little") for name, length in self.contigs)
+        return b"".join([BAM_MAGIC, _sized(self.text.encode()), len(self.contigs).to_bytes(4, "little"), *contigs])
+
+
+def _sized(content: bytes) -> bytes:
+    return len(content).to_bytes(4, "little") + content
+
+
+def lines_of(text: str, kind: str) -> list[dict[str, str]]:
+    """The fields of each header line of one kind, such as `@SQ`."""
+    lines = (line.split("\t") for line in text.split("\n"))
+    return [{field[:2]: field[3:].strip() for field in fields} for first, *fields in lines if first == kind]
+
+
+def read_header(stream: BinaryIO) -> tuple[Header, bytes]:
+    """Takes the blocks that hold a BAM's header. Returns it, and what those blocks hold of the first records."""
+    content, taken = bytearray(), 0
+
+    def take(size: int) -> bytearray:
+        nonlocal taken
+        if taken + size > _LARGEST_HEADER:
+            raise Damage("its header has an impossible size, or one above 512 MB")
+        while len(content) < taken + size:
+            if not (block := bgzf.next_block(stream)):
+                raise Damage("it ends inside its header")
+            content.extend(bgzf.inflate(block).data)
+        taken += size
+        return content[taken - size : taken]
+
+    def number() -> int:
+        return int.from_bytes(take(4), "little")
+
+    def string() -> str:
+        return take(number()).rstrip(b"\0").decode(errors="replace")
+
+    if take(4) != BAM_MAGIC:
+        raise Damage("it does not begin as a BAM file does")
+    text = string()
+    contigs = tuple((string(), number()) for _ in range(number()))
+    return Header(contigs, text), bytes(content[taken:])

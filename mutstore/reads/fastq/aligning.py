@@ -1,0 +1,146 @@
+"""Aligns paired reads to a reference with minimap2's library, into a stage."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import mappy
+
+from mutstore.engine.shuffle import Bucket, Sent, Shuffled
+from mutstore.errors import MutstoreError
+from mutstore.formats.files import open_bytes
+from mutstore.genome.reference import Reference
+from mutstore.reads.bam.header import Header
+from mutstore.reads.fastq import _aligning
+from mutstore.reads.fastq._lifting import Lift
+from mutstore.reads.fastq.files import RawFile
+from mutstore.reads.fastq.pairing import Lines, Paired
+from mutstore.reads.fastq.rules import Counters
+from mutstore.reads.tools.run import Run
+from mutstore.reads.tools.stage import Stage, batch_in, parcel_of
+
+SHORT_READS, LONG_READS = "sr", "map-ont"
+PRESETS = (SHORT_READS, LONG_READS, "lr:hq", "map-hifi", "map-pb")
+
+# Shorter seeds, and for short reads a cheaper mismatch, so that a changed codon at a read's end is not clipped.
+_SENSITIVE: dict[str, dict[str, Any]] = {
+    SHORT_READS: {"k": 13, "w": 6, "scoring": (2, 4, 12, 2, 24, 1)},
+    LONG_READS: {"k": 13, "w": 6},
+}
+
+LONGEST_SHORT_READ, _PEEK = 500, 1 << 20
+_NANOPORE_HEADER = re.compile(rb"@[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|.* runid=")
+
+
+@dataclass
+class Genome:
+    """The reference as a FASTA file, and its index for each preset, built when first needed and then shared."""
+
+    fasta: Path
+    lengths: dict[str, int]
+    _indexes: dict[tuple[str, bool], Any] = field(default_factory=dict)
+
+    @classmethod
+    def written(cls, reference: Reference, fasta: Path) -> Self:
+        with fasta.open("w", encoding="utf-8") as file:
+            for contig in reference.lengths:
+                file.write(f">{contig}\n")
+                for region in reference.regions(contig):
+                    file.write(reference.fetch(contig, *reference.bounds(contig, region)) + "\n")
+        return cls(fasta, reference.lengths)
+
+    def index(self, preset: str, is_sensitive: bool, threads: int) -> Any:
+        key, settings = (preset, is_sensitive), _SENSITIVE[preset] if is_sensitive else {}
+        if key not in self._indexes:
+            self._indexes[key] = mappy.Aligner(str(self.fasta), preset=preset, n_threads=threads, **settings)
+        if not self._indexes[key]:
+            raise MutstoreError("the reference could not be indexed for alignment")
+        return self._indexes[key]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _in_worker, (self.fasta, tuple(self.lengths.items()))
+
+
+@lru_cache(maxsize=1)
+def _in_worker(fasta: Path, lengths: tuple[tuple[str, int], ...]) -> Genome:
+    """A worker builds the index once, however many tasks it is sent."""
+    return Genome(fasta, dict(lengths))
+
+
+class Target(NamedTuple):
+    """What reads are aligned to, and how: the reference, or a consensus and the lift of each contig."""
+
+    genome: Genome
+    preset: str
+    is_sensitive: bool = False
+    lifts: list[Lift] | None = None
+
+    def aligner(self, threads: int = 1) -> Any:
+        return self.genome.index(self.preset, self.is_sensitive, threads)
+
+
+class Aligned(NamedTuple):
+    """One read group: reads whose names are unique among them, such as those of a lane."""
+
+    records: Shuffled[Any]
+    size: int  # of the records, uncompressed
+    pairing: Counters
+    reads: int  # that passed the filters
+    mapped: int
+
+
+def preset_for(file: RawFile) -> str:
+    """By the first reads of a file, whatever the workers and splits."""
+    if file.role or file.form == "qseq":
+        return SHORT_READS
+    with open_bytes(file.path) as opened:
+        lines = [line for line in opened.stream.read(_PEEK).splitlines() if line]
+    longest = max((len(part) for line in lines for part in line.split()), default=0)
+    is_nanopore = any(map(_NANOPORE_HEADER.match, lines[:1]))
+    return LONG_READS if longest > LONGEST_SHORT_READ or is_nanopore else SHORT_READS
+
+
+def align(run: Run, target: Target, reads: Paired, group: int) -> Aligned:
+    """Aligns now, once, and spills the records. Groups are numbered from 1."""
+    if not run.engine.is_cluster:
+        target.aligner(run.engine.workers)
+
+    def items() -> Iterator[Bucket]:
+        with run.progress.task("Aligning") as advance:
+            for done, item in enumerate(reads.items()):
+                yield item
+                advance(done / reads.item_count)
+
+    send = partial(_sent, target, group, reads.lines)
+    shuffled = run.engine.shuffle(send, items(), None, run.scratch, releases_gil=True)
+    sizes, counters, passed, mapped = zip(*shuffled.summaries, strict=True)
+    return Aligned(shuffled, sum(sizes), Counters.total(counters), sum(passed), sum(mapped))
+
+
+def stage_of(run: Run, genome: Genome, sample: str, groups: Sequence[Aligned], are_libraries: bool = False) -> Stage:
+    """The groups are lanes of one library, unless `are_libraries`."""
+    header = _header(genome, sample, range(1, len(groups) + 1), are_libraries)
+    batch, size = partial(batch_in, len(genome.lengths)), sum(group.size for group in groups)
+    return Stage(run, header, lambda: chain.from_iterable(group.records for group in groups), batch, size)
+
+
+def _sent(target: Target, group: int, lines: Lines, number: int, item: Bucket) -> Sent[tuple[int, Counters, int, int]]:
+    text, counters = lines(item)
+    contigs = {name: index for index, name in enumerate(target.genome.lengths)}
+    records, pairs, singles, mapped = _aligning.aligned(
+        target.aligner(), text, contigs, b"%d" % group, target.preset == SHORT_READS, target.lifts
+    )
+    return Sent((len(records), counters, 2 * pairs + singles, mapped), {number: parcel_of(records)})
+
+
+def _header(genome: Genome, sample: str, groups: Sequence[int], are_libraries: bool) -> Header:
+    name = " ".join(sample.split())
+    lines = ["@HD\tVN:1.6\tSO:unsorted\tGO:query"]
+    lines += [f"@SQ\tSN:{contig}\tLN:{length}" for contig, length in genome.lengths.items()]
+    lines += [f"@RG\tID:{group}\tSM:{name}\tLB:{group if are_libraries else name}" for group in groups]
+    lines += [f"@PG\tID:mappy\tPN:mappy\tVN:{mappy.__version__}", ""]
+    return Header(tuple(genome.lengths.items()), "\n".join(lines))

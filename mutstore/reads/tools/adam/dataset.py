@@ -1,0 +1,199 @@
+"""An ADAM Parquet dataset as a stage, and a stage as such a dataset: a folder of parts and Avro files."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mutstore.engine.parts import Keeper, Part, held
+from mutstore.errors import InputError, MutstoreError, UsageError, some_of
+from mutstore.formats.finished import finished_folder
+from mutstore.reads.bam.batch import Batch
+from mutstore.reads.tools.adam._spelling import RowError
+from mutstore.reads.tools.adam.header import NAMESPACE, REFERENCE_FILES, SIDECAR_FILES, read_sidecars, write_sidecars
+from mutstore.reads.tools.adam.rows import DERIVED, OLDER_NAMES, REQUIRED, SCHEMA, Names, from_rows, to_rows
+from mutstore.reads.tools.headers import with_order
+from mutstore.reads.tools.run import Run
+from mutstore.reads.tools.stage import Stage
+
+_PARQUET_SHRINKS = 5
+_USUAL_RECORD = 250  # bytes: a row group states only its encoded size, which repeated values make small
+_MOST_SPLITS_IN_GROUP = 8  # each decodes the rows before its own too
+_BYTES_AT_ONCE = 4 << 20
+_MARKERS = ("_SUCCESS", "_metadata", "_common_metadata", "_partitionMap.avro")  # what Spark and ADAM also leave
+_AVRO_TYPES = {pa.string(): "string", pa.int64(): "long", pa.int32(): "int", pa.bool_(): "boolean"}
+_REPEATING = ["referenceName", "mateReferenceName", "readGroupId", "readGroupSampleId", "cigar", "mappingQuality"]
+
+
+def is_adam(path: Path) -> bool:
+    """Whether it is a folder meant as a dataset, whole or not. A folder with just any Parquet file is not."""
+    return path.is_dir() and (
+        any((path / name).is_file() for name in REFERENCE_FILES) or any(path.glob("part-*.parquet"))
+    )
+
+
+class _Split(NamedTuple):
+    part: Path
+    metadata: pq.FileMetaData
+    group: int
+    rows: range  # of the group
+    rows_before_group: int
+    rows_at_once: int
+
+
+def adam_stage(run: Run, path: Path) -> Stage:
+    """The path is a dataset's folder, or one of its parts."""
+    folder = path if path.is_dir() else path.parent
+    header, written = read_sidecars(folder)
+    parts = _parts(folder) if path.is_dir() else [path]
+    if not parts:
+        raise InputError(path, "this folder has no Parquet parts. Copy or make it again")
+    sizes = {str(part.relative_to(folder)): part.stat().st_size for part in parts}
+    if written and path.is_dir() and sizes.keys() < written.keys():
+        lost = some_of([name for name in written if name not in sizes])
+        raise InputError(path, f"it lacks {lost}. Copy or make it again, or name the parts that you want")
+    if written and not sizes.items() <= written.items():  # another program has rewritten the rows
+        header = with_order(header, "unsorted")
+
+    def items() -> Iterator[_Split]:
+        with run.progress.task(f"Reading {path.name}") as advance:
+            for done, part in enumerate(parts, 1):
+                yield from _splits(part, run.split_size)
+                advance(done / len(parts))
+
+    return Stage(run, header, items, partial(_batch, Names.of(header)), sum(sizes.values()) * _PARQUET_SHRINKS)
+
+
+def _parts(folder: Path) -> list[Path]:
+    """In the order of their numbers. As in Spark, names that begin with a dot or an underscore are not data."""
+    found = [
+        path
+        for path in folder.rglob("*")
+        if (path.suffix.lower() == ".parquet" or path.name.startswith("part-"))
+        and not any(name.startswith((".", "_")) for name in path.relative_to(folder).parts)
+        and not path.is_dir()
+    ]
+    return sorted(found, key=lambda path: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(path)))
+
+
+@contextmanager
+def _naming(part: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise InputError(part, error.strerror or str(error)) from error
+        raise InputError(part, f"the file is damaged or not ADAM Parquet ({error}). Copy or make it again") from error
+
+
+def _splits(part: Path, split_size: int) -> Iterator[_Split]:
+    with _naming(part), pq.ParquetFile(part) as file:
+        metadata, columns = file.metadata, _columns(file)
+    if lacking := [name for name in REQUIRED if name not in columns.values()]:
+        raise InputError(part, f"these are not whole ADAM alignments: they lack the columns {', '.join(lacking)}")
+    before = 0
+    for number in range(metadata.num_row_groups):
+        group = metadata.row_group(number)
+        if rows := group.num_rows:
+            size = max(group.total_byte_size, rows * _USUAL_RECORD)
+            count = min(size // (2 * split_size) + 1, _MOST_SPLITS_IN_GROUP, rows)
+            for first, stop in pairwise(rows * n // count for n in range(count + 1)):
+                yield _Split(part, metadata, number, range(first, stop), before, rows * _BYTES_AT_ONCE // size + 1)
+        before += rows
+
+
+def _columns(file: pq.ParquetFile) -> dict[str, str]:
+    """Today's name for each column that records are made of."""
+    held = file.schema_arrow.names
+    named = {name: name for name in held} | {old: new for old, new in OLDER_NAMES.items() if new not in held}
+    return {name: named[name] for name in held if named[name] in SCHEMA.names and named[name] not in DERIVED}
+
+
+def _batch(names: Names, split: _Split) -> Batch:
+    records, at, wanted = [], 0, split.rows
+    with (
+        _naming(split.part),
+        pq.ParquetFile(
+            split.part, metadata=split.metadata, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+        ) as file,
+    ):
+        columns = _columns(file)
+        for rows in file.iter_batches(split.rows_at_once, [split.group], list(columns), use_threads=False):
+            first = max(at, wanted.start)
+            if len(own := rows[first - at : wanted.stop - at]):
+                try:
+                    records.append(from_rows(names, own.rename_columns([columns[name] for name in own.schema.names])))
+                except RowError as error:
+                    number = split.rows_before_group + first + error.args[0] + 1
+                    raise InputError(split.part, f"record {number:,}: {error.args[1]}") from error
+            at += len(rows)
+            if at >= wanted.stop:
+                return Batch.of(b"".join(records), len(names.contigs))
+    raise InputError(split.part, "the file has fewer rows than it states. Copy or make it again")
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuses a path that holds anything but an earlier dataset."""
+    if path.exists() and not path.is_dir():
+        raise UsageError(f"cannot write {path}: ADAM Parquet is a folder, and a file has that name")
+    inside = sorted(path.iterdir()) if path.is_dir() else []
+    is_dataset = any(own.name in REFERENCE_FILES for own in inside)
+    if others := [own.name for own in inside if not (is_dataset and own.is_file() and _belongs(own.name))]:
+        raise UsageError(f"cannot replace {path}: it holds {some_of(others)}. Choose another name")
+
+
+def _belongs(name: str) -> bool:
+    name = name[1:].removesuffix(".crc") if name.startswith(".") else name  # Hadoop's checksums
+    return name in SIDECAR_FILES or name in _MARKERS or (name.startswith("part-") and name.endswith(".parquet"))
+
+
+def write_adam(stage: Stage, path: Path) -> None:
+    """A part for each split that has reads. The path must be `check_replaceable`."""
+    names, records = Names.of(stage.header), 0
+    sizes: dict[str, int] = {}
+    with finished_folder(path) as draft:
+
+        def add(part: Part) -> None:
+            name = f"part-r-{len(sizes):05}.zstd.parquet"
+            sizes[name] = part.size
+            with (draft / name).open("wb") as file:
+                part.append_to(file)
+
+        try:
+            for count, part in stage.map(partial(_part, stage.run.engine.keeper(stage.run.scratch), names)):
+                records += count
+                if count:
+                    add(part)
+        except RowError as error:
+            number = records + error.args[0] + 1
+            raise MutstoreError(f"cannot write record {number:,} to {path}: {error.args[1]}") from error
+        if not sizes:
+            add(held(_parquet(SCHEMA.empty_table())))
+        write_sidecars(draft, stage.header, sizes)
+        (draft / "_SUCCESS").touch()
+
+
+def _part(keep: Keeper, names: Names, batch: Batch) -> tuple[int, Part]:
+    return len(batch.records), keep(_parquet(to_rows(names, batch)) if len(batch.records) else b"")
+
+
+def _parquet(rows: pa.Table) -> bytes:
+    fields = [{"name": own.name, "type": ["null", _AVRO_TYPES[own.type]], "default": None} for own in SCHEMA]
+    avro = {"type": "record", "name": "Alignment", "namespace": NAMESPACE, "fields": fields}
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        rows.replace_schema_metadata({"parquet.avro.schema": json.dumps(avro)}),  # by which Java picks the class
+        sink,
+        compression="zstd",
+        use_dictionary=_REPEATING,
+        write_statistics=[own.name for own in SCHEMA if own.type != pa.string() or own.name in _REPEATING],
+        write_page_checksum=True,
+    )
+    return bytes(sink.getvalue())

@@ -1,0 +1,73 @@
+"""The compiled filters of reads, and counting."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mutstore.genome import intervals
+from mutstore.genome.intervals import Intervals
+from mutstore.reads.bam import _records
+from mutstore.reads.bam.batch import Batch, Flag
+from mutstore.reads.bam.header import Header
+from mutstore.reads.tools.stage import Stage
+
+Filter = Callable[[Batch], Batch]
+Regions = Mapping[int, Intervals]  # 1-based and inclusive, by the number of their contig
+
+_NO_QUALITIES = 0xFF
+_LAST_POSITION = 1 << 31
+
+
+def by_flags(required: int, excluded: int, min_mapping_quality: int, batch: Batch) -> Batch:
+    has_all = batch.records["flag"] & np.uint16(required) == required
+    return batch.where(has_all & ~batch.has(excluded) & (batch.records["mapping_quality"] >= min_mapping_quality))
+
+
+def overlapping(regions: Regions) -> Filter:
+    """As in samtools, a read that covers nothing, such as an unmapped one beside its mate, lies on one position."""
+    places = [intervals.clipped(regions[contig], 1, _LAST_POSITION) + (contig << 32) for contig in sorted(regions)]
+    return partial(_overlapping, np.concatenate([intervals.NONE, *places]))
+
+
+def _overlapping(places: Intervals, batch: Batch) -> Batch:
+    firsts = batch.places() + 1
+    lasts = np.where(batch.has(Flag.UNMAPPED), firsts, np.maximum(firsts, batch.places("stop")))
+    return batch.where(intervals.overlaps(places, firsts, lasts))
+
+
+def well_formed(header: Header) -> Filter:
+    return partial(_well_formed, np.array([*(length for _, length in header.contigs), 0], np.int64))
+
+
+def _well_formed(lengths: NDArray[np.int64], batch: Batch) -> Batch:
+    """A mapped read whose CIGAR and sequence differ in length never gets here: that is damage, as for htslib."""
+    batch = batch.where(batch.records["bases"] > 0)
+    data, rows = batch
+    has_qualities = data[rows["offset"] + rows["bases_at"] + (rows["bases"] + 1) // 2] != _NO_QUALITIES
+    is_placed = (rows["start"] >= 0) & (rows["start"] < lengths[rows["contig"]]) & (rows["operations"] > 0)
+    has_group = _records.text_tags(data, rows, b"RG") >= 0
+    return batch.where(
+        has_group & has_qualities & ~_records.spliced(data, rows) & (is_placed | batch.has(Flag.UNMAPPED))
+    )
+
+
+def removal_note(removed: int, kept: int) -> str:
+    note = f"The well-formed filter removed {removed:,} of {removed + kept:,} reads."
+    return note + " Do they lack a read group (an RG tag)? A walk takes them with --no-wellformed." * (
+        removed > 0 and not kept
+    )
+
+
+def count(stage: Stage, only_well_formed: bool = False) -> int:
+    kept = removed = 0
+    for own, others in stage.scan(partial(_counts, well_formed(stage.header) if only_well_formed else None)):
+        kept, removed = kept + own, removed + others
+    stage.run.notes += [removal_note(removed, kept)] * only_well_formed
+    return kept
+
+
+def _counts(chosen: Filter | None, batch: Batch) -> tuple[int, int]:
+    kept = len((chosen(batch) if chosen else batch).records)
+    return kept, len(batch.records) - kept

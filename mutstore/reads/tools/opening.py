@@ -1,0 +1,113 @@
+"""Opens the inputs of a read tool as one stage."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from mutstore.errors import InputError, UsageError
+from mutstore.genome.reference import Reference
+from mutstore.reads.bam.batch import Batch, Flag
+from mutstore.reads.bam.containers import decodes_unchecked
+from mutstore.reads.bam.fasta_reference import fasta_reference
+from mutstore.reads.bam.files import AlignmentFile
+from mutstore.reads.bam.header import Header
+from mutstore.reads.tools.filters import Regions, overlapping
+from mutstore.reads.tools.headers import order_of, with_order
+from mutstore.reads.tools.joining import Joined
+from mutstore.reads.tools.run import Run
+from mutstore.reads.tools.sorting import by_position
+from mutstore.reads.tools.splits import file_stage
+from mutstore.reads.tools.stage import Stage
+
+MOST_INPUTS = 5000
+
+
+def open_stage(
+    run: Run,
+    paths: Sequence[Path],
+    reference: Path | None = None,
+    regions_of: Callable[[Header], Regions] | None = None,
+    *,
+    in_any_order: bool = False,
+) -> Stage:
+    """Inputs that are all sorted by position are merged, unless any order will do. Others follow one another."""
+    inputs = _inputs(run, paths)
+    joined = Joined(paths, [own.header for own in inputs])
+    run.notes += joined.notes
+    regions = regions_of(joined.header) if regions_of else None
+    genome = cache(lambda: run.stack.enter_context(fasta_reference(reference, run.folder())))
+    stage = joined.stage(
+        [
+            own if isinstance(own, Stage) else _of_file(run, own, genome, _renumbered(regions, numbers))
+            for own, numbers in zip(inputs, joined.contig_numbers, strict=True)
+        ]
+    )
+    stage = stage if regions is None else stage.then(overlapping(regions))
+    return by_position(stage) if _are_merged(inputs) and not in_any_order else stage
+
+
+def header_of(run: Run, paths: Sequence[Path]) -> Header:
+    """The header that `open_stage` gives, found without reading a record."""
+    inputs = _inputs(run, paths)
+    header = Joined(paths, [own.header for own in inputs]).header
+    return with_order(header, "coordinate") if _are_merged(inputs) else header
+
+
+def _are_merged(inputs: Sequence[AlignmentFile | Stage]) -> bool:
+    return len(inputs) > 1 and all(order_of(own.header) == "coordinate" for own in inputs)
+
+
+def _inputs(run: Run, paths: Sequence[Path]) -> list[AlignmentFile | Stage]:
+    if not 0 < len(paths) <= MOST_INPUTS:
+        raise UsageError(f"name from 1 to {MOST_INPUTS:,} inputs: SAM, BAM, CRAM or ADAM Parquet")
+    seen = set()
+    for path in paths:
+        if str(path) == "-" or (path.exists() and not path.is_file() and not path.is_dir()):
+            raise InputError(path, "this is a pipe. Name a SAM, BAM or CRAM file, or a folder of ADAM Parquet")
+        if path.resolve() in seen:
+            raise UsageError(f"{path} is named twice, so its reads would count twice")
+        seen.add(path.resolve())
+    return [_input(run, path) for path in paths]
+
+
+def _input(run: Run, path: Path) -> AlignmentFile | Stage:
+    if path.is_dir() or (path.is_file() and _is_parquet(path)):
+        from mutstore.reads.tools.adam.dataset import adam_stage, is_adam  # Arrow is slow to import
+
+        if path.is_dir() and not is_adam(path):
+            raise InputError(path, "this folder is not ADAM Parquet. Name the SAM, BAM or CRAM files in it")
+        return adam_stage(run, path)
+    return AlignmentFile.at(path, run.folder())
+
+
+def _is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def _renumbered(regions: Regions | None, numbers: Sequence[int]) -> Regions | None:
+    return None if regions is None else {own: regions[n] for own, n in enumerate(numbers) if n in regions}
+
+
+def _of_file(run: Run, file: AlignmentFile, genome: Callable[[], Reference], regions: Regions | None) -> Stage:
+    reference = genome() if file.is_cram else Reference.from_sequences({})
+    ready = file.prepared(reference, regions, use_index=regions is not None)
+    stage = file_stage(run, ready)
+    run.notes += ready.doubts
+    # Given no reference, a CRAM that passes htslib's own checks holds its own bases.
+    if not ready.undecodable or not (reference.lengths or decodes_unchecked(ready.path)):
+        return stage
+    causes = {
+        n: ready.undecodable[name] for n, (name, _) in enumerate(file.header.contigs) if name in ready.undecodable
+    }
+    wanted = {n: cause for n, cause in causes.items() if regions is None or n in regions}
+    return stage.then(partial(_decodable, file.name, wanted))
+
+
+def _decodable(name: Path, causes: Mapping[int, str], batch: Batch) -> Batch:
+    for contig in np.unique(batch.records["contig"][~batch.has(Flag.UNMAPPED)]).tolist():
+        if contig in causes:
+            raise InputError(name, causes[contig])
+    return batch

@@ -1,0 +1,103 @@
+"""A lazy collection of reads in splits. Nothing is read until a function is mapped over it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import zstandard
+
+from mutstore.engine.shuffle import Bucket, Sent, Shuffled
+from mutstore.reads.bam.batch import Batch
+from mutstore.reads.bam.header import Header
+from mutstore.reads.tools.run import Run
+
+Result = TypeVar("Result")
+Scan = Callable[[Callable[[Batch], Any]], Iterator[Any]]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Every pass gives the same splits in the same order. Items, `batch` and each function given here must pickle."""
+
+    run: Run
+    header: Header
+    items: Callable[[], Iterable[Any]]  # one for each split
+    batch: Callable[[Any], Batch]  # the records of an item
+    size: int  # a rough count of the bytes of all records, uncompressed
+    releases_gil: bool = True  # `batch` spends its time in compiled code
+    is_costly: bool = False  # so a tool that needs two passes should have it `kept`
+    quick_scan: Scan | None = None
+
+    def then(self, step: Callable[[Batch], Batch], header: Header | None = None, *, is_users: bool = False) -> "Stage":
+        """A step of our own is pure and compiled. A user's runs in processes, and once for each read."""
+        scan = self.quick_scan
+        return replace(
+            self,
+            header=header or self.header,
+            batch=partial(_after, self.batch, step),
+            releases_gil=self.releases_gil and not is_users,
+            is_costly=self.is_costly or is_users,
+            quick_scan=(lambda function: scan(partial(_after, step, function))) if scan and not is_users else None,
+        )
+
+    def map(self, function: Callable[[Batch], Result], *, releases_gil: bool = True) -> Iterator[Result]:
+        """A result for each split, in order. A batch may be empty."""
+        work = partial(_after, self.batch, function)
+        return self.run.engine.map(work, self.items(), releases_gil=self.releases_gil and releases_gil)
+
+    def batches(self) -> Iterator[Batch]:
+        """The splits themselves, for a caller that must see every read."""
+        return self.map(unchanged)
+
+    def scan(self, function: Callable[[Batch], Result]) -> Iterator[Result]:
+        """As `map`, but cut anywhere, and so faster on a file.
+
+        The function must be pure and compiled, and do without the MD and NM tags that a CRAM leaves out.
+        """
+        return self.quick_scan(function) if self.quick_scan else self.map(function)
+
+    def shuffle(
+        self, send: Callable[[int, Batch], Sent[Result]], buckets: int | None, *, releases_gil: bool = True
+    ) -> Shuffled[Result]:
+        """`send` is given each split with its number. With no count of buckets, each sends only to its own."""
+        work, on_threads = partial(_sent, self.batch, send), self.releases_gil and releases_gil
+        return self.run.engine.shuffle(work, self.items(), buckets, self.run.scratch, releases_gil=on_threads)
+
+    def kept(self) -> "Stage":
+        """The same reads. If they are costly they are made now, once, and spilled."""
+        if not self.is_costly:
+            return self
+        shuffled = self.shuffle(_packed, None)
+        unpack = partial(batch_in, len(self.header.contigs))
+        return Stage(self.run, self.header, lambda: shuffled, unpack, sum(shuffled.summaries))
+
+
+def empty_stage(run: Run, header: Header) -> Stage:
+    return Stage(run, header, lambda: [b""], partial(Batch.of, contigs=len(header.contigs)), 0)
+
+
+def unchanged(batch: Batch) -> Batch:
+    return batch
+
+
+def parcel_of(records: bytes | bytearray) -> bytes:
+    """Whole records as they go through a shuffle. `batch_in` takes them out again."""
+    return zstandard.compress(records, 1)
+
+
+def batch_in(contigs: int, bucket: Bucket) -> Batch:
+    return Batch.of(b"".join(map(zstandard.decompress, bucket.parcels())), contigs)
+
+
+def _after(first: Callable[[Any], Batch], second: Callable[[Batch], Result], item: Any) -> Result:
+    return second(first(item))
+
+
+def _sent(batch: Callable[[Any], Batch], send: Callable[[int, Batch], Result], number: int, item: Any) -> Result:
+    return send(number, batch(item))
+
+
+def _packed(number: int, batch: Batch) -> Sent[int]:
+    records = batch.to_bytes()
+    return Sent(len(records), {number: parcel_of(records)})

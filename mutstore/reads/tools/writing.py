@@ -1,0 +1,111 @@
+"""Writes a stage as SAM, BAM, CRAM or ADAM Parquet."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from mutstore.engine.parts import Keeper, Part
+from mutstore.errors import MutstoreError, UsageError, some_of
+from mutstore.formats.bgzf_writer import END_BLOCK
+from mutstore.formats.finished import check_folder, finished_file
+from mutstore.reads.bam._bgzf import deflate
+from mutstore.reads.bam.batch import Batch
+from mutstore.reads.bam.cram import prepare_encoding
+from mutstore.reads.bam.fasta_reference import fasta_reference
+from mutstore.reads.bam.htslib import HtslibError
+from mutstore.reads.tools.encoding import encode
+from mutstore.reads.tools.stage import Stage
+
+FORMS = ("sam", "bam", "cram", "adam")
+_ENDINGS = {".sam": "sam", ".sam.gz": "sam", ".bam": "bam", ".cram": "cram", ".adam": "adam", ".parquet": "adam"}
+_LEVEL = 3  # libdeflate's quickest that keeps a BAM within 15% of the size at zlib's usual level
+# Version 3.0 is the one that every reader knows. htslib would drop MD and NM, to compute them again on reading.
+_CRAM = "cram,version=3.0,store_md=1,store_nm=1"
+
+
+def checked_form(
+    path: Path,
+    form: str | None = None,
+    reference: Path | None = None,
+    inputs: Iterable[Path] = (),
+    metrics: Iterable[Path | None] = (),
+) -> str:
+    """The format to write. Call it before any work, to refuse an output that cannot or must not be written."""
+    if str(path) == "-":
+        raise UsageError("to write reads to standard output, give -o /dev/stdout and a --format")
+    named = next((own for ending, own in _ENDINGS.items() if path.name.lower().endswith(ending)), None)
+    form = form.lower() if form else named
+    if form not in FORMS:
+        raise UsageError(f"cannot tell which format to write to {path}. End its name in .sam, .bam, .cram or .adam")
+    if named not in (None, form):
+        raise UsageError(f"{path} is named as {named}, but the format asked for is {form}")
+    if form == "cram" and reference is None:
+        raise UsageError("CRAM cannot be written without --reference, the FASTA that the reads were aligned to")
+    check_folder(path)
+    for own in [*inputs, *filter(None, [reference])]:
+        if own.resolve().is_relative_to(path.resolve()) or path.resolve().is_relative_to(own.resolve()):
+            raise UsageError(f"writing {path} would change the input {own}. Choose another name")
+    if any(own and own.resolve().is_relative_to(path.resolve()) for own in metrics):
+        raise UsageError(f"the metrics and the reads would both write to {path}. Choose another name")
+    if form == "adam":
+        from mutstore.reads.tools.adam.dataset import check_replaceable  # Arrow is slow to import
+
+        check_replaceable(path)
+    elif path.is_dir():
+        raise UsageError(f"cannot write {path}: it is a folder")
+    return form
+
+
+def write_reads(stage: Stage, path: Path, form: str | None = None, reference: Path | None = None) -> None:
+    """The format is one of FORMS, by default the one that the name ends in. A failure leaves nothing behind."""
+    form = checked_form(path, form, reference)
+    if form == "adam":
+        from mutstore.reads.tools.adam.dataset import write_adam
+
+        write_adam(stage, path)
+    elif form == "bam":
+        with finished_file(path) as draft, draft.open("wb") as file:
+            file.write(deflate(stage.header.to_bytes(), _LEVEL))
+            for part in stage.map(partial(_compressed, stage.run.engine.keeper(stage.run.scratch))):
+                part.append_to(file)
+            file.write(END_BLOCK)
+    elif form == "sam":
+        _write_by_htslib(stage, path, "sam.gz" if path.suffix.lower() == ".gz" else "sam", stage.run.folder())
+    else:
+        assert reference
+        _write_cram(stage, path, reference)
+
+
+def _compressed(keep: Keeper, batch: Batch) -> Part:
+    return keep(deflate(batch.to_bytes(), _LEVEL))
+
+
+def _write_cram(stage: Stage, path: Path, fasta: Path) -> None:
+    scratch = stage.run.folder()
+    with fasta_reference(fasta, scratch) as reference:
+        target = prepare_encoding(stage.header, reference, fasta, scratch)
+    _write_by_htslib(stage.then(partial(_encodable, path, target.reaches), target.header), path, _CRAM, scratch)
+    if target.stale:
+        stage.run.notes.append(
+            f"{fasta} differs from the header in the length or checksum of {some_of(target.stale)}. "
+            f"{path} was compressed against that file, and can be read only with it."
+        )
+
+
+def _encodable(path: Path, reaches: Mapping[int, tuple[int, str]], batch: Batch) -> Batch:
+    contigs, stops = batch.records["contig"], batch.records["stop"]
+    for contig in reaches.keys() & np.unique(contigs).tolist():
+        reach, cause = reaches[contig]
+        if np.maximum(stops[contigs == contig], 0).max() > reach:
+            raise MutstoreError(f"cannot write {path}: {cause}")
+    return batch
+
+
+def _write_by_htslib(stage: Stage, path: Path, form: str, scratch: Path) -> None:
+    try:
+        with finished_file(path) as draft, draft.open("wb") as file:
+            encode(stage, file, form, scratch)
+    except HtslibError as error:
+        raise MutstoreError(f"cannot write {path}: {error}") from error

@@ -1,0 +1,1 @@
+"""Reads and stores as SQL tables, for DuckDB and Spark."""

@@ -1,0 +1,106 @@
+"""One version of a store as SQL tables."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from mutstore.formats.table import Row, Table, arrow_batches
+from mutstore.genome import intervals
+from mutstore.genome.calls import NO_DEPTH
+from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.notation import Region
+from mutstore.genome.reference import region_of
+from mutstore.query.depth import BLOCK_COLUMNS, depth_blocks
+from mutstore.query.samples import ALLELE_COLUMNS, changes_in, sample_columns, sample_row, samples
+from mutstore.query.selection import Selection
+from mutstore.query.subjects import subject_name
+from mutstore.sql_tables.scan import FEW_CONTIGS, Batches, Source, Wanted
+from mutstore.store.contents import read_parts
+from mutstore.store.snapshot import Snapshot
+
+STORE_TABLES = ("samples", "mutations", "depth", "unread")
+
+_MUTATION_COLUMNS = {
+    "sample": str,
+    "date": str,
+    "contig": str,
+    "position": int,
+    "end": int,
+    "kind": str,
+} | ALLELE_COLUMNS
+_UNREAD_COLUMNS = {"sample": str, "contig": str, "start": int, "end": int}
+STREAM_COLUMNS = {"mutations": _MUTATION_COLUMNS, "depth": BLOCK_COLUMNS, "unread": _UNREAD_COLUMNS}
+
+
+class StoreTables:
+    """Of all samples, or of the `names` from the roster."""
+
+    def __init__(self, snapshot: Snapshot, names: Sequence[str] | None = None) -> None:
+        self._snapshot, self._reference, self._given = snapshot, snapshot.reference, names
+        self._contigs = list(self._reference.lengths)
+
+    def samples(self) -> Table:
+        """Not a stream: its columns are known only once every sample's metadata has been read."""
+        return samples(self._snapshot, Selection())
+
+    def samples_with(self, fields: Sequence[str]) -> Source:
+        """`samples` as a stream, for a caller that knows its metadata fields."""
+
+        def rows(wanted: Wanted) -> Iterator[Row]:
+            return (sample_row(record, fields) for record in self._snapshot.records(self._names(wanted)))
+
+        return _of_rows(sample_columns(fields), rows)
+
+    def source(self, name: str) -> Source:
+        return {
+            "mutations": _of_rows(_MUTATION_COLUMNS, self._mutations),
+            "unread": _of_rows(_UNREAD_COLUMNS, self._unread),
+            "depth": Source(BLOCK_COLUMNS, self._depth),
+        }[name]
+
+    def _names(self, wanted: Wanted) -> list[str]:
+        return wanted.among("sample", sorted(self._snapshot.roster()) if self._given is None else self._given)
+
+    def _mutations(self, wanted: Wanted) -> Iterator[Row]:
+        regions = wanted.regions(self._contigs, "contig", "position", "position")
+        numbers = {name: range(region_of(start), region_of(stop) + 1) for name, start, stop in regions or ()}
+        near = None if regions is None else lambda contig, number: number in numbers.get(contig, ())
+        for record in self._snapshot.records(self._names(wanted)):
+            sample = record.name, str(record.date) or None
+            for part in read_parts(self._snapshot.store, record, near):
+                for mutation, fraction, depth in changes_in(self._reference, part):
+                    yield *sample, *self._described(mutation), fraction, None if depth == NO_DEPTH else depth
+
+    def _described(self, mutation: Mutation) -> Row:
+        end = mutation.stop if mutation.kind is Kind.DEL else mutation.position
+        names = subject_name(self._snapshot, mutation), mutation.key(self._reference)
+        return mutation.contig, mutation.position, end, mutation.kind.name, *names
+
+    def _unread(self, wanted: Wanted) -> Iterator[Row]:
+        contigs = wanted.among("contig", self._contigs)
+        chosen = set(contigs)
+        for record in self._snapshot.records(self._names(wanted)):
+            read = {contig: [intervals.NONE] for contig in contigs}
+            for part in read_parts(self._snapshot.store, record, lambda contig, _: contig in chosen):
+                bounds = self._reference.bounds(part.contig, part.region)
+                read[part.contig].append(intervals.complement(part.unread, *bounds))
+            for contig, stretches in read.items():
+                unread = intervals.complement(intervals.joined(stretches), 1, self._reference.lengths[contig])
+                yield from ((record.name, contig, start, end) for start, end in unread.tolist())
+
+    def _depth(self, wanted: Wanted) -> Batches:
+        names, regions = self._names(wanted), wanted.regions(self._contigs, "contig", "start", "end")
+        if regions is None or len(regions) > FEW_CONTIGS:
+            yield from arrow_batches(depth_blocks(self._snapshot, names))
+            return
+        for contig, *span in regions:
+            region = Region(contig, *np.minimum(span, self._reference.lengths[contig]).tolist())
+            yield from arrow_batches(depth_blocks(self._snapshot, names, region))
+
+
+def _of_rows(columns: dict[str, type], rows: Callable[[Wanted], Iterator[Row]]) -> Source:
+    def batches(wanted: Wanted) -> Batches:
+        yield from arrow_batches(Table(columns, partial(rows, wanted)))
+
+    return Source(columns, batches)
