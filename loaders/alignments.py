@@ -40,7 +40,7 @@ Again = Callable[[Far], tuple[bool, Iterator[Finding]]]
 
 _AMPLICONS = (
     f"the reads' ends pile up as those of amplicons do, so up to {PRIMER_LENGTH} bases at each were taken for a primer "
-    "and not counted. Give --primers to leave out just the primers"
+    "and not counted. Give `primers=` to leave out just the primers"
 )
 
 
@@ -225,7 +225,7 @@ def _samples_and_rules(job: Job, header: Header, primers: Mapping[str, Primers])
     groups = header.samples()
     names = [name for name in dict.fromkeys(groups.values()) if name]
     if len(names) > 1 and job.options.sample:
-        raise InputError(job.path, f"--sample names one sample, but this file holds {some_of(names)}. Leave it out")
+        raise InputError(job.path, f"`sample=` names one sample, but this file holds {some_of(names)}. Leave it out")
     numbers = {name: number for number, name in enumerate(names)}
     default = NO_SAMPLE if len(names) > 1 else 0
     return names if len(names) > 1 else [job.lone_name(*names)], Rules(

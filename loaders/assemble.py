@@ -64,7 +64,7 @@ def assemble(
         else:
             reason = (
                 "a duplicate name: several records have it, with different content. Keep one, rename them, or take "
-                "their names from their paths with --name-pattern"
+                "their names from their paths with `name_pattern=`"
             )
             return Verdict(None, False, [rejection(each, reason) for each in every])
 
@@ -94,7 +94,9 @@ def assemble(
         if not (differences := _differences(stored, sample, contents, kept)):
             return Verdict(None, True, repeats)
         if not replace and (clashes := [what for what, clash in differences if clash]):
-            problem = f"already stored with other {' and '.join(clashes)}. Use --replace to make a new version of it"
+            problem = (
+                f"already stored with other {' and '.join(clashes)}. Use `replace=True` to make a new version of it"
+            )
     if problem:
         return Verdict(None, False, [*repeats, *(rejection(content, problem) for content in contents)])
     return Verdict(Revision(sample, stored, kept), False, repeats)
@@ -102,7 +104,7 @@ def assemble(
 
 def left_out(spooled: Spooled, inputs: Sequence[Input], withdrawal: Version) -> Verdict:
     """A withdrawn sample's files usually stay where they were, and must not bring it back unasked."""
-    reason = f"withdrawn in version {withdrawal.number} ({withdrawal.reason}). Use --replace to bring it back"
+    reason = f"withdrawn in version {withdrawal.number} ({withdrawal.reason}). Use `replace=True` to bring it back"
     return Verdict(
         None, False, [Rejection(inputs[r.file].path, r.found.place, spooled.name, reason) for r in spooled.records]
     )

@@ -78,7 +78,7 @@ class LoadOptions:
         try:
             return UNDATED if self.date is None else parse_date(self.date, self.date_format)
         except ValueError as error:
-            raise UsageError(f"--date {self.date}: {error}") from error
+            raise UsageError(f'`date="{self.date}"`: {error}') from error
 
     def _files(self) -> list[Path]:
         return [path for path in (self.metadata, self.primers, *self.coverage) if path]
@@ -93,7 +93,7 @@ class LoadOptions:
 
     def check_columns(self) -> None:
         if (self.id_column or self.date_column) and not self.metadata:
-            raise UsageError("--id-column and --date-column name columns of a sheet. Give it with --metadata")
+            raise UsageError("`id_column=` and `date_column=` name columns of a sheet. Give it with `metadata=`")
 
 
 class Coverage(NamedTuple):

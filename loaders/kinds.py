@@ -96,5 +96,5 @@ def _kind_of_table(path: Path) -> InputKind:
     raise InputError(
         path,
         "this is not FASTA, FASTQ, Qseq, prq, BAM, CRAM, SAM, VCF, BCF, or a table from Nextclade or iVar. "
-        "If it is a sheet of dates and metadata, give it with --metadata",
+        "If it is a sheet of dates and metadata, give it with `metadata=`",
     )

@@ -92,7 +92,7 @@ def _load(
             {number for number, own in enumerate(files) if own.kind == VCF and options.keep_vcfs}
         )
     if options.sample and sum(map(len, batches)) > 1:
-        raise UsageError("--sample names one sample, and these files hold several")
+        raise UsageError("`sample=` names one sample, and these files hold several")
     if refusal := _refusal(report, options, usable=bool(batches)):
         report.version = Snapshot(store, settings).version
         raise LoadError(refusal, report)
@@ -160,7 +160,7 @@ def _reading(
 def _commit(write: Write, summary: str, kept: list[Ready], outcome: Outcome, scratch: Path, report: LoadReport) -> None:
     has_changed = bool(report.added or report.replaced)
     if back := report.brought_back:
-        report.notes.append(f"Withdrawn samples that --replace brought back: {len(back):,} ({some_of(back)}).")
+        report.notes.append(f"Withdrawn samples that `replace=True` brought back: {len(back):,} ({some_of(back)}).")
     keeping = Keeping(write.handle, outcome, has_changed, scratch) if kept or outcome.recalled else None
     if keeping:
         report.notes += keeping.stage(kept)
@@ -178,19 +178,19 @@ def _check(files: list[Given], options: LoadOptions) -> None:
     present = {own.kind for own in files}
     options.parsed_date()
     if options.save_bam and not any(own.raw for own in files):
-        raise UsageError("--save-bam applies to FASTQ, Qseq, prq or unaligned BAM files, and this load has none")
+        raise UsageError("`save_bam=` applies to FASTQ, Qseq, prq or unaligned BAM files, and this load has none")
     if not options.keep_vcfs and VCF not in present:
-        raise UsageError("--no-keep-vcfs applies to VCF or BCF files, and this load has none")
+        raise UsageError("`keep_vcfs=False` applies to VCF or BCF files, and this load has none")
     if options.preset or options.quality_encoding:
         from mutstore.loaders.raw.loader import check_choices
 
         check_choices(options)
     if not 0 <= options.fraction_in_reads <= 1:
-        raise UsageError("--min-fraction must lie between 0 and 1, such as 0.03 for 3%")
+        raise UsageError("`min_fraction=` must lie between 0 and 1, such as 0.03 for 3%")
     for option, kinds in _NEEDS_A_FILE.items():
         is_set = getattr(options, option) != getattr(LoadOptions, option)
         if is_set and not any(option in kind.options for kind in present):
-            raise UsageError(f"--{option.replace('_', '-')} applies to {kinds} files, and this load has none")
+            raise UsageError(f"`{option}=` applies to {kinds} files, and this load has none")
     if NEXTCLADE not in present:  # such a table is its own sheet
         options.check_columns()
 
@@ -199,5 +199,5 @@ def _refusal(report: LoadReport, options: LoadOptions, usable: bool) -> str | No
     if not usable:
         return "nothing was loaded, since every record was rejected"
     if options.strict and report.rejected:
-        return "nothing was loaded, since --strict allows no rejected record"
+        return "nothing was loaded, since `strict=True` allows no rejected record"
     return None

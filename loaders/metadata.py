@@ -27,7 +27,7 @@ from mutstore.loaders.contract import LoadOptions
 
 MOST_UNMATCHED_IDS_LISTED = 10_000
 
-_NAME_A_COLUMN = "Name one with --id-column"
+_NAME_A_COLUMN = "Name one with `id_column=`"
 
 
 @dataclass

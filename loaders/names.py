@@ -40,7 +40,7 @@ def compiled(pattern: str) -> re.Pattern[str]:
     try:
         return re.compile(pattern)
     except re.error as error:
-        raise UsageError(f"--name-pattern {pattern} is not a regular expression: {error}") from error
+        raise UsageError(f'`name_pattern="{pattern}"` is not a regular expression: {error}') from error
 
 
 def by_pattern(label: str, pattern: str | None) -> str:

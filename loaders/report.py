@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from mutstore.errors import MutstoreError, some_of
 from mutstore.formats.table import Table
+from mutstore.wording import for_reader
 
 _SHOWN = 5
 
@@ -51,7 +52,9 @@ class LoadReport:
 
     def to_table(self) -> Table:
         """A row for each record that was rejected, and each name that was not matched or was brought back."""
-        rows: list[tuple[str | None, ...]] = [(r.sample, "rejected", r.reason, r.file, r.place) for r in self.rejected]
+        rows: list[tuple[str | None, ...]] = [
+            (sample, "rejected", for_reader(reason), file, place) for file, place, sample, reason in self.rejected
+        ]
         rows += [(name, "no metadata", "no id in the sheet matches it", None, None) for name in self.without_metadata]
         rows += [
             (name, "no sample", "this id of the sheet matches no sample", None, None) for name in self.without_sample

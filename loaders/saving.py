@@ -28,13 +28,13 @@ def bam_drafts(
     names = [own.raw.name for own in given if own.raw]
     is_folder = target.is_dir() or target.suffix.lower() != ".bam"
     if not is_folder and len(names) > 1:
-        raise UsageError(f"--save-bam names one file, and this load aligns {len(names):,} samples. Name a folder")
+        raise UsageError(f"`save_bam=` names one file, and this load aligns {len(names):,} samples. Name a folder")
     if is_folder and not target.is_dir() and (target.exists() or target.suffix.lower() in (".sam", ".cram")):
-        raise UsageError(f"--save-bam takes a name that ends in .bam, or a folder, and {target} is neither")
+        raise UsageError(f"`save_bam=` takes a name that ends in .bam, or a folder, and {target} is neither")
     paths = {name: target / f"{quote(name, safe=' +,=@#()')}.bam" if is_folder else target for name in names}
     inputs = {path.resolve() for own in given for path in own.paths()}
     if clashing := [path for path in paths.values() if path.resolve() in inputs]:
-        raise UsageError(f"--save-bam would write over {clashing[0]}, an input of this load")
+        raise UsageError(f"`save_bam=` would write over {clashing[0]}, an input of this load")
     check_folder(target)
     index = "bai" if max(reference.lengths.values()) <= _LONGEST_FOR_BAI else "csi"
     with ExitStack() as stack:

@@ -113,7 +113,7 @@ def _unaligned(paths: list[Path], fastq: list[Given], sources: Sources, options:
     samples = samples_of(paths, sources.notes, are_alone=not others)
     if options.sample and len(others) + len(samples) > 1:
         several = some_of([*(path.name for path in others.values()), *(sample.name for sample in samples)])
-        raise UsageError(f"--sample names one sample, and these files hold {several}. Load them one by one")
+        raise UsageError(f"`sample=` names one sample, and these files hold {several}. Load them one by one")
     for sample in samples:
         if sample.name in others:
             cause = f"it and {others[sample.name]} both hold raw reads of {sample.name}, perhaps the same"
@@ -155,7 +155,7 @@ def _samples(paths: list[Path], sources: Sources, options: LoadOptions) -> list[
         check_for_copies(sample)
     if options.sample and len(samples) > 1:
         several = some_of([sample.name for sample in samples])
-        raise UsageError(f"--sample names one sample, and these files are named for {several}. {USE_A_SHEET}")
+        raise UsageError(f"`sample=` names one sample, and these files are named for {several}. {USE_A_SHEET}")
     samples = [sample._replace(name=options.sample or sample.name) for sample in samples]
     sources.notes += _remarks(samples, {file.path for file in unlisted if file.mate == 1 and not file.unmarked})
     return samples

@@ -83,4 +83,4 @@ def counted(
     yield from in_any_order(job, attempt, primers, again)
     yield from map(Note, stage.run.notes)
     if job.options.mark_duplicates and primers:
-        yield Note("an amplicon's reads share their ends, so --mark-duplicates leaves few of them")
+        yield Note("an amplicon's reads share their ends, so `mark_duplicates=True` leaves few of them")

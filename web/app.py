@@ -2,7 +2,7 @@
 
 from apiflask import APIFlask
 
-from mutstore.web import api, failures, lapis, pages
+from mutstore.web import api, failures, lapis, pages, wording
 from mutstore.web.connection import Connection
 from mutstore.web.safety import Access, guard
 
@@ -17,6 +17,7 @@ def create_app(store: str, access: Access | None = None) -> APIFlask:
         json_errors=False,
     )
     Connection(store).attach(app)
+    wording.register(app)
     failures.register(app)
     guard(app, access or Access())
     for view in ("healthz", "sign_in", "sign_out"):

@@ -8,7 +8,9 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import BadRequest, HTTPException, InternalServerError, ServiceUnavailable
 
 from mutstore.errors import MutstoreError, StoreError
+from mutstore.options import SELECTION
 from mutstore.web.lapis.replies import error_reply
+from mutstore.wording import first_keyword, for_reader
 
 _RETRY_SECONDS = 5
 
@@ -44,10 +46,6 @@ def hiding_the_cause(unless: bool) -> Iterator[None]:
         raise ServiceUnavailable(message, retry_after=_RETRY_SECONDS) from None
 
 
-def is_for_programs() -> bool:
-    return request.path.startswith(("/api/", "/lapis/"))
-
-
 def register(app: Flask) -> None:
     app.register_error_handler(Exception, _reply)
 
@@ -71,11 +69,19 @@ def _as_http(error: Exception) -> HTTPException:
     return InternalServerError("mutstore met a fault of its own. The server's log shows where.")
 
 
+def _filter_at_fault(message: str) -> str | None:
+    keyword = first_keyword(message)
+    return (SELECTION[keyword].name or keyword) if keyword in SELECTION else None
+
+
 def _rendered(failure: HTTPException) -> Response:
-    status, message = failure.code or 500, failure.description or failure.name
+    status, cause = failure.code or 500, failure.description or failure.name
+    message = for_reader(cause)
     if request.path.startswith("/lapis/"):
         return error_reply(status, message)
     if request.path.startswith(("/api/", "/healthz")):
-        field = {"field": failure.field} if isinstance(failure, FieldError) else {}
-        return jsonify(error={"status": status, "message": message, **field})
+        problem = {"status": status, "message": message}
+        if field := failure.field if isinstance(failure, FieldError) else _filter_at_fault(cause):
+            problem["field"] = field
+        return jsonify(error=problem)
     return make_response(render_template("error.html", status=status, message=message))

@@ -9,7 +9,7 @@ from typing import Any
 from flask import Flask, Response, g, request
 from werkzeug.exceptions import TooManyRequests
 
-from mutstore.web.failures import is_for_programs
+from mutstore.web.wording import is_for_programs
 
 BODY_BYTES = 1 << 20
 HEADER_BYTES = 1 << 16  # the URL counts among them

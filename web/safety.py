@@ -13,7 +13,8 @@ from werkzeug.exceptions import BadRequest, Forbidden, RequestEntityTooLarge
 from mutstore.errors import UsageError
 from mutstore.web import limits, peers, tokens
 from mutstore.web.connection import database
-from mutstore.web.failures import hiding_the_cause, is_for_programs
+from mutstore.web.failures import hiding_the_cause
+from mutstore.web.wording import is_for_programs
 
 _HEADERS = {
     "Content-Security-Policy": (

@@ -15,7 +15,8 @@ from werkzeug.exceptions import TooManyRequests, Unauthorized
 
 from mutstore.store.tokens import Token, token_digest
 from mutstore.web.connection import connection_of, database
-from mutstore.web.failures import hiding_the_cause, is_for_programs
+from mutstore.web.failures import hiding_the_cause
+from mutstore.web.wording import is_for_programs
 
 WRONG_TOKENS, WRONG_SECONDS = 10, 60  # for one address
 MOST_SESSIONS = 10_000

@@ -65,7 +65,7 @@ def _records(job: Job) -> Iterator[Record]:
     if not first:
         raise InputError(job.path, "the file holds no sequences")
     if job.options.sample and len(first) > 1 and len(job.reference.lengths) == 1:
-        raise InputError(job.path, "--sample names one sample, but the file has several records. Leave it out")
+        raise InputError(job.path, "`sample=` names one sample, but the file has several records. Leave it out")
     for number, (header, letters, line_width) in enumerate(chain(first, records), 1):
         yield Record(
             job.lone_name() if len(first) == 1 and is_generic(header) else header,

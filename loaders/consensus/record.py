@@ -27,7 +27,7 @@ _MEANINGS = dict(zip(b"ACGTRYSWKMBDHVN-UX?.~", b"ACGTRYSWKMBDHVN-TNN--", strict=
 PLAIN = bytes(_MEANINGS.get(letter, _FOREIGN[0]) for letter in bytes(range(256)).upper())
 
 PARTLY_ALIGNED = f"with over {_NOTED_LEFT_OUT} bases that were not aligned to their contig and give no calls"
-GAPS_UNREAD = "with runs of - or . that are left unread. If those are deletions, use --aligned or take them out"
+GAPS_UNREAD = "with runs of - or . that are left unread. If those are deletions, use `aligned=True` or take them out"
 DISTANT = f"under {_NOTED_IDENTITY:.0%} identical to the reference, so perhaps of another type or species"
 
 

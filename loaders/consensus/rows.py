@@ -40,7 +40,7 @@ def read_row(row: bytes, contigs: list[bytes], gapped: list[ReferenceRow]) -> tu
         lengths = some_of([f"{length:,}" for length in sorted({*map(len, contigs)})])
         raise Unusable(
             f"it has {len(row):,} columns, but the reference has {lengths} and no row of that width spells the "
-            "reference. Add the reference to the alignment, or load without --aligned"
+            "reference. Add the reference to the alignment, or load without `aligned=True`"
         )
     return max(choices, key=lambda choice: choice[1].agreement()[0])
 

@@ -64,8 +64,8 @@ def require_assumption(job: Job, cause: str, names: list[str]) -> None:
         raise InputError(
             job.path,
             f"{cause}, and no coverage was found for {some_of(names)}. So a site with no variant may be wild type, "
-            "or may have dropped out. Give depths or a BED with --coverage, or take every such site for wild type "
-            "with --assume-covered",
+            "or may have dropped out. Give depths or a BED with `coverage=`, or take every such site for wild type "
+            "with `assume_covered=True`",
         )
 
 

@@ -52,7 +52,7 @@ class Table:
         id_column, date_column = (None, None) if options.metadata else (options.id_column, options.date_column)
         name = sheet.require(id_column) if id_column else sheet.find(*_NAME_COLUMNS)
         if name is None:
-            cause = f"no column of sample names was found among {some_of(sheet.columns)}. Name it with --id-column"
+            cause = f"no column of sample names was found among {some_of(sheet.columns)}. Name it with `id_column=`"
             raise InputError(sheet.path, cause, sheet.header_line)
         self._name = name
         self._dates = SheetDates(sheet, date_column, options.date_format)

@@ -118,7 +118,7 @@ def _for_every_sample(
         len(lone) > 1 and (len(loose) > 1 or (loose[0].layout and loose[0].layout.is_measured) or loose[0].kind)
     ):
         raise UsageError(
-            f"--coverage {some_of([file.path.name for file in loose], 3)} is named for none of the samples "
+            f'`coverage="{some_of([file.path.name for file in loose], 3)}"` is named for none of the samples '
             f"({some_of(sorted(lone), 3)}), and what one sample read says nothing of another. Name each file for its "
             "sample, or list the files in a column `coverage` of the sheet. For regions that all were read in, "
             "give one BED of three columns"
@@ -137,7 +137,7 @@ def _in_sheet(options: LoadOptions, samples: Collection[str]) -> BySample:
     columns = [column for column in columns if any(_is_path(row.cells[column]) for row in rows)]
     if not columns:
         return {}
-    remedy = "Name one with --id-column"
+    remedy = "Name one with `id_column=`"
     ids = sheet.require(options.id_column) if options.id_column else find_id_column(sheet, samples, wanted, remedy)
     listed: defaultdict[str, dict[Coverage, None]] = defaultdict(dict)
     for row in (row for row in rows if row.cells[ids] in wanted):

@@ -245,7 +245,7 @@ def _check_runs(files: list[InputFile], runs: dict[InputFile, tuple[str, ...]]) 
 
 def ambiguity(one: InputFile, other: InputFile) -> InputError:
     cause = f"it and {one.path} may both hold {one.sample}, or two samples"
-    remedy = "Name the files to load, list the samples in the sheet, or tell them apart with --name-pattern"
+    remedy = "Name the files to load, list the samples in the sheet, or tell them apart with `name_pattern=`"
     return InputError(other.path, f"{cause}. {remedy}")
 
 

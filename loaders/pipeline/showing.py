@@ -50,7 +50,7 @@ def plan_of(spool: Spool, sources: Sources, options: LoadOptions, contigs: int, 
     if doubled:
         notes.append(f"These are in the load twice, and would be rejected unless both are equal: {some_of(doubled)}.")
     if missing := [row[0] for row in rows if row[4] == MISSING]:
-        notes.append(f"Without --coverage or --assume-covered, the load would stop at {some_of(missing)}.")
+        notes.append(f"Without `coverage=` or `assume_covered=True`, the load would stop at {some_of(missing)}.")
     return Table(
         dict.fromkeys(_COLUMNS, str), [tuple(cell or None for cell in row) for row in rows], notes, report.version
     )

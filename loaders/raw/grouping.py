@@ -10,7 +10,7 @@ from mutstore.errors import InputError, some_of
 from mutstore.formats.files import open_bytes
 from mutstore.loaders.raw.names import Named, named
 
-USE_A_SHEET = "Rename the files, or list them in a --metadata sheet with the columns sample, fastq_1 and fastq_2"
+USE_A_SHEET = "Rename the files, or list them in a `metadata=` sheet with the columns sample, fastq_1 and fastq_2"
 
 _ACCESSION = re.compile(r"[SED]RR\d+")
 _LANE_LIKE = re.compile(r"[._-](L|lane)_?\d+(?![a-z\d])", re.IGNORECASE)

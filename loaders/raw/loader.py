@@ -21,14 +21,14 @@ from mutstore.reads.tools.sorting import by_position
 
 SPLIT_SIZE = 8 << 20
 _LEAST_TASK, _TASKS_FOR_WORKER = 1 << 18, 4  # aligning is slow, so even a small lane is shared out
-_AS_NANOPORE = f"long reads were aligned as Nanopore's ({LONG_READS}). For others, give --preset"
+_AS_NANOPORE = f"long reads were aligned as Nanopore's ({LONG_READS}). For others, give `preset=`"
 
 
 def check_choices(options: LoadOptions) -> None:
     if options.preset not in (None, *PRESETS):
-        raise UsageError(f"--preset must be one of {', '.join(PRESETS)}")
+        raise UsageError(f"`preset=` must be one of {', '.join(PRESETS)}")
     if options.quality_encoding not in (None, *ENCODINGS):
-        raise UsageError(f"--quality-encoding must be {' or '.join(ENCODINGS)}")
+        raise UsageError(f"`quality_encoding=` must be {' or '.join(ENCODINGS)}")
 
 
 def read(
@@ -58,7 +58,7 @@ def _aligned(run: Run, job: Job, genome: Genome, lane: Lane, number: int) -> Ali
     reads = paired(run, files, rules, min(max(task_size, _LEAST_TASK), run.split_size))
     # Read wrongly, every base would pass --min-base-quality.
     if reads.encoding_doubts:
-        raise UsageError(f"{reads.encoding_doubts[0]}; if not, --quality-encoding sanger")
+        raise UsageError(f'{reads.encoding_doubts[0]}; if not, `quality_encoding="sanger"`')
     largest = max(files, key=lambda file: file.path.stat().st_size)
     preset = options.preset or preset_for(largest)
     if not options.preset and preset == LONG_READS and _AS_NANOPORE not in run.notes:

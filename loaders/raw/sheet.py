@@ -38,7 +38,7 @@ def by_sheet(path: Path, id_column: str | None, given: Sequence[Path] | None) ->
         return None
     ids = sheet.require(id_column) if id_column else sheet.find(*_ID_COLUMNS)
     if ids is None:
-        raise InputError(path, "no column is named sample. Name the one that holds samples with --id-column")
+        raise InputError(path, "no column is named sample. Name the one that holds samples with `id_column=`")
     finder, lanes = _Finder(path, given), defaultdict(list)
     singles: defaultdict[tuple[str, int], list[Path]] = defaultdict(list)
     owners: dict[Path, int] = {}

@@ -11,7 +11,7 @@ from mutstore.genome.reference import Reference
 from mutstore.loaders.names import MOST_SEGMENTS, influenza_numbers, sample_in, undecorated
 from mutstore.loaders.renaming.records import NamedRecord, grouped
 
-USE_A_PATTERN = "Say which part of a header is the sample's name with --name-pattern"
+USE_A_PATTERN = "Say which part of a header is the sample's name with `name_pattern=`"
 
 _NUMBERED = [
     re.compile(r"(?P<before>.+)[_.|-](?P<number>[1-9]\d?)(?P<after>)"),

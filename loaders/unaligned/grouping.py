@@ -24,7 +24,7 @@ _ENDING = re.compile(
     r"(\.(unaligned|unmapped|basecaller|hifi_reads|ccs|u?bam|cram|sam|b?gz|bz2|xz|zst))+$", re.IGNORECASE
 )
 _PEEK = 1 << 16
-_APART = "Load them one by one with --sample, or if they are one sample, join them with samtools merge"
+_APART = "Load them one by one with `sample=`, or if they are one sample, join them with samtools merge"
 
 
 class _File(NamedTuple):

@@ -35,7 +35,7 @@ SPOOL_WORTH_WORKERS = 1 << 18  # bytes; with less, starting the workers takes lo
 
 BETWEEN_RECORDS = (
     "the samples are taken to be called jointly, and read between the first and last record of each contig. "
-    "Give --coverage to say where each was read, or --assume-covered for whole contigs"
+    "Give `coverage=` to say where each was read, or `assume_covered=True` for whole contigs"
 )
 
 _FIRST_PASS = 0.6  # its share of the progress bar
@@ -119,7 +119,7 @@ def _names(job: Job, header: Header) -> list[str]:
     if len(header.samples) <= 1:
         return [job.lone_name(*header.samples)]
     if job.options.sample:
-        cause = f"--sample names a file's only sample, but this file has {len(header.samples):,}"
+        cause = f"`sample=` names a file's only sample, but this file has {len(header.samples):,}"
         raise InputError(job.path, f"{cause}. Leave the option out, or cut one sample out with bcftools view -s")
     return samples_of(header.samples, job.reference, job.options.name_pattern)
 
@@ -224,14 +224,14 @@ def _notes(tally: Counter[str], has_doubtful_gaps: bool) -> Iterator[Note]:
     if 0 < tally["reference"] < tally["records"] / 2 and has_doubtful_gaps:
         yield Note(
             "some records are of unchanged sites, so the file is taken to list every site that was read, and the "
-            "rest count as unread. If it does not, give --coverage"
+            "rest count as unread. If it does not, give `coverage=`"
         )
     if tally["filtered"]:
         yield Note("some records failed a filter: their alleles are not stored, and their sites count as unread")
     if tally["mixed"]:
         yield Note(
             "some genotypes are heterozygous and give no counts of reads. In a haploid store that is a mixture of "
-            "unknown fractions. If the organism is diploid, run mutstore init --ploidy 2 and load with --replace"
+            "unknown fractions. If the organism is diploid, run `mutstore.init(ploidy=2)` and load with `replace=True`"
         )
     if tally["untold"]:
         yield Note("some records give a sample neither a genotype nor a fraction: their sites count as unread")

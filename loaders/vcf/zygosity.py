@@ -66,6 +66,6 @@ def contradiction(signs: Counter[str], ploidy: Ploidy, is_cohort: bool, is_genom
         return None
     return (
         f"the store was taken to be {ploidy} from the size of its reference, but the file does not look so: {sign}. "
-        "State the ploidy with mutstore init --ploidy 2 (genotypes set the fractions) or --ploidy 1 (reads do), "
+        "State the ploidy with `mutstore.init(ploidy=2)` (genotypes set the fractions) or `ploidy=1` (reads do), "
         "and load again. That keeps what is stored"
     )

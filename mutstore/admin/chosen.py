@@ -27,5 +27,5 @@ def chosen_dates(
     cohort = Cohort(snapshot, Selection(where=where), among=dates if names else None)
     matching = dict(zip(cohort.names(), cohort.dates(), strict=True))
     if others := [name for name in dates if name not in matching]:
-        notes.append(f"Named, but left as they are since --where does not match them: {some_of(others)}.")
+        notes.append(f"Named, but left as they are since `where=` does not match them: {some_of(others)}.")
     return matching, notes + cohort.selection_notes

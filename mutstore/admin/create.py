@@ -37,11 +37,11 @@ def create_store(
 ) -> list[str]:
     """Returns what to tell the user. If this very store already exists, it takes the aliases and the ploidy."""
     if ploidy is not None and (type(ploidy) is not int or not 1 <= ploidy <= MOST_COPIES):
-        raise UsageError(f"--ploidy must be a whole number from 1 to {MOST_COPIES}")
+        raise UsageError(f"`ploidy=` must be a whole number from 1 to {MOST_COPIES}")
     if min_depth < 1:
-        raise UsageError("--min-depth must be at least 1")
+        raise UsageError("`min_depth=` must be at least 1")
     if annotation and not reference and not is_genbank(annotation):
-        raise UsageError("--annotation needs --reference, unless it is a GenBank file that holds the sequence too")
+        raise UsageError("`annotation=` needs `reference=`, unless it is a GenBank file that holds the sequence too")
     reference = reference or annotation
     genes = annotation or (reference if reference and is_genbank(reference) else None)
 
@@ -92,7 +92,7 @@ def create_store(
 def _assumption(store: Store) -> str:
     ploidy, limit = Ploidy.assumed_for(read_settings(store).reference), f"{HAPLOID_UNDER // 1_000_000} Mb"
     size = f"under {limit}" if ploidy.is_haploid else f"{limit} or more"
-    return f"Taken to be {ploidy}, since the reference is {size}. If it is not, run: mutstore init --ploidy N"
+    return f"Taken to be {ploidy}, since the reference is {size}. If it is not, run: `mutstore.init(ploidy=N)`"
 
 
 def _restate_ploidy(store: Store, copies: int) -> list[str]:
@@ -104,13 +104,13 @@ def _restate_ploidy(store: Store, copies: int) -> list[str]:
     write_ploidy(store, copies)
     lines = [f"{store.address} is {Ploidy(copies)}."]
     if (before == 1) != (copies == 1) and store.read_log()[1]:
-        lines.append("Samples that came from VCFs keep their fractions until you load them again with --replace.")
+        lines.append("Samples that came from VCFs keep their fractions until you load them again with `replace=True`.")
     return lines
 
 
 def refuse_replication(replication: int | None) -> None:
     if replication not in (None, 1):
-        raise UsageError("--replication applies to Cassandra, and this store is a single file")
+        raise UsageError("`replication=` applies to Cassandra, and this store is a single file")
 
 
 @contextmanager

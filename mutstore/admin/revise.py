@@ -36,7 +36,7 @@ def edit_of(values: Mapping[str, object], unset: Sequence[str], options: LoadOpt
     pairs = [(field, "" if value is None else str(value)) for field, value in values.items()]
     pairs += [(field, "") for field in unset] + [("date", options.date or "-")] * (options.date is not None)
     if bool(pairs) == bool(options.metadata):
-        raise UsageError("say what to change, either with --set, --unset and --date, or with --metadata SHEET")
+        raise UsageError("say what to change, either with `set=`, `unset=` and `date=`, or with `metadata=SHEET`")
     options.check_files()
     options.check_columns()
     if options.metadata:
@@ -74,7 +74,7 @@ def revise(
             changed += outcome.changed
             kept += outcome.kept
     if kept:
-        notes.append(f"Empty cells left stored values as they were: {_tally(kept)}. --unset removes a value.")
+        notes.append(f"Empty cells left stored values as they were: {_tally(kept)}. `unset=` removes a value.")
     if not revised:
         return [*notes, f"Nothing changes in {samples(len(edits))}; the store stays at version {base.version}."]
     summary = f"revise {some_of(sorted(changed))}" + (f" from {sheet.metadata.name}" if sheet.metadata else "")

@@ -20,7 +20,7 @@ def withdraw(write: Write, names: Sequence[str], where: str | None, reason: str)
     loaded, uploaded = _by_kind(base, names)
     dates, notes = chosen_dates(base, loaded, where) if loaded or not names else ({}, [])
     if uploaded and where:
-        notes.append(f"Named, but left as they are since --where sees only loaded samples: {some_of(uploaded)}.")
+        notes.append(f"Named, but left as they are since `where=` sees only loaded samples: {some_of(uploaded)}.")
         uploaded = []
     if gone := sorted(listed_withdrawals(base).keys() & uploaded):
         notes.append(f"Already withdrawn: {some_of(gone)}.")
@@ -51,7 +51,7 @@ def reinstate(write: Write, names: Sequence[str], reason: str) -> list[str]:
         chosen_dates(base, loaded, None)  # refuses an unknown name
         raise MutstoreError(
             f"nothing was reinstated: only samples that were never loaded can be, and {some_of(loaded)} had been. "
-            "Bring a withdrawn one back with: mutstore load --replace FILE"
+            "Bring a withdrawn one back with: `db.load(FILE, replace=True)`"
         )
     chosen = sorted(listed_withdrawals(base).keys() & uploaded)
     notes = [f"Not withdrawn: {some_of(others)}."] if (others := sorted(set(uploaded).difference(chosen))) else []

@@ -138,7 +138,7 @@ class Coverage:
 
     def _plan(self, source: DepthSource) -> tuple[DepthRules, dict[int, Intervals] | None, list[str]]:
         if self.split_size < 1:
-            raise UsageError("--split-size must be at least 1")
+            raise UsageError("`split_size=` must be at least 1")
         rules = DepthRules(
             without_flags=DEFAULT_MASK & ~parse_flags(self.allow_flags) | parse_flags(self.excl_flags),
             any_flags=parse_flags(self.incl_flags),

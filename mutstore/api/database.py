@@ -10,7 +10,7 @@ from mutstore.api.files import Files
 from mutstore.api.history import History
 from mutstore.api.jobs import Jobs
 from mutstore.api.lineages import LineageFiles
-from mutstore.api.open_store import FilePath, Names, QueryOptions, annotated, listed, path_of
+from mutstore.api.open_store import FilePath, Names, annotated, listed, path_of
 from mutstore.api.resistance import Resistance
 from mutstore.api.sample_tables import SampleTables
 from mutstore.api.tracing import Tracing
@@ -24,6 +24,7 @@ from mutstore.errors import UsageError
 from mutstore.formats.output import text_output
 from mutstore.formats.table import Table
 from mutstore.genome.notation import parse_region
+from mutstore.options import MUTATIONS, QueryOptions
 from mutstore.query import export, samples
 from mutstore.query.cohort import Cohort
 from mutstore.query.export_vcf import export_vcf
@@ -140,7 +141,7 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
         region: str | None = None,
         gene: str | None = None,
         amino_acids: bool = False,
-        min_frequency: float = 0.05,
+        min_frequency: float = MUTATIONS["min_frequency"].default,
         group_by: Names = None,
         plot: FilePath | None = None,
         **options: Unpack[QueryOptions],
@@ -160,7 +161,7 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
         region: str | None = None,
         gene: str | None = None,
         amino_acids: bool = False,
-        min_frequency: float = 0.05,
+        min_frequency: float = MUTATIONS["min_frequency"].default,
         group_by: Names = None,
         **options: Unpack[QueryOptions],
     ) -> tuple[Cohort, Scope]:
@@ -168,7 +169,7 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
         snapshot, selection = self._asked(**options)
         scope = self._scope(snapshot, region, gene, amino_acids)
         if not 0 <= min_frequency <= 1:
-            raise UsageError("--min-frequency must lie between 0 and 1, such as 0.05 for 5%")
+            raise UsageError("`min_frequency=` must lie between 0 and 1, such as 0.05 for 5%")
         return Cohort(snapshot, selection, None, listed(group_by)), scope
 
     def depth(

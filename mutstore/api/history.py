@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from itertools import chain
 from typing import Unpack
 
-from mutstore.api.open_store import Day, FilePath, Names, OpenStore, QueryOptions, listed, path_of
+from mutstore.api.open_store import FilePath, Names, OpenStore, listed, path_of
 from mutstore.engine.pool import Engine
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
+from mutstore.options import Day, QueryOptions
 from mutstore.query import history
 
 LONGEST_REASON = 1000
@@ -31,7 +32,7 @@ class History(OpenStore):
         from mutstore.query.diff import figure_diff, sample_diff
 
         if options.get("as_of") is not None:
-            raise UsageError("diff takes its two versions in place of --as-of")
+            raise UsageError("diff takes its two versions in place of `as_of=`")
         snapshot, selection = self._asked(**options)
         old, new = snapshot.at(before), snapshot.at(after)
         if before > after:
@@ -40,7 +41,7 @@ class History(OpenStore):
             self._with_reference()
             return figure_diff(old, new, texts, selection, by, listed(group_by))
         if by or listed(group_by):
-            raise UsageError("--by and --group-by divide a mutation's figures. Name one after the two versions")
+            raise UsageError("`by=` and `group_by=` divide a mutation's figures. Name one after the two versions")
         return sample_diff(old, new, selection)
 
     def revise(
@@ -82,7 +83,7 @@ class History(OpenStore):
 
         names, reason = self._choice(samples, where), _reason(reason)
         if not reason:
-            raise UsageError("--reason is empty. Say why the samples are withdrawn")
+            raise UsageError("`reason=` is empty. Say why the samples are withdrawn")
         with begin(self._store, self._settings, self._progress) as write:
             return withdraw(write, names, where, reason)
 
@@ -114,7 +115,7 @@ class History(OpenStore):
         _check_text(*names, where or "")
         # A list that happens to be empty must not come to mean every sample.
         if not names and (samples or (where is None and not optional)):
-            raise UsageError("name at least one sample, or choose them with --where alone")
+            raise UsageError("name at least one sample, or choose them with `where=` alone")
         return names
 
 
@@ -128,5 +129,5 @@ def _check_text(*texts: str) -> None:
 def _reason(text: str) -> str:
     _check_text(text)
     if len(text) > LONGEST_REASON:
-        raise UsageError(f"--reason may have up to {LONGEST_REASON:,} characters")
+        raise UsageError(f"`reason=` may have up to {LONGEST_REASON:,} characters")
     return " ".join(text.split())

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Unpack
 
-from mutstore.api.open_store import FilePath, Names, QueryOptions, listed, path_of
+from mutstore.api.open_store import FilePath, Names, listed, path_of
 from mutstore.api.warning import WarningStore
 from mutstore.errors import MutstoreError, ReadOnlyStoreError, UsageError
 from mutstore.formats.finished import check_folder
@@ -15,8 +15,10 @@ from mutstore.jobs.endings import close_task, void_task
 from mutstore.jobs.queue import SUCCESS, Task, each_task, moment, read_queue
 from mutstore.jobs.starting import ensure_worker
 from mutstore.jobs.waiting import look_at, require_task, result_of, wait_for
+from mutstore.options import QueryOptions
 from mutstore.query.selection import Selection
 from mutstore.subset.plan import Plan
+from mutstore.wording import for_reader
 
 _CANCELLED = "cancelled"
 _COLUMNS = {
@@ -57,7 +59,7 @@ class Jobs(WarningStore):
         )
         plan = with_cautions(Plan(choice, command, combine_first))
         self._tell(plan.choice.warnings)
-        check_plan(snapshot, plan, "--where" if tsv_filter is None else f"the filter '{tsv_filter}'")
+        check_plan(snapshot, plan, "`where=`" if tsv_filter is None else f"the filter '{tsv_filter}'")
         task_id = submit(snapshot, plan, own_user() if user is None else user)
         ensure_worker(self._store)
         return task_id
@@ -67,7 +69,7 @@ class Jobs(WarningStore):
         from mutstore.jobs.expiry import expire_tasks
 
         if limit < 1:
-            raise UsageError("--limit must be at least 1")
+            raise UsageError("`limit=` must be at least 1")
         with suppress(ReadOnlyStoreError):  # a backup's jobs can be listed too
             expire_tasks(self._store)
             if read_queue(self._store).open:
@@ -121,8 +123,10 @@ def _as_mode(selection: Selection) -> Selection | None:
     """None unless it picks samples."""
     if any(part is not None for part in (selection.where, selection.first, selection.last, selection.one_per)):
         return selection
-    if selection != Selection(use_index=selection.use_index, as_of=selection.as_of):
-        raise UsageError("--min-fraction, --include-mixed and --min-depth only tell --where who carries a mutation")
+    if selection != Selection(index=selection.index, as_of=selection.as_of):
+        raise UsageError(
+            "`min_fraction=`, `include_mixed=True` and `min_depth=` only tell `where=` who carries a mutation"
+        )
     return None
 
 
@@ -133,4 +137,14 @@ def _row(task: Task) -> Row:
         runtime = max(took.total_seconds(), 0.0)  # two machines' clocks may differ
     result = task.result_name if task.state == SUCCESS else None
     created, started = (f"{time[:19]}Z" if time else None for time in (task.created, task.started))
-    return task.id, task.user, task.state, created, started, runtime, result, task.error or None, task.command
+    return (
+        task.id,
+        task.user,
+        task.state,
+        created,
+        started,
+        runtime,
+        result,
+        for_reader(task.error) or None,
+        task.command,
+    )

@@ -15,7 +15,7 @@ class LineageFiles(OpenStore):
         """Keeps aliases or parents for one field, or for all, in place of any earlier ones. Returns the notes."""
         path = Path(file)
         if field is not None and not (0 < len(field) <= LONGEST_NAME and field.isprintable()):
-            raise UsageError(f"--field needs 1 to {LONGEST_NAME} printable characters")
+            raise UsageError(f"`field=` needs 1 to {LONGEST_NAME} printable characters")
         lineages, notes = read_lineages(path)
         if field is not None:
             try:

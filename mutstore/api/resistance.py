@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Unpack
 
-from mutstore.api.open_store import FilePath, Names, OpenStore, QueryOptions, listed
+from mutstore.api.open_store import FilePath, Names, OpenStore, listed
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.formats.catalog import read_catalog
 from mutstore.formats.finished import check_folder
 from mutstore.formats.table import Table
 from mutstore.genome.catalog import changes_by_drug
+from mutstore.options import RESISTANCE, QueryOptions
 from mutstore.store import catalogs
 
 _LONGEST_NAME = 200
@@ -20,7 +21,7 @@ class Resistance(OpenStore):
         path, annotation = Path(sheet), self._annotated().annotation
         name = (Path(path.name.removesuffix(".gz")).stem if name is None else name).strip()
         if not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
-            raise UsageError(f"a catalogue's --name needs 1 to {_LONGEST_NAME} printable characters")
+            raise UsageError(f"a catalogue's `name=` needs 1 to {_LONGEST_NAME} printable characters")
         entries, sheet_notes = read_catalog(path)
         for entry in entries:
             try:
@@ -65,7 +66,7 @@ class Resistance(OpenStore):
         by: str | None = None,
         group_by: Names = None,
         per_sample: bool = False,
-        indel_window: int = 3,
+        indel_window: int = RESISTANCE["indel_window"].default,
         report: FilePath | None = None,
         **options: Unpack[QueryOptions],
     ) -> Table:
@@ -78,7 +79,7 @@ class Resistance(OpenStore):
         question = ResistanceQuestion(listed(catalog), selection, by, listed(group_by), indel_window)
         if report:
             if Path(report).suffix.lower() not in (".html", ".htm"):
-                raise UsageError("--report needs a file name that ends in .html")
+                raise UsageError("`report=` needs a file name that ends in .html")
             check_folder(Path(report))
         answer = ResistanceAnswer(snapshot, question)
         if report:

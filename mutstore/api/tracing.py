@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any, Unpack
 
-from mutstore.api.open_store import FilePath, Names, OpenStore, QueryOptions, annotated, listed
+from mutstore.api.open_store import FilePath, Names, OpenStore, annotated, listed
 from mutstore.formats.table import Table
+from mutstore.options import QueryOptions
 
 
 class Tracing(OpenStore):

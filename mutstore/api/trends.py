@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from mutstore.api.open_store import Day, FilePath, Names, OpenStore, QueryOptions, date_span, listed
+from mutstore.api.open_store import FilePath, Names, OpenStore, listed
 from mutstore.charts.drawing import check_chart_path, save_chart
 from mutstore.errors import UsageError
-from mutstore.query.selection import Selection
+from mutstore.options import COMPARE, RISING, Day, QueryOptions
+from mutstore.query.selection import Selection, date_span
 
 if TYPE_CHECKING:
     from mutstore.query.trends.compare import Comparison
@@ -26,7 +27,7 @@ class Trends(OpenStore):
         region: str | None = None,
         gene: str | None = None,
         amino_acids: bool = False,
-        min_count: int = 3,
+        min_count: int = COMPARE["min_count"].default,
         plot: FilePath | None = None,
         **options: Unpack[QueryOptions],
     ) -> "Comparison":
@@ -51,8 +52,8 @@ class Trends(OpenStore):
         region: str | None = None,
         gene: str | None = None,
         amino_acids: bool = False,
-        min_count: int = 10,
-        fdr: float = 0.05,
+        min_count: int = RISING["min_count"].default,
+        fdr: float = RISING["fdr"].default,
         falling: bool = False,
         check_field: Names = None,
         plot: FilePath | None = None,
@@ -66,7 +67,7 @@ class Trends(OpenStore):
         self._with_reference()
         _check(min_count, plot)
         if not 0 < fdr <= 1:
-            raise UsageError("--fdr must be above 0 and at most 1, such as 0.05 for 5%")
+            raise UsageError("`fdr=` must be above 0 and at most 1, such as 0.05 for 5%")
         snapshot, selection = self._asked(**options)
         scope = self._scope(snapshot, region, gene, amino_acids)
         table = rising(timeline_of(snapshot, selection, by, weeks), scope, min_count, fdr, falling, listed(check_field))
@@ -77,16 +78,16 @@ class Trends(OpenStore):
 
 def _check(min_count: int, plot: FilePath | None) -> None:
     if min_count < 1:
-        raise UsageError("--min-count must be 1 or more")
+        raise UsageError("`min_count=` must be 1 or more")
     if plot:
         check_chart_path(Path(plot))
 
 
 def side_selection(name: str, query: str | None, date_from: Day, date_to: Day) -> Selection | None:
     if query is not None and not query.strip():
-        raise UsageError(f"--{name} is empty. Leave it out to take the rest")
-    first = None if date_from is None else date_span(f"--{name}-from", date_from).first
-    last = None if date_to is None else date_span(f"--{name}-to", date_to).last
+        raise UsageError(f"`{name}=` is empty. Leave it out to take the rest")
+    first = None if date_from is None else date_span(f"{name}_from", date_from).first
+    last = None if date_to is None else date_span(f"{name}_to", date_to).last
     if first and last and first > last:
-        raise UsageError(f"--{name}-from {first} is after --{name}-to {last}")
+        raise UsageError(f'`{name}_from="{first}"` is after `{name}_to="{last}"`')
     return Selection(first, last, where=query) if query or first or last else None

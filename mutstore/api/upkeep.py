@@ -19,7 +19,9 @@ class Upkeep(OpenStore):
         if repair:
             return store.repair(self._store, self._progress, path_of(salvage), reseal)
         if salvage is not None or reseal:
-            raise UsageError(f"--{'reseal' if reseal else 'salvage'} changes the store, so it needs --repair")
+            raise UsageError(
+                f"`{'reseal=True' if reseal else 'salvage='}` changes the store, so it needs `repair=True`"
+            )
         return store.verify(self._store, self._progress)
 
 

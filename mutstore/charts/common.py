@@ -1,6 +1,10 @@
 """What the charts share."""
 
+import textwrap
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
+
+from mutstore.wording import for_reader
 
 if TYPE_CHECKING:
     import altair
@@ -15,6 +19,12 @@ def blank_chart(title: "altair.Title", message: str) -> "altair.TopLevelMixin":
 
     chart: altair.Chart = alt.Chart({"values": [{}]}, title=title, width=640, height=80).mark_text(text=message)
     return chart
+
+
+def subtitle(notes: Iterable[str], width: int | None = None) -> list[str]:
+    """An answer's notes as lines of at most `width` letters, worded for whoever asked."""
+    worded = [for_reader(note) for note in notes]
+    return [line for note in worded for line in textwrap.wrap(note, width)] if width else worded
 
 
 def colours(field: str, names: list[str]) -> "altair.Color":

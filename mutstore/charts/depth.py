@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from mutstore.charts.common import blank_chart, colours
+from mutstore.charts.common import blank_chart, colours, subtitle
 from mutstore.formats.table import Table
 
 if TYPE_CHECKING:
     import altair
 
 
-def depth_chart(points: list[dict[str, object]], subtitle: list[str]) -> "altair.TopLevelMixin":
+def depth_chart(points: list[dict[str, object]], notes: list[str]) -> "altair.TopLevelMixin":
     """Mean depth along each contig, a line for each track."""
     import altair as alt
 
@@ -23,7 +23,7 @@ def depth_chart(points: list[dict[str, object]], subtitle: list[str]) -> "altair
         panel.properties(width=760, height=260 if len(contigs) == 1 else 110)
         .facet(alt.Facet("contig:N", sort=contigs, title=None), columns=1)
         .resolve_scale(x="independent")
-        .properties(title=alt.Title("Depth of coverage", subtitle=subtitle, anchor="start"))
+        .properties(title=alt.Title("Depth of coverage", subtitle=subtitle(notes), anchor="start"))
     )
     return chart
 
@@ -32,7 +32,7 @@ def covered_chart(cells: Table, by: str) -> "altair.TopLevelMixin":
     """The share of samples read, by position and period. A dropout is a dark stripe."""
     import altair as alt
 
-    title = alt.Title("Samples read at each site", subtitle=cells.notes, anchor="start")
+    title = alt.Title("Samples read at each site", subtitle=subtitle(cells.notes), anchor="start")
     points = [row | {"end": row["end"] + 1, "period": f"{row['period']} (n = {row['total']:,})"} for row in cells]
     if not points:
         return blank_chart(title, "No sample lies in these dates.")

@@ -27,7 +27,7 @@ _switching = threading.Lock()
 
 def check_chart_path(path: Path) -> None:
     if path.suffix.lower() not in CHART_SUFFIXES:
-        raise UsageError(f"--plot needs a file name that ends in one of {', '.join(CHART_SUFFIXES)}")
+        raise UsageError(f"`plot=` needs a file name that ends in one of {', '.join(CHART_SUFFIXES)}")
     check_folder(path)
 
 

@@ -1,10 +1,10 @@
 """The chart of mutations and coverage along a reference, under its genes."""
 
-import textwrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mutstore.charts.common import subtitle
 from mutstore.query.genome_view import GenomeView, Stretch
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def genome_chart(view: GenomeView) -> "altair.TopLevelMixin":
         if genes:
             tracks.append(_gene_track(stretch, number, max(gene["lane"] for gene in genes) + 1))
         tracks += [_mutation_track(stretch, number, kinds, height), _read_track(stretch, number)]
-    lines = [line for note in view.notes for line in textwrap.wrap(note, WIDTH // 6)]
+    lines = subtitle(view.notes, WIDTH // 6)
     what = "Amino-acid changes" if view.amino_acids else "Mutations"
     return alt.vconcat(
         *(track.properties(width=WIDTH) for track in tracks),

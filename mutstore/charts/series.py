@@ -1,10 +1,10 @@
 """A table of frequencies as the series that its charts draw."""
 
-import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from mutstore.charts.common import subtitle
 from mutstore.formats.table import Table
 from mutstore.query.ordering import natural
 
@@ -62,7 +62,7 @@ class Series:
     def title(self, *remarks: str) -> "altair.Title":
         import altair as alt
 
-        lines = [line for text in (*remarks, *self._table.notes) for line in textwrap.wrap(text, _SUBTITLE_WIDTH)]
+        lines = subtitle([*remarks, *self._table.notes], _SUBTITLE_WIDTH)
         by = f", by {' and '.join(self.fields)}" * bool(self.fields)
         return alt.Title(f"Mutation frequency{by}", subtitle=lines, anchor="start")
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from mutstore.charts.common import MOST_LINES, blank_chart, colours
+from mutstore.charts.common import MOST_LINES, blank_chart, colours, subtitle
 from mutstore.charts.resistance import resistance_chart, status_chart
 from mutstore.charts.series import group_label
 from mutstore.charts.time_axis import time_axis
@@ -21,7 +21,7 @@ def samples_chart(counts: Table, by: str | None) -> "altair.TopLevelMixin":
     """A bar for each period, stacked by group, or without periods for each group. The smallest groups are pooled."""
     import altair as alt
 
-    title = alt.Title("Samples", subtitle=counts.notes, anchor="start")
+    title = alt.Title("Samples", subtitle=subtitle(counts.notes), anchor="start")
     cells = [(period, group_label(group), total) for period, *group, total in counts.rows()]
     if not cells:
         return blank_chart(title, "No sample lies in these dates.")

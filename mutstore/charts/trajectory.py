@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mutstore.charts.common import blank_chart
+from mutstore.charts.common import blank_chart, subtitle
 from mutstore.charts.heat_map import RAMP
 from mutstore.genome.calls import NO_DEPTH
 from mutstore.query.tracing.trajectory import Point, Trajectory
@@ -35,7 +35,9 @@ def trajectory_chart(trajectory: Trajectory) -> "altair.TopLevelMixin":
     """Mutations down and samples across."""
     import altair as alt
 
-    title = alt.Title("Allele fractions", subtitle=trajectory.notes + drawing_notes(trajectory), anchor="start")
+    title = alt.Title(
+        "Allele fractions", subtitle=subtitle(trajectory.notes + drawing_notes(trajectory)), anchor="start"
+    )
     if not trajectory.cells.size:
         return blank_chart(title, "No mutation to show." if trajectory.points else "No sample is chosen.")
     cells, points = trajectory.cells[:, -MOST_SAMPLES_DRAWN:], trajectory.points[-MOST_SAMPLES_DRAWN:]

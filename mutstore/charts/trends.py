@@ -4,7 +4,7 @@ import textwrap
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from mutstore.charts.common import blank_chart, colours
+from mutstore.charts.common import blank_chart, colours, subtitle
 from mutstore.charts.time_axis import time_axis
 from mutstore.query.selection import next_period, period_start
 from mutstore.query.statistics import proportion
@@ -105,7 +105,9 @@ def _tips(*more: str) -> list[Any]:
 def _title(text: str, notes: list[str]) -> "altair.Title":
     import altair as alt
 
-    return alt.Title(text, subtitle=[line for note in notes for line in _lines(note, 150)], anchor="start", offset=14)
+    return alt.Title(
+        text, subtitle=[line for note in subtitle(notes) for line in _lines(note, 150)], anchor="start", offset=14
+    )
 
 
 def _lines(text: str, width: int) -> list[str]:

@@ -5,30 +5,16 @@ from typing import Any
 
 import click
 
-from mutstore.cli.asking import plot_option, query_options
+from mutstore.cli.asking import flags, plot_option
 from mutstore.cli.base import TABLE_FORMATS, open_store, output_options, store_options
+from mutstore.options import (
+    DEPTH,
+)
 
 
 @click.command()
 @click.argument("region")
-@click.option("--sample", "samples", metavar="NAME", multiple=True, help="Only this sample. May be repeated.")
-@query_options
-@click.option(
-    "--type",
-    type=click.Choice(["bases", "blocks", "windows"], case_sensitive=False),
-    help="A row for each base, run of equal value or window.  [default: one for the region; bases with --by]",
-)
-@click.option("--window", type=int, metavar="SIZE", help="The size of the windows.")
-@click.option(
-    "--thresholds",
-    metavar="DEPTHS",
-    help="Give the share of bases at or above these depths, such as 10,100.  [default: --min-depth]",
-)
-@click.option(
-    "--by",
-    type=click.Choice(["day", "week", "month", "year", "all"], case_sensitive=False),
-    help="Count the samples that were read at each site, in each period or over all.",
-)
+@flags(DEPTH)
 @plot_option
 @output_options((*TABLE_FORMATS, "orc", "bed"))
 @store_options

@@ -10,6 +10,7 @@ import click
 from mutstore.cli.base import FILE, OUTPUT_FILE
 from mutstore.engine.memory import is_lack_of_memory, lack_of_memory
 from mutstore.errors import MutstoreError, UsageError, is_disk_full
+from mutstore.wording import flag, reworded, spelling_with
 
 
 class Group(click.Group):
@@ -33,13 +34,14 @@ class Group(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with spelling_with(flag):
+                return super().invoke(ctx)
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise
         except Exception as error:
             if ctx.meta.get("debug"):
                 raise
-            failure = click.ClickException(_message(error))
+            failure = click.ClickException(reworded(_message(error)))
             failure.exit_code = 2 if isinstance(error, UsageError) else 1  # type: ignore[misc]
             raise failure from error
 

@@ -5,10 +5,14 @@ from typing import Any
 
 import click
 
-from mutstore.cli.asking import by_option, group_option, query_options, where_option
+from mutstore.cli.asking import flags
 from mutstore.cli.base import FILE, open_store, output_options, store_options, workers_option
 from mutstore.cli.loading import sheet_options
 from mutstore.errors import MutstoreError
+from mutstore.options import (
+    BY_PERIOD_AND_GROUP,
+    WHERE,
+)
 
 
 def _values(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -39,9 +43,7 @@ def versions(form: str | None, output: Path | None) -> None:
 @click.argument("before", metavar="V1", type=int)
 @click.argument("after", metavar="V2", type=int)
 @click.argument("mutations", metavar="[MUTATION]...", nargs=-1)
-@by_option
-@group_option
-@query_options
+@flags(BY_PERIOD_AND_GROUP)
 @output_options()
 @store_options
 def diff(
@@ -64,7 +66,7 @@ diff.params = [option for option in diff.params if option.name != "as_of"]
 
 @click.command()
 @click.argument("samples", metavar="[SAMPLE]...", nargs=-1)
-@where_option
+@flags(WHERE)
 @click.option("--set", multiple=True, callback=_values, metavar="FIELD=VALUE", help="May be repeated.")
 @click.option("--unset", multiple=True, metavar="FIELD", help="Remove a field, or the date. May be repeated.")
 @click.option("--date", metavar="DATE", help="The new collection date.")
@@ -90,7 +92,7 @@ def revise(samples: tuple[str, ...], **options: Any) -> None:
 
 @click.command()
 @click.argument("samples", metavar="[SAMPLE]...", nargs=-1)
-@where_option
+@flags(WHERE)
 @click.option("--reason", required=True, metavar="TEXT", help="Why, for the history.")
 @store_options
 def withdraw(samples: tuple[str, ...], where: str | None, reason: str) -> None:

@@ -5,23 +5,20 @@ from typing import Any
 
 import click
 
-from mutstore.cli.asking import (
-    as_of_option,
-    by_option,
-    group_option,
-    plot_option,
-    query_options,
-    scope_options,
-)
+from mutstore.cli.asking import flags, plot_option
 from mutstore.cli.base import TABLE_FORMATS, open_store, output_options, store_options
 from mutstore.errors import UsageError
+from mutstore.options import (
+    AS_OF,
+    BY_PERIOD_AND_GROUP,
+    MUTATIONS,
+    SELECTION,
+)
 
 
 @click.command()
 @click.argument("mutations", metavar="MUTATION...", nargs=-1, required=True)
-@by_option
-@group_option
-@query_options
+@flags(BY_PERIOD_AND_GROUP)
 @plot_option
 @output_options()
 @store_options
@@ -44,10 +41,7 @@ def frequency(mutations: tuple[str, ...], form: str | None, output: Path | None,
 
 
 @click.command()
-@scope_options
-@click.option("--min-frequency", default=0.05, show_default=True, help="Leave out rarer mutations.")
-@group_option
-@query_options
+@flags(MUTATIONS)
 @plot_option
 @output_options()
 @store_options
@@ -67,9 +61,7 @@ def mutations(form: str | None, output: Path | None, **asked: Any) -> None:
 
 
 @click.command()
-@by_option
-@group_option
-@query_options
+@flags(BY_PERIOD_AND_GROUP)
 @output_options()
 @store_options
 def samples(form: str | None, output: Path | None, **asked: Any) -> None:
@@ -89,7 +81,7 @@ def samples(form: str | None, output: Path | None, **asked: Any) -> None:
 
 @click.command()
 @click.argument("sample")
-@as_of_option
+@flags(AS_OF)
 @output_options()
 @store_options
 def show(sample: str, as_of: int | None, form: str | None, output: Path | None) -> None:
@@ -105,7 +97,7 @@ def show(sample: str, as_of: int | None, form: str | None, output: Path | None) 
 
 
 @click.command()
-@as_of_option
+@flags(AS_OF)
 @output_options()
 @store_options
 def info(as_of: int | None, form: str | None, output: Path | None) -> None:
@@ -121,7 +113,7 @@ def info(as_of: int | None, form: str | None, output: Path | None) -> None:
 
 
 @click.command()
-@query_options
+@flags(SELECTION)
 @click.option("--amino-acids", is_flag=True, help="A table of amino-acid changes instead.")
 @output_options((*TABLE_FORMATS, "vcf", "fasta"))
 @store_options

@@ -5,13 +5,12 @@ from typing import Any
 
 import click
 
-from mutstore.cli.asking import (
-    by_option,
-    group_option,
-    query_options,
-)
+from mutstore.cli.asking import flags
 from mutstore.cli.base import FILE, OUTPUT_FILE, open_store, output_options, store_options
 from mutstore.errors import UsageError
+from mutstore.options import (
+    RESISTANCE,
+)
 
 
 @click.group()
@@ -77,14 +76,7 @@ def remove(name: str) -> None:
 
 
 @click.command()
-@click.option("--catalog", metavar="NAME", multiple=True, help="Only this catalogue; may be repeated.  [default: all]")
-@by_option
-@group_option
-@click.option("--per-sample", is_flag=True, help="A row per sample and drug instead.")
-@click.option(
-    "--indel-window", default=3, show_default=True, help="A listed indel matches one up to this many codons away."
-)
-@query_options
+@flags(RESISTANCE)
 @click.option("--report", type=OUTPUT_FILE, help="Also write a self-contained .html report.")
 @output_options()
 @store_options

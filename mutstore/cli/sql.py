@@ -6,11 +6,12 @@ from typing import Any
 
 import click
 
-from mutstore.cli.asking import as_of_option
+from mutstore.cli.asking import flags
 from mutstore.cli.base import FILE, FILE_OR_TEXT, TABLE_FORMATS, output_options, store_options, workers_option
 from mutstore.cli.shell import given_statements, run_statements, statement_options, typed_statements
 from mutstore.engine.memory import memory_cap
 from mutstore.errors import UsageError
+from mutstore.options import AS_OF
 
 _FORMATS = (*TABLE_FORMATS, "orc")
 _LEAST_MEMORY = 256 << 20  # with less, DuckDB and Arrow abort as they are loaded
@@ -27,7 +28,7 @@ _LEAST_MEMORY = 256 << 20  # with less, DuckDB and Arrow abort as they are loade
 )
 @click.option("--reference", type=FILE, metavar="FASTA", help="The reference of CRAM files.")
 @click.option("--database", type=FILE, help="A DuckDB file that keeps the tables you create.")
-@as_of_option
+@flags(AS_OF)
 @output_options(_FORMATS)
 @workers_option
 @store_options

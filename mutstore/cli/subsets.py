@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mutstore.cli.asking import query_options
+from mutstore.cli.asking import flags
 from mutstore.cli.base import FILE, OUTPUT_FILE, open_store, options, output_options, store_options
 from mutstore.errors import UsageError
+from mutstore.options import (
+    SELECTION,
+)
 
 if TYPE_CHECKING:
     from mutstore.api.database import Database
@@ -91,7 +94,7 @@ def tsv(
 @click.option("--samples", metavar="A,B", multiple=True, help="These samples.")
 @click.option("--samples-file", type=FILE, help="The samples in this file, one on a line.")
 @click.option("--all-samples", is_flag=True, help="Every sample. The pipe must then narrow the records.")
-@query_options
+@flags(SELECTION)
 @click.option("--combine-first", is_flag=True, help="Combine the files before the pipe, so filters see all samples.")
 @click.option("--include-withdrawn", is_flag=True, help="Keep withdrawn samples that a stored VCF or --as-of has.")
 @click.option("--wait", is_flag=True, help="Wait for the job and download its result. -o and --download-dir imply it.")

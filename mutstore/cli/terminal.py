@@ -14,6 +14,7 @@ from mutstore.cli.base import TABLE_FORMATS
 from mutstore.engine.progress import Progress
 from mutstore.formats.output import format_of, write_table
 from mutstore.formats.table import Table
+from mutstore.wording import reworded
 
 _ROWS_ON_TERMINAL = 2000
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -26,7 +27,7 @@ def printable(text: str) -> str:
 
 def tell(lines: Iterable[str]) -> None:
     for line in lines:
-        click.echo(printable(line), err=True)
+        click.echo(printable(reworded(line)), err=True)
 
 
 class TerminalProgress(Progress):

@@ -6,21 +6,21 @@ from typing import Any
 
 import click
 
-from mutstore.cli.asking import (
-    plot_option,
-    query_options,
-    scope_options,
-    selection_options,
-)
+from mutstore.cli.asking import flags, plot_option
 from mutstore.cli.base import open_store, output_options, store_options
 from mutstore.errors import some_of
+from mutstore.options import (
+    SELECTION,
+    TRAJECTORY,
+)
+from mutstore.wording import reworded
 
 _NAMES_IN_A_LINE = 12
 
 
 @click.command()
 @click.argument("mutation")
-@query_options
+@flags(SELECTION)
 @output_options()
 @store_options
 def explain(mutation: str, form: str | None, output: Path | None, **asked: Any) -> None:
@@ -40,6 +40,7 @@ def explain(mutation: str, form: str | None, output: Path | None, **asked: Any) 
     from mutstore.formats.table import Table
 
     answer = open_store().explain(mutation, **asked)
+    answer["notes"] = [reworded(note) for note in answer["notes"]]
     if (form or format_of(output, ("json",))) == "json":
         emit_details(answer, "json", output)
     else:
@@ -82,12 +83,7 @@ def _codon_lines(codon: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 @click.command()
 @click.argument("mutations", metavar="[MUTATION]...", nargs=-1)
-@click.option("--sample", "samples", metavar="NAME", multiple=True, help="Only this sample. May be repeated.")
-@click.option("--order-by", metavar="FIELD", help="A column of the sheet, such as day.  [default: the date]")
-@scope_options
-@selection_options(
-    click.option("--min-fraction", type=float, help="Only mutations that reach this in some sample.  [default: all]")
-)
+@flags(TRAJECTORY)
 @plot_option
 @output_options()
 @store_options

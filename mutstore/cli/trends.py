@@ -1,30 +1,17 @@
 """The commands for comparisons and growth."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mutstore.cli.asking import PERIODS, plot_option, query_options, scope_options
-from mutstore.cli.base import Command, open_store, options, output_options, store_options
-
-
-def _side_options(side: str) -> Callable[[Command], Command]:
-    name = side.upper()
-    return options(
-        click.option(f"--{side}", metavar="QUERY", help=f"The samples of side {name}, written as for --where."),
-        click.option(f"--{side}-from", metavar="DATE", help=f"The first day, month or year of side {name}."),
-        click.option(f"--{side}-to", metavar="DATE", help="Its last."),
-    )
+from mutstore.cli.asking import flags, plot_option
+from mutstore.cli.base import open_store, output_options, store_options
+from mutstore.options import COMPARE, RISING
 
 
 @click.command()
-@_side_options("a")
-@_side_options("b")
-@scope_options
-@click.option("--min-count", default=3, show_default=True, help="Test mutations with this many carriers in all.")
-@query_options
+@flags(COMPARE)
 @plot_option
 @output_options()
 @store_options
@@ -45,20 +32,7 @@ def compare(form: str | None, output: Path | None, **asked: Any) -> None:
 
 
 @click.command()
-@click.option("--weeks", type=int, metavar="N", help="Only the N weeks up to the latest sample.  [default: all dates]")
-@click.option(
-    "--by",
-    type=click.Choice(PERIODS, case_sensitive=False),
-    help="The periods in which samples are counted.  [default: to suit the dates]",
-)
-@scope_options
-@click.option("--min-count", default=10, show_default=True, help="Test mutations that this many carry, and lack.")
-@click.option("--fdr", default=0.05, show_default=True, help="The false discovery rate. 1 lists all that grow.")
-@click.option("--falling", is_flag=True, help="List falling mutations too.")
-@click.option(
-    "--check-field", metavar="FIELD", multiple=True, help="Warn if one value supplies most carriers. May be repeated."
-)
-@query_options
+@flags(RISING)
 @plot_option
 @output_options()
 @store_options

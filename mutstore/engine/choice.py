@@ -14,9 +14,9 @@ def open_engine(workers: int | None, engine: str | None, progress: Progress = SI
 
 def _cluster(workers: int | None, master: str, progress: Progress) -> Engine:
     if not master.startswith(("spark://", "local[", "local-cluster[", "k8s://")) and master not in ("spark", "yarn"):
-        raise UsageError(f"--engine must be local, spark or a Spark master such as spark://host:7077, not {master!r}")
+        raise UsageError(f"`engine=` must be local, spark or a Spark master such as spark://host:7077, not {master!r}")
     if not find_spec("pyspark"):
-        raise UsageError("--engine needs Spark. In mutstore's clone, run: pip install '.[spark]'")
+        raise UsageError("`engine=` needs Spark. In mutstore's clone, run: pip install '.[spark]'")
     from mutstore.engine.spark import SparkEngine
 
     return SparkEngine(workers, master, progress)

@@ -35,4 +35,4 @@ def is_lack_of_memory(error: BaseException | None) -> bool:
 def lack_of_memory() -> str:
     cap = memory_cap()
     remedy = f"Raise this process's cap of {cap >> 20:,} MB (ulimit -v or -d)" if cap else "Free some"
-    return f"there is not enough memory. {remedy}, or try fewer --workers"
+    return f"there is not enough memory. {remedy}, or try fewer `workers=`"

@@ -61,7 +61,7 @@ class Engine:
             while running:
                 yield running.popleft().result()
         except BrokenExecutor as error:
-            raise MutstoreError("a worker process died, perhaps for lack of memory. Try fewer --workers") from error
+            raise MutstoreError("a worker process died, perhaps for lack of memory. Try fewer `workers=`") from error
         finally:
             if releases_gil:
                 for future in running:

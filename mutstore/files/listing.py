@@ -47,7 +47,7 @@ def restore(store: Store, names: Sequence[str]) -> list[FileVersion]:
     if unknown := [name for name in names if name not in known]:
         raise MutstoreError(
             f"no file named {some_of(unknown, 20)} was removed in the last {RESTORABLE.days} days. "
-            "List those that were with: mutstore files ls --removed"
+            "List those that were with: `db.files(removed=True)`"
         )
 
     def show(_: str, entry: FileEntry) -> None:

@@ -27,7 +27,7 @@ class NoGenesError(InputError):
 def read_annotation_file(path: Path, reference: Reference) -> tuple[Annotation, list[str]]:
     """The annotation, and notes for the user."""
     if not reference.lengths:
-        raise InputError(path, "the store has no reference to annotate. Make one that has: mutstore init --reference")
+        raise InputError(path, "the store has no reference to annotate. Make one that has: `mutstore.init(reference=)`")
     file = read_genbank(path) if is_genbank(path) else read_gff3(path)
     notes, taken = list[str](), set[str]()
     verified = _place_on(reference, file, notes)
@@ -203,7 +203,7 @@ def _contig_of(reference: Reference, file: FeatureFile, feature: Feature, notes:
         is_alone = sum(other.likely_length == stated.likely_length for other in file.contigs.values()) == 1
         fitting = same or [own for own in as_long if is_alone and own not in map(reference.resolve, file.contigs)]
         if len(fitting) != 1:
-            cause = f"{reference.unknown_contig(name)} (for init, it is the option --alias)"
+            cause = f"{reference.unknown_contig(name)} (for init, it is the option `aliases=`)"
             raise InputError(file.path, cause, feature.line)
         (contig,) = fitting
         if not same:

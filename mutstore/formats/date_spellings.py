@@ -74,7 +74,7 @@ class Unordered:
 
     def hint(self, orders: list[str]) -> str:
         formats = " or ".join(f"'{_ORDERS[order].format(*self.shape)}'" for order in orders)
-        return f"Say which with --date-format {formats}, or write dates as YYYY-MM-DD"
+        return f"Say which with `date_format=` {formats}, or write dates as YYYY-MM-DD"
 
 
 def speller(date_format: str | None) -> Callable[[str], SampleDate | Unordered]:
@@ -87,11 +87,11 @@ def speller(date_format: str | None) -> Callable[[str], SampleDate | Unordered]:
     has_month = bool(codes & {*"mbB"})
     if not codes & {*"Yy"} or codes - {*"YymbBdjaAHIMSfpzZ%"} or ("d" in codes and not has_month):
         raise ValueError(
-            f"--date-format '{date_format}' is not a format of dates. "
+            f"`date_format='{date_format}'` is not a format of dates. "
             f"Give strptime codes, such as '%d/%m/%Y', or one of {', '.join(_NUMBERED)}"
         )
     if len(codes - {"%"}) < len(re.findall("%[^%]", date_format.replace("%%", ""))):
-        raise ValueError(f"--date-format '{date_format}' has a code twice")
+        raise ValueError(f"`date_format='{date_format}'` has a code twice")
     return partial(_from_format, date_format, 3 if codes & {*"dj"} else 2 if has_month else 1)
 
 
@@ -126,7 +126,7 @@ def _from_number(convert: Callable[[float], date], text: str) -> SampleDate | Un
     try:
         day = convert(float(text.replace(",", ".")))
     except (ValueError, OverflowError):
-        raise ValueError(f"'{text}' is not a date in the format given by --date-format") from None
+        raise ValueError(f"'{text}' is not a date in the format given by `date_format=`") from None
     return existing(text, day.year, day.month, day.day)
 
 
@@ -166,7 +166,7 @@ def _spelled(text: str) -> SampleDate | Unordered:
     except ValueError as error:
         raise ValueError(f"'{text}' is not a date that exists ({error})") from None
     if found is None:
-        raise ValueError(f"'{text}' is not a date in a known spelling. Write it as YYYY-MM-DD, or give --date-format")
+        raise ValueError(f"'{text}' is not a date in a known spelling. Write it as YYYY-MM-DD, or give `date_format=`")
     return shifted(found, shift)
 
 
@@ -204,7 +204,7 @@ def _refuse_number(text: str, whole_digits: int) -> None:
         what, option = "a month or a day", "'%Y%m', '%y%m%d' or '%d%m%y'"
     else:
         return
-    raise TwoWayDate(f"'{text}' could be {what}. Give --date-format {option}, or write dates as YYYY-MM-DD")
+    raise TwoWayDate(f"'{text}' could be {what}. Give `date_format=` {option}, or write dates as YYYY-MM-DD")
 
 
 def _with_month_name(text: str, plain: str) -> SampleDate | None:
@@ -219,7 +219,7 @@ def _with_month_name(text: str, plain: str) -> SampleDate | None:
         case [1 | 2, 4 | 2]:
             return date_of(numbers[1], months[0], numbers[0])
         case [2]:
-            raise TwoWayDate(f"the number in '{text}' could be a year or a day. Give --date-format, such as '%b-%y'")
+            raise TwoWayDate(f"the number in '{text}' could be a year or a day. Give `date_format=`, such as '%b-%y'")
     return None
 
 

@@ -23,7 +23,7 @@ def is_genbank(path: Path) -> bool:
 def read_genbank_sequences(path: Path) -> Iterator[FastaRecord]:
     for record in _records(path):
         if not record.seq.defined:
-            cause = f"record {_name(record)} has no sequence. Download it as 'GenBank (full)', or give --reference"
+            cause = f"record {_name(record)} has no sequence. Download it as 'GenBank (full)', or give `reference=`"
             raise InputError(path, cause)
         yield FastaRecord(_name(record), bytes(record.seq), 60)
 

@@ -45,7 +45,7 @@ class SheetDates:
             return f"dates are from the column{'s' * (len(names) > 1)} {', '.join(names)}{self._caveat}"
         others = [name for name in self._sheet.columns if "date" in name.lower()]
         passed_over = f" (not taken for one: {some_of(others)})" if others else ""
-        return f"no column of collection dates was found{passed_over}. If there is one, name it with --date-column"
+        return f"no column of collection dates was found{passed_over}. If there is one, name it with `date_column=`"
 
     def of(self, row: Row) -> SampleDate:
         """Raises ValueError if this row's date is impossible, and InputError if it could be read in two ways."""
@@ -123,7 +123,7 @@ def _likeliest(sheet: Sheet, names: tuple[re.Pattern[str], ...]) -> int | None:
         alike = [index for index, key in enumerate(keys) if name.fullmatch(key)]
         if len(alike) > 1:
             columns = " and ".join(sheet.columns[index] for index in alike)
-            cause = f"the collection date could be in any of the columns {columns}. Name one with --date-column"
+            cause = f"the collection date could be in any of the columns {columns}. Name one with `date_column=`"
             raise InputError(sheet.path, cause, sheet.header_line)
         if alike:
             return alike[0]

@@ -15,6 +15,7 @@ from mutstore.store.blobs import DamagedBlobError
 from mutstore.store.lease import new_holder
 from mutstore.store.protocol import Store
 from mutstore.store.settings import read_settings
+from mutstore.wording import reworded
 
 MOST_TRIES = 3
 
@@ -71,7 +72,7 @@ class Claim:
         folder.mkdir()
         plan = read_plan(self._store, self.task.plan)
         log.write(f"Job {self.task.id}: {plan.command}\nTry {self.task.tries}, started {self.task.started}\n")
-        log.writelines(f"{warning}\n" for warning in plan.choice.warnings)
+        log.writelines(f"{reworded(warning)}\n" for warning in plan.choice.warnings)
         log.flush()
         settings = read_settings(self._store)
         return run_plan(self._store, settings, plan, folder, log, lambda: stop.is_set() or self._lost.is_set())

@@ -11,6 +11,7 @@ from mutstore.jobs.queue import FAILURE, SUCCESS, Task, change_task, moment
 from mutstore.scratch import working_folder
 from mutstore.store.blobs import delete_blob
 from mutstore.store.protocol import Store
+from mutstore.wording import reworded
 
 _LONGEST_ERROR = 2000  # the log has the rest
 
@@ -73,7 +74,9 @@ def _add_log(store: Store, seen: Task) -> Task | None:
     """For a job that no worker saw to its end."""
     with working_folder() as folder:
         log = folder / "log"
-        log.write_text(f"Job {seen.id}: {seen.command}\n{FAILURE}: {seen.error}\n", "utf-8", "backslashreplace")
+        log.write_text(
+            f"Job {seen.id}: {seen.command}\n{FAILURE}: {reworded(seen.error)}\n", "utf-8", "backslashreplace"
+        )
         outputs = tuple(write_loose(store, [NewFile(seen.log_name, log, is_result=True)]))
     return _offer(store, seen.id, outputs, lambda task: task._replace(outputs=outputs) if task == seen else task)
 

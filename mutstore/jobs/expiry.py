@@ -19,7 +19,7 @@ def keeping_days(store: Store) -> float:
 
 def set_keeping_days(store: Store, days: float) -> None:
     if not 0 < days <= _MOST_DAYS:
-        raise UsageError(f"--days must be above 0 and at most {_MOST_DAYS:,}")
+        raise UsageError(f"`days=` must be above 0 and at most {_MOST_DAYS:,}")
     store.write_settings(_SECTION, {_DAYS: str(days)})
 
 

@@ -35,7 +35,7 @@ def look_at(store: Store, task_id: int) -> Task:
 
 def wait_for(store: Store, task_id: int, minutes: float) -> Task:
     if not 0 <= minutes <= LONGEST_WAIT_MINS:
-        raise UsageError(f"--max-wait-mins must lie between 0 and {LONGEST_WAIT_MINS}")
+        raise UsageError(f"`max_wait_mins=` must lie between 0 and {LONGEST_WAIT_MINS}")
     began, revived_at, starts = time.monotonic(), -_REVIVAL_SECONDS, 0
     while not (task := look_at(store, task_id)).has_ended:
         waited = time.monotonic() - began

@@ -24,8 +24,8 @@ def chosen_among(snapshot: Snapshot, selection: Selection, names: Sequence[str],
     dated = {record.name for record in among if selection.period_of(record.date, by)}
     lost = {
         "not placed in the dates or periods asked for": {record.name for record in among} - dated,
-        "left out by --where": dated - set(matching.names),
-        "left out by --one-per": set(matching.names) - set(chosen.names),
+        "left out by `where=`": dated - set(matching.names),
+        "left out by `one_per=`": set(matching.names) - set(chosen.names),
     }
     notes = [f"Named, but {why}: {some_of(sorted(own))}." for why, own in lost.items() if own]
     return chosen._replace(selection_notes=[*chosen.selection_notes, *notes])

@@ -35,7 +35,7 @@ class Cohort(Samples):
         among: Iterable[str] | None = None,
     ) -> None:
         check_period(by)
-        index = index_of(snapshot, selection.use_index)
+        index = index_of(snapshot, selection.index)
         ledger = index.ledger
         periods, may_hold = _periods_in_window(ledger, selection, by)
         chosen = Samples(snapshot, selection, index, ledger.held_at(snapshot.version))
@@ -50,7 +50,7 @@ class Cohort(Samples):
 
             matching = matches(chosen, selection.where, self.selection_notes)
             if (notes := chosen.threshold_notes()) and names_mutation(selection.where):
-                self._where_notes = [f"In --where: {note}" for note in notes]
+                self._where_notes = [f"In `where=`: {note}" for note in notes]
             chosen = chosen.narrowed(matching)
         of_dates = np.bincount(chosen.date_numbers, minlength=len(ledger.dates))
         left_out = of_dates * (periods.numbers < 0)

@@ -116,7 +116,7 @@ class StoredDepth:
         if without := len(chosen.names) - len(self._names):
             self.notes.append(
                 f"Left out {samples(without)} with no stored depth, which only reads give. "
-                "--by all counts samples of every kind."
+                '`by="all"` counts samples of every kind.'
             )
 
     def rows(self, shape: Shape) -> TrackTable:
@@ -127,7 +127,7 @@ class StoredDepth:
         """Of each window, or with None of the whole region."""
         thresholds = sorted(set(thresholds))
         if len(thresholds) > MOST_THRESHOLDS or not all(0 <= depth <= DEEPEST for depth in thresholds):
-            raise UsageError(f"--thresholds takes up to {MOST_THRESHOLDS} depths from 0 to {DEEPEST:,}")
+            raise UsageError(f"`thresholds=` takes up to {MOST_THRESHOLDS} depths from 0 to {DEEPEST:,}")
         contig, start, stop = self._region
         whole = Listed(np.array([start - 1]), np.array([stop]))
         spans = Windows(window, np.array([[start, stop]])) if window else whole

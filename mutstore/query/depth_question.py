@@ -8,10 +8,11 @@ from mutstore.charts.drawing import check_chart_path, save_chart
 from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError
 from mutstore.genome.notation import Region
+from mutstore.options import PERIODS
 from mutstore.query.chosen_records import chosen_among
 from mutstore.query.covered import Covered
 from mutstore.query.depth import StoredDepth
-from mutstore.query.selection import PERIODS, Selection
+from mutstore.query.selection import Selection
 from mutstore.query.tracks import TrackTable
 from mutstore.reads.depth.shapes import Shape
 from mutstore.store.snapshot import Snapshot
@@ -31,10 +32,10 @@ class DepthQuestion:
         shape, min_depth = Shape.of(self.type, self.window, zeros=True), self.selection.min_depth
         summarised = not self.by and self.type in (None, "windows")
         if self.by not in (None, *PERIODS, "all"):
-            raise UsageError(f"--by must be one of {', '.join(PERIODS)}, all")
+            raise UsageError(f"`by=` must be one of {', '.join(PERIODS)}, all")
         if self.thresholds is not None and not summarised:
-            hint = "With --by, use --min-depth" if self.by else "Leave out --type, or use --window SIZE"
-            raise UsageError(f"--thresholds applies to a sample's summary of the region or of windows. {hint}")
+            hint = "With `by=`, use `min_depth=`" if self.by else "Leave out `type=`, or use `window=SIZE`"
+            raise UsageError(f"`thresholds=` applies to a sample's summary of the region or of windows. {hint}")
         if plot:
             check_chart_path(plot)
         chosen = chosen_among(snapshot, self.selection, self.names, None if self.by == "all" else self.by)
@@ -46,7 +47,7 @@ class DepthQuestion:
 
         stored = StoredDepth(snapshot, chosen, self.region)
         if min_depth is not None and (self.thresholds is not None or not summarised):
-            stored.notes.append("--min-depth changes nothing here: depths are given as they were counted.")
+            stored.notes.append("`min_depth=` changes nothing here: depths are given as they were counted.")
         thresholds = [min_depth or max(snapshot.settings.min_depth, 1)] if self.thresholds is None else self.thresholds
         table = stored.summaries(self.window, thresholds) if summarised else stored.rows(shape)
         if plot:

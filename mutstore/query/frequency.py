@@ -63,7 +63,7 @@ def _slices_suit(snapshot: Snapshot, selection: Selection, subjects: Sequence[Su
         else Space(s.contig, region_of(s.position), "", None)
         for s in subjects
     }
-    return not selection.use_index or not is_at_hand(snapshot, spaces)
+    return not selection.index or not is_at_hand(snapshot, spaces)
 
 
 def _from_slices(snapshot: Snapshot, texts: Sequence[str], selection: Selection, by: str | None) -> Table:

@@ -21,7 +21,7 @@ def mutations(cohort: Cohort, scope: Scope, min_frequency: float) -> Table:
     snapshot, notes = cohort.snapshot, list(cohort.notes)
     if min_frequency:
         where = " in some group" if cohort.group_fields else ""
-        notes.append(f"Listed: mutations at {100 * min_frequency:g}% or more{where}. See --min-frequency.")
+        notes.append(f"Listed: mutations at {100 * min_frequency:g}% or more{where}. See `min_frequency=`.")
     if not cohort.group_fields:
         rows = [
             (subject_name(snapshot, allele), subject_key(snapshot, allele), count, covered, count / covered)

@@ -28,7 +28,7 @@ def find_field(name: str, fields: Collection[str]) -> str:
     alike = [name] if name in fields else sorted(field for field in fields if column_key(field) == column_key(name))
     if len(alike) != 1:
         known = f"They have {some_of(alike or sorted(fields), 15)}"
-        raise UsageError(f"--order-by {name}: these samples have no field of that name. {known}")
+        raise UsageError(f'`order_by="{name}"`: these samples have no field of that name. {known}')
     return alike[0]
 
 
@@ -42,7 +42,7 @@ def ranks(field: str, values: Sequence[str | None]) -> tuple[dict[str, int], str
         if any(order != orders[0] for order in orders):
             doubtful = [value for value in given if len({order[value] for order in orders}) > 1]
             raise UsageError(
-                f"--order-by {field}: the {kind} {some_of(doubtful, 3)} can be read in two orders. "
+                f'`order_by="{field}"`: the {kind} {some_of(doubtful, 3)} can be read in two orders. '
                 "Write them like 1500, 1.5 or 2021-03-15, and load the sheet again"
             )
         if orders:

@@ -184,7 +184,7 @@ def find_sample(snapshot: Snapshot, name: str) -> SampleRecord:
         version = snapshot.version_of(record)
         when = f"in version {version.number} on {version.committed.date()}"
         raise MutstoreError(
-            f"{record.name} was withdrawn {when} ({version.reason}). --as-of {version.number - 1} has it"
+            f"{record.name} was withdrawn {when} ({version.reason}). `as_of={version.number - 1}` has it"
         )
     return record
 

@@ -1,36 +1,51 @@
 """Which samples a question is about, and what counts as carrying an allele."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mutstore.errors import UsageError
-from mutstore.genome.dates import Precision, SampleDate
+from mutstore.formats.date_spellings import parse_date
+from mutstore.genome.dates import FIRST_YEAR, LAST_YEAR, UNDATED, Precision, SampleDate
+from mutstore.options import PERIODS, SELECTION, QueryOptions
 
 if TYPE_CHECKING:
     from mutstore.query.language.nodes import Node
 
 _LONGEST_PERIOD = {"day": 1, "week": 7, "month": 31, "year": 366}
-PERIODS = tuple(_LONGEST_PERIOD)
 
 
 @dataclass(frozen=True)
 class Selection:
     first: date | None = None
     last: date | None = None
-    min_fraction: float = 0.5
+    min_fraction: float = SELECTION["min_fraction"].default
     include_mixed: bool = False
     min_depth: int | None = None  # as it was given; without it the fraction decides
     where: "str | Node | None" = None
     one_per: str | None = None
-    use_index: bool = True  # else range slices answer, or an index made for the one question
+    index: bool = True  # else range slices answer, or an index made for the one question
     as_of: int | None = None
+
+    @classmethod
+    def from_options(cls, options: QueryOptions) -> "Selection":
+        """Each option but the two dates becomes the field of its name."""
+        if unknown := options.keys() - SELECTION.keys():
+            raise TypeError(f"no question takes the keyword '{min(unknown)}'")
+        fields: dict[str, Any] = dict(options)
+        date_from, date_to = fields.pop("date_from", None), fields.pop("date_to", None)
+        first = None if date_from is None else date_span("date_from", date_from).first
+        last = None if date_to is None else date_span("date_to", date_to).last
+        if isinstance(where := fields.get("where"), str) and not where.strip():
+            raise UsageError("`where=` is empty. Leave it out to take every sample")
+        return cls(first, last, **fields)
 
     def __post_init__(self) -> None:
         if self.first and self.last and self.first > self.last:
-            raise UsageError(f"--from {self.first} is after --to {self.last}")
+            raise UsageError(f'`date_from="{self.first}"` is after `date_to="{self.last}"`')
         if not 0 < self.min_fraction <= 1:
-            raise UsageError("--min-fraction must be above 0 and at most 1, such as 0.05 for 5%")
+            raise UsageError("`min_fraction=` must be above 0 and at most 1, such as 0.05 for 5%")
 
     def period_of(self, collected: SampleDate, by: str | None = None) -> str | None:
         """The period that wholly holds the date, if the window does too."""
@@ -50,14 +65,24 @@ class Selection:
     def check_stored_fraction(self, lowest_stored: float) -> None:
         if self.min_fraction < lowest_stored:
             raise UsageError(
-                f"--min-fraction {self.min_fraction:g} is below {lowest_stored:g}, the lowest that was stored for some "
-                "of these samples. Raise it, or load them again with --replace and a lower --min-fraction"
+                f"`min_fraction={self.min_fraction:g}` is below {lowest_stored:g}, the lowest that was stored for some "
+                "of these samples. Raise it, or load them again with `replace=True` and a lower `min_fraction=`"
             )
+
+
+def date_span(keyword: str, day: str | date) -> SampleDate:
+    with suppress(ValueError):
+        if (span := parse_date(str(day))) != UNDATED:
+            return span
+    raise UsageError(
+        f"`{keyword}='{day}'` is not clearly a date. Write it like 2021-03-15, 2021-03 or 2021, "
+        f"in a year from {FIRST_YEAR} to {LAST_YEAR}"
+    )
 
 
 def check_period(by: str | None) -> None:
     if by is not None and by not in PERIODS:
-        raise UsageError(f"--by must be one of {', '.join(PERIODS)}")
+        raise UsageError(f"`by=` must be one of {', '.join(PERIODS)}")
 
 
 def period_name(day: date, by: str | None) -> str:

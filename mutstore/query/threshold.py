@@ -76,7 +76,9 @@ def threshold_notes(threshold: Threshold | None, inputs: Inputs) -> list[str]:
             "Their other sites stay read as they were loaded, which can lower a frequency."
         )
     if depth and not is_explicit:
-        notes.append(f"For --min-fraction {fraction:g}, a site is read from depth {depth:,}. --min-depth sets another.")
+        notes.append(
+            f"For `min_fraction={fraction:g}`, a site is read from depth {depth:,}. `min_depth=` sets another."
+        )
         if inputs.not_only_reads:
             notes.append(
                 f"{samples(inputs.not_only_reads)} from VCF, iVar or a consensus could not be held to that depth, "

@@ -26,7 +26,7 @@ def connected(database: FilePath | None, workers: int | None) -> Iterator[duckdb
     if path and path.is_file():
         with path.open("rb") as file:
             if file.read(12)[8:] != b"DUCK":  # DuckDB would open a CSV file too, and keep nothing in it
-                raise InputError(path, "this is not a DuckDB database. Name a new file; a store goes after --store")
+                raise InputError(path, "this is not a DuckDB database. Name a new file; a store goes after `store=`")
     with working_folder() as scratch:
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,

@@ -22,7 +22,7 @@ _HINTS = {
     "Macro bdg_coverage()": "Write bdg_coverage('TABLE', 'SAMPLE'), then any type and window size",
     'Table function "query_table"': "coverage() takes constants, not columns. Join several calls with UNION ALL",
     'from expression "coverage"': "Give the call an alias, as in SELECT c.start FROM coverage(...) c",
-    "capable of reading the file": "For BAM, CRAM or SAM, declare a table with --reads FILES",
+    "capable of reading the file": "For BAM, CRAM or SAM, declare a table with `reads=FILES`",
 }
 
 

@@ -165,7 +165,7 @@ class Session:
                     raise
                 if not self._lend(missing[1].lower()):  # DuckDB's own suggestion knows nothing of our tables
                     names = sorted(self._offered() | (self._own_tables() - set(self._lent)))
-                    hint = f"There are: {some_of(names)}" if names else "Declare reads with --reads NAME=FILES"
+                    hint = f"There are: {some_of(names)}" if names else "Declare reads with `reads={NAME: FILES}`"
                     raise UsageError(f"the table {missing[1]} does not exist. {hint}") from error
 
     def _lend(self, name: str) -> bool:
@@ -190,7 +190,9 @@ class Session:
 
     def _reads_named(self, name: str) -> ReadsTable:
         if name.lower() not in self._reads:
-            hint = f"There are: {some_of(list(self._reads))}" if self._reads else "Declare one with --reads NAME=FILES"
+            hint = (
+                f"There are: {some_of(list(self._reads))}" if self._reads else "Declare one with `reads={NAME: FILES}`"
+            )
             raise UsageError(f"no table of reads is named '{name}'. {hint}")
         if name.lower() in self._own_tables() - set(self._lent):
             raise UsageError(f"coverage() reads files, and would ignore your own table {name}. Give that another name")

@@ -36,7 +36,7 @@ def find_catalogs(store: Store, names: Sequence[str] = ()) -> list[Catalog]:
 def read_entries(store: Store, catalog: Catalog) -> list[Entry]:
     entries = read_document(store, "catalog", catalog.digest)
     if entries is None:
-        raise StoreError(f"{store.address} has lost the catalogue {catalog.name}. Add it again, with --replace")
+        raise StoreError(f"{store.address} has lost the catalogue {catalog.name}. Add it again, with `replace=True`")
     return [Entry(*fields) for fields in entries]
 
 
@@ -48,7 +48,9 @@ def write_catalog(store: Store, name: str, file: str, entries: Sequence[Entry], 
         if other.name.casefold() == name.casefold() and not replace:
             if other.digest == catalog.digest:
                 return False
-            raise UsageError(f"the store has another catalogue named {other.name}. Use --replace, or another --name")
+            raise UsageError(
+                f"the store has another catalogue named {other.name}. Use `replace=True`, or another `name=`"
+            )
     store.write_settings(_SECTION, {name.casefold(): json.dumps(catalog._asdict())})
     return True
 

@@ -33,7 +33,7 @@ def cassandra_option(name: str) -> str:
 def choose_store(store: str | PathLike[str] | None = None, project: str | None = None) -> Address:
     """The store that was asked for, else MUTSTORE_STORE, else the default project, else ./mutstore.db."""
     if store and project:
-        raise UsageError("give either --store or --project, not both")
+        raise UsageError("give either `store=` or `project=`, not both")
     if not project and (named := store or os.environ.get("MUTSTORE_STORE")):
         return parse_address(named)
     config = read_config()

@@ -56,7 +56,7 @@ def remove_lineages(store: Store, field: str | None) -> None:
     files = lineage_files(store)
     if _key(field) not in files:
         others = some_of([kept.scope for kept in files.values()])
-        hint = f" It has one for {others}. Say which with --field, or leave that out" if others else ""
+        hint = f" It has one for {others}. Say which with `field=`, or leave that out" if others else ""
         raise UsageError(f"the store has no lineage file for {scope_of(field)}.{hint}")
     store.write_settings(_SECTION, {_key(field): ""})
 

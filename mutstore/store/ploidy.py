@@ -13,7 +13,7 @@ def read_ploidy(store: Store, reference: Reference) -> Ploidy:
     if stated is None:
         return Ploidy.assumed_for(reference)
     if stated not in map(str, range(1, MOST_COPIES + 1)):
-        raise DamagedStoreError(store.address, f"its ploidy is '{stated}', which mutstore init --ploidy sets right")
+        raise DamagedStoreError(store.address, f"its ploidy is '{stated}', which `mutstore.init(ploidy=)` sets right")
     return Ploidy(int(stated))
 
 

@@ -118,7 +118,7 @@ def write_settings(
         return True
     if read_settings(store).min_depth != min_depth or existing["reference_sha256"] != digest.hexdigest():
         raise StoreError(
-            f"{store.address} already exists, with another reference or --min-depth. Choose another --store"
+            f"{store.address} already exists, with another reference or `min_depth=`. Choose another `store=`"
         )
     add_aliases(store, aliases)
     if annotation_of(read_settings(store).reference).digest not in ("", existing["annotation"]):

@@ -211,7 +211,7 @@ def refuse_switching(store: Store, head: Head) -> None:
     if head.is_switching:
         raise StoreError(
             f"a copy into {store.address} is not finished. "
-            "If it has stopped, run it again, or finish it with: mutstore verify --repair"
+            "If it has stopped, run it again, or finish it with: `db.verify(repair=True)`"
         )
 
 

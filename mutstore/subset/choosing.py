@@ -16,7 +16,7 @@ from mutstore.subset.plan import Choice, Source
 from mutstore.subset.sample_table import project_table
 from mutstore.subset.table_filter import filter_table
 
-_MODES = "--tsv-filter, --samples, --samples-file, --all-samples or --where"
+_MODES = "`tsv_filter=`, `samples=`, `samples_file=`, `all_samples=True` or `where=`"
 _DELIMITERS = frozenset(",;\t|")
 
 
@@ -42,16 +42,16 @@ def choose(
         names, of_filter = filter_table(table, tsv_filter)
         warnings += table.warnings + of_filter
     elif samples is not None:
-        names = _named(project, [item for some in samples for item in some.split(",")], "--samples")
+        names = _named(project, [item for some in samples for item in some.split(",")], "`samples=`")
     elif samples_file is not None:
-        names = _named(project, _ids_in(project, samples_file), "--samples-file")
+        names = _named(project, _ids_in(project, samples_file), "`samples_file=`")
         warnings += [f"{samples_file} has only one sample id. Put each id on a line of its own."] * (len(names) == 1)
     elif where is not None:
         names = _matching(project, where, warnings)
     else:
         names = list(project.names | project.withdrawn)
     if metadata_tsv_name is not None and tsv_filter is None:
-        warnings.append("--metadata-tsv-name has no effect without --tsv-filter.")
+        warnings.append("`metadata_tsv_name=` has no effect without `tsv_filter=`.")
     chosen = project.names.intersection(names) - (frozenset() if include_withdrawn else project.withdrawn)
     if gone := sorted(set(names) - chosen):
         warnings.append(left_out(gone))
@@ -71,7 +71,7 @@ def _ids_in(project: Project, path: Path) -> list[str]:
     if bad := [n for n, line in ids.items() if not _DELIMITERS.isdisjoint(line) and not project.meant_by(line)]:
         shown = "; ".join(f"line {number}: {ids[number][:80]!r}" for number in bad[:3])
         rule = "Put one id on each line, with no comma, semicolon, tab or vertical bar"
-        raise InputError(path, f"Invalid --samples-file format ({shown}). {rule}")
+        raise InputError(path, f"Invalid `samples_file=` format ({shown}). {rule}")
     return list(ids.values())
 
 
@@ -89,8 +89,8 @@ def _named(project: Project, items: list[str], flag: str) -> list[str]:
 
 def _matching(project: Project, where: Selection, warnings: list[str]) -> list[str]:
     if unseen := sorted(project.in_files - project.loaded - project.withdrawn):
-        cause = f"--where sees only loaded samples, so it cannot select {counted(len(unseen))} of the stored files"
-        warnings.append(f"{cause}: {some_of(unseen)}. --tsv-filter can, from an uploaded table.")
+        cause = f"`where=` sees only loaded samples, so it cannot select {counted(len(unseen))} of the stored files"
+        warnings.append(f"{cause}: {some_of(unseen)}. `tsv_filter=` can, from an uploaded table.")
     if gone := sorted(project.withdrawn - project.loaded):
         warnings.append(f"No query selects withdrawn samples: {some_of(gone)}.")
     if not project.loaded:
@@ -98,7 +98,7 @@ def _matching(project: Project, where: Selection, warnings: list[str]) -> list[s
     chosen = named_samples(project.snapshot, where)
     warnings += chosen.notes() if chosen.undated or chosen.vague else chosen.selection_notes
     if not project.snapshot.is_newest and not project.in_files.isdisjoint(chosen.names):
-        warnings.append("--as-of chose the samples, but the stored files are read as they are now.")
+        warnings.append("`as_of=` chose the samples, but the stored files are read as they are now.")
     return chosen.names
 
 
@@ -113,7 +113,7 @@ def _cautions(project: Project, chosen: set[str], reads_files: bool) -> Iterator
     if twice:
         yield f"Read from the stored VCF alone, though also loaded from FASTA, reads or a table: {some_of(twice)}."
     if withdrawn := sorted(chosen & project.withdrawn):
-        yield f"Withdrawn, but in the result since --include-withdrawn was given: {some_of(withdrawn)}."
+        yield f"Withdrawn, but in the result since `include_withdrawn=True` was given: {some_of(withdrawn)}."
     if assumed:
         cause = f"Coverage is assumed for {counted(len(assumed))}, whose input did not say where it was unread"
         yield f"{cause}. They have the reference wherever they have no call: {some_of(assumed)}."

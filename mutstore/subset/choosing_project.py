@@ -37,7 +37,7 @@ class Project:
         spellings = {_loosely(name): name for name in sorted(self.names)}
         if near := [spellings[key] for key in map(_loosely, ids) if key in spellings]:
             cause += f" Letter case and leading zeros count, as in {some_of(near)}."
-        return f"{cause} List the samples with: mutstore dimensions show --unique-samples" + (
+        return f"{cause} List the samples with: `db.file_samples()`" + (
             ", and the loaded ones with: mutstore samples" if self.loaded else ""
         )
 

@@ -51,7 +51,7 @@ def project_table(project: Project, name: str | None) -> SampleTable:
             return _loaded_table(project)
         raise MutstoreError(
             f"the project has no table named '{wanted}'. Add it with: mutstore files upload, "
-            "or pick one of `mutstore files ls` with --metadata-tsv-name"
+            "or pick one of `mutstore files ls` with `metadata_tsv_name=`"
         )
     if versions[-1].dimensions or versions[-1].content.size > LARGEST_TABLE:
         raise InputError(wanted, f"a table of samples is a sheet of at most {LARGEST_TABLE // 10**6} MB, and no VCF")

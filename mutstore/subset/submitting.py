@@ -61,7 +61,7 @@ def _cautions(plan: Plan) -> Iterator[str]:
     if used and len(groups) > 1 and not plan.combine_first:
         yield (
             f"Each file is judged apart by {', '.join(used)}. Where a site passes in only some files, the samples of "
-            "the others are ./. and AN leaves them out. --combine-first judges the selection as a whole."
+            "the others are ./. and AN leaves them out. `combine_first=True` judges the selection as a whole."
         )
     if choice.built and any(_OFTEN_UNSET.search(segment.value("include")) for segment in pipe.segments):
         yield (

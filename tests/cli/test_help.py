@@ -52,7 +52,14 @@ def test_help_imports_only_the_command_line():
     """
     done = subprocess.run([sys.executable, "-c", probe, "--help"], capture_output=True, text=True, check=True)
     others = {name for name in done.stderr.split() if name.partition(".")[0] not in {*sys.stdlib_module_names, "click"}}
-    light = {"mutstore", "mutstore.errors", "mutstore.engine", "mutstore.engine.memory"}
+    light = {
+        "mutstore",
+        "mutstore.errors",
+        "mutstore.options",
+        "mutstore.wording",
+        "mutstore.engine",
+        "mutstore.engine.memory",
+    }
     assert {name for name in others if not name.startswith("mutstore.cli")} == light
 
 

@@ -76,9 +76,9 @@ def test_impossible_dates_are_errors_that_quote_the_text(text):
     "text", ["03/04/21", "03.04.2021", "15/03/21", "44197", "44197.5", "2021.43", "Mar-21", "202103"]
 )
 def test_two_way_dates_are_refused_with_the_row_and_a_hint(column, text):
-    with pytest.raises(InputError, match=f"line 3: in column date, .*'{text}'.*--date-format"):
+    with pytest.raises(InputError, match=f"line 3: in column date, .*'{text}'.*`date_format=`"):
         column(["2021-01-01", text])
-    with pytest.raises(ValueError, match="--date-format"):
+    with pytest.raises(ValueError, match="`date_format="):
         parse_date(text)
 
 
@@ -132,7 +132,7 @@ def test_a_date_against_the_format_is_not_read_another_way(date_format, text):
 
 @pytest.mark.parametrize("date_format", ["DD/MM/YYYY", "%d/%m", "%Y-%W", "%Y-%m-%m", "%Y%", "%Y-%M-%d"])
 def test_a_format_that_names_no_date_is_bad_usage(column, date_format):
-    with pytest.raises(UsageError, match="--date-format"):
+    with pytest.raises(UsageError, match="`date_format="):
         column(["2021"], date_format)
 
 

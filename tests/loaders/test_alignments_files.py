@@ -49,7 +49,7 @@ def test_several_samples_in_one_file(tmp_path):
     outcome = load(path, REFERENCE)
     assert {name: sample.depth().max() for name, sample in outcome.samples.items()} == {"x": 2, "y": 1, "z": 0}
     assert [rejected.place for rejected in outcome.rejected] == ["2 of its reads"]
-    with pytest.raises(InputError, match="--sample names one sample, but this file holds y, x, z"):
+    with pytest.raises(InputError, match="`sample=` names one sample, but this file holds y, x, z"):
         load(path, REFERENCE, sample="one")
 
 

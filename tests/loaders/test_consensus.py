@@ -170,7 +170,7 @@ class TestUnaligned:
         record = edited(77, *((a, b, sign * (b - a + 1)) for a, b in gaps), (3001, 3000, sign * 7), (7000, 7005, ""))
         outcome = load(turned(record))
         assert said(outcome.only) == (substituted(77) | {deleted(7000, 7005)}, gaps)
-        assert "--aligned" in outcome.notes[0]
+        assert "`aligned=True`" in outcome.notes[0]
 
     def test_short_dashes_are_deletions_where_the_record_shows_it(self, load):
         codons, base = [(900, 905, "-" * 6), (2000, 2002, "---")], (4000, 4000, "-")
@@ -377,7 +377,7 @@ def test_a_lone_record_may_be_named_from_outside(load):
     outcome = load({"sample": GENOME, "": GENOME})
     assert list(outcome.samples) == ["sample"]
     assert "header is empty" in outcome.rejected[0].reason
-    with pytest.raises(InputError, match="--sample names one sample"):
+    with pytest.raises(InputError, match="`sample=` names one sample"):
         load({"a": GENOME, "b": GENOME}, sample="c")
 
 

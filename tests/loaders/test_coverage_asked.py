@@ -18,7 +18,7 @@ from tests.needs import program
 SEGMENTS = Reference.from_sequences(dict.fromkeys(["HA", "NA", "MP"], BASES))
 DECLARED = ["##contig=<ID=HA,length=40>", "##contig=<ID=NA>", "##contig=<ID=decoy,length=5>"]
 WHOLE = [(1, 40)]
-ASKED = "no coverage was found for {}\\. .* --coverage, .* --assume-covered"
+ASKED = "no coverage was found for {}\\. .* `coverage=`, .* `assume_covered=True`"
 IVAR = "REGION\tPOS\tREF\tALT\tALT_FREQ\tTOTAL_DP\nHA\t2\tA\tG\t1\t50\n"
 
 
@@ -61,7 +61,7 @@ def test_a_segment_with_no_variant_counts_and_provenance_has_the_flag(tmp_path):
     records = {"a": ["HA 2 A G . . GT 1", "NA 3 C G . . GT 1"], "b": ["HA 2 A G . . GT 1"]}
     files = [write_vcf(tmp_path / f"{name}.vcf", records[name], [name], DECLARED[:2]) for name in records]
     with mutstore.init(tmp_path / "s.db", reference=reference) as store:
-        with pytest.raises(InputError, match="--assume-covered"):
+        with pytest.raises(InputError, match="`assume_covered=True`"):
             store.load(files, workers=1)
         assert not list(store.samples())
         store.load(files, assume_covered=True, workers=1)

@@ -156,7 +156,7 @@ def test_each_sample_comes_from_its_best_files(store, listing, expected):
     ],
 )
 def test_two_files_that_may_be_one_sample_are_refused(store, listing):
-    with pytest.raises(InputError, match=r"may both hold .* --name-pattern"):
+    with pytest.raises(InputError, match=r"may both hold .* `name_pattern=`"):
         planned(store, listing)
 
 
@@ -273,7 +273,7 @@ def test_a_dry_run_prints_the_plan_and_stores_nothing(store):
     ]
     assert "would stop at c." in done.stderr and "can be used: d." in done.stderr and "sheet.tsv" not in done.stderr
     assert not list(store.samples())
-    with pytest.raises(MutstoreError, match="--assume-covered"):
+    with pytest.raises(MutstoreError, match="`assume_covered=True`"):
         store.load("run")
 
 
@@ -305,7 +305,7 @@ def test_a_fasta_may_have_a_title_and_a_sheet_is_still_none(tmp_path):
     (path := tmp_path / "a").write_bytes(b"Run 7, March\r\n\r\n>a\r\nACGT\r\n")
     assert kind_of(path) is CONSENSUS
     path.write_text("sample,date\n>a,2021\nb,2021\n")
-    with pytest.raises(InputError, match="give it with --metadata"):
+    with pytest.raises(InputError, match="give it with `metadata=`"):
         kind_of(path)
 
 

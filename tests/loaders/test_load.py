@@ -135,7 +135,7 @@ def test_other_content_under_a_stored_name_needs_replace(store, tmp_path):
         with pytest.raises(mutstore.LoadError) as refusal:
             store.load(file, **options)
         assert f"other {what}" in refusal.value.report.rejected[0].reason
-        assert "--replace" in refusal.value.report.rejected[0].reason
+        assert "`replace=True`" in refusal.value.report.rejected[0].reason
     assert store.load(changed, replace=True).replaced == 1
     assert counts(store, substitution(200), by="month") == {"2021-03": (1, 1, 1, 0)}
     assert counts(store, substitution(100)) == {"all": (0, 1, 1, 0)}
@@ -169,7 +169,7 @@ def test_a_failed_load_commits_nothing(store, tmp_path):
     with pytest.raises(mutstore.InputError, match=r"cut\.fasta\.gz.*truncated"):
         store.load(good, cut)
     for records in ({"blank": "N" * 3000}, {"first": mutated(300)}):
-        with pytest.raises(mutstore.LoadError, match="--strict"):
+        with pytest.raises(mutstore.LoadError, match="`strict=True`"):
             store.load(good, write_fasta(tmp_path / "bad.fasta", records), strict=True)
         with pytest.raises(mutstore.LoadError, match="every record was rejected"):
             store.load(tmp_path / "bad.fasta")
@@ -210,7 +210,7 @@ def test_any_worker_count_and_batch_size_give_the_same_store(tmp_path, monkeypat
     [
         (b"", "empty"),
         (b"@read\nACGT\n+\nIII\n", "record 1"),
-        (b"sample\tdate\na\t2021\n", "--metadata"),
+        (b"sample\tdate\na\t2021\n", "`metadata=`"),
         (bytes(range(256)) * 9, "file"),
     ],
 )
@@ -222,9 +222,9 @@ def test_a_file_of_no_known_kind_is_named(store, tmp_path, content, message):
 
 def test_options_that_cannot_apply_are_refused(store, tmp_path):
     genomes = write_fasta(tmp_path / "genomes.fasta", {"a": GENOME})
-    with pytest.raises(mutstore.UsageError, match="--primers applies to BAM"):
+    with pytest.raises(mutstore.UsageError, match="`primers=` applies to BAM"):
         store.load(genomes, primers=genomes)
-    with pytest.raises(mutstore.UsageError, match="--date"):
+    with pytest.raises(mutstore.UsageError, match="`date="):
         store.load(genomes, date="03/04/21")
 
 

@@ -89,7 +89,7 @@ def test_a_merged_cell_holds_for_each_of_its_rows(match, tmp_path, down, right):
 
 @pytest.mark.parametrize("text", ["03/04/21", "44197"])
 def test_two_way_dates_stop_the_load(match, text):
-    with pytest.raises(InputError, match=r"line 2: .*--date-format"):
+    with pytest.raises(InputError, match=r"line 2: .*`date_format=`"):
         match(f"id,date\na,{text}\n", "a")
 
 
@@ -153,7 +153,7 @@ def test_a_name_matches_whole_before_it_matches_by_its_first_word(match):
 def test_the_id_column_is_the_one_that_matches_most_names(match):
     assert match("id,mother,tube\nx,a,a\ny,a,b\nz,a,c\n", "abc").get("b")[1] == {"id": "y", "mother": "a"}
     assert match("row,sample\n1,2\n2,1\n", ["1", "2"]).get("1")[1] == {"row": "2"}
-    with pytest.raises(InputError, match=r"row and tube match equally many .* --id-column"):
+    with pytest.raises(InputError, match=r"row and tube match equally many .* `id_column=`"):
         match("row,tube\n1,2\n2,1\n", ["1", "2"])
 
 
@@ -182,7 +182,7 @@ def test_the_collection_date_is_found_unaided(match, header, cells, iso):
 
 @pytest.mark.parametrize("header", ["collection_date,sampling_date", "date,date", "date,Date"])
 def test_two_equally_likely_date_columns_need_the_option(match, header):
-    with pytest.raises(InputError, match="--date-column"):
+    with pytest.raises(InputError, match="`date_column=`"):
         match(f"id,{header}\na,2020,2021\n", "a")
 
 
@@ -230,7 +230,7 @@ def test_real_sheets(sheet, fasta, id_column, date_column):
 def test_real_decimal_years_name_a_day_only_when_asked_to():
     path = real_data("flu-swine-h1/HA.dates.csv.gz")
     names = list(read_sequences(path.parent / "HA.aligned.fasta.xz"))
-    with pytest.raises(InputError, match=r"line 2: .*--date-format decimal-year"):
+    with pytest.raises(InputError, match=r"line 2: .*`date_format=` decimal-year"):
         match_file(path, names)
     matched = match_file(path, names, date_format="decimal-year")
     errors = Counter(abs((matched.get(name)[0].first - date.fromisoformat(name[-10:])).days) for name in names)

@@ -130,5 +130,5 @@ def test_a_pattern_overrules_the_rules_where_it_matches():
     assert sample_in("run5-P7_HA", SEGMENTED, r"-(.*)") == "P7_HA"
     assert sample_in("run5-P7_HA", SEGMENTED, r"P\d") == "P7"
     assert sample_in("Q8_HA", SEGMENTED, r"P\d") == "Q8"
-    with pytest.raises(UsageError, match=r"--name-pattern \(P is not a regular expression"):
+    with pytest.raises(UsageError, match=r'`name_pattern="\(P"` is not a regular expression'):
         sample_in("P7", WHOLE, "(P")

@@ -92,7 +92,7 @@ def test_only_an_assumed_ploidy_is_questioned(tmp_path, copies, cells, count, si
     reference = Reference.from_sequences({"virus": GENOME})
     stated = run_loader(vcf, path, reference, ploidy=Ploidy(copies), assume_covered=True)
     if sign:
-        with pytest.raises(InputError, match=f"{sign}.*init --ploidy"):
+        with pytest.raises(InputError, match=f"{sign}.*init\\(ploidy="):
             run_loader(vcf, path, reference, ploidy=Ploidy(copies, True), assume_covered=True)
     else:
         assert run_loader(vcf, path, reference, ploidy=Ploidy(copies, True), assume_covered=True) == stated

@@ -181,7 +181,7 @@ def test_a_failed_load_leaves_no_sample_and_no_bam(store, tmp_path):
         second.write_text(second.read_text()[:-9])
     with pytest.raises(mutstore.UsageError, match="Name a folder"):
         store.load(tmp_path / "run", save_bam=tmp_path / "a.bam")
-    with pytest.raises(mutstore.UsageError, match="--preset must be"):
+    with pytest.raises(mutstore.UsageError, match="`preset=` must be"):
         store.load(tmp_path / "run", preset="splice")
     assert not (tmp_path / "bams").exists()
     assert not list(store.samples().rows())
@@ -217,7 +217,7 @@ def test_short_nanopore_reads_are_known_by_their_names(store, tmp_path):
 
 def test_phred_64_is_not_taken_for_high_quality(tmp_path):
     files = fastq_pair(tmp_path / "old_R{}.fq", pairs(5), quality="BTh")
-    with pytest.raises(mutstore.UsageError, match="--quality-encoding illumina"):
+    with pytest.raises(mutstore.UsageError, match='`quality_encoding="illumina"`'):
         loaded(tmp_path, "refused", files)
     expected = loaded(tmp_path, "new", fastq_pair(tmp_path / "new_R{}.fq", pairs(5), quality="#5I"))
     assert loaded(tmp_path, "old", files, quality_encoding="illumina") == expected

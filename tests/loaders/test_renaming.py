@@ -178,7 +178,7 @@ def test_a_lone_numbered_segment_follows_the_others_and_the_store(flu, tmp_path)
 def test_two_readings_are_refused_until_a_pattern_settles_them(flu, tmp_path, records, pattern, expected):
     with pytest.raises(LoadError) as refusal:
         load_segments(flu, tmp_path, *records)
-    assert ["--name-pattern" in rejection.reason for rejection in refusal.value.report.rejected] == [True, True]
+    assert ["`name_pattern=`" in rejection.reason for rejection in refusal.value.report.rejected] == [True, True]
     load_segments(flu, tmp_path, *records, name_pattern=pattern)
     assert names(flu) == expected
 
@@ -190,7 +190,7 @@ def test_two_passages_of_a_strain_stay_apart(flu, tmp_path):
 
 def test_an_unknown_mark_is_pointed_out(flu, tmp_path):
     report = load_segments(flu, tmp_path, ("P7 spike", "HA"), ("P7 enzyme", "NA"))
-    assert any("no sample has more than one" in note and "--name-pattern" in note for note in report.notes)
+    assert any("no sample has more than one" in note and "`name_pattern=`" in note for note in report.notes)
 
 
 def test_a_bad_pattern_is_refused(store, tmp_path):

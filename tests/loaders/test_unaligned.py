@@ -126,7 +126,7 @@ def test_primers_and_presets_apply(store, tmp_path):
     store.load(path, workers=1, raw_counts=True, preset="sr")
     store.load(path, workers=1, raw_counts=True, preset="sr", primers=bed, sample="trimmed")
     assert calls(store) == [("a", 1)]
-    with pytest.raises(UsageError, match="--quality-encoding applies to FASTQ"):
+    with pytest.raises(UsageError, match="`quality_encoding=` applies to FASTQ"):
         store.load(path, quality_encoding="illumina")
 
 
@@ -175,7 +175,7 @@ def test_names_of_samples(tmp_path):
     paths += [nanopore("KIT_barcode03.bam", "barcode03", "\tal:P3"), write(tmp_path / "P4.unmapped.bam", [], [])]
     paths += [nanopore("KIT_unclassified.bam", "unclassified"), write(tmp_path / "x.bam", ["@RG\tID:A\tSM:blank"], [])]
     assert samples(*paths).keys() == {"barcode01", "P2", "P3", "P4", "blank"}
-    with pytest.raises(UsageError, match="--sample names one sample"):
+    with pytest.raises(UsageError, match="`sample=` names one sample"):
         samples(*paths, sample="P1")
     with pytest.raises(InputError, match="both hold raw reads of P2"):
         samples(paths[1], fastq(tmp_path / "P2.fastq", [("r", ONE[:100])]))

@@ -228,7 +228,7 @@ def test_an_indel_stops_at_an_unread_base(load):
 def test_a_few_unchanged_sites_among_variants_are_pointed_out(load):
     outcome = load("c 1 G . . . GT 0", "c 2 A G . . GT 1", "c 3 C G . . GT 1")
     assert outcome.only.unread() == [(4, 40)]
-    assert "--coverage" in outcome.notes[0]
+    assert "`coverage=`" in outcome.notes[0]
 
 
 def test_an_indel_moves_over_a_region_border(load):

@@ -206,10 +206,10 @@ def test_nobody_chosen_gives_no_rows(mixed_kinds):
     ("options", "message"),
     [
         ({"min_depth": 9}, "below the store's own, 10"),
-        ({"type": "bases", "thresholds": [1]}, "--thresholds applies"),
-        ({"thresholds": [-1]}, "--thresholds takes"),
+        ({"type": "bases", "thresholds": [1]}, "`thresholds=` applies"),
+        ({"thresholds": [-1]}, "`thresholds=` takes"),
         ({"type": "windows"}, "go together"),
-        ({"by": "decade"}, "--by must be"),
+        ({"by": "decade"}, "`by=` must be"),
         ({"samples": ["p1"]}, "Did you mean p,1"),
     ],
 )

@@ -10,6 +10,7 @@ import pytest
 from Bio.Seq import Seq
 
 import mutstore
+from mutstore.wording import reworded
 from tests.builders import mutated, new_store, parsed, run, write_fasta
 from tests.loaders.vcf_builder import write_vcf
 from tests.query.test_proteins import GENES, GENOME, start_of, write_gff
@@ -159,6 +160,7 @@ def test_the_command_counts_minorities_at_the_threshold_asked_for(tmp_path):
         assert seen(min_depth=60) == seen(date_from="2021") == {}
         answer = store.explain(f"338{new[1]}", min_fraction=0.05)
     words = ["explain", f"338{new[1]}", "--min-fraction", "0.05", "--store", tmp_path / "store.db"]
+    answer["notes"] = [reworded(note) for note in answer["notes"]]
     assert json.loads(run(*words, "--format", "json").stdout) == answer
     line = f"pol:103 {new} ({Seq(new).translate()}) by {own[1]}338{new[1]}: count 1, mixed 0"
     assert {"field": "seen", "value": line} in parsed(run(*words).stdout)

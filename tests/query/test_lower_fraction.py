@@ -30,7 +30,7 @@ GENOME = "".join(CODONS)
 CONTIGS, GENES = {"c": GENOME, "d": GENOME[::-1][:40]}, {"G": ("c", 1, 600, "+")}
 BASE, RESIDUE, DELETION = "c:A150C", "G:K50N", "G:P80-"
 RARE = {"min_fraction": 0.05}
-RAISED = "For --min-fraction 0.05, a site is read from depth 100. --min-depth sets another."
+RAISED = "For `min_fraction=0.05`, a site is read from depth 100. `min_depth=` sets another."
 
 
 def reads(depth, carriers=0, cigar="600M", changes=None):
@@ -133,7 +133,7 @@ def test_every_answer_uses_that_depth_and_says_so(planted, tmp_path):
     assert "A site is read from depth 100" in (tmp_path / "report.html").read_text()
     chosen = planted.samples(where=RESIDUE, **RARE)
     assert [row["sample"] for row in chosen] == ["deep_minority", "vcf_carrier"]
-    assert f"In --where: {RAISED}" in chosen.notes
+    assert f"In `where=`: {RAISED}" in chosen.notes
     assert frequency_statements(planted._snapshot(), BASE, planted._asked(**RARE)[1], None) is None
 
 
@@ -151,7 +151,7 @@ def test_resistance_names_the_findings_that_it_does_not_count(planted):
     ]  # fmt: skip
     assert planted.resistance(**RARE).notes[-1] == (
         "Not counted: listed mutations at a depth under 100, in 1 sample: shallow_carrier (G:K50N). "
-        "To count them, give --min-depth 10."
+        "To count them, give `min_depth=10`."
     )
     assert statuses(planted, min_depth=10, **RARE)["shallow_carrier"] == "resistant"
 

@@ -168,7 +168,7 @@ def test_mistakes_are_named_and_change_nothing(store, tmp_path):
         store.resistance()
     assert "lacks CA" in add(store, tmp_path, "pol:K20N", "CA:56I")[-1]
     assert "already has" in add(store, tmp_path, "pol:K20N", "CA:56I")[0]
-    with pytest.raises(UsageError, match="--replace"):
+    with pytest.raises(UsageError, match="`replace=True`"):
         add(store, tmp_path, "pol:K20R")
     for mutation, cause in [("pol:M20N", "line 2: .*has K at 20"), ("RT:141N", "1-140"), ("CA:56I", "It has pol, RT")]:
         with pytest.raises(InputError, match=cause):

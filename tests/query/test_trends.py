@@ -143,7 +143,7 @@ def test_weeks_count_back_from_the_data_and_vague_dates_are_told(store):
         assert f"From {start} to 2021-05-09, by day." in notes
     notes = store.rising().notes
     assert "45 left out for their dates (15 undated, 30 not dated precisely enough)" in notes[0]
-    assert "--by month would keep 15 samples more." in notes
+    assert '`by="month"` would keep 15 samples more.' in notes
 
 
 def test_dates_by_month_on_either_store(new_address, samples, tmp_path):
@@ -162,12 +162,12 @@ def test_dates_padded_to_a_first_day_are_told(samples, tmp_path, every, is_told)
     days = [f"2021-{3 + n % 3:02}-{15 if n % every else 1:02}" for n in range(120)]
     with new_store(tmp_path / "padded.db", tmp_path) as store:
         load(store, tmp_path, [sample | {"date": day} for sample, day in zip(samples, days, strict=False)])
-        told = "12% of samples are dated to a month's first day. If that stands for unknown, use --by month."
+        told = '12% of samples are dated to a month\'s first day. If that stands for unknown, use `by="month"`.'
         assert (told in store.rising(by="week").notes) == is_told
 
 
 def test_a_list_of_mutations_tells_its_threshold(store):
-    assert store.mutations().notes[-1] == "Listed: mutations at 5% or more. See --min-frequency."
+    assert store.mutations().notes[-1] == "Listed: mutations at 5% or more. See `min_frequency=`."
     assert "at 0.1% or more in some group" in store.mutations(min_frequency=0.001, group_by="lab").notes[-1]
     assert not any("Listed" in note for note in store.mutations(min_frequency=0).notes)
 
@@ -194,15 +194,15 @@ def test_a_site_unread_on_one_side_is_listed_untested(tmp_path):
     ("question", "options", "message"),
     [
         ("compare", {}, "say what to compare"),
-        ("compare", {"a": " "}, "--a is empty"),
+        ("compare", {"a": " "}, "`a=` is empty"),
         ("compare", {"a": "lab=P", "b": "lab=P"}, "the same samples"),
         ("compare", {"a": "lab=P", "where": "lab=P"}, r"side B \(the rest\) has no samples"),
-        ("compare", {"b_from": "2022", "b_to": "2021"}, "--b-from 2022-01-01 is after --b-to"),
+        ("compare", {"b_from": "2022", "b_to": "2021"}, '`b_from="2022-01-01"` is after `b_to='),
         ("compare", {"a": "lab=p"}, "has no samples. No sample has lab=p"),
-        ("compare", {"a_to": "soon"}, "--a-to 'soon'"),
-        ("rising", {"weeks": 0}, "--weeks must"),
-        ("rising", {"fdr": 5}, "--fdr must"),
-        ("rising", {"min_count": 0}, "--min-count must"),
+        ("compare", {"a_to": "soon"}, "`a_to='soon'`"),
+        ("rising", {"weeks": 0}, "`weeks=` must"),
+        ("rising", {"fdr": 5}, "`fdr=` must"),
+        ("rising", {"min_count": 0}, "`min_count=` must"),
         ("rising", {"check_field": "labs"}, "Did you mean lab"),
         ("rising", {"amino_acids": True}, "no annotation"),
     ],

@@ -378,7 +378,7 @@ def test_a_running_job_waits_again_in_the_copy(late, tmp_path):
 
 @pytest.mark.long
 def test_a_new_keyspace_gets_the_replication_asked_for(early, new_keyspace):
-    with pytest.raises(mutstore.StoreError, match="--replication 99 needs that many nodes"):
+    with pytest.raises(mutstore.StoreError, match="`replication=99` needs that many nodes"):
         mutstore.copy(early, target := new_keyspace(), replication=99)
     mutstore.copy(early, target, replication=1)
     keyspace = target.rpartition("/")[2]

@@ -70,14 +70,14 @@ def test_the_list_of_samples_can_be_edited_and_given_back(store, tmp_path):
         (lambda store: store.revise("b"), "say what to change"),
         (lambda store: store.revise("b", set={"Sample": "e"}), "other than sample"),
         (lambda store: store.revise("b", set={"x": "1"}, unset="X"), "more than once"),
-        (lambda store: store.revise("b", date="03/04/2021"), "--date 03/04/2021"),
-        (lambda store: store.revise("b", date=""), "--date"),
+        (lambda store: store.revise("b", date="03/04/2021"), '`date="03/04/2021"`'),
+        (lambda store: store.revise("b", date=""), "`date="),
         (lambda store: store.revise("b", set={"x": "y" * 300_000}), "metadata has over"),
         (lambda store: store.revise("b", set={"x": "\udce9"}), "UTF-8"),
         (lambda store: store.withdraw("b", reason="\udce9"), "UTF-8"),
         (lambda store: store.withdraw([], where="country=Peru", reason="x"), "name at least one sample"),
-        (lambda store: store.withdraw(where=" ", reason="x"), "--where is empty"),
-        (lambda store: store.withdraw("b", reason=" "), "--reason is empty"),
+        (lambda store: store.withdraw(where=" ", reason="x"), "`where=` is empty"),
+        (lambda store: store.withdraw("b", reason=" "), "`reason=` is empty"),
         (lambda store: store.withdraw("b", "nobody", reason="x"), "no sample is named 'nobody'"),
         (lambda store: store.purge("a"), "Did you mean a first"),
         (lambda store: store.diff(1, 2), "there is no version 2"),
@@ -99,7 +99,7 @@ def test_a_withdrawn_sample_comes_back_only_when_asked_for(store, tmp_path):
     report = load(store, tmp_path)
     assert (report.version, report.unchanged) == (2, 3)
     assert [(r.sample, r.reason) for r in report.rejected] == [
-        ("b", "withdrawn in version 2 (mixed up). Use --replace to bring it back")
+        ("b", "withdrawn in version 2 (mixed up). Use `replace=True` to bring it back")
     ]
     report = load(store, tmp_path, replace=True)
     assert (report.added, report.brought_back) == (1, ["b"])

@@ -241,7 +241,7 @@ def test_a_file_that_lost_its_entry_outlives_a_repair_and_can_be_salvaged(addres
         by_hand(address, LOSE_OLD_TSV.replace("old.tsv", "large.txt"))
         by_hand(address, f"DELETE FROM changes WHERE {where_change(address, 'a')}")  # so that repair has work to do
         assert faults(address, repair=True) == {("files", "bytes with no entry"): 2}
-        with pytest.raises(mutstore.UsageError, match="needs --repair"):
+        with pytest.raises(mutstore.UsageError, match="needs `repair=True`"):
             store.verify(salvage=tmp_path / "saved")
         assert list(store.verify(repair=True, salvage=tmp_path / "saved")) == []
     saved = {path.suffix: path.read_bytes() for path in (tmp_path / "saved").iterdir()}

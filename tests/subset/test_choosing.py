@@ -56,10 +56,14 @@ def test_all_samples_leaves_out_the_withdrawn(database):
 @pytest.mark.parametrize(
     ("mode", "error", "cause"),
     [
-        ({}, UsageError, "Sample selection is required.*--tsv-filter, --samples, --samples-file, --all-samples"),
-        ({"tsv_filter": "", "all_samples": True}, UsageError, "Use only one of --tsv-filter"),
-        ({"samples": [" , "]}, UsageError, "--samples has no sample id"),
-        ({"samples": ["A,x,a,gone"]}, MutstoreError, r"x, a\..*as in A.*show --unique-samples"),
+        (
+            {},
+            UsageError,
+            "Sample selection is required.*`tsv_filter=`, `samples=`, `samples_file=`, `all_samples=True`",
+        ),
+        ({"tsv_filter": "", "all_samples": True}, UsageError, "Use only one of `tsv_filter=`"),
+        ({"samples": [" , "]}, UsageError, "`samples=` has no sample id"),
+        ({"samples": ["A,x,a,gone"]}, MutstoreError, r"x, a\..*as in A.*file_samples"),
         ({"tsv_filter": "", "metadata_tsv_name": "no.tsv"}, MutstoreError, "no table named 'no.tsv'"),
         ({"tsv_filter": "", "metadata_tsv_name": "c.vcf"}, MutstoreError, "and no VCF"),
     ],
@@ -77,9 +81,9 @@ def test_a_samples_file(database, tmp_path):
     assert from_file("\ufeff# ids, of mine\r\n C\t\r\n\r\nhCoV|3\r\nC")[:2] == ({"c.vcf": ["C"]}, ["hCoV|3"])
     assert "only one sample id" in from_file("C\n")[2]
     for text, cause in {
-        "A,B\nA;B\nC\nA\tB\nA|B\n": r"Invalid --samples-file format \(line 1: .*line 2: .*line 4: [^;]*\)",
+        "A,B\nA;B\nC\nA\tB\nA|B\n": r"Invalid `samples_file=` format \(line 1: .*line 2: .*line 4: [^;]*\)",
         "Sample_ID\nA\n": "unknown to the project: Sample_ID",
-        "# none\n": "--samples-file has no sample id",
+        "# none\n": "`samples_file=` has no sample id",
     }.items():
         with pytest.raises(MutstoreError, match=cause):
             from_file(text)

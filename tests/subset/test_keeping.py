@@ -86,7 +86,7 @@ def test_a_lone_column_goes_by_the_samples_name(database, tmp_path):
 def test_rejected_samples_and_refused_loads_leave_nothing(database, tmp_path):
     database.load(write_cohort(tmp_path / "first.vcf", COHORT), assume_covered=True)
     second = write_cohort(tmp_path / "second.vcf", {"A": {700}, "D": {800}})
-    with pytest.raises(mutstore.MutstoreError, match="--strict"):
+    with pytest.raises(mutstore.MutstoreError, match="`strict=True`"):
         database.load(second, strict=True, assume_covered=True)
     assert list(read_files(database._store)) == ["first.vcf"]
     assert said(database.load(second, assume_covered=True), "without the columns of rejected samples: second.vcf")

@@ -36,11 +36,11 @@ def refusal(command, every_sample=False):
         ("view -r", [OPTION, "segment 1, `-r`: needs a value"]),
         ("view -r -G", [OPTION, "`-r`: needs a value"]),
         *((f"view -r x{end}", [OPTION, f"x{end} is a file name"]) for end in (".vcf.gz", ".vcf", ".bcf")),
-        ("view -S names", [OPTION, "--samples-file"]),
+        ("view -S names", [OPTION, "`samples_file=`"]),
         ("view -h", [OPTION, "files stream"]),
         ("view -Oz -; view -G; view -H x", [OPTION, "1, `-Oz`", "1, `-`", "3, `-H`", "3, `x`"]),
         *(
-            (f"view {names}", [NAMES, "--samples,", "--samples-file", "--tsv-filter"])
+            (f"view {names}", [NAMES, "`samples=`,", "`samples_file=`", "`tsv_filter=`"])
             for names in ("-s a", "-sa", "--samples=a", "--samples a,b", "-s ^a", "-IsB")
         ),
         ("view -s a -o b", [NAMES, OPTION]),
@@ -145,7 +145,7 @@ def test_regions():
 
 def test_a_region_list_needs_one_known_contig():
     check_contigs(parse_pipe("view -r 1,Y -t Z; view -r HLA:01", False), {"1", "HLA:01"})
-    with pytest.raises(UsageError, match=r"segment 2: chr1.*dimensions show --unique-scaffolds"):
+    with pytest.raises(UsageError, match=r"segment 2: chr1.*file_contigs"):
         check_contigs(parse_pipe("view -s; view -r chr1:1-5", False), {"1"})
 
 

@@ -277,7 +277,7 @@ def test_loaded_and_uploaded_samples_are_withdrawn_together_and_come_back_by_a_l
             assert samples_of(database, tmp_path, **choice) == ["K", "G"]
         assert "No query selects withdrawn samples: Built" in cli(database, "query", "vcf", "--where", "100.").stderr
 
-        with pytest.raises(MutstoreError, match="load --replace"):
+        with pytest.raises(MutstoreError, match=r"load.*replace=True"):
             database.reinstate("Loaded")
         assert (
             "withdrawn in version 3 (one bad run)"

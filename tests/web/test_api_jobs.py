@@ -191,7 +191,7 @@ def test_mistakes_name_their_field_and_read_no_file_of_the_server(api, tmp_path)
         ({"samples": ["\ud800"]}, None, "samples: This is not UTF-8"),
         ({"sample_list": "a\0"}, None, "sample_list: This is not UTF-8"),
         ({"sample_list": str(canary)}, "sample_list", "unknown to the project"),
-        ({"sample_list": "a\nb,c"}, "sample_list", "The list: Invalid --samples-file format (line 2"),
+        ({"sample_list": "a\nb,c"}, "sample_list", "The list: Invalid `sample_list` format (line 2"),
         ({"tsv_filter": "", "metadata_tsv_name": str(canary)}, "tsv_filter", "no table named"),
         ({"tsv_filter": "Colour:red"}, "tsv_filter", "Colour"),
         ({"samples": []}, "samples", "no sample id"),

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from mutstore import options
 from mutstore.api.trends import side_selection
 from mutstore.errors import UsageError
 from mutstore.query.cohort import Cohort
@@ -9,15 +10,13 @@ from mutstore.query.resistance.answer import COUNTS, USUAL_INDEL_WINDOW, Resista
 from mutstore.query.selection import Selection
 from mutstore.query.trends.compare import sides_of
 from mutstore.store.snapshot import Snapshot
-from mutstore.web.api.parameters import choice, text
+from mutstore.web.api.parameters import choice, parameters_of, text
 from mutstore.web.api.question import Asked, Parameters
-from mutstore.web.api.questions import side_parameters
 from mutstore.web.explorer.behind_point import Among, kind_of
 
 _SIDE: Parameters = {
     "side": choice("Only this side of `compare`, whose own parameters say what the sides are.", "a", "b"),
-    **side_parameters("a"),
-    **side_parameters("b"),
+    **parameters_of(options.side_options("a") | options.side_options("b")),
 }
 _DRUG: Parameters = {
     "drug": text("Only the samples behind one of this drug's numbers in `resistance`."),
@@ -49,7 +48,7 @@ def among_in(snapshot: Snapshot, selection: Selection, asked: Asked) -> Among | 
 
 
 def _of_side(snapshot: Snapshot, selection: Selection, asked: Asked) -> Among:
-    a, b = (side_selection(side, *map(asked.get, side_parameters(side))) for side in "ab")
+    a, b = (side_selection(side, *map(asked.get, options.side_options(side))) for side in "ab")
     cohorts, labels = sides_of(Cohort(snapshot, replace(selection, one_per=None)), selection, a, b, [])
     place = "ab".index(asked["side"])
     return Among(cohorts[place].names(), f"on side {labels[place]}")

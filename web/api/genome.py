@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from apiflask import fields, validators
 
+from mutstore import options
 from mutstore.charts.common import blank_chart
 from mutstore.charts.genome import genome_chart
 from mutstore.charts.heat_map import MOST_ROWS, heat_map
@@ -13,7 +14,7 @@ from mutstore.query.frequency import frequency
 from mutstore.query.genome_view import GenomeView, commonest, genome_view
 from mutstore.query.scanning import carried
 from mutstore.query.subjects import subject_name
-from mutstore.web.api.parameters import AS_OF, BY, MIN_FREQUENCY, SCOPE, SELECTION, text, whole, without
+from mutstore.web.api.parameters import AS_OF, BY, SELECTION, parameters_of, text, whole, without
 from mutstore.web.api.question import Asked, Parameters, Question, command_line
 from mutstore.web.connection import ServedDatabase
 from mutstore.web.explorer.sample_tables import PARTS, sample_table
@@ -21,9 +22,10 @@ from mutstore.web.explorer.sample_tables import PARTS, sample_table
 if TYPE_CHECKING:
     import altair
 
-_USUAL_FREQUENCY, _USUAL_ROWS, _USUAL_PERIOD = 0.05, 40, "month"
+_USUAL_FREQUENCY = options.MIN_FREQUENCY["min_frequency"].default
+_USUAL_ROWS, _USUAL_PERIOD = 40, "month"
 
-_SCAN: Parameters = {**SCOPE, **MIN_FREQUENCY, **SELECTION}
+_SCAN: Parameters = parameters_of(options.SCOPE | options.MIN_FREQUENCY | options.SELECTION)
 
 
 class _Drawn(Table):

@@ -20,6 +20,7 @@ from mutstore.web.api.routes import add_route
 from mutstore.web.connection import database
 from mutstore.web.explorer.completion import KINDS, commonest_values, completions
 from mutstore.web.explorer.paging import MOST_RECORDS
+from mutstore.web.wording import worded
 
 _MOST_MATCHES, _MOST_VALUES = 100, 1_000
 
@@ -44,9 +45,9 @@ def _sample(asked: Asked) -> Response:
 
 def _explain(asked: Asked) -> Response:
     check_records(database(), asked, "explain")
-    return json_reply(
-        database().explain(**asked) | {"command": command_line("explain", SELECTION, asked, ["mutation"])}
-    )
+    answer = database().explain(**asked)
+    command = command_line("explain", SELECTION, asked, ["mutation"])
+    return json_reply(answer | {"notes": worded(answer["notes"]), "command": command})
 
 
 def _fields(asked: Asked) -> Response:

@@ -6,16 +6,18 @@ from typing import Any
 from apiflask import Schema, fields, validators
 from flask import request
 from marshmallow import ValidationError, pre_load
+from marshmallow.fields import Field
 
+from mutstore import options
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
-from mutstore.query.selection import PERIODS
+from mutstore.options import LARGEST_NUMBER, LONGEST_NAME, MOST_REPEATS
 from mutstore.web.api.question import Asked, Parameters
 from mutstore.web.explorer.paging import MOST_ROWS
+from mutstore.web.wording import as_parameter
+from mutstore.wording import reworded
 
 LARGEST_PAGE, USUAL_PAGE = 10_000, 100
-LONGEST_NAME, LONGEST_QUERY, MOST_REPEATS = 2_000, 60_000, 1_000
-_LARGEST_NUMBER = 2**31 - 1
 _MOST_CAUSES = 20
 
 
@@ -29,42 +31,46 @@ def texts(description: str, most: int = MOST_REPEATS, **more: Any) -> fields.Lis
     return fields.List(each, validate=validators.Length(max=most), metadata=described, **more)
 
 
-def whole(description: str, least: int = 0, most: int = _LARGEST_NUMBER, **more: Any) -> fields.Integer:
+def whole(description: str, least: int = 0, most: int = LARGEST_NUMBER, **more: Any) -> fields.Integer:
     return fields.Integer(validate=validators.Range(least, most), metadata={"description": description}, **more)
 
 
-def share(description: str) -> fields.Float:
-    return fields.Float(validate=validators.Range(0, 1), metadata={"description": description})
+def share(description: str, **more: Any) -> fields.Float:
+    return fields.Float(validate=validators.Range(0, 1), metadata={"description": description}, **more)
 
 
-def flag(description: str) -> fields.Boolean:
-    return fields.Boolean(metadata={"description": description})
+def flag(description: str, **more: Any) -> fields.Boolean:
+    return fields.Boolean(metadata={"description": description}, **more)
 
 
-def choice(description: str, *choices: str) -> fields.String:
-    return fields.String(validate=validators.OneOf(choices), metadata={"description": description})
+def choice(description: str, *choices: str, **more: Any) -> fields.String:
+    return fields.String(validate=validators.OneOf(choices), metadata={"description": description}, **more)
 
 
-AS_OF: Parameters = {"as_of": whole("Answer as this version of the store did.", 1)}
-SELECTION: Parameters = {
-    "date_from": text("The first day, month or year, such as 2021-03.", data_key="from"),
-    "date_to": text("The last day, month or year.", data_key="to"),
-    "where": text("Only samples that match, as in `country=Kenya & S:501Y`.", LONGEST_QUERY),
-    "one_per": text("Only the earliest sample of each value of this field, in each period."),
-    "min_fraction": share("A sample carries an allele from this fraction on. By default 0.5."),
-    "include_mixed": flag("Count lower fractions and IUPAC codes as carriers too."),
-    "min_depth": whole("A site is read from this depth on. By default the store's, raised for a fraction under 0.5."),
-    **AS_OF,
-}
-BY: Parameters = {"by": choice("A row per period.", *PERIODS)}
-GROUP_BY: Parameters = {"group_by": texts("A row per value of this metadata field.", 10)}
-SCOPE: Parameters = {
-    "region": text("START-STOP, CONTIG or CONTIG:START-STOP."),
-    "gene": text("Only this gene or mature peptide, in its own numbering."),
-    "amino_acids": flag("Amino-acid changes, not those of bases."),
-}
-MIN_FREQUENCY: Parameters = {"min_frequency": share("Leave out rarer mutations. By default 0.05.")}
-SAMPLES: Parameters = {"samples": texts("Only this sample.", data_key="sample")}
+def parameters_of(declared: options.Options, **more: Any) -> Parameters:
+    """The parameters for options that mutstore/options.py declares."""
+    return {keyword: _parameter(option, **more) for keyword, option in declared.items() if option.is_served}
+
+
+def _parameter(option: options.Option, **more: Any) -> Field[Any]:
+    default = option.default_in_words or option.default
+    about = reworded(f"{option.help} By default {default}." if default else option.help, as_parameter)
+    more["data_key"] = option.name or None
+    if option.repeats:
+        return texts(about, option.repeats, **more)
+    if option.choices:
+        return choice(about, *option.choices, **more)
+    if option.kind is int:
+        return whole(about, option.least, option.most, **more)
+    if option.kind is str:
+        return text(about, option.longest, **more)
+    return share(about, **more) if option.kind is float else flag(about, **more)
+
+
+AS_OF = parameters_of(options.AS_OF)
+SELECTION = parameters_of(options.SELECTION)
+BY = parameters_of(options.BY)
+GROUP_BY = parameters_of(options.GROUP_BY)
 PAGING: Parameters = {
     "limit": whole(f"The most rows in a JSON reply. By default {USUAL_PAGE}.", 0, LARGEST_PAGE),
     "offset": whole("The number of rows to skip in a JSON reply."),

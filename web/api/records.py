@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from mutstore import options
 from mutstore.charts.depth import covered_chart, depth_chart
 from mutstore.charts.trajectory import trajectory_chart
 from mutstore.errors import UsageError
@@ -11,21 +12,16 @@ from mutstore.query.chosen_records import chosen_among
 from mutstore.query.cohort import Cohort
 from mutstore.query.covered import Covered
 from mutstore.query.depth import StoredDepth
-from mutstore.query.selection import PERIODS
 from mutstore.reads.depth.totals import parse_thresholds
 from mutstore.web.api import parameters
 from mutstore.web.api.parameters import (
     AS_OF,
     BY,
     GROUP_BY,
-    SAMPLES,
-    SCOPE,
     SELECTION,
-    choice,
     noting_unused,
+    parameters_of,
     selection_in,
-    share,
-    text,
     whole,
     without,
 )
@@ -108,11 +104,7 @@ QUESTIONS = [
         f"Allele fraction and depth across one patient's or site's samples, up to {MOST_RECORDS:,}.",
         {
             **parameters.mutations("By default, all that occur."),
-            **SAMPLES,
-            "order_by": text("A metadata field. By default the date."),
-            **SCOPE,
-            **SELECTION,
-            "min_fraction": share("Only mutations that reach this in some sample. By default all."),
+            **parameters_of(options.TRAJECTORY),
         },
         _trajectory,
         lambda table, _: trajectory_chart(table),
@@ -122,15 +114,7 @@ QUESTIONS = [
     Question(
         "depth",
         f"Stored depth in a region, or how many samples were read there, in up to {MOST_RECORDS:,} samples.",
-        {
-            "region": text("START-STOP, CONTIG or CONTIG:START-STOP.", required=True),
-            **SAMPLES,
-            "type": choice("A row for each base, run of equal value or window.", "bases", "blocks", "windows"),
-            "window": whole("The size of the windows.", 1),
-            "thresholds": text("Give the share of bases at or above these depths, such as 10,100."),
-            "by": choice("Count the samples read at each site, in each period or over all.", *PERIODS, "all"),
-            **SELECTION,
-        },
+        {**parameters_of({"region": options.SCOPE["region"]}, required=True), **parameters_of(options.DEPTH)},
         _depth,
         _depth_chart,
         drawn=_drawn_depth,

@@ -54,7 +54,7 @@ class ChartReply(Sourced):
 class Problem(Schema):
     status = fields.Integer(required=True)
     message = fields.String(required=True)
-    field = fields.String(metadata={"description": "`sort`, or the member of a subset's request, if that is at fault."})
+    field = fields.String(metadata={"description": "The parameter at fault, if one is."})
 
 
 class ErrorReply(Schema):

@@ -16,6 +16,7 @@ from mutstore.web.api.question import Asked, Parameters, Question, arguments_in
 from mutstore.web.connection import database
 from mutstore.web.explorer.paging import NoSuchColumnError, every_row, page_of
 from mutstore.web.failures import FieldError
+from mutstore.web.wording import worded
 
 
 def add_route(
@@ -87,7 +88,7 @@ def _chart(question: Question, given: Asked) -> Response:
 def _sources(question: Question, table: Table, asked: Asked) -> dict[str, Any]:
     return {
         "version": _version(table),
-        "notes": table.notes,
+        "notes": worded(table.notes),
         "command": question.command_for(table, asked),
         "cql": question.cql(database(), asked) if question.cql else None,
     }

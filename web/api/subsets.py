@@ -10,6 +10,7 @@ from werkzeug.exceptions import TooManyRequests
 
 from mutstore.errors import UsageError
 from mutstore.jobs.queue import QueueFullError
+from mutstore.options import LONGEST_QUERY
 from mutstore.scratch import working_folder
 from mutstore.store.snapshot import Snapshot
 from mutstore.subset.choosing import choose
@@ -17,13 +18,14 @@ from mutstore.subset.pipe.parsing import parse_pipe
 from mutstore.subset.plan import Choice, Plan
 from mutstore.subset.submitting import check_plan, own_user, submit, with_cautions
 from mutstore.web.api import replies
-from mutstore.web.api.parameters import LONGEST_QUERY, SELECTION, Strict, flag, text, without
+from mutstore.web.api.parameters import SELECTION, Strict, flag, text, without
 from mutstore.web.api.question import Asked, command_line
 from mutstore.web.connection import database
 from mutstore.web.failures import FieldError, refusing_with
 from mutstore.web.limits import BODY_BYTES
 from mutstore.web.safety import for_submitters
 from mutstore.web.tokens import current_token
+from mutstore.web.wording import worded
 
 MOST_SHOWN = 200  # samples, and files
 _MODES = ("tsv_filter", "samples", "sample_list", "where", "all_samples")
@@ -107,7 +109,11 @@ def add_routes(api: APIBlueprint) -> None:
             task_id = submit(snapshot, plan, token.name if (token := current_token()) else own_user())
         except QueueFullError as error:
             raise TooManyRequests(str(error), retry_after=60) from None
-        return jsonify(id=task_id, notes=plan.choice.warnings), 202, {"Location": url_for("api.job", task_id=task_id)}
+        return (
+            jsonify(id=task_id, notes=worded(plan.choice.warnings)),
+            202,
+            {"Location": url_for("api.job", task_id=task_id)},
+        )
 
     api.register_blueprint(blueprint)
 
@@ -168,7 +174,7 @@ def _matches(choice: Choice) -> dict[str, object]:
         "files": files[:MOST_SHOWN],
         "total_files": len(files),
         "built": len(choice.built),
-        "notes": choice.warnings,
+        "notes": worded(choice.warnings),
     }
 
 

@@ -17,6 +17,7 @@ from mutstore.web.pages.filters import filters, here, link
 from mutstore.web.pages.given import given_period, given_scope, given_values
 from mutstore.web.pages.mutation_box import mutation_box
 from mutstore.web.pages.shell import page_snapshot, store_info
+from mutstore.wording import for_reader
 
 _SHORTEST_ZOOM = 30
 _MOST_CONTIG_LINKS = 30
@@ -68,7 +69,7 @@ def sample() -> ResponseReturnValue:
     except StoreError:
         raise
     except MutstoreError as error:
-        return render_template("no_sample.html", message=str(error).partition(" List them")[0]), 404
+        return render_template("no_sample.html", message=for_reader(str(error)).partition(" List them")[0]), 404
     contigs = list(snapshot.reference.lengths)
     region = request.args.get("region") or next(iter(contigs), "")
     in_view = _in_view(region, None)

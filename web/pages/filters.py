@@ -8,19 +8,11 @@ from flask import request
 from marshmallow.fields import Boolean
 
 from mutstore.errors import UsageError
+from mutstore.options import SELECTION, Option
 from mutstore.query.language.nodes import GENE_AND_COLON, quoted
 from mutstore.web.explorer.behind_point import equality
 
-FILTERS = {
-    "from": "From {}",
-    "to": "To {}",
-    "where": "{}",
-    "min_fraction": "Allele fraction from {}",
-    "include_mixed": "Mixed calls count",
-    "min_depth": "Depth from {}",
-    "one_per": "One per {}",
-    "as_of": "As of version {}",
-}
+FILTERS = {option.name or keyword: option for keyword, option in SELECTION.items() if option.is_served}
 
 _TOKEN = re.compile(rf"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?:{GENE_AND_COLON}|[^\s'"&|()\[\]])+|.""", re.DOTALL)
 _WORDS = {"&": "AND", "|": "OR"}
@@ -34,9 +26,7 @@ class Chip(NamedTuple):
 def filters() -> dict[str, str]:
     """Those that are set, read as the API reads them."""
     given = {name: values[0] for name in FILTERS if (values := _values(name))}
-    if given.get("include_mixed") in Boolean.falsy:
-        del given["include_mixed"]
-    return given
+    return {name: value for name, value in given.items() if not (FILTERS[name].kind is bool and value in Boolean.falsy)}
 
 
 def refuse_repeats() -> None:
@@ -80,8 +70,14 @@ def chips() -> list[Chip]:
         parts = terms(value) if name == "where" else [value]
         for index, part in enumerate(parts):
             rest = " & ".join(parts[:index] + parts[index + 1 :])
-            found.append(Chip(FILTERS[name].format(part), here(**{name: rest})))
+            found.append(Chip(_chip_label(FILTERS[name], part), here(**{name: rest})))
     return found
+
+
+def _chip_label(option: Option, value: str) -> str:
+    if option.chip:
+        return option.chip.format(value)
+    return option.label if option.kind is bool else f"{option.label} {value}"
 
 
 def terms(query: str, joiner: str = "&") -> list[str]:

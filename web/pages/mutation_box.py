@@ -6,12 +6,13 @@ from typing import NamedTuple
 from flask import abort, redirect, request
 
 from mutstore.errors import UsageError
+from mutstore.options import LONGEST_NAME
 from mutstore.query.subjects import subject_named
 from mutstore.store.snapshot import Snapshot
-from mutstore.web.api.parameters import LONGEST_NAME
 from mutstore.web.explorer.readings import Reading, checked_name, spelled_out, understood
 from mutstore.web.pages.filters import here, terms
 from mutstore.web.pages.given import given_values
+from mutstore.wording import for_reader
 
 _MOST_READINGS = 12
 
@@ -58,7 +59,7 @@ def mutation_box(snapshot: Snapshot, *, single: bool = False, combinations: bool
         for part in parts:
             check(part)
     except UsageError as error:
-        return MutationBox(names, typed, [str(error), *problems])
+        return MutationBox(names, typed, [for_reader(str(error)), *problems])
     if not set(parts) <= set(names):
         chosen = parts if single else list(dict.fromkeys([*names, *parts, *refused]))
         abort(redirect(here(mutation=chosen, typed=typed if readings else None)))
@@ -72,5 +73,5 @@ def _cause(check: Callable[[str], None], name: str) -> str | None:
     try:
         check(name)
     except UsageError as error:
-        return str(error)
+        return for_reader(str(error))
     return None

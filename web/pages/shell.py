@@ -37,6 +37,7 @@ def register(app: APIFlask) -> None:
         "gene_choices": lambda: {"": "Whole genome"} | {name: name for name in store_info()["genes"]},
         "is_page": lambda: request.path in _PAGES,
         "filter_names": list(filters.FILTERS),
+        "filter_options": filters.FILTERS,
         **{call.__name__: call for call in (filters.filters, filters.link, filters.here, filters.chips)},
     }
     app.before_request(_read_filters)

@@ -49,7 +49,7 @@ export class Refusal extends Error {
 
 /** With a `body` it is a POST. */
 export async function ask(url, body) {
-  const headers = { Accept: "application/json", ...(body && { "Content-Type": "application/json" }) };
+  const headers = { Accept: "application/json", "Mutstore-Page": "1", ...(body && { "Content-Type": "application/json" }) };
   const response = await fetch(url, { headers, ...(body && { method: "POST", body: JSON.stringify(body) }) }).catch(() => {
     throw new Refusal(0, "The server cannot be reached.");
   });

@@ -58,13 +58,12 @@ function forgive(control) {
 }
 
 /** What only the store can refuse is shown once more beside its filter. */
-function showRefusal({ detail: { error: { status, message } } }) {
+function showRefusal({ detail: { error: { status, message, field } } }) {
   if (status !== 400) return;
   const isOfQuery = filters.where && message.includes("^") && message.includes(filters.where.trim().slice(0, 30));
-  const name = isOfQuery ? "where" : message.startsWith("there is no version") ? "as_of" : message.match(/^--([a-z-]+)/)?.[1].replaceAll("-", "_");
+  const name = isOfQuery ? "where" : message.startsWith("there is no version") ? "as_of" : field;
   if (!Object.hasOwn(filters, name)) return;
-  const labelOf = (option, words) => bar.elements.namedItem(words.replaceAll("-", "_"))?.labels[0].textContent.trim().replace(/.+/, "“$&”") ?? option;
-  complain(bar.elements[name], isOfQuery ? message : message.replace(/(?<!init )--([a-z-]+)/g, labelOf));
+  complain(bar.elements[name], message);
 }
 
 export function startForms() {

@@ -27,6 +27,7 @@ from mutstore.store.snapshot import PurgedMeanwhileError, Snapshot
 _COLUMNS = {"place": str, "fault": str, "cases": int, "example": str, "remedy": str}
 _TRIES = 5
 _NO_FAULT = "No fault found"
+_REPAIR_CALL = "`db.verify(repair=True)`"
 _RESTORE_OR_RESEAL = f"restore the store from a backup, or take the file as it is with: {REPAIR} --reseal"
 _IN_VAIN = "repair did not mend it: mutstore copy into a new store, or restore a backup"
 _OUTRANKED = (
@@ -162,14 +163,14 @@ def _leftover_notes(checked: _Checked) -> list[str]:
         return ["Another write holds or took the lease, so leftovers were not counted, nor its samples checked."]
     notes = []
     if checked.snapshot.purge_is_unfinished:
-        notes.append(f"A purge has hidden its samples but not yet erased them. Finish it with: {REPAIR}")
+        notes.append(f"A purge has hidden its samples but not yet erased them. Finish it with: {_REPAIR_CALL}")
     elif first.pending_ticket:
-        notes.append(f"A write broke off before it had cleared up. The next write does that, as does: {REPAIR}")
+        notes.append(f"A write broke off before it had cleared up. The next write does that, as does: {_REPAIR_CALL}")
     if not checked.snapshot.purge_is_unfinished and checked.snapshot.store.read_entries(PURGING):
         notes.append("A purge broke off before it had hidden its samples. Run it again.")
     if checked.findings.leftovers and checked.tables.can_mend:
         notes.append(
-            f"Leftovers, which no answer counts: {_tally(checked.findings.leftovers)}. To clear them: {REPAIR}"
+            f"Leftovers, which no answer counts: {_tally(checked.findings.leftovers)}. To clear them: {_REPAIR_CALL}"
         )
     return notes
 

@@ -12,6 +12,7 @@ from mutstore.errors import UsageError, some_of
 from mutstore.formats.table import Row, Table
 from mutstore.genome.catalog import changes_by_drug
 from mutstore.genome.protein_notation import AminoAcid
+from mutstore.options import RESISTANCE
 from mutstore.query.cohort import Cohort
 from mutstore.query.grouping import group_columns
 from mutstore.query.indexed import OWN_FIELDS, Samples
@@ -25,7 +26,8 @@ from mutstore.store.snapshot import Snapshot
 # Also a column, since a file travels without the notes.
 CAUTION = "research summary, not a clinical interpretation"
 
-USUAL_INDEL_WINDOW, WIDEST_INDEL_WINDOW = 3, 30
+USUAL_INDEL_WINDOW = RESISTANCE["indel_window"].default
+WIDEST_INDEL_WINDOW = 30
 
 _SUMMARY = {
     "resistant": int, "mixed": int, "wild_type": int, "unread": int, "total": int, "count": int, "covered": int,
@@ -50,7 +52,7 @@ class ResistanceAnswer:
     def __init__(self, snapshot: Snapshot, question: ResistanceQuestion) -> None:
         check_period(question.by)
         if not 0 <= question.indel_window <= WIDEST_INDEL_WINDOW:
-            raise UsageError(f"--indel-window must lie between 0 and {WIDEST_INDEL_WINDOW} codons")
+            raise UsageError(f"`indel_window=` must lie between 0 and {WIDEST_INDEL_WINDOW} codons")
         self.question, self.version = question, snapshot.version
         self.catalogs = find_catalogs(snapshot.store, question.catalogs)
         if not self.catalogs:
@@ -79,8 +81,8 @@ class ResistanceAnswer:
             self.notes += self._set_aside(verdicts_of(cohort.as_stored()))
         if question.selection.include_mixed and cohort.loaded("has_reads").any():
             self.notes.append(
-                "--include-mixed counts every minority that was called, but a site is read from depth "
-                f"{self.min_depth:,}, where a rare one may be missed. A lower --min-fraction raises that depth."
+                "`include_mixed=True` counts every minority that was called, but a site is read from depth "
+                f"{self.min_depth:,}, where a rare one may be missed. A lower `min_fraction=` raises that depth."
             )
         if not snapshot.is_newest:
             self.notes.append("The catalogues are today's: they are no part of a version.")
@@ -146,7 +148,7 @@ class ResistanceAnswer:
         listed = some_of(sorted(f"{names[member]} ({', '.join(own)})" for member, own in lost.items()), 10)
         return [
             f"Not counted: listed mutations at a depth under {self.min_depth:,}, in {samples(len(lost))}: {listed}. "
-            f"To count them, give --min-depth {self._cohort.snapshot.settings.min_depth}."
+            f"To count them, give `min_depth={self._cohort.snapshot.settings.min_depth}`."
         ]
 
     def _partly_read(self) -> list[str]:

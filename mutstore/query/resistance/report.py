@@ -10,6 +10,7 @@ from mutstore.charts.resistance import resistance_chart, status_chart
 from mutstore.formats.finished import finished_file
 from mutstore.formats.table import Table
 from mutstore.query.resistance.answer import CAUTION, ResistanceAnswer
+from mutstore.wording import for_reader
 
 if TYPE_CHECKING:
     import altair
@@ -110,7 +111,7 @@ def write_report(answer: ResistanceAnswer, path: Path) -> None:
     page = template.render(
         parts=parts,
         caution=CAUTION,
-        notes=overall.notes[1:],
+        notes=[for_reader(note) for note in overall.notes[1:]],
         by=question.by,
         fields=answer.fields,
         groups=answer.group_columns,

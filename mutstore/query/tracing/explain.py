@@ -119,7 +119,7 @@ def _pooled_notes(annotation: Annotation, seen: Seen) -> list[str]:
     site = seen.site
     return [
         f"In {samples(count)}, {AminoAcid(site.protein, site.codon, Kind.MUT, residue).name(annotation)} reaches "
-        "--min-fraction only when its codons are added up, as frequency does."
+        "`min_fraction=` only when its codons are added up, as frequency does."
         for residue, count in sorted(seen.pooled.items())
     ]
 

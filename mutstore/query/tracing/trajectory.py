@@ -82,7 +82,7 @@ class TrajectoryQuestion:
         if len(chosen.names) > MOST_SAMPLES:
             raise UsageError(
                 f"a trajectory follows up to {MOST_SAMPLES:,} samples, and {len(chosen.names):,} are chosen. "
-                "Choose one patient's or site's with --where, or use: mutstore frequency --by month"
+                """Choose one patient's or site's with `where=`, or use: `db.frequency(by="month")`"""
             )
         fields, points = [], []
         notes: list[str] = []
@@ -112,7 +112,7 @@ class TrajectoryQuestion:
 
     def _named(self, snapshot: Snapshot) -> list[Subject]:
         if sum(map(bool, (self.texts, self.scope.region, self.scope.protein))) > 1:
-            raise UsageError("give only one of mutations by name, --region and --gene")
+            raise UsageError("give only one of mutations by name, `region=` and `gene=`")
         subjects = {subject_named(snapshot, text): text for text in self.texts}
         for subject, text in subjects.items():
             if self.scope.amino_acids and not isinstance(subject, AminoAcid):
@@ -167,7 +167,7 @@ def _check_size(mutations: int, sample_count: int) -> None:
     if mutations * sample_count > MOST_ROWS:
         raise UsageError(
             f"{mutations:,} mutations or more in {samples(sample_count)} make over {MOST_ROWS:,} rows. "
-            "Choose fewer samples, name mutations, or narrow them with --gene, --region or --min-fraction"
+            "Choose fewer samples, name mutations, or narrow them with `gene=`, `region=` or `min_fraction=`"
         )
 
 
@@ -180,7 +180,7 @@ def _ordered(
     rank: dict[str, int] = {}
     if field == "date":
         lacking = sum(point.date == UNDATED for point in points)
-        notes = [f"Placed last, by name, for having no date: {samples(lacking)}. See --order-by."] * bool(lacking)
+        notes = [f"Placed last, by name, for having no date: {samples(lacking)}. See `order_by=`."] * bool(lacking)
     else:
         values = [
             own.get(field, p.sample if field == "sample" else None) for p, own in zip(points, fields, strict=True)

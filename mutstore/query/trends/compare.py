@@ -78,7 +78,7 @@ def sides_of(
     sides = [side and _side(everyone, side, notes) for side in (a, b)]
     given = [side for side in sides if side]
     if not given:
-        raise UsageError("say what to compare: --a QUERY, or a period with --a-from and --a-to. B is then the rest")
+        raise UsageError("say what to compare: `a=QUERY`, or a period with `a_from=` and `a_to=`. B is then the rest")
     first, second = (side or _Side(given[0].outside, given[0].inside, "the rest") for side in sides)
     masks = _apart(first, second, notes)
     names, unfiltered = everyone.names(), replace(selection, where=None)
@@ -105,7 +105,7 @@ def _apart(a: _Side, b: _Side, notes: list[str]) -> list[Mask]:
     both = a.inside & b.inside
     only_a, only_b = a.inside & ~both, b.inside & ~both
     if not only_a.any() and not only_b.any():
-        raise UsageError("A and B are the same samples. Leave out --b to compare A with the rest")
+        raise UsageError("A and B are the same samples. Leave out `b=` to compare A with the rest")
     if vague := int(np.count_nonzero(~a.inside & ~b.inside & ~(a.outside & b.outside))):
         notes.append(f"Also left out, as not dated precisely enough for either side: {samples(vague)}.")
     if not only_a.any():

@@ -56,7 +56,7 @@ def rising(
     if len(cohort.periods) < FEWEST_PERIODS:
         note = (
             f"Nothing was tested: growth needs samples in {FEWEST_PERIODS} periods, and these lie in "
-            f"{len(cohort.periods)}. Widen the window, shorten --by, or use mutstore compare."
+            f"{len(cohort.periods)}. Widen the window, shorten `by=`, or use mutstore compare."
         )
         return Growth(COLUMNS, [], [*timeline.notes, note], cohort.snapshot.version)
     found = _scan(timeline, scope, min_count, fdr, falling)

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.genome.dates import FIRST_YEAR, UNDATED
+from mutstore.options import PERIODS
 from mutstore.query.cohort import Cohort
-from mutstore.query.selection import PERIODS, Selection, samples
+from mutstore.query.selection import Selection, samples
 from mutstore.store.snapshot import Snapshot
 
 FEWEST_PERIODS = 3
@@ -44,7 +45,7 @@ def day_of(number: float) -> date:
 
 def timeline_of(snapshot: Snapshot, selection: Selection, by: str | None, weeks: int | None) -> Timeline:
     if weeks is not None and weeks < 1:
-        raise UsageError("--weeks must be 1 or more")
+        raise UsageError("`weeks=` must be 1 or more")
     everyone = Cohort(snapshot, replace(selection, one_per=None))
     ledger = everyone.index.ledger
     of_dates = np.bincount(everyone.date_numbers, minlength=len(ledger.dates)) * ~ledger.undated
@@ -84,11 +85,13 @@ def _date_notes(cohort: Cohort, by: str, of_dates: NDArray[np.int64]) -> list[st
     notes = [f"From {day_of(first)} to {day_of(last)}, by {by}."]
     for longer in ("month", "year") if by in ("day", "week") else ("year",) if by == "month" else ():
         if more := int(of_dates[(ledger.periods(longer).numbers >= 0) & (ledger.periods(by).numbers < 0)].sum()):
-            notes.append(f"--by {longer} would keep {samples(more)} more.")
+            notes.append(f'`by="{longer}"` would keep {samples(more)} more.')
         # Archives often write an unknown day or month as 01.
         opens = [own.first.day == 1 and (longer == "month" or own.first.month == 1) for own in ledger.dates]
         padded = np.count_nonzero(np.array(opens)[cohort.date_numbers])
         if padded > _MANY_PADDED * len(cohort) and last - first > (62 if longer == "month" else 731):
             share = f"{padded / len(cohort):.0%} of samples"
-            notes.append(f"{share} are dated to a {longer}'s first day. If that stands for unknown, use --by {longer}.")
+            notes.append(
+                f'{share} are dated to a {longer}\'s first day. If that stands for unknown, use `by="{longer}"`.'
+            )
     return notes

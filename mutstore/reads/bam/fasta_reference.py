@@ -18,7 +18,7 @@ class _FastaReference(Reference):
 
     def unknown_contig(self, name: str, length: int | None = None) -> str:
         lack = f"{self._path} has no contig {name}" if self._path else "a CRAM cannot be read without its reference"
-        return f"{lack}. Give --reference the FASTA that the reads were aligned to"
+        return f"{lack}. Give `reference=` the FASTA that the reads were aligned to"
 
 
 @contextmanager

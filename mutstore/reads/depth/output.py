@@ -27,7 +27,7 @@ Work = Task | Piece
 def chosen_format(form: str | None, path: Path | None) -> str:
     form = form or format_of(path, FORMATS) or "tsv"
     if form not in FORMATS:
-        raise UsageError(f"--format must be one of {', '.join(FORMATS)}")
+        raise UsageError(f"`format=` must be one of {', '.join(FORMATS)}")
     return form
 
 

@@ -32,11 +32,11 @@ class Shape:
     def of(type: str | None, window: int | None, zeros: bool) -> "Shape":
         type = type or ("bases" if window is None else "windows")
         if type not in TYPES:
-            raise UsageError(f"--type must be one of {', '.join(TYPES)}")
+            raise UsageError(f"`type=` must be one of {', '.join(TYPES)}")
         if (type == "windows") != (window is not None):
-            raise UsageError("--type windows and --window SIZE go together")
+            raise UsageError('`type="windows"` and `window=SIZE` go together')
         if window is not None and not 1 <= window < END:
-            raise UsageError(f"--window must lie between 1 and {END - 1:,}")
+            raise UsageError(f"`window=` must lie between 1 and {END - 1:,}")
         return Shape(type, window, zeros)
 
     def columns(self, tracks: Sequence[str]) -> dict[str, type]:

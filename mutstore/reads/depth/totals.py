@@ -18,7 +18,7 @@ _CELLS_AT_ONCE = 1 << 17
 def parse_thresholds(text: str) -> list[int]:
     words = [word.strip() for word in text.split(",")]
     if not all(word.isdecimal() and len(word) <= len(str(END)) and int(word) < END for word in words):
-        raise UsageError(f"cannot read --thresholds {text}. Give depths with commas between, as in 10,100")
+        raise UsageError(f'cannot read `thresholds="{text}"`. Give depths with commas between, as in 10,100')
     return [int(word) for word in words]
 
 

@@ -180,7 +180,7 @@ cdef class Parser:
                 used, other = ("illumina", "sanger") if shift else ("sanger", "illumina")
                 self.refuse(
                     f"the quality score {score} is outside 0 to {HIGHEST_BYTE - self.zero}, the range of the {used} "
-                    f"encoding. If the file is in the {other} encoding, give --quality-encoding {other}"
+                    f"encoding. If the file is in the {other} encoding, give `quality_encoding=\"{other}\"`"
                 )
         self.lowest, self.highest = lowest, highest
         self.read = <Head*>(<uint8_t*>self.read + size_of(self.read))

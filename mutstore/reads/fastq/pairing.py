@@ -164,5 +164,5 @@ def _encoding_doubts(files: Sequence[RawFile], rules: PairingRules, summaries: l
         ):
             yield (
                 f"{files[number].path}: all qualities are from {lowest - 33} to {highest - 33}, as when Phred+64 is "
-                "read as Phred+33. If it is Phred+64, give --quality-encoding illumina"
+                'read as Phred+33. If it is Phred+64, give `quality_encoding="illumina"`'
             )

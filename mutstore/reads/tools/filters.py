@@ -55,7 +55,7 @@ def _well_formed(lengths: NDArray[np.int64], batch: Batch) -> Batch:
 
 def removal_note(removed: int, kept: int) -> str:
     note = f"The well-formed filter removed {removed:,} of {removed + kept:,} reads."
-    return note + " Do they lack a read group (an RG tag)? A walk takes them with --no-wellformed." * (
+    return note + " Do they lack a read group (an RG tag)? A walk takes them with `well_formed=False`." * (
         removed > 0 and not kept
     )
 

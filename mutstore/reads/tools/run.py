@@ -36,7 +36,7 @@ def new_run(
     workers: int | None = None, split_size: int = SLICE_SIZE, progress: Progress = SILENT, engine: str | None = None
 ) -> Iterator[Run]:
     if not 0 < split_size <= LARGEST_SPLIT:
-        raise UsageError(f"--split-size must be from 1 to {LARGEST_SPLIT:,} bytes")
+        raise UsageError(f"`split_size=` must be from 1 to {LARGEST_SPLIT:,} bytes")
     with (
         working_folder() as scratch,
         ExitStack() as stack,

@@ -34,7 +34,7 @@ def checked_form(
 ) -> str:
     """The format to write. Call it before any work, to refuse an output that cannot or must not be written."""
     if str(path) == "-":
-        raise UsageError("to write reads to standard output, give -o /dev/stdout and a --format")
+        raise UsageError("to write reads to standard output, give -o /dev/stdout and a `format=`")
     named = next((own for ending, own in _ENDINGS.items() if path.name.lower().endswith(ending)), None)
     form = form.lower() if form else named
     if form not in FORMS:
@@ -42,7 +42,7 @@ def checked_form(
     if named not in (None, form):
         raise UsageError(f"{path} is named as {named}, but the format asked for is {form}")
     if form == "cram" and reference is None:
-        raise UsageError("CRAM cannot be written without --reference, the FASTA that the reads were aligned to")
+        raise UsageError("CRAM cannot be written without `reference=`, the FASTA that the reads were aligned to")
     check_folder(path)
     for own in [*inputs, *filter(None, [reference])]:
         if own.resolve().is_relative_to(path.resolve()) or path.resolve().is_relative_to(own.resolve()):

@@ -26,7 +26,7 @@ def create_keyspace(address: CassandraAddress, replication: int | None, progress
         elif replication and replication != (copies := _copies_in(client, keyspace.replication_strategy)):
             raise StoreError(
                 f"the keyspace of {address} exists with replication {copies}, not {replication}. "
-                "Leave out --replication, or change it with ALTER KEYSPACE and then repair"
+                "Leave out `replication=`, or change it with ALTER KEYSPACE and then repair"
             )
         client.use_keyspace()
         if keyspace is None or not keyspace.tables or not _is_finished(client):
@@ -68,7 +68,7 @@ def _create(client: Client, keyspace: str, replication: int | None) -> None:
     nodes = sum(host.datacenter == datacenter for host in client.cluster.metadata.all_hosts())
     copies = replication or min(nodes, 3)
     if not 0 < copies <= nodes:
-        raise StoreError(f"--replication {copies} needs that many nodes, and the datacenter {datacenter} has {nodes}")
+        raise StoreError(f"`replication={copies}` needs that many nodes, and the datacenter {datacenter} has {nodes}")
     options = client.session.encoder.cql_encode_all_types({"class": "NetworkTopologyStrategy", datacenter: str(copies)})
     _change_schema(client, f'CREATE KEYSPACE IF NOT EXISTS "{keyspace}" WITH replication = {options}')
 

@@ -63,7 +63,7 @@ class CassandraStore(PickledAsAddress):
         keyspace = self.client.cluster.metadata.keyspaces.get(address.keyspace)
         if keyspace is None or "settings" not in keyspace.tables:
             self.close()
-            raise StoreError(f"there is no store at {address}. Create one with: mutstore init --reference FASTA")
+            raise StoreError(f"there is no store at {address}. Create one with: `mutstore.init(reference=FASTA)`")
         self.client.use_keyspace()
 
     def close(self) -> None:

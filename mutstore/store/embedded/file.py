@@ -33,7 +33,7 @@ class StoreFile:
         self.path, self._checks_pages = path, checks_pages
         self._opened: dict[int, _Opened] = {}
         if not path.is_file():
-            raise StoreError(f"there is no store at {path}. Create one with: mutstore init --reference FASTA")
+            raise StoreError(f"there is no store at {path}. Create one with: `mutstore.init(reference=FASTA)`")
         if not os.access(path, os.R_OK):
             raise StoreError(f"{path} is not yours to read. Its owner can share it with a group")
         with reporting(path):

@@ -61,7 +61,7 @@ def parse_pipe(command: str, every_sample: bool) -> Pipe:
     if every_sample:
         if not any(BY_NAME[name].narrows for segment in pipe.segments for name, _ in segment.options):
             raise UsageError(
-                "--all-samples needs an option that narrows the result, such as -r, -t, -i, -e, -v, -g or -q. "
+                "`all_samples=True` needs an option that narrows the result, such as -r, -t, -i, -e, -v, -g or -q. "
                 "To get every file whole, use: mutstore files download-all"
             )
         return pipe.without("samples")
@@ -81,7 +81,7 @@ def check_contigs(pipe: Pipe, contigs: Collection[str]) -> None:
         if named and not any(contig in known for contig in named):
             raise UsageError(
                 f"no file with the selected samples has a contig that -r names in segment {segment.number}: "
-                f"{some_of(named)}. List the contigs with: mutstore dimensions show --unique-scaffolds"
+                f"{some_of(named)}. List the contigs with: `db.file_contigs()`"
             )
 
 
@@ -126,7 +126,7 @@ def _refuse(offences: list[tuple[int, Offence]]) -> None:
     if names:
         lines.append(
             f"Do not provide sample names after -s ({'; '.join(names)}). "
-            "Give them with --samples, --samples-file or --tsv-filter, and leave -s bare"
+            "Give them with `samples=`, `samples_file=` or `tsv_filter=`, and leave -s bare"
         )
     if lines:
         raise UsageError("\n".join(lines))

@@ -103,7 +103,7 @@ OPTIONS = [
     Option("no-header", "H", refusal=_OUTPUT),
     Option("regions-file", "R", str, refusal=f"{_READS_FILE}. List the regions after -r"),
     Option("targets-file", "T", str, refusal=f"{_READS_FILE}. List the targets after -t"),
-    Option("samples-file", "S", str, refusal=f"{_READS_FILE}. Use --samples-file, outside the command"),
+    Option("samples-file", "S", str, refusal=f"{_READS_FILE}. Use `samples_file=`, outside the command"),
     Option("header-only", "h", refusal="to see a header, use: mutstore files stream NAME"),
     Option("apply-filters", "f", str, refusal="use an expression, such as -i 'FILTER=\"PASS\"'"),
 ]
