@@ -4,13 +4,13 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # importing `typing` would slow every start of the command line
 if TYPE_CHECKING:
-    from mutstore.api.coverage import coverage
     from mutstore.api.database import Database, init, open
     from mutstore.api.reads import Reads, open_reads
     from mutstore.api.upkeep import copy
     from mutstore.errors import InputError, MutstoreError, StoreError, UsageError
     from mutstore.formats.table import Table
     from mutstore.loaders.report import LoadError, LoadReport
+    from mutstore.reads.depth.coverage_query import coverage
     from mutstore.reads.tools.read import Read
     from mutstore.reads.tools.walking import ReadWalker
     from mutstore.sql_tables.session import sql
@@ -25,7 +25,7 @@ _HOMES = {
     "formats.table": ("Table",),
     "loaders.report": ("LoadError", "LoadReport"),
     "api.database": ("Database", "init", "open"),
-    "api.coverage": ("coverage",),
+    "reads.depth.coverage_query": ("coverage",),
     "api.reads": ("Reads", "open_reads"),
     "sql_tables.session": ("sql",),
     "api.upkeep": ("copy",),

@@ -43,9 +43,9 @@ _RETURNED = ["api.reads:Groups", "loaders.report:Rejection", "query.tracks:Track
 # Where each **options that is not a TypedDict ends up.
 _PASSED_TO = {
     "Database.load": "loaders.contract:LoadOptions",
-    "Reads.coverage": "api.coverage:Coverage",
+    "Reads.coverage": "reads.depth.coverage_query:CoverageQuery",
     "Reads.mark_duplicates": "reads.tools.duplicates.marking:DuplicateRules",
-    "coverage": "api.coverage:Coverage",
+    "coverage": "reads.depth.coverage_query:CoverageQuery",
     "sql": "sql_tables.session:Session",
 }
 

@@ -6,15 +6,13 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+from mutstore.api.base import FilePath, Names, annotated, name_list, path_of
 from mutstore.api.files import Files
 from mutstore.api.history import History
-from mutstore.api.jobs import Jobs
 from mutstore.api.lineages import LineageFiles
-from mutstore.api.open_store import FilePath, Names, annotated, listed, path_of
+from mutstore.api.questions import Tracing, Trends
 from mutstore.api.resistance import Resistance
-from mutstore.api.sample_tables import SampleTables
-from mutstore.api.tracing import Tracing
-from mutstore.api.trends import Trends
+from mutstore.api.subsets import Jobs, SampleTables
 from mutstore.api.upkeep import Upkeep
 from mutstore.charts.drawing import check_chart_path, save_chart
 from mutstore.charts.frequency import frequency_chart
@@ -130,7 +128,7 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
         snapshot, selection = self._asked(**options)
         if plot:
             check_chart_path(Path(plot))
-        table = frequency(snapshot, listed(*mutations), selection, by, listed(group_by))
+        table = frequency(snapshot, name_list(*mutations), selection, by, name_list(group_by))
         if plot:
             save_chart(frequency_chart(table, by), Path(plot))
         return table
@@ -170,7 +168,7 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
         scope = self._scope(snapshot, region, gene, amino_acids)
         if not 0 <= min_frequency <= 1:
             raise UsageError("`min_frequency=` must lie between 0 and 1, such as 0.05 for 5%")
-        return Cohort(snapshot, selection, None, listed(group_by)), scope
+        return Cohort(snapshot, selection, None, name_list(group_by)), scope
 
     def depth(
         self,
@@ -190,14 +188,14 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
         span = parse_region(self._with_reference().reference, region)
         snapshot, selection = self._asked(**options)
         depths = None if thresholds is None else list(thresholds)
-        question = DepthQuestion(span, listed(samples), selection, type, window, depths, by)
+        question = DepthQuestion(span, name_list(samples), selection, type, window, depths, by)
         return question.answer(snapshot, path_of(plot), self._progress)
 
     def samples(self, *, by: str | None = None, group_by: Names = None, **options: Unpack[QueryOptions]) -> Table:
         """The samples with their dates and metadata; or, by period or group, how many there are."""
         snapshot, selection = self._asked(**options)
-        if by or listed(group_by):
-            return samples.sample_counts(Cohort(snapshot, selection, by, listed(group_by)))
+        if by or name_list(group_by):
+            return samples.sample_counts(Cohort(snapshot, selection, by, name_list(group_by)))
         return samples.samples(snapshot, selection)
 
     def show(self, sample: str, *, as_of: int | None = None) -> dict[str, Any]:

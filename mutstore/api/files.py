@@ -1,17 +1,45 @@
 """The stored files, as `Database` offers them."""
 
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from mutstore.api.open_store import FilePath
-from mutstore.api.warning import WarningStore
+from mutstore.api.base import FilePath, OpenStore
+from mutstore.engine.progress import SILENT
 from mutstore.errors import MutstoreError, UsageError
 from mutstore.files.versions import FileVersion, listed_versions
 from mutstore.formats.table import Table
 
 if TYPE_CHECKING:
+    from mutstore.files.holding import FileWarnings
+if TYPE_CHECKING:
     from mutstore.subset.plan import Dimensions
+
+
+# JOINED: How `Database` tells of withdrawn samples in files and results.
+
+
+class WarningStore(OpenStore):
+    _last_warnings: "FileWarnings | None" = None
+
+    def _file_warnings(self) -> "FileWarnings":
+        from mutstore.files.holding import FileWarnings
+
+        snapshot, last = self._snapshot(), self._last_warnings
+        if not (last and last.is_for(snapshot)):
+            last = self._last_warnings = FileWarnings(snapshot)
+        return last
+
+    def _tell(self, notes: list[str]) -> None:
+        """These methods return no notes, so a Python caller gets a warning of what it must not miss."""
+        from mutstore.subset.leaving_out import is_about_withdrawal
+
+        for note in notes:
+            if self._progress is SILENT and is_about_withdrawal(note):
+                warnings.warn(note.removeprefix("Warning: "), stacklevel=3)
+            self._progress.say(note)
+
 
 _FILE_COLUMNS = {"name": str, "version": int, "size": int, "added": str, "sha256": str}
 _DIMENSIONS_COLUMNS = {
@@ -26,7 +54,9 @@ class Files(WarningStore):
         from mutstore.files.uploading import upload
 
         files, notes = upload(self._store, list(map(Path, paths)), self._progress)
-        return _table(files, [*notes, *self._file_warnings().of_files([file for file in files if file.dimensions])])
+        return _file_table(
+            files, [*notes, *self._file_warnings().of_files([file for file in files if file.dimensions])]
+        )
 
     def files(
         self, prefix: str | None = None, *, results: bool = False, removed: bool = False, versions: bool = False
@@ -36,7 +66,7 @@ class Files(WarningStore):
 
         listed = restorable(self._store) if removed else listed_versions(self._store)
         named = (own for name, own in listed.items() if name.startswith(prefix or ""))
-        return _table(
+        return _file_table(
             file for own in named for file in (own if versions else own[-1:]) if results or not file.is_result
         )
 
@@ -78,12 +108,12 @@ class Files(WarningStore):
         files = remove(self._store, names, dry_run)
         if not dry_run:
             expire(self._store)  # a store on which no worker ever runs must free its space too
-        return _table(files)
+        return _file_table(files)
 
     def restore_files(self, *names: str) -> Table:
         from mutstore.files.listing import restore
 
-        return _table(restore(self._store, names))
+        return _file_table(restore(self._store, names))
 
     def dimensions(self, name: str | None = None, *, names_limit: int = 20) -> Table:
         """What each source VCF holds, or one. The lists of contigs and samples end in "..." past `names_limit`."""
@@ -128,7 +158,7 @@ class Files(WarningStore):
         return [(files[0], read_dimensions(self._store, files)[0])]
 
 
-def _table(files: Iterable[FileVersion], notes: Iterable[str] = ()) -> Table:
+def _file_table(files: Iterable[FileVersion], notes: Iterable[str] = ()) -> Table:
     rows = [(*file[:2], file.content.size, _time(file), file.content.sha256) for file in files]
     return Table(_FILE_COLUMNS, rows, list(notes))
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import chain
 from typing import Unpack
 
-from mutstore.api.open_store import FilePath, Names, OpenStore, listed, path_of
+from mutstore.api.base import FilePath, Names, OpenStore, name_list, path_of
 from mutstore.engine.pool import Engine
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
@@ -37,10 +37,10 @@ class History(OpenStore):
         old, new = snapshot.at(before), snapshot.at(after)
         if before > after:
             raise UsageError(f"name the earlier version first: diff {after} {before}")
-        if texts := listed(*mutations):
+        if texts := name_list(*mutations):
             self._with_reference()
-            return figure_diff(old, new, texts, selection, by, listed(group_by))
-        if by or listed(group_by):
+            return figure_diff(old, new, texts, selection, by, name_list(group_by))
+        if by or name_list(group_by):
             raise UsageError("`by=` and `group_by=` divide a mutation's figures. Name one after the two versions")
         return sample_diff(old, new, selection)
 
@@ -71,7 +71,7 @@ class History(OpenStore):
             date=None if date is None else str(date),
         )
         _check_text(*map(str, chain(*(set or {}).items())))
-        edit, reason = edit_of(set or {}, listed(unset), options), _reason(reason)
+        edit, reason = edit_of(set or {}, name_list(unset), options), _reason(reason)
         names = self._choice(samples, where, optional=edit is None)
         with Engine(workers) as engine, begin(self._store, self._settings, self._progress) as write:
             return revise(write, names, where, edit, options, reason, engine)
@@ -92,7 +92,7 @@ class History(OpenStore):
         from mutstore.admin.withdraw import reinstate
         from mutstore.store.writing import begin
 
-        names, reason = listed(*samples), _reason(reason)
+        names, reason = name_list(*samples), _reason(reason)
         _check_text(*names)
         if not names:
             raise UsageError("name the samples to reinstate")
@@ -103,7 +103,7 @@ class History(OpenStore):
         """Erases samples from every version, for good and without asking. Returns the notes."""
         from mutstore.admin.purge.samples import preview, purge
 
-        names, reason = list(dict.fromkeys(listed(*samples))), _reason(reason)
+        names, reason = list(dict.fromkeys(name_list(*samples))), _reason(reason)
         _check_text(*names)
         if not names:
             raise UsageError("name the samples to purge")
@@ -111,7 +111,7 @@ class History(OpenStore):
 
     def _choice(self, samples: tuple[Names, ...], where: str | None, optional: bool = False) -> list[str]:
         self._asked(where=where)
-        names = listed(*samples)
+        names = name_list(*samples)
         _check_text(*names, where or "")
         # A list that happens to be empty must not come to mean every sample.
         if not names and (samples or (where is None and not optional)):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mutstore.api.open_store import FilePath, OpenStore
+from mutstore.api.base import FilePath, OpenStore
 from mutstore.errors import UsageError
 from mutstore.formats.lineages import LONGEST_NAME, read_lineages
 from mutstore.formats.table import Table

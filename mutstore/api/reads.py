@@ -39,12 +39,12 @@ def open_reads(
     """The reads of SAM, BAM or CRAM files or ADAM Parquet. `intervals` holds regions and names of BED files."""
     if workers is not None and workers < 1:
         raise UsageError("workers must be at least 1")
-    inputs = [Path(path) for some in paths for path in listed(some)]
-    regions = None if intervals is None else listed(intervals)
-    return Reads(_Source(inputs, Path(reference) if reference else None, regions, workers, engine, split_size), ())
+    inputs = [Path(path) for some in paths for path in path_list(some)]
+    regions = None if intervals is None else path_list(intervals)
+    return Reads(_ReadsInput(inputs, Path(reference) if reference else None, regions, workers, engine, split_size), ())
 
 
-class _Source(NamedTuple):
+class _ReadsInput(NamedTuple):
     paths: list[Path]
     reference: Path | None
     intervals: list[FilePath] | None
@@ -62,7 +62,7 @@ class _Step(NamedTuple):
 class Reads:
     """Made by `open_reads`. Each method gives new reads and reads nothing, or runs the whole chain as one job."""
 
-    def __init__(self, source: _Source, steps: tuple[_Step, ...]) -> None:
+    def __init__(self, source: _ReadsInput, steps: tuple[_Step, ...]) -> None:
         self._source, self._steps = source, steps
         self.notes: list[str] = []  # of the last job
 
@@ -138,7 +138,7 @@ class Reads:
 
     def coverage(self, **options: Any) -> "Table":
         """As `mutstore.coverage`."""
-        from mutstore.api.coverage import coverage
+        from mutstore.reads.depth.coverage_query import coverage
 
         return coverage(self, **{"workers": self._source.workers, "engine": self._source.engine} | options)
 
@@ -148,7 +148,7 @@ class Reads:
 
         walker = walker() if isinstance(walker, type) else walker
         with self._job() as stage:
-            return walk(stage, walker, self._source.reference, [Path(own) for own in listed(features)], well_formed)
+            return walk(stage, walker, self._source.reference, [Path(own) for own in path_list(features)], well_formed)
 
     def __repr__(self) -> str:
         return f"<Reads of {', '.join(map(str, self._source.paths))}>"
@@ -195,7 +195,7 @@ class Groups:
             yield from grouping.groups(stage, self._key)
 
 
-def listed(some: Files) -> list[FilePath]:
+def path_list(some: Files) -> list[FilePath]:
     return [some] if isinstance(some, str | PathLike) else list(some)
 
 

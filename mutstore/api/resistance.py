@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Unpack
 
-from mutstore.api.open_store import FilePath, Names, OpenStore, listed
+from mutstore.api.base import FilePath, Names, OpenStore, name_list
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.formats.catalog import read_catalog
 from mutstore.formats.finished import check_folder
@@ -76,7 +76,7 @@ class Resistance(OpenStore):
 
         self._with_reference()
         snapshot, selection = self._asked(**options)
-        question = ResistanceQuestion(listed(catalog), selection, by, listed(group_by), indel_window)
+        question = ResistanceQuestion(name_list(catalog), selection, by, name_list(group_by), indel_window)
         if report:
             if Path(report).suffix.lower() not in (".html", ".htm"):
                 raise UsageError("`report=` needs a file name that ends in .html")

@@ -1,6 +1,6 @@
 """Checking a store, and copying one."""
 
-from mutstore.api.open_store import FilePath, OpenStore, path_of
+from mutstore.api.base import FilePath, OpenStore, path_of
 from mutstore.engine.progress import SILENT
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table

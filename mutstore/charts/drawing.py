@@ -37,18 +37,18 @@ def save_chart(chart: "altair.TopLevelMixin", path: Path) -> None:
     # A page gets the drawing and no script, so it opens offline and no name in it can run.
     head = b'<!doctype html><meta charset="utf-8"><title>mutstore</title>' * (form == "html")
     with finished_file(path) as draft:
-        draft.write_bytes(head + drawing(chart, "svg" if form == "html" else form))
+        draft.write_bytes(head + render_chart(chart, "svg" if form == "html" else form))
 
 
-def drawing(chart: "altair.TopLevelMixin", form: str) -> bytes:
+def render_chart(chart: "altair.TopLevelMixin", form: str) -> bytes:
     """As svg, png or pdf. Every chart is drawn here, so that any text is safe in it."""
     import altair as alt
 
     with alt.data_transformers.disable_max_rows():
-        return picture_of(_drawable(chart.to_dict()), form)
+        return render_spec(_drawable(chart.to_dict()), form)
 
 
-def picture_of(spec: dict[str, Any], form: str) -> bytes:
+def render_spec(spec: dict[str, Any], form: str) -> bytes:
     import altair as alt
     import vl_convert
 
@@ -74,7 +74,7 @@ def _drawable(value: Any, key: str = "") -> Any:
 
 
 @contextmanager
-def unchecked() -> Iterator[None]:
+def without_validation() -> Iterator[None]:
     """altair's switches hold for the whole process, so one thread at a time builds a chart."""
     import altair as alt
     from altair.utils.schemapi import debug_mode

@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mutstore.charts.common import COLOURS, MOST_LINES, blank_chart, colours
+from mutstore.charts.common import COLOURS, MOST_LINES, blank_chart, colours, time_axis
 from mutstore.charts.heat_map import FEW_COVERED, heat_map_of
-from mutstore.charts.series import Point, Series
-from mutstore.charts.time_axis import time_axis
+from mutstore.charts.series import ChartPoint, FrequencySeries
 from mutstore.formats.table import Table
 from mutstore.query.selection import next_period, period_start
 
@@ -21,7 +20,7 @@ _LINES_KEY = (
 
 def frequency_chart(table: Table, by: str | None) -> "altair.TopLevelMixin":
     """Dots or, by period, lines, with a panel for each mutation if there are groups. Too many lines make a heat map."""
-    series = Series(table)
+    series = FrequencySeries(table)
     if not any(series.covered.values()):
         return blank_chart(series.title(), "No sample was read there in these dates.")
     if by is None:
@@ -31,7 +30,7 @@ def frequency_chart(table: Table, by: str | None) -> "altair.TopLevelMixin":
     return _lines(series, by)
 
 
-def _dots(series: Series) -> "altair.TopLevelMixin":
+def _dots(series: FrequencySeries) -> "altair.TopLevelMixin":
     import altair as alt
 
     shown, left_out = series.best(MOST_DOTS, series.covered, "with the most covered samples")
@@ -52,7 +51,7 @@ def _dots(series: Series) -> "altair.TopLevelMixin":
     return alt.layer(*layers, data=alt.NamedData("points"), datasets={"points": points}, title=title, width=640)
 
 
-def _lines(series: Series, by: str) -> "altair.TopLevelMixin":
+def _lines(series: FrequencySeries, by: str) -> "altair.TopLevelMixin":
     """A period in which nobody was read is a gap in the line with a cross under it, not a zero."""
     import altair as alt
 
@@ -102,7 +101,7 @@ def _share_axis() -> dict[str, Any]:
     return {"scale": {"domain": [0, 1]}, "axis": {"format": "%"}, "title": "Frequency among covered samples"}
 
 
-def _number_unbroken_runs(points: list[Point], by: str, key: str, least_covered: int) -> None:
+def _number_unbroken_runs(points: list[ChartPoint], by: str, key: str, least_covered: int) -> None:
     run, expected = 0, None
     for point in points:
         run += (point["row"], point["period"]) != expected

@@ -3,7 +3,7 @@
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
-from mutstore.charts.series import Key, Series
+from mutstore.charts.series import FrequencySeries, SeriesKey
 from mutstore.formats.table import Table
 from mutstore.query.selection import next_period
 
@@ -22,10 +22,10 @@ _ROW_HEIGHT, _WIDEST = 13, 1500
 
 def heat_map(table: Table, by: str) -> "altair.TopLevelMixin":
     """Of a table from `frequency`: mutations, each in its groups, down, and periods across."""
-    return heat_map_of(Series(table), by)
+    return heat_map_of(FrequencySeries(table), by)
 
 
-def heat_map_of(series: Series, by: str) -> "altair.TopLevelMixin":
+def heat_map_of(series: FrequencySeries, by: str) -> "altair.TopLevelMixin":
     """The grey ground shows where evidence is lacking: wholly if unread, and around a cell of few samples."""
     import altair as alt
 
@@ -103,10 +103,10 @@ def _calendar(periods: list[str], by: str) -> list[str]:
     return list(calendar)
 
 
-def _spreads(series: Series, since: str) -> dict[Key, float]:
+def _spreads(series: FrequencySeries, since: str) -> dict[SeriesKey, float]:
     """The gap between a series' intervals, which a period of few samples cannot open."""
-    highest: dict[Key, float] = {}
-    lowest: dict[Key, float] = {}
+    highest: dict[SeriesKey, float] = {}
+    lowest: dict[SeriesKey, float] = {}
     for key, row in series.rows():
         if row["covered"] and row["period"] >= since:
             highest[key] = max(highest.get(key, 0), row["ci_low"])

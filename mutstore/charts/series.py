@@ -13,21 +13,21 @@ if TYPE_CHECKING:
 
 NUMBERS = {"count": int, "covered": int, "total": int, "frequency": float, "ci_low": float, "ci_high": float}
 
-Key = tuple[str, str]  # a mutation and a group
-Point = dict[str, Any]
+SeriesKey = tuple[str, str]  # a mutation and a group
+ChartPoint = dict[str, Any]
 
 _NO_VALUE = "(no value)"
 _SUBTITLE_WIDTH = 130
 
 
-class Series:
+class FrequencySeries:
     """The table's first column names the mutations, and its other columns of text, `period` aside, the groups."""
 
     def __init__(self, table: Table) -> None:
         self._table = table
         self._subject, *labels = (name for name, kind in table.columns.items() if kind is str)
         self.fields = [name for name in labels if name != "period"]
-        covered, periods = Counter[Key](), set()
+        covered, periods = Counter[SeriesKey](), set()
         for key, row in self.rows():
             covered[key] += row["covered"]
             periods.add(row["period"])
@@ -38,21 +38,21 @@ class Series:
         )
         self.covered = {(n, group): covered[n, group] for n in self.names for group in self.groups}
 
-    def rows(self) -> Iterator[tuple[Key, dict[str, Any]]]:
+    def rows(self) -> Iterator[tuple[SeriesKey, dict[str, Any]]]:
         return (((row[self._subject], group_label(map(row.get, self.fields))), row) for row in self._table)
 
-    def label(self, key: Key) -> str:
+    def label(self, key: SeriesKey) -> str:
         return " \N{MIDDLE DOT} ".join(key) if self.fields else key[0]
 
-    def best(self, most: int, scores: Mapping[Key, float], which: str) -> tuple[list[Key], list[str]]:
+    def best(self, most: int, scores: Mapping[SeriesKey, float], which: str) -> tuple[list[SeriesKey], list[str]]:
         """The series of highest score, in their own order, and a note if others are left out."""
         kept = set(sorted(self.covered, key=lambda key: -scores.get(key, -1))[:most])
         note = f"Of {len(self.covered):,} rows, only the {most:,} {which} are drawn."
         return [key for key in self.covered if key in kept], [note] * (len(kept) < len(self.covered))
 
-    def points(self, keys: Sequence[Key], since: str = "") -> list[Point]:
+    def points(self, keys: Sequence[SeriesKey], since: str = "") -> list[ChartPoint]:
         """Series by series. A field's own name is not used as a key, since Vega reads dots and brackets in those."""
-        found: dict[Key, list[Point]] = {key: [] for key in keys}
+        found: dict[SeriesKey, list[ChartPoint]] = {key: [] for key in keys}
         for key, row in self.rows():
             if key in found and row["period"] >= since:
                 labels = {"name": key[0], "group": key[1], "row": self.label(key), "period": row["period"]}

@@ -4,8 +4,7 @@ import textwrap
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from mutstore.charts.common import blank_chart, colours, subtitle
-from mutstore.charts.time_axis import time_axis
+from mutstore.charts.common import blank_chart, colours, subtitle, time_axis
 from mutstore.query.selection import next_period, period_start
 from mutstore.query.statistics import proportion
 from mutstore.query.trends.compare import Comparison

@@ -3,32 +3,28 @@
 import click
 
 from mutstore.cli import (
-    converting,
+    cassandra,
     coverage,
-    depth,
-    dimensions,
-    duplicates,
+    cql,
+    explorer,
     files,
     history,
-    jobs,
     lineages,
     loading,
-    node,
-    pairing,
-    projects,
     questions,
+    read_tools,
     resistance,
-    serving,
-    shell,
     sql,
     subsets,
-    tokens,
-    tracing,
-    trends,
     upkeep,
-    walking,
 )
-from mutstore.cli.base import store_options
+from mutstore.cli import files as dimensions
+from mutstore.cli import questions as depth
+from mutstore.cli import questions as tracing
+from mutstore.cli import questions as trends
+from mutstore.cli import subsets as jobs
+from mutstore.cli import upkeep as projects
+from mutstore.cli.common_options import store_options
 from mutstore.cli.group import Group
 
 
@@ -51,8 +47,8 @@ section("Create and load", loading.demo, loading.init, loading.load, loading.ann
 section("Count mutations", questions.frequency, questions.mutations, tracing.explain)
 section("Find change", trends.rising, trends.compare, tracing.trajectory)
 section("Drug resistance", resistance.catalog, resistance.resistance)
-section("See what is stored", questions.info, questions.samples, questions.show, questions.export, sql.sql, shell.cql)
-section("Explore in a browser", serving.serve, tokens.token)
+section("See what is stored", questions.info, questions.samples, questions.show, questions.export, sql.sql, cql.cql)
+section("Explore in a browser", explorer.serve, explorer.token)
 section(
     "Correct, and look back",
     history.revise,
@@ -64,5 +60,12 @@ section(
 )
 section("Depth of coverage", coverage.coverage, depth.depth)
 section("VCF subsets", files.files, dimensions.dimensions, subsets.query, jobs.task_history, jobs.worker)
-section("Read tools", walking.count_reads, walking.walk, duplicates.mark_duplicates, converting.convert, pairing.prq)
-section("Look after stores", upkeep.verify, upkeep.copy, node.cassandra, projects.project)
+section(
+    "Read tools",
+    read_tools.count_reads,
+    read_tools.walk,
+    read_tools.mark_duplicates,
+    read_tools.convert,
+    read_tools.prq,
+)
+section("Look after stores", upkeep.verify, upkeep.copy, cassandra.cassandra, projects.project)

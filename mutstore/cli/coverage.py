@@ -7,17 +7,17 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from mutstore.cli.base import (
+from mutstore.cli.common_options import (
     FILE,
     FILE_OR_TEXT,
     OUTPUT_FILE,
     TABLE_FORMATS,
     debug_option,
     engine_option,
-    options,
+    stacked,
     workers_option,
 )
-from mutstore.cli.read_options import size_in_bytes
+from mutstore.cli.read_tools import size_in_bytes
 from mutstore.errors import UsageError
 
 _COUNT = click.IntRange(0, 2**31 - 1)
@@ -56,7 +56,7 @@ def _one_of(*words: str) -> click.Choice[str]:
     return click.Choice(words, case_sensitive=False)
 
 
-_samtools_options = options(
+_samtools_options = stacked(
     click.option("--type", cls=_Samtools, type=_one_of("bases", "blocks", "windows"), help="[default: bases]"),
     click.option("--window", cls=_Samtools, type=int, metavar="SIZE", help="The size of each window."),
     click.option(
@@ -84,7 +84,7 @@ _samtools_options = options(
     click.option("-s", "overlaps_once", cls=_Samtools, is_flag=True, help="Count overlapping mates once."),
     click.option("-d", "-m", "depth_cap", type=int, hidden=True, expose_value=False),
 )
-_mosdepth_options = options(
+_mosdepth_options = stacked(
     click.option(
         "--by", cls=_Mosdepth, type=FILE_OR_TEXT, metavar="SIZE|BED", help="The mean of each window or region."
     ),
@@ -143,7 +143,7 @@ def coverage(
       mutstore coverage sample.bam --window 500 -a --plot depth.png -o windows.parquet
       mutstore coverage sample.bam --preset mosdepth --by targets.bed --thresholds 1,20 -o sample
     """
-    from mutstore.cli.terminal import TerminalProgress, tell
+    from mutstore.cli.terminal import TerminalProgress, print_notes
     from mutstore.engine.progress import SILENT
 
     ctx = click.get_current_context()
@@ -158,19 +158,19 @@ def coverage(
             raise UsageError(f"{option.opts[0]} {other}")
     progress = SILENT if output is None and sys.stdout.isatty() else TerminalProgress()  # a bar would break up the rows
     if preset:
-        from mutstore.api.mosdepth_preset import Mosdepth
+        from mutstore.reads.depth.mosdepth_preset import MosdepthPreset
 
         if len(files) != 1 or output is None:
             raise UsageError("--preset mosdepth takes one file, and -o PREFIX for the files it writes")
-        tell(Mosdepth(files[0], **given).write(output, plot, progress))
+        print_notes(MosdepthPreset(files[0], **given).write(output, plot, progress))
         return
-    from mutstore.api.coverage import Coverage
     from mutstore.formats.lists import read_list
+    from mutstore.reads.depth.coverage_query import CoverageQuery
 
     file_list, form, header = given.pop("file_list", None), given.pop("form", None), given.pop("header", False)
     paths = [*files, *map(Path, read_list(file_list).values() if file_list else ())]
     given |= {name: _combined(value) for name, value in given.items() if name.endswith("_flags")}
-    tell(Coverage(paths, **given).write(form, output, header, plot, progress))
+    print_notes(CoverageQuery(paths, **given).write(form, output, header, plot, progress))
 
 
 def _combined(several: tuple[str, ...]) -> int:

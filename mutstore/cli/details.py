@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mutstore.cli.terminal import emit
+from mutstore.cli.terminal import print_table
 from mutstore.formats.output import format_of, text_output
 from mutstore.formats.table import Table
 
 
-def emit_details(details: dict[str, Any], form: str | None, output: Path | None) -> None:
+def print_details(details: dict[str, Any], form: str | None, output: Path | None) -> None:
     if (form or format_of(output, ("json",))) == "json":
         with text_output(output) as out:
             print(json.dumps(details, indent=2, ensure_ascii=False), file=out)
     else:
-        emit(Table({"field": str, "value": str}, list(_flat(details))), form, output)
+        print_table(Table({"field": str, "value": str}, list(_flat(details))), form, output)
 
 
 def _flat(details: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from mutstore.cli.base import FILE, OUTPUT_FILE
+from mutstore.cli.common_options import FILE, OUTPUT_FILE
 from mutstore.engine.memory import is_lack_of_memory, lack_of_memory
 from mutstore.errors import MutstoreError, UsageError, is_disk_full
 from mutstore.wording import flag, reworded, spelling_with

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from mutstore.cli.asking import flags
-from mutstore.cli.base import FILE, open_store, output_options, store_options, workers_option
+from mutstore.cli.common_options import FILE, open_store, output_options, store_options, workers_option
 from mutstore.cli.loading import sheet_options
+from mutstore.cli.question_flags import flags
 from mutstore.errors import MutstoreError
 from mutstore.options import (
     BY_PERIOD_AND_GROUP,
@@ -34,9 +34,9 @@ def versions(form: str | None, output: Path | None) -> None:
     Example:
       mutstore versions
     """
-    from mutstore.cli.terminal import emit
+    from mutstore.cli.terminal import print_table
 
-    emit(open_store().versions(), form, output)
+    print_table(open_store().versions(), form, output)
 
 
 @click.command()
@@ -56,9 +56,9 @@ def diff(
       mutstore diff 3 5
       mutstore diff 3 5 S:N501Y --by month --where country=Kenya
     """
-    from mutstore.cli.terminal import emit
+    from mutstore.cli.terminal import print_table
 
-    emit(open_store().diff(before, after, mutations, **asked), form, output)
+    print_table(open_store().diff(before, after, mutations, **asked), form, output)
 
 
 diff.params = [option for option in diff.params if option.name != "as_of"]
@@ -85,9 +85,9 @@ def revise(samples: tuple[str, ...], **options: Any) -> None:
       mutstore revise MT969658 --date 2020-03-04 --set country=Kenya
       mutstore revise --metadata corrections.xlsx
     """
-    from mutstore.cli.terminal import tell
+    from mutstore.cli.terminal import print_notes
 
-    tell(open_store().revise(*samples, **options))
+    print_notes(open_store().revise(*samples, **options))
 
 
 @click.command()
@@ -105,9 +105,9 @@ def withdraw(samples: tuple[str, ...], where: str | None, reason: str) -> None:
     Example:
       mutstore withdraw --where run=R42 --reason 'contaminated negative control'
     """
-    from mutstore.cli.terminal import tell
+    from mutstore.cli.terminal import print_notes
 
-    tell(open_store().withdraw(*samples, where=where, reason=reason))
+    print_notes(open_store().withdraw(*samples, where=where, reason=reason))
 
 
 @click.command()
@@ -123,9 +123,9 @@ def reinstate(samples: tuple[str, ...], reason: str) -> None:
     Example:
       mutstore reinstate P007 --reason 'the repeat run agrees'
     """
-    from mutstore.cli.terminal import tell
+    from mutstore.cli.terminal import print_notes
 
-    tell(open_store().reinstate(*samples, reason=reason))
+    print_notes(open_store().reinstate(*samples, reason=reason))
 
 
 @click.command()
@@ -143,13 +143,13 @@ def purge(samples: tuple[str, ...], reason: str, dry_run: bool, yes: bool) -> No
     Example:
       mutstore purge MT969658
     """
-    from mutstore.cli.terminal import tell
+    from mutstore.cli.terminal import print_notes
 
     store = open_store()
     if not (yes or dry_run):
-        tell(store.purge(samples, reason=reason, dry_run=True))
+        print_notes(store.purge(samples, reason=reason, dry_run=True))
         try:
             click.confirm("Purge?", abort=True, err=True)
         except click.Abort:
             raise MutstoreError("nothing was purged. Answer y, or give --yes") from None
-    tell(store.purge(samples, reason=reason, dry_run=dry_run))
+    print_notes(store.purge(samples, reason=reason, dry_run=dry_run))

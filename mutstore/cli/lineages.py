@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from mutstore.cli.base import FILE, open_store, output_options, store_options
+from mutstore.cli.common_options import FILE, open_store, output_options, store_options
 
 field_option = click.option("--field", metavar="FIELD", help="Only for this metadata field.  [default: for all]")
 
@@ -35,9 +35,9 @@ def add(file: Path, field: str | None) -> None:
     Example:
       mutstore lineages add clades.csv --field clade
     """
-    from mutstore.cli.terminal import tell
+    from mutstore.cli.terminal import print_notes
 
-    tell(open_store().add_lineages(file, field=field))
+    print_notes(open_store().add_lineages(file, field=field))
 
 
 @lineages.command("list")
@@ -50,9 +50,9 @@ def list_files(form: str | None, output: Path | None) -> None:
     Example:
       mutstore lineages list
     """
-    from mutstore.cli.terminal import emit
+    from mutstore.cli.terminal import print_table
 
-    emit(open_store().lineages(), form, output)
+    print_table(open_store().lineages(), form, output)
 
 
 @lineages.command()
@@ -65,7 +65,7 @@ def remove(field: str | None) -> None:
     Example:
       mutstore lineages remove --field clade
     """
-    from mutstore.cli.terminal import tell
+    from mutstore.cli.terminal import print_notes
 
     open_store().remove_lineages(field=field)
-    tell([f"Removed the lineage file for {field or 'all fields'}."])
+    print_notes([f"Removed the lineage file for {field or 'all fields'}."])

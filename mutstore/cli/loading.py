@@ -5,25 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mutstore.cli.base import (
+from mutstore.cli.common_options import (
     FILE,
     OUTPUT_FILE,
     TABLE_FORMATS,
     chosen_store,
     engine_option,
     open_store,
-    options,
+    stacked,
     store_options,
     workers_option,
 )
-from mutstore.cli.serving import port_option, run_explorer
+from mutstore.cli.explorer import port_option, run_explorer
 
 if TYPE_CHECKING:
     from mutstore.loaders.report import LoadReport
 
 _REJECTIONS_SHOWN = 10
 
-sheet_options = options(
+sheet_options = stacked(
     click.option("--id-column", metavar="NAME", help="The sheet's column of sample names.  [default: the best match]"),
     click.option(
         "--date-column", metavar="NAME", help="The sheet's column of collection dates.  [default: by its name]"
@@ -72,9 +72,9 @@ def init(
       mutstore init --reference NC_045512.2.fasta --annotation genes.gff3 --alias MN908947.3=NC_045512.2
     """
     from mutstore.admin.create import create_store
-    from mutstore.cli.terminal import TerminalProgress, tell
+    from mutstore.cli.terminal import TerminalProgress, print_notes
 
-    tell(
+    print_notes(
         create_store(chosen_store(), reference, annotation, aliases, min_depth, replication, TerminalProgress(), ploidy)
     )
 
@@ -92,9 +92,9 @@ def annotate(annotation: Path, workers: int | None) -> None:
     Example:
       mutstore annotate genes.gff3
     """
-    from mutstore.cli.terminal import tell
+    from mutstore.cli.terminal import print_notes
 
-    tell(open_store().annotate(annotation, workers=workers))
+    print_notes(open_store().annotate(annotation, workers=workers))
 
 
 @click.command()
@@ -107,10 +107,10 @@ def alias(aliases: dict[str, str]) -> None:
     Example:
       mutstore alias MN908947.3=NC_045512.2
     """
-    from mutstore.cli.terminal import tell
+    from mutstore.cli.terminal import print_notes
 
     open_store().alias(aliases)
-    tell(f"{name} now stands for {contig}." for name, contig in aliases.items())
+    print_notes(f"{name} now stands for {contig}." for name, contig in aliases.items())
 
 
 @click.command()
@@ -178,7 +178,7 @@ def load(files: tuple[Path, ...], report: Path | None, **asked: Any) -> None:
       mutstore load genomes.fasta.xz --metadata samples.tsv --report rejected.tsv
       mutstore load run8_fastq/ --primers scheme.bed --metadata samples.tsv --save-bam aligned/
     """
-    from mutstore.cli.terminal import emit, tell
+    from mutstore.cli.terminal import print_notes, print_table
     from mutstore.formats.finished import check_folder
     from mutstore.loaders.report import LoadError
 
@@ -193,9 +193,9 @@ def load(files: tuple[Path, ...], report: Path | None, **asked: Any) -> None:
         raise
     _explain(outcome, report)
     if outcome.plan is None:
-        tell([_summary(outcome)])
+        print_notes([_summary(outcome)])
     else:
-        emit(outcome.plan)
+        print_table(outcome.plan)
 
 
 @click.command()
@@ -217,31 +217,31 @@ def demo(folder: Path, no_serve: bool, port: int) -> None:
 
     from mutstore.admin.create import create_store
     from mutstore.admin.demo import simulate_outbreak
-    from mutstore.cli.terminal import TerminalProgress, emit, tell
+    from mutstore.cli.terminal import TerminalProgress, print_notes, print_table
 
     meta = click.get_current_context().meta
     address = chosen_store() if {"store", "project"} & meta.keys() else (folder / "mutstore.db").absolute()
     outbreak = simulate_outbreak(folder)
-    tell([f"Wrote a simulated outbreak to {folder}: consensus genomes, reads, a VCF, a sheet and a catalogue."])
+    print_notes([f"Wrote a simulated outbreak to {folder}: consensus genomes, reads, a VCF, a sheet and a catalogue."])
     create_store(address, outbreak.reference, outbreak.annotation, {}, 10, None, TerminalProgress(), ploidy=1)
     store = open_store(address)
     for files in outbreak.loads:
-        tell([_summary(store.load(files, metadata=outbreak.sheet, assume_covered=True, strict=True, workers=1))])
+        print_notes([_summary(store.load(files, metadata=outbreak.sheet, assume_covered=True, strict=True, workers=1))])
     store.add_catalog(outbreak.catalog)
-    emit(store.frequency(outbreak.rising, by="month"))
-    tell([f"Try next: mutstore --store {shlex.quote(str(address))} mutations"])
+    print_table(store.frequency(outbreak.rising, by="month"))
+    print_notes([f"Try next: mutstore --store {shlex.quote(str(address))} mutations"])
     if not no_serve:
         run_explorer(address, port)
 
 
 def _explain(report: "LoadReport", path: Path | None) -> None:
-    from mutstore.cli.terminal import tell
+    from mutstore.cli.terminal import print_notes
     from mutstore.formats.output import format_of, write_table
 
-    tell(report.notes)
-    tell(f"Rejected {rejection}" for rejection in report.rejected[:_REJECTIONS_SHOWN])
+    print_notes(report.notes)
+    print_notes(f"Rejected {rejection}" for rejection in report.rejected[:_REJECTIONS_SHOWN])
     if (more := len(report.rejected) - _REJECTIONS_SHOWN) > 0:
-        tell([f"Rejected {more:,} more. {path or '--report FILE'} lists each with its reason."])
+        print_notes([f"Rejected {more:,} more. {path or '--report FILE'} lists each with its reason."])
     if path:
         write_table(report.to_table(), format_of(path, TABLE_FORMATS) or "tsv", path)
 

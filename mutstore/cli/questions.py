@@ -1,19 +1,25 @@
 """The commands that ask a store something."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mutstore.cli.asking import flags, plot_option
-from mutstore.cli.base import TABLE_FORMATS, open_store, output_options, store_options
-from mutstore.errors import UsageError
+from mutstore.cli.common_options import TABLE_FORMATS, open_store, output_options, store_options
+from mutstore.cli.question_flags import flags, plot_option
+from mutstore.errors import UsageError, some_of
 from mutstore.options import (
     AS_OF,
     BY_PERIOD_AND_GROUP,
+    COMPARE,
+    DEPTH,
     MUTATIONS,
+    RISING,
     SELECTION,
+    TRAJECTORY,
 )
+from mutstore.wording import reworded
 
 
 @click.command()
@@ -35,9 +41,9 @@ def frequency(mutations: tuple[str, ...], form: str | None, output: Path | None,
       mutstore frequency A23403G del_21765-21770 --by month --from 2021 --plot trend.png
       mutstore frequency S:N501Y --where 'lineage=B.1*' --group-by country
     """
-    from mutstore.cli.terminal import emit
+    from mutstore.cli.terminal import print_table
 
-    emit(open_store().frequency(mutations, **asked), form, output)
+    print_table(open_store().frequency(mutations, **asked), form, output)
 
 
 @click.command()
@@ -55,9 +61,9 @@ def mutations(form: str | None, output: Path | None, **asked: Any) -> None:
       mutstore mutations --region 21563-25384 --from 2021-03 --to 2021-03
       mutstore mutations --amino-acids --gene S --plot spike.png
     """
-    from mutstore.cli.terminal import emit
+    from mutstore.cli.terminal import print_table
 
-    emit(open_store().mutations(**asked), form, output)
+    print_table(open_store().mutations(**asked), form, output)
 
 
 @click.command()
@@ -74,9 +80,9 @@ def samples(form: str | None, output: Path | None, **asked: Any) -> None:
       mutstore samples --from 2021 --where 'S:501Y & age>=18' -o samples.csv
       mutstore samples --by month --group-by country
     """
-    from mutstore.cli.terminal import emit
+    from mutstore.cli.terminal import print_table
 
-    emit(open_store().samples(**asked), form, output)
+    print_table(open_store().samples(**asked), form, output)
 
 
 @click.command()
@@ -91,9 +97,9 @@ def show(sample: str, as_of: int | None, form: str | None, output: Path | None) 
     Example:
       mutstore show MT969658
     """
-    from mutstore.cli.details import emit_details
+    from mutstore.cli.details import print_details
 
-    emit_details(open_store().show(sample, as_of=as_of), form, output)
+    print_details(open_store().show(sample, as_of=as_of), form, output)
 
 
 @click.command()
@@ -107,9 +113,9 @@ def info(as_of: int | None, form: str | None, output: Path | None) -> None:
     Example:
       mutstore info --format json
     """
-    from mutstore.cli.details import emit_details
+    from mutstore.cli.details import print_details
 
-    emit_details(open_store().info(as_of=as_of), form, output)
+    print_details(open_store().info(as_of=as_of), form, output)
 
 
 @click.command()
@@ -127,15 +133,185 @@ def export(form: str | None, output: Path | None, amino_acids: bool, **asked: An
     Example:
       mutstore export --from 2021 -o calls.parquet
     """
-    from mutstore.cli.terminal import emit, tell
+    from mutstore.cli.terminal import print_notes, print_table
     from mutstore.formats.output import format_of
 
     store, kind = open_store(), form or format_of(output, ("vcf", "fasta"))
     if amino_acids and kind in ("vcf", "fasta"):
         raise UsageError("--amino-acids gives a table: tsv, csv, json or parquet")
     if kind == "fasta":
-        tell(store.export_fasta(output, **asked))
+        print_notes(store.export_fasta(output, **asked))
     elif kind == "vcf":
-        tell(store.export_vcf(output, **asked))
+        print_notes(store.export_vcf(output, **asked))
     else:
-        emit(store.export(amino_acids=amino_acids, **asked), form, output)
+        print_table(store.export(amino_acids=amino_acids, **asked), form, output)
+
+
+# JOINED: The commands for comparisons and growth.
+
+
+@click.command()
+@flags(COMPARE)
+@plot_option
+@output_options()
+@store_options
+def compare(form: str | None, output: Path | None, **asked: Any) -> None:
+    """Compare each mutation's frequency in two selections or periods.
+
+    A side is a query, a period or both, and one that is left out is the rest. The difference and the odds ratio
+    are of A against B. The test is Fisher's exact one, and p_adjusted allows for the number of mutations tested.
+
+    \b
+    Example:
+      mutstore compare --a country=Kenya --b country=Peru --amino-acids --gene S
+      mutstore compare --a-from 2021-06 --a-to 2021-08 --b-from 2021-03 --b-to 2021-05 --plot change.png
+    """
+    from mutstore.cli.terminal import print_table
+
+    print_table(open_store().compare(**asked), form, output)
+
+
+@click.command()
+@flags(RISING)
+@plot_option
+@output_options()
+@store_options
+def rising(form: str | None, output: Path | None, **asked: Any) -> None:
+    """Find the mutations whose frequency is growing.
+
+    Growth is in log odds a week: at 0.1 the odds double in 7 weeks, and at 0.7 in one. Mutations with largely the
+    same carriers share a group.
+
+    \b
+    Example:
+      mutstore rising --weeks 12 --check-field lab --plot rising.png
+      mutstore rising --amino-acids --gene F --from 2015 --by year
+    """
+    from mutstore.cli.terminal import print_table
+
+    print_table(open_store().rising(**asked), form, output)
+
+
+# JOINED: The commands for explaining a mutation, and following alleles across samples.
+
+
+_NAMES_IN_A_LINE = 12
+
+
+@click.command()
+@click.argument("mutation")
+@flags(SELECTION)
+@output_options()
+@store_options
+def explain(mutation: str, form: str | None, output: Path | None, **asked: Any) -> None:
+    """A mutation as bases and as residues, with the codons seen in the store.
+
+    A nucleotide change gets its effect in every gene and mature peptide that reads it. An amino-acid change gets its
+    other numberings, its positions and the nucleotide changes that would give it.
+
+    \b
+    Example:
+      mutstore explain C14408T
+      mutstore explain RT:K103N --min-fraction 0.05 --format json
+    """
+    from mutstore.cli.details import print_details
+    from mutstore.cli.terminal import print_notes, print_table
+    from mutstore.formats.output import format_of
+    from mutstore.formats.table import Table
+
+    answer = open_store().explain(mutation, **asked)
+    answer["notes"] = [reworded(note) for note in answer["notes"]]
+    if (form or format_of(output, ("json",))) == "json":
+        print_details(answer, "json", output)
+    else:
+        print_table(Table({"field": str, "value": str}, list(_explanation_lines(answer))), form, output)
+    print_notes(answer["notes"])
+
+
+def _explanation_lines(answer: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "mutation", answer["mutation"]
+    if answer["key"]:
+        yield "key", answer["key"]
+    yield from (("other_name", name) for name in answer["other_names"])
+    for effect in answer["effects"]:
+        lost = ", ".join(f"{first}-{last}" if first < last else str(first) for first, last in effect["unread_codons"])
+        what = effect["effect"] + f"; unread codons {lost}" * bool(lost)
+        cause = f"{effect['mutation']} gives " * (effect["mutation"] != answer["mutation"])
+        yield "effect", f"{cause}{some_of(effect['changes'], _NAMES_IN_A_LINE) or effect['protein']} ({what})"
+    for spelling in answer["spellings"]:
+        also = f" (gives {some_of(spelling['also'], _NAMES_IN_A_LINE)})" * bool(spelling["also"])
+        yield "spelling", f"{spelling['bases']} by {' + '.join(spelling['nucleotides'])}{also}"
+    for codon in answer["codons"]:
+        yield from _codon_lines(codon)
+
+
+def _codon_lines(codon: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    site, positions = codon["site"], ",".join(map(str, codon["positions"]))
+    where = f"{codon['contig']}:{positions}" + ", reverse strand" * (codon["strand"] == "-")
+    yield (
+        "codon",
+        f"{' = '.join([site, *codon['other_names']])} is {codon['reference']} ({codon['residue']}) at {where}",
+    )
+    yield "samples", f"{site}: " + ", ".join(f"{count} {state}" for state, count in codon["samples"].items())
+    for seen in codon["seen"]:
+        how = f" by {' + '.join(seen['nucleotides'])}" * bool(seen["nucleotides"])
+        what = f"{seen['codon']} ({seen['residue']})" if seen["residue"] else "remade by an indel"
+        yield "seen", f"{site} {what}{how}: count {seen['count']}, mixed {seen['mixed']}"
+    for indel in codon["indels"]:
+        yield "seen_indel", f"{site} {indel['mutation']}: count {indel['count']}, mixed {indel['mixed']}"
+
+
+@click.command()
+@click.argument("mutations", metavar="[MUTATION]...", nargs=-1)
+@flags(TRAJECTORY)
+@plot_option
+@output_options()
+@store_options
+def trajectory(mutations: tuple[str, ...], form: str | None, output: Path | None, **asked: Any) -> None:
+    """Allele fraction and depth across one patient's or site's samples.
+
+    Follows the named mutations, or all that occur. Where a sample was unread the fraction is empty, not 0.
+    Up to 10,000 samples and 5,000,000 rows; the heat map draws up to 200 mutations in 150 samples.
+
+    \b
+    Example:
+      mutstore trajectory --amino-acids --gene S --order-by day --plot spike.png
+      mutstore trajectory --where patient=p07 --min-fraction 0.05
+      mutstore trajectory RT:K103N RT:M184V --sample week0 --sample week12
+    """
+    from mutstore.cli.terminal import print_table
+
+    given = {name: value for name, value in asked.items() if value is not None}
+    print_table(open_store().trajectory(mutations, **given), form, output)
+
+
+# JOINED: The command that gives a store's depth back.
+
+
+@click.command()
+@click.argument("region")
+@flags(DEPTH)
+@plot_option
+@output_options((*TABLE_FORMATS, "orc", "bed"))
+@store_options
+def depth(region: str, thresholds: str | None, form: str | None, output: Path | None, **asked: Any) -> None:
+    """Stored depth in a region, or how many samples were read there.
+
+    REGION is START-STOP, CONTIG or CONTIG:START-STOP. Only samples loaded from reads have depths. --by counts samples
+    of every kind, and so tells an amplicon that dropped out from a mutation that went away.
+
+    \b
+    Example:
+      mutstore depth 21563-25384 --thresholds 10,100
+      mutstore depth 21563-25384 --sample p07 --type blocks -o p07.bed
+      mutstore depth 21563-25384 --by month --window 100 --plot dropouts.png
+    """
+    from mutstore.cli.terminal import is_for_people, print_notes, print_table
+    from mutstore.reads.depth.totals import parse_thresholds
+
+    table = open_store().depth(region, thresholds=None if thresholds is None else parse_thresholds(thresholds), **asked)
+    if is_for_people(form, output):
+        print_table(table)
+    else:
+        table.write(form, output)
+        print_notes(table.notes)

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from mutstore.cli.asking import flags
-from mutstore.cli.base import FILE, OUTPUT_FILE, open_store, output_options, store_options
+from mutstore.cli.common_options import FILE, OUTPUT_FILE, open_store, output_options, store_options
+from mutstore.cli.question_flags import flags
 from mutstore.errors import UsageError
 from mutstore.options import (
     RESISTANCE,
@@ -38,9 +38,9 @@ def add(sheet: Path, name: str | None, replace: bool) -> None:
     Example:
       mutstore catalog add mutations.xlsx --name ours
     """
-    from mutstore.cli.terminal import tell
+    from mutstore.cli.terminal import print_notes
 
-    tell(open_store().add_catalog(sheet, name=name, replace=replace))
+    print_notes(open_store().add_catalog(sheet, name=name, replace=replace))
 
 
 @catalog.command("list")
@@ -54,9 +54,9 @@ def list_catalogs(name: str | None, form: str | None, output: Path | None) -> No
     Example:
       mutstore catalog list ours
     """
-    from mutstore.cli.terminal import emit
+    from mutstore.cli.terminal import print_table
 
-    emit(open_store().catalogs(name), form, output)
+    print_table(open_store().catalogs(name), form, output)
 
 
 @catalog.command()
@@ -69,10 +69,10 @@ def remove(name: str) -> None:
     Example:
       mutstore catalog remove ours
     """
-    from mutstore.cli.terminal import tell
+    from mutstore.cli.terminal import print_notes
 
     open_store().remove_catalog(name)
-    tell([f"Removed the catalogue {name}."])
+    print_notes([f"Removed the catalogue {name}."])
 
 
 @click.command()
@@ -92,8 +92,8 @@ def resistance(form: str | None, output: Path | None, **asked: Any) -> None:
       mutstore resistance --by year --group-by country --report resistance.html
       mutstore resistance --per-sample --min-fraction 0.05
     """
-    from mutstore.cli.terminal import emit
+    from mutstore.cli.terminal import print_table
 
     if output and output.suffix.lower() in (".html", ".htm"):
         raise UsageError(f"-o writes the table. For a page, use --report {output}")
-    emit(open_store().resistance(**asked), form, output)
+    print_table(open_store().resistance(**asked), form, output)

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from mutstore.cli.asking import flags
-from mutstore.cli.base import FILE, FILE_OR_TEXT, TABLE_FORMATS, output_options, store_options, workers_option
-from mutstore.cli.shell import given_statements, run_statements, statement_options, typed_statements
+from mutstore.cli.common_options import FILE, FILE_OR_TEXT, TABLE_FORMATS, output_options, store_options, workers_option
+from mutstore.cli.cql import given_statements, run_statements, statement_options, typed_statements
+from mutstore.cli.question_flags import flags
 from mutstore.engine.memory import memory_cap
 from mutstore.errors import UsageError
 from mutstore.options import AS_OF

@@ -5,8 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mutstore.cli.asking import flags
-from mutstore.cli.base import FILE, OUTPUT_FILE, open_store, options, output_options, store_options
+from mutstore.cli.common_options import (
+    FILE,
+    OUTPUT_FILE,
+    chosen_store,
+    open_store,
+    output_options,
+    stacked,
+    store_options,
+)
+from mutstore.cli.question_flags import flags
 from mutstore.errors import UsageError
 from mutstore.options import (
     SELECTION,
@@ -15,13 +23,14 @@ from mutstore.options import (
 if TYPE_CHECKING:
     from mutstore.api.database import Database
 
+
 _INTERRUPTED = 130
 
 task_argument = click.argument("task_id", metavar="ID", type=int)
 _table_option = click.option(
     "--metadata-tsv-name", metavar="NAME", help="The stored table to filter.  [default: sample_metadata.tsv]"
 )
-_fetching_options = options(
+_fetching_options = stacked(
     click.option("-o", "--output", type=OUTPUT_FILE, help="Write the result, a bgzipped VCF, to this file."),
     click.option(
         "--download-dir",
@@ -64,20 +73,20 @@ def tsv(
     Example:
       mutstore query tsv 'Site:icu,er;Ct:18-30,!25'
     """
-    from mutstore.cli.terminal import emit, printable, tell
+    from mutstore.cli.terminal import print_notes, print_table, printable
 
     table = open_store().query_tsv(tsv_filter, metadata_tsv_name=metadata_tsv_name)
-    tell(table.notes)
+    print_notes(table.notes)
     table.notes.clear()
     if form or output:
-        emit(table, form, output)
+        print_table(table, form, output)
         return
     samples, files = (sorted({row[column] for row in table} - {None}) for column in table.columns)
     if not samples:
         click.echo("No samples match the filter.")
         return
     if show_sample_results:
-        emit(table)
+        print_table(table)
     click.echo(printable(f"Unique sample ids ({len(samples):,}): {', '.join(samples)}"))
     click.echo(printable(f"Unique VCF files ({len(files):,}): {', '.join(files) or 'none, all are built from calls'}"))
 
@@ -118,7 +127,7 @@ def vcf(
       mutstore query vcf --tsv-filter 'Site:icu' -o icu.vcf.gz
       mutstore query vcf --samples S1,S2 --command 'view -r chr1:1-50000 -v snps' -o two.vcf.gz
     """
-    from mutstore.cli.terminal import tell
+    from mutstore.cli.terminal import print_notes
     from mutstore.jobs.waiting import how_to_fetch
 
     _check_target(output, download_dir)
@@ -129,7 +138,7 @@ def vcf(
     if wait or output or download_dir:
         _fetch(database, task_id, output, download_dir, max_wait_mins)
     else:
-        tell([how_to_fetch(task_id)])
+        print_notes([how_to_fetch(task_id)])
 
 
 @query.command("get-vcf-results")
@@ -159,10 +168,10 @@ def cancel(task_id: int) -> None:
     Example:
       mutstore query cancel 12
     """
-    from mutstore.cli.terminal import tell
+    from mutstore.cli.terminal import print_notes
 
     open_store().cancel(task_id)
-    tell([f"Job {task_id} is cancelled."])
+    print_notes([f"Job {task_id} is cancelled."])
 
 
 @query.command()
@@ -175,9 +184,9 @@ def expire(days: float | None) -> None:
     Example:
       mutstore query expire --days 90
     """
-    from mutstore.cli.terminal import tell
+    from mutstore.cli.terminal import print_notes
 
-    tell([f"Jobs deleted: {open_store().expire_jobs(days):,}."])
+    print_notes([f"Jobs deleted: {open_store().expire_jobs(days):,}."])
 
 
 def _check_target(output: Path | None, folder: Path | None) -> None:
@@ -192,13 +201,116 @@ def _check_target(output: Path | None, folder: Path | None) -> None:
 
 
 def _fetch(database: "Database", task_id: int, output: Path | None, folder: Path | None, minutes: int) -> None:
-    from mutstore.cli.terminal import tell
+    from mutstore.cli.terminal import print_notes
     from mutstore.jobs.waiting import how_to_fetch
 
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
     try:
-        tell([f"Wrote {database.vcf_result(task_id, output or folder, max_wait_mins=minutes)}."])
+        print_notes([f"Wrote {database.vcf_result(task_id, output or folder, max_wait_mins=minutes)}."])
     except KeyboardInterrupt:
-        tell([f"\nJob {task_id} goes on. {how_to_fetch(task_id)}"])
+        print_notes([f"\nJob {task_id} goes on. {how_to_fetch(task_id)}"])
         raise click.exceptions.Exit(_INTERRUPTED) from None
+
+
+# JOINED: The commands that run and list jobs.
+
+
+_shown = stacked(output_options(), click.option("--tsv", is_flag=True, help="The same as --format tsv."), store_options)
+_limit_option = click.option("--limit", type=click.IntRange(1), default=10, show_default=True, help="The most jobs.")
+
+
+@click.group("task-history")
+def task_history() -> None:
+    """List jobs, and how they ended.
+
+    \b
+    Example:
+      mutstore task-history user --limit 20
+    """
+
+
+@task_history.command("id")
+@task_argument
+@_shown
+def one_task(task_id: int, form: str | None, output: Path | None, tsv: bool) -> None:
+    """One job.
+
+    \b
+    Example:
+      mutstore task-history id 12
+    """
+    from mutstore.cli.terminal import print_table
+
+    print_table(open_store().tasks(task_id), "tsv" if tsv else form, output)
+
+
+@task_history.command()
+@click.argument("name", required=False)
+@_limit_option
+@_shown
+def user(name: str | None, limit: int, form: str | None, output: Path | None, tsv: bool) -> None:
+    """Your jobs, or those of the user NAME, newest first.
+
+    \b
+    Example:
+      mutstore task-history user
+    """
+    from mutstore.cli.terminal import print_table
+    from mutstore.subset.submitting import own_user
+
+    print_table(open_store().tasks(user=name or own_user(), limit=limit), "tsv" if tsv else form, output)
+
+
+@task_history.command()
+@click.argument("name", required=False)
+@_limit_option
+@_shown
+def project(name: str | None, limit: int, form: str | None, output: Path | None, tsv: bool) -> None:
+    """Everyone's jobs in the store, or in the project NAME, newest first.
+
+    \b
+    Example:
+      mutstore task-history project --limit 50
+    """
+    from mutstore.cli.terminal import print_table
+
+    if name:
+        click.get_current_context().meta["project"] = name
+    print_table(open_store().tasks(limit=limit), "tsv" if tsv else form, output)
+
+
+@click.command()
+@click.option("--until-idle", is_flag=True, help="Stand in while no other worker is alive, and end when idle.")
+@store_options
+def worker(until_idle: bool) -> None:
+    """Run queued jobs, one at a time.
+
+    Start as many as you like, on any machine that reaches the store. Ctrl-C or SIGTERM hands the job at hand back to
+    the queue.
+
+    \b
+    Example:
+      mutstore worker --store cassandra://db1/outbreak
+    """
+    import signal
+    import threading
+    from contextlib import closing
+
+    from mutstore.cli.terminal import TerminalProgress
+    from mutstore.jobs.worker import Worker, keep_working
+    from mutstore.store.connect import connect
+    from mutstore.store.settings import read_settings
+
+    address, stop, progress = chosen_store(), threading.Event(), TerminalProgress()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        # On a thread, since a handler may interrupt the very code that holds the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    if until_idle or isinstance(address, Path):  # Cassandra may come up later, but a missing file is a mistake
+        with closing(connect(address)) as store:
+            read_settings(store)
+            if until_idle:
+                Worker(store, stop, progress, is_stand_in=True).run()
+                return
+    progress.say(f"Working on the jobs of {address}. Ctrl-C stops it.")
+    keep_working(address, stop, progress)

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from mutstore.cli.base import TABLE_FORMATS
+from mutstore.cli.common_options import TABLE_FORMATS
 from mutstore.engine.progress import Progress
 from mutstore.formats.output import format_of, write_table
 from mutstore.formats.table import Table
@@ -25,7 +25,7 @@ def printable(text: str) -> str:
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
-def tell(lines: Iterable[str]) -> None:
+def print_notes(lines: Iterable[str]) -> None:
     for line in lines:
         click.echo(printable(reworded(line)), err=True)
 
@@ -45,19 +45,19 @@ class TerminalProgress(Progress):
             yield lambda share: bars.update(bar, completed=share)
 
     def say(self, message: str) -> None:
-        tell([message])
+        print_notes([message])
 
 
 def is_for_people(form: str | None, output: Path | None) -> bool:
     return not form and not output and sys.stdout.isatty()
 
 
-def emit(table: Table, form: str | None = None, output: Path | None = None) -> None:
+def print_table(table: Table, form: str | None = None, output: Path | None = None) -> None:
     if is_for_people(form, output):
         _draw(table)
     else:
         write_table(table, form or format_of(output, TABLE_FORMATS) or "tsv", output)
-    tell(table.notes)
+    print_notes(table.notes)
 
 
 def _draw(table: Table) -> None:
@@ -75,7 +75,7 @@ def _draw(table: Table) -> None:
     # As wide as it needs: a wrapped line can still be read, and a number cut short cannot.
     Console(width=10_000).print(grid, crop=False)
     if next(rows, None) is not None:
-        tell([f"Only the first {_ROWS_ON_TERMINAL:,} rows are shown. For all, use -o FILE or --format tsv."])
+        print_notes([f"Only the first {_ROWS_ON_TERMINAL:,} rows are shown. For all, use -o FILE or --format tsv."])
 
 
 def _readable(value: Any) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from mutstore.cli.base import FILE_OR_TEXT, debug_option, open_store, output_options, store_options
+from mutstore.cli.common_options import FILE_OR_TEXT, debug_option, open_store, output_options, store_options
 from mutstore.errors import UsageError
 
 
@@ -29,14 +29,14 @@ def verify(repair: bool, salvage: Path | None, reseal: bool, form: str | None, o
       mutstore verify
       mutstore verify --repair
     """
-    from mutstore.cli.terminal import emit, tell
+    from mutstore.cli.terminal import print_notes, print_table
 
     faults = open_store().verify(repair, salvage=salvage, reseal=reseal)
     has_faults = any(faults.rows())
     if has_faults or form or output:
-        emit(faults, form, output)
+        print_table(faults, form, output)
     else:
-        tell(faults.notes)
+        print_notes(faults.notes)
     if has_faults:
         click.get_current_context().exit(1)
 
@@ -57,9 +57,77 @@ def copy(source: str, target: str, replication: int | None) -> None:
       mutstore copy cassandra://db1,db2/covid /backups/covid.db
     """
     from mutstore.admin.copy.ends import copy_store
-    from mutstore.cli.terminal import TerminalProgress, tell
+    from mutstore.cli.terminal import TerminalProgress, print_notes
     from mutstore.store.address import parse_address
 
     if click.get_current_context().meta.keys() & {"store", "project"}:
         raise UsageError("copy takes its two stores as SOURCE and TARGET, not from --store or --project")
-    tell(copy_store(parse_address(source), parse_address(target), replication, TerminalProgress()))
+    print_notes(copy_store(parse_address(source), parse_address(target), replication, TerminalProgress()))
+
+
+# JOINED: The commands that give stores names.
+
+
+@click.group()
+def project() -> None:
+    """Name stores, for use with --project.
+
+    \b
+    Example:
+      mutstore project add flu cassandra://db1,db2/flu --default
+    """
+
+
+@project.command()
+@click.argument("name")
+@click.argument("store", type=FILE_OR_TEXT)
+@click.option("--default", is_flag=True, help="Use it whenever no store is named.")
+@debug_option
+def add(name: str, store: str, default: bool) -> None:
+    """Give a store a name.
+
+    \b
+    Example:
+      mutstore project add rsv ~/rsv.db
+    """
+    from mutstore.cli.terminal import print_notes
+    from mutstore.store.config import add_project
+
+    add_project(name, store, default)
+    print_notes([f"{name} is now the default project." if default else f"Added. Use it with: --project {name}"])
+
+
+@project.command()
+@click.argument("name")
+@debug_option
+def remove(name: str) -> None:
+    """Forget a name. The store is left as it is.
+
+    \b
+    Example:
+      mutstore project remove rsv
+    """
+    from mutstore.cli.terminal import print_notes
+    from mutstore.store.config import remove_project
+
+    remove_project(name)
+    print_notes([f"Forgot the name {name}. Its store is as it was."])
+
+
+@project.command("list")
+@output_options()
+@debug_option
+def list_projects(form: str | None, output: Path | None) -> None:
+    """List the names.
+
+    \b
+    Example:
+      mutstore project list
+    """
+    from mutstore.cli.terminal import print_table
+    from mutstore.formats.table import Table
+    from mutstore.store.config import read_config
+
+    config = read_config()
+    rows = [(name, store, name == config.get("default_project")) for name, store in config.get("projects", {}).items()]
+    print_table(Table({"project": str, "store": str, "default": bool}, rows), form, output)

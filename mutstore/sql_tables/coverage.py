@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from mutstore.api.coverage import Coverage
 from mutstore.errors import UsageError
 from mutstore.formats.table import arrow_batches
 from mutstore.genome.notation import Region
 from mutstore.reads.bam.index import index_beside
+from mutstore.reads.depth.coverage_query import CoverageQuery
 from mutstore.reads.depth.rules import DEFAULT_MASK, parse_flags
 from mutstore.reads.depth.runs import END
 from mutstore.reads.depth.source import SLICE_SIZE, open_source
@@ -51,7 +51,7 @@ def coverage_source(call: str, reads_named: Callable[[str], ReadsTable]) -> Sour
     return Source(dict(zip(COLUMNS, [str, int, int, float if whole.window else int], strict=True)), batches)
 
 
-def called(reads: ReadsTable, *arguments: str | None) -> Coverage:
+def called(reads: ReadsTable, *arguments: str | None) -> CoverageQuery:
     """The arguments are those of coverage() after the table, and then the `SETTINGS`."""
     sample, kind, window, mask, everywhere, split_size = arguments
     if (kind := (kind or "").lower()) not in ("blocks", "bases") and not (kind == "windows" and window):
@@ -59,7 +59,7 @@ def called(reads: ReadsTable, *arguments: str | None) -> Coverage:
     if (all_positions := _ALL_POSITIONS.get((everywhere or "false").lower())) is None:
         raise UsageError("coverage_all_positions must be true, false, or 2 for contigs without reads as well")
     size = None if window is None else _count("the window of coverage()", window, END - 1)
-    return Coverage(
+    return CoverageQuery(
         [reads.file_of(sample or "")],
         type="windows" if size else kind,
         window=size,
@@ -72,7 +72,7 @@ def called(reads: ReadsTable, *arguments: str | None) -> Coverage:
     )
 
 
-def rows_of(part: Coverage) -> Batches:
+def rows_of(part: CoverageQuery) -> Batches:
     for batch in arrow_batches(part.table()):
         contig, *places, depth = batch.columns
         yield pa.record_batch([contig, places[0], places[-1], depth], names=COLUMNS)
@@ -85,7 +85,7 @@ def _count(what: str, text: str, most: int) -> int:
     return int(whole[1])
 
 
-def _parts(whole: Coverage, wanted: Wanted) -> list[Coverage]:
+def _parts(whole: CoverageQuery, wanted: Wanted) -> list[CoverageQuery]:
     """Runs that hold the wanted rows exactly as the whole file gives them."""
     if wanted.condition is None or not is_indexed(whole):
         return [whole]
@@ -98,16 +98,16 @@ def _parts(whole: Coverage, wanted: Wanted) -> list[Coverage]:
     return [within(whole, widened(whole, region)) for region in regions]
 
 
-def is_indexed(whole: Coverage) -> bool:
+def is_indexed(whole: CoverageQuery) -> bool:
     return bool(index_beside(Path(whole.tracks[0]), ".bai", ".csi", ".crai"))
 
 
-def contigs_of(whole: Coverage) -> Contigs:
+def contigs_of(whole: CoverageQuery) -> Contigs:
     with open_source(whole.files, None) as source:
         return source.contigs
 
 
-def widened(whole: Coverage, region: Region) -> Region:
+def widened(whole: CoverageQuery, region: Region) -> Region:
     """So far that no row which touches the region is cut."""
     contig, start, stop = region
     if size := whole.window:
@@ -117,7 +117,7 @@ def widened(whole: Coverage, region: Region) -> Region:
     return Region(contig, block_edge(whole, contig, start, -1), block_edge(whole, contig, stop, 1))
 
 
-def block_edge(whole: Coverage, contig: str, position: int, direction: int) -> int:
+def block_edge(whole: CoverageQuery, contig: str, position: int, direction: int) -> int:
     """Where the block at a position ends in one direction."""
     margin = _FIRST_MARGIN
     while (far := min(max(position + direction * margin, 1), END)) != position:
@@ -131,14 +131,14 @@ def block_edge(whole: Coverage, contig: str, position: int, direction: int) -> i
     return position
 
 
-def within(whole: Coverage, region: Region) -> Coverage:
+def within(whole: CoverageQuery, region: Region) -> CoverageQuery:
     return replace(whole, region=f"{region.contig}:{region.start}-{region.stop}")
 
 
-def spanned(whole: Coverage) -> Coverage:
+def spanned(whole: CoverageQuery) -> CoverageQuery:
     """It has a row for each position within a counted read."""
     return replace(whole, type="bases", window=None, all_positions=0)
 
 
-def has_reads(whole: Coverage, contig: str) -> bool:
+def has_reads(whole: CoverageQuery, contig: str) -> bool:
     return next(replace(spanned(whole), region=contig).table().rows(), None) is not None

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from mutstore.api.reads import FilePath, Files, listed
+from mutstore.api.reads import FilePath, Files, path_list
 from mutstore.engine.pool import Engine
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.genome.notation import Region
@@ -33,7 +33,7 @@ class ReadsTable:
     def __init__(self, patterns: Files, reference: FilePath | None, workers: int | None) -> None:
         self.reference, self.workers = Path(reference).expanduser() if reference else None, workers
         self.files: dict[str, Path] = {}
-        for path in (path for pattern in listed(patterns) for path in _matching(fspath(pattern))):
+        for path in (path for pattern in path_list(patterns) for path in _matching(fspath(pattern))):
             sample = _EXTENSION.sub("", path.name)
             if not self.files.setdefault(sample, path).samefile(path):
                 raise UsageError(f"{self.files[sample]} and {path} would both be sample {sample}. Leave one out")

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-from mutstore.api.coverage import Coverage
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.notation import Region
+from mutstore.reads.depth.coverage_query import CoverageQuery
 from mutstore.reads.depth.rules import DepthRules
 from mutstore.reads.depth.runs import END
 from mutstore.reads.depth.source import DepthSource
@@ -36,7 +36,7 @@ MOST_ROWS = 1 << 24  # of bases or windows in one share
 class Share:
     """The rows that start in a stretch, or those of some whole contigs, or with neither all."""
 
-    whole: Coverage
+    whole: CoverageQuery
     stretch: Region | None = None
     contigs: Sequence[tuple[int, str]] = ()  # with their numbers
     wanted: Region | None = None  # and of these rows, those that touch this
@@ -50,7 +50,7 @@ class Share:
             yield from _where(batch, touching(self.wanted, "contigName", "start", "end")) if self.wanted else [batch]
 
 
-def shares_of(whole: Coverage, region: str | None, size: int) -> list[Share]:
+def shares_of(whole: CoverageQuery, region: str | None, size: int) -> list[Share]:
     """About one for each `size` bytes of an indexed file, if its reads are evenly spread."""
     if region is None and not is_indexed(whole):
         return [Share(whole)]
@@ -89,7 +89,7 @@ def _bundled(contigs: Contigs, span: int) -> Iterator[list[tuple[int, str]]]:
     yield from [some] * bool(some)
 
 
-def _starting_in(whole: Coverage, stretch: Region) -> Batches:
+def _starting_in(whole: CoverageQuery, stretch: Region) -> Batches:
     contig, start, stop = stretch
     if whole.all_positions == 1 and not has_reads(whole, contig):
         return
@@ -109,7 +109,7 @@ def _where(batch: pa.RecordBatch, condition: ds.Expression) -> list[pa.RecordBat
 
 
 @dataclass(frozen=True)
-class _OfContigs(Coverage):
+class _OfContigs(CoverageQuery):
     numbers: Sequence[int] = ()
 
     def _plan(self, source: DepthSource) -> tuple[DepthRules, dict[int, Intervals] | None, list[str]]:
@@ -117,7 +117,7 @@ class _OfContigs(Coverage):
         return rules, {number: np.array([[1, END]]) for number in self.numbers}, notes
 
 
-def _of_contigs(whole: Coverage, contigs: Sequence[tuple[int, str]]) -> Batches:
+def _of_contigs(whole: CoverageQuery, contigs: Sequence[tuple[int, str]]) -> Batches:
     options = {field.name: getattr(whole, field.name) for field in fields(whole)}
     part = _OfContigs(**options, numbers=[number for number, _ in contigs])
     if whole.all_positions == 1:  # left to itself, it would read the whole file to learn which contigs have reads

@@ -9,12 +9,12 @@ import pytest
 import vl_convert
 
 from mutstore.charts.depth import depth_chart
-from mutstore.charts.drawing import drawing, save_chart
+from mutstore.charts.drawing import render_chart, save_chart
 from mutstore.charts.frequency import frequency_chart
 from mutstore.charts.heat_map import heat_map
 from mutstore.charts.resistance import status_chart
+from mutstore.charts.samples import samples_chart
 from mutstore.charts.series import NUMBERS
-from mutstore.charts.summaries import samples_chart
 from mutstore.charts.trajectory import trajectory_chart
 from mutstore.formats.table import Table
 from mutstore.genome.dates import UNDATED
@@ -65,7 +65,7 @@ def fractions():
     ],
 )
 def test_every_label_is_drawn(chart):
-    drawn = ElementTree.fromstring(drawing(chart(), "svg"))
+    drawn = ElementTree.fromstring(render_chart(chart(), "svg"))
     assert {text.strip() for text in drawn.itertext()} >= set(DRAWN.values())
 
 
@@ -77,7 +77,7 @@ def test_every_format(tmp_path, suffix, start):
 
 def marks(chart, kind):
     """The attributes of the marks that are drawn, each with its tooltip's fields."""
-    drawn = ElementTree.fromstring(drawing(chart, "svg"))
+    drawn = ElementTree.fromstring(render_chart(chart, "svg"))
     own = (mark.attrib for mark in drawn.iter() if mark.get("aria-roledescription") == kind)
     return [mark | dict(re.findall(r"(\w+): ([^;]*)", mark["aria-label"])) for mark in own]
 
@@ -103,7 +103,7 @@ def test_the_heat_map_tells_zero_from_few_and_unread():
     on_top = {mark["period"]: (mark["fill"], re.search(r"v([\d.]+)", mark["d"])[1], mark["d"]) for mark in drawn}
     assert len({look[:2] for look in on_top.values()}) == 4
     assert [float(on_top[week][2][1:].split(",")[0]) for week in ("2021-W01", "2021-W03")] == [80, 160]
-    key = re.findall(r'role-legend-symbol[^>]*><path [^>]*fill="([^"]+)"', drawing(chart, "svg").decode())
+    key = re.findall(r'role-legend-symbol[^>]*><path [^>]*fill="([^"]+)"', render_chart(chart, "svg").decode())
     assert key[::2] == [on_top[week][0] for week in ("2020-W52", "2021-W01")]
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from mutstore import options
-from mutstore.api.trends import side_selection
+from mutstore.api.questions import side_selection
 from mutstore.errors import UsageError
 from mutstore.query.cohort import Cohort
 from mutstore.query.resistance.answer import COUNTS, USUAL_INDEL_WINDOW, ResistanceAnswer, ResistanceQuestion

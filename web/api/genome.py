@@ -8,7 +8,7 @@ from mutstore import options
 from mutstore.charts.common import blank_chart
 from mutstore.charts.genome import genome_chart
 from mutstore.charts.heat_map import MOST_ROWS, heat_map
-from mutstore.charts.series import NUMBERS, Series
+from mutstore.charts.series import NUMBERS, FrequencySeries
 from mutstore.formats.table import Table
 from mutstore.query.frequency import frequency
 from mutstore.query.genome_view import GenomeView, commonest, genome_view
@@ -55,7 +55,7 @@ def _over_time(store: ServedDatabase, asked: Asked) -> Table:
 
 def _heat_map(table: Table, asked: Asked) -> "altair.TopLevelMixin":
     if next(table.rows(), None) is None:
-        return blank_chart(Series(table).title(), "No mutation to show in dated samples.")
+        return blank_chart(FrequencySeries(table).title(), "No mutation to show in dated samples.")
     return heat_map(table, asked.get("by", _USUAL_PERIOD))
 
 

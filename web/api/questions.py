@@ -2,7 +2,7 @@
 
 from mutstore import options
 from mutstore.charts.frequency import frequency_chart
-from mutstore.charts.summaries import resistance_overview
+from mutstore.charts.samples import resistance_overview
 from mutstore.charts.trends import comparison_chart, rising_chart
 from mutstore.query.history import versions
 from mutstore.web.api import parameters

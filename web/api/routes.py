@@ -8,7 +8,7 @@ from typing import Any
 from apiflask import APIBlueprint, Schema
 from flask import Response
 
-from mutstore.charts.drawing import picture_of, spec_of, unchecked
+from mutstore.charts.drawing import render_spec, spec_of, without_validation
 from mutstore.formats.table import Table
 from mutstore.web.api import parameters, replies
 from mutstore.web.api.parameters import PAGING, USUAL_PAGE, without
@@ -73,10 +73,10 @@ def _chart(question: Question, given: Asked) -> Response:
     assert question.chart
     asked, form = without(given, *PAGING, "format"), given.get("format", "json")
     table = (question.drawn or question.answer)(database(), dict(asked))
-    with unchecked():
+    with without_validation():
         spec = spec_of(question.chart(table, asked))
     if form != "json":
-        return replies.download(io.BytesIO(picture_of(spec, form)), _title(question, asked), form, _version(table))
+        return replies.download(io.BytesIO(render_spec(spec, form)), _title(question, asked), form, _version(table))
     sources = _sources(question, table, asked)
     if question.has_plot and sources["command"]:
         words = shlex.split(sources["command"])

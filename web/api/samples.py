@@ -1,6 +1,6 @@
 """The list of samples, their counts, and the samples behind a point of a frequency."""
 
-from mutstore.charts.summaries import samples_chart
+from mutstore.charts.samples import samples_chart
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
 from mutstore.query.cohort import Cohort

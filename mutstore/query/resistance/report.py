@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mutstore.charts.drawing import drawing
+from mutstore.charts.drawing import render_chart
 from mutstore.charts.resistance import resistance_chart, status_chart
 from mutstore.formats.finished import finished_file
 from mutstore.formats.table import Table
@@ -142,4 +142,4 @@ def _where(table: Table, column: str, value: str) -> Table:
 
 def _svg(chart: "altair.TopLevelMixin") -> str:
     """Vega escapes the text that it draws."""
-    return drawing(chart, "svg").decode()
+    return render_chart(chart, "svg").decode()

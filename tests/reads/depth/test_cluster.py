@@ -13,9 +13,9 @@ import pysam
 import pytest
 
 import mutstore
-from mutstore.api import coverage as api
-from mutstore.api import mosdepth_preset as preset_api
 from mutstore.reads.bam import index, probing
+from mutstore.reads.depth import coverage_query as api
+from mutstore.reads.depth import mosdepth_preset as preset_api
 from mutstore.reads.depth import overlaps, partial, profile
 from mutstore.reads.depth.cluster import driver, kept_rows, seeking, stretches
 from tests.engine.distant import distant  # noqa: F401

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mutstore.cli.base import FILE, open_store, options, output_options, store_options
+from mutstore.cli.common_options import FILE, open_store, output_options, stacked, store_options
 from mutstore.errors import MutstoreError, UsageError
 
 if TYPE_CHECKING:
     from mutstore.formats.table import Table
 
 
-statement_options = options(
+statement_options = stacked(
     click.argument("statement", required=False),
     click.option("-e", "--execute", "script", metavar="STATEMENT", help="The same as the argument."),
     click.option("-f", "--file", type=FILE, help="Run the statements in this file."),
@@ -66,18 +66,18 @@ def run_statements(
     prompting: bool = False,
 ) -> None:
     """An error ends a script, and at a prompt only its statement."""
-    from mutstore.cli.terminal import emit, tell
+    from mutstore.cli.terminal import print_notes, print_table
 
     for statement in statements:
         try:
             if (table := run(statement)).columns:
-                emit(table, form, output)
+                print_table(table, form, output)
             else:
-                tell(table.notes)
+                print_notes(table.notes)
         except (MutstoreError, KeyboardInterrupt) as error:
             if not prompting:
                 raise
-            tell([str(error) or "Interrupted."])
+            print_notes([str(error) or "Interrupted."])
 
 
 def typed_statements(language: str, split_statements: Callable[[str], tuple[list[str], str]]) -> Iterator[str]:

@@ -1,11 +1,12 @@
 """The part of `Database` for comparisons and growth."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
-from mutstore.api.open_store import FilePath, Names, OpenStore, listed
+from mutstore.api.base import FilePath, Names, OpenStore, annotated, name_list
 from mutstore.charts.drawing import check_chart_path, save_chart
 from mutstore.errors import UsageError
+from mutstore.formats.table import Table
 from mutstore.options import COMPARE, RISING, Day, QueryOptions
 from mutstore.query.selection import Selection, date_span
 
@@ -70,7 +71,9 @@ class Trends(OpenStore):
             raise UsageError("`fdr=` must be above 0 and at most 1, such as 0.05 for 5%")
         snapshot, selection = self._asked(**options)
         scope = self._scope(snapshot, region, gene, amino_acids)
-        table = rising(timeline_of(snapshot, selection, by, weeks), scope, min_count, fdr, falling, listed(check_field))
+        table = rising(
+            timeline_of(snapshot, selection, by, weeks), scope, min_count, fdr, falling, name_list(check_field)
+        )
         if plot:
             save_chart(rising_chart(table), Path(plot))
         return table
@@ -91,3 +94,45 @@ def side_selection(name: str, query: str | None, date_from: Day, date_to: Day) -
     if first and last and first > last:
         raise UsageError(f'`{name}_from="{first}"` is after `{name}_to="{last}"`')
     return Selection(first, last, where=query) if query or first or last else None
+
+
+# JOINED: The part of `Database` for explaining a mutation, and following alleles across samples.
+
+
+class Tracing(OpenStore):
+    def explain(self, mutation: str, **options: Unpack[QueryOptions]) -> dict[str, Any]:
+        """A mutation's other names, its effects or the changes that would give it, and the codons seen there."""
+        from mutstore.query.tracing.explain import explain
+
+        snapshot, selection = self._asked(**options)
+        return explain(annotated(snapshot), mutation, selection, self._progress)
+
+    def trajectory(
+        self,
+        *mutations: Names,
+        samples: Names = None,
+        region: str | None = None,
+        gene: str | None = None,
+        amino_acids: bool = False,
+        order_by: str | None = None,
+        plot: FilePath | None = None,
+        **options: Unpack[QueryOptions],
+    ) -> Table:
+        """Fraction and depth in each sample of these mutations, or of all that reach `min_fraction` in any."""
+        from mutstore.charts.drawing import check_chart_path, save_chart
+        from mutstore.charts.trajectory import drawing_notes, trajectory_chart
+        from mutstore.query.tracing.trajectory import TrajectoryQuestion
+
+        self._with_reference()
+        snapshot, selection = self._asked(**options)
+        scope = self._scope(snapshot, region, gene, amino_acids)
+        if plot:
+            check_chart_path(Path(plot))
+        question = TrajectoryQuestion(
+            name_list(*mutations), name_list(samples), selection, scope, order_by, "min_fraction" not in options
+        )
+        table = question.answer(snapshot, self._progress)
+        if plot:
+            save_chart(trajectory_chart(table), Path(plot))
+            table.notes += drawing_notes(table)
+        return table

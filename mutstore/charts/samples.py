@@ -3,10 +3,9 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from mutstore.charts.common import MOST_LINES, blank_chart, colours, subtitle
+from mutstore.charts.common import MOST_LINES, blank_chart, colours, subtitle, time_axis
 from mutstore.charts.resistance import resistance_chart, status_chart
 from mutstore.charts.series import group_label
-from mutstore.charts.time_axis import time_axis
 from mutstore.formats.table import Table
 from mutstore.query.selection import next_period, period_start
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from mutstore.cli.base import FILE, chosen_store, debug_option, options, store_options
+from mutstore.cli.common_options import FILE, chosen_store, debug_option, stacked, store_options
 from mutstore.errors import StoreError, UsageError
 
-_node_options = options(
+_node_options = stacked(
     click.option("--dir", "folder", type=FILE, help="The nodes' data and logs.  [default: in your user data folder]"),
     click.option("--port", type=click.IntRange(1, 65535), help="The CQL port.  [default: the last one used, or 9042]"),
     debug_option,

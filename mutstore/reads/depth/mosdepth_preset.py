@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mutstore.api.coverage import check_plot, save_plot
 from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError, some_of
+from mutstore.reads.depth.coverage_query import check_plot, save_plot
 from mutstore.reads.depth.mosdepth.files import MosdepthFiles
 from mutstore.reads.depth.mosdepth.rows import MosdepthRows, Wanted, parse_bins
 from mutstore.reads.depth.output import write_tasks
@@ -21,7 +21,7 @@ from mutstore.reads.depth.totals import parse_thresholds
 
 
 @dataclass(frozen=True)
-class Mosdepth:
+class MosdepthPreset:
     file: Path
     reference: Path | None = None
     flag: int | str = DEFAULT_MASK

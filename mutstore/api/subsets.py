@@ -6,8 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Unpack
 
-from mutstore.api.open_store import FilePath, Names, listed, path_of
-from mutstore.api.warning import WarningStore
+from mutstore.api.base import FilePath, Names, OpenStore, name_list, path_of
+from mutstore.api.files import WarningStore
 from mutstore.errors import MutstoreError, ReadOnlyStoreError, UsageError
 from mutstore.formats.finished import check_folder
 from mutstore.formats.table import Row, Table
@@ -21,7 +21,7 @@ from mutstore.subset.plan import Plan
 from mutstore.wording import for_reader
 
 _CANCELLED = "cancelled"
-_COLUMNS = {
+_JOB_COLUMNS = {
     "id": int, "user": str, "state": str, "created": str, "started": str,
     "runtime": float, "result": str, "error": str, "command": str, "warnings": str,
 }  # fmt: skip
@@ -50,7 +50,7 @@ class Jobs(WarningStore):
         choice = choose(
             snapshot,
             tsv_filter=tsv_filter,
-            samples=None if samples is None else listed(samples),
+            samples=None if samples is None else name_list(samples),
             samples_file=path_of(samples_file),
             all_samples=all_samples,
             where=_as_mode(selection),
@@ -86,7 +86,8 @@ class Jobs(WarningStore):
     def _job_table(self, tasks: list[Task]) -> Table:
         warnings = self._file_warnings().of_jobs(tasks)
         return Table(
-            _COLUMNS, [(*_row(task), " ".join(said) or None) for task, said in zip(tasks, warnings, strict=True)]
+            _JOB_COLUMNS,
+            [(*_job_row(task), " ".join(said) or None) for task, said in zip(tasks, warnings, strict=True)],
         )
 
     def cancel(self, task_id: int) -> None:
@@ -130,7 +131,7 @@ def _as_mode(selection: Selection) -> Selection | None:
     return None
 
 
-def _row(task: Task) -> Row:
+def _job_row(task: Task) -> Row:
     runtime = None
     if task.started:
         took = datetime.fromisoformat(task.ended or moment()) - datetime.fromisoformat(task.started)
@@ -148,3 +149,35 @@ def _row(task: Task) -> Row:
         for_reader(task.error) or None,
         task.command,
     )
+
+
+# JOINED: Tables of sample metadata, as `Database` offers them.
+
+
+class SampleTables(OpenStore):
+    def query_tsv(self, tsv_filter: str, *, metadata_tsv_name: str | None = None) -> Table:
+        """A row for each sample that passes the filter and each VCF that holds it. `file` is None if none does."""
+        from mutstore.subset.choosing import choose
+
+        choice = choose(self._snapshot(), tsv_filter=tsv_filter, metadata_tsv_name=metadata_tsv_name)
+        rows: list[Row] = [(name, file.name) for file, selected in choice.sources for name in selected]
+        rows += [(name, None) for name in choice.built]
+        return Table({"sample": str, "file": str}, sorted(rows, key=lambda row: row[0]), choice.warnings)
+
+    def metadata_template(self) -> Table:
+        """The id of every sample that is not withdrawn, under the heading that a table of metadata begins with."""
+        from mutstore.subset.choosing_project import Project
+        from mutstore.subset.sample_table import ID_COLUMN
+
+        project = Project(self._snapshot())
+        if not (names := project.names - project.withdrawn):
+            raise MutstoreError("the store holds no sample. Add a VCF with: mutstore files upload FILE")
+        return Table({f"#{ID_COLUMN}": str}, [(name,) for name in sorted(names)])
+
+    def validate_metadata(self, path: FilePath) -> Table:
+        """A row for each error in a local table, and none if it can be queried. The notes are its warnings."""
+        from mutstore.subset.choosing_project import Project
+        from mutstore.subset.sample_table import read_table
+
+        table = read_table(Project(self._snapshot()), Path(path), str(path))
+        return Table({"line": int, "error": str}, [(error.line, error.cause) for error in table.errors], table.warnings)

@@ -18,7 +18,7 @@ OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 FILE_OR_TEXT = click.Path(readable=False)  # stays text, as an address or a pattern must, yet a shell offers files
 
 
-def options(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def stacked(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def apply(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -38,7 +38,7 @@ def _shared(*names: str, **settings: Any) -> Callable[[Any], Any]:
 
 
 debug_option = _shared("--debug", is_flag=True, help="Show the traceback of an error.")
-store_options = options(
+store_options = stacked(
     _shared(
         "--store",
         type=FILE_OR_TEXT,
@@ -55,7 +55,7 @@ engine_option = click.option(
 
 
 def output_options(formats: tuple[str, ...] = TABLE_FORMATS) -> Callable[[Command], Command]:
-    return options(
+    return stacked(
         click.option(
             "--format",
             "form",

@@ -43,11 +43,11 @@ def coverage(*files: "FilePath | Reads | Iterable[FilePath]", **options: Any) ->
             inputs.append(Chain(Path(f"reads{len(inputs) + 1}"), some._stage))
         else:
             inputs += map(Path, [some] if isinstance(some, str | PathLike) else some)
-    return Coverage(inputs, **options).table()
+    return CoverageQuery(inputs, **options).table()
 
 
 @dataclass(frozen=True)
-class Coverage:
+class CoverageQuery:
     files: Sequence[Path | Chain]
     type: str | None = None
     window: int | None = None

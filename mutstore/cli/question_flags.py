@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from mutstore.cli.base import OUTPUT_FILE, Command, options
+from mutstore.cli.common_options import OUTPUT_FILE, Command, stacked
 from mutstore.options import Option, Options
 from mutstore.wording import reworded
 
@@ -13,7 +13,7 @@ plot_option = click.option("--plot", type=OUTPUT_FILE, help="Also draw it, as .p
 
 
 def flags(declared: Options) -> Callable[[Command], Command]:
-    return options(*(_flag(keyword, option) for keyword, option in declared.items()))
+    return stacked(*(_flag(keyword, option) for keyword, option in declared.items()))
 
 
 def _flag(keyword: str, option: Option) -> Callable[[Any], Any]:

@@ -95,5 +95,5 @@ def annotated(snapshot: Snapshot) -> Snapshot:
     return snapshot
 
 
-def listed(*several: Names) -> list[str]:
+def name_list(*several: Names) -> list[str]:
     return [name for some in several for name in ([some] if isinstance(some, str) else some or ())]
