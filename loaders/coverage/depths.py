@@ -21,7 +21,7 @@ from mutstore.genome.reference import Reference
 from mutstore.loaders.coverage.cells import JSON, ORC, PARQUET, columnar_batches, rows_of
 from mutstore.loaders.coverage.columns import WIDEST_MEAN, Columns, Content
 from mutstore.loaders.coverage.stretches import Read, Stretches
-from mutstore.query.ordering import number_readings
+from mutstore.query.field_types import number_readings
 
 _T = TypeVar("_T")
 

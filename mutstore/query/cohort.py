@@ -46,7 +46,7 @@ class Cohort(Samples):
         self.selection_notes: list[str] = []
         self._where_notes: list[str] = []
         if selection.where:
-            from mutstore.query.language import matches, names_mutation
+            from mutstore.query.language.queries import matches, names_mutation
 
             matching = matches(chosen, selection.where, self.selection_notes)
             if (notes := chosen.threshold_notes()) and names_mutation(selection.where):

@@ -14,7 +14,7 @@ from mutstore.query.cohort import Cohort, has_threshold
 from mutstore.query.counting import check_size, counts_of, in_cells
 from mutstore.query.evidence import carriage_of
 from mutstore.query.grouping import cell_table
-from mutstore.query.language import Combination, subject_or_combination
+from mutstore.query.language.queries import Combination, subject_or_combination
 from mutstore.query.selection import Selection, check_period
 from mutstore.query.sliced import SlicedCohort
 from mutstore.query.sources.index.building import Space

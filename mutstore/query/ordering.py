@@ -1,24 +1,12 @@
 """Reads metadata values, which are text as a sheet had them, as numbers or dates, and puts samples in their order."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Sequence
 from typing import Any
 
 from mutstore.errors import UsageError, some_of
-from mutstore.formats.date_spellings import Unordered, is_missing, speller
 from mutstore.formats.sheet import column_key
-from mutstore.genome.dates import UNDATED, SampleDate
-
-_LONGEST_READ = 100  # characters
-_NUMBERS = {
-    point: re.compile(
-        rf"[-+]?(?=[{point}]?[0-9])(?:[1-9][0-9]{{0,2}}(?:[{grouping}'\s][0-9]{{3}})+|[0-9]*)"
-        rf"(?:[{point}][0-9]*)?(?:[eE][-+]?[0-9]+)?"
-    )
-    for point, grouping in (".,", ",.")
-}
-_SEPARATORS = {".": re.compile(r"[,'\s]"), ",": re.compile(r"[.'\s]")}
+from mutstore.query.field_types import date_readings, is_no_value, number_readings
 
 # A hyphen is a minus sign only where it does not join words, as it does in P1-4.
 _NUMBER_IN_TEXT = re.compile(r"((?:(?<!\w)-)?[0-9]+(?:\.[0-9]+)?)")
@@ -48,32 +36,6 @@ def ranks(field: str, values: Sequence[str | None]) -> tuple[dict[str, int], str
         if orders:
             return orders[0], kind
     return _ranked(given, list(map(natural, given))), "text"
-
-
-def is_no_value(text: str) -> bool:
-    return not text.isdigit() and is_missing(text)
-
-
-def number_readings(text: str) -> list[float | None]:
-    """What it means with a decimal point, and with a decimal comma."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
-    if text.startswith("(") and text.endswith(")"):
-        text = f"-{text[1:-1]}"
-    return [
-        float(_SEPARATORS[point].sub("", text).replace(point, ".")) if pattern.fullmatch(text) else None
-        for point, pattern in _NUMBERS.items()
-    ]
-
-
-def date_readings(text: str) -> list[SampleDate | None]:
-    """What it means with the day, the month and the year first."""
-    try:
-        found = speller(None)(text) if len(text) <= _LONGEST_READ else UNDATED
-    except ValueError:
-        found = UNDATED
-    dates = [found.readings.get(order) if isinstance(found, Unordered) else found for order in ("dmy", "mdy", "ymd")]
-    return [None if date == UNDATED else date for date in dates]
 
 
 def natural(text: str) -> list[Any]:

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from mutstore.errors import UsageError
 from mutstore.query.cohort import Cohort
 from mutstore.query.evidence import carriage_of
-from mutstore.query.language import Combination, FieldType, subject_or_combination
+from mutstore.query.field_types import FieldType
 from mutstore.query.language.fields import field_of
 from mutstore.query.language.nodes import LONGEST_QUERY, MOST_TERMS, as_term, quoted
+from mutstore.query.language.queries import Combination, subject_or_combination
 from mutstore.query.selection import Selection, next_period, period_name, period_start, samples
 from mutstore.query.subjects import subject_name
 from mutstore.store.snapshot import Snapshot

@@ -13,8 +13,8 @@ import numpy as np
 from mutstore.errors import UsageError
 from mutstore.query.cohort import Cohort
 from mutstore.query.indexed import OWN_FIELDS, Samples
-from mutstore.query.language import Combination, subject_or_combination
 from mutstore.query.language.nodes import as_term
+from mutstore.query.language.queries import Combination, subject_or_combination
 from mutstore.query.scanning import Scope, carried
 from mutstore.query.selection import Selection
 from mutstore.query.sources.index.index import Index, index_of

@@ -10,7 +10,7 @@ from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.protein_notation import AminoAcid
 from mutstore.query.cohort import has_threshold
 from mutstore.query.evidence import stored_as, target_of
-from mutstore.query.language import Combination, subject_or_combination
+from mutstore.query.language.queries import Combination, subject_or_combination
 from mutstore.query.selection import Selection
 from mutstore.query.sources.index.index import index_of
 from mutstore.query.sources.index.ledger import Ledger

@@ -15,9 +15,9 @@ from mutstore.genome.notation import State, deleted_span
 from mutstore.genome.protein_notation import AminoAcid, Subject, in_single_letters, level_of
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import counts_of
-from mutstore.query.language import Change, Combination, parse, subject_or_combination
 from mutstore.query.language.changes import meaning_of
-from mutstore.query.language.nodes import as_term, check_length, terms_of
+from mutstore.query.language.nodes import Change, as_term, check_length, terms_of
+from mutstore.query.language.queries import Combination, parse, subject_or_combination
 from mutstore.query.selection import Selection
 from mutstore.query.subjects import subject_name, subject_named
 from mutstore.store.snapshot import Snapshot

@@ -10,9 +10,10 @@ from mutstore.genome.protein_notation import Subject
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import counts_of
 from mutstore.query.evidence import carriage_of
-from mutstore.query.language import Change, Node, matches
 from mutstore.query.language.changes import meaning_of
 from mutstore.query.language.fields import field_of
+from mutstore.query.language.nodes import Change, Node
+from mutstore.query.language.queries import matches
 from mutstore.query.selection import Selection
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.lapis.typed_fields import day_spans

@@ -8,7 +8,7 @@ import numpy as np
 from mutstore.errors import UsageError, some_of
 from mutstore.query.cohort import Cohort
 from mutstore.query.indexed import Samples
-from mutstore.query.language import And, Comparison, IsNull, Node, Not, Or, Regex
+from mutstore.query.language.nodes import And, Comparison, IsNull, Node, Not, Or, Regex
 from mutstore.query.selection import Selection
 from mutstore.web.connection import database
 from mutstore.web.lapis.notation import advanced_query, sequence_filter, variant_query

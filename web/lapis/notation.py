@@ -7,8 +7,8 @@ from dataclasses import replace
 from mutstore.errors import UsageError, some_of
 from mutstore.genome.reference import Reference
 from mutstore.query.indexed import Samples
-from mutstore.query.language import Change, Comparison, Maybe, Node, Not, parse
-from mutstore.query.language.nodes import Term
+from mutstore.query.language.nodes import Change, Comparison, Maybe, Node, Not, Term
+from mutstore.query.language.queries import parse
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.lapis.parameters import shown
 

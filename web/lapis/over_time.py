@@ -10,8 +10,7 @@ from flask import Response
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
-from mutstore.query.language import And
-from mutstore.query.language.nodes import check_length, terms_of
+from mutstore.query.language.nodes import And, check_length, terms_of
 from mutstore.web.lapis.date_ranges import RangeCohort
 from mutstore.web.lapis.filters import Data
 from mutstore.web.lapis.notation import advanced_query, labelled

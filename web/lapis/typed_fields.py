@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
+from mutstore.query.field_types import FieldType
 from mutstore.query.indexed import Samples
-from mutstore.query.language.fields import Field, FieldType, field_of
+from mutstore.query.language.fields import Field, field_of
 from mutstore.query.selection import period_name
 
 Value = str | int | float | bool | None

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError, some_of
 from mutstore.query import selection
+from mutstore.query.field_types import FieldType
 from mutstore.query.indexed import Samples
 from mutstore.query.language.descent import Descent
-from mutstore.query.language.fields import Field, FieldType, field_of, spans_of
+from mutstore.query.language.fields import Field, field_of, spans_of
 from mutstore.query.language.nodes import OPERATORS, Comparison, FieldTerm, IsNull, Regex, quoted
 
 MOST_NOTES = 20

@@ -4,7 +4,6 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from enum import StrEnum
 from functools import cached_property
 from math import nan
 from typing import Any
@@ -13,8 +12,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from mutstore.query.field_types import FieldType, date_readings, is_no_value, number_readings
 from mutstore.query.indexed import Samples
-from mutstore.query.ordering import date_readings, is_no_value, natural, number_readings
+from mutstore.query.ordering import natural
 from mutstore.query.sources.index.index import Index
 
 _VALUES_TRIED = 500  # to tell a field's type
@@ -22,13 +22,6 @@ _FIELDS_KEPT = 32
 _TRUTHS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 # A leading zero, more digits than a float holds, or a lineage such as 4.1.2.
 _IDENTIFIER = re.compile(r"0[0-9]+|[0-9]{16,}|[0-9]+(\.[0-9]{1,2}){2,}")
-
-
-class FieldType(StrEnum):
-    TEXT = "text"
-    NUMBER = "number"
-    DATE = "date"
-    BOOLEAN = "boolean"
 
 
 def _number_spans(text: str) -> Sequence[float]:

@@ -11,7 +11,7 @@ from mutstore.errors import UsageError
 from mutstore.formats.table import ArrayTable, Coded, Table
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import counts_of
-from mutstore.query.language import matches
+from mutstore.query.language.queries import matches
 from mutstore.query.scanning import Scope, carried
 from mutstore.query.selection import Selection, samples
 from mutstore.query.statistics import benjamini_hochberg, shares

@@ -1,0 +1,75 @@
+"""The ways into the query language. A plain mutation never loads the parser."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mutstore.errors import UsageError
+from mutstore.genome.protein_notation import Subject
+from mutstore.query.cohort import Cohort
+from mutstore.query.evidence import Carriage
+from mutstore.query.indexed import Samples
+from mutstore.query.language.changes import meaning_of
+from mutstore.query.language.evaluating import Evaluation
+from mutstore.query.language.nodes import (
+    Change,
+    Node,
+    check_length,
+    pointing_into,
+    terms_of,
+)
+from mutstore.store.snapshot import Snapshot
+
+_SYNTAX = re.compile(r"""[\s&|!()\[\],=<>'"]""")
+
+
+class Combination(NamedTuple):
+    """A query as the subject of a frequency."""
+
+    name: str
+    query: Node
+
+    def carriage(self, samples: Samples) -> Carriage:
+        """Only those read at every site named are covered. A cohort also gains the query's notes."""
+        with pointing_into(self.name):
+            evaluation = Evaluation(samples, self.query)
+            carriage = evaluation.carriage()
+        if isinstance(samples, Cohort):
+            samples.selection_notes += [note for note in evaluation.notes if note not in samples.selection_notes]
+        return carriage
+
+
+def parse(text: str, lenient: bool = False) -> Node:
+    """If `lenient`, a wrong reference letter will be ignored."""
+    from mutstore.query.language import parsing
+
+    return parsing.parse(text, lenient)
+
+
+def subject_or_combination(snapshot: Snapshot, text: str, lenient: bool = False) -> Subject | Combination:
+    check_length(text)
+    change = Change(text := text.strip(), lenient)
+    try:
+        meaning = meaning_of(snapshot, change)  # first, since a contig's name may hold any character
+    except UsageError:
+        if not _SYNTAX.search(text):
+            raise
+    else:
+        return meaning if isinstance(meaning, Subject) else Combination(text, change)
+    return Combination(text, parse(text, lenient))
+
+
+def names_mutation(query: str | Node) -> bool:
+    return any(isinstance(term, Change) for term in terms_of(parse(query) if isinstance(query, str) else query))
+
+
+def matches(samples: Samples, query: str | Node, notes: list[str] | None = None) -> NDArray[np.bool_]:
+    """Which members a filter takes. What the user should know about that is added to `notes`."""
+    with pointing_into(query):
+        evaluation = Evaluation(samples, parse(query) if isinstance(query, str) else query)
+        chosen = evaluation.matches()
+    if notes is not None:
+        notes += evaluation.notes
+    return chosen
