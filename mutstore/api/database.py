@@ -14,11 +14,11 @@ from mutstore.api.questions import Tracing, Trends
 from mutstore.api.resistance import Resistance
 from mutstore.api.subsets import Jobs, SampleTables
 from mutstore.api.upkeep import Upkeep
-from mutstore.charts.drawing import check_chart_path, save_chart
 from mutstore.charts.frequency import frequency_chart
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import SILENT
 from mutstore.errors import UsageError
+from mutstore.formats.chart import check_chart_path, save_chart
 from mutstore.formats.output import text_output
 from mutstore.formats.table import Table
 from mutstore.genome.notation import parse_region

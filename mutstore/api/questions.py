@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from mutstore.api.base import FilePath, Names, OpenStore, annotated, name_list
-from mutstore.charts.drawing import check_chart_path, save_chart
 from mutstore.errors import UsageError
+from mutstore.formats.chart import check_chart_path, save_chart
 from mutstore.formats.table import Table
 from mutstore.options import COMPARE, RISING, Day, QueryOptions
 from mutstore.query.selection import Selection, date_span
@@ -119,8 +119,8 @@ class Tracing(OpenStore):
         **options: Unpack[QueryOptions],
     ) -> Table:
         """Fraction and depth in each sample of these mutations, or of all that reach `min_fraction` in any."""
-        from mutstore.charts.drawing import check_chart_path, save_chart
         from mutstore.charts.trajectory import drawing_notes, trajectory_chart
+        from mutstore.formats.chart import check_chart_path, save_chart
         from mutstore.query.tracing.trajectory import TrajectoryQuestion
 
         self._with_reference()

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mutstore.charts.depth import covered_chart, depth_chart
-from mutstore.charts.drawing import check_chart_path, save_chart
 from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError
+from mutstore.formats.chart import check_chart_path, save_chart
 from mutstore.genome.notation import Region
 from mutstore.options import PERIODS
 from mutstore.query.chosen_records import chosen_among

@@ -9,13 +9,13 @@ import pytest
 import vl_convert
 
 from mutstore.charts.depth import depth_chart
-from mutstore.charts.drawing import render_chart, save_chart
 from mutstore.charts.frequency import frequency_chart
 from mutstore.charts.heat_map import heat_map
 from mutstore.charts.resistance import status_chart
 from mutstore.charts.samples import samples_chart
 from mutstore.charts.series import NUMBERS
 from mutstore.charts.trajectory import trajectory_chart
+from mutstore.formats.chart import render_chart, save_chart
 from mutstore.formats.table import Table
 from mutstore.genome.dates import UNDATED
 from mutstore.query.tracing.trajectory import Point, Trajectory

@@ -8,7 +8,7 @@ from typing import Any
 from apiflask import APIBlueprint, Schema
 from flask import Response
 
-from mutstore.charts.drawing import render_spec, spec_of, without_validation
+from mutstore.formats.chart import render_spec, spec_of, without_validation
 from mutstore.formats.table import Table
 from mutstore.web.api import parameters, replies
 from mutstore.web.api.parameters import PAGING, USUAL_PAGE, without

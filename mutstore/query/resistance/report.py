@@ -5,8 +5,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mutstore.charts.drawing import render_chart
 from mutstore.charts.resistance import resistance_chart, status_chart
+from mutstore.formats.chart import render_chart
 from mutstore.formats.finished import finished_file
 from mutstore.formats.table import Table
 from mutstore.query.resistance.answer import CAUTION, ResistanceAnswer

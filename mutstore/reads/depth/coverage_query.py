@@ -161,14 +161,14 @@ class CoverageQuery:
 
 
 def check_plot(path: Path) -> None:
-    from mutstore.charts.drawing import check_chart_path
+    from mutstore.formats.chart import check_chart_path
 
     check_chart_path(path)
 
 
 def save_plot(profile: Profile, tracks: list[str], path: Path) -> None:
     from mutstore.charts.depth import depth_chart
-    from mutstore.charts.drawing import save_chart
+    from mutstore.formats.chart import save_chart
 
     left_out = [f"{profile.binned.left_out:,} shorter contigs are not shown."] * bool(profile.binned.left_out)
     save_chart(depth_chart(list(profile.points(tracks)), left_out), path)
