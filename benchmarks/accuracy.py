@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import mutstore
-from mutstore.formats.files import open_text
+from mutstore.formats.input_files import open_text
 
 ANNOTATIONS = {"sars2-genbank": "annotation.nextstrain.gff", "rsv-a": "annotation.gff3"}
 

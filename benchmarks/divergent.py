@@ -27,7 +27,7 @@ from scipy.stats import binomtest
 
 import mutstore
 from benchmarks.sequencer import long_reads, paired_reads
-from mutstore.formats.files import open_text
+from mutstore.formats.input_files import open_text
 
 DEPTHS = {0.05: 600, 0.2: 200, 0.6: 100, 1.0: 60}  # for each planted share
 READS = ("2x150", "2x250", "Nanopore-like", "2x150 through minimap2 -ax sr")

@@ -8,7 +8,7 @@ import platformdirs
 from filelock import FileLock
 
 from mutstore.admin.node.java import find_java
-from mutstore.formats.finished import finished_folder
+from mutstore.formats.output_files import atomic_folder
 
 VERSION = "3.5.0"
 # Only what MarkDuplicates loads. Picard's other dependencies are mostly clients for cloud storage.
@@ -30,7 +30,7 @@ def picard_jars() -> Path:
     jars = cache / f"picard-{VERSION}"
     with FileLock(cache / "picard.lock"):
         if not jars.is_dir():
-            with finished_folder(jars) as draft:
+            with atomic_folder(jars) as draft:
                 for group, name, version in (jar.split(":") for jar in _JARS.split()):
                     shutil.copy(MavenContext().project(group, name).at_version(version).artifact().resolve(), draft)
     return jars

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from mutstore.engine.pool import Engine
 from mutstore.errors import InputError, UsageError
 from mutstore.files.unnamed import is_generic
-from mutstore.formats.date_spellings import parse_date
+from mutstore.formats.dates import parse_date
 from mutstore.genome.annotation import Annotation
 from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.part import Part

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from mutstore.engine.pool import Engine
 from mutstore.errors import some_of
-from mutstore.formats.headers import ids_in
+from mutstore.formats.fasta import ids_in_header
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.names import undecorated
 from mutstore.loaders.raw.sheet import Listing
@@ -39,7 +39,7 @@ def describe(
     report.without_metadata = matched.unmatched_names
     # A sample that was rejected is reported as that, not once more as an id without a sample.
     labels = {form for record in report.rejected for form in (record.sample, undecorated(record.sample))}
-    rejected = {id for label in labels for id in ids_in(label)} | labels
+    rejected = {id for label in labels for id in ids_in_header(label)} | labels
     report.without_sample = [id for id in matched.unmatched_ids if id not in rejected]
     if names := report.without_metadata:
         report.notes.append(f"Samples with no row in the sheet: {len(names):,} ({some_of(names)}).")

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mutstore.errors import InputError
-from mutstore.formats.numbers import ungrouped
-from mutstore.formats.sheet import Row, Sheet, column_key
+from mutstore.formats.sheets.delimited import without_thousands_marks
+from mutstore.formats.sheets.sheet import Sheet, SheetRow, column_key
 from mutstore.genome import intervals
 from mutstore.genome.calls import Call, Calls
 from mutstore.genome.codons import MAJORITY
@@ -106,7 +106,7 @@ def _alleles_by_contig(job: Job, sheet: Sheet) -> dict[str, _Rows]:
     return contigs
 
 
-def _cells(job: Job, columns: dict[str, int], row: Row) -> tuple[str, dict[str, str]]:
+def _cells(job: Job, columns: dict[str, int], row: SheetRow) -> tuple[str, dict[str, str]]:
     """With the row's contig."""
     if row.given <= max(columns.values()):
         raise ValueError(f"the row has only {row.given} of the {len(row.cells)} cells. Was the file cut short?")
@@ -147,7 +147,7 @@ def _read_row(job: Job, contig: str, cells: dict[str, str]) -> tuple[Mutation, _
 
 def _count(column: str, cell: str) -> int:
     try:
-        cell = ungrouped(cell)
+        cell = without_thousands_marks(cell)
     except ValueError as error:
         raise ValueError(f"{column} {error}") from error
     # iVar writes a depth of a million or more as 1.23457e+06.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import InputError
-from mutstore.formats.files import open_bytes
+from mutstore.formats.input_files import open_bytes
 from mutstore.loaders.contract import Finding
 from mutstore.loaders.raw.names import has_raw_name
 from mutstore.loaders.unaligned.telling import is_unaligned
@@ -85,7 +85,7 @@ def kind_of(path: Path) -> InputKind:
 
 
 def _kind_of_table(path: Path) -> InputKind:
-    from mutstore.formats.sheet import sheet_columns
+    from mutstore.formats.sheets.sheet import sheet_columns
     from mutstore.loaders import ivar
     from mutstore.loaders.nextclade import loader as nextclade
 

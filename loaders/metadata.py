@@ -8,20 +8,20 @@ from functools import cache
 from unicodedata import normalize
 
 from mutstore.errors import InputError, some_of
-from mutstore.formats.sheet import Row, Sheet
-from mutstore.formats.sheet_dates import SheetDates
-from mutstore.formats.sheet_ids import (
+from mutstore.formats.sheets.date_column import SheetDates
+from mutstore.formats.sheets.id_column import (
     find_field_column,
     find_id_column,
     first_word,
     has_fields,
+    id_spellings,
     ids_in_fields,
     ids_in_other_case,
-    no_match,
+    no_match_error,
     sheet_of_samples,
-    wanted_ids,
 )
-from mutstore.formats.workbook import is_workbook
+from mutstore.formats.sheets.sheet import Sheet, SheetRow
+from mutstore.formats.sheets.workbook import is_workbook
 from mutstore.genome.dates import SampleDate
 from mutstore.loaders.contract import LoadOptions
 
@@ -64,7 +64,7 @@ def match_sheet(
     headers that each name was found in.
     """
     assert options.metadata
-    wanted = wanted_ids(names)
+    wanted = id_spellings(names)
     fields = cache(lambda: ids_in_fields(names, labels))
     sheet = sheet_of_samples(options.metadata, fields() | wanted if is_workbook(options.metadata) else wanted)
     dates = SheetDates(sheet, options.date_column, options.date_format)
@@ -106,7 +106,7 @@ def match_sheet(
     if recased := ids_in_other_case(sheet, matched.unmatched_names, wanted, id_column) if may_differ else {}:
         matched, rows, shared = match(wanted | recased)
     if names and len(matched.unmatched_names) == len(names):
-        raise no_match(sheet, names, id_column)
+        raise no_match_error(sheet, names, id_column)
 
     matched.notes = [f"ids are from the column {sheet.columns[id_column]}", dates.note(), *sheet.notes]
     if recased:
@@ -149,7 +149,7 @@ class _Rows:
         self.repeated: dict[str, None] = {}
         self.short = self.first_short = 0
 
-    def add(self, sample_id: str, row: Row) -> None:
+    def add(self, sample_id: str, row: SheetRow) -> None:
         if sample_id in self.faults:
             return
         if fault := self._sheet.overlong(row) or self._keep(sample_id, row):
@@ -158,7 +158,7 @@ class _Rows:
         elif row.given < len(row.cells):
             self.short, self.first_short = self.short + 1, self.first_short or row.line
 
-    def _keep(self, sample_id: str, row: Row) -> str:
+    def _keep(self, sample_id: str, row: SheetRow) -> str:
         """Returns what is wrong with the row, if anything is."""
         try:
             # One form for each accented letter, or a country could make two groups that look the same.
@@ -181,7 +181,7 @@ class _Rows:
             return f"the id {sample_id} is on line {line} too, with another {some_of(differing)}. Keep one of the rows"
         return ""
 
-    def _is_other_segment(self, sample_id: str, row: Row) -> bool:
+    def _is_other_segment(self, sample_id: str, row: SheetRow) -> bool:
         if len(self._labels.get(sample_id, ())) < 2:
             return False
         segment = [row.cells[index] for index in self._of_segment]

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from mutstore.errors import MutstoreError, UsageError
-from mutstore.formats.finished import check_folder, finished_file
+from mutstore.formats.output_files import atomic_file, check_folder
 from mutstore.genome.reference import Reference
 from mutstore.loaders.sources import Given
 
@@ -48,8 +48,8 @@ def bam_drafts(
 def _draft(path: Path, index: str, name: str, rejected: Container[str]) -> Iterator[Path]:
     with (
         suppress(_Unwanted),
-        finished_file(Path(f"{path}.{index}")) as index_draft,
-        finished_file(path) as draft,
+        atomic_file(Path(f"{path}.{index}")) as index_draft,
+        atomic_file(path) as draft,
     ):
         yield draft
         # A file of a rejected sample's name may hold the reads of the stored one. A pipe has no index.

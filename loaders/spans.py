@@ -5,14 +5,14 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import BinaryIO
 
-from mutstore.formats.files import Span, open_bytes
+from mutstore.formats.input_files import ByteRange, open_bytes
 from mutstore.loaders.contract import Job
 
 _LONGEST_SPAN = 64 << 20  # a span is held whole
 _PEEK = 1 << 14
 
 
-def spans_of(job: Job, size: int, opening: bytes = b"") -> list[Span]:
+def spans_of(job: Job, size: int, opening: bytes = b"") -> list[ByteRange]:
     """Spans of about this size, each from the start of a line that opens so. Empty unless the file is worth cutting.
 
     On one machine it is not: the spans must first be counted, which costs more than to hand their text on.
@@ -27,20 +27,20 @@ def spans_of(job: Job, size: int, opening: bytes = b"") -> list[Span]:
             if cut - cuts[-1] > _LONGEST_SPAN:
                 return []
             cuts.append(cut)
-    return [Span(start, stop) for start, stop in pairwise(cuts)] if len(cuts) > 2 else []
+    return [ByteRange(start, stop) for start, stop in pairwise(cuts)] if len(cuts) > 2 else []
 
 
-def numbered(spans: Sequence[Span], counts: Sequence[int]) -> list[Span]:
+def numbered(spans: Sequence[ByteRange], counts: Sequence[int]) -> list[ByteRange]:
     """Each with the count of the lines or records before it, so that its own get the numbers they have in the file."""
     return [span._replace(before=before) for span, before in zip(spans, accumulate([0, *counts]), strict=False)]
 
 
-def counted(job: Job, count: Callable[[Path, Span], int], spans: Sequence[Span]) -> list[int]:
+def counted(job: Job, count: Callable[[Path, ByteRange], int], spans: Sequence[ByteRange]) -> list[int]:
     path = job.path
     return list(job.engine.map(lambda span: count(path, span), spans))
 
 
-def text_of(path: Path, span: Span) -> bytes:
+def text_of(path: Path, span: ByteRange) -> bytes:
     with open_bytes(path, span) as file:
         return file.stream.read()
 

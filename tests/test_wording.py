@@ -16,7 +16,7 @@ from tests.builders import run
 KEYWORDS = set(re.findall(r"(\w+)(?==|, |\])", pins.PUBLIC_NAMES.read_text()))
 FLAGS = {name for _, command in pins.every_command() for option in command.params for name in option.opts}
 # Only the command line reaches these, so their messages may name flags.
-FOR_THE_TERMINAL = ("cli/", "admin/node/", "mosdepth", "web/server.py", "web/safety.py", "wording.py")
+FOR_THE_TERMINAL = ("cli/", "admin/node/", "mosdepth", "web/server.py", "web/access/guard.py", "wording.py")
 
 
 def texts_of_the_library():

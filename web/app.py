@@ -2,9 +2,9 @@
 
 from apiflask import APIFlask
 
-from mutstore.web import api, failures, lapis, pages, wording
+from mutstore.web import api, error_replies, lapis, pages, wording
+from mutstore.web.access.guard import Access, guard
 from mutstore.web.connection import Connection
-from mutstore.web.safety import Access, guard
 
 
 def create_app(store: str, access: Access | None = None) -> APIFlask:
@@ -18,7 +18,7 @@ def create_app(store: str, access: Access | None = None) -> APIFlask:
     )
     Connection(store).attach(app)
     wording.register(app)
-    failures.register(app)
+    error_replies.register(app)
     guard(app, access or Access())
     for view in ("healthz", "sign_in", "sign_out"):
         app.doc(hide=True)(app.view_functions[view])

@@ -18,10 +18,10 @@ from mutstore.errors import MutstoreError, StoreError, UsageError
 from mutstore.jobs.starting import SWITCH
 from mutstore.jobs.worker import working_beside
 from mutstore.store.address import Address
-from mutstore.web import limits, peers
+from mutstore.web.access import limits, local_users
+from mutstore.web.access.guard import Access, listen_at
 from mutstore.web.app import create_app
 from mutstore.web.connection import Connection, connection_of
-from mutstore.web.safety import Access, listen_at
 
 _SPARE_THREADS = 4  # for pages, /healthz and refusals, while questions hold all the others
 _M_ARENA_MAX = -8  # from malloc.h
@@ -51,7 +51,7 @@ def serve(address: Address, port: int, access: Access, progress: Progress, with_
                 max_request_header_size=limits.HEADER_BYTES,
                 max_request_body_size=4 * limits.BODY_BYTES,  # up to here the app refuses, in its route's own form
             )
-            knows_owner = access.trusts_owner and peers.can_tell_users(listener)
+            knows_owner = access.trusts_owner and local_users.can_tell_users(listener)
             if access.trusts_owner and not knows_owner:
                 progress.say(
                     "This system does not say which user a connection comes from, so you too need a token. "

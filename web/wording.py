@@ -39,7 +39,7 @@ def is_for_programs() -> bool:
     return request.path.startswith(("/api/", "/lapis/"))
 
 
-def worded(notes: Iterable[str]) -> list[str]:
+def reworded_notes(notes: Iterable[str]) -> list[str]:
     return [for_reader(note) for note in notes]
 
 

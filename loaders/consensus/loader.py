@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mutstore.errors import InputError
 from mutstore.files.unnamed import is_generic
 from mutstore.formats.fasta import FastaRecord, count_records, read_fasta
-from mutstore.formats.files import Span
+from mutstore.formats.input_files import ByteRange
 from mutstore.genome.pieces import GivenSequence
 from mutstore.loaders.batches import in_batches, tracked
 from mutstore.loaders.consensus.record import (
@@ -79,7 +79,7 @@ class _InFile:
     """Records that the worker reads for itself."""
 
     path: Path
-    span: Span
+    span: ByteRange
 
     def __iter__(self) -> Iterator[Record]:
         for number, (header, letters, width) in enumerate(read_fasta(self.path, span=self.span), self.span.before + 1):

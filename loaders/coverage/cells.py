@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from mutstore.errors import InputError
-from mutstore.formats.bed import DIRECTIVE
-from mutstore.formats.delimited import Record, records
-from mutstore.formats.files import open_bytes
+from mutstore.formats.bed import BED_DIRECTIVE
+from mutstore.formats.input_files import open_bytes
 from mutstore.formats.lists import numbered_lines
+from mutstore.formats.sheets.delimited import NumberedCells, split_records
 
 if TYPE_CHECKING:
     import pyarrow
@@ -29,7 +29,7 @@ class Head(NamedTuple):
     """A file's first rows. They begin with any title and comments."""
 
     form: str  # the separator, or one of the formats with named columns
-    rows: list[Record]
+    rows: list[NumberedCells]
     is_whole: bool
 
 
@@ -47,13 +47,13 @@ def head_of(path: Path) -> Head:
             if len(lines) == _HEAD_ROWS or (size := size + len(line)) > _HEAD_CHARACTERS:
                 is_whole = False
                 break
-    plain = [line for _, line in lines if line.strip() and not DIRECTIVE.match(line)]
+    plain = [line for _, line in lines if line.strip() and not BED_DIRECTIVE.match(line)]
     # Commas come after semicolons, which are used where numbers have decimal commas.
     form = next((mark for mark in "\t;," if 2 * sum(mark in line.strip() for line in plain) >= len(plain)), SPACES)
     return Head(form, list(_split(iter(lines), form)), is_whole)
 
 
-def rows_of(path: Path, form: str) -> Iterator[Record]:
+def rows_of(path: Path, form: str) -> Iterator[NumberedCells]:
     """One at a time, which is slow, but takes whatever a person may have typed."""
     if form == JSON:
         objects = (json.loads(found) for text in _json_lines(path) for found in _OBJECT.findall(text))
@@ -75,18 +75,18 @@ def _json_lines(path: Path) -> Iterator[str]:
             text = ""
 
 
-def _under_their_names(objects: Iterator[dict[str, object]]) -> Iterator[Record]:
+def _under_their_names(objects: Iterator[dict[str, object]]) -> Iterator[NumberedCells]:
     for first in islice(objects, 1):
         yield 1, list(first)
         yield from enumerate(([str(row.get(name, "")) for name in first] for row in chain([first], objects)), 2)
 
 
-def _split(lines: Iterator[tuple[int, str]], separator: str) -> Iterator[Record]:
+def _split(lines: Iterator[tuple[int, str]], separator: str) -> Iterator[NumberedCells]:
     for number, line in lines:
         if separator == SPACES:
             cells = [cell.strip('"') for cell in line.split()]
         else:
-            cells = next(records([line], separator), (0, []))[1] if '"' in line else line.split(separator)
+            cells = next(split_records([line], separator), (0, []))[1] if '"' in line else line.split(separator)
             cells = [cell.strip() for cell in cells]
         if any(cells):
             yield number, cells

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import InputError, some_of
-from mutstore.formats.bed import DIRECTIVE, coordinate
-from mutstore.formats.delimited import Record
-from mutstore.formats.sheet import column_key
+from mutstore.formats.bed import BED_DIRECTIVE, plain_coordinate
+from mutstore.formats.sheets.delimited import NumberedCells
+from mutstore.formats.sheets.sheet import column_key
 from mutstore.loaders.coverage.cells import JSON, ORC, PARQUET, Head, head_of
 
 WIDEST_MEAN = 1000  # bases: an amplicon or an exon, but not a gene or a genome
@@ -112,15 +112,15 @@ def _columns(name: str, head: Head) -> Columns:
     return replace(columns, first_line=rows[0][0], width=len(rows[0][1]))
 
 
-def _header_and_rows(records: list[Record]) -> tuple[list[str], list[Record]]:
-    plain = [record for record in records if not DIRECTIVE.match(record[1][0])]
+def _header_and_rows(records: list[NumberedCells]) -> tuple[list[str], list[NumberedCells]]:
+    plain = [record for record in records if not BED_DIRECTIVE.match(record[1][0])]
     for line, cells in records[:_MOST_TITLE_ROWS]:
         keys = list(map(column_key, cells))
         if _find(keys, _POSITION) is not None or None not in (_find(keys, _START), _find(keys, _END)):
             header = cells[: max(index for index, cell in enumerate(cells) if cell) + 1]
             return header, [row for row in plain if row[0] > line and row[1] != cells]
     for index, (_, cells) in enumerate(plain[:_MOST_TITLE_ROWS]):
-        if len(cells) >= 3 and coordinate(cells[1]) and (NUMBER.fullmatch(cells[2]) or len(cells[2]) == 1):
+        if len(cells) >= 3 and plain_coordinate(cells[1]) and (NUMBER.fullmatch(cells[2]) or len(cells[2]) == 1):
             above = plain[index - 1][1] if index else []
             if len(above) >= 3 and above[0] and above[2] and len(above) == len(cells) and above[:2] != ["V1", "V2"]:
                 raise _Unknown(f"none of the columns {some_of(above)} is known to hold positions. {_ADVICE}")
@@ -195,7 +195,7 @@ def _spans(columns: Columns, table: list[list[str]]) -> list[_Span]:
         if columns.has_loci:
             contig, _, start = start.rpartition(":")
             end = start
-        if (start := coordinate(start)) and (end := coordinate(end)):
+        if (start := plain_coordinate(start)) and (end := plain_coordinate(end)):
             named = contig if columns.contig is not None or columns.has_loci else ""
             spans.append(_Span(named, int(float(start)), int(float(end))))
     if 2 * len(spans) < len(table) and columns.base is None and not any(c[columns.start] == "NA" for c in table):

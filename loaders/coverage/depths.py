@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from mutstore.errors import InputError, some_of
-from mutstore.formats.bed import DIRECTIVE, coordinate
-from mutstore.formats.files import open_bytes
-from mutstore.formats.workbook import is_workbook
+from mutstore.formats.bed import BED_DIRECTIVE, plain_coordinate
+from mutstore.formats.input_files import open_bytes
+from mutstore.formats.sheets.workbook import is_workbook
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.reference import Reference
 from mutstore.loaders.coverage.cells import JSON, ORC, PARQUET, columnar_batches, rows_of
@@ -161,7 +161,7 @@ def _typed(path: Path, columns: Columns, types: dict[int, Any]) -> Iterator[_Bat
         for line, cells in rows:
             if line < columns.first_line:
                 titles.append(cells)
-            elif not DIRECTIVE.match(cells[0]) and cells not in titles:
+            elif not BED_DIRECTIVE.match(cells[0]) and cells not in titles:
                 if len(cells) <= max(types):
                     cause = f"the row has only {len(cells)} of the {columns.width} cells"
                     raise InputError(path, f"{cause}. Give a depth on every line. Was the file cut short?", line)
@@ -178,7 +178,7 @@ def _typed(path: Path, columns: Columns, types: dict[int, Any]) -> Iterator[_Bat
 def _position(cell: str) -> int | None:
     if cell in _NO_VALUE:
         return None
-    if not (digits := coordinate(cell)):
+    if not (digits := plain_coordinate(cell)):
         raise ValueError(f"'{cell[:40]}' is not a position")
     return int(float(digits))
 

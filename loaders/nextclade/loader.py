@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 
 from mutstore.errors import InputError
-from mutstore.formats.files import Span
-from mutstore.formats.sheet import Sheet, column_key
-from mutstore.formats.workbook import is_workbook
+from mutstore.formats.input_files import ByteRange
+from mutstore.formats.sheets.sheet import Sheet, column_key
+from mutstore.formats.sheets.workbook import is_workbook
 from mutstore.genome.reference import Reference
 from mutstore.loaders.batches import in_batches, tracked
 from mutstore.loaders.contract import (
@@ -55,7 +55,7 @@ def read(job: Job) -> Iterator[Finding]:
     if lacking:
         yield Note(ASSUMED_READ)
     spans = _spans(job)
-    batches: Iterable[_Entries | Span] = (
+    batches: Iterable[_Entries | ByteRange] = (
         tracked(spans, len(spans), job.progress) if spans else _batches(job, sheet, table)
     )
     for findings in job.engine.map(partial(_read_batch, plan, job.park), batches):
@@ -100,14 +100,14 @@ def _without_coverage(job: Job, sheet: Sheet, table: Table) -> list[str]:
     return list(islice(names, 3))
 
 
-def _spans(job: Job) -> list[Span]:
+def _spans(job: Job) -> list[ByteRange]:
     """Empty if the table has a quote, since a line end may then lie inside a cell."""
     spans = [] if is_workbook(job.path) else spans_of(job, _BATCH_CHARACTERS)
     counts = counted(job, _count_lines, spans)
     return numbered(spans, counts) if min(counts, default=0) >= 0 else []
 
 
-def _count_lines(path: Path, span: Span) -> int:
+def _count_lines(path: Path, span: ByteRange) -> int:
     """Negative if there is a quote."""
     text = text_of(path, span)
     return -1 if b'"' in text else len(text.splitlines())
@@ -116,7 +116,7 @@ def _count_lines(path: Path, span: Span) -> int:
 _tables: dict[Path, Table] = {}  # a worker's last one, which may have read the whole file to tell how dates are spelt
 
 
-def _entries(plan: _Plan, span: Span) -> _Entries:
+def _entries(plan: _Plan, span: ByteRange) -> _Entries:
     if plan.scratch not in _tables:
         _tables.clear()
         _tables[plan.scratch] = Table(Sheet(plan.path), plan.reference, plan.options)
@@ -130,9 +130,9 @@ def _batches(job: Job, sheet: Sheet, table: Table) -> Iterator[_Entries]:
         yield [table.entry(row) for row in some]
 
 
-def _read_batch(plan: _Plan, park: Parker, batch: _Entries | Span) -> Iterable[Finding]:
+def _read_batch(plan: _Plan, park: Parker, batch: _Entries | ByteRange) -> Iterable[Finding]:
     reader = ListReader(plan.reference, plan.contig, plan.first_is_zero)
-    entries = _entries(plan, batch) if isinstance(batch, Span) else batch
+    entries = _entries(plan, batch) if isinstance(batch, ByteRange) else batch
     return park(entry if isinstance(entry, Rejected) else _finding(plan, reader, entry) for entry in entries)
 
 

@@ -6,9 +6,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from mutstore.errors import InputError, some_of
-from mutstore.formats.files import Span
-from mutstore.formats.sheet import Row, Sheet
-from mutstore.formats.sheet_dates import SheetDates
+from mutstore.formats.input_files import ByteRange
+from mutstore.formats.sheets.date_column import SheetDates
+from mutstore.formats.sheets.sheet import Sheet, SheetRow
 from mutstore.genome.dates import SampleDate
 from mutstore.genome.reference import Reference
 from mutstore.loaders.contract import LoadOptions, Rejected, Unusable
@@ -90,10 +90,10 @@ class Table:
         if self.says_what_is_unread and "nonACGTNs" not in self._lists:
             yield "the table has no column nonACGTNs, so its samples' mixed bases count as the reference's"
 
-    def entries(self, span: Span) -> Iterator[Analysed | Rejected]:
+    def entries(self, span: ByteRange) -> Iterator[Analysed | Rejected]:
         return map(self.entry, self._sheet.rows(keep_overlong=True, span=span))
 
-    def entry(self, row: Row) -> Analysed | Rejected:
+    def entry(self, row: SheetRow) -> Analysed | Rejected:
         cells = row.cells
         name = cells[self._name]
         try:
@@ -105,7 +105,7 @@ class Table:
         metadata = {column: cells[index] for column, index in self._kept if cells[index]}
         return Analysed(name, row.line, lists, date, metadata)
 
-    def _check(self, row: Row) -> None:
+    def _check(self, row: SheetRow) -> None:
         cells = row.cells
         if overlong := self._sheet.overlong(row):
             raise ValueError(overlong)
@@ -135,7 +135,7 @@ class Table:
                 return False
         return "failedgenes" in keys or ("alignmentscore" in keys and "index" not in keys)
 
-    def _named_contig(self, row: Row) -> str | None:
+    def _named_contig(self, row: SheetRow) -> str | None:
         return None if self._contig_column is None else self._reference.resolve(row.cells[self._contig_column])
 
     def _only_contig(self) -> str:

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from mutstore.errors import InputError, UsageError, some_of
-from mutstore.formats.sheet_ids import find_id_column, sheet_of_samples, wanted_ids
+from mutstore.formats.sheets.id_column import find_id_column, id_spellings, sheet_of_samples
 from mutstore.genome.reference import Reference
 from mutstore.loaders.contract import EVERY_SAMPLE, Coverage, LoadOptions
 from mutstore.loaders.kinds import CONSENSUS, NEXTCLADE
@@ -130,7 +130,7 @@ def _in_sheet(options: LoadOptions, samples: Collection[str]) -> BySample:
     """From a column of paths, which start from the sheet's folder or else the current one."""
     if not options.metadata or not samples:
         return {}
-    wanted = wanted_ids(samples)
+    wanted = id_spellings(samples)
     sheet = sheet_of_samples(options.metadata, wanted)
     columns = [column for column, key in enumerate(sheet.keys) if key and _COLUMN.fullmatch(key)]
     rows = [row for row in sheet.rows(keep_overlong=True) if not wanted.keys().isdisjoint(row.cells)] if columns else []

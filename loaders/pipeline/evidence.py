@@ -7,8 +7,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import islice
 
 from mutstore.errors import InputError
-from mutstore.formats.files import open_bytes
-from mutstore.formats.headers import ACCESSION
+from mutstore.formats.fasta import ACCESSION
+from mutstore.formats.input_files import open_bytes
 from mutstore.genome.reference import Reference
 from mutstore.loaders.kinds import CONSENSUS, NEXTCLADE, RAW, READS, UNALIGNED, VCF, rank_of
 from mutstore.loaders.names import sample_in

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from mutstore.errors import InputError
-from mutstore.formats.files import open_bytes
+from mutstore.formats.input_files import open_bytes
 from mutstore.genome.reference import Reference
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.coverage.layouts import Layout, layout_of

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from mutstore.errors import InputError, some_of
-from mutstore.formats.sheet_ids import is_named_as_id, sheet_of_samples
+from mutstore.formats.sheets.id_column import is_named_as_id, sheet_of_samples
 from mutstore.genome.reference import Reference
 from mutstore.loaders.contract import LoadOptions, name_of_file
 from mutstore.loaders.kinds import CONSENSUS, KINDS, RAW, READS, UNALIGNED, InputKind, rank_of

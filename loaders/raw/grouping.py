@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import InputError, some_of
-from mutstore.formats.files import open_bytes
+from mutstore.formats.input_files import open_bytes
 from mutstore.loaders.raw.names import Named, named
 
 USE_A_SHEET = "Rename the files, or list them in a `metadata=` sheet with the columns sample, fastq_1 and fastq_2"

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from mutstore.errors import InputError, some_of
-from mutstore.formats.sheet import Sheet, first_sheet
+from mutstore.formats.sheets.sheet import Sheet, first_sheet
 from mutstore.loaders.raw.grouping import Lane, RawSample
 from mutstore.loaders.raw.names import has_raw_name, is_barcode_folder, named
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import chain
 
 from mutstore.errors import some_of
-from mutstore.formats.headers import ACCESSION, ISOLATE_ID, STRAIN
+from mutstore.formats.fasta import ACCESSION, ISOLATE_ID, STRAIN
 from mutstore.genome.reference import Reference
 from mutstore.loaders.names import MOST_SEGMENTS, influenza_numbers, sample_in, undecorated
 from mutstore.loaders.renaming.records import NamedRecord, grouped

@@ -5,7 +5,7 @@ from itertools import chain
 
 from mutstore.errors import some_of
 from mutstore.files.unnamed import is_generic
-from mutstore.formats.headers import isolate_in_title
+from mutstore.formats.fasta import isolate_in_title
 from mutstore.genome.reference import Reference
 from mutstore.loaders.contract import LoadOptions, name_of_file
 from mutstore.loaders.kinds import CONSENSUS, NEXTCLADE, VCF

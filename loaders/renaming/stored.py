@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from mutstore.formats.headers import isolate_in_title
+from mutstore.formats.fasta import isolate_in_title
 from mutstore.genome.pieces import Layer
 from mutstore.genome.reference import Reference
 from mutstore.loaders.contract import LoadOptions

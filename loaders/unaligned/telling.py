@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from mutstore.formats.files import open_bytes
+from mutstore.formats.input_files import open_bytes
 
 _MAPPED_RECORD = re.compile(rb"[^\t]*\t\d+\t(?!\*\t)")
 _LONGEST_LINE = 1 << 20

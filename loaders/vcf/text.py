@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import InputError
-from mutstore.formats.files import Span, open_bytes
+from mutstore.formats.input_files import ByteRange, open_bytes
 from mutstore.formats.vcf.columns import RECORD_BEFORE_COLUMNS, read_columns
 from mutstore.loaders.contract import Job
 from mutstore.loaders.spans import counted, numbered, spans_of, text_of
@@ -67,7 +67,7 @@ class BlockInFile(NamedTuple):
     """One that the worker reads for itself."""
 
     path: Path
-    span: Span
+    span: ByteRange
     header_lines: int
     share_read: float
 
@@ -109,7 +109,7 @@ def _left_in_file(job: Job, header_lines: int) -> list[BlockInFile]:
     return [BlockInFile(job.path, span, header_lines, span.stop / spans[-1].stop) for span in spans]
 
 
-def _count_lines(path: Path, span: Span) -> int:
+def _count_lines(path: Path, span: ByteRange) -> int:
     return text_of(path, span).count(b"\n")
 
 
@@ -163,7 +163,7 @@ def _is_whole_bgzf(path: Path) -> bool:
     return True
 
 
-def _text_lines(path: Path, span: Span | None = None) -> _Lines:
+def _text_lines(path: Path, span: ByteRange | None = None) -> _Lines:
     with open_bytes(path, span) as file:
         text = b"" if span else file.stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
         while text := text + file.stream.read(BLOCK_BYTES) + file.stream.readline():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
-from mutstore.formats.annotation import read_annotation_file
+from mutstore.formats.annotation.reader import read_annotation_file
 from mutstore.genome.sample import Sample
 from mutstore.loaders.batches import staged_by_workers
 from mutstore.query.cohort import named_samples

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from mutstore.engine.progress import Progress
 from mutstore.errors import DamagedStoreError, InputError, UsageError
-from mutstore.formats.annotation import NoGenesError, read_annotation_file
+from mutstore.formats.annotation.genbank import is_genbank, read_genbank_sequences
+from mutstore.formats.annotation.reader import NoGenesError, read_annotation_file
 from mutstore.formats.fasta import read_fasta
-from mutstore.formats.finished import finished_file
-from mutstore.formats.genbank import is_genbank, read_genbank_sequences
+from mutstore.formats.output_files import atomic_file
 from mutstore.genome.annotation import Annotation
 from mutstore.genome.ploidy import HAPLOID_UNDER, MOST_COPIES, Ploidy
 from mutstore.genome.reference import Reference
@@ -118,7 +118,7 @@ def new_embedded_store(path: Path) -> Iterator[EmbeddedStore]:
     """The file gets its name only if the block succeeds."""
     for suffix in ("-journal", "-wal", "-shm"):  # SQLite would replay a deleted store's into the new one
         Path(f"{path}{suffix}").unlink(missing_ok=True)
-    with finished_file(path, private=True) as draft, closing(EmbeddedStore.create(draft)) as store:
+    with atomic_file(path, private=True) as draft, closing(EmbeddedStore.create(draft)) as store:
         yield store
 
 

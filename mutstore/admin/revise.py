@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mutstore.admin.chosen import chosen_dates
 from mutstore.engine.pool import Engine
 from mutstore.errors import InputError, UsageError, some_of
-from mutstore.formats.sheet import column_key
+from mutstore.formats.sheets.sheet import column_key
 from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.sample import Sample
 from mutstore.loaders.assemble import over_limit

@@ -19,8 +19,8 @@ from mutstore.engine.pool import Engine
 from mutstore.engine.progress import SILENT
 from mutstore.errors import UsageError
 from mutstore.formats.chart import check_chart_path, save_chart
-from mutstore.formats.output import text_output
 from mutstore.formats.table import Table
+from mutstore.formats.table_output import text_output
 from mutstore.genome.notation import parse_region
 from mutstore.options import MUTATIONS, QueryOptions
 from mutstore.query import export, samples

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mutstore.errors import UsageError
-from mutstore.formats.finished import check_may_replace
+from mutstore.formats.output_files import check_may_replace
 from mutstore.genome.intervals import Intervals, joined, merged
 from mutstore.reads.bam.header import Header
 from mutstore.reads.bam.slices import SLICE_SIZE

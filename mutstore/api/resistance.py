@@ -6,7 +6,7 @@ from typing import Unpack
 from mutstore.api.base import FilePath, Names, OpenStore, name_list
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.formats.catalog import read_catalog
-from mutstore.formats.finished import check_folder
+from mutstore.formats.output_files import check_folder
 from mutstore.formats.table import Table
 from mutstore.genome.catalog import changes_by_drug
 from mutstore.options import RESISTANCE, QueryOptions

@@ -9,7 +9,7 @@ from typing import Unpack
 from mutstore.api.base import FilePath, Names, OpenStore, name_list, path_of
 from mutstore.api.files import WarningStore
 from mutstore.errors import MutstoreError, ReadOnlyStoreError, UsageError
-from mutstore.formats.finished import check_folder
+from mutstore.formats.output_files import check_folder
 from mutstore.formats.table import Row, Table
 from mutstore.jobs.endings import close_task, void_task
 from mutstore.jobs.queue import SUCCESS, Task, each_task, moment, read_queue

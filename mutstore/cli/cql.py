@@ -47,7 +47,7 @@ def cql(statement: str | None, script: str | None, file: Path | None, form: str 
 
 def given_statements(language: str, statement: str | None, script: str | None, file: Path | None) -> str | None:
     """The text that `statement_options` gave, if any."""
-    from mutstore.formats.files import open_text
+    from mutstore.formats.input_files import open_text
 
     given = [text for text in (statement, script) if text is not None]
     if file:

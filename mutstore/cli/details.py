@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from mutstore.cli.terminal import print_table
-from mutstore.formats.output import format_of, text_output
 from mutstore.formats.table import Table
+from mutstore.formats.table_output import format_of, text_output
 
 
 def print_details(details: dict[str, Any], form: str | None, output: Path | None) -> None:

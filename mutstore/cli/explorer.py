@@ -43,7 +43,7 @@ def serve(port: int, no_worker: bool, **access: Any) -> None:
 def run_explorer(address: "Address", port: int, with_worker: bool = True, **access: Any) -> None:
     from mutstore.cli.terminal import TerminalProgress
     from mutstore.web import server
-    from mutstore.web.safety import Access
+    from mutstore.web.access.guard import Access
 
     server.serve(address, port, Access(**access), TerminalProgress(), with_worker)
 

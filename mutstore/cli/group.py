@@ -57,7 +57,7 @@ def _sparing_inputs(callback: Callable[..., Any]) -> Callable[..., Any]:
     """Refuses, before any work, an output file that would destroy something or be of another kind than its name."""
 
     def checked(**values: Any) -> Any:
-        from mutstore.formats.finished import check_may_replace
+        from mutstore.formats.output_files import check_may_replace
         from mutstore.scratch import clear_abandoned
 
         clear_abandoned()

@@ -179,7 +179,7 @@ def load(files: tuple[Path, ...], report: Path | None, **asked: Any) -> None:
       mutstore load run8_fastq/ --primers scheme.bed --metadata samples.tsv --save-bam aligned/
     """
     from mutstore.cli.terminal import print_notes, print_table
-    from mutstore.formats.finished import check_folder
+    from mutstore.formats.output_files import check_folder
     from mutstore.loaders.report import LoadError
 
     if not files and not asked["metadata"]:
@@ -236,7 +236,7 @@ def demo(folder: Path, no_serve: bool, port: int) -> None:
 
 def _explain(report: "LoadReport", path: Path | None) -> None:
     from mutstore.cli.terminal import print_notes
-    from mutstore.formats.output import format_of, write_table
+    from mutstore.formats.table_output import format_of, write_table
 
     print_notes(report.notes)
     print_notes(f"Rejected {rejection}" for rejection in report.rejected[:_REJECTIONS_SHOWN])

@@ -134,7 +134,7 @@ def export(form: str | None, output: Path | None, amino_acids: bool, **asked: An
       mutstore export --from 2021 -o calls.parquet
     """
     from mutstore.cli.terminal import print_notes, print_table
-    from mutstore.formats.output import format_of
+    from mutstore.formats.table_output import format_of
 
     store, kind = open_store(), form or format_of(output, ("vcf", "fasta"))
     if amino_acids and kind in ("vcf", "fasta"):
@@ -216,8 +216,8 @@ def explain(mutation: str, form: str | None, output: Path | None, **asked: Any) 
     """
     from mutstore.cli.details import print_details
     from mutstore.cli.terminal import print_notes, print_table
-    from mutstore.formats.output import format_of
     from mutstore.formats.table import Table
+    from mutstore.formats.table_output import format_of
 
     answer = open_store().explain(mutation, **asked)
     answer["notes"] = [reworded(note) for note in answer["notes"]]

@@ -193,7 +193,7 @@ def _blaming(file: Path, name: str) -> Iterator[None]:
 
 def _dataset(inputs: tuple[Path, ...], reference: Path | None, intervals: tuple[str, ...], out: Path | None) -> "Reads":
     from mutstore.api.reads import open_reads
-    from mutstore.formats.finished import check_folder
+    from mutstore.formats.output_files import check_folder
 
     dataset = open_reads(inputs, reference=reference, intervals=intervals or None)
     if out:
@@ -230,9 +230,9 @@ def _cells(value: Any) -> tuple[Any, ...]:
 
 
 def _write(text: str, output: Path) -> None:
-    from mutstore.formats.finished import finished_file
+    from mutstore.formats.output_files import atomic_file
 
-    with finished_file(output) as draft:
+    with atomic_file(output) as draft:
         draft.write_text(text, encoding="utf-8")
 
 

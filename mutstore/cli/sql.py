@@ -57,9 +57,9 @@ def sql(
     """
     if (memory_cap() or _LEAST_MEMORY) < _LEAST_MEMORY:
         raise MemoryError
-    from mutstore.formats.finished import check_may_replace
-    from mutstore.formats.output import format_of
+    from mutstore.formats.output_files import check_may_replace
     from mutstore.formats.table import Table
+    from mutstore.formats.table_output import format_of
     from mutstore.sql_tables.mistakes import BED_HINT
     from mutstore.sql_tables.session import Session, statements_of
     from mutstore.sql_tables.text import split_statements

@@ -190,7 +190,7 @@ def expire(days: float | None) -> None:
 
 
 def _check_target(output: Path | None, folder: Path | None) -> None:
-    from mutstore.formats.finished import check_folder
+    from mutstore.formats.output_files import check_folder
 
     if output and folder:
         raise UsageError("give either -o or --download-dir, not both")

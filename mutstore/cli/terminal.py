@@ -12,8 +12,8 @@ import click
 
 from mutstore.cli.common_options import TABLE_FORMATS
 from mutstore.engine.progress import Progress
-from mutstore.formats.output import format_of, write_table
 from mutstore.formats.table import Table
+from mutstore.formats.table_output import format_of, write_table
 from mutstore.wording import reworded
 
 _ROWS_ON_TERMINAL = 2000

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from mutstore.files.dimensions import Layout, read_layout
 from mutstore.files.versions import FileVersion
-from mutstore.formats.finished import finished_file
+from mutstore.formats.output_files import atomic_file
 from mutstore.formats.vcf.header import read_header
 from mutstore.formats.vcf.records import LAST_POSITION, Records
 from mutstore.reads.bam.bgzf import inflate
@@ -34,7 +34,7 @@ def download(store: Store, blob: Blob, out: BinaryIO) -> None:
 
 def save(store: Store, version: FileVersion, path: Path) -> None:
     """The file appears once its checksum has passed."""
-    with finished_file(path) as draft, draft.open("wb") as out:
+    with atomic_file(path) as draft, draft.open("wb") as out:
         download(store, version.content, out)
 
 

@@ -18,8 +18,8 @@ from mutstore.files.dimensions import PAGE, SPAN, Description, Layout
 from mutstore.files.file_names import RESULT_PREFIX, uploaded_name
 from mutstore.files.sorting import in_order
 from mutstore.files.versions import NewFile
-from mutstore.formats.bgzf_writer import END_BLOCK, compressed
-from mutstore.formats.files import open_bytes
+from mutstore.formats.bgzf_writer import END_BLOCK, bgzf_compress
+from mutstore.formats.input_files import open_bytes
 from mutstore.formats.vcf.header import Header, Malformed, looks_like_vcf, read_header
 from mutstore.formats.vcf.records import Records, text_of
 from mutstore.reads.bam.bgzf import Damage, check_end_marker, is_bgzf, next_block
@@ -114,9 +114,9 @@ def write_vcf_bytes(path: Path, parts: Iterable[bytes], is_plain: bool) -> None:
             for part in parts:
                 waiting += part
                 if len(waiting) >= _WRITTEN_AT_ONCE:
-                    out.write(waiting if is_plain else compressed(bytes(waiting)))
+                    out.write(waiting if is_plain else bgzf_compress(bytes(waiting)))
                     waiting.clear()
-            out.write(waiting if is_plain else compressed(bytes(waiting)) + END_BLOCK)
+            out.write(waiting if is_plain else bgzf_compress(bytes(waiting)) + END_BLOCK)
     except OSError as error:
         if not error.errno:
             raise

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import InputError
-from mutstore.formats.delimited import records
 from mutstore.formats.lists import numbered_lines
-from mutstore.formats.numbers import ungrouped
+from mutstore.formats.sheets.delimited import split_records, without_thousands_marks
 
-DIRECTIVE = re.compile(r"#|(track|browser)(\s|$)")
+BED_DIRECTIVE = re.compile(r"#|(track|browser)(\s|$)")
 _POSITION = re.compile(r"(\S+)\t([1-9][^\t]*)")
 _SEPARATORS = ("\t", None, ",", ";")  # None is any run of spaces
 _COORDINATE = re.compile(r"\d{1,15}(\.0)?|\d(\.\d{1,5})?e\+(0[5-9]|10)")  # pandas writes 100.0, and R 1e+05
@@ -33,7 +32,7 @@ def read_bed(path: Path, *, positions: bool = False) -> Iterator[BedRow]:
     """
     first_stray, begun = None, False
     for number, line in numbered_lines(path):
-        if not line.strip(" \t,;\r\n") or DIRECTIVE.match(line):
+        if not line.strip(" \t,;\r\n") or BED_DIRECTIVE.match(line):
             continue
         try:
             fields = _position_fields(line) if positions else _fields(line)
@@ -61,23 +60,25 @@ def _fields(line: str) -> list[str] | None:
     # A line with tabs between its columns is cut nowhere else, or an empty cell would shift the rest along.
     for separator in _SEPARATORS[:1] if line.strip().count("\t") >= 2 else _SEPARATORS:
         if separator == "," and ',"' in line.replace(" ", ""):  # a quoted cell may hold commas
-            fields = [field for _, cells in records([line], separator) for field in cells]
+            fields = [field for _, cells in split_records([line], separator) for field in cells]
         else:
             fields = [field.strip().strip('"') for field in line.split(separator)]
-        if len(fields) >= 3 and (start := coordinate(fields[1])) and (end := coordinate(fields[2])):
+        if len(fields) >= 3 and (start := plain_coordinate(fields[1])) and (end := plain_coordinate(fields[2])):
             fields[1:3] = start, end
             return fields
     return None
 
 
-def coordinate(field: str) -> str:
+def plain_coordinate(field: str) -> str:
     """Empty if this is none."""
-    return field if _COORDINATE.fullmatch(field) or _COORDINATE.fullmatch(field := ungrouped(field)) else ""
+    return (
+        field if _COORDINATE.fullmatch(field) or _COORDINATE.fullmatch(field := without_thousands_marks(field)) else ""
+    )
 
 
 def _position_fields(line: str) -> list[str] | None:
     fields = _fields(line)
-    if not ((single := _POSITION.fullmatch(line.strip())) and (position := coordinate(single[2]))):
+    if not ((single := _POSITION.fullmatch(line.strip())) and (position := plain_coordinate(single[2]))):
         return fields
     if fields:
         raise ValueError(f"'{single[2]}' may be one position or an interval. Use plain digits, and tabs between them")

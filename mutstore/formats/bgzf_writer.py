@@ -23,7 +23,7 @@ _MIN_SHIFT, _LEVELS = 14, 6  # bins for positions up to 2 ** 32
 _BED_LAYOUT = (0x10000, 1, 2, 3, ord("#"), 0)  # 0-based; the columns of contig, start and end; comments; lines to skip
 
 
-class Block(NamedTuple):
+class BgzfBlock(NamedTuple):
     """Whole lines, compressed."""
 
     data: bytes
@@ -31,7 +31,7 @@ class Block(NamedTuple):
     stop: int  # the furthest of any line
 
 
-def compressed(text: bytes | memoryview) -> bytes:
+def bgzf_compress(text: bytes | memoryview) -> bytes:
     """ISA-L's level 1 packs such text as well as zlib's does, several times faster, and without the GIL."""
     blocks = []
     for at in range(0, len(text), _CONTENT_BYTES):
@@ -49,7 +49,7 @@ class _Compressing(io.RawIOBase):
         return True
 
     def write(self, text: Any) -> int:
-        self._file.write(compressed(text))
+        self._file.write(bgzf_compress(text))
         return len(text)
 
 
@@ -61,14 +61,14 @@ def bgzipped(file: BinaryIO) -> Iterator[BinaryIO]:
     file.write(END_BLOCK)
 
 
-def blocks_of(
+def compress_lines(
     text: NDArray[np.uint8], line_ends: NDArray[np.int64], starts: NDArray[np.int64], stops: NDArray[np.int64]
-) -> list[Block]:
+) -> list[BgzfBlock]:
     blocks, line, at = [], 0, 0
     while line < len(line_ends):
         following = max(int(line_ends.searchsorted(at + _CONTENT_BYTES, "right")), line + 1)
         end = int(line_ends[following - 1])
-        blocks.append(Block(compressed(text[at:end].data), int(starts[line]), int(stops[line:following].max())))
+        blocks.append(BgzfBlock(bgzf_compress(text[at:end].data), int(starts[line]), int(stops[line:following].max())))
         line, at = following, end
     return blocks
 
@@ -98,4 +98,4 @@ class BedIndex:
             parts.append(struct.pack("<i", len(bins)))
             for number, offsets in sorted(bins.items()):
                 parts.append(struct.pack(f"<IQi{len(offsets)}Q", number, 0, len(offsets) // 2, *offsets))
-        return compressed(b"".join(parts)) + END_BLOCK
+        return bgzf_compress(b"".join(parts)) + END_BLOCK

@@ -6,8 +6,8 @@ from pathlib import Path
 from unicodedata import normalize
 
 from mutstore.errors import InputError, some_of
-from mutstore.formats.numbers import ungrouped
-from mutstore.formats.sheet import Sheet, first_sheet
+from mutstore.formats.sheets.delimited import without_thousands_marks
+from mutstore.formats.sheets.sheet import Sheet, first_sheet
 from mutstore.genome.catalog import DELETION, FRAMESHIFT, INSERTION, Entry
 from mutstore.genome.protein_notation import RESIDUES
 
@@ -93,7 +93,7 @@ def _listed(cell: str) -> list[str]:
 def _mutations(row: dict[str, str]) -> Iterator[Entry]:
     gene = row.get("gene", "")
     if "mutation" not in row:
-        if not (codon := re.fullmatch(r"([0-9]{1,9})(?:[.,]0+)?", ungrouped(row["position"]))):
+        if not (codon := re.fullmatch(r"([0-9]{1,9})(?:[.,]0+)?", without_thousands_marks(row["position"]))):
             raise ValueError(f"the position '{row['position']}' is not a codon's number")
         yield from _entries(gene, int(codon[1]), row.get("own", ""), row["residues"])
         return

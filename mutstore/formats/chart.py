@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mutstore.errors import UsageError
-from mutstore.formats.finished import check_folder, finished_file
+from mutstore.formats.output_files import atomic_file, check_folder
 
 if TYPE_CHECKING:
     import altair
@@ -36,7 +36,7 @@ def save_chart(chart: "altair.TopLevelMixin", path: Path) -> None:
     form = path.suffix.lower()[1:]
     # A page gets the drawing and no script, so it opens offline and no name in it can run.
     head = b'<!doctype html><meta charset="utf-8"><title>mutstore</title>' * (form == "html")
-    with finished_file(path) as draft:
+    with atomic_file(path) as draft:
         draft.write_bytes(head + render_chart(chart, "svg" if form == "html" else form))
 
 

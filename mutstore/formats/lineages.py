@@ -9,9 +9,9 @@ from typing import Any
 from unicodedata import normalize
 
 from mutstore.errors import InputError, some_of
-from mutstore.formats.delimited import is_fence
-from mutstore.formats.files import open_text
-from mutstore.formats.sheet import Sheet, first_sheet
+from mutstore.formats.input_files import open_text
+from mutstore.formats.sheets.delimited import is_code_fence
+from mutstore.formats.sheets.sheet import Sheet, first_sheet
 from mutstore.genome.lineages import Lineages
 
 LARGEST_FILE = 5_000_000  # characters of JSON or YAML
@@ -155,7 +155,7 @@ def _document(path: Path, is_json: bool) -> Any:
         text = file.read(LARGEST_FILE + 1)
     if len(text) > LARGEST_FILE:
         raise InputError(path, f"a lineage file may have at most {LARGEST_FILE:,} characters")
-    text = "".join("\n" if is_fence(line) else line.strip("\x1a") for line in text.splitlines(keepends=True))
+    text = "".join("\n" if is_code_fence(line) else line.strip("\x1a") for line in text.splitlines(keepends=True))
     try:
         if is_json:
             return json.loads(text, object_pairs_hook=mapping, parse_int=str, parse_float=str)

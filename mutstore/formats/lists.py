@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mutstore.errors import InputError
-from mutstore.formats.delimited import is_fence, unquoted
-from mutstore.formats.files import lines_of, open_text
-from mutstore.formats.workbook import Worksheet, is_workbook
+from mutstore.formats.input_files import lines_of, open_text
+from mutstore.formats.sheets.delimited import is_code_fence, unquoted
+from mutstore.formats.sheets.workbook import Worksheet, is_workbook
 
 LONGEST_LIST = 100_000_000  # characters
 
@@ -32,5 +32,5 @@ def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
         return
     with open_text(path) as text:
         for number, line in enumerate(lines_of(path, text), 1):
-            if not is_fence(line):
+            if not is_code_fence(line):
                 yield number, line

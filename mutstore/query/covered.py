@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mutstore.engine.progress import Progress
-from mutstore.formats.track_rows import TrackRows
+from mutstore.formats.tracks import TrackRows
 from mutstore.genome import intervals
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import Kind

@@ -8,7 +8,7 @@ import numpy as np
 
 from mutstore.errors import UsageError
 from mutstore.formats.table import ColumnarTable, Table, arrow_schema
-from mutstore.formats.track_rows import TrackRows
+from mutstore.formats.tracks import TrackRows
 from mutstore.genome import intervals
 from mutstore.genome.notation import Region
 from mutstore.genome.pieces import Layer, unpack_depth

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from enum import StrEnum
 
-from mutstore.formats.date_spellings import Unordered, is_missing, speller
+from mutstore.formats.dates import UnorderedDate, date_parser, is_missing
 from mutstore.genome.dates import UNDATED, SampleDate
 
 _LONGEST_READ = 100  # characters
@@ -44,8 +44,10 @@ def number_readings(text: str) -> list[float | None]:
 def date_readings(text: str) -> list[SampleDate | None]:
     """What it means with the day, the month and the year first."""
     try:
-        found = speller(None)(text) if len(text) <= _LONGEST_READ else UNDATED
+        found = date_parser(None)(text) if len(text) <= _LONGEST_READ else UNDATED
     except ValueError:
         found = UNDATED
-    dates = [found.readings.get(order) if isinstance(found, Unordered) else found for order in ("dmy", "mdy", "ymd")]
+    dates = [
+        found.readings.get(order) if isinstance(found, UnorderedDate) else found for order in ("dmy", "mdy", "ymd")
+    ]
     return [None if date == UNDATED else date for date in dates]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError, some_of
-from mutstore.formats.sheet import column_key
+from mutstore.formats.sheets.sheet import column_key
 from mutstore.genome.dates import SampleDate
 from mutstore.genome.mutation import Mutation
 from mutstore.genome.reference import region_of

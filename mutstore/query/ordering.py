@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from mutstore.errors import UsageError, some_of
-from mutstore.formats.sheet import column_key
+from mutstore.formats.sheets.sheet import column_key
 from mutstore.query.field_types import date_readings, is_no_value, number_readings
 
 # A hyphen is a minus sign only where it does not join words, as it does in P1-4.

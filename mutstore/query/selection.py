@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any
 
 from mutstore.errors import UsageError
-from mutstore.formats.date_spellings import parse_date
+from mutstore.formats.dates import parse_date
 from mutstore.genome.dates import FIRST_YEAR, LAST_YEAR, UNDATED, Precision, SampleDate
 from mutstore.options import PERIODS, SELECTION, QueryOptions
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from mutstore.engine.pool import Engine
-from mutstore.formats.output import SEPARATORS, cell_text, write_table
 from mutstore.formats.table import ColumnarTable
-from mutstore.formats.track_rows import Labels, TrackRows
+from mutstore.formats.table_output import SEPARATORS, cell_text, write_table
+from mutstore.formats.tracks import LabelColumn, TrackRows
 from mutstore.genome.notation import Region
 from mutstore.reads.depth.output import batches_of, chosen_format, write_rows
 from mutstore.reads.depth.runs import Runs
@@ -50,5 +50,5 @@ class TrackTable(ColumnarTable):
 
     def _tasks(self, as_cell: Callable[[str], str]) -> Iterator[Task]:
         for name, rows in self._tracks():
-            names = Labels([as_cell(name)], np.zeros(len(rows.stops), np.int64))
+            names = LabelColumn([as_cell(name)], np.zeros(len(rows.stops), np.int64))
             yield partial(rows._replace, values=[names, *rows.values])

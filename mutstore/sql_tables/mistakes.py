@@ -7,8 +7,8 @@ import duckdb
 
 from mutstore.engine.memory import lack_of_memory
 from mutstore.errors import MutstoreError, UsageError
-from mutstore.formats.finished import check_may_replace
-from mutstore.formats.output import format_of
+from mutstore.formats.output_files import check_may_replace
+from mutstore.formats.table_output import format_of
 from mutstore.sql_tables.text import Export
 
 BED_HINT = (

@@ -67,9 +67,9 @@ def _project_store(config: dict[str, Any], name: str) -> str:
 def _write_config(config: dict[str, Any]) -> None:
     import tomli_w
 
-    from mutstore.formats.finished import finished_file
+    from mutstore.formats.output_files import atomic_file
 
     config_path().parent.mkdir(parents=True, exist_ok=True)
-    with finished_file(config_path()) as draft:
+    with atomic_file(config_path()) as draft:
         draft.touch(mode=0o600)  # it may hold a password
         draft.write_text(tomli_w.dumps(config), encoding="utf-8")

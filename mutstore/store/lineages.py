@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from mutstore.errors import StoreError, UsageError, some_of
-from mutstore.formats.sheet import column_key
+from mutstore.formats.sheets.sheet import column_key
 from mutstore.genome.lineages import Lineages
 from mutstore.store.documents import read_document, write_document
 from mutstore.store.protocol import Store

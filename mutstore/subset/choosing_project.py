@@ -6,7 +6,7 @@ from functools import cached_property
 
 from mutstore.errors import some_of
 from mutstore.files.dimensions import source_vcfs
-from mutstore.formats.sheet_ids import first_word, wanted_ids
+from mutstore.formats.sheets.id_column import first_word, id_spellings
 from mutstore.store.snapshot import Snapshot
 from mutstore.store.withdrawals import withdrawn_now
 
@@ -61,7 +61,7 @@ class _Names:
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
-        return wanted_ids(self._names)
+        return id_spellings(self._names)
 
     @cached_property
     def _by_first_word(self) -> dict[str, list[str]]:

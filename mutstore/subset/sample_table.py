@@ -10,9 +10,8 @@ from mutstore.errors import InputError, MutstoreError, some_of
 from mutstore.files.fetching import local_copy
 from mutstore.files.file_names import DEFAULT_TABLE
 from mutstore.files.versions import listed_versions
-from mutstore.formats.sheet import Row, Sheet
-from mutstore.formats.sheet_ids import find_id_column, sheet_of_samples, wanted_ids
-from mutstore.formats.sheet_layout import is_id_heading
+from mutstore.formats.sheets.id_column import find_id_column, id_spellings, sheet_of_samples
+from mutstore.formats.sheets.sheet import Sheet, SheetRow, is_id_heading
 from mutstore.query.selection import samples
 from mutstore.subset.choosing_project import Project
 from mutstore.subset.sample_table_cells import Cell, Column, parse_cell, text_cell
@@ -69,7 +68,7 @@ def read_table(project: Project, path: Path, title: str) -> SampleTable:
     """Lists what is wrong with the sheet, and raises none of it."""
     table = SampleTable(title)
     try:
-        _read_sheet(project, sheet_of_samples(path, wanted_ids(project.names)), table)
+        _read_sheet(project, sheet_of_samples(path, id_spellings(project.names)), table)
     except InputError as error:
         table.fault(error.cause, error.line)
     table.errors.sort(key=lambda error: error.line or 0)
@@ -116,7 +115,7 @@ def _id_column(project: Project, sheet: Sheet, table: SampleTable) -> int | None
     if is_id_heading(sheet.header[0]):
         return 0
     try:
-        return find_id_column(sheet, project.names, wanted_ids(project.names), "Put one first, as #Sample_ID")
+        return find_id_column(sheet, project.names, id_spellings(project.names), "Put one first, as #Sample_ID")
     except InputError as error:
         if (named := sheet.find(ID_COLUMN)) is None:
             table.fault(f"there is no id column, such as #{ID_COLUMN}: {error.cause}", sheet.header_line)
@@ -145,7 +144,7 @@ def _name_rows(project: Project, table: SampleTable, ids: list[tuple[int, str]],
     table.warn_of_absent(project)
 
 
-def _column(table: SampleTable, name: str, rows: list[Row], index: int) -> Column:
+def _column(table: SampleTable, name: str, rows: list[SheetRow], index: int) -> Column:
     parsed, cells, delimited = cache(parse_cell), list[Cell](), []
     for row in rows:
         text = row.cells[index]

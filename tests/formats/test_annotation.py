@@ -13,7 +13,7 @@ from Bio.SeqRecord import SeqRecord
 
 import mutstore
 from mutstore.errors import InputError, UsageError
-from mutstore.formats.annotation import read_annotation_file
+from mutstore.formats.annotation.reader import read_annotation_file
 from mutstore.formats.fasta import read_fasta
 from mutstore.genome.protein_notation import parse_subject
 from mutstore.genome.reference import Reference

@@ -4,7 +4,7 @@ import pytest
 from Bio.Seq import Seq
 
 from mutstore.errors import InputError
-from mutstore.formats.annotation import read_annotation_file
+from mutstore.formats.annotation.reader import read_annotation_file
 from mutstore.genome.reference import Reference
 from tests.formats.test_annotation import CLEAN, ENV, GENOME, POL, REFERENCE, coding, genbank, peptide, proteins, row
 from tests.loading import read_sequences

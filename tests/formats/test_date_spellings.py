@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mutstore.errors import InputError, UsageError
-from mutstore.formats.date_spellings import parse_date
-from mutstore.formats.sheet import Sheet
-from mutstore.formats.sheet_dates import SheetDates
+from mutstore.formats.dates import parse_date
+from mutstore.formats.sheets.date_column import SheetDates
+from mutstore.formats.sheets.sheet import Sheet
 
 SPELLINGS = {
     "2021-03-15": [

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from xopen import xopen
 
 from mutstore.errors import InputError
-from mutstore.formats import files
-from mutstore.formats.output import write_table
-from mutstore.formats.sheet import Sheet, sheet_columns
+from mutstore.formats import input_files
+from mutstore.formats.sheets.sheet import Sheet, sheet_columns
 from mutstore.formats.table import Table
+from mutstore.formats.table_output import write_table
 from tests.needs import real_data
 
 COLUMNS = ["sample", "date", "country"]
@@ -211,7 +211,7 @@ def test_unreadable_files_name_the_cause(sheet_of, content, cause):
 
 
 def test_a_line_past_the_limit_is_refused(sheet_of, monkeypatch):
-    monkeypatch.setattr(files, "LONGEST_LINE", 100)
+    monkeypatch.setattr(input_files, "LONGEST_LINE", 100)
     with pytest.raises(InputError, match="over 100 characters"):
         sheet_of("A" * 200)
 

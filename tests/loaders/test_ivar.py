@@ -6,7 +6,7 @@ import pysam
 import pytest
 
 from mutstore.errors import InputError
-from mutstore.formats.sheet import sheet_columns
+from mutstore.formats.sheets.sheet import sheet_columns
 from mutstore.genome.reference import Reference
 from mutstore.loaders import ivar
 from mutstore.loaders.coverage.unread import ASSUMED_READ

@@ -7,7 +7,7 @@ from xopen import xopen
 
 from mutstore.engine.pool import Engine
 from mutstore.errors import InputError
-from mutstore.formats.sheet import sheet_columns
+from mutstore.formats.sheets.sheet import sheet_columns
 from mutstore.genome.annotation import Annotation
 from mutstore.genome.mutation import Kind
 from mutstore.genome.pieces import Layer, unpack_part

@@ -18,7 +18,7 @@ from mutstore.cli.commands import mutstore as command_line
 from mutstore.web.api import records
 from mutstore.web.api.replies import json_reply
 from mutstore.web.app import create_app
-from mutstore.web.explorer import paging
+from mutstore.web.queries import paging
 from tests import builders
 from tests.builders import new_store, write_fasta, write_sheet
 

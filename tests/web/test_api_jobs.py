@@ -16,12 +16,12 @@ from mutstore.jobs.attempt import Claim
 from mutstore.jobs.starting import SWITCH
 from mutstore.store.blobs import delete_blob
 from mutstore.store.tokens import add_token
-from mutstore.web import limits
+from mutstore.web.access import limits
+from mutstore.web.access.guard import Access
 from mutstore.web.api import jobs, subsets
 from mutstore.web.app import create_app
 from mutstore.web.connection import connection_of
 from mutstore.web.pages.shell import NAVIGATION
-from mutstore.web.safety import Access
 from tests.builders import mutated, new_store, substitution, write_fasta
 from tests.web.subsetting import (
     FILES,

@@ -8,10 +8,10 @@ from contextlib import closing
 
 import pytest
 
-from mutstore.web import peers
+from mutstore.web.access import local_users
+from mutstore.web.access.guard import Access, listen_at
 from mutstore.web.app import create_app
 from mutstore.web.connection import connection_of
-from mutstore.web.safety import Access, listen_at
 from tests.builders import GENOME, new_store, run, write_fasta
 from tests.needs import missing, program, second_account
 from tests.web.serving import serving, started
@@ -124,15 +124,15 @@ def test_only_an_open_connection_with_all_four_parts_has_a_user(host):
         server, elsewhere = listener.getsockname()[:2], other.getsockname()[:2]
         with socket.create_connection(server) as connection, listener.accept()[0] as accepted:
             client = connection.getsockname()[:2]
-            assert peers.user_of(client, server) == os.geteuid()
-            assert peers.user_of(client, elsewhere) is None
-            assert peers.user_of(("127.0.0.3", client[1]), server) is None
-            assert peers.user_of(client, ("127.0.0.3", server[1])) is None
-            assert peers.user_of(elsewhere, server) is None  # a listener of the owner's is no client
+            assert local_users.user_of(client, server) == os.geteuid()
+            assert local_users.user_of(client, elsewhere) is None
+            assert local_users.user_of(("127.0.0.3", client[1]), server) is None
+            assert local_users.user_of(client, ("127.0.0.3", server[1])) is None
+            assert local_users.user_of(elsewhere, server) is None  # a listener of the owner's is no client
             connection.close()
-            assert peers.user_of(client, server) is None  # orphaned
+            assert local_users.user_of(client, server) is None  # orphaned
             accepted.close()
-            assert peers.user_of(client, server) is None  # in TIME_WAIT
+            assert local_users.user_of(client, server) is None  # in TIME_WAIT
 
 
 def test_an_app_that_cannot_find_the_client_asks_for_a_token(address):

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from mutstore.web.pages.filters import picked, terms
+from mutstore.web.pages.filter_bar import split_query, with_field_value
 from tests.builders import mutated, new_store, parsed, write_fasta
 from tests.web.browsing import MARKUP, MARKUP_SAMPLE, Explorer
 from tests.web.serving import serving
@@ -129,8 +129,8 @@ def test_a_new_store_says_what_to_do(browser_context, tmp_path):
     ],
 )
 def test_picking_a_value(query, value, result):
-    assert picked(query, "lab", value) == result
+    assert with_field_value(query, "lab", value) == result
 
 
 def test_a_chip_is_a_whole_term():
-    assert terms("a='x & y' & [1-of: 3T & 4T, 5T] & !(b | c)") == ["a='x & y'", "[1-of: 3T & 4T, 5T]", "!(b | c)"]
+    assert split_query("a='x & y' & [1-of: 3T & 4T, 5T] & !(b | c)") == ["a='x & y'", "[1-of: 3T & 4T, 5T]", "!(b | c)"]

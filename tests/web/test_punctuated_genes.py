@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from mutstore.query.selection import Selection
-from mutstore.web.explorer.cql_statements import frequency_statements
-from mutstore.web.pages.filters import terms
+from mutstore.web.pages.filter_bar import split_query
+from mutstore.web.queries.cql_statements import frequency_statements
 from tests.builders import counts, mutated, new_store, write_fasta
 from tests.formats.test_annotation import coding, row
 from tests.web.serving import serving
@@ -72,7 +72,7 @@ def test_the_names_work_in_cql(new_keyspace, tmp_path):
 
 def test_the_filter_bar_splits_a_query_between_its_terms():
     parts = ["NS1':K2E", "(aac(6')-Ib:K2E | site='a & b')", "erm(37):K2E"]
-    assert terms(" & ".join(parts)) == parts
+    assert split_query(" & ".join(parts)) == parts
 
 
 @pytest.mark.long

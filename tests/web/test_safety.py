@@ -11,11 +11,11 @@ from werkzeug.exceptions import TooManyRequests
 from mutstore.errors import StoreError, UsageError
 from mutstore.store.connect import connect
 from mutstore.store.tokens import add_token, revoke_token
-from mutstore.web import limits
+from mutstore.web.access import limits
+from mutstore.web.access.guard import Access, may_submit
+from mutstore.web.access.tokens import WRONG_TOKENS, WrongTokens
 from mutstore.web.app import create_app
 from mutstore.web.connection import connection_of
-from mutstore.web.safety import Access, may_submit
-from mutstore.web.tokens import WRONG_TOKENS, WrongTokens
 from tests.builders import new_store
 
 OWN = {"Origin": "http://localhost"}
@@ -125,7 +125,7 @@ def test_who_may_submit(client_of, store):
 
 
 def test_signing_out_ends_copies_of_the_cookie_and_no_other_session(client_of, store, monkeypatch):
-    monkeypatch.setattr("mutstore.web.tokens.MOST_SESSIONS", 2)
+    monkeypatch.setattr("mutstore.web.access.tokens.MOST_SESSIONS", 2)
     secret, app = add_token(store, "ann", False), client_of(WIDE).application
     first, copy, second, third, fourth = browsers = [app.test_client() for _ in range(5)]
 
@@ -235,7 +235,7 @@ def test_a_large_body_is_refused(client_of):
 
 def test_a_turn_lasts_as_long_as_its_reply_however_that_ends(client_of):
     client = client_of()
-    client.application.extensions["turns"] = limits.Turns(running=1, waiting=0)
+    client.application.extensions["turns"] = limits.RequestQueue(running=1, waiting=0)
     with client.get("/api/stream"):
         busy = client.get("/api/job")
         assert (busy.status_code, busy.headers["Retry-After"]) == (429, "5")
@@ -246,7 +246,7 @@ def test_a_turn_lasts_as_long_as_its_reply_however_that_ends(client_of):
 
 
 def test_a_question_waits_for_its_turn_but_not_for_ever():
-    hasty, patient, first = limits.Turns(1, 1, seconds=0.01), limits.Turns(1, 1), ExitStack()
+    hasty, patient, first = limits.RequestQueue(1, 1, seconds=0.01), limits.RequestQueue(1, 1), ExitStack()
     with hasty.turn(), pytest.raises(TooManyRequests), hasty.turn():
         pass
     first.enter_context(patient.turn())

@@ -14,10 +14,10 @@ from mutstore.query.frequency import frequency
 from mutstore.query.genome_view import GenomeView, commonest, genome_view
 from mutstore.query.scanning import carried
 from mutstore.query.subjects import subject_name
-from mutstore.web.api.parameters import AS_OF, BY, SELECTION, parameters_of, text, whole, without
-from mutstore.web.api.question import Asked, Parameters, Question, command_line
+from mutstore.web.api.parameters import AS_OF, BY, SELECTION, parameters_of, text, whole_number, without
+from mutstore.web.api.question import Arguments, ParameterFields, QuestionRoute, command_line
 from mutstore.web.connection import ServedDatabase
-from mutstore.web.explorer.sample_tables import PARTS, sample_table
+from mutstore.web.queries.sample_parts import PARTS, sample_table
 
 if TYPE_CHECKING:
     import altair
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _USUAL_FREQUENCY = options.MIN_FREQUENCY["min_frequency"].default
 _USUAL_ROWS, _USUAL_PERIOD = 40, "month"
 
-_SCAN: Parameters = parameters_of(options.SCOPE | options.MIN_FREQUENCY | options.SELECTION)
+_SCAN: ParameterFields = parameters_of(options.SCOPE | options.MIN_FREQUENCY | options.SELECTION)
 
 
 class _Drawn(Table):
@@ -34,12 +34,12 @@ class _Drawn(Table):
         self.view = view
 
 
-def _genome(store: ServedDatabase, asked: Asked) -> Table:
+def _genome(store: ServedDatabase, asked: Arguments) -> Table:
     cohort, scope = store.scanned(**asked)
     return _Drawn(genome_view(cohort, scope, asked.get("min_frequency", _USUAL_FREQUENCY)), cohort.snapshot.version)
 
 
-def _over_time(store: ServedDatabase, asked: Asked) -> Table:
+def _over_time(store: ServedDatabase, asked: Arguments) -> Table:
     cohort, scope = store.scanned(**without(asked, "by", "rows"))
     snapshot, most = cohort.snapshot, asked.get("rows", _USUAL_ROWS)
     found = carried(cohort, scope, asked.get("min_frequency", _USUAL_FREQUENCY))
@@ -53,20 +53,20 @@ def _over_time(store: ServedDatabase, asked: Asked) -> Table:
     return table
 
 
-def _heat_map(table: Table, asked: Asked) -> "altair.TopLevelMixin":
+def _heat_map(table: Table, asked: Arguments) -> "altair.TopLevelMixin":
     if next(table.rows(), None) is None:
         return blank_chart(FrequencySeries(table).title(), "No mutation to show in dated samples.")
     return heat_map(table, asked.get("by", _USUAL_PERIOD))
 
 
-def _over_time_command(table: Table, asked: Asked) -> str | None:
+def _over_time_command(table: Table, asked: Arguments) -> str | None:
     names = list(dict.fromkeys(row[0] for row in table.rows()))
     whole_question = {"by": _USUAL_PERIOD, **asked, "mutations": names}
     return command_line("frequency", {**BY, **SELECTION}, whole_question, ["mutations"]) if names else None
 
 
 QUESTIONS = [
-    Question(
+    QuestionRoute(
         "genome",
         "As `mutations`. Its chart has them along the reference, with the genes and the share of samples read.",
         _SCAN,
@@ -76,15 +76,15 @@ QUESTIONS = [
         command=lambda _, asked: command_line("mutations", _SCAN, asked),
         has_plot=True,
     ),
-    Question(
+    QuestionRoute(
         "heat_map",
         "As `frequency`, by default by month, for those of `mutations` that have the most carriers.",
-        {"rows": whole(f"The most mutations. By default {_USUAL_ROWS}.", 1, MOST_ROWS), **BY, **_SCAN},
+        {"rows": whole_number(f"The most mutations. By default {_USUAL_ROWS}.", 1, MOST_ROWS), **BY, **_SCAN},
         _over_time,
         _heat_map,
         command=_over_time_command,
     ),
-    Question(
+    QuestionRoute(
         "show",
         "One part of a sample as a table.",
         {

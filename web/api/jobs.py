@@ -12,51 +12,51 @@ from mutstore.formats.table import Table
 from mutstore.jobs.queue import FAILURE, QUEUING, STARTED, SUCCESS, Task
 from mutstore.jobs.waiting import look_at, result_of
 from mutstore.store.blobs import read_blob
+from mutstore.web.access.guard import for_submitters
 from mutstore.web.api import replies
-from mutstore.web.api.parameters import flag, text, whole
-from mutstore.web.api.question import Asked, Parameters, Question, command_line
+from mutstore.web.api.parameters import boolean, text, whole_number
+from mutstore.web.api.question import Arguments, ParameterFields, QuestionRoute, command_line
 from mutstore.web.connection import ServedDatabase, database
-from mutstore.web.failures import refusing_with
-from mutstore.web.safety import for_submitters
+from mutstore.web.error_replies import reraising_as
 
 USUAL_JOBS, MOST_JOBS = 100, 100_000
 SHOWN_LOG = 100_000  # bytes, from its end
 _LONGEST_WARNING = 400  # characters in a header; the job has all of them
 
-_JOBS: Parameters = {
+_JOBS: ParameterFields = {
     "user": text("Only the jobs of this user or token."),
-    "newest": whole(f"Only this many of the newest jobs. By default {USUAL_JOBS}.", 1, MOST_JOBS),
+    "newest": whole_number(f"Only this many of the newest jobs. By default {USUAL_JOBS}.", 1, MOST_JOBS),
 }
-_FILES: Parameters = {
+_FILES: ParameterFields = {
     "prefix": text("Only names that begin with this."),
-    "include_results_files": flag("The results and logs of jobs too."),
+    "include_results_files": boolean("The results and logs of jobs too."),
 }
-_DIMENSIONS: Parameters = {"filename": text("Only this stored file.")}
+_DIMENSIONS: ParameterFields = {"filename": text("Only this stored file.")}
 
 
-def _jobs(store: ServedDatabase, asked: Asked) -> Table:
+def _jobs(store: ServedDatabase, asked: Arguments) -> Table:
     newest = asked.get("newest", USUAL_JOBS)
     table = store.tasks(user=asked.get("user"), limit=newest + 1)
     rows = list(table.rows())
     return Table(table.columns, rows[:newest], [f"Only the newest {newest:,} are listed."] * (len(rows) > newest))
 
 
-def _history_command(_: Table, asked: Asked) -> str:
+def _history_command(_: Table, asked: Arguments) -> str:
     whose = "user" if "user" in asked else "project"
     limit = {"limit": asked.get("newest", USUAL_JOBS)}
     return command_line(f"task-history {whose}", {"limit": _JOBS["newest"]}, asked | limit, ["user"])
 
 
 QUESTIONS = [
-    Question("jobs", "The VCF subset jobs, newest first.", _JOBS, _jobs, command=_history_command),
-    Question(
+    QuestionRoute("jobs", "The VCF subset jobs, newest first.", _JOBS, _jobs, command=_history_command),
+    QuestionRoute(
         "files",
         "The newest version of each stored file.",
         _FILES,
         lambda store, asked: store.files(asked.get("prefix"), results=asked.get("include_results_files", False)),
         command=lambda _, asked: command_line("files ls -l", _FILES, asked, ["prefix"]),
     ),
-    Question(
+    QuestionRoute(
         "dimensions",
         "The samples and contigs of each source VCF.",
         _DIMENSIONS,
@@ -66,7 +66,7 @@ QUESTIONS = [
 ]
 
 
-class Job(Schema):
+class JobSchema(Schema):
     id = fields.Integer(required=True)
     user = fields.String(required=True)
     state = fields.String(required=True, validate=validators.OneOf([QUEUING, STARTED, SUCCESS, FAILURE]))
@@ -82,7 +82,7 @@ class Job(Schema):
 
 
 def add_routes(api: APIBlueprint) -> None:
-    path, of_job = "/jobs/<int:task_id>", {200: replies.described("The job.", Job)}
+    path, of_job = "/jobs/<int:task_id>", {200: replies.described("The job.", JobSchema)}
 
     @api.get(path)
     @api.doc(
@@ -100,7 +100,7 @@ def add_routes(api: APIBlueprint) -> None:
     )
     def cancel_job(task_id: int) -> Response:
         _task(task_id)
-        with refusing_with(Conflict):
+        with reraising_as(Conflict):
             database().cancel(task_id)
         return _job_reply(task_id)
 
@@ -120,7 +120,7 @@ def add_routes(api: APIBlueprint) -> None:
             raise Conflict(
                 f"job {task_id} " + (f"failed: {task.error}" if task.has_ended else f"is still {task.state}")
             )
-        with refusing_with(NotFound):
+        with reraising_as(NotFound):
             result = result_of(database().store, task)
         (row,) = database().tasks(task_id)
         reply = _download(result, "application/gzip")
@@ -141,7 +141,7 @@ def add_routes(api: APIBlueprint) -> None:
 
 
 def _task(task_id: int) -> Task:
-    with refusing_with(NotFound):
+    with reraising_as(NotFound):
         return look_at(database().store, task_id)
 
 

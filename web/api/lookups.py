@@ -12,26 +12,26 @@ from mutstore.query import samples
 from mutstore.query.cohort import Cohort
 from mutstore.query.indexed import OWN_FIELDS
 from mutstore.query.language.fields import field_of
-from mutstore.web.api.parameters import AS_OF, SELECTION, choice, text, whole, without
-from mutstore.web.api.question import Asked, Parameters, command_line
-from mutstore.web.api.records import check_records
-from mutstore.web.api.replies import Versioned, json_reply
+from mutstore.web.api.parameters import AS_OF, SELECTION, choice, text, whole_number, without
+from mutstore.web.api.question import Arguments, ParameterFields, command_line
+from mutstore.web.api.records import check_sample_count
+from mutstore.web.api.replies import VersionedReply, json_reply
 from mutstore.web.api.routes import add_route
 from mutstore.web.connection import database
-from mutstore.web.explorer.completion import KINDS, commonest_values, completions
-from mutstore.web.explorer.paging import MOST_RECORDS
-from mutstore.web.wording import worded
+from mutstore.web.queries.completion import KINDS, commonest_values, completions
+from mutstore.web.queries.paging import MOST_RECORDS
+from mutstore.web.wording import reworded_notes
 
 _MOST_MATCHES, _MOST_VALUES = 100, 1_000
 
 
-def _info(asked: Asked) -> Response:
+def _info(asked: Arguments) -> Response:
     snapshot = database().snapshot(asked.get("as_of"))
     facts = without(samples.info(snapshot, indexed=True), "store")  # its address is the server's own business
     return json_reply(facts | {"command": command_line("info", AS_OF, asked)})
 
 
-def _sample(asked: Asked) -> Response:
+def _sample(asked: Arguments) -> Response:
     snapshot = database().snapshot(asked.get("as_of"))
     try:
         facts = samples.show(snapshot, asked["name"])
@@ -43,14 +43,14 @@ def _sample(asked: Asked) -> Response:
     return json_reply(facts | own | {"command": command_line("show", AS_OF, asked, ["name"])})
 
 
-def _explain(asked: Asked) -> Response:
-    check_records(database(), asked, "explain")
+def _explain(asked: Arguments) -> Response:
+    check_sample_count(database(), asked, "explain")
     answer = database().explain(**asked)
     command = command_line("explain", SELECTION, asked, ["mutation"])
-    return json_reply(answer | {"notes": worded(answer["notes"]), "command": command})
+    return json_reply(answer | {"notes": reworded_notes(answer["notes"]), "command": command})
 
 
-def _fields(asked: Asked) -> Response:
+def _fields(asked: Arguments) -> Response:
     everyone = Cohort(*database().asked(as_of=asked.get("as_of")))
     found = []
     for name in everyone.fields[len(OWN_FIELDS) :]:
@@ -61,13 +61,13 @@ def _fields(asked: Asked) -> Response:
     return json_reply({"version": everyone.snapshot.version, "fields": found})
 
 
-def _search(asked: Asked) -> Response:
+def _search(asked: Arguments) -> Response:
     snapshot, kinds = database().snapshot(asked.get("as_of")), [asked["kind"]] if "kind" in asked else KINDS
     found = completions(snapshot, asked.get("q", ""), kinds, asked.get("limit", 20))
     return json_reply({"version": snapshot.version, "rows": [match._asdict() for match in found]})
 
 
-def _schema(name: str, base: type[Schema] = Versioned, /, **members: Any) -> type[Schema]:
+def _schema(name: str, base: type[Schema] = VersionedReply, /, **members: Any) -> type[Schema]:
     return type(name, (base,), members)
 
 
@@ -142,12 +142,12 @@ def add_routes(api: APIBlueprint) -> None:
     summary = f"A mutation as bases and as residues, with the codons seen in up to {MOST_RECORDS:,} samples."
     of_explain = {"mutation": text("Of bases or of residues.", required=True), **SELECTION}
     add_route(api, "explain", summary, of_explain, _explain, _EXPLANATION)
-    of_fields = {"limit": whole("The most values of each field. By default 20.", 0, _MOST_VALUES), **AS_OF}
+    of_fields = {"limit": whole_number("The most values of each field. By default 20.", 0, _MOST_VALUES), **AS_OF}
     add_route(api, "fields", "The metadata fields, with their commonest values.", of_fields, _fields, _FIELDS)
-    of_search: Parameters = {
+    of_search: ParameterFields = {
         "q": text("What has been typed, in any letter case."),
         "kind": choice("Only these.", *KINDS),
-        "limit": whole("The most rows. By default 20.", 1, _MOST_MATCHES),
+        "limit": whole_number("The most rows. By default 20.", 1, _MOST_MATCHES),
         **AS_OF,
     }
     add_route(api, "search", "Completes mutations, genes, metadata values and samples.", of_search, _search, _MATCHES)

@@ -12,8 +12,8 @@ from mutstore import options
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
 from mutstore.options import LARGEST_NUMBER, LONGEST_NAME, MOST_REPEATS
-from mutstore.web.api.question import Asked, Parameters
-from mutstore.web.explorer.paging import MOST_ROWS
+from mutstore.web.api.question import Arguments, ParameterFields
+from mutstore.web.queries.paging import MOST_ROWS
 from mutstore.web.wording import as_parameter
 from mutstore.wording import reworded
 
@@ -31,15 +31,15 @@ def texts(description: str, most: int = MOST_REPEATS, **more: Any) -> fields.Lis
     return fields.List(each, validate=validators.Length(max=most), metadata=described, **more)
 
 
-def whole(description: str, least: int = 0, most: int = LARGEST_NUMBER, **more: Any) -> fields.Integer:
+def whole_number(description: str, least: int = 0, most: int = LARGEST_NUMBER, **more: Any) -> fields.Integer:
     return fields.Integer(validate=validators.Range(least, most), metadata={"description": description}, **more)
 
 
-def share(description: str, **more: Any) -> fields.Float:
+def fraction(description: str, **more: Any) -> fields.Float:
     return fields.Float(validate=validators.Range(0, 1), metadata={"description": description}, **more)
 
 
-def flag(description: str, **more: Any) -> fields.Boolean:
+def boolean(description: str, **more: Any) -> fields.Boolean:
     return fields.Boolean(metadata={"description": description}, **more)
 
 
@@ -47,7 +47,7 @@ def choice(description: str, *choices: str, **more: Any) -> fields.String:
     return fields.String(validate=validators.OneOf(choices), metadata={"description": description}, **more)
 
 
-def parameters_of(declared: options.Options, **more: Any) -> Parameters:
+def parameters_of(declared: options.Options, **more: Any) -> ParameterFields:
     """The parameters for options that mutstore/options.py declares."""
     return {keyword: _parameter(option, **more) for keyword, option in declared.items() if option.is_served}
 
@@ -61,48 +61,48 @@ def _parameter(option: options.Option, **more: Any) -> Field[Any]:
     if option.choices:
         return choice(about, *option.choices, **more)
     if option.kind is int:
-        return whole(about, option.least, option.most, **more)
+        return whole_number(about, option.least, option.most, **more)
     if option.kind is str:
         return text(about, option.longest, **more)
-    return share(about, **more) if option.kind is float else flag(about, **more)
+    return fraction(about, **more) if option.kind is float else boolean(about, **more)
 
 
 AS_OF = parameters_of(options.AS_OF)
 SELECTION = parameters_of(options.SELECTION)
 BY = parameters_of(options.BY)
 GROUP_BY = parameters_of(options.GROUP_BY)
-PAGING: Parameters = {
-    "limit": whole(f"The most rows in a JSON reply. By default {USUAL_PAGE}.", 0, LARGEST_PAGE),
-    "offset": whole("The number of rows to skip in a JSON reply."),
+PAGING: ParameterFields = {
+    "limit": whole_number(f"The most rows in a JSON reply. By default {USUAL_PAGE}.", 0, LARGEST_PAGE),
+    "offset": whole_number("The number of rows to skip in a JSON reply."),
     "sort": text("A column, with `-` in front for descending order. Empty cells come last."),
 }
-TABLE_FORMAT: Parameters = {
+TABLE_FORMAT: ParameterFields = {
     "format": choice(f"csv and tsv download every row, up to {MOST_ROWS:,}.", "json", "csv", "tsv")
 }
-CHART_FORMAT: Parameters = {"format": choice("json has the Vega-Lite; the others download.", "json", "svg", "png")}
+CHART_FORMAT: ParameterFields = {"format": choice("json has the Vega-Lite; the others download.", "json", "svg", "png")}
 
 
-def mutations(description: str, **more: Any) -> Parameters:
+def mutations(description: str, **more: Any) -> ParameterFields:
     return {"mutations": texts(description, data_key="mutation", **more)}
 
 
-def selection_in(asked: Asked) -> Any:
+def selection_in(asked: Arguments) -> Any:
     """The keywords for `ServedDatabase.asked`."""
     return {key: asked[key] for key in SELECTION if key in asked}
 
 
-def without(asked: Asked, *keys: str) -> Asked:
+def without(asked: Arguments, *keys: str) -> Arguments:
     return {key: value for key, value in asked.items() if key not in keys}
 
 
-def noting_unused(table: Table, asked: Asked, unused: Parameters) -> Table:
+def noting_unused(table: Table, asked: Arguments, unused: ParameterFields) -> Table:
     """The explorer's filter bar sends its parameters with every question."""
     if names := [field.data_key or key for key, field in unused.items() if key in asked]:
         table.notes.append(f"Not used here: {', '.join(names)}.")
     return table
 
 
-class Strict(Schema):
+class StrictSchema(Schema):
     """Every mistake is a `UsageError`."""
 
     def handle_error(self, error: ValidationError, data: Any, *, many: bool, **_: Any) -> None:
@@ -110,7 +110,7 @@ class Strict(Schema):
         raise UsageError(" ".join(f"{name[:100]}: {_first(own)}" for name, own in causes))
 
 
-class QueryString(Strict):
+class QueryString(StrictSchema):
     """An empty value is the same as none."""
 
     @pre_load
@@ -136,7 +136,7 @@ def _first(causes: Any) -> str:
     return str(causes[0]) if isinstance(causes, list) else _first(next(iter(causes.values())))
 
 
-def query_string(parameters: Parameters) -> Schema:
+def query_string(parameters: ParameterFields) -> Schema:
     schema: Any = QueryString.from_dict(dict(parameters))
     instance: Schema = schema()
     return instance

@@ -12,15 +12,15 @@ from mutstore.web.api.parameters import (
     parameters_of,
     selection_in,
     text,
-    whole,
+    whole_number,
     without,
 )
-from mutstore.web.api.question import Asked, Question, command_line
+from mutstore.web.api.question import Arguments, QuestionRoute, command_line
 from mutstore.web.connection import ServedDatabase
-from mutstore.web.explorer.cql_statements import frequency_statements
+from mutstore.web.queries.cql_statements import frequency_statements
 
 
-def _frequency_cql(store: ServedDatabase, asked: Asked) -> list[str] | None:
+def _frequency_cql(store: ServedDatabase, asked: Arguments) -> list[str] | None:
     if not store.is_on_cassandra or len(asked["mutations"]) > 1 or "group_by" in asked:
         return None
     snapshot, selection = store.asked(**selection_in(asked))
@@ -28,7 +28,7 @@ def _frequency_cql(store: ServedDatabase, asked: Asked) -> list[str] | None:
 
 
 QUESTIONS = [
-    Question(
+    QuestionRoute(
         "frequency",
         "How often mutations occur among the samples read at their sites.",
         {
@@ -41,13 +41,13 @@ QUESTIONS = [
         cql=_frequency_cql,
         has_plot=True,
     ),
-    Question(
+    QuestionRoute(
         "mutations",
         "The mutations with their counts and frequencies, in the order of the genome.",
         parameters_of(options.MUTATIONS),
         lambda store, asked: store.mutations(**asked),
     ),
-    Question(
+    QuestionRoute(
         "compare",
         "Each mutation in side A against side B, strongest first. A side that is left out is the rest.",
         parameters_of(options.COMPARE),
@@ -55,7 +55,7 @@ QUESTIONS = [
         lambda table, _: comparison_chart(table),
         has_plot=True,
     ),
-    Question(
+    QuestionRoute(
         "rising",
         "The mutations whose frequency grows, strongest first. Growth is in log odds a week.",
         parameters_of(options.RISING),
@@ -63,7 +63,7 @@ QUESTIONS = [
         lambda table, _: rising_chart(table),
         has_plot=True,
     ),
-    Question(
+    QuestionRoute(
         "resistance",
         "Resistant, mixed, wild-type and unread samples by drug. A research summary, not a clinical interpretation.",
         parameters_of(options.RESISTANCE),
@@ -71,17 +71,17 @@ QUESTIONS = [
         lambda table, asked: resistance_overview(table, asked.get("by")),
         drawn=lambda store, asked: store.resistance(**without(asked, "per_sample")),
     ),
-    Question(
+    QuestionRoute(
         "catalogs",
         "The catalogues of resistance mutations, or the entries of one.",
         {"name": text("List this catalogue's entries."), **SELECTION},
         lambda store, asked: noting_unused(store.catalogs(asked.get("name")), asked, SELECTION),
         command=lambda _, asked: command_line("catalog list", {}, asked, ["name"]),
     ),
-    Question(
+    QuestionRoute(
         "versions",
         "Every version, oldest first. Filters are accepted and change nothing.",
-        {"up_to": whole("Leave out later versions.", 1), **SELECTION},
+        {"up_to": whole_number("Leave out later versions.", 1), **SELECTION},
         lambda store, asked: noting_unused(versions(store.snapshot(asked.get("up_to"))), asked, SELECTION),
         command=lambda *_: "mutstore versions",
     ),

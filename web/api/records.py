@@ -22,12 +22,12 @@ from mutstore.web.api.parameters import (
     noting_unused,
     parameters_of,
     selection_in,
-    whole,
+    whole_number,
     without,
 )
-from mutstore.web.api.question import Asked, Question, command_line
+from mutstore.web.api.question import Arguments, QuestionRoute, command_line
 from mutstore.web.connection import ServedDatabase
-from mutstore.web.explorer.paging import MOST_RECORDS
+from mutstore.web.queries.paging import MOST_RECORDS
 
 if TYPE_CHECKING:
     import altair
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 MOST_CHANGES = 200_000
 
 
-def check_records(store: ServedDatabase, asked: Asked, command: str) -> None:
+def check_sample_count(store: ServedDatabase, asked: Arguments, command: str) -> None:
     """The index counts the samples before any is read. Those asked for by name are few."""
     if "samples" not in asked:
         by = None if asked.get("by") == "all" else asked.get("by")
@@ -46,20 +46,20 @@ def check_records(store: ServedDatabase, asked: Asked, command: str) -> None:
             )
 
 
-def _trajectory(store: ServedDatabase, asked: Asked) -> Table:
-    check_records(store, asked, "trajectory")
+def _trajectory(store: ServedDatabase, asked: Arguments) -> Table:
+    check_sample_count(store, asked, "trajectory")
     return store.trajectory(asked.pop("mutations", []), **asked)
 
 
-def _depth(store: ServedDatabase, asked: Asked) -> Table:
-    check_records(store, asked, "depth")
+def _depth(store: ServedDatabase, asked: Arguments) -> Table:
+    check_sample_count(store, asked, "depth")
     if "thresholds" in asked:
         asked["thresholds"] = parse_thresholds(asked["thresholds"])
     return store.depth(**asked)
 
 
-def _drawn_depth(store: ServedDatabase, asked: Asked) -> Table:
-    check_records(store, asked, "depth")
+def _drawn_depth(store: ServedDatabase, asked: Arguments) -> Table:
+    check_sample_count(store, asked, "depth")
     region, by = parse_region(store.with_reference().reference, asked["region"]), asked.get("by")
     snapshot, selection = store.asked(**selection_in(asked))
     chosen = chosen_among(snapshot, selection, asked.get("samples", []), None if by == "all" else by)
@@ -73,11 +73,11 @@ def _drawn_depth(store: ServedDatabase, asked: Asked) -> Table:
     return Table(columns, rows, stored.notes, snapshot.version)
 
 
-def _depth_chart(table: Table, asked: Asked) -> "altair.TopLevelMixin":
+def _depth_chart(table: Table, asked: Arguments) -> "altair.TopLevelMixin":
     return covered_chart(table, asked["by"]) if "by" in asked else depth_chart(list(table), table.notes)
 
 
-def _diff(store: ServedDatabase, asked: Asked) -> Table:
+def _diff(store: ServedDatabase, asked: Arguments) -> Table:
     before, after = asked.pop("v1"), asked.pop("v2")
     between = store.snapshot().log[before:after]
     if (count := sum(version.added + version.replaced + version.withdrawn for version in between)) > MOST_CHANGES:
@@ -90,8 +90,8 @@ def _diff(store: ServedDatabase, asked: Asked) -> Table:
 
 
 _DIFF = {
-    "v1": whole("The earlier version.", 1, required=True),
-    "v2": whole("The later version.", 1, required=True),
+    "v1": whole_number("The earlier version.", 1, required=True),
+    "v2": whole_number("The later version.", 1, required=True),
     **parameters.mutations("List the samples that moved this mutation's figures."),
     **BY,
     **GROUP_BY,
@@ -99,7 +99,7 @@ _DIFF = {
 }
 
 QUESTIONS = [
-    Question(
+    QuestionRoute(
         "trajectory",
         f"Allele fraction and depth across one patient's or site's samples, up to {MOST_RECORDS:,}.",
         {
@@ -111,7 +111,7 @@ QUESTIONS = [
         arguments=["mutations"],
         has_plot=True,
     ),
-    Question(
+    QuestionRoute(
         "depth",
         f"Stored depth in a region, or how many samples were read there, in up to {MOST_RECORDS:,} samples.",
         {**parameters_of({"region": options.SCOPE["region"]}, required=True), **parameters_of(options.DEPTH)},
@@ -121,7 +121,7 @@ QUESTIONS = [
         arguments=["region"],
         has_plot=True,
     ),
-    Question(
+    QuestionRoute(
         "diff",
         f"What changed between two versions, or which samples moved a figure, for up to {MOST_CHANGES:,} changes.",
         _DIFF,

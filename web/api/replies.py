@@ -12,8 +12,8 @@ from typing import IO, Any
 from apiflask import Schema, fields, validators
 from flask import Response, send_file
 
-from mutstore.formats.output import SEPARATORS, spreadsheet_cell
 from mutstore.formats.table import Row
+from mutstore.formats.table_output import SEPARATORS, spreadsheet_cell
 
 VERSION_HEADER = "Mutstore-Data-Version"
 TYPE_NAMES = {str: "string", int: "integer", float: "number", bool: "boolean"}
@@ -24,30 +24,30 @@ _HELD_IN_MEMORY = 1 << 20
 _LONGEST_FILE_NAME = 80
 
 
-class Versioned(Schema):
+class VersionedReply(Schema):
     version = fields.Integer(required=True, metadata={"description": "The version of the store that answered."})
 
 
-class Sourced(Versioned):
+class AnswerReply(VersionedReply):
     notes = fields.List(fields.String(), required=True)
     command = fields.String(required=True, allow_none=True, metadata={"description": "Gives the same answer."})
     cql = fields.List(fields.String(), required=True, allow_none=True)
 
 
-class Column(Schema):
+class ColumnSchema(Schema):
     name = fields.String(required=True)
     type = fields.String(required=True, validate=validators.OneOf(list(TYPE_NAMES.values())))
 
 
-class TableReply(Sourced):
-    columns = fields.List(fields.Nested(Column), required=True)
+class TableReply(AnswerReply):
+    columns = fields.List(fields.Nested(ColumnSchema), required=True)
     rows = fields.List(fields.Dict(), required=True, metadata={"description": "An undefined number is null."})
     total = fields.Integer(required=True, metadata={"description": "The rows of all pages."})
     offset = fields.Integer(required=True)
     limit = fields.Integer(required=True)
 
 
-class ChartReply(Sourced):
+class ChartReply(AnswerReply):
     spec = fields.Dict(required=True, metadata={"description": "Vega-Lite, with its data."})
 
 

@@ -12,19 +12,19 @@ from mutstore.formats.chart import render_spec, spec_of, without_validation
 from mutstore.formats.table import Table
 from mutstore.web.api import parameters, replies
 from mutstore.web.api.parameters import PAGING, USUAL_PAGE, without
-from mutstore.web.api.question import Asked, Parameters, Question, arguments_in
+from mutstore.web.api.question import Arguments, ParameterFields, QuestionRoute, positional_words
 from mutstore.web.connection import database
-from mutstore.web.explorer.paging import NoSuchColumnError, every_row, page_of
-from mutstore.web.failures import FieldError
-from mutstore.web.wording import worded
+from mutstore.web.error_replies import FieldError
+from mutstore.web.queries.paging import NoSuchColumnError, every_row, page_of
+from mutstore.web.wording import reworded_notes
 
 
 def add_route(
     api: APIBlueprint,
     path: str,
     summary: str,
-    taken: Parameters,
-    view: Callable[[Asked], Response],
+    taken: ParameterFields,
+    view: Callable[[Arguments], Response],
     reply: type[Schema],
     *downloads: str,
 ) -> None:
@@ -33,11 +33,11 @@ def add_route(
     @api.get(f"/{path}", endpoint=name)
     @api.input(parameters.query_string(taken), location="query", arg_name="asked")
     @api.doc(summary=summary, operation_id=name, responses=replies.responses(reply, *downloads))
-    def route(asked: Asked) -> Response:
+    def route(asked: Arguments) -> Response:
         return view(asked)
 
 
-def add_question(api: APIBlueprint, question: Question) -> None:
+def add_question(api: APIBlueprint, question: QuestionRoute) -> None:
     name, taken = question.name, {**question.parameters, **PAGING}
     of_table, of_chart = {**taken, **parameters.TABLE_FORMAT}, {**taken, **parameters.CHART_FORMAT}
     add_route(api, name, question.summary, of_table, lambda a: _table(question, a), replies.TableReply, "csv", "tsv")
@@ -48,7 +48,7 @@ def add_question(api: APIBlueprint, question: Question) -> None:
         )
 
 
-def _table(question: Question, given: Asked) -> Response:
+def _table(question: QuestionRoute, given: Arguments) -> Response:
     asked, form, sort = without(given, *PAGING, "format"), given.get("format", "json"), given.get("sort")
     table = question.answer(database(), dict(asked))
     if form != "json":
@@ -69,7 +69,7 @@ def _table(question: Question, given: Asked) -> Response:
     return replies.json_reply(_sources(question, table, asked) | page)
 
 
-def _chart(question: Question, given: Asked) -> Response:
+def _chart(question: QuestionRoute, given: Arguments) -> Response:
     assert question.chart
     asked, form = without(given, *PAGING, "format"), given.get("format", "json")
     table = (question.drawn or question.answer)(database(), dict(asked))
@@ -85,10 +85,10 @@ def _chart(question: Question, given: Asked) -> Response:
     return replies.json_reply(sources | {"spec": spec})
 
 
-def _sources(question: Question, table: Table, asked: Asked) -> dict[str, Any]:
+def _sources(question: QuestionRoute, table: Table, asked: Arguments) -> dict[str, Any]:
     return {
         "version": _version(table),
-        "notes": worded(table.notes),
+        "notes": reworded_notes(table.notes),
         "command": question.command_for(table, asked),
         "cql": question.cql(database(), asked) if question.cql else None,
     }
@@ -98,5 +98,5 @@ def _version(table: Table) -> int:
     return database().snapshot().version if table.version is None else table.version
 
 
-def _title(question: Question, asked: Asked) -> str:
-    return " ".join([question.name, *arguments_in(asked, question.arguments)])
+def _title(question: QuestionRoute, asked: Arguments) -> str:
+    return " ".join([question.name, *positional_words(asked, question.arguments)])

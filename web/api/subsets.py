@@ -17,15 +17,15 @@ from mutstore.subset.choosing import choose
 from mutstore.subset.pipe.parsing import parse_pipe
 from mutstore.subset.plan import Choice, Plan
 from mutstore.subset.submitting import check_plan, own_user, submit, with_cautions
+from mutstore.web.access.guard import for_submitters
+from mutstore.web.access.limits import BODY_BYTES
+from mutstore.web.access.tokens import current_token
 from mutstore.web.api import replies
-from mutstore.web.api.parameters import SELECTION, Strict, flag, text, without
-from mutstore.web.api.question import Asked, command_line
+from mutstore.web.api.parameters import SELECTION, StrictSchema, boolean, text, without
+from mutstore.web.api.question import Arguments, command_line
 from mutstore.web.connection import database
-from mutstore.web.failures import FieldError, refusing_with
-from mutstore.web.limits import BODY_BYTES
-from mutstore.web.safety import for_submitters
-from mutstore.web.tokens import current_token
-from mutstore.web.wording import worded
+from mutstore.web.error_replies import FieldError, reraising_as
+from mutstore.web.wording import reworded_notes
 
 MOST_SHOWN = 200  # samples, and files
 _MODES = ("tsv_filter", "samples", "sample_list", "where", "all_samples")
@@ -33,24 +33,24 @@ _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _PIPE = "One or more `view OPTIONS` of bcftools, joined by `;`."
 
 
-class Subset(Strict):
+class SubsetSchema(StrictSchema):
     tsv_filter = text("Samples whose metadata passes, as in `Site:icu;Ct:18-30`.", LONGEST_QUERY)
     metadata_tsv_name = text("The stored table to filter. By default sample_metadata.tsv.")
     samples = fields.List(fields.String(), metadata={"description": "These samples."})
     sample_list = text("The text of a samples file, with one name on a line.", BODY_BYTES)
     where = SELECTION["where"]
-    all_samples = flag("Every sample. The pipe must then narrow the records.")
+    all_samples = boolean("Every sample. The pipe must then narrow the records.")
     command = text(_PIPE, BODY_BYTES)
-    combine_first = flag("Combine the files before the pipe, so that filters see all selected samples.")
+    combine_first = boolean("Combine the files before the pipe, so that filters see all selected samples.")
 
     @validates_schema
-    def _only_text(self, asked: Asked, **_: object) -> None:
+    def _only_text(self, asked: Arguments, **_: object) -> None:
         for name, value in asked.items():
             if _NOT_TEXT.search("".join(value) if isinstance(value, list) else str(value)):
                 raise ValidationError("This is not UTF-8 text, or holds a NUL character.", name)
 
 
-class NewJob(Subset):
+class NewJob(SubsetSchema):
     command = text(_PIPE, BODY_BYTES, required=True)
 
 
@@ -60,7 +60,7 @@ class MatchedFile(Schema):
     samples = fields.Integer(required=True, metadata={"description": "How many of its samples are selected."})
 
 
-class Preview(replies.Versioned):
+class PreviewSchema(replies.VersionedReply):
     samples = fields.List(fields.String(), required=True, metadata={"description": f"The first {MOST_SHOWN}."})
     total_samples = fields.Integer(required=True)
     files = fields.List(fields.Nested(MatchedFile), required=True, metadata={"description": f"The first {MOST_SHOWN}."})
@@ -70,7 +70,7 @@ class Preview(replies.Versioned):
     command = fields.String(required=True, allow_none=True, metadata={"description": "Submits the same job."})
 
 
-class Submitted(Schema):
+class SubmittedSchema(Schema):
     id = fields.Integer(required=True)
     notes = fields.List(fields.String(), required=True, metadata={"description": "Warnings about the selection."})
 
@@ -80,13 +80,13 @@ def add_routes(api: APIBlueprint) -> None:
     blueprint.before_request(_require_json)
 
     @blueprint.post("/jobs/preview")
-    @blueprint.input(Subset, arg_name="asked")
+    @blueprint.input(SubsetSchema, arg_name="asked")
     @blueprint.doc(
         summary="The samples and files that a subset selects. It checks the pipe, if given, and queues nothing.",
         operation_id="preview_job",
-        responses=replies.responses(Preview),
+        responses=replies.responses(PreviewSchema),
     )
-    def preview(asked: Asked) -> Response:
+    def preview(asked: Arguments) -> Response:
         snapshot, choice = _chosen(asked)
         if "command" in asked:
             choice = _checked_plan(snapshot, choice, asked).choice
@@ -98,9 +98,9 @@ def add_routes(api: APIBlueprint) -> None:
     @blueprint.doc(
         summary="Queues a job that makes one VCF of the selected samples.",
         operation_id="submit_job",
-        responses={202: replies.described("The job is queued.", Submitted)} | replies.errors(),
+        responses={202: replies.described("The job is queued.", SubmittedSchema)} | replies.errors(),
     )
-    def submit_job(asked: Asked) -> tuple[Response, int, dict[str, str]]:
+    def submit_job(asked: Arguments) -> tuple[Response, int, dict[str, str]]:
         snapshot, choice = _chosen(asked)
         plan = _checked_plan(snapshot, choice, asked)
         if not (choice.sources or choice.built):
@@ -110,7 +110,7 @@ def add_routes(api: APIBlueprint) -> None:
         except QueueFullError as error:
             raise TooManyRequests(str(error), retry_after=60) from None
         return (
-            jsonify(id=task_id, notes=worded(plan.choice.warnings)),
+            jsonify(id=task_id, notes=reworded_notes(plan.choice.warnings)),
             202,
             {"Location": url_for("api.job", task_id=task_id)},
         )
@@ -127,7 +127,7 @@ def _require_json() -> None:
         raise UsageError("The body must be a JSON object, sent with Content-Type: application/json.")
 
 
-def _mode(asked: Asked) -> str:
+def _mode(asked: Arguments) -> str:
     given = [mode for mode in _MODES if asked.get(mode, False) is not False]
     if len(given) != 1:
         cause = "Use only one of" if given else "Sample selection is required. Give one of"
@@ -135,8 +135,8 @@ def _mode(asked: Asked) -> str:
     return given[0]
 
 
-def _chosen(asked: Asked) -> tuple[Snapshot, Choice]:
-    with refusing_with(partial(FieldError, mode := _mode(asked))):
+def _chosen(asked: Arguments) -> tuple[Snapshot, Choice]:
+    with reraising_as(partial(FieldError, mode := _mode(asked))):
         snapshot, selection = database().asked(where=asked.get("where"))
         if mode == "sample_list":
             return snapshot, _listed(snapshot, asked["sample_list"])
@@ -148,15 +148,15 @@ def _listed(snapshot: Snapshot, sample_list: str) -> Choice:
     """Read as a --samples-file is, but with no word of where the server put it."""
     with working_folder() as folder:
         (path := folder / "samples").write_bytes(sample_list.encode())
-        with refusing_with(lambda message: UsageError(message.replace(str(path), "The list"))):
+        with reraising_as(lambda message: UsageError(message.replace(str(path), "The list"))):
             choice = choose(snapshot, samples_file=path)
     return choice._replace(warnings=[warning.replace(str(path), "The list") for warning in choice.warnings])
 
 
-def _checked_plan(snapshot: Snapshot, choice: Choice, asked: Asked) -> Plan:
+def _checked_plan(snapshot: Snapshot, choice: Choice, asked: Arguments) -> Plan:
     """An empty selection is not the pipe's fault."""
     plan = Plan(choice, asked["command"], asked.get("combine_first", False))
-    with refusing_with(partial(FieldError, "command")):
+    with reraising_as(partial(FieldError, "command")):
         if plan.choice.sources or plan.choice.built:
             check_plan(snapshot, plan, "the selection")
         else:
@@ -174,13 +174,13 @@ def _matches(choice: Choice) -> dict[str, object]:
         "files": files[:MOST_SHOWN],
         "total_files": len(files),
         "built": len(choice.built),
-        "notes": worded(choice.warnings),
+        "notes": reworded_notes(choice.warnings),
     }
 
 
-def _command_line(asked: Asked) -> str | None:
+def _command_line(asked: Arguments) -> str | None:
     """None for a list, whose file only the visitor has."""
     if "command" not in asked or "sample_list" in asked:
         return None
     joined = {"samples": ",".join(asked["samples"])} if "samples" in asked else {}
-    return command_line("query vcf", Subset().fields, asked | joined)
+    return command_line("query vcf", SubsetSchema().fields, asked | joined)

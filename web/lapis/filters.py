@@ -12,8 +12,8 @@ from mutstore.query.language.nodes import And, Comparison, IsNull, Node, Not, Or
 from mutstore.query.selection import Selection
 from mutstore.web.connection import database
 from mutstore.web.lapis.notation import advanced_query, sequence_filter, variant_query
-from mutstore.web.lapis.parameters import Parameters, shown, text_of
-from mutstore.web.lapis.typed_fields import VIEWS, Typed, type_name, typed_column
+from mutstore.web.lapis.parameters import RequestParameters, shortened, text_of
+from mutstore.web.lapis.typed_fields import VIEWS, TypedColumn, type_name, typed_column
 
 # Whether each is about codons, and about insertions.
 _SEQUENCE_FILTERS = {
@@ -26,7 +26,7 @@ _SUFFIXES = ("from", "to", ".regex", ".isnull")
 _FIELDS_SHOWN = 200
 
 
-class Data:
+class StoreView:
     """The newest version, as one request sees it."""
 
     def __init__(self) -> None:
@@ -36,11 +36,11 @@ class Data:
     def everyone(self) -> Samples:
         return Cohort(self.snapshot, self._unfiltered)
 
-    def cohort(self, filters: Parameters) -> Cohort:
+    def cohort(self, filters: RequestParameters) -> Cohort:
         selection, among = self.chosen(filters)
         return Cohort(self.snapshot, selection, among=among)
 
-    def chosen(self, filters: Parameters) -> tuple[Selection, list[str] | None]:
+    def chosen(self, filters: RequestParameters) -> tuple[Selection, list[str] | None]:
         """With the names that it is further held to, if a filter asks which dates are given as null."""
         terms, kept = self._sequence_terms(filters), np.ones(len(self.everyone), bool)
         for key in list(filters.left):
@@ -65,9 +65,9 @@ class Data:
     def field_named(self, name: str) -> str:
         if field := self._fields.get(name.casefold()):
             return field
-        raise UsageError(f"no field is named '{shown(name)}'. There are {self._field_list}")
+        raise UsageError(f"no field is named '{shortened(name)}'. There are {self._field_list}")
 
-    def column(self, samples: Samples, name: str) -> tuple[str, Typed]:
+    def column(self, samples: Samples, name: str) -> tuple[str, TypedColumn]:
         """A field, or a view such as date.isoWeek, under its proper name."""
         stem, _, suffix = name.rpartition(".")
         view = next((view for view in VIEWS if view.casefold() == suffix.casefold()), "")
@@ -77,7 +77,7 @@ class Data:
         field = self.field_named(name)
         return field, typed_column(samples, field)
 
-    def _sequence_terms(self, filters: Parameters) -> list[Node]:
+    def _sequence_terms(self, filters: RequestParameters) -> list[Node]:
         terms = [
             sequence_filter(self.snapshot, text, *kind)
             for key, kind in _SEQUENCE_FILTERS.items()
@@ -96,7 +96,7 @@ class Data:
             if key.casefold().endswith(suffix) and (field := self._fields.get(key.casefold().removesuffix(suffix))):
                 return field, suffix
         raise UsageError(
-            f"'{shown(key)}' is not a valid key. Valid filters are {', '.join(_SEQUENCE_FILTERS)}, advancedQuery, "
+            f"'{shortened(key)}' is not a valid key. Valid filters are {', '.join(_SEQUENCE_FILTERS)}, advancedQuery, "
             f"variantQuery, and these fields, alone or followed by From, To, .regex or .isNull: {self._field_list}"
         )
 

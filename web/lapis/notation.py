@@ -10,7 +10,7 @@ from mutstore.query.indexed import Samples
 from mutstore.query.language.nodes import Change, Comparison, Maybe, Node, Not, Term
 from mutstore.query.language.queries import parse
 from mutstore.store.snapshot import Snapshot
-from mutstore.web.lapis.parameters import shown
+from mutstore.web.lapis.parameters import shortened
 
 ONLY_SEGMENT = "main"
 
@@ -34,7 +34,7 @@ def contig_named(reference: Reference, name: str | None) -> str:
         return contig
     if len(alike := [own for own in named if own.casefold() == (name or ONLY_SEGMENT).casefold()]) == 1:
         return named[alike[0]]
-    cause = f"no segment is named {shown(name)}" if name else "put the segment in front, as in SEGMENT:123T"
+    cause = f"no segment is named {shortened(name)}" if name else "put the segment in front, as in SEGMENT:123T"
     raise UsageError(f"{cause}. There are: {some_of(list(named), 15) or 'none'}")
 
 
@@ -55,7 +55,7 @@ def sequence_filter(snapshot: Snapshot, text: str, of_codons: bool, inserted: bo
 def labelled(snapshot: Snapshot, text: str, of_codons: bool) -> tuple[Change, str]:
     """A mutation, and its name with the reference's own letter."""
     if _MAYBE.fullmatch(text):
-        raise UsageError(f"{shown(text)}: includeMutations cannot take maybe(). queriesOverTime can")
+        raise UsageError(f"{shortened(text)}: includeMutations cannot take maybe(). queriesOverTime can")
     change, name, position, new = _change(snapshot, text, of_codons, False)
     protein = snapshot.annotation.require(name) if of_codons else None
     length = protein.length if protein else snapshot.reference.lengths[name]
@@ -105,7 +105,7 @@ def _change(snapshot: Snapshot, text: str, of_codons: bool, inserted: bool) -> t
     match = (_INSERTION if inserted else _MUTATION).fullmatch(text)
     if not match or (of_codons and not match["name"]):
         examples = (("A23063T", "ins_22204:GAG"), ("S:N501Y", "ins_S:214:EPE"))
-        raise UsageError(f"cannot read '{shown(text)}'. Write it like {examples[of_codons][inserted]}")
+        raise UsageError(f"cannot read '{shortened(text)}'. Write it like {examples[of_codons][inserted]}")
     reference, annotation = snapshot.reference, snapshot.annotation
     name = annotation.require(match["name"]).name if of_codons else contig_named(reference, match["name"])
     level = ("aa:" if of_codons else "nt:") if annotation.find(name) and reference.resolve(name) else ""

@@ -6,22 +6,76 @@ from contextlib import suppress
 from datetime import date
 from typing import Any
 
+import numpy as np
 from flask import Response
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
-from mutstore.query.language.nodes import And, check_length, terms_of
-from mutstore.web.lapis.date_ranges import RangeCohort
-from mutstore.web.lapis.filters import Data
+from mutstore.genome.protein_notation import Subject
+from mutstore.query.cohort import Cohort
+from mutstore.query.counting import counts_of
+from mutstore.query.evidence import carriage_of
+from mutstore.query.language.changes import meaning_of
+from mutstore.query.language.fields import field_of
+from mutstore.query.language.nodes import And, Change, Node, check_length, terms_of
+from mutstore.query.language.queries import matches
+from mutstore.query.selection import Selection
+from mutstore.store.snapshot import Snapshot
+from mutstore.web.lapis.filters import StoreView
 from mutstore.web.lapis.notation import advanced_query, labelled
-from mutstore.web.lapis.parameters import Parameters, shown
+from mutstore.web.lapis.parameters import RequestParameters, shortened
 from mutstore.web.lapis.replies import JSON, Delivery, as_json, enveloped
+from mutstore.web.lapis.typed_fields import day_spans
+
+# JOINED: Counts in date ranges that the asker chooses, on any field of dates.
+
+
+class RangeCohort(Cohort):
+    """A sample is in the first range that holds all of its date. A last cell, never reported, takes the rest."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        selection: Selection,
+        among: Iterable[str] | None,
+        field: str,
+        ranges: Sequence[tuple[date, date]],
+    ) -> None:
+        super().__init__(snapshot, selection, among=among)
+        dates = field_of(self, field)
+        firsts, lasts = day_spans(dates)
+        numbers = np.full(len(firsts), len(ranges))
+        for number, (first, last) in reversed(list(enumerate(ranges))):
+            numbers[(firsts >= first.toordinal()) & (lasts <= last.toordinal())] = number
+        self.cell_numbers = numbers[dates.codes(self)]
+        self.cells = [(str(number),) for number in range(len(ranges) + 1)]
+
+    def range_totals(self) -> NDArray[np.int32]:
+        return self.totals[:-1]
+
+    def matching(self, query: Node) -> NDArray[np.intp]:
+        return self._in_ranges(matches(self, query))
+
+    def counted(self, changes: Sequence[Change]) -> NDArray[np.int32]:
+        """Count and covered, each by change and range. For a term such as 3N, covered is that of its site."""
+        meanings = [meaning_of(self.snapshot, change) for change in changes]
+        plain = {row: meaning for row, meaning in enumerate(meanings) if isinstance(meaning, Subject)}
+        out = np.zeros((2, len(changes), len(self.cells) - 1), np.int32)
+        out[:, list(plain)] = np.array(counts_of(self, list(plain.values()))[:2])[:, :, :-1]
+        for row, meaning in enumerate(meanings):
+            if not isinstance(meaning, Subject):
+                out[:, row] = self.matching(changes[row]), self._in_ranges(carriage_of(self, meaning.site).covered)
+        return out
+
+    def _in_ranges(self, chosen: NDArray[np.bool_]) -> NDArray[np.intp]:
+        return np.bincount(self.cell_numbers[chosen], minlength=len(self.cells))[:-1]
+
 
 MOST_CELLS = 500_000
 
 
 class _Asked:
-    def __init__(self, parameters: Parameters, name: str, own_key: str, rows: int) -> None:
+    def __init__(self, parameters: RequestParameters, name: str, own_key: str, rows: int) -> None:
         self._delivery = Delivery(parameters, JSON, name)
         self._ranges = [_range(item) for item in parameters.items("dateRanges")]
         field, filters = parameters.text("dateField") or "date", parameters.left.pop("filters", None)
@@ -30,10 +84,10 @@ class _Asked:
         )
         if rows * len(self._ranges) > MOST_CELLS:
             raise UsageError(f"{own_key} times dateRanges may be at most {MOST_CELLS:,}. Ask for them in parts")
-        data = Data()
+        data = StoreView()
         self.snapshot = data.snapshot
         days = [(_day(own["dateFrom"], date.min), _day(own["dateTo"], date.max)) for own in self._ranges]
-        chosen = data.chosen(Parameters({} if filters is None else filters, "filters"))
+        chosen = data.chosen(RequestParameters({} if filters is None else filters, "filters"))
         self.cohort = RangeCohort(data.snapshot, *chosen, data.field_named(field), days)
 
     def reply(self, key: str, labels: Sequence[str], numbers: Iterable[Sequence[NDArray[Any]]]) -> Response:
@@ -52,7 +106,7 @@ class _Asked:
         return self._delivery.reply(self.snapshot, enveloped(self.snapshot, [as_json(content)]))
 
 
-def mutations_over_time(parameters: Parameters, name: str, of_codons: bool) -> Response:
+def mutations_over_time(parameters: RequestParameters, name: str, of_codons: bool) -> Response:
     texts = parameters.names("includeMutations")
     asked = _Asked(parameters, name, "includeMutations", len(texts))
     named = [labelled(asked.snapshot, text, of_codons) for text in texts]
@@ -60,10 +114,10 @@ def mutations_over_time(parameters: Parameters, name: str, of_codons: bool) -> R
     return asked.reply("mutations", [label for _, label in named], zip(counts, covered, strict=True))
 
 
-def queries_over_time(parameters: Parameters, name: str) -> Response:
+def queries_over_time(parameters: RequestParameters, name: str) -> Response:
     labels, texts = [], []
     for item in parameters.items("queries"):
-        query = Parameters(item, "each of queries")
+        query = RequestParameters(item, "each of queries")
         texts += [query.text("countQuery"), query.text("coverageQuery")]
         labels.append(query.text("displayLabel") or texts[-2])
         query.check_all_read("displayLabel, countQuery and coverageQuery")
@@ -78,7 +132,7 @@ def queries_over_time(parameters: Parameters, name: str) -> Response:
 
 
 def _range(item: Any) -> dict[str, str | None]:
-    ends = Parameters(item, "each of dateRanges")
+    ends = RequestParameters(item, "each of dateRanges")
     own = {key: ends.text(key) or None for key in ("dateFrom", "dateTo")}
     ends.check_all_read("dateFrom and dateTo")
     return own
@@ -90,4 +144,4 @@ def _day(text: str | None, open_end: date) -> date:
     with suppress(ValueError):
         if re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", text):
             return date.fromisoformat(text)
-    raise UsageError(f"'{shown(text)}' in dateRanges is not a day. Write it like 2021-03-15")
+    raise UsageError(f"'{shortened(text)}' in dateRanges is not a day. Write it like 2021-03-15")

@@ -1,19 +1,23 @@
 """A request's parameters, whether they came in the URL, a form or JSON."""
 
 import json
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+import numpy as np
 from flask import request
+from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
+from mutstore.web.lapis.typed_fields import TypedColumn
 
 MOST_VALUES = 2_000
 
 _LONGEST_SHOWN = 60
 
 
-class Parameters:
+class RequestParameters:
     """Reading a parameter takes it out, so that what is left at the end is a filter or a mistake."""
 
     def __init__(self, given: Any, what: str = "the body", from_url: bool = False) -> None:
@@ -24,27 +28,27 @@ class Parameters:
         self.left, self._from_url = dict(given), from_url
 
     @staticmethod
-    def of_request() -> "Parameters":
+    def of_request() -> "RequestParameters":
         if request.method != "POST":
-            return Parameters(request.args.to_dict(flat=False), "the URL", from_url=True)
+            return RequestParameters(request.args.to_dict(flat=False), "the URL", from_url=True)
         if request.args:
             raise UsageError("a POST takes its parameters in the body. Move those of the URL there")
         body = request.get_data().strip()
         # curl -d labels JSON as a form.
         if request.mimetype == "application/x-www-form-urlencoded" and not body.startswith(b"{"):
-            return Parameters(request.form.to_dict(flat=False), from_url=True)
+            return RequestParameters(request.form.to_dict(flat=False), from_url=True)
         try:
             given = json.loads(body or b"{}")
             json.dumps(given, ensure_ascii=False, allow_nan=False).encode()  # refuses NaN and half a surrogate pair
         except (ValueError, RecursionError) as error:
             raise UsageError(f"the body is not valid JSON: {str(error)[:200]}") from None
-        return Parameters(given)
+        return RequestParameters(given)
 
     def items(self, key: str) -> list[Any]:
         given = self.left.pop(key, None)
         items = given if isinstance(given, list) else [] if given is None else [given]
         if len(items) > MOST_VALUES:
-            raise UsageError(f"{shown(key)} may have at most {MOST_VALUES:,} values, and has {len(items):,}")
+            raise UsageError(f"{shortened(key)} may have at most {MOST_VALUES:,} values, and has {len(items):,}")
         return items
 
     def names(self, key: str) -> list[str]:
@@ -58,20 +62,20 @@ class Parameters:
         """Empty if it is absent."""
         items = self.items(key)
         if len(items) > 1:
-            raise UsageError(f"{shown(key)} takes one value, and has {len(items)}")
+            raise UsageError(f"{shortened(key)} takes one value, and has {len(items)}")
         return text_of(key, items[0]) if items else ""
 
     def choice(self, key: str, choices: Collection[str]) -> str:
         """In lower case, or empty."""
         text = self.text(key)
         if text and text.lower() not in choices:
-            raise UsageError(f"{shown(key)} is '{shown(text)}', and must be one of {', '.join(choices)}")
+            raise UsageError(f"{shortened(key)} is '{shortened(text)}', and must be one of {', '.join(choices)}")
         return text.lower()
 
     def whole(self, key: str) -> int | None:
         text = self.text(key)
         if text and not (text.isascii() and text.isdigit() and len(text) < 19):
-            raise UsageError(f"{key} is '{shown(text)}', and must be a whole number from 0, of at most 18 digits")
+            raise UsageError(f"{key} is '{shortened(text)}', and must be a whole number from 0, of at most 18 digits")
         return int(text) if text else None
 
     def proportion(self, key: str, default: float) -> float:
@@ -81,18 +85,59 @@ class Parameters:
                 return number
         except ValueError:
             pass
-        raise UsageError(f"{key} is '{shown(text)}', and must be a number from 0 to 1")
+        raise UsageError(f"{key} is '{shortened(text)}', and must be a number from 0 to 1")
 
     def check_all_read(self, valid: str) -> None:
         for key in self.left:
-            raise UsageError(f"'{shown(key)}' is not a valid key here. Valid keys are {valid}")
+            raise UsageError(f"'{shortened(key)}' is not a valid key here. Valid keys are {valid}")
 
 
 def text_of(key: str, item: Any) -> str:
     if isinstance(item, list | dict):
-        raise UsageError(f"{shown(key)} takes text, numbers or truths, not nested JSON")
+        raise UsageError(f"{shortened(key)} takes text, numbers or truths, not nested JSON")
     return item if isinstance(item, str) else "" if item is None else json.dumps(item)
 
 
-def shown(text: str) -> str:
+def shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."
+
+
+# JOINED: orderBy, offset and limit.
+
+
+MOST_ORDER_FIELDS = 20
+
+_RANDOM = re.compile(r"random(?:\((-?[0-9]{1,19})\))?")
+
+
+class Ordering:
+    def __init__(self, parameters: RequestParameters) -> None:
+        self._offset, self._limit = parameters.whole("offset") or 0, parameters.whole("limit")
+        self._keys = [key for item in parameters.items("orderBy") for key in _keys(item)]
+        if len(self._keys) > MOST_ORDER_FIELDS:
+            raise UsageError(f"orderBy may have at most {MOST_ORDER_FIELDS} fields")
+
+    def page(self, rows: NDArray[np.intp], column: Callable[[str], TypedColumn]) -> NDArray[np.intp]:
+        """`rows` are in their usual order, which ties keep."""
+        keys = []
+        for name, descending in self._keys:
+            if random := _RANDOM.fullmatch(name):
+                seed = int(random[1]) % 2**63 if random[1] else None
+                keys.append(np.random.default_rng(seed).permutation(len(rows)))
+            else:
+                keys.append(column(name).ranks()[rows] * (-1 if descending else 1))
+        return (rows[np.lexsort(keys[::-1])] if keys else rows)[self._offset :][: self._limit]
+
+
+def _keys(item: Any) -> list[tuple[str, bool]]:
+    """Names, and whether each descends."""
+    match item:
+        case str():
+            return [(name.strip(), False) for name in item.split(",") if name.strip()]
+        case {"random": bool(wanted), **rest} if not rest:
+            return [("random", False)] * wanted
+        case {"random": int(seed), **rest} if not rest:
+            return [(f"random({seed % 2**63})", False)]
+        case {"field": str(name), **rest} if rest in ({}, {"type": "ascending"}, {"type": "descending"}):
+            return [(name, rest.get("type") == "descending")]
+    raise UsageError('orderBy takes names, {"field": NAME, "type": "ascending" or "descending"}, or {"random": SEED}')

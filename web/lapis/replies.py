@@ -16,7 +16,7 @@ import zstandard
 from flask import Response, request
 
 from mutstore.store.snapshot import Snapshot
-from mutstore.web.lapis.parameters import Parameters
+from mutstore.web.lapis.parameters import RequestParameters
 
 JSON = {"json": "application/json"}
 
@@ -72,7 +72,7 @@ def json_array(batches: Iterable[list[Any]]) -> Iterator[str]:
 class Delivery:
     """`formats` has the media type of each dataFormat, the usual one first."""
 
-    def __init__(self, parameters: Parameters, formats: Mapping[str, str], name: str) -> None:
+    def __init__(self, parameters: RequestParameters, formats: Mapping[str, str], name: str) -> None:
         self.format = parameters.choice("dataFormat", formats) or _accepted(formats)
         self._media_type = formats[self.format]
         self._compression = parameters.choice("compression", _COMPRESSIONS) or "none"

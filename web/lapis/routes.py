@@ -8,13 +8,13 @@ from flask import Response
 
 from mutstore.errors import UsageError
 from mutstore.query.language.descent import lineage_definition
-from mutstore.web.lapis.filters import Data
+from mutstore.web.lapis.filters import StoreView
 from mutstore.web.lapis.notation import segments
 from mutstore.web.lapis.over_time import mutations_over_time, queries_over_time
-from mutstore.web.lapis.parameters import Parameters
+from mutstore.web.lapis.parameters import RequestParameters
 from mutstore.web.lapis.replies import bare_reply, error_reply, info
+from mutstore.web.lapis.sample_sequences import reference_residues
 from mutstore.web.lapis.sequences import MOST_LETTERS_IN_ONE, sequences
-from mutstore.web.lapis.spelled import reference_residues
 from mutstore.web.lapis.tables import aggregated, details, insertions, mutations
 from mutstore.web.lapis.typed_fields import type_name
 
@@ -23,7 +23,7 @@ routes = APIBlueprint("lapis", __name__, enable_openapi=False)
 
 def _add(path: str, answer: Callable[..., Response], methods: tuple[str, ...] = ("GET", "POST")) -> None:
     def view(**parts: str) -> Response:
-        return answer(Parameters.of_request(), path.split("/")[2], **parts)
+        return answer(RequestParameters.of_request(), path.split("/")[2], **parts)
 
     routes.add_url_rule(path, path, view, methods=methods)
 
@@ -42,13 +42,13 @@ for _kind in ("alignedNucleotide", "unalignedNucleotide", "alignedAminoAcid"):
 
 @routes.get("/sample/info")
 def store_info() -> Response:
-    snapshot = Data().snapshot
+    snapshot = StoreView().snapshot
     return bare_reply(snapshot, info(snapshot))
 
 
 @routes.get("/sample/referenceGenome")
 def reference_genome() -> Response:
-    snapshot = Data().snapshot
+    snapshot = StoreView().snapshot
     reference, annotation = snapshot.reference, snapshot.annotation
     if reference.total_length > MOST_LETTERS_IN_ONE:
         raise UsageError(f"the reference has over {MOST_LETTERS_IN_ONE:,} bases, which is more than this route sends")
@@ -60,13 +60,13 @@ def reference_genome() -> Response:
 
 @routes.get("/sample/lineageDefinition/<path:field>")
 def lineages(field: str) -> Response:
-    data = Data()
+    data = StoreView()
     return bare_reply(data.snapshot, lineage_definition(data.everyone, data.field_named(field)))
 
 
 @routes.get("/sample/databaseConfig")
 def database_config() -> Response:
-    data = Data()
+    data = StoreView()
     schema = {
         "instanceName": "mutstore",
         "opennessLevel": "OPEN",

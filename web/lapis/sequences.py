@@ -9,13 +9,12 @@ from flask import Response
 
 from mutstore.errors import UsageError
 from mutstore.store.snapshot import Snapshot
-from mutstore.web.lapis.filters import Data
+from mutstore.web.lapis.filters import StoreView
 from mutstore.web.lapis.notation import contig_named, segments
-from mutstore.web.lapis.ordering import Ordering
-from mutstore.web.lapis.parameters import Parameters, text_of
+from mutstore.web.lapis.parameters import Ordering, RequestParameters, text_of
 from mutstore.web.lapis.replies import JSON, Delivery, as_json, json_array
-from mutstore.web.lapis.spelled import Spelled
-from mutstore.web.lapis.typed_fields import Typed
+from mutstore.web.lapis.sample_sequences import SampleSequences
+from mutstore.web.lapis.typed_fields import TypedColumn
 
 MOST_LETTERS = 4_000_000_000
 MOST_LETTERS_IN_ONE = 50_000_000  # sample, or reference
@@ -28,10 +27,10 @@ _LINE_BREAK = re.compile(r"[\x00-\x1f\x85\u2028\u2029]")
 
 class _Wanted(NamedTuple):
     length: int
-    spell: Callable[[Spelled], str | None]
+    spell: Callable[[SampleSequences], str | None]
 
 
-def sequences(parameters: Parameters, name: str, only: str | None = None) -> Response:
+def sequences(parameters: RequestParameters, name: str, only: str | None = None) -> Response:
     """`only` is the gene or segment in the path."""
     kind = "gene" if "AminoAcid" in name else "segment"
     names = [only] if only else parameters.names(f"{kind}s")
@@ -39,7 +38,7 @@ def sequences(parameters: Parameters, name: str, only: str | None = None) -> Res
     template = parameters.text("fastaHeaderTemplate")
     if len(template) > LONGEST_TEMPLATE:
         raise UsageError(f"fastaHeaderTemplate may have at most {LONGEST_TEMPLATE:,} characters")
-    data = Data()
+    data = StoreView()
     snapshot, cohort = data.snapshot, data.cohort(parameters)
     wanted = _genes(snapshot, names) if kind == "gene" else _segments(snapshot, names, name.startswith("aligned"))
     several = not only and (kind == "gene" or len(snapshot.reference.lengths) > 1)
@@ -47,12 +46,12 @@ def sequences(parameters: Parameters, name: str, only: str | None = None) -> Res
     header = _PLACEHOLDER.split(template or "{sample}" + f"|{{.{kind}}}" * several)
     rows = ordering.page(cohort.in_order(), lambda field: data.column(cohort, field)[1])
     fields = {field for field in header[1::2] if field.lower() != f".{kind}"}
-    columns: dict[str, Typed] = {field: data.column(cohort, field)[1].at(rows) for field in fields}
+    columns: dict[str, TypedColumn] = {field: data.column(cohort, field)[1].at(rows) for field in fields}
     _check_size(sum(own.length for own in wanted.values()), len(rows))
 
     def spelled() -> Iterator[tuple[str, dict[str, str | None]]]:
         for record in snapshot.revisions(cohort.index.ledger.revisions(cohort.entries[rows])):
-            sample = Spelled(snapshot, cohort.selection, record)
+            sample = SampleSequences(snapshot, cohort.selection, record)
             yield record.name, {key: own.spell(sample) for key, own in wanted.items()}
 
     def fasta() -> Iterator[str]:
@@ -72,11 +71,11 @@ def sequences(parameters: Parameters, name: str, only: str | None = None) -> Res
 def _genes(snapshot: Snapshot, names: list[str]) -> dict[str, _Wanted]:
     annotation = snapshot.annotation
     proteins = map(annotation.require, names or [gene.name for gene in annotation.genes])
-    return {own.name: _Wanted(own.length, partial(Spelled.protein, protein=own)) for own in proteins}
+    return {own.name: _Wanted(own.length, partial(SampleSequences.protein, protein=own)) for own in proteins}
 
 
 def _segments(snapshot: Snapshot, names: list[str], aligned: bool) -> dict[str, _Wanted]:
-    reference, spell = snapshot.reference, Spelled.aligned if aligned else Spelled.given
+    reference, spell = snapshot.reference, SampleSequences.aligned if aligned else SampleSequences.given
     contigs = {contig_named(reference, name) for name in names}
     return {
         name: _Wanted(reference.lengths[contig], partial(spell, contig=contig))

@@ -9,15 +9,14 @@ import numpy as np
 from flask import Response
 
 from mutstore.errors import UsageError
-from mutstore.formats.output import spreadsheet_cell
+from mutstore.formats.table_output import spreadsheet_cell
 from mutstore.query.grouping import group_columns
-from mutstore.web.lapis.filters import Data
-from mutstore.web.lapis.letters import Letters, changed_bases, changed_residues, inserted_letters
+from mutstore.web.lapis.change_counts import ChangeCount, changed_bases, changed_residues, counted_insertions
+from mutstore.web.lapis.filters import StoreView
 from mutstore.web.lapis.notation import prefix, sequence_name
-from mutstore.web.lapis.ordering import Ordering
-from mutstore.web.lapis.parameters import Parameters, shown
+from mutstore.web.lapis.parameters import Ordering, RequestParameters, shortened
 from mutstore.web.lapis.replies import JSON, Delivery, enveloped, json_array
-from mutstore.web.lapis.typed_fields import Typed, Value, grouped
+from mutstore.web.lapis.typed_fields import TypedColumn, Value, grouped
 
 _FORMATS = JSON | {
     "csv": "text/csv",
@@ -34,13 +33,13 @@ _CELLS_KEPT = 10_000
 class _Asked:
     """What these routes share. A route's own parameters are read before this."""
 
-    def __init__(self, parameters: Parameters, name: str) -> None:
+    def __init__(self, parameters: RequestParameters, name: str) -> None:
         self.fields = list(dict.fromkeys(parameters.names("fields")))
         self._ordering, self._delivery = Ordering(parameters), Delivery(parameters, _FORMATS, name)
-        self.data = Data()
+        self.data = StoreView()
         self.cohort = self.data.cohort(parameters)
 
-    def metadata(self, names: Iterable[str]) -> dict[str, Typed]:
+    def metadata(self, names: Iterable[str]) -> dict[str, TypedColumn]:
         return dict(self.data.column(self.cohort, name) for name in names)
 
     def details(self) -> Response:
@@ -48,19 +47,19 @@ class _Asked:
         rows = self._ordering.page(self.cohort.in_order(), lambda name: self.data.column(self.cohort, name)[1])
         return self._reply({name: column.at(rows) for name, column in columns.items()})
 
-    def table(self, columns: Mapping[str, Typed], wanted: Sequence[str] = ()) -> Response:
+    def table(self, columns: Mapping[str, TypedColumn], wanted: Sequence[str] = ()) -> Response:
         """All of the columns, or those `wanted`."""
         names = {name.casefold(): name for name in columns}
 
         def named(name: str) -> str:
             if name.casefold() not in names:
-                raise UsageError(f"'{shown(name)}' is not among this reply's fields: {', '.join(columns)}")
+                raise UsageError(f"'{shortened(name)}' is not among this reply's fields: {', '.join(columns)}")
             return names[name.casefold()]
 
         rows = self._ordering.page(np.arange(len(columns["count"].codes)), lambda name: columns[named(name)])
         return self._reply({name: columns[name].at(rows) for name in map(named, wanted or columns)})
 
-    def _reply(self, columns: Mapping[str, Typed]) -> Response:
+    def _reply(self, columns: Mapping[str, TypedColumn]) -> Response:
         snapshot, form = self.data.snapshot, self._delivery.format
         if form != "json":
             return self._delivery.reply(snapshot, _lines(columns, form))
@@ -68,18 +67,20 @@ class _Asked:
         return self._delivery.reply(snapshot, enveloped(snapshot, json_array(objects)))
 
 
-def details(parameters: Parameters, name: str) -> Response:
+def details(parameters: RequestParameters, name: str) -> Response:
     return _Asked(parameters, name).details()
 
 
-def aggregated(parameters: Parameters, name: str) -> Response:
+def aggregated(parameters: RequestParameters, name: str) -> Response:
     asked = _Asked(parameters, name)
     columns = asked.metadata(asked.fields)
     groups, counts = grouped(list(columns.values()), len(asked.cohort))
-    return asked.table(dict(zip(group_columns(list(columns), ["count"]), groups, strict=True), count=Typed.of(counts)))
+    return asked.table(
+        dict(zip(group_columns(list(columns), ["count"]), groups, strict=True), count=TypedColumn.of(counts))
+    )
 
 
-def mutations(parameters: Parameters, name: str, of_codons: bool) -> Response:
+def mutations(parameters: RequestParameters, name: str, of_codons: bool) -> Response:
     least = parameters.proportion("minProportion", 0.05)
     asked = _Asked(parameters, name)
     found = (changed_residues if of_codons else changed_bases)(asked.cohort, least)
@@ -94,12 +95,12 @@ def mutations(parameters: Parameters, name: str, of_codons: bool) -> Response:
         "mutationTo": (row.new for row in found),
         "position": (row.position for row in found),
     }
-    return asked.table({key: Typed.of(values) for key, values in columns.items()}, asked.fields)
+    return asked.table({key: TypedColumn.of(values) for key, values in columns.items()}, asked.fields)
 
 
-def insertions(parameters: Parameters, name: str, of_codons: bool) -> Response:
+def insertions(parameters: RequestParameters, name: str, of_codons: bool) -> Response:
     asked = _Asked(parameters, name)
-    found = inserted_letters(asked.cohort, of_codons)
+    found = counted_insertions(asked.cohort, of_codons)
     sequences = _sequence_names(asked, found, of_codons)
     columns: dict[str, Iterable[Value]] = {
         "insertion": (f"ins_{prefix(sequences[row.sequence])}{row.position}:{row.new}" for row in found),
@@ -108,20 +109,22 @@ def insertions(parameters: Parameters, name: str, of_codons: bool) -> Response:
         "position": (row.position for row in found),
         "sequenceName": (sequences[row.sequence] for row in found),
     }
-    return asked.table({key: Typed.of(values) for key, values in columns.items()}, asked.fields)
+    return asked.table({key: TypedColumn.of(values) for key, values in columns.items()}, asked.fields)
 
 
-def _sequence_names(asked: _Asked, found: Sequence[Letters], of_codons: bool) -> dict[str, str | None]:
+def _sequence_names(asked: _Asked, found: Sequence[ChangeCount], of_codons: bool) -> dict[str, str | None]:
     return {name: sequence_name(asked.data.snapshot, name, of_codons) for name in {row.sequence for row in found}}
 
 
-def _batches(columns: Mapping[str, Typed]) -> Iterator[Iterable[Sequence[Value]]]:
+def _batches(columns: Mapping[str, TypedColumn]) -> Iterator[Iterable[Sequence[Value]]]:
     for start in range(0, len(next(iter(columns.values())).codes), _ROWS_AT_ONCE):
-        some = (Typed(codes[start : start + _ROWS_AT_ONCE], values).listed() for codes, values in columns.values())
+        some = (
+            TypedColumn(codes[start : start + _ROWS_AT_ONCE], values).listed() for codes, values in columns.values()
+        )
         yield zip(*some, strict=True)
 
 
-def _lines(columns: Mapping[str, Typed], form: str) -> Iterator[str]:
+def _lines(columns: Mapping[str, TypedColumn], form: str) -> Iterator[str]:
     separator = "," if form.startswith("csv") else "\t"
 
     @lru_cache(maxsize=_CELLS_KEPT, typed=True)

@@ -22,20 +22,20 @@ VIEWS = ("isoWeek", "text")
 _LARGEST_WHOLE = 2**53
 
 
-class Typed(NamedTuple):
+class TypedColumn(NamedTuple):
     """A column: each row's code, and the value that each code stands for."""
 
     codes: NDArray[Any]
     values: Sequence[Value]
 
     @staticmethod
-    def of(values: Iterable[Value]) -> "Typed":
+    def of(values: Iterable[Value]) -> "TypedColumn":
         """Equal values share a code."""
         codes: dict[Value, int] = {}
-        return Typed(np.array([codes.setdefault(value, len(codes)) for value in values], np.intp), list(codes))
+        return TypedColumn(np.array([codes.setdefault(value, len(codes)) for value in values], np.intp), list(codes))
 
-    def at(self, rows: NDArray[Any]) -> "Typed":
-        return Typed(self.codes[rows], self.values)
+    def at(self, rows: NDArray[Any]) -> "TypedColumn":
+        return TypedColumn(self.codes[rows], self.values)
 
     def listed(self) -> list[Value]:
         return [self.values[code] for code in self.codes.tolist()]
@@ -46,10 +46,10 @@ class Typed(NamedTuple):
         return np.asarray(np.argsort(sorted(range(len(keys)), key=keys.__getitem__))[self.codes], np.intp)
 
 
-_kept: WeakKeyDictionary[Field, dict[str, Typed]] = WeakKeyDictionary()
+_kept: WeakKeyDictionary[Field, dict[str, TypedColumn]] = WeakKeyDictionary()
 
 
-def typed_column(samples: Samples, name: str, view: str = "") -> Typed:
+def typed_column(samples: Samples, name: str, view: str = "") -> TypedColumn:
     """The view `text` is each value as it is stored, and `isoWeek` is a date's week."""
     field = field_of(samples, name)
     return _typed(field, view).at(field.codes(samples))
@@ -62,7 +62,7 @@ def type_name(samples: Samples, name: str) -> str:
     return "string" if field.type is FieldType.TEXT else field.type.value
 
 
-def grouped(columns: Sequence[Typed], rows: int) -> tuple[list[Typed], list[int]]:
+def grouped(columns: Sequence[TypedColumn], rows: int) -> tuple[list[TypedColumn], list[int]]:
     """The distinct rows, in order, and how often each occurs. With no columns there is always one."""
     if not columns:
         return [], [rows]
@@ -83,10 +83,10 @@ def day_spans(field: Field) -> NDArray[np.float64]:
     return np.array([np.fmin.reduce(firsts), np.fmax.reduce(lasts)])
 
 
-def _typed(field: Field, view: str) -> Typed:
+def _typed(field: Field, view: str) -> TypedColumn:
     kept = _kept.setdefault(field, {})
     if view not in kept:
-        kept[view] = Typed.of(_values(field, view))
+        kept[view] = TypedColumn.of(_values(field, view))
     return kept[view]
 
 

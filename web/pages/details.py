@@ -10,13 +10,13 @@ from mutstore.query.depth import has_stored_depth
 from mutstore.query.genome_view import regions_of
 from mutstore.query.samples import latest_record
 from mutstore.store.catalogs import find_catalogs
-from mutstore.web.api.among import AMONG, COLUMN_WORDS
+from mutstore.web.api.samples import AMONG, COLUMN_WORDS
 from mutstore.web.connection import database
-from mutstore.web.explorer.sample_tables import share_read
-from mutstore.web.pages.filters import filters, here, link
+from mutstore.web.pages.filter_bar import filters, here, link
 from mutstore.web.pages.given import given_period, given_scope, given_values
 from mutstore.web.pages.mutation_box import mutation_box
 from mutstore.web.pages.shell import page_snapshot, store_info
+from mutstore.web.queries.sample_parts import share_read
 from mutstore.wording import for_reader
 
 _SHORTEST_ZOOM = 30

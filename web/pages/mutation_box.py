@@ -9,9 +9,9 @@ from mutstore.errors import UsageError
 from mutstore.options import LONGEST_NAME
 from mutstore.query.subjects import subject_named
 from mutstore.store.snapshot import Snapshot
-from mutstore.web.explorer.readings import Reading, checked_name, spelled_out, understood
-from mutstore.web.pages.filters import here, terms
+from mutstore.web.pages.filter_bar import here, split_query
 from mutstore.web.pages.given import given_values
+from mutstore.web.queries.typed_names import Interpretation, checked_name, interpret, unambiguous_name
 from mutstore.wording import for_reader
 
 _MOST_READINGS = 12
@@ -23,7 +23,7 @@ class MutationBox(NamedTuple):
     problems: list[str]
     typed: str = ""
     taken_as: str | None = None
-    readings: list[tuple[Reading, str]] = []  # noqa: RUF012  each with the address that chooses it
+    readings: list[tuple[Interpretation, str]] = []  # noqa: RUF012  each with the address that chooses it
     more_readings: int = 0
 
     @property
@@ -36,7 +36,7 @@ def mutation_box(snapshot: Snapshot, *, single: bool = False, combinations: bool
     """Once what was typed is understood, this leads on to the address that has its exact name."""
 
     def parts_of(name: str) -> list[str]:
-        return [name] if combinations or " & " not in name else terms(name)
+        return [name] if combinations or " & " not in name else split_query(name)
 
     def check(name: str) -> None:
         if len(name) > LONGEST_NAME:
@@ -52,9 +52,9 @@ def mutation_box(snapshot: Snapshot, *, single: bool = False, combinations: bool
         del refused[typed := next(iter(refused))]
     problems = list(refused.values())
     if not typed:
-        return MutationBox(names, spelled_out(snapshot, names[0]) if single and names else "", problems)
+        return MutationBox(names, unambiguous_name(snapshot, names[0]) if single and names else "", problems)
     try:
-        name, readings = understood(snapshot, typed)
+        name, readings = interpret(snapshot, typed)
         parts = parts_of(name) if name else []
         for part in parts:
             check(part)
@@ -65,7 +65,7 @@ def mutation_box(snapshot: Snapshot, *, single: bool = False, combinations: bool
         abort(redirect(here(mutation=chosen, typed=typed if readings else None)))
     others = [] if single else [other for other in names if other not in parts]
     offered = [(reading, here(mutation=others, typed=reading.text)) for reading in readings[:_MOST_READINGS]]
-    text = typed if not name else spelled_out(snapshot, name) if single else ""
+    text = typed if not name else unambiguous_name(snapshot, name) if single else ""
     return MutationBox(names, text, problems, typed, name, offered, len(readings) - len(offered))
 
 

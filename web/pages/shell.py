@@ -12,7 +12,7 @@ from mutstore.errors import UsageError
 from mutstore.query import samples
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.connection import database
-from mutstore.web.pages import filters
+from mutstore.web.pages import filter_bar
 
 NAVIGATION = {
     "/": "Overview",
@@ -36,9 +36,9 @@ def register(app: APIFlask) -> None:
         "page_snapshot": page_snapshot,
         "gene_choices": lambda: {"": "Whole genome"} | {name: name for name in store_info()["genes"]},
         "is_page": lambda: request.path in _PAGES,
-        "filter_names": list(filters.FILTERS),
-        "filter_options": filters.FILTERS,
-        **{call.__name__: call for call in (filters.filters, filters.link, filters.here, filters.chips)},
+        "filter_names": list(filter_bar.FILTERS),
+        "filter_options": filter_bar.FILTERS,
+        **{call.__name__: call for call in (filter_bar.filters, filter_bar.link, filter_bar.here, filter_bar.chips)},
     }
     app.before_request(_read_filters)
     app.before_request(_without_a_reference)
@@ -69,32 +69,32 @@ def store_info() -> dict[str, Any]:
 def _keep_version() -> ResponseReturnValue | None:
     """A link from a count or a mark names the version that was `seen`, which is a filter only once it is old."""
     seen = request.args.get("seen", type=int)
-    if request.path not in _PAGES or seen is None or "as_of" in filters.filters() or seen == page_snapshot().version:
+    if request.path not in _PAGES or seen is None or "as_of" in filter_bar.filters() or seen == page_snapshot().version:
         return None
-    return redirect(filters.here(as_of=seen))
+    return redirect(filter_bar.here(as_of=seen))
 
 
 def _read_filters() -> ResponseReturnValue | None:
     """A picked metadata value becomes a term of the query, so that one parameter says which samples count."""
     if request.path not in _PAGES:
         return None
-    filters.refuse_repeats()
+    filter_bar.refuse_repeats()
     if "pick_value" not in request.args:
         return None
     field, value = (request.args.get(name, "") for name in ("pick_field", "pick_value"))
-    where = filters.filters().get("where", "")
+    where = filter_bar.filters().get("where", "")
     if value and not field:
         raise UsageError(f"Choose the metadata field that has the value '{value}'.")
     if value:
-        where = filters.picked(where, field, value)
-    return redirect(filters.here(where=where, pick_field=None, pick_value=None))
+        where = filter_bar.with_field_value(where, field, value)
+    return redirect(filter_bar.here(where=where, pick_field=None, pick_value=None))
 
 
 def _without_a_reference() -> ResponseReturnValue | None:
     """Such a store serves only subsets."""
     if request.path not in _PAGES - {"/subsets"} or database().has_reference:
         return None
-    return redirect(filters.link("/subsets")) if request.path == "/" else render_template("no_reference.html")
+    return redirect(filter_bar.link("/subsets")) if request.path == "/" else render_template("no_reference.html")
 
 
 def _vega() -> Response:

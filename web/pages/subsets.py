@@ -6,8 +6,8 @@ from flask import Blueprint, render_template
 
 from mutstore.files.file_names import DEFAULT_TABLE
 from mutstore.files.versions import listed_versions
+from mutstore.web.access.guard import may_submit
 from mutstore.web.connection import database
-from mutstore.web.safety import may_submit
 
 _SHEETS = (".tsv", ".csv", ".txt", ".tab", ".xlsx")
 _MOST_TABLES = 500

@@ -16,7 +16,7 @@ from mutstore.admin.node.local import LocalNode, Running, free_port
 from mutstore.admin.node.ring import Ring
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import StoreError, UsageError
-from mutstore.formats.finished import finished_file
+from mutstore.formats.output_files import atomic_file
 
 _MEETING_SECONDS = 120
 
@@ -82,7 +82,7 @@ class LocalCluster:
         if count > 1:
             # Nodes refuse to talk to a cluster of another name, such as one that later gets the same port.
             ring = Ring(f"mutstore {secrets.token_hex(4)}", count, free_port())
-            with finished_file(self._ring_file) as draft:
+            with atomic_file(self._ring_file) as draft:
                 draft.touch(mode=0o600)
                 draft.write_text(json.dumps(ring._asdict()))
 

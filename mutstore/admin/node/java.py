@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import StoreError
-from mutstore.formats.finished import finished_folder
+from mutstore.formats.output_files import atomic_folder
 
 CASSANDRA_VERSION = "5.0.9"
 _JAVA_VERSIONS = (11, 17)  # the two that Cassandra 5.0 runs on
@@ -94,7 +94,7 @@ def _additions(java: str, jars: Path) -> Path:
             # Not all the jars: two have classes in java.*, which the compiler refuses.
             compiler, *needed = (next(jars.glob(f"{name}-*.jar")) for name in _FOR_COMPILING)
             options = ["-11", "-nowarn", "-proc:none", "-cp", os.pathsep.join(map(str, needed))]
-            with finished_folder(classes) as draft:
+            with atomic_folder(classes) as draft:
                 command: list[str | Path] = [java, "-jar", compiler, *options, "-d", draft, *sources]
                 if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
                     raise StoreError(f"Java could not compile mutstore's additions to Cassandra: {done.stderr[:1000]}")

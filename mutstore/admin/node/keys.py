@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mutstore.admin.node.java import find_java
 from mutstore.errors import StoreError, UsageError
-from mutstore.formats.finished import finished_file
+from mutstore.formats.output_files import atomic_file
 
 USERNAME = "mutstore"
 AUTHENTICATOR = "mutstore.PasswordFile"
@@ -42,7 +42,7 @@ class Keys:
     def _make_keystore(self) -> None:
         keytool = [find_java(), "-XX:TieredStopAtLevel=1", "sun.security.tools.keytool.Main"]
         request = "-genkeypair -keyalg EC -dname CN=mutstore -validity 36500 -storetype PKCS12 -storepass"
-        with finished_file(self._keystore) as draft:
+        with atomic_file(self._keystore) as draft:
             command = [*keytool, *request.split(), _KEYSTORE_PASSWORD, "-keystore", str(draft)]
             made = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, umask=0o077)
             if made.returncode:
@@ -76,6 +76,6 @@ def _close(path: Path) -> None:
 
 
 def _write_privately(path: Path, text: str) -> None:
-    with finished_file(path) as draft:
+    with atomic_file(path) as draft:
         draft.touch(mode=0o600)
         draft.write_text(text)

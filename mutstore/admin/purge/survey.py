@@ -16,9 +16,9 @@ from mutstore.files.fetching import fetch_vcf, local_copy
 from mutstore.files.owners import OWNERS
 from mutstore.files.unnamed import is_generic
 from mutstore.files.versions import FileVersion, read_files
-from mutstore.formats.files import open_bytes
+from mutstore.formats.input_files import open_bytes
+from mutstore.formats.sheets.workbook import Worksheet, is_workbook
 from mutstore.formats.vcf.header import Header, read_header
-from mutstore.formats.workbook import Worksheet, is_workbook
 from mutstore.store.blobs import DamagedBlobError
 from mutstore.store.protocol import Store
 from mutstore.store.snapshot import Snapshot

@@ -10,9 +10,9 @@ from xopen import xopen
 
 from mutstore.admin.purge.names import Mentions
 from mutstore.errors import InputError
-from mutstore.formats.files import open_text
-from mutstore.formats.sheet import Row, Sheet
-from mutstore.formats.workbook import is_workbook
+from mutstore.formats.input_files import open_text
+from mutstore.formats.sheets.sheet import Sheet, SheetRow
+from mutstore.formats.sheets.workbook import is_workbook
 
 _ID_KEYS = ("sampleid", "sample", "samplename", "seqname", "strain")
 
@@ -35,7 +35,7 @@ def find_rows(path: Path, mentions: Mentions, others: Collection[str]) -> Rows |
             return None
         rows, goes = Rows(set(), {}), False
         # A plain list has no header.
-        for row in chain([Row(sheet.header_line, sheet.columns, 0)], sheet.rows(keep_overlong=True)):
+        for row in chain([SheetRow(sheet.header_line, sheet.columns, 0)], sheet.rows(keep_overlong=True)):
             if goes != (goes := row.cells[column] in mentions.ids):
                 rows.starts[row.line] = goes
             if goes:

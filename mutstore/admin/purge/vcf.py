@@ -11,7 +11,7 @@ from mutstore.admin.purge.names import Mentions
 from mutstore.admin.purge.sites import Allele, Numbers, Site
 from mutstore.errors import InputError
 from mutstore.files.preparing import write_vcf_bytes
-from mutstore.formats.files import open_bytes
+from mutstore.formats.input_files import open_bytes
 from mutstore.formats.vcf.header import Header, Malformed, looks_like_vcf, read_header
 
 _NOBODY = Mentions(())

@@ -9,7 +9,7 @@ from mutstore.admin.copy.state import read_unsure
 from mutstore.admin.verify.findings import REPAIR, RESTORE, Findings
 from mutstore.files.reindexing import mend_index
 from mutstore.files.versions import FileEntry, FileVersion, change_files, read_files, sweep
-from mutstore.formats.finished import finished_file
+from mutstore.formats.output_files import atomic_file
 from mutstore.jobs.queue import each_task, read_queue, read_task, read_tasks
 from mutstore.store import catalogs, lineages
 from mutstore.store.blobs import Blob, DamagedBlobError, is_intact, is_readable, salvage_chunks
@@ -71,7 +71,7 @@ class FileAudit:
             folder.mkdir(parents=True, exist_ok=True)
             while paths[-1].exists():  # an earlier run that broke off while deleting may have saved more
                 paths[-1] = paths[-1].with_name(f"{paths[-1].name}.again")
-            with finished_file(paths[-1], private=True) as draft:
+            with atomic_file(paths[-1], private=True) as draft:
                 salvage_chunks(self._store, keys, draft)
             self._store.delete_chunks(keys)
         return paths

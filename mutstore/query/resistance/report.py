@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mutstore.charts.resistance import resistance_chart, status_chart
 from mutstore.formats.chart import render_chart
-from mutstore.formats.finished import finished_file
+from mutstore.formats.output_files import atomic_file
 from mutstore.formats.table import Table
 from mutstore.query.resistance.answer import CAUTION, ResistanceAnswer
 from mutstore.wording import for_reader
@@ -120,7 +120,7 @@ def write_report(answer: ResistanceAnswer, path: Path) -> None:
         window=question.indel_window,
         most=MOST_ROWS,
     )
-    with finished_file(path) as draft:
+    with atomic_file(path) as draft:
         draft.write_text(page.lstrip(), encoding="utf-8")
 
 

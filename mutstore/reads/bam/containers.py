@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from mutstore.formats.files import open_bytes
+from mutstore.formats.input_files import open_bytes
 from mutstore.genome import intervals
 from mutstore.genome.intervals import Intervals
 from mutstore.reads.bam.bgzf import Damage

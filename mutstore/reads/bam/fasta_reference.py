@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mutstore.errors import InputError
-from mutstore.formats.files import open_bytes
+from mutstore.formats.input_files import open_bytes
 from mutstore.genome.reference import REGION_SIZE, Reference
 
 

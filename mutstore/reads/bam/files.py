@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from mutstore.errors import InputError, some_of
-from mutstore.formats.files import open_bytes
+from mutstore.formats.input_files import open_bytes
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.reference import Reference
 from mutstore.reads.bam import bgzf, containers

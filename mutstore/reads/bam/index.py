@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import InputError
-from mutstore.formats.files import open_bytes
+from mutstore.formats.input_files import open_bytes
 from mutstore.genome.intervals import Intervals
 from mutstore.reads.bam import bgzf
 from mutstore.reads.bam.bgzf import Damage

@@ -9,7 +9,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 from mutstore.errors import InputError
-from mutstore.formats.files import open_bytes
+from mutstore.formats.input_files import open_bytes
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.reference import Reference
 from mutstore.reads.bam import bgzf, containers

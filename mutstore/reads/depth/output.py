@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING
 from mutstore.engine.parts import held
 from mutstore.engine.pool import Engine
 from mutstore.errors import UsageError
-from mutstore.formats.output import COLUMNAR_FORMATS, SEPARATORS, cell_text, format_of, write_table
 from mutstore.formats.table import ColumnarTable, arrow_schema
-from mutstore.formats.track_files import Encoded, TrackEncoding, TrackFile, track_file
-from mutstore.formats.track_rows import TrackRows
+from mutstore.formats.table_output import COLUMNAR_FORMATS, SEPARATORS, cell_text, format_of, write_table
+from mutstore.formats.tracks import EncodedRows, TrackEncoding, TrackFile, TrackRows, track_file
 from mutstore.reads.depth.cluster.kept_rows import Encode, Kept, Piece
 from mutstore.reads.depth.shapes import Task
 
@@ -36,13 +35,13 @@ def encoder(columns: Mapping[str, type], form: str | None, path: Path | None) ->
     return TrackEncoding.of(path, form).encoded if form and form in SEPARATORS else partial(_as_arrow, columns)
 
 
-def _as_arrow(columns: Mapping[str, type], rows: TrackRows) -> Encoded:
+def _as_arrow(columns: Mapping[str, type], rows: TrackRows) -> EncodedRows:
     from pyarrow import ipc
 
     batch, options = rows.arrow(arrow_schema(columns)), ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     with ipc.new_stream(data := io.BytesIO(), batch.schema, options=options) as stream:
         stream.write(batch)
-    return Encoded(data.getvalue(), [])
+    return EncodedRows(data.getvalue(), [])
 
 
 def batches_of(columns: Mapping[str, type], tasks: Iterable[Work], engine: Engine) -> Iterator["pyarrow.RecordBatch"]:

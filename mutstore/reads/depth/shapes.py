@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from mutstore.errors import UsageError
-from mutstore.formats.track_rows import TrackRows
+from mutstore.formats.tracks import TrackRows
 from mutstore.genome import intervals
 from mutstore.genome.intervals import Intervals
 from mutstore.reads.depth.runs import END, Runs, Spans, ranges, spans_on

@@ -12,7 +12,7 @@ import mappy
 
 from mutstore.engine.shuffle import Bucket, Sent, Shuffled
 from mutstore.errors import MutstoreError
-from mutstore.formats.files import open_bytes
+from mutstore.formats.input_files import open_bytes
 from mutstore.genome.reference import Reference
 from mutstore.reads.bam.header import Header
 from mutstore.reads.fastq import _aligning

@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError
-from mutstore.formats.files import OpenFile, open_bytes
+from mutstore.formats.input_files import OpenFile, open_bytes
 from mutstore.reads.fastq._parsing import whole_records
 
 LARGEST_RECORD = 64 << 20

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mutstore.errors import InputError, UsageError
-from mutstore.formats.files import open_text
+from mutstore.formats.input_files import open_text
 from mutstore.reads.fastq.rules import ENCODINGS, PairingRules
 
 

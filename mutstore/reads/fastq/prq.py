@@ -9,7 +9,7 @@ from pathlib import Path
 from mutstore.engine.parts import Keeper, Part
 from mutstore.engine.shuffle import Bucket
 from mutstore.errors import InputError, UsageError
-from mutstore.formats.finished import finished_folder
+from mutstore.formats.output_files import atomic_folder
 from mutstore.reads.fastq._pairing import by_hash
 from mutstore.reads.fastq.files import RawFile
 from mutstore.reads.fastq.pairing import Pairer, paired
@@ -51,7 +51,7 @@ def write_prq(run: Run, files: Sequence[RawFile], rules: PairingRules, output: P
     counted: list[Counters] = []
     orphans: list[str] = []
     _check_new(output)
-    with finished_folder(output) as draft:
+    with atomic_folder(output) as draft:
         paths = [draft / f"part-r-{part:05}" for part in range(parts)]
         for path in paths:
             path.touch()

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from mutstore.errors import InputError, some_of
 from mutstore.formats.bed import read_bed
-from mutstore.formats.files import open_bytes, open_text
+from mutstore.formats.input_files import open_bytes, open_text
 from mutstore.reads.tools.run import Run
 
 _LAST_POSITION = (1 << 31) - 1

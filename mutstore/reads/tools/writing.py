@@ -9,7 +9,7 @@ import numpy as np
 from mutstore.engine.parts import Keeper, Part
 from mutstore.errors import MutstoreError, UsageError, some_of
 from mutstore.formats.bgzf_writer import END_BLOCK
-from mutstore.formats.finished import check_folder, finished_file
+from mutstore.formats.output_files import atomic_file, check_folder
 from mutstore.reads.bam._bgzf import deflate
 from mutstore.reads.bam.batch import Batch
 from mutstore.reads.bam.cram import prepare_encoding
@@ -66,7 +66,7 @@ def write_reads(stage: Stage, path: Path, form: str | None = None, reference: Pa
 
         write_adam(stage, path)
     elif form == "bam":
-        with finished_file(path) as draft, draft.open("wb") as file:
+        with atomic_file(path) as draft, draft.open("wb") as file:
             file.write(deflate(stage.header.to_bytes(), _LEVEL))
             for part in stage.map(partial(_compressed, stage.run.engine.keeper(stage.run.scratch))):
                 part.append_to(file)
@@ -105,7 +105,7 @@ def _encodable(path: Path, reaches: Mapping[int, tuple[int, str]], batch: Batch)
 
 def _write_by_htslib(stage: Stage, path: Path, form: str, scratch: Path) -> None:
     try:
-        with finished_file(path) as draft, draft.open("wb") as file:
+        with atomic_file(path) as draft, draft.open("wb") as file:
             encode(stage, file, form, scratch)
     except HtslibError as error:
         raise MutstoreError(f"cannot write {path}: {error}") from error

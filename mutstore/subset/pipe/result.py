@@ -3,7 +3,7 @@
 from typing import BinaryIO
 
 from mutstore.errors import MutstoreError
-from mutstore.formats.bgzf_writer import END_BLOCK, compressed
+from mutstore.formats.bgzf_writer import END_BLOCK, bgzf_compress
 
 
 def write_result(source: BinaryIO, _sink: BinaryIO, name: str, marks: list[str]) -> None:
@@ -13,7 +13,7 @@ def write_result(source: BinaryIO, _sink: BinaryIO, name: str, marks: list[str])
     if not line.startswith(b"#CHROM"):
         raise MutstoreError("bcftools wrote no header")
     with open(name, "wb") as out:
-        out.write(compressed(b"".join([*header, *(f"{mark}\n".encode() for mark in marks), line])))
+        out.write(bgzf_compress(b"".join([*header, *(f"{mark}\n".encode() for mark in marks), line])))
         while text := source.read(1 << 20):
-            out.write(compressed(text))
+            out.write(bgzf_compress(text))
         out.write(END_BLOCK)

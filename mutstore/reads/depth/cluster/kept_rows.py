@@ -7,17 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.engine.parts import Keeper, Part
-from mutstore.formats.track_files import Encoded, Extent
-from mutstore.formats.track_rows import Labels, TrackRows
+from mutstore.formats.tracks import BlockExtent, EncodedRows, LabelColumn, TrackRows
 
-Encode = Callable[[TrackRows], Encoded]
+Encode = Callable[[TrackRows], EncodedRows]
 
 _PART_SIZE = 16 << 20
 
 
 class Kept(NamedTuple):
     part: Part
-    extents: list[Extent]
+    extents: list[BlockExtent]
 
 
 Piece = Kept | TrackRows  # the latter is a single row, which may go on in another task
@@ -29,7 +28,7 @@ class RowKeeper:
     def __init__(self, encode: Encode, keep: Keeper, are_runs: bool) -> None:
         self._encode, self._keep, self._are_runs = encode, keep, are_runs
         self._pieces: list[Piece] = []
-        self._encoded: list[Encoded] = []
+        self._encoded: list[EncodedRows] = []
         self._size = 0
         self._latest: TrackRows | None = None
 
@@ -86,11 +85,11 @@ class RowJoiner:
 
 
 def _facts(row: TrackRows, edge: NDArray[np.int64]) -> list[Any]:
-    return [row.contig, edge[0], *((own.chosen if isinstance(own, Labels) else own)[0] for own in row.values)]
+    return [row.contig, edge[0], *((own.chosen if isinstance(own, LabelColumn) else own)[0] for own in row.values)]
 
 
 def _some(rows: TrackRows, chosen: slice) -> TrackRows:
     values = [
-        own._replace(chosen=own.chosen[chosen]) if isinstance(own, Labels) else own[chosen] for own in rows.values
+        own._replace(chosen=own.chosen[chosen]) if isinstance(own, LabelColumn) else own[chosen] for own in rows.values
     ]
     return rows._replace(starts=rows.starts[chosen], stops=rows.stops[chosen], values=values)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.engine.parts import Keeper, Part
-from mutstore.formats.output import text_output
-from mutstore.formats.track_files import TrackEncoding, TrackFile, track_file
+from mutstore.formats.table_output import text_output
+from mutstore.formats.tracks import TrackEncoding, TrackFile, track_file
 from mutstore.reads.depth.cluster.kept_rows import Piece, RowJoiner, RowKeeper
 from mutstore.reads.depth.cluster.stretches import Render, Rendered
 from mutstore.reads.depth.mosdepth.rows import MosdepthRows

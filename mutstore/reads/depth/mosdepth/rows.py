@@ -9,7 +9,7 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from mutstore.errors import UsageError
-from mutstore.formats.track_rows import Labels, TrackRows
+from mutstore.formats.tracks import LabelColumn, TrackRows
 from mutstore.reads.depth.mosdepth.summary import Counts
 from mutstore.reads.depth.partial import steps_of
 from mutstore.reads.depth.profile import Profile
@@ -118,11 +118,11 @@ class MosdepthRows:
                 f"{label}\t" * bool(label) + f"{mean:.{self.precision}f}"
                 for label, mean in zip(names, means, strict=True)
             ]
-            yield "regions", partial(rows, [Labels(cells, each)])
+            yield "regions", partial(rows, [LabelColumn(cells, each)])
         else:
             yield "regions", partial(rows, [means])
         if self.wanted.thresholds:
-            labels = Labels([label or "unknown" for label in names or [""]], each)
+            labels = LabelColumn([label or "unknown" for label in names or [""]], each)
             yield "thresholds", partial(rows, [labels, *done.reaching[0]])
 
 
@@ -139,7 +139,7 @@ class _Quantizer:
         self._edges, self._labels = np.array(edges, np.int64), labels
         self._start, self._bin = start, -1  # of the stretch that is still open
 
-    def add(self, runs: Runs, is_last: bool) -> tuple[np.ndarray, np.ndarray, list[Labels]]:
+    def add(self, runs: Runs, is_last: bool) -> tuple[np.ndarray, np.ndarray, list[LabelColumn]]:
         bins = np.concatenate([[self._bin], self._edges.searchsorted(runs.depths[0], "right") - 1])
         if is_last:
             bins = np.append(bins, -2)
@@ -147,4 +147,4 @@ class _Quantizer:
         edges, bins = np.append(self._start, runs.edges[changes]), bins[np.append(0, changes + 1)]
         self._start, self._bin = int(edges[-1]), int(bins[-1])
         kept = np.flatnonzero((bins[:-1] >= 0) & (bins[:-1] < len(self._labels)))
-        return edges[kept], edges[kept + 1], [Labels(self._labels, bins[kept])]
+        return edges[kept], edges[kept + 1], [LabelColumn(self._labels, bins[kept])]

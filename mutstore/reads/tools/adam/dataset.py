@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from mutstore.engine.parts import Keeper, Part, held
 from mutstore.errors import InputError, MutstoreError, UsageError, some_of
-from mutstore.formats.finished import finished_folder
+from mutstore.formats.output_files import atomic_folder
 from mutstore.reads.bam.batch import Batch
 from mutstore.reads.tools.adam._spelling import RowError
 from mutstore.reads.tools.adam.header import NAMESPACE, REFERENCE_FILES, SIDECAR_FILES, read_sidecars, write_sidecars
@@ -158,7 +158,7 @@ def write_adam(stage: Stage, path: Path) -> None:
     """A part for each split that has reads. The path must be `check_replaceable`."""
     names, records = Names.of(stage.header), 0
     sizes: dict[str, int] = {}
-    with finished_folder(path) as draft:
+    with atomic_folder(path) as draft:
 
         def add(part: Part) -> None:
             name = f"part-r-{len(sizes):05}.zstd.parquet"

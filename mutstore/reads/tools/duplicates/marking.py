@@ -14,7 +14,7 @@ import numpy as np
 
 from mutstore.engine.shuffle import Bucket, Sent, Shuffled
 from mutstore.errors import UsageError
-from mutstore.formats.finished import finished_file
+from mutstore.formats.output_files import atomic_file
 from mutstore.reads.bam.batch import Batch
 from mutstore.reads.tools.duplicates import _reads
 from mutstore.reads.tools.duplicates.metrics import Libraries, SetSizes, Tally, metrics_lines
@@ -65,7 +65,7 @@ def mark_duplicates(stage: Stage, rules: DuplicateRules = _PICARDS, metrics: Pat
     """Decides now, and flags the reads as they are read again. The metrics file appears when the run has succeeded."""
     run, libraries = stage.run, Libraries.of(stage.header)
     rules = replace(rules, scope=rules.scope or ("primary" if order_of(stage.header) == "coordinate" else "template"))
-    draft = metrics and run.stack.enter_context(finished_file(metrics))
+    draft = metrics and run.stack.enter_context(atomic_file(metrics))
     stage = stage.kept()
     verdicts, sets = _decided(stage, rules, libraries)
     run.notes.extend(_notes(verdicts.summaries))

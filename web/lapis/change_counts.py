@@ -1,0 +1,68 @@
+"""A cohort's differences as the columns of an alignment show them: one letter at one position, or an insertion."""
+
+from typing import NamedTuple
+
+from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.protein_notation import AminoAcid
+from mutstore.query.cohort import Cohort
+from mutstore.query.counting import counts_of
+from mutstore.query.evidence import stored_as
+from mutstore.query.scanning import Scope, carried
+from mutstore.query.sources.index.index import spaces_of
+from mutstore.web.lapis.deleted_positions import deleted_positions
+
+
+class ChangeCount(NamedTuple):
+    sequence: str  # a contig or a gene
+    position: int
+    old: str  # empty for an insertion
+    new: str  # "-" for a deletion
+    carriers: int
+    covered: int
+
+
+def changed_bases(cohort: Cohort, min_frequency: float) -> list[ChangeCount]:
+    reference = cohort.snapshot.reference
+    found = {
+        contig: [(at, "-", count, among) for at, count, among in deleted_positions(cohort, contig, min_frequency)]
+        for contig in reference.lengths
+    }
+    for allele, count, among in carried(cohort, Scope(), min_frequency):
+        if isinstance(allele, Mutation) and allele.kind is Kind.MUT:
+            found[allele.contig].append((allele.position, allele.bases, count, among))
+    return [
+        ChangeCount(contig, position, reference.fetch(contig, position, position), new, count, among)
+        for contig, own in found.items()
+        for position, new, count, among in sorted(own)
+    ]
+
+
+def changed_residues(cohort: Cohort, min_frequency: float) -> list[ChangeCount]:
+    """A frameshift is no letter, and is left out."""
+    annotation = cohort.snapshot.annotation
+    return [
+        ChangeCount(
+            a.protein.name, a.codon, annotation.residue(a.protein, a.codon), a.residues or "-", carriers, covered
+        )
+        for a, carriers, covered in carried(cohort, Scope(amino_acids=True), min_frequency)
+        if isinstance(a, AminoAcid) and a.kind in (Kind.MUT, Kind.DEL)
+    ]
+
+
+def counted_insertions(cohort: Cohort, of_codons: bool) -> list[ChangeCount]:
+    """Each under its leftmost placement."""
+    snapshot = cohort.snapshot
+    leftmost: dict[Mutation, None] = {}
+    for space in spaces_of(snapshot, of_codons, cohort.threshold):
+        calls = cohort.shards([space])[0].every[0]
+        stored = calls.where(calls.table["kind"] == Kind.INS).on(space.contig)
+        leftmost |= dict.fromkeys(sorted(stored_as(snapshot, call.mutation, of_codons)[0] for call in stored))
+    subjects = [AminoAcid.at(snapshot.annotation, allele) if of_codons else allele for allele in leftmost]
+    carriers, covered, _ = (counts.sum(axis=1).tolist() for counts in counts_of(cohort, subjects))
+    return [
+        ChangeCount(own.protein.name, own.codon, "", own.residues, count, among)
+        if isinstance(own, AminoAcid)
+        else ChangeCount(own.contig, own.position, "", own.bases, count, among)
+        for own, count, among in zip(subjects, carriers, covered, strict=True)
+        if count
+    ]

@@ -1,0 +1,79 @@
+"""The table of `mutstore samples`, chosen and sorted by the index, so that a page reads only its own records."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mutstore.errors import UsageError
+from mutstore.formats.table import Row
+from mutstore.query.indexed import Samples
+from mutstore.query.ordering import natural, ranks
+from mutstore.query.samples import sample_columns, sample_row
+from mutstore.query.sources.index.details import Details
+from mutstore.web.queries.paging import MOST_RECORDS, PagedTable, SortOrder, in_order
+
+_ranks: WeakKeyDictionary[Details, dict[str, NDArray[np.float64]]] = WeakKeyDictionary()
+
+
+class SampleList(PagedTable):
+    def __init__(self, samples: Samples, notes: Sequence[str]) -> None:
+        self._samples, self._details = samples, samples.index.details(samples.snapshot)
+        fields = [field for field in self._details.fields if self._details.column(field).codes[samples.entries].any()]
+        columns = sample_columns(fields)
+        self._fields = dict(zip(list(columns)[len(columns) - len(fields) :], fields, strict=True))  # by column
+        self.total = len(samples)
+        super().__init__(columns, lambda: self.between(None, 0, self.total), notes, samples.snapshot.version)
+
+    def can_sort_by(self, column: str) -> bool:
+        """A field that none of these samples has is no column, but leaves them in their usual order."""
+        return column in self.columns or column in self._details.fields
+
+    def between(self, order: SortOrder | None, start: int, stop: int) -> Iterable[Row]:
+        order = order if order and order.column in self.columns else None
+        if order and order.column == "source":
+            if self.total > MOST_RECORDS:
+                raise UsageError(f"up to {MOST_RECORDS:,} samples can be sorted by source, which is in no index")
+            return in_order(self, self.rows(), order, stop)[start:]
+        ledger, entries = self._samples.index.ledger, self._samples.entries
+        keys = [ledger.name_ranks[entries], self._keys("date")]
+        if order:
+            keys.append(self._keys(order.column) * (-1 if order.descending else 1))
+        return self._rows_of(entries[_first(keys, stop)[start:]])
+
+    def _keys(self, column: str) -> NDArray[Any]:
+        """NaN for no value, which sorts last."""
+        samples, ledger = self._samples, self._samples.index.ledger
+        if column == "sample":
+            return ledger.name_ranks[samples.entries]
+        if column == "date":
+            return np.where(ledger.undated, np.nan, ledger.first_days)[samples.date_numbers]
+        if column == "assumed_read":
+            return samples.loaded(column).astype(np.int8)
+        field, known = self._fields[column], _ranks.setdefault(self._details, {})
+        codes, values = self._details.column(field)
+        if field not in known:
+            known[field] = _value_ranks(field, values)
+        return known[field][codes[samples.entries]]
+
+    def _rows_of(self, entries: NDArray[np.intp]) -> Iterator[Row]:
+        for record in self._samples.snapshot.revisions(self._samples.index.ledger.revisions(entries)):
+            yield sample_row(record, self._fields.values())
+
+
+def _first(keys: list[NDArray[Any]], most: int) -> NDArray[np.intp]:
+    """As the start of `lexsort`, without sorting what its last key already rules out."""
+    near = np.arange(len(keys[-1]))
+    if most < len(near):
+        near = np.flatnonzero(~(keys[-1] > np.partition(keys[-1], most)[most]))
+    return near[np.lexsort([key[near] for key in keys])[:most]]
+
+
+def _value_ranks(field: str, values: list[str]) -> NDArray[np.float64]:
+    try:
+        rank, _ = ranks(field, values)
+    except UsageError:  # numbers or dates that can be read in two orders
+        rank = {value: place for place, value in enumerate(sorted(values[1:], key=natural))}
+    return np.array([rank.get(value, np.nan) for value in values], np.float64)

@@ -1,0 +1,233 @@
+"""What a person may mean by a mutation typed as papers write it, such as D614G or del69-70.
+
+Commands take a name with no gene for a change of bases. A search looks at what the store's samples have.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from mutstore.errors import UsageError
+from mutstore.genome.annotation import Annotation, Protein
+from mutstore.genome.mutation import Mutation
+from mutstore.genome.notation import State, deleted_span
+from mutstore.genome.protein_notation import AminoAcid, Subject, in_single_letters, level_of
+from mutstore.query.cohort import Cohort
+from mutstore.query.counting import counts_of
+from mutstore.query.language.changes import meaning_of
+from mutstore.query.language.nodes import Change, as_term, check_length, terms_of
+from mutstore.query.language.queries import Combination, parse, subject_or_combination
+from mutstore.query.selection import Selection
+from mutstore.query.subjects import subject_name, subject_named
+from mutstore.store.snapshot import Snapshot
+
+LONGEST_LISTED_GENOME = 20_000_000  # past it, looking through the mutations would index far more than any question does
+
+_LONGEST_TERM = 200
+_MOST_DELETED = 100  # residues in one term
+_MOST_TERMS = 200
+
+
+class Interpretation(NamedTuple):
+    text: str  # all that was typed, with this reading spelled out in place of its term
+    name: str
+    kind: str  # in words
+    carriers: int | None  # in the whole store; None where the reading is no change
+
+
+class TypedName(NamedTuple):
+    name: str | None  # None until one of the readings is chosen
+    readings: list[Interpretation]  # to choose from, or those that were passed over; the commonest first
+
+
+def interpret(snapshot: Snapshot, typed: str) -> TypedName:
+    """A term takes its only reading, or the only one that samples have. Raises UsageError if it has none."""
+    check_length(text := typed.strip())
+    spans = _spans(snapshot, text)
+    if len(spans) > _MOST_TERMS:
+        raise UsageError(f"type up to {_MOST_TERMS} mutations at once")
+    passed_over: list[Interpretation] = []
+    settled = text
+    for start, stop in reversed(spans):
+        candidates = _candidates(snapshot, text[start:stop])
+        before, after = text[:start], settled[stop:]
+        if len(candidates) > 1:
+            weighed = zip(candidates, _weights(snapshot, candidates), strict=True)
+            ranked = sorted(weighed, key=lambda pair: (-pair[1], pair[0].is_change, not pair[0].subjects))
+            readings = [each.reading(snapshot, before, after, weight) for each, weight in ranked]
+            # The reference's own letter is never assumed, and raises doubt only where its site varies as much.
+            if not readings[0].carriers or any(other.carriers for other in readings[1:]):
+                return TypedName(None, readings)
+            candidates = [ranked[0][0]]
+            passed_over += readings[1:]
+        if candidates and candidates[0].subjects:
+            settled = _joined(before, candidates[0].names(snapshot), after)
+    return TypedName(checked_name(snapshot, settled), passed_over)
+
+
+def checked_name(snapshot: Snapshot, text: str) -> str:
+    """As `frequency` prints it. Raises the UsageError that `frequency` would."""
+    subject = subject_or_combination(snapshot, text)
+    if not isinstance(subject, Combination):
+        return subject_name(snapshot, subject)
+    subject.carriage(every_sample(snapshot))
+    return subject.name
+
+
+def unambiguous_name(snapshot: Snapshot, name: str) -> str:
+    """A printed name, so that it keeps its meaning when it is typed."""
+    candidates = _candidates(snapshot, name)
+    return candidates[0].texts[0] if len(candidates) > 1 and name in candidates[0].names(snapshot) else name
+
+
+def every_sample(snapshot: Snapshot) -> Cohort:
+    """At the usual allele fraction, or else the lowest that all were stored with."""
+    lowest = Cohort(snapshot, Selection()).lowest_stored().max(initial=0.5)
+    return Cohort(snapshot, Selection(min_fraction=float(lowest)))
+
+
+class _Candidate(NamedTuple):
+    texts: Sequence[str]  # each with nt: or aa: in front
+    subjects: Sequence[Subject]  # several for a run of deleted residues, and none for an uncertain base or residue
+
+    @property
+    def is_change(self) -> bool:
+        return bool(self.subjects) and _state(self.subjects[0]) is not State.REFERENCE
+
+    def names(self, snapshot: Snapshot) -> Sequence[str]:
+        return [subject_name(snapshot, subject) for subject in self.subjects] or self.texts
+
+    def reading(self, snapshot: Snapshot, before: str, after: str, weight: int) -> Interpretation:
+        names, of_residues = self.names(snapshot), self.texts[0].startswith("aa:")
+        letter = "amino acid" if of_residues else "base"
+        if self.is_change:
+            kind = f"{letter.replace(' ', '-')} change"
+        else:
+            kind = f"the reference's {letter}" if self.subjects else f"uncertain {letter}"
+        text = _joined(before, names if of_residues else self.texts, after)
+        return Interpretation(text, " & ".join(names), kind, weight if self.is_change else None)
+
+
+def _joined(before: str, names: Sequence[str], after: str) -> str:
+    if len(names) == 1 and not before and not after:
+        return names[0]
+    term = " & ".join(map(as_term, names))
+    return f"{before}({term}){after}" if len(names) > 1 and (before or after) else f"{before}{term}{after}"
+
+
+def _state(subject: Subject) -> object:
+    return None if isinstance(subject, Mutation) else subject.kind if isinstance(subject, AminoAcid) else subject.state
+
+
+def _spans(snapshot: Snapshot, text: str) -> list[tuple[int, int]]:
+    """Where the mutations stand in the text. One in quotes is taken to the letter."""
+    if not _candidates(snapshot, text):
+        with suppress(UsageError):
+            changes = [(term.at, term.text) for term in terms_of(parse(text)) if isinstance(term, Change)]
+            return [(at, at + len(term)) for at, term in changes if at is not None and text.startswith(term, at)]
+    return [(0, len(text))]
+
+
+def _candidates(snapshot: Snapshot, term: str) -> list[_Candidate]:
+    """The readings that fit the reference, those of bases first."""
+    annotation, reference = snapshot.annotation, snapshot.reference
+    if len(term) > _LONGEST_TERM or level_of(annotation, term):
+        return []
+    place, change = _place_and_change(annotation, term)
+    if not change or (":" in change and not _insertion("", change)):  # such as an unknown gene's
+        return []
+    if place:
+        contigs, proteins = [reference.resolve(place)], [annotation.find(place)]
+    elif reference.total_length <= LONGEST_LISTED_GENOME:
+        # Most positions of a large genome are past the end of all its thousands of genes.
+        number = int(digits[0]) if (digits := re.search("[0-9]+", change)) else 0
+        long_enough = (protein for protein in annotation.proteins if protein.length >= number)
+        contigs, proteins = [*reference.lengths], [*sorted(long_enough, key=lambda protein: -protein.length)]
+    else:
+        return []
+    of_bases = (_fitting(snapshot, _base_spellings(snapshot, contig, change)) for contig in contigs if contig)
+    of_residues = (_fitting(snapshot, _residue_spellings(protein, change)) for protein in proteins if protein)
+    candidates = list(filter(None, of_bases))
+    by_codon: dict[object, _Candidate] = {}  # genes and peptides that share a codon give one reading
+    for candidate in filter(None, of_residues):
+        if candidate.subjects or place:
+            by_codon.setdefault(_codon_of(annotation, candidate), candidate)
+    return [*candidates, *by_codon.values()]
+
+
+def _place_and_change(annotation: Annotation, term: str) -> tuple[str, str]:
+    """The gene or contig, if the term names one, and the rest."""
+    if inserted := re.fullmatch(r"ins_(.+):([0-9]+:[A-Z*]+)", term, re.IGNORECASE):
+        return inserted[1], f"ins_{inserted[2]}"
+    for place, _, change in (term.partition(":"), term.rpartition(":"), term.partition(" "), term.rpartition("_")):
+        if annotation.find(place) or annotation.reference.resolve(place):
+            return place, in_single_letters(change)
+    return "", in_single_letters(term) if re.search("[0-9]", term) and " " not in term else ""
+
+
+def _insertion(place: str, change: str) -> str | None:
+    inserted = re.fullmatch(r"ins_?([0-9]+):?([A-Z*]+)", change, re.IGNORECASE)
+    return inserted and f"ins_{place}{inserted[1]}:{inserted[2]}"
+
+
+def _deleted_letters(change: str) -> dict[int, str]:
+    """The reference's letters that a deletion such as H69_V70del names."""
+    pairs = re.findall(r"([A-Z])([0-9]+)", change.upper().replace("DEL", " "))
+    return {int(position): letter for letter, position in pairs}
+
+
+def _base_spellings(snapshot: Snapshot, contig: str, change: str) -> Iterator[list[str]]:
+    is_plain = len(snapshot.reference.lengths) == 1 and level_of(snapshot.annotation, "nt:")
+    place = "" if is_plain else f"{contig}:"
+    yield [f"nt:{_insertion(place, change) or place + change}"]
+    if span := deleted_span(change):
+        named = _deleted_letters(change).items()
+        if all(snapshot.reference.fetch(contig, position, position) == letter for position, letter in named):
+            yield [f"nt:{place}del_{span[0]}-{span[1]}"]
+
+
+def _residue_spellings(protein: Protein, change: str) -> Iterator[list[str]]:
+    place = f"{protein.name}:"
+    yield [f"aa:{_insertion(place, change) or place + change}"]
+    if (span := deleted_span(change)) and 0 <= span[1] - span[0] < _MOST_DELETED:
+        letters = _deleted_letters(change)
+        yield [f"aa:{place}{letters.get(codon, '')}{codon}-" for codon in range(span[0], span[1] + 1)]
+
+
+def _fitting(snapshot: Snapshot, spellings: Iterator[list[str]]) -> _Candidate | None:
+    for texts in spellings:
+        with suppress(UsageError):
+            meanings = [meaning_of(snapshot, Change(text)) for text in texts]
+            return _Candidate(texts, [meaning for meaning in meanings if isinstance(meaning, Subject)])
+    return None
+
+
+def _codon_of(annotation: Annotation, candidate: _Candidate) -> object:
+    if not candidate.subjects or not isinstance(change := candidate.subjects[0], AminoAcid) or not change.codon:
+        return candidate.texts[0]
+    contig = change.protein.gene.contig
+    return contig, *annotation.proteome(contig).positions[annotation.place(change.protein, change.codon)].tolist()
+
+
+def _weights(snapshot: Snapshot, candidates: list[_Candidate]) -> list[int]:
+    """The carriers of each. For the reference's letter, the samples that have another."""
+    cohort = every_sample(snapshot)
+    if not len(cohort):
+        return [0] * len(candidates)
+
+    def counted(candidate: _Candidate) -> Sequence[Subject]:
+        if candidate.is_change or not candidate.subjects:
+            return candidate.subjects
+        return [subject_named(snapshot, candidate.names(snapshot)[0].removesuffix(State.REFERENCE))]
+
+    subjects = list(map(counted, candidates))
+    counts = iter(counts_of(cohort, [subject for several in subjects for subject in several]).carriers[:, 0].tolist())
+    weights = []
+    for candidate, several in zip(candidates, subjects, strict=True):
+        weight = min([next(counts) for _ in several], default=0)
+        if weight and len(several) > 1:
+            text = _joined("", candidate.texts, "")
+            weight = int(Combination(text, parse(text)).carriage(cohort)[0].sum())
+        weights.append(weight)
+    return weights
