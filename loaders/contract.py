@@ -1,7 +1,7 @@
 """What a loader is given and what it yields.
 
 A loader is a module with `read(job: Job) -> Iterator[Finding]`. It never touches the store. It raises InputError for
-a file that is damaged or does not fit the reference, and yields `Rejected` for a single record that it cannot use.
+a file that is damaged or does not fit the reference, and yields `RejectedRecord` for a single record that it cannot use.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -19,14 +19,14 @@ from mutstore.genome.part import Part
 from mutstore.genome.pieces import Piece, pack_part
 from mutstore.genome.ploidy import Ploidy
 from mutstore.genome.reference import Reference
-from mutstore.loaders.names import by_pattern
+from mutstore.loaders.sample_names.labels import name_by_pattern
 
 _EXTENSIONS = frozenset({".gz", ".bgz", ".bz2", ".xz", ".zst", ".g", ".gvcf", ".vcf", ".bcf", ".bam", ".cram", ".sam"})
 _EXTENSIONS |= {".tsv", ".csv", ".txt", ".xlsx", ".fasta", ".fa", ".fas", ".fna", ".adam", ".alignments", ".parquet"}
 _EXTENSIONS |= {".pass", ".sorted", ".trimmed", ".primertrimmed", ".rg"}  # as in ARTIC's P7.pass.vcf.gz
 
 
-def name_of_file(path: Path) -> str:
+def name_without_extensions(path: Path) -> str:
     name = Path(path.name)
     while name.suffix.lower() in _EXTENSIONS:
         name = name.with_suffix("")
@@ -72,7 +72,7 @@ class LoadOptions:
         return 0.03 if self.min_fraction is None else self.min_fraction
 
     def __post_init__(self) -> None:
-        by_pattern("", self.name_pattern)  # a bad one is refused before any work
+        name_by_pattern("", self.name_pattern)  # a bad one is refused before any work
 
     def parsed_date(self) -> SampleDate:
         try:
@@ -96,7 +96,7 @@ class LoadOptions:
             raise UsageError("`id_column=` and `date_column=` name columns of a sheet. Give it with `metadata=`")
 
 
-class Coverage(NamedTuple):
+class CoverageFile(NamedTuple):
     """Where it is written what a sample read."""
 
     path: Path
@@ -107,7 +107,7 @@ EVERY_SAMPLE = ""  # in place of a name, for the coverage of those that have non
 
 
 @dataclass(frozen=True)
-class Job:
+class LoaderJob:
     """One file to read."""
 
     path: Path
@@ -119,24 +119,24 @@ class Job:
     progress: Callable[[float], None]  # takes the share of the file now done
     annotation: Annotation  # for a loader that sees whole codons; it may have no genes
     # For a worker to call on what it finds. What that gives is light to hand back, and yields the findings again.
-    park: "Parker" = list
+    park: "SpoolWriter" = list
     name: str = ""  # of the file's only sample, if the load's plan has settled it
-    coverage: Mapping[str, tuple[Coverage, ...]] = field(default_factory=dict)  # by sample; several files add up
+    coverage: Mapping[str, tuple[CoverageFile, ...]] = field(default_factory=dict)  # by sample; several files add up
     more: tuple[Path, ...] = ()  # further VCFs of the file's only sample, with other kinds of variant
     ploidy: Ploidy = Ploidy(2)  # noqa: RUF009  # the store's
 
-    def coverage_of(self, name: str) -> tuple[Coverage, ...]:
+    def coverage_of(self, name: str) -> tuple[CoverageFile, ...]:
         return self.coverage.get(name) or self.coverage.get(EVERY_SAMPLE, ())
 
     def lone_name(self, name_in_file: str = "") -> str:
         """The name of a file's only sample: `--sample`, else what the file says, else the file's own name."""
         if given := self.options.sample or self.name:
             return given
-        return name_of_file(self.path) if is_generic(name_in_file) else name_in_file
+        return name_without_extensions(self.path) if is_generic(name_in_file) else name_in_file
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class ParsedSample:
     """A sample, or some regions of one: a loader may yield the same name and place again with further pieces."""
 
     name: str
@@ -149,8 +149,8 @@ class Found:
     label: str = ""  # the record's header, where that is not its name
 
 
-class Parked(NamedTuple):
-    """A `Found` whose content waits in a part of the spool."""
+class SpoolEntry(NamedTuple):
+    """A `ParsedSample` whose content waits in a part of the spool."""
 
     name: str
     place: str
@@ -162,7 +162,7 @@ class Parked(NamedTuple):
     label: str
 
 
-class Rejected(NamedTuple):
+class RejectedRecord(NamedTuple):
     """A record left out. If it is a whole sample, whatever was found under its name and place is dropped too."""
 
     name: str
@@ -170,19 +170,19 @@ class Rejected(NamedTuple):
     reason: str
 
 
-class Unusable(Exception):
-    """Raised inside a loader, with the reason for a `Rejected`."""
+class UnusableRecord(Exception):
+    """Raised inside a loader, with the reason for a `RejectedRecord`."""
 
 
-class Note(NamedTuple):
+class FileNote(NamedTuple):
     """Something the user should know about a file that loaded, such as an assumption made."""
 
     text: str
 
 
-Finding = Found | Parked | Rejected | Note
-Parker = Callable[[Iterable[Finding]], Iterable[Finding]]
+LoaderOutput = ParsedSample | SpoolEntry | RejectedRecord | FileNote
+SpoolWriter = Callable[[Iterable[LoaderOutput]], Iterable[LoaderOutput]]
 
 
-def packed(parts: Iterable[Part]) -> list[Piece]:
+def pack_parts(parts: Iterable[Part]) -> list[Piece]:
     return [piece for part in parts for piece in pack_part(part)]

@@ -17,8 +17,8 @@ from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.part import Part, parts_of
 from mutstore.loaders.alleles import check_ref
-from mutstore.loaders.contract import Finding, Found, Job, Note, packed
-from mutstore.loaders.coverage.unread import ONLY_VARIANTS, assumed_read, require_assumption, unread_of
+from mutstore.loaders.contract import FileNote, LoaderJob, LoaderOutput, ParsedSample, pack_parts
+from mutstore.loaders.coverage.unread import ONLY_VARIANTS, assumed_read, require_assume_covered, unread_by_sample
 
 MOST_ALLELES = 2_000_000
 
@@ -56,16 +56,16 @@ def recognises(columns: list[str]) -> bool:
     return set(map(column_key, _NEEDED)) <= set(map(column_key, columns))
 
 
-def read(job: Job) -> Iterator[Finding]:
+def read(job: LoaderJob) -> Iterator[LoaderOutput]:
     sheet = Sheet(job.path)
     alleles = _alleles_by_contig(job, sheet)
     reference = job.reference
     name = job.lone_name()
-    unread = listed = (yield from unread_of(job, [name])).get(name)
+    unread = listed = (yield from unread_by_sample(job, [name])).get(name)
     if unread is None:
-        require_assumption(job, ONLY_VARIANTS, [name])
+        require_assume_covered(job, ONLY_VARIANTS, [name])
         unread, assumption = assumed_read(job, (), alleles)
-        yield Note(assumption)
+        yield FileNote(assumption)
     parts: list[Part] = []
     doubts = Counter[str]()
     for contig, length in reference.lengths.items():
@@ -73,15 +73,17 @@ def read(job: Job) -> Iterator[Finding]:
             elsewhere = unread.get(contig, intervals.merged([(1, length)]))
             parts += parts_of(reference, contig, *_calls(job, alleles.get(contig, _Rows({}, {})), elsewhere, doubts))
     job.progress(1.0)
-    yield from map(Note, sheet.notes)
+    yield from map(FileNote, sheet.notes)
     if listed is None and not alleles:
-        yield Note("the table has no rows, so the sample counts as the reference. iVar writes the same for no reads")
+        yield FileNote(
+            "the table has no rows, so the sample counts as the reference. iVar writes the same for no reads"
+        )
     for cause, count in doubts.items():
-        yield Note(f"sites left unread because an allele {cause}: {count:,}")
-    yield Found(name, "", packed(parts), job.options.fraction_in_calls, assumed_read=listed is None)
+        yield FileNote(f"sites left unread because an allele {cause}: {count:,}")
+    yield ParsedSample(name, "", pack_parts(parts), job.options.fraction_in_calls, assumed_read=listed is None)
 
 
-def _alleles_by_contig(job: Job, sheet: Sheet) -> dict[str, _Rows]:
+def _alleles_by_contig(job: LoaderJob, sheet: Sheet) -> dict[str, _Rows]:
     columns = {name: sheet.require(name) for name in _NEEDED}
     columns |= {name: index for name in _OPTIONAL if (index := sheet.find(name)) is not None}
     contigs: defaultdict[str, _Rows] = defaultdict(lambda: _Rows({}, {}))
@@ -106,7 +108,7 @@ def _alleles_by_contig(job: Job, sheet: Sheet) -> dict[str, _Rows]:
     return contigs
 
 
-def _cells(job: Job, columns: dict[str, int], row: SheetRow) -> tuple[str, dict[str, str]]:
+def _cells(job: LoaderJob, columns: dict[str, int], row: SheetRow) -> tuple[str, dict[str, str]]:
     """With the row's contig."""
     if row.given <= max(columns.values()):
         raise ValueError(f"the row has only {row.given} of the {len(row.cells)} cells. Was the file cut short?")
@@ -119,7 +121,7 @@ def _cells(job: Job, columns: dict[str, int], row: SheetRow) -> tuple[str, dict[
     return contig, cells
 
 
-def _read_row(job: Job, contig: str, cells: dict[str, str]) -> tuple[Mutation, _Allele] | None:
+def _read_row(job: LoaderJob, contig: str, cells: dict[str, str]) -> tuple[Mutation, _Allele] | None:
     """None for a row that says nothing against the reference."""
     passed = _VERDICTS.get(cells.get("PASS", "TRUE").upper())
     if passed is None:
@@ -156,7 +158,7 @@ def _count(column: str, cell: str) -> int:
     raise ValueError(f"{column} is '{cell}', not a whole number written in plain digits")
 
 
-def _mutation(job: Job, contig: str, position: int, ref: str, alt: str) -> Mutation | None:
+def _mutation(job: LoaderJob, contig: str, position: int, ref: str, alt: str) -> Mutation | None:
     """An indel's row gives the base before it. None for the reference's base, which iVar lists if REF is lower case."""
     if len(ref) != 1 or not _ALT.fullmatch(alt):
         hint = ". A spreadsheet turns +A and -A into formulas: load the file that iVar wrote" * (alt[:1] in ("#", "="))
@@ -181,7 +183,7 @@ def _mutation(job: Job, contig: str, position: int, ref: str, alt: str) -> Mutat
     return Mutation.deletion(contig, position + 1, stop)
 
 
-def _calls(job: Job, rows: _Rows, elsewhere: Intervals, doubts: Counter[str]) -> tuple[Calls, Intervals]:
+def _calls(job: LoaderJob, rows: _Rows, elsewhere: Intervals, doubts: Counter[str]) -> tuple[Calls, Intervals]:
     """The calls that stand, and what is unread once the sites of those in doubt are added to `elsewhere`."""
     calls, doubted = [], []
     measured = list(_with_deleted_reads(rows.alleles))

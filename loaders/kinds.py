@@ -8,9 +8,43 @@ from typing import NamedTuple
 
 from mutstore.errors import InputError
 from mutstore.formats.input_files import open_bytes
-from mutstore.loaders.contract import Finding
-from mutstore.loaders.raw.names import has_raw_name
-from mutstore.loaders.unaligned.telling import is_unaligned
+from mutstore.loaders.contract import LoaderOutput
+from mutstore.loaders.fastq.file_names import has_fastq_name
+
+# JOINED: Tells a file that was never aligned from one in which no read happened to map: its header has no contigs.
+
+
+_MAPPED_RECORD = re.compile(rb"[^\t]*\t\d+\t(?!\*\t)")
+_LONGEST_LINE = 1 << 20
+
+
+def is_unaligned(path: Path) -> bool:
+    """Of a BAM, CRAM or SAM file."""
+    with open_bytes(path) as file:
+        magic = file.stream.read(4)
+        if magic == b"BAM\1":
+            file.stream.read(min(int.from_bytes(file.stream.read(4), "little"), 1 << 29))
+            return file.stream.read(4) == bytes(4)
+        if magic != b"CRAM":
+            line = (magic + file.stream.readline(_LONGEST_LINE)).removeprefix(b"\xef\xbb\xbf")
+            while line.startswith(b"@") and not line.startswith(b"@SQ\t"):
+                line = file.stream.readline()
+            # A mapped record means that the header was lost.
+            return not line.startswith(b"@SQ\t") and not _MAPPED_RECORD.match(line)
+    return _is_unaligned_cram(path)
+
+
+def _is_unaligned_cram(path: Path) -> bool:
+    from mutstore.reads.bam.containers import containers_of
+    from mutstore.reads.bam.files import AlignmentFile, naming
+    from mutstore.scratch import working_folder
+
+    with working_folder() as scratch, naming(path):
+        file = AlignmentFile.at(path, scratch)
+        # Decoding the header costs a process, and most files show sooner that they have contigs.
+        if any(container.records and container.contig < 1 << 31 for container in containers_of(file.path)):
+            return False
+        return not file.header.contigs
 
 
 class InputKind(NamedTuple):
@@ -18,32 +52,32 @@ class InputKind(NamedTuple):
     module: str
     options: tuple[str, ...]  # those that shape its samples, and so belong in their provenance
 
-    def reader(self) -> Callable[..., Iterator[Finding]]:
-        read: Callable[..., Iterator[Finding]] = import_module(f"mutstore.loaders.{self.module}").read
+    def reader(self) -> Callable[..., Iterator[LoaderOutput]]:
+        read: Callable[..., Iterator[LoaderOutput]] = import_module(f"mutstore.loaders.{self.module}").read
         return read
 
 
 CONSENSUS = InputKind("consensus", "consensus.loader", ("aligned",))
 _COUNTING = ("primers", "min_base_quality", "min_mapping_quality", "min_fraction", "raw_counts", "mark_duplicates")
-READS = InputKind("reads", "alignments", _COUNTING)
-RAW = InputKind(READS.name, "raw.loader", (*_COUNTING, "preset", "quality_encoding", "min_bases_per_read"))
-UNALIGNED = InputKind(READS.name, "unaligned.loader", (*_COUNTING, "preset", "min_bases_per_read"))
+BAM = InputKind("reads", "alignments", _COUNTING)
+FASTQ = InputKind(BAM.name, "raw.loader", (*_COUNTING, "preset", "quality_encoding", "min_bases_per_read"))
+UNALIGNED_BAM = InputKind(BAM.name, "unaligned.loader", (*_COUNTING, "preset", "min_bases_per_read"))
 VCF = InputKind("vcf", "vcf.loader", ("coverage", "assume_covered", "min_fraction"))
 IVAR = InputKind("ivar", "ivar", ("coverage", "assume_covered", "min_fraction"))
 NEXTCLADE = InputKind("nextclade", "nextclade.loader", ("coverage", "assume_covered"))
 
-KINDS = (RAW, UNALIGNED, READS, IVAR, VCF, CONSENSUS, NEXTCLADE)  # the best evidence first
+KINDS = (FASTQ, UNALIGNED_BAM, BAM, IVAR, VCF, CONSENSUS, NEXTCLADE)  # the best evidence first
 _INDEX_SUFFIXES = (".bai", ".crai", ".csi", ".tbi", ".fai", ".gzi", ".pbi")
 _SIGNATURES = [
-    (re.compile(rb"BAM\x01|CRAM[\x01-\x04]|@(HD|SQ|RG|PG|CO)\t"), READS),
-    (re.compile(rb"[^\t\n]+\t\d+\t[^\t\n]+\t\d+\t\d+\t(\*|(\d+[MIDNSHP=X])+)\t"), READS),
+    (re.compile(rb"BAM\x01|CRAM[\x01-\x04]|@(HD|SQ|RG|PG|CO)\t"), BAM),
+    (re.compile(rb"[^\t\n]+\t\d+\t[^\t\n]+\t\d+\t\d+\t(\*|(\d+[MIDNSHP=X])+)\t"), BAM),
     (re.compile(rb"BCF\x02|##fileformat=VCF|(##.*\n)*#CHROM\s", re.IGNORECASE), VCF),
     (re.compile(rb"([;#].*\n\s*)*>"), CONSENSUS),
     (re.compile(rb"([^>@\t\n]*\n){1,10}>.*\n[A-Za-z?.~ -]+\r?(\n|$)"), CONSENSUS),  # under a title
 ]
 
 
-def rank_of(kind: InputKind | None) -> int:
+def evidence_rank(kind: InputKind | None) -> int:
     """The lower, the better evidence of a sample: reads before calls, and calls with fractions before a consensus."""
     return KINDS.index(kind) if kind else len(KINDS)
 
@@ -68,20 +102,20 @@ def kind_of(path: Path) -> InputKind:
         from mutstore.reads.tools.adam.dataset import is_adam
 
         if is_adam(path):
-            return READS
+            return BAM
         raise InputError(path, "this folder has no reads, VCFs, consensus sequences or tables of variants")
     if path.exists() and not path.is_file():
         raise InputError(path, "a pipe cannot be loaded, since inputs are read more than once. Save it to a file")
     head = _head(path)
-    if not head and has_raw_name(path.name):  # as a sequencer writes for a blank
-        return RAW
+    if not head and has_fastq_name(path.name):  # as a sequencer writes for a blank
+        return FASTQ
     if not head:
         raise InputError(path, "the file is empty")
     if kind := next((kind for signature, kind in _SIGNATURES if signature.match(head)), None):
-        return UNALIGNED if kind is READS and is_unaligned(path) else kind
+        return UNALIGNED_BAM if kind is BAM and is_unaligned(path) else kind
     from mutstore.reads.fastq.files import raw_format
 
-    return RAW if raw_format(path) else _kind_of_table(path)
+    return FASTQ if raw_format(path) else _kind_of_table(path)
 
 
 def _kind_of_table(path: Path) -> InputKind:

@@ -31,7 +31,7 @@ _NAME_A_COLUMN = "Name one with `id_column=`"
 
 
 @dataclass
-class Matched:
+class SheetMatch:
     rejected: dict[str, str] = field(default_factory=dict)  # the reason, by name
     unmatched_names: list[str] = field(default_factory=list)
     unmatched_ids: list[str] = field(default_factory=list)  # the first MOST_UNMATCHED_IDS_LISTED
@@ -57,7 +57,7 @@ def match_sheet(
     *,
     any_case: bool = False,
     labels: Mapping[str, Sequence[str]] = {},
-) -> Matched:
+) -> SheetMatch:
     """Reads `options.metadata`, keeping only the rows of these names, and not the columns `left_out`.
 
     With `any_case`, a name without a row takes the only one that differs from it in letter case alone. `labels` are the
@@ -81,10 +81,10 @@ def match_sheet(
             raise
         id_column = in_fields[0]
 
-    def match(ids: dict[str, str]) -> tuple[Matched, _Rows, list[str]]:
+    def match(ids: dict[str, str]) -> tuple[SheetMatch, _Rows, list[str]]:
         kept = [index for index in range(len(sheet.columns)) if index != id_column and index not in dates.columns]
         kept = [index for index in kept if sheet.columns[index] not in left_out]
-        matched = Matched(has_dates=bool(dates.columns), columns=[sheet.columns[index] for index in kept])
+        matched = SheetMatch(has_dates=bool(dates.columns), columns=[sheet.columns[index] for index in kept])
         rows = _Rows(sheet, dates, kept, id_column, labels)
         for row in sheet.rows(keep_overlong=True):
             cell = row.cells[id_column]
@@ -188,7 +188,7 @@ class _Rows:
         return self._first_segment.setdefault(sample_id, segment) != segment
 
 
-def _hand_out(rows: _Rows, names: Collection[str], matched: Matched) -> list[str]:
+def _hand_out(rows: _Rows, names: Collection[str], matched: SheetMatch) -> list[str]:
     """Gives each name its row. Returns the ids that serve more than one name."""
     uses: defaultdict[str, int] = defaultdict(int)
     for name in names:
@@ -212,7 +212,7 @@ def _hand_out(rows: _Rows, names: Collection[str], matched: Matched) -> list[str
     return [sample_id for sample_id, count in uses.items() if count > 1]
 
 
-def _count_unmatched(matched: Matched, sample_id: str) -> None:
+def _count_unmatched(matched: SheetMatch, sample_id: str) -> None:
     matched.unmatched_id_count += 1
     if matched.unmatched_id_count <= MOST_UNMATCHED_IDS_LISTED:
         matched.unmatched_ids.append(sample_id)

@@ -13,7 +13,15 @@ from mutstore.genome.annotation import Annotation
 from mutstore.genome.pieces import Layer, unpack_depth, unpack_part
 from mutstore.genome.ploidy import Ploidy
 from mutstore.genome.reference import Reference
-from mutstore.loaders.contract import EVERY_SAMPLE, Coverage, Found, Job, LoadOptions, Note, Rejected
+from mutstore.loaders.contract import (
+    EVERY_SAMPLE,
+    CoverageFile,
+    FileNote,
+    LoaderJob,
+    LoadOptions,
+    ParsedSample,
+    RejectedRecord,
+)
 
 ANY_REFERENCE = Reference.from_sequences({"c": "ACGT"})
 
@@ -23,7 +31,7 @@ class Seen:
     """One sample. A reference of one contig needs no contig argument."""
 
     reference: Reference
-    found: list[Found] = field(default_factory=list)
+    found: list[ParsedSample] = field(default_factory=list)
 
     def pieces(self, layer, contig=None):
         contig = contig or next(iter(self.reference.lengths))
@@ -55,7 +63,7 @@ class Seen:
 @dataclass
 class Outcome:
     samples: dict[str, Seen]
-    rejected: list[Rejected]
+    rejected: list[RejectedRecord]
     notes: list[str]
 
     @property
@@ -72,9 +80,9 @@ def run_loader(
 ):
     """`coverage` is one file for every sample, or what `Job.coverage` is."""
     if not isinstance(coverage, dict):
-        coverage = {EVERY_SAMPLE: (Coverage(Path(coverage)),)} if coverage else {}
+        coverage = {EVERY_SAMPLE: (CoverageFile(Path(coverage)),)} if coverage else {}
     with tempfile.TemporaryDirectory() as scratch, Engine(workers) as engine:
-        job = Job(
+        job = LoaderJob(
             Path(path),
             reference,
             min_depth,
@@ -88,13 +96,13 @@ def run_loader(
             ploidy=ploidy,
         )
         findings = list(loader.read(job))
-    rejected = [finding for finding in findings if isinstance(finding, Rejected)]
+    rejected = [finding for finding in findings if isinstance(finding, RejectedRecord)]
     dropped = {(record.name, record.place) for record in rejected}
     samples = {}
     for finding in findings:
-        if isinstance(finding, Found) and (finding.name, finding.place) not in dropped:
+        if isinstance(finding, ParsedSample) and (finding.name, finding.place) not in dropped:
             samples.setdefault(finding.name, Seen(reference)).found.append(finding)
-    return Outcome(samples, rejected, [finding.text for finding in findings if isinstance(finding, Note)])
+    return Outcome(samples, rejected, [finding.text for finding in findings if isinstance(finding, FileNote)])
 
 
 def read_sequences(path):

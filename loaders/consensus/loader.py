@@ -12,22 +12,21 @@ from mutstore.files.unnamed import is_generic
 from mutstore.formats.fasta import FastaRecord, count_records, read_fasta
 from mutstore.formats.input_files import ByteRange
 from mutstore.genome.pieces import GivenSequence
-from mutstore.loaders.batches import in_batches, tracked
+from mutstore.loaders.batches import count_in_spans, in_batches, numbered_spans, spans_of, with_progress
+from mutstore.loaders.consensus.aligned_fasta import ReferenceRow, reference_rows
 from mutstore.loaders.consensus.record import (
     DISTANT,
     GAPS_UNREAD,
     LONGEST_REFERENCE,
     PARTLY_ALIGNED,
-    PLAIN,
-    Record,
-    Target,
+    PLAIN_LETTERS,
+    ConsensusRecord,
+    ConsensusReference,
     numbered_reference,
     read_record,
 )
-from mutstore.loaders.consensus.rows import ReferenceRow, reference_rows
-from mutstore.loaders.contract import Finding, Job, Note, Parker, Rejected, Unusable
+from mutstore.loaders.contract import FileNote, LoaderJob, LoaderOutput, RejectedRecord, SpoolWriter, UnusableRecord
 from mutstore.loaders.report import FirstFew
-from mutstore.loaders.spans import counted, numbered, spans_of
 
 _BATCH_LETTERS, _BATCH_RECORDS = 4_000_000, 500
 
@@ -37,17 +36,17 @@ class _Batch(NamedTuple):
     contigs: tuple[str, ...]
     gapped: list[ReferenceRow] | None  # None unless the records are aligned
     only_reference: set[str]  # names that are no samples
-    records: Iterable[Record]
+    records: Iterable[ConsensusRecord]
 
 
-def read(job: Job) -> Iterator[Finding]:
+def read(job: LoaderJob) -> Iterator[LoaderOutput]:
     if job.reference.total_length > LONGEST_REFERENCE:
         raise InputError(
             job.path,
             f"consensus sequences need a reference of at most {LONGEST_REFERENCE:,} bases, and this one has "
             f"{job.reference.total_length:,}. Align them yourself and load the BAM or VCF",
         )
-    notes: list[Note] = []
+    notes: list[FileNote] = []
     remarked = {PARTLY_ALIGNED: FirstFew(), DISTANT: FirstFew(), GAPS_UNREAD: FirstFew()}
     for findings, remarks in job.engine.map(
         partial(_read_batch, job.park, job.options.sample or job.name), _batches(job, notes)
@@ -56,10 +55,10 @@ def read(job: Job) -> Iterator[Finding]:
             remarked[remark].extend([name])
         yield from findings
     yield from notes
-    yield from (Note(f"records {remark}: {names}") for remark, names in remarked.items() if names.count)
+    yield from (FileNote(f"records {remark}: {names}") for remark, names in remarked.items() if names.count)
 
 
-def _records(job: Job) -> Iterator[Record]:
+def _records(job: LoaderJob) -> Iterator[ConsensusRecord]:
     records = read_fasta(job.path, job.progress)
     first = list(islice(records, 2))
     if not first:
@@ -67,7 +66,7 @@ def _records(job: Job) -> Iterator[Record]:
     if job.options.sample and len(first) > 1 and len(job.reference.lengths) == 1:
         raise InputError(job.path, "`sample=` names one sample, but the file has several records. Leave it out")
     for number, (header, letters, line_width) in enumerate(chain(first, records), 1):
-        yield Record(
+        yield ConsensusRecord(
             job.lone_name() if len(first) == 1 and is_generic(header) else header,
             number,
             GivenSequence(letters, line_width),
@@ -81,19 +80,19 @@ class _InFile:
     path: Path
     span: ByteRange
 
-    def __iter__(self) -> Iterator[Record]:
+    def __iter__(self) -> Iterator[ConsensusRecord]:
         for number, (header, letters, width) in enumerate(read_fasta(self.path, span=self.span), self.span.before + 1):
-            yield Record(header, number, GivenSequence(letters, width))
+            yield ConsensusRecord(header, number, GivenSequence(letters, width))
 
 
-def _left_in_file(job: Job) -> list[_InFile]:
+def _left_in_file(job: LoaderJob) -> list[_InFile]:
     """Empty if the file is not cut. A lone sample may be named for its file, which only `_records` does."""
     spans = [] if job.options.sample else spans_of(job, _BATCH_LETTERS, b">")
-    counts = counted(job, count_records, spans)
-    return [_InFile(job.path, span) for span in numbered(spans, counts)] if sum(counts) > 1 else []
+    counts = count_in_spans(job, count_records, spans)
+    return [_InFile(job.path, span) for span in numbered_spans(spans, counts)] if sum(counts) > 1 else []
 
 
-def _batches(job: Job, notes: list[Note]) -> Iterator[_Batch]:
+def _batches(job: LoaderJob, notes: list[FileNote]) -> Iterator[_Batch]:
     contigs = [job.reference.fetch(contig).encode() for contig in job.reference.lengths]
     fasta = numbered_reference(job.reference, job.scratch)
     widths = set(job.reference.lengths.values())
@@ -103,46 +102,48 @@ def _batches(job: Job, notes: list[Note]) -> Iterator[_Batch]:
     # The reference's own row is looked for only once a row is met that may need it.
     may_need_row = partial(_may_need_row, widths)
     needs_row = is_aligned and any(job.engine.map(may_need_row, in_file))
-    groups: Iterable[Iterable[Record]] = (
-        tracked(in_file, len(in_file), job.progress)
+    groups: Iterable[Iterable[ConsensusRecord]] = (
+        with_progress(in_file, len(in_file), job.progress)
         if in_file
         else in_batches(_records(job), lambda record: len(record.sequence.letters), _BATCH_RECORDS, _BATCH_LETTERS)
     )
     for records in groups:
         if is_aligned and gapped is None and (needs_row if in_file else may_need_row(records)):
-            gapped = reference_rows(map(_plain_row, read_fasta(job.path)), [c.translate(PLAIN) for c in contigs])
+            gapped = reference_rows(
+                map(_plain_row, read_fasta(job.path)), [c.translate(PLAIN_LETTERS) for c in contigs]
+            )
             only_reference = {row.name for row in gapped if job.reference.resolve("".join(row.name.split()[:1]))}
             for row in gapped:
                 role = "not a sample" if row.name in only_reference else "a sample too, unless it has the contig's name"
-                notes.append(Note(f"row {row.name} gives the reference's columns, and is {role}"))
+                notes.append(FileNote(f"row {row.name} gives the reference's columns, and is {role}"))
         yield _Batch(
             fasta, tuple(job.reference.lengths), (gapped or []) if is_aligned else None, only_reference, records
         )
 
 
-def _may_need_row(widths: set[int], records: Iterable[Record]) -> bool:
+def _may_need_row(widths: set[int], records: Iterable[ConsensusRecord]) -> bool:
     """Of several contigs, one with gaps may be as wide as another is without."""
     return len(widths) > 1 or any(len(record.sequence.letters) not in widths for record in records)
 
 
 def _plain_row(record: FastaRecord) -> tuple[str, bytes]:
-    return record.header, record.letters.translate(PLAIN)
+    return record.header, record.letters.translate(PLAIN_LETTERS)
 
 
-_target = lru_cache(maxsize=1)(Target)
+_target = lru_cache(maxsize=1)(ConsensusReference)
 
 
-def _read_batch(park: Parker, name: str, batch: _Batch) -> tuple[Iterable[Finding], list[tuple[str, str]]]:
+def _read_batch(park: SpoolWriter, name: str, batch: _Batch) -> tuple[Iterable[LoaderOutput], list[tuple[str, str]]]:
     """The findings, and each remark with the name that it is about. A `name` overrules the headers."""
     target = _target(batch.numbered_fasta, batch.contigs)
     remarked: list[tuple[str, str]] = []
 
-    def finding(record: Record) -> Finding:
+    def finding(record: ConsensusRecord) -> LoaderOutput:
         header, record = record.name, record._replace(name=name) if name else record
         try:
             found, remarks = read_record(record, target, batch.gapped)
-        except Unusable as reason:
-            return Rejected(record.name, record.place, str(reason))
+        except UnusableRecord as reason:
+            return RejectedRecord(record.name, record.place, str(reason))
         remarked.extend((remark, record.name) for remark in remarks)
         return replace(found, label=header) if name else found
 

@@ -9,12 +9,12 @@ from mutstore.genome._align import differences
 from mutstore.genome.part import parts_of
 from mutstore.genome.pieces import GivenSequence, digest_of, pack_sequence
 from mutstore.genome.reference import Reference
-from mutstore.loaders.consensus.blocks import Block, completed
-from mutstore.loaders.consensus.gaps import doubtful, gaps_in, padding, with_unread
-from mutstore.loaders.consensus.placing import Placer
-from mutstore.loaders.consensus.reading import LOWEST_IDENTITY, Stretch, calls_of, reconciled, trusted
-from mutstore.loaders.consensus.rows import ReferenceRow, read_row
-from mutstore.loaders.contract import Found, Unusable, packed
+from mutstore.loaders.consensus.aligned_fasta import ReferenceRow, read_row
+from mutstore.loaders.consensus.alignment import GaplessBlock, complete_alignment
+from mutstore.loaders.consensus.calls import LOWEST_IDENTITY, AlignedSpan, calls_of, reconciled, trusted
+from mutstore.loaders.consensus.gap_runs import doubtful, gaps_in, padding, with_unread
+from mutstore.loaders.consensus.placement import Placer
+from mutstore.loaders.contract import ParsedSample, UnusableRecord, pack_parts
 
 LONGEST_REFERENCE = 20_000_000
 FEWEST_BASES = 50
@@ -24,14 +24,14 @@ _NOTED_IDENTITY = 0.85
 
 _FOREIGN = b"!"
 _MEANINGS = dict(zip(b"ACGTRYSWKMBDHVN-UX?.~", b"ACGTRYSWKMBDHVN-TNN--", strict=True))
-PLAIN = bytes(_MEANINGS.get(letter, _FOREIGN[0]) for letter in bytes(range(256)).upper())
+PLAIN_LETTERS = bytes(_MEANINGS.get(letter, _FOREIGN[0]) for letter in bytes(range(256)).upper())
 
 PARTLY_ALIGNED = f"with over {_NOTED_LEFT_OUT} bases that were not aligned to their contig and give no calls"
 GAPS_UNREAD = "with runs of - or . that are left unread. If those are deletions, use `aligned=True` or take them out"
 DISTANT = f"under {_NOTED_IDENTITY:.0%} identical to the reference, so perhaps of another type or species"
 
 
-class Record(NamedTuple):
+class ConsensusRecord(NamedTuple):
     name: str
     number: int
     sequence: GivenSequence
@@ -42,21 +42,21 @@ class Record(NamedTuple):
 
 
 def numbered_reference(reference: Reference, folder: Path) -> Path:
-    """Writes the FASTA file from which a `Target` is made."""
+    """Writes the FASTA file from which a `ConsensusReference` is made."""
     text = b"".join(b">%d\n%s\n" % (n, reference.fetch(contig).encode()) for n, contig in enumerate(reference.lengths))
     fasta = folder / f"{digest_of(text)}.fasta"  # workers keep their index under this name
     fasta.write_bytes(text)
     return fasta
 
 
-class Target:
+class ConsensusReference:
     """The reference, as one process holds it between batches."""
 
     def __init__(self, numbered_fasta: Path, names: tuple[str, ...]) -> None:
         given = [record.letters for record in read_fasta(numbered_fasta)]
         self.reference = Reference.from_sequences({n: bases.decode() for n, bases in zip(names, given, strict=True)})
         self.names = names
-        self.contigs = [bases.translate(PLAIN) for bases in given]
+        self.contigs = [bases.translate(PLAIN_LETTERS) for bases in given]
         self._fasta = numbered_fasta
 
     @cached_property
@@ -64,10 +64,12 @@ class Target:
         return Placer(self.contigs, self._fasta)
 
 
-def read_record(record: Record, target: Target, gapped: list[ReferenceRow] | None) -> tuple[Found, list[str]]:
+def read_record(
+    record: ConsensusRecord, target: ConsensusReference, gapped: list[ReferenceRow] | None
+) -> tuple[ParsedSample, list[str]]:
     """The sample, and what to remark of it. `gapped` is None unless the record is aligned already."""
     if not record.name:
-        raise Unusable("its header is empty, so it has no name")
+        raise UnusableRecord("its header is empty, so it has no name")
     letters = _plain_letters(record.sequence.letters)
     if gapped is not None:
         number, stretch = read_row(letters, target.contigs, gapped)
@@ -78,29 +80,29 @@ def read_record(record: Record, target: Target, gapped: list[ReferenceRow] | Non
         has_unread_gaps = masked != letters
     matching, facing = stretch.agreement()
     if not facing:
-        raise Unusable("none of its definite bases faces the reference")
+        raise UnusableRecord("none of its definite bases faces the reference")
     if matching < LOWEST_IDENTITY * facing:
         advice = "Is it from another organism?" if gapped is None else "Was it aligned to this reference?"
-        raise Unusable(f"only {matching * 100 // facing}% of its bases equal the reference's. {advice}")
+        raise UnusableRecord(f"only {matching * 100 // facing}% of its bases equal the reference's. {advice}")
 
     contig = target.names[number]
-    pieces = packed(parts_of(target.reference, contig, *calls_of(stretch, contig, len(target.contigs[number]))))
+    pieces = pack_parts(parts_of(target.reference, contig, *calls_of(stretch, contig, len(target.contigs[number]))))
     pieces.append(pack_sequence(target.reference, contig, record.sequence))
     remarks = [PARTLY_ALIGNED] * (left_out > _NOTED_LEFT_OUT) + [DISTANT] * (matching < _NOTED_IDENTITY * facing)
     remarks += [GAPS_UNREAD] * has_unread_gaps
-    return Found(record.name, record.place, pieces), remarks
+    return ParsedSample(record.name, record.place, pieces), remarks
 
 
 def _plain_letters(given: bytes) -> bytes:
     if not given:
-        raise Unusable("it has no sequence")
+        raise UnusableRecord("it has no sequence")
     if len(given) > _LONGEST_RECORD:
-        raise Unusable(f"it has {len(given):,} letters, and the limit is {_LONGEST_RECORD:,}")
-    letters = given.translate(PLAIN)
+        raise UnusableRecord(f"it has {len(given):,} letters, and the limit is {_LONGEST_RECORD:,}")
+    letters = given.translate(PLAIN_LETTERS)
     if (at := letters.find(_FOREIGN)) >= 0:
-        raise Unusable(f"letter {at + 1:,} is {chr(given[at])!a}, which is no nucleotide code. Is it a protein?")
+        raise UnusableRecord(f"letter {at + 1:,} is {chr(given[at])!a}, which is no nucleotide code. Is it a protein?")
     if not any(base in letters for base in b"ACGT"):
-        raise Unusable("it has no definite base, only N, gaps or mixtures")
+        raise UnusableRecord("it has no definite base, only N, gaps or mixtures")
     return letters
 
 
@@ -108,37 +110,41 @@ def _bases(letters: bytes) -> bytes:
     return letters.replace(b"-", b"").strip(b"N")
 
 
-def _with_gaps_judged(letters: bytes, given: bytes, target: Target) -> bytes:
+def _with_gaps_judged(letters: bytes, given: bytes, target: ConsensusReference) -> bytes:
     """With N for each run of gap characters that may be bases that were not read."""
     if not (gaps := gaps_in(letters, given)):
         return letters
     bases = _bases(letters)
     try:
         padded = padding(gaps, bases, _blocks(bases, target)[1])
-    except Unusable:  # it may yet be placed once its gaps hold their room
+    except UnusableRecord:  # it may yet be placed once its gaps hold their room
         padded = set()
     return with_unread(letters, doubtful([gap for gap in gaps if gap not in padded], letters))
 
 
-def _blocks(bases: bytes, target: Target) -> tuple[int, list[tuple[bytes, list[Block]]]]:
+def _blocks(bases: bytes, target: ConsensusReference) -> tuple[int, list[tuple[bytes, list[GaplessBlock]]]]:
     """The record's contig, and each part that aligns to it without a break."""
     number, chains = target.placer.place(bases)
     reference = target.contigs[number]
-    return number, [(part, blocks) for part, anchors in chains for blocks in completed(reference, part, anchors)]
+    return number, [
+        (part, blocks) for part, anchors in chains for blocks in complete_alignment(reference, part, anchors)
+    ]
 
 
-def _aligned(bases: bytes, target: Target) -> tuple[int, Stretch, int]:
+def _aligned(bases: bytes, target: ConsensusReference) -> tuple[int, AlignedSpan, int]:
     """The record's contig, its alignment, and how many of its bases that leaves out."""
     known = len(bases) - bases.count(b"N")
     if known < FEWEST_BASES:
-        raise Unusable(f"it is too short to place: {known} bases other than N, where {FEWEST_BASES} are needed")
+        raise UnusableRecord(f"it is too short to place: {known} bases other than N, where {FEWEST_BASES} are needed")
     number, parts = _blocks(bases, target)
     reference = target.contigs[number]
     stretches = []
     for part, blocks in parts:
-        whole = Stretch(blocks[0][0], blocks[-1][0] + blocks[-1][2], differences(reference, part, blocks))
+        whole = AlignedSpan(blocks[0][0], blocks[-1][0] + blocks[-1][2], differences(reference, part, blocks))
         stretches.append(trusted(whole, reference))
     placed = sum(stretch.bases_placed() for stretch in stretches)
     if 2 * placed < min(known, len(reference)):
-        raise Unusable(f"only {placed:,} of its {known:,} bases align to the reference. Is it from another organism?")
+        raise UnusableRecord(
+            f"only {placed:,} of its {known:,} bases align to the reference. Is it from another organism?"
+        )
     return number, reconciled(stretches), known - placed

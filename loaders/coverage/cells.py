@@ -25,7 +25,7 @@ _SIGNATURES = {PARQUET: rb"PAR1", ORC: rb"ORC[^ -~\t]", JSON: rb'\s*\[?\s*\{\s*"
 _OBJECT = re.compile(r'\{(?:[^{}"]|"(?:[^"\\]|\\.)*")*\}')
 
 
-class Head(NamedTuple):
+class TableHead(NamedTuple):
     """A file's first rows. They begin with any title and comments."""
 
     form: str  # the separator, or one of the formats with named columns
@@ -33,13 +33,13 @@ class Head(NamedTuple):
     is_whole: bool
 
 
-def head_of(path: Path) -> Head:
+def head_of(path: Path) -> TableHead:
     with open_bytes(path) as file:
         start = file.stream.read(64)
     form = next((form for form, signature in _SIGNATURES.items() if re.match(signature, start)), "")
     if form:
         rows = list(islice(rows_of(path, form), _HEAD_ROWS))
-        return Head(form, rows, len(rows) < _HEAD_ROWS)
+        return TableHead(form, rows, len(rows) < _HEAD_ROWS)
     lines, size, is_whole = [], 0, True
     with closing(numbered_lines(path)) as numbered:  # type: ignore[type-var]
         for number, line in numbered:
@@ -50,7 +50,7 @@ def head_of(path: Path) -> Head:
     plain = [line for _, line in lines if line.strip() and not BED_DIRECTIVE.match(line)]
     # Commas come after semicolons, which are used where numbers have decimal commas.
     form = next((mark for mark in "\t;," if 2 * sum(mark in line.strip() for line in plain) >= len(plain)), SPACES)
-    return Head(form, list(_split(iter(lines), form)), is_whole)
+    return TableHead(form, list(_split(iter(lines), form)), is_whole)
 
 
 def rows_of(path: Path, form: str) -> Iterator[NumberedCells]:

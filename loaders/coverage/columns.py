@@ -11,7 +11,7 @@ from mutstore.errors import InputError, some_of
 from mutstore.formats.bed import BED_DIRECTIVE, plain_coordinate
 from mutstore.formats.sheets.delimited import NumberedCells
 from mutstore.formats.sheets.sheet import column_key
-from mutstore.loaders.coverage.cells import JSON, ORC, PARQUET, Head, head_of
+from mutstore.loaders.coverage.cells import JSON, ORC, PARQUET, TableHead, head_of
 
 WIDEST_MEAN = 1000  # bases: an amplicon or an exon, but not a gene or a genome
 
@@ -49,7 +49,7 @@ _PRIMER = re.compile(r".*_(LEFT|RIGHT)(_.*)?", re.IGNORECASE)
 _ADVICE = "Give a BED, a bedGraph, the output of samtools depth, or a table with the columns chrom, pos and depth"
 
 
-class Content(Enum):
+class CoverageContent(Enum):
     DEPTHS = "the depth of each base, or of each run of one depth"
     STATES = "intervals, each with a range of depths or a verdict"
     MASK = "the intervals that are not read"
@@ -58,8 +58,8 @@ class Content(Enum):
 
 
 @dataclass(frozen=True)
-class Columns:
-    content: Content
+class CoverageColumns:
+    content: CoverageContent
     is_measured: bool = True
     first: int = 0  # the number of a contig's first base in the column of starts
     contig: int | None = 0  # None if there is none, or it is written with the position as `contig:position`
@@ -84,7 +84,7 @@ class _Unknown(Exception):
     """With the cause."""
 
 
-def columns_of(path: Path) -> Columns:
+def columns_of(path: Path) -> CoverageColumns:
     """Raises InputError for a file that is not known to be coverage."""
     name = path.name.lower()
     try:
@@ -95,7 +95,7 @@ def columns_of(path: Path) -> Columns:
     return replace(columns, form=head.form)
 
 
-def _columns(name: str, head: Head) -> Columns:
+def _columns(name: str, head: TableHead) -> CoverageColumns:
     if re.search(r"\.(thresholds\.bed|dist\.txt|summary\.txt)|bedcov", name):
         raise _Unknown(f"this is a summary, which does not say which sites were read. {_ADVICE}")
     if re.search(r"coverage_mask\.txt\..+\.depths", name):
@@ -130,20 +130,20 @@ def _header_and_rows(records: list[NumberedCells]) -> tuple[list[str], list[Numb
     return [], []
 
 
-def _of_nothing(name: str) -> Columns:
+def _of_nothing(name: str) -> CoverageColumns:
     """As `samtools depth` writes for a sample with no reads."""
     if "coverage_mask" in name:
-        return Columns(Content.MASK, first=1)
+        return CoverageColumns(CoverageContent.MASK, first=1)
     if _MASK_NAME.search(name):
         raise _Unknown("an empty mask may mean that all was read, or that there were no reads. Give the depths")
-    return Columns(Content.INTERVALS, bool(_DEPTH_NAME.search(name)))
+    return CoverageColumns(CoverageContent.INTERVALS, bool(_DEPTH_NAME.search(name)))
 
 
 def _find(keys: list[str], names: tuple[str, ...]) -> int | None:
     return next((keys.index(name) for name in names if name in keys), None)
 
 
-def _named(name: str, header: list[str], table: list[list[str]], is_ours: bool) -> Columns:
+def _named(name: str, header: list[str], table: list[list[str]], is_ours: bool) -> CoverageColumns:
     keys = list(map(column_key, header))
     if any(map(_OF_POOLS.fullmatch, keys)):
         raise _Unknown("the table has a row for each primer pool. Give the depths of all pools together")
@@ -175,7 +175,9 @@ def _named(name: str, header: list[str], table: list[list[str]], is_ours: bool) 
         raise _Unknown(f"none of the columns {some_of(header, 8)} is known to hold a depth. Call that one depth")
 
     has_loci = contig is None and ":" in table[0][start]
-    columns = Columns(Content.DEPTHS, True, 1, contig, start, end, depths, _find(keys, _SAMPLE), None, has_loci)
+    columns = CoverageColumns(
+        CoverageContent.DEPTHS, True, 1, contig, start, end, depths, _find(keys, _SAMPLE), None, has_loci
+    )
     spans = _spans(columns, table)
     if start != end:
         return _of_intervals(name, columns, table, spans, is_mean=mean is not None)
@@ -187,7 +189,7 @@ def _named(name: str, header: list[str], table: list[list[str]], is_ours: bool) 
     return replace(columns, is_measured=_are_consecutive(spans) or len(spans) == 1)
 
 
-def _spans(columns: Columns, table: list[list[str]]) -> list[_Span]:
+def _spans(columns: CoverageColumns, table: list[list[str]]) -> list[_Span]:
     """Of the rows that have them. What is wrong with any other is told when the file is read."""
     spans = []
     for cells in table:
@@ -213,11 +215,11 @@ def _are_consecutive(spans: list[_Span]) -> bool:
     return 2 * steps.count(1) > len(steps)
 
 
-def _unnamed(name: str, table: list[list[str]]) -> Columns:
+def _unnamed(name: str, table: list[list[str]]) -> CoverageColumns:
     width = len(table[0])
     if any(cells[0] == "*" for cells in table):
         raise _Unknown(f"these are counts of reads for each contig. {_ADVICE}")
-    positions = Columns(Content.DEPTHS, first=1, end=1, depths={"": width - 1})
+    positions = CoverageColumns(CoverageContent.DEPTHS, first=1, end=1, depths={"": width - 1})
     sites = _spans(positions, table)
     ascend = all(site.start for site in sites) and all(a.start < b.start for a, b in _neighbours(sites))
     if width == 4 and ascend and all(len(cells[2]) == 1 and not cells[2].isdigit() for cells in table):
@@ -245,7 +247,7 @@ def _unnamed(name: str, table: list[list[str]]) -> Columns:
 
     named_regions = width == 5 and ".regions." in name
     if NUMBER.fullmatch(table[0][-1]) and (width == 4 or named_regions):
-        columns = Columns(Content.DEPTHS, depths={"": width - 1})
+        columns = CoverageColumns(CoverageContent.DEPTHS, depths={"": width - 1})
         return _of_bedgraph(name, columns, table)
     if width == 4 and any(NUMBER.fullmatch(cells[3]) for cells in table) and not all(c[3] for c in table):
         raise _Unknown("only some lines have a depth. Give one on every line, or keep only three columns")
@@ -263,7 +265,7 @@ def _is_bed(name: str) -> bool:
     return bool(re.search(r"\.(bed|bedgraph|bg)\b", name))
 
 
-def _of_bedgraph(name: str, columns: Columns, table: list[list[str]]) -> Columns:
+def _of_bedgraph(name: str, columns: CoverageColumns, table: list[list[str]]) -> CoverageColumns:
     spans, values = _spans(columns, table), [cells[-1] for cells in table]
     pairs = _neighbours(spans)
     if any(span.end < span.start for span in spans) or (pairs and all(a.start == b.start for a, b in pairs)):
@@ -278,7 +280,9 @@ def _of_bedgraph(name: str, columns: Columns, table: list[list[str]]) -> Columns
     return _of_intervals(name, measured, table, spans, is_mean=".regions." in name)
 
 
-def _of_intervals(name: str, columns: Columns, table: list[list[str]], spans: list[_Span], is_mean: bool) -> Columns:
+def _of_intervals(
+    name: str, columns: CoverageColumns, table: list[list[str]], spans: list[_Span], is_mean: bool
+) -> CoverageColumns:
     gaps = [right.start - left.end for left, right in _neighbours(spans)]
     # Where nothing shows that they count from 1, they are BED's, which at worst leaves one base of each unread.
     may_count_from_one = not _is_bed(name) and 0 not in gaps and all(span.start for span in spans)
@@ -290,23 +294,25 @@ def _of_intervals(name: str, columns: Columns, table: list[list[str]], spans: li
     if not is_mean or max(widths, default=1) == 1:
         return replace(columns, first=first)
     is_summary = 2 * sum(width > WIDEST_MEAN for width in widths) > len(widths)
-    return replace(columns, content=Content.MEANS, first=first, is_measured=columns.is_measured and not is_summary)
+    return replace(
+        columns, content=CoverageContent.MEANS, first=first, is_measured=columns.is_measured and not is_summary
+    )
 
 
-def _listed(name: str, table: list[list[str]]) -> Columns:
+def _listed(name: str, table: list[list[str]]) -> CoverageColumns:
     """Intervals without depths."""
     labels = {cells[3] for cells in table if len(cells) > 3}
     if any(map(_PRIMER.fullmatch, labels)):
         raise _Unknown("this is a primer scheme, which does not say what was read")
     if any(DEPTH_BIN.fullmatch(label) or label.upper() in STATES for label in labels) or ".quantized." in name:
-        return Columns(Content.STATES)
+        return CoverageColumns(CoverageContent.STATES)
     if _MASK_NAME.search(name):
         # ARTIC's counts from 1. A mask of primers or repeats, or with no sample in its name, is everyone's.
         is_shared = bool(re.search(r"primer|repeat|problem|scheme", name) or _MASK_NAME.match(name))
-        return Columns(Content.MASK, not is_shared, first=int("coverage_mask.txt" in name))
+        return CoverageColumns(CoverageContent.MASK, not is_shared, first=int("coverage_mask.txt" in name))
     if hint := _HINT_OF_MASK.search(name):
         cause = f"with {hint[0]} in its name, this may list what was read or what was not"
         raise _Unknown(f"{cause}. End the name in .mask.bed if it is a mask, and else take that word out")
     if doubtful := sorted(filter(_UNREAD_LABEL.fullmatch, labels)):
         raise _Unknown(f"intervals called {doubtful[0]} may be unread. Keep only those that were read")
-    return Columns(Content.INTERVALS, False)
+    return CoverageColumns(CoverageContent.INTERVALS, False)

@@ -19,8 +19,8 @@ from mutstore.formats.sheets.workbook import is_workbook
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.reference import Reference
 from mutstore.loaders.coverage.cells import JSON, ORC, PARQUET, columnar_batches, rows_of
-from mutstore.loaders.coverage.columns import WIDEST_MEAN, Columns, Content
-from mutstore.loaders.coverage.stretches import Read, Stretches
+from mutstore.loaders.coverage.columns import WIDEST_MEAN, CoverageColumns, CoverageContent
+from mutstore.loaders.coverage.intervals import CoveredByContig, CoveredIntervals
 from mutstore.query.field_types import number_readings
 
 _T = TypeVar("_T")
@@ -35,7 +35,7 @@ class _Batch(NamedTuple):
     lines: list[int] | None = None
 
 
-def samples_in(path: Path, columns: Columns) -> tuple[str, ...]:
+def samples_in(path: Path, columns: CoverageColumns) -> tuple[str, ...]:
     """As the table calls them, in a column or above their own."""
     if (column := columns.sample) is None:
         return tuple(name for name in columns.depths if name)
@@ -48,23 +48,23 @@ def samples_in(path: Path, columns: Columns) -> tuple[str, ...]:
 
 
 def read_depths(
-    path: Path, columns: Columns, samples: Collection[str], reference: Reference, least: int
-) -> dict[str, Read]:
+    path: Path, columns: CoverageColumns, samples: Collection[str], reference: Reference, least: int
+) -> dict[str, CoveredByContig]:
     """`samples` are among those of `samples_in`, or just "" if there are none."""
     depths = {name: columns.depths[name if columns.sample is None else next(iter(columns.depths))] for name in samples}
     types = dict.fromkeys(depths.values(), pa.float64())
     types |= dict.fromkeys([columns.start, columns.end], pa.string() if columns.has_loci else pa.int64())
     types |= {index: pa.string() for index in (columns.contig, columns.sample, columns.base) if index is not None}
 
-    def read(batches: Iterable[_Batch]) -> dict[str, Read]:
-        found = {name: Stretches(path, reference) for name in samples}
+    def read(batches: Iterable[_Batch]) -> dict[str, CoveredByContig]:
+        found = {name: CoveredIntervals(path, reference) for name in samples}
         for batch in batches:
             for sample, contig, rows, spans in _groups(path, columns, reference, batch):
                 for name in found if columns.sample is None else found.keys() & {sample}:
                     is_read = batch.cells[depths[name]].to_numpy(zero_copy_only=False)[rows] >= least
                     lines = None if batch.lines is None else np.array(batch.lines)[rows]
                     found[name].add(contig, spans, is_read, lines)
-                    if columns.content is Content.MEANS:
+                    if columns.content is CoverageContent.MEANS:
                         _check_widths(path, spans[is_read])
                 if columns.base is not None and (known := reference.resolve(contig)):
                     _check_bases(path, reference, known, spans[:, 0], batch.cells[columns.base].take(rows))
@@ -74,7 +74,7 @@ def read_depths(
 
 
 def _groups(
-    path: Path, columns: Columns, reference: Reference, batch: _Batch
+    path: Path, columns: CoverageColumns, reference: Reference, batch: _Batch
 ) -> Iterator[tuple[str, str, NDArray[np.intp], Intervals]]:
     """Each sample and contig, with its rows and their first and last positions."""
     starts, ends = batch.cells[columns.start], batch.cells[columns.end]
@@ -118,7 +118,9 @@ def _check_bases(path: Path, reference: Reference, contig: str, positions: NDArr
         raise InputError(path, f"{cause}. Give the consensus as the coverage instead")
 
 
-def _over_batches(path: Path, columns: Columns, types: dict[int, Any], use: Callable[[Iterable[_Batch]], _T]) -> _T:
+def _over_batches(
+    path: Path, columns: CoverageColumns, types: dict[int, Any], use: Callable[[Iterable[_Batch]], _T]
+) -> _T:
     """Arrow reads what programs write. What it cannot is read again row by row, which also names a faulty line."""
     if columns.form != JSON and not is_workbook(path):
         try:
@@ -128,7 +130,7 @@ def _over_batches(path: Path, columns: Columns, types: dict[int, Any], use: Call
     return use(_typed(path, columns, types))
 
 
-def _parsed(path: Path, columns: Columns, types: dict[int, Any]) -> Iterator[_Batch]:
+def _parsed(path: Path, columns: CoverageColumns, types: dict[int, Any]) -> Iterator[_Batch]:
     if columns.form in (PARQUET, ORC):
         for batch in columnar_batches(path, columns.form):
             yield _Batch({index: batch.column(index).cast(kind) for index, kind in types.items()})
@@ -152,7 +154,7 @@ def _parsed(path: Path, columns: Columns, types: dict[int, Any]) -> Iterator[_Ba
             text = file.stream.read(_BLOCK_BYTES)
 
 
-def _typed(path: Path, columns: Columns, types: dict[int, Any]) -> Iterator[_Batch]:
+def _typed(path: Path, columns: CoverageColumns, types: dict[int, Any]) -> Iterator[_Batch]:
     parsers: dict[Any, Callable[[str], object]] = {pa.string(): str, pa.int64(): _position, pa.float64(): _depth}
     every = rows_of(path, columns.form)
     titles: list[list[str]] = []

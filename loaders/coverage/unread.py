@@ -6,21 +6,21 @@ from collections.abc import Collection, Generator, Iterable
 from mutstore.errors import InputError, some_of
 from mutstore.genome import intervals
 from mutstore.genome.intervals import NONE, Intervals
-from mutstore.loaders.contract import Job, Note
-from mutstore.loaders.coverage.stretches import Read
+from mutstore.loaders.contract import FileNote, LoaderJob
+from mutstore.loaders.coverage.intervals import CoveredByContig
 
-Unread = dict[str, Intervals]  # by contig; one that is left out is wholly unread
+UnreadByContig = dict[str, Intervals]  # by contig; one that is left out is wholly unread
 
 ASSUMED_READ = "coverage is assumed: every site with no variant counts as read, and as the reference"
 ONLY_VARIANTS = "the file lists only variants"
 
 
-def unread_of(job: Job, names: Iterable[str]) -> Generator[Note, None, dict[str, Unread]]:
+def unread_by_sample(job: LoaderJob, names: Iterable[str]) -> Generator[FileNote, None, dict[str, UnreadByContig]]:
     """Of those samples that have coverage. Samples with the same coverage share one value."""
     coverage = {name: files for name in names if (files := job.coverage_of(name))}
     if not coverage:
         return {}
-    from mutstore.loaders.coverage.reading import Asked, read_in
+    from mutstore.loaders.coverage.reader import Asked, read_in
 
     asked = defaultdict(list)
     for name, files in coverage.items():
@@ -28,7 +28,7 @@ def unread_of(job: Job, names: Iterable[str]) -> Generator[Note, None, dict[str,
             asked[path].append(Asked(name, part))
     notes: list[str] = []
     told = {path: read_in(job, path, samples, notes) for path, samples in asked.items()}
-    yield from map(Note, dict.fromkeys(notes))
+    yield from map(FileNote, dict.fromkeys(notes))
     unread, shared = {}, {}
     for name, files in coverage.items():
         said = [(told[path].read[Asked(name, part)], told[path].is_measured) for path, part in files]
@@ -39,7 +39,7 @@ def unread_of(job: Job, names: Iterable[str]) -> Generator[Note, None, dict[str,
     return unread
 
 
-def _unread(job: Job, files: list[tuple[Read, bool]]) -> Unread:
+def _unread(job: LoaderJob, files: list[tuple[CoveredByContig, bool]]) -> UnreadByContig:
     """Each file comes with whether it is measured.
 
     One that has nothing read of a contig may be another segment's, and so has no say in it. But regions that all
@@ -58,7 +58,7 @@ def _unread(job: Job, files: list[tuple[Read, bool]]) -> Unread:
     }
 
 
-def require_assumption(job: Job, cause: str, names: list[str]) -> None:
+def require_assume_covered(job: LoaderJob, cause: str, names: list[str]) -> None:
     """Stops the load unless the user takes these samples, which have no coverage, to be read."""
     if not job.options.assume_covered:
         raise InputError(
@@ -69,7 +69,9 @@ def require_assumption(job: Job, cause: str, names: list[str]) -> None:
         )
 
 
-def assumed_read(job: Job, declared: Collection[str], with_variants: Collection[str]) -> tuple[Unread, str]:
+def assumed_read(
+    job: LoaderJob, declared: Collection[str], with_variants: Collection[str]
+) -> tuple[UnreadByContig, str]:
     """Nothing is unread on the contigs that a file declares, or on any if it declares none. With a note to say so."""
     spoken_of = {*with_variants, *map(job.reference.resolve, declared)}
     contigs = [contig for contig in job.reference.lengths if contig in spoken_of or not declared]

@@ -11,8 +11,8 @@ from mutstore.formats.sheets.date_column import SheetDates
 from mutstore.formats.sheets.sheet import Sheet, SheetRow
 from mutstore.genome.dates import SampleDate
 from mutstore.genome.reference import Reference
-from mutstore.loaders.contract import LoadOptions, Rejected, Unusable
-from mutstore.loaders.nextclade.lists import EMPTY, Lists, substitutions_in
+from mutstore.loaders.contract import LoadOptions, RejectedRecord, UnusableRecord
+from mutstore.loaders.nextclade.mutation_lists import EMPTY, MutationLists, substitutions_in
 
 LONGEST_CONTIG = 50_000_000
 
@@ -35,15 +35,15 @@ _NOT_METADATA = re.compile(
 )
 
 
-class Analysed(NamedTuple):
+class AnalysedRow(NamedTuple):
     name: str
     line: int
-    lists: Lists
+    lists: MutationLists
     date: SampleDate
     metadata: Mapping[str, str]
 
 
-class Table:
+class NextcladeTable:
     """Which column is which."""
 
     def __init__(self, sheet: Sheet, reference: Reference, options: LoadOptions) -> None:
@@ -57,7 +57,7 @@ class Table:
         self._name = name
         self._dates = SheetDates(sheet, date_column, options.date_format)
         self._substitutions = sheet.require("substitutions")
-        self._lists = {column: index for column in Lists._fields if (index := sheet.find(column)) is not None}
+        self._lists = {column: index for column in MutationLists._fields if (index := sheet.find(column)) is not None}
         self._results = [index for index in map(sheet.find, _RESULT_COLUMNS) if index is not None]
         self._results += [index for column, index in self._lists.items() if column != "alignmentStart"]
         if "alignmentEnd" in self._lists:
@@ -76,7 +76,7 @@ class Table:
         length = reference.lengths[self.contig]
         if length > LONGEST_CONTIG:
             raise InputError(sheet.path, f"a Nextclade table may describe at most {LONGEST_CONTIG:,} bases")
-        self._absent = Lists("", "", "", "", "", "1", str(length))
+        self._absent = MutationLists("", "", "", "", "", "1", str(length))
 
     def notes(self) -> Iterator[str]:
         yield from self._sheet.notes
@@ -90,20 +90,20 @@ class Table:
         if self.says_what_is_unread and "nonACGTNs" not in self._lists:
             yield "the table has no column nonACGTNs, so its samples' mixed bases count as the reference's"
 
-    def entries(self, span: ByteRange) -> Iterator[Analysed | Rejected]:
+    def entries(self, span: ByteRange) -> Iterator[AnalysedRow | RejectedRecord]:
         return map(self.entry, self._sheet.rows(keep_overlong=True, span=span))
 
-    def entry(self, row: SheetRow) -> Analysed | Rejected:
+    def entry(self, row: SheetRow) -> AnalysedRow | RejectedRecord:
         cells = row.cells
         name = cells[self._name]
         try:
             self._check(row)
             date = self._dates.of(row)
         except ValueError as error:
-            return Rejected(name, f"line {row.line}", str(error))
+            return RejectedRecord(name, f"line {row.line}", str(error))
         lists = self._absent._replace(**{column: cells[index] for column, index in self._lists.items()})
         metadata = {column: cells[index] for column, index in self._kept if cells[index]}
-        return Analysed(name, row.line, lists, date, metadata)
+        return AnalysedRow(name, row.line, lists, date, metadata)
 
     def _check(self, row: SheetRow) -> None:
         cells = row.cells
@@ -147,7 +147,7 @@ class Table:
                 return named
             try:
                 positions, letters, _ = substitutions_in(row.cells[self._substitutions])
-            except Unusable:
+            except UnusableRecord:
                 continue
             for position, letter in zip(positions.tolist(), letters.decode(), strict=True):
                 fitting = [contig for contig in fitting if reference.fetch(contig, position, position) == letter]

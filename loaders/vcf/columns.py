@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from mutstore.genome.reference import Reference
-from mutstore.loaders.names import sample_in
+from mutstore.loaders.sample_names.labels import sample_name_in
 
 
 def samples_of(columns: Sequence[str], reference: Reference, pattern: str | None) -> list[str]:
     """Without what callers put around a name, such as a BAM's path, unless only that tells the columns apart."""
-    names = [sample_in(column, reference, pattern) or column for column in columns]
+    names = [sample_name_in(column, reference, pattern) or column for column in columns]
     return names if len(set(names)) == len(names) else list(columns)

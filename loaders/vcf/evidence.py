@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from mutstore.genome.calls import NO_DEPTH
 from mutstore.genome.mutation import Kind, Mutation
 from mutstore.genome.reference import Reference, region_of
-from mutstore.loaders.contract import Rejected
+from mutstore.loaders.contract import RejectedRecord
 from mutstore.loaders.vcf.fields import Fields
 from mutstore.loaders.vcf.genotypes import NO_FRACTION, Genotypes, Rules, genotypes_of
 from mutstore.loaders.vcf.mixtures import NO_MIXED_BASES, mixed_bases
@@ -92,7 +92,7 @@ class Digest:
     share_read: float
     measured: NDArray[np.bool_]  # by sample
     filed: list[Filed] = field(default_factory=list)
-    rejected: list[Rejected] = field(default_factory=list)
+    rejected: list[RejectedRecord] = field(default_factory=list)
     tally: Counter[str] = field(default_factory=Counter)
     signs: Counter[str] = field(default_factory=Counter)  # of the ploidy
     extents: list[tuple[str, int, int]] = field(default_factory=list)  # each a contig, and what some records span
@@ -146,7 +146,9 @@ class Reader:
             advice = "A list of sites or of population frequencies is not a sample: load the VCF that has the genotypes"
             raise self.header.fault(min(without_fraction), f"{NO_FRACTION}. {advice}")
         for site, reason in sorted(lost, key=lambda pair: (pair[0].number, pair[1])):
-            digest.rejected.append(Rejected(f"{site.contig}:{site.position}", self.header.place(site.number), reason))
+            digest.rejected.append(
+                RejectedRecord(f"{site.contig}:{site.position}", self.header.place(site.number), reason)
+            )
         return digest
 
     def _evidence(

@@ -20,8 +20,14 @@ from mutstore.errors import InputError
 from mutstore.genome import intervals
 from mutstore.genome.pieces import Piece
 from mutstore.genome.reference import REGION_SIZE
-from mutstore.loaders.contract import Finding, Found, Job, Note, Parker, Rejected
-from mutstore.loaders.coverage.unread import ONLY_VARIANTS, Unread, assumed_read, require_assumption, unread_of
+from mutstore.loaders.contract import FileNote, LoaderJob, LoaderOutput, ParsedSample, RejectedRecord, SpoolWriter
+from mutstore.loaders.coverage.unread import (
+    ONLY_VARIANTS,
+    UnreadByContig,
+    assumed_read,
+    require_assume_covered,
+    unread_by_sample,
+)
 from mutstore.loaders.vcf.codons import codons_by_region
 from mutstore.loaders.vcf.columns import samples_of
 from mutstore.loaders.vcf.evidence import Digest, Reader
@@ -65,14 +71,14 @@ class _Column(NamedTuple):
     assumed_read: bool
     label: str
 
-    def found(self, pieces: list[Piece]) -> Found:
-        return Found(self.name, self.place, pieces, self.min_fraction, self.assumed_read, label=self.label)
+    def found(self, pieces: list[Piece]) -> ParsedSample:
+        return ParsedSample(self.name, self.place, pieces, self.min_fraction, self.assumed_read, label=self.label)
 
 
-def read(job: Job) -> Iterator[Finding]:
+def read(job: LoaderJob) -> Iterator[LoaderOutput]:
     with open_vcf(job) as (header, blocks):
         names = _names(job, header)
-        covered = yield from unread_of(job, names)
+        covered = yield from unread_by_sample(job, names)
         survey = _Survey(np.zeros(len(names), bool))
         yield from _surveyed(job, header, blocks, survey)
     for path in job.more:
@@ -86,10 +92,10 @@ def read(job: Job) -> Iterator[Finding]:
 
     lists_reference = _lists_reference(header, survey.tally)
     lacking = [name for name in names if name not in covered]
-    otherwise: Unread = {}
+    otherwise: UnreadByContig = {}
     if lacking and not lists_reference:
         otherwise, assumption = _assumed(job, header, survey, lacking)
-        yield Note(assumption)
+        yield FileNote(assumption)
     yield from _notes(survey.tally, has_doubtful_gaps=bool(lacking) and lists_reference)
     defaults = [otherwise] * len(names) if job.options.assume_covered else _where_genotyped(otherwise, survey)
     unlisted = list(map(covered.get, names, defaults))
@@ -115,7 +121,7 @@ def read(job: Job) -> Iterator[Finding]:
     yield from (columns[sample].found([]) for sample in sorted(unseen))
 
 
-def _names(job: Job, header: Header) -> list[str]:
+def _names(job: LoaderJob, header: Header) -> list[str]:
     if len(header.samples) <= 1:
         return [job.lone_name(*header.samples)]
     if job.options.sample:
@@ -124,7 +130,7 @@ def _names(job: Job, header: Header) -> list[str]:
     return samples_of(header.samples, job.reference, job.options.name_pattern)
 
 
-def _check_ploidy(job: Job, survey: _Survey, is_cohort: bool) -> None:
+def _check_ploidy(job: LoaderJob, survey: _Survey, is_cohort: bool) -> None:
     lengths = job.reference.lengths
     is_genome_wide = sum(lengths[contig] for contig in survey.index) > job.reference.total_length / 2
     if question := contradiction(survey.signs, job.ploidy, is_cohort, is_genome_wide):
@@ -138,12 +144,12 @@ def _lists_reference(header: Header, tally: Counter[str]) -> bool:
     return bool(tally["blocks"]) or tally["reference"] >= tally["records"] / 10
 
 
-def _assumed(job: Job, header: Header, survey: _Survey, names: list[str]) -> tuple[Unread, str]:
+def _assumed(job: LoaderJob, header: Header, survey: _Survey, names: list[str]) -> tuple[UnreadByContig, str]:
     """What is unread in those samples of a list of variants that have no coverage, and a note to say so."""
     if len(header.samples) <= 1:
-        require_assumption(job, ONLY_VARIANTS, names)
+        require_assume_covered(job, ONLY_VARIANTS, names)
     elif header.was_called_apart:
-        require_assumption(
+        require_assume_covered(
             job, "the file was merged from samples that were called apart, and lists only variants", names
         )
     if job.options.assume_covered:
@@ -154,11 +160,11 @@ def _assumed(job: Job, header: Header, survey: _Survey, names: list[str]) -> tup
     }, BETWEEN_RECORDS
 
 
-def _where_genotyped(between_records: Unread, survey: _Survey) -> list[Unread]:
+def _where_genotyped(between_records: UnreadByContig, survey: _Survey) -> list[UnreadByContig]:
     """For each sample. One with no genotype on a contig, such as a negative control, is unread on all of it."""
     contigs = list(between_records)
     flags = np.array([survey.genotyped[contig] for contig in contigs], bool).reshape(-1, len(survey.measured))
-    alike: dict[bytes, Unread] = {}
+    alike: dict[bytes, UnreadByContig] = {}
     for column in flags.T:
         if column.tobytes() not in alike:
             alike[column.tobytes()] = {contig: between_records[contig] for contig in compress(contigs, column)}
@@ -173,7 +179,9 @@ def _filed(reader: Reader, folder: Path, block: Block | BlockInFile) -> tuple[Di
     return replace(digest, filed=[]), rows
 
 
-def _surveyed(job: Job, header: Header, blocks: Iterable[Block | BlockInFile], survey: _Survey) -> Iterator[Rejected]:
+def _surveyed(
+    job: LoaderJob, header: Header, blocks: Iterable[Block | BlockInFile], survey: _Survey
+) -> Iterator[RejectedRecord]:
     """Adds one file to the survey."""
     reader = Reader(header, job.reference, Rules(job.min_depth, job.options.fraction_in_calls, job.ploidy))
     survey.measured |= not header.samples
@@ -195,8 +203,8 @@ def _surveyed(job: Job, header: Header, blocks: Iterable[Block | BlockInFile], s
 
 
 def _assembled(
-    assembler: Assembler, park: Parker, work: tuple[Task, list[_Column]]
-) -> tuple[range, list[int], Iterable[Finding]]:
+    assembler: Assembler, park: SpoolWriter, work: tuple[Task, list[_Column]]
+) -> tuple[range, list[int], Iterable[LoaderOutput]]:
     """The task's samples, those of them of which anything was read, and what that is."""
     task, columns = work
     samples, by_sample = assembler.pieces(task)
@@ -205,7 +213,7 @@ def _assembled(
     return samples, seen, park(found) if seen else []
 
 
-def _tasks(job: Job, contig: str, survey: _Survey, unlisted: list[Unread]) -> Iterator[Task]:
+def _tasks(job: LoaderJob, contig: str, survey: _Survey, unlisted: list[UnreadByContig]) -> Iterator[Task]:
     index = np.array(survey.index.get(contig, ()), np.int64).reshape(-1, 5)
     whole = intervals.merged([(1, job.reference.lengths[contig])])
     codons = codons_by_region(job.annotation, contig) if len(index) else {}
@@ -220,18 +228,18 @@ def _tasks(job: Job, contig: str, survey: _Survey, unlisted: list[Unread]) -> It
             yield Task(contig, region, samples, index, nearby, coverages, codons.get(region))
 
 
-def _notes(tally: Counter[str], has_doubtful_gaps: bool) -> Iterator[Note]:
+def _notes(tally: Counter[str], has_doubtful_gaps: bool) -> Iterator[FileNote]:
     if 0 < tally["reference"] < tally["records"] / 2 and has_doubtful_gaps:
-        yield Note(
+        yield FileNote(
             "some records are of unchanged sites, so the file is taken to list every site that was read, and the "
             "rest count as unread. If it does not, give `coverage=`"
         )
     if tally["filtered"]:
-        yield Note("some records failed a filter: their alleles are not stored, and their sites count as unread")
+        yield FileNote("some records failed a filter: their alleles are not stored, and their sites count as unread")
     if tally["mixed"]:
-        yield Note(
+        yield FileNote(
             "some genotypes are heterozygous and give no counts of reads. In a haploid store that is a mixture of "
             "unknown fractions. If the organism is diploid, run `mutstore.init(ploidy=2)` and load with `replace=True`"
         )
     if tally["untold"]:
-        yield Note("some records give a sample neither a genotype nor a fraction: their sites count as unread")
+        yield FileNote("some records give a sample neither a genotype nor a fraction: their sites count as unread")

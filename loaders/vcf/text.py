@@ -13,8 +13,8 @@ from typing import NamedTuple
 from mutstore.errors import InputError
 from mutstore.formats.input_files import ByteRange, open_bytes
 from mutstore.formats.vcf.columns import RECORD_BEFORE_COLUMNS, read_columns
-from mutstore.loaders.contract import Job
-from mutstore.loaders.spans import counted, numbered, spans_of, text_of
+from mutstore.loaders.batches import count_in_spans, numbered_spans, read_span, spans_of
+from mutstore.loaders.contract import LoaderJob
 from mutstore.reads.bam import bgzf
 
 BLOCK_BYTES = 1 << 21
@@ -81,7 +81,7 @@ _Lines = Iterator[tuple[bytes, float]]  # whole lines, and the share of the file
 
 
 @contextmanager
-def open_vcf(job: Job) -> Iterator[tuple[Header, Iterable[Block | BlockInFile]]]:
+def open_vcf(job: LoaderJob) -> Iterator[tuple[Header, Iterable[Block | BlockInFile]]]:
     with open_bytes(job.path) as file:
         is_binary = file.stream.read(3) == b"BCF"
     is_bgzf = _is_whole_bgzf(job.path)
@@ -103,14 +103,14 @@ def open_vcf(job: Job) -> Iterator[tuple[Header, Iterable[Block | BlockInFile]]]
     raise InputError(job.path, _DAMAGED.format("it has no #CHROM line"))
 
 
-def _left_in_file(job: Job, header_lines: int) -> list[BlockInFile]:
+def _left_in_file(job: LoaderJob, header_lines: int) -> list[BlockInFile]:
     spans = spans_of(job, BLOCK_BYTES)
-    spans = numbered(spans, counted(job, _count_lines, spans))
+    spans = numbered_spans(spans, count_in_spans(job, _count_lines, spans))
     return [BlockInFile(job.path, span, header_lines, span.stop / spans[-1].stop) for span in spans]
 
 
 def _count_lines(path: Path, span: ByteRange) -> int:
-    return text_of(path, span).count(b"\n")
+    return read_span(path, span).count(b"\n")
 
 
 def _numbered(lines: Iterable[tuple[bytes, float]], first: int) -> Iterator[Block]:
@@ -175,7 +175,7 @@ def _text_lines(path: Path, span: ByteRange | None = None) -> _Lines:
             text = b""
 
 
-def _decompressed(job: Job) -> Path:
+def _decompressed(job: LoaderJob) -> Path:
     copy = job.scratch / "plain.bcf"
     with open_bytes(job.path) as file, copy.open("wb") as plain:
         shutil.copyfileobj(file.stream, plain)

@@ -12,10 +12,10 @@ from mutstore.errors import InputError, UsageError, some_of
 from mutstore.formats.sheets.sheet import column_key
 from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.sample import Sample
-from mutstore.loaders.assemble import over_limit
 from mutstore.loaders.batches import staged_by_workers
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.metadata import match_sheet
+from mutstore.loaders.steps.assemble import size_limit_problem
 from mutstore.query.selection import samples
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import in_groups
@@ -127,7 +127,7 @@ class _Revising:
             blank = set(map(_key, edit.blank))
             kept.update(field for field in record.metadata if _key(field) in blank)
             kept.update(["date"] * ("" in edit.blank and record.date != UNDATED))
-            if problem := over_limit(sample):
+            if problem := size_limit_problem(sample):
                 raise UsageError(f"{sample.name}: {problem}")
             if fields or sample.date != record.date:
                 revisions.append(Revision(sample, record, record.pieces))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from mutstore.admin.chosen import chosen_dates
 from mutstore.errors import MutstoreError, some_of
-from mutstore.loaders.batches import tracked
+from mutstore.loaders.batches import with_progress
 from mutstore.query.selection import samples
 from mutstore.store.snapshot import Snapshot, in_groups
 from mutstore.store.withdrawals import REINSTATE, WITHDRAW, listed_withdrawals, stage_list
@@ -29,7 +29,7 @@ def withdraw(write: Write, names: Sequence[str], where: str | None, reason: str)
         return [*notes, f"No sample to withdraw; the store stays at version {base.version}."]
     with base.progress.task("Withdrawing") as advance:
         groups = list(in_groups(sorted(dates)))
-        for some in tracked(groups, len(groups), advance):
+        for some in with_progress(groups, len(groups), advance):
             write.handle.withdraw(list(base.records(some)))
     stage_list(base, write.handle.ticket, uploaded, reason)
     # Whole or not at all: a purge would not find a name that was cut in two.

@@ -107,7 +107,7 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
     ) -> "LoadReport":
         """Stores the samples of files, folders or `mutstore.open_reads` as one new version, as `mutstore load` does."""
         from mutstore.loaders.contract import LoadOptions
-        from mutstore.loaders.load import load
+        from mutstore.loaders.steps.load import load
 
         paths = [own for some in files for own in _inputs(some)]
         options |= {name: path_of(options.get(name)) for name in ("metadata", "primers", "save_bam")}

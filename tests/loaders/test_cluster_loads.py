@@ -8,10 +8,11 @@ import pytest
 
 import mutstore
 from mutstore.formats.fasta import count_records, read_fasta
-from mutstore.loaders import gather, spans, spool
+from mutstore.loaders import batches
+from mutstore.loaders.cluster import with_cassandra_login
 from mutstore.loaders.consensus import loader as consensus
-from mutstore.loaders.executors import logged_in
 from mutstore.loaders.nextclade import loader as nextclade
+from mutstore.loaders.steps import parse, spool
 from mutstore.loaders.vcf import loader as vcf
 from mutstore.loaders.vcf import text as vcf_text
 from mutstore.store import connect
@@ -28,7 +29,7 @@ def cut_small(monkeypatch):
     """From its call on, a lone file is shared out in many spans, and several go to executors whole."""
 
     def cut():
-        monkeypatch.setattr(gather, "_SMALL_FILE_BYTES", 0)
+        monkeypatch.setattr(parse, "_SMALL_FILE_BYTES", 0)
         monkeypatch.setattr(consensus, "_BATCH_LETTERS", 8000)
         monkeypatch.setattr(nextclade, "_BATCH_CHARACTERS", 700)
         monkeypatch.setattr(vcf_text, "BLOCK_BYTES", 700)
@@ -124,13 +125,13 @@ def test_spans_hold_each_record_once_however_untidy_the_fasta(tmp_path):
     job = type("Job", (), {"path": path, "engine": Distant()})
     for _ in range(15):
         path.write_bytes(b"title\n" + b"".join(rng.choices([b">", b"\n>", b"\n", b"\r", b"\r\n", b"AC", b"G "], k=200)))
-        cut = spans.spans_of(job, rng.randint(1, 40), b">")
+        cut = batches.spans_of(job, rng.randint(1, 40), b">")
         assert [record for span in cut for record in read_fasta(path, span=span)] == list(read_fasta(path))
-        assert sum(spans.counted(job, count_records, cut)) == len(list(read_fasta(path)))
+        assert sum(batches.count_in_spans(job, count_records, cut)) == len(list(read_fasta(path)))
 
 
 def test_neither_letters_nor_pieces_pass_through_the_driver(distant, tmp_path, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(gather, "_SMALL_FILE_BYTES", 0)
+    monkeypatch.setattr(parse, "_SMALL_FILE_BYTES", 0)
     monkeypatch.setattr(consensus, "_BATCH_LETTERS", 100_000)
     path = write_fasta(tmp_path / "a.fasta", {f"s{n}": mutated(100 + n) for n in range(100)})
     sheet = write_sheet(
@@ -157,7 +158,7 @@ def test_the_login_reaches_executors_but_is_neither_in_the_task_nor_on_disk(tmp_
     with monkeypatch.context() as driver:
         driver.setenv("MUTSTORE_CONFIG", str(tmp_path / "config.toml"))
         driver.setenv("MUTSTORE_CASSANDRA_PASSWORD", "made-up sécret")
-        work = logged_in(OptionsOnArrival(), tmp_path / "login")
+        work = with_cassandra_login(OptionsOnArrival(), tmp_path / "login")
     task, environment = pickle.dumps(work), dict(os.environ)
     assert list(map(pickle.loads(task), ["username", "password", "tls"])) == ["loader", "made-up sécret", "True"]
     assert os.environ == environment

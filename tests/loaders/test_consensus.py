@@ -10,7 +10,7 @@ from mutstore.genome.normalise import left_aligned
 from mutstore.genome.pieces import Layer, unpack_part, unpack_sequence
 from mutstore.genome.reference import Reference
 from mutstore.loaders.consensus import loader as consensus
-from mutstore.loaders.consensus.placing import Placer
+from mutstore.loaders.consensus.placement import Placer
 from tests.loading import run_loader
 
 

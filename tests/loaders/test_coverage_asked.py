@@ -8,7 +8,7 @@ import mutstore
 from mutstore.errors import InputError
 from mutstore.genome.reference import Reference
 from mutstore.loaders import ivar
-from mutstore.loaders.contract import Coverage
+from mutstore.loaders.contract import CoverageFile
 from mutstore.loaders.nextclade import loader as nextclade
 from mutstore.loaders.vcf import loader as vcf
 from tests.loaders.vcf_builder import BASES, SMALL, write_vcf
@@ -28,7 +28,7 @@ def written(path, text):
 
 
 def beds(folder, **rows):
-    return {name: (Coverage(written(folder / f"{name}.bed", row + "\n")),) for name, row in rows.items()}
+    return {name: (CoverageFile(written(folder / f"{name}.bed", row + "\n")),) for name, row in rows.items()}
 
 
 def by_segment(sample):

@@ -11,10 +11,10 @@ from mutstore import init
 from mutstore.cli.commands import mutstore
 from mutstore.errors import InputError
 from mutstore.genome.reference import Reference
-from mutstore.loaders.contract import Coverage
+from mutstore.loaders.contract import CoverageFile
 from mutstore.loaders.coverage import depths
-from mutstore.loaders.coverage.layouts import layout_of
-from mutstore.loaders.coverage.reading import MEANS
+from mutstore.loaders.coverage.layout import layout_of
+from mutstore.loaders.coverage.reader import MEAN_DEPTHS_NOTE
 from mutstore.loaders.vcf import loader as vcf
 from tests.loaders.vcf_builder import BASES, SMALL, write_vcf
 from tests.loading import run_loader
@@ -113,7 +113,7 @@ def test_means_rank_last_and_are_pointed_out(load, write):
         write("s.tsv", "c 1 10 0 / c 11 20 12 / c 21 30 14 / c 31 40 0"),
     ]
     assert [layout_of(path).rank for path in files] == [0, 1, 2, 3, 4]
-    assert [load(path).notes for path in files] == [[], [], [], [], [MEANS]]
+    assert [load(path).notes for path in files] == [[], [], [], [], [MEAN_DEPTHS_NOTE]]
 
 
 def test_a_mean_over_a_whole_contig_is_no_coverage(load, write):
@@ -212,14 +212,14 @@ def test_a_column_of_samples(load, write):
     path = write("all.tsv", "chrom pos depth sample / " + per_base("c {pos} {depth} a / c {pos} 50 b"))
     assert layout_of(path)[1:3] == (True, ("a", "b"))
     assert [sample.unread() for sample in load(path, samples="ab").samples.values()] == [ENDS, []]
-    assert load({"s": (Coverage(path, "a"),)}).only.unread() == ENDS
+    assert load({"s": (CoverageFile(path, "a"),)}).only.unread() == ENDS
     with pytest.raises(InputError, match="the depths of a, b, and none for s"):
         load(path)
 
 
 def test_several_files_of_one_sample(load, write):
     def unread(*files):
-        sample = load({"s": tuple(Coverage(write(*file)) for file in files)}, SEGMENTS).only
+        sample = load({"s": tuple(CoverageFile(write(*file)) for file in files)}, SEGMENTS).only
         return sample.unread("HA"), sample.unread("NA")
 
     ha, na = ("ha.bedgraph", "HA 0 900 50 / NA 0 1200 0"), ("na.bedgraph", "HA 0 1200 0 / NA 100 1200 50")
@@ -236,7 +236,7 @@ def test_the_ns_of_a_consensus_lie_on_the_references_positions(load, write):
     assert (sample.unread("HA"), sample.unread("NA")) == ([(1, 20), (601, 700)], [(1, 1200)])
     assert load(own, SEGMENTS).notes[0].startswith("record 2 of s.fasta shows nothing as read")
     both = write("all.fasta", f">Consensus_a_threshold_0.75_quality_20 / {ha} / >b / {GENOME[:1000]}")
-    samples = load({name: (Coverage(both, name),) for name in "ab"}, SEGMENTS, "ab").samples
+    samples = load({name: (CoverageFile(both, name),) for name in "ab"}, SEGMENTS, "ab").samples
     assert [sample.unread("HA") for sample in samples.values()] == [[(1, 20), (601, 700)], [(1001, 1200)]]
     with pytest.raises(InputError, match="not one sample's consensus"):
         load(both, SEGMENTS)

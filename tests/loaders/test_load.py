@@ -8,8 +8,8 @@ import pytest
 
 import mutstore
 from mutstore.cli.loading import load
-from mutstore.loaders import spool
 from mutstore.loaders.contract import LoadOptions
+from mutstore.loaders.steps import spool
 from tests.builders import (
     GENOME,
     counts,

@@ -12,7 +12,7 @@ from mutstore.genome.annotation import Annotation
 from mutstore.genome.mutation import Kind
 from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.reference import Reference
-from mutstore.loaders.contract import Job, LoadOptions
+from mutstore.loaders.contract import LoaderJob, LoadOptions
 from mutstore.loaders.coverage.unread import ASSUMED_READ
 from mutstore.loaders.nextclade import loader as nextclade
 from tests.loading import read_reference, run_loader
@@ -217,7 +217,9 @@ def test_progress_rises_to_the_end(tmp_path):
         len(
             [
                 *nextclade.read(
-                    Job(path, REFERENCE, 10, LoadOptions(), Engine(1), Path(), shares.append, Annotation(REFERENCE, ()))
+                    LoaderJob(
+                        path, REFERENCE, 10, LoadOptions(), Engine(1), Path(), shares.append, Annotation(REFERENCE, ())
+                    )
                 )
             ]
         )

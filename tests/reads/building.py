@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pysam
 
-from mutstore.loaders import alignments
+from mutstore.loaders.bam import loader as alignments
 from mutstore.reads.bam.slices import SLICE_SIZE
 from tests.loading import run_loader
 
