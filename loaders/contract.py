@@ -119,10 +119,10 @@ class LoaderJob:
     progress: Callable[[float], None]  # takes the share of the file now done
     annotation: Annotation  # for a loader that sees whole codons; it may have no genes
     # For a worker to call on what it finds. What that gives is light to hand back, and yields the findings again.
-    park: "SpoolWriter" = list
+    write_to_spool: "SpoolWriter" = list
     name: str = ""  # of the file's only sample, if the load's plan has settled it
     coverage: Mapping[str, tuple[CoverageFile, ...]] = field(default_factory=dict)  # by sample; several files add up
-    more: tuple[Path, ...] = ()  # further VCFs of the file's only sample, with other kinds of variant
+    extra_vcfs: tuple[Path, ...] = ()  # further VCFs of the file's only sample, with other kinds of variant
     ploidy: Ploidy = Ploidy(2)  # noqa: RUF009  # the store's
 
     def coverage_of(self, name: str) -> tuple[CoverageFile, ...]:

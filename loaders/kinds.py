@@ -53,18 +53,22 @@ class InputKind(NamedTuple):
     options: tuple[str, ...]  # those that shape its samples, and so belong in their provenance
 
     def reader(self) -> Callable[..., Iterator[LoaderOutput]]:
-        read: Callable[..., Iterator[LoaderOutput]] = import_module(f"mutstore.loaders.{self.module}").read
+        read: Callable[..., Iterator[LoaderOutput]] = import_module(self.module).read
         return read
 
 
-CONSENSUS = InputKind("consensus", "consensus.loader", ("aligned",))
+CONSENSUS = InputKind("consensus", "mutstore.loaders.consensus.loader", ("aligned",))
 _COUNTING = ("primers", "min_base_quality", "min_mapping_quality", "min_fraction", "raw_counts", "mark_duplicates")
-BAM = InputKind("reads", "alignments", _COUNTING)
-FASTQ = InputKind(BAM.name, "raw.loader", (*_COUNTING, "preset", "quality_encoding", "min_bases_per_read"))
-UNALIGNED_BAM = InputKind(BAM.name, "unaligned.loader", (*_COUNTING, "preset", "min_bases_per_read"))
-VCF = InputKind("vcf", "vcf.loader", ("coverage", "assume_covered", "min_fraction"))
-IVAR = InputKind("ivar", "ivar", ("coverage", "assume_covered", "min_fraction"))
-NEXTCLADE = InputKind("nextclade", "nextclade.loader", ("coverage", "assume_covered"))
+BAM = InputKind("reads", "mutstore.loaders.bam.loader", _COUNTING)
+FASTQ = InputKind(
+    BAM.name, "mutstore.loaders.fastq.loader", (*_COUNTING, "preset", "quality_encoding", "min_bases_per_read")
+)
+UNALIGNED_BAM = InputKind(
+    BAM.name, "mutstore.loaders.unaligned_bam.loader", (*_COUNTING, "preset", "min_bases_per_read")
+)
+VCF = InputKind("vcf", "mutstore.loaders.vcf.loader", ("coverage", "assume_covered", "min_fraction"))
+IVAR = InputKind("ivar", "mutstore.loaders.ivar", ("coverage", "assume_covered", "min_fraction"))
+NEXTCLADE = InputKind("nextclade", "mutstore.loaders.nextclade.loader", ("coverage", "assume_covered"))
 
 KINDS = (FASTQ, UNALIGNED_BAM, BAM, IVAR, VCF, CONSENSUS, NEXTCLADE)  # the best evidence first
 _INDEX_SUFFIXES = (".bai", ".crai", ".csi", ".tbi", ".fai", ".gzi", ".pbi")

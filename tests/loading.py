@@ -92,7 +92,7 @@ def run_loader(
             lambda share: None,
             Annotation(reference, genes),
             coverage=coverage,
-            more=tuple(more),
+            extra_vcfs=tuple(more),
             ploidy=ploidy,
         )
         findings = list(loader.read(job))

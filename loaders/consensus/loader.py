@@ -49,7 +49,7 @@ def read(job: LoaderJob) -> Iterator[LoaderOutput]:
     notes: list[FileNote] = []
     remarked = {PARTLY_ALIGNED: FirstFew(), DISTANT: FirstFew(), GAPS_UNREAD: FirstFew()}
     for findings, remarks in job.engine.map(
-        partial(_read_batch, job.park, job.options.sample or job.name), _batches(job, notes)
+        partial(_read_batch, job.write_to_spool, job.options.sample or job.name), _batches(job, notes)
     ):
         for remark, name in remarks:
             remarked[remark].extend([name])

@@ -57,7 +57,7 @@ def read(job: LoaderJob) -> Iterator[LoaderOutput]:
     batches: Iterable[_Entries | ByteRange] = (
         with_progress(spans, len(spans), job.progress) if spans else _batches(job, sheet, table)
     )
-    for findings in job.engine.map(partial(_read_batch, plan, job.park), batches):
+    for findings in job.engine.map(partial(_read_batch, plan, job.write_to_spool), batches):
         yield from findings
     job.progress(1.0)
 

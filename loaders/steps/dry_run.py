@@ -15,7 +15,7 @@ from mutstore.loaders.steps.spool import Spool, SpooledSample, read_batch
 
 MISSING = "missing"
 
-_NAMES_ONLY = InputKind(BAM.name, "pipeline.showing", ())
+_NAMES_ONLY = InputKind(BAM.name, __name__, ())
 _COLUMNS = ("sample", "date", "evidence", "files", "coverage", "passed_over")
 
 

@@ -81,7 +81,7 @@ def read(job: LoaderJob) -> Iterator[LoaderOutput]:
         covered = yield from unread_by_sample(job, names)
         survey = _Survey(np.zeros(len(names), bool))
         yield from _surveyed(job, header, blocks, survey)
-    for path in job.more:
+    for path in job.extra_vcfs:
         further = replace(job, path=path, progress=lambda share: None)
         with open_vcf(further) as (further_header, blocks):
             if max(len(header.samples), len(further_header.samples)) > 1 and further_header.samples != header.samples:
@@ -113,7 +113,7 @@ def read(job: LoaderJob) -> Iterator[LoaderOutput]:
     work = ((task, columns[task.samples.start : task.samples.stop]) for task in tasks)
     run = job.engine.map if survey.size >= SPOOL_WORTH_WORKERS else map
     unseen = set(range(len(names)))
-    for samples, seen, findings in run(partial(_assembled, assembler, job.park), work):
+    for samples, seen, findings in run(partial(_assembled, assembler, job.write_to_spool), work):
         unseen.difference_update(seen)
         yield from findings
         done += len(samples)
