@@ -11,9 +11,9 @@ from unittest.mock import patch
 
 from benchmarks.measure import MUTSTORE, Cost, compare, genome, run, simulated
 from mutstore.admin.node.local import PERIODIC_SYNC, LocalNode, free_port
-from mutstore.reads.tools.opening import open_stage
-from mutstore.reads.tools.run import new_run
-from mutstore.reads.tools.writing import write_reads
+from mutstore.reads.tools.convert import write_reads
+from mutstore.reads.tools.inputs import open_stage
+from mutstore.reads.tools.stage import new_run
 from tests.spark_cluster import settings_in, standalone
 
 _SETTINGS = """

@@ -15,10 +15,9 @@ from mutstore.files.unnamed import is_generic
 from mutstore.formats.dates import parse_date
 from mutstore.genome.annotation import Annotation
 from mutstore.genome.dates import UNDATED, SampleDate
-from mutstore.genome.part import Part
-from mutstore.genome.pieces import Piece, pack_part
-from mutstore.genome.ploidy import Ploidy
-from mutstore.genome.reference import Reference
+from mutstore.genome.part import SamplePart
+from mutstore.genome.pieces import PackedPiece, pack_part
+from mutstore.genome.reference import Ploidy, Reference
 from mutstore.loaders.sample_names.labels import name_by_pattern
 
 _EXTENSIONS = frozenset({".gz", ".bgz", ".bz2", ".xz", ".zst", ".g", ".gvcf", ".vcf", ".bcf", ".bam", ".cram", ".sam"})
@@ -141,7 +140,7 @@ class ParsedSample:
 
     name: str
     place: str  # where in the file, such as "record 12" or "line 3"; empty if the file is the sample
-    pieces: list[Piece]
+    pieces: list[PackedPiece]
     min_fraction: float = 0.0  # calls below this were dropped; 0 where fractions are not measured
     assumed_read: bool = False  # the input does not say where the sample was unread
     date: SampleDate = UNDATED
@@ -184,5 +183,5 @@ LoaderOutput = ParsedSample | SpoolEntry | RejectedRecord | FileNote
 SpoolWriter = Callable[[Iterable[LoaderOutput]], Iterable[LoaderOutput]]
 
 
-def pack_parts(parts: Iterable[Part]) -> list[Piece]:
+def pack_parts(parts: Iterable[SamplePart]) -> list[PackedPiece]:
     return [piece for part in parts for piece in pack_part(part)]

@@ -14,8 +14,8 @@ from mutstore.genome import intervals
 from mutstore.genome.calls import Call, Calls
 from mutstore.genome.codons import MAJORITY
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.mutation import Kind, Mutation
-from mutstore.genome.part import Part, parts_of
+from mutstore.genome.mutation import Mutation, MutationKind
+from mutstore.genome.part import SamplePart, parts_of
 from mutstore.loaders.alleles import check_ref
 from mutstore.loaders.contract import FileNote, LoaderJob, LoaderOutput, ParsedSample, pack_parts
 from mutstore.loaders.coverage.unread import ONLY_VARIANTS, assumed_read, require_assume_covered, unread_by_sample
@@ -66,7 +66,7 @@ def read(job: LoaderJob) -> Iterator[LoaderOutput]:
         require_assume_covered(job, ONLY_VARIANTS, [name])
         unread, assumption = assumed_read(job, (), alleles)
         yield FileNote(assumption)
-    parts: list[Part] = []
+    parts: list[SamplePart] = []
     doubts = Counter[str]()
     for contig, length in reference.lengths.items():
         if contig in unread or contig in alleles:
@@ -207,18 +207,18 @@ def _calls(job: LoaderJob, rows: _Rows, elsewhere: Intervals, doubts: Counter[st
         doubts[doubt] += 1
     # A base that is called or deleted was read, whatever else was seen there.
     read = intervals.merged([(call.mutation.position, call.mutation.stop) for call in calls if _is_fixed(call)])
-    substituted = {call.mutation.position for call in calls if call.mutation.kind is Kind.MUT}
+    substituted = {call.mutation.position for call in calls if call.mutation.kind is MutationKind.MUT}
     sites = intervals.merged([*(_site(mutation, substituted) for mutation in doubted), *rows.odd_sites])
     return Calls.of(calls), intervals.without(intervals.merged(np.concatenate([elsewhere, sites])), read)
 
 
 def _is_fixed(call: Call) -> bool:
-    return call.mutation.kind is Kind.DEL and call.fraction >= MAJORITY
+    return call.mutation.kind is MutationKind.DEL and call.fraction >= MAJORITY
 
 
 def _site(mutation: Mutation, substituted: set[int]) -> tuple[int, int]:
     """The least that must be unread to take the sample out of this mutation's denominator."""
-    if mutation.kind is not Kind.INS:
+    if mutation.kind is not MutationKind.INS:
         return mutation.position, mutation.stop
     neighbour = mutation.position + (mutation.position in substituted)
     return neighbour, neighbour
@@ -233,12 +233,12 @@ def _with_deleted_reads(alleles: dict[Mutation, _Allele]) -> Iterator[tuple[Muta
     deleted: Counter[int] = Counter()
     for mutation, allele in alleles.items():
         reads = round(allele.fraction * allele.depth)
-        if mutation.kind is Kind.MUT:
+        if mutation.kind is MutationKind.MUT:
             with_base[mutation.position] += reads
-        elif mutation.kind is Kind.DEL and allele.passed:
+        elif mutation.kind is MutationKind.DEL and allele.passed:
             deleted.update(dict.fromkeys(range(mutation.position, mutation.stop + 1), reads))
     for mutation, allele in alleles.items():
-        if mutation.kind is Kind.MUT and mutation.position in deleted:
+        if mutation.kind is MutationKind.MUT and mutation.position in deleted:
             depth = allele.reference_reads + with_base[mutation.position] + deleted[mutation.position]
             if depth > allele.depth:
                 allele = allele._replace(fraction=allele.fraction * allele.depth / depth, depth=depth)

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from mutstore.loaders.report import LoadError, LoadReport
     from mutstore.reads.depth.coverage_query import coverage
     from mutstore.reads.tools.read import Read
-    from mutstore.reads.tools.walking import ReadWalker
-    from mutstore.sql_tables.session import sql
+    from mutstore.reads.tools.walk import ReadWalker
+    from mutstore.sql_tables.duckdb_session import sql
 
 __all__ = [
     "Database", "InputError", "LoadError", "LoadReport", "MutstoreError", "Read", "ReadWalker", "Reads", "StoreError",
@@ -27,10 +27,10 @@ _HOMES = {
     "api.database": ("Database", "init", "open"),
     "reads.depth.coverage_query": ("coverage",),
     "api.reads": ("Reads", "open_reads"),
-    "sql_tables.session": ("sql",),
+    "sql_tables.duckdb_session": ("sql",),
     "api.upkeep": ("copy",),
     "reads.tools.read": ("Read",),
-    "reads.tools.walking": ("ReadWalker",),
+    "reads.tools.walk": ("ReadWalker",),
 }
 
 

@@ -8,7 +8,7 @@ from datetime import date
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypedDict
 
 if TYPE_CHECKING:
-    from mutstore.query.language.nodes import Node
+    from mutstore.query.language.syntax_tree import Node
 
 Day = str | date | None
 

@@ -40,8 +40,7 @@ from mutstore.reads.tools.adam import rows
 from mutstore.reads.tools.adam._packing import packed
 from mutstore.reads.tools.adam._spelling import RowError
 from mutstore.reads.tools.duplicates.marking import DuplicateRules, mark_duplicates
-from mutstore.reads.tools.run import new_run
-from mutstore.reads.tools.stage import Stage, unchanged
+from mutstore.reads.tools.stage import ReadStage, new_run, unchanged
 from tests.reads.building import random_bases, read_of, repetitive_bases, simulated_reads, write_bam, write_blocks
 from tests.reads.tools.converting import TAGS
 
@@ -62,7 +61,7 @@ DEPTH_RULES = [
     DepthRules(extent=Extent.FRAGMENT),
 ]
 HEADER = Header((("c", 300),), "@SQ\tSN:c\tLN:300\n@RG\tID:a\tSM:x\tLB:one\n@RG\tID:b\tSM:y\n")
-NAMES = rows.Names.of(HEADER)
+NAMES = rows.HeaderNames.of(HEADER)
 ALIGNER = mappy.Aligner(seq=GENOME, preset="sr")  # it names the contig N/A
 
 _COMPLEMENTS = str.maketrans("ACGT", "TGCA")
@@ -142,7 +141,7 @@ def try_duplicates(content, chance, folder):
     batch, _ = Batch.parse(mutated_records(twice, chance), 1)
     rules = DuplicateRules(chance.choice(["primary", "template"]), False, "All", chance.choice([0, 100, 1 << 20]))
     with new_run(1) as run:
-        stage = Stage(run, HEADER, lambda: [batch], unchanged, len(twice))
+        stage = ReadStage(run, HEADER, lambda: [batch], unchanged, len(twice))
         [marked] = mark_duplicates(stage, rules, folder / "metrics.txt").batches()
     assert not ((marked.records["flag"] ^ batch.records["flag"]) & ~np.uint16(Flag.DUPLICATE)).any()
     assert all((marked.records[field] == batch.records[field]).all() for field in ("start", "stop", "bases"))

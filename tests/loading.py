@@ -11,8 +11,7 @@ from mutstore.engine.pool import Engine
 from mutstore.genome import intervals
 from mutstore.genome.annotation import Annotation
 from mutstore.genome.pieces import Layer, unpack_depth, unpack_part
-from mutstore.genome.ploidy import Ploidy
-from mutstore.genome.reference import Reference
+from mutstore.genome.reference import Ploidy, Reference
 from mutstore.loaders.contract import (
     EVERY_SAMPLE,
     CoverageFile,

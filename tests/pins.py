@@ -46,7 +46,7 @@ _PASSED_TO = {
     "Reads.coverage": "reads.depth.coverage_query:CoverageQuery",
     "Reads.mark_duplicates": "reads.tools.duplicates.marking:DuplicateRules",
     "coverage": "reads.depth.coverage_query:CoverageQuery",
-    "sql": "sql_tables.session:Session",
+    "sql": "sql_tables.duckdb_session:Session",
 }
 
 

@@ -11,7 +11,7 @@ from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from mutstore.errors import InputError, some_of
-from mutstore.genome.pieces import Piece
+from mutstore.genome.pieces import PackedPiece
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.loaders.bam.allele_counts import DivergentSample, far_share
 from mutstore.loaders.cluster import local_engine
@@ -69,7 +69,7 @@ def read(job: LoaderJob, slice_size: int = SLICE_SIZE, chain: "Chain | None" = N
             def again(far: DivergentSample) -> tuple[bool, Iterator[LoaderOutput]]:
                 from mutstore.loaders.bam.read_tools import run_of
                 from mutstore.loaders.bam.realignment import read_again
-                from mutstore.reads.tools.splits import file_stage
+                from mutstore.reads.tools.inputs import file_stage
 
                 return read_again(job, file_stage(stack.enter_context(run_of(job, slice_size)), file), far)
 
@@ -210,7 +210,7 @@ def findings(
 
 def _pieces(
     reference: Reference, thresholds: Thresholds, draft: Draft
-) -> tuple[int, str, Piles | None, float, list[Piece]]:
+) -> tuple[int, str, Piles | None, float, list[PackedPiece]]:
     can_be_far = thresholds.tells_errors and reference.total_length <= LARGEST_REFERENCE
     share = far_share(draft.called, thresholds.min_depth) if can_be_far else 0
     return draft.sample, draft.contig, draft.called.piles, share, pieces_of(reference, thresholds, draft)

@@ -13,11 +13,9 @@ from mutstore.reads.bam.files import AlignmentFile
 from mutstore.reads.bam.header import lines_of
 from mutstore.reads.depth.source import Chain
 from mutstore.reads.pileup.primers import Primers
-from mutstore.reads.tools.opening import open_stage
-from mutstore.reads.tools.run import Run
-from mutstore.reads.tools.sorting import by_position
-from mutstore.reads.tools.splits import file_stage
-from mutstore.reads.tools.stage import Stage
+from mutstore.reads.tools.inputs import file_stage, open_stage
+from mutstore.reads.tools.sort import sort_by_position
+from mutstore.reads.tools.stage import ReadStage, ToolRun
 
 
 class _Passes(Progress):
@@ -33,9 +31,9 @@ class _Passes(Progress):
 
 
 @contextmanager
-def run_of(job: LoaderJob, split_size: int) -> Iterator[Run]:
+def run_of(job: LoaderJob, split_size: int) -> Iterator[ToolRun]:
     with ExitStack() as stack:
-        yield Run(job.engine, job.scratch, stack, _Passes(job.progress), split_size)
+        yield ToolRun(job.engine, job.scratch, stack, _Passes(job.progress), split_size)
 
 
 def read_through_tools(
@@ -59,7 +57,7 @@ def read_through_tools(
         yield from counted(job, marked(job, stage), primers, undecodable, again)
 
 
-def marked(job: LoaderJob, stage: Stage) -> Stage:
+def marked(job: LoaderJob, stage: ReadStage) -> ReadStage:
     if not job.options.mark_duplicates:
         return stage
     from mutstore.reads.tools.duplicates.marking import mark_duplicates
@@ -75,13 +73,13 @@ def marked(job: LoaderJob, stage: Stage) -> Stage:
 
 def counted(
     job: LoaderJob,
-    stage: Stage,
+    stage: ReadStage,
     primers: Mapping[str, Primers],
     undecodable: Mapping[str, str],
     again: Again | None = None,
 ) -> Iterator[LoaderOutput]:
     def attempt(sort: bool, in_order: bool, primers: Mapping[str, Primers]) -> Iterator[LoaderOutput | DivergentSample]:
-        ready = by_position(stage) if sort else stage
+        ready = sort_by_position(stage) if sort else stage
         return findings(job, stage.header, ready.scan, undecodable, primers, in_order)
 
     yield from in_any_order(job, attempt, primers, again)

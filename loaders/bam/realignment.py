@@ -33,8 +33,8 @@ from mutstore.reads.pileup.primers import Primers
 from mutstore.reads.pileup.read_ends import PRIMER_LENGTH
 from mutstore.reads.tools import _fastq
 from mutstore.reads.tools.duplicates.marking import mark_duplicates
-from mutstore.reads.tools.sorting import by_position
-from mutstore.reads.tools.stage import Stage, batch_in, parcel_of
+from mutstore.reads.tools.sort import sort_by_position
+from mutstore.reads.tools.stage import ReadStage, pack_records, unpack_records
 
 # JOINED: Turns aligned records back into the fragments that the machine read.
 
@@ -56,7 +56,7 @@ class Library(NamedTuple):
         return batch.where(self.is_member[self.groups(batch)] & (batch.records["bases"] > 0))
 
 
-def fragments_of(stage: Stage, library: Library, size: int, with_duplicates: bool) -> Paired:
+def fragments_of(stage: ReadStage, library: Library, size: int, with_duplicates: bool) -> Paired:
     """`size` is that of the library's records."""
     run = stage.run
     task_size = min(max(size // (_TASKS_FOR_WORKER * run.engine.workers), _LEAST_TASK), run.split_size)
@@ -70,12 +70,12 @@ def _by_name(library: Library, count: int, _: int, batch: Batch) -> Sent[None]:
     """Into ranges of hashes, so that the fragments come in one order whatever the number of buckets."""
     batch = library.reads(batch)
     buckets = (_records.name_hashes(batch.data, batch.records) & np.uint64(0xFFFFFFFF)) * np.uint64(count) >> 32
-    return Sent(None, {n: parcel_of(batch.where(buckets == n).to_bytes()) for n in np.unique(buckets).tolist()})
+    return Sent(None, {n: pack_records(batch.where(buckets == n).to_bytes()) for n in np.unique(buckets).tolist()})
 
 
 def _lines(library: Library, contigs: int, with_duplicates: bool, bucket: Bucket) -> tuple[bytes, Counters]:
     """As prq. Unlike in raw reads, a name may come any number of times."""
-    batch = batch_in(contigs, bucket)
+    batch = unpack_records(contigs, bucket)
     hashes = _records.name_hashes(batch.data, batch.records) & np.uint64(0xFFFFFFFF)
     batch = batch._replace(records=batch.records[np.argsort(hashes, kind="stable")])
     text = _fastq.fastq(batch.data, batch.records, 0)[0].tobytes().split(b"\n")
@@ -126,7 +126,7 @@ class Survey:
         return self
 
 
-def surveyed(stage: Stage, reference: Reference, library: Library) -> Survey:
+def surveyed(stage: ReadStage, reference: Reference, library: Library) -> Survey:
     contigs = [reference.resolve(name) for name, _ in stage.header.contigs]
     return total(stage.map(partial(_surveyed, reference, contigs, library), releases_gil=False))
 
@@ -253,7 +253,7 @@ _NANOPORE = re.compile(r"^@(RG|PG)\t.*(PL:(ONT|NANOPORE)|map-ont|lr:hq|ont2d|PN:
 _BWA = re.compile(r"^@PG\t.*CL:\S*bwa(-mem2\S*)? mem ", re.MULTILINE)  # it clips far reads, and seldom loses one
 
 
-def read_again(job: LoaderJob, stage: Stage, far: DivergentSample) -> tuple[bool, Iterator[LoaderOutput]]:
+def read_again(job: LoaderJob, stage: ReadStage, far: DivergentSample) -> tuple[bool, Iterator[LoaderOutput]]:
     """Whether the findings replace what the sample's alignments gave, and those findings."""
     libraries = list(_libraries(stage.header, far.sample))
     surveys = [surveyed(stage, job.reference, library) for library in libraries]
@@ -274,7 +274,7 @@ def _libraries(header: Header, sample: str) -> Iterator[Library]:
 
 
 def _findings(
-    job: LoaderJob, stage: Stage, far: DivergentSample, libraries: list[Library], surveys: list[Survey]
+    job: LoaderJob, stage: ReadStage, far: DivergentSample, libraries: list[Library], surveys: list[Survey]
 ) -> Iterator[LoaderOutput]:
     whole = total(surveys)
     # Reads that were unmapped were never tested for being duplicates. But amplicons' flags must come from UMIs.
@@ -288,7 +288,7 @@ def _findings(
             groups.append(align(run, target_for(run, job.reference, genome, reads, preset), reads, len(groups) + 1))
             reads.ranges.close()
     aligned = stage_of(run, genome, far.sample, groups, are_libraries=True)
-    aligned = mark_duplicates(by_position(aligned)) if marks else aligned
+    aligned = mark_duplicates(sort_by_position(aligned)) if marks else aligned
 
     job = replace(job, options=replace(job.options, sample=far.sample))
     revised = None if whole.unmapped or preset == LONG_READS else _for_removed_reads(job, stage.header, far, whole)

@@ -11,7 +11,7 @@ from mutstore.errors import InputError
 from mutstore.files.unnamed import is_generic
 from mutstore.formats.fasta import FastaRecord, count_records, read_fasta
 from mutstore.formats.input_files import ByteRange
-from mutstore.genome.pieces import GivenSequence
+from mutstore.genome.pieces import ConsensusSequence
 from mutstore.loaders.batches import count_in_spans, in_batches, numbered_spans, spans_of, with_progress
 from mutstore.loaders.consensus.aligned_fasta import ReferenceRow, reference_rows
 from mutstore.loaders.consensus.record import (
@@ -69,7 +69,7 @@ def _records(job: LoaderJob) -> Iterator[ConsensusRecord]:
         yield ConsensusRecord(
             job.lone_name() if len(first) == 1 and is_generic(header) else header,
             number,
-            GivenSequence(letters, line_width),
+            ConsensusSequence(letters, line_width),
         )
 
 
@@ -82,7 +82,7 @@ class _InFile:
 
     def __iter__(self) -> Iterator[ConsensusRecord]:
         for number, (header, letters, width) in enumerate(read_fasta(self.path, span=self.span), self.span.before + 1):
-            yield ConsensusRecord(header, number, GivenSequence(letters, width))
+            yield ConsensusRecord(header, number, ConsensusSequence(letters, width))
 
 
 def _left_in_file(job: LoaderJob) -> list[_InFile]:

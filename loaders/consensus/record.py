@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mutstore.formats.fasta import read_fasta
 from mutstore.genome._align import differences
 from mutstore.genome.part import parts_of
-from mutstore.genome.pieces import GivenSequence, digest_of, pack_sequence
+from mutstore.genome.pieces import ConsensusSequence, digest_of, pack_sequence
 from mutstore.genome.reference import Reference
 from mutstore.loaders.consensus.aligned_fasta import ReferenceRow, read_row
 from mutstore.loaders.consensus.alignment import GaplessBlock, complete_alignment
@@ -34,7 +34,7 @@ DISTANT = f"under {_NOTED_IDENTITY:.0%} identical to the reference, so perhaps o
 class ConsensusRecord(NamedTuple):
     name: str
     number: int
-    sequence: GivenSequence
+    sequence: ConsensusSequence
 
     @property
     def place(self) -> str:

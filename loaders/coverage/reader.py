@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mutstore.errors import InputError, some_of
 from mutstore.formats.fasta import read_fasta
 from mutstore.genome import intervals
-from mutstore.genome.pieces import GivenSequence, Layer, unpack_part
+from mutstore.genome.pieces import ConsensusSequence, Layer, unpack_part
 from mutstore.loaders.consensus.record import (
     LONGEST_REFERENCE,
     ConsensusRecord,
@@ -39,7 +39,7 @@ def read_consensus(
         names = {"", sample_name_in(header, reference), sample_name_in(header, reference, job.options.name_pattern)}
         for name in (name for name in names if name in samples):
             try:
-                contigs = _read_in(ConsensusRecord(header or "?", number, GivenSequence(letters, width)), target)
+                contigs = _read_in(ConsensusRecord(header or "?", number, ConsensusSequence(letters, width)), target)
             except UnusableRecord as reason:  # as a sample or a segment that failed leaves
                 notes.append(f"record {number} of {path.name} shows nothing as read, since {reason}")
                 contigs = {}

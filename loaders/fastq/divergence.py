@@ -9,7 +9,7 @@ from zlib import crc32
 import numpy as np
 
 from mutstore.engine.shuffle import Bucket, Sent
-from mutstore.genome.coding_indels import LONGEST_DETOUR
+from mutstore.genome.coding_indels import COMPENSATING_INDEL_WINDOW
 from mutstore.genome.reference import Reference
 from mutstore.loaders.consensus.alignment import GaplessBlock, complete_alignment
 from mutstore.loaders.consensus.record import PLAIN_LETTERS
@@ -17,7 +17,7 @@ from mutstore.reads.fastq._lifting import Lift
 from mutstore.reads.fastq.aligning import Genome, Target
 from mutstore.reads.fastq.drafting import LARGEST_REFERENCE, Draft, Placed, Votes, placed
 from mutstore.reads.fastq.pairing import Lines, Paired
-from mutstore.reads.tools.run import Run
+from mutstore.reads.tools.stage import ToolRun
 
 _PROBE_DEPTH, _SAMPLED_DEPTH, _DRAFT_DEPTH = 10, 60, 30
 _MOST_PROBED = 0.1  # of all reads, when most are the host's
@@ -27,7 +27,7 @@ _BYTES_FOR_BASE = 2  # with its quality
 _Fragment = tuple[list[bytes], list[Placed]]  # its reads, and the alignments of at least one
 
 
-def target_for(run: Run, reference: Reference, genome: Genome, reads: Paired, preset: str) -> Target:
+def target_for(run: ToolRun, reference: Reference, genome: Genome, reads: Paired, preset: str) -> Target:
     """The same whatever the workers and splits, since reads are sampled by their names."""
     plain = Target(genome, preset)
     if reference.total_length > LARGEST_REFERENCE:
@@ -69,7 +69,7 @@ def _without_detours(reference: bytes, bases: bytes, blocks: list[GaplessBlock])
                     blocks[index : later + 1] = _joined(reference, bases, blocks[index], blocks[later])
                     index -= 1
                 break
-            if (between := between + blocks[later][2]) > LONGEST_DETOUR:
+            if (between := between + blocks[later][2]) > COMPENSATING_INDEL_WINDOW:
                 break
         index += 1
     return blocks
@@ -90,7 +90,7 @@ def _joined(reference: bytes, bases: bytes, left: GaplessBlock, right: GaplessBl
 class _Sample:
     """The fragments that align, of those whose names hash to under some share of the range."""
 
-    def __init__(self, run: Run, target: Target, reads: Paired) -> None:
+    def __init__(self, run: ToolRun, target: Target, reads: Paired) -> None:
         self._run, self._target, self._reads = run, target, reads
         self._share = 0.0
         self._fragments: list[_Fragment] = []

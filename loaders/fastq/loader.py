@@ -16,8 +16,8 @@ from mutstore.reads.fastq.files import RawFile, raw_format
 from mutstore.reads.fastq.pairing import paired
 from mutstore.reads.fastq.rules import ENCODINGS, Counters, PairingRules
 from mutstore.reads.tools.headers import with_program
-from mutstore.reads.tools.run import Run
-from mutstore.reads.tools.sorting import by_position
+from mutstore.reads.tools.sort import sort_by_position
+from mutstore.reads.tools.stage import ToolRun
 
 SPLIT_SIZE = 8 << 20
 _LEAST_TASK, _TASKS_FOR_WORKER = 1 << 18, 4  # aligning is slow, so even a small lane is shared out
@@ -40,16 +40,16 @@ def read(
         groups = [_aligned(run, job, genome, lane, number) for number, lane in enumerate(sample.lanes, 1)]
         stage = stage_of(run, genome, sample.name, groups)
         if bam or job.options.mark_duplicates or job.reference.total_length > REGION_SIZE:
-            stage = marked(job, by_position(stage))
+            stage = marked(job, sort_by_position(stage))
         if bam:
-            from mutstore.reads.tools.writing import write_reads
+            from mutstore.reads.tools.convert import write_reads
 
             write_reads(replace(stage, header=with_program(stage.header, "mutstore load")), bam, "bam")
         yield from counted(job, stage, primers, {})
     yield from map(FileNote, _losses(sample, groups, job.options))
 
 
-def _aligned(run: Run, job: LoaderJob, genome: Genome, lane: Lane, number: int) -> Aligned:
+def _aligned(run: ToolRun, job: LoaderJob, genome: Genome, lane: Lane, number: int) -> Aligned:
     options = job.options
     roles = zip(lane, (1, 2, None), strict=True)
     files = [RawFile(path, raw_format(path) or "fastq", role) for paths, role in roles for path in paths]

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from mutstore.genome import intervals
 from mutstore.genome.calls import Call, Calls
-from mutstore.genome.mutation import IUPAC, Kind, Mutation
-from mutstore.genome.part import Part, parts_of
+from mutstore.genome.mutation import IUPAC, Mutation, MutationKind
+from mutstore.genome.part import SamplePart, parts_of
 from mutstore.genome.reference import Reference
 from mutstore.loaders.alleles import check_ref
 from mutstore.loaders.consensus.calls import INSERTED, MIXED, SUBSTITUTED, UNKNOWN, AlignedSpan, Difference, calls_of
@@ -57,7 +57,7 @@ class MutationListReader:
         self._first_is_zero = first_is_zero
         self._deletions: dict[str, Calls] = {}  # by cell: the samples of a lineage share theirs
 
-    def parts(self, row: MutationLists, uncovered: list[tuple[int, int]]) -> Iterator[Part]:
+    def parts(self, row: MutationLists, uncovered: list[tuple[int, int]]) -> Iterator[SamplePart]:
         """Raises Unusable for a row that cannot be read, and ValueError for one made with another reference."""
         positions, old, new = substitutions_in(row.substitutions)
         if self._bases.take(positions, mode="clip").tobytes() != old:
@@ -73,7 +73,7 @@ class MutationListReader:
         if differences := [*self._mixtures(row.nonACGTNs), *self._insertions(row.insertions, positions)]:
             # Letters other than A, C, G and T mean here what they would in the consensus itself.
             calls, unsure = calls_of(AlignedSpan(0, self._length, differences), self._contig, self._length)
-            several.append(calls.where((calls.table["kind"] == Kind.INS) | (calls.table["fraction"] == 0)))
+            several.append(calls.where((calls.table["kind"] == MutationKind.INS) | (calls.table["fraction"] == 0)))
             unread += map(tuple, unsure.tolist())
         return parts_of(self._reference, self._contig, Calls.joined(several), intervals.merged(unread))
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from mutstore.genome import intervals
 from mutstore.genome.calls import NO_CALLS
 from mutstore.genome.dates import UNDATED, SampleDate
-from mutstore.genome.part import Part
-from mutstore.genome.pieces import Layer, Piece, pack_part
-from mutstore.genome.sample import AllOf, Sample, Source
+from mutstore.genome.part import SamplePart
+from mutstore.genome.pieces import Layer, PackedPiece, pack_part
+from mutstore.genome.sample import ChainedPieces, Sample, SampleSource
 from mutstore.loaders.report import Rejection
 from mutstore.loaders.steps.spool import SpooledRecord, SpooledSample
 from mutstore.store.protocol import Version
@@ -19,12 +19,12 @@ from mutstore.store.writing import Revision
 
 LONGEST_NAME, MOST_METADATA = 1000, 256 * 1024
 
-_NOTHING_CALLED = pack_part(Part("", 0, NO_CALLS, intervals.NONE))[0].digest
+_NOTHING_CALLED = pack_part(SamplePart("", 0, NO_CALLS, intervals.NONE))[0].digest
 
 
 class Input(NamedTuple):
     path: str
-    source: Source  # all but what differs from record to record
+    source: SampleSource  # all but what differs from record to record
     rank: int  # as `kinds.rank_of` gives it
 
 
@@ -36,7 +36,7 @@ class Verdict(NamedTuple):
 
 class _Content(NamedTuple):
     record: SpooledRecord
-    source: Source
+    source: SampleSource
     digests: frozenset[tuple[str, str, int, str]]
     rank: int
 
@@ -86,7 +86,7 @@ def assemble(
         date,
         metadata,
         tuple(sources) or (contents[0].source,),
-        AllOf([content.record.pieces for content in contents]),
+        ChainedPieces([content.record.pieces for content in contents]),
     )
 
     problem = size_limit_problem(sample)
@@ -141,10 +141,10 @@ def _on_contigs(content: _Content, contigs: set[str]) -> _Content:
 
 @dataclass(frozen=True)
 class _OnContigs:
-    pieces: Iterable[Piece]
+    pieces: Iterable[PackedPiece]
     contigs: set[str]
 
-    def __iter__(self) -> Iterator[Piece]:
+    def __iter__(self) -> Iterator[PackedPiece]:
         return (piece for piece in self.pieces if piece.contig in self.contigs)
 
 
@@ -164,10 +164,10 @@ def _best_evidence(contents: list[_Content]) -> list[_Content]:
     return kept
 
 
-def _with_sequence(content: _Content, sequence: Piece, file: str) -> _Content:
+def _with_sequence(content: _Content, sequence: PackedPiece, file: str) -> _Content:
     if any(digest[:2] == sequence[:2] for digest in content.digests):
         return content
-    record = content.record._replace(pieces=AllOf([content.record.pieces, [sequence]]))
+    record = content.record._replace(pieces=ChainedPieces([content.record.pieces, [sequence]]))
     source = content.source._replace(options={**content.source.options, "consensus": file})
     return _Content(record, source, content.digests | {sequence[:4]}, content.rank)
 

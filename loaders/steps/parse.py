@@ -15,8 +15,7 @@ from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, some_of
 from mutstore.genome.annotation import Annotation
-from mutstore.genome.ploidy import Ploidy
-from mutstore.genome.reference import REGION_SIZE, Reference
+from mutstore.genome.reference import REGION_SIZE, Ploidy, Reference
 from mutstore.loaders.contract import (
     FileNote,
     LoaderJob,

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from mutstore.genome.dates import SampleDate
-from mutstore.genome.pieces import Layer, Piece
+from mutstore.genome.pieces import Layer, PackedPiece
 from mutstore.loaders.contract import ParsedSample, SpoolEntry
 
 # JOINED: The files of the spool. Whoever reads an input writes what it finds to one, and hands on only the path.
@@ -70,7 +70,7 @@ class Unparked(NamedTuple):
     min_fraction: float
     assumed_read: bool
     metadata: Mapping[str, str]
-    pieces: list[Piece]
+    pieces: list[PackedPiece]
 
 
 def unpark(path: str, offset: int, *, with_pieces: bool = True) -> Unparked:
@@ -80,8 +80,8 @@ def unpark(path: str, offset: int, *, with_pieces: bool = True) -> Unparked:
         return Unparked(floor, assumed_read, metadata, _pieces(file) if with_pieces else [])
 
 
-def _pieces(file: BinaryIO) -> list[Piece]:
-    return [Piece(Layer(layer), *rest) for layer, *rest in pickle.load(file)]
+def _pieces(file: BinaryIO) -> list[PackedPiece]:
+    return [PackedPiece(Layer(layer), *rest) for layer, *rest in pickle.load(file)]
 
 
 # Rows are grouped by key across a batch, so larger batches make fewer requests, at the price of memory.
@@ -103,7 +103,7 @@ class SpooledRecord(NamedTuple):
 
     file: int
     found: ParsedSample  # without its pieces
-    pieces: Iterable[Piece]
+    pieces: Iterable[PackedPiece]
 
 
 class SpooledSample(NamedTuple):
@@ -161,7 +161,7 @@ class Spool:
         change = "UPDATE found SET name = ?1, label = CASE WHEN label IN ('', ?1) THEN ?2 ELSE label END"
         self._db.executemany(f"{change} WHERE name = ?3 AND file = ?4 AND place = ?5", changes)
 
-    def pieces(self, name: str) -> Iterable[Piece]:
+    def pieces(self, name: str) -> Iterable[PackedPiece]:
         rows = self._db.execute("SELECT part, start FROM found WHERE name = ?", (name,))
         return _OnDisk([(f"{self.folder}/{part}", start) for part, start in rows])
 
@@ -251,7 +251,7 @@ def _record(folder: Path, name: str, rows: list[tuple[int, str, str, str, int, i
 class _OnDisk:
     places: list[tuple[str, int]]
 
-    def __iter__(self) -> Iterator[Piece]:
+    def __iter__(self) -> Iterator[PackedPiece]:
         return (piece for place in self.places for piece in unpark(*place).pieces)
 
 

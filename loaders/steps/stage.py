@@ -14,7 +14,7 @@ from mutstore.errors import some_of
 from mutstore.files.versions import read_files
 from mutstore.genome.dates import SampleDate
 from mutstore.genome.pieces import Layer
-from mutstore.genome.sample import Source
+from mutstore.genome.sample import SampleSource
 from mutstore.loaders.batches import staged_by_workers
 from mutstore.loaders.cluster import with_cassandra_login
 from mutstore.loaders.contract import LoadOptions
@@ -51,7 +51,9 @@ def inputs_of(files: list[PlannedInput], options: LoadOptions, settings: Setting
         file = some_of([path.name for path in own.paths()], 8)
         inputs.append(
             Input(
-                str(own.path), Source(file, own.kind.name, contigs, 0.0, False, used, release), evidence_rank(own.kind)
+                str(own.path),
+                SampleSource(file, own.kind.name, contigs, 0.0, False, used, release),
+                evidence_rank(own.kind),
             )
         )
     return inputs

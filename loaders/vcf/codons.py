@@ -13,7 +13,7 @@ from mutstore.genome.annotation import BASES, Annotation
 from mutstore.genome.calls import Calls
 from mutstore.genome.codons import COUNTED_CODON
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import placements
 from mutstore.genome.reference import Reference
 from mutstore.loaders.vcf.evidence import HeldAllele
@@ -56,7 +56,9 @@ class CodonSpeller:
         self, reference: Reference, contig: str, codons: Codons, alleles: Sequence[HeldAllele], holdings: NDArray[Any]
     ) -> None:
         self._reference, self._contig, self._codons, self._alleles = reference, contig, codons, alleles
-        self._indels = [next((m for m in allele.mutations if m.kind is not Kind.MUT), None) for allele in alleles]
+        self._indels = [
+            next((m for m in allele.mutations if m.kind is not MutationKind.MUT), None) for allele in alleles
+        ]
         self._spellings: dict[tuple[Any, ...], list[tuple[int, float]]] = {}  # samples share their haplotypes
         self._crowded = _crowded_codons(codons, alleles, holdings)
 
@@ -78,12 +80,16 @@ class CodonSpeller:
         positions, held = self._codons.positions[codon].tolist(), []
         for (number, *rest), breaks in zip(holdings, breaking, strict=True):
             allele = self._alleles[number]
-            own = ((m.position, m.bases) for m in allele.mutations if m.kind is Kind.MUT and m.position in positions)
+            own = (
+                (m.position, m.bases)
+                for m in allele.mutations
+                if m.kind is MutationKind.MUT and m.position in positions
+            )
             held.append(Held(frozenset(own), breaks, allele.position, allele.ref_length, *rest))
         stored = {
             (position, chr(base)): fraction
             for position, kind, base, fraction, _ in _between(calls, min(positions), max(positions)).table.tolist()
-            if kind == Kind.MUT and position in positions
+            if kind == MutationKind.MUT and position in positions
         }
         unchanged = {position: self._reference.fetch(self._contig, position, position) for position in positions}
         spellings = []
@@ -113,9 +119,11 @@ def _between(calls: Calls, start: int, stop: int) -> Calls:
 
 
 def _lies_within(mutation: Mutation, positions: list[int]) -> bool:
-    if mutation.kind is Kind.INS:
+    if mutation.kind is MutationKind.INS:
         return mutation.position in positions and mutation.stop in positions
-    return mutation.kind is Kind.DEL and any(mutation.position <= position <= mutation.stop for position in positions)
+    return mutation.kind is MutationKind.DEL and any(
+        mutation.position <= position <= mutation.stop for position in positions
+    )
 
 
 def _crowded_codons(
@@ -124,7 +132,7 @@ def _crowded_codons(
     """By sample, each codon where it has a minority substitution and another minority change, with its holdings there
     and their least depth."""
     spans = [
-        (number, m.position - (m.kind is not Kind.MUT) * allele.shift, m.stop, m.kind is Kind.MUT)
+        (number, m.position - (m.kind is not MutationKind.MUT) * allele.shift, m.stop, m.kind is MutationKind.MUT)
         for number, allele in enumerate(alleles)
         for m in allele.mutations
     ]

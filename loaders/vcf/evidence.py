@@ -11,7 +11,7 @@ import zstandard
 from numpy.typing import ArrayLike, NDArray
 
 from mutstore.genome.calls import NO_DEPTH
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.reference import Reference, region_of
 from mutstore.loaders.contract import RejectedRecord
 from mutstore.loaders.vcf.fields import Fields
@@ -48,7 +48,7 @@ class HeldAllele(NamedTuple):
         return [
             stretch
             for indel in self.mutations
-            if indel.kind is not Kind.MUT
+            if indel.kind is not MutationKind.MUT
             for stretch in (
                 (min(indel.position - self.shift - 2, self.position), indel.position + 1),
                 (indel.stop - self.shift - 1, indel.stop + 2),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.genome.ploidy import Ploidy
+from mutstore.genome.reference import Ploidy
 from mutstore.loaders.vcf import zygosity
 from mutstore.loaders.vcf.counts import Depths, depths_of, ignores_ploidy, measurements
 from mutstore.loaders.vcf.fields import Fields, Numbers

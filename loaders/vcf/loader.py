@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from mutstore.errors import InputError
 from mutstore.genome import intervals
-from mutstore.genome.pieces import Piece
+from mutstore.genome.pieces import PackedPiece
 from mutstore.genome.reference import REGION_SIZE
 from mutstore.loaders.contract import FileNote, LoaderJob, LoaderOutput, ParsedSample, RejectedRecord, SpoolWriter
 from mutstore.loaders.coverage.unread import (
@@ -71,7 +71,7 @@ class _Column(NamedTuple):
     assumed_read: bool
     label: str
 
-    def found(self, pieces: list[Piece]) -> ParsedSample:
+    def found(self, pieces: list[PackedPiece]) -> ParsedSample:
         return ParsedSample(self.name, self.place, pieces, self.min_fraction, self.assumed_read, label=self.label)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mutstore.genome import intervals
 from mutstore.genome.calls import Calls
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.mutation import Kind
+from mutstore.genome.mutation import MutationKind
 from mutstore.loaders.vcf.sites import Site
 
 # A base that a sample has. It `is_certain` if every allele of the mixture has it.
@@ -34,7 +34,9 @@ def mixed_bases(sites: Sequence[Site], mixed: NDArray[np.bool_]) -> NDArray[Any]
 
 def _bases(site: Site, alleles: list[int]) -> Iterator[tuple[int, int, int, bool]]:
     changes = [
-        {m.position: m.bases for m in site.alleles[number - 1].mutations if m.kind is Kind.MUT} if number else {}
+        {m.position: m.bases for m in site.alleles[number - 1].mutations if m.kind is MutationKind.MUT}
+        if number
+        else {}
         for number in alleles
     ]
     for position in sorted(set().union(*changes)):
@@ -44,7 +46,7 @@ def _bases(site: Site, alleles: list[int]) -> Iterator[tuple[int, int, int, bool
 
 def with_mixtures(calls: Calls, unread: Intervals, bases: NDArray[Any]) -> tuple[Calls, Intervals]:
     """For one sample. A substitution that another record gives a fraction settles its site."""
-    bases = bases[~np.isin(bases["position"], calls.table["position"][calls.table["kind"] == Kind.MUT])]
+    bases = bases[~np.isin(bases["position"], calls.table["position"][calls.table["kind"] == MutationKind.MUT])]
     doubted = bases["position"][~bases["is_certain"]]
     bases = bases[np.unique(bases["position"] << 8 | bases["base"], return_index=True)[1]]
     mixtures = Calls.substitutions(bases["position"], bases["base"], ~np.isin(bases["position"], doubted))

@@ -13,10 +13,10 @@ from mutstore.genome import intervals
 from mutstore.genome.calls import NO_CALLS, Call, Calls
 from mutstore.genome.codons import pack_codons
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import normalised
 from mutstore.genome.part import part_of
-from mutstore.genome.pieces import Piece, pack_part
+from mutstore.genome.pieces import PackedPiece, pack_part
 from mutstore.genome.reference import Reference
 from mutstore.loaders.vcf.codons import Codons, CodonSpeller
 from mutstore.loaders.vcf.evidence import CLAIM, HOLDING, Evidence, HeldAllele
@@ -41,7 +41,7 @@ class Assembler:
     spool: Path  # the folder of the files, which are named by their numbers
     min_fraction: float
 
-    def pieces(self, task: Task) -> tuple[range, list[list[Piece]]]:
+    def pieces(self, task: Task) -> tuple[range, list[list[PackedPiece]]]:
         """The task's samples, and the pieces of each."""
         bounds = self.reference.bounds(task.contig, task.region)
         window = intervals.merged([bounds, *(task.codons.beyond(bounds[1]) if task.codons else ())])
@@ -79,7 +79,7 @@ class Assembler:
             pieces.append(packed)
         return task.samples, pieces
 
-    def _packed(self, task: Task, calls: Calls, unread: Intervals) -> list[Piece]:
+    def _packed(self, task: Task, calls: Calls, unread: Intervals) -> list[PackedPiece]:
         part = part_of(self.reference, task.contig, task.region, calls, unread)
         says_nothing = not len(part.calls) and not len(
             intervals.complement(part.unread, *self.reference.bounds(task.contig, task.region))
@@ -152,7 +152,7 @@ def _unexplained_gaps(
         (number, allele.position, max(mutation.stop, allele.position + allele.ref_length - 1))
         for number, allele in enumerate(alleles)
         for mutation in allele.mutations
-        if mutation.kind is Kind.DEL
+        if mutation.kind is MutationKind.DEL
     ]
     deletions, starts, stops = np.array(spans, np.int64).reshape(-1, 3).T
     order = np.argsort(holdings["allele"], kind="stable")

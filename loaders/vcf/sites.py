@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import left_aligned
 from mutstore.genome.reference import Reference
 from mutstore.loaders.alleles import check_ref, mutations_of
@@ -169,7 +169,7 @@ def _site(reference: Reference, contig: str, position: int, number: int, columns
             last = max(last, allele.unknown[-1][1])
         else:
             raise ValueError(f"ALT is '{alt}', which is not bases, a symbolic allele or a breakend")
-        indel_starts += [max(m.position - allele.shift, 1) for m in allele.mutations if m.kind is not Kind.MUT]
+        indel_starts += [max(m.position - allele.shift, 1) for m in allele.mutations if m.kind is not MutationKind.MUT]
         alleles.append(allele)
 
     return Site(
@@ -202,7 +202,7 @@ def _spelled_allele(reference: Reference, contig: str, position: int, ref: str, 
             unknown.append((mutation.position, max(mutation.position, 1)))
             continue
         kept.append(mutation)
-        if mutation.kind is not Kind.MUT:
+        if mutation.kind is not MutationKind.MUT:
             shift = mutation.position - left_aligned(reference, mutation).position
     return Allele(tuple(kept), shift, tuple(unknown))
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.genome.ploidy import Ploidy
+from mutstore.genome.reference import Ploidy
 from mutstore.loaders.vcf.counts import Depths
 from mutstore.loaders.vcf.fields import Numbers
 

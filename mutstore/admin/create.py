@@ -11,8 +11,7 @@ from mutstore.formats.annotation.reader import NoGenesError, read_annotation_fil
 from mutstore.formats.fasta import read_fasta
 from mutstore.formats.output_files import atomic_file
 from mutstore.genome.annotation import Annotation
-from mutstore.genome.ploidy import HAPLOID_UNDER, MOST_COPIES, Ploidy
-from mutstore.genome.reference import Reference
+from mutstore.genome.reference import HAPLOID_BELOW_LENGTH, MAX_PLOIDY, Ploidy, Reference
 from mutstore.store.address import Address
 from mutstore.store.embedded.store import EmbeddedStore
 from mutstore.store.ploidy import read_ploidy, write_ploidy
@@ -36,8 +35,8 @@ def create_store(
     ploidy: int | None = None,
 ) -> list[str]:
     """Returns what to tell the user. If this very store already exists, it takes the aliases and the ploidy."""
-    if ploidy is not None and (type(ploidy) is not int or not 1 <= ploidy <= MOST_COPIES):
-        raise UsageError(f"`ploidy=` must be a whole number from 1 to {MOST_COPIES}")
+    if ploidy is not None and (type(ploidy) is not int or not 1 <= ploidy <= MAX_PLOIDY):
+        raise UsageError(f"`ploidy=` must be a whole number from 1 to {MAX_PLOIDY}")
     if min_depth < 1:
         raise UsageError("`min_depth=` must be at least 1")
     if annotation and not reference and not is_genbank(annotation):
@@ -90,7 +89,7 @@ def create_store(
 
 
 def _assumption(store: Store) -> str:
-    ploidy, limit = Ploidy.assumed_for(read_settings(store).reference), f"{HAPLOID_UNDER // 1_000_000} Mb"
+    ploidy, limit = Ploidy.assumed_for(read_settings(store).reference), f"{HAPLOID_BELOW_LENGTH // 1_000_000} Mb"
     size = f"under {limit}" if ploidy.is_haploid else f"{limit} or more"
     return f"Taken to be {ploidy}, since the reference is {size}. If it is not, run: `mutstore.init(ploidy=N)`"
 

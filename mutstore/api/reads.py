@@ -14,12 +14,11 @@ from mutstore.genome.intervals import Intervals, joined, merged
 from mutstore.reads.bam.header import Header
 from mutstore.reads.bam.slices import SLICE_SIZE
 from mutstore.reads.depth.rules import parse_flags
-from mutstore.reads.tools import filters, functions, grouping
-from mutstore.reads.tools.opening import header_of, open_stage
+from mutstore.reads.tools import filter_and_count, group_by_key, user_functions
+from mutstore.reads.tools.inputs import header_of_inputs, open_stage
 from mutstore.reads.tools.read import Read, contig_names, reads_of
-from mutstore.reads.tools.run import Run, new_run
-from mutstore.reads.tools.sorting import by_position
-from mutstore.reads.tools.stage import Stage, empty_stage
+from mutstore.reads.tools.sort import sort_by_position
+from mutstore.reads.tools.stage import ReadStage, ToolRun, empty_stage, new_run
 
 if TYPE_CHECKING:
     from mutstore.formats.table import Table
@@ -54,8 +53,10 @@ class _ReadsInput(NamedTuple):
 
 
 class _Step(NamedTuple):
-    apply: Callable[[Stage], Stage]
-    harmless: Callable[[Stage], Stage] | None = None  # the same without the file that `apply` writes on the side
+    apply: Callable[[ReadStage], ReadStage]
+    harmless: Callable[[ReadStage], ReadStage] | None = (
+        None  # the same without the file that `apply` writes on the side
+    )
     metrics: Path | None = None  # that file
 
 
@@ -76,27 +77,29 @@ class Reads:
         well_formed: bool = False,
     ) -> "Reads":
         """The reads that meet every condition. The named ones are compiled, and much faster than a function."""
-        compiled = partial(filters.by_flags, parse_flags(require_flags), parse_flags(excl_flags), min_mapping_quality)
+        compiled = partial(
+            filter_and_count.by_flags, parse_flags(require_flags), parse_flags(excl_flags), min_mapping_quality
+        )
 
-        def step(stage: Stage) -> Stage:
+        def step(stage: ReadStage) -> ReadStage:
             stage = stage.then(compiled)
-            stage = stage.then(filters.well_formed(stage.header)) if well_formed else stage
-            return stage if keep is None else functions.filtered(stage, keep)
+            stage = stage.then(filter_and_count.well_formed(stage.header)) if well_formed else stage
+            return stage if keep is None else user_functions.filtered(stage, keep)
 
         return self._then(step)
 
     def map(self, function: Callable[[Read], Read | Iterable[Read] | None], *, reorders: bool = False) -> "Reads":
         """What the function returns for each read. Say `reorders` if it changes what the reads are sorted by."""
-        return self._then(partial(functions.mapped, function=function, reorders=reorders))
+        return self._then(partial(user_functions.mapped, function=function, reorders=reorders))
 
     def sort(self, by: str | Callable[[Read], Any] = "position") -> "Reads":
         """By "position", by "name" or by a function's key. Ties keep their order."""
         if callable(by):
-            return self._then(partial(grouping.sorted_by, key=by))
+            return self._then(partial(group_by_key.sorted_by, key=by))
         if by not in ("position", "name"):
             raise UsageError(f"cannot sort by {by!r}. Give 'position', 'name' or a function")
-        by_name = partial(grouping.sorted_by, key=attrgetter("name"), order="queryname")
-        return self._then(by_name if by == "name" else by_position)
+        by_name = partial(group_by_key.sorted_by, key=attrgetter("name"), order="queryname")
+        return self._then(by_name if by == "name" else sort_by_position)
 
     def group_by(self, key: Callable[[Read], Any]) -> "Groups":
         return Groups(self, key)
@@ -112,14 +115,14 @@ class Reads:
     @property
     def header(self) -> Header:
         with new_run(1) as run:
-            stage = empty_stage(run, header_of(run, self._source.paths))
+            stage = empty_stage(run, header_of_inputs(run, self._source.paths))
             for step in self._steps:
                 stage = (step.harmless or step.apply)(stage)
             return stage.header
 
     def count(self) -> int:
         with self._job(in_any_order=not self._steps) as stage:
-            return filters.count(stage)
+            return filter_and_count.count(stage)
 
     def __iter__(self) -> Iterator[Read]:
         with self._job() as stage:
@@ -129,10 +132,12 @@ class Reads:
 
     def write(self, path: FilePath, format: str | None = None) -> None:
         """As sam, bam, cram or adam; by default as the name ends."""
-        from mutstore.reads.tools.writing import checked_form, write_reads
+        from mutstore.reads.tools.convert import checked_output_format, write_reads
 
         output = self._output(path)
-        checked_form(output, format, self._source.reference, self._source.paths, [step.metrics for step in self._steps])
+        checked_output_format(
+            output, format, self._source.reference, self._source.paths, [step.metrics for step in self._steps]
+        )
         with self._job() as stage:
             write_reads(stage, output, format, self._source.reference)
 
@@ -144,7 +149,7 @@ class Reads:
 
     def walk(self, walker: Any, features: Files = (), well_formed: bool | None = None) -> Any:
         """The result of a walker, or of a new one of a class. `features` names VCF or BED files."""
-        from mutstore.reads.tools.walking import walk
+        from mutstore.reads.tools.walk import walk
 
         walker = walker() if isinstance(walker, type) else walker
         with self._job() as stage:
@@ -153,10 +158,10 @@ class Reads:
     def __repr__(self) -> str:
         return f"<Reads of {', '.join(map(str, self._source.paths))}>"
 
-    def _then(self, apply: Callable[[Stage], Stage]) -> "Reads":
+    def _then(self, apply: Callable[[ReadStage], ReadStage]) -> "Reads":
         return Reads(self._source, (*self._steps, _Step(apply)))
 
-    def _stage(self, run: Run, in_any_order: bool = False) -> Stage:
+    def _stage(self, run: ToolRun, in_any_order: bool = False) -> ReadStage:
         paths, reference, intervals, *_ = self._source
         regions_of = None if intervals is None else partial(_regions, intervals, run.notes)
         stage = open_stage(run, paths, reference, regions_of, in_any_order=in_any_order)
@@ -165,7 +170,7 @@ class Reads:
         return stage
 
     @contextmanager
-    def _job(self, in_any_order: bool = False) -> Iterator[Stage]:
+    def _job(self, in_any_order: bool = False) -> Iterator[ReadStage]:
         with new_run(self._source.workers, self._source.split_size, engine=self._source.engine) as run:
             self.notes = run.notes
             yield self._stage(run, in_any_order)
@@ -184,22 +189,22 @@ class Groups:
 
     def count(self) -> dict[Any, int]:
         with self._reads._job() as stage:
-            return grouping.counts_by(stage, self._key)
+            return group_by_key.counts_by(stage, self._key)
 
     def map(self, function: Callable[[Any, list[Read]], Read | Iterable[Read] | None]) -> Reads:
         """What the function returns for each key and its reads."""
-        return self._reads._then(partial(grouping.mapped_groups, key=self._key, function=function))
+        return self._reads._then(partial(group_by_key.mapped_groups, key=self._key, function=function))
 
-    def __iter__(self) -> Iterator[grouping.Group]:
+    def __iter__(self) -> Iterator[group_by_key.Group]:
         with self._reads._job() as stage:
-            yield from grouping.groups(stage, self._key)
+            yield from group_by_key.groups(stage, self._key)
 
 
 def path_list(some: Files) -> list[FilePath]:
     return [some] if isinstance(some, str | PathLike) else list(some)
 
 
-def _regions(given: list[FilePath], notes: list[str], header: Header) -> filters.Regions:
+def _regions(given: list[FilePath], notes: list[str], header: Header) -> filter_and_count.Regions:
     """The name of a contig is taken for that contig, even if a file has it too."""
     from mutstore.reads.depth.targets import read_targets, region_in
 

@@ -8,7 +8,7 @@ from mutstore.errors import InputError, UsageError, some_of
 from mutstore.formats.catalog import read_catalog
 from mutstore.formats.output_files import check_folder
 from mutstore.formats.table import Table
-from mutstore.genome.catalog import changes_by_drug
+from mutstore.genome.resistance_catalog import changes_by_drug
 from mutstore.options import RESISTANCE, QueryOptions
 from mutstore.store import catalogs
 

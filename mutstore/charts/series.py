@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from mutstore.charts.common import subtitle
 from mutstore.formats.table import Table
-from mutstore.query.ordering import natural
+from mutstore.query.ordering import natural_key
 
 if TYPE_CHECKING:
     import altair
@@ -34,7 +34,7 @@ class FrequencySeries:
         self.periods: list[str] = sorted(periods)
         self.names = list(dict.fromkeys(name for name, _ in covered))
         self.groups = sorted(
-            {group for _, group in covered}, key=lambda group: (group == _NO_VALUE, natural(group), group)
+            {group for _, group in covered}, key=lambda group: (group == _NO_VALUE, natural_key(group), group)
         )
         self.covered = {(n, group): covered[n, group] for n in self.names for group in self.groups}
 

@@ -21,7 +21,7 @@ from mutstore.cli.common_options import (
 from mutstore.errors import InputError, MutstoreError, UsageError, some_of
 
 if TYPE_CHECKING:
-    from mutstore.reads.tools.run import Run
+    from mutstore.reads.tools.stage import ToolRun
 if TYPE_CHECKING:
     from mutstore.api.reads import Reads
 
@@ -63,10 +63,10 @@ run_options = stacked(
 
 
 @contextmanager
-def start_run(workers: int | None, split_size: int, engine: str | None) -> Iterator["Run"]:
+def start_run(workers: int | None, split_size: int, engine: str | None) -> Iterator["ToolRun"]:
     """A job with progress bars. Its notes are told once it has succeeded."""
     from mutstore.cli.terminal import TerminalProgress, print_notes
-    from mutstore.reads.tools.run import new_run
+    from mutstore.reads.tools.stage import new_run
 
     with new_run(workers, split_size, TerminalProgress(), engine) as run:
         yield run
@@ -112,7 +112,7 @@ def count_reads(
       mutstore count-reads sample.bam
       mutstore count-reads lane1.bam lane2.bam -L chr7:55,019,017-55,211,628 --wellformed
     """
-    from mutstore.reads.tools.filters import count
+    from mutstore.reads.tools.filter_and_count import count
 
     dataset = _dataset(inputs, reference, intervals, output)
     with start_run(workers, split_size, engine) as run:
@@ -159,7 +159,7 @@ def walk(
     Example:
       mutstore walk mismatches.py:Mismatches sample.bam --reference reference.fasta
     """
-    from mutstore.reads.tools import walking
+    from mutstore.reads.tools import walk as walking
 
     file, _, name = walker.rpartition(":")
     if not file or not name.isidentifier():
@@ -179,14 +179,14 @@ def walk(
 @contextmanager
 def _blaming(file: Path, name: str) -> Iterator[None]:
     """An error in a walker is its author's to put right, so it is not reported as a fault of ours."""
-    from mutstore.reads.tools.functions import users_line
+    from mutstore.reads.tools.user_functions import user_code_location
 
     try:
         yield
     except (MutstoreError, BrokenPipeError):
         raise
     except Exception as error:
-        place = " ".join(getattr(error, "__notes__", [])) or users_line(error, file).removeprefix(", ")
+        place = " ".join(getattr(error, "__notes__", [])) or user_code_location(error, file).removeprefix(", ")
         where = f" {place}" if place else ""
         raise MutstoreError(f"{name} failed{where}: {type(error).__name__}: {error}") from error
 
@@ -287,11 +287,11 @@ def mark_duplicates(
     Example:
       mutstore mark-duplicates sample.bam -o marked.bam --metrics sample.metrics.txt
     """
+    from mutstore.reads.tools.convert import checked_output_format, write_reads
     from mutstore.reads.tools.duplicates import marking
-    from mutstore.reads.tools.opening import open_stage
-    from mutstore.reads.tools.writing import checked_form, write_reads
+    from mutstore.reads.tools.inputs import open_stage
 
-    form = checked_form(output, form, reference, inputs, [metrics])
+    form = checked_output_format(output, form, reference, inputs, [metrics])
     with start_run(workers, split_size, engine) as run:
         reads = open_stage(run, inputs, reference)
         write_reads(marking.mark_duplicates(reads, marking.DuplicateRules(**rules), metrics), output, form, reference)
@@ -325,14 +325,14 @@ def convert(
       mutstore convert sample.bam -o sample.adam
       mutstore convert lane1.sam lane2.sam --sort -o sample.cram --reference reference.fasta
     """
-    from mutstore.reads.tools.opening import open_stage
-    from mutstore.reads.tools.sorting import by_position
-    from mutstore.reads.tools.writing import checked_form, write_reads
+    from mutstore.reads.tools.convert import checked_output_format, write_reads
+    from mutstore.reads.tools.inputs import open_stage
+    from mutstore.reads.tools.sort import sort_by_position
 
-    form = checked_form(output, form, reference, inputs)
+    form = checked_output_format(output, form, reference, inputs)
     with start_run(workers, split_size, engine) as run:
         stage = open_stage(run, inputs, reference, in_any_order=sort)
-        write_reads(by_position(stage) if sort else stage, output, form, reference)
+        write_reads(sort_by_position(stage) if sort else stage, output, form, reference)
 
 
 # JOINED: Pair raw reads.

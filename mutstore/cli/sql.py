@@ -60,9 +60,8 @@ def sql(
     from mutstore.formats.output_files import check_may_replace
     from mutstore.formats.table import Table
     from mutstore.formats.table_output import format_of
-    from mutstore.sql_tables.mistakes import BED_HINT
-    from mutstore.sql_tables.session import Session, statements_of
-    from mutstore.sql_tables.text import split_statements
+    from mutstore.sql_tables.duckdb_session import BED_HINT, Session, statements_of
+    from mutstore.sql_tables.duckdb_statements import split_statements
 
     given = given_statements("SQL", statement, script, file)
     if output and database and output.resolve() == database.resolve():

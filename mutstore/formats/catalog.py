@@ -8,8 +8,8 @@ from unicodedata import normalize
 from mutstore.errors import InputError, some_of
 from mutstore.formats.sheets.delimited import without_thousands_marks
 from mutstore.formats.sheets.sheet import Sheet, first_sheet
-from mutstore.genome.catalog import DELETION, FRAMESHIFT, INSERTION, Entry
 from mutstore.genome.protein_notation import RESIDUES
+from mutstore.genome.resistance_catalog import DELETION, FRAMESHIFT, INSERTION, CatalogEntry
 
 MOST_ENTRIES = 100_000
 LONGEST_CELL = 2000  # characters
@@ -40,11 +40,11 @@ _CHANGED = re.compile(
 )
 
 
-def read_catalog(path: Path) -> tuple[list[Entry], list[str]]:
+def read_catalog(path: Path) -> tuple[list[CatalogEntry], list[str]]:
     """Each drug's mutations once, and notes for the user."""
     sheet = first_sheet(path, lambda sheet: sheet.find(*_COLUMNS["mutation"], *_COLUMNS["residues"]) is not None)
     columns = _find_columns(sheet)
-    entries: dict[tuple[object, ...], Entry] = {}
+    entries: dict[tuple[object, ...], CatalogEntry] = {}
     spellings: dict[str, str] = {}
     has_lists = False
     for line, cells, _ in sheet.rows():
@@ -90,7 +90,7 @@ def _listed(cell: str) -> list[str]:
     return [item for item in map(str.strip, re.split("[,;]", cell)) if item]
 
 
-def _mutations(row: dict[str, str]) -> Iterator[Entry]:
+def _mutations(row: dict[str, str]) -> Iterator[CatalogEntry]:
     gene = row.get("gene", "")
     if "mutation" not in row:
         if not (codon := re.fullmatch(r"([0-9]{1,9})(?:[.,]0+)?", without_thousands_marks(row["position"]))):
@@ -104,7 +104,7 @@ def _mutations(row: dict[str, str]) -> Iterator[Entry]:
             )
         text = re.sub("^aa:(?=.+:)", "", text)  # as mutstore prints it, where a contig has the gene's name
         if match := _INSERTED.fullmatch(text):
-            yield Entry("", match["gene"], int(match["codon"]), INSERTION + (match["new"] or "").upper())
+            yield CatalogEntry("", match["gene"], int(match["codon"]), INSERTION + (match["new"] or "").upper())
         elif match := _CHANGED.fullmatch(re.sub(" ?: ?| ", ":", text)):
             # Only the first of a list need name the gene.
             gene = match["gene"] or gene
@@ -117,7 +117,7 @@ def _mutations(row: dict[str, str]) -> Iterator[Entry]:
             raise ValueError(f"cannot read the mutation '{text}'. Write it like RT:K103N, RT:69del or RT:69ins")
 
 
-def _entries(gene: str, codon: int, own: str, new: str) -> Iterator[Entry]:
+def _entries(gene: str, codon: int, own: str, new: str) -> Iterator[CatalogEntry]:
     if not gene:
         raise ValueError("the row names no gene. A catalogue lists amino-acid changes, such as RT:K103N")
     has_capitals = (gene + own + new) != (gene + own + new).lower()
@@ -127,7 +127,7 @@ def _entries(gene: str, codon: int, own: str, new: str) -> Iterator[Entry]:
         raise ValueError(f"the row names no residue for {gene} {codon}")
     if own in alleles:
         raise ValueError(f"{gene}:{own}{codon}{new} lists {own} as wild type and as resistant. Leave one out")
-    return (Entry("", gene, codon, allele, own) for allele in alleles)
+    return (CatalogEntry("", gene, codon, allele, own) for allele in alleles)
 
 
 def _alleles(word: str, has_capitals: bool) -> list[str]:

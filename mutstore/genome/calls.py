@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mutstore.genome.mutation import IUPAC, Kind, Mutation
+from mutstore.genome.mutation import IUPAC, Mutation, MutationKind
 
 NO_DEPTH = -1
 
@@ -17,7 +17,7 @@ ROUNDING = 1e-9
 # `allele` is a substitution's base as ASCII, a deletion's length, or an insertion's index in `Calls.insertions`.
 CALL = np.dtype([("position", "<u4"), ("kind", "u1"), ("allele", "<u4"), ("fraction", "<f8"), ("depth", "<i4")])
 
-_KINDS = tuple(Kind)
+_KINDS = tuple(MutationKind)
 
 
 @overload
@@ -45,10 +45,10 @@ class Calls:
         rows = []
         insertions: list[str] = []
         for (_, position, kind, bases, allele), fraction, depth in calls:
-            if kind is Kind.INS:
+            if kind is MutationKind.INS:
                 allele = len(insertions)
                 insertions.append(bases)
-            elif kind is not Kind.DEL:
+            elif kind is not MutationKind.DEL:
                 allele = ord(bases)
             rows.append((position, kind, allele, fraction, depth))
         return Calls(np.array(rows, CALL), tuple(insertions))
@@ -68,7 +68,9 @@ class Calls:
 
         The caller lists these positions as unread too.
         """
-        rows = [(position, Kind.MUT, ord(base), 0.0, NO_DEPTH) for position, code in codes for base in IUPAC[code]]
+        rows = [
+            (position, MutationKind.MUT, ord(base), 0.0, NO_DEPTH) for position, code in codes for base in IUPAC[code]
+        ]
         return Calls(np.array(rows, CALL))
 
     @staticmethod
@@ -82,7 +84,7 @@ class Calls:
         for calls in several:
             if insertions and calls.insertions:
                 own = table[row : row + len(calls)]
-                own["allele"][own["kind"] == Kind.INS] += len(insertions)
+                own["allele"][own["kind"] == MutationKind.INS] += len(insertions)
             insertions += calls.insertions
             row += len(calls)
         return Calls(table, tuple(insertions))
@@ -101,14 +103,18 @@ class Calls:
             yield Call(self.mutation(contig, position, kind, allele), fraction, depth)
 
     def mutation(self, contig: str, position: int, kind: int, allele: int) -> Mutation:
-        if kind == Kind.DEL:
-            return Mutation(contig, position, Kind.DEL, "", allele)
-        return Mutation(contig, position, _KINDS[kind], self.insertions[allele] if kind == Kind.INS else chr(allele))
+        if kind == MutationKind.DEL:
+            return Mutation(contig, position, MutationKind.DEL, "", allele)
+        return Mutation(
+            contig, position, _KINDS[kind], self.insertions[allele] if kind == MutationKind.INS else chr(allele)
+        )
 
     def stops(self) -> NDArray[np.int64]:
         """`Mutation.stop` of each call."""
         kinds = self.table["kind"]
-        reach = np.where(kinds == Kind.DEL, self.table["allele"].astype(np.int64) - 1, kinds == Kind.INS)
+        reach = np.where(
+            kinds == MutationKind.DEL, self.table["allele"].astype(np.int64) - 1, kinds == MutationKind.INS
+        )
         return np.asarray(self.table["position"] + reach, np.int64)
 
     def codes(self) -> NDArray[np.uint64]:
@@ -128,7 +134,7 @@ class Calls:
         if not self.insertions:
             return self
         table = self.table.copy()
-        inserted = table["kind"] == Kind.INS
+        inserted = table["kind"] == MutationKind.INS
         used = [self.insertions[index] for index in table["allele"][inserted].tolist()]
         insertions = tuple(sorted(set(used)))
         rank = {bases: index for index, bases in enumerate(insertions)}

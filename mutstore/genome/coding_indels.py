@@ -9,15 +9,15 @@ from mutstore.genome._translate import indel_rows
 from mutstore.genome.annotation import Proteome, complement, residue_of
 from mutstore.genome.calls import NO_DEPTH, ROUNDING, Call
 from mutstore.genome.codons import MAJORITY, ContigSample
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import placements
 from mutstore.genome.reference import Reference
 
 # Read aligners write crowded substitutions as gaps that undo each other. Within so many bases those are no frameshift.
-LONGEST_DETOUR = 24
+COMPENSATING_INDEL_WINDOW = 24
 
-_REMEMBERED = 8192  # samples share their indels
-_INSERTION = Kind.INS.value
+_CACHE_SIZE = 8192  # samples share their indels
+_INSERTION = MutationKind.INS.value
 
 
 class CodingIndel(NamedTuple):
@@ -36,7 +36,7 @@ class CodingIndel(NamedTuple):
         return (len(self.inserted[0]) - (self.end - self.first)) % 3
 
 
-class Effects(NamedTuple):
+class IndelEffects(NamedTuple):
     """In the places of a proteome."""
 
     calls: list[Call]
@@ -45,8 +45,8 @@ class Effects(NamedTuple):
     hidden: set[int]  # where most molecules have an indel, and the codon of the others cannot be told
 
 
-def effects_of(reference: Reference, sample: ContigSample) -> Effects:
-    effects, proteome = Effects([], [], {}, set()), sample.proteome
+def indel_effects(reference: Reference, sample: ContigSample) -> IndelEffects:
+    effects, proteome = IndelEffects([], [], {}, set()), sample.proteome
     for gene, own in groupby(sorted(_coding_indels(reference, sample)), key=itemgetter(0)):
         first_place, last_place = proteome.whole[gene].tolist()
         shift = since = 0
@@ -95,14 +95,14 @@ def _undone(rows: list[tuple[int, int, int, float, int]], insertions: tuple[str,
     undone: set[int] = set()
     run: list[tuple[int, int]] = []
     for gap in gaps:
-        run = [other for other in run if gap[0] - other[0] <= LONGEST_DETOUR] + [gap]
+        run = [other for other in run if gap[0] - other[0] <= COMPENSATING_INDEL_WINDOW] + [gap]
         if not sum(growth for _, growth in run) % 3:
             undone.update(position for position, _ in run)
             run = []
     return undone
 
 
-@lru_cache(maxsize=_REMEMBERED)
+@lru_cache(maxsize=_CACHE_SIZE)
 def _as_read(
     reference: Reference,
     proteome: Proteome,
@@ -112,7 +112,9 @@ def _as_read(
     fraction: float,
     depth: int,
 ) -> list[CodingIndel]:
-    mutation = Mutation(proteome.contig, position, Kind.DEL if deleted else Kind.INS, spellings[0], deleted)
+    mutation = Mutation(
+        proteome.contig, position, MutationKind.DEL if deleted else MutationKind.INS, spellings[0], deleted
+    )
     backwards = tuple(complement(bases)[::-1] for bases in spellings)
     return [
         CodingIndel(gene, first, end, backwards if proteome.genes[gene].reverse else spellings, fraction, depth)
@@ -120,7 +122,7 @@ def _as_read(
     ]
 
 
-@lru_cache(maxsize=_REMEMBERED)
+@lru_cache(maxsize=_CACHE_SIZE)
 def _slots_changed(reference: Reference, proteome: Proteome, mutation: Mutation) -> list[tuple[int, int, int]]:
     """An indel in a repeat that could as well lie outside a gene leaves that gene alone."""
     spans = _by_gene(proteome, mutation)
@@ -140,31 +142,31 @@ def _by_gene(proteome: Proteome, mutation: Mutation) -> dict[int, tuple[int, int
     return spans
 
 
-@lru_cache(maxsize=_REMEMBERED)
+@lru_cache(maxsize=_CACHE_SIZE)
 def _frameshift(proteome: Proteome, indel: CodingIndel) -> Call:
-    return _call(proteome, indel, indel.first // 3, Kind.FS, "X")
+    return _call(proteome, indel, indel.first // 3, MutationKind.FS, "X")
 
 
-def _call(proteome: Proteome, indel: CodingIndel, place: int, kind: Kind, residues: str = "") -> Call:
-    mutation = Mutation(proteome.contig, place, kind, residues, int(kind is Kind.DEL))
+def _call(proteome: Proteome, indel: CodingIndel, place: int, kind: MutationKind, residues: str = "") -> Call:
+    mutation = Mutation(proteome.contig, place, kind, residues, int(kind is MutationKind.DEL))
     return Call(mutation, indel.fraction, indel.depth)
 
 
-def _take(effects: Effects, indel: CodingIndel, places: range) -> None:
+def _take(effects: IndelEffects, indel: CodingIndel, places: range) -> None:
     for place in places:
         effects.taken[place] = effects.taken.get(place, 0) + indel.fraction
 
 
-def _cut_off_end(sample: ContigSample, indel: CodingIndel, effects: Effects) -> None:
+def _cut_off_end(sample: ContigSample, indel: CodingIndel, effects: IndelEffects) -> None:
     """A deletion over a gene's start or end shifts no frame within it."""
     whole = range(-(-indel.first // 3), indel.end // 3)
-    effects.calls.extend(_call(sample.proteome, indel, place, Kind.DEL) for place in whole)
+    effects.calls.extend(_call(sample.proteome, indel, place, MutationKind.DEL) for place in whole)
     _take(effects, indel, whole)
     if indel.fraction >= MAJORITY:
         effects.unread.extend((slot // 3, slot // 3) for slot in (indel.first, indel.end) if slot % 3)
 
 
-def _in_frame(sample: ContigSample, indel: CodingIndel, effects: Effects) -> None:
+def _in_frame(sample: ContigSample, indel: CodingIndel, effects: IndelEffects) -> None:
     place, frame = divmod(indel.first, 3)
     touched = range(place, -(-indel.end // 3))  # empty for an insertion between codons
     heads: tuple[str, ...] = ("",)
@@ -186,7 +188,7 @@ def _in_frame(sample: ContigSample, indel: CodingIndel, effects: Effects) -> Non
     effects.unread.extend(unread)
 
 
-@lru_cache(maxsize=_REMEMBERED)
+@lru_cache(maxsize=_CACHE_SIZE)
 def _spelled_anew(
     proteome: Proteome, indel: CodingIndel, heads: tuple[str, ...], tails: tuple[str, ...]
 ) -> tuple[list[Call], list[tuple[int, int]]]:
@@ -203,11 +205,11 @@ def _spelled_anew(
         if residue == "X":
             unread = [(kept, kept)] * (indel.fraction >= MAJORITY)
         elif residue != chr(proteome.residues[kept]):
-            calls.append(_call(proteome, indel, kept, Kind.MUT, residue))
+            calls.append(_call(proteome, indel, kept, MutationKind.MUT, residue))
         residues, touched = (residues[1:], touched[1:]) if goes_first else (residues[:-1], touched[:-1])
-    calls += [_call(proteome, indel, other, Kind.DEL) for other in touched]
+    calls += [_call(proteome, indel, other, MutationKind.DEL) for other in touched]
     if residues:
-        calls.append(_call(proteome, indel, place if goes_first else place - 1, Kind.INS, residues))
+        calls.append(_call(proteome, indel, place if goes_first else place - 1, MutationKind.INS, residues))
     return calls, unread
 
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from mutstore.genome.annotation import BASES, Proteome, complement
 from mutstore.genome.calls import NO_DEPTH, ROUNDING, Calls
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.mutation import Kind
-from mutstore.genome.pieces import Layer, Piece, content_of, digest_of
+from mutstore.genome.mutation import MutationKind
+from mutstore.genome.pieces import Layer, PackedPiece, content_of, digest_of
 
 MAJORITY = 0.5
 FIXED = 0.9  # a share of the molecules that may stand for all of them
@@ -27,7 +27,7 @@ NO_CODONS: NDArray[Any] = np.empty(0, COUNTED_CODON)
 TRIPLETS = ["".join(bases) for bases in product(BASES, repeat=3)]
 
 
-def pack_codons(contig: str, region: int, counted: NDArray[Any], layer: Layer = Layer.CODONS) -> list[Piece]:
+def pack_codons(contig: str, region: int, counted: NDArray[Any], layer: Layer = Layer.CODONS) -> list[PackedPiece]:
     """A codon belongs to the region of its lowest position. All of its triplets are listed, the reference's too."""
     if not len(counted):
         return []
@@ -35,33 +35,33 @@ def pack_codons(contig: str, region: int, counted: NDArray[Any], layer: Layer = 
     rows = counted.take(np.lexsort((counted["triplet"], *counted["positions"].T[::-1])))
     packed = rows.view(f"V{rows.itemsize}")
     content = rows.compress(np.append(True, packed[1:] != packed[:-1])).tobytes()
-    return [Piece(layer, contig, region, digest_of(content), zstandard.compress(content, 1))]
+    return [PackedPiece(layer, contig, region, digest_of(content), zstandard.compress(content, 1))]
 
 
-def unpack_codons(pieces: Iterable[Piece]) -> NDArray[Any]:
+def unpack_codons(pieces: Iterable[PackedPiece]) -> NDArray[Any]:
     return np.frombuffer(b"".join(map(content_of, pieces)), COUNTED_CODON)
 
 
-class Spelled(NamedTuple):
+class CodonFractions(NamedTuple):
     fractions: dict[str, float]  # by codon; empty if unread, and all 0 for those that IUPAC codes allow
     depth: int = NO_DEPTH
 
 
-class Counted(NamedTuple):
+class CountedCodons(NamedTuple):
     """The codons seen whole, in a proteome's order."""
 
     places: NDArray[np.int64]
     rows: NDArray[Any]  # a COUNTED_CODON for each
 
-    def at(self, place: int) -> Spelled | None:
+    def at(self, place: int) -> CodonFractions | None:
         if not len(self.places):
             return None
         first, last = self.places.searchsorted([place, place + 1]).tolist()
         rows = self.rows[first:last].tolist()
-        return Spelled({TRIPLETS[triplet]: share for _, triplet, share, _ in rows}, rows[0][3]) if rows else None
+        return CodonFractions({TRIPLETS[triplet]: share for _, triplet, share, _ in rows}, rows[0][3]) if rows else None
 
 
-_NOTHING_COUNTED = Counted(np.empty(0, np.int64), NO_CODONS)
+_NOTHING_COUNTED = CountedCodons(np.empty(0, np.int64), NO_CODONS)
 
 
 class ContigSample:
@@ -75,7 +75,7 @@ class ContigSample:
         self.counted_bytes = counted.tobytes()
 
     @cached_property
-    def counted(self) -> Counted:
+    def counted(self) -> CountedCodons:
         if not len(self._counted):
             return _NOTHING_COUNTED
         positions, proteome = self._counted["positions"].astype(np.int64), self.proteome
@@ -85,21 +85,21 @@ class ContigSample:
         alike = proteome.positions.take(places, axis=0) == positions.take(rows, axis=0)
         fitting = np.flatnonzero((indexes == 0) & alike[:, 1] & alike[:, 2])
         fitting = fitting[np.argsort(places[fitting], kind="stable")]
-        return Counted(places[fitting], self._counted.take(rows[fitting]))
+        return CountedCodons(places[fitting], self._counted.take(rows[fitting]))
 
-    def spelled(self, place: int) -> Spelled:
+    def spelled(self, place: int) -> CodonFractions:
         """The codons of the molecules that have no indel here."""
         sites = [self.site(3 * place + index) for index in range(3)]
         if not all(alleles for alleles, _ in sites):
-            return Spelled({})
+            return CodonFractions({})
         if not all(any(alleles.values()) for alleles, _ in sites):
-            return Spelled(dict.fromkeys(map("".join, product(*(alleles for alleles, _ in sites))), 0.0))
+            return CodonFractions(dict.fromkeys(map("".join, product(*(alleles for alleles, _ in sites))), 0.0))
         if counted := self.counted.at(place):
             return counted
         own = "".join(BASES[number] for number in self.proteome.numbers[place].tolist())
         depths = (depth for (alleles, depth), base in zip(sites, own, strict=True) if alleles.keys() != {base})
         codons = _from_fractions([alleles for alleles, _ in sites], own)
-        return Spelled(codons, min(depths, default=NO_DEPTH) if codons else NO_DEPTH)
+        return CodonFractions(codons, min(depths, default=NO_DEPTH) if codons else NO_DEPTH)
 
     def beside_indel(self, place: int, indexes: range, fraction: float) -> tuple[tuple[str, ...], bool]:
         """What the molecules with an indel of this fraction may have at these bases of a codon; and whether a
@@ -125,7 +125,11 @@ class ContigSample:
         place, index = divmod(slot, 3)
         position, number = int(self.proteome.positions[place, index]), int(self.proteome.numbers[place, index])
         first, last = bisect_left(self._positions, position), bisect_right(self._positions, position)
-        rows = [row[2:] for row in self.calls.table[first:last].tolist() if row[1] == Kind.MUT] if first < last else []
+        rows = (
+            [row[2:] for row in self.calls.table[first:last].tolist() if row[1] == MutationKind.MUT]
+            if first < last
+            else []
+        )
         reverse = self.proteome.reverse[self.proteome.gene_numbers[place]]
         alleles = {complement(chr(base)) if reverse else chr(base): fraction for base, fraction, _ in rows}
         if any(alleles.values()) or not bisect_right(self._unread_edges, position) % 2:

@@ -8,10 +8,10 @@ from mutstore.genome import intervals
 from mutstore.genome.annotation import BASES, Annotation, Gene, Protein, complement, residue_of
 from mutstore.genome.calls import Call, Calls
 from mutstore.genome.codons import TRIPLETS, ContigSample
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import left_aligned
-from mutstore.genome.notation import State
-from mutstore.genome.protein_notation import AminoAcid, Subject
+from mutstore.genome.notation import SiteState
+from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant
 from mutstore.genome.translation import translated
 
 
@@ -48,7 +48,7 @@ class Consequence(NamedTuple):
     """In one protein's numbering."""
 
     protein: Protein
-    changes: list[AminoAcid]  # a synonymous one names the reference's residue
+    changes: list[AminoAcidChange]  # a synonymous one names the reference's residue
     unread: list[tuple[int, int]]  # the codons that can no longer be told
     shifted: bool  # whether its gene has a frameshift
 
@@ -59,11 +59,11 @@ class Consequence(NamedTuple):
         return "out of frame" if self.shifted else "codon lost"
 
 
-def _effect(annotation: Annotation, change: AminoAcid) -> str:
+def _effect(annotation: Annotation, change: AminoAcidChange) -> str:
     protein, codon, kind, new = change
-    if kind is Kind.FS:
+    if kind is MutationKind.FS:
         return "frameshift"
-    if kind is Kind.INS:
+    if kind is MutationKind.INS:
         return "stop gained" if "*" in new else "insertion"
     own = annotation.residue(protein, codon)
     if new == own:
@@ -72,7 +72,7 @@ def _effect(annotation: Annotation, change: AminoAcid) -> str:
         return "start lost"
     if "*" in (own, new):
         return "stop lost" if own == "*" else "stop gained"
-    return "deletion" if kind is Kind.DEL else "missense"
+    return "deletion" if kind is MutationKind.DEL else "missense"
 
 
 def consequences(annotation: Annotation, mutations: Sequence[Mutation]) -> list[Consequence]:
@@ -87,24 +87,24 @@ def consequences(annotation: Annotation, mutations: Sequence[Mutation]) -> list[
     # Codons that are unread in the reference itself are not the mutation's doing.
     unknown = intervals.from_mask(proteome.unknown, 0)
     unread = intervals.without(part.unread, intervals.without(unknown, intervals.merged((p, p) for p in touched)))
-    if mutations[0].kind is Kind.MUT:
+    if mutations[0].kind is MutationKind.MUT:
         silent = set(touched) - {call.position for call in calls}
         calls += [
             Mutation.substitution(contig, p, chr(proteome.residues[p])) for p in silent if not proteome.unknown[p]
         ]
-    changes = [AminoAcid.at(annotation, call) for call in sorted(calls)]
+    changes = [AminoAcidChange.at(annotation, call) for call in sorted(calls)]
     found = []
     for protein in (protein for protein in annotation.proteins if protein.gene.contig == contig):
         before = annotation.place(protein, 0)
         own = [change for whole in changes if (change := whole.in_protein(protein))]
         lost = intervals.clipped(unread, before + 1, before + protein.length) - before
         if own or len(lost) or any(before < place <= before + protein.length for place in touched):
-            shifted = any(change.kind is Kind.FS and change.protein.gene == protein.gene for change in changes)
+            shifted = any(change.kind is MutationKind.FS and change.protein.gene == protein.gene for change in changes)
             found.append(Consequence(protein, own, [(first, last) for first, last in lost.tolist()], shifted))
     return found
 
 
-def numberings(annotation: Annotation, change: AminoAcid) -> list[AminoAcid]:
+def numberings(annotation: Annotation, change: AminoAcidChange) -> list[AminoAcidChange]:
     """The change in every gene and peptide that reads the same bases as one codon."""
     contig, place = change.protein.gene.contig, annotation.place(change.protein, change.codon)
     proteome = annotation.proteome(contig)
@@ -115,16 +115,16 @@ def numberings(annotation: Annotation, change: AminoAcid) -> list[AminoAcid]:
     return [named for whole in wholes for named in map(whole.in_protein, annotation.proteins) if named]
 
 
-def deletion_notes(annotation: Annotation, subjects: Iterable[Subject]) -> list[str]:
+def deletion_notes(annotation: Annotation, subjects: Iterable[QueriedVariant]) -> list[str]:
     """For deletions named within a run of equal residues. They are not moved, since longer ones are stored there."""
     notes = []
-    for change in dict.fromkeys(s for s in subjects if isinstance(s, AminoAcid) and s.kind is Kind.DEL):
+    for change in dict.fromkeys(s for s in subjects if isinstance(s, AminoAcidChange) and s.kind is MutationKind.DEL):
         gene = annotation.require(change.protein.gene.name)
         first = codon = change.protein.offset + change.codon
         while first > 1 and annotation.residue(gene, first - 1) == annotation.residue(gene, codon):
             first -= 1
         if first < codon:
-            stored = AminoAcid(gene, first, Kind.DEL)
+            stored = AminoAcidChange(gene, first, MutationKind.DEL)
             usual = (stored.in_protein(change.protein) or stored).name(annotation)
             notes.append(
                 f"{change.name(annotation)} lies in a run of equal residues, and the loss of one is stored as {usual}. "
@@ -133,23 +133,23 @@ def deletion_notes(annotation: Annotation, subjects: Iterable[Subject]) -> list[
     return notes
 
 
-def spellings(annotation: Annotation, change: AminoAcid) -> Iterator[tuple[str, list[Mutation]]]:
+def nucleotide_causes(annotation: Annotation, change: AminoAcidChange) -> Iterator[tuple[str, list[Mutation]]]:
     """The new bases as the gene reads them, and the nucleotide changes that give them; the fewest changes first."""
     gene, place = change.protein.gene, annotation.place(change.protein, change.codon)
     site = CodonSite.at(annotation, gene.contig, place)
-    if change.kind is Kind.INS:
+    if change.kind is MutationKind.INS:
         after = _insertion_point(annotation, site)
         for codons in product(*(_codons_of(gene, residue) for residue in change.residues)):
             bases = "".join(codons)
             insertion = Mutation.insertion(gene.contig, after, complement(bases)[::-1] if gene.reverse else bases)
             yield bases, [left_aligned(annotation.reference, insertion)]
-    elif change.kind is Kind.DEL:
+    elif change.kind is MutationKind.DEL:
         if len(spans := intervals.merged(zip(site.positions, site.positions, strict=True))) == 1:
             yield "---", [left_aligned(annotation.reference, Mutation.deletion(gene.contig, *spans[0].tolist()))]
-    elif change.kind is not Kind.FS:
+    elif change.kind is not MutationKind.FS:
         own = site.residue(site.bases)
         found = [(triplet, needed) for triplet in TRIPLETS if (needed := site.substitutions(triplet))]
-        if change.kind is State.CHANGED:
+        if change.kind is SiteState.CHANGED:
             found = [
                 (triplet, needed) for triplet, needed in found if len(needed) == 1 and site.residue(triplet) != own
             ]

@@ -14,7 +14,7 @@ IUPAC = {
 }  # fmt: skip
 
 
-class Kind(IntEnum):
+class MutationKind(IntEnum):
     MUT = 0
     DEL = 1
     INS = 2
@@ -26,28 +26,28 @@ class Mutation(NamedTuple):
 
     contig: str
     position: int
-    kind: Kind
+    kind: MutationKind
     bases: str  # the new or inserted bases; a deletion's are the reference's, so it has none here
     deleted: int = 0
 
     @classmethod
     def substitution(cls, contig: str, position: int, base: str) -> Self:
-        return cls(contig, position, Kind.MUT, base)
+        return cls(contig, position, MutationKind.MUT, base)
 
     @classmethod
     def deletion(cls, contig: str, start: int, stop: int) -> Self:
-        return cls(contig, start, Kind.DEL, "", stop - start + 1)
+        return cls(contig, start, MutationKind.DEL, "", stop - start + 1)
 
     @classmethod
     def insertion(cls, contig: str, after: int, bases: str) -> Self:
-        return cls(contig, after, Kind.INS, bases)
+        return cls(contig, after, MutationKind.INS, bases)
 
     @property
     def stop(self) -> int:
         """The last position that must be read to tell whether a sample has this mutation."""
-        if self.kind is Kind.DEL:
+        if self.kind is MutationKind.DEL:
             return self.position + self.deleted - 1
-        return self.position + 1 if self.kind is Kind.INS else self.position
+        return self.position + 1 if self.kind is MutationKind.INS else self.position
 
     def key(self, reference: Reference) -> str:
         """Position-type-base, such as `23403-MUT-G`. A long allele is replaced by its length (and hash)."""

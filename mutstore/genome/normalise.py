@@ -6,7 +6,7 @@ import numpy as np
 
 from mutstore.genome.calls import ROUNDING, Call, Calls
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.reference import Reference
 
 # A substitution below this fraction may be noise or another strain, so it does not hold an indel in place.
@@ -17,12 +17,12 @@ def left_aligned(reference: Reference, mutation: Mutation, barrier: int = 0) -> 
     """The leftmost way to write an indel that leaves positions up to `barrier` as they are."""
     contig, position, kind, bases, deleted = mutation
     fetch = reference.fetch
-    if kind is Kind.DEL:
+    if kind is MutationKind.DEL:
         while position - 1 > barrier and fetch(contig, position - 1, position - 1) == fetch(
             contig, position + deleted - 1, position + deleted - 1
         ):
             position -= 1
-    elif kind is Kind.INS:
+    elif kind is MutationKind.INS:
         turns = 0
         while position > barrier and fetch(contig, position, position) == bases[-1 - turns]:
             position, turns = position - 1, (turns + 1) % len(bases)
@@ -35,12 +35,12 @@ def placements(reference: Reference, mutation: Mutation) -> Iterator[Mutation]:
     contig, position, kind, bases, deleted = left_aligned(reference, mutation)
     while True:
         yield Mutation(contig, position, kind, bases, deleted)
-        if kind is Kind.DEL:
+        if kind is MutationKind.DEL:
             leaving, entering = reference.fetch(contig, position, position), position + deleted
         else:
             leaving, entering = bases[0], position + 1
             bases = bases[1:] + leaving
-        if kind is Kind.MUT or reference.fetch(contig, entering, entering) != leaving:
+        if kind is MutationKind.MUT or reference.fetch(contig, entering, entering) != leaving:
             return
         position += 1
 
@@ -51,7 +51,7 @@ def normalised(reference: Reference, contig: str, calls: Calls, unread: Interval
     An indel stops at an unread base, at a majority substitution, and at any call that must share a molecule with it
     (their fractions add up to more than 1). Indels that arrive at one place are one allele: their fractions add.
     """
-    is_indel = calls.table["kind"] != Kind.MUT
+    is_indel = calls.table["kind"] != MutationKind.MUT
     if not is_indel.any():
         return calls.canonical()
     indels = _whole_events(sorted(calls.where(is_indel).on(contig), key=_first_changed))
@@ -79,7 +79,7 @@ def normalised(reference: Reference, contig: str, calls: Calls, unread: Interval
 
 
 def _first_changed(call: Call) -> int:
-    return call.mutation.position + (call.mutation.kind is Kind.INS)
+    return call.mutation.position + (call.mutation.kind is MutationKind.INS)
 
 
 def _whole_events(indels: list[Call]) -> list[Call]:
@@ -87,7 +87,9 @@ def _whole_events(indels: list[Call]) -> list[Call]:
     events: list[Call] = []
     for call in indels:
         last = events[-1] if events else call
-        both_fixed = last.fraction == call.fraction == 1 and last.mutation.kind is call.mutation.kind is Kind.DEL
+        both_fixed = (
+            last.fraction == call.fraction == 1 and last.mutation.kind is call.mutation.kind is MutationKind.DEL
+        )
         if both_fixed and last.mutation.stop + 1 == call.mutation.position:
             whole = last.mutation._replace(deleted=last.mutation.deleted + call.mutation.deleted)
             events[-1] = Call(whole, 1.0, min(last.depth, call.depth))
@@ -112,7 +114,7 @@ def _last_substitution(substitutions: Calls, indel: Call, leftmost: int) -> int:
 def _last_indel(placed: list[Call], indel: Call, leftmost: int) -> int:
     for other in reversed(placed):
         # One base stays between the two, or they would read as a single event.
-        barrier = other.mutation.stop + (other.mutation.kind is Kind.DEL)
+        barrier = other.mutation.stop + (other.mutation.kind is MutationKind.DEL)
         if barrier < leftmost:
             break
         if other.fraction + indel.fraction > 1 + ROUNDING:

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from mutstore.errors import UsageError, some_of
-from mutstore.genome.mutation import LONGEST_ALLELE_IN_KEY, Kind, Mutation
+from mutstore.genome.mutation import LONGEST_ALLELE_IN_KEY, Mutation, MutationKind
 from mutstore.genome.normalise import left_aligned
 from mutstore.genome.reference import Reference
 
@@ -27,7 +27,7 @@ _PATTERNS = {
 _SPAN = re.compile(r"(?P<start>[0-9][0-9,]{0,15})(?:(?P<dash>-|\.\.)(?P<stop>[0-9][0-9,]{0,15})?)?")
 
 
-class State(StrEnum):
+class SiteState(StrEnum):
     """What a sample may have at one position, whatever the allele. The value is how it is written."""
 
     CHANGED = ""
@@ -35,10 +35,10 @@ class State(StrEnum):
     DELETED = "-"
 
 
-class Site(NamedTuple):
+class NucleotideSite(NamedTuple):
     contig: str
     position: int
-    state: State
+    state: SiteState
 
 
 class Region(NamedTuple):
@@ -47,22 +47,22 @@ class Region(NamedTuple):
     stop: int
 
 
-def name_of(reference: Reference, subject: Mutation | Site) -> str:
+def nucleotide_name(reference: Reference, subject: Mutation | NucleotideSite) -> str:
     """It knows no genes, so what users see comes from `printed_name`."""
     prefix = f"{subject.contig}:" if len(reference.lengths) > 1 else ""
     position = subject.position
-    if isinstance(subject, Site):
+    if isinstance(subject, NucleotideSite):
         return f"{prefix}{position}{subject.state}"
-    if subject.kind is Kind.DEL:
+    if subject.kind is MutationKind.DEL:
         return f"{prefix}del_{position}-{subject.stop}"
-    if subject.kind is Kind.INS:
+    if subject.kind is MutationKind.INS:
         return f"ins_{prefix}{position}:{subject.bases}"
     return f"{prefix}{reference.fetch(subject.contig, position, position)}{position}{subject.bases}"
 
 
 def parse_mutation(
     reference: Reference, text: str, long_insertion: Callable[[str, int, str], str | None] = lambda *key: None
-) -> Mutation | Site:
+) -> Mutation | NucleotideSite:
     """An indel comes back left-aligned. `long_insertion` gives the bases behind a (contig, position, hashed key)."""
     text = text.strip()
     form, match = next(((f, m) for f, p in _PATTERNS.items() if (m := p.fullmatch(text))), ("", None))
@@ -88,12 +88,12 @@ def parse_mutation(
         return left_aligned(reference, Mutation.insertion(contig, position, _definite(bases, text)))
     if fields.get("ref"):
         _check_reference(reference, contig, position, fields["ref"].upper(), text)
-    if bases in tuple(State):
-        return Site(contig, position, State(bases))
+    if bases in tuple(SiteState):
+        return NucleotideSite(contig, position, SiteState(bases))
     if len(_definite(bases, text)) > 1:
         raise UsageError(f"{text}: a substitution changes one base. Ask for each on its own")
     if bases.replace("U", "T") == reference.fetch(contig, position, position):
-        return Site(contig, position, State.REFERENCE)
+        return NucleotideSite(contig, position, SiteState.REFERENCE)
     return Mutation.substitution(contig, position, _definite(bases, text))
 
 

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from mutstore.genome import intervals
 from mutstore.genome.calls import Calls
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.mutation import Kind
+from mutstore.genome.mutation import MutationKind
 from mutstore.genome.normalise import normalised
 from mutstore.genome.reference import Reference
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Part:
+class SamplePart:
     """A sample is unread in every region for which it has no part."""
 
     contig: str
@@ -32,7 +32,7 @@ def part_of(
     calls: Calls,
     unread: Intervals,
     depth: NDArray[np.uint32] | None = None,
-) -> Part:
+) -> SamplePart:
     """Cuts one region out of normalised calls and unread stretches, which may reach beyond it."""
     start, stop = reference.bounds(contig, region)
     if stop - start + 1 < reference.lengths[contig]:
@@ -43,12 +43,12 @@ def part_of(
     positions = calls.table["position"]
     doubted = intervals.overlaps(unread, positions, positions)
     if doubted.any():
-        called = positions[doubted & (calls.table["kind"] == Kind.MUT) & (calls.table["fraction"] > 0)]
+        called = positions[doubted & (calls.table["kind"] == MutationKind.MUT) & (calls.table["fraction"] > 0)]
         unread = intervals.without(unread, intervals.merged(np.column_stack([called, called])))
-    return Part(contig, region, calls, unread, depth)
+    return SamplePart(contig, region, calls, unread, depth)
 
 
-def parts_of(reference: Reference, contig: str, calls: Calls, unread: Intervals) -> Iterator[Part]:
+def parts_of(reference: Reference, contig: str, calls: Calls, unread: Intervals) -> Iterator[SamplePart]:
     """Normalises the calls of a whole contig and cuts it into parts, leaving out those that say nothing."""
     calls = normalised(reference, contig, calls, unread)
     for region in reference.regions(contig):

@@ -16,11 +16,12 @@ import zstandard
 from numpy.typing import NDArray
 
 from mutstore.errors import StoreError
+from mutstore.genome import intervals
 from mutstore.genome.calls import CALL, Calls
-from mutstore.genome.part import Part
+from mutstore.genome.part import SamplePart
 from mutstore.genome.reference import REGION_SIZE, Reference
 
-NOT_A_FRAME = (zstandard.ZstdError, MemoryError, TypeError)  # a damaged one may claim any size
+DECOMPRESSION_ERRORS = (zstandard.ZstdError, MemoryError, TypeError)  # a damaged one may claim any size
 
 _COUNTS = struct.Struct("<II")
 _LINE_WIDTH = struct.Struct("<I")
@@ -47,7 +48,7 @@ class Layer(StrEnum):
     PROTEINS = "proteins"  # derived from the calls and the codons
 
 
-class Piece(NamedTuple):
+class PackedPiece(NamedTuple):
     layer: Layer
     contig: str
     region: int
@@ -55,7 +56,7 @@ class Piece(NamedTuple):
     data: bytes
 
 
-class GivenSequence(NamedTuple):
+class ConsensusSequence(NamedTuple):
     """A consensus as its file had it."""
 
     letters: bytes
@@ -71,10 +72,10 @@ class DamagedPieceError(StoreError):
         return "a sample's stored {} on {} is damaged. Find the sample with: mutstore verify".format(*self.args)
 
 
-def content_of(piece: Piece, decompressor: zstandard.ZstdDecompressor | None = None) -> bytes:
+def content_of(piece: PackedPiece, decompressor: zstandard.ZstdDecompressor | None = None) -> bytes:
     """Decompressed, and checked against its digest. A sequence needs the decompressor of its contig."""
     is_sequence = piece.layer is Layer.SEQUENCE
-    with suppress(*NOT_A_FRAME):
+    with suppress(*DECOMPRESSION_ERRORS):
         frame = piece.data[_LINE_WIDTH.size :] if is_sequence else piece.data
         content = (decompressor or _codec.decompressor).decompress(frame)
         if digest_of(content.upper() if is_sequence else content) == piece.digest:
@@ -82,7 +83,7 @@ def content_of(piece: Piece, decompressor: zstandard.ZstdDecompressor | None = N
     raise DamagedPieceError(f"record of {piece.layer}", piece.contig)
 
 
-def pack_part(part: Part) -> list[Piece]:
+def pack_part(part: SamplePart) -> list[PackedPiece]:
     calls = part.calls
     content = b"".join(
         [
@@ -98,35 +99,35 @@ def pack_part(part: Part) -> list[Piece]:
         steps = np.diff(part.depth.astype("<u4", copy=False), prepend=np.uint32(0))
         layers.append((Layer.DEPTH, steps.view(np.uint8).reshape(-1, 4).T.tobytes()))
     return [
-        Piece(layer, part.contig, part.region, digest_of(content), _codec.compressor.compress(content))
+        PackedPiece(layer, part.contig, part.region, digest_of(content), _codec.compressor.compress(content))
         for layer, content in layers
     ]
 
 
-def unpack_part(piece: Piece) -> Part:
+def unpack_part(piece: PackedPiece) -> SamplePart:
     content = content_of(piece)
     call_count, unread_count = _COUNTS.unpack_from(content)
     table = np.frombuffer(content, CALL, call_count, _COUNTS.size)
     unread = np.frombuffer(content, "<u4", 2 * unread_count, _COUNTS.size + table.nbytes)
     inserted = content[_COUNTS.size + table.nbytes + unread.nbytes :].decode()
     calls = Calls(table, tuple(inserted.split(",")) if inserted else ())
-    return Part(piece.contig, piece.region, calls, unread.astype(np.int64).reshape(-1, 2))
+    return SamplePart(piece.contig, piece.region, calls, unread.astype(np.int64).reshape(-1, 2))
 
 
-def unpack_depth(piece: Piece) -> NDArray[np.uint32]:
+def unpack_depth(piece: PackedPiece) -> NDArray[np.uint32]:
     planes = np.frombuffer(content_of(piece), np.uint8).reshape(4, -1)
     return np.cumsum(np.ascontiguousarray(planes.T).view("<u4").ravel(), dtype=np.uint32)
 
 
-def pack_sequence(reference: Reference, contig: str, sequence: GivenSequence) -> Piece:
+def pack_sequence(reference: Reference, contig: str, sequence: ConsensusSequence) -> PackedPiece:
     compressor = _compressor(_dictionary_text(reference, contig))
     data = _LINE_WIDTH.pack(sequence.line_width) + compressor.compress(sequence.letters)
-    return Piece(Layer.SEQUENCE, contig, 0, digest_of(sequence.letters.upper()), data)
+    return PackedPiece(Layer.SEQUENCE, contig, 0, digest_of(sequence.letters.upper()), data)
 
 
-def unpack_sequence(reference: Reference, piece: Piece) -> GivenSequence:
+def unpack_sequence(reference: Reference, piece: PackedPiece) -> ConsensusSequence:
     decompressor = zstandard.ZstdDecompressor(_dictionary(_dictionary_text(reference, piece.contig)))
-    return GivenSequence(content_of(piece, decompressor), *_LINE_WIDTH.unpack_from(piece.data))
+    return ConsensusSequence(content_of(piece, decompressor), *_LINE_WIDTH.unpack_from(piece.data))
 
 
 def _dictionary_text(reference: Reference, contig: str) -> str:
@@ -142,3 +143,34 @@ def _dictionary(text: str) -> zstandard.ZstdCompressionDict:
 @lru_cache(maxsize=16)
 def _compressor(text: str) -> zstandard.ZstdCompressor:
     return zstandard.ZstdCompressor(level=3, dict_data=_dictionary(text))
+
+
+# JOINED: What reads say of a region besides its calls: the strands behind each call, and the alleles left in doubt.
+
+
+# A row for each call: its supporting reads on the forward and the reverse strand.
+Strands = NDArray[np.int32]
+NOT_COUNTED = -1
+
+
+def pack_support(part: SamplePart, strands: Strands, doubts: Calls) -> list[PackedPiece]:
+    """`strands` follows the order of the part's calls. A piece with nothing to say is left out."""
+    pieces = []
+    if len(strands):
+        content = strands.astype("<i4").tobytes()
+        pieces.append(
+            PackedPiece(Layer.STRANDS, part.contig, part.region, digest_of(content), zstandard.compress(content, 1))
+        )
+    if len(doubts):
+        (packed,) = pack_part(SamplePart(part.contig, part.region, doubts.canonical(), intervals.NONE))
+        pieces.append(packed._replace(layer=Layer.DOUBTS))
+    return pieces
+
+
+def unpack_strands(piece: PackedPiece) -> Strands:
+    return np.frombuffer(content_of(piece), "<i4").reshape(-1, 2)
+
+
+def unpack_doubts(piece: PackedPiece) -> Calls:
+    """Each with the fraction and depth that it would have had as a call. Indels are at their leftmost."""
+    return unpack_part(piece).calls

@@ -10,10 +10,10 @@ import numpy as np
 from mutstore.errors import UsageError, some_of
 from mutstore.genome.annotation import Annotation, Protein
 from mutstore.genome.calls import Calls
-from mutstore.genome.mutation import Kind, Mutation
-from mutstore.genome.notation import Site, State, deleted_span, name_of, parse_mutation
+from mutstore.genome.mutation import Mutation, MutationKind
+from mutstore.genome.notation import NucleotideSite, SiteState, deleted_span, nucleotide_name, parse_mutation
 
-Meant = TypeVar("Meant")
+Parsed = TypeVar("Meant")
 
 RESIDUES = "ACDEFGHIKLMNPQRSTVWY*"
 
@@ -30,82 +30,82 @@ _PATTERNS = [
 ]
 
 
-class AminoAcid(NamedTuple):
+class AminoAcidChange(NamedTuple):
     """A change at one codon, in a protein's own numbering. A deletion is of one residue."""
 
     protein: Protein
     codon: int
-    kind: Kind | State  # CHANGED and REFERENCE, whatever the residue
+    kind: MutationKind | SiteState  # CHANGED and REFERENCE, whatever the residue
     residues: str = ""
 
     @staticmethod
-    def at(annotation: Annotation, mutation: Mutation) -> "AminoAcid":
+    def at(annotation: Annotation, mutation: Mutation) -> "AminoAcidChange":
         """A translated call, in its gene's numbering."""
         gene, codon = annotation.proteome(mutation.contig).gene_and_codon(mutation.position)
-        return AminoAcid(annotation.require(gene.name), codon, mutation.kind, mutation.bases)
+        return AminoAcidChange(annotation.require(gene.name), codon, mutation.kind, mutation.bases)
 
     def name(self, annotation: Annotation) -> str:
         prefix, gene = residue_prefix(annotation, self.protein.name), self.protein.name
-        if self.kind is Kind.INS:
+        if self.kind is MutationKind.INS:
             return f"{prefix}ins_{gene}:{self.codon}:{self.residues}"
-        if isinstance(self.kind, State):
+        if isinstance(self.kind, SiteState):
             return f"{prefix}{gene}:{self.codon}{self.kind}"
-        new = {Kind.DEL: "-", Kind.FS: "fs"}.get(self.kind, self.residues)
+        new = {MutationKind.DEL: "-", MutationKind.FS: "fs"}.get(self.kind, self.residues)
         return f"{prefix}{gene}:{annotation.residue(self.protein, self.codon)}{self.codon}{new}"
 
     def key(self, annotation: Annotation) -> str:
         """Position-type-residue, as in the table aa_mutations: a peptide's changes are filed under its gene."""
-        assert isinstance(self.kind, Kind)
-        residues = annotation.residue(self.protein, self.codon) if self.kind is Kind.DEL else self.residues
+        assert isinstance(self.kind, MutationKind)
+        residues = annotation.residue(self.protein, self.codon) if self.kind is MutationKind.DEL else self.residues
         return Mutation("", self.protein.offset + self.codon, self.kind, residues).key(annotation.reference)
 
-    def in_protein(self, other: Protein) -> "AminoAcid | None":
+    def in_protein(self, other: Protein) -> "AminoAcidChange | None":
         """The same change in the numbering of another product of its gene, if that has the codon."""
         codon = self.protein.offset + self.codon - other.offset
         inside = other.gene.name == self.protein.gene.name and (1 <= codon <= other.length or other == self.protein)
         return self._replace(protein=other, codon=codon) if inside else None
 
 
-def keys_of(annotation: Annotation, contig: str, calls: Calls) -> list[tuple[str, str]]:
+def amino_acid_keys(annotation: Annotation, contig: str, calls: Calls) -> list[tuple[str, str]]:
     """The gene and `AminoAcid.key` of each translated call, many times as fast."""
     proteome, table = annotation.proteome(contig), calls.table
     places, kinds = table["position"], table["kind"]
     numbers = proteome.gene_numbers[places]
-    letters = np.where(kinds == Kind.DEL, proteome.residues[places], table["allele"])
-    genes, names = [gene.name for gene in proteome.genes], [kind.name for kind in Kind]
+    letters = np.where(kinds == MutationKind.DEL, proteome.residues[places], table["allele"])
+    genes, names = [gene.name for gene in proteome.genes], [kind.name for kind in MutationKind]
     columns = numbers.tolist(), (places - proteome.offsets[numbers]).tolist(), kinds.tolist(), letters.tolist()
     keys = [(genes[n], f"{codon}-{names[kind]}-{chr(letter)}") for n, codon, kind, letter in zip(*columns, strict=True)]
-    inserted = np.flatnonzero(kinds == Kind.INS)
+    inserted = np.flatnonzero(kinds == MutationKind.INS)
     for row, call in zip(inserted.tolist(), calls.where(inserted).on(contig), strict=True):
-        keys[row] = keys[row][0], AminoAcid.at(annotation, call.mutation).key(annotation)
+        keys[row] = keys[row][0], AminoAcidChange.at(annotation, call.mutation).key(annotation)
     return keys
 
 
-Subject = Mutation | Site | AminoAcid
+QueriedVariant = Mutation | NucleotideSite | AminoAcidChange
 
 
-def printed_name(annotation: Annotation, subject: Subject) -> str:
+def printed_name(annotation: Annotation, subject: QueriedVariant) -> str:
     """What `parse_subject` reads as this and nothing else."""
-    if isinstance(subject, AminoAcid):
+    if isinstance(subject, AminoAcidChange):
         return subject.name(annotation)
     is_shared = len(annotation.reference.lengths) > 1 and annotation.find(subject.contig)
-    return "nt:" * bool(is_shared) + name_of(annotation.reference, subject)
+    return "nt:" * bool(is_shared) + nucleotide_name(annotation.reference, subject)
 
 
 def residue_prefix(annotation: Annotation, gene: str) -> str:
     return "aa:" * bool(annotation.reference.resolve(gene))
 
 
-def parse_subject(
+def parse_variant(
     annotation: Annotation, text: str, long_insertion: Callable[[str, int, str], str | None] = lambda *key: None
-) -> Subject:
-    return only_reading(annotation, text.strip(), partial(_subject, annotation, long_insertion))
+) -> QueriedVariant:
+    return parse_unambiguously(annotation, text.strip(), partial(_parse_variant, annotation, long_insertion))
 
 
-def only_reading(annotation: Annotation, text: str, read: Callable[[str], Meant]) -> Meant:
+def parse_unambiguously(annotation: Annotation, text: str, read: Callable[[str], Parsed]) -> Parsed:
     """Under a name that is both a contig's and a gene's, a change is of bases or of residues, whichever alone fits."""
     match = _residue_match(text)
-    if not match or level_of(annotation, text):
+    if not match or level_prefix(annotation, text):
         return read(text)
     if not (annotation.reference.resolve(name := match["gene"]) and annotation.find(name)):
         return read(text)
@@ -122,7 +122,7 @@ def only_reading(annotation: Annotation, text: str, read: Callable[[str], Meant]
     return readings[0]
 
 
-def level_of(annotation: Annotation, text: str) -> str:
+def level_prefix(annotation: Annotation, text: str) -> str:
     """The nt or aa in front of a change; else empty. A contig or a gene may itself be called so."""
 
     def is_name(name: str) -> bool:
@@ -141,8 +141,10 @@ def _residue_match(text: str) -> re.Match[str] | None:
     return next(filter(None, (pattern.fullmatch(text) for pattern in _PATTERNS)), None)
 
 
-def _subject(annotation: Annotation, long_insertion: Callable[[str, int, str], str | None], text: str) -> Subject:
-    reference, level = annotation.reference, level_of(annotation, text)
+def _parse_variant(
+    annotation: Annotation, long_insertion: Callable[[str, int, str], str | None], text: str
+) -> QueriedVariant:
+    reference, level = annotation.reference, level_prefix(annotation, text)
     rest = text[3:] if level else text
     match = _residue_match(rest)
     if level == "aa" and not match:
@@ -163,7 +165,7 @@ def _subject(annotation: Annotation, long_insertion: Callable[[str, int, str], s
         protein = annotation.require(name)
     except UsageError as error:
         raise UsageError(f"{text}: {error} (the contigs are {some_of(list(reference.lengths))})") from error
-    return _amino_acid(annotation, protein, match.groupdict(), text)
+    return _amino_acid_change(annotation, protein, match.groupdict(), text)
 
 
 def fitting_genes(annotation: Annotation, text: str) -> list[str]:
@@ -199,7 +201,9 @@ def _hint(annotation: Annotation, text: str) -> str:
     return "Write it like S:N501Y, S:69-, ins_S:214:EPE or S:501"
 
 
-def _amino_acid(annotation: Annotation, protein: Protein, fields: dict[str, str | None], text: str) -> AminoAcid:
+def _amino_acid_change(
+    annotation: Annotation, protein: Protein, fields: dict[str, str | None], text: str
+) -> AminoAcidChange:
     codon = int(fields["codon"] or 0)
     own, new, kind = ((fields.get(name) or "").upper() for name in ("own", "new", "kind"))
     if not (kind != "INS") <= codon <= protein.length:
@@ -209,16 +213,16 @@ def _amino_acid(annotation: Annotation, protein: Protein, fields: dict[str, str 
             raise UsageError(f"{text}: the inserted residues must be among {RESIDUES}")
         while protein.offset + codon > 0 and annotation.residue(protein, codon) == new[-1]:
             codon, new = codon - 1, new[-1] + new[:-1]
-        return AminoAcid(protein, codon, Kind.INS, new)
+        return AminoAcidChange(protein, codon, MutationKind.INS, new)
     actual = annotation.residue(protein, codon)
     if (said := own or (new if kind == "DEL" else "")) and said != actual:
         raise UsageError(f"{text}: {protein.name} has {actual} at {codon}, not {said}. Is it another numbering?")
     if kind == "DEL" or new == "-":
-        return AminoAcid(protein, codon, Kind.DEL)
+        return AminoAcidChange(protein, codon, MutationKind.DEL)
     if kind == "FS":
-        return AminoAcid(protein, codon, Kind.FS, "X")
+        return AminoAcidChange(protein, codon, MutationKind.FS, "X")
     if new in ("", ".", actual):
-        return AminoAcid(protein, codon, State.REFERENCE if new else State.CHANGED)
+        return AminoAcidChange(protein, codon, SiteState.REFERENCE if new else SiteState.CHANGED)
     if len(new) > 1 or new not in RESIDUES:
         raise UsageError(f"{text}: the new residue must be one of {RESIDUES}")
-    return AminoAcid(protein, codon, Kind.MUT, new)
+    return AminoAcidChange(protein, codon, MutationKind.MUT, new)

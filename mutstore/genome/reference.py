@@ -1,7 +1,7 @@
 """The reference genome of a store, read a region at a time."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from mutstore.errors import some_of
 
@@ -88,3 +88,26 @@ class _InMemory:
 
     def __call__(self, contig: str, region: int) -> str:
         return self._sequences[contig][region * REGION_SIZE : (region + 1) * REGION_SIZE]
+
+
+# JOINED: How many copies of its genome the organism has.
+
+
+HAPLOID_BELOW_LENGTH = 20_000_000  # bases: viruses, bacteria and organelles
+MAX_PLOIDY = 64
+
+
+class Ploidy(NamedTuple):
+    copies: int
+    is_assumed: bool = False  # from the reference's size, since nobody has stated it
+
+    @staticmethod
+    def assumed_for(reference: Reference) -> "Ploidy":
+        return Ploidy(1 if 0 < reference.total_length < HAPLOID_BELOW_LENGTH else 2, True)
+
+    @property
+    def is_haploid(self) -> bool:
+        return self.copies == 1
+
+    def __str__(self) -> str:
+        return {1: "haploid", 2: "diploid"}.get(self.copies, f"of ploidy {self.copies}")

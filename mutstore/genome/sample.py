@@ -6,10 +6,10 @@ from itertools import chain
 from typing import NamedTuple
 
 from mutstore.genome.dates import SampleDate
-from mutstore.genome.pieces import Piece
+from mutstore.genome.pieces import PackedPiece
 
 
-class Source(NamedTuple):
+class SampleSource(NamedTuple):
     """Where some of a sample's contigs came from."""
 
     file: str
@@ -20,7 +20,7 @@ class Source(NamedTuple):
     options: Mapping[str, object]
     mutstore_version: str
 
-    def overlaps(self, other: "Source") -> bool:
+    def overlaps(self, other: "SampleSource") -> bool:
         return self.contigs == other.contigs or not set(self.contigs).isdisjoint(other.contigs)
 
 
@@ -29,15 +29,15 @@ class Sample:
     name: str
     date: SampleDate
     metadata: Mapping[str, str]
-    sources: tuple[Source, ...]
-    pieces: Iterable[Piece]  # may stream from disk, so that a human genome is never in memory at once
+    sources: tuple[SampleSource, ...]
+    pieces: Iterable[PackedPiece]  # may stream from disk, so that a human genome is never in memory at once
 
 
 @dataclass(frozen=True)
-class AllOf:
+class ChainedPieces:
     """The pieces of several, which like them can be gone through more than once."""
 
-    several: Sequence[Iterable[Piece]]
+    several: Sequence[Iterable[PackedPiece]]
 
-    def __iter__(self) -> Iterator[Piece]:
+    def __iter__(self) -> Iterator[PackedPiece]:
         return chain.from_iterable(self.several)

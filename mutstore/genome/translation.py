@@ -15,17 +15,17 @@ from mutstore.genome import intervals
 from mutstore.genome._translate import DECIMALS, Residues
 from mutstore.genome.annotation import Annotation, Proteome, residue_of
 from mutstore.genome.calls import NO_DEPTH, ROUNDING, Call, Calls
-from mutstore.genome.coding_indels import Effects, effects_of
+from mutstore.genome.coding_indels import IndelEffects, indel_effects
 from mutstore.genome.codons import FIXED, NO_CODONS, ContigSample, unpack_codons
-from mutstore.genome.mutation import Kind, Mutation
-from mutstore.genome.part import Part
-from mutstore.genome.pieces import Layer, Piece, pack_part, unpack_part
+from mutstore.genome.mutation import Mutation, MutationKind
+from mutstore.genome.part import SamplePart
+from mutstore.genome.pieces import Layer, PackedPiece, pack_part, unpack_part
 
 _Row = tuple[int, int, int, float, int]  # of a table of calls
 
 
 def contig_sample(
-    annotation: Annotation, contig: str, parts: list[Part], counted: NDArray[Any] = NO_CODONS
+    annotation: Annotation, contig: str, parts: list[SamplePart], counted: NDArray[Any] = NO_CODONS
 ) -> ContigSample:
     reference = annotation.reference
     present = {part.region for part in parts}
@@ -34,9 +34,9 @@ def contig_sample(
     return ContigSample(annotation.proteome(contig), Calls.joined([part.calls for part in parts]), unread, counted)
 
 
-def protein_pieces(annotation: Annotation, pieces: Iterable[Piece], min_fraction: float) -> Iterator[Piece]:
+def protein_pieces(annotation: Annotation, pieces: Iterable[PackedPiece], min_fraction: float) -> Iterator[PackedPiece]:
     """One for each contig that has genes, and calls among these pieces."""
-    needed: defaultdict[str, list[Piece]] = defaultdict(list)
+    needed: defaultdict[str, list[PackedPiece]] = defaultdict(list)
     for piece in pieces if annotation.genes else ():
         if piece.layer in (Layer.CALLS, Layer.CODONS):
             needed[piece.contig].append(piece)
@@ -47,9 +47,9 @@ def protein_pieces(annotation: Annotation, pieces: Iterable[Piece], min_fraction
         yield packed._replace(layer=Layer.PROTEINS)
 
 
-def translated(annotation: Annotation, sample: ContigSample, min_fraction: float) -> Part:
+def translated(annotation: Annotation, sample: ContigSample, min_fraction: float) -> SamplePart:
     """The calls and unread stretches in the places of the contig's proteome. Rarer residues are left out."""
-    proteome, effects = sample.proteome, effects_of(annotation.reference, sample)
+    proteome, effects = sample.proteome, indel_effects(annotation.reference, sample)
     residues = Residues(proteome.layout, sample.call_bytes, sample.unread_bytes, sample.counted_bytes, min_fraction)
     calls = _remaining_codons(sample, residues, effects, min_fraction)
     of_indels = effects.calls
@@ -63,10 +63,12 @@ def translated(annotation: Annotation, sample: ContigSample, min_fraction: float
     for place in read:
         residues.set_unread(place, False)
     table, unread = residues.finished(rows)
-    return Part(proteome.contig, 0, Calls(table, insertions), unread)
+    return SamplePart(proteome.contig, 0, Calls(table, insertions), unread)
 
 
-def _remaining_codons(sample: ContigSample, residues: Residues, effects: Effects, min_fraction: float) -> list[Call]:
+def _remaining_codons(
+    sample: ContigSample, residues: Residues, effects: IndelEffects, min_fraction: float
+) -> list[Call]:
     """The substitutions where the kernel could not tell them, or an indel has some of the molecules."""
     calls, proteome = [], sample.proteome
     for place in {*residues.undecided, *effects.taken}:
@@ -89,7 +91,7 @@ def _outside(calls: list[Call], stretches: list[tuple[int, int]]) -> list[Call]:
     """A frameshift is kept, though its codon is unread."""
     unread = intervals.merged(stretches).tolist() if len(stretches) > 1 else stretches
     edges = [edge for first, last in unread for edge in (first, last + 1)]
-    return [c for c in calls if not bisect_right(edges, c.mutation.position) % 2 or c.mutation.kind is Kind.FS]
+    return [c for c in calls if not bisect_right(edges, c.mutation.position) % 2 or c.mutation.kind is MutationKind.FS]
 
 
 def _residues(sample: ContigSample, place: int) -> tuple[dict[str, float], int]:
@@ -110,7 +112,7 @@ def _leftmost(proteome: Proteome, calls: list[Call], residues: Residues, changed
     """Moves in-frame indels towards the protein's start over unchanged residues, so that one change has one name."""
     if not _may_move(proteome, tuple(calls)):
         return calls
-    busy = changed | {call.mutation.position for call in calls if call.mutation.kind is not Kind.INS}
+    busy = changed | {call.mutation.position for call in calls if call.mutation.kind is not MutationKind.INS}
     return _moved(proteome, calls, lambda place: place in busy or residues.is_held(place))
 
 
@@ -129,7 +131,7 @@ def _moved(proteome: Proteome, calls: list[Call], is_held: Callable[[int], bool]
         last = first + len(run) - 1
         while deleted and may_pass(first - 1, proteome.residues.item(last)):
             first, last = first - 1, last - 1
-        while kind is Kind.INS and may_pass(first, ord(residues[-1])):
+        while kind is MutationKind.INS and may_pass(first, ord(residues[-1])):
             first, residues = first - 1, residues[-1] + residues[:-1]
         if first != run[0].mutation.position:
             run = [Call(Mutation(contig, first + n, kind, residues, deleted), *run[0][1:]) for n in range(len(run))]
@@ -155,11 +157,11 @@ def _tabulated(calls: tuple[Call, ...]) -> tuple[list[_Row], tuple[str, ...], li
     found: dict[Mutation, Call] = {}
     for call in calls:
         other = found.get(call.mutation)
-        if other and call.mutation.kind is Kind.FS:  # a repeat's different indels are no one frameshift
+        if other and call.mutation.kind is MutationKind.FS:  # a repeat's different indels are no one frameshift
             call = max(call, other, key=attrgetter("fraction"))
         elif other:
             call = call._replace(fraction=min(call.fraction + other.fraction, 1.0))
         found[call.mutation] = call
     summed = Calls.of(found.values()).renumbered()
-    rows, kinds = summed.table.tolist(), (Kind.MUT, Kind.DEL)
+    rows, kinds = summed.table.tolist(), (MutationKind.MUT, MutationKind.DEL)
     return rows, summed.insertions, [place for place, kind, _, fraction, _ in rows if fraction and kind in kinds]

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.genome.calls import Call, Calls
-from mutstore.genome.mutation import Kind, Mutation
-from mutstore.genome.protein_notation import AminoAcid, Subject
+from mutstore.genome.mutation import Mutation, MutationKind
+from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant
 from mutstore.query.cohort import Cohort
 from mutstore.query.evidence import Carriage, carriage_of, stored_as, target_of
 from mutstore.query.sources.index.building import Space
@@ -26,14 +26,14 @@ class Counts(NamedTuple):
     mixed: NDArray[np.int32]
 
 
-def counts_of(cohort: Cohort, subjects: Sequence[Subject]) -> Counts:
+def counts_of(cohort: Cohort, subjects: Sequence[QueriedVariant]) -> Counts:
     """Plain alleles are counted many at a time, and the rest sample by sample."""
     check_size(len(subjects), len(cohort.cells))
     out = np.zeros((3, len(subjects), len(cohort.cells)), np.int32)
     by_space: defaultdict[Space, list[tuple[Mutation, int]]] = defaultdict(list)
     for row, subject in enumerate(subjects):
         target = target_of(cohort.snapshot.annotation, subject)
-        of_codons = isinstance(subject, AminoAcid)
+        of_codons = isinstance(subject, AminoAcidChange)
         if isinstance(target, Mutation) and _stands_alone(cohort, target, of_codons):
             by_space[cohort.space_at(target.contig, target.position, of_codons)].append((target, row))
         else:
@@ -53,7 +53,7 @@ def in_cells(carriage: Carriage, cell_numbers: NDArray[np.intp], cells: int) -> 
 
 def _stands_alone(cohort: Cohort, allele: Mutation, of_codons: bool) -> bool:
     """Whether one row of one shard has all of an allele's calls, and that shard all of its site."""
-    if allele.kind is Kind.MUT:
+    if allele.kind is MutationKind.MUT:
         return True
     every = stored_as(cohort.snapshot, allele, of_codons)
     first, last = (cohort.space_at(allele.contig, end, of_codons) for end in (every[0].position, every[-1].stop))

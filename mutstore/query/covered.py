@@ -9,7 +9,7 @@ from mutstore.engine.progress import Progress
 from mutstore.formats.tracks import TrackRows
 from mutstore.genome import intervals
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.mutation import Kind
+from mutstore.genome.mutation import MutationKind
 from mutstore.genome.notation import Region
 from mutstore.genome.reference import region_of
 from mutstore.query.cohort import Named
@@ -77,7 +77,7 @@ class Covered:
         read = [read_stretches(self._snapshot.reference, parts)]
         # A sample that holds a deletion is covered all along it.
         for calls in (part.calls for part in parts):
-            if (deleted := calls.table["kind"] == Kind.DEL).any():
+            if (deleted := calls.table["kind"] == MutationKind.DEL).any():
                 read.append(spans_of(calls.where(deleted & (calls.table["fraction"] > 0))))
         return intervals.clipped(intervals.joined(read), self._region.start, self._region.stop)
 

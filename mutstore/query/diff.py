@@ -12,7 +12,7 @@ from mutstore.query.counting import in_cells
 from mutstore.query.evidence import carriage_of
 from mutstore.query.grouping import group_columns
 from mutstore.query.history import Difference, differences
-from mutstore.query.language.queries import Combination, subject_or_combination
+from mutstore.query.language.queries import Combination, variant_or_combination
 from mutstore.query.selection import Selection, samples
 from mutstore.query.subjects import subject_name
 from mutstore.store.records import SampleRecord
@@ -101,7 +101,7 @@ def figure_diff(
 
 class _Figure:
     def __init__(self, cohort: Cohort, text: str) -> None:
-        subject = subject_or_combination(cohort.snapshot, text)
+        subject = variant_or_combination(cohort.snapshot, text)
         if isinstance(subject, Combination):
             self.name, carriage = subject.name, subject.carriage(cohort)
         else:

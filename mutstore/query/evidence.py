@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from mutstore.genome.annotation import BASES, Annotation, Proteome
 from mutstore.genome.calls import reaches
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import placements
-from mutstore.genome.notation import Site, State
-from mutstore.genome.protein_notation import RESIDUES, AminoAcid, Subject
+from mutstore.genome.notation import NucleotideSite, SiteState
+from mutstore.genome.protein_notation import RESIDUES, AminoAcidChange, QueriedVariant
 from mutstore.query.selection import Selection
 from mutstore.query.subjects import listed_in
 from mutstore.store.snapshot import Snapshot
@@ -49,7 +49,7 @@ class Carriage(NamedTuple):
     mixed: NDArray[np.bool_]
 
 
-def carriage_of(source: Source, subject: Subject) -> Carriage:
+def carriage_of(source: Source, subject: QueriedVariant) -> Carriage:
     return judged(evidence_of(source, subject), source.selection)
 
 
@@ -63,18 +63,18 @@ def judged(evidence: Evidence, selection: Selection) -> Carriage:
     return Carriage(carries, read | held | carries, mixed)
 
 
-def evidence_of(source: Source, subject: Subject) -> Evidence:
-    snapshot, of_codons = source.snapshot, isinstance(subject, AminoAcid)
+def evidence_of(source: Source, subject: QueriedVariant) -> Evidence:
+    snapshot, of_codons = source.snapshot, isinstance(subject, AminoAcidChange)
     target = target_of(snapshot.annotation, subject)
     read = np.ones(len(source), bool)
-    stop = target.position if isinstance(target, Site) else target.stop
+    stop = target.position if isinstance(target, NucleotideSite) else target.stop
     read[source.unread_at(target.contig, target.position, stop, of_codons)] = False
     if isinstance(target, Mutation):
         fraction, allowed, shallow = _held(source, stored_as(snapshot, target, of_codons), of_codons)
         return Evidence(fraction, allowed, read & ~shallow)
     own, changes = _of_codon(snapshot.annotation, target) if of_codons else _of_base(snapshot, target)
     changed, allowed, _ = _held(source, changes, of_codons)
-    if target.state is not State.REFERENCE:
+    if target.state is not SiteState.REFERENCE:
         return Evidence(changed, allowed, read)
     # What is left after the changes is the reference, unless it is too little to have been stored as an allele.
     rest = 1 - changed
@@ -82,22 +82,22 @@ def evidence_of(source: Source, subject: Subject) -> Evidence:
     return Evidence(np.where(present, rest, 0), _held(source, [own], of_codons)[1], read | (changed > 0))
 
 
-def target_of(annotation: Annotation, change: Subject) -> Mutation | Site:
+def target_of(annotation: Annotation, change: QueriedVariant) -> Mutation | NucleotideSite:
     """An amino acid as it is stored, in the places of its contig's proteome. Bases stay as they are."""
-    if not isinstance(change, AminoAcid):
+    if not isinstance(change, AminoAcidChange):
         return change
     contig, place = change.protein.gene.contig, annotation.place(change.protein, change.codon)
-    if isinstance(change.kind, State):
-        return Site(contig, place, change.kind)
-    return Mutation(contig, place, change.kind, change.residues, int(change.kind is Kind.DEL))
+    if isinstance(change.kind, SiteState):
+        return NucleotideSite(contig, place, change.kind)
+    return Mutation(contig, place, change.kind, change.residues, int(change.kind is MutationKind.DEL))
 
 
 def stored_as(snapshot: Snapshot, allele: Mutation, of_codons: bool) -> list[Mutation]:
     """Its placements from the left. A sample holds an indel further right if a change or an unread site stopped it."""
-    if of_codons and allele.kind is Kind.INS:
+    if of_codons and allele.kind is MutationKind.INS:
         return list(residue_placements(snapshot.annotation.proteome(allele.contig), allele))
     # A deleted residue is a fact about its own codon, so it has no other place.
-    return [allele] if of_codons or allele.kind is Kind.MUT else list(placements(snapshot.reference, allele))
+    return [allele] if of_codons or allele.kind is MutationKind.MUT else list(placements(snapshot.reference, allele))
 
 
 def residue_placements(proteome: Proteome, insertion: Mutation) -> Iterator[Mutation]:
@@ -127,18 +127,18 @@ def _held(
     return np.asarray(np.bincount(members, np.maximum(fractions, 0), len(source)), np.float64), allowed, shallow
 
 
-def _of_base(snapshot: Snapshot, site: Site) -> tuple[Mutation, list[Mutation]]:
+def _of_base(snapshot: Snapshot, site: NucleotideSite) -> tuple[Mutation, list[Mutation]]:
     """The reference's allele, and the changes that the site's state is about."""
     contig, position, state = site
     own = snapshot.reference.fetch(contig, position, position)
     deletions = (row for row in listed_in(snapshot, contig, position, position) if "-DEL-" in row.key)
     changes = list({Mutation.deletion(contig, row.position, row.stop) for row in deletions})
-    if state is not State.DELETED:
+    if state is not SiteState.DELETED:
         changes += [Mutation.substitution(contig, position, base) for base in BASES.replace(own, "")]
     return Mutation.substitution(contig, position, own), sorted(changes)
 
 
-def _of_codon(annotation: Annotation, site: Site) -> tuple[Mutation, list[Mutation]]:
+def _of_codon(annotation: Annotation, site: NucleotideSite) -> tuple[Mutation, list[Mutation]]:
     contig, place, _ = site
     own = chr(annotation.proteome(contig).residues[place])
     changes = [Mutation.substitution(contig, place, residue) for residue in RESIDUES.replace(own, "")]

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from mutstore.formats.vcf.columns import columns_line
 from mutstore.genome.calls import NO_DEPTH, reaches
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import left_aligned
-from mutstore.genome.part import Part
+from mutstore.genome.part import SamplePart
 from mutstore.genome.pieces import Layer
 from mutstore.genome.reference import Reference, region_of
 from mutstore.query.cohort import named_samples
@@ -62,7 +62,7 @@ def regions_read(reference: Reference, records: Sequence[SampleRecord]) -> list[
 class Stretches:
     """Where each of some samples was read, on one contig."""
 
-    def __init__(self, reference: Reference, parts_of_each: Iterable[list[Part]]) -> None:
+    def __init__(self, reference: Reference, parts_of_each: Iterable[list[SamplePart]]) -> None:
         read = [read_stretches(reference, parts) for parts in parts_of_each]
         self._lengths = reference.lengths
         self._owners = np.repeat(np.arange(len(read)), [len(stretches) for stretches in read])
@@ -117,7 +117,7 @@ def _lines(
 def vcf_alleles(reference: Reference, mutation: Mutation) -> tuple[int, str, str]:
     """POS, REF and ALT. An indel includes the base before it, or at the contig's start the base after."""
     contig, position, kind, bases, deleted = mutation
-    if kind is Kind.MUT:
+    if kind is MutationKind.MUT:
         return position, reference.fetch(contig, position, position), bases
     before = position - 1 if deleted else position
     if before:

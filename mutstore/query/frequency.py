@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
 from mutstore.genome.consequences import deletion_notes
-from mutstore.genome.protein_notation import AminoAcid, Subject
+from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant
 from mutstore.genome.reference import region_of
 from mutstore.query.cohort import Cohort, has_threshold
 from mutstore.query.counting import check_size, counts_of, in_cells
 from mutstore.query.evidence import carriage_of
 from mutstore.query.grouping import cell_table
-from mutstore.query.language.queries import Combination, subject_or_combination
+from mutstore.query.language.queries import Combination, variant_or_combination
 from mutstore.query.selection import Selection, check_period
 from mutstore.query.sliced import SlicedCohort
 from mutstore.query.sources.index.building import Space
@@ -32,7 +32,7 @@ def frequency(
     check_period(by)
     if not 0 < len(texts) <= MOST_MUTATIONS:
         raise UsageError(f"name from 1 to {MOST_MUTATIONS:,} mutations. For all of them, use: mutstore mutations")
-    asked = list(dict.fromkeys(subject_or_combination(snapshot, text) for text in texts))
+    asked = list(dict.fromkeys(variant_or_combination(snapshot, text) for text in texts))
     plain = {row: subject for row, subject in enumerate(asked) if not isinstance(subject, Combination)}
     if len(plain) == len(asked) and not group_by and _slices_suit(snapshot, selection, list(plain.values())):
         if selection.as_of is None:
@@ -53,13 +53,13 @@ def frequency(
     return table
 
 
-def _slices_suit(snapshot: Snapshot, selection: Selection, subjects: Sequence[Subject]) -> bool:
+def _slices_suit(snapshot: Snapshot, selection: Selection, subjects: Sequence[QueriedVariant]) -> bool:
     """Slices hold the newest version, and know neither metadata nor where depth falls under a raised threshold."""
     if selection.where or selection.one_per is not None or not snapshot.is_newest or has_threshold(snapshot, selection):
         return False
     spaces = {
         Space(s.protein.gene.contig, 0, snapshot.annotation.digest, None)
-        if isinstance(s, AminoAcid)
+        if isinstance(s, AminoAcidChange)
         else Space(s.contig, region_of(s.position), "", None)
         for s in subjects
     }

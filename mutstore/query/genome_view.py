@@ -7,8 +7,8 @@ import numpy as np
 
 from mutstore.genome.annotation import Annotation, Protein
 from mutstore.genome.mutation import Mutation
-from mutstore.genome.notation import Region, Site, State
-from mutstore.genome.protein_notation import AminoAcid
+from mutstore.genome.notation import NucleotideSite, Region, SiteState
+from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.genome.reference import REGION_SIZE
 from mutstore.query.cohort import Cohort
 from mutstore.query.scanning import Carried, Scope, carried
@@ -104,7 +104,7 @@ def read_windows(cohort: Cohort, region: Region) -> list[Window]:
     means = np.add.reduceat(shares, firsts) / np.diff(firsts, append=len(sites))
     columns = sites[firsts], np.append(sites[firsts[1:]] - 1, stop), means, np.minimum.reduceat(shares, firsts)
     least = sites[firsts + np.array([part.argmin() for part in np.split(shares, firsts[1:])])].tolist()
-    names = [subject_name(cohort.snapshot, Site(contig, position, State.CHANGED)) for position in least]
+    names = [subject_name(cohort.snapshot, NucleotideSite(contig, position, SiteState.CHANGED)) for position in least]
     return list(map(Window, *(column.tolist() for column in columns), names))
 
 
@@ -112,7 +112,7 @@ def _step(region: Region) -> int:
     return (region.stop - region.start) // MOST_SITES + 1
 
 
-def _place(annotation: Annotation, allele: Mutation | AminoAcid) -> tuple[str, int]:
+def _place(annotation: Annotation, allele: Mutation | AminoAcidChange) -> tuple[str, int]:
     """A residue stands at the middle base of its codon."""
     if isinstance(allele, Mutation):
         return allele.contig, max(allele.position, 1)

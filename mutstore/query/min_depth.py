@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 from mutstore.genome import intervals
 from mutstore.genome.calls import NO_CALLS, NO_DEPTH, Calls, reaches
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.mutation import Kind
+from mutstore.genome.mutation import MutationKind
 from mutstore.genome.normalise import left_aligned
-from mutstore.genome.part import Part, part_of
-from mutstore.genome.pieces import Layer, unpack_depth, unpack_part
+from mutstore.genome.part import SamplePart, part_of
+from mutstore.genome.pieces import Layer, unpack_depth, unpack_doubts, unpack_part
 from mutstore.genome.reference import REGION_SIZE, Reference
-from mutstore.genome.support import unpack_doubts
 from mutstore.query.threshold import Threshold, has_reads
 from mutstore.store.contents import read_parts, read_piece
 from mutstore.store.records import SampleRecord
@@ -23,7 +22,7 @@ from mutstore.store.snapshot import Snapshot
 
 
 class Judged(NamedTuple):
-    part: Part
+    part: SamplePart
     shallow: Calls  # taken out of the part, or doubts: for these alleles the sample is neither a carrier nor covered
 
 
@@ -44,9 +43,9 @@ def judged_parts(
     reference, pieces = snapshot.reference, {piece[:3]: piece for piece in record.pieces}
 
     @lru_cache(maxsize=3)
-    def stored(contig: str, region: int) -> Part:
+    def stored(contig: str, region: int) -> SamplePart:
         piece = pieces.get((Layer.CALLS, contig, region))
-        nothing = Part(contig, region, NO_CALLS, intervals.NONE)
+        nothing = SamplePart(contig, region, NO_CALLS, intervals.NONE)
         return unpack_part(read_piece(snapshot.store, record, piece)) if piece else nothing
 
     for layer, contig, region in pieces:
@@ -90,30 +89,32 @@ def doubts_of(
 def keeps_frame(calls: Calls) -> NDArray[np.bool_]:
     """Substitutions, and indels of whole codons."""
     kinds, sizes = calls.table["kind"], calls.table["allele"].copy()
-    sizes[kinds == Kind.INS] = [len(calls.insertions[index]) for index in sizes[kinds == Kind.INS].tolist()]
-    return np.asarray((kinds == Kind.MUT) | (sizes % 3 == 0))
+    sizes[kinds == MutationKind.INS] = [
+        len(calls.insertions[index]) for index in sizes[kinds == MutationKind.INS].tolist()
+    ]
+    return np.asarray((kinds == MutationKind.MUT) | (sizes % 3 == 0))
 
 
-def _beyond_unread(doubts: Calls, part: Part) -> Calls:
+def _beyond_unread(doubts: Calls, part: SamplePart) -> Calls:
     """The doubts of the part's region, but for the substitutions that its unread stretches already account for."""
     positions = np.maximum(doubts.table["position"], 1)
-    at_unread = (doubts.table["kind"] == Kind.MUT) & intervals.overlaps(part.unread, positions, positions)
+    at_unread = (doubts.table["kind"] == MutationKind.MUT) & intervals.overlaps(part.unread, positions, positions)
     return doubts.where(((positions - 1) // REGION_SIZE == part.region) & ~at_unread)
 
 
 def _doubted_in_reads(reference: Reference, contig: str, shallow: Calls) -> Intervals:
     """As in a load: where most reads, and at least two, have an indel that too few span, one base of its site."""
     table = shallow.table
-    most = (table["kind"] != Kind.MUT) & (table["fraction"] > 0.5) & (table["fraction"] * table["depth"] > 1.5)
+    most = (table["kind"] != MutationKind.MUT) & (table["fraction"] > 0.5) & (table["fraction"] * table["depth"] > 1.5)
     indels = (left_aligned(reference, call.mutation) for call in shallow.where(most).on(contig))
-    return intervals.merged([(indel.position + (indel.kind is Kind.INS),) * 2 for indel in indels])
+    return intervals.merged([(indel.position + (indel.kind is MutationKind.INS),) * 2 for indel in indels])
 
 
 def _sites_lost(shallow: Calls, kept: Calls) -> Intervals:
     """The sites of doubts, or of shallow calls where no depth is stored. What a kept call deletes was still read."""
     starts = shallow.table["position"].astype(np.int64)
-    stops = np.where(shallow.table["kind"] == Kind.INS, np.maximum(starts, 1), shallow.stops())
-    deletions = kept.where((kept.table["kind"] == Kind.DEL) & (kept.table["fraction"] >= 0.5))
+    stops = np.where(shallow.table["kind"] == MutationKind.INS, np.maximum(starts, 1), shallow.stops())
+    deletions = kept.where((kept.table["kind"] == MutationKind.DEL) & (kept.table["fraction"] >= 0.5))
     return intervals.without(intervals.merged(np.column_stack([starts, stops])), spans_of(deletions))
 
 
@@ -121,7 +122,7 @@ def spans_of(calls: Calls) -> Intervals:
     return intervals.merged(np.column_stack([calls.table["position"], calls.stops()]))
 
 
-def read_stretches(reference: Reference, parts: list[Part]) -> Intervals:
+def read_stretches(reference: Reference, parts: list[SamplePart]) -> Intervals:
     """Where parts of one contig were read."""
     read = [intervals.complement(part.unread, *reference.bounds(part.contig, part.region)) for part in parts]
     return intervals.joined(read or [intervals.NONE])

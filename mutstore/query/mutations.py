@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from mutstore.formats.table import Table
 from mutstore.genome.mutation import Mutation
-from mutstore.genome.protein_notation import AminoAcid
+from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import MOST_COUNTS, check_size, counts_of
 from mutstore.query.grouping import cell_table
@@ -40,11 +40,11 @@ def mutations(cohort: Cohort, scope: Scope, min_frequency: float) -> Table:
 
 def _common_in_any_cell(
     cohort: Cohort, scope: Scope, min_frequency: float
-) -> tuple[list[Mutation | AminoAcid], NDArray[np.int32]]:
+) -> tuple[list[Mutation | AminoAcidChange], NDArray[np.int32]]:
     """With their carriers and covered. They are counted a batch at a time, so that only the answer must fit."""
     every, cells = [row.allele for row in carried(cohort, scope)], len(cohort.cells)
     at_once = max(MOST_COUNTS // 4 // max(cells, 1), 1)
-    alleles: list[Mutation | AminoAcid] = []
+    alleles: list[Mutation | AminoAcidChange] = []
     counts = [np.empty((2, 0, cells), np.int32)]
     for start in range(0, len(every), at_once):
         carriers, covered, _ = counts_of(cohort, every[start : start + at_once])

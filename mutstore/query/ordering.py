@@ -12,7 +12,7 @@ from mutstore.query.field_types import date_readings, is_no_value, number_readin
 _NUMBER_IN_TEXT = re.compile(r"((?:(?<!\w)-)?[0-9]+(?:\.[0-9]+)?)")
 
 
-def find_field(name: str, fields: Collection[str]) -> str:
+def order_by_field(name: str, fields: Collection[str]) -> str:
     alike = [name] if name in fields else sorted(field for field in fields if column_key(field) == column_key(name))
     if len(alike) != 1:
         known = f"They have {some_of(alike or sorted(fields), 15)}"
@@ -20,7 +20,7 @@ def find_field(name: str, fields: Collection[str]) -> str:
     return alike[0]
 
 
-def ranks(field: str, values: Sequence[str | None]) -> tuple[dict[str, int], str]:
+def value_ranks(field: str, values: Sequence[str | None]) -> tuple[dict[str, int], str]:
     """The rank of each value that is not a word for a missing one, and what the values were taken for."""
     given = sorted({value for value in values if value and not is_no_value(value)})
     if not given:
@@ -35,10 +35,10 @@ def ranks(field: str, values: Sequence[str | None]) -> tuple[dict[str, int], str
             )
         if orders:
             return orders[0], kind
-    return _ranked(given, list(map(natural, given))), "text"
+    return _ranked(given, list(map(natural_key, given))), "text"
 
 
-def natural(text: str) -> list[Any]:
+def natural_key(text: str) -> list[Any]:
     """A key under which day 2 precedes day 10."""
     pieces = _NUMBER_IN_TEXT.split(text.casefold())
     return [float(piece) if index % 2 else piece.strip() for index, piece in enumerate(pieces)]

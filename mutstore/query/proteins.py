@@ -9,11 +9,11 @@ import numpy as np
 from mutstore.genome import intervals
 from mutstore.genome.annotation import Annotation, Protein
 from mutstore.genome.calls import NO_CALLS, NO_DEPTH, Call, Calls, reaches
-from mutstore.genome.coding_indels import effects_of
+from mutstore.genome.coding_indels import indel_effects
 from mutstore.genome.codons import MAJORITY, ContigSample, unpack_codons
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import placements
-from mutstore.genome.part import Part
+from mutstore.genome.part import SamplePart
 from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.translation import contig_sample, translated
 from mutstore.query.min_depth import Judged, doubts_of, judged_parts, keeps_frame, spans_of, too_shallow
@@ -50,7 +50,7 @@ class SampleProteins:
         counted = unpack_codons(read_piece(snapshot.store, record, piece) for piece in stored)
         return contig_sample(self._annotation, contig, parts, counted[~too_shallow(counted["depth"], depth)])
 
-    def part(self, contig: str) -> Part:
+    def part(self, contig: str) -> SamplePart:
         """In the places of the contig's proteome."""
         return self.judged(contig).part
 
@@ -79,7 +79,7 @@ class SampleProteins:
             unsure.append(_as_residues(self._annotation, contig, doubts))
             residues += self._beside_calls(part, doubts)
         # An indel's codons may be read though the indel cannot be told.
-        indels = [call for calls in unsure for call in calls.on(contig) if call.mutation.kind is not Kind.MUT]
+        indels = [call for calls in unsure for call in calls.on(contig) if call.mutation.kind is not MutationKind.MUT]
         untold = {call.mutation: call for call in indels + residues}
         for call in part.calls.on(contig) if untold else ():
             untold.pop(call.mutation, None)
@@ -98,17 +98,17 @@ class SampleProteins:
             if residue != proteome.residues[place]:
                 yield Call(Mutation.substitution(contig, place, chr(residue)), fraction, depth)
 
-    def _beside_calls(self, part: Part, doubts: Calls) -> Iterator[Call]:
+    def _beside_calls(self, part: SamplePart, doubts: Calls) -> Iterator[Call]:
         """The residues that doubted bases would give in codons that stay read, since they have a call."""
         proteome, places = self._annotation.proteome(part.contig), part.calls.table["position"]
-        places = places[part.calls.table["kind"] == Kind.MUT]
+        places = places[part.calls.table["kind"] == MutationKind.MUT]
         doubts = doubts.where(
-            (doubts.table["kind"] == Kind.MUT) & np.isin(doubts.table["position"], proteome.positions[places])
+            (doubts.table["kind"] == MutationKind.MUT) & np.isin(doubts.table["position"], proteome.positions[places])
         )
         if not len(doubts):
             return
         calls = self.nucleotides(part.contig).calls
-        consensus = calls.where((calls.table["kind"] == Kind.MUT) & (calls.table["fraction"] >= MAJORITY))
+        consensus = calls.where((calls.table["kind"] == MutationKind.MUT) & (calls.table["fraction"] >= MAJORITY))
         kinds = 3 * doubts.table["allele"] + doubts.table["position"] % 3
         for kind in np.unique(kinds):  # so that a codon has one at a time
             tried = doubts.where(kinds == kind)
@@ -126,7 +126,9 @@ class SampleProteins:
         """Each change from the reference, in the places of the proteome."""
         residues = self._annotation.proteome(contig).residues
         for call in self.part(contig).calls.on(contig):
-            if call.mutation.kind is not Kind.MUT or call.mutation.bases != chr(residues[call.mutation.position]):
+            if call.mutation.kind is not MutationKind.MUT or call.mutation.bases != chr(
+                residues[call.mutation.position]
+            ):
                 yield call
 
     def at(self, protein: Protein, codon: int) -> Codon:
@@ -135,7 +137,11 @@ class SampleProteins:
         part = self.part(contig)
         here = slice(*part.calls.table["position"].searchsorted(np.array([place, place + 1], np.uint32)))
         calls = list(part.calls.where(here).on(contig))
-        residues = {c.mutation.bases or "-": c.fraction for c in calls if c.mutation.kind in (Kind.MUT, Kind.DEL)}
+        residues = {
+            c.mutation.bases or "-": c.fraction
+            for c in calls
+            if c.mutation.kind in (MutationKind.MUT, MutationKind.DEL)
+        }
         read, rest = not intervals.overlaps(part.unread, place, place), 1 - sum(residues.values())
         is_codon = 1 <= protein.offset + codon <= protein.gene.length
         if read and is_codon and reaches(rest, self._record.min_fraction):
@@ -143,29 +149,29 @@ class SampleProteins:
         return Codon(
             read,
             residues,
-            {call.mutation.bases: call.fraction for call in calls if call.mutation.kind is Kind.INS},
-            sum(call.fraction for call in calls if call.mutation.kind is Kind.FS),
+            {call.mutation.bases: call.fraction for call in calls if call.mutation.kind is MutationKind.INS},
+            sum(call.fraction for call in calls if call.mutation.kind is MutationKind.FS),
             max((call.depth for call in calls), default=NO_DEPTH),
         )
 
 
-def _with_doubts(annotation: Annotation, part: Part, doubts: Calls) -> Part:
+def _with_doubts(annotation: Annotation, part: SamplePart, doubts: Calls) -> SamplePart:
     """The codons of doubted substitutions and in-frame indels become unread, unless they have a call."""
     doubts, proteome = doubts.where(keeps_frame(doubts)), annotation.proteome(part.contig)
-    is_indel = doubts.table["kind"] != Kind.MUT
+    is_indel = doubts.table["kind"] != MutationKind.MUT
     sites = [spans_of(doubts.where(~is_indel))]
     for indel, *_ in doubts.where(is_indel).on(part.contig):  # in a repeat, it may be named after any of its codons
         sites.append(intervals.merged([(each.position, each.stop) for each in placements(annotation.reference, indel)]))
     positions, table = proteome.slot_positions, part.calls.table
     places = proteome.slots[intervals.overlaps(intervals.joined(sites), positions, positions)] // 3
-    called = table["position"][np.isin(table["kind"], (Kind.MUT, Kind.DEL)) & (table["fraction"] > 0)]
+    called = table["position"][np.isin(table["kind"], (MutationKind.MUT, MutationKind.DEL)) & (table["fraction"] > 0)]
     places = np.setdiff1d(places, called)
     return replace(part, unread=intervals.joined([part.unread, intervals.merged(np.column_stack([places, places]))]))
 
 
 def _as_residues(annotation: Annotation, contig: str, doubts: Calls) -> Calls:
     """What doubted indels would be called in the proteome, each as a minority on the reference."""
-    indels = doubts.where(doubts.table["kind"] != Kind.MUT).canonical()
+    indels = doubts.where(doubts.table["kind"] != MutationKind.MUT).canonical()
     indels.table["fraction"] = np.minimum(indels.table["fraction"], MAJORITY / 2)
     sample = ContigSample(annotation.proteome(contig), indels, intervals.NONE)
-    return Calls.of(effects_of(annotation.reference, sample).calls)
+    return Calls.of(indel_effects(annotation.reference, sample).calls)

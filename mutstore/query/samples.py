@@ -12,9 +12,9 @@ from mutstore.formats.table import Row, Table
 from mutstore.genome import intervals
 from mutstore.genome.calls import NO_DEPTH, Call
 from mutstore.genome.dates import UNDATED, Precision
-from mutstore.genome.mutation import Kind
-from mutstore.genome.part import Part
-from mutstore.genome.protein_notation import AminoAcid
+from mutstore.genome.mutation import MutationKind
+from mutstore.genome.part import SamplePart
+from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.genome.reference import Reference
 from mutstore.query.cohort import Cohort, named_samples
 from mutstore.query.grouping import group_columns
@@ -128,11 +128,11 @@ def info(snapshot: Snapshot, *, indexed: bool = False) -> dict[str, Any]:
     }
 
 
-def changes_in(reference: Reference, part: Part) -> Iterator[Call]:
+def changes_in(reference: Reference, part: SamplePart) -> Iterator[Call]:
     """The calls that differ from the reference. An IUPAC code is also stored under the reference's base."""
     for call in part.calls.on(part.contig):
         contig, position, kind, bases, _ = call.mutation
-        if call.fraction or kind is not Kind.MUT or bases != reference.fetch(contig, position, position):
+        if call.fraction or kind is not MutationKind.MUT or bases != reference.fetch(contig, position, position):
             yield call
 
 
@@ -149,7 +149,10 @@ def residue_rows(snapshot: Snapshot, record: SampleRecord, threshold: Threshold 
     for contig in annotation.contigs:
         strands = ContigStrands(snapshot, record, contig)
         for call in proteins.changes(contig):
-            change, depth = AminoAcid.at(annotation, call.mutation), None if call.depth == NO_DEPTH else call.depth
+            change, depth = (
+                AminoAcidChange.at(annotation, call.mutation),
+                None if call.depth == NO_DEPTH else call.depth,
+            )
             others = filter(None, map(change.in_protein, annotation.peptides))
             peptide = " ".join(other.name(annotation) for other in others) or None
             names = change.name(annotation), change.key(annotation)

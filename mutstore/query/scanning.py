@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from mutstore.genome import intervals
 from mutstore.genome.annotation import Protein
 from mutstore.genome.calls import ROUNDING, Calls
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.notation import Region
-from mutstore.genome.protein_notation import AminoAcid
+from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.genome.reference import region_of
 from mutstore.query.cohort import Cohort
 from mutstore.query.evidence import carriage_of, stored_as
@@ -35,7 +35,7 @@ class Scope(NamedTuple):
 
 
 class Carried(NamedTuple):
-    allele: Mutation | AminoAcid
+    allele: Mutation | AminoAcidChange
     carriers: int
     covered: int
 
@@ -62,8 +62,8 @@ def carried(cohort: Cohort, scope: Scope, min_frequency: float = 0, min_count: i
     return rows
 
 
-def _in_numbering(snapshot: Snapshot, translated: Mutation, protein: Protein | None) -> AminoAcid | None:
-    change = AminoAcid.at(snapshot.annotation, translated)
+def _in_numbering(snapshot: Snapshot, translated: Mutation, protein: Protein | None) -> AminoAcidChange | None:
+    change = AminoAcidChange.at(snapshot.annotation, translated)
     return change.in_protein(protein) if protein else change
 
 
@@ -104,7 +104,7 @@ def _in_shard(
     yield from zip(alleles, zip(counts[enough].tolist(), covered[enough].tolist(), strict=True), strict=True)
     for indel in _likely_families(cohort, shard, known, min_frequency, min_count):
         if spans is None or _touch(spans, np.array([indel.position]), np.array([_end(indel)]))[0]:
-            subject = AminoAcid.at(cohort.snapshot.annotation, indel) if space.annotation else indel
+            subject = AminoAcidChange.at(cohort.snapshot.annotation, indel) if space.annotation else indel
             count, among, _ = map(int, map(np.count_nonzero, carriage_of(cohort, subject)))
             if count >= min_count and count / among >= min_frequency:
                 yield indel, (count, among)
@@ -137,10 +137,12 @@ def _alleles(snapshot: Snapshot, space: Space, calls: Calls) -> _Alleles:
         own = snapshot.annotation.proteome(contig).residues[starts]
     else:
         own = np.frombuffer(reference.fetch(contig, first, last).encode(), np.uint8).take(starts - first, mode="clip")
-    alone = (table["kind"] != Kind.MUT) | (table["allele"] != own)
+    alone = (table["kind"] != MutationKind.MUT) | (table["allele"] != own)
     families: defaultdict[Mutation, list[int]] = defaultdict(list)
     tangled, straddling = set(), set()
-    indels = np.flatnonzero(table["kind"] == Kind.INS if space.annotation else table["kind"] != Kind.MUT)
+    indels = np.flatnonzero(
+        table["kind"] == MutationKind.INS if space.annotation else table["kind"] != MutationKind.MUT
+    )
     for row, (indel, *_) in zip(indels.tolist(), calls.where(indels).on(contig), strict=True):
         every = stored_as(snapshot, indel, bool(space.annotation))
         families[every[0]].append(row)
@@ -149,7 +151,7 @@ def _alleles(snapshot: Snapshot, space: Space, calls: Calls) -> _Alleles:
         if indel != every[0] or every[0] in straddling:
             tangled.add(every[0])
     alone[[row for indel in tangled for row in families[indel]]] = False
-    ends = np.where(table["kind"] == Kind.DEL, stops, starts if space.annotation else np.maximum(starts, 1))
+    ends = np.where(table["kind"] == MutationKind.DEL, stops, starts if space.annotation else np.maximum(starts, 1))
     return _Alleles(starts, stops, ends, alone, {indel: families[indel] for indel in tangled}, straddling)
 
 

@@ -11,7 +11,7 @@ from mutstore.genome.dates import FIRST_YEAR, LAST_YEAR, UNDATED, Precision, Sam
 from mutstore.options import PERIODS, SELECTION, QueryOptions
 
 if TYPE_CHECKING:
-    from mutstore.query.language.nodes import Node
+    from mutstore.query.language.syntax_tree import Node
 
 _LONGEST_PERIOD = {"day": 1, "week": 7, "month": 31, "year": 366}
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.genome.dates import UNDATED, Precision, SampleDate
-from mutstore.genome.mutation import Kind, Mutation
-from mutstore.genome.protein_notation import AminoAcid
+from mutstore.genome.mutation import Mutation, MutationKind
+from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.query.selection import Selection, selection_notes
 from mutstore.query.subjects import listed_in
 from mutstore.query.threshold import Inputs, threshold_notes, threshold_of
@@ -71,11 +71,11 @@ class SlicedCohort:
     def calls(self, alleles: Sequence[Mutation], of_codons: bool) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
         snapshot = self.snapshot
         if of_codons:
-            changes = (AminoAcid.at(snapshot.annotation, allele) for allele in alleles)
+            changes = (AminoAcidChange.at(snapshot.annotation, allele) for allele in alleles)
             members, rows = self._read(AA_MUTATIONS, [(c.protein.name, c.key(snapshot.annotation)) for c in changes])
             return members, rows["fraction"]
         keys = [(allele.contig, allele.key(snapshot.reference)) for allele in alleles]
-        if len(alleles) > 1 and all(allele.kind is not Kind.MUT for allele in alleles):
+        if len(alleles) > 1 and all(allele.kind is not MutationKind.MUT for allele in alleles):
             # Of an indel's many placements few are stored, and one read tells which.
             positions = [allele.position for allele in alleles]
             stored = {row.key for row in listed_in(snapshot, alleles[0].contig, min(positions), max(positions))}

@@ -7,11 +7,10 @@ import numpy as np
 from mutstore.genome.annotation import Annotation, complement
 from mutstore.genome.calls import NO_CALLS, Call, Calls
 from mutstore.genome.consequences import CodonSite, consequences
-from mutstore.genome.mutation import Kind, Mutation
-from mutstore.genome.notation import Site
-from mutstore.genome.pieces import Layer
-from mutstore.genome.protein_notation import AminoAcid
-from mutstore.genome.support import NOT_COUNTED, unpack_strands
+from mutstore.genome.mutation import Mutation, MutationKind
+from mutstore.genome.notation import NucleotideSite
+from mutstore.genome.pieces import NOT_COUNTED, Layer, unpack_strands
+from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.query.evidence import target_of
 from mutstore.store.contents import read_parts, read_piece
 from mutstore.store.records import SampleRecord
@@ -58,13 +57,13 @@ class ContigStrands:
 
     def _substitutions_giving(self, change: Mutation) -> list[Mutation]:
         """Empty if the codon has a call elsewhere, which some of the same reads may have too."""
-        if change.kind is not Kind.MUT:
+        if change.kind is not MutationKind.MUT:
             return []
         site = CodonSite.at(self._annotation, self._contig, change.position)
         positions = np.array(site.positions)[:, None]
         touching = np.flatnonzero(((self._starts <= positions) & (self._stops >= positions)).any(axis=0))
         calls = [call.mutation for call in self._calls.where(touching).on(self._contig)]
-        if len({call.position for call in calls}) != 1 or any(call.kind is not Kind.MUT for call in calls):
+        if len({call.position for call in calls}) != 1 or any(call.kind is not MutationKind.MUT for call in calls):
             return []
         index = site.positions.index(calls[0].position)
 
@@ -79,12 +78,12 @@ class ContigStrands:
         table, annotation = self._calls.table, self._annotation
         first = annotation.proteome(self._contig).positions[change.mutation.position, 0]
         near = (self._starts <= first + _FURTHEST_MOVE) & (self._stops >= first - _FURTHEST_MOVE)
-        near[near] = (table["kind"][near] != Kind.MUT) & np.isclose(table["fraction"][near], change.fraction)
+        near[near] = (table["kind"][near] != MutationKind.MUT) & np.isclose(table["fraction"][near], change.fraction)
         alike = self._calls.where(near)
-        target = target_of(annotation, AminoAcid.at(annotation, change.mutation))
+        target = target_of(annotation, AminoAcidChange.at(annotation, change.mutation))
         return [call.mutation for call in alike.on(self._contig) if target in _changes_by(annotation, call.mutation)]
 
 
 @lru_cache(maxsize=1024)  # samples share their indels
-def _changes_by(annotation: Annotation, indel: Mutation) -> set[Mutation | Site]:
+def _changes_by(annotation: Annotation, indel: Mutation) -> set[Mutation | NucleotideSite]:
     return {target_of(annotation, change) for each in consequences(annotation, [indel]) for change in each.changes}

@@ -3,21 +3,21 @@
 from functools import partial
 
 from mutstore.genome.mutation import Mutation
-from mutstore.genome.protein_notation import AminoAcid, Subject, parse_subject, printed_name
+from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant, parse_variant, printed_name
 from mutstore.store.protocol import Listed
 from mutstore.store.snapshot import Snapshot
 
 
-def subject_named(snapshot: Snapshot, text: str) -> Subject:
-    return parse_subject(snapshot.annotation, text, partial(_long_insertion, snapshot))
+def subject_named(snapshot: Snapshot, text: str) -> QueriedVariant:
+    return parse_variant(snapshot.annotation, text, partial(_long_insertion, snapshot))
 
 
-def subject_name(snapshot: Snapshot, subject: Subject) -> str:
+def subject_name(snapshot: Snapshot, subject: QueriedVariant) -> str:
     return printed_name(snapshot.annotation, subject)
 
 
-def subject_key(snapshot: Snapshot, allele: Mutation | AminoAcid) -> str:
-    return allele.key(snapshot.annotation) if isinstance(allele, AminoAcid) else allele.key(snapshot.reference)
+def subject_key(snapshot: Snapshot, allele: Mutation | AminoAcidChange) -> str:
+    return allele.key(snapshot.annotation) if isinstance(allele, AminoAcidChange) else allele.key(snapshot.reference)
 
 
 def listed_in(snapshot: Snapshot, contig: str, start: int, stop: int) -> list[Listed]:

@@ -10,12 +10,17 @@ from pyspark.sql.functions import lit
 
 from mutstore.api.reads import FilePath, Files
 from mutstore.errors import UsageError
-from mutstore.sql_tables.reads import ReadsTable
-from mutstore.sql_tables.spark.coverage import register_coverage
-from mutstore.sql_tables.spark.reads import FilesTable
-from mutstore.sql_tables.spark.source import FORMAT, SparkTable, data_source
-from mutstore.sql_tables.spark.store import StoreTable, StoreVersion
-from mutstore.sql_tables.store import STORE_TABLES
+from mutstore.sql_tables.reads_table import ReadsTable
+from mutstore.sql_tables.spark_coverage import register_coverage
+from mutstore.sql_tables.spark_tables import (
+    FORMAT,
+    SparkReadsTable,
+    SparkStoreTable,
+    SparkTable,
+    StoreVersion,
+    data_source,
+)
+from mutstore.sql_tables.store_tables import STORE_TABLES
 from mutstore.store.config import choose_store
 
 _FILES_APART = 100  # Spark plans each one's scan by itself
@@ -45,8 +50,8 @@ def register(
     if not files and not version:
         raise UsageError("there is nothing to register. Give reads={NAME: FILES}, a store, or both")
 
-    tables: dict[str, SparkTable] = {name: StoreTable(version, name, cores) for name in STORE_TABLES if version}
-    tables |= {name: FilesTable(own, partition_bytes) for name, own in files.items()}
+    tables: dict[str, SparkTable] = {name: SparkStoreTable(version, name, cores) for name in STORE_TABLES if version}
+    tables |= {name: SparkReadsTable(own, partition_bytes) for name, own in files.items()}
     session.dataSource.register(data_source(tables))
     for name in tables:
         view = _by_file(session, name, files[name]) if name in files else session.read.format(FORMAT).load(name)

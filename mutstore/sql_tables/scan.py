@@ -20,7 +20,7 @@ Batches = Generator[pa.RecordBatch, None, None]
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ScanRequest:
     """What one scan must deliver. Any more columns or rows are dropped afterwards, so in doubt it may read more."""
 
     schema: pa.Schema
@@ -72,15 +72,15 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Source:
+class TableSource:
     columns: Mapping[str, type]
-    batches: Callable[[Wanted], Batches]
+    batches: Callable[[ScanRequest], Batches]
 
     def scan(self, shown: Sequence[str], condition: ds.Expression | None) -> Batches:
         """Exactly these columns, of the rows that meet the condition."""
         schema = arrow_schema(self.columns)
         needed = [n for n in schema.names if n in shown or (condition is not None and _uses(condition, schema, n))]
-        for batch in self.batches(Wanted(schema, needed, condition)):
+        for batch in self.batches(ScanRequest(schema, needed, condition)):
             kept = pa.table(batch) if condition is None else pa.table(batch).filter(condition)
             yield from kept.select(shown).to_batches()
 
@@ -89,14 +89,14 @@ def touching(region: Region, contig: str, start: str, end: str) -> ds.Expression
     return (ds.field(contig) == region.contig) & (ds.field(start) <= region.stop) & (ds.field(end) >= region.start)
 
 
-class Scans:
+class StatementScans:
     """The scans of one statement, which DuckDB's threads pull and may leave unfinished."""
 
     def __init__(self) -> None:
         self.fault: Exception | None = None  # DuckDB passes on only its text
         self._begun: list[tuple[Batches, threading.Lock]] = []
 
-    def table(self, source: Source) -> ds.Dataset:
+    def table(self, source: TableSource) -> ds.Dataset:
         return _Dataset(source, self)
 
     def pulled(self, batches: Batches) -> Iterator[pa.RecordBatch]:
@@ -123,7 +123,7 @@ class Scans:
 class _Dataset(ds.Dataset):  # type: ignore[misc]
     """DuckDB asks a data set for a new scanner at each scan, and leaves it to apply the columns and the filter."""
 
-    def __init__(self, source: Source, scans: Scans) -> None:
+    def __init__(self, source: TableSource, scans: StatementScans) -> None:
         self._source, self._scans = source, scans
 
     @property

@@ -9,7 +9,7 @@ import zstandard
 
 from mutstore.errors import DamagedStoreError
 from mutstore.genome.annotation import Annotation
-from mutstore.genome.pieces import NOT_A_FRAME, digest_of
+from mutstore.genome.pieces import DECOMPRESSION_ERRORS, digest_of
 from mutstore.store.protocol import Store
 from mutstore.store.records import CHUNK_BYTES, ChunkKey
 
@@ -50,7 +50,7 @@ def annotation_chunks(store: Store, digest: str) -> Iterator[tuple[ChunkKey, byt
 
 def encoded_annotation(store: Store, digest: str) -> bytes | None:
     """None if it is not whole."""
-    with suppress(*NOT_A_FRAME):
+    with suppress(*DECOMPRESSION_ERRORS):
         encoded = zstandard.decompress(b"".join(chunk for _, chunk in annotation_chunks(store, digest)))
         if digest_of(encoded) == digest:
             return encoded

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from mutstore.errors import StoreError, UsageError, some_of
-from mutstore.genome.catalog import Entry
+from mutstore.genome.resistance_catalog import CatalogEntry
 from mutstore.store.documents import read_document, write_document
 from mutstore.store.protocol import Store
 
@@ -33,14 +33,14 @@ def find_catalogs(store: Store, names: Sequence[str] = ()) -> list[Catalog]:
     return [stored[key] for key in dict.fromkeys(map(str.casefold, names)) or stored]
 
 
-def read_entries(store: Store, catalog: Catalog) -> list[Entry]:
+def read_entries(store: Store, catalog: Catalog) -> list[CatalogEntry]:
     entries = read_document(store, "catalog", catalog.digest)
     if entries is None:
         raise StoreError(f"{store.address} has lost the catalogue {catalog.name}. Add it again, with `replace=True`")
-    return [Entry(*fields) for fields in entries]
+    return [CatalogEntry(*fields) for fields in entries]
 
 
-def write_catalog(store: Store, name: str, file: str, entries: Sequence[Entry], replace: bool) -> bool:
+def write_catalog(store: Store, name: str, file: str, entries: Sequence[CatalogEntry], replace: bool) -> bool:
     """Returns False, having changed nothing, if the store has this catalogue already."""
     digest = write_document(store, "catalog", [entry._replace(line=0) for entry in entries])
     catalog = Catalog(name, file, datetime.now(UTC).date().isoformat(), digest)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mutstore.files.owners import PURGING
 from mutstore.genome.mutation import Mutation
-from mutstore.genome.part import Part
+from mutstore.genome.part import SamplePart
 from mutstore.genome.pieces import DamagedPieceError
 from mutstore.store.contents import UNREADABLE_PIECE, read_parts
 from mutstore.store.protocol import SAMPLES_BY_DATE, RowGroup, Shelf, Store
@@ -76,7 +76,7 @@ def _held_by_no_other(snapshot: Snapshot, names: Sequence[str]) -> list[Mutation
     return [mutation for by_position in private.values() for own in by_position.values() for mutation in own]
 
 
-def _strike_off(by_position: dict[int, set[Mutation]], part: Part) -> int:
+def _strike_off(by_position: dict[int, set[Mutation]], part: SamplePart) -> int:
     """Returns how many positions are left."""
     positions = part.calls.table["position"]
     if shared := by_position.keys() & positions.tolist():

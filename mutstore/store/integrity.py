@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import Iterable, Iterator
 
 from mutstore.errors import DamagedStoreError
-from mutstore.genome.pieces import DamagedPieceError, Layer, Piece, content_of, unpack_sequence
+from mutstore.genome.pieces import DamagedPieceError, Layer, PackedPiece, content_of, unpack_sequence
 from mutstore.genome.reference import Reference
 from mutstore.store.annotations import encoded_annotation
 from mutstore.store.protocol import Store, Version
 from mutstore.store.settings import Settings
 
 
-def is_sound(reference: Reference, piece: Piece) -> bool:
+def is_sound(reference: Reference, piece: PackedPiece) -> bool:
     try:
         unpack_sequence(reference, piece) if piece.layer is Layer.SEQUENCE else content_of(piece)
     except DamagedPieceError:

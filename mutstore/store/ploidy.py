@@ -1,8 +1,7 @@
 """A store's ploidy. Only a stated one is stored, and it may be stated at any time, so it is read when it is needed."""
 
 from mutstore.errors import DamagedStoreError
-from mutstore.genome.ploidy import MOST_COPIES, Ploidy
-from mutstore.genome.reference import Reference
+from mutstore.genome.reference import MAX_PLOIDY, Ploidy, Reference
 from mutstore.store.protocol import Store
 
 _SECTION, _KEY = "organism", "ploidy"
@@ -12,7 +11,7 @@ def read_ploidy(store: Store, reference: Reference) -> Ploidy:
     stated = store.read_settings(_SECTION).get(_KEY)
     if stated is None:
         return Ploidy.assumed_for(reference)
-    if stated not in map(str, range(1, MOST_COPIES + 1)):
+    if stated not in map(str, range(1, MAX_PLOIDY + 1)):
         raise DamagedStoreError(store.address, f"its ploidy is '{stated}', which `mutstore.init(ploidy=)` sets right")
     return Ploidy(int(stated))
 

@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from mutstore.genome.dates import SampleDate
-from mutstore.genome.pieces import Layer, Piece, digest_of
-from mutstore.genome.sample import Source
+from mutstore.genome.pieces import Layer, PackedPiece, digest_of
+from mutstore.genome.sample import SampleSource
 
 CHUNK_BYTES = 512 * 1024
 _INLINE_BYTES = 64 * 1024
@@ -49,7 +49,7 @@ class SampleRecord:
     ticket: int
     date: SampleDate
     metadata: Mapping[str, str]
-    sources: tuple[Source, ...]
+    sources: tuple[SampleSource, ...]
     pieces: tuple[StoredPiece, ...]
     annotation: str = ""  # the digest of the one that its residues were derived with
     withdrawn: bool = False  # it only marks that the sample left the store
@@ -129,11 +129,11 @@ def _checksum(
 
 
 @lru_cache(maxsize=64)  # the samples of one file share their provenance
-def _sources(provenance: str) -> tuple[Source, ...]:
-    return tuple(Source(**source | {"contigs": tuple(source["contigs"])}) for source in json.loads(provenance))
+def _sources(provenance: str) -> tuple[SampleSource, ...]:
+    return tuple(SampleSource(**source | {"contigs": tuple(source["contigs"])}) for source in json.loads(provenance))
 
 
-def placed(pieces: Iterable[Piece], ticket: int) -> list[StoredPiece]:
+def placed(pieces: Iterable[PackedPiece], ticket: int) -> list[StoredPiece]:
     """Gives each piece its place: in the record while there is room, which saves a read, and else in chunks."""
     stored, room, chunk_count = [], _INLINE_BYTES, 0
     for layer, contig, region, digest, data in pieces:

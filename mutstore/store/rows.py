@@ -14,9 +14,9 @@ from mutstore.genome.annotation import Annotation
 from mutstore.genome.calls import NO_CALLS, Calls
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import Mutation
-from mutstore.genome.part import Part
+from mutstore.genome.part import SamplePart
 from mutstore.genome.pieces import Layer, unpack_part
-from mutstore.genome.protein_notation import keys_of
+from mutstore.genome.protein_notation import amino_acid_keys
 from mutstore.store.annotations import read_annotation
 from mutstore.store.contents import UNREADABLE_PIECE, read_parts, read_piece
 from mutstore.store.protocol import (
@@ -124,13 +124,15 @@ def listing_of(settings: Settings, mutation: Mutation) -> list[Listed]:
 
 def _protein_rows(store: Store, samples: "_Samples", annotation: Annotation, contig: str) -> Iterator[Rows]:
     proteome = annotation.proteome(contig)
-    parts: list[tuple[int, Part]] = []
+    parts: list[tuple[int, SamplePart]] = []
     held = 0
     for index, record in enumerate(samples.records):
         if record.annotation == annotation.digest:
             stored = next((piece for piece in record.pieces if piece[:2] == (Layer.PROTEINS, contig)), None)
             part = (
-                unpack_part(read_piece(store, record, stored)) if stored else Part(contig, 0, NO_CALLS, proteome.whole)
+                unpack_part(read_piece(store, record, stored))
+                if stored
+                else SamplePart(contig, 0, NO_CALLS, proteome.whole)
             )
             parts.append((index, part))
             held += len(part.calls) + len(part.unread)
@@ -169,9 +171,9 @@ class _Samples:
                 keys.append((contig, listed[-1].key))
             yield Rows(MUTATIONS, [RowGroup(keys[n], shelf, rows) for n, shelf, rows in shelved], listed)
 
-    def residues(self, annotation: Annotation, contig: str, parts: list[tuple[int, Part]]) -> Iterator[Rows]:
+    def residues(self, annotation: Annotation, contig: str, parts: list[tuple[int, SamplePart]]) -> Iterator[Rows]:
         for calls, shelved in self._by_mutation([(index, part.calls) for index, part in parts]):
-            keys = keys_of(annotation, contig, calls)
+            keys = amino_acid_keys(annotation, contig, calls)
             yield Rows(AA_MUTATIONS, [RowGroup(keys[n], shelf, rows) for n, shelf, rows in shelved])
         proteome = annotation.proteome(contig)
         starts, stops = np.concatenate([part.unread for _, part in parts]).T

@@ -11,7 +11,7 @@ import zstandard
 
 from mutstore.errors import DamagedStoreError, StoreError, UsageError, some_of
 from mutstore.genome.annotation import Annotation
-from mutstore.genome.pieces import NOT_A_FRAME, digest_of
+from mutstore.genome.pieces import DECOMPRESSION_ERRORS, digest_of
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.schema import FORMAT_VERSION
 from mutstore.store.annotations import write_annotation
@@ -164,5 +164,5 @@ def _read_region(store: Store, contig: str, region: int) -> str:
     (data,) = store.read_chunks([region_key(contig, region)])
     try:
         return zstandard.decompress(data or b"").decode()
-    except (*NOT_A_FRAME, UnicodeDecodeError) as error:
+    except (*DECOMPRESSION_ERRORS, UnicodeDecodeError) as error:
         raise DamagedStoreError(store.address, f"part of the reference contig {contig} is lost or changed") from error

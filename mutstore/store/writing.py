@@ -14,8 +14,8 @@ from typing import NamedTuple
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import StoreError
 from mutstore.genome.annotation import Annotation
-from mutstore.genome.pieces import Layer, Piece
-from mutstore.genome.sample import AllOf, Sample
+from mutstore.genome.pieces import Layer, PackedPiece
+from mutstore.genome.sample import ChainedPieces, Sample
 from mutstore.genome.translation import protein_pieces
 from mutstore.store.annotations import read_annotation, write_annotation
 from mutstore.store.contents import MissingChunkError, read_piece
@@ -176,13 +176,13 @@ def _leaving(record: SampleRecord) -> Change:
 def _with_proteins(store: Store, annotation: Annotation, revision: Revision) -> Revision:
     """Translates the new contigs, and the kept ones too if they were translated under another annotation."""
     sample, previous, kept = revision
-    older: Iterable[Piece] = ()
+    older: Iterable[PackedPiece] = ()
     if previous and previous.annotation != annotation.digest:
         kept = [piece for piece in kept if piece.layer is not Layer.PROTEINS]
         older = (read_piece(store, previous, piece) for piece in kept if piece.layer in (Layer.CALLS, Layer.CODONS))
     min_fraction = max(source.min_fraction for source in sample.sources)
     proteins = list(protein_pieces(annotation, chain(sample.pieces, older), min_fraction))
-    return Revision(replace(sample, pieces=AllOf([proteins, sample.pieces])), previous, kept)
+    return Revision(replace(sample, pieces=ChainedPieces([proteins, sample.pieces])), previous, kept)
 
 
 def _chunks(record: SampleRecord, places: list[StoredPiece], sample: Sample) -> Iterator[tuple[ChunkKey, bytes]]:

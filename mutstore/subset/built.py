@@ -8,9 +8,9 @@ from typing import TextIO
 from mutstore.genome import intervals
 from mutstore.genome.calls import Calls
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import normalised
-from mutstore.genome.part import Part
+from mutstore.genome.part import SamplePart
 from mutstore.genome.reference import REGION_SIZE, Reference, region_of
 from mutstore.query.export_vcf import Stretches, vcf_alleles, write_header
 from mutstore.store.contents import read_parts
@@ -63,7 +63,7 @@ class _Contig:
         for near in range(region, region_of(min(last + _LOOK_AHEAD, length)) + 1):
             for allele, holders in self._region(near).holders.items():
                 if region_of(position := vcf_alleles(reference, allele)[0]) == region and position <= last:
-                    alleles = sites[position, allele.kind is not Kind.MUT]
+                    alleles = sites[position, allele.kind is not MutationKind.MUT]
                     alleles[allele] = alleles[allele] | holders if allele in alleles else holders
         reach = max((allele.stop for alleles in sites.values() for allele in alleles), default=0)
         parts = [self._region(near).parts for near in range(region, max(region_of(min(reach, length)), region) + 1)]
@@ -96,7 +96,7 @@ class _Calls:
                     holders[mutation][sample] = fraction, depth
         return holders
 
-    def _aligned(self, part: Part) -> Calls:
+    def _aligned(self, part: SamplePart) -> Calls:
         """An indel that only unread bases held in place joins that of the other samples. IUPAC codes are unread."""
         calls = part.calls.where(part.calls.table["fraction"] > 0)
         return normalised(self._reference, part.contig, calls, intervals.NONE) if len(part.unread) else calls

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.genome.calls import ROUNDING
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.query.export_vcf import record_line, sample_cell
 
 DECLARATIONS = """\
@@ -86,6 +86,6 @@ def _alt(site: Site, alleles: Iterable[Mutation]) -> str:
     """REF with these changes."""
     bases = site.ref
     for _, position, kind, new, deleted in sorted(alleles, reverse=True):
-        start = position - site.position + (kind is Kind.INS)
-        bases = bases[:start] + new + bases[start + (1 if kind is Kind.MUT else deleted) :]
+        start = position - site.position + (kind is MutationKind.INS)
+        bases = bases[:start] + new + bases[start + (1 if kind is MutationKind.MUT else deleted) :]
     return bases or _DELETED

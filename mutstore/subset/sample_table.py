@@ -14,7 +14,7 @@ from mutstore.formats.sheets.id_column import find_id_column, id_spellings, shee
 from mutstore.formats.sheets.sheet import Sheet, SheetRow, is_id_heading
 from mutstore.query.selection import samples
 from mutstore.subset.choosing_project import Project
-from mutstore.subset.sample_table_cells import Cell, Column, parse_cell, text_cell
+from mutstore.subset.sample_table_cells import Cell, SampleTableColumn, parse_cell, text_cell
 
 ID_COLUMN = "Sample_ID"
 LARGEST_TABLE = 200_000_000  # bytes
@@ -26,7 +26,7 @@ _ERRORS_SHOWN = 10
 class SampleTable:
     title: str
     names: list[list[str]] = field(default_factory=list)  # the samples of each row
-    columns: dict[str, Column] = field(default_factory=dict)
+    columns: dict[str, SampleTableColumn] = field(default_factory=dict)
     errors: list[InputError] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -93,7 +93,7 @@ def _read_sheet(project: Project, sheet: Sheet, table: SampleTable) -> None:
     for index, name in enumerate(sheet.columns):
         if index == id_column:
             _name_rows(project, table, [(row.line, row.cells[index]) for row in rows], name)
-            table.columns[name] = Column([text_cell(row.cells[index]) for row in rows])
+            table.columns[name] = SampleTableColumn([text_cell(row.cells[index]) for row in rows])
             table.columns.setdefault(ID_COLUMN, table.columns[name])
         elif sheet.header[index]:
             table.columns[name] = _column(table, name, rows, index)
@@ -144,7 +144,7 @@ def _name_rows(project: Project, table: SampleTable, ids: list[tuple[int, str]],
     table.warn_of_absent(project)
 
 
-def _column(table: SampleTable, name: str, rows: list[SheetRow], index: int) -> Column:
+def _column(table: SampleTable, name: str, rows: list[SheetRow], index: int) -> SampleTableColumn:
     parsed, cells, delimited = cache(parse_cell), list[Cell](), []
     for row in rows:
         text = row.cells[index]
@@ -155,7 +155,7 @@ def _column(table: SampleTable, name: str, rows: list[SheetRow], index: int) -> 
             table.fault(f"column {name}: {error}", row.line)
         if ("," in text or ";" in text) and not text.startswith("["):
             delimited.append(str(row.line))
-    column = Column(cells)
+    column = SampleTableColumn(cells)
     if column.is_mixed and not column.has_only_numerals:
         table.warn(f"column {name} mixes numbers and text, such as '{column.first_text}', so all of it is text")
     if delimited:
@@ -173,11 +173,11 @@ def _loaded_table(project: Project) -> SampleTable:
         dates.append(text_cell(str(record.date)))
         metadata.append(record.metadata)
     table = SampleTable("The metadata of the loaded samples", [[name] for name in names])
-    table.columns = {ID_COLUMN: Column(list(map(text_cell, names))), "date": Column(dates)}
+    table.columns = {ID_COLUMN: SampleTableColumn(list(map(text_cell, names))), "date": SampleTableColumn(dates)}
     parsed = cache(_loaded_cell)
     for key in sorted({key for own in metadata for key in own}):
         name = f"metadata_{key}" if key in table.columns else key
-        table.columns[name] = Column([parsed(own.get(key, "")) for own in metadata])
+        table.columns[name] = SampleTableColumn([parsed(own.get(key, "")) for own in metadata])
     table.warn_of_absent(project)
     if unseen := sorted(project.withdrawn & project.ever_loaded - project.loaded):
         table.warn(f"withdrawn samples have none, so no filter selects them: {some_of(unseen)}")

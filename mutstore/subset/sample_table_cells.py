@@ -15,7 +15,7 @@ _NUMBER = re.compile(r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d{1,4})?")
 _ITEM = re.compile(r"""\s*+(?:("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')\s*+|([^,"'\[\]][^,"\[\]]*+))(?:,\s*+|\Z)""")
 
 
-class Value(NamedTuple):
+class CellValue(NamedTuple):
     text: str
     number: Decimal | None = None  # exact, so that long codes stay apart
     may_be_missing: bool = False
@@ -25,10 +25,10 @@ class Value(NamedTuple):
         return self.number is None and not self.may_be_missing
 
 
-Cell = tuple[Value, ...]
+Cell = tuple[CellValue, ...]
 
 
-class Column:
+class SampleTableColumn:
     def __init__(self, cells: Sequence[Cell]) -> None:
         self.cells = cells
         self.values = list(dict.fromkeys(value for cell in cells for value in cell))
@@ -46,7 +46,7 @@ class Column:
             if not value.may_be_missing
         )
 
-    def as_numbers(self) -> "Column":
+    def as_numbers(self) -> "SampleTableColumn":
         """Numerals as `--where` reads them. Raises ValueError if the column does not show which number one is."""
         readings = {value: number_readings(value.text) for value in self.values if not value.may_be_missing}
         marks = [mark for mark in (0, 1) if all(own[mark] is not None for own in readings.values())] or [0, 1]
@@ -55,12 +55,12 @@ class Column:
             number, *others = sorted({Decimal(f"{own[mark]:.15g}") for mark in marks if own[mark] is not None})
             if others:
                 raise ValueError(f"{value.text} could be {number} or {others[0]}. Write numbers like 1500 or 1.5")
-            read[value] = Value(value.text, number)
-        return Column([tuple(read.get(value, value) for value in cell) for cell in self.cells])
+            read[value] = CellValue(value.text, number)
+        return SampleTableColumn([tuple(read.get(value, value) for value in cell) for cell in self.cells])
 
 
 def text_cell(text: str) -> Cell:
-    return (Value(text),) if text else ()
+    return (CellValue(text),) if text else ()
 
 
 def parse_cell(text: str) -> Cell:
@@ -75,16 +75,16 @@ def parse_cell(text: str) -> Cell:
         item = _ITEM.match(inside, place)
         if not item or (item[2] and _lacks_commas(item[2])):
             raise malformed
-        values.append(Value(_unquoted(item[1])) if item[1] else _bare(item[2].strip()))
+        values.append(CellValue(_unquoted(item[1])) if item[1] else _bare(item[2].strip()))
         place = item.end()
     if any(value.is_text for value in values) and any(value.number is not None for value in values):
         raise ValueError(f"the list {text[:80]} mixes numbers and strings. Put quotes around the numbers")
     return tuple(value for value in values if value.text)
 
 
-def _bare(text: str) -> Value:
+def _bare(text: str) -> CellValue:
     number = text.replace("\N{MINUS SIGN}", "-")
-    return Value(text, Decimal(number) if _NUMBER.fullmatch(number) else None, text.lower() in _NO_NUMBER)
+    return CellValue(text, Decimal(number) if _NUMBER.fullmatch(number) else None, text.lower() in _NO_NUMBER)
 
 
 def _unquoted(item: str) -> str:

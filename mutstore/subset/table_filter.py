@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mutstore.errors import UsageError, some_of
 from mutstore.subset.sample_table import SampleTable
-from mutstore.subset.sample_table_cells import Column, Value
+from mutstore.subset.sample_table_cells import CellValue, SampleTableColumn
 
 LONGEST_FILTER = 1_000_000  # characters
 MOST_CLAUSES, MOST_COMPARISONS = 100, 100  # the latter in one clause
@@ -77,7 +77,7 @@ def _clauses(text: str) -> Iterator[_Clause]:
         yield _Clause(text[head.start() : place].removesuffix(";").strip(), column, terms)
 
 
-def _as_compared(clause: _Clause, column: Column, warnings: list[str]) -> Column:
+def _as_compared(clause: _Clause, column: SampleTableColumn, warnings: list[str]) -> SampleTableColumn:
     """A cell such as 21,5 is text, unless the clause asks only for numbers and the column has nothing else."""
     asks_for_numbers = all(not term.is_quoted and _NUMERIC_TERM.fullmatch(term.text) for term in clause.terms)
     if not (asks_for_numbers and column.has_only_numerals):
@@ -91,7 +91,7 @@ def _as_compared(clause: _Clause, column: Column, warnings: list[str]) -> Column
     return numeric
 
 
-def _passing(clause: _Clause, column: Column) -> set[int]:
+def _passing(clause: _Clause, column: SampleTableColumn) -> set[int]:
     plain = [term for term in clause.terms if not term.excludes]
     wanted = _hit(clause, plain, column)
     barred = _hit(clause, [term for term in clause.terms if term.excludes], column)
@@ -99,7 +99,7 @@ def _passing(clause: _Clause, column: Column) -> set[int]:
     return {row for row, cell in cells if barred.isdisjoint(cell) and not (plain and wanted.isdisjoint(cell))}
 
 
-def _hit(clause: _Clause, terms: list[_Term], column: Column) -> set[Value]:
+def _hit(clause: _Clause, terms: list[_Term], column: SampleTableColumn) -> set[CellValue]:
     """The column's values that satisfy any of the terms."""
     if not column.is_numeric:
         texts = {term.text for term in terms}
@@ -132,7 +132,7 @@ def _numeric(clause: _Clause, term: _Term) -> tuple[str, ...]:
     return match.groups("")
 
 
-def _text_warnings(clause: _Clause, column: Column, passes: bool) -> Iterator[str]:
+def _text_warnings(clause: _Clause, column: SampleTableColumn, passes: bool) -> Iterator[str]:
     if column.is_mixed:
         yield clause.warning(f"is on a column that mixes numbers and text ('{column.first_text}'): it compares as text")
     elif signed := [t.text for t in clause.terms if t.text.startswith(("<", ">")) and not t.is_quoted]:

@@ -15,7 +15,7 @@ import mutstore
 from mutstore.errors import InputError, UsageError
 from mutstore.formats.annotation.reader import read_annotation_file
 from mutstore.formats.fasta import read_fasta
-from mutstore.genome.protein_notation import parse_subject
+from mutstore.genome.protein_notation import parse_variant
 from mutstore.genome.reference import Reference
 from tests.builders import counts, mutated, run, write_fasta
 from tests.needs import real_data
@@ -321,9 +321,9 @@ def test_both_real_coronavirus_annotations_spell_the_published_proteins():
     assert found["ORF1a"] == "".join(found[f"nsp{number}"] for number in range(1, 12))
     assert [name for name in published if found.get(name) != published[name]] == ["ORF1a", "ORF1b", "ORF9b"]
     assert len(ncbi.peptides) == 16
-    assert parse_subject(ncbi, "nsp12:P323L").in_protein(ncbi.require("ORF1ab")) == parse_subject(ncbi, "ORF1ab:P4715L")
+    assert parse_variant(ncbi, "nsp12:P323L").in_protein(ncbi.require("ORF1ab")) == parse_variant(ncbi, "ORF1ab:P4715L")
     with pytest.raises(UsageError, match="no gene is named ORF1b"):  # elsewhere it counts from the slippage
-        parse_subject(ncbi, "ORF1b:314L")
+        parse_variant(ncbi, "ORF1b:314L")
 
 
 @pytest.mark.parametrize("folder", ["hiv1-pol", "rsv-a"])

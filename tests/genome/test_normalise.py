@@ -6,7 +6,7 @@ from mutstore.genome import intervals
 from mutstore.genome.calls import Call, Calls
 from mutstore.genome.mutation import Mutation
 from mutstore.genome.normalise import left_aligned, normalised, placements
-from mutstore.genome.part import Part
+from mutstore.genome.part import SamplePart
 from mutstore.genome.pieces import pack_part, unpack_depth, unpack_part
 from mutstore.genome.reference import Reference
 
@@ -75,7 +75,7 @@ def test_intervals_act_as_sets(these, those, start, stop):
 @given(st.lists(st.integers(0, 2**32 - 1), min_size=1, max_size=40), PAIRS)
 def test_a_part_survives_packing(depths, unread):
     calls = [Call(Mutation.insertion("c", 0, "GT"), 0.1, 70_000), Call(Mutation.deletion("c", 2, 900))]
-    part = Part("c", 0, Calls.of(calls), intervals.merged(unread), np.array(depths, np.uint32))
+    part = SamplePart("c", 0, Calls.of(calls), intervals.merged(unread), np.array(depths, np.uint32))
     packed_calls, packed_depth = pack_part(part)
     assert list(unpack_part(packed_calls).calls.on("c")) == calls
     assert unpack_part(packed_calls).unread.tolist() == part.unread.tolist()

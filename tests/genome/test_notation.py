@@ -1,7 +1,7 @@
 import pytest
 
 from mutstore.errors import UsageError
-from mutstore.genome.notation import name_of, parse_mutation, parse_region
+from mutstore.genome.notation import nucleotide_name, parse_mutation, parse_region
 from mutstore.genome.reference import Reference
 
 ONE = Reference.from_sequences({"c": "GCATATATGG"})
@@ -24,7 +24,7 @@ TWO = Reference.from_sequences({"HLA-A*01:01": "GCATATATGG", "chr1": "ACGT"}, {"
     ],
 )
 def test_spellings_of_one_mutation(reference, texts, name):
-    assert {name_of(reference, parse_mutation(reference, text)) for text in [*texts, name]} == {name}
+    assert {nucleotide_name(reference, parse_mutation(reference, text)) for text in [*texts, name]} == {name}
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from mutstore.errors import UsageError
 from mutstore.genome.annotation import Annotation, Gene, Protein
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import left_aligned
-from mutstore.genome.notation import Site, State
-from mutstore.genome.protein_notation import RESIDUES, AminoAcid, parse_subject, printed_name
+from mutstore.genome.notation import NucleotideSite, SiteState
+from mutstore.genome.protein_notation import RESIDUES, AminoAcidChange, parse_variant, printed_name
 from mutstore.genome.reference import Reference
 from tests.builders import random_bases
 
@@ -30,25 +30,28 @@ def annotations(draw):
 def changes_at(annotation, position, letters):
     reference = annotation.reference
     for contig in reference.lengths:
-        yield from (Site(contig, position, state) for state in State)
+        yield from (NucleotideSite(contig, position, state) for state in SiteState)
         for base in "ACGT".replace(reference.fetch(contig, position, position), ""):
             yield Mutation.substitution(contig, position, base)
         yield left_aligned(reference, Mutation.deletion(contig, position, position + len(letters)))
         yield left_aligned(reference, Mutation.insertion(contig, position, letters))
     for protein in annotation.proteins:
         residue = annotation.residue(protein, position)
-        yield from (AminoAcid(protein, position, kind) for kind in (State.CHANGED, State.REFERENCE, Kind.DEL))
-        yield AminoAcid(protein, position, Kind.FS, "X")
-        yield from (AminoAcid(protein, position, Kind.MUT, new) for new in RESIDUES.replace(residue, ""))
+        yield from (
+            AminoAcidChange(protein, position, kind)
+            for kind in (SiteState.CHANGED, SiteState.REFERENCE, MutationKind.DEL)
+        )
+        yield AminoAcidChange(protein, position, MutationKind.FS, "X")
+        yield from (AminoAcidChange(protein, position, MutationKind.MUT, new) for new in RESIDUES.replace(residue, ""))
         if letters[-1] != residue:  # else it is not at its leftmost
-            yield AminoAcid(protein, position, Kind.INS, letters)
+            yield AminoAcidChange(protein, position, MutationKind.INS, letters)
 
 
 @settings(max_examples=200)
 @given(annotations(), st.integers(1, 10), st.text("ACGT", min_size=1, max_size=4))
 def test_a_printed_name_is_read_back(annotation, position, letters):
     for change in changes_at(annotation, position, letters):
-        read = parse_subject(annotation, printed_name(annotation, change))
+        read = parse_variant(annotation, printed_name(annotation, change))
         assert (type(read), read) == (type(change), change)
 
 
@@ -69,7 +72,7 @@ FLU = Annotation(Reference.from_sequences({"HA": "ACGT", "NA": "ATGGCTCATACT"}),
     ],
 )
 def test_no_prefix_is_needed_where_one_reading_fits(text, name):
-    assert printed_name(FLU, parse_subject(FLU, text)) == name
+    assert printed_name(FLU, parse_variant(FLU, text)) == name
 
 
 @pytest.mark.parametrize(
@@ -82,4 +85,4 @@ def test_no_prefix_is_needed_where_one_reading_fits(text, name):
 )
 def test_two_readings_or_none_are_refused(text, message):
     with pytest.raises(UsageError, match=message):
-        parse_subject(FLU, text)
+        parse_variant(FLU, text)

@@ -15,9 +15,9 @@ from mutstore.genome._translate import Residues
 from mutstore.genome.annotation import STANDARD_CODE, Annotation, Gene, Protein, residue_of
 from mutstore.genome.calls import Call, Calls
 from mutstore.genome.codons import COUNTED_CODON, NO_CODONS
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.part import parts_of
-from mutstore.genome.protein_notation import AminoAcid, keys_of, parse_subject
+from mutstore.genome.protein_notation import AminoAcidChange, amino_acid_keys, parse_variant
 from mutstore.genome.reference import Reference
 from mutstore.genome.translation import _residues, contig_sample, translated
 from tests.builders import random_bases
@@ -34,7 +34,9 @@ def changes(*calls, unread=(), codes=(), counted=NO_CODONS, annotation=SMALL):
     gaps = intervals.merged([*unread, *((position, position) for position, _ in codes)])
     parts = list(parts_of(annotation.reference, "c", every, gaps))
     part = translated(annotation, contig_sample(annotation, "c", parts, counted), 0.03)
-    named = {AminoAcid.at(annotation, c.mutation).name(annotation): round(c.fraction, 6) for c in part.calls.on("c")}
+    named = {
+        AminoAcidChange.at(annotation, c.mutation).name(annotation): round(c.fraction, 6) for c in part.calls.on("c")
+    }
     return named, [place - 1 for start, stop in part.unread.tolist() for place in range(start, stop + 1)]
 
 
@@ -171,8 +173,10 @@ def test_keys_in_bulk_are_those_that_questions_ask_for():
     calls = [base(2, 0, "G"), deleted(3, 0, 3), inserted(8, 2, "CCA" * 60), deleted(10, 1, 1)]
     parts = list(parts_of(SMALL.reference, "c", Calls.of(calls), intervals.NONE))
     found = translated(SMALL, contig_sample(SMALL, "c", parts), 0).calls
-    assert {call.mutation.kind for call in found.on("c")} == set(Kind)
-    assert keys_of(SMALL, "c", found) == [("S", AminoAcid.at(SMALL, c.mutation).key(SMALL)) for c in found.on("c")]
+    assert {call.mutation.kind for call in found.on("c")} == set(MutationKind)
+    assert amino_acid_keys(SMALL, "c", found) == [
+        ("S", AminoAcidChange.at(SMALL, c.mutation).key(SMALL)) for c in found.on("c")
+    ]
 
 
 def test_the_standard_code_is_biopythons():
@@ -209,13 +213,13 @@ def test_the_changes_applied_to_the_protein_spell_the_mutated_gene(seed):
     parts = list(parts_of(annotation.reference, "c", Calls.of(calls), intervals.NONE))
     part = translated(annotation, contig_sample(annotation, "c", parts), 0)
     assert not len(part.unread)
-    found = [AminoAcid.at(annotation, call.mutation) for call in part.calls.on("c")]
+    found = [AminoAcidChange.at(annotation, call.mutation) for call in part.calls.on("c")]
     for protein in annotation.proteins:
         spelled = Seq("".join("".join(letters[start - 1 : stop]) for start, stop in sorted(protein.gene.segments)))
         expected = str((spelled.reverse_complement() if protein.gene.reverse else spelled).translate(table))
         residues = ["", *(annotation.residue(protein, codon) for codon in range(1, protein.length + 1))]
         for _, codon, kind, new in (change for change in found if change.protein == protein):
-            residues[codon] = residues[codon] + new if kind is Kind.INS else new
+            residues[codon] = residues[codon] + new if kind is MutationKind.INS else new
         assert "".join(residues) == expected, protein.name
 
 
@@ -235,7 +239,7 @@ WITH_PEPTIDE = Annotation(SMALL.reference, SMALL.genes, [Protein("p2", SMALL.gen
 )
 def test_spellings(texts, name, key):
     for text in [*texts, name]:
-        change = parse_subject(WITH_PEPTIDE, text)
+        change = parse_variant(WITH_PEPTIDE, text)
         assert (change.name(WITH_PEPTIDE), change.key(WITH_PEPTIDE)) == (name, key)
 
 
@@ -251,12 +255,12 @@ def test_spellings(texts, name, key):
 )
 def test_refusals_name_the_right_thing(text, message):
     with pytest.raises(UsageError, match=message):
-        parse_subject(WITH_PEPTIDE, text)
+        parse_variant(WITH_PEPTIDE, text)
 
 
 def test_a_change_that_fits_a_contig_and_a_gene_needs_a_prefix():
     both = Annotation(SMALL.reference, [SMALL.genes[0]._replace(name="c")])
     with pytest.raises(UsageError, match="nt:c:2A or aa:c:2A"):
-        parse_subject(both, "c:2A")
-    assert parse_subject(both, "nt:c:2A") == Mutation.substitution("c", 2, "A")
-    assert parse_subject(both, "aa:c:2A").name(both) == "aa:c:K2A"
+        parse_variant(both, "c:2A")
+    assert parse_variant(both, "nt:c:2A") == Mutation.substitution("c", 2, "A")
+    assert parse_variant(both, "aa:c:2A").name(both) == "aa:c:K2A"

@@ -7,7 +7,7 @@ import pytest
 
 from mutstore.genome.annotation import Annotation, Gene
 from mutstore.genome.codons import unpack_codons
-from mutstore.genome.mutation import Kind
+from mutstore.genome.mutation import MutationKind
 from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.genome.translation import protein_pieces
@@ -51,7 +51,7 @@ def residues_in(sample, genes, min_fraction=0.03):
     residues = {}
     for mutation, fraction, depth in unpack_part(piece).calls.on("c"):
         gene, codon = annotation.proteome("c").gene_and_codon(mutation.position)
-        residues |= {(gene.name, codon, mutation.bases): (fraction, depth)} if mutation.kind is Kind.MUT else {}
+        residues |= {(gene.name, codon, mutation.bases): (fraction, depth)} if mutation.kind is MutationKind.MUT else {}
     return residues
 
 

@@ -12,9 +12,8 @@ from scipy import special, stats
 import mutstore
 from benchmarks.calls import minorities, pure_samples, scored, totals
 from benchmarks.sequencer import long_reads, paired_reads
-from mutstore.genome.pieces import Layer
+from mutstore.genome.pieces import Layer, unpack_doubts, unpack_strands
 from mutstore.genome.reference import Reference
-from mutstore.genome.support import unpack_doubts, unpack_strands
 from mutstore.reads.pileup.surprise import Expected, surprise
 from tests.builders import counts, mutated, new_store, other_base, random_bases, substitution, write_fasta
 from tests.loading import read_reference

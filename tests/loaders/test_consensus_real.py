@@ -12,7 +12,7 @@ from benchmarks.accuracy import (
     outside_rsv_duplication,
     with_nextclade,
 )
-from mutstore.genome.mutation import IUPAC, Kind
+from mutstore.genome.mutation import IUPAC, MutationKind
 from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.reference import Reference
 from mutstore.loaders.consensus import loader as consensus
@@ -28,7 +28,7 @@ def calls_in(sample):
 
 def substitutions_in(sample):
     (table,) = (unpack_part(piece).calls.table for piece in sample.pieces if piece.layer is Layer.CALLS)
-    table = table[(table["kind"] == Kind.MUT) & (table["fraction"] == 1)]
+    table = table[(table["kind"] == MutationKind.MUT) & (table["fraction"] == 1)]
     return {(position, chr(base)) for position, base in table[["position", "allele"]].tolist()}
 
 
@@ -69,7 +69,7 @@ def test_aligned_rsv_equals_a_reading_column_by_column():
         assert samples[name].unread() == [(run.start() + 1, run.end()) for run in re.finditer("[^ACGT-]+", row)]
         # A deletion may have moved left in a repeat, so it is judged by the sequence that it leaves.
         gaps = [run.span() for run in re.finditer("-+", row)]
-        ours = [(m.position - 1, m.stop) for m, _, _ in calls if m.kind is Kind.DEL]
+        ours = [(m.position - 1, m.stop) for m, _, _ in calls if m.kind is MutationKind.DEL]
         assert len(ours) == len(gaps)
         for (start, end), (our_start, our_end) in zip(gaps, ours, strict=True):
             assert genome[:our_start] + genome[our_end:] == genome[:start] + genome[end:]
@@ -91,7 +91,7 @@ def test_hiv_pol_of_every_subtype_matches_its_curated_alignment(tmp_path):
     # Five have crowded substitutions that fit another frame, and AJ251057 has two true frameshifts 10 bases apart.
     gaps = {name: [-len(gap) for gap in re.findall("-+", row.strip("-"))] for name, row in read_sequences(path).items()}
     assert gaps == {
-        name: [len(m.bases) - m.deleted for m, _, _ in calls_in(sample) if m.kind is not Kind.MUT]
+        name: [len(m.bases) - m.deleted for m, _, _ in calls_in(sample) if m.kind is not MutationKind.MUT]
         for name, sample in samples.items()
     }
 
@@ -102,7 +102,7 @@ def test_hiv_rt_indels_are_single_in_frame_events_in_codons_65_to_72():
     with open(real_data("hiv1-sierra/expected/mutations.tsv")) as file:
         groups = {row["accession"]: row["group"] for row in csv.DictReader(file, delimiter="\t")}
     indels = {
-        name: [m for m, _, _ in calls_in(samples[name]) if m.kind is not Kind.MUT]
+        name: [m for m, _, _ in calls_in(samples[name]) if m.kind is not MutationKind.MUT]
         for name, group in groups.items()
         if group.startswith("RT_")
     }

@@ -9,7 +9,7 @@ from mutstore.engine.pool import Engine
 from mutstore.errors import InputError
 from mutstore.formats.sheets.sheet import sheet_columns
 from mutstore.genome.annotation import Annotation
-from mutstore.genome.mutation import Kind
+from mutstore.genome.mutation import MutationKind
 from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.reference import Reference
 from mutstore.loaders.contract import LoaderJob, LoadOptions
@@ -54,7 +54,10 @@ def stored_sequence(bases, sample):
     changes = [call.mutation for call in calls if call.fraction]
     return rebuilt(
         bases,
-        [(m.position, m.bases * (m.kind is Kind.INS), m.deleted, m.bases * (m.kind is Kind.MUT)) for m in changes],
+        [
+            (m.position, m.bases * (m.kind is MutationKind.INS), m.deleted, m.bases * (m.kind is MutationKind.MUT))
+            for m in changes
+        ],
     )
 
 

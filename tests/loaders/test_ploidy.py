@@ -4,8 +4,7 @@ import pytest
 
 import mutstore
 from mutstore.errors import InputError
-from mutstore.genome.ploidy import Ploidy
-from mutstore.genome.reference import Reference
+from mutstore.genome.reference import Ploidy, Reference
 from mutstore.loaders.vcf import loader as vcf
 from tests.builders import GENOME, counts, new_store, other_base, run, substitution, write_fasta
 from tests.loaders.vcf_builder import reference_for, write_vcf

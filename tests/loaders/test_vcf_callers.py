@@ -5,7 +5,7 @@ from tarfile import TarFile
 
 import pytest
 
-from mutstore.genome.ploidy import Ploidy
+from mutstore.genome.reference import Ploidy
 from mutstore.loaders.vcf import loader as vcf
 from tests.loaders.vcf_builder import SMALL, write_vcf
 from tests.loading import read_reference, run_loader

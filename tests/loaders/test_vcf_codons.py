@@ -9,7 +9,7 @@ import pytest
 
 from mutstore.genome import reference as grid
 from mutstore.genome.annotation import STANDARD_CODE, Annotation, Gene
-from mutstore.genome.mutation import Kind
+from mutstore.genome.mutation import MutationKind
 from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.reference import Reference
 from mutstore.genome.translation import protein_pieces
@@ -37,7 +37,7 @@ def residues(seen, genes):
         return gene.name, codon
 
     for mutation, fraction, _ in part.calls.on("c"):
-        if mutation.kind is Kind.MUT:
+        if mutation.kind is MutationKind.MUT:
             found.setdefault(name(mutation.position), {})[mutation.bases] = round(fraction, 6)
     return found | {name(place): UNREAD for start, stop in part.unread.tolist() for place in range(start, stop + 1)}
 

@@ -9,7 +9,7 @@ import pytest
 from mutstore.genome import intervals
 from mutstore.genome import reference as grid
 from mutstore.genome.calls import Call, Calls
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import normalised, placements
 from mutstore.genome.reference import Reference
 from mutstore.loaders.alleles import mutations_of
@@ -74,12 +74,12 @@ def twin(reference, records, sample, read_elsewhere):
         for mutation, fraction in zip(alleles.values(), fractions, strict=True):
             if read and fraction >= MIN_FRACTION:
                 best[mutation] = max(best.get(mutation, (0, 0)), (fraction, depth))
-            if not read and mutation.kind is not Kind.MUT:
+            if not read and mutation.kind is not MutationKind.MUT:
                 said[max(next(placements(reference, mutation)).position, 1)].append((0, False))
     unread = {p for p in range(1, LENGTH + 1) if not (min(said[p])[1] if said[p] else p in read_elsewhere)}
     calls = Calls.of(Call(mutation, *call) for mutation, call in best.items())
     calls = list(normalised(reference, "c", calls, intervals.merged((p, p) for p in unread)).on("c"))
-    unread -= {call.mutation.position for call in calls if call.mutation.kind is Kind.MUT}
+    unread -= {call.mutation.position for call in calls if call.mutation.kind is MutationKind.MUT}
     return {call.mutation.key(reference): (pytest.approx(call.fraction), call.depth) for call in calls}, unread
 
 
@@ -127,9 +127,9 @@ def test_the_mutations_of_a_pair_spell_its_alt():
         letters = ["T", *ref, "T"]
         mutations = mutations_of(Reference.from_sequences({"c": "".join(letters)}), "c", 2, ref, alt)
         for _, position, kind, bases, deleted in sorted(mutations, key=lambda mutation: mutation.kind):
-            if kind is Kind.DEL:
+            if kind is MutationKind.DEL:
                 letters[position - 1 : position - 1 + deleted] = [""] * deleted
             else:
-                letters[position - 1] = bases if kind is Kind.MUT else letters[position - 1] + bases
+                letters[position - 1] = bases if kind is MutationKind.MUT else letters[position - 1] + bases
         assert "".join(letters) == f"T{alt}T"
-        assert sum(mutation.kind is not Kind.MUT for mutation in mutations) == (len(ref) != len(alt))
+        assert sum(mutation.kind is not MutationKind.MUT for mutation in mutations) == (len(ref) != len(alt))

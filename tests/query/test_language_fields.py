@@ -9,7 +9,7 @@ import pytest
 import mutstore
 from mutstore.query import language
 from mutstore.query.cohort import Cohort
-from mutstore.query.language.nodes import quoted
+from mutstore.query.language.syntax_tree import quoted
 from tests.builders import new_store, run, write_fasta, write_sheet
 from tests.query.test_proteins import GENES, GENOME, residues_in, write_gff
 

@@ -7,7 +7,7 @@ import pytest
 import mutstore
 from mutstore.formats.lineages import read_lineages
 from mutstore.query.cohort import Cohort
-from mutstore.query.language.descent import lineage_definition
+from mutstore.query.language.lineage_tree import lineage_definition
 from tests.builders import GENOME, new_store, parsed, run, write_fasta, write_sheet
 
 NAMES = ["BA.2", "BA.2.86", "JN.1", "JN.1.4", "JN.10", "KP.2", "B.1.1.529.2.86.1.1", "XBB.1", "EG.5", "ZZ.1"]

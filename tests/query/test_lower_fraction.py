@@ -6,8 +6,7 @@ from itertools import product
 import pytest
 
 import mutstore
-from mutstore.genome.pieces import Layer
-from mutstore.genome.support import unpack_doubts
+from mutstore.genome.pieces import Layer, unpack_doubts
 from mutstore.query.min_depth import judged_parts
 from mutstore.query.sources.index import building
 from mutstore.query.sources.index.index import index_of

@@ -13,8 +13,8 @@ import pytest
 
 import mutstore
 from mutstore.reads.bam.bgzf import FileSlice
-from mutstore.sql_tables.session import Session
-from mutstore.sql_tables.text import split_statements
+from mutstore.sql_tables.duckdb_session import Session
+from mutstore.sql_tables.duckdb_statements import split_statements
 from tests.builders import MUTSTORE, new_store, parsed, random_bases, run, write_fasta
 from tests.reads.building import Read, write_bam, write_cram
 from tests.reads.depth.judges import LENGTHS, indexed_copy, ours, samtools_depth, simulated_bam

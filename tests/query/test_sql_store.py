@@ -9,8 +9,8 @@ import pytest
 
 import mutstore
 from mutstore.genome.reference import REGION_SIZE
-from mutstore.sql_tables import store as sql_store
-from mutstore.sql_tables.session import Session, statements_of
+from mutstore.sql_tables import store_tables as sql_store
+from mutstore.sql_tables.duckdb_session import Session, statements_of
 from tests.builders import GENOME, mutated, new_store, other_base, run, substitution, write_fasta, write_sheet
 from tests.reads.building import read_of, write_bam, write_cram
 from tests.reads.depth.judges import samtools_depth

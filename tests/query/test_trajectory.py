@@ -7,7 +7,7 @@ import pytest
 
 import mutstore
 from mutstore.charts import trajectory as trajectory_chart
-from mutstore.query.ordering import ranks
+from mutstore.query.ordering import value_ranks
 from mutstore.query.tracing import trajectory
 from tests.builders import mutated, new_store, other_base, parsed, run, substitution, write_fasta, write_sheet
 from tests.loaders.vcf_builder import write_vcf
@@ -126,13 +126,13 @@ def test_a_gene_a_region_and_a_fraction_narrow_the_mutations(mixed_kinds):
     ],
 )
 def test_values_sort_by_what_they_mean(values, kind):
-    assert ranks("field", [*reversed(values), "NA", None]) == ({v: n for n, v in enumerate(values)}, kind)
+    assert value_ranks("field", [*reversed(values), "NA", None]) == ({v: n for n, v in enumerate(values)}, kind)
 
 
 @pytest.mark.parametrize("values", [["2", "1,500"], ["01/02/2021", "02/01/2021"]])
 def test_values_with_two_orders_are_refused(values):
     with pytest.raises(mutstore.UsageError, match="two orders"):
-        ranks("field", values)
+        value_ranks("field", values)
 
 
 @pytest.fixture(scope="module")

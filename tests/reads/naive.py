@@ -8,7 +8,7 @@ import pysam
 
 from mutstore.genome import intervals
 from mutstore.genome.calls import Call, Calls
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import left_aligned, normalised, placements
 
 
@@ -58,7 +58,11 @@ def letter_of(observed):
 
 def site_of(reference, indel):
     every = list(placements(reference, indel))
-    return (every[0].position - 1, every[-1].stop + 1) if indel.kind is Kind.DEL else (indel.position, every[-1].stop)
+    return (
+        (every[0].position - 1, every[-1].stop + 1)
+        if indel.kind is MutationKind.DEL
+        else (indel.position, every[-1].stop)
+    )
 
 
 def naive_count(path, reference, contig, min_base_quality=13, min_mapping_quality=0, min_fraction=0.03, min_depth=1):

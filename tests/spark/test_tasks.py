@@ -12,12 +12,11 @@ import pytest
 
 import mutstore
 from mutstore.errors import InputError, StoreError
-from mutstore.sql_tables.coverage import called, rows_of
-from mutstore.sql_tables.reads import ReadsTable
-from mutstore.sql_tables.shares import shares_of
-from mutstore.sql_tables.spark import coverage
-from mutstore.sql_tables.spark.reads import FilesTable
-from mutstore.sql_tables.spark.store import StoreTable, StoreVersion
+from mutstore.sql_tables import spark_coverage
+from mutstore.sql_tables.coverage_table import coverage_for_call, coverage_rows
+from mutstore.sql_tables.reads_table import ReadsTable
+from mutstore.sql_tables.spark_coverage import coverage_shares
+from mutstore.sql_tables.spark_tables import SparkReadsTable, SparkStoreTable, StoreVersion
 from tests.builders import mutated, new_store, write_fasta, write_sheet
 from tests.query.test_sql_store import filled
 from tests.reads.building import Read, random_bases, write_bam, write_blocks, write_cram
@@ -40,7 +39,7 @@ def viewed(path, *words):
 
 
 def table_of(path, size, reference=None):
-    return FilesTable(ReadsTable([path], reference, 1), size)
+    return SparkReadsTable(ReadsTable([path], reference, 1), size)
 
 
 def reblocked(path, block_size):
@@ -104,11 +103,11 @@ def test_a_cram_is_split_and_a_sam_is_not(bam, tmp_path):
 
 
 def call_of(path, kind="blocks", window=None, everywhere=None, reference=None):
-    return called(ReadsTable([path], reference, 1), path.stem, kind, window, None, everywhere, None)
+    return coverage_for_call(ReadsTable([path], reference, 1), path.stem, kind, window, None, everywhere, None)
 
 
 def shared(whole, size, region=None):
-    shares = shares_of(whole, region, size)
+    shares = coverage_shares(whole, region, size)
     return sorted(row for share in shares for row in rows(pickle.loads(pickle.dumps(share)).batches())), len(shares)
 
 
@@ -124,7 +123,7 @@ def test_the_shares_of_coverage_hold_each_row_once(tmp_path, seed, kind, window,
     reads = [Read(place, chance.choice(cigars), "*", contig=name) for name, place in places]
     pysam.index(str(path := write_bam(tmp_path / "a.bam", lengths, reads)))
     whole, size = call_of(path, kind, window, everywhere), path.stat().st_size // chance.randint(6, 14)
-    expected = sorted(rows(rows_of(whole)))
+    expected = sorted(rows(coverage_rows(whole)))
     found, count = shared(whole, size)
     assert count > 5
     assert found == expected
@@ -141,14 +140,14 @@ def test_shared_bases_are_those_of_samtools(bam):
 
 
 def test_a_share_that_is_too_large_is_refused(bam, monkeypatch):
-    monkeypatch.setattr(coverage, "MOST_PACKED", 1000)
-    (share,) = shares_of(call_of(reblocked(bam, 5000), "bases"), None, 100)
+    monkeypatch.setattr(spark_coverage, "MOST_PACKED", 1000)
+    (share,) = coverage_shares(call_of(reblocked(bam, 5000), "bases"), None, 100)
     with pytest.raises(InputError, match="Index the file"):
-        list(coverage._packed(share))
+        list(spark_coverage._packed(share))
 
 
 def read_whole(version, name, sample=None, region=None):
-    table = StoreTable(version, name, cores=2)
+    table = SparkStoreTable(version, name, cores=2)
     return list(table.columns), done(table.tasks(sample, region), table.columns)
 
 
@@ -160,7 +159,7 @@ def test_the_store_stays_at_one_version_until_a_purge(new_address, tmp_path):
             StoreVersion(store._store.address, None),
             lambda text: mutstore.sql(text, store=address, as_of=2),
         )
-        planned = StoreTable(version, "mutations", cores=2).tasks(None, None)
+        planned = SparkStoreTable(version, "mutations", cores=2).tasks(None, None)
         sheet = write_sheet(tmp_path / "more.tsv", [("d", "x", "y")], ("sample", "Country", "SOURCE"))
         store.load(write_fasta(tmp_path / "more.fasta", {"d": mutated(9)}), metadata=sheet, workers=1)
         store.withdraw("b", reason="mislabelled")

@@ -9,8 +9,8 @@ import pytest
 
 import mutstore
 from mutstore.genome.dates import UNDATED, Precision, SampleDate
-from mutstore.genome.pieces import Layer, Piece
-from mutstore.genome.sample import Source
+from mutstore.genome.pieces import Layer, PackedPiece
+from mutstore.genome.sample import SampleSource
 from mutstore.store.address import parse_address
 from mutstore.store.connect import connect
 from mutstore.store.protocol import MUTATIONS, UNREAD, Change, Listed, RowGroup, Shelf, Slice, Version
@@ -81,8 +81,11 @@ def test_a_partition_longer_than_a_page_comes_back_whole(store):
 
 
 def test_records_changes_and_chunks_come_back_and_are_discarded_by_ticket(store):
-    source = Source(AWKWARD, "vcf", ("virus",), 0.03, True, {"coverage": "a.bed"}, "1")
-    pieces = [Piece(Layer.CALLS, "virus", 0, "aa", b"\0small"), Piece(Layer.DEPTH, "virus", 0, "bb", b"\0" * 600_000)]
+    source = SampleSource(AWKWARD, "vcf", ("virus",), 0.03, True, {"coverage": "a.bed"}, "1")
+    pieces = [
+        PackedPiece(Layer.CALLS, "virus", 0, "aa", b"\0small"),
+        PackedPiece(Layer.DEPTH, "virus", 0, "bb", b"\0" * 600_000),
+    ]
     old, new = (
         SampleRecord(AWKWARD, ticket, date, metadata, (source,), tuple(placed(pieces, ticket)))
         for ticket, date, metadata in [(LATER, UNDATED, {}), (LATER + 1, SampleDate.of(1956, 3), {AWKWARD: AWKWARD})]

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from mutstore.genome.mutation import Kind, Mutation
-from mutstore.genome.protein_notation import AminoAcid
+from mutstore.genome.mutation import Mutation, MutationKind
+from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import counts_of
 from mutstore.query.evidence import stored_as
@@ -28,7 +28,7 @@ def changed_bases(cohort: Cohort, min_frequency: float) -> list[ChangeCount]:
         for contig in reference.lengths
     }
     for allele, count, among in carried(cohort, Scope(), min_frequency):
-        if isinstance(allele, Mutation) and allele.kind is Kind.MUT:
+        if isinstance(allele, Mutation) and allele.kind is MutationKind.MUT:
             found[allele.contig].append((allele.position, allele.bases, count, among))
     return [
         ChangeCount(contig, position, reference.fetch(contig, position, position), new, count, among)
@@ -45,7 +45,7 @@ def changed_residues(cohort: Cohort, min_frequency: float) -> list[ChangeCount]:
             a.protein.name, a.codon, annotation.residue(a.protein, a.codon), a.residues or "-", carriers, covered
         )
         for a, carriers, covered in carried(cohort, Scope(amino_acids=True), min_frequency)
-        if isinstance(a, AminoAcid) and a.kind in (Kind.MUT, Kind.DEL)
+        if isinstance(a, AminoAcidChange) and a.kind in (MutationKind.MUT, MutationKind.DEL)
     ]
 
 
@@ -55,13 +55,13 @@ def counted_insertions(cohort: Cohort, of_codons: bool) -> list[ChangeCount]:
     leftmost: dict[Mutation, None] = {}
     for space in spaces_of(snapshot, of_codons, cohort.threshold):
         calls = cohort.shards([space])[0].every[0]
-        stored = calls.where(calls.table["kind"] == Kind.INS).on(space.contig)
+        stored = calls.where(calls.table["kind"] == MutationKind.INS).on(space.contig)
         leftmost |= dict.fromkeys(sorted(stored_as(snapshot, call.mutation, of_codons)[0] for call in stored))
-    subjects = [AminoAcid.at(snapshot.annotation, allele) if of_codons else allele for allele in leftmost]
+    subjects = [AminoAcidChange.at(snapshot.annotation, allele) if of_codons else allele for allele in leftmost]
     carriers, covered, _ = (counts.sum(axis=1).tolist() for counts in counts_of(cohort, subjects))
     return [
         ChangeCount(own.protein.name, own.codon, "", own.residues, count, among)
-        if isinstance(own, AminoAcid)
+        if isinstance(own, AminoAcidChange)
         else ChangeCount(own.contig, own.position, "", own.bases, count, among)
         for own, count, among in zip(subjects, carriers, covered, strict=True)
         if count

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.genome.calls import reaches
-from mutstore.genome.mutation import Kind
+from mutstore.genome.mutation import MutationKind
 from mutstore.query.cohort import Cohort
 from mutstore.query.sources.index.block import Block
 from mutstore.query.sources.index.shard import Shard
@@ -84,7 +84,7 @@ def _stretches(shards: Sequence[Shard]) -> _Stretches:
 def _deletions(block: Block) -> Iterator[NDArray[np.int64]]:
     """Rows of entry, start, end, fraction and whether the site was read."""
     arrays, alleles = block.arrays, block.alleles()
-    rows, stops = np.flatnonzero(alleles.table["kind"] == Kind.DEL), alleles.stops()
+    rows, stops = np.flatnonzero(alleles.table["kind"] == MutationKind.DEL), alleles.stops()
     for kind in ("plain", "other"):
         offsets = arrays[f"{kind}_offsets"].astype(np.int64)
         sizes = offsets[rows + 1] - offsets[rows]

@@ -8,7 +8,7 @@ import numpy as np
 from mutstore.errors import UsageError, some_of
 from mutstore.query.cohort import Cohort
 from mutstore.query.indexed import Samples
-from mutstore.query.language.nodes import And, Comparison, IsNull, Node, Not, Or, Regex
+from mutstore.query.language.syntax_tree import And, FieldComparison, IsNull, Node, Not, Or, Regex
 from mutstore.query.selection import Selection
 from mutstore.web.connection import database
 from mutstore.web.lapis.notation import advanced_query, sequence_filter, variant_query
@@ -48,11 +48,11 @@ class StoreView:
             if not suffix:
                 is_null = filters.left[key] is None
                 values = [text_of(key, item) for item in filters.items(key)] + [""] * is_null
-                terms.append(Or(tuple(Comparison(field, "=", v) if v.strip() else IsNull(field) for v in values)))
+                terms.append(Or(tuple(FieldComparison(field, "=", v) if v.strip() else IsNull(field) for v in values)))
             elif suffix != ".isnull":
                 if value := filters.text(key):
                     operator = ">=" if suffix == "from" else "<="
-                    terms.append(Regex(field, value) if suffix == ".regex" else Comparison(field, operator, value))
+                    terms.append(Regex(field, value) if suffix == ".regex" else FieldComparison(field, operator, value))
             elif wanted := filters.choice(key, ("true", "false")):
                 if type_name(self.everyone, field) == "date":
                     codes, dates = typed_column(self.everyone, field)

@@ -7,8 +7,8 @@ from dataclasses import replace
 from mutstore.errors import UsageError, some_of
 from mutstore.genome.reference import Reference
 from mutstore.query.indexed import Samples
-from mutstore.query.language.nodes import Change, Comparison, Maybe, Node, Not, Term
 from mutstore.query.language.queries import parse
+from mutstore.query.language.syntax_tree import FieldComparison, Maybe, MutationTerm, Node, Not, Term
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.lapis.parameters import shortened
 
@@ -52,7 +52,7 @@ def sequence_filter(snapshot: Snapshot, text: str, of_codons: bool, inserted: bo
     return _change(snapshot, text, of_codons, inserted)[0]
 
 
-def labelled(snapshot: Snapshot, text: str, of_codons: bool) -> tuple[Change, str]:
+def labelled(snapshot: Snapshot, text: str, of_codons: bool) -> tuple[MutationTerm, str]:
     """A mutation, and its name with the reference's own letter."""
     if _MAYBE.fullmatch(text):
         raise UsageError(f"{shortened(text)}: includeMutations cannot take maybe(). queriesOverTime can")
@@ -76,31 +76,31 @@ def variant_query(samples: Samples, text: str) -> Node:
     """It also has bare lineages, such as BA.1*, and terms such as nextstrainClade:21K."""
     snapshot, fields = samples.snapshot, {field.casefold(): field for field in samples.fields}
 
-    def meant(change: Change) -> Node:
+    def meant(change: MutationTerm) -> Node:
         name, _, value = change.text.partition(":")
         if (
             value
             and name.casefold() in fields
             and not (snapshot.annotation.find(name) or snapshot.reference.resolve(name))
         ):
-            return Comparison(fields[name.casefold()], "=", value, quoted=False)
+            return FieldComparison(fields[name.casefold()], "=", value, quoted=False)
         field = next((fields[name] for name in _LINEAGE_FIELDS if name in fields), None)
         if field and _LINEAGE.fullmatch(change.text):
-            return Comparison(field, "=", change.text.upper(), quoted=False)
+            return FieldComparison(field, "=", change.text.upper(), quoted=False)
         return change
 
     return _with_changes(advanced_query(snapshot, text), meant)
 
 
-def _with_changes(node: Node, meant: Callable[[Change], Node]) -> Node:
+def _with_changes(node: Node, meant: Callable[[MutationTerm], Node]) -> Node:
     if isinstance(node, Term):
-        return meant(node) if isinstance(node, Change) else node
+        return meant(node) if isinstance(node, MutationTerm) else node
     if isinstance(node, Not | Maybe):
         return type(node)(_with_changes(node.part, meant))
     return replace(node, parts=tuple(_with_changes(part, meant) for part in node.parts))
 
 
-def _change(snapshot: Snapshot, text: str, of_codons: bool, inserted: bool) -> tuple[Change, str, int, str]:
+def _change(snapshot: Snapshot, text: str, of_codons: bool, inserted: bool) -> tuple[MutationTerm, str, int, str]:
     """With its gene or contig, position and letters. The parameter says which kind it is, as a name may be both."""
     match = (_INSERTION if inserted else _MUTATION).fullmatch(text)
     if not match or (of_codons and not match["name"]):
@@ -111,4 +111,4 @@ def _change(snapshot: Snapshot, text: str, of_codons: bool, inserted: bool) -> t
     level = ("aa:" if of_codons else "nt:") if annotation.find(name) and reference.resolve(name) else ""
     position, new = int(match["at"]), match["new"].upper().replace("\\", "")
     site = f"{prefix(name if level else sequence_name(snapshot, name, of_codons))}{position}"
-    return Change(f"{level}ins_{site}:{new}" if inserted else f"{level}{site}{new}"), name, position, new
+    return MutationTerm(f"{level}ins_{site}:{new}" if inserted else f"{level}{site}{new}"), name, position, new

@@ -11,14 +11,14 @@ from flask import Response
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
-from mutstore.genome.protein_notation import Subject
+from mutstore.genome.protein_notation import QueriedVariant
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import counts_of
 from mutstore.query.evidence import carriage_of
-from mutstore.query.language.changes import meaning_of
 from mutstore.query.language.fields import field_of
-from mutstore.query.language.nodes import And, Change, Node, check_length, terms_of
+from mutstore.query.language.mutation_terms import resolve_term
 from mutstore.query.language.queries import matches
+from mutstore.query.language.syntax_tree import And, MutationTerm, Node, check_length, terms_of
 from mutstore.query.selection import Selection
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.lapis.filters import StoreView
@@ -56,14 +56,14 @@ class RangeCohort(Cohort):
     def matching(self, query: Node) -> NDArray[np.intp]:
         return self._in_ranges(matches(self, query))
 
-    def counted(self, changes: Sequence[Change]) -> NDArray[np.int32]:
+    def counted(self, changes: Sequence[MutationTerm]) -> NDArray[np.int32]:
         """Count and covered, each by change and range. For a term such as 3N, covered is that of its site."""
-        meanings = [meaning_of(self.snapshot, change) for change in changes]
-        plain = {row: meaning for row, meaning in enumerate(meanings) if isinstance(meaning, Subject)}
+        meanings = [resolve_term(self.snapshot, change) for change in changes]
+        plain = {row: meaning for row, meaning in enumerate(meanings) if isinstance(meaning, QueriedVariant)}
         out = np.zeros((2, len(changes), len(self.cells) - 1), np.int32)
         out[:, list(plain)] = np.array(counts_of(self, list(plain.values()))[:2])[:, :, :-1]
         for row, meaning in enumerate(meanings):
-            if not isinstance(meaning, Subject):
+            if not isinstance(meaning, QueriedVariant):
                 out[:, row] = self.matching(changes[row]), self._in_ranges(carriage_of(self, meaning.site).covered)
         return out
 

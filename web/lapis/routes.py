@@ -7,7 +7,7 @@ from apiflask import APIBlueprint
 from flask import Response
 
 from mutstore.errors import UsageError
-from mutstore.query.language.descent import lineage_definition
+from mutstore.query.language.lineage_tree import lineage_definition
 from mutstore.web.lapis.filters import StoreView
 from mutstore.web.lapis.notation import segments
 from mutstore.web.lapis.over_time import mutations_over_time, queries_over_time

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from mutstore.genome.annotation import Annotation, Protein
 from mutstore.genome.calls import reaches
-from mutstore.genome.mutation import IUPAC, Kind
-from mutstore.genome.part import Part
+from mutstore.genome.mutation import IUPAC, MutationKind
+from mutstore.genome.part import SamplePart
 from mutstore.genome.pieces import Layer, unpack_sequence
 from mutstore.query.proteins import SampleProteins
 from mutstore.query.selection import Selection
@@ -58,16 +58,16 @@ class SampleSequences:
         first = annotation.place(protein, 1)
         return self._translated[contig][first : first + protein.length]
 
-    def _written_over(self, letters: bytearray, parts: Iterable[Part], codes: dict[str, str]) -> str:
+    def _written_over(self, letters: bytearray, parts: Iterable[SamplePart], codes: dict[str, str]) -> str:
         """Each position shows what the sample counts as carrying, and a code where that is several letters."""
         held: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
         for part in parts:
             for start, stop in part.unread.tolist():
                 letters[start : stop + 1] = codes[""].encode() * (stop - start + 1)
             for position, kind, allele, fraction, _ in part.calls.table.tolist():
-                if kind == Kind.MUT:
+                if kind == MutationKind.MUT:
                     held[position][chr(allele)] += fraction
-                elif kind == Kind.DEL:
+                elif kind == MutationKind.DEL:
                     for deleted in range(position, position + allele):
                         held[deleted]["-"] += fraction
         for position, own in held.items():

@@ -16,7 +16,7 @@ from mutstore.web.lapis.filters import StoreView
 from mutstore.web.lapis.notation import prefix, sequence_name
 from mutstore.web.lapis.parameters import Ordering, RequestParameters, shortened
 from mutstore.web.lapis.replies import JSON, Delivery, enveloped, json_array
-from mutstore.web.lapis.typed_fields import TypedColumn, Value, grouped
+from mutstore.web.lapis.typed_fields import TypedColumn, TypedValue, distinct_rows
 
 _FORMATS = JSON | {
     "csv": "text/csv",
@@ -74,7 +74,7 @@ def details(parameters: RequestParameters, name: str) -> Response:
 def aggregated(parameters: RequestParameters, name: str) -> Response:
     asked = _Asked(parameters, name)
     columns = asked.metadata(asked.fields)
-    groups, counts = grouped(list(columns.values()), len(asked.cohort))
+    groups, counts = distinct_rows(list(columns.values()), len(asked.cohort))
     return asked.table(
         dict(zip(group_columns(list(columns), ["count"]), groups, strict=True), count=TypedColumn.of(counts))
     )
@@ -85,7 +85,7 @@ def mutations(parameters: RequestParameters, name: str, of_codons: bool) -> Resp
     asked = _Asked(parameters, name)
     found = (changed_residues if of_codons else changed_bases)(asked.cohort, least)
     sequences = _sequence_names(asked, found, of_codons)
-    columns: dict[str, Iterable[Value]] = {
+    columns: dict[str, Iterable[TypedValue]] = {
         "mutation": (f"{prefix(sequences[row.sequence])}{row.old}{row.position}{row.new}" for row in found),
         "count": (row.carriers for row in found),
         "coverage": (row.covered for row in found),
@@ -102,7 +102,7 @@ def insertions(parameters: RequestParameters, name: str, of_codons: bool) -> Res
     asked = _Asked(parameters, name)
     found = counted_insertions(asked.cohort, of_codons)
     sequences = _sequence_names(asked, found, of_codons)
-    columns: dict[str, Iterable[Value]] = {
+    columns: dict[str, Iterable[TypedValue]] = {
         "insertion": (f"ins_{prefix(sequences[row.sequence])}{row.position}:{row.new}" for row in found),
         "count": (row.carriers for row in found),
         "insertedSymbols": (row.new for row in found),
@@ -116,7 +116,7 @@ def _sequence_names(asked: _Asked, found: Sequence[ChangeCount], of_codons: bool
     return {name: sequence_name(asked.data.snapshot, name, of_codons) for name in {row.sequence for row in found}}
 
 
-def _batches(columns: Mapping[str, TypedColumn]) -> Iterator[Iterable[Sequence[Value]]]:
+def _batches(columns: Mapping[str, TypedColumn]) -> Iterator[Iterable[Sequence[TypedValue]]]:
     for start in range(0, len(next(iter(columns.values())).codes), _ROWS_AT_ONCE):
         some = (
             TypedColumn(codes[start : start + _ROWS_AT_ONCE], values).listed() for codes, values in columns.values()
@@ -128,12 +128,12 @@ def _lines(columns: Mapping[str, TypedColumn], form: str) -> Iterator[str]:
     separator = "," if form.startswith("csv") else "\t"
 
     @lru_cache(maxsize=_CELLS_KEPT, typed=True)
-    def cell(value: Value) -> str:
+    def cell(value: TypedValue) -> str:
         text = "" if value is None else str(spreadsheet_cell(value))
         if form == "tsv-escaped":  # a spreadsheet would take off a leading quote, and run what follows
             return "'" * text.startswith('"') + text.translate(_ESCAPES)
         return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES[separator].search(text) else text
 
-    header: list[Iterable[Sequence[Value]]] = [] if form == "csv-without-headers" else [[list(columns)]]
+    header: list[Iterable[Sequence[TypedValue]]] = [] if form == "csv-without-headers" else [[list(columns)]]
     for rows in chain(header, _batches(columns)):
         yield "".join(separator.join(map(cell, row)) + "\n" for row in rows)

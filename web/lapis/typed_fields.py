@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from mutstore.errors import UsageError
 from mutstore.query.field_types import FieldType
 from mutstore.query.indexed import Samples
-from mutstore.query.language.fields import Field, field_of
+from mutstore.query.language.fields import MetadataField, field_of
 from mutstore.query.selection import period_name
 
-Value = str | int | float | bool | None
+TypedValue = str | int | float | bool | None
 
 VIEWS = ("isoWeek", "text")
 
@@ -26,18 +26,18 @@ class TypedColumn(NamedTuple):
     """A column: each row's code, and the value that each code stands for."""
 
     codes: NDArray[Any]
-    values: Sequence[Value]
+    values: Sequence[TypedValue]
 
     @staticmethod
-    def of(values: Iterable[Value]) -> "TypedColumn":
+    def of(values: Iterable[TypedValue]) -> "TypedColumn":
         """Equal values share a code."""
-        codes: dict[Value, int] = {}
+        codes: dict[TypedValue, int] = {}
         return TypedColumn(np.array([codes.setdefault(value, len(codes)) for value in values], np.intp), list(codes))
 
     def at(self, rows: NDArray[Any]) -> "TypedColumn":
         return TypedColumn(self.codes[rows], self.values)
 
-    def listed(self) -> list[Value]:
+    def listed(self) -> list[TypedValue]:
         return [self.values[code] for code in self.codes.tolist()]
 
     def ranks(self) -> NDArray[np.intp]:
@@ -46,7 +46,7 @@ class TypedColumn(NamedTuple):
         return np.asarray(np.argsort(sorted(range(len(keys)), key=keys.__getitem__))[self.codes], np.intp)
 
 
-_kept: WeakKeyDictionary[Field, dict[str, TypedColumn]] = WeakKeyDictionary()
+_kept: WeakKeyDictionary[MetadataField, dict[str, TypedColumn]] = WeakKeyDictionary()
 
 
 def typed_column(samples: Samples, name: str, view: str = "") -> TypedColumn:
@@ -62,7 +62,7 @@ def type_name(samples: Samples, name: str) -> str:
     return "string" if field.type is FieldType.TEXT else field.type.value
 
 
-def grouped(columns: Sequence[TypedColumn], rows: int) -> tuple[list[TypedColumn], list[int]]:
+def distinct_rows(columns: Sequence[TypedColumn], rows: int) -> tuple[list[TypedColumn], list[int]]:
     """The distinct rows, in order, and how often each occurs. With no columns there is always one."""
     if not columns:
         return [], [rows]
@@ -75,7 +75,7 @@ def grouped(columns: Sequence[TypedColumn], rows: int) -> tuple[list[TypedColumn
     return [column.at(examples) for column in columns], counts.tolist()
 
 
-def day_spans(field: Field) -> NDArray[np.float64]:
+def day_spans(field: MetadataField) -> NDArray[np.float64]:
     """The ordinals of the first and last day that each value can mean, or NaN."""
     if field.type is not FieldType.DATE:
         raise UsageError(f"{field.name} does not hold dates")
@@ -83,14 +83,14 @@ def day_spans(field: Field) -> NDArray[np.float64]:
     return np.array([np.fmin.reduce(firsts), np.fmax.reduce(lasts)])
 
 
-def _typed(field: Field, view: str) -> TypedColumn:
+def _typed(field: MetadataField, view: str) -> TypedColumn:
     kept = _kept.setdefault(field, {})
     if view not in kept:
         kept[view] = TypedColumn.of(_values(field, view))
     return kept[view]
 
 
-def _values(field: Field, view: str) -> list[Value]:
+def _values(field: MetadataField, view: str) -> list[TypedValue]:
     if view == "text" or (not view and field.type is FieldType.TEXT):
         return [value or None for value in field.values]
     if view or field.type is FieldType.DATE:
@@ -109,7 +109,7 @@ def _period(first: float, last: float, by: str) -> str | None:
     return names.pop() if len(names) == 1 else None
 
 
-def _quantity(field: Field, text: str, readings: list[float]) -> Value:
+def _quantity(field: MetadataField, text: str, readings: list[float]) -> TypedValue:
     """As comparisons read it. What has no one reading, such as 90+, stays text."""
     numbers = [number for number in readings if isfinite(number)]
     if not numbers or (field.has_commas and len(set(numbers)) > 1):

@@ -9,7 +9,7 @@ from marshmallow.fields import Boolean
 
 from mutstore.errors import UsageError
 from mutstore.options import SELECTION, Option
-from mutstore.query.language.nodes import GENE_AND_COLON, quoted
+from mutstore.query.language.syntax_tree import GENE_AND_COLON, quoted
 from mutstore.web.queries.behind_point import equality_term
 
 FILTERS = {option.name or keyword: option for keyword, option in SELECTION.items() if option.is_served}

@@ -13,8 +13,8 @@ from mutstore.query.cohort import Cohort
 from mutstore.query.evidence import carriage_of
 from mutstore.query.field_types import FieldType
 from mutstore.query.language.fields import field_of
-from mutstore.query.language.nodes import LONGEST_QUERY, MOST_TERMS, as_term, quoted
-from mutstore.query.language.queries import Combination, subject_or_combination
+from mutstore.query.language.queries import Combination, variant_or_combination
+from mutstore.query.language.syntax_tree import LONGEST_QUERY, MOST_TERMS, as_term, quoted
 from mutstore.query.selection import Selection, next_period, period_name, period_start, samples
 from mutstore.query.subjects import subject_name
 from mutstore.store.snapshot import Snapshot
@@ -56,7 +56,7 @@ class PointSamples(SampleList):
             self._terms.append(None)
             said.append(point.among.words)
         if point.mutation is not None:
-            subject = subject_or_combination(snapshot, point.mutation)
+            subject = variant_or_combination(snapshot, point.mutation)
             if isinstance(subject, Combination):
                 name, term, carriage = subject.name, None, subject.carriage(cohort)
             else:

@@ -13,8 +13,8 @@ import numpy as np
 from mutstore.errors import UsageError
 from mutstore.query.cohort import Cohort
 from mutstore.query.indexed import OWN_FIELDS, Samples
-from mutstore.query.language.nodes import as_term
-from mutstore.query.language.queries import Combination, subject_or_combination
+from mutstore.query.language.queries import Combination, variant_or_combination
+from mutstore.query.language.syntax_tree import as_term
 from mutstore.query.scanning import Scope, carried
 from mutstore.query.selection import Selection
 from mutstore.query.sources.index.index import Index, index_of
@@ -113,7 +113,7 @@ def commonest_values(everyone: Samples, field: str, most: int) -> tuple[list[tup
 def _whole_name(snapshot: Snapshot, typed: str) -> str | None:
     with suppress(UsageError):
         if typed and snapshot.reference.lengths:
-            subject = subject_or_combination(snapshot, typed)
+            subject = variant_or_combination(snapshot, typed)
             return None if isinstance(subject, Combination) else subject_name(snapshot, subject)
     return None
 

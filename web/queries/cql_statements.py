@@ -6,11 +6,11 @@ from datetime import date, timedelta
 from weakref import WeakKeyDictionary
 
 from mutstore.genome.dates import Precision
-from mutstore.genome.mutation import Kind, Mutation
-from mutstore.genome.protein_notation import AminoAcid
+from mutstore.genome.mutation import Mutation, MutationKind
+from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.query.cohort import has_threshold
 from mutstore.query.evidence import stored_as, target_of
-from mutstore.query.language.queries import Combination, subject_or_combination
+from mutstore.query.language.queries import Combination, variant_or_combination
 from mutstore.query.selection import Selection
 from mutstore.query.sources.index.index import index_of
 from mutstore.query.sources.index.ledger import Ledger
@@ -28,15 +28,15 @@ def frequency_statements(snapshot: Snapshot, text: str, selection: Selection, by
         return None
     if has_threshold(snapshot, selection):
         return None
-    subject, annotation = subject_or_combination(snapshot, text), snapshot.annotation
+    subject, annotation = variant_or_combination(snapshot, text), snapshot.annotation
     if isinstance(subject, Combination):
         return None
     allele = target_of(annotation, subject)
     if not isinstance(allele, Mutation):
         return None
-    placements = stored_as(snapshot, allele, isinstance(subject, AminoAcid))
-    if isinstance(subject, AminoAcid):
-        keys = [AminoAcid.at(annotation, placed).key(annotation) for placed in placements]
+    placements = stored_as(snapshot, allele, isinstance(subject, AminoAcidChange))
+    if isinstance(subject, AminoAcidChange):
+        keys = [AminoAcidChange.at(annotation, placed).key(annotation) for placed in placements]
         owner, start = f"gene = {_quoted(subject.protein.gene.name)}", subject.protein.offset + subject.codon
         calls, unread, bins = f"aa_mutations\nWHERE {owner}", f"aa_unread\nWHERE {owner}", []
     else:
@@ -52,7 +52,7 @@ def frequency_statements(snapshot: Snapshot, text: str, selection: Selection, by
     statements = []
     for whose, rows in _slices(snapshot, selection, by):
         whose += f", all {by}s together" * bool(by)
-        if allele.kind is Kind.MUT:
+        if allele.kind is MutationKind.MUT:
             statements += [
                 f"-- Count, {whose}\nSELECT count(*) FROM {calls} AND {rows}\n  AND {enough} ALLOW FILTERING;",
                 f"-- Total, {whose}\nSELECT count(*) FROM samples_by_date\nWHERE {rows};",

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from mutstore.errors import UsageError
 from mutstore.formats.table import Row, Table
-from mutstore.query.ordering import natural
+from mutstore.query.ordering import natural_key
 
 MOST_ROWS = 1_000_000
 MOST_RECORDS = 10_000  # read for one page or chart
@@ -60,7 +60,7 @@ def every_row(table: Table, sort: str | None) -> Iterable[Row]:
 def in_order(table: Table, rows: Iterable[Row], order: SortOrder, most: int) -> list[Row]:
     """The first of them. Empty cells come last in either direction, and in text 2 precedes 10."""
     at = list(table.columns).index(order.column)
-    meaning: Callable[[Any], Any] = lru_cache(4096)(natural) if table.columns[order.column] is str else float
+    meaning: Callable[[Any], Any] = lru_cache(4096)(natural_key) if table.columns[order.column] is str else float
 
     def key(row: Row) -> tuple[bool, Any]:
         empty = row[at] is None or row[at] != row[at]

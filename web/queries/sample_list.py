@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mutstore.errors import UsageError
 from mutstore.formats.table import Row
 from mutstore.query.indexed import Samples
-from mutstore.query.ordering import natural, ranks
+from mutstore.query.ordering import natural_key, value_ranks
 from mutstore.query.samples import sample_columns, sample_row
 from mutstore.query.sources.index.details import Details
 from mutstore.web.queries.paging import MOST_RECORDS, PagedTable, SortOrder, in_order
@@ -73,7 +73,7 @@ def _first(keys: list[NDArray[Any]], most: int) -> NDArray[np.intp]:
 
 def _value_ranks(field: str, values: list[str]) -> NDArray[np.float64]:
     try:
-        rank, _ = ranks(field, values)
+        rank, _ = value_ranks(field, values)
     except UsageError:  # numbers or dates that can be read in two orders
-        rank = {value: place for place, value in enumerate(sorted(values[1:], key=natural))}
+        rank = {value: place for place, value in enumerate(sorted(values[1:], key=natural_key))}
     return np.array([rank.get(value, np.nan) for value in values], np.float64)

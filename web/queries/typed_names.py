@@ -11,13 +11,13 @@ from typing import NamedTuple
 from mutstore.errors import UsageError
 from mutstore.genome.annotation import Annotation, Protein
 from mutstore.genome.mutation import Mutation
-from mutstore.genome.notation import State, deleted_span
-from mutstore.genome.protein_notation import AminoAcid, Subject, in_single_letters, level_of
+from mutstore.genome.notation import SiteState, deleted_span
+from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant, in_single_letters, level_prefix
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import counts_of
-from mutstore.query.language.changes import meaning_of
-from mutstore.query.language.nodes import Change, as_term, check_length, terms_of
-from mutstore.query.language.queries import Combination, parse, subject_or_combination
+from mutstore.query.language.mutation_terms import resolve_term
+from mutstore.query.language.queries import Combination, parse, variant_or_combination
+from mutstore.query.language.syntax_tree import MutationTerm, as_term, check_length, terms_of
 from mutstore.query.selection import Selection
 from mutstore.query.subjects import subject_name, subject_named
 from mutstore.store.snapshot import Snapshot
@@ -68,7 +68,7 @@ def interpret(snapshot: Snapshot, typed: str) -> TypedName:
 
 def checked_name(snapshot: Snapshot, text: str) -> str:
     """As `frequency` prints it. Raises the UsageError that `frequency` would."""
-    subject = subject_or_combination(snapshot, text)
+    subject = variant_or_combination(snapshot, text)
     if not isinstance(subject, Combination):
         return subject_name(snapshot, subject)
     subject.carriage(every_sample(snapshot))
@@ -89,11 +89,13 @@ def every_sample(snapshot: Snapshot) -> Cohort:
 
 class _Candidate(NamedTuple):
     texts: Sequence[str]  # each with nt: or aa: in front
-    subjects: Sequence[Subject]  # several for a run of deleted residues, and none for an uncertain base or residue
+    subjects: Sequence[
+        QueriedVariant
+    ]  # several for a run of deleted residues, and none for an uncertain base or residue
 
     @property
     def is_change(self) -> bool:
-        return bool(self.subjects) and _state(self.subjects[0]) is not State.REFERENCE
+        return bool(self.subjects) and _state(self.subjects[0]) is not SiteState.REFERENCE
 
     def names(self, snapshot: Snapshot) -> Sequence[str]:
         return [subject_name(snapshot, subject) for subject in self.subjects] or self.texts
@@ -116,15 +118,21 @@ def _joined(before: str, names: Sequence[str], after: str) -> str:
     return f"{before}({term}){after}" if len(names) > 1 and (before or after) else f"{before}{term}{after}"
 
 
-def _state(subject: Subject) -> object:
-    return None if isinstance(subject, Mutation) else subject.kind if isinstance(subject, AminoAcid) else subject.state
+def _state(subject: QueriedVariant) -> object:
+    return (
+        None
+        if isinstance(subject, Mutation)
+        else subject.kind
+        if isinstance(subject, AminoAcidChange)
+        else subject.state
+    )
 
 
 def _spans(snapshot: Snapshot, text: str) -> list[tuple[int, int]]:
     """Where the mutations stand in the text. One in quotes is taken to the letter."""
     if not _candidates(snapshot, text):
         with suppress(UsageError):
-            changes = [(term.at, term.text) for term in terms_of(parse(text)) if isinstance(term, Change)]
+            changes = [(term.at, term.text) for term in terms_of(parse(text)) if isinstance(term, MutationTerm)]
             return [(at, at + len(term)) for at, term in changes if at is not None and text.startswith(term, at)]
     return [(0, len(text))]
 
@@ -132,7 +140,7 @@ def _spans(snapshot: Snapshot, text: str) -> list[tuple[int, int]]:
 def _candidates(snapshot: Snapshot, term: str) -> list[_Candidate]:
     """The readings that fit the reference, those of bases first."""
     annotation, reference = snapshot.annotation, snapshot.reference
-    if len(term) > _LONGEST_TERM or level_of(annotation, term):
+    if len(term) > _LONGEST_TERM or level_prefix(annotation, term):
         return []
     place, change = _place_and_change(annotation, term)
     if not change or (":" in change and not _insertion("", change)):  # such as an unknown gene's
@@ -178,7 +186,7 @@ def _deleted_letters(change: str) -> dict[int, str]:
 
 
 def _base_spellings(snapshot: Snapshot, contig: str, change: str) -> Iterator[list[str]]:
-    is_plain = len(snapshot.reference.lengths) == 1 and level_of(snapshot.annotation, "nt:")
+    is_plain = len(snapshot.reference.lengths) == 1 and level_prefix(snapshot.annotation, "nt:")
     place = "" if is_plain else f"{contig}:"
     yield [f"nt:{_insertion(place, change) or place + change}"]
     if span := deleted_span(change):
@@ -198,13 +206,13 @@ def _residue_spellings(protein: Protein, change: str) -> Iterator[list[str]]:
 def _fitting(snapshot: Snapshot, spellings: Iterator[list[str]]) -> _Candidate | None:
     for texts in spellings:
         with suppress(UsageError):
-            meanings = [meaning_of(snapshot, Change(text)) for text in texts]
-            return _Candidate(texts, [meaning for meaning in meanings if isinstance(meaning, Subject)])
+            meanings = [resolve_term(snapshot, MutationTerm(text)) for text in texts]
+            return _Candidate(texts, [meaning for meaning in meanings if isinstance(meaning, QueriedVariant)])
     return None
 
 
 def _codon_of(annotation: Annotation, candidate: _Candidate) -> object:
-    if not candidate.subjects or not isinstance(change := candidate.subjects[0], AminoAcid) or not change.codon:
+    if not candidate.subjects or not isinstance(change := candidate.subjects[0], AminoAcidChange) or not change.codon:
         return candidate.texts[0]
     contig = change.protein.gene.contig
     return contig, *annotation.proteome(contig).positions[annotation.place(change.protein, change.codon)].tolist()
@@ -216,10 +224,10 @@ def _weights(snapshot: Snapshot, candidates: list[_Candidate]) -> list[int]:
     if not len(cohort):
         return [0] * len(candidates)
 
-    def counted(candidate: _Candidate) -> Sequence[Subject]:
+    def counted(candidate: _Candidate) -> Sequence[QueriedVariant]:
         if candidate.is_change or not candidate.subjects:
             return candidate.subjects
-        return [subject_named(snapshot, candidate.names(snapshot)[0].removesuffix(State.REFERENCE))]
+        return [subject_named(snapshot, candidate.names(snapshot)[0].removesuffix(SiteState.REFERENCE))]
 
     subjects = list(map(counted, candidates))
     counts = iter(counts_of(cohort, [subject for several in subjects for subject in several]).carriers[:, 0].tolist())

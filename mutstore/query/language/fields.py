@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from mutstore.query.field_types import FieldType, date_readings, is_no_value, number_readings
 from mutstore.query.indexed import Samples
-from mutstore.query.ordering import natural
+from mutstore.query.ordering import natural_key
 from mutstore.query.sources.index.index import Index
 
 _VALUES_TRIED = 500  # to tell a field's type
@@ -51,7 +51,7 @@ def spans_of(values: Sequence[str], kind: FieldType) -> NDArray[np.float64]:
     return np.ascontiguousarray(flat.reshape(len(values), -1, 2).T)
 
 
-class Field:
+class MetadataField:
     """`values` are those that some sample of the version has, after "" for none. A code is a place among them."""
 
     def __init__(self, name: str, everyone: Samples) -> None:
@@ -113,7 +113,7 @@ class Field:
     def signs_against(self, value: str) -> NDArray[np.int8]:
         """-1, 0 or 1 for each value that is before, level with or after it, where day 2 precedes day 10."""
         keys, ranks = self._in_order
-        key = natural(value)
+        key = natural_key(value)
         return (ranks >= bisect_right(keys, key)).astype(np.int8) - (ranks < bisect_left(keys, key))
 
     @cached_property
@@ -125,22 +125,22 @@ class Field:
 
     @cached_property
     def _in_order(self) -> tuple[list[Any], NDArray[np.intp]]:
-        keys = list(map(natural, self.values))
+        keys = list(map(natural_key, self.values))
         order = sorted(range(len(keys)), key=keys.__getitem__)
         return [keys[code] for code in order], np.argsort(order)
 
 
-_kept: WeakKeyDictionary[Index, dict[tuple[int, str], Field]] = WeakKeyDictionary()
+_kept: WeakKeyDictionary[Index, dict[tuple[int, str], MetadataField]] = WeakKeyDictionary()
 
 
-def field_of(samples: Samples, name: str) -> Field:
+def field_of(samples: Samples, name: str) -> MetadataField:
     snapshot, index, name = samples.snapshot, samples.index, samples.field_named(name)
     kept = _kept.setdefault(index, {})
     if not (field := kept.get((snapshot.version, name))):
         if len(kept) >= _FIELDS_KEPT:
             kept.clear()
         everyone = Samples(snapshot, samples.selection, index, index.ledger.held_at(snapshot.version))
-        field = kept[snapshot.version, name] = Field(name, everyone)
+        field = kept[snapshot.version, name] = MetadataField(name, everyone)
     return field
 
 

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
-from mutstore.genome.protein_notation import Subject
+from mutstore.genome.protein_notation import QueriedVariant
 from mutstore.query.cohort import Cohort
 from mutstore.query.evidence import Carriage
 from mutstore.query.indexed import Samples
-from mutstore.query.language.changes import meaning_of
-from mutstore.query.language.evaluating import Evaluation
-from mutstore.query.language.nodes import (
-    Change,
+from mutstore.query.language.evaluation import Evaluation
+from mutstore.query.language.mutation_terms import resolve_term
+from mutstore.query.language.syntax_tree import (
+    MutationTerm,
     Node,
     check_length,
     pointing_into,
@@ -43,26 +43,26 @@ class Combination(NamedTuple):
 
 def parse(text: str, lenient: bool = False) -> Node:
     """If `lenient`, a wrong reference letter will be ignored."""
-    from mutstore.query.language import parsing
+    from mutstore.query.language import parser
 
-    return parsing.parse(text, lenient)
+    return parser.parse(text, lenient)
 
 
-def subject_or_combination(snapshot: Snapshot, text: str, lenient: bool = False) -> Subject | Combination:
+def variant_or_combination(snapshot: Snapshot, text: str, lenient: bool = False) -> QueriedVariant | Combination:
     check_length(text)
-    change = Change(text := text.strip(), lenient)
+    change = MutationTerm(text := text.strip(), lenient)
     try:
-        meaning = meaning_of(snapshot, change)  # first, since a contig's name may hold any character
+        meaning = resolve_term(snapshot, change)  # first, since a contig's name may hold any character
     except UsageError:
         if not _SYNTAX.search(text):
             raise
     else:
-        return meaning if isinstance(meaning, Subject) else Combination(text, change)
+        return meaning if isinstance(meaning, QueriedVariant) else Combination(text, change)
     return Combination(text, parse(text, lenient))
 
 
 def names_mutation(query: str | Node) -> bool:
-    return any(isinstance(term, Change) for term in terms_of(parse(query) if isinstance(query, str) else query))
+    return any(isinstance(term, MutationTerm) for term in terms_of(parse(query) if isinstance(query, str) else query))
 
 
 def matches(samples: Samples, query: str | Node, notes: list[str] | None = None) -> NDArray[np.bool_]:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError, some_of
 from mutstore.formats.table import Row, Table
-from mutstore.genome.catalog import changes_by_drug
-from mutstore.genome.protein_notation import AminoAcid
+from mutstore.genome.protein_notation import AminoAcidChange
+from mutstore.genome.resistance_catalog import changes_by_drug
 from mutstore.options import RESISTANCE
 from mutstore.query.cohort import Cohort
 from mutstore.query.grouping import group_columns
@@ -58,7 +58,7 @@ class ResistanceAnswer:
         if not self.catalogs:
             raise UsageError("the store has no catalogue. Add one with: mutstore catalog add SHEET")
         self.notes = [f"This is a {CAUTION}."]
-        drugs: dict[tuple[str, str], list[AminoAcid]] = {}
+        drugs: dict[tuple[str, str], list[AminoAcidChange]] = {}
         for catalog in self.catalogs:
             try:
                 own, notes = changes_by_drug(snapshot.annotation, read_entries(snapshot.store, catalog))

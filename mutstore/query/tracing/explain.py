@@ -5,11 +5,11 @@ from typing import Any
 
 from mutstore.engine.progress import Progress
 from mutstore.genome.annotation import BASES, Annotation
-from mutstore.genome.consequences import CodonSite, consequences, deletion_notes, numberings, spellings
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.consequences import CodonSite, consequences, deletion_notes, nucleotide_causes, numberings
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import placements
-from mutstore.genome.notation import Site, State
-from mutstore.genome.protein_notation import AminoAcid, printed_name
+from mutstore.genome.notation import NucleotideSite, SiteState
+from mutstore.genome.protein_notation import AminoAcidChange, printed_name
 from mutstore.query.evidence import residue_placements, target_of
 from mutstore.query.selection import Selection, samples
 from mutstore.query.subjects import subject_named
@@ -24,7 +24,7 @@ Entry = dict[str, Any]
 def explain(snapshot: Snapshot, text: str, selection: Selection, progress: Progress) -> Entry:
     annotation = snapshot.annotation
     subject = subject_named(snapshot, text)
-    if isinstance(subject, AminoAcid):
+    if isinstance(subject, AminoAcidChange):
         contig, (answer, places, notes) = subject.protein.gene.contig, _of_amino_acid(annotation, subject)
     else:
         contig, (answer, places, notes) = subject.contig, _of_nucleotides(annotation, subject)
@@ -37,7 +37,7 @@ def explain(snapshot: Snapshot, text: str, selection: Selection, progress: Progr
     return answer | {"codons": codons, "version": snapshot.version, "notes": notes + of_samples}
 
 
-def _of_nucleotides(annotation: Annotation, subject: Mutation | Site) -> tuple[Entry, list[int], list[str]]:
+def _of_nucleotides(annotation: Annotation, subject: Mutation | NucleotideSite) -> tuple[Entry, list[int], list[str]]:
     """The answer so far, the places of its codons, and notes."""
     reference = annotation.reference
     contig, position = subject.contig, subject.position
@@ -46,7 +46,7 @@ def _of_nucleotides(annotation: Annotation, subject: Mutation | Site) -> tuple[E
         key, mutations, stop = subject.key(reference), [subject], subject.stop
         others = [printed_name(annotation, other) for other in placements(reference, subject)][1:]
     else:
-        bases = BASES.replace(reference.fetch(contig, position, position), "") * (subject.state is State.CHANGED)
+        bases = BASES.replace(reference.fetch(contig, position, position), "") * (subject.state is SiteState.CHANGED)
         mutations, stop = [Mutation.substitution(contig, position, base) for base in bases], position
     if len(others) > MOST_SPELLINGS:
         notes.append(f"Only the first {MOST_SPELLINGS} of its {len(others):,} other placements are listed.")
@@ -71,16 +71,16 @@ def _of_nucleotides(annotation: Annotation, subject: Mutation | Site) -> tuple[E
     return names | {"effects": effects, "spellings": []}, _without_twins(annotation, contig, places), notes
 
 
-def _of_amino_acid(annotation: Annotation, change: AminoAcid) -> tuple[Entry, list[int], list[str]]:
+def _of_amino_acid(annotation: Annotation, change: AminoAcidChange) -> tuple[Entry, list[int], list[str]]:
     name, notes = change.name(annotation), deletion_notes(annotation, [change])
     placed = _placements(annotation, change)
     names = [other.name(annotation) for each in placed[:MOST_SPELLINGS] for other in numberings(annotation, each)]
     if len(placed) > MOST_SPELLINGS:
         notes.append(f"Only the first {MOST_SPELLINGS} of its {len(placed):,} placements are listed.")
-    found = list(islice(spellings(annotation, change), MOST_SPELLINGS + 1))
+    found = list(islice(nucleotide_causes(annotation, change), MOST_SPELLINGS + 1))
     if len(found) > MOST_SPELLINGS:
         notes.append(f"Only the first {MOST_SPELLINGS} spellings are listed.")
-    if change.kind is Kind.FS:
+    if change.kind is MutationKind.FS:
         notes.append("Any indel in the codon whose length is not a multiple of 3 shifts the frame there.")
     listed = []
     for bases, mutations in found[:MOST_SPELLINGS]:
@@ -90,7 +90,7 @@ def _of_amino_acid(annotation: Annotation, change: AminoAcid) -> tuple[Entry, li
         listed.append({"bases": bases, "nucleotides": nucleotides, "also": also})
     answer = {
         "mutation": name,
-        "key": change.key(annotation) if isinstance(change.kind, Kind) else None,
+        "key": change.key(annotation) if isinstance(change.kind, MutationKind) else None,
         "other_names": [other for other in names if other != name],
         "effects": [],
         "spellings": listed,
@@ -99,12 +99,14 @@ def _of_amino_acid(annotation: Annotation, change: AminoAcid) -> tuple[Entry, li
     return answer, [annotation.place(change.protein, max(change.codon, 1 - change.protein.offset))], notes
 
 
-def _placements(annotation: Annotation, change: AminoAcid) -> list[AminoAcid]:
+def _placements(annotation: Annotation, change: AminoAcidChange) -> list[AminoAcidChange]:
     """From the left. Only an insertion in a repeat has several."""
     target = target_of(annotation, change)
-    if not isinstance(target, Mutation) or target.kind is not Kind.INS:
+    if not isinstance(target, Mutation) or target.kind is not MutationKind.INS:
         return [change]
-    every = (AminoAcid.at(annotation, each) for each in residue_placements(annotation.proteome(target.contig), target))
+    every = (
+        AminoAcidChange.at(annotation, each) for each in residue_placements(annotation.proteome(target.contig), target)
+    )
     return [each.in_protein(change.protein) or each for each in every]
 
 
@@ -118,7 +120,7 @@ def _without_twins(annotation: Annotation, contig: str, places: set[int]) -> lis
 def _pooled_notes(annotation: Annotation, seen: Seen) -> list[str]:
     site = seen.site
     return [
-        f"In {samples(count)}, {AminoAcid(site.protein, site.codon, Kind.MUT, residue).name(annotation)} reaches "
+        f"In {samples(count)}, {AminoAcidChange(site.protein, site.codon, MutationKind.MUT, residue).name(annotation)} reaches "
         "`min_fraction=` only when its codons are added up, as frequency does."
         for residue, count in sorted(seen.pooled.items())
     ]
@@ -126,7 +128,7 @@ def _pooled_notes(annotation: Annotation, seen: Seen) -> list[str]:
 
 def _codon(annotation: Annotation, seen: Seen) -> Entry:
     site = seen.site
-    whole = AminoAcid(site.protein, site.codon, State.CHANGED)
+    whole = AminoAcidChange(site.protein, site.codon, SiteState.CHANGED)
     codons: list[Entry] = []
     indels: list[Entry] = []
     for allele in seen.commonest():

@@ -7,10 +7,10 @@ from functools import cache
 from mutstore.engine.progress import Progress
 from mutstore.genome.annotation import Annotation
 from mutstore.genome.calls import reaches
-from mutstore.genome.coding_indels import effects_of
+from mutstore.genome.coding_indels import indel_effects
 from mutstore.genome.codons import ContigSample
 from mutstore.genome.consequences import CodonSite, consequences
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import left_aligned
 from mutstore.query.chosen_records import chosen_records
 from mutstore.query.cohort import named_samples
@@ -71,9 +71,9 @@ def seen_codons(
         proteins = SampleProteins(snapshot, record, threshold)
         sample = proteins.nucleotides(contig)
         table = sample.calls.table
-        near = (table["kind"] != Kind.MUT) & (table["position"] <= last) & (sample.calls.stops() >= first)
+        near = (table["kind"] != MutationKind.MUT) & (table["position"] <= last) & (sample.calls.stops() >= first)
         indels = [(call.mutation, call.fraction) for call in sample.calls.where(near).on(contig)]
-        taken = effects_of(snapshot.reference, sample).taken if indels else {}
+        taken = indel_effects(snapshot.reference, sample).taken if indels else {}
         for tally in seen:
             site = tally.site
             codon = proteins.at(site.protein, site.codon)
@@ -112,6 +112,6 @@ def _bearing(annotation: Annotation, indel: Mutation) -> tuple[Mutation, set[int
     """An indel's usual spelling, and the places that it deletes bases of or is named after."""
     changes = (change for consequence in consequences(annotation, [indel]) for change in consequence.changes)
     places = {annotation.place(change.protein, change.codon) for change in changes}
-    if indel.kind is Kind.DEL:
+    if indel.kind is MutationKind.DEL:
         places.update(annotation.proteome(indel.contig).places_of(indel.position, indel.stop))
     return left_aligned(annotation.reference, indel), places

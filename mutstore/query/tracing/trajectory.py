@@ -12,13 +12,13 @@ from mutstore.formats.table import Row, Table
 from mutstore.genome.calls import NO_DEPTH, reaches
 from mutstore.genome.consequences import deletion_notes
 from mutstore.genome.dates import UNDATED, SampleDate
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.notation import Region
-from mutstore.genome.protein_notation import AminoAcid, Subject
-from mutstore.genome.support import NOT_COUNTED
+from mutstore.genome.pieces import NOT_COUNTED
+from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant
 from mutstore.query.chosen_records import chosen_among, chosen_records
 from mutstore.query.grouping import group_columns
-from mutstore.query.ordering import find_field, natural, ranks
+from mutstore.query.ordering import natural_key, order_by_field, value_ranks
 from mutstore.query.scanning import Scope
 from mutstore.query.selection import Selection, samples
 from mutstore.query.strands import STRAND_COLUMNS, UNKNOWN
@@ -110,16 +110,16 @@ class TrajectoryQuestion:
         mutations = [subject_name(snapshot, subject) for subject in subjects]
         return Trajectory(mutations, points, field, cells, notes, snapshot.version)
 
-    def _named(self, snapshot: Snapshot) -> list[Subject]:
+    def _named(self, snapshot: Snapshot) -> list[QueriedVariant]:
         if sum(map(bool, (self.texts, self.scope.region, self.scope.protein))) > 1:
             raise UsageError("give only one of mutations by name, `region=` and `gene=`")
         subjects = {subject_named(snapshot, text): text for text in self.texts}
         for subject, text in subjects.items():
-            if self.scope.amino_acids and not isinstance(subject, AminoAcid):
+            if self.scope.amino_acids and not isinstance(subject, AminoAcidChange):
                 raise UsageError(f"{text} is not an amino-acid change. For those it gives: mutstore explain {text}")
         return list(subjects)
 
-    def _occurring(self, snapshot: Snapshot, names: Sequence[str], progress: Progress) -> list[Subject]:
+    def _occurring(self, snapshot: Snapshot, names: Sequence[str], progress: Progress) -> list[QueriedVariant]:
         """What some sample carries, in the order of the genome."""
         selection, (_, region, protein) = self.selection, self.scope
         threshold, least = threshold_of(snapshot, selection), 0 if self.any_fraction else selection.min_fraction
@@ -130,7 +130,7 @@ class TrajectoryQuestion:
         lines = [
             Line(contig, self.scope.amino_acids) for contig in contigs if not regions or contig == regions[0].contig
         ]
-        found: dict[Line, dict[Mutation, Subject | None]] = {line: {} for line in lines}
+        found: dict[Line, dict[Mutation, QueriedVariant | None]] = {line: {} for line in lines}
         count = 0
         with progress.task("Finding mutations") as advance:
             for done, record in enumerate(snapshot.records(names)):
@@ -148,14 +148,16 @@ class TrajectoryQuestion:
                 advance(done / len(names))
         return [subject for known in found.values() for mutation in sorted(known) if (subject := known[mutation])]
 
-    def _wanted(self, snapshot: Snapshot, line: Line, mutation: Mutation, regions: list[Region]) -> Subject | None:
-        if mutation.kind is Kind.MUT and mutation.bases == line.letter(snapshot, mutation.position):
+    def _wanted(
+        self, snapshot: Snapshot, line: Line, mutation: Mutation, regions: list[Region]
+    ) -> QueriedVariant | None:
+        if mutation.kind is MutationKind.MUT and mutation.bases == line.letter(snapshot, mutation.position):
             return None
         if not line.of_codons:
             last = max(mutation.position + mutation.deleted - 1, mutation.position, 1)
             inside = any(mutation.position <= stop and last >= start for _, start, stop in regions)
             return mutation if inside or not regions else None
-        change = AminoAcid.at(snapshot.annotation, mutation)
+        change = AminoAcidChange.at(snapshot.annotation, mutation)
         if self.scope.protein:
             return change.in_protein(self.scope.protein)
         positions = snapshot.annotation.proteome(line.contig).positions[mutation.position].tolist()
@@ -176,7 +178,7 @@ def _ordered(
 ) -> tuple[list[Point], str | None, list[str]]:
     """By the field, then by date, then by name; those without a value last. Also the field's own name, and notes."""
     known = {name for own in fields for name in own} | {"date", "sample"}
-    field = find_field(order_by, known) if order_by is not None and points else "date"
+    field = order_by_field(order_by, known) if order_by is not None and points else "date"
     rank: dict[str, int] = {}
     if field == "date":
         lacking = sum(point.date == UNDATED for point in points)
@@ -186,12 +188,17 @@ def _ordered(
             own.get(field, p.sample if field == "sample" else None) for p, own in zip(points, fields, strict=True)
         ]
         points = [point._replace(value=value) for point, value in zip(points, values, strict=True)]
-        rank, kind = ranks(field, values)
+        rank, kind = value_ranks(field, values)
         notes = [f"In order of {field}, read as {kind}."]
         if lacking := sum(value not in rank for value in values):
             notes.append(f"Placed last for having no {field}: {samples(lacking)}.")
 
     def key(point: Point) -> tuple[Any, ...]:
-        return rank.get(point.value or "", len(points)), point.date == UNDATED, point.date.first, natural(point.sample)
+        return (
+            rank.get(point.value or "", len(points)),
+            point.date == UNDATED,
+            point.date.first,
+            natural_key(point.sample),
+        )
 
     return sorted(points, key=key), None if field == "date" else field, notes

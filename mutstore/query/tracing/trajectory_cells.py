@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from mutstore.genome import intervals
 from mutstore.genome.calls import NO_DEPTH, Call, Calls, reaches
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import left_aligned
-from mutstore.genome.notation import Site, State
-from mutstore.genome.protein_notation import AminoAcid, Subject
-from mutstore.genome.support import NOT_COUNTED
+from mutstore.genome.notation import NucleotideSite, SiteState
+from mutstore.genome.pieces import NOT_COUNTED
+from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant
 from mutstore.query.depth import SampleDepth, has_stored_depth
 from mutstore.query.evidence import residue_placements, target_of
 from mutstore.query.min_depth import judged_parts, read_stretches
@@ -51,7 +51,7 @@ class Line(NamedTuple):
         """The one spelling of a call under which it is asked for."""
         if not self.of_codons:
             return left_aligned(snapshot.reference, mutation)
-        if mutation.kind is Kind.INS:
+        if mutation.kind is MutationKind.INS:
             return next(residue_placements(snapshot.annotation.proteome(self.contig), mutation))
         return mutation
 
@@ -71,11 +71,11 @@ class Line(NamedTuple):
 class Cells:
     """Fills the column of a sample: a row for each subject."""
 
-    def __init__(self, snapshot: Snapshot, subjects: Sequence[Subject], threshold: Threshold | None) -> None:
-        on_lines: defaultdict[Line, dict[int, Mutation | Site]] = defaultdict(dict)
+    def __init__(self, snapshot: Snapshot, subjects: Sequence[QueriedVariant], threshold: Threshold | None) -> None:
+        on_lines: defaultdict[Line, dict[int, Mutation | NucleotideSite]] = defaultdict(dict)
         for row, subject in enumerate(subjects):
             target = target_of(snapshot.annotation, subject)
-            on_lines[Line(target.contig, isinstance(subject, AminoAcid))][row] = target
+            on_lines[Line(target.contig, isinstance(subject, AminoAcidChange))][row] = target
         self._lines = [(list(own), _OnLine(snapshot, line, list(own.values()))) for line, own in on_lines.items()]
         self._length, self._threshold = len(subjects), threshold
 
@@ -87,7 +87,7 @@ class Cells:
 
 
 class _OnLine:
-    def __init__(self, snapshot: Snapshot, line: Line, targets: list[Mutation | Site]) -> None:
+    def __init__(self, snapshot: Snapshot, line: Line, targets: list[Mutation | NucleotideSite]) -> None:
         self._snapshot, self._line = snapshot, line
         self._usual = cache(partial(line.usual, snapshot))
         # Two numberings may name one allele.
@@ -95,7 +95,7 @@ class _OnLine:
         for row, target in enumerate(targets):
             if isinstance(target, Mutation):
                 self._rows[self._usual(target)].append(row)
-        self._sites = [(row, target) for row, target in enumerate(targets) if isinstance(target, Site)]
+        self._sites = [(row, target) for row, target in enumerate(targets) if isinstance(target, NucleotideSite)]
         self._spans = np.array([(t.position, t.stop if isinstance(t, Mutation) else t.position) for t in targets])
         stretches = [(row, *stretch) for row, span in enumerate(self._spans.tolist()) for stretch in self._bases(*span)]
         self._stretches = np.array(stretches).T
@@ -145,15 +145,15 @@ class _OnLine:
                 rows[row] = reads
         return rows
 
-    def _at(self, site: Site, calls: Calls, read: bool, least: float) -> tuple[float, bool, bool, int]:
+    def _at(self, site: NucleotideSite, calls: Calls, read: bool, least: float) -> tuple[float, bool, bool, int]:
         """The fraction, whether IUPAC codes allow the state, whether it was read, and the calls' depth."""
         table, own = calls.table, self._line.letter(self._snapshot, site.position)
-        kinds = [Kind.DEL] if site.state is State.DELETED else [Kind.DEL, Kind.MUT]
+        kinds = [MutationKind.DEL] if site.state is SiteState.DELETED else [MutationKind.DEL, MutationKind.MUT]
         over = (table["position"] <= site.position) & (calls.stops() >= site.position) & np.isin(table["kind"], kinds)
         here = list(calls.where(over).on(site.contig))
         changes = [call.fraction for call in here if call.mutation.bases != own]
         depth = max((call.depth for call in here), default=NO_DEPTH)
-        if site.state is not State.REFERENCE:
+        if site.state is not SiteState.REFERENCE:
             return sum(changes), 0 in changes, read, depth
         rest = 1 - sum(changes)
         present = read and reaches(rest, least)
@@ -163,7 +163,7 @@ class _OnLine:
         """The least stored depth over each site; without reads, that of another substitution at the same place."""
         starts, stops = self._spans.T
         if not has_stored_depth(record, self._line.contig):
-            others = calls.table[calls.table["kind"] == Kind.MUT]
+            others = calls.table[calls.table["kind"] == MutationKind.MUT]
             if not len(others):
                 return np.full(len(starts), NO_DEPTH)
             at = np.minimum(others["position"].searchsorted(starts), len(others) - 1)

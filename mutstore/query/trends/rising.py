@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.formats.table import Table
-from mutstore.genome.protein_notation import Subject
+from mutstore.genome.protein_notation import QueriedVariant
 from mutstore.query.counting import counts_of
 from mutstore.query.evidence import carriage_of
 from mutstore.query.scanning import Scope, carried
@@ -41,7 +41,7 @@ class Growth(Table):
 class _Found(NamedTuple):
     """Strongest first."""
 
-    alleles: list[Subject]
+    alleles: list[QueriedVariant]
     fit: Fit
     p_values: Floats
     adjusted: Floats
@@ -101,7 +101,7 @@ def _scan(timeline: Timeline, scope: Scope, min_count: int, fdr: float, falling:
     return _Found([tested[at].allele for at in order], _rows_of(fit, order), p[order], adjusted[order], len(tested))
 
 
-def _in_batches(timeline: Timeline, alleles: Sequence[Subject]) -> Iterator[tuple[slice, Series]]:
+def _in_batches(timeline: Timeline, alleles: Sequence[QueriedVariant]) -> Iterator[tuple[slice, Series]]:
     size = max(_COUNTS_AT_ONCE // len(timeline.days), 1)
     for start in range(0, len(alleles), size):
         some = slice(start, start + size)

@@ -24,8 +24,7 @@ from mutstore.reads.depth.partial import Partial, partial_depth
 from mutstore.reads.depth.rules import DepthRules, Overlaps
 from mutstore.reads.depth.runs import Runs, Section, Spans, side_by_side
 from mutstore.reads.depth.stitch import stitched
-from mutstore.reads.tools.run import Run, new_run
-from mutstore.reads.tools.stage import Stage
+from mutstore.reads.tools.stage import ReadStage, ToolRun, new_run
 
 MOST_FILES, MOST_DECODERS = 500, 50  # each CRAM and SAM has a process of its own
 SLICE_SIZE = 8 << 20  # bytes of uncompressed records
@@ -54,7 +53,7 @@ class Chain:
     """Reads that read tools make, in the place of a file."""
 
     name: Path
-    stage: Callable[[Run], Stage]
+    stage: Callable[[ToolRun], ReadStage]
 
     def __str__(self) -> str:
         return str(self.name)
@@ -63,13 +62,13 @@ class Chain:
 class _Staged(NamedTuple):
     name: Path
     header: Header
-    stage: Stage
+    stage: ReadStage
 
 
 class DepthSource:
     """Made by `open_source`. Its inputs have the same contigs in the same order."""
 
-    def __init__(self, inputs: list[AlignmentFile | _Staged], reference: Path | None, run: Run) -> None:
+    def __init__(self, inputs: list[AlignmentFile | _Staged], reference: Path | None, run: ToolRun) -> None:
         self._inputs, self._reference, self._run = inputs, reference, run
         self._engine, self.notes = run.engine, run.notes
         self.headers = [own.header for own in inputs]
@@ -141,7 +140,7 @@ class DepthSource:
                 yield found
                 advance(alignments.share_read())
 
-    def _of_stage(self, stage: Stage, rules: DepthRules, advance: _Advance) -> Generator[Partial, None, None]:
+    def _of_stage(self, stage: ReadStage, rules: DepthRules, advance: _Advance) -> Generator[Partial, None, None]:
         offsets = [0, *accumulate(length for _, length in self.contigs)]
         for found in stage.scan(partial(partial_depth, rules)):
             yield found
@@ -179,17 +178,17 @@ def open_source(
         yield DepthSource(opened, reference, run)
 
 
-def _opened(run: Run, given: Path | Chain, reference: Path | None, marks: bool) -> AlignmentFile | _Staged:
+def _opened(run: ToolRun, given: Path | Chain, reference: Path | None, marks: bool) -> AlignmentFile | _Staged:
     if isinstance(given, Path) and not marks and not given.is_dir():
         if str(given) == "-" or (given.exists() and not given.is_file()):
             raise InputError(given, "this is a pipe. Name a BAM, CRAM or SAM file")
         return AlignmentFile.at(given, run.folder())
     from mutstore.reads.tools.duplicates.marking import mark_duplicates
     from mutstore.reads.tools.headers import order_of
-    from mutstore.reads.tools.opening import open_stage
-    from mutstore.reads.tools.sorting import by_position
+    from mutstore.reads.tools.inputs import open_stage
+    from mutstore.reads.tools.sort import sort_by_position
 
     stage = given.stage(run) if isinstance(given, Chain) else open_stage(run, [given], reference)
     stage = mark_duplicates(stage) if marks else stage
-    stage = stage if order_of(stage.header) == "coordinate" else by_position(stage)
+    stage = stage if order_of(stage.header) == "coordinate" else sort_by_position(stage)
     return _Staged(Path(str(given)), stage.header, stage)

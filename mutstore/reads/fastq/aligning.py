@@ -20,8 +20,7 @@ from mutstore.reads.fastq._lifting import Lift
 from mutstore.reads.fastq.files import RawFile
 from mutstore.reads.fastq.pairing import Lines, Paired
 from mutstore.reads.fastq.rules import Counters
-from mutstore.reads.tools.run import Run
-from mutstore.reads.tools.stage import Stage, batch_in, parcel_of
+from mutstore.reads.tools.stage import ReadStage, ToolRun, pack_records, unpack_records
 
 SHORT_READS, LONG_READS = "sr", "map-ont"
 PRESETS = (SHORT_READS, LONG_READS, "lr:hq", "map-hifi", "map-pb")
@@ -104,7 +103,7 @@ def preset_for(file: RawFile) -> str:
     return LONG_READS if longest > LONGEST_SHORT_READ or is_nanopore else SHORT_READS
 
 
-def align(run: Run, target: Target, reads: Paired, group: int) -> Aligned:
+def align(run: ToolRun, target: Target, reads: Paired, group: int) -> Aligned:
     """Aligns now, once, and spills the records. Groups are numbered from 1."""
     if not run.engine.is_cluster:
         target.aligner(run.engine.workers)
@@ -121,11 +120,13 @@ def align(run: Run, target: Target, reads: Paired, group: int) -> Aligned:
     return Aligned(shuffled, sum(sizes), Counters.total(counters), sum(passed), sum(mapped))
 
 
-def stage_of(run: Run, genome: Genome, sample: str, groups: Sequence[Aligned], are_libraries: bool = False) -> Stage:
+def stage_of(
+    run: ToolRun, genome: Genome, sample: str, groups: Sequence[Aligned], are_libraries: bool = False
+) -> ReadStage:
     """The groups are lanes of one library, unless `are_libraries`."""
     header = _header(genome, sample, range(1, len(groups) + 1), are_libraries)
-    batch, size = partial(batch_in, len(genome.lengths)), sum(group.size for group in groups)
-    return Stage(run, header, lambda: chain.from_iterable(group.records for group in groups), batch, size)
+    batch, size = partial(unpack_records, len(genome.lengths)), sum(group.size for group in groups)
+    return ReadStage(run, header, lambda: chain.from_iterable(group.records for group in groups), batch, size)
 
 
 def _sent(target: Target, group: int, lines: Lines, number: int, item: Bucket) -> Sent[tuple[int, Counters, int, int]]:
@@ -134,7 +135,7 @@ def _sent(target: Target, group: int, lines: Lines, number: int, item: Bucket) -
     records, pairs, singles, mapped = _aligning.aligned(
         target.aligner(), text, contigs, b"%d" % group, target.preset == SHORT_READS, target.lifts
     )
-    return Sent((len(records), counters, 2 * pairs + singles, mapped), {number: parcel_of(records)})
+    return Sent((len(records), counters, 2 * pairs + singles, mapped), {number: pack_records(records)})
 
 
 def _header(genome: Genome, sample: str, groups: Sequence[int], are_libraries: bool) -> Header:

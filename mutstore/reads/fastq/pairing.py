@@ -22,7 +22,7 @@ from mutstore.reads.fastq._pairing import Mismatch, by_range, pair, reads_at
 from mutstore.reads.fastq._parsing import parse
 from mutstore.reads.fastq.files import Chunk, RawFile, chunks
 from mutstore.reads.fastq.rules import Counters, PairingRules
-from mutstore.reads.tools.run import Run
+from mutstore.reads.tools.stage import ToolRun
 
 if TYPE_CHECKING:
     from mutstore.reads.fastq._pairing import Described
@@ -96,7 +96,7 @@ class _Parsed(NamedTuple):
 _Parser = Callable[[int, Chunk], Sent[_Parsed]]
 
 
-def paired(run: Run, files: Sequence[RawFile], rules: PairingRules, item_size: int | None = None) -> Paired:
+def paired(run: ToolRun, files: Sequence[RawFile], rules: PairingRules, item_size: int | None = None) -> Paired:
     """Reads and checks all files now. An item has about `item_size` bytes: by default, the run's split size."""
     pairer = Pairer(tuple(files), rules)
     step = max((item_size or run.split_size) // _MARKS_IN_RANGE, 1)
@@ -111,7 +111,7 @@ def paired(run: Run, files: Sequence[RawFile], rules: PairingRules, item_size: i
     return Paired(ranges, pairer, size, len(bounds) + 1, list(_encoding_doubts(files, rules, kept.summaries)))
 
 
-def _kept(run: Run, files: Sequence[RawFile], parsed: _Parser) -> Shuffled[_Parsed]:
+def _kept(run: ToolRun, files: Sequence[RawFile], parsed: _Parser) -> Shuffled[_Parsed]:
     """A bucket for each chunk. On a cluster executors read the files, so that no text passes through the driver."""
     size = min(run.split_size, _LARGEST_CHUNK)
     if not run.engine.is_cluster:

@@ -14,7 +14,7 @@ from mutstore.reads.fastq._pairing import by_hash
 from mutstore.reads.fastq.files import RawFile
 from mutstore.reads.fastq.pairing import Pairer, paired
 from mutstore.reads.fastq.rules import Counters, PairingRules
-from mutstore.reads.tools.run import Run
+from mutstore.reads.tools.stage import ToolRun
 
 _ORPHANS_NAMED = 10
 
@@ -47,7 +47,7 @@ def _in(path: Path) -> list[Path]:
     return files
 
 
-def write_prq(run: Run, files: Sequence[RawFile], rules: PairingRules, output: Path, parts: int = 1) -> Counters:
+def write_prq(run: ToolRun, files: Sequence[RawFile], rules: PairingRules, output: Path, parts: int = 1) -> Counters:
     counted: list[Counters] = []
     orphans: list[str] = []
     _check_new(output)

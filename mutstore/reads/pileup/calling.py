@@ -11,12 +11,11 @@ from mutstore.genome import intervals
 from mutstore.genome.calls import Calls
 from mutstore.genome.codons import pack_codons
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import left_aligned, normalised
-from mutstore.genome.part import Part, part_of
-from mutstore.genome.pieces import Layer, Piece, pack_part
+from mutstore.genome.part import SamplePart, part_of
+from mutstore.genome.pieces import NOT_COUNTED, Layer, PackedPiece, Strands, pack_part, pack_support
 from mutstore.genome.reference import REGION_SIZE, Reference
-from mutstore.genome.support import NOT_COUNTED, Strands, pack_support
 from mutstore.reads.bam.batch import contig_and_position
 from mutstore.reads.pileup.counting import Rules, Tally, count_batch
 from mutstore.reads.pileup.judging import Called, Thresholds, judged
@@ -65,7 +64,7 @@ def drafts(
             held[sample, contig] = Draft(sample, contig, called, neighbours)
 
 
-def finished(reference: Reference, thresholds: Thresholds, draft: Draft) -> Part | None:
+def finished(reference: Reference, thresholds: Thresholds, draft: Draft) -> SamplePart | None:
     """None for a region without any depth."""
     region, depth, calls = draft.called[:3]
     if not depth.any():
@@ -79,7 +78,7 @@ def finished(reference: Reference, thresholds: Thresholds, draft: Draft) -> Part
     return part_of(reference, draft.contig, region, calls, unread, depth)
 
 
-def pieces_of(reference: Reference, thresholds: Thresholds, draft: Draft) -> list[Piece]:
+def pieces_of(reference: Reference, thresholds: Thresholds, draft: Draft) -> list[PackedPiece]:
     if not (part := finished(reference, thresholds, draft)):
         return []
     counted, doubted = draft.called.codons()
@@ -88,16 +87,16 @@ def pieces_of(reference: Reference, thresholds: Thresholds, draft: Draft) -> lis
     return pack_part(part) + codons + pack_support(part, _strands_of(reference, part, draft), draft.called.doubts)
 
 
-def _strands_of(reference: Reference, part: Part, draft: Draft) -> Strands:
+def _strands_of(reference: Reference, part: SamplePart, draft: Draft) -> Strands:
     """For the part's calls, whose indels the normaliser may have moved."""
     sources = [(draft.called.calls, draft.called.strands), *(edge[:2] for edge in draft.neighbours)]
-    strands, is_indel = np.empty((len(part.calls), 2), np.int32), part.calls.table["kind"] != Kind.MUT
+    strands, is_indel = np.empty((len(part.calls), 2), np.int32), part.calls.table["kind"] != MutationKind.MUT
     codes = draft.called.calls.codes()
     order = np.argsort(codes)
     strands[~is_indel] = draft.called.strands[order[codes[order].searchsorted(part.calls.codes()[~is_indel])]]
     of_indels: dict[Mutation, Strands] = {}
     for calls, reads in sources:
-        chosen = calls.table["kind"] != Kind.MUT
+        chosen = calls.table["kind"] != MutationKind.MUT
         for call, row in zip(calls.where(chosen).on(part.contig), reads[chosen], strict=True):
             of_indels[left_aligned(reference, call.mutation)] = row
     for row, call in zip(np.flatnonzero(is_indel), part.calls.where(is_indel).on(part.contig), strict=True):

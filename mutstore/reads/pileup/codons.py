@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mutstore.genome.annotation import Annotation, Proteome
 from mutstore.genome.calls import Calls
 from mutstore.genome.codons import COUNTED_CODON
-from mutstore.genome.mutation import Kind
+from mutstore.genome.mutation import MutationKind
 from mutstore.genome.reference import REGION_SIZE
 from mutstore.reads.pileup._codons import WITH_INDEL
 from mutstore.reads.pileup._events import summed
@@ -172,6 +172,6 @@ def _beside_a_call(positions: NDArray[np.uint32], region: int, calls: Calls) -> 
     """Which codons have a substitution, or may have: one that reaches into a later region, which is not yet called."""
     origin = region * REGION_SIZE
     marked = np.zeros(REGION_SIZE + 1, np.bool_)
-    marked[calls.table["position"][calls.table["kind"] == Kind.MUT] - (origin + 1)] = marked[-1] = True
+    marked[calls.table["position"][calls.table["kind"] == MutationKind.MUT] - (origin + 1)] = marked[-1] = True
     first, second, third = marked.take(positions - np.uint32(origin), mode="clip").T
     return np.asarray(first | second | third, np.bool_)

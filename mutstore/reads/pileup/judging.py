@@ -11,10 +11,10 @@ from mutstore.genome import intervals
 from mutstore.genome.calls import CALL, NO_CALLS, Calls
 from mutstore.genome.codons import NO_CODONS
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.mutation import Kind
+from mutstore.genome.mutation import MutationKind
 from mutstore.genome.normalise import left_aligned
+from mutstore.genome.pieces import Strands
 from mutstore.genome.reference import REGION_SIZE, Reference
-from mutstore.genome.support import Strands
 from mutstore.reads.pileup._codons import WITH_INDEL
 from mutstore.reads.pileup._fragments import LEFT_CLIP, QUALITY_CLASSES, RIGHT_CLIP, SHORTEST_CLIP, STRAND_BITS
 from mutstore.reads.pileup.codons import Flags, counted_codons
@@ -303,7 +303,10 @@ class _Region:
         if not len(indels):
             return NO_CALLS
         table, deletes = np.zeros(len(indels), CALL), indels["base"] < 0
-        table["position"], table["kind"] = indels["position"] + self.origin + 1, np.where(deletes, Kind.DEL, Kind.INS)
+        table["position"], table["kind"] = (
+            indels["position"] + self.origin + 1,
+            np.where(deletes, MutationKind.DEL, MutationKind.INS),
+        )
         table["allele"] = np.where(deletes, indels["size"], np.cumsum(~deletes) - 1)
         table["fraction"], table["depth"] = indels["count"] / indels["depth"], indels["depth"]
         return Calls(table, tuple(insertions_of(indels[~deletes])))
@@ -318,7 +321,7 @@ def _sites_of(indels: NDArray[Any], margin: int) -> Intervals:
 
 def _would_cover(misaligned: Intervals, calls: Calls) -> NDArray[np.bool_]:
     """Misaligned reads give false minorities. One beside another call would make an insertion between them covered."""
-    positions, is_substitution = calls.table["position"].astype(np.int64), calls.table["kind"] == Kind.MUT
+    positions, is_substitution = calls.table["position"].astype(np.int64), calls.table["kind"] == MutationKind.MUT
     has_neighbour = np.isin(positions - 1, positions[is_substitution]) | np.isin(
         positions + 1, positions[is_substitution]
     )

@@ -8,7 +8,7 @@ from typing import Any
 from mutstore.errors import MutstoreError, UsageError
 from mutstore.reads.bam.batch import Batch, Flag
 from mutstore.reads.bam.header import Header
-from mutstore.reads.tools.read_codes import (
+from mutstore.reads.tools.record_fields import (
     Operations,
     bases_from,
     bin_of,

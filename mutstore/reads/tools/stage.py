@@ -1,26 +1,69 @@
 """A lazy collection of reads in splits. Nothing is read until a function is mapped over it."""
 
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import zstandard
 
+from mutstore.engine.choice import open_engine
+from mutstore.engine.pool import Engine
+from mutstore.engine.progress import SILENT, Progress
 from mutstore.engine.shuffle import Bucket, Sent, Shuffled
+from mutstore.errors import UsageError
 from mutstore.reads.bam.batch import Batch
 from mutstore.reads.bam.header import Header
-from mutstore.reads.tools.run import Run
+from mutstore.reads.bam.slices import SLICE_SIZE
+from mutstore.scratch import working_folder
+
+# JOINED: What all the stages of one job share.
+
+
+LARGEST_SPLIT = 1 << 30
+
+
+@dataclass
+class ToolRun:
+    """It stays with the caller: no function that a worker runs may hold it."""
+
+    engine: Engine
+    scratch: Path
+    stack: ExitStack  # closed when the job ends, however it ends
+    progress: Progress = SILENT
+    split_size: int = SLICE_SIZE  # bytes of uncompressed records
+    notes: list[str] = field(default_factory=list)
+
+    def folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+
+@contextmanager
+def new_run(
+    workers: int | None = None, split_size: int = SLICE_SIZE, progress: Progress = SILENT, engine: str | None = None
+) -> Iterator[ToolRun]:
+    if not 0 < split_size <= LARGEST_SPLIT:
+        raise UsageError(f"`split_size=` must be from 1 to {LARGEST_SPLIT:,} bytes")
+    with (
+        working_folder() as scratch,
+        ExitStack() as stack,
+        open_engine(workers, engine, progress) as opened,
+    ):
+        yield ToolRun(opened, scratch, stack, progress, split_size)
+
 
 Result = TypeVar("Result")
 Scan = Callable[[Callable[[Batch], Any]], Iterator[Any]]
 
 
 @dataclass(frozen=True)
-class Stage:
+class ReadStage:
     """Every pass gives the same splits in the same order. Items, `batch` and each function given here must pickle."""
 
-    run: Run
+    run: ToolRun
     header: Header
     items: Callable[[], Iterable[Any]]  # one for each split
     batch: Callable[[Any], Batch]  # the records of an item
@@ -29,7 +72,9 @@ class Stage:
     is_costly: bool = False  # so a tool that needs two passes should have it `kept`
     quick_scan: Scan | None = None
 
-    def then(self, step: Callable[[Batch], Batch], header: Header | None = None, *, is_users: bool = False) -> "Stage":
+    def then(
+        self, step: Callable[[Batch], Batch], header: Header | None = None, *, is_users: bool = False
+    ) -> "ReadStage":
         """A step of our own is pure and compiled. A user's runs in processes, and once for each read."""
         scan = self.quick_scan
         return replace(
@@ -64,29 +109,29 @@ class Stage:
         work, on_threads = partial(_sent, self.batch, send), self.releases_gil and releases_gil
         return self.run.engine.shuffle(work, self.items(), buckets, self.run.scratch, releases_gil=on_threads)
 
-    def kept(self) -> "Stage":
+    def kept(self) -> "ReadStage":
         """The same reads. If they are costly they are made now, once, and spilled."""
         if not self.is_costly:
             return self
         shuffled = self.shuffle(_packed, None)
-        unpack = partial(batch_in, len(self.header.contigs))
-        return Stage(self.run, self.header, lambda: shuffled, unpack, sum(shuffled.summaries))
+        unpack = partial(unpack_records, len(self.header.contigs))
+        return ReadStage(self.run, self.header, lambda: shuffled, unpack, sum(shuffled.summaries))
 
 
-def empty_stage(run: Run, header: Header) -> Stage:
-    return Stage(run, header, lambda: [b""], partial(Batch.of, contigs=len(header.contigs)), 0)
+def empty_stage(run: ToolRun, header: Header) -> ReadStage:
+    return ReadStage(run, header, lambda: [b""], partial(Batch.of, contigs=len(header.contigs)), 0)
 
 
 def unchanged(batch: Batch) -> Batch:
     return batch
 
 
-def parcel_of(records: bytes | bytearray) -> bytes:
+def pack_records(records: bytes | bytearray) -> bytes:
     """Whole records as they go through a shuffle. `batch_in` takes them out again."""
     return zstandard.compress(records, 1)
 
 
-def batch_in(contigs: int, bucket: Bucket) -> Batch:
+def unpack_records(contigs: int, bucket: Bucket) -> Batch:
     return Batch.of(b"".join(map(zstandard.decompress, bucket.parcels())), contigs)
 
 
@@ -100,4 +145,4 @@ def _sent(batch: Callable[[Any], Batch], send: Callable[[int, Batch], Result], n
 
 def _packed(number: int, batch: Batch) -> Sent[int]:
     records = batch.to_bytes()
-    return Sent(len(records), {number: parcel_of(records)})
+    return Sent(len(records), {number: pack_records(records)})

@@ -10,12 +10,12 @@ from typing import Any
 
 import zstandard
 
-from mutstore.genome.sample import Source
+from mutstore.genome.sample import SampleSource
 from mutstore.store.records import CHUNK_BYTES, ChunkKey, SampleRecord
 
 _LONGEST_IN_ROW = 1 << 20
 # Stands for lists that are not all written yet, or already deleted. It fails the record's checksum.
-_NO_LISTS = json.dumps([Source("", "", (), 0, False, {}, "")._asdict()]), "[]"
+_NO_LISTS = json.dumps([SampleSource("", "", (), 0, False, {}, "")._asdict()]), "[]"
 
 
 def split(record: SampleRecord) -> tuple[tuple[Any, ...], list[tuple[ChunkKey, bytes]]]:

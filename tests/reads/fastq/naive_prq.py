@@ -9,7 +9,7 @@ from mutstore.cli.commands import mutstore
 from mutstore.reads.fastq.files import RawFile, raw_format
 from mutstore.reads.fastq.pairing import paired
 from mutstore.reads.fastq.rules import Counters, PairingRules
-from mutstore.reads.tools.run import new_run
+from mutstore.reads.tools.stage import new_run
 
 NAMES = ("FailedFilter", "NotEnoughBases", "Unpaired", "Dropped")
 _CASAVA = re.compile(r"@([^:]+):(\d+):([^:]*):(\d+):(\d+):(-?\d+):(-?\d+)\s+([123]):([YN]):\d+:(.*)")

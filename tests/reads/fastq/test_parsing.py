@@ -9,7 +9,7 @@ from mutstore.reads.fastq import files
 from mutstore.reads.fastq.files import RawFile, raw_format
 from mutstore.reads.fastq.pairing import paired
 from mutstore.reads.fastq.rules import Counters, PairingRules
-from mutstore.reads.tools.run import new_run
+from mutstore.reads.tools.stage import new_run
 from tests.needs import real_data
 from tests.reads.fastq.naive_prq import Prq, fastq, for_alignment, simulated_records, written
 

@@ -69,7 +69,7 @@ def test_any_order_split_size_and_memory_give_the_brute_force_answer(seed, tmp_p
     order, largest = ["coordinate", "queryname", "unsorted"][seed % 3], [300_000, 12][seed % 2]
     groups = [("a",), (*naive.GROUPS, "undeclared", "other", None), ("a", "b", "c")][seed // 2 % 3]
     lines, distance = naive.simulated(seed, 500, order, 2 + seed % 5, groups), [100, 0, 100, 250, 2][seed % 5]
-    monkeypatch.setattr("mutstore.reads.tools.duplicates.sets.LARGEST_OPTICAL_SET", largest)
+    monkeypatch.setattr("mutstore.reads.tools.duplicates.duplicate_sets.LARGEST_OPTICAL_SET", largest)
     words = [write(tmp_path / "in.bam", lines, order), "--tagging-policy", "All", "--optical-distance", distance]
     verdicts, sizes = naive.verdicts(lines, "primary" if order == "coordinate" else "template", distance, largest)
     found, metrics = marked(tmp_path, *words, "--workers", 1)
@@ -78,8 +78,8 @@ def test_any_order_split_size_and_memory_give_the_brute_force_answer(seed, tmp_p
     assert Counter({float(row[0]): int(row[names.index("all_sets")]) for row in rows}) == sizes
 
     monkeypatch.setattr(shuffle, "HELD_IN_MEMORY", 5000)
-    monkeypatch.setattr("mutstore.reads.tools.duplicates.sets.ROWS_AT_ONCE", 5)
-    monkeypatch.setattr("mutstore.reads.tools.duplicates.names.READS_IN_PART", 100)
+    monkeypatch.setattr("mutstore.reads.tools.duplicates.duplicate_sets.ROWS_AT_ONCE", 5)
+    monkeypatch.setattr("mutstore.reads.tools.duplicates.templates.READS_IN_SHARE", 100)
     assert marked(tmp_path, *words, "--workers", 2, "--split-size", 5000) == (found, metrics)
 
 
@@ -212,8 +212,8 @@ def test_a_failed_or_refused_run_changes_no_file(tmp_path, monkeypatch):
     assert "input" in invoke(bam, *out, "--metrics", bam, status=2)
     assert "both" in invoke(bam, *out, "--metrics", out[1], status=2)
     assert "no folder" in invoke(bam, *out, "--metrics", tmp_path / "absent" / "m.txt", status=2)
-    monkeypatch.setattr("mutstore.reads.tools.duplicates.names.READS_IN_PART", 5)
-    monkeypatch.setattr("mutstore.reads.tools.duplicates.names.MOST_NAMESAKES", 10)
+    monkeypatch.setattr("mutstore.reads.tools.duplicates.templates.READS_IN_SHARE", 5)
+    monkeypatch.setattr("mutstore.reads.tools.duplicates.templates.MAX_RECORDS_WITH_ONE_NAME", 10)
     assert "a name of its own" in invoke(bam, *out, *metrics, status=1)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 

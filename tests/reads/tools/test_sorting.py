@@ -6,9 +6,9 @@ import pytest
 
 import mutstore
 from mutstore.engine import shuffle
-from mutstore.reads.tools.opening import open_stage
-from mutstore.reads.tools.run import new_run
-from mutstore.reads.tools.sorting import by_position
+from mutstore.reads.tools.inputs import open_stage
+from mutstore.reads.tools.sort import sort_by_position
+from mutstore.reads.tools.stage import new_run
 from tests.reads.tools.untidy import by_htslib, listed, untidy_bam
 
 
@@ -27,7 +27,7 @@ def test_a_pile_at_one_position_is_cut_up(tmp_path):
     )
     piled.write(tmp_path / "b.bam")
     with new_run(1, 4096) as run:
-        sizes = list(by_position(piled._stage(run)).map(lambda batch: len(batch.to_bytes())))
+        sizes = list(sort_by_position(piled._stage(run)).map(lambda batch: len(batch.to_bytes())))
         assert sum(sizes) == sum(open_stage(run, [tmp_path / "b.bam"]).scan(lambda batch: len(batch.to_bytes())))
     assert max(sizes) < 3 * 4096 < sum(sizes) / 3
 
@@ -37,5 +37,5 @@ def test_shuffled_reads_fall_into_even_splits(tmp_path):
     lines = (f"r{n}\t0\tc\t{chance.randrange(1, 10**6)}\t9\t1M\t*\t0\t0\tA\tF\n" for n in range(200_000))
     (tmp_path / "a.sam").write_text("@SQ\tSN:c\tLN:1000000\n" + "".join(lines))
     with new_run(1, 1 << 16) as run:
-        sizes = list(by_position(open_stage(run, [tmp_path / "a.sam"])).map(lambda batch: len(batch.to_bytes())))
+        sizes = list(sort_by_position(open_stage(run, [tmp_path / "a.sam"])).map(lambda batch: len(batch.to_bytes())))
     assert max(sizes) < 2.5 * run.split_size < sum(sizes) / 50

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mutstore.genome.calls import CALL, Calls
 from mutstore.genome.intervals import Intervals
-from mutstore.genome.mutation import Kind
+from mutstore.genome.mutation import MutationKind
 from mutstore.query.sources.index.tiles import Tile, packed, unpacked
 
 SHALLOW = -1.0  # the fraction of a call that fell under a raised depth threshold
@@ -105,7 +105,7 @@ class Block:
         if not len(own):
             return np.full(len(codes), -1)
         if insertions:
-            inserted = np.flatnonzero(codes >> 31 & 3 == Kind.INS)
+            inserted = np.flatnonzero(codes >> 31 & 3 == MutationKind.INS)
             numbers = [self._number_of(insertions[number]) for number in (codes[inserted] & _ALLELE).tolist()]
             codes = codes.copy()
             codes[inserted] = codes[inserted] & ~_ALLELE | np.array(numbers, np.uint64)

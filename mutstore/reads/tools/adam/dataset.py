@@ -18,10 +18,9 @@ from mutstore.formats.output_files import atomic_folder
 from mutstore.reads.bam.batch import Batch
 from mutstore.reads.tools.adam._spelling import RowError
 from mutstore.reads.tools.adam.header import NAMESPACE, REFERENCE_FILES, SIDECAR_FILES, read_sidecars, write_sidecars
-from mutstore.reads.tools.adam.rows import DERIVED, OLDER_NAMES, REQUIRED, SCHEMA, Names, from_rows, to_rows
+from mutstore.reads.tools.adam.rows import DERIVED, OLDER_NAMES, REQUIRED, SCHEMA, HeaderNames, from_rows, to_rows
 from mutstore.reads.tools.headers import with_order
-from mutstore.reads.tools.run import Run
-from mutstore.reads.tools.stage import Stage
+from mutstore.reads.tools.stage import ReadStage, ToolRun
 
 _PARQUET_SHRINKS = 5
 _USUAL_RECORD = 250  # bytes: a row group states only its encoded size, which repeated values make small
@@ -48,7 +47,7 @@ class _Split(NamedTuple):
     rows_at_once: int
 
 
-def adam_stage(run: Run, path: Path) -> Stage:
+def adam_stage(run: ToolRun, path: Path) -> ReadStage:
     """The path is a dataset's folder, or one of its parts."""
     folder = path if path.is_dir() else path.parent
     header, written = read_sidecars(folder)
@@ -68,7 +67,9 @@ def adam_stage(run: Run, path: Path) -> Stage:
                 yield from _splits(part, run.split_size)
                 advance(done / len(parts))
 
-    return Stage(run, header, items, partial(_batch, Names.of(header)), sum(sizes.values()) * _PARQUET_SHRINKS)
+    return ReadStage(
+        run, header, items, partial(_batch, HeaderNames.of(header)), sum(sizes.values()) * _PARQUET_SHRINKS
+    )
 
 
 def _parts(folder: Path) -> list[Path]:
@@ -116,7 +117,7 @@ def _columns(file: pq.ParquetFile) -> dict[str, str]:
     return {name: named[name] for name in held if named[name] in SCHEMA.names and named[name] not in DERIVED}
 
 
-def _batch(names: Names, split: _Split) -> Batch:
+def _batch(names: HeaderNames, split: _Split) -> Batch:
     records, at, wanted = [], 0, split.rows
     with (
         _naming(split.part),
@@ -154,9 +155,9 @@ def _belongs(name: str) -> bool:
     return name in SIDECAR_FILES or name in _MARKERS or (name.startswith("part-") and name.endswith(".parquet"))
 
 
-def write_adam(stage: Stage, path: Path) -> None:
+def write_adam(stage: ReadStage, path: Path) -> None:
     """A part for each split that has reads. The path must be `check_replaceable`."""
-    names, records = Names.of(stage.header), 0
+    names, records = HeaderNames.of(stage.header), 0
     sizes: dict[str, int] = {}
     with atomic_folder(path) as draft:
 
@@ -180,7 +181,7 @@ def write_adam(stage: Stage, path: Path) -> None:
         (draft / "_SUCCESS").touch()
 
 
-def _part(keep: Keeper, names: Names, batch: Batch) -> tuple[int, Part]:
+def _part(keep: Keeper, names: HeaderNames, batch: Batch) -> tuple[int, Part]:
     return len(batch.records), keep(_parquet(to_rows(names, batch)) if len(batch.records) else b"")
 
 

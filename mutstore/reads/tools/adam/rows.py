@@ -50,7 +50,7 @@ _NO_MAPPING_QUALITY = 255
 _HIGHEST = (1 << 31) - 1
 
 
-class Names(NamedTuple):
+class HeaderNames(NamedTuple):
     contigs: pa.Array
     groups: pa.Array
     samples: pa.Array  # of each group
@@ -62,7 +62,7 @@ class Names(NamedTuple):
         return cls(*(pa.array(names, _TEXT) for names in lists))
 
 
-def to_rows(names: Names, batch: Batch) -> pa.Table:
+def to_rows(names: HeaderNames, batch: Batch) -> pa.Table:
     records = batch.records
     contig, mate_contig, mate_start = records["contig"], records["mate_contig"], records["mate_start"]
     start, quality, length = records["start"].astype(np.int64), records["mapping_quality"], records["template_length"]
@@ -116,7 +116,7 @@ def _as_text(column: pa.Array) -> pa.Array:
         raise
 
 
-def from_rows(names: Names, rows: pa.RecordBatch) -> bytes:
+def from_rows(names: HeaderNames, rows: pa.RecordBatch) -> bytes:
     """Whole BAM records. The rows have today's names; a column that they lack is null."""
 
     def column(name: str) -> pa.Array:

@@ -17,13 +17,12 @@ from mutstore.errors import UsageError
 from mutstore.formats.output_files import atomic_file
 from mutstore.reads.bam.batch import Batch
 from mutstore.reads.tools.duplicates import _reads
-from mutstore.reads.tools.duplicates.metrics import Libraries, SetSizes, Tally, metrics_lines
-from mutstore.reads.tools.duplicates.names import by_key, by_name, by_split, parts_of
+from mutstore.reads.tools.duplicates.duplicate_sets import choose_among_duplicates
+from mutstore.reads.tools.duplicates.metrics import DuplicateCounts, Libraries, SetSizes, metrics_lines
 from mutstore.reads.tools.duplicates.parcels import deliver_verdicts
-from mutstore.reads.tools.duplicates.sets import spared
+from mutstore.reads.tools.duplicates.templates import name_shares, send_by_key, send_by_name, send_verdicts_by_split
 from mutstore.reads.tools.headers import order_of, with_program
-from mutstore.reads.tools.run import Run
-from mutstore.reads.tools.stage import Stage
+from mutstore.reads.tools.stage import ReadStage, ToolRun
 
 Item = TypeVar("Item")
 Summary = TypeVar("Summary")
@@ -61,7 +60,7 @@ class DuplicateRules:
 _PICARDS = DuplicateRules()
 
 
-def mark_duplicates(stage: Stage, rules: DuplicateRules = _PICARDS, metrics: Path | None = None) -> Stage:
+def mark_duplicates(stage: ReadStage, rules: DuplicateRules = _PICARDS, metrics: Path | None = None) -> ReadStage:
     """Decides now, and flags the reads as they are read again. The metrics file appears when the run has succeeded."""
     run, libraries = stage.run, Libraries.of(stage.header)
     rules = replace(rules, scope=rules.scope or ("primary" if order_of(stage.header) == "coordinate" else "template"))
@@ -81,21 +80,23 @@ def mark_duplicates(stage: Stage, rules: DuplicateRules = _PICARDS, metrics: Pat
     )
 
 
-def _decided(stage: Stage, rules: DuplicateRules, libraries: Libraries) -> tuple[Shuffled[Tally], list[SetSizes]]:
+def _decided(
+    stage: ReadStage, rules: DuplicateRules, libraries: Libraries
+) -> tuple[Shuffled[DuplicateCounts], list[SetSizes]]:
     """The verdicts on the duplicates of each split."""
     run = stage.run
     bucket_size = min(max(_SPLITS_IN_BUCKET * run.split_size, _SMALLEST_BUCKET), _LARGEST_BUCKET)
     buckets = min(stage.size // bucket_size + 1, _MOST_BUCKETS)
-    names = stage.shuffle(partial(by_name, libraries, buckets), buckets)
-    parts = parts_of(names, buckets)
+    names = stage.shuffle(partial(send_by_name, libraries, buckets), buckets)
+    parts = name_shares(names, buckets)
     count, has_fragments = len(parts), any(seen.has_fragments for seen in names.summaries)
 
-    keys = _step(run, "Joining mates", partial(by_key, count, has_fragments), parts, 2 * count)
+    keys = _step(run, "Joining mates", partial(send_by_key, count, has_fragments), parts, 2 * count)
     halves = list(keys)
-    compare = partial(spared, min(int(rules.optical_distance), _WIDEST_TILE))
+    compare = partial(choose_among_duplicates, min(int(rules.optical_distance), _WIDEST_TILE))
     kept = _step(run, "Finding duplicates", compare, list(zip(halves[:count], halves[count:], strict=True)), count)
     keys.close()
-    spread = partial(by_split, rules.scope == "template")
+    spread = partial(send_verdicts_by_split, rules.scope == "template")
     verdicts = _step(run, "Counting duplicates", spread, list(kept.beside(parts)), len(names.summaries))
     names.close()
     kept.close()
@@ -103,7 +104,7 @@ def _decided(stage: Stage, rules: DuplicateRules, libraries: Libraries) -> tuple
 
 
 def _step(
-    run: Run, title: str, send: Callable[[int, Item], Sent[Summary]], items: Sequence[Item], buckets: int
+    run: ToolRun, title: str, send: Callable[[int, Item], Sent[Summary]], items: Sequence[Item], buckets: int
 ) -> Shuffled[Summary]:
     def shown() -> Iterable[Item]:
         for done, item in enumerate(items):
@@ -114,7 +115,7 @@ def _step(
         return run.engine.shuffle(send, shown(), buckets, run.scratch, releases_gil=True)
 
 
-def _notes(tallies: Sequence[Tally]) -> Iterable[str]:
+def _notes(tallies: Sequence[DuplicateCounts]) -> Iterable[str]:
     if orphans := sum(tally.orphans for tally in tallies):
         yield f"Reads whose mapped mate is not in the input: {orphans:,}. They are never marked as duplicates."
     if reused := sum(tally.reused_names for tally in tallies):

@@ -28,7 +28,7 @@ _COLUMNS = (
 )
 
 
-class Kind(IntEnum):
+class RecordKind(IntEnum):
     FRAGMENT = 0
     PAIRED = 1
     NOT_PRIMARY = 2
@@ -52,7 +52,7 @@ class Libraries(NamedTuple):
         return Libraries(list(numbers), ids, np.array(of_group, np.uint16))
 
 
-class Tally(NamedTuple):
+class DuplicateCounts(NamedTuple):
     records: Counter[tuple[int, int]]  # by library and kind
     marked: Counter[tuple[int, int]]
     orphans: int
@@ -96,7 +96,7 @@ def library_size(pairs: int, distinct: int) -> int | None:
 
 
 def metrics_lines(
-    command: str, libraries: Libraries, tallies: Sequence[Tally], sets: Sequence[SetSizes]
+    command: str, libraries: Libraries, tallies: Sequence[DuplicateCounts], sets: Sequence[SetSizes]
 ) -> Iterator[str]:
     records = sum((tally.records for tally in tallies), Counter[tuple[int, int]]())
     marked = sum((tally.marked for tally in tallies), Counter[tuple[int, int]]())
@@ -106,9 +106,9 @@ def metrics_lines(
     shown = sorted({*libraries.of_group[:-1].tolist(), *(library for library, _ in records)})
     columns: dict[str, dict[int, float]] = {}
     for library in shown:
-        fragments, paired, others, unmapped = (records[library, kind] for kind in Kind)
-        pairs, lost_fragments = paired // 2, marked[library, Kind.FRAGMENT]
-        lost_pairs = marked[library, Kind.PAIRED] // 2
+        fragments, paired, others, unmapped = (records[library, kind] for kind in RecordKind)
+        pairs, lost_fragments = paired // 2, marked[library, RecordKind.FRAGMENT]
+        lost_pairs = marked[library, RecordKind.PAIRED] // 2
         share = (lost_fragments + 2 * lost_pairs) / max(fragments + 2 * pairs, 1)
         size = library_size(pairs - optical[library], pairs - lost_pairs)
         counts = (fragments, pairs, others, unmapped, lost_fragments, lost_pairs, optical[library])

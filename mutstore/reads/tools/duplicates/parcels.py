@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from mutstore.engine.shuffle import Bucket
 
-Table = NDArray[Any]
+RecordArray = NDArray[Any]
 
 KEPT, DUPLICATE, OPTICAL = 0, 1, 2  # as in _sets.pxd
 _VERDICT = np.dtype([("row", "u4"), ("verdict", "u1")])
 
 
-def parcels(table: Table, buckets: NDArray[Any]) -> dict[int, bytes]:
+def parcels(table: RecordArray, buckets: NDArray[Any]) -> dict[int, bytes]:
     """The rows for each bucket, in their order."""
     if not len(table):
         return {}
@@ -27,7 +27,7 @@ def parcels(table: Table, buckets: NDArray[Any]) -> dict[int, bytes]:
     return {n: bytes(data[start:stop]) for n, start, stop in zip(used.tolist(), [0, *stops], stops, strict=False)}
 
 
-def tables(bucket: Bucket, kind: np.dtype[Any], rows: int) -> Iterator[Table]:
+def read_bucket(bucket: Bucket, kind: np.dtype[Any], rows: int) -> Iterator[RecordArray]:
     """What a bucket holds, about so many rows at a time. There is at least one table."""
     held = bytearray()
     for parcel in bucket.parcels():
@@ -38,12 +38,12 @@ def tables(bucket: Bucket, kind: np.dtype[Any], rows: int) -> Iterator[Table]:
     yield np.frombuffer(held, kind)
 
 
-def joined(parts: list[Table]) -> Table:
+def concatenate_rows(parts: list[RecordArray]) -> RecordArray:
     """As np.concatenate, which is slow since it copies field by field."""
     return parts[0] if len(parts) == 1 else np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
 
 
-def chosen(table: Table, wanted: NDArray[np.bool_]) -> Table:
+def select_rows(table: RecordArray, wanted: NDArray[np.bool_]) -> RecordArray:
     return table.take(np.flatnonzero(wanted))
 
 

@@ -1,8 +1,9 @@
 """Opens the inputs of a read tool as one stage."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,55 +12,101 @@ from mutstore.genome.reference import Reference
 from mutstore.reads.bam.batch import Batch, Flag
 from mutstore.reads.bam.containers import decodes_unchecked
 from mutstore.reads.bam.fasta_reference import fasta_reference
-from mutstore.reads.bam.files import AlignmentFile
+from mutstore.reads.bam.files import AlignmentFile, naming
 from mutstore.reads.bam.header import Header
-from mutstore.reads.tools.filters import Regions, overlapping
+from mutstore.reads.bam.slices import Cut
+from mutstore.reads.tools.filter_and_count import Regions, overlapping
 from mutstore.reads.tools.headers import order_of, with_order
-from mutstore.reads.tools.joining import Joined
-from mutstore.reads.tools.run import Run
-from mutstore.reads.tools.sorting import by_position
-from mutstore.reads.tools.splits import file_stage
-from mutstore.reads.tools.stage import Stage
+from mutstore.reads.tools.merged_inputs import MergedInputs
+from mutstore.reads.tools.sort import sort_by_position
+from mutstore.reads.tools.stage import ReadStage, ToolRun
+
+# JOINED: A BAM, CRAM or SAM file as a stage.
+
+
+_BAM_SHRINKS, _CRAM_SHRINKS = 4, 10
+
+
+def file_stage(run: ToolRun, file: AlignmentFile) -> ReadStage:
+    """The file must be `prepared`."""
+    opened = partial(file.open, workers=run.engine.workers, slice_size=run.split_size, apart=run.engine.is_cluster)
+    known: list[Cut] = []  # a pipe's cuts hold their records, so those are not remembered
+
+    def cuts() -> Iterator[Cut]:
+        found = []
+        with opened(with_md=True) as alignments, run.progress.task(f"Reading {file.name.name}") as advance:
+            for cut in alignments.cuts(run.engine):
+                found += [cut] * (file.sliced_in_place or (file.is_cram and run.engine.is_cluster))
+                yield cut
+                advance(alignments.share_read())
+        known[:] = found
+
+    def again() -> Iterator[Cut]:
+        with run.progress.task(f"Reading {file.name.name} again") as advance:
+            for done, cut in enumerate(known, 1):
+                yield cut
+                advance(done / len(known))
+
+    def items() -> Iterator[Cut]:
+        found = again() if known else cuts()
+        run.stack.callback(found.close)  # type: ignore[attr-defined]
+        return found
+
+    def scan(function: Callable[[Batch], Any]) -> Iterator[Any]:
+        with opened() as alignments, run.progress.task(f"Reading {file.name.name}") as advance:
+            for result in alignments.map(function, run.engine):
+                yield result
+                advance(alignments.share_read())
+
+    shrinks = _CRAM_SHRINKS if file.is_cram else _BAM_SHRINKS if file.sliced_in_place else 1
+    size = file.path.stat().st_size * shrinks
+    return ReadStage(run, file.header, items, partial(_batch, file.name), size, quick_scan=scan)
+
+
+def _batch(name: Path, cut: Cut) -> Batch:
+    with naming(name):
+        return cut.batch()
+
 
 MOST_INPUTS = 5000
 
 
 def open_stage(
-    run: Run,
+    run: ToolRun,
     paths: Sequence[Path],
     reference: Path | None = None,
     regions_of: Callable[[Header], Regions] | None = None,
     *,
     in_any_order: bool = False,
-) -> Stage:
+) -> ReadStage:
     """Inputs that are all sorted by position are merged, unless any order will do. Others follow one another."""
     inputs = _inputs(run, paths)
-    joined = Joined(paths, [own.header for own in inputs])
+    joined = MergedInputs(paths, [own.header for own in inputs])
     run.notes += joined.notes
     regions = regions_of(joined.header) if regions_of else None
     genome = cache(lambda: run.stack.enter_context(fasta_reference(reference, run.folder())))
     stage = joined.stage(
         [
-            own if isinstance(own, Stage) else _of_file(run, own, genome, _renumbered(regions, numbers))
+            own if isinstance(own, ReadStage) else _of_file(run, own, genome, _renumbered(regions, numbers))
             for own, numbers in zip(inputs, joined.contig_numbers, strict=True)
         ]
     )
     stage = stage if regions is None else stage.then(overlapping(regions))
-    return by_position(stage) if _are_merged(inputs) and not in_any_order else stage
+    return sort_by_position(stage) if _are_merged(inputs) and not in_any_order else stage
 
 
-def header_of(run: Run, paths: Sequence[Path]) -> Header:
+def header_of_inputs(run: ToolRun, paths: Sequence[Path]) -> Header:
     """The header that `open_stage` gives, found without reading a record."""
     inputs = _inputs(run, paths)
-    header = Joined(paths, [own.header for own in inputs]).header
+    header = MergedInputs(paths, [own.header for own in inputs]).header
     return with_order(header, "coordinate") if _are_merged(inputs) else header
 
 
-def _are_merged(inputs: Sequence[AlignmentFile | Stage]) -> bool:
+def _are_merged(inputs: Sequence[AlignmentFile | ReadStage]) -> bool:
     return len(inputs) > 1 and all(order_of(own.header) == "coordinate" for own in inputs)
 
 
-def _inputs(run: Run, paths: Sequence[Path]) -> list[AlignmentFile | Stage]:
+def _inputs(run: ToolRun, paths: Sequence[Path]) -> list[AlignmentFile | ReadStage]:
     if not 0 < len(paths) <= MOST_INPUTS:
         raise UsageError(f"name from 1 to {MOST_INPUTS:,} inputs: SAM, BAM, CRAM or ADAM Parquet")
     seen = set()
@@ -72,7 +119,7 @@ def _inputs(run: Run, paths: Sequence[Path]) -> list[AlignmentFile | Stage]:
     return [_input(run, path) for path in paths]
 
 
-def _input(run: Run, path: Path) -> AlignmentFile | Stage:
+def _input(run: ToolRun, path: Path) -> AlignmentFile | ReadStage:
     if path.is_dir() or (path.is_file() and _is_parquet(path)):
         from mutstore.reads.tools.adam.dataset import adam_stage, is_adam  # Arrow is slow to import
 
@@ -91,7 +138,7 @@ def _renumbered(regions: Regions | None, numbers: Sequence[int]) -> Regions | No
     return None if regions is None else {own: regions[n] for own, n in enumerate(numbers) if n in regions}
 
 
-def _of_file(run: Run, file: AlignmentFile, genome: Callable[[], Reference], regions: Regions | None) -> Stage:
+def _of_file(run: ToolRun, file: AlignmentFile, genome: Callable[[], Reference], regions: Regions | None) -> ReadStage:
     reference = genome() if file.is_cram else Reference.from_sequences({})
     ready = file.prepared(reference, regions, use_index=regions is not None)
     stage = file_stage(run, ready)

@@ -11,12 +11,18 @@ from numpy.typing import NDArray
 from mutstore.errors import UsageError
 from mutstore.genome.annotation import BASES
 from mutstore.genome.consequences import deletion_notes
-from mutstore.genome.mutation import IUPAC, Kind, Mutation
-from mutstore.genome.notation import Site
-from mutstore.genome.protein_notation import RESIDUES, AminoAcid, Subject, fitting_genes, only_reading
+from mutstore.genome.mutation import IUPAC, Mutation, MutationKind
+from mutstore.genome.notation import NucleotideSite
+from mutstore.genome.protein_notation import (
+    RESIDUES,
+    AminoAcidChange,
+    QueriedVariant,
+    fitting_genes,
+    parse_unambiguously,
+)
 from mutstore.query.evidence import Evidence, evidence_of, target_of
 from mutstore.query.indexed import Samples
-from mutstore.query.language.nodes import Change
+from mutstore.query.language.syntax_tree import MutationTerm
 from mutstore.query.subjects import subject_named
 from mutstore.store.snapshot import Snapshot
 
@@ -32,36 +38,36 @@ _INSERTION = re.compile(
 )
 
 
-class Unknown(NamedTuple):
+class AmbiguityCode(NamedTuple):
     """N, X or an IUPAC code at one site."""
 
-    site: Site | AminoAcid
+    site: NucleotideSite | AminoAcidChange
     allows: str  # empty for N and X
 
 
-class Insertions(NamedTuple):
+class InsertionPattern(NamedTuple):
     """Those that can be written after one position with letters that fit a pattern."""
 
-    site: Site | AminoAcid
+    site: NucleotideSite | AminoAcidChange
     pattern: str
 
 
-Meaning = Subject | Unknown | Insertions
+ResolvedTerm = QueriedVariant | AmbiguityCode | InsertionPattern
 
 
-def meaning_of(snapshot: Snapshot, change: Change) -> Meaning:
+def resolve_term(snapshot: Snapshot, change: MutationTerm) -> ResolvedTerm:
     if not snapshot.reference.lengths:
         raise UsageError(f"{change.text} cannot be a mutation, since the store has no reference")
     text = _REFERENCE_LETTER.sub("", change.text.strip()) if change.lenient else change.text.strip()
     try:
-        return only_reading(snapshot.annotation, text, partial(_meaning, snapshot))
+        return parse_unambiguously(snapshot.annotation, text, partial(_meaning, snapshot))
     except UsageError as error:
         if len(text) > _LONGEST_SHOWN:
             raise UsageError(str(error).replace(text, f"{text[:_LONGEST_SHOWN]}...")) from error
         raise
 
 
-def _meaning(snapshot: Snapshot, text: str) -> Meaning:
+def _meaning(snapshot: Snapshot, text: str) -> ResolvedTerm:
     try:
         return subject_named(snapshot, text)
     except UsageError:
@@ -70,14 +76,14 @@ def _meaning(snapshot: Snapshot, text: str) -> Meaning:
         raise
 
 
-def notes_on(snapshot: Snapshot, change: Change, meaning: Meaning) -> list[str]:
-    if isinstance(meaning, Unknown) and (genes := fitting_genes(snapshot.annotation, change.text)):
+def notes_on(snapshot: Snapshot, change: MutationTerm, meaning: ResolvedTerm) -> list[str]:
+    if isinstance(meaning, AmbiguityCode) and (genes := fitting_genes(snapshot.annotation, change.text)):
         return [f"{change.text} is taken for an uncertain base. For an amino acid, write {' or '.join(genes[:5])}."]
-    return deletion_notes(snapshot.annotation, [meaning]) if isinstance(meaning, Subject) else []
+    return deletion_notes(snapshot.annotation, [meaning]) if isinstance(meaning, QueriedVariant) else []
 
 
-def evidence_for(samples: Samples, meaning: Subject | Insertions) -> Evidence:
-    if not isinstance(meaning, Insertions):
+def evidence_for(samples: Samples, meaning: QueriedVariant | InsertionPattern) -> Evidence:
+    if not isinstance(meaning, InsertionPattern):
         return evidence_of(samples, meaning)
     contig, position, of_codons = _place(samples, meaning.site)
     members, fractions = samples.calls(_fitting(samples, meaning), of_codons)
@@ -88,10 +94,10 @@ def evidence_for(samples: Samples, meaning: Subject | Insertions) -> Evidence:
     return Evidence(held, np.zeros(len(samples), bool), read)
 
 
-def shows_unknown(samples: Samples, unknown: Unknown) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+def shows_ambiguity_code(samples: Samples, unknown: AmbiguityCode) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """The members that have just this code, and those whose code allows at least as much."""
     fraction, _, read = evidence_of(samples, unknown.site)
-    unread, of_codons = ~read & (fraction == 0), isinstance(unknown.site, AminoAcid)
+    unread, of_codons = ~read & (fraction == 0), isinstance(unknown.site, AminoAcidChange)
     if of_codons and not unknown.allows:
         return unread, unread
     own = _allowed(samples, unknown.site)
@@ -100,51 +106,53 @@ def shows_unknown(samples: Samples, unknown: Unknown) -> tuple[NDArray[np.bool_]
     return unread & (own == wanted), unread & wider
 
 
-def has_iupac_code(samples: Samples, meaning: Meaning) -> NDArray[np.bool_]:
+def has_iupac_code(samples: Samples, meaning: ResolvedTerm) -> NDArray[np.bool_]:
     """At a single base, a code rules out whatever it does not allow."""
-    if isinstance(meaning, Site) or (isinstance(meaning, Mutation) and meaning.kind is Kind.MUT):
+    if isinstance(meaning, NucleotideSite) or (isinstance(meaning, Mutation) and meaning.kind is MutationKind.MUT):
         return _allowed(samples, meaning) > 0
     return np.zeros(len(samples), bool)
 
 
-def _unknown(snapshot: Snapshot, text: str) -> Unknown | None:
+def _unknown(snapshot: Snapshot, text: str) -> AmbiguityCode | None:
     if not (match := _LETTER_AT.fullmatch(text)):
         return None
     try:
         site = subject_named(snapshot, match["site"])
     except UsageError:
         return None
-    codes = _RESIDUE_CODES if isinstance(site, AminoAcid) else _BASE_CODES
+    codes = _RESIDUE_CODES if isinstance(site, AminoAcidChange) else _BASE_CODES
     if isinstance(site, Mutation) or match["letter"].upper() not in codes:
         return None
-    return Unknown(site, codes[match["letter"].upper()])
+    return AmbiguityCode(site, codes[match["letter"].upper()])
 
 
-def _insertions(snapshot: Snapshot, text: str) -> Insertions | None:
+def _insertions(snapshot: Snapshot, text: str) -> InsertionPattern | None:
     if not (match := _INSERTION.fullmatch(text)):
         return None
     position, letters = int(match["at"]), match["letters"].upper()
     site = _site(snapshot, f"{match['outer'] or ''}{match['inner'] or ''}{max(position, 1)}", text)
-    if isinstance(site, AminoAcid):
-        return None if set(letters) - {*RESIDUES, "X", "?"} else Insertions(site._replace(codon=position), letters)
+    if isinstance(site, AminoAcidChange):
+        return (
+            None if set(letters) - {*RESIDUES, "X", "?"} else InsertionPattern(site._replace(codon=position), letters)
+        )
     if isinstance(site, Mutation) or set(letters) - {*BASES, *_BASE_CODES, "U", "?"}:
         return None
-    return Insertions(site._replace(position=position), letters.replace("U", "T"))
+    return InsertionPattern(site._replace(position=position), letters.replace("U", "T"))
 
 
-def _site(snapshot: Snapshot, name: str, within: str) -> Subject:
+def _site(snapshot: Snapshot, name: str, within: str) -> QueriedVariant:
     try:
         return subject_named(snapshot, name)
     except UsageError as error:
         raise UsageError(f"{within[:_LONGEST_SHOWN]}: {str(error).removeprefix(f'{name}: ')}") from error
 
 
-def _place(samples: Samples, site: Subject) -> tuple[str, int, bool]:
+def _place(samples: Samples, site: QueriedVariant) -> tuple[str, int, bool]:
     target = target_of(samples.snapshot.annotation, site)
-    return target.contig, target.position, isinstance(site, AminoAcid)
+    return target.contig, target.position, isinstance(site, AminoAcidChange)
 
 
-def _allowed(samples: Samples, site: Subject) -> NDArray[np.int32]:
+def _allowed(samples: Samples, site: QueriedVariant) -> NDArray[np.int32]:
     """For each member, a bit for each letter that its IUPAC code allows."""
     contig, position, of_codons = _place(samples, site)
     bits = np.zeros(len(samples), np.int32)
@@ -154,13 +162,13 @@ def _allowed(samples: Samples, site: Subject) -> NDArray[np.int32]:
     return bits
 
 
-def _fitting(samples: Samples, wanted: Insertions) -> list[Mutation]:
+def _fitting(samples: Samples, wanted: InsertionPattern) -> list[Mutation]:
     """Insertions are stored at their leftmost, so each is first slid to the position asked for."""
     import re2
 
     snapshot, (contig, position, of_codons) = samples.snapshot, _place(samples, wanted.site)
     first, last = max(position - _FURTHEST_SLIDE, 0), position + _FURTHEST_SLIDE
-    if isinstance(wanted.site, AminoAcid):
+    if isinstance(wanted.site, AminoAcidChange):
         gene, proteome = wanted.site.protein.gene, snapshot.annotation.proteome(contig)
         first, last = proteome.offset_of[gene.name], proteome.offset_of[gene.name] + gene.length
 
@@ -175,9 +183,9 @@ def _fitting(samples: Samples, wanted: Insertions) -> list[Mutation]:
     for shard in samples.shards(list({samples.space_at(contig, end, of_codons) for end in (first, last)})):
         calls = shard.every[0]
         positions = calls.table["position"]
-        for call in calls.where((calls.table["kind"] == Kind.INS) & (positions >= first) & (positions <= last)).on(
-            contig
-        ):
+        for call in calls.where(
+            (calls.table["kind"] == MutationKind.INS) & (positions >= first) & (positions <= last)
+        ).on(contig):
             if (letters := _slid(call.mutation, position, letter_at)) and pattern.fullmatch(letters):
                 fitting.append(call.mutation)
     return fitting

@@ -32,7 +32,7 @@ class _Token(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Declaration:
+class ReadsDeclaration:
     name: str
     path: str
     reference: str | None
@@ -41,7 +41,7 @@ class Declaration:
 
 
 @dataclass(frozen=True)
-class Export:
+class CopyTarget:
     path: str
     has_format: bool
 
@@ -89,18 +89,20 @@ def with_decimal_numbers(statement: str) -> str:
     return "".join(texts)
 
 
-def export_in(statement: str) -> Export | None:
+def export_in(statement: str) -> CopyTarget | None:
     """Where COPY ... TO writes, if it names the file outright."""
     tokens = [token for token in _tokens(statement) if token.kind != "comment"]
     words, depth = [token.word for token in tokens], 0
     for number, word in enumerate(words[:-1] if words[:1] == ["copy"] else ()):
         depth += (word == "(") - (word == ")")
         if word == "to" and not depth and re.fullmatch(_QUOTED, target := tokens[number + 1].text.strip()):
-            return Export(_unquoted(target), bool({"format", "csv", "delimiter", "delim", "sep"} & {*words[number:]}))
+            return CopyTarget(
+                _unquoted(target), bool({"format", "csv", "delimiter", "delim", "sep"} & {*words[number:]})
+            )
     return None
 
 
-def declaration_in(statement: str) -> Declaration | None:
+def declaration_in(statement: str) -> ReadsDeclaration | None:
     if not (declared := _DECLARATION.fullmatch(_spaced(statement))):
         return None
     source = _SOURCE.fullmatch(declared["rest"])
@@ -112,7 +114,7 @@ def declaration_in(statement: str) -> Declaration | None:
         )
     reference = options.get("reference") or options.get("refpath")
     name = _unquoted(declared["name"])
-    return Declaration(name, options["path"], reference, bool(declared["replace"]), bool(declared["spare"]))
+    return ReadsDeclaration(name, options["path"], reference, bool(declared["replace"]), bool(declared["spare"]))
 
 
 def dropped_in(statement: str) -> str | None:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from mutstore.errors import UsageError, some_of
 from mutstore.genome.annotation import Annotation
-from mutstore.genome.mutation import Kind
-from mutstore.genome.protein_notation import AminoAcid, residue_prefix
+from mutstore.genome.mutation import MutationKind
+from mutstore.genome.protein_notation import AminoAcidChange, residue_prefix
 
 DELETION, INSERTION, FRAMESHIFT = "-", "_", "fs"
 
 
-class Entry(NamedTuple):
+class CatalogEntry(NamedTuple):
     """One mutation of one drug as its sheet has it, so that it outlives a change of annotation."""
 
     drug: str
@@ -31,7 +31,7 @@ class Entry(NamedTuple):
     def printed_name(self, annotation: Annotation) -> str:
         return residue_prefix(annotation, self.gene) + self.name
 
-    def change(self, annotation: Annotation) -> AminoAcid | None:
+    def change(self, annotation: Annotation) -> AminoAcidChange | None:
         """None if the annotation lacks the gene. A listed residue is a substitution even if it is the reference's."""
         if (protein := annotation.find(self.gene)) is None:
             return None
@@ -43,16 +43,18 @@ class Entry(NamedTuple):
                 f"If the list only follows another strain, leave out the {self.own}"
             )
         if self.allele.startswith(INSERTION):
-            return AminoAcid(protein, self.codon, Kind.INS, self.allele[1:])
-        kind, residues = {DELETION: (Kind.DEL, ""), FRAMESHIFT: (Kind.FS, "X")}.get(
-            self.allele, (Kind.MUT, self.allele)
+            return AminoAcidChange(protein, self.codon, MutationKind.INS, self.allele[1:])
+        kind, residues = {DELETION: (MutationKind.DEL, ""), FRAMESHIFT: (MutationKind.FS, "X")}.get(
+            self.allele, (MutationKind.MUT, self.allele)
         )
-        return AminoAcid(protein, self.codon, kind, residues)
+        return AminoAcidChange(protein, self.codon, kind, residues)
 
 
-def changes_by_drug(annotation: Annotation, entries: Sequence[Entry]) -> tuple[dict[str, list[AminoAcid]], list[str]]:
+def changes_by_drug(
+    annotation: Annotation, entries: Sequence[CatalogEntry]
+) -> tuple[dict[str, list[AminoAcidChange]], list[str]]:
     """The changes of each drug that has any in these genes, and what the user should know about them."""
-    drugs: dict[str, list[AminoAcid]] = {}
+    drugs: dict[str, list[AminoAcidChange]] = {}
     absent, unchanged = [], dict[str, None]()
     for entry in entries:
         if (change := entry.change(annotation)) is None:
@@ -77,5 +79,5 @@ def changes_by_drug(annotation: Annotation, entries: Sequence[Entry]) -> tuple[d
     return drugs, notes
 
 
-def is_reference(annotation: Annotation, change: AminoAcid) -> bool:
-    return change.kind is Kind.MUT and change.residues == annotation.residue(change.protein, change.codon)
+def is_reference(annotation: Annotation, change: AminoAcidChange) -> bool:
+    return change.kind is MutationKind.MUT and change.residues == annotation.residue(change.protein, change.codon)

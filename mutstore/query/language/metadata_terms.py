@@ -11,9 +11,9 @@ from mutstore.errors import UsageError, some_of
 from mutstore.query import selection
 from mutstore.query.field_types import FieldType
 from mutstore.query.indexed import Samples
-from mutstore.query.language.descent import Descent
-from mutstore.query.language.fields import Field, field_of, spans_of
-from mutstore.query.language.nodes import OPERATORS, Comparison, FieldTerm, IsNull, Regex, quoted
+from mutstore.query.language.fields import MetadataField, field_of, spans_of
+from mutstore.query.language.lineage_tree import LineageTree
+from mutstore.query.language.syntax_tree import OPERATORS, FieldComparison, FieldTerm, IsNull, Regex, quoted
 
 MOST_NOTES = 20
 
@@ -40,7 +40,7 @@ class FieldTest:
     """One term on some samples. A mask here has an element for each of the field's values."""
 
     def __init__(
-        self, samples: Samples, term: FieldTerm, notes: list[str], descent: Callable[[Field], Descent]
+        self, samples: Samples, term: FieldTerm, notes: list[str], descent: Callable[[MetadataField], LineageTree]
     ) -> None:
         self._field = field_of(samples, term.field)
         self._codes, self._term, self._notes, self._descent = self._field.codes(samples), term, notes, descent
@@ -65,7 +65,7 @@ class FieldTest:
             self._notes.append(f"{self._written} matches none of these samples. (?i) in front ignores letter case.")
         return chosen
 
-    def _compared(self, term: Comparison) -> Mask:
+    def _compared(self, term: FieldComparison) -> Mask:
         field, operator = self._field, term.operator
         if operator not in OPERATORS:
             raise UsageError(f"{operator} is not an operator. There are {' '.join(OPERATORS)}")
@@ -85,7 +85,7 @@ class FieldTest:
             equal = self._same_text(term.value)
         return equal if operator == "=" else ~equal & ~field.nulls
 
-    def _ordered(self, term: Comparison) -> Mask:
+    def _ordered(self, term: FieldComparison) -> Mask:
         """Where the field's own type does not fit the value, the value decides."""
         field = self._field
         for kind in dict.fromkeys([field.type, FieldType.NUMBER, FieldType.DATE]):
@@ -98,7 +98,7 @@ class FieldTest:
         signs = field.signs_against(term.value)
         return np.asarray(_WHOLLY[term.operator](signs, signs, 0, 0) & ~field.nulls)
 
-    def _typed(self, term: Comparison, kind: FieldType, span: tuple[float, float]) -> Mask:
+    def _typed(self, term: FieldComparison, kind: FieldType, span: tuple[float, float]) -> Mask:
         field, spans = self._field, self._field.spans(kind)
         fits = ~np.isnan(spans[0])
         operators = term.operator, _OPPOSITE[term.operator]
@@ -162,7 +162,7 @@ class FieldTest:
             examples = ", ".join(shown + ["..."] * (len(distinct) > 3))
             self._notes.append(f"{self._written} {words.format(selection.samples(len(codes)), examples)}.")
 
-    def _misfit(self, term: Comparison) -> UsageError:
+    def _misfit(self, term: FieldComparison) -> UsageError:
         kind = self._field.type
         if kind is FieldType.BOOLEAN:
             return UsageError(f"{self._name} is true or false, and has no order. Write {self._name}=true")

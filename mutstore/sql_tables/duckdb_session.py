@@ -2,29 +2,153 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+import signal
+import threading
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import duckdb
+import psutil
 
 from mutstore.api.reads import FilePath, Files
-from mutstore.errors import UsageError, some_of
+from mutstore.engine.memory import lack_of_memory, memory_cap
+from mutstore.engine.pool import usable_cores
+from mutstore.errors import InputError, MutstoreError, UsageError, some_of
+from mutstore.formats.output_files import check_may_replace
 from mutstore.formats.table import ColumnarTable, Table
-from mutstore.sql_tables import text
-from mutstore.sql_tables.connection import connected, interruptible
-from mutstore.sql_tables.coverage import CALL_PREFIX, SETTINGS, coverage_source
-from mutstore.sql_tables.mistakes import check_export, explained
-from mutstore.sql_tables.reads import ReadsTable
-from mutstore.sql_tables.results import columns_of, narrowed
-from mutstore.sql_tables.scan import Scans
-from mutstore.sql_tables.store import STORE_TABLES, StoreTables
+from mutstore.formats.table_output import format_of
+from mutstore.scratch import working_folder
+from mutstore.sql_tables import duckdb_statements
+from mutstore.sql_tables.coverage_table import CALL_PREFIX, COVERAGE_SETTINGS, MACROS, coverage_source
+from mutstore.sql_tables.duckdb_statements import CopyTarget
+from mutstore.sql_tables.reads_table import ReadsTable
+from mutstore.sql_tables.scan import StatementScans
+from mutstore.sql_tables.store_tables import STORE_TABLES, StoreTables
 from mutstore.store.config import choose_store
 from mutstore.store.connect import connect
 from mutstore.store.settings import read_settings
 from mutstore.store.snapshot import Snapshot
+
+# JOINED: DuckDB as mutstore sets it up.
+
+
+_LEAST_MEMORY = 64 << 20
+
+
+@contextmanager
+def connected(database: FilePath | None, workers: int | None) -> Iterator[duckdb.DuckDBPyConnection]:
+    path = Path(database).expanduser().absolute() if database else None
+    if path and path.is_file():
+        with path.open("rb") as file:
+            if file.read(12)[8:] != b"DUCK":  # DuckDB would open a CSV file too, and keep nothing in it
+                raise InputError(path, "this is not a DuckDB database. Name a new file; a store goes after `store=`")
+    with working_folder() as scratch:
+        config: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "temp_directory": str(scratch),
+            "threads": workers or usable_cores(),
+        }
+        if cap := memory_cap():  # DuckDB goes by the machine's memory, and would pass the cap before it spills to disk
+            spare = min(cap - psutil.Process().memory_info().vms, psutil.virtual_memory().total)
+            config["memory_limit"] = f"{max(spare // 3, _LEAST_MEMORY)}B"
+        with duckdb.connect(f"duckdb:{path}" if path else ":memory:", config=config) as connection:
+            connection.execute("SET enable_progress_bar = false")  # it would be drawn among the rows
+            connection.execute("SET default_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'")
+            for macro in MACROS:
+                connection.execute(macro)
+            yield connection
+
+
+@contextmanager
+def interruptible(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """Ctrl-C fails the statement inside DuckDB, which then stops its threads and removes what it was writing."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed = threading.Event()
+
+    def interrupt(*_: object) -> None:
+        pressed.set()
+        connection.interrupt()
+
+    usual = signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if pressed.is_set():
+            raise KeyboardInterrupt
+
+
+# JOINED: Statements that DuckDB would run with a misleading result, or refuse in words that do not help.
+
+
+BED_HINT = (
+    r"BED is 0-based, so write COPY (SELECT contigName, start - 1, end FROM ...) TO 'FILE' (DELIMITER '\t', HEADER 0)"
+)
+
+_MISTAKES = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
+_NOT_CSV = {"tsv": r"Add (DELIMITER '\t')", "orc": "For ORC, end with a SELECT and use -o", "bed": BED_HINT}
+_HINTS = {
+    "Macro coverage()": "Write coverage('TABLE', 'SAMPLE'), then any type and window size",
+    "Macro bdg_coverage()": "Write bdg_coverage('TABLE', 'SAMPLE'), then any type and window size",
+    'Table function "query_table"': "coverage() takes constants, not columns. Join several calls with UNION ALL",
+    'from expression "coverage"': "Give the call an alias, as in SELECT c.start FROM coverage(...) c",
+    "capable of reading the file": "For BAM, CRAM or SAM, declare a table with `reads=FILES`",
+}
+
+
+def check_export(export: CopyTarget, inputs: Iterable[Path]) -> None:
+    path = Path(export.path).expanduser()
+    if path.is_file():
+        check_may_replace(path, inputs)
+    form = format_of(path, tuple(_NOT_CSV))
+    if form and not export.has_format and path.suffix.lower() != ".txt":
+        raise UsageError(f"COPY would write CSV into {path}. {_NOT_CSV[form]}")
+
+
+def explain_error(error: Exception) -> MutstoreError:
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return MutstoreError(lack_of_memory())
+    message = " ".join(" ".join(str(error).split("\n\n")[0].splitlines()[:3]).split())
+    hints = [hint for words, hint in _HINTS.items() if words in message]
+    return (UsageError if isinstance(error, _MISTAKES) else MutstoreError)("\n".join([message, *hints]))
+
+
+# JOINED: Narrows DuckDB's many types to the four that a Table holds.
+
+
+_SQL_TYPES = {int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", str: "VARCHAR"}
+_KINDS: dict[str, type] = {"boolean": bool, "float": float, "double": float, "decimal": float}
+_KINDS |= dict.fromkeys(
+    ["tinyint", "smallint", "integer", "bigint", "hugeint", "utinyint", "usmallint", "uinteger", "ubigint"], int
+)
+
+
+def columns_of(relation: duckdb.DuckDBPyRelation) -> dict[str, type]:
+    """A name that is taken gets an underscore."""
+    columns: dict[str, type] = {}
+    for name, kind in zip(relation.columns, relation.types, strict=True):
+        while name in columns:
+            name += "_"
+        columns[name] = _KINDS.get(kind.id, str)
+    return columns
+
+
+def narrowed(relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    """With the types of `columns_of`, but not its names."""
+    return relation.project(", ".join(f"#{n}::{_cast_of(kind.id)} AS c{n}" for n, kind in enumerate(relation.types, 1)))
+
+
+def _cast_of(kind: str) -> str:
+    """A 32-bit 0.1 goes by way of text, or it would come out as 0.10000000149."""
+    return "VARCHAR::DOUBLE" if kind == "float" else _SQL_TYPES[_KINDS.get(kind, str)]
+
 
 _MISSING = re.compile(r'Table with name "?(.+?)"? does not exist')
 _SETTING = re.compile(r"(set|reset)\s+(?:variable\s+)?(coverage_\w+)", re.IGNORECASE)
@@ -44,7 +168,7 @@ def sql(script: str, **options: Any) -> Table:
 
 
 def statements_of(script: str) -> list[str]:
-    statements, rest = text.split_statements(script)
+    statements, rest = duckdb_statements.split_statements(script)
     if not statements and not rest:
         raise UsageError("no statement was given")
     return statements + [rest.strip()] * bool(rest)
@@ -70,7 +194,7 @@ class Session:
         self._as_of = as_of
         self._reference, self._workers, self._address = reference, workers, choose_store(store, project)
         self._reads: dict[str, ReadsTable] = {}
-        self._scans, self._lent = Scans(), list[str]()
+        self._scans, self._lent = StatementScans(), list[str]()
         with ExitStack() as self._stack:
             if store or project or as_of is not None or os.environ.get("MUTSTORE_STORE"):
                 self._snapshot  # noqa: B018  (a store or version that was named must be there)
@@ -94,7 +218,7 @@ class Session:
         """The rows can be read once, before the next statement. A statement that gives none has no columns."""
         self._take_back()
         with self._reporting():
-            if export := text.export_in(statement):
+            if export := duckdb_statements.export_in(statement):
                 check_export(export, self.inputs())
             relation = None if self._handled(statement) else self._bound(statement := self._translated(statement))
             version = self._snapshot.version if set(self._lent) & set(STORE_TABLES) else None
@@ -121,13 +245,13 @@ class Session:
 
     def _handled(self, statement: str) -> bool:
         """Declares or drops a table of reads, if that is what the statement does."""
-        if declared := text.declaration_in(statement):
+        if declared := duckdb_statements.declaration_in(statement):
             if declared.replace or declared.name.lower() not in self._reads:
                 self._declare(declared.name, declared.path, declared.reference)
             elif not declared.if_absent:
                 raise UsageError(f"the table {declared.name} is declared already. Use CREATE OR REPLACE TABLE")
             return True
-        dropped = (text.dropped_in(statement) or "").lower()
+        dropped = (duckdb_statements.dropped_in(statement) or "").lower()
         return dropped in self._reads and dropped not in self._own_tables() and bool(self._reads.pop(dropped))
 
     def _declare(self, name: str, patterns: Files, reference: FilePath | None) -> None:
@@ -143,15 +267,15 @@ class Session:
         return {*self._reads, *(STORE_TABLES if has_store else ())}
 
     def _translated(self, statement: str) -> str:
-        statement = text.with_decimal_numbers(statement)
+        statement = duckdb_statements.with_decimal_numbers(statement)
         if setting := _SETTING.match(statement):
-            if setting[2].lower() not in SETTINGS:
-                raise UsageError(f"there is no setting {setting[2]}. There are {', '.join(SETTINGS)}")
+            if setting[2].lower() not in COVERAGE_SETTINGS:
+                raise UsageError(f"there is no setting {setting[2]}. There are {', '.join(COVERAGE_SETTINGS)}")
             return f"{setting[1]} VARIABLE {setting[2].lower()}{statement[setting.end() :]}"
         if _LISTING.match(statement):
             for name in self._offered() - self._own_tables():
                 self._lend(name)
-        return text.with_end_quoted(statement)
+        return duckdb_statements.with_end_quoted(statement)
 
     def _bound(self, statement: str) -> duckdb.DuckDBPyRelation | None:
         """Names are looked up before anything is run, so a statement that lacks one is safe to repeat."""
@@ -211,4 +335,4 @@ class Session:
         except (duckdb.Error, OSError) as error:  # a stream's errors arrive as OSError
             if self._scans.fault:
                 raise self._scans.fault from None
-            raise explained(error) from error
+            raise explain_error(error) from error

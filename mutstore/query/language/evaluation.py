@@ -12,18 +12,18 @@ from numpy.typing import NDArray
 from mutstore.errors import UsageError
 from mutstore.query.evidence import Carriage, judged
 from mutstore.query.indexed import Samples
-from mutstore.query.language.changes import (
-    Meaning,
-    Unknown,
+from mutstore.query.language.lineage_tree import LineageTree
+from mutstore.query.language.metadata_terms import MOST_NOTES, FieldTest
+from mutstore.query.language.mutation_terms import (
+    AmbiguityCode,
+    ResolvedTerm,
     evidence_for,
     has_iupac_code,
-    meaning_of,
     notes_on,
-    shows_unknown,
+    resolve_term,
+    shows_ambiguity_code,
 )
-from mutstore.query.language.comparing import MOST_NOTES, FieldTest
-from mutstore.query.language.descent import Descent
-from mutstore.query.language.nodes import And, Change, Maybe, Node, NOf, Not, Or, blaming, quoted, terms_of
+from mutstore.query.language.syntax_tree import And, Maybe, MutationTerm, Node, NOf, Not, Or, blaming, quoted, terms_of
 
 # Its axes are bound, threshold and sample, and either of the first two may be 1 long to stand for all.
 # Inside maybe() there are two bounds, what surely holds and what may; a negation swaps them.
@@ -38,11 +38,11 @@ class Evaluation:
         self._selections = [samples.selection]
         self._covered: NDArray[np.bool_] | None = None  # by threshold and sample
         self._notes: list[str] = []
-        self._descent = cache(partial(Descent, samples.snapshot))
-        self._meanings: dict[Change, Meaning] = {}
+        self._descent = cache(partial(LineageTree, samples.snapshot))
+        self._meanings: dict[MutationTerm, ResolvedTerm] = {}
         for term in terms_of(query):  # a mistake is found before any work
             with blaming(term):
-                if not isinstance(term, Change):
+                if not isinstance(term, MutationTerm):
                     samples.field_named(term.field)
                 elif term not in self._meanings:
                     self._meanings[term] = self._meaning(term)
@@ -68,7 +68,7 @@ class Evaluation:
 
     def _truth(self, node: Node, samples: Samples, bounded: bool) -> Truth:
         match node:
-            case Change():
+            case MutationTerm():
                 return self._of_change(self._meanings[node], samples, bounded)
             case Not(part):
                 return ~self._truth(part, samples, bounded)[::-1]
@@ -93,7 +93,7 @@ class Evaluation:
         """In a filter, metadata narrows the samples first: a mutation refuses a threshold that any of them lacks."""
         chosen, later = np.ones(len(samples), bool), []
         for part in parts:
-            if self._covered is not None or any(isinstance(term, Change) for term in terms_of(part)):
+            if self._covered is not None or any(isinstance(term, MutationTerm) for term in terms_of(part)):
                 later.append(part)
             elif not (kept := self._truth(part, samples, bounded)[0, 0]).all():
                 chosen[np.flatnonzero(chosen)[~kept]] = False
@@ -107,9 +107,9 @@ class Evaluation:
         whole[..., np.flatnonzero(chosen)] = truth
         return whole
 
-    def _of_change(self, meaning: Meaning, samples: Samples, bounded: bool) -> Truth:
-        if isinstance(meaning, Unknown):  # it asks who was unread, so it needs no coverage
-            return np.array(shows_unknown(samples, meaning)[: 1 + bounded])[:, None]
+    def _of_change(self, meaning: ResolvedTerm, samples: Samples, bounded: bool) -> Truth:
+        if isinstance(meaning, AmbiguityCode):  # it asks who was unread, so it needs no coverage
+            return np.array(shows_ambiguity_code(samples, meaning)[: 1 + bounded])[:, None]
         evidence = evidence_for(samples, meaning)
         carries, covered, mixed = np.array([judged(evidence, own) for own in self._selections]).swapaxes(0, 1)
         if self._covered is not None:
@@ -118,9 +118,9 @@ class Evaluation:
             return np.asarray(carries[None])
         return np.array([carries, carries | mixed | (~covered & ~has_iupac_code(samples, meaning))])
 
-    def _meaning(self, change: Change) -> Meaning:
+    def _meaning(self, change: MutationTerm) -> ResolvedTerm:
         try:
-            return meaning_of(self._samples.snapshot, change)
+            return resolve_term(self._samples.snapshot, change)
         except UsageError:
             name, *value = re.split("[:~]", change.text[:200], maxsplit=1)
             fields = {field.casefold(): field for field in self._samples.fields}

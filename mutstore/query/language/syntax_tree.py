@@ -30,7 +30,7 @@ class _Placed:
 
 
 @dataclass(frozen=True)
-class Change(_Placed):
+class MutationTerm(_Placed):
     """One mutation in any notation. If `lenient`, its reference letter is not checked."""
 
     text: str
@@ -38,7 +38,7 @@ class Change(_Placed):
 
 
 @dataclass(frozen=True)
-class Comparison(_Placed):
+class FieldComparison(_Placed):
     """A final * takes a lineage with its descendants, unless the value is `quoted` and some sample has it just so."""
 
     field: str
@@ -87,12 +87,12 @@ class NOf:
     exactly: bool = False
 
 
-FieldTerm = Comparison | Regex | IsNull
-Term = Change | FieldTerm
+FieldTerm = FieldComparison | Regex | IsNull
+Term = MutationTerm | FieldTerm
 Node = Term | Not | Maybe | And | Or | NOf
 
 
-class Mistake(UsageError):
+class QueryError(UsageError):
     """A fault at one place in a query."""
 
     def __init__(self, cause: str, at: int | None = None) -> None:
@@ -111,8 +111,8 @@ def terms_of(query: Node) -> list[Term]:
         if not isinstance(node, Term):
             parts = (node.part,) if isinstance(node, Not | Maybe) else node.parts
             waiting += [(part, depth + 1, in_maybe or isinstance(node, Maybe)) for part in reversed(parts)]
-        elif in_maybe and not isinstance(node, Change):
-            raise Mistake(f"maybe() is for mutations only. Put the term on {node.field} outside it", node.at)
+        elif in_maybe and not isinstance(node, MutationTerm):
+            raise QueryError(f"maybe() is for mutations only. Put the term on {node.field} outside it", node.at)
         elif len(terms) == MOST_TERMS:
             raise UsageError(TOO_MANY)
         else:
@@ -145,15 +145,15 @@ def blaming(term: Term) -> Iterator[None]:
     try:
         yield
     except UsageError as error:
-        raise Mistake(str(error), term.at) from error
+        raise QueryError(str(error), term.at) from error
 
 
 @contextmanager
 def pointing_into(query: str | Node) -> Iterator[None]:
-    """Adds the query, with a caret under the place, to the message of a `Mistake`."""
+    """Adds the query, with a caret under the place, to the message of a `QueryError`."""
     try:
         yield
-    except Mistake as mistake:
+    except QueryError as mistake:
         if mistake.at is None or not isinstance(query, str):
             raise
         start, stop = max(mistake.at - _SHOWN_AROUND_CARET, 0), mistake.at + _SHOWN_AROUND_CARET

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 from mutstore.errors import InputError, some_of
 from mutstore.formats.bed import read_bed
 from mutstore.formats.input_files import open_bytes, open_text
-from mutstore.reads.tools.run import Run
+from mutstore.reads.tools.stage import ToolRun
 
 _LAST_POSITION = (1 << 31) - 1
 _TILE, _SPANS_REMEMBERED = 128, 16
@@ -35,7 +35,7 @@ class Feature(NamedTuple):
     fields: tuple[str, ...]  # every column of the record
 
 
-class Features(NamedTuple):
+class FeatureIndex(NamedTuple):
     """It pickles."""
 
     path: Path
@@ -43,7 +43,7 @@ class Features(NamedTuple):
     contigs: Sequence[str]
 
     @classmethod
-    def of(cls, run: Run, paths: Sequence[Path], contigs: Sequence[str]) -> Self:
+    def of(cls, run: ToolRun, paths: Sequence[Path], contigs: Sequence[str]) -> Self:
         made, numbers = run.folder() / "features.db", {name: number for number, name in enumerate(contigs)}
         with closing(sqlite3.connect(made)) as database, database:
             database.executescript(f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; {_CREATE}")

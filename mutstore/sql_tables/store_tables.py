@@ -8,14 +8,14 @@ import numpy as np
 from mutstore.formats.table import Row, Table, arrow_batches
 from mutstore.genome import intervals
 from mutstore.genome.calls import NO_DEPTH
-from mutstore.genome.mutation import Kind, Mutation
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.notation import Region
 from mutstore.genome.reference import region_of
 from mutstore.query.depth import BLOCK_COLUMNS, depth_blocks
 from mutstore.query.samples import ALLELE_COLUMNS, changes_in, sample_columns, sample_row, samples
 from mutstore.query.selection import Selection
 from mutstore.query.subjects import subject_name
-from mutstore.sql_tables.scan import FEW_CONTIGS, Batches, Source, Wanted
+from mutstore.sql_tables.scan import FEW_CONTIGS, Batches, ScanRequest, TableSource
 from mutstore.store.contents import read_parts
 from mutstore.store.snapshot import Snapshot
 
@@ -44,25 +44,25 @@ class StoreTables:
         """Not a stream: its columns are known only once every sample's metadata has been read."""
         return samples(self._snapshot, Selection())
 
-    def samples_with(self, fields: Sequence[str]) -> Source:
+    def samples_with(self, fields: Sequence[str]) -> TableSource:
         """`samples` as a stream, for a caller that knows its metadata fields."""
 
-        def rows(wanted: Wanted) -> Iterator[Row]:
+        def rows(wanted: ScanRequest) -> Iterator[Row]:
             return (sample_row(record, fields) for record in self._snapshot.records(self._names(wanted)))
 
         return _of_rows(sample_columns(fields), rows)
 
-    def source(self, name: str) -> Source:
+    def source(self, name: str) -> TableSource:
         return {
             "mutations": _of_rows(_MUTATION_COLUMNS, self._mutations),
             "unread": _of_rows(_UNREAD_COLUMNS, self._unread),
-            "depth": Source(BLOCK_COLUMNS, self._depth),
+            "depth": TableSource(BLOCK_COLUMNS, self._depth),
         }[name]
 
-    def _names(self, wanted: Wanted) -> list[str]:
+    def _names(self, wanted: ScanRequest) -> list[str]:
         return wanted.among("sample", sorted(self._snapshot.roster()) if self._given is None else self._given)
 
-    def _mutations(self, wanted: Wanted) -> Iterator[Row]:
+    def _mutations(self, wanted: ScanRequest) -> Iterator[Row]:
         regions = wanted.regions(self._contigs, "contig", "position", "position")
         numbers = {name: range(region_of(start), region_of(stop) + 1) for name, start, stop in regions or ()}
         near = None if regions is None else lambda contig, number: number in numbers.get(contig, ())
@@ -73,11 +73,11 @@ class StoreTables:
                     yield *sample, *self._described(mutation), fraction, None if depth == NO_DEPTH else depth
 
     def _described(self, mutation: Mutation) -> Row:
-        end = mutation.stop if mutation.kind is Kind.DEL else mutation.position
+        end = mutation.stop if mutation.kind is MutationKind.DEL else mutation.position
         names = subject_name(self._snapshot, mutation), mutation.key(self._reference)
         return mutation.contig, mutation.position, end, mutation.kind.name, *names
 
-    def _unread(self, wanted: Wanted) -> Iterator[Row]:
+    def _unread(self, wanted: ScanRequest) -> Iterator[Row]:
         contigs = wanted.among("contig", self._contigs)
         chosen = set(contigs)
         for record in self._snapshot.records(self._names(wanted)):
@@ -89,7 +89,7 @@ class StoreTables:
                 unread = intervals.complement(intervals.joined(stretches), 1, self._reference.lengths[contig])
                 yield from ((record.name, contig, start, end) for start, end in unread.tolist())
 
-    def _depth(self, wanted: Wanted) -> Batches:
+    def _depth(self, wanted: ScanRequest) -> Batches:
         names, regions = self._names(wanted), wanted.regions(self._contigs, "contig", "start", "end")
         if regions is None or len(regions) > FEW_CONTIGS:
             yield from arrow_batches(depth_blocks(self._snapshot, names))
@@ -99,8 +99,8 @@ class StoreTables:
             yield from arrow_batches(depth_blocks(self._snapshot, names, region))
 
 
-def _of_rows(columns: dict[str, type], rows: Callable[[Wanted], Iterator[Row]]) -> Source:
-    def batches(wanted: Wanted) -> Batches:
+def _of_rows(columns: dict[str, type], rows: Callable[[ScanRequest], Iterator[Row]]) -> TableSource:
+    def batches(wanted: ScanRequest) -> Batches:
         yield from arrow_batches(Table(columns, partial(rows, wanted)))
 
-    return Source(columns, batches)
+    return TableSource(columns, batches)

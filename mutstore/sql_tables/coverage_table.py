@@ -17,16 +17,16 @@ from mutstore.reads.depth.rules import DEFAULT_MASK, parse_flags
 from mutstore.reads.depth.runs import END
 from mutstore.reads.depth.source import SLICE_SIZE, open_source
 from mutstore.reads.depth.targets import Contigs
-from mutstore.sql_tables.reads import ReadsTable
-from mutstore.sql_tables.scan import FEW_CONTIGS, Batches, Source, Wanted
+from mutstore.sql_tables.reads_table import ReadsTable
+from mutstore.sql_tables.scan import FEW_CONTIGS, Batches, ScanRequest, TableSource
 
-SETTINGS = ("coverage_flag_mask", "coverage_all_positions", "coverage_split_size")
-COLUMNS = ["contigName", "start", "end", "coverage"]
+COVERAGE_SETTINGS = ("coverage_flag_mask", "coverage_all_positions", "coverage_split_size")
+COVERAGE_COLUMNS = ["contigName", "start", "end", "coverage"]
 CALL_PREFIX = "mutstore_coverage_"
 
 # DuckDB takes no table functions from Python. So a macro asks for a table whose name holds the call, and that table
 # is made when it is found missing.
-_VARIABLES = ", ".join(f"getvariable('{name}')::VARCHAR" for name in SETTINGS)
+_VARIABLES = ", ".join(f"getvariable('{name}')::VARCHAR" for name in COVERAGE_SETTINGS)
 MACROS = [
     f"""CREATE TEMP MACRO {name}("table", sample, type := 'blocks', "window" := NULL) AS TABLE
     FROM query_table('{CALL_PREFIX}' || hex(json_array(
@@ -39,20 +39,22 @@ _ALL_POSITIONS = {"false": 0, "0": 0, "true": 1, "1": 1, "2": 2}
 _FIRST_MARGIN = 1024
 
 
-def coverage_source(call: str, reads_named: Callable[[str], ReadsTable]) -> Source:
+def coverage_source(call: str, reads_named: Callable[[str], ReadsTable]) -> TableSource:
     """`call` is the name of the table that a macro asked for."""
     table, *arguments = json.loads(bytes.fromhex(call[len(CALL_PREFIX) :]))
-    whole = called(reads_named(table or ""), *arguments)
+    whole = coverage_for_call(reads_named(table or ""), *arguments)
 
-    def batches(wanted: Wanted) -> Batches:
+    def batches(wanted: ScanRequest) -> Batches:
         for part in _parts(whole, wanted):
-            yield from rows_of(part)
+            yield from coverage_rows(part)
 
-    return Source(dict(zip(COLUMNS, [str, int, int, float if whole.window else int], strict=True)), batches)
+    return TableSource(
+        dict(zip(COVERAGE_COLUMNS, [str, int, int, float if whole.window else int], strict=True)), batches
+    )
 
 
-def called(reads: ReadsTable, *arguments: str | None) -> CoverageQuery:
-    """The arguments are those of coverage() after the table, and then the `SETTINGS`."""
+def coverage_for_call(reads: ReadsTable, *arguments: str | None) -> CoverageQuery:
+    """The arguments are those of coverage() after the table, and then the `COVERAGE_SETTINGS`."""
     sample, kind, window, mask, everywhere, split_size = arguments
     if (kind := (kind or "").lower()) not in ("blocks", "bases") and not (kind == "windows" and window):
         raise UsageError(f"coverage() has no type '{kind}'. Give 'blocks' or 'bases', and after it any window size")
@@ -72,10 +74,10 @@ def called(reads: ReadsTable, *arguments: str | None) -> CoverageQuery:
     )
 
 
-def rows_of(part: CoverageQuery) -> Batches:
+def coverage_rows(part: CoverageQuery) -> Batches:
     for batch in arrow_batches(part.table()):
         contig, *places, depth = batch.columns
-        yield pa.record_batch([contig, places[0], places[-1], depth], names=COLUMNS)
+        yield pa.record_batch([contig, places[0], places[-1], depth], names=COVERAGE_COLUMNS)
 
 
 def _count(what: str, text: str, most: int) -> int:
@@ -85,7 +87,7 @@ def _count(what: str, text: str, most: int) -> int:
     return int(whole[1])
 
 
-def _parts(whole: CoverageQuery, wanted: Wanted) -> list[CoverageQuery]:
+def _parts(whole: CoverageQuery, wanted: ScanRequest) -> list[CoverageQuery]:
     """Runs that hold the wanted rows exactly as the whole file gives them."""
     if wanted.condition is None or not is_indexed(whole):
         return [whole]

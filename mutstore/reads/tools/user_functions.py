@@ -12,7 +12,7 @@ from mutstore.errors import UsageError
 from mutstore.reads.bam.batch import Batch
 from mutstore.reads.tools.headers import order_of, with_order
 from mutstore.reads.tools.read import Read, contig_names, reads_of, records_of
-from mutstore.reads.tools.stage import Stage
+from mutstore.reads.tools.stage import ReadStage
 
 Result = TypeVar("Result")
 
@@ -22,17 +22,17 @@ _ORDERED_BY: dict[str, Callable[[Read], object]] = {
 }
 
 
-def applied(function: Callable[[Read], Result], contigs: tuple[str, ...], batch: Batch) -> Iterator[Result]:
+def apply_to_reads(function: Callable[[Read], Result], contigs: tuple[str, ...], batch: Batch) -> Iterator[Result]:
     """An error is left as it is, with a note of the read and of the line, since a worker's traceback is only text."""
     for read in reads_of(contigs, batch):
         try:
             yield function(read)
         except Exception as error:
-            error.add_note(f"on read {read.name}{users_line(error)}")
+            error.add_note(f"on read {read.name}{user_code_location(error)}")
             raise
 
 
-def users_line(error: Exception, file: Path | None = None) -> str:
+def user_code_location(error: Exception, file: Path | None = None) -> str:
     """The outermost line of a traceback that is not our own, or that is in the file."""
     for frame, line in traceback.walk_tb(error.__traceback__):
         source = frame.f_globals.get("__file__", frame.f_code.co_filename)  # pickled code forgets its file
@@ -41,15 +41,15 @@ def users_line(error: Exception, file: Path | None = None) -> str:
     return ""
 
 
-def filtered(stage: Stage, keep: Callable[[Read], object]) -> Stage:
+def filtered(stage: ReadStage, keep: Callable[[Read], object]) -> ReadStage:
     return stage.then(partial(_filtered, keep, contig_names(stage.header)), is_users=True)
 
 
 def _filtered(keep: Callable[[Read], object], contigs: tuple[str, ...], batch: Batch) -> Batch:
-    return batch.where(np.fromiter(map(bool, applied(keep, contigs, batch)), bool))
+    return batch.where(np.fromiter(map(bool, apply_to_reads(keep, contigs, batch)), bool))
 
 
-def mapped(stage: Stage, function: Callable[[Read], Any], reorders: bool) -> Stage:
+def mapped(stage: ReadStage, function: Callable[[Read], Any], reorders: bool) -> ReadStage:
     header = with_order(stage.header, "unsorted") if reorders else stage.header
     return stage.then(partial(_mapped, function, order_of(header), contig_names(header)), header, is_users=True)
 
@@ -65,4 +65,4 @@ def _mapped(function: Callable[[Read], Any], order: str, contigs: tuple[str, ...
             raise UsageError(f"the function takes read {read.name} out of {order} order. Give map reorders=True")
         return packed
 
-    return Batch.of(b"".join(applied(records, contigs, batch)), len(contigs))
+    return Batch.of(b"".join(apply_to_reads(records, contigs, batch)), len(contigs))

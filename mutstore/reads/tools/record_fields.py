@@ -8,9 +8,9 @@ from typing import Any
 
 Operations = list[tuple[int, str]]
 
-_OPERATIONS = "MIDNSHP=X"
-_BASES, _NIBBLES = "=ACMGRSVTWYHKDBN", "0123456789abcdef"
-_TO_BASES, _TO_NIBBLES = str.maketrans(_NIBBLES, _BASES), str.maketrans(_BASES, _NIBBLES)
+_CIGAR_LETTERS = "MIDNSHP=X"
+_BASE_LETTERS, _NIBBLES = "=ACMGRSVTWYHKDBN", "0123456789abcdef"
+_TO_BASES, _TO_NIBBLES = str.maketrans(_NIBBLES, _BASE_LETTERS), str.maketrans(_BASE_LETTERS, _NIBBLES)
 _NUMBERS = {"C": "B", "c": "b", "S": "H", "s": "h", "I": "I", "i": "i", "f": "f", "d": "d"}  # BAM's types, as Python's
 _ARRAYS = {python: bam for bam, python in _NUMBERS.items() if bam != "d"}
 
@@ -20,19 +20,19 @@ def bases_from(packed: bytes, count: int) -> str:
 
 
 def packed_bases(bases: str) -> bytes:
-    if strays := set(bases.upper()) - set(_BASES):
+    if strays := set(bases.upper()) - set(_BASE_LETTERS):
         raise ValueError(f"{min(strays)!r} is not a base")
     return bytes.fromhex(bases.upper().translate(_TO_NIBBLES) + "0" * (len(bases) % 2))
 
 
 def operations_from(words: Sequence[int]) -> Operations:
-    return [(word >> 4, _OPERATIONS[word & 15]) for word in words]
+    return [(word >> 4, _CIGAR_LETTERS[word & 15]) for word in words]
 
 
 def cigar_words(cigar: str) -> "array[int]":
     if not re.fullmatch(r"(\d{1,9}[MIDNSHP=X])*", cigar):
         raise ValueError(f"{cigar!r} is not a CIGAR")
-    return array("I", [int(size) << 4 | _OPERATIONS.index(kind) for size, kind in re.findall(r"(\d+)(\D)", cigar)])
+    return array("I", [int(size) << 4 | _CIGAR_LETTERS.index(kind) for size, kind in re.findall(r"(\d+)(\D)", cigar)])
 
 
 def tags_from(record: bytes, at: int) -> Iterator[tuple[str, Any, bytes]]:

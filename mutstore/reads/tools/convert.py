@@ -1,8 +1,12 @@
 """Writes a stage as SAM, BAM, CRAM or ADAM Parquet."""
 
+import io
+import tempfile
 from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -12,20 +16,60 @@ from mutstore.formats.bgzf_writer import END_BLOCK
 from mutstore.formats.output_files import atomic_file, check_folder
 from mutstore.reads.bam._bgzf import deflate
 from mutstore.reads.bam.batch import Batch
+from mutstore.reads.bam.containers import containers_of
 from mutstore.reads.bam.cram import prepare_encoding
 from mutstore.reads.bam.fasta_reference import fasta_reference
-from mutstore.reads.bam.htslib import HtslibError
-from mutstore.reads.tools.encoding import encode
-from mutstore.reads.tools.stage import Stage
+from mutstore.reads.bam.htslib import HtslibError, samtools_into
+from mutstore.reads.tools.stage import ReadStage
 
-FORMS = ("sam", "bam", "cram", "adam")
+# JOINED: Has htslib encode a stage as SAM or CRAM: as one stream, or on a cluster a split at a time.
+
+
+def encode(stage: ReadStage, output: BinaryIO, form: str, scratch: Path) -> None:
+    """`form` is as for samtools' -O."""
+    engine, header = stage.run.engine, stage.header.to_bytes()
+    if not engine.is_cluster:
+        command = ["view", "-h", "-O", form, "-@", str(engine.workers - 1)]
+        samtools_into(output, command, chain([header], stage.map(Batch.to_bytes)), scratch)
+        return
+    empty = _encoded(["-h", "-O", form], header, scratch)
+    end = _span(form, empty, scratch)[1]
+    output.write(empty[:end])
+    for part in stage.map(partial(_part, engine.keeper(scratch), form, header, scratch)):
+        part.append_to(output)
+    output.write(empty[end:])
+
+
+def _part(keep: Keeper, form: str, header: bytes, scratch: Path, batch: Batch) -> Part:
+    """The records alone. Only a CRAM comes with a header unasked."""
+    data = _encoded(["-O", form], header + batch.to_bytes(), scratch)
+    start, stop = _span(form, data, scratch)
+    return keep(data[start:stop])
+
+
+def _encoded(options: list[str], uncompressed_bam: bytes, scratch: Path) -> bytes:
+    samtools_into(encoded := io.BytesIO(), ["view", *options], [uncompressed_bam], scratch)
+    return encoded.getvalue()
+
+
+def _span(form: str, data: bytes, scratch: Path) -> tuple[int, int]:
+    """Where a CRAM's header ends, and where the end marker of any format begins."""
+    if not form.startswith("cram"):
+        return 0, len(data) - len(END_BLOCK) * (form == "sam.gz")
+    with tempfile.NamedTemporaryFile(dir=scratch) as file:
+        Path(file.name).write_bytes(data)
+        containers = containers_of(Path(file.name))
+    return containers[1].offset, containers[-1].offset
+
+
+OUTPUT_FORMATS = ("sam", "bam", "cram", "adam")
 _ENDINGS = {".sam": "sam", ".sam.gz": "sam", ".bam": "bam", ".cram": "cram", ".adam": "adam", ".parquet": "adam"}
 _LEVEL = 3  # libdeflate's quickest that keeps a BAM within 15% of the size at zlib's usual level
 # Version 3.0 is the one that every reader knows. htslib would drop MD and NM, to compute them again on reading.
 _CRAM = "cram,version=3.0,store_md=1,store_nm=1"
 
 
-def checked_form(
+def checked_output_format(
     path: Path,
     form: str | None = None,
     reference: Path | None = None,
@@ -37,7 +81,7 @@ def checked_form(
         raise UsageError("to write reads to standard output, give -o /dev/stdout and a `format=`")
     named = next((own for ending, own in _ENDINGS.items() if path.name.lower().endswith(ending)), None)
     form = form.lower() if form else named
-    if form not in FORMS:
+    if form not in OUTPUT_FORMATS:
         raise UsageError(f"cannot tell which format to write to {path}. End its name in .sam, .bam, .cram or .adam")
     if named not in (None, form):
         raise UsageError(f"{path} is named as {named}, but the format asked for is {form}")
@@ -58,9 +102,9 @@ def checked_form(
     return form
 
 
-def write_reads(stage: Stage, path: Path, form: str | None = None, reference: Path | None = None) -> None:
+def write_reads(stage: ReadStage, path: Path, form: str | None = None, reference: Path | None = None) -> None:
     """The format is one of FORMS, by default the one that the name ends in. A failure leaves nothing behind."""
-    form = checked_form(path, form, reference)
+    form = checked_output_format(path, form, reference)
     if form == "adam":
         from mutstore.reads.tools.adam.dataset import write_adam
 
@@ -82,7 +126,7 @@ def _compressed(keep: Keeper, batch: Batch) -> Part:
     return keep(deflate(batch.to_bytes(), _LEVEL))
 
 
-def _write_cram(stage: Stage, path: Path, fasta: Path) -> None:
+def _write_cram(stage: ReadStage, path: Path, fasta: Path) -> None:
     scratch = stage.run.folder()
     with fasta_reference(fasta, scratch) as reference:
         target = prepare_encoding(stage.header, reference, fasta, scratch)
@@ -103,7 +147,7 @@ def _encodable(path: Path, reaches: Mapping[int, tuple[int, str]], batch: Batch)
     return batch
 
 
-def _write_by_htslib(stage: Stage, path: Path, form: str, scratch: Path) -> None:
+def _write_by_htslib(stage: ReadStage, path: Path, form: str, scratch: Path) -> None:
     try:
         with atomic_file(path) as draft, draft.open("wb") as file:
             encode(stage, file, form, scratch)

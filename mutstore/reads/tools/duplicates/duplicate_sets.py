@@ -8,15 +8,23 @@ from numpy.typing import NDArray
 from mutstore.engine.shuffle import Bucket, Sent
 from mutstore.reads.tools.duplicates import _sets
 from mutstore.reads.tools.duplicates.metrics import SetSizes, set_sizes
-from mutstore.reads.tools.duplicates.parcels import KEPT, OPTICAL, Table, chosen, joined, tables, verdict_parcels
+from mutstore.reads.tools.duplicates.parcels import (
+    KEPT,
+    OPTICAL,
+    RecordArray,
+    concatenate_rows,
+    read_bucket,
+    select_rows,
+    verdict_parcels,
+)
 
 LARGEST_OPTICAL_SET = 300_000  # pairs with read 1 on one strand
 ROWS_AT_ONCE = 500_000
 _NOWHERE = -1
 
 
-class _Grouped(NamedTuple):
-    rows: Table
+class _DuplicateSets(NamedTuple):
+    rows: RecordArray
     sets: _sets.Sets
     is_best: NDArray[np.bool_]
     is_pair: NDArray[np.bool_]
@@ -24,26 +32,26 @@ class _Grouped(NamedTuple):
     side_sizes: NDArray[np.int64]  # by that number
 
     @staticmethod
-    def of(rows: Table) -> "_Grouped":
+    def of(rows: RecordArray) -> "_DuplicateSets":
         sets = _sets.Sets(rows)
         sides = sets.best.astype(np.int64) * 2 + rows["side"]
         sizes = np.bincount(sides, rows["weight"], 2 * len(rows)).astype(np.int64)
         is_best = sets.best == np.arange(len(rows))
-        return _Grouped(rows, sets, is_best, rows["other_end"] != _sets.NO_END, sides, sizes)
+        return _DuplicateSets(rows, sets, is_best, rows["other_end"] != _sets.NO_END, sides, sizes)
 
     def may_be_optical(self) -> NDArray[np.bool_]:
         is_small = self.side_sizes[self.sides] <= LARGEST_OPTICAL_SET
         return np.asarray(self.is_pair & is_small & (self.rows["tile"] != _NOWHERE))
 
 
-def spared(distance: int, _: int, buckets: tuple[Bucket, Bucket]) -> Sent[SetSizes]:
+def choose_among_duplicates(distance: int, _: int, buckets: tuple[Bucket, Bucket]) -> Sent[SetSizes]:
     """Names the kept and the optical candidates. The others go unnamed, so a set of any size has few verdicts."""
     candidates, paired_ends = buckets
-    grouped = _Grouped.of(_gathered(candidates))
+    grouped = _DuplicateSets.of(_gathered(candidates))
     rows, best = grouped.rows, grouped.sets.best
     is_kept = grouped.is_best.copy()
     if not grouped.is_pair.all():
-        for ends in tables(paired_ends, _sets.PAIRED_END, ROWS_AT_ONCE):
+        for ends in read_bucket(paired_ends, _sets.PAIRED_END, ROWS_AT_ONCE):
             is_kept[grouped.sets.fragments_at(ends)] = False
     is_optical = _optical(grouped, distance)
     pair_sets = grouped.is_best & grouped.is_pair
@@ -56,20 +64,20 @@ def spared(distance: int, _: int, buckets: tuple[Bucket, Bucket]) -> Sent[SetSiz
     )
 
 
-def _gathered(bucket: Bucket) -> Table:
+def _gathered(bucket: Bucket) -> RecordArray:
     """A deep amplicon puts any number of candidates under one key, so they are thinned as they arrive."""
-    held: list[Table] = []
+    held: list[RecordArray] = []
     limit = 2 * ROWS_AT_ONCE
-    for table in tables(bucket, _sets.CANDIDATE, ROWS_AT_ONCE):
+    for table in read_bucket(bucket, _sets.CANDIDATE, ROWS_AT_ONCE):
         held.append(table)
         if sum(map(len, held)) > limit:
-            held = [joined(held)]
-            held = [_thinned(_Grouped.of(held[0]))]
+            held = [concatenate_rows(held)]
+            held = [_thinned(_DuplicateSets.of(held[0]))]
             limit = max(limit, len(held[0]) * 3 // 2)
-    return joined(held)
+    return concatenate_rows(held)
 
 
-def _thinned(grouped: _Grouped) -> Table:
+def _thinned(grouped: _DuplicateSets) -> RecordArray:
     """Of the rows that can only be plain duplicates, one for each side of a set stays, with the weight of them all."""
     rows, stays = grouped.rows, grouped.is_best | grouped.may_be_optical()
     plain = np.flatnonzero(~stays)
@@ -79,10 +87,10 @@ def _thinned(grouped: _Grouped) -> Table:
     weights = np.bincount(sides, rows["weight"][plain])
     used = np.flatnonzero(weights)
     rows["weight"][heirs[used]], stays[heirs[used]] = weights[used], True
-    return chosen(rows, stays)
+    return select_rows(rows, stays)
 
 
-def _optical(grouped: _Grouped, distance: int) -> NDArray[np.bool_]:
+def _optical(grouped: _DuplicateSets, distance: int) -> NDArray[np.bool_]:
     at = np.flatnonzero(grouped.may_be_optical() & (grouped.side_sizes[grouped.sides] > 1))
     rows = grouped.rows
     area = (rows["tile"], rows["group"], grouped.sides)

@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 
 from mutstore.genome.lineages import Lineages
 from mutstore.query.indexed import Samples
-from mutstore.query.language.fields import Field, field_of
+from mutstore.query.language.fields import MetadataField, field_of
 from mutstore.store.lineages import lineages_for
 from mutstore.store.snapshot import Snapshot
 
 
-class Descent:
+class LineageTree:
     """A recombinant starts a tree of its own."""
 
-    def __init__(self, snapshot: Snapshot, field: Field) -> None:
+    def __init__(self, snapshot: Snapshot, field: MetadataField) -> None:
         stored = lineages_for(snapshot.store, field.name)
         self._lineages = lineages = stored or Lineages({}, {}, {})
         self._size = len(field.values)

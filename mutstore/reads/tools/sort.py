@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from mutstore.engine.shuffle import Bucket, Sent
 from mutstore.reads.bam.batch import Batch
 from mutstore.reads.tools.headers import with_order
-from mutstore.reads.tools.stage import Stage, batch_in, parcel_of, unchanged
+from mutstore.reads.tools.stage import ReadStage, pack_records, unchanged, unpack_records
 
 _MARKS_IN_SPLIT = 16
 _UNPLACED = 1 << 62
 
 
-def by_position(stage: Stage) -> Stage:
+def sort_by_position(stage: ReadStage) -> ReadStage:
     """One pass learns where the reads lie, and another, unless they are in order already, sends each to its split."""
     stage, header = stage.kept(), with_order(stage.header, "coordinate")
     marks = list(stage.map(_marks))
@@ -28,7 +28,7 @@ def by_position(stage: Stage) -> Stage:
     order = np.lexsort((splits, places))
     chosen = order[np.flatnonzero(np.diff(np.cumsum(weights[order]) // max(stage.run.split_size, 1 << 12))) + 1]
     shuffled = stage.shuffle(partial(_sent, places[chosen], splits[chosen]), len(chosen) + 1)
-    return Stage(stage.run, header, lambda: shuffled, partial(_sorted, len(header.contigs)), int(weights.sum()))
+    return ReadStage(stage.run, header, lambda: shuffled, partial(_sorted, len(header.contigs)), int(weights.sum()))
 
 
 def _places(batch: Batch) -> NDArray[np.int64]:
@@ -51,9 +51,9 @@ def _sent(bounds: NDArray[np.int64], splits: NDArray[np.int64], number: int, bat
     order = np.argsort(places, kind="stable")
     cuts = np.searchsorted(places[order], bounds + (number < splits))
     parts = enumerate(np.split(batch.records[order], cuts))
-    return Sent(None, {n: parcel_of(Batch(batch.data, own).to_bytes()) for n, own in parts if len(own)})
+    return Sent(None, {n: pack_records(Batch(batch.data, own).to_bytes()) for n, own in parts if len(own)})
 
 
 def _sorted(contigs: int, bucket: Bucket) -> Batch:
-    batch = batch_in(contigs, bucket)
+    batch = unpack_records(contigs, bucket)
     return batch._replace(records=batch.records[np.argsort(_places(batch), kind="stable")])

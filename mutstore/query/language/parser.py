@@ -7,7 +7,7 @@ from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
 
-from mutstore.query.language.nodes import (
+from mutstore.query.language.syntax_tree import (
     DEEPEST_NESTING,
     GENE_AND_COLON,
     MOST_TERMS,
@@ -15,15 +15,15 @@ from mutstore.query.language.nodes import (
     TOO_DEEP,
     TOO_MANY,
     And,
-    Change,
-    Comparison,
+    FieldComparison,
     IsNull,
     Maybe,
-    Mistake,
+    MutationTerm,
     Node,
     NOf,
     Not,
     Or,
+    QueryError,
     Regex,
     check_length,
     pointing_into,
@@ -73,7 +73,7 @@ def parse(text: str, lenient: bool) -> Node:
         except UnexpectedInput as error:
             ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
             at = len(text.rstrip()) if ended else error.pos_in_stream or 0
-            raise Mistake(_cause(text[:at].rstrip(), text[at:].strip()), at) from None
+            raise QueryError(_cause(text[:at].rstrip(), text[at:].strip()), at) from None
         terms_of(node)
     return node  # type: ignore[no-any-return]
 
@@ -104,29 +104,31 @@ class _Nodes(Transformer[Token, Node]):
     def n_of(self, head: Token, *parts: Node) -> Node:
         count = int(re.sub("[^0-9]", "", head))
         if count > len(parts):
-            raise Mistake(f"this asks for {count} of only {len(parts)}. Put commas between the terms", head.start_pos)
+            raise QueryError(
+                f"this asks for {count} of only {len(parts)}. Put commas between the terms", head.start_pos
+            )
         return NOf(count, parts, "exactly" in head.lower())
 
     def is_null(self, name: Token) -> Node:
         return IsNull(_text(name), at=name.start_pos)
 
     def change(self, name: Token) -> Node:
-        return Change(_text(name), self._lenient, at=name.start_pos)
+        return MutationTerm(_text(name), self._lenient, at=name.start_pos)
 
     def comparison(self, name: Token, suffix: Token | None, operator: Token, value: Token) -> Node:
         if re.search(r"[0-9][ACGT]>[ACGT]$", written := name + operator + value):  # HGVS, for which there is a hint
-            return Change(written, at=name.start_pos)
+            return MutationTerm(written, at=name.start_pos)
         field, is_regex = _text(name), suffix is not None
         if name.type == "WORD" and field.lower().endswith(".regex"):
             field, is_regex = field[: -len(".regex")], True
         if operator not in OPERATORS:
             meant = _MEANT_OPERATOR.get(operator)
             hint = f"Did you mean {meant}?" if meant else f"There are {' '.join(OPERATORS)}"
-            raise Mistake(f"{operator[:10]} is not an operator. {hint}", operator.start_pos)
+            raise QueryError(f"{operator[:10]} is not an operator. {hint}", operator.start_pos)
         if not is_regex:
-            return Comparison(field, str(operator), _text(value), value.type == "QUOTED", at=name.start_pos)
+            return FieldComparison(field, str(operator), _text(value), value.type == "QUOTED", at=name.start_pos)
         if operator != "=":
-            raise Mistake("a regular expression follows =. For the opposite, put ! in front", operator.start_pos)
+            raise QueryError("a regular expression follows =. For the opposite, put ! in front", operator.start_pos)
         return Regex(field, _text(value, is_regex=True), at=name.start_pos)
 
 
@@ -151,21 +153,21 @@ def _check_outline(text: str) -> None:
     for mark in re.finditer(rf"""{GENE_AND_COLON}|{_QUOTED}|[()\[\]'"&|,]|(![\s!]*)""", text):
         terms += mark[0] in ("&", "|", ",")
         if terms > MOST_TERMS:
-            raise Mistake(TOO_MANY, mark.start())
+            raise QueryError(TOO_MANY, mark.start())
         if mark[1] and mark[1].count("!") > DEEPEST_NESTING:
-            raise Mistake(TOO_DEEP, mark.start())
+            raise QueryError(TOO_DEEP, mark.start())
         if mark[0] in ("'", '"'):
             escaped = "\\" + mark[0] in text[mark.end() :]
             hint = "Double a backslash at its end" if escaped else "A value with an apostrophe goes in double quotes"
-            raise Mistake(f"this quote is never closed. {hint}", mark.start())
+            raise QueryError(f"this quote is never closed. {hint}", mark.start())
         if mark[0] in ("(", "["):
             opened.append(mark)
             if len(opened) > DEEPEST_NESTING:
-                raise Mistake(TOO_DEEP, mark.start())
+                raise QueryError(TOO_DEEP, mark.start())
         elif mark[0] in (")", "]") and (not opened or opened.pop()[0] + mark[0] not in ("()", "[]")):
-            raise Mistake(f"this {mark[0]} has no {'(' if mark[0] == ')' else '['} to close", mark.start())
+            raise QueryError(f"this {mark[0]} has no {'(' if mark[0] == ')' else '['} to close", mark.start())
     if opened:
-        raise Mistake(f"this {opened[-1][0]} is never closed", opened[-1].start())
+        raise QueryError(f"this {opened[-1][0]} is never closed", opened[-1].start())
 
 
 def _cause(before: str, rest: str) -> str:

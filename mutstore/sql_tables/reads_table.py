@@ -21,7 +21,7 @@ from mutstore.reads.bam.portions import Portion
 from mutstore.reads.depth.source import SLICE_SIZE
 from mutstore.reads.depth.targets import Contigs, region_in
 from mutstore.scratch import working_folder
-from mutstore.sql_tables.scan import Batches, Source, Wanted
+from mutstore.sql_tables.scan import Batches, ScanRequest, TableSource
 
 _INDEXES = (".bai", ".csi", ".crai")
 _EXTENSION = re.compile(r"(?<=.)\.[^.]*(\.(gz|bgz|bz2|xz|zst))?$", re.IGNORECASE)
@@ -43,25 +43,25 @@ class ReadsTable:
             raise UsageError(f"the table has no sample '{sample}'. Its samples are {some_of(list(self.files))}")
         return self.files[sample]
 
-    def source(self) -> Source:
-        return Source(READ_COLUMNS, self._batches)
+    def source(self) -> TableSource:
+        return TableSource(READ_COLUMNS, self._batches)
 
-    def source_of(self, sample: str, portion: Portion | None) -> Source:
+    def source_of(self, sample: str, portion: Portion | None) -> TableSource:
         """One file, or a portion of it."""
-        return Source(READ_COLUMNS, partial(self._of_portion, sample, portion))
+        return TableSource(READ_COLUMNS, partial(self._of_portion, sample, portion))
 
-    def _of_portion(self, sample: str, portion: Portion | None, wanted: Wanted) -> Batches:
+    def _of_portion(self, sample: str, portion: Portion | None, wanted: ScanRequest) -> Batches:
         with Engine(self.workers) as engine, working_folder() as scratch:
             yield from self._reads_of(sample, wanted, engine, scratch, portion)
 
-    def _batches(self, wanted: Wanted) -> Batches:
+    def _batches(self, wanted: ScanRequest) -> Batches:
         with Engine(self.workers) as engine:
             for sample in wanted.among("sample", list(self.files)):
                 with working_folder() as scratch:
                     yield from self._reads_of(sample, wanted, engine, scratch)
 
     def _reads_of(
-        self, sample: str, wanted: Wanted, engine: Engine, scratch: Path, portion: Portion | None = None
+        self, sample: str, wanted: ScanRequest, engine: Engine, scratch: Path, portion: Portion | None = None
     ) -> Batches:
         file = AlignmentFile.at(self.files[sample], scratch)
         file = portion.of(file) if portion else file

@@ -16,10 +16,10 @@ import zstandard
 from mutstore.engine.shuffle import Bucket, Sent, Shuffled
 from mutstore.errors import UsageError
 from mutstore.reads.bam.batch import Batch
-from mutstore.reads.tools.functions import applied
 from mutstore.reads.tools.headers import with_order
 from mutstore.reads.tools.read import Read, contig_names, reads_of, records_of
-from mutstore.reads.tools.stage import Stage
+from mutstore.reads.tools.stage import ReadStage
+from mutstore.reads.tools.user_functions import apply_to_reads
 
 Key = Callable[[Read], Any]
 Rank = tuple[Any, ...]
@@ -44,24 +44,24 @@ def _rank(key: Any) -> Rank:
     raise UsageError(f"a key must be a number, text, bytes, None or a tuple of these, not {key!r:.60}")
 
 
-def sorted_by(stage: Stage, key: Key, order: str = "unsorted") -> Stage:
+def sorted_by(stage: ReadStage, key: Key, order: str = "unsorted") -> ReadStage:
     shuffled, header = _by_range(stage, key, whole_groups=False), with_order(stage.header, order)
     batch = partial(_batch, len(header.contigs))
-    return Stage(stage.run, header, lambda: shuffled, batch, stage.size, releases_gil=False)
+    return ReadStage(stage.run, header, lambda: shuffled, batch, stage.size, releases_gil=False)
 
 
-def groups(stage: Stage, key: Key) -> Iterator[Group]:
+def groups(stage: ReadStage, key: Key) -> Iterator[Group]:
     for bucket in _by_range(stage, key, whole_groups=True):
         yield from _groups(contig_names(stage.header), bucket)
 
 
-def mapped_groups(stage: Stage, key: Key, function: Callable[[Any, list[Read]], Any]) -> Stage:
+def mapped_groups(stage: ReadStage, key: Key, function: Callable[[Any, list[Read]], Any]) -> ReadStage:
     shuffled, header = _by_range(stage, key, whole_groups=True), with_order(stage.header, "unsorted")
     batch = partial(_mapped, function, contig_names(header))
-    return Stage(stage.run, header, lambda: shuffled, batch, stage.size, releases_gil=False, is_costly=True)
+    return ReadStage(stage.run, header, lambda: shuffled, batch, stage.size, releases_gil=False, is_costly=True)
 
 
-def counts_by(stage: Stage, key: Key) -> dict[Any, int]:
+def counts_by(stage: ReadStage, key: Key) -> dict[Any, int]:
     total: Counter[Any] = Counter()
     for counts in stage.map(partial(_counts, key, contig_names(stage.header)), releases_gil=False):
         total.update(counts)
@@ -69,10 +69,10 @@ def counts_by(stage: Stage, key: Key) -> dict[Any, int]:
 
 
 def _counts(key: Key, contigs: tuple[str, ...], batch: Batch) -> Counter[Any]:
-    return Counter(own for _, own, _ in applied(partial(_row, key), contigs, batch))
+    return Counter(own for _, own, _ in apply_to_reads(partial(_row, key), contigs, batch))
 
 
-def _by_range(stage: Stage, key: Key, whole_groups: bool) -> Shuffled[None]:
+def _by_range(stage: ReadStage, key: Key, whole_groups: bool) -> Shuffled[None]:
     """Buckets of rising keys, each of about a split's size. Unless groups stay whole, a common key fills several."""
     run = stage.run
     keyed = stage.shuffle(partial(_keyed, key, contig_names(stage.header)), None, releases_gil=False)
@@ -95,7 +95,7 @@ def _row(key: Key, read: Read) -> _Row:
 
 def _keyed(key: Key, contigs: tuple[str, ...], number: int, batch: Batch) -> Sent[list[tuple[Rank, float]]]:
     """The split's rows, kept for the next step, and evenly ranked keys with the bytes that each stands for."""
-    rows = sorted(applied(partial(_row, key), contigs, batch), key=itemgetter(0))
+    rows = sorted(apply_to_reads(partial(_row, key), contigs, batch), key=itemgetter(0))
     marks, size = rows[:: len(rows) // _MARKS_IN_SPLIT + 1], int(batch.records["size"].sum())
     return Sent([(rank, size / len(marks)) for rank, _, _ in marks], {number: _packed(rows)})
 

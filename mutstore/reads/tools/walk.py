@@ -13,11 +13,11 @@ from weakref import WeakValueDictionary
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.reads.bam.batch import Batch
 from mutstore.reads.bam.fasta_reference import indexed_fasta
-from mutstore.reads.tools.features import Feature, Features
-from mutstore.reads.tools.filters import Filter, removal_note, well_formed
-from mutstore.reads.tools.functions import applied
+from mutstore.reads.tools.filter_and_count import BatchFilter, removal_note, well_formed
 from mutstore.reads.tools.read import Read, contig_names
-from mutstore.reads.tools.stage import Stage
+from mutstore.reads.tools.stage import ReadStage
+from mutstore.reads.tools.user_functions import apply_to_reads
+from mutstore.reads.tools.walk_features import Feature, FeatureIndex
 
 _walked_before: WeakValueDictionary[int, Any] = WeakValueDictionary()  # by id, since a walker need not hash
 
@@ -42,14 +42,14 @@ class _Route(NamedTuple):
     """What a walker needs beside the reads. It pickles."""
 
     contigs: tuple[str, ...]
-    chosen: Filter | None
+    chosen: BatchFilter | None
     reference: Path | None  # as it was named
     fasta: Path | None
-    features: Features | None
+    features: FeatureIndex | None
 
 
 def walk(
-    stage: Stage,
+    stage: ReadStage,
     walker: Any,
     reference: Path | None = None,
     features: Sequence[Path] = (),
@@ -67,7 +67,7 @@ def walk(
         well_formed(stage.header) if only_well_formed else None,
         reference,
         _checked_fasta(stage, reference) if reference else None,
-        Features.of(stage.run, features, contigs) if features else None,
+        FeatureIndex.of(stage.run, features, contigs) if features else None,
     )
     if can_merge := callable(getattr(walker, "merge", None)):
         _check_fresh(walker)
@@ -80,7 +80,7 @@ def walk(
     return walker.on_done()
 
 
-def _checked_fasta(stage: Stage, reference: Path) -> Path:
+def _checked_fasta(stage: ReadStage, reference: Path) -> Path:
     import pysam
 
     fasta = indexed_fasta(reference, stage.run.folder())
@@ -110,12 +110,12 @@ def _give_own_containers(walker: Any) -> None:
                 setattr(walker, name, deepcopy(value))
 
 
-def _serially(stage: Stage, route: _Route, walker: Any) -> Iterator[tuple[int, int]]:
+def _serially(stage: ReadStage, route: _Route, walker: Any) -> Iterator[tuple[int, int]]:
     with _visiting(route, walker) as visit:
         yield from map(visit, stage.batches())
 
 
-def _in_parallel(stage: Stage, route: _Route, walker: Any) -> Iterator[tuple[int, int]]:
+def _in_parallel(stage: ReadStage, route: _Route, walker: Any) -> Iterator[tuple[int, int]]:
     import cloudpickle
 
     try:
@@ -157,7 +157,9 @@ def _visiting(route: _Route, walker: Any) -> Iterator[Callable[[Batch], tuple[in
             walker.apply(read, bases, under)
 
         def visit(batch: Batch) -> tuple[int, int]:
-            visited = sum(1 for _ in applied(apply, route.contigs, route.chosen(batch) if route.chosen else batch))
+            visited = sum(
+                1 for _ in apply_to_reads(apply, route.contigs, route.chosen(batch) if route.chosen else batch)
+            )
             return visited, len(batch.records) - visited
 
         yield visit

@@ -12,61 +12,61 @@ from mutstore.errors import MutstoreError
 from mutstore.reads.bam import _records
 from mutstore.reads.bam.batch import Batch, Flag
 from mutstore.reads.tools.duplicates import _reads, _sets
-from mutstore.reads.tools.duplicates.metrics import Kind, Libraries, Tally
+from mutstore.reads.tools.duplicates.metrics import DuplicateCounts, Libraries, RecordKind
 from mutstore.reads.tools.duplicates.parcels import (
     DUPLICATE,
-    Table,
-    chosen,
+    RecordArray,
+    concatenate_rows,
     deliver_verdicts,
-    joined,
     parcels,
-    tables,
+    read_bucket,
+    select_rows,
     verdict_parcels,
 )
 
-READS_IN_PART = 600_000
-MOST_NAMESAKES = 1_000_000
+READS_IN_SHARE = 600_000
+MAX_RECORDS_WITH_ONE_NAME = 1_000_000
 _NOT_PRIMARY = Flag.SECONDARY | Flag.SUPPLEMENTARY
 
 
-class Seen(NamedTuple):
+class SplitSummary(NamedTuple):
     reads: int
     has_fragments: bool
 
 
-class Part(NamedTuple):
+class NameShare(NamedTuple):
     """A share of the names in a bucket, which is several only if the input held more reads than its size promised."""
 
     bucket: Bucket
     share: int
     shares: int
 
-    def reads(self) -> Table:
+    def reads(self) -> RecordArray:
         """In the order of the input."""
         held = []
-        for table in tables(self.bucket, _reads.SIGNATURE, 2 * READS_IN_PART):
-            held.append(table if self.shares == 1 else chosen(table, table["name"] % self.shares == self.share))
-            if sum(map(len, held)) > 2 * READS_IN_PART + MOST_NAMESAKES:
+        for table in read_bucket(self.bucket, _reads.SIGNATURE, 2 * READS_IN_SHARE):
+            held.append(table if self.shares == 1 else select_rows(table, table["name"] % self.shares == self.share))
+            if sum(map(len, held)) > 2 * READS_IN_SHARE + MAX_RECORDS_WITH_ONE_NAME:
                 raise MutstoreError(
-                    f"a few read names are shared by more than {MOST_NAMESAKES:,} records, so mates cannot be told "
+                    f"a few read names are shared by more than {MAX_RECORDS_WITH_ONE_NAME:,} records, so mates cannot be told "
                     "apart. Give each read or pair a name of its own"
                 )
-        return joined(held)
+        return concatenate_rows(held)
 
 
-def parts_of(names: Shuffled[Seen], buckets: int) -> list[Part]:
-    shares = math.ceil(sum(seen.reads for seen in names.summaries) / buckets / READS_IN_PART) or 1
-    return [Part(bucket, share, shares) for bucket in names for share in range(shares)]
+def name_shares(names: Shuffled[SplitSummary], buckets: int) -> list[NameShare]:
+    shares = math.ceil(sum(seen.reads for seen in names.summaries) / buckets / READS_IN_SHARE) or 1
+    return [NameShare(bucket, share, shares) for bucket in names for share in range(shares)]
 
 
-def by_name(libraries: Libraries, buckets: int, split: int, batch: Batch) -> Sent[Seen]:
+def send_by_name(libraries: Libraries, buckets: int, split: int, batch: Batch) -> Sent[SplitSummary]:
     groups = _records.read_groups(batch.data, batch.records, libraries.group_ids)
     reads = _reads.signatures(batch.data, batch.records, groups, libraries.of_group[groups], split)
-    seen = Seen(len(reads), bool(_are_fragments(reads, _kinds(reads["flag"])).any()))
+    seen = SplitSummary(len(reads), bool(_are_fragments(reads, _kinds(reads["flag"])).any()))
     return Sent(seen, parcels(reads, (reads["name"] >> 32) * buckets >> 32))
 
 
-def by_key(buckets: int, has_fragments: bool, number: int, part: Part) -> Sent[None]:
+def send_by_key(buckets: int, has_fragments: bool, number: int, part: NameShare) -> Sent[None]:
     """Candidates go to the first so many buckets, and the ends of paired reads to as many more."""
     reads = part.reads()
     sent = parcels(*_sets.candidates(reads, _sets.templates(reads)[1], number, buckets))
@@ -76,7 +76,7 @@ def by_key(buckets: int, has_fragments: bool, number: int, part: Part) -> Sent[N
     return Sent(None, sent)
 
 
-def by_split(whole_templates: bool, _: int, item: tuple[Part, Bucket]) -> Sent[Tally]:
+def send_verdicts_by_split(whole_templates: bool, _: int, item: tuple[NameShare, Bucket]) -> Sent[DuplicateCounts]:
     """Passes the verdict on each candidate to its records, and counts them."""
     part, spared = item
     reads = part.reads()
@@ -93,33 +93,33 @@ def by_split(whole_templates: bool, _: int, item: tuple[Part, Bucket]) -> Sent[T
         np.maximum.at(of_template, firsts, verdicts)
         verdicts = of_template[firsts]
     marked = np.flatnonzero(verdicts)
-    classes = reads["library"].astype(np.int64) * len(Kind) + kinds
+    classes = reads["library"].astype(np.int64) * len(RecordKind) + kinds
     # A pair has two primary records and a single read one.
-    shares = np.where(reads["flag"] & Flag.PAIRED, 1, 2) * (kinds <= Kind.PAIRED)
-    tally = Tally(
+    shares = np.where(reads["flag"] & Flag.PAIRED, 1, 2) * (kinds <= RecordKind.PAIRED)
+    tally = DuplicateCounts(
         _counted(classes),
         _counted(classes[marked]),
-        orphans=int(((kinds == Kind.PAIRED) & ~are_fragments).sum()) - 2 * len(later_mates),
+        orphans=int(((kinds == RecordKind.PAIRED) & ~are_fragments).sum()) - 2 * len(later_mates),
         reused_names=int((np.bincount(firsts, shares) > 2).sum()),
     )
     places = reads["index"][marked]
     return Sent(tally, verdict_parcels(places >> 32, places & 0xFFFFFFFF, verdicts[marked]))
 
 
-def _are_fragments(reads: Table, kinds: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    return (kinds <= Kind.PAIRED) & ~_sets.with_mates(reads)
+def _are_fragments(reads: RecordArray, kinds: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    return (kinds <= RecordKind.PAIRED) & ~_sets.with_mates(reads)
 
 
 def _kinds(flags: NDArray[np.uint16]) -> NDArray[np.uint8]:
     """For the metrics, which go by flags alone: a fragment whose mate has no contig counts as paired there."""
     flags = np.ascontiguousarray(flags)
-    kinds = np.full(len(flags), Kind.FRAGMENT, np.uint8)
-    kinds[flags & np.uint16(Flag.PAIRED | Flag.MATE_UNMAPPED) == np.uint16(Flag.PAIRED)] = Kind.PAIRED
-    kinds[flags & np.uint16(_NOT_PRIMARY) != 0] = Kind.NOT_PRIMARY
-    kinds[flags & np.uint16(Flag.UNMAPPED) != 0] = Kind.UNMAPPED
+    kinds = np.full(len(flags), RecordKind.FRAGMENT, np.uint8)
+    kinds[flags & np.uint16(Flag.PAIRED | Flag.MATE_UNMAPPED) == np.uint16(Flag.PAIRED)] = RecordKind.PAIRED
+    kinds[flags & np.uint16(_NOT_PRIMARY) != 0] = RecordKind.NOT_PRIMARY
+    kinds[flags & np.uint16(Flag.UNMAPPED) != 0] = RecordKind.UNMAPPED
     return kinds
 
 
 def _counted(classes: NDArray[np.int64]) -> Counter[tuple[int, int]]:
     counts = np.bincount(classes)
-    return Counter({divmod(own, len(Kind)): int(counts[own]) for own in np.flatnonzero(counts).tolist()})
+    return Counter({divmod(own, len(RecordKind)): int(counts[own]) for own in np.flatnonzero(counts).tolist()})

@@ -13,14 +13,14 @@ from mutstore.errors import InputError, some_of
 from mutstore.reads.bam import _records
 from mutstore.reads.bam.batch import Batch
 from mutstore.reads.bam.header import Header, lines_of
-from mutstore.reads.tools.stage import Stage
+from mutstore.reads.tools.stage import ReadStage
 
 _SIZE_AT, _CONTIG_AT, _MATE_CONTIG_AT = 0, 4, 24  # in a record
 
 Suffixes = dict[str, str]  # what is added to each ID that another input uses for something else
 
 
-class Joined:
+class MergedInputs:
     """Contigs are matched by name. A read group or program whose ID is taken by a different one gets a suffix."""
 
     def __init__(self, names: Sequence[Path], headers: Sequence[Header]) -> None:
@@ -60,7 +60,7 @@ class Joined:
                         raise InputError(path, f"{cause}. The inputs must be aligned to one reference")
         return contigs
 
-    def stage(self, stages: Sequence[Stage]) -> Stage:
+    def stage(self, stages: Sequence[ReadStage]) -> ReadStage:
         """The reads of one input after those of the other."""
         if len(stages) == 1:
             return stages[0]
@@ -77,7 +77,7 @@ class Joined:
 
         size, releases_gil = sum(part.size for part in parts), all(part.releases_gil for part in parts)
         is_costly = any(part.is_costly for part in parts)
-        return Stage(parts[0].run, self.header, items, _batch, size, releases_gil, is_costly, scan)
+        return ReadStage(parts[0].run, self.header, items, _batch, size, releases_gil, is_costly, scan)
 
 
 def _add(taken: dict[str, dict[str, str]], kind: str, header: Header) -> Suffixes:

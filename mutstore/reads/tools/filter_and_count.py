@@ -11,9 +11,9 @@ from mutstore.genome.intervals import Intervals
 from mutstore.reads.bam import _records
 from mutstore.reads.bam.batch import Batch, Flag
 from mutstore.reads.bam.header import Header
-from mutstore.reads.tools.stage import Stage
+from mutstore.reads.tools.stage import ReadStage
 
-Filter = Callable[[Batch], Batch]
+BatchFilter = Callable[[Batch], Batch]
 Regions = Mapping[int, Intervals]  # 1-based and inclusive, by the number of their contig
 
 _NO_QUALITIES = 0xFF
@@ -25,7 +25,7 @@ def by_flags(required: int, excluded: int, min_mapping_quality: int, batch: Batc
     return batch.where(has_all & ~batch.has(excluded) & (batch.records["mapping_quality"] >= min_mapping_quality))
 
 
-def overlapping(regions: Regions) -> Filter:
+def overlapping(regions: Regions) -> BatchFilter:
     """As in samtools, a read that covers nothing, such as an unmapped one beside its mate, lies on one position."""
     places = [intervals.clipped(regions[contig], 1, _LAST_POSITION) + (contig << 32) for contig in sorted(regions)]
     return partial(_overlapping, np.concatenate([intervals.NONE, *places]))
@@ -37,7 +37,7 @@ def _overlapping(places: Intervals, batch: Batch) -> Batch:
     return batch.where(intervals.overlaps(places, firsts, lasts))
 
 
-def well_formed(header: Header) -> Filter:
+def well_formed(header: Header) -> BatchFilter:
     return partial(_well_formed, np.array([*(length for _, length in header.contigs), 0], np.int64))
 
 
@@ -60,7 +60,7 @@ def removal_note(removed: int, kept: int) -> str:
     )
 
 
-def count(stage: Stage, only_well_formed: bool = False) -> int:
+def count(stage: ReadStage, only_well_formed: bool = False) -> int:
     kept = removed = 0
     for own, others in stage.scan(partial(_counts, well_formed(stage.header) if only_well_formed else None)):
         kept, removed = kept + own, removed + others
@@ -68,6 +68,6 @@ def count(stage: Stage, only_well_formed: bool = False) -> int:
     return kept
 
 
-def _counts(chosen: Filter | None, batch: Batch) -> tuple[int, int]:
+def _counts(chosen: BatchFilter | None, batch: Batch) -> tuple[int, int]:
     kept = len((chosen(batch) if chosen else batch).records)
     return kept, len(batch.records) - kept
