@@ -35,14 +35,14 @@ def is_unaligned(path: Path) -> bool:
 
 
 def _is_unaligned_cram(path: Path) -> bool:
-    from mutstore.reads.bam.containers import containers_of
-    from mutstore.reads.bam.files import AlignmentFile, naming
+    from mutstore.reads.bam.alignment_file import AlignmentFile, reporting_damage
+    from mutstore.reads.bam.cram_containers import read_containers
     from mutstore.scratch import working_folder
 
-    with working_folder() as scratch, naming(path):
+    with working_folder() as scratch, reporting_damage(path):
         file = AlignmentFile.at(path, scratch)
         # Decoding the header costs a process, and most files show sooner that they have contigs.
-        if any(container.records and container.contig < 1 << 31 for container in containers_of(file.path)):
+        if any(container.records and container.contig < 1 << 31 for container in read_containers(file.path)):
             return False
         return not file.header.contigs
 

@@ -22,20 +22,19 @@ from mutstore.errors import InputError
 from mutstore.genome.annotation import Annotation, Gene
 from mutstore.genome.reference import Reference
 from mutstore.reads.bam import _columns, _records, bgzf
-from mutstore.reads.bam.batch import Batch, Flag
-from mutstore.reads.bam.header import Header, read_header
-from mutstore.reads.depth.partial import partial_depth
-from mutstore.reads.depth.rules import DepthRules, Extent, Overlaps
-from mutstore.reads.depth.shapes import Shape
-from mutstore.reads.depth.stitch import stitched
+from mutstore.reads.bam.batch import Flag, ReadBatch
+from mutstore.reads.bam.header import SamHeader, read_header
+from mutstore.reads.depth.alignment_depth import batch_depth, depth_runs
+from mutstore.reads.depth.rules import DepthRules, MateOverlap, ReadExtent
+from mutstore.reads.depth.shapes import DepthShape
 from mutstore.reads.fastq import _aligning, _pairing, _parsing
-from mutstore.reads.fastq.files import RawFile, chunks
-from mutstore.reads.fastq.rules import Counters, PairingRules
-from mutstore.reads.pileup.calling import drafts, finished, pieces_of
-from mutstore.reads.pileup.codons import CodonTables
-from mutstore.reads.pileup.counting import Rules, count_batch
-from mutstore.reads.pileup.judging import Thresholds
+from mutstore.reads.fastq.files import RawFile, read_chunks
+from mutstore.reads.fastq.pairing import PairingCounts, PairingRules
+from mutstore.reads.pileup.codon_counts import CodonTables
+from mutstore.reads.pileup.pileup import PileupRules, count_batch
 from mutstore.reads.pileup.primers import Primers
+from mutstore.reads.pileup.sample_calls import finish_draft, pieces_of, region_drafts
+from mutstore.reads.pileup.variant_calling import CallingThresholds
 from mutstore.reads.tools.adam import rows
 from mutstore.reads.tools.adam._packing import packed
 from mutstore.reads.tools.adam._spelling import RowError
@@ -52,15 +51,21 @@ GENES = [
     Gene("round", "c", False, ((291, 300), (1, 20))),
 ]
 PRIMERS = {0: Primers(np.array([[10, 30]]), np.array([[200, 220]]))}
-COUNTING = Rules(REFERENCE, ("c",), {"a": 0, "b": 1}, -1, PRIMERS, 13, 0, CodonTables(Annotation(REFERENCE, GENES)))
+COUNTING = PileupRules(
+    REFERENCE, ("c",), {"a": 0, "b": 1}, -1, PRIMERS, 13, 0, CodonTables(Annotation(REFERENCE, GENES))
+)
 DEPTH_RULES = [
     DepthRules(
-        without_flags=0, min_base_quality=20, min_length=3, extent=Extent.WITH_DELETIONS, overlaps=Overlaps.CLIPPED
+        without_flags=0,
+        min_base_quality=20,
+        min_length=3,
+        extent=ReadExtent.WITH_DELETIONS,
+        overlaps=MateOverlap.CLIPPED,
     ),
-    DepthRules(read_groups=("a",), overlaps=Overlaps.ONCE),
-    DepthRules(extent=Extent.FRAGMENT),
+    DepthRules(read_groups=("a",), overlaps=MateOverlap.ONCE),
+    DepthRules(extent=ReadExtent.FRAGMENT),
 ]
-HEADER = Header((("c", 300),), "@SQ\tSN:c\tLN:300\n@RG\tID:a\tSM:x\tLB:one\n@RG\tID:b\tSM:y\n")
+HEADER = SamHeader((("c", 300),), "@SQ\tSN:c\tLN:300\n@RG\tID:a\tSM:x\tLB:one\n@RG\tID:b\tSM:y\n")
 NAMES = rows.HeaderNames.of(HEADER)
 ALIGNER = mappy.Aligner(seq=GENOME, preset="sr")  # it names the contig N/A
 
@@ -94,7 +99,7 @@ def mutated(content, places, chance):
 
 
 def mutated_records(content, chance):
-    records, places = Batch.of(content, 1).records, []
+    records, places = ReadBatch.of(content, 1).records, []
     for _ in range(chance.randint(1, 5)):
         row = records[chance.choice([-1, chance.randrange(len(records))])]
         in_cigar = int(row["cigar_at"]) + chance.randrange(4 * int(row["operations"]) or 1)
@@ -105,12 +110,12 @@ def mutated_records(content, chance):
 
 
 def try_records(content, chance, folder):
-    data, count = mutated_records(content, chance), len(Batch.of(content, 1).records)
+    data, count = mutated_records(content, chance), len(ReadBatch.of(content, 1).records)
     _records.guess_first_record(data[chance.randrange(len(data) + 1) :], 1)
-    batch, _ = Batch.parse(data, 1)
-    thresholds = Thresholds(1, 0, chance.random() < 0.5)
-    for draft in drafts([count_batch(COUNTING, batch)], COUNTING, thresholds, folder, in_order=False):
-        part = finished(REFERENCE, thresholds, draft)
+    batch, _ = ReadBatch.parse(data, 1)
+    thresholds = CallingThresholds(1, 0, chance.random() < 0.5)
+    for draft in region_drafts([count_batch(COUNTING, batch)], COUNTING, thresholds, folder, in_order=False):
+        part = finish_draft(REFERENCE, thresholds, draft)
         assert part is None or ((part.calls.table["fraction"] <= 1).all() and part.depth.max() <= count)
         assert bool(pieces_of(REFERENCE, thresholds, draft)) == (part is not None)
         for positions, _, fraction, depth in np.concatenate(draft.called.codons()).tolist():
@@ -119,9 +124,9 @@ def try_records(content, chance, folder):
     for field in _columns.Text:
         _columns.texts(batch.data, batch.records, field)
     rules = chance.choice(DEPTH_RULES)
-    runs = list(stitched(partial_depth(rules, batch).parts, rules.overlaps))
+    runs = list(depth_runs(batch_depth(rules, batch).parts, rules.overlaps))
     assert all(0 <= own.depths.min() <= own.depths.max() <= count for own in runs)
-    for task in Shape.of(*chance.choice([("blocks", None), ("windows", 7)]), zeros=True).tasks(
+    for task in DepthShape.of(*chance.choice([("blocks", None), ("windows", 7)]), zeros=True).tasks(
         runs, [("c", 300)], None
     ):
         task().text("tsv")
@@ -138,7 +143,7 @@ def try_blocks(content, chance, folder):
 
 def try_duplicates(content, chance, folder):
     twice = content * 2  # so that there are duplicates, and names that come again
-    batch, _ = Batch.parse(mutated_records(twice, chance), 1)
+    batch, _ = ReadBatch.parse(mutated_records(twice, chance), 1)
     rules = DuplicateRules(chance.choice(["primary", "template"]), False, "All", chance.choice([0, 100, 1 << 20]))
     with new_run(1) as run:
         stage = ReadStage(run, HEADER, lambda: [batch], unchanged, len(twice))
@@ -148,14 +153,14 @@ def try_duplicates(content, chance, folder):
 
 
 def try_to_adam(content, chance, folder):
-    batch, _ = Batch.parse(mutated_records(content, chance), 1)
+    batch, _ = ReadBatch.parse(mutated_records(content, chance), 1)
     table = rows.to_rows(NAMES, batch)
     for own in table.to_batches():
         assert records_from(own).records["bases"].tolist() == batch.records["bases"].tolist()
 
 
 def try_from_adam(content, chance, folder):
-    listed = rows.to_rows(NAMES, Batch.of(content, 1)).to_pylist()
+    listed = rows.to_rows(NAMES, ReadBatch.of(content, 1)).to_pylist()
     for row in chance.choices(listed, k=chance.randint(1, 2)):
         row["attributes"] = "\t".join(chance.sample(TAGS, 5))
         name = chance.choice(["readName", "cigar", "sequence", "qualityScores", "attributes", "attributes"])
@@ -173,7 +178,7 @@ def records_from(own):
     with patch.object(rows, "packed", exactly):
         records = rows.from_rows(NAMES, own)
     try:
-        return Batch.of(records, 1)
+        return ReadBatch.of(records, 1)
     except bgzf.Damage as damage:
         raise AssertionError(f"a record that was packed is damaged: {damage}") from damage
 
@@ -203,7 +208,7 @@ def try_raw(content, chance, folder):
     (path := folder / "raw").write_bytes(mutated_text("".join(raw_text(form, chance)).encode(), chance))
     switches = {name: chance.random() < 0.5 for name in ("warn_if_unpaired", "traditional_ids", "for_alignment")}
     rules, parcels = PairingRules(0, num_reads=chance.choice([1, 2, 2]), **switches), []
-    for number, chunk in enumerate(chunks([RawFile(path, form)], chance.choice([50, 5000]), SILENT)):
+    for number, chunk in enumerate(read_chunks([RawFile(path, form)], chance.choice([50, 5000]), SILENT)):
         text = np.frombuffer(chunk.text, np.uint8).copy()
         _parsing.whole_records(text, 4)
         reads = _parsing.parse(chunk._replace(text=text), rules)[0]
@@ -212,11 +217,11 @@ def try_raw(content, chance, folder):
     lines, counts, _ = _pairing.pair(parcels, rules)
     fields = [line.split(b"\t") for line in lines.split(b"\n")[:-1]]
     assert all(len(one) == len(ones) and len(other) == len(others) for _, one, ones, other, others in fields)
-    assert len(fields) <= Counters(*counts).reads - Counters(*counts).dropped <= 2 * len(fields)
+    assert len(fields) <= PairingCounts(*counts).reads - PairingCounts(*counts).dropped <= 2 * len(fields)
     assert sorted(b"".join(_pairing.by_hash(lines, 3).values()).split(b"\n")) == sorted(lines.split(b"\n"))
     if rules.for_alignment:
         records, pairs, singles, _ = _aligning.aligned(ALIGNER, lines, {"N/A": 0}, b"1", chance.random() < 0.5)
-        batch, rest = Batch.parse(np.frombuffer(records, np.uint8), 1)
+        batch, rest = ReadBatch.parse(np.frombuffer(records, np.uint8), 1)
         assert (int((~batch.has(Flag.SUPPLEMENTARY)).sum()), rest) == (2 * pairs + singles, b"")
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.reads.fastq.drafting import differs_overall
-from mutstore.reads.pileup.judging import Called
+from mutstore.reads.fastq.consensus import differs_overall
+from mutstore.reads.pileup.variant_calling import RegionCalls
 
 
 class DivergentSample(NamedTuple):
@@ -15,13 +15,13 @@ class DivergentSample(NamedTuple):
     are_amplicons: bool
 
 
-def majority_changes(called: Called) -> NDArray[np.int64]:
+def majority_changes(called: RegionCalls) -> NDArray[np.int64]:
     """Their positions, in order."""
     table = called.calls.table
     return np.sort(table["position"][table["fraction"] >= 0.5]).astype(np.int64)
 
 
-def far_share(called: Called, min_depth: int) -> float:
+def far_share(called: RegionCalls, min_depth: int) -> float:
     """The share of the positions read at which most reads differ, or 0 if that is not far."""
     changes, read = len(majority_changes(called)), int(np.count_nonzero(called.depth >= max(min_depth, 1)))
     return changes / max(read, 1) if differs_overall(changes, read) else 0

@@ -16,23 +16,23 @@ from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.loaders.bam.allele_counts import DivergentSample, far_share
 from mutstore.loaders.cluster import local_engine
 from mutstore.loaders.contract import FileNote, LoaderJob, LoaderOutput, ParsedSample, RejectedRecord
-from mutstore.reads.bam.batch import Batch
-from mutstore.reads.bam.files import AlignmentFile
-from mutstore.reads.bam.header import Header
-from mutstore.reads.bam.slices import SLICE_SIZE
-from mutstore.reads.fastq.drafting import LARGEST_REFERENCE
-from mutstore.reads.pileup.calling import Draft, NotSorted, drafts, pieces_of
-from mutstore.reads.pileup.codons import CodonTables
-from mutstore.reads.pileup.counting import NO_SAMPLE, Rules, Tally, count_batch
-from mutstore.reads.pileup.judging import Thresholds
-from mutstore.reads.pileup.primers import Primers, read_primers, united
-from mutstore.reads.pileup.read_ends import PRIMER_LENGTH, Piles, inferred_primers
+from mutstore.reads.bam.alignment_file import AlignmentFile
+from mutstore.reads.bam.batch import ReadBatch
+from mutstore.reads.bam.header import SamHeader
+from mutstore.reads.bam.splitting import SLICE_SIZE
+from mutstore.reads.fastq.consensus import LARGEST_REFERENCE
+from mutstore.reads.pileup.codon_counts import CodonTables
+from mutstore.reads.pileup.pileup import NO_SAMPLE, BatchCounts, PileupRules, count_batch
+from mutstore.reads.pileup.primers import Primers, merge_primers, read_primers
+from mutstore.reads.pileup.read_ends import PRIMER_LENGTH, EndPiles, inferred_primers
+from mutstore.reads.pileup.sample_calls import NotSorted, RegionDraft, pieces_of, region_drafts
+from mutstore.reads.pileup.variant_calling import CallingThresholds
 
 if TYPE_CHECKING:
-    from mutstore.reads.depth.source import Chain
+    from mutstore.reads.depth.source import ToolChain
 
 # Maps a function over all the batches of some reads.
-Scan = Callable[[Callable[[Batch], Tally]], Iterator[Tally]]
+Scan = Callable[[Callable[[ReadBatch], BatchCounts]], Iterator[BatchCounts]]
 # Is told whether to sort the reads, whether to take them to be in order, and their primers.
 Attempt = Callable[[bool, bool, Mapping[str, Primers]], Iterator[LoaderOutput | DivergentSample]]
 # Gives the findings of a far sample's reads once they are aligned again, and whether those replace its first.
@@ -44,7 +44,7 @@ _AMPLICONS = (
 )
 
 
-def read(job: LoaderJob, slice_size: int = SLICE_SIZE, chain: "Chain | None" = None) -> Iterator[LoaderOutput]:
+def read(job: LoaderJob, slice_size: int = SLICE_SIZE, chain: "ToolChain | None" = None) -> Iterator[LoaderOutput]:
     primers = primers_of(job)
     if chain or job.options.mark_duplicates or job.path.is_dir():
         from mutstore.loaders.bam.read_tools import read_through_tools
@@ -56,7 +56,7 @@ def read(job: LoaderJob, slice_size: int = SLICE_SIZE, chain: "Chain | None" = N
         apart = job.engine.is_cluster  # executors decode a CRAM, not the driver
         with file.open(sort=sort, workers=job.engine.workers, slice_size=slice_size, apart=apart) as alignments:
 
-            def scan(count: Callable[[Batch], Tally]) -> Iterator[Tally]:
+            def scan(count: Callable[[ReadBatch], BatchCounts]) -> Iterator[BatchCounts]:
                 for tally in alignments.map(count, job.engine):
                     job.progress(alignments.share_read())
                     yield tally
@@ -95,7 +95,7 @@ class Revision(NamedTuple):
     """What reads that were aligned again keep of their past."""
 
     trimmed: Mapping[str, Primers]  # the primers that had been clipped from them
-    revised: Callable[[Draft], Draft] | None
+    revised: Callable[[RegionDraft], RegionDraft] | None
 
 
 def in_any_order(
@@ -147,12 +147,12 @@ class _Inspector:
     """Looks at each tally on its way: refuses contigs that cannot be used, and counts the reads left out."""
 
     job: LoaderJob
-    header: Header
+    header: SamHeader
     undecodable: Mapping[str, str]
     used: dict[str, str] = field(default_factory=dict)  # the file's name for each contig of the reference
     left_out: Counter[str] = field(default_factory=Counter)
 
-    def passed(self, tally: Tally) -> Tally:
+    def passed(self, tally: BatchCounts) -> BatchCounts:
         for name, length in (self.header.contigs[number] for number in tally.contigs):
             contig = self.job.reference.resolve(name)
             if contig is None or name in self.undecodable:
@@ -167,7 +167,7 @@ class _Inspector:
 
 def findings(
     job: LoaderJob,
-    header: Header,
+    header: SamHeader,
     scan: Scan,
     undecodable: Mapping[str, str],
     primers: Mapping[str, Primers],
@@ -176,9 +176,9 @@ def findings(
 ) -> Iterator[LoaderOutput | DivergentSample]:
     names, rules = _samples_and_rules(job, header, primers)
     inspector = _Inspector(job, header, undecodable)
-    thresholds = Thresholds(job.min_depth, job.options.fraction_in_reads, not job.options.raw_counts)
+    thresholds = CallingThresholds(job.min_depth, job.options.fraction_in_reads, not job.options.raw_counts)
     tallies = map(inspector.passed, scan(partial(count_batch, rules)))
-    regions = drafts(tallies, rules, thresholds, job.scratch, in_order=in_order)
+    regions = region_drafts(tallies, rules, thresholds, job.scratch, in_order=in_order)
     unseen, piles, far = dict.fromkeys(names), [], {}
     if revision and revision.revised:
         regions = map(revision.revised, regions)
@@ -194,7 +194,7 @@ def findings(
                 unseen.pop(names[sample], None)
                 yield ParsedSample(names[sample], "", pieces, thresholds.min_fraction)
     trimmed = revision.trimmed if revision else {}  # its trimmer never saw the primers of unmapped reads
-    if not primers and (inferred := united(inferred_primers(piles, are_amplicons=bool(trimmed)), trimmed)):
+    if not primers and (inferred := merge_primers(inferred_primers(piles, are_amplicons=bool(trimmed)), trimmed)):
         raise _UntrimmedAmplicons(inferred)
     yield from far.values()
     job.progress(1.0)
@@ -209,14 +209,16 @@ def findings(
 
 
 def _pieces(
-    reference: Reference, thresholds: Thresholds, draft: Draft
-) -> tuple[int, str, Piles | None, float, list[PackedPiece]]:
+    reference: Reference, thresholds: CallingThresholds, draft: RegionDraft
+) -> tuple[int, str, EndPiles | None, float, list[PackedPiece]]:
     can_be_far = thresholds.tells_errors and reference.total_length <= LARGEST_REFERENCE
     share = far_share(draft.called, thresholds.min_depth) if can_be_far else 0
     return draft.sample, draft.contig, draft.called.piles, share, pieces_of(reference, thresholds, draft)
 
 
-def _samples_and_rules(job: LoaderJob, header: Header, primers: Mapping[str, Primers]) -> tuple[list[str], Rules]:
+def _samples_and_rules(
+    job: LoaderJob, header: SamHeader, primers: Mapping[str, Primers]
+) -> tuple[list[str], PileupRules]:
     contigs = tuple(job.reference.resolve(name) for name, _ in header.contigs)
     for (name, length), contig in zip(header.contigs, contigs, strict=True):
         if contig and length != job.reference.lengths[contig]:
@@ -228,7 +230,7 @@ def _samples_and_rules(job: LoaderJob, header: Header, primers: Mapping[str, Pri
         raise InputError(job.path, f"`sample=` names one sample, but this file holds {some_of(names)}. Leave it out")
     numbers = {name: number for number, name in enumerate(names)}
     default = NO_SAMPLE if len(names) > 1 else 0
-    return names if len(names) > 1 else [job.lone_name(*names)], Rules(
+    return names if len(names) > 1 else [job.lone_name(*names)], PileupRules(
         job.reference,
         contigs,
         {group: numbers.get(name, default) for group, name in groups.items()},

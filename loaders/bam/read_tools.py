@@ -9,9 +9,9 @@ from mutstore.errors import InputError, some_of
 from mutstore.loaders.bam.allele_counts import DivergentSample
 from mutstore.loaders.bam.loader import Again, doubts_of, findings, in_any_order
 from mutstore.loaders.contract import FileNote, LoaderJob, LoaderOutput
-from mutstore.reads.bam.files import AlignmentFile
-from mutstore.reads.bam.header import lines_of
-from mutstore.reads.depth.source import Chain
+from mutstore.reads.bam.alignment_file import AlignmentFile
+from mutstore.reads.bam.header import header_lines
+from mutstore.reads.depth.source import ToolChain
 from mutstore.reads.pileup.primers import Primers
 from mutstore.reads.tools.inputs import file_stage, open_stage
 from mutstore.reads.tools.sort import sort_by_position
@@ -37,7 +37,7 @@ def run_of(job: LoaderJob, split_size: int) -> Iterator[ToolRun]:
 
 
 def read_through_tools(
-    job: LoaderJob, chain: Chain | None, primers: Mapping[str, Primers], split_size: int
+    job: LoaderJob, chain: ToolChain | None, primers: Mapping[str, Primers], split_size: int
 ) -> Iterator[LoaderOutput]:
     with run_of(job, split_size) as run:
         undecodable: Mapping[str, str] = {}
@@ -63,7 +63,7 @@ def marked(job: LoaderJob, stage: ReadStage) -> ReadStage:
     from mutstore.reads.tools.duplicates.marking import mark_duplicates
 
     samples: defaultdict[str, list[str]] = defaultdict(list)
-    for group in lines_of(stage.header.text, "@RG"):
+    for group in header_lines(stage.header.text, "@RG"):
         samples[group.get("LB", "")] += [group["SM"]] if group.get("SM") else []
     if shared := next((names for names in samples.values() if len(set(names)) > 1), None):
         cause = f"the samples {some_of(sorted(set(shared)))} are in one library, so each would lose reads to the others"

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.engine.shuffle import Bucket, Sent
+from mutstore.engine.shuffle import Bucket, SentParcels
 from mutstore.genome import intervals
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.reference import Reference
@@ -21,16 +21,23 @@ from mutstore.loaders.contract import FileNote, LoaderJob, LoaderOutput
 from mutstore.loaders.fastq.divergence import target_for
 from mutstore.reads.bam import _records
 from mutstore.reads.bam._columns import Text, texts
-from mutstore.reads.bam.batch import Batch, Flag
-from mutstore.reads.bam.header import Header, lines_of
-from mutstore.reads.fastq.aligning import LONG_READS, LONGEST_SHORT_READ, SHORT_READS, Aligned, Genome, align, stage_of
-from mutstore.reads.fastq.pairing import Paired
-from mutstore.reads.fastq.rules import Counters
+from mutstore.reads.bam.batch import Flag, ReadBatch
+from mutstore.reads.bam.header import SamHeader, header_lines
+from mutstore.reads.fastq.alignment import (
+    LONG_READS,
+    LONGEST_SHORT_READ,
+    SHORT_READS,
+    AlignedGroup,
+    AlignerGenome,
+    align,
+    stage_of,
+)
+from mutstore.reads.fastq.pairing import PairedReads, PairingCounts
 from mutstore.reads.pileup._fragments import SHORTEST_CLIP
-from mutstore.reads.pileup.calling import Draft
-from mutstore.reads.pileup.judging import Called
 from mutstore.reads.pileup.primers import Primers
 from mutstore.reads.pileup.read_ends import PRIMER_LENGTH
+from mutstore.reads.pileup.sample_calls import RegionDraft
+from mutstore.reads.pileup.variant_calling import RegionCalls
 from mutstore.reads.tools import _fastq
 from mutstore.reads.tools.duplicates.marking import mark_duplicates
 from mutstore.reads.tools.sort import sort_by_position
@@ -47,33 +54,35 @@ class Library(NamedTuple):
     ids: list[bytes]  # of all the file's read groups, sorted
     is_member: NDArray[np.bool_]  # for each of those, and last for the reads of none
 
-    def groups(self, batch: Batch) -> NDArray[np.int32]:
+    def groups(self, batch: ReadBatch) -> NDArray[np.int32]:
         return _records.read_groups(batch.data, batch.records, self.ids)
 
-    def reads(self, batch: Batch) -> Batch:
+    def reads(self, batch: ReadBatch) -> ReadBatch:
         """One record for each of its reads, mapped or not."""
         batch = batch.where(~batch.has(Flag.SECONDARY | Flag.SUPPLEMENTARY | Flag.FAILED))
         return batch.where(self.is_member[self.groups(batch)] & (batch.records["bases"] > 0))
 
 
-def fragments_of(stage: ReadStage, library: Library, size: int, with_duplicates: bool) -> Paired:
+def fragments_of(stage: ReadStage, library: Library, size: int, with_duplicates: bool) -> PairedReads:
     """`size` is that of the library's records."""
     run = stage.run
     task_size = min(max(size // (_TASKS_FOR_WORKER * run.engine.workers), _LEAST_TASK), run.split_size)
     count = size // task_size + 1
     shuffled = stage.shuffle(partial(_by_name, library, count), count)
     lines = partial(_lines, library, len(stage.header.contigs), with_duplicates)
-    return Paired(shuffled, lines, size, count, [])
+    return PairedReads(shuffled, lines, size, count, [])
 
 
-def _by_name(library: Library, count: int, _: int, batch: Batch) -> Sent[None]:
+def _by_name(library: Library, count: int, _: int, batch: ReadBatch) -> SentParcels[None]:
     """Into ranges of hashes, so that the fragments come in one order whatever the number of buckets."""
     batch = library.reads(batch)
     buckets = (_records.name_hashes(batch.data, batch.records) & np.uint64(0xFFFFFFFF)) * np.uint64(count) >> 32
-    return Sent(None, {n: pack_records(batch.where(buckets == n).to_bytes()) for n in np.unique(buckets).tolist()})
+    return SentParcels(
+        None, {n: pack_records(batch.where(buckets == n).to_bytes()) for n in np.unique(buckets).tolist()}
+    )
 
 
-def _lines(library: Library, contigs: int, with_duplicates: bool, bucket: Bucket) -> tuple[bytes, Counters]:
+def _lines(library: Library, contigs: int, with_duplicates: bool, bucket: Bucket) -> tuple[bytes, PairingCounts]:
     """As prq. Unlike in raw reads, a name may come any number of times."""
     batch = unpack_records(contigs, bucket)
     hashes = _records.name_hashes(batch.data, batch.records) & np.uint64(0xFFFFFFFF)
@@ -92,7 +101,7 @@ def _lines(library: Library, contigs: int, with_duplicates: bool, bucket: Bucket
         if name not in duplicates:
             fragments = [*zip_longest(firsts, seconds, fillvalue=_NO_READ), *((read, _NO_READ) for read in singles)]
             lines += [b"%s/%d\t%s\t%s\n" % (name, number, *reads) for number, reads in enumerate(fragments)]
-    return b"".join(lines), Counters()
+    return b"".join(lines), PairingCounts()
 
 
 # JOINED: What has been done to a library's reads since they were aligned.
@@ -148,7 +157,7 @@ def trimmed_primers(survey: Survey) -> Mapping[str, Primers]:
     return {contig: Primers.of(primers[-1], primers[1]) for contig, primers in sides.items()}
 
 
-def _surveyed(reference: Reference, contigs: list[str | None], library: Library, batch: Batch) -> Survey:
+def _surveyed(reference: Reference, contigs: list[str | None], library: Library, batch: ReadBatch) -> Survey:
     batch = library.reads(batch)
     records = batch.records
     is_unfit = _records.spliced(batch.data, records).any() or ord("=") in texts(batch.data, records, Text.BASES)[1]
@@ -166,7 +175,7 @@ def _surveyed(reference: Reference, contigs: list[str | None], library: Library,
     )
 
 
-def _widowed(contigs: list[str | None], batch: Batch) -> Iterator[tuple[str, int, int]]:
+def _widowed(contigs: list[str | None], batch: ReadBatch) -> Iterator[tuple[str, int, int]]:
     """The reads whose mates are unmapped."""
     batch = batch.where(batch.has(Flag.PAIRED) & batch.has(Flag.MATE_UNMAPPED) & ~batch.has(Flag.DUPLICATE))
     for number, start, stop, flag in batch.records[["contig", "start", "stop", "flag"]].tolist():
@@ -174,7 +183,7 @@ def _widowed(contigs: list[str | None], batch: Batch) -> Iterator[tuple[str, int
             yield (contig, -1, stop) if flag & Flag.REVERSE else (contig, 1, start)
 
 
-def _trimmed(reference: Reference, contigs: list[str | None], batch: Batch) -> Iterator[tuple[str, int, int]]:
+def _trimmed(reference: Reference, contigs: list[str | None], batch: ReadBatch) -> Iterator[tuple[str, int, int]]:
     sequences = {name: reference.fetch(name).encode() for name in reference.lengths}
     places = batch.records[["contig", "start", "stop"]].tolist()
     for (number, start, stop), cigar, bases in zip(
@@ -194,7 +203,7 @@ def _would_align(clipped: bytes, beyond: bytes) -> bool:
     return len(clipped) >= SHORTEST_CLIP and any(score > 0 for score in scores)
 
 
-def _texts(batch: Batch, kind: Text) -> Iterator[bytes]:
+def _texts(batch: ReadBatch, kind: Text) -> Iterator[bytes]:
     edges, letters = texts(batch.data, batch.records, kind)
     text = letters.tobytes()
     return (text[start:stop] for start, stop in pairwise(edges.tolist()))
@@ -224,7 +233,9 @@ def lost_mates(reference: Reference, survey: Survey) -> dict[str, NDArray[np.flo
     return {contig: np.cumsum(steps)[:-1] for contig, steps in depths.items()}
 
 
-def without_unsafe_sites(lost: Mapping[str, NDArray[np.float64]] | None, loses_pairs: bool, draft: Draft) -> Draft:
+def without_unsafe_sites(
+    lost: Mapping[str, NDArray[np.float64]] | None, loses_pairs: bool, draft: RegionDraft
+) -> RegionDraft:
     """By the `lost` mates, or if the file does not show those, by how far the sample is."""
     called = draft.called
     if lost is None:
@@ -237,7 +248,7 @@ def without_unsafe_sites(lost: Mapping[str, NDArray[np.float64]] | None, loses_p
     return draft._replace(called=called._replace(unsure=intervals.joined([called.unsure, unsafe])))
 
 
-def _crowded(called: Called, changes: int) -> Intervals:
+def _crowded(called: RegionCalls, changes: int) -> Intervals:
     changed = majority_changes(called)
     firsts, lasts = changed[: 1 - changes], changed[changes - 1 :]
     return intervals.merged(np.column_stack([firsts, lasts])[lasts - firsts < _WINDOW])
@@ -263,9 +274,9 @@ def read_again(job: LoaderJob, stage: ReadStage, far: DivergentSample) -> tuple[
     return True, _findings(job, stage, far, libraries, surveys)
 
 
-def _libraries(header: Header, sample: str) -> Iterator[Library]:
+def _libraries(header: SamHeader, sample: str) -> Iterator[Library]:
     groups = sorted(
-        (line for line in lines_of(header.text, "@RG") if "ID" in line), key=lambda line: line["ID"].encode()
+        (line for line in header_lines(header.text, "@RG") if "ID" in line), key=lambda line: line["ID"].encode()
     )
     is_alone = len(set(header.samples().values()) - {""}) < 2
     names = [group.get("LB", "") if is_alone or group.get("SM") == sample else None for group in [*groups, {}]]
@@ -279,8 +290,8 @@ def _findings(
     whole = total(surveys)
     # Reads that were unmapped were never tested for being duplicates. But amplicons' flags must come from UMIs.
     marks = job.options.mark_duplicates or (whole.duplicates > 0 and not far.are_amplicons)
-    run, genome = stage.run, Genome.written(job.reference, stage.run.folder() / "reference.fa")
-    groups: list[Aligned] = []
+    run, genome = stage.run, AlignerGenome.written(job.reference, stage.run.folder() / "reference.fa")
+    groups: list[AlignedGroup] = []
     preset = LONG_READS if whole.longest > LONGEST_SHORT_READ or _NANOPORE.search(stage.header.text) else SHORT_READS
     for library, survey in zip(libraries, surveys, strict=True):
         if survey.size:
@@ -310,8 +321,8 @@ def _findings(
 
 
 def _for_removed_reads(
-    job: LoaderJob, header: Header, far: DivergentSample, survey: Survey
-) -> Callable[[Draft], Draft] | None:
+    job: LoaderJob, header: SamHeader, far: DivergentSample, survey: Survey
+) -> Callable[[RegionDraft], RegionDraft] | None:
     loses_pairs = not _BWA.search(header.text)
     # An amplicon's mates overlap, and are lost together.
     if survey.widowed and survey.fragment_lengths and not far.are_amplicons:

@@ -8,15 +8,15 @@ from zlib import crc32
 
 import numpy as np
 
-from mutstore.engine.shuffle import Bucket, Sent
+from mutstore.engine.shuffle import Bucket, SentParcels
 from mutstore.genome.coding_indels import COMPENSATING_INDEL_WINDOW
 from mutstore.genome.reference import Reference
 from mutstore.loaders.consensus.alignment import GaplessBlock, complete_alignment
 from mutstore.loaders.consensus.record import PLAIN_LETTERS
 from mutstore.reads.fastq._lifting import Lift
-from mutstore.reads.fastq.aligning import Genome, Target
-from mutstore.reads.fastq.drafting import LARGEST_REFERENCE, Draft, Placed, Votes, placed
-from mutstore.reads.fastq.pairing import Lines, Paired
+from mutstore.reads.fastq.alignment import AlignerGenome, AlignmentTarget
+from mutstore.reads.fastq.consensus import LARGEST_REFERENCE, ConsensusVotes, DraftConsensus, PlacedRead, place_reads
+from mutstore.reads.fastq.pairing import PairedReads, PrqLines
 from mutstore.reads.tools.stage import ToolRun
 
 _PROBE_DEPTH, _SAMPLED_DEPTH, _DRAFT_DEPTH = 10, 60, 30
@@ -24,17 +24,19 @@ _MOST_PROBED = 0.1  # of all reads, when most are the host's
 _MOST_ROUNDS = 6
 _BYTES_FOR_BASE = 2  # with its quality
 
-_Fragment = tuple[list[bytes], list[Placed]]  # its reads, and the alignments of at least one
+_Fragment = tuple[list[bytes], list[PlacedRead]]  # its reads, and the alignments of at least one
 
 
-def target_for(run: ToolRun, reference: Reference, genome: Genome, reads: Paired, preset: str) -> Target:
+def target_for(
+    run: ToolRun, reference: Reference, genome: AlignerGenome, reads: PairedReads, preset: str
+) -> AlignmentTarget:
     """The same whatever the workers and splits, since reads are sampled by their names."""
-    plain = Target(genome, preset)
+    plain = AlignmentTarget(genome, preset)
     if reference.total_length > LARGEST_REFERENCE:
         return plain
-    sample = _Sample(run, Target(genome, preset, is_sensitive=True), reads)
+    sample = _Sample(run, AlignmentTarget(genome, preset, is_sensitive=True), reads)
     contigs = {name: reference.fetch(name).encode().translate(PLAIN_LETTERS) for name in reference.lengths}
-    drafts = {name: Draft.of(bases) for name, bases in contigs.items()}
+    drafts = {name: DraftConsensus.of(bases) for name, bases in contigs.items()}
     sample.grow(_PROBE_DEPTH * reference.total_length, _MOST_PROBED)
     if not any(votes.is_far for votes in _votes(drafts, sample.placed()).values()):
         return plain
@@ -44,14 +46,14 @@ def target_for(run: ToolRun, reference: Reference, genome: Genome, reads: Paired
     votes = _votes(drafts, sample.placed())
     for _ in range(_MOST_ROUNDS):
         drafts |= {name: contig_votes.applied() for name, contig_votes in votes.items()}
-        target = Target(_written(drafts, run.scratch), preset, is_sensitive=True)
-        votes = _votes(drafts, list(placed(target.aligner(), sample.reads())))
+        target = AlignmentTarget(_written(drafts, run.scratch), preset, is_sensitive=True)
+        votes = _votes(drafts, list(place_reads(target.aligner(), sample.reads())))
         if not any(contig_votes.changes for contig_votes in votes.values()):
             break
     return target._replace(lifts=[_lift(bases, drafts[name]) for name, bases in contigs.items()])
 
 
-def _lift(reference: bytes, draft: Draft) -> Lift:
+def _lift(reference: bytes, draft: DraftConsensus) -> Lift:
     """A draft is aligned as any consensus is, so that an indel has one name from both."""
     stretches = complete_alignment(reference, draft.bases, draft.anchors())
     return Lift(reference, [_without_detours(reference, draft.bases, blocks) for blocks in stretches])
@@ -90,7 +92,7 @@ def _joined(reference: bytes, bases: bytes, left: GaplessBlock, right: GaplessBl
 class _Sample:
     """The fragments that align, of those whose names hash to under some share of the range."""
 
-    def __init__(self, run: ToolRun, target: Target, reads: Paired) -> None:
+    def __init__(self, run: ToolRun, target: AlignmentTarget, reads: PairedReads) -> None:
         self._run, self._target, self._reads = run, target, reads
         self._share = 0.0
         self._fragments: list[_Fragment] = []
@@ -118,7 +120,7 @@ class _Sample:
     def reads(self) -> list[bytes]:
         return [read for reads, _ in self._fragments for read in reads]
 
-    def placed(self) -> list[Placed]:
+    def placed(self) -> list[PlacedRead]:
         return [read for _, reads in self._fragments for read in reads]
 
     def _extend(self, share: float) -> None:
@@ -134,26 +136,28 @@ class _Sample:
         sampled.close()
 
 
-def _sampled(target: Target, lines: Lines, low: float, high: float, _: int, item: Bucket) -> Sent[list[_Fragment]]:
+def _sampled(
+    target: AlignmentTarget, lines: PrqLines, low: float, high: float, _: int, item: Bucket
+) -> SentParcels[list[_Fragment]]:
     aligner = target.aligner()
     fragments, low, high = [], low * 2**32, high * 2**32
     for line in lines(item)[0].splitlines():
         if low <= crc32(line[: line.find(b"\t")]) < high:
             reads = [read.translate(PLAIN_LETTERS) for read in line.split(b"\t")[1::2] if read]
-            if alignments := list(placed(aligner, reads)):
+            if alignments := list(place_reads(aligner, reads)):
                 fragments.append((reads, alignments))
-    return Sent(fragments, {})
+    return SentParcels(fragments, {})
 
 
-def _votes(drafts: dict[str, Draft], reads: list[Placed]) -> dict[str, Votes]:
+def _votes(drafts: dict[str, DraftConsensus], reads: list[PlacedRead]) -> dict[str, ConsensusVotes]:
     by_contig = defaultdict(list)
     for read in reads:
         by_contig[read.contig].append(read)
-    return {name: Votes(drafts[name], on_contig) for name, on_contig in by_contig.items()}
+    return {name: ConsensusVotes(drafts[name], on_contig) for name, on_contig in by_contig.items()}
 
 
-def _written(drafts: dict[str, Draft], folder: Path) -> Genome:
+def _written(drafts: dict[str, DraftConsensus], folder: Path) -> AlignerGenome:
     """Named by its content, since workers remember an index by its file's name."""
     digest = blake2b(b" ".join(draft.bases for draft in drafts.values()), digest_size=16).hexdigest()
     sequences = Reference.from_sequences({name: draft.bases.decode() for name, draft in drafts.items()})
-    return Genome.written(sequences, folder / f"consensus-{digest}.fa")
+    return AlignerGenome.written(sequences, folder / f"consensus-{digest}.fa")

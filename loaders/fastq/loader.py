@@ -11,10 +11,18 @@ from mutstore.loaders.bam.read_tools import counted, marked, run_of
 from mutstore.loaders.contract import FileNote, LoaderJob, LoaderOutput, LoadOptions
 from mutstore.loaders.fastq.divergence import target_for
 from mutstore.loaders.fastq.grouping import USE_A_SHEET, Lane, RawSample
-from mutstore.reads.fastq.aligning import LONG_READS, PRESETS, Aligned, Genome, Target, align, preset_for, stage_of
+from mutstore.reads.fastq.alignment import (
+    LONG_READS,
+    PRESETS,
+    AlignedGroup,
+    AlignerGenome,
+    AlignmentTarget,
+    align,
+    preset_for,
+    stage_of,
+)
 from mutstore.reads.fastq.files import RawFile, raw_format
-from mutstore.reads.fastq.pairing import paired
-from mutstore.reads.fastq.rules import ENCODINGS, Counters, PairingRules
+from mutstore.reads.fastq.pairing import ENCODINGS, PairingCounts, PairingRules, pair_reads
 from mutstore.reads.tools.headers import with_program
 from mutstore.reads.tools.sort import sort_by_position
 from mutstore.reads.tools.stage import ToolRun
@@ -32,7 +40,7 @@ def check_choices(options: LoadOptions) -> None:
 
 
 def read(
-    job: LoaderJob, sample: RawSample, genome: Genome, bam: Path | None, split_size: int = SPLIT_SIZE
+    job: LoaderJob, sample: RawSample, genome: AlignerGenome, bam: Path | None, split_size: int = SPLIT_SIZE
 ) -> Iterator[LoaderOutput]:
     job = replace(job, options=replace(job.options, sample=sample.name))
     primers = primers_of(job)
@@ -49,13 +57,13 @@ def read(
     yield from map(FileNote, _losses(sample, groups, job.options))
 
 
-def _aligned(run: ToolRun, job: LoaderJob, genome: Genome, lane: Lane, number: int) -> Aligned:
+def _aligned(run: ToolRun, job: LoaderJob, genome: AlignerGenome, lane: Lane, number: int) -> AlignedGroup:
     options = job.options
     roles = zip(lane, (1, 2, None), strict=True)
     files = [RawFile(path, raw_format(path) or "fastq", role) for paths, role in roles for path in paths]
     rules = PairingRules(options.min_bases_per_read, encoding=options.quality_encoding, for_alignment=True)
     task_size = sum(path.stat().st_size for path in lane.paths()) // (_TASKS_FOR_WORKER * run.engine.workers)
-    reads = paired(run, files, rules, min(max(task_size, _LEAST_TASK), run.split_size))
+    reads = pair_reads(run, files, rules, min(max(task_size, _LEAST_TASK), run.split_size))
     # Read wrongly, every base would pass --min-base-quality.
     if reads.encoding_doubts:
         raise UsageError(f'{reads.encoding_doubts[0]}; if not, `quality_encoding="sanger"`')
@@ -63,7 +71,9 @@ def _aligned(run: ToolRun, job: LoaderJob, genome: Genome, lane: Lane, number: i
     preset = options.preset or preset_for(largest)
     if not options.preset and preset == LONG_READS and _AS_NANOPORE not in run.notes:
         run.notes.append(_AS_NANOPORE)
-    target = Target(genome, preset) if options.preset else target_for(run, job.reference, genome, reads, preset)
+    target = (
+        AlignmentTarget(genome, preset) if options.preset else target_for(run, job.reference, genome, reads, preset)
+    )
     aligned = align(run, target, reads, number)
     reads.ranges.close()
     if lane.seconds and 2 * aligned.pairing.unpaired > aligned.pairing.reads:
@@ -73,8 +83,8 @@ def _aligned(run: ToolRun, job: LoaderJob, genome: Genome, lane: Lane, number: i
     return aligned
 
 
-def _losses(sample: RawSample, groups: list[Aligned], options: LoadOptions) -> Iterator[str]:
-    pairing = Counters.total(group.pairing for group in groups)
+def _losses(sample: RawSample, groups: list[AlignedGroup], options: LoadOptions) -> Iterator[str]:
+    pairing = PairingCounts.total(group.pairing for group in groups)
     if pairing.dropped:
         why = f"failed the machine's filter or have under {options.min_bases_per_read} known bases"
         yield f"{pairing.dropped:,} of {pairing.reads:,} reads were left out, since they {why}"

@@ -191,8 +191,8 @@ def headers_of(path: Path) -> Iterator[str]:
 
 
 def _alignment_header(path: Path) -> tuple[list[str], list[tuple[str, int | None]]]:
-    from mutstore.reads.bam.files import AlignmentFile
-    from mutstore.reads.bam.header import Header, lines_of
+    from mutstore.reads.bam.alignment_file import AlignmentFile
+    from mutstore.reads.bam.header import SamHeader, header_lines
     from mutstore.scratch import working_folder
 
     with open_bytes(path) as file:
@@ -208,8 +208,8 @@ def _alignment_header(path: Path) -> tuple[list[str], list[tuple[str, int | None
     if magic == b"CRAM":
         with working_folder() as scratch:
             text = AlignmentFile.at(path, scratch).header.text.encode()
-    header = Header((), text.rstrip(b"\0").decode(errors="replace").replace("\r", ""))
-    contigs = [(line.get("SN", ""), line.get("LN", "")) for line in lines_of(header.text, "@SQ")]
+    header = SamHeader((), text.rstrip(b"\0").decode(errors="replace").replace("\r", ""))
+    contigs = [(line.get("SN", ""), line.get("LN", "")) for line in header_lines(header.text, "@SQ")]
     samples = [name for name in dict.fromkeys(header.samples().values()) if name]
     return samples, [(name, int(length) if length.isdecimal() else None) for name, length in contigs]
 

@@ -19,7 +19,7 @@ from mutstore.loaders.file_selection.files import InputFile, files_in, given_as_
 from mutstore.loaders.kinds import BAM, CONSENSUS, FASTQ, IVAR, NEXTCLADE, UNALIGNED_BAM, VCF, InputKind, kind_of
 
 if TYPE_CHECKING:
-    from mutstore.reads.depth.source import Chain
+    from mutstore.reads.depth.source import ToolChain
 
 
 # JOINED: What a load says of the files that it took and passed over.
@@ -61,7 +61,7 @@ class PlannedInput(NamedTuple):
     path: Path  # the first, if there are several
     kind: InputKind
     raw: RawSample | None = None
-    chain: "Chain | None" = None
+    chain: "ToolChain | None" = None
     name: str = ""  # these three are the `Job`'s
     coverage: Mapping[str, tuple[CoverageFile, ...]] = {}
     more: tuple[Path, ...] = ()
@@ -85,7 +85,7 @@ class LoadPlan:
     files: list[InputFile] = field(default_factory=list)  # all that were looked at, but raw reads that are used
 
 
-def plan_load(arguments: Sequence["Path | Chain"], options: LoadOptions, reference: Reference) -> LoadPlan:
+def plan_load(arguments: Sequence["Path | ToolChain"], options: LoadOptions, reference: Reference) -> LoadPlan:
     sources, others = LoadPlan(), list[Path]()
     files = _files([path for path in arguments if isinstance(path, Path)], options, reference, others)
     pass_over_raw_reads(files)

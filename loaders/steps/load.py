@@ -33,7 +33,7 @@ from mutstore.store.snapshot import Snapshot
 from mutstore.store.writing import Write, begin
 
 if TYPE_CHECKING:
-    from mutstore.reads.depth.source import Chain
+    from mutstore.reads.depth.source import ToolChain
 
 # An option that no file of a load can use is a mistake, and ignoring it would give numbers the user did not ask for.
 _NEEDS_A_FILE = {"aligned": "FASTA", "coverage": "VCF, iVar or Nextclade"}
@@ -47,7 +47,7 @@ _NEEDS_A_FILE["quality_encoding"] = "FASTQ, Qseq or prq"
 def load(
     store: Store,
     settings: Settings,
-    inputs: Sequence["Path | Chain"],
+    inputs: Sequence["Path | ToolChain"],
     options: LoadOptions,
     workers: int | None,
     engine: str | None,
@@ -149,9 +149,9 @@ def _reading(
     reference = copied_reference(newest.reference, scratch / "reference") if engine.is_cluster else newest.reference
     genome = None
     if any(own.raw for own in files):
-        from mutstore.reads.fastq.aligning import Genome
+        from mutstore.reads.fastq.alignment import AlignerGenome
 
-        genome = Genome.written(reference, scratch / "reference.fa")
+        genome = AlignerGenome.written(reference, scratch / "reference.fa")
     annotation = newest.annotation.on(reference)
     ploidy = read_ploidy(newest.store, reference)
     return Reading(reference, newest.settings.min_depth, options, scratch, spool.folder, annotation, genome, ploidy)

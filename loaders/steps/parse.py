@@ -30,7 +30,7 @@ from mutstore.loaders.report import LoadReport, Rejection
 from mutstore.loaders.steps.spool import Spool, SpoolPart, park
 
 if TYPE_CHECKING:
-    from mutstore.reads.fastq.aligning import Genome
+    from mutstore.reads.fastq.alignment import AlignerGenome
 
 # Files up to this size go to the workers whole when there are several; a larger one has all the workers to itself.
 _SMALL_FILE_BYTES = 4 << 20
@@ -48,7 +48,7 @@ class Reading:
     scratch: Path
     spool: Path
     annotation: Annotation
-    genome: "Genome | None"  # to align raw reads to, if there are any
+    genome: "AlignerGenome | None"  # to align raw reads to, if there are any
     ploidy: Ploidy
 
     def shared_out(

@@ -12,7 +12,7 @@ from mutstore.genome.reference import Reference
 from mutstore.loaders.fastq.file_names import parse_fastq_name
 from mutstore.loaders.fastq.grouping import Lane, RawSample
 from mutstore.loaders.unaligned_bam.read_groups import Label, Owner, Owners
-from mutstore.reads.bam.files import AlignmentFile
+from mutstore.reads.bam.alignment_file import AlignmentFile
 from mutstore.reads.tools import _fastq
 from mutstore.scratch import working_folder
 

@@ -14,9 +14,9 @@ from mutstore.loaders.contract import FileNote, LoaderJob, LoaderOutput
 from mutstore.loaders.fastq import loader as raw_reads
 from mutstore.loaders.fastq.grouping import USE_A_SHEET, Lane, RawSample, check_for_copies
 from mutstore.loaders.unaligned_bam.read_groups import Owner, Owners, check_indexes, check_one, indexes_in
-from mutstore.reads.bam.batch import Batch, Flag
-from mutstore.reads.bam.files import AlignmentFile
-from mutstore.reads.fastq.aligning import Genome
+from mutstore.reads.bam.alignment_file import AlignmentFile
+from mutstore.reads.bam.batch import Flag, ReadBatch
+from mutstore.reads.fastq.alignment import AlignerGenome
 from mutstore.reads.tools import _fastq
 from mutstore.reads.tools.stage import unchanged
 
@@ -71,7 +71,7 @@ class _Spelling:
             check_indexes(path, counts)
         return [target if target.stat().st_size else None for target in targets]
 
-    def _by_role(self, batch: Batch) -> list[Batch]:
+    def _by_role(self, batch: ReadBatch) -> list[ReadBatch]:
         batch = batch.where(~batch.has(Flag.SECONDARY | Flag.SUPPLEMENTARY))
         are_parents = _fastq.duplex_parents(batch.data, batch.records)
         self.duplex_parents += int(are_parents.sum())
@@ -91,7 +91,7 @@ class _Spelling:
         return InputError(self.sources[Path(error.path)], cause)
 
 
-def read(job: LoaderJob, sample: RawSample, genome: Genome, bam: Path | None) -> Iterator[LoaderOutput]:
+def read(job: LoaderJob, sample: RawSample, genome: AlignerGenome, bam: Path | None) -> Iterator[LoaderOutput]:
     spelling = _Spelling(job)
     lanes = [spelled for lane in sample.lanes for spelled in spelling.lanes(lane)]
     if not lanes:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mutstore.errors import InputError, some_of
 from mutstore.files.unnamed import is_generic
-from mutstore.reads.bam.header import Header, lines_of
+from mutstore.reads.bam.header import SamHeader, header_lines
 
 Label = tuple[bytes, bytes, bytes]  # a record's RG, BC and bc, as `_fastq.labels` gives them
 
@@ -30,10 +30,10 @@ class Owner(NamedTuple):
 
 
 class Owners:
-    def __init__(self, header: Header) -> None:
-        self.groups = {line["ID"]: line for line in lines_of(header.text, "@RG") if "ID" in line}
+    def __init__(self, header: SamHeader) -> None:
+        self.groups = {line["ID"]: line for line in header_lines(header.text, "@RG") if "ID" in line}
         platforms = {line.get("PL", "").upper() for line in self.groups.values()}
-        programs = {line.get("PN", "").lower() for line in lines_of(header.text, "@PG")}
+        programs = {line.get("PN", "").lower() for line in header_lines(header.text, "@PG")}
         self.is_nanopore = "ONT" in platforms or not programs.isdisjoint({"dorado", "minknow", "guppy"})
 
     def group_of(self, label: Label) -> Mapping[str, str]:

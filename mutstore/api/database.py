@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from mutstore.api.reads import Reads
     from mutstore.loaders.report import LoadReport
     from mutstore.query.tracks import TrackTable
-    from mutstore.reads.depth.source import Chain
+    from mutstore.reads.depth.source import ToolChain
 
 
 def open(store: FilePath | None = None, *, project: str | None = None) -> "Database":
@@ -68,16 +68,16 @@ def init(
     return Database(store, project=project)
 
 
-def _inputs(some: "FilePath | Iterable[FilePath] | Reads") -> Iterator["Path | Chain"]:
+def _inputs(some: "FilePath | Iterable[FilePath] | Reads") -> Iterator["Path | ToolChain"]:
     if isinstance(some, str | PathLike):
         yield Path(some)
     elif isinstance(some, list | tuple):
         yield from chain.from_iterable(map(_inputs, some))
     else:
         from mutstore.api.reads import Reads
-        from mutstore.reads.depth.source import Chain
+        from mutstore.reads.depth.source import ToolChain
 
-        yield from [Chain(some._source.paths[0], some._stage)] if isinstance(some, Reads) else _inputs(list(some))
+        yield from [ToolChain(some._source.paths[0], some._stage)] if isinstance(some, Reads) else _inputs(list(some))
 
 
 class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tracing, Trends, Upkeep):

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mutstore.errors import UsageError
 from mutstore.formats.output_files import check_may_replace
 from mutstore.genome.intervals import Intervals, joined, merged
-from mutstore.reads.bam.header import Header
-from mutstore.reads.bam.slices import SLICE_SIZE
+from mutstore.reads.bam.header import SamHeader
+from mutstore.reads.bam.splitting import SLICE_SIZE
 from mutstore.reads.depth.rules import parse_flags
 from mutstore.reads.tools import filter_and_count, group_by_key, user_functions
 from mutstore.reads.tools.inputs import header_of_inputs, open_stage
@@ -113,7 +113,7 @@ class Reads:
         return Reads(self._source, (*self._steps, _Step(partial(marked, metrics=path), marked, path)))
 
     @property
-    def header(self) -> Header:
+    def header(self) -> SamHeader:
         with new_run(1) as run:
             stage = empty_stage(run, header_of_inputs(run, self._source.paths))
             for step in self._steps:
@@ -204,15 +204,15 @@ def path_list(some: Files) -> list[FilePath]:
     return [some] if isinstance(some, str | PathLike) else list(some)
 
 
-def _regions(given: list[FilePath], notes: list[str], header: Header) -> filter_and_count.Regions:
+def _regions(given: list[FilePath], notes: list[str], header: SamHeader) -> filter_and_count.Regions:
     """The name of a contig is taken for that contig, even if a file has it too."""
-    from mutstore.reads.depth.targets import read_targets, region_in
+    from mutstore.reads.depth.regions import parse_region, read_targets
 
     parts: dict[int, list[Intervals]] = {}
     for own in given:
         is_contig = own in contig_names(header)
         if isinstance(own, str) and (is_contig or not (Path(own).is_file() or ".bed" in own.lower())):
-            contig, start, stop = region_in(header.contigs, own)
+            contig, start, stop = parse_region(header.contigs, own)
             parts.setdefault(contig, []).append(merged([(start + 1, stop)]))
             continue
         if ".interval_list" in Path(own).name.lower():

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from mutstore.cli.common_options import FILE, OUTPUT_FILE
-from mutstore.engine.memory import is_lack_of_memory, lack_of_memory
+from mutstore.engine.memory import is_out_of_memory, out_of_memory_message
 from mutstore.errors import MutstoreError, UsageError, is_disk_full
 from mutstore.wording import flag, reworded, spelling_with
 
@@ -84,8 +84,8 @@ def _message(error: Exception) -> str:
 
     if isinstance(error, MutstoreError):
         return printable(str(error))
-    if is_lack_of_memory(error):
-        return lack_of_memory()
+    if is_out_of_memory(error):
+        return out_of_memory_message()
     if isinstance(error, UnicodeEncodeError) and error.encoding == "utf-8":
         return f"{error.object[max(error.start - 20, 0) : error.end + 20]!a} is not UTF-8 text. Rename or retype it"
     if isinstance(error, OSError) and error.strerror:

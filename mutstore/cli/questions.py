@@ -307,7 +307,7 @@ def depth(region: str, thresholds: str | None, form: str | None, output: Path | 
       mutstore depth 21563-25384 --by month --window 100 --plot dropouts.png
     """
     from mutstore.cli.terminal import is_for_people, print_notes, print_table
-    from mutstore.reads.depth.totals import parse_thresholds
+    from mutstore.reads.depth.regions import parse_thresholds
 
     table = open_store().depth(region, thresholds=None if thresholds is None else parse_thresholds(thresholds), **asked)
     if is_for_people(form, output):

@@ -395,10 +395,9 @@ def prq(
     """
     from mutstore.cli.terminal import print_notes
     from mutstore.reads.fastq.files import RawFile
-    from mutstore.reads.fastq.properties import settings
-    from mutstore.reads.fastq.prq import input_files, write_prq
+    from mutstore.reads.fastq.prq import input_files, prq_settings, write_prq
 
-    form, rules, warnings = settings(flags, definitions, seal_config)
+    form, rules, warnings = prq_settings(flags, definitions, seal_config)
     print_notes(f"Warning: {warning}" for warning in warnings)
     files = [RawFile(path, form) for path in input_files(inputs)]
     with start_run(workers, split_size, engine) as run:

@@ -22,7 +22,7 @@ def reserve_no_spare_memory() -> None:
         mallopt(_M_ARENA_MAX, 1)
 
 
-def is_lack_of_memory(error: BaseException | None) -> bool:
+def is_out_of_memory(error: BaseException | None) -> bool:
     """Under a cap it also shows as a library that cannot be loaded, or a thread that cannot be started."""
     signs = ("failed to map segment", "can't start new thread", "Cannot allocate memory", "bad_alloc", "Out of Memory")
     while error:
@@ -32,7 +32,7 @@ def is_lack_of_memory(error: BaseException | None) -> bool:
     return False
 
 
-def lack_of_memory() -> str:
+def out_of_memory_message() -> str:
     cap = memory_cap()
     remedy = f"Raise this process's cap of {cap >> 20:,} MB (ulimit -v or -d)" if cap else "Free some"
     return f"there is not enough memory. {remedy}, or try fewer `workers=`"

@@ -13,8 +13,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from mutstore.engine import parts
-from mutstore.engine.shuffle import Sent, Shuffled
+from mutstore.engine import output_parts
+from mutstore.engine.shuffle import SentParcels, ShuffleBuckets
 from mutstore.errors import MutstoreError
 
 Item = TypeVar("Item")
@@ -69,20 +69,20 @@ class Engine:
 
     def shuffle(
         self,
-        send: Callable[[int, Item], Sent[Result]],
+        send: Callable[[int, Item], SentParcels[Result]],
         items: Iterable[Item],
         buckets: int | None,
         scratch: Path,
         *,
         releases_gil: bool = False,
-    ) -> Shuffled[Result]:
+    ) -> ShuffleBuckets[Result]:
         """Calls `send` with each item and its number. With no count of buckets, each sends only to one of its own."""
-        sent = self.map(partial(spread, send), enumerate(items), releases_gil=releases_gil)
-        return Shuffled[Result](scratch).gathered(sent, buckets)
+        sent = self.map(partial(call_numbered, send), enumerate(items), releases_gil=releases_gil)
+        return ShuffleBuckets[Result](scratch).gathered(sent, buckets)
 
-    def keeper(self, scratch: Path) -> parts.Keeper:
+    def keeper(self, scratch: Path) -> output_parts.PartSaver:
         """What a worker gives its stretch of an output file to."""
-        return partial(parts.written, scratch) if self.is_cluster else parts.held
+        return partial(output_parts.part_on_disk, scratch) if self.is_cluster else output_parts.part_in_memory
 
     def _thread_pool(self) -> Executor:
         self._threads = self._threads or ThreadPoolExecutor(self.workers)
@@ -127,7 +127,7 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def spread(function: Callable[[int, Item], Result], numbered: tuple[int, Item]) -> Result:
+def call_numbered(function: Callable[[int, Item], Result], numbered: tuple[int, Item]) -> Result:
     return function(*numbered)
 
 

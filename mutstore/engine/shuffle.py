@@ -14,7 +14,7 @@ Item = TypeVar("Item")
 HELD_IN_MEMORY = 64 << 20  # bytes, for each shuffle
 
 
-class Sent(NamedTuple, Generic[Summary]):
+class SentParcels(NamedTuple, Generic[Summary]):
     summary: Summary  # small, since the caller gets those of all slices at once
     parcels: Mapping[int, bytes]  # by the number of their bucket
 
@@ -35,7 +35,7 @@ class Bucket(NamedTuple):
         yield from self.held
 
 
-def bucket_file(folder: Path, parcels: Iterable[bytes]) -> Path:
+def write_bucket_file(folder: Path, parcels: Iterable[bytes]) -> Path:
     """For a worker that may run twice: each attempt has a name of its own, and the caller learns of only one."""
     with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
         _append(Path(file.name), parcels)
@@ -52,7 +52,7 @@ def _append(path: Path, parcels: Iterable[bytes]) -> None:
         raise MutstoreError(f"cannot write scratch files: {error.strerror}. {advice}") from error
 
 
-class Shuffled(Generic[Summary]):
+class ShuffleBuckets(Generic[Summary]):
     """Every bucket in order, the empty ones too. It, or its `beside`, serves as the items of further work."""
 
     def __init__(self, scratch: Path) -> None:
@@ -63,7 +63,7 @@ class Shuffled(Generic[Summary]):
         self._spilled: dict[int, Path] = {}
         self._count = 0
 
-    def gathered(self, sent: Iterable[Sent[Summary]], buckets: int | None) -> Self:
+    def gathered(self, sent: Iterable[SentParcels[Summary]], buckets: int | None) -> Self:
         """Takes the parcels themselves."""
         size = 0
         for summary, parcels in sent:

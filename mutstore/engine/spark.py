@@ -1,26 +1,89 @@
 """Runs the same functions as the local pool on Spark. Executors see the driver's files under the same paths."""
 
 import math
+import os
 import pickle
+import sys
+import tempfile
 import uuid
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
 from py4j.protocol import Py4JError
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkException
 
 from mutstore.engine import spark_tasks
-from mutstore.engine.pool import Engine, spread
+from mutstore.engine.pool import Engine, call_numbered
 from mutstore.engine.progress import Progress
-from mutstore.engine.shuffle import Bucket, Sent, Shuffled
-from mutstore.engine.spark_context import cause_of, check_executors, spark_context
-from mutstore.engine.spark_tasks import TO_DRIVER, Done, Failure, Stretch, Work, packed
-from mutstore.errors import MutstoreError
+from mutstore.engine.shuffle import Bucket, SentParcels, ShuffleBuckets
+from mutstore.engine.spark_tasks import TO_DRIVER, DriverFunction, ItemRange, TaskFailure, TaskResults, pickled
+from mutstore.errors import MutstoreError, UsageError
+from mutstore.scratch import working_folder
+
+# JOINED: Reaches a Spark cluster, and makes sure that its executors can do mutstore's work.
+
+
+@contextmanager
+def spark_context(master: str, cores: int | None) -> Iterator[SparkContext]:
+    """A context that the caller already has is used, and left running."""
+    if active := SparkContext._active_spark_context:
+        if master not in ("spark", active.master):
+            raise UsageError(f"this process is already attached to {active.master}. Use it with engine='spark'")
+        yield active
+        return
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    settings = SparkConf().setAppName("mutstore").set("spark.log.level", "ERROR")
+    settings.set("spark.ui.showConsoleProgress", "false")
+    if master != "spark":
+        settings.setMaster(master)
+    if cores:
+        settings.set("spark.cores.max", str(cores))
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of pandas, which plays no part here
+            context = SparkContext(conf=settings)
+    except (Py4JError, PySparkException) as error:
+        advice = "Check that Java 17 or later is installed, and that the master runs the same version of Spark"
+        raise MutstoreError(f"cannot start Spark on {master}: {cause_of(error)}. {advice}") from error
+    with context:
+        yield context
+
+
+def check_executors(context: SparkContext) -> None:
+    """Waits for the first executor. Others are taken to be like those that answer."""
+
+    def look(token: str) -> tuple[str, str | None, bool]:  # nested, so that it travels whole and needs no mutstore
+        import importlib.metadata
+        import socket
+
+        found = next(iter(importlib.metadata.distributions(name="mutstore")), None)
+        return socket.gethostname(), found.version if found else None, os.access(token, os.W_OK)
+
+    release, tasks = version("mutstore"), context.defaultParallelism
+    with working_folder() as token:
+        seen: list[Any] = context.parallelize([str(token)] * tasks, tasks).map(look).collect()
+    for host, theirs, shares in seen:
+        if theirs != release:
+            has = f"has mutstore {theirs}" if theirs else "lacks mutstore"
+            raise MutstoreError(f"the executor on {host} {has}. Set PYSPARK_PYTHON to a Python with mutstore {release}")
+        if not shares:
+            cause = f"the executor on {host} cannot write to this user's folders in {tempfile.gettempdir()}"
+            raise MutstoreError(f"{cause}. Set TMPDIR to a folder that all machines share, and run as one user")
+
+
+def cause_of(error: Exception) -> str:
+    """The line of Spark's long report that says what happened."""
+    lines = [line.strip(": ") for line in str(error).splitlines() if line.startswith(": ")]
+    return (lines or str(error).splitlines() or [type(error).__name__])[0][:600].rstrip(".")
+
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -51,8 +114,8 @@ class SparkEngine(Engine):
         self, function: Callable[[Item], Result], items: Iterable[Item], *, releases_gil: bool = False
     ) -> Iterator[Result]:
         """Items go in waves of one task for each core. A task takes as many as the last wave showed to be quick."""
-        task, waiting = partial(spark_tasks.mapped, Work.of(function)), map(packed, items)
-        waves: deque[Future[list[Done]]] = deque()
+        task, waiting = partial(spark_tasks.run_map_task, DriverFunction.of(function)), map(pickled, items)
+        waves: deque[Future[list[TaskResults]]] = deque()
         in_task = 1
         try:
             while True:
@@ -70,24 +133,24 @@ class SparkEngine(Engine):
 
     def shuffle(
         self,
-        send: Callable[[int, Item], Sent[Result]],
+        send: Callable[[int, Item], SentParcels[Result]],
         items: Iterable[Item],
         buckets: int | None,
         scratch: Path,
         *,
         releases_gil: bool = False,
-    ) -> Shuffled[Result]:
+    ) -> ShuffleBuckets[Result]:
         """Spark moves the parcels, and executors write the buckets to scratch, where they outlive a lost worker."""
-        shuffled: Shuffled[Result] = Shuffled(scratch)
+        shuffled: ShuffleBuckets[Result] = ShuffleBuckets(scratch)
         folder = shuffled.folder
         if buckets is None:
-            kept = list(self.map(partial(spark_tasks.kept, send, folder), enumerate(items)))
+            kept = list(self.map(partial(spark_tasks.send_to_own_bucket, send, folder), enumerate(items)))
             files = {number: file for number, (_, file) in enumerate(kept) if file}
             return shuffled.filled([summary for summary, _ in kept], files, len(kept))
         plan, failures = folder / "plan", folder / "failures"
         failures.mkdir()
         stretches = self._planned(enumerate(items), plan)
-        task = partial(spark_tasks.sent, Work.of(partial(spread, send)), plan, failures)
+        task = partial(spark_tasks.run_send_task, DriverFunction.of(partial(call_numbered, send)), plan, failures)
         files = self._result(self._submit(partial(self._exchange, task, stretches, buckets, folder)))
         for failure in sorted(failures.iterdir(), key=lambda path: int(path.name))[:1]:
             _unless_failed(pickle.loads(failure.read_bytes()))
@@ -117,30 +180,30 @@ class SparkEngine(Engine):
                 break
         return [drawn[start:stop] for start, stop in _even(len(drawn), cores)]
 
-    def _wave(self, task: Callable[[list[bytes]], Done], shares: list[list[bytes]]) -> list[Done]:
-        done: list[Done] = self._context.parallelize(shares, len(shares)).map(task).collect()
+    def _wave(self, task: Callable[[list[bytes]], TaskResults], shares: list[list[bytes]]) -> list[TaskResults]:
+        done: list[TaskResults] = self._context.parallelize(shares, len(shares)).map(task).collect()
         return done
 
-    def _next_size(self, done: list[Done]) -> int:
+    def _next_size(self, done: list[TaskResults]) -> int:
         count = sum(len(share.outcomes) for share in done)
         by_time = _TASK_SECONDS / max(sum(share.seconds for share in done), 1e-6)
         by_size = min(_TASK_BYTES, _WAVE_BYTES / self.workers) / sum(sum(map(len, share.outcomes)) for share in done)
         return max(int(count * min(by_time, by_size, 16 / len(done))), 1)
 
-    def _planned(self, items: Iterable[Any], plan: Path) -> list[Stretch]:
+    def _planned(self, items: Iterable[Any], plan: Path) -> list[ItemRange]:
         """Spark must be able to run any sender again, so the items wait on disk."""
         offsets = []
         with plan.open("wb") as file:
             for item in items:
                 offsets.append(file.tell())
-                pickle.dump(packed(item), file)
+                pickle.dump(pickled(item), file)
         tasks = self._whole_waves(len(offsets) / _SENDERS_IN_TASK)
-        return [Stretch(start, offsets[start], stop - start) for start, stop in _even(len(offsets), tasks)]
+        return [ItemRange(start, offsets[start], stop - start) for start, stop in _even(len(offsets), tasks)]
 
-    def _exchange(self, task: Any, stretches: list[Stretch], buckets: int, folder: Path) -> dict[int, Path]:
+    def _exchange(self, task: Any, stretches: list[ItemRange], buckets: int, folder: Path) -> dict[int, Path]:
         sent = self._context.parallelize(stretches, len(stretches) or 1).flatMap(task)
         moved = sent.partitionBy(min(self._whole_waves(buckets / _BUCKETS_IN_TASK), buckets + 1))
-        return dict(moved.mapPartitions(partial(spark_tasks.received, folder)).collect())
+        return dict(moved.mapPartitions(partial(spark_tasks.run_receive_task, folder)).collect())
 
     def _whole_waves(self, tasks: float) -> int:
         return max(math.ceil(tasks / self._count_cores()), 1) * self.workers
@@ -185,6 +248,6 @@ def _even(count: int, parts: int) -> Iterator[tuple[int, int]]:
 
 
 def _unless_failed(outcome: Any) -> Any:
-    if isinstance(outcome, Failure):
+    if isinstance(outcome, TaskFailure):
         raise outcome.error from RuntimeError(outcome.trace)
     return outcome

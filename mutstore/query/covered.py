@@ -19,8 +19,8 @@ from mutstore.query.subjects import listed_in
 from mutstore.query.tally import Tally
 from mutstore.query.threshold import Inputs, threshold_notes, threshold_of
 from mutstore.query.tracks import TrackTable, shaped
-from mutstore.reads.depth.runs import Runs
-from mutstore.reads.depth.shapes import Shape
+from mutstore.reads.depth.runs import DepthRuns
+from mutstore.reads.depth.shapes import DepthShape
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
@@ -55,7 +55,7 @@ class Covered:
                 advance(done / len(chosen.names))
         self.notes = chosen.notes(assumed_read, threshold_notes(self._threshold, inputs))
 
-    def table(self, shape: Shape) -> TrackTable:
+    def table(self, shape: DepthShape) -> TrackTable:
         def tracks() -> Iterator[tuple[str, TrackRows]]:
             for (period, total), runs in zip(self._totals.items(), self._runs(), strict=True):
                 for rows in shaped(shape, self._region, [runs]):
@@ -69,7 +69,7 @@ class Covered:
     def cells(self) -> TrackTable:
         """Windows that are few enough to draw."""
         columns = min(_COLUMNS_DRAWN, _CELLS_DRAWN // max(len(self._totals), 1) + 1)
-        return self.table(Shape.of(None, (self._region.stop - self._region.start) // columns + 1, zeros=True))
+        return self.table(DepthShape.of(None, (self._region.stop - self._region.start) // columns + 1, zeros=True))
 
     def _read(self, record: SampleRecord) -> Intervals:
         judged = judged_parts(self._snapshot, record, self._threshold, lambda *place: place in self._needed)
@@ -81,7 +81,7 @@ class Covered:
                 read.append(spans_of(calls.where(deleted & (calls.table["fraction"] > 0))))
         return intervals.clipped(intervals.joined(read), self._region.start, self._region.stop)
 
-    def _runs(self) -> Iterator[Runs]:
+    def _runs(self) -> Iterator[DepthRuns]:
         _, start, stop = self._region
         (starts, begun), (stops, ended) = self._starts.counted(), self._stops.counted()
         places, which = np.unique(np.concatenate([starts, stops]).astype(np.int64), return_inverse=True)
@@ -90,4 +90,4 @@ class Covered:
         for origin in (number << _PERIOD_SHIFT for number in range(len(self._totals))):
             first, last = places.searchsorted([origin + start, origin + stop])
             edges = np.concatenate([[start - 1], places[first:last] - origin, [stop]])
-            yield Runs(0, edges, counts[np.newaxis, first : last + 1].astype(np.int32), intervals.NONE)
+            yield DepthRuns(0, edges, counts[np.newaxis, first : last + 1].astype(np.int32), intervals.NONE)

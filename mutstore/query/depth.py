@@ -16,10 +16,10 @@ from mutstore.genome.reference import region_of
 from mutstore.query.cohort import Named
 from mutstore.query.selection import samples
 from mutstore.query.tracks import TrackTable, shaped
-from mutstore.reads.depth.profile import Profile
-from mutstore.reads.depth.runs import Runs
-from mutstore.reads.depth.shapes import Shape
-from mutstore.reads.depth.totals import Listed, RegionTotals, Windows
+from mutstore.reads.depth.profile import DepthProfile
+from mutstore.reads.depth.regions import ListedRegions, RegionSummer, Windows
+from mutstore.reads.depth.runs import DepthRuns
+from mutstore.reads.depth.shapes import DepthShape
 from mutstore.store.contents import read_piece
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
@@ -40,17 +40,17 @@ class SampleDepth:
         pieces = {p.region: p for p in record.pieces if p.layer is Layer.DEPTH and p.contig == contig}
 
         @lru_cache(maxsize=2)
-        def in_region(number: int) -> Runs:
+        def in_region(number: int) -> DepthRuns:
             first, last = snapshot.reference.bounds(contig, number)
             depth = np.zeros(1, np.int32)
             if number in pieces:
                 depth = unpack_depth(read_piece(snapshot.store, record, pieces[number])).view(np.int32)
             starts = np.append(0, np.flatnonzero(depth[1:] != depth[:-1]) + 1)
-            return Runs(0, np.append(starts + first - 1, last), depth[np.newaxis, starts], intervals.NONE)
+            return DepthRuns(0, np.append(starts + first - 1, last), depth[np.newaxis, starts], intervals.NONE)
 
         self._in_region, self._length = in_region, snapshot.reference.lengths[contig]
 
-    def runs(self, start: int, stop: int) -> Iterator[Runs]:
+    def runs(self, start: int, stop: int) -> Iterator[DepthRuns]:
         """Of start..stop, with no run cut at a storage border."""
         parts = (self._in_region(n).between(start - 1, stop) for n in range(region_of(start), region_of(stop) + 1))
         held = next(parts)
@@ -119,7 +119,7 @@ class StoredDepth:
                 '`by="all"` counts samples of every kind.'
             )
 
-    def rows(self, shape: Shape) -> TrackTable:
+    def rows(self, shape: DepthShape) -> TrackTable:
         """Bases or blocks."""
         return self._table(shape, {"depth": int}, partial(shaped, shape, self._region))
 
@@ -129,11 +129,11 @@ class StoredDepth:
         if len(thresholds) > MOST_THRESHOLDS or not all(0 <= depth <= DEEPEST for depth in thresholds):
             raise UsageError(f"`thresholds=` takes up to {MOST_THRESHOLDS} depths from 0 to {DEEPEST:,}")
         contig, start, stop = self._region
-        whole = Listed(np.array([start - 1]), np.array([stop]))
+        whole = ListedRegions(np.array([start - 1]), np.array([stop]))
         spans = Windows(window, np.array([[start, stop]])) if window else whole
 
-        def summarised(stream: Iterator[Runs]) -> Iterator[TrackRows]:
-            totals = RegionTotals(spans, thresholds, medians=True)
+        def summarised(stream: Iterator[DepthRuns]) -> Iterator[TrackRows]:
+            totals = RegionSummer(spans, thresholds, medians=True)
             for done in (done for runs in stream for done in totals.add(runs)):
                 sizes = done.stops - done.starts
                 values = [done.sums[0] / sizes, done.medians[0], *(done.reaching[0] / sizes)]
@@ -147,7 +147,7 @@ class StoredDepth:
         contig, start, stop = self._region
         positions, lines = [], {}
         for name, stream in self._streams():
-            profile = Profile([(contig, stop)], {0: np.array([[start, stop]])}, zeros=True)
+            profile = DepthProfile([(contig, stop)], {0: np.array([[start, stop]])}, zeros=True)
             for _ in profile.watch(stream):
                 pass
             points = list(profile.points([name]))
@@ -162,13 +162,16 @@ class StoredDepth:
             for position, depth in zip([*positions, stop + 1], [*line.tolist(), float(line[-1])], strict=True)
         ]
 
-    def _streams(self) -> Iterator[tuple[str, Iterator[Runs]]]:
+    def _streams(self) -> Iterator[tuple[str, Iterator[DepthRuns]]]:
         contig, start, stop = self._region
         for record in self._snapshot.records(self._names):
             yield record.name, SampleDepth(self._snapshot, record, contig).runs(start, stop)
 
     def _table(
-        self, shape: Shape | None, values: dict[str, type], rows_of: Callable[[Iterator[Runs]], Iterator[TrackRows]]
+        self,
+        shape: DepthShape | None,
+        values: dict[str, type],
+        rows_of: Callable[[Iterator[DepthRuns]], Iterator[TrackRows]],
     ) -> TrackTable:
         def tracks() -> Iterator[tuple[str, TrackRows]]:
             return ((name, rows) for name, stream in self._streams() for rows in rows_of(stream))

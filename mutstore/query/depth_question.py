@@ -14,7 +14,7 @@ from mutstore.query.covered import Covered
 from mutstore.query.depth import StoredDepth
 from mutstore.query.selection import Selection
 from mutstore.query.tracks import TrackTable
-from mutstore.reads.depth.shapes import Shape
+from mutstore.reads.depth.shapes import DepthShape
 from mutstore.store.snapshot import Snapshot
 
 
@@ -29,7 +29,7 @@ class DepthQuestion:
     by: str | None
 
     def answer(self, snapshot: Snapshot, plot: Path | None, progress: Progress) -> TrackTable:
-        shape, min_depth = Shape.of(self.type, self.window, zeros=True), self.selection.min_depth
+        shape, min_depth = DepthShape.of(self.type, self.window, zeros=True), self.selection.min_depth
         summarised = not self.by and self.type in (None, "windows")
         if self.by not in (None, *PERIODS, "all"):
             raise UsageError(f"`by=` must be one of {', '.join(PERIODS)}, all")

@@ -12,11 +12,11 @@ from mutstore.formats.table_output import SEPARATORS, cell_text, write_table
 from mutstore.formats.tracks import LabelColumn, TrackRows
 from mutstore.genome.notation import Region
 from mutstore.reads.depth.output import batches_of, chosen_format, write_rows
-from mutstore.reads.depth.runs import Runs
-from mutstore.reads.depth.shapes import Shape, Task
+from mutstore.reads.depth.runs import DepthRuns
+from mutstore.reads.depth.shapes import DepthShape, RowsTask
 
 
-def shaped(shape: Shape, region: Region, stream: Iterable[Runs]) -> Iterator[TrackRows]:
+def shaped(shape: DepthShape, region: Region, stream: Iterable[DepthRuns]) -> Iterator[TrackRows]:
     """The rows of a region, from runs that cover it as contig 0."""
     contig, start, stop = region
     return (task() for task in shape.tasks(stream, [(contig, stop)], {0: np.array([[start, stop]])}))
@@ -27,7 +27,7 @@ class TrackTable(ColumnarTable):
 
     def __init__(
         self,
-        shape: Shape | None,
+        shape: DepthShape | None,
         values: Mapping[str, type],
         tracks: Callable[[], Iterable[tuple[str, TrackRows]]],
         notes: Sequence[str],
@@ -48,7 +48,7 @@ class TrackTable(ColumnarTable):
         tasks = self._tasks(lambda name: cell_text(name.replace("\t", " "), form))
         write_rows(self.columns, tasks, form, path, header, Engine(1))
 
-    def _tasks(self, as_cell: Callable[[str], str]) -> Iterator[Task]:
+    def _tasks(self, as_cell: Callable[[str], str]) -> Iterator[RowsTask]:
         for name, rows in self._tracks():
             names = LabelColumn([as_cell(name)], np.zeros(len(rows.stops), np.int64))
             yield partial(rows._replace, values=[names, *rows.values])

@@ -13,10 +13,10 @@ from mutstore.formats.table import arrow_batches
 from mutstore.genome.notation import Region
 from mutstore.reads.bam.index import index_beside
 from mutstore.reads.depth.coverage_query import CoverageQuery
+from mutstore.reads.depth.regions import Contigs
 from mutstore.reads.depth.rules import DEFAULT_MASK, parse_flags
 from mutstore.reads.depth.runs import END
-from mutstore.reads.depth.source import SLICE_SIZE, open_source
-from mutstore.reads.depth.targets import Contigs
+from mutstore.reads.depth.source import DEPTH_SLICE_SIZE, open_depth_source
 from mutstore.sql_tables.reads_table import ReadsTable
 from mutstore.sql_tables.scan import FEW_CONTIGS, Batches, ScanRequest, TableSource
 
@@ -70,7 +70,7 @@ def coverage_for_call(reads: ReadsTable, *arguments: str | None) -> CoverageQuer
         allow_flags=DEFAULT_MASK,
         excl_flags=parse_flags(DEFAULT_MASK if mask is None else mask),
         workers=reads.workers,
-        split_size=SLICE_SIZE if split_size is None else _count("coverage_split_size", split_size, 1 << 30),
+        split_size=DEPTH_SLICE_SIZE if split_size is None else _count("coverage_split_size", split_size, 1 << 30),
     )
 
 
@@ -105,7 +105,7 @@ def is_indexed(whole: CoverageQuery) -> bool:
 
 
 def contigs_of(whole: CoverageQuery) -> Contigs:
-    with open_source(whole.files, None) as source:
+    with open_depth_source(whole.files, None) as source:
         return source.contigs
 
 

@@ -14,7 +14,7 @@ import duckdb
 import psutil
 
 from mutstore.api.reads import FilePath, Files
-from mutstore.engine.memory import lack_of_memory, memory_cap
+from mutstore.engine.memory import memory_cap, out_of_memory_message
 from mutstore.engine.pool import usable_cores
 from mutstore.errors import InputError, MutstoreError, UsageError, some_of
 from mutstore.formats.output_files import check_may_replace
@@ -114,7 +114,7 @@ def check_export(export: CopyTarget, inputs: Iterable[Path]) -> None:
 
 def explain_error(error: Exception) -> MutstoreError:
     if isinstance(error, duckdb.OutOfMemoryException):
-        return MutstoreError(lack_of_memory())
+        return MutstoreError(out_of_memory_message())
     message = " ".join(" ".join(str(error).split("\n\n")[0].splitlines()[:3]).split())
     hints = [hint for words, hint in _HINTS.items() if words in message]
     return (UsageError if isinstance(error, _MISTAKES) else MutstoreError)("\n".join([message, *hints]))

@@ -13,13 +13,13 @@ from mutstore.api.reads import FilePath, Files, path_list
 from mutstore.engine.pool import Engine
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.genome.notation import Region
-from mutstore.reads.bam.batch import Batch
+from mutstore.reads.bam.alignment_file import AlignmentFile
+from mutstore.reads.bam.batch import ReadBatch
 from mutstore.reads.bam.columns import READ_COLUMNS, as_text, read_columns, unused_fields
-from mutstore.reads.bam.fasta_reference import fasta_reference
-from mutstore.reads.bam.files import AlignmentFile
-from mutstore.reads.bam.portions import Portion
-from mutstore.reads.depth.source import SLICE_SIZE
-from mutstore.reads.depth.targets import Contigs, region_in
+from mutstore.reads.bam.cram_reference import fasta_reference
+from mutstore.reads.bam.portions import FileSplit
+from mutstore.reads.depth.regions import Contigs, parse_region
+from mutstore.reads.depth.source import DEPTH_SLICE_SIZE
 from mutstore.scratch import working_folder
 from mutstore.sql_tables.scan import Batches, ScanRequest, TableSource
 
@@ -46,11 +46,11 @@ class ReadsTable:
     def source(self) -> TableSource:
         return TableSource(READ_COLUMNS, self._batches)
 
-    def source_of(self, sample: str, portion: Portion | None) -> TableSource:
+    def source_of(self, sample: str, portion: FileSplit | None) -> TableSource:
         """One file, or a portion of it."""
         return TableSource(READ_COLUMNS, partial(self._of_portion, sample, portion))
 
-    def _of_portion(self, sample: str, portion: Portion | None, wanted: ScanRequest) -> Batches:
+    def _of_portion(self, sample: str, portion: FileSplit | None, wanted: ScanRequest) -> Batches:
         with Engine(self.workers) as engine, working_folder() as scratch:
             yield from self._reads_of(sample, wanted, engine, scratch, portion)
 
@@ -61,7 +61,7 @@ class ReadsTable:
                     yield from self._reads_of(sample, wanted, engine, scratch)
 
     def _reads_of(
-        self, sample: str, wanted: ScanRequest, engine: Engine, scratch: Path, portion: Portion | None = None
+        self, sample: str, wanted: ScanRequest, engine: Engine, scratch: Path, portion: FileSplit | None = None
     ) -> Batches:
         file = AlignmentFile.at(self.files[sample], scratch)
         file = portion.of(file) if portion else file
@@ -76,10 +76,12 @@ class ReadsTable:
         columns = partial(read_columns, wanted.columns, sample, pa.array(names, pa.string()))
         schema = pa.schema([wanted.schema.field(name) for name in wanted.columns])
 
-        def converted(batch: Batch) -> tuple[pa.RecordBatch, list[int]]:
+        def converted(batch: ReadBatch) -> tuple[pa.RecordBatch, list[int]]:
             return columns(batch), np.intersect1d(batch.records["contig"], refused).tolist() if refused else []
 
-        with file.open(workers=engine.workers, slice_size=SLICE_SIZE, skipping=unused_fields(wanted.columns)) as opened:
+        with file.open(
+            workers=engine.workers, slice_size=DEPTH_SLICE_SIZE, skipping=unused_fields(wanted.columns)
+        ) as opened:
             for batch, wrong in opened.map(converted, engine):
                 if wrong := [number for number in wrong if regions is None or number in regions]:
                     raise InputError(file.name, file.undecodable[names[wrong[0]]])
@@ -87,7 +89,7 @@ class ReadsTable:
 
 
 def region_named(contigs: Contigs, text: str) -> Region:
-    number, start, stop = region_in(contigs, text)
+    number, start, stop = parse_region(contigs, text)
     return Region(contigs[number][0], start + 1, stop)
 
 

@@ -21,10 +21,10 @@ from mutstore.formats.table import arrow_schema
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.notation import Region
 from mutstore.reads.depth.coverage_query import CoverageQuery
+from mutstore.reads.depth.regions import Contigs
 from mutstore.reads.depth.rules import DepthRules
 from mutstore.reads.depth.runs import END
 from mutstore.reads.depth.source import DepthSource
-from mutstore.reads.depth.targets import Contigs
 from mutstore.sql_tables.coverage_table import (
     COVERAGE_COLUMNS,
     COVERAGE_SETTINGS,

@@ -21,9 +21,9 @@ from mutstore.errors import StoreError, UsageError, some_of
 from mutstore.formats.table import arrow_schema
 from mutstore.genome.notation import Region, parse_region
 from mutstore.query.samples import no_sample_named, sample_columns
+from mutstore.reads.bam.alignment_file import AlignmentFile
 from mutstore.reads.bam.columns import READ_COLUMNS
-from mutstore.reads.bam.files import AlignmentFile
-from mutstore.reads.bam.portions import Portion, portions_of
+from mutstore.reads.bam.portions import FileSplit, file_splits
 from mutstore.scratch import working_folder
 from mutstore.sql_tables.reads_table import ReadsTable, region_named
 from mutstore.sql_tables.scan import Batches, touching
@@ -121,12 +121,12 @@ class SparkReadsTable:
                 contigs = AlignmentFile.at(path, scratch).header.contigs
             region = region_named(contigs, text)
             spans = {[name for name, _ in contigs].index(region.contig): np.array([region[1:]])}
-        portions = portions_of(path, self._partition_bytes, spans)
+        portions = file_splits(path, self._partition_bytes, spans)
         return [partial(_read_rows, alone, sample, portion, region) for portion in portions]
 
 
 def _read_rows(
-    table: ReadsTable, sample: str, portion: Portion | None, region: Region | None, columns: Sequence[str]
+    table: ReadsTable, sample: str, portion: FileSplit | None, region: Region | None, columns: Sequence[str]
 ) -> Batches:
     condition = touching(region, "contigName", "start", "end") if region else None
     return table.source_of(sample, portion).scan(columns, condition)

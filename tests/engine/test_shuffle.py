@@ -14,7 +14,7 @@ def test_each_bucket_gets_its_parcels_in_order_wherever_they_were_kept(tmp_path,
     rng = random.Random(held)
     slices = [{n: rng.randbytes(rng.randrange(30)) for n in rng.sample(range(5), rng.randrange(4))} for _ in range(20)]
     with Engine(workers) as engine:
-        shuffled = engine.shuffle(shuffle.Sent, slices, 6, tmp_path, releases_gil=True)
+        shuffled = engine.shuffle(shuffle.SentParcels, slices, 6, tmp_path, releases_gil=True)
     expected = [[own[number] for own in slices if number in own] for number in range(6)]
     assert shuffled.summaries == list(range(20))
     assert [list(bucket.parcels()) for bucket in shuffled] == expected

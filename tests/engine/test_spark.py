@@ -9,7 +9,7 @@ import pytest
 
 import mutstore
 from mutstore.engine.choice import open_engine
-from mutstore.engine.shuffle import Sent
+from mutstore.engine.shuffle import SentParcels
 from mutstore.errors import InputError, MutstoreError, UsageError
 from tests.reads.tools.untidy import untidy_bam
 
@@ -41,7 +41,7 @@ def test_the_earliest_error_is_raised_as_itself(engine, tmp_path):
     def fails(number, _=None):
         if number in (7, 30):
             raise InputError("a.bam", "bad", number)
-        return Sent(number, {0: b"x"})
+        return SentParcels(number, {0: b"x"})
 
     seen = []
     with pytest.raises(InputError, match="line 7: bad"):
@@ -61,7 +61,7 @@ def test_buckets_are_whole_and_in_order_though_a_task_dies(engine, tmp_path, sen
         if number == 20 and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
             os._exit(1)
-        return Sent(number, parcels)
+        return SentParcels(number, parcels)
 
     shuffled = engine.shuffle(send, slices, 41, tmp_path)
     assert shuffled.summaries == list(range(senders))

@@ -11,7 +11,7 @@ from mutstore.genome.mutation import MutationKind
 from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.genome.translation import protein_pieces
-from mutstore.reads.pileup import codons, mates
+from mutstore.reads.pileup import codon_counts, pileup
 from tests.builders import counts, new_store, parsed, run
 from tests.loaders.test_bam_twin import in_small_blocks
 from tests.loading import read_sequences
@@ -215,8 +215,8 @@ def test_output_is_the_same_for_any_workers_and_slices(tmp_path, monkeypatch):
     expected = digests(load(path, reference, genes=genes))
     for name, without_genes in digests(load(path, reference)).items():
         assert [piece[:2] for piece in expected[name] if piece not in without_genes] == [(Layer.CODONS, "c")]
-    monkeypatch.setattr(mates, "_HELD_IN_MEMORY", 1500)
-    monkeypatch.setattr(codons, "_WORTH_COMPACTING", 20)
+    monkeypatch.setattr(pileup, "_HELD_IN_MEMORY", 1500)
+    monkeypatch.setattr(codon_counts, "_WORTH_COMPACTING", 20)
     for workers, block_size, slice_size in [(1, 301, 1), (2, 97, 5000), (5, 3001, 1)]:
         small = in_small_blocks(path, block_size)
         assert digests(load(small, reference, slice_size, workers=workers, genes=genes)) == expected

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mutstore.genome.reference import REGION_SIZE, Reference
-from mutstore.reads.pileup import mates, pile
+from mutstore.reads.pileup import pileup
 from tests.reads.building import (
     digests,
     load,
@@ -103,6 +103,6 @@ def test_sam_cram_and_unsorted_files_equal_the_bam(two_contigs, capfd):
 @pytest.mark.parametrize("name", ["a.bam", "unsorted.bam"])
 def test_spilling_mates_and_compacting_counts_change_nothing(two_contigs, monkeypatch, name):
     path, reference, _, expected = two_contigs
-    monkeypatch.setattr(mates, "_HELD_IN_MEMORY", 1500)
-    monkeypatch.setattr(pile, "_WORTH_COMPACTING", 20)
+    monkeypatch.setattr(pileup, "_HELD_IN_MEMORY", 1500)
+    monkeypatch.setattr(pileup, "_WORTH_COMPACTING", 20)
     assert digests(load(in_small_blocks(path.with_name(name), 1000), reference, 1)) == expected

@@ -14,7 +14,7 @@ from benchmarks.calls import minorities, pure_samples, scored, totals
 from benchmarks.sequencer import long_reads, paired_reads
 from mutstore.genome.pieces import Layer, unpack_doubts, unpack_strands
 from mutstore.genome.reference import Reference
-from mutstore.reads.pileup.surprise import Expected, surprise
+from mutstore.reads.pileup.error_model import ErrorRates, surprise
 from tests.builders import counts, mutated, new_store, other_base, random_bases, substitution, write_fasta
 from tests.loading import read_reference
 from tests.needs import real_data
@@ -53,7 +53,7 @@ def test_surprise_bounds_the_chance_of_so_many_errors_closely(count, depth, rate
     deviations = np.linspace(-10, 20, 6001)
     rates = special.expit(special.logit(rate) - variance / 2 + math.sqrt(variance) * deviations)
     chance = np.trapezoid(stats.norm.pdf(deviations) * stats.binom.sf(count - 1, depth, rates), deviations)
-    (found,) = surprise(np.array([count]), np.array([depth]), Expected(np.array([rate]), np.ones(1)), variance)
+    (found,) = surprise(np.array([count]), np.array([depth]), ErrorRates(np.array([rate]), np.ones(1)), variance)
     assert 1 <= math.exp(-found) / chance < 40
 
 

@@ -13,7 +13,7 @@ from mutstore.genome.reference import Reference
 from mutstore.loaders.bam import loader
 from mutstore.loaders.fastq import loader as raw_reads
 from mutstore.loaders.fastq.grouping import group_by_file_names
-from mutstore.reads.fastq.aligning import Genome
+from mutstore.reads.fastq.alignment import AlignerGenome
 from tests.loaders.raw_builder import GENOME, changed, fastq, fastq_pair, new_store, output_of, pairs, stored, turned
 from tests.loading import run_loader
 from tests.needs import real_data
@@ -104,7 +104,7 @@ def test_every_layout_of_the_same_reads_gives_the_same_sample(tmp_path):
 
 def test_results_do_not_depend_on_splits_workers_spills_or_sorting(tmp_path, monkeypatch):
     reference = Reference.from_sequences(GENOME)
-    genome = Genome.written(reference, tmp_path / "genome.fa")
+    genome = AlignerGenome.written(reference, tmp_path / "genome.fa")
     (sample,) = group_by_file_names(fastq_pair(tmp_path / "a_R{}.fq", pairs(60, span=(0, 2500))))
 
     def result(split_size, workers):

@@ -16,7 +16,7 @@ from mutstore.loaders.fastq import divergence
 from mutstore.loaders.fastq import loader as raw_reads
 from mutstore.loaders.fastq.grouping import group_by_file_names
 from mutstore.reads.fastq._lifting import Lift
-from mutstore.reads.fastq.aligning import Genome
+from mutstore.reads.fastq.alignment import AlignerGenome
 from tests.loaders.raw_builder import output_of
 from tests.loading import run_loader
 from tests.needs import program, real_data
@@ -111,7 +111,7 @@ def test_a_named_preset_and_a_large_reference_get_plain_minimap2(tmp_path, monke
 
 def test_results_do_not_depend_on_splits_or_workers(tmp_path):
     reference = Reference.from_sequences({"c": REFERENCE})
-    genome = Genome.written(reference, tmp_path / "genome.fa")
+    genome = AlignerGenome.written(reference, tmp_path / "genome.fa")
     (sample,) = group_by_file_names(paired_reads(tmp_path / "s", {FAR: 0.5, drifted(FAR, 0.03, 9): 0.5}, 150, 5))
 
     def result(split_size, workers):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pysam
 
 from mutstore.loaders.bam import loader as alignments
-from mutstore.reads.bam.slices import SLICE_SIZE
+from mutstore.reads.bam.splitting import SLICE_SIZE
 from tests.loading import run_loader
 
 

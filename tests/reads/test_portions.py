@@ -8,7 +8,7 @@ import pytest
 
 from mutstore.engine.pool import Engine
 from mutstore.reads.bam import portions
-from mutstore.reads.bam.files import AlignmentFile
+from mutstore.reads.bam.alignment_file import AlignmentFile
 from tests.reads.building import Read, write_bam, write_blocks
 
 
@@ -19,7 +19,7 @@ def test_portions_hold_each_record_once(tmp_path, monkeypatch, block_size):
     reads = [Read(position, f"{size}M", "A" * size) for position, size in enumerate(sizes, 1)]
     bam = write_bam(tmp_path / "a.bam", {"c": 999}, reads)
     bam = write_blocks(tmp_path / "cut.bam", gzip.decompress(bam.read_bytes()), block_size)
-    several, found = portions.portions_of(bam, bam.stat().st_size // 9), []
+    several, found = portions.file_splits(bam, bam.stat().st_size // 9), []
     for portion in several:
         with portion.of(AlignmentFile.at(bam, tmp_path)).open() as alignments:
             for starts in alignments.map(lambda batch: batch.records["start"].tolist(), Engine(1)):

@@ -10,9 +10,9 @@ import pytest
 
 from mutstore.engine.pool import Engine
 from mutstore.genome.reference import Reference
-from mutstore.reads.bam.batch import Batch
-from mutstore.reads.bam.files import AlignmentFile
-from mutstore.reads.pileup.counting import Rules, count_batch
+from mutstore.reads.bam.alignment_file import AlignmentFile
+from mutstore.reads.bam.batch import ReadBatch
+from mutstore.reads.pileup.pileup import PileupRules, count_batch
 from tests.reads.building import random_bases, simulated_reads, write_bam, write_blocks
 
 GENOME = random_bases(300)
@@ -48,19 +48,19 @@ def test_the_table_agrees_with_htslib(path):
 
 @pytest.mark.parametrize("block_size", [53, 500, 4000])
 def test_records_inside_a_tag_do_not_mislead_the_guess(path, tmp_path, block_size):
-    decoys = b"".join(mapped(Batch.to_bytes, path, Engine(1)))[:3000]
+    decoys = b"".join(mapped(ReadBatch.to_bytes, path, Engine(1)))[:3000]
     with pysam.AlignmentFile(path) as reads, pysam.AlignmentFile(tmp_path / "b.bam", "wb", template=reads) as copy:
         for read in reads:
             read.set_tag("XX", array("B", decoys))
             copy.write(read)
     content = gzip.decompress((tmp_path / "b.bam").read_bytes())
-    seen = b"".join(mapped(Batch.to_bytes, write_blocks(tmp_path / "c.bam", content, block_size), Engine(2)))
+    seen = b"".join(mapped(ReadBatch.to_bytes, write_blocks(tmp_path / "c.bam", content, block_size), Engine(2)))
     assert seen == content[content.index(b"c\0") + 6 :]
 
 
 def test_slices_can_be_counted_in_other_processes(path, tmp_path):
     small = write_blocks(tmp_path / "b.bam", gzip.decompress(path.read_bytes()), 2000)
-    function = partial(count_batch, Rules(REFERENCE, ("c",)))
+    function = partial(count_batch, PileupRules(REFERENCE, ("c",)))
 
     def shown(tallies):
         return [([counts.size for _, counts, _ in t.counts], t.unmatched, t.places) for t in tallies]

@@ -12,7 +12,7 @@ from mutstore.query.chosen_records import chosen_among
 from mutstore.query.cohort import Cohort
 from mutstore.query.covered import Covered
 from mutstore.query.depth import StoredDepth
-from mutstore.reads.depth.totals import parse_thresholds
+from mutstore.reads.depth.regions import parse_thresholds
 from mutstore.web.api import parameters
 from mutstore.web.api.parameters import (
     AS_OF,

@@ -32,7 +32,7 @@ class BadRecord(Damage):
         return str(self.args[0])
 
 
-class Batch(NamedTuple):
+class ReadBatch(NamedTuple):
     """Uncompressed BAM records and a table with a row for each, by which numpy can filter and sort them.
 
     Columns: contig, start, stop (0-based and half-open), flag, mapping_quality, bases (their number), mate_contig,

@@ -41,7 +41,7 @@ class StreamSlice(NamedTuple):
         return inflate(self.blocks)
 
 
-class Slice(Protocol):
+class CompressedSlice(Protocol):
     def inflated(self) -> Bytes: ...
 
 

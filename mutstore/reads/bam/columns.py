@@ -8,9 +8,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mutstore.reads.bam._columns import Text, texts
-from mutstore.reads.bam.batch import Batch, Flag
+from mutstore.reads.bam.alignment_file import CramField
+from mutstore.reads.bam.batch import Flag, ReadBatch
 from mutstore.reads.bam.bgzf import Bytes, Damage
-from mutstore.reads.bam.files import Field
 
 READ_COLUMNS = {
     "sample": str, "contigName": str, "start": int, "end": int, "name": str, "flags": int, "mapq": int, "cigar": str,
@@ -23,15 +23,17 @@ _PLACES = {"contigName": "contig", "start": "contig", "end": "contig"}
 _PLACES |= {"mateContigName": "mate_contig", "mateStart": "mate_contig"}
 
 
-def unused_fields(names: Collection[str]) -> Field:
-    return Field.TAGS | (0 if "name" in names else Field.NAME) | (0 if "baseq" in names else Field.QUALITIES)
+def unused_fields(names: Collection[str]) -> CramField:
+    return (
+        CramField.TAGS | (0 if "name" in names else CramField.NAME) | (0 if "baseq" in names else CramField.QUALITIES)
+    )
 
 
-def read_columns(names: Sequence[str], sample: str, contigs: pa.Array, batch: Batch) -> pa.RecordBatch:
+def read_columns(names: Sequence[str], sample: str, contigs: pa.Array, batch: ReadBatch) -> pa.RecordBatch:
     return pa.record_batch([_column(name, sample, contigs, batch) for name in names], names=list(names))
 
 
-def _column(name: str, sample: str, contigs: pa.Array, batch: Batch) -> pa.Array:
+def _column(name: str, sample: str, contigs: pa.Array, batch: ReadBatch) -> pa.Array:
     records = batch.records
     if name == "sample":
         return pa.repeat(sample, len(records))
@@ -48,7 +50,7 @@ def _column(name: str, sample: str, contigs: pa.Array, batch: Batch) -> pa.Array
     return pa.array(positions, mask=numbers < 0)
 
 
-def text_column(batch: Batch, field: Text) -> pa.Array:
+def text_column(batch: ReadBatch, field: Text) -> pa.Array:
     """Bytes, not yet known to be text. An absent field is null."""
     edges, letters = texts(batch.data, batch.records, field)
     return bytes_column(edges[1:] > edges[:-1], edges, letters)

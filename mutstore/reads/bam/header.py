@@ -9,13 +9,13 @@ BAM_MAGIC = b"BAM\1"
 _LARGEST_HEADER = 1 << 29
 
 
-class Header(NamedTuple):
+class SamHeader(NamedTuple):
     contigs: tuple[tuple[str, int], ...]  # name and length, in the order by which records number them
     text: str
 
     def samples(self) -> dict[str, str]:
         """The SM of each read group, empty where it has none."""
-        return {group["ID"]: group.get("SM", "") for group in lines_of(self.text, "@RG") if "ID" in group}
+        return {group["ID"]: group.get("SM", "") for group in header_lines(self.text, "@RG") if "ID" in group}
 
     def to_bytes(self) -> bytes:
         """As a BAM file begins, before compression."""
@@ -27,13 +27,13 @@ def _sized(content: bytes) -> bytes:
     return len(content).to_bytes(4, "little") + content
 
 
-def lines_of(text: str, kind: str) -> list[dict[str, str]]:
+def header_lines(text: str, kind: str) -> list[dict[str, str]]:
     """The fields of each header line of one kind, such as `@SQ`."""
     lines = (line.split("\t") for line in text.split("\n"))
     return [{field[:2]: field[3:].strip() for field in fields} for first, *fields in lines if first == kind]
 
 
-def read_header(stream: BinaryIO) -> tuple[Header, bytes]:
+def read_header(stream: BinaryIO) -> tuple[SamHeader, bytes]:
     """Takes the blocks that hold a BAM's header. Returns it, and what those blocks hold of the first records."""
     content, taken = bytearray(), 0
 
@@ -58,4 +58,4 @@ def read_header(stream: BinaryIO) -> tuple[Header, bytes]:
         raise Damage("it does not begin as a BAM file does")
     text = string()
     contigs = tuple((string(), number()) for _ in range(number()))
-    return Header(contigs, text), bytes(content[taken:])
+    return SamHeader(contigs, text), bytes(content[taken:])

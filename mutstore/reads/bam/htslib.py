@@ -38,7 +38,7 @@ class HtslibError(Damage):
         self.log = log
 
 
-class Output(NamedTuple):
+class SamtoolsOutput(NamedTuple):
     stream: BinaryIO
     share_read: Callable[[], float]
 
@@ -58,7 +58,7 @@ def _environment(scratch: Path) -> dict[str, str]:
 
 
 @contextmanager
-def samtools(arguments: Sequence[str], path: Path, scratch: Path) -> Iterator[Output]:
+def samtools(arguments: Sequence[str], path: Path, scratch: Path) -> Iterator[SamtoolsOutput]:
     """What a samtools command writes for a file. Read it to its end: leaving the block then checks how it ended."""
     size = max(path.stat().st_size, 1)
     with (
@@ -75,7 +75,7 @@ def samtools(arguments: Sequence[str], path: Path, scratch: Path) -> Iterator[Ou
     ):
         stream = cast(BinaryIO, process.stdout)
         try:
-            yield Output(stream, lambda: source.tell() / size)
+            yield SamtoolsOutput(stream, lambda: source.tell() / size)
         except Damage:
             # Output that stops short is explained by the log.
             if stream.read(1) or not process.wait():

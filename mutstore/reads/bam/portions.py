@@ -12,11 +12,11 @@ from mutstore.errors import InputError
 from mutstore.formats.input_files import open_bytes
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.reference import Reference
-from mutstore.reads.bam import bgzf, containers
-from mutstore.reads.bam.cram import CRAM_MAGIC
-from mutstore.reads.bam.files import AlignmentFile, naming
+from mutstore.reads.bam import bgzf, cram_containers
+from mutstore.reads.bam.alignment_file import AlignmentFile, reporting_damage
+from mutstore.reads.bam.cram_reference import CRAM_MAGIC
 from mutstore.reads.bam.header import BAM_MAGIC
-from mutstore.reads.bam.probing import first_record, records_near
+from mutstore.reads.bam.splitting import first_record_offset, records_near
 from mutstore.scratch import working_folder
 
 # A wrong guess of a record does not hold up for so long. The second is for records that span many blocks.
@@ -24,10 +24,10 @@ _BLOCKS_FOLLOWED = (32, 128)
 
 
 @dataclass(frozen=True)
-class Portion:
+class FileSplit:
     file_size: int
     offsets: tuple[int, int] | None = None  # virtual ones, of a BAM
-    held: Sequence[containers.Container] = ()  # of a CRAM, with its header and end marker
+    held: Sequence[cram_containers.CramContainer] = ()  # of a CRAM, with its header and end marker
 
     def of(self, file: AlignmentFile) -> AlignmentFile:
         """It must then be `prepared` without its index."""
@@ -35,29 +35,31 @@ class Portion:
             raise InputError(file.name, "the file has changed since it was first read. Register it again")
         if self.offsets:
             return replace(file, ranges=[self.offsets])
-        containers.copy_containers(file.path, self.held, own := file.scratch / "portion.cram")
+        cram_containers.copy_containers(file.path, self.held, own := file.scratch / "portion.cram")
         return replace(file, path=own)
 
 
-def portions_of(path: Path, size: int, regions: Mapping[int, Intervals] | None = None) -> Sequence[Portion | None]:
+def file_splits(path: Path, size: int, regions: Mapping[int, Intervals] | None = None) -> Sequence[FileSplit | None]:
     """Of about `size` bytes each. They hold every record that touches the regions. None is the whole file."""
     with open_bytes(path) as content, path.open("rb") as raw:
         head, file_size = raw.read(18), path.stat().st_size
         is_bam = bgzf.is_bgzf(head) and content.stream.read(4) == BAM_MAGIC
     if file_size <= size or not (is_bam or head.startswith(CRAM_MAGIC)):
         return [None]
-    with working_folder() as scratch, naming(path):
+    with working_folder() as scratch, reporting_damage(path):
         file = AlignmentFile.at(path, scratch)
         if is_bam:
-            return [Portion(file_size, offsets) for offsets in _of_bam(file, size, regions)]
-        header, *rest, end = containers.containers_of(path)
-        rest = rest if regions is None else containers.touching(rest, regions)
-        return [Portion(file_size, None, [header, *some, end]) for _, some in groupby(rest, lambda c: c.offset // size)]
+            return [FileSplit(file_size, offsets) for offsets in _of_bam(file, size, regions)]
+        header, *rest, end = cram_containers.read_containers(path)
+        rest = rest if regions is None else cram_containers.containers_touching(rest, regions)
+        return [
+            FileSplit(file_size, None, [header, *some, end]) for _, some in groupby(rest, lambda c: c.offset // size)
+        ]
 
 
 def _of_bam(file: AlignmentFile, size: int, regions: Mapping[int, Intervals] | None) -> Iterator[tuple[int, int]]:
     ranges = file.prepared(Reference.from_sequences({}), regions, use_index=True).ranges
-    for begin, end in [(first_record(file.path), file.path.stat().st_size << 16)] if ranges is None else ranges:
+    for begin, end in [(first_record_offset(file.path), file.path.stat().st_size << 16)] if ranges is None else ranges:
         found = {_record_after(file, offset) for offset in range((begin >> 16) + size, end >> 16, size)}
         yield from pairwise([begin, *sorted(border for border in found if border and begin < border < end), end])
 

@@ -16,14 +16,14 @@ from mutstore.errors import UsageError
 from mutstore.formats.table import ColumnarTable, Table
 from mutstore.genome import intervals
 from mutstore.genome.intervals import Intervals
-from mutstore.reads.depth.listing import ListedRows, Listing
-from mutstore.reads.depth.output import Work, batches_of, chosen_format, encoder, write_rows
-from mutstore.reads.depth.profile import Profile
-from mutstore.reads.depth.rules import DEFAULT_MASK, DepthRules, Extent, Overlaps, parse_flags
-from mutstore.reads.depth.runs import spans_on
-from mutstore.reads.depth.shapes import Shape
-from mutstore.reads.depth.source import SLICE_SIZE, Chain, DepthSource, open_source
-from mutstore.reads.depth.targets import read_targets, region_in
+from mutstore.reads.depth.coverage_rows import CoverageOutput, CoverageRows
+from mutstore.reads.depth.output import RowsWork, batches_of, chosen_format, row_encoder, write_rows
+from mutstore.reads.depth.profile import DepthProfile
+from mutstore.reads.depth.regions import parse_region, read_targets
+from mutstore.reads.depth.rules import DEFAULT_MASK, DepthRules, MateOverlap, ReadExtent, parse_flags
+from mutstore.reads.depth.runs import intervals_on
+from mutstore.reads.depth.shapes import DepthShape
+from mutstore.reads.depth.source import DEPTH_SLICE_SIZE, DepthSource, ToolChain, open_depth_source
 
 if TYPE_CHECKING:
     import pyarrow
@@ -37,10 +37,10 @@ def coverage(*files: "FilePath | Reads | Iterable[FilePath]", **options: Any) ->
     """The rows of `mutstore coverage`, computed as they are consumed. docs/coverage.md lists the options."""
     from mutstore.api.reads import Reads
 
-    inputs: list[Path | Chain] = []
+    inputs: list[Path | ToolChain] = []
     for some in files:
         if isinstance(some, Reads):
-            inputs.append(Chain(Path(f"reads{len(inputs) + 1}"), some._stage))
+            inputs.append(ToolChain(Path(f"reads{len(inputs) + 1}"), some._stage))
         else:
             inputs += map(Path, [some] if isinstance(some, str | PathLike) else some)
     return CoverageQuery(inputs, **options).table()
@@ -48,7 +48,7 @@ def coverage(*files: "FilePath | Reads | Iterable[FilePath]", **options: Any) ->
 
 @dataclass(frozen=True)
 class CoverageQuery:
-    files: Sequence[Path | Chain]
+    files: Sequence[Path | ToolChain]
     type: str | None = None
     window: int | None = None
     all_positions: int = 0  # as often as samtools' -a is given
@@ -67,11 +67,11 @@ class CoverageQuery:
     mark_duplicates: bool = False
     workers: int | None = None
     engine: str | None = None
-    split_size: int = SLICE_SIZE
+    split_size: int = DEPTH_SLICE_SIZE
 
     @property
-    def shape(self) -> Shape:
-        return Shape.of(self.type, self.window, self.all_positions > 0)
+    def shape(self) -> DepthShape:
+        return DepthShape.of(self.type, self.window, self.all_positions > 0)
 
     @property
     def tracks(self) -> list[str]:
@@ -115,12 +115,12 @@ class CoverageQuery:
 
     def _opened(self, progress: Progress) -> AbstractContextManager[DepthSource]:
         reference = Path(self.reference) if self.reference else None
-        return open_source(self.files, reference, self.workers, progress, self.mark_duplicates, self.engine)
+        return open_depth_source(self.files, reference, self.workers, progress, self.mark_duplicates, self.engine)
 
     @contextmanager
     def _tasks(
         self, progress: Progress, form: str | None = None, path: Path | None = None, watched: bool = False
-    ) -> Iterator[tuple[Iterator[Work], Engine, Profile, list[str]]]:
+    ) -> Iterator[tuple[Iterator[RowsWork], Engine, DepthProfile, list[str]]]:
         """The rows, and the engine that is to finish them."""
         with self._opened(progress) as source, progress.task("Counting") as advance:
             rules, targets, notes = self._plan(source)
@@ -130,8 +130,8 @@ class CoverageQuery:
             if rules.region and self.overlaps_once:
                 read = {rules.region[0]: np.array([[rules.region[1] + 1, rules.region[2]]])}
             unread_contigs = self.all_positions > (0 if rules.region else 1)
-            rows = ListedRows(self.shape, source.contigs, targets, len(self.files), unread_contigs, watched)
-            listing = Listing(rows, encoder(self.shape.columns(self.tracks), form, path))
+            rows = CoverageRows(self.shape, source.contigs, targets, len(self.files), unread_contigs, watched)
+            listing = CoverageOutput(rows, row_encoder(self.shape.columns(self.tracks), form, path))
             tasks, engine = source.work(listing, rules, None if needs_all else read, self.split_size, advance)
             source.notes += notes
             yield tasks, engine, listing.profile, source.notes
@@ -146,17 +146,17 @@ class CoverageQuery:
             min_mapping_quality=self.min_mapping_quality,
             min_base_quality=self.min_base_quality,
             min_length=self.min_length,
-            extent=Extent.WITH_DELETIONS if self.count_deletions else Extent.ALIGNED,
-            overlaps=Overlaps.CLIPPED if self.overlaps_once else Overlaps.TWICE,
+            extent=ReadExtent.WITH_DELETIONS if self.count_deletions else ReadExtent.ALIGNED,
+            overlaps=MateOverlap.CLIPPED if self.overlaps_once else MateOverlap.TWICE,
         )
         targets, notes = None, list[str]()
         if self.bed:
             listed, notes = read_targets(source.contigs, Path(self.bed))
             targets = {contig: own.merged() for contig, own in listed.items()}
         if self.region:
-            contig, start, stop = region = region_in(source.contigs, self.region)
+            contig, start, stop = region = parse_region(source.contigs, self.region)
             rules = replace(rules, region=region)
-            targets = {contig: intervals.clipped(spans_on(targets, contig), start + 1, stop)}
+            targets = {contig: intervals.clipped(intervals_on(targets, contig), start + 1, stop)}
         return rules, targets, notes
 
 
@@ -166,7 +166,7 @@ def check_plot(path: Path) -> None:
     check_chart_path(path)
 
 
-def save_plot(profile: Profile, tracks: list[str], path: Path) -> None:
+def save_plot(profile: DepthProfile, tracks: list[str], path: Path) -> None:
     from mutstore.charts.depth import depth_chart
     from mutstore.formats.chart import save_chart
 

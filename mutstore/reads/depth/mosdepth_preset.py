@@ -9,15 +9,13 @@ import numpy as np
 from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError, some_of
 from mutstore.reads.depth.coverage_query import check_plot, save_plot
-from mutstore.reads.depth.mosdepth.files import MosdepthFiles
-from mutstore.reads.depth.mosdepth.rows import MosdepthRows, Wanted, parse_bins
+from mutstore.reads.depth.mosdepth import MosdepthFiles, MosdepthOptions, MosdepthRows, parse_bins
 from mutstore.reads.depth.output import write_tasks
-from mutstore.reads.depth.rules import DEFAULT_MASK, DepthRules, Extent, Overlaps, parse_flags
+from mutstore.reads.depth.regions import parse_thresholds, read_targets
+from mutstore.reads.depth.rules import DEFAULT_MASK, DepthRules, MateOverlap, ReadExtent, parse_flags
 from mutstore.reads.depth.runs import END
-from mutstore.reads.depth.shapes import Shape
-from mutstore.reads.depth.source import SLICE_SIZE, DepthSource, open_source
-from mutstore.reads.depth.targets import read_targets
-from mutstore.reads.depth.totals import parse_thresholds
+from mutstore.reads.depth.shapes import DepthShape
+from mutstore.reads.depth.source import DEPTH_SLICE_SIZE, DepthSource, open_depth_source
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class MosdepthPreset:
     mark_duplicates: bool = False
     workers: int | None = None
     engine: str | None = None
-    split_size: int = SLICE_SIZE
+    split_size: int = DEPTH_SLICE_SIZE
 
     def write(self, prefix: Path, plot: Path | None, progress: Progress) -> list[str]:
         """Returns the notes."""
@@ -49,7 +47,9 @@ class MosdepthPreset:
             check_plot(plot)
         with ExitStack() as stack:
             source = stack.enter_context(
-                open_source([self.file], self.reference, self.workers, progress, self.mark_duplicates, self.engine)
+                open_depth_source(
+                    [self.file], self.reference, self.workers, progress, self.mark_duplicates, self.engine
+                )
             )
             chosen = self._contigs(source)
             (wanted, notes), rules = self._wanted(source), self._rules(source, chosen)
@@ -80,7 +80,9 @@ class MosdepthPreset:
         if known and (unknown := [group for group in groups if group not in known]):
             raise UsageError(f"{self.file} has no read group {some_of(unknown)}. It has {some_of(list(known))}")
         lengths = self.min_frag_len, min(self.max_frag_len, END)
-        extent = Extent.SPAN if self.fast_mode else Extent.FRAGMENT if self.fragment_mode else Extent.ALIGNED
+        extent = (
+            ReadExtent.SPAN if self.fast_mode else ReadExtent.FRAGMENT if self.fragment_mode else ReadExtent.ALIGNED
+        )
         return DepthRules(
             without_flags=parse_flags(self.flag),
             any_flags=parse_flags(self.include_flag),
@@ -88,18 +90,18 @@ class MosdepthPreset:
             fragment_lengths=None if lengths == (0, END) else lengths,
             read_groups=groups,
             extent=extent,
-            overlaps=Overlaps.ONCE if extent is Extent.ALIGNED else Overlaps.TWICE,
+            overlaps=MateOverlap.ONCE if extent is ReadExtent.ALIGNED else MateOverlap.TWICE,
             region=(chosen[0], 0, END) if self.chrom else None,
         )
 
-    def _wanted(self, source: DepthSource) -> tuple[Wanted, list[str]]:
+    def _wanted(self, source: DepthSource) -> tuple[MosdepthOptions, list[str]]:
         if not self.by and (self.thresholds or self.use_median):
             raise UsageError("--thresholds and --use-median need --by")
         levels = parse_thresholds(self.thresholds) if self.thresholds else []
         window, targets, notes = None, None, list[str]()
         if self.by and self.by.isdecimal():
-            window = Shape.of("windows", int(self.by), zeros=True).window
+            window = DepthShape.of("windows", int(self.by), zeros=True).window
         elif self.by:
             targets, notes = read_targets(source.contigs, Path(self.by))
         bins = parse_bins(self.quantize) if self.quantize else []
-        return Wanted(not self.no_per_base, window, targets, self.use_median, sorted(levels), bins), notes
+        return MosdepthOptions(not self.no_per_base, window, targets, self.use_median, sorted(levels), bins), notes

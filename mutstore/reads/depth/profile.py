@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from mutstore.genome import intervals
 from mutstore.genome.intervals import Intervals
-from mutstore.reads.depth.runs import END, Positions, Runs, Spans, spans_on
-from mutstore.reads.depth.targets import Contigs
+from mutstore.reads.depth.regions import Contigs
+from mutstore.reads.depth.runs import END, DepthRuns, IntervalsByContig, Positions, intervals_on
 
 MOST_CONTIGS = 12
 _BINS = 1024
@@ -55,7 +55,7 @@ class _Bins:
 
 
 @dataclass
-class Binned:
+class BinnedDepth:
     contigs: dict[int, _Bins] = field(default_factory=dict)
     left_out: int = 0
 
@@ -65,19 +65,19 @@ class Binned:
             self.left_out += 1
 
 
-class Profile:
+class DepthProfile:
     """Covers each contig from its first read to its last, or with `zeros` all of it; only targets count."""
 
-    def __init__(self, contigs: Contigs, targets: Spans, zeros: bool) -> None:
+    def __init__(self, contigs: Contigs, targets: IntervalsByContig, zeros: bool) -> None:
         self._contigs, self._targets, self._zeros = contigs, targets, zeros
-        self.binned = Binned()
+        self.binned = BinnedDepth()
 
-    def watch(self, stream: Iterable[Runs]) -> Iterator[Runs]:
+    def watch(self, stream: Iterable[DepthRuns]) -> Iterator[DepthRuns]:
         for runs in stream:
             self._add(runs)
             yield runs
 
-    def join(self, later: Binned, ends_contig: bool) -> None:
+    def join(self, later: BinnedDepth, ends_contig: bool) -> None:
         """Adds what another profile saw of the stretch that comes next."""
         self.binned.left_out += later.left_out
         for contig, bins in later.contigs.items():
@@ -98,9 +98,9 @@ class Profile:
                     yield {"contig": self._contigs[contig][0], "position": start + 1, "track": track, "depth": mean}
 
     def _wanted(self, contig: int) -> Intervals:
-        return intervals.clipped(spans_on(self._targets, contig), 1, self._contigs[contig][1])
+        return intervals.clipped(intervals_on(self._targets, contig), 1, self._contigs[contig][1])
 
-    def _add(self, runs: Runs) -> None:
+    def _add(self, runs: DepthRuns) -> None:
         wanted = intervals.clipped(self._wanted(runs.contig), runs.start + 1, runs.stop)
         _, starts, stops, depths = runs.within(wanted[:, 0] - 1, wanted[:, 1])
         shown = np.flatnonzero(depths.any(axis=0) | self._zeros)

@@ -14,14 +14,14 @@ _FLAGS = {name: 1 << bit for bit, name in enumerate(_FLAG_NAMES.split())}
 FRAGMENT_REACH = 1 << 22
 
 
-class Extent(Enum):
+class ReadExtent(Enum):
     ALIGNED = auto()  # M, = and X
     WITH_DELETIONS = auto()
     SPAN = auto()  # from the read's start to its end
     FRAGMENT = auto()
 
 
-class Overlaps(Enum):
+class MateOverlap(Enum):
     TWICE = auto()
     CLIPPED = auto()  # samtools depth -s: the second mate counts only beyond the first one's end
     ONCE = auto()  # mosdepth: where the blocks of a proper pair meet
@@ -37,8 +37,8 @@ class DepthRules:
     min_length: int = 0
     fragment_lengths: tuple[int, int] | None = None
     read_groups: tuple[str, ...] = ()
-    extent: Extent = Extent.ALIGNED
-    overlaps: Overlaps = Overlaps.TWICE
+    extent: ReadExtent = ReadExtent.ALIGNED
+    overlaps: MateOverlap = MateOverlap.TWICE
     region: tuple[int, int, int] | None = None  # contig, start and stop; other reads take no part
 
 

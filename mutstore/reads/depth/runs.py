@@ -13,10 +13,10 @@ END = 1 << 33  # past every position: a contig's last run, of depth 0, ends here
 _CELLS_AT_ONCE = 1 << 22
 
 Positions = NDArray[np.int64]
-Spans = Mapping[int, Intervals] | None  # by contig; none stands for everywhere
+IntervalsByContig = Mapping[int, Intervals] | None  # by contig; none stands for everywhere
 
 
-class Pieces(NamedTuple):
+class ClippedRuns(NamedTuple):
     """Runs cut to some regions."""
 
     regions: Positions  # the index of each piece's region
@@ -25,7 +25,7 @@ class Pieces(NamedTuple):
     depths: NDArray[np.int32]
 
 
-class Section(NamedTuple):
+class ContigRange(NamedTuple):
     """Whole contigs, or a stretch of one."""
 
     contigs: range
@@ -38,7 +38,7 @@ class Section(NamedTuple):
         return (self.start, self.stop) != (0, END)
 
 
-class Runs(NamedTuple):
+class DepthRuns(NamedTuple):
     """A stretch of one contig. A stream of these covers each of its contigs from 0 to END, without gaps.
 
     Neighbouring runs differ in some track, also from one stretch to the next.
@@ -50,8 +50,8 @@ class Runs(NamedTuple):
     spans: Intervals  # the positions that lie within a counted read
 
     @staticmethod
-    def empty(contig: int, tracks: int = 1) -> "Runs":
-        return Runs(contig, np.array([0, END]), np.zeros((tracks, 1), np.int32), intervals.NONE)
+    def empty(contig: int, tracks: int = 1) -> "DepthRuns":
+        return DepthRuns(contig, np.array([0, END]), np.zeros((tracks, 1), np.int32), intervals.NONE)
 
     @property
     def start(self) -> int:
@@ -61,38 +61,38 @@ class Runs(NamedTuple):
     def stop(self) -> int:
         return int(self.edges[-1])
 
-    def between(self, start: int, stop: int) -> "Runs":
+    def between(self, start: int, stop: int) -> "DepthRuns":
         """The part from start up to stop, which must hold at least one of its positions."""
         if start <= self.start and self.stop <= stop:
             return self
         first, last = max(int(self.edges.searchsorted(start, "right")) - 1, 0), int(self.edges.searchsorted(stop))
         edges = self.edges[first : last + 1].clip(start, stop)
-        return Runs(self.contig, edges, self.depths[:, first:last], intervals.clipped(self.spans, start + 1, stop))
+        return DepthRuns(self.contig, edges, self.depths[:, first:last], intervals.clipped(self.spans, start + 1, stop))
 
-    def within(self, starts: Positions, stops: Positions) -> Pieces:
+    def within(self, starts: Positions, stops: Positions) -> ClippedRuns:
         """For each region in turn, the parts of runs that lie in it. Regions may overlap."""
         starts, stops = starts.clip(self.start, self.stop), stops.clip(self.start, self.stop)
         if len(starts) == 1 and starts[0] < stops[0]:
             _, edges, depths, _ = self.between(int(starts[0]), int(stops[0]))
-            return Pieces(np.zeros(len(edges) - 1, np.int64), edges[:-1], edges[1:], depths)
+            return ClippedRuns(np.zeros(len(edges) - 1, np.int64), edges[:-1], edges[1:], depths)
         firsts = self.edges.searchsorted(starts, "right") - 1
-        regions, runs = ranges(firsts, np.where(starts < stops, self.edges.searchsorted(stops), firsts))
+        regions, runs = expand_ranges(firsts, np.where(starts < stops, self.edges.searchsorted(stops), firsts))
         clipped = np.maximum(self.edges[runs], starts[regions]), np.minimum(self.edges[runs + 1], stops[regions])
-        return Pieces(regions, *clipped, self.depths[:, runs])
+        return ClippedRuns(regions, *clipped, self.depths[:, runs])
 
 
-def spans_on(spans: Spans, contig: int) -> Intervals:
+def intervals_on(spans: IntervalsByContig, contig: int) -> Intervals:
     return np.array([[1, END]]) if spans is None else spans.get(contig, intervals.NONE)
 
 
-def ranges(starts: Positions, stops: Positions) -> tuple[Positions, Positions]:
+def expand_ranges(starts: Positions, stops: Positions) -> tuple[Positions, Positions]:
     """All the numbers of each range, end to end, after the index of the range that each comes from."""
     sizes = stops - starts
     owners = np.repeat(np.arange(len(sizes)), sizes)
     return owners, np.arange(len(owners)) + (stops - np.cumsum(sizes))[owners]
 
 
-def side_by_side(streams: Sequence[Iterator[Runs]]) -> Iterator[Runs]:
+def side_by_side(streams: Sequence[Iterator[DepthRuns]]) -> Iterator[DepthRuns]:
     """One stream with the tracks of all, each of which has one. A stream that lacks a contig has depth 0 there."""
     if len(streams) == 1:
         yield from streams[0]
@@ -110,22 +110,24 @@ def side_by_side(streams: Sequence[Iterator[Runs]]) -> Iterator[Runs]:
         for index, part in parts.items():
             depths[index] = np.repeat(part.depths[0], np.diff(edges.searchsorted(part.edges)))
             heads[index] = next(streams[index], None) if here[index].stop == stop else _from(here[index], stop)
-        yield Runs(contig, edges, depths, intervals.joined([part.spans for part in parts.values()]))
+        yield DepthRuns(contig, edges, depths, intervals.joined([part.spans for part in parts.values()]))
 
 
-def _from(runs: Runs, start: int) -> Runs:
+def _from(runs: DepthRuns, start: int) -> DepthRuns:
     """`between(start, END)` without a copy: it changes one edge of the arrays that it is given."""
     first = int(runs.edges.searchsorted(start, "right")) - 1
     runs.edges[first] = start
-    return Runs(runs.contig, runs.edges[first:], runs.depths[:, first:], intervals.clipped(runs.spans, start + 1, END))
+    return DepthRuns(
+        runs.contig, runs.edges[first:], runs.depths[:, first:], intervals.clipped(runs.spans, start + 1, END)
+    )
 
 
-def with_contigs(stream: Iterable[Runs], contigs: Iterable[int], tracks: int) -> Iterator[Runs]:
+def with_contigs(stream: Iterable[DepthRuns], contigs: Iterable[int], tracks: int) -> Iterator[DepthRuns]:
     """Adds those of these contigs that the stream lacks, at depth 0."""
     wanted = sorted(contigs, reverse=True)
     for runs in stream:
         while wanted and wanted[-1] <= runs.contig:
             if (contig := wanted.pop()) < runs.contig:
-                yield Runs.empty(contig, tracks)
+                yield DepthRuns.empty(contig, tracks)
         yield runs
-    yield from (Runs.empty(contig, tracks) for contig in reversed(wanted))
+    yield from (DepthRuns.empty(contig, tracks) for contig in reversed(wanted))

@@ -11,25 +11,24 @@ from mutstore.errors import UsageError
 from mutstore.formats.tracks import TrackRows
 from mutstore.genome import intervals
 from mutstore.genome.intervals import Intervals
-from mutstore.reads.depth.runs import END, Runs, Spans, ranges, spans_on
-from mutstore.reads.depth.targets import Contigs
-from mutstore.reads.depth.totals import RegionTotals, Totals, Windows
+from mutstore.reads.depth.regions import Contigs, DepthTotals, RegionSummer, Windows
+from mutstore.reads.depth.runs import END, DepthRuns, IntervalsByContig, expand_ranges, intervals_on
 
 TYPES = ("bases", "blocks", "windows")
 
 _CELLS_AT_ONCE = 1 << 16  # few enough that their arrays are reused rather than mapped afresh
 
-Task = Callable[[], TrackRows]  # the work is left to whichever worker calls it
+RowsTask = Callable[[], TrackRows]  # the work is left to whichever worker calls it
 
 
 @dataclass(frozen=True)
-class Shape:
+class DepthShape:
     kind: str
     window: int | None
     zeros: bool  # also what has no depth
 
     @staticmethod
-    def of(type: str | None, window: int | None, zeros: bool) -> "Shape":
+    def of(type: str | None, window: int | None, zeros: bool) -> "DepthShape":
         type = type or ("bases" if window is None else "windows")
         if type not in TYPES:
             raise UsageError(f"`type=` must be one of {', '.join(TYPES)}")
@@ -37,7 +36,7 @@ class Shape:
             raise UsageError('`type="windows"` and `window=SIZE` go together')
         if window is not None and not 1 <= window < END:
             raise UsageError(f"`window=` must lie between 1 and {END - 1:,}")
-        return Shape(type, window, zeros)
+        return DepthShape(type, window, zeros)
 
     def columns(self, tracks: Sequence[str]) -> dict[str, type]:
         """With several tracks, each one's column has its name."""
@@ -49,13 +48,13 @@ class Shape:
             columns[name] = float if self.window else int
         return columns
 
-    def tasks(self, stream: Iterable[Runs], contigs: Contigs, targets: Spans) -> Iterator[Task]:
+    def tasks(self, stream: Iterable[DepthRuns], contigs: Contigs, targets: IntervalsByContig) -> Iterator[RowsTask]:
         """Only positions in the targets count, and a block or window is cut where it leaves them."""
         for contig, own in groupby(stream, key=lambda runs: runs.contig):
             name, length = contigs[contig]
-            wanted = spans_on(targets, contig)
+            wanted = intervals_on(targets, contig)
             if self.window:
-                totals = RegionTotals(Windows(self.window, intervals.clipped(wanted, 1, length)))
+                totals = RegionSummer(Windows(self.window, intervals.clipped(wanted, 1, length)))
                 yield from (partial(self._windows, name, done) for runs in own for done in totals.add(runs))
                 continue
             for runs in own:
@@ -70,7 +69,7 @@ class Shape:
                 shown = listed if targets is None else intervals.without(listed, intervals.complement(near, 1, END))
                 yield from (partial(_bases, name, runs, some) for some in _portions(shown, len(runs.depths)))
 
-    def _blocks(self, name: str, runs: Runs, wanted: Intervals, length: int) -> TrackRows:
+    def _blocks(self, name: str, runs: DepthRuns, wanted: Intervals, length: int) -> TrackRows:
         _, starts, stops, depths = runs.within(wanted[:, 0] - 1, wanted[:, 1])
         kept = depths.any(axis=0)
         if self.zeros:
@@ -81,7 +80,7 @@ class Shape:
             starts, stops, depths = starts[kept], stops[kept], depths.compress(kept, axis=1)
         return TrackRows(name, starts, stops, list(depths))
 
-    def _windows(self, name: str, totals: Totals) -> TrackRows:
+    def _windows(self, name: str, totals: DepthTotals) -> TrackRows:
         totals = totals if self.zeros else totals.where(totals.sums.sum(axis=0) > 0)
         return TrackRows(name, totals.starts, totals.stops, list(totals.sums / (totals.stops - totals.starts)))
 
@@ -95,11 +94,11 @@ def _portions(shown: Intervals, tracks: int) -> Iterator[Intervals]:
     return (intervals.clipped(shown, start, stop - 1) for start, stop in pairwise([*cuts.tolist(), END]))
 
 
-def _bases(name: str, runs: Runs, shown: Intervals) -> TrackRows:
+def _bases(name: str, runs: DepthRuns, shown: Intervals) -> TrackRows:
     _, starts, stops, depths = runs.within(shown[:, 0] - 1, shown[:, 1])
     values = [np.repeat(track, stops - starts) for track in depths]
     if len(shown) == 1:
         edges = np.arange(shown[0, 0] - 1, shown[0, 1] + 1)
         return TrackRows(name, edges[:-1], edges[1:], values, single_bases=True)
-    _, positions = ranges(shown[:, 0] - 1, shown[:, 1])
+    _, positions = expand_ranges(shown[:, 0] - 1, shown[:, 1])
     return TrackRows(name, positions, positions + 1, values, single_bases=True)

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.reads.fastq.rules import PairingRules
+from mutstore.reads.fastq.pairing import PairingRules
 
 Described = tuple[bytes, int, int, int]  # id, number of the file, line, read number
 

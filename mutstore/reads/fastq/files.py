@@ -30,7 +30,7 @@ class RawFile(NamedTuple):
     role: int | None = None  # 1 or 2 if it holds only that read of each pair
 
 
-class Chunk(NamedTuple):
+class TextChunk(NamedTuple):
     file: RawFile
     file_number: int
     text: bytearray  # whole records, unless the file ends inside one
@@ -52,7 +52,7 @@ def raw_format(path: Path) -> str | None:
     return None
 
 
-def chunks(files: Sequence[RawFile], size: int, progress: Progress, first: int = 0) -> Iterator[Chunk]:
+def read_chunks(files: Sequence[RawFile], size: int, progress: Progress, first: int = 0) -> Iterator[TextChunk]:
     """A compressed stream cannot be entered midway, so one reader cuts it for all workers. Files count from `first`."""
     with progress.task("Reading") as report:
         for number, file in enumerate(files):
@@ -63,7 +63,7 @@ def chunks(files: Sequence[RawFile], size: int, progress: Progress, first: int =
                     yield chunk
 
 
-def _cut(file: RawFile, number: int, opened: OpenFile, size: int) -> Iterator[Chunk]:
+def _cut(file: RawFile, number: int, opened: OpenFile, size: int) -> Iterator[TextChunk]:
     rest = opened.stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
     lines_in_record = 4 if file.form == "fastq" else 1
     lines, records, wanted = 0, 0, min(size, _FIRST_READ)
@@ -80,10 +80,10 @@ def _cut(file: RawFile, number: int, opened: OpenFile, size: int) -> Iterator[Ch
         rest = bytes(text[end:])
         del text[end:]
         if new_records:
-            yield Chunk(file, number, text, new_records, lines, records)
+            yield TextChunk(file, number, text, new_records, lines, records)
         lines, records = lines + new_lines, records + new_records
         if len(rest) > LARGEST_RECORD:
             raise InputError(file.path, f"record {records + 1} is longer than {LARGEST_RECORD >> 20} MB", lines + 1)
     if rest:
         text = bytearray(rest.removesuffix(b"\n") + b"\n")
-        yield Chunk(file, number, text, text.count(b"\n"), lines, records)
+        yield TextChunk(file, number, text, text.count(b"\n"), lines, records)

@@ -16,21 +16,58 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.engine.progress import SILENT
-from mutstore.engine.shuffle import Bucket, Sent, Shuffled, bucket_file
+from mutstore.engine.shuffle import Bucket, SentParcels, ShuffleBuckets, write_bucket_file
 from mutstore.errors import InputError
 from mutstore.reads.fastq._pairing import Mismatch, by_range, pair, reads_at
 from mutstore.reads.fastq._parsing import parse
-from mutstore.reads.fastq.files import Chunk, RawFile, chunks
-from mutstore.reads.fastq.rules import Counters, PairingRules
+from mutstore.reads.fastq.files import RawFile, TextChunk, read_chunks
 from mutstore.reads.tools.stage import ToolRun
 
 if TYPE_CHECKING:
     from mutstore.reads.fastq._pairing import Described
 
+
+# JOINED: How raw reads are decoded, paired and filtered, and the counts of what became of them.
+
+
+ENCODINGS = ("illumina", "sanger")
+
+
+@dataclass(frozen=True)
+class PairingRules:
+    min_bases: int = 30
+    drop_failed_filter: bool = True
+    warn_if_unpaired: bool = False
+    encoding: str | None = None  # one of ENCODINGS, or by the format
+    traditional_ids: bool = False
+    num_reads: int = 2
+    # Any FASTQ header is taken, and its first word is the id. Reads without a mate are kept. Bases must be letters.
+    for_alignment: bool = False
+
+    def encoding_of(self, form: str) -> str:
+        if form == "prq":
+            return "sanger"
+        return self.encoding or ("illumina" if form == "qseq" else "sanger")
+
+
+class PairingCounts(NamedTuple):
+    """Each counts reads, not pairs."""
+
+    failed_filter: int = 0
+    not_enough_bases: int = 0
+    unpaired: int = 0  # for alignment these are kept, and include single-end reads
+    dropped: int = 0
+    reads: int = 0  # all that came in
+
+    @classmethod
+    def total(cls, counters: Iterable["PairingCounts"]) -> "PairingCounts":
+        return cls(*map(sum, zip(*counters, strict=True)))
+
+
 _MARKS_IN_RANGE = 32
 _LARGEST_CHUNK = 16 << 20
 
-Lines = Callable[[Bucket], tuple[bytes, Counters]]  # the prq text of some reads
+PrqLines = Callable[[Bucket], tuple[bytes, PairingCounts]]  # the prq text of some reads
 
 
 @dataclass(frozen=True)
@@ -40,17 +77,17 @@ class Pairer:
     files: Sequence[RawFile]
     rules: PairingRules
 
-    def __call__(self, item: Bucket) -> tuple[bytes, Counters]:
+    def __call__(self, item: Bucket) -> tuple[bytes, PairingCounts]:
         """A single read has its last two fields empty. One read of a pair may have no bases."""
         return self.with_orphans(item)[:2]
 
-    def with_orphans(self, item: Bucket) -> tuple[bytes, Counters, list[str]]:
+    def with_orphans(self, item: Bucket) -> tuple[bytes, PairingCounts, list[str]]:
         """Also a warning for each of the first few reads dropped for want of a mate."""
         try:
             text, counts, orphans = pair(list(item.parcels()), self.rules)
         except Mismatch as mismatch:
             raise self.refusal(mismatch.args) from None
-        return text, Counters(*counts), [str(self._error(read, "has no mate, and is dropped")) for read in orphans]
+        return text, PairingCounts(*counts), [str(self._error(read, "has no mate, and is dropped")) for read in orphans]
 
     def refusal(self, reads: Sequence["Described"]) -> InputError:
         """For one, two or three reads of an id that are not a pair."""
@@ -71,11 +108,11 @@ class Pairer:
         return InputError(self.files[file].path, f"the read {name.decode(errors='replace')} {cause}", line)
 
 
-class Paired(NamedTuple):
+class PairedReads(NamedTuple):
     """It stays with the caller. Workers get `lines` and the items."""
 
-    ranges: Shuffled[None]
-    lines: Lines
+    ranges: ShuffleBuckets[None]
+    lines: PrqLines
     size: int  # a rough count of the bytes of all lines
     item_count: int
     encoding_doubts: list[str]  # one for each file that looks like Phred+64, if no encoding was named
@@ -93,10 +130,12 @@ class _Parsed(NamedTuple):
     highest: int
 
 
-_Parser = Callable[[int, Chunk], Sent[_Parsed]]
+_Parser = Callable[[int, TextChunk], SentParcels[_Parsed]]
 
 
-def paired(run: ToolRun, files: Sequence[RawFile], rules: PairingRules, item_size: int | None = None) -> Paired:
+def pair_reads(
+    run: ToolRun, files: Sequence[RawFile], rules: PairingRules, item_size: int | None = None
+) -> PairedReads:
     """Reads and checks all files now. An item has about `item_size` bytes: by default, the run's split size."""
     pairer = Pairer(tuple(files), rules)
     step = max((item_size or run.split_size) // _MARKS_IN_RANGE, 1)
@@ -108,15 +147,15 @@ def paired(run: ToolRun, files: Sequence[RawFile], rules: PairingRules, item_siz
     ranges = run.engine.shuffle(send, kept, len(bounds) + 1, run.scratch, releases_gil=True)
     kept.close()
     size = sum(summary.size for summary in kept.summaries)
-    return Paired(ranges, pairer, size, len(bounds) + 1, list(_encoding_doubts(files, rules, kept.summaries)))
+    return PairedReads(ranges, pairer, size, len(bounds) + 1, list(_encoding_doubts(files, rules, kept.summaries)))
 
 
-def _kept(run: ToolRun, files: Sequence[RawFile], parsed: _Parser) -> Shuffled[_Parsed]:
+def _kept(run: ToolRun, files: Sequence[RawFile], parsed: _Parser) -> ShuffleBuckets[_Parsed]:
     """A bucket for each chunk. On a cluster executors read the files, so that no text passes through the driver."""
     size = min(run.split_size, _LARGEST_CHUNK)
     if not run.engine.is_cluster:
-        return run.engine.shuffle(parsed, chunks(files, size, run.progress), None, run.scratch, releases_gil=True)
-    kept = Shuffled[_Parsed](run.scratch)
+        return run.engine.shuffle(parsed, read_chunks(files, size, run.progress), None, run.scratch, releases_gil=True)
+    kept = ShuffleBuckets[_Parsed](run.scratch)
     found = [
         own for some in run.engine.map(partial(_of_file, parsed, size, kept.folder), enumerate(files)) for own in some
     ]
@@ -124,16 +163,18 @@ def _kept(run: ToolRun, files: Sequence[RawFile], parsed: _Parser) -> Shuffled[_
 
 
 def _of_file(parsed: _Parser, size: int, folder: Path, numbered: tuple[int, RawFile]) -> list[tuple[_Parsed, Path]]:
-    sent = starmap(parsed, enumerate(chunks([numbered[1]], size, SILENT, numbered[0])))
-    return [(summary, bucket_file(folder, parcels.values())) for summary, parcels in sent]
+    sent = starmap(parsed, enumerate(read_chunks([numbered[1]], size, SILENT, numbered[0])))
+    return [(summary, write_bucket_file(folder, parcels.values())) for summary, parcels in sent]
 
 
-def _parsed(rules: PairingRules, step: int, number: int, chunk: Chunk) -> Sent[_Parsed]:
+def _parsed(rules: PairingRules, step: int, number: int, chunk: TextChunk) -> SentParcels[_Parsed]:
     reads, lowest, highest = parse(chunk, rules)
     # At random, since evenly spaced marks could fall in step with a pattern in the file.
     random = np.random.default_rng([chunk.file_number, number])
     offsets = np.sort(random.integers(max(len(reads), 1), size=random.poisson(len(reads) / step)))
-    return Sent(_Parsed(len(reads), reads_at(reads, offsets), chunk.file_number, lowest, highest), {number: reads})
+    return SentParcels(
+        _Parsed(len(reads), reads_at(reads, offsets), chunk.file_number, lowest, highest), {number: reads}
+    )
 
 
 def _bounds(pairer: Pairer, summaries: list[_Parsed]) -> list[tuple[bytes, int]]:
@@ -147,8 +188,10 @@ def _bounds(pairer: Pairer, summaries: list[_Parsed]) -> list[tuple[bytes, int]]
     return sorted({(name, 0) for name, _, _ in marks[_MARKS_IN_RANGE::_MARKS_IN_RANGE]})
 
 
-def _sent(ids: bytes, edges: NDArray[np.int64], of_chunks: NDArray[np.int64], number: int, kept: Bucket) -> Sent[None]:
-    return Sent(None, by_range(b"".join(kept.parcels()), number, ids, edges, of_chunks))
+def _sent(
+    ids: bytes, edges: NDArray[np.int64], of_chunks: NDArray[np.int64], number: int, kept: Bucket
+) -> SentParcels[None]:
+    return SentParcels(None, by_range(b"".join(kept.parcels()), number, ids, edges, of_chunks))
 
 
 def _encoding_doubts(files: Sequence[RawFile], rules: PairingRules, summaries: list[_Parsed]) -> Iterable[str]:

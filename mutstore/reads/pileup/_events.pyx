@@ -1,5 +1,5 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
-"""Arithmetic on tables of counted events. mutstore.reads.pileup.counts says what their fields mean."""
+"""Arithmetic on tables of counted events. mutstore.reads.pileup.allele_counts says what their fields mean."""
 
 from libc.stdint cimport int64_t, uint8_t
 

@@ -13,7 +13,7 @@ from mutstore.errors import InputError
 from mutstore.formats.bed import BedRow, read_bed
 from mutstore.genome.reference import Reference
 from mutstore.reads.bam._records import with_fragment_ends
-from mutstore.reads.bam.batch import Batch
+from mutstore.reads.bam.batch import ReadBatch
 
 # Some adapter may happen to align, so that a fragment seems to begin outside its primer, and to have changes there.
 _SLACK = 12
@@ -33,7 +33,7 @@ class Primers(NamedTuple):
         return Primers(_joined(left), _joined(right))
 
 
-def united(one: Mapping[str, Primers], other: Mapping[str, Primers]) -> dict[str, Primers]:
+def merge_primers(one: Mapping[str, Primers], other: Mapping[str, Primers]) -> dict[str, Primers]:
     both = {
         contig: Primers.of(*(np.vstack(side).tolist() for side in zip(one[contig], other[contig], strict=True)))
         for contig in one.keys() & other.keys()
@@ -77,7 +77,7 @@ def _joined(primers: Sequence[tuple[int, int]]) -> NDArray[np.int64]:
     return np.array(rows, np.int64).reshape(-1, 2)
 
 
-def unmasked(batch: Batch, primers: Mapping[int, Primers]) -> NDArray[np.int64]:
+def trimmed_bounds(batch: ReadBatch, primers: Mapping[int, Primers]) -> NDArray[np.int64]:
     """For each record, the (start, stop) of the reference that lies between its fragment's primers.
 
     The (start, stop) of the fragment follow.

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.reads.pileup._fragments import LEFT_CLIP, LEFT_END, RIGHT_CLIP, RIGHT_END, SHORTEST_CLIP, TRIMMED
-from mutstore.reads.pileup.counts import Events
+from mutstore.reads.pileup.allele_counts import Events
+from mutstore.reads.pileup.error_model import ErrorRates, surprise
 from mutstore.reads.pileup.primers import Primers
-from mutstore.reads.pileup.surprise import Expected, surprise
 
 PRIMER_LENGTH = 30  # few are longer
 
@@ -29,7 +29,7 @@ _CROWD, _CHANGES_IN_CROWD = 15, 3
 _BEYOND, _SHARE_BEYOND = 160, 0.1  # with less of the depth so far past the clips, the template has just ended
 
 
-class Piles(NamedTuple):
+class EndPiles(NamedTuple):
     """Where many fragments end alike in one region. Positions are 0-based, on the contig."""
 
     left: NDArray[np.int64]
@@ -81,7 +81,7 @@ class ReadEnds:
             self._counts[(self._kinds == TRIMMED) & (left.near_tall | right.near_tall)[self._positions]].sum()
         )
         stops = np.concatenate([left.stops, right.stops]) + origin
-        self.piles = Piles(piles[0], piles[1], stops, left.ends + right.ends, in_tall_piles, trimmed)
+        self.piles = EndPiles(piles[0], piles[1], stops, left.ends + right.ends, in_tall_piles, trimmed)
 
     def _side(self, kind: int) -> _Side:
         counts = self._along(kind)
@@ -113,7 +113,7 @@ class ReadEnds:
         reads = self._depth + clipped
         usual = clipped.sum() / max(reads.sum(), 1) + 1e-3
         places = np.flatnonzero((clipped >= (usual + _SHARE_LOST) * reads) & (clipped > 1))
-        expected = Expected(np.full(len(places), usual), np.ones(len(places)))
+        expected = ErrorRates(np.full(len(places), usual), np.ones(len(places)))
         return places[surprise(clipped[places], reads[places], expected, _CLIP_VARIANCE) >= least_surprise]
 
     def breaks(self, least_surprise: float, changed: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -128,7 +128,7 @@ class ReadEnds:
             places = np.flatnonzero((counts > 1) & (piled >= _LEAST_PILE))
             piled, reads = piled[places], np.maximum(self._depth[places], piled[places])
             usual = (2 * _SCATTER + 1) * counts.sum() / max(int(self._depth.sum()), 1) + 1e-4
-            expected = Expected(np.full(len(places), usual), np.ones(len(places)))
+            expected = ErrorRates(np.full(len(places), usual), np.ones(len(places)))
             is_unlikely = surprise(piled, reads, expected, _CLIP_VARIANCE) >= least_surprise
             goes_on = np.pad(self._depth, _BEYOND)[places + (1 + way) * _BEYOND] >= _SHARE_BEYOND * reads
             ahead = np.pad(changed, _CROWD)[places[:, None] + _CROWD + way * np.arange(1, _CROWD + 1)]
@@ -163,7 +163,7 @@ def _near(places: NDArray[np.int64], length: int, reach: int) -> NDArray[np.bool
     return is_near
 
 
-def inferred_primers(regions: list[tuple[int, str, Piles]], are_amplicons: bool = False) -> dict[str, Primers]:
+def inferred_primers(regions: list[tuple[int, str, EndPiles]], are_amplicons: bool = False) -> dict[str, Primers]:
     """Given each sample's piles on each contig: the primers of those that are amplicons, and still have them."""
     by_sample = defaultdict(list)
     for sample, contig, piles in regions:

@@ -10,15 +10,14 @@ from typing import BinaryIO
 
 import numpy as np
 
-from mutstore.engine.parts import Keeper, Part
+from mutstore.engine.output_parts import OutputPart, PartSaver
 from mutstore.errors import MutstoreError, UsageError, some_of
 from mutstore.formats.bgzf_writer import END_BLOCK
 from mutstore.formats.output_files import atomic_file, check_folder
 from mutstore.reads.bam._bgzf import deflate
-from mutstore.reads.bam.batch import Batch
-from mutstore.reads.bam.containers import containers_of
-from mutstore.reads.bam.cram import prepare_encoding
-from mutstore.reads.bam.fasta_reference import fasta_reference
+from mutstore.reads.bam.batch import ReadBatch
+from mutstore.reads.bam.cram_containers import read_containers
+from mutstore.reads.bam.cram_reference import fasta_reference, prepare_encoding
 from mutstore.reads.bam.htslib import HtslibError, samtools_into
 from mutstore.reads.tools.stage import ReadStage
 
@@ -30,7 +29,7 @@ def encode(stage: ReadStage, output: BinaryIO, form: str, scratch: Path) -> None
     engine, header = stage.run.engine, stage.header.to_bytes()
     if not engine.is_cluster:
         command = ["view", "-h", "-O", form, "-@", str(engine.workers - 1)]
-        samtools_into(output, command, chain([header], stage.map(Batch.to_bytes)), scratch)
+        samtools_into(output, command, chain([header], stage.map(ReadBatch.to_bytes)), scratch)
         return
     empty = _encoded(["-h", "-O", form], header, scratch)
     end = _span(form, empty, scratch)[1]
@@ -40,7 +39,7 @@ def encode(stage: ReadStage, output: BinaryIO, form: str, scratch: Path) -> None
     output.write(empty[end:])
 
 
-def _part(keep: Keeper, form: str, header: bytes, scratch: Path, batch: Batch) -> Part:
+def _part(keep: PartSaver, form: str, header: bytes, scratch: Path, batch: ReadBatch) -> OutputPart:
     """The records alone. Only a CRAM comes with a header unasked."""
     data = _encoded(["-O", form], header + batch.to_bytes(), scratch)
     start, stop = _span(form, data, scratch)
@@ -58,7 +57,7 @@ def _span(form: str, data: bytes, scratch: Path) -> tuple[int, int]:
         return 0, len(data) - len(END_BLOCK) * (form == "sam.gz")
     with tempfile.NamedTemporaryFile(dir=scratch) as file:
         Path(file.name).write_bytes(data)
-        containers = containers_of(Path(file.name))
+        containers = read_containers(Path(file.name))
     return containers[1].offset, containers[-1].offset
 
 
@@ -122,7 +121,7 @@ def write_reads(stage: ReadStage, path: Path, form: str | None = None, reference
         _write_cram(stage, path, reference)
 
 
-def _compressed(keep: Keeper, batch: Batch) -> Part:
+def _compressed(keep: PartSaver, batch: ReadBatch) -> OutputPart:
     return keep(deflate(batch.to_bytes(), _LEVEL))
 
 
@@ -138,7 +137,7 @@ def _write_cram(stage: ReadStage, path: Path, fasta: Path) -> None:
         )
 
 
-def _encodable(path: Path, reaches: Mapping[int, tuple[int, str]], batch: Batch) -> Batch:
+def _encodable(path: Path, reaches: Mapping[int, tuple[int, str]], batch: ReadBatch) -> ReadBatch:
     contigs, stops = batch.records["contig"], batch.records["stop"]
     for contig in reaches.keys() & np.unique(contigs).tolist():
         reach, cause = reaches[contig]

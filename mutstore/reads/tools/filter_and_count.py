@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 from mutstore.genome import intervals
 from mutstore.genome.intervals import Intervals
 from mutstore.reads.bam import _records
-from mutstore.reads.bam.batch import Batch, Flag
-from mutstore.reads.bam.header import Header
+from mutstore.reads.bam.batch import Flag, ReadBatch
+from mutstore.reads.bam.header import SamHeader
 from mutstore.reads.tools.stage import ReadStage
 
-BatchFilter = Callable[[Batch], Batch]
+BatchFilter = Callable[[ReadBatch], ReadBatch]
 Regions = Mapping[int, Intervals]  # 1-based and inclusive, by the number of their contig
 
 _NO_QUALITIES = 0xFF
 _LAST_POSITION = 1 << 31
 
 
-def by_flags(required: int, excluded: int, min_mapping_quality: int, batch: Batch) -> Batch:
+def by_flags(required: int, excluded: int, min_mapping_quality: int, batch: ReadBatch) -> ReadBatch:
     has_all = batch.records["flag"] & np.uint16(required) == required
     return batch.where(has_all & ~batch.has(excluded) & (batch.records["mapping_quality"] >= min_mapping_quality))
 
@@ -31,17 +31,17 @@ def overlapping(regions: Regions) -> BatchFilter:
     return partial(_overlapping, np.concatenate([intervals.NONE, *places]))
 
 
-def _overlapping(places: Intervals, batch: Batch) -> Batch:
+def _overlapping(places: Intervals, batch: ReadBatch) -> ReadBatch:
     firsts = batch.places() + 1
     lasts = np.where(batch.has(Flag.UNMAPPED), firsts, np.maximum(firsts, batch.places("stop")))
     return batch.where(intervals.overlaps(places, firsts, lasts))
 
 
-def well_formed(header: Header) -> BatchFilter:
+def well_formed(header: SamHeader) -> BatchFilter:
     return partial(_well_formed, np.array([*(length for _, length in header.contigs), 0], np.int64))
 
 
-def _well_formed(lengths: NDArray[np.int64], batch: Batch) -> Batch:
+def _well_formed(lengths: NDArray[np.int64], batch: ReadBatch) -> ReadBatch:
     """A mapped read whose CIGAR and sequence differ in length never gets here: that is damage, as for htslib."""
     batch = batch.where(batch.records["bases"] > 0)
     data, rows = batch
@@ -68,6 +68,6 @@ def count(stage: ReadStage, only_well_formed: bool = False) -> int:
     return kept
 
 
-def _counts(chosen: BatchFilter | None, batch: Batch) -> tuple[int, int]:
+def _counts(chosen: BatchFilter | None, batch: ReadBatch) -> tuple[int, int]:
     kept = len((chosen(batch) if chosen else batch).records)
     return kept, len(batch.records) - kept

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import zstandard
 
-from mutstore.engine.shuffle import Bucket, Sent, Shuffled
+from mutstore.engine.shuffle import Bucket, SentParcels, ShuffleBuckets
 from mutstore.errors import UsageError
-from mutstore.reads.bam.batch import Batch
+from mutstore.reads.bam.batch import ReadBatch
 from mutstore.reads.tools.headers import with_order
 from mutstore.reads.tools.read import Read, contig_names, reads_of, records_of
 from mutstore.reads.tools.stage import ReadStage
@@ -68,11 +68,11 @@ def counts_by(stage: ReadStage, key: Key) -> dict[Any, int]:
     return {own: total[own] for own in sorted(total, key=_rank)}
 
 
-def _counts(key: Key, contigs: tuple[str, ...], batch: Batch) -> Counter[Any]:
+def _counts(key: Key, contigs: tuple[str, ...], batch: ReadBatch) -> Counter[Any]:
     return Counter(own for _, own, _ in apply_to_reads(partial(_row, key), contigs, batch))
 
 
-def _by_range(stage: ReadStage, key: Key, whole_groups: bool) -> Shuffled[None]:
+def _by_range(stage: ReadStage, key: Key, whole_groups: bool) -> ShuffleBuckets[None]:
     """Buckets of rising keys, each of about a split's size. Unless groups stay whole, a common key fills several."""
     run = stage.run
     keyed = stage.shuffle(partial(_keyed, key, contig_names(stage.header)), None, releases_gil=False)
@@ -93,18 +93,18 @@ def _row(key: Key, read: Read) -> _Row:
     return _rank(own), own, read._record
 
 
-def _keyed(key: Key, contigs: tuple[str, ...], number: int, batch: Batch) -> Sent[list[tuple[Rank, float]]]:
+def _keyed(key: Key, contigs: tuple[str, ...], number: int, batch: ReadBatch) -> SentParcels[list[tuple[Rank, float]]]:
     """The split's rows, kept for the next step, and evenly ranked keys with the bytes that each stands for."""
     rows = sorted(apply_to_reads(partial(_row, key), contigs, batch), key=itemgetter(0))
     marks, size = rows[:: len(rows) // _MARKS_IN_SPLIT + 1], int(batch.records["size"].sum())
-    return Sent([(rank, size / len(marks)) for rank, _, _ in marks], {number: _packed(rows)})
+    return SentParcels([(rank, size / len(marks)) for rank, _, _ in marks], {number: _packed(rows)})
 
 
-def _sent(bounds: list[tuple[Rank, int]], whole_groups: bool, number: int, bucket: Bucket) -> Sent[None]:
+def _sent(bounds: list[tuple[Rank, int]], whole_groups: bool, number: int, bucket: Bucket) -> SentParcels[None]:
     parts: defaultdict[int, list[_Row]] = defaultdict(list)
     for row in _rows(bucket):
         parts[bisect_right(bounds, (row[0], 0 if whole_groups else number))].append(row)
-    return Sent(None, {target: _packed(rows) for target, rows in parts.items()})
+    return SentParcels(None, {target: _packed(rows) for target, rows in parts.items()})
 
 
 def _packed(rows: list[_Row]) -> bytes:
@@ -116,17 +116,17 @@ def _rows(bucket: Bucket) -> list[_Row]:
     return sorted(rows, key=itemgetter(0))
 
 
-def _batch(contigs: int, bucket: Bucket) -> Batch:
-    return Batch.of(b"".join(record for _, _, record in _rows(bucket)), contigs)
+def _batch(contigs: int, bucket: Bucket) -> ReadBatch:
+    return ReadBatch.of(b"".join(record for _, _, record in _rows(bucket)), contigs)
 
 
 def _groups(contigs: tuple[str, ...], bucket: Bucket) -> Iterator[Group]:
     rows = _rows(bucket)
-    reads = reads_of(contigs, Batch.of(b"".join(record for _, _, record in rows), len(contigs)))
+    reads = reads_of(contigs, ReadBatch.of(b"".join(record for _, _, record in rows), len(contigs)))
     for key, members in groupby(zip(rows, reads, strict=True), key=lambda both: both[0][1]):
         yield key, [read for _, read in members]
 
 
-def _mapped(function: Callable[[Any, list[Read]], Any], contigs: tuple[str, ...], bucket: Bucket) -> Batch:
+def _mapped(function: Callable[[Any, list[Read]], Any], contigs: tuple[str, ...], bucket: Bucket) -> ReadBatch:
     made = (function(key, reads) for key, reads in _groups(contigs, bucket))
-    return Batch.of(b"".join(record for own in made for record in records_of(contigs, own)), len(contigs))
+    return ReadBatch.of(b"".join(record for own in made for record in records_of(contigs, own)), len(contigs))

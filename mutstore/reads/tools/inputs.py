@@ -9,12 +9,12 @@ import numpy as np
 
 from mutstore.errors import InputError, UsageError
 from mutstore.genome.reference import Reference
-from mutstore.reads.bam.batch import Batch, Flag
-from mutstore.reads.bam.containers import decodes_unchecked
-from mutstore.reads.bam.fasta_reference import fasta_reference
-from mutstore.reads.bam.files import AlignmentFile, naming
-from mutstore.reads.bam.header import Header
-from mutstore.reads.bam.slices import Cut
+from mutstore.reads.bam.alignment_file import AlignmentFile, reporting_damage
+from mutstore.reads.bam.batch import Flag, ReadBatch
+from mutstore.reads.bam.cram_containers import decodes_unchecked
+from mutstore.reads.bam.cram_reference import fasta_reference
+from mutstore.reads.bam.header import SamHeader
+from mutstore.reads.bam.splitting import SliceSplit
 from mutstore.reads.tools.filter_and_count import Regions, overlapping
 from mutstore.reads.tools.headers import order_of, with_order
 from mutstore.reads.tools.merged_inputs import MergedInputs
@@ -30,9 +30,9 @@ _BAM_SHRINKS, _CRAM_SHRINKS = 4, 10
 def file_stage(run: ToolRun, file: AlignmentFile) -> ReadStage:
     """The file must be `prepared`."""
     opened = partial(file.open, workers=run.engine.workers, slice_size=run.split_size, apart=run.engine.is_cluster)
-    known: list[Cut] = []  # a pipe's cuts hold their records, so those are not remembered
+    known: list[SliceSplit] = []  # a pipe's cuts hold their records, so those are not remembered
 
-    def cuts() -> Iterator[Cut]:
+    def cuts() -> Iterator[SliceSplit]:
         found = []
         with opened(with_md=True) as alignments, run.progress.task(f"Reading {file.name.name}") as advance:
             for cut in alignments.cuts(run.engine):
@@ -41,18 +41,18 @@ def file_stage(run: ToolRun, file: AlignmentFile) -> ReadStage:
                 advance(alignments.share_read())
         known[:] = found
 
-    def again() -> Iterator[Cut]:
+    def again() -> Iterator[SliceSplit]:
         with run.progress.task(f"Reading {file.name.name} again") as advance:
             for done, cut in enumerate(known, 1):
                 yield cut
                 advance(done / len(known))
 
-    def items() -> Iterator[Cut]:
+    def items() -> Iterator[SliceSplit]:
         found = again() if known else cuts()
         run.stack.callback(found.close)  # type: ignore[attr-defined]
         return found
 
-    def scan(function: Callable[[Batch], Any]) -> Iterator[Any]:
+    def scan(function: Callable[[ReadBatch], Any]) -> Iterator[Any]:
         with opened() as alignments, run.progress.task(f"Reading {file.name.name}") as advance:
             for result in alignments.map(function, run.engine):
                 yield result
@@ -63,8 +63,8 @@ def file_stage(run: ToolRun, file: AlignmentFile) -> ReadStage:
     return ReadStage(run, file.header, items, partial(_batch, file.name), size, quick_scan=scan)
 
 
-def _batch(name: Path, cut: Cut) -> Batch:
-    with naming(name):
+def _batch(name: Path, cut: SliceSplit) -> ReadBatch:
+    with reporting_damage(name):
         return cut.batch()
 
 
@@ -75,7 +75,7 @@ def open_stage(
     run: ToolRun,
     paths: Sequence[Path],
     reference: Path | None = None,
-    regions_of: Callable[[Header], Regions] | None = None,
+    regions_of: Callable[[SamHeader], Regions] | None = None,
     *,
     in_any_order: bool = False,
 ) -> ReadStage:
@@ -95,7 +95,7 @@ def open_stage(
     return sort_by_position(stage) if _are_merged(inputs) and not in_any_order else stage
 
 
-def header_of_inputs(run: ToolRun, paths: Sequence[Path]) -> Header:
+def header_of_inputs(run: ToolRun, paths: Sequence[Path]) -> SamHeader:
     """The header that `open_stage` gives, found without reading a record."""
     inputs = _inputs(run, paths)
     header = MergedInputs(paths, [own.header for own in inputs]).header
@@ -153,7 +153,7 @@ def _of_file(run: ToolRun, file: AlignmentFile, genome: Callable[[], Reference],
     return stage.then(partial(_decodable, file.name, wanted))
 
 
-def _decodable(name: Path, causes: Mapping[int, str], batch: Batch) -> Batch:
+def _decodable(name: Path, causes: Mapping[int, str], batch: ReadBatch) -> ReadBatch:
     for contig in np.unique(batch.records["contig"][~batch.has(Flag.UNMAPPED)]).tolist():
         if contig in causes:
             raise InputError(name, causes[contig])

@@ -6,8 +6,8 @@ from types import MappingProxyType
 from typing import Any
 
 from mutstore.errors import MutstoreError, UsageError
-from mutstore.reads.bam.batch import Batch, Flag
-from mutstore.reads.bam.header import Header
+from mutstore.reads.bam.batch import Flag, ReadBatch
+from mutstore.reads.bam.header import SamHeader
 from mutstore.reads.tools.record_fields import (
     Operations,
     bases_from,
@@ -202,11 +202,11 @@ def _built(contigs: tuple[str, ...], tags: bytes, **fields: Any) -> Read:
     return Read(_FIXED.pack(_FIXED.size - 4 + len(rest), *fixed, *mate) + rest, contigs, stop)
 
 
-def contig_names(header: Header) -> tuple[str, ...]:
+def contig_names(header: SamHeader) -> tuple[str, ...]:
     return tuple(name for name, _ in header.contigs)
 
 
-def reads_of(contigs: tuple[str, ...], batch: Batch) -> Iterator[Read]:
+def reads_of(contigs: tuple[str, ...], batch: ReadBatch) -> Iterator[Read]:
     data, rows = batch.data.data, batch.records
     for offset, size, stop in zip(rows["offset"].tolist(), rows["size"].tolist(), rows["stop"].tolist(), strict=True):
         yield Read(data[offset : offset + size].tobytes(), contigs, stop)

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.engine.shuffle import Bucket, Sent
-from mutstore.reads.bam.batch import Batch
+from mutstore.engine.shuffle import Bucket, SentParcels
+from mutstore.reads.bam.batch import ReadBatch
 from mutstore.reads.tools.headers import with_order
 from mutstore.reads.tools.stage import ReadStage, pack_records, unchanged, unpack_records
 
@@ -31,11 +31,11 @@ def sort_by_position(stage: ReadStage) -> ReadStage:
     return ReadStage(stage.run, header, lambda: shuffled, partial(_sorted, len(header.contigs)), int(weights.sum()))
 
 
-def _places(batch: Batch) -> NDArray[np.int64]:
+def _places(batch: ReadBatch) -> NDArray[np.int64]:
     return np.where(batch.records["contig"] < 0, _UNPLACED, batch.places() + 1)
 
 
-def _marks(batch: Batch) -> tuple[NDArray[np.int64], int, list[int]]:
+def _marks(batch: ReadBatch) -> tuple[NDArray[np.int64], int, list[int]]:
     """A sample of the places, the bytes that it stands for, and places that rise if the batch is sorted.
 
     The sample is by row: the same ranks of shuffled splits would all lie at the same few places.
@@ -46,14 +46,14 @@ def _marks(batch: Batch) -> tuple[NDArray[np.int64], int, list[int]]:
     return places[rows], int(batch.records["size"].sum()), edges
 
 
-def _sent(bounds: NDArray[np.int64], splits: NDArray[np.int64], number: int, batch: Batch) -> Sent[None]:
+def _sent(bounds: NDArray[np.int64], splits: NDArray[np.int64], number: int, batch: ReadBatch) -> SentParcels[None]:
     places = _places(batch)
     order = np.argsort(places, kind="stable")
     cuts = np.searchsorted(places[order], bounds + (number < splits))
     parts = enumerate(np.split(batch.records[order], cuts))
-    return Sent(None, {n: pack_records(Batch(batch.data, own).to_bytes()) for n, own in parts if len(own)})
+    return SentParcels(None, {n: pack_records(ReadBatch(batch.data, own).to_bytes()) for n, own in parts if len(own)})
 
 
-def _sorted(contigs: int, bucket: Bucket) -> Batch:
+def _sorted(contigs: int, bucket: Bucket) -> ReadBatch:
     batch = unpack_records(contigs, bucket)
     return batch._replace(records=batch.records[np.argsort(_places(batch), kind="stable")])

@@ -13,11 +13,11 @@ import zstandard
 from mutstore.engine.choice import open_engine
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import SILENT, Progress
-from mutstore.engine.shuffle import Bucket, Sent, Shuffled
+from mutstore.engine.shuffle import Bucket, SentParcels, ShuffleBuckets
 from mutstore.errors import UsageError
-from mutstore.reads.bam.batch import Batch
-from mutstore.reads.bam.header import Header
-from mutstore.reads.bam.slices import SLICE_SIZE
+from mutstore.reads.bam.batch import ReadBatch
+from mutstore.reads.bam.header import SamHeader
+from mutstore.reads.bam.splitting import SLICE_SIZE
 from mutstore.scratch import working_folder
 
 # JOINED: What all the stages of one job share.
@@ -56,7 +56,7 @@ def new_run(
 
 
 Result = TypeVar("Result")
-Scan = Callable[[Callable[[Batch], Any]], Iterator[Any]]
+Scan = Callable[[Callable[[ReadBatch], Any]], Iterator[Any]]
 
 
 @dataclass(frozen=True)
@@ -64,16 +64,16 @@ class ReadStage:
     """Every pass gives the same splits in the same order. Items, `batch` and each function given here must pickle."""
 
     run: ToolRun
-    header: Header
+    header: SamHeader
     items: Callable[[], Iterable[Any]]  # one for each split
-    batch: Callable[[Any], Batch]  # the records of an item
+    batch: Callable[[Any], ReadBatch]  # the records of an item
     size: int  # a rough count of the bytes of all records, uncompressed
     releases_gil: bool = True  # `batch` spends its time in compiled code
     is_costly: bool = False  # so a tool that needs two passes should have it `kept`
     quick_scan: Scan | None = None
 
     def then(
-        self, step: Callable[[Batch], Batch], header: Header | None = None, *, is_users: bool = False
+        self, step: Callable[[ReadBatch], ReadBatch], header: SamHeader | None = None, *, is_users: bool = False
     ) -> "ReadStage":
         """A step of our own is pure and compiled. A user's runs in processes, and once for each read."""
         scan = self.quick_scan
@@ -86,16 +86,16 @@ class ReadStage:
             quick_scan=(lambda function: scan(partial(_after, step, function))) if scan and not is_users else None,
         )
 
-    def map(self, function: Callable[[Batch], Result], *, releases_gil: bool = True) -> Iterator[Result]:
+    def map(self, function: Callable[[ReadBatch], Result], *, releases_gil: bool = True) -> Iterator[Result]:
         """A result for each split, in order. A batch may be empty."""
         work = partial(_after, self.batch, function)
         return self.run.engine.map(work, self.items(), releases_gil=self.releases_gil and releases_gil)
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[ReadBatch]:
         """The splits themselves, for a caller that must see every read."""
         return self.map(unchanged)
 
-    def scan(self, function: Callable[[Batch], Result]) -> Iterator[Result]:
+    def scan(self, function: Callable[[ReadBatch], Result]) -> Iterator[Result]:
         """As `map`, but cut anywhere, and so faster on a file.
 
         The function must be pure and compiled, and do without the MD and NM tags that a CRAM leaves out.
@@ -103,8 +103,8 @@ class ReadStage:
         return self.quick_scan(function) if self.quick_scan else self.map(function)
 
     def shuffle(
-        self, send: Callable[[int, Batch], Sent[Result]], buckets: int | None, *, releases_gil: bool = True
-    ) -> Shuffled[Result]:
+        self, send: Callable[[int, ReadBatch], SentParcels[Result]], buckets: int | None, *, releases_gil: bool = True
+    ) -> ShuffleBuckets[Result]:
         """`send` is given each split with its number. With no count of buckets, each sends only to its own."""
         work, on_threads = partial(_sent, self.batch, send), self.releases_gil and releases_gil
         return self.run.engine.shuffle(work, self.items(), buckets, self.run.scratch, releases_gil=on_threads)
@@ -118,11 +118,11 @@ class ReadStage:
         return ReadStage(self.run, self.header, lambda: shuffled, unpack, sum(shuffled.summaries))
 
 
-def empty_stage(run: ToolRun, header: Header) -> ReadStage:
-    return ReadStage(run, header, lambda: [b""], partial(Batch.of, contigs=len(header.contigs)), 0)
+def empty_stage(run: ToolRun, header: SamHeader) -> ReadStage:
+    return ReadStage(run, header, lambda: [b""], partial(ReadBatch.of, contigs=len(header.contigs)), 0)
 
 
-def unchanged(batch: Batch) -> Batch:
+def unchanged(batch: ReadBatch) -> ReadBatch:
     return batch
 
 
@@ -131,18 +131,20 @@ def pack_records(records: bytes | bytearray) -> bytes:
     return zstandard.compress(records, 1)
 
 
-def unpack_records(contigs: int, bucket: Bucket) -> Batch:
-    return Batch.of(b"".join(map(zstandard.decompress, bucket.parcels())), contigs)
+def unpack_records(contigs: int, bucket: Bucket) -> ReadBatch:
+    return ReadBatch.of(b"".join(map(zstandard.decompress, bucket.parcels())), contigs)
 
 
-def _after(first: Callable[[Any], Batch], second: Callable[[Batch], Result], item: Any) -> Result:
+def _after(first: Callable[[Any], ReadBatch], second: Callable[[ReadBatch], Result], item: Any) -> Result:
     return second(first(item))
 
 
-def _sent(batch: Callable[[Any], Batch], send: Callable[[int, Batch], Result], number: int, item: Any) -> Result:
+def _sent(
+    batch: Callable[[Any], ReadBatch], send: Callable[[int, ReadBatch], Result], number: int, item: Any
+) -> Result:
     return send(number, batch(item))
 
 
-def _packed(number: int, batch: Batch) -> Sent[int]:
+def _packed(number: int, batch: ReadBatch) -> SentParcels[int]:
     records = batch.to_bytes()
-    return Sent(len(records), {number: pack_records(records)})
+    return SentParcels(len(records), {number: pack_records(records)})

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mutstore.errors import UsageError
-from mutstore.reads.bam.batch import Batch
+from mutstore.reads.bam.batch import ReadBatch
 from mutstore.reads.tools.headers import order_of, with_order
 from mutstore.reads.tools.read import Read, contig_names, reads_of, records_of
 from mutstore.reads.tools.stage import ReadStage
@@ -22,7 +22,7 @@ _ORDERED_BY: dict[str, Callable[[Read], object]] = {
 }
 
 
-def apply_to_reads(function: Callable[[Read], Result], contigs: tuple[str, ...], batch: Batch) -> Iterator[Result]:
+def apply_to_reads(function: Callable[[Read], Result], contigs: tuple[str, ...], batch: ReadBatch) -> Iterator[Result]:
     """An error is left as it is, with a note of the read and of the line, since a worker's traceback is only text."""
     for read in reads_of(contigs, batch):
         try:
@@ -45,7 +45,7 @@ def filtered(stage: ReadStage, keep: Callable[[Read], object]) -> ReadStage:
     return stage.then(partial(_filtered, keep, contig_names(stage.header)), is_users=True)
 
 
-def _filtered(keep: Callable[[Read], object], contigs: tuple[str, ...], batch: Batch) -> Batch:
+def _filtered(keep: Callable[[Read], object], contigs: tuple[str, ...], batch: ReadBatch) -> ReadBatch:
     return batch.where(np.fromiter(map(bool, apply_to_reads(keep, contigs, batch)), bool))
 
 
@@ -54,7 +54,7 @@ def mapped(stage: ReadStage, function: Callable[[Read], Any], reorders: bool) ->
     return stage.then(partial(_mapped, function, order_of(header), contig_names(header)), header, is_users=True)
 
 
-def _mapped(function: Callable[[Read], Any], order: str, contigs: tuple[str, ...], batch: Batch) -> Batch:
+def _mapped(function: Callable[[Read], Any], order: str, contigs: tuple[str, ...], batch: ReadBatch) -> ReadBatch:
     place = _ORDERED_BY.get(order)
 
     def records(read: Read) -> bytes:
@@ -65,4 +65,4 @@ def _mapped(function: Callable[[Read], Any], order: str, contigs: tuple[str, ...
             raise UsageError(f"the function takes read {read.name} out of {order} order. Give map reorders=True")
         return packed
 
-    return Batch.of(b"".join(apply_to_reads(records, contigs, batch)), len(contigs))
+    return ReadBatch.of(b"".join(apply_to_reads(records, contigs, batch)), len(contigs))

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from mutstore.errors import InputError, UsageError, some_of
-from mutstore.reads.bam.batch import Batch
-from mutstore.reads.bam.fasta_reference import indexed_fasta
+from mutstore.reads.bam.batch import ReadBatch
+from mutstore.reads.bam.cram_reference import indexed_fasta
 from mutstore.reads.tools.filter_and_count import BatchFilter, removal_note, well_formed
 from mutstore.reads.tools.read import Read, contig_names
 from mutstore.reads.tools.stage import ReadStage
@@ -132,14 +132,14 @@ def _in_parallel(stage: ReadStage, route: _Route, walker: Any) -> Iterator[tuple
         yield counts
 
 
-def _walked(route: _Route, blank: bytes, batch: Batch) -> tuple[Any, tuple[int, int]]:
+def _walked(route: _Route, blank: bytes, batch: ReadBatch) -> tuple[Any, tuple[int, int]]:
     walker = pickle.loads(blank)
     with _visiting(route, walker) as visit:
         return walker, visit(batch)
 
 
 @contextmanager
-def _visiting(route: _Route, walker: Any) -> Iterator[Callable[[Batch], tuple[int, int]]]:
+def _visiting(route: _Route, walker: Any) -> Iterator[Callable[[ReadBatch], tuple[int, int]]]:
     """Yields a function that walks a batch, and says how many reads it visited and how many it left out."""
     import pysam
 
@@ -156,7 +156,7 @@ def _visiting(route: _Route, walker: Any) -> Iterator[Callable[[Batch], tuple[in
                     under = features(contig, start, end) if features else []
             walker.apply(read, bases, under)
 
-        def visit(batch: Batch) -> tuple[int, int]:
+        def visit(batch: ReadBatch) -> tuple[int, int]:
             visited = sum(
                 1 for _ in apply_to_reads(apply, route.contigs, route.chosen(batch) if route.chosen else batch)
             )

@@ -13,11 +13,10 @@ import pysam
 import pytest
 
 import mutstore
-from mutstore.reads.bam import index, probing
+from mutstore.reads.bam import index, splitting
+from mutstore.reads.depth import alignment_depth, cluster, output, profile
 from mutstore.reads.depth import coverage_query as api
 from mutstore.reads.depth import mosdepth_preset as preset_api
-from mutstore.reads.depth import overlaps, partial, profile
-from mutstore.reads.depth.cluster import driver, kept_rows, seeking, stretches
 from tests.engine.distant import distant  # noqa: F401
 from tests.needs import program
 from tests.reads.building import Read, pair, random_bases, write_bam, write_blocks, write_cram, write_sam
@@ -32,24 +31,24 @@ SHORT = {f"t{number}": 90 + 40 * (number % 7) for number in range(20)}
 @pytest.fixture(autouse=True)
 def tasks(monkeypatch):
     """Makes every limit small. It is the list of the stretches that were run."""
-    for module in (partial, driver, stretches):
+    for module in (alignment_depth, cluster, cluster):
         monkeypatch.setattr(module, "FRAGMENT_REACH", 80)
-    monkeypatch.setattr(overlaps, "READS_REMEMBERED", 6)
-    monkeypatch.setattr(driver, "_TASKS_IN_ROUND", 2)
-    monkeypatch.setattr(kept_rows, "_PART_SIZE", 3000)
+    monkeypatch.setattr(alignment_depth, "READS_REMEMBERED", 6)
+    monkeypatch.setattr(cluster, "_TASKS_IN_ROUND", 2)
+    monkeypatch.setattr(output, "_PART_SIZE", 3000)
     monkeypatch.setattr(index, "_GAP_WORTH_SKIPPING", 0)
     monkeypatch.setattr(profile, "MOST_CONTIGS", 3)
-    run, seen = stretches.Job.__call__, []
-    monkeypatch.setattr(stretches.Job, "__call__", lambda job, stretch: seen.append(stretch) or run(job, stretch))
+    run, seen = cluster.DepthJob.__call__, []
+    monkeypatch.setattr(cluster.DepthJob, "__call__", lambda job, stretch: seen.append(stretch) or run(job, stretch))
     return seen
 
 
 @pytest.fixture
 def few_tasks(monkeypatch):
     """Two rounds of tasks, however long their lead-ins are. No block is large."""
-    monkeypatch.setattr(driver, "_task_count", lambda job, workers: workers + 2)
-    monkeypatch.setattr(driver, "_TASKS_IN_ROUND", 1)
-    monkeypatch.setattr(probing, "_LARGEST_BLOCK", 1024)
+    monkeypatch.setattr(cluster, "_task_count", lambda job, workers: workers + 2)
+    monkeypatch.setattr(cluster, "_TASKS_IN_ROUND", 1)
+    monkeypatch.setattr(splitting, "_LARGEST_BLOCK", 1024)
 
 
 @pytest.fixture
@@ -189,7 +188,7 @@ def test_a_task_whose_lead_in_misses_a_long_read_is_run_again(tmp_path, tasks):
 
 @pytest.mark.long
 def test_a_seam_that_is_no_record_changes_nothing(tmp_path, monkeypatch, tasks):
-    mark = seeking.SeekableBam.mark
+    mark = cluster.SeekableBam.mark
     bam = even_bam(tmp_path / "a.bam")
     for shift in ({"address": 3}, {"place": -500}):
 
@@ -199,7 +198,7 @@ def test_a_seam_that_is_no_record_changes_nothing(tmp_path, monkeypatch, tasks):
                 **{key: getattr(found, key) + by * (at > reads.size / 2) for key, by in shift.items()}
             )
 
-        monkeypatch.setattr(seeking.SeekableBam, "mark", false_mark)
+        monkeypatch.setattr(cluster.SeekableBam, "mark", false_mark)
         assert same(ours(*apart(), bam), samtools_depth(bam))
     assert any(stretch.effort and stretch.stop == 1 << 32 for stretch in tasks)
 
@@ -270,15 +269,15 @@ def test_a_dataset_passes_its_engine_on(tmp_path, tasks):
 def test_the_driver_keeps_nothing_of_finished_tasks(tmp_path, monkeypatch):
     reads = [Read(1 + 50 * number, "100M", "*") for number in range(8000)]
     bam = reblocked(write_bam(tmp_path / "a.bam", {"c": 500_000}, reads), 4000)
-    run, held = stretches.Job.__call__, []
+    run, held = cluster.DepthJob.__call__, []
 
     def watched(job, stretch):
         gc.collect()
         held.append(tracemalloc.get_traced_memory()[0])
         return run(job, stretch)
 
-    monkeypatch.setattr(stretches.Job, "__call__", watched)
-    monkeypatch.setattr(driver, "_task_count", lambda job, workers: 10)
+    monkeypatch.setattr(cluster.DepthJob, "__call__", watched)
+    monkeypatch.setattr(cluster, "_task_count", lambda job, workers: 10)
     tracemalloc.start()
     try:
         ours(*apart(1, 10_000), "-o", tmp_path / "a.tsv", bam)
@@ -295,10 +294,10 @@ def test_tasks_read_little_twice_and_return_little(tmp_path, monkeypatch, distan
     reads = [Read(1 + 5 * n, "100M", "".join(chance.choices("ACGT", k=100))) for n in range(12_000)]
     reads = [read._replace(qualities="".join(chance.choices("#+5?EI", k=100))) for read in reads]
     bam = reblocked(write_bam(tmp_path / "a.bam", {"c": 70_000}, reads), 4000)
-    count, seen = seeking.partial_depth, []
-    monkeypatch.setattr(seeking, "partial_depth", lambda rules, own: seen.append(len(own.records)) or count(rules, own))
-    monkeypatch.setattr(kept_rows, "_PART_SIZE", 1 << 20)
-    monkeypatch.setattr(stretches, "_GRAIN", 1000)
+    count, seen = cluster.partial_depth, []
+    monkeypatch.setattr(cluster, "partial_depth", lambda rules, own: seen.append(len(own.records)) or count(rules, own))
+    monkeypatch.setattr(output, "_PART_SIZE", 1 << 20)
+    monkeypatch.setattr(cluster, "_GRAIN", 1000)
     assert same(ours(*apart(2, 50_000), bam), samtools_depth(bam))
     assert distant[0].bytes_exchanged < bam.stat().st_size / 100
     assert 1 < sum(seen) / 2 / len(reads) < 1.1  # each task runs twice

@@ -20,8 +20,8 @@ from hypothesis import strategies as st
 
 import mutstore
 from mutstore.formats._lines import lines
-from mutstore.reads.depth import runs, shapes, totals
-from mutstore.reads.depth.profile import Profile
+from mutstore.reads.depth import regions, runs, shapes
+from mutstore.reads.depth.profile import DepthProfile
 from tests.builders import MUTSTORE, run
 from tests.reads.building import Read, pair, write_bam
 from tests.reads.depth.judges import LENGTHS, ours, samtools_depth, simulated_bam
@@ -64,7 +64,7 @@ def test_a_worked_example(example):
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.long_after(2)
 def test_blocks_and_windows_follow_from_the_bases(tmp_path, monkeypatch, seed):
-    for module in (runs, shapes, totals):
+    for module in (runs, shapes, regions):
         monkeypatch.setattr(module, "_CELLS_AT_ONCE", 999)
     chance = random.Random(seed)
     files = [simulated_bam(tmp_path / f"{n}.bam", seed + n, 60, tidy=seed < 3) for n in range(seed % 2 + 1)]
@@ -164,8 +164,8 @@ def test_a_plots_points_are_means_over_the_targets():
     chance = np.random.default_rng(1)
     edges = np.unique(np.append(0, chance.integers(5000, size=300)))
     depths = chance.integers(1, 50, (1, len(edges) - 1)).astype(np.int32)
-    whole = runs.Runs(0, edges, depths, np.empty((0, 2), np.int64))
-    profile = Profile([("c", 5000)], {0: np.array([[101, 1000], [2001, 4100]])}, zeros=False)
+    whole = runs.DepthRuns(0, edges, depths, np.empty((0, 2), np.int64))
+    profile = DepthProfile([("c", 5000)], {0: np.array([[101, 1000], [2001, 4100]])}, zeros=False)
     list(profile.watch([whole.between(0, 700), whole.between(700, 5000)]))
     by_base = np.repeat(depths[0], np.diff(edges))
     expected = [None if 1000 <= start < 2000 else by_base[start : start + 4].mean() for start in range(100, 4100, 4)]

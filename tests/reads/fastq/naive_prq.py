@@ -7,8 +7,7 @@ from click.testing import CliRunner
 
 from mutstore.cli.commands import mutstore
 from mutstore.reads.fastq.files import RawFile, raw_format
-from mutstore.reads.fastq.pairing import paired
-from mutstore.reads.fastq.rules import Counters, PairingRules
+from mutstore.reads.fastq.pairing import PairingCounts, PairingRules, pair_reads
 from mutstore.reads.tools.stage import new_run
 
 NAMES = ("FailedFilter", "NotEnoughBases", "Unpaired", "Dropped")
@@ -112,7 +111,7 @@ def for_alignment(paths, roles=None, split_size=1 << 20, **rules):
     roles = roles or [None] * len(paths)
     files = [RawFile(path, raw_format(path), role) for path, role in zip(paths, roles, strict=True)]
     with new_run(1, split_size) as run:
-        reads = paired(run, files, PairingRules(**{"min_bases": 0, "for_alignment": True, **rules}))
+        reads = pair_reads(run, files, PairingRules(**{"min_bases": 0, "for_alignment": True, **rules}))
         results = [reads.lines(item) for item in reads.items()]
     rows = [line.split("\t") for text, _ in results for line in text.decode().splitlines()]
-    return rows, Counters.total(counters for _, counters in results), reads.encoding_doubts
+    return rows, PairingCounts.total(counters for _, counters in results), reads.encoding_doubts

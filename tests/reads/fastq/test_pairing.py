@@ -8,8 +8,7 @@ import pytest
 
 from mutstore.errors import InputError
 from mutstore.reads.fastq.files import RawFile
-from mutstore.reads.fastq.pairing import paired
-from mutstore.reads.fastq.rules import Counters, PairingRules
+from mutstore.reads.fastq.pairing import PairingCounts, PairingRules, pair_reads
 from mutstore.reads.tools.stage import new_run
 from tests.needs import real_data
 from tests.reads.fastq.naive_prq import Prq, fastq, for_alignment, written
@@ -46,13 +45,13 @@ def test_no_range_grows_with_the_input(tmp_path, order):
         Random(1).shuffle(headers)
     files = [RawFile(*written(tmp_path, fastq(*headers)), "fastq")]
     with new_run(1, 10_000) as run:
-        reads = paired(run, files, PairingRules(0, num_reads=1 if order == "one id" else 2))
+        reads = pair_reads(run, files, PairingRules(0, num_reads=1 if order == "one id" else 2))
         lines, items = pickle.loads(pickle.dumps((reads.lines, list(reads.items()))))
         counts = [lines(item)[1].reads for item in items]
         assert sum(counts) == 10_000 and max(counts) < 1000
         if order == "one id":
             with pytest.raises(InputError, match="more than two"):
-                paired(run, files, PairingRules())
+                pair_reads(run, files, PairingRules())
 
 
 @pytest.mark.parametrize(
@@ -77,7 +76,7 @@ def test_mates_for_alignment(tmp_path, one, two, roles, name):
         with pytest.raises(InputError, match="nothing shows it is a mate"):
             for_alignment(paths, roles)
     else:
-        assert for_alignment(paths, roles)[:2] == ([[name, "AA", "II", "CC", "II"]], Counters(reads=2))
+        assert for_alignment(paths, roles)[:2] == ([[name, "AA", "II", "CC", "II"]], PairingCounts(reads=2))
 
 
 @pytest.mark.parametrize("split_size", [1, 1000])
@@ -85,7 +84,7 @@ def test_interleaved_mates_and_single_reads(tmp_path, split_size):
     text = fastq("b", bases="TT") + "\n" + fastq("b", "a", bases="GG") + fastq("c", bases="NN") + fastq("d 1:Y:0:A")
     rows, counters, _ = for_alignment(written(tmp_path, text), split_size=split_size, min_bases=1)
     assert rows == [["a", "GG", "II", "", ""], ["b", "TT", "II", "GG", "II"]]
-    assert counters == Counters(failed_filter=1, not_enough_bases=1, unpaired=3, dropped=2, reads=5)
+    assert counters == PairingCounts(failed_filter=1, not_enough_bases=1, unpaired=3, dropped=2, reads=5)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +104,7 @@ def test_the_same_read_in_the_files_of_both_mates_is_refused(tmp_path):
 def test_prq_reads_back_as_it_was_written(tmp_path):
     done = Prq(tmp_path, "--input-format", "fastq", "-r", 2, real_data("fastq-formats/slash-names"))
     rows, counters, _ = for_alignment(sorted(done.output.iterdir()), encoding="illumina")
-    assert (["\t".join(row) for row in rows], counters) == (sorted(done.lines), Counters(reads=976))
+    assert (["\t".join(row) for row in rows], counters) == (sorted(done.lines), PairingCounts(reads=976))
 
 
 def test_nanopore_reads_stand_alone():
@@ -114,4 +113,4 @@ def test_nanopore_reads_stand_alone():
     expected = zip(lines[::4], lines[1::4], lines[3::4], strict=True)
     rows, counters, notes = for_alignment([path])
     assert rows == sorted([header[1:].split()[0], bases, scores, "", ""] for header, bases, scores in expected)
-    assert (counters, notes) == (Counters(unpaired=1720, reads=1720), [])
+    assert (counters, notes) == (PairingCounts(unpaired=1720, reads=1720), [])

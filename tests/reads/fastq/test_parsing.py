@@ -7,8 +7,7 @@ import pytest
 from mutstore.errors import InputError
 from mutstore.reads.fastq import files
 from mutstore.reads.fastq.files import RawFile, raw_format
-from mutstore.reads.fastq.pairing import paired
-from mutstore.reads.fastq.rules import Counters, PairingRules
+from mutstore.reads.fastq.pairing import PairingCounts, PairingRules, pair_reads
 from mutstore.reads.tools.stage import new_run
 from tests.needs import real_data
 from tests.reads.fastq.naive_prq import Prq, fastq, for_alignment, simulated_records, written
@@ -84,14 +83,18 @@ def test_damaged_text_is_refused_or_gives_sound_lines(tmp_path, form, trials):
             damaged = text[:at] + random.choice(["", *"\n\t\r:@/A1\0é"]) + text[at + random.choice([0, 1, 9, 999]) :]
             rules = PairingRules(0, warn_if_unpaired=True, for_alignment=trial % 2 == 1)
             try:
-                reads = paired(run, [RawFile(*written(tmp_path, damaged), form)], rules)
+                reads = pair_reads(run, [RawFile(*written(tmp_path, damaged), form)], rules)
                 texts, counters = zip(*map(reads.lines, reads.items()), strict=True)
             except InputError:
                 refused += 1
                 continue
             rows = [line.split(b"\t") for line in b"".join(texts).split(b"\n")[:-1]]
             assert all(len(row) == 5 and (len(row[1]), len(row[3])) == (len(row[2]), len(row[4])) for row in rows)
-            assert len(rows) <= Counters.total(counters).reads - Counters.total(counters).dropped <= 2 * len(rows)
+            assert (
+                len(rows)
+                <= PairingCounts.total(counters).reads - PairingCounts.total(counters).dropped
+                <= 2 * len(rows)
+            )
     assert 0 < refused < trials
 
 

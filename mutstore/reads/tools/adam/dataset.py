@@ -12,10 +12,10 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mutstore.engine.parts import Keeper, Part, held
+from mutstore.engine.output_parts import OutputPart, PartSaver, part_in_memory
 from mutstore.errors import InputError, MutstoreError, UsageError, some_of
 from mutstore.formats.output_files import atomic_folder
-from mutstore.reads.bam.batch import Batch
+from mutstore.reads.bam.batch import ReadBatch
 from mutstore.reads.tools.adam._spelling import RowError
 from mutstore.reads.tools.adam.header import NAMESPACE, REFERENCE_FILES, SIDECAR_FILES, read_sidecars, write_sidecars
 from mutstore.reads.tools.adam.rows import DERIVED, OLDER_NAMES, REQUIRED, SCHEMA, HeaderNames, from_rows, to_rows
@@ -117,7 +117,7 @@ def _columns(file: pq.ParquetFile) -> dict[str, str]:
     return {name: named[name] for name in held if named[name] in SCHEMA.names and named[name] not in DERIVED}
 
 
-def _batch(names: HeaderNames, split: _Split) -> Batch:
+def _batch(names: HeaderNames, split: _Split) -> ReadBatch:
     records, at, wanted = [], 0, split.rows
     with (
         _naming(split.part),
@@ -136,7 +136,7 @@ def _batch(names: HeaderNames, split: _Split) -> Batch:
                     raise InputError(split.part, f"record {number:,}: {error.args[1]}") from error
             at += len(rows)
             if at >= wanted.stop:
-                return Batch.of(b"".join(records), len(names.contigs))
+                return ReadBatch.of(b"".join(records), len(names.contigs))
     raise InputError(split.part, "the file has fewer rows than it states. Copy or make it again")
 
 
@@ -161,7 +161,7 @@ def write_adam(stage: ReadStage, path: Path) -> None:
     sizes: dict[str, int] = {}
     with atomic_folder(path) as draft:
 
-        def add(part: Part) -> None:
+        def add(part: OutputPart) -> None:
             name = f"part-r-{len(sizes):05}.zstd.parquet"
             sizes[name] = part.size
             with (draft / name).open("wb") as file:
@@ -176,12 +176,12 @@ def write_adam(stage: ReadStage, path: Path) -> None:
             number = records + error.args[0] + 1
             raise MutstoreError(f"cannot write record {number:,} to {path}: {error.args[1]}") from error
         if not sizes:
-            add(held(_parquet(SCHEMA.empty_table())))
+            add(part_in_memory(_parquet(SCHEMA.empty_table())))
         write_sidecars(draft, stage.header, sizes)
         (draft / "_SUCCESS").touch()
 
 
-def _part(keep: Keeper, names: HeaderNames, batch: Batch) -> tuple[int, Part]:
+def _part(keep: PartSaver, names: HeaderNames, batch: ReadBatch) -> tuple[int, OutputPart]:
     return len(batch.records), keep(_parquet(to_rows(names, batch)) if len(batch.records) else b"")
 
 

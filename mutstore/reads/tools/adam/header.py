@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import fastavro
 
 from mutstore.errors import InputError
-from mutstore.reads.bam.header import Header, lines_of
+from mutstore.reads.bam.header import SamHeader, header_lines
 
 NAMESPACE = "org.bdgenomics.formats.avro"
 _OWN_KEY = "mutstore"
@@ -55,7 +55,7 @@ REFERENCE_FILES = _REFERENCES.files
 SIDECAR_FILES = tuple(name for sidecar in _SIDECARS for name in sidecar.files)
 
 
-def write_sidecars(folder: Path, header: Header, parts: Mapping[str, int]) -> None:
+def write_sidecars(folder: Path, header: SamHeader, parts: Mapping[str, int]) -> None:
     """`parts` gives the size of each, so that a reader can tell whether they have changed."""
     own = {_OWN_KEY: json.dumps({"header": header.text, "parts": parts})}
     for sidecar, rows in zip(_SIDECARS, _rows_of(header), strict=True):
@@ -73,16 +73,19 @@ def _schema(sidecar: _Sidecar) -> dict[str, Any]:
     return {"type": "record", "name": sidecar.record, "namespace": NAMESPACE, "fields": list(map(field, sidecar.tags))}
 
 
-def _rows_of(header: Header) -> list[Rows]:
+def _rows_of(header: SamHeader) -> list[Rows]:
     def row(sidecar: _Sidecar, line: Mapping[str, str]) -> dict[str, Any]:
         return {name: _value(name, line[tag]) if tag in line else None for name, tag in sidecar.tags.items() if tag}
 
-    described = {line.get("SN"): line for line in lines_of(header.text, "@SQ")}
+    described = {line.get("SN"): line for line in header_lines(header.text, "@SQ")}
     references = [
         row(_REFERENCES, described.get(name, {})) | {"name": name, "length": length, "index": index}
         for index, (name, length) in enumerate(header.contigs)
     ]
-    return [references, *([row(own, line) for line in lines_of(header.text, own.line)] for own in (_GROUPS, _STEPS))]
+    return [
+        references,
+        *([row(own, line) for line in header_lines(header.text, own.line)] for own in (_GROUPS, _STEPS)),
+    ]
 
 
 def _value(field: str, text: str) -> str | int | None:
@@ -98,7 +101,7 @@ def _value(field: str, text: str) -> str | int | None:
     return text
 
 
-def read_sidecars(folder: Path) -> tuple[Header, Mapping[str, int] | None]:
+def read_sidecars(folder: Path) -> tuple[SamHeader, Mapping[str, int] | None]:
     """The header, and the sizes that the parts had if mutstore wrote them."""
     if not any((folder / name).is_file() for name in REFERENCE_FILES):
         cause = f"there is no {REFERENCE_FILES[0]}, which holds the contigs of ADAM Parquet. Copy the whole folder"
@@ -109,10 +112,10 @@ def read_sidecars(folder: Path) -> tuple[Header, Mapping[str, int] | None]:
     contigs = tuple((row["name"], row["length"]) for row in references)
     if len(dict(contigs)) < len(contigs) or not all(isinstance(n, int) and 0 <= n < 1 << 32 for _, n in contigs):
         raise InputError(folder, "its references name a contig twice, or give one no possible length")
-    found, whole = [references, groups, steps], Header(contigs, own.get("header", ""))
+    found, whole = [references, groups, steps], SamHeader(contigs, own.get("header", ""))
     if own and _text(_rows_of(whole)) == _text(found):
         return whole, own["parts"]
-    return Header(contigs, _text(found)), own.get("parts")
+    return SamHeader(contigs, _text(found)), own.get("parts")
 
 
 def _read(folder: Path, sidecar: _Sidecar) -> tuple[Rows, dict[str, Any]]:

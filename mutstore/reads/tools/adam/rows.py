@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mutstore.reads.bam._columns import Text
-from mutstore.reads.bam.batch import Batch, Flag
+from mutstore.reads.bam.batch import Flag, ReadBatch
 from mutstore.reads.bam.columns import bytes_column, text_column
-from mutstore.reads.bam.header import Header
+from mutstore.reads.bam.header import SamHeader
 from mutstore.reads.tools.adam._packing import packed
 from mutstore.reads.tools.adam._spelling import TAGS_APART, RowError, measures, tag_texts
 
@@ -56,13 +56,13 @@ class HeaderNames(NamedTuple):
     samples: pa.Array  # of each group
 
     @classmethod
-    def of(cls, header: Header) -> Self:
+    def of(cls, header: SamHeader) -> Self:
         samples = header.samples()
         lists = [name for name, _ in header.contigs], list(samples), [own or None for own in samples.values()]
         return cls(*(pa.array(names, _TEXT) for names in lists))
 
 
-def to_rows(names: HeaderNames, batch: Batch) -> pa.Table:
+def to_rows(names: HeaderNames, batch: ReadBatch) -> pa.Table:
     records = batch.records
     contig, mate_contig, mate_start = records["contig"], records["mate_contig"], records["mate_start"]
     start, quality, length = records["start"].astype(np.int64), records["mapping_quality"], records["template_length"]
@@ -98,7 +98,7 @@ def to_rows(names: HeaderNames, batch: Batch) -> pa.Table:
     return pa.table({name: columns[name] for name in SCHEMA.names}).cast(SCHEMA)
 
 
-def _with_stated_cigars(batch: Batch) -> Batch:
+def _with_stated_cigars(batch: ReadBatch) -> ReadBatch:
     """The table hides the CIGAR of an unmapped read if it does not fit the sequence, but it must be kept."""
     records = batch.records.copy()
     hidden = (records["operations"] == 0) & (records["cigar_at"] < records["bases_at"])

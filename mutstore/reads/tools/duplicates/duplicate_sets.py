@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.engine.shuffle import Bucket, Sent
+from mutstore.engine.shuffle import Bucket, SentParcels
 from mutstore.reads.tools.duplicates import _sets
 from mutstore.reads.tools.duplicates.metrics import SetSizes, set_sizes
 from mutstore.reads.tools.duplicates.parcels import (
@@ -44,7 +44,7 @@ class _DuplicateSets(NamedTuple):
         return np.asarray(self.is_pair & is_small & (self.rows["tile"] != _NOWHERE))
 
 
-def choose_among_duplicates(distance: int, _: int, buckets: tuple[Bucket, Bucket]) -> Sent[SetSizes]:
+def choose_among_duplicates(distance: int, _: int, buckets: tuple[Bucket, Bucket]) -> SentParcels[SetSizes]:
     """Names the kept and the optical candidates. The others go unnamed, so a set of any size has few verdicts."""
     candidates, paired_ends = buckets
     grouped = _DuplicateSets.of(_gathered(candidates))
@@ -59,7 +59,7 @@ def choose_among_duplicates(distance: int, _: int, buckets: tuple[Bucket, Bucket
     summary = set_sizes(sizes, np.bincount(best[is_optical], minlength=len(rows))[pair_sets])
     summary.optical_by_library.update(rows["library"][is_optical].tolist())
     named = is_kept | is_optical
-    return Sent(
+    return SentParcels(
         summary, verdict_parcels(rows["part"][named], rows["row"][named], np.where(is_kept, KEPT, OPTICAL)[named])
     )
 

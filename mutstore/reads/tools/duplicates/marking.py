@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mutstore.engine.shuffle import Bucket, Sent, Shuffled
+from mutstore.engine.shuffle import Bucket, SentParcels, ShuffleBuckets
 from mutstore.errors import UsageError
 from mutstore.formats.output_files import atomic_file
-from mutstore.reads.bam.batch import Batch
+from mutstore.reads.bam.batch import ReadBatch
 from mutstore.reads.tools.duplicates import _reads
 from mutstore.reads.tools.duplicates.duplicate_sets import choose_among_duplicates
 from mutstore.reads.tools.duplicates.metrics import DuplicateCounts, Libraries, SetSizes, metrics_lines
@@ -82,7 +82,7 @@ def mark_duplicates(stage: ReadStage, rules: DuplicateRules = _PICARDS, metrics:
 
 def _decided(
     stage: ReadStage, rules: DuplicateRules, libraries: Libraries
-) -> tuple[Shuffled[DuplicateCounts], list[SetSizes]]:
+) -> tuple[ShuffleBuckets[DuplicateCounts], list[SetSizes]]:
     """The verdicts on the duplicates of each split."""
     run = stage.run
     bucket_size = min(max(_SPLITS_IN_BUCKET * run.split_size, _SMALLEST_BUCKET), _LARGEST_BUCKET)
@@ -104,8 +104,8 @@ def _decided(
 
 
 def _step(
-    run: ToolRun, title: str, send: Callable[[int, Item], Sent[Summary]], items: Sequence[Item], buckets: int
-) -> Shuffled[Summary]:
+    run: ToolRun, title: str, send: Callable[[int, Item], SentParcels[Summary]], items: Sequence[Item], buckets: int
+) -> ShuffleBuckets[Summary]:
     def shown() -> Iterable[Item]:
         for done, item in enumerate(items):
             advance(done / len(items))
@@ -125,10 +125,12 @@ def _notes(tallies: Sequence[DuplicateCounts]) -> Iterable[str]:
         )
 
 
-def _marked(batch_of: Callable[[Any], Batch], rules: DuplicateRules, contigs: int, item: tuple[Any, Bucket]) -> Batch:
+def _marked(
+    batch_of: Callable[[Any], ReadBatch], rules: DuplicateRules, contigs: int, item: tuple[Any, Bucket]
+) -> ReadBatch:
     batch = batch_of(item[0])
     verdicts = np.zeros(len(batch.records), np.uint8)
     deliver_verdicts(item[1], verdicts)
     tags = rules.tagging_policy != "DontTag", rules.tagging_policy == "All"
     data = _reads.marked(batch.data, batch.records, verdicts, rules.remove_duplicates, *tags)
-    return Batch.parse(data, contigs)[0]
+    return ReadBatch.parse(data, contigs)[0]

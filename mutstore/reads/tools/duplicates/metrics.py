@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import MutstoreError
-from mutstore.reads.bam.header import Header, lines_of
+from mutstore.reads.bam.header import SamHeader, header_lines
 
 _UNKNOWN_LIBRARY = "Unknown Library"
 _MOST_LIBRARIES = 65_535
@@ -41,8 +41,8 @@ class Libraries(NamedTuple):
     of_group: NDArray[np.uint16]  # one more than there are groups: the last is for a read of none
 
     @staticmethod
-    def of(header: Header) -> "Libraries":
-        groups = (line for line in lines_of(header.text, "@RG") if "ID" in line)
+    def of(header: SamHeader) -> "Libraries":
+        groups = (line for line in header_lines(header.text, "@RG") if "ID" in line)
         by_id = {line["ID"].encode(): line.get("LB") or _UNKNOWN_LIBRARY for line in groups}
         numbers = {name: number for number, name in enumerate(sorted({*by_id.values(), _UNKNOWN_LIBRARY}))}
         if len(numbers) > _MOST_LIBRARIES + 1:

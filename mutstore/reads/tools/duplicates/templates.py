@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.engine.shuffle import Bucket, Sent, Shuffled
+from mutstore.engine.shuffle import Bucket, SentParcels, ShuffleBuckets
 from mutstore.errors import MutstoreError
 from mutstore.reads.bam import _records
-from mutstore.reads.bam.batch import Batch, Flag
+from mutstore.reads.bam.batch import Flag, ReadBatch
 from mutstore.reads.tools.duplicates import _reads, _sets
 from mutstore.reads.tools.duplicates.metrics import DuplicateCounts, Libraries, RecordKind
 from mutstore.reads.tools.duplicates.parcels import (
@@ -54,29 +54,31 @@ class NameShare(NamedTuple):
         return concatenate_rows(held)
 
 
-def name_shares(names: Shuffled[SplitSummary], buckets: int) -> list[NameShare]:
+def name_shares(names: ShuffleBuckets[SplitSummary], buckets: int) -> list[NameShare]:
     shares = math.ceil(sum(seen.reads for seen in names.summaries) / buckets / READS_IN_SHARE) or 1
     return [NameShare(bucket, share, shares) for bucket in names for share in range(shares)]
 
 
-def send_by_name(libraries: Libraries, buckets: int, split: int, batch: Batch) -> Sent[SplitSummary]:
+def send_by_name(libraries: Libraries, buckets: int, split: int, batch: ReadBatch) -> SentParcels[SplitSummary]:
     groups = _records.read_groups(batch.data, batch.records, libraries.group_ids)
     reads = _reads.signatures(batch.data, batch.records, groups, libraries.of_group[groups], split)
     seen = SplitSummary(len(reads), bool(_are_fragments(reads, _kinds(reads["flag"])).any()))
-    return Sent(seen, parcels(reads, (reads["name"] >> 32) * buckets >> 32))
+    return SentParcels(seen, parcels(reads, (reads["name"] >> 32) * buckets >> 32))
 
 
-def send_by_key(buckets: int, has_fragments: bool, number: int, part: NameShare) -> Sent[None]:
+def send_by_key(buckets: int, has_fragments: bool, number: int, part: NameShare) -> SentParcels[None]:
     """Candidates go to the first so many buckets, and the ends of paired reads to as many more."""
     reads = part.reads()
     sent = parcels(*_sets.candidates(reads, _sets.templates(reads)[1], number, buckets))
     if has_fragments:
         ends, numbers = _sets.paired_ends(reads, buckets)
         sent |= parcels(ends, numbers + buckets)
-    return Sent(None, sent)
+    return SentParcels(None, sent)
 
 
-def send_verdicts_by_split(whole_templates: bool, _: int, item: tuple[NameShare, Bucket]) -> Sent[DuplicateCounts]:
+def send_verdicts_by_split(
+    whole_templates: bool, _: int, item: tuple[NameShare, Bucket]
+) -> SentParcels[DuplicateCounts]:
     """Passes the verdict on each candidate to its records, and counts them."""
     part, spared = item
     reads = part.reads()
@@ -103,7 +105,7 @@ def send_verdicts_by_split(whole_templates: bool, _: int, item: tuple[NameShare,
         reused_names=int((np.bincount(firsts, shares) > 2).sum()),
     )
     places = reads["index"][marked]
-    return Sent(tally, verdict_parcels(places >> 32, places & 0xFFFFFFFF, verdicts[marked]))
+    return SentParcels(tally, verdict_parcels(places >> 32, places & 0xFFFFFFFF, verdicts[marked]))
 
 
 def _are_fragments(reads: RecordArray, kinds: NDArray[np.uint8]) -> NDArray[np.bool_]:

@@ -17,10 +17,8 @@ from mutstore.genome.part import SamplePart, part_of
 from mutstore.genome.pieces import NOT_COUNTED, Layer, PackedPiece, Strands, pack_part, pack_support
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.reads.bam.batch import contig_and_position
-from mutstore.reads.pileup.counting import Rules, Tally, count_batch
-from mutstore.reads.pileup.judging import Called, Thresholds, judged
-from mutstore.reads.pileup.mates import NO_PLACE, WaitingMates
-from mutstore.reads.pileup.pile import Pile
+from mutstore.reads.pileup.pileup import NO_PLACE, BatchCounts, PileupBuilder, PileupRules, WaitingMates, count_batch
+from mutstore.reads.pileup.variant_calling import CallingThresholds, RegionCalls, call_variants
 
 # How far the normaliser looks into a neighbouring region: further than any repeat that reads span.
 _MARGIN = 1 << 14
@@ -30,12 +28,12 @@ class NotSorted(Exception):
     """The records were taken to be in order, and what has been yielded is wrong."""
 
 
-class Draft(NamedTuple):
+class RegionDraft(NamedTuple):
     """A region of one sample, with the edges of its neighbours, across which an indel may have to move."""
 
     sample: int
     contig: str
-    called: Called
+    called: RegionCalls
     neighbours: list["_Edge"]
 
 
@@ -46,11 +44,11 @@ class _Edge(NamedTuple):
     unsure: Intervals
 
 
-def drafts(
-    tallies: Iterable[Tally], rules: Rules, thresholds: Thresholds, scratch: Path, *, in_order: bool
-) -> Iterator[Draft]:
+def region_drafts(
+    tallies: Iterable[BatchCounts], rules: PileupRules, thresholds: CallingThresholds, scratch: Path, *, in_order: bool
+) -> Iterator[RegionDraft]:
     """Records `in_order` let a region go once they have passed it. Otherwise all regions are held to the end."""
-    held: dict[tuple[int, str], Draft] = {}
+    held: dict[tuple[int, str], RegionDraft] = {}
     for sample, contig, called in _regions(tallies, rules, thresholds, scratch, in_order):
         last = held.pop((sample, contig), None)
         neighbours = []
@@ -61,10 +59,10 @@ def drafts(
         if last:
             yield last
         if called:
-            held[sample, contig] = Draft(sample, contig, called, neighbours)
+            held[sample, contig] = RegionDraft(sample, contig, called, neighbours)
 
 
-def finished(reference: Reference, thresholds: Thresholds, draft: Draft) -> SamplePart | None:
+def finish_draft(reference: Reference, thresholds: CallingThresholds, draft: RegionDraft) -> SamplePart | None:
     """None for a region without any depth."""
     region, depth, calls = draft.called[:3]
     if not depth.any():
@@ -78,8 +76,8 @@ def finished(reference: Reference, thresholds: Thresholds, draft: Draft) -> Samp
     return part_of(reference, draft.contig, region, calls, unread, depth)
 
 
-def pieces_of(reference: Reference, thresholds: Thresholds, draft: Draft) -> list[PackedPiece]:
-    if not (part := finished(reference, thresholds, draft)):
+def pieces_of(reference: Reference, thresholds: CallingThresholds, draft: RegionDraft) -> list[PackedPiece]:
+    if not (part := finish_draft(reference, thresholds, draft)):
         return []
     counted, doubted = draft.called.codons()
     codons = pack_codons(part.contig, part.region, counted)
@@ -87,7 +85,7 @@ def pieces_of(reference: Reference, thresholds: Thresholds, draft: Draft) -> lis
     return pack_part(part) + codons + pack_support(part, _strands_of(reference, part, draft), draft.called.doubts)
 
 
-def _strands_of(reference: Reference, part: SamplePart, draft: Draft) -> Strands:
+def _strands_of(reference: Reference, part: SamplePart, draft: RegionDraft) -> Strands:
     """For the part's calls, whose indels the normaliser may have moved."""
     sources = [(draft.called.calls, draft.called.strands), *(edge[:2] for edge in draft.neighbours)]
     strands, is_indel = np.empty((len(part.calls), 2), np.int32), part.calls.table["kind"] != MutationKind.MUT
@@ -104,7 +102,7 @@ def _strands_of(reference: Reference, part: SamplePart, draft: Draft) -> Strands
     return strands
 
 
-def _edge(called: Called, border: int, thresholds: Thresholds) -> _Edge:
+def _edge(called: RegionCalls, border: int, thresholds: CallingThresholds) -> _Edge:
     origin = called.region * REGION_SIZE
     start, stop = max(border - _MARGIN, origin), border + _MARGIN
     positions = called.calls.table["position"]
@@ -114,21 +112,21 @@ def _edge(called: Called, border: int, thresholds: Thresholds) -> _Edge:
 
 
 def _regions(
-    tallies: Iterable[Tally], rules: Rules, thresholds: Thresholds, scratch: Path, in_order: bool
-) -> Iterator[tuple[int, str, Called | None]]:
+    tallies: Iterable[BatchCounts], rules: PileupRules, thresholds: CallingThresholds, scratch: Path, in_order: bool
+) -> Iterator[tuple[int, str, RegionCalls | None]]:
     """Each sample's regions of a contig in order, and None after the last."""
-    piles: dict[tuple[int, int], Pile] = {}
+    piles: dict[tuple[int, int], PileupBuilder] = {}
 
-    def pile_up(tally: Tally) -> None:
+    def pile_up(tally: BatchCounts) -> None:
         for (sample, contig, region), counts, codons in tally.counts:
             if (contig, sample) not in piles:
                 length = rules.reference.lengths[str(rules.contigs[contig])]
-                piles[contig, sample] = Pile(length, rules.codon_table(contig))
+                piles[contig, sample] = PileupBuilder(length, rules.codon_table(contig))
             piles[contig, sample].add(region, counts, codons)
         if tally.unmatched:
             waiting.add(tally.unmatched)
 
-    def advance(place: int) -> Iterator[tuple[int, str, Called | None]]:
+    def advance(place: int) -> Iterator[tuple[int, str, RegionCalls | None]]:
         if place >= waiting.due:
             for batch in waiting.take():
                 pile_up(count_batch(rules, batch, past=place))
@@ -136,7 +134,7 @@ def _regions(
         for contig, sample in sorted(key for key in piles if key[0] <= reached):
             name = str(rules.contigs[contig])
             for pileup in piles[contig, sample].advance(position if contig == reached else NO_PLACE):
-                yield sample, name, judged(rules.reference, name, pileup, thresholds, contig in rules.primers)
+                yield sample, name, call_variants(rules.reference, name, pileup, thresholds, contig in rules.primers)
             if contig < reached:
                 del piles[contig, sample]
                 yield sample, name, None

@@ -4,58 +4,57 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from mutstore.engine.parts import Keeper
+from mutstore.engine.output_parts import PartSaver
 from mutstore.genome import intervals
-from mutstore.reads.depth.cluster.kept_rows import Encode, Piece, RowJoiner, RowKeeper
-from mutstore.reads.depth.cluster.stretches import Render, Rendered
-from mutstore.reads.depth.output import Work
-from mutstore.reads.depth.profile import Binned, Profile
-from mutstore.reads.depth.runs import END, Runs, Section, Spans, spans_on, with_contigs
-from mutstore.reads.depth.shapes import Shape, Task
-from mutstore.reads.depth.targets import Contigs
+from mutstore.reads.depth.cluster import RangeRenderer, RenderedRange
+from mutstore.reads.depth.output import RowEncoder, RowJoiner, RowSaver, RowsPiece, RowsWork
+from mutstore.reads.depth.profile import BinnedDepth, DepthProfile
+from mutstore.reads.depth.regions import Contigs
+from mutstore.reads.depth.runs import END, ContigRange, DepthRuns, IntervalsByContig, intervals_on, with_contigs
+from mutstore.reads.depth.shapes import DepthShape, RowsTask
 
-_Made = tuple[list[Piece], Binned]
+_Made = tuple[list[RowsPiece], BinnedDepth]
 
 
 @dataclass(frozen=True)
-class ListedRows:
-    shape: Shape
+class CoverageRows:
+    shape: DepthShape
     contigs: Contigs
-    targets: Spans
+    targets: IntervalsByContig
     tracks: int
     unread_contigs: bool  # are listed too
     is_plotted: bool
 
-    def profile(self) -> Profile:
-        return Profile(self.contigs, self.targets, self.shape.zeros)
+    def profile(self) -> DepthProfile:
+        return DepthProfile(self.contigs, self.targets, self.shape.zeros)
 
-    def tasks(self, stream: Iterable[Runs], section: Section, profile: Profile) -> Iterator[Task]:
+    def tasks(self, stream: Iterable[DepthRuns], section: ContigRange, profile: DepthProfile) -> Iterator[RowsTask]:
         targets = self.targets
         if self.unread_contigs:
             listed = section.contigs if targets is None else [own for own in targets if own in section.contigs]
             stream = with_contigs(stream, listed, self.tracks)
         if section.is_shared:
             contig = section.contigs[0]
-            targets = {contig: intervals.clipped(spans_on(targets, contig), section.start + 1, section.stop)}
+            targets = {contig: intervals.clipped(intervals_on(targets, contig), section.start + 1, section.stop)}
         return self.shape.tasks(profile.watch(stream) if self.is_plotted else stream, self.contigs, targets)
 
 
-class Listing:
+class CoverageOutput:
     """An `Output` of one table."""
 
-    def __init__(self, rows: ListedRows, encode: Encode) -> None:
+    def __init__(self, rows: CoverageRows, encode: RowEncoder) -> None:
         self._rows, self._encode, self.profile = rows, encode, rows.profile()
 
-    def work(self, stream: Iterator[Runs], section: Section, with_records: set[int]) -> Iterator[Work]:
+    def work(self, stream: Iterator[DepthRuns], section: ContigRange, with_records: set[int]) -> Iterator[RowsWork]:
         return self._rows.tasks(stream, section, self.profile)
 
     def cut(self, contig: int, position: int) -> int:
         return position - position % (self._rows.shape.window or 1)
 
-    def render(self, keep: Keeper) -> Render[_Made]:
+    def render(self, keep: PartSaver) -> RangeRenderer[_Made]:
         return partial(_render, self._rows, self._encode, keep)
 
-    def joined(self, sections: Iterable[Rendered[_Made]]) -> Iterator[Work]:
+    def joined(self, sections: Iterable[RenderedRange[_Made]]) -> Iterator[RowsWork]:
         joiner = RowJoiner()
         for section, (pieces, binned), _, _ in sections if self._rows.unread_contigs else _of_read_contigs(sections):
             self.profile.join(binned, section.stop == END)
@@ -64,17 +63,22 @@ class Listing:
 
 
 def _render(
-    rows: ListedRows, encode: Encode, keep: Keeper, stream: Iterator[Runs], section: Section, with_records: set[int]
+    rows: CoverageRows,
+    encode: RowEncoder,
+    keep: PartSaver,
+    stream: Iterator[DepthRuns],
+    section: ContigRange,
+    with_records: set[int],
 ) -> _Made:
-    keeper, profile = RowKeeper(encode, keep, are_runs=rows.shape.kind == "blocks"), rows.profile()
+    keeper, profile = RowSaver(encode, keep, are_runs=rows.shape.kind == "blocks"), rows.profile()
     for task in rows.tasks(stream, section, profile):
         keeper.add(task())
     return keeper.pieces(), profile.binned
 
 
-def _of_read_contigs(sections: Iterable[Rendered[_Made]]) -> Iterator[Rendered[_Made]]:
+def _of_read_contigs(sections: Iterable[RenderedRange[_Made]]) -> Iterator[RenderedRange[_Made]]:
     """No task knows alone that a contig which it shares has no counted read."""
-    held, is_read = list[Rendered[_Made]](), False
+    held, is_read = list[RenderedRange[_Made]](), False
     for own in sections:
         if own.section.start == 0:
             held, is_read = [], not own.section.is_shared

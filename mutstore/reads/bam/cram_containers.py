@@ -18,7 +18,7 @@ _NOT_EMBEDDED = (1 << 32) - 1
 _END_MARKER = int.from_bytes(b"EOF")  # the start position of the last container
 
 
-class Container(NamedTuple):
+class CramContainer(NamedTuple):
     offset: int
     size: int
     contig: int
@@ -29,7 +29,7 @@ class Container(NamedTuple):
     first_slice: int  # and of its first slice's header
 
 
-def containers_of(path: Path) -> list[Container]:
+def read_containers(path: Path) -> list[CramContainer]:
     """Hops from container to container. It also finds a missing end marker, which htslib's threads overlook."""
     found = []
     with path.open("rb") as file:
@@ -43,7 +43,7 @@ def containers_of(path: Path) -> list[Container]:
             landmarks = [_number(file) for _ in range(_number(file))] or [0]
             file.seek(size + (4 if major == 3 else 0), os.SEEK_CUR)  # version 3 added a CRC
             end, body = file.tell(), file.tell() - size
-            found.append(Container(offset, end - offset, contig, start, span, records, body, body + landmarks[0]))
+            found.append(CramContainer(offset, end - offset, contig, start, span, records, body, body + landmarks[0]))
         if not found or found[-1].start != _END_MARKER or file.tell() != path.stat().st_size:
             raise Damage("it lacks the end-of-file container")
     return found
@@ -52,7 +52,7 @@ def containers_of(path: Path) -> list[Container]:
 def decodes_unchecked(path: Path) -> bool:
     """Whether it has a container whose bases come from a reference, and that has no checksum of that reference."""
     with path.open("rb") as file:
-        for container in containers_of(path):
+        for container in read_containers(path):
             if container.contig == SEVERAL_CONTIGS:
                 file.seek(container.body + 2)
                 _block_id, _packed_size, _size, map_size = (_number(file) for _ in range(4))
@@ -61,11 +61,11 @@ def decodes_unchecked(path: Path) -> bool:
     return False
 
 
-def self_contained(path: Path) -> set[int]:
+def self_contained_contigs(path: Path) -> set[int]:
     """The contigs with a slice that is not checked against the given reference: it embeds its own, or needs none."""
     found = set()
     with path.open("rb") as file:
-        for container in containers_of(path):
+        for container in read_containers(path):
             if container.records and container.contig not in found:
                 file.seek(container.first_slice + 2)
                 _block_id, _packed_size, _size, _contig, _start, _span, _records = (_number(file) for _ in range(7))
@@ -77,7 +77,7 @@ def self_contained(path: Path) -> set[int]:
     return found
 
 
-def touching(containers: Iterable[Container], regions: Mapping[int, Intervals]) -> list[Container]:
+def containers_touching(containers: Iterable[CramContainer], regions: Mapping[int, Intervals]) -> list[CramContainer]:
     """Those that may hold a record in the regions, with the header and the end marker."""
     return [
         container
@@ -90,7 +90,7 @@ def touching(containers: Iterable[Container], regions: Mapping[int, Intervals]) 
     ]
 
 
-def copy_containers(path: Path, containers: Iterable[Container], target: Path) -> None:
+def copy_containers(path: Path, containers: Iterable[CramContainer], target: Path) -> None:
     with path.open("rb") as source, target.open("wb") as copy:
         copy.write(source.read(_FILE_DEFINITION))
         for container in containers:
@@ -98,7 +98,7 @@ def copy_containers(path: Path, containers: Iterable[Container], target: Path) -
             copy.write(source.read(container.size))
 
 
-def check_index(path: Path, index: Path, containers: Iterable[Container]) -> None:
+def check_index(path: Path, index: Path, containers: Iterable[CramContainer]) -> None:
     with open_bytes(index) as file:
         listed = {b"".join(line.split()[3:4]) for line in file.stream}
     if listed != {b"%d" % container.offset for container in containers if container.records}:

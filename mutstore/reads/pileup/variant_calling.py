@@ -17,12 +17,20 @@ from mutstore.genome.pieces import Strands
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.reads.pileup._codons import WITH_INDEL
 from mutstore.reads.pileup._fragments import LEFT_CLIP, QUALITY_CLASSES, RIGHT_CLIP, SHORTEST_CLIP, STRAND_BITS
-from mutstore.reads.pileup.codons import Flags, counted_codons
-from mutstore.reads.pileup.counts import Events
-from mutstore.reads.pileup.error_rates import BASE_NUMBERS, Bases, Haplotypes, SubstitutionErrors, indel_surprise
-from mutstore.reads.pileup.pile import INDEL, Pileup, insertions_of, strands_of
-from mutstore.reads.pileup.read_ends import Piles, ReadEnds
-from mutstore.reads.pileup.surprise import UNLIKELY, Floats, least_surprise
+from mutstore.reads.pileup.allele_counts import Events
+from mutstore.reads.pileup.codon_counts import Mask, counted_codons
+from mutstore.reads.pileup.error_model import (
+    BASE_NUMBERS,
+    UNLIKELY,
+    BasesByQuality,
+    Floats,
+    Haplotypes,
+    SubstitutionErrors,
+    indel_surprise,
+    least_surprise,
+)
+from mutstore.reads.pileup.pileup import INDEL, Pileup, insertions_of, strands_of
+from mutstore.reads.pileup.read_ends import EndPiles, ReadEnds
 
 _LETTERS = np.frombuffer(b"ACGT", np.uint8)
 _CLASSES = len(QUALITY_CLASSES) + 1
@@ -35,13 +43,13 @@ _SHARE_SCATTERED = 0.05  # of the depth, since many of an indel's reads end insi
 _FEWEST_SCATTERED = 3
 
 
-class Thresholds(NamedTuple):
+class CallingThresholds(NamedTuple):
     min_depth: int
     min_fraction: float
     tells_errors: bool = True
 
 
-class Called(NamedTuple):
+class RegionCalls(NamedTuple):
     """One region, in 1-based positions. Its indels are not yet normalised."""
 
     region: int
@@ -50,7 +58,7 @@ class Called(NamedTuple):
     strands: Strands
     unsure: Intervals  # they have depth, but their reads show neither an allele nor the lack of one
     doubts: Calls
-    piles: Piles | None
+    piles: EndPiles | None
     codons: Callable[[], tuple[NDArray[Any], NDArray[Any]]]  # the counted and the doubted, left for a worker to do
 
 
@@ -63,8 +71,10 @@ class _Verdicts(NamedTuple):
     is_doubt: NDArray[np.bool_]
 
 
-def judged(reference: Reference, contig: str, pileup: Pileup, thresholds: Thresholds, has_primers: bool) -> Called:
-    region = _Region(reference, contig, pileup, thresholds)
+def call_variants(
+    reference: Reference, contig: str, pileup: Pileup, thresholds: CallingThresholds, has_primers: bool
+) -> RegionCalls:
+    region = _RegionCaller(reference, contig, pileup, thresholds)
     substitutions, indels = region.substitutions(), region.indels()
     calls = Calls.joined([region.without_errors(substitutions[0], True), indels[0]])
     strands = np.concatenate([substitutions[1], indels[1]]).astype(np.int32)
@@ -81,19 +91,19 @@ def judged(reference: Reference, contig: str, pileup: Pileup, thresholds: Thresh
         judge = region.real_triplets if thresholds.tells_errors else None
         codons = partial(counted_codons, pileup.codons, pileup.region, calls, *thresholds[:2], judge)
     doubts = Calls.joined([region.without_errors(substitutions[3], False), indels[3]])
-    return Called(pileup.region, pileup.depth, calls, strands, intervals.joined(unsure), doubts, piles, codons)
+    return RegionCalls(pileup.region, pileup.depth, calls, strands, intervals.joined(unsure), doubts, piles, codons)
 
 
 def _no_codons() -> tuple[NDArray[Any], NDArray[Any]]:
     return NO_CODONS, NO_CODONS
 
 
-class _Region:
+class _RegionCaller:
     """Positions count from the region's first as 0, until they leave."""
 
-    def __init__(self, reference: Reference, contig: str, pileup: Pileup, thresholds: Thresholds) -> None:
+    def __init__(self, reference: Reference, contig: str, pileup: Pileup, thresholds: CallingThresholds) -> None:
         self._reference, self._contig, self._pileup, self._thresholds = reference, contig, pileup, thresholds
-        self.origin, self._bases = pileup.region * REGION_SIZE, Bases(pileup.depth, pileup.poor)
+        self.origin, self._bases = pileup.region * REGION_SIZE, BasesByQuality(pileup.depth, pileup.poor)
         letters = reference.fetch(contig, *reference.bounds(contig, pileup.region)).encode()
         self._unchanged = BASE_NUMBERS[np.frombuffer(letters, np.uint8)]
         self._consensus, self._minority = self._unchanged.copy(), self._unchanged.copy()
@@ -259,7 +269,7 @@ class _Region:
 
     def real_triplets(
         self, codons: NDArray[np.int64], on_contig: NDArray[np.uint32], events: Events, depths: NDArray[np.int32]
-    ) -> tuple[Flags, Flags]:
+    ) -> tuple[Mask, Mask]:
         """Each changed base must be real. And an error at one base of a real codon must not pass for another."""
         with_indel = events["allele"] == WITH_INDEL
         positions = on_contig.astype(np.int64) - self.origin

@@ -33,7 +33,7 @@ _NUMBERS[_LETTERS] = range(4)
 _MATCH, _INSERTION = 0, 1
 
 
-class Placed(NamedTuple):
+class PlacedRead(NamedTuple):
     """A read's best alignment."""
 
     read: bytes  # on the contig's strand
@@ -58,7 +58,7 @@ class _Edit(NamedTuple):
         return max(len(self.inserted), self.deleted)
 
 
-class Draft(NamedTuple):
+class DraftConsensus(NamedTuple):
     """Of one contig."""
 
     bases: bytes
@@ -75,13 +75,13 @@ class Draft(NamedTuple):
         return [(int(self.origins[run[0]]), int(run[0]), len(run)) for run in np.split(kept, breaks)]
 
 
-def placed(aligner: Any, reads: Iterable[bytes]) -> Iterator[Placed]:
+def place_reads(aligner: Any, reads: Iterable[bytes]) -> Iterator[PlacedRead]:
     for read in reads:
         for hit in aligner.map(read):
             if hit.strand > 0:
-                yield Placed(read, hit.ctg, hit.r_st, hit.r_en, hit.q_st, hit.cigar)
+                yield PlacedRead(read, hit.ctg, hit.r_st, hit.r_en, hit.q_st, hit.cigar)
             else:
-                yield Placed(complement(read)[::-1], hit.ctg, hit.r_st, hit.r_en, len(read) - hit.q_en, hit.cigar)
+                yield PlacedRead(complement(read)[::-1], hit.ctg, hit.r_st, hit.r_en, len(read) - hit.q_en, hit.cigar)
             break
 
 
@@ -89,10 +89,10 @@ def differs_overall(changes: int, positions_read: int) -> bool:
     return changes >= max(_FAR_SHARE * positions_read, _FAR_CHANGES)
 
 
-class Votes:
+class ConsensusVotes:
     """What the reads that are aligned to a draft would change in it."""
 
-    def __init__(self, draft: Draft, reads: list[Placed]) -> None:
+    def __init__(self, draft: DraftConsensus, reads: list[PlacedRead]) -> None:
         self._draft = draft
         self._starts, self._stops = np.array([(read.start, read.stop) for read in reads], np.int64).reshape(-1, 2).T
         self._gaps: Counter[_Edit] = Counter()
@@ -115,7 +115,7 @@ class Votes:
         overall = differs_overall(self.changes, int(np.count_nonzero(self._depth >= _FEWEST_READS)))
         return bool(overall or crowded.any() or any(edit.size >= _FAR_INDEL for edit in self._edits))
 
-    def applied(self) -> Draft:
+    def applied(self) -> DraftConsensus:
         letters = np.frombuffer(self._draft.bases, np.uint8).copy()
         letters[self._substituted] = self._best[self._substituted]
         bases, origins, done = [], [], 0
@@ -123,11 +123,11 @@ class Votes:
             bases += [letters[done:start].tobytes(), inserted]
             origins += [self._draft.origins[done:start], np.full(len(inserted), -1)]
             done = start + deleted
-        return Draft(
+        return DraftConsensus(
             b"".join([*bases, letters[done:].tobytes()]), np.concatenate([*origins, self._draft.origins[done:]])
         )
 
-    def _counted(self, reads: list[Placed]) -> NDArray[np.int64]:
+    def _counted(self, reads: list[PlacedRead]) -> NDArray[np.int64]:
         """The reads of each base at each offset. Their gaps and clipped tails are noted on the way."""
         starts, stretches = [], []
         for read, _, start, _, at, cigar in reads:

@@ -2,13 +2,17 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
-from mutstore.genome.reference import Reference
-from mutstore.reads.bam.containers import SEVERAL_CONTIGS, Container
-from mutstore.reads.bam.header import Header, lines_of
+from mutstore.errors import InputError
+from mutstore.formats.input_files import open_bytes
+from mutstore.genome.reference import REGION_SIZE, Reference
+from mutstore.reads.bam.cram_containers import SEVERAL_CONTIGS, CramContainer
+from mutstore.reads.bam.header import SamHeader, header_lines
 from mutstore.reads.bam.htslib import sequences_folder
 
 CRAM_MAGIC = b"CRAM"
@@ -46,7 +50,11 @@ def name_prefix(path: Path) -> str:
 
 
 def write_reference(
-    header: Header, containers: Iterable[Container], reference: Reference, wanted: Collection[int] | None, scratch: Path
+    header: SamHeader,
+    containers: Iterable[CramContainer],
+    reference: Reference,
+    wanted: Collection[int] | None,
+    scratch: Path,
 ) -> CramReference:
     """Writes the contigs that a CRAM needs (of those wanted, if not all are), under its own names.
 
@@ -56,7 +64,7 @@ def write_reference(
     # htslib checks a slice of one contig against the slice's own checksum. For the others there is only the
     # header's, which is not asked otherwise because it is sometimes stale.
     mixed = SEVERAL_CONTIGS in used
-    lines, lengths = lines_of(header.text, "@SQ"), dict(header.contigs)
+    lines, lengths = header_lines(header.text, "@SQ"), dict(header.contigs)
     written = CramReference(scratch / "reference.fa", {}, set(), {})
     with written.fasta.open("wb") as fasta, (scratch / "reference.fa.fai").open("w", encoding="utf-8") as index:
         for number, line in enumerate(lines):
@@ -83,15 +91,15 @@ def write_reference(
     return written
 
 
-class CramTarget(NamedTuple):
-    header: Header
+class CramEncoding(NamedTuple):
+    header: SamHeader
     reaches: dict[
         int, tuple[int, str]
     ]  # contigs that the reference lacks or ends early: how far it goes, and the cause
     stale: list[str]  # contigs whose length or checksum in the header is not that of the reference
 
 
-def prepare_encoding(header: Header, reference: Reference, fasta: Path, scratch: Path) -> CramTarget:
+def prepare_encoding(header: SamHeader, reference: Reference, fasta: Path, scratch: Path) -> CramEncoding:
     """Files each contig under its checksum, and writes that and the FASTA's path into the header.
 
     htslib follows a contig's UR, perhaps to the network, only if it finds no file of its M5. So each contig is left
@@ -99,7 +107,7 @@ def prepare_encoding(header: Header, reference: Reference, fasta: Path, scratch:
     """
     folder = sequences_folder(scratch)
     folder.mkdir()
-    given = {line.get("SN"): line for line in lines_of(header.text, "@SQ")}
+    given = {line.get("SN"): line for line in header_lines(header.text, "@SQ")}
     reaches, stale, described = {}, [], []
     for number, (name, length) in enumerate(header.contigs):
         fields = {"SN": name} | given.get(name, {}) | {"LN": str(length)}
@@ -120,7 +128,7 @@ def prepare_encoding(header: Header, reference: Reference, fasta: Path, scratch:
     others = [line for line in header.text.split("\n") if line and not line.startswith("@SQ\t")]
     first = int(header.text.startswith("@HD"))
     text = "\n".join([*others[:first], *described, *others[first:], ""])
-    return CramTarget(header._replace(text=text), reaches, stale)
+    return CramEncoding(header._replace(text=text), reaches, stale)
 
 
 def _unlike(name: str, length: int, reference: Reference) -> str:
@@ -146,3 +154,51 @@ def _other_sequence(name: str) -> str:
         f"contig {name} was compressed against another sequence than the reference's (their MD5 checksums differ). "
         "Use the reference that the reads were aligned to"
     )
+
+
+# JOINED: A FASTA file as the reference of a CRAM, for commands that have no store.
+
+
+class _FastaReference(Reference):
+    def __init__(self, path: Path | None, lengths: Mapping[str, int], file: Any) -> None:
+        super().__init__(lengths, lambda name, n: str(file.fetch(name, n * REGION_SIZE, (n + 1) * REGION_SIZE)).upper())
+        self._path = path
+
+    def unknown_contig(self, name: str, length: int | None = None) -> str:
+        lack = f"{self._path} has no contig {name}" if self._path else "a CRAM cannot be read without its reference"
+        return f"{lack}. Give `reference=` the FASTA that the reads were aligned to"
+
+
+@contextmanager
+def fasta_reference(path: Path | None, scratch: Path) -> Iterator[Reference]:
+    """A reference of no contigs if there is no file. Nothing is written beside the file."""
+    if path is None:
+        yield _FastaReference(None, {}, None)
+        return
+    import pysam
+
+    with pysam.FastaFile(str(indexed_fasta(path, scratch))) as file:
+        yield _FastaReference(path, dict(zip(file.references, file.lengths, strict=True)), file)
+
+
+def indexed_fasta(path: Path, scratch: Path) -> Path:
+    """A link to the file or a plain copy of it, with an index."""
+    import pysam
+
+    own, index = scratch / "given.fa", Path(f"{path}.fai")
+    with open_bytes(path) as content, path.open("rb") as raw:
+        if raw.read(1) == b">":
+            own.symlink_to(path.resolve())
+            if index.is_file() and index.stat().st_mtime >= path.stat().st_mtime:
+                shutil.copyfile(index, f"{own}.fai")
+        else:
+            with own.open("wb") as copy:
+                shutil.copyfileobj(content.stream, copy)
+    verbosity = pysam.set_verbosity(0)
+    try:
+        pysam.FastaFile(str(own)).close()
+    except (OSError, ValueError) as error:
+        raise InputError(path, "this is not FASTA with lines of even length, which the reference must be") from error
+    finally:
+        pysam.set_verbosity(verbosity)
+    return own

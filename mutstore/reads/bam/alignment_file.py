@@ -12,20 +12,19 @@ from mutstore.errors import InputError, some_of
 from mutstore.formats.input_files import open_bytes
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.reference import Reference
-from mutstore.reads.bam import bgzf, containers
+from mutstore.reads.bam import bgzf, cram_containers
 from mutstore.reads.bam.bgzf import Damage, FileSlice
-from mutstore.reads.bam.cram import CRAM_MAGIC, CramReference, name_prefix, write_reference
-from mutstore.reads.bam.cram_slices import CramSlice, grouped
-from mutstore.reads.bam.header import BAM_MAGIC, Header, lines_of, read_header
+from mutstore.reads.bam.cram_reference import CRAM_MAGIC, CramReference, name_prefix, write_reference
+from mutstore.reads.bam.header import BAM_MAGIC, SamHeader, header_lines, read_header
 from mutstore.reads.bam.htslib import HtslibError, samtools
 from mutstore.reads.bam.index import BamIndex, index_beside
-from mutstore.reads.bam.slices import SLICE_SIZE, Alignments
+from mutstore.reads.bam.splitting import SLICE_SIZE, AlignmentReader, CramSlice, group_containers
 
 _SORT_MEMORY = "256M"
 _EVERY_FIELD = 0x1FFF
 
 
-class Field(IntFlag):
+class CramField(IntFlag):
     """What a CRAM need not decode, by htslib's numbers."""
 
     NONE = 0
@@ -45,13 +44,13 @@ class AlignmentFile:
     sliced_in_place: bool
     is_cram: bool
     cram: CramReference | None = None
-    cram_header: Header | None = None
+    cram_header: SamHeader | None = None
     name_prefix: str = ""  # of a CRAM's nameless reads
     ranges: list[tuple[int, int]] | None = None  # the virtual offsets to read, if not all
 
     @staticmethod
     def at(path: Path, scratch: Path) -> "AlignmentFile":
-        with naming(path):
+        with reporting_damage(path):
             readable = path
             head, content = _beginning(path)
             if not head.startswith(content) and not (bgzf.is_bgzf(head) and content == BAM_MAGIC):
@@ -68,14 +67,14 @@ class AlignmentFile:
             )
 
     @cached_property
-    def header(self) -> Header:
-        with naming(self.name):
+    def header(self) -> SamHeader:
+        with reporting_damage(self.name):
             if self.sliced_in_place:
                 with self.path.open("rb") as file:
                     return read_header(file)[0]
             with samtools(["view", "-H"], self.path, self.scratch) as output:
                 text = output.stream.read().decode(errors="replace")
-        return Header(tuple((line["SN"], int(line["LN"])) for line in lines_of(text, "@SQ")), text)
+        return SamHeader(tuple((line["SN"], int(line["LN"])) for line in header_lines(text, "@SQ")), text)
 
     def prepared(
         self, reference: Reference, regions: Mapping[int, Intervals] | None = None, *, use_index: bool = False
@@ -86,16 +85,16 @@ class AlignmentFile:
         """
         suffixes = (".crai",) if self.is_cram else (".csi", ".bai") if self.sliced_in_place else ()
         index = index_beside(self.name, *suffixes) if use_index and self.path == self.name else None
-        with naming(self.name):
+        with reporting_damage(self.name):
             if not self.is_cram:
                 found = index and BamIndex(self.path, index)
                 return replace(self, ranges=found.ranges(regions)) if found and regions is not None else self
-            path, every = self.path, containers.containers_of(self.path)
+            path, every = self.path, cram_containers.read_containers(self.path)
             if index:
-                containers.check_index(self.name, index, every)
-            needed = every if regions is None else containers.touching(every, regions)
+                cram_containers.check_index(self.name, index, every)
+            needed = every if regions is None else cram_containers.containers_touching(every, regions)
             if len(needed) < len(every):
-                containers.copy_containers(self.path, needed, path := self.scratch / "regions.cram")
+                cram_containers.copy_containers(self.path, needed, path := self.scratch / "regions.cram")
             cram = write_reference(self.header, needed, reference, regions, self.scratch)
             return replace(self, path=path, cram=cram, cram_header=self.header, name_prefix=name_prefix(self.path))
 
@@ -109,8 +108,10 @@ class AlignmentFile:
         """A CRAM that holds its own bases decodes with any reference, so only its header can show a wrong one."""
         if not (self.cram and self.cram.unlike):
             return []
-        with naming(self.name):
-            unchecked = containers.self_contained(self.path)  # elsewhere the slices show whether the header is stale
+        with reporting_damage(self.name):
+            unchecked = cram_containers.self_contained_contigs(
+                self.path
+            )  # elsewhere the slices show whether the header is stale
         names = [name for number, name in self.cram.unlike.items() if number in unchecked]
         cause = f"its header gives contig {some_of(names)} another MD5 checksum than the reference has"
         return [f"{self.name}: {cause}. Check that the reads were aligned to this reference."] if names else []
@@ -122,27 +123,27 @@ class AlignmentFile:
         sort: bool = False,
         workers: int = 1,
         slice_size: int = SLICE_SIZE,
-        skipping: Field = Field.NONE,
+        skipping: CramField = CramField.NONE,
         with_md: bool = False,
         apart: bool = False,
-    ) -> Iterator[Alignments]:
+    ) -> Iterator[AlignmentReader]:
         """Read all the records inside the block. Damage met on the way is raised as an InputError.
 
         `with_md` computes the MD and NM tags that a CRAM leaves out, as samtools does. With `apart`, whoever takes
         a slice of a CRAM decodes it: that costs a process for each, and keeps the records away from the caller.
         """
-        opening: AbstractContextManager[Alignments]
+        opening: AbstractContextManager[AlignmentReader]
         if self.sliced_in_place and not sort:
             opening = self._in_place(slice_size)
         elif self.is_cram and apart and not sort:
             opening = nullcontext(self._by_container(slice_size, self._command(False, 1, skipping, with_md)))
         else:
             opening = self._piped(self._command(sort, workers, skipping, with_md), slice_size)
-        with naming(self.name, self.cram), opening as alignments:
+        with reporting_damage(self.name, self.cram), opening as alignments:
             yield alignments
 
     @contextmanager
-    def _in_place(self, slice_size: int) -> Iterator[Alignments]:
+    def _in_place(self, slice_size: int) -> Iterator[AlignmentReader]:
         with self.path.open("rb") as file:
             header, first_bytes = read_header(file)
             ranges = [(file.tell() << 16, self.path.stat().st_size << 16)] if self.ranges is None else self.ranges
@@ -156,24 +157,24 @@ class AlignmentFile:
                     done += piece.size
 
         whole = self.ranges is None
-        yield Alignments(header, first_bytes if whole else b"", slices(), lambda: min(done / (size + 1), 1), whole)
+        yield AlignmentReader(header, first_bytes if whole else b"", slices(), lambda: min(done / (size + 1), 1), whole)
 
-    def _by_container(self, slice_size: int, command: list[str]) -> Alignments:
-        every, done = containers.containers_of(self.path), 0
+    def _by_container(self, slice_size: int, command: list[str]) -> AlignmentReader:
+        every, done = cram_containers.read_containers(self.path), 0
 
         def slices() -> Iterator[CramSlice]:
             nonlocal done
-            for some in grouped(every, slice_size):
+            for some in group_containers(every, slice_size):
                 yield CramSlice(self.path, some, command, self.scratch)
                 done = some[-2].offset
 
-        return Alignments(self.cram_header or self.header, b"", slices(), lambda: done / every[-1].offset, False)
+        return AlignmentReader(self.cram_header or self.header, b"", slices(), lambda: done / every[-1].offset, False)
 
-    def _command(self, sort: bool, workers: int, skipping: Field, with_md: bool) -> list[str]:
+    def _command(self, sort: bool, workers: int, skipping: CramField, with_md: bool) -> list[str]:
         command = ["sort", "-m", _SORT_MEMORY, "-T", str(self.scratch / "sorting")] if sort else ["view"]
         if self.cram:
             # htslib checks the reference only as it decodes bases, so they stay unless it is known to be right.
-            skipping &= ~(Field.BASES if self.cram.unproven else Field.NONE)
+            skipping &= ~(CramField.BASES if self.cram.unproven else CramField.NONE)
             command += ["--reference", str(self.cram.fasta), "--input-fmt-option", f"decode_md={int(with_md)}"]
             command += ["--input-fmt-option", f"name_prefix={self.name_prefix}"]
             command += ["--input-fmt-option", f"required_fields={_EVERY_FIELD - skipping}"] if skipping else []
@@ -181,13 +182,15 @@ class AlignmentFile:
         return [*command, "-u", "-O", "bam"]
 
     @contextmanager
-    def _piped(self, command: list[str], slice_size: int) -> Iterator[Alignments]:
+    def _piped(self, command: list[str], slice_size: int) -> Iterator[AlignmentReader]:
         with samtools(command, self.path, self.scratch) as output:
             header, first_bytes = read_header(output.stream)
             if self.cram_header:  # htslib replaces each length by that of the sequence it was given
                 header = header._replace(contigs=self.cram_header.contigs)
             slices = bgzf.stream_slices(output.stream, slice_size)
-            yield Alignments(header, first_bytes, slices, output.share_read, command[0] == "view" and not self.is_cram)
+            yield AlignmentReader(
+                header, first_bytes, slices, output.share_read, command[0] == "view" and not self.is_cram
+            )
 
 
 def _beginning(path: Path) -> tuple[bytes, bytes]:
@@ -203,7 +206,7 @@ def _unpacked(path: Path, scratch: Path) -> Path:
 
 
 @contextmanager
-def naming(path: Path, cram: CramReference | None = None) -> Iterator[None]:
+def reporting_damage(path: Path, cram: CramReference | None = None) -> Iterator[None]:
     try:
         yield
     except Damage as damage:

@@ -1,5 +1,12 @@
-"""Learns a sample's own sequencing errors from one region of it. Positions count from the region's first, as 0."""
+"""How far a count of reads lies beyond what sequencing errors give.
 
+Errors are not spread evenly: on the scale of log odds, a site's own rate is taken to lie normally around the rate that
+is expected there, up to a ceiling. A count's surprise is the log of a likelihood ratio, and e to its negative bounds
+the chance of so many errors.
+"""
+
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -7,7 +14,92 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.reads.pileup._fragments import CLASS_BITS
-from mutstore.reads.pileup.surprise import Expected, Floats, learned_variance, surprise
+
+Floats = NDArray[np.float64]
+
+UNLIKELY = math.log(1000)  # at one site, though a genome has many such
+
+_FALSE_CALLS = 0.01  # expected in one sample, of substitutions and again of indels
+_NO_ERROR = math.log(10_000)  # a count beyond this is left out of the learning
+_LIKELY_TRUE = 5  # the odds for an allele that is left out sooner
+_LEAST_VARIANCE, _MOST_VARIANCE = 0.2, 1.5
+_USUAL_VARIANCE, _USUAL_WEIGHT = 0.4, 10  # what few errors fall back on, and as how many pairs of them it counts
+_ROUNDS = 8
+
+
+def least_surprise(tests: int) -> float:
+    """For a call, among so many alleles that errors could have given."""
+    bound = math.log(tests / _FALSE_CALLS)
+    return bound - math.log(4 * math.pi * bound) / 2  # how far a normal tail lies below its bound
+
+
+class ErrorRates(NamedTuple):
+    """The error rate of each of some alleles."""
+
+    rates: Floats
+    ceilings: Floats
+
+    def where(self, chosen: NDArray[Any]) -> "ErrorRates":
+        return ErrorRates(self.rates[chosen], self.ceilings[chosen])
+
+
+def surprise(counts: NDArray[Any], depths: NDArray[Any], expected: ErrorRates, variance: float) -> Floats:
+    """`variance` is that of the sites' log odds."""
+    depths = np.maximum(depths, np.maximum(counts, 1)).astype(np.float64)
+    seen, usual = counts / depths, _log_odds(expected.rates) - variance / 2 * (1 - 2 * expected.rates)
+    # The site's likeliest rate lies between the usual one and the one seen.
+    low, high = usual, np.maximum(np.minimum(_log_odds(seen), _log_odds(expected.ceilings)), usual)
+    for _ in range(16):
+        middle = (low + high) / 2
+        rises = counts - depths / (1 + np.exp(-middle)) > (middle - usual) / variance
+        low, high = np.where(rises, middle, low), np.where(rises, high, middle)
+    as_errors = counts * high - depths * np.logaddexp(0, high) - (high - usual) ** 2 / (2 * variance)
+    as_allele = counts * np.log(np.maximum(seen, 1e-300)) + (depths - counts) * np.log(np.maximum(1 - seen, 1e-300))
+    return np.where(seen > expected.rates, as_allele - as_errors, 0)
+
+
+def learned_variance(
+    counts: NDArray[Any],
+    depths: NDArray[Any],
+    are_errors: NDArray[np.bool_],
+    fit: Callable[[NDArray[np.bool_]], tuple[ErrorRates, float]],
+    tests: float = math.inf,
+) -> tuple[float, ErrorRates]:
+    """Fits the rates again and again, each time without the alleles that the last fit could not explain.
+
+    `fit` takes the alleles that count as errors. It gives every allele's rate, and the number of pairs of errors at one
+    site that even rates would give. The variance starts low and rises, so that true alleles cannot hide each other.
+    For the same reason, the more of the `tests` show true alleles, the less it takes to be left out as one.
+    """
+    variance = _LEAST_VARIANCE
+    for round in range(_ROUNDS):
+        expected, even_pairs = fit(are_errors)
+        before = variance
+        if round > 1:
+            pairs = float((counts * (counts - 1.0) * are_errors).sum())  # BLAS would leave its threads spinning
+            excess = (pairs + _USUAL_WEIGHT * math.exp(_USUAL_VARIANCE)) / (even_pairs + _USUAL_WEIGHT)
+            variance = min(max(math.log(excess), _LEAST_VARIANCE), _MOST_VARIANCE)
+        means = depths * expected.rates
+        high = np.flatnonzero(
+            (counts > 1) & (counts > means + 3 * np.sqrt(means * (1 - expected.rates) + means**2 * variance))
+        )
+        explained = np.ones(len(counts), bool)
+        surprises = surprise(counts[high], depths[high], expected.where(high), variance)
+        odds_against = _LIKELY_TRUE * tests / max(int((surprises >= _NO_ERROR).sum()), 1)
+        explained[high] = surprises < np.clip(math.log(max(odds_against, 1)), UNLIKELY, _NO_ERROR)
+        if round > 1 and abs(variance - before) < 0.02:
+            break
+        are_errors = explained
+    return variance, expected
+
+
+def _log_odds(rates: Floats) -> Floats:
+    rates = np.clip(rates, 1e-12, 1 - 1e-12)
+    return np.asarray(np.log(rates / (1 - rates)))
+
+
+# JOINED: Learns a sample's own sequencing errors from one region of it. Positions count from the region's first, as 0.
+
 
 NO_BASE = 4
 BASE_NUMBERS = np.full(256, NO_BASE, np.uint8)
@@ -38,7 +130,7 @@ _LONGEST_REPEAT, _LONGEST_INDEL = 12, 4  # longer ones share the rate of these
 _RAREST_INDEL = 1e-5
 
 
-class Bases:
+class BasesByQuality:
     """How many bases of each class of quality were counted at each position."""
 
     def __init__(self, depth: NDArray[np.uint32], poor: NDArray[np.uint64]) -> None:
@@ -55,7 +147,7 @@ class Bases:
         counts = self.by_class(positions)
         return np.asarray(counts @ of_classes / np.maximum(counts.sum(axis=1), 1))
 
-    def expected(self, positions: NDArray[Any], rates: Floats) -> Expected:
+    def expected(self, positions: NDArray[Any], rates: Floats) -> ErrorRates:
         return _with_ceilings(rates, self.mean_rate(positions, _STATED), _HIGHEST_SUBSTITUTION_RATE)
 
 
@@ -71,7 +163,7 @@ class SubstitutionErrors:
     """Bases of low quality bring most errors, so an allele is tested without them."""
 
     def __init__(
-        self, bases: Bases, haplotypes: Haplotypes, alleles: NDArray[np.int64], by_class: NDArray[Any]
+        self, bases: BasesByQuality, haplotypes: Haplotypes, alleles: NDArray[np.int64], by_class: NDArray[Any]
     ) -> None:
         """`alleles` are 4 * position + base, and `by_class` their counts."""
         self._bases, self._of_all = bases, _Rates(bases, haplotypes, alleles, by_class)
@@ -97,7 +189,7 @@ class _Rates:
 
     def __init__(
         self,
-        bases: Bases,
+        bases: BasesByQuality,
         haplotypes: Haplotypes,
         alleles: NDArray[np.int64],
         by_class: NDArray[Any],
@@ -121,7 +213,7 @@ class _Rates:
         shares = bases.by_class(positions) / depths[:, None]
         stated, other_reads = shares @ _STATED, 1 - 1 / bases.depth[teaching]
 
-        def fit(are_errors: NDArray[np.bool_]) -> tuple[Expected, float]:
+        def fit(are_errors: NDArray[np.bool_]) -> tuple[ErrorRates, float]:
             weights = (self._of_change * _IS_CHANGE).sum(axis=1)
             self._of_class = (are_errors @ by_class + 1) / (weights @ totals + 3 / _STATED)
             errors = np.bincount(changes, counts * are_errors, 4 * _CONTEXTS)
@@ -166,7 +258,7 @@ def _factors(errors: NDArray[Any], expected: Floats) -> Floats:
     return factors.reshape(_CONTEXTS, 4)
 
 
-def indel_surprise(bases: Bases, consensus: NDArray[np.uint8], indels: NDArray[Any]) -> Floats:
+def indel_surprise(bases: BasesByQuality, consensus: NDArray[np.uint8], indels: NDArray[Any]) -> Floats:
     """Insertions and deletions of each size have a rate for each length of homopolymer, and of any other repeat.
 
     `indels` have the fields of `pile.INDEL`. Homopolymers are the sample's own, which may not be the reference's.
@@ -215,7 +307,7 @@ def _exposure(depths: NDArray[np.uint32], lengths: NDArray[np.int64]) -> Floats:
 
 
 def _outside_runs(
-    bases: Bases, consensus: NDArray[np.uint8], run_starts: NDArray[np.int64], run_lengths: NDArray[np.int64]
+    bases: BasesByQuality, consensus: NDArray[np.uint8], run_starts: NDArray[np.int64], run_lengths: NDArray[np.int64]
 ) -> list[Floats]:
     """`_exposure` for each size. A single base that lengthens no run may be inserted anywhere."""
     exposures = [_exposure(bases.depth, np.ones(len(consensus), np.int64))]
@@ -228,7 +320,7 @@ def _outside_runs(
 
 
 def _by_kind(
-    bases: Bases,
+    bases: BasesByQuality,
     indels: NDArray[Any],
     positions: NDArray[Any],
     kinds: NDArray[Any],
@@ -243,7 +335,7 @@ def _by_kind(
     one_site = max(float(bases.depth.sum()) / max(int(np.count_nonzero(bases.depth)), 1), 1.0)
     stated, rates = bases.mean_rate(positions, _STATED), np.empty(exposed.shape)
 
-    def fit(are_errors: NDArray[np.bool_]) -> tuple[Expected, float]:
+    def fit(are_errors: NDArray[np.bool_]) -> tuple[ErrorRates, float]:
         errors = np.bincount(kinds, counts * are_errors, exposed.size).reshape(exposed.shape)
         reads = np.maximum(exposed - np.bincount(kinds, depths * ~are_errors, exposed.size).reshape(exposed.shape), 0)
         # Long repeats are few. What the shorter ones suggest, twice the odds for each base, counts as one more.
@@ -264,5 +356,5 @@ def _by_kind(
     return surprise(counts, depths, expected, variance), rates
 
 
-def _with_ceilings(rates: Floats, stated: Floats, highest: float) -> Expected:
-    return Expected(rates, np.minimum(_TIMES_LEARNED * rates + _TIMES_STATED * stated, highest))
+def _with_ceilings(rates: Floats, stated: Floats, highest: float) -> ErrorRates:
+    return ErrorRates(rates, np.minimum(_TIMES_LEARNED * rates + _TIMES_STATED * stated, highest))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 
-class Part(NamedTuple):
+class OutputPart(NamedTuple):
     size: int
     content: bytes | Path
 
@@ -21,17 +21,17 @@ class Part(NamedTuple):
             output.write(self.content)
 
 
-Keeper = Callable[[bytes], Part]
+PartSaver = Callable[[bytes], OutputPart]
 
 
-def held(data: bytes) -> Part:
-    return Part(len(data), data)
+def part_in_memory(data: bytes) -> OutputPart:
+    return OutputPart(len(data), data)
 
 
-def written(folder: Path, data: bytes) -> Part:
+def part_on_disk(folder: Path, data: bytes) -> OutputPart:
     """Each attempt at a task has a file of its own, so one that is repeated or cut short spoils nothing."""
     if not len(data):
-        return held(b"")
+        return part_in_memory(b"")
     with tempfile.NamedTemporaryFile(dir=folder, prefix="part-", delete=False) as file:
         file.write(data)
-    return Part(len(data), Path(file.name))
+    return OutputPart(len(data), Path(file.name))

@@ -10,16 +10,15 @@ from typing import Any, NamedTuple, Self
 
 import mappy
 
-from mutstore.engine.shuffle import Bucket, Sent, Shuffled
+from mutstore.engine.shuffle import Bucket, SentParcels, ShuffleBuckets
 from mutstore.errors import MutstoreError
 from mutstore.formats.input_files import open_bytes
 from mutstore.genome.reference import Reference
-from mutstore.reads.bam.header import Header
+from mutstore.reads.bam.header import SamHeader
 from mutstore.reads.fastq import _aligning
 from mutstore.reads.fastq._lifting import Lift
 from mutstore.reads.fastq.files import RawFile
-from mutstore.reads.fastq.pairing import Lines, Paired
-from mutstore.reads.fastq.rules import Counters
+from mutstore.reads.fastq.pairing import PairedReads, PairingCounts, PrqLines
 from mutstore.reads.tools.stage import ReadStage, ToolRun, pack_records, unpack_records
 
 SHORT_READS, LONG_READS = "sr", "map-ont"
@@ -36,7 +35,7 @@ _NANOPORE_HEADER = re.compile(rb"@[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|.* r
 
 
 @dataclass
-class Genome:
+class AlignerGenome:
     """The reference as a FASTA file, and its index for each preset, built when first needed and then shared."""
 
     fasta: Path
@@ -65,15 +64,15 @@ class Genome:
 
 
 @lru_cache(maxsize=1)
-def _in_worker(fasta: Path, lengths: tuple[tuple[str, int], ...]) -> Genome:
+def _in_worker(fasta: Path, lengths: tuple[tuple[str, int], ...]) -> AlignerGenome:
     """A worker builds the index once, however many tasks it is sent."""
-    return Genome(fasta, dict(lengths))
+    return AlignerGenome(fasta, dict(lengths))
 
 
-class Target(NamedTuple):
+class AlignmentTarget(NamedTuple):
     """What reads are aligned to, and how: the reference, or a consensus and the lift of each contig."""
 
-    genome: Genome
+    genome: AlignerGenome
     preset: str
     is_sensitive: bool = False
     lifts: list[Lift] | None = None
@@ -82,12 +81,12 @@ class Target(NamedTuple):
         return self.genome.index(self.preset, self.is_sensitive, threads)
 
 
-class Aligned(NamedTuple):
+class AlignedGroup(NamedTuple):
     """One read group: reads whose names are unique among them, such as those of a lane."""
 
-    records: Shuffled[Any]
+    records: ShuffleBuckets[Any]
     size: int  # of the records, uncompressed
-    pairing: Counters
+    pairing: PairingCounts
     reads: int  # that passed the filters
     mapped: int
 
@@ -103,7 +102,7 @@ def preset_for(file: RawFile) -> str:
     return LONG_READS if longest > LONGEST_SHORT_READ or is_nanopore else SHORT_READS
 
 
-def align(run: ToolRun, target: Target, reads: Paired, group: int) -> Aligned:
+def align(run: ToolRun, target: AlignmentTarget, reads: PairedReads, group: int) -> AlignedGroup:
     """Aligns now, once, and spills the records. Groups are numbered from 1."""
     if not run.engine.is_cluster:
         target.aligner(run.engine.workers)
@@ -117,11 +116,11 @@ def align(run: ToolRun, target: Target, reads: Paired, group: int) -> Aligned:
     send = partial(_sent, target, group, reads.lines)
     shuffled = run.engine.shuffle(send, items(), None, run.scratch, releases_gil=True)
     sizes, counters, passed, mapped = zip(*shuffled.summaries, strict=True)
-    return Aligned(shuffled, sum(sizes), Counters.total(counters), sum(passed), sum(mapped))
+    return AlignedGroup(shuffled, sum(sizes), PairingCounts.total(counters), sum(passed), sum(mapped))
 
 
 def stage_of(
-    run: ToolRun, genome: Genome, sample: str, groups: Sequence[Aligned], are_libraries: bool = False
+    run: ToolRun, genome: AlignerGenome, sample: str, groups: Sequence[AlignedGroup], are_libraries: bool = False
 ) -> ReadStage:
     """The groups are lanes of one library, unless `are_libraries`."""
     header = _header(genome, sample, range(1, len(groups) + 1), are_libraries)
@@ -129,19 +128,21 @@ def stage_of(
     return ReadStage(run, header, lambda: chain.from_iterable(group.records for group in groups), batch, size)
 
 
-def _sent(target: Target, group: int, lines: Lines, number: int, item: Bucket) -> Sent[tuple[int, Counters, int, int]]:
+def _sent(
+    target: AlignmentTarget, group: int, lines: PrqLines, number: int, item: Bucket
+) -> SentParcels[tuple[int, PairingCounts, int, int]]:
     text, counters = lines(item)
     contigs = {name: index for index, name in enumerate(target.genome.lengths)}
     records, pairs, singles, mapped = _aligning.aligned(
         target.aligner(), text, contigs, b"%d" % group, target.preset == SHORT_READS, target.lifts
     )
-    return Sent((len(records), counters, 2 * pairs + singles, mapped), {number: pack_records(records)})
+    return SentParcels((len(records), counters, 2 * pairs + singles, mapped), {number: pack_records(records)})
 
 
-def _header(genome: Genome, sample: str, groups: Sequence[int], are_libraries: bool) -> Header:
+def _header(genome: AlignerGenome, sample: str, groups: Sequence[int], are_libraries: bool) -> SamHeader:
     name = " ".join(sample.split())
     lines = ["@HD\tVN:1.6\tSO:unsorted\tGO:query"]
     lines += [f"@SQ\tSN:{contig}\tLN:{length}" for contig, length in genome.lengths.items()]
     lines += [f"@RG\tID:{group}\tSM:{name}\tLB:{group if are_libraries else name}" for group in groups]
     lines += [f"@PG\tID:mappy\tPN:mappy\tVN:{mappy.__version__}", ""]
-    return Header(tuple(genome.lengths.items()), "\n".join(lines))
+    return SamHeader(tuple(genome.lengths.items()), "\n".join(lines))

@@ -11,23 +11,25 @@ from mutstore.reads.pileup._events import EVENT, summed
 Events = NDArray[Any]
 
 
-class Steps(NamedTuple):
+class DepthSteps(NamedTuple):
     """Where depth changes, in order, and by how much. Their running sum is the depth."""
 
     positions: NDArray[np.int64]
     changes: NDArray[Any]
 
     @staticmethod
-    def of(changes: NDArray[Any], origin: int) -> "Steps":
+    def of(changes: NDArray[Any], origin: int) -> "DepthSteps":
         positions = np.flatnonzero(changes != 0)
-        return Steps(positions + origin, changes.take(positions))
+        return DepthSteps(positions + origin, changes.take(positions))
 
-    def split(self, position: int) -> tuple["Steps", "Steps"]:
+    def split(self, position: int) -> tuple["DepthSteps", "DepthSteps"]:
         cut = self.positions.searchsorted(position)
-        return Steps(self.positions[:cut], self.changes[:cut]), Steps(self.positions[cut:], self.changes[cut:])
+        return DepthSteps(self.positions[:cut], self.changes[:cut]), DepthSteps(
+            self.positions[cut:], self.changes[cut:]
+        )
 
 
-def laid_out(several: Sequence[Steps], start: int, stop: int, kind: type = np.int32) -> NDArray[Any]:
+def dense_changes(several: Sequence[DepthSteps], start: int, stop: int, kind: type = np.int32) -> NDArray[Any]:
     """The summed change at each position from start up to stop, between which all the steps lie."""
     changes: NDArray[Any] = np.zeros(stop - start, kind)
     for steps in several:
@@ -35,14 +37,16 @@ def laid_out(several: Sequence[Steps], start: int, stop: int, kind: type = np.in
     return changes
 
 
-class Counts(NamedTuple):
+class AlleleCounts(NamedTuple):
     """Events are rows of (left, right, allele, shift, count), where `count` is a number of fragments.
 
     The constants named here are those of `_fragments`.
     """
 
-    steps: list[Steps]
-    poor: list[Steps]  # not summed along the contig: a position's bases of each poor class, in CLASS_BITS bits each
+    steps: list[DepthSteps]
+    poor: list[
+        DepthSteps
+    ]  # not summed along the contig: a position's bases of each poor class, in CLASS_BITS bits each
     # The letter `allele` at `left`, or NO_LETTER. `shift` holds its class of quality, then its strands.
     substitutions: Events
     # `left` and `right` are the bases on either side of all of an indel's equivalent placements. `shift` holds how far
@@ -54,16 +58,16 @@ class Counts(NamedTuple):
     long_insertions: dict[tuple[int, int], str]  # by left and allele
 
     @staticmethod
-    def joined(several: Sequence["Counts"]) -> "Counts":
+    def joined(several: Sequence["AlleleCounts"]) -> "AlleleCounts":
         if len(several) == 1:
             return several[0]
-        return Counts(
+        return AlleleCounts(
             [steps for counts in several for steps in counts.steps],
             [poor for counts in several for poor in counts.poor],
-            end_to_end([counts.substitutions for counts in several]),
-            end_to_end([counts.indels for counts in several]),
-            end_to_end([counts.spans for counts in several]),
-            end_to_end([counts.ends for counts in several]),
+            concatenate_events([counts.substitutions for counts in several]),
+            concatenate_events([counts.indels for counts in several]),
+            concatenate_events([counts.spans for counts in several]),
+            concatenate_events([counts.ends for counts in several]),
             {key: bases for counts in several for key, bases in counts.long_insertions.items()},
         )
 
@@ -72,19 +76,21 @@ class Counts(NamedTuple):
         events = len(self.substitutions) + len(self.indels) + len(self.spans) + len(self.ends)
         return events + sum(len(steps.positions) for steps in (*self.steps, *self.poor))
 
-    def compacted(self) -> "Counts":
+    def compacted(self) -> "AlleleCounts":
         """The same counts, in a size that depends on the stretch they cover and not on its depth."""
         substitutions, indels, spans, ends = map(summed, (self.substitutions, self.indels, self.spans, self.ends))
-        return Counts(_added(self.steps), _added(self.poor), substitutions, indels, spans, ends, self.long_insertions)
+        return AlleleCounts(
+            _added(self.steps), _added(self.poor), substitutions, indels, spans, ends, self.long_insertions
+        )
 
-    def split(self, position: int) -> tuple["Counts", "Counts"]:
+    def split(self, position: int) -> tuple["AlleleCounts", "AlleleCounts"]:
         """What bears on the sites that begin before a position, and what on the others. A span may bear on both."""
         steps, poor = ([steps.split(position) for steps in several] for several in (self.steps, self.poor))
         substitutions, indels, ends = (_halves(of, position) for of in (self.substitutions, self.indels, self.ends))
         spans = self.spans, self.spans.compress(self.spans["right"] > position)
         later = {key: bases for key, bases in self.long_insertions.items() if key[0] >= position}
         before, after = (
-            Counts(
+            AlleleCounts(
                 [halves[side] for halves in steps if len(halves[side].positions)],
                 [halves[side] for halves in poor if len(halves[side].positions)],
                 substitutions[side],
@@ -103,14 +109,14 @@ def _halves(events: Events, position: int) -> tuple[Events, Events]:
     return events.compress(before), events.compress(~before)
 
 
-def _added(several: list[Steps]) -> list[Steps]:
+def _added(several: list[DepthSteps]) -> list[DepthSteps]:
     several = [steps for steps in several if len(steps.positions)]
     if len(several) <= 1:
         return several
     start, last = min(int(s.positions[0]) for s in several), max(int(s.positions[-1]) for s in several)
-    return [Steps.of(laid_out(several, start, last + 1, several[0].changes.dtype.type), start)]
+    return [DepthSteps.of(dense_changes(several, start, last + 1, several[0].changes.dtype.type), start)]
 
 
-def end_to_end(tables: Sequence[Events]) -> Events:
+def concatenate_events(tables: Sequence[Events]) -> Events:
     # numpy joins tables field by field, several times more slowly.
     return np.frombuffer(b"".join([table.view(np.uint8).data for table in tables]), EVENT)

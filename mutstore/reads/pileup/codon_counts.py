@@ -14,12 +14,12 @@ from mutstore.genome.mutation import MutationKind
 from mutstore.genome.reference import REGION_SIZE
 from mutstore.reads.pileup._codons import WITH_INDEL
 from mutstore.reads.pileup._events import summed
-from mutstore.reads.pileup.counts import Events, end_to_end
+from mutstore.reads.pileup.allele_counts import Events, concatenate_events
 
 _WORTH_COMPACTING = 1 << 18
-Flags = NDArray[np.bool_]
+Mask = NDArray[np.bool_]
 # Takes each event's codon, positions, self and depth. Tells those that are more than sequencing errors, and the doubts.
-Judge = Callable[[NDArray[np.int64], NDArray[np.uint32], Events, NDArray[np.int32]], tuple[Flags, Flags]]
+TripletTest = Callable[[NDArray[np.int64], NDArray[np.uint32], Events, NDArray[np.int32]], tuple[Mask, Mask]]
 _building = threading.Lock()
 
 
@@ -86,7 +86,7 @@ class RegionCodons(NamedTuple):
     unusual: Events
 
 
-class CodonPile:
+class CodonPileup:
     def __init__(self, table: CodonTable) -> None:
         self._table = table
         self._depths = np.zeros(len(table.places), np.int32)
@@ -98,12 +98,12 @@ class CodonPile:
         self._unusual.append(counts.unusual)
         self._size += len(counts.unusual)
         if self._size > self._size_allowed:
-            self._keep(summed(end_to_end(self._unusual)))
+            self._keep(summed(concatenate_events(self._unusual)))
 
     def take(self, region: int) -> RegionCodons:
         """Once no fragment to come begins in the region. Regions are taken in order."""
         own = self._table.beginning(region * REGION_SIZE, (region + 1) * REGION_SIZE)
-        unusual = end_to_end(self._unusual)
+        unusual = concatenate_events(self._unusual)
         later = unusual["left"] >= own.stop
         self._keep(unusual.compress(later))
         return RegionCodons(self._table, own.start, self._depths[own], unusual.compress(~later))
@@ -114,7 +114,7 @@ class CodonPile:
 
 
 def counted_codons(
-    counts: RegionCodons, region: int, calls: Calls, min_depth: int, min_fraction: float, judge: Judge | None
+    counts: RegionCodons, region: int, calls: Calls, min_depth: int, min_fraction: float, judge: TripletTest | None
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """The rows of COUNTED_CODON for those codons of a region that its calls alone might spell otherwise, and the rows
     of doubted triplets."""
@@ -132,7 +132,7 @@ def counted_codons(
     # A misread fragment may have come from any molecule, so it must not pass for the reference's.
     sound = np.maximum(depths - np.bincount(events_at, unusual["count"] * ~is_real, len(depths)), 1)
 
-    def triplets_of(events: Flags) -> NDArray[np.int64]:
+    def triplets_of(events: Mask) -> NDArray[np.int64]:
         forward, genes = (
             unusual["allele"][events].astype(np.int64),
             proteome.gene_numbers[table.places[own][events_at[events]]],
