@@ -10,7 +10,6 @@ from typing import NamedTuple
 from mutstore.errors import InputError, some_of
 from mutstore.files.dimensions import read_descriptions
 from mutstore.files.fetching import local_copy
-from mutstore.files.owners import OWNERS
 from mutstore.files.versions import (
     FileEntry,
     FileVersion,
@@ -23,9 +22,9 @@ from mutstore.files.versions import (
     write_loose,
 )
 from mutstore.loaders.keeping_inputs import Content, Ready, cut
-from mutstore.store.registers import put_entries
-from mutstore.store.snapshot import in_groups
-from mutstore.store.writing import Handle
+from mutstore.store.registers import OWNERS, put_entries
+from mutstore.store.snapshot import in_record_batches
+from mutstore.store.writing import WriteHandle
 
 _NAME = re.compile(r"(.+?)(?:~\d+)?((?:\.(?:g|g?vcf|bcf|b?gz))*)", re.IGNORECASE | re.DOTALL)
 
@@ -57,7 +56,7 @@ class _Held(NamedTuple):
 class Keeping:
     """It needs the lease. What `stage` lists counts once the load commits, or at once if it has nothing to commit."""
 
-    def __init__(self, handle: Handle, outcome: Outcome, will_commit: bool, scratch: Path) -> None:
+    def __init__(self, handle: WriteHandle, outcome: Outcome, will_commit: bool, scratch: Path) -> None:
         self._store, self._base, self._outcome, self._scratch = handle.base.store, handle.base, outcome, scratch
         self._ticket = handle.ticket if will_commit else handle.base.log[-1].ticket
         self._entries = self._tidied()
@@ -78,7 +77,7 @@ class Keeping:
         """Returns the notes."""
         placed = list(self._placed(files))
         placed += [(file, "") for file in self._outdated()]
-        for some in in_groups(placed):
+        for some in in_record_batches(placed):
             written = write_loose(self._store, [file for file, _ in some])
             owners = {version.content.id: owner for version, (_, owner) in zip(written, some, strict=True) if owner}
             put_entries(self._store, OWNERS, owners)

@@ -8,8 +8,8 @@ from mutstore.api.database import Database
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import StoreError, UsageError
 from mutstore.store.protocol import Store
-from mutstore.store.settings import Settings, read_settings
-from mutstore.store.tokens import Token, read_tokens
+from mutstore.store.settings import StoreSettings, read_settings
+from mutstore.store.tokens import AccessToken, read_tokens
 
 _OPENING_SECONDS = 10
 
@@ -49,7 +49,7 @@ class ServedDatabase(Database):
             self._settings, self._aliases = read_settings(self._store), aliases
         return True
 
-    def _with_reference(self) -> Settings:
+    def _with_reference(self) -> StoreSettings:
         """Not a StoreError, which would tell the visitor to try again."""
         if not self.has_reference:
             raise UsageError("this store has no reference, so it serves only files and VCF subsets")
@@ -57,7 +57,7 @@ class ServedDatabase(Database):
 
     with_reference = _with_reference
 
-    def tokens(self) -> dict[str, Token]:
+    def tokens(self) -> dict[str, AccessToken]:
         return read_tokens(self._store)
 
     def warm(self, progress: Progress) -> None:

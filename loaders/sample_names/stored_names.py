@@ -13,7 +13,7 @@ from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.sample_names.labels import sample_name_in
 from mutstore.loaders.steps.spool import Spool
 from mutstore.store.records import SampleRecord
-from mutstore.store.snapshot import Snapshot, in_groups
+from mutstore.store.snapshot import Snapshot, in_record_batches
 from mutstore.store.withdrawals import listed_withdrawals
 
 
@@ -27,7 +27,7 @@ class OtherName(NamedTuple):
 
 def records_named(newest: Snapshot, names: Collection[str]) -> Iterator[SampleRecord]:
     """Withdrawn ones too."""
-    for group in in_groups(list(names)) if newest.version else ():
+    for group in in_record_batches(list(names)) if newest.version else ():
         yield from newest.find(group, with_withdrawn=True).values()
 
 

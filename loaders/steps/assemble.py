@@ -15,7 +15,7 @@ from mutstore.loaders.report import Rejection
 from mutstore.loaders.steps.spool import SpooledRecord, SpooledSample
 from mutstore.store.protocol import Version
 from mutstore.store.records import SampleRecord, StoredPiece
-from mutstore.store.writing import Revision
+from mutstore.store.writing import SampleRevision
 
 LONGEST_NAME, MOST_METADATA = 1000, 256 * 1024
 
@@ -29,7 +29,7 @@ class Input(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    revision: Revision | None  # None if the sample is unchanged or rejected
+    revision: SampleRevision | None  # None if the sample is unchanged or rejected
     unchanged: bool
     rejected: list[Rejection]
 
@@ -99,7 +99,7 @@ def assemble(
             )
     if problem:
         return Verdict(None, False, [*repeats, *(rejection(content, problem) for content in contents)])
-    return Verdict(Revision(sample, stored, kept), False, repeats)
+    return Verdict(SampleRevision(sample, stored, kept), False, repeats)
 
 
 def left_out(spooled: SpooledSample, inputs: Sequence[Input], withdrawal: Version) -> Verdict:

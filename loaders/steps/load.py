@@ -26,11 +26,10 @@ from mutstore.loaders.steps.spool import Spool
 from mutstore.loaders.steps.stage import Staging, inputs_of, stage
 from mutstore.loaders.vcf.columns import samples_of
 from mutstore.scratch import working_folder
-from mutstore.store.ploidy import read_ploidy
 from mutstore.store.protocol import Store
-from mutstore.store.settings import Settings
+from mutstore.store.settings import StoreSettings, read_ploidy
 from mutstore.store.snapshot import Snapshot
-from mutstore.store.writing import Write, begin
+from mutstore.store.writing import StoreWrite, begin_write
 
 if TYPE_CHECKING:
     from mutstore.reads.depth.source import ToolChain
@@ -46,7 +45,7 @@ _NEEDS_A_FILE["quality_encoding"] = "FASTQ, Qseq or prq"
 
 def load(
     store: Store,
-    settings: Settings,
+    settings: StoreSettings,
     inputs: Sequence["Path | ToolChain"],
     options: LoadOptions,
     workers: int | None,
@@ -71,7 +70,7 @@ def load(
 
 def _load(
     store: Store,
-    settings: Settings,
+    settings: StoreSettings,
     sources: LoadPlan,
     bams: dict[str, Path],
     options: LoadOptions,
@@ -101,7 +100,7 @@ def _load(
     prepared = Prepared(loaded, naming, scratch, engine, progress)
     # An embedded store takes one writer at a time, and executors may not see its file.
     writing = local_engine(engine) if isinstance(store.address, Path) else nullcontext(engine)
-    with writing as writers, begin(store, settings, progress) as write:
+    with writing as writers, begin_write(store, settings, progress) as write:
         report.version = write.handle.base.version
         staging = Staging(write.handle, spool.folder, inputs_of(files, options, settings), options.replace, date)
         outcome = stage(staging, batches, writers, bool(vcfs), progress, report)
@@ -157,7 +156,9 @@ def _reading(
     return Reading(reference, newest.settings.min_depth, options, scratch, spool.folder, annotation, genome, ploidy)
 
 
-def _commit(write: Write, summary: str, kept: list[Ready], outcome: Outcome, scratch: Path, report: LoadReport) -> None:
+def _commit(
+    write: StoreWrite, summary: str, kept: list[Ready], outcome: Outcome, scratch: Path, report: LoadReport
+) -> None:
     has_changed = bool(report.added or report.replaced)
     if back := report.brought_back:
         report.notes.append(f"Withdrawn samples that `replace=True` brought back: {len(back):,} ({some_of(back)}).")

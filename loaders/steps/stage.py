@@ -24,12 +24,12 @@ from mutstore.loaders.kinds import BAM, VCF, evidence_rank
 from mutstore.loaders.report import FirstFew, LoadReport, Rejection
 from mutstore.loaders.steps.assemble import Input, assemble, left_out
 from mutstore.loaders.steps.spool import read_batch
-from mutstore.store.settings import Settings
+from mutstore.store.settings import StoreSettings
 from mutstore.store.withdrawals import listed_withdrawals
-from mutstore.store.writing import Handle, Revision
+from mutstore.store.writing import SampleRevision, WriteHandle
 
 
-def inputs_of(files: list[PlannedInput], options: LoadOptions, settings: Settings) -> list[Input]:
+def inputs_of(files: list[PlannedInput], options: LoadOptions, settings: StoreSettings) -> list[Input]:
     inputs, release = [], version("mutstore")
     # A file in which nothing was read can be about only one contig if there is no other.
     contigs = tuple(settings.reference.lengths) if len(settings.reference.lengths) == 1 else ()
@@ -73,7 +73,7 @@ class _Staged(NamedTuple):
 class Staging:
     """It compares with the version that the write builds on, so a batch that is staged again gives the same answer."""
 
-    handle: Handle
+    handle: WriteHandle
     spool: Path
     inputs: list[Input]
     replace: bool
@@ -105,7 +105,7 @@ class Staging:
         return _Staged(len(revisions) - replaced, replaced, unchanged, rejected, extended, returned, outcome)
 
 
-def _recalled(revision: Revision) -> Recalled:
+def _recalled(revision: SampleRevision) -> Recalled:
     sample, previous, kept = revision
     given = {contig for source in sample.sources for contig in source.contigs} - {piece.contig for piece in kept}
     if previous is None:

@@ -12,21 +12,21 @@ from mutstore.loaders.batches import staged_by_workers
 from mutstore.query.cohort import named_samples
 from mutstore.query.selection import Selection, samples
 from mutstore.store.protocol import Store
-from mutstore.store.settings import Settings
-from mutstore.store.snapshot import in_groups
-from mutstore.store.writing import Handle, Revision, begin
+from mutstore.store.settings import StoreSettings
+from mutstore.store.snapshot import in_record_batches
+from mutstore.store.writing import SampleRevision, WriteHandle, begin_write
 
 
-def annotate(store: Store, settings: Settings, path: Path, engine: Engine, progress: Progress) -> list[str]:
+def annotate(store: Store, settings: StoreSettings, path: Path, engine: Engine, progress: Progress) -> list[str]:
     """Returns the notes."""
     annotation, notes = read_annotation_file(path, settings.reference)
-    with begin(store, settings, progress) as write:
+    with begin_write(store, settings, progress) as write:
         base = write.handle.base
         if annotation.digest == base.annotation.digest:
             return [*notes, f"The store has this annotation, and stays at version {base.version}."]
         write.use_annotation(annotation)
         names = named_samples(base, Selection()).names
-        batches = list(in_groups(names))
+        batches = list(in_record_batches(names))
         with staged_by_workers(_Restaging(write.handle), batches, engine, progress, "Translating") as counts:
             with_reads = sum(counts)
         version = write.commit(f"annotate {path.name}", 0, len(names))
@@ -41,10 +41,12 @@ def annotate(store: Store, settings: Settings, path: Path, engine: Engine, progr
 
 @dataclass(frozen=True)
 class _Restaging:
-    handle: Handle
+    handle: WriteHandle
 
     def __call__(self, names: Sequence[str]) -> int:
         """Returns how many of the samples could know more of their codons than their calls say."""
         records = list(self.handle.base.records(names))
-        self.handle.stage([Revision(Sample(r.name, r.date, r.metadata, r.sources, ()), r, r.pieces) for r in records])
+        self.handle.stage(
+            [SampleRevision(Sample(r.name, r.date, r.metadata, r.sources, ()), r, r.pieces) for r in records]
+        )
         return sum(any(source.kind in ("reads", "vcf") for source in record.sources) for record in records)

@@ -14,9 +14,8 @@ from mutstore.genome.annotation import Annotation
 from mutstore.genome.reference import HAPLOID_BELOW_LENGTH, MAX_PLOIDY, Ploidy, Reference
 from mutstore.store.address import Address
 from mutstore.store.embedded.store import EmbeddedStore
-from mutstore.store.ploidy import read_ploidy, write_ploidy
 from mutstore.store.protocol import Store
-from mutstore.store.settings import add_aliases, read_settings, write_settings
+from mutstore.store.settings import add_aliases, read_ploidy, read_settings, write_ploidy, write_settings
 
 MOST_CONTIGS, LONGEST_CONTIG, LONGEST_CONTIG_NAME = 100_000, 2**31 - 1, 255
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from mutstore.admin.chosen import chosen_dates
+from mutstore.admin.selection import select_samples
 from mutstore.engine.pool import Engine
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.formats.sheets.sheet import column_key
@@ -18,20 +18,20 @@ from mutstore.loaders.metadata import match_sheet
 from mutstore.loaders.steps.assemble import size_limit_problem
 from mutstore.query.selection import samples
 from mutstore.store.records import SampleRecord
-from mutstore.store.snapshot import in_groups
-from mutstore.store.writing import Handle, Revision, Write
+from mutstore.store.snapshot import in_record_batches
+from mutstore.store.writing import SampleRevision, StoreWrite, WriteHandle
 
 _LISTED_ONLY = ("source", "assumed_read")  # `mutstore samples` prints them, and they are no metadata
 _RENAMED = {f"metadata_{name}" for name in ("sample", "date", *_LISTED_ONLY)}
 
 
-class Edit(NamedTuple):
+class SampleEdit(NamedTuple):
     date: SampleDate | None  # None leaves it
     values: Mapping[str, str]  # an empty one removes the field
     blank: Sequence[str] = ()  # fields whose cell in a sheet is empty; the date's is ""
 
 
-def edit_of(values: Mapping[str, object], unset: Sequence[str], options: LoadOptions) -> Edit | None:
+def parse_edit(values: Mapping[str, object], unset: Sequence[str], options: LoadOptions) -> SampleEdit | None:
     """What the options ask for; None if a sheet says it instead."""
     pairs = [(field, "" if value is None else str(value)) for field, value in values.items()]
     pairs += [(field, "") for field in unset] + [("date", options.date or "-")] * (options.date is not None)
@@ -48,26 +48,26 @@ def edit_of(values: Mapping[str, object], unset: Sequence[str], options: LoadOpt
         raise UsageError(f"the field {twice[0]} is given more than once")
     dates = [value.strip() for field, value in pairs if _key(field) == "date"]
     date = LoadOptions(date=dates[0] or None, date_format=options.date_format).parsed_date() if dates else None
-    return Edit(date, {_stored_name(f.strip()): value.strip() for f, value in pairs if _key(f) != "date"})
+    return SampleEdit(date, {_stored_name(f.strip()): value.strip() for f, value in pairs if _key(f) != "date"})
 
 
 def revise(
-    write: Write,
+    write: StoreWrite,
     names: Sequence[str],
     where: str | None,
-    edit: Edit | None,
+    edit: SampleEdit | None,
     sheet: LoadOptions,
     reason: str,
     engine: Engine,
 ) -> list[str]:
     """Returns the notes."""
     base = write.handle.base
-    dates, notes = chosen_dates(base, names, where, withdrawn_is_error=True)
+    dates, notes = select_samples(base, names, where, withdrawn_is_error=True)
     edits = dict.fromkeys(dates, edit) if edit else _from_sheet(sheet, list(dates), notes)
     # By date, so that a batch touches few partitions.
     ordered = sorted(edits.items(), key=lambda item: item[1].date or dates[item[0]])
     revised, changed, kept = 0, Counter[str](), Counter[str]()
-    batches = list(in_groups(ordered))
+    batches = list(in_record_batches(ordered))
     with staged_by_workers(_Revising(write.handle), batches, engine, base.progress, "Revising") as outcomes:
         for outcome in outcomes:
             revised += outcome.revised
@@ -83,7 +83,7 @@ def revise(
     return [*notes, f"Revised as version {version}: {counts}."]
 
 
-def _from_sheet(options: LoadOptions, names: list[str], notes: list[str]) -> dict[str, Edit]:
+def _from_sheet(options: LoadOptions, names: list[str], notes: list[str]) -> dict[str, SampleEdit]:
     assert options.metadata
     if not names:
         return {}
@@ -104,7 +104,9 @@ def _from_sheet(options: LoadOptions, names: list[str], notes: list[str]) -> dic
             blank = [_stored_name(column) for column in columns if column not in cells]
             values = {_stored_name(column): cells[column] for column in columns if column in cells}
             is_blank = date == UNDATED
-            edits[name] = Edit(None if is_blank else date, values, blank + [""] * (is_blank and matched.has_dates))
+            edits[name] = SampleEdit(
+                None if is_blank else date, values, blank + [""] * (is_blank and matched.has_dates)
+            )
     return edits
 
 
@@ -116,9 +118,9 @@ class _Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class _Revising:
-    handle: Handle
+    handle: WriteHandle
 
-    def __call__(self, edits: Sequence[tuple[str, Edit]]) -> _Outcome:
+    def __call__(self, edits: Sequence[tuple[str, SampleEdit]]) -> _Outcome:
         revisions, changed, kept = [], Counter[str](), Counter[str]()
         for record, (_, edit) in zip(self.handle.base.records([name for name, _ in edits]), edits, strict=True):
             sample = Sample(record.name, edit.date or record.date, _edited(record, edit), record.sources, ())
@@ -130,13 +132,13 @@ class _Revising:
             if problem := size_limit_problem(sample):
                 raise UsageError(f"{sample.name}: {problem}")
             if fields or sample.date != record.date:
-                revisions.append(Revision(sample, record, record.pieces))
+                revisions.append(SampleRevision(sample, record, record.pieces))
         if revisions:
             self.handle.stage(revisions)
         return _Outcome(len(revisions), changed, kept)
 
 
-def _edited(record: SampleRecord, edit: Edit) -> dict[str, str]:
+def _edited(record: SampleRecord, edit: SampleEdit) -> dict[str, str]:
     """Queries take fields that differ only in letter case or punctuation for one, so the stored spelling stays."""
     metadata = dict(record.metadata)
     for field, value in edit.values.items():

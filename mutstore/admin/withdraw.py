@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 
-from mutstore.admin.chosen import chosen_dates
+from mutstore.admin.selection import select_samples
 from mutstore.errors import MutstoreError, some_of
 from mutstore.loaders.batches import with_progress
 from mutstore.query.selection import samples
-from mutstore.store.snapshot import Snapshot, in_groups
-from mutstore.store.withdrawals import REINSTATE, WITHDRAW, listed_withdrawals, stage_list
-from mutstore.store.writing import Write
+from mutstore.store.snapshot import Snapshot, in_record_batches
+from mutstore.store.withdrawals import REINSTATE_SUMMARY, WITHDRAW_SUMMARY, listed_withdrawals, stage_withdrawal_list
+from mutstore.store.writing import StoreWrite
 from mutstore.subset.choosing_project import Project
 
 _LONGEST_QUERY_IN_SUMMARY = 200
 
 
-def withdraw(write: Write, names: Sequence[str], where: str | None, reason: str) -> list[str]:
+def withdraw(write: StoreWrite, names: Sequence[str], where: str | None, reason: str) -> list[str]:
     """Returns the notes."""
     base = write.handle.base
     loaded, uploaded = _by_kind(base, names)
-    dates, notes = chosen_dates(base, loaded, where) if loaded or not names else ({}, [])
+    dates, notes = select_samples(base, loaded, where) if loaded or not names else ({}, [])
     if uploaded and where:
         notes.append(f"Named, but left as they are since `where=` sees only loaded samples: {some_of(uploaded)}.")
         uploaded = []
@@ -28,13 +28,13 @@ def withdraw(write: Write, names: Sequence[str], where: str | None, reason: str)
     if not (dates or uploaded):
         return [*notes, f"No sample to withdraw; the store stays at version {base.version}."]
     with base.progress.task("Withdrawing") as advance:
-        groups = list(in_groups(sorted(dates)))
+        groups = list(in_record_batches(sorted(dates)))
         for some in with_progress(groups, len(groups), advance):
             write.handle.withdraw(list(base.records(some)))
-    stage_list(base, write.handle.ticket, uploaded, reason)
+    stage_withdrawal_list(base, write.handle.ticket, uploaded, reason)
     # Whole or not at all: a purge would not find a name that was cut in two.
     query = f" where {where}" if where and len(where) <= _LONGEST_QUERY_IN_SUMMARY else ""
-    summary = WITHDRAW if uploaded else f"withdraw{query}"
+    summary = WITHDRAW_SUMMARY if uploaded else f"withdraw{query}"
     version = write.commit(summary, withdrawn=len(dates), reason=reason if dates else "")
     chosen = sorted([*dates, *uploaded])
     notes.append(f"Withdrawn as version {version}: {samples(len(chosen))} ({some_of(chosen)}).")
@@ -43,12 +43,12 @@ def withdraw(write: Write, names: Sequence[str], where: str | None, reason: str)
     return notes
 
 
-def reinstate(write: Write, names: Sequence[str], reason: str) -> list[str]:
+def reinstate(write: StoreWrite, names: Sequence[str], reason: str) -> list[str]:
     """Returns the notes."""
     base = write.handle.base
     loaded, uploaded = _by_kind(base, names)
     if loaded:
-        chosen_dates(base, loaded, None)  # refuses an unknown name
+        select_samples(base, loaded, None)  # refuses an unknown name
         raise MutstoreError(
             f"nothing was reinstated: only samples that were never loaded can be, and {some_of(loaded)} had been. "
             "Bring a withdrawn one back with: `db.load(FILE, replace=True)`"
@@ -57,8 +57,11 @@ def reinstate(write: Write, names: Sequence[str], reason: str) -> list[str]:
     notes = [f"Not withdrawn: {some_of(others)}."] if (others := sorted(set(uploaded).difference(chosen))) else []
     if not chosen:
         return [*notes, f"No sample to reinstate; the store stays at version {base.version}."]
-    stage_list(base, write.handle.ticket, chosen, reason)
-    return [*notes, f"Reinstated as version {write.commit(REINSTATE)}: {samples(len(chosen))} ({some_of(chosen)})."]
+    stage_withdrawal_list(base, write.handle.ticket, chosen, reason)
+    return [
+        *notes,
+        f"Reinstated as version {write.commit(REINSTATE_SUMMARY)}: {samples(len(chosen))} ({some_of(chosen)}).",
+    ]
 
 
 def _by_kind(snapshot: Snapshot, names: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -15,7 +15,7 @@ from mutstore.query.scanning import Scope
 from mutstore.query.selection import Selection
 from mutstore.store.config import choose_store
 from mutstore.store.connect import connect
-from mutstore.store.settings import Settings, read_settings
+from mutstore.store.settings import StoreSettings, read_settings
 from mutstore.store.snapshot import Snapshot
 
 FilePath = str | PathLike[str]
@@ -36,7 +36,7 @@ class OpenStore:
             raise
 
     @cached_property
-    def _settings(self) -> Settings:
+    def _settings(self) -> StoreSettings:
         return read_settings(self._store)
 
     def close(self) -> None:
@@ -76,7 +76,7 @@ class OpenStore:
                 "Raise it, or load the files into a store made with a lower `mutstore.init(min_depth=)`"
             )
 
-    def _with_reference(self) -> Settings:
+    def _with_reference(self) -> StoreSettings:
         if not self._settings.reference.lengths:
             raise StoreError(
                 f"{self._store.address} has no reference. Create a store with: `mutstore.init(reference=FASTA)`"

@@ -230,6 +230,6 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
         client = getattr(self._store, "client", None)
         if client is None:
             raise UsageError(f"CQL needs a store on Cassandra, and {self._store.address} is an embedded one")
-        from mutstore.store.cassandra.shell import run_cql
+        from mutstore.store.cassandra.user_cql import run_cql
 
         return run_cql(client, statement)

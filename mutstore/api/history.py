@@ -59,9 +59,9 @@ class History(OpenStore):
         workers: int | None = None,
     ) -> list[str]:
         """Changes dates and metadata as a new version, if anything changes. Returns the notes."""
-        from mutstore.admin.revise import edit_of, revise
+        from mutstore.admin.revise import parse_edit, revise
         from mutstore.loaders.contract import LoadOptions
-        from mutstore.store.writing import begin
+        from mutstore.store.writing import begin_write
 
         options = LoadOptions(
             metadata=path_of(metadata),
@@ -71,37 +71,37 @@ class History(OpenStore):
             date=None if date is None else str(date),
         )
         _check_text(*map(str, chain(*(set or {}).items())))
-        edit, reason = edit_of(set or {}, name_list(unset), options), _reason(reason)
+        edit, reason = parse_edit(set or {}, name_list(unset), options), _reason(reason)
         names = self._choice(samples, where, optional=edit is None)
-        with Engine(workers) as engine, begin(self._store, self._settings, self._progress) as write:
+        with Engine(workers) as engine, begin_write(self._store, self._settings, self._progress) as write:
             return revise(write, names, where, edit, options, reason, engine)
 
     def withdraw(self, *samples: Names, where: str | None = None, reason: str) -> list[str]:
         """Takes the samples that are named and match out of the store, from a new version on. Returns the notes."""
         from mutstore.admin.withdraw import withdraw
-        from mutstore.store.writing import begin
+        from mutstore.store.writing import begin_write
 
         names, reason = self._choice(samples, where), _reason(reason)
         if not reason:
             raise UsageError("`reason=` is empty. Say why the samples are withdrawn")
-        with begin(self._store, self._settings, self._progress) as write:
+        with begin_write(self._store, self._settings, self._progress) as write:
             return withdraw(write, names, where, reason)
 
     def reinstate(self, *samples: Names, reason: str = "") -> list[str]:
         """Ends the withdrawal of samples that were only uploaded, from a new version on. Returns the notes."""
         from mutstore.admin.withdraw import reinstate
-        from mutstore.store.writing import begin
+        from mutstore.store.writing import begin_write
 
         names, reason = name_list(*samples), _reason(reason)
         _check_text(*names)
         if not names:
             raise UsageError("name the samples to reinstate")
-        with begin(self._store, self._settings, self._progress) as write:
+        with begin_write(self._store, self._settings, self._progress) as write:
             return reinstate(write, names, reason)
 
     def purge(self, *samples: Names, reason: str = "", dry_run: bool = False) -> list[str]:
         """Erases samples from every version, for good and without asking. Returns the notes."""
-        from mutstore.admin.purge.samples import preview, purge
+        from mutstore.admin.purge.command import preview, purge
 
         names, reason = list(dict.fromkeys(name_list(*samples))), _reason(reason)
         _check_text(*names)

@@ -31,7 +31,7 @@ class LineageFiles(OpenStore):
         """The lineage files. One with no `field` serves every field that has none of its own."""
         rows = []
         for kept in stored.lineage_files(self._store).values():
-            parents, aliases, prefixes = stored.lineages_in(self._store, kept)
+            parents, aliases, prefixes = stored.read_lineage_file(self._store, kept)
             rows.append((kept.field, len(parents), len(aliases) + len(prefixes), kept.file, kept.added))
         return Table({"field": str, "lineages": int, "aliases": int, "file": str, "added": str}, rows)
 

@@ -41,7 +41,7 @@ class Resistance(OpenStore):
         """The catalogues, or the entries of the one named."""
         if name is not None:
             annotation = self._snapshot().annotation
-            entries = catalogs.read_entries(self._store, *catalogs.find_catalogs(self._store, [name]))
+            entries = catalogs.read_catalog_entries(self._store, *catalogs.find_catalogs(self._store, [name]))
             rows = [
                 (entry.drug, entry.printed_name(annotation), annotation.find(entry.gene) is not None)
                 for entry in entries
@@ -49,7 +49,7 @@ class Resistance(OpenStore):
             return Table({"drug": str, "mutation": str, "in_reference": bool}, rows)
         summaries = []
         for catalog in catalogs.find_catalogs(self._store):
-            entries = catalogs.read_entries(self._store, catalog)
+            entries = catalogs.read_catalog_entries(self._store, catalog)
             summaries.append(
                 (catalog.name, len({entry.drug for entry in entries}), len(entries), catalog.file, catalog.added)
             )

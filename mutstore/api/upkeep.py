@@ -14,19 +14,19 @@ class Upkeep(OpenStore):
         `salvage` is a folder, into which a repair moves the bytes of stored files that have lost their entries.
         `reseal` gives an embedded store's pages new checksums, also where no other check can vouch for them.
         """
-        from mutstore.admin.verify import store
+        from mutstore.admin.verify import command
 
         if repair:
-            return store.repair(self._store, self._progress, path_of(salvage), reseal)
+            return command.repair(self._store, self._progress, path_of(salvage), reseal)
         if salvage is not None or reseal:
             raise UsageError(
                 f"`{'reseal=True' if reseal else 'salvage='}` changes the store, so it needs `repair=True`"
             )
-        return store.verify(self._store, self._progress)
+        return command.verify(self._store, self._progress)
 
 
 def copy(source: FilePath, target: FilePath, *, replication: int | None = None) -> list[str]:
     """Copies a store with its history, or brings an earlier copy up to date. Returns the notes."""
-    from mutstore.admin.copy.ends import copy_store
+    from mutstore.admin.copy.command import copy_store
 
     return copy_store(parse_address(source), parse_address(target), replication, SILENT)

@@ -34,7 +34,7 @@ def cql(statement: str | None, script: str | None, file: Path | None, form: str 
     """
     script, store = given_statements("CQL", statement, script, file), open_store()
     store.cql("SELECT release_version FROM system.local")  # an embedded store is refused before any prompt
-    from mutstore.store.cassandra.shell import split_statements
+    from mutstore.store.cassandra.user_cql import split_statements
 
     prompting = script is None and sys.stdin.isatty()
     listed = [] if prompting else split_statements(f"{sys.stdin.read() if script is None else script}\n;")[0]

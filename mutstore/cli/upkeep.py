@@ -56,7 +56,7 @@ def copy(source: str, target: str, replication: int | None) -> None:
       mutstore copy mutstore.db cassandra://db1,db2/covid
       mutstore copy cassandra://db1,db2/covid /backups/covid.db
     """
-    from mutstore.admin.copy.ends import copy_store
+    from mutstore.admin.copy.command import copy_store
     from mutstore.cli.terminal import TerminalProgress, print_notes
     from mutstore.store.address import parse_address
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, BinaryIO, cast
 
 from mutstore.errors import some_of
 from mutstore.files.dimensions import read_descriptions
-from mutstore.files.owners import OWNERS
 from mutstore.files.versions import FileVersion, listed_versions
 from mutstore.formats.vcf.header import Malformed, read_header
 from mutstore.jobs.queue import SUCCESS, Task
 from mutstore.jobs.waiting import output_of
 from mutstore.store.blobs import DamagedBlobError, read_blob
+from mutstore.store.registers import OWNERS
 from mutstore.store.snapshot import Snapshot
 from mutstore.store.withdrawals import withdrawn_now
 from mutstore.subset.plan import COUNTED, NOTE

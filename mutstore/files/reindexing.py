@@ -8,7 +8,7 @@ from mutstore.files.dimensions import read_descriptions, source_files
 from mutstore.files.fetching import local_copy
 from mutstore.files.preparing import prepare
 from mutstore.files.versions import FileVersion, replace_index
-from mutstore.store.blobs import Blob, DamagedBlobError, is_intact
+from mutstore.store.blobs import Blob, DamagedBlobError, blob_is_intact
 from mutstore.store.protocol import Store
 
 
@@ -29,7 +29,7 @@ def check_indexes(store: Store, progress: Progress) -> list[tuple[FileVersion, b
 
 def mend_index(store: Store, file: FileVersion) -> bool:
     assert file.dimensions
-    if is_intact(store, file.dimensions) and is_intact(store, file.content):
+    if blob_is_intact(store, file.dimensions) and blob_is_intact(store, file.content):
         return False
     renamed = {}
     with suppress(DamagedBlobError):

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import StoreError
-from mutstore.store.blobs import Blob, delete_blob, is_intact, write_blob
+from mutstore.store.blobs import Blob, blob_is_intact, delete_blob, write_blob
 from mutstore.store.lease import has_died, new_holder
-from mutstore.store.protocol import Store, Swap
+from mutstore.store.protocol import EntrySwap, Store
+from mutstore.store.registers import FILES_REGISTER
 
-REGISTER = "files"
 _NAMES_AT_ONCE = 100
 _LONGEST_UPLOAD = timedelta(days=2)
 
@@ -102,7 +102,7 @@ def age(moment: str) -> timedelta:
 
 def read_files(store: Store, names: Sequence[str] | None = None) -> dict[str, FileEntry]:
     """As stored, with what is removed, loose or not committed."""
-    return {name: FileEntry.decoded(value) for name, value in sorted(store.read_entries(REGISTER, names).items())}
+    return {name: FileEntry.decoded(value) for name, value in sorted(store.read_entries(FILES_REGISTER, names).items())}
 
 
 def listed_versions(
@@ -119,17 +119,19 @@ def change_files(store: Store, names: Sequence[str], change: Callable[[str, File
     """`change` edits an entry in place. It is called again if another writer came first."""
     for start in range(0, len(names), _NAMES_AT_ONCE):
         some = names[start : start + _NAMES_AT_ONCE]
-        while not store.swap_entries(REGISTER, dict(_swaps(store.read_entries(REGISTER, some), some, change))):
+        while not store.swap_entries(
+            FILES_REGISTER, dict(_swaps(store.read_entries(FILES_REGISTER, some), some, change))
+        ):
             pass
 
 
 def _swaps(
     found: Mapping[str, str], names: Sequence[str], change: Callable[[str, FileEntry], None]
-) -> Iterator[tuple[str, Swap]]:
+) -> Iterator[tuple[str, EntrySwap]]:
     for name in names:
         change(name, entry := FileEntry.decoded(found.get(name)))
         if entry.encoded() != found.get(name):
-            yield name, Swap(found.get(name), entry.encoded())
+            yield name, EntrySwap(found.get(name), entry.encoded())
 
 
 def write_loose(store: Store, files: Sequence[NewFile]) -> list[FileVersion]:
@@ -203,7 +205,7 @@ def _is_stored(store: Store, file: NewFile, versions: Sequence[FileVersion]) -> 
         return False
     digests = [Blob.for_file(path).sha256 for path in (file.content, file.dimensions) if path]
     blobs = versions[-1].blobs
-    return digests == [blob.sha256 for blob in blobs] and all(is_intact(store, blob) for blob in blobs)
+    return digests == [blob.sha256 for blob in blobs] and all(blob_is_intact(store, blob) for blob in blobs)
 
 
 def sweep(store: Store, names: Sequence[str] | None = None) -> None:

@@ -11,12 +11,13 @@ from typing import NamedTuple
 from mutstore.errors import MutstoreError
 from mutstore.files.versions import FileVersion
 from mutstore.store.blobs import Blob
-from mutstore.store.protocol import Store, Swap
+from mutstore.store.protocol import EntrySwap, Store
+from mutstore.store.registers import TASKS_REGISTER
 
 QUEUING, STARTED, SUCCESS, FAILURE = "QUEUING", "STARTED", "SUCCESS", "FAILURE"
 MOST_OPEN = 1000
 
-REGISTER, QUEUE = "tasks", "queue"
+QUEUE = "queue"
 _IDS_AT_ONCE = 200
 
 
@@ -87,7 +88,7 @@ def moment() -> str:
 
 
 def read_queue(store: Store) -> Queue:
-    return _queue(store.read_entries(REGISTER, [QUEUE]).get(QUEUE))
+    return _queue(store.read_entries(TASKS_REGISTER, [QUEUE]).get(QUEUE))
 
 
 def read_task(store: Store, task_id: int) -> Task | None:
@@ -105,21 +106,24 @@ def each_task(store: Store, ids: Sequence[int], at_once: int = _IDS_AT_ONCE) -> 
     at_once = min(at_once, _IDS_AT_ONCE)
     for start in range(0, len(ids), at_once):
         keys = [str(task_id) for task_id in ids[start : start + at_once]]
-        found = store.read_entries(REGISTER, keys)
+        found = store.read_entries(TASKS_REGISTER, keys)
         yield from (_task(found[key]) for key in keys if key in found)
 
 
 def add_task(store: Store, task: Task) -> Task:
     """Gives it the next id."""
     while True:
-        stored = store.read_entries(REGISTER, [QUEUE]).get(QUEUE)
+        stored = store.read_entries(TASKS_REGISTER, [QUEUE]).get(QUEUE)
         queue = _queue(stored)
         if len(queue.open) >= MOST_OPEN:
             raise QueueFullError
         task = task._replace(id=queue.last + 1)
-        swaps = {QUEUE: Swap(stored, json.dumps(queue.placing(task))), str(task.id): Swap(None, _encoded(task))}
+        swaps = {
+            QUEUE: EntrySwap(stored, json.dumps(queue.placing(task))),
+            str(task.id): EntrySwap(None, _encoded(task)),
+        }
         # A swap may land unacknowledged, and another writer come after it.
-        if store.swap_entries(REGISTER, swaps) or read_task(store, task.id) == task:
+        if store.swap_entries(TASKS_REGISTER, swaps) or read_task(store, task.id) == task:
             return task
 
 
@@ -129,14 +133,14 @@ def change_task(store: Store, task_id: int, change: Callable[[Task], Task]) -> T
     `change` is called again if another writer came first, and may then meet its own work.
     """
     key = str(task_id)
-    while key in (found := store.read_entries(REGISTER, [key, QUEUE])):
+    while key in (found := store.read_entries(TASKS_REGISTER, [key, QUEUE])):
         old = _task(found[key])
         if (new := change(old)) == old:
             return old
-        swaps = {key: Swap(found[key], _encoded(new))}
+        swaps = {key: EntrySwap(found[key], _encoded(new))}
         if (new.is_waiting, new.is_closed) != (old.is_waiting, old.is_closed):
-            swaps[QUEUE] = Swap(found[QUEUE], json.dumps(_queue(found[QUEUE]).placing(new)))
-        if store.swap_entries(REGISTER, swaps):
+            swaps[QUEUE] = EntrySwap(found[QUEUE], json.dumps(_queue(found[QUEUE]).placing(new)))
+        if store.swap_entries(TASKS_REGISTER, swaps):
             return new
     return None
 
@@ -144,10 +148,10 @@ def change_task(store: Store, task_id: int, change: Callable[[Task], Task]) -> T
 def forget_tasks(store: Store, ids: Sequence[int], first: int) -> None:
     """Deletes closed jobs, after which none is left before `first`."""
     for key in map(str, ids):
-        while key in (found := store.read_entries(REGISTER, [key])):
-            store.swap_entries(REGISTER, {key: Swap(found[key], None)})
-    while (queue := _queue(stored := store.read_entries(REGISTER, [QUEUE]).get(QUEUE))).first < first:
-        store.swap_entries(REGISTER, {QUEUE: Swap(stored, json.dumps(queue._replace(first=first)))})
+        while key in (found := store.read_entries(TASKS_REGISTER, [key])):
+            store.swap_entries(TASKS_REGISTER, {key: EntrySwap(found[key], None)})
+    while (queue := _queue(stored := store.read_entries(TASKS_REGISTER, [QUEUE]).get(QUEUE))).first < first:
+        store.swap_entries(TASKS_REGISTER, {QUEUE: EntrySwap(stored, json.dumps(queue._replace(first=first)))})
 
 
 def decoded(entries: Mapping[str, str]) -> tuple[Queue, list[Task]]:

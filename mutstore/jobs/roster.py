@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mutstore.files.versions import age
 from mutstore.store import lease
-from mutstore.store.protocol import Store, Swap
+from mutstore.store.protocol import EntrySwap, Store
 
 _REGISTER, _KEY = "workers", "roster"
 
@@ -31,7 +31,7 @@ def change_roster(store: Store, change: Callable[[Roster], Roster]) -> Roster:
     while True:
         stored = store.read_entries(_REGISTER, [_KEY]).get(_KEY)
         roster = change(_alive(stored))
-        if json.dumps(roster) == stored or store.swap_entries(_REGISTER, {_KEY: Swap(stored, json.dumps(roster))}):
+        if json.dumps(roster) == stored or store.swap_entries(_REGISTER, {_KEY: EntrySwap(stored, json.dumps(roster))}):
             return roster
 
 

@@ -38,7 +38,7 @@ class Worker:
         self._store, self._stop, self._progress, self._is_stand_in = store, stop, progress, is_stand_in
         self._name = lease.process_name(os.getpid())
         self._claim: Claim | None = None
-        self._watches: dict[int, lease.Watch] = {}
+        self._watches: dict[int, lease.HeartbeatWatch] = {}
         self._expired_at = -_EXPIRY_SECONDS
 
     def run(self) -> None:
@@ -116,7 +116,7 @@ class Worker:
                 self._look_after(read_queue(self._store))
 
     def _look_after(self, queue: Queue) -> None:
-        self._watches = {task_id: self._watches.get(task_id) or lease.Watch() for task_id in queue.active}
+        self._watches = {task_id: self._watches.get(task_id) or lease.HeartbeatWatch() for task_id in queue.active}
         own = claim.task.id if (claim := self._claim) else None
         for task in each_task(self._store, [task_id for task_id in queue.active if task_id != own]):
             if task.has_ended:

@@ -15,7 +15,7 @@ from mutstore.query.sources.index.index import index_of
 from mutstore.query.sources.index.ledger import Ledger, Periods
 from mutstore.query.sources.index.shard import Cells
 from mutstore.query.threshold import threshold_of
-from mutstore.store.protocol import Change
+from mutstore.store.protocol import SampleChange
 from mutstore.store.records import SampleRecord, day_number
 from mutstore.store.snapshot import Snapshot
 
@@ -164,7 +164,7 @@ def named_samples(
     if selection.where or selection.one_per is not None:
         return Cohort(snapshot, selection, by, among=None if among is None else [r.name for r in among]).named()
     chosen, undated, vague = [], 0, 0
-    candidates: Iterable[Change | SampleRecord] = snapshot.roster().values() if among is None else among
+    candidates: Iterable[SampleChange | SampleRecord] = snapshot.latest_changes().values() if among is None else among
     for name, collected in {sample.name: sample.date for sample in candidates}.items():
         if period := selection.period_of(collected, by):
             chosen.append((collected == UNDATED, collected.first, name, period))

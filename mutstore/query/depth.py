@@ -20,7 +20,7 @@ from mutstore.reads.depth.profile import DepthProfile
 from mutstore.reads.depth.regions import ListedRegions, RegionSummer, Windows
 from mutstore.reads.depth.runs import DepthRuns
 from mutstore.reads.depth.shapes import DepthShape
-from mutstore.store.contents import read_piece
+from mutstore.store.pieces import read_piece
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 

@@ -16,7 +16,7 @@ from mutstore.query.language.queries import Combination, variant_or_combination
 from mutstore.query.selection import Selection, samples
 from mutstore.query.subjects import subject_name
 from mutstore.store.records import SampleRecord
-from mutstore.store.snapshot import Snapshot, in_groups
+from mutstore.store.snapshot import Snapshot, in_record_batches
 
 MOST_MUTATIONS = 100
 
@@ -123,7 +123,7 @@ class _Figure:
 
 
 def _moved(before: Snapshot, after: Snapshot, names: Sequence[str]) -> Iterator[_Moved]:
-    for some in in_groups(names):
+    for some in in_record_batches(names):
         old, latest = before.find(some), after.find(some, with_withdrawn=True)
         after.check_not_purged()
         for name in some:

@@ -10,7 +10,7 @@ from mutstore.query.cohort import named_samples
 from mutstore.query.samples import CALL_COLUMNS, RESIDUE_COLUMNS, call_rows, residue_rows
 from mutstore.query.selection import Selection, samples
 from mutstore.query.threshold import explicit_threshold
-from mutstore.store.contents import read_piece
+from mutstore.store.pieces import read_piece
 from mutstore.store.snapshot import Snapshot
 
 

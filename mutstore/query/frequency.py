@@ -21,7 +21,7 @@ from mutstore.query.sources.index.building import Space
 from mutstore.query.sources.index.index import is_at_hand
 from mutstore.query.statistics import proportions
 from mutstore.query.subjects import subject_name, subject_named
-from mutstore.store.snapshot import Snapshot, from_slices
+from mutstore.store.snapshot import Snapshot, ask_sliced_tables
 
 MOST_MUTATIONS = 10_000
 
@@ -36,9 +36,9 @@ def frequency(
     plain = {row: subject for row, subject in enumerate(asked) if not isinstance(subject, Combination)}
     if len(plain) == len(asked) and not group_by and _slices_suit(snapshot, selection, list(plain.values())):
         if selection.as_of is None:
-            return from_slices(snapshot, lambda version: _from_slices(version, texts, selection, by))
+            return ask_sliced_tables(snapshot, lambda version: _from_slices(version, texts, selection, by))
         table = _from_slices(snapshot, texts, selection, by)
-        if snapshot.still_whole():  # else only the index has this version
+        if snapshot.slices_are_current():  # else only the index has this version
             return table
     cohort = Cohort(snapshot, selection, by, group_by)
     check_size(len(asked), len(cohort.cells))

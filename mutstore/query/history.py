@@ -8,12 +8,11 @@ from mutstore.formats.table import Table
 from mutstore.genome.mutation import Mutation
 from mutstore.genome.pieces import Layer
 from mutstore.query.subjects import subject_name
-from mutstore.store.contents import read_parts
-from mutstore.store.protocol import Version
+from mutstore.store.pieces import read_parts
+from mutstore.store.protocol import ERASED, Version
 from mutstore.store.records import SampleRecord
-from mutstore.store.redaction import ERASED
 from mutstore.store.snapshot import Snapshot
-from mutstore.store.withdrawals import NameList, read_lists
+from mutstore.store.withdrawals import WithdrawalList, read_withdrawal_lists
 
 _MOST_NAMED = 10
 _OTHER_LAYERS = {
@@ -39,7 +38,7 @@ def versions(snapshot: Snapshot) -> Table:
     counts = dict.fromkeys(["added", "replaced", "withdrawn", "purged", "samples"], int)
     # A purge has taken its samples out of the earlier counts.
     held = accumulate(version.added - version.withdrawn for version in snapshot.versions)
-    lists = read_lists(snapshot)
+    lists = read_withdrawal_lists(snapshot)
     rows = [
         (v.number, time_of(v), v.summary, v.added, v.replaced, v.withdrawn, v.purged, count, v.reason or None)
         for v, count in zip((_with_list(v, lists.get(v)) for v in snapshot.versions), held, strict=True)
@@ -47,7 +46,7 @@ def versions(snapshot: Snapshot) -> Table:
     return Table({"version": int, "time": str, "what": str, **counts, "reason": str}, rows, (), snapshot.version)
 
 
-def _with_list(version: Version, name_list: NameList | None) -> Version:
+def _with_list(version: Version, name_list: WithdrawalList | None) -> Version:
     """Samples that were only uploaded have no records, so nothing else tells who they were."""
     if not (name_list and (name_list.names or not version.reason)):
         return version

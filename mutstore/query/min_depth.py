@@ -16,7 +16,7 @@ from mutstore.genome.part import SamplePart, part_of
 from mutstore.genome.pieces import Layer, unpack_depth, unpack_doubts, unpack_part
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.query.threshold import Threshold, has_reads
-from mutstore.store.contents import read_parts, read_piece
+from mutstore.store.pieces import read_parts, read_piece
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 

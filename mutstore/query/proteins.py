@@ -18,7 +18,7 @@ from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.translation import contig_sample, translated
 from mutstore.query.min_depth import Judged, doubts_of, judged_parts, keeps_frame, spans_of, too_shallow
 from mutstore.query.threshold import Threshold, has_reads
-from mutstore.store.contents import read_piece
+from mutstore.store.pieces import read_piece
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 

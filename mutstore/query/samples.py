@@ -26,9 +26,9 @@ from mutstore.query.sources.index.index import index_of
 from mutstore.query.strands import STRAND_COLUMNS, ContigStrands
 from mutstore.query.subjects import subject_name
 from mutstore.query.threshold import Threshold
-from mutstore.store.contents import read_parts
-from mutstore.store.ploidy import read_ploidy
+from mutstore.store.pieces import read_parts
 from mutstore.store.records import SampleRecord
+from mutstore.store.settings import read_ploidy
 from mutstore.store.snapshot import Snapshot
 
 ALLELE_COLUMNS = {"mutation": str, "key": str, "fraction": float, "depth": int}
@@ -104,7 +104,7 @@ def info(snapshot: Snapshot, *, indexed: bool = False) -> dict[str, Any]:
         counts = np.bincount(ledger.date_numbers[ledger.held_at(snapshot.version)], minlength=len(ledger.dates))
         dates = +Counter(dict(zip(ledger.dates, counts.tolist(), strict=True)))
     else:
-        dates = Counter(change.date for change in snapshot.roster().values())
+        dates = Counter(change.date for change in snapshot.latest_changes().values())
     dated = {collected for collected in dates if collected != UNDATED}
     ploidy = read_ploidy(snapshot.store, snapshot.reference)
     return {
@@ -202,7 +202,7 @@ def latest_records(snapshot: Snapshot, names: Sequence[str]) -> list[SampleRecor
     found = snapshot.find([name for name in names if name], with_withdrawn=True)
     if missing := [name for name in names if name not in found]:
         by_first_word = defaultdict(list)
-        for full in snapshot.roster(with_withdrawn=True):
+        for full in snapshot.latest_changes(with_withdrawn=True):
             by_first_word[full.split(maxsplit=1)[0]].append(full)
         if unknown := [name for name in missing if len(by_first_word[name]) != 1]:
             raise no_sample_named(snapshot, unknown[0])
@@ -213,7 +213,7 @@ def latest_records(snapshot: Snapshot, names: Sequence[str]) -> list[SampleRecor
 
 
 def no_sample_named(snapshot: Snapshot, name: str) -> MutstoreError:
-    names = list(snapshot.roster(with_withdrawn=True))
+    names = list(snapshot.latest_changes(with_withdrawn=True))
     by_first_word = [full for full in names if full.split(maxsplit=1)[0] == name]
     near = by_first_word or difflib.get_close_matches(name, names[:50_000], n=3)
     hint = f"Did you mean {some_of(near)}?" if near else "List them with: mutstore samples"

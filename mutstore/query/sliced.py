@@ -19,10 +19,10 @@ from mutstore.store.protocol import (
     MUTATIONS,
     SAMPLES_BY_DATE,
     UNREAD,
+    DateSlice,
     PartitionKey,
-    Shelf,
-    Slice,
     SlicedTable,
+    YearPartition,
 )
 from mutstore.store.records import day_number
 from mutstore.store.snapshot import Snapshot
@@ -33,12 +33,16 @@ class SlicedCohort:
 
     def __init__(self, snapshot: Snapshot, selection: Selection, by: str | None) -> None:
         self.snapshot, self.selection = snapshot, selection
-        self._slices: list[Slice] = []
-        candidates = [wanted for shelf in snapshot.store.read_shelves() if (wanted := _slice(shelf, selection))]
+        self._slices: list[DateSlice] = []
+        candidates = [
+            wanted
+            for year_partition in snapshot.store.read_year_partitions()
+            if (wanted := _slice(year_partition, selection))
+        ]
         members, names = [np.empty(0, SAMPLES_BY_DATE.row)], [np.empty(0, "U10")]
         undated = vague = 0
-        for wanted, rows in zip(candidates, snapshot.dated(candidates), strict=True):
-            precision = wanted.shelf.precision
+        for wanted, rows in zip(candidates, snapshot.samples_by_date(candidates), strict=True):
+            precision = wanted.year_partition.precision
             days, day_of_row = np.unique(rows["day"], return_inverse=True)
             dates = [SampleDate(UNDATED.first + timedelta(day), precision) for day in days.tolist()]
             periods = np.array([selection.period_of(collected, by) or "" for collected in dates], "U10")[day_of_row]
@@ -103,14 +107,14 @@ class SlicedCohort:
         return members[belongs], rows[belongs]
 
 
-def _slice(shelf: Shelf, selection: Selection) -> Slice | None:
-    """The part of a shelf whose samples may have been collected in the window."""
-    if shelf.precision is Precision.NONE:
-        return Slice((), shelf, day_number(UNDATED.first), day_number(UNDATED.first))
-    first = max(date(shelf.year, 1, 1), selection.first or date.min)
-    last = min(date(shelf.year, 12, 31), selection.last or date.max)
+def _slice(year_partition: YearPartition, selection: Selection) -> DateSlice | None:
+    """The part of a year_partition whose samples may have been collected in the window."""
+    if year_partition.precision is Precision.NONE:
+        return DateSlice((), year_partition, day_number(UNDATED.first), day_number(UNDATED.first))
+    first = max(date(year_partition.year, 1, 1), selection.first or date.min)
+    last = min(date(year_partition.year, 12, 31), selection.last or date.max)
     if first > last:
         return None
     # A month or a year is filed under its first day, which may precede the window that it reaches into.
-    first = SampleDate.from_iso(str(SampleDate(first, shelf.precision))).first
-    return Slice((), shelf, day_number(first), day_number(last))
+    first = SampleDate.from_iso(str(SampleDate(first, year_partition.precision))).first
+    return DateSlice((), year_partition, day_number(first), day_number(last))

@@ -12,7 +12,7 @@ from mutstore.genome.notation import NucleotideSite
 from mutstore.genome.pieces import NOT_COUNTED, Layer, unpack_strands
 from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.query.evidence import target_of
-from mutstore.store.contents import read_parts, read_piece
+from mutstore.store.pieces import read_parts, read_piece
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 

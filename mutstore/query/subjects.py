@@ -4,7 +4,7 @@ from functools import partial
 
 from mutstore.genome.mutation import Mutation
 from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant, parse_variant, printed_name
-from mutstore.store.protocol import Listed
+from mutstore.store.protocol import ListedMutation
 from mutstore.store.snapshot import Snapshot
 
 
@@ -20,7 +20,7 @@ def subject_key(snapshot: Snapshot, allele: Mutation | AminoAcidChange) -> str:
     return allele.key(snapshot.annotation) if isinstance(allele, AminoAcidChange) else allele.key(snapshot.reference)
 
 
-def listed_in(snapshot: Snapshot, contig: str, start: int, stop: int) -> list[Listed]:
+def listed_in(snapshot: Snapshot, contig: str, start: int, stop: int) -> list[ListedMutation]:
     """The keys that touch a stretch, and have had a carrier in any version."""
     bins = snapshot.settings.bins(start, stop)
     found = [listed for bin in bins for listed in snapshot.store.read_listing(contig, bin, start, stop)]

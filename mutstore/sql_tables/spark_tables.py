@@ -145,7 +145,7 @@ class StoreVersion:
     def __init__(self, address: Address, as_of: int | None) -> None:
         with closing(connect(address)) as store:
             snapshot = Snapshot(store, read_settings(store), as_of)
-            records = snapshot.records(sorted(snapshot.roster()))
+            records = snapshot.records(sorted(snapshot.latest_changes()))
             self.fields = sorted({field for record in records for field in record.metadata})
         self.number, self._address = snapshot.version, address
         self._marks, self._last_purge = self._marks_in(snapshot), snapshot.last_purge
@@ -185,7 +185,7 @@ class SparkStoreTable:
         with self._version.opened() as snapshot:
             if sample is not None and not snapshot.find([sample] * bool(sample)):
                 raise no_sample_named(snapshot, sample)
-            names = sorted(snapshot.roster()) if sample is None else [sample]
+            names = sorted(snapshot.latest_changes()) if sample is None else [sample]
             span = None if region is None else parse_region(snapshot.reference, region)
             bases = 1 if self._name == "samples" else snapshot.reference.total_length + 1
         size = max(min(-(-len(names) // self._cores), _BASES_IN_TASK // bases, _SAMPLES_IN_TASK), 1)

@@ -16,7 +16,7 @@ from mutstore.query.samples import ALLELE_COLUMNS, changes_in, sample_columns, s
 from mutstore.query.selection import Selection
 from mutstore.query.subjects import subject_name
 from mutstore.sql_tables.scan import FEW_CONTIGS, Batches, ScanRequest, TableSource
-from mutstore.store.contents import read_parts
+from mutstore.store.pieces import read_parts
 from mutstore.store.snapshot import Snapshot
 
 STORE_TABLES = ("samples", "mutations", "depth", "unread")
@@ -60,7 +60,7 @@ class StoreTables:
         }[name]
 
     def _names(self, wanted: ScanRequest) -> list[str]:
-        return wanted.among("sample", sorted(self._snapshot.roster()) if self._given is None else self._given)
+        return wanted.among("sample", sorted(self._snapshot.latest_changes()) if self._given is None else self._given)
 
     def _mutations(self, wanted: ScanRequest) -> Iterator[Row]:
         regions = wanted.regions(self._contigs, "contig", "position", "position")

@@ -1,9 +1,12 @@
 """Where a store is: a file, or a keyspace on some Cassandra hosts."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from os import PathLike, fspath
 from pathlib import Path
+from typing import Any
 
 from mutstore.errors import UsageError
 
@@ -25,6 +28,20 @@ class CassandraAddress:
 
 
 Address = Path | CassandraAddress
+
+
+class PickledAsAddress:
+    """Base of the back ends. A store that is sent to a worker opens there once, however many tasks carry it."""
+
+    address: Address
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _open_once, (type(self), self.address)
+
+
+@cache
+def _open_once(back_end: Callable[[Address], object], address: Address) -> object:
+    return back_end(address)
 
 
 def parse_address(text: str | PathLike[str]) -> Address:

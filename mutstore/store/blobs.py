@@ -83,7 +83,7 @@ def _checked(store: Store, keys: Iterator[ChunkKey]) -> Iterator[tuple[ChunkKey,
             yield key, stored
 
 
-def is_intact(store: Store, blob: Blob) -> bool:
+def blob_is_intact(store: Store, blob: Blob) -> bool:
     digest = hashlib.sha256()
     try:
         for data in read_blob(store, blob):
@@ -118,7 +118,7 @@ def _is_whole(key: ChunkKey, stored: bytes | None) -> bool:
     return isinstance(stored, bytes) and stored[:4] == _checksum(key, stored[4:])
 
 
-def is_readable(store: Store, key: ChunkKey) -> bool:
+def chunk_is_readable(store: Store, key: ChunkKey) -> bool:
     return not _lacking(store, [key])
 
 

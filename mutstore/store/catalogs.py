@@ -16,16 +16,18 @@ from mutstore.store.protocol import Store
 _SECTION = "catalogs"
 
 
-class Catalog(NamedTuple):
+class StoredCatalog(NamedTuple):
     name: str
     file: str
     added: str
     digest: str
 
 
-def find_catalogs(store: Store, names: Sequence[str] = ()) -> list[Catalog]:
+def find_catalogs(store: Store, names: Sequence[str] = ()) -> list[StoredCatalog]:
     """Those named in any letter case, or else all."""
-    stored = {key: Catalog(**json.loads(row)) for key, row in sorted(store.read_settings(_SECTION).items()) if row}
+    stored = {
+        key: StoredCatalog(**json.loads(row)) for key, row in sorted(store.read_settings(_SECTION).items()) if row
+    }
     for name in names:
         if name.casefold() not in stored:
             known = some_of([catalog.name for catalog in stored.values()], 15) or "none"
@@ -33,7 +35,7 @@ def find_catalogs(store: Store, names: Sequence[str] = ()) -> list[Catalog]:
     return [stored[key] for key in dict.fromkeys(map(str.casefold, names)) or stored]
 
 
-def read_entries(store: Store, catalog: Catalog) -> list[CatalogEntry]:
+def read_catalog_entries(store: Store, catalog: StoredCatalog) -> list[CatalogEntry]:
     entries = read_document(store, "catalog", catalog.digest)
     if entries is None:
         raise StoreError(f"{store.address} has lost the catalogue {catalog.name}. Add it again, with `replace=True`")
@@ -43,7 +45,7 @@ def read_entries(store: Store, catalog: Catalog) -> list[CatalogEntry]:
 def write_catalog(store: Store, name: str, file: str, entries: Sequence[CatalogEntry], replace: bool) -> bool:
     """Returns False, having changed nothing, if the store has this catalogue already."""
     digest = write_document(store, "catalog", [entry._replace(line=0) for entry in entries])
-    catalog = Catalog(name, file, datetime.now(UTC).date().isoformat(), digest)
+    catalog = StoredCatalog(name, file, datetime.now(UTC).date().isoformat(), digest)
     for other in find_catalogs(store):
         if other.name.casefold() == name.casefold() and not replace:
             if other.digest == catalog.digest:

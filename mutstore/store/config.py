@@ -11,6 +11,11 @@ import platformdirs
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.store.address import Address, parse_address
 
+# How a client logs in to a node that `mutstore cassandra start` set up.
+USERNAME = "mutstore"
+AUTHENTICATOR = "mutstore.PasswordFile"
+PASSWORD_PROPERTY = "mutstore.password_file"
+
 
 def config_path() -> Path:
     return Path(os.environ.get("MUTSTORE_CONFIG") or platformdirs.user_config_path("mutstore") / "config.toml")

@@ -23,11 +23,11 @@ def write_document(store: Store, kind: str, value: Any) -> str:
 
 def read_document(store: Store, kind: str, digest: str) -> Any:
     """None if it is not whole."""
-    rows = whole_rows(store, f"{kind}:{digest}")
+    rows = document_rows(store, f"{kind}:{digest}")
     return json.loads(zstandard.decompress(b64decode(_joined(rows)))) if rows else None
 
 
-def whole_rows(store: Store, section: str) -> dict[str, str]:
+def document_rows(store: Store, section: str) -> dict[str, str]:
     """A document's rows, or none if they fail its digest."""
     rows = store.read_settings(section)
     return rows if section.endswith(f":{digest_of(_joined(rows))}") else {}

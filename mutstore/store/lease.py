@@ -13,7 +13,7 @@ import psutil
 from mutstore.engine.progress import Progress
 from mutstore.errors import StoreError
 from mutstore.store.cassandra.timeuuid import timestamp_of_now
-from mutstore.store.protocol import Head, Store, Version
+from mutstore.store.protocol import LogHead, Store, Version
 
 HEARTBEAT_SECONDS = 5.0
 SILENCE_SECONDS = 45.0  # measured on the waiter's own clock, so machines need not agree on the time
@@ -25,7 +25,7 @@ class LeaseLostError(StoreError):
         return "this write stalled and another took over, so nothing of it was committed. Run it again"
 
 
-class Watch:
+class HeartbeatWatch:
     """Follows one holder's heartbeat."""
 
     def __init__(self) -> None:
@@ -80,9 +80,9 @@ class Lease:
             raise LeaseLostError
         self.head = head
 
-    def _acquire(self, progress: Progress) -> Head:
+    def _acquire(self, progress: Progress) -> LogHead:
         me = new_holder()
-        watch, told = Watch(), False
+        watch, told = HeartbeatWatch(), False
         while True:
             head, _ = self._store.read_log()
             if not head.holder or watch.is_gone(head.holder, head.turn):

@@ -32,7 +32,7 @@ def lineage_files(store: Store) -> dict[str, LineageFile]:
     return {key: LineageFile(*json.loads(row)) for key, row in sorted(store.read_settings(_SECTION).items()) if row}
 
 
-def lineages_in(store: Store, kept: LineageFile) -> Lineages:
+def read_lineage_file(store: Store, kept: LineageFile) -> Lineages:
     if (document := read_document(store, _SECTION, kept.digest)) is None:
         raise StoreError(f"{store.address} has lost the lineages of {kept.file}. Add them again")
     return Lineages(*document)
@@ -41,7 +41,7 @@ def lineages_in(store: Store, kept: LineageFile) -> Lineages:
 def lineages_for(store: Store, field: str) -> Lineages | None:
     files = lineage_files(store)
     kept = files.get(_key(field)) or files.get(_key(None))
-    return lineages_in(store, kept) if kept else None
+    return read_lineage_file(store, kept) if kept else None
 
 
 def write_lineages(store: Store, field: str | None, file: str, lineages: Lineages) -> LineageFile | None:

@@ -1,8 +1,8 @@
 """What a back end must do. Versions, leases and clean-up are built once on top of it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,10 @@ from mutstore.genome.dates import Precision, SampleDate
 from mutstore.store.address import Address
 from mutstore.store.records import ChunkKey, SampleId, SampleRecord
 
+ERASED = "[purged]"  # what a purge leaves in place of a name or a reason
 
-class Head(NamedTuple):
+
+class LogHead(NamedTuple):
     """Who may write. It changes only by `Store.swap_head`."""
 
     turn: int = 0
@@ -21,7 +23,7 @@ class Head(NamedTuple):
     pending_ticket: int = 0  # a write whose unfinished or superseded rows may still be in the tables
 
     @property
-    def is_switching(self) -> bool:
+    def in_switchover(self) -> bool:
         """A copy has added versions from number `-pending_ticket` on, and has yet to delete what they took out."""
         return self.pending_ticket < 0
 
@@ -49,7 +51,7 @@ class Version(NamedTuple):
         return bool(self.replaced or self.withdrawn or self.purged)
 
 
-class Change(NamedTuple):
+class SampleChange(NamedTuple):
     name: str
     date: SampleDate
     id: SampleId
@@ -63,15 +65,15 @@ class Change(NamedTuple):
         return self.previous_id if self.withdrawn or self.previous_id != self.id else None
 
 
-class Shelf(NamedTuple):
-    """The samples of one year and precision. Every sliced partition lies on one shelf."""
+class YearPartition(NamedTuple):
+    """The samples of one year and precision. Every sliced partition lies on one year_partition."""
 
     year: int
     precision: Precision
 
     @staticmethod
-    def of(date: SampleDate) -> "Shelf":
-        return Shelf(0 if date.precision is Precision.NONE else date.first.year, date.precision)
+    def of(date: SampleDate) -> "YearPartition":
+        return YearPartition(0 if date.precision is Precision.NONE else date.first.year, date.precision)
 
 
 class SlicedTable(NamedTuple):
@@ -100,21 +102,21 @@ class RowGroup(NamedTuple):
     """Rows of one partition, in order of day."""
 
     key: PartitionKey
-    shelf: Shelf
+    year_partition: YearPartition
     rows: NDArray[Any]
     names: Sequence[str] = ()  # each row's sample, where the table shows it to analysts
 
 
-class Slice(NamedTuple):
+class DateSlice(NamedTuple):
     """The rows of one partition from one day to another, both included."""
 
     key: PartitionKey
-    shelf: Shelf
+    year_partition: YearPartition
     first_day: int
     last_day: int
 
 
-class Listed(NamedTuple):
+class ListedMutation(NamedTuple):
     """A row of mutations_by_region."""
 
     contig: str
@@ -125,7 +127,7 @@ class Listed(NamedTuple):
     bases: str
 
 
-class Swap(NamedTuple):
+class EntrySwap(NamedTuple):
     """None is no entry."""
 
     old: str | None
@@ -140,6 +142,9 @@ class Store(Protocol):
 
     address: Address
 
+    @property
+    def scanner(self) -> "TableScanner": ...
+
     def close(self) -> None: ...
 
     def upgrade(self) -> None:
@@ -149,19 +154,19 @@ class Store(Protocol):
 
     def write_settings(self, section: str, values: Mapping[str, str]) -> None: ...
 
-    def read_log(self, first: int = 1) -> tuple[Head, list[Version]]:
+    def read_log(self, first: int = 1) -> tuple[LogHead, list[Version]]:
         """The head and the versions from `first` on, oldest first, as they stood at one moment."""
 
-    def swap_head(self, old: Head, new: Head, *versions: Version) -> bool:
+    def swap_head(self, old: LogHead, new: LogHead, *versions: Version) -> bool:
         """If the head is still `old`, replaces it and writes the versions, all at once. Says whether it did.
 
         The last of them is the newest. Any whose number exists takes the place of that one.
         """
 
-    def write_changes(self, ticket: int, changes: Sequence[Change], of: int | None = None) -> None:
+    def write_changes(self, ticket: int, changes: Sequence[SampleChange], of: int | None = None) -> None:
         """`of` is the ticket that they belong to, if another write made them first."""
 
-    def read_changes(self, ticket: int) -> Iterator[Change]: ...
+    def read_changes(self, ticket: int) -> Iterator[SampleChange]: ...
 
     def write_records(self, ticket: int, records: Sequence[SampleRecord]) -> None: ...
 
@@ -179,7 +184,7 @@ class Store(Protocol):
     def read_entries(self, register: str, keys: Sequence[str] | None = None) -> dict[str, str]:
         """All of a register's entries, or those with these keys."""
 
-    def swap_entries(self, register: str, swaps: Mapping[str, Swap]) -> bool:
+    def swap_entries(self, register: str, swaps: Mapping[str, EntrySwap]) -> bool:
         """If every entry is still as `old`, changes them all at once. Says whether they now are as `new`.
 
         A writer can tell its own success from another's only if its new values are its own.
@@ -194,9 +199,9 @@ class Store(Protocol):
     def scrub(self) -> None:
         """Removes the bytes of deleted rows from the store's files, as far as a client can."""
 
-    def write_shelves(self, ticket: int, shelves: Iterable[Shelf]) -> None: ...
+    def write_year_partitions(self, ticket: int, year_partitions: Iterable[YearPartition]) -> None: ...
 
-    def read_shelves(self) -> list[Shelf]: ...
+    def read_year_partitions(self) -> list[YearPartition]: ...
 
     def write_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup], of: int | None = None) -> None:
         """`of` is as for `write_changes`."""
@@ -205,13 +210,99 @@ class Store(Protocol):
         """Deletes all that these samples have in these partitions."""
 
     def read_rows(
-        self, table: SlicedTable, slices: Sequence[Slice], touching: tuple[int, int] | None = None
+        self, table: SlicedTable, slices: Sequence[DateSlice], touching: tuple[int, int] | None = None
     ) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:
         """For each slice, its rows and their tickets. `touching` keeps the rows whose start..stop meets that span."""
 
-    def write_listing(self, ticket: int, listed: Sequence[Listed]) -> None: ...
+    def write_listing(self, ticket: int, listed: Sequence[ListedMutation]) -> None: ...
 
-    def delete_listing(self, ticket: int, listed: Sequence[Listed]) -> None: ...
+    def delete_listing(self, ticket: int, listed: Sequence[ListedMutation]) -> None: ...
 
-    def read_listing(self, contig: str, bin: int, start: int, stop: int) -> list[Listed]:
+    def read_listing(self, contig: str, bin: int, start: int, stop: int) -> list[ListedMutation]:
         """The keys of one bin that touch start..stop."""
+
+
+# JOINED: Whole tables, read as they are, damage included. Only `verify` and `copy` scan.
+
+
+Value = TypeVar("Value")
+
+# What decoding raises for bytes or text that were changed behind the store's back.
+UNDECODABLE = (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError)
+
+
+class ScannedRows(NamedTuple):
+    """Rows of a sliced table, from any number of partitions."""
+
+    partitions: Sequence[str]  # as `partition_text` writes them
+    sizes: Sequence[int]  # how many of the rows each has
+    rows: NDArray[Any]
+    tickets: NDArray[np.int64]
+    ticks: NDArray[np.int64]  # how far past midnight each id lies: 0 in all that mutstore writes
+    names: Sequence[str] = ()
+
+
+class SampleRowsKey(NamedTuple):
+    """All that one id has in one partition."""
+
+    partition: str
+    day: int
+    tag: int
+    ticks: int
+
+
+class TableScanner(Protocol):
+    """Memory is bounded, and a row may come twice. A change or record that cannot be decoded comes as None."""
+
+    shows_names: bool  # in samples_by_date
+    has_timestamps: bool  # so that a write made by hand can outrank a later one of mutstore's
+
+    def newest_version(self) -> int:
+        """As noted apart from the log."""
+
+    def file_faults(self) -> list[str]:
+        """What the back end finds wrong with its own files, if a client can ask."""
+
+    def sections(self) -> list[str]: ...
+
+    def changes(self) -> Iterator[tuple[int, str, SampleChange | None]]: ...
+
+    def records(self) -> Iterator[tuple[int, str, SampleRecord | None]]:
+        """One sample's revisions come together."""
+
+    def chunk_keys(self) -> Iterator[ChunkKey]: ...
+
+    def listing(self) -> Iterator[ListedMutation]: ...
+
+    def year_partitions(self) -> list[tuple[int, str]]: ...
+
+    def rows(self, table: SlicedTable) -> Iterator[ScannedRows]: ...
+
+    def drop_changes(self, ticket: int, of: int, names: Sequence[str]) -> None: ...
+
+    def drop_year_partitions(self, ticket: int, year_partitions: Iterable[tuple[int, str]]) -> None: ...
+
+    def drop_rows(self, ticket: int, table: SlicedTable, keys: Sequence[SampleRowsKey]) -> None: ...
+
+
+def decoded_or_none(decode: Callable[..., Value], *columns: object) -> Value | None:
+    try:
+        return decode(*columns)
+    except UNDECODABLE:
+        return None
+
+
+def partition_text(values: Iterable[object]) -> str:
+    """Of the key columns, the year and the precision."""
+    return "\t".join(map(str, values))
+
+
+def partition_values(table: SlicedTable, text: str) -> list[Any]:
+    columns = [*table.key_columns, "year", "precision"]
+    values = zip(columns, text.rsplit("\t", len(columns) - 1), strict=True)
+    return [int(value) if column in ("bin", "year") else value for column, value in values]
+
+
+def row_group_of(table: SlicedTable, partition: str, rows: NDArray[Any], names: Sequence[str]) -> RowGroup:
+    *key, year, precision = partition_values(table, partition)
+    return RowGroup(tuple(key), YearPartition(year, Precision(precision)), rows, names)

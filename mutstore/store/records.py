@@ -53,7 +53,7 @@ class SampleRecord:
     pieces: tuple[StoredPiece, ...]
     annotation: str = ""  # the digest of the one that its residues were derived with
     withdrawn: bool = False  # it only marks that the sample left the store
-    is_as_written: bool = field(default=True, compare=False)  # False if it was read and failed its checksum
+    passes_checksum: bool = field(default=True, compare=False)  # False if it was read and failed its checksum
     id: SampleId = field(init=False)
 
     def __post_init__(self) -> None:
@@ -133,7 +133,7 @@ def _sources(provenance: str) -> tuple[SampleSource, ...]:
     return tuple(SampleSource(**source | {"contigs": tuple(source["contigs"])}) for source in json.loads(provenance))
 
 
-def placed(pieces: Iterable[PackedPiece], ticket: int) -> list[StoredPiece]:
+def place_pieces(pieces: Iterable[PackedPiece], ticket: int) -> list[StoredPiece]:
     """Gives each piece its place: in the record while there is room, which saves a read, and else in chunks."""
     stored, room, chunk_count = [], _INLINE_BYTES, 0
     for layer, contig, region, digest, data in pieces:
@@ -147,5 +147,5 @@ def placed(pieces: Iterable[PackedPiece], ticket: int) -> list[StoredPiece]:
     return stored
 
 
-def chunks_of(records: Iterable[SampleRecord]) -> list[ChunkKey]:
+def chunk_keys_of(records: Iterable[SampleRecord]) -> list[ChunkKey]:
     return list({key for record in records for piece in record.pieces for key in record.chunk_keys(piece)})

@@ -4,22 +4,81 @@ import hashlib
 import json
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 
 import zstandard
 
 from mutstore.errors import DamagedStoreError, StoreError, UsageError, some_of
 from mutstore.genome.annotation import Annotation
-from mutstore.genome.pieces import DECOMPRESSION_ERRORS, digest_of
-from mutstore.genome.reference import REGION_SIZE, Reference
+from mutstore.genome.pieces import (
+    DECOMPRESSION_ERRORS,
+    DamagedPieceError,
+    Layer,
+    PackedPiece,
+    content_of,
+    digest_of,
+    unpack_sequence,
+)
+from mutstore.genome.reference import MAX_PLOIDY, REGION_SIZE, Ploidy, Reference
 from mutstore.schema import FORMAT_VERSION
-from mutstore.store.annotations import write_annotation
-from mutstore.store.protocol import Store
-from mutstore.store.records import ChunkKey
+from mutstore.store.protocol import Store, Version
+from mutstore.store.records import CHUNK_BYTES, ChunkKey
+
+# JOINED: Keeps every annotation that a store has had, each under its digest.
+
+
+_MOST_CACHED = 8
+_cached: dict[tuple[str, str], Annotation] = {}
+
+
+def write_annotation(store: Store, ticket: int, annotation: Annotation) -> None:
+    data = zstandard.compress(annotation.encoded())
+    starts = enumerate(range(0, len(data), CHUNK_BYTES))
+    store.write_chunks(
+        ticket, ((_annotation_key(annotation.digest, n), data[at : at + CHUNK_BYTES]) for n, at in starts)
+    )
+
+
+def read_annotation(store: Store, settings: "StoreSettings", digest: str) -> Annotation:
+    """The empty digest gives an annotation of no genes."""
+    if not digest:
+        return Annotation(settings.reference, ())
+    known = settings.store_id, digest
+    if known not in _cached:
+        if len(_cached) >= _MOST_CACHED:
+            _cached.clear()
+        if (encoded := encoded_annotation(store, digest)) is None:
+            raise DamagedStoreError(store.address, "its annotation is lost or fails its checksum")
+        _cached[known] = Annotation.decoded(settings.reference, encoded)
+    return _cached[known].on(settings.reference)
+
+
+def annotation_chunks(store: Store, digest: str) -> Iterator[tuple[ChunkKey, bytes]]:
+    for number in count():
+        (chunk,) = store.read_chunks([_annotation_key(digest, number)])
+        if chunk is None:
+            return
+        yield _annotation_key(digest, number), chunk
+
+
+def encoded_annotation(store: Store, digest: str) -> bytes | None:
+    """None if it is not whole."""
+    with suppress(*DECOMPRESSION_ERRORS):
+        encoded = zstandard.decompress(b"".join(chunk for _, chunk in annotation_chunks(store, digest)))
+        if digest_of(encoded) == digest:
+            return encoded
+    return None
+
+
+def _annotation_key(digest: str, number: int) -> ChunkKey:
+    return ChunkKey(f"annotation:{digest}", 0, number)
+
 
 _SMALLEST_BIN, _BINS_WANTED = 1024, 32
-_FIXED = ("min_depth", "bin_size", "annotation", "reference_sha256")
+_CHECKSUMMED_SETTINGS = ("min_depth", "bin_size", "annotation", "reference_sha256")
 
 
 class NewerFormatError(StoreError):
@@ -27,7 +86,7 @@ class NewerFormatError(StoreError):
 
 
 @dataclass(frozen=True)
-class Settings:
+class StoreSettings:
     store_id: str
     min_depth: int
     bin_size: int
@@ -41,7 +100,7 @@ class Settings:
         return range(self.bin_of(start), self.bin_of(stop) + 1)
 
 
-def read_settings(store: Store, checked: bool = True) -> Settings:
+def read_settings(store: Store, checked: bool = True) -> StoreSettings:
     """`verify` reads them unchecked, to report their damage beside any other."""
     values = store.read_settings("store")
     found = values.get("format_version")
@@ -55,14 +114,14 @@ def read_settings(store: Store, checked: bool = True) -> Settings:
         )
     if found not in map(str, range(1, FORMAT_VERSION + 1)):
         raise StoreError(f"{store.address} is damaged: no mutstore writes format '{found}'. Restore it from a backup")
-    if checked and values.get("checksum") != _checksum(values):
+    if checked and values.get("checksum") != _settings_checksum(values):
         raise DamagedStoreError(store.address, "its settings fail their checksum")
     contigs = {name: json.loads(value) for name, value in store.read_settings("contigs").items()}
     in_order = sorted(contigs, key=lambda name: contigs[name]["order"])
     # Rows of an init that broke off and was rerun with another reference are not part of this one.
     lengths = {name: contigs[name]["length"] for name in in_order if contigs[name]["store_id"] == values["store_id"]}
     reference = Reference(lengths, partial(_read_region, store), store.read_settings("aliases"))
-    return Settings(
+    return StoreSettings(
         values["store_id"], int(values["min_depth"]), int(values["bin_size"]), reference, values.get("annotation", "")
     )
 
@@ -113,7 +172,7 @@ def write_settings(
             "annotation": annotation.digest,
             "reference_sha256": digest.hexdigest(),
         }
-        store.write_settings("store", values | {"checksum": _checksum(values)})
+        store.write_settings("store", values | {"checksum": _settings_checksum(values)})
         store.write_settings("store", {"format_version": str(FORMAT_VERSION)})  # last: it marks the store as whole
         return True
     if read_settings(store).min_depth != min_depth or existing["reference_sha256"] != digest.hexdigest():
@@ -128,11 +187,11 @@ def write_settings(
 
 def settings_are_sound(store: Store) -> bool:
     values = store.read_settings("store")
-    return values.get("checksum") == _checksum(values)
+    return values.get("checksum") == _settings_checksum(values)
 
 
-def _checksum(values: Mapping[str, str]) -> str:
-    return digest_of(json.dumps([values.get(name) for name in _FIXED]).encode())
+def _settings_checksum(values: Mapping[str, str]) -> str:
+    return digest_of(json.dumps([values.get(name) for name in _CHECKSUMMED_SETTINGS]).encode())
 
 
 def _refuse_unfinished_copy(store: Store, values: Mapping[str, str]) -> None:
@@ -166,3 +225,54 @@ def _read_region(store: Store, contig: str, region: int) -> str:
         return zstandard.decompress(data or b"").decode()
     except (*DECOMPRESSION_ERRORS, UnicodeDecodeError) as error:
         raise DamagedStoreError(store.address, f"part of the reference contig {contig} is lost or changed") from error
+
+
+# JOINED: A store's ploidy. Only a stated one is stored, and it may be stated at any time, so it is read when it is
+# needed.
+
+
+_PLOIDY_SECTION, _PLOIDY_KEY = "organism", "ploidy"
+
+
+def read_ploidy(store: Store, reference: Reference) -> Ploidy:
+    stated = store.read_settings(_PLOIDY_SECTION).get(_PLOIDY_KEY)
+    if stated is None:
+        return Ploidy.assumed_for(reference)
+    if stated not in map(str, range(1, MAX_PLOIDY + 1)):
+        raise DamagedStoreError(store.address, f"its ploidy is '{stated}', which `mutstore.init(ploidy=)` sets right")
+    return Ploidy(int(stated))
+
+
+def write_ploidy(store: Store, copies: int) -> None:
+    store.write_settings(_PLOIDY_SECTION, {_PLOIDY_KEY: str(copies)})
+
+
+# JOINED: Checks stored bytes against the digests that they were stored with.
+
+
+def piece_is_sound(reference: Reference, piece: PackedPiece) -> bool:
+    try:
+        unpack_sequence(reference, piece) if piece.layer is Layer.SEQUENCE else content_of(piece)
+    except DamagedPieceError:
+        return False
+    return True
+
+
+def reference_is_sound(store: Store, reference: Reference) -> bool:
+    digest = hashlib.sha256()
+    try:
+        for contig in reference.lengths:
+            digest.update(f">{contig}\n".encode())
+            for region in reference.regions(contig):
+                digest.update(reference.fetch(contig, *reference.bounds(contig, region)).encode())
+    except DamagedStoreError:
+        return False
+    return digest.hexdigest() == store.read_settings("store").get("reference_sha256")
+
+
+def annotation_digests(settings: StoreSettings, log: Iterable[Version]) -> list[str]:
+    return sorted({settings.first_annotation, *(version.annotation for version in log)} - {""})
+
+
+def damaged_annotations(store: Store, digests: Iterable[str]) -> Iterator[str]:
+    return (digest for digest in digests if encoded_annotation(store, digest) is None)

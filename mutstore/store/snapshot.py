@@ -13,11 +13,9 @@ from numpy.typing import NDArray
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import DamagedStoreError, StoreError, UsageError
 from mutstore.genome.annotation import Annotation
-from mutstore.store.annotations import read_annotation
-from mutstore.store.protocol import SAMPLES_BY_DATE, Change, Head, Slice, Store, Version
+from mutstore.store.protocol import SAMPLES_BY_DATE, UNDECODABLE, DateSlice, LogHead, SampleChange, Store, Version
 from mutstore.store.records import SampleRecord
-from mutstore.store.scans import UNDECODABLE, scans_of
-from mutstore.store.settings import Settings
+from mutstore.store.settings import StoreSettings, read_annotation
 
 Answer = TypeVar("Answer")
 
@@ -38,26 +36,26 @@ class Snapshot:
     def __init__(
         self,
         store: Store,
-        settings: Settings,
+        settings: StoreSettings,
         as_of: int | None = None,
         earlier: "Snapshot | None" = None,
         progress: Progress = SILENT,
     ) -> None:
         self.store, self.settings, self.reference, self.progress = store, settings, settings.reference, progress
         known = earlier.log if earlier else []
-        newest = len(known) or scans_of(store).newest_version()  # before the log, which only grows
+        newest = len(known) or store.scanner.newest_version()  # before the log, which only grows
         self.head, since = store.read_log(max(len(known), 1))
         self.log: list[Version] = known[:-1] + since  # up to the newest, whatever this snapshot's own version
         self.last_purge: str = earlier.last_purge if earlier else ""  # the mark of the last version that purged
         if known and (since[:1] != known[-1:] or any(version.purged for version in since[1:])):
             # The store was restored from a backup, or a purge has rewritten its log.
-            newest = scans_of(store).newest_version()
+            newest = store.scanner.newest_version()
             self.head, since = store.read_log()
             self.log, self.last_purge = since, ""
         if self.refuses_gaps and max(newest, self.log[-1].number if self.log else 0) > len(self.log):
             raise DamagedStoreError(store.address, "its log has lost a version")
         if self.refuses_switching:
-            refuse_switching(store, self.head)
+            refuse_during_switchover(store, self.head)
         self.last_purge = next((version.mark for version in reversed(since) if version.purged), self.last_purge)
         self._pin(as_of)
 
@@ -105,7 +103,7 @@ class Snapshot:
         changes = self.store.read_changes(self.head.pending_ticket) if self.purge_is_unfinished else ()
         return {change.name for change in changes}
 
-    def changes(self, *versions: Version) -> list[Change]:
+    def changes(self, *versions: Version) -> list[SampleChange]:
         hidden, versions = self.being_purged, tuple(version for version in versions if not version.purged)
         lists = [[c for c in self.store.read_changes(v.ticket) if c.name not in hidden] for v in versions]
         self.check_not_purged()
@@ -114,9 +112,9 @@ class Snapshot:
                 raise DamagedStoreError(self.store.address, f"version {version.number} has lost some of its samples")
         return list(chain.from_iterable(lists))
 
-    def roster(self, with_withdrawn: bool = False) -> dict[str, Change]:
+    def latest_changes(self, with_withdrawn: bool = False) -> dict[str, SampleChange]:
         """Each sample's latest change, by name."""
-        latest: dict[str, Change] = {}
+        latest: dict[str, SampleChange] = {}
         for start in range(0, self.version, _VERSIONS_AT_ONCE):
             latest |= {c.name: c for c in self.changes(*self.versions[start : start + _VERSIONS_AT_ONCE])}
         if with_withdrawn or not any(version.withdrawn for version in self.versions):
@@ -142,14 +140,14 @@ class Snapshot:
 
     def records(self, names: Sequence[str]) -> Iterator[SampleRecord]:
         """The records of names from the roster, in their order."""
-        for some in in_groups(names):
+        for some in in_record_batches(names):
             found = self.find(some)
             self._check_none_lost([name for name in some if name not in found])
             yield from (found[name] for name in some)
 
     def revisions(self, wanted: Sequence[tuple[str, int]], checked: bool = True) -> Iterator[SampleRecord]:
         """The records with these names and tickets, in their order, whichever versions hold them."""
-        for some in in_groups(wanted):
+        for some in in_record_batches(wanted):
             found = {(r.name, r.ticket): r for r in self._unpurged(list({name for name, _ in some}))}
             self._check_none_lost([name for name, ticket in some if (name, ticket) not in found])
             yield from (self._checked(found[key]) if checked else found[key] for key in some)
@@ -161,7 +159,7 @@ class Snapshot:
             raise DamagedStoreError(self.store.address, "a sample's record cannot be read") from error
 
     def _checked(self, record: SampleRecord) -> SampleRecord:
-        if not record.is_as_written:
+        if not record.passes_checksum:
             self.check_not_purged()
             raise DamagedStoreError(self.store.address, f"the record of {record.name} fails its checksum")
         return record
@@ -171,7 +169,7 @@ class Snapshot:
             self.check_not_purged()
             raise DamagedStoreError(self.store.address, f"it has lost the record of {lost[0]}")
 
-    def dated(self, slices: Sequence[Slice]) -> Iterator[NDArray[Any]]:
+    def samples_by_date(self, slices: Sequence[DateSlice]) -> Iterator[NDArray[Any]]:
         """For each slice of samples_by_date, the samples of this version.
 
         Rows of the other sliced tables count only if their id is among these.
@@ -183,18 +181,18 @@ class Snapshot:
     def check_total(self, dated: int) -> None:
         """Given how many samples `dated` found under all dates."""
         held = sum(version.added - version.withdrawn for version in self.versions)
-        if dated != held and self.still_whole():
+        if dated != held and self.slices_are_current():
             raise DamagedStoreError(self.store.address, f"it lists {dated:,} samples by date, and its log has {held:,}")
 
     @cached_property
     def _lingering(self) -> NDArray[np.uint64]:
         """The ids that the newest version took out and whose rows may not be deleted yet."""
-        changes: Iterable[Change] = ()
+        changes: Iterable[SampleChange] = ()
         if self.log and self.log[-1].retires_rows and self.log[-1].ticket == self.head.pending_ticket:
             changes = self.store.read_changes(self.head.pending_ticket)
         return np.array([change.retired_id.tag for change in changes if change.retired_id], np.uint64)
 
-    def still_whole(self) -> bool:
+    def slices_are_current(self) -> bool:
         """False once a later version may have deleted sliced rows of this one."""
         return not any(version.retires_rows for version in self._after(self.version))
 
@@ -207,24 +205,24 @@ class Snapshot:
         return [version for version in self.store.read_log(max(number, 1))[1] if version.number > number]
 
 
-def refuse_switching(store: Store, head: Head) -> None:
-    if head.is_switching:
+def refuse_during_switchover(store: Store, head: LogHead) -> None:
+    if head.in_switchover:
         raise StoreError(
             f"a copy into {store.address} is not finished. "
             "If it has stopped, run it again, or finish it with: `db.verify(repair=True)`"
         )
 
 
-def from_slices(snapshot: Snapshot, question: Callable[[Snapshot], Answer]) -> Answer:
+def ask_sliced_tables(snapshot: Snapshot, question: Callable[[Snapshot], Answer]) -> Answer:
     """Asks a question of the sliced tables, and again of the newest version if samples left them meanwhile."""
     for _ in range(_READ_TRIES):
         answer = question(snapshot)
-        if snapshot.still_whole():
+        if snapshot.slices_are_current():
             return answer
         snapshot = Snapshot(snapshot.store, snapshot.settings, earlier=snapshot)
     address = snapshot.store.address
     raise StoreError(f"samples in {address} are being replaced faster than it can be read. Try again later")
 
 
-def in_groups(items: Sequence[Answer]) -> Iterator[Sequence[Answer]]:
+def in_record_batches(items: Sequence[Answer]) -> Iterator[Sequence[Answer]]:
     return (items[start : start + _RECORDS_AT_ONCE] for start in range(0, len(items), _RECORDS_AT_ONCE))

@@ -13,7 +13,7 @@ _SECTION = "tokens"
 _LONGEST_NAME = 100
 
 
-class Token(NamedTuple):
+class AccessToken(NamedTuple):
     name: str
     may_submit: bool
     added: str
@@ -24,9 +24,9 @@ def token_digest(secret: str) -> str:
     return hashlib.sha256(secret.strip().encode()).hexdigest()
 
 
-def read_tokens(store: Store) -> dict[str, Token]:
+def read_tokens(store: Store) -> dict[str, AccessToken]:
     """Those in force, by digest."""
-    return {digest: Token(**json.loads(row)) for digest, row in store.read_settings(_SECTION).items() if row}
+    return {digest: AccessToken(**json.loads(row)) for digest, row in store.read_settings(_SECTION).items() if row}
 
 
 def add_token(store: Store, name: str, may_submit: bool) -> str:
@@ -36,7 +36,7 @@ def add_token(store: Store, name: str, may_submit: bool) -> str:
     if _named(read_tokens(store), name):
         raise UsageError(f"a token is already named {name}. Revoke it first, or choose another name")
     secret = f"mutstore_{secrets.token_hex(32)}"
-    token = Token(name, may_submit, datetime.now(UTC).date().isoformat())
+    token = AccessToken(name, may_submit, datetime.now(UTC).date().isoformat())
     store.write_settings(_SECTION, {token_digest(secret): json.dumps(token._asdict())})
     return secret
 
@@ -49,6 +49,6 @@ def revoke_token(store: Store, name: str) -> None:
     store.write_settings(_SECTION, dict.fromkeys(digests, ""))
 
 
-def _named(tokens: dict[str, Token], name: str) -> list[str]:
+def _named(tokens: dict[str, AccessToken], name: str) -> list[str]:
     """Several, if they were added at the same moment."""
     return [digest for digest, token in tokens.items() if token.name.casefold() == name.casefold()]

@@ -17,20 +17,18 @@ from mutstore.genome.annotation import Annotation
 from mutstore.genome.pieces import Layer, PackedPiece
 from mutstore.genome.sample import ChainedPieces, Sample
 from mutstore.genome.translation import protein_pieces
-from mutstore.store.annotations import read_annotation, write_annotation
-from mutstore.store.contents import MissingChunkError, read_piece
-from mutstore.store.erasing import erase
+from mutstore.store.derived_rows import delete_remaining_rows, delete_rows_of, derive_rows
+from mutstore.store.erasing import erase_purged_samples
 from mutstore.store.lease import Lease, LeaseLostError
-from mutstore.store.protocol import Change, Shelf, Store, Version
-from mutstore.store.records import ChunkKey, SampleRecord, StoredPiece, placed
-from mutstore.store.rows import delete_remaining_rows, delete_rows_of, rows_of
-from mutstore.store.scans import scans_of
-from mutstore.store.settings import Settings
-from mutstore.store.snapshot import Snapshot, in_groups, refuse_switching
-from mutstore.store.upgrading import upgrade
+from mutstore.store.pieces import MissingChunkError, read_piece
+from mutstore.store.protocol import SampleChange, Store, Version, YearPartition
+from mutstore.store.records import ChunkKey, SampleRecord, StoredPiece, place_pieces
+from mutstore.store.settings import StoreSettings, read_annotation, write_annotation
+from mutstore.store.snapshot import Snapshot, in_record_batches, refuse_during_switchover
+from mutstore.store.upgrade import upgrade_format
 
 
-class Revision(NamedTuple):
+class SampleRevision(NamedTuple):
     """A sample to store, the record that it replaces, and the pieces of that record that it keeps."""
 
     sample: Sample
@@ -39,14 +37,14 @@ class Revision(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Handle:
+class WriteHandle:
     """A write in progress. It pickles, so that workers can stage their own samples."""
 
     base: Snapshot  # the version that the write builds on; it cannot move while the lease is held
     ticket: int
     annotation: str  # the digest of the one that the new version will have
 
-    def stage(self, revisions: Sequence[Revision]) -> None:
+    def stage(self, revisions: Sequence[SampleRevision]) -> None:
         """Writes samples that no reader sees until the commit. Each step makes the next one's rows findable.
 
         It may be called again with the same samples, also side by side or after the write has ended.
@@ -58,14 +56,14 @@ class Handle:
         annotation = read_annotation(store, self.base.settings, self.annotation)
         for revision in revisions:
             sample, previous, kept = _with_proteins(store, annotation, revision)
-            places = placed(sample.pieces, ticket)
+            places = place_pieces(sample.pieces, ticket)
             pieces = sorted([*kept, *places], key=lambda piece: (order[piece.contig], piece.region, piece.layer))
             record = SampleRecord(
                 sample.name, ticket, sample.date, sample.metadata, sample.sources, tuple(pieces), self.annotation
             )
             records.append(record)
             replaced = (previous.ticket, previous.id) if previous else (None, None)
-            changes.append(Change(record.name, record.date, record.id, *replaced))
+            changes.append(SampleChange(record.name, record.date, record.id, *replaced))
             if any(place.chunks for place in places):
                 chunked.append((record, places, sample))
         store.write_changes(ticket, changes)
@@ -74,10 +72,10 @@ class Handle:
         # Past this check, whoever deletes these samples finds all that their rows derive from. Its deletes then win
         # over the writes below, however late those come.
         self._check_open(changes, records)
-        store.write_shelves(ticket, {Shelf.of(record.date) for record in records})
+        store.write_year_partitions(ticket, {YearPartition.of(record.date) for record in records})
         moved = [record for record, change in zip(records, changes, strict=True) if change.id != change.previous_id]
         try:
-            for table, groups, listed in rows_of(store, self.base.settings, moved):
+            for table, groups, listed in derive_rows(store, self.base.settings, moved):
                 store.write_listing(ticket, listed)
                 store.write_rows(ticket, table, groups)
         except MissingChunkError:
@@ -97,7 +95,7 @@ class Handle:
         self.base.store.write_changes(self.ticket, changes)
         self._check_open(changes)
 
-    def _check_open(self, changes: Sequence[Change] = (), records: Sequence[SampleRecord] = ()) -> None:
+    def _check_open(self, changes: Sequence[SampleChange] = (), records: Sequence[SampleRecord] = ()) -> None:
         """Raises if the write has ended. If it ended with no commit, first takes back what was just written."""
         head, versions = self.base.store.read_log(max(self.base.version, 1))
         if any(version.ticket == self.ticket for version in versions):
@@ -110,10 +108,10 @@ class Handle:
             raise LeaseLostError
 
 
-class Write:
+class StoreWrite:
     def __init__(self, lease: Lease, base: Snapshot) -> None:
         self._lease = lease
-        self.handle = Handle(base, lease.next_ticket(pending=True), base.annotation.digest)
+        self.handle = WriteHandle(base, lease.next_ticket(pending=True), base.annotation.digest)
         self.committed: Version | None = None
 
     def use_annotation(self, annotation: Annotation) -> None:
@@ -149,17 +147,17 @@ class Write:
 
 
 @contextmanager
-def begin(store: Store, settings: Settings, progress: Progress = SILENT) -> Iterator[Write]:
+def begin_write(store: Store, settings: StoreSettings, progress: Progress = SILENT) -> Iterator[StoreWrite]:
     """Waits for other writers and clears what the last one left. A block that does not commit changes nothing."""
-    upgrade(store, settings, progress)
+    upgrade_format(store, settings, progress)
     lease = Lease(store, progress)
     try:
-        settle(store, settings, lease, progress)
-        write = Write(lease, Snapshot(store, settings, progress=progress))
+        settle_pending_write(store, settings, lease, progress)
+        write = StoreWrite(lease, Snapshot(store, settings, progress=progress))
         yield write
         # Not after an exception: the user is waiting for the message, and the next write clears up as well.
         try:
-            settle(store, settings, lease, progress)
+            settle_pending_write(store, settings, lease, progress)
         except StoreError as error:
             if write.committed and write.committed.purged:
                 cause = "another write took over" if isinstance(error, LeaseLostError) else error
@@ -169,11 +167,11 @@ def begin(store: Store, settings: Settings, progress: Progress = SILENT) -> Iter
         lease.release()
 
 
-def _leaving(record: SampleRecord) -> Change:
-    return Change(record.name, record.date, record.id, record.ticket, record.id, withdrawn=True)
+def _leaving(record: SampleRecord) -> SampleChange:
+    return SampleChange(record.name, record.date, record.id, record.ticket, record.id, withdrawn=True)
 
 
-def _with_proteins(store: Store, annotation: Annotation, revision: Revision) -> Revision:
+def _with_proteins(store: Store, annotation: Annotation, revision: SampleRevision) -> SampleRevision:
     """Translates the new contigs, and the kept ones too if they were translated under another annotation."""
     sample, previous, kept = revision
     older: Iterable[PackedPiece] = ()
@@ -182,7 +180,7 @@ def _with_proteins(store: Store, annotation: Annotation, revision: Revision) -> 
         older = (read_piece(store, previous, piece) for piece in kept if piece.layer in (Layer.CALLS, Layer.CODONS))
     min_fraction = max(source.min_fraction for source in sample.sources)
     proteins = list(protein_pieces(annotation, chain(sample.pieces, older), min_fraction))
-    return Revision(replace(sample, pieces=ChainedPieces([proteins, sample.pieces])), previous, kept)
+    return SampleRevision(replace(sample, pieces=ChainedPieces([proteins, sample.pieces])), previous, kept)
 
 
 def _chunks(record: SampleRecord, places: list[StoredPiece], sample: Sample) -> Iterator[tuple[ChunkKey, bytes]]:
@@ -190,9 +188,9 @@ def _chunks(record: SampleRecord, places: list[StoredPiece], sample: Sample) -> 
         yield from record.chunks(place, piece.data)
 
 
-def settle(store: Store, settings: Settings, lease: Lease, progress: Progress) -> None:
+def settle_pending_write(store: Store, settings: StoreSettings, lease: Lease, progress: Progress) -> None:
     """Deletes the rows that a committed write took out, or all that an uncommitted one wrote."""
-    refuse_switching(store, lease.head)
+    refuse_during_switchover(store, lease.head)
     pending = lease.head.pending_ticket
     if not pending:
         return
@@ -204,15 +202,15 @@ def settle(store: Store, settings: Settings, lease: Lease, progress: Progress) -
     ticket = lease.next_ticket()
     if committed and committed.purged:
         snapshot = Snapshot(store, settings, progress=progress)
-        records = chain.from_iterable(map(store.read_records, in_groups(list(snapshot.being_purged))))
-        if scans_of(store).has_timestamps and not all(record.is_as_written for record in records):
+        records = chain.from_iterable(map(store.read_records, in_record_batches(list(snapshot.being_purged))))
+        if store.scanner.has_timestamps and not all(record.passes_checksum for record in records):
             lease.outrank_edits()
             ticket = lease.next_ticket()
-        erase(snapshot, ticket)
+        erase_purged_samples(snapshot, ticket)
     elif changes := [change for change in store.read_changes(pending) if change.retired_id or not committed]:
         changes.sort(key=lambda change: (committed and change.previous_id) or change.id)
         with progress.task("Clearing replaced rows" if committed else "Clearing an unfinished write") as advance:
-            groups = list(in_groups(changes))
+            groups = list(in_record_batches(changes))
             for done, some in enumerate(groups, 1):
                 if committed:
                     delete_rows_of(store, settings, ticket, _records(store, {c.name: c.previous_ticket for c in some}))
@@ -224,10 +222,10 @@ def settle(store: Store, settings: Settings, lease: Lease, progress: Progress) -
 
 def _remove(
     store: Store,
-    settings: Settings,
+    settings: StoreSettings,
     ticket: int,
     unfinished: int,
-    changes: Sequence[Change],
+    changes: Sequence[SampleChange],
     records: Sequence[SampleRecord],
 ) -> None:
     shared = {change.name for change in changes if change.id == change.previous_id}  # those rows are the live ones

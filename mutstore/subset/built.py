@@ -13,7 +13,7 @@ from mutstore.genome.normalise import normalised
 from mutstore.genome.part import SamplePart
 from mutstore.genome.reference import REGION_SIZE, Reference, region_of
 from mutstore.query.export_vcf import Stretches, vcf_alleles, write_header
-from mutstore.store.contents import read_parts
+from mutstore.store.pieces import read_parts
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 from mutstore.subset.built_sites import DECLARATIONS, Holders, Site, site_line

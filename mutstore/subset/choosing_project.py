@@ -16,7 +16,7 @@ class Project:
         self.snapshot = snapshot
         self.files = source_vcfs(snapshot.store)
         self.in_files = {name for _, dimensions in self.files for name in dimensions.samples}
-        roster = snapshot.roster(with_withdrawn=True)
+        roster = snapshot.latest_changes(with_withdrawn=True)
         self.ever_loaded = set(roster)
         self.loaded = {name for name, change in roster.items() if not change.withdrawn}
         self.withdrawn = withdrawn_now(snapshot)  # today, whichever version this is

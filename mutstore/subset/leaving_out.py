@@ -4,9 +4,9 @@ from collections.abc import Collection, Set
 from typing import TextIO
 
 from mutstore.errors import MutstoreError, some_of
-from mutstore.files.owners import OWNERS
 from mutstore.files.versions import FileVersion
 from mutstore.store.protocol import Store
+from mutstore.store.registers import OWNERS
 from mutstore.subset.plan import NOTE, Choice, Source
 
 LEFT_OUT = "Left out, since they are withdrawn: "

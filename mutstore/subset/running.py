@@ -11,7 +11,7 @@ from typing import TextIO
 from mutstore.errors import MutstoreError, some_of
 from mutstore.files.versions import now
 from mutstore.store.protocol import Store
-from mutstore.store.settings import Settings
+from mutstore.store.settings import StoreSettings
 from mutstore.store.snapshot import Snapshot
 from mutstore.store.withdrawals import withdrawn_now
 from mutstore.subset.bcftools import Bcftools, Limits, Step, command, writing
@@ -36,7 +36,7 @@ _MIXED_NOTE = (
 
 def run_plan(
     store: Store,
-    settings: Settings,
+    settings: StoreSettings,
     plan: Plan,
     folder: Path,
     log: TextIO,

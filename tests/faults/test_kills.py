@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 import mutstore
-from mutstore.admin.copy.state import read_note
+from mutstore.admin.copy.checkpoints import read_note
 from mutstore.errors import StoreError
 from mutstore.store.address import parse_address
 from mutstore.store.connect import connect

@@ -15,7 +15,7 @@ from mutstore.loaders.nextclade import loader as nextclade
 from mutstore.loaders.steps import parse, spool
 from mutstore.loaders.vcf import loader as vcf
 from mutstore.loaders.vcf import text as vcf_text
-from mutstore.store import connect
+from mutstore.store import address as store_address
 from mutstore.store.config import cassandra_option
 from tests.builders import GENOME, mutated, new_store, run, substitution, write_fasta, write_sheet
 from tests.engine.distant import Distant, distant  # noqa: F401
@@ -61,9 +61,9 @@ def compare(kinds, new_address, folder, cut, engine):
     ],
 )
 def test_each_kind_gives_the_same_embedded_store_which_no_executor_opens(kind, tmp_path, cut_small):
-    addresses, opened = iter(["a.db", "b.db"]), connect._connect_once.cache_info()
+    addresses, opened = iter(["a.db", "b.db"]), store_address._open_once.cache_info()
     found = compare([kind], lambda: tmp_path / next(addresses), tmp_path, cut_small, "distant")
-    assert connect._connect_once.cache_info() == opened
+    assert store_address._open_once.cache_info() == opened
     assert bool(found["kept"]) == (kind is every_kind.vcfs)
     assert len(found["saved"]) == 3 * (kind is every_kind.raw_reads)
 

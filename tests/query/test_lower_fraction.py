@@ -11,7 +11,7 @@ from mutstore.query.min_depth import judged_parts
 from mutstore.query.sources.index import building
 from mutstore.query.sources.index.index import index_of
 from mutstore.query.subjects import subject_name
-from mutstore.store.contents import read_piece
+from mutstore.store.pieces import read_piece
 from mutstore.web.queries.cql_statements import frequency_statements
 from tests.builders import counts, mutated, new_store, run, write_fasta, write_sheet
 from tests.needs import real_data

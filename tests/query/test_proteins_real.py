@@ -24,7 +24,8 @@ def test_residue_sets_are_sierras(tmp_path):
         assert store.load(real_data("hiv1-sierra/sequences.fasta")).added == 65
         snapshot = store._snapshot()
         samples = {
-            record.name: SampleProteins(snapshot, record) for record in snapshot.records(list(snapshot.roster()))
+            record.name: SampleProteins(snapshot, record)
+            for record in snapshot.records(list(snapshot.latest_changes()))
         }
         judged = [call for call in sierra_calls() if not (call[1] == "RT" and 65 <= call[2] <= 71)]
         differing = [

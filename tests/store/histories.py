@@ -10,7 +10,7 @@ import mutstore
 from mutstore.files.versions import listed_versions
 from mutstore.jobs.starting import SWITCH
 from mutstore.store import records
-from mutstore.store.embedded.blocks import checksum_of
+from mutstore.store.embedded.rows import checksum_of
 from mutstore.store.embedded.sqlite import connect
 from mutstore.store.protocol import SLICED_TABLES
 from mutstore.store.tokens import add_token, read_tokens, revoke_token
@@ -20,7 +20,9 @@ from tests.store.dump import dump
 from tests.subset.stored import CONTIGS, content, finished, write_cohort, write_sites
 
 WRITES = ["swap_head", "swap_entries", "discard", "erase", "scrub", "delete_rows", "delete_listing", "delete_chunks"]
-WRITES += [f"write_{what}" for what in ("settings", "changes", "records", "chunks", "shelves", "listing", "rows")]
+WRITES += [
+    f"write_{what}" for what in ("settings", "changes", "records", "chunks", "year_partitions", "listing", "rows")
+]
 
 
 class BreakError(BaseException):

@@ -10,7 +10,7 @@ from mutstore.errors import UsageError
 from mutstore.genome.dates import SampleDate
 from mutstore.store.address import CassandraAddress, parse_address
 from mutstore.store.cassandra import timeuuid
-from mutstore.store.cassandra.shell import split_statements
+from mutstore.store.cassandra.user_cql import split_statements
 from mutstore.store.protocol import MUTATIONS
 from mutstore.store.records import SampleId, day_number
 

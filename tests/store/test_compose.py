@@ -12,7 +12,7 @@ import yaml
 
 import mutstore
 from mutstore.admin.node.java import CASSANDRA_VERSION, cassandra_command, cassandra_jars
-from mutstore.admin.node.local import Running, free_port
+from mutstore.admin.node.local import NodeProcess, free_port
 from mutstore.engine.progress import SILENT
 from tests.builders import mutated, new_store, write_fasta
 from tests.faults.children import wait_until
@@ -104,7 +104,7 @@ class Image:
             try:
                 wait_until(lambda: process.poll() is not None or "Startup complete" in log.read_text(), 0.2)
                 assert process.poll() is None, log.read_text()[-3000:]
-                yield Running(process.pid, self.port, "127.0.0.1")
+                yield NodeProcess(process.pid, self.port, "127.0.0.1")
             finally:
                 process.terminate()
 

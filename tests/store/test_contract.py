@@ -13,12 +13,21 @@ from mutstore.genome.pieces import Layer, PackedPiece
 from mutstore.genome.sample import SampleSource
 from mutstore.store.address import parse_address
 from mutstore.store.connect import connect
-from mutstore.store.protocol import MUTATIONS, UNREAD, Change, Listed, RowGroup, Shelf, Slice, Version
-from mutstore.store.records import ChunkKey, SampleId, SampleRecord, day_number, placed
+from mutstore.store.protocol import (
+    MUTATIONS,
+    UNREAD,
+    DateSlice,
+    ListedMutation,
+    RowGroup,
+    SampleChange,
+    Version,
+    YearPartition,
+)
+from mutstore.store.records import ChunkKey, SampleId, SampleRecord, day_number, place_pieces
 from tests.builders import GENOME, new_store
 
 AWKWARD = "O'Brien\"; DROP TABLE samples; -- é/\\ 中"
-SHELF = Shelf(2021, Precision.DAY)
+YEAR_PARTITION = YearPartition(2021, Precision.DAY)
 LATER = 10**6  # a ticket that no test's swap of the head overtakes
 
 
@@ -30,8 +39,8 @@ def store(new_address, tmp_path_factory):
         yield opened
 
 
-def read(store, table, key, first=-(10**5), last=10**5, shelf=SHELF, touching=None):
-    ((rows, tickets),) = store.read_rows(table, [Slice(key, shelf, first, last)], touching)
+def read(store, table, key, first=-(10**5), last=10**5, year_partition=YEAR_PARTITION, touching=None):
+    ((rows, tickets),) = store.read_rows(table, [DateSlice(key, year_partition, first, last)], touching)
     return sorted((*row, ticket) for row, ticket in zip(rows.tolist(), tickets.tolist(), strict=True))
 
 
@@ -51,31 +60,31 @@ def test_a_slice_holds_both_of_its_end_days_and_any_tag(store):
     ids = [(day, tag ^ index * 256) for index, day in enumerate(days) for tag in tags]
     rows = np.array([(*id, 0.25, -1 if id[1] % 2 else 70_000) for id in ids], MUTATIONS.row)
     key = (AWKWARD, "1-MUT-A")
-    store.write_rows(LATER, MUTATIONS, [RowGroup(key, SHELF, rows)])
+    store.write_rows(LATER, MUTATIONS, [RowGroup(key, YEAR_PARTITION, rows)])
     for first in days:
         for last in days:
             expected = sorted((*row, LATER) for row in rows.tolist() if first <= row[0] <= last)
             assert read(store, MUTATIONS, key, first, last) == expected
-    assert read(store, MUTATIONS, key, shelf=Shelf(2021, Precision.MONTH)) == []
+    assert read(store, MUTATIONS, key, year_partition=YearPartition(2021, Precision.MONTH)) == []
 
 
 def test_writes_repeat_and_a_later_ticket_wins(store):
     key, rows = ("virus", 0), np.array([(5, 7, 1, 10), (5, 7, 20, 30), (6, 8, 25, 25)], UNREAD.row)
     for _ in range(2):
-        store.write_rows(LATER, UNREAD, [RowGroup(key, SHELF, rows)])
+        store.write_rows(LATER, UNREAD, [RowGroup(key, YEAR_PARTITION, rows)])
     assert read(store, UNREAD, key) == [(*row, LATER) for row in rows.tolist()]
     assert read(store, UNREAD, key, touching=(10, 19)) == [(5, 7, 1, 10, LATER)]
     assert read(store, UNREAD, key, touching=(11, 19)) == []
-    store.delete_rows(LATER + 1, UNREAD, [RowGroup(key, SHELF, rows[:2])])
+    store.delete_rows(LATER + 1, UNREAD, [RowGroup(key, YEAR_PARTITION, rows[:2])])
     assert read(store, UNREAD, key) == [(6, 8, 25, 25, LATER)]
-    store.write_rows(LATER + 2, UNREAD, [RowGroup(key, SHELF, rows)])
+    store.write_rows(LATER + 2, UNREAD, [RowGroup(key, YEAR_PARTITION, rows)])
     assert read(store, UNREAD, key) == [(*row, LATER + 2) for row in rows.tolist()]
 
 
 def test_a_partition_longer_than_a_page_comes_back_whole(store):
     rows = np.array([(tag // 100, tag, 1.0, tag) for tag in range(12_345)], MUTATIONS.row)
-    small = [RowGroup(("virus", f"{n}-MUT-C"), SHELF, rows[n : n + 1 + n % 3]) for n in range(50)]
-    store.write_rows(LATER, MUTATIONS, [RowGroup(("virus", "long"), SHELF, rows), *small])
+    small = [RowGroup(("virus", f"{n}-MUT-C"), YEAR_PARTITION, rows[n : n + 1 + n % 3]) for n in range(50)]
+    store.write_rows(LATER, MUTATIONS, [RowGroup(("virus", "long"), YEAR_PARTITION, rows), *small])
     assert read(store, MUTATIONS, ("virus", "long")) == [(*row, LATER) for row in rows.tolist()]
     assert [len(read(store, MUTATIONS, group.key)) for group in small] == [len(group.rows) for group in small]
 
@@ -87,11 +96,11 @@ def test_records_changes_and_chunks_come_back_and_are_discarded_by_ticket(store)
         PackedPiece(Layer.DEPTH, "virus", 0, "bb", b"\0" * 600_000),
     ]
     old, new = (
-        SampleRecord(AWKWARD, ticket, date, metadata, (source,), tuple(placed(pieces, ticket)))
+        SampleRecord(AWKWARD, ticket, date, metadata, (source,), tuple(place_pieces(pieces, ticket)))
         for ticket, date, metadata in [(LATER, UNDATED, {}), (LATER + 1, SampleDate.of(1956, 3), {AWKWARD: AWKWARD})]
     )
-    change = Change(AWKWARD, new.date, new.id, old.ticket, old.id)
-    plain = Change("plain", UNDATED, SampleId(0, 0))
+    change = SampleChange(AWKWARD, new.date, new.id, old.ticket, old.id)
+    plain = SampleChange("plain", UNDATED, SampleId(0, 0))
     keys = new.chunk_keys(new.pieces[1])
     store.write_records(old.ticket, [old])
     store.write_changes(new.ticket, [change, plain])
@@ -108,13 +117,16 @@ def test_records_changes_and_chunks_come_back_and_are_discarded_by_ticket(store)
 
 
 def test_the_listing_finds_keys_that_touch_a_span(store):
-    deletion, point = Listed("virus", 0, 10, "10-DEL-ACG", 12, ""), Listed("virus", 0, 13, "13-MUT-A", 13, "A")
+    deletion, point = (
+        ListedMutation("virus", 0, 10, "10-DEL-ACG", 12, ""),
+        ListedMutation("virus", 0, 13, "13-MUT-A", 13, "A"),
+    )
     store.write_listing(LATER, [deletion, point, point])
-    store.write_shelves(LATER, [SHELF, SHELF])
+    store.write_year_partitions(LATER, [YEAR_PARTITION, YEAR_PARTITION])
     assert store.read_listing("virus", 0, 12, 12) == [deletion]
     assert sorted(store.read_listing("virus", 0, 1, 13)) == [deletion, point]
     assert store.read_listing("virus", 1, 1, 13) == []
-    assert store.read_shelves() == [SHELF]
+    assert store.read_year_partitions() == [YEAR_PARTITION]
 
 
 def test_a_store_travels_to_a_worker_as_its_address(store):

@@ -10,9 +10,9 @@ import pytest
 from click.testing import CliRunner
 
 import mutstore
-from mutstore.admin.copy import copy as copying
+from mutstore.admin.copy import command as copying
 from mutstore.admin.copy import samples as copy_samples
-from mutstore.admin.copy.state import read_unsure, write_unsure
+from mutstore.admin.copy.checkpoints import read_blobs_in_transit, write_blobs_in_transit
 from mutstore.cli.commands import mutstore as command_line
 from mutstore.files.versions import change_files, listed_versions, sweep
 from mutstore.jobs.queue import STARTED, change_task
@@ -393,5 +393,5 @@ def test_the_note_of_blobs_may_be_larger_than_one_write_to_cassandra(new_address
     blobs = [Blob(f"{number:032x}", number, f"{number:064x}") for number in range(160_000)]  # 19 MB of JSON
     with new_store(new_address(), tmp_path) as store:
         for some in (blobs, blobs[1000:], []):
-            write_unsure(store._store, some)
-            assert read_unsure(store._store) == set(some)
+            write_blobs_in_transit(store._store, some)
+            assert read_blobs_in_transit(store._store) == set(some)

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 import mutstore
-from mutstore.admin.verify.findings import REPAIR
 from mutstore.files.versions import listed_versions
+from mutstore.store.audit.findings import REPAIR
 from mutstore.store.embedded.sqlite import read_header
 from mutstore.store.tokens import read_tokens
 from tests.builders import MUTSTORE, counts, mutated, new_store, run, substitution

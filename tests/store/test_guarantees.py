@@ -22,15 +22,15 @@ from mutstore.query.selection import Selection
 from mutstore.store import lease, records
 from mutstore.store.address import parse_address
 from mutstore.store.connect import connect
-from mutstore.store.protocol import MUTATIONS, SAMPLES_BY_DATE, RowGroup, Shelf, Slice
+from mutstore.store.protocol import MUTATIONS, SAMPLES_BY_DATE, DateSlice, RowGroup, YearPartition
 from mutstore.store.records import day_number
 from mutstore.store.settings import read_settings
-from mutstore.store.snapshot import Snapshot, from_slices
-from mutstore.store.writing import begin
+from mutstore.store.snapshot import Snapshot, ask_sliced_tables
+from mutstore.store.writing import begin_write
 from tests.builders import MUTSTORE, counts, mutated, new_store, run, substitution, write_fasta, write_sheet
 from tests.store.dump import dump, sliced
 
-WRITES = ["swap_head", "write_changes", "write_records", "write_chunks", "write_shelves", "write_listing"]
+WRITES = ["swap_head", "write_changes", "write_records", "write_chunks", "write_year_partitions", "write_listing"]
 WRITES += ["write_rows", "delete_rows", "discard", "erase", "delete_listing", "scrub"]
 
 
@@ -114,7 +114,7 @@ def test_replaced_rows_leave_the_analysts_tables_and_old_versions_stay(new_addre
         second_load(other, tmp_path)
         assert sliced(address) == sliced(direct) != rows_before
         assert list(export_calls(pinned, Selection()).rows()) == before
-        assert not pinned.still_whole()
+        assert not pinned.slices_are_current()
 
         # Back to the first content: ids that were deleted once are written again.
         load(store, tmp_path, {"a": mutated(100)}, ["2020-05-01"], replace=True)
@@ -127,7 +127,7 @@ def test_replaced_rows_leave_the_analysts_tables_and_old_versions_stay(new_addre
             if len(versions_seen) == 1:
                 second_load(store, tmp_path)
 
-        from_slices(store._snapshot(), question)
+        ask_sliced_tables(store._snapshot(), question)
         assert versions_seen == [3, 4]
 
         held = dump(address)
@@ -161,7 +161,7 @@ def test_a_writer_that_stalls_loses_its_lease_and_cannot_commit(new_address, tmp
     monkeypatch.setattr(lease, "SILENCE_SECONDS", 0.3)
     address = new_address()
     with new_store(address, tmp_path) as store, closing(connect(parse_address(address))) as backend:
-        with begin(backend, read_settings(backend)) as stalled:
+        with begin_write(backend, read_settings(backend)) as stalled:
             first_load(store, tmp_path)
             with pytest.raises(lease.LeaseLostError):
                 stalled.handle.stage([])
@@ -207,7 +207,7 @@ def test_many_deleted_rows_do_not_stop_a_read(new_keyspace, tmp_path):
             day_number(date(2021, 3, 4)),
             np.random.default_rng(1).integers(2**62, size=len(rows)),
         )
-        group = RowGroup(("virus", f"100-MUT-{substitution(100)[-1]}"), Shelf(2021, "day"), rows)
+        group = RowGroup(("virus", f"100-MUT-{substitution(100)[-1]}"), YearPartition(2021, "day"), rows)
         store._store.delete_rows(1, MUTATIONS, [group])
         with pytest.raises(mutstore.MutstoreError, match="TOMBSTONES"):
             store.cql("SELECT * FROM mutations")
@@ -228,10 +228,10 @@ def test_kill_9_during_a_load(new_address, tmp_path):
         first_load(other, tmp_path)
         first_load(store, tmp_path)
         before = answers(store)
-        shelf = Shelf(2021, "day")
+        year_partition = YearPartition(2021, "day")
         environment = os.environ | {"TMPDIR": str(tmp_path)}
         with subprocess.Popen([MUTSTORE, "--store", broken, *words], stderr=sys.stderr, env=environment) as loader:
-            while loader.poll() is None and not _uncommitted_rows(store._store, shelf):
+            while loader.poll() is None and not _uncommitted_rows(store._store, year_partition):
                 time.sleep(0.005)
             loader.kill()
         assert loader.returncode == -signal.SIGKILL
@@ -242,6 +242,6 @@ def test_kill_9_during_a_load(new_address, tmp_path):
     assert dump(broken) == dump(unbroken)
 
 
-def _uncommitted_rows(backend, shelf):
-    ((_, tickets),) = backend.read_rows(SAMPLES_BY_DATE, [Slice((), shelf, 0, 10**5)])
+def _uncommitted_rows(backend, year_partition):
+    ((_, tickets),) = backend.read_rows(SAMPLES_BY_DATE, [DateSlice((), year_partition, 0, 10**5)])
     return (tickets > 1).any()

@@ -11,7 +11,7 @@ from mutstore.admin.node.cluster import LocalCluster
 from mutstore.admin.node.local import LocalNode, free_port
 from mutstore.store.address import parse_address
 from mutstore.store.cassandra import client as cassandra_client
-from mutstore.store.cassandra.client import MOST_BYTES, MOST_REQUESTS, Client
+from mutstore.store.cassandra.client import MOST_BYTES, MOST_REQUESTS, CassandraClient
 from tests.builders import counts, mutated, new_store, run, substitution, write_fasta
 
 
@@ -39,7 +39,7 @@ def test_a_cluster_launches_no_node_unless_all_can_listen(tmp_path):
 @pytest.mark.parametrize(("size", "most"), [(10, MOST_REQUESTS), (MOST_BYTES // 4, 4), (MOST_BYTES, 1)])
 def test_requests_and_bytes_in_flight_are_bounded(cassandra, size, most):
     drawn, ahead = [], []
-    with closing(Client(parse_address(f"cassandra://{cassandra}/system"))) as client:
+    with closing(CassandraClient(parse_address(f"cassandra://{cassandra}/system"))) as client:
         query = "SELECT (blob) ? FROM local WHERE key = 'nowhere'"
         values = (drawn.append(number) or [bytes(size)] for number in range(2 * most + 1))
         for answered, _ in enumerate(client.each(query, values)):

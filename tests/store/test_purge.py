@@ -10,7 +10,7 @@ import pytest
 
 import mutstore
 from mutstore.store import records
-from mutstore.store.snapshot import PurgedMeanwhileError, from_slices
+from mutstore.store.snapshot import PurgedMeanwhileError, ask_sliced_tables
 from tests.builders import counts, mutated, new_store, run, substitution, write_fasta
 from tests.store.dump import dump
 from tests.store.test_guarantees import CrashError, answers, crash_at, first_load, load
@@ -110,7 +110,7 @@ def test_another_machines_cache_is_rebuilt_and_a_reader_under_way_is_told(tmp_pa
         for read in (pinned.roster, lambda: list(pinned.records([NAME]))):
             with pytest.raises(PurgedMeanwhileError):
                 read()
-        assert from_slices(pinned, lambda snapshot: snapshot.version) == 7
+        assert ask_sliced_tables(pinned, lambda snapshot: snapshot.version) == 7
         with pytest.raises(mutstore.MutstoreError, match="nothing was purged: no sample is named 'Wanjiru77 swab'"):
             store.purge("a", NAME)
 

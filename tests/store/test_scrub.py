@@ -11,7 +11,7 @@ import pytest
 import mutstore
 from mutstore.admin.node.java import cassandra_jars, find_java
 from mutstore.admin.node.local import LocalNode, free_port
-from mutstore.store.cassandra.shell import split_statements
+from mutstore.store.cassandra.user_cql import split_statements
 from tests.builders import counts, mutated, new_store, run, substitution, write_fasta, write_sheet
 from tests.store.nodes import QUICK, files_holding
 

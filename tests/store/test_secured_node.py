@@ -10,7 +10,7 @@ import pytest
 
 import mutstore
 from mutstore.admin.node.local import PERIODIC_SYNC, LocalNode, free_port
-from mutstore.store.cassandra.shell import split_statements
+from mutstore.store.cassandra.user_cql import split_statements
 from tests.builders import MUTSTORE, counts, mutated, new_store, parsed, run, substitution, write_fasta, write_sheet
 from tests.needs import program
 

@@ -13,7 +13,7 @@ import pytest
 
 import mutstore
 from mutstore.store import lease
-from mutstore.store.embedded.mounts import ONE_HOST
+from mutstore.store.embedded.file import ONE_HOST
 from mutstore.store.embedded.sqlite import read_header
 from tests.builders import MUTSTORE, counts, mutated, new_store, run, substitution, write_fasta
 from tests.needs import missing, program, second_account
@@ -199,7 +199,7 @@ def test_where_hosts_do_not_share_locks_a_store_is_only_read(tmp_path, monkeypat
 def test_a_reader_that_holds_everyone_up_costs_no_writer_its_lease(monkeypatch):
     clock = iter([0, 1, 300, *range(301, 400)])
     monkeypatch.setattr(lease.time, "monotonic", lambda: next(clock))
-    watch, holder = lease.Watch(), lease.new_holder()
+    watch, holder = lease.HeartbeatWatch(), lease.new_holder()
     verdicts = [watch.is_gone(holder, 7) for _ in range(60)]
     monkeypatch.undo()
     assert not any(verdicts[:40]) and verdicts[-1]

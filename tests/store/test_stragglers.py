@@ -11,8 +11,8 @@ import mutstore
 from mutstore.errors import StoreError
 from mutstore.genome.sample import Sample
 from mutstore.store import records
-from mutstore.store.contents import read_piece
-from mutstore.store.writing import Revision, begin
+from mutstore.store.pieces import read_piece
+from mutstore.store.writing import SampleRevision, begin_write
 from tests.builders import counts, mutated, new_store, substitution
 from tests.store.dump import dump, sliced
 from tests.store.test_guarantees import CrashError, load
@@ -48,14 +48,14 @@ class Scene:
             load(other, folder, {self.old: mutated(200), self.new: mutated(200, self.own)}, [self.year] * 2)
             previous = store._snapshot().find([self.old])
             self.revisions = [
-                Revision(
+                SampleRevision(
                     Sample(r.name, r.date, {}, r.sources, [read_piece(other._store, r, piece) for piece in r.pieces]),
                     previous.get(r.name),
                 )
                 for r in other._snapshot().records([self.old, self.new])
             ]
         self.driver = ExitStack()
-        self.write = self.driver.enter_context(begin(store._store, store._settings))
+        self.write = self.driver.enter_context(begin_write(store._store, store._settings))
 
     def load(self, genomes):
         load(self.store, self.folder, genomes, [self.year] * len(genomes), replace=True)

@@ -8,7 +8,7 @@ import mutstore
 from mutstore.engine.progress import SILENT
 from mutstore.errors import StoreError
 from mutstore.store import lease
-from mutstore.store.writing import begin
+from mutstore.store.writing import begin_write
 from tests.builders import new_store
 from tests.store.dump import dump
 from tests.store.test_guarantees import answers, first_load, second_load
@@ -56,7 +56,7 @@ def test_a_lost_answer_frees_the_lease_and_the_same_load_finishes(new_address, t
 
 
 def test_heartbeats_whose_answers_were_lost_do_not_cost_the_lease(new_address, tmp_path, monkeypatch):
-    with new_store(new_address(), tmp_path) as store, begin(store._store, store._settings) as write:
+    with new_store(new_address(), tmp_path) as store, begin_write(store._store, store._settings) as write:
         with monkeypatch.context() as patch:
             time_out(patch, store._store, 0, applied=True)
             with pytest.raises(StoreError):

@@ -9,15 +9,14 @@ import pytest
 from click.testing import CliRunner
 
 import mutstore
-from mutstore.admin.verify import rows as audit_rows
-from mutstore.admin.verify.findings import REPAIR
 from mutstore.cli.commands import mutstore as command_line
 from mutstore.files.versions import listed_versions
 from mutstore.query.sources.index import building
+from mutstore.store.audit import rows as audit_rows
+from mutstore.store.audit.findings import REPAIR
 from mutstore.store.blobs import BLOB_CHUNK
-from mutstore.store.protocol import MUTATIONS, SLICED_TABLES, RowGroup, Shelf
+from mutstore.store.protocol import MUTATIONS, SLICED_TABLES, RowGroup, YearPartition
 from mutstore.store.records import day_number
-from mutstore.store.scans import scans_of
 from tests.builders import counts, mutated, new_store, parsed, random_bases, substitution
 from tests.store.dump import dump, sliced
 from tests.store.histories import BreakError, answers, breaking, by_hand, early_history, everything, late_history, load
@@ -251,7 +250,7 @@ def test_a_file_that_lost_its_entry_outlives_a_repair_and_can_be_salvaged(addres
 
 def sliced_count(address):
     with mutstore.open(address) as store:
-        return [sum(len(found.rows) for found in scans_of(store._store).rows(table)) for table in SLICED_TABLES]
+        return [sum(len(found.rows) for found in store._store.scanner.rows(table)) for table in SLICED_TABLES]
 
 
 def test_blocks_that_no_reader_could_use_are_replaced(file):
@@ -321,7 +320,7 @@ def test_rows_that_a_stalled_writer_left_are_leftovers(address):
     rows, held = np.array([(18_700, 5, 1.0, 30)], MUTATIONS.row), dump(address)
     with mutstore.open(address) as store:
         ticket = store._store.read_log()[0].last_ticket
-        store._store.write_rows(ticket, MUTATIONS, [RowGroup(("virus", "9-MUT-A"), Shelf(2021, "day"), rows)])
+        store._store.write_rows(ticket, MUTATIONS, [RowGroup(("virus", "9-MUT-A"), YearPartition(2021, "day"), rows)])
     found = verified(address)
     assert (list(found), "1 in mutations" in found.notes[0]) == ([], True)
     assert "Cleared leftovers: 1 in mutations." in verified(address, repair=True).notes
@@ -333,7 +332,7 @@ def test_writes_between_any_two_scans_cause_no_fault(new_address, tmp_path, monk
     chance, names = random.Random(4), itertools.count()
     with new_store(address := new_address(), tmp_path) as store, mutstore.open(address) as writer:
         load(store, tmp_path, {f"s{n}": ("2021", mutated(100, 200 + n)) for n in range(30)}, aligned=True)
-        live, scans = [f"s{n}" for n in range(30)], type(scans_of(store._store))
+        live, scans = [f"s{n}" for n in range(30)], type(store._store.scanner)
 
         def write():
             if chance.random() < 0.5:
@@ -376,9 +375,9 @@ def test_many_deleted_rows_do_not_stop_the_check(new_keyspace, tmp_path):
     with new_store(address := new_keyspace(), tmp_path, CONTIGS) as store:
         load(store, tmp_path, {f"s{n}": ("2021-03-04", mutated(100, 200 + n)) for n in range(20)})
         rows = np.zeros(110_000, MUTATIONS.row)
-        rows["day"] = day_number(next(iter(store._snapshot().roster().values())).date.first)
+        rows["day"] = day_number(next(iter(store._snapshot().latest_changes().values())).date.first)
         rows["tag"] = np.random.default_rng(1).integers(2**62, size=len(rows))
-        group = RowGroup(("virus", f"100-MUT-{substitution(100)[-1]}"), Shelf(2021, "day"), rows)
+        group = RowGroup(("virus", f"100-MUT-{substitution(100)[-1]}"), YearPartition(2021, "day"), rows)
         store._store.delete_rows(1, MUTATIONS, [group])
         with pytest.raises(mutstore.MutstoreError, match="TOMBSTONES"):
             store.cql("SELECT * FROM mutations")

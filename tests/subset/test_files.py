@@ -17,7 +17,7 @@ from mutstore.cli.commands import mutstore as command_line
 from mutstore.files.versions import change_files, listed_versions, read_files
 from mutstore.store.blobs import BLOB_CHUNK
 from mutstore.store.cassandra.timeuuid import timestamp_of_now
-from mutstore.store.protocol import Swap
+from mutstore.store.protocol import EntrySwap
 from tests.subset.jobs import SITES, write_vcf
 
 
@@ -186,8 +186,8 @@ def test_a_killed_upload_lists_nothing_and_is_cleared_away(run, database):
 
 def test_entries_change_together_and_only_from_their_current_values(database):
     store, odd = database._store, "O'Brien\"; -- 中"
-    assert store.swap_entries("test", {"a": Swap(None, "1"), odd: Swap(None, odd)})
-    assert not store.swap_entries("test", {"a": Swap("1", "2"), odd: Swap(None, "x")})
+    assert store.swap_entries("test", {"a": EntrySwap(None, "1"), odd: EntrySwap(None, odd)})
+    assert not store.swap_entries("test", {"a": EntrySwap("1", "2"), odd: EntrySwap(None, "x")})
     assert store.read_entries("test") == {"a": "1", odd: odd}
-    assert store.swap_entries("test", {"a": Swap("1", None)})
+    assert store.swap_entries("test", {"a": EntrySwap("1", None)})
     assert (store.read_entries("test", ["a", odd]), store.read_entries("other")) == ({odd: odd}, {})

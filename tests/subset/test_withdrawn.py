@@ -9,8 +9,8 @@ import pytest
 import mutstore
 from mutstore import MutstoreError, StoreError, UsageError
 from mutstore.files.versions import change_files
-from mutstore.store.withdrawals import stage_list
-from mutstore.store.writing import begin
+from mutstore.store.withdrawals import stage_withdrawal_list
+from mutstore.store.writing import begin_write
 from mutstore.subset import running
 from tests.builders import GENOME, mutated, new_store, write_fasta, write_sheet
 from tests.needs import real_data
@@ -210,8 +210,8 @@ def test_the_reason_is_on_record_and_there_is_a_way_back(ward, tmp_path):
 
 
 def test_a_withdrawal_that_broke_off_counts_for_nothing(ward, tmp_path):
-    with begin(ward._store, ward._settings) as write:
-        stage_list(write.handle.base, write.handle.ticket, ["Wanjiru"], "never committed")
+    with begin_write(ward._store, ward._settings) as write:
+        stage_withdrawal_list(write.handle.base, write.handle.ticket, ["Wanjiru"], "never committed")
     assert samples_of(ward, tmp_path, samples="A,Wanjiru") == ["A", "Wanjiru"]
     ward.withdraw("B", reason="a test")
     assert samples_of(ward, tmp_path, samples="A,B,Wanjiru") == ["A", "Wanjiru"]

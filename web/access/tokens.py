@@ -13,7 +13,7 @@ from flask.typing import ResponseReturnValue
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import TooManyRequests, Unauthorized
 
-from mutstore.store.tokens import Token, token_digest
+from mutstore.store.tokens import AccessToken, token_digest
 from mutstore.web.connection import connection_of, database
 from mutstore.web.error_replies import hiding_the_cause
 from mutstore.web.wording import is_for_programs
@@ -95,8 +95,8 @@ def register(app: Flask) -> None:
     app.context_processor(lambda: {"signed_in": current_token()})
 
 
-def current_token() -> Token | None:
-    token: Token | None = g.get("token")
+def current_token() -> AccessToken | None:
+    token: AccessToken | None = g.get("token")
     return token
 
 
@@ -124,13 +124,13 @@ def _sessions() -> _Sessions:
     return sessions
 
 
-def _in_force() -> dict[str, Token]:
+def _in_force() -> dict[str, AccessToken]:
     is_known = current_app.config["ACCESS"].public or (has_session() and _sessions().digest())
     with hiding_the_cause(unless=bool(is_known)):
         return database().tokens()
 
 
-def _token_with(secret: str) -> Token | None:
+def _token_with(secret: str) -> AccessToken | None:
     wrong: WrongTokens = current_app.extensions["wrong_tokens"]
     wrong.check(request.remote_addr)
     token = _in_force().get(token_digest(secret))

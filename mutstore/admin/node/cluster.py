@@ -12,8 +12,7 @@ from typing import Any
 from filelock import FileLock
 
 from mutstore.admin.node.keys import make_private
-from mutstore.admin.node.local import LocalNode, Running, free_port
-from mutstore.admin.node.ring import Ring
+from mutstore.admin.node.local import LocalNode, NodeProcess, Ring, free_port
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import StoreError, UsageError
 from mutstore.formats.output_files import atomic_file
@@ -44,7 +43,7 @@ class LocalCluster:
         heap: str = "2G",
         settings: Mapping[str, Any] | None = None,
         progress: Progress = SILENT,
-    ) -> list[Running]:
+    ) -> list[NodeProcess]:
         """Starts the nodes that are down. Returns once each answers, and can reach all the others."""
         make_private(self.folder)
         with FileLock(self.folder / "cluster.lock", mode=0o600):
@@ -86,7 +85,7 @@ class LocalCluster:
                 draft.touch(mode=0o600)
                 draft.write_text(json.dumps(ring._asdict()))
 
-    def _wait_until_met(self, nodes: list[Running]) -> None:
+    def _wait_until_met(self, nodes: list[NodeProcess]) -> None:
         """A node answers before it has heard of the others, and `init` would then count too few."""
         deadline = time.monotonic() + _MEETING_SECONDS
         for node in nodes:
@@ -100,13 +99,13 @@ class LocalCluster:
 
 
 @contextmanager
-def _session(nodes: list[Running]) -> Iterator[Any]:
+def _session(nodes: list[NodeProcess]) -> Iterator[Any]:
     """Not a Client, which would bring the user's TLS and datacenter settings for some other cluster."""
     from cassandra import ConsistencyLevel
     from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile
     from cassandra.policies import WhiteListRoundRobinPolicy
 
-    from mutstore.admin.node.login import LoginConnection
+    from mutstore.store.cassandra.local_login import LoginConnection
 
     hosts = [node.host for node in nodes]
     profile = ExecutionProfile(WhiteListRoundRobinPolicy(hosts), consistency_level=ConsistencyLevel.ALL)
@@ -120,20 +119,20 @@ def _session(nodes: list[Running]) -> Iterator[Any]:
         yield cluster.connect(wait_for_all_pools=True)
 
 
-def _reaches_all(node: Running, count: int) -> bool:
-    from mutstore.store.cassandra.faults import FAULTS
+def _reaches_all(node: NodeProcess, count: int) -> bool:
+    from mutstore.store.cassandra.errors import DRIVER_ERRORS
 
     try:
         with _session([node]) as session:
             # The table is empty, so reading it asks every replica of every range.
             session.execute("SELECT * FROM system_distributed.view_build_status LIMIT 1")
             return len(session.cluster.metadata.all_hosts()) == count
-    except FAULTS:
+    except DRIVER_ERRORS:
         return False
 
 
-def _finish_scrubs(nodes: list[Running], keyspaces: set[str], progress: Progress) -> None:
-    from mutstore.store.cassandra.faults import FAULTS, refusal
+def _finish_scrubs(nodes: list[NodeProcess], keyspaces: set[str], progress: Progress) -> None:
+    from mutstore.store.cassandra.errors import DRIVER_ERRORS, refusal_error
     from mutstore.store.cassandra.scrub import scrub_nodes
 
     try:
@@ -141,5 +140,5 @@ def _finish_scrubs(nodes: list[Running], keyspaces: set[str], progress: Progress
             for keyspace in sorted(keyspaces & session.cluster.metadata.keyspaces.keys()):
                 progress.say(f"Clearing the samples that were purged from {keyspace} out of the nodes' files")
                 scrub_nodes(session, keyspace)
-    except FAULTS as error:
-        raise refusal("Cassandra has started, but", error) from error
+    except DRIVER_ERRORS as error:
+        raise refusal_error("Cassandra has started, but", error) from error

@@ -9,14 +9,12 @@ from pathlib import Path
 from mutstore.admin.node.java import find_java
 from mutstore.errors import StoreError, UsageError
 from mutstore.formats.output_files import atomic_file
+from mutstore.store.config import AUTHENTICATOR, USERNAME
 
-USERNAME = "mutstore"
-AUTHENTICATOR = "mutstore.PasswordFile"
-PASSWORD_PROPERTY = "mutstore.password_file"
 _KEYSTORE_PASSWORD = "not-a-secret"  # Java demands one. It is the file's mode that guards the key
 
 
-class Keys:
+class NodeKeys:
     def __init__(self, folder: Path) -> None:
         self.password_file = folder / "password"
         self.credentials_file = folder / "credentials"  # for cqlsh

@@ -15,12 +15,59 @@ import psutil
 from filelock import FileLock
 
 from mutstore.admin.node.java import cassandra_command
-from mutstore.admin.node.keys import PASSWORD_PROPERTY, Keys, make_private
-from mutstore.admin.node.ring import HOST, Ring
+from mutstore.admin.node.keys import NodeKeys, make_private
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import StoreError
 from mutstore.store.address import DEFAULT_PORT
+from mutstore.store.config import PASSWORD_PROPERTY
 from mutstore.store.lease import is_alive
+
+# JOINED: Where the local nodes listen, and the cassandra.yaml that makes them one cluster.
+
+
+HOST = "127.0.0.1"
+
+
+class Ring(NamedTuple):
+    """What a cluster's nodes share. All use the same ports, each on a loopback address of its own."""
+
+    name: str
+    nodes: int
+    storage_port: int
+
+    @property
+    def hosts(self) -> list[str]:
+        return [f"127.0.0.{number}" for number in range(1, self.nodes + 1)]
+
+    def configuration(self, host: str, port: int) -> dict[str, Any]:
+        seeds = ",".join(f"{seed}:{self.storage_port}" for seed in (self.hosts if self.nodes > 1 else [host]))
+        settings = {
+            "cluster_name": self.name,
+            "num_tokens": 1,
+            "partitioner": "org.apache.cassandra.dht.Murmur3Partitioner",
+            "endpoint_snitch": "SimpleSnitch",
+            "seed_provider": [
+                {"class_name": "org.apache.cassandra.locator.SimpleSeedProvider", "parameters": [{"seeds": seeds}]}
+            ],
+            "listen_address": host,
+            "rpc_address": host,
+            "storage_port": self.storage_port,
+            "native_transport_port": port,
+            # No replica is on another machine, so a write is acknowledged only once it is on disk.
+            "commitlog_sync": "batch",
+            # The default takes a megabyte of heap for each table written to, however little it holds.
+            "memtable_allocation_type": "offheap_objects",
+            "auto_snapshot": False,
+            # Both would write down keys, which are samples' names.
+            "key_cache_save_period": "0s",
+            "top_partitions_enabled": False,
+            "storage_compatibility_mode": "NONE",
+        }
+        if self.nodes > 1:
+            # Seeds with equal shares of the ring fixed beforehand can start all at once, and in any order.
+            settings["initial_token"] = str(-(2**63) + 2**64 * (2 * self.hosts.index(host) + 1) // (2 * self.nodes))
+        return settings
+
 
 # What a cluster has unless told otherwise: writes are acknowledged first and reach the disk within ten seconds.
 PERIODIC_SYNC = {"commitlog_sync": "periodic", "commitlog_sync_period": "10000ms"}
@@ -38,7 +85,7 @@ _LOGBACK = """<configuration>
 """
 
 
-class Running(NamedTuple):
+class NodeProcess(NamedTuple):
     pid: int
     port: int
     host: str
@@ -51,10 +98,10 @@ class LocalNode:
         self.host, self._ring = host, ring
         self.folder = (folder or platformdirs.user_data_path("mutstore") / "cassandra").resolve()
         self.log = self.folder / "cassandra.log"
-        self.keys = Keys(self.folder.parent if ring else self.folder)
+        self.keys = NodeKeys(self.folder.parent if ring else self.folder)
         self._process_file = self.folder / "process.json"
 
-    def running(self, port: int | None = None) -> Running | None:
+    def running(self, port: int | None = None) -> NodeProcess | None:
         """The node's process. It is an error if that listens on another port than the one given."""
         try:
             noted = json.loads(self._process_file.read_text())
@@ -65,7 +112,7 @@ class LocalNode:
             return None
         if ours and port not in (None, noted["port"]):
             raise StoreError(f"the node in {self.folder} runs on port {noted['port']}. Name another node with --dir")
-        return Running(noted["pid"], noted["port"], self.host) if ours else None
+        return NodeProcess(noted["pid"], noted["port"], self.host) if ours else None
 
     def is_open_to_all(self) -> bool:
         """Whether it runs as an earlier release started it, with no password."""
@@ -90,13 +137,13 @@ class LocalNode:
         heap: str = "2G",
         settings: Mapping[str, Any] | None = None,
         progress: Progress = SILENT,
-    ) -> Running:
+    ) -> NodeProcess:
         """Returns once CQL answers. `settings` are added to cassandra.yaml."""
         node = self.launch(port, heap, settings or {}, progress)
         self.wait(node.port)
         return node
 
-    def launch(self, port: int | None, heap: str, settings: Mapping[str, Any], progress: Progress) -> Running:
+    def launch(self, port: int | None, heap: str, settings: Mapping[str, Any], progress: Progress) -> NodeProcess:
         """Leaves a running node as it is, if it demands a password."""
         make_private(self.folder)
         with FileLock(self.folder / "start.lock", mode=0o600):
@@ -142,7 +189,7 @@ class LocalNode:
                 ) from error
             raise StoreError(f"port {port} is not free ({error.strerror}). Choose another with --port") from error
 
-    def _launch(self, port: int, heap: str, settings: Mapping[str, Any], progress: Progress) -> Running:
+    def _launch(self, port: int, heap: str, settings: Mapping[str, Any], progress: Progress) -> NodeProcess:
         self.check_free(port)
         ring = self._ring or Ring("mutstore", 1, free_port())
         config, logback = self.folder / "cassandra.yaml", self.folder / "logback.xml"
@@ -182,7 +229,7 @@ class LocalNode:
             )
         self._process_file.write_text(json.dumps({"pid": process.pid, "port": port}))
         make_private(self.folder)
-        return Running(process.pid, port, self.host)
+        return NodeProcess(process.pid, port, self.host)
 
     def _last_error(self) -> str:
         lines = self.log.read_text(errors="replace").splitlines() or ["it wrote nothing"]

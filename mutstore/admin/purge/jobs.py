@@ -3,21 +3,20 @@
 from collections.abc import Collection
 from functools import partial
 
-from mutstore.admin.purge.names import Mentions
+from mutstore.admin.purge.redaction import SampleMentions
 from mutstore.files.versions import FileEntry, Loose, change_files, read_files, sweep
 from mutstore.jobs.endings import void_task
 from mutstore.jobs.queue import FAILURE, SUCCESS, Task, change_task, read_tasks
 from mutstore.jobs.stored_plans import unfinished_plans
 from mutstore.store.blobs import delete_blob
-from mutstore.store.protocol import Store
-from mutstore.store.redaction import ERASED
+from mutstore.store.protocol import ERASED, Store
 from mutstore.subset.plan import Plan
 
 _STOPPED = "a purge took samples out of what it was to read. Submit it again"
 _DELETED = "its result was deleted by a purge. Submit it again"
 
 
-def affected_jobs(store: Store, mentions: Mentions, changing: Collection[str]) -> list[int]:
+def affected_jobs(store: Store, mentions: SampleMentions, changing: Collection[str]) -> list[int]:
     """The unfinished jobs that name the samples, or pinned a content that is gone or has one of these ids."""
     plans = list(unfinished_plans(store))
     staying = {v.content.id for entry in read_files(store).values() for v in entry.versions}.difference(changing)
@@ -39,7 +38,7 @@ def stop_jobs(store: Store, ids: Collection[int]) -> None:
         void_task(store, task_id, _STOPPED)
 
 
-def mend_history(store: Store, mentions: Mentions) -> None:
+def mend_history(store: Store, mentions: SampleMentions) -> None:
     """Blanks the names, and points each closed job at its outputs as they now are."""
     tasks, entries = read_tasks(store), read_files(store)
 

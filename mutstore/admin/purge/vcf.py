@@ -7,14 +7,14 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from mutstore.admin.purge.names import Mentions
+from mutstore.admin.purge.redaction import SampleMentions
 from mutstore.admin.purge.sites import Allele, Numbers, Site
 from mutstore.errors import InputError
 from mutstore.files.preparing import write_vcf_bytes
 from mutstore.formats.input_files import open_bytes
 from mutstore.formats.vcf.header import Header, Malformed, looks_like_vcf, read_header
 
-_NOBODY = Mentions(())
+_NOBODY = SampleMentions(())
 _DEFINITIONS = ("##fileformat", "##INFO", "##FORMAT", "##FILTER", "##ALT", "##contig")
 
 
@@ -43,7 +43,7 @@ def header_of(path: Path) -> Header:
             raise InputError(path, fault.cause, fault.line) from None
 
 
-def blanked_header(meta: Sequence[bytes], mentions: Mentions) -> list[bytes]:
+def blanked_header(meta: Sequence[bytes], mentions: SampleMentions) -> list[bytes]:
     """Without the lines that are about the samples, such as ##SAMPLE and ##PEDIGREE, or their names in any other."""
     lines, clear = [], mentions.unmistakable()
     for line in meta:
@@ -64,7 +64,7 @@ def copy_without(
     source: Path,
     target: Path,
     columns: Collection[str],
-    mentions: Mentions = _NOBODY,
+    mentions: SampleMentions = _NOBODY,
     is_suspect: Callable[[Allele], bool] = lambda _: False,
     went: Callable[[Allele], None] = lambda _: None,
 ) -> bool:
@@ -110,7 +110,7 @@ def copy_without(
     return has_changed
 
 
-def _blanked_record(line: bytes, mentions: Mentions) -> bytes:
+def _blanked_record(line: bytes, mentions: SampleMentions) -> bytes:
     """Tools that merge files list the carriers in ID or INFO."""
     if not mentions.names:
         return line

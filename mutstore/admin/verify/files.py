@@ -5,19 +5,19 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from mutstore.admin.copy.state import read_unsure
-from mutstore.admin.verify.findings import REPAIR, RESTORE, Findings
+from mutstore.admin.copy.checkpoints import read_blobs_in_transit
 from mutstore.files.reindexing import mend_index
 from mutstore.files.versions import FileEntry, FileVersion, change_files, read_files, sweep
 from mutstore.formats.output_files import atomic_file
 from mutstore.jobs.queue import each_task, read_queue, read_task, read_tasks
 from mutstore.store import catalogs, lineages
-from mutstore.store.blobs import Blob, DamagedBlobError, is_intact, is_readable, salvage_chunks
+from mutstore.store.audit.findings import REPAIR, RESTORE, AuditFindings
+from mutstore.store.blobs import Blob, DamagedBlobError, blob_is_intact, chunk_is_readable, salvage_chunks
 from mutstore.store.documents import read_document
+from mutstore.store.protocol import decoded_or_none
 from mutstore.store.records import ChunkKey
-from mutstore.store.scans import decoded_or_none
 from mutstore.store.snapshot import Snapshot
-from mutstore.store.withdrawals import DamagedListError, read_lists
+from mutstore.store.withdrawals import DamagedWithdrawalListError, read_withdrawal_lists
 
 _SALVAGE = f"{REPAIR} --salvage FOLDER moves them out of the store. Or restore a backup"
 
@@ -25,7 +25,7 @@ _SALVAGE = f"{REPAIR} --salvage FOLDER moves them out of the store. Or restore a
 class FileAudit:
     """`chunks` are the keys of all blobs' chunks. They must have been read first, since an entry precedes its blob."""
 
-    def __init__(self, snapshot: Snapshot, chunks: Iterable[list[ChunkKey]], findings: Findings) -> None:
+    def __init__(self, snapshot: Snapshot, chunks: Iterable[list[ChunkKey]], findings: AuditFindings) -> None:
         self._store, self._progress, self._findings = snapshot.store, snapshot.progress, findings
         self._committed = {0, *(version.ticket for version in snapshot.log)}
         self._leftovers: list[ChunkKey] = []
@@ -33,10 +33,10 @@ class FileAudit:
         self._bad_indexes: list[FileVersion] = []
         self._check_documents()
         try:
-            read_lists(snapshot)
-        except DamagedListError as error:
+            read_withdrawal_lists(snapshot)
+        except DamagedWithdrawalListError as error:
             findings.add("settings", "lost list of withdrawn samples", f"version {error.version}", RESTORE)
-        copying = read_unsure(self._store)  # before the entries and after, since a copy moves blobs both ways
+        copying = read_blobs_in_transit(self._store)  # before the entries and after, since a copy moves blobs both ways
         entries, tasks = decoded_or_none(read_files, self._store), decoded_or_none(read_tasks, self._store)
         self._is_readable = entries is not None and tasks is not None
         if entries is None or tasks is None:
@@ -48,7 +48,7 @@ class FileAudit:
         for entry in entries.values():
             blobs += [*(blob for version in entry.versions for blob in version.blobs), *(x.blob for x in entry.loose)]
             findings.leave("files", sum(x.is_abandoned for x in entry.loose) + len(self._uncommitted(entry)))
-        self._check_chunks(chunks, _owners(blobs), _owners(copying | read_unsure(self._store)))
+        self._check_chunks(chunks, _owners(blobs), _owners(copying | read_blobs_in_transit(self._store)))
 
     def mend(self) -> None:
         """The lease must have been held since before the check."""
@@ -79,7 +79,7 @@ class FileAudit:
     def _check_chunks(self, chunks: Iterable[list[ChunkKey]], listed: set[str], copying: set[str]) -> None:
         """Bytes that nothing accounts for may be a file whose entry was lost, and so someone's only copy."""
         for key in (key for some in chunks for key in some if key.owner not in listed):
-            if key.owner not in copying and is_readable(self._store, key):
+            if key.owner not in copying and chunk_is_readable(self._store, key):
                 self._unlisted[key.owner].append(key)
             elif self._store.read_chunks([key]) != [None]:  # else it was swept meanwhile
                 self._leftovers.append(key)
@@ -95,7 +95,7 @@ class FileAudit:
         intact: dict[Blob, bool] = {}  # versions share blobs
         with self._progress.task("Checking files") as advance:
             for done, file in enumerate(files, 1):
-                intact |= {blob: is_intact(self._store, blob) for blob in file.blobs if blob not in intact}
+                intact |= {blob: blob_is_intact(self._store, blob) for blob in file.blobs if blob not in intact}
                 if not all(intact[blob] for blob in file.blobs) and self._is_still_listed(file):
                     place, example = f"file {file.name}", f"version {file.version}"
                     if intact[file.content]:
@@ -111,7 +111,7 @@ class FileAudit:
     def _check_plans(self) -> None:
         """Only a waiting job is sure to have its plan."""
         for task in each_task(self._store, read_queue(self._store).waiting):
-            is_lost = task.is_waiting and task.plan and not is_intact(self._store, task.plan)
+            is_lost = task.is_waiting and task.plan and not blob_is_intact(self._store, task.plan)
             if is_lost and read_task(self._store, task.id) == task:
                 self._findings.add(f"job {task.id}", "damaged plan", task.command, "cancel it and submit it again")
 

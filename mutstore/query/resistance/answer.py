@@ -20,7 +20,7 @@ from mutstore.query.resistance.calls import Findings, Status, Verdicts
 from mutstore.query.selection import Selection, check_period, samples
 from mutstore.query.statistics import proportions
 from mutstore.query.threshold import depth_needed
-from mutstore.store.catalogs import find_catalogs, read_entries
+from mutstore.store.catalogs import find_catalogs, read_catalog_entries
 from mutstore.store.snapshot import Snapshot
 
 # Also a column, since a file travels without the notes.
@@ -61,7 +61,7 @@ class ResistanceAnswer:
         drugs: dict[tuple[str, str], list[AminoAcidChange]] = {}
         for catalog in self.catalogs:
             try:
-                own, notes = changes_by_drug(snapshot.annotation, read_entries(snapshot.store, catalog))
+                own, notes = changes_by_drug(snapshot.annotation, read_catalog_entries(snapshot.store, catalog))
             except UsageError as error:
                 raise UsageError(f"the catalogue {catalog.name} no longer fits the annotation: {error}") from error
             drugs |= {(catalog.name, drug): changes for drug, changes in own.items()}

@@ -20,10 +20,10 @@ from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile, N
 from cassandra.policies import DCAwareRoundRobinPolicy, ExponentialReconnectionPolicy, HostDistance, TokenAwarePolicy
 from cassandra.query import tuple_factory
 
-from mutstore.admin.node.login import LoginConnection
 from mutstore.errors import StoreError
 from mutstore.store.address import CassandraAddress
-from mutstore.store.cassandra.faults import FAULTS, may_pass, outage, refusal, why_unreachable
+from mutstore.store.cassandra.errors import DRIVER_ERRORS, is_transient, outage_error, refusal_error, why_unreachable
+from mutstore.store.cassandra.local_login import LoginConnection
 from mutstore.store.config import cassandra_option
 
 Result = TypeVar("Result")
@@ -37,7 +37,7 @@ _PING_SECONDS, _SILENT_SECONDS = 5, 15
 _BARE_TABLE = re.compile(r"\b(FROM|INTO|UPDATE) (\w+)\b(?!\.)")
 
 
-class Client:
+class CassandraClient:
     def __init__(self, address: CassandraAddress) -> None:
         self._window: float = MOST_REQUESTS
         self._prepared: dict[str, Any] = {}
@@ -110,13 +110,13 @@ class Client:
         while True:
             try:
                 result = request()
-            except FAULTS as error:
-                if not may_pass(error):
-                    raise refusal(str(self.address), error) from error
+            except DRIVER_ERRORS as error:
+                if not is_transient(error):
+                    raise refusal_error(str(self.address), error) from error
                 self._follow_names()
                 if (pause := next(pauses, None)) is None:
                     down = sorted(host.address for host in self.cluster.metadata.all_hosts() if host.is_up is False)
-                    raise outage(str(self.address), error, len(allowed) + 1, down) from error
+                    raise outage_error(str(self.address), error, len(allowed) + 1, down) from error
                 self._window = max(self._window / 2, 1)
                 time.sleep(pause * random.uniform(1, 1.5))  # so that many workers do not come back at once
             else:
@@ -137,7 +137,7 @@ class Client:
             try:
                 if old.keyspace:
                     new.set_keyspace(old.keyspace)
-            except FAULTS:
+            except DRIVER_ERRORS:
                 new.cluster.shutdown()
                 return
             _profile(new).request_timeout = _profile(old).request_timeout

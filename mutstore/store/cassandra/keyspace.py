@@ -9,14 +9,14 @@ from mutstore import schema
 from mutstore.engine.progress import Progress
 from mutstore.errors import StoreError
 from mutstore.store.address import CassandraAddress
-from mutstore.store.cassandra.client import Client
+from mutstore.store.cassandra.client import CassandraClient
 from mutstore.store.cassandra.store import CassandraStore
 from mutstore.store.config import cassandra_option
 
 
 def create_keyspace(address: CassandraAddress, replication: int | None, progress: Progress) -> CassandraStore:
     """Finishes what an earlier try began. A keyspace that an administrator made keeps its own replication."""
-    client = Client(address)
+    client = CassandraClient(address)
     try:
         keyspace = client.cluster.metadata.keyspaces.get(address.keyspace)
         if keyspace is None:
@@ -49,21 +49,21 @@ def _is_ours(settings_table: object) -> bool:
     return list(getattr(settings_table, "columns", ())) == ["section", "name", "value"]
 
 
-def _is_finished(client: Client) -> bool:
+def _is_finished(client: CassandraClient) -> bool:
     return bool(client.rows("SELECT value FROM settings WHERE section = 'store' AND name = 'format_version'"))
 
 
-def _datacenter(client: Client) -> str:
+def _datacenter(client: CassandraClient) -> str:
     return cassandra_option("datacenter") or str(client.cluster.get_control_connection_host().datacenter)
 
 
-def _copies_in(client: Client, strategy: Any) -> int:
+def _copies_in(client: CassandraClient, strategy: Any) -> int:
     if isinstance(strategy, NetworkTopologyStrategy):
         return int(strategy.dc_replication_factors.get(_datacenter(client), 0))
     return getattr(strategy, "replication_factor", 1)
 
 
-def _create(client: Client, keyspace: str, replication: int | None) -> None:
+def _create(client: CassandraClient, keyspace: str, replication: int | None) -> None:
     datacenter = _datacenter(client)
     nodes = sum(host.datacenter == datacenter for host in client.cluster.metadata.all_hosts())
     copies = replication or min(nodes, 3)
@@ -73,7 +73,7 @@ def _create(client: Client, keyspace: str, replication: int | None) -> None:
     _change_schema(client, f'CREATE KEYSPACE IF NOT EXISTS "{keyspace}" WITH replication = {options}')
 
 
-def _change_schema(client: Client, statement: str) -> None:
+def _change_schema(client: CassandraClient, statement: str) -> None:
     result = client.retrying(partial(client.session.execute, statement))
     if not result.response_future.is_schema_agreed:
         raise StoreError("Cassandra's nodes do not agree on the new tables. Check that all are up, and run init again")

@@ -18,7 +18,7 @@ _LONGEST_IN_ROW = 1 << 20
 _NO_LISTS = json.dumps([SampleSource("", "", (), 0, False, {}, "")._asdict()]), "[]"
 
 
-def split(record: SampleRecord) -> tuple[tuple[Any, ...], list[tuple[ChunkKey, bytes]]]:
+def split_record(record: SampleRecord) -> tuple[tuple[Any, ...], list[tuple[ChunkKey, bytes]]]:
     """The columns of `SampleRecord.encoded` as the row has them, and the chunks."""
     annotation, provenance, pieces, *rest = columns = record.encoded()
     if len(provenance) + len(pieces) <= _LONGEST_IN_ROW:
@@ -26,13 +26,15 @@ def split(record: SampleRecord) -> tuple[tuple[Any, ...], list[tuple[ChunkKey, b
     data = zstandard.compress(f"{provenance}\n{pieces}".encode())
     chunks = [data[at : at + CHUNK_BYTES] for at in range(0, len(data), CHUNK_BYTES)]
     count = str(len(chunks))
-    return (annotation, "", count, *rest), list(zip(keys_of(record.name, record.ticket, count), chunks, strict=True))
+    return (annotation, "", count, *rest), list(
+        zip(list_chunk_keys(record.name, record.ticket, count), chunks, strict=True)
+    )
 
 
-def joined(row: Sequence[Any], read_chunks: Callable[[list[ChunkKey]], list[bytes | None]]) -> Sequence[Any]:
+def joined_row(row: Sequence[Any], read_chunks: Callable[[list[ChunkKey]], list[bytes | None]]) -> Sequence[Any]:
     """A row of `samples`, with its lists in their columns."""
     name, ticket, date, metadata, annotation, _, pieces, *rest = row
-    if not (keys := keys_of(name, ticket, pieces)):
+    if not (keys := list_chunk_keys(name, ticket, pieces)):
         return row
     try:
         data = zstandard.decompress(b"".join(filter(None, read_chunks(keys))))
@@ -42,6 +44,6 @@ def joined(row: Sequence[Any], read_chunks: Callable[[list[ChunkKey]], list[byte
     return name, ticket, date, metadata, annotation, provenance, pieces, *rest
 
 
-def keys_of(name: str, ticket: int, pieces: str | None) -> list[ChunkKey]:
+def list_chunk_keys(name: str, ticket: int, pieces: str | None) -> list[ChunkKey]:
     count = int(pieces) if pieces and pieces.isdecimal() else 0
     return [ChunkKey(f"sample:{name}", ticket, -number) for number in range(1, count + 1)]

@@ -1,6 +1,6 @@
 """The Scans protocol on Cassandra."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -9,34 +9,43 @@ from uuid import UUID
 import numpy as np
 
 from mutstore.store.cassandra import long_lists, timeuuid
-from mutstore.store.cassandra.client import Client
-from mutstore.store.cassandra.faults import TooManyTombstonesError
-from mutstore.store.cassandra.rows import (
-    CHANGE,
-    LISTED,
-    RECORD,
+from mutstore.store.cassandra.client import CassandraClient
+from mutstore.store.cassandra.columns import (
+    CHANGE_COLUMNS,
+    LISTING_COLUMNS,
+    RECORD_COLUMNS,
     change_of,
-    equal,
-    fields_of,
-    partition_of,
+    partition_columns,
     record_of,
+    value_columns,
+    where_equal,
 )
-from mutstore.store.cassandra.slices import packed, parts_of
-from mutstore.store.cassandra.store import CassandraStore
+from mutstore.store.cassandra.errors import TooManyTombstonesError
+from mutstore.store.cassandra.slices import rows_as_array, split_range
 from mutstore.store.cassandra.writes import delete, delete_changes
-from mutstore.store.protocol import SAMPLES_BY_DATE, Change, Listed, SlicedTable
+from mutstore.store.protocol import (
+    SAMPLES_BY_DATE,
+    ListedMutation,
+    SampleChange,
+    SampleRowsKey,
+    ScannedRows,
+    SlicedTable,
+    decoded_or_none,
+    partition_text,
+    partition_values,
+)
 from mutstore.store.records import ChunkKey, SampleId, SampleRecord
-from mutstore.store.scans import RowKey, Scanned, decoded_or_none, partition_text, partition_values
 
 _ALL_TOKENS = range(-(2**63), 2**63)  # Murmur3's
 _ROWS_IN_PAGE, _RECORDS_IN_PAGE, _CHUNKS_IN_PAGE = 5000, 200, 50
 
 
-class CassandraScans:
+class CassandraScanner:
     shows_names = has_timestamps = True
 
-    def __init__(self, store: CassandraStore) -> None:
-        self._store, self._client = store, store.client
+    def __init__(self, client: CassandraClient, read_chunks: Callable[[list[ChunkKey]], list[bytes | None]]) -> None:
+        self._client = client
+        self._read_chunks = read_chunks
 
     def newest_version(self) -> int:
         rows = self._client.rows("SELECT newest FROM versions WHERE log = 'main' LIMIT 1")
@@ -48,49 +57,58 @@ class CassandraScans:
     def sections(self) -> list[str]:
         return [section for (section,) in self._client.rows("SELECT DISTINCT section FROM settings")]
 
-    def changes(self) -> Iterator[tuple[int, str, Change | None]]:
-        for ticket, *row in self._each("changes", "ticket, bucket", f"ticket, {CHANGE}", _ROWS_IN_PAGE):
+    def changes(self) -> Iterator[tuple[int, str, SampleChange | None]]:
+        for ticket, *row in self._each("changes", "ticket, bucket", f"ticket, {CHANGE_COLUMNS}", _ROWS_IN_PAGE):
             yield ticket, row[0], decoded_or_none(change_of, *row)
 
     def records(self) -> Iterator[tuple[int, str, SampleRecord | None]]:
-        for row in self._each("samples", "name", RECORD, _RECORDS_IN_PAGE):
-            yield row[1], row[0], decoded_or_none(record_of, *long_lists.joined(row, self._store.read_chunks))
+        for row in self._each("samples", "name", RECORD_COLUMNS, _RECORDS_IN_PAGE):
+            yield row[1], row[0], decoded_or_none(record_of, *long_lists.joined_row(row, self._read_chunks))
 
     def chunk_keys(self) -> Iterator[ChunkKey]:
         key = "owner, ticket, number"
         return map(ChunkKey._make, self._each("chunks", key, key, _CHUNKS_IN_PAGE))
 
-    def listing(self) -> Iterator[Listed]:
-        return map(Listed._make, self._each("mutations_by_region", "contig, bin", LISTED, _ROWS_IN_PAGE))
+    def listing(self) -> Iterator[ListedMutation]:
+        return map(
+            ListedMutation._make, self._each("mutations_by_region", "contig, bin", LISTING_COLUMNS, _ROWS_IN_PAGE)
+        )
 
-    def shelves(self) -> list[tuple[int, str]]:
+    def year_partitions(self) -> list[tuple[int, str]]:
         return self._client.rows("SELECT year, precision FROM periods WHERE scope = 'all'")
 
-    def rows(self, table: SlicedTable) -> Iterator[Scanned]:
-        key, fields, names = partition_of(table), fields_of(table), ["name"] * (table is SAMPLES_BY_DATE)
+    def rows(self, table: SlicedTable) -> Iterator[ScannedRows]:
+        key, fields, names = partition_columns(table), value_columns(table), ["name"] * (table is SAMPLES_BY_DATE)
         columns = ", ".join(["sample_id", "ticket", *fields, *names, *key])
         scan = _Scan(self._client, table.name, ", ".join(key), columns, _ROWS_IN_PAGE, is_sliced=True)
         for page in scan.pages(_ALL_TOKENS):
             _, uuids, tickets, *values = zip(*page, strict=True)
-            rows, ticks = packed(table, uuids, page, 3), timeuuid.ticks_past_midnight(uuids)
+            rows, ticks = rows_as_array(table, uuids, page, 3), timeuuid.ticks_past_midnight(uuids)
             runs = [(partition_text(own), len(list(run))) for own, run in groupby(row[-len(key) :] for row in page)]
             shown = [name or "" for name in values[len(fields)]] if names else []
             partitions, sizes = zip(*runs, strict=True)
-            yield Scanned(partitions, sizes, rows, np.array([t or 0 for t in tickets], np.int64), ticks, shown)
+            yield ScannedRows(partitions, sizes, rows, np.array([t or 0 for t in tickets], np.int64), ticks, shown)
 
     def drop_changes(self, ticket: int, of: int, names: Sequence[str]) -> None:
         delete_changes(self._client, ticket, [(of, name) for name in names])
 
-    def drop_shelves(self, ticket: int, shelves: Iterable[tuple[int, str]]) -> None:
-        delete(self._client, ticket, "periods", equal("scope", "year", "precision"), [("all", *s) for s in shelves], 1)
+    def drop_year_partitions(self, ticket: int, year_partitions: Iterable[tuple[int, str]]) -> None:
+        delete(
+            self._client,
+            ticket,
+            "periods",
+            where_equal("scope", "year", "precision"),
+            [("all", *s) for s in year_partitions],
+            1,
+        )
 
-    def drop_rows(self, ticket: int, table: SlicedTable, keys: Sequence[RowKey]) -> None:
+    def drop_rows(self, ticket: int, table: SlicedTable, keys: Sequence[SampleRowsKey]) -> None:
         rows = (
             (*partition_values(table, partition), timeuuid.uuid_of(SampleId(day, tag), ticks))
             for partition, day, tag, ticks in keys
         )
-        key = partition_of(table)
-        delete(self._client, ticket, table.name, equal(*key, "sample_id"), rows, len(key))
+        key = partition_columns(table)
+        delete(self._client, ticket, table.name, where_equal(*key, "sample_id"), rows, len(key))
 
     def _each(self, table: str, key: str, columns: str, page_size: int) -> Iterator[Any]:
         pages = _Scan(self._client, table, key, columns, page_size, is_sliced=False).pages(_ALL_TOKENS)
@@ -100,7 +118,9 @@ class CassandraScans:
 class _Scan:
     """Cassandra refuses a page that meets too many deleted rows. The rest is then read in ever smaller parts."""
 
-    def __init__(self, client: Client, table: str, key: str, columns: str, page_size: int, is_sliced: bool) -> None:
+    def __init__(
+        self, client: CassandraClient, table: str, key: str, columns: str, page_size: int, is_sliced: bool
+    ) -> None:
         self._client, self._page_size, self._is_sliced = client, page_size, is_sliced
         self._query = f"SELECT token({key}), {columns} FROM {table} WHERE token({key}) >= ? AND token({key}) <= ?"
 
@@ -118,13 +138,13 @@ class _Scan:
                 raise
         if is_one_partition:
             ranks = ranks or timeuuid.ALL_RANKS
-            for part in parts_of(range(timeuuid.rank_of(last[1]) if last else ranks.start, ranks.stop)):
+            for part in split_range(range(timeuuid.rank_of(last[1]) if last else ranks.start, ranks.stop)):
                 yield from self.pages(tokens, part)
         else:
             if last:
                 rest = range(timeuuid.rank_of(last[1]), timeuuid.ALL_RANKS.stop) if self._is_sliced else None
                 yield from self.pages(range(last[0], last[0] + 1), rest)
-            for part in parts_of(range(last[0] + 1 if last else tokens.start, tokens.stop)):
+            for part in split_range(range(last[0] + 1 if last else tokens.start, tokens.stop)):
                 yield from self.pages(part)
 
     def _unsplit(self, tokens: range, ranks: range | None) -> Iterator[list[Any]]:

@@ -6,10 +6,8 @@ from cassandra import ConsistencyLevel
 from cassandra.query import SimpleStatement
 
 from mutstore.errors import StoreError
-from mutstore.files import versions
-from mutstore.files.owners import OWNERS, PURGING
-from mutstore.jobs import queue
-from mutstore.store.cassandra.faults import FAULTS, causes_of, server_message
+from mutstore.store.cassandra.errors import DRIVER_ERRORS, causes_of, server_message
+from mutstore.store.registers import FILES_REGISTER, OWNERS, PURGING, TASKS_REGISTER
 
 _PAYLOAD = "mutstore scrub"
 _MOST_ROUNDS = 10
@@ -18,9 +16,7 @@ _MOST_ROUNDS = 10
 def forget_last_swaps(session: Any, keyspace: str) -> None:
     """`system.paxos` keeps each partition's last conditional write for ten days, so one with no name must follow."""
     listed = {row[0] for row in session.execute(f'SELECT DISTINCT register FROM "{keyspace}".registers')}
-    for register in sorted(
-        listed | {PURGING, OWNERS, versions.REGISTER, queue.REGISTER}
-    ):  # an emptied one is not listed
+    for register in sorted(listed | {PURGING, OWNERS, FILES_REGISTER, TASKS_REGISTER}):  # an emptied one is not listed
         session.execute(
             f"DELETE FROM \"{keyspace}\".registers WHERE register = %s AND name = '' IF value = null", [register]
         )
@@ -30,7 +26,7 @@ def scrub_nodes(session: Any, keyspace: str) -> None:
     """Raises StoreError, with the reason, if the nodes' files may still hold deleted rows."""
     try:
         _scrub(session, keyspace)
-    except FAULTS as error:
+    except DRIVER_ERRORS as error:
         causes = causes_of(error)
         raise StoreError(
             f"the nodes could not clear their files ({server_message(causes[0] if causes else error)}). "

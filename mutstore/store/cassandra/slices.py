@@ -10,43 +10,43 @@ from numpy.typing import NDArray
 
 from mutstore.genome.calls import NO_DEPTH
 from mutstore.store.cassandra import timeuuid
-from mutstore.store.cassandra.client import Client
-from mutstore.store.cassandra.faults import TooManyTombstonesError
-from mutstore.store.cassandra.rows import equal, fields_of, partition_of
+from mutstore.store.cassandra.client import CassandraClient
+from mutstore.store.cassandra.columns import partition_columns, value_columns, where_equal
+from mutstore.store.cassandra.errors import TooManyTombstonesError
 from mutstore.store.cassandra.timeuuid import first_rank, uuid_at
-from mutstore.store.protocol import Slice, SlicedTable
+from mutstore.store.protocol import DateSlice, SlicedTable
 
 _Span = tuple[tuple[str | int, ...], range]  # a partition, and the ranks of ids in it
 
 
 def read_slices(
-    client: Client, table: SlicedTable, slices: Sequence[Slice], touching: tuple[int, int] | None
+    client: CassandraClient, table: SlicedTable, slices: Sequence[DateSlice], touching: tuple[int, int] | None
 ) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:
     query = (
-        f"SELECT sample_id, ticket, {', '.join(fields_of(table))} FROM {table.name} "
-        f"WHERE {equal(*partition_of(table))} AND sample_id >= ? AND sample_id < ?"
+        f"SELECT sample_id, ticket, {', '.join(value_columns(table))} FROM {table.name} "
+        f"WHERE {where_equal(*partition_columns(table))} AND sample_id >= ? AND sample_id < ?"
         f"{' AND stop >= ? AND start <= ? ALLOW FILTERING' if touching else ''}"
     )
-    spans = [((*s.key, *s.shelf), range(first_rank(s.first_day), first_rank(s.last_day + 1))) for s in slices]
+    spans = [((*s.key, *s.year_partition), range(first_rank(s.first_day), first_rank(s.last_day + 1))) for s in slices]
     for found in _read_spans(client, query, spans, touching or ()):
-        yield packed(table, [row[0] for row in found], found, 2), np.array([row[1] for row in found], np.int64)
+        yield rows_as_array(table, [row[0] for row in found], found, 2), np.array([row[1] for row in found], np.int64)
 
 
-def packed(table: SlicedTable, ids: Sequence[UUID], found: Sequence[Any], first_field: int) -> NDArray[Any]:
+def rows_as_array(table: SlicedTable, ids: Sequence[UUID], found: Sequence[Any], first_field: int) -> NDArray[Any]:
     """The driver's rows as the protocol's array."""
     rows = np.empty(len(found), table.row)
     timeuuid.decode(b"".join([uuid.bytes for uuid in ids]), rows)
-    for index, field in enumerate(fields_of(table), first_field):
+    for index, field in enumerate(value_columns(table), first_field):
         rows[field] = [NO_DEPTH if row[index] is None else row[index] for row in found]
     return rows
 
 
-def parts_of(whole: range) -> list[range]:
+def split_range(whole: range) -> list[range]:
     edges = sorted({whole.start + (whole.stop - whole.start) * part // 16 for part in range(17)})
     return [range(*pair) for pair in pairwise(edges)]
 
 
-def _read_spans(client: Client, query: str, spans: list[_Span], filters: Sequence[int]) -> Iterator[list[Any]]:
+def _read_spans(client: CassandraClient, query: str, spans: list[_Span], filters: Sequence[int]) -> Iterator[list[Any]]:
     """Cassandra refuses a read that meets too many deleted rows. Such a span of ids is read in parts."""
     done = 0
     while done < len(spans):
@@ -57,7 +57,7 @@ def _read_spans(client: Client, query: str, spans: list[_Span], filters: Sequenc
                 done += 1
         except TooManyTombstonesError:
             key, ranks = spans[done]
-            if len(parts := [(key, part) for part in parts_of(ranks)]) < 2:
+            if len(parts := [(key, part) for part in split_range(ranks)]) < 2:
                 raise
             yield [row for part in _read_spans(client, query, parts, filters) for row in part]
             done += 1

@@ -5,20 +5,100 @@ network file system, and a reader writes nothing. In return a commit waits for r
 """
 
 import os
+import random
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import apsw
+import psutil
 
 from mutstore.errors import DamagedStoreError, ReadOnlyStoreError, StoreError
-from mutstore.store.embedded.blocks import HAS_CHECKSUMS
-from mutstore.store.embedded.mounts import ONE_HOST, why_locks_are_local
-from mutstore.store.embedded.rewriting import drop_log, rebuild
-from mutstore.store.embedded.sqlite import connect, read_header, reporting
+from mutstore.schema import FORMAT_VERSION
+from mutstore.scratch import working_folder
+from mutstore.store.embedded.rows import HAS_CHECKSUMS, checksum_of
+from mutstore.store.embedded.sqlite import connect, create_file, plain_errors, read_header
 from mutstore.store.lease import LeaseLostError
+
+# JOINED: Tells the network file systems on which one host does not see another's locks.
+
+
+ONE_HOST = "MUTSTORE_ONE_HOST"
+
+_LOCAL_LOCK_OPTIONS = {"nolock", "local_lock=all", "local_lock=posix", "localflock", "noflock", "nobrl"}
+# BeeGFS shares locks only under a setting that its mount options do not show.
+_LOCAL_LOCK_TYPES = {"beegfs", "fuse.sshfs", "fuse.s3fs", "fuse.gcsfuse", "fuse.rclone"}
+
+
+def why_locks_are_local(path: Path) -> str | None:
+    """None where locks bind every host, or where the user vouches that there is only one."""
+    if os.environ.get(ONE_HOST):
+        return None
+    real = path.resolve()
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if real.is_relative_to(mount.mountpoint)]
+    if not mounts:
+        return None
+    mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint))  # a later mount hides an earlier one
+    if options := _LOCAL_LOCK_OPTIONS.intersection(mount.opts.split(",")):
+        return f"{mount.mountpoint} is mounted with {min(options)}"
+    return f"{mount.mountpoint} is {mount.fstype}" if mount.fstype in _LOCAL_LOCK_TYPES else None
+
+
+# JOINED: Changes to an embedded store's file as a whole. Each happens all at once, and in place.
+
+
+_SECONDS_FOR_OTHERS = 5
+
+
+def drop_write_ahead_log(path: Path) -> None:
+    """Turns format 1's write-ahead log into a rollback journal, which every release can use.
+
+    The log's index lies in shared memory, which two hosts do not share. With an exclusive lock SQLite does without it.
+    """
+    log, index = (Path(f"{path.resolve()}{suffix}") for suffix in ("-wal", "-shm"))
+    with suppress(OSError):  # reading a read-only store left it read-only too
+        log.chmod(path.stat().st_mode)
+    deadline = time.monotonic() + _SECONDS_FOR_OTHERS
+    while read_header(path).has_log:
+        with closing(connect(path)) as connection, suppress(apsw.BusyError):
+            connection.set_busy_handler(None)  # two that wait for each other's locks would never get them
+            connection.execute("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = DELETE").fetchall()
+            with suppress(OSError):
+                os.unlink(index)
+        if read_header(path).has_log:
+            if time.monotonic() > deadline:
+                raise StoreError(f"{path} is open in an earlier mutstore or another program. Stop that, and try again")
+            time.sleep(random.uniform(0.01, 0.1))
+
+
+def rebuild_file(path: Path) -> None:
+    """Writes every row again in today's format, with new page checksums. The old ones are not looked at."""
+    with closing(connect(path)) as store, working_folder(path.resolve().parent) as folder:
+        store.execute("PRAGMA checksum_verification = OFF").fetchall()
+        store.execute("BEGIN EXCLUSIVE; PRAGMA main.locking_mode = EXCLUSIVE; COMMIT").fetchall()
+        create_file(draft := folder / "rebuilt")
+        store.create_scalar_function("checksum_of", checksum_of, 5)  # type: ignore[arg-type]
+        store.execute("ATTACH ? AS draft; PRAGMA draft.journal_mode = OFF", (str(draft),)).fetchall()
+        with store:
+            for (table,) in store.execute("SELECT name FROM draft.sqlite_schema WHERE type = 'table'").fetchall():
+                columns = "*"
+                if table == "slices" and not store.execute(HAS_CHECKSUMS).fetchall():
+                    columns = "*, checksum_of(partition, first_day, last_day, ticket, packed)"
+                store.execute(f"DELETE FROM draft.{table}")
+                store.execute(f"INSERT INTO draft.{table} SELECT {columns} FROM main.{table}")
+            store.execute(f"PRAGMA draft.user_version = {store.pragma('user_version'):d}")
+            store.execute(
+                "UPDATE draft.settings SET value = ? WHERE (section, name, value) = ('store', 'format_version', '1')",
+                (str(FORMAT_VERSION),),
+            )
+        store.execute("DETACH draft")
+        # Not by renaming: other processes have the file open, and it keeps its owner and permissions.
+        with closing(connect(draft)) as rebuilt, store.backup("main", rebuilt, "main") as backup:
+            backup.step()
+
 
 _ROWS_IN_PAGE = 1000
 
@@ -36,7 +116,7 @@ class StoreFile:
             raise StoreError(f"there is no store at {path}. Create one with: `mutstore.init(reference=FASTA)`")
         if not os.access(path, os.R_OK):
             raise StoreError(f"{path} is not yours to read. Its owner can share it with a group")
-        with reporting(path):
+        with plain_errors(path):
             if not read_header(path).is_store:
                 raise StoreError(f"{path} is not a mutstore store")
         self._local_locks = why_locks_are_local(path)
@@ -46,7 +126,7 @@ class StoreFile:
             self._opened.popitem()[1].connection.close()
 
     def select(self, query: str, *values: Any) -> list[Any]:
-        with reporting(self.path):
+        with plain_errors(self.path):
             while True:
                 connection, stamp = self._this_threads()
                 try:
@@ -76,7 +156,7 @@ class StoreFile:
     def transaction(self, ticket: int | None, durable: bool = False) -> Iterator[apsw.Connection]:
         """After a power cut the last one may be undone as a whole, unless it is durable."""
         self._check_locks()
-        with reporting(self.path):
+        with plain_errors(self.path):
             connection = self._this_threads().connection
             connection.execute(f"PRAGMA synchronous = {'EXTRA' if durable else 'FULL'}")
             try:
@@ -98,15 +178,15 @@ class StoreFile:
 
     @property
     def has_checksums(self) -> bool:
-        with reporting(self.path):
+        with plain_errors(self.path):
             return read_header(self.path).has_checksums
 
     def rebuild(self) -> None:
         self._check_locks()
         with self.transaction(None) as connection:  # refuses a read-only store before any work is done
             connection.execute("UPDATE head SET turn = turn")
-        with reporting(self.path):
-            rebuild(self.path)
+        with plain_errors(self.path):
+            rebuild_file(self.path)
 
     def _check_locks(self) -> None:
         if self._local_locks:
@@ -125,7 +205,7 @@ class StoreFile:
         real, stamp = self.path.resolve(), self._stamp()
         may_write = not self._local_locks and os.access(real, os.W_OK) and os.access(real.parent, os.W_OK)
         if may_write and read_header(real).has_log:
-            drop_log(real)
+            drop_write_ahead_log(real)
         if not read_header(real).has_log:
             opened = _Opened(connect(real, "mode=ro"), stamp) if self._local_locks else _Opened(connect(real), None)
         elif (log := Path(f"{real}-wal")).exists() and log.stat().st_size:
@@ -162,3 +242,28 @@ class StoreFile:
             with suppress(FileNotFoundError):  # another writer's journal can go at any moment
                 statuses.append(Path(f"{self.path.resolve()}{suffix}").stat())
         return [(status.st_mtime_ns, status.st_size) for status in statuses]
+
+
+# JOINED: Finds the parts of an embedded store's file whose pages fail their checksums.
+
+
+# `verify` checks every row of these against the records or a checksum of its own, whatever their pages say.
+AUDITED_TABLES = ("changes", "chunks", "mutations_by_region", "periods", "samples", "slices")
+_OTHER_TABLES = ("head", "registers", "settings", "versions")
+
+
+def damaged_parts(file: StoreFile) -> list[str]:
+    """Tables, or "header" for what lies outside them."""
+    if not file.has_checksums or _passes(file, "PRAGMA quick_check"):
+        return []
+    if not _passes(file, "PRAGMA quick_check(sqlite_schema)"):
+        return ["header"]
+    return [
+        table for table in (*AUDITED_TABLES, *_OTHER_TABLES) if not _passes(file, f"PRAGMA quick_check({table})")
+    ] or ["header"]
+
+
+def _passes(file: StoreFile, check: str) -> bool:
+    with suppress(DamagedStoreError):
+        return file.select(check) == [("ok",)]
+    return False

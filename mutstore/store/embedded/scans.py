@@ -8,17 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.store.embedded.blocks import COLUMNS, Block
 from mutstore.store.embedded.file import StoreFile
-from mutstore.store.embedded.store import change_of, record_of
-from mutstore.store.protocol import Change, Listed, SlicedTable
+from mutstore.store.embedded.rows import BLOCK_COLUMNS, SliceBlock, change_of, record_of
+from mutstore.store.protocol import (
+    ListedMutation,
+    SampleChange,
+    SampleRowsKey,
+    ScannedRows,
+    SlicedTable,
+    decoded_or_none,
+)
 from mutstore.store.records import ChunkKey, SampleRecord
-from mutstore.store.scans import RowKey, Scanned, decoded_or_none
 
 _ROWS_AT_ONCE, _BLOCKS_AT_ONCE = 100_000, 10_000
 
 
-class EmbeddedScans:
+class EmbeddedScanner:
     shows_names = has_timestamps = False
 
     def __init__(self, file: StoreFile) -> None:
@@ -33,7 +38,7 @@ class EmbeddedScans:
     def sections(self) -> list[str]:
         return [section for (section,) in self._file.select("SELECT DISTINCT section FROM settings")]
 
-    def changes(self) -> Iterator[tuple[int, str, Change | None]]:
+    def changes(self) -> Iterator[tuple[int, str, SampleChange | None]]:
         for ticket, *row in self._file.scan("*", "changes", "ticket, name"):
             yield ticket, row[0], decoded_or_none(change_of, *row)
 
@@ -45,18 +50,18 @@ class EmbeddedScans:
         key = "owner, ticket, number"
         return map(ChunkKey._make, self._file.scan(key, "chunks", key))
 
-    def listing(self) -> Iterator[Listed]:
-        return map(Listed._make, self._file.scan("*", "mutations_by_region", "contig, bin, position, mutation"))
+    def listing(self) -> Iterator[ListedMutation]:
+        return map(ListedMutation._make, self._file.scan("*", "mutations_by_region", "contig, bin, position, mutation"))
 
-    def shelves(self) -> list[tuple[int, str]]:
+    def year_partitions(self) -> list[tuple[int, str]]:
         return self._file.select("SELECT year, precision FROM periods")
 
-    def rows(self, table: SlicedTable) -> Iterator[Scanned]:
+    def rows(self, table: SlicedTable) -> Iterator[ScannedRows]:
         """A block that readers could not use comes as one row of no sample, under no ticket."""
         key, start, end = "partition, first_day, rowid", f"{table.name}\t", f"{table.name}\n"
         blocks: list[tuple[str, int, NDArray[Any]]] = []
         held = 0
-        for block in starmap(Block, self._file.scan(COLUMNS, "slices", key, between=(start, end))):
+        for block in starmap(SliceBlock, self._file.scan(BLOCK_COLUMNS, "slices", key, between=(start, end))):
             rows = _usable_rows(table, block)
             ticket, rows = (block.ticket, rows) if len(rows) else (0, np.zeros(1, table.row))
             blocks.append((block.partition.removeprefix(start), ticket, rows))
@@ -71,22 +76,22 @@ class EmbeddedScans:
         with self._file.transaction(ticket) as connection:
             connection.executemany("DELETE FROM changes WHERE ticket = ? AND name = ?", [(of, name) for name in names])
 
-    def drop_shelves(self, ticket: int, shelves: Iterable[tuple[int, str]]) -> None:
+    def drop_year_partitions(self, ticket: int, year_partitions: Iterable[tuple[int, str]]) -> None:
         with self._file.transaction(ticket) as connection:
-            connection.executemany("DELETE FROM periods WHERE year = ? AND precision = ?", shelves)
+            connection.executemany("DELETE FROM periods WHERE year = ? AND precision = ?", year_partitions)
 
-    def drop_rows(self, ticket: int, table: SlicedTable, keys: Sequence[RowKey]) -> None:
+    def drop_rows(self, ticket: int, table: SlicedTable, keys: Sequence[SampleRowsKey]) -> None:
         with self._file.transaction(ticket) as connection:
             for partition, own in groupby(keys, attrgetter("partition")):
                 ids = {(key.day, key.tag) for key in own}
-                query = f"SELECT {COLUMNS} FROM slices WHERE partition = ?"
-                for block in starmap(Block, self._file.select(query, f"{table.name}\t{partition}")):
+                query = f"SELECT {BLOCK_COLUMNS} FROM slices WHERE partition = ?"
+                for block in starmap(SliceBlock, self._file.select(query, f"{table.name}\t{partition}")):
                     rows = _usable_rows(table, block)
                     is_kept = np.array([id not in ids for id in rows[["day", "tag"]].tolist()], bool)
                     block.keep(connection, rows[is_kept])
 
 
-def _usable_rows(table: SlicedTable, block: Block) -> NDArray[Any]:
+def _usable_rows(table: SlicedTable, block: SliceBlock) -> NDArray[Any]:
     """All of them, or none."""
     if block.is_sound(table):
         days = (rows := block.rows(table))["day"].tolist()
@@ -95,9 +100,9 @@ def _usable_rows(table: SlicedTable, block: Block) -> NDArray[Any]:
     return np.empty(0, table.row)
 
 
-def _joined(table: SlicedTable, blocks: list[tuple[str, int, NDArray[Any]]]) -> Scanned:
+def _joined(table: SlicedTable, blocks: list[tuple[str, int, NDArray[Any]]]) -> ScannedRows:
     partitions, tickets, own = zip(*blocks, strict=True)
     sizes, rows = list(map(len, own)), np.frombuffer(b"".join([rows.tobytes() for rows in own]), table.row)
-    return Scanned(
+    return ScannedRows(
         partitions, sizes, rows, np.repeat(np.array(tickets, np.int64), sizes), np.zeros(len(rows), np.int64)
     )

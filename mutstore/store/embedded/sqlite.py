@@ -17,20 +17,20 @@ _CHECKSUM_BYTES = 8  # SQLite's checksum extension works on files that reserve j
 _LONGEST_PAUSE, _BUSY_SECONDS = 0.02, 600
 
 
-class Header(NamedTuple):
+class FileHeader(NamedTuple):
     is_store: bool
     has_log: bool  # a write-ahead log, as format 1 was created with
     has_checksums: bool
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path) -> FileHeader:
     # Through SQLite, since closing any other handle on the file would drop the locks of this whole process.
     file = apsw.VFSFile("unix", str(path), [apsw.SQLITE_OPEN_MAIN_DB | apsw.SQLITE_OPEN_READONLY, 0])
     try:
         start = file.xRead(100, 0).ljust(100)
     finally:
         file.xClose()
-    return Header(start[68:72] == _APPLICATION_ID, start[18:20] == b"\2\2", start[20] == _CHECKSUM_BYTES)
+    return FileHeader(start[68:72] == _APPLICATION_ID, start[18:20] == b"\2\2", start[20] == _CHECKSUM_BYTES)
 
 
 def connect(path: Path, options: str = "mode=rw") -> apsw.Connection:
@@ -42,7 +42,7 @@ def connect(path: Path, options: str = "mode=rw") -> apsw.Connection:
 
 
 def create_file(path: Path) -> None:
-    with reporting(path), closing(connect(path, "mode=rwc")) as connection:
+    with plain_errors(path), closing(connect(path, "mode=rwc")) as connection:
         connection.reserve_bytes("main", _CHECKSUM_BYTES)
         with connection:
             connection.execute(f"PRAGMA application_id = {int.from_bytes(_APPLICATION_ID)}")
@@ -50,7 +50,7 @@ def create_file(path: Path) -> None:
 
 
 @contextmanager
-def reporting(store: Path) -> Iterator[None]:
+def plain_errors(store: Path) -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError as error:

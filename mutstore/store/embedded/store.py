@@ -11,14 +11,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import DamagedStoreError
-from mutstore.genome.dates import Precision, SampleDate
-from mutstore.store.address import Address
-from mutstore.store.connect import PickledAsAddress
-from mutstore.store.embedded.blocks import COLUMNS, HAS_CHECKSUMS, Block, sealed
+from mutstore.genome.dates import Precision
+from mutstore.store.address import Address, PickledAsAddress
 from mutstore.store.embedded.file import StoreFile
+from mutstore.store.embedded.rows import BLOCK_COLUMNS, HAS_CHECKSUMS, SliceBlock, change_of, record_of, with_checksum
+from mutstore.store.embedded.scans import EmbeddedScanner
 from mutstore.store.embedded.sqlite import create_file
-from mutstore.store.protocol import Change, Head, Listed, RowGroup, Shelf, Slice, SlicedTable, Swap, Version
-from mutstore.store.records import ChunkKey, SampleId, SampleRecord, chunks_of
+from mutstore.store.protocol import (
+    DateSlice,
+    EntrySwap,
+    ListedMutation,
+    LogHead,
+    RowGroup,
+    SampleChange,
+    SlicedTable,
+    Version,
+    YearPartition,
+)
+from mutstore.store.records import ChunkKey, SampleRecord, chunk_keys_of
 
 _CHUNK_BYTES_AT_ONCE = 16 << 20  # each commit waits for the disk, and a long one keeps others waiting
 
@@ -27,6 +37,7 @@ class EmbeddedStore(PickledAsAddress):
     def __init__(self, path: Path, checks_pages: bool = True) -> None:
         self.address: Address = path
         self.file = StoreFile(path, checks_pages)
+        self.scanner = EmbeddedScanner(self.file)
 
     @staticmethod
     def create(path: Path) -> "EmbeddedStore":
@@ -46,12 +57,12 @@ class EmbeddedStore(PickledAsAddress):
     def write_settings(self, section: str, values: Mapping[str, str]) -> None:
         self.file.insert(None, "settings", [(section, name, value) for name, value in values.items()])
 
-    def read_log(self, first: int = 1) -> tuple[Head, list[Version]]:
+    def read_log(self, first: int = 1) -> tuple[LogHead, list[Version]]:
         rows = self.file.select("SELECT * FROM head LEFT JOIN versions ON version >= ? ORDER BY version", first)
         versions = [Version(r[4], r[5], datetime.fromisoformat(r[6]), *r[7:]) for r in rows if r[4] is not None]
-        return Head(*rows[0][:4]), versions
+        return LogHead(*rows[0][:4]), versions
 
-    def swap_head(self, old: Head, new: Head, *versions: Version) -> bool:
+    def swap_head(self, old: LogHead, new: LogHead, *versions: Version) -> bool:
         with self.file.transaction(None, durable=bool(versions)) as connection:
             update = "UPDATE head SET turn = ?, holder = ?, last_ticket = ?, pending_ticket = ? WHERE turn = ?"
             connection.execute(update, (*new, old.turn))
@@ -63,7 +74,7 @@ class EmbeddedStore(PickledAsAddress):
                 connection.execute(f"PRAGMA user_version = {versions[-1].number:d}")  # `newest` in 001_core.cql
         return swapped
 
-    def write_changes(self, ticket: int, changes: Sequence[Change], of: int | None = None) -> None:
+    def write_changes(self, ticket: int, changes: Sequence[SampleChange], of: int | None = None) -> None:
         of = of or ticket
         rows = [
             (of, c.name, str(c.date), *c.id, c.previous_ticket, *(c.previous_id or (None, None)), c.withdrawn)
@@ -71,7 +82,7 @@ class EmbeddedStore(PickledAsAddress):
         ]
         self.file.insert(ticket, "changes", rows)
 
-    def read_changes(self, ticket: int) -> Iterator[Change]:
+    def read_changes(self, ticket: int) -> Iterator[SampleChange]:
         return (change_of(*row[1:]) for row in self.file.select("SELECT * FROM changes WHERE ticket = ?", ticket))
 
     def write_records(self, ticket: int, records: Sequence[SampleRecord]) -> None:
@@ -107,7 +118,7 @@ class EmbeddedStore(PickledAsAddress):
             return dict(self.file.select(query, register))
         return dict(row for key in keys for row in self.file.select(f"{query} AND name = ?", register, key))
 
-    def swap_entries(self, register: str, swaps: Mapping[str, Swap]) -> bool:
+    def swap_entries(self, register: str, swaps: Mapping[str, EntrySwap]) -> bool:
         with self.file.transaction(None, durable=True) as connection:
             found = self.read_entries(register, list(swaps))
             if any(found.get(key) != swap.old for key, swap in swaps.items()):
@@ -130,7 +141,7 @@ class EmbeddedStore(PickledAsAddress):
     def erase(self, ticket: int, records: Sequence[SampleRecord]) -> None:
         revisions = [(record.name, record.ticket) for record in records]
         with self.file.transaction(ticket) as connection:
-            connection.executemany(_DELETE_CHUNK, chunks_of(records))
+            connection.executemany(_DELETE_CHUNK, chunk_keys_of(records))
             for table in ("changes", "samples"):
                 connection.executemany(f"DELETE FROM {table} WHERE name = ? AND ticket = ?", revisions)
 
@@ -138,14 +149,16 @@ class EmbeddedStore(PickledAsAddress):
         # Earlier writes left copies of rows in free space, which secure_delete would not reach now.
         self.file.select("VACUUM")
 
-    def write_shelves(self, ticket: int, shelves: Iterable[Shelf]) -> None:
-        self.file.insert(ticket, "periods", list(shelves))
+    def write_year_partitions(self, ticket: int, year_partitions: Iterable[YearPartition]) -> None:
+        self.file.insert(ticket, "periods", list(year_partitions))
 
-    def read_shelves(self) -> list[Shelf]:
-        return [Shelf(year, Precision(precision)) for year, precision in self.file.select("SELECT * FROM periods")]
+    def read_year_partitions(self) -> list[YearPartition]:
+        return [
+            YearPartition(year, Precision(precision)) for year, precision in self.file.select("SELECT * FROM periods")
+        ]
 
     def write_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup], of: int | None = None) -> None:
-        blocks = [sealed(_partition(table, g), *_day_span(g), of or ticket, g.rows.tobytes()) for g in groups]
+        blocks = [with_checksum(_partition(table, g), *_day_span(g), of or ticket, g.rows.tobytes()) for g in groups]
         self.file.insert(ticket, "slices", blocks)
 
     def delete_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None:
@@ -156,7 +169,7 @@ class EmbeddedStore(PickledAsAddress):
                     block.keep(connection, rows[~np.isin(rows["tag"], group.rows["tag"])])
 
     def read_rows(
-        self, table: SlicedTable, slices: Sequence[Slice], touching: tuple[int, int] | None = None
+        self, table: SlicedTable, slices: Sequence[DateSlice], touching: tuple[int, int] | None = None
     ) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:
         for wanted in slices:
             blocks = self._blocks(table, _partition(table, wanted), wanted.first_day, wanted.last_day)
@@ -174,41 +187,31 @@ class EmbeddedStore(PickledAsAddress):
             chosen = np.delete(chosen[order], np.flatnonzero(superseded))
             yield rows[chosen], tickets[chosen]
 
-    def _blocks(self, table: SlicedTable, partition: str, first_day: int, last_day: int) -> list[Block]:
-        query = f"SELECT {COLUMNS} FROM slices WHERE partition = ? AND last_day >= ? AND first_day <= ?"
-        blocks = list(starmap(Block, self.file.select(query, partition, first_day, last_day)))
+    def _blocks(self, table: SlicedTable, partition: str, first_day: int, last_day: int) -> list[SliceBlock]:
+        query = f"SELECT {BLOCK_COLUMNS} FROM slices WHERE partition = ? AND last_day >= ? AND first_day <= ?"
+        blocks = list(starmap(SliceBlock, self.file.select(query, partition, first_day, last_day)))
         if not all(block.is_sound(table) for block in blocks):
             raise DamagedStoreError(self.address, f"rows of {table.name} fail their checksum")
         return blocks
 
-    def write_listing(self, ticket: int, listed: Sequence[Listed]) -> None:
+    def write_listing(self, ticket: int, listed: Sequence[ListedMutation]) -> None:
         self.file.insert(ticket, "mutations_by_region", listed, "IGNORE")
 
-    def delete_listing(self, ticket: int, listed: Sequence[Listed]) -> None:
+    def delete_listing(self, ticket: int, listed: Sequence[ListedMutation]) -> None:
         delete = "DELETE FROM mutations_by_region WHERE contig = ? AND bin = ? AND position = ? AND mutation = ?"
         with self.file.transaction(ticket) as connection:
             connection.executemany(delete, [row[:4] for row in listed])
 
-    def read_listing(self, contig: str, bin: int, start: int, stop: int) -> list[Listed]:
+    def read_listing(self, contig: str, bin: int, start: int, stop: int) -> list[ListedMutation]:
         query = "SELECT * FROM mutations_by_region WHERE contig = ? AND bin = ? AND position <= ? AND stop >= ?"
-        return [Listed(*row) for row in self.file.select(query, contig, bin, stop, start)]
+        return [ListedMutation(*row) for row in self.file.select(query, contig, bin, stop, start)]
 
 
 _DELETE_CHUNK = "DELETE FROM chunks WHERE owner = ? AND ticket = ? AND number = ?"
 
 
-def change_of(name: str, date: str, day: int, tag: int, previous: int | None, *rest: int) -> Change:
-    *previous_id, withdrawn = rest
-    replaced = SampleId(*previous_id) if previous else None
-    return Change(name, SampleDate.from_iso(date), SampleId(day, tag), previous, replaced, bool(withdrawn))
-
-
-def record_of(name: str, ticket: int, date: str, metadata: str, *encoded: Any) -> SampleRecord:
-    return SampleRecord.decoded(name, ticket, date, json.loads(metadata), *encoded)
-
-
-def _partition(table: SlicedTable, place: RowGroup | Slice) -> str:
-    return "\t".join([table.name, *map(str, place.key), str(place.shelf.year), place.shelf.precision])
+def _partition(table: SlicedTable, place: RowGroup | DateSlice) -> str:
+    return "\t".join([table.name, *map(str, place.key), str(place.year_partition.year), place.year_partition.precision])
 
 
 def _day_span(group: RowGroup) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 from mutstore.files.dimensions import read_dimensions
 from mutstore.files.fetching import fetch_vcf
 from mutstore.store.protocol import Store
-from mutstore.store.settings import Settings
+from mutstore.store.settings import StoreSettings
 from mutstore.store.snapshot import Snapshot
 from mutstore.subset.plan import Choice, Region
 
@@ -24,7 +24,7 @@ class Input(NamedTuple):
     write: Callable[[Sequence[Region] | None, BinaryIO], object]
 
 
-def inputs_of(store: Store, settings: Settings, choice: Choice, withdrawn: Set[str]) -> list[Input]:
+def inputs_of(store: Store, settings: StoreSettings, choice: Choice, withdrawn: Set[str]) -> list[Input]:
     dimensions = read_dimensions(store, [source.file for source in choice.sources])
     inputs = [
         Input(file.name, own.samples, staying, staying if choice.every_sample else selected, own.contigs, write)

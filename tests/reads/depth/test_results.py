@@ -179,7 +179,7 @@ def test_the_command_as_a_user_runs_it(example, tmp_path):
     assert "Mean depth" in (tmp_path / "a.svg").read_text()
 
 
-def test_a_closed_pipe_ends_quietly_and_the_plot_is_still_whole(example, tmp_path):
+def test_a_closed_pipe_ends_quietly_and_the_plot_is_slices_are_current(example, tmp_path):
     reading, writing = os.pipe()
     os.close(reading)
     command = [MUTSTORE, "coverage", example, "--plot", tmp_path / "piped.svg"]

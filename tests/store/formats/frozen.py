@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from cassandra.cluster import Cluster
 from cassandra.concurrent import execute_concurrent
 
-from mutstore.admin.node.login import LoginConnection
+from mutstore.store.cassandra.local_login import LoginConnection
 from mutstore.store.tokens import read_tokens, token_digest
 
 FOLDER = Path(__file__).parent

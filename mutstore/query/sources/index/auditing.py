@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from mutstore.admin.verify.findings import Findings
 from mutstore.query.sources.index.block import merge_blocks
 from mutstore.query.sources.index.building import DETAILS, Building, Space, Task
 from mutstore.query.sources.index.details import Details, merge_details
@@ -15,6 +14,7 @@ from mutstore.query.sources.index.index import epoch_folder, folder_name, spaces
 from mutstore.query.sources.index.ledger import Ledger, ledger_tile
 from mutstore.query.sources.index.tiles import Kind, Run, Tile, TileFile
 from mutstore.query.threshold import Threshold
+from mutstore.store.audit.findings import AuditFindings
 from mutstore.store.snapshot import Snapshot
 
 PLACE = "query index"
@@ -22,7 +22,7 @@ PLACE = "query index"
 _KINDS_AT_ONCE = 32
 
 
-def check_index(snapshot: Snapshot, findings: Findings) -> None:
+def check_index(snapshot: Snapshot, findings: AuditFindings) -> None:
     """A file that fails its checksum is no fault: no question believes it, and reading it deletes it."""
     folder, marks = epoch_folder(snapshot), [version.mark for version in snapshot.log]
     if not marks or not folder.is_dir():

@@ -11,7 +11,7 @@ from cassandra.protocol import ErrorMessage, IsBootstrappingErrorMessage, Overlo
 
 from mutstore.errors import StoreError
 
-FAULTS = (cassandra.DriverException, ErrorMessage, NoHostAvailable, ConnectionException)
+DRIVER_ERRORS = (cassandra.DriverException, ErrorMessage, NoHostAvailable, ConnectionException)
 _PASSING = (
     cassandra.Timeout,
     cassandra.Unavailable,
@@ -29,14 +29,14 @@ class TooManyTombstonesError(StoreError):
     pass
 
 
-def may_pass(error: Exception) -> bool:
+def is_transient(error: Exception) -> bool:
     if isinstance(error, cassandra.CoordinationFailure):  # a replica failed, as one does that dies with the request
         return "TOO_MANY_TOMBSTONES" not in str(error)
     # A node that has just started may give a statement another id than its peers did. It then knows it by both.
     return isinstance(error, _PASSING) or "ID mismatch while trying to reprepare" in str(error)
 
 
-def refusal(store: str, error: Exception) -> StoreError:
+def refusal_error(store: str, error: Exception) -> StoreError:
     if isinstance(error, cassandra.Unauthorized):
         return StoreError(
             f"{store} does not allow this: {server_message(error)}. "
@@ -46,7 +46,7 @@ def refusal(store: str, error: Exception) -> StoreError:
     return kind(f"{store} refused a request: {server_message(error)}")
 
 
-def outage(store: str, error: Exception, tries: int, down: list[str]) -> StoreError:
+def outage_error(store: str, error: Exception, tries: int, down: list[str]) -> StoreError:
     causes = causes_of(error)
     nodes = f"Down: {', '.join(down)}. " if down else ""
     if short := next((cause for cause in causes if isinstance(cause, cassandra.Unavailable)), None):

@@ -14,7 +14,7 @@ _REGISTER = "copy"
 _SHARES = 64  # a set is spread over this many entries, since Cassandra takes at most 16 MB in one write
 
 
-class Staging(NamedTuple):
+class StagingCheckpoint(NamedTuple):
     """How far the versions after `base` have been written, unseen."""
 
     base: int
@@ -48,21 +48,21 @@ def write_set(store: Store, key: str, members: Iterable[str]) -> None:
     put_entries(store, _REGISTER, {f"{key} {n}": json.dumps(shares[n]) if shares[n] else None for n in range(_SHARES)})
 
 
-def read_unsure(store: Store) -> set[Blob]:
+def read_blobs_in_transit(store: Store) -> set[Blob]:
     """The blobs that a copy is writing or deleting, or could not get."""
     return {Blob(*json.loads(blob)) for blob in read_set(store, "blobs")}
 
 
-def write_unsure(store: Store, blobs: Iterable[Blob]) -> None:
+def write_blobs_in_transit(store: Store, blobs: Iterable[Blob]) -> None:
     write_set(store, "blobs", map(json.dumps, blobs))
 
 
-def read_staging(store: Store, base: int) -> Staging | None:
+def read_staging(store: Store, base: int) -> StagingCheckpoint | None:
     note = read_note(store, "staging")
-    return Staging(*note) if note and Staging(*note).base == base else None
+    return StagingCheckpoint(*note) if note and StagingCheckpoint(*note).base == base else None
 
 
-def write_staging(store: Store, staging: Staging) -> None:
+def write_staging(store: Store, staging: StagingCheckpoint) -> None:
     write_note(store, "staging", staging)
 
 

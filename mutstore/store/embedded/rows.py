@@ -1,5 +1,6 @@
 """The rows of `slices`: each packs many rows of one partition of a sliced table, behind a checksum."""
 
+import json
 import zlib
 from typing import Any, NamedTuple
 
@@ -7,9 +8,11 @@ import apsw
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.store.protocol import SlicedTable
+from mutstore.genome.dates import SampleDate
+from mutstore.store.protocol import SampleChange, SlicedTable
+from mutstore.store.records import SampleId, SampleRecord
 
-COLUMNS = "rowid, *"  # so that format 1, which has no checksum, is read by the same statements
+BLOCK_COLUMNS = "rowid, *"  # so that format 1, which has no checksum, is read by the same statements
 HAS_CHECKSUMS = "SELECT 1 FROM pragma_table_info('slices', 'main') WHERE name = 'checksum'"
 
 
@@ -20,11 +23,21 @@ def checksum_of(partition: str, first_day: int, last_day: int, ticket: int, pack
     return zlib.crc32(packed, zlib.crc32(f"{partition}\t{first_day}\t{last_day}\t{ticket}".encode()))
 
 
-def sealed(*columns: Any) -> tuple[Any, ...]:
+def with_checksum(*columns: Any) -> tuple[Any, ...]:
     return *columns, checksum_of(*columns)
 
 
-class Block(NamedTuple):
+def change_of(name: str, date: str, day: int, tag: int, previous: int | None, *rest: int) -> SampleChange:
+    *previous_id, withdrawn = rest
+    replaced = SampleId(*previous_id) if previous else None
+    return SampleChange(name, SampleDate.from_iso(date), SampleId(day, tag), previous, replaced, bool(withdrawn))
+
+
+def record_of(name: str, ticket: int, date: str, metadata: str, *encoded: Any) -> SampleRecord:
+    return SampleRecord.decoded(name, ticket, date, json.loads(metadata), *encoded)
+
+
+class SliceBlock(NamedTuple):
     rowid: int
     partition: str
     first_day: int
@@ -48,5 +61,5 @@ class Block(NamedTuple):
         if not len(rows):
             connection.execute("DELETE FROM slices WHERE rowid = ?", (self.rowid,))
         elif rows.nbytes < len(self.packed):
-            changed = sealed(*self[1:5], rows.tobytes())[-2:]
+            changed = with_checksum(*self[1:5], rows.tobytes())[-2:]
             connection.execute("UPDATE slices SET packed = ?, checksum = ? WHERE rowid = ?", (*changed, self.rowid))

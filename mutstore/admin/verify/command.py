@@ -5,22 +5,21 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mutstore.admin.copy.state import forget_staging
-from mutstore.admin.copy.switching import settled_lease
+from mutstore.admin.copy.checkpoints import forget_staging
+from mutstore.admin.copy.switchover import settled_lease
 from mutstore.admin.verify.files import FileAudit
-from mutstore.admin.verify.findings import REPAIR, RESTORE, Fault, Findings
-from mutstore.admin.verify.tables import Audit, audited
 from mutstore.engine.progress import Progress
 from mutstore.errors import DamagedStoreError, StoreError, some_of
-from mutstore.files.owners import PURGING
 from mutstore.formats.table import Table
 from mutstore.query.sources.index.auditing import PLACE, check_index
 from mutstore.query.sources.index.index import forget_index
-from mutstore.store.embedded.pages import AUDITED, damaged_parts
+from mutstore.store.audit.findings import REPAIR, RESTORE, AuditFindings, StoreFault
+from mutstore.store.audit.tables import TableAudit, audit_tables
+from mutstore.store.embedded.file import AUDITED_TABLES, damaged_parts
 from mutstore.store.embedded.store import EmbeddedStore
 from mutstore.store.lease import has_died
-from mutstore.store.protocol import Store
-from mutstore.store.scans import UNDECODABLE, decoded_or_none, scans_of
+from mutstore.store.protocol import UNDECODABLE, Store, decoded_or_none
+from mutstore.store.registers import PURGING
 from mutstore.store.settings import read_settings
 from mutstore.store.snapshot import PurgedMeanwhileError, Snapshot
 
@@ -38,11 +37,11 @@ _OUTRANKED = (
 
 class _Checked(NamedTuple):
     snapshot: Snapshot
-    tables: Audit
+    tables: TableAudit
     files: FileAudit
 
     @property
-    def findings(self) -> Findings:
+    def findings(self) -> AuditFindings:
         return self.tables.findings
 
 
@@ -59,7 +58,7 @@ def verify(store: Store, progress: Progress) -> Table:
 def repair(store: Store, progress: Progress, salvage: Path | None, reseal: bool) -> Table:
     """The rows are the faults that remain, and the notes say what was mended."""
     with _despite_bad_pages(store) as (store, damaged):
-        if not (reseal or set(damaged).issubset(AUDITED)):
+        if not (reseal or set(damaged).issubset(AUDITED_TABLES)):
             return _with_bad_pages(_verified(store, progress), damaged)
         table = _repaired(store, progress, salvage)
         if not damaged or not (reseal or all(map(_is_caught_by_readers, table))):
@@ -92,8 +91,8 @@ def _with_bad_pages(table: Table, damaged: list[str]) -> Table:
     if not damaged:
         return table
     is_lost = any(fault["remedy"] != REPAIR and not _is_caught_by_readers(fault) for fault in table)
-    remedy = REPAIR if set(damaged).issubset(AUDITED) and not is_lost else _RESTORE_OR_RESEAL
-    pages = [Fault("the store's file", "wrong checksum", 1, f"a page of {part}", remedy) for part in damaged]
+    remedy = REPAIR if set(damaged).issubset(AUDITED_TABLES) and not is_lost else _RESTORE_OR_RESEAL
+    pages = [StoreFault("the store's file", "wrong checksum", 1, f"a page of {part}", remedy) for part in damaged]
     notes = [note for note in table.notes if not note.startswith(_NO_FAULT)]
     return Table(_COLUMNS, [*pages, *table.rows()], notes, table.version)
 
@@ -129,7 +128,7 @@ def _repaired(store: Store, progress: Progress, salvage: Path | None) -> Table:
             notes += [f"Mended {f.place}: {f.fault} ({f.cases:,})." for f in found.faults if f[:2] not in left]
             if cleared := found.leftovers - after.findings.leftovers:
                 notes.append(f"Cleared leftovers: {_tally(cleared)}.")
-            if _mendable(after.findings.faults) and scans_of(store).has_timestamps:
+            if _mendable(after.findings.faults) and store.scanner.has_timestamps:
                 notes.append(_OUTRANKED)
             return _report(after, notes, _IN_VAIN)
 
@@ -145,7 +144,7 @@ def _snapshot(store: Store, progress: Progress) -> Snapshot:
 @contextmanager
 def _checked(store: Store, progress: Progress) -> Iterator[_Checked]:
     snapshot = _snapshot(store, progress)
-    with audited(snapshot) as tables:
+    with audit_tables(snapshot) as tables:
         files = FileAudit(snapshot, tables.blob_chunks(), tables.findings)
         if tables.records_are_sound:
             check_index(snapshot, tables.findings)
@@ -153,7 +152,7 @@ def _checked(store: Store, progress: Progress) -> Iterator[_Checked]:
         yield _Checked(snapshot, tables, files)
 
 
-def _mendable(faults: list[Fault]) -> bool:
+def _mendable(faults: list[StoreFault]) -> bool:
     return any(fault.remedy == REPAIR for fault in faults)
 
 

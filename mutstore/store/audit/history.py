@@ -11,13 +11,12 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from mutstore.admin.verify.findings import RESTORE, Findings
-from mutstore.store.contents import MissingChunkError, read_piece
-from mutstore.store.integrity import is_sound
-from mutstore.store.protocol import Change, Shelf
+from mutstore.store.audit.findings import RESTORE, AuditFindings
+from mutstore.store.audit.working_tables import WorkingTables
+from mutstore.store.pieces import MissingChunkError, read_piece
+from mutstore.store.protocol import SampleChange, TableScanner, YearPartition
 from mutstore.store.records import ChunkKey, SampleRecord, StoredPiece
-from mutstore.store.scans import Scans
-from mutstore.store.scratch import Scratch
+from mutstore.store.settings import piece_is_sound
 from mutstore.store.snapshot import Snapshot
 
 _COUNTS = ("added", "replaced", "withdrawn")
@@ -28,18 +27,20 @@ _RESTORE_OR_PURGE = f"{RESTORE}, or purge the sample and load it again"
 class _Seen(NamedTuple):
     """A record, in short."""
 
-    own: Change | None  # what it says of itself, if it can be decoded
+    own: SampleChange | None  # what it says of itself, if it can be decoded
     fault: str = ""
 
 
 class HistoryAudit:
-    def __init__(self, snapshot: Snapshot, scans: Scans, scratch: Scratch, findings: Findings) -> None:
+    def __init__(
+        self, snapshot: Snapshot, scans: TableScanner, scratch: WorkingTables, findings: AuditFindings
+    ) -> None:
         self._snapshot, self._head, self._scans, self._scratch = snapshot, snapshot.head, scans, scratch
         self._findings = findings
         self._numbers = {version.ticket: version.number for version in snapshot.log if not version.purged}
         self._hidden = snapshot.being_purged
         self._counts: defaultdict[int, Counter[str]] = defaultdict(Counter)
-        self.shelves: set[Shelf] = set()
+        self.year_partitions: set[YearPartition] = set()
         self.adds_up = True  # else some revision is gone without a trace, and nobody knows which rows are right
         self.is_sound = True
         scratch.table("history", "name, ticket, is_record", "seen")
@@ -95,7 +96,7 @@ class HistoryAudit:
         def fault_of(record: SampleRecord, piece: StoredPiece) -> str:
             if piece not in verdicts:
                 try:
-                    sound = is_sound(self._snapshot.reference, read_piece(store, record, piece))
+                    sound = piece_is_sound(self._snapshot.reference, read_piece(store, record, piece))
                     verdicts[piece] = "" if sound else f"damaged {piece.layer}"
                 except MissingChunkError:
                     verdicts[piece] = "missing chunk"
@@ -109,13 +110,13 @@ class HistoryAudit:
                 if record:
                     counts = ticket in self._numbers and name not in self._hidden
                     faults = (fault_of(record, piece) for piece in record.pieces if counts)
-                    fault = next(filter(None, faults), "" if record.is_as_written else "wrong record")
-                    seen = _Seen(Change(name, record.date, record.id, withdrawn=record.withdrawn), fault)
+                    fault = next(filter(None, faults), "" if record.passes_checksum else "wrong record")
+                    seen = _Seen(SampleChange(name, record.date, record.id, withdrawn=record.withdrawn), fault)
                 yield name, ticket, True, pickle.dumps(seen)
                 advance(min(done / max(total, 1), 1))
 
     def _check_sample(self, name: str, rows: Iterable[tuple[str, int, bool, bytes]]) -> None:
-        changes: dict[int, Change | None] = {}
+        changes: dict[int, SampleChange | None] = {}
         records: dict[int, _Seen] = {}
         for _, ticket, is_record, value in rows:
             (records if is_record else changes)[ticket] = pickle.loads(value)
@@ -131,7 +132,7 @@ class HistoryAudit:
             if ticket in records and not records[ticket].own:  # no mere leftover: it keeps the sample from being read
                 self.is_sound = False
                 self._findings.add("samples", "unreadable row", f"{name}, in no version")
-        held: tuple[int, Change] | None = None
+        held: tuple[int, SampleChange] | None = None
         sound = []
         for ticket in (ticket for ticket in tickets if ticket in self._numbers):
             stored, seen = changes.get(ticket), records.get(ticket, _Seen(None, "missing record"))
@@ -152,15 +153,15 @@ class HistoryAudit:
             held = None if change.withdrawn else (ticket, change)
             if held and not fault:
                 sound.append(held)
-                self.shelves.add(Shelf.of(change.date))
+                self.year_partitions.add(YearPartition.of(change.date))
         if all(seen.own for seen in records.values()):
             self._scratch.put("sound", [((t, c) == held, *c.id, name, t) for t, c in sound])
 
-    def _excuse(self, changes: Iterable[Change | None]) -> None:
+    def _excuse(self, changes: Iterable[SampleChange | None]) -> None:
         self._scratch.put("excused", [(change.id.tag,) for change in changes if change])
 
 
-def _right_change(own: Change | None, held: tuple[int, Change] | None) -> Change | None:
+def _right_change(own: SampleChange | None, held: tuple[int, SampleChange] | None) -> SampleChange | None:
     """What `changes` should say of a record, given the revision before it. None if that cannot be told."""
     if not own:
         return None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from xopen import xopen
 
-from mutstore.admin.purge.names import Mentions
+from mutstore.admin.purge.redaction import SampleMentions
 from mutstore.errors import InputError
 from mutstore.formats.input_files import open_text
 from mutstore.formats.sheets.sheet import Sheet, SheetRow
@@ -17,12 +17,12 @@ from mutstore.formats.sheets.workbook import is_workbook
 _ID_KEYS = ("sampleid", "sample", "samplename", "seqname", "strain")
 
 
-class Rows(NamedTuple):
+class SheetRows(NamedTuple):
     ids: set[str]  # those of the purged samples that have a row
     starts: dict[int, bool]  # the lines at which rows begin to go, or to stay
 
 
-def find_rows(path: Path, mentions: Mentions, others: Collection[str]) -> Rows | None:
+def find_rows(path: Path, mentions: SampleMentions, others: Collection[str]) -> SheetRows | None:
     """None unless this is text with a row for each sample. `others` are the ids of the samples that stay."""
     with suppress(InputError):
         if is_workbook(path):
@@ -33,7 +33,7 @@ def find_rows(path: Path, mentions: Mentions, others: Collection[str]) -> Rows |
             name in mentions.ids - mentions.numbers for n, name in enumerate(sheet.columns) if n != column
         ):
             return None
-        rows, goes = Rows(set(), {}), False
+        rows, goes = SheetRows(set(), {}), False
         # A plain list has no header.
         for row in chain([SheetRow(sheet.header_line, sheet.columns, 0)], sheet.rows(keep_overlong=True)):
             if goes != (goes := row.cells[column] in mentions.ids):
@@ -44,7 +44,7 @@ def find_rows(path: Path, mentions: Mentions, others: Collection[str]) -> Rows |
     return None
 
 
-def copy_without_rows(source: Path, target: Path, rows: Rows, mentions: Mentions) -> None:
+def copy_without_rows(source: Path, target: Path, rows: SheetRows, mentions: SampleMentions) -> None:
     """The target's name sets its compression."""
     goes = False
     with open_text(source) as lines, xopen(target, "wb", threads=0) as out:
@@ -53,7 +53,7 @@ def copy_without_rows(source: Path, target: Path, rows: Rows, mentions: Mentions
                 out.write(mentions.blanked(line, "purged").encode())  # a cell that opens with [ would be a list
 
 
-def _id_column(sheet: Sheet, mentions: Mentions, others: Collection[str]) -> int | None:
+def _id_column(sheet: Sheet, mentions: SampleMentions, others: Collection[str]) -> int | None:
     """The one that is named so, or else has the most samples. A column of chromosomes or bases may look like one."""
     if "sampleid" in sheet.keys:
         return sheet.keys.index("sampleid")

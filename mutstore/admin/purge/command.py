@@ -7,33 +7,32 @@ once the version here has hidden it.
 from collections.abc import Sequence
 from contextlib import closing, suppress
 
-from mutstore.admin.purge.purge import FilePurge, preview_files
-from mutstore.admin.purge.survey import Survey
-from mutstore.admin.verify.store import repair
+from mutstore.admin.purge.files import FilePurge, preview_files
+from mutstore.admin.purge.redaction import LogRedaction
+from mutstore.admin.purge.survey import FileSurvey
+from mutstore.admin.verify.command import repair
 from mutstore.errors import MutstoreError, some_of
-from mutstore.files.owners import PURGING
 from mutstore.genome.pieces import Layer
 from mutstore.query.samples import no_sample_named
 from mutstore.query.selection import samples
 from mutstore.query.sources.index.index import cache_folder, forget_index
 from mutstore.scratch import clear_abandoned, remaining_folders
-from mutstore.store.contents import MissingChunkError, read_piece
-from mutstore.store.integrity import is_sound
+from mutstore.store.pieces import MissingChunkError, read_piece
 from mutstore.store.records import SampleRecord
-from mutstore.store.redaction import Redaction
-from mutstore.store.registers import put_entries
-from mutstore.store.snapshot import Snapshot, in_groups
-from mutstore.store.writing import Write, begin
+from mutstore.store.registers import PURGING, put_entries
+from mutstore.store.settings import piece_is_sound
+from mutstore.store.snapshot import Snapshot, in_record_batches
+from mutstore.store.writing import StoreWrite, begin_write
 
 
-class _Wanted:
+class _PurgePlan:
     """The samples that were asked for, and those of a purge that broke off before it committed."""
 
     def __init__(self, snapshot: Snapshot, asked: Sequence[str], at_start: Snapshot) -> None:
         begun = [] if snapshot.purge_is_unfinished else list(snapshot.store.read_entries(PURGING))
         names = list(dict.fromkeys([*filter(str.strip, asked), *begun]))
         self.history = snapshot.history(names, checked=False)
-        self.survey = Survey(snapshot, names)
+        self.survey = FileSurvey(snapshot, names)
         self.steps = self.survey.look()
         known = {record.name for record in self.history} | self.survey.found | set(begun)
         self.names = [name for name in names if name in known]
@@ -43,12 +42,12 @@ class _Wanted:
         if self.absent and not at_start.purge_is_unfinished:
             raise MutstoreError(f"nothing was purged: {no_sample_named(snapshot, self.absent[0])}")
         if self.absent:
-            self.survey = Survey(snapshot, self.names)
+            self.survey = FileSurvey(snapshot, self.names)
             self.steps = self.survey.look() if self.names else []
 
 
 def preview(snapshot: Snapshot, names: Sequence[str]) -> list[str]:
-    wanted = _Wanted(snapshot, names, snapshot)
+    wanted = _PurgePlan(snapshot, names, snapshot)
     if not wanted.names:
         return [f"This finishes the purge of version {snapshot.version}."]
     whom = f"{samples(len(wanted.names))} ({some_of(wanted.names, 20)})"
@@ -61,12 +60,12 @@ def preview(snapshot: Snapshot, names: Sequence[str]) -> list[str]:
 def purge(snapshot: Snapshot, names: Sequence[str], reason: str) -> list[str]:
     """Returns the notes."""
     if not {record.name for record in snapshot.history(list(filter(None, names)), checked=False)}.issuperset(names):
-        _Wanted(snapshot, names, snapshot)  # refuses an unknown name without waiting for the lease
+        _PurgePlan(snapshot, names, snapshot)  # refuses an unknown name without waiting for the lease
     # Before as well as after, so that a crash in between leaves no index of the old history.
     forget_index(snapshot)
     try:
-        with begin(snapshot.store, snapshot.settings, snapshot.progress) as write:
-            wanted = _Wanted(write.handle.base, names, snapshot)
+        with begin_write(snapshot.store, snapshot.settings, snapshot.progress) as write:
+            wanted = _PurgePlan(write.handle.base, names, snapshot)
             notes = [f"Finished the purge of version {snapshot.version}."] * snapshot.purge_is_unfinished
             if wanted.absent:
                 notes.append(f"In no version now: {some_of(wanted.absent)}.")
@@ -89,18 +88,18 @@ def _gives_its_rows(snapshot: Snapshot, record: SampleRecord) -> bool:
     pieces = (piece for piece in record.pieces if piece.layer in (Layer.CALLS, Layer.PROTEINS))
     with suppress(MissingChunkError):
         read = (read_piece(snapshot.store, record, piece) for piece in pieces)
-        return record.is_as_written and all(is_sound(snapshot.reference, piece) for piece in read)
+        return record.passes_checksum and all(piece_is_sound(snapshot.reference, piece) for piece in read)
     return False
 
 
-def _commit(write: Write, wanted: _Wanted, reason: str) -> list[str]:
+def _commit(write: StoreWrite, wanted: _PurgePlan, reason: str) -> list[str]:
     base, count = write.handle.base, len(wanted.names)
     put_entries(base.store, PURGING, dict.fromkeys(wanted.names, "begun"))
     with closing(FilePurge(wanted.survey, base.progress)) as files:
         files.run()
-        for some in in_groups(list({record.name: record for record in wanted.history}.values())):
+        for some in in_record_batches(list({record.name: record for record in wanted.history}.values())):
             write.handle.list_for_purge(some)
-        redaction = Redaction(base, wanted.names, wanted.history)
+        redaction = LogRedaction(base, wanted.names, wanted.history)
         version = write.commit("purge", purged=count, reason=redaction.of(reason), rewritten=redaction.rewritten())
         files.run()  # a job submitted until now could still choose the samples
         return [f"Purged as version {version}: {samples(count)}, from every version.", *files.notes()]

@@ -4,21 +4,26 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mutstore.admin.copy.state import read_unsure, write_unsure
+from mutstore.admin.copy.checkpoints import read_blobs_in_transit, write_blobs_in_transit
 from mutstore.errors import DamagedStoreError, StoreError
-from mutstore.files import versions as files
-from mutstore.files.owners import OWNERS, PURGING
 from mutstore.files.versions import FileEntry
 from mutstore.genome.pieces import digest_of
 from mutstore.jobs import queue
 from mutstore.jobs.queue import FAILURE, QUEUING, Queue, Task
 from mutstore.store.blobs import Blob, DamagedBlobError, copy_blob, delete_blob
 from mutstore.store.catalogs import find_catalogs
-from mutstore.store.documents import whole_rows
+from mutstore.store.documents import document_rows
 from mutstore.store.lineages import lineage_files
 from mutstore.store.protocol import Store, Version
-from mutstore.store.registers import put_entries, swap_in_batches, swaps_to
-from mutstore.store.scans import scans_of
+from mutstore.store.registers import (
+    FILES_REGISTER,
+    OWNERS,
+    PURGING,
+    TASKS_REGISTER,
+    put_entries,
+    swap_in_batches,
+    swaps_to,
+)
 from mutstore.store.snapshot import Snapshot
 
 _OWN_SECTIONS = ("store", "contigs")  # they hold the store's id
@@ -30,18 +35,18 @@ class ChangedMeanwhileError(StoreError):
     pass
 
 
-class Extras(NamedTuple):
+class UnversionedData(NamedTuple):
     settings: dict[str, Entries]  # not the documents, which never change and have a digest in their section's name
     registers: dict[str, Entries]
 
     @staticmethod
-    def of(store: Store) -> "Extras":
+    def of(store: Store) -> "UnversionedData":
         """Jobs come before files, so that the results of each closed job are among them."""
-        sections = [name for name in scans_of(store).sections() if name not in _OWN_SECTIONS and ":" not in name]
-        registers = {name: store.read_entries(name) for name in (queue.REGISTER, files.REGISTER, OWNERS, PURGING)}
-        return Extras({section: store.read_settings(section) for section in sections}, registers)
+        sections = [name for name in store.scanner.sections() if name not in _OWN_SECTIONS and ":" not in name]
+        registers = {name: store.read_entries(name) for name in (TASKS_REGISTER, FILES_REGISTER, OWNERS, PURGING)}
+        return UnversionedData({section: store.read_settings(section) for section in sections}, registers)
 
-    def at_rest(self, snapshot: Snapshot) -> "Extras":
+    def at_rest(self, snapshot: Snapshot) -> "UnversionedData":
         """Without what the source's own processes were in the middle of."""
         committed, entries = {0, *(version.ticket for version in snapshot.log)}, {}
         for name, entry in self._files().items():
@@ -49,7 +54,9 @@ class Extras(NamedTuple):
                 entries[name] = FileEntry(versions, entry.removed).encoded() or ""
         jobs = queue.entries_of(self._queue(), map(_at_rest, self._tasks()))
         begun = {} if snapshot.purge_is_unfinished else self.registers[PURGING]
-        return Extras(self.settings, self.registers | {files.REGISTER: entries, queue.REGISTER: jobs, PURGING: begun})
+        return UnversionedData(
+            self.settings, self.registers | {FILES_REGISTER: entries, TASKS_REGISTER: jobs, PURGING: begun}
+        )
 
     def blobs(self) -> dict[Blob, str]:
         """Each with what to call it."""
@@ -74,13 +81,13 @@ class Extras(NamedTuple):
         return {digest_of(json.dumps(deed).encode()): deed[0] for deed in done}
 
     def _files(self) -> dict[str, FileEntry]:
-        return {name: FileEntry.decoded(value) for name, value in self.registers[files.REGISTER].items()}
+        return {name: FileEntry.decoded(value) for name, value in self.registers[FILES_REGISTER].items()}
 
     def _queue(self) -> Queue:
-        return queue.decoded(self.registers[queue.REGISTER])[0]
+        return queue.decoded(self.registers[TASKS_REGISTER])[0]
 
     def _tasks(self) -> list[Task]:
-        return queue.decoded(self.registers[queue.REGISTER])[1]
+        return queue.decoded(self.registers[TASKS_REGISTER])[1]
 
 
 def _at_rest(task: Task) -> Task:
@@ -95,15 +102,17 @@ def _at_rest(task: Task) -> Task:
     return task.requeued()
 
 
-def copy_blobs(source: Snapshot, target: Store, theirs: Extras, ours: Extras) -> tuple[int, dict[Blob, str]]:
+def copy_blobs(
+    source: Snapshot, target: Store, theirs: UnversionedData, ours: UnversionedData
+) -> tuple[int, dict[Blob, str]]:
     """Returns how many were written, and those that the source could not give.
 
     Each is noted before it is written or let go of, so a break loses track of none.
     """
-    wanted, unsure = theirs.blobs(), read_unsure(target)
+    wanted, unsure = theirs.blobs(), read_blobs_in_transit(target)
     whole = ours.blobs().keys() - unsure
     _refuse_lost_entries(source.store, {blob: name for blob, name in ours.blobs().items() if blob not in wanted})
-    write_unsure(target, unsure | (wanted.keys() ^ whole) | (set(ours.loose_blobs()) - whole))
+    write_blobs_in_transit(target, unsure | (wanted.keys() ^ whole) | (set(ours.loose_blobs()) - whole))
     missing, written, lost = [blob for blob in wanted if blob not in whole], 0, {}
     with source.progress.task("Copying files") as advance:
         for done, blob in enumerate(missing, 1):
@@ -112,7 +121,7 @@ def copy_blobs(source: Snapshot, target: Store, theirs: Extras, ours: Extras) ->
             except DamagedBlobError:
                 lost[blob] = wanted[blob]
             advance(done / len(missing))
-    if lost and lost.keys() - Extras.of(source.store).blobs().keys():
+    if lost and lost.keys() - UnversionedData.of(source.store).blobs().keys():
         raise ChangedMeanwhileError(f"files of {source.store.address} were deleted while they were being copied")
     return written, lost
 
@@ -120,8 +129,8 @@ def copy_blobs(source: Snapshot, target: Store, theirs: Extras, ours: Extras) ->
 def _refuse_lost_entries(source: Store, going: dict[Blob, str]) -> None:
     """A deletion takes the bytes before the entry. So bytes with no entry mean damage, which a backup must outlive."""
     if going:
-        known, extras = read_unsure(source), Extras.of(source)
-        known |= {*extras.blobs(), *extras.loose_blobs(), *read_unsure(source)}
+        known, extras = read_blobs_in_transit(source), UnversionedData.of(source)
+        known |= {*extras.blobs(), *extras.loose_blobs(), *read_blobs_in_transit(source)}
         for blob in sorted(going.keys() - known):
             if source.read_chunks([blob.key(0)]) != [None]:
                 raise DamagedStoreError(source.address, f"it has lost the entry of {going[blob]}")
@@ -132,26 +141,26 @@ def copy_documents(source: Store, target: Store) -> list[str]:
     # Listed first, since a document is written before what names it.
     used = [(f"catalog:{own.digest}", f"the catalogue {own.name}") for own in find_catalogs(source)]
     used += [(f"lineages:{own.digest}", f"the lineages for {own.scope}") for own in lineage_files(source).values()]
-    for section in (name for name in scans_of(source).sections() if ":" in name):
-        _write_changed(target, section, whole_rows(source, section), target.read_settings(section))
-    return [name for section, name in used if not whole_rows(target, section)]
+    for section in (name for name in source.scanner.sections() if ":" in name):
+        _write_changed(target, section, document_rows(source, section), target.read_settings(section))
+    return [name for section, name in used if not document_rows(target, section)]
 
 
-def copy_entries(target: Store, theirs: Extras, ours: Extras, lost: dict[Blob, str]) -> None:
+def copy_entries(target: Store, theirs: UnversionedData, ours: UnversionedData, lost: dict[Blob, str]) -> None:
     """Once the blobs and documents are there."""
     for section, values in theirs.settings.items():
         _write_changed(target, section, values, ours.settings.get(section, {}))
     for register in (OWNERS, PURGING):
         put_entries(target, register, dict.fromkeys(ours.registers[register]) | theirs.registers[register])
-    for register in (files.REGISTER, queue.REGISTER):
+    for register in (FILES_REGISTER, TASKS_REGISTER):
         old, new = ours.registers[register], theirs.registers[register]
         # The queue's key comes first, so that no id is free while a job has it.
         swaps = swaps_to(old, {key: new.get(key) for key in sorted(old | new, reverse=True)})
         if not swap_in_batches(target, register, swaps):
             raise ChangedMeanwhileError(f"the files or jobs of {target.address} changed during the copy")
-    for blob in read_unsure(target) - theirs.blobs().keys():
+    for blob in read_blobs_in_transit(target) - theirs.blobs().keys():
         delete_blob(target, blob)
-    write_unsure(target, lost)
+    write_blobs_in_transit(target, lost)
 
 
 def _write_changed(target: Store, section: str, values: Entries, held: Entries) -> None:

@@ -3,18 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mutstore.admin.verify.findings import RESTORE, Findings
-from mutstore.admin.verify.history import HistoryAudit
-from mutstore.admin.verify.rows import RowAudit
 from mutstore.errors import StoreError
 from mutstore.genome.dates import Precision
-from mutstore.store.integrity import annotations_of, damaged_annotations, reference_is_sound
+from mutstore.store.audit.findings import RESTORE, AuditFindings
+from mutstore.store.audit.history import HistoryAudit
+from mutstore.store.audit.rows import RowAudit
+from mutstore.store.audit.working_tables import WorkingTables, open_working_tables
 from mutstore.store.lease import Lease
-from mutstore.store.protocol import Listed, Shelf
+from mutstore.store.protocol import ListedMutation, YearPartition
 from mutstore.store.records import ChunkKey
-from mutstore.store.scans import scans_of
-from mutstore.store.scratch import Scratch, open_scratch
-from mutstore.store.settings import settings_are_sound
+from mutstore.store.settings import annotation_digests, damaged_annotations, reference_is_sound, settings_are_sound
 from mutstore.store.snapshot import Snapshot
 
 _LISTED_KEY = "contig, bin, position, mutation"
@@ -25,13 +23,13 @@ _UNLISTED = f"""
 _UNWANTED = f"SELECT s.* FROM stored_listing s LEFT JOIN wanted_listing w USING ({_LISTED_KEY}) WHERE w.contig IS NULL"
 
 
-class Audit:
-    def __init__(self, snapshot: Snapshot, scratch: Scratch) -> None:
-        self.findings = Findings()
+class TableAudit:
+    def __init__(self, snapshot: Snapshot, scratch: WorkingTables) -> None:
+        self.findings = AuditFindings()
         self.can_mend = False
-        self._snapshot, self._scratch, self._scans = snapshot, scratch, scans_of(snapshot.store)
-        self._missing_shelves: set[Shelf] = set()
-        self._extra_shelves: set[tuple[int, str]] = set()
+        self._snapshot, self._scratch, self._scans = snapshot, scratch, snapshot.store.scanner
+        self._missing_year_partitions: set[YearPartition] = set()
+        self._extra_year_partitions: set[tuple[int, str]] = set()
         if self._foundations_hold():
             self._history = HistoryAudit(snapshot, self._scans, scratch, self.findings)
             self._rows = RowAudit(snapshot, self._scans, scratch, self.findings)
@@ -57,17 +55,17 @@ class Audit:
             lease.outrank_edits()
         ticket = lease.next_ticket()
         self._rows.mend_dropping(ticket)
-        self._scans.drop_shelves(ticket, self._extra_shelves if self._history.is_sound else ())
+        self._scans.drop_year_partitions(ticket, self._extra_year_partitions if self._history.is_sound else ())
         for some in scratch.groups(_UNLISTED):
-            store.delete_listing(ticket, [Listed(*row) for *row, is_missing in some if not is_missing])
+            store.delete_listing(ticket, [ListedMutation(*row) for *row, is_missing in some if not is_missing])
         for some in scratch.groups(_UNWANTED) if self._history.is_sound else ():  # else they may be a damaged sample's
-            store.delete_listing(ticket, list(map(Listed._make, some)))
+            store.delete_listing(ticket, list(map(ListedMutation._make, some)))
         self._history.mend_dropping(ticket)
         ticket = lease.next_ticket()  # under one ticket, the deletions would win
         self._history.mend_writing(ticket)
-        store.write_shelves(ticket, self._missing_shelves)
+        store.write_year_partitions(ticket, self._missing_year_partitions)
         for some in scratch.groups(_UNLISTED):
-            store.write_listing(ticket, [Listed(*row) for *row, _ in some])
+            store.write_listing(ticket, [ListedMutation(*row) for *row, _ in some])
         self._rows.mend_writing(ticket)
 
     def _foundations_hold(self) -> bool:
@@ -82,7 +80,7 @@ class Audit:
             add("settings", "damaged", "min_depth, bin_size or a digest is not what init wrote", RESTORE)
         if not reference_is_sound(store, snapshot.reference):
             add("reference", "damaged", "it fails its checksum", RESTORE)
-        for digest in damaged_annotations(store, annotations_of(snapshot.settings, snapshot.log)):
+        for digest in damaged_annotations(store, annotation_digests(snapshot.settings, snapshot.log)):
             add("annotation", "damaged", digest, RESTORE)
         return not self.findings.faults
 
@@ -95,12 +93,12 @@ class Audit:
         for is_missing, cases, contig, key in scratch.run(query):
             fault = "missing row" if is_missing else "wrong row"
             findings.add("mutations_by_region", fault, f"({contig}, {key})", cases=cases)
-        shelves = set(self._scans.shelves())
-        self._missing_shelves = self._history.shelves - shelves
-        for year, precision in sorted(self._missing_shelves):
+        year_partitions = set(self._scans.year_partitions())
+        self._missing_year_partitions = self._history.year_partitions - year_partitions
+        for year, precision in sorted(self._missing_year_partitions):
             findings.add("periods", "missing row", f"({year}, {precision})")
-        self._extra_shelves = shelves - self._history.shelves
-        for year, named in sorted(self._extra_shelves):
+        self._extra_year_partitions = year_partitions - self._history.year_partitions
+        for year, named in sorted(self._extra_year_partitions):
             if named not in list(Precision):
                 findings.add("periods", "wrong row", f"({year}, {named})")
         if self._history.is_sound:
@@ -113,11 +111,11 @@ class Audit:
 
 
 @contextmanager
-def audited(snapshot: Snapshot) -> Iterator[Audit]:
+def audit_tables(snapshot: Snapshot) -> Iterator[TableAudit]:
     """Raises PurgedMeanwhileError if a purge has taken away what was being checked."""
-    with open_scratch() as scratch:
+    with open_working_tables() as scratch:
         try:
-            audit = Audit(snapshot, scratch)
+            audit = TableAudit(snapshot, scratch)
         except StoreError:
             snapshot.check_not_purged()
             raise

@@ -10,12 +10,12 @@ from mutstore.query.selection import Selection
 from mutstore.store.snapshot import Snapshot
 
 
-def chosen_dates(
+def select_samples(
     snapshot: Snapshot, names: Sequence[str], where: str | None, withdrawn_is_error: bool = False
 ) -> tuple[dict[str, SampleDate], list[str]]:
     """The samples that are named and match, each with its date, and notes on the named ones that are left out."""
     if not names and not where:
-        return {name: change.date for name, change in snapshot.roster().items()}, []
+        return {name: change.date for name, change in snapshot.latest_changes().items()}, []
     records, notes = latest_records(snapshot, names), []
     if gone := [record.name for record in records if record.withdrawn]:
         if withdrawn_is_error:

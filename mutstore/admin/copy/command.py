@@ -6,12 +6,12 @@ until then. docs/architecture.md has the steps.
 
 import json
 import uuid
+from contextlib import closing
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from mutstore.admin.copy.extras import ChangedMeanwhileError, Extras, copy_blobs, copy_documents, copy_entries
-from mutstore.admin.copy.samples import SampleCopy, purged_revisions
-from mutstore.admin.copy.state import (
-    Staging,
+from mutstore.admin.copy.checkpoints import (
+    StagingCheckpoint,
     forget_staging,
     read_note,
     read_set,
@@ -20,15 +20,32 @@ from mutstore.admin.copy.state import (
     write_set,
     write_staging,
 )
-from mutstore.admin.copy.switching import settled_lease, switch
+from mutstore.admin.copy.samples import SampleCopy, purged_revisions
+from mutstore.admin.copy.switchover import finish_switchover, settled_lease
+from mutstore.admin.copy.unversioned import (
+    ChangedMeanwhileError,
+    UnversionedData,
+    copy_blobs,
+    copy_documents,
+    copy_entries,
+)
+from mutstore.admin.create import new_embedded_store, refuse_replication
 from mutstore.engine.progress import Progress
 from mutstore.errors import DamagedStoreError, StoreError, some_of
+from mutstore.query.sources.index.index import epoch_folder
 from mutstore.schema import FORMAT_VERSION
-from mutstore.store.annotations import annotation_chunks
-from mutstore.store.integrity import annotations_of, damaged_annotations, reference_is_sound
+from mutstore.store.address import Address
+from mutstore.store.connect import connect
 from mutstore.store.lease import Lease
 from mutstore.store.protocol import Store, Version
-from mutstore.store.settings import read_settings, region_key
+from mutstore.store.settings import (
+    annotation_chunks,
+    annotation_digests,
+    damaged_annotations,
+    read_settings,
+    reference_is_sound,
+    region_key,
+)
 from mutstore.store.snapshot import PurgedMeanwhileError, Snapshot
 
 _TRIES = 20
@@ -36,14 +53,14 @@ _VERSIONS_AT_ONCE = 1000  # in one commit to a target that does not answer yet
 
 
 @dataclass
-class Outcome:
+class CopyOutcome:
     version_before: int = 0
     records: int = 0
     blobs: int = 0
     damaged: list[str] = field(default_factory=list)  # files and catalogues that the source could not give
 
 
-def claim(source: Store, target: Store) -> None:
+def claim_target(source: Store, target: Store) -> None:
     """Marks empty tables as an unfinished copy of the source, and refuses a store of another origin."""
     theirs, ours = source.read_settings("store"), target.read_settings("store")
     origin = theirs.get("origin", theirs["store_id"])
@@ -55,17 +72,17 @@ def claim(source: Store, target: Store) -> None:
         raise StoreError(f"{target.address} is another store, and was left as it is. Name a target that does not exist")
 
 
-class Copy:
+class StoreCopy:
     def __init__(self, source: Store, target: Store, progress: Progress) -> None:
-        claim(source, target)
+        claim_target(source, target)
         self._source, self._target, self._progress = source, target, progress
         self._settings = read_settings(source)
         self._is_whole = "format_version" in target.read_settings("store")
         if self._is_whole:
             read_settings(target)  # refuses a newer format
-        self._outcome = Outcome(len(target.read_log()[1]) if self._is_whole else 0)
+        self._outcome = CopyOutcome(len(target.read_log()[1]) if self._is_whole else 0)
 
-    def run(self) -> Outcome:
+    def run(self) -> CopyOutcome:
         target = self._target
         if not reference_is_sound(self._source, self._settings.reference):
             raise DamagedStoreError(self._source.address, "its reference fails its checksum")
@@ -100,7 +117,7 @@ class Copy:
     def _catch_up(self, lease: Lease) -> None:
         source, theirs = self._one_moment()
         self._refuse_other_history(source)
-        target, ours = self._target, Extras.of(self._target)
+        target, ours = self._target, UnversionedData.of(self._target)
         doings = self._vetted_doings(source, theirs, ours)
         try:
             written, lost = copy_blobs(source, target, theirs, ours)
@@ -119,10 +136,10 @@ class Copy:
         self._commit(source, lease, staging)
         write_set(target, "doings", theirs.doings(source.log))
 
-    def _one_moment(self) -> tuple[Snapshot, Extras]:
+    def _one_moment(self) -> tuple[Snapshot, UnversionedData]:
         """A version, and the files and jobs as they were while it was the newest."""
         source = Snapshot(self._source, self._settings, progress=self._progress)
-        extras = Extras.of(self._source)
+        extras = UnversionedData.of(self._source)
         if self._source.read_log(source.version + 1)[1]:
             raise ChangedMeanwhileError(f"{self._source.address} gains versions faster than its files can be listed")
         return source, extras.at_rest(source)
@@ -137,7 +154,7 @@ class Copy:
             way_out = f"run: mutstore verify --repair --store {target.address}" if self._is_whole else "delete it"
             raise StoreError(f"{target.address} holds part of a copy of another history. Finish that, or {way_out}")
 
-    def _vetted_doings(self, source: Snapshot, theirs: Extras, ours: Extras) -> set[str]:
+    def _vetted_doings(self, source: Snapshot, theirs: UnversionedData, ours: UnversionedData) -> set[str]:
         """The target's, each of which the source must have, or have had."""
         doings = ours.doings(self._target.read_log()[1])
         known = {*theirs.doings(source.log), *read_set(self._source, "doings")}
@@ -156,12 +173,12 @@ class Copy:
         )
 
     def _copy_annotations(self, source: Snapshot, lease: Lease) -> None:
-        for digest in list(damaged_annotations(self._target, annotations_of(self._settings, source.log))):
+        for digest in list(damaged_annotations(self._target, annotation_digests(self._settings, source.log))):
             if any(damaged_annotations(self._source, [digest])):
                 raise DamagedStoreError(self._source.address, "an annotation fails its checksum")
             self._target.write_chunks(lease.head.last_ticket, annotation_chunks(self._source, digest))
 
-    def _stage(self, source: Snapshot, lease: Lease) -> Staging | None:
+    def _stage(self, source: Snapshot, lease: Lease) -> StagingCheckpoint | None:
         """None if the target has all of these versions."""
         target, log = self._target, self._target.read_log()[1]
         if len(log) == source.version:
@@ -170,7 +187,9 @@ class Copy:
         # Above all that it writes, so that the target's own writes never take a ticket that is in use.
         ticket = max(lease.head.last_ticket, last.ticket) + 1
         is_exact = not log and (not earlier or (earlier.is_exact and earlier.mark == last.mark))
-        staging = Staging(len(log), last.number, last.mark, is_exact, [lease.head.last_ticket, ticket], len(log) + 1)
+        staging = StagingCheckpoint(
+            len(log), last.number, last.mark, is_exact, [lease.head.last_ticket, ticket], len(log) + 1
+        )
         if earlier and lease.head.last_ticket in earlier.tickets:
             staging = staging._replace(version=earlier.version, day=earlier.day, name=earlier.name)
         write_staging(target, staging)
@@ -184,7 +203,7 @@ class Copy:
             self._outcome.records += samples.records
         return staging
 
-    def _commit(self, source: Snapshot, lease: Lease, staging: Staging | None) -> None:
+    def _commit(self, source: Snapshot, lease: Lease, staging: StagingCheckpoint | None) -> None:
         target, log = self._target, self._target.read_log()[1]
         if staging:
             versions: list[Version] = [v for at, v in enumerate(source.versions) if log[at : at + 1] != [v]]
@@ -193,5 +212,39 @@ class Copy:
             is_switching = takes_out or any(target.read_changes(list_ticket))
             lease.change(*versions, pending_ticket=list_ticket if is_switching else 0)
             if is_switching:
-                switch(target, self._settings, lease, self._progress)
+                finish_switchover(target, self._settings, lease, self._progress)
         forget_staging(target)
+
+
+# JOINED: Opens the two ends of a copy, creating the target if there is none.
+
+
+def copy_store(source: Address, target: Address, replication: int | None, progress: Progress) -> list[str]:
+    with closing(connect(source)) as original:
+        Snapshot(original, read_settings(original))  # so that a source that cannot be read leaves nothing behind
+        with closing(_opened(original, target, replication, progress)) as store:
+            outcome = StoreCopy(original, store, progress).run()
+            snapshot = Snapshot(store, read_settings(store))
+            epoch_folder(snapshot)  # erases an index from before a purge, whichever run brought that
+    if outcome.damaged:
+        raise StoreError(
+            f"{target} has version {snapshot.version} but not all of {some_of(outcome.damaged)}: damaged in {source}. "
+            f"Run: mutstore verify --store {source}"
+        )
+    added = snapshot.version - outcome.version_before
+    work = f"Versions added: {added:,}. Sample records written: {outcome.records:,}. Blobs written: {outcome.blobs:,}."
+    return [work, f"{target} is a whole copy of {source} at version {snapshot.version}."]
+
+
+def _opened(source: Store, target: Address, replication: int | None, progress: Progress) -> Store:
+    if not isinstance(target, Path):
+        from mutstore.store.cassandra.keyspace import create_keyspace
+
+        return create_keyspace(target, replication, progress)
+    refuse_replication(replication)
+    if not target.exists():
+        with new_embedded_store(target) as draft:
+            claim_target(source, draft)
+    elif not target.is_file():
+        raise StoreError(f"{target} is not a file. Name the copy itself, such as {target / 'backup.db'}")
+    return connect(target)

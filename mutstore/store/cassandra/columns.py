@@ -7,35 +7,37 @@ from uuid import UUID
 
 from mutstore.genome.dates import SampleDate
 from mutstore.store.cassandra.timeuuid import id_of
-from mutstore.store.protocol import Change, SlicedTable
+from mutstore.store.protocol import SampleChange, SlicedTable
 from mutstore.store.records import SampleRecord
 
 CHANGE_BUCKETS = 32
-CHANGE = "name, date, sample_id, previous_ticket, previous_id, withdrawn"
-RECORD = "name, ticket, date, metadata, annotation, provenance, pieces, inline, withdrawn, checksum"
-LISTED = "contig, bin, position, mutation, stop, bases"
+CHANGE_COLUMNS = "name, date, sample_id, previous_ticket, previous_id, withdrawn"
+RECORD_COLUMNS = "name, ticket, date, metadata, annotation, provenance, pieces, inline, withdrawn, checksum"
+LISTING_COLUMNS = "contig, bin, position, mutation, stop, bases"
 
 
 def bucket_of(name: str) -> int:
     return zlib.crc32(name.encode()) % CHANGE_BUCKETS
 
 
-def change_of(name: str, date: str, uuid: UUID, previous: int | None, replaced: UUID | None, withdrawn: bool) -> Change:
+def change_of(
+    name: str, date: str, uuid: UUID, previous: int | None, replaced: UUID | None, withdrawn: bool
+) -> SampleChange:
     previous_id = id_of(replaced) if replaced else None
-    return Change(name, SampleDate.from_iso(date), id_of(uuid), previous, previous_id, withdrawn)
+    return SampleChange(name, SampleDate.from_iso(date), id_of(uuid), previous, previous_id, withdrawn)
 
 
 def record_of(name: str, ticket: int, date: str, metadata: Mapping[str, str] | None, *encoded: Any) -> SampleRecord:
     return SampleRecord.decoded(name, ticket, date, dict(metadata or {}), *encoded)
 
 
-def equal(*columns: str) -> str:
+def where_equal(*columns: str) -> str:
     return " AND ".join(f"{column} = ?" for column in columns)
 
 
-def partition_of(table: SlicedTable) -> list[str]:
+def partition_columns(table: SlicedTable) -> list[str]:
     return [*table.key_columns, "year", "precision"]
 
 
-def fields_of(table: SlicedTable) -> list[str]:
+def value_columns(table: SlicedTable) -> list[str]:
     return list(table.row.names or ())[2:]

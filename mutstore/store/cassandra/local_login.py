@@ -10,7 +10,7 @@ import psutil
 from cassandra.auth import PlainTextAuthenticator
 from cassandra.cluster import DefaultConnection
 
-from mutstore.admin.node.keys import AUTHENTICATOR, PASSWORD_PROPERTY, USERNAME
+from mutstore.store.config import AUTHENTICATOR, PASSWORD_PROPERTY, USERNAME
 
 _LOOKS = 3  # the kernel's list of sockets can skip one while others come and go
 

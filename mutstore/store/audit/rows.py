@@ -12,11 +12,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.admin.verify.findings import Findings
-from mutstore.store.protocol import SAMPLES_BY_DATE, SLICED_TABLES, SlicedTable
-from mutstore.store.rows import Rows, rows_of
-from mutstore.store.scans import RowKey, Scanned, Scans, group_of, partition_text
-from mutstore.store.scratch import Scratch
+from mutstore.store.audit.findings import AuditFindings
+from mutstore.store.audit.working_tables import WorkingTables
+from mutstore.store.derived_rows import DerivedRows, derive_rows
+from mutstore.store.protocol import (
+    SAMPLES_BY_DATE,
+    SLICED_TABLES,
+    SampleRowsKey,
+    ScannedRows,
+    SlicedTable,
+    TableScanner,
+    partition_text,
+    row_group_of,
+)
 from mutstore.store.snapshot import Snapshot
 
 _BUCKETS = np.uint64(1 << 18)
@@ -42,7 +50,9 @@ INSERT INTO differences SELECT * FROM (
 
 
 class RowAudit:
-    def __init__(self, snapshot: Snapshot, scans: Scans, scratch: Scratch, findings: Findings) -> None:
+    def __init__(
+        self, snapshot: Snapshot, scans: TableScanner, scratch: WorkingTables, findings: AuditFindings
+    ) -> None:
         self._snapshot, self._scans, self._scratch, self._findings = snapshot, scans, scratch, findings
         self._tickets = np.array([version.ticket for version in snapshot.log], np.int64)
         self._sums = {table.name: np.zeros(_BUCKETS, np.uint64) for table in SLICED_TABLES}
@@ -74,7 +84,7 @@ class RowAudit:
                 f"SELECT DISTINCT partition, day, tag, ticks FROM differences JOIN stored USING ({_ID}) WHERE tab = ?"
             )
             for some in self._scratch.groups(query, table.name):
-                self._scans.drop_rows(ticket, table, list(map(RowKey._make, some)))
+                self._scans.drop_rows(ticket, table, list(map(SampleRowsKey._make, some)))
 
     def mend_writing(self, ticket: int) -> None:
         query = f"""
@@ -87,7 +97,7 @@ class RowAudit:
                     groups = []
                     for partition, members in groupby(own, itemgetter(1)):
                         _, _, rows, names = zip(*members, strict=True)
-                        groups.append(group_of(table, partition, np.frombuffer(b"".join(rows), table.row), names))
+                        groups.append(row_group_of(table, partition, np.frombuffer(b"".join(rows), table.row), names))
                     self._snapshot.store.write_rows(ticket, table, groups, of)
 
     def _compare(self, tables: Sequence[SlicedTable]) -> None:
@@ -114,24 +124,24 @@ class RowAudit:
             (sample,) = scratch.run(query, (day, tag)).fetchone() or ["an unknown sample"]
             self._findings.add(name, fault, f"{sample} in ({', '.join(partition.split(chr(9)))})", cases=cases)
 
-    def _derived(self, task: str, is_live: bool, buckets: NDArray[np.bool_] | None = None) -> Iterator[Rows]:
+    def _derived(self, task: str, is_live: bool, buckets: NDArray[np.bool_] | None = None) -> Iterator[DerivedRows]:
         snapshot, done, total = self._snapshot, 0, self._scratch.count(f"sound WHERE is_live = {is_live:d}")
         query = "SELECT name, ticket, tag FROM sound WHERE is_live = ? ORDER BY day, tag"
         with snapshot.progress.task(task) as advance:
             for some in self._scratch.groups(query, is_live):
                 wanted = [(name, t) for name, t, tag in some if buckets is None or buckets[tag % len(buckets)]]
-                yield from rows_of(snapshot.store, snapshot.settings, snapshot.revisions(wanted))
+                yield from derive_rows(snapshot.store, snapshot.settings, snapshot.revisions(wanted))
                 advance((done := done + len(some)) / total)
 
-    def _flattened(self, derived: Rows) -> Scanned:
+    def _flattened(self, derived: DerivedRows) -> ScannedRows:
         table, groups, _ = derived
         rows = np.frombuffer(b"".join([group.rows.tobytes() for group in groups]), table.row)
-        partitions = [partition_text((*group.key, *group.shelf)) for group in groups]
+        partitions = [partition_text((*group.key, *group.year_partition)) for group in groups]
         names = [name for group in groups for name in group.names] if self._scans.shows_names else []
         tickets, ticks = np.full(len(rows), self._tickets[0]), np.zeros(len(rows), np.int64)
-        return Scanned(partitions, [len(group.rows) for group in groups], rows, tickets, ticks, names)
+        return ScannedRows(partitions, [len(group.rows) for group in groups], rows, tickets, ticks, names)
 
-    def _add(self, table: SlicedTable, found: Scanned, sign: np.ufunc) -> None:
+    def _add(self, table: SlicedTable, found: ScannedRows, sign: np.ufunc) -> None:
         rows = found.rows
         columns = [found.ticks, *(rows[field] for field in rows.dtype.names or ())]
         if table is SAMPLES_BY_DATE:  # the only table whose tickets readers heed
@@ -143,7 +153,7 @@ class RowAudit:
             hashes = _mixed(hashes ^ column.view(f"u{column.itemsize}"))
         sign.at(self._sums[table.name], (rows["tag"] % _BUCKETS).astype(np.intp), hashes)
 
-    def _suspect_rows(self, table: SlicedTable, found: Scanned) -> Iterator[tuple[Any, ...]]:
+    def _suspect_rows(self, table: SlicedTable, found: ScannedRows) -> Iterator[tuple[Any, ...]]:
         chosen = np.flatnonzero(self._sums[table.name][found.rows["tag"] % _BUCKETS])
         rows, owners = found.rows[chosen], np.cumsum(found.sizes).searchsorted(chosen, "right")
         return zip(

@@ -10,48 +10,47 @@ from itertools import count
 from pathlib import Path
 
 from mutstore.admin.purge.jobs import affected_jobs, break_off_uploads, mend_history, stop_jobs
-from mutstore.admin.purge.survey import Step, Survey
-from mutstore.admin.purge.tables import copy_without_rows, find_rows
+from mutstore.admin.purge.sheets import copy_without_rows, find_rows
+from mutstore.admin.purge.survey import FileAction, FileSurvey
 from mutstore.admin.purge.vcf import PrivateAlleles, copy_without
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, some_of
 from mutstore.files.dimensions import read_descriptions
 from mutstore.files.fetching import local_copy
 from mutstore.files.file_names import DEFAULT_TABLE, RESULT_PREFIX
-from mutstore.files.owners import OWNERS
 from mutstore.files.preparing import prepare
 from mutstore.files.versions import FileEntry, FileVersion, NewFile, change_files, read_files, sweep, write_loose
-from mutstore.store.registers import put_entries
-from mutstore.store.withdrawals import erase_from_lists
+from mutstore.store.registers import OWNERS, put_entries
+from mutstore.store.withdrawals import erase_from_withdrawal_lists
 
 _SHOWN = 20
-_REWRITING = (Step.CUT_VCF, Step.CUT_TABLE, Step.BLANK_LOG)
+_REWRITING = (FileAction.CUT_VCF, FileAction.CUT_TABLE, FileAction.BLANK_LOG)
 _LEFT = "mention the samples and cannot be rewritten"
 _REMEDY = "Upload a copy without them under another name, take these out with `mutstore files rm`, and purge again"
 
-Steps = Sequence[tuple[FileVersion, Step]]
+Steps = Sequence[tuple[FileVersion, FileAction]]
 
 
-def preview_files(survey: Survey, steps: Steps) -> list[str]:
-    def named(*kinds: Step) -> list[str]:
+def preview_files(survey: FileSurvey, steps: Steps) -> list[str]:
+    def named(*kinds: FileAction) -> list[str]:
         return [version.name for version, step in steps if step in kinds]
 
-    spared = {(v.name, v.version) for v, step in steps if step is Step.DELETE}
+    spared = {(v.name, v.version) for v, step in steps if step is FileAction.DELETE}
     entries = read_files(survey.store).items()
     staying = [name for name, entry in entries if any((name, v.version) not in spared for v in entry.versions)]
-    changing = {version.content.id for version, step in steps if step is not Step.LEAVE}
+    changing = {version.content.id for version, step in steps if step is not FileAction.LEAVE}
     return [
         *_note("Stored files to rewrite", named(*_REWRITING)),
-        *_note("Results to clear of variants that only they carried", named(Step.CHECK_RESULT)),
-        *_note("Stored files to delete", named(Step.DELETE)),
-        *_note("Stored files to rename", _to_rename(survey, staying, named(Step.LEAVE))),
+        *_note("Results to clear of variants that only they carried", named(FileAction.CHECK_RESULT)),
+        *_note("Stored files to delete", named(FileAction.DELETE)),
+        *_note("Stored files to rename", _to_rename(survey, staying, named(FileAction.LEAVE))),
         *_note("Jobs to stop", map(str, affected_jobs(survey.store, survey.mentions, changing))),
-        *_note(f"Stored files that {_LEFT}", named(Step.LEAVE), _REMEDY),
+        *_note(f"Stored files that {_LEFT}", named(FileAction.LEAVE), _REMEDY),
     ]
 
 
 class FilePurge:
-    def __init__(self, survey: Survey, progress: Progress) -> None:
+    def __init__(self, survey: FileSurvey, progress: Progress) -> None:
         self._survey, self._store, self._progress = survey, survey.store, progress
         self._private = PrivateAlleles()
         self._done: defaultdict[str, list[str]] = defaultdict(list)
@@ -76,21 +75,21 @@ class FilePurge:
         mend_history(store, survey.in_logs)
         owners = store.read_entries(OWNERS).items()
         put_entries(store, OWNERS, {blob: None for blob, owner in owners if owner in survey.mentions.names})
-        erase_from_lists(store, survey.mentions.names, survey.in_logs.blanked)
+        erase_from_withdrawal_lists(store, survey.mentions.names, survey.in_logs.blanked)
 
     def notes(self) -> list[str]:
         notes = [note for what, names in self._done.items() for note in _note(what, names)]
         return notes + _note(f"Warning: stored files that {_LEFT}", self._left, _REMEDY)
 
     def _stop_jobs(self, steps: Steps) -> bool:
-        changing = {version.content.id for version, step in steps if step is not Step.LEAVE}
+        changing = {version.content.id for version, step in steps if step is not FileAction.LEAVE}
         stop_jobs(self._store, ids := affected_jobs(self._store, self._survey.mentions, changing))
         self._done["Jobs that were stopped, and must be submitted again"] += map(str, ids)
         return bool(ids)
 
     def _take(self, steps: Steps) -> None:
         # Versions that share a content share its rewritten form too.
-        todo = {version.content.id: (version, step) for version, step in steps if step is not Step.DELETE}
+        todo = {version.content.id: (version, step) for version, step in steps if step is not FileAction.DELETE}
         sources: list[tuple[FileVersion, FileVersion]] = []
         with self._progress.task("Rewriting stored files") as advance:
             for done, (old, step) in enumerate(sorted(todo.values(), key=lambda own: not own[0].dimensions), 1):
@@ -105,7 +104,7 @@ class FilePurge:
             self._replace(old, new)
         # Last, since only these files tell a second try which names to take out of logs and errors.
         mend_history(self._store, self._survey.in_logs)
-        self._delete([version for version, step in steps if step is Step.DELETE])
+        self._delete([version for version, step in steps if step is FileAction.DELETE])
         sweep(self._store)
 
     def _delete(self, versions: Sequence[FileVersion]) -> None:
@@ -117,10 +116,10 @@ class FilePurge:
         change_files(self._store, names := list(dict.fromkeys(version.name for version in versions)), drop)
         self._done["Stored files that were deleted"] += names
 
-    def _rewritten(self, old: FileVersion, step: Step) -> FileVersion | None:
+    def _rewritten(self, old: FileVersion, step: FileAction) -> FileVersion | None:
         """Written, but not listed. None if the file stays as it is."""
         try:
-            if step is not Step.LEAVE:
+            if step is not FileAction.LEAVE:
                 with local_copy(self._store, old) as path:
                     file = self._copy(old, step, path)
                     return file and write_loose(self._store, [file])[0]
@@ -132,12 +131,12 @@ class FilePurge:
             self._left.append(old.name)
         return None
 
-    def _copy(self, old: FileVersion, step: Step, path: Path) -> NewFile | None:
+    def _copy(self, old: FileVersion, step: FileAction, path: Path) -> NewFile | None:
         mentions, private = self._survey.mentions, self._private
         copy = path.with_name(f"copy{Path(old.name).suffix}")
-        if step is Step.BLANK_LOG:
+        if step is FileAction.BLANK_LOG:
             copy.write_text(self._survey.in_logs.blanked(path.read_text("utf-8", "replace")), "utf-8")
-        elif step is Step.CUT_TABLE:
+        elif step is FileAction.CUT_TABLE:
             rows = find_rows(path, mentions, self._survey.others)
             assert rows, "the survey found them"
             copy_without_rows(path, copy, rows, mentions.unmistakable())
@@ -192,7 +191,7 @@ class FilePurge:
         change_files(self._store, [old, new], move)
 
 
-def _to_rename(survey: Survey, names: Iterable[str], left: Sequence[str]) -> list[str]:
+def _to_rename(survey: FileSurvey, names: Iterable[str], left: Sequence[str]) -> list[str]:
     """A file that could not be cleared keeps the name by which the user is told of it."""
     free = (name for name in names if name != DEFAULT_TABLE and name not in left and not name.startswith(RESULT_PREFIX))
     return [name for name in free if survey.mentions.are_in(name)]

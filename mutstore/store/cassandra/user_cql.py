@@ -12,8 +12,8 @@ from cassandra.query import SimpleStatement
 
 from mutstore.errors import MutstoreError
 from mutstore.formats.table import Row, Table
-from mutstore.store.cassandra.client import Client
-from mutstore.store.cassandra.faults import FAULTS, server_message
+from mutstore.store.cassandra.client import CassandraClient
+from mutstore.store.cassandra.errors import DRIVER_ERRORS, server_message
 
 _COLUMN_TYPES: dict[str, type] = {"float": float, "double": float, "boolean": bool}
 _COLUMN_TYPES |= dict.fromkeys(["tinyint", "smallint", "int", "bigint", "counter"], int)
@@ -36,7 +36,7 @@ def split_statements(text: str) -> tuple[list[str], str]:
     return [statement.strip() for statement in finished if statement.strip()], rest if rest.strip() else ""
 
 
-def run_cql(client: Client, statement: str) -> Table:
+def run_cql(client: CassandraClient, statement: str) -> Table:
     """Sent once and never retried: a user's statement need not be safe to repeat."""
     once = SimpleStatement(statement, retry_policy=FallthroughRetryPolicy())  # the driver would try the next node
     result = _reporting(lambda: client.session.execute(once))
@@ -62,7 +62,7 @@ def run_cql(client: Client, statement: str) -> Table:
 def _reporting(request: Any) -> Any:
     try:
         return request()
-    except FAULTS as error:
+    except DRIVER_ERRORS as error:
         raise MutstoreError(f"Cassandra says: {server_message(error)}") from error
 
 

@@ -12,7 +12,7 @@ from mutstore.errors import MutstoreError
 _ROWS_AT_ONCE = 1000
 
 
-class Scratch:
+class WorkingTables:
     def __init__(self, connection: apsw.Connection) -> None:
         self.run: Callable[..., Any] = connection.execute
         self._connection = connection
@@ -37,11 +37,11 @@ class Scratch:
 
 
 @contextmanager
-def open_scratch() -> Iterator[Scratch]:
+def open_working_tables() -> Iterator[WorkingTables]:
     """SQLite keeps a database of no name under TMPDIR, in a file that not even a crash leaves behind."""
     try:
         with closing(apsw.Connection("")) as connection:
             connection.execute("PRAGMA journal_mode = OFF; PRAGMA cache_size = -32000; BEGIN").fetchall()
-            yield Scratch(connection)
+            yield WorkingTables(connection)
     except (apsw.FullError, apsw.IOError, apsw.CantOpenError) as error:
         raise MutstoreError(f"cannot use a working file ({error}). Set TMPDIR to a folder with more room") from error
