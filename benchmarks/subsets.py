@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.measure import MUTSTORE, compare, run, simulated
-from mutstore.files.dimensions import read_descriptions, source_files
-from mutstore.files.fetching import fetch_vcf
+from mutstore.files.download import fetch_vcf
+from mutstore.files.vcf_index import read_summaries, source_files
 from mutstore.store.address import parse_address
 from mutstore.store.connect import connect
-from mutstore.subset.plan import Region
+from mutstore.subset.plan import VcfRegion
 
 _NAMES = ",".join(f"S{number:05}" for number in range(0, 1000, 10))
 
@@ -64,9 +64,9 @@ def _fetched(address: str, share: float) -> str:
     """Prints how much of the file a region of this share needs, and returns the region."""
     with closing(connect(parse_address(address))) as store:
         (file,) = source_files(store)
-        length = read_descriptions(store, [file])[0].lengths["chr1"]
+        length = read_summaries(store, [file])[0].lengths["chr1"]
         start, stop = length // 2, length // 2 + int(length * share)
-        read = fetch_vcf(store, file, [Region("chr1", start, stop)], io.BytesIO())
+        read = fetch_vcf(store, file, [VcfRegion("chr1", start, stop)], io.BytesIO())
     chunks = sum(len(blob.chunks) for blob in file.blobs)
     print(f"  {share:.0%} of the region: {read} of {chunks} chunks ({read / chunks:.1%})")
     return f"chr1:{start}-{stop}"

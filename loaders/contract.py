@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from mutstore.engine.pool import Engine
 from mutstore.errors import InputError, UsageError
-from mutstore.files.unnamed import is_generic
 from mutstore.formats.dates import parse_date
+from mutstore.formats.generic_names import is_generic
 from mutstore.genome.annotation import Annotation
 from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.part import SamplePart

@@ -15,8 +15,8 @@ from waitress.server import create_server
 
 from mutstore.engine.progress import Progress
 from mutstore.errors import MutstoreError, StoreError, UsageError
-from mutstore.jobs.starting import SWITCH
-from mutstore.jobs.worker import working_beside
+from mutstore.jobs.roster import START_WORKER_VARIABLE
+from mutstore.jobs.worker import worker_thread
 from mutstore.store.address import Address
 from mutstore.web.access import limits, local_users
 from mutstore.web.access.guard import Access, listen_at
@@ -29,7 +29,7 @@ _M_ARENA_MAX = -8  # from malloc.h
 
 def serve(address: Address, port: int, access: Access, progress: Progress, with_worker: bool) -> None:
     _share_one_heap()
-    os.environ[SWITCH] = "no"  # a request never starts a process
+    os.environ[START_WORKER_VARIABLE] = "no"  # a request never starts a process
     app = create_app(str(address), access)
     for stop in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs with SIGINT ignored
         signal.signal(stop, signal.default_int_handler)
@@ -58,7 +58,7 @@ def serve(address: Address, port: int, access: Access, progress: Progress, with_
                     f"Make one with: mutstore token add NAME --submit --store {shlex.quote(str(address))}"
                 )
             progress.say(f"Serving {address} at {_url(listener)} {_audience(access, knows_owner)}. Ctrl-C stops it.")
-            with working_beside(address, progress) if with_worker else nullcontext():
+            with worker_thread(address, progress) if with_worker else nullcontext():
                 server.run()
 
 

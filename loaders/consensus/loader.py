@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import InputError
-from mutstore.files.unnamed import is_generic
 from mutstore.formats.fasta import FastaRecord, count_records, read_fasta
+from mutstore.formats.generic_names import is_generic
 from mutstore.formats.input_files import ByteRange
 from mutstore.genome.pieces import ConsensusSequence
 from mutstore.loaders.batches import count_in_spans, in_batches, numbered_spans, spans_of, with_progress

@@ -215,7 +215,7 @@ def _alignment_header(path: Path) -> tuple[list[str], list[tuple[str, int | None
 
 
 def _vcf_header(vcf: InputFile) -> tuple[list[str], list[tuple[str, int | None]]]:
-    from mutstore.loaders.vcf.text import MERGED
+    from mutstore.loaders.vcf.blocks import MERGED
 
     path = vcf.path
     contigs: list[tuple[str, int | None]] = []

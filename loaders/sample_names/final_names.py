@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from mutstore.errors import some_of
-from mutstore.files.unnamed import is_generic
 from mutstore.formats.fasta import isolate_in_title
+from mutstore.formats.generic_names import is_generic
 from mutstore.genome.reference import Reference
 from mutstore.loaders.contract import LoadOptions, name_without_extensions
 from mutstore.loaders.file_selection.files import InputFile

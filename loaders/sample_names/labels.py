@@ -7,8 +7,8 @@ import re
 from functools import lru_cache
 
 from mutstore.errors import UsageError
-from mutstore.files.unnamed import is_generic
 from mutstore.formats.fasta import ACCESSION, ISOLATE_ID, STRAIN, isolate_in_title, without_version
+from mutstore.formats.generic_names import is_generic
 from mutstore.genome.reference import Reference
 
 # Influenza B's first two are the other way round.

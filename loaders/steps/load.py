@@ -14,8 +14,6 @@ from mutstore.errors import StoreError, UsageError, some_of
 from mutstore.loaders.cluster import copied_reference, local_engine
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.file_selection.plan import LoadPlan, PlannedInput, plan_load
-from mutstore.loaders.keeping import Keeping, Outcome
-from mutstore.loaders.keeping_inputs import Loaded, Prepared, Ready
 from mutstore.loaders.kinds import CONSENSUS, NEXTCLADE, VCF
 from mutstore.loaders.report import LoadError, LoadReport
 from mutstore.loaders.sample_names.final_names import settle_names
@@ -24,7 +22,8 @@ from mutstore.loaders.steps.parse import Reading, gather
 from mutstore.loaders.steps.save_bam import bam_drafts
 from mutstore.loaders.steps.spool import Spool
 from mutstore.loaders.steps.stage import Staging, inputs_of, stage
-from mutstore.loaders.vcf.columns import samples_of
+from mutstore.loaders.vcf.archive import IndexedInputs, IndexedVcf, LoadedVcf, SampleChanges, VcfArchive
+from mutstore.loaders.vcf.sample_names import column_sample_names
 from mutstore.scratch import working_folder
 from mutstore.store.protocol import Store
 from mutstore.store.settings import StoreSettings, read_ploidy
@@ -95,9 +94,9 @@ def _load(
     if refusal := _refusal(report, options, usable=bool(batches)):
         report.version = Snapshot(store, settings).version
         raise LoadError(refusal, report)
-    loaded = [Loaded(files[n].path, files[n].more, names) for n, names in vcfs.items()]
-    naming = partial(samples_of, reference=reading.reference, pattern=options.name_pattern)
-    prepared = Prepared(loaded, naming, scratch, engine, progress)
+    loaded = [LoadedVcf(files[n].path, files[n].more, names) for n, names in vcfs.items()]
+    naming = partial(column_sample_names, reference=reading.reference, pattern=options.name_pattern)
+    prepared = IndexedInputs(loaded, naming, scratch, engine, progress)
     # An embedded store takes one writer at a time, and executors may not see its file.
     writing = local_engine(engine) if isinstance(store.address, Path) else nullcontext(engine)
     with writing as writers, begin_write(store, settings, progress) as write:
@@ -157,12 +156,12 @@ def _reading(
 
 
 def _commit(
-    write: StoreWrite, summary: str, kept: list[Ready], outcome: Outcome, scratch: Path, report: LoadReport
+    write: StoreWrite, summary: str, kept: list[IndexedVcf], outcome: SampleChanges, scratch: Path, report: LoadReport
 ) -> None:
     has_changed = bool(report.added or report.replaced)
     if back := report.brought_back:
         report.notes.append(f"Withdrawn samples that `replace=True` brought back: {len(back):,} ({some_of(back)}).")
-    keeping = Keeping(write.handle, outcome, has_changed, scratch) if kept or outcome.recalled else None
+    keeping = VcfArchive(write.handle, outcome, has_changed, scratch) if kept or outcome.recalled else None
     if keeping:
         report.notes += keeping.stage(kept)
     if has_changed:

@@ -19,11 +19,11 @@ from mutstore.loaders.batches import staged_by_workers
 from mutstore.loaders.cluster import with_cassandra_login
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.file_selection.plan import PlannedInput
-from mutstore.loaders.keeping import Outcome, Recalled
 from mutstore.loaders.kinds import BAM, VCF, evidence_rank
 from mutstore.loaders.report import FirstFew, LoadReport, Rejection
 from mutstore.loaders.steps.assemble import Input, assemble, left_out
 from mutstore.loaders.steps.spool import read_batch
+from mutstore.loaders.vcf.archive import ReplacedContigs, SampleChanges
 from mutstore.store.settings import StoreSettings
 from mutstore.store.withdrawals import listed_withdrawals
 from mutstore.store.writing import SampleRevision, WriteHandle
@@ -66,7 +66,7 @@ class _Staged(NamedTuple):
     rejected: list[Rejection]
     extended: list[str]
     returned: list[str]
-    outcome: Outcome
+    outcome: SampleChanges
 
 
 @dataclass(frozen=True)
@@ -101,30 +101,30 @@ class Staging:
             r.sample.name for r in revisions if any(s.kind == VCF.name for s in r.sample.sources) and not r.previous
         }
         older = (r for r in revisions if r.previous or r.sample.name in withdrawals)
-        outcome = Outcome(added, {r.sample.name: recalled for r in older if (recalled := _recalled(r)).changed})
+        outcome = SampleChanges(added, {r.sample.name: recalled for r in older if (recalled := _recalled(r)).changed})
         return _Staged(len(revisions) - replaced, replaced, unchanged, rejected, extended, returned, outcome)
 
 
-def _recalled(revision: SampleRevision) -> Recalled:
+def _recalled(revision: SampleRevision) -> ReplacedContigs:
     sample, previous, kept = revision
     given = {contig for source in sample.sources for contig in source.contigs} - {piece.contig for piece in kept}
     if previous is None:
-        return Recalled(frozenset(given), frozenset(given))
+        return ReplacedContigs(frozenset(given), frozenset(given))
     before = {piece[:4] for piece in previous.pieces if piece.layer is Layer.CALLS and piece.contig in given}
     after = {piece[:4] for piece in sample.pieces if piece.layer is Layer.CALLS}
-    return Recalled(frozenset(given), frozenset(contig for _, contig, _, _ in before ^ after))
+    return ReplacedContigs(frozenset(given), frozenset(contig for _, contig, _, _ in before ^ after))
 
 
 def stage(
     staging: Staging, batches: list[range], engine: Engine, has_vcfs: bool, progress: Progress, report: LoadReport
-) -> Outcome:
+) -> SampleChanges:
     work: Callable[[range], _Staged] = (
         with_cassandra_login(staging, staging.spool / "login") if engine.is_cluster else staging
     )
     # Only stored files need to be told which samples were replaced.
     has_files = cache(lambda: has_vcfs or bool(read_files(staging.handle.base.store)))
-    alike: dict[Recalled, Recalled] = {}
-    extended, outcome = FirstFew(), Outcome()
+    alike: dict[ReplacedContigs, ReplacedContigs] = {}
+    extended, outcome = FirstFew(), SampleChanges()
     with staged_by_workers(work, batches, engine, progress, "Storing") as results:
         for staged in results:
             report.added += staged.added

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import InputError, some_of
-from mutstore.files.unnamed import is_generic
+from mutstore.formats.generic_names import is_generic
 from mutstore.reads.bam.header import SamHeader, header_lines
 
 Label = tuple[bytes, bytes, bytes]  # a record's RG, BC and bc, as `_fastq.labels` gives them

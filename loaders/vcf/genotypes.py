@@ -10,18 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.genome.reference import Ploidy
-from mutstore.loaders.vcf import zygosity
-from mutstore.loaders.vcf.counts import Depths, depths_of, ignores_ploidy, measurements
-from mutstore.loaders.vcf.fields import Fields, Numbers
+from mutstore.loaders.vcf import ploidy_check
+from mutstore.loaders.vcf.blocks import VcfTraits
+from mutstore.loaders.vcf.read_counts import Depths, depths_of, ignores_ploidy, measurements
+from mutstore.loaders.vcf.sample_fields import Numbers, SampleFields
 from mutstore.loaders.vcf.sites import PASSING
-from mutstore.loaders.vcf.text import Header
 
 Flags = NDArray[np.bool_]
 
 NO_FRACTION = "there is no sample column, and INFO gives no fraction of reads (AF without AN, AD, AO or DP4)"
 
 
-class Rules(NamedTuple):
+class CallingRules(NamedTuple):
     min_depth: int
     min_fraction: float
     ploidy: Ploidy
@@ -60,7 +60,7 @@ class _Genotype(NamedTuple):
 _KINDS = np.dtype([("ploidy", "i4"), *((name, "?") for name in _Genotype._fields[1:-1])])
 
 
-def genotypes_of(header: Header, fields: Fields, rules: Rules) -> Genotypes:
+def genotypes_of(header: VcfTraits, fields: SampleFields, rules: CallingRules) -> Genotypes:
     """For records with the same FORMAT and the same number of ALT alleles."""
     sites, alts, (min_depth, min_fraction, ploidy) = fields.sites, fields.alts, rules
     has_variants = np.repeat([site.has_variants for site in sites], fields.width)
@@ -115,7 +115,7 @@ def genotypes_of(header: Header, fields: Fields, rules: Rules) -> Genotypes:
 
     signs: Counter[str] = Counter()
     if ploidy.is_assumed and has_genotypes and alts and not is_somatic:
-        signs = zygosity.signs_in(kinds, shares.sum(axis=1) > 0, codes, read & passed, measured, fractions, depths)
+        signs = ploidy_check.signs_in(kinds, shares.sum(axis=1) > 0, codes, read & passed, measured, fractions, depths)
     shape = len(sites), fields.width
     mixed = None
     if (is_unmeasured := is_unmeasured & read).any():
@@ -147,7 +147,7 @@ def _of_rows(flags: Flags, codes: NDArray[np.int32]) -> Flags:
 
 
 def _measure(
-    header: Header, fields: Fields, depths: Depths, fractions: Numbers, wanted: Flags, min_fraction: float
+    header: VcfTraits, fields: SampleFields, depths: Depths, fractions: Numbers, wanted: Flags, min_fraction: float
 ) -> tuple[Flags, Numbers | None]:
     """Puts measured fractions in place of the genotypes'. Returns where it did, and the counts behind them."""
     measured, used_counts = np.zeros(fields.size, bool), None

@@ -28,13 +28,13 @@ from mutstore.loaders.coverage.unread import (
     require_assume_covered,
     unread_by_sample,
 )
+from mutstore.loaders.vcf.blocks import BlockInFile, TextBlock, VcfTraits, open_vcf
 from mutstore.loaders.vcf.codons import codons_by_region
-from mutstore.loaders.vcf.columns import samples_of
-from mutstore.loaders.vcf.evidence import Digest, Reader
-from mutstore.loaders.vcf.genotypes import Rules
-from mutstore.loaders.vcf.regions import Assembler, Task
-from mutstore.loaders.vcf.text import Block, BlockInFile, Header, open_vcf
-from mutstore.loaders.vcf.zygosity import contradiction
+from mutstore.loaders.vcf.first_pass import BlockParser, BlockSummary
+from mutstore.loaders.vcf.genotypes import CallingRules
+from mutstore.loaders.vcf.ploidy_check import contradiction
+from mutstore.loaders.vcf.sample_names import column_sample_names
+from mutstore.loaders.vcf.second_pass import RegionAssembler, RegionTask
 
 SAMPLES_PER_TASK = 1024  # a multiple of 8
 SPOOL_WORTH_WORKERS = 1 << 18  # bytes; with less, starting the workers takes longer than the work
@@ -109,7 +109,7 @@ def read(job: LoaderJob) -> Iterator[LoaderOutput]:
     tasks = (task for contig in contigs for task in _tasks(job, contig, survey, unlisted))
     labels = header.samples if len(names) > 1 else [""]  # a sheet may list the columns as they are written
     columns = list(map(_Column, names, places, floors, assumed, labels))
-    assembler = Assembler(job.reference, job.scratch, job.options.fraction_in_calls)
+    assembler = RegionAssembler(job.reference, job.scratch, job.options.fraction_in_calls)
     work = ((task, columns[task.samples.start : task.samples.stop]) for task in tasks)
     run = job.engine.map if survey.size >= SPOOL_WORTH_WORKERS else map
     unseen = set(range(len(names)))
@@ -121,13 +121,13 @@ def read(job: LoaderJob) -> Iterator[LoaderOutput]:
     yield from (columns[sample].found([]) for sample in sorted(unseen))
 
 
-def _names(job: LoaderJob, header: Header) -> list[str]:
+def _names(job: LoaderJob, header: VcfTraits) -> list[str]:
     if len(header.samples) <= 1:
         return [job.lone_name(*header.samples)]
     if job.options.sample:
         cause = f"`sample=` names a file's only sample, but this file has {len(header.samples):,}"
         raise InputError(job.path, f"{cause}. Leave the option out, or cut one sample out with bcftools view -s")
-    return samples_of(header.samples, job.reference, job.options.name_pattern)
+    return column_sample_names(header.samples, job.reference, job.options.name_pattern)
 
 
 def _check_ploidy(job: LoaderJob, survey: _Survey, is_cohort: bool) -> None:
@@ -137,14 +137,14 @@ def _check_ploidy(job: LoaderJob, survey: _Survey, is_cohort: bool) -> None:
         raise InputError(job.path, question)
 
 
-def _lists_reference(header: Header, tally: Counter[str]) -> bool:
+def _lists_reference(header: VcfTraits, tally: Counter[str]) -> bool:
     """Clockwork adds a few unchanged sites to a list of variants, which does not make it a list of all sites."""
     if not tally["records"]:
         return header.declares_blocks
     return bool(tally["blocks"]) or tally["reference"] >= tally["records"] / 10
 
 
-def _assumed(job: LoaderJob, header: Header, survey: _Survey, names: list[str]) -> tuple[UnreadByContig, str]:
+def _assumed(job: LoaderJob, header: VcfTraits, survey: _Survey, names: list[str]) -> tuple[UnreadByContig, str]:
     """What is unread in those samples of a list of variants that have no coverage, and a note to say so."""
     if len(header.samples) <= 1:
         require_assume_covered(job, ONLY_VARIANTS, names)
@@ -171,7 +171,9 @@ def _where_genotyped(between_records: UnreadByContig, survey: _Survey) -> list[U
     return [alike[column.tobytes()] for column in flags.T]
 
 
-def _filed(reader: Reader, folder: Path, block: Block | BlockInFile) -> tuple[Digest, list[tuple[str, _Row]]]:
+def _filed(
+    reader: BlockParser, folder: Path, block: TextBlock | BlockInFile
+) -> tuple[BlockSummary, list[tuple[str, _Row]]]:
     """Leaves the evidence in a file that no other attempt has, and tells where each contig's lies."""
     digest, number = reader.digest(block.read() if isinstance(block, BlockInFile) else block), secrets.randbits(63)
     with (folder / str(number)).open("wb") as file:
@@ -180,10 +182,10 @@ def _filed(reader: Reader, folder: Path, block: Block | BlockInFile) -> tuple[Di
 
 
 def _surveyed(
-    job: LoaderJob, header: Header, blocks: Iterable[Block | BlockInFile], survey: _Survey
+    job: LoaderJob, header: VcfTraits, blocks: Iterable[TextBlock | BlockInFile], survey: _Survey
 ) -> Iterator[RejectedRecord]:
     """Adds one file to the survey."""
-    reader = Reader(header, job.reference, Rules(job.min_depth, job.options.fraction_in_calls, job.ploidy))
+    reader = BlockParser(header, job.reference, CallingRules(job.min_depth, job.options.fraction_in_calls, job.ploidy))
     survey.measured |= not header.samples
     survey.contigs.update(header.contigs)
     for digest, rows in job.engine.map(partial(_filed, reader, job.scratch), blocks):
@@ -203,7 +205,7 @@ def _surveyed(
 
 
 def _assembled(
-    assembler: Assembler, park: SpoolWriter, work: tuple[Task, list[_Column]]
+    assembler: RegionAssembler, park: SpoolWriter, work: tuple[RegionTask, list[_Column]]
 ) -> tuple[range, list[int], Iterable[LoaderOutput]]:
     """The task's samples, those of them of which anything was read, and what that is."""
     task, columns = work
@@ -213,7 +215,7 @@ def _assembled(
     return samples, seen, park(found) if seen else []
 
 
-def _tasks(job: LoaderJob, contig: str, survey: _Survey, unlisted: list[UnreadByContig]) -> Iterator[Task]:
+def _tasks(job: LoaderJob, contig: str, survey: _Survey, unlisted: list[UnreadByContig]) -> Iterator[RegionTask]:
     index = np.array(survey.index.get(contig, ()), np.int64).reshape(-1, 5)
     whole = intervals.merged([(1, job.reference.lengths[contig])])
     codons = codons_by_region(job.annotation, contig) if len(index) else {}
@@ -225,7 +227,7 @@ def _tasks(job: LoaderJob, contig: str, survey: _Survey, unlisted: list[UnreadBy
             nearby = [intervals.clipped(gaps, start - REGION_SIZE, stop + REGION_SIZE) for gaps in distinct.values()]
             numbers = {key: number for number, key in enumerate(distinct)}
             coverages = [numbers[id(unlisted[sample])] for sample in samples]
-            yield Task(contig, region, samples, index, nearby, coverages, codons.get(region))
+            yield RegionTask(contig, region, samples, index, nearby, coverages, codons.get(region))
 
 
 def _notes(tally: Counter[str], has_doubtful_gaps: bool) -> Iterator[FileNote]:

@@ -10,14 +10,14 @@ from mutstore.genome import intervals
 from mutstore.genome.calls import Calls
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import MutationKind
-from mutstore.loaders.vcf.sites import Site
+from mutstore.loaders.vcf.sites import VcfSite
 
 # A base that a sample has. It `is_certain` if every allele of the mixture has it.
 MIXED_BASE = np.dtype([("sample", "i4"), ("position", "i8"), ("base", "u1"), ("is_certain", "?")])
 NO_MIXED_BASES = np.empty(0, MIXED_BASE)
 
 
-def mixed_bases(sites: Sequence[Site], mixed: NDArray[np.bool_]) -> NDArray[Any]:
+def mixed_bases(sites: Sequence[VcfSite], mixed: NDArray[np.bool_]) -> NDArray[Any]:
     """`mixed` has each sample's alleles in each record, REF first."""
     tables = [NO_MIXED_BASES]
     for row in np.flatnonzero(mixed.any(axis=(1, 2))).tolist():
@@ -32,7 +32,7 @@ def mixed_bases(sites: Sequence[Site], mixed: NDArray[np.bool_]) -> NDArray[Any]
     return np.concatenate(tables)
 
 
-def _bases(site: Site, alleles: list[int]) -> Iterator[tuple[int, int, int, bool]]:
+def _bases(site: VcfSite, alleles: list[int]) -> Iterator[tuple[int, int, int, bool]]:
     changes = [
         {m.position: m.bases for m in site.alleles[number - 1].mutations if m.kind is MutationKind.MUT}
         if number

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.genome.pieces import digest_of
-from mutstore.loaders.vcf.fields import Fields
+from mutstore.loaders.vcf.sample_fields import SampleFields
 
 # `copies` has a bit for each haplotype with the allele, and none without phase. `uncalled` has one for each dot.
 # Bits can be compared only within one `phase_set` and `ploidy`.
@@ -15,7 +15,7 @@ PHASE = np.dtype([("phase_set", "u8"), ("ploidy", "u1"), ("copies", "u8"), ("unc
 _MOST_COPIES = 64
 
 
-def phases_of(fields: Fields, cells: NDArray[np.intp], alts: NDArray[np.intp]) -> NDArray[Any]:
+def phases_of(fields: SampleFields, cells: NDArray[np.intp], alts: NDArray[np.intp]) -> NDArray[Any]:
     """For rows of `fields`, each with the index of an ALT that it holds."""
     phases = np.zeros(len(cells), PHASE)
     if "GT" not in fields or not len(cells):
@@ -53,7 +53,7 @@ def _haplotypes(text: str, alts: int) -> NDArray[np.uint64]:
     return np.array([len(alleles) > 1 and "/" not in text, len(alleles), copies[-1], *copies[1:-1]], np.uint64)
 
 
-def _names(fields: Fields, key: str, cells: NDArray[np.intp]) -> NDArray[np.uint64]:
+def _names(fields: SampleFields, key: str, cells: NDArray[np.intp]) -> NDArray[np.uint64]:
     """A number for each name that is the same in every block and process; 0 where there is none."""
     if key not in fields:
         return np.zeros(len(cells), np.uint64)

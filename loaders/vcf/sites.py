@@ -7,7 +7,7 @@ from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import left_aligned
 from mutstore.genome.reference import Reference
 from mutstore.loaders.alleles import check_ref, mutations_of
-from mutstore.loaders.vcf.text import Block, Header
+from mutstore.loaders.vcf.blocks import TextBlock, VcfTraits
 
 # RefCall is how DeepVariant and Clair3 mark a candidate that they call as the reference.
 PASSING = frozenset({"PASS", ".", "", "REFCALL"})
@@ -29,22 +29,22 @@ _DELETION = re.compile(r"<(DEL(:.*)?|CN0)>")
 _POINT_EVENT = re.compile(r"<(INS|BND|TRA)\b")
 
 
-class Allele(NamedTuple):
+class AltAllele(NamedTuple):
     mutations: tuple[Mutation, ...] = ()
     shift: int = 0  # how far left its indel can move
     unknown: tuple[tuple[int, int], ...] = ()  # what it changes in a way that cannot be stored
 
 
-_AT_TELOMERE = Allele(unknown=((0, 1),))
+_AT_TELOMERE = AltAllele(unknown=((0, 1),))
 
 
-class Site(NamedTuple):
+class VcfSite(NamedTuple):
     contig: str
     position: int
     number: int
     ref: str
     alts: list[str]
-    alleles: list[Allele]  # one for each ALT
+    alleles: list[AltAllele]  # one for each ALT
     stop: int  # a called genotype speaks for position..stop
     last: int  # a missing one leaves position..last unread
     indel_starts: list[int]  # once left-aligned
@@ -61,7 +61,7 @@ def stands_for_any_allele(alt: str) -> bool:
     return alt in _ANY_OTHER_ALLELE
 
 
-def sites_of(header: Header, reference: Reference, block: Block) -> list[Site]:
+def sites_of(header: VcfTraits, reference: Reference, block: TextBlock) -> list[VcfSite]:
     """The records of a block, in order of position."""
     records = []
     contigs: dict[str, str] = {}
@@ -90,7 +90,7 @@ def _is_within_pilons_change(columns: list[str]) -> bool:
     return "Del" in columns[6] and "Del" in columns[6].split(";") and ";BC=" in columns[7]
 
 
-def _columns(header: Header, line: str) -> list[str]:
+def _columns(header: VcfTraits, line: str) -> list[str]:
     if line.startswith("#CHROM"):
         raise ValueError("a second header begins here. Load the files one by one, or join them with bcftools")
     count = line.count("\t") + 1
@@ -101,7 +101,7 @@ def _columns(header: Header, line: str) -> list[str]:
     return line.split("\t", 9) if header.samples else [*line.split("\t")[:8], "", ""]
 
 
-def _contig(header: Header, reference: Reference, name: str) -> str:
+def _contig(header: VcfTraits, reference: Reference, name: str) -> str:
     contig = reference.resolve(name)
     if contig is None:
         raise ValueError(reference.unknown_contig(name))
@@ -120,7 +120,7 @@ def _whole_number(name: str, text: str) -> int:
     return int(text)
 
 
-def _site(reference: Reference, contig: str, position: int, number: int, columns: list[str]) -> Site:
+def _site(reference: Reference, contig: str, position: int, number: int, columns: list[str]) -> VcfSite:
     ref, alt, verdict = columns[3].strip().upper(), columns[4].strip().upper(), columns[6].strip().upper()
     alts = [] if alt == "." else alt.split(",")
     if "U" in ref or "U" in alt:
@@ -155,11 +155,11 @@ def _site(reference: Reference, contig: str, position: int, number: int, columns
         elif _LETTERS.fullmatch(alt):
             allele = _spelled_allele(reference, contig, position, ref, alt) if position else _AT_TELOMERE
             if allele.unknown and "IMPRECISE" in columns[7]:
-                allele = Allele(unknown=((position, stop),))
+                allele = AltAllele(unknown=((position, stop),))
         elif alt == "*":
-            allele = Allele()
+            allele = AltAllele()
         elif alt in _ANY_OTHER_ALLELE:
-            allele = Allele(unknown=((position, stop),))
+            allele = AltAllele(unknown=((position, stop),))
         elif _SYMBOLIC.fullmatch(alt):
             allele = _symbolic_allele(reference, contig, position, alt, _symbolic_end(position, alt, index, info))
             last = max(last, allele.mutations[0].stop if allele.mutations else allele.unknown[0][1])
@@ -172,15 +172,15 @@ def _site(reference: Reference, contig: str, position: int, number: int, columns
         indel_starts += [max(m.position - allele.shift, 1) for m in allele.mutations if m.kind is not MutationKind.MUT]
         alleles.append(allele)
 
-    return Site(
+    return VcfSite(
         contig, position, number, ref, alts, alleles, stop, last, indel_starts, verdict in PASSING,
         verdict in _MIXTURE_FILTERS, has_variants, lists_reference, info, columns[8], columns[9],
     )  # fmt: skip
 
 
-def _garbled_allele(position: int, stop: int, reach: int) -> Allele:
+def _garbled_allele(position: int, stop: int, reach: int) -> AltAllele:
     """REF is listed by itself too, or the record's own word that it was read, being shorter, would hold."""
-    return Allele(unknown=((position, stop), (position, max(reach, stop))))
+    return AltAllele(unknown=((position, stop), (position, max(reach, stop))))
 
 
 def _unnamed_bases(counts: str, ref: str, alts: list[str]) -> list[str]:
@@ -191,12 +191,12 @@ def _unnamed_bases(counts: str, ref: str, alts: list[str]) -> list[str]:
     return [base for base, count in reads if count >= _FEWEST_UNNAMED_READS and base != ref and base not in alts]
 
 
-def _spelled_allele(reference: Reference, contig: str, position: int, ref: str, alt: str) -> Allele:
+def _spelled_allele(reference: Reference, contig: str, position: int, ref: str, alt: str) -> AltAllele:
     kept, unknown, shift = [], [], 0
     mutations = mutations_of(reference, contig, position, ref, alt)
     if len(ref) != len(alt) and "N" in alt and any("N" in mutation.bases for mutation in mutations):
         # The Ns stand for a gap of unknown length, so the other bases cannot be set against those of REF.
-        return Allele(unknown=((position, position + len(ref) - 1),))
+        return AltAllele(unknown=((position, position + len(ref) - 1),))
     for mutation in mutations:
         if mutation.bases.strip("ACGT"):
             unknown.append((mutation.position, max(mutation.position, 1)))
@@ -204,7 +204,7 @@ def _spelled_allele(reference: Reference, contig: str, position: int, ref: str, 
         kept.append(mutation)
         if mutation.kind is not MutationKind.MUT:
             shift = mutation.position - left_aligned(reference, mutation).position
-    return Allele(tuple(kept), shift, tuple(unknown))
+    return AltAllele(tuple(kept), shift, tuple(unknown))
 
 
 def _symbolic_end(position: int, alt: str, index: int, info: dict[str, str]) -> int:
@@ -218,11 +218,11 @@ def _symbolic_end(position: int, alt: str, index: int, info: dict[str, str]) -> 
     return position if end == "." else max(_whole_number("END", end), position)
 
 
-def _symbolic_allele(reference: Reference, contig: str, position: int, alt: str, end: int) -> Allele:
+def _symbolic_allele(reference: Reference, contig: str, position: int, alt: str, end: int) -> AltAllele:
     length = reference.lengths[contig]
     if not _DELETION.fullmatch(alt) or end == position:
-        return Allele(unknown=((position, min(end, length)),))
+        return AltAllele(unknown=((position, min(end, length)),))
     if end > length:
         raise ValueError(f"the deletion ends at {end}, but {contig} has {length:,} bases")
     deletion = Mutation.deletion(contig, position + 1, end)
-    return Allele((deletion,), deletion.position - left_aligned(reference, deletion).position)
+    return AltAllele((deletion,), deletion.position - left_aligned(reference, deletion).position)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from Bio.Seq import translate
 
-from mutstore.formats.vcf.columns import columns_line
+from mutstore.formats.vcf.header import columns_line
 
 _CONTIG, _LENGTH = "simulated_virus", 6000
 _GENOMES, _VCF_SAMPLES = 400, 12

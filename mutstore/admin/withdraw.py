@@ -9,7 +9,7 @@ from mutstore.query.selection import samples
 from mutstore.store.snapshot import Snapshot, in_record_batches
 from mutstore.store.withdrawals import REINSTATE_SUMMARY, WITHDRAW_SUMMARY, listed_withdrawals, stage_withdrawal_list
 from mutstore.store.writing import StoreWrite
-from mutstore.subset.choosing_project import Project
+from mutstore.subset.project import ProjectSamples
 
 _LONGEST_QUERY_IN_SUMMARY = 200
 
@@ -68,7 +68,7 @@ def _by_kind(snapshot: Snapshot, names: Sequence[str]) -> tuple[list[str], list[
     """The ids that are not of uploaded samples, and the whole names of the samples that were only uploaded."""
     if snapshot.find([name for name in names if name], with_withdrawn=True).keys() >= set(names):
         return list(names), []
-    project, others, uploaded = Project(snapshot), [], []
+    project, others, uploaded = ProjectSamples(snapshot), [], []
     for name in names:
         matches = project.meant_by(name)
         if project.ever_loaded.issuperset(matches):

@@ -12,7 +12,7 @@ from mutstore.files.versions import FileVersion, listed_versions
 from mutstore.formats.table import Table
 
 if TYPE_CHECKING:
-    from mutstore.files.holding import FileWarnings
+    from mutstore.subset.withdrawn import FileWarnings
 if TYPE_CHECKING:
     from mutstore.subset.plan import Dimensions
 
@@ -24,7 +24,7 @@ class WarningStore(OpenStore):
     _last_warnings: "FileWarnings | None" = None
 
     def _file_warnings(self) -> "FileWarnings":
-        from mutstore.files.holding import FileWarnings
+        from mutstore.subset.withdrawn import FileWarnings
 
         snapshot, last = self._snapshot(), self._last_warnings
         if not (last and last.is_for(snapshot)):
@@ -33,7 +33,7 @@ class WarningStore(OpenStore):
 
     def _tell(self, notes: list[str]) -> None:
         """These methods return no notes, so a Python caller gets a warning of what it must not miss."""
-        from mutstore.subset.leaving_out import is_about_withdrawal
+        from mutstore.subset.withdrawn import is_about_withdrawal
 
         for note in notes:
             if self._progress is SILENT and is_about_withdrawal(note):
@@ -51,9 +51,9 @@ _DIMENSIONS_COLUMNS = {
 class Files(WarningStore):
     def upload(self, *paths: FilePath) -> Table:
         """Stores each file as the newest version of its base name. A VCF or BCF is put in order and indexed."""
-        from mutstore.files.uploading import upload
+        from mutstore.files.upload import upload_files
 
-        files, notes = upload(self._store, list(map(Path, paths)), self._progress)
+        files, notes = upload_files(self._store, list(map(Path, paths)), self._progress)
         return _file_table(
             files, [*notes, *self._file_warnings().of_files([file for file in files if file.dimensions])]
         )
@@ -62,9 +62,9 @@ class Files(WarningStore):
         self, prefix: str | None = None, *, results: bool = False, removed: bool = False, versions: bool = False
     ) -> Table:
         """The newest version of each file, or all `versions`. With `removed`, those that can be restored instead."""
-        from mutstore.files.listing import restorable
+        from mutstore.files.listing import restorable_files
 
-        listed = restorable(self._store) if removed else listed_versions(self._store)
+        listed = restorable_files(self._store) if removed else listed_versions(self._store)
         named = (own for name, own in listed.items() if name.startswith(prefix or ""))
         return _file_table(
             file for own in named for file in (own if versions else own[-1:]) if results or not file.is_result
@@ -72,9 +72,9 @@ class Files(WarningStore):
 
     def download(self, *names: str, folder: FilePath = ".") -> list[Path]:
         """Writes each NAME or NAME:VERSION into the folder, over any file of that name."""
-        from mutstore.files.fetching import save
-        from mutstore.files.file_names import local_name
+        from mutstore.files.download import save_file
         from mutstore.files.listing import find_files
+        from mutstore.files.names import local_name
 
         targets: dict[Path, FileVersion] = {}
         for file in find_files(self._store, names):
@@ -86,34 +86,34 @@ class Files(WarningStore):
         Path(folder).mkdir(parents=True, exist_ok=True)
         with self._progress.task("Downloading") as advance:
             for done, (path, file) in enumerate(targets.items(), 1):
-                save(self._store, file, path)
+                save_file(self._store, file, path)
                 advance(done / len(targets))
         self._tell(self._file_warnings().of_files(list(targets.values())))
         return list(targets)
 
     def stream(self, name: str, out: BinaryIO) -> None:
         """Writes the stored bytes of NAME or NAME:VERSION."""
-        from mutstore.files.fetching import download
+        from mutstore.files.download import download_blob
         from mutstore.files.listing import find_files
 
         files = find_files(self._store, [name])
         self._tell(self._file_warnings().of_files(files))  # first, since the reader may stop early
-        download(self._store, files[0].content, out)
+        download_blob(self._store, files[0].content, out)
 
     def remove_files(self, *names: str, dry_run: bool = False) -> Table:
         """Hides files from listings and new queries. They can be restored for 30 days."""
-        from mutstore.files.listing import remove
-        from mutstore.jobs.expiry import expire
+        from mutstore.files.listing import remove_files
+        from mutstore.jobs.expiry import expire_jobs_and_files
 
-        files = remove(self._store, names, dry_run)
+        files = remove_files(self._store, names, dry_run)
         if not dry_run:
-            expire(self._store)  # a store on which no worker ever runs must free its space too
+            expire_jobs_and_files(self._store)  # a store on which no worker ever runs must free its space too
         return _file_table(files)
 
     def restore_files(self, *names: str) -> Table:
-        from mutstore.files.listing import restore
+        from mutstore.files.listing import restore_files
 
-        return _file_table(restore(self._store, names))
+        return _file_table(restore_files(self._store, names))
 
     def dimensions(self, name: str | None = None, *, names_limit: int = 20) -> Table:
         """What each source VCF holds, or one. The lists of contigs and samples end in "..." past `names_limit`."""
@@ -139,16 +139,16 @@ class Files(WarningStore):
 
     def update_dimensions(self) -> Table:
         """Checks every source VCF and its index, and rebuilds an index that is damaged."""
-        from mutstore.files.reindexing import check_indexes
-        from mutstore.files.uploading import conflicts
+        from mutstore.files.indexer import check_indexes
+        from mutstore.files.upload import conflict_warnings
 
         checked = check_indexes(self._store, self._progress)
         rows = [(*file[:2], "rebuilt" if rebuilt else "intact") for file, rebuilt in checked]
-        return Table({"name": str, "version": int, "index": str}, rows, conflicts(self._store))
+        return Table({"name": str, "version": int, "index": str}, rows, conflict_warnings(self._store))
 
     def _sources(self, name: str | None) -> "list[tuple[FileVersion, Dimensions]]":
-        from mutstore.files.dimensions import read_dimensions, source_vcfs
         from mutstore.files.listing import find_files
+        from mutstore.files.vcf_index import read_dimensions, source_vcfs
 
         if name is None:
             return source_vcfs(self._store)

@@ -11,13 +11,13 @@ from mutstore.api.files import WarningStore
 from mutstore.errors import MutstoreError, ReadOnlyStoreError, UsageError
 from mutstore.formats.output_files import check_folder
 from mutstore.formats.table import Row, Table
-from mutstore.jobs.endings import close_task, void_task
-from mutstore.jobs.queue import SUCCESS, Task, each_task, moment, read_queue
-from mutstore.jobs.starting import ensure_worker
-from mutstore.jobs.waiting import look_at, require_task, result_of, wait_for
+from mutstore.jobs.completion import abort_job, close_job
+from mutstore.jobs.queue import SUCCESS, JobEntry, each_job, read_queue, timestamp
+from mutstore.jobs.roster import ensure_worker
+from mutstore.jobs.status import job_status, require_job, result_file, wait_for_job
 from mutstore.options import QueryOptions
 from mutstore.query.selection import Selection
-from mutstore.subset.plan import Plan
+from mutstore.subset.plan import SubsetPlan
 from mutstore.wording import for_reader
 
 _CANCELLED = "cancelled"
@@ -43,11 +43,11 @@ class Jobs(WarningStore):
         **options: Unpack[QueryOptions],
     ) -> int:
         """Queues a job that passes the selected samples' VCFs through a pipe of `bcftools view`. Returns its id."""
-        from mutstore.subset.choosing import choose
-        from mutstore.subset.submitting import check_plan, own_user, submit, with_cautions
+        from mutstore.subset.selection import select_samples
+        from mutstore.subset.submission import check_plan, current_user, submit_plan, with_filter_warnings
 
         snapshot, selection = self._asked(**options)
-        choice = choose(
+        choice = select_samples(
             snapshot,
             tsv_filter=tsv_filter,
             samples=None if samples is None else name_list(samples),
@@ -57,33 +57,33 @@ class Jobs(WarningStore):
             metadata_tsv_name=metadata_tsv_name,
             include_withdrawn=include_withdrawn,
         )
-        plan = with_cautions(Plan(choice, command, combine_first))
+        plan = with_filter_warnings(SubsetPlan(choice, command, combine_first))
         self._tell(plan.choice.warnings)
         check_plan(snapshot, plan, "`where=`" if tsv_filter is None else f"the filter '{tsv_filter}'")
-        task_id = submit(snapshot, plan, own_user() if user is None else user)
+        task_id = submit_plan(snapshot, plan, current_user() if user is None else user)
         ensure_worker(self._store)
         return task_id
 
     def tasks(self, task_id: int | None = None, *, user: str | None = None, limit: int = 10) -> Table:
         """One job, or the newest ones. `runtime` is in seconds, and `warnings` are about the result."""
-        from mutstore.jobs.expiry import expire_tasks
+        from mutstore.jobs.expiry import expire_old_jobs
 
         if limit < 1:
             raise UsageError("`limit=` must be at least 1")
         with suppress(ReadOnlyStoreError):  # a backup's jobs can be listed too
-            expire_tasks(self._store)
+            expire_old_jobs(self._store)
             if read_queue(self._store).open:
                 ensure_worker(self._store)
         queue = read_queue(self._store)
         if task_id is not None:
-            return self._job_table([look_at(self._store, task_id)])
-        newest = each_task(
+            return self._job_table([job_status(self._store, task_id)])
+        newest = each_job(
             self._store, range(queue.last, queue.first - 1, -1), limit if user is None else queue.last + 1
         )
         wanted = islice((task for task in newest if user in (None, task.user)), min(limit, queue.last))
-        return self._job_table([task for found in wanted if (task := close_task(self._store, found))])
+        return self._job_table([task for found in wanted if (task := close_job(self._store, found))])
 
-    def _job_table(self, tasks: list[Task]) -> Table:
+    def _job_table(self, tasks: list[JobEntry]) -> Table:
         warnings = self._file_warnings().of_jobs(tasks)
         return Table(
             _JOB_COLUMNS,
@@ -92,32 +92,32 @@ class Jobs(WarningStore):
 
     def cancel(self, task_id: int) -> None:
         """Ends a queued or running job as a FAILURE, with the error "cancelled"."""
-        task = require_task(void_task(self._store, task_id, _CANCELLED), task_id)
+        task = require_job(abort_job(self._store, task_id, _CANCELLED), task_id)
         if task.error != _CANCELLED:
             raise MutstoreError(f"job {task_id} cannot be cancelled: it has already ended as {task.state}")
 
     def vcf_result(self, task_id: int, output: FilePath | None = None, *, max_wait_mins: float = 120) -> Path:
         """Waits for a job, and writes its result to a file or into a folder, by default the current one."""
-        from mutstore.files.fetching import save
+        from mutstore.files.download import save_file
 
         path = Path(output or ".")
         check_folder(path)
         with self._progress.task(f"Waiting for job {task_id}"):
-            task = wait_for(self._store, task_id, max_wait_mins)
-        result = result_of(self._store, task)
+            task = wait_for_job(self._store, task_id, max_wait_mins)
+        result = result_file(self._store, task)
         path = path / result.name if path.is_dir() else path
-        save(self._store, result, path)
+        save_file(self._store, result, path)
         self._tell(self._file_warnings().of_jobs([task])[0])
         return path
 
     def expire_jobs(self, days: float | None = None) -> int:
         """Deletes the jobs, results and logs that are due, and says how many jobs. `days` sets the store's period."""
-        from mutstore.jobs.expiry import expire, keeping_days, set_keeping_days
+        from mutstore.jobs.expiry import expire_jobs_and_files, retention_days, set_retention_days
 
         if days is not None:
-            set_keeping_days(self._store, days)
-        self._progress.say(f"Jobs, results and logs are kept for {keeping_days(self._store):g} days.")
-        return expire(self._store)
+            set_retention_days(self._store, days)
+        self._progress.say(f"Jobs, results and logs are kept for {retention_days(self._store):g} days.")
+        return expire_jobs_and_files(self._store)
 
 
 def _as_mode(selection: Selection) -> Selection | None:
@@ -131,10 +131,10 @@ def _as_mode(selection: Selection) -> Selection | None:
     return None
 
 
-def _job_row(task: Task) -> Row:
+def _job_row(task: JobEntry) -> Row:
     runtime = None
     if task.started:
-        took = datetime.fromisoformat(task.ended or moment()) - datetime.fromisoformat(task.started)
+        took = datetime.fromisoformat(task.ended or timestamp()) - datetime.fromisoformat(task.started)
         runtime = max(took.total_seconds(), 0.0)  # two machines' clocks may differ
     result = task.result_name if task.state == SUCCESS else None
     created, started = (f"{time[:19]}Z" if time else None for time in (task.created, task.started))
@@ -157,27 +157,27 @@ def _job_row(task: Task) -> Row:
 class SampleTables(OpenStore):
     def query_tsv(self, tsv_filter: str, *, metadata_tsv_name: str | None = None) -> Table:
         """A row for each sample that passes the filter and each VCF that holds it. `file` is None if none does."""
-        from mutstore.subset.choosing import choose
+        from mutstore.subset.selection import select_samples
 
-        choice = choose(self._snapshot(), tsv_filter=tsv_filter, metadata_tsv_name=metadata_tsv_name)
+        choice = select_samples(self._snapshot(), tsv_filter=tsv_filter, metadata_tsv_name=metadata_tsv_name)
         rows: list[Row] = [(name, file.name) for file, selected in choice.sources for name in selected]
         rows += [(name, None) for name in choice.built]
         return Table({"sample": str, "file": str}, sorted(rows, key=lambda row: row[0]), choice.warnings)
 
     def metadata_template(self) -> Table:
         """The id of every sample that is not withdrawn, under the heading that a table of metadata begins with."""
-        from mutstore.subset.choosing_project import Project
+        from mutstore.subset.project import ProjectSamples
         from mutstore.subset.sample_table import ID_COLUMN
 
-        project = Project(self._snapshot())
+        project = ProjectSamples(self._snapshot())
         if not (names := project.names - project.withdrawn):
             raise MutstoreError("the store holds no sample. Add a VCF with: mutstore files upload FILE")
         return Table({f"#{ID_COLUMN}": str}, [(name,) for name in sorted(names)])
 
     def validate_metadata(self, path: FilePath) -> Table:
         """A row for each error in a local table, and none if it can be queried. The notes are its warnings."""
-        from mutstore.subset.choosing_project import Project
+        from mutstore.subset.project import ProjectSamples
         from mutstore.subset.sample_table import read_table
 
-        table = read_table(Project(self._snapshot()), Path(path), str(path))
+        table = read_table(ProjectSamples(self._snapshot()), Path(path), str(path))
         return Table({"line": int, "error": str}, [(error.line, error.cause) for error in table.errors], table.warnings)

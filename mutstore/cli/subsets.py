@@ -128,7 +128,7 @@ def vcf(
       mutstore query vcf --samples S1,S2 --command 'view -r chr1:1-50000 -v snps' -o two.vcf.gz
     """
     from mutstore.cli.terminal import print_notes
-    from mutstore.jobs.waiting import how_to_fetch
+    from mutstore.jobs.status import how_to_fetch
 
     _check_target(output, download_dir)
     database = open_store()
@@ -202,7 +202,7 @@ def _check_target(output: Path | None, folder: Path | None) -> None:
 
 def _fetch(database: "Database", task_id: int, output: Path | None, folder: Path | None, minutes: int) -> None:
     from mutstore.cli.terminal import print_notes
-    from mutstore.jobs.waiting import how_to_fetch
+    from mutstore.jobs.status import how_to_fetch
 
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
@@ -257,9 +257,9 @@ def user(name: str | None, limit: int, form: str | None, output: Path | None, ts
       mutstore task-history user
     """
     from mutstore.cli.terminal import print_table
-    from mutstore.subset.submitting import own_user
+    from mutstore.subset.submission import current_user
 
-    print_table(open_store().tasks(user=name or own_user(), limit=limit), "tsv" if tsv else form, output)
+    print_table(open_store().tasks(user=name or current_user(), limit=limit), "tsv" if tsv else form, output)
 
 
 @task_history.command()
@@ -298,7 +298,7 @@ def worker(until_idle: bool) -> None:
     from contextlib import closing
 
     from mutstore.cli.terminal import TerminalProgress
-    from mutstore.jobs.worker import Worker, keep_working
+    from mutstore.jobs.worker import Worker, run_worker
     from mutstore.store.connect import connect
     from mutstore.store.settings import read_settings
 
@@ -313,4 +313,4 @@ def worker(until_idle: bool) -> None:
                 Worker(store, stop, progress, is_stand_in=True).run()
                 return
     progress.say(f"Working on the jobs of {address}. Ctrl-C stops it.")
-    keep_working(address, stop, progress)
+    run_worker(address, stop, progress)

@@ -1,12 +1,49 @@
 """Finds stored files by name, hides them and brings them back."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from datetime import timedelta
 
 from mutstore.errors import MutstoreError, UsageError, some_of
-from mutstore.files.file_names import split_version
-from mutstore.files.housekeeping import RESTORABLE, is_past_restoring
-from mutstore.files.versions import FileEntry, FileVersion, change_files, listed_versions, now, read_files
+from mutstore.files.names import split_version
+from mutstore.files.versions import (
+    FileEntry,
+    FileVersion,
+    age,
+    change_files,
+    listed_versions,
+    now,
+    read_files,
+    sweep_blobs,
+)
 from mutstore.store.protocol import Store
+
+# JOINED: Frees the space of files that can no longer be listed.
+
+
+RESTORABLE = timedelta(days=30)
+
+
+def is_past_restoring(entry: FileEntry) -> bool:
+    return bool(entry.removed) and age(entry.removed) > RESTORABLE
+
+
+def forget_removed(store: Store, pinned: Collection[str]) -> None:
+    """Drops files removed too long ago and versions whose load failed, unless they hold a blob with a pinned id."""
+    entries = read_files(store)
+    head, log = store.read_log()
+    may_count = {0, head.pending_ticket if head.holder else 0} | {version.ticket for version in log}
+
+    def spent(entry: FileEntry) -> list[FileVersion]:
+        is_expired = is_past_restoring(entry)
+        return [
+            version
+            for version in entry.versions
+            if is_expired or (version.ticket <= head.last_ticket and version.ticket not in may_count)
+            if not any(blob.id in pinned for blob in version.blobs)
+        ]
+
+    change_files(store, [name for name, entry in entries.items() if spent(entry)], lambda _, e: e.drop(spent(e)))
+    sweep_blobs(store)
 
 
 def find_files(store: Store, names: Sequence[str]) -> list[FileVersion]:
@@ -23,13 +60,13 @@ def find_files(store: Store, names: Sequence[str]) -> list[FileVersion]:
     return found
 
 
-def restorable(store: Store) -> dict[str, list[FileVersion]]:
+def restorable_files(store: Store) -> dict[str, list[FileVersion]]:
     removed = listed_versions(store, removed=True)
     entries = read_files(store, list(removed))
     return {name: removed[name] for name, entry in entries.items() if not is_past_restoring(entry)}
 
 
-def remove(store: Store, names: Sequence[str], dry_run: bool) -> list[FileVersion]:
+def remove_files(store: Store, names: Sequence[str], dry_run: bool) -> list[FileVersion]:
     """If one name is unknown, none is removed."""
     files = find_files(store, _whole(names))
 
@@ -41,9 +78,9 @@ def remove(store: Store, names: Sequence[str], dry_run: bool) -> list[FileVersio
     return files
 
 
-def restore(store: Store, names: Sequence[str]) -> list[FileVersion]:
+def restore_files(store: Store, names: Sequence[str]) -> list[FileVersion]:
     names = _whole(names)
-    known = restorable(store).keys() | listed_versions(store, names).keys()
+    known = restorable_files(store).keys() | listed_versions(store, names).keys()
     if unknown := [name for name in names if name not in known]:
         raise MutstoreError(
             f"no file named {some_of(unknown, 20)} was removed in the last {RESTORABLE.days} days. "
@@ -73,6 +110,6 @@ def _whole(names: Sequence[str]) -> list[str]:
 
 def _require(store: Store, unknown: list[str]) -> None:
     if unknown:
-        removed = sorted(restorable(store).keys() & set(unknown))
+        removed = sorted(restorable_files(store).keys() & set(unknown))
         hint = f" Bring back {some_of(removed)} with: mutstore files restore." if removed else ""
         raise MutstoreError(f"no stored file is named {some_of(unknown, 20)}.{hint} List them with: mutstore files ls")

@@ -39,7 +39,7 @@ class FileVersion(NamedTuple):
         return FileVersion(*(Blob(*cell) if isinstance(cell, list) else cell for cell in row))  # type: ignore[arg-type]
 
 
-class Loose(NamedTuple):
+class UnlistedBlob(NamedTuple):
     blob: Blob
     writer: str = ""  # none if it is to be deleted
     since: str = ""
@@ -53,13 +53,13 @@ class Loose(NamedTuple):
 class FileEntry:
     versions: list[FileVersion] = field(default_factory=list)  # oldest first
     removed: str = ""  # when
-    loose: list[Loose] = field(default_factory=list)
+    loose: list[UnlistedBlob] = field(default_factory=list)
 
     def drop(self, versions: Sequence[FileVersion]) -> None:
         """The next `sweep` deletes their bytes, unless another version shares them."""
         before = {blob for version in self.versions for blob in version.blobs}
         self.versions = [version for version in self.versions if version not in versions]
-        self.loose += map(Loose, sorted(before.difference(*(version.blobs for version in self.versions))))
+        self.loose += map(UnlistedBlob, sorted(before.difference(*(version.blobs for version in self.versions))))
 
     def adopt(self, version: FileVersion) -> None:
         """Lists a version that `write_loose` wrote, in the place of one with its number."""
@@ -78,7 +78,7 @@ class FileEntry:
         if value is None:
             return FileEntry()
         fields = json.loads(value)
-        loose = [Loose(Blob(*blob), *rest) for blob, *rest in fields["loose"]]
+        loose = [UnlistedBlob(Blob(*blob), *rest) for blob, *rest in fields["loose"]]
         return FileEntry(list(map(FileVersion.from_json, fields["versions"])), fields["removed"], loose)
 
 
@@ -134,7 +134,7 @@ def _swaps(
             yield name, EntrySwap(found.get(name), entry.encoded())
 
 
-def write_loose(store: Store, files: Sequence[NewFile]) -> list[FileVersion]:
+def write_unlisted(store: Store, files: Sequence[NewFile]) -> list[FileVersion]:
     """Writes files of different names, and lists none. The versions have no number yet."""
     versions = {
         name: FileVersion(name, 0, now(), Blob.for_file(content), Blob.for_file(index) if index else None, is_result)
@@ -144,7 +144,7 @@ def write_loose(store: Store, files: Sequence[NewFile]) -> list[FileVersion]:
 
     def announce(name: str, entry: FileEntry) -> None:
         known = [loose.blob for loose in entry.loose]
-        entry.loose += [Loose(blob, writer, now()) for blob in versions[name].blobs if blob not in known]
+        entry.loose += [UnlistedBlob(blob, writer, now()) for blob in versions[name].blobs if blob not in known]
 
     change_files(store, list(versions), announce)
     for file in files:
@@ -153,7 +153,7 @@ def write_loose(store: Store, files: Sequence[NewFile]) -> list[FileVersion]:
     return list(versions.values())
 
 
-def publish(store: Store, written: Sequence[FileVersion]) -> list[FileVersion]:
+def publish_versions(store: Store, written: Sequence[FileVersion]) -> list[FileVersion]:
     """Lists each as the newest version of its name, and returns them with their numbers."""
     versions = {version.name: version for version in written}
 
@@ -167,7 +167,7 @@ def publish(store: Store, written: Sequence[FileVersion]) -> list[FileVersion]:
     return list(versions.values())
 
 
-def repeat_newest(store: Store, files: Sequence[NewFile]) -> dict[str, FileVersion]:
+def republish_unchanged(store: Store, files: Sequence[NewFile]) -> dict[str, FileVersion]:
     """Lists each file that equals the newest version of its name as a further one, which shares its blobs."""
     listed = listed_versions(store, [file.name for file in files])
     same = {file.name: listed[file.name][-1] for file in files if _is_stored(store, file, listed.get(file.name, []))}
@@ -186,7 +186,7 @@ def repeat_newest(store: Store, files: Sequence[NewFile]) -> dict[str, FileVersi
 
 def replace_index(store: Store, file: FileVersion, index: Path) -> None:
     """Under a new id, since in Cassandra a chunk that was once deleted cannot be written again."""
-    new = write_loose(store, [NewFile(file.name, index)])[0].content
+    new = write_unlisted(store, [NewFile(file.name, index)])[0].content
 
     def replace(_: str, entry: FileEntry) -> None:
         sharing = [version for version in entry.versions if version.dimensions == file.dimensions]
@@ -196,7 +196,7 @@ def replace_index(store: Store, file: FileVersion, index: Path) -> None:
             entry.drop(sharing)
 
     change_files(store, [file.name], replace)
-    sweep(store, [file.name])
+    sweep_blobs(store, [file.name])
 
 
 def _is_stored(store: Store, file: NewFile, versions: Sequence[FileVersion]) -> bool:
@@ -208,12 +208,12 @@ def _is_stored(store: Store, file: NewFile, versions: Sequence[FileVersion]) -> 
     return digests == [blob.sha256 for blob in blobs] and all(blob_is_intact(store, blob) for blob in blobs)
 
 
-def sweep(store: Store, names: Sequence[str] | None = None) -> None:
+def sweep_blobs(store: Store, names: Sequence[str] | None = None) -> None:
     """Deletes the bytes of dropped versions and of uploads that broke off."""
-    doomed: dict[str, list[Loose]] = {}
+    doomed: dict[str, list[UnlistedBlob]] = {}
 
     def doom(name: str, entry: FileEntry) -> None:
-        entry.loose = [Loose(loose.blob) if loose.is_abandoned else loose for loose in entry.loose]
+        entry.loose = [UnlistedBlob(loose.blob) if loose.is_abandoned else loose for loose in entry.loose]
         doomed[name] = [loose for loose in entry.loose if not loose.writer]
 
     def forget(name: str, entry: FileEntry) -> None:
@@ -223,3 +223,6 @@ def sweep(store: Store, names: Sequence[str] | None = None) -> None:
     for loose in (loose for own in doomed.values() for loose in own):
         delete_blob(store, loose.blob)
     change_files(store, list(doomed), forget)
+
+
+# JOINED: Two small registers that tie samples to stored files.

@@ -3,39 +3,39 @@
 from datetime import timedelta
 
 from mutstore.errors import UsageError
-from mutstore.files import housekeeping
-from mutstore.files.versions import FileEntry, age, change_files, sweep
-from mutstore.jobs.queue import Task, each_task, forget_tasks, read_queue
-from mutstore.jobs.stored_plans import unfinished_plans
+from mutstore.files import listing
+from mutstore.files.versions import FileEntry, age, change_files, sweep_blobs
+from mutstore.jobs.queue import JobEntry, delete_jobs, each_job, read_queue
 from mutstore.store.protocol import Store
+from mutstore.subset.plan import unfinished_plans
 
 _SECTION, _DAYS = "jobs", "keep_days"
 _USUAL_DAYS, _MOST_DAYS = 30, 36_500
 
 
-def keeping_days(store: Store) -> float:
+def retention_days(store: Store) -> float:
     return float(store.read_settings(_SECTION).get(_DAYS, _USUAL_DAYS))
 
 
-def set_keeping_days(store: Store, days: float) -> None:
+def set_retention_days(store: Store, days: float) -> None:
     if not 0 < days <= _MOST_DAYS:
         raise UsageError(f"`days=` must be above 0 and at most {_MOST_DAYS:,}")
     store.write_settings(_SECTION, {_DAYS: str(days)})
 
 
-def expire(store: Store) -> int:
+def expire_jobs_and_files(store: Store) -> int:
     """Also forgets the files that were removed long ago. Returns the number of jobs deleted."""
-    expired = expire_tasks(store)
+    expired = expire_old_jobs(store)
     sources = (source for _, plan in unfinished_plans(store) if plan for source in plan.choice.sources)
-    housekeeping.forget_removed(store, {blob.id for source in sources for blob in source.file.blobs})
+    listing.forget_removed(store, {blob.id for source in sources for blob in source.file.blobs})
     return expired
 
 
-def expire_tasks(store: Store) -> int:
+def expire_old_jobs(store: Store) -> int:
     """Reads no further than the first job that is too young."""
-    queue, period = read_queue(store), timedelta(days=keeping_days(store))
+    queue, period = read_queue(store), timedelta(days=retention_days(store))
     old, first_kept = [], queue.last + 1
-    for task in each_task(store, range(queue.first, queue.last + 1), at_once=8):
+    for task in each_job(store, range(queue.first, queue.last + 1), at_once=8):
         if task.is_closed and age(task.ended) > period:
             old.append(task)
             continue
@@ -43,11 +43,11 @@ def expire_tasks(store: Store) -> int:
         if age(task.created) <= period:
             break
     _drop_outputs(store, old)  # first, since only the jobs tell which they are
-    forget_tasks(store, [task.id for task in old], first_kept)
+    delete_jobs(store, [task.id for task in old], first_kept)
     return len(old)
 
 
-def _drop_outputs(store: Store, tasks: list[Task]) -> None:
+def _drop_outputs(store: Store, tasks: list[JobEntry]) -> None:
     numbers = {output.name: output.version for task in tasks for output in task.outputs}
 
     def drop(name: str, entry: FileEntry) -> None:
@@ -55,4 +55,4 @@ def _drop_outputs(store: Store, tasks: list[Task]) -> None:
         entry.drop([version for version in entry.versions if version.version == numbers[name]])
 
     change_files(store, list(numbers), drop)
-    sweep(store, list(numbers))
+    sweep_blobs(store, list(numbers))

@@ -26,7 +26,7 @@ class QueueFullError(MutstoreError):
         return f"{MOST_OPEN:,} jobs are unfinished, which is the limit. Wait for some, or use: mutstore query cancel ID"
 
 
-class Task(NamedTuple):
+class JobEntry(NamedTuple):
     id: int
     user: str
     command: str
@@ -62,17 +62,17 @@ class Task(NamedTuple):
     def log_name(self) -> str:
         return f"result_of_job_{self.id}.log"
 
-    def requeued(self) -> "Task":
+    def requeued(self) -> "JobEntry":
         return self._replace(state=QUEUING, holder="", started="", ended="", error="", outputs=())
 
 
-class Queue(NamedTuple):
+class JobQueue(NamedTuple):
     first: int = 1  # every job before it has expired
     last: int = 0
     waiting: Sequence[int] = ()
     active: Sequence[int] = ()  # being submitted, run or closed
 
-    def placing(self, task: Task) -> "Queue":
+    def placing(self, task: JobEntry) -> "JobQueue":
         waiting, active = set(self.waiting) - {task.id}, set(self.active) - {task.id}
         if not task.is_closed:
             (waiting if task.is_waiting else active).add(task.id)
@@ -83,25 +83,25 @@ class Queue(NamedTuple):
         return sorted([*self.waiting, *self.active])
 
 
-def moment() -> str:
+def timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
-def read_queue(store: Store) -> Queue:
+def read_queue(store: Store) -> JobQueue:
     return _queue(store.read_entries(TASKS_REGISTER, [QUEUE]).get(QUEUE))
 
 
-def read_task(store: Store, task_id: int) -> Task | None:
-    return next(each_task(store, [task_id]), None)
+def read_job(store: Store, task_id: int) -> JobEntry | None:
+    return next(each_job(store, [task_id]), None)
 
 
-def read_tasks(store: Store) -> list[Task]:
+def read_jobs(store: Store) -> list[JobEntry]:
     """All that have not expired, oldest first."""
     queue = read_queue(store)
-    return list(each_task(store, range(queue.first, queue.last + 1)))
+    return list(each_job(store, range(queue.first, queue.last + 1)))
 
 
-def each_task(store: Store, ids: Sequence[int], at_once: int = _IDS_AT_ONCE) -> Iterator[Task]:
+def each_job(store: Store, ids: Sequence[int], at_once: int = _IDS_AT_ONCE) -> Iterator[JobEntry]:
     """Those that exist, in the order given, read as they are consumed."""
     at_once = min(at_once, _IDS_AT_ONCE)
     for start in range(0, len(ids), at_once):
@@ -110,7 +110,7 @@ def each_task(store: Store, ids: Sequence[int], at_once: int = _IDS_AT_ONCE) -> 
         yield from (_task(found[key]) for key in keys if key in found)
 
 
-def add_task(store: Store, task: Task) -> Task:
+def add_job(store: Store, task: JobEntry) -> JobEntry:
     """Gives it the next id."""
     while True:
         stored = store.read_entries(TASKS_REGISTER, [QUEUE]).get(QUEUE)
@@ -123,11 +123,11 @@ def add_task(store: Store, task: Task) -> Task:
             str(task.id): EntrySwap(None, _encoded(task)),
         }
         # A swap may land unacknowledged, and another writer come after it.
-        if store.swap_entries(TASKS_REGISTER, swaps) or read_task(store, task.id) == task:
+        if store.swap_entries(TASKS_REGISTER, swaps) or read_job(store, task.id) == task:
             return task
 
 
-def change_task(store: Store, task_id: int, change: Callable[[Task], Task]) -> Task | None:
+def change_job(store: Store, task_id: int, change: Callable[[JobEntry], JobEntry]) -> JobEntry | None:
     """Returns the job as it then is, or None if there is none.
 
     `change` is called again if another writer came first, and may then meet its own work.
@@ -145,7 +145,7 @@ def change_task(store: Store, task_id: int, change: Callable[[Task], Task]) -> T
     return None
 
 
-def forget_tasks(store: Store, ids: Sequence[int], first: int) -> None:
+def delete_jobs(store: Store, ids: Sequence[int], first: int) -> None:
     """Deletes closed jobs, after which none is left before `first`."""
     for key in map(str, ids):
         while key in (found := store.read_entries(TASKS_REGISTER, [key])):
@@ -154,29 +154,29 @@ def forget_tasks(store: Store, ids: Sequence[int], first: int) -> None:
         store.swap_entries(TASKS_REGISTER, {QUEUE: EntrySwap(stored, json.dumps(queue._replace(first=first)))})
 
 
-def decoded(entries: Mapping[str, str]) -> tuple[Queue, list[Task]]:
+def decode_register(entries: Mapping[str, str]) -> tuple[JobQueue, list[JobEntry]]:
     """The whole register."""
     return _queue(entries.get(QUEUE)), [_task(value) for key, value in entries.items() if key != QUEUE]
 
 
-def entries_of(queue: Queue, tasks: Iterable[Task]) -> dict[str, str]:
+def encode_register(queue: JobQueue, tasks: Iterable[JobEntry]) -> dict[str, str]:
     """The register that holds just these jobs, and keeps the queue's range of ids."""
-    entries, queue = {}, Queue(queue.first, queue.last)
+    entries, queue = {}, JobQueue(queue.first, queue.last)
     for task in tasks:
         entries[str(task.id)], queue = _encoded(task), queue.placing(task)
     return entries | ({QUEUE: json.dumps(queue)} if queue.last else {})
 
 
-def _queue(value: str | None) -> Queue:
-    return Queue(*json.loads(value)) if value else Queue()
+def _queue(value: str | None) -> JobQueue:
+    return JobQueue(*json.loads(value)) if value else JobQueue()
 
 
-def _encoded(task: Task) -> str:
+def _encoded(task: JobEntry) -> str:
     return json.dumps(task._asdict())
 
 
-def _task(value: str) -> Task:
+def _task(value: str) -> JobEntry:
     fields = json.loads(value)
     fields["plan"] = fields["plan"] and Blob(*fields["plan"])
     fields["outputs"] = tuple(map(FileVersion.from_json, fields["outputs"]))
-    return Task(**fields)
+    return JobEntry(**fields)

@@ -3,23 +3,125 @@
 import os
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import MutstoreError, StoreError
-from mutstore.jobs.attempt import MOST_TRIES, Claim
-from mutstore.jobs.endings import close_task, take_back
-from mutstore.jobs.expiry import expire
-from mutstore.jobs.queue import STARTED, Queue, Task, each_task, moment, read_queue
+from mutstore.files.versions import NewFile
+from mutstore.jobs.completion import close_job, finish_job, reclaim_job
+from mutstore.jobs.expiry import expire_jobs_and_files
+from mutstore.jobs.queue import (
+    FAILURE,
+    STARTED,
+    SUCCESS,
+    JobEntry,
+    JobQueue,
+    change_job,
+    each_job,
+    read_job,
+    read_queue,
+    timestamp,
+)
 from mutstore.jobs.roster import Presence, change_roster, read_roster, without
-from mutstore.scratch import clear_abandoned
+from mutstore.scratch import clear_abandoned, working_folder
 from mutstore.store import lease
 from mutstore.store.address import Address
+from mutstore.store.blobs import DamagedBlobError
 from mutstore.store.connect import connect
+from mutstore.store.lease import new_holder
 from mutstore.store.protocol import Store
 from mutstore.store.settings import read_settings
+from mutstore.subset.plan import read_plan
+from mutstore.wording import reworded
+
+# JOINED: One try at one job: claim it, run it, and end it or hand it back.
+
+
+MOST_TRIES = 3
+
+
+class JobAttempt:
+    """Each change names its holder, so one that was taken over or cancelled can change nothing."""
+
+    def __init__(self, store: Store, task: JobEntry) -> None:
+        self._store, self.task = store, task
+        self._lost = threading.Event()
+
+    @staticmethod
+    def of(store: Store, task_id: int) -> "JobAttempt | None":
+        """None if another worker came first."""
+        me = new_holder()
+
+        def claim(task: JobEntry) -> JobEntry:
+            started = task._replace(state=STARTED, holder=me, tries=task.tries + 1, started=timestamp())
+            return started if task.is_waiting else task
+
+        task = change_job(store, task_id, claim)
+        return JobAttempt(store, task) if task and task.holder == me else None
+
+    def check(self, renew: bool) -> None:
+        """Notices if the job is no longer ours."""
+        if renew:
+            task = change_job(self._store, self.task.id, lambda t: t._replace(turn=t.turn + self._holds(t)))
+        else:
+            task = read_job(self._store, self.task.id)
+        if not (task and self._holds(task)):
+            self._lost.set()
+
+    def run(self, stop: threading.Event) -> JobEntry | None:
+        """Returns the job as it then is."""
+        with working_folder() as folder:
+            log_path = folder / "log"
+            files, error = [NewFile(self.task.log_name, log_path, is_result=True)], ""
+            with log_path.open("w", encoding="utf-8", errors="backslashreplace") as log:
+                try:
+                    files.append(NewFile(self.task.result_name, self._make(folder / "work", log, stop), is_result=True))
+                except Exception as fault:
+                    if stop.is_set() or self._lost.is_set():
+                        return self._hand_back(self.task.tries - 1)
+                    if _may_pass(fault) and self.task.tries < MOST_TRIES:
+                        return self._hand_back(self.task.tries)
+                    error = _explained(fault, log)
+                log.write(f"{FAILURE}: {error}\n" if error else f"{SUCCESS}\n")
+            return finish_job(self._store, self.task, files, error)
+
+    def _make(self, folder: Path, log: TextIO, stop: threading.Event) -> Path:
+        from mutstore.subset.runner import run_plan  # a worker that never has a job need not hold pysam
+
+        assert self.task.plan
+        folder.mkdir()
+        plan = read_plan(self._store, self.task.plan)
+        log.write(f"Job {self.task.id}: {plan.command}\nTry {self.task.tries}, started {self.task.started}\n")
+        log.writelines(f"{reworded(warning)}\n" for warning in plan.choice.warnings)
+        log.flush()
+        settings = read_settings(self._store)
+        return run_plan(self._store, settings, plan, folder, log, lambda: stop.is_set() or self._lost.is_set())
+
+    def _hand_back(self, tries: int) -> JobEntry | None:
+        return change_job(
+            self._store, self.task.id, lambda task: task.requeued()._replace(tries=tries) if self._holds(task) else task
+        )
+
+    def _holds(self, task: JobEntry) -> bool:
+        return task.holder == self.task.holder
+
+
+def _may_pass(fault: Exception) -> bool:
+    return isinstance(fault, StoreError) and not isinstance(fault, DamagedBlobError)
+
+
+def _explained(fault: Exception, log: TextIO) -> str:
+    if isinstance(fault, MutstoreError):
+        return str(fault) or type(fault).__name__
+    if isinstance(fault, OSError) and fault.strerror:
+        return f"the worker's machine failed it: {fault.strerror}"
+    traceback.print_exception(fault, file=log)
+    return f"mutstore met a fault of its own ({type(fault).__name__}: {fault}). The job's log shows where"
+
 
 IDLE_SECONDS = 5.0  # after which a stand-in ends, on Cassandra
 _POLL_SECONDS = 0.05
@@ -37,7 +139,7 @@ class Worker:
     ) -> None:
         self._store, self._stop, self._progress, self._is_stand_in = store, stop, progress, is_stand_in
         self._name = lease.process_name(os.getpid())
-        self._claim: Claim | None = None
+        self._claim: JobAttempt | None = None
         self._watches: dict[int, lease.HeartbeatWatch] = {}
         self._expired_at = -_EXPIRY_SECONDS
 
@@ -69,7 +171,7 @@ class Worker:
         return not self._is_stand_in or all(other.is_stand_in for other in read_roster(self._store).values())
 
     def _run_job(self, task_id: int) -> None:
-        if claim := Claim.of(self._store, task_id):
+        if claim := JobAttempt.of(self._store, task_id):
             self._claim = claim
             try:
                 clear_abandoned()
@@ -83,7 +185,7 @@ class Worker:
         if time.monotonic() - self._expired_at >= _EXPIRY_SECONDS:
             self._expired_at = time.monotonic()
             try:
-                expire(self._store)
+                expire_jobs_and_files(self._store)
             except StoreError as error:  # no reason to keep jobs waiting
                 self._progress.say(f"Old jobs could not be deleted: {error}")
 
@@ -101,7 +203,7 @@ class Worker:
             change_roster(self._store, lambda roster: without(roster, self._name))
 
     def _sign_in(self) -> None:
-        change_roster(self._store, lambda roster: roster | {self._name: Presence(moment(), self._is_stand_in)})
+        change_roster(self._store, lambda roster: roster | {self._name: Presence(timestamp(), self._is_stand_in)})
 
     def _beat(self, leaving: threading.Event) -> None:
         renewed = time.monotonic()
@@ -115,17 +217,17 @@ class Worker:
                     self._sign_in()
                 self._look_after(read_queue(self._store))
 
-    def _look_after(self, queue: Queue) -> None:
+    def _look_after(self, queue: JobQueue) -> None:
         self._watches = {task_id: self._watches.get(task_id) or lease.HeartbeatWatch() for task_id in queue.active}
         own = claim.task.id if (claim := self._claim) else None
-        for task in each_task(self._store, [task_id for task_id in queue.active if task_id != own]):
+        for task in each_job(self._store, [task_id for task_id in queue.active if task_id != own]):
             if task.has_ended:
-                close_task(self._store, task)
+                close_job(self._store, task)
             elif task.holder and self._watches[task.id].is_gone(task.holder, task.turn):
-                take_back(self._store, task, _why_not_again(task))
+                reclaim_job(self._store, task, _why_not_again(task))
 
 
-def _why_not_again(task: Task) -> str:
+def _why_not_again(task: JobEntry) -> str:
     if task.state != STARTED:
         return "its submission broke off. Submit it again"
     if task.tries >= MOST_TRIES:
@@ -133,7 +235,7 @@ def _why_not_again(task: Task) -> str:
     return ""
 
 
-def keep_working(address: Address, stop: threading.Event, progress: Progress) -> None:
+def run_worker(address: Address, stop: threading.Event, progress: Progress) -> None:
     """Until `stop`, through any outage."""
     told = ""
     while not stop.is_set():
@@ -148,10 +250,10 @@ def keep_working(address: Address, stop: threading.Event, progress: Progress) ->
 
 
 @contextmanager
-def working_beside(address: Address, progress: Progress) -> Iterator[None]:
+def worker_thread(address: Address, progress: Progress) -> Iterator[None]:
     """Runs a worker on a thread while the block lasts."""
     stop = threading.Event()
-    thread = threading.Thread(target=keep_working, args=[address, stop, progress], daemon=True)
+    thread = threading.Thread(target=run_worker, args=[address, stop, progress], daemon=True)
     thread.start()
     try:
         yield

@@ -8,7 +8,7 @@ from typing import TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.formats.vcf.columns import columns_line
+from mutstore.formats.vcf.header import columns_line
 from mutstore.genome.calls import NO_DEPTH, reaches
 from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import left_aligned

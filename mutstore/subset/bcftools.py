@@ -18,7 +18,7 @@ from typing import Any, BinaryIO, NamedTuple, Self, TextIO
 import psutil
 
 from mutstore.errors import MutstoreError
-from mutstore.subset.plan import NOTE
+from mutstore.subset.plan import NOTE_PREFIX
 
 Feed = Callable[[BinaryIO], object]
 
@@ -28,13 +28,13 @@ _MOST_LOGGED = 1000  # different lines of them in a job
 _OUT_OF_MEMORY = re.compile(r"MemoryError|(not|n't|ailed to) allocate|ut of memory")
 
 
-class Limits(NamedTuple):
+class JobLimits(NamedTuple):
     seconds: float = 12 * 3600
     memory: int = 2 * 10**9  # bytes, of all the job's processes together
     disk: int = 200 * 10**9  # bytes in the job's folder
 
 
-class Step(NamedTuple):
+class PipeStep(NamedTuple):
     """A bcftools command, or as `module:name` a function of its input, its output and the arguments."""
 
     program: str
@@ -42,24 +42,24 @@ class Step(NamedTuple):
     doing: str = ""  # for a message
 
     @staticmethod
-    def calling(function: Callable[..., None], *arguments: object) -> "Step":
-        return Step(f"{function.__module__}:{function.__name__}", arguments)
+    def calling(function: Callable[..., None], *arguments: object) -> "PipeStep":
+        return PipeStep(f"{function.__module__}:{function.__name__}", arguments)
 
 
-def command(name: str, arguments: Sequence[str], doing: str) -> Step:
+def bcftools_step(name: str, arguments: Sequence[str], doing: str) -> PipeStep:
     """It writes plain BCF for the next step, unless `writing` says otherwise."""
-    return Step(name, ["--no-version", "-Ou", "-o", "-", *arguments], doing)
+    return PipeStep(name, ["--no-version", "-Ou", "-o", "-", *arguments], doing)
 
 
-def writing(steps: Sequence[Step], kind: str, name: str = "-") -> list[Step]:
+def with_output(steps: Sequence[PipeStep], kind: str, name: str = "-") -> list[PipeStep]:
     *earlier, last = steps
     return [*earlier, last._replace(arguments=["--no-version", f"-O{kind}", "-o", name, *last.arguments[4:]])]
 
 
-class Bcftools:
+class BcftoolsRunner:
     """Use it in a `with` block, whose end is the end of every process that it started."""
 
-    def __init__(self, folder: Path, log: TextIO, stopped: Callable[[], bool], limits: Limits) -> None:
+    def __init__(self, folder: Path, log: TextIO, stopped: Callable[[], bool], limits: JobLimits) -> None:
         self.folder, self._log, self._stopped, self._limits = folder.absolute(), log, stopped, limits
         self._deadline = time.monotonic() + limits.seconds
         self._next_look = 0.0
@@ -107,9 +107,9 @@ class Bcftools:
         """Once, for whoever fetches the result."""
         if text not in self._logged:
             self._logged.add(text)
-            print(NOTE + text, file=self._log)
+            print(NOTE_PREFIX + text, file=self._log)
 
-    def run(self, steps: Sequence[Step], feed: Feed | None = None) -> None:
+    def run(self, steps: Sequence[PipeStep], feed: Feed | None = None) -> None:
         """Each step reads what the one before it writes, and the first what `feed` writes."""
         (self.folder / "steps.json").write_text(json.dumps([step[:2] for step in steps]))
         source, sink = os.pipe()
@@ -132,7 +132,7 @@ class Bcftools:
                 return list(json.loads(reply))
         raise MutstoreError("the process that runs bcftools died, perhaps for lack of memory. Submit the job again")
 
-    def _judge(self, steps: Sequence[Step], codes: list[int]) -> None:
+    def _judge(self, steps: Sequence[PipeStep], codes: list[int]) -> None:
         """The first step to fail is the cause: those before it lose their reader, and those after it their input."""
         for number, (step, code) in enumerate(zip(steps, codes, strict=True)):
             said = self._said(number)

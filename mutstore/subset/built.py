@@ -17,13 +17,13 @@ from mutstore.store.pieces import read_parts
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 from mutstore.subset.built_sites import DECLARATIONS, Holders, Site, site_line
-from mutstore.subset.plan import Region
+from mutstore.subset.plan import VcfRegion
 
 # An indel's POS is the base before it, and further left if unread bases held it in a repeat.
 _LOOK_AHEAD = 10_000
 
 
-def write_built_vcf(snapshot: Snapshot, names: Sequence[str], regions: Sequence[Region] | None, out: TextIO) -> None:
+def write_built_vcf(snapshot: Snapshot, names: Sequence[str], regions: Sequence[VcfRegion] | None, out: TextIO) -> None:
     """Writes, in order, the records that overlap the regions, or all."""
     records = list(snapshot.records(names))
     write_header(snapshot.reference, names, DECLARATIONS, out)
@@ -33,9 +33,9 @@ def write_built_vcf(snapshot: Snapshot, names: Sequence[str], regions: Sequence[
             out.writelines(_Contig(snapshot, records, contig).lines(spans))
 
 
-def _spans(reference: Reference, regions: Sequence[Region] | None) -> dict[str, Intervals]:
+def _spans(reference: Reference, regions: Sequence[VcfRegion] | None) -> dict[str, Intervals]:
     asked: dict[str, list[tuple[int, int]]] = {contig: [] for contig in reference.lengths}
-    for contig, start, stop in map(Region, asked) if regions is None else regions:
+    for contig, start, stop in map(VcfRegion, asked) if regions is None else regions:
         if length := reference.lengths.get(contig):
             asked[contig].append((start, length if stop is None else min(stop, length)))
     return {contig: intervals.merged(spans) for contig, spans in asked.items()}

@@ -7,13 +7,13 @@ from functools import cache
 from pathlib import Path
 
 from mutstore.errors import InputError, MutstoreError, some_of
-from mutstore.files.fetching import local_copy
-from mutstore.files.file_names import DEFAULT_TABLE
+from mutstore.files.download import local_copy
+from mutstore.files.names import DEFAULT_TABLE
 from mutstore.files.versions import listed_versions
 from mutstore.formats.sheets.id_column import find_id_column, id_spellings, sheet_of_samples
 from mutstore.formats.sheets.sheet import Sheet, SheetRow, is_id_heading
 from mutstore.query.selection import samples
-from mutstore.subset.choosing_project import Project
+from mutstore.subset.project import ProjectSamples
 from mutstore.subset.sample_table_cells import Cell, SampleTableColumn, parse_cell, text_cell
 
 ID_COLUMN = "Sample_ID"
@@ -36,12 +36,12 @@ class SampleTable:
     def warn(self, cause: str) -> None:
         self.warnings.append(f"{self.title}: {cause}.")
 
-    def warn_of_absent(self, project: Project) -> None:
+    def warn_of_absent(self, project: ProjectSamples) -> None:
         if absent := sorted(project.names.difference(project.withdrawn, *self.names)):
             self.warn(f"no row for {samples(len(absent))} of the project, which no filter selects: {some_of(absent)}")
 
 
-def project_table(project: Project, name: str | None) -> SampleTable:
+def project_table(project: ProjectSamples, name: str | None) -> SampleTable:
     """The stored table of this name, else the default one, else the metadata of the loaded samples."""
     store, wanted = project.snapshot.store, DEFAULT_TABLE if name is None else name
     versions = listed_versions(store, [wanted]).get(wanted) if wanted else None
@@ -64,7 +64,7 @@ def project_table(project: Project, name: str | None) -> SampleTable:
     return table
 
 
-def read_table(project: Project, path: Path, title: str) -> SampleTable:
+def read_table(project: ProjectSamples, path: Path, title: str) -> SampleTable:
     """Lists what is wrong with the sheet, and raises none of it."""
     table = SampleTable(title)
     try:
@@ -75,7 +75,7 @@ def read_table(project: Project, path: Path, title: str) -> SampleTable:
     return table
 
 
-def _read_sheet(project: Project, sheet: Sheet, table: SampleTable) -> None:
+def _read_sheet(project: ProjectSamples, sheet: Sheet, table: SampleTable) -> None:
     for cause in _header_faults(sheet):
         table.fault(cause, sheet.header_line)
     rows = list(sheet.rows(keep_overlong=True))
@@ -111,7 +111,7 @@ def _header_faults(sheet: Sheet) -> Iterator[str]:
             yield f"the column name {name} is repeated. Rename one"
 
 
-def _id_column(project: Project, sheet: Sheet, table: SampleTable) -> int | None:
+def _id_column(project: ProjectSamples, sheet: Sheet, table: SampleTable) -> int | None:
     if is_id_heading(sheet.header[0]):
         return 0
     try:
@@ -122,7 +122,7 @@ def _id_column(project: Project, sheet: Sheet, table: SampleTable) -> int | None
         return named
 
 
-def _name_rows(project: Project, table: SampleTable, ids: list[tuple[int, str]], column: str) -> None:
+def _name_rows(project: ProjectSamples, table: SampleTable, ids: list[tuple[int, str]], column: str) -> None:
     lines: dict[str, int] = {}
     for line, cell in ids:
         if not cell:
@@ -166,7 +166,7 @@ def _column(table: SampleTable, name: str, rows: list[SheetRow], index: int) -> 
     return column
 
 
-def _loaded_table(project: Project) -> SampleTable:
+def _loaded_table(project: ProjectSamples) -> SampleTable:
     names = sorted(project.loaded)
     dates, metadata = [], []
     for record in project.snapshot.records(names):

@@ -13,8 +13,8 @@ from mutstore.loaders.cluster import with_cassandra_login
 from mutstore.loaders.consensus import loader as consensus
 from mutstore.loaders.nextclade import loader as nextclade
 from mutstore.loaders.steps import parse, spool
+from mutstore.loaders.vcf import blocks as vcf_text
 from mutstore.loaders.vcf import loader as vcf
-from mutstore.loaders.vcf import text as vcf_text
 from mutstore.store import address as store_address
 from mutstore.store.config import cassandra_option
 from tests.builders import GENOME, mutated, new_store, run, substitution, write_fasta, write_sheet

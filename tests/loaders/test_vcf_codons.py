@@ -13,8 +13,8 @@ from mutstore.genome.mutation import MutationKind
 from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.reference import Reference
 from mutstore.genome.translation import protein_pieces
+from mutstore.loaders.vcf import blocks as vcf_text
 from mutstore.loaders.vcf import loader as vcf
-from mutstore.loaders.vcf import text as vcf_text
 from tests.loaders.vcf_builder import write_vcf
 from tests.loading import run_loader
 from tests.needs import program

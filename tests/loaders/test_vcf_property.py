@@ -13,8 +13,8 @@ from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import normalised, placements
 from mutstore.genome.reference import Reference
 from mutstore.loaders.alleles import mutations_of
+from mutstore.loaders.vcf import blocks as vcf_text
 from mutstore.loaders.vcf import loader as vcf
-from mutstore.loaders.vcf import text as vcf_text
 from tests.loaders.vcf_builder import write_vcf
 from tests.loading import run_loader
 

@@ -8,7 +8,7 @@ import pytest
 
 import mutstore
 from mutstore.files.versions import listed_versions
-from mutstore.jobs.starting import SWITCH
+from mutstore.jobs.roster import START_WORKER_VARIABLE
 from mutstore.store import records
 from mutstore.store.embedded.rows import checksum_of
 from mutstore.store.embedded.sqlite import connect
@@ -39,7 +39,7 @@ def load(store, folder, samples, **options):
 @contextmanager
 def quiet_jobs():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(SWITCH, "no")
+        patch.setenv(START_WORKER_VARIABLE, "no")
         yield patch
 
 

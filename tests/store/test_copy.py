@@ -14,8 +14,8 @@ from mutstore.admin.copy import command as copying
 from mutstore.admin.copy import samples as copy_samples
 from mutstore.admin.copy.checkpoints import read_blobs_in_transit, write_blobs_in_transit
 from mutstore.cli.commands import mutstore as command_line
-from mutstore.files.versions import change_files, listed_versions, sweep
-from mutstore.jobs.queue import STARTED, change_task
+from mutstore.files.versions import change_files, listed_versions, sweep_blobs
+from mutstore.jobs.queue import STARTED, change_job
 from mutstore.query.sources.index.index import cache_folder
 from mutstore.store import snapshot
 from mutstore.store.address import parse_address
@@ -357,7 +357,7 @@ def test_a_result_that_the_backup_let_expire_comes_back_and_can_go_again(early, 
     name = "result_of_job_1.vcf.gz"
     with mutstore.open(target) as store, mutstore.open(early) as source:
         change_files(store._store, [name], lambda _, entry: entry.drop(entry.versions))
-        sweep(store._store)
+        sweep_blobs(store._store)
         mutstore.copy(early, target)
         assert content(store, name) == content(source, name)
         blob = listed_versions(store._store)[name][0].content
@@ -368,7 +368,7 @@ def test_a_result_that_the_backup_let_expire_comes_back_and_can_go_again(early, 
 @pytest.mark.long
 def test_a_running_job_waits_again_in_the_copy(late, tmp_path):
     with closing(connect(parse_address(late))) as source:
-        change_task(source, 2, lambda task: task._replace(state=STARTED, holder='["elsewhere", 1, ""]'))
+        change_job(source, 2, lambda task: task._replace(state=STARTED, holder='["elsewhere", 1, ""]'))
     mutstore.copy(late, tmp_path / "b.db")
     with mutstore.open(tmp_path / "b.db") as store, quiet_jobs():
         run_job(store, 2)

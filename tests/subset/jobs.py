@@ -15,11 +15,10 @@ from click.testing import CliRunner
 import mutstore
 from mutstore.cli.commands import mutstore as command_line
 from mutstore.files.versions import listed_versions, read_files
-from mutstore.jobs.attempt import Claim
-from mutstore.jobs.endings import void_task
+from mutstore.jobs.completion import abort_job
 from mutstore.jobs.queue import read_queue
-from mutstore.jobs.roster import read_roster
-from mutstore.jobs.starting import SWITCH
+from mutstore.jobs.roster import START_WORKER_VARIABLE, read_roster
+from mutstore.jobs.worker import JobAttempt
 from mutstore.store.lease import is_alive, is_local
 
 HEADER = (
@@ -57,14 +56,14 @@ def shared_store(new_address, tmp_path_factory):
 @pytest.fixture
 def database(shared_store, monkeypatch, tmp_path):
     """No worker starts unasked, and neither a job nor a worker outlives the test."""
-    monkeypatch.setenv(SWITCH, "no")
+    monkeypatch.setenv(START_WORKER_VARIABLE, "no")
     monkeypatch.chdir(tmp_path)
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setenv("TMPDIR", str(scratch))
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     yield shared_store
     for task_id in read_queue(shared_store._store).open:
-        void_task(shared_store._store, task_id, "the test is over")
+        abort_job(shared_store._store, task_id, "the test is over")
     for pid in worker_pids(shared_store):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGTERM)
@@ -95,7 +94,7 @@ def submit(database, command="view -s"):
 
 
 def run_job(database, task_id):
-    return Claim.of(database._store, task_id).run(threading.Event())
+    return JobAttempt.of(database._store, task_id).run(threading.Event())
 
 
 def row_of(database, task_id):

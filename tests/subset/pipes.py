@@ -7,9 +7,9 @@ import tempfile
 from pathlib import Path
 
 import mutstore
-from mutstore.files.dimensions import source_vcfs
-from mutstore.subset.plan import Choice, Plan, Source
-from mutstore.subset.running import LIMITS, run_plan
+from mutstore.files.vcf_index import source_vcfs
+from mutstore.subset.plan import SubsetPlan, SubsetSamples, SubsetSource
+from mutstore.subset.runner import LIMITS, run_plan
 from tests.needs import program
 
 DECLARATIONS = """\
@@ -56,14 +56,14 @@ class Project:
         """Without `samples` it takes all, as --all-samples does."""
         store, log = self.database._store, io.StringIO()
         sources = [
-            Source(file, [name for name in held.samples if samples is None or name in samples])
+            SubsetSource(file, [name for name in held.samples if samples is None or name in samples])
             for file, held in source_vcfs(store)
             if file.name in files
         ]
         assert len(sources) == len(files)
-        choice = Choice(sources, list(built), self.database._snapshot().version, samples is None, [])
+        choice = SubsetSamples(sources, list(built), self.database._snapshot().version, samples is None, [])
         with tempfile.TemporaryDirectory(dir=self.folder) as job:
-            plan = Plan(choice, command, combine_first)
+            plan = SubsetPlan(choice, command, combine_first)
             result = run_plan(store, self.database._settings, plan, Path(job), log, stopped, limits)
             return Vcf(gzip.decompress(result.read_bytes()).decode(), log.getvalue())
 

@@ -10,9 +10,9 @@ from contextlib import closing, suppress
 import pytest
 import zstandard
 
-from mutstore.files.fetching import download
+from mutstore.files.download import download_blob
 from mutstore.files.versions import listed_versions
-from mutstore.jobs.starting import SWITCH
+from mutstore.jobs.roster import START_WORKER_VARIABLE
 from tests.builders import GENOME, other_base, random_bases
 from tests.needs import program
 from tests.subset.jobs import calls_in, run_job
@@ -29,7 +29,7 @@ CONTIGS = {"virus": GENOME, "plasmid": random_bases(3000, seed=2)}
 
 @pytest.fixture(autouse=True)
 def _no_worker_starts(monkeypatch):
-    monkeypatch.setenv(SWITCH, "no")
+    monkeypatch.setenv(START_WORKER_VARIABLE, "no")
 
 
 def write_cohort(path, carried, contig="virus", meta=()):
@@ -56,7 +56,7 @@ def versions(database):
 
 
 def content(database, name, index=-1):
-    download(database._store, listed_versions(database._store)[name][index].content, out := io.BytesIO())
+    download_blob(database._store, listed_versions(database._store)[name][index].content, out := io.BytesIO())
     return out.getvalue()
 
 

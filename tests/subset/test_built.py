@@ -9,7 +9,7 @@ import pytest
 
 from mutstore.genome.reference import REGION_SIZE
 from mutstore.subset.built import write_built_vcf
-from mutstore.subset.plan import Region
+from mutstore.subset.plan import VcfRegion
 from tests.builders import GENOME, new_store, other_base, random_bases, write_fasta
 from tests.loading import read_sequences
 from tests.needs import program, real_data
@@ -141,8 +141,8 @@ def test_regions_give_the_records_that_overlap_them(cohort):
     for _ in range(12):
         spans = [(start, start + chance.choice([0, 3, 40])) for start in chance.sample(range(1, 320), 3)]
         expected = [r for r in every if any(r.position <= b and r.position + len(r.alleles[0]) > a for a, b in spans)]
-        assert built(database, names, [Region("virus", *span) for span in spans]) == expected
-    assert built(database, names, [Region("other")]) == []
+        assert built(database, names, [VcfRegion("virus", *span) for span in spans]) == expected
+    assert built(database, names, [VcfRegion("other")]) == []
 
 
 def loaded_calls(folder, genome, calls):
@@ -177,7 +177,7 @@ def test_deletions_at_the_start_and_across_stored_regions(tmp_path):
     }
     with loaded_calls(tmp_path, genome, calls) as database:
         records = built(database, calls)
-        assert built(database, calls, [Region("virus", edge + 2, edge + 2)]) == records[2:]
+        assert built(database, calls, [VcfRegion("virus", edge + 2, edge + 2)]) == records[2:]
     assert [(r.position, *(r.called(name)[0] for name in calls)) for r in records] == [
         (1, "*", "T", "A"),
         (1, "G", "ACG", "ACG"),

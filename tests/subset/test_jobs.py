@@ -18,16 +18,15 @@ import mutstore
 from mutstore.cli.commands import mutstore as command_line
 from mutstore.engine.progress import SILENT
 from mutstore.files.versions import change_files, read_files
-from mutstore.jobs import queue, waiting
-from mutstore.jobs.queue import change_task, read_queue, read_task
-from mutstore.jobs.starting import SWITCH
-from mutstore.jobs.stored_plans import unfinished_plans
-from mutstore.jobs.worker import working_beside
+from mutstore.jobs import queue, status
+from mutstore.jobs.queue import change_job, read_job, read_queue
+from mutstore.jobs.roster import START_WORKER_VARIABLE
+from mutstore.jobs.worker import worker_thread
 from mutstore.store.lease import is_alive
 from mutstore.store.snapshot import Snapshot
-from mutstore.subset import submitting
-from mutstore.subset.choosing import choose
-from mutstore.subset.plan import Plan, Source
+from mutstore.subset import submission
+from mutstore.subset.plan import SubsetPlan, SubsetSource, unfinished_plans
+from mutstore.subset.selection import select_samples
 from tests.builders import GENOME, MUTSTORE, mutated, new_store, other_base, parsed, write_fasta
 from tests.subset.jobs import (
     CALLS_OF_A,
@@ -93,7 +92,7 @@ def test_a_refused_query_queues_nothing(database):
 
 
 def test_no_pipe_keeps_every_record_and_an_empty_result_says_so(database):
-    with working_beside(database._store.address, SILENT):
+    with worker_thread(database._store.address, SILENT):
         whole = cli(database, "query", "vcf", "--samples", "A", "-o", "whole.vcf.gz").stderr
         empty = cli(database, "query", "vcf", "--samples", "A", "--command", "view -t 1", "-o", "empty.vcf.gz").stderr
     assert (calls_in(Path("whole.vcf.gz")), "Note" in whole) == (CALLS_OF_A, False)
@@ -102,7 +101,7 @@ def test_no_pipe_keeps_every_record_and_an_empty_result_says_so(database):
 
 
 def test_the_whole_path_in_a_store_without_a_reference(database):
-    with working_beside(database._store.address, SILENT):
+    with worker_thread(database._store.address, SILENT):
         said = cli(database, "query", "vcf", "--tsv-filter", "Site:icu", "--command", "view -r chr1:15-40", "--wait")
         task_id = read_queue(database._store).last
         failing = submit(database, "view -i 'NO_SUCH_TAG>1'")
@@ -175,7 +174,7 @@ def test_uploads_and_deletions_after_submit_change_nothing(database, tmp_path):
 
 @pytest.mark.long
 def test_loads_and_withdrawals_after_submit_change_no_other_sample(new_address, tmp_path, monkeypatch):
-    monkeypatch.setenv(SWITCH, "no")
+    monkeypatch.setenv(START_WORKER_VARIABLE, "no")
     with new_store(new_address(), tmp_path) as store:
         store.load(
             write_fasta(tmp_path / "a.fasta", {"a": mutated(100), "b": mutated(100, 200), "c": GENOME}),
@@ -193,7 +192,7 @@ def test_loads_and_withdrawals_after_submit_change_no_other_sample(new_address, 
 
 def test_a_job_cancelled_in_the_queue_never_runs(database):
     task_id = submit(database)
-    plan = read_task(database._store, task_id).plan
+    plan = read_job(database._store, task_id).plan
     cli(database, "query", "cancel", task_id)
     assert not read_queue(database._store).open
     assert "cancelled" in cli(database, "query", "get-vcf-results", task_id, status=1).stderr
@@ -213,9 +212,9 @@ def test_expiry_takes_results_logs_and_history_but_never_an_id(database):
     unfinished, old, young = (submit(database) for _ in range(3))
     outputs = run_job(database, old).outputs
     run_job(database, young)
-    for task in queue.read_tasks(store):
+    for task in queue.read_jobs(store):
         then = days_ago(29 if task.id == young else 31)
-        change_task(store, task.id, lambda task, then=then: task._replace(created=then, ended=task.ended and then))
+        change_job(store, task.id, lambda task, then=then: task._replace(created=then, ended=task.ended and then))
     assert [row["id"] for row in database.tasks(limit=100)] == [young, unfinished]
     assert (outputs_of(database, old), outputs_of(database, young)) == ({}, {"vcf.gz": 1, "log": 1})
     assert all(is_deleted(database, output.content) for output in outputs)
@@ -223,7 +222,7 @@ def test_expiry_takes_results_logs_and_history_but_never_an_id(database):
     database.cancel(unfinished)
     assert "Jobs deleted: 2" in cli(database, "query", "expire", "--days", 1e-9).stderr
     database.expire_jobs(30)
-    assert (queue.read_tasks(store), read_queue(store).first) == ([], young + 1)
+    assert (queue.read_jobs(store), read_queue(store).first) == ([], young + 1)
     assert submit(database) == young + 1
     cli(database, "query", "expire", "--days", "nan", status=2)
 
@@ -247,12 +246,12 @@ def test_submits_side_by_side_get_ids_of_their_own_up_to_the_limit(database, mon
 @pytest.mark.long
 def test_a_huge_plan_leaves_the_entry_small(database):
     snapshot = Snapshot(database._store, database._settings)
-    choice = choose(snapshot, samples=["A"])
+    choice = select_samples(snapshot, samples=["A"])
     file = choice.sources[0].file
-    sources = [Source(file._replace(name=f"{n}.vcf"), [f"s{n}_{i}" for i in range(10)]) for n in range(10_000)]
-    plan = Plan(choice._replace(sources=sources), "view -s", False)
-    task_id = submitting.submit(snapshot, plan, "ana")
-    assert len(json.dumps(read_task(database._store, task_id))) < 500
+    sources = [SubsetSource(file._replace(name=f"{n}.vcf"), [f"s{n}_{i}" for i in range(10)]) for n in range(10_000)]
+    plan = SubsetPlan(choice._replace(sources=sources), "view -s", False)
+    task_id = submission.submit_plan(snapshot, plan, "ana")
+    assert len(json.dumps(read_job(database._store, task_id))) < 500
     assert [found for _, found in unfinished_plans(database._store)] == [plan]
 
 
@@ -264,14 +263,14 @@ def test_waiting_may_end_early_and_leaves_the_job_alone(database, monkeypatch):
     def press_ctrl_c(store):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(waiting, "ensure_worker", press_ctrl_c)
+    monkeypatch.setattr(status, "ensure_worker", press_ctrl_c)
     assert f"get-vcf-results {task_id}" in cli(database, "query", "get-vcf-results", task_id, status=130).stderr
     assert row_of(database, task_id)["state"] == "QUEUING"
 
 
 @pytest.mark.long
 def test_with_no_worker_one_is_started_between_all_submits(database, monkeypatch):
-    monkeypatch.delenv(SWITCH)
+    monkeypatch.delenv(START_WORKER_VARIABLE)
     monkeypatch.setenv("MUTSTORE_CASSANDRA_PASSWORD", "hunter2")
     Path("click.py").write_text("raise SystemExit('the working folder is no place to import from')")
     with ThreadPoolExecutor(2) as pool:
@@ -285,7 +284,7 @@ def test_with_no_worker_one_is_started_between_all_submits(database, monkeypatch
 
 @pytest.mark.long
 def test_a_started_worker_outlives_ctrl_c_and_ends_when_idle(database, monkeypatch):
-    monkeypatch.delenv(SWITCH)
+    monkeypatch.delenv(START_WORKER_VARIABLE)
     words = [
         "query",
         "vcf",
@@ -306,7 +305,7 @@ def test_a_started_worker_outlives_ctrl_c_and_ends_when_idle(database, monkeypat
         assert f"get-vcf-results {task_id}" in waiter.communicate(timeout=60)[1]
     (pid,) = worker_pids(database)
     until(lambda: not is_alive(pid))
-    assert read_task(database._store, task_id).state == "SUCCESS"
+    assert read_job(database._store, task_id).state == "SUCCESS"
 
 
 @pytest.mark.long

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from mutstore.errors import MutstoreError
-from mutstore.subset.bcftools import Bcftools, Limits, Step, command
+from mutstore.subset.bcftools import BcftoolsRunner, JobLimits, PipeStep, bcftools_step
 from tests.subset.pipes import Project
 
 
@@ -43,7 +43,8 @@ def is_alive(process):
 
 
 @pytest.mark.parametrize(
-    ("kind", "limits"), [("time", Limits(seconds=0)), ("memory", Limits(memory=1000)), ("disk", Limits(disk=5000))]
+    ("kind", "limits"),
+    [("time", JobLimits(seconds=0)), ("memory", JobLimits(memory=1000)), ("disk", JobLimits(disk=5000))],
 )
 def test_a_limit_ends_a_job(tmp_path, kind, limits):
     project = Project.new(tmp_path / "store.db", tmp_path)
@@ -58,9 +59,9 @@ def test_a_limit_ends_a_job(tmp_path, kind, limits):
 def test_a_step_that_grows_meets_the_memory_limit(tmp_path, size):
     with (
         pytest.raises(MutstoreError, match=r"memory limit of 0\.25 GB"),
-        Bcftools(tmp_path, io.StringIO(), bool, Limits(memory=25 * 10**7)) as bcftools,
+        BcftoolsRunner(tmp_path, io.StringIO(), bool, JobLimits(memory=25 * 10**7)) as bcftools,
     ):
-        bcftools.run([Step.calling(hoard, size)])
+        bcftools.run([PipeStep.calling(hoard, size)])
 
 
 @pytest.mark.parametrize("feed", [None, endless])
@@ -73,8 +74,11 @@ def test_a_stop_ends_steps_that_are_busy(tmp_path, monkeypatch, feed):
             seen[own] = own.cwd(), own.environ()
         return len(seen) == 3
 
-    with pytest.raises(MutstoreError, match="stopped"), Bcftools(tmp_path, io.StringIO(), stopped, Limits()) as job:
-        job.run([Step.calling(wait_for_ever), command("view", ["-"], "")], feed)
+    with (
+        pytest.raises(MutstoreError, match="stopped"),
+        BcftoolsRunner(tmp_path, io.StringIO(), stopped, JobLimits()) as job,
+    ):
+        job.run([PipeStep.calling(wait_for_ever), bcftools_step("view", ["-"], "")], feed)
     assert are_gone(seen)
     for folder, environment in seen.values():
         assert folder == environment["TMPDIR"] == str(tmp_path)

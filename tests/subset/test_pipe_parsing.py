@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mutstore.errors import UsageError
-from mutstore.subset.bcftools import Limits
-from mutstore.subset.pipe.parsing import LONGEST_PIPE, MOST_SEGMENTS, check_contigs, parse_pipe
-from mutstore.subset.pipe.regions import parse_regions
-from mutstore.subset.plan import Region
+from mutstore.subset.bcftools import JobLimits
+from mutstore.subset.pipe_parser import LONGEST_PIPE, MOST_SEGMENTS, check_contigs, parse_pipe
+from mutstore.subset.plan import VcfRegion
+from mutstore.subset.regions import parse_regions
 from tests.subset.pipes import Project
 
 OPTION, NAMES = "Unsupported bcftools view option(s)", "Do not provide sample names"
@@ -105,7 +105,7 @@ def test_no_escape_reads_or_writes_a_file(new_address, tmp_path, monkeypatch):
             with pytest.raises(UsageError, match="Unsupported"):
                 database.query_vcf(command, samples=["a"])
             with pytest.raises(UsageError, match="Unsupported"):  # a worker does not trust a stored plan either
-                project.run(command, [file], ["a"], limits=Limits(seconds=5))
+                project.run(command, [file], ["a"], limits=JobLimits(seconds=5))
         assert list(database.tasks()) == []
     assert [path.name for path in outside.iterdir()] == ["canary"]
 
@@ -134,12 +134,12 @@ def test_words_are_those_of_a_shell(word):
 
 def test_regions():
     assert [item.region for item in parse_regions("1, 2:5,3:5-,{a:1}:1k-1.5M,HLA*01:01:7-9,100")] == [
-        Region("1"),
-        Region("2", 5, 5),
-        Region("3", 5),
-        Region("a:1", 1000, 1_500_000),
-        Region("HLA*01:01", 7, 9),
-        Region("100"),
+        VcfRegion("1"),
+        VcfRegion("2", 5, 5),
+        VcfRegion("3", 5),
+        VcfRegion("a:1", 1000, 1_500_000),
+        VcfRegion("HLA*01:01", 7, 9),
+        VcfRegion("100"),
     ]
 
 
@@ -159,5 +159,5 @@ def test_any_text_is_a_pipe_or_a_refusal(pieces):
 
 
 def test_parsing_imports_nothing_heavy():
-    script = "import sys, mutstore.subset.pipe.parsing; print({'pysam', 'cassandra', 'pyarrow'} & set(sys.modules))"
+    script = "import sys, mutstore.subset.pipe_parser; print({'pysam', 'cassandra', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from mutstore.subset.pipe.parsing import parse_pipe
-from mutstore.subset.pipe.view_options import OPTIONS
+from mutstore.subset.pipe_parser import OPTIONS, parse_pipe
 from tests.needs import real_data
 from tests.subset.pipes import Project, judged
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from mutstore.errors import MutstoreError
-from mutstore.subset.combining import combine as combining
+from mutstore.subset import combine as combining
 from tests.builders import GENOME, mutated, new_store, other_base, write_fasta
 from tests.subset.pipes import Project, judged, write_vcf
 

@@ -6,7 +6,7 @@ from math import comb
 import pytest
 
 import mutstore
-from mutstore.admin.purge.vcf import copy_without
+from mutstore.admin.purge.vcf import copy_without_samples
 from tests.needs import real_data
 from tests.subset.stored import COLUMNS, HEADER, bcftools, content
 
@@ -45,7 +45,7 @@ def test_random_records_against_bcftools(tmp_path, form, gone):
     chance = random.Random(form)
     text = write_records(tmp_path / "text.vcf", [random_record(chance, position) for position in range(1, 400)])
     bcftools("view", f"-O{form}", "-o", source := tmp_path / "source", text)
-    copy_without(source, copy := tmp_path / "copy", gone)
+    copy_without_samples(source, copy := tmp_path / "copy", gone)
     trimmed = bcftools("annotate", "-x", "INFO/DP", stdin=bcftools("view", "-a", "-s", f"^{','.join(gone)}", text))
     expected = bcftools("view", "-H", "-m2", stdin=trimmed).splitlines()
     assert 100 < len(expected) < 399
@@ -58,7 +58,7 @@ def test_a_haploid_minority_allele_counts_as_carried(tmp_path):
         return f"virus\t{position}\t.\tA\tG\t.\t.\t.\tGT:AD\t" + "\t".join(f"0:{100 - n},{n}" for n in depths)
 
     records = [record(1, 20, 0, 0, 1, 0), record(2, 20, 0, 10, 0, 0), record(3, 0, 0, 0, 0, 0)]
-    copy_without(write_records(tmp_path / "source", records), tmp_path / "copy", ["S0"])
+    copy_without_samples(write_records(tmp_path / "source", records), tmp_path / "copy", ["S0"])
     assert bcftools("query", "-f", "%POS ", tmp_path / "copy") == b"2 3 "
 
 

@@ -8,7 +8,7 @@ from openpyxl import Workbook
 
 import mutstore
 from mutstore import MutstoreError, UsageError
-from mutstore.subset.choosing_project import Project
+from mutstore.subset.project import ProjectSamples
 from mutstore.subset.sample_table import read_table
 from mutstore.subset.table_filter import filter_table
 from tests.subset.jobs import cli, write_vcf
@@ -34,7 +34,7 @@ def database(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def read(database, tmp_path_factory):
-    project, path = Project(database._snapshot()), tmp_path_factory.mktemp("table") / "table"
+    project, path = ProjectSamples(database._snapshot()), tmp_path_factory.mktemp("table") / "table"
 
     def read(text):
         path.write_bytes(text.encode() if isinstance(text, str) else text)

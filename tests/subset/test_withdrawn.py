@@ -11,7 +11,7 @@ from mutstore import MutstoreError, StoreError, UsageError
 from mutstore.files.versions import change_files
 from mutstore.store.withdrawals import stage_withdrawal_list
 from mutstore.store.writing import begin_write
-from mutstore.subset import running
+from mutstore.subset import runner
 from tests.builders import GENOME, mutated, new_store, write_fasta, write_sheet
 from tests.needs import real_data
 from tests.subset.jobs import cli, row_of, run_job
@@ -159,13 +159,13 @@ def test_a_job_that_waited_leaves_them_out_or_fails(ward, tmp_path):
 
 
 def test_a_job_that_was_running_says_that_it_holds_them(ward, monkeypatch):
-    inputs_of = running.inputs_of
+    inputs_of = runner.inputs_of
 
     def withdrawing(*arguments):
         ward.withdraw("Wanjiru", reason="meanwhile")
         return inputs_of(*arguments)
 
-    monkeypatch.setattr(running, "inputs_of", withdrawing)
+    monkeypatch.setattr(runner, "inputs_of", withdrawing)
     assert "holds withdrawn samples: Wanjiru." in row_of(ward, finished(ward, samples="A,Wanjiru"))["warnings"]
 
 

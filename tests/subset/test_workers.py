@@ -14,16 +14,14 @@ import pytest
 
 from mutstore.engine.progress import SILENT
 from mutstore.errors import MutstoreError, StoreError
-from mutstore.files.versions import listed_versions, sweep
+from mutstore.files.versions import listed_versions, sweep_blobs
 from mutstore.jobs import worker
-from mutstore.jobs.attempt import Claim
-from mutstore.jobs.endings import take_back
-from mutstore.jobs.queue import change_task, moment, read_queue, read_task
-from mutstore.jobs.roster import Presence, change_roster, read_roster, without
-from mutstore.jobs.starting import SWITCH
-from mutstore.jobs.worker import Worker
+from mutstore.jobs.completion import reclaim_job
+from mutstore.jobs.queue import change_job, read_job, read_queue, timestamp
+from mutstore.jobs.roster import START_WORKER_VARIABLE, Presence, change_roster, read_roster, without
+from mutstore.jobs.worker import JobAttempt, Worker
 from mutstore.store import lease
-from mutstore.subset import running, submitting
+from mutstore.subset import runner, submission
 from tests.subset.jobs import (
     CALLS_OF_A,
     calls_in,
@@ -95,17 +93,17 @@ def endless(monkeypatch):
         until(stopped)
         raise MutstoreError("stopped")
 
-    monkeypatch.setattr(running, "run_plan", run_plan)
+    monkeypatch.setattr(runner, "run_plan", run_plan)
     return begun
 
 
 @pytest.mark.parametrize(
     "place",
     [
-        "jobs.endings._offer",
+        "jobs.completion._offer",
         *(
             pytest.param(place, marks=pytest.mark.long)
-            for place in ("subset.running.run_plan", "files.versions.write_blob", "jobs.endings._list_outputs")
+            for place in ("subset.runner.run_plan", "files.versions.write_blob", "jobs.completion._list_outputs")
         ),
     ],
 )
@@ -115,7 +113,7 @@ def test_a_killed_worker_lists_nothing_and_its_job_is_finished(database, place):
     assert outputs_of(database, task_id) == {}
     assert any(Path("scratch").iterdir())
     left = loose_of(database, task_id)
-    sweep(database._store)  # which also takes the outputs of a job that had only to list them
+    sweep_blobs(database._store)  # which also takes the outputs of a job that had only to list them
     work_off(database)
     assert calls_in(database.vcf_result(task_id)) == CALLS_OF_A
     assert (outputs_of(database, task_id), loose_of(database, task_id)) == (ONE_OF_EACH, [])
@@ -127,27 +125,27 @@ def test_a_killed_worker_lists_nothing_and_its_job_is_finished(database, place):
 @pytest.mark.parametrize("place", ["_list_outputs", "delete_blob"])
 def test_a_look_closes_a_job_whose_worker_died_at_its_end(database, place):
     task_id = submit(database)
-    plan = read_task(database._store, task_id).plan
+    plan = read_job(database._store, task_id).plan
     signalled(database, signal.SIGKILL, f"store.task_endings.{place}", "worker")
     assert row_of(database, task_id)["state"] == "SUCCESS"
-    assert (outputs_of(database, task_id), read_task(database._store, task_id).tries) == (ONE_OF_EACH, 1)
+    assert (outputs_of(database, task_id), read_job(database._store, task_id).tries) == (ONE_OF_EACH, 1)
     assert is_deleted(database, plan)
 
 
 @pytest.mark.long
 def test_a_look_revives_a_job_when_nobody_runs_a_worker(database, monkeypatch):
     task_id = submit(database)
-    signalled(database, signal.SIGKILL, "subset.running.run_plan", "worker")
-    monkeypatch.delenv(SWITCH)
+    signalled(database, signal.SIGKILL, "subset.runner.run_plan", "worker")
+    monkeypatch.delenv(START_WORKER_VARIABLE)
     assert row_of(database, task_id)["state"] == "STARTED"
-    until(lambda: read_task(database._store, task_id).state == "SUCCESS")
+    until(lambda: read_job(database._store, task_id).state == "SUCCESS")
 
 
 @pytest.mark.long
 def test_sigterm_hands_the_job_back(database):
     task_id = submit(database)
-    assert signalled(database, signal.SIGTERM, "subset.running.run_plan", "worker") == 0
-    task = read_task(database._store, task_id)
+    assert signalled(database, signal.SIGTERM, "subset.runner.run_plan", "worker") == 0
+    task = read_job(database._store, task_id)
     assert (task.is_waiting, task.tries, read_roster(database._store)) == (True, 0, {})
     assert not any(Path("scratch").iterdir())
 
@@ -155,8 +153,8 @@ def test_sigterm_hands_the_job_back(database):
 @pytest.mark.long
 def test_a_killed_submit_is_failed_and_its_plan_deleted(database):
     words = ["query", "vcf", "--samples", "A", "--command", "view -s"]
-    signalled(database, signal.SIGKILL, "subset.submitting.change_task", *words)
-    task = read_task(database._store, read_queue(database._store).last)
+    signalled(database, signal.SIGKILL, "subset.submission.change_task", *words)
+    task = read_job(database._store, read_queue(database._store).last)
     assert not is_deleted(database, task.plan)
     work_off(database)
     assert "broke off" in row_of(database, task.id)["error"]
@@ -165,14 +163,14 @@ def test_a_killed_submit_is_failed_and_its_plan_deleted(database):
 
 
 def test_a_job_cancelled_while_its_plan_is_written_stays_cancelled(database, monkeypatch):
-    write_blob, written = submitting.write_blob, []
+    write_blob, written = submission.write_blob, []
 
     def late(store, blob, path):
         database.cancel(read_queue(store).last)
         write_blob(store, blob, path)
         written.append(blob)
 
-    monkeypatch.setattr(submitting, "write_blob", late)
+    monkeypatch.setattr(submission, "write_blob", late)
     assert row_of(database, submit(database))["error"] == "cancelled"
     assert is_deleted(database, *written)
 
@@ -181,7 +179,7 @@ def test_a_stopped_worker_hands_its_job_back(database, endless):
     task_id = submit(database)
     with working(database):
         assert endless.wait(60)
-    task = read_task(database._store, task_id)
+    task = read_job(database._store, task_id)
     assert (task.is_waiting, task.tries, outputs_of(database, task_id)) == (True, 0, {})
 
 
@@ -199,23 +197,25 @@ def test_cancelling_stops_a_running_job(database, endless):
 )
 def test_a_stalled_worker_changes_nothing(database, meanwhile):
     store, task_id = database._store, submit(database)
-    stalled, run_plan = Claim.of(store, task_id), running.run_plan
+    stalled, run_plan = JobAttempt.of(store, task_id), runner.run_plan
     state = []
 
     def stall(*arguments):
         result = run_plan(*arguments)
         patch.undo()
-        database.cancel(task_id) if meanwhile == "cancelled" else take_back(store, stalled.task)
+        database.cancel(task_id) if meanwhile == "cancelled" else reclaim_job(store, stalled.task)
         if meanwhile != "cancelled":
-            (run_job if meanwhile == "finished" else lambda _, task_id: Claim.of(store, task_id))(database, task_id)
-        state.append((read_task(store, task_id), listed_versions(store)))
+            (run_job if meanwhile == "finished" else lambda _, task_id: JobAttempt.of(store, task_id))(
+                database, task_id
+            )
+        state.append((read_job(store, task_id), listed_versions(store)))
         return result
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(running, "run_plan", stall)
+        patch.setattr(runner, "run_plan", stall)
         stalled.run(threading.Event())
     stalled.check(renew=True)
-    assert state == [(read_task(store, task_id), listed_versions(store))]
+    assert state == [(read_job(store, task_id), listed_versions(store))]
     assert not loose_of(database, task_id)
 
 
@@ -225,7 +225,7 @@ def test_racing_workers_run_each_job_once(database):
     with working(database), working(database), working(database):
         until(lambda: not read_queue(database._store).open)
     for task_id in ids:
-        task = read_task(database._store, task_id)
+        task = read_job(database._store, task_id)
         assert (task.state, task.tries, outputs_of(database, task_id)) == ("SUCCESS", 1, ONE_OF_EACH)
 
 
@@ -235,7 +235,7 @@ def test_silence_alone_takes_a_job_from_another_machine(database, monkeypatch):
     store, again, hopeless = database._store, submit(database), submit(database)
     for task_id, tries in ((again, 2), (hopeless, 3)):
         held = {"state": "STARTED", "holder": ELSEWHERE, "tries": tries, "started": "2999-01-01T00:00:00+00:00"}
-        change_task(store, task_id, lambda task, held=held: task._replace(**held))
+        change_job(store, task_id, lambda task, held=held: task._replace(**held))
     work_off(database)
     assert calls_in(database.vcf_result(again)) == CALLS_OF_A
     assert "each of 3 tries" in row_of(database, hopeless)["error"]
@@ -247,16 +247,16 @@ def test_a_heartbeat_keeps_a_job(database, endless, monkeypatch):
     store, task_id = database._store, submit(database)
     with working(database):
         assert endless.wait(60)
-        seen = read_task(store, task_id)
-        until(lambda: read_task(store, task_id).turn > seen.turn)
-        assert take_back(store, seen).holder == seen.holder
+        seen = read_job(store, task_id)
+        until(lambda: read_job(store, task_id).turn > seen.turn)
+        assert reclaim_job(store, seen).holder == seen.holder
 
 
 def test_an_outage_is_tried_again_but_not_for_ever(database, monkeypatch):
     def unreachable(*arguments):
         raise StoreError("no answer")
 
-    monkeypatch.setattr(running, "run_plan", unreachable)
+    monkeypatch.setattr(runner, "run_plan", unreachable)
     task_id = submit(database)
     assert [run_job(database, task_id).state for _ in range(3)] == ["QUEUING", "QUEUING", "FAILURE"]
 
@@ -278,9 +278,9 @@ def test_a_job_that_arrives_as_a_stand_in_leaves_is_run(database, monkeypatch):
 @pytest.mark.long
 def test_a_stand_in_leaves_jobs_to_a_living_worker(database):
     store, task_id = database._store, submit(database)
-    change_roster(store, lambda roster: {ELSEWHERE: Presence(moment(), is_stand_in=False)})
+    change_roster(store, lambda roster: {ELSEWHERE: Presence(timestamp(), is_stand_in=False)})
     with working(database, is_stand_in=True):
         threading.Event().wait(0.2)
-        assert read_task(store, task_id).is_waiting
+        assert read_job(store, task_id).is_waiting
         change_roster(store, lambda roster: roster | {ELSEWHERE: Presence("2001-01-01T00:00:00+00:00", False)})
-        until(lambda: read_task(store, task_id).state == "SUCCESS")
+        until(lambda: read_job(store, task_id).state == "SUCCESS")

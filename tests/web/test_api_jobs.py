@@ -12,8 +12,8 @@ from click.testing import CliRunner
 
 from mutstore.cli.commands import mutstore as command_line
 from mutstore.jobs import queue
-from mutstore.jobs.attempt import Claim
-from mutstore.jobs.starting import SWITCH
+from mutstore.jobs.roster import START_WORKER_VARIABLE
+from mutstore.jobs.worker import JobAttempt
 from mutstore.store.blobs import delete_blob
 from mutstore.store.tokens import add_token
 from mutstore.web.access import limits
@@ -59,13 +59,13 @@ class JobsApi(Api):
 
     def run_job(self, **body):
         number = self.post("jobs", 202, **body)["id"]
-        Claim.of(self.database._store, number).run(threading.Event())
+        JobAttempt.of(self.database._store, number).run(threading.Event())
         return number
 
 
 @pytest.fixture(autouse=True)
 def _no_worker(monkeypatch):
-    monkeypatch.setenv(SWITCH, "no")
+    monkeypatch.setenv(START_WORKER_VARIABLE, "no")
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +126,7 @@ def test_a_failed_job_has_a_log_and_no_result(api, monkeypatch):
 
 def test_a_damaged_file_is_never_a_whole_download(api):
     api.post(f"jobs/{(number := api.post('jobs', 202, **JOB)['id'])}/cancel")
-    (log,) = queue.read_task(api.database._store, number).outputs
+    (log,) = queue.read_job(api.database._store, number).outputs
     delete_blob(api.database._store, log.content)
     assert "is missing" in api.refusal(f"jobs/{number}/log", 503)
 

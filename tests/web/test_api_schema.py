@@ -15,7 +15,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from mutstore.jobs.starting import SWITCH
+from mutstore.jobs.roster import START_WORKER_VARIABLE
 from tests.web.test_api import COMMON, DELETION, GENE, RISING, Api, filled_store
 
 EXAMPLES = int(os.environ.get("MUTSTORE_TEST_EXAMPLES", 6))
@@ -70,7 +70,7 @@ def test_every_route_is_described(description):
 
 @pytest.mark.long
 def test_no_request_gives_a_server_error_or_an_undescribed_reply(description, monkeypatch):
-    monkeypatch.setenv(SWITCH, "no")
+    monkeypatch.setenv(START_WORKER_VARIABLE, "no")
     schema, statuses = description[0], []
     for path, method in operations(schema):
         modes = [schema[path][method].as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]

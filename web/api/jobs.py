@@ -9,8 +9,8 @@ from werkzeug.exceptions import Conflict, NotFound
 
 from mutstore.files.versions import FileVersion, listed_versions
 from mutstore.formats.table import Table
-from mutstore.jobs.queue import FAILURE, QUEUING, STARTED, SUCCESS, Task
-from mutstore.jobs.waiting import look_at, result_of
+from mutstore.jobs.queue import FAILURE, QUEUING, STARTED, SUCCESS, JobEntry
+from mutstore.jobs.status import job_status, result_file
 from mutstore.store.blobs import read_blob
 from mutstore.web.access.guard import for_submitters
 from mutstore.web.api import replies
@@ -121,7 +121,7 @@ def add_routes(api: APIBlueprint) -> None:
                 f"job {task_id} " + (f"failed: {task.error}" if task.has_ended else f"is still {task.state}")
             )
         with reraising_as(NotFound):
-            result = result_of(database().store, task)
+            result = result_file(database().store, task)
         (row,) = database().tasks(task_id)
         reply = _download(result, "application/gzip")
         if row["warnings"]:
@@ -140,12 +140,12 @@ def add_routes(api: APIBlueprint) -> None:
         return _download(log, "text/plain")
 
 
-def _task(task_id: int) -> Task:
+def _task(task_id: int) -> JobEntry:
     with reraising_as(NotFound):
-        return look_at(database().store, task_id)
+        return job_status(database().store, task_id)
 
 
-def _log(task: Task) -> FileVersion | None:
+def _log(task: JobEntry) -> FileVersion | None:
     versions = listed_versions(database().store, [task.log_name]).get(task.log_name)
     return versions[-1] if versions else None
 

@@ -13,10 +13,10 @@ from mutstore.jobs.queue import QueueFullError
 from mutstore.options import LONGEST_QUERY
 from mutstore.scratch import working_folder
 from mutstore.store.snapshot import Snapshot
-from mutstore.subset.choosing import choose
-from mutstore.subset.pipe.parsing import parse_pipe
-from mutstore.subset.plan import Choice, Plan
-from mutstore.subset.submitting import check_plan, own_user, submit, with_cautions
+from mutstore.subset.pipe_parser import parse_pipe
+from mutstore.subset.plan import SubsetPlan, SubsetSamples
+from mutstore.subset.selection import select_samples
+from mutstore.subset.submission import check_plan, current_user, submit_plan, with_filter_warnings
 from mutstore.web.access.guard import for_submitters
 from mutstore.web.access.limits import BODY_BYTES
 from mutstore.web.access.tokens import current_token
@@ -106,7 +106,7 @@ def add_routes(api: APIBlueprint) -> None:
         if not (choice.sources or choice.built):
             raise FieldError(_mode(asked), " ".join(["No sample matches, so no job was queued.", *choice.warnings]))
         try:
-            task_id = submit(snapshot, plan, token.name if (token := current_token()) else own_user())
+            task_id = submit_plan(snapshot, plan, token.name if (token := current_token()) else current_user())
         except QueueFullError as error:
             raise TooManyRequests(str(error), retry_after=60) from None
         return (
@@ -135,36 +135,36 @@ def _mode(asked: Arguments) -> str:
     return given[0]
 
 
-def _chosen(asked: Arguments) -> tuple[Snapshot, Choice]:
+def _chosen(asked: Arguments) -> tuple[Snapshot, SubsetSamples]:
     with reraising_as(partial(FieldError, mode := _mode(asked))):
         snapshot, selection = database().asked(where=asked.get("where"))
         if mode == "sample_list":
             return snapshot, _listed(snapshot, asked["sample_list"])
         own = without(asked, "where", "command", "combine_first")
-        return snapshot, choose(snapshot, where=selection if mode == "where" else None, **own)
+        return snapshot, select_samples(snapshot, where=selection if mode == "where" else None, **own)
 
 
-def _listed(snapshot: Snapshot, sample_list: str) -> Choice:
+def _listed(snapshot: Snapshot, sample_list: str) -> SubsetSamples:
     """Read as a --samples-file is, but with no word of where the server put it."""
     with working_folder() as folder:
         (path := folder / "samples").write_bytes(sample_list.encode())
         with reraising_as(lambda message: UsageError(message.replace(str(path), "The list"))):
-            choice = choose(snapshot, samples_file=path)
+            choice = select_samples(snapshot, samples_file=path)
     return choice._replace(warnings=[warning.replace(str(path), "The list") for warning in choice.warnings])
 
 
-def _checked_plan(snapshot: Snapshot, choice: Choice, asked: Arguments) -> Plan:
+def _checked_plan(snapshot: Snapshot, choice: SubsetSamples, asked: Arguments) -> SubsetPlan:
     """An empty selection is not the pipe's fault."""
-    plan = Plan(choice, asked["command"], asked.get("combine_first", False))
+    plan = SubsetPlan(choice, asked["command"], asked.get("combine_first", False))
     with reraising_as(partial(FieldError, "command")):
         if plan.choice.sources or plan.choice.built:
             check_plan(snapshot, plan, "the selection")
         else:
             parse_pipe(plan.command, plan.choice.every_sample)
-    return with_cautions(plan)
+    return with_filter_warnings(plan)
 
 
-def _matches(choice: Choice) -> dict[str, object]:
+def _matches(choice: SubsetSamples) -> dict[str, object]:
     names = sorted({name for source in choice.sources for name in source.selected}.union(choice.built))
     files = [{"name": file.name, "version": file.version, "samples": len(own)} for file, own in choice.sources]
     return {

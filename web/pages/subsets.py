@@ -4,7 +4,7 @@ from pathlib import Path
 
 from flask import Blueprint, render_template
 
-from mutstore.files.file_names import DEFAULT_TABLE
+from mutstore.files.names import DEFAULT_TABLE
 from mutstore.files.versions import listed_versions
 from mutstore.web.access.guard import may_submit
 from mutstore.web.connection import database

@@ -9,7 +9,7 @@ from mutstore.errors import DamagedStoreError, StoreError
 from mutstore.files.versions import FileEntry
 from mutstore.genome.pieces import digest_of
 from mutstore.jobs import queue
-from mutstore.jobs.queue import FAILURE, QUEUING, Queue, Task
+from mutstore.jobs.queue import FAILURE, QUEUING, JobEntry, JobQueue
 from mutstore.store.blobs import Blob, DamagedBlobError, copy_blob, delete_blob
 from mutstore.store.catalogs import find_catalogs
 from mutstore.store.documents import document_rows
@@ -52,7 +52,7 @@ class UnversionedData(NamedTuple):
         for name, entry in self._files().items():
             if versions := [version for version in entry.versions if version.ticket in committed]:
                 entries[name] = FileEntry(versions, entry.removed).encoded() or ""
-        jobs = queue.entries_of(self._queue(), map(_at_rest, self._tasks()))
+        jobs = queue.encode_register(self._queue(), map(_at_rest, self._tasks()))
         begun = {} if snapshot.purge_is_unfinished else self.registers[PURGING]
         return UnversionedData(
             self.settings, self.registers | {FILES_REGISTER: entries, TASKS_REGISTER: jobs, PURGING: begun}
@@ -83,14 +83,14 @@ class UnversionedData(NamedTuple):
     def _files(self) -> dict[str, FileEntry]:
         return {name: FileEntry.decoded(value) for name, value in self.registers[FILES_REGISTER].items()}
 
-    def _queue(self) -> Queue:
-        return queue.decoded(self.registers[TASKS_REGISTER])[0]
+    def _queue(self) -> JobQueue:
+        return queue.decode_register(self.registers[TASKS_REGISTER])[0]
 
-    def _tasks(self) -> list[Task]:
-        return queue.decoded(self.registers[TASKS_REGISTER])[1]
+    def _tasks(self) -> list[JobEntry]:
+        return queue.decode_register(self.registers[TASKS_REGISTER])[1]
 
 
-def _at_rest(task: Task) -> Task:
+def _at_rest(task: JobEntry) -> JobEntry:
     """A job that was running, or whose result was not yet listed, waits again."""
     if task.is_closed:
         return task

@@ -12,14 +12,22 @@ from pathlib import Path
 from mutstore.admin.purge.jobs import affected_jobs, break_off_uploads, mend_history, stop_jobs
 from mutstore.admin.purge.sheets import copy_without_rows, find_rows
 from mutstore.admin.purge.survey import FileAction, FileSurvey
-from mutstore.admin.purge.vcf import PrivateAlleles, copy_without
+from mutstore.admin.purge.vcf import PrivateAlleles, copy_without_samples
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, some_of
-from mutstore.files.dimensions import read_descriptions
-from mutstore.files.fetching import local_copy
-from mutstore.files.file_names import DEFAULT_TABLE, RESULT_PREFIX
-from mutstore.files.preparing import prepare
-from mutstore.files.versions import FileEntry, FileVersion, NewFile, change_files, read_files, sweep, write_loose
+from mutstore.files.download import local_copy
+from mutstore.files.indexer import prepare_file
+from mutstore.files.names import DEFAULT_TABLE, RESULT_PREFIX
+from mutstore.files.vcf_index import read_summaries
+from mutstore.files.versions import (
+    FileEntry,
+    FileVersion,
+    NewFile,
+    change_files,
+    read_files,
+    sweep_blobs,
+    write_unlisted,
+)
 from mutstore.store.registers import OWNERS, put_entries
 from mutstore.store.withdrawals import erase_from_withdrawal_lists
 
@@ -105,7 +113,7 @@ class FilePurge:
         # Last, since only these files tell a second try which names to take out of logs and errors.
         mend_history(self._store, self._survey.in_logs)
         self._delete([version for version, step in steps if step is FileAction.DELETE])
-        sweep(self._store)
+        sweep_blobs(self._store)
 
     def _delete(self, versions: Sequence[FileVersion]) -> None:
         ids = {version.content.id for version in versions}
@@ -122,7 +130,7 @@ class FilePurge:
             if step is not FileAction.LEAVE:
                 with local_copy(self._store, old) as path:
                     file = self._copy(old, step, path)
-                    return file and write_loose(self._store, [file])[0]
+                    return file and write_unlisted(self._store, [file])[0]
         except InputError as error:
             self._progress.say(f"{old.name}:{old.version} cannot be rewritten: {error.cause}")
         if read_files(self._store, [old.name]).get(old.name, FileEntry()).removed:
@@ -141,13 +149,13 @@ class FilePurge:
             assert rows, "the survey found them"
             copy_without_rows(path, copy, rows, mentions.unmistakable())
         elif old.is_result:
-            if not copy_without(path, copy, mentions.names, mentions, is_suspect=private.holds):
+            if not copy_without_samples(path, copy, mentions.names, mentions, is_suspect=private.holds):
                 return None
         else:
-            renamed = read_descriptions(self._store, [old])[0].renamed
+            renamed = read_summaries(self._store, [old])[0].renamed
             columns = mentions.names - renamed.keys() | {own for own, name in renamed.items() if name in mentions.names}
-            copy_without(path, copy, columns, mentions, went=private.add)
-            return prepare(copy, old.name, path.parent, renamed)._replace(name=old.name)
+            copy_without_samples(path, copy, columns, mentions, went=private.add)
+            return prepare_file(copy, old.name, path.parent, renamed)._replace(name=old.name)
         return NewFile(old.name, copy, is_result=old.is_result)
 
     def _replace(self, old: FileVersion, new: FileVersion) -> None:

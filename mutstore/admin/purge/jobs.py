@@ -4,13 +4,12 @@ from collections.abc import Collection
 from functools import partial
 
 from mutstore.admin.purge.redaction import SampleMentions
-from mutstore.files.versions import FileEntry, Loose, change_files, read_files, sweep
-from mutstore.jobs.endings import void_task
-from mutstore.jobs.queue import FAILURE, SUCCESS, Task, change_task, read_tasks
-from mutstore.jobs.stored_plans import unfinished_plans
+from mutstore.files.versions import FileEntry, UnlistedBlob, change_files, read_files, sweep_blobs
+from mutstore.jobs.completion import abort_job
+from mutstore.jobs.queue import FAILURE, SUCCESS, JobEntry, change_job, read_jobs
 from mutstore.store.blobs import delete_blob
 from mutstore.store.protocol import ERASED, Store
-from mutstore.subset.plan import Plan
+from mutstore.subset.plan import SubsetPlan, unfinished_plans
 
 _STOPPED = "a purge took samples out of what it was to read. Submit it again"
 _DELETED = "its result was deleted by a purge. Submit it again"
@@ -21,7 +20,7 @@ def affected_jobs(store: Store, mentions: SampleMentions, changing: Collection[s
     plans = list(unfinished_plans(store))
     staying = {v.content.id for entry in read_files(store).values() for v in entry.versions}.difference(changing)
 
-    def is_affected(plan: Plan) -> bool:
+    def is_affected(plan: SubsetPlan) -> bool:
         choice = plan.choice
         texts = [plan.command, *choice.warnings, *(source.file.name for source in choice.sources)]
         return (
@@ -35,14 +34,14 @@ def affected_jobs(store: Store, mentions: SampleMentions, changing: Collection[s
 
 def stop_jobs(store: Store, ids: Collection[int]) -> None:
     for task_id in ids:
-        void_task(store, task_id, _STOPPED)
+        abort_job(store, task_id, _STOPPED)
 
 
 def mend_history(store: Store, mentions: SampleMentions) -> None:
     """Blanks the names, and points each closed job at its outputs as they now are."""
-    tasks, entries = read_tasks(store), read_files(store)
+    tasks, entries = read_jobs(store), read_files(store)
 
-    def mended(seen: Task, task: Task) -> Task:
+    def mended(seen: JobEntry, task: JobEntry) -> JobEntry:
         if seen.is_closed:
             numbered = {
                 (v.name, v.version): v for own in seen.outputs for v in entries.get(own.name, FileEntry()).versions
@@ -55,7 +54,7 @@ def mend_history(store: Store, mentions: SampleMentions) -> None:
 
     for task in tasks:
         if mended(task, task) != task:
-            change_task(store, task.id, partial(mended, task))
+            change_job(store, task.id, partial(mended, task))
 
 
 def break_off_uploads(store: Store) -> list[str]:
@@ -63,11 +62,11 @@ def break_off_uploads(store: Store) -> list[str]:
 
     A writer goes on writing until it notices, so its blobs stay entered, without a name, until it has ended.
     """
-    running: dict[str, list[Loose]] = {}
+    running: dict[str, list[UnlistedBlob]] = {}
 
     def doom(name: str, entry: FileEntry) -> None:
         running[name] = [loose for loose in entry.loose if not loose.is_abandoned]
-        entry.loose = [Loose(loose.blob) for loose in entry.loose]
+        entry.loose = [UnlistedBlob(loose.blob) for loose in entry.loose]
 
     def park(_: str, entry: FileEntry) -> None:
         nameless = (loose._replace(blob=loose.blob._replace(sha256="")) for own in running.values() for loose in own)
@@ -79,5 +78,5 @@ def break_off_uploads(store: Store) -> list[str]:
             delete_blob(store, loose.blob)
     change_files(store, [name for name, entry in entries.items() if entry.loose], doom)
     change_files(store, [ERASED], park)
-    sweep(store)
+    sweep_blobs(store)
     return [name for name, own in running.items() if own]

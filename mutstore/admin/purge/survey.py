@@ -9,15 +9,15 @@ from pathlib import Path
 
 from mutstore.admin.purge.redaction import SampleMentions
 from mutstore.admin.purge.sheets import find_rows
-from mutstore.admin.purge.vcf import blanked_header, header_of
+from mutstore.admin.purge.vcf import blanked_header, read_file_header
 from mutstore.errors import InputError
-from mutstore.files.dimensions import read_descriptions
-from mutstore.files.fetching import fetch_vcf, local_copy
-from mutstore.files.unnamed import is_generic
+from mutstore.files.download import fetch_vcf, local_copy
+from mutstore.files.vcf_index import read_summaries
 from mutstore.files.versions import FileVersion, read_files
+from mutstore.formats.generic_names import is_generic
 from mutstore.formats.input_files import open_bytes
 from mutstore.formats.sheets.workbook import Worksheet, is_workbook
-from mutstore.formats.vcf.header import Header, read_header
+from mutstore.formats.vcf.header import VcfHeader, read_header
 from mutstore.store.blobs import DamagedBlobError
 from mutstore.store.protocol import Store
 from mutstore.store.registers import OWNERS
@@ -125,7 +125,7 @@ class FileSurvey:
         is_unnamed = not columns or (len(columns) == 1 and is_generic(columns[0]))
         return FileAction.DELETE if is_unnamed and self._is_own(version.name) else None
 
-    def _by_header(self, header: Header) -> FileAction | None:
+    def _by_header(self, header: VcfHeader) -> FileAction | None:
         return FileAction.CUT_VCF if blanked_header(header.meta, self.mentions) != header.meta else None
 
     def _by_text(self, version: FileVersion, path: Path) -> FileAction | None:
@@ -147,19 +147,19 @@ class FileSurvey:
 
 def _columns(store: Store, sources: Sequence[FileVersion]) -> dict[FileVersion, list[str]]:
     try:
-        return {file: found.samples for file, found in zip(sources, read_descriptions(store, sources), strict=True)}
+        return {file: found.samples for file, found in zip(sources, read_summaries(store, sources), strict=True)}
     except DamagedBlobError:  # that one is then looked at as any other file is
         return {} if len(sources) == 1 else {k: v for file in sources for k, v in _columns(store, [file]).items()}
 
 
-def _stored_header(store: Store, version: FileVersion) -> Header:
+def _stored_header(store: Store, version: FileVersion) -> VcfHeader:
     fetch_vcf(store, version, [], out := io.BytesIO())
     return read_header(io.BytesIO(out.getvalue()))
 
 
-def _header_if_any(path: Path) -> Header | None:
+def _header_if_any(path: Path) -> VcfHeader | None:
     with suppress(InputError):
-        return header_of(path)
+        return read_file_header(path)
     return None
 
 

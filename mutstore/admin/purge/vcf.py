@@ -8,11 +8,11 @@ from contextlib import closing
 from pathlib import Path
 
 from mutstore.admin.purge.redaction import SampleMentions
-from mutstore.admin.purge.sites import Allele, Numbers, Site
 from mutstore.errors import InputError
-from mutstore.files.preparing import write_vcf_bytes
+from mutstore.files.indexer import write_vcf_bytes
 from mutstore.formats.input_files import open_bytes
-from mutstore.formats.vcf.header import Header, Malformed, looks_like_vcf, read_header
+from mutstore.formats.vcf.header import MalformedVcfError, VcfHeader, looks_like_vcf, read_header
+from mutstore.formats.vcf.sample_removal import AlleleKey, _Record, _TagNumbers
 
 _NOBODY = SampleMentions(())
 _DEFINITIONS = ("##fileformat", "##INFO", "##FORMAT", "##FILTER", "##ALT", "##contig")
@@ -28,18 +28,18 @@ class PrivateAlleles:
     def close(self) -> None:
         self._db.close()
 
-    def add(self, allele: Allele) -> None:
+    def add(self, allele: AlleleKey) -> None:
         self._db.execute("INSERT OR IGNORE INTO alleles VALUES (?)", [b"\t".join(allele)])
 
-    def holds(self, allele: Allele) -> bool:
+    def holds(self, allele: AlleleKey) -> bool:
         return bool(self._db.execute("SELECT 1 FROM alleles WHERE allele = ?", [b"\t".join(allele)]).fetchone())
 
 
-def header_of(path: Path) -> Header:
+def read_file_header(path: Path) -> VcfHeader:
     with open_bytes(path) as file, io.BufferedReader(file.stream) as stream:  # type: ignore[type-var]
         try:
             return read_header(stream)
-        except Malformed as fault:
+        except MalformedVcfError as fault:
             raise InputError(path, fault.cause, fault.line) from None
 
 
@@ -60,22 +60,22 @@ def blanked_header(meta: Sequence[bytes], mentions: SampleMentions) -> list[byte
     return lines
 
 
-def copy_without(
+def copy_without_samples(
     source: Path,
     target: Path,
     columns: Collection[str],
     mentions: SampleMentions = _NOBODY,
-    is_suspect: Callable[[Allele], bool] = lambda _: False,
-    went: Callable[[Allele], None] = lambda _: None,
+    is_suspect: Callable[[AlleleKey], bool] = lambda _: False,
+    went: Callable[[AlleleKey], None] = lambda _: None,
 ) -> bool:
     """Keeps the format, and says whether anything changed. At least one sample must stay, if there is any.
 
     An ALT goes if no sample that stays carries it, and either one that goes did or it is suspect.
     """
-    header = header_of(source)
+    header = read_file_header(source)
     gone = [number for number, name in enumerate(header.samples) if name in columns]
     numbers, meta, clear = (
-        Numbers.declared_in(header.meta),
+        _TagNumbers.declared_in(header.meta),
         blanked_header(header.meta, mentions),
         mentions.unmistakable(),
     )
@@ -84,12 +84,12 @@ def copy_without(
     def lines() -> Iterator[bytes]:
         nonlocal has_changed
         staying = [name for name in header.samples if name not in columns]
-        yield Header(b"", meta, staying).written([], staying)
+        yield VcfHeader(b"", meta, staying).written([], staying)
         with closing(_records(source, header)) as records:  # type: ignore[type-var]
             for line in records:
                 if line.count(b"\t") < 7:
                     raise InputError(source, "a record has fewer than 8 columns")
-                site = Site(line, gone)
+                site = _Record(line, gone)
                 private = site.private(is_suspect)
                 for number in private:
                     went(site.allele(number))
@@ -122,7 +122,7 @@ def _blanked_record(line: bytes, mentions: SampleMentions) -> bytes:
     return b"\t".join(cells)
 
 
-def _records(path: Path, header: Header) -> Iterator[bytes]:
+def _records(path: Path, header: VcfHeader) -> Iterator[bytes]:
     if not header.is_binary:
         with open_bytes(path) as file:
             stream = io.BufferedReader(file.stream, 1 << 18)  # type: ignore[type-var]

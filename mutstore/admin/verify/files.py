@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from mutstore.admin.copy.checkpoints import read_blobs_in_transit
-from mutstore.files.reindexing import mend_index
-from mutstore.files.versions import FileEntry, FileVersion, change_files, read_files, sweep
+from mutstore.files.indexer import mend_index
+from mutstore.files.versions import FileEntry, FileVersion, change_files, read_files, sweep_blobs
 from mutstore.formats.output_files import atomic_file
-from mutstore.jobs.queue import each_task, read_queue, read_task, read_tasks
+from mutstore.jobs.queue import each_job, read_job, read_jobs, read_queue
 from mutstore.store import catalogs, lineages
 from mutstore.store.audit.findings import REPAIR, RESTORE, AuditFindings
 from mutstore.store.blobs import Blob, DamagedBlobError, blob_is_intact, chunk_is_readable, salvage_chunks
@@ -37,7 +37,7 @@ class FileAudit:
         except DamagedWithdrawalListError as error:
             findings.add("settings", "lost list of withdrawn samples", f"version {error.version}", RESTORE)
         copying = read_blobs_in_transit(self._store)  # before the entries and after, since a copy moves blobs both ways
-        entries, tasks = decoded_or_none(read_files, self._store), decoded_or_none(read_tasks, self._store)
+        entries, tasks = decoded_or_none(read_files, self._store), decoded_or_none(read_jobs, self._store)
         self._is_readable = entries is not None and tasks is not None
         if entries is None or tasks is None:
             findings.add("registers", "unreadable row", "of files" if entries is None else "of jobs", RESTORE)
@@ -59,7 +59,7 @@ class FileAudit:
                 mend_index(self._store, file)
         names = [name for name, entry in read_files(self._store).items() if self._uncommitted(entry)]
         change_files(self._store, names, lambda _, entry: entry.drop(self._uncommitted(entry)))
-        sweep(self._store)
+        sweep_blobs(self._store)
         self._store.delete_chunks(self._leftovers)
 
     def salvage(self, folder: Path) -> list[Path]:
@@ -110,9 +110,9 @@ class FileAudit:
 
     def _check_plans(self) -> None:
         """Only a waiting job is sure to have its plan."""
-        for task in each_task(self._store, read_queue(self._store).waiting):
+        for task in each_job(self._store, read_queue(self._store).waiting):
             is_lost = task.is_waiting and task.plan and not blob_is_intact(self._store, task.plan)
-            if is_lost and read_task(self._store, task.id) == task:
+            if is_lost and read_job(self._store, task.id) == task:
                 self._findings.add(f"job {task.id}", "damaged plan", task.command, "cancel it and submit it again")
 
     def _check_documents(self) -> None:

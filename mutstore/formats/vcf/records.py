@@ -7,9 +7,9 @@ from functools import partial
 from itertools import count
 from typing import BinaryIO
 
-from mutstore.formats.vcf.header import Header, Malformed
+from mutstore.formats.vcf.header import MalformedVcfError, VcfHeader
 
-Record = tuple[bytes, int, int, bytes]  # contig, POS, the last position it may reach, and its bytes
+RawRecord = tuple[bytes, int, int, bytes]  # contig, POS, the last position it may reach, and its bytes
 
 LONGEST_RECORD = 1 << 26  # bytes
 LAST_POSITION = 1 << 62
@@ -29,17 +29,17 @@ _COUNTED = {
 _SHAPES_KEPT = 10_000
 
 
-class Records:
+class RecordScanner:
     """Reads the records that follow a header, and notes the tags that they use. A blank line has no contig."""
 
-    def __init__(self, header: Header) -> None:
+    def __init__(self, header: VcfHeader) -> None:
         self._header, self.is_unended = header, False
         contigs = header.declared(b"contig").items()
         self._contigs = {fields.get(b"IDX", b"%d" % at): name for at, (name, fields) in enumerate(contigs)}
         self._shapes: set[tuple[bytes, bytes, bytes]] = set()
         self._used: dict[bytes, dict[bytes, None]] = {b"FILTER": {}, b"INFO": {}, b"FORMAT": {}}
 
-    def read(self, stream: BinaryIO) -> Iterator[Record]:
+    def read(self, stream: BinaryIO) -> Iterator[RawRecord]:
         return self._binary(stream) if self._header.is_binary else self._text(stream)
 
     def undeclared(self, contigs: list[bytes]) -> list[str]:
@@ -57,7 +57,7 @@ class Records:
                     lines.append(f'##{kind.decode()}=<{fields},Description="Not declared in the source file">')
         return lines
 
-    def _text(self, stream: BinaryIO) -> Iterator[Record]:
+    def _text(self, stream: BinaryIO) -> Iterator[RawRecord]:
         samples = len(self._header.samples)
         lines = iter(partial(stream.readline, LONGEST_RECORD), b"")
         for number, line in enumerate(lines, self._header.raw.count(b"\n") + 1):
@@ -91,35 +91,37 @@ class Records:
     def _checked(self, line: bytes, number: int) -> bytes:
         """Passes the few odd lines that bcftools reads without loss, and ends a last line that has no end."""
         if len(line) == LONGEST_RECORD:
-            raise Malformed(f"the record is over {LONGEST_RECORD >> 20} MiB. Split the file by sample", number)
+            raise MalformedVcfError(f"the record is over {LONGEST_RECORD >> 20} MiB. Split the file by sample", number)
         if line.startswith(b"#"):
-            raise Malformed("a header line comes among the records. Join files with bcftools concat", number)
+            raise MalformedVcfError("a header line comes among the records. Join files with bcftools concat", number)
         cells, samples = line.rstrip(b"\r\n").split(b"\t"), len(self._header.samples)
         wanted = 9 + samples if samples else 8
         if len(cells) < wanted or any(cell.strip(b" .") for cell in cells[wanted if samples else 9 :]):
             cause = f"the record has {len(cells):,} columns, and the #CHROM line calls for {wanted:,}"
-            raise Malformed(cause if line.endswith(b"\n") else f"{cause}, {_TRUNCATED}", number)
+            raise MalformedVcfError(cause if line.endswith(b"\n") else f"{cause}, {_TRUNCATED}", number)
         if not cells[0].strip():
-            raise Malformed("the record has no CHROM", number)
+            raise MalformedVcfError("the record has no CHROM", number)
         if not _NUMBER.fullmatch(cells[1].removeprefix(b"+")):
-            raise Malformed(f"POS '{cells[1][:40].decode(errors='replace')}' is not a position", number)
+            raise MalformedVcfError(f"POS '{cells[1][:40].decode(errors='replace')}' is not a position", number)
         self.is_unended = not line.endswith(b"\n")
         return line + b"\n" * self.is_unended
 
-    def _binary(self, stream: BinaryIO) -> Iterator[Record]:
+    def _binary(self, stream: BinaryIO) -> Iterator[RawRecord]:
         for number in count(1):
             if not (start := stream.read(_BINARY_START.size)):
                 return
             if len(start) < _BINARY_START.size:
-                raise Malformed(f"record {number} is cut short, {_TRUNCATED}")
+                raise MalformedVcfError(f"record {number} is cut short, {_TRUNCATED}")
             shared, individual, contig, offset, length, sizes = _BINARY_START.unpack(start)
             size, name = 8 + shared + individual, self._contigs.get(b"%d" % contig)
             if size > LONGEST_RECORD:
-                raise Malformed(f"record {number} is damaged or over {LONGEST_RECORD >> 20} MiB")
+                raise MalformedVcfError(f"record {number} is damaged or over {LONGEST_RECORD >> 20} MiB")
             if name is None or size < len(start) or sizes & 0xFFFFFF != len(self._header.samples):
-                raise Malformed(f"record {number} does not fit the header, so the file is damaged. Copy it again")
+                raise MalformedVcfError(
+                    f"record {number} does not fit the header, so the file is damaged. Copy it again"
+                )
             if len(record := start + stream.read(size - len(start))) < size:
-                raise Malformed(f"record {number} is cut short, {_TRUNCATED}")
+                raise MalformedVcfError(f"record {number} is cut short, {_TRUNCATED}")
             yield name, offset + 1, offset + 1 + max(length, 1), record
 
 

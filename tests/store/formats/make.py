@@ -13,7 +13,7 @@ from pathlib import Path
 import mutstore
 from mutstore import schema
 from mutstore.admin.demo import simulate_outbreak
-from mutstore.jobs.starting import SWITCH
+from mutstore.jobs.roster import START_WORKER_VARIABLE
 from mutstore.store.tokens import add_token, revoke_token
 from tests.builders import write_fasta, write_sheet
 from tests.store.formats.frozen import ANSWERS, CASSANDRA, EMBEDDED, FOLDER, answers, session_at
@@ -81,7 +81,7 @@ def main(keyspace):
     if target.exists():
         sys.exit(f"{target} is frozen. A change of the format needs a new FORMAT_VERSION")
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        os.environ |= {SWITCH: "no", "MUTSTORE_CACHE": scratch}
+        os.environ |= {START_WORKER_VARIABLE: "no", "MUTSTORE_CACHE": scratch}
         addresses = {"embedded": "simulated.db", "cassandra": keyspace}
         expected = {backend: write_history(address, Path(backend)) for backend, address in addresses.items()}
         with closing(sqlite3.connect("simulated.db")) as db:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import mutstore
-from mutstore.jobs.starting import SWITCH
+from mutstore.jobs.roster import START_WORKER_VARIABLE
 from mutstore.schema import FORMAT_VERSION
 from mutstore.store.settings import NewerFormatError
 from tests.builders import counts, write_fasta
@@ -20,7 +20,7 @@ def but_for_rounding(row):
 # Today's format is frozen when it is released, and every earlier one must have been.
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + (FOLDER / str(FORMAT_VERSION)).exists()))
 def test_a_frozen_store_answers_as_it_did_and_can_be_written_to(version, new_address, tmp_path, monkeypatch):
-    monkeypatch.setenv(SWITCH, "no")
+    monkeypatch.setenv(START_WORKER_VARIABLE, "no")
     monkeypatch.setenv("MUTSTORE_CACHE", str(tmp_path / "cache"))
     restore(version, address := new_address())
     frozen = json.loads(unpacked(version, ANSWERS))["cassandra" if address.startswith("cassandra:") else "embedded"]

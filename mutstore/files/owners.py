@@ -1,1 +1,0 @@
-"""Two small registers that tie samples to stored files."""

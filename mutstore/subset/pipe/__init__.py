@@ -1,1 +1,0 @@
-"""Pipes of `bcftools view` commands: read, and turned into steps."""
