@@ -8,10 +8,9 @@ from pathlib import Path
 
 from benchmarks.measure import MUTSTORE, compare, run, simulated
 from mutstore.files.download import fetch_vcf
-from mutstore.files.vcf_index import read_summaries, source_files
+from mutstore.files.vcf_index import VcfRegion, read_summaries, source_files
 from mutstore.store.address import parse_address
 from mutstore.store.connect import connect
-from mutstore.subset.plan import VcfRegion
 
 _NAMES = ",".join(f"S{number:05}" for number in range(0, 1000, 10))
 

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from mutstore.admin.purge.vcf import copy_without_samples, read_file_header
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, MutstoreError, some_of
@@ -28,6 +27,8 @@ from mutstore.files.versions import (
     sweep_blobs,
     write_unlisted,
 )
+from mutstore.formats.vcf.header import read_file_header
+from mutstore.formats.vcf.sample_removal import copy_without_samples
 from mutstore.loaders.batches import in_batches
 from mutstore.loaders.report import LoadReport
 from mutstore.store.blobs import Blob

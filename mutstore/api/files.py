@@ -14,7 +14,7 @@ from mutstore.formats.table import Table
 if TYPE_CHECKING:
     from mutstore.subset.withdrawn import FileWarnings
 if TYPE_CHECKING:
-    from mutstore.subset.plan import Dimensions
+    from mutstore.files.vcf_index import Dimensions
 
 
 # JOINED: How `Database` tells of withdrawn samples in files and results.

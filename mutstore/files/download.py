@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from mutstore.files.vcf_index import VcfIndex, read_vcf_index
+from mutstore.files.vcf_index import VcfIndex, VcfRegion, read_vcf_index
 from mutstore.files.versions import FileVersion
 from mutstore.formats.output_files import atomic_file
 from mutstore.formats.vcf.header import read_header
@@ -18,7 +18,6 @@ from mutstore.reads.bam.bgzf import inflate
 from mutstore.scratch import working_folder
 from mutstore.store.blobs import BLOB_CHUNK, Blob, DamagedBlobError, read_blob
 from mutstore.store.protocol import Store
-from mutstore.subset.plan import VcfRegion
 
 _Range = tuple[int, int]  # of bytes, without the end
 

@@ -25,10 +25,10 @@ from mutstore.files.download import local_copy
 from mutstore.files.names import RESULT_PREFIX, uploaded_name
 from mutstore.files.vcf_index import PAGE, SPAN, VcfIndex, VcfSummary, read_summaries, source_files
 from mutstore.files.versions import FileVersion, NewFile, replace_index
-from mutstore.formats.bgzf_writer import END_BLOCK, bgzf_compress
 from mutstore.formats.input_files import open_bytes
 from mutstore.formats.vcf.header import MalformedVcfError, VcfHeader, looks_like_vcf, read_header
 from mutstore.formats.vcf.records import RawRecord, RecordScanner, text_of
+from mutstore.formats.vcf.streams import write_vcf_bytes
 from mutstore.reads.bam.bgzf import Damage, check_end_marker, is_bgzf, next_block
 from mutstore.store.blobs import Blob, DamagedBlobError, blob_is_intact
 from mutstore.store.protocol import Store
@@ -159,23 +159,6 @@ def _opened(path: Path) -> Iterator[tuple[VcfHeader, BinaryIO]]:
     with open_bytes(path) as file:
         stream = io.BufferedReader(file.stream, 1 << 18)  # type: ignore[type-var]
         yield read_header(stream), stream
-
-
-def write_vcf_bytes(path: Path, parts: Iterable[bytes], is_plain: bool) -> None:
-    """A fault in writing is not one of the input, which is open meanwhile."""
-    try:
-        with path.open("wb") as out:
-            waiting = bytearray()
-            for part in parts:
-                waiting += part
-                if len(waiting) >= _WRITTEN_AT_ONCE:
-                    out.write(waiting if is_plain else bgzf_compress(bytes(waiting)))
-                    waiting.clear()
-            out.write(waiting if is_plain else bgzf_compress(bytes(waiting)) + END_BLOCK)
-    except OSError as error:
-        if not error.errno:
-            raise
-        raise InputError(path.parent, f"{error.strerror}. Set TMPDIR to a folder with more room") from error
 
 
 def _layout(path: Path, is_plain: bool, renamed: Mapping[str, str]) -> VcfIndex:

@@ -10,12 +10,25 @@ from numpy.typing import NDArray
 from mutstore.files.versions import FileVersion, listed_versions
 from mutstore.store.blobs import read_blob, read_first_chunks
 from mutstore.store.protocol import Store
-from mutstore.subset.plan import Dimensions
 
 # A run of records of one contig: its first and last POS, the last position reached, and its inflated bytes.
 SPAN = np.dtype([(name, "<i8") for name in ("contig", "first", "last", "reach", "begin", "end")])
 # Where a run of whole BGZF blocks begins, as stored and as inflated. The last row is the file's end.
 PAGE = np.dtype([("stored", "<i8"), ("inflated", "<i8")])
+
+
+class VcfRegion(NamedTuple):
+    contig: str
+    start: int = 1
+    stop: int | None = None  # none for the contig's end
+
+
+class Dimensions(NamedTuple):
+    """What a source VCF holds."""
+
+    samples: list[str]  # in column order, as the store names them
+    contigs: list[str]  # those with a record, in the file's order
+    records: int
 
 
 class VcfSummary(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import TextIO
 
+from mutstore.files.vcf_index import VcfRegion
 from mutstore.genome import intervals
 from mutstore.genome.calls import Calls
 from mutstore.genome.intervals import Intervals
@@ -17,7 +18,6 @@ from mutstore.store.pieces import read_parts
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 from mutstore.subset.built_sites import DECLARATIONS, Holders, Site, site_line
-from mutstore.subset.plan import VcfRegion
 
 # An indel's POS is the base before it, and further left if unread bases held it in a repeat.
 _LOOK_AHEAD = 10_000

@@ -17,20 +17,6 @@ NOTE_PREFIX = "Note: "  # begins a line of a job's log that whoever fetches the 
 SAMPLES_PREFIX = "Samples: "  # begins the line that lists them, for a result with no sample columns
 
 
-class VcfRegion(NamedTuple):
-    contig: str
-    start: int = 1
-    stop: int | None = None  # none for the contig's end
-
-
-class Dimensions(NamedTuple):
-    """What a source VCF holds."""
-
-    samples: list[str]  # in column order, as the store names them
-    contigs: list[str]  # those with a record, in the file's order
-    records: int
-
-
 class SubsetSource(NamedTuple):
     file: FileVersion
     selected: list[str]  # in column order

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from mutstore.subset.plan import VcfRegion
+from mutstore.files.vcf_index import VcfRegion
 
 _NUMBER = r"\d{1,15}(?:\.\d{1,15})?(?:[eE]\+?\d{1,2}|[kKmMgG])?"
 _ITEM = re.compile(

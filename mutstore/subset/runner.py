@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple, TextIO
 
 from mutstore.errors import MutstoreError, some_of
 from mutstore.files.download import fetch_vcf
-from mutstore.files.vcf_index import read_dimensions
+from mutstore.files.vcf_index import VcfRegion, read_dimensions
 from mutstore.files.versions import now
 from mutstore.store.protocol import Store
 from mutstore.store.settings import StoreSettings
@@ -20,7 +20,7 @@ from mutstore.store.withdrawals import withdrawn_now
 from mutstore.subset.bcftools import BcftoolsRunner, JobLimits, PipeStep, bcftools_step, with_output
 from mutstore.subset.combine import Pipeline, combined
 from mutstore.subset.pipe_parser import Pipe, Segment, parse_pipe
-from mutstore.subset.plan import NOTE_PREFIX, SAMPLES_PREFIX, SubsetPlan, SubsetSamples, VcfRegion
+from mutstore.subset.plan import NOTE_PREFIX, SAMPLES_PREFIX, SubsetPlan, SubsetSamples
 from mutstore.subset.python_steps.result import write_result
 from mutstore.subset.python_steps.sample_columns import arrange_columns
 from mutstore.subset.regions import ContigNames, format_regions

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mutstore.errors import UsageError
+from mutstore.files.vcf_index import VcfRegion
 from mutstore.subset.bcftools import JobLimits
 from mutstore.subset.pipe_parser import LONGEST_PIPE, MOST_SEGMENTS, check_contigs, parse_pipe
-from mutstore.subset.plan import VcfRegion
 from mutstore.subset.regions import parse_regions
 from tests.subset.pipes import Project
 

@@ -6,7 +6,7 @@ from math import comb
 import pytest
 
 import mutstore
-from mutstore.admin.purge.vcf import copy_without_samples
+from mutstore.formats.vcf.sample_removal import copy_without_samples
 from tests.needs import real_data
 from tests.subset.stored import COLUMNS, HEADER, bcftools, content
 

@@ -11,7 +11,7 @@ import mutstore
 from mutstore.files import indexer
 from mutstore.files.download import fetch_vcf
 from mutstore.files.listing import find_files
-from mutstore.subset.plan import VcfRegion
+from mutstore.files.vcf_index import VcfRegion
 from tests.needs import program, real_data
 from tests.subset.pipes import write_vcf
 

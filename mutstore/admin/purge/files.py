@@ -12,7 +12,7 @@ from pathlib import Path
 from mutstore.admin.purge.jobs import affected_jobs, break_off_uploads, mend_history, stop_jobs
 from mutstore.admin.purge.sheets import copy_without_rows, find_rows
 from mutstore.admin.purge.survey import FileAction, FileSurvey
-from mutstore.admin.purge.vcf import PrivateAlleles, copy_without_samples
+from mutstore.admin.purge.vcf import PrivateAlleles, purge_vcf
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, some_of
 from mutstore.files.download import local_copy
@@ -149,12 +149,12 @@ class FilePurge:
             assert rows, "the survey found them"
             copy_without_rows(path, copy, rows, mentions.unmistakable())
         elif old.is_result:
-            if not copy_without_samples(path, copy, mentions.names, mentions, is_suspect=private.holds):
+            if not purge_vcf(path, copy, mentions.names, mentions, is_suspect=private.holds):
                 return None
         else:
             renamed = read_summaries(self._store, [old])[0].renamed
             columns = mentions.names - renamed.keys() | {own for own, name in renamed.items() if name in mentions.names}
-            copy_without_samples(path, copy, columns, mentions, went=private.add)
+            purge_vcf(path, copy, columns, mentions, on_removed=private.add)
             return prepare_file(copy, old.name, path.parent, renamed)._replace(name=old.name)
         return NewFile(old.name, copy, is_result=old.is_result)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mutstore.admin.purge.redaction import SampleMentions
 from mutstore.admin.purge.sheets import find_rows
-from mutstore.admin.purge.vcf import blanked_header, read_file_header
+from mutstore.admin.purge.vcf import blanked_header
 from mutstore.errors import InputError
 from mutstore.files.download import fetch_vcf, local_copy
 from mutstore.files.vcf_index import read_summaries
@@ -17,7 +17,7 @@ from mutstore.files.versions import FileVersion, read_files
 from mutstore.formats.generic_names import is_generic
 from mutstore.formats.input_files import open_bytes
 from mutstore.formats.sheets.workbook import Worksheet, is_workbook
-from mutstore.formats.vcf.header import VcfHeader, read_header
+from mutstore.formats.vcf.header import VcfHeader, read_file_header, read_header
 from mutstore.store.blobs import DamagedBlobError
 from mutstore.store.protocol import Store
 from mutstore.store.registers import OWNERS

@@ -1,12 +1,15 @@
 """The header of a stored VCF or BCF file: read as it is, and written as bcftools needs it."""
 
 import codecs
+import io
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from mutstore.errors import some_of
+from mutstore.errors import InputError, some_of
+from mutstore.formats.input_files import open_bytes
 
 # JOINED: The line of a VCF header that names its columns.
 
@@ -124,3 +127,11 @@ def _parsed(raw: bytes, text: bytes) -> VcfHeader:
     line = None if raw.startswith(_BCF) else len(meta) + 1
     samples = read_columns(names, lambda cause: MalformedVcfError(cause, line))[9:]
     return VcfHeader(raw, [line for line in meta if line.startswith(b"##")], samples)
+
+
+def read_file_header(path: Path) -> VcfHeader:
+    with open_bytes(path) as file, io.BufferedReader(file.stream) as stream:  # type: ignore[type-var]
+        try:
+            return read_header(stream)
+        except MalformedVcfError as fault:
+            raise InputError(path, fault.cause, fault.line) from None

@@ -1,11 +1,19 @@
 """Takes samples out of one VCF record, along with the alleles that only they carried and their share of its counts."""
 
+import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import lru_cache
 from itertools import combinations_with_replacement
+from pathlib import Path
 from typing import NamedTuple
+
+from mutstore.errors import InputError
+from mutstore.formats.input_files import open_bytes
+from mutstore.formats.vcf.header import VcfHeader, looks_like_vcf, read_file_header
+from mutstore.formats.vcf.streams import write_vcf_bytes
 
 AlleleKey = tuple[bytes, bytes, bytes, bytes]  # contig, position, REF and ALT, without the bases that both end in
 
@@ -170,3 +178,85 @@ def _floats(text: bytes) -> list[float]:
         return [0.0 if value in (b".", b"") else float(value) for value in text.split(b",")] * _says_something(text)
     except ValueError:
         return []
+
+
+def copy_without_samples(
+    source: Path,
+    target: Path,
+    columns: Collection[str],
+    edit_header: Callable[[list[bytes]], list[bytes]] = lambda lines: lines,
+    edit_record: Callable[[bytes], bytes] = lambda line: line,
+    is_suspect: Callable[[AlleleKey], bool] = lambda _: False,
+    went: Callable[[AlleleKey], None] = lambda _: None,
+) -> bool:
+    """Keeps the format, and says whether anything changed. At least one sample must stay, if there is any.
+
+    An ALT goes if no sample that stays carries it, and either one that goes did or it is suspect.
+    """
+    header = read_file_header(source)
+    gone = [number for number, name in enumerate(header.samples) if name in columns]
+    numbers = _TagNumbers.declared_in(header.meta)
+    meta = edit_header(header.meta)
+    has_changed = bool(gone) or meta != header.meta
+
+    def lines() -> Iterator[bytes]:
+        nonlocal has_changed
+        staying = [name for name in header.samples if name not in columns]
+        yield VcfHeader(b"", meta, staying).written([], staying)
+        with closing(_records(source, header)) as records:  # type: ignore[type-var]
+            for line in records:
+                if line.count(b"\t") < 7:
+                    raise InputError(source, "a record has fewer than 8 columns")
+                site = _Record(line, gone)
+                private = site.private(is_suspect)
+                for number in private:
+                    went(site.allele(number))
+                left = site.without(private, numbers) if gone or private else line
+                left = left and edit_record(left)
+                has_changed |= left != line
+                if left:
+                    yield left + b"\n"
+
+    with source.open("rb") as file:
+        is_plain = looks_like_vcf(file.read(1 << 16))
+    if header.is_binary:
+        write_vcf_bytes(text := target.with_name(f"{target.name}.text"), lines(), is_plain=False)
+        _write_binary(text, target)
+        text.unlink()
+    else:
+        write_vcf_bytes(target, lines(), is_plain)
+    return has_changed
+
+
+def _records(path: Path, header: VcfHeader) -> Iterator[bytes]:
+    if not header.is_binary:
+        with open_bytes(path) as file:
+            stream = io.BufferedReader(file.stream, 1 << 18)  # type: ignore[type-var]
+            stream.read(len(header.raw))
+            yield from (line.rstrip() for line in stream if line.strip() and not line.startswith(b"#"))
+        return
+    import pysam
+
+    verbosity = pysam.set_verbosity(0)
+    try:
+        with pysam.VariantFile(str(path.absolute())) as records:
+            yield from (str(record).encode().rstrip() for record in records)
+    except (OSError, ValueError) as error:
+        raise InputError(path, "it cannot be read as BCF 2.2") from error
+    finally:
+        pysam.set_verbosity(verbosity)
+
+
+def _write_binary(text: Path, target: Path) -> None:
+    import pysam
+
+    verbosity = pysam.set_verbosity(0)
+    try:
+        with (
+            pysam.VariantFile(str(text.absolute())) as records,
+            pysam.VariantFile(str(target.absolute()), "wb", header=records.header) as out,
+        ):
+            for record in records:
+                out.write(record)
+    finally:
+        pysam.set_verbosity(verbosity)
