@@ -39,7 +39,7 @@ Tab completes commands, options, their choices and file names, once your shell's
 _SHARED_FROM = 5  # commands
 
 # Public, since public calls return them, though no one imports them.
-_RETURNED = ["api.reads:Groups", "loaders.report:Rejection", "query.tracks:TrackTable"]
+_RETURNED = ["api.reads:Groups", "loaders.report:Rejection", "query.analyses.depth:TrackTable"]
 # Where each **options that is not a TypedDict ends up.
 _PASSED_TO = {
     "Database.load": "loaders.contract:LoadOptions",

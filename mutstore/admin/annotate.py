@@ -9,8 +9,8 @@ from mutstore.engine.progress import Progress
 from mutstore.formats.annotation.reader import read_annotation_file
 from mutstore.genome.sample import Sample
 from mutstore.loaders.batches import staged_by_workers
-from mutstore.query.cohort import named_samples
-from mutstore.query.selection import Selection, samples
+from mutstore.query.notes import n_samples
+from mutstore.query.selection import Selection, select_names
 from mutstore.store.protocol import Store
 from mutstore.store.settings import StoreSettings
 from mutstore.store.snapshot import in_record_batches
@@ -25,15 +25,15 @@ def annotate(store: Store, settings: StoreSettings, path: Path, engine: Engine, 
         if annotation.digest == base.annotation.digest:
             return [*notes, f"The store has this annotation, and stays at version {base.version}."]
         write.use_annotation(annotation)
-        names = named_samples(base, Selection()).names
+        names = select_names(base, Selection()).names
         batches = list(in_record_batches(names))
         with staged_by_workers(_Restaging(write.handle), batches, engine, progress, "Translating") as counts:
             with_reads = sum(counts)
         version = write.commit(f"annotate {path.name}", 0, len(names))
-    notes.append(f"Version {version} has {len(annotation.genes):,} genes, and residues for {samples(len(names))}.")
+    notes.append(f"Version {version} has {len(annotation.genes):,} genes, and residues for {n_samples(len(names))}.")
     if with_reads:
         notes.append(
-            f"For {samples(with_reads)} from reads or VCF, a new codon with several minority changes is unread. "
+            f"For {n_samples(with_reads)} from reads or VCF, a new codon with several minority changes is unread. "
             "Load their files again to have it counted."
         )
     return notes

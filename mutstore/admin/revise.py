@@ -16,7 +16,7 @@ from mutstore.loaders.batches import staged_by_workers
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.metadata import match_sheet
 from mutstore.loaders.steps.assemble import size_limit_problem
-from mutstore.query.selection import samples
+from mutstore.query.notes import n_samples
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import in_record_batches
 from mutstore.store.writing import SampleRevision, StoreWrite, WriteHandle
@@ -76,10 +76,10 @@ def revise(
     if kept:
         notes.append(f"Empty cells left stored values as they were: {_tally(kept)}. `unset=` removes a value.")
     if not revised:
-        return [*notes, f"Nothing changes in {samples(len(edits))}; the store stays at version {base.version}."]
+        return [*notes, f"Nothing changes in {n_samples(len(edits))}; the store stays at version {base.version}."]
     summary = f"revise {some_of(sorted(changed))}" + (f" from {sheet.metadata.name}" if sheet.metadata else "")
     version = write.commit(summary, replaced=revised, reason=reason)
-    counts = f"{samples(revised)} ({_tally(changed)}), {len(edits) - revised:,} unchanged"
+    counts = f"{n_samples(revised)} ({_tally(changed)}), {len(edits) - revised:,} unchanged"
     return [*notes, f"Revised as version {version}: {counts}."]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mutstore.errors import some_of
 from mutstore.genome.dates import SampleDate
 from mutstore.query.cohort import Cohort
-from mutstore.query.samples import find_sample, latest_records
+from mutstore.query.sample_lookup import find_sample, latest_records
 from mutstore.query.selection import Selection
 from mutstore.store.snapshot import Snapshot
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mutstore.admin.selection import select_samples
 from mutstore.errors import MutstoreError, some_of
 from mutstore.loaders.batches import with_progress
-from mutstore.query.selection import samples
+from mutstore.query.notes import n_samples
 from mutstore.store.snapshot import Snapshot, in_record_batches
 from mutstore.store.withdrawals import REINSTATE_SUMMARY, WITHDRAW_SUMMARY, listed_withdrawals, stage_withdrawal_list
 from mutstore.store.writing import StoreWrite
@@ -37,7 +37,7 @@ def withdraw(write: StoreWrite, names: Sequence[str], where: str | None, reason:
     summary = WITHDRAW_SUMMARY if uploaded else f"withdraw{query}"
     version = write.commit(summary, withdrawn=len(dates), reason=reason if dates else "")
     chosen = sorted([*dates, *uploaded])
-    notes.append(f"Withdrawn as version {version}: {samples(len(chosen))} ({some_of(chosen)}).")
+    notes.append(f"Withdrawn as version {version}: {n_samples(len(chosen))} ({some_of(chosen)}).")
     if uploaded:
         notes.append("New subsets leave them out. Stored files and earlier results still hold them.")
     return notes
@@ -60,7 +60,7 @@ def reinstate(write: StoreWrite, names: Sequence[str], reason: str) -> list[str]
     stage_withdrawal_list(base, write.handle.ticket, chosen, reason)
     return [
         *notes,
-        f"Reinstated as version {write.commit(REINSTATE_SUMMARY)}: {samples(len(chosen))} ({some_of(chosen)}).",
+        f"Reinstated as version {write.commit(REINSTATE_SUMMARY)}: {n_samples(len(chosen))} ({some_of(chosen)}).",
     ]
 
 

@@ -11,7 +11,7 @@ from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import DamagedStoreError, StoreError, UsageError
 from mutstore.genome.notation import parse_region
 from mutstore.options import QueryOptions
-from mutstore.query.scanning import Scope
+from mutstore.query.counting import AlleleScope
 from mutstore.query.selection import Selection
 from mutstore.store.config import choose_store
 from mutstore.store.connect import connect
@@ -60,13 +60,13 @@ class OpenStore:
         self._check_depth(selection.min_depth)
         return self._snapshot(selection.as_of), selection
 
-    def _scope(self, snapshot: Snapshot, region: str | None, gene: str | None, amino_acids: bool) -> Scope:
+    def _scope(self, snapshot: Snapshot, region: str | None, gene: str | None, amino_acids: bool) -> AlleleScope:
         span = parse_region(self._with_reference().reference, region) if region is not None else None
         if span and gene is not None:
             raise UsageError("give either `region=` or `gene=`, not both")
         if amino_acids or gene is not None:
             annotated(snapshot)
-        return Scope(amino_acids, span, None if gene is None else snapshot.annotation.require(gene))
+        return AlleleScope(amino_acids, span, None if gene is None else snapshot.annotation.require(gene))
 
     def _check_depth(self, min_depth: int | None) -> None:
         own = self._settings.min_depth

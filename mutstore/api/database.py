@@ -23,19 +23,19 @@ from mutstore.formats.table import Table
 from mutstore.formats.table_output import text_output
 from mutstore.genome.notation import parse_region
 from mutstore.options import MUTATIONS, QueryOptions
-from mutstore.query import export, samples
+from mutstore.query.analyses import export, samples
+from mutstore.query.analyses.export import export_vcf
+from mutstore.query.analyses.frequency import frequency
+from mutstore.query.analyses.mutations import mutations
 from mutstore.query.cohort import Cohort
-from mutstore.query.export_vcf import export_vcf
-from mutstore.query.frequency import frequency
-from mutstore.query.mutations import mutations
-from mutstore.query.scanning import Scope
+from mutstore.query.counting import AlleleScope
 from mutstore.store.config import choose_store
 from mutstore.store.settings import add_aliases, read_settings
 
 if TYPE_CHECKING:
     from mutstore.api.reads import Reads
     from mutstore.loaders.report import LoadReport
-    from mutstore.query.tracks import TrackTable
+    from mutstore.query.analyses.depth import TrackTable
     from mutstore.reads.depth.source import ToolChain
 
 
@@ -148,7 +148,7 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
         cohort, scope = self._scanned(region, gene, amino_acids, min_frequency, group_by, **options)
         if plot:
             from mutstore.charts.genome import genome_chart
-            from mutstore.query.genome_view import genome_view
+            from mutstore.query.analyses.genome_view import genome_view
 
             check_chart_path(Path(plot))
             save_chart(genome_chart(genome_view(cohort, scope, min_frequency)), Path(plot))
@@ -162,7 +162,7 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
         min_frequency: float = MUTATIONS["min_frequency"].default,
         group_by: Names = None,
         **options: Unpack[QueryOptions],
-    ) -> tuple[Cohort, Scope]:
+    ) -> tuple[Cohort, AlleleScope]:
         self._with_reference()
         snapshot, selection = self._asked(**options)
         scope = self._scope(snapshot, region, gene, amino_acids)
@@ -183,7 +183,7 @@ class Database(Files, History, Jobs, LineageFiles, Resistance, SampleTables, Tra
         **options: Unpack[QueryOptions],
     ) -> "TrackTable":
         """Each sample's stored depth or, `by` a period or "all", how many samples were read at each site."""
-        from mutstore.query.depth_question import DepthQuestion
+        from mutstore.query.analyses.depth_question import DepthQuestion
 
         span = parse_region(self._with_reference().reference, region)
         snapshot, selection = self._asked(**options)

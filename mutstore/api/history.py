@@ -9,7 +9,7 @@ from mutstore.engine.pool import Engine
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
 from mutstore.options import Day, QueryOptions
-from mutstore.query import history
+from mutstore.query.analyses import history
 
 LONGEST_REASON = 1000
 
@@ -29,7 +29,7 @@ class History(OpenStore):
         **options: Unpack[QueryOptions],
     ) -> Table:
         """The samples that differ between two versions or, given mutations, those that moved their figures."""
-        from mutstore.query.diff import figure_diff, sample_diff
+        from mutstore.query.analyses.diff import figure_diff, sample_diff
 
         if options.get("as_of") is not None:
             raise UsageError("diff takes its two versions in place of `as_of=`")

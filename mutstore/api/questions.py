@@ -11,8 +11,8 @@ from mutstore.options import COMPARE, RISING, Day, QueryOptions
 from mutstore.query.selection import Selection, date_span
 
 if TYPE_CHECKING:
-    from mutstore.query.trends.compare import Comparison
-    from mutstore.query.trends.rising import Growth
+    from mutstore.query.analyses.compare import Comparison
+    from mutstore.query.analyses.rising import Growth
 
 
 class Trends(OpenStore):
@@ -34,7 +34,7 @@ class Trends(OpenStore):
     ) -> "Comparison":
         """Each mutation in side A against side B, strongest first. A side that is not given is the rest."""
         from mutstore.charts.trends import comparison_chart
-        from mutstore.query.trends.compare import compare
+        from mutstore.query.analyses.compare import compare
 
         self._with_reference()
         _check(min_count, plot)
@@ -62,8 +62,7 @@ class Trends(OpenStore):
     ) -> "Growth":
         """The mutations whose frequency grows, strongest first. `growth` is in log odds a week."""
         from mutstore.charts.trends import rising_chart
-        from mutstore.query.trends.rising import rising
-        from mutstore.query.trends.timeline import timeline_of
+        from mutstore.query.analyses.rising import rising, timeline_of
 
         self._with_reference()
         _check(min_count, plot)
@@ -102,7 +101,7 @@ def side_selection(name: str, query: str | None, date_from: Day, date_to: Day) -
 class Tracing(OpenStore):
     def explain(self, mutation: str, **options: Unpack[QueryOptions]) -> dict[str, Any]:
         """A mutation's other names, its effects or the changes that would give it, and the codons seen there."""
-        from mutstore.query.tracing.explain import explain
+        from mutstore.query.analyses.explain import explain
 
         snapshot, selection = self._asked(**options)
         return explain(annotated(snapshot), mutation, selection, self._progress)
@@ -121,7 +120,7 @@ class Tracing(OpenStore):
         """Fraction and depth in each sample of these mutations, or of all that reach `min_fraction` in any."""
         from mutstore.charts.trajectory import drawing_notes, trajectory_chart
         from mutstore.formats.chart import check_chart_path, save_chart
-        from mutstore.query.tracing.trajectory import TrajectoryQuestion
+        from mutstore.query.analyses.trajectory import TrajectoryQuestion
 
         self._with_reference()
         snapshot, selection = self._asked(**options)

@@ -71,8 +71,8 @@ class Resistance(OpenStore):
         **options: Unpack[QueryOptions],
     ) -> Table:
         """Resistant, mixed, wild-type and unread samples by drug. A research summary, not a clinical interpretation."""
-        from mutstore.query.resistance.answer import ResistanceAnswer, ResistanceQuestion
-        from mutstore.query.resistance.report import write_report
+        from mutstore.charts.resistance_report import write_report
+        from mutstore.query.analyses.resistance import ResistanceAnswer, ResistanceQuestion
 
         self._with_reference()
         snapshot, selection = self._asked(**options)

@@ -6,7 +6,7 @@ from mutstore.charts.common import COLOURS, MOST_LINES, blank_chart, colours, ti
 from mutstore.charts.heat_map import FEW_COVERED, heat_map_of
 from mutstore.charts.series import ChartPoint, FrequencySeries
 from mutstore.formats.table import Table
-from mutstore.query.selection import next_period, period_start
+from mutstore.query.periods import next_period, period_start
 
 if TYPE_CHECKING:
     import altair

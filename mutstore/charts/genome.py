@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mutstore.charts.common import subtitle
-from mutstore.query.genome_view import GenomeView, Stretch
+from mutstore.query.analyses.genome_view import ContigView, GenomeView
 
 if TYPE_CHECKING:
     import altair
@@ -57,7 +57,7 @@ def genome_chart(view: GenomeView) -> "altair.TopLevelMixin":
     )
 
 
-def _along(stretch: Stretch, field: str, labelled: bool = False) -> "altair.X":
+def _along(stretch: ContigView, field: str, labelled: bool = False) -> "altair.X":
     import altair as alt
 
     contig, start, stop = stretch.region
@@ -81,7 +81,7 @@ def _label(field: str) -> Any:
     return alt.when("datum.needs && datum.needs <= width").then(alt.Text(f"{field}:N")).otherwise(alt.value(""))
 
 
-def _gene_track(stretch: Stretch, number: int, lanes: int) -> "altair.LayerChart | altair.FacetChart":
+def _gene_track(stretch: ContigView, number: int, lanes: int) -> "altair.LayerChart | altair.FacetChart":
     import altair as alt
 
     lane = alt.Y("lane:O", axis=None, scale=alt.Scale(paddingInner=0.12))
@@ -94,7 +94,7 @@ def _gene_track(stretch: Stretch, number: int, lanes: int) -> "altair.LayerChart
 
 
 def _mutation_track(
-    stretch: Stretch, number: int, kinds: set[str], height: int
+    stretch: ContigView, number: int, kinds: set[str], height: int
 ) -> "altair.LayerChart | altair.FacetChart":
     import altair as alt
 
@@ -120,7 +120,7 @@ def _mutation_track(
     return alt.layer(*layers, data=alt.NamedData(f"mutations_{number}"), height=height)
 
 
-def _read_track(stretch: Stretch, number: int) -> "altair.LayerChart | altair.FacetChart":
+def _read_track(stretch: ContigView, number: int) -> "altair.LayerChart | altair.FacetChart":
     """Pale where some of a window's sites were read less than its mean, so that a short dropout shows."""
     import altair as alt
 
@@ -140,11 +140,11 @@ def _read_track(stretch: Stretch, number: int) -> "altair.LayerChart | altair.Fa
     return alt.layer(*layers, data=alt.NamedData(f"read_{number}"), height=55)
 
 
-def _edges(stretch: Stretch, start: int, stop: int) -> dict[str, float]:
+def _edges(stretch: ContigView, start: int, stop: int) -> dict[str, float]:
     return {"left": max(start, stretch.region.start) - 0.5, "right": min(stop, stretch.region.stop) + 0.5}
 
 
-def _genes(stretch: Stretch) -> Points:
+def _genes(stretch: ContigView) -> Points:
     """Each goes in the first lane that has room, and peptides below the genes."""
     _, first, last = stretch.region
     pixels = WIDTH / (last - first + 1)
@@ -166,7 +166,7 @@ def _genes(stretch: Stretch) -> Points:
     return points
 
 
-def _mutations(stretch: Stretch, height: int) -> Points:
+def _mutations(stretch: ContigView, height: int) -> Points:
     """The most frequent are named, from the least width at which nothing is in the way."""
     _, first, last = stretch.region
     points: Points = [

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from mutstore.charts.series import FrequencySeries, SeriesKey
 from mutstore.formats.table import Table
-from mutstore.query.selection import next_period
+from mutstore.query.periods import next_period
 
 if TYPE_CHECKING:
     import altair

@@ -8,8 +8,7 @@ from mutstore.charts.common import MOST_LINES
 from mutstore.charts.frequency import frequency_chart
 from mutstore.charts.series import NUMBERS, group_label
 from mutstore.formats.table import Table
-from mutstore.query.resistance.answer import CAUTION
-from mutstore.query.resistance.calls import Status
+from mutstore.query.analyses.resistance import CAUTION, ResistanceStatus
 
 if TYPE_CHECKING:
     import altair
@@ -26,11 +25,11 @@ def status_chart(overall: Table) -> "altair.TopLevelMixin":
     points = [
         {"drug": row["drug"], "status": str(status), "order": int(status), "samples": row[column], "column": column}
         for row in overall
-        for status in Status
+        for status in ResistanceStatus
         for column in [status.name.lower()]
     ]
     title = alt.Title("Samples by status", subtitle=_SUBTITLE, anchor="start")
-    colours = alt.Scale(domain=list(map(str, Status)), range=_STATUS_COLOURS)
+    colours = alt.Scale(domain=list(map(str, ResistanceStatus)), range=_STATUS_COLOURS)
     bars = alt.Chart({"values": points}, title=title, width=720).mark_bar(cursor="pointer")
     chart: altair.Chart = bars.encode(
         alt.X("samples:Q", title="Samples", axis=alt.Axis(tickMinStep=1)),

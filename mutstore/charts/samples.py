@@ -7,7 +7,7 @@ from mutstore.charts.common import MOST_LINES, blank_chart, colours, subtitle, t
 from mutstore.charts.resistance import resistance_chart, status_chart
 from mutstore.charts.series import group_label
 from mutstore.formats.table import Table
-from mutstore.query.selection import next_period, period_start
+from mutstore.query.periods import next_period, period_start
 
 if TYPE_CHECKING:
     import altair

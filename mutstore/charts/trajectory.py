@@ -7,8 +7,8 @@ import numpy as np
 from mutstore.charts.common import blank_chart, subtitle
 from mutstore.charts.heat_map import RAMP
 from mutstore.genome.calls import NO_DEPTH
-from mutstore.query.tracing.trajectory import Point, Trajectory
-from mutstore.query.tracing.trajectory_cells import Status
+from mutstore.query.analyses.trajectory import Trajectory, TrajectorySample
+from mutstore.query.classify import Presence
 
 if TYPE_CHECKING:
     import altair
@@ -17,9 +17,9 @@ MOST_MUTATIONS_DRAWN, MOST_SAMPLES_DRAWN = 200, 150
 
 # Grey and orange lie off the blue ramp, and its palest blue is well apart from the white of a measured 0.
 _WITHOUT_FRACTION = {
-    Status.ABSENT: ("Absent (0%)", "#FFFFFF"),
-    Status.UNREAD: ("Unread", "#999999"),
-    Status.AMBIGUOUS: ("Ambiguous base", "#E69F00"),
+    Presence.ABSENT: ("Absent (0%)", "#FFFFFF"),
+    Presence.UNREAD: ("Unread", "#999999"),
+    Presence.AMBIGUOUS: ("Ambiguous base", "#E69F00"),
 }
 
 
@@ -48,8 +48,8 @@ def trajectory_chart(trajectory: Trajectory) -> "altair.TopLevelMixin":
             "mutation": mutation,
             "sample": label,
             "name": point.sample,
-            "status": "Present" if status == Status.PRESENT else _WITHOUT_FRACTION[status][0],
-            "fraction": fraction if status in (Status.PRESENT, Status.ABSENT) else None,
+            "status": "Present" if status == Presence.PRESENT else _WITHOUT_FRACTION[status][0],
+            "fraction": fraction if status in (Presence.PRESENT, Presence.ABSENT) else None,
             "depth": None if depth == NO_DEPTH else depth,
         }
         for mutation, own in zip(mutations, cells[rows].tolist(), strict=True)
@@ -69,7 +69,7 @@ def trajectory_chart(trajectory: Trajectory) -> "altair.TopLevelMixin":
         )
     )
     shown = [
-        pair for status, pair in _WITHOUT_FRACTION.items() if status != Status.AMBIGUOUS or status in cells["status"]
+        pair for status, pair in _WITHOUT_FRACTION.items() if status != Presence.AMBIGUOUS or status in cells["status"]
     ]
     others = alt.Scale(domain=[name for name, _ in shown], range=[colour for _, colour in shown])
     legend = alt.Legend(format="%", title="Fraction", gradientLength=100)
@@ -90,11 +90,11 @@ def trajectory_chart(trajectory: Trajectory) -> "altair.TopLevelMixin":
 
 def _most_varying(cells: Any) -> list[int]:
     """In their own order. An unread cell is no change."""
-    known, fractions = np.isin(cells["status"], [Status.PRESENT, Status.ABSENT]), cells["fraction"]
+    known, fractions = np.isin(cells["status"], [Presence.PRESENT, Presence.ABSENT]), cells["fraction"]
     spread = fractions.max(axis=1, where=known, initial=0) - fractions.min(axis=1, where=known, initial=1)
     return sorted(np.argsort(-spread, kind="stable")[:MOST_MUTATIONS_DRAWN].tolist())
 
 
-def _label(point: Point) -> str:
+def _label(point: TrajectorySample) -> str:
     place = point.value or str(point.date)
     return f"{place} ({point.sample})" if place and place != point.sample else point.sample

@@ -5,10 +5,10 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from mutstore.charts.common import blank_chart, colours, subtitle, time_axis
-from mutstore.query.selection import next_period, period_start
-from mutstore.query.statistics import proportion
-from mutstore.query.trends.compare import Comparison
-from mutstore.query.trends.rising import Growth
+from mutstore.query.analyses.compare import Comparison
+from mutstore.query.analyses.rising import Growth
+from mutstore.query.analyses.statistics import proportion
+from mutstore.query.periods import next_period, period_start
 
 if TYPE_CHECKING:
     import altair

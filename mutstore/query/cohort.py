@@ -3,24 +3,22 @@
 import textwrap
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.genome.dates import UNDATED
-from mutstore.query.indexed import Samples
-from mutstore.query.selection import Selection, check_period, samples, selection_notes
+from mutstore.query.notes import n_samples, selection_notes
+from mutstore.query.periods import check_period
+from mutstore.query.selection import Selection
 from mutstore.query.sources.index.index import index_of
 from mutstore.query.sources.index.ledger import Ledger, Periods
-from mutstore.query.sources.index.shard import Cells
-from mutstore.query.threshold import threshold_of
-from mutstore.store.protocol import SampleChange
-from mutstore.store.records import SampleRecord, day_number
+from mutstore.query.sources.index.shard import EntryCells
+from mutstore.query.sources.indexed_samples import IndexedSamples
+from mutstore.store.records import day_number
 from mutstore.store.snapshot import Snapshot
 
 
-class Cohort(Samples):
+class Cohort(IndexedSamples):
     """A cell is a period, with a value of each field that is grouped by. Only those that have samples exist.
 
     Cells are in order of period, then of values. With neither periods nor groups there is always the one cell.
@@ -38,7 +36,7 @@ class Cohort(Samples):
         index = index_of(snapshot, selection.index)
         ledger = index.ledger
         periods, may_hold = _periods_in_window(ledger, selection, by)
-        chosen = Samples(snapshot, selection, index, ledger.held_at(snapshot.version))
+        chosen = IndexedSamples(snapshot, selection, index, ledger.held_at(snapshot.version))
         if not may_hold.all():
             chosen = chosen.narrowed(may_hold[chosen.date_numbers])
         if among is not None:
@@ -60,7 +58,9 @@ class Cohort(Samples):
         if selection.one_per is not None:
             chosen, notes = _one_per(chosen, selection.one_per, periods, by)
             self.selection_notes += notes
+        notes = self.selection_notes
         super().__init__(snapshot, selection, index, chosen.entries)
+        self.selection_notes = notes
 
         # A period that has samples keeps at least one under --one-per.
         used = np.bincount(periods.numbers + 1, of_dates, len(periods.names) + 1)[1:] > 0
@@ -79,12 +79,12 @@ class Cohort(Samples):
         return np.bincount(self.cell_numbers, minlength=len(self.cells)).astype(np.int32)
 
     @cached_property
-    def in_cells(self) -> Cells:
-        return Cells(self.spread(self.cell_numbers), self.totals)
+    def in_cells(self) -> EntryCells:
+        return EntryCells(self.spread(self.cell_numbers), self.totals)
 
     @cached_property
-    def as_one(self) -> Cells:
-        return Cells(self.spread(np.zeros(len(self), np.int32)), np.array([len(self)], np.int32))
+    def as_one(self) -> EntryCells:
+        return EntryCells(self.spread(np.zeros(len(self), np.int32)), np.array([len(self)], np.int32))
 
     @property
     def notes(self) -> list[str]:
@@ -94,12 +94,6 @@ class Cohort(Samples):
             notes[0] += f" Chosen by: {textwrap.shorten(where, 120, placeholder=' ...')}"
         return notes + self.selection_notes + self.threshold_notes()
 
-    def named(self) -> "Named":
-        order, names = self.in_order().tolist(), self.names()
-        periods = [self.periods[number] for number in self.period_numbers[order].tolist()]
-        left_out = self._undated, self._vague, self.selection_notes, self._where_notes
-        return Named([names[member] for member in order], periods, self.snapshot.version, *left_out)
-
     def _divide_cells(self, field: str) -> None:
         codes, values = self.column(field)
         present = np.flatnonzero(np.bincount(codes)).tolist()
@@ -108,12 +102,6 @@ class Cohort(Samples):
         ranks[present] = range(len(present))
         pairs, self.cell_numbers = np.unique(self.cell_numbers * len(present) + ranks[codes], return_inverse=True)
         self.cells = [(*self.cells[n // len(present)], values[present[n % len(present)]]) for n in pairs.tolist()]
-
-
-def has_threshold(snapshot: Snapshot, selection: Selection) -> bool:
-    """Whether the stored rows alone may be wrong for it. They do not tell which samples came from reads."""
-    threshold = threshold_of(snapshot, selection)
-    return threshold is not None and (threshold.is_explicit or Cohort(snapshot, selection).threshold is not None)
 
 
 def _periods_in_window(ledger: Ledger, selection: Selection, by: str | None) -> tuple[Periods, NDArray[np.bool_]]:
@@ -128,7 +116,7 @@ def _periods_in_window(ledger: Ledger, selection: Selection, by: str | None) -> 
     return Periods(periods.names, np.where(inside, periods.numbers, -1)), may_hold
 
 
-def _one_per(chosen: Samples, field: str, periods: Periods, by: str | None) -> tuple[Samples, list[str]]:
+def _one_per(chosen: IndexedSamples, field: str, periods: Periods, by: str | None) -> tuple[IndexedSamples, list[str]]:
     """The earliest sample of each value in each period. Those without a value all stay."""
     codes, values = chosen.column(field)
     order = chosen.in_order()
@@ -138,39 +126,4 @@ def _one_per(chosen: Samples, field: str, periods: Periods, by: str | None) -> t
     kept[order[firsts]] = True
     field = chosen.field_named(field)
     note = f"Only the earliest sample of each {field} counts{f' in each {by}' * bool(by)}: {(~kept).sum():,} left out."
-    return chosen.narrowed(kept), [note + f" The {samples(without)} with no {field} all count." * bool(without)]
-
-
-class Named(NamedTuple):
-    """Samples in order of date and name, the undated last."""
-
-    names: list[str]
-    periods: list[str]  # of each
-    version: int
-    undated: int
-    vague: int
-    selection_notes: Sequence[str] = ()
-    where_notes: Sequence[str] = ()  # on the threshold under which the query judged them
-
-    def notes(self, assumed_read: int = 0, of_threshold: Sequence[str] = ()) -> list[str]:
-        notes = selection_notes(self.version, len(self.names), self.undated, self.vague, assumed_read)
-        return [*notes, *self.selection_notes, *(of_threshold or self.where_notes)]
-
-
-def named_samples(
-    snapshot: Snapshot, selection: Selection, by: str | None = None, among: Iterable[SampleRecord] | None = None
-) -> Named:
-    """A choice by dates alone needs no index."""
-    if selection.where or selection.one_per is not None:
-        return Cohort(snapshot, selection, by, among=None if among is None else [r.name for r in among]).named()
-    chosen, undated, vague = [], 0, 0
-    candidates: Iterable[SampleChange | SampleRecord] = snapshot.latest_changes().values() if among is None else among
-    for name, collected in {sample.name: sample.date for sample in candidates}.items():
-        if period := selection.period_of(collected, by):
-            chosen.append((collected == UNDATED, collected.first, name, period))
-        elif collected == UNDATED:
-            undated += 1
-        elif selection.may_hold(collected):
-            vague += 1
-    chosen.sort()
-    return Named([row[2] for row in chosen], [row[3] for row in chosen], snapshot.version, undated, vague)
+    return chosen.narrowed(kept), [note + f" The {n_samples(without)} with no {field} all count." * bool(without)]

@@ -1,24 +1,33 @@
 """Count, covered and mixed for named mutations in each cell of a cohort."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
-from mutstore.genome.calls import Call, Calls
+from mutstore.genome import intervals
+from mutstore.genome.annotation import Protein
+from mutstore.genome.calls import ROUNDING, Call, Calls
 from mutstore.genome.mutation import Mutation, MutationKind
+from mutstore.genome.notation import Region
 from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant
+from mutstore.genome.reference import region_of
+from mutstore.query.classify import CarrierStatus, carrier_status
 from mutstore.query.cohort import Cohort
-from mutstore.query.evidence import Carriage, carriage_of, stored_as, target_of
 from mutstore.query.sources.index.building import Space
+from mutstore.query.sources.index.index import spaces_of
+from mutstore.query.sources.index.shard import Shard
+from mutstore.query.variants import listed_alleles, stored_form, stored_placements
+from mutstore.store.snapshot import Snapshot
 
 MOST_COUNTS = 20_000_000
 
 
-class Counts(NamedTuple):
+class CarrierCounts(NamedTuple):
     """Each has a row for each mutation and a column for each cell."""
 
     carriers: NDArray[np.int32]
@@ -26,28 +35,28 @@ class Counts(NamedTuple):
     mixed: NDArray[np.int32]
 
 
-def counts_of(cohort: Cohort, subjects: Sequence[QueriedVariant]) -> Counts:
+def counts_of(cohort: Cohort, subjects: Sequence[QueriedVariant]) -> CarrierCounts:
     """Plain alleles are counted many at a time, and the rest sample by sample."""
     check_size(len(subjects), len(cohort.cells))
     out = np.zeros((3, len(subjects), len(cohort.cells)), np.int32)
     by_space: defaultdict[Space, list[tuple[Mutation, int]]] = defaultdict(list)
     for row, subject in enumerate(subjects):
-        target = target_of(cohort.snapshot.annotation, subject)
+        target = stored_form(cohort.snapshot.annotation, subject)
         of_codons = isinstance(subject, AminoAcidChange)
         if isinstance(target, Mutation) and _stands_alone(cohort, target, of_codons):
             by_space[cohort.space_at(target.contig, target.position, of_codons)].append((target, row))
         else:
-            out[:, row] = in_cells(carriage_of(cohort, subject), cohort.cell_numbers, len(cohort.cells))
+            out[:, row] = count_in_cells(carrier_status(cohort, subject), cohort.cell_numbers, len(cohort.cells))
     for space, own in by_space.items():
         (shard,) = cohort.shards([space])
         alleles, rows = zip(*sorted(own), strict=True)
         calls = Calls.of(map(Call, alleles))
         read = shard.read_counts(calls.table["position"].astype(np.int64), calls.stops(), cohort.in_cells)
         out[:, rows] = shard.counts(calls, read, cohort.in_cells, cohort.selection)
-    return Counts(*out)
+    return CarrierCounts(*out)
 
 
-def in_cells(carriage: Carriage, cell_numbers: NDArray[np.intp], cells: int) -> NDArray[np.int32]:
+def count_in_cells(carriage: CarrierStatus, cell_numbers: NDArray[np.intp], cells: int) -> NDArray[np.int32]:
     return np.array([np.bincount(cell_numbers[chosen], minlength=cells) for chosen in carriage], np.int32)
 
 
@@ -55,7 +64,7 @@ def _stands_alone(cohort: Cohort, allele: Mutation, of_codons: bool) -> bool:
     """Whether one row of one shard has all of an allele's calls, and that shard all of its site."""
     if allele.kind is MutationKind.MUT:
         return True
-    every = stored_as(cohort.snapshot, allele, of_codons)
+    every = stored_placements(cohort.snapshot, allele, of_codons)
     first, last = (cohort.space_at(allele.contig, end, of_codons) for end in (every[0].position, every[-1].stop))
     return first == last and allele == every[0] and not cohort.shards([first])[0].has_any(every[1:])
 
@@ -66,3 +75,173 @@ def check_size(mutations: int, cells: int) -> None:
             f"{mutations:,} mutations in {cells:,} periods and groups make over {MOST_COUNTS:,} counts. "
             "Ask for fewer mutations, longer periods or a shorter window"
         )
+
+
+# JOINED: Finds every allele that a cohort carries often enough, with its count and coverage.
+
+
+_SHARDS_AT_ONCE = 16
+
+
+class AlleleScope(NamedTuple):
+    """Which alleles to look at: those of the genome, of a region or of a protein."""
+
+    amino_acids: bool = False
+    region: Region | None = None
+    protein: Protein | None = None  # amino acids then come in its numbering
+
+
+class AlleleCount(NamedTuple):
+    allele: Mutation | AminoAcidChange
+    carriers: int
+    covered: int
+
+
+def carried_alleles(
+    cohort: Cohort, scope: AlleleScope, min_frequency: float = 0, min_count: int = 1
+) -> list[AlleleCount]:
+    """Over all cells together, in the order of the genome."""
+    snapshot = cohort.snapshot
+    contig = scope.protein.gene.contig if scope.protein else scope.region and scope.region.contig
+    spans = _spans(snapshot, scope)
+    spaces = [s for s in spaces_of(snapshot, scope.amino_acids, cohort.threshold) if contig in (None, s.contig)]
+    if contig and spans and not scope.amino_acids:
+        regions = _regions_to_read(snapshot, contig, spans)
+        spaces = [space for space in spaces if space.region in regions]
+    found: defaultdict[str, dict[Mutation, tuple[int, int]]] = defaultdict(dict)
+    for start in range(0, len(spaces), _SHARDS_AT_ONCE):
+        some = spaces[start : start + _SHARDS_AT_ONCE]
+        for space, shard in zip(some, cohort.shards(some), strict=True):
+            found[space.contig].update(_in_shard(cohort, space, shard, spans, min_frequency, max(min_count, 1)))
+    rows = []
+    for own in found.values():
+        for allele in sorted(own):
+            if named := _in_numbering(snapshot, allele, scope.protein) if scope.amino_acids else allele:
+                rows.append(AlleleCount(named, *own[allele]))
+    return rows
+
+
+def _in_numbering(snapshot: Snapshot, translated: Mutation, protein: Protein | None) -> AminoAcidChange | None:
+    change = AminoAcidChange.at(snapshot.annotation, translated)
+    return change.in_protein(protein) if protein else change
+
+
+class _Alleles(NamedTuple):
+    """What is the same for every scan of a shard."""
+
+    starts: NDArray[np.int64]
+    stops: NDArray[np.int64]
+    ends: NDArray[np.int64]  # the last position that each changes
+    alone: NDArray[np.bool_]  # it differs from the reference, and its row has all its calls
+    families: dict[Mutation, list[int]]  # the other indels' rows, under their leftmost placement
+    straddling: set[Mutation]  # families that reach into another shard
+
+
+_known: WeakKeyDictionary[Shard, _Alleles] = WeakKeyDictionary()
+
+
+def _in_shard(
+    cohort: Cohort,
+    space: Space,
+    shard: Shard,
+    spans: list[tuple[int, int]] | None,
+    min_frequency: float,
+    min_count: int,
+) -> Iterator[tuple[Mutation, tuple[int, int]]]:
+    calls, holders = shard.allele_list
+    known = _known[shard] = _known.get(shard) or _alleles(cohort.snapshot, space, calls)
+    read = shard.read_counts(known.starts, known.stops, cohort.as_one)
+    # No allele has more carriers in the cohort than calls in the store, which rules most out unseen.
+    needed = np.maximum(min_frequency * read[:, 0] - ROUNDING, min_count)
+    wanted = known.alone & (holders >= needed)
+    if spans is not None:
+        wanted &= _touch(spans, known.starts, known.ends)
+    candidates = calls.where(wanted)
+    counts, covered, _ = shard.counts(candidates, read[wanted], cohort.as_one, cohort.selection)[:, :, 0]
+    enough = (counts >= min_count) & (counts / np.maximum(covered, 1) >= min_frequency)
+    alleles = (call.mutation for call in candidates.where(enough).on(space.contig))
+    yield from zip(alleles, zip(counts[enough].tolist(), covered[enough].tolist(), strict=True), strict=True)
+    for indel in _likely_families(cohort, shard, known, min_frequency, min_count):
+        if spans is None or _touch(spans, np.array([indel.position]), np.array([_end(indel)]))[0]:
+            subject = AminoAcidChange.at(cohort.snapshot.annotation, indel) if space.annotation else indel
+            count, among, _ = map(int, map(np.count_nonzero, carrier_status(cohort, subject)))
+            if count >= min_count and count / among >= min_frequency:
+                yield indel, (count, among)
+
+
+def _likely_families(
+    cohort: Cohort, shard: Shard, known: _Alleles, min_frequency: float, min_count: int
+) -> list[Mutation]:
+    """Indels stored in several places need counting sample by sample, so first the cohort's calls set a bound."""
+    if not known.families:
+        return []
+    indels = sorted(known.families)
+    rows = np.array([row for indel in indels for row in known.families[indel]])
+    nothing = np.zeros((len(rows), 1), np.int32)
+    carriers, _, mixed = shard.counts(shard.allele_list[0].where(rows), nothing, cohort.as_one, cohort.selection)
+    firsts = np.cumsum([0, *(len(known.families[indel]) for indel in indels[:-1])])
+    most = np.add.reduceat(carriers + mixed, firsts)[:, 0]
+    starts, stops = np.array([(indel.position, indel.stop) for indel in indels]).T.copy()
+    read = shard.read_counts(starts, stops, cohort.as_one)[:, 0]
+    # Shallow calls leave the covered by a number that is not known here.
+    likely = (most >= min_count) & ((most >= min_frequency * read - ROUNDING) | (cohort.threshold is not None))
+    return [indel for indel, kept in zip(indels, likely.tolist(), strict=True) if kept or indel in known.straddling]
+
+
+def _alleles(snapshot: Snapshot, space: Space, calls: Calls) -> _Alleles:
+    reference, table, contig = snapshot.reference, calls.table, space.contig
+    starts, stops = table["position"].astype(np.int64), calls.stops()
+    first, last = reference.bounds(contig, space.region)
+    if space.annotation:
+        own = snapshot.annotation.proteome(contig).residues[starts]
+    else:
+        own = np.frombuffer(reference.fetch(contig, first, last).encode(), np.uint8).take(starts - first, mode="clip")
+    alone = (table["kind"] != MutationKind.MUT) | (table["allele"] != own)
+    families: defaultdict[Mutation, list[int]] = defaultdict(list)
+    tangled, straddling = set(), set()
+    indels = np.flatnonzero(
+        table["kind"] == MutationKind.INS if space.annotation else table["kind"] != MutationKind.MUT
+    )
+    for row, (indel, *_) in zip(indels.tolist(), calls.where(indels).on(contig), strict=True):
+        every = stored_placements(snapshot, indel, bool(space.annotation))
+        families[every[0]].append(row)
+        if region_of(every[0].position) != region_of(min(every[-1].stop, reference.lengths[contig])):
+            straddling.add(every[0])
+        if indel != every[0] or every[0] in straddling:
+            tangled.add(every[0])
+    alone[[row for indel in tangled for row in families[indel]]] = False
+    ends = np.where(table["kind"] == MutationKind.DEL, stops, starts if space.annotation else np.maximum(starts, 1))
+    return _Alleles(starts, stops, ends, alone, {indel: families[indel] for indel in tangled}, straddling)
+
+
+def _end(indel: Mutation) -> int:
+    return indel.stop if indel.deleted else max(indel.position, 1)
+
+
+def _spans(snapshot: Snapshot, scope: AlleleScope) -> list[tuple[int, int]] | None:
+    """The positions, or the places in the proteome, that the scope is about."""
+    protein, region = scope.protein, scope.region
+    if protein and scope.amino_acids:
+        return [(snapshot.annotation.place(protein, 0), snapshot.annotation.place(protein, protein.length))]
+    if protein:
+        return protein.spans()
+    if region and scope.amino_acids:
+        if region.contig not in snapshot.annotation.contigs:
+            return []
+        places = np.array(snapshot.annotation.proteome(region.contig).places_of(region.start, region.stop), np.int64)
+        return [(start, stop) for start, stop in intervals.merged(np.column_stack([places, places])).tolist()]
+    return [(region.start, region.stop)] if region else None
+
+
+def _touch(spans: list[tuple[int, int]], starts: NDArray[np.int64], ends: NDArray[np.int64]) -> NDArray[np.bool_]:
+    return intervals.overlaps(intervals.merged(spans), starts, ends)
+
+
+def _regions_to_read(snapshot: Snapshot, contig: str, spans: list[tuple[int, int]]) -> set[int]:
+    """A deletion may reach in from any earlier region, and an indel may be stored past its leftmost place."""
+    if len(snapshot.reference.regions(contig)) == 1:
+        return {0}
+    reaching_in = {
+        region_of(row.position) for start, _ in spans for row in listed_alleles(snapshot, contig, start, start)
+    }
+    return reaching_in.union(*(range(region_of(start), region_of(stop) + 2) for start, stop in spans))

@@ -1,19 +1,28 @@
 """Which samples a question is about, and what counts as carrying an allele."""
 
-from contextlib import suppress
-from dataclasses import dataclass
-from datetime import date, timedelta
-from typing import TYPE_CHECKING, Any
+from __future__ import annotations
 
-from mutstore.errors import UsageError
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mutstore.engine.progress import Progress
+from mutstore.errors import UsageError, some_of
 from mutstore.formats.dates import parse_date
 from mutstore.genome.dates import FIRST_YEAR, LAST_YEAR, UNDATED, Precision, SampleDate
-from mutstore.options import PERIODS, SELECTION, QueryOptions
+from mutstore.options import SELECTION, QueryOptions
+from mutstore.query.notes import selection_notes
+from mutstore.query.periods import period_name
+from mutstore.query.sample_lookup import find_sample
+from mutstore.query.threshold import InputCounts, threshold_notes, threshold_of
+from mutstore.store.protocol import SampleChange
+from mutstore.store.records import SampleRecord
+from mutstore.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from mutstore.query.language.syntax_tree import Node
-
-_LONGEST_PERIOD = {"day": 1, "week": 7, "month": 31, "year": 366}
 
 
 @dataclass(frozen=True)
@@ -80,37 +89,84 @@ def date_span(keyword: str, day: str | date) -> SampleDate:
     )
 
 
-def check_period(by: str | None) -> None:
-    if by is not None and by not in PERIODS:
-        raise UsageError(f"`by=` must be one of {', '.join(PERIODS)}")
+def select_among(
+    snapshot: Snapshot, selection: Selection, names: Sequence[str], by: str | None = None
+) -> SelectedNames:
+    """Of the named samples, or with no names of all. Its notes say why any that was named is left out."""
+    among = [find_sample(snapshot, name) for name in names] or None
+    chosen = matching = select_names(snapshot, selection, by, among)
+    if among is None:
+        return chosen
+    if selection.one_per is not None:
+        matching = select_names(snapshot, replace(selection, one_per=None), by, among)
+    dated = {record.name for record in among if selection.period_of(record.date, by)}
+    lost = {
+        "not placed in the dates or periods asked for": {record.name for record in among} - dated,
+        "left out by `where=`": dated - set(matching.names),
+        "left out by `one_per=`": set(matching.names) - set(chosen.names),
+    }
+    notes = [f"Named, but {why}: {some_of(sorted(own))}." for why, own in lost.items() if own]
+    return chosen._replace(selection_notes=[*chosen.selection_notes, *notes])
 
 
-def period_name(day: date, by: str | None) -> str:
-    if by is None:
-        return "all"
-    if by == "week":
-        year, week, _ = day.isocalendar()
-        return f"{year}-W{week:02d}"
-    return str(SampleDate(day, Precision(by)))
+def selected_records(
+    snapshot: Snapshot,
+    chosen: SelectedNames,
+    selection: Selection,
+    notes: list[str],
+    progress: Progress,
+    task: str,
+    *,
+    any_fraction: bool = False,
+) -> Iterator[SampleRecord]:
+    """Refuses a fraction below what was stored, unless any will do. Adds to `notes` after the last record."""
+    assumed, inputs = 0, InputCounts()
+    with progress.task(task) as advance:
+        for number, record in enumerate(snapshot.records(chosen.names), 1):
+            if not any_fraction:
+                selection.check_stored_fraction(record.min_fraction)
+            assumed, inputs = assumed + record.assumed_read, inputs.adding(record)
+            yield record
+            advance(number / len(chosen.names))
+    notes += chosen.notes(assumed, threshold_notes(threshold_of(snapshot, selection), inputs))
 
 
-def period_start(period: str) -> date:
-    return date.fromisoformat(f"{period}-1") if "W" in period else SampleDate.from_iso(period).first
+class SelectedNames(NamedTuple):
+    """Samples in order of date and name, the undated last."""
+
+    names: list[str]
+    periods: list[str]  # of each
+    version: int
+    undated: int
+    vague: int
+    selection_notes: Sequence[str] = ()
+    where_notes: Sequence[str] = ()  # on the threshold under which the query judged them
+
+    def notes(self, assumed_read: int = 0, of_threshold: Sequence[str] = ()) -> list[str]:
+        notes = selection_notes(self.version, len(self.names), self.undated, self.vague, assumed_read)
+        return [*notes, *self.selection_notes, *(of_threshold or self.where_notes)]
 
 
-def next_period(period: str, by: str) -> str:
-    return period_name(period_start(period) + timedelta(_LONGEST_PERIOD[by]), by)
+def select_names(
+    snapshot: Snapshot, selection: Selection, by: str | None = None, among: Iterable[SampleRecord] | None = None
+) -> SelectedNames:
+    """A choice by dates alone needs no index."""
+    if selection.where or selection.one_per is not None:
+        from mutstore.query.cohort import Cohort
 
-
-def selection_notes(version: int, counted: int, undated: int, vague: int, assumed_read: int = 0) -> list[str]:
-    """What every answer says about its samples."""
-    causes = [f"{undated:,} undated"] * bool(undated) + [f"{vague:,} not dated precisely enough"] * bool(vague)
-    why = f" ({', '.join(causes)})" if causes else ""
-    notes = [f"Version {version}: {samples(counted)}; {undated + vague:,} left out for their dates{why}."]
-    if assumed_read:
-        notes.append(f"Coverage is assumed for {samples(assumed_read)}, whose input did not say where it was unread.")
-    return notes
-
-
-def samples(count: int) -> str:
-    return f"{count:,} sample{'' if count == 1 else 's'}"
+        cohort = Cohort(snapshot, selection, by, among=None if among is None else [r.name for r in among])
+        order, names = cohort.in_order().tolist(), cohort.names()
+        periods = [cohort.periods[number] for number in cohort.period_numbers[order].tolist()]
+        left_out = cohort._undated, cohort._vague, cohort.selection_notes, cohort._where_notes
+        return SelectedNames([names[member] for member in order], periods, snapshot.version, *left_out)
+    chosen, undated, vague = [], 0, 0
+    candidates: Iterable[SampleChange | SampleRecord] = snapshot.latest_changes().values() if among is None else among
+    for name, collected in {sample.name: sample.date for sample in candidates}.items():
+        if period := selection.period_of(collected, by):
+            chosen.append((collected == UNDATED, collected.first, name, period))
+        elif collected == UNDATED:
+            undated += 1
+        elif selection.may_hold(collected):
+            vague += 1
+    chosen.sort()
+    return SelectedNames([row[2] for row in chosen], [row[3] for row in chosen], snapshot.version, undated, vague)

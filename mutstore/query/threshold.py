@@ -1,19 +1,22 @@
 """What a question needs of a site before it counts as read. docs/data-model.md states the rules."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mutstore.genome.calls import ROUNDING
 from mutstore.genome.pieces import Layer
-from mutstore.query.selection import Selection, samples
+from mutstore.query.notes import n_samples
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from mutstore.query.selection import Selection
 
 _USUAL_FRACTION = 0.5  # the one that a store's own depth is enough for
 _DEEPEST = 2**31 - 1
 
 
-class Threshold(NamedTuple):
+class DepthThreshold(NamedTuple):
     """Wherever it may be None, that stands for the samples as they are stored."""
 
     depth: int  # 0 unless it is above the store's own
@@ -24,23 +27,23 @@ class Threshold(NamedTuple):
         return self.is_explicit or has_reads(record, contig)
 
 
-def threshold_of(snapshot: Snapshot, selection: Selection) -> Threshold | None:
+def threshold_of(snapshot: Snapshot, selection: "Selection") -> DepthThreshold | None:
     """For a question that judges samples."""
     explicit, fraction = explicit_threshold(snapshot, selection), float(selection.min_fraction)
     if fraction >= _USUAL_FRACTION:
         return explicit
     if explicit:
         return explicit._replace(doubts_from=fraction)
-    return Threshold(0 if selection.min_depth else depth_needed(snapshot, selection), False, fraction)
+    return DepthThreshold(0 if selection.min_depth else depth_needed(snapshot, selection), False, fraction)
 
 
-def explicit_threshold(snapshot: Snapshot, selection: Selection) -> Threshold | None:
+def explicit_threshold(snapshot: Snapshot, selection: "Selection") -> DepthThreshold | None:
     """For a listing of calls, which loses none to a fraction."""
     depth = int(selection.min_depth or 0)
-    return Threshold(depth, True) if depth > snapshot.settings.min_depth else None
+    return DepthThreshold(depth, True) if depth > snapshot.settings.min_depth else None
 
 
-def depth_needed(snapshot: Snapshot, selection: Selection) -> int:
+def depth_needed(snapshot: Snapshot, selection: "Selection") -> int:
     """Unless one is given, that at which the fraction has as many reads as a majority has at the store's own."""
     scaled = snapshot.settings.min_depth * max(_USUAL_FRACTION / selection.min_fraction, 1)
     return selection.min_depth or math.ceil(min(scaled, _DEEPEST) - ROUNDING)
@@ -54,25 +57,27 @@ def has_call_depths_only(record: SampleRecord) -> bool:
     return any(source.kind in ("vcf", "ivar") for source in record.sources)
 
 
-class Inputs(NamedTuple):
+class InputCounts(NamedTuple):
     """How many of an answer's samples lack stored depths."""
 
     call_depths_only: int = 0
     not_only_reads: int = 0
 
-    def adding(self, record: SampleRecord) -> "Inputs":
+    def adding(self, record: SampleRecord) -> "InputCounts":
         from_calls = has_call_depths_only(record)
-        return Inputs(self.call_depths_only + from_calls, self.not_only_reads + (from_calls or not has_reads(record)))
+        return InputCounts(
+            self.call_depths_only + from_calls, self.not_only_reads + (from_calls or not has_reads(record))
+        )
 
 
-def threshold_notes(threshold: Threshold | None, inputs: Inputs) -> list[str]:
+def threshold_notes(threshold: DepthThreshold | None, inputs: InputCounts) -> list[str]:
     if threshold is None:
         return []
     depth, is_explicit, fraction = threshold
     notes = []
     if is_explicit and inputs.call_depths_only:
         notes.append(
-            f"For {samples(inputs.call_depths_only)} from VCF or iVar, only calls could be held to depth {depth:,}. "
+            f"For {n_samples(inputs.call_depths_only)} from VCF or iVar, only calls could be held to depth {depth:,}. "
             "Their other sites stay read as they were loaded, which can lower a frequency."
         )
     if depth and not is_explicit:
@@ -81,7 +86,7 @@ def threshold_notes(threshold: Threshold | None, inputs: Inputs) -> list[str]:
         )
         if inputs.not_only_reads:
             notes.append(
-                f"{samples(inputs.not_only_reads)} from VCF, iVar or a consensus could not be held to that depth, "
+                f"{n_samples(inputs.not_only_reads)} from VCF, iVar or a consensus could not be held to that depth, "
                 "and may have missed so rare an allele."
             )
     return notes

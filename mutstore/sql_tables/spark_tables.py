@@ -20,7 +20,8 @@ from pyspark.sql.types import StructType
 from mutstore.errors import StoreError, UsageError, some_of
 from mutstore.formats.table import arrow_schema
 from mutstore.genome.notation import Region, parse_region
-from mutstore.query.samples import no_sample_named, sample_columns
+from mutstore.query.analyses.samples import sample_columns
+from mutstore.query.sample_lookup import no_sample_named
 from mutstore.reads.bam.alignment_file import AlignmentFile
 from mutstore.reads.bam.columns import READ_COLUMNS
 from mutstore.reads.bam.portions import FileSplit, file_splits

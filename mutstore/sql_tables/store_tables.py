@@ -11,10 +11,10 @@ from mutstore.genome.calls import NO_DEPTH
 from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.notation import Region
 from mutstore.genome.reference import region_of
-from mutstore.query.depth import BLOCK_COLUMNS, depth_blocks
-from mutstore.query.samples import ALLELE_COLUMNS, changes_in, sample_columns, sample_row, samples
+from mutstore.query.analyses.depth import BLOCK_COLUMNS, depth_blocks
+from mutstore.query.analyses.samples import ALLELE_COLUMNS, changes_in, sample_columns, sample_row, samples
 from mutstore.query.selection import Selection
-from mutstore.query.subjects import subject_name
+from mutstore.query.variants import variant_name
 from mutstore.sql_tables.scan import FEW_CONTIGS, Batches, ScanRequest, TableSource
 from mutstore.store.pieces import read_parts
 from mutstore.store.snapshot import Snapshot
@@ -74,7 +74,7 @@ class StoreTables:
 
     def _described(self, mutation: Mutation) -> Row:
         end = mutation.stop if mutation.kind is MutationKind.DEL else mutation.position
-        names = subject_name(self._snapshot, mutation), mutation.key(self._reference)
+        names = variant_name(self._snapshot, mutation), mutation.key(self._reference)
         return mutation.contig, mutation.position, end, mutation.kind.name, *names
 
     def _unread(self, wanted: ScanRequest) -> Iterator[Row]:

@@ -58,7 +58,7 @@ def inputs_of(store: Store, settings: StoreSettings, choice: SubsetSamples, with
 
 
 def _write_built(snapshot: Snapshot, names: list[str], regions: Sequence[VcfRegion] | None, out: BinaryIO) -> None:
-    from mutstore.subset.built import write_built_vcf  # it brings in the query layer, which files alone do not need
+    from mutstore.subset.built_vcf import write_built_vcf  # it brings in the query layer, which files alone do not need
 
     with io.TextIOWrapper(out, encoding="utf-8") as text:
         write_built_vcf(snapshot, names, regions, text)

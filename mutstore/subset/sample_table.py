@@ -12,7 +12,7 @@ from mutstore.files.names import DEFAULT_TABLE
 from mutstore.files.versions import listed_versions
 from mutstore.formats.sheets.id_column import find_id_column, id_spellings, sheet_of_samples
 from mutstore.formats.sheets.sheet import Sheet, SheetRow, is_id_heading
-from mutstore.query.selection import samples
+from mutstore.query.notes import n_samples
 from mutstore.subset.project import ProjectSamples
 from mutstore.subset.sample_table_cells import Cell, SampleTableColumn, parse_cell, text_cell
 
@@ -38,7 +38,7 @@ class SampleTable:
 
     def warn_of_absent(self, project: ProjectSamples) -> None:
         if absent := sorted(project.names.difference(project.withdrawn, *self.names)):
-            self.warn(f"no row for {samples(len(absent))} of the project, which no filter selects: {some_of(absent)}")
+            self.warn(f"no row for {n_samples(len(absent))} of the project, which no filter selects: {some_of(absent)}")
 
 
 def project_table(project: ProjectSamples, name: str | None) -> SampleTable:

@@ -6,9 +6,8 @@ from pathlib import Path
 from mutstore.errors import InputError, MutstoreError, UsageError, some_of
 from mutstore.formats.generic_names import generic_name_warnings
 from mutstore.formats.lists import read_list
-from mutstore.query.cohort import named_samples
-from mutstore.query.selection import Selection
-from mutstore.query.selection import samples as counted
+from mutstore.query.notes import n_samples as counted
+from mutstore.query.selection import Selection, select_names
 from mutstore.store.snapshot import Snapshot
 from mutstore.subset.plan import SubsetSamples, SubsetSource
 from mutstore.subset.project import ProjectSamples
@@ -95,7 +94,7 @@ def _matching(project: ProjectSamples, where: Selection, warnings: list[str]) ->
         warnings.append(f"No query selects withdrawn samples: {some_of(gone)}.")
     if not project.loaded:
         return []
-    chosen = named_samples(project.snapshot, where)
+    chosen = select_names(project.snapshot, where)
     warnings += chosen.notes() if chosen.undated or chosen.vague else chosen.selection_notes
     if not project.snapshot.is_newest and not project.in_files.isdisjoint(chosen.names):
         warnings.append("`as_of=` chose the samples, but the stored files are read as they are now.")

@@ -2,7 +2,7 @@
 
 from unittest.mock import patch
 
-from mutstore.query import frequency
+from mutstore.query.analyses import frequency
 
 
 def by_index(store, *mutations, **options):

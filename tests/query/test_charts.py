@@ -18,8 +18,7 @@ from mutstore.charts.trajectory import trajectory_chart
 from mutstore.formats.chart import render_chart, save_chart
 from mutstore.formats.table import Table
 from mutstore.genome.dates import UNDATED
-from mutstore.query.tracing.trajectory import Point, Trajectory
-from mutstore.query.tracing.trajectory_cells import CELL
+from mutstore.query.analyses.trajectory import CELL, Trajectory, TrajectorySample
 
 PLAIN = ["__proto__", "constructor", "toString", "valueOf", "Côte\xa0d'Ivoire", '<b>"\\']
 DRAWN = {"bell\x07": r"bell\x07", "a\ufffe\u2028": r"a\ufffe\u2028"} | {label: label for label in PLAIN}
@@ -50,7 +49,7 @@ def statuses():
 
 
 def fractions():
-    points = [Point(label, UNDATED) for label in DRAWN]
+    points = [TrajectorySample(label, UNDATED) for label in DRAWN]
     return trajectory_chart(Trajectory(["A1C"], points, '\x1b"\\', np.zeros((1, len(points)), CELL), [], 1))
 
 

@@ -13,7 +13,7 @@ import mutstore
 from mutstore.errors import MutstoreError, UsageError
 from mutstore.genome.notation import Region
 from mutstore.genome.reference import REGION_SIZE as BORDER
-from mutstore.query.depth import depth_blocks
+from mutstore.query.analyses.depth import depth_blocks
 from tests.builders import GENOME, mutated, new_store, parsed, random_bases, run, write_fasta, write_sheet
 from tests.needs import real_data
 from tests.reads.building import read_of, write_bam

@@ -6,7 +6,7 @@ from datetime import date
 
 import pytest
 
-from mutstore.query.statistics import proportion
+from mutstore.query.analyses.statistics import proportion
 from tests.builders import GENOME, new_store, write_fasta, write_sheet
 from tests.query import brute_force
 from tests.query.paths import by_both, counts_by_both

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from mutstore.genome.reference import REGION_SIZE
-from mutstore.query import genome_view as views
-from mutstore.query.genome_view import genome_view
+from mutstore.query.analyses import genome_view as views
+from mutstore.query.analyses.genome_view import genome_view
 from tests.builders import GENOME, mutated, new_store, random_bases, run, substitution, write_fasta
 
 

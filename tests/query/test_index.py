@@ -7,7 +7,8 @@ import pytest
 
 from mutstore.errors import UsageError
 from mutstore.genome.reference import REGION_SIZE as BORDER
-from mutstore.query import counting, mutations
+from mutstore.query import counting
+from mutstore.query.analyses import mutations
 from mutstore.query.sources.index import building
 from tests.builders import random_bases
 from tests.query.brute_force import Twin

@@ -7,10 +7,10 @@ import pytest
 
 import mutstore
 from mutstore.genome.pieces import Layer, unpack_doubts
-from mutstore.query.min_depth import judged_parts
 from mutstore.query.sources.index import building
 from mutstore.query.sources.index.index import index_of
-from mutstore.query.subjects import subject_name
+from mutstore.query.sources.min_depth import apply_min_depth
+from mutstore.query.variants import variant_name
 from mutstore.store.pieces import read_piece
 from mutstore.web.queries.cql_statements import frequency_statements
 from tests.builders import counts, mutated, new_store, run, write_fasta, write_sheet
@@ -199,7 +199,7 @@ def test_noisy_reads_are_judged_as_by_brute_force(noisy, options):
     twin = Twin(store, CONTIGS, GENES)
     doubts = {name: doubts_in(store, name) for name in ("pure", "carrier", "shallow")}
     named = {
-        name: {subject_name(store._snapshot(), mutation): fraction for mutation, fraction in own.items()}
+        name: {variant_name(store._snapshot(), mutation): fraction for mutation, fraction in own.items()}
         for name, own in doubts.items()
     }
     for name, own in named.items():
@@ -248,7 +248,9 @@ def test_few_variants_of_the_index_are_kept_and_verify_checks_them(tmp_path, mon
         assert len({space.threshold for space in index_of(store._snapshot())._shards}) == 4
         assert list(store.verify()) == []
         with monkeypatch.context() as patch:
-            patch.setattr(building, "judged_parts", lambda snapshot, record, *_: judged_parts(snapshot, record, None))
+            patch.setattr(
+                building, "judged_parts", lambda snapshot, record, *_: apply_min_depth(snapshot, record, None)
+            )
             store.mutations(min_fraction=0.045)
         assert [row["place"] for row in store.verify()] == ["query index"]
 

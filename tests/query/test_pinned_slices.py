@@ -4,7 +4,7 @@ from unittest.mock import patch
 
 import pytest
 
-from mutstore.query import frequency
+from mutstore.query.analyses import frequency
 from tests.builders import mutated, new_store, substitution, write_fasta
 from tests.query.paths import by_slices
 

@@ -5,7 +5,7 @@ import gzip
 import re
 
 import mutstore
-from mutstore.query.proteins import SampleProteins
+from mutstore.query.sources.proteins import SampleProteins
 from tests.needs import real_data
 
 

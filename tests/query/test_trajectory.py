@@ -7,8 +7,8 @@ import pytest
 
 import mutstore
 from mutstore.charts import trajectory as trajectory_chart
+from mutstore.query.analyses import trajectory
 from mutstore.query.ordering import value_ranks
-from mutstore.query.tracing import trajectory
 from tests.builders import mutated, new_store, other_base, parsed, run, substitution, write_fasta, write_sheet
 from tests.loaders.vcf_builder import write_vcf
 from tests.query.test_proteins import GENES, GENOME, write_gff

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
-from mutstore.query.statistics import benjamini_hochberg
-from mutstore.query.trends.contingency import fisher_log_p, odds_ratios, two_by_two
-from mutstore.query.trends.logistic import Series, fit_growth, moderated, p_values, slope_interval
+from mutstore.query.analyses.logistic import CountSeries, fit_growth, moderated, p_values, slope_interval
+from mutstore.query.analyses.statistics import benjamini_hochberg, fisher_log_p, odds_ratios, two_by_two
 
 WEEKS = np.arange(-11.0, 1)
 
@@ -75,7 +74,7 @@ def test_fits_and_intervals_are_those_of_a_general_optimiser():
     carriers = rng.binomial(covered, special.expit(rng.normal(0, 2, (30, 1)) + rng.normal(0, 0.5, (30, 1)) * WEEKS))
     covered[:3] = [[50], [1000], [20_000]]
     carriers[:3] = [[0] * 6 + [50] * 6, [0] * 11 + [15], [20_000] * 9 + [0] * 3]  # separated
-    series = Series(carriers * 1.0, covered * 1.0, WEEKS)
+    series = CountSeries(carriers * 1.0, covered * 1.0, WEEKS)
     fit = moderated(fit_growth(series), 4.0 ** np.arange(30))
     for row, ends in enumerate(zip(*slope_interval(series, fit), strict=True)):
         counts = carriers[row], covered[row]
@@ -107,7 +106,7 @@ def test_without_growth_few_scans_report_anything(kind, periods, sizes):
         covered = np.tile(rng.integers(*sizes, periods), (200, 1))
         carriers = unchanging(kind, rng, covered)
         tested = np.flatnonzero(carriers.sum(axis=1) >= 10)
-        series = Series(carriers * 1.0, covered * 1.0, np.arange(periods) - periods + 1.0).rows(tested)
+        series = CountSeries(carriers * 1.0, covered * 1.0, np.arange(periods) - periods + 1.0).rows(tested)
         fit = moderated(fit_growth(series), series.carriers.sum(axis=1))
         alarms += benjamini_hochberg(np.where(fit.slope > 0, p_values(fit), 1)).min() <= 0.05
     assert alarms <= 10
@@ -118,6 +117,6 @@ def test_intervals_hold_the_true_growth(evenness):
     rng, covered = np.random.default_rng(6), np.full((1000, 12), 300)
     share = special.expit(0.3 * WEEKS)
     carriers = rng.binomial(covered, rng.beta(evenness * share, evenness * (1 - share), covered.shape))
-    series = Series(carriers * 1.0, covered * 1.0, WEEKS)
+    series = CountSeries(carriers * 1.0, covered * 1.0, WEEKS)
     low, high = slope_interval(series, moderated(fit_growth(series), series.carriers.sum(axis=1)))
     assert 0.93 < np.mean((low < 0.3) & (high > 0.3)) < 0.995

@@ -17,7 +17,7 @@ import pytest
 
 import mutstore
 from mutstore.engine.progress import SILENT
-from mutstore.query.export import export_calls
+from mutstore.query.analyses.export import export_calls
 from mutstore.query.selection import Selection
 from mutstore.store import lease, records
 from mutstore.store.address import parse_address

@@ -9,7 +9,7 @@ import pytest
 
 from mutstore.files.vcf_index import VcfRegion
 from mutstore.genome.reference import REGION_SIZE
-from mutstore.subset.built import write_built_vcf
+from mutstore.subset.built_vcf import write_built_vcf
 from tests.builders import GENOME, new_store, other_base, random_bases, write_fasta
 from tests.loading import read_sequences
 from tests.needs import program, real_data

@@ -10,10 +10,10 @@ from mutstore.charts.genome import genome_chart
 from mutstore.charts.heat_map import MOST_ROWS, heat_map
 from mutstore.charts.series import NUMBERS, FrequencySeries
 from mutstore.formats.table import Table
-from mutstore.query.frequency import frequency
-from mutstore.query.genome_view import GenomeView, commonest, genome_view
-from mutstore.query.scanning import carried
-from mutstore.query.subjects import subject_name
+from mutstore.query.analyses.frequency import frequency
+from mutstore.query.analyses.genome_view import GenomeView, commonest, genome_view
+from mutstore.query.counting import carried_alleles
+from mutstore.query.variants import variant_name
 from mutstore.web.api.parameters import AS_OF, BY, SELECTION, parameters_of, text, whole_number, without
 from mutstore.web.api.question import Arguments, ParameterFields, QuestionRoute, command_line
 from mutstore.web.connection import ServedDatabase
@@ -42,10 +42,10 @@ def _genome(store: ServedDatabase, asked: Arguments) -> Table:
 def _over_time(store: ServedDatabase, asked: Arguments) -> Table:
     cohort, scope = store.scanned(**without(asked, "by", "rows"))
     snapshot, most = cohort.snapshot, asked.get("rows", _USUAL_ROWS)
-    found = carried(cohort, scope, asked.get("min_frequency", _USUAL_FREQUENCY))
+    found = carried_alleles(cohort, scope, asked.get("min_frequency", _USUAL_FREQUENCY))
     if not found:
         return Table({"mutation": str, "period": str, **NUMBERS}, [], cohort.notes, snapshot.version)
-    names = [subject_name(snapshot, row.allele) for row in commonest(found, most)]
+    names = [variant_name(snapshot, row.allele) for row in commonest(found, most)]
     table = frequency(snapshot, names, cohort.selection, asked.get("by", _USUAL_PERIOD))
     table.notes += [f"Of {len(found):,} mutations, these are the {most:,} with the most carriers."] * (
         len(found) > most

@@ -8,10 +8,10 @@ from flask import Response
 from werkzeug.exceptions import NotFound
 
 from mutstore.errors import MutstoreError, StoreError, UsageError
-from mutstore.query import samples
+from mutstore.query.analyses import samples
 from mutstore.query.cohort import Cohort
-from mutstore.query.indexed import OWN_FIELDS
 from mutstore.query.language.fields import field_of
+from mutstore.query.sources.indexed_samples import BUILT_IN_FIELDS
 from mutstore.web.api.parameters import AS_OF, SELECTION, choice, text, whole_number, without
 from mutstore.web.api.question import Arguments, ParameterFields, command_line
 from mutstore.web.api.records import check_sample_count
@@ -53,7 +53,7 @@ def _explain(asked: Arguments) -> Response:
 def _fields(asked: Arguments) -> Response:
     everyone = Cohort(*database().asked(as_of=asked.get("as_of")))
     found = []
-    for name in everyone.fields[len(OWN_FIELDS) :]:
+    for name in everyone.fields[len(BUILT_IN_FIELDS) :]:
         values, distinct = commonest_values(everyone, name, asked.get("limit", 20))
         if distinct:
             listed = [{"value": value, "samples": count} for value, count in values]

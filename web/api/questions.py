@@ -4,7 +4,7 @@ from mutstore import options
 from mutstore.charts.frequency import frequency_chart
 from mutstore.charts.samples import resistance_overview
 from mutstore.charts.trends import comparison_chart, rising_chart
-from mutstore.query.history import versions
+from mutstore.query.analyses.history import versions
 from mutstore.web.api import parameters
 from mutstore.web.api.parameters import (
     SELECTION,

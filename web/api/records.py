@@ -8,10 +8,9 @@ from mutstore.charts.trajectory import trajectory_chart
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
 from mutstore.genome.notation import parse_region
-from mutstore.query.chosen_records import chosen_among
+from mutstore.query.analyses.depth import CoveredCounts, StoredDepth
 from mutstore.query.cohort import Cohort
-from mutstore.query.covered import Covered
-from mutstore.query.depth import StoredDepth
+from mutstore.query.selection import select_among
 from mutstore.reads.depth.regions import parse_thresholds
 from mutstore.web.api import parameters
 from mutstore.web.api.parameters import (
@@ -62,9 +61,9 @@ def _drawn_depth(store: ServedDatabase, asked: Arguments) -> Table:
     check_sample_count(store, asked, "depth")
     region, by = parse_region(store.with_reference().reference, asked["region"]), asked.get("by")
     snapshot, selection = store.asked(**selection_in(asked))
-    chosen = chosen_among(snapshot, selection, asked.get("samples", []), None if by == "all" else by)
+    chosen = select_among(snapshot, selection, asked.get("samples", []), None if by == "all" else by)
     if by:
-        return Covered(snapshot, chosen, region, selection, snapshot.progress).cells()
+        return CoveredCounts(snapshot, chosen, region, selection, snapshot.progress).cells()
     stored, columns = (
         StoredDepth(snapshot, chosen, region),
         {"track": str, "contig": str, "position": int, "depth": float},

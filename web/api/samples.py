@@ -7,10 +7,10 @@ from mutstore.api.questions import side_selection
 from mutstore.charts.samples import samples_chart
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
+from mutstore.query.analyses.compare import sides_of
+from mutstore.query.analyses.resistance import COUNTS, USUAL_INDEL_WINDOW, ResistanceAnswer, ResistanceQuestion
 from mutstore.query.cohort import Cohort
-from mutstore.query.resistance.answer import COUNTS, USUAL_INDEL_WINDOW, ResistanceAnswer, ResistanceQuestion
 from mutstore.query.selection import Selection
-from mutstore.query.trends.compare import sides_of
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.api.parameters import (
     BY,

@@ -5,10 +5,9 @@ from typing import NamedTuple
 from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.query.cohort import Cohort
-from mutstore.query.counting import counts_of
-from mutstore.query.evidence import stored_as
-from mutstore.query.scanning import Scope, carried
+from mutstore.query.counting import AlleleScope, carried_alleles, counts_of
 from mutstore.query.sources.index.index import spaces_of
+from mutstore.query.variants import stored_placements
 from mutstore.web.lapis.deleted_positions import deleted_positions
 
 
@@ -27,7 +26,7 @@ def changed_bases(cohort: Cohort, min_frequency: float) -> list[ChangeCount]:
         contig: [(at, "-", count, among) for at, count, among in deleted_positions(cohort, contig, min_frequency)]
         for contig in reference.lengths
     }
-    for allele, count, among in carried(cohort, Scope(), min_frequency):
+    for allele, count, among in carried_alleles(cohort, AlleleScope(), min_frequency):
         if isinstance(allele, Mutation) and allele.kind is MutationKind.MUT:
             found[allele.contig].append((allele.position, allele.bases, count, among))
     return [
@@ -44,7 +43,7 @@ def changed_residues(cohort: Cohort, min_frequency: float) -> list[ChangeCount]:
         ChangeCount(
             a.protein.name, a.codon, annotation.residue(a.protein, a.codon), a.residues or "-", carriers, covered
         )
-        for a, carriers, covered in carried(cohort, Scope(amino_acids=True), min_frequency)
+        for a, carriers, covered in carried_alleles(cohort, AlleleScope(amino_acids=True), min_frequency)
         if isinstance(a, AminoAcidChange) and a.kind in (MutationKind.MUT, MutationKind.DEL)
     ]
 
@@ -54,9 +53,9 @@ def counted_insertions(cohort: Cohort, of_codons: bool) -> list[ChangeCount]:
     snapshot = cohort.snapshot
     leftmost: dict[Mutation, None] = {}
     for space in spaces_of(snapshot, of_codons, cohort.threshold):
-        calls = cohort.shards([space])[0].every[0]
+        calls = cohort.shards([space])[0].allele_list[0]
         stored = calls.where(calls.table["kind"] == MutationKind.INS).on(space.contig)
-        leftmost |= dict.fromkeys(sorted(stored_as(snapshot, call.mutation, of_codons)[0] for call in stored))
+        leftmost |= dict.fromkeys(sorted(stored_placements(snapshot, call.mutation, of_codons)[0] for call in stored))
     subjects = [AminoAcidChange.at(snapshot.annotation, allele) if of_codons else allele for allele in leftmost]
     carriers, covered, _ = (counts.sum(axis=1).tolist() for counts in counts_of(cohort, subjects))
     return [

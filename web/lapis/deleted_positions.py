@@ -11,8 +11,7 @@ from mutstore.errors import UsageError
 from mutstore.genome.calls import reaches
 from mutstore.genome.mutation import MutationKind
 from mutstore.query.cohort import Cohort
-from mutstore.query.sources.index.block import Block
-from mutstore.query.sources.index.shard import Shard
+from mutstore.query.sources.index.shard import CallBlock, Shard
 
 MOST_DELETED_POSITIONS = 2_000_000
 
@@ -67,7 +66,7 @@ def _depth(held: _Stretches, chosen: NDArray[np.bool_], first: int, last: int) -
 
 def _stretches(shards: Sequence[Shard]) -> _Stretches:
     """Sweeps along each entry's deletions. One that its sample was not wholly read over still makes it covered."""
-    blocks = [Block(tile) for shard in shards for tile in shard.tiles]
+    blocks = [CallBlock(tile) for shard in shards for tile in shard.tiles]
     calls = np.concatenate([np.empty((0, 5), np.int64), *(part for block in blocks for part in _deletions(block))])
     doubted = np.unique(calls[calls[:, 4] == 0, 0])
     calls[:, 4] = 0
@@ -81,7 +80,7 @@ def _stretches(shards: Sequence[Shard]) -> _Stretches:
     return _Stretches(edges[at] >> 32, positions[at], positions[at + 1], summed[at] / _WHOLE, unread[at] > 0)
 
 
-def _deletions(block: Block) -> Iterator[NDArray[np.int64]]:
+def _deletions(block: CallBlock) -> Iterator[NDArray[np.int64]]:
     """Rows of entry, start, end, fraction and whether the site was read."""
     arrays, alleles = block.arrays, block.alleles()
     rows, stops = np.flatnonzero(alleles.table["kind"] == MutationKind.DEL), alleles.stops()
@@ -95,7 +94,7 @@ def _deletions(block: Block) -> Iterator[NDArray[np.int64]]:
         yield _rows(entries, alleles.table["position"][own], stops[own] + 1, np.rint(fractions * _WHOLE), read)
 
 
-def _unread(block: Block, entries: NDArray[np.int64]) -> NDArray[np.int64]:
+def _unread(block: CallBlock, entries: NDArray[np.int64]) -> NDArray[np.int64]:
     owners = block.arrays["unread_owners"].astype(np.int64) + block.first
     own = np.isin(owners, entries)
     return _rows(owners[own], block.arrays["unread_starts"][own], block.arrays["unread_stops"][own] + 1, 0, 1)

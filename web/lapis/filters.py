@@ -7,9 +7,9 @@ import numpy as np
 
 from mutstore.errors import UsageError, some_of
 from mutstore.query.cohort import Cohort
-from mutstore.query.indexed import Samples
 from mutstore.query.language.syntax_tree import And, FieldComparison, IsNull, Node, Not, Or, Regex
 from mutstore.query.selection import Selection
+from mutstore.query.sources.indexed_samples import IndexedSamples
 from mutstore.web.connection import database
 from mutstore.web.lapis.notation import advanced_query, sequence_filter, variant_query
 from mutstore.web.lapis.parameters import RequestParameters, shortened, text_of
@@ -33,7 +33,7 @@ class StoreView:
         self.snapshot, self._unfiltered = database().asked()
 
     @cached_property
-    def everyone(self) -> Samples:
+    def everyone(self) -> IndexedSamples:
         return Cohort(self.snapshot, self._unfiltered)
 
     def cohort(self, filters: RequestParameters) -> Cohort:
@@ -67,7 +67,7 @@ class StoreView:
             return field
         raise UsageError(f"no field is named '{shortened(name)}'. There are {self._field_list}")
 
-    def column(self, samples: Samples, name: str) -> tuple[str, TypedColumn]:
+    def column(self, samples: IndexedSamples, name: str) -> tuple[str, TypedColumn]:
         """A field, or a view such as date.isoWeek, under its proper name."""
         stem, _, suffix = name.rpartition(".")
         view = next((view for view in VIEWS if view.casefold() == suffix.casefold()), "")

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from mutstore.errors import UsageError, some_of
 from mutstore.genome.reference import Reference
-from mutstore.query.indexed import Samples
 from mutstore.query.language.queries import parse
 from mutstore.query.language.syntax_tree import FieldComparison, Maybe, MutationTerm, Node, Not, Term
+from mutstore.query.sources.indexed_samples import IndexedSamples
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.lapis.parameters import shortened
 
@@ -72,7 +72,7 @@ def advanced_query(snapshot: Snapshot, text: str) -> Node:
     return _with_changes(query, lambda change: replace(change, text=_ONLY_SEGMENT.sub(r"\1", change.text)))
 
 
-def variant_query(samples: Samples, text: str) -> Node:
+def variant_query(samples: IndexedSamples, text: str) -> Node:
     """It also has bare lineages, such as BA.1*, and terms such as nextstrainClade:21K."""
     snapshot, fields = samples.snapshot, {field.casefold(): field for field in samples.fields}
 

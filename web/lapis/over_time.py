@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.genome.protein_notation import QueriedVariant
+from mutstore.query.classify import carrier_status
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import counts_of
-from mutstore.query.evidence import carriage_of
 from mutstore.query.language.fields import field_of
 from mutstore.query.language.mutation_terms import resolve_term
 from mutstore.query.language.queries import matches
@@ -64,7 +64,7 @@ class RangeCohort(Cohort):
         out[:, list(plain)] = np.array(counts_of(self, list(plain.values()))[:2])[:, :, :-1]
         for row, meaning in enumerate(meanings):
             if not isinstance(meaning, QueriedVariant):
-                out[:, row] = self.matching(changes[row]), self._in_ranges(carriage_of(self, meaning.site).covered)
+                out[:, row] = self.matching(changes[row]), self._in_ranges(carrier_status(self, meaning.site).covered)
         return out
 
     def _in_ranges(self, chosen: NDArray[np.bool_]) -> NDArray[np.intp]:

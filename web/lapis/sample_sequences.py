@@ -8,8 +8,8 @@ from mutstore.genome.calls import reaches
 from mutstore.genome.mutation import IUPAC, MutationKind
 from mutstore.genome.part import SamplePart
 from mutstore.genome.pieces import Layer, unpack_sequence
-from mutstore.query.proteins import SampleProteins
 from mutstore.query.selection import Selection
+from mutstore.query.sources.proteins import SampleProteins
 from mutstore.store.pieces import read_parts, read_piece
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot

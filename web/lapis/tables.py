@@ -10,7 +10,7 @@ from flask import Response
 
 from mutstore.errors import UsageError
 from mutstore.formats.table_output import spreadsheet_cell
-from mutstore.query.grouping import group_columns
+from mutstore.query.analyses.cell_tables import group_columns
 from mutstore.web.lapis.change_counts import ChangeCount, changed_bases, changed_residues, counted_insertions
 from mutstore.web.lapis.filters import StoreView
 from mutstore.web.lapis.notation import prefix, sequence_name

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.query.field_types import FieldType
-from mutstore.query.indexed import Samples
 from mutstore.query.language.fields import MetadataField, field_of
-from mutstore.query.selection import period_name
+from mutstore.query.periods import period_name
+from mutstore.query.sources.indexed_samples import IndexedSamples
 
 TypedValue = str | int | float | bool | None
 
@@ -49,13 +49,13 @@ class TypedColumn(NamedTuple):
 _kept: WeakKeyDictionary[MetadataField, dict[str, TypedColumn]] = WeakKeyDictionary()
 
 
-def typed_column(samples: Samples, name: str, view: str = "") -> TypedColumn:
+def typed_column(samples: IndexedSamples, name: str, view: str = "") -> TypedColumn:
     """The view `text` is each value as it is stored, and `isoWeek` is a date's week."""
     field = field_of(samples, name)
     return _typed(field, view).at(field.codes(samples))
 
 
-def type_name(samples: Samples, name: str) -> str:
+def type_name(samples: IndexedSamples, name: str) -> str:
     field = field_of(samples, name)
     if field.type is FieldType.NUMBER:
         return "float" if any(isinstance(value, float) for value in _typed(field, "").values) else "int"

@@ -6,9 +6,9 @@ from flask.typing import ResponseReturnValue
 from mutstore.charts.trajectory import MOST_SAMPLES_DRAWN
 from mutstore.errors import MutstoreError, StoreError, UsageError
 from mutstore.genome.notation import Region
-from mutstore.query.depth import has_stored_depth
-from mutstore.query.genome_view import regions_of
-from mutstore.query.samples import latest_record
+from mutstore.query.analyses.genome_view import regions_of
+from mutstore.query.sample_lookup import latest_record
+from mutstore.query.sources.stored_depth import has_stored_depth
 from mutstore.store.catalogs import find_catalogs
 from mutstore.web.api.samples import AMONG, COLUMN_WORDS
 from mutstore.web.connection import database

@@ -7,7 +7,7 @@ from flask import abort, redirect, request
 
 from mutstore.errors import UsageError
 from mutstore.options import LONGEST_NAME
-from mutstore.query.subjects import subject_named
+from mutstore.query.variants import variant_named
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.pages.filter_bar import here, split_query
 from mutstore.web.pages.given import given_values
@@ -41,7 +41,7 @@ def mutation_box(snapshot: Snapshot, *, single: bool = False, combinations: bool
     def check(name: str) -> None:
         if len(name) > LONGEST_NAME:
             raise UsageError(f"{name[:30]}... has over {LONGEST_NAME:,} characters")
-        (checked_name if combinations else subject_named)(snapshot, name)
+        (checked_name if combinations else variant_named)(snapshot, name)
 
     typed, given = request.args.get("typed", "").strip(), given_values("mutation")[: 1 if single else None]
     if not snapshot.reference.lengths:

@@ -9,7 +9,7 @@ from flask import Blueprint, Response, g, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
 from mutstore.errors import UsageError
-from mutstore.query import samples
+from mutstore.query.analyses import samples
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.connection import database
 from mutstore.web.pages import filter_bar

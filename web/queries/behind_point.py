@@ -9,14 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
+from mutstore.query.classify import carrier_status
 from mutstore.query.cohort import Cohort
-from mutstore.query.evidence import carriage_of
 from mutstore.query.field_types import FieldType
 from mutstore.query.language.fields import field_of
 from mutstore.query.language.queries import Combination, variant_or_combination
 from mutstore.query.language.syntax_tree import LONGEST_QUERY, MOST_TERMS, as_term, quoted
-from mutstore.query.selection import Selection, next_period, period_name, period_start, samples
-from mutstore.query.subjects import subject_name
+from mutstore.query.notes import n_samples
+from mutstore.query.periods import next_period, period_name, period_start
+from mutstore.query.selection import Selection
+from mutstore.query.variants import variant_name
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.queries.sample_list import SampleList
 
@@ -58,9 +60,9 @@ class PointSamples(SampleList):
         if point.mutation is not None:
             subject = variant_or_combination(snapshot, point.mutation)
             if isinstance(subject, Combination):
-                name, term, carriage = subject.name, None, subject.carriage(cohort)
+                name, term, carriage = subject.name, None, subject.carrier_status(cohort)
             else:
-                name, carriage = subject_name(snapshot, subject), carriage_of(cohort, subject)
+                name, carriage = variant_name(snapshot, subject), carrier_status(cohort, subject)
                 term = as_term(name) if point.state == "carrier" else None
             chosen &= dict(zip(STATES, (*carriage, ~carriage.covered), strict=True))[point.state]
             self._terms.append(term)
@@ -71,7 +73,7 @@ class PointSamples(SampleList):
         for field, value in point.groups:
             chosen &= self._of_group(cohort, field, value)
             said.append(f"with {field} {value}" if value else f"with no {field}")
-        note = f"Listed here: {', '.join([samples(int(chosen.sum())), *said])}."
+        note = f"Listed here: {', '.join([n_samples(int(chosen.sum())), *said])}."
         super().__init__(cohort.narrowed(chosen), [*cohort.notes, note])
 
     def _of_group(self, cohort: Cohort, field: str, value: str) -> NDArray[np.bool_]:

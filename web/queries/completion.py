@@ -12,13 +12,13 @@ import numpy as np
 
 from mutstore.errors import UsageError
 from mutstore.query.cohort import Cohort
-from mutstore.query.indexed import OWN_FIELDS, Samples
+from mutstore.query.counting import AlleleScope, carried_alleles
 from mutstore.query.language.queries import Combination, variant_or_combination
 from mutstore.query.language.syntax_tree import as_term
-from mutstore.query.scanning import Scope, carried
 from mutstore.query.selection import Selection
-from mutstore.query.sources.index.index import Index, index_of
-from mutstore.query.subjects import subject_name
+from mutstore.query.sources.index.index import QueryIndex, index_of
+from mutstore.query.sources.indexed_samples import BUILT_IN_FIELDS, IndexedSamples
+from mutstore.query.variants import variant_name
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.queries.behind_point import equality_term
 from mutstore.web.queries.typed_names import LONGEST_LISTED_GENOME, every_sample, unambiguous_name
@@ -80,7 +80,7 @@ def _match(kind: str, value: str, field: str | None = None, count: int | None = 
     return Completion(kind, f"{field} = {value}" if field else value, value, field, count, query)
 
 
-_kept: WeakKeyDictionary[Index, dict[str, tuple[int, _Words]]] = WeakKeyDictionary()
+_kept: WeakKeyDictionary[QueryIndex, dict[str, tuple[int, _Words]]] = WeakKeyDictionary()
 _listing = {kind: threading.Lock() for kind in KINDS}
 
 
@@ -100,7 +100,7 @@ def completions(snapshot: Snapshot, typed: str, kinds: Sequence[str], most: int)
     return sorted(islice(in_turn, most), key=lambda match: KINDS.index(match.kind))
 
 
-def commonest_values(everyone: Samples, field: str, most: int) -> tuple[list[tuple[str, int]], int]:
+def commonest_values(everyone: IndexedSamples, field: str, most: int) -> tuple[list[tuple[str, int]], int]:
     """With the samples that have each, and the number of distinct values."""
     codes, values = everyone.column(field)
     counts = np.bincount(codes, minlength=1)
@@ -114,7 +114,7 @@ def _whole_name(snapshot: Snapshot, typed: str) -> str | None:
     with suppress(UsageError):
         if typed and snapshot.reference.lengths:
             subject = variant_or_combination(snapshot, typed)
-            return None if isinstance(subject, Combination) else subject_name(snapshot, subject)
+            return None if isinstance(subject, Combination) else variant_name(snapshot, subject)
     return None
 
 
@@ -135,13 +135,13 @@ def _mutations(everyone: Cohort) -> _Entries:
     if not len(everyone) or snapshot.reference.total_length > LONGEST_LISTED_GENOME:
         return []
     cohort = every_sample(snapshot)
-    rows = [row for residues in (True, False) for row in carried(cohort, Scope(residues))]
+    rows = [row for residues in (True, False) for row in carried_alleles(cohort, AlleleScope(residues))]
     rows.sort(key=lambda row: -row.carriers)
-    return [(subject_name(snapshot, allele), None, carriers) for allele, carriers, _ in rows]
+    return [(variant_name(snapshot, allele), None, carriers) for allele, carriers, _ in rows]
 
 
 def _values(everyone: Cohort) -> _Entries:
-    fields = [field for field in everyone.fields if field not in OWN_FIELDS]
+    fields = [field for field in everyone.fields if field not in BUILT_IN_FIELDS]
     rows = [(value, f, count) for f in fields for value, count in commonest_values(everyone, f, MOST_VALUES)[0]]
     return [*sorted(rows, key=lambda row: -row[2])]
 

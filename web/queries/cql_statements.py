@@ -8,12 +8,12 @@ from weakref import WeakKeyDictionary
 from mutstore.genome.dates import Precision
 from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.protein_notation import AminoAcidChange
-from mutstore.query.cohort import has_threshold
-from mutstore.query.evidence import stored_as, target_of
 from mutstore.query.language.queries import Combination, variant_or_combination
+from mutstore.query.planner import has_threshold
 from mutstore.query.selection import Selection
 from mutstore.query.sources.index.index import index_of
 from mutstore.query.sources.index.ledger import Ledger
+from mutstore.query.variants import stored_form, stored_placements
 from mutstore.store.snapshot import Snapshot
 
 _MOST_LISTED = 100  # keys or bins in one statement
@@ -31,10 +31,10 @@ def frequency_statements(snapshot: Snapshot, text: str, selection: Selection, by
     subject, annotation = variant_or_combination(snapshot, text), snapshot.annotation
     if isinstance(subject, Combination):
         return None
-    allele = target_of(annotation, subject)
+    allele = stored_form(annotation, subject)
     if not isinstance(allele, Mutation):
         return None
-    placements = stored_as(snapshot, allele, isinstance(subject, AminoAcidChange))
+    placements = stored_placements(snapshot, allele, isinstance(subject, AminoAcidChange))
     if isinstance(subject, AminoAcidChange):
         keys = [AminoAcidChange.at(annotation, placed).key(annotation) for placed in placements]
         owner, start = f"gene = {_quoted(subject.protein.gene.name)}", subject.protein.offset + subject.codon

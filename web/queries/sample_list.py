@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.formats.table import Row
-from mutstore.query.indexed import Samples
+from mutstore.query.analyses.samples import sample_columns, sample_row
 from mutstore.query.ordering import natural_key, value_ranks
-from mutstore.query.samples import sample_columns, sample_row
-from mutstore.query.sources.index.details import Details
+from mutstore.query.sources.index.details import SampleDetails
+from mutstore.query.sources.indexed_samples import IndexedSamples
 from mutstore.web.queries.paging import MOST_RECORDS, PagedTable, SortOrder, in_order
 
-_ranks: WeakKeyDictionary[Details, dict[str, NDArray[np.float64]]] = WeakKeyDictionary()
+_ranks: WeakKeyDictionary[SampleDetails, dict[str, NDArray[np.float64]]] = WeakKeyDictionary()
 
 
 class SampleList(PagedTable):
-    def __init__(self, samples: Samples, notes: Sequence[str]) -> None:
+    def __init__(self, samples: IndexedSamples, notes: Sequence[str]) -> None:
         self._samples, self._details = samples, samples.index.details(samples.snapshot)
         fields = [field for field in self._details.fields if self._details.column(field).codes[samples.entries].any()]
         columns = sample_columns(fields)

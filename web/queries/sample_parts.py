@@ -4,16 +4,9 @@ from collections.abc import Callable, Iterator
 
 from mutstore.errors import some_of
 from mutstore.formats.table import Row, Table
-from mutstore.query.history import sample_history
-from mutstore.query.samples import (
-    CALL_COLUMNS,
-    RESIDUE_COLUMNS,
-    call_rows,
-    find_sample,
-    latest_record,
-    residue_rows,
-    unread_stretches,
-)
+from mutstore.query.analyses.history import sample_history
+from mutstore.query.analyses.samples import CALL_COLUMNS, RESIDUE_COLUMNS, call_rows, residue_rows, unread_stretches
+from mutstore.query.sample_lookup import find_sample, latest_record
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 

@@ -19,7 +19,7 @@ from mutstore.query.language.mutation_terms import resolve_term
 from mutstore.query.language.queries import Combination, parse, variant_or_combination
 from mutstore.query.language.syntax_tree import MutationTerm, as_term, check_length, terms_of
 from mutstore.query.selection import Selection
-from mutstore.query.subjects import subject_name, subject_named
+from mutstore.query.variants import variant_name, variant_named
 from mutstore.store.snapshot import Snapshot
 
 LONGEST_LISTED_GENOME = 20_000_000  # past it, looking through the mutations would index far more than any question does
@@ -70,8 +70,8 @@ def checked_name(snapshot: Snapshot, text: str) -> str:
     """As `frequency` prints it. Raises the UsageError that `frequency` would."""
     subject = variant_or_combination(snapshot, text)
     if not isinstance(subject, Combination):
-        return subject_name(snapshot, subject)
-    subject.carriage(every_sample(snapshot))
+        return variant_name(snapshot, subject)
+    subject.carrier_status(every_sample(snapshot))
     return subject.name
 
 
@@ -98,7 +98,7 @@ class _Candidate(NamedTuple):
         return bool(self.subjects) and _state(self.subjects[0]) is not SiteState.REFERENCE
 
     def names(self, snapshot: Snapshot) -> Sequence[str]:
-        return [subject_name(snapshot, subject) for subject in self.subjects] or self.texts
+        return [variant_name(snapshot, subject) for subject in self.subjects] or self.texts
 
     def reading(self, snapshot: Snapshot, before: str, after: str, weight: int) -> Interpretation:
         names, of_residues = self.names(snapshot), self.texts[0].startswith("aa:")
@@ -227,7 +227,7 @@ def _weights(snapshot: Snapshot, candidates: list[_Candidate]) -> list[int]:
     def counted(candidate: _Candidate) -> Sequence[QueriedVariant]:
         if candidate.is_change or not candidate.subjects:
             return candidate.subjects
-        return [subject_named(snapshot, candidate.names(snapshot)[0].removesuffix(SiteState.REFERENCE))]
+        return [variant_named(snapshot, candidate.names(snapshot)[0].removesuffix(SiteState.REFERENCE))]
 
     subjects = list(map(counted, candidates))
     counts = iter(counts_of(cohort, [subject for several in subjects for subject in several]).carriers[:, 0].tolist())
@@ -236,6 +236,6 @@ def _weights(snapshot: Snapshot, candidates: list[_Candidate]) -> list[int]:
         weight = min([next(counts) for _ in several], default=0)
         if weight and len(several) > 1:
             text = _joined("", candidate.texts, "")
-            weight = int(Combination(text, parse(text)).carriage(cohort)[0].sum())
+            weight = int(Combination(text, parse(text)).carrier_status(cohort)[0].sum())
         weights.append(weight)
     return weights

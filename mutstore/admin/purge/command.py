@@ -13,8 +13,8 @@ from mutstore.admin.purge.survey import FileSurvey
 from mutstore.admin.verify.command import repair
 from mutstore.errors import MutstoreError, some_of
 from mutstore.genome.pieces import Layer
-from mutstore.query.samples import no_sample_named
-from mutstore.query.selection import samples
+from mutstore.query.notes import n_samples
+from mutstore.query.sample_lookup import no_sample_named
 from mutstore.query.sources.index.index import cache_folder, forget_index
 from mutstore.scratch import clear_abandoned, remaining_folders
 from mutstore.store.pieces import MissingChunkError, read_piece
@@ -50,7 +50,7 @@ def preview(snapshot: Snapshot, names: Sequence[str]) -> list[str]:
     wanted = _PurgePlan(snapshot, names, snapshot)
     if not wanted.names:
         return [f"This finishes the purge of version {snapshot.version}."]
-    whom = f"{samples(len(wanted.names))} ({some_of(wanted.names, 20)})"
+    whom = f"{n_samples(len(wanted.names))} ({some_of(wanted.names, 20)})"
     where = (
         f"every version, from {snapshot.version_of(wanted.history[0]).number} on," if wanted.history else "the store"
     )
@@ -102,7 +102,7 @@ def _commit(write: StoreWrite, wanted: _PurgePlan, reason: str) -> list[str]:
         redaction = LogRedaction(base, wanted.names, wanted.history)
         version = write.commit("purge", purged=count, reason=redaction.of(reason), rewritten=redaction.rewritten())
         files.run()  # a job submitted until now could still choose the samples
-        return [f"Purged as version {version}: {samples(count)}, from every version.", *files.notes()]
+        return [f"Purged as version {version}: {n_samples(count)}, from every version.", *files.notes()]
 
 
 def _beyond_reach(snapshot: Snapshot) -> list[str]:

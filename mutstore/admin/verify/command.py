@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from mutstore.admin.copy.checkpoints import forget_staging
 from mutstore.admin.copy.switchover import settled_lease
 from mutstore.admin.verify.files import FileAudit
+from mutstore.admin.verify.query_index import PLACE, check_index
 from mutstore.engine.progress import Progress
 from mutstore.errors import DamagedStoreError, StoreError, some_of
 from mutstore.formats.table import Table
-from mutstore.query.sources.index.auditing import PLACE, check_index
 from mutstore.query.sources.index.index import forget_index
 from mutstore.store.audit.findings import REPAIR, RESTORE, AuditFindings, StoreFault
 from mutstore.store.audit.tables import TableAudit, audit_tables

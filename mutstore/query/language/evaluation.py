@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
-from mutstore.query.evidence import Carriage, judged
-from mutstore.query.indexed import Samples
+from mutstore.query.classify import CarrierStatus, classify
 from mutstore.query.language.lineage_tree import LineageTree
 from mutstore.query.language.metadata_terms import MOST_NOTES, FieldTest
 from mutstore.query.language.mutation_terms import (
@@ -24,6 +23,7 @@ from mutstore.query.language.mutation_terms import (
     shows_ambiguity_code,
 )
 from mutstore.query.language.syntax_tree import And, Maybe, MutationTerm, Node, NOf, Not, Or, blaming, quoted, terms_of
+from mutstore.query.sources.indexed_samples import IndexedSamples
 
 # Its axes are bound, threshold and sample, and either of the first two may be 1 long to stand for all.
 # Inside maybe() there are two bounds, what surely holds and what may; a negation swaps them.
@@ -33,9 +33,9 @@ Truth = NDArray[np.bool_]
 class Evaluation:
     """Holds one array for each level of nesting, however many terms there are."""
 
-    def __init__(self, samples: Samples, query: Node) -> None:
+    def __init__(self, samples: IndexedSamples, query: Node) -> None:
         self._samples, self._query = samples, query
-        self._selections = [samples.selection]
+        self._selections = [samples.rule]
         self._covered: NDArray[np.bool_] | None = None  # by threshold and sample
         self._notes: list[str] = []
         self._descent = cache(partial(LineageTree, samples.snapshot))
@@ -51,14 +51,14 @@ class Evaluation:
     def matches(self) -> NDArray[np.bool_]:
         return np.asarray(self._truth(self._query, self._samples, False)[0, 0])
 
-    def carriage(self) -> Carriage:
+    def carrier_status(self) -> CarrierStatus:
         """Mixed are those that count with `--include-mixed` and not without."""
-        selection = self._samples.selection
+        selection = self._samples.rule
         self._selections = [replace(selection, include_mixed=included) for included in (False, True)]
         self._covered = covered = np.ones((2, len(self._samples)), bool)
         counted = self._truth(self._query, self._samples, False)[0] & covered
         own = int(selection.include_mixed)
-        return Carriage(counted[own], covered[own], counted[1] & ~counted[0])
+        return CarrierStatus(counted[own], covered[own], counted[1] & ~counted[0])
 
     @property
     def notes(self) -> list[str]:
@@ -66,7 +66,7 @@ class Evaluation:
         more = len(notes) - MOST_NOTES
         return notes if more <= 1 else [*notes[:MOST_NOTES], f"The query has {more:,} more notes like these."]
 
-    def _truth(self, node: Node, samples: Samples, bounded: bool) -> Truth:
+    def _truth(self, node: Node, samples: IndexedSamples, bounded: bool) -> Truth:
         match node:
             case MutationTerm():
                 return self._of_change(self._meanings[node], samples, bounded)
@@ -89,7 +89,7 @@ class Evaluation:
         with blaming(node):
             return FieldTest(samples, node, self._notes, self._descent).holds()[None, None]
 
-    def _all(self, parts: Sequence[Node], samples: Samples, bounded: bool) -> Truth:
+    def _all(self, parts: Sequence[Node], samples: IndexedSamples, bounded: bool) -> Truth:
         """In a filter, metadata narrows the samples first: a mutation refuses a threshold that any of them lacks."""
         chosen, later = np.ones(len(samples), bool), []
         for part in parts:
@@ -107,11 +107,11 @@ class Evaluation:
         whole[..., np.flatnonzero(chosen)] = truth
         return whole
 
-    def _of_change(self, meaning: ResolvedTerm, samples: Samples, bounded: bool) -> Truth:
+    def _of_change(self, meaning: ResolvedTerm, samples: IndexedSamples, bounded: bool) -> Truth:
         if isinstance(meaning, AmbiguityCode):  # it asks who was unread, so it needs no coverage
             return np.array(shows_ambiguity_code(samples, meaning)[: 1 + bounded])[:, None]
         evidence = evidence_for(samples, meaning)
-        carries, covered, mixed = np.array([judged(evidence, own) for own in self._selections]).swapaxes(0, 1)
+        carries, covered, mixed = np.array([classify(evidence, own) for own in self._selections]).swapaxes(0, 1)
         if self._covered is not None:
             self._covered &= covered
         if not bounded:

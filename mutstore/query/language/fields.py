@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.query.field_types import FieldType, date_readings, is_no_value, number_readings
-from mutstore.query.indexed import Samples
 from mutstore.query.ordering import natural_key
-from mutstore.query.sources.index.index import Index
+from mutstore.query.sources.index.index import QueryIndex
+from mutstore.query.sources.indexed_samples import IndexedSamples
 
 _VALUES_TRIED = 500  # to tell a field's type
 _FIELDS_KEPT = 32
@@ -54,7 +54,7 @@ def spans_of(values: Sequence[str], kind: FieldType) -> NDArray[np.float64]:
 class MetadataField:
     """`values` are those that some sample of the version has, after "" for none. A code is a place among them."""
 
-    def __init__(self, name: str, everyone: Samples) -> None:
+    def __init__(self, name: str, everyone: IndexedSamples) -> None:
         codes, values = everyone.column(name)
         used = np.bincount(codes, minlength=len(values)) > 0
         used[0] = True
@@ -64,7 +64,7 @@ class MetadataField:
         self._of_entries[everyone.entries] = codes if used.all() else (np.cumsum(used) - 1)[codes]
         self._spans: dict[FieldType, NDArray[np.float64]] = {}
 
-    def codes(self, samples: Samples) -> NDArray[Any]:
+    def codes(self, samples: IndexedSamples) -> NDArray[Any]:
         return self._of_entries if len(samples) == len(self._of_entries) else self._of_entries.take(samples.entries)
 
     @cached_property
@@ -130,21 +130,21 @@ class MetadataField:
         return [keys[code] for code in order], np.argsort(order)
 
 
-_kept: WeakKeyDictionary[Index, dict[tuple[int, str], MetadataField]] = WeakKeyDictionary()
+_kept: WeakKeyDictionary[QueryIndex, dict[tuple[int, str], MetadataField]] = WeakKeyDictionary()
 
 
-def field_of(samples: Samples, name: str) -> MetadataField:
+def field_of(samples: IndexedSamples, name: str) -> MetadataField:
     snapshot, index, name = samples.snapshot, samples.index, samples.field_named(name)
     kept = _kept.setdefault(index, {})
     if not (field := kept.get((snapshot.version, name))):
         if len(kept) >= _FIELDS_KEPT:
             kept.clear()
-        everyone = Samples(snapshot, samples.selection, index, index.ledger.held_at(snapshot.version))
+        everyone = IndexedSamples(snapshot, samples.rule, index, index.ledger.held_at(snapshot.version))
         field = kept[snapshot.version, name] = MetadataField(name, everyone)
     return field
 
 
-def field_types(samples: Samples) -> dict[str, FieldType]:
+def field_types(samples: IndexedSamples) -> dict[str, FieldType]:
     return {name: field_of(samples, name).type for name in samples.fields}
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.genome.lineages import Lineages
-from mutstore.query.indexed import Samples
 from mutstore.query.language.fields import MetadataField, field_of
+from mutstore.query.sources.indexed_samples import IndexedSamples
 from mutstore.store.lineages import lineages_for
 from mutstore.store.snapshot import Snapshot
 
@@ -58,7 +58,7 @@ class LineageTree:
         return mask
 
 
-def lineage_definition(samples: Samples, field: str) -> dict[str, dict[str, list[str]]]:
+def lineage_definition(samples: IndexedSamples, field: str) -> dict[str, dict[str, list[str]]]:
     """The parents and aliases of the field's values, of their ancestors, and of all that its lineage file lists."""
     own = field_of(samples, field)
     return (lineages_for(samples.snapshot.store, own.name) or Lineages({}, {}, {})).definition(own.values[1:])

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from mutstore.errors import UsageError, some_of
 from mutstore.query import selection
 from mutstore.query.field_types import FieldType
-from mutstore.query.indexed import Samples
 from mutstore.query.language.fields import MetadataField, field_of, spans_of
 from mutstore.query.language.lineage_tree import LineageTree
 from mutstore.query.language.syntax_tree import OPERATORS, FieldComparison, FieldTerm, IsNull, Regex, quoted
+from mutstore.query.sources.indexed_samples import IndexedSamples
 
 MOST_NOTES = 20
 
@@ -40,7 +40,11 @@ class FieldTest:
     """One term on some samples. A mask here has an element for each of the field's values."""
 
     def __init__(
-        self, samples: Samples, term: FieldTerm, notes: list[str], descent: Callable[[MetadataField], LineageTree]
+        self,
+        samples: IndexedSamples,
+        term: FieldTerm,
+        notes: list[str],
+        descent: Callable[[MetadataField], LineageTree],
     ) -> None:
         self._field = field_of(samples, term.field)
         self._codes, self._term, self._notes, self._descent = self._field.codes(samples), term, notes, descent
@@ -160,7 +164,7 @@ class FieldTest:
             distinct = np.flatnonzero(np.bincount(codes))
             shown = [_shown(self._field.values[code]) for code in distinct[:3].tolist()]
             examples = ", ".join(shown + ["..."] * (len(distinct) > 3))
-            self._notes.append(f"{self._written} {words.format(selection.samples(len(codes)), examples)}.")
+            self._notes.append(f"{self._written} {words.format(selection.n_samples(len(codes)), examples)}.")
 
     def _misfit(self, term: FieldComparison) -> UsageError:
         kind = self._field.type

@@ -20,10 +20,10 @@ from mutstore.genome.protein_notation import (
     fitting_genes,
     parse_unambiguously,
 )
-from mutstore.query.evidence import Evidence, evidence_of, target_of
-from mutstore.query.indexed import Samples
+from mutstore.query.classify import AlleleEvidence, evidence_of
 from mutstore.query.language.syntax_tree import MutationTerm
-from mutstore.query.subjects import subject_named
+from mutstore.query.sources.indexed_samples import IndexedSamples
+from mutstore.query.variants import stored_form, variant_named
 from mutstore.store.snapshot import Snapshot
 
 _BASE_CODES = {"N": "", **IUPAC}
@@ -69,7 +69,7 @@ def resolve_term(snapshot: Snapshot, change: MutationTerm) -> ResolvedTerm:
 
 def _meaning(snapshot: Snapshot, text: str) -> ResolvedTerm:
     try:
-        return subject_named(snapshot, text)
+        return variant_named(snapshot, text)
     except UsageError:
         if wider := _unknown(snapshot, text) or _insertions(snapshot, text):
             return wider
@@ -82,7 +82,7 @@ def notes_on(snapshot: Snapshot, change: MutationTerm, meaning: ResolvedTerm) ->
     return deletion_notes(snapshot.annotation, [meaning]) if isinstance(meaning, QueriedVariant) else []
 
 
-def evidence_for(samples: Samples, meaning: QueriedVariant | InsertionPattern) -> Evidence:
+def evidence_for(samples: IndexedSamples, meaning: QueriedVariant | InsertionPattern) -> AlleleEvidence:
     if not isinstance(meaning, InsertionPattern):
         return evidence_of(samples, meaning)
     contig, position, of_codons = _place(samples, meaning.site)
@@ -91,10 +91,12 @@ def evidence_for(samples: Samples, meaning: QueriedVariant | InsertionPattern) -
     read[samples.unread_at(contig, position, position + 1, of_codons)] = False
     read[members[fractions < 0]] = False
     held = np.asarray(np.bincount(members, fractions.clip(0), len(samples)), np.float64)
-    return Evidence(held, np.zeros(len(samples), bool), read)
+    return AlleleEvidence(held, np.zeros(len(samples), bool), read)
 
 
-def shows_ambiguity_code(samples: Samples, unknown: AmbiguityCode) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+def shows_ambiguity_code(
+    samples: IndexedSamples, unknown: AmbiguityCode
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """The members that have just this code, and those whose code allows at least as much."""
     fraction, _, read = evidence_of(samples, unknown.site)
     unread, of_codons = ~read & (fraction == 0), isinstance(unknown.site, AminoAcidChange)
@@ -106,7 +108,7 @@ def shows_ambiguity_code(samples: Samples, unknown: AmbiguityCode) -> tuple[NDAr
     return unread & (own == wanted), unread & wider
 
 
-def has_iupac_code(samples: Samples, meaning: ResolvedTerm) -> NDArray[np.bool_]:
+def has_iupac_code(samples: IndexedSamples, meaning: ResolvedTerm) -> NDArray[np.bool_]:
     """At a single base, a code rules out whatever it does not allow."""
     if isinstance(meaning, NucleotideSite) or (isinstance(meaning, Mutation) and meaning.kind is MutationKind.MUT):
         return _allowed(samples, meaning) > 0
@@ -117,7 +119,7 @@ def _unknown(snapshot: Snapshot, text: str) -> AmbiguityCode | None:
     if not (match := _LETTER_AT.fullmatch(text)):
         return None
     try:
-        site = subject_named(snapshot, match["site"])
+        site = variant_named(snapshot, match["site"])
     except UsageError:
         return None
     codes = _RESIDUE_CODES if isinstance(site, AminoAcidChange) else _BASE_CODES
@@ -142,17 +144,17 @@ def _insertions(snapshot: Snapshot, text: str) -> InsertionPattern | None:
 
 def _site(snapshot: Snapshot, name: str, within: str) -> QueriedVariant:
     try:
-        return subject_named(snapshot, name)
+        return variant_named(snapshot, name)
     except UsageError as error:
         raise UsageError(f"{within[:_LONGEST_SHOWN]}: {str(error).removeprefix(f'{name}: ')}") from error
 
 
-def _place(samples: Samples, site: QueriedVariant) -> tuple[str, int, bool]:
-    target = target_of(samples.snapshot.annotation, site)
+def _place(samples: IndexedSamples, site: QueriedVariant) -> tuple[str, int, bool]:
+    target = stored_form(samples.snapshot.annotation, site)
     return target.contig, target.position, isinstance(site, AminoAcidChange)
 
 
-def _allowed(samples: Samples, site: QueriedVariant) -> NDArray[np.int32]:
+def _allowed(samples: IndexedSamples, site: QueriedVariant) -> NDArray[np.int32]:
     """For each member, a bit for each letter that its IUPAC code allows."""
     contig, position, of_codons = _place(samples, site)
     bits = np.zeros(len(samples), np.int32)
@@ -162,7 +164,7 @@ def _allowed(samples: Samples, site: QueriedVariant) -> NDArray[np.int32]:
     return bits
 
 
-def _fitting(samples: Samples, wanted: InsertionPattern) -> list[Mutation]:
+def _fitting(samples: IndexedSamples, wanted: InsertionPattern) -> list[Mutation]:
     """Insertions are stored at their leftmost, so each is first slid to the position asked for."""
     import re2
 
@@ -181,7 +183,7 @@ def _fitting(samples: Samples, wanted: InsertionPattern) -> list[Mutation]:
         raise UsageError("the insertion's pattern is too long") from None
     fitting = []
     for shard in samples.shards(list({samples.space_at(contig, end, of_codons) for end in (first, last)})):
-        calls = shard.every[0]
+        calls = shard.allele_list[0]
         positions = calls.table["position"]
         for call in calls.where(
             (calls.table["kind"] == MutationKind.INS) & (positions >= first) & (positions <= last)

@@ -8,9 +8,7 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.genome.protein_notation import QueriedVariant
-from mutstore.query.cohort import Cohort
-from mutstore.query.evidence import Carriage
-from mutstore.query.indexed import Samples
+from mutstore.query.classify import CarrierStatus
 from mutstore.query.language.evaluation import Evaluation
 from mutstore.query.language.mutation_terms import resolve_term
 from mutstore.query.language.syntax_tree import (
@@ -20,6 +18,7 @@ from mutstore.query.language.syntax_tree import (
     pointing_into,
     terms_of,
 )
+from mutstore.query.sources.indexed_samples import IndexedSamples
 from mutstore.store.snapshot import Snapshot
 
 _SYNTAX = re.compile(r"""[\s&|!()\[\],=<>'"]""")
@@ -31,13 +30,12 @@ class Combination(NamedTuple):
     name: str
     query: Node
 
-    def carriage(self, samples: Samples) -> Carriage:
-        """Only those read at every site named are covered. A cohort also gains the query's notes."""
+    def carrier_status(self, samples: IndexedSamples) -> CarrierStatus:
+        """Only those read at every site named are covered. The samples also gain the query's notes."""
         with pointing_into(self.name):
             evaluation = Evaluation(samples, self.query)
-            carriage = evaluation.carriage()
-        if isinstance(samples, Cohort):
-            samples.selection_notes += [note for note in evaluation.notes if note not in samples.selection_notes]
+            carriage = evaluation.carrier_status()
+        samples.selection_notes += [note for note in evaluation.notes if note not in samples.selection_notes]
         return carriage
 
 
@@ -65,7 +63,7 @@ def names_mutation(query: str | Node) -> bool:
     return any(isinstance(term, MutationTerm) for term in terms_of(parse(query) if isinstance(query, str) else query))
 
 
-def matches(samples: Samples, query: str | Node, notes: list[str] | None = None) -> NDArray[np.bool_]:
+def matches(samples: IndexedSamples, query: str | Node, notes: list[str] | None = None) -> NDArray[np.bool_]:
     """Which members a filter takes. What the user should know about that is added to `notes`."""
     with pointing_into(query):
         evaluation = Evaluation(samples, parse(query) if isinstance(query, str) else query)

@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 from mutstore.genome import intervals
 from mutstore.genome.calls import NO_CALLS, Calls
 from mutstore.genome.intervals import Intervals
-from mutstore.query.min_depth import Judged, judged_parts
-from mutstore.query.proteins import SampleProteins
-from mutstore.query.sources.index.block import SHALLOW, Owned, block_tile
 from mutstore.query.sources.index.details import DetailsBuilder
-from mutstore.query.sources.index.tiles import Kind, Tile
-from mutstore.query.threshold import Threshold
+from mutstore.query.sources.index.shard import SHALLOW, BlockRows, block_tile
+from mutstore.query.sources.index.tiles import Tile, TileSubject
+from mutstore.query.sources.min_depth import FilteredPart, apply_min_depth
+from mutstore.query.sources.proteins import SampleProteins
+from mutstore.query.threshold import DepthThreshold
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
-DETAILS: Kind = ("details",)
+DETAILS: TileSubject = ("details",)
 
 _ROWS_AT_ONCE = 3_000_000
 
@@ -30,25 +30,25 @@ class Space(NamedTuple):
     contig: str
     region: int
     annotation: str  # its digest; empty for bases
-    threshold: Threshold | None
+    threshold: DepthThreshold | None
 
 
-class Task(NamedTuple):
+class TileTask(NamedTuple):
     first: int
     revisions: list[tuple[str, int]]
     repeats: NDArray[np.bool_]  # those whose calls are indexed under an earlier entry
 
 
 @dataclass(frozen=True)
-class Building:
+class TileBuilder:
     """The spaces share one threshold."""
 
     snapshot: Snapshot
     spaces: Sequence[Space]
     with_details: bool
 
-    def __call__(self, task: Task) -> list[tuple[Kind, Tile]]:
-        tiles: list[tuple[Kind, Tile]] = []
+    def __call__(self, task: TileTask) -> list[tuple[TileSubject, Tile]]:
+        tiles: list[tuple[TileSubject, Tile]] = []
         details, blocks = DetailsBuilder(task.first), _Blocks(self.spaces, task.first)
         regions = {(space.contig, space.region): space for space in self.spaces if not space.annotation}
         for record, repeats in zip(self.snapshot.revisions(task.revisions), task.repeats.tolist(), strict=True):
@@ -67,7 +67,7 @@ class Building:
         self, record: SampleRecord, regions: dict[tuple[str, int], Space]
     ) -> Iterator[tuple[Space, Calls, Intervals]]:
         absent, threshold = dict(regions), self.spaces[0].threshold
-        for judged in judged_parts(self.snapshot, record, threshold, lambda *place: place in regions):
+        for judged in apply_min_depth(self.snapshot, record, threshold, lambda *place: place in regions):
             yield absent.pop((judged.part.contig, judged.part.region)), *_indexed(judged)
         for place, space in absent.items():
             yield space, NO_CALLS, np.array([self.snapshot.reference.bounds(*place)])
@@ -79,7 +79,7 @@ class Building:
                 yield space, *_indexed(SampleProteins(self.snapshot, record, space.threshold).judged(space.contig))
 
 
-def _indexed(judged: Judged) -> tuple[Calls, Intervals]:
+def _indexed(judged: FilteredPart) -> tuple[Calls, Intervals]:
     part, shallow = judged
     if not len(shallow):
         return part.calls, part.unread
@@ -97,10 +97,10 @@ class _Blocks:
         self._owned[space].append((self.stop - self._first, calls, unread))
         self.rows += len(calls) + len(unread) + 20  # the arrays themselves take the room of that many
 
-    def tiles(self) -> Iterator[tuple[Kind, Tile]]:
+    def tiles(self) -> Iterator[tuple[TileSubject, Tile]]:
         while self._owned and self.stop > self._first:
             space, rows = self._owned.popitem()
             owners, calls, unread = zip((0, NO_CALLS, intervals.NONE), *rows, strict=True)
             call_owners, unread_owners = (np.repeat(owners, list(map(len, own))) for own in (calls, unread))
-            owned = Owned(Calls.joined(calls), call_owners, np.concatenate(unread), unread_owners)
+            owned = BlockRows(Calls.joined(calls), call_owners, np.concatenate(unread), unread_owners)
             yield space, block_tile(self._first, self.stop, owned)

@@ -16,7 +16,7 @@ from mutstore.store.records import SampleRecord
 _LOADED = {"min_fraction": np.float64, "assumed_read": bool, "call_depths_only": bool, "has_reads": bool}
 
 
-class Column(NamedTuple):
+class CodedColumn(NamedTuple):
     """One field of some samples."""
 
     codes: NDArray[np.intp]  # for each sample, its place in `values`
@@ -40,34 +40,35 @@ class DetailsBuilder:
         for field, given in self._fields.items():
             numbers, codes = {"": 0}, np.zeros(len(self._loaded), np.intp)
             codes[list(given)] = [numbers.setdefault(value, len(numbers)) for value in given.values()]
-            columns[field] = Column(codes, list(numbers))
+            columns[field] = CodedColumn(codes, list(numbers))
         loaded = zip(_LOADED.items(), zip(*self._loaded, strict=True), strict=True)
         return _tile(self._first, {name: np.array(values, kind) for (name, kind), values in loaded}, columns)
 
 
 def merge_details(left: Tile, right: Tile) -> Tile:
-    both = Details([Tile(tile.first - left.first, tile.stop - left.first, tile.arrays) for tile in (left, right)])
+    both = SampleDetails([Tile(tile.first - left.first, tile.stop - left.first, tile.arrays) for tile in (left, right)])
     return _tile(left.first, {name: both.loaded(name) for name in _LOADED}, {f: both.column(f) for f in both.fields})
 
 
-def _tile(first: int, loaded: dict[str, NDArray[Any]], columns: dict[str, Column]) -> Tile:
+def _tile(first: int, loaded: dict[str, NDArray[Any]], columns: dict[str, CodedColumn]) -> Tile:
     arrays = {**loaded, "fields": packed(list(columns))}
     for field, (codes, values) in columns.items():
         arrays |= {f"codes {field}": codes.astype(np.min_scalar_type(len(values))), f"values {field}": packed(values)}
     return Tile(first, first + len(loaded["min_fraction"]), arrays)
 
 
-class Details:
+class SampleDetails:
     def __init__(self, tiles: Sequence[Tile]) -> None:
         self.tiles = tiles
-        self._columns: dict[tuple[str, ...], Column] = {}
+        self._columns: dict[tuple[str, ...], CodedColumn] = {}
+        self.memo: dict[str, Any] = {}
         self._loaded: dict[str, tuple[NDArray[Any], bool]] = {}
 
     @cached_property
     def fields(self) -> list[str]:
         return sorted({field for tile in self.tiles for field in unpacked(tile.arrays["fields"])})
 
-    def column(self, *fields: str) -> Column:
+    def column(self, *fields: str) -> CodedColumn:
         """Each entry's value of the first of these fields that it has."""
         if fields not in self._columns:
             numbers, codes = {"": 0}, np.zeros(self.tiles[-1].stop if self.tiles else 0, np.intp)
@@ -76,7 +77,7 @@ class Details:
                     renumbered = [numbers.setdefault(v, len(numbers)) for v in unpacked(arrays[f"values {field}"])]
                     own = codes[first:stop]
                     np.copyto(own, np.array(renumbered)[arrays[f"codes {field}"]], where=own == 0)
-            self._columns[fields] = Column(codes, list(numbers))
+            self._columns[fields] = CodedColumn(codes, list(numbers))
         return self._columns[fields]
 
     def loaded(self, name: str, entries: NDArray[np.intp] | None = None) -> NDArray[Any]:

@@ -8,19 +8,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from mutstore.engine.pool import Engine
 from mutstore.genome.reference import REGION_SIZE
-from mutstore.query.sources.index.block import merge_blocks
-from mutstore.query.sources.index.building import DETAILS, Building, Space, Task
-from mutstore.query.sources.index.details import Details, merge_details
+from mutstore.query.sources.index.building import DETAILS, Space, TileBuilder, TileTask
+from mutstore.query.sources.index.details import SampleDetails, merge_details
 from mutstore.query.sources.index.ledger import Ledger, ledger_tile, merge_ledger_tiles
-from mutstore.query.sources.index.shard import Shard
-from mutstore.query.sources.index.tiles import Kind, Run, Tile, keep_only
-from mutstore.query.threshold import Threshold
+from mutstore.query.sources.index.shard import Shard, merge_blocks
+from mutstore.query.sources.index.tiles import Tile, TileSeries, TileSubject, keep_only
+from mutstore.query.threshold import DepthThreshold
 from mutstore.scratch import cache_root
 from mutstore.store.protocol import Store
 from mutstore.store.snapshot import Snapshot
@@ -31,7 +31,7 @@ _ENTRIES_IN_TASK = 16_384
 _BYTES_HELD = 2 << 30
 _THRESHOLDS_KEPT = 4
 
-_open: WeakKeyDictionary[Store, "Index"] = WeakKeyDictionary()
+_open: WeakKeyDictionary[Store, "QueryIndex"] = WeakKeyDictionary()
 _opening = threading.Lock()
 
 
@@ -39,15 +39,15 @@ def cache_folder(store_id: str) -> Path:
     return cache_root() / "index" / re.sub(r"\W", "_", store_id)  # it gets deleted, so no id may lead elsewhere
 
 
-def index_of(snapshot: Snapshot, cached: bool = True) -> "Index":
+def index_of(snapshot: Snapshot, cached: bool = True) -> "QueryIndex":
     """An index that holds the snapshot's version. One that is not `cached` is made afresh, and in memory only."""
     if not cached:
-        return Index(snapshot, None)
+        return QueryIndex(snapshot, None)
     with _opening:
         held = _open.get(snapshot.store)
         if held is None or not held.serves(snapshot):
             earlier = held if held and held.precedes(snapshot) else None
-            held = _open[snapshot.store] = Index(snapshot, epoch_folder(snapshot), earlier)
+            held = _open[snapshot.store] = QueryIndex(snapshot, epoch_folder(snapshot), earlier)
         return held
 
 
@@ -66,7 +66,7 @@ def forget_index(snapshot: Snapshot) -> None:
         keep_only(folder.parent, lambda path: path != folder)
 
 
-def spaces_of(snapshot: Snapshot, of_codons: bool, threshold: Threshold | None = None) -> list[Space]:
+def spaces_of(snapshot: Snapshot, of_codons: bool, threshold: DepthThreshold | None = None) -> list[Space]:
     if of_codons:
         return [Space(contig, 0, snapshot.annotation.digest, threshold) for contig in snapshot.annotation.contigs]
     reference = snapshot.reference
@@ -85,20 +85,21 @@ def _epoch(snapshot: Snapshot) -> str:
     return f"{_LAYOUT}-{snapshot.last_purge or 'whole'}"
 
 
-class Index:
-    """It never changes its version: a later one gets a new `Index`, which takes over the tiles of the last."""
+class QueryIndex:
+    """It never changes its version: a later one gets a new `QueryIndex`, which takes over the tiles of the last."""
 
-    def __init__(self, snapshot: Snapshot, folder: Path | None, earlier: "Index | None" = None) -> None:
+    def __init__(self, snapshot: Snapshot, folder: Path | None, earlier: "QueryIndex | None" = None) -> None:
         self._folder, self._epoch = folder, _epoch(snapshot)
         self._marks = [version.mark for version in snapshot.log]
-        run = Run(folder and folder / "main", ("ledger",), len(self._marks), lambda stop: self._marks[stop - 1])
+        run = TileSeries(folder and folder / "main", ("ledger",), len(self._marks), lambda stop: self._marks[stop - 1])
         tiles = run.found(earlier.ledger.tiles if earlier else ())
         for versions in run.gaps(tiles):
             tiles.append(ledger_tile(snapshot, versions))
             run.keep(tiles[-1])
         self.ledger: Ledger = Ledger(run.compacted(tiles, merge_ledger_tiles))
-        self._tiles: dict[Kind, Sequence[Tile]] = dict(earlier._tiles) if earlier else {}
-        self._details: Details | None = None
+        self._tiles: dict[TileSubject, Sequence[Tile]] = dict(earlier._tiles) if earlier else {}
+        self._details: SampleDetails | None = None
+        self.memo: dict[str, Any] = {}
         self._shards: dict[Space, Shard] = {}
         self._building = threading.Lock()
 
@@ -117,10 +118,10 @@ class Index:
     def mostly_has(self, space: Space) -> bool:
         return space in self._tiles or 2 * sum(map(len, self._run(space).lacking())) <= len(self.ledger)
 
-    def details(self, snapshot: Snapshot) -> Details:
+    def details(self, snapshot: Snapshot) -> SampleDetails:
         if self._details is None:
             with self._building:
-                self._details = self._details or Details(self._complete(snapshot, [DETAILS])[0])
+                self._details = self._details or SampleDetails(self._complete(snapshot, [DETAILS])[0])
         return self._details
 
     def shards(self, snapshot: Snapshot, spaces: Sequence[Space]) -> list[Shard]:
@@ -134,10 +135,10 @@ class Index:
                 held = {space: self._shards[space] for space in spaces}
         return [held[space] for space in spaces]
 
-    def _complete(self, snapshot: Snapshot, kinds: Sequence[Kind]) -> list[list[Tile]]:
+    def _complete(self, snapshot: Snapshot, kinds: Sequence[TileSubject]) -> list[list[Tile]]:
         runs = {kind: self._run(kind) for kind in kinds}
         tiles = {kind: run.found(self._tiles.get(kind, ())) for kind, run in runs.items()}
-        lacking: defaultdict[range, list[Kind]] = defaultdict(list)
+        lacking: defaultdict[range, list[TileSubject]] = defaultdict(list)
         for kind, run in runs.items():
             for gap in run.gaps(tiles[kind]):
                 lacking[gap].append(kind)
@@ -157,27 +158,29 @@ class Index:
             self._note_threshold(kind)
         return list(tiles.values())
 
-    def _companions(self, snapshot: Snapshot, kinds: Sequence[Kind]) -> list[Kind]:
+    def _companions(self, snapshot: Snapshot, kinds: Sequence[TileSubject]) -> list[TileSubject]:
         """A small genome is indexed whole in one pass, since reading the records is most of the work."""
         if not self._folder or not _is_small(snapshot) or any(map(threshold_in, kinds)):
             return []
         return [DETAILS, *spaces_of(snapshot, of_codons=False), *spaces_of(snapshot, of_codons=True)]
 
-    def _built(self, snapshot: Snapshot, kinds: Sequence[Kind], entries: range) -> Iterator[tuple[Kind, Tile]]:
-        building = Building(snapshot, [kind for kind in kinds if isinstance(kind, Space)], DETAILS in kinds)
+    def _built(
+        self, snapshot: Snapshot, kinds: Sequence[TileSubject], entries: range
+    ) -> Iterator[tuple[TileSubject, Tile]]:
+        building = TileBuilder(snapshot, [kind for kind in kinds if isinstance(kind, Space)], DETAILS in kinds)
         count = -(-len(entries) // (_ENTRIES_IN_TASK if _is_small(snapshot) else _ENTRIES_IN_TASK // 64))
         edges = [entries.start + len(entries) * part // count for part in range(count + 1)]
         originals = self.ledger.originals
         repeats = np.zeros(len(self.ledger), bool) if originals is None else originals != np.arange(len(originals))
-        tasks = (Task(a, self.ledger.revisions(slice(a, b)), repeats[a:b]) for a, b in pairwise(edges))
+        tasks = (TileTask(a, self.ledger.revisions(slice(a, b)), repeats[a:b]) for a, b in pairwise(edges))
         with Engine() as engine, snapshot.progress.task("Indexing") as advance:
             for done, tiles in enumerate(engine.map(building, tasks), 1):
                 yield from tiles
                 advance(done / count)
 
-    def _run(self, kind: Kind) -> Run:
+    def _run(self, kind: TileSubject) -> TileSeries:
         folder = self._folder and self._folder / folder_name(threshold_in(kind))
-        return Run(folder, kind, len(self.ledger), lambda stop: self._marks[self.ledger.versions[stop - 1] - 1])
+        return TileSeries(folder, kind, len(self.ledger), lambda stop: self._marks[self.ledger.versions[stop - 1] - 1])
 
     def _make_room(self) -> None:
         """A large genome's shards do not all fit in memory. The oldest go, and are read from disk when next needed."""
@@ -189,7 +192,7 @@ class Index:
                 del self._tiles[kind]
                 self._shards.pop(kind, None)
 
-    def _note_threshold(self, kind: Kind) -> None:
+    def _note_threshold(self, kind: TileSubject) -> None:
         """Each threshold has shards of its own. Only the last few used stay in memory and on disk."""
         if not (threshold := threshold_in(kind)):
             return
@@ -206,22 +209,22 @@ class Index:
                 keep_only(self._folder, lambda path: path not in stale)
 
 
-def threshold_in(kind: Kind) -> Threshold | None:
+def threshold_in(kind: TileSubject) -> DepthThreshold | None:
     return kind.threshold if isinstance(kind, Space) else None
 
 
-def folder_name(threshold: Threshold | None) -> str:
+def folder_name(threshold: DepthThreshold | None) -> str:
     if threshold is None:
         return "main"
     depth, is_explicit, doubts_from = threshold
     return f"depth-{depth}" + "-of-reads" * (not is_explicit) + f"-doubts-{doubts_from!r}" * bool(doubts_from)
 
 
-def thresholds_kept(folder: Path) -> Iterator[Threshold]:
+def thresholds_kept(folder: Path) -> Iterator[DepthThreshold]:
     """Those that have a `folder_name` in an epoch's folder."""
     for path in folder.iterdir():
         if match := re.fullmatch(r"depth-(\d+)(-of-reads)?(?:-doubts-(\d+(?:\.\d+)?(?:e-\d+)?))?", path.name):
-            yield Threshold(int(match[1]), not match[2], float(match[3]) if match[3] else 0)
+            yield DepthThreshold(int(match[1]), not match[2], float(match[3]) if match[3] else 0)
 
 
 def _is_small(snapshot: Snapshot) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.genome.dates import UNDATED, Precision, SampleDate
-from mutstore.query.selection import period_name
+from mutstore.query.periods import period_name
 from mutstore.query.sources.index.tiles import Tile, packed, unpacked
 from mutstore.store.records import day_number
 from mutstore.store.snapshot import Snapshot

@@ -19,7 +19,7 @@ from isal.isal_zlib import crc32
 from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
-Kind = tuple[str | int | tuple[float, ...] | None, ...]  # what a run of tiles is about
+TileSubject = tuple[str | int | tuple[float, ...] | None, ...]  # what a run of tiles is about
 
 WIDEST_TILE = 1 << 16  # a block numbers its entries in 16 bits
 _LARGEST_MERGED = 4 << 20
@@ -52,13 +52,13 @@ class TileFile(NamedTuple):
     path: Path
 
 
-class Run:
+class TileSeries:
     """The tiles of one kind, which together cover 0 up to `stop`.
 
     `mark_at` names the history up to a tile's end, so copies of a store share no tile from after they parted.
     """
 
-    def __init__(self, root: Path | None, kind: Kind, stop: int, mark_at: Callable[[int], str]) -> None:
+    def __init__(self, root: Path | None, kind: TileSubject, stop: int, mark_at: Callable[[int], str]) -> None:
         self._folder = root and root / hashlib.sha256(json.dumps(kind).encode()).hexdigest()[:16]
         self.kind, self._stop, self._mark_at = kind, stop, mark_at
 

@@ -1,0 +1,262 @@
+"""One mutation between nucleotides, residues and numberings, with the codons that the store has there."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from itertools import islice
+from typing import Any
+
+from mutstore.engine.progress import Progress
+from mutstore.genome.annotation import BASES, Annotation
+from mutstore.genome.calls import reaches
+from mutstore.genome.coding_indels import indel_effects
+from mutstore.genome.codons import ContigSample
+from mutstore.genome.consequences import CodonSite, consequences, deletion_notes, nucleotide_causes, numberings
+from mutstore.genome.mutation import Mutation, MutationKind
+from mutstore.genome.normalise import left_aligned, placements
+from mutstore.genome.notation import NucleotideSite, SiteState
+from mutstore.genome.protein_notation import AminoAcidChange, printed_name
+from mutstore.query.notes import n_samples
+from mutstore.query.selection import Selection, select_names, selected_records
+from mutstore.query.sources.proteins import SampleCodon, SampleProteins
+from mutstore.query.threshold import threshold_of
+from mutstore.query.variants import residue_placements, stored_form, variant_named
+from mutstore.store.snapshot import Snapshot
+
+# JOINED: Which codons the stored samples have at a few sites, from their records.
+
+
+DELETED, REMADE = "---", "indel"  # what stands for a codon that an indel removed, or spelled anew
+
+_NEAR = 300  # bases; in a repeat, an indel may lie this far from the codon that it is named after
+
+
+class CodonCounts:
+    """At one site. Each sample is read, ambiguous (IUPAC codes) or unread there."""
+
+    def __init__(self, site: CodonSite, selection: Selection) -> None:
+        self.site, self._selection = site, selection
+        self.samples: Counter[str] = Counter(read=0, ambiguous=0, unread=0)
+        self.counts: Counter[str | Mutation] = Counter()  # of codons and indels
+        self.mixed: Counter[str | Mutation] = Counter()
+        self.pooled: Counter[str] = Counter()  # of residues that a sample carries, though none of their codons
+
+    def add(self, codons: dict[str, float], indels: dict[Mutation, float]) -> None:
+        self.samples["read" if any(codons.values()) else "ambiguous" if codons else "unread"] += 1
+        held: list[tuple[str | Mutation, float]] = [*codons.items(), *indels.items()]
+        for allele, fraction in held:
+            carries = self._carries(fraction)
+            self.counts[allele] += carries or self._selection.include_mixed
+            self.mixed[allele] += not carries
+        if len(codons) > 1 and not self._selection.include_mixed:
+            shares = defaultdict(list)
+            for triplet in codons.keys() - {DELETED, REMADE}:
+                shares[self.site.residue(triplet)].append(codons[triplet])
+            self.pooled.update(r for r, own in shares.items() if self._carries(sum(own)) > self._carries(max(own)))
+
+    def _carries(self, fraction: float) -> bool:
+        return reaches(fraction, self._selection.min_fraction)
+
+    def commonest(self) -> list[str | Mutation]:
+        return sorted(self.counts, key=lambda allele: (-self.counts[allele], -self.mixed[allele], str(allele)))
+
+
+def seen_codons(
+    snapshot: Snapshot, selection: Selection, sites: Sequence[CodonSite], progress: Progress
+) -> tuple[list[CodonCounts], list[str]]:
+    """The sites are of one contig. Also returns the notes."""
+    annotation, chosen = snapshot.annotation, select_names(snapshot, selection)  # refuses a bad query in any case
+    if not sites:
+        return [], []
+    seen, contig = [CodonCounts(site, selection) for site in sites], sites[0].protein.gene.contig
+    positions = [position for site in sites for position in site.positions]
+    first, last = min(positions) - _NEAR, max(positions) + _NEAR
+    bearing = cache(lambda indel: _bearing(annotation, indel))
+    notes: list[str] = []
+    threshold = threshold_of(snapshot, selection)
+    for record in selected_records(snapshot, chosen, selection, notes, progress, "Counting codons"):
+        proteins = SampleProteins(snapshot, record, threshold)
+        sample = proteins.nucleotides(contig)
+        table = sample.calls.table
+        near = (table["kind"] != MutationKind.MUT) & (table["position"] <= last) & (sample.calls.stops() >= first)
+        indels = [(call.mutation, call.fraction) for call in sample.calls.where(near).on(contig)]
+        taken = indel_effects(snapshot.reference, sample).taken if indels else {}
+        for tally in seen:
+            site = tally.site
+            codon = proteins.at(site.protein, site.codon)
+            codons = _codons(sample, site, codon, min(taken.get(site.place, 0), 1), record.min_fraction)
+            tally.add(codons, _indels_at(site.place, indels, bearing))
+    return seen, notes
+
+
+def _codons(sample: ContigSample, site: CodonSite, codon: SampleCodon, taken: float, least: float) -> dict[str, float]:
+    """As the sample's residues were derived: indels decide the share `taken`, and the reference has what is left."""
+    if not codon.read and not codon.residues:
+        return {}
+    possible = sample.spelled(site.place).fractions
+    spelled = {triplet: share for triplet, share in possible.items() if site.residue(triplet) in codon.residues}
+    if spelled and not any(spelled.values()) and not taken:
+        return spelled
+    found = {triplet: min(fraction, 1 - taken) for triplet, fraction in spelled.items() if triplet != site.bases}
+    found[site.bases] = min(spelled.get(site.bases, 0), 1 - taken - sum(found.values()))
+    found[DELETED] = codon.residues.get("-", 0)
+    found[REMADE] = taken - found[DELETED]
+    return {triplet: share for triplet, share in found.items() if reaches(share, least)}
+
+
+def _indels_at(
+    place: int, indels: Iterable[tuple[Mutation, float]], bearing: Callable[[Mutation], tuple[Mutation, set[int]]]
+) -> dict[Mutation, float]:
+    found: defaultdict[Mutation, float] = defaultdict(float)
+    for indel, fraction in indels:
+        leftmost, places = bearing(indel)
+        if place in places:
+            found[leftmost] += fraction
+    return found
+
+
+def _bearing(annotation: Annotation, indel: Mutation) -> tuple[Mutation, set[int]]:
+    """An indel's usual spelling, and the places that it deletes bases of or is named after."""
+    changes = (change for consequence in consequences(annotation, [indel]) for change in consequence.changes)
+    places = {annotation.place(change.protein, change.codon) for change in changes}
+    if indel.kind is MutationKind.DEL:
+        places.update(annotation.proteome(indel.contig).places_of(indel.position, indel.stop))
+    return left_aligned(annotation.reference, indel), places
+
+
+MOST_CODONS, MOST_SPELLINGS = 20, 20
+
+Entry = dict[str, Any]
+
+
+def explain(snapshot: Snapshot, text: str, selection: Selection, progress: Progress) -> Entry:
+    annotation = snapshot.annotation
+    subject = variant_named(snapshot, text)
+    if isinstance(subject, AminoAcidChange):
+        contig, (answer, places, notes) = subject.protein.gene.contig, _of_amino_acid(annotation, subject)
+    else:
+        contig, (answer, places, notes) = subject.contig, _of_nucleotides(annotation, subject)
+    if len(places) > MOST_CODONS:
+        notes.append(f"Only the first {MOST_CODONS} of {len(places):,} codons are counted. Ask for others by name.")
+    sites = [CodonSite.at(annotation, contig, place) for place in places[:MOST_CODONS]]
+    seen, of_samples = seen_codons(snapshot, selection, sites, progress)
+    codons = [_codon(annotation, tally) for tally in seen]
+    notes += [note for tally in seen for note in _pooled_notes(annotation, tally)]
+    return answer | {"codons": codons, "version": snapshot.version, "notes": notes + of_samples}
+
+
+def _of_nucleotides(annotation: Annotation, subject: Mutation | NucleotideSite) -> tuple[Entry, list[int], list[str]]:
+    """The answer so far, the places of its codons, and notes."""
+    reference = annotation.reference
+    contig, position = subject.contig, subject.position
+    key, others, notes = None, [], []
+    if isinstance(subject, Mutation):
+        key, mutations, stop = subject.key(reference), [subject], subject.stop
+        others = [printed_name(annotation, other) for other in placements(reference, subject)][1:]
+    else:
+        bases = BASES.replace(reference.fetch(contig, position, position), "") * (subject.state is SiteState.CHANGED)
+        mutations, stop = [Mutation.substitution(contig, position, base) for base in bases], position
+    if len(others) > MOST_SPELLINGS:
+        notes.append(f"Only the first {MOST_SPELLINGS} of its {len(others):,} other placements are listed.")
+    found = [(mutation, each) for mutation in mutations for each in consequences(annotation, [mutation])]
+    effects = [
+        {
+            "mutation": printed_name(annotation, mutation),
+            "protein": each.protein.name,
+            "gene": each.protein.gene.name,
+            "effect": each.effect(annotation),
+            "changes": [change.name(annotation) for change in each.changes],
+            "unread_codons": [list(stretch) for stretch in each.unread],
+        }
+        for mutation, each in found
+    ]
+    places = {annotation.place(c.protein, c.codon) for _, each in found for c in each.changes if c.codon}
+    if not places and contig in annotation.contigs:
+        places.update(annotation.proteome(contig).places_of(position, stop))
+    if not places and not effects:
+        notes.append(f"{printed_name(annotation, subject)} lies in no gene.")
+    names = {"mutation": printed_name(annotation, subject), "key": key, "other_names": others[:MOST_SPELLINGS]}
+    return names | {"effects": effects, "spellings": []}, _without_twins(annotation, contig, places), notes
+
+
+def _of_amino_acid(annotation: Annotation, change: AminoAcidChange) -> tuple[Entry, list[int], list[str]]:
+    name, notes = change.name(annotation), deletion_notes(annotation, [change])
+    placed = _placements(annotation, change)
+    names = [other.name(annotation) for each in placed[:MOST_SPELLINGS] for other in numberings(annotation, each)]
+    if len(placed) > MOST_SPELLINGS:
+        notes.append(f"Only the first {MOST_SPELLINGS} of its {len(placed):,} placements are listed.")
+    found = list(islice(nucleotide_causes(annotation, change), MOST_SPELLINGS + 1))
+    if len(found) > MOST_SPELLINGS:
+        notes.append(f"Only the first {MOST_SPELLINGS} spellings are listed.")
+    if change.kind is MutationKind.FS:
+        notes.append("Any indel in the codon whose length is not a multiple of 3 shifts the frame there.")
+    listed = []
+    for bases, mutations in found[:MOST_SPELLINGS]:
+        given = (each for consequence in consequences(annotation, mutations) for each in consequence.changes)
+        also = [other for each in given if (other := each.name(annotation)) not in names]
+        nucleotides = [printed_name(annotation, mutation) for mutation in mutations]
+        listed.append({"bases": bases, "nucleotides": nucleotides, "also": also})
+    answer = {
+        "mutation": name,
+        "key": change.key(annotation) if isinstance(change.kind, MutationKind) else None,
+        "other_names": [other for other in names if other != name],
+        "effects": [],
+        "spellings": listed,
+    }
+    # An insertion before a gene's first codon follows none.
+    return answer, [annotation.place(change.protein, max(change.codon, 1 - change.protein.offset))], notes
+
+
+def _placements(annotation: Annotation, change: AminoAcidChange) -> list[AminoAcidChange]:
+    """From the left. Only an insertion in a repeat has several."""
+    target = stored_form(annotation, change)
+    if not isinstance(target, Mutation) or target.kind is not MutationKind.INS:
+        return [change]
+    every = (
+        AminoAcidChange.at(annotation, each) for each in residue_placements(annotation.proteome(target.contig), target)
+    )
+    return [each.in_protein(change.protein) or each for each in every]
+
+
+def _without_twins(annotation: Annotation, contig: str, places: set[int]) -> list[int]:
+    """Genes that share a reading frame share its codons. The longest is likeliest to have peptides, so it is kept."""
+    sites = [CodonSite.at(annotation, contig, place) for place in sorted(places)]
+    kept = {site.positions: site.place for site in sorted(sites, key=lambda site: site.protein.length)}
+    return sorted(kept.values())
+
+
+def _pooled_notes(annotation: Annotation, seen: CodonCounts) -> list[str]:
+    site = seen.site
+    return [
+        f"In {n_samples(count)}, {AminoAcidChange(site.protein, site.codon, MutationKind.MUT, residue).name(annotation)} reaches "
+        "`min_fraction=` only when its codons are added up, as frequency does."
+        for residue, count in sorted(seen.pooled.items())
+    ]
+
+
+def _codon(annotation: Annotation, seen: CodonCounts) -> Entry:
+    site = seen.site
+    whole = AminoAcidChange(site.protein, site.codon, SiteState.CHANGED)
+    codons: list[Entry] = []
+    indels: list[Entry] = []
+    for allele in seen.commonest():
+        counts: Entry = {"count": seen.counts[allele], "mixed": seen.mixed[allele]}
+        if isinstance(allele, Mutation):
+            indels.append({"mutation": printed_name(annotation, allele)} | counts)
+        elif allele in (DELETED, REMADE):
+            codons.append({"codon": allele, "residue": "-" if allele == DELETED else None, "nucleotides": []} | counts)
+        else:
+            nucleotides = [printed_name(annotation, mutation) for mutation in site.substitutions(allele) or ()]
+            codons.append({"codon": allele, "residue": site.residue(allele), "nucleotides": nucleotides} | counts)
+    return {
+        "site": whole.name(annotation),
+        "other_names": [other.name(annotation) for other in numberings(annotation, whole) if other != whole],
+        "contig": site.protein.gene.contig,
+        "positions": list(site.positions),
+        "strand": "-" if site.protein.gene.reverse else "+",
+        "reference": site.bases,
+        "residue": site.residue(site.bases),
+        "samples": dict(seen.samples),
+        "seen": codons,
+        "indels": indels,
+    }

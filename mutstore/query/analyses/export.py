@@ -1,0 +1,119 @@
+"""Stored calls as a table, and stored sequences as FASTA."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import TextIO
+
+import numpy as np
+
+from mutstore.errors import MutstoreError
+from mutstore.formats.table import Row, Table
+from mutstore.formats.vcf.writing import record_line, sample_cell, vcf_alleles, write_header
+from mutstore.genome.calls import reaches
+from mutstore.genome.mutation import Mutation
+from mutstore.genome.normalise import left_aligned
+from mutstore.genome.pieces import Layer, unpack_sequence
+from mutstore.genome.reference import Reference, region_of
+from mutstore.query.analyses.samples import CALL_COLUMNS, RESIDUE_COLUMNS, call_rows, changes_in, residue_rows
+from mutstore.query.notes import n_samples
+from mutstore.query.selection import Selection, select_names
+from mutstore.query.sources.min_depth import ReadIntervals, apply_min_depth
+from mutstore.query.threshold import InputCounts, explicit_threshold, threshold_notes, threshold_of
+from mutstore.store.pieces import read_piece
+from mutstore.store.records import SampleRecord
+from mutstore.store.snapshot import Snapshot
+
+
+def export_calls(snapshot: Snapshot, selection: Selection) -> Table:
+    chosen, threshold = select_names(snapshot, selection), explicit_threshold(snapshot, selection)
+
+    def rows() -> Iterator[Row]:
+        for record in snapshot.records(chosen.names):
+            sample = record.name, str(record.date) or None
+            yield from ((*sample, *call) for call in call_rows(snapshot, record, threshold))
+
+    return Table({"sample": str, "date": str, **CALL_COLUMNS}, rows, chosen.notes(), snapshot.version)
+
+
+def export_residues(snapshot: Snapshot, selection: Selection) -> Table:
+    chosen, threshold = select_names(snapshot, selection), explicit_threshold(snapshot, selection)
+
+    def rows() -> Iterator[Row]:
+        for record in snapshot.records(chosen.names):
+            sample = record.name, str(record.date) or None
+            yield from ((*sample, *change) for change in residue_rows(snapshot, record, threshold))
+
+    return Table({"sample": str, "date": str, **RESIDUE_COLUMNS}, rows, chosen.notes(), snapshot.version)
+
+
+def export_fasta(snapshot: Snapshot, selection: Selection, out: TextIO) -> list[str]:
+    """Writes each sequence as it was given, and returns the notes."""
+    chosen, without = select_names(snapshot, selection), 0
+    for record in snapshot.records(chosen.names):
+        sequences = [piece for piece in record.pieces if piece.layer is Layer.SEQUENCE]
+        without += not sequences
+        for stored in sequences:
+            letters, width = unpack_sequence(snapshot.reference, read_piece(snapshot.store, record, stored))
+            width = width or len(letters)
+            lines = b"\n".join([letters[start : start + width] for start in range(0, len(letters), width)])
+            out.write(f">{record.name}\n{lines.decode()}\n")
+    if without and without == len(chosen.names):
+        raise MutstoreError("only samples loaded from FASTA have a sequence, and none of these was. Export a VCF")
+    return chosen.notes() + [f"Left out {n_samples(without)} that did not come from FASTA."] * bool(without)
+
+
+# JOINED: Stored calls as one VCF with a column for each sample.
+
+
+# VCF allows only ACGTN. Its own advice, A for R, would give R100A the same REF and ALT, and bcftools refuses it.
+_GENOTYPE = """\
+##FORMAT=<ID=GT,Number=1,Type=String,Description="1 for a carrier, 0 for a sample read here that is not, . if unread">
+"""
+
+
+def export_vcf(snapshot: Snapshot, selection: Selection, out: TextIO) -> list[str]:
+    """Writes one haploid record for each allele, a region at a time, and returns the notes."""
+    reference, chosen = snapshot.reference, select_names(snapshot, selection)
+    records = list(snapshot.records(chosen.names))
+    selection.check_stored_fraction(max((record.min_fraction for record in records), default=0))
+    write_header(reference, chosen.names, _GENOTYPE, out)
+    for contig, region in regions_read(reference, records):
+        out.writelines(_lines(snapshot, selection, records, contig, region))
+    notes = threshold_notes(threshold_of(snapshot, selection), reduce(InputCounts.adding, records, InputCounts()))
+    return chosen.notes(sum(record.assumed_read for record in records), notes)
+
+
+def regions_read(reference: Reference, records: Sequence[SampleRecord]) -> list[tuple[str, int]]:
+    """The contigs and regions in which any of the samples was read, in order."""
+    present = {(p.contig, p.region) for record in records for p in record.pieces if p.layer is Layer.CALLS}
+    return [(contig, n) for contig in reference.lengths for n in reference.regions(contig) if (contig, n) in present]
+
+
+def _lines(
+    snapshot: Snapshot, selection: Selection, records: list[SampleRecord], contig: str, region: int
+) -> Iterator[str]:
+    reference, threshold = snapshot.reference, threshold_of(snapshot, selection)
+    holders: defaultdict[Mutation, dict[int, tuple[float, int]]] = defaultdict(dict)  # fraction and depth by sample
+    too_shallow: defaultdict[Mutation, list[int]] = defaultdict(list)
+    barrier = reference.bounds(contig, region)[0] - 1  # keeps the records of neighbouring regions in order
+    for index, record in enumerate(records):
+        for part, shallow in apply_min_depth(snapshot, record, threshold, lambda *at: at == (contig, region)):
+            for call in shallow.on(contig):
+                too_shallow[left_aligned(reference, call.mutation, barrier)].append(index)
+            for mutation, fraction, depth in changes_in(reference, part):
+                if fraction or (selection.include_mixed and set(mutation.bases) <= set("ACGT")):
+                    own = holders[left_aligned(reference, mutation, barrier)]
+                    own[index] = min(own.get(index, (0.0,))[0] + fraction, 1.0), depth
+    reach = range(region, region_of(max((mutation.stop for mutation in holders), default=0)) + 1)
+    needed = {(contig, number) for number in reach}
+    judged = (apply_min_depth(snapshot, record, threshold, lambda *at: at in needed) for record in records)
+    read = ReadIntervals(reference, ([part for part, _ in parts] for parts in judged))
+    for (position, ref, alt), mutation in sorted((vcf_alleles(reference, mutation), mutation) for mutation in holders):
+        cells = np.full(len(records), ".", object)
+        cells[read.covering(mutation)] = "0"
+        cells[too_shallow.get(mutation, [])] = "."
+        for index, (fraction, depth) in holders[mutation].items():
+            carries = selection.include_mixed or reaches(fraction, selection.min_fraction)
+            cells[index] = sample_cell(f"{carries:d}", [fraction or None], depth)
+        yield record_line(contig, position, ref, alt, ".", cells)

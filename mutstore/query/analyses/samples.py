@@ -1,0 +1,180 @@
+"""Who is in a store: the list of samples, one sample in full, and the store as a whole."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from mutstore.formats.table import Row, Table
+from mutstore.genome import intervals
+from mutstore.genome.calls import NO_DEPTH, Call
+from mutstore.genome.dates import UNDATED, Precision
+from mutstore.genome.mutation import MutationKind
+from mutstore.genome.part import SamplePart
+from mutstore.genome.protein_notation import AminoAcidChange
+from mutstore.genome.reference import Reference
+from mutstore.query.analyses.cell_tables import group_columns
+from mutstore.query.analyses.history import sample_history
+from mutstore.query.cohort import Cohort
+from mutstore.query.sample_lookup import latest_record
+from mutstore.query.selection import Selection, select_names
+from mutstore.query.sources.index.index import index_of
+from mutstore.query.sources.min_depth import apply_min_depth, read_stretches
+from mutstore.query.sources.proteins import SampleProteins
+from mutstore.query.sources.strands import STRAND_COLUMNS, ContigStrands
+from mutstore.query.threshold import DepthThreshold
+from mutstore.query.variants import variant_name
+from mutstore.store.pieces import read_parts
+from mutstore.store.records import SampleRecord
+from mutstore.store.settings import read_ploidy
+from mutstore.store.snapshot import Snapshot
+
+ALLELE_COLUMNS = {"mutation": str, "key": str, "fraction": float, "depth": int}
+CALL_COLUMNS = ALLELE_COLUMNS | STRAND_COLUMNS
+RESIDUE_COLUMNS = ALLELE_COLUMNS | {"peptide": str} | STRAND_COLUMNS
+
+_OWN_COLUMNS = {"sample": str, "date": str, "source": str, "assumed_read": bool}
+
+
+def samples(snapshot: Snapshot, selection: Selection) -> Table:
+    chosen = select_names(snapshot, selection)
+    fields: dict[str, int] = {}
+    rows: list[Row] = []
+    for record in snapshot.records(chosen.names):
+        for field in record.metadata:
+            fields.setdefault(field, len(fields))
+        rows.append(sample_row(record, fields))
+    own = len(_OWN_COLUMNS)
+    order = [*range(own), *(own + fields[field] for field in sorted(fields))]
+    padded = [tuple(row[index] if index < len(row) else None for index in order) for row in rows]
+    return Table(sample_columns(sorted(fields)), padded, chosen.notes(), snapshot.version)
+
+
+def sample_columns(fields: Iterable[str]) -> dict[str, type]:
+    columns = dict(_OWN_COLUMNS)
+    for field in fields:
+        while field in columns:
+            field = f"metadata_{field}"
+        columns[field] = str
+    return columns
+
+
+def sample_row(record: SampleRecord, fields: Iterable[str]) -> Row:
+    files = ", ".join(dict.fromkeys(source.file for source in record.sources))
+    return record.name, str(record.date) or None, files, record.assumed_read, *map(record.metadata.get, fields)
+
+
+def sample_counts(cohort: Cohort) -> Table:
+    names = ["period", *group_columns(cohort.group_fields, ("period", "total"))]
+    rows = [
+        (*(v or None for v in cell), total) for cell, total in zip(cohort.cells, cohort.totals.tolist(), strict=True)
+    ]
+    return Table(dict.fromkeys(names, str) | {"total": int}, rows, cohort.notes, cohort.snapshot.version)
+
+
+def show(snapshot: Snapshot, name: str) -> dict[str, Any]:
+    record, reference = latest_record(snapshot, name), snapshot.reference
+    history = sample_history(snapshot, record.name)
+    if record.withdrawn:
+        withdrawal = {key: history[-1][key] for key in ("version", "time", "reason")}
+        return {"sample": record.name, "withdrawn": withdrawal, "history": history}
+    unread = unread_stretches(snapshot, record)
+    return {
+        "sample": record.name,
+        "date": str(record.date) or None,
+        "version": snapshot.version_of(record).number,
+        "history": history,
+        "metadata": dict(sorted(record.metadata.items())),
+        "sources": [source._asdict() for source in record.sources],
+        "assumed_read": record.assumed_read,
+        "share_read": 1 - sum(map(intervals.size, unread.values())) / reference.total_length,
+        "unread": {contig: stretches.tolist() for contig, stretches in unread.items()},
+        "mutations": [dict(zip(CALL_COLUMNS, row, strict=True)) for row in call_rows(snapshot, record)],
+        "amino_acids": [dict(zip(RESIDUE_COLUMNS, row, strict=True)) for row in residue_rows(snapshot, record)],
+        "unread_codons": _unread_codons(snapshot, record),
+    }
+
+
+def info(snapshot: Snapshot, *, indexed: bool = False) -> dict[str, Any]:
+    """The index counts the dates at once, but is not worth building for this alone."""
+    if indexed:
+        ledger = index_of(snapshot).ledger
+        counts = np.bincount(ledger.date_numbers[ledger.held_at(snapshot.version)], minlength=len(ledger.dates))
+        dates = +Counter(dict(zip(ledger.dates, counts.tolist(), strict=True)))
+    else:
+        dates = Counter(change.date for change in snapshot.latest_changes().values())
+    dated = {collected for collected in dates if collected != UNDATED}
+    ploidy = read_ploidy(snapshot.store, snapshot.reference)
+    return {
+        "store": str(snapshot.store.address),
+        "format_version": int(snapshot.store.read_settings("store")["format_version"]),
+        "version": snapshot.version,
+        "samples": dates.total(),
+        "undated": dates[UNDATED],
+        "partly_dated": sum(
+            count for day, count in dates.items() if day.precision in (Precision.MONTH, Precision.YEAR)
+        ),
+        "first_date": str(min(dated)) if dated else None,
+        "last_date": str(max(dated, key=lambda collected: (collected.last, collected))) if dated else None,
+        "contigs": dict(snapshot.reference.lengths),
+        "genes": {protein.name: protein.length for protein in snapshot.annotation.proteins},
+        "aliases": dict(snapshot.reference.aliases),
+        "ploidy": ploidy.copies,
+        "ploidy_assumed": ploidy.is_assumed,
+        "min_depth": snapshot.settings.min_depth,
+        "bin_size": snapshot.settings.bin_size,
+    }
+
+
+def changes_in(reference: Reference, part: SamplePart) -> Iterator[Call]:
+    """The calls that differ from the reference. An IUPAC code is also stored under the reference's base."""
+    for call in part.calls.on(part.contig):
+        contig, position, kind, bases, _ = call.mutation
+        if call.fraction or kind is not MutationKind.MUT or bases != reference.fetch(contig, position, position):
+            yield call
+
+
+def call_rows(snapshot: Snapshot, record: SampleRecord, threshold: DepthThreshold | None = None) -> Iterator[Row]:
+    for part, _ in apply_min_depth(snapshot, record, threshold):
+        strands = ContigStrands(snapshot, record, part.contig, part.region)
+        for mutation, fraction, depth in changes_in(snapshot.reference, part):
+            names = variant_name(snapshot, mutation), mutation.key(snapshot.reference)
+            yield *names, fraction, None if depth == NO_DEPTH else depth, *strands.of_call(mutation)
+
+
+def residue_rows(snapshot: Snapshot, record: SampleRecord, threshold: DepthThreshold | None = None) -> Iterator[Row]:
+    annotation, proteins = snapshot.annotation, SampleProteins(snapshot, record, threshold)
+    for contig in annotation.contigs:
+        strands = ContigStrands(snapshot, record, contig)
+        for call in proteins.changes(contig):
+            change, depth = (
+                AminoAcidChange.at(annotation, call.mutation),
+                None if call.depth == NO_DEPTH else call.depth,
+            )
+            others = filter(None, map(change.in_protein, annotation.peptides))
+            peptide = " ".join(other.name(annotation) for other in others) or None
+            names = change.name(annotation), change.key(annotation)
+            yield *names, call.fraction, depth, peptide, *strands.of_residue(call)
+
+
+def unread_stretches(snapshot: Snapshot, record: SampleRecord) -> dict[str, intervals.Intervals]:
+    """By contig."""
+    reference = snapshot.reference
+    read = {contig: [intervals.NONE] for contig in reference.lengths}
+    for part in read_parts(snapshot.store, record):
+        read[part.contig].append(read_stretches(reference, [part]))
+    return {
+        contig: intervals.complement(intervals.joined(own), 1, reference.lengths[contig])
+        for contig, own in read.items()
+    }
+
+
+def _unread_codons(snapshot: Snapshot, record: SampleRecord) -> dict[str, list[list[int]]]:
+    sample = SampleProteins(snapshot, record)
+    unread: dict[str, list[list[int]]] = {}
+    for contig in snapshot.annotation.contigs:
+        for start, stop in sample.part(contig).unread.tolist():
+            gene, codon = snapshot.annotation.proteome(contig).gene_and_codon(start)
+            unread.setdefault(gene.name, []).append([codon, codon + stop - start])
+    return unread

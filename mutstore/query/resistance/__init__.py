@@ -1,1 +1,0 @@
-"""Drug resistance, by the rules of docs/resistance.md."""

@@ -1,0 +1,177 @@
+"""Some samples of one version, as the index knows them."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mutstore.errors import UsageError, some_of
+from mutstore.formats.sheets.sheet import column_key
+from mutstore.genome.dates import SampleDate
+from mutstore.genome.mutation import Mutation
+from mutstore.genome.reference import region_of
+from mutstore.query.selection import Selection
+from mutstore.query.sources.index.building import Space
+from mutstore.query.sources.index.details import CodedColumn
+from mutstore.query.sources.index.index import QueryIndex
+from mutstore.query.sources.index.shard import Shard
+from mutstore.query.threshold import DepthThreshold, InputCounts, explicit_threshold, threshold_notes, threshold_of
+from mutstore.store.records import SampleRecord
+from mutstore.store.snapshot import Snapshot
+
+BUILT_IN_FIELDS = ("sample", "date")
+
+
+class IndexedSamples:
+    """A `Source` that also knows its members' names, dates and metadata. Every array has an element for each."""
+
+    def __init__(self, snapshot: Snapshot, selection: Selection, index: QueryIndex, entries: NDArray[np.intp]) -> None:
+        self.snapshot, self.selection, self.index = snapshot, selection, index
+        self.entries = entries  # in rising order
+        self._details = index.details(snapshot)
+        self.rule = selection
+        self.selection_notes: list[str] = []
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def narrowed(self, chosen: NDArray[np.bool_]) -> "IndexedSamples":
+        return IndexedSamples(self.snapshot, self.selection, self.index, self.entries[chosen])
+
+    def names(self) -> list[str]:
+        names: list[str] = self._own(self.index.ledger.names).tolist()
+        return names
+
+    @cached_property
+    def date_numbers(self) -> NDArray[np.intp]:
+        """Places in the ledger's `dates`, `first_days`, `last_days` and `undated`."""
+        return self._own(self.index.ledger.date_numbers)
+
+    def dates(self) -> list[SampleDate]:
+        return [self.index.ledger.dates[number] for number in self.date_numbers.tolist()]
+
+    def in_order(self) -> NDArray[np.intp]:
+        """The members by date and name, the undated last."""
+        ledger, dates = self.index.ledger, self.date_numbers
+        return np.lexsort((self._own(ledger.name_ranks), ledger.first_days[dates], ledger.undated[dates]))
+
+    def records(self) -> Iterator[SampleRecord]:
+        return self.snapshot.revisions(self.index.ledger.revisions(self.entries))
+
+    def loaded(self, fact: str) -> NDArray[Any]:
+        return self._details.loaded(fact, self.entries)
+
+    @property
+    def fields(self) -> list[str]:
+        """`sample`, `date` and the metadata's. Fields that differ only in letter case or punctuation are one."""
+        return [*BUILT_IN_FIELDS, *(names[0] for names in self._spellings.values())]
+
+    def field_named(self, name: str) -> str:
+        if column_key(name) in BUILT_IN_FIELDS:
+            return column_key(name)
+        if names := self._spellings.get(_key(name)):
+            return name if name in names else names[0]
+        near = difflib.get_close_matches(name.casefold(), {field.casefold() for field in self.fields}, n=3)
+        hint = f"Did you mean {some_of(near)}?" if near else f"There are {some_of(self.fields, 15)}"
+        raise UsageError(f"no field is named '{name}'. {hint}")
+
+    def column(self, field: str) -> CodedColumn:
+        field = self.field_named(field)
+        if field == "sample":
+            return CodedColumn(np.arange(1, len(self) + 1), ["", *self.names()])
+        if field == "date":
+            dated = ~self.index.ledger.undated
+            texts = [str(date) for date, kept in zip(self.index.ledger.dates, dated, strict=True) if kept]
+            return CodedColumn((np.cumsum(dated) * dated)[self.date_numbers], ["", *texts])
+        stored = [name for name in self._details.fields if _key(_shown(name)) == _key(field)]
+        codes, values = self._details.column(*stored)
+        return CodedColumn(self._own(codes), values)
+
+    def lowest_stored(self) -> NDArray[np.float64]:
+        return self.loaded("min_fraction")
+
+    def calls(self, alleles: Sequence[Mutation], of_codons: bool) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        by_space = defaultdict(list)
+        for allele in alleles:
+            by_space[self.space_at(allele.contig, allele.position, of_codons)].append(allele)
+        shards = zip(self.shards(list(by_space)), by_space.values(), strict=True)
+        parts = [(np.empty(0, np.intp), np.empty(0)), *(part for shard, own in shards for part in shard.calls(own))]
+        entries, fractions = map(np.concatenate, zip(*parts, strict=True))
+        members = self._member_of[entries]
+        return members[members >= 0], fractions[members >= 0]
+
+    def unread_at(self, contig: str, start: int, stop: int, of_codons: bool) -> NDArray[np.intp]:
+        first, last = (self.space_at(contig, position, of_codons) for position in (start, stop))
+        shards = self.shards([first._replace(region=region) for region in range(first.region, last.region + 1)])
+        entries = np.concatenate([np.empty(0, np.intp), *(e for shard in shards for e in shard.unread_at(start, stop))])
+        members: NDArray[np.intp] = self._member_of[entries]
+        return members.compress(members >= 0)
+
+    def space_at(self, contig: str, position: int, of_codons: bool) -> Space:
+        if of_codons:
+            return Space(contig, 0, self.snapshot.annotation.digest, self.threshold)
+        return Space(contig, region_of(min(position, self.snapshot.reference.lengths[contig])), "", self.threshold)
+
+    def shards(self, spaces: Sequence[Space]) -> list[Shard]:
+        self.selection.check_stored_fraction(self._highest_lowest_stored)
+        return self.index.shards(self.snapshot, spaces)
+
+    @cached_property
+    def threshold(self) -> DepthThreshold | None:
+        """The selection's, or None where no member has depths to hold to it."""
+        threshold = threshold_of(self.snapshot, self.selection)
+        if threshold is None or self.loaded("has_reads").any():
+            return threshold
+        return explicit_threshold(self.snapshot, self.selection) if self.loaded("call_depths_only").any() else None
+
+    def as_stored(self) -> "IndexedSamples":
+        """The same members under no threshold."""
+        stored = IndexedSamples(self.snapshot, self.selection, self.index, self.entries)
+        stored.threshold = None
+        return stored
+
+    def threshold_notes(self) -> list[str]:
+        if (threshold := threshold_of(self.snapshot, self.selection)) is None:
+            return []
+        from_calls = self.loaded("call_depths_only")
+        inputs = InputCounts(int(from_calls.sum()), int((from_calls | ~self.loaded("has_reads")).sum()))
+        return threshold_notes(threshold, inputs)
+
+    def spread(self, values: NDArray[Any]) -> NDArray[np.int32]:
+        """Each member's value at the entry that has its calls, and -1 elsewhere."""
+        originals = self.index.ledger.originals if self.threshold is None else None
+        if originals is None and len(self) == len(self.index.ledger):
+            return np.asarray(values, np.int32)
+        spread = np.full(len(self.index.ledger), -1, np.int32)
+        spread[self.entries if originals is None else originals[self.entries]] = values
+        return spread
+
+    @cached_property
+    def _member_of(self) -> NDArray[np.intp]:
+        return np.asarray(self.spread(np.arange(len(self))), np.intp)
+
+    @cached_property
+    def _highest_lowest_stored(self) -> float:
+        return float(self.lowest_stored().max(initial=0))
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings = defaultdict(list)
+        for name in map(_shown, self._details.fields):
+            spellings[_key(name)].append(name)
+        return dict(spellings)
+
+    def _own(self, of_entries: NDArray[Any]) -> NDArray[Any]:
+        return of_entries if len(self) == len(of_entries) else of_entries.take(self.entries)
+
+
+def _shown(field: str) -> str:
+    return f"metadata_{field}" if column_key(field) in BUILT_IN_FIELDS else field
+
+
+def _key(field: str) -> str:
+    return column_key(field) or field

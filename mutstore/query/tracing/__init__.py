@@ -1,1 +1,0 @@
-"""`explain` and `trajectory`, which read each chosen sample's record."""

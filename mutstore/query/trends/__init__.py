@@ -1,1 +1,0 @@
-"""`compare` and `rising`, and their statistics."""

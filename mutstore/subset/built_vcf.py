@@ -1,0 +1,186 @@
+"""A VCF of loaded samples, built from their stored calls so that bcftools can filter it and merge it with files."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mutstore.files.vcf_index import VcfRegion
+from mutstore.formats.vcf.writing import record_line, sample_cell, vcf_alleles, write_header
+from mutstore.genome import intervals
+from mutstore.genome.calls import ROUNDING, Calls
+from mutstore.genome.intervals import Intervals
+from mutstore.genome.mutation import Mutation, MutationKind
+from mutstore.genome.normalise import normalised
+from mutstore.genome.part import SamplePart
+from mutstore.genome.reference import REGION_SIZE, Reference, region_of
+from mutstore.query.sources.min_depth import ReadIntervals
+from mutstore.store.pieces import read_parts
+from mutstore.store.records import SampleRecord
+from mutstore.store.snapshot import Snapshot
+
+# JOINED: One record of a built VCF: all substitutions at a position, or all indels there.  With a record for each
+# allele, the carriers of one would be written as the reference in the record of the other.
+
+
+DECLARATIONS = """\
+##INFO=<ID=AC,Number=A,Type=Integer,Description="Allele count in genotypes">
+##INFO=<ID=AN,Number=1,Type=Integer,Description="Total number of alleles in called genotypes">
+##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">
+"""
+
+Holders = dict[int, tuple[float, int]]  # fraction and depth, by sample
+_Evidence = tuple[tuple[Mutation | None, float, int], ...]  # one sample's calls; none stands for a spanning deletion
+
+_HALF = 0.5 - ROUNDING
+_DELETED, _MISSING = "*", "./."
+
+
+class _VcfSite(NamedTuple):
+    contig: str
+    position: int
+    ref: str
+    alleles: dict[Mutation, Holders]
+    spanning: list[Holders]  # of the deletions in other records that take out this position
+
+
+def site_line(site: _VcfSite, read: NDArray[np.intp], sample_count: int) -> str:
+    groups = [(samples, *_called(site, held)) for held, samples in _alike(site).items()]
+    carried = Counter[str]()
+    for samples, _, called, _ in groups:
+        carried.update(dict.fromkeys(called, len(samples)))
+    listed = {alt for _, fractions, _, _ in groups for alt in fractions if alt != _DELETED or carried[alt]}
+    alts = sorted(listed, key=lambda alt: (alt == _DELETED, -carried[alt], alt))
+
+    cells, is_reference = np.full(sample_count, _MISSING, object), np.zeros(sample_count, bool)
+    cells[read], is_reference[read] = "0", True
+    for samples, fractions, called, depth in groups:
+        is_reference[samples] = not called and 1 - sum(fractions.values()) >= _HALF
+        genotype = "/".join(map(str, sorted(alts.index(alt) + 1 for alt in called)))
+        genotype = genotype or ("0" if is_reference[samples[0]] else _MISSING)
+        cells[samples] = sample_cell(genotype, [fractions.get(alt, 0) for alt in alts], depth)
+    info = f"AC={','.join(str(carried[alt]) for alt in alts)};AN={carried.total() + is_reference.sum()}"
+    return record_line(site.contig, site.position, site.ref, ",".join(alts), info, cells)
+
+
+def _alike(site: _VcfSite) -> dict[_Evidence, list[int]]:
+    """The samples that have any call here, by what they have. Consensus genomes fall into very few groups."""
+    evidence: defaultdict[int, _Evidence] = defaultdict(tuple)
+    for allele, holders in [*site.alleles.items(), *((None, holders) for holders in site.spanning)]:
+        for sample, (fraction, depth) in holders.items():
+            evidence[sample] += ((allele, fraction, depth),)
+    groups = defaultdict(list)
+    for sample, own in evidence.items():
+        groups[own].append(sample)
+    return groups
+
+
+def _called(site: _VcfSite, evidence: _Evidence) -> tuple[dict[str, float], list[str], int]:
+    """A sample's fraction of each ALT, those in its genotype, and its depth."""
+    fractions: defaultdict[str, float] = defaultdict(float)
+    major = {allele: fraction for allele, fraction, _ in evidence if allele and fraction >= _HALF}
+    # An insertion and a deletion that add up to more than the whole sample lie on one molecule.
+    is_one_allele = sum(major.values()) > 1 + ROUNDING and len({(a.position, a.kind) for a in major}) == len(major)
+    if is_one_allele:
+        fractions[_alt(site, major)] = min(major.values())
+    for allele, fraction, _ in evidence:
+        if not (is_one_allele and allele in major):
+            alt = _alt(site, [allele]) if allele else _DELETED
+            fractions[alt] = min(fractions[alt] + fraction, 1.0)
+    called = [alt for alt, fraction in fractions.items() if fraction >= _HALF]
+    return fractions, [alt for alt in called if alt != _DELETED] or called, evidence[0][2]
+
+
+def _alt(site: _VcfSite, alleles: Iterable[Mutation]) -> str:
+    """REF with these changes."""
+    bases = site.ref
+    for _, position, kind, new, deleted in sorted(alleles, reverse=True):
+        start = position - site.position + (kind is MutationKind.INS)
+        bases = bases[:start] + new + bases[start + (1 if kind is MutationKind.MUT else deleted) :]
+    return bases or _DELETED
+
+
+# An indel's POS is the base before it, and further left if unread bases held it in a repeat.
+_LOOK_AHEAD = 10_000
+
+
+def write_built_vcf(snapshot: Snapshot, names: Sequence[str], regions: Sequence[VcfRegion] | None, out: TextIO) -> None:
+    """Writes, in order, the records that overlap the regions, or all."""
+    records = list(snapshot.records(names))
+    write_header(snapshot.reference, names, DECLARATIONS, out)
+    present = {piece.contig for record in records for piece in record.pieces}
+    for contig, spans in _spans(snapshot.reference, regions).items():
+        if contig in present and len(spans):
+            out.writelines(_Contig(snapshot, records, contig).lines(spans))
+
+
+def _spans(reference: Reference, regions: Sequence[VcfRegion] | None) -> dict[str, Intervals]:
+    asked: dict[str, list[tuple[int, int]]] = {contig: [] for contig in reference.lengths}
+    for contig, start, stop in map(VcfRegion, asked) if regions is None else regions:
+        if length := reference.lengths.get(contig):
+            asked[contig].append((start, length if stop is None else min(stop, length)))
+    return {contig: intervals.merged(spans) for contig, spans in asked.items()}
+
+
+class _Contig:
+    """Goes along a contig, and holds the calls of a few neighbouring regions at a time."""
+
+    def __init__(self, snapshot: Snapshot, records: list[SampleRecord], contig: str) -> None:
+        self._reference, self._count, self._contig = snapshot.reference, len(records), contig
+        self._region = lru_cache(maxsize=3)(lambda number: _Calls(snapshot, records, contig, number))
+        self._deletions: dict[Mutation, Holders] = {}  # those that may span sites yet to come
+
+    def lines(self, spans: Intervals) -> Iterator[str]:
+        for region in self._reference.regions(self._contig):
+            # A deletion may reach from here into a span in the next region.
+            start, stop = self._reference.bounds(self._contig, region)
+            if intervals.overlaps(spans, start, stop + REGION_SIZE):
+                yield from self._lines_in(region, spans)
+
+    def _lines_in(self, region: int, spans: Intervals) -> Iterator[str]:
+        reference, length = self._reference, self._reference.lengths[self._contig]
+        last = min(reference.bounds(self._contig, region)[1], int(spans[-1, 1]))
+        sites: defaultdict[tuple[int, bool], dict[Mutation, Holders]] = defaultdict(dict)
+        for near in range(region, region_of(min(last + _LOOK_AHEAD, length)) + 1):
+            for allele, holders in self._region(near).holders.items():
+                if region_of(position := vcf_alleles(reference, allele)[0]) == region and position <= last:
+                    alleles = sites[position, allele.kind is not MutationKind.MUT]
+                    alleles[allele] = alleles[allele] | holders if allele in alleles else holders
+        reach = max((allele.stop for alleles in sites.values() for allele in alleles), default=0)
+        parts = [self._region(near).parts for near in range(region, max(region_of(min(reach, length)), region) + 1)]
+        read = ReadIntervals(reference, ([part for own in each for part in own] for each in zip(*parts, strict=True)))
+        # At the contig's start a deletion takes its own POS, so it must be known before the first site.
+        self._deletions |= {a: holders for a, holders in sites.get((1, True), {}).items() if a.deleted}
+        for (position, _), alleles in sorted(sites.items()):
+            self._deletions = {a: holders for a, holders in self._deletions.items() if a.stop >= position}
+            ref = max((vcf_alleles(reference, allele)[1] for allele in alleles), key=len)
+            if intervals.overlaps(spans, position, position + len(ref) - 1):
+                spanning = [h for a, h in self._deletions.items() if a.position <= position and a not in alleles]
+                site = _VcfSite(self._contig, position, ref, alleles, spanning)
+                yield site_line(site, read.covering(*alleles), self._count)
+            self._deletions |= {allele: holders for allele, holders in alleles.items() if allele.deleted}
+
+
+class _Calls:
+    """What the samples have in one region."""
+
+    def __init__(self, snapshot: Snapshot, records: list[SampleRecord], contig: str, region: int) -> None:
+        self._reference = snapshot.reference
+        self.parts = [list(read_parts(snapshot.store, r, lambda *at: at == (contig, region))) for r in records]
+
+    @cached_property
+    def holders(self) -> dict[Mutation, Holders]:
+        holders: defaultdict[Mutation, Holders] = defaultdict(dict)
+        for sample, parts in enumerate(self.parts):
+            for part in parts:
+                for mutation, fraction, depth in self._aligned(part).on(part.contig):
+                    holders[mutation][sample] = fraction, depth
+        return holders
+
+    def _aligned(self, part: SamplePart) -> Calls:
+        """An indel that only unread bases held in place joins that of the other samples. IUPAC codes are unread."""
+        calls = part.calls.where(part.calls.table["fraction"] > 0)
+        return normalised(self._reference, part.contig, calls, intervals.NONE) if len(part.unread) else calls
