@@ -9,7 +9,7 @@ import numpy as np
 
 from mutstore.errors import InputError
 from mutstore.formats.sheets.delimited import without_thousands_marks
-from mutstore.formats.sheets.sheet import Sheet, SheetRow, column_key
+from mutstore.formats.sheets.sheet import Sheet, SheetRow
 from mutstore.genome import intervals
 from mutstore.genome.calls import Call, Calls
 from mutstore.genome.codons import MAJORITY
@@ -19,10 +19,10 @@ from mutstore.genome.part import SamplePart, parts_of
 from mutstore.loaders.alleles import check_ref
 from mutstore.loaders.contract import FileNote, LoaderJob, LoaderOutput, ParsedSample, pack_parts
 from mutstore.loaders.coverage.unread import ONLY_VARIANTS, assumed_read, require_assume_covered, unread_by_sample
+from mutstore.loaders.kinds import IVAR_COLUMNS
 
 MOST_ALLELES = 2_000_000
 
-_NEEDED = ("REGION", "POS", "REF", "ALT", "ALT_FREQ", "TOTAL_DP")
 _OPTIONAL = ("PASS", "REF_DP")
 _ALT = re.compile(r"[A-Z*]?|-[A-Z]+|\+[A-Z*]+")
 _NO_REF = "has N for REF"
@@ -50,10 +50,6 @@ class _Rows(NamedTuple):
 
     alleles: dict[Mutation, _Allele]
     odd_sites: dict[tuple[int, int], str]  # with the cause
-
-
-def recognises(columns: list[str]) -> bool:
-    return set(map(column_key, _NEEDED)) <= set(map(column_key, columns))
 
 
 def read(job: LoaderJob) -> Iterator[LoaderOutput]:
@@ -84,7 +80,7 @@ def read(job: LoaderJob) -> Iterator[LoaderOutput]:
 
 
 def _alleles_by_contig(job: LoaderJob, sheet: Sheet) -> dict[str, _Rows]:
-    columns = {name: sheet.require(name) for name in _NEEDED}
+    columns = {name: sheet.require(name) for name in IVAR_COLUMNS}
     columns |= {name: index for name in _OPTIONAL if (index := sheet.find(name)) is not None}
     contigs: defaultdict[str, _Rows] = defaultdict(lambda: _Rows({}, {}))
     for row in sheet.rows():

@@ -71,6 +71,8 @@ IVAR = InputKind("ivar", "mutstore.loaders.ivar", ("coverage", "assume_covered",
 NEXTCLADE = InputKind("nextclade", "mutstore.loaders.nextclade.loader", ("coverage", "assume_covered"))
 
 KINDS = (FASTQ, UNALIGNED_BAM, BAM, IVAR, VCF, CONSENSUS, NEXTCLADE)  # the best evidence first
+IVAR_COLUMNS = ("REGION", "POS", "REF", "ALT", "ALT_FREQ", "TOTAL_DP")
+_OTHER_NEXTCLADE_KEYS = {"seqname", "deletions", "insertions", "missing", "aasubstitutions"}
 _INDEX_SUFFIXES = (".bai", ".crai", ".csi", ".tbi", ".fai", ".gzi", ".pbi")
 _SIGNATURES = [
     (re.compile(rb"BAM\x01|CRAM[\x01-\x04]|@(HD|SQ|RG|PG|CO)\t"), BAM),
@@ -122,15 +124,23 @@ def kind_of(path: Path) -> InputKind:
     return FASTQ if raw_format(path) else _kind_of_table(path)
 
 
-def _kind_of_table(path: Path) -> InputKind:
-    from mutstore.formats.sheets.sheet import sheet_columns
-    from mutstore.loaders import ivar
-    from mutstore.loaders.nextclade import loader as nextclade
+def table_kind(columns: list[str]) -> InputKind | None:
+    """Tell a table from Nextclade or iVar by the names of its columns. None for any other table."""
+    from mutstore.formats.sheet import column_key
 
-    columns = sheet_columns(path)
-    for kind, recognises in ((NEXTCLADE, nextclade.recognises), (IVAR, ivar.recognises)):
-        if recognises(columns):
-            return kind
+    keys = set(map(column_key, columns))
+    if "substitutions" in keys and keys & _OTHER_NEXTCLADE_KEYS:
+        return NEXTCLADE
+    if keys >= set(map(column_key, IVAR_COLUMNS)):
+        return IVAR
+    return None
+
+
+def _kind_of_table(path: Path) -> InputKind:
+    from mutstore.formats.sheet import sheet_columns
+
+    if kind := table_kind(sheet_columns(path)):
+        return kind
     raise InputError(
         path,
         "this is not FASTA, FASTQ, Qseq, prq, BAM, CRAM, SAM, VCF, BCF, or a table from Nextclade or iVar. "

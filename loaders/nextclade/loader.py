@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mutstore.errors import InputError
 from mutstore.formats.input_files import ByteRange
-from mutstore.formats.sheets.sheet import Sheet, column_key
+from mutstore.formats.sheets.sheet import Sheet
 from mutstore.formats.sheets.workbook import is_workbook
 from mutstore.genome.reference import Reference
 from mutstore.loaders.batches import count_in_spans, in_batches, numbered_spans, read_span, spans_of, with_progress
@@ -32,11 +32,6 @@ from mutstore.loaders.sample_names.labels import sample_name_in
 _BATCH_ROWS, _BATCH_CHARACTERS = 1000, 1 << 20
 
 _Entries = Iterable[AnalysedRow | RejectedRecord]
-
-
-def recognises(columns: list[str]) -> bool:
-    keys = set(map(column_key, columns))
-    return "substitutions" in keys and bool(keys & {"seqname", "deletions", "insertions", "missing", "aasubstitutions"})
 
 
 def read(job: LoaderJob) -> Iterator[LoaderOutput]:

@@ -10,6 +10,7 @@ from mutstore.formats.sheets.sheet import sheet_columns
 from mutstore.genome.reference import Reference
 from mutstore.loaders import ivar
 from mutstore.loaders.coverage.unread import ASSUMED_READ
+from mutstore.loaders.kinds import IVAR, table_kind
 from tests.loading import read_reference, run_loader
 from tests.needs import program, real_data
 
@@ -24,7 +25,7 @@ def load(tmp_path):
     def run(*rows, reference=REFERENCE, **options):
         path = tmp_path / "patient7.tsv"
         path.write_text("".join("\t".join(row.split()) + "\n" for row in (HEADER, *rows)))
-        assert ivar.recognises(sheet_columns(path))
+        assert table_kind(sheet_columns(path)) is IVAR
         return run_loader(ivar, path, reference, assume_covered=True, **options)
 
     return run

@@ -14,6 +14,7 @@ from mutstore.genome.pieces import Layer, unpack_part
 from mutstore.genome.reference import Reference
 from mutstore.loaders.contract import LoaderJob, LoadOptions
 from mutstore.loaders.coverage.unread import ASSUMED_READ
+from mutstore.loaders.kinds import NEXTCLADE, table_kind
 from mutstore.loaders.nextclade import loader as nextclade
 from tests.loading import read_reference, run_loader
 from tests.needs import real_data
@@ -34,7 +35,7 @@ def load(tmp_path):
             writer = csv.DictWriter(text, columns, delimiter=separator)
             writer.writeheader()
             writer.writerows(blank | row for row in rows)
-        assert nextclade.recognises(sheet_columns(tmp_path / "table"))
+        assert table_kind(sheet_columns(tmp_path / "table")) is NEXTCLADE
         return run_loader(nextclade, tmp_path / "table", reference, **options)
 
     return run
@@ -237,8 +238,8 @@ def test_real_nextstrain_metadata():
     bases = reference.fetch(*reference.lengths)
     with xopen(path) as text:
         rows = {row["strain"]: row for row in csv.DictReader(text, delimiter="\t")}
-    assert nextclade.recognises(sheet_columns(path))
-    assert not nextclade.recognises(sheet_columns(real_data("sars2-genbank/metadata.tsv.gz")))
+    assert table_kind(sheet_columns(path)) is NEXTCLADE
+    assert table_kind(sheet_columns(real_data("sars2-genbank/metadata.tsv.gz"))) is None
     outcome = run_loader(nextclade, path, reference, assume_covered=True)
     assert [record.name for record in outcome.rejected] == [name for name in rows if not rows[name]["coverage"]]
     assert (len(outcome.rejected), len(outcome.samples), outcome.samples["Wuhan-Hu-1/2019"].calls()) == (5, 256, {})
