@@ -126,7 +126,7 @@ def kind_of(path: Path) -> InputKind:
 
 def table_kind(columns: list[str]) -> InputKind | None:
     """Tell a table from Nextclade or iVar by the names of its columns. None for any other table."""
-    from mutstore.formats.sheet import column_key
+    from mutstore.formats.sheets.sheet import column_key
 
     keys = set(map(column_key, columns))
     if "substitutions" in keys and keys & _OTHER_NEXTCLADE_KEYS:
@@ -137,7 +137,7 @@ def table_kind(columns: list[str]) -> InputKind | None:
 
 
 def _kind_of_table(path: Path) -> InputKind:
-    from mutstore.formats.sheet import sheet_columns
+    from mutstore.formats.sheets.sheet import sheet_columns
 
     if kind := table_kind(sheet_columns(path)):
         return kind
