@@ -14,7 +14,7 @@ from mutstore.errors import UsageError
 from mutstore.web.access import limits, local_users, tokens
 from mutstore.web.connection import database
 from mutstore.web.error_replies import hiding_the_cause
-from mutstore.web.wording import is_for_programs
+from mutstore.web.wording import is_api_request
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -154,7 +154,9 @@ def _is_owner() -> bool:
 
 def _admit() -> Response | None:
     if not _access().answers_to(request.headers.get("Host", "")):
-        raise BadRequest("This server does not answer to that host name. Start it with --allow-host NAME.")
+        raise BadRequest(
+            "This server does not answer to that host name. Run: mutstore serve --allow-host NAME"
+        )
     if (request.content_length or 0) > limits.BODY_BYTES:
         raise RequestEntityTooLarge(f"A request's body may have at most {limits.BODY_BYTES:,} bytes.")
     if request.method == "OPTIONS" and _is_shared():
@@ -181,7 +183,7 @@ def _refuse_other_sites() -> None:
 
 
 def _is_shared() -> bool:
-    return is_for_programs() and _access().shares_with(request.origin)
+    return is_api_request() and _access().shares_with(request.origin)
 
 
 def _add_headers(response: Response) -> Response:

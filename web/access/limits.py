@@ -9,7 +9,7 @@ from typing import Any
 from flask import Flask, Response, g, request
 from werkzeug.exceptions import TooManyRequests
 
-from mutstore.web.wording import is_for_programs
+from mutstore.web.wording import is_api_request
 
 BODY_BYTES = 1 << 20
 HEADER_BYTES = 1 << 16  # the URL counts among them
@@ -52,7 +52,7 @@ def register(app: Flask) -> None:
 
     @app.before_request
     def wait_for_a_turn() -> None:
-        if is_for_programs():
+        if is_api_request():
             g.turn = ExitStack()
             fitting = (turns for paths, turns in apart.items() if paths.fullmatch(f"{request.method} {request.path}"))
             g.turn.enter_context(next(fitting, app.extensions["turns"]).turn())

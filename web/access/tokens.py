@@ -16,7 +16,7 @@ from werkzeug.exceptions import TooManyRequests, Unauthorized
 from mutstore.store.tokens import AccessToken, token_digest
 from mutstore.web.connection import connection_of, database
 from mutstore.web.error_replies import hiding_the_cause
-from mutstore.web.wording import is_for_programs
+from mutstore.web.wording import is_api_request
 
 WRONG_TOKENS, WRONG_SECONDS = 10, 60  # for one address
 MOST_SESSIONS = 10_000
@@ -113,7 +113,7 @@ def identify(required: bool) -> None:
     elif has_session():
         g.token = _in_force().get(_sessions().digest())
     if required and not current_token():
-        if is_for_programs():
+        if is_api_request():
             message = "Sign in, or send the header Authorization: Bearer TOKEN."
             raise Unauthorized(message, www_authenticate=WWWAuthenticate("bearer"))
         abort(redirect(url_for("sign_in", next=request.url.removeprefix(request.host_url[:-1])), 303))

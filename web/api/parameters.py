@@ -14,7 +14,7 @@ from mutstore.formats.table import Table
 from mutstore.options import LARGEST_NUMBER, LONGEST_NAME, MOST_REPEATS
 from mutstore.web.api.question import Arguments, ParameterFields
 from mutstore.web.queries.paging import MOST_ROWS
-from mutstore.web.wording import as_parameter
+from mutstore.web.wording import LABELS, as_label, as_parameter, is_for_visitor
 from mutstore.wording import reworded
 
 LARGEST_PAGE, USUAL_PAGE = 10_000, 100
@@ -107,7 +107,14 @@ class StrictSchema(Schema):
 
     def handle_error(self, error: ValidationError, data: Any, *, many: bool, **_: Any) -> None:
         causes = islice(error.messages_dict.items(), _MOST_CAUSES)
-        raise UsageError(" ".join(f"{name[:100]}: {_first(own)}" for name, own in causes))
+        raise UsageError(" ".join(f"{self._worded(name)}: {_first(messages)}" for name, messages in causes))
+
+    def _worded(self, name: str) -> str:
+        """A visitor knows a parameter by the label of its control."""
+        for keyword, field in self.fields.items():
+            if name == (field.data_key or keyword) and LABELS.get(keyword) and is_for_visitor():
+                return as_label(keyword, "")
+        return name[:100]
 
 
 class QueryString(StrictSchema):

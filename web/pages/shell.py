@@ -13,6 +13,7 @@ from mutstore.query.analyses import samples
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.connection import database
 from mutstore.web.pages import filter_bar
+from mutstore.web.wording import LABELS
 
 NAVIGATION = {
     "/": "Overview",
@@ -32,9 +33,11 @@ _PAGES = {*NAVIGATION, "/sample"}
 def register(app: APIFlask) -> None:
     app.jinja_env.globals |= {
         "navigation": NAVIGATION,
+        "label_of": LABELS,
         "store_info": store_info,
         "page_snapshot": page_snapshot,
         "gene_choices": lambda: {"": "Whole genome"} | {name: name for name in store_info()["genes"]},
+        "choices_of": lambda option: {choice: choice.capitalize() for choice in option.choices},
         "is_page": lambda: request.path in _PAGES,
         "filter_names": list(filter_bar.FILTERS),
         "filter_options": filter_bar.FILTERS,

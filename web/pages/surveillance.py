@@ -4,11 +4,13 @@ from typing import Any
 
 from flask import Blueprint, render_template, request
 
+from mutstore import options
 from mutstore.web.pages.given import given_period, given_scope, given_values
 from mutstore.web.pages.mutation_box import mutation_box
 from mutstore.web.pages.shell import page_snapshot
 
-_SIDES = ("a", "a_from", "a_to", "b", "b_from", "b_to")
+_SIDES = options.side_options("a") | options.side_options("b")
+_RISING_ONLY = [name for name in options.RISING if name not in options.SELECTION | options.SCOPE]
 
 pages = Blueprint("surveillance", __name__)
 
@@ -28,14 +30,19 @@ def frequency() -> str:
 
 @pages.get("/rising")
 def rising() -> str:
-    own = _passed_on("weeks", "by", "min_count", "fdr", "falling", "check_field")
-    return render_template("rising.html", asked=given_scope() | own)
+    own = _passed_on(*_RISING_ONLY)
+    return render_template("rising.html", declared=options.RISING, asked=given_scope() | own)
 
 
 @pages.get("/compare")
 def compare() -> str:
     sides = _passed_on(*_SIDES)
-    return render_template("compare.html", asked=given_scope() | sides | _passed_on("min_count"), has_sides=bool(sides))
+    return render_template(
+        "compare.html",
+        declared=options.COMPARE,
+        asked=given_scope() | sides | _passed_on("min_count"),
+        has_sides=bool(sides),
+    )
 
 
 def _passed_on(*names: str) -> dict[str, Any]:
