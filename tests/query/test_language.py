@@ -12,8 +12,9 @@ import pytest
 import rhydb
 
 import mutstore
-from mutstore.query import language
 from mutstore.query.cohort import Cohort
+from mutstore.query.language.queries import parse, variant_or_combination
+from mutstore.query.language.syntax_tree import And, FieldComparison, MutationTerm, Not
 from tests.builders import counts, mutated, new_store, other_base, write_fasta, write_sheet
 from tests.query.brute_force import CODES
 from tests.query.test_proteins import GENES, GENOME, residues_in, start_of, write_gff
@@ -242,12 +243,12 @@ def test_filters_on_bases_equal_rhydb(cohort, tmp_path):
 
 def test_a_tree_is_a_filter_and_its_values_stay_text(cohort):
     store, samples = cohort
-    tree = language.And((language.Comparison("country", "=", "Côte d'Ivoire"), language.Not(language.Change("5T"))))
-    assert language.parse("""country="Côte d'Ivoire" & !5T""") == tree
+    tree = And((FieldComparison("country", "=", "Côte d'Ivoire"), Not(MutationTerm("5T"))))
+    assert parse("""country="Côte d'Ivoire" & !5T""") == tree
     expected = {name for name, s in samples.items() if s["country"].startswith("C") and s["row"][4] != "T"}
     assert chosen_by_node(store, tree) == expected != set()
-    assert chosen_by_node(store, language.Comparison("country", "=", "Kenya' | country='OR")) == set()
-    assert chosen_by_node(store, language.And(())) == set(samples)
+    assert chosen_by_node(store, FieldComparison("country", "=", "Kenya' | country='OR")) == set()
+    assert chosen_by_node(store, And(())) == set(samples)
 
 
 def test_lenient_ignores_the_reference_letter(cohort):
@@ -255,9 +256,9 @@ def test_lenient_ignores_the_reference_letter(cohort):
     wrong = next(residue for residue in "WY" if residue not in residues_in(GENOME, "pol", 103))
     with pytest.raises(mutstore.UsageError, match="has C at 5, not A"):
         chosen(store, "A5T")
-    tree = language.parse(f"A5T | virus:G10N | pol:{wrong}103", lenient=True)
+    tree = parse(f"A5T | virus:G10N | pol:{wrong}103", lenient=True)
     assert chosen_by_node(store, tree) == chosen(store, "5T | 10N | pol:103")
-    assert language.subject_or_combination(store._snapshot(), "A5T", lenient=True).bases == "T"
+    assert variant_or_combination(store._snapshot(), "A5T", lenient=True).bases == "T"
 
 
 def test_insertions_match_a_pattern_wherever_they_can_be_written(tmp_path):

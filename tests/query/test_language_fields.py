@@ -7,8 +7,10 @@ from itertools import product
 import pytest
 
 import mutstore
-from mutstore.query import language
 from mutstore.query.cohort import Cohort
+from mutstore.query.field_types import FieldType
+from mutstore.query.language.fields import field_of
+from mutstore.query.language.queries import parse
 from mutstore.query.language.syntax_tree import quoted
 from tests.builders import new_store, run, write_fasta, write_sheet
 from tests.query.test_proteins import GENES, GENOME, residues_in, write_gff
@@ -104,8 +106,9 @@ def test_a_combination_has_notes_too(store):
 
 
 def test_types_are_those_of_the_whole_version(store):
-    types = language.field_types(Cohort(*store._asked(where="sample=d")))
-    assert {kind: sorted(name for name in types if types[name] == kind) for kind in language.FieldType} == {
+    cohort = Cohort(*store._asked(where="sample=d"))
+    types = {name: field_of(cohort, name).type for name in cohort.fields}
+    assert {kind: sorted(name for name in types if types[name] == kind) for kind in FieldType} == {
         "number": ["age", "ct", "ct3", "load"],
         "date": ["Onset date", "date", "seen", "sent"],
         "boolean": ["vaccinated"],
@@ -178,7 +181,7 @@ def test_a_mistake_is_pointed_at(store, marked, message):
 def test_any_value_can_be_quoted():
     for size in range(1, 6):
         for value in map("".join, product("\\'\"a", repeat=size)):
-            assert language.parse(f"folder={quoted(value)}").value == value
+            assert parse(f"folder={quoted(value)}").value == value
 
 
 @pytest.mark.parametrize(
@@ -186,8 +189,8 @@ def test_any_value_can_be_quoted():
     [(r"'C:\runs\\'", "C:\\runs\\"), (r"'\\host\a'", r"\\host\a"), (r"'d\'I'", "d'I"), (r'"a\\\"b"', 'a\\"b')],
 )
 def test_backslashes_are_special_only_before_a_quote(written, value):
-    assert language.parse(f"folder={written}").value == value
-    assert language.parse(r"folder.regex='\w\\'").pattern == r"\w\\"
+    assert parse(f"folder={written}").value == value
+    assert parse(r"folder.regex='\w\\'").pattern == r"\w\\"
 
 
 def test_a_change_without_its_gene_is_not_quietly_a_base(store):

@@ -1,10 +1,15 @@
-"""Metadata as numbers, truths and whole dates, for clients that expect a field to have a type."""
+"""Metadata as JSON values, for LAPIS clients, which expect each field to have a type.
+
+A field's type and values are those of query/field_types.py, with these differences:
+- A field of numbers is `int` or `float`, by its values. Text is called `string`.
+- A date is given only if it names one day, since a client would take 2021-03 for the first of March.
+- In a field of numbers, a value with no single reading, such as 90+, is given as text.
+"""
 
 from collections.abc import Iterable, Sequence
 from datetime import date
 from math import isfinite
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +24,7 @@ TypedValue = str | int | float | bool | None
 
 VIEWS = ("isoWeek", "text")
 
-_LARGEST_WHOLE = 2**53
+_LARGEST_EXACT_INTEGER = 2**53
 
 
 class TypedColumn(NamedTuple):
@@ -30,7 +35,7 @@ class TypedColumn(NamedTuple):
 
     @staticmethod
     def of(values: Iterable[TypedValue]) -> "TypedColumn":
-        """Equal values share a code."""
+        """The column of these values. Equal values share a code."""
         codes: dict[TypedValue, int] = {}
         return TypedColumn(np.array([codes.setdefault(value, len(codes)) for value in values], np.intp), list(codes))
 
@@ -41,16 +46,13 @@ class TypedColumn(NamedTuple):
         return [self.values[code] for code in self.codes.tolist()]
 
     def ranks(self) -> NDArray[np.intp]:
-        """Of each row. None is first, then come numbers, then text."""
+        """The rank of each row's value. None is first, then come numbers, then text."""
         keys = [(value is not None, isinstance(value, str), value) for value in self.values]
         return np.asarray(np.argsort(sorted(range(len(keys)), key=keys.__getitem__))[self.codes], np.intp)
 
 
-_kept: WeakKeyDictionary[MetadataField, dict[str, TypedColumn]] = WeakKeyDictionary()
-
-
 def typed_column(samples: IndexedSamples, name: str, view: str = "") -> TypedColumn:
-    """The view `text` is each value as it is stored, and `isoWeek` is a date's week."""
+    """A field's value for each sample. The view `text` is the value as stored, and `isoWeek` is a date's week."""
     field = field_of(samples, name)
     return _typed(field, view).at(field.codes(samples))
 
@@ -84,36 +86,36 @@ def day_spans(field: MetadataField) -> NDArray[np.float64]:
 
 
 def _typed(field: MetadataField, view: str) -> TypedColumn:
-    kept = _kept.setdefault(field, {})
-    if view not in kept:
-        kept[view] = TypedColumn.of(_values(field, view))
-    return kept[view]
+    """A row for each of the field's distinct values."""
+    if view not in field.views:
+        field.views[view] = TypedColumn.of(_values(field, view))
+    column: TypedColumn = field.views[view]
+    return column
 
 
 def _values(field: MetadataField, view: str) -> list[TypedValue]:
     if view == "text" or (not view and field.type is FieldType.TEXT):
         return [value or None for value in field.values]
     if view or field.type is FieldType.DATE:
-        # A client would take 2021-03 for the first of March, so only what is exact is given.
-        spans = day_spans(field).T.tolist()
-        return [_period(first, last, "week" if view else "day") for first, last in spans]
-    readings = field.spans(field.type)[0].T.tolist()
+        period = "week" if view else "day"
+        return [_period(first, last, period) for first, last in day_spans(field).T.tolist()]
     return [
-        None if null else _quantity(field, text, own)
-        for text, null, own in zip(field.values, field.nulls.tolist(), readings, strict=True)
+        None if is_null else _number_or_boolean(field, text, readings)
+        for text, is_null, readings in zip(field.values, field.nulls.tolist(), field.readings(field.type), strict=True)
     ]
 
 
 def _period(first: float, last: float, by: str) -> str | None:
+    """The day or week that holds the whole span, or None."""
     names = {period_name(date.fromordinal(int(day)), by) for day in (first, last) if isfinite(day)}
     return names.pop() if len(names) == 1 else None
 
 
-def _quantity(field: MetadataField, text: str, readings: list[float]) -> TypedValue:
-    """As comparisons read it. What has no one reading, such as 90+, stays text."""
+def _number_or_boolean(field: MetadataField, text: str, readings: list[float]) -> TypedValue:
+    """The value as `where=` reads it, or its text if it has no single reading."""
     numbers = [number for number in readings if isfinite(number)]
-    if not numbers or (field.has_commas and len(set(numbers)) > 1):
+    if not numbers or (not field.point_is_decimal and len(set(numbers)) > 1):
         return text
     if field.type is FieldType.BOOLEAN:
         return bool(numbers[0])
-    return int(numbers[0]) if numbers[0].is_integer() and abs(numbers[0]) < _LARGEST_WHOLE else numbers[0]
+    return int(numbers[0]) if numbers[0].is_integer() and abs(numbers[0]) < _LARGEST_EXACT_INTEGER else numbers[0]

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError, some_of
 from mutstore.query import selection
-from mutstore.query.field_types import FieldType
-from mutstore.query.language.fields import MetadataField, field_of, spans_of
+from mutstore.query.field_types import FieldType, query_span
+from mutstore.query.language.fields import MetadataField, field_of
 from mutstore.query.language.lineage_tree import LineageTree
 from mutstore.query.language.syntax_tree import OPERATORS, FieldComparison, FieldTerm, IsNull, Regex, quoted
 from mutstore.query.sources.indexed_samples import IndexedSamples
@@ -81,7 +81,7 @@ class FieldTest:
             return self._ordered(term)
         if term.value.endswith("*") and field.name != "date" and not (term.quoted and term.value in field.values):
             equal = self._in_lineage(term.value.removesuffix("*").removesuffix("."))
-        elif field.type is not FieldType.TEXT and (span := _span(term.value, field.type)):
+        elif field.type is not FieldType.TEXT and (span := query_span(term.value, field.type)):
             return self._typed(term, field.type, span)
         elif field.name == "date":
             raise self._misfit(term)
@@ -93,7 +93,7 @@ class FieldTest:
         """Where the field's own type does not fit the value, the value decides."""
         field = self._field
         for kind in dict.fromkeys([field.type, FieldType.NUMBER, FieldType.DATE]):
-            span = _span(term.value, kind) if kind in (FieldType.NUMBER, FieldType.DATE) else None
+            span = query_span(term.value, kind) if kind in (FieldType.NUMBER, FieldType.DATE) else None
             if span and (kind is field.type or (field.name != "date" and not np.isnan(field.spans(kind)).all())):
                 return self._typed(term, kind, span)
         if field.type is not FieldType.TEXT:
@@ -109,7 +109,7 @@ class FieldTest:
         true, false = (_WHOLLY[operator](spans[0], spans[1], *span) for operator in operators)
         chosen, refused = (some.any(axis=0) & (some == fits).all(axis=0) for some in (true, false))
         two_ways = true.any(axis=0) & ~chosen
-        if kind is FieldType.NUMBER and not field.has_commas:
+        if kind is FieldType.NUMBER and field.point_is_decimal:
             self._tell(two_ways, "takes the point for a decimal one in {} ({})")
             chosen = np.where(fits[0], true[0], chosen)
         else:
@@ -182,15 +182,6 @@ class FieldTest:
         if isinstance(term, Regex):
             return f"{self._name}.regex={_shown(term.pattern)}"
         return f"{self._name}{term.operator}{_shown(term.value)}"
-
-
-def _span(value: str, kind: FieldType) -> tuple[float, float] | None:
-    """What a query's value means, if only one thing. A point in it is a decimal one."""
-    spans = spans_of([value.strip()], kind)[..., 0].T
-    if kind is FieldType.NUMBER and "," not in value:
-        spans = spans[:1]
-    meanings = {(low, high) for low, high in spans.tolist() if low == low}
-    return meanings.pop() if len(meanings) == 1 else None
 
 
 def _compiled(pattern: str) -> Any:
