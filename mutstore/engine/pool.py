@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -28,7 +28,10 @@ def usable_cores() -> int:
 class Engine:
     """Use it in a `with` block. Pools start when first needed; one worker or one item needs none."""
 
-    is_cluster = False  # whether workers may be on other machines, and an item may run more than once
+    # Whether items and results cross a network. Workers should then read and write large data themselves.
+    sending_is_costly = False
+    # Whether workers run on the caller's machine, with its environment variables and its right to open a store.
+    shares_environment = True
 
     def __init__(self, workers: int | None = None) -> None:
         self.workers = workers or usable_cores()
@@ -80,9 +83,18 @@ class Engine:
         sent = self.map(partial(call_numbered, send), enumerate(items), releases_gil=releases_gil)
         return ShuffleBuckets[Result](scratch).gathered(sent, buckets)
 
-    def keeper(self, scratch: Path) -> output_parts.PartSaver:
-        """What a worker gives its stretch of an output file to."""
-        return partial(output_parts.part_on_disk, scratch) if self.is_cluster else output_parts.part_in_memory
+    def part_saver(self, scratch: Path) -> output_parts.PartSaver:
+        """The function with which a worker hands over its part of an output file."""
+        return partial(output_parts.part_on_disk, scratch) if self.sending_is_costly else output_parts.part_in_memory
+
+    def preload(self, build: Callable[[], object]) -> None:
+        """Builds a cache now, so that the threads share one. Workers on other machines build theirs when needed."""
+        if self.shares_environment:
+            build()
+
+    def on_this_machine(self) -> AbstractContextManager["Engine"]:
+        """An engine for work that must stay with the caller: this one if it is local, and otherwise a new pool."""
+        return nullcontext(self) if self.shares_environment else Engine(min(self.workers, usable_cores()))
 
     def _thread_pool(self) -> Executor:
         self._threads = self._threads or ThreadPoolExecutor(self.workers)

@@ -96,7 +96,8 @@ _PATIENCE = 30  # seconds, before a wait is explained
 
 
 class SparkEngine(Engine):
-    is_cluster = True
+    sending_is_costly = True
+    shares_environment = False
 
     def __init__(self, workers: int | None, master: str, progress: Progress) -> None:
         super().__init__(workers)

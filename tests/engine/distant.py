@@ -10,7 +10,8 @@ from mutstore.engine.pool import Engine
 
 
 class Distant(Engine):
-    is_cluster = True
+    sending_is_costly = True
+    shares_environment = False
 
     def __init__(self, workers=None):
         super().__init__(workers or 2)

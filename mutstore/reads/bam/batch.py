@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from mutstore.reads.bam import _records
 from mutstore.reads.bam.bgzf import Bytes, Damage
 
+NO_PLACE = 1 << 62  # after the place of every record; see `ReadBatch.places`
+
 
 class Flag(IntEnum):
     PAIRED = 0x1

@@ -13,8 +13,11 @@ from mutstore.reads.bam._bgzf import block_size, walk
 from mutstore.reads.bam._bgzf import inflate as inflate
 
 Bytes = NDArray[np.uint8]
+# From one virtual offset up to another. A virtual offset is a block's place in the file, shifted left by 16 bits, plus
+# a place in that block's content.
+OffsetRange = tuple[int, int]
 
-_HEADER_SIZE = 18
+BLOCK_HEADER_SIZE = 18
 _END_MARKER = END_BLOCK[10:]  # the bytes before these may vary
 
 
@@ -58,28 +61,38 @@ def check_end_marker(path: Path) -> None:
 
 def next_block(stream: BinaryIO) -> bytes:
     """Empty at the end of the stream."""
-    header = stream.read(_HEADER_SIZE)
-    return header and header + stream.read(block_size(header) - _HEADER_SIZE)
+    header = stream.read(BLOCK_HEADER_SIZE)
+    return header and header + stream.read(block_size(header) - BLOCK_HEADER_SIZE)
 
 
-def file_slices(path: Path, begin: int, end: int, content_size: int) -> Iterator[FileSlice]:
-    """Cuts what lies between two virtual offsets each time the blocks hold `content_size` bytes, inflating nothing."""
+def content_size(block: bytes) -> int:
+    """The size of a block once it is inflated."""
+    return int.from_bytes(block[-4:], "little")
+
+
+def compressed_size(offsets: OffsetRange) -> int:
+    begin, end = offsets
+    return (end >> 16) - (begin >> 16)
+
+
+def file_slices(path: Path, begin: int, end: int, slice_size: int) -> Iterator[FileSlice]:
+    """Cuts what lies between two virtual offsets each time the blocks hold `slice_size` bytes, inflating nothing."""
     (offset, skipped), (last_block, last_bytes) = divmod(begin, 1 << 16), divmod(end, 1 << 16)
     with path.open("rb", buffering=0) as file:
         while offset << 16 < end:
-            last, stop, before = walk(file.fileno(), offset, last_block, content_size)
+            last, stop, before = walk(file.fileno(), offset, last_block, slice_size)
             yield FileSlice(
                 path, offset, stop - offset, slice(skipped, before + last_bytes if last == last_block else None)
             )
             offset, skipped = stop, 0
 
 
-def stream_slices(stream: BinaryIO, content_size: int) -> Iterator[StreamSlice]:
+def stream_slices(stream: BinaryIO, slice_size: int) -> Iterator[StreamSlice]:
     blocks, content = [], 0
     while block := next_block(stream):
         blocks.append(block)
-        content += int.from_bytes(block[-4:], "little")
-        if content >= content_size:
+        content += content_size(block)
+        if content >= slice_size:
             yield StreamSlice(b"".join(blocks))
             blocks, content = [], 0
     if blocks:

@@ -24,7 +24,7 @@ class CramReference(NamedTuple):
     fasta: Path
     refusals: dict[str, str]  # contigs whose bases would come out wrong, and why
     unproven: set[str]  # contigs in use that the header's checksum does not vouch for
-    unlike: dict[int, str]  # those of them for which it states another, by number
+    mismatched: dict[int, str]  # those of them for which it states another, by number
 
     def explain(self, log: str) -> str | None:
         """Why decoding failed, if the reference is to blame."""
@@ -80,7 +80,7 @@ def write_reference(
             if number in used and line.get("M5", "?").lower() != checksum:
                 written.unproven.add(name)
                 if checksum and "M5" in line:
-                    written.unlike[number] = name
+                    written.mismatched[number] = name
             length = fasta.tell() - offset or fasta.write(b"N")
             fasta.write(b"\n")
             if contig is None and number in used:

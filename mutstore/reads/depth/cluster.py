@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import accumulate, chain, islice, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -21,9 +21,9 @@ from mutstore.engine.output_parts import part_on_disk
 from mutstore.engine.pool import Engine
 from mutstore.errors import InputError
 from mutstore.reads.bam.alignment_file import AlignmentFile, CramField
-from mutstore.reads.bam.batch import ReadBatch, contig_and_position
+from mutstore.reads.bam.batch import NO_PLACE, ReadBatch, contig_and_position
 from mutstore.reads.bam.cram_containers import SEVERAL_CONTIGS, CramContainer, copy_containers, read_containers
-from mutstore.reads.bam.splitting import GuessedRecords, first_record_offset, records_near
+from mutstore.reads.bam.splitting import NO_MARK, BamSeeker, RecordMark, seek_before
 from mutstore.reads.depth.alignment_depth import (
     BatchDepth,
     ContigDepth,
@@ -41,18 +41,9 @@ from mutstore.reads.depth.runs import END, ContigRange, DepthRuns, side_by_side,
 # JOINED: Inputs that a task on a cluster can enter anywhere, with no index.
 
 
-NOWHERE = 1 << 62  # after every place, and every address
-
 _BAM_SHRINKS, _CRAM_COSTS = 4, 3
 
 Partials = Generator[BatchDepth, None, None]
-
-
-class RecordMark(NamedTuple):
-    """Where a record seems to begin. Nothing rests on it until the records before it have been read."""
-
-    address: int
-    place: int
 
 
 class Outlook(NamedTuple):
@@ -84,35 +75,18 @@ def _read(file: AlignmentFile, rules: DepthRules, skipping: CramField, slice_siz
         yield from alignments.map(lambda batch: batch_depth(rules, batch), Engine(1))
 
 
-class SeekableBam:
-    """Addresses are virtual offsets."""
-
+class SeekableBam(BamSeeker):
     def __init__(self, file: AlignmentFile, rules: DepthRules) -> None:
-        self._file, self._rules, self._contigs = file, rules, len(file.header.contigs)
-        whole = [(first_record_offset(file.path), file.path.stat().st_size << 16)]
-        self._ranges = whole if file.ranges is None else file.ranges
-        *self._starts, self.size = accumulate(((end >> 16) - (begin >> 16) for begin, end in self._ranges), initial=0)
-
-    def mark(self, at: int) -> RecordMark:
-        if found := self._near(at):
-            placed = found.batch.where(found.batch.records["contig"] >= 0).places()
-            return RecordMark(found.address(0), max(int(placed[0]), 0) if len(placed) else NOWHERE)
-        return RecordMark(NOWHERE, NOWHERE)
+        super().__init__(file.path, len(file.header.contigs), file.ranges)
+        self._file, self._rules = file, rules
 
     def outlook(self, at: int) -> Outlook:
-        found = self._near(at)
-        return Outlook.of(batch_depth(self._rules, found.batch), found.size) if found else Outlook()
+        guess = self.records_at(at)
+        return Outlook.of(batch_depth(self._rules, guess.batch), guess.compressed_size) if guess else Outlook()
 
     def partials(self, begin: int, end: int, slice_size: int) -> Partials:
-        ranges = [(max(low, begin), min(high, end)) for low, high in self._ranges if max(low, begin) < min(high, end)]
-        return _read(replace(self._file, ranges=ranges), self._rules, CramField.NONE, slice_size)
-
-    def _near(self, at: int) -> GuessedRecords | None:
-        if at >= self.size:
-            return None
-        number = bisect_right(self._starts, at) - 1
-        offset = (self._ranges[number][0] >> 16) + at - self._starts[number]
-        return records_near(self._file.path, offset, self._contigs)
+        split = replace(self._file, ranges=self.ranges_between(begin, end))
+        return _read(split, self._rules, CramField.NONE, slice_size)
 
 
 class _Piece(NamedTuple):
@@ -134,7 +108,7 @@ class _Pieces:
         np.save(self._list, np.rec.fromrecords(rows))
 
     def mark(self, at: int) -> RecordMark:
-        return next((RecordMark(number, row[1]) for number, row in self._placed(at)), RecordMark(NOWHERE, NOWHERE))
+        return next((RecordMark(number, row[1]) for number, row in self._placed(at)), NO_MARK)
 
     def outlook(self, at: int) -> Outlook:
         return next((Outlook(*row[2:4]) for _, row in self._placed(at)), Outlook())
@@ -363,7 +337,7 @@ class _Reader:
             self._rules.extent is ReadExtent.FRAGMENT and contig_and_position(stop)[1] > 0
         )
         with closing(
-            self._reads.partials(self._address(self._last), NOWHERE, min(8 * self._grain, self._slice_size))
+            self._reads.partials(self._address(self._last), NO_PLACE, min(8 * self._grain, self._slice_size))
         ) as partials:
             for found in partials:
                 yield found
@@ -394,11 +368,7 @@ class _Reader:
         return self._mark(at).address if at else 0
 
     def _seam(self, place: int) -> int:
-        low, high = 0, self._reads.size
-        while place and high - low > self._grain:
-            middle = (low + high) // 2
-            low, high = (middle, high) if self._mark(middle).place < place else (low, middle)
-        return low
+        return seek_before(place, self._mark, self._reads.size, self._grain)
 
     def _lead_in_start(self) -> int:
         reads, first = self._reads, self._first
@@ -452,7 +422,7 @@ def _cuts(job: DepthJob[Result], cut: _Cut, workers: int) -> dict[int, float]:
     reads, count = max((own.reads for own in job.inputs), key=lambda reads: reads.size), _task_count(job, workers)
     cuts, last = {}, 0
     for number in range(1, count):
-        if (place := reads.mark(reads.size * number // count).place) == NOWHERE:
+        if (place := reads.mark(reads.size * number // count).place) == NO_PLACE:
             continue
         contig, position = contig_and_position(place)
         if contig >= len(job.contigs):

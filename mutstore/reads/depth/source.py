@@ -96,10 +96,10 @@ class DepthSource:
         advance: _Advance,
     ) -> tuple[Iterator[_Work], Engine]:
         """And the engine of this machine that is to finish it. Depths outside the regions may be too low."""
-        if not self._engine.is_cluster:
+        if not self._engine.sending_is_costly:
             stream = self._runs(rules, regions, slice_size, advance, with_records := set[int]())
             return output.work(stream, ContigRange(range(len(self.contigs))), with_records), self._engine
-        render = output.render(self._engine.keeper(self._run.folder()))
+        render = output.render(self._engine.part_saver(self._run.folder()))
         inputs = [
             ClusterInput(own.name, refusals, self._seekable(own, rules, slice_size))
             for own, refusals in self._prepared(regions)
@@ -149,7 +149,7 @@ class DepthSource:
         self, file: AlignmentFile, rules: DepthRules, slice_size: int, advance: _Advance
     ) -> Generator[BatchDepth, None, None]:
         slice_size = slice_size_per_input(slice_size, len(self._inputs))
-        with file.open(workers=self._engine.workers, slice_size=slice_size, skipping=_unneeded(rules)) as alignments:
+        with file.open(self._engine, slice_size=slice_size, skipping=_unneeded(rules)) as alignments:
             for found in alignments.map(partial(batch_depth, rules), self._engine):
                 yield found
                 advance(alignments.share_read())

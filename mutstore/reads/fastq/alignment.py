@@ -104,8 +104,7 @@ def preset_for(file: RawFile) -> str:
 
 def align(run: ToolRun, target: AlignmentTarget, reads: PairedReads, group: int) -> AlignedGroup:
     """Aligns now, once, and spills the records. Groups are numbered from 1."""
-    if not run.engine.is_cluster:
-        target.aligner(run.engine.workers)
+    run.engine.preload(partial(target.aligner, run.engine.workers))
 
     def items() -> Iterator[Bucket]:
         with run.progress.task("Aligning") as advance:

@@ -153,7 +153,7 @@ def pair_reads(
 def _kept(run: ToolRun, files: Sequence[RawFile], parsed: _Parser) -> ShuffleBuckets[_Parsed]:
     """A bucket for each chunk. On a cluster executors read the files, so that no text passes through the driver."""
     size = min(run.split_size, _LARGEST_CHUNK)
-    if not run.engine.is_cluster:
+    if not run.engine.sending_is_costly:
         return run.engine.shuffle(parsed, read_chunks(files, size, run.progress), None, run.scratch, releases_gil=True)
     kept = ShuffleBuckets[_Parsed](run.scratch)
     found = [

@@ -60,7 +60,7 @@ def write_prq(
         for path in paths:
             path.touch()
         reads = pair_reads(run, files, rules)
-        deal = partial(_dealt, run.engine.keeper(run.scratch), Pairer(tuple(files), rules), parts)
+        deal = partial(_dealt, run.engine.part_saver(run.scratch), Pairer(tuple(files), rules), parts)
         results = run.engine.map(deal, reads.items(), releases_gil=True)
         with run.progress.task("Pairing") as report:
             for texts, counters, own_orphans in results:

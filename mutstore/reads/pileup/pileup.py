@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.reads.bam import _records
-from mutstore.reads.bam.batch import Flag, ReadBatch
+from mutstore.reads.bam.batch import NO_PLACE, Flag, ReadBatch
 from mutstore.reads.pileup import _fragments
 from mutstore.reads.pileup._codons import CodonCounter
 from mutstore.reads.pileup._events import spanning, summed
@@ -34,7 +34,6 @@ from mutstore.reads.pileup.primers import Primers, trimmed_bounds
 
 
 _HELD_IN_MEMORY = 32 << 20
-NO_PLACE = 1 << 62  # beyond every record's
 
 
 class UnmatchedMates(NamedTuple):

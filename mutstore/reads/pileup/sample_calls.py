@@ -16,8 +16,8 @@ from mutstore.genome.normalise import left_aligned, normalised
 from mutstore.genome.part import SamplePart, part_of
 from mutstore.genome.pieces import NOT_COUNTED, Layer, PackedPiece, Strands, pack_part, pack_support
 from mutstore.genome.reference import REGION_SIZE, Reference
-from mutstore.reads.bam.batch import contig_and_position
-from mutstore.reads.pileup.pileup import NO_PLACE, BatchCounts, PileupBuilder, PileupRules, WaitingMates, count_batch
+from mutstore.reads.bam.batch import NO_PLACE, contig_and_position
+from mutstore.reads.pileup.pileup import BatchCounts, PileupBuilder, PileupRules, WaitingMates, count_batch
 from mutstore.reads.pileup.variant_calling import CallingThresholds, RegionCalls, call_variants
 
 # How far the normaliser looks into a neighbouring region: further than any repeat that reads span.

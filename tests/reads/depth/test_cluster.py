@@ -31,7 +31,7 @@ SHORT = {f"t{number}": 90 + 40 * (number % 7) for number in range(20)}
 @pytest.fixture(autouse=True)
 def tasks(monkeypatch):
     """Makes every limit small. It is the list of the stretches that were run."""
-    for module in (alignment_depth, cluster, cluster):
+    for module in (alignment_depth, cluster):
         monkeypatch.setattr(module, "FRAGMENT_REACH", 80)
     monkeypatch.setattr(alignment_depth, "READS_REMEMBERED", 6)
     monkeypatch.setattr(cluster, "_TASKS_IN_ROUND", 2)
@@ -294,8 +294,8 @@ def test_tasks_read_little_twice_and_return_little(tmp_path, monkeypatch, distan
     reads = [Read(1 + 5 * n, "100M", "".join(chance.choices("ACGT", k=100))) for n in range(12_000)]
     reads = [read._replace(qualities="".join(chance.choices("#+5?EI", k=100))) for read in reads]
     bam = reblocked(write_bam(tmp_path / "a.bam", {"c": 70_000}, reads), 4000)
-    count, seen = cluster.partial_depth, []
-    monkeypatch.setattr(cluster, "partial_depth", lambda rules, own: seen.append(len(own.records)) or count(rules, own))
+    count, seen = cluster.batch_depth, []
+    monkeypatch.setattr(cluster, "batch_depth", lambda rules, own: seen.append(len(own.records)) or count(rules, own))
     monkeypatch.setattr(output, "_PART_SIZE", 1 << 20)
     monkeypatch.setattr(cluster, "_GRAIN", 1000)
     assert same(ours(*apart(2, 50_000), bam), samtools_depth(bam))
