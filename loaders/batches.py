@@ -61,7 +61,7 @@ def spans_of(job: LoaderJob, size: int, opening: bytes = b"") -> list[ByteRange]
     On one machine it is not: the spans must first be counted, which costs more than to hand their text on.
     """
     end = job.path.stat().st_size
-    if not job.engine.is_cluster or end <= size or not _is_plain(job.path):
+    if not job.engine.sending_is_costly or end <= size or not _is_plain(job.path):
         return []
     cuts = [0]
     with job.path.open("rb") as file:

@@ -5,22 +5,17 @@ import os
 import pickle
 import secrets
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import zstandard
 
-from mutstore.engine.pool import Engine, usable_cores
 from mutstore.genome.reference import Reference
 from mutstore.store.config import cassandra_option, read_config
 
 _OPTION = "MUTSTORE_CASSANDRA_"
-
-
-def local_engine(engine: Engine) -> AbstractContextManager[Engine]:
-    return Engine(min(engine.workers, usable_cores())) if engine.is_cluster else nullcontext(engine)
 
 
 def copied_reference(reference: Reference, path: Path) -> Reference:

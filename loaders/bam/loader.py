@@ -14,7 +14,6 @@ from mutstore.errors import InputError, some_of
 from mutstore.genome.pieces import PackedPiece
 from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.loaders.bam.allele_counts import DivergentSample, far_share
-from mutstore.loaders.cluster import local_engine
 from mutstore.loaders.contract import FileNote, LoaderJob, LoaderOutput, ParsedSample, RejectedRecord
 from mutstore.reads.bam.alignment_file import AlignmentFile
 from mutstore.reads.bam.batch import ReadBatch
@@ -53,8 +52,7 @@ def read(job: LoaderJob, slice_size: int = SLICE_SIZE, chain: "ToolChain | None"
     file = AlignmentFile.at(job.path, job.scratch).prepared(job.reference)
 
     def attempt(sort: bool, in_order: bool, primers: Mapping[str, Primers]) -> Iterator[LoaderOutput | DivergentSample]:
-        apart = job.engine.is_cluster  # executors decode a CRAM, not the driver
-        with file.open(sort=sort, workers=job.engine.workers, slice_size=slice_size, apart=apart) as alignments:
+        with file.open(job.engine, sort=sort, slice_size=slice_size) as alignments:
 
             def scan(count: Callable[[ReadBatch], BatchCounts]) -> Iterator[BatchCounts]:
                 for tally in alignments.map(count, job.engine):
@@ -183,7 +181,7 @@ def findings(
     if revision and revision.revised:
         regions = map(revision.revised, regions)
     # A region's depths and codon table take longer to send to another machine than to finish here.
-    with local_engine(job.engine) as engine:
+    with job.engine.on_this_machine() as engine:
         work = partial(_pieces, job.reference, thresholds)
         for sample, contig, piled, share, pieces in engine.map(work, regions, releases_gil=True):
             piles += [(sample, contig, piled)] if piled else []

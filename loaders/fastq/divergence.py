@@ -127,8 +127,7 @@ class _Sample:
         if (share := min(share, 1)) <= self._share:
             return
         run = self._run
-        if not run.engine.is_cluster:
-            self._target.aligner()
+        run.engine.preload(self._target.aligner)
         send = partial(_sampled, self._target, self._reads.lines, self._share, share)
         sampled = run.engine.shuffle(send, self._reads.items(), None, run.scratch, releases_gil=True)
         self._fragments += [fragment for fragments in sampled.summaries for fragment in fragments]

@@ -11,7 +11,7 @@ from mutstore.engine.choice import open_engine
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
 from mutstore.errors import StoreError, UsageError, some_of
-from mutstore.loaders.cluster import copied_reference, local_engine
+from mutstore.loaders.cluster import copied_reference
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.file_selection.plan import LoadPlan, PlannedInput, plan_load
 from mutstore.loaders.kinds import CONSENSUS, NEXTCLADE, VCF
@@ -98,7 +98,7 @@ def _load(
     naming = partial(column_sample_names, reference=reading.reference, pattern=options.name_pattern)
     prepared = IndexedInputs(loaded, naming, scratch, engine, progress)
     # An embedded store takes one writer at a time, and executors may not see its file.
-    writing = local_engine(engine) if isinstance(store.address, Path) else nullcontext(engine)
+    writing = engine.on_this_machine() if isinstance(store.address, Path) else nullcontext(engine)
     with writing as writers, begin_write(store, settings, progress) as write:
         report.version = write.handle.base.version
         staging = Staging(write.handle, spool.folder, inputs_of(files, options, settings), options.replace, date)
@@ -144,7 +144,9 @@ def _excuse_sequences(files: list[PlannedInput], report: LoadReport) -> None:
 def _reading(
     newest: Snapshot, files: list[PlannedInput], options: LoadOptions, scratch: Path, spool: Spool, engine: Engine
 ) -> Reading:
-    reference = copied_reference(newest.reference, scratch / "reference") if engine.is_cluster else newest.reference
+    reference = newest.reference
+    if not engine.shares_environment:
+        reference = copied_reference(reference, scratch / "reference")
     genome = None
     if any(own.raw for own in files):
         from mutstore.reads.fastq.alignment import AlignerGenome

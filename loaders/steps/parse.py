@@ -119,7 +119,7 @@ def gather(
 def _to_read_whole(files: list[PlannedInput], sizes: list[int], reference: Reference, engine: Engine) -> list[int]:
     # The size of a data set is not known.
     plain = [number for number, given in enumerate(files) if not given.chain and not given.path.is_dir()]
-    if engine.is_cluster:
+    if engine.sending_is_costly:
         largest = max(_MOST_OF_A_CORES_SHARE * sum(sizes) / engine.workers, _SMALL_FILE_BYTES)
         return [number for number in plain if sizes[number] <= largest]
     if reference.total_length > REGION_SIZE:  # threads share one index for aligning, and processes do not

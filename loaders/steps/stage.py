@@ -119,7 +119,7 @@ def stage(
     staging: Staging, batches: list[range], engine: Engine, has_vcfs: bool, progress: Progress, report: LoadReport
 ) -> SampleChanges:
     work: Callable[[range], _Staged] = (
-        with_cassandra_login(staging, staging.spool / "login") if engine.is_cluster else staging
+        staging if engine.shares_environment else with_cassandra_login(staging, staging.spool / "login")
     )
     # Only stored files need to be told which samples were replaced.
     has_files = cache(lambda: has_vcfs or bool(read_files(staging.handle.base.store)))

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mutstore.errors import InputError
-from mutstore.loaders.cluster import local_engine
 from mutstore.loaders.contract import FileNote, LoaderJob, LoaderOutput
 from mutstore.loaders.fastq import loader as raw_reads
 from mutstore.loaders.fastq.grouping import USE_A_SHEET, Lane, RawSample, check_for_copies
@@ -51,9 +50,9 @@ class _Spelling:
         seen: set[Owner] = set()
         indexes: defaultdict[str, Counter[str]] = defaultdict(Counter)
         with ExitStack() as stack:
-            engine = stack.enter_context(local_engine(self.job.engine))
+            engine = stack.enter_context(self.job.engine.on_this_machine())
             outputs = [stack.enter_context(target.open("wb")) for target in targets]
-            reads = stack.enter_context(file.open(workers=engine.workers))
+            reads = stack.enter_context(file.open(engine))
             owners = Owners(reads.header)
             _refuse_subreads(path, owners)
             for batch in reads.map(unchanged, engine):

@@ -17,7 +17,7 @@ from mutstore.reads.bam.alignment_file import AlignmentFile
 from mutstore.reads.bam.batch import ReadBatch
 from mutstore.reads.bam.columns import READ_COLUMNS, as_text, read_columns, unused_fields
 from mutstore.reads.bam.cram_reference import fasta_reference
-from mutstore.reads.bam.portions import FileSplit
+from mutstore.reads.bam.splitting import FileSplit
 from mutstore.reads.depth.regions import Contigs, parse_region
 from mutstore.reads.depth.source import DEPTH_SLICE_SIZE
 from mutstore.scratch import working_folder
@@ -64,7 +64,7 @@ class ReadsTable:
         self, sample: str, wanted: ScanRequest, engine: Engine, scratch: Path, portion: FileSplit | None = None
     ) -> Batches:
         file = AlignmentFile.at(self.files[sample], scratch)
-        file = portion.of(file) if portion else file
+        file = file.restricted_to(portion) if portion else file
         names = [name for name, _ in file.header.contigs]
         regions = None
         if not wanted.allows_null("contigName", "start", "end"):  # no index leads to the reads that have no place
@@ -79,9 +79,7 @@ class ReadsTable:
         def converted(batch: ReadBatch) -> tuple[pa.RecordBatch, list[int]]:
             return columns(batch), np.intersect1d(batch.records["contig"], refused).tolist() if refused else []
 
-        with file.open(
-            workers=engine.workers, slice_size=DEPTH_SLICE_SIZE, skipping=unused_fields(wanted.columns)
-        ) as opened:
+        with file.open(engine, slice_size=DEPTH_SLICE_SIZE, skipping=unused_fields(wanted.columns)) as opened:
             for batch, wrong in opened.map(converted, engine):
                 if wrong := [number for number in wrong if regions is None or number in regions]:
                     raise InputError(file.name, file.undecodable[names[wrong[0]]])

@@ -22,9 +22,9 @@ from mutstore.formats.table import arrow_schema
 from mutstore.genome.notation import Region, parse_region
 from mutstore.query.analyses.samples import sample_columns
 from mutstore.query.sample_lookup import no_sample_named
-from mutstore.reads.bam.alignment_file import AlignmentFile
+from mutstore.reads.bam.alignment_file import AlignmentFile, file_splits
 from mutstore.reads.bam.columns import READ_COLUMNS
-from mutstore.reads.bam.portions import FileSplit, file_splits
+from mutstore.reads.bam.splitting import FileSplit
 from mutstore.scratch import working_folder
 from mutstore.sql_tables.reads_table import ReadsTable, region_named
 from mutstore.sql_tables.scan import Batches, touching

@@ -27,14 +27,14 @@ from mutstore.reads.tools.stage import ReadStage
 def encode(stage: ReadStage, output: BinaryIO, form: str, scratch: Path) -> None:
     """`form` is as for samtools' -O."""
     engine, header = stage.run.engine, stage.header.to_bytes()
-    if not engine.is_cluster:
+    if not engine.sending_is_costly:
         command = ["view", "-h", "-O", form, "-@", str(engine.workers - 1)]
         samtools_into(output, command, chain([header], stage.map(ReadBatch.to_bytes)), scratch)
         return
     empty = _encoded(["-h", "-O", form], header, scratch)
     end = _span(form, empty, scratch)[1]
     output.write(empty[:end])
-    for part in stage.map(partial(_part, engine.keeper(scratch), form, header, scratch)):
+    for part in stage.map(partial(_part, engine.part_saver(scratch), form, header, scratch)):
         part.append_to(output)
     output.write(empty[end:])
 
@@ -111,7 +111,7 @@ def write_reads(stage: ReadStage, path: Path, form: str | None = None, reference
     elif form == "bam":
         with atomic_file(path) as draft, draft.open("wb") as file:
             file.write(deflate(stage.header.to_bytes(), _LEVEL))
-            for part in stage.map(partial(_compressed, stage.run.engine.keeper(stage.run.scratch))):
+            for part in stage.map(partial(_compressed, stage.run.engine.part_saver(stage.run.scratch))):
                 part.append_to(file)
             file.write(END_BLOCK)
     elif form == "sam":

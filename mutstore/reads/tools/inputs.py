@@ -29,14 +29,15 @@ _BAM_SHRINKS, _CRAM_SHRINKS = 4, 10
 
 def file_stage(run: ToolRun, file: AlignmentFile) -> ReadStage:
     """The file must be `prepared`."""
-    opened = partial(file.open, workers=run.engine.workers, slice_size=run.split_size, apart=run.engine.is_cluster)
+    opened = partial(file.open, run.engine, slice_size=run.split_size)
     known: list[SliceSplit] = []  # a pipe's cuts hold their records, so those are not remembered
 
     def cuts() -> Iterator[SliceSplit]:
         found = []
         with opened(with_md=True) as alignments, run.progress.task(f"Reading {file.name.name}") as advance:
-            for cut in alignments.cuts(run.engine):
-                found += [cut] * (file.sliced_in_place or (file.is_cram and run.engine.is_cluster))
+            for cut in alignments.splits(run.engine):
+                if not alignments.is_piped:
+                    found.append(cut)
                 yield cut
                 advance(alignments.share_read())
         known[:] = found

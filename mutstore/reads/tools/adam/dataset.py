@@ -168,7 +168,7 @@ def write_adam(stage: ReadStage, path: Path) -> None:
                 part.append_to(file)
 
         try:
-            for count, part in stage.map(partial(_part, stage.run.engine.keeper(stage.run.scratch), names)):
+            for count, part in stage.map(partial(_part, stage.run.engine.part_saver(stage.run.scratch), names)):
                 records += count
                 if count:
                     add(part)
