@@ -1,4 +1,7 @@
-"""Counts reads at the end of a chain of read tools."""
+"""Runs read tools (sorting, duplicate marking, a user's chain) inside a load, and counts the reads they put out.
+
+A plain BAM needs none of this, so its loader imports this module only when it must.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -6,83 +9,78 @@ from contextlib import ExitStack, contextmanager
 
 from mutstore.engine.progress import Progress
 from mutstore.errors import InputError, some_of
-from mutstore.loaders.bam.allele_counts import DivergentSample
-from mutstore.loaders.bam.loader import Again, doubts_of, findings, in_any_order
+from mutstore.loaders.bam.allele_counts import DivergentSample, Realigner, count_alleles, count_with_retries
 from mutstore.loaders.contract import FileNote, LoaderJob, LoaderOutput
-from mutstore.reads.bam.alignment_file import AlignmentFile
 from mutstore.reads.bam.header import header_lines
-from mutstore.reads.depth.source import ToolChain
 from mutstore.reads.pileup.primers import Primers
-from mutstore.reads.tools.inputs import file_stage, open_stage
 from mutstore.reads.tools.sort import sort_by_position
 from mutstore.reads.tools.stage import ReadStage, ToolRun
 
+_SMALLEST_ALIGNMENT_TASK = 1 << 18  # bytes
+_ALIGNMENT_TASKS_PER_WORKER = 4
 
-class _Passes(Progress):
-    """One bar for an unknown number of passes: each takes half of what is left."""
+
+class _HalvingProgress(Progress):
+    """One progress bar for an unknown number of passes: each pass takes half of what is left."""
 
     def __init__(self, advance: Callable[[float], None]) -> None:
-        self._advance, self._left = advance, 1.0
+        self._advance = advance
+        self._left = 1.0
 
     @contextmanager
     def task(self, description: str) -> Iterator[Callable[[float], None]]:
-        left, self._left = self._left, self._left / 2
+        left = self._left
+        self._left /= 2
         yield lambda share: self._advance(1 - left + share * left / 2)
 
 
 @contextmanager
-def run_of(job: LoaderJob, split_size: int) -> Iterator[ToolRun]:
+def tool_run(job: LoaderJob, split_size: int) -> Iterator[ToolRun]:
+    """A run of read tools with the job's workers, scratch folder and progress bar."""
     with ExitStack() as stack:
-        yield ToolRun(job.engine, job.scratch, stack, _Passes(job.progress), split_size)
+        yield ToolRun(job.engine, job.scratch, stack, _HalvingProgress(job.progress), split_size)
 
 
-def read_through_tools(
-    job: LoaderJob, chain: ToolChain | None, primers: Mapping[str, Primers], split_size: int
-) -> Iterator[LoaderOutput]:
-    with run_of(job, split_size) as run:
-        undecodable: Mapping[str, str] = {}
-        if chain or job.path.is_dir():
-            stage = chain.stage(run) if chain else open_stage(run, [job.path])
-        else:
-            file = AlignmentFile.at(job.path, run.folder()).prepared(job.reference)
-            stage, undecodable = file_stage(run, file), file.undecodable
-            yield from doubts_of(file)
-        stage = stage.kept()
-
-        def again(far: DivergentSample) -> tuple[bool, Iterator[LoaderOutput]]:
-            from mutstore.loaders.bam.realignment import read_again
-
-            return read_again(job, stage, far)
-
-        yield from counted(job, marked(job, stage), primers, undecodable, again)
+def alignment_task_size(run: ToolRun, total_bytes: int) -> int:
+    """The bytes of reads for one task. Aligning is slow, so even a small input is shared among the workers."""
+    even_share = total_bytes // (_ALIGNMENT_TASKS_PER_WORKER * run.engine.workers)
+    return min(max(even_share, _SMALLEST_ALIGNMENT_TASK), run.split_size)
 
 
-def marked(job: LoaderJob, stage: ReadStage) -> ReadStage:
+def with_duplicates_marked(job: LoaderJob, stage: ReadStage) -> ReadStage:
+    """Add duplicate marking to the stage, if the load asks for it."""
     if not job.options.mark_duplicates:
         return stage
     from mutstore.reads.tools.duplicates.marking import mark_duplicates
 
-    samples: defaultdict[str, list[str]] = defaultdict(list)
+    samples_by_library: defaultdict[str, set[str]] = defaultdict(set)
     for group in header_lines(stage.header.text, "@RG"):
-        samples[group.get("LB", "")] += [group["SM"]] if group.get("SM") else []
-    if shared := next((names for names in samples.values() if len(set(names)) > 1), None):
-        cause = f"the samples {some_of(sorted(set(shared)))} are in one library, so each would lose reads to the others"
-        raise InputError(job.path, f"{cause} as duplicates. Give their read groups different LB fields")
+        samples = samples_by_library[group.get("LB", "")]
+        if group.get("SM"):
+            samples.add(group["SM"])
+    for samples in samples_by_library.values():
+        if len(samples) > 1:
+            cause = f"the samples {some_of(sorted(samples))} are in one library, so each would lose reads to the others"
+            raise InputError(job.path, f"{cause} as duplicates. Give their read groups different LB fields")
     return mark_duplicates(stage)
 
 
-def counted(
+def count_stage(
     job: LoaderJob,
     stage: ReadStage,
     primers: Mapping[str, Primers],
     undecodable: Mapping[str, str],
-    again: Again | None = None,
+    realign: Realigner | None = None,
 ) -> Iterator[LoaderOutput]:
-    def attempt(sort: bool, in_order: bool, primers: Mapping[str, Primers]) -> Iterator[LoaderOutput | DivergentSample]:
-        ready = sort_by_position(stage) if sort else stage
-        return findings(job, stage.header, ready.scan, undecodable, primers, in_order)
+    """Count the alleles in the reads that a stage puts out."""
 
-    yield from in_any_order(job, attempt, primers, again)
+    def counting_pass(
+        sort: bool, in_order: bool, primers: Mapping[str, Primers]
+    ) -> Iterator[LoaderOutput | DivergentSample]:
+        reads = sort_by_position(stage) if sort else stage
+        return count_alleles(job, stage.header, reads.scan, undecodable, primers, in_order)
+
+    yield from count_with_retries(job, counting_pass, primers, realign)
     yield from map(FileNote, stage.run.notes)
     if job.options.mark_duplicates and primers:
         yield FileNote("an amplicon's reads share their ends, so `mark_duplicates=True` leaves few of them")

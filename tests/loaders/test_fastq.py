@@ -10,7 +10,7 @@ import mutstore
 from mutstore.cli.commands import mutstore as cli
 from mutstore.engine import shuffle
 from mutstore.genome.reference import Reference
-from mutstore.loaders.bam import loader
+from mutstore.loaders.bam import allele_counts
 from mutstore.loaders.fastq import loader as raw_reads
 from mutstore.loaders.fastq.grouping import group_by_file_names
 from mutstore.reads.fastq.alignment import AlignerGenome
@@ -116,7 +116,7 @@ def test_results_do_not_depend_on_splits_workers_spills_or_sorting(tmp_path, mon
     monkeypatch.setattr(shuffle, "HELD_IN_MEMORY", 3000)
     assert result(3000, 2) == expected
     monkeypatch.setattr(raw_reads, "REGION_SIZE", 0)
-    monkeypatch.setattr(loader, "REGION_SIZE", 0)
+    monkeypatch.setattr(allele_counts, "REGION_SIZE", 0)
     assert result(5000, 1) == expected
 
 
