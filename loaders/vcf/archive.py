@@ -27,8 +27,8 @@ from mutstore.files.versions import (
     sweep_blobs,
     write_unlisted,
 )
-from mutstore.formats.vcf.header import read_file_header
 from mutstore.formats.vcf.sample_removal import copy_without_samples
+from mutstore.formats.vcf.streams import read_file_header
 from mutstore.loaders.batches import in_batches
 from mutstore.loaders.report import LoadReport
 from mutstore.store.blobs import Blob

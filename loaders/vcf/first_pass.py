@@ -215,7 +215,7 @@ def _extent(sites: list[VcfSite]) -> tuple[int, int]:
 def _fillers(header: VcfTraits, genotypes: Genotypes, rows: slice) -> NDArray[np.bool_]:
     """The cells that a merge made up. They say no more than a site with no record does."""
     read = genotypes.read[rows]
-    if not header.is_merged:
+    if not header.has_filler_cells:
         return np.zeros_like(read)
     is_bare = np.isnan(genotypes.depth[rows]) & ~genotypes.filtered[rows] & ~genotypes.fractions[rows].any(axis=2)
     fillers: NDArray[np.bool_] = is_bare & ~genotypes.measured[rows] & (read if header.fills_with_reference else ~read)

@@ -28,7 +28,7 @@ from mutstore.loaders.coverage.unread import (
     require_assume_covered,
     unread_by_sample,
 )
-from mutstore.loaders.vcf.blocks import BlockInFile, TextBlock, VcfTraits, open_vcf
+from mutstore.loaders.vcf.blocks import BlockInFile, TextBlock, VcfTraits, open_blocks
 from mutstore.loaders.vcf.codons import codons_by_region
 from mutstore.loaders.vcf.first_pass import BlockParser, BlockSummary
 from mutstore.loaders.vcf.genotypes import CallingRules
@@ -76,14 +76,14 @@ class _Column(NamedTuple):
 
 
 def read(job: LoaderJob) -> Iterator[LoaderOutput]:
-    with open_vcf(job) as (header, blocks):
+    with open_blocks(job) as (header, blocks):
         names = _names(job, header)
         covered = yield from unread_by_sample(job, names)
         survey = _Survey(np.zeros(len(names), bool))
         yield from _surveyed(job, header, blocks, survey)
     for path in job.extra_vcfs:
         further = replace(job, path=path, progress=lambda share: None)
-        with open_vcf(further) as (further_header, blocks):
+        with open_blocks(further) as (further_header, blocks):
             if max(len(header.samples), len(further_header.samples)) > 1 and further_header.samples != header.samples:
                 raise InputError(path, f"its samples are not those of {job.path.name}, so it cannot complete that file")
             for record in _surveyed(further, further_header, blocks, survey):

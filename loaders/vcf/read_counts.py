@@ -61,7 +61,7 @@ def measurements(
 
     def stated(*keys: str) -> Iterator[Measurement]:
         for key in filter(fields.__contains__, keys):
-            with_ref = key in header.per_allele
+            with_ref = key in header.tags_with_ref
             yield Measurement(fields.numbers(key, alts + with_ref, most=_HIGHEST_FRACTION)[:, with_ref:])
 
     if header.is_mutect:
@@ -101,7 +101,7 @@ def _is_minos(fields: SampleFields) -> bool:
 
 def _allele_depths(header: VcfTraits, fields: SampleFields) -> Iterator[Numbers]:
     alts = fields.alts
-    if "COV" in fields and (_is_minos(fields) or "COV" in header.per_allele):
+    if "COV" in fields and (_is_minos(fields) or "COV" in header.tags_with_ref):
         yield fields.numbers("COV", alts + 1)
     yield from _paired(fields, "FRO", "FAO")  # Ion Torrent calls from these, which its flow model has corrected
     if "AD" in fields:
@@ -129,7 +129,9 @@ def _info_depths(header: VcfTraits, fields: SampleFields) -> Iterator[Numbers]:
     if "INFO/AD" in fields:
         yield fields.numbers("INFO/AD", alts + 1)
     yield from _paired(fields, "INFO/RO", "INFO/AO")
-    if "INFO/AC" in fields and ("INFO/AM" in fields or "INFO/AC" in header.per_allele):  # longshot; elsewhere no reads
+    if "INFO/AC" in fields and (
+        "INFO/AM" in fields or "INFO/AC" in header.tags_with_ref
+    ):  # longshot; elsewhere no reads
         yield fields.numbers("INFO/AC", alts + 1, optional=True)
     if "INFO/SR" in fields and "INFO/DPSP" in fields:  # medaka, by strand
         yield fields.numbers("INFO/SR", 2 * (alts + 1)).reshape(fields.size, -1, 2).sum(axis=2)

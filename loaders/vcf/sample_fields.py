@@ -114,7 +114,7 @@ class SampleFields:
         info = site.info
         if info.get("NS", "1") not in ("0", "1", "."):
             return {}
-        foreign = _POOLED if self._header.is_cut_out or _counts_other_samples(site) else frozenset()
+        foreign = _POOLED if self._header.is_cut_from_cohort or _counts_other_samples(site) else frozenset()
         if "AF" in info and ("AN" in info or (self._header.samples and "DP" not in info)):
             foreign |= {"AF"}
         return {key: value for key, value in info.items() if key not in foreign} if foreign else info

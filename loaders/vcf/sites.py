@@ -65,7 +65,7 @@ def sites_of(header: VcfTraits, reference: Reference, block: TextBlock) -> list[
     """The records of a block, in order of position."""
     records = []
     contigs: dict[str, str] = {}
-    for number, line in enumerate(block.text.decode(errors="replace").split("\n"), block.first):
+    for number, line in enumerate(block.text.decode(errors="replace").split("\n"), block.first_number):
         if not line or line.isspace() or line.startswith("##"):
             continue
         try:

@@ -54,7 +54,7 @@ def fetch_vcf(store: Store, file: FileVersion, regions: Sequence[VcfRegion] | No
     spans = [span for span in layout.spans.tolist() if wanted.touches(span[0], span[1], span[3])]
     chunks, texts = _inflated(store, file.content, layout, [(0, description.header_size), *(s[4:] for s in spans)])
     header = read_header(io.BytesIO(next(texts)))
-    out.write(header.written(description.declarations, description.samples))
+    out.write(header.rewritten(description.declarations, description.samples))
     records = RecordScanner(header)
     for (contig, first, last, *_), text in zip(spans, texts, strict=True):
         if not wanted.holds(contig, first, last):

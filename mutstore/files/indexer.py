@@ -1,7 +1,6 @@
 """Makes a local file ready to be stored. A VCF or BCF is indexed, and rewritten only if it must be."""
 
 import heapq
-import io
 import os
 import pickle
 import re
@@ -9,12 +8,12 @@ import secrets
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from operator import itemgetter
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import IO
 
 import numpy as np
 import zstandard
@@ -26,9 +25,9 @@ from mutstore.files.names import RESULT_PREFIX, uploaded_name
 from mutstore.files.vcf_index import PAGE, SPAN, VcfIndex, VcfSummary, read_summaries, source_files
 from mutstore.files.versions import FileVersion, NewFile, replace_index
 from mutstore.formats.input_files import open_bytes
-from mutstore.formats.vcf.header import MalformedVcfError, VcfHeader, looks_like_vcf, read_header
+from mutstore.formats.vcf.header import MalformedVcfError, looks_like_vcf
 from mutstore.formats.vcf.records import RawRecord, RecordScanner, text_of
-from mutstore.formats.vcf.streams import write_vcf_bytes
+from mutstore.formats.vcf.streams import open_vcf, write_vcf_bytes
 from mutstore.reads.bam.bgzf import Damage, check_end_marker, is_bgzf, next_block
 from mutstore.store.blobs import Blob, DamagedBlobError, blob_is_intact
 from mutstore.store.protocol import Store
@@ -122,8 +121,8 @@ def _is_vcf(path: Path, name: str) -> bool:
 
 
 def _is_result(path: Path) -> bool:
-    with _opened(path) as (header, _):
-        return header.is_of_result
+    with open_vcf(path) as (header, _):
+        return header.is_subset_result
 
 
 def _indexed(path: Path, name: str, scratch: Path, renamed: Mapping[str, str]) -> NewFile:
@@ -144,28 +143,21 @@ def _indexed(path: Path, name: str, scratch: Path, renamed: Mapping[str, str]) -
         layout = _layout(content, is_plain, renamed)
     except _OutOfOrder:
         content = stem.with_suffix(".sorted")
-        with _opened(path) as (header, stream):
+        with open_vcf(path) as (header, stream):
             records = RecordScanner(header)
             ordered = sorted_records(records.read(stream), header.declared(b"contig"), scratch)
             write_vcf_bytes(content, chain([header.raw], ordered), is_plain)
-        change = _UNENDED if records.is_unended else "was put in order"
+        change = _UNENDED if records.lacks_final_newline else "was put in order"
         layout = _layout(content, is_plain, renamed)
     stem.write_bytes(layout.encoded())
     return NewFile(name, content, stem, change=change)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[tuple[VcfHeader, BinaryIO]]:
-    with open_bytes(path) as file:
-        stream = io.BufferedReader(file.stream, 1 << 18)  # type: ignore[type-var]
-        yield read_header(stream), stream
 
 
 def _layout(path: Path, is_plain: bool, renamed: Mapping[str, str]) -> VcfIndex:
     contigs: dict[bytes, None] = {}
     spans: list[list[int]] = []
     count, current, span = 0, None, [0] * 6
-    with _opened(path) as (header, stream):
+    with open_vcf(path) as (header, stream):
         records, at = RecordScanner(header), len(header.raw)
         for contig, position, reach, data in records.read(stream):
             if contig:
@@ -178,7 +170,7 @@ def _layout(path: Path, is_plain: bool, renamed: Mapping[str, str]) -> VcfIndex:
                 span[2], span[3], span[5] = position, max(reach, span[3]), at + len(data)
                 count += 1
             at += len(data)
-    if records.is_unended:
+    if records.lacks_final_newline:
         raise _OutOfOrder
     samples = [renamed.get(column, column) for column in header.samples]
     if repeated := [sample for sample, times in Counter(samples).items() if times > 1]:
@@ -191,7 +183,7 @@ def _layout(path: Path, is_plain: bool, renamed: Mapping[str, str]) -> VcfIndex:
         count,
         {contig: int(length) for contig, length in lengths.items() if length.isdigit() and len(length) < 19},
         {column: sample for column, sample in zip(header.samples, samples, strict=True) if column != sample},
-        records.undeclared(list(contigs)),
+        records.missing_declarations(list(contigs)),
         len(header.raw),
         len(spans),
     )

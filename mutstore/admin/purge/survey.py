@@ -17,7 +17,8 @@ from mutstore.files.versions import FileVersion, read_files
 from mutstore.formats.generic_names import is_generic
 from mutstore.formats.input_files import open_bytes
 from mutstore.formats.sheets.workbook import Worksheet, is_workbook
-from mutstore.formats.vcf.header import VcfHeader, read_file_header, read_header
+from mutstore.formats.vcf.header import VcfHeader, read_header
+from mutstore.formats.vcf.streams import read_file_header
 from mutstore.store.blobs import DamagedBlobError
 from mutstore.store.protocol import Store
 from mutstore.store.registers import OWNERS
