@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from mutstore.errors import InputError
 from mutstore.formats.input_files import open_bytes
+from mutstore.formats.vcf.header import peek_header
 from mutstore.genome.reference import Reference
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.coverage.layout import CoverageLayout, layout_of
@@ -18,10 +19,9 @@ from mutstore.loaders.file_selection import path_words
 from mutstore.loaders.kinds import BAM, CONSENSUS, FASTQ, NEXTCLADE, VCF, InputKind, is_index, kind_of
 
 _LONGEST_HEADER = 1 << 28
-_CONTIG = re.compile(r"##contig=<(?=(?:.*,)? ?ID=([^,>]+))(?:(?=(?:.*,)? ?length=(\d+)))?", re.ASCII)
 _OF_IRMA = "IRMA's VCF lists only minorities, against the sample's own consensus"
 _MASKS = re.compile(r"^Consensus_.*_threshold_|[/_]ARTIC[/_]")  # the headers of tools that always do
-_BY_IRMA = re.compile(r"##source=.*(vcfGenerator\.pl|\bIRMA\b)")
+_BY_IRMA = re.compile(rb"##source=.*(vcfGenerator\.pl|\bIRMA\b)")
 
 
 class _AgainstOwnConsensus(Exception):
@@ -215,23 +215,14 @@ def _alignment_header(path: Path) -> tuple[list[str], list[tuple[str, int | None
 
 
 def _vcf_header(vcf: InputFile) -> tuple[list[str], list[tuple[str, int | None]]]:
-    from mutstore.loaders.vcf.blocks import MERGED
-
-    path = vcf.path
-    contigs: list[tuple[str, int | None]] = []
-    with open_bytes(path) as file:
-        for line in _lines(file.stream):
-            text = line.decode(errors="replace").strip("\0\r\n\t ")
-            if text[:6].upper() == "#CHROM":
-                return [name.strip() for name in text.split("\t")[9:]], contigs
-            vcf.is_merged |= bool(MERGED.match(text))
-            if _BY_IRMA.match(text):
-                raise _AgainstOwnConsensus
-            if contig := _CONTIG.match(text):
-                contigs.append((contig[1], int(contig[2]) if contig[2] else None))
-            elif text and "##" not in text:
-                break
-    raise InputError(path, "it has no #CHROM line")
+    with open_bytes(vcf.path) as file:
+        header = peek_header(file.stream)
+    vcf.is_merged |= bool(header.merge_commands())
+    if any(map(_BY_IRMA.match, header.meta)):
+        raise _AgainstOwnConsensus
+    if not header.column_count:
+        raise InputError(vcf.path, "it has no #CHROM line")
+    return header.samples, header.contigs()
 
 
 def _lines(stream: BinaryIO) -> Iterator[bytes]:
