@@ -1,4 +1,7 @@
-"""The proteins of a reference: which bases spell each, and what they spell."""
+"""The genes and mature peptides of a reference: which bases encode each, and which residues they give.
+
+`Annotation` finds a protein by its name. `Proteome` holds all the codons of one contig as arrays, for translation.
+"""
 
 import difflib
 import json
@@ -22,21 +25,23 @@ STANDARD_CODE = "KNKNTTTTRSRSIIMIQHQHPPPPRRRRLLLLEDEDAAAAGGGGVVVV*Y*YSSSS*CWCLFL
 GENE_NAME = r"\w(?:[\w./'-]|\([\w./'-]{1,64}\)){0,64}"
 
 _PRIMES = str.maketrans({"\u2019": "'", "\u2032": "'", '"': "''", "\u201d": "''", "\u2033": "''"})
-_NUMBERS = np.full(256, -1, np.int16)
-_NUMBERS[list(BASES.encode())] = range(4)
+_BASE_NUMBERS = np.full(256, -1, np.int16)
+_BASE_NUMBERS[list(BASES.encode())] = range(4)
 _COMPLEMENT = bytes.maketrans(b"ACGTRYKMBDHV", b"TGCAYRMKVHDB")
 
 
 def with_plain_primes(name: str) -> str:
+    """A gene's name with typographic primes and quotes replaced by apostrophes, as in aac(6')-Ib."""
     return name.translate(_PRIMES)
 
 
 def complement(bases: AnyStr) -> AnyStr:
+    """The complement of each base or IUPAC code. The order is not reversed."""
     return bases.translate(_COMPLEMENT)
 
 
 def residue_of(codon: str, code: str) -> str:
-    """X if the codon has another letter than A, C, G or T."""
+    """The residue under a genetic code, or X if the codon has a letter other than A, C, G or T."""
     first, second, third = map(BASES.find, codon)
     return "X" if min(first, second, third) < 0 else code[16 * first + 4 * second + third]
 
@@ -53,14 +58,16 @@ class Gene(NamedTuple):
 
     @property
     def length(self) -> int:
-        """In codons, the stop included if the annotation has it."""
+        """In codons. The stop codon counts if the annotation includes it."""
         return sum(stop - start + 1 for start, stop in self.segments) // 3
 
     def positions(self) -> NDArray[np.int64]:
+        """The position of each base on the contig, in reading order."""
         step = -1 if self.reverse else 1
         return np.concatenate([np.arange(start, stop + 1)[::step] for start, stop in self.segments])
 
     def bases(self, reference: Reference) -> str:
+        """The coding sequence, in reading order and on the gene's strand."""
         parts = [reference.fetch(self.contig, *segment) for segment in self.segments]
         return "".join(complement(part)[::-1] if self.reverse else part for part in parts)
 
@@ -70,46 +77,54 @@ class Protein(NamedTuple):
 
     name: str
     gene: Gene
-    offset: int  # the gene's codons before its first
+    offset: int  # how many of the gene's codons precede the protein's first
     length: int
     aliases: tuple[str, ...] = ()
 
     def spans(self) -> list[tuple[int, int]]:
-        """The stretches of its contig that spell it, from the lowest."""
+        """The intervals of the contig that encode the protein, in rising order."""
         positions = self.gene.positions()[3 * self.offset : 3 * (self.offset + self.length)]
         return [(start, stop) for start, stop in intervals.merged(np.column_stack([positions, positions])).tolist()]
 
 
 class Proteome:
-    """The genes of one contig laid end to end, so that a sample's residues there are one part.
+    """The genes of one contig laid end to end, so that amino-acid changes can be stored and found as mutations are.
 
-    A codon's place counts from 1 along this line. One spare place stands before each gene.
+    Two coordinates are used throughout translation:
+    - A *place* is the number of a codon along this line, from 1. One spare place stands before each gene, for an
+      insertion before its first codon.
+    - A *slot* is one base of one codon: 3 * place + its index in the codon. Where genes overlap, a position of the
+      contig has several slots.
     """
 
     def __init__(self, reference: Reference, genes: Sequence[Gene]) -> None:
         self.genes = list(genes)
         self.contig = genes[0].contig
+
+        # By gene. Codon n of a gene is at the place of its offset + n.
         lengths = np.array([gene.length for gene in genes])
-        self.offsets: NDArray[np.int64] = np.cumsum(lengths + 1) - lengths  # codon n of a gene is at its offset + n
-        self.length = int(self.offsets[-1] + lengths[-1])
+        self.offsets: NDArray[np.int64] = np.cumsum(lengths + 1) - lengths
         self.offset_of: dict[str, int] = dict(zip((gene.name for gene in genes), self.offsets.tolist(), strict=True))
-        self.whole = np.column_stack([self.offsets + 1, self.offsets + lengths])
-        # These three have a row for each place from 0, and `positions` has 0 at the spare ones.
-        spare = np.zeros(3, np.int64)
-        flat = np.concatenate([spare, *(part for gene in genes for part in (spare, gene.positions()))])
-        self.positions = flat.reshape(-1, 3)
-        bases = "AAA".join(["AAA", *(gene.bases(reference) for gene in genes)])
-        self.numbers = base_numbers(bases.encode()).reshape(-1, 3)  # of the reference's bases as read; -1 for others
-        self.gene_numbers = np.append(np.int32(0), np.repeat(np.arange(len(genes), dtype=np.int32), lengths + 1))
+        self.whole = np.column_stack([self.offsets + 1, self.offsets + lengths])  # the first and the last place
         self.codes = np.frombuffer("".join(gene.code for gene in genes).encode(), np.uint8).reshape(-1, 64)
         self.reverse = np.array([gene.reverse for gene in genes])
+        self.length = int(self.offsets[-1] + lengths[-1])
+
+        # By place, from 0. A spare place has the positions 0 and the bases AAA.
+        spare = np.zeros(3, np.int64)
+        position_of_slot = np.concatenate([spare, *(part for gene in genes for part in (spare, gene.positions()))])
+        self.positions = position_of_slot.reshape(-1, 3)
+        bases = "AAA".join(["AAA", *(gene.bases(reference) for gene in genes)])
+        self.numbers = base_numbers(bases.encode()).reshape(-1, 3)  # the reference's codons, on each gene's strand
+        self.gene_numbers = np.append(np.int32(0), np.repeat(np.arange(len(genes), dtype=np.int32), lengths + 1))
         first, second, third = self.numbers.T
-        self.unknown: NDArray[np.bool_] = (first | second | third) < 0
+        self.unknown: NDArray[np.bool_] = (first | second | third) < 0  # the reference has a letter such as N there
         self.residues = self.codes.take(64 * self.gene_numbers + (16 * first + 4 * second + third & 63))
         self.residues[self.unknown] = ord("X")
-        # A slot is 3 * place + the base's index in its codon. A position has a slot for each time it is read.
-        self.slots = np.argsort(flat, kind="stable")[3 * (len(genes) + 1) :]
-        self.slot_positions = flat.take(self.slots)
+
+        # The slots of real codons, sorted by position, so that a binary search finds those of a position.
+        self.slots = np.argsort(position_of_slot, kind="stable")[3 * (len(genes) + 1) :]
+        self.slot_positions = position_of_slot.take(self.slots)
         self.layout = Layout(self)
 
     def gene_and_codon(self, place: int) -> tuple[Gene, int]:
@@ -117,16 +132,17 @@ class Proteome:
         return self.genes[number], place - int(self.offsets[number])
 
     def places_of(self, start: int, stop: int) -> list[int]:
-        """The codons that read any of these positions."""
+        """The places of the codons that include any position from start to stop."""
         return sorted({slot // 3 for slot in self.layout.slots_of(start, stop)})
 
 
 def base_numbers(ascii_bases: bytes | NDArray[Any]) -> NDArray[np.int16]:
-    return _NUMBERS[np.frombuffer(ascii_bases, np.uint8) if isinstance(ascii_bases, bytes) else ascii_bases]
+    """A, C, G and T as 0 to 3, and any other letter as -1."""
+    return _BASE_NUMBERS[np.frombuffer(ascii_bases, np.uint8) if isinstance(ascii_bases, bytes) else ascii_bases]
 
 
 class Annotation:
-    """Genes and mature peptides. Names are unique whatever their letter case; an alias counts only if it is too."""
+    """Genes and mature peptides. A name matches in any letter case, and an alias only if one protein has it."""
 
     def __init__(self, reference: Reference, genes: Iterable[Gene], peptides: Iterable[Protein] = ()) -> None:
         self.reference = reference
@@ -138,7 +154,7 @@ class Annotation:
         self._proteomes: dict[str, Proteome] = {}
 
     def on(self, reference: Reference) -> "Annotation":
-        """The same, reading bases through another connection to the same store."""
+        """A copy that reads its bases from `reference`: the same genome, through another connection."""
         other = object.__new__(Annotation)
         vars(other).update(vars(self), reference=reference, _by_name=self._by_name, digest=self.digest)
         return other
@@ -152,22 +168,25 @@ class Annotation:
         return self._by_name.get(with_plain_primes(name).casefold())
 
     def require(self, name: str) -> Protein:
+        """As `find`, but an unknown name is an error that suggests others."""
         if protein := self.find(name):
             return protein
         if not self.genes:
             raise UsageError("the store has no annotation. Add one with: mutstore annotate GFF3")
         near = difflib.get_close_matches(name.casefold(), self._by_name, n=3)
         names = list(dict.fromkeys(self._by_name[key].name for key in near))
-        known = (
-            f"Did you mean {some_of(names)}?" if near else f"There are {some_of([p.name for p in self.proteins], 15)}"
-        )
-        raise UsageError(f"no gene is named {name}. {known}")
+        if near:
+            hint = f"Did you mean {some_of(names)}?"
+        else:
+            hint = f"There are {some_of([protein.name for protein in self.proteins], 15)}"
+        raise UsageError(f"no gene is named {name}. {hint}")
 
     def place(self, protein: Protein, codon: int) -> int:
         """Where in its contig's proteome a protein's codon is."""
         return self.proteome(protein.gene.contig).offset_of[protein.gene.name] + protein.offset + codon
 
     def residue(self, protein: Protein, codon: int) -> str:
+        """The reference's residue at a codon of a protein."""
         return chr(self.proteome(protein.gene.contig).residues[self.place(protein, codon)])
 
     @cached_property
@@ -181,10 +200,11 @@ class Annotation:
 
     @cached_property
     def digest(self) -> str:
-        """Empty for an annotation of no genes."""
+        """Identifies the annotation that a sample was translated with. Empty if there are no genes."""
         return digest_of(self.encoded()) if self.genes else ""
 
     def encoded(self) -> bytes:
+        """As it is stored. `decoded` reads it back."""
         peptides = [peptide._replace(gene=peptide.gene.name) for peptide in self.peptides]  # type: ignore[arg-type]
         return json.dumps({"genes": self.genes, "peptides": peptides}).encode()
 
@@ -202,4 +222,4 @@ class Annotation:
         return Annotation(reference, genes.values(), peptides)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_proteomes": {}}  # quicker to make again than to send
+        return vars(self) | {"_proteomes": {}}  # a worker builds them more quickly than it would unpickle them

@@ -1,4 +1,7 @@
-"""The mutations that one sample has on one contig, as arrays."""
+"""The mutations that one sample has on one contig, each with its allele fraction and depth.
+
+`Call` is one of them. `Calls` holds many in one numpy table, which is also how they are stored.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,7 +28,7 @@ def reaches(fraction: float, least: float) -> bool: ...
 @overload
 def reaches(fraction: NDArray[Any], least: float | NDArray[Any]) -> NDArray[np.bool_]: ...
 def reaches(fraction: Any, least: Any) -> Any:
-    """Whether an allele is there at all, and at this threshold."""
+    """Whether an allele is present at all, and its fraction is at least `least`."""
     return (fraction > ROUNDING) & (fraction >= least - ROUNDING)
 
 
@@ -64,9 +67,10 @@ class Calls:
 
     @staticmethod
     def mixtures(codes: Iterable[tuple[int, str]]) -> "Calls":
-        """Each (position, IUPAC code) as calls of fraction 0: one per base it allows, the reference's included.
+        """For each (position, IUPAC code), a call of fraction 0 for every base that it allows, the reference's
+        included.
 
-        The caller lists these positions as unread too.
+        The caller must also list these positions as unread.
         """
         rows = [
             (position, MutationKind.MUT, ord(base), 0.0, NO_DEPTH) for position, code in codes for base in IUPAC[code]
@@ -75,6 +79,7 @@ class Calls:
 
     @staticmethod
     def joined(several: Sequence["Calls"]) -> "Calls":
+        """One table of all the calls, in the order given."""
         several = [calls for calls in several if len(calls)]
         if len(several) <= 1:
             return several[0] if several else NO_CALLS
@@ -82,9 +87,9 @@ class Calls:
         insertions: list[str] = []
         row = 0
         for calls in several:
-            if insertions and calls.insertions:
-                own = table[row : row + len(calls)]
-                own["allele"][own["kind"] == MutationKind.INS] += len(insertions)
+            if insertions and calls.insertions:  # their indexes must now skip the earlier insertions
+                rows = table[row : row + len(calls)]
+                rows["allele"][rows["kind"] == MutationKind.INS] += len(insertions)
             insertions += calls.insertions
             row += len(calls)
         return Calls(table, tuple(insertions))
@@ -93,16 +98,19 @@ class Calls:
         return len(self.table)
 
     def where(self, chosen: NDArray[Any] | slice) -> "Calls":
+        """The calls that a mask, an array of row numbers or a slice selects."""
         if isinstance(chosen, slice):
             return Calls(self.table[chosen], self.insertions)
-        # Indexing copies a table field by field, several times more slowly than these.
+        # Plain indexing copies the table field by field, which is several times slower.
         return Calls(self.table.compress(chosen) if chosen.dtype == bool else self.table.take(chosen), self.insertions)
 
     def on(self, contig: str) -> Iterator[Call]:
+        """Each row as a `Call`. The table does not know its contig, so the caller names it."""
         for position, kind, allele, fraction, depth in self.table.tolist():
             yield Call(self.mutation(contig, position, kind, allele), fraction, depth)
 
     def mutation(self, contig: str, position: int, kind: int, allele: int) -> Mutation:
+        """The mutation that these fields of a row stand for."""
         if kind == MutationKind.DEL:
             return Mutation(contig, position, MutationKind.DEL, "", allele)
         return Mutation(
@@ -118,7 +126,7 @@ class Calls:
         return np.asarray(self.table["position"] + reach, np.int64)
 
     def codes(self) -> NDArray[np.uint64]:
-        """A number for each call's mutation, in the order of position, kind and allele. See `decoded`."""
+        """One integer for each call's mutation, which sorts by position, kind and allele. `decoded` is the inverse."""
         position, kind, allele = (self.table[name].astype(np.uint64) for name in ("position", "kind", "allele"))
         return np.asarray(position << 33 | kind << 31 | allele, np.uint64)
 
@@ -142,7 +150,7 @@ class Calls:
         return Calls(table, insertions)
 
     def canonical(self) -> "Calls":
-        """The same calls in the one order and numbering that makes equal calls equal bytes."""
+        """The same calls, sorted and renumbered so that equal sets of calls have equal bytes."""
         calls = self.renumbered()
         table = calls.table
         return Calls(table.take(np.lexsort((table["allele"], table["kind"], table["position"]))), calls.insertions)

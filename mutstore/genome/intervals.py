@@ -1,4 +1,7 @@
-"""Sets of positions, held as sorted rows of (start, stop) that neither overlap nor touch."""
+"""Sets of positions, such as those where a sample is unread.
+
+A set is an array of (start, stop) rows, both inclusive. The rows are sorted, and neither overlap nor touch.
+"""
 
 from collections.abc import Iterable
 
@@ -75,6 +78,7 @@ def overlaps(intervals: Intervals, starts: ArrayLike, stops: ArrayLike) -> NDArr
 
 
 def size(intervals: Intervals) -> int:
+    """How many positions the set has."""
     return int((intervals[:, 1] - intervals[:, 0] + 1).sum())
 
 

@@ -8,6 +8,7 @@ from mutstore.genome.reference import Reference
 
 LONGEST_ALLELE_IN_KEY = 50
 
+# The bases that each ambiguity code allows. N is not listed: it means that the base is unread.
 IUPAC = {
     "R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC",
     "B": "CGT", "D": "AGT", "H": "ACT", "V": "ACG",
@@ -15,7 +16,7 @@ IUPAC = {
 
 
 class MutationKind(IntEnum):
-    MUT = 0
+    MUT = 0  # a substitution
     DEL = 1
     INS = 2
     FS = 3  # of a protein only: the frame shifts in this codon

@@ -1,4 +1,7 @@
-"""The one normaliser: every loader and every query names an indel through it."""
+"""Left-aligns indels, so that an indel in a repeat has one name however a tool wrote it.
+
+Every loader and every query goes through this module.
+"""
 
 from collections.abc import Iterator
 
@@ -18,14 +21,16 @@ def left_aligned(reference: Reference, mutation: Mutation, barrier: int = 0) -> 
     contig, position, kind, bases, deleted = mutation
     fetch = reference.fetch
     if kind is MutationKind.DEL:
-        while position - 1 > barrier and fetch(contig, position - 1, position - 1) == fetch(
-            contig, position + deleted - 1, position + deleted - 1
-        ):
+        while position - 1 > barrier:
+            last_deleted = position + deleted - 1
+            if fetch(contig, position - 1, position - 1) != fetch(contig, last_deleted, last_deleted):
+                break
             position -= 1
     elif kind is MutationKind.INS:
-        turns = 0
+        turns = 0  # each step to the left rotates the inserted bases by one
         while position > barrier and fetch(contig, position, position) == bases[-1 - turns]:
-            position, turns = position - 1, (turns + 1) % len(bases)
+            position -= 1
+            turns = (turns + 1) % len(bases)
         bases = bases[len(bases) - turns :] + bases[: len(bases) - turns]
     return Mutation(contig, position, kind, bases, deleted)
 
@@ -35,6 +40,7 @@ def placements(reference: Reference, mutation: Mutation) -> Iterator[Mutation]:
     contig, position, kind, bases, deleted = left_aligned(reference, mutation)
     while True:
         yield Mutation(contig, position, kind, bases, deleted)
+        # It can move one step to the right if the base that would leave it equals the base that would enter it.
         if kind is MutationKind.DEL:
             leaving, entering = reference.fetch(contig, position, position), position + deleted
         else:
@@ -54,11 +60,13 @@ def normalised(reference: Reference, contig: str, calls: Calls, unread: Interval
     is_indel = calls.table["kind"] != MutationKind.MUT
     if not is_indel.any():
         return calls.canonical()
-    indels = _whole_events(sorted(calls.where(is_indel).on(contig), key=_first_changed))
+    indels = _join_adjacent_deletions(sorted(calls.where(is_indel).on(contig), key=_first_changed_position))
     leftmost = [left_aligned(reference, call.mutation) for call in indels]
     if len({*leftmost}) == len(leftmost) and leftmost == [call.mutation for call in indels]:
-        unchanged = len(indels) == np.count_nonzero(is_indel)
-        return (calls if unchanged else Calls.joined([calls.where(~is_indel), Calls.of(indels)])).canonical()
+        # The usual case: no indel moves.
+        if len(indels) < np.count_nonzero(is_indel):  # but some deletions were joined
+            calls = Calls.joined([calls.where(~is_indel), Calls.of(indels)])
+        return calls.canonical()
 
     substitutions = calls.where(~is_indel).canonical()
     placed: dict[Mutation, Call] = {}
@@ -66,7 +74,7 @@ def normalised(reference: Reference, contig: str, calls: Calls, unread: Interval
     for call, mutation in zip(indels, leftmost, strict=True):
         if mutation != call.mutation:
             barrier = max(
-                _last_unread(unread, _first_changed(call) - 1),
+                _last_unread(unread, _first_changed_position(call) - 1),
                 _last_substitution(substitutions, call, mutation.position),
                 _last_indel(in_order, call, mutation.position),
             )
@@ -78,11 +86,11 @@ def normalised(reference: Reference, contig: str, calls: Calls, unread: Interval
     return Calls.joined([substitutions, Calls.of(placed.values())]).canonical()
 
 
-def _first_changed(call: Call) -> int:
+def _first_changed_position(call: Call) -> int:
     return call.mutation.position + (call.mutation.kind is MutationKind.INS)
 
 
-def _whole_events(indels: list[Call]) -> list[Call]:
+def _join_adjacent_deletions(indels: list[Call]) -> list[Call]:
     """Joins deletions that touch and that every molecule has: some tools list a deletion base by base."""
     events: list[Call] = []
     for call in indels:
@@ -99,19 +107,22 @@ def _whole_events(indels: list[Call]) -> list[Call]:
 
 
 def _last_unread(unread: Intervals, position: int) -> int:
+    """The nearest unread position at or before this one, or 0."""
     index = int(unread[:, 0].searchsorted(position, "right"))
     return min(int(unread[index - 1, 1]), position) if index else 0
 
 
 def _last_substitution(substitutions: Calls, indel: Call, leftmost: int) -> int:
+    """The position of the nearest substitution that keeps the indel from reaching `leftmost`, or 0."""
     table = substitutions.table
-    first, last = table["position"].searchsorted(np.array([leftmost, _first_changed(indel)], np.uint32))
+    first, last = table["position"].searchsorted(np.array([leftmost, _first_changed_position(indel)], np.uint32))
     passed = table[first:last]
-    holding = passed[(passed["fraction"] >= _MAJORITY) | (passed["fraction"] + indel.fraction > 1)]
-    return int(holding["position"][-1]) if len(holding) else 0
+    blocking = passed[(passed["fraction"] >= _MAJORITY) | (passed["fraction"] + indel.fraction > 1)]
+    return int(blocking["position"][-1]) if len(blocking) else 0
 
 
 def _last_indel(placed: list[Call], indel: Call, leftmost: int) -> int:
+    """The barrier set by the nearest earlier indel that must share a molecule with this one, or 0."""
     for other in reversed(placed):
         # One base stays between the two, or they would read as a single event.
         barrier = other.mutation.stop + (other.mutation.kind is MutationKind.DEL)

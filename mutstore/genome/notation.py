@@ -1,4 +1,7 @@
-"""Mutations and regions as people write them."""
+"""Reads and writes nucleotide mutations and regions as people spell them, such as A23403G or del_21765-21770.
+
+protein_notation.py adds amino acids, and its `parse_variant` takes either kind.
+"""
 
 import re
 from collections.abc import Callable
@@ -24,6 +27,13 @@ _PATTERNS = {
         "position": rf"{_CONTIG}(?P<ref>[A-Z])?(?P<position>{_NUMBER})(?P<bases>[A-Z.-])?",
     }.items()
 }
+_KIND_OF_FORM = {
+    "deletion": "DEL",
+    "deletion, contig inside": "DEL",
+    "insertion": "INS",
+    "insertion, contig inside": "INS",
+    "position": "MUT",
+}
 _SPAN = re.compile(r"(?P<start>[0-9][0-9,]{0,15})(?:(?P<dash>-|\.\.)(?P<stop>[0-9][0-9,]{0,15})?)?")
 
 
@@ -36,6 +46,8 @@ class SiteState(StrEnum):
 
 
 class NucleotideSite(NamedTuple):
+    """A question about one position that names no allele, such as 23403 for any change there."""
+
     contig: str
     position: int
     state: SiteState
@@ -47,17 +59,17 @@ class Region(NamedTuple):
     stop: int
 
 
-def nucleotide_name(reference: Reference, subject: Mutation | NucleotideSite) -> str:
-    """It knows no genes, so what users see comes from `printed_name`."""
-    prefix = f"{subject.contig}:" if len(reference.lengths) > 1 else ""
-    position = subject.position
-    if isinstance(subject, NucleotideSite):
-        return f"{prefix}{position}{subject.state}"
-    if subject.kind is MutationKind.DEL:
-        return f"{prefix}del_{position}-{subject.stop}"
-    if subject.kind is MutationKind.INS:
-        return f"ins_{prefix}{position}:{subject.bases}"
-    return f"{prefix}{reference.fetch(subject.contig, position, position)}{position}{subject.bases}"
+def nucleotide_name(reference: Reference, variant: Mutation | NucleotideSite) -> str:
+    """Users see `printed_name` instead, which adds nt: if a gene has the contig's name."""
+    prefix = f"{variant.contig}:" if len(reference.lengths) > 1 else ""
+    position = variant.position
+    if isinstance(variant, NucleotideSite):
+        return f"{prefix}{position}{variant.state}"
+    if variant.kind is MutationKind.DEL:
+        return f"{prefix}del_{position}-{variant.stop}"
+    if variant.kind is MutationKind.INS:
+        return f"ins_{prefix}{position}:{variant.bases}"
+    return f"{prefix}{reference.fetch(variant.contig, position, position)}{position}{variant.bases}"
 
 
 def parse_mutation(
@@ -65,13 +77,12 @@ def parse_mutation(
 ) -> Mutation | NucleotideSite:
     """An indel comes back left-aligned. `long_insertion` gives the bases behind a (contig, position, hashed key)."""
     text = text.strip()
-    form, match = next(((f, m) for f, p in _PATTERNS.items() if (m := p.fullmatch(text))), ("", None))
-    if match is None:
-        raise UsageError(f"cannot read the mutation '{text}'. {_hint(text)}")
+    form, match = _matching_form(text)
     fields = match.groupdict()
-    contig, position = _contig(reference, fields["contig"], text), int(match["position"])
+    contig = _resolve_contig(reference, fields["contig"], text)
+    position = int(match["position"])
     bases = (fields.get("bases") or "").upper()
-    kind = fields["kind"].upper() if form == "key" else {"d": "DEL", "i": "INS", "p": "MUT"}[form[0]]
+    kind = fields["kind"].upper() if form == "key" else _KIND_OF_FORM[form]
     _check_position(reference, contig, position, text, lowest=0 if kind == "INS" else 1)
     if kind == "DEL":
         length = int(bases) if bases.isdecimal() else len(bases)
@@ -81,20 +92,20 @@ def parse_mutation(
             _check_reference(reference, contig, position, bases, text)
         return left_aligned(reference, Mutation.deletion(contig, position, stop))
     if kind == "INS":
-        if "_" in bases:
+        if "_" in bases:  # a long insertion's key has its length and a hash in place of its bases
             bases = long_insertion(contig, position, f"{position}-INS-{bases.lower()}") or ""
         if not bases:
             raise UsageError(f"no stored insertion has the key {text}. Write out its bases, as in ins_22204:GAG")
-        return left_aligned(reference, Mutation.insertion(contig, position, _definite(bases, text)))
+        return left_aligned(reference, Mutation.insertion(contig, position, _plain_bases(bases, text)))
     if fields.get("ref"):
         _check_reference(reference, contig, position, fields["ref"].upper(), text)
     if bases in tuple(SiteState):
         return NucleotideSite(contig, position, SiteState(bases))
-    if len(_definite(bases, text)) > 1:
+    if len(_plain_bases(bases, text)) > 1:
         raise UsageError(f"{text}: a substitution changes one base. Ask for each on its own")
     if bases.replace("U", "T") == reference.fetch(contig, position, position):
         return NucleotideSite(contig, position, SiteState.REFERENCE)
-    return Mutation.substitution(contig, position, _definite(bases, text))
+    return Mutation.substitution(contig, position, _plain_bases(bases, text))
 
 
 def parse_region(reference: Reference, text: str) -> Region:
@@ -108,16 +119,25 @@ def parse_region(reference: Reference, text: str) -> Region:
             f"cannot read the region '{text}'. Write START-STOP, CONTIG or CONTIG:START-STOP; "
             f"the contigs are {some_of(list(reference.lengths))}"
         )
-    contig = _contig(reference, name or None, text)
-    start, length = int(match["start"].replace(",", "")), reference.lengths[contig]
-    stop = int(match["stop"].replace(",", "")) if match["stop"] else length if match["dash"] else start
+    contig = _resolve_contig(reference, name or None, text)
+    length = reference.lengths[contig]
+    start = stop = int(match["start"].replace(",", ""))
+    if match["dash"]:
+        stop = int(match["stop"].replace(",", "")) if match["stop"] else length
     _check_position(reference, contig, start, text)
     _check_position(reference, contig, min(stop, length), text, lowest=start)
     return Region(contig, start, min(stop, length))
 
 
+def _matching_form(text: str) -> tuple[str, re.Match[str]]:
+    for form, pattern in _PATTERNS.items():
+        if match := pattern.fullmatch(text):
+            return form, match
+    raise UsageError(f"cannot read the mutation '{text}'. {_hint(text)}")
+
+
 def _hint(text: str) -> str:
-    """For the spellings of HGVS and of papers."""
+    """Suggests our spelling for a mutation that is written as in HGVS or in papers."""
     contig, colon, rest = text.rpartition(":")
     rest = re.sub(r"^[gn]\.", "", rest)
     if change := re.fullmatch(r"([0-9]+)([ACGTU])>([ACGTU])", rest, re.IGNORECASE):
@@ -136,7 +156,7 @@ def deleted_span(text: str) -> tuple[int, int] | None:
     return int(ends[1]), int(ends[2] or ends[1])
 
 
-def _contig(reference: Reference, name: str | None, text: str) -> str:
+def _resolve_contig(reference: Reference, name: str | None, text: str) -> str:
     contigs = list(reference.lengths)
     if name is None and len(contigs) != 1:
         raise UsageError(f"{text}: put the contig in front, as in {contigs[0]}:{text}. There are {some_of(contigs)}")
@@ -161,7 +181,7 @@ def _check_reference(reference: Reference, contig: str, position: int, bases: st
         )
 
 
-def _definite(bases: str, text: str) -> str:
+def _plain_bases(bases: str, text: str) -> str:
     if set(bases) - set("ACGTU"):
         raise UsageError(f"{text}: the new bases must be A, C, G or T")
     return bases.replace("U", "T")

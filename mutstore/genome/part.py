@@ -1,4 +1,7 @@
-"""What is known of one sample in one region of the reference."""
+"""What is known of one sample in one region of the reference: its calls, where it is unread, and its depth.
+
+Samples are loaded, stored and read a region at a time, so that a large genome never has to be in memory whole.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -39,17 +42,17 @@ def part_of(
         positions = np.maximum(calls.table["position"], 1)
         calls = calls.where((positions >= start) & (positions <= stop)).canonical()
     unread = intervals.clipped(unread, start, stop)
-    # A called base was read. Analysts count on this when they subtract the unread from the total.
+    # A called base is never listed as unread, so that the total minus the unread always includes the carriers.
     positions = calls.table["position"]
-    doubted = intervals.overlaps(unread, positions, positions)
-    if doubted.any():
-        called = positions[doubted & (calls.table["kind"] == MutationKind.MUT) & (calls.table["fraction"] > 0)]
+    in_unread = intervals.overlaps(unread, positions, positions)
+    if in_unread.any():
+        called = positions[in_unread & (calls.table["kind"] == MutationKind.MUT) & (calls.table["fraction"] > 0)]
         unread = intervals.without(unread, intervals.merged(np.column_stack([called, called])))
     return SamplePart(contig, region, calls, unread, depth)
 
 
 def parts_of(reference: Reference, contig: str, calls: Calls, unread: Intervals) -> Iterator[SamplePart]:
-    """Normalises the calls of a whole contig and cuts it into parts, leaving out those that say nothing."""
+    """Normalises the calls of a whole contig and cuts it into parts. A wholly unread region without calls gets none."""
     calls = normalised(reference, contig, calls, unread)
     for region in reference.regions(contig):
         part = part_of(reference, contig, region, calls, unread)

@@ -1,6 +1,8 @@
-"""The bytes of a sample: its parts, depths and sequences, each compressed on its own.
+"""Packs a sample into bytes for the store, and unpacks it.
 
-docs/architecture.md describes the layouts. A digest covers what a piece says, never how it was compressed.
+A *piece* is one `Layer` of one region, such as its calls or its depths, compressed on its own so that a question reads
+only what it needs. Its digest covers the content and not the compression, so equal data always has an equal digest.
+docs/architecture.md describes the layouts.
 """
 
 import hashlib
@@ -21,14 +23,18 @@ from mutstore.genome.calls import CALL, Calls
 from mutstore.genome.part import SamplePart
 from mutstore.genome.reference import REGION_SIZE, Reference
 
-DECOMPRESSION_ERRORS = (zstandard.ZstdError, MemoryError, TypeError)  # a damaged one may claim any size
+DECOMPRESSION_ERRORS = (zstandard.ZstdError, MemoryError, TypeError)  # a damaged frame may claim any size
 
-_COUNTS = struct.Struct("<II")
+# A row for each call: its supporting reads on the forward and the reverse strand.
+Strands = NDArray[np.int32]
+NOT_COUNTED = -1
+
+_COUNTS = struct.Struct("<II")  # of calls and of unread intervals
 _LINE_WIDTH = struct.Struct("<I")
 
 
 class _Codec(threading.local):
-    """Setting these up takes longer than packing a virus's calls, and they serve one thread at a time."""
+    """A compressor and decompressor for each thread. Making them takes longer than packing a virus's calls."""
 
     def __init__(self) -> None:
         self.compressor, self.decompressor = zstandard.ZstdCompressor(1), zstandard.ZstdDecompressor()
@@ -42,7 +48,7 @@ class Layer(StrEnum):
     DEPTH = "depth"
     SEQUENCE = "sequence"
     CODONS = "codons"  # counted whole, on reads or phased haplotypes
-    STRANDS = "strands"  # the reads behind each call
+    STRANDS = "strands"  # how many forward and reverse reads support each call
     DOUBTS = "doubts"  # alleles that many reads have, but no more than errors could give
     CODON_DOUBTS = "codon doubts"  # the same for triplets, whose bases are all called
     PROTEINS = "proteins"  # derived from the calls and the codons
@@ -73,7 +79,7 @@ class DamagedPieceError(StoreError):
 
 
 def content_of(piece: PackedPiece, decompressor: zstandard.ZstdDecompressor | None = None) -> bytes:
-    """Decompressed, and checked against its digest. A sequence needs the decompressor of its contig."""
+    """The piece's bytes, decompressed and checked against its digest. A sequence needs its contig's decompressor."""
     is_sequence = piece.layer is Layer.SEQUENCE
     with suppress(*DECOMPRESSION_ERRORS):
         frame = piece.data[_LINE_WIDTH.size :] if is_sequence else piece.data
@@ -84,6 +90,7 @@ def content_of(piece: PackedPiece, decompressor: zstandard.ZstdDecompressor | No
 
 
 def pack_part(part: SamplePart) -> list[PackedPiece]:
+    """A piece for the calls and unread intervals, and another for the depths if there are any."""
     calls = part.calls
     content = b"".join(
         [
@@ -95,7 +102,8 @@ def pack_part(part: SamplePart) -> list[PackedPiece]:
     )
     layers = [(Layer.CALLS, content)]
     if part.depth is not None:
-        # Steps between neighbours are small, and laid out byte plane by byte plane they compress well.
+        # Neighbours differ little in depth. So the differences are stored, with all their first bytes together,
+        # then all their second bytes and so on, which compresses well.
         steps = np.diff(part.depth.astype("<u4", copy=False), prepend=np.uint32(0))
         layers.append((Layer.DEPTH, steps.view(np.uint8).reshape(-1, 4).T.tobytes()))
     return [
@@ -105,6 +113,7 @@ def pack_part(part: SamplePart) -> list[PackedPiece]:
 
 
 def unpack_part(piece: PackedPiece) -> SamplePart:
+    """The calls and unread intervals. The depths are a piece of their own: see `unpack_depth`."""
     content = content_of(piece)
     call_count, unread_count = _COUNTS.unpack_from(content)
     table = np.frombuffer(content, CALL, call_count, _COUNTS.size)
@@ -145,16 +154,8 @@ def _compressor(text: str) -> zstandard.ZstdCompressor:
     return zstandard.ZstdCompressor(level=3, dict_data=_dictionary(text))
 
 
-# JOINED: What reads say of a region besides its calls: the strands behind each call, and the alleles left in doubt.
-
-
-# A row for each call: its supporting reads on the forward and the reverse strand.
-Strands = NDArray[np.int32]
-NOT_COUNTED = -1
-
-
 def pack_support(part: SamplePart, strands: Strands, doubts: Calls) -> list[PackedPiece]:
-    """`strands` follows the order of the part's calls. A piece with nothing to say is left out."""
+    """The pieces for a part's strand counts and doubts, unless empty. `strands` is in the order of its calls."""
     pieces = []
     if len(strands):
         content = strands.astype("<i4").tobytes()
@@ -172,5 +173,5 @@ def unpack_strands(piece: PackedPiece) -> Strands:
 
 
 def unpack_doubts(piece: PackedPiece) -> Calls:
-    """Each with the fraction and depth that it would have had as a call. Indels are at their leftmost."""
+    """Each doubt has the fraction and depth that it would have had as a call. Indels are left-aligned."""
     return unpack_part(piece).calls

@@ -1,4 +1,8 @@
-"""Amino-acid changes as people write them, and which kind of change a text names."""
+"""Reads and writes amino-acid changes as people spell them, such as S:N501Y or ins_S:214:EPE.
+
+`parse_variant` reads a change of either bases or residues, and `printed_name` writes one. A name before the colon may
+be both a contig's and a gene's, as in influenza. The prefixes nt: and aa: then say which is meant.
+"""
 
 import re
 from collections.abc import Callable
@@ -17,15 +21,15 @@ Parsed = TypeVar("Meant")
 
 RESIDUES = "ACDEFGHIKLMNPQRSTVWY*"
 
-_NAMES = "Ala Cys Asp Glu Phe Gly His Ile Lys Leu Met Asn Pro Gln Arg Ser Thr Val Trp Tyr Ter"
-_THREE_LETTERS = dict(zip(_NAMES.split(), RESIDUES, strict=True))
+_THREE_LETTER_NAMES = "Ala Cys Asp Glu Phe Gly His Ile Lys Leu Met Asn Pro Gln Arg Ser Thr Val Trp Tyr Ter"
+_ONE_LETTER_OF = dict(zip(_THREE_LETTER_NAMES.split(), RESIDUES, strict=True))
 _CODON = r"(?P<codon>[0-9]{1,9})"
 _PATTERNS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         rf"(?P<kind>ins)_(?P<gene>.+):{_CODON}:(?P<new>[A-Z*]+)",
         rf"(?P<gene>.+):{_CODON}-(?P<kind>MUT|DEL|INS|FS)-(?P<new>[A-Z*]+)",
-        rf"(?P<gene>.+):(?P<own>[A-Z*])?{_CODON}(?:(?P<kind>fs|del)|(?P<new>[A-Z*.-]))?",
+        rf"(?P<gene>.+):(?P<old>[A-Z*])?{_CODON}(?:(?P<kind>fs|del)|(?P<new>[A-Z*.-]))?",
     )
 ]
 
@@ -35,12 +39,12 @@ class AminoAcidChange(NamedTuple):
 
     protein: Protein
     codon: int
-    kind: MutationKind | SiteState  # CHANGED and REFERENCE, whatever the residue
+    kind: MutationKind | SiteState  # a SiteState asks for any change, or for the reference's residue
     residues: str = ""
 
     @staticmethod
     def at(annotation: Annotation, mutation: Mutation) -> "AminoAcidChange":
-        """A translated call, in its gene's numbering."""
+        """The change that a translated call stands for, in its gene's numbering. The call's position is a place."""
         gene, codon = annotation.proteome(mutation.contig).gene_and_codon(mutation.position)
         return AminoAcidChange(annotation.require(gene.name), codon, mutation.kind, mutation.bases)
 
@@ -67,47 +71,55 @@ class AminoAcidChange(NamedTuple):
 
 
 def amino_acid_keys(annotation: Annotation, contig: str, calls: Calls) -> list[tuple[str, str]]:
-    """The gene and `AminoAcid.key` of each translated call, many times as fast."""
-    proteome, table = annotation.proteome(contig), calls.table
-    places, kinds = table["position"], table["kind"]
-    numbers = proteome.gene_numbers[places]
-    letters = np.where(kinds == MutationKind.DEL, proteome.residues[places], table["allele"])
-    genes, names = [gene.name for gene in proteome.genes], [kind.name for kind in MutationKind]
-    columns = numbers.tolist(), (places - proteome.offsets[numbers]).tolist(), kinds.tolist(), letters.tolist()
-    keys = [(genes[n], f"{codon}-{names[kind]}-{chr(letter)}") for n, codon, kind, letter in zip(*columns, strict=True)]
+    """The gene and `AminoAcidChange.key` of each translated call. This is many times faster than asking each."""
+    proteome = annotation.proteome(contig)
+    places, kinds = calls.table["position"], calls.table["kind"]
+    gene_numbers = proteome.gene_numbers[places]
+    codons = places - proteome.offsets[gene_numbers]
+    letters = np.where(kinds == MutationKind.DEL, proteome.residues[places], calls.table["allele"])
+    gene_names = [gene.name for gene in proteome.genes]
+    kind_names = [kind.name for kind in MutationKind]
+    rows = zip(gene_numbers.tolist(), codons.tolist(), kinds.tolist(), letters.tolist(), strict=True)
+    keys = [(gene_names[gene], f"{codon}-{kind_names[kind]}-{chr(letter)}") for gene, codon, kind, letter in rows]
+    # An insertion's allele is an index and not a letter, so the few of them take the slow way.
     inserted = np.flatnonzero(kinds == MutationKind.INS)
     for row, call in zip(inserted.tolist(), calls.where(inserted).on(contig), strict=True):
         keys[row] = keys[row][0], AminoAcidChange.at(annotation, call.mutation).key(annotation)
     return keys
 
 
+# Anything that a user can ask the frequency of by one name.
 QueriedVariant = Mutation | NucleotideSite | AminoAcidChange
 
 
-def printed_name(annotation: Annotation, subject: QueriedVariant) -> str:
-    """What `parse_subject` reads as this and nothing else."""
-    if isinstance(subject, AminoAcidChange):
-        return subject.name(annotation)
-    is_shared = len(annotation.reference.lengths) > 1 and annotation.find(subject.contig)
-    return "nt:" * bool(is_shared) + nucleotide_name(annotation.reference, subject)
+def printed_name(annotation: Annotation, variant: QueriedVariant) -> str:
+    """The name that users see. `parse_variant` reads it back as this variant and no other."""
+    if isinstance(variant, AminoAcidChange):
+        return variant.name(annotation)
+    name = nucleotide_name(annotation.reference, variant)
+    is_also_a_gene = len(annotation.reference.lengths) > 1 and annotation.find(variant.contig)
+    return f"nt:{name}" if is_also_a_gene else name
 
 
 def residue_prefix(annotation: Annotation, gene: str) -> str:
-    return "aa:" * bool(annotation.reference.resolve(gene))
+    """`aa:` if the gene's name is also a contig's."""
+    return "aa:" if annotation.reference.resolve(gene) else ""
 
 
 def parse_variant(
     annotation: Annotation, text: str, long_insertion: Callable[[str, int, str], str | None] = lambda *key: None
 ) -> QueriedVariant:
+    """Reads a change of bases or of residues. `long_insertion` is as for `parse_mutation`."""
     return parse_unambiguously(annotation, text.strip(), partial(_parse_variant, annotation, long_insertion))
 
 
 def parse_unambiguously(annotation: Annotation, text: str, read: Callable[[str], Parsed]) -> Parsed:
-    """Under a name that is both a contig's and a gene's, a change is of bases or of residues, whichever alone fits."""
+    """Calls `read` on the text. If it names both a contig and a gene, exactly one of the two must fit."""
     match = _residue_match(text)
     if not match or level_prefix(annotation, text):
         return read(text)
-    if not (annotation.reference.resolve(name := match["gene"]) and annotation.find(name)):
+    name = match["gene"]
+    if not (annotation.reference.resolve(name) and annotation.find(name)):
         return read(text)
     readings, causes = [], []
     for prefixed in (f"aa:{text}", f"nt:{text}"):
@@ -123,14 +135,14 @@ def parse_unambiguously(annotation: Annotation, text: str, read: Callable[[str],
 
 
 def level_prefix(annotation: Annotation, text: str) -> str:
-    """The nt or aa in front of a change; else empty. A contig or a gene may itself be called so."""
+    """ "nt" or "aa" if the text begins with that prefix, or else "". A contig or a gene may have such a name too."""
 
     def is_name(name: str) -> bool:
         return bool(annotation.reference.resolve(name) or annotation.find(name))
 
     if not re.match(r"aa:.+:|nt:", text, re.IGNORECASE):
         return ""
-    if is_name(text[:2]):
+    if is_name(text[:2]):  # then it is a prefix only if another name follows
         rest = re.sub("^(ins|del)_", "", text[3:], flags=re.IGNORECASE)
         if not any(is_name(rest[: colon.start()]) for colon in re.finditer(":", rest)):
             return ""
@@ -153,10 +165,12 @@ def _parse_variant(
         try:
             return parse_mutation(reference, rest, long_insertion)
         except UsageError as error:
-            if level or not (hint := _hint(annotation, rest)):
+            hint = "" if level else _hint(annotation, rest)
+            if not hint:
                 raise
             if fitting_genes(annotation, rest):
-                raise UsageError(f"{str(error).rstrip('.')}{'.' * (str(error)[-1] != '?')} {hint}") from error
+                sentence = str(error) if str(error).endswith("?") else str(error).rstrip(".") + "."
+                raise UsageError(f"{sentence} {hint}") from error
             raise UsageError(f"cannot read the mutation '{text}'. {hint}") from error
     name = match["gene"]
     if not level and reference.resolve(name):
@@ -169,32 +183,42 @@ def _parse_variant(
 
 
 def fitting_genes(annotation: Annotation, text: str) -> list[str]:
-    """A change such as N501Y, with each gene in front that has this residue there."""
-    if not (match := re.fullmatch(rf"(?P<own>[A-Z*]){_CODON}(fs|del|[A-Z*.-])?", text, re.IGNORECASE)):
+    """For a change without its gene, such as N501Y: its full name in each protein that has that residue there."""
+    match = re.fullmatch(rf"(?P<old>[A-Z*]){_CODON}(fs|del|[A-Z*.-])?", text, re.IGNORECASE)
+    if not match:
         return []
-    own, codon = match["own"].upper(), int(match["codon"])
-    fitting = (p for p in annotation.proteins if 1 <= codon <= p.length and annotation.residue(p, codon) == own)
-    return [f"{residue_prefix(annotation, protein.name)}{protein.name}:{text}" for protein in fitting]
+    old, codon = match["old"].upper(), int(match["codon"])
+    return [
+        f"{residue_prefix(annotation, protein.name)}{protein.name}:{text}"
+        for protein in annotation.proteins
+        if 1 <= codon <= protein.length and annotation.residue(protein, codon) == old
+    ]
 
 
 def in_single_letters(change: str) -> str:
     """p.(Asn501Tyr) as N501Y."""
     bare = re.sub(r"^p\.|[()]", "", change.strip())
-    return re.sub("[A-Z][a-z]{2}", lambda word: _THREE_LETTERS.get(word[0], word[0]), bare)
+    return re.sub("[A-Z][a-z]{2}", lambda word: _ONE_LETTER_OF.get(word[0], word[0]), bare)
 
 
 def _hint(annotation: Annotation, text: str) -> str:
-    """For what looks like an amino-acid change in another spelling; else empty."""
+    """Suggests our spelling if the text looks like an amino-acid change. Otherwise it is empty."""
     if fitting := fitting_genes(annotation, text):
         return f"An amino acid needs its gene: did you mean {some_of(fitting)}?"
     splits = (text.partition(":"), text.rpartition(":"), text.rpartition("_"), text.partition(" "))
-    protein, rest = next(((p, rest) for name, _, rest in splits if (p := annotation.find(name))), (None, ""))
+    protein, rest = None, ""
+    for name, _, after_name in splits:
+        if protein := annotation.find(name):
+            rest = after_name
+            break
     if protein is None or not rest or annotation.reference.resolve(protein.name):
         return ""
     rest = in_single_letters(rest)
     if (span := deleted_span(rest)) and span[0] <= span[1]:
         codons = range(span[0], span[1] + 1)
-        terms = [f"{protein.name}:{codon}-" for codon in codons[:4]] + ["..."] * (len(codons) > 4)
+        terms = [f"{protein.name}:{codon}-" for codon in codons[:4]]
+        if len(codons) > 4:
+            terms.append("...")
         return f"Residues are deleted one at a time: did you mean '{' & '.join(terms)}'?"
     if _PATTERNS[-1].fullmatch(meant := f"{protein.name}:{rest}"):
         return f"Did you mean {meant}?"
@@ -205,18 +229,21 @@ def _amino_acid_change(
     annotation: Annotation, protein: Protein, fields: dict[str, str | None], text: str
 ) -> AminoAcidChange:
     codon = int(fields["codon"] or 0)
-    own, new, kind = ((fields.get(name) or "").upper() for name in ("own", "new", "kind"))
-    if not (kind != "INS") <= codon <= protein.length:
+    old, new, kind = ((fields.get(name) or "").upper() for name in ("old", "new", "kind"))
+    lowest = 0 if kind == "INS" else 1
+    if not lowest <= codon <= protein.length:
         raise UsageError(f"{text}: {protein.name} has codons 1-{protein.length}")
     if kind == "INS":
         if set(new) - set(RESIDUES + "X"):
             raise UsageError(f"{text}: the inserted residues must be among {RESIDUES}")
+        # Insertions are stored as far towards the protein's start as they go.
         while protein.offset + codon > 0 and annotation.residue(protein, codon) == new[-1]:
             codon, new = codon - 1, new[-1] + new[:-1]
         return AminoAcidChange(protein, codon, MutationKind.INS, new)
     actual = annotation.residue(protein, codon)
-    if (said := own or (new if kind == "DEL" else "")) and said != actual:
-        raise UsageError(f"{text}: {protein.name} has {actual} at {codon}, not {said}. Is it another numbering?")
+    stated = old or (new if kind == "DEL" else "")  # the key of a deletion ends in the residue that is lost
+    if stated and stated != actual:
+        raise UsageError(f"{text}: {protein.name} has {actual} at {codon}, not {stated}. Is it another numbering?")
     if kind == "DEL" or new == "-":
         return AminoAcidChange(protein, codon, MutationKind.DEL)
     if kind == "FS":

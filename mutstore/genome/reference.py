@@ -1,4 +1,4 @@
-"""The reference genome of a store, read a region at a time."""
+"""The reference genome of a store, read a region at a time, and the organism's ploidy."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
@@ -9,6 +9,9 @@ from mutstore.errors import some_of
 REGION_SIZE = 1 << 20
 _CACHED_REGIONS = 64
 
+HAPLOID_BELOW_LENGTH = 20_000_000  # bases: a shorter reference is taken for a virus, bacterium or organelle
+MAX_PLOIDY = 64
+
 
 def region_of(position: int) -> int:
     """The region that holds a position. An insertion before the first base (position 0) is in the first."""
@@ -16,7 +19,10 @@ def region_of(position: int) -> int:
 
 
 class Reference:
-    """Named contigs in upper case. It is cheap to pickle: a large genome travels as its `read_region` alone."""
+    """Named contigs, in upper case. `read_region(contig, region)` fetches bases when they are first needed.
+
+    It is cheap to pickle for a worker, since a large genome's bases are left behind and fetched again.
+    """
 
     def __init__(
         self,
@@ -41,17 +47,20 @@ class Reference:
 
     def unknown_contig(self, name: str, length: int | None = None) -> str:
         """What to tell a user whose file names a contig that `resolve` does not know."""
-        lack = f"contig {name} is not in the reference, which has {some_of(list(self.lengths))}"
-        fitting = [contig for contig, own in self.lengths.items() if length in (None, own)]
+        problem = f"contig {name} is not in the reference, which has {some_of(list(self.lengths))}"
+        fitting = [contig for contig, contig_length in self.lengths.items() if length in (None, contig_length)]
         if not fitting:
-            return f"{lack}. No contig there has its {length:,} bases, so align the reads to the store's reference"
-        likely = next((c for c in fitting if c.removeprefix("chr") == name.removeprefix("chr")), fitting[0])
-        return f"{lack}. If it is another name for one of them, declare it: mutstore alias '{name}={likely}'"
+            return f"{problem}. No contig there has its {length:,} bases, so align the reads to the store's reference"
+        likely = next(
+            (contig for contig in fitting if contig.removeprefix("chr") == name.removeprefix("chr")), fitting[0]
+        )
+        return f"{problem}. If it is another name for one of them, declare it: mutstore alias '{name}={likely}'"
 
     def regions(self, contig: str) -> range:
         return range(region_of(self.lengths[contig]) + 1)
 
     def bounds(self, contig: str, region: int) -> tuple[int, int]:
+        """The first and last position of a region."""
         return region * REGION_SIZE + 1, min((region + 1) * REGION_SIZE, self.lengths[contig])
 
     def fetch(self, contig: str, start: int = 1, stop: int | None = None) -> str:
@@ -83,6 +92,8 @@ class Reference:
 
 
 class _InMemory:
+    """A `read_region` for sequences that are already in memory. Unlike a closure, it can be pickled."""
+
     def __init__(self, sequences: Mapping[str, str]) -> None:
         self._sequences = {name: bases.upper() for name, bases in sequences.items()}
 
@@ -90,14 +101,9 @@ class _InMemory:
         return self._sequences[contig][region * REGION_SIZE : (region + 1) * REGION_SIZE]
 
 
-# JOINED: How many copies of its genome the organism has.
-
-
-HAPLOID_BELOW_LENGTH = 20_000_000  # bases: viruses, bacteria and organelles
-MAX_PLOIDY = 64
-
-
 class Ploidy(NamedTuple):
+    """How many copies of its genome the organism has."""
+
     copies: int
     is_assumed: bool = False  # from the reference's size, since nobody has stated it
 

@@ -1,4 +1,4 @@
-"""A sample: a small header, and packed pieces that can be read as often as needed."""
+"""A sample as a loader hands it to the store: its name, date and metadata, its source files, and its packed pieces."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from mutstore.genome.pieces import PackedPiece
 
 
 class SampleSource(NamedTuple):
-    """Where some of a sample's contigs came from."""
+    """The input file that some of a sample's contigs came from, and how it was loaded."""
 
     file: str
     kind: str
@@ -35,7 +35,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class ChainedPieces:
-    """The pieces of several, which like them can be gone through more than once."""
+    """The pieces of several sources in turn. Unlike `itertools.chain`, it can be iterated more than once."""
 
     several: Sequence[Iterable[PackedPiece]]
 

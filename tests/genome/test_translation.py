@@ -19,7 +19,7 @@ from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.part import parts_of
 from mutstore.genome.protein_notation import AminoAcidChange, amino_acid_keys, parse_variant
 from mutstore.genome.reference import Reference
-from mutstore.genome.translation import _residues, contig_sample, translated
+from mutstore.genome.translation import contig_sample, residue_fractions, translated
 from tests.builders import random_bases
 
 #        M   K   I   H   V   Y   Y   E   F   R   Q   *
@@ -156,7 +156,7 @@ def test_the_kernel_equals_the_python_path(seed):
         counted += [(proteome.positions[place], triplet, share, 40) for triplet, share in triplets]
     parts = list(parts_of(annotation.reference, "c", Calls.of(calls), intervals.merged([(70, 80), (222, 222)])))
     sample = contig_sample(annotation, "c", parts, np.array(counted, COUNTED_CODON))
-    spelled = {place: _residues(sample, place) for place in places}
+    spelled = {place: residue_fractions(sample, place) for place in places}
     part = translated(annotation, sample, 0.03)
     assert list(part.calls.on("c")) == [
         Call(Mutation.substitution("c", place, residue), fraction, depth)
