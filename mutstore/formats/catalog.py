@@ -61,7 +61,9 @@ def read_catalog(path: Path) -> tuple[list[CatalogEntry], list[str]]:
             for mutation in _mutations(row):
                 for drug in drugs:
                     entry = mutation._replace(drug=spellings.setdefault(drug.casefold().rstrip("."), drug), line=line)
-                    entries.setdefault((entry.drug, entry.gene.casefold(), entry.codon, entry.allele, entry.own), entry)
+                    entries.setdefault(
+                        (entry.drug, entry.gene.casefold(), entry.codon, entry.allele, entry.wild_type), entry
+                    )
                 if len(entries) > MOST_ENTRIES:
                     raise ValueError(f"a catalogue may have at most {MOST_ENTRIES:,} mutations. Split it")
         except ValueError as error:

@@ -80,7 +80,7 @@ def seen_codons(
         table = sample.calls.table
         near = (table["kind"] != MutationKind.MUT) & (table["position"] <= last) & (sample.calls.stops() >= first)
         indels = [(call.mutation, call.fraction) for call in sample.calls.where(near).on(contig)]
-        taken = indel_effects(snapshot.reference, sample).taken if indels else {}
+        taken = indel_effects(snapshot.reference, sample).indel_fractions if indels else {}
         for tally in seen:
             site = tally.site
             codon = proteins.at(site.protein, site.codon)
