@@ -19,9 +19,9 @@ class ServedDatabase(Database):
 
     # What lies below the public questions, and is kept from users of Python. Pages and routes come in only here.
     snapshot = Database._snapshot
-    asked = Database._asked
-    scanned = Database._scanned
-    scope = Database._scope
+    snapshot_and_selection = Database._asked
+    cohort_and_scope = Database._scanned
+    allele_scope = Database._scope
 
     def __init__(self, store: str) -> None:
         super().__init__(store)

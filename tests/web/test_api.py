@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 import mutstore
 from mutstore.cli.commands import mutstore as command_line
-from mutstore.web.api import records
+from mutstore.web.api import questions
 from mutstore.web.api.replies import json_reply
 from mutstore.web.app import create_app
 from mutstore.web.queries import paging
@@ -304,8 +304,8 @@ def test_a_mistake_is_named(api, route, asked, message):
 
 
 def test_bounds(api, monkeypatch):
-    monkeypatch.setattr(records, "MOST_RECORDS", 50)
-    monkeypatch.setattr(records, "MOST_CHANGES", 1)
+    monkeypatch.setattr(questions, "MOST_RECORDS", 50)
+    monkeypatch.setattr(questions, "MOST_CHANGES", 1)
     monkeypatch.setattr(paging, "MOST_ROWS", 60)
     for route, asked in [("trajectory", {}), ("depth/chart", {"region": "1-9"}), ("explain", {"mutation": RISING})]:
         assert "up to 50 here, and 89 are chosen" in api.refusal(route, **asked)

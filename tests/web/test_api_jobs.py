@@ -21,7 +21,7 @@ from mutstore.web.access.guard import Access
 from mutstore.web.api import jobs, subsets
 from mutstore.web.app import create_app
 from mutstore.web.connection import connection_of
-from mutstore.web.pages.shell import NAVIGATION
+from mutstore.web.pages.context import NAVIGATION
 from tests.builders import mutated, new_store, substitution, write_fasta
 from tests.web.subsetting import (
     FILES,

@@ -154,9 +154,7 @@ def _is_owner() -> bool:
 
 def _admit() -> Response | None:
     if not _access().answers_to(request.headers.get("Host", "")):
-        raise BadRequest(
-            "This server does not answer to that host name. Run: mutstore serve --allow-host NAME"
-        )
+        raise BadRequest("This server does not answer to that host name. Run: mutstore serve --allow-host NAME")
     if (request.content_length or 0) > limits.BODY_BYTES:
         raise RequestEntityTooLarge(f"A request's body may have at most {limits.BODY_BYTES:,} bytes.")
     if request.method == "OPTIONS" and _is_shared():

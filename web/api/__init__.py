@@ -2,10 +2,10 @@
 
 from apiflask import APIBlueprint, APIFlask
 
-from mutstore.web.api import genome, jobs, lookups, questions, records, samples, subsets
+from mutstore.web.api import jobs, lookups, questions, samples, subsets
 from mutstore.web.api.routes import add_question
 
-QUESTIONS = [*questions.QUESTIONS, *samples.QUESTIONS, *records.QUESTIONS, *genome.QUESTIONS, *jobs.QUESTIONS]
+QUESTIONS = [*questions.QUESTIONS, *samples.QUESTIONS, *jobs.QUESTIONS]
 
 
 def register(app: APIFlask) -> None:

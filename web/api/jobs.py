@@ -14,8 +14,8 @@ from mutstore.jobs.status import job_status, result_file
 from mutstore.store.blobs import read_blob
 from mutstore.web.access.guard import for_submitters
 from mutstore.web.api import replies
-from mutstore.web.api.parameters import boolean, text, whole_number
-from mutstore.web.api.question import Arguments, ParameterFields, QuestionRoute, command_line
+from mutstore.web.api.parameters import Arguments, ParameterFields, boolean, command_line, text, whole_number
+from mutstore.web.api.routes import QuestionRoute
 from mutstore.web.connection import ServedDatabase, database
 from mutstore.web.error_replies import reraising_as
 
@@ -34,17 +34,17 @@ _FILES: ParameterFields = {
 _DIMENSIONS: ParameterFields = {"filename": text("Only this stored file.")}
 
 
-def _jobs(store: ServedDatabase, asked: Arguments) -> Table:
-    newest = asked.get("newest", USUAL_JOBS)
-    table = store.tasks(user=asked.get("user"), limit=newest + 1)
+def _jobs(store: ServedDatabase, arguments: Arguments) -> Table:
+    newest = arguments.get("newest", USUAL_JOBS)
+    table = store.tasks(user=arguments.get("user"), limit=newest + 1)
     rows = list(table.rows())
     return Table(table.columns, rows[:newest], [f"Only the newest {newest:,} are listed."] * (len(rows) > newest))
 
 
-def _history_command(_: Table, asked: Arguments) -> str:
-    whose = "user" if "user" in asked else "project"
-    limit = {"limit": asked.get("newest", USUAL_JOBS)}
-    return command_line(f"task-history {whose}", {"limit": _JOBS["newest"]}, asked | limit, ["user"])
+def _history_command(_: Table, arguments: Arguments) -> str:
+    whose = "user" if "user" in arguments else "project"
+    limit = {"limit": arguments.get("newest", USUAL_JOBS)}
+    return command_line(f"task-history {whose}", {"limit": _JOBS["newest"]}, arguments | limit, ["user"])
 
 
 QUESTIONS = [
@@ -53,15 +53,17 @@ QUESTIONS = [
         "files",
         "The newest version of each stored file.",
         _FILES,
-        lambda store, asked: store.files(asked.get("prefix"), results=asked.get("include_results_files", False)),
-        command=lambda _, asked: command_line("files ls -l", _FILES, asked, ["prefix"]),
+        lambda store, arguments: store.files(
+            arguments.get("prefix"), results=arguments.get("include_results_files", False)
+        ),
+        command=lambda _, arguments: command_line("files ls -l", _FILES, arguments, ["prefix"]),
     ),
     QuestionRoute(
         "dimensions",
         "The samples and contigs of each source VCF.",
         _DIMENSIONS,
-        lambda store, asked: store.dimensions(asked.get("filename")),
-        command=lambda _, asked: command_line("dimensions show", _DIMENSIONS, asked),
+        lambda store, arguments: store.dimensions(arguments.get("filename")),
+        command=lambda _, arguments: command_line("dimensions show", _DIMENSIONS, arguments),
     ),
 ]
 
@@ -82,11 +84,13 @@ class JobSchema(Schema):
 
 
 def add_routes(api: APIBlueprint) -> None:
-    path, of_job = "/jobs/<int:task_id>", {200: replies.described("The job.", JobSchema)}
+    path, of_job = "/jobs/<int:task_id>", {200: replies.described_json("The job.", JobSchema)}
 
     @api.get(path)
     @api.doc(
-        summary="One job, with its log once it has ended.", operation_id="job", responses=of_job | replies.errors()
+        summary="One job, with its log once it has ended.",
+        operation_id="job",
+        responses=of_job | replies.described_errors(),
     )
     def job(task_id: int) -> Response:
         return _job_reply(task_id)
@@ -96,7 +100,7 @@ def add_routes(api: APIBlueprint) -> None:
     @api.doc(
         summary="Ends a queued or running job as a FAILURE.",
         operation_id="cancel_job",
-        responses=of_job | replies.errors({409: "The job has already ended."}),
+        responses=of_job | replies.described_errors({409: "The job has already ended."}),
     )
     def cancel_job(task_id: int) -> Response:
         _task(task_id)
@@ -113,7 +117,7 @@ def add_routes(api: APIBlueprint) -> None:
                 "A bgzipped VCF. The header Mutstore-Warning has the job's warnings.", "application/gzip"
             )
         }
-        | replies.errors({409: "The job has not ended, or has failed."}),
+        | replies.described_errors({409: "The job has not ended, or has failed."}),
     )
     def job_result(task_id: int) -> Response:
         if (task := _task(task_id)).state != SUCCESS:
@@ -132,7 +136,7 @@ def add_routes(api: APIBlueprint) -> None:
     @api.doc(
         summary="Downloads a job's log.",
         operation_id="job_log",
-        responses={200: replies.described_file("The log.", "text/plain")} | replies.errors(),
+        responses={200: replies.described_file("The log.", "text/plain")} | replies.described_errors(),
     )
     def job_log(task_id: int) -> Response:
         if not (log := _log(_task(task_id))):

@@ -12,9 +12,18 @@ from mutstore.query.analyses import samples
 from mutstore.query.cohort import Cohort
 from mutstore.query.language.fields import field_of
 from mutstore.query.sources.indexed_samples import BUILT_IN_FIELDS
-from mutstore.web.api.parameters import AS_OF, SELECTION, choice, text, whole_number, without
-from mutstore.web.api.question import Arguments, ParameterFields, command_line
-from mutstore.web.api.records import check_sample_count
+from mutstore.web.api.parameters import (
+    AS_OF,
+    SELECTION,
+    Arguments,
+    ParameterFields,
+    choice,
+    command_line,
+    text,
+    whole_number,
+    without,
+)
+from mutstore.web.api.questions import check_sample_count
 from mutstore.web.api.replies import VersionedReply, json_reply
 from mutstore.web.api.routes import add_route
 from mutstore.web.connection import database
@@ -25,45 +34,45 @@ from mutstore.web.wording import reworded_notes
 _MOST_MATCHES, _MOST_VALUES = 100, 1_000
 
 
-def _info(asked: Arguments) -> Response:
-    snapshot = database().snapshot(asked.get("as_of"))
+def _info(arguments: Arguments) -> Response:
+    snapshot = database().snapshot(arguments.get("as_of"))
     facts = without(samples.info(snapshot, indexed=True), "store")  # its address is the server's own business
-    return json_reply(facts | {"command": command_line("info", AS_OF, asked)})
+    return json_reply(facts | {"command": command_line("info", AS_OF, arguments)})
 
 
-def _sample(asked: Arguments) -> Response:
-    snapshot = database().snapshot(asked.get("as_of"))
+def _sample(arguments: Arguments) -> Response:
+    snapshot = database().snapshot(arguments.get("as_of"))
     try:
-        facts = samples.show(snapshot, asked["name"])
+        facts = samples.show(snapshot, arguments["name"])
     except (StoreError, UsageError):
         raise
     except MutstoreError as error:
         raise NotFound(str(error)) from None
     own = {"version": snapshot.version, "revised_in": facts["history"][-1]["version"]}
-    return json_reply(facts | own | {"command": command_line("show", AS_OF, asked, ["name"])})
+    return json_reply(facts | own | {"command": command_line("show", AS_OF, arguments, ["name"])})
 
 
-def _explain(asked: Arguments) -> Response:
-    check_sample_count(database(), asked, "explain")
-    answer = database().explain(**asked)
-    command = command_line("explain", SELECTION, asked, ["mutation"])
+def _explain(arguments: Arguments) -> Response:
+    check_sample_count(database(), arguments, "explain")
+    answer = database().explain(**arguments)
+    command = command_line("explain", SELECTION, arguments, ["mutation"])
     return json_reply(answer | {"notes": reworded_notes(answer["notes"]), "command": command})
 
 
-def _fields(asked: Arguments) -> Response:
-    everyone = Cohort(*database().asked(as_of=asked.get("as_of")))
+def _fields(arguments: Arguments) -> Response:
+    everyone = Cohort(*database().snapshot_and_selection(as_of=arguments.get("as_of")))
     found = []
     for name in everyone.fields[len(BUILT_IN_FIELDS) :]:
-        values, distinct = commonest_values(everyone, name, asked.get("limit", 20))
+        values, distinct = commonest_values(everyone, name, arguments.get("limit", 20))
         if distinct:
             listed = [{"value": value, "samples": count} for value, count in values]
             found.append({"name": name, "type": field_of(everyone, name).type, "distinct": distinct, "values": listed})
     return json_reply({"version": everyone.snapshot.version, "fields": found})
 
 
-def _search(asked: Arguments) -> Response:
-    snapshot, kinds = database().snapshot(asked.get("as_of")), [asked["kind"]] if "kind" in asked else KINDS
-    found = completions(snapshot, asked.get("q", ""), kinds, asked.get("limit", 20))
+def _search(arguments: Arguments) -> Response:
+    snapshot, kinds = database().snapshot(arguments.get("as_of")), [arguments["kind"]] if "kind" in arguments else KINDS
+    found = completions(snapshot, arguments.get("q", ""), kinds, arguments.get("limit", 20))
     return json_reply({"version": snapshot.version, "rows": [match._asdict() for match in found]})
 
 

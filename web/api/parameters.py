@@ -1,5 +1,7 @@
 """The parameters that questions share, and how a query string is read. None of them names a file."""
 
+import shlex
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -12,12 +14,16 @@ from mutstore import options
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
 from mutstore.options import LARGEST_NUMBER, LONGEST_NAME, MOST_REPEATS
-from mutstore.web.api.question import Arguments, ParameterFields
 from mutstore.web.queries.paging import MOST_ROWS
 from mutstore.web.wording import LABELS, as_label, as_parameter, is_for_visitor
 from mutstore.wording import reworded
 
-LARGEST_PAGE, USUAL_PAGE = 10_000, 100
+# A request's values, by the keys of its route's parameters. The keys are usually the keywords of the Python call.
+Arguments = dict[str, Any]
+ParameterFields = Mapping[str, Field[Any]]
+
+LARGEST_PAGE = 10_000
+USUAL_PAGE = 100
 _MOST_CAUSES = 20
 
 
@@ -86,18 +92,18 @@ def mutations(description: str, **more: Any) -> ParameterFields:
     return {"mutations": texts(description, data_key="mutation", **more)}
 
 
-def selection_in(asked: Arguments) -> Any:
-    """The keywords for `ServedDatabase.asked`."""
-    return {key: asked[key] for key in SELECTION if key in asked}
+def selection_in(arguments: Arguments) -> Any:
+    """The keywords for `ServedDatabase.snapshot_and_selection`."""
+    return {key: arguments[key] for key in SELECTION if key in arguments}
 
 
-def without(asked: Arguments, *keys: str) -> Arguments:
-    return {key: value for key, value in asked.items() if key not in keys}
+def without(arguments: Arguments, *keys: str) -> Arguments:
+    return {key: value for key, value in arguments.items() if key not in keys}
 
 
-def noting_unused(table: Table, asked: Arguments, unused: ParameterFields) -> Table:
+def noting_unused(table: Table, arguments: Arguments, unused: ParameterFields) -> Table:
     """The explorer's filter bar sends its parameters with every question."""
-    if names := [field.data_key or key for key, field in unused.items() if key in asked]:
+    if names := [field.data_key or key for key, field in unused.items() if key in arguments]:
         table.notes.append(f"Not used here: {', '.join(names)}.")
     return table
 
@@ -147,3 +153,32 @@ def query_string(parameters: ParameterFields) -> Schema:
     schema: Any = QueryString.from_dict(dict(parameters))
     instance: Schema = schema()
     return instance
+
+
+def command_line(name: str, parameters: ParameterFields, arguments: Arguments, positional: Sequence[str] = ()) -> str:
+    """The shell command that gives the same answer as a request. The store is left to the user's settings.
+
+    Each of `parameters` that the request gave becomes the flag of the same name, unless it is `positional`.
+    """
+    flag_words: list[str] = []
+    for key, field in parameters.items():
+        if key not in arguments or key in positional or arguments[key] is False:
+            continue
+        flag = "--" + (field.data_key or key).replace("_", "-")
+        if arguments[key] is True:
+            flag_words.append(flag)
+            continue
+        for word in _words(arguments[key]):
+            flag_words += [f"{flag}={word}"] if word.startswith("-") else [flag, word]
+    words = positional_words(arguments, positional)
+    if any(word.startswith("-") for word in words):  # it would be taken for a flag
+        return shlex.join(["mutstore", *name.split(), *flag_words, "--", *words])
+    return shlex.join(["mutstore", *name.split(), *words, *flag_words])
+
+
+def positional_words(arguments: Arguments, keys: Sequence[str]) -> list[str]:
+    return [word for key in keys for word in _words(arguments.get(key, []))]
+
+
+def _words(value: Any) -> list[str]:
+    return list(map(str, value)) if isinstance(value, list) else [str(value)]

@@ -1,13 +1,40 @@
 """The questions that are one command each."""
 
+from typing import TYPE_CHECKING
+
+from apiflask import fields, validators
+
 from mutstore import options
+from mutstore.charts.common import blank_chart
+from mutstore.charts.depth import covered_chart, depth_chart
 from mutstore.charts.frequency import frequency_chart
+from mutstore.charts.genome import genome_chart
+from mutstore.charts.heat_map import MOST_ROWS, heat_map
 from mutstore.charts.samples import resistance_overview
+from mutstore.charts.series import NUMBERS, FrequencySeries
+from mutstore.charts.trajectory import trajectory_chart
 from mutstore.charts.trends import comparison_chart, rising_chart
+from mutstore.errors import UsageError
+from mutstore.formats.table import Table
+from mutstore.genome.notation import parse_region
+from mutstore.query.analyses.depth import CoveredCounts, StoredDepth
+from mutstore.query.analyses.frequency import frequency
+from mutstore.query.analyses.genome_view import GenomeView, commonest, genome_view
 from mutstore.query.analyses.history import versions
+from mutstore.query.cohort import Cohort
+from mutstore.query.counting import carried_alleles
+from mutstore.query.selection import select_among
+from mutstore.query.variants import variant_name
+from mutstore.reads.depth.regions import parse_thresholds
 from mutstore.web.api import parameters
 from mutstore.web.api.parameters import (
+    AS_OF,
+    BY,
+    GROUP_BY,
     SELECTION,
+    Arguments,
+    ParameterFields,
+    command_line,
     noting_unused,
     parameters_of,
     selection_in,
@@ -15,19 +42,26 @@ from mutstore.web.api.parameters import (
     whole_number,
     without,
 )
-from mutstore.web.api.question import Arguments, QuestionRoute, command_line
+from mutstore.web.api.routes import QuestionRoute
 from mutstore.web.connection import ServedDatabase
 from mutstore.web.queries.cql_statements import frequency_statements
+from mutstore.web.queries.paging import MOST_RECORDS
+from mutstore.web.queries.sample_parts import PARTS, sample_table
+
+if TYPE_CHECKING:
+    import altair
+if TYPE_CHECKING:
+    import altair
 
 
-def _frequency_cql(store: ServedDatabase, asked: Arguments) -> list[str] | None:
-    if not store.is_on_cassandra or len(asked["mutations"]) > 1 or "group_by" in asked:
+def _frequency_cql(store: ServedDatabase, arguments: Arguments) -> list[str] | None:
+    if not store.is_on_cassandra or len(arguments["mutations"]) > 1 or "group_by" in arguments:
         return None
-    snapshot, selection = store.asked(**selection_in(asked))
-    return frequency_statements(snapshot, asked["mutations"][0], selection, asked.get("by"))
+    snapshot, selection = store.snapshot_and_selection(**selection_in(arguments))
+    return frequency_statements(snapshot, arguments["mutations"][0], selection, arguments.get("by"))
 
 
-QUESTIONS = [
+_COMMAND_QUESTIONS = [
     QuestionRoute(
         "frequency",
         "How often mutations occur among the samples read at their sites.",
@@ -35,9 +69,9 @@ QUESTIONS = [
             **parameters.mutations("As A23403G, S:N501Y, del_21765-21770 or `S:N501Y & S:E484K`.", required=True),
             **parameters_of(options.BY_PERIOD_AND_GROUP),
         },
-        lambda store, asked: store.frequency(asked.pop("mutations"), **asked),
-        lambda table, asked: frequency_chart(table, asked.get("by")),
-        arguments=["mutations"],
+        lambda store, arguments: store.frequency(arguments.pop("mutations"), **arguments),
+        lambda table, arguments: frequency_chart(table, arguments.get("by")),
+        positional=["mutations"],
         cql=_frequency_cql,
         has_plot=True,
     ),
@@ -45,13 +79,13 @@ QUESTIONS = [
         "mutations",
         "The mutations with their counts and frequencies, in the order of the genome.",
         parameters_of(options.MUTATIONS),
-        lambda store, asked: store.mutations(**asked),
+        lambda store, arguments: store.mutations(**arguments),
     ),
     QuestionRoute(
         "compare",
         "Each mutation in side A against side B, strongest first. A side that is left out is the rest.",
         parameters_of(options.COMPARE),
-        lambda store, asked: store.compare(**asked),
+        lambda store, arguments: store.compare(**arguments),
         lambda table, _: comparison_chart(table),
         has_plot=True,
     ),
@@ -59,7 +93,7 @@ QUESTIONS = [
         "rising",
         "The mutations whose frequency grows, strongest first. Growth is in log odds a week.",
         parameters_of(options.RISING),
-        lambda store, asked: store.rising(**asked),
+        lambda store, arguments: store.rising(**arguments),
         lambda table, _: rising_chart(table),
         has_plot=True,
     ),
@@ -67,22 +101,213 @@ QUESTIONS = [
         "resistance",
         "Resistant, mixed, wild-type and unread samples by drug. A research summary, not a clinical interpretation.",
         parameters_of(options.RESISTANCE),
-        lambda store, asked: store.resistance(**asked),
-        lambda table, asked: resistance_overview(table, asked.get("by")),
-        drawn=lambda store, asked: store.resistance(**without(asked, "per_sample")),
+        lambda store, arguments: store.resistance(**arguments),
+        lambda table, arguments: resistance_overview(table, arguments.get("by")),
+        chart_table=lambda store, arguments: store.resistance(**without(arguments, "per_sample")),
     ),
     QuestionRoute(
         "catalogs",
         "The catalogues of resistance mutations, or the entries of one.",
         {"name": text("List this catalogue's entries."), **SELECTION},
-        lambda store, asked: noting_unused(store.catalogs(asked.get("name")), asked, SELECTION),
-        command=lambda _, asked: command_line("catalog list", {}, asked, ["name"]),
+        lambda store, arguments: noting_unused(store.catalogs(arguments.get("name")), arguments, SELECTION),
+        command=lambda _, arguments: command_line("catalog list", {}, arguments, ["name"]),
     ),
     QuestionRoute(
         "versions",
         "Every version, oldest first. Filters are accepted and change nothing.",
         {"up_to": whole_number("Leave out later versions.", 1), **SELECTION},
-        lambda store, asked: noting_unused(versions(store.snapshot(asked.get("up_to"))), asked, SELECTION),
+        lambda store, arguments: noting_unused(versions(store.snapshot(arguments.get("up_to"))), arguments, SELECTION),
         command=lambda *_: "mutstore versions",
     ),
 ]
+
+
+# JOINED: The questions that read the record of every sample they are about, and so have a bound.
+
+
+MOST_CHANGES = 200_000
+
+
+def check_sample_count(store: ServedDatabase, arguments: Arguments, command: str) -> None:
+    """The index counts the samples before any is read. Those asked for by name are few."""
+    if "samples" not in arguments:
+        by = None if arguments.get("by") == "all" else arguments.get("by")
+        if (count := len(Cohort(*store.snapshot_and_selection(**selection_in(arguments)), by))) > MOST_RECORDS:
+            raise UsageError(
+                f"{command} reads every chosen sample, up to {MOST_RECORDS:,} here, and {count:,} are chosen. "
+                f"Choose fewer by their dates or with a query, or run: mutstore {command}"
+            )
+
+
+def _trajectory(store: ServedDatabase, arguments: Arguments) -> Table:
+    check_sample_count(store, arguments, "trajectory")
+    return store.trajectory(arguments.pop("mutations", []), **arguments)
+
+
+def _depth(store: ServedDatabase, arguments: Arguments) -> Table:
+    check_sample_count(store, arguments, "depth")
+    if "thresholds" in arguments:
+        arguments["thresholds"] = parse_thresholds(arguments["thresholds"])
+    return store.depth(**arguments)
+
+
+def _depth_to_draw(store: ServedDatabase, arguments: Arguments) -> Table:
+    check_sample_count(store, arguments, "depth")
+    region, by = parse_region(store.with_reference().reference, arguments["region"]), arguments.get("by")
+    snapshot, selection = store.snapshot_and_selection(**selection_in(arguments))
+    chosen = select_among(snapshot, selection, arguments.get("samples", []), None if by == "all" else by)
+    if by:
+        return CoveredCounts(snapshot, chosen, region, selection, snapshot.progress).cells()
+    stored, columns = (
+        StoredDepth(snapshot, chosen, region),
+        {"track": str, "contig": str, "position": int, "depth": float},
+    )
+    rows = [[point[name] for name in columns] for point in stored.points()]
+    return Table(columns, rows, stored.notes, snapshot.version)
+
+
+def _depth_chart(table: Table, arguments: Arguments) -> "altair.TopLevelMixin":
+    return covered_chart(table, arguments["by"]) if "by" in arguments else depth_chart(list(table), table.notes)
+
+
+def _diff(store: ServedDatabase, arguments: Arguments) -> Table:
+    before, after = arguments.pop("v1"), arguments.pop("v2")
+    between = store.snapshot().log[before:after]
+    if (count := sum(version.added + version.replaced + version.withdrawn for version in between)) > MOST_CHANGES:
+        raise UsageError(
+            f"diff reads every changed sample, up to {MOST_CHANGES:,} here, and these versions made {count:,} changes. "
+            f"Choose nearer versions, or run: mutstore diff {before} {after}"
+        )
+    table = store.diff(before, after, arguments.pop("mutations", []), **without(arguments, *AS_OF))
+    return noting_unused(table, arguments, AS_OF)
+
+
+_DIFF = {
+    "v1": whole_number("The earlier version.", 1, required=True),
+    "v2": whole_number("The later version.", 1, required=True),
+    **parameters.mutations("List the samples that moved this mutation's figures."),
+    **BY,
+    **GROUP_BY,
+    **SELECTION,
+}
+
+_RECORD_QUESTIONS = [
+    QuestionRoute(
+        "trajectory",
+        f"Allele fraction and depth across one patient's or site's samples, up to {MOST_RECORDS:,}.",
+        {
+            **parameters.mutations("By default, all that occur."),
+            **parameters_of(options.TRAJECTORY),
+        },
+        _trajectory,
+        lambda table, _: trajectory_chart(table),
+        positional=["mutations"],
+        has_plot=True,
+    ),
+    QuestionRoute(
+        "depth",
+        f"Stored depth in a region, or how many samples were read there, in up to {MOST_RECORDS:,} samples.",
+        {**parameters_of({"region": options.SCOPE["region"]}, required=True), **parameters_of(options.DEPTH)},
+        _depth,
+        _depth_chart,
+        chart_table=_depth_to_draw,
+        positional=["region"],
+        has_plot=True,
+    ),
+    QuestionRoute(
+        "diff",
+        f"What changed between two versions, or which samples moved a figure, for up to {MOST_CHANGES:,} changes.",
+        _DIFF,
+        _diff,
+        command=lambda _, arguments: command_line("diff", _DIFF, without(arguments, *AS_OF), ["v1", "v2", "mutations"]),
+    ),
+]
+
+
+# JOINED: The questions behind the pages Genome and Sample.
+
+
+_USUAL_FREQUENCY = options.MIN_FREQUENCY["min_frequency"].default
+_USUAL_ROWS, _USUAL_PERIOD = 40, "month"
+
+_GENOME_PARAMETERS: ParameterFields = parameters_of(options.SCOPE | options.MIN_FREQUENCY | options.SELECTION)
+
+
+class _GenomeTable(Table):
+    def __init__(self, view: GenomeView, version: int) -> None:
+        super().__init__({}, [], view.notes, version)
+        self.view = view
+
+
+def _genome_to_draw(store: ServedDatabase, arguments: Arguments) -> Table:
+    cohort, scope = store.cohort_and_scope(**arguments)
+    return _GenomeTable(
+        genome_view(cohort, scope, arguments.get("min_frequency", _USUAL_FREQUENCY)), cohort.snapshot.version
+    )
+
+
+def _heat_map_table(store: ServedDatabase, arguments: Arguments) -> Table:
+    cohort, scope = store.cohort_and_scope(**without(arguments, "by", "rows"))
+    snapshot, most = cohort.snapshot, arguments.get("rows", _USUAL_ROWS)
+    found = carried_alleles(cohort, scope, arguments.get("min_frequency", _USUAL_FREQUENCY))
+    if not found:
+        return Table({"mutation": str, "period": str, **NUMBERS}, [], cohort.notes, snapshot.version)
+    names = [variant_name(snapshot, row.allele) for row in commonest(found, most)]
+    table = frequency(snapshot, names, cohort.selection, arguments.get("by", _USUAL_PERIOD))
+    table.notes += [f"Of {len(found):,} mutations, these are the {most:,} with the most carriers."] * (
+        len(found) > most
+    )
+    return table
+
+
+def _heat_map(table: Table, arguments: Arguments) -> "altair.TopLevelMixin":
+    if next(table.rows(), None) is None:
+        return blank_chart(FrequencySeries(table).title(), "No mutation to show in dated samples.")
+    return heat_map(table, arguments.get("by", _USUAL_PERIOD))
+
+
+def _heat_map_command(table: Table, arguments: Arguments) -> str | None:
+    names = list(dict.fromkeys(row[0] for row in table.rows()))
+    whole_question = {"by": _USUAL_PERIOD, **arguments, "mutations": names}
+    return command_line("frequency", {**BY, **SELECTION}, whole_question, ["mutations"]) if names else None
+
+
+_PAGE_QUESTIONS = [
+    QuestionRoute(
+        "genome",
+        "As `mutations`. Its chart has them along the reference, with the genes and the share of samples read.",
+        _GENOME_PARAMETERS,
+        lambda store, arguments: store.mutations(**arguments),
+        lambda drawn, _: genome_chart(drawn.view),
+        chart_table=_genome_to_draw,
+        command=lambda _, arguments: command_line("mutations", _GENOME_PARAMETERS, arguments),
+        has_plot=True,
+    ),
+    QuestionRoute(
+        "heat_map",
+        "As `frequency`, by default by month, for those of `mutations` that have the most carriers.",
+        {
+            "rows": whole_number(f"The most mutations. By default {_USUAL_ROWS}.", 1, MOST_ROWS),
+            **BY,
+            **_GENOME_PARAMETERS,
+        },
+        _heat_map_table,
+        _heat_map,
+        command=_heat_map_command,
+    ),
+    QuestionRoute(
+        "show",
+        "One part of a sample as a table.",
+        {
+            "name": text("The sample.", required=True),
+            "part": fields.String(required=True, validate=validators.OneOf(list(PARTS))),
+            **AS_OF,
+        },
+        lambda store, arguments: sample_table(
+            store.snapshot(arguments.get("as_of")), arguments["name"], arguments["part"]
+        ),
+        command=lambda _, arguments: command_line("show", AS_OF, arguments, ["name"]),
+    ),
+]
+
+QUESTIONS = [*_COMMAND_QUESTIONS, *_RECORD_QUESTIONS, *_PAGE_QUESTIONS]

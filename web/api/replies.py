@@ -20,7 +20,7 @@ TYPE_NAMES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 MEDIA_TYPES = {"csv": "text/csv", "tsv": "text/tab-separated-values", "svg": "image/svg+xml", "png": "image/png"}
 
 _FILE = {"schema": {"type": "string", "format": "binary"}}
-_HELD_IN_MEMORY = 1 << 20
+_BYTES_IN_MEMORY = 1 << 20
 _LONGEST_FILE_NAME = 80
 
 
@@ -72,7 +72,7 @@ _ERRORS = {
 }
 
 
-def responses(reply: type[Schema], *downloads: str) -> dict[Any, Any]:
+def described_answer(reply: type[Schema], *downloads: str) -> dict[Any, Any]:
     """For OpenAPI."""
     files = {MEDIA_TYPES[form]: _FILE for form in downloads}
     answer = {
@@ -80,10 +80,10 @@ def responses(reply: type[Schema], *downloads: str) -> dict[Any, Any]:
         "headers": {VERSION_HEADER: {"description": "As `version`.", "schema": {"type": "integer"}}},
         "content": {"application/json": {"schema": reply}, **files},
     }
-    return {200: answer} | errors()
+    return {200: answer} | described_errors()
 
 
-def described(description: str, reply: type[Schema]) -> dict[str, Any]:
+def described_json(description: str, reply: type[Schema]) -> dict[str, Any]:
     return {"description": description, "content": {"application/json": {"schema": reply}}}
 
 
@@ -91,8 +91,8 @@ def described_file(description: str, media_type: str) -> dict[str, Any]:
     return {"description": description, "content": {media_type: _FILE}}
 
 
-def errors(more: Mapping[int, str] | None = None) -> dict[Any, Any]:
-    return {status: described(cause, ErrorReply) for status, cause in {**_ERRORS, **(more or {})}.items()}
+def described_errors(more: Mapping[int, str] | None = None) -> dict[Any, Any]:
+    return {status: described_json(cause, ErrorReply) for status, cause in {**_ERRORS, **(more or {})}.items()}
 
 
 def json_reply(body: Mapping[str, Any]) -> Response:
@@ -111,9 +111,9 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def sheet(columns: Iterable[str], rows: Iterable[Row], form: str) -> IO[bytes]:
+def delimited_file(columns: Iterable[str], rows: Iterable[Row], form: str) -> IO[bytes]:
     """Written whole before any is sent, so that a failure is an error and never a short file."""
-    file = SpooledTemporaryFile(_HELD_IN_MEMORY)  # noqa: SIM115  the reply closes it
+    file = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115  the reply closes it
     text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
     # With both characters as the line's end, a cell that holds either is quoted, and cannot begin a row.
     writer = csv.writer(text, delimiter=SEPARATORS[form], lineterminator="\r\n")

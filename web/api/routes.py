@@ -2,8 +2,9 @@
 
 import io
 import shlex
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from apiflask import APIBlueprint, Schema
 from flask import Response
@@ -11,12 +12,48 @@ from flask import Response
 from mutstore.formats.chart import render_spec, spec_of, without_validation
 from mutstore.formats.table import Table
 from mutstore.web.api import parameters, replies
-from mutstore.web.api.parameters import PAGING, USUAL_PAGE, without
-from mutstore.web.api.question import Arguments, ParameterFields, QuestionRoute, positional_words
-from mutstore.web.connection import database
+from mutstore.web.api.parameters import (
+    PAGING,
+    USUAL_PAGE,
+    Arguments,
+    ParameterFields,
+    command_line,
+    positional_words,
+    without,
+)
+from mutstore.web.connection import ServedDatabase, database
 from mutstore.web.error_replies import FieldError
 from mutstore.web.queries.paging import NoSuchColumnError, every_row, page_of
 from mutstore.web.wording import reworded_notes
+
+if TYPE_CHECKING:
+    import altair
+
+
+# JOINED: How a question is declared. `routes.py` makes its table, its chart and their description from that alone.
+
+
+@dataclass(frozen=True)
+class QuestionRoute:
+    """`/api/NAME` and, if it has a `chart`, `/api/NAME/chart`."""
+
+    name: str
+    summary: str
+    parameters: ParameterFields
+    answer: Callable[[ServedDatabase, Arguments], Table]
+    chart: Callable[[Any, Arguments], "altair.TopLevelMixin"] | None = None  # of the answer
+    chart_table: Callable[[ServedDatabase, Arguments], Table] | None = (
+        None  # what the chart is of, where that is not the answer
+    )
+    positional: Sequence[str] = ()  # the keys that the command takes without an option
+    command: Callable[[Any, Arguments], str | None] | None = None  # of the answer, where `mutstore NAME` does not fit
+    cql: Callable[[ServedDatabase, Arguments], list[str] | None] | None = None
+    has_plot: bool = False  # the command draws the chart with --plot
+
+    def command_for(self, table: Table, arguments: Arguments) -> str | None:
+        if self.command:
+            return self.command(table, arguments)
+        return command_line(self.name, self.parameters, arguments, self.positional)
 
 
 def add_route(
@@ -31,10 +68,10 @@ def add_route(
     name = path.replace("/", "_")
 
     @api.get(f"/{path}", endpoint=name)
-    @api.input(parameters.query_string(taken), location="query", arg_name="asked")
-    @api.doc(summary=summary, operation_id=name, responses=replies.responses(reply, *downloads))
-    def route(asked: Arguments) -> Response:
-        return view(asked)
+    @api.input(parameters.query_string(taken), location="query", arg_name="arguments")
+    @api.doc(summary=summary, operation_id=name, responses=replies.described_answer(reply, *downloads))
+    def route(arguments: Arguments) -> Response:
+        return view(arguments)
 
 
 def add_question(api: APIBlueprint, question: QuestionRoute) -> None:
@@ -49,11 +86,11 @@ def add_question(api: APIBlueprint, question: QuestionRoute) -> None:
 
 
 def _table(question: QuestionRoute, given: Arguments) -> Response:
-    asked, form, sort = without(given, *PAGING, "format"), given.get("format", "json"), given.get("sort")
-    table = question.answer(database(), dict(asked))
+    arguments, form, sort = without(given, *PAGING, "format"), given.get("format", "json"), given.get("sort")
+    table = question.answer(database(), dict(arguments))
     if form != "json":
-        file = replies.sheet(table.columns, every_row(table, sort), form)
-        return replies.download(file, _title(question, asked), form, _version(table))
+        file = replies.delimited_file(table.columns, every_row(table, sort), form)
+        return replies.download(file, _title(question, arguments), form, _version(table))
     offset, limit = given.get("offset", 0), given.get("limit", USUAL_PAGE)
     try:
         rows, total = page_of(table, sort, offset, limit)
@@ -66,18 +103,18 @@ def _table(question: QuestionRoute, given: Arguments) -> Response:
         "offset": offset,
         "limit": limit,
     }
-    return replies.json_reply(_sources(question, table, asked) | page)
+    return replies.json_reply(_provenance(question, table, arguments) | page)
 
 
 def _chart(question: QuestionRoute, given: Arguments) -> Response:
     assert question.chart
-    asked, form = without(given, *PAGING, "format"), given.get("format", "json")
-    table = (question.drawn or question.answer)(database(), dict(asked))
+    arguments, form = without(given, *PAGING, "format"), given.get("format", "json")
+    table = (question.chart_table or question.answer)(database(), dict(arguments))
     with without_validation():
-        spec = spec_of(question.chart(table, asked))
+        spec = spec_of(question.chart(table, arguments))
     if form != "json":
-        return replies.download(io.BytesIO(render_spec(spec, form)), _title(question, asked), form, _version(table))
-    sources = _sources(question, table, asked)
+        return replies.download(io.BytesIO(render_spec(spec, form)), _title(question, arguments), form, _version(table))
+    sources = _provenance(question, table, arguments)
     if question.has_plot and sources["command"]:
         words = shlex.split(sources["command"])
         end = words.index("--") if "--" in words else len(words)
@@ -85,12 +122,12 @@ def _chart(question: QuestionRoute, given: Arguments) -> Response:
     return replies.json_reply(sources | {"spec": spec})
 
 
-def _sources(question: QuestionRoute, table: Table, asked: Arguments) -> dict[str, Any]:
+def _provenance(question: QuestionRoute, table: Table, arguments: Arguments) -> dict[str, Any]:
     return {
         "version": _version(table),
         "notes": reworded_notes(table.notes),
-        "command": question.command_for(table, asked),
-        "cql": question.cql(database(), asked) if question.cql else None,
+        "command": question.command_for(table, arguments),
+        "cql": question.cql(database(), arguments) if question.cql else None,
     }
 
 
@@ -98,5 +135,5 @@ def _version(table: Table) -> int:
     return database().snapshot().version if table.version is None else table.version
 
 
-def _title(question: QuestionRoute, asked: Arguments) -> str:
-    return " ".join([question.name, *positional_words(asked, question.arguments)])
+def _title(question: QuestionRoute, arguments: Arguments) -> str:
+    return " ".join([question.name, *positional_words(arguments, question.positional)])

@@ -16,14 +16,17 @@ from mutstore.web.api.parameters import (
     BY,
     GROUP_BY,
     SELECTION,
+    Arguments,
+    ParameterFields,
     choice,
+    command_line,
     parameters_of,
     selection_in,
     text,
     texts,
     without,
 )
-from mutstore.web.api.question import Arguments, ParameterFields, QuestionRoute, command_line
+from mutstore.web.api.routes import QuestionRoute
 from mutstore.web.connection import ServedDatabase
 from mutstore.web.queries.behind_point import STATES, ChartPoint, NamedSamples, PointSamples, period_unit
 from mutstore.web.queries.sample_list import SampleList
@@ -40,7 +43,7 @@ _DRUG: ParameterFields = {
     "catalog": text("The drug's catalogue."),
     "column": choice("Which of its numbers. By default resistant.", *COUNTS),
 }
-AMONG: ParameterFields = {**_SIDE, **_DRUG}
+SIDE_OR_DRUG: ParameterFields = {**_SIDE, **_DRUG}
 
 COLUMN_WORDS = {
     "resistant": "resistant to {}",
@@ -53,35 +56,35 @@ COLUMN_WORDS = {
 }
 
 
-def among_in(snapshot: Snapshot, selection: Selection, asked: Arguments) -> NamedSamples | None:
+def _side_or_drug_samples(snapshot: Snapshot, selection: Selection, arguments: Arguments) -> NamedSamples | None:
     for leader, *followers in (_SIDE, _DRUG):
-        if leader not in asked and (stray := asked.keys() & set(followers)):
+        if leader not in arguments and (stray := arguments.keys() & set(followers)):
             raise UsageError(f"{min(stray)} needs a {leader}")
-    if "side" in asked and "drug" in asked:
+    if "side" in arguments and "drug" in arguments:
         raise UsageError("give a side or a drug, not both")
-    if "side" in asked:
-        return _of_side(snapshot, selection, asked)
-    return _of_drug(snapshot, selection, asked) if "drug" in asked else None
+    if "side" in arguments:
+        return _side_samples(snapshot, selection, arguments)
+    return _drug_samples(snapshot, selection, arguments) if "drug" in arguments else None
 
 
-def _of_side(snapshot: Snapshot, selection: Selection, asked: Arguments) -> NamedSamples:
-    a, b = (side_selection(side, *map(asked.get, options.side_options(side))) for side in "ab")
+def _side_samples(snapshot: Snapshot, selection: Selection, arguments: Arguments) -> NamedSamples:
+    a, b = (side_selection(side, *map(arguments.get, options.side_options(side))) for side in "ab")
     cohorts, labels = sides_of(Cohort(snapshot, replace(selection, one_per=None)), selection, a, b, [])
-    place = "ab".index(asked["side"])
+    place = "ab".index(arguments["side"])
     return NamedSamples(cohorts[place].names(), f"on side {labels[place]}")
 
 
-def _of_drug(snapshot: Snapshot, selection: Selection, asked: Arguments) -> NamedSamples:
+def _drug_samples(snapshot: Snapshot, selection: Selection, arguments: Arguments) -> NamedSamples:
     by, column = (
-        period_unit(asked["period"]) if "period" in asked else asked.get("by"),
-        asked.get("column", "resistant"),
+        period_unit(arguments["period"]) if "period" in arguments else arguments.get("by"),
+        arguments.get("column", "resistant"),
     )
-    catalogs = [asked["catalog"]] if "catalog" in asked else []
+    catalogs = [arguments["catalog"]] if "catalog" in arguments else []
     answer = ResistanceAnswer(snapshot, ResistanceQuestion(catalogs, selection, by, (), USUAL_INDEL_WINDOW))
-    return NamedSamples(answer.names_counted(asked["drug"], column), COLUMN_WORDS[column].format(asked["drug"]))
+    return NamedSamples(answer.names_counted(arguments["drug"], column), COLUMN_WORDS[column].format(arguments["drug"]))
 
 
-_OF_COMMAND: ParameterFields = {**BY, **GROUP_BY, **SELECTION}
+_COMMAND_PARAMETERS: ParameterFields = {**BY, **GROUP_BY, **SELECTION}
 _POINT: ParameterFields = {
     "mutation": text("List the samples behind this mutation's or combination's frequency."),
     "state": choice(
@@ -93,49 +96,51 @@ _POINT: ParameterFields = {
         "it takes the value to the letter, and applies after `one_per`, as groups do.",
         10,
     ),
-    **AMONG,
+    **SIDE_OR_DRUG,
 }
 
 
-def _samples(store: ServedDatabase, asked: Arguments) -> Table:
-    if asked.keys() & _POINT.keys():
-        if "state" in asked and "mutation" not in asked:
+def _samples(store: ServedDatabase, arguments: Arguments) -> Table:
+    if arguments.keys() & _POINT.keys():
+        if "state" in arguments and "mutation" not in arguments:
             raise UsageError("state needs a mutation")
-        if any("=" not in group for group in asked.get("group", ())):
+        if any("=" not in group for group in arguments.get("group", ())):
             raise UsageError("write each group as FIELD=VALUE, or as FIELD= for the samples with no value")
-        groups = [group.partition("=")[::2] for group in asked.get("group", ())]
-        snapshot, selection = store.asked(**selection_in(asked))
-        among = among_in(snapshot, selection, asked)
-        point = ChartPoint(asked.get("mutation"), asked.get("state", "carrier"), asked.get("period"), groups, among)
-        return PointSamples(snapshot, selection, asked.get("by"), point)
-    if "by" in asked or "group_by" in asked:
-        return store.samples(**asked)
-    cohort = Cohort(*store.asked(**asked))
+        groups = [group.partition("=")[::2] for group in arguments.get("group", ())]
+        snapshot, selection = store.snapshot_and_selection(**selection_in(arguments))
+        among = _side_or_drug_samples(snapshot, selection, arguments)
+        point = ChartPoint(
+            arguments.get("mutation"), arguments.get("state", "carrier"), arguments.get("period"), groups, among
+        )
+        return PointSamples(snapshot, selection, arguments.get("by"), point)
+    if "by" in arguments or "group_by" in arguments:
+        return store.samples(**arguments)
+    cohort = Cohort(*store.snapshot_and_selection(**arguments))
     return SampleList(cohort, cohort.notes)
 
 
-def _counts(store: ServedDatabase, asked: Arguments) -> Table:
-    if asked.keys() & _POINT.keys() or not asked.keys() & {"by", "group_by"}:
+def _counts(store: ServedDatabase, arguments: Arguments) -> Table:
+    if arguments.keys() & _POINT.keys() or not arguments.keys() & {"by", "group_by"}:
         raise UsageError("the chart of samples is of their counts. Give by or group_by, and no mutation or period")
-    return store.samples(**asked)
+    return store.samples(**arguments)
 
 
-def _command(table: Table, asked: Arguments) -> str | None:
+def _command(table: Table, arguments: Arguments) -> str | None:
     if isinstance(table, PointSamples):
         if (same := table.as_selection()) is None:
             return None
-        asked = without(asked, *BY, *GROUP_BY, "date_from", "date_to", "where", "one_per") | same
-    return command_line("samples", _OF_COMMAND, asked)
+        arguments = without(arguments, *BY, *GROUP_BY, "date_from", "date_to", "where", "one_per") | same
+    return command_line("samples", _COMMAND_PARAMETERS, arguments)
 
 
 QUESTIONS = [
     QuestionRoute(
         "samples",
         "The samples with their dates and metadata; with `by` or `group_by` their counts; or those behind a point.",
-        {**_OF_COMMAND, **_POINT},
+        {**_COMMAND_PARAMETERS, **_POINT},
         _samples,
-        lambda table, asked: samples_chart(table, asked.get("by")),
-        drawn=_counts,
+        lambda table, arguments: samples_chart(table, arguments.get("by")),
+        chart_table=_counts,
         command=_command,
     )
 ]

@@ -21,8 +21,7 @@ from mutstore.web.access.guard import for_submitters
 from mutstore.web.access.limits import BODY_BYTES
 from mutstore.web.access.tokens import current_token
 from mutstore.web.api import replies
-from mutstore.web.api.parameters import SELECTION, StrictSchema, boolean, text, without
-from mutstore.web.api.question import Arguments, command_line
+from mutstore.web.api.parameters import SELECTION, Arguments, StrictSchema, boolean, command_line, text, without
 from mutstore.web.connection import database
 from mutstore.web.error_replies import FieldError, reraising_as
 from mutstore.web.wording import reworded_notes
@@ -44,8 +43,8 @@ class SubsetSchema(StrictSchema):
     combine_first = boolean("Combine the files before the pipe, so that filters see all selected samples.")
 
     @validates_schema
-    def _only_text(self, asked: Arguments, **_: object) -> None:
-        for name, value in asked.items():
+    def _only_text(self, arguments: Arguments, **_: object) -> None:
+        for name, value in arguments.items():
             if _NOT_TEXT.search("".join(value) if isinstance(value, list) else str(value)):
                 raise ValidationError("This is not UTF-8 text, or holds a NUL character.", name)
 
@@ -80,31 +79,31 @@ def add_routes(api: APIBlueprint) -> None:
     blueprint.before_request(_require_json)
 
     @blueprint.post("/jobs/preview")
-    @blueprint.input(SubsetSchema, arg_name="asked")
+    @blueprint.input(SubsetSchema, arg_name="arguments")
     @blueprint.doc(
         summary="The samples and files that a subset selects. It checks the pipe, if given, and queues nothing.",
         operation_id="preview_job",
-        responses=replies.responses(PreviewSchema),
+        responses=replies.described_answer(PreviewSchema),
     )
-    def preview(asked: Arguments) -> Response:
-        snapshot, choice = _chosen(asked)
-        if "command" in asked:
-            choice = _checked_plan(snapshot, choice, asked).choice
-        return replies.json_reply(_matches(choice) | {"command": _command_line(asked)})
+    def preview(arguments: Arguments) -> Response:
+        snapshot, choice = _chosen(arguments)
+        if "command" in arguments:
+            choice = _checked_plan(snapshot, choice, arguments).choice
+        return replies.json_reply(_matches(choice) | {"command": _command_line(arguments)})
 
     @blueprint.post("/jobs")
     @for_submitters
-    @blueprint.input(NewJob, arg_name="asked")
+    @blueprint.input(NewJob, arg_name="arguments")
     @blueprint.doc(
         summary="Queues a job that makes one VCF of the selected samples.",
         operation_id="submit_job",
-        responses={202: replies.described("The job is queued.", SubmittedSchema)} | replies.errors(),
+        responses={202: replies.described_json("The job is queued.", SubmittedSchema)} | replies.described_errors(),
     )
-    def submit_job(asked: Arguments) -> tuple[Response, int, dict[str, str]]:
-        snapshot, choice = _chosen(asked)
-        plan = _checked_plan(snapshot, choice, asked)
+    def submit_job(arguments: Arguments) -> tuple[Response, int, dict[str, str]]:
+        snapshot, choice = _chosen(arguments)
+        plan = _checked_plan(snapshot, choice, arguments)
         if not (choice.sources or choice.built):
-            raise FieldError(_mode(asked), " ".join(["No sample matches, so no job was queued.", *choice.warnings]))
+            raise FieldError(_mode(arguments), " ".join(["No sample matches, so no job was queued.", *choice.warnings]))
         try:
             task_id = submit_plan(snapshot, plan, token.name if (token := current_token()) else current_user())
         except QueueFullError as error:
@@ -127,20 +126,20 @@ def _require_json() -> None:
         raise UsageError("The body must be a JSON object, sent with Content-Type: application/json.")
 
 
-def _mode(asked: Arguments) -> str:
-    given = [mode for mode in _MODES if asked.get(mode, False) is not False]
+def _mode(arguments: Arguments) -> str:
+    given = [mode for mode in _MODES if arguments.get(mode, False) is not False]
     if len(given) != 1:
         cause = "Use only one of" if given else "Sample selection is required. Give one of"
         raise UsageError(f"{cause} {', '.join(_MODES)}")
     return given[0]
 
 
-def _chosen(asked: Arguments) -> tuple[Snapshot, SubsetSamples]:
-    with reraising_as(partial(FieldError, mode := _mode(asked))):
-        snapshot, selection = database().asked(where=asked.get("where"))
+def _chosen(arguments: Arguments) -> tuple[Snapshot, SubsetSamples]:
+    with reraising_as(partial(FieldError, mode := _mode(arguments))):
+        snapshot, selection = database().snapshot_and_selection(where=arguments.get("where"))
         if mode == "sample_list":
-            return snapshot, _listed(snapshot, asked["sample_list"])
-        own = without(asked, "where", "command", "combine_first")
+            return snapshot, _listed(snapshot, arguments["sample_list"])
+        own = without(arguments, "where", "command", "combine_first")
         return snapshot, select_samples(snapshot, where=selection if mode == "where" else None, **own)
 
 
@@ -153,9 +152,9 @@ def _listed(snapshot: Snapshot, sample_list: str) -> SubsetSamples:
     return choice._replace(warnings=[warning.replace(str(path), "The list") for warning in choice.warnings])
 
 
-def _checked_plan(snapshot: Snapshot, choice: SubsetSamples, asked: Arguments) -> SubsetPlan:
+def _checked_plan(snapshot: Snapshot, choice: SubsetSamples, arguments: Arguments) -> SubsetPlan:
     """An empty selection is not the pipe's fault."""
-    plan = SubsetPlan(choice, asked["command"], asked.get("combine_first", False))
+    plan = SubsetPlan(choice, arguments["command"], arguments.get("combine_first", False))
     with reraising_as(partial(FieldError, "command")):
         if plan.choice.sources or plan.choice.built:
             check_plan(snapshot, plan, "the selection")
@@ -178,9 +177,9 @@ def _matches(choice: SubsetSamples) -> dict[str, object]:
     }
 
 
-def _command_line(asked: Arguments) -> str | None:
+def _command_line(arguments: Arguments) -> str | None:
     """None for a list, whose file only the visitor has."""
-    if "command" not in asked or "sample_list" in asked:
+    if "command" not in arguments or "sample_list" in arguments:
         return None
-    joined = {"samples": ",".join(asked["samples"])} if "samples" in asked else {}
-    return command_line("query vcf", SubsetSchema().fields, asked | joined)
+    joined = {"samples": ",".join(arguments["samples"])} if "samples" in arguments else {}
+    return command_line("query vcf", SubsetSchema().fields, arguments | joined)

@@ -30,7 +30,7 @@ class StoreView:
     """The newest version, as one request sees it."""
 
     def __init__(self) -> None:
-        self.snapshot, self._unfiltered = database().asked()
+        self.snapshot, self._unfiltered = database().snapshot_and_selection()
 
     @cached_property
     def everyone(self) -> IndexedSamples:

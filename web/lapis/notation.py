@@ -48,15 +48,15 @@ def prefix(name: str | None) -> str:
 
 def sequence_filter(snapshot: Snapshot, text: str, of_codons: bool, inserted: bool) -> Node:
     if maybe := _MAYBE.fullmatch(text):
-        return Maybe(_change(snapshot, maybe[1].strip(), of_codons, inserted)[0])
-    return _change(snapshot, text, of_codons, inserted)[0]
+        return Maybe(_parse_mutation(snapshot, maybe[1].strip(), of_codons, inserted)[0])
+    return _parse_mutation(snapshot, text, of_codons, inserted)[0]
 
 
-def labelled(snapshot: Snapshot, text: str, of_codons: bool) -> tuple[MutationTerm, str]:
+def labelled_mutation(snapshot: Snapshot, text: str, of_codons: bool) -> tuple[MutationTerm, str]:
     """A mutation, and its name with the reference's own letter."""
     if _MAYBE.fullmatch(text):
         raise UsageError(f"{shortened(text)}: includeMutations cannot take maybe(). queriesOverTime can")
-    change, name, position, new = _change(snapshot, text, of_codons, False)
+    change, name, position, new = _parse_mutation(snapshot, text, of_codons, False)
     protein = snapshot.annotation.require(name) if of_codons else None
     length = protein.length if protein else snapshot.reference.lengths[name]
     if not 1 <= position <= length:
@@ -69,7 +69,7 @@ def advanced_query(snapshot: Snapshot, text: str) -> Node:
     query = parse(text, lenient=True)
     if len(snapshot.reference.lengths) > 1 or snapshot.annotation.find(ONLY_SEGMENT):
         return query
-    return _with_changes(query, lambda change: replace(change, text=_ONLY_SEGMENT.sub(r"\1", change.text)))
+    return _replace_mutation_terms(query, lambda change: replace(change, text=_ONLY_SEGMENT.sub(r"\1", change.text)))
 
 
 def variant_query(samples: IndexedSamples, text: str) -> Node:
@@ -89,18 +89,20 @@ def variant_query(samples: IndexedSamples, text: str) -> Node:
             return FieldComparison(field, "=", change.text.upper(), quoted=False)
         return change
 
-    return _with_changes(advanced_query(snapshot, text), meant)
+    return _replace_mutation_terms(advanced_query(snapshot, text), meant)
 
 
-def _with_changes(node: Node, meant: Callable[[MutationTerm], Node]) -> Node:
+def _replace_mutation_terms(node: Node, meant: Callable[[MutationTerm], Node]) -> Node:
     if isinstance(node, Term):
         return meant(node) if isinstance(node, MutationTerm) else node
     if isinstance(node, Not | Maybe):
-        return type(node)(_with_changes(node.part, meant))
-    return replace(node, parts=tuple(_with_changes(part, meant) for part in node.parts))
+        return type(node)(_replace_mutation_terms(node.part, meant))
+    return replace(node, parts=tuple(_replace_mutation_terms(part, meant) for part in node.parts))
 
 
-def _change(snapshot: Snapshot, text: str, of_codons: bool, inserted: bool) -> tuple[MutationTerm, str, int, str]:
+def _parse_mutation(
+    snapshot: Snapshot, text: str, of_codons: bool, inserted: bool
+) -> tuple[MutationTerm, str, int, str]:
     """With its gene or contig, position and letters. The parameter says which kind it is, as a name may be both."""
     match = (_INSERTION if inserted else _MUTATION).fullmatch(text)
     if not match or (of_codons and not match["name"]):

@@ -22,7 +22,7 @@ from mutstore.query.language.syntax_tree import And, MutationTerm, Node, check_l
 from mutstore.query.selection import Selection
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.lapis.filters import StoreView
-from mutstore.web.lapis.notation import advanced_query, labelled
+from mutstore.web.lapis.notation import advanced_query, labelled_mutation
 from mutstore.web.lapis.parameters import RequestParameters, shortened
 from mutstore.web.lapis.replies import JSON, Delivery, as_json, enveloped
 from mutstore.web.lapis.typed_fields import day_spans
@@ -74,7 +74,7 @@ class RangeCohort(Cohort):
 MOST_CELLS = 500_000
 
 
-class _Asked:
+class _OverTimeRequest:
     def __init__(self, parameters: RequestParameters, name: str, own_key: str, rows: int) -> None:
         self._delivery = Delivery(parameters, JSON, name)
         self._ranges = [_range(item) for item in parameters.items("dateRanges")]
@@ -108,8 +108,8 @@ class _Asked:
 
 def mutations_over_time(parameters: RequestParameters, name: str, of_codons: bool) -> Response:
     texts = parameters.names("includeMutations")
-    asked = _Asked(parameters, name, "includeMutations", len(texts))
-    named = [labelled(asked.snapshot, text, of_codons) for text in texts]
+    asked = _OverTimeRequest(parameters, name, "includeMutations", len(texts))
+    named = [labelled_mutation(asked.snapshot, text, of_codons) for text in texts]
     counts, covered = asked.cohort.counted([change for change, _ in named])
     return asked.reply("mutations", [label for _, label in named], zip(counts, covered, strict=True))
 
@@ -124,7 +124,7 @@ def queries_over_time(parameters: RequestParameters, name: str) -> Response:
     if not all(map(str.strip, texts)):
         raise UsageError("each of queries needs a countQuery and a coverageQuery")
     check_length("".join(texts))  # together they have the limits of one query
-    asked = _Asked(parameters, name, "queries", len(labels))
+    asked = _OverTimeRequest(parameters, name, "queries", len(labels))
     queries = [advanced_query(asked.snapshot, text) for text in texts]
     terms_of(And(tuple(queries)))
     numbers = list(map(asked.cohort.matching, queries))

@@ -25,7 +25,7 @@ _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _LINE_BREAK = re.compile(r"[\x00-\x1f\x85\u2028\u2029]")
 
 
-class _Wanted(NamedTuple):
+class _SequenceKind(NamedTuple):
     length: int
     spell: Callable[[SampleSequences], str | None]
 
@@ -68,17 +68,17 @@ def sequences(parameters: RequestParameters, name: str, only: str | None = None)
     return delivery.reply(snapshot, fasta() if delivery.format == "fasta" else (f"{as_json(o)}\n" for o in objects))
 
 
-def _genes(snapshot: Snapshot, names: list[str]) -> dict[str, _Wanted]:
+def _genes(snapshot: Snapshot, names: list[str]) -> dict[str, _SequenceKind]:
     annotation = snapshot.annotation
     proteins = map(annotation.require, names or [gene.name for gene in annotation.genes])
-    return {own.name: _Wanted(own.length, partial(SampleSequences.protein, protein=own)) for own in proteins}
+    return {own.name: _SequenceKind(own.length, partial(SampleSequences.protein, protein=own)) for own in proteins}
 
 
-def _segments(snapshot: Snapshot, names: list[str], aligned: bool) -> dict[str, _Wanted]:
+def _segments(snapshot: Snapshot, names: list[str], aligned: bool) -> dict[str, _SequenceKind]:
     reference, spell = snapshot.reference, SampleSequences.aligned if aligned else SampleSequences.given
     contigs = {contig_named(reference, name) for name in names}
     return {
-        name: _Wanted(reference.lengths[contig], partial(spell, contig=contig))
+        name: _SequenceKind(reference.lengths[contig], partial(spell, contig=contig))
         for name, contig in segments(reference).items()
         if contig in contigs or not names
     }

@@ -30,7 +30,7 @@ _ROWS_AT_ONCE = 2_000
 _CELLS_KEPT = 10_000
 
 
-class _Asked:
+class _TableRequest:
     """What these routes share. A route's own parameters are read before this."""
 
     def __init__(self, parameters: RequestParameters, name: str) -> None:
@@ -68,11 +68,11 @@ class _Asked:
 
 
 def details(parameters: RequestParameters, name: str) -> Response:
-    return _Asked(parameters, name).details()
+    return _TableRequest(parameters, name).details()
 
 
 def aggregated(parameters: RequestParameters, name: str) -> Response:
-    asked = _Asked(parameters, name)
+    asked = _TableRequest(parameters, name)
     columns = asked.metadata(asked.fields)
     groups, counts = distinct_rows(list(columns.values()), len(asked.cohort))
     return asked.table(
@@ -82,7 +82,7 @@ def aggregated(parameters: RequestParameters, name: str) -> Response:
 
 def mutations(parameters: RequestParameters, name: str, of_codons: bool) -> Response:
     least = parameters.proportion("minProportion", 0.05)
-    asked = _Asked(parameters, name)
+    asked = _TableRequest(parameters, name)
     found = (changed_residues if of_codons else changed_bases)(asked.cohort, least)
     sequences = _sequence_names(asked, found, of_codons)
     columns: dict[str, Iterable[TypedValue]] = {
@@ -99,7 +99,7 @@ def mutations(parameters: RequestParameters, name: str, of_codons: bool) -> Resp
 
 
 def insertions(parameters: RequestParameters, name: str, of_codons: bool) -> Response:
-    asked = _Asked(parameters, name)
+    asked = _TableRequest(parameters, name)
     found = counted_insertions(asked.cohort, of_codons)
     sequences = _sequence_names(asked, found, of_codons)
     columns: dict[str, Iterable[TypedValue]] = {
@@ -112,7 +112,7 @@ def insertions(parameters: RequestParameters, name: str, of_codons: bool) -> Res
     return asked.table({key: TypedColumn.of(values) for key, values in columns.items()}, asked.fields)
 
 
-def _sequence_names(asked: _Asked, found: Sequence[ChangeCount], of_codons: bool) -> dict[str, str | None]:
+def _sequence_names(asked: _TableRequest, found: Sequence[ChangeCount], of_codons: bool) -> dict[str, str | None]:
     return {name: sequence_name(asked.data.snapshot, name, of_codons) for name in {row.sequence for row in found}}
 
 

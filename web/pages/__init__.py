@@ -1,11 +1,18 @@
-"""The explorer's pages: shells that hold a question in their URL, and whose panels fill themselves from /api/."""
+"""The explorer's HTML pages. Start at views.py, which has a function for each page.
+
+A page holds its question in its URL. The server sends only its frame, from templates/. The scripts in static/ then fill
+each panel from /api/.
+
+- context.py: what every view and template can call, and the checks made before each page.
+- filter_bar.py: the filters that all pages share, and the links that keep them.
+- mutation_box.py: the box into which a visitor types a mutation.
+"""
 
 from apiflask import APIFlask
 
-from mutstore.web.pages import details, shell, subsets, surveillance
+from mutstore.web.pages import context, views
 
 
 def register(app: APIFlask) -> None:
-    shell.register(app)
-    for part in (surveillance, details, subsets):
-        app.register_blueprint(part.pages)
+    context.register(app)
+    app.register_blueprint(views.pages)

@@ -9,8 +9,8 @@ from mutstore.errors import UsageError
 from mutstore.options import LONGEST_NAME
 from mutstore.query.variants import variant_named
 from mutstore.store.snapshot import Snapshot
+from mutstore.web.pages.context import url_values
 from mutstore.web.pages.filter_bar import here, split_query
-from mutstore.web.pages.given import given_values
 from mutstore.web.queries.typed_names import Interpretation, checked_name, interpret, unambiguous_name
 from mutstore.wording import for_reader
 
@@ -43,7 +43,7 @@ def mutation_box(snapshot: Snapshot, *, single: bool = False, combinations: bool
             raise UsageError(f"{name[:30]}... has over {LONGEST_NAME:,} characters")
         (checked_name if combinations else variant_named)(snapshot, name)
 
-    typed, given = request.args.get("typed", "").strip(), given_values("mutation")[: 1 if single else None]
+    typed, given = request.args.get("typed", "").strip(), url_values("mutation")[: 1 if single else None]
     if not snapshot.reference.lengths:
         return MutationBox([], typed, [])
     refused = {name: cause for name in given if (cause := _cause(check, name))}

@@ -39,7 +39,7 @@ class Completion(NamedTuple):
     query: str | None = None  # that chooses those
 
 
-class _Words:
+class _SearchList:
     """Entries in order of merit, with all their spellings in one text, which `str.find` searches at memory's speed."""
 
     def __init__(self, kind: str, entries: Sequence[tuple[str, str | None, int | None]]) -> None:
@@ -55,7 +55,7 @@ class _Words:
         for needle in needles:
             if len(found) < most:
                 found |= dict.fromkeys(islice(self._holding(needle), most))
-        return [_match(self._kind, *self._entries[number]) for number in islice(found, most)]
+        return [_completion(self._kind, *self._entries[number]) for number in islice(found, most)]
 
     def _holding(self, needle: str) -> Iterator[int]:
         at = 0
@@ -74,22 +74,22 @@ def _spellings(kind: str, value: str, field: str | None) -> Iterable[str]:
     return [value, f"{field}={value}"] if field else [value]
 
 
-def _match(kind: str, value: str, field: str | None = None, count: int | None = None) -> Completion:
+def _completion(kind: str, value: str, field: str | None = None, count: int | None = None) -> Completion:
     name = "sample" if kind == "sample" else field
     query = equality_term(name, value) if name else as_term(value) if kind == "mutation" else None
     return Completion(kind, f"{field} = {value}" if field else value, value, field, count, query)
 
 
-_kept: WeakKeyDictionary[QueryIndex, dict[str, tuple[int, _Words]]] = WeakKeyDictionary()
+_kept: WeakKeyDictionary[QueryIndex, dict[str, tuple[int, _SearchList]]] = WeakKeyDictionary()
 _listing = {kind: threading.Lock() for kind in KINDS}
 
 
 def completions(snapshot: Snapshot, typed: str, kinds: Sequence[str], most: int) -> list[Completion]:
     """Kind by kind, each with an even share of the places, and the commonest first."""
     typed = typed.strip()
-    found = {kind: _words(snapshot, kind).matches(typed.casefold(), most) for kind in KINDS if kind in kinds}
+    found = {kind: _search_list(snapshot, kind).matches(typed.casefold(), most) for kind in KINDS if kind in kinds}
     if "mutation" in found and (whole := _whole_name(snapshot, typed)):
-        same = [match for match in found["mutation"] if match.value == whole] or [_match("mutation", whole)]
+        same = [match for match in found["mutation"] if match.value == whole] or [_completion("mutation", whole)]
         others = [match for match in found["mutation"] if match.value != whole]
         # A position alone is more often the start of a name, and what no sample has is seldom what is meant.
         is_unlikely = typed[-1].isdigit() or not same[0].samples
@@ -118,12 +118,12 @@ def _whole_name(snapshot: Snapshot, typed: str) -> str | None:
     return None
 
 
-def _words(snapshot: Snapshot, kind: str) -> _Words:
+def _search_list(snapshot: Snapshot, kind: str) -> _SearchList:
     """Only the last version that was searched is kept."""
     with _listing[kind]:
         kept = _kept.setdefault(index_of(snapshot), {})
         if kind not in kept or kept[kind][0] != snapshot.version:
-            kept[kind] = snapshot.version, _Words(kind, _ENTRIES[kind](Cohort(snapshot, Selection())))
+            kept[kind] = snapshot.version, _SearchList(kind, _ENTRIES[kind](Cohort(snapshot, Selection())))
         return kept[kind][1]
 
 

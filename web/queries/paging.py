@@ -42,8 +42,8 @@ def page_of(table: Table, sort: str | None, offset: int, limit: int) -> tuple[li
     order, stop = _order(table, sort), offset + limit
     if isinstance(table, PagedTable):
         return list(table.between(order, offset, stop)), table.total
-    rows = _Counted(table)
-    page = in_order(table, rows, order, stop)[offset:] if order else list(islice(rows, offset, stop))
+    rows = _CountedRows(table)
+    page = first_sorted_rows(table, rows, order, stop)[offset:] if order else list(islice(rows, offset, stop))
     for _ in rows:
         pass
     return page, rows.count
@@ -52,12 +52,12 @@ def page_of(table: Table, sort: str | None, offset: int, limit: int) -> tuple[li
 def every_row(table: Table, sort: str | None) -> Iterable[Row]:
     order = _order(table, sort)
     if isinstance(table, PagedTable):
-        _check(table.total)
+        _check_row_count(table.total)
         return table.between(order, 0, table.total)
-    return in_order(table, _Counted(table), order, MOST_ROWS) if order else _Counted(table)
+    return first_sorted_rows(table, _CountedRows(table), order, MOST_ROWS) if order else _CountedRows(table)
 
 
-def in_order(table: Table, rows: Iterable[Row], order: SortOrder, most: int) -> list[Row]:
+def first_sorted_rows(table: Table, rows: Iterable[Row], order: SortOrder, most: int) -> list[Row]:
     """The first of them. Empty cells come last in either direction, and in text 2 precedes 10."""
     at = list(table.columns).index(order.column)
     meaning: Callable[[Any], Any] = lru_cache(4096)(natural_key) if table.columns[order.column] is str else float
@@ -78,17 +78,17 @@ def _order(table: Table, sort: str | None) -> SortOrder | None:
     return SortOrder(column, column != sort)
 
 
-class _Counted(Iterator[Row]):
+class _CountedRows(Iterator[Row]):
     def __init__(self, table: Table) -> None:
         self._rows, self.count = table.rows(), 0
 
     def __next__(self) -> Row:
         row = next(self._rows)
         self.count += 1
-        _check(self.count)
+        _check_row_count(self.count)
         return row
 
 
-def _check(rows: int) -> None:
+def _check_row_count(rows: int) -> None:
     if rows > MOST_ROWS:
         raise UsageError(f"the answer has over {MOST_ROWS:,} rows. Narrow the question, or ask it on the command line")

@@ -13,7 +13,7 @@ from mutstore.query.analyses.samples import sample_columns, sample_row
 from mutstore.query.ordering import natural_key, value_ranks
 from mutstore.query.sources.index.details import SampleDetails
 from mutstore.query.sources.indexed_samples import IndexedSamples
-from mutstore.web.queries.paging import MOST_RECORDS, PagedTable, SortOrder, in_order
+from mutstore.web.queries.paging import MOST_RECORDS, PagedTable, SortOrder, first_sorted_rows
 
 _ranks: WeakKeyDictionary[SampleDetails, dict[str, NDArray[np.float64]]] = WeakKeyDictionary()
 
@@ -36,7 +36,7 @@ class SampleList(PagedTable):
         if order and order.column == "source":
             if self.total > MOST_RECORDS:
                 raise UsageError(f"up to {MOST_RECORDS:,} samples can be sorted by source, which is in no index")
-            return in_order(self, self.rows(), order, stop)[start:]
+            return first_sorted_rows(self, self.rows(), order, stop)[start:]
         ledger, entries = self._samples.index.ledger, self._samples.entries
         keys = [ledger.name_ranks[entries], self._keys("date")]
         if order:

@@ -1,39 +1,86 @@
-"""The pages Genome, Resistance, Samples, Sample, Trajectory and Versions."""
+"""The pages Overview, Frequency, Rising and Compare."""
+
+from pathlib import Path
+from typing import Any
 
 from flask import Blueprint, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
+from mutstore import options
 from mutstore.charts.trajectory import MOST_SAMPLES_DRAWN
 from mutstore.errors import MutstoreError, StoreError, UsageError
+from mutstore.files.names import DEFAULT_TABLE
+from mutstore.files.versions import listed_versions
 from mutstore.genome.notation import Region
 from mutstore.query.analyses.genome_view import regions_of
 from mutstore.query.sample_lookup import latest_record
 from mutstore.query.sources.stored_depth import has_stored_depth
 from mutstore.store.catalogs import find_catalogs
-from mutstore.web.api.samples import AMONG, COLUMN_WORDS
+from mutstore.web.access.guard import may_submit
+from mutstore.web.api.samples import COLUMN_WORDS, SIDE_OR_DRUG
 from mutstore.web.connection import database
+from mutstore.web.pages.context import page_snapshot, store_info, url_period, url_scope, url_values
 from mutstore.web.pages.filter_bar import filters, here, link
-from mutstore.web.pages.given import given_period, given_scope, given_values
 from mutstore.web.pages.mutation_box import mutation_box
-from mutstore.web.pages.shell import page_snapshot, store_info
 from mutstore.web.queries.sample_parts import share_read
 from mutstore.wording import for_reader
+
+_SIDES = options.side_options("a") | options.side_options("b")
+_RISING_ONLY = [name for name in options.RISING if name not in options.SELECTION | options.SCOPE]
+
+pages = Blueprint("pages", __name__)
+
+
+@pages.get("/")
+def overview() -> str:
+    return render_template("overview.html", by=url_period(), scope=url_scope())
+
+
+@pages.get("/frequency")
+def frequency() -> str:
+    by = None if request.args.get("by") == "all" else url_period()
+    box = mutation_box(page_snapshot())
+    asked = {"mutation": box.names, "by": by, "group_by": request.args.get("group_by") or None}
+    return render_template("frequency.html", asked=asked, box=box, scope=url_scope())
+
+
+@pages.get("/rising")
+def rising() -> str:
+    own = _passed_on(*_RISING_ONLY)
+    return render_template("rising.html", declared=options.RISING, asked=url_scope() | own)
+
+
+@pages.get("/compare")
+def compare() -> str:
+    sides = _passed_on(*_SIDES)
+    return render_template(
+        "compare.html",
+        declared=options.COMPARE,
+        asked=url_scope() | sides | _passed_on("min_count"),
+        has_sides=bool(sides),
+    )
+
+
+def _passed_on(*names: str) -> dict[str, Any]:
+    return {name: values for name in names if (values := url_values(name))}
+
+
+# JOINED: The pages Genome, Resistance, Samples, Sample, Trajectory and Versions.
+
 
 _SHORTEST_ZOOM = 30
 _MOST_CONTIG_LINKS = 30
 _CHANGES_SHOWN_UNASKED = 2000
 
-pages = Blueprint("details", __name__)
-
 
 @pages.get("/genome")
 def genome() -> str:
-    scope, contigs = given_scope(), list(store_info()["contigs"])
+    scope, contigs = url_scope(), list(store_info()["contigs"])
     in_view = _in_view(scope["region"], scope["gene"])
     return render_template(
         "genome.html",
         scope=scope,
-        by=given_period(),
+        by=url_period(),
         in_view=in_view,
         moves=_moves(in_view) if in_view else {},
         contigs=contigs[:_MOST_CONTIG_LINKS] if len(contigs) > 1 else [],
@@ -43,17 +90,17 @@ def genome() -> str:
 @pages.get("/resistance")
 def resistance() -> str:
     names = {catalog.name: catalog.name for catalog in find_catalogs(database().store)}
-    return render_template("resistance.html", catalogs=names, by=given_period())
+    return render_template("resistance.html", catalogs=names, by=url_period())
 
 
 @pages.get("/samples")
 def samples() -> str:
-    among = {name: value for name in AMONG if (value := request.args.get(name))}
+    among = {name: value for name in SIDE_OR_DRUG if (value := request.args.get(name))}
     return render_template(
         "samples.html",
         among=among,
         column_words=COLUMN_WORDS,
-        groups=given_values("group"),
+        groups=url_values("group"),
         box=mutation_box(page_snapshot(), single=True),
     )
 
@@ -86,13 +133,13 @@ def sample() -> ResponseReturnValue:
 
 @pages.get("/trajectory")
 def trajectory() -> str:
-    names = given_values("sample")
+    names = url_values("sample")
     narrowed = bool(names or filters().keys() & {"where", "from", "to"})
     return render_template(
         "trajectory.html",
         names=names,
         box=mutation_box(page_snapshot(), combinations=False),
-        scope=given_scope(),
+        scope=url_scope(),
         chosen=narrowed or store_info()["samples"] <= MOST_SAMPLES_DRAWN,
     )
 
@@ -113,7 +160,7 @@ def _in_view(region: str | None, gene: str | None) -> Region | None:
     """None for several contigs, and for a mistake, which the panels report."""
     store, snapshot = database(), page_snapshot()
     try:
-        regions = regions_of(snapshot, store.scope(snapshot, region, gene, amino_acids=False))
+        regions = regions_of(snapshot, store.allele_scope(snapshot, region, gene, amino_acids=False))
     except UsageError:
         return None
     return regions[0] if len(regions) == 1 else None
@@ -136,3 +183,27 @@ def _moves(region: Region) -> dict[str, str]:
             prefix = f"{contig}:" * (len(store_info()["contigs"]) > 1)
             moves[words] = here(region=f"{prefix}{first}-{first + width - 1}", gene=None)
     return moves
+
+
+# JOINED: The page VCF subsets.
+
+
+_SHEETS = (".tsv", ".csv", ".txt", ".tab", ".xlsx")
+_MOST_TABLES = 500
+
+
+@pages.get("/subsets")
+def subsets() -> str:
+    files = [versions[-1] for versions in listed_versions(database().store).values()]
+    tables = [
+        file.name for file in files if not file.is_result and set(_SHEETS) & set(Path(file.name.lower()).suffixes)
+    ]
+    others = [name for name in tables if name != DEFAULT_TABLE]
+    return render_template(
+        "subsets.html",
+        has_files=bool(files),
+        usual_table=DEFAULT_TABLE if DEFAULT_TABLE in tables else None,
+        tables=others[:_MOST_TABLES],
+        tables_left_out=len(others[_MOST_TABLES:]),
+        may_submit=may_submit(),
+    )
