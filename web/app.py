@@ -8,6 +8,7 @@ from mutstore.web.connection import Connection
 
 
 def create_app(store: str, access: Access | None = None) -> APIFlask:
+    """The WSGI app for the store at this address. The store is opened on first use."""
     app = APIFlask(
         __name__,
         title="mutstore",

@@ -15,9 +15,9 @@ _OPENING_SECONDS = 10
 
 
 class ServedDatabase(Database):
-    """A store that stays open for weeks, with people waiting for each answer."""
+    """A `Database` that stays open for weeks, and that also gives routes the steps below its public questions."""
 
-    # What lies below the public questions, and is kept from users of Python. Pages and routes come in only here.
+    # These are private to `Database`, to keep them out of the Python API. The web code reaches them only here.
     snapshot = Database._snapshot
     snapshot_and_selection = Database._asked
     cohort_and_scope = Database._scanned
@@ -42,7 +42,7 @@ class ServedDatabase(Database):
         return bool(self._settings.reference.lengths)
 
     def is_current(self) -> bool:
-        """Takes up new aliases. False if another store has been made at this address."""
+        """Whether this is still the store at its address. If so, contig aliases that were added since are read in."""
         if self._store.read_settings("store").get("store_id") != self._settings.store_id:
             return False
         if (aliases := self._store.read_settings("aliases")) != self._aliases:
@@ -50,7 +50,7 @@ class ServedDatabase(Database):
         return True
 
     def _with_reference(self) -> StoreSettings:
-        """Not a StoreError, which would tell the visitor to try again."""
+        """Raises a UsageError, since the usual StoreError would tell the visitor to try again."""
         if not self.has_reference:
             raise UsageError("this store has no reference, so it serves only files and VCF subsets")
         return self._settings
@@ -61,7 +61,7 @@ class ServedDatabase(Database):
         return read_tokens(self._store)
 
     def warm(self, progress: Progress) -> None:
-        """Builds or reads the index, which the first visitor would otherwise wait for."""
+        """Builds or reads the query index, which the first visitor would otherwise wait for."""
         self._progress = progress
         try:
             if self.has_reference:
@@ -71,7 +71,7 @@ class ServedDatabase(Database):
 
 
 class Connection:
-    """It opens the store when first asked, so that a server may start before its store does."""
+    """Opens the store on first use, so that a server may start before its Cassandra cluster does."""
 
     def __init__(self, store: str) -> None:
         self.store = store
@@ -82,7 +82,7 @@ class Connection:
         app.extensions["mutstore"] = self
 
     def database(self) -> ServedDatabase:
-        """The store, which has just answered."""
+        """The open store, checked to be answering. It is opened anew if another store has taken its address."""
         known = self._database
         if known and known.is_current():
             return known
@@ -108,13 +108,13 @@ def connection_of(app: Flask) -> Connection:
 
 
 def database() -> ServedDatabase:
-    """The store of the request at hand. Raises StoreError while it cannot be reached."""
+    """The store, for the current request. Raises StoreError while it cannot be reached."""
     if "database" not in g:
         try:
             g.database = connection_of(current_app).database()
         except StoreError as error:
             g.database = error  # so that the page which reports it does not wait a second time
-    found: ServedDatabase | StoreError = g.database
-    if isinstance(found, StoreError):
-        raise found
-    return found
+    opened: ServedDatabase | StoreError = g.database
+    if isinstance(opened, StoreError):
+        raise opened
+    return opened

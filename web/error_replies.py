@@ -1,4 +1,4 @@
-"""Turns every error into a reply of the kind that its route gives."""
+"""Turns every error into a reply in the form of its route: an HTML page, the API's JSON or LAPIS's JSON."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -25,7 +25,7 @@ class FieldError(BadRequest):
 
 @contextmanager
 def reraising_as(refusal: Callable[[str], Exception]) -> Iterator[None]:
-    """Makes this of the message of any error that is not the store's fault."""
+    """Raises `refusal(message)` in place of any mutstore error, unless the store is at fault."""
     try:
         yield
     except StoreError:
@@ -36,7 +36,7 @@ def reraising_as(refusal: Callable[[str], Exception]) -> Iterator[None]:
 
 @contextmanager
 def hiding_the_cause(unless: bool) -> Iterator[None]:
-    """Why a store does not open names its path or hosts, which are not for strangers."""
+    """Hides why the store does not open, `unless` the reader is trusted. The cause names its path or hosts."""
     try:
         yield
     except MutstoreError:
@@ -70,18 +70,21 @@ def _as_http(error: Exception) -> HTTPException:
 
 
 def _filter_at_fault(message: str) -> str | None:
+    """The parameter of the filter bar that the message begins with, if any."""
     keyword = first_keyword(message)
     return (SELECTION[keyword].name or keyword) if keyword in SELECTION else None
 
 
 def _rendered(failure: HTTPException) -> Response:
-    status, cause = failure.code or 500, failure.description or failure.name
+    status = failure.code or 500
+    cause = failure.description or failure.name
     message = for_reader(cause)
     if request.path.startswith("/lapis/"):
         return error_reply(status, message)
     if request.path.startswith(("/api/", "/healthz")):
         problem = {"status": status, "message": message}
-        if field := failure.field if isinstance(failure, FieldError) else _filter_at_fault(cause):
+        field = failure.field if isinstance(failure, FieldError) else _filter_at_fault(cause)
+        if field:
             problem["field"] = field
         return jsonify(error=problem)
     return make_response(render_template("error.html", status=status, message=message))

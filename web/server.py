@@ -47,9 +47,9 @@ def serve(address: Address, port: int, access: Access, progress: Progress, with_
                 threads=limits.ADMITTED + _SPARE_THREADS,
                 connection_limit=500,
                 asyncore_use_poll=True,
-                clear_untrusted_proxy_headers=False,  # the app believes none, but must see that a proxy is asking
+                clear_untrusted_proxy_headers=False,  # the app trusts none, but must see that a proxy is asking
                 max_request_header_size=limits.HEADER_BYTES,
-                max_request_body_size=4 * limits.BODY_BYTES,  # up to here the app refuses, in its route's own form
+                max_request_body_size=4 * limits.BODY_BYTES,  # below this, the app gives a clearer refusal
             )
             knows_owner = access.trusts_owner and local_users.can_tell_users(listener)
             if access.trusts_owner and not knows_owner:
@@ -63,13 +63,13 @@ def serve(address: Address, port: int, access: Access, progress: Progress, with_
 
 
 def _share_one_heap() -> None:
-    """glibc gives threads heaps of their own, and each would keep the memory of the largest question it has met."""
+    """Makes all threads share one malloc heap. Otherwise each keeps the memory of its largest question."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _check_store(connection: Connection, address: Address, access: Access, progress: Progress) -> bool:
-    """Says whether it answers. Cassandra may come up later, but a file that is missing is a mistake."""
+    """Whether the store answers. Cassandra may come up later, but a missing file is a mistake, and is raised."""
     try:
         tokens = connection.database().tokens()
     except StoreError as error:

@@ -1,4 +1,4 @@
-"""Who may reach the explorer, from where, and what a browser may do with its replies. See docs/serving.md."""
+"""Checks every request's host, origin and user, and gives every reply its security headers. See docs/serving.md."""
 
 import re
 from collections.abc import Callable
@@ -37,7 +37,7 @@ _CORS_HEADERS = {
 _NAME = r"[a-z0-9_.-]+|\[[0-9a-f:.]+\]"
 _HOST = re.compile(rf"({_NAME})(?::[0-9]{{1,5}})?")
 _ORIGIN = re.compile(rf"https?://{_HOST.pattern}")
-_WITHOUT_TOKEN = ("static", "healthz", "sign_in", "sign_out")  # endpoints
+_WITHOUT_TOKEN = ("static", "healthz", "sign_in", "sign_out")  # the endpoints that anyone may reach
 _FORWARDING = ("forwarded", "x-forwarded-", "x-real-ip", "via")  # how the names of a proxy's headers begin
 
 
@@ -46,7 +46,7 @@ class Access:
     """The options of `mutstore serve` that decide who is let in."""
 
     host: str = "127.0.0.1"
-    names: tuple[str, ...] = ()  # further ones that the Host header may have
+    names: tuple[str, ...] = ()  # further host names that the Host header may have
     public: bool = False
     require_token: bool = False
     cors: tuple[str, ...] = ()
@@ -63,12 +63,12 @@ class Access:
 
     @property
     def is_local(self) -> bool:
-        """A further name on loopback means a proxy, and so other machines."""
+        """Whether only this machine can reach the server. Any other allowed name means a proxy for other machines."""
         return all(map(_is_loopback, (self.host, *self.names)))
 
     @property
     def needs_token(self) -> bool:
-        """Of everyone, even the user who started the server."""
+        """Whether everyone needs a token, even the user who started the server."""
         return self.require_token or not (self.is_local or self.public)
 
     @property
@@ -77,18 +77,22 @@ class Access:
         return not (self.needs_token or self.public)
 
     def answers_to(self, host_header: str) -> bool:
-        """Any site can point a name of its own at this machine. It cannot do that with a numeric address."""
+        """Whether this Host header is allowed, which stops DNS rebinding.
+
+        Any site can point a name of its own at this machine, but it cannot do that with a numeric address.
+        """
         if not (match := _HOST.fullmatch(host_header.lower())):
             return False
         name = match[1]
         listed = name in map(str.lower, (self.host, *self.names))
-        return listed or _is_loopback(name) or (not self.is_local and _numeric(name) is not None)
+        return listed or _is_loopback(name) or (not self.is_local and _ip_address_of(name) is not None)
 
     def shares_with(self, origin: str | None) -> bool:
+        """Whether pages of this origin may call the API (CORS)."""
         return any(origin == listed.lower().removesuffix("/") for listed in self.cors)
 
 
-def _numeric(name: str) -> IPv4Address | IPv6Address | None:
+def _ip_address_of(name: str) -> IPv4Address | IPv6Address | None:
     try:
         return ip_address(name.strip("[]"))
     except ValueError:
@@ -96,11 +100,12 @@ def _numeric(name: str) -> IPv4Address | IPv6Address | None:
 
 
 def _is_loopback(name: str) -> bool:
-    address = _numeric(name)
+    address = _ip_address_of(name)
     return address.is_loopback if address else name.lower() == "localhost"
 
 
 def guard(app: Flask, access: Access) -> None:
+    """Puts every check of this folder in front of the app's routes."""
     app.config.update(ACCESS=access, MAX_CONTENT_LENGTH=limits.BODY_BYTES)
     app.before_request(_admit)
     app.add_url_rule("/healthz", view_func=healthz)
@@ -110,7 +115,7 @@ def guard(app: Flask, access: Access) -> None:
 
 
 def listen_at(app: Flask, endpoint: local_users.Endpoint) -> None:
-    """Until the app knows its end of a connection, it cannot find the other, and takes nobody for its owner."""
+    """Tells the app its own address and port. Without them it cannot look up who is connected, so nobody is owner."""
     app.config["ENDPOINT"] = endpoint
 
 
@@ -121,12 +126,14 @@ def healthz() -> dict[str, str]:
 
 
 def may_submit() -> bool:
-    """Whether the request at hand may start jobs."""
+    """Whether the current request may start or cancel jobs."""
     token = tokens.current_token()
     return token.may_submit if token else _is_owner()
 
 
 def for_submitters(view: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorates a view that only those who may submit jobs can use."""
+
     @wraps(view)
     def guarded(**arguments: Any) -> Any:
         if not may_submit():
@@ -142,7 +149,7 @@ def _access() -> Access:
 
 
 def _is_owner() -> bool:
-    """A proxy that runs as the owner speaks for someone else."""
+    """Whether the user who started the server is asking. A proxy that runs as that user speaks for someone else."""
     if not _access().trusts_owner or any(name.lower().startswith(_FORWARDING) for name, _ in request.headers):
         return False
     if "REMOTE_PORT" not in request.environ:
@@ -153,34 +160,38 @@ def _is_owner() -> bool:
 
 
 def _admit() -> Response | None:
+    """Runs before every request, and raises if it is not allowed."""
     if not _access().answers_to(request.headers.get("Host", "")):
         raise BadRequest("This server does not answer to that host name. Run: mutstore serve --allow-host NAME")
     if (request.content_length or 0) > limits.BODY_BYTES:
         raise RequestEntityTooLarge(f"A request's body may have at most {limits.BODY_BYTES:,} bytes.")
-    if request.method == "OPTIONS" and _is_shared():
+    if request.method == "OPTIONS" and _is_allowed_cors_request():
         return Response(status=204)  # a browser sends no token with its preflight
-    if request.method not in ("GET", "HEAD", "OPTIONS") and not request.path.startswith("/lapis/"):  # those only read
+    if request.method not in ("GET", "HEAD", "OPTIONS") and not request.path.startswith("/lapis/"):  # LAPIS only reads
         _refuse_other_sites()
     if request.endpoint not in _WITHOUT_TOKEN:
         if not _is_owner():
             tokens.identify(required=not _access().public)
-        database()
+        database()  # answers 503 if the store is down
     return None
 
 
 def _refuse_other_sites() -> None:
-    """Browsers say where a request comes from, in headers that no page can set. Scripts send neither."""
+    """Stops cross-site request forgery.
+
+    Browsers say where a request comes from, in headers that no page can set. Scripts send neither header.
+    """
     if site := request.headers.get("Sec-Fetch-Site"):
-        is_own = site in ("same-origin", "none")
+        is_same_origin = site in ("same-origin", "none")
     elif request.origin:
-        is_own = request.origin.partition("://")[2] == request.host
+        is_same_origin = request.origin.partition("://")[2] == request.host
     else:
-        is_own = not tokens.has_session()
-    if not is_own:
+        is_same_origin = not tokens.has_session()
+    if not is_same_origin:
         raise Forbidden("This request did not come from the explorer's own pages.")
 
 
-def _is_shared() -> bool:
+def _is_allowed_cors_request() -> bool:
     return is_api_request() and _access().shares_with(request.origin)
 
 
@@ -190,6 +201,6 @@ def _add_headers(response: Response) -> Response:
     response.headers.setdefault("Cache-Control", "no-store")
     if _access().cors:
         response.vary.add("Origin")
-    if _is_shared():
+    if _is_allowed_cors_request():
         response.headers.update(_CORS_HEADERS | {"Access-Control-Allow-Origin": request.headers["Origin"]})
     return response

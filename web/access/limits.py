@@ -1,4 +1,4 @@
-"""How much a server takes on at once."""
+"""How large a request may be, and how many API requests may run or wait at once. Any more are answered with 429."""
 
 import re
 import threading
@@ -13,38 +13,52 @@ from mutstore.web.wording import is_api_request
 
 BODY_BYTES = 1 << 20
 HEADER_BYTES = 1 << 16  # the URL counts among them
-RUNNING, WAITING, WAITING_SECONDS = 4, 32, 30  # questions
-_LOOKUPS_RUNNING, _LOOKUPS_WAITING = 2, 18
+
+# Most questions share one queue.
+RUNNING = 4
+WAITING = 32
+WAITING_SECONDS = 30
+
 # Typing, watching a job and cancelling it must not wait behind a heavy question.
 _LOOKUPS = re.compile(r"GET /api/(info|fields|search|jobs|jobs/\d+)|POST /api/jobs/\d+/cancel")
+_LOOKUPS_RUNNING = 2
+_LOOKUPS_WAITING = 18
+
+# A download lasts as long as the visitor's connection makes it.
+_DOWNLOADS = re.compile(r"GET /api/jobs/\d+/(result|log)")
 DOWNLOADS_RUNNING = 16
-_DOWNLOADS = re.compile(r"GET /api/jobs/\d+/(result|log)")  # these last as long as the visitor's line makes them
-_SLOW_RUNNING, _SLOW_WAITING, _SLOW_SECONDS = 2, 22, 90
-# These may take seconds, and a few of them would otherwise hold every turn.
+
+# These questions may take seconds, and a few of them would otherwise hold up all the others.
 _SLOW = re.compile(r"(GET|HEAD) /api/(rising|compare|resistance|trajectory|explain|depth|diff)(/chart)?")
+_SLOW_RUNNING = 2
+_SLOW_WAITING = 22
+_SLOW_SECONDS = 90
+
+# Each request that runs or waits takes one of the server's threads.
 ADMITTED = RUNNING + WAITING + _LOOKUPS_RUNNING + _LOOKUPS_WAITING + _SLOW_RUNNING + _SLOW_WAITING + DOWNLOADS_RUNNING
 
 
 class RequestQueue:
-    """Lets a few questions run, and a few more wait for a while."""
+    """Lets `running` requests run, and `waiting` more wait for up to `seconds`."""
 
     def __init__(self, running: int = RUNNING, waiting: int = WAITING, seconds: float = WAITING_SECONDS) -> None:
-        self._running, self._admitted = threading.Semaphore(running), threading.Semaphore(running + waiting)
+        self._running = threading.Semaphore(running)
+        self._admitted = threading.Semaphore(running + waiting)
         self._seconds = seconds
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        with ExitStack() as held:
+        with ExitStack() as stack:
             for places, seconds in ((self._admitted, 0.0), (self._running, self._seconds)):
                 if not places.acquire(timeout=seconds):
                     raise TooManyRequests("The server is busy with other questions. Try again shortly.", retry_after=5)
-                held.callback(places.release)
+                stack.callback(places.release)
             yield
 
 
 def register(app: Flask) -> None:
     app.extensions["turns"] = RequestQueue()
-    apart = {
+    separate_queues = {
         _LOOKUPS: RequestQueue(_LOOKUPS_RUNNING, _LOOKUPS_WAITING),
         _SLOW: RequestQueue(_SLOW_RUNNING, _SLOW_WAITING, _SLOW_SECONDS),
         _DOWNLOADS: RequestQueue(DOWNLOADS_RUNNING, 0),
@@ -54,25 +68,26 @@ def register(app: Flask) -> None:
     def wait_for_a_turn() -> None:
         if is_api_request():
             g.turn = ExitStack()
-            fitting = (turns for paths, turns in apart.items() if paths.fullmatch(f"{request.method} {request.path}"))
-            g.turn.enter_context(next(fitting, app.extensions["turns"]).turn())
+            route = f"{request.method} {request.path}"
+            matching = (queue for routes, queue in separate_queues.items() if routes.fullmatch(route))
+            g.turn.enter_context(next(matching, app.extensions["turns"]).turn())
 
     @app.after_request
-    def keep_it_while_streaming(response: Response) -> Response:
+    def keep_turn_while_streaming(response: Response) -> Response:
         if "turn" in g and response.is_streamed:
             turn = g.pop("turn")
             turn.callback(getattr(response.response, "close", lambda: None))
-            response.response = _holding(turn, response.response)
+            response.response = _stream_within_turn(turn, response.response)
             response.call_on_close(turn.close)  # for a body that is never read
             response.direct_passthrough = False  # which would skip that call
         return response
 
     @app.teardown_request
-    def end_it(error: BaseException | None) -> None:
+    def end_turn(error: BaseException | None) -> None:
         if "turn" in g:
             g.pop("turn").close()
 
 
-def _holding(turn: ExitStack, body: Iterable[Any]) -> Iterator[Any]:
+def _stream_within_turn(turn: ExitStack, body: Iterable[Any]) -> Iterator[Any]:
     with turn:
         yield from body

@@ -47,7 +47,7 @@ def user_of(client: Endpoint, server: Endpoint) -> int | None:
 
 
 def can_tell_users(listener: socket.socket) -> bool:
-    """Tries it on a connection from this process."""
+    """Whether the lookup works on this system, as tried on a connection from this process."""
     server = listener.getsockname()[:2]
     try:
         with socket.create_connection(server, timeout=5) as client:
@@ -62,7 +62,7 @@ def _unmapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
 
 
 def _ask_kernel(request: bytes) -> bytes:
-    """The body of its reply, or nothing if there is no such socket or no sock_diag."""
+    """The body of the kernel's reply. It is empty if there is no such socket, or no sock_diag."""
     if not hasattr(socket, "AF_NETLINK"):
         return b""
     header = _HEADER.pack(_HEADER.size + len(request), _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST, 0, 0)

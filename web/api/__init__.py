@@ -1,4 +1,9 @@
-"""The JSON API, which docs/api.md describes."""
+"""The JSON API, under /api/, as docs/api.md describes it. Start at questions.py.
+
+Most routes answer with a table. questions.py, samples.py and jobs.py declare each as a `QuestionRoute`, from which
+routes.py makes its table, chart and download routes. lookups.py has the routes that answer with one object, and
+subsets.py those that submit a VCF subset. parameters.py reads requests, and replies.py writes replies.
+"""
 
 from apiflask import APIBlueprint, APIFlask
 

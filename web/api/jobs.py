@@ -1,4 +1,4 @@
-"""Following VCF subset jobs and fetching what they wrote, and the lists of the files that they read."""
+"""The routes that list, follow and cancel VCF subset jobs, download their results, and list the stored files."""
 
 from itertools import chain, islice
 from urllib.parse import quote
@@ -19,7 +19,8 @@ from mutstore.web.api.routes import QuestionRoute
 from mutstore.web.connection import ServedDatabase, database
 from mutstore.web.error_replies import reraising_as
 
-USUAL_JOBS, MOST_JOBS = 100, 100_000
+USUAL_JOBS = 100
+MOST_JOBS = 100_000
 SHOWN_LOG = 100_000  # bytes, from its end
 _LONGEST_WARNING = 400  # characters in a header; the job has all of them
 
@@ -38,13 +39,14 @@ def _jobs(store: ServedDatabase, arguments: Arguments) -> Table:
     newest = arguments.get("newest", USUAL_JOBS)
     table = store.tasks(user=arguments.get("user"), limit=newest + 1)
     rows = list(table.rows())
-    return Table(table.columns, rows[:newest], [f"Only the newest {newest:,} are listed."] * (len(rows) > newest))
+    notes = [f"Only the newest {newest:,} are listed."] if len(rows) > newest else []
+    return Table(table.columns, rows[:newest], notes)
 
 
 def _history_command(_: Table, arguments: Arguments) -> str:
-    whose = "user" if "user" in arguments else "project"
+    subcommand = "user" if "user" in arguments else "project"
     limit = {"limit": arguments.get("newest", USUAL_JOBS)}
-    return command_line(f"task-history {whose}", {"limit": _JOBS["newest"]}, arguments | limit, ["user"])
+    return command_line(f"task-history {subcommand}", {"limit": _JOBS["newest"]}, arguments | limit, ["user"])
 
 
 QUESTIONS = [
@@ -84,13 +86,14 @@ class JobSchema(Schema):
 
 
 def add_routes(api: APIBlueprint) -> None:
-    path, of_job = "/jobs/<int:task_id>", {200: replies.described_json("The job.", JobSchema)}
+    path = "/jobs/<int:task_id>"
+    job_response = {200: replies.described_json("The job.", JobSchema)}
 
     @api.get(path)
     @api.doc(
         summary="One job, with its log once it has ended.",
         operation_id="job",
-        responses=of_job | replies.described_errors(),
+        responses=job_response | replies.described_errors(),
     )
     def job(task_id: int) -> Response:
         return _job_reply(task_id)
@@ -100,10 +103,10 @@ def add_routes(api: APIBlueprint) -> None:
     @api.doc(
         summary="Ends a queued or running job as a FAILURE.",
         operation_id="cancel_job",
-        responses=of_job | replies.described_errors({409: "The job has already ended."}),
+        responses=job_response | replies.described_errors({409: "The job has already ended."}),
     )
     def cancel_job(task_id: int) -> Response:
-        _task(task_id)
+        _find_job(task_id)  # an unknown job is a 404, and no conflict
         with reraising_as(Conflict):
             database().cancel(task_id)
         return _job_reply(task_id)
@@ -120,10 +123,10 @@ def add_routes(api: APIBlueprint) -> None:
         | replies.described_errors({409: "The job has not ended, or has failed."}),
     )
     def job_result(task_id: int) -> Response:
-        if (task := _task(task_id)).state != SUCCESS:
-            raise Conflict(
-                f"job {task_id} " + (f"failed: {task.error}" if task.has_ended else f"is still {task.state}")
-            )
+        task = _find_job(task_id)
+        if task.state != SUCCESS:
+            outcome = f"failed: {task.error}" if task.has_ended else f"is still {task.state}"
+            raise Conflict(f"job {task_id} {outcome}")
         with reraising_as(NotFound):
             result = result_file(database().store, task)
         (row,) = database().tasks(task_id)
@@ -139,31 +142,34 @@ def add_routes(api: APIBlueprint) -> None:
         responses={200: replies.described_file("The log.", "text/plain")} | replies.described_errors(),
     )
     def job_log(task_id: int) -> Response:
-        if not (log := _log(_task(task_id))):
+        log = _log_file(_find_job(task_id))
+        if not log:
             raise NotFound(f"job {task_id} has not ended, or its log was removed")
         return _download(log, "text/plain")
 
 
-def _task(task_id: int) -> JobEntry:
+def _find_job(task_id: int) -> JobEntry:
     with reraising_as(NotFound):
         return job_status(database().store, task_id)
 
 
-def _log(task: JobEntry) -> FileVersion | None:
+def _log_file(task: JobEntry) -> FileVersion | None:
     versions = listed_versions(database().store, [task.log_name]).get(task.log_name)
     return versions[-1] if versions else None
 
 
 def _job_reply(task_id: int) -> Response:
-    task, (row,) = _task(task_id), database().tasks(task_id)
-    if not (log := _log(task)):
+    task = _find_job(task_id)
+    (row,) = database().tasks(task_id)
+    log = _log_file(task)
+    if not log:
         return jsonify(row | {"log": None, "cut_short": False})
     end = b"".join(read_blob(database().store, log.content, log.content.chunks[-2:]))[-SHOWN_LOG:]
     return jsonify(row | {"log": end.decode(errors="replace"), "cut_short": len(end) < log.content.size})
 
 
 def _download(file: FileVersion, media_type: str) -> Response:
-    """A fault in the first chunks is an error reply. A later one breaks off short of the stated length."""
+    """Streams a stored file. A fault at its start gives an error reply; a later one ends it short of its length."""
     chunks = read_blob(database().store, file.content)
     reply = Response(chain(list(islice(chunks, 1)), chunks), mimetype=media_type)
     reply.content_length = file.content.size

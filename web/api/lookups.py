@@ -1,4 +1,4 @@
-"""The routes whose reply is one object, not a table."""
+"""The routes whose reply is one object, not a table: info, sample, explain, fields and search."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -31,7 +31,8 @@ from mutstore.web.queries.completion import KINDS, commonest_values, completions
 from mutstore.web.queries.paging import MOST_RECORDS
 from mutstore.web.wording import reworded_notes
 
-_MOST_MATCHES, _MOST_VALUES = 100, 1_000
+_MOST_MATCHES = 100
+_MOST_VALUES = 1_000
 
 
 def _info(arguments: Arguments) -> Response:
@@ -48,8 +49,8 @@ def _sample(arguments: Arguments) -> Response:
         raise
     except MutstoreError as error:
         raise NotFound(str(error)) from None
-    own = {"version": snapshot.version, "revised_in": facts["history"][-1]["version"]}
-    return json_reply(facts | own | {"command": command_line("show", AS_OF, arguments, ["name"])})
+    versions = {"version": snapshot.version, "revised_in": facts["history"][-1]["version"]}
+    return json_reply(facts | versions | {"command": command_line("show", AS_OF, arguments, ["name"])})
 
 
 def _explain(arguments: Arguments) -> Response:
@@ -61,19 +62,25 @@ def _explain(arguments: Arguments) -> Response:
 
 def _fields(arguments: Arguments) -> Response:
     everyone = Cohort(*database().snapshot_and_selection(as_of=arguments.get("as_of")))
-    found = []
+    described = []
     for name in everyone.fields[len(BUILT_IN_FIELDS) :]:
         values, distinct = commonest_values(everyone, name, arguments.get("limit", 20))
         if distinct:
-            listed = [{"value": value, "samples": count} for value, count in values]
-            found.append({"name": name, "type": field_of(everyone, name).type, "distinct": distinct, "values": listed})
-    return json_reply({"version": everyone.snapshot.version, "fields": found})
+            commonest = [{"value": value, "samples": count} for value, count in values]
+            described.append(
+                {"name": name, "type": field_of(everyone, name).type, "distinct": distinct, "values": commonest}
+            )
+    return json_reply({"version": everyone.snapshot.version, "fields": described})
 
 
 def _search(arguments: Arguments) -> Response:
-    snapshot, kinds = database().snapshot(arguments.get("as_of")), [arguments["kind"]] if "kind" in arguments else KINDS
-    found = completions(snapshot, arguments.get("q", ""), kinds, arguments.get("limit", 20))
-    return json_reply({"version": snapshot.version, "rows": [match._asdict() for match in found]})
+    snapshot = database().snapshot(arguments.get("as_of"))
+    kinds = [arguments["kind"]] if "kind" in arguments else KINDS
+    matches = completions(snapshot, arguments.get("q", ""), kinds, arguments.get("limit", 20))
+    return json_reply({"version": snapshot.version, "rows": [match._asdict() for match in matches]})
+
+
+# The schemas below only describe the replies for OpenAPI.
 
 
 def _schema(name: str, base: type[Schema] = VersionedReply, /, **members: Any) -> type[Schema]:
@@ -82,8 +89,8 @@ def _schema(name: str, base: type[Schema] = VersionedReply, /, **members: Any) -
 
 def _records(name: str, members: Mapping[str, type]) -> Any:
     kinds = {str: fields.String, int: fields.Integer, float: fields.Float}
-    own = {key: kinds[kind](allow_none=True) for key, kind in members.items()}
-    return fields.List(fields.Nested(_schema(name, Schema, **own)))
+    columns = {key: kinds[kind](allow_none=True) for key, kind in members.items()}
+    return fields.List(fields.Nested(_schema(name, Schema, **columns)))
 
 
 def _objects() -> Any:
@@ -146,17 +153,22 @@ _MATCHES = _schema("Matches", rows=_records("Match", _MATCH))
 
 def add_routes(api: APIBlueprint) -> None:
     add_route(api, "info", "The store's reference, counts, span of dates and version.", AS_OF, _info, _INFO)
-    of_sample = {"name": text("The sample's name.", required=True), **AS_OF}
-    add_route(api, "sample", "One sample in full.", of_sample, _sample, _SAMPLE)
+    sample_parameters = {"name": text("The sample's name.", required=True), **AS_OF}
+    add_route(api, "sample", "One sample in full.", sample_parameters, _sample, _SAMPLE)
     summary = f"A mutation as bases and as residues, with the codons seen in up to {MOST_RECORDS:,} samples."
-    of_explain = {"mutation": text("Of bases or of residues.", required=True), **SELECTION}
-    add_route(api, "explain", summary, of_explain, _explain, _EXPLANATION)
-    of_fields = {"limit": whole_number("The most values of each field. By default 20.", 0, _MOST_VALUES), **AS_OF}
-    add_route(api, "fields", "The metadata fields, with their commonest values.", of_fields, _fields, _FIELDS)
-    of_search: ParameterFields = {
+    explain_parameters = {"mutation": text("Of bases or of residues.", required=True), **SELECTION}
+    add_route(api, "explain", summary, explain_parameters, _explain, _EXPLANATION)
+    fields_parameters = {
+        "limit": whole_number("The most values of each field. By default 20.", 0, _MOST_VALUES),
+        **AS_OF,
+    }
+    add_route(api, "fields", "The metadata fields, with their commonest values.", fields_parameters, _fields, _FIELDS)
+    search_parameters: ParameterFields = {
         "q": text("What has been typed, in any letter case."),
         "kind": choice("Only these.", *KINDS),
         "limit": whole_number("The most rows. By default 20.", 1, _MOST_MATCHES),
         **AS_OF,
     }
-    add_route(api, "search", "Completes mutations, genes, metadata values and samples.", of_search, _search, _MATCHES)
+    add_route(
+        api, "search", "Completes mutations, genes, metadata values and samples.", search_parameters, _search, _MATCHES
+    )

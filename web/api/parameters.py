@@ -1,4 +1,7 @@
-"""The parameters that questions share, and how a query string is read. None of them names a file."""
+"""The API's parameters: their kinds, how a query string is read, and the command that asks the same.
+
+No parameter names a file of the server.
+"""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -54,7 +57,7 @@ def choice(description: str, *choices: str, **more: Any) -> fields.String:
 
 
 def parameters_of(declared: options.Options, **more: Any) -> ParameterFields:
-    """The parameters for options that mutstore/options.py declares."""
+    """The parameters for options that mutstore/options.py declares. `more` goes to each marshmallow field."""
     return {keyword: _parameter(option, **more) for keyword, option in declared.items() if option.is_served}
 
 
@@ -89,11 +92,12 @@ CHART_FORMAT: ParameterFields = {"format": choice("json has the Vega-Lite; the o
 
 
 def mutations(description: str, **more: Any) -> ParameterFields:
+    """The parameter `mutation`, which may be repeated."""
     return {"mutations": texts(description, data_key="mutation", **more)}
 
 
 def selection_in(arguments: Arguments) -> Any:
-    """The keywords for `ServedDatabase.snapshot_and_selection`."""
+    """The arguments that select samples, as keywords for `ServedDatabase.snapshot_and_selection`."""
     return {key: arguments[key] for key in SELECTION if key in arguments}
 
 
@@ -102,18 +106,18 @@ def without(arguments: Arguments, *keys: str) -> Arguments:
 
 
 def noting_unused(table: Table, arguments: Arguments, unused: ParameterFields) -> Table:
-    """The explorer's filter bar sends its parameters with every question."""
+    """Notes which of the `unused` parameters were given. They are no error, since the filter bar always sends them."""
     if names := [field.data_key or key for key, field in unused.items() if key in arguments]:
         table.notes.append(f"Not used here: {', '.join(names)}.")
     return table
 
 
 class StrictSchema(Schema):
-    """Every mistake is a `UsageError`."""
+    """Raises every mistake in a request as a `UsageError`."""
 
     def handle_error(self, error: ValidationError, data: Any, *, many: bool, **_: Any) -> None:
         causes = islice(error.messages_dict.items(), _MOST_CAUSES)
-        raise UsageError(" ".join(f"{self._worded(name)}: {_first(messages)}" for name, messages in causes))
+        raise UsageError(" ".join(f"{self._worded(name)}: {_first_message(messages)}" for name, messages in causes))
 
     def _worded(self, name: str) -> str:
         """A visitor knows a parameter by the label of its control."""
@@ -124,14 +128,14 @@ class StrictSchema(Schema):
 
 
 class QueryString(StrictSchema):
-    """An empty value is the same as none."""
+    """Reads the current request's query string. An empty value is the same as none."""
 
     @pre_load
-    def _given(self, _: object, **__: object) -> dict[str, Any]:
+    def _read_query_string(self, _: object, **__: object) -> dict[str, Any]:
         known = {field.data_key or key: field for key, field in self.fields.items()}
-        given: dict[str, Any] = {}
-        for name, every in request.args.lists():
-            if not (values := [value for value in every if value.strip()]):
+        values_by_name: dict[str, Any] = {}
+        for name, raw_values in request.args.lists():
+            if not (values := [value for value in raw_values if value.strip()]):
                 continue
             if name not in known:
                 raise UsageError(f"{request.path} has no parameter '{name[:100]}'. It takes: {', '.join(known)}")
@@ -140,13 +144,13 @@ class QueryString(StrictSchema):
             repeats = isinstance(known[name], fields.List)
             if not repeats and len(set(values)) > 1:
                 raise UsageError(f"{name} takes one value, and has {len(values)}")
-            given[name] = values if repeats else values[0]
-        return given
+            values_by_name[name] = values if repeats else values[0]
+        return values_by_name
 
 
-def _first(causes: Any) -> str:
-    """A repeated parameter has causes for each of its values."""
-    return str(causes[0]) if isinstance(causes, list) else _first(next(iter(causes.values())))
+def _first_message(causes: Any) -> str:
+    """The first of marshmallow's messages. A repeated parameter has them for each of its values."""
+    return str(causes[0]) if isinstance(causes, list) else _first_message(next(iter(causes.values())))
 
 
 def query_string(parameters: ParameterFields) -> Schema:

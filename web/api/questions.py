@@ -1,4 +1,4 @@
-"""The questions that are one command each."""
+"""Declares the API's questions about mutations, depth and versions. Most are one call of `Database`."""
 
 from typing import TYPE_CHECKING
 
@@ -50,6 +50,8 @@ from mutstore.web.queries.sample_parts import PARTS, sample_table
 
 if TYPE_CHECKING:
     import altair
+
+MOST_CHANGES = 200_000  # samples added, replaced or withdrawn between the two versions of a diff
 if TYPE_CHECKING:
     import altair
 
@@ -61,6 +63,7 @@ def _frequency_cql(store: ServedDatabase, arguments: Arguments) -> list[str] | N
     return frequency_statements(snapshot, arguments["mutations"][0], selection, arguments.get("by"))
 
 
+# Each of these is one command of the same name.
 _COMMAND_QUESTIONS = [
     QuestionRoute(
         "frequency",
@@ -122,21 +125,18 @@ _COMMAND_QUESTIONS = [
 ]
 
 
-# JOINED: The questions that read the record of every sample they are about, and so have a bound.
-
-
-MOST_CHANGES = 200_000
-
-
 def check_sample_count(store: ServedDatabase, arguments: Arguments, command: str) -> None:
-    """The index counts the samples before any is read. Those asked for by name are few."""
-    if "samples" not in arguments:
-        by = None if arguments.get("by") == "all" else arguments.get("by")
-        if (count := len(Cohort(*store.snapshot_and_selection(**selection_in(arguments)), by))) > MOST_RECORDS:
-            raise UsageError(
-                f"{command} reads every chosen sample, up to {MOST_RECORDS:,} here, and {count:,} are chosen. "
-                f"Choose fewer by their dates or with a query, or run: mutstore {command}"
-            )
+    """Refuses a question that would read too many samples' records. The index counts them before any is read."""
+    if "samples" in arguments:  # a request can name only a few
+        return
+    by = None if arguments.get("by") == "all" else arguments.get("by")
+    snapshot, selection = store.snapshot_and_selection(**selection_in(arguments))
+    count = len(Cohort(snapshot, selection, by))
+    if count > MOST_RECORDS:
+        raise UsageError(
+            f"{command} reads every chosen sample, up to {MOST_RECORDS:,} here, and {count:,} are chosen. "
+            f"Choose fewer by their dates or with a query, or run: mutstore {command}"
+        )
 
 
 def _trajectory(store: ServedDatabase, arguments: Arguments) -> Table:
@@ -153,15 +153,14 @@ def _depth(store: ServedDatabase, arguments: Arguments) -> Table:
 
 def _depth_to_draw(store: ServedDatabase, arguments: Arguments) -> Table:
     check_sample_count(store, arguments, "depth")
-    region, by = parse_region(store.with_reference().reference, arguments["region"]), arguments.get("by")
+    region = parse_region(store.with_reference().reference, arguments["region"])
+    by = arguments.get("by")
     snapshot, selection = store.snapshot_and_selection(**selection_in(arguments))
     chosen = select_among(snapshot, selection, arguments.get("samples", []), None if by == "all" else by)
     if by:
         return CoveredCounts(snapshot, chosen, region, selection, snapshot.progress).cells()
-    stored, columns = (
-        StoredDepth(snapshot, chosen, region),
-        {"track": str, "contig": str, "position": int, "depth": float},
-    )
+    stored = StoredDepth(snapshot, chosen, region)
+    columns = {"track": str, "contig": str, "position": int, "depth": float}
     rows = [[point[name] for name in columns] for point in stored.points()]
     return Table(columns, rows, stored.notes, snapshot.version)
 
@@ -173,7 +172,8 @@ def _depth_chart(table: Table, arguments: Arguments) -> "altair.TopLevelMixin":
 def _diff(store: ServedDatabase, arguments: Arguments) -> Table:
     before, after = arguments.pop("v1"), arguments.pop("v2")
     between = store.snapshot().log[before:after]
-    if (count := sum(version.added + version.replaced + version.withdrawn for version in between)) > MOST_CHANGES:
+    count = sum(version.added + version.replaced + version.withdrawn for version in between)
+    if count > MOST_CHANGES:
         raise UsageError(
             f"diff reads every changed sample, up to {MOST_CHANGES:,} here, and these versions made {count:,} changes. "
             f"Choose nearer versions, or run: mutstore diff {before} {after}"
@@ -191,6 +191,7 @@ _DIFF = {
     **SELECTION,
 }
 
+# These read the record of every sample that they are about, so each has a bound.
 _RECORD_QUESTIONS = [
     QuestionRoute(
         "trajectory",
@@ -224,16 +225,16 @@ _RECORD_QUESTIONS = [
 ]
 
 
-# JOINED: The questions behind the pages Genome and Sample.
-
-
 _USUAL_FREQUENCY = options.MIN_FREQUENCY["min_frequency"].default
-_USUAL_ROWS, _USUAL_PERIOD = 40, "month"
+_USUAL_ROWS = 40  # of a heat map
+_USUAL_PERIOD = "month"
 
 _GENOME_PARAMETERS: ParameterFields = parameters_of(options.SCOPE | options.MIN_FREQUENCY | options.SELECTION)
 
 
 class _GenomeTable(Table):
+    """Carries a `GenomeView` to its chart, with the notes and version that every reply takes from a table."""
+
     def __init__(self, view: GenomeView, version: int) -> None:
         super().__init__({}, [], view.notes, version)
         self.view = view
@@ -248,15 +249,15 @@ def _genome_to_draw(store: ServedDatabase, arguments: Arguments) -> Table:
 
 def _heat_map_table(store: ServedDatabase, arguments: Arguments) -> Table:
     cohort, scope = store.cohort_and_scope(**without(arguments, "by", "rows"))
-    snapshot, most = cohort.snapshot, arguments.get("rows", _USUAL_ROWS)
-    found = carried_alleles(cohort, scope, arguments.get("min_frequency", _USUAL_FREQUENCY))
-    if not found:
+    snapshot = cohort.snapshot
+    most = arguments.get("rows", _USUAL_ROWS)
+    alleles = carried_alleles(cohort, scope, arguments.get("min_frequency", _USUAL_FREQUENCY))
+    if not alleles:
         return Table({"mutation": str, "period": str, **NUMBERS}, [], cohort.notes, snapshot.version)
-    names = [variant_name(snapshot, row.allele) for row in commonest(found, most)]
+    names = [variant_name(snapshot, row.allele) for row in commonest(alleles, most)]
     table = frequency(snapshot, names, cohort.selection, arguments.get("by", _USUAL_PERIOD))
-    table.notes += [f"Of {len(found):,} mutations, these are the {most:,} with the most carriers."] * (
-        len(found) > most
-    )
+    if len(alleles) > most:
+        table.notes.append(f"Of {len(alleles):,} mutations, these are the {most:,} with the most carriers.")
     return table
 
 
@@ -268,17 +269,18 @@ def _heat_map(table: Table, arguments: Arguments) -> "altair.TopLevelMixin":
 
 def _heat_map_command(table: Table, arguments: Arguments) -> str | None:
     names = list(dict.fromkeys(row[0] for row in table.rows()))
-    whole_question = {"by": _USUAL_PERIOD, **arguments, "mutations": names}
-    return command_line("frequency", {**BY, **SELECTION}, whole_question, ["mutations"]) if names else None
+    frequency_arguments = {"by": _USUAL_PERIOD, **arguments, "mutations": names}
+    return command_line("frequency", {**BY, **SELECTION}, frequency_arguments, ["mutations"]) if names else None
 
 
+# These exist for the pages Genome and Sample.
 _PAGE_QUESTIONS = [
     QuestionRoute(
         "genome",
         "As `mutations`. Its chart has them along the reference, with the genes and the share of samples read.",
         _GENOME_PARAMETERS,
         lambda store, arguments: store.mutations(**arguments),
-        lambda drawn, _: genome_chart(drawn.view),
+        lambda table, _: genome_chart(table.view),
         chart_table=_genome_to_draw,
         command=lambda _, arguments: command_line("mutations", _GENOME_PARAMETERS, arguments),
         has_plot=True,

@@ -1,4 +1,4 @@
-"""What replies look like: their description for OpenAPI, and how they are sent."""
+"""Writes the API's replies, as JSON or as files, and describes them for OpenAPI."""
 
 import csv
 import io
@@ -73,7 +73,7 @@ _ERRORS = {
 
 
 def described_answer(reply: type[Schema], *downloads: str) -> dict[Any, Any]:
-    """For OpenAPI."""
+    """OpenAPI's responses for a route that answers with `reply`, or with a file in one of these formats."""
     files = {MEDIA_TYPES[form]: _FILE for form in downloads}
     answer = {
         "description": "The answer.",
@@ -96,6 +96,7 @@ def described_errors(more: Mapping[int, str] | None = None) -> dict[Any, Any]:
 
 
 def json_reply(body: Mapping[str, Any]) -> Response:
+    """JSON has no NaN or infinity, so those are sent as null."""
     try:
         written = json.dumps(body, allow_nan=False, separators=(",", ":"))
     except ValueError:
@@ -112,7 +113,7 @@ def _finite(value: Any) -> Any:
 
 
 def delimited_file(columns: Iterable[str], rows: Iterable[Row], form: str) -> IO[bytes]:
-    """Written whole before any is sent, so that a failure is an error and never a short file."""
+    """CSV or TSV, written whole before any is sent, so that a failure gives an error and never a short file."""
     file = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115  the reply closes it
     text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
     # With both characters as the line's end, a cell that holds either is quoted, and cannot begin a row.

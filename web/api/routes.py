@@ -1,9 +1,10 @@
-"""The two routes of a question."""
+"""Makes the routes of a question from its declaration: the table, the chart, their downloads and their OpenAPI."""
 
 import io
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from apiflask import APIBlueprint, Schema
@@ -30,25 +31,23 @@ if TYPE_CHECKING:
     import altair
 
 
-# JOINED: How a question is declared. `routes.py` makes its table, its chart and their description from that alone.
-
-
 @dataclass(frozen=True)
 class QuestionRoute:
-    """`/api/NAME` and, if it has a `chart`, `/api/NAME/chart`."""
+    """Declares `/api/NAME` and, if it has a `chart`, `/api/NAME/chart`."""
 
     name: str
     summary: str
     parameters: ParameterFields
     answer: Callable[[ServedDatabase, Arguments], Table]
-    chart: Callable[[Any, Arguments], "altair.TopLevelMixin"] | None = None  # of the answer
-    chart_table: Callable[[ServedDatabase, Arguments], Table] | None = (
-        None  # what the chart is of, where that is not the answer
-    )
-    positional: Sequence[str] = ()  # the keys that the command takes without an option
-    command: Callable[[Any, Arguments], str | None] | None = None  # of the answer, where `mutstore NAME` does not fit
-    cql: Callable[[ServedDatabase, Arguments], list[str] | None] | None = None
-    has_plot: bool = False  # the command draws the chart with --plot
+    # Draws the table of `chart_table`, or of `answer` if the chart needs no table of its own.
+    chart: Callable[[Any, Arguments], "altair.TopLevelMixin"] | None = None
+    chart_table: Callable[[ServedDatabase, Arguments], Table] | None = None
+    # Each reply gives the shell command for the same answer. By default that is `mutstore NAME`, with a flag for each
+    # parameter that is not `positional`. Where that does not fit, `command` makes it from the table and the arguments.
+    positional: Sequence[str] = ()
+    command: Callable[[Any, Arguments], str | None] | None = None
+    has_plot: bool = False  # the command can draw the chart, with --plot
+    cql: Callable[[ServedDatabase, Arguments], list[str] | None] | None = None  # statements for the same answer
 
     def command_for(self, table: Table, arguments: Arguments) -> str | None:
         if self.command:
@@ -60,38 +59,44 @@ def add_route(
     api: APIBlueprint,
     path: str,
     summary: str,
-    taken: ParameterFields,
+    accepted: ParameterFields,
     view: Callable[[Arguments], Response],
     reply: type[Schema],
     *downloads: str,
 ) -> None:
+    """Adds GET /api/PATH, whose `view` is called with the checked arguments. `downloads` are its file formats."""
     name = path.replace("/", "_")
 
     @api.get(f"/{path}", endpoint=name)
-    @api.input(parameters.query_string(taken), location="query", arg_name="arguments")
+    @api.input(parameters.query_string(accepted), location="query", arg_name="arguments")
     @api.doc(summary=summary, operation_id=name, responses=replies.described_answer(reply, *downloads))
     def route(arguments: Arguments) -> Response:
         return view(arguments)
 
 
 def add_question(api: APIBlueprint, question: QuestionRoute) -> None:
-    name, taken = question.name, {**question.parameters, **PAGING}
-    of_table, of_chart = {**taken, **parameters.TABLE_FORMAT}, {**taken, **parameters.CHART_FORMAT}
-    add_route(api, name, question.summary, of_table, lambda a: _table(question, a), replies.TableReply, "csv", "tsv")
+    name = question.name
+    table_parameters = {**question.parameters, **PAGING, **parameters.TABLE_FORMAT}
+    add_route(
+        api, name, question.summary, table_parameters, partial(_table, question), replies.TableReply, "csv", "tsv"
+    )
     if question.chart:
         summary = f"The chart of /api/{name}. Paging and sorting do not change it."
-        add_route(
-            api, f"{name}/chart", summary, of_chart, lambda a: _chart(question, a), replies.ChartReply, "svg", "png"
-        )
+        chart_parameters = {**question.parameters, **PAGING, **parameters.CHART_FORMAT}
+        view = partial(_chart, question)
+        add_route(api, f"{name}/chart", summary, chart_parameters, view, replies.ChartReply, "svg", "png")
 
 
-def _table(question: QuestionRoute, given: Arguments) -> Response:
-    arguments, form, sort = without(given, *PAGING, "format"), given.get("format", "json"), given.get("sort")
+def _table(question: QuestionRoute, query: Arguments) -> Response:
+    arguments = without(query, *PAGING, "format")
+    form = query.get("format", "json")
+    sort = query.get("sort")
     table = question.answer(database(), dict(arguments))
     if form != "json":
         file = replies.delimited_file(table.columns, every_row(table, sort), form)
         return replies.download(file, _title(question, arguments), form, _version(table))
-    offset, limit = given.get("offset", 0), given.get("limit", USUAL_PAGE)
+    offset = query.get("offset", 0)
+    limit = query.get("limit", USUAL_PAGE)
     try:
         rows, total = page_of(table, sort, offset, limit)
     except NoSuchColumnError as error:
@@ -106,23 +111,25 @@ def _table(question: QuestionRoute, given: Arguments) -> Response:
     return replies.json_reply(_provenance(question, table, arguments) | page)
 
 
-def _chart(question: QuestionRoute, given: Arguments) -> Response:
+def _chart(question: QuestionRoute, query: Arguments) -> Response:
     assert question.chart
-    arguments, form = without(given, *PAGING, "format"), given.get("format", "json")
+    arguments = without(query, *PAGING, "format")
+    form = query.get("format", "json")
     table = (question.chart_table or question.answer)(database(), dict(arguments))
     with without_validation():
         spec = spec_of(question.chart(table, arguments))
     if form != "json":
         return replies.download(io.BytesIO(render_spec(spec, form)), _title(question, arguments), form, _version(table))
-    sources = _provenance(question, table, arguments)
-    if question.has_plot and sources["command"]:
-        words = shlex.split(sources["command"])
+    provenance = _provenance(question, table, arguments)
+    if question.has_plot and provenance["command"]:
+        words = shlex.split(provenance["command"])
         end = words.index("--") if "--" in words else len(words)
-        sources["command"] = shlex.join([*words[:end], "--plot", f"{question.name}.svg", *words[end:]])
-    return replies.json_reply(sources | {"spec": spec})
+        provenance["command"] = shlex.join([*words[:end], "--plot", f"{question.name}.svg", *words[end:]])
+    return replies.json_reply(provenance | {"spec": spec})
 
 
 def _provenance(question: QuestionRoute, table: Table, arguments: Arguments) -> dict[str, Any]:
+    """What every answer says of itself: its version and notes, and how else to get it."""
     return {
         "version": _version(table),
         "notes": reworded_notes(table.notes),
@@ -136,4 +143,5 @@ def _version(table: Table) -> int:
 
 
 def _title(question: QuestionRoute, arguments: Arguments) -> str:
+    """The name of a download."""
     return " ".join([question.name, *positional_words(arguments, question.positional)])

@@ -1,4 +1,8 @@
-"""The list of samples, their counts, and the samples behind a point of a frequency."""
+"""/api/samples: lists samples, counts them, or lists those behind one point of a chart.
+
+A point is given by its mutation, period and group. A point of Compare or Resistance is also given by its side or drug,
+since no filter describes those samples.
+"""
 
 from dataclasses import replace
 
@@ -31,9 +35,6 @@ from mutstore.web.connection import ServedDatabase
 from mutstore.web.queries.behind_point import STATES, ChartPoint, NamedSamples, PointSamples, period_unit
 from mutstore.web.queries.sample_list import SampleList
 
-# JOINED: The samples behind a mark of Compare or Resistance, which no filter describes.
-
-
 _SIDE: ParameterFields = {
     "side": choice("Only this side of `compare`, whose own parameters say what the sides are.", "a", "b"),
     **parameters_of(options.side_options("a") | options.side_options("b")),
@@ -45,6 +46,7 @@ _DRUG: ParameterFields = {
 }
 SIDE_OR_DRUG: ParameterFields = {**_SIDE, **_DRUG}
 
+# How a note or a heading describes the samples behind each column of `resistance`. {} is the drug.
 COLUMN_WORDS = {
     "resistant": "resistant to {}",
     "mixed": "mixed for {}",
@@ -57,9 +59,11 @@ COLUMN_WORDS = {
 
 
 def _side_or_drug_samples(snapshot: Snapshot, selection: Selection, arguments: Arguments) -> NamedSamples | None:
-    for leader, *followers in (_SIDE, _DRUG):
-        if leader not in arguments and (stray := arguments.keys() & set(followers)):
-            raise UsageError(f"{min(stray)} needs a {leader}")
+    """The samples of the side or the drug that the request names. None if it names neither."""
+    for required, *dependent in (_SIDE, _DRUG):
+        stray = arguments.keys() & set(dependent)
+        if stray and required not in arguments:
+            raise UsageError(f"{min(stray)} needs a {required}")
     if "side" in arguments and "drug" in arguments:
         raise UsageError("give a side or a drug, not both")
     if "side" in arguments:
@@ -75,10 +79,8 @@ def _side_samples(snapshot: Snapshot, selection: Selection, arguments: Arguments
 
 
 def _drug_samples(snapshot: Snapshot, selection: Selection, arguments: Arguments) -> NamedSamples:
-    by, column = (
-        period_unit(arguments["period"]) if "period" in arguments else arguments.get("by"),
-        arguments.get("column", "resistant"),
-    )
+    by = period_unit(arguments["period"]) if "period" in arguments else arguments.get("by")
+    column = arguments.get("column", "resistant")
     catalogs = [arguments["catalog"]] if "catalog" in arguments else []
     answer = ResistanceAnswer(snapshot, ResistanceQuestion(catalogs, selection, by, (), USUAL_INDEL_WINDOW))
     return NamedSamples(answer.names_counted(arguments["drug"], column), COLUMN_WORDS[column].format(arguments["drug"]))
@@ -102,21 +104,27 @@ _POINT: ParameterFields = {
 
 def _samples(store: ServedDatabase, arguments: Arguments) -> Table:
     if arguments.keys() & _POINT.keys():
-        if "state" in arguments and "mutation" not in arguments:
-            raise UsageError("state needs a mutation")
-        if any("=" not in group for group in arguments.get("group", ())):
-            raise UsageError("write each group as FIELD=VALUE, or as FIELD= for the samples with no value")
-        groups = [group.partition("=")[::2] for group in arguments.get("group", ())]
-        snapshot, selection = store.snapshot_and_selection(**selection_in(arguments))
-        among = _side_or_drug_samples(snapshot, selection, arguments)
-        point = ChartPoint(
-            arguments.get("mutation"), arguments.get("state", "carrier"), arguments.get("period"), groups, among
-        )
-        return PointSamples(snapshot, selection, arguments.get("by"), point)
+        return _samples_behind_point(store, arguments)
     if "by" in arguments or "group_by" in arguments:
         return store.samples(**arguments)
     cohort = Cohort(*store.snapshot_and_selection(**arguments))
     return SampleList(cohort, cohort.notes)
+
+
+def _samples_behind_point(store: ServedDatabase, arguments: Arguments) -> Table:
+    if "state" in arguments and "mutation" not in arguments:
+        raise UsageError("state needs a mutation")
+    groups = []
+    for group in arguments.get("group", ()):
+        field, equals, value = group.partition("=")
+        if not equals:
+            raise UsageError("write each group as FIELD=VALUE, or as FIELD= for the samples with no value")
+        groups.append((field, value))
+    snapshot, selection = store.snapshot_and_selection(**selection_in(arguments))
+    among = _side_or_drug_samples(snapshot, selection, arguments)
+    state = arguments.get("state", "carrier")
+    point = ChartPoint(arguments.get("mutation"), state, arguments.get("period"), groups, among)
+    return PointSamples(snapshot, selection, arguments.get("by"), point)
 
 
 def _counts(store: ServedDatabase, arguments: Arguments) -> Table:
@@ -126,10 +134,12 @@ def _counts(store: ServedDatabase, arguments: Arguments) -> Table:
 
 
 def _command(table: Table, arguments: Arguments) -> str | None:
+    """The command that lists the same samples, if there is one."""
     if isinstance(table, PointSamples):
-        if (same := table.as_selection()) is None:
+        filters = table.as_selection()
+        if filters is None:
             return None
-        arguments = without(arguments, *BY, *GROUP_BY, "date_from", "date_to", "where", "one_per") | same
+        arguments = without(arguments, *BY, *GROUP_BY, "date_from", "date_to", "where", "one_per") | filters
     return command_line("samples", _COMMAND_PARAMETERS, arguments)
 
 

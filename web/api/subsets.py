@@ -1,4 +1,4 @@
-"""Previewing and submitting a VCF subset. A request holds text, and never names a file of the server."""
+"""The routes that preview and submit a VCF subset. A request holds text, and never names a file of the server."""
 
 import re
 from functools import partial
@@ -26,7 +26,7 @@ from mutstore.web.connection import database
 from mutstore.web.error_replies import FieldError, reraising_as
 from mutstore.web.wording import reworded_notes
 
-MOST_SHOWN = 200  # samples, and files
+MOST_SHOWN = 200  # samples, and files, in a preview
 _MODES = ("tsv_filter", "samples", "sample_list", "where", "all_samples")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _PIPE = "One or more `view OPTIONS` of bcftools, joined by `;`."
@@ -86,10 +86,10 @@ def add_routes(api: APIBlueprint) -> None:
         responses=replies.described_answer(PreviewSchema),
     )
     def preview(arguments: Arguments) -> Response:
-        snapshot, choice = _chosen(arguments)
+        snapshot, choice = _select_samples(arguments)
         if "command" in arguments:
             choice = _checked_plan(snapshot, choice, arguments).choice
-        return replies.json_reply(_matches(choice) | {"command": _command_line(arguments)})
+        return replies.json_reply(_preview_of(choice) | {"command": _command_line(arguments)})
 
     @blueprint.post("/jobs")
     @for_submitters
@@ -100,12 +100,15 @@ def add_routes(api: APIBlueprint) -> None:
         responses={202: replies.described_json("The job is queued.", SubmittedSchema)} | replies.described_errors(),
     )
     def submit_job(arguments: Arguments) -> tuple[Response, int, dict[str, str]]:
-        snapshot, choice = _chosen(arguments)
+        snapshot, choice = _select_samples(arguments)
         plan = _checked_plan(snapshot, choice, arguments)
         if not (choice.sources or choice.built):
-            raise FieldError(_mode(arguments), " ".join(["No sample matches, so no job was queued.", *choice.warnings]))
+            raise FieldError(
+                _selection_mode(arguments), " ".join(["No sample matches, so no job was queued.", *choice.warnings])
+            )
+        token = current_token()
         try:
-            task_id = submit_plan(snapshot, plan, token.name if (token := current_token()) else current_user())
+            task_id = submit_plan(snapshot, plan, token.name if token else current_user())
         except QueueFullError as error:
             raise TooManyRequests(str(error), retry_after=60) from None
         return (
@@ -126,34 +129,37 @@ def _require_json() -> None:
         raise UsageError("The body must be a JSON object, sent with Content-Type: application/json.")
 
 
-def _mode(arguments: Arguments) -> str:
-    given = [mode for mode in _MODES if arguments.get(mode, False) is not False]
-    if len(given) != 1:
-        cause = "Use only one of" if given else "Sample selection is required. Give one of"
+def _selection_mode(arguments: Arguments) -> str:
+    """The one parameter by which the request selects its samples."""
+    modes = [mode for mode in _MODES if arguments.get(mode, False) is not False]
+    if len(modes) != 1:
+        cause = "Use only one of" if modes else "Sample selection is required. Give one of"
         raise UsageError(f"{cause} {', '.join(_MODES)}")
-    return given[0]
+    return modes[0]
 
 
-def _chosen(arguments: Arguments) -> tuple[Snapshot, SubsetSamples]:
-    with reraising_as(partial(FieldError, mode := _mode(arguments))):
+def _select_samples(arguments: Arguments) -> tuple[Snapshot, SubsetSamples]:
+    mode = _selection_mode(arguments)
+    with reraising_as(partial(FieldError, mode)):
         snapshot, selection = database().snapshot_and_selection(where=arguments.get("where"))
         if mode == "sample_list":
-            return snapshot, _listed(snapshot, arguments["sample_list"])
-        own = without(arguments, "where", "command", "combine_first")
-        return snapshot, select_samples(snapshot, where=selection if mode == "where" else None, **own)
+            return snapshot, _select_listed(snapshot, arguments["sample_list"])
+        selecting = without(arguments, "where", "command", "combine_first")
+        return snapshot, select_samples(snapshot, where=selection if mode == "where" else None, **selecting)
 
 
-def _listed(snapshot: Snapshot, sample_list: str) -> SubsetSamples:
-    """Read as a --samples-file is, but with no word of where the server put it."""
+def _select_listed(snapshot: Snapshot, sample_list: str) -> SubsetSamples:
+    """Reads the text as a samples file. Messages call it "The list", so that they do not give away a server's path."""
     with working_folder() as folder:
-        (path := folder / "samples").write_bytes(sample_list.encode())
+        path = folder / "samples"
+        path.write_bytes(sample_list.encode())
         with reraising_as(lambda message: UsageError(message.replace(str(path), "The list"))):
             choice = select_samples(snapshot, samples_file=path)
     return choice._replace(warnings=[warning.replace(str(path), "The list") for warning in choice.warnings])
 
 
 def _checked_plan(snapshot: Snapshot, choice: SubsetSamples, arguments: Arguments) -> SubsetPlan:
-    """An empty selection is not the pipe's fault."""
+    """Raises what is wrong with the pipe as a mistake in `command`. An empty selection is not the pipe's fault."""
     plan = SubsetPlan(choice, arguments["command"], arguments.get("combine_first", False))
     with reraising_as(partial(FieldError, "command")):
         if plan.choice.sources or plan.choice.built:
@@ -163,9 +169,11 @@ def _checked_plan(snapshot: Snapshot, choice: SubsetSamples, arguments: Argument
     return with_filter_warnings(plan)
 
 
-def _matches(choice: SubsetSamples) -> dict[str, object]:
+def _preview_of(choice: SubsetSamples) -> dict[str, object]:
     names = sorted({name for source in choice.sources for name in source.selected}.union(choice.built))
-    files = [{"name": file.name, "version": file.version, "samples": len(own)} for file, own in choice.sources]
+    files = [
+        {"name": file.name, "version": file.version, "samples": len(selected)} for file, selected in choice.sources
+    ]
     return {
         "version": choice.version,
         "samples": names[:MOST_SHOWN],
@@ -178,7 +186,7 @@ def _matches(choice: SubsetSamples) -> dict[str, object]:
 
 
 def _command_line(arguments: Arguments) -> str | None:
-    """None for a list, whose file only the visitor has."""
+    """The command that submits the same job. There is none for a list, since only the visitor has its file."""
     if "command" not in arguments or "sample_list" in arguments:
         return None
     joined = {"samples": ",".join(arguments["samples"])} if "samples" in arguments else {}

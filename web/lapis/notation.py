@@ -24,7 +24,7 @@ _LINEAGE_FIELDS = ("pangolineage", "pango_lineage", "lineage", "nextcladepangoli
 
 
 def segments(reference: Reference) -> dict[str, str]:
-    """The contig behind each name."""
+    """The contigs by their LAPIS names. LAPIS calls the only contig of a reference `main`."""
     return {contig if len(reference.lengths) > 1 else ONLY_SEGMENT: contig for contig in reference.lengths}
 
 
@@ -32,13 +32,15 @@ def contig_named(reference: Reference, name: str | None) -> str:
     named = segments(reference)
     if contig := name and reference.resolve(name):
         return contig
-    if len(alike := [own for own in named if own.casefold() == (name or ONLY_SEGMENT).casefold()]) == 1:
+    alike = [segment for segment in named if segment.casefold() == (name or ONLY_SEGMENT).casefold()]
+    if len(alike) == 1:
         return named[alike[0]]
     cause = f"no segment is named {shortened(name)}" if name else "put the segment in front, as in SEGMENT:123T"
     raise UsageError(f"{cause}. There are: {some_of(list(named), 15) or 'none'}")
 
 
 def sequence_name(snapshot: Snapshot, sequence: str, of_codons: bool) -> str | None:
+    """The name in front of a mutation. LAPIS gives none for the bases of a reference with one contig."""
     return sequence if of_codons or len(snapshot.reference.lengths) > 1 else None
 
 
@@ -47,13 +49,14 @@ def prefix(name: str | None) -> str:
 
 
 def sequence_filter(snapshot: Snapshot, text: str, of_codons: bool, inserted: bool) -> Node:
+    """The query for one item of a filter such as nucleotideMutations."""
     if maybe := _MAYBE.fullmatch(text):
         return Maybe(_parse_mutation(snapshot, maybe[1].strip(), of_codons, inserted)[0])
     return _parse_mutation(snapshot, text, of_codons, inserted)[0]
 
 
 def labelled_mutation(snapshot: Snapshot, text: str, of_codons: bool) -> tuple[MutationTerm, str]:
-    """A mutation, and its name with the reference's own letter."""
+    """A mutation's term, and its name with the reference's own letter in it."""
     if _MAYBE.fullmatch(text):
         raise UsageError(f"{shortened(text)}: includeMutations cannot take maybe(). queriesOverTime can")
     change, name, position, new = _parse_mutation(snapshot, text, of_codons, False)
@@ -61,11 +64,15 @@ def labelled_mutation(snapshot: Snapshot, text: str, of_codons: bool) -> tuple[M
     length = protein.length if protein else snapshot.reference.lengths[name]
     if not 1 <= position <= length:
         raise UsageError(f"{text}: {name} has positions 1-{length}")
-    old = snapshot.annotation.residue(protein, position) if protein else snapshot.reference.fetch(name, *[position] * 2)
+    if protein:
+        old = snapshot.annotation.residue(protein, position)
+    else:
+        old = snapshot.reference.fetch(name, position, position)
     return change, f"{prefix(sequence_name(snapshot, name, of_codons))}{old}{position}{new}"
 
 
 def advanced_query(snapshot: Snapshot, text: str) -> Node:
+    """Parses advancedQuery. That is mutstore's own query language, except that the only contig may be `main`."""
     query = parse(text, lenient=True)
     if len(snapshot.reference.lengths) > 1 or snapshot.annotation.find(ONLY_SEGMENT):
         return query
@@ -73,10 +80,11 @@ def advanced_query(snapshot: Snapshot, text: str) -> Node:
 
 
 def variant_query(samples: IndexedSamples, text: str) -> Node:
-    """It also has bare lineages, such as BA.1*, and terms such as nextstrainClade:21K."""
-    snapshot, fields = samples.snapshot, {field.casefold(): field for field in samples.fields}
+    """Parses variantQuery, which also has bare lineages, such as BA.1*, and terms such as nextstrainClade:21K."""
+    snapshot = samples.snapshot
+    fields = {field.casefold(): field for field in samples.fields}
 
-    def meant(change: MutationTerm) -> Node:
+    def reinterpret(change: MutationTerm) -> Node:
         name, _, value = change.text.partition(":")
         if (
             value
@@ -89,28 +97,35 @@ def variant_query(samples: IndexedSamples, text: str) -> Node:
             return FieldComparison(field, "=", change.text.upper(), quoted=False)
         return change
 
-    return _replace_mutation_terms(advanced_query(snapshot, text), meant)
+    return _replace_mutation_terms(advanced_query(snapshot, text), reinterpret)
 
 
-def _replace_mutation_terms(node: Node, meant: Callable[[MutationTerm], Node]) -> Node:
+def _replace_mutation_terms(node: Node, reinterpret: Callable[[MutationTerm], Node]) -> Node:
     if isinstance(node, Term):
-        return meant(node) if isinstance(node, MutationTerm) else node
+        return reinterpret(node) if isinstance(node, MutationTerm) else node
     if isinstance(node, Not | Maybe):
-        return type(node)(_replace_mutation_terms(node.part, meant))
-    return replace(node, parts=tuple(_replace_mutation_terms(part, meant) for part in node.parts))
+        return type(node)(_replace_mutation_terms(node.part, reinterpret))
+    return replace(node, parts=tuple(_replace_mutation_terms(part, reinterpret) for part in node.parts))
 
 
 def _parse_mutation(
     snapshot: Snapshot, text: str, of_codons: bool, inserted: bool
 ) -> tuple[MutationTerm, str, int, str]:
-    """With its gene or contig, position and letters. The parameter says which kind it is, as a name may be both."""
+    """The term, its gene or contig, its position and its new letters.
+
+    The caller says whether it is of amino acids, since a gene and a contig may have the same name.
+    """
     match = (_INSERTION if inserted else _MUTATION).fullmatch(text)
     if not match or (of_codons and not match["name"]):
         examples = (("A23063T", "ins_22204:GAG"), ("S:N501Y", "ins_S:214:EPE"))
         raise UsageError(f"cannot read '{shortened(text)}'. Write it like {examples[of_codons][inserted]}")
-    reference, annotation = snapshot.reference, snapshot.annotation
+    reference = snapshot.reference
+    annotation = snapshot.annotation
     name = annotation.require(match["name"]).name if of_codons else contig_named(reference, match["name"])
-    level = ("aa:" if of_codons else "nt:") if annotation.find(name) and reference.resolve(name) else ""
-    position, new = int(match["at"]), match["new"].upper().replace("\\", "")
+    level = ""
+    if annotation.find(name) and reference.resolve(name):
+        level = "aa:" if of_codons else "nt:"
+    position = int(match["at"])
+    new = match["new"].upper().replace("\\", "")
     site = f"{prefix(name if level else sequence_name(snapshot, name, of_codons))}{position}"
     return MutationTerm(f"{level}ins_{site}:{new}" if inserted else f"{level}{site}{new}"), name, position, new

@@ -1,4 +1,7 @@
-"""The /component/ routes: a count and a coverage for each mutation or query in each date range."""
+"""The /component/ routes, which give a count and a coverage for each mutation or query in each date range.
+
+The request chooses the ranges, and the field of dates that they apply to.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -27,11 +30,12 @@ from mutstore.web.lapis.parameters import RequestParameters, shortened
 from mutstore.web.lapis.replies import JSON, Delivery, as_json, enveloped
 from mutstore.web.lapis.typed_fields import day_spans
 
-# JOINED: Counts in date ranges that the asker chooses, on any field of dates.
-
 
 class RangeCohort(Cohort):
-    """A sample is in the first range that holds all of its date. A last cell, never reported, takes the rest."""
+    """A cohort whose cells are date ranges.
+
+    A sample is in the first range that holds all of its date. One more cell, never reported, takes the other samples.
+    """
 
     def __init__(
         self,
@@ -54,18 +58,25 @@ class RangeCohort(Cohort):
         return self.totals[:-1]
 
     def matching(self, query: Node) -> NDArray[np.intp]:
+        """How many samples match the query in each range."""
         return self._in_ranges(matches(self, query))
 
     def counted(self, changes: Sequence[MutationTerm]) -> NDArray[np.int32]:
-        """Count and covered, each by change and range. For a term such as 3N, covered is that of its site."""
+        """Two arrays, of carriers and of covered samples, by change and range.
+
+        For a term that is no single variant, such as 3N, the covered samples are those of its site.
+        """
         meanings = [resolve_term(self.snapshot, change) for change in changes]
-        plain = {row: meaning for row, meaning in enumerate(meanings) if isinstance(meaning, QueriedVariant)}
-        out = np.zeros((2, len(changes), len(self.cells) - 1), np.int32)
-        out[:, list(plain)] = np.array(counts_of(self, list(plain.values()))[:2])[:, :, :-1]
+        variants = {row: meaning for row, meaning in enumerate(meanings) if isinstance(meaning, QueriedVariant)}
+        counts = np.zeros((2, len(changes), len(self.cells) - 1), np.int32)
+        counts[:, list(variants)] = np.array(counts_of(self, list(variants.values()))[:2])[:, :, :-1]
         for row, meaning in enumerate(meanings):
             if not isinstance(meaning, QueriedVariant):
-                out[:, row] = self.matching(changes[row]), self._in_ranges(carrier_status(self, meaning.site).covered)
-        return out
+                counts[:, row] = (
+                    self.matching(changes[row]),
+                    self._in_ranges(carrier_status(self, meaning.site).covered),
+                )
+        return counts
 
     def _in_ranges(self, chosen: NDArray[np.bool_]) -> NDArray[np.intp]:
         return np.bincount(self.cell_numbers[chosen], minlength=len(self.cells))[:-1]
@@ -75,43 +86,49 @@ MOST_CELLS = 500_000
 
 
 class _OverTimeRequest:
-    def __init__(self, parameters: RequestParameters, name: str, own_key: str, rows: int) -> None:
+    """What the three routes share. `rows_key` is the parameter that lists the `rows` mutations or queries."""
+
+    def __init__(self, parameters: RequestParameters, name: str, rows_key: str, rows: int) -> None:
         self._delivery = Delivery(parameters, JSON, name)
         self._ranges = [_range(item) for item in parameters.items("dateRanges")]
-        field, filters = parameters.text("dateField") or "date", parameters.left.pop("filters", None)
+        field = parameters.text("dateField") or "date"
+        filters = parameters.unread.pop("filters", None)
         parameters.check_all_read(
-            f"filters, {own_key}, dateRanges, dateField, downloadAsFile, downloadFileBasename and compression"
+            f"filters, {rows_key}, dateRanges, dateField, downloadAsFile, downloadFileBasename and compression"
         )
         if rows * len(self._ranges) > MOST_CELLS:
-            raise UsageError(f"{own_key} times dateRanges may be at most {MOST_CELLS:,}. Ask for them in parts")
-        data = StoreView()
-        self.snapshot = data.snapshot
-        days = [(_day(own["dateFrom"], date.min), _day(own["dateTo"], date.max)) for own in self._ranges]
-        chosen = data.chosen(RequestParameters({} if filters is None else filters, "filters"))
-        self.cohort = RangeCohort(data.snapshot, *chosen, data.field_named(field), days)
+            raise UsageError(f"{rows_key} times dateRanges may be at most {MOST_CELLS:,}. Ask for them in parts")
+        view = StoreView()
+        self.snapshot = view.snapshot
+        days = [(_day(ends["dateFrom"], date.min), _day(ends["dateTo"], date.max)) for ends in self._ranges]
+        selection, among = view.selection(RequestParameters({} if filters is None else filters, "filters"))
+        self.cohort = RangeCohort(view.snapshot, selection, among, view.field_named(field), days)
 
     def reply(self, key: str, labels: Sequence[str], numbers: Iterable[Sequence[NDArray[Any]]]) -> Response:
         """`numbers` has the counts and the coverages of each label."""
         cells = [
-            [{"count": count, "coverage": among} for count, among in zip(a.tolist(), b.tolist(), strict=True)]
-            for a, b in numbers
+            [
+                {"count": count, "coverage": coverage}
+                for count, coverage in zip(counts.tolist(), coverages.tolist(), strict=True)
+            ]
+            for counts, coverages in numbers
         ]
-        asked = bool(labels and self._ranges)
+        has_cells = bool(labels and self._ranges)
         content = {
             key: labels,
             "dateRanges": self._ranges,
-            "data": cells if asked else [],
-            "totalCountsByDateRange": self.cohort.range_totals().tolist() if asked else [],
+            "data": cells if has_cells else [],
+            "totalCountsByDateRange": self.cohort.range_totals().tolist() if has_cells else [],
         }
         return self._delivery.reply(self.snapshot, enveloped(self.snapshot, [as_json(content)]))
 
 
 def mutations_over_time(parameters: RequestParameters, name: str, of_codons: bool) -> Response:
     texts = parameters.names("includeMutations")
-    asked = _OverTimeRequest(parameters, name, "includeMutations", len(texts))
-    named = [labelled_mutation(asked.snapshot, text, of_codons) for text in texts]
-    counts, covered = asked.cohort.counted([change for change, _ in named])
-    return asked.reply("mutations", [label for _, label in named], zip(counts, covered, strict=True))
+    request = _OverTimeRequest(parameters, name, "includeMutations", len(texts))
+    named = [labelled_mutation(request.snapshot, text, of_codons) for text in texts]
+    counts, covered = request.cohort.counted([change for change, _ in named])
+    return request.reply("mutations", [label for _, label in named], zip(counts, covered, strict=True))
 
 
 def queries_over_time(parameters: RequestParameters, name: str) -> Response:
@@ -124,18 +141,18 @@ def queries_over_time(parameters: RequestParameters, name: str) -> Response:
     if not all(map(str.strip, texts)):
         raise UsageError("each of queries needs a countQuery and a coverageQuery")
     check_length("".join(texts))  # together they have the limits of one query
-    asked = _OverTimeRequest(parameters, name, "queries", len(labels))
-    queries = [advanced_query(asked.snapshot, text) for text in texts]
-    terms_of(And(tuple(queries)))
-    numbers = list(map(asked.cohort.matching, queries))
-    return asked.reply("queries", labels, zip(numbers[::2], numbers[1::2], strict=True))
+    request = _OverTimeRequest(parameters, name, "queries", len(labels))
+    queries = [advanced_query(request.snapshot, text) for text in texts]
+    terms_of(And(tuple(queries)))  # refuses too many terms
+    numbers = list(map(request.cohort.matching, queries))
+    return request.reply("queries", labels, zip(numbers[::2], numbers[1::2], strict=True))
 
 
 def _range(item: Any) -> dict[str, str | None]:
     ends = RequestParameters(item, "each of dateRanges")
-    own = {key: ends.text(key) or None for key in ("dateFrom", "dateTo")}
+    days = {key: ends.text(key) or None for key in ("dateFrom", "dateTo")}
     ends.check_all_read("dateFrom and dateTo")
-    return own
+    return days
 
 
 def _day(text: str | None, open_end: date) -> date:

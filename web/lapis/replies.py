@@ -1,4 +1,4 @@
-"""The envelopes, and how a reply travels: in pieces, perhaps compressed, perhaps as a file."""
+"""Sends LAPIS's replies: in its JSON envelope, streamed, and compressed or as a file if the request says so."""
 
 import calendar
 import json
@@ -27,10 +27,10 @@ _LONGEST_NAME = 100
 
 
 def data_version(snapshot: Snapshot) -> str:
-    """When the version was committed, moved on where that would not be later than the one before."""
+    """LAPIS's dataVersion: the version's commit time in seconds, raised where needed to exceed the version before."""
     seconds = 0
-    for own in snapshot.versions:
-        seconds = max(seconds + 1, calendar.timegm(own.committed.utctimetuple()))
+    for entry in snapshot.versions:
+        seconds = max(seconds + 1, calendar.timegm(entry.committed.utctimetuple()))
     return str(seconds)
 
 
@@ -51,6 +51,7 @@ def error_reply(status: int, message: str) -> Response:
 
 
 def bare_reply(snapshot: Snapshot, content: Any) -> Response:
+    """JSON without the envelope."""
     return Response(as_json(content), mimetype=JSON["json"], headers={"lapis-data-version": data_version(snapshot)})
 
 
@@ -59,18 +60,23 @@ def as_json(content: Any) -> str:
 
 
 def enveloped(snapshot: Snapshot, data: Iterable[str]) -> Iterator[str]:
+    """Wraps pieces of JSON text as LAPIS does, in an object with `data` and `info`."""
     return chain(['{"data":'], data, [f',"info":{as_json(info(snapshot))}}}'])
 
 
 def json_array(batches: Iterable[list[Any]]) -> Iterator[str]:
     yield "["
     for number, batch in enumerate(batches):
-        yield "," * bool(number) + as_json(batch)[1:-1]
+        items = as_json(batch)[1:-1]
+        yield f",{items}" if number else items
     yield "]"
 
 
 class Delivery:
-    """`formats` has the media type of each dataFormat, the usual one first."""
+    """The parameters that say how a reply is sent.
+
+    `formats` has the media type of each dataFormat, the default first.
+    """
 
     def __init__(self, parameters: RequestParameters, formats: Mapping[str, str], name: str) -> None:
         self.format = parameters.choice("dataFormat", formats) or _accepted(formats)
@@ -80,8 +86,9 @@ class Delivery:
         self._name = parameters.text("downloadFileBasename") or name
 
     def reply(self, snapshot: Snapshot, texts: Iterable[str]) -> Response:
-        """The start is made at once, so that a failure there still gets its own status."""
-        pieces, media_type = _pieces(texts), f"{self._media_type};charset=UTF-8"
+        """Streams the texts. The first pieces are made at once, so that a failure there still gets an error status."""
+        pieces = _pieces(texts)
+        media_type = f"{self._media_type};charset=UTF-8"
         start = list(islice(pieces, 2))
         body: Iterable[bytes] = chain(start, pieces) if len(start) > 1 else start
         if self._compression != "none":
@@ -96,6 +103,7 @@ class Delivery:
 
 
 def _accepted(formats: Mapping[str, str]) -> str:
+    """The format that the Accept header asks for, or the default."""
     by_type = {media_type: name for name, media_type in formats.items()}
     for accepted, quality in request.accept_mimetypes:
         media_type = re.sub(r"\s|;\s*charset=[^;]*", "", accepted.lower())

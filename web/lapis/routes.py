@@ -22,6 +22,8 @@ routes = APIBlueprint("lapis", __name__, enable_openapi=False)
 
 
 def _add(path: str, answer: Callable[..., Response], methods: tuple[str, ...] = ("GET", "POST")) -> None:
+    """Adds a route. `answer` is given the parameters and the route's name, such as details."""
+
     def view(**parts: str) -> Response:
         return answer(RequestParameters.of_request(), path.split("/")[2], **parts)
 
@@ -49,32 +51,35 @@ def store_info() -> Response:
 @routes.get("/sample/referenceGenome")
 def reference_genome() -> Response:
     snapshot = StoreView().snapshot
-    reference, annotation = snapshot.reference, snapshot.annotation
+    reference = snapshot.reference
+    annotation = snapshot.annotation
     if reference.total_length > MOST_LETTERS_IN_ONE:
         raise UsageError(f"the reference has over {MOST_LETTERS_IN_ONE:,} bases, which is more than this route sends")
     contigs = [{"name": name, "sequence": reference.fetch(contig)} for name, contig in segments(reference).items()]
-    proteins = annotation.proteins[: len(annotation.genes)]
+    proteins = annotation.proteins[: len(annotation.genes)]  # without the mature peptides
     genes = [{"name": protein.name, "sequence": reference_residues(annotation, protein)} for protein in proteins]
     return bare_reply(snapshot, {"nucleotideSequences": contigs, "genes": genes})
 
 
 @routes.get("/sample/lineageDefinition/<path:field>")
 def lineages(field: str) -> Response:
-    data = StoreView()
-    return bare_reply(data.snapshot, lineage_definition(data.everyone, data.field_named(field)))
+    store_view = StoreView()
+    return bare_reply(store_view.snapshot, lineage_definition(store_view.everyone, store_view.field_named(field)))
 
 
 @routes.get("/sample/databaseConfig")
 def database_config() -> Response:
-    data = StoreView()
+    store_view = StoreView()
     schema = {
         "instanceName": "mutstore",
         "opennessLevel": "OPEN",
-        "metadata": [{"name": field, "type": type_name(data.everyone, field)} for field in data.everyone.fields],
+        "metadata": [
+            {"name": field, "type": type_name(store_view.everyone, field)} for field in store_view.everyone.fields
+        ],
         "primaryKey": "sample",
         "features": [{"name": "generalizedAdvancedQuery"}],
     }
-    return bare_reply(data.snapshot, {"schema": schema})
+    return bare_reply(store_view.snapshot, {"schema": schema})
 
 
 @routes.route("/sample/mostRecentCommonAncestor", methods=["GET", "POST"])

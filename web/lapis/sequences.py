@@ -1,4 +1,4 @@
-"""The three routes that send sequences. They read one sample at a time, as the client takes them."""
+"""The three LAPIS routes that send sequences. They read one sample at a time, as the client takes them."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ from mutstore.web.lapis.sample_sequences import SampleSequences
 from mutstore.web.lapis.typed_fields import TypedColumn
 
 MOST_LETTERS = 4_000_000_000
-MOST_LETTERS_IN_ONE = 50_000_000  # sample, or reference
+MOST_LETTERS_IN_ONE = 50_000_000  # in one sample's sequences, or in the reference
 LONGEST_TEMPLATE = 1_000
 
 _FORMATS = {"fasta": "text/x-fasta", **JSON, "ndjson": "application/x-ndjson"}
@@ -26,56 +26,66 @@ _LINE_BREAK = re.compile(r"[\x00-\x1f\x85\u2028\u2029]")
 
 
 class _SequenceKind(NamedTuple):
+    """A gene or a segment that is to be sent for each sample."""
+
     length: int
     spell: Callable[[SampleSequences], str | None]
 
 
 def sequences(parameters: RequestParameters, name: str, only: str | None = None) -> Response:
-    """`only` is the gene or segment in the path."""
+    """Answers the route called `name`. `only` is the gene or segment in its path, if there is one."""
     kind = "gene" if "AminoAcid" in name else "segment"
     names = [only] if only else parameters.names(f"{kind}s")
-    ordering, delivery = Ordering(parameters), Delivery(parameters, _FORMATS, name)
+    ordering = Ordering(parameters)
+    delivery = Delivery(parameters, _FORMATS, name)
     template = parameters.text("fastaHeaderTemplate")
     if len(template) > LONGEST_TEMPLATE:
         raise UsageError(f"fastaHeaderTemplate may have at most {LONGEST_TEMPLATE:,} characters")
-    data = StoreView()
-    snapshot, cohort = data.snapshot, data.cohort(parameters)
-    wanted = _genes(snapshot, names) if kind == "gene" else _segments(snapshot, names, name.startswith("aligned"))
+    view = StoreView()
+    snapshot = view.snapshot
+    cohort = view.cohort(parameters)
+    requested = _genes(snapshot, names) if kind == "gene" else _segments(snapshot, names, name.startswith("aligned"))
     several = not only and (kind == "gene" or len(snapshot.reference.lengths) > 1)
-    # Text and placeholders take turns.
-    header = _PLACEHOLDER.split(template or "{sample}" + f"|{{.{kind}}}" * several)
-    rows = ordering.page(cohort.in_order(), lambda field: data.column(cohort, field)[1])
+    default_template = f"{{sample}}|{{.{kind}}}" if several else "{sample}"
+    header = _PLACEHOLDER.split(template or default_template)  # literal text and field names, in turn
+    rows = ordering.page(cohort.in_order(), lambda field: view.column(cohort, field)[1])
     fields = {field for field in header[1::2] if field.lower() != f".{kind}"}
-    columns: dict[str, TypedColumn] = {field: data.column(cohort, field)[1].at(rows) for field in fields}
-    _check_size(sum(own.length for own in wanted.values()), len(rows))
+    columns: dict[str, TypedColumn] = {field: view.column(cohort, field)[1].at(rows) for field in fields}
+    _check_size(sum(sequence.length for sequence in requested.values()), len(rows))
 
-    def spelled() -> Iterator[tuple[str, dict[str, str | None]]]:
+    def sequences_by_sample() -> Iterator[tuple[str, dict[str, str | None]]]:
         for record in snapshot.revisions(cohort.index.ledger.revisions(cohort.entries[rows])):
             sample = SampleSequences(snapshot, cohort.selection, record)
-            yield record.name, {key: own.spell(sample) for key, own in wanted.items()}
+            yield record.name, {key: sequence.spell(sample) for key, sequence in requested.items()}
 
     def fasta() -> Iterator[str]:
-        for row, (_, own) in enumerate(spelled()):
+        for row, (_, by_name) in enumerate(sequences_by_sample()):
             values = {field: text_of(field, values[codes[row]]) for field, (codes, values) in columns.items()}
-            for key, letters in own.items():
+            for key, letters in by_name.items():
                 if letters is not None:
                     title = "".join(values.get(part, key) if at % 2 else part for at, part in enumerate(header))
                     yield f">{_LINE_BREAK.sub(' ', title)}\n{letters}\n"
 
-    objects = ({"sample": sample} | own for sample, own in spelled())
+    objects = ({"sample": sample} | by_name for sample, by_name in sequences_by_sample())
     if delivery.format == "json":
-        return delivery.reply(snapshot, json_array([own] for own in objects))
-    return delivery.reply(snapshot, fasta() if delivery.format == "fasta" else (f"{as_json(o)}\n" for o in objects))
+        return delivery.reply(snapshot, json_array([record] for record in objects))
+    if delivery.format == "ndjson":
+        return delivery.reply(snapshot, (f"{as_json(record)}\n" for record in objects))
+    return delivery.reply(snapshot, fasta())
 
 
 def _genes(snapshot: Snapshot, names: list[str]) -> dict[str, _SequenceKind]:
     annotation = snapshot.annotation
     proteins = map(annotation.require, names or [gene.name for gene in annotation.genes])
-    return {own.name: _SequenceKind(own.length, partial(SampleSequences.protein, protein=own)) for own in proteins}
+    return {
+        protein.name: _SequenceKind(protein.length, partial(SampleSequences.protein, protein=protein))
+        for protein in proteins
+    }
 
 
 def _segments(snapshot: Snapshot, names: list[str], aligned: bool) -> dict[str, _SequenceKind]:
-    reference, spell = snapshot.reference, SampleSequences.aligned if aligned else SampleSequences.given
+    reference = snapshot.reference
+    spell = SampleSequences.aligned if aligned else SampleSequences.given
     contigs = {contig_named(reference, name) for name in names}
     return {
         name: _SequenceKind(reference.lengths[contig], partial(spell, contig=contig))

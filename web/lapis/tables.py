@@ -1,4 +1,4 @@
-"""The routes that answer with rows."""
+"""The LAPIS routes that answer with rows: details, aggregated, and those of mutations and of insertions."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -31,24 +31,25 @@ _CELLS_KEPT = 10_000
 
 
 class _TableRequest:
-    """What these routes share. A route's own parameters are read before this."""
+    """What these routes share. It takes every unread parameter for a filter, so a route reads its own first."""
 
     def __init__(self, parameters: RequestParameters, name: str) -> None:
         self.fields = list(dict.fromkeys(parameters.names("fields")))
-        self._ordering, self._delivery = Ordering(parameters), Delivery(parameters, _FORMATS, name)
-        self.data = StoreView()
-        self.cohort = self.data.cohort(parameters)
+        self._ordering = Ordering(parameters)
+        self._delivery = Delivery(parameters, _FORMATS, name)
+        self.view = StoreView()
+        self.cohort = self.view.cohort(parameters)
 
     def metadata(self, names: Iterable[str]) -> dict[str, TypedColumn]:
-        return dict(self.data.column(self.cohort, name) for name in names)
+        return dict(self.view.column(self.cohort, name) for name in names)
 
     def details(self) -> Response:
         columns = self.metadata(self.fields or self.cohort.fields)
-        rows = self._ordering.page(self.cohort.in_order(), lambda name: self.data.column(self.cohort, name)[1])
+        rows = self._ordering.page(self.cohort.in_order(), lambda name: self.view.column(self.cohort, name)[1])
         return self._reply({name: column.at(rows) for name, column in columns.items()})
 
-    def table(self, columns: Mapping[str, TypedColumn], wanted: Sequence[str] = ()) -> Response:
-        """All of the columns, or those `wanted`."""
+    def table(self, columns: Mapping[str, TypedColumn], only: Sequence[str] = ()) -> Response:
+        """Replies with these columns, or with only those named in `only`."""
         names = {name.casefold(): name for name in columns}
 
         def named(name: str) -> str:
@@ -57,10 +58,11 @@ class _TableRequest:
             return names[name.casefold()]
 
         rows = self._ordering.page(np.arange(len(columns["count"].codes)), lambda name: columns[named(name)])
-        return self._reply({name: columns[name].at(rows) for name in map(named, wanted or columns)})
+        return self._reply({name: columns[name].at(rows) for name in map(named, only or columns)})
 
     def _reply(self, columns: Mapping[str, TypedColumn]) -> Response:
-        snapshot, form = self.data.snapshot, self._delivery.format
+        snapshot = self.view.snapshot
+        form = self._delivery.format
         if form != "json":
             return self._delivery.reply(snapshot, _lines(columns, form))
         objects = ([dict(zip(columns, row, strict=True)) for row in rows] for rows in _batches(columns))
@@ -72,66 +74,69 @@ def details(parameters: RequestParameters, name: str) -> Response:
 
 
 def aggregated(parameters: RequestParameters, name: str) -> Response:
-    asked = _TableRequest(parameters, name)
-    columns = asked.metadata(asked.fields)
-    groups, counts = distinct_rows(list(columns.values()), len(asked.cohort))
-    return asked.table(
+    request = _TableRequest(parameters, name)
+    columns = request.metadata(request.fields)
+    groups, counts = distinct_rows(list(columns.values()), len(request.cohort))
+    return request.table(
         dict(zip(group_columns(list(columns), ["count"]), groups, strict=True), count=TypedColumn.of(counts))
     )
 
 
 def mutations(parameters: RequestParameters, name: str, of_codons: bool) -> Response:
-    least = parameters.proportion("minProportion", 0.05)
-    asked = _TableRequest(parameters, name)
-    found = (changed_residues if of_codons else changed_bases)(asked.cohort, least)
-    sequences = _sequence_names(asked, found, of_codons)
+    min_proportion = parameters.proportion("minProportion", 0.05)
+    request = _TableRequest(parameters, name)
+    changes = (changed_residues if of_codons else changed_bases)(request.cohort, min_proportion)
+    sequences = _sequence_names(request, changes, of_codons)
     columns: dict[str, Iterable[TypedValue]] = {
-        "mutation": (f"{prefix(sequences[row.sequence])}{row.old}{row.position}{row.new}" for row in found),
-        "count": (row.carriers for row in found),
-        "coverage": (row.covered for row in found),
-        "proportion": (row.carriers / row.covered for row in found),
-        "sequenceName": (sequences[row.sequence] for row in found),
-        "mutationFrom": (row.old for row in found),
-        "mutationTo": (row.new for row in found),
-        "position": (row.position for row in found),
+        "mutation": (f"{prefix(sequences[row.sequence])}{row.old}{row.position}{row.new}" for row in changes),
+        "count": (row.carriers for row in changes),
+        "coverage": (row.covered for row in changes),
+        "proportion": (row.carriers / row.covered for row in changes),
+        "sequenceName": (sequences[row.sequence] for row in changes),
+        "mutationFrom": (row.old for row in changes),
+        "mutationTo": (row.new for row in changes),
+        "position": (row.position for row in changes),
     }
-    return asked.table({key: TypedColumn.of(values) for key, values in columns.items()}, asked.fields)
+    return request.table({key: TypedColumn.of(values) for key, values in columns.items()}, request.fields)
 
 
 def insertions(parameters: RequestParameters, name: str, of_codons: bool) -> Response:
-    asked = _TableRequest(parameters, name)
-    found = counted_insertions(asked.cohort, of_codons)
-    sequences = _sequence_names(asked, found, of_codons)
+    request = _TableRequest(parameters, name)
+    changes = counted_insertions(request.cohort, of_codons)
+    sequences = _sequence_names(request, changes, of_codons)
     columns: dict[str, Iterable[TypedValue]] = {
-        "insertion": (f"ins_{prefix(sequences[row.sequence])}{row.position}:{row.new}" for row in found),
-        "count": (row.carriers for row in found),
-        "insertedSymbols": (row.new for row in found),
-        "position": (row.position for row in found),
-        "sequenceName": (sequences[row.sequence] for row in found),
+        "insertion": (f"ins_{prefix(sequences[row.sequence])}{row.position}:{row.new}" for row in changes),
+        "count": (row.carriers for row in changes),
+        "insertedSymbols": (row.new for row in changes),
+        "position": (row.position for row in changes),
+        "sequenceName": (sequences[row.sequence] for row in changes),
     }
-    return asked.table({key: TypedColumn.of(values) for key, values in columns.items()}, asked.fields)
+    return request.table({key: TypedColumn.of(values) for key, values in columns.items()}, request.fields)
 
 
-def _sequence_names(asked: _TableRequest, found: Sequence[ChangeCount], of_codons: bool) -> dict[str, str | None]:
-    return {name: sequence_name(asked.data.snapshot, name, of_codons) for name in {row.sequence for row in found}}
+def _sequence_names(request: _TableRequest, changes: Sequence[ChangeCount], of_codons: bool) -> dict[str, str | None]:
+    return {name: sequence_name(request.view.snapshot, name, of_codons) for name in {row.sequence for row in changes}}
 
 
 def _batches(columns: Mapping[str, TypedColumn]) -> Iterator[Iterable[Sequence[TypedValue]]]:
+    """The rows, a few thousand at a time."""
     for start in range(0, len(next(iter(columns.values())).codes), _ROWS_AT_ONCE):
-        some = (
+        batch = (
             TypedColumn(codes[start : start + _ROWS_AT_ONCE], values).listed() for codes, values in columns.values()
         )
-        yield zip(*some, strict=True)
+        yield zip(*batch, strict=True)
 
 
 def _lines(columns: Mapping[str, TypedColumn], form: str) -> Iterator[str]:
+    """The table as CSV or TSV."""
     separator = "," if form.startswith("csv") else "\t"
 
     @lru_cache(maxsize=_CELLS_KEPT, typed=True)
     def cell(value: TypedValue) -> str:
         text = "" if value is None else str(spreadsheet_cell(value))
         if form == "tsv-escaped":  # a spreadsheet would take off a leading quote, and run what follows
-            return "'" * text.startswith('"') + text.translate(_ESCAPES)
+            guard = "'" if text.startswith('"') else ""
+            return guard + text.translate(_ESCAPES)
         return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES[separator].search(text) else text
 
     header: list[Iterable[Sequence[TypedValue]]] = [] if form == "csv-without-headers" else [[list(columns)]]

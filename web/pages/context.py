@@ -1,4 +1,4 @@
-"""What every page's template can call, and the script that draws charts."""
+"""What all pages share: the helpers of views and templates, the redirects before a page, and the Vega script."""
 
 import gzip
 from functools import cache
@@ -53,7 +53,10 @@ def register(app: APIFlask) -> None:
 
 
 def page_snapshot() -> Snapshot:
-    """The one version that all of a page is of. If there is no such version as was asked for, the panels say so."""
+    """The one version of the store that the whole page shows.
+
+    If the URL asks for a version that does not exist, this is the newest, and the panels report the mistake.
+    """
     if "page_snapshot" not in g:
         try:
             g.page_snapshot = database().snapshot(request.args.get("as_of", type=int))
@@ -71,7 +74,10 @@ def store_info() -> dict[str, Any]:
 
 
 def _keep_version() -> ResponseReturnValue | None:
-    """A link from a count or a mark names the version that was `seen`, which is a filter only once it is old."""
+    """Keeps a link from a count or a chart on the version in which the visitor saw that number.
+
+    Such a link names the version as `seen`. If the store has moved on since, `seen` becomes the filter `as_of`.
+    """
     seen = request.args.get("seen", type=int)
     if request.path not in _PAGES or seen is None or "as_of" in filter_bar.filters() or seen == page_snapshot().version:
         return None
@@ -79,7 +85,7 @@ def _keep_version() -> ResponseReturnValue | None:
 
 
 def _read_filters() -> ResponseReturnValue | None:
-    """A picked metadata value becomes a term of the query, so that one parameter says which samples count."""
+    """Moves a metadata value that was picked in the filter bar into `where`, by redirecting."""
     if request.path not in _PAGES:
         return None
     filter_bar.refuse_repeats()
@@ -95,16 +101,16 @@ def _read_filters() -> ResponseReturnValue | None:
 
 
 def _without_a_reference() -> ResponseReturnValue | None:
-    """Such a store serves only subsets."""
+    """A store with no reference serves only subsets, so its other pages say so."""
     if request.path not in _PAGES - {"/subsets"} or database().has_reference:
         return None
     return redirect(filter_bar.link("/subsets")) if request.path == "/" else render_template("no_reference.html")
 
 
 def _vega() -> Response:
-    packed = request.accept_encodings.quality("gzip") > 0
-    response = Response(_bundle() if packed else gzip.decompress(_bundle()), mimetype="text/javascript")
-    if packed:
+    accepts_gzip = request.accept_encodings.quality("gzip") > 0
+    response = Response(_bundle() if accepts_gzip else gzip.decompress(_bundle()), mimetype="text/javascript")
+    if accepts_gzip:
         response.content_encoding = "gzip"
     response.vary.add("Accept-Encoding")
     response.cache_control.max_age = 3600
@@ -123,23 +129,25 @@ def _bundle() -> bytes:
     return gzip.compress(vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;", version).encode(), mtime=0)
 
 
-# JOINED: The parameters that several pages read from their address.
-
-
 def url_values(name: str) -> list[str]:
+    """The distinct values of a parameter in the page's URL, without blank ones."""
     return list(dict.fromkeys(value for value in request.args.getlist(name) if value.strip()))
 
 
 def url_scope() -> dict[str, Any]:
-    """Amino acids, unless bases are asked for or there are no genes."""
+    """The gene, region and kind of change in the URL. The kind is amino acids by default, if there are genes."""
     residues = request.args.get("amino_acids") or "true"
     place = {name: request.args.get(name) or None for name in ("gene", "region")}
     return place | {"amino_acids": residues if store_info()["genes"] else None}
 
 
 def url_period() -> str:
-    """By default, one that gives the store's dates a readable number of columns."""
+    """The period in the URL, or else one that gives the store's dates a readable number of columns."""
+    if by := request.args.get("by"):
+        return by
     first, last = (store_info()[end] for end in ("first_date", "last_date"))
     days = (SampleDate.from_iso(last).last - SampleDate.from_iso(first).first).days if first else 0
     only_years = first and len(first) == len(last) == len("2021")
-    return request.args.get("by") or ("year" if days > 6 * 365 or only_years else "month" if days > 180 else "week")
+    if days > 6 * 365 or only_years:
+        return "year"
+    return "month" if days > 180 else "week"

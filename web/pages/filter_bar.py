@@ -1,4 +1,4 @@
-"""The filter bar's state, all of which is in the URL."""
+"""The filters that all pages share, and links that keep them. They are held only in the URL."""
 
 import re
 from typing import Any, NamedTuple
@@ -14,23 +14,28 @@ from mutstore.web.queries.behind_point import equality_term
 
 FILTERS = {option.name or keyword: option for keyword, option in SELECTION.items() if option.is_served}
 
+# A quoted text, a word or any one character of a query.
 _TOKEN = re.compile(rf"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?:{GENE_AND_COLON}|[^\s'"&|()\[\]])+|.""", re.DOTALL)
 _WORDS = {"&": "AND", "|": "OR"}
 
 
 class Chip(NamedTuple):
+    """A filter that is in force, shown as a button that removes it."""
+
     label: str
-    without: str  # the address of this page less the filter
+    without: str  # the address of this page without the filter
 
 
 def filters() -> dict[str, str]:
-    """Those that are set, read as the API reads them."""
-    given = {name: values[0] for name in FILTERS if (values := _values(name))}
-    return {name: value for name, value in given.items() if not (FILTERS[name].kind is bool and value in Boolean.falsy)}
+    """The filters that the URL sets, by parameter name, read as the API reads them."""
+    in_url = {name: values[0] for name in FILTERS if (values := _values(name))}
+    return {
+        name: value for name, value in in_url.items() if not (FILTERS[name].kind is bool and value in Boolean.falsy)
+    }
 
 
 def refuse_repeats() -> None:
-    """The bar holds one value of each, so a second would be dropped unseen."""
+    """The bar holds one value of each filter, so a second one in the URL would be dropped unseen."""
     for name in FILTERS:
         if len(values := set(_values(name))) > 1:
             raise UsageError(f"{name} takes one value, and this address has {len(values)}")
@@ -41,16 +46,19 @@ def _values(name: str) -> list[str]:
 
 
 def link(path: str, **parameters: Any) -> str:
-    """Another page under the same filters."""
+    """The address of another page under the same filters."""
     return _address(path, filters() | parameters)
 
 
 def here(**changes: Any) -> str:
-    """This page with some parameters changed, or with None left out. Its tables start again from their first rows."""
-    return _address(request.path, _kept() | changes)
+    """This page's address with some parameters changed, or with None removed.
+
+    Its tables go back to their first rows.
+    """
+    return _address(request.path, _lasting_parameters() | changes)
 
 
-def _kept() -> dict[str, list[str]]:
+def _lasting_parameters() -> dict[str, list[str]]:
     return {name: values for name, values in request.args.lists() if not name.endswith(".page") and name != "seen"}
 
 
@@ -61,17 +69,19 @@ def _address(path: str, parameters: dict[str, Any]) -> str:
         for value in (values if isinstance(values, list) else [values])
         if value not in (None, "")
     ]
-    return f"{request.script_root}{path}{'?' * bool(pairs)}{urlencode(pairs)}"
+    query = f"?{urlencode(pairs)}" if pairs else ""
+    return f"{request.script_root}{path}{query}"
 
 
 def chips() -> list[Chip]:
-    found = []
+    """One for each filter, and one for each part of `where` that & joins."""
+    active = []
     for name, value in filters().items():
         parts = split_query(value) if name == "where" else [value]
         for index, part in enumerate(parts):
             rest = " & ".join(parts[:index] + parts[index + 1 :])
-            found.append(Chip(_chip_label(FILTERS[name], part), here(**{name: rest})))
-    return found
+            active.append(Chip(_chip_label(FILTERS[name], part), here(**{name: rest})))
+    return active
 
 
 def _chip_label(option: Option, value: str) -> str:
@@ -81,8 +91,9 @@ def _chip_label(option: Option, value: str) -> str:
 
 
 def split_query(query: str, joiner: str = "&") -> list[str]:
-    """The parts of a query that `joiner` joins. An OR binds more loosely than &, so it leaves the query whole."""
-    parts, depth = [""], 0
+    """The parts of a query that `joiner` joins at its top level. An OR binds more loosely than &, so it stays whole."""
+    parts = [""]
+    depth = 0  # of brackets
     for token in _TOKEN.findall(query):
         depth += (token in ("(", "[")) - (token in (")", "]"))
         if not depth and joiner == "&" and token.upper() in ("|", "OR"):
@@ -96,7 +107,8 @@ def split_query(query: str, joiner: str = "&") -> list[str]:
 
 def with_field_value(query: str, field: str, value: str) -> str:
     """The query narrowed to a value. A second value of the same field widens the choice instead."""
-    parts, start = split_query(query), f"{quoted(field)}="
+    parts = split_query(query)
+    start = f"{quoted(field)}="
     term = equality_term(field, value)
     for index, part in enumerate(parts):
         choices = split_query(part[1:-1], "|") if part[0] + part[-1] == "()" else [part]

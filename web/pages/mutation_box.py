@@ -1,4 +1,8 @@
-"""The mutations of a page. `mutation` holds exact names, and `typed` what a person wrote in a box."""
+"""The box into which a visitor types a mutation.
+
+The box sends its text as the parameter `typed`. Once that has one meaning, the page redirects to an address with the
+exact name in `mutation`. Until then the page shows the possible meanings, or what is wrong.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -18,22 +22,27 @@ _MOST_READINGS = 12
 
 
 class MutationBox(NamedTuple):
-    names: list[str]  # that can be asked for
+    """What templates/_mutation_box.html shows."""
+
+    names: list[str]  # the page's valid mutations
     text: str  # in the box
     problems: list[str]
     typed: str = ""
-    taken_as: str | None = None
+    taken_as: str | None = None  # the exact name that `typed` was taken to mean
     readings: list[tuple[Interpretation, str]] = []  # noqa: RUF012  each with the address that chooses it
     more_readings: int = 0
 
     @property
     def is_open(self) -> bool:
-        """The person has yet to choose a reading, or to mend a name."""
+        """Whether the visitor has yet to choose a meaning, or to correct a name."""
         return bool(self.problems or (self.readings and not self.taken_as))
 
 
 def mutation_box(snapshot: Snapshot, *, single: bool = False, combinations: bool = True) -> MutationBox:
-    """Once what was typed is understood, this leads on to the address that has its exact name."""
+    """Reads the box from the URL. Aborts with a redirect if what was typed adds a mutation to the page.
+
+    A `single` box holds one mutation. Without `combinations`, `A & B` is taken as two mutations.
+    """
 
     def parts_of(name: str) -> list[str]:
         return [name] if combinations or " & " not in name else split_query(name)
@@ -43,13 +52,15 @@ def mutation_box(snapshot: Snapshot, *, single: bool = False, combinations: bool
             raise UsageError(f"{name[:30]}... has over {LONGEST_NAME:,} characters")
         (checked_name if combinations else variant_named)(snapshot, name)
 
-    typed, given = request.args.get("typed", "").strip(), url_values("mutation")[: 1 if single else None]
+    typed = request.args.get("typed", "").strip()
+    in_url = url_values("mutation")[: 1 if single else None]
     if not snapshot.reference.lengths:
         return MutationBox([], typed, [])
-    refused = {name: cause for name in given if (cause := _cause(check, name))}
-    names = [name for name in given if name not in refused]
-    if not typed and refused:  # an address that was written by hand
-        del refused[typed := next(iter(refused))]
+    refused = {name: cause for name in in_url if (cause := _refusal(check, name))}
+    names = [name for name in in_url if name not in refused]
+    if not typed and refused:  # an address written by hand may hold a loose name, which is then read as typed
+        typed = next(iter(refused))
+        del refused[typed]
     problems = list(refused.values())
     if not typed:
         return MutationBox(names, unambiguous_name(snapshot, names[0]) if single and names else "", problems)
@@ -65,11 +76,14 @@ def mutation_box(snapshot: Snapshot, *, single: bool = False, combinations: bool
         abort(redirect(here(mutation=chosen, typed=typed if readings else None)))
     others = [] if single else [other for other in names if other not in parts]
     offered = [(reading, here(mutation=others, typed=reading.text)) for reading in readings[:_MOST_READINGS]]
-    text = typed if not name else unambiguous_name(snapshot, name) if single else ""
+    text = typed
+    if name:
+        text = unambiguous_name(snapshot, name) if single else ""
     return MutationBox(names, text, problems, typed, name, offered, len(readings) - len(offered))
 
 
-def _cause(check: Callable[[str], None], name: str) -> str | None:
+def _refusal(check: Callable[[str], None], name: str) -> str | None:
+    """Why `check` refuses the name, or None if it does not."""
     try:
         check(name)
     except UsageError as error:

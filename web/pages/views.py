@@ -1,4 +1,4 @@
-"""The pages Overview, Frequency, Rising and Compare."""
+"""A view for each of the explorer's pages. It reads the URL, and renders the template of the same name."""
 
 from pathlib import Path
 from typing import Any
@@ -40,32 +40,30 @@ def overview() -> str:
 def frequency() -> str:
     by = None if request.args.get("by") == "all" else url_period()
     box = mutation_box(page_snapshot())
-    asked = {"mutation": box.names, "by": by, "group_by": request.args.get("group_by") or None}
-    return render_template("frequency.html", asked=asked, box=box, scope=url_scope())
+    arguments = {"mutation": box.names, "by": by, "group_by": request.args.get("group_by") or None}
+    return render_template("frequency.html", arguments=arguments, box=box, scope=url_scope())
 
 
 @pages.get("/rising")
 def rising() -> str:
-    own = _passed_on(*_RISING_ONLY)
-    return render_template("rising.html", declared=options.RISING, asked=url_scope() | own)
+    arguments = _url_arguments(*_RISING_ONLY)
+    return render_template("rising.html", declared=options.RISING, arguments=url_scope() | arguments)
 
 
 @pages.get("/compare")
 def compare() -> str:
-    sides = _passed_on(*_SIDES)
+    sides = _url_arguments(*_SIDES)
     return render_template(
         "compare.html",
         declared=options.COMPARE,
-        asked=url_scope() | sides | _passed_on("min_count"),
+        arguments=url_scope() | sides | _url_arguments("min_count"),
         has_sides=bool(sides),
     )
 
 
-def _passed_on(*names: str) -> dict[str, Any]:
+def _url_arguments(*names: str) -> dict[str, Any]:
+    """Those of these parameters that the URL has, for a panel to send to the API."""
     return {name: values for name in names if (values := url_values(name))}
-
-
-# JOINED: The pages Genome, Resistance, Samples, Sample, Trajectory and Versions.
 
 
 _SHORTEST_ZOOM = 30
@@ -75,14 +73,15 @@ _CHANGES_SHOWN_UNASKED = 2000
 
 @pages.get("/genome")
 def genome() -> str:
-    scope, contigs = url_scope(), list(store_info()["contigs"])
-    in_view = _in_view(scope["region"], scope["gene"])
+    scope = url_scope()
+    contigs = list(store_info()["contigs"])
+    in_view = _region_in_view(scope["region"], scope["gene"])
     return render_template(
         "genome.html",
         scope=scope,
         by=url_period(),
         in_view=in_view,
-        moves=_moves(in_view) if in_view else {},
+        moves=_zoom_links(in_view) if in_view else {},
         contigs=contigs[:_MOST_CONTIG_LINKS] if len(contigs) > 1 else [],
     )
 
@@ -107,19 +106,21 @@ def samples() -> str:
 
 @pages.get("/sample")
 def sample() -> ResponseReturnValue:
-    if not (name := request.args.get("name", "")).strip():
+    name = request.args.get("name", "")
+    if not name.strip():
         return redirect(link("/samples"))
     as_of = request.args.get("as_of", type=int)
-    snapshot = page_snapshot() if as_of is None else page_snapshot().at(as_of)  # which refuses one that is not there
+    snapshot = page_snapshot() if as_of is None else page_snapshot().at(as_of)  # refuses a version that does not exist
     try:
         record = latest_record(snapshot, name)
     except StoreError:
         raise
     except MutstoreError as error:
-        return render_template("no_sample.html", message=for_reader(str(error)).partition(" List them")[0]), 404
+        message = for_reader(str(error)).partition(" List them")[0]  # the page has a link in place of that command
+        return render_template("no_sample.html", message=message), 404
     contigs = list(snapshot.reference.lengths)
     region = request.args.get("region") or next(iter(contigs), "")
-    in_view = _in_view(region, None)
+    in_view = _region_in_view(region, None)
     return render_template(
         "sample.html",
         record=record,
@@ -146,18 +147,23 @@ def trajectory() -> str:
 
 @pages.get("/versions")
 def versions() -> str:
-    """The last change is shown unasked, if it is small enough to read at once."""
+    """The last change is shown without being asked for, if it is small enough to read at once."""
     log = page_snapshot().log
     later = request.args.get("v2", len(log), type=int)
     earlier = request.args.get("v1", max(later - 1, 1), type=int)
-    small = log[-1].added + log[-1].replaced + log[-1].withdrawn <= _CHANGES_SHOWN_UNASKED if log else False
-    asked = any(map(request.args.get, ("v1", "v2", "mutation")))
+    is_small = log[-1].added + log[-1].replaced + log[-1].withdrawn <= _CHANGES_SHOWN_UNASKED if log else False
+    is_asked_for = any(map(request.args.get, ("v1", "v2", "mutation")))
     box = mutation_box(page_snapshot().at(len(log)) if log else page_snapshot(), single=True)
-    return render_template("versions.html", box=box, newest=len(log), v1=earlier, v2=later, compared=asked or small)
+    return render_template(
+        "versions.html", box=box, newest=len(log), v1=earlier, v2=later, compared=is_asked_for or is_small
+    )
 
 
-def _in_view(region: str | None, gene: str | None) -> Region | None:
-    """None for several contigs, and for a mistake, which the panels report."""
+def _region_in_view(region: str | None, gene: str | None) -> Region | None:
+    """The stretch of one contig that the page shows.
+
+    None for several contigs, or for a mistake, which panels report.
+    """
     store, snapshot = database(), page_snapshot()
     try:
         regions = regions_of(snapshot, store.allele_scope(snapshot, region, gene, amino_acids=False))
@@ -166,10 +172,13 @@ def _in_view(region: str | None, gene: str | None) -> Region | None:
     return regions[0] if len(regions) == 1 else None
 
 
-def _moves(region: Region) -> dict[str, str]:
-    """Links that zoom and pan, for those who use no mouse."""
+def _zoom_links(region: Region) -> dict[str, str]:
+    """The address of each link that zooms or pans, by its text. They are for those who use no mouse."""
     contig, start, stop = region
-    length, size = store_info()["contigs"][contig], stop - start + 1
+    lengths = store_info()["contigs"]
+    length = lengths[contig]
+    size = stop - start + 1
+    prefix = f"{contig}:" if len(lengths) > 1 else ""
     views = {
         "Zoom in": (start + size // 4, max(size // 2, min(size, _SHORTEST_ZOOM))),
         "Zoom out": (start - size // 2, min(2 * size, length)),
@@ -180,12 +189,8 @@ def _moves(region: Region) -> dict[str, str]:
     for words, (first, width) in views.items():
         first = min(max(first, 1), length - width + 1)
         if width != size or (first != start and words.startswith("Move")):
-            prefix = f"{contig}:" * (len(store_info()["contigs"]) > 1)
             moves[words] = here(region=f"{prefix}{first}-{first + width - 1}", gene=None)
     return moves
-
-
-# JOINED: The page VCF subsets.
 
 
 _SHEETS = (".tsv", ".csv", ".txt", ".tab", ".xlsx")

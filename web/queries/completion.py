@@ -1,4 +1,4 @@
-"""What a store has that begins with, or holds, a few typed letters."""
+"""Suggests the mutations, genes, metadata values and samples that match a few typed letters."""
 
 import re
 import threading
@@ -26,8 +26,12 @@ from mutstore.web.queries.typed_names import LONGEST_LISTED_GENOME, every_sample
 KINDS = ("mutation", "gene", "value", "sample")
 MOST_VALUES = 100_000  # of one field
 
-_START = "\0"  # of each spelling
-_PLAIN = re.compile(r"(.*:)?([A-Z*])([0-9]+[^0-9:]*)")
+_START = "\0"  # marks the start of each spelling in the joined text
+_PLAIN = re.compile(r"(.*:)?([A-Z*])([0-9]+[^0-9:]*)")  # the gene or contig, the reference's letter, and the rest
+
+
+# Each has a name or value, the metadata field that it is a value of, and how many samples have it.
+_Entries = list[tuple[str, str | None, int | None]]
 
 
 class Completion(NamedTuple):
@@ -35,29 +39,38 @@ class Completion(NamedTuple):
     label: str
     value: str
     field: str | None = None
-    samples: int | None = None  # that have it, where known
-    query: str | None = None  # that chooses those
+    samples: int | None = None  # how many have it, where known
+    query: str | None = None  # the term of `where` that selects them
 
 
 class _SearchList:
-    """Entries in order of merit, with all their spellings in one text, which `str.find` searches at memory's speed."""
+    """The names of one kind, best first.
 
-    def __init__(self, kind: str, entries: Sequence[tuple[str, str | None, int | None]]) -> None:
-        self._kind, self._entries = kind, entries
+    All their spellings are joined into one text, since `str.find` searches that far faster than a loop could.
+    """
+
+    def __init__(self, kind: str, entries: _Entries) -> None:
+        self._kind = kind
+        self._entries = entries
         lines = [_START + _START.join(_spellings(kind, value, field)).casefold() for value, field, _ in entries]
-        self._text, self._ends = "".join(lines), np.cumsum(np.fromiter(map(len, lines), np.int64))
+        self._text = "".join(lines)
+        self._ends = np.cumsum(np.fromiter(map(len, lines), np.int64))
 
     def matches(self, typed: str, most: int) -> list[Completion]:
-        """Those that are just it, then those that begin with it, then names and values that hold it."""
-        needles = [_START + typed + _START] * (self._kind != "mutation") + [_START + typed]
-        needles += [typed] * (self._kind in ("sample", "value"))
-        found: dict[int, None] = {}
+        """Exact matches, then those that begin with the text, then sample names and values that contain it."""
+        needles = [_START + typed]
+        if self._kind != "mutation":
+            needles.insert(0, _START + typed + _START)
+        if self._kind in ("sample", "value"):
+            needles.append(typed)
+        numbers: dict[int, None] = {}
         for needle in needles:
-            if len(found) < most:
-                found |= dict.fromkeys(islice(self._holding(needle), most))
-        return [_completion(self._kind, *self._entries[number]) for number in islice(found, most)]
+            if len(numbers) < most:
+                numbers |= dict.fromkeys(islice(self._entries_with(needle), most))
+        return [_completion(self._kind, *self._entries[number]) for number in islice(numbers, most)]
 
-    def _holding(self, needle: str) -> Iterator[int]:
+    def _entries_with(self, needle: str) -> Iterator[int]:
+        """The number of each entry that has the needle in one of its spellings."""
         at = 0
         while at < len(self._text) and (at := self._text.find(needle, at)) >= 0:
             number = int(self._ends.searchsorted(at, "right"))
@@ -68,15 +81,19 @@ class _SearchList:
 def _spellings(kind: str, value: str, field: str | None) -> Iterable[str]:
     """S:N501Y is also found as S:501Y, N501Y and 501Y."""
     if kind == "mutation" and (parts := _PLAIN.fullmatch(value)):
-        place, own, change = parts.groups("")
+        place, reference_letter, change = parts.groups("")
         places = {"", place, re.sub("^(aa|nt):(?=.)", "", place)}
-        return {start + letter + change for start in places for letter in ("", own)}
+        return {start + letter + change for start in places for letter in ("", reference_letter)}
     return [value, f"{field}={value}"] if field else [value]
 
 
 def _completion(kind: str, value: str, field: str | None = None, count: int | None = None) -> Completion:
     name = "sample" if kind == "sample" else field
-    query = equality_term(name, value) if name else as_term(value) if kind == "mutation" else None
+    query = None
+    if name:
+        query = equality_term(name, value)
+    elif kind == "mutation":
+        query = as_term(value)
     return Completion(kind, f"{field} = {value}" if field else value, value, field, count, query)
 
 
@@ -85,32 +102,44 @@ _listing = {kind: threading.Lock() for kind in KINDS}
 
 
 def completions(snapshot: Snapshot, typed: str, kinds: Sequence[str], most: int) -> list[Completion]:
-    """Kind by kind, each with an even share of the places, and the commonest first."""
+    """Up to `most` suggestions, grouped by kind. Each kind has an even share of the places, the commonest first."""
     typed = typed.strip()
-    found = {kind: _search_list(snapshot, kind).matches(typed.casefold(), most) for kind in KINDS if kind in kinds}
-    if "mutation" in found and (whole := _whole_name(snapshot, typed)):
-        same = [match for match in found["mutation"] if match.value == whole] or [_completion("mutation", whole)]
-        others = [match for match in found["mutation"] if match.value != whole]
-        # A position alone is more often the start of a name, and what no sample has is seldom what is meant.
-        is_unlikely = typed[-1].isdigit() or not same[0].samples
-        found["mutation"] = [*others[: most - 1], *same] if is_unlikely else [*same, *others]
-    if "mutation" in found:
-        found["mutation"] = [m._replace(query=as_term(unambiguous_name(snapshot, m.value))) for m in found["mutation"]]
-    in_turn = (match for row in zip_longest(*found.values()) for match in row if match)
+    by_kind = {kind: _search_list(snapshot, kind).matches(typed.casefold(), most) for kind in KINDS if kind in kinds}
+    if "mutation" in by_kind:
+        by_kind["mutation"] = [
+            match._replace(query=as_term(unambiguous_name(snapshot, match.value)))
+            for match in _with_typed_mutation(snapshot, typed, by_kind["mutation"], most)
+        ]
+    in_turn = (match for row in zip_longest(*by_kind.values()) for match in row if match)
     return sorted(islice(in_turn, most), key=lambda match: KINDS.index(match.kind))
 
 
+def _with_typed_mutation(snapshot: Snapshot, typed: str, matches: list[Completion], most: int) -> list[Completion]:
+    """If the text is a whole mutation, that is offered too, even where no sample has it."""
+    name = _whole_name(snapshot, typed)
+    if not name:
+        return matches
+    exact = [match for match in matches if match.value == name] or [_completion("mutation", name)]
+    others = [match for match in matches if match.value != name]
+    # A position alone is more often the start of a name, and what no sample has is seldom what is meant.
+    if typed[-1].isdigit() or not exact[0].samples:
+        return [*others[: most - 1], *exact]
+    return [*exact, *others]
+
+
 def commonest_values(everyone: IndexedSamples, field: str, most: int) -> tuple[list[tuple[str, int]], int]:
-    """With the samples that have each, and the number of distinct values."""
+    """A field's commonest values, each with its number of samples, and how many distinct values the field has."""
     codes, values = everyone.column(field)
     counts = np.bincount(codes, minlength=1)
-    counts[0] = 0
+    counts[0] = 0  # the samples with no value
     distinct = int(np.count_nonzero(counts))
     order = np.argsort(-counts, kind="stable")[: min(most, distinct)].tolist()
-    return sorted(((values[c], int(counts[c])) for c in order), key=lambda pair: (-pair[1], pair[0])), distinct
+    commonest = [(values[code], int(counts[code])) for code in order]
+    return sorted(commonest, key=lambda pair: (-pair[1], pair[0])), distinct
 
 
 def _whole_name(snapshot: Snapshot, typed: str) -> str | None:
+    """The exact name, if what was typed is already a whole mutation."""
     with suppress(UsageError):
         if typed and snapshot.reference.lengths:
             subject = variant_or_combination(snapshot, typed)
@@ -119,15 +148,12 @@ def _whole_name(snapshot: Snapshot, typed: str) -> str | None:
 
 
 def _search_list(snapshot: Snapshot, kind: str) -> _SearchList:
-    """Only the last version that was searched is kept."""
+    """The list of one kind, made on first use. Only that of the version last searched is kept."""
     with _listing[kind]:
         kept = _kept.setdefault(index_of(snapshot), {})
         if kind not in kept or kept[kind][0] != snapshot.version:
             kept[kind] = snapshot.version, _SearchList(kind, _ENTRIES[kind](Cohort(snapshot, Selection())))
         return kept[kind][1]
-
-
-_Entries = list[tuple[str, str | None, int | None]]
 
 
 def _mutations(everyone: Cohort) -> _Entries:
@@ -142,7 +168,9 @@ def _mutations(everyone: Cohort) -> _Entries:
 
 def _values(everyone: Cohort) -> _Entries:
     fields = [field for field in everyone.fields if field not in BUILT_IN_FIELDS]
-    rows = [(value, f, count) for f in fields for value, count in commonest_values(everyone, f, MOST_VALUES)[0]]
+    rows = [
+        (value, field, count) for field in fields for value, count in commonest_values(everyone, field, MOST_VALUES)[0]
+    ]
     return [*sorted(rows, key=lambda row: -row[2])]
 
 

@@ -1,4 +1,4 @@
-"""One page of an answer, in the order of any column."""
+"""Gives one page of a table, or all of it, sorted by any column."""
 
 import heapq
 from abc import ABC, abstractmethod
@@ -12,7 +12,7 @@ from mutstore.formats.table import Row, Table
 from mutstore.query.ordering import natural_key
 
 MOST_ROWS = 1_000_000
-MOST_RECORDS = 10_000  # read for one page or chart
+MOST_RECORDS = 10_000  # of samples, that may be read for one page or chart
 
 
 class NoSuchColumnError(UsageError):
@@ -38,18 +38,20 @@ class PagedTable(Table, ABC):
 
 
 def page_of(table: Table, sort: str | None, offset: int, limit: int) -> tuple[list[Row], int]:
-    """The rows, and how many the table has. Equal rows keep the table's own order, so pages never overlap."""
-    order, stop = _order(table, sort), offset + limit
+    """The page's rows, and how many the whole table has. Equal rows keep their order, so pages never overlap."""
+    order = _order(table, sort)
+    stop = offset + limit
     if isinstance(table, PagedTable):
         return list(table.between(order, offset, stop)), table.total
     rows = _CountedRows(table)
     page = first_sorted_rows(table, rows, order, stop)[offset:] if order else list(islice(rows, offset, stop))
-    for _ in rows:
+    for _ in rows:  # counts the rest
         pass
     return page, rows.count
 
 
 def every_row(table: Table, sort: str | None) -> Iterable[Row]:
+    """All the rows, for a download."""
     order = _order(table, sort)
     if isinstance(table, PagedTable):
         _check_row_count(table.total)
@@ -58,18 +60,19 @@ def every_row(table: Table, sort: str | None) -> Iterable[Row]:
 
 
 def first_sorted_rows(table: Table, rows: Iterable[Row], order: SortOrder, most: int) -> list[Row]:
-    """The first of them. Empty cells come last in either direction, and in text 2 precedes 10."""
-    at = list(table.columns).index(order.column)
-    meaning: Callable[[Any], Any] = lru_cache(4096)(natural_key) if table.columns[order.column] is str else float
+    """The first `most` rows in that order. Empty cells come last in either direction, and in text 2 precedes 10."""
+    column = list(table.columns).index(order.column)
+    sort_key: Callable[[Any], Any] = lru_cache(4096)(natural_key) if table.columns[order.column] is str else float
 
     def key(row: Row) -> tuple[bool, Any]:
-        empty = row[at] is None or row[at] != row[at]
-        return empty != order.descending, 0 if empty else meaning(row[at])
+        empty = row[column] is None or row[column] != row[column]  # NaN
+        return empty != order.descending, 0 if empty else sort_key(row[column])
 
     return (heapq.nlargest if order.descending else heapq.nsmallest)(most, rows, key)
 
 
 def _order(table: Table, sort: str | None) -> SortOrder | None:
+    """Reads the parameter `sort`: a column's name, with - in front for descending order."""
     if sort is None:
         return None
     column = sort if sort in table.columns else sort.removeprefix("-")
@@ -79,8 +82,11 @@ def _order(table: Table, sort: str | None) -> SortOrder | None:
 
 
 class _CountedRows(Iterator[Row]):
+    """Counts a table's rows as they are read, and refuses too many."""
+
     def __init__(self, table: Table) -> None:
-        self._rows, self.count = table.rows(), 0
+        self._rows = table.rows()
+        self.count = 0
 
     def __next__(self) -> Row:
         row = next(self._rows)

@@ -1,4 +1,4 @@
-"""The table of `mutstore samples`, chosen and sorted by the index, so that a page reads only its own records."""
+"""The table of `mutstore samples`, sorted by the index, so that a page reads the records of only its own samples."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -20,15 +20,16 @@ _ranks: WeakKeyDictionary[SampleDetails, dict[str, NDArray[np.float64]]] = WeakK
 
 class SampleList(PagedTable):
     def __init__(self, samples: IndexedSamples, notes: Sequence[str]) -> None:
-        self._samples, self._details = samples, samples.index.details(samples.snapshot)
+        self._samples = samples
+        self._details = samples.index.details(samples.snapshot)
         fields = [field for field in self._details.fields if self._details.column(field).codes[samples.entries].any()]
         columns = sample_columns(fields)
-        self._fields = dict(zip(list(columns)[len(columns) - len(fields) :], fields, strict=True))  # by column
+        self._fields = dict(zip(list(columns)[len(columns) - len(fields) :], fields, strict=True))  # by column name
         self.total = len(samples)
         super().__init__(columns, lambda: self.between(None, 0, self.total), notes, samples.snapshot.version)
 
     def can_sort_by(self, column: str) -> bool:
-        """A field that none of these samples has is no column, but leaves them in their usual order."""
+        """A field that none of these samples has is no column. Sorting by it is allowed, and changes nothing."""
         return column in self.columns or column in self._details.fields
 
     def between(self, order: SortOrder | None, start: int, stop: int) -> Iterable[Row]:
@@ -37,15 +38,17 @@ class SampleList(PagedTable):
             if self.total > MOST_RECORDS:
                 raise UsageError(f"up to {MOST_RECORDS:,} samples can be sorted by source, which is in no index")
             return first_sorted_rows(self, self.rows(), order, stop)[start:]
-        ledger, entries = self._samples.index.ledger, self._samples.entries
-        keys = [ledger.name_ranks[entries], self._keys("date")]
+        ledger = self._samples.index.ledger
+        entries = self._samples.entries
+        keys = [ledger.name_ranks[entries], self._sort_keys("date")]
         if order:
-            keys.append(self._keys(order.column) * (-1 if order.descending else 1))
-        return self._rows_of(entries[_first(keys, stop)[start:]])
+            keys.append(self._sort_keys(order.column) * (-1 if order.descending else 1))
+        return self._rows_of(entries[_first_in_order(keys, stop)[start:]])
 
-    def _keys(self, column: str) -> NDArray[Any]:
-        """NaN for no value, which sorts last."""
-        samples, ledger = self._samples, self._samples.index.ledger
+    def _sort_keys(self, column: str) -> NDArray[Any]:
+        """A number for each sample that sorts as the column does. It is NaN for no value, which sorts last."""
+        samples = self._samples
+        ledger = samples.index.ledger
         if column == "sample":
             return ledger.name_ranks[samples.entries]
         if column == "date":
@@ -63,15 +66,16 @@ class SampleList(PagedTable):
             yield sample_row(record, self._fields.values())
 
 
-def _first(keys: list[NDArray[Any]], most: int) -> NDArray[np.intp]:
-    """As the start of `lexsort`, without sorting what its last key already rules out."""
-    near = np.arange(len(keys[-1]))
-    if most < len(near):
-        near = np.flatnonzero(~(keys[-1] > np.partition(keys[-1], most)[most]))
-    return near[np.lexsort([key[near] for key in keys])[:most]]
+def _first_in_order(keys: list[NDArray[Any]], most: int) -> NDArray[np.intp]:
+    """The first `most` indices of `np.lexsort(keys)`, without sorting the rows that its last key already rules out."""
+    candidates = np.arange(len(keys[-1]))
+    if most < len(candidates):
+        candidates = np.flatnonzero(~(keys[-1] > np.partition(keys[-1], most)[most]))
+    return candidates[np.lexsort([key[candidates] for key in keys])[:most]]
 
 
 def _value_ranks(field: str, values: list[str]) -> NDArray[np.float64]:
+    """The place of each of a field's values in the field's order."""
     try:
         rank, _ = value_ranks(field, values)
     except UsageError:  # numbers or dates that can be read in two orders

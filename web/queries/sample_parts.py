@@ -1,4 +1,4 @@
-"""The parts of `show` as tables, each of which reads no more than it needs."""
+"""The tables on a sample's page. Each is one part of `mutstore show`, and reads no more than that part needs."""
 
 from collections.abc import Callable, Iterator
 
@@ -32,8 +32,10 @@ def _unread(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:
 
 def _sources(_: Snapshot, record: SampleRecord) -> Iterator[Row]:
     for source in record.sources:
-        given = ((name, value) for name, value in source.options.items() if value is not None and value is not False)
-        options = ", ".join(name if value is True else f"{name} {value}" for name, value in given)
+        options_set = (
+            (name, value) for name, value in source.options.items() if value is not None and value is not False
+        )
+        options = ", ".join(name if value is True else f"{name} {value}" for name, value in options_set)
         contigs = some_of(list(source.contigs)) or None
         yield source.file, source.kind, contigs, source.min_fraction, options or None, source.mutstore_version
 
@@ -53,12 +55,13 @@ PARTS: dict[str, tuple[dict[str, type], Callable[[Snapshot, SampleRecord], Itera
 
 
 def sample_table(snapshot: Snapshot, name: str, part: str) -> Table:
-    """A withdrawn sample has only its history."""
+    """One of the `PARTS` of a sample. A withdrawn sample has only its history."""
     record = (latest_record if part == "history" else find_sample)(snapshot, name)
     columns, rows = PARTS[part]
     return Table(columns, lambda: rows(snapshot, record), (), snapshot.version)
 
 
 def share_read(snapshot: Snapshot, record: SampleRecord) -> float:
+    """The share of the reference at which the sample was read."""
     unread: int = sum(length for *_, length in _unread(snapshot, record))
     return 1 - unread / snapshot.reference.total_length

@@ -1,6 +1,7 @@
-"""What a person may mean by a mutation typed as papers write it, such as D614G or del69-70.
+"""Works out what a visitor means by a mutation typed as papers write it, such as D614G or del69-70.
 
-Commands take a name with no gene for a change of bases. A search looks at what the store's samples have.
+The command line takes a name with no gene as a change of bases. Here it may also be a change in any protein. Every
+meaning that fits the reference is a candidate, and the one that the store's samples carry is taken.
 """
 
 import re
@@ -22,7 +23,8 @@ from mutstore.query.selection import Selection
 from mutstore.query.variants import variant_name, variant_named
 from mutstore.store.snapshot import Snapshot
 
-LONGEST_LISTED_GENOME = 20_000_000  # past it, looking through the mutations would index far more than any question does
+# In a longer genome, looking through all mutations would index far more than any question does.
+LONGEST_LISTED_GENOME = 20_000_000
 
 _LONGEST_TERM = 200
 _MOST_DELETED = 100  # residues in one term
@@ -30,10 +32,12 @@ _MOST_TERMS = 200
 
 
 class Interpretation(NamedTuple):
-    text: str  # all that was typed, with this reading spelled out in place of its term
+    """One meaning of a typed term."""
+
+    text: str  # all that was typed, with this meaning spelled out in place of its term
     name: str
-    kind: str  # in words
-    carriers: int | None  # in the whole store; None where the reading is no change
+    kind: str  # in words, such as "amino-acid change"
+    carriers: int | None  # in the whole store; None where the meaning is no change
 
 
 class TypedName(NamedTuple):
@@ -42,8 +46,9 @@ class TypedName(NamedTuple):
 
 
 def interpret(snapshot: Snapshot, typed: str) -> TypedName:
-    """A term takes its only reading, or the only one that samples have. Raises UsageError if it has none."""
-    check_length(text := typed.strip())
+    """Gives each term its only meaning, or the only one that samples carry. Raises UsageError if a term has none."""
+    text = typed.strip()
+    check_length(text)
     spans = _spans(snapshot, text)
     if len(spans) > _MOST_TERMS:
         raise UsageError(f"type up to {_MOST_TERMS} mutations at once")
@@ -53,83 +58,84 @@ def interpret(snapshot: Snapshot, typed: str) -> TypedName:
         candidates = _candidates(snapshot, text[start:stop])
         before, after = text[:start], settled[stop:]
         if len(candidates) > 1:
-            weighed = zip(candidates, _weights(snapshot, candidates), strict=True)
-            ranked = sorted(weighed, key=lambda pair: (-pair[1], pair[0].is_change, not pair[0].subjects))
-            readings = [each.reading(snapshot, before, after, weight) for each, weight in ranked]
-            # The reference's own letter is never assumed, and raises doubt only where its site varies as much.
+            weighed = zip(candidates, _carrier_counts(snapshot, candidates), strict=True)
+            ranked = sorted(weighed, key=lambda pair: (-pair[1], pair[0].is_change, not pair[0].variants))
+            readings = [candidate.reading(snapshot, before, after, weight) for candidate, weight in ranked]
+            # The visitor must choose, unless samples carry just one change. The reference's own letter is never
+            # assumed. It ranks first, and so forces a choice, only where its site varies as much as the change.
             if not readings[0].carriers or any(other.carriers for other in readings[1:]):
                 return TypedName(None, readings)
             candidates = [ranked[0][0]]
             passed_over += readings[1:]
-        if candidates and candidates[0].subjects:
+        if candidates and candidates[0].variants:
             settled = _joined(before, candidates[0].names(snapshot), after)
     return TypedName(checked_name(snapshot, settled), passed_over)
 
 
 def checked_name(snapshot: Snapshot, text: str) -> str:
-    """As `frequency` prints it. Raises the UsageError that `frequency` would."""
-    subject = variant_or_combination(snapshot, text)
-    if not isinstance(subject, Combination):
-        return variant_name(snapshot, subject)
-    subject.carrier_status(every_sample(snapshot))
-    return subject.name
+    """The name as `frequency` prints it. Raises the UsageError that `frequency` would."""
+    variant = variant_or_combination(snapshot, text)
+    if not isinstance(variant, Combination):
+        return variant_name(snapshot, variant)
+    variant.carrier_status(every_sample(snapshot))
+    return variant.name
 
 
 def unambiguous_name(snapshot: Snapshot, name: str) -> str:
-    """A printed name, so that it keeps its meaning when it is typed."""
+    """An exact name, with nt: or aa: in front if it could mean something else when typed into a box."""
     candidates = _candidates(snapshot, name)
     return candidates[0].texts[0] if len(candidates) > 1 and name in candidates[0].names(snapshot) else name
 
 
 def every_sample(snapshot: Snapshot) -> Cohort:
-    """At the usual allele fraction, or else the lowest that all were stored with."""
+    """All samples, at the usual allele fraction of 0.5, or at a higher one if some were stored only from there on."""
     lowest = Cohort(snapshot, Selection()).lowest_stored().max(initial=0.5)
     return Cohort(snapshot, Selection(min_fraction=float(lowest)))
 
 
 class _Candidate(NamedTuple):
+    """A meaning of a term that fits the reference."""
+
     texts: Sequence[str]  # each with nt: or aa: in front
-    subjects: Sequence[
-        QueriedVariant
-    ]  # several for a run of deleted residues, and none for an uncertain base or residue
+    # A run of deleted residues is several variants. An uncertain base or residue, such as N or X, is none.
+    variants: Sequence[QueriedVariant]
 
     @property
     def is_change(self) -> bool:
-        return bool(self.subjects) and _state(self.subjects[0]) is not SiteState.REFERENCE
+        return bool(self.variants) and not _is_reference(self.variants[0])
 
     def names(self, snapshot: Snapshot) -> Sequence[str]:
-        return [variant_name(snapshot, subject) for subject in self.subjects] or self.texts
+        return [variant_name(snapshot, variant) for variant in self.variants] or self.texts
 
     def reading(self, snapshot: Snapshot, before: str, after: str, weight: int) -> Interpretation:
-        names, of_residues = self.names(snapshot), self.texts[0].startswith("aa:")
+        names = self.names(snapshot)
+        of_residues = self.texts[0].startswith("aa:")
         letter = "amino acid" if of_residues else "base"
         if self.is_change:
             kind = f"{letter.replace(' ', '-')} change"
         else:
-            kind = f"the reference's {letter}" if self.subjects else f"uncertain {letter}"
+            kind = f"the reference's {letter}" if self.variants else f"uncertain {letter}"
         text = _joined(before, names if of_residues else self.texts, after)
         return Interpretation(text, " & ".join(names), kind, weight if self.is_change else None)
 
 
 def _joined(before: str, names: Sequence[str], after: str) -> str:
+    """The query with these names in place of the term between `before` and `after`."""
     if len(names) == 1 and not before and not after:
         return names[0]
     term = " & ".join(map(as_term, names))
     return f"{before}({term}){after}" if len(names) > 1 and (before or after) else f"{before}{term}{after}"
 
 
-def _state(subject: QueriedVariant) -> object:
-    return (
-        None
-        if isinstance(subject, Mutation)
-        else subject.kind
-        if isinstance(subject, AminoAcidChange)
-        else subject.state
-    )
+def _is_reference(variant: QueriedVariant) -> bool:
+    if isinstance(variant, Mutation):
+        return False
+    state = variant.kind if isinstance(variant, AminoAcidChange) else variant.state
+    return state is SiteState.REFERENCE
 
 
 def _spans(snapshot: Snapshot, text: str) -> list[tuple[int, int]]:
-    """Where the mutations stand in the text. One in quotes is taken to the letter."""
+    """The start and stop of each mutation in the text. One in quotes is left out, as it is to be taken literally."""
     if not _candidates(snapshot, text):
         with suppress(UsageError):
             changes = [(term.at, term.text) for term in terms_of(parse(text)) if isinstance(term, MutationTerm)]
@@ -138,28 +144,32 @@ def _spans(snapshot: Snapshot, text: str) -> list[tuple[int, int]]:
 
 
 def _candidates(snapshot: Snapshot, term: str) -> list[_Candidate]:
-    """The readings that fit the reference, those of bases first."""
-    annotation, reference = snapshot.annotation, snapshot.reference
+    """The meanings that fit the reference, those of bases first."""
+    annotation = snapshot.annotation
+    reference = snapshot.reference
     if len(term) > _LONGEST_TERM or level_prefix(annotation, term):
         return []
     place, change = _place_and_change(annotation, term)
     if not change or (":" in change and not _insertion("", change)):  # such as an unknown gene's
         return []
     if place:
-        contigs, proteins = [reference.resolve(place)], [annotation.find(place)]
+        contigs = [reference.resolve(place)]
+        proteins = [annotation.find(place)]
     elif reference.total_length <= LONGEST_LISTED_GENOME:
         # Most positions of a large genome are past the end of all its thousands of genes.
-        number = int(digits[0]) if (digits := re.search("[0-9]+", change)) else 0
+        digits = re.search("[0-9]+", change)
+        number = int(digits[0]) if digits else 0
         long_enough = (protein for protein in annotation.proteins if protein.length >= number)
-        contigs, proteins = [*reference.lengths], [*sorted(long_enough, key=lambda protein: -protein.length)]
+        contigs = [*reference.lengths]
+        proteins = [*sorted(long_enough, key=lambda protein: -protein.length)]
     else:
         return []
     of_bases = (_fitting(snapshot, _base_spellings(snapshot, contig, change)) for contig in contigs if contig)
     of_residues = (_fitting(snapshot, _residue_spellings(protein, change)) for protein in proteins if protein)
     candidates = list(filter(None, of_bases))
-    by_codon: dict[object, _Candidate] = {}  # genes and peptides that share a codon give one reading
+    by_codon: dict[object, _Candidate] = {}  # genes and peptides that share a codon give one candidate
     for candidate in filter(None, of_residues):
-        if candidate.subjects or place:
+        if candidate.variants or place:
             by_codon.setdefault(_codon_of(annotation, candidate), candidate)
     return [*candidates, *by_codon.values()]
 
@@ -204,6 +214,7 @@ def _residue_spellings(protein: Protein, change: str) -> Iterator[list[str]]:
 
 
 def _fitting(snapshot: Snapshot, spellings: Iterator[list[str]]) -> _Candidate | None:
+    """The first of these spellings that fits the reference."""
     for texts in spellings:
         with suppress(UsageError):
             meanings = [resolve_term(snapshot, MutationTerm(text)) for text in texts]
@@ -212,29 +223,31 @@ def _fitting(snapshot: Snapshot, spellings: Iterator[list[str]]) -> _Candidate |
 
 
 def _codon_of(annotation: Annotation, candidate: _Candidate) -> object:
-    if not candidate.subjects or not isinstance(change := candidate.subjects[0], AminoAcidChange) or not change.codon:
+    """A key that is equal for candidates at the same three bases."""
+    change = candidate.variants[0] if candidate.variants else None
+    if not isinstance(change, AminoAcidChange) or not change.codon:
         return candidate.texts[0]
     contig = change.protein.gene.contig
     return contig, *annotation.proteome(contig).positions[annotation.place(change.protein, change.codon)].tolist()
 
 
-def _weights(snapshot: Snapshot, candidates: list[_Candidate]) -> list[int]:
-    """The carriers of each. For the reference's letter, the samples that have another."""
+def _carrier_counts(snapshot: Snapshot, candidates: list[_Candidate]) -> list[int]:
+    """How many samples carry each candidate. For the reference's own letter, how many have another there."""
     cohort = every_sample(snapshot)
     if not len(cohort):
         return [0] * len(candidates)
 
     def counted(candidate: _Candidate) -> Sequence[QueriedVariant]:
-        if candidate.is_change or not candidate.subjects:
-            return candidate.subjects
+        if candidate.is_change or not candidate.variants:
+            return candidate.variants
         return [variant_named(snapshot, candidate.names(snapshot)[0].removesuffix(SiteState.REFERENCE))]
 
-    subjects = list(map(counted, candidates))
-    counts = iter(counts_of(cohort, [subject for several in subjects for subject in several]).carriers[:, 0].tolist())
+    variants = list(map(counted, candidates))
+    counts = iter(counts_of(cohort, [variant for run in variants for variant in run]).carriers[:, 0].tolist())
     weights = []
-    for candidate, several in zip(candidates, subjects, strict=True):
-        weight = min([next(counts) for _ in several], default=0)
-        if weight and len(several) > 1:
+    for candidate, run in zip(candidates, variants, strict=True):
+        weight = min([next(counts) for _ in run], default=0)
+        if weight and len(run) > 1:  # a sample must carry all of them
             text = _joined("", candidate.texts, "")
             weight = int(Combination(text, parse(text)).carrier_status(cohort)[0].sum())
         weights.append(weight)

@@ -1,19 +1,20 @@
 // Draws a Vega-Lite chart as wide as its container, with no eval and no inline style sheet.
-import { element, Refusal, show } from "./dom.js";
+import { element, RequestError, show } from "./dom.js";
 import { linkMarks } from "./marks.js";
 
-const NARROW = 620;
-const LEAST_PLOT = 150;
-const LONGEST_TITLE = 26;
+const NARROW = 620; // pixels; below this, legends go under the plot
+const LEAST_PLOT = 150; // pixels
+const LONGEST_TITLE = 26; // characters of an axis's title on one line
 const TITLE_LINE = /\S.{0,19}(?=\s|$)|\S+/g;
-const REACH = 16; // pixels
+const REACH = 16; // pixels within which a click counts for a small mark
 let vega;
 
-function embedder() {
+/** Loads Vega when the first chart needs it, and resolves to vegaEmbed. */
+function loadVega() {
   vega ??= new Promise((resolve, reject) => {
     const error = () => {
       vega = null;
-      reject(new Refusal(0, "The server cannot be reached."));
+      reject(new RequestError(0, "The server cannot be reached."));
     };
     document.head.append(element("script", { src: "/static/vega.js", load: () => resolve(window.vegaEmbed), error }));
   });
@@ -29,7 +30,7 @@ export function caption(spec, notes) {
 
 /** Axes and legends take room that only drawing reveals, so the plot is drawn, measured and drawn again. */
 export async function draw(holder, spec) {
-  const embed = await embedder();
+  const embed = await loadVega();
   const room = holder.clientWidth;
   const options = { ast: true, renderer: "svg", actions: false, defaultStyle: false, tooltip };
   const trial = element("div");
@@ -48,14 +49,14 @@ export async function draw(holder, spec) {
   if (failure) throw new Error(`The chart could not be drawn: ${failure}`);
   holder.querySelector("svg").addEventListener("click", reachSmallMarks, { capture: true });
   linkMarks(view, holder.closest("section"), spec);
-  // A reader of the screen gets one picture, and the numbers from the table.
+  // A screen reader gets one picture, and the numbers from the table.
   holder.setAttribute("role", "img");
   holder.setAttribute("aria-label", `Chart: ${spec.title?.text ?? holder.closest("section").querySelector("h2").textContent}`);
   holder.querySelector("svg").setAttribute("aria-hidden", "true");
   return view;
 }
 
-/** A click beside a mark that is smaller than a fingertip counts for it. Of dots that overlap, a finger means the nearest. */
+/** Passes a click on to the nearest mark that is smaller than a fingertip. A touch on overlapping dots goes to the nearest too. */
 function reachSmallMarks(event) {
   const hasValues = (mark) => mark.__data__?.tooltip;
   const isDot = (mark) => mark.parentNode.matches(".mark-symbol");
@@ -74,6 +75,7 @@ function reachSmallMarks(event) {
   nearest.dispatchEvent(new MouseEvent("click", event));
 }
 
+/** A copy of the spec that fits `room` pixels. `spare` is the width that a trial drawing left over, or went over by. */
 function fitted(original, room, spare) {
   const { title, ...spec } = structuredClone(original);
   const narrow = room < NARROW;

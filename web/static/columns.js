@@ -7,9 +7,9 @@ const percent = (share) => {
 };
 const signed = (write) => (value) => (value > 0 ? "+" : "") + write(value);
 const figure = (value) => value.toLocaleString("en", Math.abs(value) < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
-const chance = (p) => (p >= 0.001 ? p.toPrecision(2) : p ? p.toExponential(1) : "<1e-300");
+const pValue = (p) => (p >= 0.001 ? p.toPrecision(2) : p ? p.toExponential(1) : "<1e-300");
 
-// Each is a label, a meaning and a way of writing.
+// By column name: its label, its meaning, and the function that writes its numbers.
 const COMMON = {
   count: ["Carriers", "Samples that have the mutation."],
   covered: ["Covered", "Samples that were read at the site, and so could have shown it."],
@@ -22,11 +22,12 @@ const COMMON = {
   forward_reads: ["Forward reads", "The reads on each strand that have it. Empty where they were not counted, or no single base call gives the change."],
   reverse_reads: ["Reverse reads"],
   share: ["Share read", "", percent],
-  p_value: ["p", "The chance of a result this strong if there were no real effect.", chance],
-  p_adjusted: ["Adjusted p", "The p-value after allowing for the many mutations tested. Under 0.05 is the usual bar.", chance],
+  p_value: ["p", "The chance of a result this strong if there were no real effect.", pValue],
+  p_adjusted: ["Adjusted p", "The p-value after allowing for the many mutations tested. Under 0.05 is the usual bar.", pValue],
   assumed_read: ["Assumed read", "The file said nothing of coverage, so every site is taken to be read."],
 };
-const OWN = {
+// The same, for columns that have a meaning of their own in one question.
+const BY_QUESTION = {
   diff: {
     count_before: ["Carriers before"], frequency_before: ["Frequency before", "", percent],
     count_after: ["Carriers after"], frequency_after: ["Frequency after", "", percent],
@@ -58,10 +59,11 @@ const OWN = {
   },
 };
 
+/** How a table shows one column of a question's answer. */
 export function describe(question, { name, type }) {
   const numeric = /^(int|float|num)/.test(type);
   // Text under a number's name is a metadata field, which keeps its own name.
-  const known = [OWN[question] ?? {}, COMMON].find((names) => Object.hasOwn(names, name))?.[name];
+  const known = [BY_QUESTION[question] ?? {}, COMMON].find((names) => Object.hasOwn(names, name))?.[name];
   const fits = known && (numeric || ["warning", "assumed_read"].includes(name));
   const [label, meaning, write] = fits ? known : [name[0].toUpperCase() + name.slice(1).replaceAll("_", " ")];
   const whole = /^(position|start|end|stop|version|codon)$/.test(name) ? String : (value) => value.toLocaleString("en");

@@ -8,15 +8,18 @@ export function combobox(input, suggest, choose) {
   const roles = { role: "combobox", "aria-autocomplete": "list", "aria-controls": list.id, "aria-expanded": false };
   for (const [name, value] of Object.entries(roles)) input.setAttribute(name, value);
   input.after(list, count);
-  let options = [], active = -1, turn = 0, pending;
+  let options = [];
+  let active = -1; // the highlighted option
+  let latestTurn = 0; // numbers the requests, so that a late reply to an old one is dropped
+  let pending;
 
-  function offer(found) {
-    options = found;
-    show(list, ...found.map((option, index) => {
+  function offer(suggestions) {
+    options = suggestions;
+    show(list, ...suggestions.map((option, index) => {
       const click = () => take(index);
       return element("li", { id: `${list.id}-${index}`, role: "option", click }, element("span", {}, option.label), element("small", {}, option.hint ?? ""));
     }));
-    input.setAttribute("aria-expanded", found.length > 0);
+    input.setAttribute("aria-expanded", suggestions.length > 0);
     activate(-1);
   }
 
@@ -29,7 +32,7 @@ export function combobox(input, suggest, choose) {
   }
 
   function close() {
-    turn++;
+    latestTurn++;
     clearTimeout(pending);
     offer([]);
   }
@@ -41,12 +44,12 @@ export function combobox(input, suggest, choose) {
   }
 
   async function refresh() {
-    const mine = ++turn;
-    // Completion is a convenience: the panels are the ones to report a store that is down.
-    const found = await suggest(input.value).catch(() => []);
-    if (mine !== turn) return;
-    offer(found);
-    count.textContent = `${found.length || "No"} suggestion${found.length === 1 ? "" : "s"}`;
+    const thisTurn = ++latestTurn;
+    // A failure only means no suggestions. The panels report a store that is down.
+    const suggestions = await suggest(input.value).catch(() => []);
+    if (thisTurn !== latestTurn) return;
+    offer(suggestions);
+    count.textContent = `${suggestions.length || "No"} suggestion${suggestions.length === 1 ? "" : "s"}`;
   }
 
   input.addEventListener("input", () => {

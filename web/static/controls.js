@@ -1,6 +1,6 @@
 // The search box, and completion in every form.
 import { combobox } from "./combobox.js";
-import { address, ask, element, filters, link } from "./dom.js";
+import { address, element, fetchJson, filters, link } from "./dom.js";
 import { hasFilterBar, submit } from "./forms.js";
 
 const KINDS = { mutation: "Mutation", gene: "Gene", sample: "Sample", value: "Filter" };
@@ -10,14 +10,15 @@ const LAST_TERM = /(?:[^&|(![\],]|(?<=\w)(?<!\b(?:maybe|isnull|not|and|or))\()*$
 
 async function search(q, kind) {
   if (!q.trim()) return [];
-  const { rows } = await ask(address("/api/search", { q: q.trim(), kind, limit: MOST_OFFERED, as_of: filters.as_of }));
+  const { rows } = await fetchJson(address("/api/search", { q: q.trim(), kind, limit: MOST_OFFERED, as_of: filters.as_of }));
   return rows.map((row) => ({ ...row, hint: (row.query?.startsWith("nt:") ? "Base change" : KINDS[row.kind]) + counted(row.samples, ", ") }));
 }
 
 const counted = (samples, lead = "") => (samples ? `${lead}${samples.toLocaleString("en")} sample${samples === 1 ? "" : "s"}` : "");
 
-/** A metadata value filters the page at hand, if that has filters. With no `kind`, the server works out the mutation. */
-function go({ kind, value, field }) {
+/** Opens the page for a search result. A metadata value filters this page instead, if it has a filter bar.
+ * With no `kind`, the text is sent to Frequency, where the server works out which mutation is meant. */
+function openResult({ kind, value, field }) {
   const picked = { pick_field: field, pick_value: value };
   if (kind === "value" && hasFilterBar) return submit(undefined, picked);
   const pages = { gene: ["/genome", { gene: value }], sample: ["/sample", { name: value }], value: ["/", picked], mutation: ["/frequency", { mutation: value }] };
@@ -27,18 +28,19 @@ function go({ kind, value, field }) {
 function startSearch() {
   const input = document.getElementById("search");
   if (!input) return;
-  combobox(input, search, go);
+  combobox(input, search, openResult);
   input.form.addEventListener("submit", async (event) => {
     event.preventDefault();
     const value = input.value.trim();
     if (!value) return;
-    const found = await search(value).catch(() => []);
-    const exact = found.find((option) => option.value.toLowerCase() === value.toLowerCase());
-    const meant = exact ?? (found.length === 1 && !/\d/.test(value) ? found[0] : null);
-    go(meant && meant.kind !== "mutation" ? meant : { value });
+    const matches = await search(value).catch(() => []);
+    const exact = matches.find((option) => option.value.toLowerCase() === value.toLowerCase());
+    const meant = exact ?? (matches.length === 1 && !/\d/.test(value) ? matches[0] : null);
+    openResult(meant && meant.kind !== "mutation" ? meant : { value });
   });
 }
 
+/** `fields` is a promise of the store's metadata fields. */
 function startCompletion(input, fields) {
   const kind = input.dataset.complete;
   if (kind === "value") {
@@ -70,7 +72,7 @@ function offerFields(select, fields) {
 export function startControls() {
   startSearch();
   // With a version that does not exist there are no fields, and the panels say why.
-  const fields = ask(address("/api/fields", { as_of: filters.as_of, limit: 100 })).then((reply) => reply.fields, () => []);
-  for (const select of document.querySelectorAll("select[data-fields]")) fields.then((found) => offerFields(select, found));
+  const fields = fetchJson(address("/api/fields", { as_of: filters.as_of, limit: 100 })).then((reply) => reply.fields, () => []);
+  for (const select of document.querySelectorAll("select[data-fields]")) fields.then((list) => offerFields(select, list));
   for (const input of document.querySelectorAll("input[data-complete]")) startCompletion(input, fields);
 }

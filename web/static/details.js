@@ -9,11 +9,12 @@ const onDrawn = (id, act) => document.getElementById(id)?.addEventListener("pane
 const go = (address) => location.assign(address);
 const zoomTo = (place) => go(pinnedHere({ region: null, gene: null, "mutations.page": null, ...place }));
 
-let drawn, pressedAt;
+let genomeChart; // the detail of its panel:drawn
+let pressedAt;
 const dragged = (event) => Math.abs(event.clientX - pressedAt) >= LEAST_DRAG;
 
 onDrawn("genome", (detail) => {
-  drawn = detail;
+  genomeChart = detail;
   detail.view.addEventListener("click", (event, item) => {
     if (dragged(event)) return;
     if (item?.datum?.gene) zoomTo({ gene: item.datum.gene });
@@ -24,11 +25,12 @@ document.querySelector("#genome .chart")?.addEventListener("pointerdown", (event
   addEventListener("pointerup", (release) => dragged(release) && zoomToBrush(), { once: true });
 });
 
+/** Zooms to the stretch that was dragged over. Each contig's plot has a brush of its own. */
 async function zoomToBrush() {
-  await drawn.view.runAsync();
-  const { regions } = drawn.reply.spec.usermeta;
+  await genomeChart.view.runAsync();
+  const { regions } = genomeChart.reply.spec.usermeta;
   regions.forEach(([contig, first, last], number) => {
-    const ends = drawn.view.signal(`zoom_${number}`).position;
+    const ends = genomeChart.view.signal(`zoom_${number}`).position;
     if (!ends) return;
     const start = Math.max(first, Math.round(Math.min(...ends)));
     const stop = Math.min(last, Math.max(Math.round(Math.max(...ends)), start + SHORTEST_ZOOM - 1));
@@ -36,6 +38,7 @@ async function zoomToBrush() {
   });
 }
 
+// Gives each row of the list of versions its links.
 onDrawn("versions", ({ reply }) => {
   const table = document.querySelector("#versions table");
   table?.tHead.rows[0].cells[0].after(element("th", { scope: "col" }, element("span", { class: "unseen" }, "Links")));

@@ -1,15 +1,18 @@
-// Elements, addresses and requests. Text reaches the page only as text nodes, so markup in data stays text.
+// Helpers for every script: making elements, writing addresses and calling the API.
+// Text reaches the page only as text nodes, so markup in data stays text.
 
+/** The filters that are in force, by parameter name. */
 export const filters = JSON.parse(document.body.dataset.filters);
 
+/** An attribute whose value is a function becomes a listener for the event of that name. */
 export function element(tag, attributes = {}, ...children) {
-  const made = document.createElement(tag);
+  const node = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") made.addEventListener(name, value);
-    else if (value != null && value !== false) made.setAttribute(name, value);
+    if (typeof value === "function") node.addEventListener(name, value);
+    else if (value != null && value !== false) node.setAttribute(name, value);
   }
-  made.append(...children);
-  return made;
+  node.append(...children);
+  return node;
 }
 
 /** Shows `holder` with these children, or hides it if there are none. */
@@ -24,36 +27,38 @@ export function address(path, parameters = {}) {
   return query ? `${path}?${query}` : path;
 }
 
-/** Another page under the same filters. */
+/** The address of another page under the same filters. */
 export const link = (path, parameters = {}) => address(path, { ...filters, ...parameters });
 
 export const parameter = (name) => new URLSearchParams(location.search).get(name);
 
-/** This page with some parameters changed, or with null left out. */
+/** This page's address with some parameters changed, or with null removed. */
 export function here(changes = {}) {
   const query = new URLSearchParams(location.search);
   const present = Object.fromEntries([...query.keys()].map((name) => [name, query.getAll(name)]));
   return address(location.pathname, { ...present, ...changes });
 }
 
-export const remember = (changes) => history.replaceState(null, "", here(changes) + location.hash);
+/** Changes the address bar without loading a page, so that a reload or a shared link shows the same. */
+export const updateAddress = (changes) => history.replaceState(null, "", here(changes) + location.hash);
 
-export class Refusal extends Error {
+/** `status` is 0 if the server was not reached. `field` is the parameter at fault, if the server named one. */
+export class RequestError extends Error {
   constructor(status, message, field) {
     super(message);
     this.status = status;
     this.field = field;
-    this.passing = [0, 429, 502, 503, 504].includes(status);
+    this.isTransient = [0, 429, 502, 503, 504].includes(status);
   }
 }
 
-/** With a `body` it is a POST. */
-export async function ask(url, body) {
+/** Calls the API, by POST if there is a `body`. The header Mutstore-Page makes messages name controls by their labels. */
+export async function fetchJson(url, body) {
   const headers = { Accept: "application/json", "Mutstore-Page": "1", ...(body && { "Content-Type": "application/json" }) };
   const response = await fetch(url, { headers, ...(body && { method: "POST", body: JSON.stringify(body) }) }).catch(() => {
-    throw new Refusal(0, "The server cannot be reached.");
+    throw new RequestError(0, "The server cannot be reached.");
   });
   const reply = await response.json().catch(() => null);
   if (response.ok && reply) return reply;
-  throw new Refusal(response.status, reply?.error?.message ?? `The server answered ${response.status}.`, reply?.error?.field);
+  throw new RequestError(response.status, reply?.error?.message ?? `The server answered ${response.status}.`, reply?.error?.field);
 }

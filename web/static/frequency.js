@@ -1,17 +1,18 @@
 // Lists the samples behind a point of the chart, or a row of the table. The URL holds the point as point.*.
-import { element, parameter, remember } from "./dom.js";
+import { element, parameter, updateAddress } from "./dom.js";
 import { panelOf } from "./panel.js";
 import { pinnedHere } from "./version.js";
 
 const STATES = { carrier: "Carriers", covered: "Covered", mixed: "Mixed", unread: "Unread" };
 const NO_VALUE = "(no value)";
-const source = document.getElementById("frequency");
-const target = document.getElementById("point");
-const { by, group_by: field } = panelOf(source).params;
+const frequencySection = document.getElementById("frequency");
+const pointSection = document.getElementById("point");
+const { by, group_by: field } = panelOf(frequencySection).params;
 
 const inUrl = (point) => ({ ...Object.fromEntries(Object.entries(point).map(([name, value]) => [`point.${name}`, value])), "point.page": null });
 
-function opener(point, words, attributes) {
+/** A link that lists a point's samples on this page, or in a new tab with a modifier key. */
+function pointLink(point, words, attributes) {
   const click = (event) => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
@@ -21,31 +22,31 @@ function opener(point, words, attributes) {
 }
 
 async function open(point) {
-  remember(inUrl(point));
+  updateAddress(inUrl(point));
   const filled = list(point);
-  target.focus({ preventScroll: true });
+  pointSection.focus({ preventScroll: true });
   await filled;
-  target.scrollIntoView();
+  pointSection.scrollIntoView();
 }
 
 function list(point) {
   const { mutation, period, value, state } = point;
   const when = period === "all" ? "all dates" : period;
-  target.querySelector("h2").textContent = `Samples behind ${mutation}, ${when}${field ? `, ${value || NO_VALUE}` : ""}`;
-  const tabs = Object.entries(STATES).map(([own, words]) => opener({ ...point, state: own }, words, { "aria-current": own === state }));
-  target.querySelector(".tabs").replaceChildren(...tabs);
-  return panelOf(target).fill({ mutation, period, state, by, group: field && `${field}=${value ?? ""}` });
+  pointSection.querySelector("h2").textContent = `Samples behind ${mutation}, ${when}${field ? `, ${value || NO_VALUE}` : ""}`;
+  const tabs = Object.entries(STATES).map(([tabState, words]) => pointLink({ ...point, state: tabState }, words, { "aria-current": tabState === state }));
+  pointSection.querySelector(".tabs").replaceChildren(...tabs);
+  return panelOf(pointSection).fill({ mutation, period, state, by, group: field && `${field}=${value ?? ""}` });
 }
 
 const pointOf = (mutation, value, { period, count, covered }) => ({ mutation, period, value, state: count ? "carrier" : covered ? "covered" : "unread" });
-const watched = new WeakSet();
+const watched = new WeakSet(); // charts that already listen for clicks
 
-source.addEventListener("panel:drawn", ({ detail: { view, reply } }) => {
+frequencySection.addEventListener("panel:drawn", ({ detail: { view, reply } }) => {
   const groupColumn = field && reply.columns.find(({ name, type }) => type === "string" && !["mutation", "period"].includes(name)).name;
-  source.querySelectorAll('td[data-column="count"]').forEach((cell, index) => {
+  frequencySection.querySelectorAll('td[data-column="count"]').forEach((cell, index) => {
     const row = reply.rows[index];
     const point = pointOf(row.mutation, field && row[groupColumn], row);
-    cell.replaceChildren(opener(point, cell.textContent, { "aria-label": `${cell.textContent}: list the samples of ${row.mutation}, ${row.period}` }));
+    cell.replaceChildren(pointLink(point, cell.textContent, { "aria-label": `${cell.textContent}: list the samples of ${row.mutation}, ${row.period}` }));
   });
   if (!view || watched.has(view)) return;
   watched.add(view);

@@ -1,9 +1,10 @@
 // The list of jobs: it follows their states, and offers each one's result, log or cancelling.
-import { ask, element } from "./dom.js";
+import { element, fetchJson } from "./dom.js";
 import { panelOf } from "./panel.js";
 import { refusal } from "./refusals.js";
 
-const BUSY = 1000, IDLE = 5000; // milliseconds between looks
+const BUSY = 1000; // milliseconds between polls while a job is open
+const IDLE = 5000;
 
 const section = document.getElementById("jobs");
 const panel = panelOf(section);
@@ -11,37 +12,38 @@ const mayCancel = "mayCancel" in document.getElementById("job-list").dataset;
 const isOpen = ({ state }) => state === "QUEUING" || state === "STARTED";
 const states = ({ rows, total }) => JSON.stringify([total, rows.map(({ id, state, result, warnings }) => [id, state, result, warnings])]);
 const warning = (words) => element("p", { class: "notice" }, words);
-let next;
+let pollTimer;
 
-function tell(...parts) {
+function showRemarks(...parts) {
   document.getElementById("jobs-remarks").replaceChildren(...parts);
   parts[0]?.scrollIntoView({ block: "nearest" });
 }
 
 /** The table is drawn again only after a change, so that focus and selected text stay. */
-async function look() {
-  const now = document.hidden || (await ask(panel.address).catch(() => null));
-  if (now === true || (now && panel.reply && states(now) === states(panel.reply))) wait();
+async function poll() {
+  if (document.hidden) return schedulePoll();
+  const latest = await fetchJson(panel.address).catch(() => null);
+  if (latest && panel.reply && states(latest) === states(panel.reply)) schedulePoll();
   else panel.fill();
 }
 
-function wait() {
-  clearTimeout(next);
-  next = setTimeout(look, panel.reply?.rows.some(isOpen) ? BUSY : IDLE);
+function schedulePoll() {
+  clearTimeout(pollTimer);
+  pollTimer = setTimeout(poll, panel.reply?.rows.some(isOpen) ? BUSY : IDLE);
 }
 
 async function cancel(id) {
-  await ask(`/api/jobs/${id}/cancel`, {}).then(() => tell(), (error) => tell(refusal(error)));
+  await fetchJson(`/api/jobs/${id}/cancel`, {}).then(() => showRemarks(), (error) => showRemarks(refusal(error)));
   panel.fill();
 }
 
-/** A browser saves or drops a refusal without showing it, so the link asks first and gives the answer to `say`. */
+/** A browser would not show why a download failed. So the link checks first, and gives any error or warning to `say`. */
 function downloadLink(href, words, label, say) {
   async function click(event) {
     event.preventDefault();
     const reply = await fetch(href, { method: "HEAD" }).catch(() => null);
     // Only a GET has the reason. If it is not refused after all, the download goes ahead.
-    const error = reply?.ok ? null : await ask(href).catch((error) => error);
+    const error = reply?.ok ? null : await fetchJson(href).catch((error) => error);
     if (error && error.status !== 200) return say(refusal(error));
     const warnings = reply?.headers.get("Mutstore-Warning");
     say(...(warnings ? [warning(decodeURIComponent(warnings))] : []));
@@ -53,12 +55,12 @@ function downloadLink(href, words, label, say) {
 async function showLog(id) {
   const dialog = document.getElementById("log");
   const remarks = element("div", { role: "status" });
-  const parts = await ask(`/api/jobs/${id}`).then(
+  const parts = await fetchJson(`/api/jobs/${id}`).then(
     ({ log, cut_short }) =>
       log === null ? [element("p", {}, "This job has no log.")] : [
         cut_short ? element("p", { class: "notice" }, "Only the end of the log is shown.") : "",
         element("pre", {}, log),
-        downloadLink(`/api/jobs/${id}/log`, "Download the log", null, (...said) => remarks.replaceChildren(...said)),
+        downloadLink(`/api/jobs/${id}/log`, "Download the log", null, (...messages) => remarks.replaceChildren(...messages)),
         remarks,
       ],
     (error) => [refusal(error)],
@@ -72,7 +74,7 @@ function actions(job) {
   const { id } = job;
   const button = (words, label, click) => element("button", { type: "button", "aria-label": label, "data-key": `job ${id}`, click }, words);
   if (isOpen(job)) return mayCancel ? [button("Cancel", `Cancel job ${id}`, () => cancel(id))] : [];
-  const result = job.result ? [downloadLink(`/api/jobs/${id}/result`, "Download", `Download the result of job ${id}`, tell)] : [];
+  const result = job.result ? [downloadLink(`/api/jobs/${id}/result`, "Download", `Download the result of job ${id}`, showRemarks)] : [];
   return [button("Log", `Log of job ${id}`, () => showLog(id)), ...result];
 }
 
@@ -93,5 +95,5 @@ section.addEventListener("panel:drawn", ({ detail: { reply } }) => {
     }
   });
   if (focused && document.activeElement === document.body) section.querySelector(`[data-key="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
-  wait();
+  schedulePoll();
 });

@@ -1,4 +1,4 @@
-// Where a click on a chart's mark leads: to the samples that it stands for. Frequency lists its own on its page.
+// Makes a click on a chart's mark open the samples behind it. The page Frequency does this itself, in frequency.js.
 import { pinnedLink } from "./version.js";
 
 const NO_VALUE = "(no value)";
@@ -8,7 +8,7 @@ const LEAST_DRAG = 6; // pixels
 const stateOf = ({ count, covered }) => (count ? "carrier" : covered ? "covered" : "unread");
 const samples = (parameters) => pinnedLink("/samples", parameters);
 
-// By the panel's question. Each is given the mark's values, the panel's parameters and what the chart says of itself.
+// By the panel's question. Each is given the mark's values, the panel's parameters and the chart's usermeta.
 const ADDRESSES = {
   samples: ({ period }) => samples({ period }),
   heat_map: (cell) => samples({ mutation: cell.name, period: cell.period, state: stateOf(cell) }),

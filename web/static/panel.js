@@ -2,9 +2,9 @@
 // Its data-state is waiting, loading, ready, empty, error or down. It fires panel:drawn (view, reply) and panel:failed.
 import { caption, draw } from "./chart.js";
 import { describe } from "./columns.js";
-import { address, ask, element, parameter, remember, show } from "./dom.js";
+import { address, element, fetchJson, parameter, show, updateAddress } from "./dom.js";
 import { pager, table } from "./table.js";
-import { pinnedFilters, stillStands } from "./version.js";
+import { pinnedFilters, versionStillHolds } from "./version.js";
 
 const PAGE_SIZE = 20;
 const panels = new WeakMap();
@@ -15,16 +15,16 @@ export function panelOf(section) {
 }
 
 class Panel {
-  #turn = 0;
-  #failures = 0;
-  #width = 0;
+  #turn = 0; // numbers the requests, so that a late reply to an old one is dropped
+  #failures = 0; // in a row; each doubles the wait before the next try
+  #width = 0; // at which the chart was drawn
 
   constructor(section) {
     Object.assign(this, JSON.parse(section.dataset.panel), { section });
     let pending;
     new ResizeObserver(() => {
       clearTimeout(pending);
-      pending = setTimeout(() => this.picture && this.#width !== section.clientWidth && this.fill(), 150);
+      pending = setTimeout(() => this.chartReply && this.#width !== section.clientWidth && this.fill(), 150);
     }).observe(section);
   }
 
@@ -34,34 +34,34 @@ class Panel {
 
   /** With `params` it asks a new question; without, it shows the table's present order and page. */
   async fill(params) {
-    if (params) Object.assign(this, { params, picture: null });
+    if (params) Object.assign(this, { params, chartReply: null });
     const turn = ++this.#turn;
-    const { limit = PAGE_SIZE, sort: firstSort, ...own } = this.params;
+    const { limit = PAGE_SIZE, sort: firstSort, ...question } = this.params;
     const applies = ([name]) => this.filtered === true || (this.filtered && this.filtered.includes(name));
-    const asked = { ...Object.fromEntries(Object.entries(pinnedFilters).filter(applies)), ...own };
+    const query = { ...Object.fromEntries(Object.entries(pinnedFilters).filter(applies)), ...question };
     const sort = parameter(`${this.section.id}.sort`) ?? firstSort;
     const page = Math.max(1, parseInt(parameter(`${this.section.id}.page`)) || 1);
     const path = `/api/${this.question}`;
-    this.address = address(path, { ...asked, sort, limit, offset: (page - 1) * limit });
+    this.address = address(path, { ...query, sort, limit, offset: (page - 1) * limit });
     this.section.hidden = false;
-    if (this.section.dataset.state !== "down") this.#enter("loading", ...(this.reply ? [] : ["Loading…"]));
+    if (this.section.dataset.state !== "down") this.#setState("loading", ...(this.reply ? [] : ["Loading…"]));
     try {
-      const [reply, picture, stands] = await Promise.all([
-        this.table ? ask(this.address) : null,
-        this.chart ? (this.picture ?? ask(address(`${path}/chart`, asked))) : null,
-        stillStands(),
+      const [reply, chartReply, versionHolds] = await Promise.all([
+        this.table ? fetchJson(this.address) : null,
+        this.chart ? (this.chartReply ?? fetchJson(address(`${path}/chart`, query))) : null,
+        versionStillHolds(),
       ]);
-      if (turn !== this.#turn || !stands) return;
+      if (turn !== this.#turn || !versionHolds) return;
       if (reply?.total && !reply.rows.length) return this.move({ page: null });
-      const stale = picture !== this.picture || this.#width !== this.section.clientWidth;
+      const stale = chartReply !== this.chartReply || this.#width !== this.section.clientWidth;
       this.#failures = 0;
-      this.reply = reply ?? picture;
+      this.reply = reply ?? chartReply;
       const empty = reply?.total === 0;
-      this.#explain(path, { ...asked, sort }, asked, empty);
-      if (reply) this.#tabulate(sort);
-      if (picture && stale) await this.#draw(picture, empty);
+      this.#showNotesAndLinks(path, { ...query, sort }, query, empty);
+      if (reply) this.#showTable(sort);
+      if (chartReply && stale) await this.#draw(chartReply, empty);
       if (turn !== this.#turn) return;
-      this.#enter(empty ? "empty" : "ready", ...(empty ? [this.empty] : []));
+      this.#setState(empty ? "empty" : "ready", ...(empty ? [this.empty] : []));
       this.#fire("panel:drawn", { view: this.view, reply: this.reply });
     } catch (error) {
       if (turn !== this.#turn) return;
@@ -71,7 +71,7 @@ class Panel {
     }
   }
 
-  #enter(state, ...message) {
+  #setState(state, ...message) {
     this.section.dataset.state = state;
     this.part(".status").replaceChildren(...message);
   }
@@ -81,35 +81,36 @@ class Panel {
   }
 
   #fail(error, turn) {
-    this.reply = this.picture = null;
+    this.reply = this.chartReply = null;
     for (const part of this.section.querySelectorAll("figure, .notes, .scroller, .pager, .downloads, footer")) part.hidden = true;
     const problem = element("pre", { class: "problem" }, error.message);
-    if (error.passing) {
+    if (error.isTransient) {
       const heading = error.status === 429 ? "The server is busy." : "The store is not answering.";
-      this.#enter("down", element("strong", {}, heading), " This panel keeps trying, and fills in by itself.", problem);
+      this.#setState("down", element("strong", {}, heading), " This panel keeps trying, and fills in by itself.", problem);
       setTimeout(() => turn === this.#turn && this.fill(), Math.min(1000 * 2 ** this.#failures++, 10_000));
     } else {
-      this.#enter("error", problem, error.status === 401 ? element("a", { href: location.pathname + location.search }, "Sign in again") : "");
+      this.#setState("error", problem, error.status === 401 ? element("a", { href: location.pathname + location.search }, "Sign in again") : "");
     }
     this.#fire("panel:failed", { error });
     if (error.status === undefined) throw error;
   }
 
-  async #draw(picture, empty) {
+  async #draw(chartReply, empty) {
     this.view?.finalize();
     this.part("figure").hidden = empty;
-    this.part("figcaption").textContent = caption(picture.spec, picture.notes ?? []);
+    this.part("figcaption").textContent = caption(chartReply.spec, chartReply.notes ?? []);
     this.#width = this.section.clientWidth;
-    this.view = empty ? undefined : await draw(this.part(".chart"), picture.spec);
-    this.picture = picture;
+    this.view = empty ? undefined : await draw(this.part(".chart"), chartReply.spec);
+    this.chartReply = chartReply;
   }
 
+  /** Changes the table's order or page, in the address too. */
   move(changes) {
-    remember(Object.fromEntries(Object.entries(changes).map(([name, value]) => [`${this.section.id}.${name}`, value])));
+    updateAddress(Object.fromEntries(Object.entries(changes).map(([name, value]) => [`${this.section.id}.${name}`, value])));
     return this.fill();
   }
 
-  #tabulate(sort) {
+  #showTable(sort) {
     const { rows, columns: all } = this.reply;
     const chosen = this.columns?.flatMap((name) => all.filter((column) => column.name === name)) ?? all;
     const columns = chosen.map((column) => describe(this.question, column));
@@ -123,7 +124,7 @@ class Panel {
     this.part(".meanings dl").replaceChildren(...meanings.flatMap((c) => [element("dt", {}, c.label), element("dd", {}, c.meaning)]));
   }
 
-  #explain(path, sorted, asked, empty) {
+  #showNotesAndLinks(path, sorted, query, empty) {
     const { notes = [], command, cql, version } = this.reply;
     show(this.part(".notes"), ...notes.map((note) => element("li", {}, note)));
     const title = this.part("h2").textContent;
@@ -131,7 +132,7 @@ class Panel {
       const name = format.toUpperCase();
       return element("a", { href: address(from, { ...parameters, format }), download: "", click: (event) => this.#save(event), "aria-label": `Download ${title} as ${name}` }, name);
     };
-    const files = [...["csv", "tsv"].map(download(path, sorted)), ...(this.chart ? ["svg", "png"] : []).map(download(`${path}/chart`, asked))];
+    const files = [...["csv", "tsv"].map(download(path, sorted)), ...(this.chart ? ["svg", "png"] : []).map(download(`${path}/chart`, query))];
     show(this.part(".downloads"), ...(empty ? [] : ["Download", ...files]));
     const ways = [["Command line", command], ["API call", location.origin + address(path, sorted)], ["CQL", cql?.join("\n")]];
     const recipes = ways.filter(([, text]) => text).flatMap((way) => recipe(...way));
@@ -140,13 +141,13 @@ class Panel {
     this.part("footer").hidden = false;
   }
 
-  /** A file must hold the numbers on show, which a purge would have changed. The browser would save a refusal too. */
+  /** Starts a download only if no purge has changed the numbers on show, and the visitor is still signed in. */
   async #save(event) {
     event.preventDefault();
     const { href } = event.currentTarget;
-    const refused = await ask(address("/api/versions", { limit: 1 })).then(() => null, (error) => error);
+    const refused = await fetchJson(address("/api/versions", { limit: 1 })).then(() => null, (error) => error);
     if (refused?.status === 401) return this.#fail(refused, this.#turn);
-    if (await stillStands()) element("a", { href, download: "" }).click();
+    if (await versionStillHolds()) element("a", { href, download: "" }).click();
   }
 }
 

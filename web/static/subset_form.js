@@ -1,20 +1,24 @@
 // The form of a new subset: it previews what is typed, shows each remark beside its field, and submits the job.
-import { Refusal, ask, element, parameter, remember } from "./dom.js";
+import { element, fetchJson, parameter, RequestError, updateAddress } from "./dom.js";
 import { panelOf, recipe } from "./panel.js";
 import { refusal, signInAddress } from "./refusals.js";
 
 const PAUSE = 300; // milliseconds after the last key
 const LARGEST_LIST = 900_000; // bytes; a request may have 1 MiB
-const DOUBLE_CLICK = 2000; // milliseconds in which the same request is taken for a slip
+const DOUBLE_CLICK = 2000; // milliseconds in which the same request is taken for a double click
 const LONGEST_IN_ADDRESS = 2000; // characters of one field
-// Each field's name in the address. There `where` is the filter of all pages, which this form only starts from.
+// Each field's name in the address. `where` is called `query` there, since the filter of all pages has that name.
 const IN_ADDRESS = { mode: "mode", tsv_filter: "tsv_filter", metadata_tsv_name: "table", samples: "samples", where: "query", command: "command" };
 
 const form = document.getElementById("subset");
 const preview = document.getElementById("preview");
 const fields = form.elements;
 const counted = (number, thing) => `${number.toLocaleString("en")} ${thing}${number === 1 ? "" : "s"}`;
-let turn = 0, pending, submitting = false, submitted = {}, isEdited = false;
+let turn = 0; // numbers the previews, so that a late reply to an old one is dropped
+let pending;
+let submitting = false;
+let submitted = {}; // the last job, and when it was submitted
+let isEdited = false;
 
 /** For each mode, its part of a request, or null while nothing is given. */
 const SELECTIONS = {
@@ -26,8 +30,8 @@ const SELECTIONS = {
 };
 
 async function textOf(file) {
-  if (file.size > LARGEST_LIST) throw new Refusal(413, "This file is too large for the page. Give it to: mutstore query vcf --samples-file FILE");
-  return file.text().catch(() => Promise.reject(new Refusal(400, "This file has changed or gone. Choose it again.")));
+  if (file.size > LARGEST_LIST) throw new RequestError(413, "This file is too large for the page. Give it to: mutstore query vcf --samples-file FILE");
+  return file.text().catch(() => Promise.reject(new RequestError(400, "This file has changed or gone. Choose it again.")));
 }
 
 const pipe = () => ({ command: fields.command.value, combine_first: fields.combine_first.checked });
@@ -42,7 +46,7 @@ function readAddress() {
 function writeAddress() {
   const short = (value) => (value.length <= LONGEST_IN_ADDRESS ? value : null);
   const pairs = Object.entries(IN_ADDRESS).map(([name, key]) => [key, short(fields[name].value)]);
-  if (isEdited) remember({ ...Object.fromEntries(pairs), combine_first: fields.combine_first.checked || null });
+  if (isEdited) updateAddress({ ...Object.fromEntries(pairs), combine_first: fields.combine_first.checked || null });
   document.getElementById("sign-in")?.setAttribute("href", signInAddress());
 }
 
@@ -53,7 +57,7 @@ function remark(name, { problem, warnings = [] } = {}) {
   if (fields[name]) fields[name].ariaInvalid = problem ? "true" : null;
 }
 
-function present(state, summary, ...parts) {
+function showPreview(state, summary, ...parts) {
   preview.dataset.state = state;
   preview.querySelector(".summary").textContent = summary;
   preview.querySelector(".matches").replaceChildren(...parts);
@@ -65,11 +69,11 @@ function listing(title, shown, total, content) {
   return [element("h3", {}, heading), element("div", { class: "scroller", role: "group", "aria-label": title, tabindex: 0 }, content)];
 }
 
-function presentMatches({ samples, total_samples, files, total_files, built, command }) {
-  if (!total_samples) return present("empty", "No sample matches.");
+function showMatches({ samples, total_samples, files, total_files, built, command }) {
+  if (!total_samples) return showPreview("empty", "No sample matches.");
   const row = (tag, first, ...numbers) => element("tr", {}, element(tag, {}, first), ...numbers.map((n) => element(tag, { class: "number" }, n.toLocaleString("en"))));
   const table = element("table", {}, element("thead", {}, row("th", "File", "Version", "Selected")), element("tbody", {}, ...files.map((file) => row("td", file.name, file.version, file.samples))));
-  present(
+  showPreview(
     "ready",
     counted(total_samples, "sample") + (total_files ? ` in ${counted(total_files, "file")}` : ""),
     built ? element("p", { class: "help" }, `No file holds ${built.toLocaleString("en")} of them. Their VCF is built from stored calls, with ./. where they are unread.`) : "",
@@ -82,29 +86,30 @@ function presentMatches({ samples, total_samples, files, total_files, built, com
 async function refresh() {
   clearTimeout(pending);
   writeAddress();
-  const own = ++turn, mode = fields.mode.value;
+  const thisTurn = ++turn;
+  const mode = fields.mode.value;
   let reply, problem, pipeProblem;
   try {
     const selection = await SELECTIONS[mode]();
     // A mistake in the pipe does not hide the samples.
-    reply = selection && await ask("/api/jobs/preview", { ...selection, ...pipe() }).catch((error) => {
+    reply = selection && await fetchJson("/api/jobs/preview", { ...selection, ...pipe() }).catch((error) => {
       if (error.field !== "command") throw error;
       pipeProblem = error;
-      return ask("/api/jobs/preview", selection);
+      return fetchJson("/api/jobs/preview", selection);
     });
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
+    if (!(error instanceof RequestError)) throw error;
     problem = error;
   }
-  if (own !== turn) return;
+  if (thisTurn !== turn) return;
   remark("command", { problem: pipeProblem });
-  remark(mode, { problem: problem?.passing ? null : problem, warnings: reply?.notes });
-  if (reply) presentMatches(reply);
-  else if (problem?.passing) {
-    present("down", `${problem.message} The preview keeps trying.`);
+  remark(mode, { problem: problem?.isTransient ? null : problem, warnings: reply?.notes });
+  if (reply) showMatches(reply);
+  else if (problem?.isTransient) {
+    showPreview("down", `${problem.message} The preview keeps trying.`);
     pending = setTimeout(refresh, 3000);
-  } else if (problem?.status === 401) present("error", "Sign in to see the samples.");
-  else present(problem ? "error" : "waiting", problem ? "Correct the selection to see its samples." : "Select samples to see them here.");
+  } else if (problem?.status === 401) showPreview("error", "Sign in to see the samples.");
+  else showPreview(problem ? "error" : "waiting", problem ? "Correct the selection to see its samples." : "Select samples to see them here.");
 }
 
 function change() {
@@ -130,16 +135,16 @@ async function submit(event) {
   submitting = true;
   try {
     const selection = await SELECTIONS[fields.mode.value]();
-    if (!selection) throw new Refusal(400, "Select samples first.");
+    if (!selection) throw new RequestError(400, "Select samples first.");
     const job = { ...selection, ...pipe() };
     // The server answers sooner than a second click lands.
     if (submitted.job === JSON.stringify(job) && event.timeStamp - submitted.at < DOUBLE_CLICK) return;
-    const { id } = await ask("/api/jobs", job);
+    const { id } = await fetchJson("/api/jobs", job);
     submitted = { job: JSON.stringify(job), at: performance.now() };
     document.getElementById("submit-remarks").replaceChildren(element("p", {}, `Job ${id} is submitted. `, element("a", { href: "#jobs", click: showJobs }, "Follow it below"), "."));
     panelOf(document.getElementById("jobs")).move({ page: null, sort: null });
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
+    if (!(error instanceof RequestError)) throw error;
     if (error.field === "command") remark("command", { problem: error });
     remark("submit", { problem: error.field === "command" ? { message: "Nothing was submitted. Correct the pipe." } : error });
   } finally {

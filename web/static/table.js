@@ -24,13 +24,13 @@ function heading({ name, label, meaning, numeric }, sort, sortBy) {
 
 function cell({ name, numeric, text }, row) {
   const value = row[name];
-  const made = element("td", { "data-column": name, "data-value": String(value ?? ""), class: numeric && "number" });
+  const td = element("td", { "data-column": name, "data-value": String(value ?? ""), class: numeric && "number" });
   const covered = /^frequency(_[ab])?$/.test(name) ? row[name.replace("frequency", "covered")] : undefined;
-  if (covered === 0) made.append(element("span", { class: "tag" }, "unread"));
-  else if (LINKS.has(name) && value) made.append(element("a", { href: LINKS.get(name)(value) }, value));
-  else made.append(text(value));
-  if (covered && covered < FEW_COVERED) made.prepend(element("span", { class: "tag", title: `Under ${FEW_COVERED} covered samples` }, "few"), " ");
-  return made;
+  if (covered === 0) td.append(element("span", { class: "tag" }, "unread"));
+  else if (LINKS.has(name) && value) td.append(element("a", { href: LINKS.get(name)(value) }, value));
+  else td.append(text(value));
+  if (covered && covered < FEW_COVERED) td.prepend(element("span", { class: "tag", title: `Under ${FEW_COVERED} covered samples` }, "few"), " ");
+  return td;
 }
 
 export function pager({ total, offset, limit, rows }, turnTo) {

@@ -1,7 +1,7 @@
 // Keeps all of a page at the version that it was opened at, and offers to move on when the store has.
-import { address, ask, element, filters, here, link, remember, show } from "./dom.js";
+import { address, element, fetchJson, filters, here, link, show, updateAddress } from "./dom.js";
 
-const EVERY = 30_000; // milliseconds between looks at the store
+const CHECK_INTERVAL = 30_000; // milliseconds between checks for a newer version
 const version = Number(document.body.dataset.version);
 const newest = Number(document.body.dataset.newest);
 const offer = document.getElementById("newer");
@@ -14,17 +14,18 @@ const seen = filters.as_of || !version ? null : version;
 export const pinnedLink = (path, parameters) => link(path, { ...parameters, seen });
 export const pinnedHere = (changes) => here({ ...changes, seen });
 
-let looking;
+let checking; // the check that is under way
 
 /** Resolves to false if the page is being opened again, since a purge has changed its version too. */
-export function stillStands() {
+export function versionStillHolds() {
   if (!offer) return Promise.resolve(true);
-  // The panels are the ones to report a store that is down.
-  looking ??= ask(address("/api/versions", { offset: newest, limit: 10_000 })).then(heed, () => true).finally(() => (looking = null));
-  return looking;
+  // The panels report a store that is down.
+  checking ??= fetchJson(address("/api/versions", { offset: newest, limit: 10_000 })).then(handleNewVersions, () => true).finally(() => (checking = null));
+  return checking;
 }
 
-function heed(reply) {
+/** `reply` lists the versions that were made since the page opened. */
+function handleNewVersions(reply) {
   if (reply.rows.some(({ purged }) => purged)) {
     location.replace(pinnedHere());
     return false;
@@ -39,15 +40,15 @@ function heed(reply) {
 }
 
 export function watchVersion() {
-  if (new URLSearchParams(location.search).has("seen")) remember({ seen: null });
+  if (new URLSearchParams(location.search).has("seen")) updateAddress({ seen: null });
   if (!offer) return;
   for (const tab of seen ? document.querySelectorAll("#content .tabs a, #readings a") : []) {
     const url = new URL(tab.href);
     url.searchParams.set("seen", seen);
     tab.href = url;
   }
-  const look = () => document.hidden || stillStands();
-  document.addEventListener("visibilitychange", look);
-  addEventListener("focus", look);
-  setInterval(look, EVERY);
+  const check = () => document.hidden || versionStillHolds();
+  document.addEventListener("visibilitychange", check);
+  addEventListener("focus", check);
+  setInterval(check, CHECK_INTERVAL);
 }
