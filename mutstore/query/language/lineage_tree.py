@@ -1,4 +1,4 @@
-"""The lineages among one field's values."""
+"""Which values of a metadata field descend from a lineage, for a term such as lineage=JN.1*."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,25 +12,31 @@ from mutstore.query.sources.indexed_samples import IndexedSamples
 from mutstore.store.lineages import lineages_for
 from mutstore.store.snapshot import Snapshot
 
+_NO_LINEAGE_FILE = Lineages({}, {}, {})
+
 
 class LineageTree:
-    """A recombinant starts a tree of its own."""
+    """The tree of a field's values. A recombinant does not descend from its parents, but starts a tree of its own."""
 
     def __init__(self, snapshot: Snapshot, field: MetadataField) -> None:
         stored = lineages_for(snapshot.store, field.name)
-        self._lineages = lineages = stored or Lineages({}, {}, {})
+        self._lineages = stored or _NO_LINEAGE_FILE
         self._size = len(field.values)
-        self._codes = defaultdict(list)
+        self._codes = defaultdict(list)  # of the field's values, by the full name of their lineage
         for code, value in enumerate(field.values[1:], 1):
-            self._codes[lineages.full_name(value)].append(code)
+            self._codes[self._lineages.full_name(value)].append(code)
+
         self._children: defaultdict[str, list[str]] = defaultdict(list)
         self._recombinants: defaultdict[str, list[str]] = defaultdict(list)
-        ancestry = lineages.ancestry(self._codes)
+        ancestry = self._lineages.ancestry(self._codes)
         for name, parents in ancestry.items():
+            offspring = self._recombinants if len(parents) > 1 else self._children
             for parent in parents:
-                (self._recombinants if len(parents) > 1 else self._children)[parent].append(name)
+                offspring[parent].append(name)
         roots = {name for name, parents in ancestry.items() if not parents}
-        self.unplaced = self._mask(self._below(roots - lineages.names() if stored else ()))
+        unlisted_roots = roots - stored.names() if stored else ()
+        self.unplaced = self._mask(self._below(unlisted_roots))  # the values that the lineage file knows nothing of
+
         self.notes = []
         if not stored and len(roots) > 1 and any("." in value for value in field.values):
             self.notes.append(
@@ -41,14 +47,15 @@ class LineageTree:
             self.notes.append(f"Descendants in {field.name} go by today's lineage file, which has no versions.")
 
     def under(self, lineage: str) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """The values in a lineage, and those in recombinants that have a parent there."""
+        """Two masks of the field's values: those in the lineage, and those in recombinants with a parent in it."""
         names = self._below([self._lineages.full_name(lineage)])
         recombinants = [child for name in names for child in self._recombinants.get(name, ())]
         return self._mask(names), self._mask(self._below(recombinants))
 
     def _below(self, tops: Iterable[str]) -> list[str]:
+        """These lineages and all their descendants."""
         names = list(set(tops))
-        for name in names:
+        for name in names:  # the list grows as it is walked
             names += self._children.get(name, ())
         return names
 
@@ -60,5 +67,6 @@ class LineageTree:
 
 def lineage_definition(samples: IndexedSamples, field: str) -> dict[str, dict[str, list[str]]]:
     """The parents and aliases of the field's values, of their ancestors, and of all that its lineage file lists."""
-    own = field_of(samples, field)
-    return (lineages_for(samples.snapshot.store, own.name) or Lineages({}, {}, {})).definition(own.values[1:])
+    column = field_of(samples, field)
+    lineages = lineages_for(samples.snapshot.store, column.name) or _NO_LINEAGE_FILE
+    return lineages.definition(column.values[1:])

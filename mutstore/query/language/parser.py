@@ -1,4 +1,7 @@
-"""From a query's text to its tree, or to the place and cause of a mistake."""
+"""Parses a query's text into a syntax tree, with a Lark grammar.
+
+Much of this module is about mistakes: it finds where one lies, and guesses what the user meant.
+"""
 
 import difflib
 import re
@@ -30,9 +33,9 @@ from mutstore.query.language.syntax_tree import (
     terms_of,
 )
 
-_LETTER = r"""[^\s&|!()\[\],=<>'"]"""
+_WORD_CHARACTER = r"""[^\s&|!()\[\],=<>'"]"""
 _QUOTED = r"""'(?:[^'\\]|\\[\s\S]|'')*'|"(?:[^"\\]|\\[\s\S]|"")*["]"""
-_WORD = rf"(?:{GENE_AND_COLON}|{_LETTER})+".replace("/", r"\/")
+_WORD = rf"(?:{GENE_AND_COLON}|{_WORD_CHARACTER})+".replace("/", r"\/")
 
 # The lexer tries only what may come next, so that a keyword is an ordinary value after an operator: state=OR.
 _GRAMMAR = rf"""
@@ -47,9 +50,9 @@ _GRAMMAR = rf"""
     | name -> change
 ?name: WORD | QUOTED
 
-_OR.2: /\||or(?!{_LETTER})/i
-_AND.2: /&|and(?!{_LETTER})/i
-_NOT.2: /!(?!=)|not(?!{_LETTER})/i
+_OR.2: /\||or(?!{_WORD_CHARACTER})/i
+_AND.2: /&|and(?!{_WORD_CHARACTER})/i
+_NOT.2: /!(?!=)|not(?!{_WORD_CHARACTER})/i
 _MAYBE.2: /maybe\s*\(/i
 _IS_NULL.2: /isnull\s*\(/i
 N_OF: /\[\s*(exactly\s*-\s*)?[0-9]{{1,9}}\s*-\s*of\s*:/i
@@ -57,9 +60,10 @@ REGEX.2: ".regex"i
 OPERATOR.2: /[=<>]+|![=<>]+/
 QUOTED: /{_QUOTED}/
 WORD: /{_WORD}/
-VALUE: /{_LETTER}+/
+VALUE: /{_WORD_CHARACTER}+/
 %ignore /\s+/
 """
+_KEYWORDS = ("and", "or", "not")
 _MEANT_OPERATOR = {"==": "=", "===": "=", "<>": "!=", "!==": "!=", "=>": ">=", "=<": "<="}
 
 
@@ -73,18 +77,20 @@ def parse(text: str, lenient: bool) -> Node:
         except UnexpectedInput as error:
             ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
             at = len(text.rstrip()) if ended else error.pos_in_stream or 0
-            raise QueryError(_cause(text[:at].rstrip(), text[at:].strip()), at) from None
-        terms_of(node)
+            raise QueryError(_explain_mistake(text[:at].rstrip(), text[at:].strip()), at) from None
+        terms_of(node)  # checks the limits
     return node  # type: ignore[no-any-return]
 
 
 @cache
 def _parser(lenient: bool) -> Lark:
-    return Lark(_GRAMMAR, start="any", parser="lalr", transformer=_Nodes(lenient))
+    return Lark(_GRAMMAR, start="any", parser="lalr", transformer=_TreeBuilder(lenient))
 
 
 @v_args(inline=True)
-class _Nodes(Transformer[Token, Node]):
+class _TreeBuilder(Transformer[Token, Node]):
+    """Lark calls the method that is named like each rule of the grammar. Nested ANDs or ORs are flattened."""
+
     def __init__(self, lenient: bool) -> None:
         super().__init__()
         self._lenient = lenient
@@ -110,15 +116,16 @@ class _Nodes(Transformer[Token, Node]):
         return NOf(count, parts, "exactly" in head.lower())
 
     def is_null(self, name: Token) -> Node:
-        return IsNull(_text(name), at=name.start_pos)
+        return IsNull(_unquoted(name), at=name.start_pos)
 
     def change(self, name: Token) -> Node:
-        return MutationTerm(_text(name), self._lenient, at=name.start_pos)
+        return MutationTerm(_unquoted(name), self._lenient, at=name.start_pos)
 
     def comparison(self, name: Token, suffix: Token | None, operator: Token, value: Token) -> Node:
-        if re.search(r"[0-9][ACGT]>[ACGT]$", written := name + operator + value):  # HGVS, for which there is a hint
+        written = name + operator + value
+        if re.search(r"[0-9][ACGT]>[ACGT]$", written):  # HGVS, such as 23403A>G: as a mutation, it gets a hint
             return MutationTerm(written, at=name.start_pos)
-        field, is_regex = _text(name), suffix is not None
+        field, is_regex = _unquoted(name), suffix is not None
         if name.type == "WORD" and field.lower().endswith(".regex"):
             field, is_regex = field[: -len(".regex")], True
         if operator not in OPERATORS:
@@ -126,32 +133,37 @@ class _Nodes(Transformer[Token, Node]):
             hint = f"Did you mean {meant}?" if meant else f"There are {' '.join(OPERATORS)}"
             raise QueryError(f"{operator[:10]} is not an operator. {hint}", operator.start_pos)
         if not is_regex:
-            return FieldComparison(field, str(operator), _text(value), value.type == "QUOTED", at=name.start_pos)
+            return FieldComparison(field, str(operator), _unquoted(value), value.type == "QUOTED", at=name.start_pos)
         if operator != "=":
             raise QueryError("a regular expression follows =. For the opposite, put ! in front", operator.start_pos)
-        return Regex(field, _text(value, is_regex=True), at=name.start_pos)
+        return Regex(field, _unquoted(value, is_regex=True), at=name.start_pos)
 
 
-def _text(token: Token, is_regex: bool = False) -> str:
-    """Backslashes stay, except before a quote: there one escapes it, and outside a regular expression two are one."""
+def _unquoted(token: Token, is_regex: bool = False) -> str:
+    """A token's text without its quotes.
+
+    A doubled quote is one. Backslashes are kept, except before a quote: there one escapes the quote, and outside a
+    regular expression two stand for one.
+    """
     if token.type != "QUOTED":
         return str(token)
     quote = token[0]
 
-    def meant(found: re.Match[str]) -> str:
-        if found["pairs"]:
-            return found[0] if is_regex or found["quote"] is None else found[0][::2]
-        return quote if found[0][1] == quote else found[0]
+    def unescaped(escape: re.Match[str]) -> str:
+        if escape["pairs"]:
+            return escape[0] if is_regex or escape["quote"] is None else escape[0][::2]
+        return quote if escape[0][1] == quote else escape[0]
 
-    return re.sub(rf"(?P<pairs>(?:\\\\)+)(?=(?P<quote>\\?{quote}|\Z)?)|\\.|{quote}{quote}", meant, token[1:-1])
+    return re.sub(rf"(?P<pairs>(?:\\\\)+)(?=(?P<quote>\\?{quote}|\Z)?)|\\.|{quote}{quote}", unescaped, token[1:-1])
 
 
 def _check_outline(text: str) -> None:
-    """Pairs the brackets and quotes, and spares the parser most queries that pass a limit."""
+    """Checks that brackets and quotes are paired, and refuses most oversized queries before they are parsed."""
     opened: list[re.Match[str]] = []
     terms = 1
     for mark in re.finditer(rf"""{GENE_AND_COLON}|{_QUOTED}|[()\[\]'"&|,]|(![\s!]*)""", text):
-        terms += mark[0] in ("&", "|", ",")
+        if mark[0] in ("&", "|", ","):
+            terms += 1
         if terms > MOST_TERMS:
             raise QueryError(TOO_MANY, mark.start())
         if mark[1] and mark[1].count("!") > DEEPEST_NESTING:
@@ -170,11 +182,12 @@ def _check_outline(text: str) -> None:
         raise QueryError(f"this {opened[-1][0]} is never closed", opened[-1].start())
 
 
-def _cause(before: str, rest: str) -> str:
-    """Of a query that can be read only as far as `before`."""
-    before, word = before[-200:], re.split(r"[\s(]", rest)[0][:40]
-    last_word = re.findall(rf"{_LETTER}*$", before)[0]
-    follows_value = bool(re.search(rf"[=<>]\s*{_LETTER}+$", before))
+def _explain_mistake(before: str, rest: str) -> str:
+    """The likely cause when the parser read `before`, and could not go on into `rest`."""
+    before = before[-200:]
+    word = re.split(r"[\s(]", rest)[0][:40]
+    last_word = re.findall(rf"{_WORD_CHARACTER}*$", before)[0]
+    follows_value = bool(re.search(rf"[=<>]\s*{_WORD_CHARACTER}+$", before))
     if before.endswith(("=", "<", ">")):
         return "a value must follow the operator. For samples with none, write IsNull(FIELD)"
     if rest[:1] in ("&", "|") and before.endswith(rest[0]):
@@ -183,7 +196,7 @@ def _cause(before: str, rest: str) -> str:
         return "write a choice like [2-of: a, b, c] or [exactly-2-of: a, b, c], with & or | between it and other terms"
     if re.search(r"isnull\s*\([^)]*$", before, re.IGNORECASE):
         return "IsNull() takes the name of one field. Put quotes around a name with spaces"
-    if not before or before.endswith(tuple("&|!([,:")) or (last_word.lower() in _JOINING and not follows_value):
+    if not before or before.endswith(tuple("&|!([,:")) or (last_word.lower() in _KEYWORDS and not follows_value):
         return "a term is missing here, such as S:N501Y or country=Kenya"
     if follows_value and rest.startswith((",", "(", "=", "<", ">")):
         return f"put quotes around a value that has {rest[0]} in it. For several values, write a=x | a=y"
@@ -201,6 +214,3 @@ def _cause(before: str, rest: str) -> str:
     if follows_value:
         return "expected & or | here. Put quotes around a value with spaces, as in country='United Kingdom'"
     return "expected &, | or a comparison here. Put quotes around a name with spaces"
-
-
-_JOINING = ("and", "or", "not")

@@ -1,4 +1,7 @@
-"""A query as a tree, which `parse` makes from text and other code may build directly. Nothing here knows a store."""
+"""The nodes of a query's syntax tree, the limits on its size, and the errors that point into its text.
+
+The parser makes the tree from text, and LAPIS builds one directly. Nothing here knows about a store.
+"""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +18,8 @@ MOST_REGEXES = 20  # each may have to read a million names
 
 OPERATORS = ("=", "!=", "<", "<=", ">", ">=")
 
-# A gene and its colon. The brackets and primes of aac(6')-Ib: are no syntax, unlike those of not'S:501Y'.
+# A gene's name with its colon. In aac(6')-Ib: the brackets and the prime belong to the name. After a keyword, as in
+# not'S:501Y', they are syntax.
 GENE_AND_COLON = rf"(?<![\w./-])(?!(?i:and|or|not|maybe|isnull)['(]){GENE_NAME}:"
 
 TOO_DEEP = f"a query may nest at most {DEEPEST_NESTING} levels deep"
@@ -25,12 +29,12 @@ _SHOWN_AROUND_CARET = 50
 
 
 @dataclass(frozen=True)
-class _Placed:
+class _Located:
     at: int | None = field(default=None, compare=False, kw_only=True)  # where it starts in the query's text
 
 
 @dataclass(frozen=True)
-class MutationTerm(_Placed):
+class MutationTerm(_Located):
     """One mutation in any notation. If `lenient`, its reference letter is not checked."""
 
     text: str
@@ -38,8 +42,12 @@ class MutationTerm(_Placed):
 
 
 @dataclass(frozen=True)
-class FieldComparison(_Placed):
-    """A final * takes a lineage with its descendants, unless the value is `quoted` and some sample has it just so."""
+class FieldComparison(_Located):
+    """A term such as age>=18 or lineage=JN.1*.
+
+    A final * takes a lineage with its descendants, unless the value was `quoted` and some sample has exactly that
+    value.
+    """
 
     field: str
     operator: str
@@ -48,13 +56,13 @@ class FieldComparison(_Placed):
 
 
 @dataclass(frozen=True)
-class Regex(_Placed):
+class Regex(_Located):
     field: str
     pattern: str
 
 
 @dataclass(frozen=True)
-class IsNull(_Placed):
+class IsNull(_Located):
     field: str
 
 
@@ -82,6 +90,8 @@ class Or:
 
 @dataclass(frozen=True)
 class NOf:
+    """At least `count` of the parts hold, or `exactly` that many."""
+
     count: int
     parts: tuple["Node", ...]
     exactly: bool = False
@@ -93,7 +103,7 @@ Node = Term | Not | Maybe | And | Or | NOf
 
 
 class QueryError(UsageError):
-    """A fault at one place in a query."""
+    """A mistake in a query. `at` is its offset in the text, if known."""
 
     def __init__(self, cause: str, at: int | None = None) -> None:
         super().__init__(cause)
@@ -101,9 +111,9 @@ class QueryError(UsageError):
 
 
 def terms_of(query: Node) -> list[Term]:
-    """From left to right. Refuses a tree that passes a limit."""
+    """The leaves of the tree, from left to right. It refuses a tree that exceeds a limit."""
     terms: list[Term] = []
-    waiting = [(query, 0, False)]
+    waiting = [(query, 0, False)]  # a stack, since recursion would overflow before a deep tree was refused
     while waiting:
         node, depth, in_maybe = waiting.pop()
         if depth > DEEPEST_NESTING:
@@ -128,20 +138,22 @@ def check_length(text: str) -> None:
 
 
 def quoted(text: str) -> str:
-    """As a name or value is written in a query."""
+    """A field's name or a value as it is written in a query, with quotes only if it needs them."""
     if text and all(letter.isalnum() or letter in "._-/:*+" for letter in text):
         return text
+    # Backslashes are doubled where they would otherwise escape a quote.
     text = re.sub(r"\\+(?=('|\Z)?)", lambda run: run[0] * (1 if run[1] is None else 2), text)
     return "'" + text.replace("'", "''") + "'"
 
 
 def as_term(mutation: str) -> str:
-    """As a mutation is written in a query."""
+    """A mutation's name as it is written in a query."""
     return mutation if re.fullmatch(rf"(?:{GENE_AND_COLON})+[\w.*-]+", mutation) else quoted(mutation)
 
 
 @contextmanager
 def blaming(term: Term) -> Iterator[None]:
+    """Gives any `UsageError` inside the block the position of this term."""
     try:
         yield
     except UsageError as error:
@@ -157,7 +169,7 @@ def pointing_into(query: str | Node) -> Iterator[None]:
         if mistake.at is None or not isinstance(query, str):
             raise
         start, stop = max(mistake.at - _SHOWN_AROUND_CARET, 0), mistake.at + _SHOWN_AROUND_CARET
-        before = "..." * (start > 0) + query[start : mistake.at]
-        line = before + query[mistake.at : stop] + "..." * (stop < len(query))
+        before = ("..." if start > 0 else "") + query[start : mistake.at]
+        line = before + query[mistake.at : stop] + ("..." if stop < len(query) else "")
         line = "".join(" " if letter.isspace() else letter for letter in line)
         raise UsageError(f"{mistake}\n  {line}\n  {' ' * len(before)}^") from mistake
