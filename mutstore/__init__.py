@@ -5,28 +5,29 @@ from importlib import import_module
 TYPE_CHECKING = False  # importing `typing` would slow every start of the command line
 if TYPE_CHECKING:
     from mutstore.api.database import Database, init, open
-    from mutstore.api.reads import Reads, open_reads
+    from mutstore.api.reads import Reads, coverage, open_reads
     from mutstore.api.upkeep import copy
     from mutstore.errors import InputError, MutstoreError, StoreError, UsageError
+    from mutstore.formats.chart import Chart
     from mutstore.formats.table import Table
     from mutstore.loaders.report import LoadError, LoadReport
-    from mutstore.reads.depth.coverage_query import coverage
     from mutstore.reads.tools.read import Read
     from mutstore.reads.tools.walk import ReadWalker
     from mutstore.sql_tables.duckdb_session import sql
 
 __all__ = [
-    "Database", "InputError", "LoadError", "LoadReport", "MutstoreError", "Read", "ReadWalker", "Reads", "StoreError",
-    "Table", "UsageError", "copy", "coverage", "init", "open", "open_reads", "sql",
+    "Chart", "Database", "InputError", "LoadError", "LoadReport", "MutstoreError", "Read", "ReadWalker", "Reads",
+    "StoreError", "Table", "UsageError", "copy", "coverage", "init", "open", "open_reads", "sql",
 ]  # fmt: skip
 
+# Each name is imported when it is first used, since the command line imports this file too.
 _HOMES = {
     "errors": ("InputError", "MutstoreError", "StoreError", "UsageError"),
+    "formats.chart": ("Chart",),
     "formats.table": ("Table",),
     "loaders.report": ("LoadError", "LoadReport"),
     "api.database": ("Database", "init", "open"),
-    "reads.depth.coverage_query": ("coverage",),
-    "api.reads": ("Reads", "open_reads"),
+    "api.reads": ("Reads", "coverage", "open_reads"),
     "sql_tables.duckdb_session": ("sql",),
     "api.upkeep": ("copy",),
     "reads.tools.read": ("Read",),

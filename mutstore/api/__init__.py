@@ -1,1 +1,1 @@
-"""The operations behind the command line and `mutstore.open`."""
+"""The Python interface, which the command line and the explorer call too. Start at database.py."""

@@ -1,14 +1,14 @@
-"""The connection that every part of `Database` shares, and how their arguments are read."""
+"""What all parts of `Database` share: the connection, a snapshot for each call, and the checks on a question."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
-from typing import Self, Unpack
+from typing import TYPE_CHECKING, Self, Unpack
 
+from mutstore.api.arguments import FilePath
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import DamagedStoreError, StoreError, UsageError
+from mutstore.formats.table import AnyTable, with_chart
 from mutstore.genome.notation import parse_region
 from mutstore.options import QueryOptions
 from mutstore.query.counting import AlleleScope
@@ -18,13 +18,15 @@ from mutstore.store.connect import connect
 from mutstore.store.settings import StoreSettings, read_settings
 from mutstore.store.snapshot import Snapshot
 
-FilePath = str | PathLike[str]
-Names = str | Iterable[str] | None
+if TYPE_CHECKING:
+    import altair
 
 
 class OpenStore:
+    """The base of every part of `Database`."""
+
     _progress: Progress = SILENT
-    _last: Snapshot | None = None
+    _last_snapshot: Snapshot | None = None  # the next one takes over what it has read
 
     def __init__(self, store: FilePath | None = None, *, project: str | None = None) -> None:
         self._store = connect(choose_store(store, project))
@@ -49,13 +51,15 @@ class OpenStore:
         self.close()
 
     def _snapshot(self, as_of: int | None = None) -> Snapshot:
-        snapshot = self._last = Snapshot(self._store, self._settings, as_of, self._last, self._progress)
+        snapshot = Snapshot(self._store, self._settings, as_of, self._last_snapshot, self._progress)
+        self._last_snapshot = snapshot
         return snapshot
 
     def _annotated(self, as_of: int | None = None) -> Snapshot:
         return annotated(self._snapshot(as_of))
 
     def _asked(self, **options: Unpack[QueryOptions]) -> tuple[Snapshot, Selection]:
+        """The version and the samples that a question's options name."""
         selection = Selection.from_options(options)
         self._check_depth(selection.min_depth)
         return self._snapshot(selection.as_of), selection
@@ -69,10 +73,10 @@ class OpenStore:
         return AlleleScope(amino_acids, span, None if gene is None else snapshot.annotation.require(gene))
 
     def _check_depth(self, min_depth: int | None) -> None:
-        own = self._settings.min_depth
-        if min_depth is not None and min_depth < own:
+        stored_from = self._settings.min_depth
+        if min_depth is not None and min_depth < stored_from:
             raise UsageError(
-                f"`min_depth={min_depth}` is below the store's own, {own}, under which no call was kept. "
+                f"`min_depth={min_depth}` is below the store's own, {stored_from}, under which no call was kept. "
                 "Raise it, or load the files into a store made with a lower `mutstore.init(min_depth=)`"
             )
 
@@ -84,8 +88,12 @@ class OpenStore:
         return self._settings
 
 
-def path_of(path: FilePath | None) -> Path | None:
-    return None if path is None else Path(path)
+def charted(table: AnyTable, draw: Callable[[AnyTable], "altair.TopLevelMixin"], plot: FilePath | None) -> AnyTable:
+    """Gives an answer its chart, and writes that to `plot` if there is one."""
+    with_chart(table, draw)
+    if plot:
+        table.chart().save(plot)
+    return table
 
 
 def annotated(snapshot: Snapshot) -> Snapshot:
@@ -93,7 +101,3 @@ def annotated(snapshot: Snapshot) -> Snapshot:
         whose = "the store" if snapshot.is_newest else f"version {snapshot.version}"
         raise UsageError(f"{whose} has no annotation. Add one with: mutstore annotate GFF3")
     return snapshot
-
-
-def name_list(*several: Names) -> list[str]:
-    return [name for some in several for name in ([some] if isinstance(some, str) else some or ())]

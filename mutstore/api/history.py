@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping
 from itertools import chain
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
-from mutstore.api.base import FilePath, Names, OpenStore, name_list, path_of
+from mutstore.api.arguments import FilePath, Names, name_list, sheet_file
+from mutstore.api.base import OpenStore
 from mutstore.engine.pool import Engine
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
 from mutstore.options import Day, QueryOptions
 from mutstore.query.analyses import history
+
+if TYPE_CHECKING:
+    import pandas
 
 LONGEST_REASON = 1000
 
@@ -37,10 +41,11 @@ class History(OpenStore):
         old, new = snapshot.at(before), snapshot.at(after)
         if before > after:
             raise UsageError(f"name the earlier version first: diff {after} {before}")
+        fields = name_list(group_by)
         if texts := name_list(*mutations):
             self._with_reference()
-            return figure_diff(old, new, texts, selection, by, name_list(group_by))
-        if by or name_list(group_by):
+            return figure_diff(old, new, texts, selection, by, fields)
+        if by or fields:
             raise UsageError("`by=` and `group_by=` divide a mutation's figures. Name one after the two versions")
         return sample_diff(old, new, selection)
 
@@ -51,7 +56,7 @@ class History(OpenStore):
         set: Mapping[str, object] | None = None,
         unset: Names = None,
         date: Day = None,
-        metadata: FilePath | None = None,
+        metadata: "FilePath | pandas.DataFrame | None" = None,
         id_column: str | None = None,
         date_column: str | None = None,
         date_format: str | None = None,
@@ -63,25 +68,27 @@ class History(OpenStore):
         from mutstore.loaders.contract import LoadOptions
         from mutstore.store.writing import begin_write
 
-        options = LoadOptions(
-            metadata=path_of(metadata),
-            id_column=id_column,
-            date_column=date_column,
-            date_format=date_format,
-            date=None if date is None else str(date),
-        )
-        _check_text(*map(str, chain(*(set or {}).items())))
-        edit, reason = parse_edit(set or {}, name_list(unset), options), _reason(reason)
-        names = self._choice(samples, where, optional=edit is None)
-        with Engine(workers) as engine, begin_write(self._store, self._settings, self._progress) as write:
-            return revise(write, names, where, edit, options, reason, engine)
+        values = {} if set is None else dict(set)
+        with sheet_file(metadata) as sheet:
+            options = LoadOptions(
+                metadata=sheet,
+                id_column=id_column,
+                date_column=date_column,
+                date_format=date_format,
+                date=None if date is None else str(date),
+            )
+            _check_text(*map(str, chain(*values.items())))
+            edit, reason = parse_edit(values, name_list(unset), options), _reason(reason)
+            names = self._sample_names(samples, where, optional=edit is None)
+            with Engine(workers) as engine, begin_write(self._store, self._settings, self._progress) as write:
+                return revise(write, names, where, edit, options, reason, engine)
 
     def withdraw(self, *samples: Names, where: str | None = None, reason: str) -> list[str]:
         """Takes the samples that are named and match out of the store, from a new version on. Returns the notes."""
         from mutstore.admin.withdraw import withdraw
         from mutstore.store.writing import begin_write
 
-        names, reason = self._choice(samples, where), _reason(reason)
+        names, reason = self._sample_names(samples, where), _reason(reason)
         if not reason:
             raise UsageError("`reason=` is empty. Say why the samples are withdrawn")
         with begin_write(self._store, self._settings, self._progress) as write:
@@ -109,7 +116,8 @@ class History(OpenStore):
             raise UsageError("name the samples to purge")
         return preview(self._snapshot(), names) if dry_run else purge(self._snapshot(), names, reason)
 
-    def _choice(self, samples: tuple[Names, ...], where: str | None, optional: bool = False) -> list[str]:
+    def _sample_names(self, samples: tuple[Names, ...], where: str | None, optional: bool = False) -> list[str]:
+        """Checks that `samples` and `where` choose something, unless that is `optional`."""
         self._asked(where=where)
         names = name_list(*samples)
         _check_text(*names, where or "")

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from mutstore.api.base import FilePath, OpenStore
+from mutstore.api.arguments import FilePath
+from mutstore.api.base import OpenStore
 from mutstore.errors import UsageError
 from mutstore.formats.lineages import LONGEST_NAME, read_lineages
 from mutstore.formats.table import Table

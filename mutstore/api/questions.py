@@ -1,21 +1,154 @@
-"""The part of `Database` for comparisons and growth."""
+"""The part of `Database` that asks questions of the samples.
 
+Each method checks its arguments, hands them to a function in query/analyses/, and gives the answer its chart.
+The rarer analyses are imported when they are asked for, so that a simple question starts quickly.
+"""
+
+import operator
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from mutstore.api.base import FilePath, Names, OpenStore, annotated, name_list
+from mutstore.api.arguments import FilePath, Names, name_list, path_of
+from mutstore.api.base import OpenStore, annotated, charted
+from mutstore.charts.frequency import frequency_chart
 from mutstore.errors import UsageError
-from mutstore.formats.chart import check_chart_path, save_chart
-from mutstore.formats.table import Table
-from mutstore.options import COMPARE, RISING, Day, QueryOptions
+from mutstore.formats.chart import check_chart_path
+from mutstore.formats.table import Table, with_chart
+from mutstore.formats.table_output import text_output
+from mutstore.genome.notation import parse_region
+from mutstore.options import COMPARE, MUTATIONS, RISING, Day, QueryOptions
+from mutstore.query.analyses import export, samples
+from mutstore.query.analyses.export import export_vcf
+from mutstore.query.analyses.frequency import frequency
+from mutstore.query.analyses.mutations import mutations
+from mutstore.query.cohort import Cohort
+from mutstore.query.counting import AlleleScope
 from mutstore.query.selection import Selection, date_span
 
 if TYPE_CHECKING:
+    import altair
+
     from mutstore.query.analyses.compare import Comparison
+    from mutstore.query.analyses.depth import TrackTable
     from mutstore.query.analyses.rising import Growth
 
 
-class Trends(OpenStore):
+class Questions(OpenStore):
+    def frequency(
+        self,
+        *mutations: Names,
+        by: str | None = None,
+        group_by: Names = None,
+        plot: FilePath | None = None,
+        **options: Unpack[QueryOptions],
+    ) -> Table:
+        """Carriers among covered samples, for each mutation or combination, in each period and group that has any."""
+        self._with_reference()
+        snapshot, selection = self._asked(**options)
+        _check_plot(plot)
+        table = frequency(snapshot, name_list(*mutations), selection, by, name_list(group_by))
+        return charted(table, partial(frequency_chart, by=by), plot)
+
+    def mutations(
+        self,
+        *,
+        region: str | None = None,
+        gene: str | None = None,
+        amino_acids: bool = False,
+        min_frequency: float = MUTATIONS["min_frequency"].default,
+        group_by: Names = None,
+        plot: FilePath | None = None,
+        **options: Unpack[QueryOptions],
+    ) -> Table:
+        """Every mutation that reaches `min_frequency`, in the order of the genome."""
+        cohort, scope = self._scanned(region, gene, amino_acids, min_frequency, group_by, **options)
+        _check_plot(plot)
+
+        def draw(_: Table) -> "altair.TopLevelMixin":
+            from mutstore.charts.genome import genome_chart
+            from mutstore.query.analyses.genome_view import genome_view
+
+            return genome_chart(genome_view(cohort, scope, min_frequency))
+
+        return charted(mutations(cohort, scope, min_frequency), draw, plot)
+
+    def _scanned(
+        self,
+        region: str | None = None,
+        gene: str | None = None,
+        amino_acids: bool = False,
+        min_frequency: float = MUTATIONS["min_frequency"].default,
+        group_by: Names = None,
+        **options: Unpack[QueryOptions],
+    ) -> tuple[Cohort, AlleleScope]:
+        self._with_reference()
+        snapshot, selection = self._asked(**options)
+        scope = self._scope(snapshot, region, gene, amino_acids)
+        if not 0 <= min_frequency <= 1:
+            raise UsageError("`min_frequency=` must lie between 0 and 1, such as 0.05 for 5%")
+        return Cohort(snapshot, selection, None, name_list(group_by)), scope
+
+    def depth(
+        self,
+        region: str,
+        *,
+        samples: Names = None,
+        type: str | None = None,
+        window: int | None = None,
+        thresholds: Iterable[int] | None = None,
+        by: str | None = None,
+        plot: FilePath | None = None,
+        **options: Unpack[QueryOptions],
+    ) -> "TrackTable":
+        """Each sample's stored depth or, `by` a period or "all", how many samples were read at each site."""
+        from mutstore.query.analyses.depth_question import DepthQuestion
+
+        span = parse_region(self._with_reference().reference, region)
+        snapshot, selection = self._asked(**options)
+        depths = None if thresholds is None else [operator.index(depth) for depth in thresholds]
+        question = DepthQuestion(span, name_list(samples), selection, type, window, depths, by)
+        return question.answer(snapshot, path_of(plot), self._progress)
+
+    def samples(self, *, by: str | None = None, group_by: Names = None, **options: Unpack[QueryOptions]) -> Table:
+        """The samples with their dates and metadata; or, by period or group, how many there are."""
+        snapshot, selection = self._asked(**options)
+        fields = name_list(group_by)
+        if by or fields:
+            from mutstore.charts.samples import samples_chart
+
+            counts = samples.sample_counts(Cohort(snapshot, selection, by, fields))
+            return with_chart(counts, partial(samples_chart, by=by))
+        return samples.samples(snapshot, selection)
+
+    def show(self, sample: str, *, as_of: int | None = None) -> dict[str, Any]:
+        """One sample in full."""
+        return samples.show(self._snapshot(as_of), sample)
+
+    def info(self, *, as_of: int | None = None) -> dict[str, Any]:
+        """The store's reference, counts, span of dates and version."""
+        return samples.info(self._snapshot(as_of))
+
+    def export(self, *, amino_acids: bool = False, **options: Unpack[QueryOptions]) -> Table:
+        """Every stored call, or every amino-acid change."""
+        snapshot, selection = self._asked(**options)
+        if amino_acids:
+            return export.export_residues(annotated(snapshot), selection)
+        return export.export_calls(snapshot, selection)
+
+    def export_fasta(self, output: FilePath | None, **options: Unpack[QueryOptions]) -> list[str]:
+        """Writes the consensus sequences as they came, to standard output if `output` is None. Returns the notes."""
+        snapshot, selection = self._asked(**options)
+        with text_output(path_of(output)) as out:
+            return export.export_fasta(snapshot, selection, out)
+
+    def export_vcf(self, output: FilePath | None, **options: Unpack[QueryOptions]) -> list[str]:
+        """Writes the calls as a VCF of many samples, to standard output if `output` is None. Returns the notes."""
+        snapshot, selection = self._asked(**options)
+        with text_output(path_of(output)) as out:
+            return export_vcf(snapshot, selection, out)
+
     def compare(
         self,
         a: str | None = None,
@@ -37,13 +170,12 @@ class Trends(OpenStore):
         from mutstore.query.analyses.compare import compare
 
         self._with_reference()
-        _check(min_count, plot)
+        _check_min_count(min_count)
+        _check_plot(plot)
         sides = side_selection("a", a, a_from, a_to), side_selection("b", b, b_from, b_to)
         snapshot, selection = self._asked(**options)
         table = compare(snapshot, selection, *sides, self._scope(snapshot, region, gene, amino_acids), min_count)
-        if plot:
-            save_chart(comparison_chart(table), Path(plot))
-        return table
+        return charted(table, comparison_chart, plot)
 
     def rising(
         self,
@@ -65,40 +197,16 @@ class Trends(OpenStore):
         from mutstore.query.analyses.rising import rising, timeline_of
 
         self._with_reference()
-        _check(min_count, plot)
+        _check_min_count(min_count)
+        _check_plot(plot)
         if not 0 < fdr <= 1:
             raise UsageError("`fdr=` must be above 0 and at most 1, such as 0.05 for 5%")
         snapshot, selection = self._asked(**options)
         scope = self._scope(snapshot, region, gene, amino_acids)
-        table = rising(
-            timeline_of(snapshot, selection, by, weeks), scope, min_count, fdr, falling, name_list(check_field)
-        )
-        if plot:
-            save_chart(rising_chart(table), Path(plot))
-        return table
+        timeline = timeline_of(snapshot, selection, by, weeks)
+        table = rising(timeline, scope, min_count, fdr, falling, name_list(check_field))
+        return charted(table, rising_chart, plot)
 
-
-def _check(min_count: int, plot: FilePath | None) -> None:
-    if min_count < 1:
-        raise UsageError("`min_count=` must be 1 or more")
-    if plot:
-        check_chart_path(Path(plot))
-
-
-def side_selection(name: str, query: str | None, date_from: Day, date_to: Day) -> Selection | None:
-    if query is not None and not query.strip():
-        raise UsageError(f"`{name}=` is empty. Leave it out to take the rest")
-    first = None if date_from is None else date_span(f"{name}_from", date_from).first
-    last = None if date_to is None else date_span(f"{name}_to", date_to).last
-    if first and last and first > last:
-        raise UsageError(f'`{name}_from="{first}"` is after `{name}_to="{last}"`')
-    return Selection(first, last, where=query) if query or first or last else None
-
-
-# JOINED: The part of `Database` for explaining a mutation, and following alleles across samples.
-
-
-class Tracing(OpenStore):
     def explain(self, mutation: str, **options: Unpack[QueryOptions]) -> dict[str, Any]:
         """A mutation's other names, its effects or the changes that would give it, and the codons seen there."""
         from mutstore.query.analyses.explain import explain
@@ -119,19 +227,39 @@ class Tracing(OpenStore):
     ) -> Table:
         """Fraction and depth in each sample of these mutations, or of all that reach `min_fraction` in any."""
         from mutstore.charts.trajectory import drawing_notes, trajectory_chart
-        from mutstore.formats.chart import check_chart_path, save_chart
         from mutstore.query.analyses.trajectory import TrajectoryQuestion
 
         self._with_reference()
         snapshot, selection = self._asked(**options)
         scope = self._scope(snapshot, region, gene, amino_acids)
-        if plot:
-            check_chart_path(Path(plot))
+        _check_plot(plot)
+        at_any_fraction = "min_fraction" not in options
         question = TrajectoryQuestion(
-            name_list(*mutations), name_list(samples), selection, scope, order_by, "min_fraction" not in options
+            name_list(*mutations), name_list(samples), selection, scope, order_by, at_any_fraction
         )
-        table = question.answer(snapshot, self._progress)
+        table = charted(question.answer(snapshot, self._progress), trajectory_chart, plot)
         if plot:
-            save_chart(trajectory_chart(table), Path(plot))
             table.notes += drawing_notes(table)
         return table
+
+
+def _check_min_count(min_count: int) -> None:
+    if min_count < 1:
+        raise UsageError("`min_count=` must be 1 or more")
+
+
+def _check_plot(plot: FilePath | None) -> None:
+    """Before the work, which may be long."""
+    if plot:
+        check_chart_path(Path(plot))
+
+
+def side_selection(name: str, query: str | None, date_from: Day, date_to: Day) -> Selection | None:
+    """Side "a" or "b" of a comparison. None stands for the samples that the other side does not take."""
+    if query is not None and not query.strip():
+        raise UsageError(f"`{name}=` is empty. Leave it out to take the rest")
+    first = None if date_from is None else date_span(f"{name}_from", date_from).first
+    last = None if date_to is None else date_span(f"{name}_to", date_to).last
+    if first and last and first > last:
+        raise UsageError(f'`{name}_from="{first}"` is after `{name}_to="{last}"`')
+    return Selection(first, last, where=query) if query or first or last else None

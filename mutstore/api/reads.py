@@ -1,13 +1,16 @@
-"""A lazy collection of reads, to which read tools are chained. docs/read-api.md describes it."""
+"""`mutstore.open_reads` and `mutstore.coverage`, which work on alignment files and need no store.
+
+A `Reads` is its inputs and a list of steps. Nothing is read until it is counted, written, walked or iterated.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from operator import attrgetter
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from mutstore.api.arguments import FilePath, Files, path_list
 from mutstore.errors import UsageError
 from mutstore.formats.output_files import check_may_replace
 from mutstore.genome.intervals import Intervals, joined, merged
@@ -23,9 +26,6 @@ from mutstore.reads.tools.stage import ReadStage, ToolRun, empty_stage, new_run
 if TYPE_CHECKING:
     from mutstore.formats.table import Table
 
-FilePath = str | PathLike[str]
-Files = FilePath | Iterable[FilePath]
-
 
 def open_reads(
     *paths: Files,
@@ -37,10 +37,27 @@ def open_reads(
 ) -> "Reads":
     """The reads of SAM, BAM or CRAM files or ADAM Parquet. `intervals` holds regions and names of BED files."""
     if workers is not None and workers < 1:
-        raise UsageError("workers must be at least 1")
-    inputs = [Path(path) for some in paths for path in path_list(some)]
+        raise UsageError("`workers=` must be at least 1")
+    inputs = [Path(path) for path in path_list(*paths)]
     regions = None if intervals is None else path_list(intervals)
     return Reads(_ReadsInput(inputs, Path(reference) if reference else None, regions, workers, engine, split_size), ())
+
+
+def coverage(*files: "Files | Reads", **options: Any) -> "Table":
+    """The rows of `mutstore coverage`, computed as they are consumed. docs/coverage.md lists the options."""
+    from mutstore.charts.depth import profile_chart
+    from mutstore.formats.table import with_chart
+    from mutstore.reads.depth.coverage_query import CoverageQuery
+    from mutstore.reads.depth.source import ToolChain
+
+    inputs: list[Path | ToolChain] = []
+    for argument in files:
+        if isinstance(argument, Reads):
+            inputs.append(ToolChain(Path(f"reads{len(inputs) + 1}"), argument._stage))
+        else:
+            inputs += map(Path, path_list(argument))
+    query = CoverageQuery(inputs, **options)
+    return with_chart(query.table(), lambda _: profile_chart(query.profile(), query.tracks))
 
 
 class _ReadsInput(NamedTuple):
@@ -53,11 +70,11 @@ class _ReadsInput(NamedTuple):
 
 
 class _Step(NamedTuple):
+    """One tool of a chain. Marking duplicates may also write a file of metrics, which asking for a header must not."""
+
     apply: Callable[[ReadStage], ReadStage]
-    harmless: Callable[[ReadStage], ReadStage] | None = (
-        None  # the same without the file that `apply` writes on the side
-    )
-    metrics: Path | None = None  # that file
+    without_metrics: Callable[[ReadStage], ReadStage] | None = None
+    metrics: Path | None = None
 
 
 class Reads:
@@ -117,7 +134,7 @@ class Reads:
         with new_run(1) as run:
             stage = empty_stage(run, header_of_inputs(run, self._source.paths))
             for step in self._steps:
-                stage = (step.harmless or step.apply)(stage)
+                stage = (step.without_metrics or step.apply)(stage)
             return stage.header
 
     def count(self) -> int:
@@ -143,8 +160,6 @@ class Reads:
 
     def coverage(self, **options: Any) -> "Table":
         """As `mutstore.coverage`."""
-        from mutstore.reads.depth.coverage_query import coverage
-
         return coverage(self, **{"workers": self._source.workers, "engine": self._source.engine} | options)
 
     def walk(self, walker: Any, features: Files = (), well_formed: bool | None = None) -> Any:
@@ -153,7 +168,9 @@ class Reads:
 
         walker = walker() if isinstance(walker, type) else walker
         with self._job() as stage:
-            return walk(stage, walker, self._source.reference, [Path(own) for own in path_list(features)], well_formed)
+            return walk(
+                stage, walker, self._source.reference, [Path(file) for file in path_list(features)], well_formed
+            )
 
     def __repr__(self) -> str:
         return f"<Reads of {', '.join(map(str, self._source.paths))}>"
@@ -177,7 +194,7 @@ class Reads:
 
     def _output(self, name: FilePath) -> Path:
         paths, reference, intervals, *_ = self._source
-        check_may_replace(Path(name), (Path(own) for own in [*paths, reference, *(intervals or ())] if own))
+        check_may_replace(Path(name), (Path(file) for file in [*paths, reference, *(intervals or ())] if file))
         return Path(name)
 
 
@@ -200,25 +217,21 @@ class Groups:
             yield from group_by_key.groups(stage, self._key)
 
 
-def path_list(some: Files) -> list[FilePath]:
-    return [some] if isinstance(some, str | PathLike) else list(some)
-
-
-def _regions(given: list[FilePath], notes: list[str], header: SamHeader) -> filter_and_count.Regions:
-    """The name of a contig is taken for that contig, even if a file has it too."""
+def _regions(intervals: list[FilePath], notes: list[str], header: SamHeader) -> filter_and_count.Regions:
+    """Reads regions and BED files. The name of a contig is taken for that contig, even if a file has it too."""
     from mutstore.reads.depth.regions import parse_region, read_targets
 
-    parts: dict[int, list[Intervals]] = {}
-    for own in given:
-        is_contig = own in contig_names(header)
-        if isinstance(own, str) and (is_contig or not (Path(own).is_file() or ".bed" in own.lower())):
-            contig, start, stop = parse_region(header.contigs, own)
-            parts.setdefault(contig, []).append(merged([(start + 1, stop)]))
+    by_contig: dict[int, list[Intervals]] = {}
+    for interval in intervals:
+        is_contig = interval in contig_names(header)
+        if isinstance(interval, str) and (is_contig or not (Path(interval).is_file() or ".bed" in interval.lower())):
+            contig, start, stop = parse_region(header.contigs, interval)
+            by_contig.setdefault(contig, []).append(merged([(start + 1, stop)]))
             continue
-        if ".interval_list" in Path(own).name.lower():
-            raise UsageError(f"{own}: an interval list counts from 1, and would be misread. Convert it to BED")
-        targets, said = read_targets(header.contigs, Path(own))
-        notes += said
+        if ".interval_list" in Path(interval).name.lower():
+            raise UsageError(f"{interval}: an interval list counts from 1, and would be misread. Convert it to BED")
+        targets, bed_notes = read_targets(header.contigs, Path(interval))
+        notes += bed_notes
         for contig, target in targets.items():
-            parts.setdefault(contig, []).append(target.merged())
-    return {contig: joined(several) for contig, several in parts.items()}
+            by_contig.setdefault(contig, []).append(target.merged())
+    return {contig: joined(spans) for contig, spans in by_contig.items()}

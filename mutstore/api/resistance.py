@@ -1,13 +1,15 @@
 """The part of `Database` for catalogues and drug resistance."""
 
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
-from mutstore.api.base import FilePath, Names, OpenStore, name_list
+from mutstore.api.arguments import FilePath, Names, name_list
+from mutstore.api.base import OpenStore
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.formats.catalog import read_catalog
 from mutstore.formats.output_files import check_folder
-from mutstore.formats.table import Table
+from mutstore.formats.table import Table, with_chart
 from mutstore.genome.resistance_catalog import changes_by_drug
 from mutstore.options import RESISTANCE, QueryOptions
 from mutstore.store import catalogs
@@ -35,7 +37,8 @@ class Resistance(OpenStore):
         is_new = catalogs.write_catalog(self._store, name, path.name, entries, replace)
         drugs = some_of(list(dict.fromkeys(entry.drug for entry in entries)), 15)
         done = f"{'Added' if is_new else 'The store already has'} the catalogue {name}"
-        return [f"{done}: {len(entries):,} mutation{'s' * (len(entries) > 1)} for {drugs}.", *sheet_notes, *notes]
+        noun = "mutations" if len(entries) > 1 else "mutation"
+        return [f"{done}: {len(entries):,} {noun} for {drugs}.", *sheet_notes, *notes]
 
     def catalogs(self, name: str | None = None) -> Table:
         """The catalogues, or the entries of the one named."""
@@ -50,9 +53,8 @@ class Resistance(OpenStore):
         summaries = []
         for catalog in catalogs.find_catalogs(self._store):
             entries = catalogs.read_catalog_entries(self._store, catalog)
-            summaries.append(
-                (catalog.name, len({entry.drug for entry in entries}), len(entries), catalog.file, catalog.added)
-            )
+            drugs = {entry.drug for entry in entries}
+            summaries.append((catalog.name, len(drugs), len(entries), catalog.file, catalog.added))
         return Table({"catalog": str, "drugs": int, "mutations": int, "file": str, "added": str}, summaries)
 
     def remove_catalog(self, name: str) -> None:
@@ -71,6 +73,7 @@ class Resistance(OpenStore):
         **options: Unpack[QueryOptions],
     ) -> Table:
         """Resistant, mixed, wild-type and unread samples by drug. A research summary, not a clinical interpretation."""
+        from mutstore.charts.resistance import resistance_overview
         from mutstore.charts.resistance_report import write_report
         from mutstore.query.analyses.resistance import ResistanceAnswer, ResistanceQuestion
 
@@ -84,4 +87,6 @@ class Resistance(OpenStore):
         answer = ResistanceAnswer(snapshot, question)
         if report:
             write_report(answer, Path(report))
-        return answer.per_sample() if per_sample else answer.summary()
+        if per_sample:
+            return answer.per_sample()
+        return with_chart(answer.summary(), partial(resistance_overview, by=by))

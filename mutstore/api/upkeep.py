@@ -1,6 +1,7 @@
-"""Checking a store, and copying one."""
+"""`Database.verify`, which checks and mends a store, and `mutstore.copy`."""
 
-from mutstore.api.base import FilePath, OpenStore, path_of
+from mutstore.api.arguments import FilePath, path_of
+from mutstore.api.base import OpenStore
 from mutstore.engine.progress import SILENT
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
@@ -19,9 +20,8 @@ class Upkeep(OpenStore):
         if repair:
             return command.repair(self._store, self._progress, path_of(salvage), reseal)
         if salvage is not None or reseal:
-            raise UsageError(
-                f"`{'reseal=True' if reseal else 'salvage='}` changes the store, so it needs `repair=True`"
-            )
+            option = "`reseal=True`" if reseal else "`salvage=`"
+            raise UsageError(f"{option} changes the store, so it needs `repair=True`")
         return command.verify(self._store, self._progress)
 
 

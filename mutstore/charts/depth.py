@@ -8,6 +8,8 @@ from mutstore.formats.table import Table
 if TYPE_CHECKING:
     import altair
 
+    from mutstore.reads.depth.profile import DepthProfile
+
 
 def depth_chart(points: list[dict[str, object]], notes: list[str]) -> "altair.TopLevelMixin":
     """Mean depth along each contig, a line for each track."""
@@ -26,6 +28,13 @@ def depth_chart(points: list[dict[str, object]], notes: list[str]) -> "altair.To
         .properties(title=alt.Title("Depth of coverage", subtitle=subtitle(notes), anchor="start"))
     )
     return chart
+
+
+def profile_chart(profile: "DepthProfile", tracks: list[str]) -> "altair.TopLevelMixin":
+    """The chart of `mutstore coverage`. `tracks` names its files."""
+    left_out = profile.binned.left_out
+    notes = [f"{left_out:,} shorter contigs are not shown."] if left_out else []
+    return depth_chart(list(profile.points(tracks)), notes)
 
 
 def covered_chart(cells: Table, by: str) -> "altair.TopLevelMixin":

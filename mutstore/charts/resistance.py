@@ -71,3 +71,15 @@ def _panels(summary: Table, by: str | None, title: str, groups: Sequence[str]) -
     rows = [(row["drug"], group_label(map(row.get, groups)), *map(row.get, _FREQUENCY_COLUMNS)) for row in summary]
     chart = frequency_chart(Table({"drug": str, "group": str} | _FREQUENCY_COLUMNS, rows, [f"{_SUBTITLE}."]), by)
     return chart.properties(title=alt.Title(title, subtitle=chart.title.subtitle, anchor="start"))
+
+
+def resistance_overview(summary: Table, by: str | None) -> "altair.TopLevelMixin":
+    """The report's charts, for all catalogues at once: each drug's statuses or, by period or group, its frequency."""
+    columns = list(summary.columns)
+    groups = columns[columns.index("period") + 1 : columns.index("resistant")]
+    if len({row["catalog"] for row in summary}) > 1:
+        rows = [(catalog, f"{drug} ({catalog})", *rest) for catalog, drug, *rest in summary.rows()]
+        summary = Table(summary.columns, rows)
+    if not by and not groups:
+        return status_chart(summary)
+    return resistance_chart(summary, by, "Frequency of resistance", ["drug", *groups] if groups else ())

@@ -1,10 +1,9 @@
-"""Charts of answers whose commands have no `--plot`: counts of samples, and resistance."""
+"""The chart of how many samples there are, by period or group."""
 
 from collections import Counter
 from typing import TYPE_CHECKING
 
 from mutstore.charts.common import MOST_LINES, blank_chart, colours, subtitle, time_axis
-from mutstore.charts.resistance import resistance_chart, status_chart
 from mutstore.charts.series import group_label
 from mutstore.formats.table import Table
 from mutstore.query.periods import next_period, period_start
@@ -54,15 +53,3 @@ def samples_chart(counts: Table, by: str | None) -> "altair.TopLevelMixin":
     )
     sized: altair.Chart = (chart.encode(colours("group", groups)) if grouped else chart).properties(height=220)
     return sized
-
-
-def resistance_overview(summary: Table, by: str | None) -> "altair.TopLevelMixin":
-    """The report's charts, for all catalogues at once: each drug's statuses or, by period or group, its frequency."""
-    columns = list(summary.columns)
-    groups = columns[columns.index("period") + 1 : columns.index("resistant")]
-    if len({row["catalog"] for row in summary}) > 1:
-        rows = [(catalog, f"{drug} ({catalog})", *rest) for catalog, drug, *rest in summary.rows()]
-        summary = Table(summary.columns, rows)
-    if not by and not groups:
-        return status_chart(summary)
-    return resistance_chart(summary, by, "Frequency of resistance", ["drug", *groups] if groups else ())

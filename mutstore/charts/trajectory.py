@@ -35,9 +35,8 @@ def trajectory_chart(trajectory: Trajectory) -> "altair.TopLevelMixin":
     """Mutations down and samples across."""
     import altair as alt
 
-    title = alt.Title(
-        "Allele fractions", subtitle=subtitle(trajectory.notes + drawing_notes(trajectory)), anchor="start"
-    )
+    notes = dict.fromkeys(trajectory.notes + drawing_notes(trajectory))  # after `plot=` the table has both
+    title = alt.Title("Allele fractions", subtitle=subtitle(notes), anchor="start")
     if not trajectory.cells.size:
         return blank_chart(title, "No mutation to show." if trajectory.points else "No sample is chosen.")
     cells, points = trajectory.cells[:, -MOST_SAMPLES_DRAWN:], trajectory.points[-MOST_SAMPLES_DRAWN:]

@@ -1,8 +1,9 @@
 """The command for the depth of alignment files."""
 
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
@@ -19,6 +20,9 @@ from mutstore.cli.common_options import (
 )
 from mutstore.cli.read_tools import size_in_bytes
 from mutstore.errors import UsageError
+
+if TYPE_CHECKING:
+    from mutstore.reads.depth.profile import DepthProfile
 
 _COUNT = click.IntRange(0, 2**31 - 1)
 
@@ -162,7 +166,7 @@ def coverage(
 
         if len(files) != 1 or output is None:
             raise UsageError("--preset mosdepth takes one file, and -o PREFIX for the files it writes")
-        print_notes(MosdepthPreset(files[0], **given).write(output, plot, progress))
+        print_notes(MosdepthPreset(files[0], **given).write(output, _plotter(plot, files), progress))
         return
     from mutstore.formats.lists import read_list
     from mutstore.reads.depth.coverage_query import CoverageQuery
@@ -170,7 +174,18 @@ def coverage(
     file_list, form, header = given.pop("file_list", None), given.pop("form", None), given.pop("header", False)
     paths = [*files, *map(Path, read_list(file_list).values() if file_list else ())]
     given |= {name: _combined(value) for name, value in given.items() if name.endswith("_flags")}
-    print_notes(CoverageQuery(paths, **given).write(form, output, header, plot, progress))
+    print_notes(CoverageQuery(paths, **given).write(form, output, header, _plotter(plot, paths), progress))
+
+
+def _plotter(path: Path | None, files: Sequence[Path]) -> "Callable[[DepthProfile], None] | None":
+    """What draws the chart. Its path is checked now, before any read is counted."""
+    if path is None:
+        return None
+    from mutstore.charts.depth import profile_chart
+    from mutstore.formats.chart import check_chart_path, save_chart
+
+    check_chart_path(path)
+    return lambda profile: save_chart(profile_chart(profile, [str(file) for file in files]), path)
 
 
 def _combined(several: tuple[str, ...]) -> int:

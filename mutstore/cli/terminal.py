@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import click
 
 from mutstore.cli.common_options import TABLE_FORMATS
 from mutstore.engine.progress import Progress
-from mutstore.formats.table import Table
+from mutstore.formats.table import Table, readable
 from mutstore.formats.table_output import format_of, write_table
 from mutstore.wording import reworded
 
@@ -71,14 +70,8 @@ def _draw(table: Table) -> None:
         grid.add_column(Text(printable(name)), justify="right" if kind in (int, float) else "left", no_wrap=True)
     rows = table.rows()
     for row in islice(rows, _ROWS_ON_TERMINAL):
-        grid.add_row(*(Text(_readable(value)) for value in row))
+        grid.add_row(*(Text(printable(readable(value))) for value in row))
     # As wide as it needs: a wrapped line can still be read, and a number cut short cannot.
     Console(width=10_000).print(grid, crop=False)
     if next(rows, None) is not None:
         print_notes([f"Only the first {_ROWS_ON_TERMINAL:,} rows are shown. For all, use -o FILE or --format tsv."])
-
-
-def _readable(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.4f}" if value == 0 or abs(value) >= 0.001 else f"{value:.2e}"
-    return "" if value is None else printable(str(value))

@@ -1,9 +1,10 @@
-"""Turns any chart into a file, or into Vega-Lite for a browser."""
+"""Turns any chart into a picture, a file, or Vega-Lite for a browser. mutstore/charts/ says what each one shows."""
 
 import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +23,26 @@ _RESERVED = re.compile(
     r"(__proto__|__(define|lookup)[GS]etter__|constructor|hasOwnProperty|isPrototypeOf|propertyIsEnumerable"
     r"|to(Locale)?String|valueOf) *"
 )
-_switching = threading.Lock()
+_ALTAIR_SETTINGS = threading.Lock()
+
+
+class Chart:
+    """A question's chart. A notebook shows it inline, as a picture that needs no script and no network."""
+
+    def __init__(self, chart: "altair.TopLevelMixin") -> None:
+        self._chart = chart
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes it as .png, .svg, .pdf or .html."""
+        save_chart(self._chart, Path(path))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its Vega-Lite, with its data."""
+        with without_validation():
+            return spec_of(self._chart)
+
+    def _repr_svg_(self) -> str:
+        return render_chart(self._chart, "svg").decode()
 
 
 def check_chart_path(path: Path) -> None:
@@ -35,9 +55,12 @@ def save_chart(chart: "altair.TopLevelMixin", path: Path) -> None:
     check_chart_path(path)
     form = path.suffix.lower()[1:]
     # A page gets the drawing and no script, so it opens offline and no name in it can run.
-    head = b'<!doctype html><meta charset="utf-8"><title>mutstore</title>' * (form == "html")
+    if form == "html":
+        content = b'<!doctype html><meta charset="utf-8"><title>mutstore</title>' + render_chart(chart, "svg")
+    else:
+        content = render_chart(chart, form)
     with atomic_file(path) as draft:
-        draft.write_bytes(head + render_chart(chart, "svg" if form == "html" else form))
+        draft.write_bytes(content)
 
 
 def render_chart(chart: "altair.TopLevelMixin", form: str) -> bytes:
@@ -61,6 +84,7 @@ def render_spec(spec: dict[str, Any], form: str) -> bytes:
 
 
 def _drawable(value: Any, key: str = "") -> Any:
+    """Vega-Lite with each text made safe to draw."""
     if isinstance(value, dict):
         return {name: _drawable(item, name) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -75,11 +99,11 @@ def _drawable(value: Any, key: str = "") -> Any:
 
 @contextmanager
 def without_validation() -> Iterator[None]:
-    """altair's switches hold for the whole process, so one thread at a time builds a chart."""
+    """Turns off altair's slow checks. That holds for the whole process, so one thread at a time builds a chart."""
     import altair as alt
     from altair.utils.schemapi import debug_mode
 
-    with _switching, debug_mode(False), alt.data_transformers.disable_max_rows():
+    with _ALTAIR_SETTINGS, debug_mode(False), alt.data_transformers.disable_max_rows():
         yield
 
 

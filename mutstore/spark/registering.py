@@ -8,7 +8,7 @@ from pathlib import Path
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import lit
 
-from mutstore.api.reads import FilePath, Files
+from mutstore.api.arguments import FilePath, Files
 from mutstore.errors import UsageError
 from mutstore.sql_tables.reads_table import ReadsTable
 from mutstore.sql_tables.spark_coverage import register_coverage

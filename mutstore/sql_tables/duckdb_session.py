@@ -13,7 +13,7 @@ from typing import Any, Self
 import duckdb
 import psutil
 
-from mutstore.api.reads import FilePath, Files
+from mutstore.api.arguments import FilePath, Files
 from mutstore.engine.memory import memory_cap, out_of_memory_message
 from mutstore.engine.pool import usable_cores
 from mutstore.errors import InputError, MutstoreError, UsageError, some_of

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from mutstore.api.reads import FilePath, Files, path_list
+from mutstore.api.arguments import FilePath, Files, path_list
 from mutstore.engine.pool import Engine
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.genome.notation import Region

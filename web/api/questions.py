@@ -10,7 +10,7 @@ from mutstore.charts.depth import covered_chart, depth_chart
 from mutstore.charts.frequency import frequency_chart
 from mutstore.charts.genome import genome_chart
 from mutstore.charts.heat_map import MOST_ROWS, heat_map
-from mutstore.charts.samples import resistance_overview
+from mutstore.charts.resistance import resistance_overview
 from mutstore.charts.series import NUMBERS, FrequencySeries
 from mutstore.charts.trajectory import trajectory_chart
 from mutstore.charts.trends import comparison_chart, rising_chart

@@ -1,12 +1,12 @@
-"""Depth of coverage of alignment files. It needs no store."""
+"""`mutstore coverage` with the options of `samtools depth`: from those options to rows. It needs no store."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -28,22 +28,7 @@ from mutstore.reads.depth.source import DEPTH_SLICE_SIZE, DepthSource, ToolChain
 if TYPE_CHECKING:
     import pyarrow
 
-    from mutstore.api.reads import Reads
-
 FilePath = str | PathLike[str]
-
-
-def coverage(*files: "FilePath | Reads | Iterable[FilePath]", **options: Any) -> Table:
-    """The rows of `mutstore coverage`, computed as they are consumed. docs/coverage.md lists the options."""
-    from mutstore.api.reads import Reads
-
-    inputs: list[Path | ToolChain] = []
-    for some in files:
-        if isinstance(some, Reads):
-            inputs.append(ToolChain(Path(f"reads{len(inputs) + 1}"), some._stage))
-        else:
-            inputs += map(Path, [some] if isinstance(some, str | PathLike) else some)
-    return CoverageQuery(inputs, **options).table()
 
 
 @dataclass(frozen=True)
@@ -87,31 +72,43 @@ class CoverageQuery:
 
         table = ColumnarTable(columns, batches)
         # A wrong file or region is refused now, not when rows are read, unless that would take a whole pass.
-        if not self.mark_duplicates and all(isinstance(own, Path) for own in self.files):
+        if not self.mark_duplicates and all(isinstance(file, Path) for file in self.files):
             with replace(self, engine=None)._opened(SILENT) as source:
                 table.notes = self._plan(source)[2]
         return table
 
     def write(
-        self, form: str | None, path: Path | None, header: bool, plot: Path | None, progress: Progress
+        self,
+        form: str | None,
+        path: Path | None,
+        header: bool,
+        plot: Callable[[DepthProfile], None] | None,
+        progress: Progress,
     ) -> list[str]:
-        """Writes the rows, to standard output if there is no path, and returns the notes."""
+        """Writes the rows, to standard output if there is no path, and returns the notes.
+
+        `plot` is given the mean depths along the genome, once all are known.
+        """
         form, shape = chosen_format(form, path), self.shape
         places = ["POS"] if shape.kind == "bases" and form != "bed" else ["START", "END"]
         first_line = ["#CHROM", *places, *self.tracks] if header else []
-        if plot:
-            check_plot(plot)
         with self._tasks(progress, form, path, watched=plot is not None) as (tasks, engine, profile, notes):
             try:
                 write_rows(shape.columns(self.tracks), tasks, form, path, first_line, engine)
             except BrokenPipeError:
                 if plot:  # whoever reads the rows has seen enough, but the picture needs them all
                     deque(tasks, maxlen=0)
-                    save_plot(profile, self.tracks, plot)
+                    plot(profile)
                 raise
         if plot:
-            save_plot(profile, self.tracks, plot)
+            plot(profile)
         return notes
+
+    def profile(self) -> DepthProfile:
+        """The mean depths along the genome, for a chart. It takes a pass over the reads."""
+        with self._tasks(SILENT, watched=True) as (tasks, _, profile, _):
+            deque(tasks, maxlen=0)
+        return profile
 
     def _opened(self, progress: Progress) -> AbstractContextManager[DepthSource]:
         reference = Path(self.reference) if self.reference else None
@@ -152,23 +149,9 @@ class CoverageQuery:
         targets, notes = None, list[str]()
         if self.bed:
             listed, notes = read_targets(source.contigs, Path(self.bed))
-            targets = {contig: own.merged() for contig, own in listed.items()}
+            targets = {contig: regions.merged() for contig, regions in listed.items()}
         if self.region:
             contig, start, stop = region = parse_region(source.contigs, self.region)
             rules = replace(rules, region=region)
             targets = {contig: intervals.clipped(intervals_on(targets, contig), start + 1, stop)}
         return rules, targets, notes
-
-
-def check_plot(path: Path) -> None:
-    from mutstore.formats.chart import check_chart_path
-
-    check_chart_path(path)
-
-
-def save_plot(profile: DepthProfile, tracks: list[str], path: Path) -> None:
-    from mutstore.charts.depth import depth_chart
-    from mutstore.formats.chart import save_chart
-
-    left_out = [f"{profile.binned.left_out:,} shorter contigs are not shown."] * bool(profile.binned.left_out)
-    save_chart(depth_chart(list(profile.points(tracks)), left_out), path)

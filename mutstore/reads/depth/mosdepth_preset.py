@@ -1,5 +1,6 @@
 """`mutstore coverage --preset mosdepth`: mosdepth's options, and its files."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +9,9 @@ import numpy as np
 
 from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError, some_of
-from mutstore.reads.depth.coverage_query import check_plot, save_plot
 from mutstore.reads.depth.mosdepth import MosdepthFiles, MosdepthOptions, MosdepthRows, parse_bins
 from mutstore.reads.depth.output import write_tasks
+from mutstore.reads.depth.profile import DepthProfile
 from mutstore.reads.depth.regions import parse_thresholds, read_targets
 from mutstore.reads.depth.rules import DEFAULT_MASK, DepthRules, MateOverlap, ReadExtent, parse_flags
 from mutstore.reads.depth.runs import END
@@ -41,10 +42,8 @@ class MosdepthPreset:
     engine: str | None = None
     split_size: int = DEPTH_SLICE_SIZE
 
-    def write(self, prefix: Path, plot: Path | None, progress: Progress) -> list[str]:
+    def write(self, prefix: Path, plot: Callable[[DepthProfile], None] | None, progress: Progress) -> list[str]:
         """Returns the notes."""
-        if plot:
-            check_plot(plot)
         with ExitStack() as stack:
             source = stack.enter_context(
                 open_depth_source(
@@ -61,7 +60,7 @@ class MosdepthPreset:
             regions = read if len(read) < len(source.contigs) else None
             write_tasks(*source.work(files, rules, regions, self.split_size, advance))
         if plot:
-            save_plot(files.profile, [str(self.file)], plot)
+            plot(files.profile)
         return [*source.notes, *notes, *(f"Wrote {path}." for path in files.paths)]
 
     def _contigs(self, source: DepthSource) -> list[int]:
