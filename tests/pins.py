@@ -52,8 +52,8 @@ _PASSED_TO = {
 
 def every_command(command=command_line, path="mutstore"):
     yield path, command
-    for name, own in getattr(command, "commands", {}).items():
-        yield from every_command(own, f"{path} {name}")
+    for name, item in getattr(command, "commands", {}).items():
+        yield from every_command(item, f"{path} {name}")
 
 
 def cli_reference():
@@ -69,12 +69,12 @@ def cli_reference():
     parts = [_OPENING, f"## Commands\n\n{_block(_help('mutstore', commands.pop('mutstore')))}"]
     parts.append(f"## Shared options\n\nEach command below names those that it takes.\n\n{_block(table.getvalue())}")
     for path, command in commands.items():
-        own = copy.copy(command)
-        own.params = [option for option in command.params if _record(option) not in shared.values()]
-        own.add_help_option = False
-        others = [f"`{_name(_record(option))}`" for option in command.params if option not in own.params]
-        also = f"\nShared: {', '.join(others)}.\n" * bool(others)
-        parts.append(f"{'#' * len(path.split())} {path.partition(' ')[2]}\n\n{_block(_help(path, own))}{also}")
+        item = copy.copy(command)
+        item.params = [option for option in command.params if _record(option) not in shared.values()]
+        item.add_help_option = False
+        others = [f"`{_name(_record(option))}`" for option in command.params if option not in item.params]
+        also = f"\nShared: {', '.join(others)}.\n" if others else ""
+        parts.append(f"{'#' * len(path.split())} {path.partition(' ')[2]}\n\n{_block(_help(path, item))}{also}")
     return "\n".join(parts)
 
 
@@ -113,9 +113,9 @@ def _described(name, thing):
     if not isinstance(thing, type):
         yield f"{name}({', '.join(_arguments(name, thing))})"
         return
-    ours = [base for base in thing.__mro__ if base.__module__.startswith("mutstore")]
-    yield f"class {name}" + f"({thing.__base__.__name__})" * issubclass(thing, Exception)
-    for member in sorted({member for base in ours for member in _members(base)}):
+    bases = [base for base in thing.__mro__ if base.__module__.startswith("mutstore")]
+    yield f"class {name}({thing.__base__.__name__})" if issubclass(thing, Exception) else f"class {name}"
+    for member in sorted({member for base in bases for member in _members(base)}):
         if not member.startswith("_"):
             value = getattr(thing, member, None)
             yield from _described(f"{name}.{member}", value) if inspect.isroutine(value) else [f"{name}.{member}"]
@@ -124,24 +124,30 @@ def _described(name, thing):
 def _members(kind):
     """With the attributes that its __init__ sets."""
     steps = dis.get_instructions(kind.__init__) if "__init__" in vars(kind) else []
-    return [*vars(kind), *inspect.get_annotations(kind), *(own.argval for own in steps if own.opname == "STORE_ATTR")]
+    return [
+        *vars(kind),
+        *inspect.get_annotations(kind),
+        *(item.argval for item in steps if item.opname == "STORE_ATTR"),
+    ]
 
 
 def _arguments(name, function):
     """With their defaults, and with the keywords that ** stands for."""
-    parameters = [own for own in inspect.signature(function).parameters.values() if own.name != "self"]
-    if any(own.kind is own.KEYWORD_ONLY for own in parameters) and all(o.kind != o.VAR_POSITIONAL for o in parameters):
-        parameters.insert(next(at for at, own in enumerate(parameters) if own.kind is own.KEYWORD_ONLY), "*")
-    for own in parameters:
-        if own == "*":
-            yield own
-        elif typing.get_origin(own.annotation) is typing.Unpack:
-            yield f"**[{', '.join(typing.get_args(own.annotation)[0].__annotations__)}]"
-        elif own.kind is own.VAR_KEYWORD and name in _PASSED_TO:
+    parameters = [item for item in inspect.signature(function).parameters.values() if item.name != "self"]
+    if any(item.kind is item.KEYWORD_ONLY for item in parameters) and all(
+        o.kind != o.VAR_POSITIONAL for o in parameters
+    ):
+        parameters.insert(next(at for at, item in enumerate(parameters) if item.kind is item.KEYWORD_ONLY), "*")
+    for item in parameters:
+        if item == "*":
+            yield item
+        elif typing.get_origin(item.annotation) is typing.Unpack:
+            yield f"**[{', '.join(typing.get_args(item.annotation)[0].__annotations__)}]"
+        elif item.kind is item.VAR_KEYWORD and name in _PASSED_TO:
             keywords = (keyword for keyword in _arguments("", _found(_PASSED_TO[name])) if "=" in keyword)
             yield f"**[{', '.join(keywords)}]"
         else:
-            yield str(own.replace(annotation=own.empty))
+            yield str(item.replace(annotation=item.empty))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the charts share."""
+"""What the charts share: colours, notes as a subtitle, the axis of dates, and what to draw for no data."""
 
 import textwrap
 from calendar import timegm
@@ -37,9 +37,6 @@ def colours(field: str, names: list[str]) -> "altair.Color":
 
     palette = alt.Scale(domain=names, range=COLOURS) if len(names) <= len(COLOURS) else alt.Scale(scheme="category20")
     return alt.Color(f"{field}:N", scale=palette, legend=alt.Legend(title=None, symbolOpacity=1, labelLimit=300))
-
-
-# JOINED: The axis of dates, which every chart over time shares.
 
 
 # A period's usual days, and how its ticks are written. Each label has its year.

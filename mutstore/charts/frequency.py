@@ -102,6 +102,7 @@ def _share_axis() -> dict[str, Any]:
 
 
 def _number_unbroken_runs(points: list[ChartPoint], by: str, key: str, least_covered: int) -> None:
+    """Numbers each run of consecutive periods with enough covered samples, so that no line bridges a gap."""
     run, expected = 0, None
     for point in points:
         run += (point["row"], point["period"]) != expected

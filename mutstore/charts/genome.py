@@ -145,15 +145,15 @@ def _edges(stretch: ContigView, start: int, stop: int) -> dict[str, float]:
 
 
 def _genes(stretch: ContigView) -> Points:
-    """Each goes in the first lane that has room, and peptides below the genes."""
+    """A box for each exon. A gene goes in the first lane that has room, and mature peptides go below the genes."""
     _, first, last = stretch.region
     pixels = WIDTH / (last - first + 1)
     points: Points = []
     for peptides in (False, True):
-        own = [p for p in stretch.proteins if (p.length < p.gene.length) == peptides]
+        proteins = [p for p in stretch.proteins if (p.length < p.gene.length) == peptides]
         ends: list[float] = []
         above = max((point["lane"] + 1 for point in points), default=0)
-        for spans, protein in sorted(((p.spans(), p) for p in own), key=lambda pair: pair[0][0][0]):
+        for spans, protein in sorted(((p.spans(), p) for p in proteins), key=lambda pair: pair[0][0][0]):
             left, right = _edges(stretch, spans[0][0], spans[-1][1]).values()
             lane = next((n for n, end in enumerate(ends) if (end - left) * pixels < 1), min(len(ends), _MOST_LANES - 1))
             ends[lane : lane + 1] = [right]
@@ -167,7 +167,7 @@ def _genes(stretch: ContigView) -> Points:
 
 
 def _mutations(stretch: ContigView, height: int) -> Points:
-    """The most frequent are named, from the least width at which nothing is in the way."""
+    """A point for each mutation. `needs` is the least width of the chart at which its label overlaps nothing."""
     _, first, last = stretch.region
     points: Points = [
         {"mutation": name, "position": position, "kind": _KINDS[kind][0], "count": count, "covered": covered}

@@ -94,17 +94,18 @@ def _key() -> "altair.Chart":
 
 
 def _calendar(periods: list[str], by: str) -> list[str]:
-    """With those between that have no samples, so that time runs evenly."""
-    calendar, held = deque(periods[:1], MOST_PERIODS), set(periods)
+    """The periods and the empty ones between them, so that time runs evenly. Too many lose the earliest."""
+    calendar = deque(periods[:1], MOST_PERIODS)
+    with_samples = set(periods)
     while calendar and calendar[-1] < periods[-1]:
         calendar.append(next_period(calendar[-1], by))
-    while calendar and calendar[0] not in held:
+    while calendar and calendar[0] not in with_samples:
         calendar.popleft()
     return list(calendar)
 
 
 def _spreads(series: FrequencySeries, since: str) -> dict[SeriesKey, float]:
-    """The gap between a series' intervals, which a period of few samples cannot open."""
+    """How much each series varies: the gap between its confidence intervals, so that noise does not count."""
     highest: dict[SeriesKey, float] = {}
     lowest: dict[SeriesKey, float] = {}
     for key, row in series.rows():

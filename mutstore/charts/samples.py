@@ -1,7 +1,7 @@
 """The chart of how many samples there are, by period or group."""
 
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mutstore.charts.common import MOST_LINES, blank_chart, colours, subtitle, time_axis
 from mutstore.charts.series import group_label
@@ -11,7 +11,8 @@ from mutstore.query.periods import next_period, period_start
 if TYPE_CHECKING:
     import altair
 
-_MOST_BARS, _OTHERS = 30, "(others)"
+_MOST_BARS = 30
+_OTHERS = "(others)"
 _MOST_BARS_APART = 80  # on a narrow screen, gaps between more would leave nothing of the bars
 
 
@@ -27,13 +28,18 @@ def samples_chart(counts: Table, by: str | None) -> "altair.TopLevelMixin":
     for _, group, total in cells:
         sizes[group] += total
     most = MOST_LINES if by else _MOST_BARS
-    shown = [group for group, _ in sizes.most_common(most - (len(sizes) > most))]
+    is_pooling = len(sizes) > most
+    shown = [group for group, _ in sizes.most_common(most - 1 if is_pooling else most)]
     pooled = Counter[tuple[str, str]]()
     for period, group, total in cells:
         pooled[period, group if group in shown else _OTHERS] += total
     points = {cell: {"period": cell[0], "group": cell[1], "total": total} for cell, total in pooled.items()}
-    groups, grouped = shown + [_OTHERS] * (len(shown) < len(sizes)), len(counts.columns) > 2
-    tips = [*["period:N"] * bool(by), *["group:N"] * grouped, alt.Tooltip("total:Q", format=",", title="samples")]
+    groups = [*shown, _OTHERS] if is_pooling else shown
+    grouped = len(counts.columns) > 2
+    tips: list[Any] = ["period:N"] if by else []
+    if grouped:
+        tips.append("group:N")
+    tips.append(alt.Tooltip("total:Q", format=",", title="samples"))
     bars = alt.Chart(alt.NamedData("points"), datasets={"points": list(points.values())}, title=title, width=720)
     axis = alt.Axis(tickMinStep=1, title="Samples")
     if not by:
@@ -41,10 +47,12 @@ def samples_chart(counts: Table, by: str | None) -> "altair.TopLevelMixin":
             alt.X("total:Q", axis=axis), alt.Y("group:N", sort=groups, title=None), tooltip=tips
         )
         return across
+    # A bar spans its period on the axis of dates, so the groups are stacked here and not by Vega.
     heights = Counter[str]()
     for period, group in sorted(pooled, key=lambda cell: groups.index(cell[1])):
         start, end = period_start(period), period_start(next_period(period, by))
-        low, heights[period] = heights[period], heights[period] + pooled[period, group]
+        low = heights[period]
+        heights[period] += pooled[period, group]
         points[period, group].update(start=str(start), end=str(end), low=low, high=heights[period])
     first, last = period_start(min(heights)), period_start(next_period(max(heights), by))
     gap = 0.5 if (last - first).days <= _MOST_BARS_APART * (end - start).days else 0

@@ -21,13 +21,17 @@ _SUBTITLE_WIDTH = 130
 
 
 class FrequencySeries:
-    """The table's first column names the mutations, and its other columns of text, `period` aside, the groups."""
+    """A series is one mutation in one group, over the periods.
+
+    The table's first column names the mutation. Its other columns of text, apart from `period`, name the group.
+    """
 
     def __init__(self, table: Table) -> None:
         self._table = table
-        self._subject, *labels = (name for name, kind in table.columns.items() if kind is str)
+        self._name_column, *labels = (name for name, kind in table.columns.items() if kind is str)
         self.fields = [name for name in labels if name != "period"]
-        covered, periods = Counter[SeriesKey](), set()
+        covered = Counter[SeriesKey]()
+        periods = set()
         for key, row in self.rows():
             covered[key] += row["covered"]
             periods.add(row["period"])
@@ -39,7 +43,7 @@ class FrequencySeries:
         self.covered = {(n, group): covered[n, group] for n in self.names for group in self.groups}
 
     def rows(self) -> Iterator[tuple[SeriesKey, dict[str, Any]]]:
-        return (((row[self._subject], group_label(map(row.get, self.fields))), row) for row in self._table)
+        return (((row[self._name_column], group_label(map(row.get, self.fields))), row) for row in self._table)
 
     def label(self, key: SeriesKey) -> str:
         return " \N{MIDDLE DOT} ".join(key) if self.fields else key[0]
@@ -48,30 +52,30 @@ class FrequencySeries:
         """The series of highest score, in their own order, and a note if others are left out."""
         kept = set(sorted(self.covered, key=lambda key: -scores.get(key, -1))[:most])
         note = f"Of {len(self.covered):,} rows, only the {most:,} {which} are drawn."
-        return [key for key in self.covered if key in kept], [note] * (len(kept) < len(self.covered))
+        return [key for key in self.covered if key in kept], [note] if len(kept) < len(self.covered) else []
 
     def points(self, keys: Sequence[SeriesKey], since: str = "") -> list[ChartPoint]:
         """Series by series. A field's own name is not used as a key, since Vega reads dots and brackets in those."""
-        found: dict[SeriesKey, list[ChartPoint]] = {key: [] for key in keys}
+        by_series: dict[SeriesKey, list[ChartPoint]] = {key: [] for key in keys}
         for key, row in self.rows():
-            if key in found and row["period"] >= since:
+            if key in by_series and row["period"] >= since:
                 labels = {"name": key[0], "group": key[1], "row": self.label(key), "period": row["period"]}
-                found[key].append(labels | {name: row[name] for name in NUMBERS})
-        return [point for own in found.values() for point in own]
+                by_series[key].append(labels | {name: row[name] for name in NUMBERS})
+        return [point for points in by_series.values() for point in points]
 
     def title(self, *remarks: str) -> "altair.Title":
         import altair as alt
 
         lines = subtitle([*remarks, *self._table.notes], _SUBTITLE_WIDTH)
-        by = f", by {' and '.join(self.fields)}" * bool(self.fields)
+        by = f", by {' and '.join(self.fields)}" if self.fields else ""
         return alt.Title(f"Mutation frequency{by}", subtitle=lines, anchor="start")
 
     def tooltips(self) -> list["altair.Tooltip"]:
         import altair as alt
 
         return [
-            alt.Tooltip("name:N", title=self._subject),
-            *[alt.Tooltip("group:N")] * bool(self.fields),
+            alt.Tooltip("name:N", title=self._name_column),
+            *([alt.Tooltip("group:N")] if self.fields else []),
             alt.Tooltip("period:N"),
             *(alt.Tooltip(f"{name}:Q", format="," if kind is int else ".1%") for name, kind in NUMBERS.items()),
         ]

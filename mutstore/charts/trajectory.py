@@ -26,9 +26,14 @@ _WITHOUT_FRACTION = {
 def drawing_notes(trajectory: Trajectory) -> list[str]:
     """What the heat map leaves out."""
     mutations, samples = trajectory.cells.shape
-    most = f"The heat map has the {MOST_MUTATIONS_DRAWN} of {mutations:,} mutations whose fractions vary most."
-    last = f"The heat map has the last {MOST_SAMPLES_DRAWN} of {samples:,} samples."
-    return [most] * (mutations > MOST_MUTATIONS_DRAWN) + [last] * (samples > MOST_SAMPLES_DRAWN)
+    notes = []
+    if mutations > MOST_MUTATIONS_DRAWN:
+        notes.append(
+            f"The heat map has the {MOST_MUTATIONS_DRAWN} of {mutations:,} mutations whose fractions vary most."
+        )
+    if samples > MOST_SAMPLES_DRAWN:
+        notes.append(f"The heat map has the last {MOST_SAMPLES_DRAWN} of {samples:,} samples.")
+    return notes
 
 
 def trajectory_chart(trajectory: Trajectory) -> "altair.TopLevelMixin":
@@ -51,8 +56,8 @@ def trajectory_chart(trajectory: Trajectory) -> "altair.TopLevelMixin":
             "fraction": fraction if status in (Presence.PRESENT, Presence.ABSENT) else None,
             "depth": None if depth == NO_DEPTH else depth,
         }
-        for mutation, own in zip(mutations, cells[rows].tolist(), strict=True)
-        for label, point, (status, fraction, depth, *_) in zip(labels, points, own, strict=True)
+        for mutation, row_cells in zip(mutations, cells[rows].tolist(), strict=True)
+        for label, point, (status, fraction, depth, *_) in zip(labels, points, row_cells, strict=True)
     ]
     # A page narrows the map to its screen, and only upright labels can be thinned where they collide.
     slant: dict[str, Any] = {"labelAngle": -60} if len(labels) <= 20 else {"labelAngle": -90, "labelOverlap": "greedy"}
@@ -88,7 +93,7 @@ def trajectory_chart(trajectory: Trajectory) -> "altair.TopLevelMixin":
 
 
 def _most_varying(cells: Any) -> list[int]:
-    """In their own order. An unread cell is no change."""
+    """The rows whose fractions vary most, in the table's order. An unread cell does not count as a change."""
     known, fractions = np.isin(cells["status"], [Presence.PRESENT, Presence.ABSENT]), cells["fraction"]
     spread = fractions.max(axis=1, where=known, initial=0) - fractions.min(axis=1, where=known, initial=1)
     return sorted(np.argsort(-spread, kind="stable")[:MOST_MUTATIONS_DRAWN].tolist())

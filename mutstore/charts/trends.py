@@ -53,14 +53,15 @@ def comparison_chart(table: Comparison) -> "altair.TopLevelMixin":
 
 
 def rising_chart(table: Growth) -> "altair.TopLevelMixin":
-    """A panel for the leader of each of the first groups: what was seen in each period, and the fitted curve."""
+    """A panel for each of the strongest groups of linked mutations: its first mutation's frequencies and fit."""
     import altair as alt
 
     how = "Dots are frequencies among covered samples, and lines the fits. Growth is in log odds, with a 95% interval."
-    title = _title("Mutations on the move", [how] * bool(table.points) + table.notes)
+    title = _title("Mutations on the move", [how, *table.notes] if table.points else table.notes)
     if not table.points:
         return blank_chart(title, "No mutation is clearly rising.")
-    rows, panels = {row["mutation"]: row for row in table}, []
+    rows = {row["mutation"]: row for row in table}
+    panels = []
     periods = sorted({point["period"] for point in table.points})
     span = period_start(periods[0]), period_start(next_period(periods[-1], table.by))
     for name, size in {point["mutation"]: point["group_size"] for point in table.points}.items():
@@ -75,7 +76,7 @@ def rising_chart(table: Growth) -> "altair.TopLevelMixin":
         sizes = alt.Size("covered:Q", scale=alt.Scale(range=[20, 130], zero=False), title=f"Covered in the {table.by}")
         growth = f"{row['growth']:+.2g} a week ({row['ci_low']:+.2g} to {row['ci_high']:+.2g})"
         heading = alt.Title(
-            name + f" and {size - 1:,} more" * (size > 1),
+            f"{name} and {size - 1:,} more" if size > 1 else name,
             subtitle=[growth, *(line for part in (row["warning"] or "").split("; ") for line in _lines(part, 76))],
             anchor="start",
             frame="group",

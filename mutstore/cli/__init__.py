@@ -1,4 +1,7 @@
-"""The command line. Commands import what they need when they run, so that starting costs little."""
+"""The command line. commands.py lists every command, and each is a thin call into mutstore/api/.
+
+A command imports what it needs only when it runs, so that starting costs little.
+"""
 
 import atexit
 import gc

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from mutstore.cli.common_options import FILE, chosen_store, debug_option, stacked, store_options
+from mutstore.cli.terminal import TerminalProgress
 from mutstore.errors import StoreError, UsageError
 
 _node_options = stacked(
@@ -43,7 +44,6 @@ def start(folder: Path | None, port: int | None, nodes: int | None, heap: str) -
       mutstore cassandra start --nodes 3 --dir ~/cluster --port 9142
     """
     from mutstore.admin.node.cluster import LocalCluster
-    from mutstore.cli.terminal import TerminalProgress
 
     cluster = LocalCluster(folder)
     running = cluster.start(nodes, port, heap, progress=TerminalProgress())

@@ -18,12 +18,6 @@ from mutstore.cli import (
     subsets,
     upkeep,
 )
-from mutstore.cli import files as dimensions
-from mutstore.cli import questions as depth
-from mutstore.cli import questions as tracing
-from mutstore.cli import questions as trends
-from mutstore.cli import subsets as jobs
-from mutstore.cli import upkeep as projects
 from mutstore.cli.common_options import store_options
 from mutstore.cli.group import Group
 
@@ -44,8 +38,8 @@ def mutstore() -> None:
 
 section = mutstore.add_section
 section("Create and load", loading.demo, loading.init, loading.load, loading.annotate, loading.alias, lineages.lineages)
-section("Count mutations", questions.frequency, questions.mutations, tracing.explain)
-section("Find change", trends.rising, trends.compare, tracing.trajectory)
+section("Count mutations", questions.frequency, questions.mutations, questions.explain)
+section("Find change", questions.rising, questions.compare, questions.trajectory)
 section("Drug resistance", resistance.catalog, resistance.resistance)
 section("See what is stored", questions.info, questions.samples, questions.show, questions.export, sql.sql, cql.cql)
 section("Explore in a browser", explorer.serve, explorer.token)
@@ -58,8 +52,8 @@ section(
     history.versions,
     history.diff,
 )
-section("Depth of coverage", coverage.coverage, depth.depth)
-section("VCF subsets", files.files, dimensions.dimensions, subsets.query, jobs.task_history, jobs.worker)
+section("Depth of coverage", coverage.coverage, questions.depth)
+section("VCF subsets", files.files, files.dimensions, subsets.query, subsets.task_history, subsets.worker)
 section(
     "Read tools",
     read_tools.count_reads,
@@ -68,4 +62,4 @@ section(
     read_tools.convert,
     read_tools.prq,
 )
-section("Look after stores", upkeep.verify, upkeep.copy, cassandra.cassandra, projects.project)
+section("Look after stores", upkeep.verify, upkeep.copy, cassandra.cassandra, upkeep.project)

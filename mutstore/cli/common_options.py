@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from mutstore.cli.terminal import TABLE_FORMATS, TerminalProgress
+
 if TYPE_CHECKING:
     from mutstore.api.database import Database
     from mutstore.store.address import Address
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-TABLE_FORMATS = ("tsv", "csv", "json", "parquet")
 FILE = click.Path(path_type=Path)
 OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 FILE_OR_TEXT = click.Path(readable=False)  # stays text, as an address or a pattern must, yet a shell offers files
@@ -76,7 +77,6 @@ def chosen_store() -> "Address":
 def open_store(address: "Address | None" = None) -> "Database":
     """The store that the options name, with progress bars. It is closed when the command ends."""
     from mutstore.api.database import Database
-    from mutstore.cli.terminal import TerminalProgress
 
     class WithProgress(Database):
         _progress = TerminalProgress()

@@ -1,4 +1,4 @@
-"""The command for the depth of alignment files."""
+"""`mutstore coverage`, which has the options of `samtools depth` or, with a preset, those of mosdepth."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -12,13 +12,13 @@ from mutstore.cli.common_options import (
     FILE,
     FILE_OR_TEXT,
     OUTPUT_FILE,
-    TABLE_FORMATS,
     debug_option,
     engine_option,
     stacked,
     workers_option,
 )
 from mutstore.cli.read_tools import size_in_bytes
+from mutstore.cli.terminal import TABLE_FORMATS, TerminalProgress, print_notes
 from mutstore.errors import UsageError
 
 if TYPE_CHECKING:
@@ -27,33 +27,37 @@ if TYPE_CHECKING:
 _COUNT = click.IntRange(0, 2**31 - 1)
 
 
-class _Option(click.Option):
+class _CoverageOption(click.Option):
+    """Its class says under which heading the help lists it, and with which mode it may be used."""
+
     section = "For both"
 
 
-class _Samtools(_Option):
+class _SamtoolsOption(_CoverageOption):
     section = "Without a preset, as in samtools depth"
 
 
-class _Mosdepth(_Option):
+class _MosdepthOption(_CoverageOption):
     section = "With --preset mosdepth"
 
 
-class _Command(click.Command):
+class _SectionedCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        every = [option for option in self.get_params(ctx) if isinstance(option, click.Option)]
-        for kind in (_Option, _Samtools, _Mosdepth):
-            own = [option for option in every if getattr(option, "section", _Option.section) == kind.section]
+        options = [option for option in self.get_params(ctx) if isinstance(option, click.Option)]
+        for kind in (_CoverageOption, _SamtoolsOption, _MosdepthOption):
+            in_section = [
+                option for option in options if getattr(option, "section", _CoverageOption.section) == kind.section
+            ]
             with formatter.section(kind.section):
-                formatter.write_dl([record for option in own if (record := option.get_help_record(ctx))])
+                formatter.write_dl([record for option in in_section if (record := option.get_help_record(ctx))])
 
 
-def _flags(*names: str, help: str) -> Any:
-    return click.option(*names, cls=_Samtools, metavar="FLAGS", multiple=True, help=help)
+def _sam_flags(*names: str, help: str) -> Any:
+    return click.option(*names, cls=_SamtoolsOption, metavar="FLAGS", multiple=True, help=help)
 
 
-def _least(*names: str, help: str) -> Any:
-    return click.option(*names, cls=_Samtools, type=_COUNT, metavar="N", help=help)
+def _minimum(*names: str, help: str) -> Any:
+    return click.option(*names, cls=_SamtoolsOption, type=_COUNT, metavar="N", help=help)
 
 
 def _one_of(*words: str) -> click.Choice[str]:
@@ -61,54 +65,58 @@ def _one_of(*words: str) -> click.Choice[str]:
 
 
 _samtools_options = stacked(
-    click.option("--type", cls=_Samtools, type=_one_of("bases", "blocks", "windows"), help="[default: bases]"),
-    click.option("--window", cls=_Samtools, type=int, metavar="SIZE", help="The size of each window."),
+    click.option("--type", cls=_SamtoolsOption, type=_one_of("bases", "blocks", "windows"), help="[default: bases]"),
+    click.option("--window", cls=_SamtoolsOption, type=int, metavar="SIZE", help="The size of each window."),
     click.option(
         "--format",
         "form",
-        cls=_Samtools,
+        cls=_SamtoolsOption,
         type=_one_of(*TABLE_FORMATS, "orc", "bed"),
         help="[default: from the name given to -o, else tsv]",
     ),
-    click.option("-H", "--header", cls=_Samtools, is_flag=True, help="Begin text with a header line."),
+    click.option("-H", "--header", cls=_SamtoolsOption, is_flag=True, help="Begin text with a header line."),
     click.option(
-        "-a", "all_positions", cls=_Samtools, count=True, help="Zeros too; twice, also on contigs without reads."
+        "-a", "all_positions", cls=_SamtoolsOption, count=True, help="Zeros too; twice, also on contigs without reads."
     ),
-    click.option("-r", "--region", cls=_Samtools, metavar="REGION", help="Only CONTIG or CONTIG:START-STOP."),
-    click.option("-b", "--bed", cls=_Samtools, type=FILE, metavar="BED", help="Only these targets."),
-    click.option("-f", "--file-list", cls=_Samtools, type=FILE, help="A file that names an input on each line."),
-    _least("-q", "--min-base-quality", "--min-BQ", help="Least base quality."),
-    _least("-Q", "--min-mapping-quality", "--min-MQ", help="Least MAPQ."),
-    _least("-l", "min_length", help="Least number of unclipped bases in a read."),
-    _flags("-g", "allow_flags", help="Do not skip reads for these flags, of UNMAP,SECONDARY,QCFAIL,DUP."),
-    _flags("-G", "--excl-flags", help="Also skip reads with any of these flags."),
-    _flags("--incl-flags", help="Only reads with any of these flags."),
-    _flags("--require-flags", help="Only reads with all of these flags."),
-    click.option("-J", "count_deletions", cls=_Samtools, is_flag=True, help="Count deleted positions."),
-    click.option("-s", "overlaps_once", cls=_Samtools, is_flag=True, help="Count overlapping mates once."),
+    click.option("-r", "--region", cls=_SamtoolsOption, metavar="REGION", help="Only CONTIG or CONTIG:START-STOP."),
+    click.option("-b", "--bed", cls=_SamtoolsOption, type=FILE, metavar="BED", help="Only these targets."),
+    click.option("-f", "--file-list", cls=_SamtoolsOption, type=FILE, help="A file that names an input on each line."),
+    _minimum("-q", "--min-base-quality", "--min-BQ", help="Least base quality."),
+    _minimum("-Q", "--min-mapping-quality", "--min-MQ", help="Least MAPQ."),
+    _minimum("-l", "min_length", help="Least number of unclipped bases in a read."),
+    _sam_flags("-g", "allow_flags", help="Do not skip reads for these flags, of UNMAP,SECONDARY,QCFAIL,DUP."),
+    _sam_flags("-G", "--excl-flags", help="Also skip reads with any of these flags."),
+    _sam_flags("--incl-flags", help="Only reads with any of these flags."),
+    _sam_flags("--require-flags", help="Only reads with all of these flags."),
+    click.option("-J", "count_deletions", cls=_SamtoolsOption, is_flag=True, help="Count deleted positions."),
+    click.option("-s", "overlaps_once", cls=_SamtoolsOption, is_flag=True, help="Count overlapping mates once."),
     click.option("-d", "-m", "depth_cap", type=int, hidden=True, expose_value=False),
 )
 _mosdepth_options = stacked(
     click.option(
-        "--by", cls=_Mosdepth, type=FILE_OR_TEXT, metavar="SIZE|BED", help="The mean of each window or region."
+        "--by", cls=_MosdepthOption, type=FILE_OR_TEXT, metavar="SIZE|BED", help="The mean of each window or region."
     ),
-    click.option("--use-median", cls=_Mosdepth, is_flag=True, help="The median instead."),
-    click.option("--thresholds", cls=_Mosdepth, metavar="1,20", help="Each region's bases at or above these depths."),
-    click.option("--quantize", cls=_Mosdepth, metavar="0:1:20:", help="Join neighbours in these bins of depth."),
-    click.option("--no-per-base", cls=_Mosdepth, is_flag=True, help="Leave out the per-base file."),
-    click.option("--fast-mode", cls=_Mosdepth, is_flag=True, help="Count each read from its start to its end."),
-    click.option("--fragment-mode", cls=_Mosdepth, is_flag=True, help="Count each proper pair from end to end."),
-    click.option("--chrom", cls=_Mosdepth, metavar="CONTIG", help="Only this contig."),
-    click.option("--flag", cls=_Mosdepth, metavar="FLAGS", help="Skip reads with any of these flags.  [default: 1796]"),
-    click.option("--include-flag", cls=_Mosdepth, metavar="FLAGS", help="Only reads with any of these flags."),
-    click.option("--mapq", cls=_Mosdepth, type=_COUNT, metavar="N", help="Least MAPQ."),
-    click.option("--read-groups", cls=_Mosdepth, metavar="A,B", help="Only these read groups."),
-    click.option("--min-frag-len", cls=_Mosdepth, type=_COUNT, metavar="N", help="Least absolute TLEN."),
-    click.option("--max-frag-len", cls=_Mosdepth, type=_COUNT, metavar="N", help="Greatest absolute TLEN."),
+    click.option("--use-median", cls=_MosdepthOption, is_flag=True, help="The median instead."),
+    click.option(
+        "--thresholds", cls=_MosdepthOption, metavar="1,20", help="Each region's bases at or above these depths."
+    ),
+    click.option("--quantize", cls=_MosdepthOption, metavar="0:1:20:", help="Join neighbours in these bins of depth."),
+    click.option("--no-per-base", cls=_MosdepthOption, is_flag=True, help="Leave out the per-base file."),
+    click.option("--fast-mode", cls=_MosdepthOption, is_flag=True, help="Count each read from its start to its end."),
+    click.option("--fragment-mode", cls=_MosdepthOption, is_flag=True, help="Count each proper pair from end to end."),
+    click.option("--chrom", cls=_MosdepthOption, metavar="CONTIG", help="Only this contig."),
+    click.option(
+        "--flag", cls=_MosdepthOption, metavar="FLAGS", help="Skip reads with any of these flags.  [default: 1796]"
+    ),
+    click.option("--include-flag", cls=_MosdepthOption, metavar="FLAGS", help="Only reads with any of these flags."),
+    click.option("--mapq", cls=_MosdepthOption, type=_COUNT, metavar="N", help="Least MAPQ."),
+    click.option("--read-groups", cls=_MosdepthOption, metavar="A,B", help="Only these read groups."),
+    click.option("--min-frag-len", cls=_MosdepthOption, type=_COUNT, metavar="N", help="Least absolute TLEN."),
+    click.option("--max-frag-len", cls=_MosdepthOption, type=_COUNT, metavar="N", help="Greatest absolute TLEN."),
 )
 
 
-@click.command(cls=_Command)
+@click.command(cls=_SectionedCommand)
 @click.argument("files", metavar="FILE...", type=FILE, nargs=-1)
 @click.option(
     "-o", "--output", type=OUTPUT_FILE, help="Write to this file; with the preset, to files with this prefix."
@@ -147,17 +155,19 @@ def coverage(
       mutstore coverage sample.bam --window 500 -a --plot depth.png -o windows.parquet
       mutstore coverage sample.bam --preset mosdepth --by targets.bed --thresholds 1,20 -o sample
     """
-    from mutstore.cli.terminal import TerminalProgress, print_notes
     from mutstore.engine.progress import SILENT
 
     ctx = click.get_current_context()
-    given = {
+    # Only what the user typed is passed on, since each mode has defaults of its own.
+    chosen = {
         name: value for name, value in values.items() if ctx.get_parameter_source(name) is not ParameterSource.DEFAULT
     }
     for option in ctx.command.params:
-        if option.name in given and isinstance(option, _Samtools if preset else _Mosdepth):
+        if option.name in chosen and isinstance(option, _SamtoolsOption if preset else _MosdepthOption):
             other = (
-                "does not go with --preset mosdepth, which has its own options" if preset else "needs --preset mosdepth"
+                "does not go with --preset mosdepth, which has its own options"
+                if preset
+                else "needs --preset mosdepth"
             )
             raise UsageError(f"{option.opts[0]} {other}")
     progress = SILENT if output is None and sys.stdout.isatty() else TerminalProgress()  # a bar would break up the rows
@@ -166,15 +176,15 @@ def coverage(
 
         if len(files) != 1 or output is None:
             raise UsageError("--preset mosdepth takes one file, and -o PREFIX for the files it writes")
-        print_notes(MosdepthPreset(files[0], **given).write(output, _plotter(plot, files), progress))
+        print_notes(MosdepthPreset(files[0], **chosen).write(output, _plotter(plot, files), progress))
         return
     from mutstore.formats.lists import read_list
     from mutstore.reads.depth.coverage_query import CoverageQuery
 
-    file_list, form, header = given.pop("file_list", None), given.pop("form", None), given.pop("header", False)
+    file_list, form, header = chosen.pop("file_list", None), chosen.pop("form", None), chosen.pop("header", False)
     paths = [*files, *map(Path, read_list(file_list).values() if file_list else ())]
-    given |= {name: _combined(value) for name, value in given.items() if name.endswith("_flags")}
-    print_notes(CoverageQuery(paths, **given).write(form, output, header, _plotter(plot, paths), progress))
+    chosen |= {name: _combined_flags(value) for name, value in chosen.items() if name.endswith("_sam_flags")}
+    print_notes(CoverageQuery(paths, **chosen).write(form, output, header, _plotter(plot, paths), progress))
 
 
 def _plotter(path: Path | None, files: Sequence[Path]) -> "Callable[[DepthProfile], None] | None":
@@ -188,10 +198,10 @@ def _plotter(path: Path | None, files: Sequence[Path]) -> "Callable[[DepthProfil
     return lambda profile: save_chart(profile_chart(profile, [str(file) for file in files]), path)
 
 
-def _combined(several: tuple[str, ...]) -> int:
+def _combined_flags(flag_texts: tuple[str, ...]) -> int:
     from mutstore.reads.depth.rules import parse_flags
 
     combined = 0
-    for flags in several:
+    for flags in flag_texts:
         combined |= parse_flags(flags)
     return combined

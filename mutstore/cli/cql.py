@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from mutstore.cli.common_options import FILE, open_store, output_options, stacked, store_options
+from mutstore.cli.terminal import print_notes, print_table
 from mutstore.errors import MutstoreError, UsageError
 
 if TYPE_CHECKING:
@@ -32,30 +33,34 @@ def cql(statement: str | None, script: str | None, file: Path | None, form: str 
     Example:
       mutstore cql "SELECT year, precision FROM periods WHERE scope = 'all'"
     """
-    script, store = given_statements("CQL", statement, script, file), open_store()
+    script = script_of("CQL", statement, script, file)
+    store = open_store()
     store.cql("SELECT release_version FROM system.local")  # an embedded store is refused before any prompt
     from mutstore.store.cassandra.user_cql import split_statements
 
     prompting = script is None and sys.stdin.isatty()
-    listed = [] if prompting else split_statements(f"{sys.stdin.read() if script is None else script}\n;")[0]
-    if not prompting and not listed:
-        raise UsageError("no complete statement was given")
-    if output and len(listed) != 1:
+    statements: list[str] = []
+    if not prompting:
+        text = sys.stdin.read() if script is None else script
+        statements, _ = split_statements(f"{text}\n;")  # the last statement needs no semicolon
+        if not statements:
+            raise UsageError("no complete statement was given")
+    if output and len(statements) != 1:
         raise UsageError("-o takes the rows of one statement")
-    run_statements(listed or typed_statements("cql", split_statements), store.cql, form, output, prompting)
+    run_statements(statements or typed_statements("cql", split_statements), store.cql, form, output, prompting)
 
 
-def given_statements(language: str, statement: str | None, script: str | None, file: Path | None) -> str | None:
-    """The text that `statement_options` gave, if any."""
+def script_of(language: str, statement: str | None, script: str | None, file: Path | None) -> str | None:
+    """The statements from the argument, -e or --file. None if there are none of those."""
     from mutstore.formats.input_files import open_text
 
-    given = [text for text in (statement, script) if text is not None]
+    texts = [text for text in (statement, script) if text is not None]
     if file:
         with open_text(file) as lines:
-            given.append("".join(lines))
-    if len(given) > 1:
+            texts.append("".join(lines))
+    if len(texts) > 1:
         raise UsageError(f"give the {language} in one way: as the argument, after -e or in --file")
-    return given[0] if given else None
+    return texts[0] if texts else None
 
 
 def run_statements(
@@ -66,8 +71,6 @@ def run_statements(
     prompting: bool = False,
 ) -> None:
     """An error ends a script, and at a prompt only its statement."""
-    from mutstore.cli.terminal import print_notes, print_table
-
     for statement in statements:
         try:
             if (table := run(statement)).columns:

@@ -1,4 +1,4 @@
-"""The command that runs the explorer."""
+"""`mutstore serve`, which runs the web explorer, and `mutstore token`, which lets people into it."""
 
 from contextlib import closing
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mutstore.cli.common_options import chosen_store, output_options, store_options
+from mutstore.cli.terminal import TerminalProgress, print_notes, print_table
 
 if TYPE_CHECKING:
     from mutstore.store.address import Address
@@ -41,14 +42,10 @@ def serve(port: int, no_worker: bool, **access: Any) -> None:
 
 
 def run_explorer(address: "Address", port: int, with_worker: bool = True, **access: Any) -> None:
-    from mutstore.cli.terminal import TerminalProgress
     from mutstore.web import server
     from mutstore.web.access.guard import Access
 
     server.serve(address, port, Access(**access), TerminalProgress(), with_worker)
-
-
-# JOINED: The commands that let people into the explorer.
 
 
 @click.group()
@@ -72,7 +69,6 @@ def add(name: str, submit: bool) -> None:
     Example:
       mutstore token add sequencing-desk --submit
     """
-    from mutstore.cli.terminal import print_notes
     from mutstore.store.tokens import add_token
 
     click.echo(add_token(_store(), name, submit))
@@ -89,7 +85,6 @@ def list_tokens(form: str | None, output: Path | None) -> None:
     Example:
       mutstore token list
     """
-    from mutstore.cli.terminal import print_table
     from mutstore.formats.table import Table
     from mutstore.store.tokens import read_tokens
 
@@ -108,7 +103,6 @@ def revoke(name: str) -> None:
     Example:
       mutstore token revoke dashboard
     """
-    from mutstore.cli.terminal import print_notes
     from mutstore.store.tokens import revoke_token
 
     revoke_token(_store(), name)

@@ -1,4 +1,4 @@
-"""Keep files in the store."""
+"""`mutstore files`, which keeps files in the store, and `mutstore dimensions`, which shows what its VCFs hold."""
 
 import sys
 from collections.abc import Sequence
@@ -7,10 +7,11 @@ from pathlib import Path
 import click
 
 from mutstore.cli.common_options import FILE, OUTPUT_FILE, open_store, output_options, stacked, store_options
+from mutstore.cli.terminal import print_notes, print_table, printable
 from mutstore.errors import InputError, UsageError
 
 _file_list = click.option("--file-list", type=FILE, help="Also the files named in this file, one on a line.")
-_named = stacked(click.argument("names", metavar="NAME...", nargs=-1), _file_list)
+_name_arguments = stacked(click.argument("names", metavar="NAME...", nargs=-1), _file_list)
 _download_dir = click.option(
     "--download-dir", type=click.Path(file_okay=False, path_type=Path), default=".", help="[default: this folder]"
 )
@@ -40,9 +41,8 @@ def upload(paths: tuple[Path, ...], file_list: Path | None, upload_dir: Path | N
     Example:
       mutstore files upload chr*.vcf.gz sample_metadata.tsv
     """
-    from mutstore.cli.terminal import print_notes
-
-    inside = sorted(own for own in upload_dir.iterdir() if own.is_file() and own.name[0] != ".") if upload_dir else []
+    in_folder = upload_dir.iterdir() if upload_dir else ()
+    inside = sorted(path for path in in_folder if path.is_file() and not path.name.startswith("."))
     stored = open_store().upload(*paths, *_with_list((), file_list), *inside)
     print_notes([*(f"Stored {file['name']} as version {file['version']}." for file in stored), *stored.notes])
 
@@ -70,8 +70,6 @@ def ls(
     Example:
       mutstore files ls -l chr
     """
-    from mutstore.cli.terminal import print_table, printable
-
     table = open_store().files(prefix, results=include_results_files, removed=removed, versions=versions)
     if detailed or versions or form or output:
         print_table(table, form, output)
@@ -81,7 +79,7 @@ def ls(
 
 
 @files.command()
-@_named
+@_name_arguments
 @_download_dir
 @store_options
 def download(names: tuple[str, ...], file_list: Path | None, download_dir: Path) -> None:
@@ -93,7 +91,7 @@ def download(names: tuple[str, ...], file_list: Path | None, download_dir: Path)
     Example:
       mutstore files download cohort.vcf.gz sample_metadata.tsv:1 --download-dir copies
     """
-    _tell_written(open_store().download(*_with_list(names, file_list), folder=download_dir))
+    _print_written(open_store().download(*_with_list(names, file_list), folder=download_dir))
 
 
 @files.command("download-all")
@@ -108,7 +106,7 @@ def download_all(download_dir: Path) -> None:
     """
     database = open_store()
     names = [file["name"] for file in database.files()]
-    _tell_written(database.download(*names, folder=download_dir) if names else [])
+    _print_written(database.download(*names, folder=download_dir) if names else [])
 
 
 @files.command()
@@ -125,7 +123,7 @@ def stream(name: str) -> None:
 
 
 @files.command()
-@_named
+@_name_arguments
 @click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
 @store_options
 def rm(names: tuple[str, ...], file_list: Path | None, dry_run: bool) -> None:
@@ -137,14 +135,12 @@ def rm(names: tuple[str, ...], file_list: Path | None, dry_run: bool) -> None:
     Example:
       mutstore files rm old.vcf.gz --dry-run
     """
-    from mutstore.cli.terminal import print_notes
-
     removed = open_store().remove_files(*_with_list(names, file_list), dry_run=dry_run)
     print_notes(f"{'Would remove' if dry_run else 'Removed'} {file['name']}." for file in removed)
 
 
 @files.command()
-@_named
+@_name_arguments
 @store_options
 def restore(names: tuple[str, ...], file_list: Path | None) -> None:
     """Bring back removed files, with all their versions.
@@ -153,8 +149,6 @@ def restore(names: tuple[str, ...], file_list: Path | None) -> None:
     Example:
       mutstore files restore old.vcf.gz
     """
-    from mutstore.cli.terminal import print_notes
-
     print_notes(f"Restored {file['name']}." for file in open_store().restore_files(*_with_list(names, file_list)))
 
 
@@ -164,13 +158,9 @@ def _with_list(names: Sequence[str], path: Path | None) -> list[str]:
     return [*names, *(read_list(path).values() if path else ())]
 
 
-def _tell_written(paths: Sequence[Path]) -> None:
-    from mutstore.cli.terminal import print_notes
+def _print_written(paths: Sequence[Path]) -> None:
 
     print_notes([f"Wrote {path}." for path in paths] or ["The store holds no file."])
-
-
-# JOINED: Show the samples and contigs of the stored VCFs.
 
 
 @click.group()
@@ -195,8 +185,6 @@ def update(form: str | None, output: Path | None) -> None:
     Example:
       mutstore dimensions update
     """
-    from mutstore.cli.terminal import print_table
-
     print_table(open_store().update_dimensions(), form, output)
 
 
@@ -229,7 +217,6 @@ def show(
     Example:
       mutstore dimensions show --filename cohort.vcf.gz --sample-names-stdout
     """
-    from mutstore.cli.terminal import print_table
     from mutstore.formats.table import Table
 
     if sum(map(bool, [sample_names_output, sample_names_stdout, output])) > 1:
@@ -261,8 +248,6 @@ def create_metadata_template(form: str | None, output: Path | None) -> None:
     Example:
       mutstore dimensions create-metadata-template -o sample_metadata.tsv
     """
-    from mutstore.cli.terminal import print_table
-
     if output and output.is_file() and output.stat().st_size:
         raise UsageError(f"{output} exists, and may be filled in. Delete it or choose another name")
     print_table(open_store().metadata_template(), form or (None if output else "tsv"), output)
@@ -280,8 +265,6 @@ def validate_metadata_file(path: Path) -> None:
     Example:
       mutstore dimensions validate-metadata-file sample_metadata.tsv
     """
-    from mutstore.cli.terminal import printable
-
     table = open_store().validate_metadata(path)
     errors = [f"Error: {InputError(path, cause, line)}" for line, cause in table.rows()]
     counts = f"Errors: {len(errors):,}. Warnings: {len(table.notes):,}."

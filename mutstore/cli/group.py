@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from mutstore.cli.common_options import FILE, OUTPUT_FILE
+from mutstore.cli.terminal import printable
 from mutstore.engine.memory import is_out_of_memory, out_of_memory_message
 from mutstore.errors import MutstoreError, UsageError, is_disk_full
 from mutstore.wording import flag, reworded, spelling_with
@@ -30,7 +31,7 @@ class Group(click.Group):
         width = max(map(len, self.commands))
         for title, commands in self._sections.items():
             with formatter.section(title):
-                formatter.write_dl([(f"{own.name:{width}}", own.get_short_help_str(90)) for own in commands])
+                formatter.write_dl([(f"{each.name:{width}}", each.get_short_help_str(90)) for each in commands])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -47,13 +48,13 @@ class Group(click.Group):
 
 
 def _guard(command: click.Command) -> None:
-    command.callback = command.callback and _sparing_inputs(command.callback)
-    if isinstance(command, click.Group) and not isinstance(command, Group):  # ours has guarded its own
+    command.callback = command.callback and _with_output_checks(command.callback)
+    if isinstance(command, click.Group) and not isinstance(command, Group):  # a `Group` guards its own commands
         for subcommand in command.commands.values():
             _guard(subcommand)
 
 
-def _sparing_inputs(callback: Callable[..., Any]) -> Callable[..., Any]:
+def _with_output_checks(callback: Callable[..., Any]) -> Callable[..., Any]:
     """Refuses, before any work, an output file that would destroy something or be of another kind than its name."""
 
     def checked(**values: Any) -> Any:
@@ -64,11 +65,11 @@ def _sparing_inputs(callback: Callable[..., Any]) -> Callable[..., Any]:
         paths: dict[object, list[Path]] = {FILE: [], OUTPUT_FILE: []}
         for option in click.get_current_context().command.params:
             value = values.get(option.name or "")
-            for given in filter(None, value if isinstance(value, tuple) else [value]):
+            for item in filter(None, value if isinstance(value, tuple) else [value]):
                 if option.type in paths:
-                    paths[option.type].append(given)
-                elif isinstance(given, str):
-                    given.encode()  # a filter with bytes that the locale cannot read would match nothing
+                    paths[option.type].append(item)
+                elif isinstance(item, str):
+                    item.encode()  # a filter with bytes that the locale cannot read would match nothing
         for output in paths[OUTPUT_FILE]:
             if output.suffix.lower() in (".xlsx", ".xls"):
                 raise UsageError(f"cannot write the workbook {output}. Name it .csv, which spreadsheets open")
@@ -80,7 +81,6 @@ def _sparing_inputs(callback: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _message(error: Exception) -> str:
-    from mutstore.cli.terminal import printable
 
     if isinstance(error, MutstoreError):
         return printable(str(error))

@@ -8,6 +8,7 @@ import click
 from mutstore.cli.common_options import FILE, open_store, output_options, store_options, workers_option
 from mutstore.cli.loading import sheet_options
 from mutstore.cli.question_flags import flags
+from mutstore.cli.terminal import print_notes, print_table
 from mutstore.errors import MutstoreError
 from mutstore.options import (
     BY_PERIOD_AND_GROUP,
@@ -34,8 +35,6 @@ def versions(form: str | None, output: Path | None) -> None:
     Example:
       mutstore versions
     """
-    from mutstore.cli.terminal import print_table
-
     print_table(open_store().versions(), form, output)
 
 
@@ -47,7 +46,7 @@ def versions(form: str | None, output: Path | None) -> None:
 @output_options()
 @store_options
 def diff(
-    before: int, after: int, mutations: tuple[str, ...], form: str | None, output: Path | None, **asked: Any
+    before: int, after: int, mutations: tuple[str, ...], form: str | None, output: Path | None, **options: Any
 ) -> None:
     """What changed between two versions, or which samples moved a figure.
 
@@ -56,9 +55,7 @@ def diff(
       mutstore diff 3 5
       mutstore diff 3 5 S:N501Y --by month --where country=Kenya
     """
-    from mutstore.cli.terminal import print_table
-
-    print_table(open_store().diff(before, after, mutations, **asked), form, output)
+    print_table(open_store().diff(before, after, mutations, **options), form, output)
 
 
 diff.params = [option for option in diff.params if option.name != "as_of"]
@@ -85,8 +82,6 @@ def revise(samples: tuple[str, ...], **options: Any) -> None:
       mutstore revise MT969658 --date 2020-03-04 --set country=Kenya
       mutstore revise --metadata corrections.xlsx
     """
-    from mutstore.cli.terminal import print_notes
-
     print_notes(open_store().revise(*samples, **options))
 
 
@@ -105,8 +100,6 @@ def withdraw(samples: tuple[str, ...], where: str | None, reason: str) -> None:
     Example:
       mutstore withdraw --where run=R42 --reason 'contaminated negative control'
     """
-    from mutstore.cli.terminal import print_notes
-
     print_notes(open_store().withdraw(*samples, where=where, reason=reason))
 
 
@@ -123,8 +116,6 @@ def reinstate(samples: tuple[str, ...], reason: str) -> None:
     Example:
       mutstore reinstate P007 --reason 'the repeat run agrees'
     """
-    from mutstore.cli.terminal import print_notes
-
     print_notes(open_store().reinstate(*samples, reason=reason))
 
 
@@ -143,8 +134,6 @@ def purge(samples: tuple[str, ...], reason: str, dry_run: bool, yes: bool) -> No
     Example:
       mutstore purge MT969658
     """
-    from mutstore.cli.terminal import print_notes
-
     store = open_store()
     if not (yes or dry_run):
         print_notes(store.purge(samples, reason=reason, dry_run=True))

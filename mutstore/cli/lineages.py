@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from mutstore.cli.common_options import FILE, open_store, output_options, store_options
+from mutstore.cli.terminal import print_notes, print_table
 
 field_option = click.option("--field", metavar="FIELD", help="Only for this metadata field.  [default: for all]")
 
@@ -35,8 +36,6 @@ def add(file: Path, field: str | None) -> None:
     Example:
       mutstore lineages add clades.csv --field clade
     """
-    from mutstore.cli.terminal import print_notes
-
     print_notes(open_store().add_lineages(file, field=field))
 
 
@@ -50,8 +49,6 @@ def list_files(form: str | None, output: Path | None) -> None:
     Example:
       mutstore lineages list
     """
-    from mutstore.cli.terminal import print_table
-
     print_table(open_store().lineages(), form, output)
 
 
@@ -65,7 +62,5 @@ def remove(field: str | None) -> None:
     Example:
       mutstore lineages remove --field clade
     """
-    from mutstore.cli.terminal import print_notes
-
     open_store().remove_lineages(field=field)
     print_notes([f"Removed the lineage file for {field or 'all fields'}."])

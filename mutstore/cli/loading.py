@@ -8,7 +8,6 @@ import click
 from mutstore.cli.common_options import (
     FILE,
     OUTPUT_FILE,
-    TABLE_FORMATS,
     chosen_store,
     engine_option,
     open_store,
@@ -17,6 +16,7 @@ from mutstore.cli.common_options import (
     workers_option,
 )
 from mutstore.cli.explorer import port_option, run_explorer
+from mutstore.cli.terminal import TABLE_FORMATS, TerminalProgress, print_notes, print_table
 
 if TYPE_CHECKING:
     from mutstore.loaders.report import LoadReport
@@ -72,7 +72,6 @@ def init(
       mutstore init --reference NC_045512.2.fasta --annotation genes.gff3 --alias MN908947.3=NC_045512.2
     """
     from mutstore.admin.create import create_store
-    from mutstore.cli.terminal import TerminalProgress, print_notes
 
     print_notes(
         create_store(chosen_store(), reference, annotation, aliases, min_depth, replication, TerminalProgress(), ploidy)
@@ -92,8 +91,6 @@ def annotate(annotation: Path, workers: int | None) -> None:
     Example:
       mutstore annotate genes.gff3
     """
-    from mutstore.cli.terminal import print_notes
-
     print_notes(open_store().annotate(annotation, workers=workers))
 
 
@@ -107,8 +104,6 @@ def alias(aliases: dict[str, str]) -> None:
     Example:
       mutstore alias MN908947.3=NC_045512.2
     """
-    from mutstore.cli.terminal import print_notes
-
     open_store().alias(aliases)
     print_notes(f"{name} now stands for {contig}." for name, contig in aliases.items())
 
@@ -165,7 +160,7 @@ def alias(aliases: dict[str, str]) -> None:
 @workers_option
 @engine_option
 @store_options
-def load(files: tuple[Path, ...], report: Path | None, **asked: Any) -> None:
+def load(files: tuple[Path, ...], report: Path | None, **options: Any) -> None:
     """Load genomes, reads, VCFs and mutation tables as one new version.
 
     A FILE is FASTA, FASTQ, Qseq, prq, BAM, CRAM, SAM, ADAM Parquet, VCF, BCF, gVCF, or a table from Nextclade,
@@ -178,20 +173,19 @@ def load(files: tuple[Path, ...], report: Path | None, **asked: Any) -> None:
       mutstore load genomes.fasta.xz --metadata samples.tsv --report rejected.tsv
       mutstore load run8_fastq/ --primers scheme.bed --metadata samples.tsv --save-bam aligned/
     """
-    from mutstore.cli.terminal import print_notes, print_table
     from mutstore.formats.output_files import check_folder
     from mutstore.loaders.report import LoadError
 
-    if not files and not asked["metadata"]:
+    if not files and not options["metadata"]:
         raise click.UsageError("Missing argument 'FILE...'.")
     if report:
         check_folder(report)
     try:
-        outcome = open_store().load(files, **asked)
+        outcome = open_store().load(files, **options)
     except LoadError as error:
-        _explain(error.report, report)
+        _print_report(error.report, report)
         raise
-    _explain(outcome, report)
+    _print_report(outcome, report)
     if outcome.plan is None:
         print_notes([_summary(outcome)])
     else:
@@ -217,7 +211,6 @@ def demo(folder: Path, no_serve: bool, port: int) -> None:
 
     from mutstore.admin.create import create_store
     from mutstore.admin.demo import simulate_outbreak
-    from mutstore.cli.terminal import TerminalProgress, print_notes, print_table
 
     meta = click.get_current_context().meta
     address = chosen_store() if {"store", "project"} & meta.keys() else (folder / "mutstore.db").absolute()
@@ -234,8 +227,7 @@ def demo(folder: Path, no_serve: bool, port: int) -> None:
         run_explorer(address, port)
 
 
-def _explain(report: "LoadReport", path: Path | None) -> None:
-    from mutstore.cli.terminal import print_notes
+def _print_report(report: "LoadReport", path: Path | None) -> None:
     from mutstore.formats.table_output import format_of, write_table
 
     print_notes(report.notes)

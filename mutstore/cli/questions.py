@@ -1,14 +1,14 @@
-"""The commands that ask a store something."""
+"""The commands that ask a store a question. Their flags are made from mutstore/options.py."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mutstore.cli.common_options import TABLE_FORMATS, open_store, output_options, store_options
+from mutstore.cli.common_options import open_store, output_options, store_options
 from mutstore.cli.question_flags import flags, plot_option
-from mutstore.errors import UsageError, some_of
+from mutstore.cli.terminal import TABLE_FORMATS, is_for_people, print_notes, print_table
+from mutstore.errors import UsageError
 from mutstore.options import (
     AS_OF,
     BY_PERIOD_AND_GROUP,
@@ -19,7 +19,6 @@ from mutstore.options import (
     SELECTION,
     TRAJECTORY,
 )
-from mutstore.wording import reworded
 
 
 @click.command()
@@ -28,7 +27,7 @@ from mutstore.wording import reworded
 @plot_option
 @output_options()
 @store_options
-def frequency(mutations: tuple[str, ...], form: str | None, output: Path | None, **asked: Any) -> None:
+def frequency(mutations: tuple[str, ...], form: str | None, output: Path | None, **options: Any) -> None:
     """How often mutations occur among the samples read at their sites.
 
     Write a MUTATION as A23403G, del_21765-21770, ins_22204:GAG, a key such as 23403-MUT-G, 23403 (any change),
@@ -41,9 +40,7 @@ def frequency(mutations: tuple[str, ...], form: str | None, output: Path | None,
       mutstore frequency A23403G del_21765-21770 --by month --from 2021 --plot trend.png
       mutstore frequency S:N501Y --where 'lineage=B.1*' --group-by country
     """
-    from mutstore.cli.terminal import print_table
-
-    print_table(open_store().frequency(mutations, **asked), form, output)
+    print_table(open_store().frequency(mutations, **options), form, output)
 
 
 @click.command()
@@ -51,7 +48,7 @@ def frequency(mutations: tuple[str, ...], form: str | None, output: Path | None,
 @plot_option
 @output_options()
 @store_options
-def mutations(form: str | None, output: Path | None, **asked: Any) -> None:
+def mutations(form: str | None, output: Path | None, **options: Any) -> None:
     """List the mutations with their counts and frequencies.
 
     --plot draws them along the genome, over all groups, with its genes and the share of samples read.
@@ -61,16 +58,14 @@ def mutations(form: str | None, output: Path | None, **asked: Any) -> None:
       mutstore mutations --region 21563-25384 --from 2021-03 --to 2021-03
       mutstore mutations --amino-acids --gene S --plot spike.png
     """
-    from mutstore.cli.terminal import print_table
-
-    print_table(open_store().mutations(**asked), form, output)
+    print_table(open_store().mutations(**options), form, output)
 
 
 @click.command()
 @flags(BY_PERIOD_AND_GROUP)
 @output_options()
 @store_options
-def samples(form: str | None, output: Path | None, **asked: Any) -> None:
+def samples(form: str | None, output: Path | None, **options: Any) -> None:
     """List the samples with their dates and metadata.
 
     With --by or --group-by it counts them instead.
@@ -80,9 +75,7 @@ def samples(form: str | None, output: Path | None, **asked: Any) -> None:
       mutstore samples --from 2021 --where 'S:501Y & age>=18' -o samples.csv
       mutstore samples --by month --group-by country
     """
-    from mutstore.cli.terminal import print_table
-
-    print_table(open_store().samples(**asked), form, output)
+    print_table(open_store().samples(**options), form, output)
 
 
 @click.command()
@@ -123,7 +116,7 @@ def info(as_of: int | None, form: str | None, output: Path | None) -> None:
 @click.option("--amino-acids", is_flag=True, help="A table of amino-acid changes instead.")
 @output_options((*TABLE_FORMATS, "vcf", "fasta"))
 @store_options
-def export(form: str | None, output: Path | None, amino_acids: bool, **asked: Any) -> None:
+def export(form: str | None, output: Path | None, amino_acids: bool, **options: Any) -> None:
     """Write every stored call as a table or VCF, or the sequences as FASTA.
 
     --min-fraction and --include-mixed set the genotypes of a VCF. A table lists every call that reaches
@@ -133,21 +126,18 @@ def export(form: str | None, output: Path | None, amino_acids: bool, **asked: An
     Example:
       mutstore export --from 2021 -o calls.parquet
     """
-    from mutstore.cli.terminal import print_notes, print_table
     from mutstore.formats.table_output import format_of
 
-    store, kind = open_store(), form or format_of(output, ("vcf", "fasta"))
+    store = open_store()
+    kind = form or format_of(output, ("vcf", "fasta"))
     if amino_acids and kind in ("vcf", "fasta"):
         raise UsageError("--amino-acids gives a table: tsv, csv, json or parquet")
     if kind == "fasta":
-        print_notes(store.export_fasta(output, **asked))
+        print_notes(store.export_fasta(output, **options))
     elif kind == "vcf":
-        print_notes(store.export_vcf(output, **asked))
+        print_notes(store.export_vcf(output, **options))
     else:
-        print_table(store.export(amino_acids=amino_acids, **asked), form, output)
-
-
-# JOINED: The commands for comparisons and growth.
+        print_table(store.export(amino_acids=amino_acids, **options), form, output)
 
 
 @click.command()
@@ -155,7 +145,7 @@ def export(form: str | None, output: Path | None, amino_acids: bool, **asked: An
 @plot_option
 @output_options()
 @store_options
-def compare(form: str | None, output: Path | None, **asked: Any) -> None:
+def compare(form: str | None, output: Path | None, **options: Any) -> None:
     """Compare each mutation's frequency in two selections or periods.
 
     A side is a query, a period or both, and one that is left out is the rest. The difference and the odds ratio
@@ -166,9 +156,7 @@ def compare(form: str | None, output: Path | None, **asked: Any) -> None:
       mutstore compare --a country=Kenya --b country=Peru --amino-acids --gene S
       mutstore compare --a-from 2021-06 --a-to 2021-08 --b-from 2021-03 --b-to 2021-05 --plot change.png
     """
-    from mutstore.cli.terminal import print_table
-
-    print_table(open_store().compare(**asked), form, output)
+    print_table(open_store().compare(**options), form, output)
 
 
 @click.command()
@@ -176,7 +164,7 @@ def compare(form: str | None, output: Path | None, **asked: Any) -> None:
 @plot_option
 @output_options()
 @store_options
-def rising(form: str | None, output: Path | None, **asked: Any) -> None:
+def rising(form: str | None, output: Path | None, **options: Any) -> None:
     """Find the mutations whose frequency is growing.
 
     Growth is in log odds a week: at 0.1 the odds double in 7 weeks, and at 0.7 in one. Mutations with largely the
@@ -187,15 +175,7 @@ def rising(form: str | None, output: Path | None, **asked: Any) -> None:
       mutstore rising --weeks 12 --check-field lab --plot rising.png
       mutstore rising --amino-acids --gene F --from 2015 --by year
     """
-    from mutstore.cli.terminal import print_table
-
-    print_table(open_store().rising(**asked), form, output)
-
-
-# JOINED: The commands for explaining a mutation, and following alleles across samples.
-
-
-_NAMES_IN_A_LINE = 12
+    print_table(open_store().rising(**options), form, output)
 
 
 @click.command()
@@ -203,7 +183,7 @@ _NAMES_IN_A_LINE = 12
 @flags(SELECTION)
 @output_options()
 @store_options
-def explain(mutation: str, form: str | None, output: Path | None, **asked: Any) -> None:
+def explain(mutation: str, form: str | None, output: Path | None, **options: Any) -> None:
     """A mutation as bases and as residues, with the codons seen in the store.
 
     A nucleotide change gets its effect in every gene and mature peptide that reads it. An amino-acid change gets its
@@ -214,51 +194,9 @@ def explain(mutation: str, form: str | None, output: Path | None, **asked: Any) 
       mutstore explain C14408T
       mutstore explain RT:K103N --min-fraction 0.05 --format json
     """
-    from mutstore.cli.details import print_details
-    from mutstore.cli.terminal import print_notes, print_table
-    from mutstore.formats.table import Table
-    from mutstore.formats.table_output import format_of
+    from mutstore.cli.details import print_explanation
 
-    answer = open_store().explain(mutation, **asked)
-    answer["notes"] = [reworded(note) for note in answer["notes"]]
-    if (form or format_of(output, ("json",))) == "json":
-        print_details(answer, "json", output)
-    else:
-        print_table(Table({"field": str, "value": str}, list(_explanation_lines(answer))), form, output)
-    print_notes(answer["notes"])
-
-
-def _explanation_lines(answer: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    yield "mutation", answer["mutation"]
-    if answer["key"]:
-        yield "key", answer["key"]
-    yield from (("other_name", name) for name in answer["other_names"])
-    for effect in answer["effects"]:
-        lost = ", ".join(f"{first}-{last}" if first < last else str(first) for first, last in effect["unread_codons"])
-        what = effect["effect"] + f"; unread codons {lost}" * bool(lost)
-        cause = f"{effect['mutation']} gives " * (effect["mutation"] != answer["mutation"])
-        yield "effect", f"{cause}{some_of(effect['changes'], _NAMES_IN_A_LINE) or effect['protein']} ({what})"
-    for spelling in answer["spellings"]:
-        also = f" (gives {some_of(spelling['also'], _NAMES_IN_A_LINE)})" * bool(spelling["also"])
-        yield "spelling", f"{spelling['bases']} by {' + '.join(spelling['nucleotides'])}{also}"
-    for codon in answer["codons"]:
-        yield from _codon_lines(codon)
-
-
-def _codon_lines(codon: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    site, positions = codon["site"], ",".join(map(str, codon["positions"]))
-    where = f"{codon['contig']}:{positions}" + ", reverse strand" * (codon["strand"] == "-")
-    yield (
-        "codon",
-        f"{' = '.join([site, *codon['other_names']])} is {codon['reference']} ({codon['residue']}) at {where}",
-    )
-    yield "samples", f"{site}: " + ", ".join(f"{count} {state}" for state, count in codon["samples"].items())
-    for seen in codon["seen"]:
-        how = f" by {' + '.join(seen['nucleotides'])}" * bool(seen["nucleotides"])
-        what = f"{seen['codon']} ({seen['residue']})" if seen["residue"] else "remade by an indel"
-        yield "seen", f"{site} {what}{how}: count {seen['count']}, mixed {seen['mixed']}"
-    for indel in codon["indels"]:
-        yield "seen_indel", f"{site} {indel['mutation']}: count {indel['count']}, mixed {indel['mixed']}"
+    print_explanation(open_store().explain(mutation, **options), form, output)
 
 
 @click.command()
@@ -267,7 +205,7 @@ def _codon_lines(codon: dict[str, Any]) -> Iterator[tuple[str, str]]:
 @plot_option
 @output_options()
 @store_options
-def trajectory(mutations: tuple[str, ...], form: str | None, output: Path | None, **asked: Any) -> None:
+def trajectory(mutations: tuple[str, ...], form: str | None, output: Path | None, **options: Any) -> None:
     """Allele fraction and depth across one patient's or site's samples.
 
     Follows the named mutations, or all that occur. Where a sample was unread the fraction is empty, not 0.
@@ -279,13 +217,9 @@ def trajectory(mutations: tuple[str, ...], form: str | None, output: Path | None
       mutstore trajectory --where patient=p07 --min-fraction 0.05
       mutstore trajectory RT:K103N RT:M184V --sample week0 --sample week12
     """
-    from mutstore.cli.terminal import print_table
-
-    given = {name: value for name, value in asked.items() if value is not None}
-    print_table(open_store().trajectory(mutations, **given), form, output)
-
-
-# JOINED: The command that gives a store's depth back.
+    # Without --min-fraction, a trajectory follows mutations at any fraction.
+    options = {name: value for name, value in options.items() if value is not None}
+    print_table(open_store().trajectory(mutations, **options), form, output)
 
 
 @click.command()
@@ -294,7 +228,7 @@ def trajectory(mutations: tuple[str, ...], form: str | None, output: Path | None
 @plot_option
 @output_options((*TABLE_FORMATS, "orc", "bed"))
 @store_options
-def depth(region: str, thresholds: str | None, form: str | None, output: Path | None, **asked: Any) -> None:
+def depth(region: str, thresholds: str | None, form: str | None, output: Path | None, **options: Any) -> None:
     """Stored depth in a region, or how many samples were read there.
 
     REGION is START-STOP, CONTIG or CONTIG:START-STOP. Only samples loaded from reads have depths. --by counts samples
@@ -306,10 +240,11 @@ def depth(region: str, thresholds: str | None, form: str | None, output: Path | 
       mutstore depth 21563-25384 --sample p07 --type blocks -o p07.bed
       mutstore depth 21563-25384 --by month --window 100 --plot dropouts.png
     """
-    from mutstore.cli.terminal import is_for_people, print_notes, print_table
     from mutstore.reads.depth.regions import parse_thresholds
 
-    table = open_store().depth(region, thresholds=None if thresholds is None else parse_thresholds(thresholds), **asked)
+    table = open_store().depth(
+        region, thresholds=None if thresholds is None else parse_thresholds(thresholds), **options
+    )
     if is_for_people(form, output):
         print_table(table)
     else:

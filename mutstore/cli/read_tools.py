@@ -1,8 +1,8 @@
-"""The options that the read tools share."""
+"""The commands that work on reads and need no store: count-reads, walk, mark-duplicates, convert and prq."""
 
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from mutstore.cli.common_options import (
     stacked,
     workers_option,
 )
+from mutstore.cli.terminal import TerminalProgress, print_notes
 from mutstore.errors import InputError, MutstoreError, UsageError, some_of
 
 if TYPE_CHECKING:
@@ -64,16 +65,12 @@ run_options = stacked(
 
 @contextmanager
 def start_run(workers: int | None, split_size: int, engine: str | None) -> Iterator["ToolRun"]:
-    """A job with progress bars. Its notes are told once it has succeeded."""
-    from mutstore.cli.terminal import TerminalProgress, print_notes
+    """A job with progress bars. Its notes are printed once it has succeeded."""
     from mutstore.reads.tools.stage import new_run
 
     with new_run(workers, split_size, TerminalProgress(), engine) as run:
         yield run
     print_notes(run.notes)
-
-
-# JOINED: Count reads, and run a user's walker over them.
 
 
 _intervals_option = click.option(
@@ -167,9 +164,9 @@ def walk(
     if output and output.resolve() == Path(file).resolve():
         raise UsageError(f"{output} is the walker, and would be overwritten. Choose another name")
     dataset = _dataset(inputs, reference, intervals, output)
-    with start_run(workers, split_size, engine) as run, _blaming(Path(file), name):
-        own = _class_in(Path(file), name)()
-        text = "".join(_result_lines(walking.walk(dataset._stage(run), own, reference, features, wellformed)))
+    with start_run(workers, split_size, engine) as run, _reporting_walker_errors(Path(file), name):
+        instance = _class_in(Path(file), name)()
+        text = "".join(_result_lines(walking.walk(dataset._stage(run), instance, reference, features, wellformed)))
     if output:
         _write(text, output)
     else:
@@ -177,7 +174,7 @@ def walk(
 
 
 @contextmanager
-def _blaming(file: Path, name: str) -> Iterator[None]:
+def _reporting_walker_errors(file: Path, name: str) -> Iterator[None]:
     """An error in a walker is its author's to put right, so it is not reported as a fault of ours."""
     from mutstore.reads.tools.user_functions import user_code_location
 
@@ -209,19 +206,22 @@ def _class_in(path: Path, name: str) -> type:
         raise InputError(path, "no such file")
     sys.path.insert(0, str(path.absolute().parent))
     names = runpy.run_path(str(path), run_name="<walker>")
-    classes = {key: own for key, own in names.items() if isinstance(own, type)}
+    classes = {key: value for key, value in names.items() if isinstance(value, type)}
     if name not in classes:
-        walkers = [key for key, own in classes.items() if hasattr(own, "apply") and key != "ReadWalker"]
+        walkers = [key for key, kind in classes.items() if hasattr(kind, "apply") and key != "ReadWalker"]
         raise InputError(path, f"it defines no class {name}. Its walkers are: {some_of(walkers) or 'none'}")
     return classes[name]
 
 
 def _result_lines(result: Any) -> Iterator[str]:
     """A mapping, list or iterator has a line for each item, and a tuple is one line of columns."""
+    rows: Iterable[Any]
     if isinstance(result, Mapping):
         rows = [(*_cells(key), *_cells(value)) for key, value in result.items()]
+    elif isinstance(result, list | Iterator):
+        rows = result
     else:
-        rows = [] if result is None else result if isinstance(result, list | Iterator) else [result]  # type: ignore[assignment]
+        rows = [] if result is None else [result]
     return ("\t".join(map(str, _cells(row))).removesuffix("\n") + "\n" for row in rows)
 
 
@@ -234,9 +234,6 @@ def _write(text: str, output: Path) -> None:
 
     with atomic_file(output) as draft:
         draft.write_text(text, encoding="utf-8")
-
-
-# JOINED: Mark duplicate reads.
 
 
 @click.command("mark-duplicates")
@@ -297,9 +294,6 @@ def mark_duplicates(
         write_reads(marking.mark_duplicates(reads, marking.DuplicateRules(**rules), metrics), output, form, reference)
 
 
-# JOINED: Convert among the formats of aligned reads.
-
-
 @click.command()
 @inputs_argument
 @reads_output_options
@@ -333,9 +327,6 @@ def convert(
     with start_run(workers, split_size, engine) as run:
         stage = open_stage(run, inputs, reference, in_any_order=sort)
         write_reads(sort_by_position(stage) if sort else stage, output, form, reference)
-
-
-# JOINED: Pair raw reads.
 
 
 @click.command()
@@ -393,7 +384,6 @@ def prq(
     Example:
       mutstore prq --input-format fastq sample_R1.fastq.gz sample_R2.fastq.gz paired
     """
-    from mutstore.cli.terminal import print_notes
     from mutstore.reads.fastq.files import RawFile
     from mutstore.reads.fastq.prq import input_files, prq_settings, write_prq
 

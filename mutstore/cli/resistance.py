@@ -7,6 +7,7 @@ import click
 
 from mutstore.cli.common_options import FILE, OUTPUT_FILE, open_store, output_options, store_options
 from mutstore.cli.question_flags import flags
+from mutstore.cli.terminal import print_notes, print_table
 from mutstore.errors import UsageError
 from mutstore.options import (
     RESISTANCE,
@@ -38,8 +39,6 @@ def add(sheet: Path, name: str | None, replace: bool) -> None:
     Example:
       mutstore catalog add mutations.xlsx --name ours
     """
-    from mutstore.cli.terminal import print_notes
-
     print_notes(open_store().add_catalog(sheet, name=name, replace=replace))
 
 
@@ -54,8 +53,6 @@ def list_catalogs(name: str | None, form: str | None, output: Path | None) -> No
     Example:
       mutstore catalog list ours
     """
-    from mutstore.cli.terminal import print_table
-
     print_table(open_store().catalogs(name), form, output)
 
 
@@ -69,8 +66,6 @@ def remove(name: str) -> None:
     Example:
       mutstore catalog remove ours
     """
-    from mutstore.cli.terminal import print_notes
-
     open_store().remove_catalog(name)
     print_notes([f"Removed the catalogue {name}."])
 
@@ -80,7 +75,7 @@ def remove(name: str) -> None:
 @click.option("--report", type=OUTPUT_FILE, help="Also write a self-contained .html report.")
 @output_options()
 @store_options
-def resistance(form: str | None, output: Path | None, **asked: Any) -> None:
+def resistance(form: str | None, output: Path | None, **options: Any) -> None:
     """Count resistant, mixed, wild-type and unread samples by drug.
 
     This is a research summary, not a clinical interpretation. A sample is resistant if it carries a listed mutation,
@@ -92,8 +87,6 @@ def resistance(form: str | None, output: Path | None, **asked: Any) -> None:
       mutstore resistance --by year --group-by country --report resistance.html
       mutstore resistance --per-sample --min-fraction 0.05
     """
-    from mutstore.cli.terminal import print_table
-
     if output and output.suffix.lower() in (".html", ".htm"):
         raise UsageError(f"-o writes the table. For a page, use --report {output}")
-    print_table(open_store().resistance(**asked), form, output)
+    print_table(open_store().resistance(**options), form, output)

@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from mutstore.cli.common_options import FILE, FILE_OR_TEXT, TABLE_FORMATS, output_options, store_options, workers_option
-from mutstore.cli.cql import given_statements, run_statements, statement_options, typed_statements
+from mutstore.cli.common_options import FILE, FILE_OR_TEXT, output_options, store_options, workers_option
+from mutstore.cli.cql import run_statements, script_of, statement_options, typed_statements
 from mutstore.cli.question_flags import flags
+from mutstore.cli.terminal import TABLE_FORMATS
 from mutstore.engine.memory import memory_cap
 from mutstore.errors import UsageError
 from mutstore.options import AS_OF
@@ -63,22 +64,24 @@ def sql(
     from mutstore.sql_tables.duckdb_session import BED_HINT, Session, statements_of
     from mutstore.sql_tables.duckdb_statements import split_statements
 
-    given = given_statements("SQL", statement, script, file)
+    text = script_of("SQL", statement, script, file)
     if output and database and output.resolve() == database.resolve():
         raise UsageError(f"{output} is also the database. Choose another name")
     if not form and format_of(output, ("bed",)):
         raise UsageError(f"-o would write a table with a header and 1-based positions into {output}. {BED_HINT}")
-    if given is not None or not sys.stdin.isatty():
-        statements = iter(listed := statements_of(sys.stdin.read() if given is None else given))
+    scripted: list[str] = []
+    if text is not None or not sys.stdin.isatty():
+        scripted = statements_of(sys.stdin.read() if text is None else text)
+        statements = iter(scripted)
     elif output:
         raise UsageError("-o does not go with the prompt. There, write COPY (SELECT ...) TO 'FILE'")
     else:
-        statements, listed = typed_statements("sql", split_statements), []
+        statements = typed_statements("sql", split_statements)
     meta = click.get_current_context().meta
     store: dict[str, Any] = {"store": meta.get("store"), "project": meta.get("project"), "as_of": as_of}
     with Session(reads=_tables(reads), reference=reference, database=database, workers=workers, **store) as session:
         if output:
-            *earlier, last = listed
+            *earlier, last = scripted
             run_statements(earlier, session.run, form if form in ("tsv", "csv", "json") else None, None)
             statements = iter([last])
 
@@ -90,10 +93,11 @@ def sql(
                 raise UsageError(f"the last statement ran, but gives no rows for {output}. End with a SELECT")
             return table
 
-        run_statements(statements, run, form or format_of(output, _FORMATS), output, prompting=not listed)
+        run_statements(statements, run, form or format_of(output, _FORMATS), output, prompting=not scripted)
 
 
 def _tables(declarations: tuple[str, ...]) -> dict[str, list[str]]:
+    """The file patterns of each table, from the values of --reads."""
     tables: dict[str, list[str]] = {}
     for text in declarations:
         name, sign, pattern = text.partition("=")

@@ -1,4 +1,4 @@
-"""Cut a subset from the stored VCFs."""
+"""`mutstore query`, which cuts a subset from the stored VCFs as a job, and the commands that list and run jobs."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from mutstore.cli.common_options import (
     store_options,
 )
 from mutstore.cli.question_flags import flags
+from mutstore.cli.terminal import TerminalProgress, print_notes, print_table, printable
 from mutstore.errors import UsageError
 from mutstore.options import (
     SELECTION,
@@ -73,8 +74,6 @@ def tsv(
     Example:
       mutstore query tsv 'Site:icu,er;Ct:18-30,!25'
     """
-    from mutstore.cli.terminal import print_notes, print_table, printable
-
     table = open_store().query_tsv(tsv_filter, metadata_tsv_name=metadata_tsv_name)
     print_notes(table.notes)
     table.notes.clear()
@@ -115,7 +114,7 @@ def vcf(
     output: Path | None,
     download_dir: Path | None,
     max_wait_mins: int,
-    **asked: Any,
+    **options: Any,
 ) -> None:
     """Queue a job that makes one VCF of the selected samples.
 
@@ -127,12 +126,11 @@ def vcf(
       mutstore query vcf --tsv-filter 'Site:icu' -o icu.vcf.gz
       mutstore query vcf --samples S1,S2 --command 'view -r chr1:1-50000 -v snps' -o two.vcf.gz
     """
-    from mutstore.cli.terminal import print_notes
     from mutstore.jobs.status import how_to_fetch
 
     _check_target(output, download_dir)
     database = open_store()
-    task_id = database.query_vcf(samples=samples or None, **asked)
+    task_id = database.query_vcf(samples=samples or None, **options)
     is_streamed = bool(output and output.exists() and not output.is_file())  # such as /dev/stdout
     click.echo(f"Job submitted successfully with task id: {task_id}", err=is_streamed)
     if wait or output or download_dir:
@@ -168,8 +166,6 @@ def cancel(task_id: int) -> None:
     Example:
       mutstore query cancel 12
     """
-    from mutstore.cli.terminal import print_notes
-
     open_store().cancel(task_id)
     print_notes([f"Job {task_id} is cancelled."])
 
@@ -184,8 +180,6 @@ def expire(days: float | None) -> None:
     Example:
       mutstore query expire --days 90
     """
-    from mutstore.cli.terminal import print_notes
-
     print_notes([f"Jobs deleted: {open_store().expire_jobs(days):,}."])
 
 
@@ -201,7 +195,6 @@ def _check_target(output: Path | None, folder: Path | None) -> None:
 
 
 def _fetch(database: "Database", task_id: int, output: Path | None, folder: Path | None, minutes: int) -> None:
-    from mutstore.cli.terminal import print_notes
     from mutstore.jobs.status import how_to_fetch
 
     if folder:
@@ -213,10 +206,9 @@ def _fetch(database: "Database", task_id: int, output: Path | None, folder: Path
         raise click.exceptions.Exit(_INTERRUPTED) from None
 
 
-# JOINED: The commands that run and list jobs.
-
-
-_shown = stacked(output_options(), click.option("--tsv", is_flag=True, help="The same as --format tsv."), store_options)
+_listing_options = stacked(
+    output_options(), click.option("--tsv", is_flag=True, help="The same as --format tsv."), store_options
+)
 _limit_option = click.option("--limit", type=click.IntRange(1), default=10, show_default=True, help="The most jobs.")
 
 
@@ -232,7 +224,7 @@ def task_history() -> None:
 
 @task_history.command("id")
 @task_argument
-@_shown
+@_listing_options
 def one_task(task_id: int, form: str | None, output: Path | None, tsv: bool) -> None:
     """One job.
 
@@ -240,15 +232,13 @@ def one_task(task_id: int, form: str | None, output: Path | None, tsv: bool) -> 
     Example:
       mutstore task-history id 12
     """
-    from mutstore.cli.terminal import print_table
-
     print_table(open_store().tasks(task_id), "tsv" if tsv else form, output)
 
 
 @task_history.command()
 @click.argument("name", required=False)
 @_limit_option
-@_shown
+@_listing_options
 def user(name: str | None, limit: int, form: str | None, output: Path | None, tsv: bool) -> None:
     """Your jobs, or those of the user NAME, newest first.
 
@@ -256,7 +246,6 @@ def user(name: str | None, limit: int, form: str | None, output: Path | None, ts
     Example:
       mutstore task-history user
     """
-    from mutstore.cli.terminal import print_table
     from mutstore.subset.submission import current_user
 
     print_table(open_store().tasks(user=name or current_user(), limit=limit), "tsv" if tsv else form, output)
@@ -265,7 +254,7 @@ def user(name: str | None, limit: int, form: str | None, output: Path | None, ts
 @task_history.command()
 @click.argument("name", required=False)
 @_limit_option
-@_shown
+@_listing_options
 def project(name: str | None, limit: int, form: str | None, output: Path | None, tsv: bool) -> None:
     """Everyone's jobs in the store, or in the project NAME, newest first.
 
@@ -273,8 +262,6 @@ def project(name: str | None, limit: int, form: str | None, output: Path | None,
     Example:
       mutstore task-history project --limit 50
     """
-    from mutstore.cli.terminal import print_table
-
     if name:
         click.get_current_context().meta["project"] = name
     print_table(open_store().tasks(limit=limit), "tsv" if tsv else form, output)
@@ -297,7 +284,6 @@ def worker(until_idle: bool) -> None:
     import threading
     from contextlib import closing
 
-    from mutstore.cli.terminal import TerminalProgress
     from mutstore.jobs.worker import Worker, run_worker
     from mutstore.store.connect import connect
     from mutstore.store.settings import read_settings

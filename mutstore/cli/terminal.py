@@ -6,15 +6,17 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from mutstore.cli.common_options import TABLE_FORMATS
 from mutstore.engine.progress import Progress
-from mutstore.formats.table import Table, readable
-from mutstore.formats.table_output import format_of, write_table
 from mutstore.wording import reworded
 
+if TYPE_CHECKING:
+    from mutstore.formats.table import Table
+
+TABLE_FORMATS = ("tsv", "csv", "json", "parquet")
 _ROWS_ON_TERMINAL = 2000
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -25,11 +27,14 @@ def printable(text: str) -> str:
 
 
 def print_notes(lines: Iterable[str]) -> None:
+    """To standard error, with each option that they name written as a flag."""
     for line in lines:
         click.echo(printable(reworded(line)), err=True)
 
 
 class TerminalProgress(Progress):
+    """Draws progress bars, if standard error is a terminal."""
+
     @contextmanager
     def task(self, description: str) -> Iterator[Callable[[float], None]]:
         if not sys.stderr.isatty():
@@ -51,19 +56,24 @@ def is_for_people(form: str | None, output: Path | None) -> bool:
     return not form and not output and sys.stdout.isatty()
 
 
-def print_table(table: Table, form: str | None = None, output: Path | None = None) -> None:
+def print_table(table: "Table", form: str | None = None, output: Path | None = None) -> None:
+    """Writes the rows, then the notes. Without a format or a file, a terminal gets aligned columns."""
+    from mutstore.formats.table_output import format_of, write_table
+
     if is_for_people(form, output):
-        _draw(table)
+        _print_aligned(table)
     else:
         write_table(table, form or format_of(output, TABLE_FORMATS) or "tsv", output)
     print_notes(table.notes)
 
 
-def _draw(table: Table) -> None:
+def _print_aligned(table: "Table") -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table as Grid
     from rich.text import Text
+
+    from mutstore.formats.table import readable
 
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for name, kind in table.columns.items():

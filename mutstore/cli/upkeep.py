@@ -1,10 +1,11 @@
-"""The commands that check and copy stores."""
+"""The commands that look after stores: verify, copy, and project, which gives them names."""
 
 from pathlib import Path
 
 import click
 
 from mutstore.cli.common_options import FILE_OR_TEXT, debug_option, open_store, output_options, store_options
+from mutstore.cli.terminal import TerminalProgress, print_notes, print_table
 from mutstore.errors import UsageError
 
 
@@ -29,8 +30,6 @@ def verify(repair: bool, salvage: Path | None, reseal: bool, form: str | None, o
       mutstore verify
       mutstore verify --repair
     """
-    from mutstore.cli.terminal import print_notes, print_table
-
     faults = open_store().verify(repair, salvage=salvage, reseal=reseal)
     has_faults = any(faults.rows())
     if has_faults or form or output:
@@ -57,15 +56,11 @@ def copy(source: str, target: str, replication: int | None) -> None:
       mutstore copy cassandra://db1,db2/covid /backups/covid.db
     """
     from mutstore.admin.copy.command import copy_store
-    from mutstore.cli.terminal import TerminalProgress, print_notes
     from mutstore.store.address import parse_address
 
     if click.get_current_context().meta.keys() & {"store", "project"}:
         raise UsageError("copy takes its two stores as SOURCE and TARGET, not from --store or --project")
     print_notes(copy_store(parse_address(source), parse_address(target), replication, TerminalProgress()))
-
-
-# JOINED: The commands that give stores names.
 
 
 @click.group()
@@ -90,7 +85,6 @@ def add(name: str, store: str, default: bool) -> None:
     Example:
       mutstore project add rsv ~/rsv.db
     """
-    from mutstore.cli.terminal import print_notes
     from mutstore.store.config import add_project
 
     add_project(name, store, default)
@@ -107,7 +101,6 @@ def remove(name: str) -> None:
     Example:
       mutstore project remove rsv
     """
-    from mutstore.cli.terminal import print_notes
     from mutstore.store.config import remove_project
 
     remove_project(name)
@@ -124,7 +117,6 @@ def list_projects(form: str | None, output: Path | None) -> None:
     Example:
       mutstore project list
     """
-    from mutstore.cli.terminal import print_table
     from mutstore.formats.table import Table
     from mutstore.store.config import read_config
 

@@ -59,6 +59,7 @@ def test_help_imports_only_the_command_line():
         "mutstore.wording",
         "mutstore.engine",
         "mutstore.engine.memory",
+        "mutstore.engine.progress",
     }
     assert {name for name in others if not name.startswith("mutstore.cli")} == light
 

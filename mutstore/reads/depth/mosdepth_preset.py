@@ -51,10 +51,11 @@ class MosdepthPreset:
                 )
             )
             chosen = self._contigs(source)
-            (wanted, notes), rules = self._wanted(source), self._rules(source, chosen)
-            if wanted.targets is not None and not (wanted.per_base or wanted.thresholds or wanted.bins):
-                chosen = [contig for contig in chosen if contig in wanted.targets]  # mosdepth leaves the others out
-            files = MosdepthFiles(prefix, MosdepthRows(source.contigs, chosen, wanted, plot is not None), stack)
+            outputs, notes = self._outputs(source)
+            rules = self._rules(source, chosen)
+            if outputs.targets is not None and not (outputs.per_base or outputs.thresholds or outputs.bins):
+                chosen = [contig for contig in chosen if contig in outputs.targets]  # mosdepth leaves the others out
+            files = MosdepthFiles(prefix, MosdepthRows(source.contigs, chosen, outputs, plot is not None), stack)
             advance = stack.enter_context(progress.task("Counting"))
             read = {contig: np.array([[1, END]]) for contig in chosen}
             regions = read if len(read) < len(source.contigs) else None
@@ -93,7 +94,7 @@ class MosdepthPreset:
             region=(chosen[0], 0, END) if self.chrom else None,
         )
 
-    def _wanted(self, source: DepthSource) -> tuple[MosdepthOptions, list[str]]:
+    def _outputs(self, source: DepthSource) -> tuple[MosdepthOptions, list[str]]:
         if not self.by and (self.thresholds or self.use_median):
             raise UsageError("--thresholds and --use-median need --by")
         levels = parse_thresholds(self.thresholds) if self.thresholds else []
