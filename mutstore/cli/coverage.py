@@ -165,9 +165,7 @@ def coverage(
     for option in ctx.command.params:
         if option.name in chosen and isinstance(option, _SamtoolsOption if preset else _MosdepthOption):
             other = (
-                "does not go with --preset mosdepth, which has its own options"
-                if preset
-                else "needs --preset mosdepth"
+                "does not go with --preset mosdepth, which has its own options" if preset else "needs --preset mosdepth"
             )
             raise UsageError(f"{option.opts[0]} {other}")
     progress = SILENT if output is None and sys.stdout.isatty() else TerminalProgress()  # a bar would break up the rows
@@ -183,7 +181,7 @@ def coverage(
 
     file_list, form, header = chosen.pop("file_list", None), chosen.pop("form", None), chosen.pop("header", False)
     paths = [*files, *map(Path, read_list(file_list).values() if file_list else ())]
-    chosen |= {name: _combined_flags(value) for name, value in chosen.items() if name.endswith("_sam_flags")}
+    chosen |= {name: _combined_flags(value) for name, value in chosen.items() if name.endswith("_flags")}
     print_notes(CoverageQuery(paths, **chosen).write(form, output, header, _plotter(plot, paths), progress))
 
 
