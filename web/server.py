@@ -18,6 +18,7 @@ from mutstore.errors import MutstoreError, StoreError, UsageError
 from mutstore.jobs.roster import START_WORKER_VARIABLE
 from mutstore.jobs.worker import worker_thread
 from mutstore.store.address import Address
+from mutstore.subset.job_kind import SUBSET_JOBS
 from mutstore.web.access import limits, local_users
 from mutstore.web.access.guard import Access, listen_at
 from mutstore.web.app import create_app
@@ -58,7 +59,7 @@ def serve(address: Address, port: int, access: Access, progress: Progress, with_
                     f"Make one with: mutstore token add NAME --submit --store {shlex.quote(str(address))}"
                 )
             progress.say(f"Serving {address} at {_url(listener)} {_audience(access, knows_owner)}. Ctrl-C stops it.")
-            with worker_thread(address, progress) if with_worker else nullcontext():
+            with worker_thread(address, SUBSET_JOBS, progress) if with_worker else nullcontext():
                 server.run()
 
 

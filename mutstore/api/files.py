@@ -82,10 +82,13 @@ class StoredFiles(OpenStore):
         """Hides files from listings and new queries. They can be restored for 30 days."""
         from mutstore.files.listing import remove_files
         from mutstore.jobs.expiry import expire_jobs_and_files
+        from mutstore.subset.job_kind import SUBSET_JOBS
 
         files = remove_files(self._store, name_list(*names), dry_run)
         if not dry_run:
-            expire_jobs_and_files(self._store)  # a store on which no worker ever runs must free its space too
+            expire_jobs_and_files(
+                self._store, SUBSET_JOBS
+            )  # a store on which no worker ever runs must free its space too
         return _file_table(files)
 
     def restore_files(self, *names: Names) -> Table:

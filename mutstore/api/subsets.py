@@ -138,11 +138,12 @@ class Subsets(StoredFiles):
     def expire_jobs(self, days: float | None = None) -> int:
         """Deletes the jobs, results and logs that are due, and says how many jobs. `days` sets the store's period."""
         from mutstore.jobs.expiry import expire_jobs_and_files, retention_days, set_retention_days
+        from mutstore.subset.job_kind import SUBSET_JOBS
 
         if days is not None:
             set_retention_days(self._store, days)
         self._progress.say(f"Jobs, results and logs are kept for {retention_days(self._store):g} days.")
-        return expire_jobs_and_files(self._store)
+        return expire_jobs_and_files(self._store, SUBSET_JOBS)
 
 
 def _if_it_picks_samples(selection: Selection) -> Selection | None:

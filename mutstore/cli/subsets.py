@@ -287,6 +287,7 @@ def worker(until_idle: bool) -> None:
     from mutstore.jobs.worker import Worker, run_worker
     from mutstore.store.connect import connect
     from mutstore.store.settings import read_settings
+    from mutstore.subset.job_kind import SUBSET_JOBS
 
     address, stop, progress = chosen_store(), threading.Event(), TerminalProgress()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -296,7 +297,7 @@ def worker(until_idle: bool) -> None:
         with closing(connect(address)) as store:
             read_settings(store)
             if until_idle:
-                Worker(store, stop, progress, is_stand_in=True).run()
+                Worker(store, SUBSET_JOBS, stop, progress, is_stand_in=True).run()
                 return
     progress.say(f"Working on the jobs of {address}. Ctrl-C stops it.")
-    run_worker(address, stop, progress)
+    run_worker(address, SUBSET_JOBS, stop, progress)

@@ -5,9 +5,8 @@ from datetime import timedelta
 from mutstore.errors import UsageError
 from mutstore.files import listing
 from mutstore.files.versions import FileEntry, age, change_files, sweep_blobs
-from mutstore.jobs.queue import JobEntry, delete_jobs, each_job, read_queue
+from mutstore.jobs.queue import JobEntry, JobKind, delete_jobs, each_job, read_queue
 from mutstore.store.protocol import Store
-from mutstore.subset.plan import unfinished_plans
 
 _SECTION, _DAYS = "jobs", "keep_days"
 _USUAL_DAYS, _MOST_DAYS = 30, 36_500
@@ -23,11 +22,10 @@ def set_retention_days(store: Store, days: float) -> None:
     store.write_settings(_SECTION, {_DAYS: str(days)})
 
 
-def expire_jobs_and_files(store: Store) -> int:
+def expire_jobs_and_files(store: Store, kind: JobKind) -> int:
     """Also forgets the files that were removed long ago. Returns the number of jobs deleted."""
     expired = expire_old_jobs(store)
-    sources = (source for _, plan in unfinished_plans(store) if plan for source in plan.choice.sources)
-    listing.forget_removed(store, {blob.id for source in sources for blob in source.file.blobs})
+    listing.forget_removed(store, kind.blobs_in_use(store))
     return expired
 
 

@@ -6,7 +6,8 @@ Entries are only ever read by key, so no read meets the tombstones of expired jo
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, TextIO
 
 from mutstore.errors import MutstoreError
 from mutstore.files.versions import FileVersion
@@ -64,6 +65,15 @@ class JobEntry(NamedTuple):
 
     def requeued(self) -> "JobEntry":
         return self._replace(state=QUEUING, holder="", started="", ended="", error="", outputs=())
+
+
+class JobKind(NamedTuple):
+    """What a worker is handed, so that it can run jobs without knowing what they do."""
+
+    # Carries out a job's plan in an empty folder, and returns the result. It must raise soon after the last argument,
+    # which it calls now and then, returns True.
+    run: Callable[[Store, JobEntry, Path, TextIO, Callable[[], bool]], Path]
+    blobs_in_use: Callable[[Store], set[str]]  # the ids of the blobs that unfinished jobs will read
 
 
 class JobQueue(NamedTuple):

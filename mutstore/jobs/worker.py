@@ -19,6 +19,7 @@ from mutstore.jobs.queue import (
     STARTED,
     SUCCESS,
     JobEntry,
+    JobKind,
     JobQueue,
     change_job,
     each_job,
@@ -35,8 +36,6 @@ from mutstore.store.connect import connect
 from mutstore.store.lease import new_holder
 from mutstore.store.protocol import Store
 from mutstore.store.settings import read_settings
-from mutstore.subset.plan import read_plan
-from mutstore.wording import reworded
 
 # JOINED: One try at one job: claim it, run it, and end it or hand it back.
 
@@ -72,14 +71,16 @@ class JobAttempt:
         if not (task and self._holds(task)):
             self._lost.set()
 
-    def run(self, stop: threading.Event) -> JobEntry | None:
+    def run(self, kind: JobKind, stop: threading.Event) -> JobEntry | None:
         """Returns the job as it then is."""
         with working_folder() as folder:
             log_path = folder / "log"
             files, error = [NewFile(self.task.log_name, log_path, is_result=True)], ""
             with log_path.open("w", encoding="utf-8", errors="backslashreplace") as log:
                 try:
-                    files.append(NewFile(self.task.result_name, self._make(folder / "work", log, stop), is_result=True))
+                    files.append(
+                        NewFile(self.task.result_name, self._make(kind, folder / "work", log, stop), is_result=True)
+                    )
                 except Exception as fault:
                     if stop.is_set() or self._lost.is_set():
                         return self._hand_back(self.task.tries - 1)
@@ -89,17 +90,9 @@ class JobAttempt:
                 log.write(f"{FAILURE}: {error}\n" if error else f"{SUCCESS}\n")
             return finish_job(self._store, self.task, files, error)
 
-    def _make(self, folder: Path, log: TextIO, stop: threading.Event) -> Path:
-        from mutstore.subset.runner import run_plan  # a worker that never has a job need not hold pysam
-
-        assert self.task.plan
+    def _make(self, kind: JobKind, folder: Path, log: TextIO, stop: threading.Event) -> Path:
         folder.mkdir()
-        plan = read_plan(self._store, self.task.plan)
-        log.write(f"Job {self.task.id}: {plan.command}\nTry {self.task.tries}, started {self.task.started}\n")
-        log.writelines(f"{reworded(warning)}\n" for warning in plan.choice.warnings)
-        log.flush()
-        settings = read_settings(self._store)
-        return run_plan(self._store, settings, plan, folder, log, lambda: stop.is_set() or self._lost.is_set())
+        return kind.run(self._store, self.task, folder, log, lambda: stop.is_set() or self._lost.is_set())
 
     def _hand_back(self, tries: int) -> JobEntry | None:
         return change_job(
@@ -135,9 +128,10 @@ class Worker:
     """A stand-in takes jobs only while no other kind of worker is alive, and ends when there are none."""
 
     def __init__(
-        self, store: Store, stop: threading.Event, progress: Progress = SILENT, is_stand_in: bool = False
+        self, store: Store, kind: JobKind, stop: threading.Event, progress: Progress = SILENT, is_stand_in: bool = False
     ) -> None:
         self._store, self._stop, self._progress, self._is_stand_in = store, stop, progress, is_stand_in
+        self._kind = kind
         self._name = lease.process_name(os.getpid())
         self._claim: JobAttempt | None = None
         self._watches: dict[int, lease.HeartbeatWatch] = {}
@@ -175,7 +169,7 @@ class Worker:
             self._claim = claim
             try:
                 clear_abandoned()
-                task = claim.run(self._stop)
+                task = claim.run(self._kind, self._stop)
             finally:
                 self._claim = None
             if task:
@@ -185,7 +179,7 @@ class Worker:
         if time.monotonic() - self._expired_at >= _EXPIRY_SECONDS:
             self._expired_at = time.monotonic()
             try:
-                expire_jobs_and_files(self._store)
+                expire_jobs_and_files(self._store, self._kind)
             except StoreError as error:  # no reason to keep jobs waiting
                 self._progress.say(f"Old jobs could not be deleted: {error}")
 
@@ -235,14 +229,14 @@ def _why_not_again(task: JobEntry) -> str:
     return ""
 
 
-def run_worker(address: Address, stop: threading.Event, progress: Progress) -> None:
+def run_worker(address: Address, kind: JobKind, stop: threading.Event, progress: Progress) -> None:
     """Until `stop`, through any outage."""
     told = ""
     while not stop.is_set():
         try:
             with closing(connect(address)) as store:
                 read_settings(store)
-                Worker(store, stop, progress).run()
+                Worker(store, kind, stop, progress).run()
         except (MutstoreError, OSError) as error:
             if str(error) != told:
                 progress.say(f"Jobs will wait: {(told := str(error))}")
@@ -250,10 +244,10 @@ def run_worker(address: Address, stop: threading.Event, progress: Progress) -> N
 
 
 @contextmanager
-def worker_thread(address: Address, progress: Progress) -> Iterator[None]:
+def worker_thread(address: Address, kind: JobKind, progress: Progress) -> Iterator[None]:
     """Runs a worker on a thread while the block lasts."""
     stop = threading.Event()
-    thread = threading.Thread(target=run_worker, args=[address, stop, progress], daemon=True)
+    thread = threading.Thread(target=run_worker, args=[address, kind, stop, progress], daemon=True)
     thread.start()
     try:
         yield

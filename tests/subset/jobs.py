@@ -20,6 +20,7 @@ from mutstore.jobs.queue import read_queue
 from mutstore.jobs.roster import START_WORKER_VARIABLE, read_roster
 from mutstore.jobs.worker import JobAttempt
 from mutstore.store.lease import is_alive, is_local
+from mutstore.subset.job_kind import SUBSET_JOBS
 
 HEADER = (
     "##fileformat=VCFv4.2\n##contig=<ID=chr1,length=1000>\n"
@@ -94,7 +95,7 @@ def submit(database, command="view -s"):
 
 
 def run_job(database, task_id):
-    return JobAttempt.of(database._store, task_id).run(threading.Event())
+    return JobAttempt.of(database._store, task_id).run(SUBSET_JOBS, threading.Event())
 
 
 def row_of(database, task_id):

@@ -25,6 +25,7 @@ from mutstore.jobs.worker import worker_thread
 from mutstore.store.lease import is_alive
 from mutstore.store.snapshot import Snapshot
 from mutstore.subset import submission
+from mutstore.subset.job_kind import SUBSET_JOBS
 from mutstore.subset.plan import SubsetPlan, SubsetSource, unfinished_plans
 from mutstore.subset.selection import select_samples
 from tests.builders import GENOME, MUTSTORE, mutated, new_store, other_base, parsed, write_fasta
@@ -92,7 +93,7 @@ def test_a_refused_query_queues_nothing(database):
 
 
 def test_no_pipe_keeps_every_record_and_an_empty_result_says_so(database):
-    with worker_thread(database._store.address, SILENT):
+    with worker_thread(database._store.address, SUBSET_JOBS, SILENT):
         whole = cli(database, "query", "vcf", "--samples", "A", "-o", "whole.vcf.gz").stderr
         empty = cli(database, "query", "vcf", "--samples", "A", "--command", "view -t 1", "-o", "empty.vcf.gz").stderr
     assert (calls_in(Path("whole.vcf.gz")), "Note" in whole) == (CALLS_OF_A, False)
@@ -101,7 +102,7 @@ def test_no_pipe_keeps_every_record_and_an_empty_result_says_so(database):
 
 
 def test_the_whole_path_in_a_store_without_a_reference(database):
-    with worker_thread(database._store.address, SILENT):
+    with worker_thread(database._store.address, SUBSET_JOBS, SILENT):
         said = cli(database, "query", "vcf", "--tsv-filter", "Site:icu", "--command", "view -r chr1:15-40", "--wait")
         task_id = read_queue(database._store).last
         failing = submit(database, "view -i 'NO_SUCH_TAG>1'")

@@ -22,6 +22,7 @@ from mutstore.jobs.roster import START_WORKER_VARIABLE, Presence, change_roster,
 from mutstore.jobs.worker import JobAttempt, Worker
 from mutstore.store import lease
 from mutstore.subset import runner, submission
+from mutstore.subset.job_kind import SUBSET_JOBS
 from tests.subset.jobs import (
     CALLS_OF_A,
     calls_in,
@@ -70,7 +71,7 @@ def _brisk(monkeypatch):
 def working(database, **options):
     stop = threading.Event()
     with ThreadPoolExecutor(1) as pool:
-        ran = pool.submit(Worker(database._store, stop, SILENT, **options).run)
+        ran = pool.submit(Worker(database._store, SUBSET_JOBS, stop, SILENT, **options).run)
         try:
             yield
         finally:
@@ -126,7 +127,7 @@ def test_a_killed_worker_lists_nothing_and_its_job_is_finished(database, place):
 def test_a_look_closes_a_job_whose_worker_died_at_its_end(database, place):
     task_id = submit(database)
     plan = read_job(database._store, task_id).plan
-    signalled(database, signal.SIGKILL, f"store.task_endings.{place}", "worker")
+    signalled(database, signal.SIGKILL, f"jobs.completion.{place}", "worker")
     assert row_of(database, task_id)["state"] == "SUCCESS"
     assert (outputs_of(database, task_id), read_job(database._store, task_id).tries) == (ONE_OF_EACH, 1)
     assert is_deleted(database, plan)
@@ -213,7 +214,7 @@ def test_a_stalled_worker_changes_nothing(database, meanwhile):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(runner, "run_plan", stall)
-        stalled.run(threading.Event())
+        stalled.run(SUBSET_JOBS, threading.Event())
     stalled.check(renew=True)
     assert state == [(read_job(store, task_id), listed_versions(store))]
     assert not loose_of(database, task_id)
@@ -270,7 +271,7 @@ def test_a_job_that_arrives_as_a_stand_in_leaves_is_run(database, monkeypatch):
         return without(roster, name)
 
     monkeypatch.setattr(worker, "without", leaving)
-    Worker(database._store, threading.Event(), is_stand_in=True).run()
+    Worker(database._store, SUBSET_JOBS, threading.Event(), is_stand_in=True).run()
     assert row_of(database, *late)["state"] == "SUCCESS"
     assert read_roster(database._store) == {}
 

@@ -16,6 +16,7 @@ from mutstore.jobs.roster import START_WORKER_VARIABLE
 from mutstore.jobs.worker import JobAttempt
 from mutstore.store.blobs import delete_blob
 from mutstore.store.tokens import add_token
+from mutstore.subset.job_kind import SUBSET_JOBS
 from mutstore.web.access import limits
 from mutstore.web.access.guard import Access
 from mutstore.web.api import jobs, subsets
@@ -59,7 +60,7 @@ class JobsApi(Api):
 
     def run_job(self, **body):
         number = self.post("jobs", 202, **body)["id"]
-        JobAttempt.of(self.database._store, number).run(threading.Event())
+        JobAttempt.of(self.database._store, number).run(SUBSET_JOBS, threading.Event())
         return number
 
 
