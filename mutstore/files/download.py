@@ -1,4 +1,4 @@
-"""Reads stored files back: whole, or only the chunks that hold some regions of a VCF."""
+"""Reads stored files back: whole, or only the chunks that hold some regions of a source VCF."""
 
 import hashlib
 import io
@@ -32,89 +32,109 @@ def download_blob(store: Store, blob: Blob, out: BinaryIO) -> None:
 
 
 def save_file(store: Store, version: FileVersion, path: Path) -> None:
-    """The file appears once its checksum has passed."""
+    """The file appears at `path` only once its checksum has passed."""
     with atomic_file(path) as draft, draft.open("wb") as out:
         download_blob(store, version.content, out)
 
 
 @contextmanager
 def local_copy(store: Store, version: FileVersion) -> Iterator[Path]:
-    """Alone in a folder that is removed afterwards."""
+    """A temporary copy. Its folder may be used as scratch space, and is removed afterwards."""
     with working_folder() as folder:
-        with (path := folder / "stored").open("wb") as out:
+        path = folder / "stored"
+        with path.open("wb") as out:
             download_blob(store, version.content, out)
         yield path
 
 
 def fetch_vcf(store: Store, file: FileVersion, regions: Sequence[VcfRegion] | None, out: BinaryIO) -> int:
-    """Writes, uncompressed, a full header and at least the records that overlap the regions. Counts the chunks read."""
-    layout = read_vcf_index(store, file)
-    description = layout.description
-    wanted = _Wanted(description.contigs, regions)
-    spans = [span for span in layout.spans.tolist() if wanted.touches(span[0], span[1], span[3])]
-    chunks, texts = _inflated(store, file.content, layout, [(0, description.header_size), *(s[4:] for s in spans)])
+    """Writes a full header and at least the records that overlap the regions, or all records, uncompressed.
+
+    Returns how many stored chunks it read.
+    """
+    index = read_vcf_index(store, file)
+    summary = index.summary
+    region_set = _RegionSet(summary.contigs, regions)
+    spans = []
+    byte_ranges = [(0, summary.header_size)]
+    for contig, first, last, reach, begin, end in index.spans.tolist():
+        if region_set.overlaps(contig, first, reach):
+            spans.append((contig, first, last))
+            byte_ranges.append((begin, end))
+    chunk_count, texts = _read_uncompressed(store, file.content, index, byte_ranges)
+
     header = read_header(io.BytesIO(next(texts)))
-    out.write(header.rewritten(description.declarations, description.samples))
-    records = RecordScanner(header)
-    for (contig, first, last, *_), text in zip(spans, texts, strict=True):
-        if not wanted.holds(contig, first, last):
-            found = records.read(io.BytesIO(text))
-            text = b"".join(data for _, start, reach, data in found if wanted.touches(contig, start, reach))
+    out.write(header.rewritten(summary.declarations, summary.samples))
+    scanner = RecordScanner(header)
+    for (contig, first, last), text in zip(spans, texts, strict=True):
+        if not region_set.contains(contig, first, last):
+            records = scanner.read(io.BytesIO(text))
+            text = b"".join(data for _, start, reach, data in records if region_set.overlaps(contig, start, reach))
         out.write(text)
-    return chunks + (len(file.dimensions.chunks) if file.dimensions else 0)
+    return chunk_count + (len(file.dimensions.chunks) if file.dimensions else 0)
 
 
-class _Wanted:
-    """The regions of each contig, by its number, merged. They are a base wider, for insertions and telomeres."""
+class _RegionSet:
+    """Regions, merged and sorted, by contig number. Each is a base wider than asked, for insertions and telomeres."""
 
     def __init__(self, contigs: Sequence[str], regions: Sequence[VcfRegion] | None) -> None:
-        numbers = {name: number for number, name in enumerate(contigs)}
+        if regions is None:
+            regions = [VcfRegion(contig) for contig in contigs]
+        contig_numbers = {name: number for number, name in enumerate(contigs)}
         self._starts: defaultdict[int, list[int]] = defaultdict(list)
         self._stops: defaultdict[int, list[int]] = defaultdict(list)
-        for contig, start, stop in sorted(
-            map(VcfRegion, contigs) if regions is None else regions, key=lambda r: r.start
-        ):
-            if contig in numbers:
-                starts, stops = self._starts[numbers[contig]], self._stops[numbers[contig]]
-                last = LAST_POSITION if stop is None else max(start, stop) + 1
-                if stops and start <= stops[-1]:
-                    stops[-1] = max(stops[-1], last)
-                else:
-                    starts.append(start - 1)
-                    stops.append(last)
+        for contig, start, stop in sorted(regions, key=lambda region: region.start):
+            if contig not in contig_numbers:
+                continue
+            starts = self._starts[contig_numbers[contig]]
+            stops = self._stops[contig_numbers[contig]]
+            last = LAST_POSITION if stop is None else max(start, stop) + 1
+            if stops and start <= stops[-1]:
+                stops[-1] = max(stops[-1], last)
+            else:
+                starts.append(start - 1)
+                stops.append(last)
 
-    def touches(self, contig: int, first: int, last: int) -> bool:
+    def overlaps(self, contig: int, first: int, last: int) -> bool:
         return bisect_left(self._stops[contig], first) < bisect_right(self._starts[contig], last)
 
-    def holds(self, contig: int, first: int, last: int) -> bool:
+    def contains(self, contig: int, first: int, last: int) -> bool:
         return bisect_left(self._stops[contig], last) < bisect_right(self._starts[contig], first)
 
 
-def _inflated(store: Store, blob: Blob, layout: VcfIndex, ranges: Sequence[_Range]) -> tuple[int, Iterator[bytes]]:
-    """How many chunks the ranges of the inflated file need, and each range's bytes."""
-    if not len(layout.pages):
-        return _stored(store, blob, ranges)
-    stored, inflated = layout.pages["stored"].tolist(), layout.pages["inflated"].tolist()
-    pages = _covering(inflated, ranges)
-    chunks, packed = _stored(store, blob, [(stored[page], stored[page + 1]) for page in pages])
-    return chunks, _cut(zip((inflated[page] for page in pages), (inflate(p).data for p in packed), strict=True), ranges)
+def _read_uncompressed(
+    store: Store, blob: Blob, index: VcfIndex, ranges: Sequence[_Range]
+) -> tuple[int, Iterator[bytes]]:
+    """How many chunks these ranges of the uncompressed file need, and the bytes of each range."""
+    if not len(index.pages):
+        return _read_stored(store, blob, ranges)
+    stored_offsets = index.pages["stored"].tolist()
+    inflated_offsets = index.pages["inflated"].tolist()
+    pages = _pieces_covering(inflated_offsets, ranges)
+    page_ranges = [(stored_offsets[page], stored_offsets[page + 1]) for page in pages]
+    chunk_count, compressed = _read_stored(store, blob, page_ranges)
+    pieces = ((inflated_offsets[page], inflate(data).data) for page, data in zip(pages, compressed, strict=True))
+    return chunk_count, _cut_ranges(pieces, ranges)
 
 
-def _stored(store: Store, blob: Blob, ranges: Sequence[_Range]) -> tuple[int, Iterator[bytes]]:
-    numbers = _covering(range(0, blob.size, BLOB_CHUNK), ranges)
-    chunks = (memoryview(chunk) for chunk in read_blob(store, blob, numbers))
-    return len(numbers), _cut(zip((number * BLOB_CHUNK for number in numbers), chunks, strict=True), ranges)
+def _read_stored(store: Store, blob: Blob, ranges: Sequence[_Range]) -> tuple[int, Iterator[bytes]]:
+    """The same, for ranges of the file as it is stored."""
+    numbers = _pieces_covering(range(0, blob.size, BLOB_CHUNK), ranges)
+    chunks = zip(numbers, read_blob(store, blob, numbers), strict=True)
+    pieces = ((number * BLOB_CHUNK, memoryview(chunk)) for number, chunk in chunks)
+    return len(numbers), _cut_ranges(pieces, ranges)
 
 
-def _covering(offsets: Sequence[int], ranges: Iterable[_Range]) -> list[int]:
-    """Which of the pieces that begin at these offsets hold a part of the ranges."""
-    return sorted(
-        {n for begin, end in ranges for n in range(bisect_right(offsets, begin) - 1, bisect_left(offsets, end))}
-    )
+def _pieces_covering(offsets: Sequence[int], ranges: Iterable[_Range]) -> list[int]:
+    """Of the pieces that begin at these offsets, the numbers of those that hold a part of a range."""
+    numbers: set[int] = set()
+    for begin, end in ranges:
+        numbers.update(range(bisect_right(offsets, begin) - 1, bisect_left(offsets, end)))
+    return sorted(numbers)
 
 
-def _cut(pieces: Iterator[tuple[int, memoryview]], ranges: Iterable[_Range]) -> Iterator[bytes]:
-    """Ascending ranges, from the pieces that cover them, each with its offset."""
+def _cut_ranges(pieces: Iterator[tuple[int, memoryview]], ranges: Iterable[_Range]) -> Iterator[bytes]:
+    """The bytes of ascending ranges, cut from the pieces that cover them. Each piece comes with its offset."""
     offset, piece = 0, memoryview(b"")
     for begin, end in ranges:
         parts = []

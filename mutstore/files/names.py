@@ -1,4 +1,4 @@
-"""The names of stored files."""
+"""The names of stored files, and the NAME:VERSION by which a user picks a version."""
 
 import re
 import unicodedata
@@ -8,23 +8,27 @@ from mutstore.errors import UsageError
 DEFAULT_TABLE = "sample_metadata.tsv"
 RESULT_PREFIX = "result_of_job_"
 
-_OF_A_JOB = re.compile(rf"({RESULT_PREFIX}\d+)(\.vcf\.gz|\.log)", re.IGNORECASE)
-_VERSIONED = re.compile(r"(.+):([0-9]{1,18})")
+_JOB_OUTPUT = re.compile(rf"({RESULT_PREFIX}\d+)(\.vcf\.gz|\.log)", re.IGNORECASE)
+_NAME_AND_VERSION = re.compile(r"(.+):([0-9]{1,18})")
 
 
 def uploaded_name(name: str) -> str:
-    """The name as it is, unless it would read as NAME:VERSION or pass for what a job wrote."""
+    """The name to store a file under. It changes only if it would pass for a job's output, or for NAME:VERSION."""
     if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
         raise UsageError(f"the name {name!a} has a control character or is not UTF-8. Rename the file")
-    if own := _OF_A_JOB.fullmatch(name):
-        return f"{own[1]}.uploaded{own[2]}"
-    return f"{versioned[1]}_{versioned[2]}" if (versioned := _VERSIONED.fullmatch(name)) else name
+    if match := _JOB_OUTPUT.fullmatch(name):
+        return f"{match[1]}.uploaded{match[2]}"
+    if match := _NAME_AND_VERSION.fullmatch(name):
+        return f"{match[1]}_{match[2]}"
+    return name
 
 
 def split_version(text: str) -> tuple[str, int | None]:
-    return (versioned[1], int(versioned[2])) if (versioned := _VERSIONED.fullmatch(text)) else (text, None)
+    """The name and the version in NAME:VERSION. A bare name has no version."""
+    match = _NAME_AND_VERSION.fullmatch(text)
+    return (match[1], int(match[2])) if match else (text, None)
 
 
 def local_name(name: str) -> str:
-    """One step of a path, whatever the store holds."""
+    """A name that is safe to download to: it cannot lead out of the folder, as `..` or a slash would."""
     return name.replace("/", "_") if name.strip(".") else f"_{name}"

@@ -21,64 +21,69 @@ from mutstore.store.protocol import Store
 
 
 def upload_files(store: Store, paths: Sequence[Path], progress: Progress) -> tuple[list[FileVersion], list[str]]:
-    """Returns the versions and the notes. If one file is refused, none is stored."""
+    """Returns the new versions, and notes for the user. If one file is refused, none is stored."""
     if not paths:
         raise UsageError("name at least one file to upload")
-    _check_apart(paths, [path.name for path in paths])
-    stamps = [_stamp(path) for path in paths]
+    _refuse_same_name(paths, [path.name for path in paths])
+    stamps = [_size_and_mtime(path) for path in paths]
     with working_folder() as scratch, progress.task("Uploading") as advance:
         files = []
         for path in paths:
             files.append(prepare_file(path, path.name, scratch))
             advance(len(files) / (len(paths) + 1))
-        _check_apart(paths, [file.name for file in files])
+        _refuse_same_name(paths, [file.name for file in files])  # preparing may have renamed some
         sweep_blobs(store)
-        repeated = republish_unchanged(store, files)
-        written = write_unlisted(store, [file for file in files if file.name not in repeated])
+        unchanged = republish_unchanged(store, files)
+        written = write_unlisted(store, [file for file in files if file.name not in unchanged])
         for path, stamp in zip(paths, stamps, strict=True):
-            if _stamp(path) != stamp:
+            if _size_and_mtime(path) != stamp:
                 raise InputError(path, "the file changed while it was being stored. Try again when it is finished")
-        stored = repeated | {version.name: version for version in publish_versions(store, written)}
-    notes = [note for path, file in zip(paths, files, strict=True) for note in _changes(path, file)]
-    notes += [
-        f"{v.name} is unchanged, so version {v.version} shares the bytes already stored" for v in repeated.values()
-    ]
+        stored = unchanged | {version.name: version for version in publish_versions(store, written)}
+
     versions = [stored[file.name] for file in files]
-    return versions, notes + (conflict_warnings(store, list(stored)) if any(v.dimensions for v in versions) else [])
+    notes = [note for path, file in zip(paths, files, strict=True) for note in _notes_on_changes(path, file)]
+    for version in unchanged.values():
+        notes.append(f"{version.name} is unchanged, so version {version.version} shares the bytes already stored")
+    if any(version.dimensions for version in versions):
+        notes += conflict_warnings(store, list(stored))
+    return versions, notes
 
 
 def conflict_warnings(store: Store, names: Sequence[str] | None = None) -> list[str]:
-    """Warns of each of these sources, or of any, that clashes with another in a contig's length or a sample's name."""
+    """Warns where one of these source VCFs, or any, clashes with another in a contig's length or a sample's name."""
     files = source_files(store)
-    described = {file.name: found for file, found in zip(files, read_summaries(store, files), strict=True)}
-    lengths = {name: found.lengths for name, found in described.items()}
-    holders: dict[str, dict[int, list[str]]] = {}
-    for name, own in lengths.items():
-        for contig, length in own.items():
-            holders.setdefault(contig, {}).setdefault(length, []).append(name)
-    notes = []
-    for name in lengths if names is None else names:
-        own = lengths.get(name, {})
-        if contig := next((contig for contig in own if len(holders[contig]) > 1), ""):
-            length, others = next(other for other in holders[contig].items() if other[0] != own[contig])
-            notes.append(
-                f"Warning: {contig} has {own[contig]:,} bases in {name}, and {length:,} in {some_of(others, 3)}. "
-                "Files that are queried together must be on one reference"
-            )
-    columns = {tuple(described[name].samples) for name in names or described if name in described}
-    return notes + generic_name_warnings(
-        (name, own.samples) for name, own in described.items() if tuple(own.samples) in columns
-    )
+    summaries = {file.name: summary for file, summary in zip(files, read_summaries(store, files), strict=True)}
+    checked = {name: summaries[name] for name in (summaries if names is None else names) if name in summaries}
+
+    files_by_length: dict[str, dict[int, list[str]]] = {}  # by contig
+    for name, summary in summaries.items():
+        for contig, length in summary.lengths.items():
+            files_by_length.setdefault(contig, {}).setdefault(length, []).append(name)
+    warnings = []
+    for name, summary in checked.items():
+        for contig, length in summary.lengths.items():
+            if rivals := [rival for rival in files_by_length[contig].items() if rival[0] != length]:
+                other_length, others = rivals[0]
+                warnings.append(
+                    f"Warning: {contig} has {length:,} bases in {name}, and {other_length:,} in {some_of(others, 3)}. "
+                    "Files that are queried together must be on one reference"
+                )
+                break
+
+    sample_lists = {tuple(summary.samples) for summary in checked.values()}
+    alike = [(name, summary.samples) for name, summary in summaries.items() if tuple(summary.samples) in sample_lists]
+    return warnings + generic_name_warnings(alike)
 
 
-def _stamp(path: Path) -> tuple[int, int]:
+def _size_and_mtime(path: Path) -> tuple[int, int]:
     if not path.is_file():
-        kind = "it is a folder or a pipe. Name the files themselves" if path.exists() else "no such file or directory"
-        raise InputError(path, kind)
-    return path.stat().st_size, path.stat().st_mtime_ns
+        cause = "it is a folder or a pipe. Name the files themselves" if path.exists() else "no such file or directory"
+        raise InputError(path, cause)
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
 
 
-def _check_apart(paths: Sequence[Path], names: Sequence[str]) -> None:
+def _refuse_same_name(paths: Sequence[Path], names: Sequence[str]) -> None:
     first: dict[str, Path] = {}
     for path, name in zip(paths, names, strict=True):
         if name in first:
@@ -86,7 +91,7 @@ def _check_apart(paths: Sequence[Path], names: Sequence[str]) -> None:
         first[name] = path
 
 
-def _changes(path: Path, file: NewFile) -> Iterator[str]:
+def _notes_on_changes(path: Path, file: NewFile) -> Iterator[str]:
     if file.name != path.name:
         yield f"{path.name} is stored as {file.name}"
     if file.is_result:

@@ -1,4 +1,8 @@
-"""What each source VCF holds and where, kept in a blob beside it: a line of JSON, then two tables of numbers."""
+"""The index of a source VCF: which samples and contigs the file has, and where each stretch of its records lies.
+
+A source VCF is a stored file that subset jobs read. Its index is a blob beside it, made of a line of JSON
+(`VcfSummary`), a table of spans and a table of pages. `indexer` builds it, and `download` reads regions by it.
+"""
 
 import json
 from collections.abc import Sequence
@@ -11,20 +15,23 @@ from mutstore.files.versions import FileVersion, listed_versions
 from mutstore.store.blobs import read_blob, read_first_chunks
 from mutstore.store.protocol import Store
 
-# A run of records of one contig: its first and last POS, the last position reached, and its inflated bytes.
+# A run of records on one contig: the contig's number, the first and last POS, the last position that any of the records
+# reaches, and the range of their bytes in the uncompressed file.
 SPAN = np.dtype([(name, "<i8") for name in ("contig", "first", "last", "reach", "begin", "end")])
-# Where a run of whole BGZF blocks begins, as stored and as inflated. The last row is the file's end.
+# A run of whole BGZF blocks: where it begins in the stored file and in the uncompressed one. A last row has the ends.
 PAGE = np.dtype([("stored", "<i8"), ("inflated", "<i8")])
 
 
 class VcfRegion(NamedTuple):
+    """A region as bcftools takes it: counted from 1, with both ends included."""
+
     contig: str
     start: int = 1
-    stop: int | None = None  # none for the contig's end
+    stop: int | None = None  # None for the contig's end
 
 
 class Dimensions(NamedTuple):
-    """What a source VCF holds."""
+    """What `mutstore dimensions` shows of a source VCF."""
 
     samples: list[str]  # in column order, as the store names them
     contigs: list[str]  # those with a record, in the file's order
@@ -32,51 +39,59 @@ class Dimensions(NamedTuple):
 
 
 class VcfSummary(NamedTuple):
+    """The first line of an index. It is stored as a list, so the order of the fields is fixed."""
+
     samples: list[str]
     contigs: list[str]
     records: int
     lengths: dict[str, int]  # of those contigs, where the header states one
-    renamed: dict[str, str]  # header columns whose sample has another name in the store
-    declarations: list[str]  # the header lines that the file lacks
-    header_size: int
+    renamed: dict[str, str]  # for each column whose sample has another name in the store, that name
+    declarations: list[str]  # header lines that the file lacks and bcftools needs
+    header_size: int  # bytes
     span_count: int
+
+    @staticmethod
+    def from_json(line: bytes) -> "VcfSummary":
+        return VcfSummary(*json.loads(line))
 
 
 class VcfIndex(NamedTuple):
-    description: VcfSummary
+    summary: VcfSummary
     spans: NDArray[np.void]
-    pages: NDArray[np.void]  # none if the file is not compressed
+    pages: NDArray[np.void]  # empty if the file is not compressed
 
     def encoded(self) -> bytes:
-        return json.dumps(self.description).encode() + b"\n" + self.spans.tobytes() + self.pages.tobytes()
+        return json.dumps(self.summary).encode() + b"\n" + self.spans.tobytes() + self.pages.tobytes()
 
 
 def read_vcf_index(store: Store, file: FileVersion) -> VcfIndex:
     assert file.dimensions, f"{file.name} is not a source VCF"
     line, _, tables = b"".join(read_blob(store, file.dimensions)).partition(b"\n")
-    description = VcfSummary(*json.loads(line))
-    spans = np.frombuffer(tables, SPAN, description.span_count)
-    return VcfIndex(description, spans, np.frombuffer(tables[spans.nbytes :], PAGE))
+    summary = VcfSummary.from_json(line)
+    spans = np.frombuffer(tables, SPAN, summary.span_count)
+    return VcfIndex(summary, spans, np.frombuffer(tables[spans.nbytes :], PAGE))
 
 
 def read_summaries(store: Store, files: Sequence[FileVersion]) -> list[VcfSummary]:
-    blobs = [file.dimensions for file in files if file.dimensions]
-    found = []
-    for file, start in zip(files, read_first_chunks(store, blobs), strict=True):
-        line, is_whole, _ = start.partition(b"\n")
-        found.append(VcfSummary(*json.loads(line)) if is_whole else read_vcf_index(store, file).description)
-    return found
+    """For source VCFs. Only the first chunk of each index is read, unless its summary is longer than that."""
+    first_chunks = read_first_chunks(store, [file.dimensions for file in files if file.dimensions])
+    summaries = []
+    for file, chunk in zip(files, first_chunks, strict=True):
+        line, newline, _ = chunk.partition(b"\n")
+        summaries.append(VcfSummary.from_json(line) if newline else read_vcf_index(store, file).summary)
+    return summaries
 
 
 def read_dimensions(store: Store, files: Sequence[FileVersion]) -> list[Dimensions]:
-    return [Dimensions(found.samples, found.contigs, found.records) for found in read_summaries(store, files)]
+    return [Dimensions(summary.samples, summary.contigs, summary.records) for summary in read_summaries(store, files)]
 
 
 def source_files(store: Store) -> list[FileVersion]:
+    """The newest listed version of each source VCF, in order of name."""
     return [versions[-1] for versions in listed_versions(store).values() if versions[-1].dimensions]
 
 
 def source_vcfs(store: Store) -> list[tuple[FileVersion, Dimensions]]:
-    """The newest listed version of each source VCF, by name."""
+    """As `source_files`, each with its dimensions."""
     files = source_files(store)
     return list(zip(files, read_dimensions(store, files), strict=True))

@@ -1,11 +1,11 @@
-"""The stored files: one entry for each name, which lists its versions.
+"""The register of stored files: one entry for each name, which lists the file's versions.
 
-A blob is entered as loose before its first chunk is written, and again before it is deleted. So a crash leaves nothing
-that is listed in part, and nothing that `sweep` cannot find.
+A file's bytes are a blob. The entry names a blob as unlisted before its first chunk is written, and again before its
+chunks are deleted. So a crash never leaves a half-written file in a listing, and `sweep_blobs` can find what it left.
 """
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -26,13 +26,13 @@ class FileVersion(NamedTuple):
     version: int
     added: str  # in ISO 8601, UTC
     content: Blob
-    dimensions: Blob | None = None  # only a source VCF has them
+    dimensions: Blob | None = None  # the index of a source VCF (see vcf_index.py). Other files have none
     is_result: bool = False
-    ticket: int = 0  # of the load that brought it, if any: it counts only once that is committed
+    ticket: int = 0  # of the load that brought the file, which is hidden until that load commits. 0 for an upload
 
     @property
     def blobs(self) -> list[Blob]:
-        return [self.content, *([self.dimensions] if self.dimensions else [])]
+        return [self.content, self.dimensions] if self.dimensions else [self.content]
 
     @staticmethod
     def from_json(row: Sequence[object]) -> "FileVersion":
@@ -40,8 +40,10 @@ class FileVersion(NamedTuple):
 
 
 class UnlistedBlob(NamedTuple):
+    """A blob that belongs to no version, because it is still being written or is about to be deleted."""
+
     blob: Blob
-    writer: str = ""  # none if it is to be deleted
+    writer: str = ""  # the process that is writing it. Empty if it is to be deleted
     since: str = ""
 
     @property
@@ -51,26 +53,37 @@ class UnlistedBlob(NamedTuple):
 
 @dataclass
 class FileEntry:
+    """All that is recorded under one name. The fields' names are the keys of the stored JSON."""
+
     versions: list[FileVersion] = field(default_factory=list)  # oldest first
-    removed: str = ""  # when
+    removed: str = ""  # when the user removed the file. Empty if it is listed
     loose: list[UnlistedBlob] = field(default_factory=list)
 
+    @property
+    def next_version(self) -> int:
+        return max((version.version for version in self.versions), default=0) + 1
+
+    def is_writing(self, blob: Blob) -> bool:
+        """Whether the blob is unlisted and has not been marked for deletion."""
+        return any(unlisted.blob == blob and unlisted.writer for unlisted in self.loose)
+
     def drop(self, versions: Sequence[FileVersion]) -> None:
-        """The next `sweep` deletes their bytes, unless another version shares them."""
-        before = {blob for version in self.versions for blob in version.blobs}
+        """Unlists these versions. The next `sweep_blobs` deletes their bytes, unless another version shares them."""
+        blobs_before = {blob for version in self.versions for blob in version.blobs}
         self.versions = [version for version in self.versions if version not in versions]
-        self.loose += map(UnlistedBlob, sorted(before.difference(*(version.blobs for version in self.versions))))
+        unused = blobs_before.difference(*(version.blobs for version in self.versions))
+        self.loose += map(UnlistedBlob, sorted(unused))
 
     def adopt(self, version: FileVersion) -> None:
-        """Lists a version that `write_loose` wrote, in the place of one with its number."""
-        if {loose.blob for loose in self.loose if loose.writer} >= set(version.blobs):
-            self.loose = [loose for loose in self.loose if loose.blob not in version.blobs]
-            self.drop([other for other in self.versions if other.version == version.version])
-            self.versions = sorted([*self.versions, version])
-        else:
+        """Lists a version that `write_unlisted` wrote. It replaces any version with the same number."""
+        if not all(map(self.is_writing, version.blobs)):
             raise StoreError(f"the upload of {version.name} stalled and was cleared away. Run it again")
+        self.loose = [unlisted for unlisted in self.loose if unlisted.blob not in version.blobs]
+        self.drop([other for other in self.versions if other.version == version.version])
+        self.versions = sorted([*self.versions, version])
 
     def encoded(self) -> str | None:
+        """None if nothing is left, so that the entry is deleted."""
         return json.dumps(vars(self)) if self.versions or self.loose else None
 
     @staticmethod
@@ -83,68 +96,79 @@ class FileEntry:
 
 
 class NewFile(NamedTuple):
-    """Local files, ready to be stored as they are."""
+    """A local file that is ready to be stored as it is."""
 
     name: str
     content: Path
-    dimensions: Path | None = None
+    dimensions: Path | None = None  # its index, if it is a source VCF
     is_result: bool = False
-    change: str = ""  # what was done to the user's file, in words
+    change: str = ""  # what was done to the user's file, in words for a note
 
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def age(moment: str) -> timedelta:
-    return datetime.now(UTC) - datetime.fromisoformat(moment)
+def age(timestamp: str) -> timedelta:
+    return datetime.now(UTC) - datetime.fromisoformat(timestamp)
 
 
 def read_files(store: Store, names: Sequence[str] | None = None) -> dict[str, FileEntry]:
-    """As stored, with what is removed, loose or not committed."""
-    return {name: FileEntry.decoded(value) for name, value in sorted(store.read_entries(FILES_REGISTER, names).items())}
+    """The entries as they are stored, including what is removed, unlisted or not yet committed."""
+    entries = store.read_entries(FILES_REGISTER, names)
+    return {name: FileEntry.decoded(value) for name, value in sorted(entries.items())}
+
+
+def committed_tickets(store: Store) -> set[int]:
+    """The values of `FileVersion.ticket` with which a version counts."""
+    _, log = store.read_log()
+    return {0} | {version.ticket for version in log}
 
 
 def listed_versions(
     store: Store, names: Sequence[str] | None = None, *, removed: bool = False
 ) -> dict[str, list[FileVersion]]:
-    """What users see, or else what they removed, by name, oldest first."""
-    committed = {0} | {version.ticket for version in store.read_log()[1]}
-    entries = {name: entry for name, entry in read_files(store, names).items() if bool(entry.removed) == removed}
-    listed = {name: [v for v in entry.versions if v.ticket in committed] for name, entry in entries.items()}
-    return {name: versions for name, versions in listed.items() if versions}
+    """The versions that users see, by name, oldest first. With `removed`, those of the removed files instead."""
+    committed = committed_tickets(store)
+    listed = {}
+    for name, entry in read_files(store, names).items():
+        versions = [version for version in entry.versions if version.ticket in committed]
+        if versions and bool(entry.removed) == removed:
+            listed[name] = versions
+    return listed
 
 
 def change_files(store: Store, names: Sequence[str], change: Callable[[str, FileEntry], None]) -> None:
-    """`change` edits an entry in place. It is called again if another writer came first."""
+    """Has `change` edit each entry in place, and stores the result. It is called again if another writer came first."""
     for start in range(0, len(names), _NAMES_AT_ONCE):
-        some = names[start : start + _NAMES_AT_ONCE]
-        while not store.swap_entries(
-            FILES_REGISTER, dict(_swaps(store.read_entries(FILES_REGISTER, some), some, change))
-        ):
+        while not _try_change(store, names[start : start + _NAMES_AT_ONCE], change):
             pass
 
 
-def _swaps(
-    found: Mapping[str, str], names: Sequence[str], change: Callable[[str, FileEntry], None]
-) -> Iterator[tuple[str, EntrySwap]]:
+def _try_change(store: Store, names: Sequence[str], change: Callable[[str, FileEntry], None]) -> bool:
+    stored = store.read_entries(FILES_REGISTER, names)
+    swaps = {}
     for name in names:
-        change(name, entry := FileEntry.decoded(found.get(name)))
-        if entry.encoded() != found.get(name):
-            yield name, EntrySwap(found.get(name), entry.encoded())
+        old_value = stored.get(name)
+        entry = FileEntry.decoded(old_value)
+        change(name, entry)
+        new_value = entry.encoded()
+        if new_value != old_value:
+            swaps[name] = EntrySwap(old_value, new_value)
+    return store.swap_entries(FILES_REGISTER, swaps)
 
 
 def write_unlisted(store: Store, files: Sequence[NewFile]) -> list[FileVersion]:
-    """Writes files of different names, and lists none. The versions have no number yet."""
-    versions = {
-        name: FileVersion(name, 0, now(), Blob.for_file(content), Blob.for_file(index) if index else None, is_result)
-        for name, content, index, is_result, _ in files
-    }
+    """Writes the bytes of files with different names. The versions that it returns are not yet listed or numbered."""
+    versions = {}
+    for file in files:
+        index = Blob.for_file(file.dimensions) if file.dimensions else None
+        versions[file.name] = FileVersion(file.name, 0, now(), Blob.for_file(file.content), index, file.is_result)
     writer = new_holder()
 
     def announce(name: str, entry: FileEntry) -> None:
-        known = [loose.blob for loose in entry.loose]
-        entry.loose += [UnlistedBlob(blob, writer, now()) for blob in versions[name].blobs if blob not in known]
+        announced = [unlisted.blob for unlisted in entry.loose]
+        entry.loose += [UnlistedBlob(blob, writer, now()) for blob in versions[name].blobs if blob not in announced]
 
     change_files(store, list(versions), announce)
     for file in files:
@@ -154,75 +178,80 @@ def write_unlisted(store: Store, files: Sequence[NewFile]) -> list[FileVersion]:
 
 
 def publish_versions(store: Store, written: Sequence[FileVersion]) -> list[FileVersion]:
-    """Lists each as the newest version of its name, and returns them with their numbers."""
+    """Lists what `write_unlisted` wrote, each as the newest version of its name. Returns them with their numbers."""
     versions = {version.name: version for version in written}
 
     def add(name: str, entry: FileEntry) -> None:
-        if versions[name] not in entry.versions:  # else an earlier try landed, and another writer came after it
-            versions[name] = versions[name]._replace(version=max((v.version for v in entry.versions), default=0) + 1)
-            entry.adopt(versions[name])
-            entry.removed = ""
+        if versions[name] in entry.versions:  # an earlier try did land, and another writer came after it
+            return
+        versions[name] = versions[name]._replace(version=entry.next_version)
+        entry.adopt(versions[name])
+        entry.removed = ""
 
     change_files(store, list(versions), add)
     return list(versions.values())
 
 
 def republish_unchanged(store: Store, files: Sequence[NewFile]) -> dict[str, FileVersion]:
-    """Lists each file that equals the newest version of its name as a further one, which shares its blobs."""
+    """Gives a new version, which shares the stored bytes, to each file that equals the newest version of its name."""
     listed = listed_versions(store, [file.name for file in files])
-    same = {file.name: listed[file.name][-1] for file in files if _is_stored(store, file, listed.get(file.name, []))}
-    repeated: dict[str, FileVersion] = {}
+    unchanged = {
+        file.name: listed[file.name][-1]
+        for file in files
+        if file.name in listed and _is_stored_as(store, file, listed[file.name][-1])
+    }
+    republished: dict[str, FileVersion] = {}
 
     def add(name: str, entry: FileEntry) -> None:
-        repeated.pop(name, None)
-        if same[name] in entry.versions:
-            repeated[name] = same[name]._replace(version=entry.versions[-1].version + 1, added=now(), ticket=0)
-            entry.versions.append(repeated[name])
+        republished.pop(name, None)  # from a try that another writer beat
+        if unchanged[name] in entry.versions:
+            republished[name] = unchanged[name]._replace(version=entry.next_version, added=now(), ticket=0)
+            entry.versions.append(republished[name])
             entry.removed = ""
 
-    change_files(store, list(same), add)
-    return repeated
+    change_files(store, list(unchanged), add)
+    return republished
+
+
+def _is_stored_as(store: Store, file: NewFile, version: FileVersion) -> bool:
+    """The stored chunks are checked too, since uploading again is how a user mends a damaged file."""
+    if version.content.size != file.content.stat().st_size:
+        return False
+    digests = [Blob.for_file(path).sha256 for path in (file.content, file.dimensions) if path]
+    if digests != [blob.sha256 for blob in version.blobs]:
+        return False
+    return all(blob_is_intact(store, blob) for blob in version.blobs)
 
 
 def replace_index(store: Store, file: FileVersion, index: Path) -> None:
-    """Under a new id, since in Cassandra a chunk that was once deleted cannot be written again."""
-    new = write_unlisted(store, [NewFile(file.name, index)])[0].content
+    """The index goes in a new blob, since in Cassandra a chunk that was once deleted cannot be written again."""
+    new_index = write_unlisted(store, [NewFile(file.name, index)])[0].content
 
     def replace(_: str, entry: FileEntry) -> None:
-        sharing = [version for version in entry.versions if version.dimensions == file.dimensions]
-        if sharing and any(loose.blob == new and loose.writer for loose in entry.loose):
-            entry.loose = [loose for loose in entry.loose if loose.blob != new]
-            entry.versions = sorted([*entry.versions, *(v._replace(dimensions=new) for v in sharing)])
-            entry.drop(sharing)
+        outdated = [version for version in entry.versions if version.dimensions == file.dimensions]
+        if outdated and entry.is_writing(new_index):
+            entry.loose = [unlisted for unlisted in entry.loose if unlisted.blob != new_index]
+            mended = [version._replace(dimensions=new_index) for version in outdated]
+            entry.versions = sorted([*entry.versions, *mended])
+            entry.drop(outdated)
 
     change_files(store, [file.name], replace)
     sweep_blobs(store, [file.name])
 
 
-def _is_stored(store: Store, file: NewFile, versions: Sequence[FileVersion]) -> bool:
-    """The stored chunks are checked too, since uploading again is how a damaged file is mended."""
-    if not versions or versions[-1].content.size != file.content.stat().st_size:
-        return False
-    digests = [Blob.for_file(path).sha256 for path in (file.content, file.dimensions) if path]
-    blobs = versions[-1].blobs
-    return digests == [blob.sha256 for blob in blobs] and all(blob_is_intact(store, blob) for blob in blobs)
-
-
 def sweep_blobs(store: Store, names: Sequence[str] | None = None) -> None:
     """Deletes the bytes of dropped versions and of uploads that broke off."""
-    doomed: dict[str, list[UnlistedBlob]] = {}
+    to_delete: dict[str, list[UnlistedBlob]] = {}
 
-    def doom(name: str, entry: FileEntry) -> None:
-        entry.loose = [UnlistedBlob(loose.blob) if loose.is_abandoned else loose for loose in entry.loose]
-        doomed[name] = [loose for loose in entry.loose if not loose.writer]
+    def mark(name: str, entry: FileEntry) -> None:
+        entry.loose = [UnlistedBlob(unlisted.blob) if unlisted.is_abandoned else unlisted for unlisted in entry.loose]
+        to_delete[name] = [unlisted for unlisted in entry.loose if not unlisted.writer]
 
     def forget(name: str, entry: FileEntry) -> None:
-        entry.loose = [loose for loose in entry.loose if loose not in doomed[name]]
+        entry.loose = [unlisted for unlisted in entry.loose if unlisted not in to_delete[name]]
 
-    change_files(store, [name for name, entry in read_files(store, names).items() if entry.loose], doom)
-    for loose in (loose for own in doomed.values() for loose in own):
-        delete_blob(store, loose.blob)
-    change_files(store, list(doomed), forget)
-
-
-# JOINED: Two small registers that tie samples to stored files.
+    change_files(store, [name for name, entry in read_files(store, names).items() if entry.loose], mark)
+    for blobs in to_delete.values():
+        for unlisted in blobs:
+            delete_blob(store, unlisted.blob)
+    change_files(store, list(to_delete), forget)

@@ -18,7 +18,7 @@ from mutstore.files.versions import listed_versions, sweep_blobs
 from mutstore.jobs import worker
 from mutstore.jobs.completion import reclaim_job
 from mutstore.jobs.queue import change_job, read_job, read_queue, timestamp
-from mutstore.jobs.roster import START_WORKER_VARIABLE, Presence, change_roster, read_roster, without
+from mutstore.jobs.roster import START_WORKER_VARIABLE, WorkerPresence, change_roster, read_roster, without_worker
 from mutstore.jobs.worker import JobAttempt, Worker
 from mutstore.store import lease
 from mutstore.subset import runner, submission
@@ -63,7 +63,7 @@ def signalled(database, number, place, *words):
 
 @pytest.fixture(autouse=True)
 def _brisk(monkeypatch):
-    monkeypatch.setattr(worker, "_CHECK_SECONDS", 0.02)
+    monkeypatch.setattr(worker, "HEARTBEAT_POLL_SECONDS", 0.02)
     monkeypatch.setattr(worker, "IDLE_SECONDS", 0)
 
 
@@ -101,10 +101,10 @@ def endless(monkeypatch):
 @pytest.mark.parametrize(
     "place",
     [
-        "jobs.completion._offer",
+        "jobs.completion._attach_outputs",
         *(
             pytest.param(place, marks=pytest.mark.long)
-            for place in ("subset.runner.run_plan", "files.versions.write_blob", "jobs.completion._list_outputs")
+            for place in ("subset.runner.run_plan", "files.versions.write_blob", "jobs.completion.list_outputs")
         ),
     ],
 )
@@ -123,7 +123,7 @@ def test_a_killed_worker_lists_nothing_and_its_job_is_finished(database, place):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("place", ["_list_outputs", "delete_blob"])
+@pytest.mark.parametrize("place", ["list_outputs", "delete_blob"])
 def test_a_look_closes_a_job_whose_worker_died_at_its_end(database, place):
     task_id = submit(database)
     plan = read_job(database._store, task_id).plan
@@ -204,7 +204,7 @@ def test_a_stalled_worker_changes_nothing(database, meanwhile):
     def stall(*arguments):
         result = run_plan(*arguments)
         patch.undo()
-        database.cancel(task_id) if meanwhile == "cancelled" else reclaim_job(store, stalled.task)
+        database.cancel(task_id) if meanwhile == "cancelled" else reclaim_job(store, stalled.job)
         if meanwhile != "cancelled":
             (run_job if meanwhile == "finished" else lambda _, task_id: JobAttempt.of(store, task_id))(
                 database, task_id
@@ -268,9 +268,9 @@ def test_a_job_that_arrives_as_a_stand_in_leaves_is_run(database, monkeypatch):
 
     def leaving(roster, name):
         late.extend([] if late else [submit(database)])  # its submitter still sees the stand-in, and starts none
-        return without(roster, name)
+        return without_worker(roster, name)
 
-    monkeypatch.setattr(worker, "without", leaving)
+    monkeypatch.setattr(worker, "without_worker", leaving)
     Worker(database._store, SUBSET_JOBS, threading.Event(), is_stand_in=True).run()
     assert row_of(database, *late)["state"] == "SUCCESS"
     assert read_roster(database._store) == {}
@@ -279,9 +279,9 @@ def test_a_job_that_arrives_as_a_stand_in_leaves_is_run(database, monkeypatch):
 @pytest.mark.long
 def test_a_stand_in_leaves_jobs_to_a_living_worker(database):
     store, task_id = database._store, submit(database)
-    change_roster(store, lambda roster: {ELSEWHERE: Presence(timestamp(), is_stand_in=False)})
+    change_roster(store, lambda roster: {ELSEWHERE: WorkerPresence(timestamp(), is_stand_in=False)})
     with working(database, is_stand_in=True):
         threading.Event().wait(0.2)
         assert read_job(store, task_id).is_waiting
-        change_roster(store, lambda roster: roster | {ELSEWHERE: Presence("2001-01-01T00:00:00+00:00", False)})
+        change_roster(store, lambda roster: roster | {ELSEWHERE: WorkerPresence("2001-01-01T00:00:00+00:00", False)})
         until(lambda: read_job(store, task_id).state == "SUCCESS")
