@@ -40,7 +40,7 @@ def lines(bytes first_cell, const int64_t[:, ::1] columns, list labels, uint8_t 
     cdef Py_ssize_t row, column, count = columns.shape[1], width = columns.shape[0], lead = len(first_cell)
     if len(labels) != width:
         raise ValueError("each column needs its labels, or None")
-    every = [label for own in labels if own is not None for label in own]
+    every = [label for texts in labels if texts is not None for label in texts]
     cdef const uint8_t[::1] words = b"".join(every) + b" ", first = first_cell + bytes(SLACK)
     cdef const int64_t[::1] word_starts = np.cumsum([0, *map(len, every)], dtype=np.int64)
     cdef int64_t[::1] first_words = np.full(width, -1, np.int64), ends = np.empty(count, np.int64)

@@ -26,11 +26,12 @@ class BedRow(NamedTuple):
 
 
 def read_bed(path: Path, *, positions: bool = False) -> Iterator[BedRow]:
-    """Comments, blank rows, and a title or column names above the first interval are passed over.
+    """The intervals. Comments, blank rows, and a title or column names above the first are passed over.
 
     With `positions`, a line may also be a contig and a 1-based position, as samtools allows.
     """
-    first_stray, begun = None, False
+    first_title_line = None
+    begun = False
     for number, line in numbered_lines(path):
         if not line.strip(" \t,;\r\n") or BED_DIRECTIVE.match(line):
             continue
@@ -39,24 +40,26 @@ def read_bed(path: Path, *, positions: bool = False) -> Iterator[BedRow]:
         except ValueError as error:
             raise InputError(path, str(error), number) from error
         if fields is None and not begun and not _BROKEN_INTERVAL.match(line):
-            first_stray = first_stray or number
+            first_title_line = first_title_line or number
             continue
-        if not fields[0] if fields else line[0] in "\t,;":
+        lacks_contig = not fields[0] if fields else line[0] in "\t,;"
+        if lacks_contig:
             raise InputError(path, "the first column is empty. Name the contig on every row", number)
         if fields is None:
-            found = " ".join(line.split())[:60]
-            cause = f"expected a contig, then a start and an end that are whole numbers from 0, but found '{found}'"
+            excerpt = " ".join(line.split())[:60]
+            cause = f"expected a contig, then a start and an end that are whole numbers from 0, but found '{excerpt}'"
             raise InputError(path, cause, number)
         row = BedRow(fields[0], int(float(fields[1])), int(float(fields[2])), fields[3:], number)
         if row.end < row.start:
             raise InputError(path, f"the interval ends at {row.end}, before its start at {row.start}", number)
         begun = True
         yield row
-    if first_stray and not begun:
-        raise InputError(path, "no line has a contig, a start and an end. Is this a BED file?", first_stray)
+    if first_title_line and not begun:
+        raise InputError(path, "no line has a contig, a start and an end. Is this a BED file?", first_title_line)
 
 
 def _fields(line: str) -> list[str] | None:
+    """The line's fields, under the first separator that gives a start and an end. None if none does."""
     # A line with tabs between its columns is cut nowhere else, or an empty cell would shift the rest along.
     for separator in _SEPARATORS[:1] if line.strip().count("\t") >= 2 else _SEPARATORS:
         if separator == "," and ',"' in line.replace(" ", ""):  # a quoted cell may hold commas
@@ -70,15 +73,19 @@ def _fields(line: str) -> list[str] | None:
 
 
 def plain_coordinate(field: str) -> str:
-    """Empty if this is none."""
-    return (
-        field if _COORDINATE.fullmatch(field) or _COORDINATE.fullmatch(field := without_thousands_marks(field)) else ""
-    )
+    """The field without thousands marks, if it is a coordinate. Otherwise empty."""
+    if _COORDINATE.fullmatch(field):
+        return field
+    field = without_thousands_marks(field)
+    return field if _COORDINATE.fullmatch(field) else ""
 
 
 def _position_fields(line: str) -> list[str] | None:
+    """As `_fields`, but a contig and one position make an interval too."""
     fields = _fields(line)
-    if not ((single := _POSITION.fullmatch(line.strip())) and (position := plain_coordinate(single[2]))):
+    single = _POSITION.fullmatch(line.strip())
+    position = plain_coordinate(single[2]) if single else ""
+    if not (single and position):
         return fields
     if fields:
         raise ValueError(f"'{single[2]}' may be one position or an interval. Use plain digits, and tabs between them")

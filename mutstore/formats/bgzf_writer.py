@@ -1,4 +1,7 @@
-"""Compresses lines as BGZF, in pieces that workers make independently, and indexes a BED file so written."""
+"""Writes BGZF, the blocked gzip of htslib, and a CSI index for a BED file in it.
+
+The blocks are independent, so workers can compress their own parts of a file, which pysam's writer does not allow.
+"""
 
 from __future__ import annotations
 
@@ -15,11 +18,12 @@ if TYPE_CHECKING:  # each subset job imports this afresh, and numpy is slow to l
     import numpy as np
     from numpy.typing import NDArray
 
-_CONTENT_BYTES = 65_280
+_CONTENT_BYTES = 65_280  # of text in one block, as in htslib
 _HEAD = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x06\0BC\x02\0"
 END_BLOCK = _HEAD + b"\x1b\0\x03" + bytes(9)
 
-_MIN_SHIFT, _LEVELS = 14, 6  # bins for positions up to 2 ** 32
+_MIN_SHIFT = 14  # the smallest bins have 2 ** 14 bases
+_LEVELS = 6  # each has bins 8 times as large, which reaches 2 ** 32
 _BED_LAYOUT = (0x10000, 1, 2, 3, ord("#"), 0)  # 0-based; the columns of contig, start and end; comments; lines to skip
 
 
@@ -32,7 +36,7 @@ class BgzfBlock(NamedTuple):
 
 
 def bgzf_compress(text: bytes | memoryview) -> bytes:
-    """ISA-L's level 1 packs such text as well as zlib's does, several times faster, and without the GIL."""
+    """The text as BGZF blocks. ISA-L's level 1 packs it as well as zlib's, several times faster and without the GIL."""
     blocks = []
     for at in range(0, len(text), _CONTENT_BYTES):
         content = text[at : at + _CONTENT_BYTES]
@@ -55,7 +59,7 @@ class _Compressing(io.RawIOBase):
 
 @contextmanager
 def bgzipped(file: BinaryIO) -> Iterator[BinaryIO]:
-    """Only a block that succeeds is given the end marker."""
+    """A stream that compresses into `file`. The end marker is written only on success, so a cut file shows as such."""
     with io.BufferedWriter(_Compressing(file), 16 * _CONTENT_BYTES) as stream:
         yield stream
     file.write(END_BLOCK)
@@ -64,7 +68,10 @@ def bgzipped(file: BinaryIO) -> Iterator[BinaryIO]:
 def compress_lines(
     text: NDArray[np.uint8], line_ends: NDArray[np.int64], starts: NDArray[np.int64], stops: NDArray[np.int64]
 ) -> list[BgzfBlock]:
-    blocks, line, at = [], 0, 0
+    """Blocks that each hold whole lines. `starts` and `stops` are the lines' intervals."""
+    blocks = []
+    line = 0
+    at = 0
     while line < len(line_ends):
         following = max(int(line_ends.searchsorted(at + _CONTENT_BYTES, "right")), line + 1)
         end = int(line_ends[following - 1])
@@ -80,10 +87,11 @@ class BedIndex:
         self._chunks: defaultdict[str, defaultdict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
 
     def add(self, contig: str, start: int, stop: int, offset: int, size: int) -> None:
+        """Files a block of `size` bytes at this `offset` of the file. Bins are numbered as in the CSI specification."""
         last = max(stop - 1, start)
-        above = min(-(-((start ^ last) >> _MIN_SHIFT).bit_length() // 3), _LEVELS)
-        number = ((1 << 3 * (_LEVELS - above)) - 1) // 7 + (start >> _MIN_SHIFT + 3 * above)
-        self._chunks[contig][number] += (offset << 16, offset + size << 16)
+        levels_up = min(-(-((start ^ last) >> _MIN_SHIFT).bit_length() // 3), _LEVELS)
+        bin_number = ((1 << 3 * (_LEVELS - levels_up)) - 1) // 7 + (start >> _MIN_SHIFT + 3 * levels_up)
+        self._chunks[contig][bin_number] += (offset << 16, offset + size << 16)
 
     def to_bytes(self) -> bytes:
         names = b"".join(name.encode() + b"\0" for name in self._chunks)

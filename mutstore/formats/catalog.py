@@ -1,4 +1,4 @@
-"""Reads a user's sheet of mutations by drug or class."""
+"""Reads a catalogue of resistance mutations: a user's sheet of amino-acid changes by drug or drug class."""
 
 import re
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from mutstore.genome.resistance_catalog import DELETION, FRAMESHIFT, INSERTION, 
 MOST_ENTRIES = 100_000
 LONGEST_CELL = 2000  # characters
 
+# The names that the column of each role may have.
 _COLUMNS = {
     "drug": ("drug", "drugs", "drug name", "antiviral", "antibiotic", "inhibitor"),
     "class": ("drug class", "class"),
@@ -21,7 +22,7 @@ _COLUMNS = {
     "gene": ("gene", "protein"),
     "position": ("position", "pos", "codon"),
     "residues": ("aa", "aas", "amino acid", "amino acids", "residue", "residues", "alt", "mutant"),
-    "own": ("ref", "ref aa", "reference aa", "wild type", "wt"),
+    "wild_type": ("ref", "ref aa", "reference aa", "wild type", "wt"),
 }
 _WORDS = {
     "del": DELETION,
@@ -36,7 +37,8 @@ _NAMED_RESIDUES = dict(zip(_THREE_LETTERS.split(), RESIDUES, strict=True))
 
 _INSERTED = re.compile(r"ins_(?P<gene>[^:]+):(?P<codon>[0-9]{1,9})(?::(?P<new>[A-Z*]+))?", re.IGNORECASE)
 _CHANGED = re.compile(
-    r"(?:(?P<gene>.+)[:_])?(?:p\.)?(?P<own>[A-Z*]|[A-Z]{3})?(?P<codon>[0-9]{1,9})(?P<new>[A-Z*/_-]+)", re.IGNORECASE
+    r"(?:(?P<gene>.+)[:_])?(?:p\.)?(?P<wild_type>[A-Z*]|[A-Z]{3})?(?P<codon>[0-9]{1,9})(?P<new>[A-Z*/_-]+)",
+    re.IGNORECASE,
 )
 
 
@@ -45,7 +47,7 @@ def read_catalog(path: Path) -> tuple[list[CatalogEntry], list[str]]:
     sheet = first_sheet(path, lambda sheet: sheet.find(*_COLUMNS["mutation"], *_COLUMNS["residues"]) is not None)
     columns = _find_columns(sheet)
     entries: dict[tuple[object, ...], CatalogEntry] = {}
-    spellings: dict[str, str] = {}
+    spellings: dict[str, str] = {}  # each drug as it was first written
     has_lists = False
     for line, cells, _ in sheet.rows():
         row = {role: " ".join(normalize("NFKC", cells[index]).split()) for role, index in columns.items()}
@@ -79,11 +81,14 @@ def read_catalog(path: Path) -> tuple[list[CatalogEntry], list[str]]:
 
 
 def _find_columns(sheet: Sheet) -> dict[str, int]:
-    found = {role: index for role, names in _COLUMNS.items() if (index := sheet.find(*names)) is not None}
-    if "mutation" in found:
-        found = {role: index for role, index in found.items() if role not in ("position", "residues", "own")}
-    if found.keys() & {"drug", "class"} and ("mutation" in found or found.keys() >= {"gene", "position", "residues"}):
-        return found
+    """The index of the column for each role of `_COLUMNS` that the sheet has."""
+    columns = {role: index for role, names in _COLUMNS.items() if (index := sheet.find(*names)) is not None}
+    if "mutation" in columns:
+        columns = {role: index for role, index in columns.items() if role not in ("position", "residues", "wild_type")}
+    if columns.keys() & {"drug", "class"} and (
+        "mutation" in columns or columns.keys() >= {"gene", "position", "residues"}
+    ):
+        return columns
     cause = "a catalogue needs a column drug or drug_class, and either mutation or all of gene, position and aa"
     raise InputError(sheet.path, f"{cause}. The columns are {some_of(sheet.columns, 20)}", sheet.header_line)
 
@@ -93,11 +98,13 @@ def _listed(cell: str) -> list[str]:
 
 
 def _mutations(row: dict[str, str]) -> Iterator[CatalogEntry]:
+    """The changes that a row lists, still without their drug."""
     gene = row.get("gene", "")
     if "mutation" not in row:
-        if not (codon := re.fullmatch(r"([0-9]{1,9})(?:[.,]0+)?", without_thousands_marks(row["position"]))):
+        codon = re.fullmatch(r"([0-9]{1,9})(?:[.,]0+)?", without_thousands_marks(row["position"]))
+        if not codon:
             raise ValueError(f"the position '{row['position']}' is not a codon's number")
-        yield from _entries(gene, int(codon[1]), row.get("own", ""), row["residues"])
+        yield from _entries(gene, int(codon[1]), row.get("wild_type", ""), row["residues"])
         return
     for text in _listed(row["mutation"]) or [""]:
         if re.search("[+&]", text):
@@ -114,27 +121,34 @@ def _mutations(row: dict[str, str]) -> Iterator[CatalogEntry]:
                 raise ValueError(f"'{text}' looks like several mutations. Put commas between them")
             if match["gene"] and row.get("gene", "").casefold() not in ("", gene.casefold()):
                 raise ValueError(f"'{text}' is in another gene than the row's, {row['gene']}")
-            yield from _entries(gene, int(match["codon"]), match["own"] or "", match["new"])
+            yield from _entries(gene, int(match["codon"]), match["wild_type"] or "", match["new"])
         else:
             raise ValueError(f"cannot read the mutation '{text}'. Write it like RT:K103N, RT:69del or RT:69ins")
 
 
-def _entries(gene: str, codon: int, own: str, new: str) -> Iterator[CatalogEntry]:
+def _entries(gene: str, codon: int, wild_type: str, new: str) -> Iterator[CatalogEntry]:
+    """An entry for each of the residues in `new`, as in K103NS."""
     if not gene:
         raise ValueError("the row names no gene. A catalogue lists amino-acid changes, such as RT:K103N")
-    has_capitals = (gene + own + new) != (gene + own + new).lower()
-    own = _NAMED_RESIDUES.get(own.lower(), own.upper())
+    has_capitals = (gene + wild_type + new) != (gene + wild_type + new).lower()
+    wild_type = _NAMED_RESIDUES.get(wild_type.lower(), wild_type.upper())
     alleles = [allele for word in re.findall(r"[^\s/,;]+", new) for allele in _alleles(word, has_capitals)]
     if not alleles:
         raise ValueError(f"the row names no residue for {gene} {codon}")
-    if own in alleles:
-        raise ValueError(f"{gene}:{own}{codon}{new} lists {own} as wild type and as resistant. Leave one out")
-    return (CatalogEntry("", gene, codon, allele, own) for allele in alleles)
+    if wild_type in alleles:
+        raise ValueError(
+            f"{gene}:{wild_type}{codon}{new} lists {wild_type} as wild type and as resistant. Leave one out"
+        )
+    return (CatalogEntry("", gene, codon, allele, wild_type) for allele in alleles)
 
 
 def _alleles(word: str, has_capitals: bool) -> list[str]:
-    """Letters are alternatives, so V179DEL may be three residues and is never guessed to be a deletion."""
-    letters, named = word.upper(), (_WORDS | _NAMED_RESIDUES).get(word.lower())
+    """The residues or indel that a word names.
+
+    Several letters are alternatives, so V179DEL may be three residues, and is never guessed to be a deletion.
+    """
+    letters = word.upper()
+    named = (_WORDS | _NAMED_RESIDUES).get(word.lower())
     is_a_word = word not in (letters, word.lower()) or len(set(letters)) < len(letters) or word == "any"
     are_alternatives = set(letters) <= {*RESIDUES, DELETION, INSERTION} and not is_a_word
     if named and (not are_alternatives or word in _WORDS):

@@ -1,4 +1,4 @@
-"""Sample columns that a variant caller filled with a word of its own, for want of the sample's name."""
+"""Recognises the placeholders, such as SAMPLE, that variant callers write when they were not told a sample's name."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,7 @@ def is_generic(name: str) -> bool:
 
 
 def generic_name_warnings(files: Iterable[tuple[str, Sequence[str]]]) -> list[str]:
-    """Warns where several files, given with their samples, share such a column. They may well be different samples."""
+    """Warns where several VCFs, given with their samples, share a placeholder. They may well be different samples."""
     holders = defaultdict(list)
     for name, samples in files:
         if len(samples) == 1 and is_generic(samples[0]):

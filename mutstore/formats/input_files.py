@@ -1,4 +1,4 @@
-"""Opens input files, compressed or not, so that every fault in reading one names it."""
+"""Opens input files, compressed or not. Any fault in reading one becomes an InputError that names the file."""
 
 import io
 import lzma
@@ -20,11 +20,11 @@ _AS_UTF8 = "Save it again as UTF-8 (in Excel: CSV UTF-8)"
 
 class OpenFile(NamedTuple):
     stream: BinaryIO  # decompressed
-    share_read: Callable[[], float]
+    share_read: Callable[[], float]  # the progress, from 0 to 1
 
 
 class ByteRange(NamedTuple):
-    """Some bytes of a plain file."""
+    """A part of an uncompressed file, for one worker to read."""
 
     start: int
     stop: int
@@ -65,7 +65,7 @@ def as_utf8_text(path: Path, file: OpenFile) -> Iterator[TextIO]:
 
 
 def lines_of(path: Path, text: TextIO) -> Iterator[str]:
-    """Without the byte-order mark that opens a file and the Ctrl-Z that ends one, also where files were joined."""
+    """The lines, without the byte-order mark that opens a file or the Ctrl-Z that ends one, even in joined files."""
     while line := text.readline(LONGEST_LINE):
         if len(line) == LONGEST_LINE:
             raise InputError(path, f"a line has over {LONGEST_LINE:,} characters. Is this the right file?")

@@ -18,6 +18,7 @@ LARGEST_FILE = 5_000_000  # characters of JSON or YAML
 MOST_NAMES = 500_000  # counting each mention
 LONGEST_NAME = 200
 
+# The names that a sheet's columns of lineages, parents and aliases may have.
 _COLUMNS = (
     ("lineage", "pango lineage", "child", "clade", "name"),
     ("parent", "parents", "parent lineage", "parent clade"),
@@ -29,7 +30,8 @@ _FORMS = 'either aliases, as in {"BA": "B.1.1.529"}, or each lineage with its pa
 
 def read_lineages(path: Path) -> tuple[Lineages, list[str]]:
     """The lineages, and notes for the user."""
-    reader, suffixes = _Reader(path), {suffix.lower() for suffix in path.suffixes[-2:]}
+    reader = _Reader(path)
+    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
     if suffixes & {".json", ".yaml", ".yml"}:
         reader.add_document(_document(path, ".json" in suffixes))
     else:
@@ -38,12 +40,17 @@ def read_lineages(path: Path) -> tuple[Lineages, list[str]]:
 
 
 class _Reader:
+    """Gathers lineages from a document or a sheet, and checks them."""
+
     def __init__(self, path: Path) -> None:
-        self._path, self._lineages, self._mentions = path, Lineages({}, {}, {}), 0
+        self._path = path
+        self._lineages = Lineages({}, {}, {})
+        self._mentions = 0
         self._line: int | None = None
         self.notes: list[str] = []
 
     def add_document(self, document: Any) -> None:
+        """Takes Pango's alias key or a LAPIS definition. The type of each entry says which it is."""
         if not isinstance(document, dict):
             raise self._error(f"expected {_FORMS}")
         for key, entry in document.items():
@@ -53,7 +60,7 @@ class _Reader:
                     raise self._error(f"{name} has {some_of(unknown)}. Expected {_FORMS}")
                 parents = self._names(entry.get("parents")) + self._names(entry.get("parent"))
                 self._add(name, parents, self._names(entry.get("aliases")))
-            elif isinstance(entry, list):  # a recombinant, even of one lineage with itself
+            elif isinstance(entry, list):  # a recombinant. One of a lineage with itself gets that parent twice
                 parents = [parent.removesuffix("*") for parent in self._names(entry)]
                 self._lineages.parents[name] = parents * 2 if len(parents) == 1 else parents
             elif not (full := self._names(entry)):
@@ -64,8 +71,8 @@ class _Reader:
                 self._lineages.prefixes[name] = full[0]
 
     def add_sheet(self, sheet: Sheet) -> None:
-        own, parent, alias = (sheet.find(*names) for names in _COLUMNS)
-        if own is None or parent is None:
+        lineage_column, parent_column, alias_column = (sheet.find(*names) for names in _COLUMNS)
+        if lineage_column is None or parent_column is None:
             self._line = sheet.header_line
             raise self._error(
                 f"a sheet needs the columns lineage and parent, and this has {some_of(sheet.columns, 10)}. "
@@ -73,15 +80,15 @@ class _Reader:
             )
         for line, cells, _ in sheet.rows():
             self._line = line
-            parents, aliases = (
-                self._names([] if at is None else re.split("[,;]", cells[at])) for at in (parent, alias)
-            )
-            if cells[own] or parents:
-                self._add(self._name(cells[own]), parents, aliases)
+            parents = self._names(re.split("[,;]", cells[parent_column]))
+            aliases = [] if alias_column is None else self._names(re.split("[,;]", cells[alias_column]))
+            if cells[lineage_column] or parents:
+                self._add(self._name(cells[lineage_column]), parents, aliases)
         self._line = None
         self.notes += [f"{self._path}: {note}" for note in sheet.notes]
 
     def finished(self) -> Lineages:
+        """Spells Pango's aliases out in full, and refuses contradictions and cycles."""
         lineages = self._lineages
         parents, aliases, prefixes = lineages
         if not (parents or prefixes):
@@ -96,10 +103,11 @@ class _Reader:
         self._in_order(lineages.ancestry(parents))
         spellings: dict[str, str] = {}
         for name in sorted(lineages.names()):
-            if (other := spellings.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)) != name:
+            other = spellings.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)
+            if other != name:
                 self.notes.append(f"Names must match exactly, so {other} and {name} count as two lineages.")
                 break
-        if recombinants := [name for name, own in parents.items() if len(own) > 1]:
+        if recombinants := [name for name, its_parents in parents.items() if len(its_parents) > 1]:
             self.notes.append(f"A recombinant counts under none of its parents: {some_of(recombinants)}.")
         return lineages
 
@@ -113,6 +121,7 @@ class _Reader:
                 raise self._error(f"{alias} is an alias of both {self._lineages.aliases[alias]} and {name}")
 
     def _names(self, entry: Any) -> list[str]:
+        """The names in an entry that may be a list, one name or a word for nothing."""
         items = entry if isinstance(entry, list) else [entry or ""]
         return [self._name(item) for item in items if not isinstance(item, str) or item.strip().lower() not in _NOTHING]
 
@@ -122,11 +131,13 @@ class _Reader:
             raise self._error(f"a lineage file may have at most {MOST_NAMES:,} names")
         if not isinstance(name, str):
             raise self._error(f"a lineage's name must be text. Expected {_FORMS}")
-        if not (0 < len(name := " ".join(name.split())) <= LONGEST_NAME and name.isprintable()):
+        name = " ".join(name.split())
+        if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
             raise self._error(f"a lineage's name needs 1 to {LONGEST_NAME} printable characters, unlike '{name[:40]}'")
         return str(name)
 
     def _in_order(self, parents: dict[str, list[str]]) -> list[str]:
+        """The names with parents before their children. Raises for a cycle."""
         try:
             return list(TopologicalSorter(parents).static_order())
         except CycleError as error:
@@ -137,7 +148,7 @@ class _Reader:
 
 
 def _document(path: Path, is_json: bool) -> Any:
-    """Every scalar stays text, so that 4.10 is not 4.1."""
+    """Parses JSON or YAML. Every scalar stays text, so that lineage 4.10 is not read as 4.1."""
     import yaml
 
     def mapping(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:

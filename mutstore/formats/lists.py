@@ -13,11 +13,14 @@ LONGEST_LIST = 100_000_000  # characters
 
 def read_list(path: Path) -> dict[int, str]:
     """The items by their line, trimmed and unquoted. Blank lines and those that start with # are passed over."""
-    items, size = {}, 0
+    items = {}
+    size = 0
     for number, line in numbered_lines(path):
-        if (size := size + len(line)) > LONGEST_LIST:
+        size += len(line)
+        if size > LONGEST_LIST:
             raise InputError(path, f"a list may have at most {LONGEST_LIST:,} characters")
-        if (item := unquoted(line)) and not item.startswith("#"):
+        item = unquoted(line)
+        if item and not item.startswith("#"):
             items[number] = item
     return items
 

@@ -1,4 +1,4 @@
-"""Output files and folders that appear whole or not at all."""
+"""Writes output files and folders so that they appear whole or not at all."""
 
 import os
 import re
@@ -26,8 +26,9 @@ def check_may_replace(output: Path, inputs: Iterable[Path]) -> None:
         raise UsageError(f"{output} is also an input, and would be overwritten. Choose another name")
     if output.is_file():
         with output.open("rb") as file:
-            if (start := file.read(16)) == b"SQLite format 3\0" or start[8:12] == b"DUCK":
-                raise UsageError(f"{output} is a store or another database, and would be overwritten")
+            start = file.read(16)
+        if start == b"SQLite format 3\0" or start[8:12] == b"DUCK":
+            raise UsageError(f"{output} is a store or another database, and would be overwritten")
 
 
 @contextmanager
@@ -36,7 +37,9 @@ def atomic_file(path: Path, private: bool = False) -> Iterator[Path]:
 
     A file that is replaced keeps its permissions. A new one follows the umask, unless it is `private`.
     """
-    if _DESCRIPTOR.fullmatch(str(path)) or (path.exists() and not path.is_file()):  # the last may be a named pipe
+    if _DESCRIPTOR.fullmatch(str(path)) or (
+        path.exists() and not path.is_file()
+    ):  # a stream or a named pipe is written directly
         yield path
         return
     with _draft_of(path) as (draft, path):
@@ -50,7 +53,7 @@ def atomic_file(path: Path, private: bool = False) -> Iterator[Path]:
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
-    """As `finished_file`. A folder of that name is replaced, so the caller must know that it may go."""
+    """As `atomic_file`. A folder of that name is replaced, so the caller must have checked that it may go."""
     with _draft_of(path) as (draft, path):
         draft.mkdir()
         yield draft
@@ -59,13 +62,13 @@ def atomic_folder(path: Path) -> Iterator[Path]:
                 if (path / file.name).exists():
                     _copy_permissions(path / file.name, file)
             _copy_permissions(path, draft)
-            path.rename(tempfile.mkdtemp(dir=draft.parent))
+            path.rename(tempfile.mkdtemp(dir=draft.parent))  # it is deleted with the private folder
         draft.rename(path)
 
 
 @contextmanager
 def _draft_of(path: Path) -> Iterator[tuple[Path, Path]]:
-    """The draft, in a private folder on the same file system, and the path that it is to take."""
+    """The path of a draft, in a private folder on the same file system, and the real path that it is to take."""
     check_folder(path)
     target = path.resolve()
     with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""Writes answers to a file or to standard output."""
+"""Writes a table as TSV, CSV, JSON, Parquet or ORC, to a file or to standard output."""
 
 import csv
 import io
@@ -66,10 +66,10 @@ def write_table(table: Table, form: str, path: Path | None) -> None:
             return
         cell = spreadsheet_cell if form == "csv" else _cell
         text.write(_lines([list(map(cell, table.columns))], form))
-        plain = form == "tsv" and bool not in table.columns.values()
-        rows = table.rows() if plain else (list(map(cell, row)) for row in table.rows())
-        while some := list(islice(rows, _ROWS_IN_WRITE)):
-            text.write(_lines(some, form))
+        needs_no_change = form == "tsv" and bool not in table.columns.values()
+        rows = table.rows() if needs_no_change else (list(map(cell, row)) for row in table.rows())
+        while batch := list(islice(rows, _ROWS_IN_WRITE)):
+            text.write(_lines(batch, form))
 
 
 def cell_text(text: str, form: str) -> str:
@@ -93,7 +93,7 @@ def _cell(value: Any) -> Any:
 
 
 def spreadsheet_cell(value: Any) -> Any:
-    """CSV opens in a spreadsheet, which would run text that starts like a formula."""
+    """Puts ' before text that starts like a formula, which a spreadsheet would run on opening the CSV."""
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else _cell(value)
 
 
@@ -117,7 +117,7 @@ def _write_parquet(batches: Any, path: Path) -> None:
     with ParquetWriter(
         path, batches.schema, compression="zstd", use_dictionary=others, column_encoding=encodings
     ) as writer:
-        for group in _grouped(batches):
+        for group in _row_groups(batches):
             writer.write_table(group)
 
 
@@ -125,20 +125,21 @@ def _write_orc(batches: Any, path: Path) -> None:
     from pyarrow.orc import ORCWriter
 
     with ORCWriter(path, compression="zstd", stripe_size=16 << 20) as writer:
-        for group in _grouped(batches):
+        for group in _row_groups(batches):
             writer.write(group)
 
 
-def _grouped(batches: Any) -> Iterator[Any]:
+def _row_groups(batches: Any) -> Iterator[Any]:
     """Arrow tables large enough to make a row group, and at least one."""
     from pyarrow import Table as ArrowTable
 
-    held: list[Any] = []
+    group: list[Any] = []
     rows = 0
     for batch in batches:
         if rows >= _ROWS_IN_GROUP:
-            yield ArrowTable.from_batches(held)
-            held, rows = [], 0
-        held.append(batch)
+            yield ArrowTable.from_batches(group)
+            group = []
+            rows = 0
+        group.append(batch)
         rows += len(batch)
-    yield ArrowTable.from_batches(held, batches.schema)
+    yield ArrowTable.from_batches(group, batches.schema)

@@ -1,4 +1,8 @@
-"""Rows of numbers along one contig, held as columns so that millions can be written in a second."""
+"""Writes tracks: rows of numbers along contigs, such as depths, as BED, TSV or CSV.
+
+Rows are held as columns, so that millions can be written in a second. Workers format and compress them with a
+`TrackEncoding`, and one thread puts the bytes in order in a `TrackFile`.
+"""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,13 +25,15 @@ if TYPE_CHECKING:
 
 
 class LabelColumn(NamedTuple):
-    """A column of text. A label may hold several cells, or none, if it brings its own separators."""
+    """A column of text, as each row's index into `texts`. A text with separators in it makes several cells."""
 
     texts: Sequence[str]
     chosen: NDArray[np.int64]
 
 
 class TrackRows(NamedTuple):
+    """Consecutive rows on one contig."""
+
     contig: str
     starts: NDArray[np.int64]  # 0-based
     stops: NDArray[np.int64]
@@ -37,7 +43,9 @@ class TrackRows(NamedTuple):
     def _columns(self, zero_based: bool) -> list[NDArray[Any] | LabelColumn]:
         if zero_based:
             return [self.starts, self.stops, *self.values]
-        return [*([] if self.single_bases else [self.starts + 1]), self.stops, *self.values]
+        if self.single_bases:
+            return [self.stops, *self.values]
+        return [self.starts + 1, self.stops, *self.values]
 
     def text(self, form: str, float_format: str = ".10g") -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
         """The lines, and the byte at which each ends."""
@@ -62,9 +70,6 @@ class TrackRows(NamedTuple):
         return pa.record_batch([pa.repeat(self.contig, len(self.stops)), *columns], names=schema.names).cast(schema)
 
 
-# JOINED: Writes rows along contigs as text. Workers format and compress them; one thread only puts the bytes in order.
-
-
 class BlockExtent(NamedTuple):
     """What an index needs to know of a compressed block."""
 
@@ -80,7 +85,7 @@ class EncodedRows(NamedTuple):
 
 
 class TrackEncoding(NamedTuple):
-    """It does the work, anywhere."""
+    """Turns rows into the bytes of a file. It holds no file itself, so it can be sent to a worker."""
 
     form: str
     float_format: str
@@ -89,7 +94,8 @@ class TrackEncoding(NamedTuple):
 
     @staticmethod
     def of(path: Path | None, form: str, float_format: str = ".10g", indexed: bool = False) -> "TrackEncoding":
-        return TrackEncoding(form, float_format, path is not None and path.suffix.lower() in (".gz", ".bgz"), indexed)
+        bgzip = path is not None and path.suffix.lower() in (".gz", ".bgz")
+        return TrackEncoding(form, float_format, bgzip, indexed)
 
     def encoded(self, rows: TrackRows) -> EncodedRows:
         text, line_ends = rows.text(self.form, self.float_format)
@@ -102,6 +108,8 @@ class TrackEncoding(NamedTuple):
 
 @dataclass
 class TrackFile:
+    """An open output. It counts its bytes, since the index needs the offset of each block."""
+
     encoding: TrackEncoding
     _stream: BinaryIO
     _index: BedIndex | None
@@ -111,7 +119,7 @@ class TrackFile:
         self._offset += self._stream.write(bgzf_compress(line.encode()) if self.encoding.bgzip else line.encode())
 
     def append(self, write: Callable[[BinaryIO], None], extents: Iterable[BlockExtent]) -> None:
-        """`write` gives rows in this file's encoding."""
+        """Calls `write` to add rows that are already in this file's encoding. `extents` describe their blocks."""
         write(self._stream)
         if self._index:
             for contig, start, stop, size in extents:
@@ -131,8 +139,8 @@ def track_file(
         stream = sys.stdout.buffer
         if path:
             draft = stack.enter_context(atomic_file(path))
-            other = path.suffix in (".bz2", ".xz", ".zst")
-            stream = stack.enter_context(xopen(draft, "wb", threads=0) if other else draft.open("wb"))
+            has_other_compression = path.suffix in (".bz2", ".xz", ".zst")
+            stream = stack.enter_context(xopen(draft, "wb", threads=0) if has_other_compression else draft.open("wb"))
         yield TrackFile(encoding, stream, index)
         stream.write(END_BLOCK if encoding.bgzip else b"")
         stream.flush()

@@ -36,7 +36,7 @@ def records_of(tmp_path, content):
     ],
 )
 def test_files_as_people_save_them_read_alike(tmp_path, monkeypatch, content, block):
-    monkeypatch.setattr(fasta, "_BLOCK", block)
+    monkeypatch.setattr(fasta, "BLOCK_BYTES", block)
     assert records_of(tmp_path, content) == RECORDS
 
 

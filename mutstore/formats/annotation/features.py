@@ -18,12 +18,12 @@ class CodingFeature(NamedTuple):
     reverse: bool
     segments: Segments
     tags: Mapping[str, str]  # attributes or qualifiers, by lower-case key
-    family: frozenset[str]  # shared by a peptide and the CDS that the file puts it under
+    family: frozenset[str]  # ids that link a peptide to the CDS that the file puts it under
     line: int | None = None
     phase: int = 0  # bases before the first whole codon
-    partial: tuple[bool, bool] = (False, False)  # at its start and at its end, as read
+    partial: tuple[bool, bool] = (False, False)  # whether its 5' end, and its 3' end, are missing
     gene_tags: Mapping[str, str] = {}  # of the gene feature that it belongs to
-    fills_gene: bool = False
+    fills_gene: bool = False  # it has the same span as that gene feature
 
     @property
     def span(self) -> tuple[int, int]:
@@ -34,19 +34,20 @@ class CodingFeature(NamedTuple):
         return sum(stop - start + 1 for start, stop in self.segments)
 
     def tag(self, *keys: str) -> str:
-        """The first of these that it has."""
+        """The value of the first of these keys that the feature has. Empty if it has none."""
         return next(filter(None, map(self.tags.get, keys)), "")
 
     def __str__(self) -> str:
         start, stop = self.span
         name = self.tag("name", "label", "gene_name", "product", "gene", "locus_tag", "id")[:60]
-        if (gene := self.gene_tags.get("name", name)[:60]) != name:
+        gene = self.gene_tags.get("name", name)[:60]
+        if gene != name:
             name = f"{name or 'a CDS'} of {gene}"
         return f"{name or 'the feature'} at {self.contig}:{start}-{stop}"
 
 
 class FeatureFault(Enum):
-    """Why a feature cannot be used, though tools write such features."""
+    """Why a feature cannot be used. Annotation tools do write such features, so one is no reason to refuse a file."""
 
     PLACE = "with no usable place or strand"
     INCOMPLETE = "not whole codons"
@@ -57,23 +58,25 @@ class FeatureFault(Enum):
 
 
 class UnusableFeatureError(InputError):
-    """It leaves out one feature, unless the rest of the file shows a wrong reference too."""
+    """One feature is faulty. It is left out with a note, unless so many are that the reference must be wrong."""
 
     def __init__(self, path: Path, feature: CodingFeature, fault: FeatureFault, cause: str) -> None:
         super().__init__(path, f"{feature} {cause}", feature.line)
-        self.feature, self.fault, self.detail = feature, fault, cause
+        self.feature = feature
+        self.fault = fault
+        self.detail = cause
 
 
 @dataclass
 class DeclaredContig:
-    """What the file says of a sequence."""
+    """What the file says of a contig."""
 
     length: int | None = None
-    line: int | None = None
+    line: int | None = None  # that states the length
     bases: str = ""
     circular: bool = False
     other_names: tuple[str, ...] = ()
-    extent: int | None = None  # the end of a row that seems to describe all of it
+    extent: int | None = None  # the end of a row that seems to describe the whole contig
 
     @property
     def likely_length(self) -> int | None:
@@ -82,12 +85,14 @@ class DeclaredContig:
 
 @dataclass
 class FeatureFile:
+    """All that was read from one annotation file."""
+
     path: Path
     coding: list[CodingFeature] = field(default_factory=list)
     peptides: list[CodingFeature] = field(default_factory=list)
     contigs: dict[str, DeclaredContig] = field(default_factory=dict)
     left_out: dict[str, list[CodingFeature]] = field(default_factory=dict)  # by the reason
-    unfit: list[UnusableFeatureError] = field(default_factory=list)
+    unusable: list[UnusableFeatureError] = field(default_factory=list)
 
     def contig(self, name: str) -> DeclaredContig:
         return self.contigs.setdefault(name, DeclaredContig())
@@ -96,7 +101,9 @@ class FeatureFile:
         self.left_out.setdefault(reason, []).append(feature)
 
     def fault(self, feature: CodingFeature, fault: FeatureFault, cause: str) -> UnusableFeatureError:
+        """The error for a fault that costs only this feature."""
         return UnusableFeatureError(self.path, feature, fault, cause)
 
     def error(self, feature: CodingFeature, cause: str) -> InputError:
+        """The error for a fault that refuses the whole file."""
         return InputError(self.path, f"{feature} {cause}", feature.line)

@@ -12,7 +12,7 @@ from mutstore.formats.fasta import FastaRecord
 from mutstore.formats.input_files import open_bytes, open_text
 
 _LOCUS = re.compile(rb"(?:^|[\r\n]|\xef\xbb\xbf)LOCUS {2,}\S")
-_HEAD = 4096
+_HEAD = 4096  # bytes in which the first LOCUS line must be
 
 
 def is_genbank(path: Path) -> bool:
@@ -21,6 +21,7 @@ def is_genbank(path: Path) -> bool:
 
 
 def read_genbank_sequences(path: Path) -> Iterator[FastaRecord]:
+    """The records' sequences, for a GenBank file that serves as the reference too."""
     for record in _records(path):
         if not record.seq.defined:
             cause = f"record {_name(record)} has no sequence. Download it as 'GenBank (full)', or give `reference=`"
@@ -34,7 +35,8 @@ def read_genbank(path: Path) -> FeatureFile:
         if any("##gff-version" in line for line in text):  # Biopython would pass over it
             raise InputError(path, "the file joins GenBank and GFF3. Give all the genes in one of the two formats")
     for record in _records(path):
-        name, circular = _name(record), record.annotations.get("topology") == "circular"
+        name = _name(record)
+        circular = record.annotations.get("topology") == "circular"
         bases = str(record.seq) if record.seq.defined else ""
         if name in file.contigs and (file.contigs[name].length, file.contigs[name].bases) != (len(record), bases):
             raise InputError(path, f"two records with different sequences are named {name}")
@@ -55,11 +57,13 @@ def _name(record: Any) -> str:
 
 
 def _records(path: Path) -> Iterator[Any]:
+    """Biopython's records, with each fault that it raises or only warns of as an InputError."""
     from Bio import BiopythonParserWarning, SeqIO
 
     with open_text(path) as text:
         text.reconfigure(newline=None)  # type: ignore[attr-defined]
-        records, number = SeqIO.parse(text, "genbank"), 1  # type: ignore[no-untyped-call]
+        records = SeqIO.parse(text, "genbank")  # type: ignore[no-untyped-call]
+        number = 1
         while True:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", BiopythonParserWarning)

@@ -1,4 +1,4 @@
-"""Chooses one name for each protein among the labels of its feature. docs/annotation.md states the rules."""
+"""Chooses one name for each protein among the labels of its feature, and its aliases. See docs/annotation.md."""
 
 import re
 from collections import Counter, defaultdict
@@ -18,6 +18,8 @@ _NUMBERED_STEM = re.compile(r"([A-Za-z]{1,5}\d+)[A-Za-z0-9]*[_-]")  # the nsp13 
 
 
 class NameCandidates(NamedTuple):
+    """What a protein might be called."""
+
     feature: CodingFeature
     names: list[str]  # best first
     aliases: list[str]
@@ -25,57 +27,77 @@ class NameCandidates(NamedTuple):
 
 
 def usable_name(text: str) -> str:
-    """Fit to stand before a colon, in a list and in a query."""
+    """The label, changed if need be so that it can stand before a colon, in a list and in a query."""
     name = with_plain_primes(text.strip()).strip("_.-")
     return name if len(name) <= LONGEST_NAME and re.fullmatch(GENE_NAME, name) else _unpunctuated(text)
 
 
 def _unpunctuated(text: str) -> str:
-    """Fit for a shell too."""
+    """The label with no character that a shell would act on."""
     return re.sub(r"[^\w.-]+", "_", text.replace("'", ""))[:LONGEST_NAME].strip("_.-")
 
 
 def gene_name_candidates(feature: CodingFeature) -> NameCandidates:
-    given, own = _given_name(feature), feature.tag("gene", "gene_name")
+    stated_name = _stated_name(feature)
+    gene_tag = feature.tag("gene", "gene_name")
     inherited = next(filter(None, map(feature.gene_tags.get, _GENE_KEYS)), "")
     # A CDS's own `gene` is not kept where it contradicts the gene that it fills: it may mean another numbering.
-    of_gene = inherited if inherited and (feature.fills_gene or not (own or given)) else own
-    wordy = " " in given and bool(of_gene or feature.tag("locus_tag"))
+    gene_name = inherited if inherited and (feature.fills_gene or not (gene_tag or stated_name)) else gene_tag
+    is_description = " " in stated_name and bool(gene_name or feature.tag("locus_tag"))
     product = feature.tag("product")
     names = [
-        "" if wordy else given,
-        of_gene,
+        "" if is_description else stated_name,
+        gene_name,
         _symbol(_GENERIC.sub("", product)),
-        feature.tag("locus_tag") or (feature.gene_tags.get("locus_tag", "") if not given else ""),
-        _described(product),
+        feature.tag("locus_tag") or (feature.gene_tags.get("locus_tag", "") if not stated_name else ""),
+        _product_name(product),
         feature.tag("protein_id"),
     ]
     ids = [feature.gene_tags.get("id", ""), *map(feature.tag, ("gene_id", "id", "transcript_id"))]
-    last_resorts = _told_apart(feature, given or own) if given or own else [*ids, _place(feature)]
-    synonyms = feature.gene_tags.get("gene_synonym", "") if of_gene == inherited else ""
-    aliases = [given, product, _noted(feature), *re.split("[,;]", synonyms)]
-    return _labels(feature, names, aliases, last_resorts)
+    last_resorts = (
+        _fallback_names(feature, stated_name or gene_tag)
+        if stated_name or gene_tag
+        else [*ids, _name_by_position(feature)]
+    )
+    synonyms = feature.gene_tags.get("gene_synonym", "") if gene_name == inherited else ""
+    aliases = [stated_name, product, _symbol_in_note(feature), *re.split("[,;]", synonyms)]
+    return _candidates(feature, names, aliases, last_resorts)
 
 
 def peptide_name_candidates(feature: CodingFeature, fallback: str) -> NameCandidates:
-    """A peptide's `gene` and `locus_tag` are its polyprotein's, and say nothing of it."""
-    given, product = _given_name(feature), feature.tag("product")
+    """A peptide's `gene` and `locus_tag` are those of its polyprotein, so they are not used."""
+    stated_name = _stated_name(feature)
+    product = feature.tag("product")
     last_word = "".join(_GENERIC.sub("", product).split()[-1:])
-    names = [given, _symbol(last_word), _noted(feature), _described(product), feature.tag("protein_id")]
-    return _labels(feature, names, [product], _told_apart(feature, given) if given else [feature.tag("id"), fallback])
+    names = [
+        stated_name,
+        _symbol(last_word),
+        _symbol_in_note(feature),
+        _product_name(product),
+        feature.tag("protein_id"),
+    ]
+    return _candidates(
+        feature,
+        names,
+        [product],
+        _fallback_names(feature, stated_name) if stated_name else [feature.tag("id"), fallback],
+    )
 
 
-def _told_apart(feature: CodingFeature, name: str) -> list[str]:
-    """GFF3 rows of one name and contig that have no ID may be meant as one CDS, so those stay alike and are refused."""
+def _fallback_names(feature: CodingFeature, name: str) -> list[str]:
+    """Fallback names for a feature whose name another has too.
+
+    GFF3 rows with one name and contig and no ID may be meant as one CDS. They get equal fallbacks, and so are refused.
+    """
     is_whole = feature.line is None or feature.tag("id")
-    return [f"{feature.contig[:30]}_{name}", *([feature.tag("id"), _place(feature)] if is_whole else [])]
+    return [f"{feature.contig[:30]}_{name}", *([feature.tag("id"), _name_by_position(feature)] if is_whole else [])]
 
 
-def _place(feature: CodingFeature) -> str:
+def _name_by_position(feature: CodingFeature) -> str:
     return "{}_{}-{}".format(feature.contig[:40], *feature.span)
 
 
-def _labels(
+def _candidates(
     feature: CodingFeature, names: Iterable[str], aliases: Iterable[str], last_resorts: list[str]
 ) -> NameCandidates:
     others = re.split("[,;]", f"{feature.tag('alias')},{feature.tag('gene_synonym')}")
@@ -83,43 +105,53 @@ def _labels(
 
 
 def _distinct(texts: Iterable[str]) -> list[str]:
+    """The usable names, without repeats in any letter case."""
     first: dict[str, str] = {}
     for name in filter(None, map(usable_name, texts)):
         first.setdefault(name.casefold(), name)
     return list(first.values())
 
 
-def _given_name(feature: CodingFeature) -> str:
+def _stated_name(feature: CodingFeature) -> str:
+    """The name that the file gives the feature outright, without a generic last word such as "protein"."""
     name = feature.tag("name", "standard_name", "label")
     return "" if name == feature.tag("protein_id") else _GENERIC.sub("", name)
 
 
 def _symbol(text: str) -> str:
+    """The text if it looks like a gene symbol, such as nsp12. Otherwise empty."""
     return text if _SYMBOL.fullmatch(text) else ""
 
 
-def _described(product: str) -> str:
+def _product_name(product: str) -> str:
+    """A name made of the product, without its generic last word if one telling word remains."""
     short = _GENERIC.sub("", product)
     return product if " " in short or short.lower() in ("hypothetical", "putative", "unknown") else short
 
 
-def _noted(feature: CodingFeature) -> str:
-    """The symbol that a note opens with."""
+def _symbol_in_note(feature: CodingFeature) -> str:
+    """The symbol that the feature's note opens with, if any."""
     opening = feature.tag("note").partition(";")[0].strip()
     stem = _NUMBERED_STEM.match(opening)
     return _symbol(opening) or (stem[1] if stem else "")
 
 
 def choose_names(file: FeatureFile, proteins: Sequence[NameCandidates], taken: set[str], notes: list[str]) -> list[str]:
-    """Adds to `taken`, in lower case, the names that it gives out and those that several proteins wanted."""
-    names, choices = [""] * len(proteins), [iter(protein.names + protein.last_resorts) for protein in proteins]
-    waiting, shared = list(range(len(proteins))), dict[str, list[int]]()
+    """A distinct name for each protein.
+
+    In each round, every protein without a name claims its best one that is still free. Of rivals for a name at most one
+    wins, and the others try again. Every name that was claimed is added to `taken`, in lower case.
+    """
+    names = [""] * len(proteins)
+    choices = [iter(protein.names + protein.last_resorts) for protein in proteins]
+    waiting = list(range(len(proteins)))
+    shared: dict[str, list[int]] = {}  # the proteins that had each name as their first choice
     while waiting:
         claims: defaultdict[str, list[int]] = defaultdict(list)
         for number in waiting:
             names[number] = next((name for name in choices[number] if name.casefold() not in taken), "")
             if not names[number]:
-                raise _duplicate(file, proteins[number])
+                raise _no_name_error(file, proteins[number])
             claims[names[number].casefold()].append(number)
         taken.update(claims)
         waiting = []
@@ -130,27 +162,31 @@ def choose_names(file: FeatureFile, proteins: Sequence[NameCandidates], taken: s
                 if name in map(str.casefold, proteins[rivals[0]].names[:1]):
                     shared[names[rivals[0]]] = rivals
     if shared:
-        told = [f"{name} ({some_of([names[number] for number in rivals], 3)})" for name, rivals in shared.items()]
-        notes.append(f"Proteins that share a name are told apart: {some_of(told)}.")
+        examples = [f"{name} ({some_of([names[number] for number in rivals], 3)})" for name, rivals in shared.items()]
+        notes.append(f"Proteins that share a name are told apart: {some_of(examples)}.")
     return names
 
 
 def _winner(name: str, rivals: dict[int, CodingFeature]) -> int | None:
-    """The one whose product has the name too, else the longest if the others lie within it."""
+    """Which rival keeps a name: the one whose product has it too, or else the longest if the others lie within it."""
     called = [
-        n for n, rival in rivals.items() if usable_name(_GENERIC.sub("", rival.tag("product"))).casefold() == name
+        number
+        for number, rival in rivals.items()
+        if usable_name(_GENERIC.sub("", rival.tag("product"))).casefold() == name
     ]
     if called:
         return called[0] if len(called) == 1 else None
     longest = max(rivals, key=lambda number: rivals[number].length)
-    contig, (start, stop) = rivals[longest].contig, rivals[longest].span
+    contig = rivals[longest].contig
+    start, stop = rivals[longest].span
     within = all(
         other.contig == contig and start <= other.span[0] <= other.span[1] <= stop for other in rivals.values()
     )
     return longest if within else None
 
 
-def _duplicate(file: FeatureFile, protein: NameCandidates) -> Exception:
+def _no_name_error(file: FeatureFile, protein: NameCandidates) -> Exception:
+    """The error for a protein that has run out of names."""
     name = protein.names[0] if protein.names else ""
     if not name:
         return file.error(protein.feature, "needs a name with letters or digits")
@@ -160,19 +196,23 @@ def _duplicate(file: FeatureFile, protein: NameCandidates) -> Exception:
         if other is not protein.feature and name.casefold() in map(str.casefold, gene_name_candidates(other).names)
     )
     other = next(others, None)
-    where = "another" if other is None else f"the one on line {other.line}" if other.line else str(other)
-    cure = "Rename one, or if they are parts of one CDS, " + (
-        "give them one ID" if protein.feature.line else "join them"
-    )
+    where = "another"
+    if other is not None:
+        where = f"the one on line {other.line}" if other.line else str(other)
+    joining = "give them one ID" if protein.feature.line else "join them"
+    cure = f"Rename one, or if they are parts of one CDS, {joining}"
     return file.error(protein.feature, f"has the same name, {name}, as {where}. {cure}")
 
 
 def choose_aliases(
     proteins: Sequence[NameCandidates], names: Sequence[str], reserved: Iterable[str]
 ) -> list[tuple[str, ...]]:
-    """The other labels of each protein that nothing else has."""
-    labels = [_distinct([*protein.names, *protein.aliases]) for protein in proteins]
-    # erm_37 spares a shell the brackets of erm(37). Without its prime alone, NS1' would be another protein.
-    labels = [_distinct([*own, *(_unpunctuated(name) for name in own if re.search("[(/]", name))]) for own in labels]
-    uses = Counter(label.casefold() for own in (*labels, names, reserved) for label in own)
-    return [tuple(label for label in own if uses[label.casefold()] == 1) for own in labels]
+    """For each protein, those of its other labels that no other protein or contig has."""
+    labels = []
+    for protein in proteins:
+        written = _distinct([*protein.names, *protein.aliases])
+        # erm_37 spares a shell the brackets of erm(37). A prime alone is not dropped: NS1' is another protein than NS1.
+        for_shell = [_unpunctuated(name) for name in written if re.search("[(/]", name)]
+        labels.append(_distinct(written + for_shell))
+    uses = Counter(label.casefold() for group in (*labels, names, reserved) for label in group)
+    return [tuple(label for label in group if uses[label.casefold()] == 1) for group in labels]

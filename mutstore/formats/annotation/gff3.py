@@ -21,7 +21,7 @@ _PEPTIDES = ("mature_protein_region_of_cds", "mature_protein_region", "mature_pe
 _TRANSCRIPTS = ("mrna", "transcript")
 _WHOLE_CONTIG = ("region", "chromosome", "contig", "scaffold", "source", "remark", "databank_entry")
 _HEADER = "##gff-version"
-_NAMING = ("name", "gene", "gene_name", "product", "protein_id")
+_NAME_KEYS = ("name", "gene", "gene_name", "product", "protein_id")
 _ATTRIBUTE = re.compile(r'(?:^|;)\s*([^\s=;"]+)(\s*=|\s)\s*(?:"([^"]*)"\s*(?=;|$)|([^;]*))')
 _SEQUENCE_REGION = re.compile(r"##sequence-region\s+(\S+)\s+1\s+([0-9]{1,15})\b", re.IGNORECASE)
 # A coding type and a number, or two numbers before a score and a strand: a row, even if faulty, and no title.
@@ -39,11 +39,11 @@ class _Row(NamedTuple):
     tags: dict[str, str]
     parents: tuple[str, ...]
     line: int
-    section: int = 0  # which of several files that were joined
+    section: int = 0  # which of several joined files it is from
 
 
 def read_gff3(path: Path) -> FeatureFile:
-    """Files may have been joined, so an ID holds only on its contig and up to the next ##gff-version."""
+    """Several files may have been joined, so an ID holds only on its contig and up to the next ##gff-version."""
     file = FeatureFile(path)
     scopes: defaultdict[tuple[int, str], list[_Row]] = defaultdict(list)
     first_contigs: dict[tuple[int, str], str] = {}
@@ -63,24 +63,34 @@ def _add_features(file: FeatureFile, rows: list[_Row]) -> None:
     coding = [row for row in rows if row.kind in _CDS]
     parents = {parent for row in rows if row.kind not in _PEPTIDES for parent in row.parents}
     bare_genes = [row for row in rows if row.kind == "gene" and row.tags.get("id") not in parents and _may_code(row)]
-    for kept, own in ((file.coding, coding or bare_genes), (file.peptides, [r for r in rows if r.kind in _PEPTIDES])):
-        for parts in _joined(own, by_id):
+    peptides = [row for row in rows if row.kind in _PEPTIDES]
+    for kept, feature_rows in ((file.coding, coding or bare_genes), (file.peptides, peptides)):
+        for parts in _rows_by_feature(feature_rows, by_id):
             feature = _feature(file, parts, _gene_of(parts[0], by_id))
             if len({(row.contig, row.strand) for row in parts}) > 1:
                 file.leave_out(feature, "on several strands or contigs")
-            elif unfit := _misplaced(file, feature, parts):
-                file.unfit.append(unfit)
+            elif unusable := _position_fault(file, feature, parts):
+                file.unusable.append(unusable)
             else:
                 kept.append(feature)
-    starts = {(row.contig, row.start) for row in coding} | {(row.contig, row.stop) for row in coding}
+    if coding:
+        _leave_out_genes_without_cds(file, rows, by_id, bare_genes)
+
+
+def _leave_out_genes_without_cds(
+    file: FeatureFile, rows: list[_Row], by_id: dict[str, _Row], bare_genes: list[_Row]
+) -> None:
+    """Where other genes have a CDS, one that has none is reported. It may have no child at all, or only an mRNA."""
+    coding = [row for row in rows if row.kind in _CDS]
+    cds_ends = {(row.contig, end) for row in coding for end in (row.start, row.stop)}
     with_cds = {parent for row in coding for parent in row.parents}
     with_cds.update([parent for name in with_cds if name in by_id for parent in by_id[name].parents])
-    of_messages = {parent for row in rows if row.kind == "mrna" for parent in row.parents} - with_cds
-    for row in [*bare_genes, *(by_id[name] for name in sorted(of_messages) if name in by_id)] if coding else ():
-        if "gene_id" not in row.tags and not {(row.contig, row.start), (row.contig, row.stop)} & starts:
-            file.leave_out(
-                CodingFeature(row.contig, False, ((row.start, row.stop),), row.tags, frozenset()), "without a CDS"
-            )
+    only_mrna = {parent for row in rows if row.kind == "mrna" for parent in row.parents} - with_cds
+    for row in [*bare_genes, *(by_id[name] for name in sorted(only_mrna) if name in by_id)]:
+        # A gene may be linked to its CDS in other ways: by GTF's gene_id, or just by sharing an end.
+        if "gene_id" not in row.tags and not {(row.contig, row.start), (row.contig, row.stop)} & cds_ends:
+            feature = CodingFeature(row.contig, False, ((row.start, row.stop),), row.tags, frozenset())
+            file.leave_out(feature, "without a CDS")
 
 
 def _may_code(gene: _Row) -> bool:
@@ -89,7 +99,7 @@ def _may_code(gene: _Row) -> bool:
     )
 
 
-def _misplaced(file: FeatureFile, feature: CodingFeature, rows: list[_Row]) -> UnusableFeatureError | None:
+def _position_fault(file: FeatureFile, feature: CodingFeature, rows: list[_Row]) -> UnusableFeatureError | None:
     for row in rows:
         if row.strand == "?":
             return file.fault(feature, FeatureFault.PLACE, "has ? for its strand")
@@ -102,13 +112,14 @@ def _misplaced(file: FeatureFile, feature: CodingFeature, rows: list[_Row]) -> U
 
 
 def _rows(file: FeatureFile) -> Iterator[_Row]:
-    """A title or column names above the first feature are passed over."""
+    """The rows that may matter to a CDS. A title or column names above the first feature are passed over."""
     count = section = 0
     declared: list[str] = []  # the contigs of this section
     with open_text(file.path) as text:
         for number, line in _outside_sequences(file, _lines(lines_of(file.path, text))):
             if line.startswith(_HEADER):
-                section, declared = section + 1, []
+                section = section + 1
+                declared = []
             elif region := _SEQUENCE_REGION.match(line):
                 declared.append(unquote(region[1]))
                 contig = file.contig(declared[-1])
@@ -121,7 +132,8 @@ def _rows(file: FeatureFile) -> Iterator[_Row]:
             elif line.strip('\t ,;"') and not line.lstrip('"').startswith("#"):
                 if not count and not _MEANT_AS_ROW.search(line[:1000]):
                     continue
-                row, count = _row(file.path, line, number, section), count + 1
+                row = _parse_row(file.path, line, number, section)
+                count = count + 1
                 if count > MOST_ROWS:
                     raise InputError(file.path, f"an annotation may have at most {MOST_ROWS:,} rows")
                 if row.contig == "." and len(declared) == 1:
@@ -145,7 +157,10 @@ def _describe_contig(file: FeatureFile, row: _Row) -> None:
 
 
 def _lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """Where files were joined, one may lack its last line end and the next begin with a byte-order mark."""
+    """The numbered lines, trimmed.
+
+    Where files were joined, one may lack its last line end, and the next may begin with a byte-order mark.
+    """
     for number, line in enumerate(lines, 1):
         before, header, version = line.replace("\ufeff", "").partition(_HEADER)
         yield number, before.strip()
@@ -154,7 +169,7 @@ def _lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
 
 
 def _outside_sequences(file: FeatureFile, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
-    """Gives the contigs the sequences of each ##FASTA section, which ends at a directive or a row."""
+    """The lines that are not FASTA. The sequences go to the file's contigs. One ends at a directive or a row."""
     sequences: dict[str, list[str]] = {}
     letters: list[str] | None = None
     for number, line in lines:
@@ -169,7 +184,7 @@ def _outside_sequences(file: FeatureFile, lines: Iterable[tuple[int, str]]) -> I
         file.contig(name).bases = "".join(parts)
 
 
-def _row(path: Path, line: str, number: int, section: int) -> _Row:
+def _parse_row(path: Path, line: str, number: int, section: int) -> _Row:
     fields = line.split("\t", 8) if line.count("\t") >= 7 else line.split(None, 8)
     if len(fields) < 8:
         cause = f"expected the 9 columns of GFF3 with tabs between them, but found {len(fields)}"
@@ -185,7 +200,8 @@ def _row(path: Path, line: str, number: int, section: int) -> _Row:
     for key, sign, quoted, plain in pairs:
         if has_equals and "=" not in sign and not quoted:
             continue  # prose after a semicolon that was not escaped
-        key, value = key.lower(), (quoted or plain).strip()
+        key = key.lower()
+        value = (quoted or plain).strip()
         if key == "parent":
             parents += tuple(unquote(parent.strip()) for parent in value.split(","))
         elif value:
@@ -198,25 +214,26 @@ def _row(path: Path, line: str, number: int, section: int) -> _Row:
     return _Row(unquote(contig), kind.lower(), int(start), int(stop), strand, phase, tags, parents, number, section)
 
 
-def _joined(rows: list[_Row], by_id: dict[str, _Row]) -> Iterator[list[_Row]]:
-    """The rows of each feature: those with one ID, else the alike named ones of one transcript."""
+def _rows_by_feature(rows: list[_Row], by_id: dict[str, _Row]) -> Iterator[list[_Row]]:
+    """The rows of each feature: those with one ID, or else those of one transcript that have the same names."""
     uses = Counter(row.tags.get("id") for row in rows)
     groups: defaultdict[object, dict[object, _Row]] = defaultdict(dict)
     for row in rows:
-        own = row.tags.get("id")
+        row_id = row.tags.get("id")
         for parent in row.parents or (row.tags.get("transcript_id", ""),):
             spliced = row.kind in _CDS and parent in by_id and by_id[parent].kind in _TRANSCRIPTS
             key: object = row.line
-            if own and uses[own] > 1:
-                key = own, parent
-            elif parent and (spliced or not own):
-                key = parent, *(value for value in map(row.tags.get, _NAMING) if value not in (own, None))
+            if row_id and uses[row_id] > 1:
+                key = row_id, parent
+            elif parent and (spliced or not row_id):
+                key = parent, *(value for value in map(row.tags.get, _NAME_KEYS) if value not in (row_id, None))
             place = row.contig, row.start, row.stop, row.strand  # a row that is repeated counts once
             groups[key].setdefault(place, row._replace(parents=(parent,) if parent else ()))
     return (list(group.values()) for group in groups.values())
 
 
 def _gene_of(row: _Row, by_id: dict[str, _Row]) -> _Row | None:
+    """The row of the gene that a row belongs to, directly or through a transcript."""
     parent = by_id.get(row.parents[0]) if row.parents else None
     return by_id.get(parent.parents[0], parent) if parent and parent.parents and parent.kind != "gene" else parent
 
@@ -230,11 +247,13 @@ def _feature(file: FeatureFile, rows: list[_Row], gene: _Row | None) -> CodingFe
         if row.tags.get("id") == rows[0].tags.get("id") and row.tags.get("name") != rows[0].tags.get("name"):
             cause = f"this row has the ID of line {rows[0].line} but another Name. Give each gene its own ID"
             raise InputError(file.path, cause, row.line)
-    line, reverse, rows = rows[0].line, rows[0].strand == "-", _as_read(file, rows)
+    line = rows[0].line
+    reverse = rows[0].strand == "-"
+    rows = _in_reading_order(file, rows)
     tags = {key: value for row in reversed(rows) for key, value in row.tags.items()}
     low, high = "start_range" in tags, "end_range" in tags
     if not (low or high):
-        # Gene finders write a digit for each end.
+        # Gene finders write partial=10, with a digit for each end. NCBI writes partial=true.
         low, high = (digit == "1" for digit in re.sub(r"^true$", "11", tags.get("partial", "").lower()).ljust(2)[:2])
     family = rows[0].parents if rows[0].kind in _PEPTIDES else (*rows[0].parents, tags.get("id", ""))
     feature = CodingFeature(
@@ -252,7 +271,8 @@ def _feature(file: FeatureFile, rows: list[_Row], gene: _Row | None) -> CodingFe
     )
 
 
-def _as_read(file: FeatureFile, rows: list[_Row]) -> list[_Row]:
+def _in_reading_order(file: FeatureFile, rows: list[_Row]) -> list[_Row]:
+    """A feature's rows in the order in which they are translated."""
     parts = [row.tags.get("part", "").partition("/")[0] for row in rows]
     if all(map(_POSITION.fullmatch, parts)):
         return [row for _, row in sorted(zip(map(int, parts), rows, strict=True), key=lambda pair: pair[0])]

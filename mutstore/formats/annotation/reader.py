@@ -1,4 +1,4 @@
-"""Reads the genes of a reference from GFF3 or GenBank."""
+"""Reads an annotation file, checks it against the reference, and makes the store's genes and peptides of it."""
 
 from collections import Counter, defaultdict
 from itertools import groupby
@@ -42,40 +42,51 @@ def read_annotation_file(path: Path, reference: Reference) -> tuple[Annotation, 
     if not reference.lengths:
         raise InputError(path, "the store has no reference to annotate. Make one that has: `mutstore.init(reference=)`")
     file = read_genbank(path) if is_genbank(path) else read_gff3(path)
-    notes, taken = list[str](), set[str]()
-    verified = _place_on(reference, file, notes)
+    notes: list[str] = []
+    verified = _match_contigs(reference, file, notes)
     genes, families = _genes(file, reference, verified, notes)
-    if not genes and file.unfit:
-        raise file.unfit[0]
+    if not genes and file.unusable:
+        raise file.unusable[0]
     if not genes:
-        found = "".join(f" ({len(features):,} {reason})" for reason, features in file.left_out.items())
-        raise NoGenesError(path, f"the file has no CDS to translate{found}. Use an annotation with CDS features")
-    names = choose_names(file, list(genes.values()), taken, notes)
-    name_of = dict(zip(genes, names, strict=True))
-    peptides = _peptides(file, name_of, families)
-    names += choose_names(file, list(peptides.values()), taken, notes)
-    aliases = choose_aliases([*genes.values(), *peptides.values()], names, [*reference.lengths, *reference.aliases])
-    labels = zip(names, aliases, strict=True)
-    named = {gene: gene._replace(name=name, aliases=own) for gene, (name, own) in zip(genes, labels, strict=False)}
-    cut = [
-        peptide._replace(name=name, gene=named[peptide.gene], aliases=own)
-        for peptide, (name, own) in zip(peptides, labels, strict=True)
+        counts = "".join(f" ({len(features):,} {reason})" for reason, features in file.left_out.items())
+        raise NoGenesError(path, f"the file has no CDS to translate{counts}. Use an annotation with CDS features")
+
+    # Genes choose their names first, and peptides from those that are left.
+    taken: set[str] = set()
+    gene_names = choose_names(file, list(genes.values()), taken, notes)
+    peptides = _peptides(file, dict(zip(genes, gene_names, strict=True)), families)
+    peptide_names = choose_names(file, list(peptides.values()), taken, notes)
+    contig_names = [*reference.lengths, *reference.aliases]
+    aliases = choose_aliases([*genes.values(), *peptides.values()], gene_names + peptide_names, contig_names)
+
+    named_genes = {
+        gene: gene._replace(name=name, aliases=other_names)
+        for gene, name, other_names in zip(genes, gene_names, aliases[: len(genes)], strict=True)
+    }
+    named_peptides = [
+        peptide._replace(name=name, gene=named_genes[peptide.gene], aliases=other_names)
+        for peptide, name, other_names in zip(peptides, peptide_names, aliases[len(genes) :], strict=True)
     ]
-    cut.sort(key=lambda peptide: (peptide.gene.contig, peptide.spans(), peptide.name))
-    notes += [f"Left out, {reason}: {some_of(list(map(str, own)), 3)}." for reason, own in file.left_out.items()]
+    named_peptides.sort(key=lambda peptide: (peptide.gene.contig, peptide.spans(), peptide.name))
+    return Annotation(reference, named_genes.values(), named_peptides), notes + _left_out_notes(file)
+
+
+def _left_out_notes(file: FeatureFile) -> list[str]:
+    notes = []
+    for reason, features in file.left_out.items():
+        notes.append(f"Left out, {reason}: {some_of(list(map(str, features)), 3)}.")
     for fault in FeatureFault:
-        if unfit := [error for error in file.unfit if error.fault is fault]:
-            features = some_of([str(error.feature) for error in unfit], 5)
-            notes.append(
-                f"Left out, {fault.value}: {features}. {'The first' if unfit[1:] else 'It'} {unfit[0].detail}."
-            )
-    return Annotation(reference, named.values(), cut), notes
+        if errors := [error for error in file.unusable if error.fault is fault]:
+            named = some_of([str(error.feature) for error in errors], 5)
+            which = "The first" if len(errors) > 1 else "It"
+            notes.append(f"Left out, {fault.value}: {named}. {which} {errors[0].detail}.")
+    return notes
 
 
 def _genes(
     file: FeatureFile, reference: Reference, verified: set[str], notes: list[str]
 ) -> tuple[dict[Gene, NameCandidates], dict[str, list[Gene]]]:
-    """The genes, as yet without names, and those that a peptide of each family may be cut from."""
+    """The genes, still without names, and by each id of a `family` the genes that its peptides may be cut from."""
     genes: dict[Gene, NameCandidates] = {}
     families: defaultdict[str, list[Gene]] = defaultdict(list)
     stopped = []
@@ -93,7 +104,7 @@ def _genes(
 def _translated(
     file: FeatureFile, reference: Reference, verified: set[str]
 ) -> list[tuple[CodingFeature, Gene, int | None]]:
-    """The CDS features that can be used, each with its gene and the codon of a lone stop."""
+    """The CDS features that can be used, each with its gene, and the codon of its one inner stop if it has one."""
     translated = []
     for feature in file.coding:
         if _is_pseudogene(feature):
@@ -105,16 +116,21 @@ def _translated(
             if feature.tag("exception").lower() not in ("", "ribosomal slippage"):
                 file.leave_out(feature, "marked as exceptions that the reference does not spell")
             elif isinstance(error, UnusableFeatureError):
-                file.unfit.append(error)
+                file.unusable.append(error)
             else:
                 raise
     _refuse_wrong_reference(file, [feature for feature, _, _ in translated], verified)
-    # Ensembl names no code for mitochondria. The few genes there that the standard one opens would be misread.
+    # Ensembl names no genetic code for mitochondria. If many genes of a contig need another code, the few that happen
+    # to have no stop under the standard one would be misread, so they are left out too.
     genes_on = Counter(feature.contig for feature in file.coding)
-    in_need = Counter(error.feature.contig for error in file.unfit if error.fault is FeatureFault.OTHER_CODE)
+    needing_other_code = Counter(
+        error.feature.contig for error in file.unusable if error.fault is FeatureFault.OTHER_CODE
+    )
     usable = []
     for feature, gene, stop in translated:
-        if in_need[feature.contig] > max(1, genes_on[feature.contig] / 3) and not feature.tag("transl_table"):
+        if needing_other_code[feature.contig] > max(1, genes_on[feature.contig] / 3) and not feature.tag(
+            "transl_table"
+        ):
             file.leave_out(feature, "on a contig that needs a transl_table")
         else:
             usable.append((feature, gene, stop))
@@ -126,10 +142,13 @@ def _is_pseudogene(feature: CodingFeature) -> bool:
 
 
 def _refuse_wrong_reference(file: FeatureFile, sound: list[CodingFeature], verified: set[str]) -> None:
-    """`verified` are the contigs whose bases the file holds too, so that a fault there is the feature's own."""
+    """Raises if so many features are broken that the annotation must be of another reference.
+
+    `verified` are the contigs whose bases are in the file too, and match. A fault there is the feature's own.
+    """
     broken = [
         error
-        for error in file.unfit
+        for error in file.unusable
         if error.fault in (FeatureFault.STOPS, FeatureFault.OTHER_CODE, FeatureFault.TRANSLATION)
     ]
     suspect = [error for error in broken if error.feature.contig not in verified]
@@ -151,8 +170,12 @@ def _refuse_wrong_reference(file: FeatureFile, sound: list[CodingFeature], verif
 def _peptides(
     file: FeatureFile, genes: dict[Gene, str], families: dict[str, list[Gene]]
 ) -> dict[Protein, NameCandidates]:
-    """A peptide that is listed under several polyproteins goes to the longest."""
-    lost = [*(feature for features in file.left_out.values() for feature in features), *(e.feature for e in file.unfit)]
+    """The mature peptides, each placed on its gene.
+
+    One that is listed under several polyproteins goes to the longest.
+    """
+    lost = [feature for features in file.left_out.values() for feature in features]
+    lost += [error.feature for error in file.unusable]
     orphaned = {family for feature in lost for family in feature.family}
     placed = []
     for feature in file.peptides:
@@ -160,25 +183,26 @@ def _peptides(
         if peptide := peptide_on(feature, parents) or peptide_on(feature, genes):
             placed.append((peptide, feature))
         elif not feature.family & orphaned:
-            spans = (f"{genes[g]} ({min(g.segments)[0]}-{max(g.segments)[1]})" for g in parents)
+            spans = (f"{genes[gene]} ({min(gene.segments)[0]}-{max(gene.segments)[1]})" for gene in parents)
             cause = f"is not whole codons of {some_of(list(spans)) or 'any CDS'}"
             cure = "A mature peptide must lie in a CDS, on its strand and in its frame"
-            file.unfit.append(file.fault(feature, FeatureFault.OFF_FRAME, f"{cause}. {cure}"))
+            file.unusable.append(file.fault(feature, FeatureFault.OFF_FRAME, f"{cause}. {cure}"))
     peptides: dict[Protein, NameCandidates] = {}
     by_place: dict[bytes | str, Protein] = {}
     for peptide, feature in sorted(placed, key=lambda pair: -pair[0].gene.length):
-        own = peptide.gene.positions()[3 * peptide.offset :][: 3 * peptide.length]
-        first = by_place.setdefault(feature.contig.encode() + own.tobytes(), peptide)
+        positions = peptide.gene.positions()[3 * peptide.offset :][: 3 * peptide.length]
+        first = by_place.setdefault(feature.contig.encode() + positions.tobytes(), peptide)
         fallback = f"{genes[first.gene]}_{first.offset + 1}-{first.offset + first.length}"
         peptides[first] = _merged(peptides.get(first), peptide_name_candidates(feature, fallback))
     return peptides
 
 
 def _merged(first: NameCandidates | None, again: NameCandidates) -> NameCandidates:
+    """The names of a protein that the file lists twice. Those of the second listing become aliases."""
     return first._replace(aliases=[*first.aliases, *again.names, *again.aliases]) if first else again
 
 
-def _place_on(reference: Reference, file: FeatureFile, notes: list[str]) -> set[str]:
+def _match_contigs(reference: Reference, file: FeatureFile, notes: list[str]) -> set[str]:
     """Gives the features the reference's contig names. Returns the contigs whose bases the file holds too."""
     contigs: dict[str, str] = {}
     for features in (file.coding, file.peptides):
@@ -188,16 +212,19 @@ def _place_on(reference: Reference, file: FeatureFile, notes: list[str]) -> set[
                 contigs[feature.contig] = _contig_of(reference, file, feature, notes)
             contig = contigs[feature.contig]
             try:
-                placed.append(feature._replace(contig=contig, segments=_cut(file, feature, reference.lengths[contig])))
+                placed.append(
+                    feature._replace(contig=contig, segments=_cut_at_origin(file, feature, reference.lengths[contig]))
+                )
             except UnusableFeatureError as error:
-                file.unfit.append(error)
+                file.unusable.append(error)
         features[:] = placed
     return {contig for name, contig in contigs.items() if file.contig(name).bases}
 
 
-def _cut(file: FeatureFile, feature: CodingFeature, length: int) -> Segments:
-    """Its segments, cut at the origin of a circle."""
-    stated, segments = file.contig(feature.contig), list[tuple[int, int]]()
+def _cut_at_origin(file: FeatureFile, feature: CodingFeature, length: int) -> Segments:
+    """The feature's segments, with one that crosses the origin of a circular contig cut in two."""
+    stated = file.contig(feature.contig)
+    segments: list[tuple[int, int]] = []
     for start, stop in feature.segments:
         if stop > length and not (stated.circular and stop < min(start, length + 1) + length):
             hint = ". If the genome is a circle, its region row needs Is_circular=true" if feature.line else ""
@@ -211,38 +238,45 @@ def _cut(file: FeatureFile, feature: CodingFeature, length: int) -> Segments:
 
 
 def _contig_of(reference: Reference, file: FeatureFile, feature: CodingFeature, notes: list[str]) -> str:
-    name, stated = feature.contig, file.contig(feature.contig)
+    """The reference's contig for the feature's: by its name, or else by having the same bases or length."""
+    name = feature.contig
+    stated = file.contig(feature.contig)
     bases = stated.bases.upper().replace("U", "T")
     contig = next(filter(None, map(reference.resolve, (name, *stated.other_names))), None)
-    if contig is None and name == ".":
+    if contig is None and name == ".":  # as in some gene maps
         if len(reference.lengths) > 1:
             raise file.error(feature, f"must name its contig in column 1: {some_of(list(reference.lengths))}")
         (contig,) = reference.lengths
     if contig is None:
-        as_long = [own for own, length in reference.lengths.items() if length == stated.likely_length]
-        same = [own for own in as_long if bases and reference.fetch(own) == bases]
+        same_length = [candidate for candidate, length in reference.lengths.items() if length == stated.likely_length]
+        same_bases = [candidate for candidate in same_length if bases and reference.fetch(candidate) == bases]
         is_alone = sum(other.likely_length == stated.likely_length for other in file.contigs.values()) == 1
-        fitting = same or [own for own in as_long if is_alone and own not in map(reference.resolve, file.contigs)]
+        fitting = same_bases or [
+            candidate for candidate in same_length if is_alone and candidate not in map(reference.resolve, file.contigs)
+        ]
         if len(fitting) != 1:
             cause = f"{reference.unknown_contig(name)} (for init, it is the option `aliases=`)"
             raise InputError(file.path, cause, feature.line)
         (contig,) = fitting
-        if not same:
+        if not same_bases:
             notes.append(f"The annotation's {name} is taken for {contig}, as both have {stated.likely_length:,} bases.")
-    _compare(reference, contig, file.path, stated, bases)
+    _check_same_contig(reference, contig, file.path, stated, bases)
     return contig
 
 
-def _compare(reference: Reference, contig: str, path: Path, stated: DeclaredContig, bases: str) -> None:
+def _check_same_contig(reference: Reference, contig: str, path: Path, stated: DeclaredContig, bases: str) -> None:
+    """Raises unless the length and bases that the file states for the contig are those of the reference."""
     cure = "Use the annotation of this very reference"
     for length, line in ((stated.length, stated.line), (len(bases), None)):
         if length and length != reference.lengths[contig]:
             cause = f"{contig} has {length:,} bases here, but {reference.lengths[contig]:,} in the reference"
             raise InputError(path, f"{cause}. {cure}", line)
     if bases:
-        own = reference.fetch(contig)
-        said, found = base_numbers(bases.encode("ascii", "replace")), base_numbers(own.encode())
-        if len(differing := np.flatnonzero((said != found) & (said >= 0) & (found >= 0))):
+        reference_bases = reference.fetch(contig)
+        in_file = base_numbers(bases.encode("ascii", "replace"))
+        in_reference = base_numbers(reference_bases.encode())
+        differing = np.flatnonzero((in_file != in_reference) & (in_file >= 0) & (in_reference >= 0))
+        if len(differing):
             at = differing[0]
-            cause = f"{contig} has {bases[at]} at {at + 1} here, but {own[at]} in the reference"
+            cause = f"{contig} has {bases[at]} at {at + 1} here, but {reference_bases[at]} in the reference"
             raise InputError(path, f"{cause} (differing bases: {len(differing):,}). {cure}")

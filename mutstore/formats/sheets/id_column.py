@@ -1,4 +1,8 @@
-"""Finds the worksheet and the column that name the samples."""
+"""Finds the worksheet and the column that name the samples, by looking for the samples' names in its cells.
+
+A cell matches a sample if it is the name or its first word: `spellings` maps each such cell to that id. Failing that, a
+cell may match a field of the sample's FASTA header, such as the accession between two | signs.
+"""
 
 import re
 from collections import defaultdict
@@ -15,37 +19,43 @@ _USUAL_ID = re.compile(r"(sample|specimen|seq|sequence|isolate|virus|strain)?(id
 
 
 def id_spellings(names: Collection[str]) -> dict[str, str]:
-    """Each cell that would match some name, and the id as the name spells it. macOS writes accents apart."""
+    """Maps each cell that would match a sample to its id: the name, or the name's first word.
+
+    Accented letters are listed both composed and decomposed, since macOS writes file names in the second way.
+    """
     ids = {spelling: spelling for name in names for spelling in (name, first_word(name)) if spelling}
-    for own in [own for own in ids if not own.isascii()]:
-        ids.setdefault(normalize("NFC", own), own)
-        ids.setdefault(normalize("NFD", own), own)
+    for sample_id in [sample_id for sample_id in ids if not sample_id.isascii()]:
+        ids.setdefault(normalize("NFC", sample_id), sample_id)
+        ids.setdefault(normalize("NFD", sample_id), sample_id)
     return ids
 
 
-def sheet_of_samples(path: Path, wanted: dict[str, str]) -> Sheet:
+def sheet_of_samples(path: Path, spellings: dict[str, str]) -> Sheet:
+    """The first worksheet that names one of the samples."""
+
     def names_a_sample(sheet: Sheet) -> bool:
-        return any(not wanted.keys().isdisjoint(row.cells) for row in sheet.rows(keep_overlong=True))
+        return any(not spellings.keys().isdisjoint(row.cells) for row in sheet.rows(keep_overlong=True))
 
     return first_sheet(path, names_a_sample)
 
 
 def ids_in_other_case(
-    sheet: Sheet, names: Collection[str], wanted: dict[str, str], column: int | None
+    sheet: Sheet, names: Collection[str], spellings: dict[str, str], column: int | None
 ) -> dict[str, str]:
-    """Cells that differ only in letter case from an id of these names, where no other cell or id does.
+    """Maps cells to the ids of these names from which they differ only in letter case.
 
-    Without a column, those of every column.
+    A pair counts only if no other cell or id is alike too. Without a `column`, every column is searched.
     """
-    fitting: dict[str, set[str]] = {own.casefold(): set() for own in id_spellings(names)}
+    fitting: dict[str, set[str]] = {sample_id.casefold(): set() for sample_id in id_spellings(names)}
     for row in sheet.rows(keep_overlong=True):
         for cell in row.cells if column is None else [row.cells[column]]:
             if (cells := fitting.get(cell.casefold())) is not None:
                 cells.add(cell)
     owners: defaultdict[str, set[str]] = defaultdict(set)
-    for spelling, own in wanted.items():
-        if fitting.get(key := spelling.casefold()):
-            owners[key].add(own)
+    for spelling, sample_id in spellings.items():
+        key = spelling.casefold()
+        if fitting.get(key):
+            owners[key].add(sample_id)
     return {min(fitting[key]): min(ids) for key, ids in owners.items() if len(ids) == len(fitting[key]) == 1}
 
 
@@ -53,14 +63,17 @@ def first_word(name: str) -> str:
     return next(iter(name.split(maxsplit=1)), name)
 
 
-def find_id_column(sheet: Sheet, names: Collection[str], wanted: dict[str, str], remedy: str) -> int:
-    """The column that matches most names; of equals, the one that matches most of them whole."""
-    lines: defaultdict[int, dict[str, int]] = defaultdict(dict)  # by column, where each wanted id first is
+def find_id_column(sheet: Sheet, names: Collection[str], spellings: dict[str, str], remedy: str) -> int:
+    """The column that matches most names. Of equals, the one that matches most of them whole.
+
+    `remedy` ends the message if that still leaves a tie.
+    """
+    lines: defaultdict[int, dict[str, int]] = defaultdict(dict)  # by column, the first line of each id
     for row in sheet.rows(keep_overlong=True):
-        if not wanted.keys().isdisjoint(row.cells):
+        if not spellings.keys().isdisjoint(row.cells):
             for column, cell in enumerate(row.cells):
-                if cell in wanted:
-                    lines[column].setdefault(wanted[cell], row.line)
+                if cell in spellings:
+                    lines[column].setdefault(spellings[cell], row.line)
     if not lines:
         if names:
             raise no_match_error(sheet, names, None)
@@ -69,10 +82,16 @@ def find_id_column(sheet: Sheet, names: Collection[str], wanted: dict[str, str],
         column: (sum(name in ids or first_word(name) in ids for name in names), sum(name in ids for name in names))
         for column, ids in sorted(lines.items())
     }
-    return _one_of(sheet, [column for column, score in scores.items() if score == max(scores.values())], lines, remedy)
+    return _break_tie(
+        sheet, [column for column, score in scores.items() if score == max(scores.values())], lines, remedy
+    )
 
 
-def _one_of(sheet: Sheet, best: list[int], lines: Mapping[int, dict[str, int]], remedy: str) -> int:
+def _break_tie(sheet: Sheet, best: list[int], lines: Mapping[int, dict[str, int]], remedy: str) -> int:
+    """Settles a tie in favour of a column that is named like an id.
+
+    Raises if the choice would change a sample's row.
+    """
     best = [column for column in best if is_named_as_id(sheet, column)] or best
     if any(lines[column] != lines[best[0]] for column in best):
         columns = " and ".join(sheet.columns[column] for column in best)
@@ -82,17 +101,22 @@ def _one_of(sheet: Sheet, best: list[int], lines: Mapping[int, dict[str, int]], 
 
 
 def has_fields(name: str) -> bool:
-    """Whether a sheet may have an id for it that is neither the name nor its first word."""
+    """Whether a sheet may know the sample by an id that is neither its name nor its first word."""
     return "|" in name or "(" in name or bool(ACCESSION.fullmatch(first_word(name)))
 
 
 def ids_in_fields(names: Collection[str], labels: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """Each field of a name or of its headers, with that name. One that several share, such as a country, is no id."""
+    """Maps each field of a sample's name, or of its FASTA headers in `labels`, to the sample.
+
+    A field that several samples share, such as a country, is no id and is left out.
+    """
     owners: dict[str, str] = {}
     for name in names:
-        for header in (name, *labels.get(name, ())) if name in labels or has_fields(name) else ():
+        if name not in labels and not has_fields(name):
+            continue
+        for header in (name, *labels.get(name, ())):
             for field in ids_in_header(header):
-                for key in _spellings(field):
+                for key in _field_keys(field):
                     owners[key] = name if owners.get(key, name) == name else ""
     for name in names:
         if owners.get(name, name) != name:
@@ -100,37 +124,46 @@ def ids_in_fields(names: Collection[str], labels: Mapping[str, Sequence[str]]) -
     return {field: name for field, name in owners.items() if name}
 
 
-def _spellings(field: str) -> tuple[str, ...]:
-    """An accession may have its version on one side only. A dot at the end stands for any."""
-    if not (accession := ACCESSION.fullmatch(field)):
+def _field_keys(field: str) -> tuple[str, ...]:
+    """The keys under which a field is found. An accession may have its version in the sheet only, or in the name only.
+
+    A key that ends in a dot stands for any version.
+    """
+    accession = ACCESSION.fullmatch(field)
+    if not accession:
         return (field,)
     return field, (f"{field}." if accession["bare"] == field else accession["bare"])
 
 
 def find_field_column(
-    sheet: Sheet, fields: dict[str, str], wanted: dict[str, str], column: int | None, remedy: str
+    sheet: Sheet, fields: dict[str, str], spellings: dict[str, str], column: int | None, remedy: str
 ) -> tuple[int, dict[str, str]] | None:
-    """The column that matches most samples, whole or by a field, and its cells that are fields, with their samples."""
+    """The column that matches most samples, whole or by one of their `fields`. None if no cell is a field.
+
+    With it come those of its cells that are fields, each mapped to its sample.
+    """
     columns = range(len(sheet.columns)) if column is None else [column]
-    # Elsewhere a field may be a lineage or a place that only one sample of the load has.
-    of_ids = {index for index in columns if is_named_as_id(sheet, index)} or {columns[0]}
+    # In other columns only a strain name or an EPI_ISL id counts. Any other match there
+    # may be a lineage or a place that only one sample of the load has.
+    id_like_columns = {index for index in columns if is_named_as_id(sheet, index)} or {columns[0]}
     cells: defaultdict[int, dict[str, str]] = defaultdict(dict)
     whole: defaultdict[int, set[str]] = defaultdict(set)
     lines: defaultdict[int, dict[str, int]] = defaultdict(dict)
     for row in sheet.rows(keep_overlong=True):
         for index in columns:
-            if name := wanted.get(cell := row.cells[index]):
+            cell = row.cells[index]
+            if name := spellings.get(cell):
                 lines[index].setdefault(fields.get(name, name), row.line)
                 whole[index].add(name)
                 continue
             name = fields.get(cell) or ("." in cell and fields.get(f"{without_version(cell)}.")) or ""
-            if name and (index in of_ids or cell.count("/") > 2 or ISOLATE_ID.fullmatch(cell)):
+            if name and (index in id_like_columns or cell.count("/") > 2 or ISOLATE_ID.fullmatch(cell)):
                 cells[index][cell] = name
                 lines[index].setdefault(name, row.line)
     if not cells:
         return None
     most = max(map(len, lines.values()))
-    best = _one_of(sheet, [index for index in sorted(lines) if len(lines[index]) == most], lines, remedy)
+    best = _break_tie(sheet, [index for index in sorted(lines) if len(lines[index]) == most], lines, remedy)
     return best, {cell: name for cell, name in cells[best].items() if name not in whole[best]}
 
 

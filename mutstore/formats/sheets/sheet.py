@@ -1,4 +1,8 @@
-"""Reads a table with named columns, as people save one: delimited text or a workbook. Every cell is text."""
+"""Reads a table with named columns, as people save one: delimited text or a workbook. Every cell is text.
+
+`Sheet` works out the layout from the top of the file, with the functions below it: the separator, which row is the
+header, and whether R put a row name in front of each row.
+"""
 
 import re
 from collections import Counter
@@ -13,96 +17,15 @@ from mutstore.formats.input_files import ByteRange, as_utf8_text, lines_of, open
 from mutstore.formats.sheets.delimited import NumberedCells, split_records
 from mutstore.formats.sheets.workbook import Worksheet, is_workbook
 
-# JOINED: Tells from the top of a sheet what its separator is, where its header is, and whether R gave it row names.
-
-
 _MOST_ROWS_ABOVE_HEADER = 50
 
 _NUMBER_OR_DATE = re.compile(r"[-+]?\d[\d\s.,:/TZ+-]*")
 _QUOTED_NAMES = re.compile(r'"[^"]*"([\t,;| ])"[^"]+"(?:\1"[^"]*")*\s*')  # as R writes them, by default with spaces
 _ID_HEADING = re.compile(r"#[\W_]*sample[\W_]*id[\W_]*", re.IGNORECASE)
 
-
-def is_id_heading(cell: str) -> bool:
-    """`#Sample_ID` opens the header of a DivBase or QIIME table, though it looks like a comment."""
-    return bool(_ID_HEADING.fullmatch(cell))
-
-
-def row_names(head: list[NumberedCells]) -> list[str]:
-    """The first cells below this header if they may be R's row names, for which the header has no cell."""
-    (_, header), *below = head
-    rows = [cells for _, cells in below if cells != header]
-    names = [cells[0] for cells in rows]
-    if any(len(cells) != len(header) + 1 for cells in rows) or len(set(names) - {""}) < len(names):
-        return []
-    # Rows that all end in a separator have only that too many, unless they are also numbered as R does it.
-    return names if any(cells[-1] for cells in rows) or (len(names) > 1 and are_row_numbers(names)) else []
-
-
-def are_row_numbers(names: list[str]) -> bool:
-    return all(name == str(number) for number, name in enumerate(names, 1))
-
-
-def are_quoted(lines: list[str], head: list[NumberedCells]) -> bool:
-    """Whether the header and the first cells are in quotes. Then text is, and no separator can have strayed."""
-    header, *rows = (lines[line - 1] for line, _ in head)
-    return bool(_QUOTED_NAMES.fullmatch(header)) and all(row.startswith('"') for row in rows)
-
-
-def separator_of(lines: list[str]) -> str:
-    """The one that best makes a table of the lines. A file of one column counts as tab-separated."""
-    if lines and (quoted := _QUOTED_NAMES.fullmatch(lines[0])):
-        return quoted[1]
-    best, best_fit = "\t", (False, 0.0, 0, 0)
-    for separator in "\t,;|":
-        head = list(split_records(lines, separator))
-        if not head:  # nothing but separators
-            return separator
-        (line, header), *below = head[header_index(head) :]
-        if len(header) < 2:
-            continue
-        is_first = line == head[0][0]
-        if separator == "\t" and is_first:
-            return separator  # tabs are hardly ever text, so even a ragged TSV is a TSV
-        even = sum(len(cells) == len(header) for _, cells in below) / len(below) if below else float(len(header) > 2)
-        splits_most = 2 * sum(len(cells) > 1 for _, cells in below) > len(below)
-        if not (splits_most or even > 0.5 or (is_first and (even or not below))):
-            continue
-        fit = (_could_be_names(header), 1.0 if separator == "\t" else even, -line, len(header))
-        if fit > best_fit:
-            best, best_fit = separator, fit
-    return best
-
-
-def header_index(head: list[NumberedCells]) -> int:
-    """The first row that is not a title, a comment, a detail of the export or a row of group names."""
-    for index, (_, cells) in enumerate(head[:_MOST_ROWS_ABOVE_HEADER]):
-        if is_id_heading(cells[0]):
-            return index
-    filled = [sum(map(bool, cells)) for _, cells in head]
-    names = [_could_be_names(cells) for _, cells in head]
-    for index, (line, cells) in enumerate(head[: min(len(head) - 1, _MOST_ROWS_ABOVE_HEADER)]):
-        below = range(index + 1, len(head))
-        next_line, next_cells = head[index + 1]
-        is_set_apart = next_line > line + 1
-        fullest_names = max((filled[later] for later in below[:_MOST_ROWS_ABOVE_HEADER] if names[later]), default=0)
-        is_title = filled[index] == 1 and 2 * sum(filled[later] > 1 for later in below) >= len(below)
-        is_comment = cells[0].startswith("#") and (next_cells[0].startswith("#") or len(next_cells) != len(cells))
-        if names[index]:
-            is_outdone = fullest_names >= (filled[index] + 1 if is_set_apart else 2 * filled[index])
-        else:
-            is_outdone = fullest_names >= filled[index] + (not is_set_apart)
-        if not (is_title or is_outdone or (is_comment and fullest_names > 1)):
-            return index
-    return len(head) - 1 if len(head) <= _MOST_ROWS_ABOVE_HEADER else 0
-
-
-def _could_be_names(cells: list[str]) -> bool:
-    return not any(cell.endswith(":") or _NUMBER_OR_DATE.fullmatch(cell) for cell in cells)
-
-
-# The header and the separator are told from this much of the top of the file.
-_HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 20
+# The header and the separator are worked out from this much of the top of the file.
+_HEAD_LINES = 200
+_HEAD_CHARACTERS = 1 << 20
 
 _UNNAMED_COLUMN = (
     "each row has one cell more than the header: a row name, as R's write.table puts first, or a stray separator. "
@@ -113,28 +36,18 @@ _UNNAMED_COLUMN = (
 class SheetRow(NamedTuple):
     line: int
     cells: list[str]  # one for each column; those that the line lacks are empty
-    given: int  # how many the line has; more than there are columns means that they may be out of place
-
-
-def column_key(name: str) -> str:
-    """What is left of a column's name without letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
-
-
-def sheet_columns(path: Path) -> list[str]:
-    """The names of the columns. Of a text file only the top is read."""
-    return Sheet(path).columns
+    given: int  # how many cells the line has. With more than there are columns, they may be out of place
 
 
 class Sheet:
-    """Holds no file open: each call of `rows` reads from the top."""
+    """A table's `columns` and `rows`, with `notes` for the user. It holds no file open: `rows` reads from the top."""
 
     def __init__(self, path: Path, worksheet: int = 0) -> None:
         if path.exists() and not path.is_file():
             raise InputError(path, "a sheet must be a file, not a folder or a pipe")
         self.path = path
         self.notes: list[str] = []
-        self.share_read: Callable[[], float] = lambda: 0.0  # while `rows` is under way
+        self.share_read: Callable[[], float] = lambda: 0.0  # the progress of `rows`, from 0 to 1
         self._worksheet = Worksheet(path, worksheet) if is_workbook(path) else None
         self.worksheet_count = self._worksheet.count if self._worksheet else 1
         lines = [] if self._worksheet else self._head_lines()
@@ -143,20 +56,21 @@ class Sheet:
             if self.worksheet_count > 1:
                 self.notes.append(f"only the worksheet '{self._worksheet.name}' was read")
         else:
-            self._separator = separator_of(lines)
+            self._separator = _separator_of(lines)
             head = list(split_records(lines, self._separator))
         if not head:
             raise InputError(path, "the file is empty")
-        head = head[header_index(head) :]
+        head = head[_header_index(head) :]
         self.header_line, self.header = head[0]
-        self._written_header, self._row_names = self.header, row_names(head)
-        self._may_be_shifted = bool(self._row_names) and not are_quoted(lines, head)
-        if not (self._may_be_shifted or are_row_numbers(self._row_names)):
+        self._written_header = self.header
+        self._row_names = _possible_row_names(head)
+        self._may_be_shifted = bool(self._row_names) and not _are_quoted(lines, head)
+        if not (self._may_be_shifted or _are_row_numbers(self._row_names)):
             self.header = ["row name", *self.header]
         self._name_columns()
 
     def find(self, *names: str) -> int | None:
-        """The column that has the first of these names that any has, in any letter case and punctuation."""
+        """The index of the column with the first of these names that the sheet has, in any case and punctuation."""
         for name in names:
             alike = [index for index, key in enumerate(self.keys) if key == column_key(name)]
             if len(alike) == 1:
@@ -181,7 +95,9 @@ class Sheet:
 
         A row with more cells than the header is an error, unless the caller keeps it and asks `overlong` of each row.
         """
-        width, header, header_line = len(self.columns), self.header, self.header_line
+        width = len(self.columns)
+        header = self.header
+        header_line = self.header_line
         if self._may_be_shifted:
             raise InputError(self.path, _UNNAMED_COLUMN, header_line)
         for line, cells in self.records(span):
@@ -191,16 +107,16 @@ class Sheet:
                 if len(cells) != len(self._written_header) + 1:
                     raise InputError(self.path, "the row has another number of cells than those above it", line)
                 cells = cells[-len(header) :]  # R's own numbering says nothing
-            given = len(cells)
-            if given > width:
-                given = given if given > len(header) and any(cells[width:]) else width
+            cell_count = len(cells)
+            if cell_count > width:
+                cell_count = cell_count if cell_count > len(header) and any(cells[width:]) else width
                 del cells[width:]
                 if not any(cells):
                     continue
-            elif given < width:
-                cells += [""] * (width - given)
-            row = SheetRow(line, cells, given)
-            if given > width and not keep_overlong:
+            elif cell_count < width:
+                cells += [""] * (width - cell_count)
+            row = SheetRow(line, cells, cell_count)
+            if cell_count > width and not keep_overlong:
                 raise InputError(self.path, self.overlong(row), line)
             yield row
 
@@ -220,6 +136,7 @@ class Sheet:
         return [number for number, cells in rows if any(map(_is_padded, _outside_quotes(cells)))]
 
     def _name_columns(self) -> None:
+        """Gives every column a distinct name. A column with none is numbered."""
         names = list(self.header)
         while not names[-1]:
             names.pop()
@@ -227,13 +144,15 @@ class Sheet:
         names = [name or f"column {number}" for number, name in enumerate(names, 1)]
         self.keys = [column_key(name) for name in names]
         self.columns: list[str] = []
-        taken, copies = set(names), Counter[str]()
+        taken = set(names)
+        copies = Counter[str]()
         for name in names:
             copies[name] += 1
             unique = name
             while copies[name] > 1 and unique in taken:
                 unique = f"{name} ({copies[name]})"
-                copies[name] += unique in taken
+                if unique in taken:
+                    copies[name] += 1
             if unique != name:
                 self.notes.append(f"more than one column is named {name}; a later one is kept as '{unique}'")
             taken.add(unique)
@@ -251,14 +170,16 @@ class Sheet:
 
     def _lines(self, span: ByteRange | None = None) -> Generator[str, None, None]:
         with open_bytes(self.path, span) as file, as_utf8_text(self.path, file) as text:
-            outer, self.share_read = self.share_read, file.share_read
+            outer = self.share_read
+            self.share_read = file.share_read
             try:
                 yield from lines_of(self.path, text)
             finally:
                 self.share_read = outer
 
     def _head_lines(self) -> list[str]:
-        head, size = [], 0
+        head = []
+        size = 0
         with closing(self._lines()) as lines:
             for line in lines:
                 head.append(line)
@@ -269,11 +190,107 @@ class Sheet:
 
 
 def first_sheet(path: Path, fits: Callable[[Sheet], object]) -> Sheet:
-    """Of several worksheets the first that fits, if any does: a workbook often opens with instructions."""
+    """The first worksheet that `fits`, or else the very first. A workbook often opens with instructions."""
     first = Sheet(path)
     if first.worksheet_count == 1 or fits(first):
         return first
     return next(filter(fits, (Sheet(path, number) for number in range(1, first.worksheet_count))), first)
+
+
+def sheet_columns(path: Path) -> list[str]:
+    """The names of the columns. Of a text file only the top is read."""
+    return Sheet(path).columns
+
+
+def column_key(name: str) -> str:
+    """What is left of a column's name without letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def is_id_heading(cell: str) -> bool:
+    """`#Sample_ID` opens the header of a DivBase or QIIME table, though it looks like a comment."""
+    return bool(_ID_HEADING.fullmatch(cell))
+
+
+def _separator_of(lines: list[str]) -> str:
+    """The separator that best makes a table of the lines. A file of one column counts as tab-separated."""
+    if lines and (quoted := _QUOTED_NAMES.fullmatch(lines[0])):
+        return quoted[1]
+    best = "\t"
+    best_fit = (False, 0.0, 0, 0)
+    for separator in "\t,;|":
+        head = list(split_records(lines, separator))
+        if not head:  # nothing but separators
+            return separator
+        (line, header), *below = head[_header_index(head) :]
+        if len(header) < 2:
+            continue
+        is_first = line == head[0][0]
+        if separator == "\t" and is_first:
+            return separator  # tabs are hardly ever text, so even a ragged TSV is a TSV
+        share_as_wide = (
+            sum(len(cells) == len(header) for _, cells in below) / len(below) if below else float(len(header) > 2)
+        )
+        splits_most = 2 * sum(len(cells) > 1 for _, cells in below) > len(below)
+        if not (splits_most or share_as_wide > 0.5 or (is_first and (share_as_wide or not below))):
+            continue
+        # Compared in order: a header of names, rows as wide as it, an early header, many columns.
+        fit = (_could_be_names(header), 1.0 if separator == "\t" else share_as_wide, -line, len(header))
+        if fit > best_fit:
+            best = separator
+            best_fit = fit
+    return best
+
+
+def _header_index(head: list[NumberedCells]) -> int:
+    """The first row that is not a title, a comment, a detail of the export or a row of group names."""
+    for index, (_, cells) in enumerate(head[:_MOST_ROWS_ABOVE_HEADER]):
+        if is_id_heading(cells[0]):
+            return index
+    filled = [sum(map(bool, cells)) for _, cells in head]
+    could_be_names = [_could_be_names(cells) for _, cells in head]
+    for index, (line, cells) in enumerate(head[: min(len(head) - 1, _MOST_ROWS_ABOVE_HEADER)]):
+        below = range(index + 1, len(head))
+        next_line, next_cells = head[index + 1]
+        is_set_apart = next_line > line + 1
+        fullest_names = max(
+            (filled[later] for later in below[:_MOST_ROWS_ABOVE_HEADER] if could_be_names[later]), default=0
+        )
+        is_title = filled[index] == 1 and 2 * sum(filled[later] > 1 for later in below) >= len(below)
+        is_comment = cells[0].startswith("#") and (next_cells[0].startswith("#") or len(next_cells) != len(cells))
+        # A later row outdoes this one as the header if it names more columns. After a blank line, fewer suffice.
+        if could_be_names[index]:
+            is_outdone = fullest_names >= (filled[index] + 1 if is_set_apart else 2 * filled[index])
+        else:
+            is_outdone = fullest_names >= filled[index] + (not is_set_apart)
+        if not (is_title or is_outdone or (is_comment and fullest_names > 1)):
+            return index
+    return len(head) - 1 if len(head) <= _MOST_ROWS_ABOVE_HEADER else 0
+
+
+def _could_be_names(cells: list[str]) -> bool:
+    return not any(cell.endswith(":") or _NUMBER_OR_DATE.fullmatch(cell) for cell in cells)
+
+
+def _possible_row_names(head: list[NumberedCells]) -> list[str]:
+    """The first cell of each row below the header, if those may be R's row names, for which the header has no cell."""
+    (_, header), *below = head
+    rows = [cells for _, cells in below if cells != header]
+    names = [cells[0] for cells in rows]
+    if any(len(cells) != len(header) + 1 for cells in rows) or len(set(names) - {""}) < len(names):
+        return []
+    # Rows that all end in a separator have only that too many, unless they are also numbered as R does it.
+    return names if any(cells[-1] for cells in rows) or (len(names) > 1 and _are_row_numbers(names)) else []
+
+
+def _are_row_numbers(names: list[str]) -> bool:
+    return all(name == str(number) for number, name in enumerate(names, 1))
+
+
+def _are_quoted(lines: list[str], head: list[NumberedCells]) -> bool:
+    """Whether the header and the first cells are in quotes. All text then is, so no separator can be a stray one."""
+    header, *rows = (lines[line - 1] for line, _ in head)
+    return bool(_QUOTED_NAMES.fullmatch(header)) and all(row.startswith('"') for row in rows)
 
 
 def _is_padded(cell: str) -> bool:
@@ -281,6 +298,7 @@ def _is_padded(cell: str) -> bool:
 
 
 def _outside_quotes(pieces: list[str]) -> Iterator[str]:
+    """Of a line that was split at every separator, the pieces that do not begin inside quotes."""
     is_inside = False
     for piece in pieces:
         if not is_inside:

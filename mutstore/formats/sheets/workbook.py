@@ -26,7 +26,7 @@ def is_workbook(path: Path) -> bool:
 
 
 class Worksheet:
-    """One of the visible worksheets that have anything in them, counted from 0."""
+    """One of a workbook's worksheets. They are numbered from 0, counting only the visible ones that are not empty."""
 
     def __init__(self, path: Path, number: int) -> None:
         from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -53,7 +53,7 @@ class Worksheet:
         self.last_row = self._cells.total_height + 1
 
     def records(self) -> Iterator[NumberedCells]:
-        """A cell merged downwards shows its value in each of its rows, though the file has it only in the first."""
+        """The rows that are not empty. A cell merged downwards gives its value to each of its rows."""
         first_column = self._cells.start[1] if self._cells.start else 0
         merges_from = defaultdict(list)
         for (top, left), (bottom, _) in self._merges:
