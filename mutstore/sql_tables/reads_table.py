@@ -23,17 +23,20 @@ from mutstore.reads.depth.source import DEPTH_SLICE_SIZE
 from mutstore.scratch import working_folder
 from mutstore.sql_tables.scan import Batches, ScanRequest, TableSource
 
-_INDEXES = (".bai", ".csi", ".crai")
+_INDEX_SUFFIXES = (".bai", ".csi", ".crai")
 _EXTENSION = re.compile(r"(?<=.)\.[^.]*(\.(gz|bgz|bz2|xz|zst))?$", re.IGNORECASE)
 
 
 class ReadsTable:
-    """The files are those that match when the table is declared. They are read in place at each scan."""
+    """Each file is a sample, named after it. Patterns are matched when the table is declared, and files read at each
+    scan.
+    """
 
     def __init__(self, patterns: Files, reference: FilePath | None, workers: int | None) -> None:
-        self.reference, self.workers = Path(reference).expanduser() if reference else None, workers
+        self.reference = Path(reference).expanduser() if reference else None
+        self.workers = workers
         self.files: dict[str, Path] = {}
-        for path in (path for pattern in path_list(patterns) for path in _matching(fspath(pattern))):
+        for path in (path for pattern in path_list(patterns) for path in _matching_files(fspath(pattern))):
             sample = _EXTENSION.sub("", path.name)
             if not self.files.setdefault(sample, path).samefile(path):
                 raise UsageError(f"{self.files[sample]} and {path} would both be sample {sample}. Leave one out")
@@ -44,57 +47,64 @@ class ReadsTable:
         return self.files[sample]
 
     def source(self) -> TableSource:
+        """All the files."""
         return TableSource(READ_COLUMNS, self._batches)
 
-    def source_of(self, sample: str, portion: FileSplit | None) -> TableSource:
-        """One file, or a portion of it."""
-        return TableSource(READ_COLUMNS, partial(self._of_portion, sample, portion))
+    def source_of(self, sample: str, split: FileSplit | None) -> TableSource:
+        """One file, or one split of it."""
+        return TableSource(READ_COLUMNS, partial(self._split_batches, sample, split))
 
-    def _of_portion(self, sample: str, portion: FileSplit | None, wanted: ScanRequest) -> Batches:
+    def _split_batches(self, sample: str, split: FileSplit | None, request: ScanRequest) -> Batches:
         with Engine(self.workers) as engine, working_folder() as scratch:
-            yield from self._reads_of(sample, wanted, engine, scratch, portion)
+            yield from self._reads_of(sample, request, engine, scratch, split)
 
-    def _batches(self, wanted: ScanRequest) -> Batches:
+    def _batches(self, request: ScanRequest) -> Batches:
         with Engine(self.workers) as engine:
-            for sample in wanted.among("sample", list(self.files)):
+            for sample in request.among("sample", list(self.files)):
                 with working_folder() as scratch:
-                    yield from self._reads_of(sample, wanted, engine, scratch)
+                    yield from self._reads_of(sample, request, engine, scratch)
 
     def _reads_of(
-        self, sample: str, wanted: ScanRequest, engine: Engine, scratch: Path, portion: FileSplit | None = None
+        self, sample: str, request: ScanRequest, engine: Engine, scratch: Path, split: FileSplit | None = None
     ) -> Batches:
         file = AlignmentFile.at(self.files[sample], scratch)
-        file = file.restricted_to(portion) if portion else file
+        file = file.restricted_to(split) if split else file
         names = [name for name, _ in file.header.contigs]
         regions = None
-        if not wanted.allows_null("contigName", "start", "end"):  # no index leads to the reads that have no place
-            found, numbers = wanted.regions(names, "contigName", "start", "end"), {n: i for i, n in enumerate(names)}
-            regions = None if found is None else {numbers[name]: np.array([span]) for name, *span in found}
+        if not request.allows_null("contigName", "start", "end"):  # no index leads to the reads that have no place
+            named_regions = request.regions(names, "contigName", "start", "end")
+            if named_regions is not None:
+                numbers = {name: number for number, name in enumerate(names)}
+                regions = {numbers[name]: np.array([span]) for name, *span in named_regions}
         with fasta_reference(self.reference if file.is_cram else None, scratch) as reference:
-            file = file.prepared(reference, regions, use_index=portion is None)
-        refused = [number for number, name in enumerate(names) if self.reference and name in file.undecodable]
-        columns = partial(read_columns, wanted.columns, sample, pa.array(names, pa.string()))
-        schema = pa.schema([wanted.schema.field(name) for name in wanted.columns])
+            file = file.prepared(reference, regions, use_index=split is None)
+        # A CRAM's contig that the reference cannot decode is an error only if a requested read lies on it.
+        undecodable = [number for number, name in enumerate(names) if self.reference and name in file.undecodable]
+        columns = partial(read_columns, request.columns, sample, pa.array(names, pa.string()))
+        schema = pa.schema([request.schema.field(name) for name in request.columns])
 
         def converted(batch: ReadBatch) -> tuple[pa.RecordBatch, list[int]]:
-            return columns(batch), np.intersect1d(batch.records["contig"], refused).tolist() if refused else []
+            bad_contigs = np.intersect1d(batch.records["contig"], undecodable).tolist() if undecodable else []
+            return columns(batch), bad_contigs
 
-        with file.open(engine, slice_size=DEPTH_SLICE_SIZE, skipping=unused_fields(wanted.columns)) as opened:
-            for batch, wrong in opened.map(converted, engine):
-                if wrong := [number for number in wrong if regions is None or number in regions]:
-                    raise InputError(file.name, file.undecodable[names[wrong[0]]])
+        with file.open(engine, slice_size=DEPTH_SLICE_SIZE, skipping=unused_fields(request.columns)) as opened:
+            for batch, bad_contigs in opened.map(converted, engine):
+                for number in bad_contigs:
+                    if regions is None or number in regions:
+                        raise InputError(file.name, file.undecodable[names[number]])
                 yield as_text(batch, schema)
 
 
 def region_named(contigs: Contigs, text: str) -> Region:
+    """A region as samtools reads it, in 1-based positions."""
     number, start, stop = parse_region(contigs, text)
     return Region(contigs[number][0], start + 1, stop)
 
 
-def _matching(pattern: str) -> list[Path]:
+def _matching_files(pattern: str) -> list[Path]:
     path = Path(pattern).expanduser()
     matches = [path] if path.is_file() else map(Path, sorted(glob.glob(str(path), recursive=True)))
-    if files := [match for match in matches if match.is_file() and match.suffix.lower() not in _INDEXES]:
+    if files := [match for match in matches if match.is_file() and match.suffix.lower() not in _INDEX_SUFFIXES]:
         return files
     if path.is_dir() and any(path.glob("*.parquet")):
         raise InputError(pattern, f"Parquet needs no declaring. Query it as in SELECT * FROM '{path / '*.parquet'}'")

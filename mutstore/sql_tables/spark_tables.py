@@ -1,7 +1,7 @@
-"""The data source, which serves any table that can be cut into tasks.
+"""A Spark data source for the tables of reads and of a store. Each table is cut into tasks that executors can run.
 
-It takes no filters from Spark. Spark 4 keeps the partitions of a filtered scan for every other scan of the same view,
-and those then lack rows. A scan is narrowed by options instead.
+The source takes no filters from Spark. Spark 4 reuses the partitions of a filtered scan for every other scan of the
+same view, which would then lack rows. A scan is narrowed by the options `sample` and `region` instead.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -39,6 +39,8 @@ FORMAT = "mutstore"
 Task = Callable[[Sequence[str]], Batches]  # it pickles, and gives its rows with these columns
 
 _OPTIONS = ("path", "sample", "region", "columns")
+_BASES_IN_TASK = 1 << 28  # the reference's length times the samples
+_SAMPLES_IN_TASK = 50_000
 
 
 class SparkTable(Protocol):
@@ -51,13 +53,13 @@ class SparkTable(Protocol):
 def data_source(known: Mapping[str, SparkTable]) -> type[DataSource]:
     """Spark takes a class and only text as options, so the tables travel in the class."""
 
-    class Registered(_Source):
+    class Registered(_TablesDataSource):
         tables = known
 
     return Registered
 
 
-class _Source(DataSource):
+class _TablesDataSource(DataSource):
     tables: ClassVar[Mapping[str, SparkTable]]
 
     @classmethod
@@ -67,11 +69,11 @@ class _Source(DataSource):
     def schema(self) -> StructType:
         columns = self._table().columns
         listed = self.options["columns"].split(",") if "columns" in self.options else columns
-        return from_arrow_schema(arrow_schema({name: columns[name] for name in self._spelled(list(listed))}))
+        return from_arrow_schema(arrow_schema({name: columns[name] for name in self._column_names(list(listed))}))
 
     def reader(self, schema: StructType) -> DataSourceReader:
         tasks = self._table().tasks(self.options.get("sample"), self.options.get("region"))
-        return _Reader(tasks, self._spelled(schema.names))
+        return _TaskReader(tasks, self._column_names(schema.names))
 
     def _table(self) -> SparkTable:
         if unknown := [option for option in self.options if option not in _OPTIONS]:
@@ -80,16 +82,18 @@ class _Source(DataSource):
             raise UsageError(f"no table is named '{name}'. There are: {', '.join(self.tables)}")
         return self.tables[name]
 
-    def _spelled(self, names: list[str]) -> list[str]:
+    def _column_names(self, names: list[str]) -> list[str]:
+        """These columns as the table spells them, since SQL ignores letter case."""
         known = {column.lower(): column for column in self._table().columns}
         if unknown := [name for name in names if name.strip().lower() not in known]:
             raise UsageError(f"the table has no column '{unknown[0]}'. It has {some_of(list(known.values()), 20)}")
         return [known[name.strip().lower()] for name in names]
 
 
-class _Reader(DataSourceReader):
+class _TaskReader(DataSourceReader):
     def __init__(self, tasks: list[Task], columns: list[str]) -> None:
-        self._tasks, self._columns = tasks, columns
+        self._tasks = tasks
+        self._columns = columns
 
     def __getstate__(self) -> dict[str, object]:
         return {"_columns": self._columns}  # the reader goes to every executor, which needs only its own task
@@ -102,81 +106,84 @@ class _Reader(DataSourceReader):
             yield from partition.value(self._columns)
 
 
-# JOINED: A table of reads, with a task for each portion of each file.
-
-
 class SparkReadsTable:
+    """A table of reads, with a task for each split of each file."""
+
     columns = READ_COLUMNS
 
     def __init__(self, table: ReadsTable, partition_bytes: int) -> None:
-        self._table, self._partition_bytes = table, partition_bytes
+        self._table = table
+        self._partition_bytes = partition_bytes
 
     def tasks(self, sample: str | None, region: str | None) -> list[Task]:
-        return [task for own in (self._table.files if sample is None else [sample]) for task in self._of(own, region)]
+        samples = list(self._table.files) if sample is None else [sample]
+        return [task for name in samples for task in self._tasks_of_file(name, region)]
 
-    def _of(self, sample: str, text: str | None) -> list[Task]:
-        path, alone = self._table.file_of(sample), copy(self._table)
-        alone.files, region, spans = {sample: path}, None, None
-        if text is not None:
+    def _tasks_of_file(self, sample: str, region_text: str | None) -> list[Task]:
+        path = self._table.file_of(sample)
+        one_file = copy(self._table)  # so that a task does not carry the paths of all the other files
+        one_file.files = {sample: path}
+        region = spans = None
+        if region_text is not None:
             with working_folder() as scratch:
                 contigs = AlignmentFile.at(path, scratch).header.contigs
-            region = region_named(contigs, text)
+            region = region_named(contigs, region_text)
             spans = {[name for name, _ in contigs].index(region.contig): np.array([region[1:]])}
-        portions = file_splits(path, self._partition_bytes, spans)
-        return [partial(_read_rows, alone, sample, portion, region) for portion in portions]
+        splits = file_splits(path, self._partition_bytes, spans)
+        return [partial(_read_rows, one_file, sample, split, region) for split in splits]
 
 
 def _read_rows(
-    table: ReadsTable, sample: str, portion: FileSplit | None, region: Region | None, columns: Sequence[str]
+    table: ReadsTable, sample: str, split: FileSplit | None, region: Region | None, columns: Sequence[str]
 ) -> Batches:
     condition = touching(region, "contigName", "start", "end") if region else None
-    return table.source_of(sample, portion).scan(columns, condition)
-
-
-# JOINED: The tables of one version of a store, with a task for each group of samples.
-
-
-_BASES_IN_TASK = 1 << 28  # of the reference, times the samples
-_SAMPLES_IN_TASK = 50_000
+    return table.source_of(sample, split).scan(columns, condition)
 
 
 class StoreVersion:
-    """It pickles, and opens the same version wherever and whenever it is asked to, or fails."""
+    """A pointer to one version of a store that can be sent to executors. It opens that very version, or fails."""
 
     def __init__(self, address: Address, as_of: int | None) -> None:
         with closing(connect(address)) as store:
             snapshot = Snapshot(store, read_settings(store), as_of)
             records = snapshot.records(sorted(snapshot.latest_changes()))
             self.fields = sorted({field for record in records for field in record.metadata})
-        self.number, self._address = snapshot.version, address
-        self._marks, self._last_purge = self._marks_in(snapshot), snapshot.last_purge
+        self.number = snapshot.version
+        self._address = address
+        self._marks = self._marks_in(snapshot)
+        self._last_purge = snapshot.last_purge
 
     @contextmanager
     def opened(self) -> Iterator[Snapshot]:
         with closing(connect(self._address)) as store:
             newest = Snapshot(store, read_settings(store))
             if self._marks_in(newest) != self._marks:
-                raise self._overtaken("was replaced")
+                raise self._changed_error("was replaced")
             try:
                 if newest.last_purge != self._last_purge:
                     raise PurgedMeanwhileError
                 yield newest.at(self.number)
             except PurgedMeanwhileError:
-                raise self._overtaken("had samples purged") from None
+                raise self._changed_error("had samples purged") from None
 
     def _marks_in(self, snapshot: Snapshot) -> list[str]:
+        """The version's mark, which tells it from the same number in a store that was made anew or restored."""
         return [version.mark for version in snapshot.log[self.number - 1 : self.number]]
 
-    def _overtaken(self, how: str) -> StoreError:
+    def _changed_error(self, how: str) -> StoreError:
         return StoreError(f"{self._address} {how} after it was registered. Call mutstore.spark.register again")
 
 
 class SparkStoreTable:
+    """One of a store's tables, with a task for each group of samples."""
+
     def __init__(self, version: StoreVersion, name: str, cores: int) -> None:
-        self._version, self._name, self._cores = version, name, cores
-        self._own = sample_columns(version.fields) if name == "samples" else STREAM_COLUMNS[name]
-        self._names = _told_apart(list(self._own))
-        self.columns = {name: self._own[own] for name, own in self._names.items()}
+        self._version = version
+        self._name = name
+        self._cores = cores
+        self._types = sample_columns(version.fields) if name == "samples" else STREAM_COLUMNS[name]
+        self._original_names = _case_distinct_names(list(self._types))
+        self.columns = {name: self._types[original] for name, original in self._original_names.items()}
 
     def tasks(self, sample: str | None, region: str | None) -> list[Task]:
         if region is not None and self._name == "samples":
@@ -184,12 +191,13 @@ class SparkStoreTable:
         if not self._version.number:
             return []
         with self._version.opened() as snapshot:
-            if sample is not None and not snapshot.find([sample] * bool(sample)):
+            if sample is not None and not (sample and snapshot.find([sample])):
                 raise no_sample_named(snapshot, sample)
             names = sorted(snapshot.latest_changes()) if sample is None else [sample]
             span = None if region is None else parse_region(snapshot.reference, region)
             bases = 1 if self._name == "samples" else snapshot.reference.total_length + 1
-        size = max(min(-(-len(names) // self._cores), _BASES_IN_TASK // bases, _SAMPLES_IN_TASK), 1)
+        samples_per_core = -(-len(names) // self._cores)
+        size = max(min(samples_per_core, _BASES_IN_TASK // bases, _SAMPLES_IN_TASK), 1)
         return [partial(self._rows, names[first : first + size], span) for first in range(0, len(names), size)]
 
     def _rows(self, names: Sequence[str], region: Region | None, columns: Sequence[str]) -> Batches:
@@ -198,16 +206,17 @@ class SparkStoreTable:
         with self._version.opened() as snapshot:
             tables = StoreTables(snapshot, names)
             source = tables.samples_with(self._version.fields) if self._name == "samples" else tables.source(self._name)
-            for batch in source.scan([self._names[column] for column in columns], condition):
+            for batch in source.scan([self._original_names[column] for column in columns], condition):
                 yield batch.rename_columns(list(columns))
 
 
-def _told_apart(columns: list[str]) -> dict[str, str]:
-    """Each under a name that differs from the others in more than letter case, as in DuckDB."""
+def _case_distinct_names(columns: list[str]) -> dict[str, str]:
+    """Maps a name for Spark to each column. Names that differ only in letter case get a suffix, as in DuckDB."""
     named: dict[str, str] = {}
     taken: set[str] = set()
     for column in columns:
-        name = next(n for n in chain([column], (f"{column}_{n}" for n in count(1))) if n.lower() not in taken)
+        candidates = chain([column], (f"{column}_{number}" for number in count(1)))
+        name = next(candidate for candidate in candidates if candidate.lower() not in taken)
         named[name] = column
         taken.add(name.lower())
     return named

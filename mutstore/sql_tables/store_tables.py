@@ -1,7 +1,9 @@
-"""One version of a store as SQL tables."""
+"""One version of a store as the SQL tables samples, mutations, depth and unread."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from mutstore.query.analyses.samples import ALLELE_COLUMNS, changes_in, sample_c
 from mutstore.query.selection import Selection
 from mutstore.query.variants import variant_name
 from mutstore.sql_tables.scan import FEW_CONTIGS, Batches, ScanRequest, TableSource
+from mutstore.store.address import Address
 from mutstore.store.pieces import read_parts
 from mutstore.store.snapshot import Snapshot
 
@@ -33,11 +36,23 @@ _UNREAD_COLUMNS = {"sample": str, "contig": str, "start": int, "end": int}
 STREAM_COLUMNS = {"mutations": _MUTATION_COLUMNS, "depth": BLOCK_COLUMNS, "unread": _UNREAD_COLUMNS}
 
 
+def store_is_named(store: object, project: str | None, as_of: int | None) -> bool:
+    """Whether the user asked for a store, so that a missing one is an error. SQL over reads alone needs none."""
+    return bool(store or project or as_of is not None or os.environ.get("MUTSTORE_STORE"))
+
+
+def store_may_exist(address: Address) -> bool:
+    """It does not connect, so a cluster is assumed to be there."""
+    return not isinstance(address, Path) or address.exists()
+
+
 class StoreTables:
-    """Of all samples, or of the `names` from the roster."""
+    """The tables for all samples, or only for `names`, which must exist in this version."""
 
     def __init__(self, snapshot: Snapshot, names: Sequence[str] | None = None) -> None:
-        self._snapshot, self._reference, self._given = snapshot, snapshot.reference, names
+        self._snapshot = snapshot
+        self._reference = snapshot.reference
+        self._sample_names = names
         self._contigs = list(self._reference.lengths)
 
     def samples(self) -> Table:
@@ -47,40 +62,43 @@ class StoreTables:
     def samples_with(self, fields: Sequence[str]) -> TableSource:
         """`samples` as a stream, for a caller that knows its metadata fields."""
 
-        def rows(wanted: ScanRequest) -> Iterator[Row]:
-            return (sample_row(record, fields) for record in self._snapshot.records(self._names(wanted)))
+        def rows(request: ScanRequest) -> Iterator[Row]:
+            return (sample_row(record, fields) for record in self._snapshot.records(self._samples_for(request)))
 
-        return _of_rows(sample_columns(fields), rows)
+        return _source_of_rows(sample_columns(fields), rows)
 
     def source(self, name: str) -> TableSource:
         return {
-            "mutations": _of_rows(_MUTATION_COLUMNS, self._mutations),
-            "unread": _of_rows(_UNREAD_COLUMNS, self._unread),
+            "mutations": _source_of_rows(_MUTATION_COLUMNS, self._mutations),
+            "unread": _source_of_rows(_UNREAD_COLUMNS, self._unread),
             "depth": TableSource(BLOCK_COLUMNS, self._depth),
         }[name]
 
-    def _names(self, wanted: ScanRequest) -> list[str]:
-        return wanted.among("sample", sorted(self._snapshot.latest_changes()) if self._given is None else self._given)
+    def _samples_for(self, request: ScanRequest) -> list[str]:
+        return request.among(
+            "sample", sorted(self._snapshot.latest_changes()) if self._sample_names is None else self._sample_names
+        )
 
-    def _mutations(self, wanted: ScanRequest) -> Iterator[Row]:
-        regions = wanted.regions(self._contigs, "contig", "position", "position")
-        numbers = {name: range(region_of(start), region_of(stop) + 1) for name, start, stop in regions or ()}
-        near = None if regions is None else lambda contig, number: number in numbers.get(contig, ())
-        for record in self._snapshot.records(self._names(wanted)):
+    def _mutations(self, request: ScanRequest) -> Iterator[Row]:
+        regions = request.regions(self._contigs, "contig", "position", "position")
+        region_numbers = {name: range(region_of(start), region_of(stop) + 1) for name, start, stop in regions or ()}
+        is_needed = None if regions is None else lambda contig, number: number in region_numbers.get(contig, ())
+        for record in self._snapshot.records(self._samples_for(request)):
             sample = record.name, str(record.date) or None
-            for part in read_parts(self._snapshot.store, record, near):
+            for part in read_parts(self._snapshot.store, record, is_needed):
                 for mutation, fraction, depth in changes_in(self._reference, part):
-                    yield *sample, *self._described(mutation), fraction, None if depth == NO_DEPTH else depth
+                    yield *sample, *self._mutation_columns(mutation), fraction, None if depth == NO_DEPTH else depth
 
-    def _described(self, mutation: Mutation) -> Row:
+    def _mutation_columns(self, mutation: Mutation) -> Row:
         end = mutation.stop if mutation.kind is MutationKind.DEL else mutation.position
         names = variant_name(self._snapshot, mutation), mutation.key(self._reference)
         return mutation.contig, mutation.position, end, mutation.kind.name, *names
 
-    def _unread(self, wanted: ScanRequest) -> Iterator[Row]:
-        contigs = wanted.among("contig", self._contigs)
+    def _unread(self, request: ScanRequest) -> Iterator[Row]:
+        contigs = request.among("contig", self._contigs)
         chosen = set(contigs)
-        for record in self._snapshot.records(self._names(wanted)):
+        for record in self._snapshot.records(self._samples_for(request)):
+            # A region without a part is unread too, so collect what was read, and take the complement.
             read = {contig: [intervals.NONE] for contig in contigs}
             for part in read_parts(self._snapshot.store, record, lambda contig, _: contig in chosen):
                 bounds = self._reference.bounds(part.contig, part.region)
@@ -89,8 +107,9 @@ class StoreTables:
                 unread = intervals.complement(intervals.joined(stretches), 1, self._reference.lengths[contig])
                 yield from ((record.name, contig, start, end) for start, end in unread.tolist())
 
-    def _depth(self, wanted: ScanRequest) -> Batches:
-        names, regions = self._names(wanted), wanted.regions(self._contigs, "contig", "start", "end")
+    def _depth(self, request: ScanRequest) -> Batches:
+        names = self._samples_for(request)
+        regions = request.regions(self._contigs, "contig", "start", "end")
         if regions is None or len(regions) > FEW_CONTIGS:
             yield from arrow_batches(depth_blocks(self._snapshot, names))
             return
@@ -99,8 +118,8 @@ class StoreTables:
             yield from arrow_batches(depth_blocks(self._snapshot, names, region))
 
 
-def _of_rows(columns: dict[str, type], rows: Callable[[ScanRequest], Iterator[Row]]) -> TableSource:
-    def batches(wanted: ScanRequest) -> Batches:
-        yield from arrow_batches(Table(columns, partial(rows, wanted)))
+def _source_of_rows(columns: dict[str, type], rows: Callable[[ScanRequest], Iterator[Row]]) -> TableSource:
+    def batches(request: ScanRequest) -> Batches:
+        yield from arrow_batches(Table(columns, partial(rows, request)))
 
     return TableSource(columns, batches)

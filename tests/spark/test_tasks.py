@@ -143,7 +143,7 @@ def test_a_share_that_is_too_large_is_refused(bam, monkeypatch):
     monkeypatch.setattr(spark_coverage, "MOST_PACKED", 1000)
     (share,) = coverage_shares(call_of(reblocked(bam, 5000), "bases"), None, 100)
     with pytest.raises(InputError, match="Index the file"):
-        list(spark_coverage._packed(share))
+        list(spark_coverage.packed_batches(share))
 
 
 def read_whole(version, name, sample=None, region=None):

@@ -1,9 +1,12 @@
-"""Makes the views and functions of a session."""
+"""mutstore's SQL tables in your own SparkSession. docs/spark-sql.md describes them, and sql_tables/ has the code."""
 
-import os
 from collections.abc import Mapping
 from functools import reduce
+from importlib.util import find_spec
 from pathlib import Path
+
+if not find_spec("pyspark"):
+    raise ModuleNotFoundError("mutstore.spark needs Spark. In mutstore's clone, run: pip install '.[spark]'")
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import lit
@@ -20,10 +23,12 @@ from mutstore.sql_tables.spark_tables import (
     StoreVersion,
     data_source,
 )
-from mutstore.sql_tables.store_tables import STORE_TABLES
+from mutstore.sql_tables.store_tables import STORE_TABLES, store_is_named, store_may_exist
 from mutstore.store.config import choose_store
 
-_FILES_APART = 100  # Spark plans each one's scan by itself
+__all__ = ["register"]
+
+_MAX_SEPARATE_SCANS = 100  # Spark plans each scan by itself, which is slow for many
 
 
 def register(
@@ -41,27 +46,28 @@ def register(
         raise UsageError("partition_bytes must be a whole number of bytes, at least 1")
     if not isinstance(reads, Mapping | None):
         raise UsageError("give each table of reads a name, as in reads={'reads': 'run/*.bam'}")
-    files = {name.lower(): _declared(paths, reference) for name, paths in (reads or {}).items()}
+    files = {name.lower(): _reads_table(paths, reference) for name, paths in (reads or {}).items()}
     if len(files) < len(reads or {}):
         raise UsageError("two tables of reads have names that differ only in letter case, which SQL ignores")
-    address, cores = choose_store(store, project), session.sparkContext.defaultParallelism
-    is_named = store or project or as_of is not None or os.environ.get("MUTSTORE_STORE")
-    version = StoreVersion(address, as_of) if is_named or not isinstance(address, Path) or address.exists() else None
+    address = choose_store(store, project)
+    has_store = store_is_named(store, project, as_of) or store_may_exist(address)
+    version = StoreVersion(address, as_of) if has_store else None
     if not files and not version:
         raise UsageError("there is nothing to register. Give reads={NAME: FILES}, a store, or both")
 
+    cores = session.sparkContext.defaultParallelism
     tables: dict[str, SparkTable] = {name: SparkStoreTable(version, name, cores) for name in STORE_TABLES if version}
-    tables |= {name: SparkReadsTable(own, partition_bytes) for name, own in files.items()}
+    tables |= {name: SparkReadsTable(table, partition_bytes) for name, table in files.items()}
     session.dataSource.register(data_source(tables))
     for name in tables:
-        view = _by_file(session, name, files[name]) if name in files else session.read.format(FORMAT).load(name)
+        view = _union_of_files(session, name, files[name]) if name in files else session.read.format(FORMAT).load(name)
         view.createOrReplaceTempView("`{}`".format(name.replace("`", "``")))
     register_coverage(session, files, partition_bytes, cores)
     return version.number if version else None
 
 
-def _declared(paths: Files, reference: FilePath | None) -> ReadsTable:
-    """An executor has another working folder, and one core for a task."""
+def _reads_table(paths: Files, reference: FilePath | None) -> ReadsTable:
+    """Its paths are absolute and it uses one core, since a Spark task has another working folder and one core."""
     fasta = Path(reference).expanduser().absolute() if reference else None
     table = ReadsTable(paths, fasta, workers=1)
     if not table.files:
@@ -70,9 +76,12 @@ def _declared(paths: Files, reference: FilePath | None) -> ReadsTable:
     return table
 
 
-def _by_file(session: SparkSession, name: str, table: ReadsTable) -> DataFrame:
-    """Each file's `sample` is a constant, so Spark itself drops the files that a condition rules out."""
-    if len(table.files) > _FILES_APART:
+def _union_of_files(session: SparkSession, name: str, table: ReadsTable) -> DataFrame:
+    """A scan for each file, whose `sample` is a constant. Spark then skips the files that a condition rules out."""
+    if len(table.files) > _MAX_SEPARATE_SCANS:
         return session.read.format(FORMAT).load(name)
-    apart = (session.read.format(FORMAT).load(name, sample=own).withColumn("sample", lit(own)) for own in table.files)
-    return reduce(lambda these, those: these.union(those), apart)
+    scans = (
+        session.read.format(FORMAT).load(name, sample=sample).withColumn("sample", lit(sample))
+        for sample in table.files
+    )
+    return reduce(lambda union, scan: union.union(scan), scans)

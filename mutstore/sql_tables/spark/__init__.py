@@ -1,1 +1,0 @@
-"""The SQL tables as Spark data sources."""
