@@ -1,4 +1,4 @@
-"""What the read tools change in a header."""
+"""What the read tools change in a SAM header: its sort order, and its chain of programs."""
 
 import re
 from itertools import count
@@ -7,6 +7,7 @@ from mutstore.reads.bam.header import SamHeader, header_lines
 
 
 def order_of(header: SamHeader) -> str:
+    """The SO of the @HD line, or ""."""
     return next((line.get("SO", "") for line in header_lines(header.text, "@HD")), "")
 
 
@@ -18,14 +19,16 @@ def with_order(header: SamHeader, order: str) -> SamHeader:
 
 
 def with_program(header: SamHeader, command: str) -> SamHeader:
-    """Adds a @PG line after the last one."""
+    """Adds a @PG line that follows the last one."""
     from importlib.metadata import version  # slow to import, and counting does without
 
     ids = [line["ID"] for line in header_lines(header.text, "@PG") if "ID" in line]
-    own = next(name for n in count() if (name := f"mutstore.{n}" if n else "mutstore") not in ids)
-    fields = [f"ID:{own}", "PN:mutstore", *(f"PP:{last}" for last in ids[-1:]), f"VN:{version('mutstore')}"]
-    line = "\t".join(["@PG", *fields, "CL:" + re.sub(r"[\0-\x1f\x7f]", " ", command)])
-    return header._replace(text="\n".join([*_lines(header), line, ""]))
+    candidates = (f"mutstore.{number}" if number else "mutstore" for number in count())
+    fields = ["@PG", f"ID:{next(name for name in candidates if name not in ids)}", "PN:mutstore"]
+    if ids:
+        fields.append(f"PP:{ids[-1]}")
+    fields += [f"VN:{version('mutstore')}", "CL:" + re.sub(r"[\0-\x1f\x7f]", " ", command)]
+    return header._replace(text="\n".join([*_lines(header), "\t".join(fields), ""]))
 
 
 def _lines(header: SamHeader) -> list[str]:

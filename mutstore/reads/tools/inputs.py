@@ -1,4 +1,4 @@
-"""Opens the inputs of a read tool as one stage."""
+"""Opens the inputs of a read tool, which are SAM, BAM or CRAM files or ADAM datasets, as one stage."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
@@ -21,55 +21,11 @@ from mutstore.reads.tools.merged_inputs import MergedInputs
 from mutstore.reads.tools.sort import sort_by_position
 from mutstore.reads.tools.stage import ReadStage, ToolRun
 
-# JOINED: A BAM, CRAM or SAM file as a stage.
-
-
-_BAM_SHRINKS, _CRAM_SHRINKS = 4, 10
-
-
-def file_stage(run: ToolRun, file: AlignmentFile) -> ReadStage:
-    """The file must be `prepared`."""
-    opened = partial(file.open, run.engine, slice_size=run.split_size)
-    known: list[SliceSplit] = []  # a pipe's cuts hold their records, so those are not remembered
-
-    def cuts() -> Iterator[SliceSplit]:
-        found = []
-        with opened(with_md=True) as alignments, run.progress.task(f"Reading {file.name.name}") as advance:
-            for cut in alignments.splits(run.engine):
-                if not alignments.is_piped:
-                    found.append(cut)
-                yield cut
-                advance(alignments.share_read())
-        known[:] = found
-
-    def again() -> Iterator[SliceSplit]:
-        with run.progress.task(f"Reading {file.name.name} again") as advance:
-            for done, cut in enumerate(known, 1):
-                yield cut
-                advance(done / len(known))
-
-    def items() -> Iterator[SliceSplit]:
-        found = again() if known else cuts()
-        run.stack.callback(found.close)  # type: ignore[attr-defined]
-        return found
-
-    def scan(function: Callable[[ReadBatch], Any]) -> Iterator[Any]:
-        with opened() as alignments, run.progress.task(f"Reading {file.name.name}") as advance:
-            for result in alignments.map(function, run.engine):
-                yield result
-                advance(alignments.share_read())
-
-    shrinks = _CRAM_SHRINKS if file.is_cram else _BAM_SHRINKS if file.sliced_in_place else 1
-    size = file.path.stat().st_size * shrinks
-    return ReadStage(run, file.header, items, partial(_batch, file.name), size, quick_scan=scan)
-
-
-def _batch(name: Path, cut: SliceSplit) -> ReadBatch:
-    with reporting_damage(name):
-        return cut.batch()
-
-
 MOST_INPUTS = 5000
+
+# Typical compression ratios, to guess the size of a file's records from the size of the file.
+_BAM_COMPRESSION = 4
+_CRAM_COMPRESSION = 10
 
 
 def open_stage(
@@ -80,34 +36,42 @@ def open_stage(
     *,
     in_any_order: bool = False,
 ) -> ReadStage:
-    """Inputs that are all sorted by position are merged, unless any order will do. Others follow one another."""
-    inputs = _inputs(run, paths)
-    joined = MergedInputs(paths, [own.header for own in inputs])
-    run.notes += joined.notes
-    regions = regions_of(joined.header) if regions_of else None
+    """The reads of all the inputs. `regions_of` is given their common header, and says which regions to keep.
+
+    If all inputs are sorted by position they are merged in that order, unless `in_any_order`. Otherwise the reads of
+    one input follow those of another.
+    """
+    inputs = _open_inputs(run, paths)
+    merged = MergedInputs(paths, [source.header for source in inputs])
+    run.notes += merged.notes
+    regions = regions_of(merged.header) if regions_of else None
+    # Opened once, and only if an input is a CRAM.
     genome = cache(lambda: run.stack.enter_context(fasta_reference(reference, run.folder())))
-    stage = joined.stage(
+    stage = merged.stage(
         [
-            own if isinstance(own, ReadStage) else _of_file(run, own, genome, _renumbered(regions, numbers))
-            for own, numbers in zip(inputs, joined.contig_numbers, strict=True)
+            source
+            if isinstance(source, ReadStage)
+            else _checked_file_stage(run, source, genome, _regions_of_input(regions, numbers))
+            for source, numbers in zip(inputs, merged.contig_numbers, strict=True)
         ]
     )
-    stage = stage if regions is None else stage.then(overlapping(regions))
+    if regions is not None:
+        stage = stage.then(overlapping(regions))
     return sort_by_position(stage) if _are_merged(inputs) and not in_any_order else stage
 
 
 def header_of_inputs(run: ToolRun, paths: Sequence[Path]) -> SamHeader:
     """The header that `open_stage` gives, found without reading a record."""
-    inputs = _inputs(run, paths)
-    header = MergedInputs(paths, [own.header for own in inputs]).header
+    inputs = _open_inputs(run, paths)
+    header = MergedInputs(paths, [source.header for source in inputs]).header
     return with_order(header, "coordinate") if _are_merged(inputs) else header
 
 
 def _are_merged(inputs: Sequence[AlignmentFile | ReadStage]) -> bool:
-    return len(inputs) > 1 and all(order_of(own.header) == "coordinate" for own in inputs)
+    return len(inputs) > 1 and all(order_of(source.header) == "coordinate" for source in inputs)
 
 
-def _inputs(run: ToolRun, paths: Sequence[Path]) -> list[AlignmentFile | ReadStage]:
+def _open_inputs(run: ToolRun, paths: Sequence[Path]) -> list[AlignmentFile | ReadStage]:
     if not 0 < len(paths) <= MOST_INPUTS:
         raise UsageError(f"name from 1 to {MOST_INPUTS:,} inputs: SAM, BAM, CRAM or ADAM Parquet")
     seen = set()
@@ -117,10 +81,10 @@ def _inputs(run: ToolRun, paths: Sequence[Path]) -> list[AlignmentFile | ReadSta
         if path.resolve() in seen:
             raise UsageError(f"{path} is named twice, so its reads would count twice")
         seen.add(path.resolve())
-    return [_input(run, path) for path in paths]
+    return [_open_input(run, path) for path in paths]
 
 
-def _input(run: ToolRun, path: Path) -> AlignmentFile | ReadStage:
+def _open_input(run: ToolRun, path: Path) -> AlignmentFile | ReadStage:
     if path.is_dir() or (path.is_file() and _is_parquet(path)):
         from mutstore.reads.tools.adam.dataset import adam_stage, is_adam  # Arrow is slow to import
 
@@ -135,11 +99,19 @@ def _is_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
-def _renumbered(regions: Regions | None, numbers: Sequence[int]) -> Regions | None:
-    return None if regions is None else {own: regions[n] for own, n in enumerate(numbers) if n in regions}
+def _regions_of_input(regions: Regions | None, numbers: Sequence[int]) -> Regions | None:
+    """The regions by one input's contig numbers. `numbers` gives the common header's number for each of those."""
+    return (
+        None
+        if regions is None
+        else {in_input: regions[in_common] for in_input, in_common in enumerate(numbers) if in_common in regions}
+    )
 
 
-def _of_file(run: ToolRun, file: AlignmentFile, genome: Callable[[], Reference], regions: Regions | None) -> ReadStage:
+def _checked_file_stage(
+    run: ToolRun, file: AlignmentFile, genome: Callable[[], Reference], regions: Regions | None
+) -> ReadStage:
+    """As `file_stage`, but a read on a contig that the reference cannot decode is an error."""
     reference = genome() if file.is_cram else Reference.from_sequences({})
     ready = file.prepared(reference, regions, use_index=regions is not None)
     stage = file_stage(run, ready)
@@ -148,14 +120,60 @@ def _of_file(run: ToolRun, file: AlignmentFile, genome: Callable[[], Reference],
     if not ready.undecodable or not (reference.lengths or decodes_unchecked(ready.path)):
         return stage
     causes = {
-        n: ready.undecodable[name] for n, (name, _) in enumerate(file.header.contigs) if name in ready.undecodable
+        number: ready.undecodable[name]
+        for number, (name, _) in enumerate(file.header.contigs)
+        if name in ready.undecodable and (regions is None or number in regions)
     }
-    wanted = {n: cause for n, cause in causes.items() if regions is None or n in regions}
-    return stage.then(partial(_decodable, file.name, wanted))
+    return stage.then(partial(_check_decodable, file.name, causes))
 
 
-def _decodable(name: Path, causes: Mapping[int, str], batch: ReadBatch) -> ReadBatch:
+def _check_decodable(name: Path, causes: Mapping[int, str], batch: ReadBatch) -> ReadBatch:
     for contig in np.unique(batch.records["contig"][~batch.has(Flag.UNMAPPED)]).tolist():
         if contig in causes:
             raise InputError(name, causes[contig])
     return batch
+
+
+def file_stage(run: ToolRun, file: AlignmentFile) -> ReadStage:
+    """The reads of one SAM, BAM or CRAM file, which must be `prepared`."""
+    opened = partial(file.open, run.engine, slice_size=run.split_size)
+    known_splits: list[SliceSplit] = []  # from the first pass; not a pipe's splits, which hold their records
+
+    def first_pass() -> Iterator[SliceSplit]:
+        seen = []
+        with opened(with_md=True) as alignments, run.progress.task(f"Reading {file.name.name}") as advance:
+            for split in alignments.splits(run.engine):
+                if not alignments.is_piped:
+                    seen.append(split)
+                yield split
+                advance(alignments.share_read())
+        known_splits[:] = seen
+
+    def later_pass() -> Iterator[SliceSplit]:
+        with run.progress.task(f"Reading {file.name.name} again") as advance:
+            for done, split in enumerate(known_splits, 1):
+                yield split
+                advance(done / len(known_splits))
+
+    def items() -> Iterator[SliceSplit]:
+        splits = later_pass() if known_splits else first_pass()
+        run.stack.callback(splits.close)  # type: ignore[attr-defined]
+        return splits
+
+    def scan(function: Callable[[ReadBatch], Any]) -> Iterator[Any]:
+        with opened() as alignments, run.progress.task(f"Reading {file.name.name}") as advance:
+            for result in alignments.map(function, run.engine):
+                yield result
+                advance(alignments.share_read())
+
+    size = file.path.stat().st_size
+    if file.is_cram:
+        size *= _CRAM_COMPRESSION
+    elif file.sliced_in_place:
+        size *= _BAM_COMPRESSION
+    return ReadStage(run, file.header, items, partial(_read_split, file.name), size, quick_scan=scan)
+
+
+def _read_split(name: Path, split: SliceSplit) -> ReadBatch:
+    with reporting_damage(name):
+        return split.batch()

@@ -1,7 +1,7 @@
-"""One read, as a user's function sees it."""
+"""One read as a user's function or walker sees it. It wraps a BAM record's bytes, and decodes a field when asked."""
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -19,10 +19,11 @@ from mutstore.reads.tools.record_fields import (
     tags_from,
 )
 
+# The fixed-size fields that begin a BAM record, and the index of each.
 _FIXED = struct.Struct("<iiiBBHHHiiii")
 _SIZE, _CONTIG, _START, _NAME_SIZE, _MAPQ, _BIN, _OPERATIONS, _FLAGS, _BASES = range(9)
-_MATE_CONTIG, _MATE_START, _SPAN = range(9, 12)
-_MOST_OPERATIONS = 0xFFFF
+_MATE_CONTIG, _MATE_START, _TEMPLATE_LENGTH = range(9, 12)
+_MOST_OPERATIONS = 0xFFFF  # a longer CIGAR goes into a CG tag
 _FIELDS = (
     "name", "flags", "contig", "start", "mapq", "cigar", "mate_contig", "mate_start", "template_length",
     "sequence", "qualities",
@@ -39,7 +40,9 @@ class Read:
     __slots__ = ("_contigs", "_fixed", "_record", "_stop")
 
     def __init__(self, record: bytes, contigs: tuple[str, ...], stop: int) -> None:
-        self._record, self._contigs, self._stop = record, contigs, stop
+        self._record = record
+        self._contigs = contigs
+        self._stop = stop
         self._fixed: tuple[int, ...] = _FIXED.unpack_from(record)
 
     is_paired, is_proper_pair = _flag(Flag.PAIRED), _flag(Flag.PROPER_PAIR)
@@ -85,13 +88,14 @@ class Read:
 
     @property
     def template_length(self) -> int:
-        return self._fixed[_SPAN]
+        return self._fixed[_TEMPLATE_LENGTH]
 
     @property
     def operations(self) -> Operations:
         """The CIGAR as pairs of length and letter."""
         words = struct.unpack_from(f"<{self._fixed[_OPERATIONS]}I", self._record, self._cigar_at)
-        if words and words[0] == self._fixed[_BASES] << 4 | 4:  # a placeholder, if the CIGAR is too long for its field
+        # A soft clip of the whole read may be the placeholder for a CIGAR that is too long for its field.
+        if words and words[0] == self._fixed[_BASES] << 4 | 4:
             words = next(
                 (value for name, value, _ in self._tags() if name == "CG" and not isinstance(value, str)), words
             )
@@ -127,8 +131,10 @@ class Read:
         for size, kind in [] if self.is_unmapped else self.operations:
             if kind in "M=X":
                 yield from zip(range(on_read, on_read + size), range(on_reference, on_reference + size), strict=True)
-            on_read += size * (kind in "MIS=X")
-            on_reference += size * (kind in "MDN=X")
+            if kind in "MIS=X":
+                on_read += size
+            if kind in "MDN=X":
+                on_reference += size
 
     def replace(self, *, tags: Mapping[str, Any] = {}, **changes: Any) -> "Read":
         """A copy with other fields. `tags` holds only those to set, and None removes one."""
@@ -139,7 +145,7 @@ class Read:
             packed |= {name: b"" if value is None else packed_tag(name, value) for name, value in tags.items()}
             fields = {name: changes[name] if name in changes else getattr(self, name) for name in _FIELDS}
             fields |= {key: self._contig_number(fields[key]) for key in ("contig", "mate_contig")}
-            return _built(self._contigs, b"".join(packed.values()), **fields)
+            return _build_read(self._contigs, b"".join(packed.values()), **fields)
         except (ValueError, TypeError, OverflowError, struct.error) as error:
             raise UsageError(f"cannot change read {self.name}: {error}") from error
 
@@ -178,9 +184,12 @@ class Read:
             raise MutstoreError(f"the tags of read {self.name} are damaged") from error
 
 
-def _built(contigs: tuple[str, ...], tags: bytes, **fields: Any) -> Read:
-    name, bases, words = fields["name"], fields["sequence"], cigar_words(fields["cigar"])
-    qualities, operations = bytes(list(fields["qualities"])) or b"\xff" * len(bases), operations_from(words)
+def _build_read(contigs: tuple[str, ...], tags: bytes, **fields: Any) -> Read:
+    """Checks the fields, and packs them into a BAM record. Contigs are given by number."""
+    name, bases = fields["name"], fields["sequence"]
+    words = cigar_words(fields["cigar"])
+    operations = operations_from(words)
+    qualities = bytes(list(fields["qualities"])) or b"\xff" * len(bases)
     if not 0 < len(name) < 255 or not name.isprintable() or name.startswith("@"):
         raise ValueError("a name has from 1 to 254 printable characters, and does not begin with @")
     if len(qualities) != len(bases):
@@ -193,11 +202,21 @@ def _built(contigs: tuple[str, ...], tags: bytes, **fields: Any) -> Read:
     if min(start, mate_start) < -1 or stop >= 1 << 31:
         raise ValueError("a position is negative, or above the 2,147,483,647 that BAM holds")
     if len(words) > _MOST_OPERATIONS:
-        tags, words = tags + packed_tag("CG", words), cigar_words(f"{len(bases)}S{stop - start}N")
-    spelled = name.encode() + b"\0"
-    rest = b"".join([spelled, words.tobytes(), packed_bases(bases), qualities, tags])
+        tags += packed_tag("CG", words)
+        words = cigar_words(f"{len(bases)}S{stop - start}N")
+    name_bytes = name.encode() + b"\0"
+    rest = b"".join([name_bytes, words.tobytes(), packed_bases(bases), qualities, tags])
     index_bin = bin_of(start, start + 1 if fields["flags"] & Flag.UNMAPPED else max(stop, start + 1))
-    fixed = (fields["contig"], start, len(spelled), fields["mapq"], index_bin, len(words), fields["flags"], len(bases))
+    fixed = (
+        fields["contig"],
+        start,
+        len(name_bytes),
+        fields["mapq"],
+        index_bin,
+        len(words),
+        fields["flags"],
+        len(bases),
+    )
     mate = (fields["mate_contig"], mate_start, fields["template_length"])
     return Read(_FIXED.pack(_FIXED.size - 4 + len(rest), *fixed, *mate) + rest, contigs, stop)
 
@@ -212,9 +231,16 @@ def reads_of(contigs: tuple[str, ...], batch: ReadBatch) -> Iterator[Read]:
         yield Read(data[offset : offset + size].tobytes(), contigs, stop)
 
 
-def records_of(contigs: tuple[str, ...], made: Any) -> Iterator[bytes]:
-    """The records of what a user's function returned: a read, several, or None."""
-    for read in () if made is None else made if hasattr(made, "__iter__") else (made,):
+def returned_reads(result: Any) -> Iterable[Any]:
+    """A user's function may return a read, several, or None."""
+    if result is None:
+        return ()
+    return result if hasattr(result, "__iter__") else (result,)
+
+
+def records_of(contigs: tuple[str, ...], result: Any) -> Iterator[bytes]:
+    """The bytes of each read that a user's function returned. Anything that is not such a read is an error."""
+    for read in returned_reads(result):
         if not isinstance(read, Read):
             raise UsageError(f"the function must return a read, several reads or None, not {type(read).__name__}")
         if read._contigs is not contigs and read._contigs != contigs:

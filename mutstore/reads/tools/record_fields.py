@@ -1,4 +1,4 @@
-"""How a BAM record spells bases, CIGARs and tags."""
+"""Decodes and encodes the bases, CIGAR and tags of a BAM record, as the SAM specification lays them out."""
 
 import re
 import struct
@@ -9,9 +9,16 @@ from typing import Any
 Operations = list[tuple[int, str]]
 
 _CIGAR_LETTERS = "MIDNSHP=X"
+# A base takes four bits, which is one hexadecimal digit. So `bytes.hex` and `str.translate` do the decoding.
 _BASE_LETTERS, _NIBBLES = "=ACMGRSVTWYHKDBN", "0123456789abcdef"
-_TO_BASES, _TO_NIBBLES = str.maketrans(_NIBBLES, _BASE_LETTERS), str.maketrans(_BASE_LETTERS, _NIBBLES)
-_NUMBERS = {"C": "B", "c": "b", "S": "H", "s": "h", "I": "I", "i": "i", "f": "f", "d": "d"}  # BAM's types, as Python's
+_TO_BASES, _TO_NIBBLES = (
+    str.maketrans(_NIBBLES, _BASE_LETTERS),
+    str.maketrans(  # A base takes four bits, which is one hexadecimal digit. So `bytes.hex` and `str.translate` do the decoding.
+        _BASE_LETTERS, _NIBBLES
+    ),
+)
+# BAM's numeric types, as the type codes of `struct` and `array`.
+_NUMBERS = {"C": "B", "c": "b", "S": "H", "s": "h", "I": "I", "i": "i", "f": "f", "d": "d"}
 _ARRAYS = {python: bam for bam, python in _NUMBERS.items() if bam != "d"}
 
 
@@ -30,6 +37,7 @@ def operations_from(words: Sequence[int]) -> Operations:
 
 
 def cigar_words(cigar: str) -> "array[int]":
+    """Each operation as BAM stores it: its length, and then four bits for its letter."""
     if not re.fullmatch(r"(\d{1,9}[MIDNSHP=X])*", cigar):
         raise ValueError(f"{cigar!r} is not a CIGAR")
     return array("I", [int(size) << 4 | _CIGAR_LETTERS.index(kind) for size, kind in re.findall(r"(\d+)(\D)", cigar)])
@@ -38,7 +46,9 @@ def cigar_words(cigar: str) -> "array[int]":
 def tags_from(record: bytes, at: int) -> Iterator[tuple[str, Any, bytes]]:
     """The name, value and bytes of each tag."""
     while at < len(record):
-        name, kind, start = record[at : at + 2].decode("latin-1"), record[at + 2 : at + 3].decode("latin-1"), at + 3
+        name = record[at : at + 2].decode("latin-1")
+        kind = record[at + 2 : at + 3].decode("latin-1")
+        start = at + 3
         value: Any
         if kind in ("Z", "H", "A"):
             end = start + 1 if kind == "A" else record.index(0, start) + 1
@@ -57,6 +67,7 @@ def tags_from(record: bytes, at: int) -> Iterator[tuple[str, Any, bytes]]:
 
 
 def packed_tag(name: str, value: Any) -> bytes:
+    """A tag's bytes. Its type follows from the Python value."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]", name):
         raise ValueError(f"{name!r} is not the name of a tag")
     if isinstance(value, str):
@@ -68,7 +79,8 @@ def packed_tag(name: str, value: Any) -> bytes:
     if isinstance(value, array) and value.typecode in _ARRAYS:
         return f"{name}B{_ARRAYS[value.typecode]}".encode() + struct.pack("<I", len(value)) + value.tobytes()
     if hasattr(value, "__index__"):
-        kind = "C" if 0 <= value < 256 else "i" if value < 0 else "I"
+        unsigned = "C" if value < 256 else "I"
+        kind = "i" if value < 0 else unsigned
     elif hasattr(value, "__float__"):
         kind = "f"
     else:

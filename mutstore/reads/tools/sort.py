@@ -1,6 +1,11 @@
-"""Puts reads in the order of the reference. Those at one position keep their order."""
+"""Sorts reads by position, as `samtools sort` does. Reads at one position keep their order.
+
+A first pass samples the positions of each split. From the samples come bounds that cut the genome into buckets of
+about a split's size. A second pass sends each read to its bucket, and each bucket is sorted when it is read.
+"""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,50 +15,65 @@ from mutstore.reads.bam.batch import ReadBatch
 from mutstore.reads.tools.headers import with_order
 from mutstore.reads.tools.stage import ReadStage, pack_records, unchanged, unpack_records
 
-_MARKS_IN_SPLIT = 16
-_UNPLACED = 1 << 62
+SAMPLES_IN_SPLIT = 16
+SMALLEST_BUCKET = 1 << 12  # bytes of records
+
+_UNPLACED = 1 << 62  # the key of a read on no contig, which sorts last
+
+
+class _SplitSample(NamedTuple):
+    keys: NDArray[np.int64]  # of evenly spaced rows, the first and the last included
+    size: int  # bytes of all the split's records
+    is_sorted: bool
 
 
 def sort_by_position(stage: ReadStage) -> ReadStage:
-    """One pass learns where the reads lie, and another, unless they are in order already, sends each to its split."""
-    stage, header = stage.kept(), with_order(stage.header, "coordinate")
-    marks = list(stage.map(_marks))
-    edges = [edge for _, _, own in marks for edge in own]
-    if edges == sorted(edges):
+    """If the first pass finds the reads in order already, only the header changes."""
+    stage = stage.kept()
+    header = with_order(stage.header, "coordinate")
+    samples = list(stage.map(_sample_split))
+    keys = np.concatenate([np.empty(0, np.int64), *(sample.keys for sample in samples)])
+    if all(sample.is_sorted for sample in samples) and (np.diff(keys) >= 0).all():
         return stage.then(unchanged, header)
-    # A bound is a place and a split, so that a pile of reads at one place is cut up too.
-    places = np.concatenate([own for own, _, _ in marks])
-    splits = np.concatenate([np.full(len(own), number) for number, (own, _, _) in enumerate(marks)])
-    weights = np.concatenate([np.full(len(own), size / max(len(own), 1)) for own, size, _ in marks])
-    order = np.lexsort((splits, places))
-    chosen = order[np.flatnonzero(np.diff(np.cumsum(weights[order]) // max(stage.run.split_size, 1 << 12))) + 1]
-    shuffled = stage.shuffle(partial(_sent, places[chosen], splits[chosen]), len(chosen) + 1)
-    return ReadStage(stage.run, header, lambda: shuffled, partial(_sorted, len(header.contigs)), int(weights.sum()))
+
+    # A bound is a key and a split's number, so that a pile of reads at one position is cut up too.
+    counts = [len(sample.keys) for sample in samples]
+    splits = np.repeat(np.arange(len(samples)), counts)
+    weights = np.repeat([sample.size / max(len(sample.keys), 1) for sample in samples], counts)
+    order = np.lexsort((splits, keys))
+    buckets = np.cumsum(weights[order]) // max(stage.run.split_size, SMALLEST_BUCKET)
+    bounds = order[np.flatnonzero(np.diff(buckets)) + 1]
+    shuffled = stage.shuffle(partial(_send_by_position, keys[bounds], splits[bounds]), len(bounds) + 1)
+    batch = partial(_sorted_bucket, len(header.contigs))
+    return ReadStage(stage.run, header, lambda: shuffled, batch, int(weights.sum()))
 
 
-def _places(batch: ReadBatch) -> NDArray[np.int64]:
+def _sort_keys(batch: ReadBatch) -> NDArray[np.int64]:
     return np.where(batch.records["contig"] < 0, _UNPLACED, batch.places() + 1)
 
 
-def _marks(batch: ReadBatch) -> tuple[NDArray[np.int64], int, list[int]]:
-    """A sample of the places, the bytes that it stands for, and places that rise if the batch is sorted.
-
-    The sample is by row: the same ranks of shuffled splits would all lie at the same few places.
-    """
-    places = _places(batch)
-    rows = np.linspace(0, len(places) - 1, min(len(places), _MARKS_IN_SPLIT)).astype(np.int64)
-    edges = places[rows].tolist() if (np.diff(places) >= 0).all() else [1, 0]
-    return places[rows], int(batch.records["size"].sum()), edges
+def _sample_split(batch: ReadBatch) -> _SplitSample:
+    """It samples by row and not by rank. In a shuffled file, the same ranks of all splits lie close together."""
+    keys = _sort_keys(batch)
+    rows = np.linspace(0, len(keys) - 1, min(len(keys), SAMPLES_IN_SPLIT)).astype(np.int64)
+    return _SplitSample(keys[rows], int(batch.records["size"].sum()), bool((np.diff(keys) >= 0).all()))
 
 
-def _sent(bounds: NDArray[np.int64], splits: NDArray[np.int64], number: int, batch: ReadBatch) -> SentParcels[None]:
-    places = _places(batch)
-    order = np.argsort(places, kind="stable")
-    cuts = np.searchsorted(places[order], bounds + (number < splits))
-    parts = enumerate(np.split(batch.records[order], cuts))
-    return SentParcels(None, {n: pack_records(ReadBatch(batch.data, own).to_bytes()) for n, own in parts if len(own)})
+def _send_by_position(
+    bound_keys: NDArray[np.int64], bound_splits: NDArray[np.int64], split: int, batch: ReadBatch
+) -> SentParcels[None]:
+    keys = _sort_keys(batch)
+    order = np.argsort(keys, kind="stable")
+    # Reads with exactly a bound's key stay below it if their split precedes the bound's.
+    cuts = np.searchsorted(keys[order], bound_keys + (split < bound_splits))
+    parcels = {
+        bucket: pack_records(ReadBatch(batch.data, records).to_bytes())
+        for bucket, records in enumerate(np.split(batch.records[order], cuts))
+        if len(records)
+    }
+    return SentParcels(None, parcels)
 
 
-def _sorted(contigs: int, bucket: Bucket) -> ReadBatch:
+def _sorted_bucket(contigs: int, bucket: Bucket) -> ReadBatch:
     batch = unpack_records(contigs, bucket)
-    return batch._replace(records=batch.records[np.argsort(_places(batch), kind="stable")])
+    return batch._replace(records=batch.records[np.argsort(_sort_keys(batch), kind="stable")])

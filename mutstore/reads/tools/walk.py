@@ -1,4 +1,8 @@
-"""Takes a user's walker over reads, each with the reference and the features under it."""
+"""Runs a user's walker over reads, giving it each read with the reference bases and the features under it.
+
+A walker without `merge` sees all reads in one process. One with `merge` is copied for each split, and the copies are
+merged back in order.
+"""
 
 import pickle
 from abc import abstractmethod
@@ -19,7 +23,8 @@ from mutstore.reads.tools.stage import ReadStage
 from mutstore.reads.tools.user_functions import apply_to_reads
 from mutstore.reads.tools.walk_features import Feature, FeatureIndex
 
-_walked_before: WeakValueDictionary[int, Any] = WeakValueDictionary()  # by id, since a walker need not hash
+# The walkers that have run, by id. A walker is a user's object, which need not hash and should gain no attribute.
+_walked_before: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
 
 class ReadWalker:
@@ -38,11 +43,11 @@ class ReadWalker:
         """Called once, after the last read. It returns the result."""
 
 
-class _Route(NamedTuple):
+class _WalkContext(NamedTuple):
     """What a walker needs beside the reads. It pickles."""
 
     contigs: tuple[str, ...]
-    chosen: BatchFilter | None
+    read_filter: BatchFilter | None
     reference: Path | None  # as it was named
     fasta: Path | None
     features: FeatureIndex | None
@@ -55,28 +60,32 @@ def walk(
     features: Sequence[Path] = (),
     only_well_formed: bool | None = None,
 ) -> Any:
-    """Each split gets a copy of a walker that can merge, as `on_start` left it."""
+    """Returns what the walker's `on_done` does. A copy for a split starts as `on_start` left the walker."""
     for method in ("apply", "on_done"):
         if not callable(getattr(walker, method, None)) or getattr(type(walker), method, None) is ReadWalker.apply:
             raise UsageError(f"the walker {type(walker).__name__} has no method {method}")
     if only_well_formed is None:
         only_well_formed = getattr(walker, "well_formed", True)
     contigs = contig_names(stage.header)
-    route = _Route(
+    context = _WalkContext(
         contigs,
         well_formed(stage.header) if only_well_formed else None,
         reference,
         _checked_fasta(stage, reference) if reference else None,
         FeatureIndex.of(stage.run, features, contigs) if features else None,
     )
-    if can_merge := callable(getattr(walker, "merge", None)):
+    can_merge = callable(getattr(walker, "merge", None))
+    if can_merge:
         _check_fresh(walker)
-        _give_own_containers(walker)
+        _copy_class_containers(walker)
     getattr(walker, "on_start", lambda: None)()
     visited = removed = 0
-    for own, others in (_in_parallel if can_merge else _serially)(stage, route, walker):
-        visited, removed = visited + own, removed + others
-    stage.run.notes += [removal_note(removed, visited)] * bool(only_well_formed)
+    walk_splits = _walk_in_parallel if can_merge else _walk_serially
+    for visited_in_split, removed_in_split in walk_splits(stage, context, walker):
+        visited += visited_in_split
+        removed += removed_in_split
+    if only_well_formed:
+        stage.run.notes.append(removal_note(removed, visited))
     return walker.on_done()
 
 
@@ -97,11 +106,11 @@ def _check_fresh(walker: Any) -> None:
     if id(walker) in _walked_before:
         cause = f"this {type(walker).__name__} has walked before, so each split's copy would repeat its totals"
         raise UsageError(f"{cause}. Make a new one")
-    with suppress(TypeError):  # one with __slots__
+    with suppress(TypeError):  # a walker with __slots__ takes no weak reference
         _walked_before[id(walker)] = walker
 
 
-def _give_own_containers(walker: Any) -> None:
+def _copy_class_containers(walker: Any) -> None:
     """A list or a dict in the class's body would be shared by the copies, and merging would count it many times."""
     for kind in type(walker).__mro__:
         for name, value in vars(kind).items():
@@ -110,21 +119,21 @@ def _give_own_containers(walker: Any) -> None:
                 setattr(walker, name, deepcopy(value))
 
 
-def _serially(stage: ReadStage, route: _Route, walker: Any) -> Iterator[tuple[int, int]]:
-    with _visiting(route, walker) as visit:
+def _walk_serially(stage: ReadStage, context: _WalkContext, walker: Any) -> Iterator[tuple[int, int]]:
+    with _visiting(context, walker) as visit:
         yield from map(visit, stage.batches())
 
 
-def _in_parallel(stage: ReadStage, route: _Route, walker: Any) -> Iterator[tuple[int, int]]:
+def _walk_in_parallel(stage: ReadStage, context: _WalkContext, walker: Any) -> Iterator[tuple[int, int]]:
     import cloudpickle
 
     try:
-        blank = cloudpickle.dumps(walker)
+        pickled_walker = cloudpickle.dumps(walker)
     except (TypeError, pickle.PicklingError) as error:
         cause = f"a walker with merge is copied for each split, and {type(walker).__name__} cannot be ({error})"
         raise UsageError(f"{cause}. Open files in on_done, or remove merge") from error
-    for part, counts in stage.map(partial(_walked, route, blank), releases_gil=False):
-        merged = walker.merge(part) if counts[0] else None
+    for copy, counts in stage.map(partial(_walk_split, context, pickled_walker), releases_gil=False):
+        merged = walker.merge(copy) if counts[0] else None
         if isinstance(merged, type(walker)) and merged is not walker:
             raise UsageError(
                 f"{type(walker).__name__}.merge must add to self. The walker that it returned would be lost"
@@ -132,43 +141,46 @@ def _in_parallel(stage: ReadStage, route: _Route, walker: Any) -> Iterator[tuple
         yield counts
 
 
-def _walked(route: _Route, blank: bytes, batch: ReadBatch) -> tuple[Any, tuple[int, int]]:
-    walker = pickle.loads(blank)
-    with _visiting(route, walker) as visit:
+def _walk_split(context: _WalkContext, pickled_walker: bytes, batch: ReadBatch) -> tuple[Any, tuple[int, int]]:
+    walker = pickle.loads(pickled_walker)
+    with _visiting(context, walker) as visit:
         return walker, visit(batch)
 
 
 @contextmanager
-def _visiting(route: _Route, walker: Any) -> Iterator[Callable[[ReadBatch], tuple[int, int]]]:
+def _visiting(context: _WalkContext, walker: Any) -> Iterator[Callable[[ReadBatch], tuple[int, int]]]:
     """Yields a function that walks a batch, and says how many reads it visited and how many it left out."""
     import pysam
 
     with ExitStack() as stack:
-        fasta = stack.enter_context(pysam.FastaFile(str(route.fasta))) if route.fasta else None
-        features = stack.enter_context(route.features.opened()) if route.features else None
+        fasta = stack.enter_context(pysam.FastaFile(str(context.fasta))) if context.fasta else None
+        features = stack.enter_context(context.features.opened()) if context.features else None
 
         def apply(read: Read) -> None:
             bases, under = "", []
             if (fasta is not None or features) and not read.is_unmapped:
                 contig, start, end = read.contig, read.start, read.end
                 if contig and start and end:
-                    bases = "" if fasta is None else _bases(route, fasta, contig, start, end)
+                    bases = "" if fasta is None else _reference_bases(context, fasta, contig, start, end)
                     under = features(contig, start, end) if features else []
             walker.apply(read, bases, under)
 
         def visit(batch: ReadBatch) -> tuple[int, int]:
             visited = sum(
-                1 for _ in apply_to_reads(apply, route.contigs, route.chosen(batch) if route.chosen else batch)
+                1
+                for _ in apply_to_reads(
+                    apply, context.contigs, context.read_filter(batch) if context.read_filter else batch
+                )
             )
             return visited, len(batch.records) - visited
 
         yield visit
 
 
-def _bases(route: _Route, fasta: Any, contig: str, start: int, end: int) -> str:
+def _reference_bases(context: _WalkContext, fasta: Any, contig: str, start: int, end: int) -> str:
     """With an N for each position by which a read hangs over the contig's end."""
     try:
         return str(fasta.fetch(contig, start - 1, end)).upper().ljust(end - start + 1, "N")
     except KeyError:
         cause = f"it has no contig {contig}, only {some_of(list(fasta.references))}"
-        raise InputError(str(route.reference), f"{cause}. Give the FASTA that the reads were aligned to") from None
+        raise InputError(str(context.reference), f"{cause}. Give the FASTA that the reads were aligned to") from None

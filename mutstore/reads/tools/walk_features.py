@@ -1,4 +1,7 @@
-"""The VCF and BED records under a read. They lie in an R-tree on disk, so neither their number nor order matters."""
+"""The VCF and BED records that overlap a read, for walkers.
+
+The records are first put into an SQLite R-tree on disk, so a file may be of any size and in any order.
+"""
 
 import re
 import sqlite3
@@ -14,11 +17,13 @@ from mutstore.formats.input_files import open_bytes, open_text
 from mutstore.reads.tools.stage import ToolRun
 
 _LAST_POSITION = (1 << 31) - 1
-_TILE, _SPANS_REMEMBERED = 128, 16
+_TILE = 128  # a look-up is widened to multiples of this, so that neighbouring reads can share its result
+_SPANS_REMEMBERED = 16
 _END = re.compile(r"(?:^|;)END=(\d{1,15})(?:;|$)")
 _VCF_START = re.compile(rb"(\xef\xbb\xbf)?\s*(##fileformat=VCF|(##.*\n)*#CHROM\tPOS\tID\tREF)", re.IGNORECASE)
 
-# A contig has a thickness, since the tree balances its boxes by their area.
+# A feature is a box: `first` to `last` along the contig, and `low` to `high` across contigs. Contig n spans 2n to
+# 2n + 1 and not just n, because the tree balances its boxes by their area, which must not be zero.
 _CREATE = "CREATE VIRTUAL TABLE features USING rtree_i32(id, low, high, first, last, +start, +end, +source, +fields)"
 _INSERT = "INSERT INTO features VALUES (NULL, 2 * ?1, 2 * ?1 + 1, min(?2, ?3), max(?2, ?3), ?2, ?3, ?4, ?5)"
 _SELECT = """SELECT start, end, source, fields FROM features
@@ -36,7 +41,7 @@ class Feature(NamedTuple):
 
 
 class FeatureIndex(NamedTuple):
-    """It pickles."""
+    """The R-tree's file and what is needed to read it. It is small, and is pickled for each worker."""
 
     path: Path
     sources: list[str]
@@ -44,35 +49,39 @@ class FeatureIndex(NamedTuple):
 
     @classmethod
     def of(cls, run: ToolRun, paths: Sequence[Path], contigs: Sequence[str]) -> Self:
-        made, numbers = run.folder() / "features.db", {name: number for number, name in enumerate(contigs)}
-        with closing(sqlite3.connect(made)) as database, database:
+        index_path = run.folder() / "features.db"
+        numbers = {name: number for number, name in enumerate(contigs)}
+        with closing(sqlite3.connect(index_path)) as database, database:
             database.executescript(f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; {_CREATE}")
             for source, path in enumerate(paths):
-                database.executemany(_INSERT, _rows(path, source, numbers, run.notes))
-        return cls(made, [str(path) for path in paths], contigs)
+                database.executemany(_INSERT, _index_rows(path, source, numbers, run.notes))
+        return cls(index_path, [str(path) for path in paths], contigs)
 
     @contextmanager
     def opened(self) -> Iterator[Callable[[str, int, int], list[Feature]]]:
         """Yields a function that gives the features which overlap a contig, start and end."""
         numbers = {name: number for number, name in enumerate(self.contigs)}
 
-        @lru_cache(_SPANS_REMEMBERED)  # neighbours in a sorted file ask for the same tiles
+        @lru_cache(_SPANS_REMEMBERED)
         def near(contig: str, start: int, end: int) -> list[Feature]:
             rows = database.execute(_SELECT, (numbers[contig], start, end))
-            return [Feature(contig, a, b, self.sources[n], tuple(text.split("\t"))) for a, b, n, text in rows]
+            return [
+                Feature(contig, first, last, self.sources[source], tuple(text.split("\t")))
+                for first, last, source, text in rows
+            ]
 
         def under(contig: str, start: int, end: int) -> list[Feature]:
             candidates = near(contig, start - start % _TILE, end - end % _TILE + _TILE)
-            return [own for own in candidates if own.start <= end and own.end >= start]
+            return [feature for feature in candidates if feature.start <= end and feature.end >= start]
 
         with closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?immutable=1", uri=True)) as database:
             yield under
 
 
-def _rows(path: Path, source: int, numbers: dict[str, int], notes: list[str]) -> Iterator[tuple[object, ...]]:
+def _index_rows(path: Path, source: int, numbers: dict[str, int], notes: list[str]) -> Iterator[tuple[object, ...]]:
     unknown: dict[str, None] = {}
     is_used = False
-    for start, end, fields in _records(path):
+    for start, end, fields in _read_records(path):
         if fields[0] in numbers:
             is_used = True
             yield numbers[fields[0]], min(start, _LAST_POSITION), min(end, _LAST_POSITION), source, "\t".join(fields)
@@ -88,7 +97,8 @@ def _rows(path: Path, source: int, numbers: dict[str, int], notes: list[str]) ->
         )
 
 
-def _records(path: Path) -> Iterator[tuple[int, int, list[str]]]:
+def _read_records(path: Path) -> Iterator[tuple[int, int, list[str]]]:
+    """The 1-based start, the end and the columns of each record. The file's content tells VCF from BED."""
     with open_bytes(path) as file:
         head = file.stream.read(1 << 20)
     if head.startswith(b"BCF\2"):
@@ -107,5 +117,6 @@ def _vcf_records(path: Path) -> Iterator[tuple[int, int, list[str]]]:
             fields = line.rstrip("\r\n").split("\t")
             if len(fields) < 8 or not re.fullmatch("[0-9]{1,15}", fields[1]):
                 raise InputError(path, "a VCF record has eight columns with tabs between, and a number as POS", number)
-            start, stated = int(fields[1]), _END.search(fields[7])
-            yield start, max(start + len(fields[3]) - 1, int(stated[1]) if stated else 0), fields
+            start = int(fields[1])
+            stated_end = _END.search(fields[7])
+            yield start, max(start + len(fields[3]) - 1, int(stated_end[1]) if stated_end else 0), fields

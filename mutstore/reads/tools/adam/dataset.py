@@ -1,4 +1,4 @@
-"""An ADAM Parquet dataset as a stage, and a stage as such a dataset: a folder of parts and Avro files."""
+"""Reads and writes an ADAM dataset: a folder of Parquet files, called parts, with the header in Avro files."""
 
 import json
 import re
@@ -22,23 +22,30 @@ from mutstore.reads.tools.adam.rows import DERIVED, OLDER_NAMES, REQUIRED, SCHEM
 from mutstore.reads.tools.headers import with_order
 from mutstore.reads.tools.stage import ReadStage, ToolRun
 
-_PARQUET_SHRINKS = 5
+_PARQUET_COMPRESSION = 5  # a typical ratio, to guess the size of the records
 _USUAL_RECORD = 250  # bytes: a row group states only its encoded size, which repeated values make small
-_MOST_SPLITS_IN_GROUP = 8  # each decodes the rows before its own too
+_MOST_SPLITS_IN_GROUP = 8  # a split must also decode the rows of its group that precede it
 _BYTES_AT_ONCE = 4 << 20
 _MARKERS = ("_SUCCESS", "_metadata", "_common_metadata", "_partitionMap.avro")  # what Spark and ADAM also leave
 _AVRO_TYPES = {pa.string(): "string", pa.int64(): "long", pa.int32(): "int", pa.bool_(): "boolean"}
-_REPEATING = ["referenceName", "mateReferenceName", "readGroupId", "readGroupSampleId", "cigar", "mappingQuality"]
+_DICTIONARY_COLUMNS = [
+    "referenceName",
+    "mateReferenceName",
+    "readGroupId",
+    "readGroupSampleId",
+    "cigar",
+    "mappingQuality",
+]
 
 
 def is_adam(path: Path) -> bool:
-    """Whether it is a folder meant as a dataset, whole or not. A folder with just any Parquet file is not."""
+    """Whether the folder is meant as a dataset, even an incomplete one. Just any Parquet file does not make it one."""
     return path.is_dir() and (
         any((path / name).is_file() for name in REFERENCE_FILES) or any(path.glob("part-*.parquet"))
     )
 
 
-class _Split(NamedTuple):
+class _ParquetSplit(NamedTuple):
     part: Path
     metadata: pq.FileMetaData
     group: int
@@ -50,42 +57,42 @@ class _Split(NamedTuple):
 def adam_stage(run: ToolRun, path: Path) -> ReadStage:
     """The path is a dataset's folder, or one of its parts."""
     folder = path if path.is_dir() else path.parent
-    header, written = read_sidecars(folder)
-    parts = _parts(folder) if path.is_dir() else [path]
+    header, written_sizes = read_sidecars(folder)
+    parts = _part_files(folder) if path.is_dir() else [path]
     if not parts:
         raise InputError(path, "this folder has no Parquet parts. Copy or make it again")
     sizes = {str(part.relative_to(folder)): part.stat().st_size for part in parts}
-    if written and path.is_dir() and sizes.keys() < written.keys():
-        lost = some_of([name for name in written if name not in sizes])
+    if written_sizes and path.is_dir() and sizes.keys() < written_sizes.keys():
+        lost = some_of([name for name in written_sizes if name not in sizes])
         raise InputError(path, f"it lacks {lost}. Copy or make it again, or name the parts that you want")
-    if written and not sizes.items() <= written.items():  # another program has rewritten the rows
+    if written_sizes and not sizes.items() <= written_sizes.items():  # another program has rewritten the rows
         header = with_order(header, "unsorted")
 
-    def items() -> Iterator[_Split]:
+    def items() -> Iterator[_ParquetSplit]:
         with run.progress.task(f"Reading {path.name}") as advance:
             for done, part in enumerate(parts, 1):
-                yield from _splits(part, run.split_size)
+                yield from _splits_of_part(part, run.split_size)
                 advance(done / len(parts))
 
     return ReadStage(
-        run, header, items, partial(_batch, HeaderNames.of(header)), sum(sizes.values()) * _PARQUET_SHRINKS
+        run, header, items, partial(_read_split, HeaderNames.of(header)), sum(sizes.values()) * _PARQUET_COMPRESSION
     )
 
 
-def _parts(folder: Path) -> list[Path]:
+def _part_files(folder: Path) -> list[Path]:
     """In the order of their numbers. As in Spark, names that begin with a dot or an underscore are not data."""
-    found = [
+    parts = [
         path
         for path in folder.rglob("*")
         if (path.suffix.lower() == ".parquet" or path.name.startswith("part-"))
         and not any(name.startswith((".", "_")) for name in path.relative_to(folder).parts)
         and not path.is_dir()
     ]
-    return sorted(found, key=lambda path: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(path)))
+    return sorted(parts, key=lambda path: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(path)))
 
 
 @contextmanager
-def _naming(part: Path) -> Iterator[None]:
+def _reporting_damage(part: Path) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeError) as error:
@@ -94,9 +101,10 @@ def _naming(part: Path) -> Iterator[None]:
         raise InputError(part, f"the file is damaged or not ADAM Parquet ({error}). Copy or make it again") from error
 
 
-def _splits(part: Path, split_size: int) -> Iterator[_Split]:
-    with _naming(part), pq.ParquetFile(part) as file:
-        metadata, columns = file.metadata, _columns(file)
+def _splits_of_part(part: Path, split_size: int) -> Iterator[_ParquetSplit]:
+    """Each row group is a split, or several if it is large."""
+    with _reporting_damage(part), pq.ParquetFile(part) as file:
+        metadata, columns = file.metadata, _current_column_names(file)
     if lacking := [name for name in REQUIRED if name not in columns.values()]:
         raise InputError(part, f"these are not whole ADAM alignments: they lack the columns {', '.join(lacking)}")
     before = 0
@@ -106,36 +114,41 @@ def _splits(part: Path, split_size: int) -> Iterator[_Split]:
             size = max(group.total_byte_size, rows * _USUAL_RECORD)
             count = min(size // (2 * split_size) + 1, _MOST_SPLITS_IN_GROUP, rows)
             for first, stop in pairwise(rows * n // count for n in range(count + 1)):
-                yield _Split(part, metadata, number, range(first, stop), before, rows * _BYTES_AT_ONCE // size + 1)
+                yield _ParquetSplit(
+                    part, metadata, number, range(first, stop), before, rows * _BYTES_AT_ONCE // size + 1
+                )
         before += rows
 
 
-def _columns(file: pq.ParquetFile) -> dict[str, str]:
-    """Today's name for each column that records are made of."""
-    held = file.schema_arrow.names
-    named = {name: name for name in held} | {old: new for old, new in OLDER_NAMES.items() if new not in held}
-    return {name: named[name] for name in held if named[name] in SCHEMA.names and named[name] not in DERIVED}
+def _current_column_names(file: pq.ParquetFile) -> dict[str, str]:
+    """For each of the file's columns that records are made from, its name in ADAM's current schema."""
+    present = file.schema_arrow.names
+    current = {name: name for name in present} | {old: new for old, new in OLDER_NAMES.items() if new not in present}
+    return {name: current[name] for name in present if current[name] in SCHEMA.names and current[name] not in DERIVED}
 
 
-def _batch(names: HeaderNames, split: _Split) -> ReadBatch:
-    records, at, wanted = [], 0, split.rows
+def _read_split(names: HeaderNames, split: _ParquetSplit) -> ReadBatch:
+    records = []
+    at = 0  # the row of the group that the next batch begins with
     with (
-        _naming(split.part),
+        _reporting_damage(split.part),
         pq.ParquetFile(
             split.part, metadata=split.metadata, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
         ) as file,
     ):
-        columns = _columns(file)
+        columns = _current_column_names(file)
         for rows in file.iter_batches(split.rows_at_once, [split.group], list(columns), use_threads=False):
-            first = max(at, wanted.start)
-            if len(own := rows[first - at : wanted.stop - at]):
+            first = max(at, split.rows.start)
+            in_split = rows[first - at : split.rows.stop - at]
+            if len(in_split):
+                current_names = [columns[name] for name in in_split.schema.names]
                 try:
-                    records.append(from_rows(names, own.rename_columns([columns[name] for name in own.schema.names])))
+                    records.append(from_rows(names, in_split.rename_columns(current_names)))
                 except RowError as error:
                     number = split.rows_before_group + first + error.args[0] + 1
                     raise InputError(split.part, f"record {number:,}: {error.args[1]}") from error
             at += len(rows)
-            if at >= wanted.stop:
+            if at >= split.rows.stop:
                 return ReadBatch.of(b"".join(records), len(names.contigs))
     raise InputError(split.part, "the file has fewer rows than it states. Copy or make it again")
 
@@ -145,19 +158,22 @@ def check_replaceable(path: Path) -> None:
     if path.exists() and not path.is_dir():
         raise UsageError(f"cannot write {path}: ADAM Parquet is a folder, and a file has that name")
     inside = sorted(path.iterdir()) if path.is_dir() else []
-    is_dataset = any(own.name in REFERENCE_FILES for own in inside)
-    if others := [own.name for own in inside if not (is_dataset and own.is_file() and _belongs(own.name))]:
+    is_dataset = any(entry.name in REFERENCE_FILES for entry in inside)
+    if others := [
+        entry.name for entry in inside if not (is_dataset and entry.is_file() and _is_dataset_file(entry.name))
+    ]:
         raise UsageError(f"cannot replace {path}: it holds {some_of(others)}. Choose another name")
 
 
-def _belongs(name: str) -> bool:
+def _is_dataset_file(name: str) -> bool:
     name = name[1:].removesuffix(".crc") if name.startswith(".") else name  # Hadoop's checksums
     return name in SIDECAR_FILES or name in _MARKERS or (name.startswith("part-") and name.endswith(".parquet"))
 
 
 def write_adam(stage: ReadStage, path: Path) -> None:
-    """A part for each split that has reads. The path must be `check_replaceable`."""
-    names, records = HeaderNames.of(stage.header), 0
+    """Writes a part for each split that has reads. Call `check_replaceable` on the path first."""
+    names = HeaderNames.of(stage.header)
+    records = 0
     sizes: dict[str, int] = {}
     with atomic_folder(path) as draft:
 
@@ -168,33 +184,35 @@ def write_adam(stage: ReadStage, path: Path) -> None:
                 part.append_to(file)
 
         try:
-            for count, part in stage.map(partial(_part, stage.run.engine.part_saver(stage.run.scratch), names)):
+            for count, part in stage.map(partial(_encode_split, stage.run.engine.part_saver(stage.run.scratch), names)):
                 records += count
                 if count:
                     add(part)
         except RowError as error:
             number = records + error.args[0] + 1
             raise MutstoreError(f"cannot write record {number:,} to {path}: {error.args[1]}") from error
-        if not sizes:
-            add(part_in_memory(_parquet(SCHEMA.empty_table())))
+        if not sizes:  # a dataset without reads still needs a part
+            add(part_in_memory(_parquet_bytes(SCHEMA.empty_table())))
         write_sidecars(draft, stage.header, sizes)
         (draft / "_SUCCESS").touch()
 
 
-def _part(keep: PartSaver, names: HeaderNames, batch: ReadBatch) -> tuple[int, OutputPart]:
-    return len(batch.records), keep(_parquet(to_rows(names, batch)) if len(batch.records) else b"")
+def _encode_split(save: PartSaver, names: HeaderNames, batch: ReadBatch) -> tuple[int, OutputPart]:
+    return len(batch.records), save(_parquet_bytes(to_rows(names, batch)) if len(batch.records) else b"")
 
 
-def _parquet(rows: pa.Table) -> bytes:
-    fields = [{"name": own.name, "type": ["null", _AVRO_TYPES[own.type]], "default": None} for own in SCHEMA]
+def _parquet_bytes(rows: pa.Table) -> bytes:
+    fields = [{"name": column.name, "type": ["null", _AVRO_TYPES[column.type]], "default": None} for column in SCHEMA]
     avro = {"type": "record", "name": "Alignment", "namespace": NAMESPACE, "fields": fields}
     sink = pa.BufferOutputStream()
     pq.write_table(
-        rows.replace_schema_metadata({"parquet.avro.schema": json.dumps(avro)}),  # by which Java picks the class
+        rows.replace_schema_metadata({"parquet.avro.schema": json.dumps(avro)}),  # ADAM picks its Java class by this
         sink,
         compression="zstd",
-        use_dictionary=_REPEATING,
-        write_statistics=[own.name for own in SCHEMA if own.type != pa.string() or own.name in _REPEATING],
+        use_dictionary=_DICTIONARY_COLUMNS,
+        write_statistics=[
+            column.name for column in SCHEMA if column.type != pa.string() or column.name in _DICTIONARY_COLUMNS
+        ],
         write_page_checksum=True,
     )
     return bytes(sink.getvalue())

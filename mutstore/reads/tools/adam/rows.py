@@ -1,4 +1,4 @@
-"""Turns BAM records into rows of ADAM's Alignment, and back. What cannot be turned raises a RowError."""
+"""Converts BAM records into rows of ADAM's Alignment schema, and back. One that cannot be converted raises RowError."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
@@ -35,6 +35,7 @@ OLDER_NAMES = {
 }  # fmt: skip
 # Were one of these taken as null, every read would quietly lose its name, its bases or its place.
 REQUIRED = ("referenceName", "start", "cigar", "readName", "sequence", "readMapped", "primaryAlignment")
+# These follow from the other columns, so they are written and never read.
 DERIVED = ("end", "basesTrimmedFromStart", "basesTrimmedFromEnd", "readGroupSampleId")
 
 _FLAGS = {
@@ -42,30 +43,39 @@ _FLAGS = {
     "duplicateRead": Flag.DUPLICATE, "readNegativeStrand": Flag.REVERSE, "mateNegativeStrand": Flag.MATE_REVERSE,
     "secondaryAlignment": Flag.SECONDARY, "supplementaryAlignment": Flag.SUPPLEMENTARY,
 }  # fmt: skip
+# The tags that have a column of their own. All others go into `attributes`.
 _TAGS = {
     "MD": "mismatchingPositions", "OC": "originalCigar", "OQ": "originalQualityScores", "OP": "originalStart",
     "RG": "readGroupId",
 }  # fmt: skip
+_WIDENED = {_TEXT: pa.large_string(), _INT: _LONG}  # on reading, so that no value or offset can overflow
 _NO_MAPPING_QUALITY = 255
 _HIGHEST = (1 << 31) - 1
 
 
 class HeaderNames(NamedTuple):
+    """The names that records refer to, as Arrow arrays."""
+
     contigs: pa.Array
     groups: pa.Array
-    samples: pa.Array  # of each group
+    samples: pa.Array  # of each read group
 
     @classmethod
     def of(cls, header: SamHeader) -> Self:
         samples = header.samples()
-        lists = [name for name, _ in header.contigs], list(samples), [own or None for own in samples.values()]
-        return cls(*(pa.array(names, _TEXT) for names in lists))
+        return cls(
+            contigs=pa.array([name for name, _ in header.contigs], _TEXT),
+            groups=pa.array(list(samples), _TEXT),
+            samples=pa.array([sample or None for sample in samples.values()], _TEXT),
+        )
 
 
 def to_rows(names: HeaderNames, batch: ReadBatch) -> pa.Table:
+    """A row of `SCHEMA` for each record."""
     records = batch.records
     contig, mate_contig, mate_start = records["contig"], records["mate_contig"], records["mate_start"]
-    start, quality, length = records["start"].astype(np.int64), records["mapping_quality"], records["template_length"]
+    start = records["start"].astype(np.int64)
+    quality, length = records["mapping_quality"], records["template_length"]
     stated = _with_stated_cigars(batch)
     leading, trailing, span = measures(stated.data, stated.records)
     texts = {
@@ -99,7 +109,7 @@ def to_rows(names: HeaderNames, batch: ReadBatch) -> pa.Table:
 
 
 def _with_stated_cigars(batch: ReadBatch) -> ReadBatch:
-    """The table hides the CIGAR of an unmapped read if it does not fit the sequence, but it must be kept."""
+    """A batch hides an unmapped read's CIGAR if it does not fit the sequence. A conversion must keep it."""
     records = batch.records.copy()
     hidden = (records["operations"] == 0) & (records["cigar_at"] < records["bases_at"])
     records["operations"][hidden] = (records["bases_at"][hidden] - records["cigar_at"][hidden]) // 4
@@ -117,34 +127,40 @@ def _as_text(column: pa.Array) -> pa.Array:
 
 
 def from_rows(names: HeaderNames, rows: pa.RecordBatch) -> bytes:
-    """Whole BAM records. The rows have today's names; a column that they lack is null."""
+    """The bytes of the BAM records. The columns must have their current names, and a missing one is taken as null."""
 
     def column(name: str) -> pa.Array:
         kind = SCHEMA.field(name).type
-        kind = pa.large_string() if kind == _TEXT else _LONG if kind == _INT else kind
+        kind = _WIDENED.get(kind, kind)
         return rows[name].cast(kind) if name in rows.schema.names else pa.nulls(len(rows), kind)
 
     def values(name: str, default: int) -> NDArray[Any]:
         return np.asarray(column(name).fill_null(default))
 
     def within(name: str, default: int, lowest: int, highest: int) -> NDArray[Any]:
-        found = values(name, default)
-        _refuse((found < lowest) | (found > highest), f"{name} is outside {lowest:,} to {highest:,}")
-        return found
+        stated = values(name, default)
+        _refuse_rows((stated < lowest) | (stated > highest), f"{name} is outside {lowest:,} to {highest:,}")
+        return stated
 
     def contig(name: str) -> NDArray[Any]:
         named = column(name)
         numbers = np.asarray(pc.index_in(named, names.contigs).fill_null(-1))
         unknown = (numbers < 0) & np.asarray(pc.not_equal(named, "*").fill_null(False))
-        _refuse(unknown, f"{name} {named[int(unknown.argmax())]} is not among the dataset's references")
+        _refuse_rows(unknown, f"{name} {named[int(unknown.argmax())]} is not among the dataset's references")
         return numbers
 
     paired, mapped, number = values("readPaired", False), values("readMapped", False), values("readInFragment", 0)
     bits = [(flag, values(name, False)) for name, flag in _FLAGS.items()]
-    bits += [(Flag.UNMAPPED, ~mapped), (Flag.MATE_UNMAPPED, paired & ~values("mateMapped", False))]
-    bits += [(Flag.SECONDARY, mapped & ~values("primaryAlignment", False)), (Flag.SECOND, number == 1)]
-    bits += [(Flag.FIRST, paired & (number == 0))]
+    bits += [
+        (Flag.UNMAPPED, ~mapped),
+        (Flag.MATE_UNMAPPED, paired & ~values("mateMapped", False)),
+        (Flag.SECONDARY, mapped & ~values("primaryAlignment", False)),
+        (Flag.FIRST, paired & (number == 0)),
+        (Flag.SECOND, number == 1),
+    ]
     flags = np.bitwise_or.reduce([is_set * int(flag) for flag, is_set in bits])
+
+    # The numbers and the texts are in the order that the kernel `packed` expects.
     contigs = contig("referenceName")
     quality = within("mappingQuality", _NO_MAPPING_QUALITY, 0, _NO_MAPPING_QUALITY)
     numbers = [
@@ -156,36 +172,39 @@ def from_rows(names: HeaderNames, rows: pa.RecordBatch) -> bytes:
         within("mateAlignmentStart", -1, -1, _HIGHEST),
         within("insertSize", 0, -_HIGHEST - 1, _HIGHEST),
     ]
-    bases, qualities = _unstarred(column("sequence")), column("qualityScores")
+    bases, qualities = _star_as_empty(column("sequence")), column("qualityScores")
     # A lone star is a quality of 9 only for a read of one base.
-    qualities = pc.if_else(pc.equal(pc.binary_length(bases), 1), qualities.fill_null(""), _unstarred(qualities))
+    qualities = pc.if_else(pc.equal(pc.binary_length(bases), 1), qualities.fill_null(""), _star_as_empty(qualities))
     tags = _all_tags(column("attributes"), ((tag, column(name)) for tag, name in _TAGS.items()))
-    texts = [column("readName").fill_null("*"), _unstarred(column("cigar")), bases, qualities, tags]
-    edges = np.stack([np.frombuffer(own.buffers()[1], np.int64, len(own) + 1, 8 * own.offset) for own in texts])
-    letters = [np.frombuffer(own.buffers()[2] or b"", np.uint8) for own in texts]
+    texts = [column("readName").fill_null("*"), _star_as_empty(column("cigar")), bases, qualities, tags]
+    # Arrow's own buffers: where each value begins, and the bytes of all values.
+    edges = np.stack([np.frombuffer(text.buffers()[1], np.int64, len(text) + 1, 8 * text.offset) for text in texts])
+    letters = [np.frombuffer(text.buffers()[2] or b"", np.uint8) for text in texts]
     return packed(np.stack(numbers, axis=1).astype(np.int32), edges, letters)
 
 
-def _refuse(wrong: NDArray[np.bool_], cause: str) -> None:
+def _refuse_rows(wrong: NDArray[np.bool_], cause: str) -> None:
     if wrong.any():
         raise RowError(int(wrong.argmax()), cause)
 
 
-def _unstarred(texts: pa.Array) -> pa.Array:
+def _star_as_empty(texts: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(texts, "*"), "", texts).fill_null("")
 
 
-def _all_tags(attributes: pa.Array, apart: Iterable[tuple[str, pa.Array]]) -> pa.Array:
+def _all_tags(attributes: pa.Array, tag_columns: Iterable[tuple[str, pa.Array]]) -> pa.Array:
     """The attributes, and the tags that have a column of their own unless the attributes hold them too."""
     nothing, tab = (pa.scalar(text, pa.large_string()) for text in ("", "\t"))
     parts = [attributes.fill_null("")]
-    for tag, values in apart:
+    for tag, values in tag_columns:
         if values.null_count == len(values):
             continue
         texts = pc.add(values, 1).cast(pa.large_string()) if tag == "OP" else values
-        _refuse(np.asarray(pc.match_substring(texts, "\t").fill_null(False)), f"{_TAGS[tag]} holds a tab")
+        _refuse_rows(np.asarray(pc.match_substring(texts, "\t").fill_null(False)), f"{_TAGS[tag]} holds a tab")
         prefix = pa.scalar(f"{tag}:{'i' if tag == 'OP' else 'Z'}:", pa.large_string())
         # No regular expression: Arrow's RE2 crashes in a process that has loaded another library's, such as RhyDB's.
-        is_held = pc.or_(pc.starts_with(parts[0], f"{tag}:"), pc.match_substring(parts[0], f"\t{tag}:"))
-        parts.append(pc.if_else(is_held, nothing, pc.binary_join_element_wise(prefix, texts, nothing)).fill_null(""))
+        is_in_attributes = pc.or_(pc.starts_with(parts[0], f"{tag}:"), pc.match_substring(parts[0], f"\t{tag}:"))
+        parts.append(
+            pc.if_else(is_in_attributes, nothing, pc.binary_join_element_wise(prefix, texts, nothing)).fill_null("")
+        )
     return pc.binary_join_element_wise(*parts, tab)

@@ -1,1 +1,1 @@
-"""Marks duplicate reads."""
+"""Marks duplicate reads as Picard's MarkDuplicates does. Start with marking.py, which explains the steps."""

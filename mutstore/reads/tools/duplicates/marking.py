@@ -1,7 +1,15 @@
 """Marks duplicate reads by Picard's rules.
 
-The reads are gone through twice. In between only their signatures move: by name to join mates, by key to choose among
-duplicates, back by name to reach every record of a template, and back to the split that each came from.
+The input is read twice. The first pass reduces each record to a small *signature*: a hash of its name, its unclipped
+5' end, its quality score and its place on the flow cell. Only signatures go through the four shuffles:
+
+1. By name, so that mates meet (templates.py). Each pair, and each *fragment* (a read with no mapped mate), becomes a
+   *candidate*.
+2. By *key*, which is the library and the ends. The best candidate of each key is kept (duplicate_sets.py).
+3. Back by name, so that the *verdict* on a candidate reaches all of its records (templates.py).
+4. Back to the split that each record came from.
+
+The second pass sets the flags. metrics.py writes Picard's metrics file, and parcels.py packs rows for the shuffles.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -29,9 +37,10 @@ Summary = TypeVar("Summary")
 
 _SCOPES = ("primary", "template")
 _TAGGING_POLICIES = ("DontTag", "OpticalOnly", "All")
-_WIDEST_TILE = 1 << 32
-_SPLITS_IN_BUCKET, _SMALLEST_BUCKET, _LARGEST_BUCKET = 4, 1 << 14, 64 << 20  # the last two in bytes of records
-_MOST_BUCKETS = 2048  # each split sends a parcel to each
+_MAX_OPTICAL_DISTANCE = 1 << 32
+_SPLITS_IN_BUCKET = 4
+_SMALLEST_BUCKET, _LARGEST_BUCKET = 1 << 14, 64 << 20  # bytes of records
+_MOST_BUCKETS = 2048  # every split sends a parcel to every bucket
 
 
 @dataclass(frozen=True)
@@ -51,22 +60,27 @@ class DuplicateRules:
             raise UsageError(f"the optical distance must be a whole number from 0 up, not {self.optical_distance!r}")
 
     def command(self) -> str:
+        """The command line that these rules stand for, as the @PG line and the metrics file record it."""
         options = (
             f"--scope {self.scope} --tagging-policy {self.tagging_policy} --optical-distance {self.optical_distance}"
         )
-        return f"mutstore mark-duplicates {options}" + " --remove-duplicates" * bool(self.remove_duplicates)
+        if self.remove_duplicates:
+            options += " --remove-duplicates"
+        return f"mutstore mark-duplicates {options}"
 
 
-_PICARDS = DuplicateRules()
+_DEFAULT_RULES = DuplicateRules()
 
 
-def mark_duplicates(stage: ReadStage, rules: DuplicateRules = _PICARDS, metrics: Path | None = None) -> ReadStage:
-    """Decides now, and flags the reads as they are read again. The metrics file appears when the run has succeeded."""
-    run, libraries = stage.run, Libraries.of(stage.header)
-    rules = replace(rules, scope=rules.scope or ("primary" if order_of(stage.header) == "coordinate" else "template"))
+def mark_duplicates(stage: ReadStage, rules: DuplicateRules = _DEFAULT_RULES, metrics: Path | None = None) -> ReadStage:
+    """Finds the duplicates now, and flags them when the stage is read. The metrics appear once the run succeeds."""
+    run = stage.run
+    libraries = Libraries.of(stage.header)
+    if not rules.scope:
+        rules = replace(rules, scope="primary" if order_of(stage.header) == "coordinate" else "template")
     draft = metrics and run.stack.enter_context(atomic_file(metrics))
     stage = stage.kept()
-    verdicts, sets = _decided(stage, rules, libraries)
+    verdicts, sets = _find_duplicates(stage, rules, libraries)
     run.notes.extend(_notes(verdicts.summaries))
     if draft:
         lines = metrics_lines(rules.command(), libraries, verdicts.summaries, sets)
@@ -75,35 +89,39 @@ def mark_duplicates(stage: ReadStage, rules: DuplicateRules = _PICARDS, metrics:
         stage,
         header=with_program(stage.header, rules.command()),
         items=lambda: verdicts.beside(stage.items()),
-        batch=partial(_marked, stage.batch, rules, len(stage.header.contigs)),
+        batch=partial(_mark_split, stage.batch, rules, len(stage.header.contigs)),
         quick_scan=None,
     )
 
 
-def _decided(
+def _find_duplicates(
     stage: ReadStage, rules: DuplicateRules, libraries: Libraries
 ) -> tuple[ShuffleBuckets[DuplicateCounts], list[SetSizes]]:
-    """The verdicts on the duplicates of each split."""
+    """Runs the four shuffles. Gives a bucket of verdicts for each split, and the sizes of the duplicate sets."""
     run = stage.run
     bucket_size = min(max(_SPLITS_IN_BUCKET * run.split_size, _SMALLEST_BUCKET), _LARGEST_BUCKET)
     buckets = min(stage.size // bucket_size + 1, _MOST_BUCKETS)
-    names = stage.shuffle(partial(send_by_name, libraries, buckets), buckets)
-    parts = name_shares(names, buckets)
-    count, has_fragments = len(parts), any(seen.has_fragments for seen in names.summaries)
+    by_name = stage.shuffle(partial(send_by_name, libraries, buckets), buckets)
+    shares = name_shares(by_name, buckets)
+    count = len(shares)
+    has_fragments = any(summary.has_fragments for summary in by_name.summaries)
 
-    keys = _step(run, "Joining mates", partial(send_by_key, count, has_fragments), parts, 2 * count)
-    halves = list(keys)
-    compare = partial(choose_among_duplicates, min(int(rules.optical_distance), _WIDEST_TILE))
-    kept = _step(run, "Finding duplicates", compare, list(zip(halves[:count], halves[count:], strict=True)), count)
-    keys.close()
+    by_key = _shuffle_with_progress(run, "Joining mates", partial(send_by_key, count, has_fragments), shares, 2 * count)
+    key_buckets = list(by_key)
+    candidates_and_ends = list(zip(key_buckets[:count], key_buckets[count:], strict=True))
+    compare = partial(choose_among_duplicates, min(int(rules.optical_distance), _MAX_OPTICAL_DISTANCE))
+    kept = _shuffle_with_progress(run, "Finding duplicates", compare, candidates_and_ends, count)
+    by_key.close()
     spread = partial(send_verdicts_by_split, rules.scope == "template")
-    verdicts = _step(run, "Counting duplicates", spread, list(kept.beside(parts)), len(names.summaries))
-    names.close()
+    verdicts = _shuffle_with_progress(
+        run, "Counting duplicates", spread, list(kept.beside(shares)), len(by_name.summaries)
+    )
+    by_name.close()
     kept.close()
     return verdicts, kept.summaries
 
 
-def _step(
+def _shuffle_with_progress(
     run: ToolRun, title: str, send: Callable[[int, Item], SentParcels[Summary]], items: Sequence[Item], buckets: int
 ) -> ShuffleBuckets[Summary]:
     def shown() -> Iterable[Item]:
@@ -125,12 +143,14 @@ def _notes(tallies: Sequence[DuplicateCounts]) -> Iterable[str]:
         )
 
 
-def _marked(
+def _mark_split(
     batch_of: Callable[[Any], ReadBatch], rules: DuplicateRules, contigs: int, item: tuple[Any, Bucket]
 ) -> ReadBatch:
-    batch = batch_of(item[0])
+    split, verdict_bucket = item
+    batch = batch_of(split)
     verdicts = np.zeros(len(batch.records), np.uint8)
-    deliver_verdicts(item[1], verdicts)
-    tags = rules.tagging_policy != "DontTag", rules.tagging_policy == "All"
-    data = _reads.marked(batch.data, batch.records, verdicts, rules.remove_duplicates, *tags)
+    deliver_verdicts(verdict_bucket, verdicts)
+    tag_optical = rules.tagging_policy != "DontTag"
+    tag_others = rules.tagging_policy == "All"
+    data = _reads.marked(batch.data, batch.records, verdicts, rules.remove_duplicates, tag_optical, tag_others)
     return ReadBatch.parse(data, contigs)[0]

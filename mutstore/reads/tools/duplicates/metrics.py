@@ -1,4 +1,4 @@
-"""What duplicate marking counts, and Picard's metrics file."""
+"""What duplicate marking counts, and the metrics file, which has the format of Picard's DuplicationMetrics."""
 
 import math
 from collections import Counter
@@ -36,9 +36,11 @@ class RecordKind(IntEnum):
 
 
 class Libraries(NamedTuple):
-    names: list[str]  # sorted, and so numbered
+    """The libraries of a header's read groups. Only reads of one library can be duplicates of each other."""
+
+    names: list[str]  # sorted; a library's number is its index here
     group_ids: list[bytes]  # sorted
-    of_group: NDArray[np.uint16]  # one more than there are groups: the last is for a read of none
+    of_group: NDArray[np.uint16]  # each group's library, and last that of a read without a group
 
     @staticmethod
     def of(header: SamHeader) -> "Libraries":
@@ -48,19 +50,19 @@ class Libraries(NamedTuple):
         if len(numbers) > _MOST_LIBRARIES + 1:
             raise MutstoreError(f"the header names more than {_MOST_LIBRARIES:,} libraries. Mark them in several runs")
         ids = sorted(by_id)
-        of_group = [*(numbers[by_id[own]] for own in ids), numbers[_UNKNOWN_LIBRARY]]
+        of_group = [*(numbers[by_id[group_id]] for group_id in ids), numbers[_UNKNOWN_LIBRARY]]
         return Libraries(list(numbers), ids, np.array(of_group, np.uint16))
 
 
 class DuplicateCounts(NamedTuple):
     records: Counter[tuple[int, int]]  # by library and kind
     marked: Counter[tuple[int, int]]
-    orphans: int
-    reused_names: int
+    orphans: int  # paired reads whose mate is not in the input
+    reused_names: int  # names that more than one read or pair has
 
 
 class SetSizes(NamedTuple):
-    """How many sets of pairs there are of each size."""
+    """Histograms of the sizes of the sets of pairs, named as Picard's columns are, and the optical duplicates."""
 
     all_sets: Counter[int]
     optical_sets: Counter[int]
@@ -77,13 +79,14 @@ def set_sizes(sizes: NDArray[np.int64], optical: NDArray[np.int64]) -> SetSizes:
 
 
 def library_size(pairs: int, distinct: int) -> int | None:
-    """The number of molecules from which so many pairs would be expected to hold so many distinct ones."""
+    """The Lander-Waterman estimate of a library's molecules, given that `pairs` held `distinct` different ones."""
     if not 0 < distinct < pairs:
         return None
 
     def excess(ratio: float) -> float:
         return distinct / (ratio * distinct) - 1 + math.exp(-pairs / (ratio * distinct))
 
+    # Picard's own bisection, step for step, so that the estimate agrees to the last digit.
     low, high = 1.0, 100.0
     while excess(high) > 0:
         high *= 10
@@ -107,17 +110,23 @@ def metrics_lines(
     columns: dict[str, dict[int, float]] = {}
     for library in shown:
         fragments, paired, others, unmapped = (records[library, kind] for kind in RecordKind)
-        pairs, lost_fragments = paired // 2, marked[library, RecordKind.FRAGMENT]
-        lost_pairs = marked[library, RecordKind.PAIRED] // 2
-        share = (lost_fragments + 2 * lost_pairs) / max(fragments + 2 * pairs, 1)
-        size = library_size(pairs - optical[library], pairs - lost_pairs)
-        counts = (fragments, pairs, others, unmapped, lost_fragments, lost_pairs, optical[library])
+        pairs = paired // 2
+        duplicate_fragments = marked[library, RecordKind.FRAGMENT]
+        duplicate_pairs = marked[library, RecordKind.PAIRED] // 2
+        share = (duplicate_fragments + 2 * duplicate_pairs) / max(fragments + 2 * pairs, 1)
+        size = library_size(pairs - optical[library], pairs - duplicate_pairs)
+        counts = (fragments, pairs, others, unmapped, duplicate_fragments, duplicate_pairs, optical[library])
         yield "\t".join([libraries.names[library], *map(str, counts), _decimal(share), str(size or "")])
         if size and len(shown) == 1:
-            found = {times: size * (1 - math.exp(-(times * pairs) / size)) for times in range(1, 101)}
-            columns["CoverageMult"] = {times: own / (pairs - lost_pairs) for times, own in found.items()}
+            # Picard's return on investment: how many times the distinct pairs would grow with so many times the reads.
+            expected = {times: size * (1 - math.exp(-(times * pairs) / size)) for times in range(1, 101)}
+            columns["CoverageMult"] = {
+                times: distinct / (pairs - duplicate_pairs) for times, distinct in expected.items()
+            }
     yield ""
-    columns |= {name: dict(own) for name, own in zip(SetSizes._fields, histograms, strict=False) if own}
+    columns |= {
+        name: dict(histogram) for name, histogram in zip(SetSizes._fields, histograms, strict=False) if histogram
+    }
     if columns:
         yield "## HISTOGRAM\tjava.lang.Double"
         yield "\t".join(["BIN" if "CoverageMult" in columns else "set_size", *columns])

@@ -1,4 +1,4 @@
-"""Tables of fixed-width rows on their way through a shuffle."""
+"""Packs arrays of fixed-width rows, such as signatures and verdicts, into parcels for a shuffle, and unpacks them."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,7 +15,7 @@ _VERDICT = np.dtype([("row", "u4"), ("verdict", "u1")])
 
 
 def parcels(table: RecordArray, buckets: NDArray[Any]) -> dict[int, bytes]:
-    """The rows for each bucket, in their order."""
+    """The bytes of the rows for each bucket, in their order. `buckets` gives each row's."""
     if not len(table):
         return {}
     buckets = buckets.astype(np.min_scalar_type(int(buckets.max())))  # numpy sorts 16 bits or fewer by radix
@@ -24,18 +24,20 @@ def parcels(table: RecordArray, buckets: NDArray[Any]) -> dict[int, bytes]:
     used = np.flatnonzero(counts)
     stops = np.cumsum(counts[used] * table.itemsize).tolist()
     data = table.take(order).view(np.uint8).data
-    return {n: bytes(data[start:stop]) for n, start, stop in zip(used.tolist(), [0, *stops], stops, strict=False)}
+    return {
+        bucket: bytes(data[start:stop]) for bucket, start, stop in zip(used.tolist(), [0, *stops], stops, strict=False)
+    }
 
 
 def read_bucket(bucket: Bucket, kind: np.dtype[Any], rows: int) -> Iterator[RecordArray]:
-    """What a bucket holds, about so many rows at a time. There is at least one table."""
-    held = bytearray()
+    """A bucket's rows, about `rows` at a time. It yields at least one array, which may be empty."""
+    data = bytearray()
     for parcel in bucket.parcels():
-        held += parcel
-        if len(held) >= rows * kind.itemsize:
-            yield np.frombuffer(held, kind)
-            held = bytearray()
-    yield np.frombuffer(held, kind)
+        data += parcel
+        if len(data) >= rows * kind.itemsize:
+            yield np.frombuffer(data, kind)
+            data = bytearray()
+    yield np.frombuffer(data, kind)
 
 
 def concatenate_rows(parts: list[RecordArray]) -> RecordArray:
@@ -43,17 +45,19 @@ def concatenate_rows(parts: list[RecordArray]) -> RecordArray:
     return parts[0] if len(parts) == 1 else np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
 
 
-def select_rows(table: RecordArray, wanted: NDArray[np.bool_]) -> RecordArray:
-    return table.take(np.flatnonzero(wanted))
+def select_rows(table: RecordArray, mask: NDArray[np.bool_]) -> RecordArray:
+    """As `table[mask]`, which is slow for the same reason."""
+    return table.take(np.flatnonzero(mask))
 
 
 def verdict_parcels(buckets: NDArray[Any], rows: NDArray[Any], verdicts: NDArray[Any]) -> dict[int, bytes]:
+    """Each verdict is addressed to a bucket, and to a row of the records there."""
     table = np.empty(len(rows), _VERDICT)
     table["row"], table["verdict"] = rows, verdicts
     return parcels(table, buckets)
 
 
 def deliver_verdicts(bucket: Bucket, verdicts: NDArray[np.uint8]) -> None:
-    """Overwrites those of the rows that the bucket names."""
+    """Writes the bucket's verdicts into `verdicts`. Rows that it does not mention are left as they are."""
     table = np.frombuffer(b"".join(bucket.parcels()), _VERDICT)
     verdicts[table["row"]] = table["verdict"]
