@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, zip_longest
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from mutstore.query.counting import AlleleScope, carried_alleles
 from mutstore.query.language.queries import Combination, variant_or_combination
 from mutstore.query.language.syntax_tree import as_term
 from mutstore.query.selection import Selection
-from mutstore.query.sources.index.index import QueryIndex, index_of
+from mutstore.query.sources.index.index import index_of
 from mutstore.query.sources.indexed_samples import BUILT_IN_FIELDS, IndexedSamples
 from mutstore.query.variants import variant_name
 from mutstore.store.snapshot import Snapshot
@@ -97,7 +96,7 @@ def _completion(kind: str, value: str, field: str | None = None, count: int | No
     return Completion(kind, f"{field} = {value}" if field else value, value, field, count, query)
 
 
-_kept: WeakKeyDictionary[QueryIndex, dict[str, tuple[int, _SearchList]]] = WeakKeyDictionary()
+# So that visitors who type at once do not each make the same list.
 _listing = {kind: threading.Lock() for kind in KINDS}
 
 
@@ -150,7 +149,7 @@ def _whole_name(snapshot: Snapshot, typed: str) -> str | None:
 def _search_list(snapshot: Snapshot, kind: str) -> _SearchList:
     """The list of one kind, made on first use. Only that of the version last searched is kept."""
     with _listing[kind]:
-        kept = _kept.setdefault(index_of(snapshot), {})
+        kept: dict[str, tuple[int, _SearchList]] = index_of(snapshot).memo.setdefault("search lists", {})
         if kind not in kept or kept[kind][0] != snapshot.version:
             kept[kind] = snapshot.version, _SearchList(kind, _ENTRIES[kind](Cohort(snapshot, Selection())))
         return kept[kind][1]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +10,8 @@ from mutstore.errors import UsageError
 from mutstore.formats.table import Row
 from mutstore.query.analyses.samples import sample_columns, sample_row
 from mutstore.query.ordering import natural_key, value_ranks
-from mutstore.query.sources.index.details import SampleDetails
 from mutstore.query.sources.indexed_samples import IndexedSamples
 from mutstore.web.queries.paging import MOST_RECORDS, PagedTable, SortOrder, first_sorted_rows
-
-_ranks: WeakKeyDictionary[SampleDetails, dict[str, NDArray[np.float64]]] = WeakKeyDictionary()
 
 
 class SampleList(PagedTable):
@@ -55,7 +51,8 @@ class SampleList(PagedTable):
             return np.where(ledger.undated, np.nan, ledger.first_days)[samples.date_numbers]
         if column == "assumed_read":
             return samples.loaded(column).astype(np.int8)
-        field, known = self._fields[column], _ranks.setdefault(self._details, {})
+        field = self._fields[column]
+        known: dict[str, NDArray[np.float64]] = self._details.memo.setdefault("value ranks", {})
         codes, values = self._details.column(field)
         if field not in known:
             known[field] = _value_ranks(field, values)
