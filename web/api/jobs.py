@@ -70,7 +70,7 @@ QUESTIONS = [
 ]
 
 
-class JobSchema(Schema):
+class Job(Schema):
     id = fields.Integer(required=True)
     user = fields.String(required=True)
     state = fields.String(required=True, validate=validators.OneOf([QUEUING, STARTED, SUCCESS, FAILURE]))
@@ -87,7 +87,7 @@ class JobSchema(Schema):
 
 def add_routes(api: APIBlueprint) -> None:
     path = "/jobs/<int:task_id>"
-    job_response = {200: replies.described_json("The job.", JobSchema)}
+    job_response = {200: replies.described_json("The job.", Job)}
 
     @api.get(path)
     @api.doc(

@@ -1,4 +1,7 @@
-"""Writes the API's replies, as JSON or as files, and describes them for OpenAPI."""
+"""Writes the API's replies, as JSON or as files, and describes them for OpenAPI.
+
+Here and in the other routes, a `Schema` is published under its class's name, which generated clients use.
+"""
 
 import csv
 import io
@@ -34,13 +37,13 @@ class AnswerReply(VersionedReply):
     cql = fields.List(fields.String(), required=True, allow_none=True)
 
 
-class ColumnSchema(Schema):
+class Column(Schema):
     name = fields.String(required=True)
     type = fields.String(required=True, validate=validators.OneOf(list(TYPE_NAMES.values())))
 
 
 class TableReply(AnswerReply):
-    columns = fields.List(fields.Nested(ColumnSchema), required=True)
+    columns = fields.List(fields.Nested(Column), required=True)
     rows = fields.List(fields.Dict(), required=True, metadata={"description": "An undefined number is null."})
     total = fields.Integer(required=True, metadata={"description": "The rows of all pages."})
     offset = fields.Integer(required=True)

@@ -32,7 +32,7 @@ _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _PIPE = "One or more `view OPTIONS` of bcftools, joined by `;`."
 
 
-class SubsetSchema(StrictSchema):
+class Subset(StrictSchema):
     tsv_filter = text("Samples whose metadata passes, as in `Site:icu;Ct:18-30`.", LONGEST_QUERY)
     metadata_tsv_name = text("The stored table to filter. By default sample_metadata.tsv.")
     samples = fields.List(fields.String(), metadata={"description": "These samples."})
@@ -49,7 +49,7 @@ class SubsetSchema(StrictSchema):
                 raise ValidationError("This is not UTF-8 text, or holds a NUL character.", name)
 
 
-class NewJob(SubsetSchema):
+class NewJob(Subset):
     command = text(_PIPE, BODY_BYTES, required=True)
 
 
@@ -59,7 +59,7 @@ class MatchedFile(Schema):
     samples = fields.Integer(required=True, metadata={"description": "How many of its samples are selected."})
 
 
-class PreviewSchema(replies.VersionedReply):
+class Preview(replies.VersionedReply):
     samples = fields.List(fields.String(), required=True, metadata={"description": f"The first {MOST_SHOWN}."})
     total_samples = fields.Integer(required=True)
     files = fields.List(fields.Nested(MatchedFile), required=True, metadata={"description": f"The first {MOST_SHOWN}."})
@@ -69,7 +69,7 @@ class PreviewSchema(replies.VersionedReply):
     command = fields.String(required=True, allow_none=True, metadata={"description": "Submits the same job."})
 
 
-class SubmittedSchema(Schema):
+class Submitted(Schema):
     id = fields.Integer(required=True)
     notes = fields.List(fields.String(), required=True, metadata={"description": "Warnings about the selection."})
 
@@ -79,11 +79,11 @@ def add_routes(api: APIBlueprint) -> None:
     blueprint.before_request(_require_json)
 
     @blueprint.post("/jobs/preview")
-    @blueprint.input(SubsetSchema, arg_name="arguments")
+    @blueprint.input(Subset, arg_name="arguments")
     @blueprint.doc(
         summary="The samples and files that a subset selects. It checks the pipe, if given, and queues nothing.",
         operation_id="preview_job",
-        responses=replies.described_answer(PreviewSchema),
+        responses=replies.described_answer(Preview),
     )
     def preview(arguments: Arguments) -> Response:
         snapshot, choice = _select_samples(arguments)
@@ -97,7 +97,7 @@ def add_routes(api: APIBlueprint) -> None:
     @blueprint.doc(
         summary="Queues a job that makes one VCF of the selected samples.",
         operation_id="submit_job",
-        responses={202: replies.described_json("The job is queued.", SubmittedSchema)} | replies.described_errors(),
+        responses={202: replies.described_json("The job is queued.", Submitted)} | replies.described_errors(),
     )
     def submit_job(arguments: Arguments) -> tuple[Response, int, dict[str, str]]:
         snapshot, choice = _select_samples(arguments)
@@ -190,4 +190,4 @@ def _command_line(arguments: Arguments) -> str | None:
     if "command" not in arguments or "sample_list" in arguments:
         return None
     joined = {"samples": ",".join(arguments["samples"])} if "samples" in arguments else {}
-    return command_line("query vcf", SubsetSchema().fields, arguments | joined)
+    return command_line("query vcf", Subset().fields, arguments | joined)
