@@ -300,11 +300,13 @@ def test_init_needs_a_sequence_but_no_genes(tmp_path):
         mutstore.init(address, annotation=path)
     assert not address.exists()
     with mutstore.init(address, reference=path) as store:
-        assert store._snapshot().annotation.genes == []
+        assert store.info()["genes"] == {}
 
 
 def real(folder, name):
-    bases = {header.split()[0]: own.decode() for header, own, _ in read_fasta(real_data(f"{folder}/reference.fasta"))}
+    bases = {
+        header.split()[0]: letters.decode() for header, letters, _ in read_fasta(real_data(f"{folder}/reference.fasta"))
+    }
     annotation, notes = read_annotation_file(real_data(f"{folder}/{name}"), Reference.from_sequences(bases))
     assert notes == []
     return annotation
@@ -315,11 +317,11 @@ def test_both_real_coronavirus_annotations_spell_the_published_proteins():
         published = {record.id: str(record.seq).rstrip("*") for record in SeqIO.parse(fasta, "fasta")}
     ncbi, gene_map = (real("sars2-genbank", f"annotation.{name}") for name in ("ncbi.gff3", "nextstrain.gff"))
     assert {name: residues.rstrip("*") for name, residues in proteins(gene_map).items()} == published
-    found = {name: residues.rstrip("*") for name, residues in proteins(ncbi).items()}
-    assert found["ORF1ab"] == published["ORF1a"] + published["ORF1b"]
-    assert found["ORF1ab"] == "".join(found[f"nsp{number}"] for number in range(1, 17) if number != 11)
-    assert found["ORF1a"] == "".join(found[f"nsp{number}"] for number in range(1, 12))
-    assert [name for name in published if found.get(name) != published[name]] == ["ORF1a", "ORF1b", "ORF9b"]
+    translated = {name: residues.rstrip("*") for name, residues in proteins(ncbi).items()}
+    assert translated["ORF1ab"] == published["ORF1a"] + published["ORF1b"]
+    assert translated["ORF1ab"] == "".join(translated[f"nsp{number}"] for number in range(1, 17) if number != 11)
+    assert translated["ORF1a"] == "".join(translated[f"nsp{number}"] for number in range(1, 12))
+    assert [name for name in published if translated.get(name) != published[name]] == ["ORF1a", "ORF1b", "ORF9b"]
     assert len(ncbi.peptides) == 16
     assert parse_variant(ncbi, "nsp12:P323L").in_protein(ncbi.require("ORF1ab")) == parse_variant(ncbi, "ORF1ab:P4715L")
     with pytest.raises(UsageError, match="no gene is named ORF1b"):  # elsewhere it counts from the slippage
@@ -331,6 +333,6 @@ def test_real_gene_lists_spell_what_biopython_does(folder):
     annotation = real(folder, "annotation.gff3")
     rows = [line.split("\t") for line in real_data(f"{folder}/annotation.gff3").read_text().splitlines()[1:]]
     assert proteins(annotation) == {
-        own[8].split("=")[-1]: str(Seq(annotation.reference.fetch(own[0], int(own[3]), int(own[4]))).translate())
-        for own in rows
+        row[8].split("=")[-1]: str(Seq(annotation.reference.fetch(row[0], int(row[3]), int(row[4]))).translate())
+        for row in rows
     }

@@ -149,7 +149,7 @@ def test_the_eight_real_influenza_files_joined_give_what_each_gives(read):
     contigs = {name.split()[0]: bases for f in folders for name, bases in read_sequences(f / "reference.fasta").items()}
     reference, files = Reference.from_sequences(contigs), [(f / "genome_annotation.gff3").read_text() for f in folders]
     genes, notes = read("".join(files), reference)
-    assert (genes, notes) == ({name: own for file in files for name, own in read(file, reference)[0].items()}, "")
+    assert (genes, notes) == ({name: gene for file in files for name, gene in read(file, reference)[0].items()}, "")
     assert len(genes) == 13
     assert genes["HA1"].startswith("DTLCIGY")
     assert genes["NA"][274] == "H"

@@ -69,8 +69,8 @@ def test_agrees_with_htslib_and_reports_progress(tmp_path):
             letters = "".join(rng.choices("ACGTNacgt", k=length))
             print(f">r{number}", *(letters[at : at + 70] for at in range(0, length, 70)), sep="\n", file=file)
     shares = []
-    ours = [(header, letters.decode()) for header, letters, _ in read_fasta(tmp_path / "in.fasta", shares.append)]
+    records = [(header, letters.decode()) for header, letters, _ in read_fasta(tmp_path / "in.fasta", shares.append)]
     with pysam.FastxFile(str(tmp_path / "in.fasta")) as judge:
-        assert ours == [(entry.name, entry.sequence) for entry in judge]
+        assert records == [(entry.name, entry.sequence) for entry in judge]
     assert shares == sorted(shares)
     assert shares[0] < shares[-1] == 1

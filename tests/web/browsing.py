@@ -69,13 +69,13 @@ class Explorer:
         shown = self.rows(panel)
         assert shown
         assert len(expected) >= len(shown)
-        for row, wanted in zip(shown, expected, strict=False):
-            assert all(_same(value, wanted[name]) for name, value in row.items() if name in wanted), (row, wanted)
-            assert row.keys() & wanted.keys()
+        for row, printed in zip(shown, expected, strict=False):
+            assert all(_same(value, printed[name]) for name, value in row.items() if name in printed), (row, printed)
+            assert row.keys() & printed.keys()
 
     def check_accessible(self):
-        found = Axe().run(self.page, context={"exclude": [[".chart svg"]]}).response["violations"]
-        serious = [rule for rule in found if rule["impact"] in ("serious", "critical")]
+        violations = Axe().run(self.page, context={"exclude": [[".chart svg"]]}).response["violations"]
+        serious = [rule for rule in violations if rule["impact"] in ("serious", "critical")]
         assert not serious, [(rule["id"], [node["html"] for node in rule["nodes"][:3]]) for rule in serious]
 
     def check_fits(self, width=390):

@@ -26,10 +26,10 @@ def started(*arguments, cwd=None, seconds=120):
         command = [MUTSTORE, *map(str, arguments), "--port", "0"]
         process = subprocess.Popen(command, stdout=file, stderr=file, cwd=cwd)
         try:
-            while not (found := re.search(r" at (http://\S+)/ ", log.read_text())):
+            while not (announced := re.search(r" at (http://\S+)/ ", log.read_text())):
                 assert process.poll() is None and time.monotonic() < deadline, log.read_text()
                 time.sleep(0.05)
-            yield Server(found[1], process, log)
+            yield Server(announced[1], process, log)
         finally:
             process.terminate()
             try:

@@ -219,7 +219,7 @@ def test_pages_are_slices_of_the_sorted_whole(api, route, asked, column, meaning
 
 def test_a_page_of_samples_reads_only_its_records(api, monkeypatch):
     api("samples")
-    store, read = type(api.app.extensions["mutstore"].database()._store), []
+    store, read = type(api.app.extensions["mutstore"].database().store), []
     real = store.read_records
     monkeypatch.setattr(store, "read_records", lambda self, names: read.extend(names) or real(self, names))
     rows = api("samples", sort="-age", limit=3, offset=40, where=COMMON)["rows"]

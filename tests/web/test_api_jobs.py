@@ -40,7 +40,7 @@ from tests.web.test_safety import OWN, bearer
 
 pytestmark = pytest.mark.long_on_cassandra
 
-NAMES = sorted(name for own in SELECTED.values() for name in own)
+NAMES = sorted(name for names in SELECTED.values() for name in names)
 JOB = {"tsv_filter": FILTER, "command": PIPE}
 
 
@@ -51,7 +51,7 @@ class JobsApi(Api):
 
     @property
     def last_job(self):
-        return queue.read_queue(self.database._store).last
+        return queue.read_queue(self.database.store).last
 
     def post(self, route, status=200, **body):
         reply = self.app.test_client().post(f"/api/{route}", json=body)
@@ -60,7 +60,7 @@ class JobsApi(Api):
 
     def run_job(self, **body):
         number = self.post("jobs", 202, **body)["id"]
-        JobAttempt.of(self.database._store, number).run(SUBSET_JOBS, threading.Event())
+        JobAttempt.of(self.database.store, number).run(SUBSET_JOBS, threading.Event())
         return number
 
 
@@ -95,10 +95,10 @@ def test_withdrawn_samples_are_left_out_and_an_older_result_says_that_it_holds_t
             for names in (preview["samples"], downloaded(reply.data)[0].split("\t")):
                 assert staying in names and gone not in names
         assert "withdrawn" in api.post("jobs", 400, samples=[gone], command="view -s")["error"]["message"]
-        said = api.get(f"jobs/{older}").json["warnings"]
-        assert f"holds withdrawn samples: {gone}." in said
-        assert unquote(api.get(f"jobs/{older}/result").headers["Mutstore-Warning"]) == said
-        assert [row["id"] for row in api.get("jobs").json["rows"] if row["warnings"] == said] == [older]
+        warning = api.get(f"jobs/{older}").json["warnings"]
+        assert f"holds withdrawn samples: {gone}." in warning
+        assert unquote(api.get(f"jobs/{older}/result").headers["Mutstore-Warning"]) == warning
+        assert [row["id"] for row in api.get("jobs").json["rows"] if row["warnings"] == warning] == [older]
     finally:
         api.database.reinstate(gone)
 
@@ -127,8 +127,8 @@ def test_a_failed_job_has_a_log_and_no_result(api, monkeypatch):
 
 def test_a_damaged_file_is_never_a_whole_download(api):
     api.post(f"jobs/{(number := api.post('jobs', 202, **JOB)['id'])}/cancel")
-    (log,) = queue.read_job(api.database._store, number).outputs
-    delete_blob(api.database._store, log.content)
+    (log,) = queue.read_job(api.database.store, number).outputs
+    delete_blob(api.database.store, log.content)
     assert "is missing" in api.refusal(f"jobs/{number}/log", 503)
 
 
@@ -150,22 +150,30 @@ def test_an_unknown_job_is_not_found(api):
 
 
 def test_each_way_of_selecting_previews_the_same_and_queues_nothing(api):
-    before, files = api.last_job, [{"name": name, "version": 1, "samples": len(own)} for name, own in SELECTED.items()]
+    before, files = (
+        api.last_job,
+        [{"name": name, "version": 1, "samples": len(names)} for name, names in SELECTED.items()],
+    )
     for selection in (
         {"tsv_filter": FILTER, "all_samples": False},
         {"samples": [f"{NAMES[0]}, {NAMES[1]}", "", NAMES[2], NAMES[0]]},
         {"sample_list": "\ufeff# chosen\r\n\r\n" + "\r\n".join(NAMES)},
     ):
-        found = api.post("jobs/preview", **selection)
-        assert (found["samples"], found["files"], found["built"], found["command"]) == (NAMES, files, 0, None)
+        preview = api.post("jobs/preview", **selection)
+        assert (preview["samples"], preview["files"], preview["built"], preview["command"]) == (NAMES, files, 0, None)
     assert api.post("jobs/preview", tsv_filter="Sex:none", command=PIPE)["total_samples"] == 0
     assert api.last_job == before
 
 
 def test_a_long_preview_is_cut_and_counted_whole(api, monkeypatch):
     monkeypatch.setattr(subsets, "MOST_SHOWN", 2)
-    found = api.post("jobs/preview", all_samples=True)
-    assert (len(found["samples"]), found["total_samples"], len(found["files"]), found["total_files"]) == (2, 22, 2, 3)
+    preview = api.post("jobs/preview", all_samples=True)
+    assert (len(preview["samples"]), preview["total_samples"], len(preview["files"]), preview["total_files"]) == (
+        2,
+        22,
+        2,
+        3,
+    )
 
 
 @pytest.mark.parametrize(
@@ -224,7 +232,7 @@ def test_a_full_queue_says_to_come_back(api, monkeypatch):
 
 
 def test_only_submitters_on_our_own_pages_change_jobs(api):
-    reader, writer = (add_token(api.database._store, name, name == "writer") for name in ("reader", "writer"))
+    reader, writer = (add_token(api.database.store, name, name == "writer") for name in ("reader", "writer"))
     with ExitStack() as stack:
         app = create_app(api.address, Access(public=True, cors=("https://board.example",)))
         stack.callback(connection_of(app).close)
@@ -245,8 +253,8 @@ def test_only_submitters_on_our_own_pages_change_jobs(api):
         assert browser.get(f"/api/jobs/{number}/cancel").status_code == 405
         assert script.post("/api/jobs/preview", json=JOB).status_code == 200
         assert ["Submit the job" in client.get("/subsets").text for client in (script, browser)] == [False, True]
-        own = api("jobs", user="writer")["rows"]
-        assert [(job["id"], job["state"]) for job in own] == [(api.last_job, "QUEUING")]
+        writers_jobs = api("jobs", user="writer")["rows"]
+        assert [(job["id"], job["state"]) for job in writers_jobs] == [(api.last_job, "QUEUING")]
         assert browser.post(f"/api/jobs/{number}/cancel", headers=OWN).json["error"] == "cancelled"
 
 
@@ -284,8 +292,8 @@ def test_a_query_selects_loaded_samples_and_their_vcf_is_built(tmp_path):
     with new_store(tmp_path / "store.db", tmp_path) as store:
         store.load(write_fasta(tmp_path / "g.fasta", {"a": mutated(302), "b": mutated(902)}), workers=1)
     api = JobsApi(str(tmp_path / "store.db"))
-    found = api.post("jobs/preview", where=substitution(302))
-    assert (found["samples"], found["files"], found["built"]) == (["a"], [], 1)
+    preview = api.post("jobs/preview", where=substitution(302))
+    assert (preview["samples"], preview["files"], preview["built"]) == (["a"], [], 1)
     assert api.post("jobs/preview", 400, where="a &")["error"]["field"] == "where"
     head, *records = downloaded(api.get(f"jobs/{api.run_job(where=substitution(302), command='view -s')}/result").data)
     assert (head.split("\t")[9:], [record.split("\t")[1] for record in records]) == (["a"], ["302"])

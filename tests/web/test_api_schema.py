@@ -52,8 +52,12 @@ def description(tmp_path_factory):
 
 
 def operations(schema):
-    paths = {path: own for path, own in schema.raw_schema["paths"].items() if path.startswith("/api/")}
-    return {(path, method.upper()): operation for path, own in paths.items() for method, operation in own.items()}
+    paths = {path: operations for path, operations in schema.raw_schema["paths"].items() if path.startswith("/api/")}
+    return {
+        (path, method.upper()): operation
+        for path, operations in paths.items()
+        for method, operation in operations.items()
+    }
 
 
 def test_every_route_is_described(description):

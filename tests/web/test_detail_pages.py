@@ -35,8 +35,10 @@ def test_genome_agrees_with_mutations_depth_and_frequency(explorer):
     windows = explorer.cli("depth", "21563-25384", "--by", "all", "--to", "2021")
     shares = [float(row["share"]) for row in windows]
     for window in drawn["datasets"]["read_0"]:
-        own = shares[window["start"] - 21563 : window["stop"] - 21562]
-        assert (window["mean"], window["lowest"]) == pytest.approx((sum(own) / len(own), min(own)), abs=1e-5)
+        in_window = shares[window["start"] - 21563 : window["stop"] - 21562]
+        assert (window["mean"], window["lowest"]) == pytest.approx(
+            (sum(in_window) / len(in_window), min(in_window)), abs=1e-5
+        )
 
     (july,) = explorer.cli("frequency", "S:S477N", "--from", "2020-07", "--to", "2020-07")
     cell = explorer.page.locator('#over-time path[aria-label*="S:S477N"][aria-label*="2020-07"]')

@@ -220,8 +220,8 @@ def test_sequences(client, monkeypatch):
     assert get("alignedNucleotideSequences", dataFormat="json", limit=1).json == [
         {"sample": "a", "HA": ROWS["a"], "NB": None}
     ]
-    given = get("unalignedNucleotideSequences/HA", sample="b", fastaHeaderTemplate="{.segment} {age}/{date}")
-    assert given.text == f">HA 18/2021-03-16\n{ROWS['b'].replace('-', '')}\n"
+    unaligned = get("unalignedNucleotideSequences/HA", sample="b", fastaHeaderTemplate="{.segment} {age}/{date}")
+    assert unaligned.text == f">HA 18/2021-03-16\n{ROWS['b'].replace('-', '')}\n"
     proteins = map(json.loads, get("alignedAminoAcidSequences", genes="ha", dataFormat="ndjson").text.splitlines())
     assert [row["HA"][:5] for row in proteins] == ["MRARF", "MRA-F", "MXARF", "MXARF", "MKARF"]
     monkeypatch.setattr(sequences, "MOST_LETTERS", 800)
@@ -280,8 +280,8 @@ def test_fractions_and_versions(new_address, tmp_path):
     client, versions = client_of(address), []
     with new_store(address, tmp_path, {"virus": genome}) as store:
         assert data(client, "sample/nucleotideMutations") == data(client, "sample/details") == []
-        for name, own in fractions.items():
-            calls = zip(((22, "ATCC", "A"), (23, "TCCTA", "T"), (30, "A", "G")), own, strict=True)
+        for name, of_sample in fractions.items():
+            calls = zip(((22, "ATCC", "A"), (23, "TCCTA", "T"), (30, "A", "G")), of_sample, strict=True)
             lines = [f"virus\t{at}\t.\t{a}\t{b}\t.\t.\t.\tAD\t{100 - n},{n}\n" for (at, a, b), n in calls if n]
             (tmp_path / f"{name}.vcf").write_text(f"{head}{name}\n{''.join(lines)}")
             (tmp_path / "read.bed").write_text("virus\t0\t24\nvirus\t26\t52\n")

@@ -64,9 +64,9 @@ def tallied(reference, rows, definite="ACGT-", prefix=""):
     counts = {letter: (letters == ord(letter)).sum(axis=0) for letter in definite}
     coverage = sum(counts.values())
     return {
-        f"{prefix}{reference[at]}{at + 1}{letter}": (own[at], coverage[at])
-        for letter, own in counts.items()
-        for at in np.flatnonzero(own)
+        f"{prefix}{reference[at]}{at + 1}{letter}": (by_position[at], coverage[at])
+        for letter, by_position in counts.items()
+        for at in np.flatnonzero(by_position)
         if letter != reference[at]
     }
 
@@ -78,21 +78,21 @@ def listed(real, route, **parameters):
 def test_served_alignments_are_the_sources_but_for_gaps_moved_left(real):
     moved = moved_by_left_alignment(real.reference, real.rows)
     for name, row in real.rows.items():
-        ours, theirs = (np.frombuffer(own.encode(), np.uint8) for own in (real.served[name], row))
+        served, expected = (np.frombuffer(sequence.encode(), np.uint8) for sequence in (real.served[name], row))
         assert real.served[name].replace("-", "") == row.replace("-", "")
-        assert {f"{at + 1}-" for at in np.flatnonzero((ours == ord("-")) != (theirs == ord("-")))} <= moved
+        assert {f"{at + 1}-" for at in np.flatnonzero((served == ord("-")) != (expected == ord("-")))} <= moved
 
 
 def test_bases_equal_brute_force_and_rhydb(real, tmp_path):
-    found = listed(real, "sample/nucleotideMutations", minProportion=0)
-    assert found == tallied(real.reference, real.served.values())
+    reported = listed(real, "sample/nucleotideMutations", minProportion=0)
+    assert reported == tallied(real.reference, real.served.values())
     peer = peer_of(real.reference, real.served, {name: real.sheet[name]["country"] for name in real.rows}, tmp_path)
     for table, filters in (("s", {}), ("s.filter(country='Argentina')", {"country": "Argentina"})):
         substitutions, deletions = listed_by(peer, table)
         deletions = {real.reference[int(name[:-1]) - 1] + name: numbers for name, numbers in deletions.items()}
         assert listed(real, "sample/nucleotideMutations", minProportion=0, **filters) == substitutions | deletions
         assert deletions
-    common = {name: numbers for name, numbers in found.items() if numbers[0] / numbers[1] >= 0.05}
+    common = {name: numbers for name, numbers in reported.items() if numbers[0] / numbers[1] >= 0.05}
     assert listed(real, "sample/nucleotideMutations") == common
 
 
@@ -105,7 +105,7 @@ def test_residues_equal_brute_force(real):
     for row in served:  # where no gap can move the frame, a definite codon has one meaning
         if "-" not in (bases := real.rows[row["sample"]][21562:25384]):
             residues = zip(row["S"], re.findall("...", bases), strict=True)
-            assert all(own == CODE.get(codon, "*") for own, codon in residues if codon in CODONS)
+            assert all(residue == CODE.get(codon, "*") for residue, codon in residues if codon in CODONS)
 
 
 def test_over_time_equals_brute_force(real):

@@ -1,15 +1,16 @@
 """Genes such as aac(6')-Ib, wherever a mutation is written. The genomes are simulated."""
 
 import json
+from contextlib import closing
 from urllib.parse import quote, urlencode
 from urllib.request import urlopen
 
 import pytest
 from playwright.sync_api import expect
 
-from mutstore.query.selection import Selection
+from mutstore.web.app import create_app
+from mutstore.web.connection import connection_of
 from mutstore.web.pages.filter_bar import split_query
-from mutstore.web.queries.cql_statements import frequency_statements
 from tests.builders import counts, mutated, new_store, write_fasta
 from tests.formats.test_annotation import coding, row
 from tests.web.serving import serving
@@ -64,9 +65,11 @@ def test_the_names_work_in_questions_and_catalogues(new_address, tmp_path):
 
 @pytest.mark.long
 def test_the_names_work_in_cql(new_keyspace, tmp_path):
-    with filled(new_keyspace(), tmp_path) as store:
+    address = new_keyspace()
+    app = create_app(address)
+    with filled(address, tmp_path) as store, closing(connection_of(app)):
         for name, expected in CARRIERS.items():
-            statement = frequency_statements(store._snapshot(), f"{name}:K2E", Selection(), None)[0]
+            statement = app.test_client().get("/api/frequency", query_string={"mutation": f"{name}:K2E"}).json["cql"][0]
             assert [row[0] for row in store.cql(statement).rows()] == [expected]
 
 

@@ -54,7 +54,7 @@ def submitted(tab, pipe):
 def test_a_subset_is_previewed_submitted_followed_and_downloaded(tab, tmp_path):
     page = tab.page
     page.get_by_label("Metadata filter").fill(FILTER)
-    assert previewed(tab) == sorted(name for own in SELECTED.values() for name in own)
+    assert previewed(tab) == sorted(name for of_file in SELECTED.values() for name in of_file)
     assert page.locator("#preview .summary").inner_text() == "3 samples in 2 files"
     row = submitted(tab, PIPE)
     with page.expect_download(timeout=PATIENCE) as download:

@@ -95,10 +95,10 @@ def test_a_withdrawn_sample_is_left_out_and_an_older_result_says_that_it_holds_i
     assert "withdrawn" not in row_of(tab, older).inner_text()
     store.withdraw(gone, reason="a test")
     try:
-        said = f"holds withdrawn samples: {gone}."
-        expect(row_of(tab, older)).to_contain_text(said, timeout=PATIENCE)
+        warning = f"holds withdrawn samples: {gone}."
+        expect(row_of(tab, older)).to_contain_text(warning, timeout=PATIENCE)
         assert download(tab, older)[0].split("\t")[9:] == HOSTILE_SAMPLES
-        expect(tab.page.locator("#jobs-remarks")).to_contain_text(said)
+        expect(tab.page.locator("#jobs-remarks")).to_contain_text(warning)
         by_name(tab)
         assert previewed(tab) == [staying]
         expect(tab.page.locator("#samples-remarks")).to_have_text(f"Left out, since they are withdrawn: {gone}.")
