@@ -1,4 +1,7 @@
-"""The numbered CQL files that `init` applies, and the embedded store's tables."""
+"""The tables of a store: numbered .cql files for Cassandra, and .sql files for the embedded store.
+
+`mutstore init` applies them in order. Start with 001_core.cql, which explains each table.
+"""
 
 import re
 from importlib.resources import files

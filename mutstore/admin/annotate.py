@@ -1,4 +1,4 @@
-"""Gives a store an annotation, or another one, as a new version."""
+"""`mutstore annotate`: gives a store its genes, or other ones, and translates every sample anew, as a new version."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from mutstore.store.writing import SampleRevision, WriteHandle, begin_write
 
 
 def annotate(store: Store, settings: StoreSettings, path: Path, engine: Engine, progress: Progress) -> list[str]:
-    """Returns the notes."""
+    """Returns the notes for the user."""
     annotation, notes = read_annotation_file(path, settings.reference)
     with begin_write(store, settings, progress) as write:
         base = write.handle.base
@@ -27,9 +27,9 @@ def annotate(store: Store, settings: StoreSettings, path: Path, engine: Engine, 
         write.use_annotation(annotation)
         names = select_names(base, Selection()).names
         batches = list(in_record_batches(names))
-        with staged_by_workers(_Restaging(write.handle), batches, engine, progress, "Translating") as counts:
+        with staged_by_workers(_TranslationTask(write.handle), batches, engine, progress, "Translating") as counts:
             with_reads = sum(counts)
-        version = write.commit(f"annotate {path.name}", 0, len(names))
+        version = write.commit(f"annotate {path.name}", replaced=len(names))
     notes.append(f"Version {version} has {len(annotation.genes):,} genes, and residues for {n_samples(len(names))}.")
     if with_reads:
         notes.append(
@@ -40,13 +40,17 @@ def annotate(store: Store, settings: StoreSettings, path: Path, engine: Engine, 
 
 
 @dataclass(frozen=True)
-class _Restaging:
+class _TranslationTask:
+    """A worker's task: stages a batch of samples again with the pieces that they have, which translates them."""
+
     handle: WriteHandle
 
     def __call__(self, names: Sequence[str]) -> int:
-        """Returns how many of the samples could know more of their codons than their calls say."""
+        """Returns how many came from reads or VCF. Their stored calls do not say which changes share a codon."""
         records = list(self.handle.base.records(names))
-        self.handle.stage(
-            [SampleRevision(Sample(r.name, r.date, r.metadata, r.sources, ()), r, r.pieces) for r in records]
-        )
+        revisions = [
+            SampleRevision(Sample(record.name, record.date, record.metadata, record.sources, ()), record, record.pieces)
+            for record in records
+        ]
+        self.handle.stage(revisions)
         return sum(any(source.kind in ("reads", "vcf") for source in record.sources) for record in records)

@@ -1,4 +1,4 @@
-"""Creates a store."""
+"""`mutstore init`: checks a reference and creates a store for it, in a file or on Cassandra."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -33,7 +33,7 @@ def create_store(
     progress: Progress,
     ploidy: int | None = None,
 ) -> list[str]:
-    """Returns what to tell the user. If this very store already exists, it takes the aliases and the ploidy."""
+    """Returns the notes for the user. An existing store with this reference only takes the aliases and the ploidy."""
     if ploidy is not None and (type(ploidy) is not int or not 1 <= ploidy <= MAX_PLOIDY):
         raise UsageError(f"`ploidy=` must be a whole number from 1 to {MAX_PLOIDY}")
     if min_depth < 1:
@@ -41,38 +41,41 @@ def create_store(
     if annotation and not reference and not is_genbank(annotation):
         raise UsageError("`annotation=` needs `reference=`, unless it is a GenBank file that holds the sequence too")
     reference = reference or annotation
-    genes = annotation or (reference if reference and is_genbank(reference) else None)
+    genes_file = annotation or (reference if reference and is_genbank(reference) else None)
 
     def annotation_of(stored: Reference) -> Annotation:
-        if genes is None:
+        if genes_file is None:
             return Annotation(stored, ())
         try:
-            read, notes = read_annotation_file(genes, stored)
+            parsed, notes = read_annotation_file(genes_file, stored)
         except NoGenesError:
             if annotation:
                 raise
             return Annotation(stored, ())  # a GenBank file that was given only as the reference
         for note in notes:
             progress.say(note)
-        return read
+        return parsed
 
-    if reference:  # read twice, so that a bad reference leaves nothing behind
-        for _ in _contigs(reference, progress, "Checking the reference"):
+    if reference:  # it is read through once beforehand, so that a bad reference leaves nothing behind
+        for _ in _read_contigs(reference, progress, "Checking the reference"):
             pass
-    contigs = _contigs(reference, progress, "Storing the reference") if reference else iter(())
+    contigs = _read_contigs(reference, progress, "Storing the reference") if reference else iter(())
 
     def initialise(store: Store) -> list[str]:
         if ploidy and not reference and "format_version" in store.read_settings("store"):
             add_aliases(store, aliases)
             return _restate_ploidy(store, ploidy)
         if not write_settings(store, contigs, aliases, min_depth, annotation_of):
-            return [
-                f"{address} already exists with this reference.",
-                *(_restate_ploidy(store, ploidy) if ploidy else ()),
-            ]
+            notes = [f"{address} already exists with this reference."]
+            if ploidy:
+                notes += _restate_ploidy(store, ploidy)
+            return notes
+        notes = [f"Created {address}."]
         if ploidy:
             write_ploidy(store, ploidy)
-        return [f"Created {address}.", *([_assumption(store)] if reference and not ploidy else ())]
+        elif reference:
+            notes.append(_assumed_ploidy_note(store))
+        return notes
 
     if not isinstance(address, Path):
         from mutstore.store.cassandra.keyspace import create_keyspace
@@ -87,13 +90,15 @@ def create_store(
         return initialise(store)
 
 
-def _assumption(store: Store) -> str:
-    ploidy, limit = Ploidy.assumed_for(read_settings(store).reference), f"{HAPLOID_BELOW_LENGTH // 1_000_000} Mb"
+def _assumed_ploidy_note(store: Store) -> str:
+    ploidy = Ploidy.assumed_for(read_settings(store).reference)
+    limit = f"{HAPLOID_BELOW_LENGTH // 1_000_000} Mb"
     size = f"under {limit}" if ploidy.is_haploid else f"{limit} or more"
     return f"Taken to be {ploidy}, since the reference is {size}. If it is not, run: `mutstore.init(ploidy=N)`"
 
 
 def _restate_ploidy(store: Store, copies: int) -> list[str]:
+    """Changes the ploidy of an existing store. Returns the notes for the user."""
     reference = read_settings(store).reference
     try:
         before = read_ploidy(store, reference).copies
@@ -113,18 +118,20 @@ def refuse_replication(replication: int | None) -> None:
 
 @contextmanager
 def new_embedded_store(path: Path) -> Iterator[EmbeddedStore]:
-    """The file gets its name only if the block succeeds."""
-    for suffix in ("-journal", "-wal", "-shm"):  # SQLite would replay a deleted store's into the new one
+    """An empty store in a draft file, which is moved to `path` only if the block succeeds."""
+    for suffix in ("-journal", "-wal", "-shm"):  # SQLite would replay a deleted store's side files into the new one
         Path(f"{path}{suffix}").unlink(missing_ok=True)
     with atomic_file(path, private=True) as draft, closing(EmbeddedStore.create(draft)) as store:
         yield store
 
 
-def _contigs(path: Path, progress: Progress, task: str) -> Iterator[tuple[str, bytes]]:
+def _read_contigs(path: Path, progress: Progress, task: str) -> Iterator[tuple[str, bytes]]:
+    """Each contig's name and bases, in upper case and as DNA. It refuses what cannot be a reference."""
     seen: set[str] = set()
     with progress.task(task) as advance:
         for header, letters, _ in read_genbank_sequences(path) if is_genbank(path) else read_fasta(path, advance):
-            name, bases = "".join(header.split()[:1]), letters.upper().translate(_AS_DNA)
+            name = "".join(header.split()[:1])
+            bases = letters.upper().translate(_AS_DNA)
             if not 0 < len(name) <= LONGEST_CONTIG_NAME:
                 raise InputError(path, f"a contig's name must have from 1 to {LONGEST_CONTIG_NAME} characters")
             if name in seen:

@@ -1,4 +1,4 @@
-"""A small simulated outbreak, written as the files that a lab would have."""
+"""`mutstore demo`: a small simulated outbreak, written as the files that a lab would have."""
 
 import math
 import random
@@ -10,10 +10,14 @@ from Bio.Seq import translate
 
 from mutstore.formats.vcf.header import columns_line
 
-_CONTIG, _LENGTH = "simulated_virus", 6000
-_GENOMES, _VCF_SAMPLES = 400, 12
-_FIRST_DAY, _DAYS = date(2024, 1, 1), 274
-_RISING, _HITCHHIKER, _FIXED = 2403, 4150, 241  # positions
+_CONTIG = "simulated_virus"
+_LENGTH = 6000
+_GENOMES = 400
+_VCF_SAMPLES = 12
+_FIRST_DAY = date(2024, 1, 1)
+_DAYS = 274
+_FIXED = 241  # the position of a substitution that every sample has
+_RISING, _HITCHHIKER = 2403, 4150  # the positions of the new variant's two substitutions
 _DELETED = range(3301, 3307)
 _DROPOUT = range(2250, 2550)  # an amplicon that often fails, and hides the rising mutation when it does
 _GENES = {"pol": (101, 2200), "env": (2300, 5899)}
@@ -23,19 +27,23 @@ _VISITS = ((150, 0.1), (200, 0.4), (250, 0.9))  # one patient's read sets: the d
 
 
 class Outbreak(NamedTuple):
+    """The files that were written."""
+
     reference: Path
     annotation: Path
-    loads: list[list[Path]]
+    loads: list[list[Path]]  # the inputs of each load, so that the store gets two versions
     sheet: Path
     catalog: Path
-    rising: str
+    rising: str  # the name of the mutation that takes over
 
 
 class _Case(NamedTuple):
+    """One simulated sample."""
+
     name: str
     day: int
     is_variant: bool
-    changes: dict[int, str]
+    changes: dict[int, str]  # the new base at each substituted position
     patient: str
     resistant_share: float = 0  # of its reads
 
@@ -45,17 +53,19 @@ def simulate_outbreak(folder: Path) -> Outbreak:
 
     Then resistance to a made-up drug spreads, also within one patient.
     """
-    chance = random.Random(2024)
-    reference = _reference(chance)
-    cases = [_case(number, reference, chance) for number in range(_GENOMES + len(_VISITS) + _VCF_SAMPLES)]
-    cases[_GENOMES:-_VCF_SAMPLES] = _followed(cases[_GENOMES:-_VCF_SAMPLES], reference)
-    genomes, read_sets, called = cases[:_GENOMES], cases[_GENOMES:-_VCF_SAMPLES], cases[-_VCF_SAMPLES:]
+    rng = random.Random(2024)
+    reference = _reference(rng)
+    cases = [_case(number, reference, rng) for number in range(_GENOMES + len(_VISITS) + _VCF_SAMPLES)]
+    cases[_GENOMES:-_VCF_SAMPLES] = _as_visits_of_one_patient(cases[_GENOMES:-_VCF_SAMPLES], reference)
+    genomes = cases[:_GENOMES]
+    read_sets = cases[_GENOMES:-_VCF_SAMPLES]
+    called = cases[-_VCF_SAMPLES:]
     inputs = {
-        "genomes.fasta": "".join(f">{case.name}\n{_consensus(case, reference, chance)}\n" for case in genomes),
+        "genomes.fasta": "".join(f">{case.name}\n{_consensus(case, reference, rng)}\n" for case in genomes),
         "calls.vcf": _vcf(called, reference),
     }
-    inputs |= {f"{case.name}.sam": _sam(case, reference, chance) for case in read_sets}
-    sites = {case.patient: chance.choice(["north", "south", "harbour"]) for case in cases}
+    inputs |= {f"{case.name}.sam": _sam(case, reference, rng) for case in read_sets}
+    sites = {case.patient: rng.choice(["north", "south", "harbour"]) for case in cases}
     sheet = "sample\tdate\tsite\tpatient\torigin\n" + "".join(
         f"{case.name}\t{_FIRST_DAY + timedelta(case.day)}\t{sites[case.patient]}\t{case.patient}\tsimulated\n"
         for case in cases
@@ -79,8 +89,9 @@ def simulate_outbreak(folder: Path) -> Outbreak:
     )
 
 
-def _reference(chance: random.Random) -> str:
-    bases = chance.choices("ACGT", k=_LENGTH)
+def _reference(rng: random.Random) -> str:
+    """Random bases in which each gene has a start codon, and no stop codon before its last."""
+    bases = rng.choices("ACGT", k=_LENGTH)
     for start, stop in _GENES.values():
         bases[start - 1 : start + 2], bases[stop - 3 : stop] = "ATG", "TAA"
         for at in range(start + 2, stop - 3, 3):
@@ -93,10 +104,11 @@ def _transition(reference: str, position: int) -> str:
     return {"A": "G", "G": "A", "C": "T", "T": "C"}[reference[position - 1]]
 
 
-def _case(number: int, reference: str, chance: random.Random) -> _Case:
-    day = chance.randrange(_DAYS)
-    is_variant = chance.random() < 1 / (1 + math.exp((_DAYS / 2 - day) / 25))
-    private = [position for position in chance.sample(range(100, _LENGTH - 100), 2) if position not in _DELETED]
+def _case(number: int, reference: str, rng: random.Random) -> _Case:
+    """A sample from a random day. The variant, and later resistance, become likelier along logistic curves."""
+    day = rng.randrange(_DAYS)
+    is_variant = rng.random() < 1 / (1 + math.exp((_DAYS / 2 - day) / 25))
+    private = [position for position in rng.sample(range(100, _LENGTH - 100), 2) if position not in _DELETED]
     positions = [_FIXED, *private, *([_RISING, _HITCHHIKER] if is_variant else [])]
     luck = random.Random(number).random()
     if is_variant and luck < 1 / (1 + math.exp((_DAYS - 25 - day) / 18)):
@@ -107,8 +119,8 @@ def _case(number: int, reference: str, chance: random.Random) -> _Case:
     return _Case(f"SIM{number + 1:04d}", day, is_variant, changes, f"P{number + 1:03d}")
 
 
-def _followed(cases: list[_Case], reference: str) -> list[_Case]:
-    """Makes them the visits of one patient, who has the variant."""
+def _as_visits_of_one_patient(cases: list[_Case], reference: str) -> list[_Case]:
+    """The patient has the variant, and more resistant reads at each visit."""
     changes = {position: _transition(reference, position) for position in (_FIXED, _RISING, _HITCHHIKER)}
     visits = zip(cases, _VISITS, strict=True)
     return [_Case(case.name, day, True, changes, cases[0].patient, share) for case, (day, share) in visits]
@@ -130,24 +142,27 @@ def _genome(case: _Case, reference: str) -> list[str]:
     return ["" if p in deleted else case.changes.get(p, base) for p, base in enumerate(reference, 1)]
 
 
-def _consensus(case: _Case, reference: str, chance: random.Random) -> str:
+def _consensus(case: _Case, reference: str, rng: random.Random) -> str:
+    """The genome as a lab would report it: with ragged ends, and sometimes a failed amplicon."""
     genome = _genome(case, reference)
-    if chance.random() < 0.2:
+    if rng.random() < 0.2:
         genome[_DROPOUT.start : _DROPOUT.stop] = "N" * len(_DROPOUT)
-    return "".join(genome[chance.randrange(50) : _LENGTH - chance.randrange(50)])
+    return "".join(genome[rng.randrange(50) : _LENGTH - rng.randrange(50)])
 
 
-def _sam(case: _Case, reference: str, chance: random.Random) -> str:
+def _sam(case: _Case, reference: str, rng: random.Random) -> str:
     usual = _genome(case, reference)
     resistant = [*usual[: _RESISTANT - 1], _transition(reference, _RESISTANT), *usual[_RESISTANT:]]
     lines = [f"@HD\tVN:1.6\tSO:coordinate\n@SQ\tSN:{_CONTIG}\tLN:{_LENGTH}\n@RG\tID:1\tSM:{case.name}\n"]
-    for number, start in enumerate(
-        sorted(chance.choices(range(_LENGTH - _READ_LENGTH), k=_DEPTH * _LENGTH // _READ_LENGTH))
-    ):
-        span = (resistant if chance.random() < case.resistant_share else usual)[start : start + _READ_LENGTH]
-        if span[0] and span[-1]:
-            bases, before = "".join(span), [*span, ""].index("")
-            cigar = f"{before}M" + f"{len(_DELETED)}D{len(bases) - before}M" * (before < len(span))
+    starts = sorted(rng.choices(range(_LENGTH - _READ_LENGTH), k=_DEPTH * _LENGTH // _READ_LENGTH))
+    for number, start in enumerate(starts):
+        span = (resistant if rng.random() < case.resistant_share else usual)[start : start + _READ_LENGTH]
+        if span[0] and span[-1]:  # a read cannot begin or end inside the deletion
+            bases = "".join(span)
+            cigar = f"{len(bases)}M"
+            if "" in span:
+                before = span.index("")
+                cigar = f"{before}M{len(_DELETED)}D{len(bases) - before}M"
             flag = 16 * (number % 2)  # every other read lies on the reverse strand
             fields = f"read{number}\t{flag}\t{_CONTIG}\t{start + 1}\t60\t{cigar}\t*\t0\t0\t{bases}\t{'I' * len(bases)}"
             lines.append(f"{fields}\tRG:Z:1\n")
@@ -156,7 +171,9 @@ def _sam(case: _Case, reference: str, chance: random.Random) -> str:
 
 def _vcf(cases: list[_Case], reference: str) -> str:
     anchor = _DELETED.start - 1
-    records = [(anchor, reference[anchor - 1 : _DELETED[-1]], reference[anchor - 1], [c.is_variant for c in cases])]
+    records = [
+        (anchor, reference[anchor - 1 : _DELETED[-1]], reference[anchor - 1], [case.is_variant for case in cases])
+    ]
     for position in {position for case in cases for position in case.changes}:
         carriers = [position in case.changes for case in cases]
         records.append((position, reference[position - 1], _transition(reference, position), carriers))

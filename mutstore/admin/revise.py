@@ -1,4 +1,4 @@
-"""Changes the dates and metadata of stored samples, as a new version."""
+"""`mutstore revise`: changes the dates and metadata of stored samples, as a new version."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -21,34 +21,43 @@ from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import in_record_batches
 from mutstore.store.writing import SampleRevision, StoreWrite, WriteHandle
 
-_LISTED_ONLY = ("source", "assumed_read")  # `mutstore samples` prints them, and they are no metadata
+# A sheet may be an edited copy of what `mutstore samples` printed. That has these columns, which are not metadata, and
+# puts "metadata_" before any field whose name is one of its own.
+_LISTED_ONLY = ("source", "assumed_read")
 _RENAMED = {f"metadata_{name}" for name in ("sample", "date", *_LISTED_ONLY)}
 
 
 class SampleEdit(NamedTuple):
-    date: SampleDate | None  # None leaves it
-    values: Mapping[str, str]  # an empty one removes the field
-    blank: Sequence[str] = ()  # fields whose cell in a sheet is empty; the date's is ""
+    """What to change in one sample."""
+
+    date: SampleDate | None  # None leaves the date as it is
+    values: Mapping[str, str]  # an empty value removes the field
+    blank_fields: Sequence[str] = ()  # their cells in the sheet are empty, so their stored values stay
+    has_blank_date: bool = False  # likewise
 
 
 def parse_edit(values: Mapping[str, object], unset: Sequence[str], options: LoadOptions) -> SampleEdit | None:
-    """What the options ask for; None if a sheet says it instead."""
+    """The edit that `set=`, `unset=` and `date=` ask for. None if a sheet gives each sample's edit instead."""
     pairs = [(field, "" if value is None else str(value)) for field, value in values.items()]
-    pairs += [(field, "") for field in unset] + [("date", options.date or "-")] * (options.date is not None)
+    pairs += [(field, "") for field in unset]
+    if options.date is not None:
+        pairs.append(("date", options.date or "-"))
     if bool(pairs) == bool(options.metadata):
         raise UsageError("say what to change, either with `set=`, `unset=` and `date=`, or with `metadata=SHEET`")
     options.check_files()
     options.check_columns()
     if options.metadata:
         return None
-    keys = Counter(_key(field) for field, _ in pairs)
+    keys = Counter(_field_key(field) for field, _ in pairs)
     if "sample" in keys or not all(field.strip() for field, _ in pairs):
         raise UsageError("a field needs a name other than sample. To rename a sample, withdraw it and load it again")
-    if twice := [field for field, _ in pairs if keys[_key(field)] > 1]:
-        raise UsageError(f"the field {twice[0]} is given more than once")
-    dates = [value.strip() for field, value in pairs if _key(field) == "date"]
+    if repeated := [field for field, _ in pairs if keys[_field_key(field)] > 1]:
+        raise UsageError(f"the field {repeated[0]} is given more than once")
+    dates = [value.strip() for field, value in pairs if _field_key(field) == "date"]
     date = LoadOptions(date=dates[0] or None, date_format=options.date_format).parsed_date() if dates else None
-    return SampleEdit(date, {_stored_name(f.strip()): value.strip() for f, value in pairs if _key(f) != "date"})
+    return SampleEdit(
+        date, {_stored_name(field.strip()): value.strip() for field, value in pairs if _field_key(field) != "date"}
+    )
 
 
 def revise(
@@ -60,15 +69,17 @@ def revise(
     reason: str,
     engine: Engine,
 ) -> list[str]:
-    """Returns the notes."""
+    """Applies `edit`, or else the sheet's rows, to the selected samples and commits. Returns the notes for the user."""
     base = write.handle.base
     dates, notes = select_samples(base, names, where, withdrawn_is_error=True)
-    edits = dict.fromkeys(dates, edit) if edit else _from_sheet(sheet, list(dates), notes)
+    edits = dict.fromkeys(dates, edit) if edit else _edits_from_sheet(sheet, list(dates), notes)
     # By date, so that a batch touches few partitions.
     ordered = sorted(edits.items(), key=lambda item: item[1].date or dates[item[0]])
-    revised, changed, kept = 0, Counter[str](), Counter[str]()
+    revised = 0
+    changed: Counter[str] = Counter()
+    kept: Counter[str] = Counter()
     batches = list(in_record_batches(ordered))
-    with staged_by_workers(_Revising(write.handle), batches, engine, base.progress, "Revising") as outcomes:
+    with staged_by_workers(_RevisionTask(write.handle), batches, engine, base.progress, "Revising") as outcomes:
         for outcome in outcomes:
             revised += outcome.revised
             changed += outcome.changed
@@ -77,13 +88,16 @@ def revise(
         notes.append(f"Empty cells left stored values as they were: {_tally(kept)}. `unset=` removes a value.")
     if not revised:
         return [*notes, f"Nothing changes in {n_samples(len(edits))}; the store stays at version {base.version}."]
-    summary = f"revise {some_of(sorted(changed))}" + (f" from {sheet.metadata.name}" if sheet.metadata else "")
+    summary = f"revise {some_of(sorted(changed))}"
+    if sheet.metadata:
+        summary += f" from {sheet.metadata.name}"
     version = write.commit(summary, replaced=revised, reason=reason)
     counts = f"{n_samples(revised)} ({_tally(changed)}), {len(edits) - revised:,} unchanged"
     return [*notes, f"Revised as version {version}: {counts}."]
 
 
-def _from_sheet(options: LoadOptions, names: list[str], notes: list[str]) -> dict[str, SampleEdit]:
+def _edits_from_sheet(options: LoadOptions, names: list[str], notes: list[str]) -> dict[str, SampleEdit]:
+    """The edit of each named sample that has a row in the sheet. It adds to `notes`."""
     assert options.metadata
     if not names:
         return {}
@@ -103,57 +117,66 @@ def _from_sheet(options: LoadOptions, names: list[str], notes: list[str]) -> dic
             date, cells = row
             blank = [_stored_name(column) for column in columns if column not in cells]
             values = {_stored_name(column): cells[column] for column in columns if column in cells}
-            is_blank = date == UNDATED
-            edits[name] = SampleEdit(
-                None if is_blank else date, values, blank + [""] * (is_blank and matched.has_dates)
-            )
+            if date == UNDATED:
+                edits[name] = SampleEdit(None, values, blank, has_blank_date=matched.has_dates)
+            else:
+                edits[name] = SampleEdit(date, values, blank)
     return edits
 
 
-class _Outcome(NamedTuple):
+class _BatchCounts(NamedTuple):
     revised: int
-    changed: Counter[str]  # samples, by field
-    kept: Counter[str]  # values that met an empty cell
+    changed: Counter[str]  # for each field, the samples in which it changed
+    kept: Counter[str]  # for each field, the stored values that stayed because their cell was empty
 
 
 @dataclass(frozen=True)
-class _Revising:
+class _RevisionTask:
+    """A worker's task: applies a batch of edits, and stages the samples that change."""
+
     handle: WriteHandle
 
-    def __call__(self, edits: Sequence[tuple[str, SampleEdit]]) -> _Outcome:
-        revisions, changed, kept = [], Counter[str](), Counter[str]()
+    def __call__(self, edits: Sequence[tuple[str, SampleEdit]]) -> _BatchCounts:
+        revisions = []
+        changed: Counter[str] = Counter()
+        kept: Counter[str] = Counter()
         for record, (_, edit) in zip(self.handle.base.records([name for name, _ in edits]), edits, strict=True):
-            sample = Sample(record.name, edit.date or record.date, _edited(record, edit), record.sources, ())
+            sample = Sample(record.name, edit.date or record.date, _edited_metadata(record, edit), record.sources, ())
             fields = {field for field, _ in sample.metadata.items() ^ record.metadata.items()}
-            changed.update([*fields, *["date"] * (sample.date != record.date)])
-            blank = set(map(_key, edit.blank))
-            kept.update(field for field in record.metadata if _key(field) in blank)
-            kept.update(["date"] * ("" in edit.blank and record.date != UNDATED))
+            changed.update(fields)
+            if sample.date != record.date:
+                changed["date"] += 1
+            blank = set(map(_field_key, edit.blank_fields))
+            kept.update(field for field in record.metadata if _field_key(field) in blank)
+            if edit.has_blank_date and record.date != UNDATED:
+                kept["date"] += 1
             if problem := size_limit_problem(sample):
                 raise UsageError(f"{sample.name}: {problem}")
             if fields or sample.date != record.date:
                 revisions.append(SampleRevision(sample, record, record.pieces))
         if revisions:
             self.handle.stage(revisions)
-        return _Outcome(len(revisions), changed, kept)
+        return _BatchCounts(len(revisions), changed, kept)
 
 
-def _edited(record: SampleRecord, edit: SampleEdit) -> dict[str, str]:
-    """Queries take fields that differ only in letter case or punctuation for one, so the stored spelling stays."""
+def _edited_metadata(record: SampleRecord, edit: SampleEdit) -> dict[str, str]:
+    """A field keeps its stored spelling, since queries treat names that differ only in case or punctuation as one."""
     metadata = dict(record.metadata)
     for field, value in edit.values.items():
         alike = [
-            own for own in record.metadata if own == field or (own not in edit.values and _key(own) == _key(field))
+            stored
+            for stored in record.metadata
+            if stored == field or (stored not in edit.values and _field_key(stored) == _field_key(field))
         ]
-        for own in alike or [field]:
-            metadata[own] = value
+        for stored in alike or [field]:
+            metadata[stored] = value
             if not value:
-                del metadata[own]
+                del metadata[stored]
     return metadata
 
 
 @lru_cache(1024)
-def _key(field: str) -> str:
+def _field_key(field: str) -> str:
     return column_key(field) or field
 
 

@@ -17,6 +17,8 @@ _KEYSPACE = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,47}")
 
 @dataclass(frozen=True)
 class CassandraAddress:
+    """A keyspace, and the host and port of each node that the user named."""
+
     hosts: tuple[tuple[str, int], ...]
     keyspace: str
     # The other nodes that a connection found. With them a worker can connect after the named ones have died.
@@ -45,6 +47,7 @@ def _open_once(back_end: Callable[[Address], object], address: Address) -> objec
 
 
 def parse_address(text: str | PathLike[str]) -> Address:
+    """Reads a path, or cassandra://host[:port][,host...]/keyspace."""
     scheme, separator, rest = fspath(text).partition("://")
     if not separator:
         return Path(text).expanduser().absolute()
@@ -60,8 +63,7 @@ def parse_address(text: str | PathLike[str]) -> Address:
         raise UsageError(f"cannot read the store {text}. Give a path, or cassandra://host[:port][,host...]/keyspace")
     if not _KEYSPACE.fullmatch(keyspace):
         raise UsageError(f"{text} must end in /keyspace: a letter, then up to 47 letters, digits and underscores")
-    usual_port = ports[0] if ports else DEFAULT_PORT
+    first_port = ports[0] if ports else DEFAULT_PORT  # also serves the hosts that name none
+    nodes = tuple((match["ipv6"] or match["name"], int(match["port"] or first_port)) for match in matches)
     # CQL folds unquoted names to lower case, and analysts should not have to quote.
-    return CassandraAddress(
-        tuple((m["ipv6"] or m["name"], int(m["port"] or usual_port)) for m in matches), keyspace.lower()
-    )
+    return CassandraAddress(nodes, keyspace.lower())

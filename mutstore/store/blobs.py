@@ -1,6 +1,11 @@
-"""Bytes of any length, kept as compressed, checksummed chunks under a random id. A blob never changes."""
+"""Blobs: the bytes of stored files, job plans and results.
+
+A blob has a random id and never changes, so writing one needs no lease. It is cut into chunks, and each chunk is stored
+as a four-byte checksum followed by the compressed bytes.
+"""
 
 import hashlib
+import math
 import os
 import secrets
 import zlib
@@ -22,25 +27,28 @@ _CHUNKS_AT_ONCE = 16
 
 
 class Blob(NamedTuple):
+    """The name of a blob, with what is needed to check it. Whoever keeps this can find all of its chunks."""
+
     id: str
     size: int
     sha256: str
 
     @staticmethod
     def for_file(path: Path) -> "Blob":
+        """A new name for the file's bytes. Nothing is stored until `write_blob`."""
         with path.open("rb") as file:
             return Blob(secrets.token_hex(16), path.stat().st_size, hashlib.file_digest(file, "sha256").hexdigest())
 
     @property
     def chunks(self) -> range:
-        return range(-(-self.size // BLOB_CHUNK))
+        return range(math.ceil(self.size / BLOB_CHUNK))
 
     def key(self, number: int) -> ChunkKey:
         return ChunkKey(f"blob:{self.id}", 0, number)
 
 
 class DamagedBlobError(StoreError):
-    pass
+    """A chunk of a blob is missing or fails its checksum."""
 
 
 def write_blob(store: Store, blob: Blob, path: Path) -> None:
@@ -59,22 +67,22 @@ def write_blob(store: Store, blob: Blob, path: Path) -> None:
 
 
 def read_blob(store: Store, blob: Blob, numbers: Iterable[int] | None = None) -> Iterator[bytes]:
-    """The chunks with these numbers, or all. Each is checked before it is given."""
-    return _read(store, map(blob.key, blob.chunks if numbers is None else numbers))
+    """The bytes of the chunks with these numbers, or of all. Each chunk is checked as it is read."""
+    return _read_decompressed(store, map(blob.key, blob.chunks if numbers is None else numbers))
 
 
 def read_first_chunks(store: Store, blobs: Iterable[Blob]) -> Iterator[bytes]:
-    return _read(store, (blob.key(0) for blob in blobs))
+    return _read_decompressed(store, (blob.key(0) for blob in blobs))
 
 
-def _read(store: Store, keys: Iterator[ChunkKey]) -> Iterator[bytes]:
-    return (zstandard.decompress(stored[4:]) for _, stored in _checked(store, keys))
+def _read_decompressed(store: Store, keys: Iterator[ChunkKey]) -> Iterator[bytes]:
+    return (zstandard.decompress(stored[4:]) for _, stored in _read_checked(store, keys))
 
 
-def _checked(store: Store, keys: Iterator[ChunkKey]) -> Iterator[tuple[ChunkKey, bytes]]:
-    while some := list(islice(keys, _CHUNKS_AT_ONCE)):
-        for key, stored in zip(some, store.read_chunks(some), strict=True):
-            if stored is None or not _is_whole(key, stored):
+def _read_checked(store: Store, keys: Iterator[ChunkKey]) -> Iterator[tuple[ChunkKey, bytes]]:
+    while batch := list(islice(keys, _CHUNKS_AT_ONCE)):
+        for key, stored in zip(batch, store.read_chunks(batch), strict=True):
+            if stored is None or not _passes_checksum(key, stored):
                 fault = "is missing" if stored is None else "fails its checksum"
                 raise DamagedBlobError(
                     f"chunk {key.number} of a file in {store.address} {fault}. "
@@ -94,38 +102,38 @@ def blob_is_intact(store: Store, blob: Blob) -> bool:
 
 
 def copy_blob(source: Store, target: Store, blob: Blob) -> bool:
-    """Writes the chunks that the target lacks. Says whether there were any."""
+    """Writes the chunks that the target lacks. Returns whether there were any."""
     has_written = False
     for start in blob.chunks[::_CHUNKS_AT_ONCE]:
-        keys = _lacking(target, map(blob.key, blob.chunks[start : start + _CHUNKS_AT_ONCE]))
-        chunks = dict(_checked(source, iter(keys)))
+        keys = _missing_or_damaged(target, map(blob.key, blob.chunks[start : start + _CHUNKS_AT_ONCE]))
+        chunks = dict(_read_checked(source, iter(keys)))
         target.write_chunks(None, chunks.items())
         # On Cassandra a chunk that was once deleted comes back only under a later timestamp.
-        deleted = _lacking(target, keys)
+        deleted = _missing_or_damaged(target, keys)
         target.write_chunks(timestamp_of_now(), [(key, chunks[key]) for key in deleted])
-        if _lacking(target, deleted):
+        if _missing_or_damaged(target, deleted):
             raise StoreError(f"{target.address} does not keep a file that it once deleted. Check the machines' clocks")
         has_written |= bool(keys)
     return has_written
 
 
-def _lacking(store: Store, keys: Iterable[ChunkKey]) -> list[ChunkKey]:
+def _missing_or_damaged(store: Store, keys: Iterable[ChunkKey]) -> list[ChunkKey]:
     keys = list(keys)
-    return [key for key, stored in zip(keys, store.read_chunks(keys), strict=True) if not _is_whole(key, stored)]
+    return [key for key, stored in zip(keys, store.read_chunks(keys), strict=True) if not _passes_checksum(key, stored)]
 
 
-def _is_whole(key: ChunkKey, stored: bytes | None) -> bool:
+def _passes_checksum(key: ChunkKey, stored: bytes | None) -> bool:
     return isinstance(stored, bytes) and stored[:4] == _checksum(key, stored[4:])
 
 
 def chunk_is_readable(store: Store, key: ChunkKey) -> bool:
-    return not _lacking(store, [key])
+    return not _missing_or_damaged(store, [key])
 
 
 def salvage_chunks(store: Store, keys: Sequence[ChunkKey], path: Path) -> None:
     """Writes readable chunks of one blob, each in its place, and waits until they are on disk. A gap holds zeros."""
     with path.open("wb") as file:
-        for key, data in zip(keys, _read(store, iter(keys)), strict=True):
+        for key, data in zip(keys, _read_decompressed(store, iter(keys)), strict=True):
             file.seek(key.number * BLOB_CHUNK)
             file.write(data)
         file.flush()
@@ -137,5 +145,5 @@ def delete_blob(store: Store, blob: Blob) -> None:
 
 
 def _checksum(key: ChunkKey, data: bytes) -> bytes:
-    """It covers the chunk's place as well, so that a chunk under the wrong key is noticed."""
+    """Covers the chunk's key as well as its bytes, so that a chunk under the wrong key is noticed."""
     return zlib.crc32(data, zlib.crc32(f"{key.owner}:{key.number}".encode())).to_bytes(4, "little")

@@ -1,6 +1,8 @@
-"""Keeps catalogues among the settings. One row names each, and points to a section that is written first, by digest.
+"""Stores catalogues of resistance mutations. They have no versions.
 
-So a reader sees a whole catalogue or none, and writers need no lease: of two that use one name, the later stands.
+A catalogue's entries are written first, as a document (documents.py). Then one row of `settings` points its name at
+that document. So a reader sees a whole catalogue or none, and writers need no lease: the later of two with one name
+wins.
 """
 
 import json
@@ -18,13 +20,13 @@ _SECTION = "catalogs"
 
 class StoredCatalog(NamedTuple):
     name: str
-    file: str
-    added: str
-    digest: str
+    file: str  # the name of the file that it was read from
+    added: str  # an ISO date
+    digest: str  # of the document that holds its entries
 
 
 def find_catalogs(store: Store, names: Sequence[str] = ()) -> list[StoredCatalog]:
-    """Those named in any letter case, or else all."""
+    """The catalogues with these names, in any letter case. With no names, all of them."""
     stored = {
         key: StoredCatalog(**json.loads(row)) for key, row in sorted(store.read_settings(_SECTION).items()) if row
     }
@@ -32,7 +34,8 @@ def find_catalogs(store: Store, names: Sequence[str] = ()) -> list[StoredCatalog
         if name.casefold() not in stored:
             known = some_of([catalog.name for catalog in stored.values()], 15) or "none"
             raise UsageError(f"no catalogue is named '{name}'. The store has {known}")
-    return [stored[key] for key in dict.fromkeys(map(str.casefold, names)) or stored]
+    keys = dict.fromkeys(map(str.casefold, names)) if names else stored
+    return [stored[key] for key in keys]
 
 
 def read_catalog_entries(store: Store, catalog: StoredCatalog) -> list[CatalogEntry]:
@@ -58,6 +61,6 @@ def write_catalog(store: Store, name: str, file: str, entries: Sequence[CatalogE
 
 
 def remove_catalog(store: Store, name: str) -> None:
-    """Its entries stay, for another name or a reader may be using them."""
-    find_catalogs(store, [name])
+    """Empties the catalogue's row. Its document stays, since another name or a running query may be using it."""
+    find_catalogs(store, [name])  # refuses an unknown name
     store.write_settings(_SECTION, {name.casefold(): ""})

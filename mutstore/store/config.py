@@ -1,4 +1,4 @@
-"""The user's config file: named stores, and how to reach Cassandra."""
+"""The user's config file: projects (names for stores), and the options for reaching Cassandra."""
 
 import os
 import tomllib
@@ -22,6 +22,7 @@ def config_path() -> Path:
 
 
 def read_config() -> dict[str, Any]:
+    """The parsed file, which is empty if there is no file."""
     try:
         return tomllib.loads(config_path().read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
@@ -49,12 +50,14 @@ def choose_store(store: str | PathLike[str] | None = None, project: str | None =
 def add_project(name: str, store: str, default: bool) -> None:
     config = read_config()
     config.setdefault("projects", {})[name] = str(parse_address(store))
-    _write_config(config | ({"default_project": name} if default else {}))
+    if default:
+        config["default_project"] = name
+    _write_config(config)
 
 
 def remove_project(name: str) -> None:
     config = read_config()
-    _project_store(config, name)
+    _project_store(config, name)  # refuses an unknown name
     del config["projects"][name]
     if config.get("default_project") == name:
         del config["default_project"]

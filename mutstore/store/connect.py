@@ -1,4 +1,4 @@
-"""From an address to the back end that serves it."""
+"""Opens the back end that an address names."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from mutstore.store.protocol import Store
 
 
 def connect(address: Address) -> Store:
-    # Imported late: the Cassandra driver alone takes longer to import than most commands take to run.
+    # Only the back end in use is imported. The Cassandra driver takes longer to import than most commands take to run.
     if isinstance(address, Path):
         from mutstore.store.embedded.store import EmbeddedStore
 

@@ -1,4 +1,7 @@
-"""Keeps a JSON value of any size among the settings, in a section named by its digest, so it never changes."""
+"""Documents: JSON values of any size, such as a resistance catalogue, kept in the table `settings`.
+
+Each has a section of its own, named by its kind and digest. So a document never changes, and damage to it is noticed.
+"""
 
 import json
 from base64 import b64decode, b64encode
@@ -13,16 +16,17 @@ _CHARACTERS_IN_ROW = 16_384  # well under the size at which Cassandra refuses a 
 
 
 def write_document(store: Store, kind: str, value: Any) -> str:
-    """Returns its digest."""
+    """Stores the value, and returns the digest to read it by."""
     encoded = b64encode(zstandard.compress(json.dumps(value).encode()))
-    digest, size = digest_of(encoded), _CHARACTERS_IN_ROW
-    rows = {f"{at:012}": encoded[at : at + size].decode() for at in range(0, len(encoded), size)}
+    digest = digest_of(encoded)
+    starts = range(0, len(encoded), _CHARACTERS_IN_ROW)
+    rows = {f"{start:012}": encoded[start : start + _CHARACTERS_IN_ROW].decode() for start in starts}
     store.write_settings(f"{kind}:{digest}", rows)
     return digest
 
 
 def read_document(store: Store, kind: str, digest: str) -> Any:
-    """None if it is not whole."""
+    """The value, or None if it is missing or damaged."""
     rows = document_rows(store, f"{kind}:{digest}")
     return json.loads(zstandard.decompress(b64decode(_joined(rows)))) if rows else None
 

@@ -1,4 +1,15 @@
-"""The second half of a purge: deletes what its version has hidden. It can be stopped anywhere and run again."""
+"""The second half of a purge: deletes the samples that its committed version already hides from readers.
+
+It can be stopped anywhere and run again, because it deletes each thing before the thing that leads to it:
+
+1. The mutations that only these samples carried, from `mutations_by_region`. They are found from the samples' calls.
+2. The samples' rows in the sliced tables, which are derived from their records and chunks.
+3. Their chunks and their rows of `changes`, which are found from their records.
+4. Their records, which are found by name.
+5. The purge's own list of names.
+
+admin/purge/ does the first half: it clears the stored files and commits the version.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,69 +27,79 @@ from mutstore.store.records import SampleRecord
 from mutstore.store.registers import PURGING, put_entries
 from mutstore.store.snapshot import Snapshot, in_record_batches
 
-_Place = tuple[str, int]  # a contig and a region
+_Region = tuple[str, int]  # a contig, and the number of a region in it
 
 
 def erase_purged_samples(snapshot: Snapshot, ticket: int) -> None:
-    """Whatever else a store keeps of a sample must be deleted here, before the records that lead to it."""
-    store, settings, names = snapshot.store, snapshot.settings, list(snapshot.being_purged)
+    """Whatever else a store comes to keep of a sample must be deleted here too, before the sample's records."""
+    store = snapshot.store
+    names = list(snapshot.being_purged)
     delete_private_listing(snapshot, ticket, names)
     with snapshot.progress.task("Erasing") as advance:
         groups = list(in_record_batches(names))
-        for done, some in enumerate(groups, 1):
-            records = list(store.read_records(some))
-            delete_remaining_rows(store, settings, ticket, one_record_per_id(records))
+        for done, batch in enumerate(groups, 1):
+            records = list(store.read_records(batch))
+            delete_remaining_rows(store, snapshot.settings, ticket, one_record_per_id(records))
             _delete_dates_of_damaged(store, ticket, records)
             store.erase(ticket, records)
-            store.discard(ticket, snapshot.log[-1].ticket, some, [])
+            store.discard(ticket, snapshot.log[-1].ticket, batch, [])  # the purge's own list
             advance(done / len(groups))
-        put_entries(store, PURGING, dict.fromkeys(store.read_entries(PURGING)))
+        put_entries(store, PURGING, dict.fromkeys(store.read_entries(PURGING)))  # empties the register
         store.scrub()
 
 
 def _delete_dates_of_damaged(store: Store, ticket: int, records: Sequence[SampleRecord]) -> None:
-    """A damaged record may not give the id of its rows. Once that id has no date, no answer counts the others."""
+    """Deletes the rows of damaged records from samples_by_date, by the ids in `changes`.
+
+    A damaged record may give a wrong id, so its rows cannot be derived. But no answer counts rows whose id is not in
+    samples_by_date.
+    """
     damaged = {(record.name, record.ticket) for record in records if not record.passes_checksum}
-    for written in {written for _, written in damaged}:
-        for change in [change for change in store.read_changes(written) if (change.name, written) in damaged]:
+    for record_ticket in {record_ticket for _, record_ticket in damaged}:
+        for change in [
+            change for change in store.read_changes(record_ticket) if (change.name, record_ticket) in damaged
+        ]:
             row = np.array([(*change.id, 0, False)], SAMPLES_BY_DATE.row)
             store.delete_rows(ticket, SAMPLES_BY_DATE, [RowGroup((), YearPartition.of(change.date), row)])
 
 
 def one_record_per_id(records: Iterable[SampleRecord]) -> list[SampleRecord]:
-    """One for each id that has had rows."""
+    """One record for each id that has had sliced rows. Revisions with the same id have the same rows."""
     return list({record.id: record for record in records if not record.withdrawn}.values())
 
 
 def delete_private_listing(snapshot: Snapshot, ticket: int, names: Sequence[str]) -> None:
-    for mutations in in_record_batches(_held_by_no_other(snapshot, names)):
+    """Unlists the mutations that only these samples carried, since a rare mutation can identify a person."""
+    for mutations in in_record_batches(_private_mutations(snapshot, names)):
         snapshot.store.delete_listing(
-            ticket, [row for own in mutations for row in listing_rows(snapshot.settings, own)]
+            ticket, [row for mutation in mutations for row in listing_rows(snapshot.settings, mutation)]
         )
 
 
-def _held_by_no_other(snapshot: Snapshot, names: Sequence[str]) -> list[Mutation]:
-    """A rare mutation can identify a person. The listing serves every version, so every revision is looked at."""
+def _private_mutations(snapshot: Snapshot, names: Sequence[str]) -> list[Mutation]:
+    """The samples' mutations, less those that any other sample has in any version."""
     store = snapshot.store
-    private: defaultdict[_Place, dict[int, set[Mutation]]] = defaultdict(dict)
-    for some in in_record_batches(names):
-        for record in one_record_per_id(store.read_records(some)):
-            with suppress(*UNREADABLE_PIECE):  # it is damaged, or an earlier try got past the listing
+    private: defaultdict[_Region, dict[int, set[Mutation]]] = defaultdict(dict)
+    for batch in in_record_batches(names):
+        for record in one_record_per_id(store.read_records(batch)):
+            with suppress(*UNREADABLE_PIECE):  # damaged, or an earlier try has done this and deleted the chunks
                 for part in read_parts(store, record):
                     for mutation, _, _ in part.calls.on(part.contig):
                         private[part.contig, part.region].setdefault(mutation.position, set()).add(mutation)
-    for record in _others(snapshot) if private else ():
+    for record in _other_records(snapshot) if private else ():
         with suppress(DamagedPieceError):  # one damaged sample must not keep another from being purged
-            for part in read_parts(store, record, lambda *place: place in private):
-                if not _strike_off(private[part.contig, part.region], part):
+            for part in read_parts(store, record, lambda *region: region in private):
+                if not _remove_carried(private[part.contig, part.region], part):
                     del private[part.contig, part.region]
         if not private:
             break
-    return [mutation for by_position in private.values() for own in by_position.values() for mutation in own]
+    return [
+        mutation for by_position in private.values() for mutations in by_position.values() for mutation in mutations
+    ]
 
 
-def _strike_off(by_position: dict[int, set[Mutation]], part: SamplePart) -> int:
-    """Returns how many positions are left."""
+def _remove_carried(by_position: dict[int, set[Mutation]], part: SamplePart) -> int:
+    """Takes the mutations that `part` carries out of `by_position`. Returns how many positions are left."""
     positions = part.calls.table["position"]
     if shared := by_position.keys() & positions.tolist():
         for mutation, _, _ in part.calls.where(np.isin(positions, list(shared))).on(part.contig):
@@ -89,15 +110,16 @@ def _strike_off(by_position: dict[int, set[Mutation]], part: SamplePart) -> int:
     return len(by_position)
 
 
-def _others(snapshot: Snapshot) -> Iterator[SampleRecord]:
-    wanted = [
+def _other_records(snapshot: Snapshot) -> Iterator[SampleRecord]:
+    """A record for each set of calls that any other sample has had."""
+    revisions = [
         (change.name, version.ticket)
         for version in snapshot.log
         for change in snapshot.changes(version)
         if change.id != change.previous_id
     ]
     with snapshot.progress.task("Looking for mutations that no other sample has") as advance:
-        groups = list(in_record_batches(wanted))
-        for done, some in enumerate(groups, 1):
-            yield from snapshot.revisions(some, checked=False)
+        groups = list(in_record_batches(revisions))
+        for done, batch in enumerate(groups, 1):
+            yield from snapshot.revisions(batch, checked=False)
             advance(done / len(groups))

@@ -1,4 +1,7 @@
-"""Keeps a lineage file for each field that has one, and one for all other fields. They have no versions."""
+"""Stores lineage files, which say what descends from what, so that a query can ask for a lineage with its sublineages.
+
+A metadata field may have a file of its own, and one more file serves all other fields. They have no versions.
+"""
 
 import json
 from datetime import UTC, datetime
@@ -14,7 +17,9 @@ _SECTION = "lineages"
 
 
 class LineageFile(NamedTuple):
-    field: str | None  # None for every field that has none of its own
+    """Describes a stored lineage file. Its content is the document with this digest."""
+
+    field: str | None  # None if it serves every field that has no file of its own
     file: str
     added: str
     digest: str
@@ -25,6 +30,7 @@ class LineageFile(NamedTuple):
 
 
 def scope_of(field: str | None) -> str:
+    """What a file applies to, in words for a message."""
     return "every field" if field is None else f"the field {field}"
 
 
@@ -32,30 +38,32 @@ def lineage_files(store: Store) -> dict[str, LineageFile]:
     return {key: LineageFile(*json.loads(row)) for key, row in sorted(store.read_settings(_SECTION).items()) if row}
 
 
-def read_lineage_file(store: Store, kept: LineageFile) -> Lineages:
-    if (document := read_document(store, _SECTION, kept.digest)) is None:
-        raise StoreError(f"{store.address} has lost the lineages of {kept.file}. Add them again")
+def read_lineage_file(store: Store, lineage_file: LineageFile) -> Lineages:
+    if (document := read_document(store, _SECTION, lineage_file.digest)) is None:
+        raise StoreError(f"{store.address} has lost the lineages of {lineage_file.file}. Add them again")
     return Lineages(*document)
 
 
 def lineages_for(store: Store, field: str) -> Lineages | None:
+    """The lineages that apply to a metadata field, if any do."""
     files = lineage_files(store)
-    kept = files.get(_key(field)) or files.get(_key(None))
-    return read_lineage_file(store, kept) if kept else None
+    lineage_file = files.get(_key(field)) or files.get(_key(None))
+    return read_lineage_file(store, lineage_file) if lineage_file else None
 
 
 def write_lineages(store: Store, field: str | None, file: str, lineages: Lineages) -> LineageFile | None:
-    """Returns the other file that it replaced, if any. The row comes last, so a reader sees a whole file or none."""
+    """Stores the lineages, and returns the different file that they replace, if any."""
     earlier = lineage_files(store).get(_key(field))
-    kept = LineageFile(field, file, datetime.now(UTC).date().isoformat(), write_document(store, _SECTION, lineages))
-    store.write_settings(_SECTION, {_key(field): json.dumps(kept)})
-    return earlier if earlier and earlier.digest != kept.digest else None
+    digest = write_document(store, _SECTION, lineages)  # before the row, so a reader sees a whole file or none
+    lineage_file = LineageFile(field, file, datetime.now(UTC).date().isoformat(), digest)
+    store.write_settings(_SECTION, {_key(field): json.dumps(lineage_file)})
+    return earlier if earlier and earlier.digest != lineage_file.digest else None
 
 
 def remove_lineages(store: Store, field: str | None) -> None:
     files = lineage_files(store)
     if _key(field) not in files:
-        others = some_of([kept.scope for kept in files.values()])
+        others = some_of([lineage_file.scope for lineage_file in files.values()])
         hint = f" It has one for {others}. Say which with `field=`, or leave that out" if others else ""
         raise UsageError(f"the store has no lineage file for {scope_of(field)}.{hint}")
     store.write_settings(_SECTION, {_key(field): ""})

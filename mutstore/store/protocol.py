@@ -1,4 +1,16 @@
-"""What a back end must do. Versions, leases and clean-up are built once on top of it."""
+"""What a back end must do, and the values that pass in and out of one. schema/001_core.cql describes each table.
+
+These words are used throughout store/:
+
+- record: one revision of a sample (records.py). Records are the truth, and never change.
+- sliced tables: tables derived from the records and ordered by collection date, so that a query reads a window of dates
+  as one slice. They list who was sampled, who carries each mutation, and who was unread where.
+- listing: the table `mutations_by_region`, which names every mutation that has had a carrier.
+- ticket: the number of one write. Each row carries its ticket, and counts only once that ticket is committed.
+- log: the list of committed versions, each with its ticket. Its head says who may write.
+- chunk: a block of bytes under a key. Chunks hold whatever is too large for a row.
+- register: a small map of keys to text that lies outside versions, such as the list of stored files.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -11,47 +23,58 @@ from mutstore.genome.dates import Precision, SampleDate
 from mutstore.store.address import Address
 from mutstore.store.records import ChunkKey, SampleId, SampleRecord
 
+# What decoding raises for bytes or text that were changed behind the store's back.
+UNDECODABLE = (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError)
 ERASED = "[purged]"  # what a purge leaves in place of a name or a reason
+Value = TypeVar("Value")
 
 
 class LogHead(NamedTuple):
-    """Who may write. It changes only by `Store.swap_head`."""
+    """The state of the write lease and of the tickets. It changes only by `Store.swap_head`."""
 
-    turn: int = 0
-    holder: str = ""
-    last_ticket: int = 0
+    turn: int = 0  # rises with every change of the head, heartbeats included
+    holder: str = ""  # the process that holds the lease, if any
+    last_ticket: int = 0  # the highest ticket given out
     pending_ticket: int = 0  # a write whose unfinished or superseded rows may still be in the tables
 
     @property
     def in_switchover(self) -> bool:
-        """A copy has added versions from number `-pending_ticket` on, and has yet to delete what they took out."""
+        """Whether a copy has committed versions here, but has yet to delete the rows that they replaced.
+
+        The first of those versions has the number `-pending_ticket`. See admin/copy/switchover.py.
+        """
         return self.pending_ticket < 0
 
 
 class Version(NamedTuple):
+    """One committed write. `added`, `replaced`, `withdrawn` and `purged` count its samples."""
+
     number: int
     ticket: int
     committed: datetime
     summary: str
     added: int
     replaced: int
-    annotation: str = ""  # its digest
-    mark: str = ""  # random, so it names this history up to here, also among copies of the store
+    annotation: str = ""  # the digest of the annotation in force
+    mark: str = ""  # random: two stores with the same mark have the same history up to this version
     withdrawn: int = 0
     purged: int = 0
     reason: str = ""
 
     @property
     def size(self) -> int:
-        """How many samples it lists in `changes`."""
+        """How many samples the version lists in the table `changes`."""
         return self.added + self.replaced + self.withdrawn
 
     @property
     def retires_rows(self) -> bool:
+        """Whether the version takes any sample's rows out of the sliced tables."""
         return bool(self.replaced or self.withdrawn or self.purged)
 
 
 class SampleChange(NamedTuple):
+    """A row of `changes`: what one write did to one sample. `previous_*` name the revision that it replaced."""
+
     name: str
     date: SampleDate
     id: SampleId
@@ -61,12 +84,16 @@ class SampleChange(NamedTuple):
 
     @property
     def retired_id(self) -> SampleId | None:
-        """The id whose sliced rows go, once this is committed."""
+        """The id whose sliced rows must be deleted once this change is committed, if any."""
         return self.previous_id if self.withdrawn or self.previous_id != self.id else None
 
 
 class YearPartition(NamedTuple):
-    """The samples of one year and precision. Every sliced partition lies on one year_partition."""
+    """A year of collection and a precision of date (day, month, year or none).
+
+    It ends the partition key of every sliced table. So no partition grows without bound, and the date '2021' is never
+    sliced as 1 January. Undated samples have year 0.
+    """
 
     year: int
     precision: Precision
@@ -77,12 +104,15 @@ class YearPartition(NamedTuple):
 
 
 class SlicedTable(NamedTuple):
-    """A table clustered by sample id. Its rows travel as arrays whose first fields are the id's `day` and `tag`."""
+    """A table whose partitions are ordered by sample id, and so by date.
+
+    Its rows travel as numpy arrays of type `row`, whose first two fields are the id's `day` and `tag`.
+    """
 
     name: str
-    key_columns: tuple[str, ...]  # of the partition, before year and precision
+    key_columns: tuple[str, ...]  # the partition key, before its year and precision
     row: np.dtype[Any]
-    clustering: tuple[str, ...] = ()  # after sample_id
+    clustering: tuple[str, ...] = ()  # the columns that tell one sample's rows in a partition apart
 
 
 _ID = [("day", "<i4"), ("tag", "<u8")]
@@ -104,11 +134,11 @@ class RowGroup(NamedTuple):
     key: PartitionKey
     year_partition: YearPartition
     rows: NDArray[Any]
-    names: Sequence[str] = ()  # each row's sample, where the table shows it to analysts
+    names: Sequence[str] = ()  # each row's sample name; only samples_by_date has these
 
 
 class DateSlice(NamedTuple):
-    """The rows of one partition from one day to another, both included."""
+    """A request for the rows of one partition from one day to another, both included."""
 
     key: PartitionKey
     year_partition: YearPartition
@@ -117,38 +147,40 @@ class DateSlice(NamedTuple):
 
 
 class ListedMutation(NamedTuple):
-    """A row of mutations_by_region."""
+    """A row of `mutations_by_region`: a mutation that has had a carrier, in one bin of positions that it touches."""
 
     contig: str
     bin: int
     position: int
-    key: str
+    key: str  # as in the table `mutations`, such as 23403-MUT-G
     stop: int
     bases: str
 
 
 class EntrySwap(NamedTuple):
-    """None is no entry."""
+    """A change to one entry of a register. None means that there is no such entry."""
 
     old: str | None
     new: str | None
 
 
 class Store(Protocol):
-    """Every write can be repeated, and one under an earlier ticket never undoes one under a later.
+    """A back end: plain reads and writes of the tables, with no knowledge of versions.
 
-    A store pickles as its address, and can be used from several threads.
+    Every write can be repeated, and a write under an earlier ticket never undoes one under a later ticket. A store
+    pickles as its address, and can be used from several threads.
     """
 
     address: Address
 
     @property
-    def scanner(self) -> "TableScanner": ...
+    def scanner(self) -> "TableScanner":
+        """Reads whole tables. Every method here reads only the partitions that it is given."""
 
     def close(self) -> None: ...
 
     def upgrade(self) -> None:
-        """Brings a store of an earlier format to today's, all at once. Earlier ones can be read without that."""
+        """Brings a store of an earlier format to today's, all at once. Earlier formats can be read without this."""
 
     def read_settings(self, section: str) -> dict[str, str]: ...
 
@@ -158,13 +190,13 @@ class Store(Protocol):
         """The head and the versions from `first` on, oldest first, as they stood at one moment."""
 
     def swap_head(self, old: LogHead, new: LogHead, *versions: Version) -> bool:
-        """If the head is still `old`, replaces it and writes the versions, all at once. Says whether it did.
+        """If the head is still `old`, replaces it and writes the versions, all at once. Returns whether it did.
 
-        The last of them is the newest. Any whose number exists takes the place of that one.
+        The last of the versions must be the newest. A version whose number exists replaces the stored one.
         """
 
-    def write_changes(self, ticket: int, changes: Sequence[SampleChange], of: int | None = None) -> None:
-        """`of` is the ticket that they belong to, if another write made them first."""
+    def write_changes(self, ticket: int, changes: Sequence[SampleChange], original_ticket: int | None = None) -> None:
+        """A copy or a repair writes changes on behalf of an earlier write, which it names in `original_ticket`."""
 
     def read_changes(self, ticket: int) -> Iterator[SampleChange]: ...
 
@@ -174,27 +206,28 @@ class Store(Protocol):
         """Every revision of these samples, committed or not."""
 
     def write_chunks(self, ticket: int | None, chunks: Iterable[tuple[ChunkKey, bytes]]) -> None:
-        """With no ticket, they need no lease: their keys must then be ones that are never used again."""
+        """Chunks with no ticket need no lease. Their keys must then never be used for other bytes."""
 
-    def read_chunks(self, keys: Sequence[ChunkKey]) -> list[bytes | None]: ...
+    def read_chunks(self, keys: Sequence[ChunkKey]) -> list[bytes | None]:
+        """The bytes for each key, or None where there are none."""
 
     def delete_chunks(self, keys: Sequence[ChunkKey]) -> None:
-        """For those written with no ticket."""
+        """Deletes chunks that were written with no ticket."""
 
     def read_entries(self, register: str, keys: Sequence[str] | None = None) -> dict[str, str]:
         """All of a register's entries, or those with these keys."""
 
     def swap_entries(self, register: str, swaps: Mapping[str, EntrySwap]) -> bool:
-        """If every entry is still as `old`, changes them all at once. Says whether they now are as `new`.
+        """If every entry still has its `old` value, changes them all at once. Returns whether they are now `new`.
 
-        A writer can tell its own success from another's only if its new values are its own.
+        Another writer's identical change also gives True. A caller that must know who won needs unique new values.
         """
 
     def discard(self, ticket: int, unfinished: int, names: Sequence[str], chunks: Sequence[ChunkKey]) -> None:
-        """Deletes the chunks, then the records, then the changes that an unfinished write made for these samples."""
+        """Deletes the chunks, and then the records and changes that the ticket `unfinished` wrote for `names`."""
 
     def erase(self, ticket: int, records: Sequence[SampleRecord]) -> None:
-        """Given all revisions of some samples, deletes their chunks, their changes, and each one's records at once."""
+        """Deletes samples for good: their chunks, their changes and last their records. It needs every revision."""
 
     def scrub(self) -> None:
         """Removes the bytes of deleted rows from the store's files, as far as a client can."""
@@ -203,11 +236,13 @@ class Store(Protocol):
 
     def read_year_partitions(self) -> list[YearPartition]: ...
 
-    def write_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup], of: int | None = None) -> None:
-        """`of` is as for `write_changes`."""
+    def write_rows(
+        self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup], original_ticket: int | None = None
+    ) -> None:
+        """`original_ticket` is as for `write_changes`."""
 
     def delete_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None:
-        """Deletes all that these samples have in these partitions."""
+        """Deletes every row that the groups' samples have in the groups' partitions."""
 
     def read_rows(
         self, table: SlicedTable, slices: Sequence[DateSlice], touching: tuple[int, int] | None = None
@@ -219,20 +254,11 @@ class Store(Protocol):
     def delete_listing(self, ticket: int, listed: Sequence[ListedMutation]) -> None: ...
 
     def read_listing(self, contig: str, bin: int, start: int, stop: int) -> list[ListedMutation]:
-        """The keys of one bin that touch start..stop."""
-
-
-# JOINED: Whole tables, read as they are, damage included. Only `verify` and `copy` scan.
-
-
-Value = TypeVar("Value")
-
-# What decoding raises for bytes or text that were changed behind the store's back.
-UNDECODABLE = (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError)
+        """The listed mutations of one bin that touch start..stop."""
 
 
 class ScannedRows(NamedTuple):
-    """Rows of a sliced table, from any number of partitions."""
+    """Rows of a sliced table, from any number of partitions that follow one another."""
 
     partitions: Sequence[str]  # as `partition_text` writes them
     sizes: Sequence[int]  # how many of the rows each has
@@ -243,7 +269,7 @@ class ScannedRows(NamedTuple):
 
 
 class SampleRowsKey(NamedTuple):
-    """All that one id has in one partition."""
+    """Names all the rows that one sample id has in one partition."""
 
     partition: str
     day: int
@@ -252,23 +278,28 @@ class SampleRowsKey(NamedTuple):
 
 
 class TableScanner(Protocol):
-    """Memory is bounded, and a row may come twice. A change or record that cannot be decoded comes as None."""
+    """Reads whole tables as they are, damage included, and deletes single bad rows. `verify` and `copy` need this.
 
-    shows_names: bool  # in samples_by_date
-    has_timestamps: bool  # so that a write made by hand can outrank a later one of mutstore's
+    Memory is bounded, and a row may come twice. A change or record that cannot be decoded comes as None.
+    """
+
+    shows_names: bool  # whether samples_by_date holds each sample's name
+    has_timestamps: bool  # if so, a write made by hand can outrank a later one of mutstore's
 
     def newest_version(self) -> int:
-        """As noted apart from the log."""
+        """The number of the last commit. It is stored apart from the log, so a lost row of the log is noticed."""
 
     def file_faults(self) -> list[str]:
         """What the back end finds wrong with its own files, if a client can ask."""
 
-    def sections(self) -> list[str]: ...
+    def sections(self) -> list[str]:
+        """The names of the sections of `settings`."""
 
-    def changes(self) -> Iterator[tuple[int, str, SampleChange | None]]: ...
+    def changes(self) -> Iterator[tuple[int, str, SampleChange | None]]:
+        """Each row's ticket, sample name and change."""
 
     def records(self) -> Iterator[tuple[int, str, SampleRecord | None]]:
-        """One sample's revisions come together."""
+        """Each row's ticket, sample name and record. One sample's revisions come together."""
 
     def chunk_keys(self) -> Iterator[ChunkKey]: ...
 
@@ -278,7 +309,7 @@ class TableScanner(Protocol):
 
     def rows(self, table: SlicedTable) -> Iterator[ScannedRows]: ...
 
-    def drop_changes(self, ticket: int, of: int, names: Sequence[str]) -> None: ...
+    def drop_changes(self, ticket: int, original_ticket: int, names: Sequence[str]) -> None: ...
 
     def drop_year_partitions(self, ticket: int, year_partitions: Iterable[tuple[int, str]]) -> None: ...
 
@@ -286,6 +317,7 @@ class TableScanner(Protocol):
 
 
 def decoded_or_none(decode: Callable[..., Value], *columns: object) -> Value | None:
+    """Calls `decode` with the columns. Returns None if they are too damaged to decode."""
     try:
         return decode(*columns)
     except UNDECODABLE:
@@ -293,11 +325,12 @@ def decoded_or_none(decode: Callable[..., Value], *columns: object) -> Value | N
 
 
 def partition_text(values: Iterable[object]) -> str:
-    """Of the key columns, the year and the precision."""
+    """A partition's key, year and precision as one string."""
     return "\t".join(map(str, values))
 
 
 def partition_values(table: SlicedTable, text: str) -> list[Any]:
+    """The reverse of `partition_text`."""
     columns = [*table.key_columns, "year", "precision"]
     values = zip(columns, text.rsplit("\t", len(columns) - 1), strict=True)
     return [int(value) if column in ("bin", "year") else value for column, value in values]

@@ -1,31 +1,37 @@
-"""Changes many entries of a register, in requests that Cassandra accepts."""
+"""The names of the registers that can hold a sample's name, and writes of many entries at once.
+
+A register is a map of keys to text that lies outside versions. Its entries change only by compare-and-set, so a change
+needs no lease. Large changes are cut into requests that Cassandra accepts.
+"""
 
 from collections.abc import Iterator, Mapping
 
 from mutstore.store.protocol import EntrySwap, Store
 
-# The registers that can hold a sample's name. A purge must clear each of them.
+# A purge must clear each of these.
 FILES_REGISTER = "files"  # for each stored file, its versions
 TASKS_REGISTER = "tasks"  # for each job, its state
 OWNERS = "file owners"  # for each loaded VCF that has no sample column, the sample that it was taken to be
 PURGING = "purging"  # the samples of a purge that has begun on the files, which may by now be named nowhere else
 
-_KEYS_AT_ONCE, _CHARACTERS_AT_ONCE = 100, 1 << 20
+_KEYS_AT_ONCE = 100
+_CHARACTERS_AT_ONCE = 1 << 20
 
 
 def put_entries(store: Store, register: str, values: Mapping[str, str | None]) -> None:
-    """For the holder of the lease, in a register that nobody else writes."""
+    """Sets the entries, and deletes those whose value is None. For a register that only the lease's holder writes."""
     while swaps := swaps_to(store.read_entries(register, list(values)), values):
         if swap_in_batches(store, register, swaps):
             return
 
 
-def swaps_to(found: Mapping[str, str], values: Mapping[str, str | None]) -> dict[str, EntrySwap]:
-    return {key: EntrySwap(found.get(key), value) for key, value in values.items() if found.get(key) != value}
+def swaps_to(current: Mapping[str, str], values: Mapping[str, str | None]) -> dict[str, EntrySwap]:
+    """The swaps that turn the `current` entries into `values`."""
+    return {key: EntrySwap(current.get(key), value) for key, value in values.items() if current.get(key) != value}
 
 
 def swap_in_batches(store: Store, register: str, swaps: Mapping[str, EntrySwap]) -> bool:
-    """In their order. It stops at the first batch that another writer came before."""
+    """Applies the swaps in order. Returns False at the first batch whose entries another writer has changed."""
     return all(store.swap_entries(register, batch) for batch in _batches(swaps))
 
 

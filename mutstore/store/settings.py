@@ -1,4 +1,8 @@
-"""What is fixed when a store is created: its reference, its depth threshold and its format."""
+"""What `mutstore init` stores: the reference, its annotation, the depth threshold, the ploidy and the format.
+
+The small values are rows of the table `settings`, and the reference and annotations are chunks. Every annotation that a
+store has had is kept under its digest, since earlier versions still use theirs.
+"""
 
 import hashlib
 import json
@@ -15,83 +19,35 @@ from mutstore.errors import DamagedStoreError, StoreError, UsageError, some_of
 from mutstore.genome.annotation import Annotation
 from mutstore.genome.pieces import (
     DECOMPRESSION_ERRORS,
-    DamagedPieceError,
-    Layer,
-    PackedPiece,
-    content_of,
     digest_of,
-    unpack_sequence,
 )
 from mutstore.genome.reference import MAX_PLOIDY, REGION_SIZE, Ploidy, Reference
 from mutstore.schema import FORMAT_VERSION
 from mutstore.store.protocol import Store, Version
 from mutstore.store.records import CHUNK_BYTES, ChunkKey
 
-# JOINED: Keeps every annotation that a store has had, each under its digest.
-
-
-_MOST_CACHED = 8
-_cached: dict[tuple[str, str], Annotation] = {}
-
-
-def write_annotation(store: Store, ticket: int, annotation: Annotation) -> None:
-    data = zstandard.compress(annotation.encoded())
-    starts = enumerate(range(0, len(data), CHUNK_BYTES))
-    store.write_chunks(
-        ticket, ((_annotation_key(annotation.digest, n), data[at : at + CHUNK_BYTES]) for n, at in starts)
-    )
-
-
-def read_annotation(store: Store, settings: "StoreSettings", digest: str) -> Annotation:
-    """The empty digest gives an annotation of no genes."""
-    if not digest:
-        return Annotation(settings.reference, ())
-    known = settings.store_id, digest
-    if known not in _cached:
-        if len(_cached) >= _MOST_CACHED:
-            _cached.clear()
-        if (encoded := encoded_annotation(store, digest)) is None:
-            raise DamagedStoreError(store.address, "its annotation is lost or fails its checksum")
-        _cached[known] = Annotation.decoded(settings.reference, encoded)
-    return _cached[known].on(settings.reference)
-
-
-def annotation_chunks(store: Store, digest: str) -> Iterator[tuple[ChunkKey, bytes]]:
-    for number in count():
-        (chunk,) = store.read_chunks([_annotation_key(digest, number)])
-        if chunk is None:
-            return
-        yield _annotation_key(digest, number), chunk
-
-
-def encoded_annotation(store: Store, digest: str) -> bytes | None:
-    """None if it is not whole."""
-    with suppress(*DECOMPRESSION_ERRORS):
-        encoded = zstandard.decompress(b"".join(chunk for _, chunk in annotation_chunks(store, digest)))
-        if digest_of(encoded) == digest:
-            return encoded
-    return None
-
-
-def _annotation_key(digest: str, number: int) -> ChunkKey:
-    return ChunkKey(f"annotation:{digest}", 0, number)
-
-
-_SMALLEST_BIN, _BINS_WANTED = 1024, 32
+_SMALLEST_BIN = 1024
+_TARGET_BIN_COUNT = 32
 _CHECKSUMMED_SETTINGS = ("min_depth", "bin_size", "annotation", "reference_sha256")
+_PLOIDY_SECTION, _PLOIDY_KEY = "organism", "ploidy"
+_MAX_CACHED_ANNOTATIONS = 8
+# By store id and digest. It belongs to the process, since each task of a worker brings its own copy of the settings.
+_annotation_cache: dict[tuple[str, str], Annotation] = {}
 
 
 class NewerFormatError(StoreError):
-    pass
+    """The store was written by a later release of mutstore."""
 
 
 @dataclass(frozen=True)
 class StoreSettings:
-    store_id: str
+    """What is fixed when a store is created."""
+
+    store_id: str  # random; a copy of the store gets its own
     min_depth: int
-    bin_size: int
+    bin_size: int  # the tables `unread` and `mutations_by_region` are partitioned into bins of this many positions
     reference: Reference
-    first_annotation: str  # the digest of the one that init was given
+    first_annotation: str  # the digest of the annotation that init was given, or ""
 
     def bin_of(self, position: int) -> int:
         return max(position - 1, 0) // self.bin_size
@@ -101,19 +57,21 @@ class StoreSettings:
 
 
 def read_settings(store: Store, checked: bool = True) -> StoreSettings:
-    """`verify` reads them unchecked, to report their damage beside any other."""
+    """Refuses a store that is unfinished, too new or damaged. `verify` skips the checksum, to report it itself."""
     values = store.read_settings("store")
-    found = values.get("format_version")
-    if found is None:
+    format_version = values.get("format_version")
+    if format_version is None:
         _refuse_unfinished_copy(store, values)
         raise StoreError(f"{store.address} was not finished. Run mutstore init on it again")
-    if found.isdecimal() and int(found) > FORMAT_VERSION:
+    if format_version.isdecimal() and int(format_version) > FORMAT_VERSION:
         raise NewerFormatError(
-            f"{store.address} has format version {found}, and this mutstore knows only {FORMAT_VERSION}. "
+            f"{store.address} has format version {format_version}, and this mutstore knows only {FORMAT_VERSION}. "
             "Upgrade mutstore to open it"
         )
-    if found not in map(str, range(1, FORMAT_VERSION + 1)):
-        raise StoreError(f"{store.address} is damaged: no mutstore writes format '{found}'. Restore it from a backup")
+    if format_version not in map(str, range(1, FORMAT_VERSION + 1)):
+        raise StoreError(
+            f"{store.address} is damaged: no mutstore writes format '{format_version}'. Restore it from a backup"
+        )
     if checked and values.get("checksum") != _settings_checksum(values):
         raise DamagedStoreError(store.address, "its settings fail their checksum")
     contigs = {name: json.loads(value) for name, value in store.read_settings("contigs").items()}
@@ -133,14 +91,19 @@ def write_settings(
     min_depth: int,
     annotation_of: Callable[[Reference], Annotation],
 ) -> bool:
-    """Makes a store of empty tables. Returns False, having changed no data, if it already is that store."""
+    """Turns empty tables into a store, and returns True.
+
+    If the tables already are a store with this reference and `min_depth`, it only adds the aliases and returns False.
+    `contigs` gives each name with its bases, and `annotation_of` is called once the reference can be read.
+    """
     existing = store.read_settings("store")
-    fresh = "format_version" not in existing
+    is_new = "format_version" not in existing
     attempt = int(existing.get("init_attempt", 0)) + 1
-    if fresh:
+    if is_new:
         _refuse_unfinished_copy(store, existing)
         store.write_settings("store", {"init_attempt": str(attempt)})
-    store_id, digest = uuid.uuid4().hex, hashlib.sha256()
+    store_id = uuid.uuid4().hex
+    digest = hashlib.sha256()
     lengths: dict[str, int] = {}
     compressor = zstandard.ZstdCompressor(1, write_checksum=True)
 
@@ -149,22 +112,24 @@ def write_settings(
             lengths[name] = len(bases)
             digest.update(f">{name}\n".encode())
             digest.update(bases)
-            for number, at in enumerate(range(0, len(bases), REGION_SIZE) if fresh else ()):
-                yield region_key(name, number), compressor.compress(bases[at : at + REGION_SIZE])
+            if is_new:  # an existing store needs only the digest, to compare
+                for number, start in enumerate(range(0, len(bases), REGION_SIZE)):
+                    yield region_key(name, number), compressor.compress(bases[start : start + REGION_SIZE])
 
-    store.write_chunks(attempt, regions())
-    if fresh:
+    store.write_chunks(attempt, regions())  # as a ticket, so these win over the chunks of an init that broke off
+    if is_new:
         _check_aliases(Reference(lengths, partial(_read_region, store)), aliases)
         annotation = annotation_of(Reference(lengths, partial(_read_region, store), aliases))
         if annotation.genes:
             write_annotation(store, 0, annotation)
-        described = {
+        contig_rows = {
             name: json.dumps({"length": length, "order": order, "store_id": store_id})
             for order, (name, length) in enumerate(lengths.items())
         }
-        store.write_settings("contigs", described)
+        store.write_settings("contigs", contig_rows)
         store.write_settings("aliases", aliases)
-        bin_size = min(max(1 << (sum(lengths.values()) // _BINS_WANTED).bit_length(), _SMALLEST_BIN), REGION_SIZE)
+        power_of_two = 1 << (sum(lengths.values()) // _TARGET_BIN_COUNT).bit_length()
+        bin_size = min(max(power_of_two, _SMALLEST_BIN), REGION_SIZE)
         values = {
             "store_id": store_id,
             "min_depth": str(min_depth),
@@ -200,6 +165,7 @@ def _refuse_unfinished_copy(store: Store, values: Mapping[str, str]) -> None:
 
 
 def add_aliases(store: Store, aliases: Mapping[str, str]) -> None:
+    """Gives contigs further names, such as chr1 for 1."""
     _check_aliases(read_settings(store).reference, aliases)
     store.write_settings("aliases", aliases)
 
@@ -216,6 +182,7 @@ def _check_aliases(reference: Reference, aliases: Mapping[str, str]) -> None:
 
 
 def region_key(contig: str, region: int) -> ChunkKey:
+    """The key of the chunk that holds one region of the reference."""
     return ChunkKey(f"reference:{contig}", 0, region)
 
 
@@ -227,38 +194,8 @@ def _read_region(store: Store, contig: str, region: int) -> str:
         raise DamagedStoreError(store.address, f"part of the reference contig {contig} is lost or changed") from error
 
 
-# JOINED: A store's ploidy. Only a stated one is stored, and it may be stated at any time, so it is read when it is
-# needed.
-
-
-_PLOIDY_SECTION, _PLOIDY_KEY = "organism", "ploidy"
-
-
-def read_ploidy(store: Store, reference: Reference) -> Ploidy:
-    stated = store.read_settings(_PLOIDY_SECTION).get(_PLOIDY_KEY)
-    if stated is None:
-        return Ploidy.assumed_for(reference)
-    if stated not in map(str, range(1, MAX_PLOIDY + 1)):
-        raise DamagedStoreError(store.address, f"its ploidy is '{stated}', which `mutstore.init(ploidy=)` sets right")
-    return Ploidy(int(stated))
-
-
-def write_ploidy(store: Store, copies: int) -> None:
-    store.write_settings(_PLOIDY_SECTION, {_PLOIDY_KEY: str(copies)})
-
-
-# JOINED: Checks stored bytes against the digests that they were stored with.
-
-
-def piece_is_sound(reference: Reference, piece: PackedPiece) -> bool:
-    try:
-        unpack_sequence(reference, piece) if piece.layer is Layer.SEQUENCE else content_of(piece)
-    except DamagedPieceError:
-        return False
-    return True
-
-
 def reference_is_sound(store: Store, reference: Reference) -> bool:
+    """Whether the stored bases still have the digest that init computed."""
     digest = hashlib.sha256()
     try:
         for contig in reference.lengths:
@@ -270,9 +207,71 @@ def reference_is_sound(store: Store, reference: Reference) -> bool:
     return digest.hexdigest() == store.read_settings("store").get("reference_sha256")
 
 
+def write_annotation(store: Store, ticket: int, annotation: Annotation) -> None:
+    data = zstandard.compress(annotation.encoded())
+    chunks = (
+        (_annotation_key(annotation.digest, number), data[start : start + CHUNK_BYTES])
+        for number, start in enumerate(range(0, len(data), CHUNK_BYTES))
+    )
+    store.write_chunks(ticket, chunks)
+
+
+def read_annotation(store: Store, settings: StoreSettings, digest: str) -> Annotation:
+    """The empty digest gives an annotation of no genes."""
+    if not digest:
+        return Annotation(settings.reference, ())
+    key = settings.store_id, digest
+    if key not in _annotation_cache:
+        if len(_annotation_cache) >= _MAX_CACHED_ANNOTATIONS:
+            _annotation_cache.clear()
+        if (encoded := encoded_annotation(store, digest)) is None:
+            raise DamagedStoreError(store.address, "its annotation is lost or fails its checksum")
+        _annotation_cache[key] = Annotation.decoded(settings.reference, encoded)
+    return _annotation_cache[key].on(settings.reference)
+
+
+def annotation_chunks(store: Store, digest: str) -> Iterator[tuple[ChunkKey, bytes]]:
+    for number in count():
+        (chunk,) = store.read_chunks([_annotation_key(digest, number)])
+        if chunk is None:
+            return
+        yield _annotation_key(digest, number), chunk
+
+
+def encoded_annotation(store: Store, digest: str) -> bytes | None:
+    """The annotation's decompressed bytes, or None if they are missing or fail their digest."""
+    with suppress(*DECOMPRESSION_ERRORS):
+        encoded = zstandard.decompress(b"".join(chunk for _, chunk in annotation_chunks(store, digest)))
+        if digest_of(encoded) == digest:
+            return encoded
+    return None
+
+
 def annotation_digests(settings: StoreSettings, log: Iterable[Version]) -> list[str]:
+    """The digest of every annotation that the store has had."""
     return sorted({settings.first_annotation, *(version.annotation for version in log)} - {""})
 
 
 def damaged_annotations(store: Store, digests: Iterable[str]) -> Iterator[str]:
     return (digest for digest in digests if encoded_annotation(store, digest) is None)
+
+
+def _annotation_key(digest: str, number: int) -> ChunkKey:
+    return ChunkKey(f"annotation:{digest}", 0, number)
+
+
+def read_ploidy(store: Store, reference: Reference) -> Ploidy:
+    """The ploidy that was stated, or else the one assumed from the size of the reference.
+
+    It is no part of `StoreSettings`, because it may be stated again at any time.
+    """
+    stated = store.read_settings(_PLOIDY_SECTION).get(_PLOIDY_KEY)
+    if stated is None:
+        return Ploidy.assumed_for(reference)
+    if stated not in map(str, range(1, MAX_PLOIDY + 1)):
+        raise DamagedStoreError(store.address, f"its ploidy is '{stated}', which `mutstore.init(ploidy=)` sets right")
+    return Ploidy(int(stated))
+
+
+def write_ploidy(store: Store, copies: int) -> None:
+    store.write_settings(_PLOIDY_SECTION, {_PLOIDY_KEY: str(copies)})

@@ -1,4 +1,9 @@
-"""One version of a store, as a reader sees it whatever writers are doing."""
+"""Shows one version of a store to a reader, whatever writers are doing meanwhile.
+
+Readers take no lock. A snapshot reads the log once, and then heeds only the records and rows whose tickets belong to
+its versions. Records never change, so only a purge can take them from under a reader. The sliced tables hold just the
+newest version, so a reader of those checks afterwards that no samples left them (`ask_sliced_tables`).
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
@@ -18,6 +23,7 @@ from mutstore.store.records import SampleRecord
 from mutstore.store.settings import StoreSettings, read_annotation
 
 Answer = TypeVar("Answer")
+Item = TypeVar("Item")
 
 _RECORDS_AT_ONCE = 1000
 _VERSIONS_AT_ONCE = 8
@@ -25,13 +31,15 @@ _READ_TRIES = 20
 
 
 class PurgedMeanwhileError(StoreError):
-    pass
+    """A purge committed during a read, which may therefore have missed records."""
 
 
 class Snapshot:
-    """The newest version, or the one asked for. An `earlier` snapshot spares it most of the log."""
+    """The newest version, or version `as_of`. Given an `earlier` snapshot, it reads only the new part of the log."""
 
-    refuses_switching = refuses_gaps = True
+    # `copy` and `verify` switch these off in subclasses, to read a store that other readers must refuse.
+    refuses_switchover = True
+    refuses_gaps = True
 
     def __init__(
         self,
@@ -41,28 +49,34 @@ class Snapshot:
         earlier: "Snapshot | None" = None,
         progress: Progress = SILENT,
     ) -> None:
-        self.store, self.settings, self.reference, self.progress = store, settings, settings.reference, progress
-        known = earlier.log if earlier else []
-        newest = len(known) or store.scanner.newest_version()  # before the log, which only grows
-        self.head, since = store.read_log(max(len(known), 1))
-        self.log: list[Version] = known[:-1] + since  # up to the newest, whatever this snapshot's own version
+        self.store = store
+        self.settings = settings
+        self.reference = settings.reference
+        self.progress = progress
+        known_log = earlier.log if earlier else []
+        newest = len(known_log) or store.scanner.newest_version()  # read first, since the log only grows
+        self.head, new_log = store.read_log(max(len(known_log), 1))  # overlaps by one version, to compare
+        self.log: list[Version] = known_log[:-1] + new_log  # up to the newest, whatever this snapshot's own version
         self.last_purge: str = earlier.last_purge if earlier else ""  # the mark of the last version that purged
-        if known and (since[:1] != known[-1:] or any(version.purged for version in since[1:])):
+        if known_log and (new_log[:1] != known_log[-1:] or any(version.purged for version in new_log[1:])):
             # The store was restored from a backup, or a purge has rewritten its log.
             newest = store.scanner.newest_version()
-            self.head, since = store.read_log()
-            self.log, self.last_purge = since, ""
+            self.head, new_log = store.read_log()
+            self.log = new_log
+            self.last_purge = ""
         if self.refuses_gaps and max(newest, self.log[-1].number if self.log else 0) > len(self.log):
             raise DamagedStoreError(store.address, "its log has lost a version")
-        if self.refuses_switching:
+        if self.refuses_switchover:
             refuse_during_switchover(store, self.head)
-        self.last_purge = next((version.mark for version in reversed(since) if version.purged), self.last_purge)
-        self._pin(as_of)
+        self.last_purge = next((version.mark for version in reversed(new_log) if version.purged), self.last_purge)
+        self._set_version(as_of)
 
-    def _pin(self, as_of: int | None) -> None:
+    def _set_version(self, as_of: int | None) -> None:
         if as_of is not None and not 1 <= as_of <= len(self.log):
-            held = f"versions 1 to {len(self.log)}" if self.log else "no version yet"
-            raise UsageError(f"there is no version {as_of}: the store has {held}. List them with: mutstore versions")
+            available = f"versions 1 to {len(self.log)}" if self.log else "no version yet"
+            raise UsageError(
+                f"there is no version {as_of}: the store has {available}. List them with: mutstore versions"
+            )
         self.versions = self.log if as_of is None else self.log[:as_of]
         self.version = len(self.versions)
         self.is_newest = self.version == len(self.log)
@@ -75,6 +89,7 @@ class Snapshot:
 
     @cached_property
     def annotation(self) -> Annotation:
+        """The genes as they were in this version."""
         digest = self.versions[-1].annotation if self.versions else self.settings.first_annotation
         return read_annotation(self.store, self.settings, digest)
 
@@ -86,73 +101,87 @@ class Snapshot:
         """Another version of the same log."""
         other = copy(self)
         other.progress = self.progress
-        other._pin(version)
+        other._set_version(version)
         return other
 
     @property
     def purge_is_unfinished(self) -> bool:
-        """Each write first finishes the last, so only the newest version can be."""
+        """Whether a purge has committed but not yet erased its samples.
+
+        Only the newest version can be such a purge, since each write first finishes the one before it.
+        """
         return bool(self.log and self.log[-1].purged and self.log[-1].ticket == self.head.pending_ticket)
 
     @cached_property
     def being_purged(self) -> set[str]:
         """The samples that a committed purge has yet to erase. No version shows them.
 
-        Their names are erased last, so this must be read before whatever it is to filter.
+        Read this before the rows that it is to filter. A purge deletes this list last, so in the other order a reader
+        could get the rows but miss the list.
         """
         changes = self.store.read_changes(self.head.pending_ticket) if self.purge_is_unfinished else ()
         return {change.name for change in changes}
 
     def changes(self, *versions: Version) -> list[SampleChange]:
-        hidden, versions = self.being_purged, tuple(version for version in versions if not version.purged)
-        lists = [[c for c in self.store.read_changes(v.ticket) if c.name not in hidden] for v in versions]
+        """What these versions did to each of their samples, without the samples that are being purged."""
+        hidden = self.being_purged
+        versions = tuple(version for version in versions if not version.purged)
+        by_version = [
+            [change for change in self.store.read_changes(version.ticket) if change.name not in hidden]
+            for version in versions
+        ]
         self.check_not_purged()
-        for version, changes in zip(versions, lists, strict=True):
+        for version, changes in zip(versions, by_version, strict=True):
             if len(changes) < version.size:
                 raise DamagedStoreError(self.store.address, f"version {version.number} has lost some of its samples")
-        return list(chain.from_iterable(lists))
+        return list(chain.from_iterable(by_version))
 
     def latest_changes(self, with_withdrawn: bool = False) -> dict[str, SampleChange]:
-        """Each sample's latest change, by name."""
+        """The samples of this version by name, each with its latest change."""
         latest: dict[str, SampleChange] = {}
         for start in range(0, self.version, _VERSIONS_AT_ONCE):
-            latest |= {c.name: c for c in self.changes(*self.versions[start : start + _VERSIONS_AT_ONCE])}
+            versions = self.versions[start : start + _VERSIONS_AT_ONCE]
+            latest |= {change.name: change for change in self.changes(*versions)}
         if with_withdrawn or not any(version.withdrawn for version in self.versions):
             return latest
         return {name: change for name, change in latest.items() if not change.withdrawn}
 
     def find(self, names: Sequence[str], with_withdrawn: bool = False) -> dict[str, SampleRecord]:
-        """The records of those of the names that this version holds."""
+        """The current record of each named sample. A name that this version lacks is left out."""
         latest = {record.name: record for record in self.history(names)}
         return {name: record for name, record in latest.items() if with_withdrawn or not record.withdrawn}
 
     def history(self, names: Sequence[str], checked: bool = True) -> list[SampleRecord]:
         """Every revision and withdrawal of these samples up to this version, oldest first.
 
-        A purge reads them unchecked, since it is how a damaged sample is got rid of.
+        A record that fails its checksum is an error if `checked`. A purge reads unchecked, so that it can remove a
+        damaged sample.
         """
-        records = self._unpurged(names) if self.versions else ()
-        held = sorted((r for r in records if r.ticket in self._by_ticket), key=attrgetter("ticket"))
-        return list(map(self._checked, held)) if checked else held
+        records = self._read_unpurged(names) if self.versions else ()
+        committed = sorted((record for record in records if record.ticket in self._by_ticket), key=attrgetter("ticket"))
+        return list(map(self._checked, committed)) if checked else committed
 
     def version_of(self, record: SampleRecord) -> Version:
         return self._by_ticket[record.ticket]
 
     def records(self, names: Sequence[str]) -> Iterator[SampleRecord]:
-        """The records of names from the roster, in their order."""
-        for some in in_record_batches(names):
-            found = self.find(some)
-            self._check_none_lost([name for name in some if name not in found])
-            yield from (found[name] for name in some)
+        """The current records of these samples, in order. Each must be in this version."""
+        for batch in in_record_batches(names):
+            by_name = self.find(batch)
+            self._check_none_lost([name for name in batch if name not in by_name])
+            yield from (by_name[name] for name in batch)
 
-    def revisions(self, wanted: Sequence[tuple[str, int]], checked: bool = True) -> Iterator[SampleRecord]:
+    def revisions(self, keys: Sequence[tuple[str, int]], checked: bool = True) -> Iterator[SampleRecord]:
         """The records with these names and tickets, in their order, whichever versions hold them."""
-        for some in in_record_batches(wanted):
-            found = {(r.name, r.ticket): r for r in self._unpurged(list({name for name, _ in some}))}
-            self._check_none_lost([name for name, ticket in some if (name, ticket) not in found])
-            yield from (self._checked(found[key]) if checked else found[key] for key in some)
+        for batch in in_record_batches(keys):
+            by_key = {
+                (record.name, record.ticket): record
+                for record in self._read_unpurged(list({name for name, _ in batch}))
+            }
+            self._check_none_lost([name for name, ticket in batch if (name, ticket) not in by_key])
+            yield from (self._checked(by_key[key]) if checked else by_key[key] for key in batch)
 
-    def _unpurged(self, names: Sequence[str]) -> list[SampleRecord]:
+    def _read_unpurged(self, names: Sequence[str]) -> list[SampleRecord]:
         try:
             return list(self.store.read_records([name for name in names if name not in self.being_purged]))
         except UNDECODABLE as error:
@@ -170,42 +199,47 @@ class Snapshot:
             raise DamagedStoreError(self.store.address, f"it has lost the record of {lost[0]}")
 
     def samples_by_date(self, slices: Sequence[DateSlice]) -> Iterator[NDArray[Any]]:
-        """For each slice of samples_by_date, the samples of this version.
+        """For each slice of the table samples_by_date, the rows of the samples in this version.
 
         Rows of the other sliced tables count only if their id is among these.
         """
-        lingering = self._lingering  # first, as for `being_purged`
+        retired_tags = self._retired_tags  # read before the rows, for the same reason as `being_purged`
         for rows, tickets in self.store.read_rows(SAMPLES_BY_DATE, slices):
-            yield rows[np.isin(tickets, list(self._by_ticket)) & ~np.isin(rows["tag"], lingering)]
+            yield rows[np.isin(tickets, list(self._by_ticket)) & ~np.isin(rows["tag"], retired_tags)]
 
     def check_total(self, dated: int) -> None:
-        """Given how many samples `dated` found under all dates."""
-        held = sum(version.added - version.withdrawn for version in self.versions)
-        if dated != held and self.slices_are_current():
-            raise DamagedStoreError(self.store.address, f"it lists {dated:,} samples by date, and its log has {held:,}")
+        """Raises if `dated`, the number of samples that `samples_by_date` gave for all dates, is not the log's."""
+        logged = sum(version.added - version.withdrawn for version in self.versions)
+        if dated != logged and self.slices_are_current():
+            raise DamagedStoreError(
+                self.store.address, f"it lists {dated:,} samples by date, and its log has {logged:,}"
+            )
 
     @cached_property
-    def _lingering(self) -> NDArray[np.uint64]:
-        """The ids that the newest version took out and whose rows may not be deleted yet."""
+    def _retired_tags(self) -> NDArray[np.uint64]:
+        """The tags of the ids that the newest version took out, if their rows may not have been deleted yet."""
         changes: Iterable[SampleChange] = ()
         if self.log and self.log[-1].retires_rows and self.log[-1].ticket == self.head.pending_ticket:
             changes = self.store.read_changes(self.head.pending_ticket)
         return np.array([change.retired_id.tag for change in changes if change.retired_id], np.uint64)
 
     def slices_are_current(self) -> bool:
-        """False once a later version may have deleted sliced rows of this one."""
-        return not any(version.retires_rows for version in self._after(self.version))
+        """Whether the sliced tables still hold all of this version. A later one may have deleted rows."""
+        return not any(version.retires_rows for version in self._versions_after(self.version))
 
     def check_not_purged(self) -> None:
-        """Only a purge deletes records and changes. What was read before this returns is whole."""
-        if any(version.purged for version in self._after(len(self.log))):
+        """Raises if a purge has committed since the log was read. If not, all records and changes read so far are
+        whole.
+        """
+        if any(version.purged for version in self._versions_after(len(self.log))):
             raise PurgedMeanwhileError(f"samples were purged from {self.store.address} while it was read. Ask again")
 
-    def _after(self, number: int) -> list[Version]:
+    def _versions_after(self, number: int) -> list[Version]:
         return [version for version in self.store.read_log(max(number, 1))[1] if version.number > number]
 
 
 def refuse_during_switchover(store: Store, head: LogHead) -> None:
+    """A store cannot be read or written while a copy into it has yet to delete replaced rows."""
     if head.in_switchover:
         raise StoreError(
             f"a copy into {store.address} is not finished. "
@@ -224,5 +258,6 @@ def ask_sliced_tables(snapshot: Snapshot, question: Callable[[Snapshot], Answer]
     raise StoreError(f"samples in {address} are being replaced faster than it can be read. Try again later")
 
 
-def in_record_batches(items: Sequence[Answer]) -> Iterator[Sequence[Answer]]:
+def in_record_batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    """Cuts a list into batches of as many samples as have their records read at once."""
     return (items[start : start + _RECORDS_AT_ONCE] for start in range(0, len(items), _RECORDS_AT_ONCE))

@@ -1,7 +1,9 @@
-"""Which samples are withdrawn: loaded ones by their records, and those that are only in stored files by a list.
+"""Tells which samples are withdrawn, including those that were uploaded in a VCF but never loaded.
 
-A list is a row of `settings` under the ticket of its version, so it counts once that commits, and a copy carries it.
-Its names and reason stay out of the log, so that a purge can erase them along with the files.
+A loaded sample is withdrawn by a record (writing.py). A sample that is only in stored files has no records, so the
+version that withdraws or reinstates it gets a list of names. The list is a row of `settings` under the version's
+ticket, and counts once that ticket commits. Its names and reason stay out of the log, so that a purge can erase them
+when it clears the files.
 """
 
 import json
@@ -21,6 +23,8 @@ _SECTION = "withdrawals"
 
 
 class DamagedWithdrawalListError(StoreError):
+    """A version that withdrew or reinstated uploaded samples has no readable list."""
+
     def __init__(self, address: object, version: int) -> None:
         super().__init__(address, version)
         self.address, self.version = address, version
@@ -37,7 +41,7 @@ class WithdrawalList(NamedTuple):
 
 
 def stage_withdrawal_list(base: Snapshot, ticket: int, names: Sequence[str], reason: str) -> None:
-    """For the holder of the lease, who commits next. It clears what withdrawals that broke off have left."""
+    """Writes the list for a version that is about to commit, and clears the lists of writes that never committed."""
     committed = {str(version.ticket) for version in base.log}
     values = {key: "" for key, value in base.store.read_settings(_SECTION).items() if value and key not in committed}
     if names:
@@ -47,10 +51,13 @@ def stage_withdrawal_list(base: Snapshot, ticket: int, names: Sequence[str], rea
 
 
 def read_withdrawal_lists(snapshot: Snapshot) -> dict[Version, WithdrawalList]:
-    """Oldest first."""
+    """The list of each version that has one, oldest first."""
     # A purge may have rewritten all of a summary but its first word.
     versions = [version for version in snapshot.versions if version.summary.startswith(("withdraw", "reinstate"))]
-    rows, lists = snapshot.store.read_settings(_SECTION) if versions else {}, {}
+    if not versions:
+        return {}
+    rows = snapshot.store.read_settings(_SECTION)
+    lists = {}
     for version in versions:
         row = rows.get(str(version.ticket), "")
         if name_list := decoded_or_none(_decoded, row):
@@ -61,7 +68,10 @@ def read_withdrawal_lists(snapshot: Snapshot) -> dict[Version, WithdrawalList]:
 
 
 def listed_withdrawals(snapshot: Snapshot) -> dict[str, Version]:
-    """The version that withdrew each, with its reason. It no longer holds for a sample that has been loaded since."""
+    """For each name that the lists leave withdrawn, the version that withdrew it, with the reason.
+
+    A sample that has been loaded since is still among them, though it is no longer withdrawn.
+    """
     withdrawals: dict[str, Version] = {}
     for version, (names, reason) in read_withdrawal_lists(snapshot).items():
         if version.summary.startswith("withdraw"):
@@ -73,24 +83,29 @@ def listed_withdrawals(snapshot: Snapshot) -> dict[str, Version]:
 
 
 def withdrawn_now(snapshot: Snapshot) -> frozenset[str]:
-    """Of both kinds, in the newest version. It reads only what was ever withdrawn."""
+    """The samples, loaded or only uploaded, that are withdrawn in the newest version."""
     newest = snapshot if snapshot.is_newest else snapshot.at(len(snapshot.log))
     changes = newest.changes(*(version for version in newest.versions if version.withdrawn))
-    ever = sorted({change.name for change in changes}.union(listed_withdrawals(newest)))
-    return frozenset(ever).difference(*(newest.find(group) for group in in_record_batches(ever)))
+    ever_withdrawn = sorted({change.name for change in changes}.union(listed_withdrawals(newest)))
+    loaded_again = (newest.find(names) for names in in_record_batches(ever_withdrawn))
+    return frozenset(ever_withdrawn).difference(*loaded_again)
 
 
 def names_on_withdrawal_lists(store: Store) -> set[str]:
-    """Committed or not."""
+    """Every name on any list, committed or not."""
     return {name for name_list in _all_lists(store).values() for name in name_list.names}
 
 
 def erase_from_withdrawal_lists(store: Store, names: Collection[str], blanked: Callable[[str], str]) -> None:
-    """A reason that was about no other sample goes whole, since it may describe the person in any words."""
+    """Takes purged samples off the lists, and out of their reasons by means of `blanked`.
+
+    If no other sample is on a list, its whole reason is erased, since it may describe the person in any words.
+    """
     values = {}
     for key, old in _all_lists(store).items():
         staying = [name for name in old.names if name not in names]
-        if (new := WithdrawalList(staying, blanked(old.reason) if staying else ERASED)) != old:
+        new = WithdrawalList(staying, blanked(old.reason) if staying else ERASED)
+        if new != old:
             values[key] = json.dumps(new)
     if values:
         store.write_settings(_SECTION, values)

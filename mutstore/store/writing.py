@@ -1,6 +1,12 @@
-"""Changes a store all at once: begin, stage from any number of processes, commit.
+"""Adds a version to a store, so that readers see all of it or none.
 
-docs/architecture.md explains why a crash at any point leaves the previous version.
+1. `begin_write` takes the lease and a ticket.
+2. `WriteHandle.stage` writes samples under that ticket, from any number of processes. Readers ignore them, because the
+   ticket is not in the log.
+3. `StoreWrite.commit` adds the ticket to the log, by one conditional write.
+4. `settle_pending_write` deletes the rows that the version replaced.
+
+If the writer dies, the next writer does step 4. If the ticket was never committed, it deletes all that was staged.
 """
 
 import secrets
@@ -38,26 +44,31 @@ class SampleRevision(NamedTuple):
 
 @dataclass(frozen=True)
 class WriteHandle:
-    """A write in progress. It pickles, so that workers can stage their own samples."""
+    """What a process needs to stage samples for a write in progress. It pickles, so it can be sent to workers."""
 
     base: Snapshot  # the version that the write builds on; it cannot move while the lease is held
     ticket: int
-    annotation: str  # the digest of the one that the new version will have
+    annotation: str  # the digest of the annotation that the new version will have
 
     def stage(self, revisions: Sequence[SampleRevision]) -> None:
-        """Writes samples that no reader sees until the commit. Each step makes the next one's rows findable.
+        """Writes samples, which no reader sees until the commit.
 
-        It may be called again with the same samples, also side by side or after the write has ended.
+        It writes changes, then records, then chunks, then sliced rows. Each can be found from the one before, so
+        whoever clears up after a crash misses nothing. It may be called again with the same samples, also side by side
+        or after the write has ended.
         """
-        store, ticket = self.base.store, self.ticket
+        store = self.base.store
+        ticket = self.ticket
         self._check_open()
-        order = {contig: index for index, contig in enumerate(self.base.reference.lengths)}
-        changes, records, chunked = [], [], []
+        contig_order = {contig: index for index, contig in enumerate(self.base.reference.lengths)}
+        changes = []
+        records = []
+        with_chunks = []
         annotation = read_annotation(store, self.base.settings, self.annotation)
         for revision in revisions:
             sample, previous, kept = _with_proteins(store, annotation, revision)
             places = place_pieces(sample.pieces, ticket)
-            pieces = sorted([*kept, *places], key=lambda piece: (order[piece.contig], piece.region, piece.layer))
+            pieces = sorted([*kept, *places], key=lambda piece: (contig_order[piece.contig], piece.region, piece.layer))
             record = SampleRecord(
                 sample.name, ticket, sample.date, sample.metadata, sample.sources, tuple(pieces), self.annotation
             )
@@ -65,57 +76,63 @@ class WriteHandle:
             replaced = (previous.ticket, previous.id) if previous else (None, None)
             changes.append(SampleChange(record.name, record.date, record.id, *replaced))
             if any(place.chunks for place in places):
-                chunked.append((record, places, sample))
+                with_chunks.append((record, places, sample))
         store.write_changes(ticket, changes)
         store.write_records(ticket, records)
-        store.write_chunks(ticket, (chunk for large in chunked for chunk in _chunks(*large)))
-        # Past this check, whoever deletes these samples finds all that their rows derive from. Its deletes then win
-        # over the writes below, however late those come.
+        store.write_chunks(ticket, (chunk for large in with_chunks for chunk in _chunks_of(*large)))
+        # If the write is still open here, whoever later deletes these samples will find their records and chunks, and
+        # so can derive every row below. Those deletions have a higher ticket, so they win even if the rows come late.
         self._check_open(changes, records)
         store.write_year_partitions(ticket, {YearPartition.of(record.date) for record in records})
-        moved = [record for record, change in zip(records, changes, strict=True) if change.id != change.previous_id]
+        # A sample whose id is unchanged, as after a change of metadata, has its sliced rows already.
+        with_new_id = [
+            record for record, change in zip(records, changes, strict=True) if change.id != change.previous_id
+        ]
         try:
-            for table, groups, listed in derive_rows(store, self.base.settings, moved):
+            for table, groups, listed in derive_rows(store, self.base.settings, with_new_id):
                 store.write_listing(ticket, listed)
                 store.write_rows(ticket, table, groups)
         except MissingChunkError:
-            self._check_open()
+            self._check_open()  # the likelier cause: a later writer has cleared this one's chunks
             raise
 
     def withdraw(self, records: Sequence[SampleRecord]) -> None:
-        changes = list(map(_leaving, records))
+        """Stages a withdrawal of each sample: a change, and an empty record that marks it in the sample's history."""
+        changes = list(map(_removal_change, records))
         marks = [replace(record, ticket=self.ticket, metadata={}, pieces=(), withdrawn=True) for record in records]
         self.base.store.write_changes(self.ticket, changes)
         self.base.store.write_records(self.ticket, marks)
         self._check_open(changes, marks)
 
     def list_for_purge(self, latest: Sequence[SampleRecord]) -> None:
-        """Nothing is erased before the commit."""
-        changes = list(map(_leaving, latest))
+        """Stages the list of samples to purge, given their latest records. Nothing is erased before the commit."""
+        changes = list(map(_removal_change, latest))
         self.base.store.write_changes(self.ticket, changes)
         self._check_open(changes)
 
     def _check_open(self, changes: Sequence[SampleChange] = (), records: Sequence[SampleRecord] = ()) -> None:
-        """Raises if the write has ended. If it ended with no commit, first takes back what was just written."""
+        """Raises if the write has ended. If it ended without a commit, first deletes what the caller just wrote."""
         head, versions = self.base.store.read_log(max(self.base.version, 1))
         if any(version.ticket == self.ticket for version in versions):
             raise StoreError("this task is no longer needed: another attempt at it has been committed")
         if head.last_ticket != self.ticket:
-            # It may have been written after the successor cleared up. A delete wins over a write under the same
-            # ticket, and loses to the successor's own rows.
+            # The next writer may have cleared up before these rows arrived. Deleting under this write's own ticket
+            # removes them, and cannot harm the next writer's rows, which have a higher one.
             if changes:
-                _remove(self.base.store, self.base.settings, self.ticket, self.ticket, changes, records)
+                _delete_uncommitted(self.base.store, self.base.settings, self.ticket, self.ticket, changes, records)
             raise LeaseLostError
 
 
 class StoreWrite:
+    """A write in progress, as the process that holds the lease sees it. Only that process can commit."""
+
     def __init__(self, lease: Lease, base: Snapshot) -> None:
         self._lease = lease
         self.handle = WriteHandle(base, lease.next_ticket(pending=True), base.annotation.digest)
         self.committed: Version | None = None
 
     def use_annotation(self, annotation: Annotation) -> None:
-        """Every sample must then be staged, so that its residues are derived anew."""
+        """Gives the new version another annotation. The caller must then stage every sample, to translate it anew."""
         write_annotation(self.handle.base.store, self.handle.ticket, annotation)
         self.handle = replace(self.handle, annotation=annotation.digest)
 
@@ -130,14 +147,20 @@ class StoreWrite:
         reason: str = "",
         rewritten: Sequence[Version] = (),
     ) -> int:
-        """Makes all that was staged visible, by one conditional write. Returns the new version's number."""
-        base, ticket, annotation = self.handle.base, self.handle.ticket, self.handle.annotation
-        now, mark = datetime.now(UTC).replace(microsecond=0), secrets.token_hex(8)
+        """Makes all that was staged visible, by one conditional write. Returns the new version's number.
+
+        `rewritten` are earlier versions whose counts and texts a purge replaces in the same write.
+        """
+        base = self.handle.base
+        ticket = self.handle.ticket
+        annotation = self.handle.annotation
+        now = datetime.now(UTC).replace(microsecond=0)
+        mark = secrets.token_hex(8)
         version = Version(base.version + 1, ticket, now, summary, added, replaced, annotation, mark, withdrawn, purged)
         try:
             self._lease.change(*rewritten, version._replace(reason=reason))
         except LeaseLostError:
-            # A try whose answer was lost may have been applied before the lease passed on.
+            # The commit may have been applied, and its reply lost, before the lease passed on. The mark tells.
             if all(other.mark != mark for other in base.store.read_log(version.number)[1]):
                 raise
         except StoreError as error:
@@ -148,14 +171,14 @@ class StoreWrite:
 
 @contextmanager
 def begin_write(store: Store, settings: StoreSettings, progress: Progress = SILENT) -> Iterator[StoreWrite]:
-    """Waits for other writers and clears what the last one left. A block that does not commit changes nothing."""
+    """Waits for the lease, clears up after the last writer, and opens a write. Without a commit, nothing changes."""
     upgrade_format(store, settings, progress)
     lease = Lease(store, progress)
     try:
         settle_pending_write(store, settings, lease, progress)
         write = StoreWrite(lease, Snapshot(store, settings, progress=progress))
         yield write
-        # Not after an exception: the user is waiting for the message, and the next write clears up as well.
+        # This is skipped after an exception: the user is waiting for the message, and the next write clears up too.
         try:
             settle_pending_write(store, settings, lease, progress)
         except StoreError as error:
@@ -167,29 +190,36 @@ def begin_write(store: Store, settings: StoreSettings, progress: Progress = SILE
         lease.release()
 
 
-def _leaving(record: SampleRecord) -> SampleChange:
+def _removal_change(record: SampleRecord) -> SampleChange:
     return SampleChange(record.name, record.date, record.id, record.ticket, record.id, withdrawn=True)
 
 
 def _with_proteins(store: Store, annotation: Annotation, revision: SampleRevision) -> SampleRevision:
-    """Translates the new contigs, and the kept ones too if they were translated under another annotation."""
+    """Adds the amino-acid pieces of the new calls, and of the kept calls too if the annotation has changed."""
     sample, previous, kept = revision
-    older: Iterable[PackedPiece] = ()
+    to_retranslate: Iterable[PackedPiece] = ()
     if previous and previous.annotation != annotation.digest:
         kept = [piece for piece in kept if piece.layer is not Layer.PROTEINS]
-        older = (read_piece(store, previous, piece) for piece in kept if piece.layer in (Layer.CALLS, Layer.CODONS))
+        to_retranslate = (
+            read_piece(store, previous, piece) for piece in kept if piece.layer in (Layer.CALLS, Layer.CODONS)
+        )
     min_fraction = max(source.min_fraction for source in sample.sources)
-    proteins = list(protein_pieces(annotation, chain(sample.pieces, older), min_fraction))
+    proteins = list(protein_pieces(annotation, chain(sample.pieces, to_retranslate), min_fraction))
     return SampleRevision(replace(sample, pieces=ChainedPieces([proteins, sample.pieces])), previous, kept)
 
 
-def _chunks(record: SampleRecord, places: list[StoredPiece], sample: Sample) -> Iterator[tuple[ChunkKey, bytes]]:
+def _chunks_of(record: SampleRecord, places: list[StoredPiece], sample: Sample) -> Iterator[tuple[ChunkKey, bytes]]:
     for place, piece in zip(places, sample.pieces, strict=True):
         yield from record.chunks(place, piece.data)
 
 
 def settle_pending_write(store: Store, settings: StoreSettings, lease: Lease, progress: Progress) -> None:
-    """Deletes the rows that a committed write took out, or all that an uncommitted one wrote."""
+    """Clears up after the last write, whether this process made it or one that has died.
+
+    - If it committed a purge, the samples are erased.
+    - If it committed another version, the sliced rows of the samples that it replaced or withdrew are deleted.
+    - If it never committed, all that it staged is deleted.
+    """
     refuse_during_switchover(store, lease.head)
     pending = lease.head.pending_ticket
     if not pending:
@@ -198,29 +228,33 @@ def settle_pending_write(store: Store, settings: StoreSettings, lease: Lease, pr
     if committed and not committed.retires_rows:
         lease.change(pending_ticket=0)
         return
-    # The ticket comes first: a task that is still staging has then either listed its samples, or will see it is late.
+    # Take the new ticket before reading `changes`. A task that is still staging has then either listed its samples
+    # there already, or will see the new ticket and delete them itself.
     ticket = lease.next_ticket()
     if committed and committed.purged:
         snapshot = Snapshot(store, settings, progress=progress)
         records = chain.from_iterable(map(store.read_records, in_record_batches(list(snapshot.being_purged))))
         if store.scanner.has_timestamps and not all(record.passes_checksum for record in records):
-            lease.outrank_edits()
+            lease.outrank_edits()  # a damaged record may have been edited by hand
             ticket = lease.next_ticket()
         erase_purged_samples(snapshot, ticket)
     elif changes := [change for change in store.read_changes(pending) if change.retired_id or not committed]:
+        # In order of the ids to delete, and so of date, so that a batch touches few partitions.
         changes.sort(key=lambda change: (committed and change.previous_id) or change.id)
         with progress.task("Clearing replaced rows" if committed else "Clearing an unfinished write") as advance:
             groups = list(in_record_batches(changes))
-            for done, some in enumerate(groups, 1):
+            for done, batch in enumerate(groups, 1):
                 if committed:
-                    delete_rows_of(store, settings, ticket, _records(store, {c.name: c.previous_ticket for c in some}))
+                    replaced = _records_with_tickets(store, {change.name: change.previous_ticket for change in batch})
+                    delete_rows_of(store, settings, ticket, replaced)
                 else:
-                    _remove(store, settings, ticket, pending, some, _records(store, {c.name: pending for c in some}))
+                    staged = _records_with_tickets(store, {change.name: pending for change in batch})
+                    _delete_uncommitted(store, settings, ticket, pending, batch, staged)
                 advance(done / len(groups))
     lease.change(pending_ticket=0)
 
 
-def _remove(
+def _delete_uncommitted(
     store: Store,
     settings: StoreSettings,
     ticket: int,
@@ -228,11 +262,20 @@ def _remove(
     changes: Sequence[SampleChange],
     records: Sequence[SampleRecord],
 ) -> None:
-    shared = {change.name for change in changes if change.id == change.previous_id}  # those rows are the live ones
+    """Deletes, under `ticket`, what the write `unfinished` staged for these samples."""
+    # A sample whose id did not change shares its sliced rows with its committed revision, so those must stay.
+    shared = {change.name for change in changes if change.id == change.previous_id}
     delete_remaining_rows(store, settings, ticket, [record for record in records if record.name not in shared])
-    chunks = [key for r in records for piece in r.pieces if piece.ticket == unfinished for key in r.chunk_keys(piece)]
+    chunks = [
+        key
+        for record in records
+        for piece in record.pieces
+        if piece.ticket == unfinished
+        for key in record.chunk_keys(piece)
+    ]
     store.discard(ticket, unfinished, [change.name for change in changes], chunks)
 
 
-def _records(store: Store, tickets: dict[str, int | None]) -> list[SampleRecord]:
+def _records_with_tickets(store: Store, tickets: dict[str, int | None]) -> list[SampleRecord]:
+    """For each name, the record that was written under the ticket beside it."""
     return [record for record in store.read_records(list(tickets)) if record.ticket == tickets[record.name]]

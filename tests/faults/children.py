@@ -34,8 +34,8 @@ class Child:
     """Use it in a `with` block. Its TMPDIR is `scratch`, or else a new folder."""
 
     def __init__(self, words, folder, scratch=None):
-        own = Path(tempfile.mkdtemp(dir=folder))
-        self.scratch, self._log = scratch or own, own.with_suffix(".log")
+        own_folder = Path(tempfile.mkdtemp(dir=folder))
+        self.scratch, self._log = scratch or own_folder, own_folder.with_suffix(".log")
         with self._log.open("w") as log:  # not a pipe, which an orphaned worker would hold open
             self.process = subprocess.Popen(
                 ["env", "--default-signal=INT", MUTSTORE, *map(str, words)],  # a background job inherits deafness
@@ -72,9 +72,9 @@ class Child:
 
     def members(self):
         """The live processes of its group."""
-        found = []
+        pids = []
         for pid in psutil.pids():
             with suppress(ProcessLookupError, psutil.NoSuchProcess):
                 if os.getpgid(pid) == self.process.pid and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
-                    found.append(pid)
-        return found
+                    pids.append(pid)
+        return pids

@@ -14,7 +14,7 @@ MUTATIONS = [substitution(site) for site in SITES]
 _COLUMNS = ["seqName", "alignmentStart", "alignmentEnd", "substitutions", "deletions", "insertions", "missing"]
 
 
-class Held(NamedTuple):
+class ExpectedSample(NamedTuple):
     date: str
     ward: str
     carried: tuple[int, ...]
@@ -22,21 +22,24 @@ class Held(NamedTuple):
 
 
 class State(NamedTuple):
-    samples: dict[str, Held]
+    samples: dict[str, ExpectedSample]
     log: tuple = ()  # for each version: its command, and the samples added, replaced, withdrawn and held
 
     def then(self, command, samples):
-        own = self.samples
-        replaced = sum(name in own and own[name] != held for name, held in samples.items())
-        counts = (len(samples.keys() - own.keys()), replaced, len(own.keys() - samples.keys()))
+        before = self.samples
+        replaced = sum(name in before and before[name] != sample for name, sample in samples.items())
+        counts = (len(samples.keys() - before.keys()), replaced, len(before.keys() - samples.keys()))
         return State(samples, (*self.log, (command, *counts, len(samples)))) if any(counts) else self
 
     def frequencies(self):
         rows = []
-        for site, year in itertools.product(SITES, {held.date[:4] for held in self.samples.values()}):
-            own = [held for held in self.samples.values() if held.date[:4] == year]
-            count, covered = sum(site in held.carried for held in own), sum(held.unread != site for held in own)
-            rows.append((substitution(site), year, count, covered, len(own)))
+        for site, year in itertools.product(SITES, {sample.date[:4] for sample in self.samples.values()}):
+            of_year = [sample for sample in self.samples.values() if sample.date[:4] == year]
+            count, covered = (
+                sum(site in sample.carried for sample in of_year),
+                sum(sample.unread != site for sample in of_year),
+            )
+            rows.append((substitution(site), year, count, covered, len(of_year)))
         return sorted(rows)
 
     def answers(self):
@@ -44,8 +47,10 @@ class State(NamedTuple):
         return {
             "scan": self.frequencies(),
             "index": self.frequencies(),
-            "export": sorted((name, held.date, substitution(at)) for name, held in samples for at in held.carried),
-            "samples": sorted((name, held.date, held.ward) for name, held in samples),
+            "export": sorted(
+                (name, sample.date, substitution(at)) for name, sample in samples for at in sample.carried
+            ),
+            "samples": sorted((name, sample.date, sample.ward) for name, sample in samples),
             "versions": sorted((number, *version) for number, version in enumerate(self.log, 1)),
         }
 
@@ -109,12 +114,20 @@ class Lab:
     def drawn(self):
         unread, *others = self.chance.sample(SITES, 3)
         carried = (*sorted(others[: self.chance.randrange(3)]), self.chance.randrange(2000, 2100))
-        return Held(self._date(), f"w{self.chance.randrange(10**6)}", carried, unread)
+        return ExpectedSample(self._date(), f"w{self.chance.randrange(10**6)}", carried, unread)
 
     def load_words(self, samples):
         calls = [
-            (name, 1, 3000, ",".join(map(substitution, held.carried)), "", "", f"{held.unread - 5}-{held.unread + 5}")
-            for name, held in samples.items()
+            (
+                name,
+                1,
+                3000,
+                ",".join(map(substitution, sample.carried)),
+                "",
+                "",
+                f"{sample.unread - 5}-{sample.unread + 5}",
+            )
+            for name, sample in samples.items()
         ]
         table = write_sheet(self.folder / f"calls{next(self._numbers)}.tsv", calls, _COLUMNS)
         return ["--store", self.address, "load", str(table), "--metadata", self._sheet(samples)]
@@ -126,18 +139,18 @@ class Lab:
 
     def revise(self):
         """Most get another date, which moves their rows."""
-        held = self.state.samples
+        current = self.state.samples
         samples = {
-            name: held[name]._replace(ward=self.drawn().ward, date=self._date() if n % 4 else held[name].date)
-            for n, name in enumerate(self.chance.sample(sorted(held), min(self.size, len(held))))
+            name: current[name]._replace(ward=self.drawn().ward, date=self._date() if n % 4 else current[name].date)
+            for n, name in enumerate(self.chance.sample(sorted(current), min(self.size, len(current))))
         }
         words = ["--store", self.address, "revise", "--metadata", self._sheet(samples), "--workers", "2"]
-        return self._step(words, held | samples)
+        return self._step(words, current | samples)
 
     def withdraw(self):
-        held = self.state.samples
-        names = self.chance.sample(sorted(held), len(held) // 2)
-        kept = {name: held[name] for name in held.keys() - set(names)}
+        current = self.state.samples
+        names = self.chance.sample(sorted(current), len(current) // 2)
+        kept = {name: current[name] for name in current.keys() - set(names)}
         return self._step(["--store", self.address, "withdraw", *names, "--reason", "spoilt"], kept)
 
     def backup(self, address):
@@ -146,9 +159,9 @@ class Lab:
 
     def has_committed(self, step):
         """Fails unless every answer is that of the old version, or every one that of the new."""
-        found = answers(self.store)
-        committed = len(found["versions"]) == len(step.after.log)
-        assert found == (step.after if committed else step.before).answers()
+        actual = answers(self.store)
+        committed = len(actual["versions"]) == len(step.after.log)
+        assert actual == (step.after if committed else step.before).answers()
         return committed
 
     def finish(self, step):
@@ -168,5 +181,5 @@ class Lab:
         return f"{self.chance.choice([2021, 2022])}-{self.chance.randint(1, 12):02d}-{self.chance.randint(1, 28):02d}"
 
     def _sheet(self, samples):
-        rows = [(name, held.date, held.ward) for name, held in samples.items()]
+        rows = [(name, sample.date, sample.ward) for name, sample in samples.items()]
         return str(write_sheet(self.folder / f"sheet{next(self._numbers)}.tsv", rows, ["sample", "date", "ward"]))

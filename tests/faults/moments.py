@@ -8,11 +8,12 @@ from typing import NamedTuple
 from mutstore.errors import StoreError
 from mutstore.store.embedded.store import EmbeddedStore
 from tests.faults.children import Child
+from tests.store.inside import backend_of
 
 STARTING, WRITING, CLEARING = range(3)
 
 
-class Seen(NamedTuple):
+class LogState(NamedTuple):
     holder: str = ""
     ticket: int = 0
     version: int = 0
@@ -22,7 +23,7 @@ class Log:
     """That of a store which need not exist yet. `neighbour` is an open store of the same kind."""
 
     def __init__(self, address, neighbour):
-        self._address, self._neighbour = address, neighbour._store
+        self._address, self._neighbour = address, backend_of(neighbour)
 
     def read(self):
         with suppress(StoreError):
@@ -33,12 +34,12 @@ class Log:
                 )
                 with opened as store:
                     head, versions = store.read_log()
-                return Seen(head.holder, head.last_ticket, len(versions))
+                return LogState(head.holder, head.last_ticket, len(versions))
             table = f"{self._address.rpartition('/')[2]}.versions"
             query = f"SELECT holder, last_ticket, version FROM {table} WHERE log = 'main'"
             if rows := self._neighbour.client.run(query):
-                return Seen(*rows[0][:2], max(row[2] or 0 for row in rows))
-        return Seen()
+                return LogState(*rows[0][:2], max(row[2] or 0 for row in rows))
+        return LogState()
 
     def phase_ends(self):
         """For the next command: it has a ticket, it has committed, it has given up the lease."""

@@ -18,6 +18,7 @@ from mutstore.admin.node.cluster import LocalCluster
 from mutstore.admin.node.local import free_port
 from mutstore.store.lease import is_alive
 from tests.builders import MUTSTORE, new_store, other_base, parsed, random_bases, run, write_fasta, write_sheet
+from tests.store.inside import backend_of
 from tests.store.nodes import NOTHING, files_holding, seen_by_a_second_account
 
 GENOME = random_bases(1000)
@@ -83,7 +84,7 @@ class Cohort:
         choose = random.Random(prefix)
         sites = range(60, 940, 9)
         self.sites = {f"{prefix}{number}": choose.sample(sites, MUTATIONS_EACH) for number in range(size)}
-        self.genomes = {name: self._genome(own) for name, own in self.sites.items()}
+        self.genomes = {name: self._genome(sample_sites) for name, sample_sites in self.sites.items()}
         dates = [(name, f"2024-{choose.randint(1, 12):02}-{choose.randint(1, 28):02}") for name in self.sites]
         self.fasta = write_fasta(folder / f"{prefix}.fasta", self.genomes)
         self.sheet = write_sheet(folder / f"{prefix}.tsv", dates)
@@ -121,7 +122,7 @@ def keyspace(nodes, few, tmp_path):
 @pytest.fixture
 def watcher(nodes, keyspace):
     with mutstore.open(nodes.address(keyspace)) as store:
-        yield store._store.client
+        yield backend_of(store).client
 
 
 class Load:
@@ -159,10 +160,10 @@ class Load:
         os.killpg(self._process.pid, signal.SIGCONT)
 
     def end(self, status):
-        said, _ = self._process.communicate(timeout=600)
-        assert self._process.returncode == status, said
-        assert "Traceback" not in said
-        return said
+        output, _ = self._process.communicate(timeout=600)
+        assert self._process.returncode == status, output
+        assert "Traceback" not in output
+        return output
 
 
 @contextmanager
@@ -190,7 +191,7 @@ def check_answers(address, *cohorts):
     records = [record.split("\n") for record in exported.split(">")[1:]]
     genomes = [item for cohort in cohorts for item in cohort.genomes.items()]
     assert sorted((name, "".join(lines)) for name, *lines in records) == sorted(genomes)
-    carriers = Counter(site for cohort in cohorts for own in cohort.sites.values() for site in own)
+    carriers = Counter(site for cohort in cohorts for sample_sites in cohort.sites.values() for site in sample_sites)
     with mutstore.open(address) as store:
         for site in (60, 501, 933):
             (row,) = store.frequency(f"{GENOME[site - 1]}{site}{other_base(site, GENOME)}")
@@ -201,28 +202,31 @@ def check_everything(address, *cohorts):
     """The answers, and every row that plain CQL sees."""
     check_answers(address, *cohorts)
     with mutstore.open(address) as store:
-        names = dict(store._store.client.rows("SELECT sample_id, name FROM samples_by_date"))
-        found = defaultdict(set)
-        for sample_id, key in store._store.client.rows("SELECT sample_id, mutation FROM mutations"):
-            found[names[sample_id]].add(key)
-    sites = {name: own for cohort in cohorts for name, own in cohort.sites.items()}
+        names = dict(backend_of(store).client.rows("SELECT sample_id, name FROM samples_by_date"))
+        in_tables = defaultdict(set)
+        for sample_id, key in backend_of(store).client.rows("SELECT sample_id, mutation FROM mutations"):
+            in_tables[names[sample_id]].add(key)
+    sites = {name: sample_sites for cohort in cohorts for name, sample_sites in cohort.sites.items()}
     assert len(names) == len(sites)
-    assert found == {name: {f"{site}-MUT-{other_base(site, GENOME)}" for site in own} for name, own in sites.items()}
+    assert in_tables == {
+        name: {f"{site}-MUT-{other_base(site, GENOME)}" for site in sample_sites}
+        for name, sample_sites in sites.items()
+    }
 
 
 def test_each_batch_goes_straight_to_the_node_that_owns_its_rows(nodes, few, tmp_path):
     """With one copy a partition has one owner, which the nodes' own tokens name."""
     address = nodes.address(next(_keyspaces), 2)
     with new_store(address, tmp_path, {"virus": GENOME}, replication=1) as store:
-        client, requests = store._store.client, []
+        client, requests = backend_of(store).client, []
         until(lambda: all(host.is_up for host in client.cluster.metadata.all_hosts()))
         client.session.add_request_init_listener(requests.append)
         store.load(few.fasta, metadata=few.sheet, workers=1)
         tokens = dict(client.rows("SELECT mutation, token(contig, mutation, year, precision) FROM mutations"))
         ring = sorted(
-            (int(min(own)), host)
+            (int(min(node_tokens)), host)
             for node in client.cluster.metadata.all_hosts()
-            for host, own in client.session.execute("SELECT rpc_address, tokens FROM system.local", host=node)
+            for host, node_tokens in client.session.execute("SELECT rpc_address, tokens FROM system.local", host=node)
         )
         inserts = {p.query_id for query, p in client._prepared.items() if query.startswith("INSERT INTO mutations ")}
     sent, batches = Counter(), [request for request in requests if isinstance(request.query, BatchStatement)]
@@ -308,9 +312,9 @@ def test_without_a_quorum_a_load_fails_whole_and_can_be_run_again(nodes, keyspac
         f"\nquorum lost during a load: error after {seconds[0]:.0f} s; before one: after {seconds[1]:.0f} s\n{during}"
     )
     assert max(seconds) < ERROR_SECONDS
-    for said in during, before:
-        assert "has no quorum: 2 replicas must be up, and it has 1. Down: 127.0.0.2, 127.0.0.3." in said
-        assert "run the same command again" in said
+    for output in during, before:
+        assert "has no quorum: 2 replicas must be up, and it has 1. Down: 127.0.0.2, 127.0.0.3." in output
+        assert "run the same command again" in output
 
     nodes.start()
     left = load.rows()

@@ -12,6 +12,7 @@ from mutstore.store.lease import is_alive
 from tests.faults.children import Child, check_one_clear_line, wait_until
 from tests.faults.model import Lab
 from tests.faults.moments import Log
+from tests.store.inside import backend_of
 
 SAMPLES = 2600  # two batches
 
@@ -31,7 +32,7 @@ def node(java, tmp_path, monkeypatch):
 def test_a_load_whose_node_is_killed_fails_whole_and_can_be_run_again(node, tmp_path):
     with Lab(f"cassandra://127.0.0.1:{node.running().port}/killed", tmp_path, SAMPLES) as lab:
         lab.finish(lab.load())
-        step, client, pid = lab.load(), lab.store._store.client, node.running().pid
+        step, client, pid = lab.load(), backend_of(lab.store).client, node.running().pid
         listed = "SELECT count(*) FROM samples_by_date"
         before = client.rows(listed)[0][0]
         with Child(step.words, tmp_path) as child:
@@ -48,7 +49,7 @@ def test_a_load_whose_node_is_killed_fails_whole_and_can_be_run_again(node, tmp_
 
         node.start(heap="512M")
         lab.store = mutstore.open(lab.address)
-        left = lab.store._store.client.rows(listed)[0][0] - before
+        left = backend_of(lab.store).client.rows(listed)[0][0] - before
         assert left and not lab.has_committed(step)
         lab.finish(step)
     print(f"\nthe error came after {seconds:.0f} s, and no answer counted the {left:,} samples left half written")

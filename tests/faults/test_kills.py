@@ -72,12 +72,12 @@ def found_in(target, step):
     """The state that it answers with, or None if it refuses to."""
     try:
         with mutstore.open(target) as store:
-            found = answers(store)
+            actual = answers(store)
     except StoreError as error:
         assert re.search("there is no store|not finished", str(error)), error
         return None
-    state = step.after if len(found["versions"]) == len(step.after.log) else step.before
-    assert state.log and found == state.answers()
+    state = step.after if len(actual["versions"]) == len(step.after.log) else step.before
+    assert state.log and actual == state.answers()
     return state
 
 

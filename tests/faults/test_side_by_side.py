@@ -18,6 +18,7 @@ from mutstore.store.lease import Lease
 from tests.builders import parsed, run
 from tests.faults.children import Child, wait_until
 from tests.faults.model import MUTATIONS, QUESTIONS, Lab, answers, comparable
+from tests.store.inside import backend_of
 from tests.web.serving import serving
 
 ROUNDS, EACH = 2, 60
@@ -68,7 +69,7 @@ def race(lab, round):
     equal = {f"equal{round}-{n}": lab.drawn() for n in range(EACH)}
     loads = {}
     with ExitStack() as stack:
-        lease, children = Lease(lab.store._store, SILENT), []
+        lease, children = Lease(backend_of(lab.store), SILENT), []
         for number, replaces in enumerate([False, True, False, True]):
             names = [f"contested{n}" for n in range(EACH * (round + 1))] + [
                 f"own{round}-{number}-{n}" for n in range(EACH)
@@ -109,7 +110,7 @@ def test_four_loaders_lose_nothing_and_no_reader_sees_half_a_load(new_address, t
     by_reader = Counter(name for name, *_ in seen)
     assert len(by_reader) == 3
     for name in by_reader:
-        versions = [version for own, _, version, _ in seen if own == name]
+        versions = [version for asker, _, version, _ in seen if asker == name]
         assert versions == sorted(versions)
         print(f"\n{name}: {len(versions)} right answers, from {len(set(versions))} of {len(states)} versions", end="")
     print(f"\n{4 * ROUNDS} loads left {len(lab.state.samples)} samples, in {time.monotonic() - started:.0f} s")

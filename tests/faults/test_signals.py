@@ -10,6 +10,7 @@ import psutil
 from tests.faults.children import Child, wait_until
 from tests.faults.model import Lab
 from tests.faults.moments import CLEARING, STARTING, WRITING, Log, Timing
+from tests.store.inside import backend_of
 
 SAMPLES = 2600  # two batches
 # A terminal signals the whole group, as does systemd. `kill` and Docker signal the first process alone.
@@ -57,7 +58,7 @@ def test_workers_end_when_their_parent_is_killed_and_do_not_harm_the_rerun(new_a
         step, log = lab.load(), Log(lab.address, lab.store)
         has_ticket, *_ = log.phase_ends()
         with Child(step.words, tmp_path) as child:
-            child.reaches(lambda: has_ticket() and list(lab.store._store.read_changes(log.read().ticket)))
+            child.reaches(lambda: has_ticket() and list(backend_of(lab.store).read_changes(log.read().ticket)))
             workers = psutil.Process(child.process.pid).children()
             child.send(*KILL)
             assert child.wait() == -signal.SIGKILL and workers

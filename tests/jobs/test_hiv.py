@@ -34,12 +34,12 @@ def test_a_report_by_class_and_year(tmp_path):
     mutstore("load", write_fasta(tmp_path / "genomes.fasta", genomes), "--metadata", data / "metadata.tsv")
     mutstore("catalog", "add", data / "sdrms_hiv1.csv")
     mutstore("resistance", "--by", "year", "--report", "report.html", "-o", "table.csv")
-    found = {
+    reported = {
         (row["drug"], row["period"], status): int(row[status])
         for row in csv.DictReader((tmp_path / "table.csv").read_text().splitlines())
         for status in ("resistant", "mixed", "wild_type", "unread")
     }
-    assert Counter(found) == statuses_in_the_alignment()
+    assert Counter(reported) == statuses_in_the_alignment()
     report = (tmp_path / "report.html").read_text()
     assert all(part in report for part in ("<svg", "NNRTI", "not a clinical interpretation"))
 
@@ -51,10 +51,10 @@ def codons_on_reads(bam, first):
         offsets, passed = {}, 0  # a deleted position goes by the next base
         for offset, position in read.get_aligned_pairs():
             offsets[position], passed = passed, passed + (offset is not None)
-        own = [offsets.get(first + step) for step in range(3)]
-        if None not in own and all(read.query_qualities[offset] >= 13 for offset in own):
-            whole = own[2] - own[0] == 2 and read.get_overlap(first, first + 3) == 3
-            codons[read.query_sequence[own[0] : own[2] + 1] if whole else None] += 1
+        codon_offsets = [offsets.get(first + step) for step in range(3)]
+        if None not in codon_offsets and all(read.query_qualities[offset] >= 13 for offset in codon_offsets):
+            whole = codon_offsets[2] - codon_offsets[0] == 2 and read.get_overlap(first, first + 3) == 3
+            codons[read.query_sequence[codon_offsets[0] : codon_offsets[2] + 1] if whole else None] += 1
     return codons
 
 

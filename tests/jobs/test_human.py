@@ -27,12 +27,12 @@ def test_a_coverage_summary(tmp_path, monkeypatch):
     (targets := tmp_path / "targets.bed").write_text("17\t100\t1100\tfirst\n17\t2000\t3500\tsecond\n")
 
     options = ["--no-per-base", "--by", targets, "--thresholds", "1,10"]
-    said = run("coverage", bams[0], "--preset", "mosdepth", *options, "-o", "ours").stderr
-    assert "Wrote ours.mosdepth.summary.txt" in said
-    ours = files_of(tmp_path / "ours")
-    theirs = mosdepth(tmp_path / "theirs", indexed_copy(bams[0], tmp_path / "indexed.bam"), *options)
-    summary, judged = (parsed(files.pop(".mosdepth.summary.txt")) for files in (ours, theirs))
-    assert ours == theirs
+    stderr = run("coverage", bams[0], "--preset", "mosdepth", *options, "-o", "ours").stderr
+    assert "Wrote ours.mosdepth.summary.txt" in stderr
+    mutstore_files = files_of(tmp_path / "ours")
+    mosdepth_files = mosdepth(tmp_path / "theirs", indexed_copy(bams[0], tmp_path / "indexed.bam"), *options)
+    summary, judged = (parsed(files.pop(".mosdepth.summary.txt")) for files in (mutstore_files, mosdepth_files))
+    assert mutstore_files == mosdepth_files
     # mosdepth gives 0 as the least depth of the regions, whatever it is.
     assert [row | {"min": ""} for row in summary] == [row | {"min": ""} for row in judged]
     depths = [int(line.split()[2]) for line in printed_by("samtools", "depth", "-asb", targets, bams[0]).splitlines()]
@@ -56,22 +56,22 @@ def test_a_subset_chosen_by_metadata(tmp_path, monkeypatch):
     assert "is valid" in run("dimensions", "validate-metadata-file", table).stdout
     run("files", "upload", table)
 
-    wanted, chosen = "Clinic:B;Age:30-35", {name for name, clinic, age in rows if clinic == "B" and 30 <= age <= 35}
-    assert {row["sample"] for row in parsed(run("query", "tsv", wanted, "--format", "tsv").stdout)} == chosen
+    tsv_filter, chosen = "Clinic:B;Age:30-35", {name for name, clinic, age in rows if clinic == "B" and 30 <= age <= 35}
+    assert {row["sample"] for row in parsed(run("query", "tsv", tsv_filter, "--format", "tsv").stdout)} == chosen
     samples = ",".join(name for name in printed_by("bcftools", "query", "-l", vcf).split() if name in chosen)
 
     def subset(*words):
-        said = run("query", "vcf", "--tsv-filter", wanted, *words, "-o", "subset.vcf.gz").stderr
-        return past_the_header(gzip.decompress((tmp_path / "subset.vcf.gz").read_bytes()).decode()), said
+        stderr = run("query", "vcf", "--tsv-filter", tsv_filter, *words, "-o", "subset.vcf.gz").stderr
+        return past_the_header(gzip.decompress((tmp_path / "subset.vcf.gz").read_bytes()).decode()), stderr
 
     assert subset()[0] == past_the_header(printed_by("bcftools", "view", "-s", samples, vcf))
-    found, said = subset("--command", "view -t 22:16.1M-16.3M -v snps -c 1")
+    records, stderr = subset("--command", "view -t 22:16.1M-16.3M -v snps -c 1")
     judged = printed_by("bcftools", "view", "-s", samples, "-t", "22:16100000-16300000", "-v", "snps", "-c", 1, vcf)
-    assert found == past_the_header(judged)
-    assert len(found) > 100
-    assert "Note" not in said
+    assert records == past_the_header(judged)
+    assert len(records) > 100
+    assert "Note" not in stderr
 
-    found, said = subset("--command", "view -t chr22")
-    assert len(found) == 1
-    assert "no source has a record on chr22" in said
-    assert "no record passed" in said
+    records, stderr = subset("--command", "view -t chr22")
+    assert len(records) == 1
+    assert "no source has a record on chr22" in stderr
+    assert "no record passed" in stderr

@@ -63,6 +63,6 @@ def test_a_store_moves_to_cassandra_and_the_explorer_answers_alike(new_keyspace,
         lzma.open(data / "expected/mutations.tsv.xz", "rt") as lists,
     ):
         rows = csv.DictReader(sheet, delimiter="\t")
-        australian = {own["genbankAccession"] for own in rows if own["country"] == "Australia"}
+        australian = {metadata["genbankAccession"] for metadata in rows if metadata["country"] == "Australia"}
         carriers = {line.split("\t")[0] for line in lists if re.search(r"\bA23403G\b", line)}
     assert (int(row["count"]), int(row["total"])) == (len(carriers & australian), len(australian))

@@ -35,9 +35,9 @@ def dump(address):
             tables = {table: db.execute(query).fetchall() for table, query in _QUERIES.items()}
             blocks = db.execute("SELECT partition, packed FROM slices").fetchall()
         for table in (SAMPLES_BY_DATE, MUTATIONS, UNREAD, AA_MUTATIONS, AA_UNREAD):
-            own = [(key, packed) for key, packed in blocks if key.startswith(f"{table.name}\t")]
+            table_blocks = [(key, packed) for key, packed in blocks if key.startswith(f"{table.name}\t")]
             tables[table.name] = [
-                (key, *row) for key, packed in own for row in np.frombuffer(packed, table.row).tolist()
+                (key, *row) for key, packed in table_blocks for row in np.frombuffer(packed, table.row).tolist()
             ]
     tables["samples"] = [(*row[:4], [piece[:4] for piece in json.loads(row[4])]) for row in tables["samples"]]
     return {table: sorted(rows, key=repr) for table, rows in tables.items()}

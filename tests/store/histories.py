@@ -17,6 +17,7 @@ from mutstore.store.tokens import add_token, read_tokens, revoke_token
 from tests.builders import mutated, new_store, substitution, write_fasta, write_sheet
 from tests.query.simulated import write_genes
 from tests.store.dump import dump
+from tests.store.inside import backend_of
 from tests.subset.stored import CONTIGS, content, finished, write_cohort, write_sites
 
 WRITES = ["swap_head", "swap_entries", "discard", "erase", "scrub", "delete_rows", "delete_listing", "delete_chunks"]
@@ -50,7 +51,7 @@ def early_history(address, folder):
     with quiet_jobs() as patch:
         samples = {"a": ("2020-05-01", mutated(100)), "c": ("2021-02-03", mutated(200)), "e": ("", mutated(300))}
         load(store, folder, samples | {"Wanjiru": ("2021-02-03", mutated(100, 700))})
-        patch.setattr(records, "_INLINE_BYTES", 0)
+        patch.setattr(records, "INLINE_BYTES", 0)
         load(
             store,
             folder,
@@ -67,7 +68,7 @@ def early_history(address, folder):
         store.revise("b", "c", set={"ward": "7"}, reason="moved", workers=1)
         store.upload(write_sheet(folder / "old.tsv", [("V", 1)], ("#Sample_ID", "Ct")))
         finished(store, samples="V")
-        add_token(store._store, "first", may_submit=False)
+        add_token(backend_of(store), "first", may_submit=False)
     return store
 
 
@@ -84,8 +85,8 @@ def late_history(store, folder):
         store.alias({"chrP": "plasmid"})
         store.expire_jobs(days=99)
         store.remove_files("old.tsv")
-        revoke_token(store._store, "first")
-        add_token(store._store, "second", may_submit=True)
+        revoke_token(backend_of(store), "first")
+        add_token(backend_of(store), "second", may_submit=True)
         store.query_vcf("view -s", samples="V")
 
 
@@ -96,19 +97,24 @@ def annotate_again(store, folder):
 def answers(address, thorough=True):
     asked = [substitution(100), substitution(200), substitution(700), "1500."]
     with quiet_jobs(), mutstore.open(address) as store:
-        log = store._store.read_log()[1]
-        said = {"log": log, "sliced": list(store.frequency([f"virus:{m}" for m in asked], by="year", index=False))}
-        said["samples"] = list(store.samples())
+        log = backend_of(store).read_log()[1]
+        results = {"log": log, "sliced": list(store.frequency([f"virus:{m}" for m in asked], by="year", index=False))}
+        results["samples"] = list(store.samples())
         if not thorough:
-            return said
+            return results
         for at in range(1, len(log) + 1):
             tables = store.export(as_of=at), store.export(as_of=at, amino_acids=True), store.samples(as_of=at)
-            said[at] = [*map(list, tables), list(store.mutations(as_of=at)), list(store.diff(1, at))]
-        files = listed_versions(store._store) | listed_versions(store._store, removed=True)
-        said["files"] = files, [content(store, name) for name in listed_versions(store._store)]
-        said["other"] = list(store.tasks()), list(store.catalogs()), list(store.lineages()), read_tokens(store._store)
-        said["info"] = store.info() | {"store": ""}
-    return said
+            results[at] = [*map(list, tables), list(store.mutations(as_of=at)), list(store.diff(1, at))]
+        files = listed_versions(backend_of(store)) | listed_versions(backend_of(store), removed=True)
+        results["files"] = files, [content(store, name) for name in listed_versions(backend_of(store))]
+        results["other"] = (
+            list(store.tasks()),
+            list(store.catalogs()),
+            list(store.lineages()),
+            read_tokens(backend_of(store)),
+        )
+        results["info"] = store.info() | {"store": ""}
+    return results
 
 
 def everything(address, with_dump=True):

@@ -16,7 +16,7 @@ NOTHING = {"rows": [], "as a node": False, "files": []}
 
 
 def ports_of(pid):
-    return {held.laddr.port for held in psutil.Process(pid).net_connections() if held.status == psutil.CONN_LISTEN}
+    return {tcp.laddr.port for tcp in psutil.Process(pid).net_connections() if tcp.status == psutil.CONN_LISTEN}
 
 
 def seen_by_a_second_account(running, folder, query):

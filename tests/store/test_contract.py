@@ -143,11 +143,11 @@ def test_init_repeats_but_refuses_another_reference(store, tmp_path):
     assert store.read_settings("store") == before
 
 
-@pytest.mark.parametrize(("found", "said"), [("99", "format version 99"), ("", "is damaged")])
-def test_an_unknown_format_is_refused(store, found, said):
-    store.write_settings("store", {"format_version": found})
+@pytest.mark.parametrize(("format_version", "message"), [("99", "format version 99"), ("", "is damaged")])
+def test_an_unknown_format_is_refused(store, format_version, message):
+    store.write_settings("store", {"format_version": format_version})
     try:
-        with pytest.raises(mutstore.StoreError, match=said):
+        with pytest.raises(mutstore.StoreError, match=message):
             mutstore.open(str(store.address))
     finally:
         store.write_settings("store", {"format_version": "1"})

@@ -37,6 +37,7 @@ from tests.store.histories import (
     load,
     quiet_jobs,
 )
+from tests.store.inside import backend_of, snapshot_of
 from tests.store.test_verify import LOSE_OLD_TSV, MIN_DEPTH_1, WARD_9, blob_of, is_spotless, where_chunk, where_record
 from tests.subset.jobs import run_job
 from tests.subset.stored import carried_in, content
@@ -73,7 +74,7 @@ def assert_equal(one, other):
     assert is_spotless(other)
 
 
-def backend_of(address):
+def backend_class(address):
     if not address.startswith("cassandra:"):
         return EmbeddedStore
     from mutstore.store.cassandra.store import CassandraStore
@@ -120,11 +121,11 @@ def test_a_first_copy_that_breaks_at_any_step_never_answers_and_resumes(late, ne
     monkeypatch.setattr(snapshot, "_RECORDS_AT_ONCE", 2)
     monkeypatch.setattr(copying, "_VERSIONS_AT_ONCE", 4)
     target, written = new_address(), []
-    write_records = backend_of(target).write_records
-    monkeypatch.setattr(backend_of(target), "write_records", lambda *v: (written.extend(v[2]), write_records(*v)))
+    write_records = backend_class(target).write_records
+    monkeypatch.setattr(backend_class(target), "write_records", lambda *v: (written.extend(v[2]), write_records(*v)))
     # Each run gets one step further than the last, or starts over with a step more, so that every write is a break.
     for step in itertools.count():
-        with suppress(BreakError), breaking(backend_of(target), step // 2):
+        with suppress(BreakError), breaking(backend_class(target), step // 2):
             mutstore.copy(late, target)
             break
         try:
@@ -169,7 +170,7 @@ def test_an_update_that_keeps_breaking_shows_the_old_or_the_new(early, late, new
     mutstore.copy(early, target := new_address())
     allowed = [answers(early, thorough=False), answers(late, thorough=False)]
     for step in itertools.count():
-        with suppress(BreakError), breaking(backend_of(target), step):
+        with suppress(BreakError), breaking(backend_class(target), step):
             mutstore.copy(late, target)
             break
         with suppress(mutstore.StoreError):
@@ -184,7 +185,7 @@ def test_an_update_that_keeps_breaking_shows_the_old_or_the_new(early, late, new
 @pytest.mark.long
 @pytest.mark.parametrize("is_broken_off", [False, True])
 def test_a_source_that_is_written_and_purged_during_the_copy(early, new_address, tmp_path, monkeypatch, is_broken_off):
-    target, write = new_address(), copy_samples.SampleCopy._write
+    target, write = new_address(), copy_samples.SampleCopy.write_batch
     with mutstore.open(early) as store:
 
         def meanwhile(self, version, batch):
@@ -194,7 +195,7 @@ def test_a_source_that_is_written_and_purged_during_the_copy(early, new_address,
                 if is_broken_off:
                     raise BreakError
 
-        monkeypatch.setattr(copy_samples.SampleCopy, "_write", meanwhile)
+        monkeypatch.setattr(copy_samples.SampleCopy, "write_batch", meanwhile)
         with suppress(BreakError):
             mutstore.copy(early, target)
     if is_broken_off:
@@ -204,11 +205,11 @@ def test_a_source_that_is_written_and_purged_during_the_copy(early, new_address,
 
 @pytest.mark.long
 def test_a_source_that_moves_on_gives_the_version_that_the_copy_began_with(early, tmp_path, monkeypatch):
-    before, write = answers(early), copy_samples.SampleCopy._write
+    before, write = answers(early), copy_samples.SampleCopy.write_batch
     with mutstore.open(early) as store:
         dates = (f"2019-01-{day:02}" for day in itertools.count(1))
         busy = lambda *values: (store.revise("a", "b", date=next(dates), workers=1), write(*values))  # noqa: E731
-        monkeypatch.setattr(copy_samples.SampleCopy, "_write", busy)
+        monkeypatch.setattr(copy_samples.SampleCopy, "write_batch", busy)
         mutstore.copy(early, target := str(tmp_path / "b.db"))
     assert answers(target) == before
 
@@ -216,7 +217,7 @@ def test_a_source_that_moves_on_gives_the_version_that_the_copy_began_with(early
 OWN_CHANGES = {
     "version 5": lambda store, folder: store.withdraw("a", reason="here"),
     "file own.tsv": lambda store, folder: store.upload(write_sheet(folder / "own.tsv", [("a", "2020")])),
-    "tokens settings": lambda store, folder: revoke_token(store._store, "first"),
+    "tokens settings": lambda store, folder: revoke_token(backend_of(store), "first"),
     "removal of cohort.vcf": lambda store, folder: store.remove_files("cohort.vcf"),
     "job 2": lambda store, folder: store.query_vcf("view -s", samples="V", user="someone"),
 }
@@ -229,10 +230,10 @@ def test_a_target_with_changes_of_its_own_is_refused(early, tmp_path, what):
     with mutstore.open(target) as store, mutstore.open(early) as source, quiet_jobs():
         OWN_CHANGES[what](store, tmp_path)
         source.withdraw("b", reason="there")
-    held = everything(target)
+    before = everything(target)
     with pytest.raises(mutstore.StoreError, match=f"left as it is: its {what}"):
         mutstore.copy(early, target)
-    assert everything(target) == held
+    assert everything(target) == before
 
 
 @pytest.mark.long
@@ -242,8 +243,8 @@ def test_copies_that_went_different_ways_share_no_index(early, tmp_path):
         source.purge("Wanjiru")
         store.withdraw("b", "V", reason="here")
         for _ in range(2):
-            assert [counts(own, AT_100, as_of=4)["all"][0] for own in (source, store)] == [2, 3]
-            assert [counts(own, AT_100, as_of=5)["all"][0] for own in (source, store)] == [2, 1]
+            assert [counts(either, AT_100, as_of=4)["all"][0] for either in (source, store)] == [2, 3]
+            assert [counts(either, AT_100, as_of=5)["all"][0] for either in (source, store)] == [2, 1]
 
 
 @pytest.mark.long
@@ -266,7 +267,7 @@ def test_mistakes_are_named_and_cost_nothing(early, tmp_path):
 
     new_store(other := tmp_path / "other.db", tmp_path).close()
     (notes := tmp_path / "notes.txt").write_text("mine")
-    held = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert "another store" in refusal(early, other)
     assert "another store" in refusal(other, early)
     assert "the source itself" in refusal(early, early)
@@ -275,7 +276,7 @@ def test_mistakes_are_named_and_cost_nothing(early, tmp_path):
     assert "no folder" in refusal(early, tmp_path / "absent" / "b.db")
     assert "no store" in refusal(tmp_path / "absent.db", tmp_path / "b.db")
     assert "applies to Cassandra" in refusal(early, tmp_path / "b.db", "--replication", 3)
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == held
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
     with suppress(BreakError), breaking(EmbeddedStore, 3):
         mutstore.copy(early, tmp_path / "half.db")
@@ -320,10 +321,10 @@ def test_a_damaged_file_is_named_and_the_rest_is_copied(early, tmp_path):
 @pytest.mark.parametrize("section", ["catalog", "lineages"])
 def test_a_damaged_catalogue_never_replaces_a_whole_one_and_is_named(late, tmp_path, section):
     mutstore.copy(late, target := str(tmp_path / "b.db"))
-    held = everything(target, with_dump=False)
+    before = everything(target, with_dump=False)
     by_hand(late, f"UPDATE settings SET value = 'AAAA' WHERE section LIKE '{section}:%'")
     mutstore.copy(late, target)
-    assert everything(target, with_dump=False) == held
+    assert everything(target, with_dump=False) == before
     with pytest.raises(mutstore.StoreError, match=f"not all of the {section}"):
         mutstore.copy(late, tmp_path / "new.db")
 
@@ -342,7 +343,7 @@ def test_an_update_that_is_run_again_erases_the_index_of_the_purged(early, late,
     mutstore.copy(early, target := str(tmp_path / "b.db"))
     with mutstore.open(target) as store:
         counts(store, AT_100, as_of=3)
-        folder = cache_folder(store._snapshot().settings.store_id)
+        folder = cache_folder(snapshot_of(store).settings.store_id)
     assert any(folder.iterdir())
     with suppress(BreakError), monkeypatch.context() as patch:
         patch.setattr(copying, "forget_staging", Mock(side_effect=BreakError))  # just after the commit
@@ -356,13 +357,13 @@ def test_a_result_that_the_backup_let_expire_comes_back_and_can_go_again(early, 
     mutstore.copy(early, target := new_address())
     name = "result_of_job_1.vcf.gz"
     with mutstore.open(target) as store, mutstore.open(early) as source:
-        change_files(store._store, [name], lambda _, entry: entry.drop(entry.versions))
-        sweep_blobs(store._store)
+        change_files(backend_of(store), [name], lambda _, entry: entry.drop(entry.versions))
+        sweep_blobs(backend_of(store))
         mutstore.copy(early, target)
         assert content(store, name) == content(source, name)
-        blob = listed_versions(store._store)[name][0].content
-        delete_blob(store._store, blob)
-        assert store._store.read_chunks([blob.key(0)]) == [None]
+        blob = listed_versions(backend_of(store))[name][0].content
+        delete_blob(backend_of(store), blob)
+        assert backend_of(store).read_chunks([blob.key(0)]) == [None]
 
 
 @pytest.mark.long
@@ -392,6 +393,6 @@ def test_a_new_keyspace_gets_the_replication_asked_for(early, new_keyspace):
 def test_the_note_of_blobs_may_be_larger_than_one_write_to_cassandra(new_address, tmp_path):
     blobs = [Blob(f"{number:032x}", number, f"{number:064x}") for number in range(160_000)]  # 19 MB of JSON
     with new_store(new_address(), tmp_path) as store:
-        for some in (blobs, blobs[1000:], []):
-            write_blobs_in_transit(store._store, some)
-            assert read_blobs_in_transit(store._store) == set(some)
+        for in_transit in (blobs, blobs[1000:], []):
+            write_blobs_in_transit(backend_of(store), in_transit)
+            assert read_blobs_in_transit(backend_of(store)) == set(in_transit)

@@ -20,6 +20,7 @@ from tests.builders import MUTSTORE, counts, mutated, new_store, run, substituti
 from tests.needs import real_data
 from tests.store.formats.frozen import restore
 from tests.store.histories import by_hand, early_history, late_history, load, quiet_jobs
+from tests.store.inside import backend_of
 from tests.store.test_verify import literal, scoped, where_change, where_chunk, where_record
 from tests.subset.stored import content
 
@@ -42,8 +43,8 @@ def questions(folder):
         "calls": lambda store: [list(store.export(as_of=3, index=False)), list(store.export(amino_acids=True))],
         "sequences": lambda store: exported(store, folder),
         "versions": lambda store: list(store.versions()),
-        "files": lambda store: {name: content(store, name) for name in listed_versions(store._store)},
-        "others": lambda store: [list(store.tasks()), list(store.catalogs()), read_tokens(store._store)],
+        "files": lambda store: {name: content(store, name) for name in listed_versions(backend_of(store))},
+        "others": lambda store: [list(store.tasks()), list(store.catalogs()), read_tokens(backend_of(store))],
     }
 
 
@@ -64,9 +65,9 @@ def outcomes(path, asked, damages):
         for at, replacement in damages(whole):
             file.seek(at)
             file.write(replacement)
-            said = {name: answer(path, ask) for name, ask in asked.items()}
-            assert [name for name in asked if said[name] not in (right[name], mutstore.StoreError)] == [], at
-            seen["refused" if mutstore.StoreError in said.values() else "right"] += 1
+            actual = {name: answer(path, ask) for name, ask in asked.items()}
+            assert [name for name in asked if actual[name] not in (right[name], mutstore.StoreError)] == [], at
+            seen["refused" if mutstore.StoreError in actual.values() else "right"] += 1
             file.seek(at)
             file.write(whole[at : at + len(replacement)])
     print(dict(seen))
@@ -152,9 +153,9 @@ def test_rows_deleted_by_another_program_are_missed_and_repair_brings_them_back(
     assert answer(file, ask) == right
 
 
-def flip_in(path, found):
+def flip_in(path, content_bytes):
     """Free space may hold copies."""
-    path.write_bytes(path.read_bytes().replace(found, found[:-1] + bytes([found[-1] ^ 1])))
+    path.write_bytes(path.read_bytes().replace(content_bytes, content_bytes[:-1] + bytes([content_bytes[-1] ^ 1])))
 
 
 def test_repair_mends_a_flip_in_a_mutations_rows(file, tmp_path):

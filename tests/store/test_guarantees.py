@@ -29,6 +29,7 @@ from mutstore.store.snapshot import Snapshot, ask_sliced_tables
 from mutstore.store.writing import begin_write
 from tests.builders import MUTSTORE, counts, mutated, new_store, run, substitution, write_fasta, write_sheet
 from tests.store.dump import dump, sliced
+from tests.store.inside import backend_of, settings_of, snapshot_of
 
 WRITES = ["swap_head", "write_changes", "write_records", "write_chunks", "write_year_partitions", "write_listing"]
 WRITES += ["write_rows", "delete_rows", "discard", "erase", "delete_listing", "scrub"]
@@ -75,10 +76,10 @@ def crash_at(patch, backend, step):
         patch.setattr(backend, name, write)
 
 
-@pytest.mark.parametrize("inline_bytes", [records._INLINE_BYTES, 0], ids=["inline", "chunked"])
+@pytest.mark.parametrize("inline_bytes", [records.INLINE_BYTES, 0], ids=["inline", "chunked"])
 @pytest.mark.long_after(3)
 def test_a_crash_after_any_write_leaves_the_old_or_the_new_version(new_address, tmp_path, monkeypatch, inline_bytes):
-    monkeypatch.setattr(records, "_INLINE_BYTES", inline_bytes)
+    monkeypatch.setattr(records, "INLINE_BYTES", inline_bytes)
     unbroken, broken = new_address(), new_address()
     with new_store(unbroken, tmp_path) as store:
         first_load(store, tmp_path)
@@ -91,7 +92,7 @@ def test_a_crash_after_any_write_leaves_the_old_or_the_new_version(new_address, 
         # Each try meets the leftovers of the last, so crashes fall within the clearing up as well.
         for step in itertools.chain(range(1, 12), range(2, 100)):
             with monkeypatch.context() as patch:
-                crash_at(patch, store._store, step)
+                crash_at(patch, backend_of(store), step)
                 try:
                     second_load(store, tmp_path)
                     break
@@ -109,7 +110,7 @@ def test_replaced_rows_leave_the_analysts_tables_and_old_versions_stay(new_addre
     with new_store(address, tmp_path) as store, new_store(direct, tmp_path) as other:
         first_load(store, tmp_path)
         before, rows_before = list(store.export().rows()), sliced(address)
-        pinned = Snapshot(store._store, store._settings)
+        pinned = Snapshot(backend_of(store), settings_of(store))
         second_load(store, tmp_path)
         second_load(other, tmp_path)
         assert sliced(address) == sliced(direct) != rows_before
@@ -127,13 +128,13 @@ def test_replaced_rows_leave_the_analysts_tables_and_old_versions_stay(new_addre
             if len(versions_seen) == 1:
                 second_load(store, tmp_path)
 
-        ask_sliced_tables(store._snapshot(), question)
+        ask_sliced_tables(snapshot_of(store), question)
         assert versions_seen == [3, 4]
 
-        held = dump(address)
+        tables = dump(address)
         report = second_load(store, tmp_path)
         assert (report.version, report.added, report.replaced, report.unchanged) == (4, 0, 0, 4)
-        assert dump(address) == held
+        assert dump(address) == tables
 
 
 def test_loads_side_by_side_lose_nothing_and_readers_see_whole_versions(new_address, tmp_path):
@@ -172,12 +173,12 @@ def test_a_writer_that_stalls_loses_its_lease_and_cannot_commit(new_address, tmp
         # A holder whose heart beats keeps the lease however long the other waits.
         monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.05)
         monkeypatch.setattr(lease, "SILENCE_SECONDS", 2)
-        held = lease.Lease(backend, SILENT)
+        beating = lease.Lease(backend, SILENT)
         waiter = threading.Thread(target=second_load, args=(store, tmp_path))
         waiter.start()
         waiter.join(3)
         assert store.info()["version"] == 1
-        held.release()
+        beating.release()
         waiter.join()
         assert store.info()["version"] == 2
 
@@ -187,9 +188,9 @@ def test_a_stalled_writers_late_rows_are_taken_back(new_address, tmp_path, monke
     monkeypatch.setattr(lease, "SILENCE_SECONDS", 0.3)
     address, direct = new_address(), new_address()
     with new_store(address, tmp_path) as store, mutstore.open(address) as slow, new_store(direct, tmp_path) as other:
-        write_changes = slow._store.write_changes
+        write_changes = backend_of(slow).write_changes
         monkeypatch.setattr(
-            slow._store, "write_changes", lambda *row: (first_load(store, tmp_path), write_changes(*row))
+            backend_of(slow), "write_changes", lambda *row: (first_load(store, tmp_path), write_changes(*row))
         )
         with pytest.raises(lease.LeaseLostError):
             load(slow, tmp_path, {"a": mutated(100), "late": mutated(200)}, ["2020-05-01", "2021"])
@@ -208,7 +209,7 @@ def test_many_deleted_rows_do_not_stop_a_read(new_keyspace, tmp_path):
             np.random.default_rng(1).integers(2**62, size=len(rows)),
         )
         group = RowGroup(("virus", f"100-MUT-{substitution(100)[-1]}"), YearPartition(2021, "day"), rows)
-        store._store.delete_rows(1, MUTATIONS, [group])
+        backend_of(store).delete_rows(1, MUTATIONS, [group])
         with pytest.raises(mutstore.MutstoreError, match="TOMBSTONES"):
             store.cql("SELECT * FROM mutations")
         assert counts(store, substitution(100)) == {"all": (8, 8, 8, 0)}
@@ -218,7 +219,10 @@ def test_many_deleted_rows_do_not_stop_a_read(new_keyspace, tmp_path):
 def test_kill_9_during_a_load(new_address, tmp_path):
     chance = random.Random(9)
     sites = [chance.sample(range(100, 130), 3) for _ in range(7600)]
-    table = [(f"s{n}", 1, 2900, ",".join(map(substitution, sorted(own))), "", "", "") for n, own in enumerate(sites)]
+    table = [
+        (f"s{n}", 1, 2900, ",".join(map(substitution, sorted(positions))), "", "", "")
+        for n, positions in enumerate(sites)
+    ]
     columns = ["seqName", "alignmentStart", "alignmentEnd", "substitutions", "deletions", "insertions", "missing"]
     dates = [(f"s{n}", f"2021-{1 + n % 12:02d}-{1 + n % 28:02d}") for n in range(len(table))]
     words = ["load", write_sheet(tmp_path / "many.tsv", table, columns), "--workers", "2"]
@@ -231,7 +235,7 @@ def test_kill_9_during_a_load(new_address, tmp_path):
         year_partition = YearPartition(2021, "day")
         environment = os.environ | {"TMPDIR": str(tmp_path)}
         with subprocess.Popen([MUTSTORE, "--store", broken, *words], stderr=sys.stderr, env=environment) as loader:
-            while loader.poll() is None and not _uncommitted_rows(store._store, year_partition):
+            while loader.poll() is None and not _uncommitted_rows(backend_of(store), year_partition):
                 time.sleep(0.005)
             loader.kill()
         assert loader.returncode == -signal.SIGKILL

@@ -8,6 +8,7 @@ from mutstore.query.sources.index.index import forget_index
 from tests.builders import counts, mutated, new_store, substitution, write_fasta, write_sheet
 from tests.query.test_proteins import GENES, GENOME, write_gff
 from tests.store.dump import sliced
+from tests.store.inside import snapshot_of
 
 SITES = (100, 200, 1500)
 NAMES = [f"sample-{letter}" for letter in "abcdefg"]
@@ -29,30 +30,30 @@ def load(store, folder, samples):
     store.load(genomes, metadata=sheet, aligned=True, replace=True, workers=1)
 
 
-def step(store, folder, held, chance):
+def step(store, folder, expected, chance):
     """Makes one random change, to the store and to `held`."""
     action = (
-        chance.choice(["load", "load", "date", "lab", "withdraw", "withdraw where", "annotate"]) if held else "load"
+        chance.choice(["load", "load", "date", "lab", "withdraw", "withdraw where", "annotate"]) if expected else "load"
     )
-    some = chance.sample(sorted(held), min(len(held), 2))
+    picked = chance.sample(sorted(expected), min(len(expected), 2))
     if action == "load":
         new = {name: random_sample(chance) for name in chance.sample(NAMES, 4)}
         load(store, folder, new)
-        held |= new
+        expected |= new
     elif action == "date":
         date = chance.choice(DATES)
-        store.revise(some, set={"date": date})
-        held |= {name: (held[name][0], date, held[name][2]) for name in some}
+        store.revise(picked, set={"date": date})
+        expected |= {name: (expected[name][0], date, expected[name][2]) for name in picked}
     elif action == "lab":
         store.revise(where="lab=x", set={"lab": "z"})
-        held |= {name: (*sample[:2], "z") for name, sample in held.items() if sample[2] == "x"}
+        expected |= {name: (*sample[:2], "z") for name, sample in expected.items() if sample[2] == "x"}
     elif action == "annotate":
         store.annotate(write_gff(folder / "genes.gff3", dict(chance.sample(sorted(GENES.items()), 1))))
     else:
         where = "lab=y" if action.endswith("where") else None
-        store.withdraw(*([] if where else some), where=where, reason="poor")
-        for name in [name for name in held if held[name][2] == "y"] if where else some:
-            del held[name]
+        store.withdraw(*([] if where else picked), where=where, reason="poor")
+        for name in [name for name in expected if expected[name][2] == "y"] if where else picked:
+            del expected[name]
 
 
 def answers(store, names, **options):
@@ -71,31 +72,31 @@ def answers(store, names, **options):
     return [(list(table), table.notes) for table in tables], [store.show(name, as_of=as_of) for name in names]
 
 
-def by_hand(held, site):
-    letters = [genome[site - 1] for genome, _, _ in held.values()]
+def by_hand(expected, site):
+    letters = [genome[site - 1] for genome, _, _ in expected.values()]
     count = sum(letter not in ("N", GENOME[site - 1]) for letter in letters)
     return {"all": (count, len(letters) - letters.count("N"), len(letters), 0)}
 
 
 def check_random_history(address, direct, folder, seed, steps):
-    chance, held, ever, given = random.Random(seed), {}, set(), {}
+    chance, expected, ever, by_version = random.Random(seed), {}, set(), {}
     with new_store(address, folder, {"virus": GENOME}) as store, new_store(direct, folder, {"virus": GENOME}) as other:
         for _ in range(steps):
-            step(store, folder, held, chance)
-            ever |= set(held)
+            step(store, folder, expected, chance)
+            ever |= set(expected)
             for index in (False, True):
-                assert counts(store, ASKED[0], index=index) == by_hand(held, SITES[0])
+                assert counts(store, ASKED[0], index=index) == by_hand(expected, SITES[0])
             assert {(r["sample"], r["date"] or "", r["lab"]) for r in store.samples()} == {
-                (name, *sample[1:]) for name, sample in held.items()
+                (name, *sample[1:]) for name, sample in expected.items()
             }
-            given[store.info()["version"]] = sorted(ever), dict(held), answers(store, sorted(ever))
-        assert [row["samples"] for row in store.versions()] == [len(then) for _, then, _ in given.values()]
-        for version, (names, _, then) in given.items():
+            by_version[store.info()["version"]] = sorted(ever), dict(expected), answers(store, sorted(ever))
+        assert [row["samples"] for row in store.versions()] == [len(then) for _, then, _ in by_version.values()]
+        for version, (names, _, then) in by_version.items():
             assert answers(store, names, as_of=version) == then
             assert answers(store, names, as_of=version, index=False) == then
 
-        first, last = sorted(chance.sample(sorted(given), 2))
-        old, new = given[first][1], given[last][1]
+        first, last = sorted(chance.sample(sorted(by_version), 2))
+        old, new = by_version[first][1], by_version[last][1]
         moved = {row["sample"] for row in store.diff(first, last) if row["what"] != "annotation"}
         assert moved == {name for name, _ in old.items() ^ new.items()}
         letters = [{(name, sample[0][SITES[0] - 1]) for name, sample in side.items()} for side in (old, new)]
@@ -103,18 +104,18 @@ def check_random_history(address, direct, folder, seed, steps):
 
         gone = chance.choice(sorted(ever))
         store.purge(gone)
-        held.pop(gone, None)
+        expected.pop(gone, None)
         for rebuilt in (False, True):
-            for (version, (_, then, _)), row in zip(given.items(), store.versions(), strict=False):
+            for (version, (_, then, _)), row in zip(by_version.items(), store.versions(), strict=False):
                 then.pop(gone, None)
                 assert row["samples"] == len(then)
                 assert counts(store, ASKED[0], as_of=version, index=rebuilt) == by_hand(then, SITES[0])
                 assert counts(store, "301-", as_of=version)["all"][0] == sum(g[300] == "-" for g, _, _ in then.values())
-            forget_index(store._snapshot())
+            forget_index(snapshot_of(store))
         if store.info()["genes"]:
             other.annotate(folder / "genes.gff3")
-        if held:
-            load(other, folder, held)
+        if expected:
+            load(other, folder, expected)
     assert sliced(address) == sliced(direct)
 
 

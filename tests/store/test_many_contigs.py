@@ -9,6 +9,7 @@ import mutstore
 from mutstore.store.cassandra import long_lists
 from tests.builders import counts, mutated, new_store
 from tests.store.histories import BreakError, answers, breaking, by_hand, early_history, late_history, load
+from tests.store.inside import backend_of, snapshot_of
 
 
 @pytest.mark.long
@@ -19,7 +20,7 @@ def test_a_sample_on_many_contigs_with_long_names(new_address, tmp_path):
     (vcf := tmp_path / "fish.vcf").write_text("\n".join(lines) + "\n")
     with new_store(address := new_address(), tmp_path, dict.fromkeys(names, "ACGTACGTACGT")) as store:
         store.load(vcf, workers=1, keep_vcfs=False, assume_covered=True)
-        (record,) = store._snapshot().history(["fish"])
+        (record,) = snapshot_of(store).history(["fish"])
         assert sum(map(len, record.encoded()[1:3])) > 16 << 20
         assert counts(store, f"{names[-1]}:A5G", index=False) == {"all": (1, 1, 1, 0)}
         assert counts(store, f"{names[7]}:A5G", index=False) == {"all": (0, 1, 1, 0)}
@@ -29,7 +30,7 @@ def test_a_sample_on_many_contigs_with_long_names(new_address, tmp_path):
 
 @pytest.mark.long
 def test_lists_in_chunks_last_through_a_history_and_a_copy(new_keyspace, tmp_path, monkeypatch):
-    monkeypatch.setattr(long_lists, "_LONGEST_IN_ROW", 0)
+    monkeypatch.setattr(long_lists, "LONGEST_IN_ROW", 0)
     with early_history(address := new_keyspace(), tmp_path) as store:
         late_history(store, tmp_path)
         assert (list(report := store.verify()), len(report.notes)) == ([], 1)
@@ -49,10 +50,10 @@ def test_lists_in_chunks_last_through_a_history_and_a_copy(new_keyspace, tmp_pat
 
 @pytest.mark.long
 def test_a_load_that_broke_off_leaves_no_list_behind(new_keyspace, tmp_path, monkeypatch):
-    monkeypatch.setattr(long_lists, "_LONGEST_IN_ROW", 0)
+    monkeypatch.setattr(long_lists, "LONGEST_IN_ROW", 0)
     with new_store(address := new_keyspace(), tmp_path) as store:
         for step in itertools.count(2):
-            with suppress(BreakError), breaking(type(store._store), step):
+            with suppress(BreakError), breaking(type(backend_of(store)), step):
                 load(store, tmp_path, {"a": ("2021", mutated(100))})
             assert list(store.verify(repair=True)) == []
             if store.info()["version"]:

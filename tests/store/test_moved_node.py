@@ -12,6 +12,7 @@ from mutstore.jobs.roster import read_roster
 from tests.builders import MUTSTORE, mutated, new_store, write_fasta
 from tests.faults.children import wait_until
 from tests.needs import missing, program
+from tests.store.inside import backend_of
 from tests.store.nodes import QUICK
 from tests.web.test_server import get
 
@@ -39,8 +40,8 @@ def test_the_explorer_and_a_worker_follow_the_name(java, tmp_path, monkeypatch):
 
     def check_the_worker_signs_in(host, since):
         with mutstore.open(f"cassandra://{host}:{port}/kept") as store:
-            wait_until(lambda: read_roster(store._store).items() - since.items())
-            return read_roster(store._store)
+            wait_until(lambda: read_roster(backend_of(store)).items() - since.items())
+            return read_roster(backend_of(store))
 
     with ExitStack() as stack:
         stack.callback(node.stop)
@@ -59,7 +60,7 @@ def test_the_explorer_and_a_worker_follow_the_name(java, tmp_path, monkeypatch):
         assert get(samples)[0] == 503
         LocalNode(node.folder, "127.0.0.2").start(port, "512M")
         with mutstore.open(f"cassandra://127.0.0.2:{port}/kept") as store:
-            before = read_roster(store._store)
+            before = read_roster(backend_of(store))
         hosts.write_text("127.0.0.2 moving-node\n")
         wait_until(lambda: get(samples)[0] == 200)
         assert "kept-sample" in str(get(samples))

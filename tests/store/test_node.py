@@ -13,6 +13,7 @@ from mutstore.store.address import parse_address
 from mutstore.store.cassandra import client as cassandra_client
 from mutstore.store.cassandra.client import MOST_BYTES, MOST_REQUESTS, CassandraClient
 from tests.builders import counts, mutated, new_store, run, substitution, write_fasta
+from tests.store.inside import backend_of
 
 
 def test_missing_java_says_what_to_install(tmp_path):
@@ -52,7 +53,7 @@ def test_prepared_statements_keep_to_their_keyspace(new_keyspace, tmp_path):
     with new_store(new_keyspace(), tmp_path) as store:
         requests = []
         store.cql("USE system")
-        store._store.client.session.add_request_init_listener(requests.append)
+        backend_of(store).client.session.add_request_init_listener(requests.append)
         store.load(write_fasta(tmp_path / "one.fasta", {"one": mutated(100)}), workers=1)
         assert counts(store, substitution(100)) == {"all": (1, 1, 1, 0)}
         assert not [warning for request in requests for warning in request.warnings or ()]
@@ -97,7 +98,7 @@ def test_data_survives_restarts_and_an_overloaded_node_is_given_time(node, tmp_p
     genomes = {f"new{number}": mutated(200, 300 + number) for number in range(600)}
     with mutstore.open(address) as store:
         refusals = []
-        store._store.client.session.add_request_init_listener(lambda request: request.add_errback(refusals.append))
+        backend_of(store).client.session.add_request_init_listener(lambda request: request.add_errback(refusals.append))
         assert store.load(write_fasta(tmp_path / "many.fasta", genomes), workers=1).added == 600
         assert counts(store, substitution(100)) == {"all": (1, 601, 601, 0)}
         assert counts(store, substitution(200)) == {"all": (600, 601, 601, 0)}

@@ -13,6 +13,7 @@ from mutstore.store import records
 from mutstore.store.snapshot import PurgedMeanwhileError, ask_sliced_tables
 from tests.builders import counts, mutated, new_store, run, substitution, write_fasta
 from tests.store.dump import dump
+from tests.store.inside import backend_of, snapshot_of
 from tests.store.test_guarantees import CrashError, answers, crash_at, first_load, load
 
 NAME = "Wanjiru77 swab"
@@ -29,7 +30,7 @@ def eventful(store, folder):
 
 
 def listed(store):
-    return {row.position for bin in range(3) for row in store._store.read_listing("virus", bin, 1, 3000)}
+    return {row.position for bin in range(3) for row in backend_of(store).read_listing("virus", bin, 1, 3000)}
 
 
 def traces(folder):
@@ -97,7 +98,7 @@ def test_another_machines_cache_is_rebuilt_and_a_reader_under_way_is_told(tmp_pa
     with new_store(address, tmp_path) as store:
         eventful(store, tmp_path)
         assert counts(store, substitution(100), where="ward=7") == {"all": (1, 2, 2, 0)}
-        pinned = store._snapshot()
+        pinned = snapshot_of(store)
         there = os.environ | {"MUTSTORE_CACHE": str(tmp_path / "there")}
         refused = run("--store", address, "purge", NAME, input="n\n", env=there, status=1)
         assert f"erases 1 sample ({NAME})" in refused.stderr
@@ -107,7 +108,7 @@ def test_another_machines_cache_is_rebuilt_and_a_reader_under_way_is_told(tmp_pa
         assert traces(tmp_path / "here")
         assert counts(store, substitution(100), where="ward=7", as_of=5) == {"all": (0, 1, 1, 0)}
         assert not traces(tmp_path / "here")
-        for read in (pinned.roster, lambda: list(pinned.records([NAME]))):
+        for read in (pinned.latest_changes, lambda: list(pinned.records([NAME]))):
             with pytest.raises(PurgedMeanwhileError):
                 read()
         assert ask_sliced_tables(pinned, lambda snapshot: snapshot.version) == 7
@@ -145,7 +146,7 @@ def check_crashes(addresses, folder, monkeypatch, change, steps):
         # Each try meets the leftovers of the last, so crashes fall within the clearing up as well.
         for step in steps:
             with monkeypatch.context() as patch:
-                crash_at(patch, store._store, step)
+                crash_at(patch, backend_of(store), step)
                 try:
                     change(store)
                     break
@@ -160,14 +161,14 @@ def check_crashes(addresses, folder, monkeypatch, change, steps):
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_crash_after_any_write_leaves_the_old_or_the_new_version(tmp_path, monkeypatch, change):
-    monkeypatch.setattr(records, "_INLINE_BYTES", 0)
+    monkeypatch.setattr(records, "INLINE_BYTES", 0)
     addresses = [str(tmp_path / name) for name in ("a.db", "b.db")]
     check_crashes(addresses, tmp_path, monkeypatch, CHANGES[change], range(1, 100))
 
 
 @pytest.mark.long
 def test_a_purge_that_crashes_on_cassandra(new_keyspace, tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "_INLINE_BYTES", 0)
+    monkeypatch.setattr(records, "INLINE_BYTES", 0)
     addresses = [new_keyspace(), new_keyspace()]
     check_crashes(addresses, tmp_path, monkeypatch, CHANGES["purge"], [3, 9, 100])
     assert "wanjiru" not in repr(dump(addresses[1])).lower()
@@ -180,7 +181,7 @@ def test_any_later_write_finishes_a_purge(tmp_path, monkeypatch):
     with new_store(tmp_path / "a.db", tmp_path) as store:
         eventful(store, tmp_path)
         with monkeypatch.context() as patch:
-            patch.setattr(store._store, "erase", full_disk)
+            patch.setattr(backend_of(store), "erase", full_disk)
             with pytest.raises(mutstore.StoreError, match="hidden but not yet erased: the disk is full"):
                 store.purge(NAME)
         with pytest.raises(mutstore.MutstoreError, match="no sample is named"):
@@ -208,4 +209,4 @@ def test_readers_see_whole_versions_while_samples_leave(new_address, tmp_path):
                     table = reader.frequency(substitution(100), **options)
                     seen |= {(table.version, row["count"], row["total"]) for row in table}
         writing.result()
-    assert seen <= {(version, held, held) for version, held in enumerate([6, 5, 5, 4, 3, 3, 2, 1, 1, 0], 1)}
+    assert seen <= {(version, size, size) for version, size in enumerate([6, 5, 5, 4, 3, 3, 2, 1, 1, 0], 1)}

@@ -13,6 +13,7 @@ from mutstore.admin.node.java import cassandra_jars, find_java
 from mutstore.admin.node.local import LocalNode, free_port
 from mutstore.store.cassandra.user_cql import split_statements
 from tests.builders import counts, mutated, new_store, run, substitution, write_fasta, write_sheet
+from tests.store.inside import backend_of
 from tests.store.nodes import QUICK, files_holding
 
 NAME, WARD = "Wanjiru77-swab", "ward-of-one"
@@ -77,7 +78,7 @@ def test_a_purge_leaves_the_name_in_no_file_of_a_local_node(node, tmp_path):
     with mutstore.open(address) as store:
         late = "INSERT INTO samples (name, ticket) VALUES (?, 1) USING TIMESTAMP ?"
         with pytest.raises(mutstore.StoreError, match="samples have been purged since"):
-            store._store.client.rows(late, NAME, 1)
+            backend_of(store).client.rows(late, NAME, 1)
         assert store.load(tmp_path / "a.fasta").added == 1
     assert "no deleted row" in run("cassandra", "scrub", "--store", address).stdout
 

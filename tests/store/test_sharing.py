@@ -18,6 +18,7 @@ from mutstore.store.embedded.sqlite import read_header
 from tests.builders import MUTSTORE, counts, mutated, new_store, run, substitution, write_fasta
 from tests.needs import missing, program, second_account
 from tests.store.formats.frozen import restore
+from tests.store.inside import backend_of
 
 
 def mode_of(path):
@@ -51,7 +52,7 @@ def test_another_user_reads_no_store_journal_copy_or_index(open_folder, tmp_path
     run("copy", path := small_store(open_folder / "a.db", tmp_path), open_folder / "copy.db")
     with mutstore.open(path) as store:
         list(store.mutations())
-        with store._store.file.transaction(None) as connection:
+        with backend_of(store).file.transaction(None) as connection:
             connection.execute("UPDATE head SET turn = turn + 1")
             assert (open_folder / "a.db-journal").exists() and any((open_folder / "cache/index").iterdir())
             assert readable_by_another(open_folder) == ["control"]
@@ -66,7 +67,7 @@ def test_a_store_stays_shared_with_its_group(open_folder, tmp_path):
     path.chmod(0o660)
     with mutstore.open(path) as store:
         store.purge("one")
-        with store._store.file.transaction(None) as connection:
+        with backend_of(store).file.transaction(None) as connection:
             connection.execute("UPDATE head SET turn = turn + 1")
             assert sorted(readable_by_another(open_folder)) == ["a.db", "a.db-journal"]
     assert (mode_of(path), path.stat().st_gid) == (0o660, account["group"])
@@ -110,12 +111,12 @@ def test_a_read_only_store_is_asked_and_restored_and_gains_no_side_file(tmp_path
     before = {file: file.read_bytes() for file in folder.iterdir()}
     (folder if locked == "folder" else path).chmod(0o555)
     asked = ["frequency", "pol:301.", "--by", "month", "--no-index", "--store"]
-    said = obeying_modes(*asked, path).stdout
+    output = obeying_modes(*asked, path).stdout
     assert ("only in the log" in obeying_modes("versions", "--store", path).stdout) == kind.endswith("log")
     for words in (["verify"], ["files", "ls"], ["task-history", "user"], ["mutations"]):
         obeying_modes(*words, "--store", path)
     obeying_modes("copy", path, tmp_path / "restored.db")
-    assert run(*asked, tmp_path / "restored.db").stdout == said != ""
+    assert run(*asked, tmp_path / "restored.db").stdout == output != ""
     revision = ["revise", "SIM0001", "--set", "ward=1", "--store", path]
     assert "is read-only" in obeying_modes(*revision, status=1).stderr
     assert {file: file.read_bytes() for file in folder.iterdir()} == before

@@ -15,6 +15,7 @@ from mutstore.store.pieces import read_piece
 from mutstore.store.writing import SampleRevision, begin_write
 from tests.builders import counts, mutated, new_store, substitution
 from tests.store.dump import dump, sliced
+from tests.store.inside import backend_of, settings_of, snapshot_of
 from tests.store.test_guarantees import CrashError, load
 
 # The straggler is held before the first of these calls, and for the two that repeat, before the second too.
@@ -22,7 +23,7 @@ PAUSES = [("write_rows", 0), ("write_changes", 0), ("read_log", 0), ("write_reco
 PAUSES += [("read_log", 1), ("write_listing", 0), ("write_rows", 1)]
 
 
-class Held:
+class PausedBackend:
     """The real back end, with something happening just before one call to it."""
 
     def __init__(self, store, pause, meanwhile):
@@ -42,20 +43,27 @@ class Scene:
 
     def __init__(self, store, folder):
         self.store, self.folder, number = store, folder, next(self.numbers)
-        self.old, self.new, self.year, self.own = f"old{number}", f"new{number}", str(1700 + number), 1000 + number
+        self.old, self.new, self.year, self.private_site = (
+            f"old{number}",
+            f"new{number}",
+            str(1700 + number),
+            1000 + number,
+        )
         self.load({self.old: mutated(100)})
         with new_store(folder / f"{number}.db", folder) as other:
-            load(other, folder, {self.old: mutated(200), self.new: mutated(200, self.own)}, [self.year] * 2)
-            previous = store._snapshot().find([self.old])
+            load(other, folder, {self.old: mutated(200), self.new: mutated(200, self.private_site)}, [self.year] * 2)
+            previous = snapshot_of(store).find([self.old])
             self.revisions = [
                 SampleRevision(
-                    Sample(r.name, r.date, {}, r.sources, [read_piece(other._store, r, piece) for piece in r.pieces]),
+                    Sample(
+                        r.name, r.date, {}, r.sources, [read_piece(backend_of(other), r, piece) for piece in r.pieces]
+                    ),
                     previous.get(r.name),
                 )
-                for r in other._snapshot().records([self.old, self.new])
+                for r in snapshot_of(other).records([self.old, self.new])
             ]
         self.driver = ExitStack()
-        self.write = self.driver.enter_context(begin_write(store._store, store._settings))
+        self.write = self.driver.enter_context(begin_write(backend_of(store), settings_of(store)))
 
     def load(self, genomes):
         load(self.store, self.folder, genomes, [self.year] * len(genomes), replace=True)
@@ -76,8 +84,8 @@ class Scene:
         return (*(row[0] for row in scanned), scanned[0][2]) if any(scanned) else (0, 0, 0, 0)
 
     def is_listed(self):
-        bin = self.store._settings.bin_of(self.own)
-        return bool(self.store._store.read_listing("virus", bin, self.own, self.own))
+        bin = settings_of(self.store).bin_of(self.private_site)
+        return bool(backend_of(self.store).read_listing("virus", bin, self.private_site, self.private_site))
 
     def committed(self):
         self.write.handle.stage(self.revisions)
@@ -121,7 +129,7 @@ class Scene:
     def given_up_and_run_again(self):
         self.write.handle.stage(self.revisions)
         self.given_up()
-        self.load({self.old: mutated(200), self.new: mutated(200, self.own)})
+        self.load({self.old: mutated(200), self.new: mutated(200, self.private_site)})
         return 0, 2, 0, 2
 
     def given_up_and_purged(self):
@@ -138,7 +146,7 @@ ENDINGS += ["given_up_and_run_again", "given_up_and_purged"]
 def shared(new_address, tmp_path_factory):
     address = new_address()
     with new_store(address, tmp_path_factory.mktemp("reference")) as store, mutstore.open(address) as executor:
-        yield address, store, executor._store
+        yield address, store, backend_of(executor)
 
 
 def distinct(tables):
@@ -150,7 +158,9 @@ def play(shared, folder, ending, pause):
     address, store, backend = shared
     scene, seen = Scene(store, folder), []
     with scene.driver:
-        scene.straggle(Held(backend, pause, lambda: seen.extend([getattr(scene, ending)(), distinct(dump(address))])))
+        scene.straggle(
+            PausedBackend(backend, pause, lambda: seen.extend([getattr(scene, ending)(), distinct(dump(address))]))
+        )
         expected, before = seen
         assert distinct(dump(address)) == before
         assert scene.carriers() == expected
@@ -165,9 +175,9 @@ def test_a_straggler_changes_nothing(shared, tmp_path, ending):
 
 @pytest.mark.long
 @pytest.mark.parametrize("ending", ENDINGS)
-@pytest.mark.parametrize("inline_bytes", [records._INLINE_BYTES, 0], ids=["inline", "chunked"])
+@pytest.mark.parametrize("inline_bytes", [records.INLINE_BYTES, 0], ids=["inline", "chunked"])
 def test_a_straggler_changes_nothing_wherever_it_was_held(shared, tmp_path, monkeypatch, ending, inline_bytes):
-    monkeypatch.setattr(records, "_INLINE_BYTES", inline_bytes)
+    monkeypatch.setattr(records, "INLINE_BYTES", inline_bytes)
     for pause in PAUSES:
         play(shared, tmp_path, ending, pause)
 
@@ -178,7 +188,7 @@ def test_two_attempts_side_by_side_count_once(shared, tmp_path):
     scene = Scene(store, tmp_path)
     with scene.driver:
         for pause in PAUSES:
-            scene.straggle(Held(backend, pause, lambda: scene.write.handle.stage(scene.revisions)))
+            scene.straggle(PausedBackend(backend, pause, lambda: scene.write.handle.stage(scene.revisions)))
         scene.write.commit("load", 1, 1)
     assert scene.carriers() == (0, 2, 0, 2)
 
@@ -187,8 +197,10 @@ def test_two_attempts_side_by_side_count_once(shared, tmp_path):
 def test_a_task_that_runs_while_its_write_is_cleared_leaves_nothing(shared, tmp_path, monkeypatch):
     address, store, backend = shared
     scene = Scene(store, tmp_path)
-    before, read_changes = dump(address), store._store.read_changes
-    monkeypatch.setattr(store._store, "read_changes", lambda t: (list(read_changes(t)), scene.straggle(backend))[0])
+    before, read_changes = dump(address), backend_of(store).read_changes
+    monkeypatch.setattr(
+        backend_of(store), "read_changes", lambda t: (list(read_changes(t)), scene.straggle(backend))[0]
+    )
     scene.given_up()
     assert dump(address) == before
 
@@ -204,5 +216,7 @@ def test_a_straggler_that_dies_leaves_no_row_for_analysts_to_count(new_address, 
             scene = Scene(store, tmp_path)
             before = sliced(address)
             with suppress(CrashError):
-                scene.straggle(Held(Held(store._store, pause, scene.given_up), ("read_log", 2), die))
+                scene.straggle(
+                    PausedBackend(PausedBackend(backend_of(store), pause, scene.given_up), ("read_log", 2), die)
+                )
             assert sliced(address) == before

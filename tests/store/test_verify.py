@@ -20,6 +20,7 @@ from mutstore.store.records import day_number
 from tests.builders import counts, mutated, new_store, parsed, random_bases, substitution
 from tests.store.dump import dump, sliced
 from tests.store.histories import BreakError, answers, breaking, by_hand, early_history, everything, late_history, load
+from tests.store.inside import backend_of, snapshot_of
 from tests.store.test_guarantees import first_load, second_load
 from tests.subset.stored import CONTIGS, content
 
@@ -129,7 +130,7 @@ def where_chunk(address, owner):
 
 def blob_of(address, name, which):
     with mutstore.open(address) as store:
-        return f"blob:{getattr(listed_versions(store._store)[name][-1], which).id}"
+        return f"blob:{getattr(listed_versions(backend_of(store))[name][-1], which).id}"
 
 
 def literal(address, digits):
@@ -157,8 +158,8 @@ def test_the_other_derived_tables_and_a_files_index_are_mended(address, original
         f"INSERT INTO chunks (owner, ticket, number, data) VALUES ('blob:00', 0, 0, {literal(address, '00')})",
     ]:
         by_hand(address, statement)
-    found = verified(address)
-    assert {(row["place"], row["fault"], row["cases"], row["remedy"]) for row in found} == {
+    report = verified(address)
+    assert {(row["place"], row["fault"], row["cases"], row["remedy"]) for row in report} == {
         ("mutations_by_region", "missing row", 1, REPAIR),
         ("mutations_by_region", "wrong row", 1, REPAIR),
         ("periods", "missing row", 1, REPAIR),
@@ -166,7 +167,7 @@ def test_the_other_derived_tables_and_a_files_index_are_mended(address, original
         ("changes", "wrong row", 2, REPAIR),
         ("file cohort.vcf", "damaged index", 1, REPAIR),
     }
-    assert "1 in chunks, 1 in mutations_by_region" in found.notes[0]
+    assert "1 in chunks, 1 in mutations_by_region" in report.notes[0]
     assert faults(address, repair=True) == {}
     assert is_spotless(address)
     assert everything(address, with_dump=False)["listing"] == everything(original, with_dump=False)["listing"]
@@ -222,10 +223,10 @@ def test_what_cannot_be_derived_is_named_and_repair_destroys_nothing(address, fa
         by_hand(address, statement)
     before = everything(address, with_dump=False), sliced_count(address)
     for repair in (False, True):
-        found = {(row["place"], row["fault"]): row["remedy"] for row in verified(address, repair)}
-        assert fault in found
-        assert len(found) == 1 or fault[1] == "wrong count"  # then the lost sample's rows are of no known one
-        assert all("backup" in remedy for remedy in found.values())
+        remedies = {(row["place"], row["fault"]): row["remedy"] for row in verified(address, repair)}
+        assert fault in remedies
+        assert len(remedies) == 1 or fault[1] == "wrong count"  # then the lost sample's rows are of no known one
+        assert all("backup" in remedy for remedy in remedies.values())
     assert (everything(address, with_dump=False), sliced_count(address)) == before
 
 
@@ -250,7 +251,7 @@ def test_a_file_that_lost_its_entry_outlives_a_repair_and_can_be_salvaged(addres
 
 def sliced_count(address):
     with mutstore.open(address) as store:
-        return [sum(len(found.rows) for found in store._store.scanner.rows(table)) for table in SLICED_TABLES]
+        return [sum(len(scanned.rows) for scanned in backend_of(store).scanner.rows(table)) for table in SLICED_TABLES]
 
 
 def test_blocks_that_no_reader_could_use_are_replaced(file):
@@ -302,11 +303,11 @@ def test_a_write_that_broke_off_at_any_step_is_no_fault_and_repair_clears_it(new
         first_load(store, tmp_path)
         noted = 0
         for step in itertools.count(2):
-            with suppress(BreakError), breaking(type(store._store), step):
+            with suppress(BreakError), breaking(type(backend_of(store)), step):
                 write(store, tmp_path)
-            found = store.verify()
-            assert list(found) == []
-            noted += len(found.notes) > 1
+            report = store.verify()
+            assert list(report) == []
+            noted += len(report.notes) > 1
             assert list(store.verify(repair=True)) == []
             if store.info()["version"] == 2:
                 break
@@ -317,14 +318,16 @@ def test_a_write_that_broke_off_at_any_step_is_no_fault_and_repair_clears_it(new
 
 @pytest.mark.long
 def test_rows_that_a_stalled_writer_left_are_leftovers(address):
-    rows, held = np.array([(18_700, 5, 1.0, 30)], MUTATIONS.row), dump(address)
+    rows, before = np.array([(18_700, 5, 1.0, 30)], MUTATIONS.row), dump(address)
     with mutstore.open(address) as store:
-        ticket = store._store.read_log()[0].last_ticket
-        store._store.write_rows(ticket, MUTATIONS, [RowGroup(("virus", "9-MUT-A"), YearPartition(2021, "day"), rows)])
-    found = verified(address)
-    assert (list(found), "1 in mutations" in found.notes[0]) == ([], True)
+        ticket = backend_of(store).read_log()[0].last_ticket
+        backend_of(store).write_rows(
+            ticket, MUTATIONS, [RowGroup(("virus", "9-MUT-A"), YearPartition(2021, "day"), rows)]
+        )
+    report = verified(address)
+    assert (list(report), "1 in mutations" in report.notes[0]) == ([], True)
     assert "Cleared leftovers: 1 in mutations." in verified(address, repair=True).notes
-    assert dump(address) == held
+    assert dump(address) == before
 
 
 @pytest.mark.long_on_cassandra
@@ -332,7 +335,7 @@ def test_writes_between_any_two_scans_cause_no_fault(new_address, tmp_path, monk
     chance, names = random.Random(4), itertools.count()
     with new_store(address := new_address(), tmp_path) as store, mutstore.open(address) as writer:
         load(store, tmp_path, {f"s{n}": ("2021", mutated(100, 200 + n)) for n in range(30)}, aligned=True)
-        live, scans = [f"s{n}" for n in range(30)], type(store._store.scanner)
+        live, scans = [f"s{n}" for n in range(30)], type(backend_of(store).scanner)
 
         def write():
             if chance.random() < 0.5:
@@ -354,17 +357,17 @@ def test_a_purge_during_the_check_starts_it_again(file, monkeypatch):
         check, purged = audit_rows.RowAudit.check, []
         once = lambda audit: (purged or purged.extend(writer.purge("b")), check(audit))  # noqa: E731
         monkeypatch.setattr(audit_rows.RowAudit, "check", once)
-        found = store.verify()
-        assert (list(found), found.version) == ([], 5)
+        report = store.verify()
+        assert (list(report), report.version) == ([], 5)
 
 
 @pytest.mark.long
 def test_a_deletion_dated_in_the_future_is_explained_and_a_copy_escapes_it(original, new_keyspace):
     mutstore.copy(original, address := new_keyspace())
     by_hand(address, f"DELETE FROM mutations USING TIMESTAMP {2**60} WHERE {AT_100}")
-    found = verified(address, repair=True)
-    assert [(row["fault"], "copy" in row["remedy"]) for row in found] == [("missing row", True)]
-    assert any("timestamp" in note for note in found.notes)
+    report = verified(address, repair=True)
+    assert [(row["fault"], "copy" in row["remedy"]) for row in report] == [("missing row", True)]
+    assert any("timestamp" in note for note in report.notes)
     mutstore.copy(address, other := new_keyspace())
     assert is_spotless(other)
 
@@ -375,10 +378,10 @@ def test_many_deleted_rows_do_not_stop_the_check(new_keyspace, tmp_path):
     with new_store(address := new_keyspace(), tmp_path, CONTIGS) as store:
         load(store, tmp_path, {f"s{n}": ("2021-03-04", mutated(100, 200 + n)) for n in range(20)})
         rows = np.zeros(110_000, MUTATIONS.row)
-        rows["day"] = day_number(next(iter(store._snapshot().latest_changes().values())).date.first)
+        rows["day"] = day_number(next(iter(snapshot_of(store).latest_changes().values())).date.first)
         rows["tag"] = np.random.default_rng(1).integers(2**62, size=len(rows))
         group = RowGroup(("virus", f"100-MUT-{substitution(100)[-1]}"), YearPartition(2021, "day"), rows)
-        store._store.delete_rows(1, MUTATIONS, [group])
+        backend_of(store).delete_rows(1, MUTATIONS, [group])
         with pytest.raises(mutstore.MutstoreError, match="TOMBSTONES"):
             store.cql("SELECT * FROM mutations")
         assert sliced_count(address)[1] == 40

@@ -1,4 +1,10 @@
-"""What a copy notes in its target, so that the next run knows what is done and what is the target's own."""
+"""What a copy notes in its target's register `copy`, so that a later run can resume or update it.
+
+- "staging": how far the versions have been written.
+- "blobs": the blobs that are being written or deleted.
+- "source" and "doings": the source's id, and the user actions that came from it. They tell copied changes from the
+  target's own (`UnversionedData.user_actions`).
+"""
 
 import json
 import zlib
@@ -11,19 +17,19 @@ from mutstore.store.protocol import Store
 from mutstore.store.registers import put_entries
 
 _REGISTER = "copy"
-_SHARES = 64  # a set is spread over this many entries, since Cassandra takes at most 16 MB in one write
+_ENTRIES_IN_SET = 64  # a set is spread over this many entries, since Cassandra takes at most 16 MB in one write
 
 
 class StagingCheckpoint(NamedTuple):
-    """How far the versions after `base` have been written, unseen."""
+    """How far a copy has got in writing versions that it has not yet committed. It is stored as a JSON list."""
 
-    base: int
-    last: int  # the newest version that any of it belongs to
-    mark: str  # of that version
-    is_exact: bool  # no row was written that a version up to `last` takes out
-    tickets: list[int]  # under any other last ticket, someone else has written since, and may have deleted some of it
-    version: int  # the first that is not done
-    day: int | None = None  # with the name, the last sample that is done in it
+    base: int  # the number of versions that the target had committed
+    last: int  # the newest version being copied
+    mark: str  # that version's mark
+    is_exact: bool  # no row was written that a version up to `last` takes out, so none needs deleting
+    tickets: list[int]  # if the target's last ticket is none of these, another write may have deleted the work
+    version: int  # the first version that is not finished
+    day: int | None = None  # with `name`, the last sample that is finished in that version
     name: str = ""
 
 
@@ -36,16 +42,23 @@ def write_note(store: Store, key: str, value: object) -> None:
 
 
 def read_set(store: Store, key: str) -> set[str]:
-    shares = store.read_entries(_REGISTER, [f"{key} {number}" for number in range(_SHARES)])
-    return {member for share in shares.values() for member in json.loads(share)}
+    entries = store.read_entries(_REGISTER, [f"{key} {number}" for number in range(_ENTRIES_IN_SET)])
+    return {member for entry in entries.values() for member in json.loads(entry)}
 
 
 def write_set(store: Store, key: str, members: Iterable[str]) -> None:
-    """A member keeps its entry, so a break loses none that both the old set and the new one have."""
-    shares = defaultdict(list)
+    """A member always lands in the same entry, so a crash loses none that both the old set and the new one have."""
+    entries = defaultdict(list)
     for member in sorted(members):
-        shares[zlib.crc32(member.encode()) % _SHARES].append(member)
-    put_entries(store, _REGISTER, {f"{key} {n}": json.dumps(shares[n]) if shares[n] else None for n in range(_SHARES)})
+        entries[zlib.crc32(member.encode()) % _ENTRIES_IN_SET].append(member)
+    put_entries(
+        store,
+        _REGISTER,
+        {
+            f"{key} {number}": json.dumps(entries[number]) if entries[number] else None
+            for number in range(_ENTRIES_IN_SET)
+        },
+    )
 
 
 def read_blobs_in_transit(store: Store) -> set[Blob]:
@@ -58,6 +71,7 @@ def write_blobs_in_transit(store: Store, blobs: Iterable[Blob]) -> None:
 
 
 def read_staging(store: Store, base: int) -> StagingCheckpoint | None:
+    """The checkpoint, if it was made when the target had `base` versions."""
     note = read_note(store, "staging")
     return StagingCheckpoint(*note) if note and StagingCheckpoint(*note).base == base else None
 

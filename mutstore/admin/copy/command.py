@@ -1,7 +1,11 @@
 """Makes one store equal to another, history included, or brings an earlier copy up to date.
 
-Versions keep their tickets and marks, and are all committed by one write. So a target that was whole answers as it did
-until then. docs/architecture.md has the steps.
+1. Refuse a target that is another store, or has changes that the source lacks.
+2. Copy the reference and settings, if the target is new.
+3. Copy the blobs, documents and annotations, and stage the new versions under their own tickets.
+4. Copy the entries of files and jobs, and commit all the new versions by one write.
+
+So an existing backup answers as it did until that commit. If the source is purged meanwhile, 3 and 4 start again.
 """
 
 import json
@@ -49,46 +53,86 @@ from mutstore.store.settings import (
 from mutstore.store.snapshot import PurgedMeanwhileError, Snapshot
 
 _TRIES = 20
-_VERSIONS_AT_ONCE = 1000  # in one commit to a target that does not answer yet
+_VERSIONS_AT_ONCE = 1000  # a new target, which nobody can read yet, is committed in steps of this many
+
+
+def copy_store(source: Address, target: Address, replication: int | None, progress: Progress) -> list[str]:
+    """Returns the notes for the user."""
+    with closing(connect(source)) as original:
+        Snapshot(original, read_settings(original))  # fails before a target is made, if the source cannot be read
+        with closing(_open_target(original, target, replication, progress)) as store:
+            outcome = StoreCopy(original, store, progress).run()
+            snapshot = Snapshot(store, read_settings(store))
+            epoch_folder(snapshot)  # deletes the target's cached index if that predates a purge
+    if outcome.damaged:
+        raise StoreError(
+            f"{target} has version {snapshot.version} but not all of {some_of(outcome.damaged)}: damaged in {source}. "
+            f"Run: mutstore verify --store {source}"
+        )
+    added = snapshot.version - outcome.version_before
+    work = f"Versions added: {added:,}. Sample records written: {outcome.records:,}. Blobs written: {outcome.blobs:,}."
+    return [work, f"{target} is a whole copy of {source} at version {snapshot.version}."]
+
+
+def _open_target(source: Store, target: Address, replication: int | None, progress: Progress) -> Store:
+    """Opens the target, and creates it first if there is none."""
+    if not isinstance(target, Path):
+        from mutstore.store.cassandra.keyspace import create_keyspace
+
+        return create_keyspace(target, replication, progress)
+    refuse_replication(replication)
+    if not target.exists():
+        with new_embedded_store(target) as draft:
+            claim_target(source, draft)
+    elif not target.is_file():
+        raise StoreError(f"{target} is not a file. Name the copy itself, such as {target / 'backup.db'}")
+    return connect(target)
+
+
+def claim_target(source: Store, target: Store) -> None:
+    """Marks empty tables as an unfinished copy of the source, and refuses a store of another origin."""
+    source_settings = source.read_settings("store")
+    target_settings = target.read_settings("store")
+    origin = source_settings.get("origin", source_settings["store_id"])
+    if not target_settings:
+        target.write_settings("store", {"origin": origin})
+    elif target_settings.get("store_id") == source_settings["store_id"]:
+        raise StoreError(f"{target.address} is the source itself, or was made by copying its file. Name another target")
+    elif target_settings.get("origin", target_settings.get("store_id")) != origin:
+        raise StoreError(f"{target.address} is another store, and was left as it is. Name a target that does not exist")
 
 
 @dataclass
 class CopyOutcome:
+    """What a copy wrote, for its report."""
+
     version_before: int = 0
     records: int = 0
     blobs: int = 0
     damaged: list[str] = field(default_factory=list)  # files and catalogues that the source could not give
 
 
-def claim_target(source: Store, target: Store) -> None:
-    """Marks empty tables as an unfinished copy of the source, and refuses a store of another origin."""
-    theirs, ours = source.read_settings("store"), target.read_settings("store")
-    origin = theirs.get("origin", theirs["store_id"])
-    if not ours:
-        target.write_settings("store", {"origin": origin})
-    elif ours.get("store_id") == theirs["store_id"]:
-        raise StoreError(f"{target.address} is the source itself, or was made by copying its file. Name another target")
-    elif ours.get("origin", ours.get("store_id")) != origin:
-        raise StoreError(f"{target.address} is another store, and was left as it is. Name a target that does not exist")
-
-
 class StoreCopy:
+    """One run of a copy. It holds the target's lease, and only reads the source."""
+
     def __init__(self, source: Store, target: Store, progress: Progress) -> None:
         claim_target(source, target)
-        self._source, self._target, self._progress = source, target, progress
+        self._source = source
+        self._target = target
+        self._progress = progress
         self._settings = read_settings(source)
-        self._is_whole = "format_version" in target.read_settings("store")
-        if self._is_whole:
+        self._target_is_finished = "format_version" in target.read_settings("store")
+        if self._target_is_finished:
             read_settings(target)  # refuses a newer format
-        self._outcome = CopyOutcome(len(target.read_log()[1]) if self._is_whole else 0)
+        self._outcome = CopyOutcome(len(target.read_log()[1]) if self._target_is_finished else 0)
 
     def run(self) -> CopyOutcome:
         target = self._target
         if not reference_is_sound(self._source, self._settings.reference):
             raise DamagedStoreError(self._source.address, "its reference fails its checksum")
-        self._refuse_other_history(Snapshot(self._source, self._settings))  # before the lease, which is a write
+        self._refuse_other_history(Snapshot(self._source, self._settings))  # first, since taking the lease is a write
         with settled_lease(target, self._settings, self._progress) as lease:
-            self._copy_foundations(lease)
+            self._copy_reference_and_settings(lease)
             for tries_left in reversed(range(_TRIES)):
                 try:
                     self._catch_up(lease)
@@ -96,75 +140,87 @@ class StoreCopy:
                 except (PurgedMeanwhileError, ChangedMeanwhileError):
                     if not tries_left:
                         raise
-            if not self._is_whole:
+            if not self._target_is_finished:
                 target.write_settings("store", {"format_version": str(FORMAT_VERSION)})
         return self._outcome
 
-    def _copy_foundations(self, lease: Lease) -> None:
+    def _copy_reference_and_settings(self, lease: Lease) -> None:
         """The copy gets an id of its own, which keeps the two stores' cached indexes apart."""
-        source, target, reference = self._source, self._target, self._settings.reference
+        source, target = self._source, self._target
+        reference = self._settings.reference
         if "store_id" in target.read_settings("store"):
             return
         keys = (region_key(contig, region) for contig in reference.lengths for region in reference.regions(contig))
         target.write_chunks(lease.next_ticket(), ((key, source.read_chunks([key])[0] or b"") for key in keys))
-        own = {"store_id": uuid.uuid4().hex}
+        new_id = {"store_id": uuid.uuid4().hex}
         contigs = {name: json.loads(row) for name, row in source.read_settings("contigs").items()}
-        target.write_settings("contigs", {name: json.dumps(contigs[name] | own) for name in reference.lengths})
+        target.write_settings("contigs", {name: json.dumps(contigs[name] | new_id) for name in reference.lengths})
         values = source.read_settings("store")
         target.write_settings("store", {key: values[key] for key in values.keys() - {"format_version", "store_id"}})
-        target.write_settings("store", own)
+        target.write_settings("store", new_id)
 
     def _catch_up(self, lease: Lease) -> None:
-        source, theirs = self._one_moment()
+        """One try at bringing the target to the source's newest version."""
+        source, source_data = self._read_source()
         self._refuse_other_history(source)
-        target, ours = self._target, UnversionedData.of(self._target)
-        doings = self._vetted_doings(source, theirs, ours)
+        target = self._target
+        target_data = UnversionedData.of(target)
+        user_actions = self._check_user_actions(source, source_data, target_data)
         try:
-            written, lost = copy_blobs(source, target, theirs, ours)
+            written, lost = copy_blobs(source, target, source_data, target_data)
             self._outcome.blobs += written
             self._outcome.damaged = sorted({*lost.values(), *copy_documents(source.store, target)})
             self._copy_annotations(source, lease)
-            while not self._is_whole and (last := len(target.read_log()[1]) + _VERSIONS_AT_ONCE) < source.version:
+            while not self._target_is_finished:
+                last = len(target.read_log()[1]) + _VERSIONS_AT_ONCE
+                if last >= source.version:
+                    break
                 self._commit(source.at(last), lease, self._stage(source.at(last), lease))
             staging = self._stage(source, lease)
         except StoreError:
-            source.check_not_purged()
+            source.check_not_purged()  # what looks like damage may be a purge, which calls for another try
             raise
         source.check_not_purged()
-        write_set(target, "doings", doings | theirs.doings(source.log).keys())
-        copy_entries(target, theirs, ours, lost)  # a load's files count only once it is committed
+        write_set(target, "doings", user_actions | source_data.user_actions(source.log).keys())
+        copy_entries(target, source_data, target_data, lost)  # a load's files stay hidden until the commit
         self._commit(source, lease, staging)
-        write_set(target, "doings", theirs.doings(source.log))
+        write_set(target, "doings", source_data.user_actions(source.log))
 
-    def _one_moment(self) -> tuple[Snapshot, UnversionedData]:
+    def _read_source(self) -> tuple[Snapshot, UnversionedData]:
         """A version, and the files and jobs as they were while it was the newest."""
         source = Snapshot(self._source, self._settings, progress=self._progress)
-        extras = UnversionedData.of(self._source)
+        data = UnversionedData.of(self._source)
         if self._source.read_log(source.version + 1)[1]:
             raise ChangedMeanwhileError(f"{self._source.address} gains versions faster than its files can be listed")
-        return source, extras.at_rest(source)
+        return source, data.without_work_in_progress(source)
 
     def _refuse_other_history(self, source: Snapshot) -> None:
-        target, marks = self._target, [version.mark for version in source.log]
+        """Raises unless the target's versions, committed or staged, are the start of the source's."""
+        target = self._target
+        marks = [version.mark for version in source.log]
         log = target.read_log()[1]
-        if own := [version for at, version in enumerate(log) if marks[at : at + 1] != [version.mark]]:
-            raise self._diverged(f"its version {own[0].number} ({own[0].summary})")
+        if foreign := [version for index, version in enumerate(log) if marks[index : index + 1] != [version.mark]]:
+            raise self._diverged(f"its version {foreign[0].number} ({foreign[0].summary})")
         staging = read_staging(target, len(log))
         if staging and marks[staging.last - 1 : staging.last] != [staging.mark]:
-            way_out = f"run: mutstore verify --repair --store {target.address}" if self._is_whole else "delete it"
+            way_out = (
+                f"run: mutstore verify --repair --store {target.address}" if self._target_is_finished else "delete it"
+            )
             raise StoreError(f"{target.address} holds part of a copy of another history. Finish that, or {way_out}")
 
-    def _vetted_doings(self, source: Snapshot, theirs: UnversionedData, ours: UnversionedData) -> set[str]:
-        """The target's, each of which the source must have, or have had."""
-        doings = ours.doings(self._target.read_log()[1])
-        known = {*theirs.doings(source.log), *read_set(self._source, "doings")}
-        if not self._is_whole or read_note(self._target, "source") == self._settings.store_id:
+    def _check_user_actions(
+        self, source: Snapshot, source_data: UnversionedData, target_data: UnversionedData
+    ) -> set[str]:
+        """Raises if someone did something in the target that the source has never had. Returns the target's actions."""
+        user_actions = target_data.user_actions(self._target.read_log()[1])
+        known = {*source_data.user_actions(source.log), *read_set(self._source, "doings")}
+        if not self._target_is_finished or read_note(self._target, "source") == self._settings.store_id:
             known.update(read_set(self._target, "doings"))
-        if own := sorted({what for digest, what in doings.items() if digest not in known}):
-            raise self._diverged(f"its {some_of(own)}")
-        write_set(self._target, "doings", doings)
+        if foreign := sorted({what for digest, what in user_actions.items() if digest not in known}):
+            raise self._diverged(f"its {some_of(foreign)}")
+        write_set(self._target, "doings", user_actions)
         write_note(self._target, "source", self._settings.store_id)
-        return set(doings)
+        return set(user_actions)
 
     def _diverged(self, what: str) -> StoreError:
         return StoreError(
@@ -179,12 +235,14 @@ class StoreCopy:
             self._target.write_chunks(lease.head.last_ticket, annotation_chunks(self._source, digest))
 
     def _stage(self, source: Snapshot, lease: Lease) -> StagingCheckpoint | None:
-        """None if the target has all of these versions."""
-        target, log = self._target, self._target.read_log()[1]
+        """Writes the versions that the target lacks, without committing them. None if it lacks none."""
+        target = self._target
+        log = target.read_log()[1]
         if len(log) == source.version:
             return None
-        last, earlier = source.versions[-1], read_staging(target, len(log))
-        # Above all that it writes, so that the target's own writes never take a ticket that is in use.
+        last = source.versions[-1]
+        earlier = read_staging(target, len(log))  # the checkpoint of a run that broke off
+        # Above every copied ticket, so that the target's own writes never take one that is in use.
         ticket = max(lease.head.last_ticket, last.ticket) + 1
         is_exact = not log and (not earlier or (earlier.is_exact and earlier.mark == last.mark))
         staging = StagingCheckpoint(
@@ -195,7 +253,7 @@ class StoreCopy:
         write_staging(target, staging)
         lease.change(last_ticket=ticket)
         if (log or earlier) and any(version.purged for version in source.log[len(log) :]):
-            target.write_changes(ticket, purged_revisions(source, target), -len(log) - 1)
+            target.write_changes(ticket, purged_revisions(source, target), _switchover_ticket(log))
         samples = SampleCopy(source, target, ticket, {version.ticket for version in log})
         try:
             samples.run(staging)
@@ -204,47 +262,21 @@ class StoreCopy:
         return staging
 
     def _commit(self, source: Snapshot, lease: Lease, staging: StagingCheckpoint | None) -> None:
-        target, log = self._target, self._target.read_log()[1]
+        """Commits the staged versions, and then deletes the rows that they took out."""
+        target = self._target
+        log = target.read_log()[1]
         if staging:
-            versions: list[Version] = [v for at, v in enumerate(source.versions) if log[at : at + 1] != [v]]
-            added, list_ticket = source.versions[len(log) :], -len(log) - 1
-            takes_out = not staging.is_exact and any(version.retires_rows for version in added)
-            is_switching = takes_out or any(target.read_changes(list_ticket))
-            lease.change(*versions, pending_ticket=list_ticket if is_switching else 0)
-            if is_switching:
+            # The new versions, and any earlier ones that a purge has rewritten.
+            versions = [version for index, version in enumerate(source.versions) if log[index : index + 1] != [version]]
+            added = source.versions[len(log) :]
+            retires_rows = not staging.is_exact and any(version.retires_rows for version in added)
+            needs_switchover = retires_rows or any(target.read_changes(_switchover_ticket(log)))
+            lease.change(*versions, pending_ticket=_switchover_ticket(log) if needs_switchover else 0)
+            if needs_switchover:
                 finish_switchover(target, self._settings, lease, self._progress)
         forget_staging(target)
 
 
-# JOINED: Opens the two ends of a copy, creating the target if there is none.
-
-
-def copy_store(source: Address, target: Address, replication: int | None, progress: Progress) -> list[str]:
-    with closing(connect(source)) as original:
-        Snapshot(original, read_settings(original))  # so that a source that cannot be read leaves nothing behind
-        with closing(_opened(original, target, replication, progress)) as store:
-            outcome = StoreCopy(original, store, progress).run()
-            snapshot = Snapshot(store, read_settings(store))
-            epoch_folder(snapshot)  # erases an index from before a purge, whichever run brought that
-    if outcome.damaged:
-        raise StoreError(
-            f"{target} has version {snapshot.version} but not all of {some_of(outcome.damaged)}: damaged in {source}. "
-            f"Run: mutstore verify --store {source}"
-        )
-    added = snapshot.version - outcome.version_before
-    work = f"Versions added: {added:,}. Sample records written: {outcome.records:,}. Blobs written: {outcome.blobs:,}."
-    return [work, f"{target} is a whole copy of {source} at version {snapshot.version}."]
-
-
-def _opened(source: Store, target: Address, replication: int | None, progress: Progress) -> Store:
-    if not isinstance(target, Path):
-        from mutstore.store.cassandra.keyspace import create_keyspace
-
-        return create_keyspace(target, replication, progress)
-    refuse_replication(replication)
-    if not target.exists():
-        with new_embedded_store(target) as draft:
-            claim_target(source, draft)
-    elif not target.is_file():
-        raise StoreError(f"{target} is not a file. Name the copy itself, such as {target / 'backup.db'}")
-    return connect(target)
+def _switchover_ticket(log: list[Version]) -> int:
+    """Minus the number of the first new version. It marks a switchover in the head, and keys its list of purges."""
+    return -len(log) - 1

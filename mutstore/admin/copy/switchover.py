@@ -1,6 +1,8 @@
-"""The end of a copy that took samples out of its target: deletes their rows while the target refuses to answer.
+"""The switchover: the end of a copy whose new versions replace, withdraw or purge samples that its target had.
 
-It needs only the target, so a backup can be finished when its source is gone. It can be stopped anywhere and run again.
+An ordinary write has one version's rows to delete, which readers can leave out meanwhile. A copy may commit many
+versions at once, so its target refuses to answer until their old rows are deleted. That needs only the target, so
+`verify --repair` can finish a backup whose source is gone. It can be stopped anywhere and run again.
 """
 
 from collections.abc import Iterator
@@ -24,7 +26,10 @@ from mutstore.store.writing import settle_pending_write
 def settled_lease(
     store: Store, settings: StoreSettings, progress: Progress, despite_damage: bool = False
 ) -> Iterator[Lease]:
-    """The lease, once what the last writer left is finished. It takes no ticket unless there is something."""
+    """Takes the lease, and finishes what the last writer or copy left undone. `copy` and `verify --repair` use it.
+
+    Unlike `begin_write`, it opens no write. With `despite_damage` it goes on even if the clearing up fails.
+    """
     if despite_damage:
         store.upgrade()
     else:
@@ -46,68 +51,97 @@ def settled_lease(
 
 
 def _has_lost_versions(store: Store) -> bool:
-    """The pending ticket may then be a committed one."""
+    """If the log has lost a row, a committed ticket may look unfinished, and clearing up would delete its samples."""
     return store.scanner.newest_version() > len(store.read_log()[1])
 
 
 class _SwitchoverSnapshot(Snapshot):
-    """The purged revisions are listed under the pending ticket. Their names may have been loaded again since."""
+    """The target during a switchover, without the revisions that the source has purged.
 
-    refuses_switching = False
+    The copy listed those under the pending ticket. A purged name may have been loaded again, so each name comes with
+    the ticket of its last purged revision.
+    """
+
+    refuses_switchover = False
 
     def __init__(self, store: Store, settings: StoreSettings, progress: Progress) -> None:
         super().__init__(store, settings, progress=progress)
-        self.purged_up_to = {c.name: c.previous_ticket or 0 for c in store.read_changes(self.head.pending_ticket)}
+        self.purged_up_to = {
+            change.name: change.previous_ticket or 0 for change in store.read_changes(self.head.pending_ticket)
+        }
 
     def is_purged(self, name: str, ticket: int) -> bool:
         return ticket <= self.purged_up_to.get(name, 0)
 
     def changes(self, *versions: Version) -> list[SampleChange]:
-        return [c for v in versions for c in Snapshot.changes(self, v) if not self.is_purged(c.name, v.ticket)]
+        return [
+            change
+            for version in versions
+            for change in Snapshot.changes(self, version)
+            if not self.is_purged(change.name, version.ticket)
+        ]
 
 
 def finish_switchover(store: Store, settings: StoreSettings, lease: Lease, progress: Progress) -> None:
-    snapshot, ticket = _SwitchoverSnapshot(store, settings, progress), lease.next_ticket()
-    added = snapshot.log[-lease.head.pending_ticket - 1 :]
+    """Deletes the rows that the copied versions took out, erases purged revisions, and lets the store answer again."""
+    snapshot = _SwitchoverSnapshot(store, settings, progress)
+    ticket = lease.next_ticket()
+    first_added = -lease.head.pending_ticket
+    added = snapshot.log[first_added - 1 :]
     with progress.task("Clearing replaced rows") as advance:
         for done, version in enumerate(added, 1):
-            retiring = [c for c in snapshot.changes(version) if c.retired_id] if version.retires_rows else []
-            for some in in_record_batches(sorted(retiring, key=lambda change: change.retired_id or change.id)):
-                replaced = {(change.name, change.previous_ticket) for change in some}
-                records = list(store.read_records([change.name for change in some]))
-                _delete_rows(snapshot, ticket, records, [r for r in records if (r.name, r.ticket) in replaced])
+            retiring = (
+                [change for change in snapshot.changes(version) if change.retired_id] if version.retires_rows else []
+            )
+            for batch in in_record_batches(sorted(retiring, key=lambda change: change.retired_id or change.id)):
+                replaced = {(change.name, change.previous_ticket) for change in batch}
+                records = list(store.read_records([change.name for change in batch]))
+                _delete_rows(
+                    snapshot,
+                    ticket,
+                    records,
+                    [record for record in records if (record.name, record.ticket) in replaced],
+                )
             advance(done / len(added))
     if snapshot.purged_up_to:
-        _erase(snapshot, ticket)
+        _erase_purged(snapshot, ticket)
     if snapshot.purged_up_to or any(version.purged for version in added):
         store.scrub()
     lease.change(pending_ticket=0)
 
 
-def _erase(snapshot: _SwitchoverSnapshot, ticket: int) -> None:
-    """Unlike a purge's own erasing, it must spare later revisions of the same names."""
-    store, names = snapshot.store, list(snapshot.purged_up_to)
+def _erase_purged(snapshot: _SwitchoverSnapshot, ticket: int) -> None:
+    """Like store/erasing.py, but it spares later revisions of the same names."""
+    store = snapshot.store
+    names = list(snapshot.purged_up_to)
     delete_private_listing(snapshot, ticket, names)
-    for some in in_record_batches(names):
-        records = list(store.read_records(some))
+    for batch in in_record_batches(names):
+        records = list(store.read_records(batch))
         purged = [record for record in records if snapshot.is_purged(record.name, record.ticket)]
         _delete_rows(snapshot, ticket, records, purged)
         store.discard(ticket, 0, [], chunk_keys_of(purged))
     for version in snapshot.log:
         changes = store.read_changes(version.ticket)
-        for some in in_record_batches([c.name for c in changes if snapshot.is_purged(c.name, version.ticket)]):
-            store.discard(ticket, version.ticket, some, [])
-    for some in in_record_batches(names):
-        store.discard(ticket, snapshot.head.pending_ticket, some, [])
+        for batch in in_record_batches(
+            [change.name for change in changes if snapshot.is_purged(change.name, version.ticket)]
+        ):
+            store.discard(ticket, version.ticket, batch, [])
+    for batch in in_record_batches(names):
+        store.discard(ticket, snapshot.head.pending_ticket, batch, [])  # the list itself
 
 
 def _delete_rows(
-    snapshot: _SwitchoverSnapshot, ticket: int, records: list[SampleRecord], going: list[SampleRecord]
+    snapshot: _SwitchoverSnapshot, ticket: int, records: list[SampleRecord], outdated: list[SampleRecord]
 ) -> None:
-    """Spares an id that its sample has come back to. `records` are all revisions of the samples."""
+    """Deletes the sliced rows of `outdated`, unless a sample has come back to that id. `records` are all revisions."""
     kept = (record for record in records if not snapshot.is_purged(record.name, record.ticket))
-    latest = (own[-1] for own in revisions_by_name(kept, {version.ticket for version in snapshot.log}).values())
+    latest = (
+        revisions[-1] for revisions in revisions_by_name(kept, {version.ticket for version in snapshot.log}).values()
+    )
     shown = {record.id for record in latest if not record.withdrawn}
     delete_remaining_rows(
-        snapshot.store, snapshot.settings, ticket, one_record_per_id(r for r in going if r.id not in shown)
+        snapshot.store,
+        snapshot.settings,
+        ticket,
+        one_record_per_id(record for record in outdated if record.id not in shown),
     )

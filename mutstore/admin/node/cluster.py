@@ -21,18 +21,18 @@ _MEETING_SECONDS = 120
 
 
 class LocalCluster:
-    """A lone node has the folder to itself. Several have a folder each inside it."""
+    """A single node has the folder to itself. Several nodes have a folder each inside it."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self._lone = LocalNode(folder)
-        self.folder = self._lone.folder
-        self.keys = self._lone.keys
+        self._single_node = LocalNode(folder)
+        self.folder = self._single_node.folder
+        self.keys = self._single_node.keys
         self._ring_file = self.folder / "cluster.json"
 
     @property
     def nodes(self) -> list[LocalNode]:
         if not self._ring_file.exists():
-            return [self._lone]
+            return [self._single_node]
         ring = Ring(**json.loads(self._ring_file.read_text()))
         return [LocalNode(self.folder / f"node{number}", host, ring) for number, host in enumerate(ring.hosts, 1)]
 
@@ -47,7 +47,7 @@ class LocalCluster:
         """Starts the nodes that are down. Returns once each answers, and can reach all the others."""
         make_private(self.folder)
         with FileLock(self.folder / "cluster.lock", mode=0o600):
-            self._settle_count(count)
+            self._set_node_count(count)
             nodes = self.nodes
             if any(node.is_open_to_all() for node in nodes):
                 progress.say("Stopping Cassandra, which was started with no password")
@@ -67,16 +67,17 @@ class LocalCluster:
         return started
 
     def stop(self, port: int | None = None) -> bool:
-        """Whether any node was running."""
+        """Returns whether any node was running."""
         with ThreadPoolExecutor(len(self.nodes)) as threads:
             return any(list(threads.map(lambda node: node.stop(port), self.nodes)))
 
-    def _settle_count(self, count: int | None) -> None:
+    def _set_node_count(self, count: int | None) -> None:
+        """The number of nodes can be chosen only before any of them has started."""
         if count is None or count == len(self.nodes):
             return
         if any(node.has_started_before() for node in self.nodes):
-            held = f"{len(self.nodes)} nodes" if len(self.nodes) > 1 else "one node"
-            raise UsageError(f"{self.folder} holds {held}, and the number cannot change. Choose another with --dir")
+            current = f"{len(self.nodes)} nodes" if len(self.nodes) > 1 else "one node"
+            raise UsageError(f"{self.folder} holds {current}, and the number cannot change. Choose another with --dir")
         self._ring_file.unlink(missing_ok=True)
         if count > 1:
             # Nodes refuse to talk to a cluster of another name, such as one that later gets the same port.
@@ -100,7 +101,7 @@ class LocalCluster:
 
 @contextmanager
 def _session(nodes: list[NodeProcess]) -> Iterator[Any]:
-    """Not a Client, which would bring the user's TLS and datacenter settings for some other cluster."""
+    """A session with these nodes. A CassandraClient would bring along the user's TLS and datacenter settings."""
     from cassandra import ConsistencyLevel
     from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile
     from cassandra.policies import WhiteListRoundRobinPolicy
@@ -120,6 +121,7 @@ def _session(nodes: list[NodeProcess]) -> Iterator[Any]:
 
 
 def _reaches_all(node: NodeProcess, count: int) -> bool:
+    """Whether the node knows all `count` nodes, and gets an answer from each."""
     from mutstore.store.cassandra.errors import DRIVER_ERRORS
 
     try:
@@ -132,6 +134,7 @@ def _reaches_all(node: NodeProcess, count: int) -> bool:
 
 
 def _finish_scrubs(nodes: list[NodeProcess], keyspaces: set[str], progress: Progress) -> None:
+    """Removes purged rows from the nodes' files, where a purge could not because a node was down."""
     from mutstore.store.cassandra.errors import DRIVER_ERRORS, refusal_error
     from mutstore.store.cassandra.scrub import scrub_nodes
 

@@ -23,6 +23,7 @@ _HOW_TO_INSTALL = (
 )
 _FOR_COMPILING = ("ecj", "cassandra-all", "guava", "netty-common")
 
+# The parts of Java's own modules that Cassandra needs access to.
 _EXPORTS = """
     java.base/java.lang.ref java.base/jdk.internal.misc java.base/jdk.internal.ref java.base/jdk.internal.util
     java.base/sun.nio.ch java.management/com.sun.jmx.remote.security
@@ -39,6 +40,7 @@ _OPENS = """
 
 
 def find_java() -> str:
+    """The path of a Java that Cassandra runs on."""
     home = os.environ.get("JAVA_HOME")
     java = shutil.which("java", path=Path(home, "bin") if home else None)
     if java is None:
@@ -48,12 +50,13 @@ def find_java() -> str:
     banner = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr
     version = re.search(r'version "(?:1\.)?(\d+)', banner)
     if version is None or int(version[1]) not in _JAVA_VERSIONS:
-        found = f"is version {version[1]}" if version else "does not run"
-        raise StoreError(f"Cassandra 5.0 needs Java 11 or 17, and {java} {found}. {_HOW_TO_INSTALL}")
+        problem = f"is version {version[1]}" if version else "does not run"
+        raise StoreError(f"Cassandra 5.0 needs Java 11 or 17, and {java} {problem}. {_HOW_TO_INSTALL}")
     return java
 
 
 def cassandra_command(heap: str, properties: Mapping[str, object], progress: Progress) -> list[str]:
+    """The command line that starts a node. `properties` become Java system properties."""
     java = find_java()
     jars = cassandra_jars(progress)
     return [
@@ -85,7 +88,10 @@ def cassandra_jars(progress: Progress = SILENT) -> Path:
 
 
 def _additions(java: str, jars: Path) -> Path:
-    """The classes of this folder's Java files. Cassandra brings a compiler along, so no JDK is needed."""
+    """Compiles this folder's Java files, once, and returns the folder of classes.
+
+    Cassandra brings a compiler along, so no JDK is needed.
+    """
     sources = sorted(Path(__file__).parent.glob("*.java"))
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]
     classes = jars.with_name(f"{jars.name}-additions-{digest}")
@@ -96,7 +102,8 @@ def _additions(java: str, jars: Path) -> Path:
             options = ["-11", "-nowarn", "-proc:none", "-cp", os.pathsep.join(map(str, needed))]
             with atomic_folder(classes) as draft:
                 command: list[str | Path] = [java, "-jar", compiler, *options, "-d", draft, *sources]
-                if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+                done = subprocess.run(command, capture_output=True, text=True)
+                if done.returncode:
                     raise StoreError(f"Java could not compile mutstore's additions to Cassandra: {done.stderr[:1000]}")
     return classes
 

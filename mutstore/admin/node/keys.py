@@ -15,13 +15,15 @@ _KEYSTORE_PASSWORD = "not-a-secret"  # Java demands one. It is the file's mode t
 
 
 class NodeKeys:
+    """The secret files in a cluster's folder."""
+
     def __init__(self, folder: Path) -> None:
         self.password_file = folder / "password"
         self.credentials_file = folder / "credentials"  # for cqlsh
         self._keystore = folder / "internode.p12"
 
     def make(self) -> None:
-        """Makes those that are missing. Each file appears whole or not at all."""
+        """Makes the files that are missing. Each appears whole or not at all."""
         if not self.password_file.exists():
             _write_privately(self.password_file, secrets.token_hex(32))
         password = self.password_file.read_text().strip()
@@ -31,7 +33,7 @@ class NodeKeys:
             self._make_keystore()
 
     def settings(self) -> dict[str, object]:
-        """For cassandra.yaml. The port between nodes cannot be shut, and takes reads and writes with no login."""
+        """For cassandra.yaml. The port between nodes cannot be shut and has no login, so it demands the shared key."""
         stores = {"keystore": str(self._keystore), "truststore": str(self._keystore), "store_type": "PKCS12"}
         passwords = dict.fromkeys(["keystore_password", "truststore_password"], _KEYSTORE_PASSWORD)
         demands = {"internode_encryption": "all", "optional": False, "require_client_auth": True}
@@ -55,17 +57,17 @@ def make_private(folder: Path) -> None:
         raise UsageError(
             f"{folder} is another user's or everyone's, and a node needs a private one. Choose another --dir"
         )
-    _close(folder)
-    # The folder's own mode is enough while they stay in it, but copies keep theirs.
+    _deny_others(folder)
+    # The folder's mode protects these files only while they stay in it, so they get private modes too.
     names = ("data", "triggers", "cassandra.*", "logback.xml", "process.json", "cluster.json", "*.lock")
     for path in [path for name in names for path in folder.glob(name)]:
-        _close(path)
+        _deny_others(path)
         for parent, folders, files in os.walk(path):
             for name in [*folders, *files]:
-                _close(Path(parent, name))
+                _deny_others(Path(parent, name))
 
 
-def _close(path: Path) -> None:
+def _deny_others(path: Path) -> None:
     try:
         if (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
             path.chmod(mode & ~0o077)

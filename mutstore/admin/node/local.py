@@ -22,14 +22,23 @@ from mutstore.store.address import DEFAULT_PORT
 from mutstore.store.config import PASSWORD_PROPERTY
 from mutstore.store.lease import is_alive
 
-# JOINED: Where the local nodes listen, and the cassandra.yaml that makes them one cluster.
-
-
 HOST = "127.0.0.1"
+# Cassandra's default, for tests and benchmarks: a write is acknowledged first, and reaches the disk within ten seconds.
+PERIODIC_SYNC = {"commitlog_sync": "periodic", "commitlog_sync_period": "10000ms"}
+_START_SECONDS, _STOP_SECONDS = 300, 120
+# An OPTIONS request of protocol version 4, which needs no credentials.
+_OPTIONS_REQUEST = bytes([4, 0, 0, 0, 5, 0, 0, 0, 0])
+_LOGBACK = """<configuration>
+  <appender name="OUT" class="ch.qos.logback.core.ConsoleAppender">
+    <encoder><pattern>%-5level %date{ISO8601} %msg%n</pattern></encoder>
+  </appender>
+  <root level="WARN"><appender-ref ref="OUT"/></root>
+</configuration>
+"""
 
 
 class Ring(NamedTuple):
-    """What a cluster's nodes share. All use the same ports, each on a loopback address of its own."""
+    """What the nodes of one cluster share. All use the same ports, each on a loopback address of its own."""
 
     name: str
     nodes: int
@@ -40,6 +49,7 @@ class Ring(NamedTuple):
         return [f"127.0.0.{number}" for number in range(1, self.nodes + 1)]
 
     def configuration(self, host: str, port: int) -> dict[str, Any]:
+        """The cassandra.yaml of the node on `host`."""
         seeds = ",".join(f"{seed}:{self.storage_port}" for seed in (self.hosts if self.nodes > 1 else [host]))
         settings = {
             "cluster_name": self.name,
@@ -69,22 +79,6 @@ class Ring(NamedTuple):
         return settings
 
 
-# What a cluster has unless told otherwise: writes are acknowledged first and reach the disk within ten seconds.
-PERIODIC_SYNC = {"commitlog_sync": "periodic", "commitlog_sync_period": "10000ms"}
-_START_SECONDS, _STOP_SECONDS = 300, 120
-
-# An OPTIONS request of protocol version 4, which needs no credentials.
-_OPTIONS_REQUEST = bytes([4, 0, 0, 0, 5, 0, 0, 0, 0])
-
-_LOGBACK = """<configuration>
-  <appender name="OUT" class="ch.qos.logback.core.ConsoleAppender">
-    <encoder><pattern>%-5level %date{ISO8601} %msg%n</pattern></encoder>
-  </appender>
-  <root level="WARN"><appender-ref ref="OUT"/></root>
-</configuration>
-"""
-
-
 class NodeProcess(NamedTuple):
     pid: int
     port: int
@@ -92,30 +86,34 @@ class NodeProcess(NamedTuple):
 
 
 class LocalNode:
-    """A node is its folder: settings, data, log and the id of its process. A ring's keys are in the folder above."""
+    """One node, known by its folder, which holds its settings, data, log and process id.
+
+    A node of a `ring` shares the keys in the folder above with the other nodes.
+    """
 
     def __init__(self, folder: Path | None = None, host: str = HOST, ring: Ring | None = None) -> None:
-        self.host, self._ring = host, ring
+        self.host = host
+        self._ring = ring
         self.folder = (folder or platformdirs.user_data_path("mutstore") / "cassandra").resolve()
         self.log = self.folder / "cassandra.log"
         self.keys = NodeKeys(self.folder.parent if ring else self.folder)
         self._process_file = self.folder / "process.json"
 
     def running(self, port: int | None = None) -> NodeProcess | None:
-        """The node's process. It is an error if that listens on another port than the one given."""
+        """The node's process, if it runs. It is an error if the node listens on another port than the one given."""
         try:
             noted = json.loads(self._process_file.read_text())
             process = psutil.Process(noted["pid"])
-            # The number may have passed to another program since.
-            ours = f"-Dcassandra.storagedir={self.folder / 'data'}" in process.cmdline()
+            # The process id may have passed to another program since.
+            is_this_node = f"-Dcassandra.storagedir={self.folder / 'data'}" in process.cmdline()
         except (FileNotFoundError, psutil.Error):
             return None
-        if ours and port not in (None, noted["port"]):
+        if is_this_node and port not in (None, noted["port"]):
             raise StoreError(f"the node in {self.folder} runs on port {noted['port']}. Name another node with --dir")
-        return NodeProcess(noted["pid"], noted["port"], self.host) if ours else None
+        return NodeProcess(noted["pid"], noted["port"], self.host) if is_this_node else None
 
     def is_open_to_all(self) -> bool:
-        """Whether it runs as an earlier release started it, with no password."""
+        """Whether the node runs with no password, as an earlier release started it."""
         with suppress(psutil.Error):
             if node := self.running():
                 return not any(
@@ -144,7 +142,7 @@ class LocalNode:
         return node
 
     def launch(self, port: int | None, heap: str, settings: Mapping[str, Any], progress: Progress) -> NodeProcess:
-        """Leaves a running node as it is, if it demands a password."""
+        """Starts the process without waiting for it. A running node is left alone, unless it has no password."""
         make_private(self.folder)
         with FileLock(self.folder / "start.lock", mode=0o600):
             if self.is_open_to_all():
@@ -152,6 +150,7 @@ class LocalNode:
             return self.running(port) or self._launch(port or self.last_port(), heap, settings, progress)
 
     def wait(self, port: int) -> None:
+        """Returns once CQL answers on the port."""
         deadline = time.monotonic() + _START_SECONDS
         while not _answers(self.host, port):
             if not self.running():
@@ -161,7 +160,7 @@ class LocalNode:
             time.sleep(0.2)
 
     def stop(self, port: int | None = None) -> bool:
-        """Whether a node was running. Cassandra closes its files before it ends."""
+        """Returns whether the node was running. Cassandra closes its files before it ends."""
         node = self.running(port)
         if node is None:
             return False
@@ -192,10 +191,11 @@ class LocalNode:
     def _launch(self, port: int, heap: str, settings: Mapping[str, Any], progress: Progress) -> NodeProcess:
         self.check_free(port)
         ring = self._ring or Ring("mutstore", 1, free_port())
-        config, logback = self.folder / "cassandra.yaml", self.folder / "logback.xml"
+        config = self.folder / "cassandra.yaml"
+        logback = self.folder / "logback.xml"
         self.keys.make()
-        chosen = ring.configuration(self.host, port) | self.keys.settings() | dict(settings)
-        config.write_text(json.dumps(chosen, indent=2, ensure_ascii=False), encoding="utf-8")  # JSON is YAML
+        configuration = ring.configuration(self.host, port) | self.keys.settings() | dict(settings)
+        config.write_text(json.dumps(configuration, indent=2, ensure_ascii=False), encoding="utf-8")  # JSON is YAML
         logback.write_text(_LOGBACK)
         (self.folder / "triggers").mkdir(exist_ok=True)
         properties = {
@@ -217,7 +217,7 @@ class LocalNode:
         command = cassandra_command(heap, properties, progress)
         progress.say(f"Starting Cassandra in {self.folder}")
         self.log.write_bytes(b"")
-        with self.log.open("ab") as log:  # so that a scrub can empty it
+        with self.log.open("ab") as log:  # in append mode, so that a scrub can empty the log under the node
             process = subprocess.Popen(
                 command,
                 cwd=self.folder,

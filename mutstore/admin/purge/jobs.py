@@ -16,9 +16,14 @@ _DELETED = "its result was deleted by a purge. Submit it again"
 
 
 def affected_jobs(store: Store, mentions: SampleMentions, changing: Collection[str]) -> list[int]:
-    """The unfinished jobs that name the samples, or pinned a content that is gone or has one of these ids."""
+    """The unfinished jobs that name the samples, or read a file that is gone or about to change.
+
+    `changing` are the ids of the contents that the purge will rewrite or delete.
+    """
     plans = list(unfinished_plans(store))
-    staying = {v.content.id for entry in read_files(store).values() for v in entry.versions}.difference(changing)
+    staying = {version.content.id for entry in read_files(store).values() for version in entry.versions}.difference(
+        changing
+    )
 
     def is_affected(plan: SubsetPlan) -> bool:
         choice = plan.choice
@@ -29,54 +34,60 @@ def affected_jobs(store: Store, mentions: SampleMentions, changing: Collection[s
             or any(map(mentions.are_in, texts))
         )
 
-    return [task.id for task, plan in plans if plan is None or is_affected(plan)]
+    return [job.id for job, plan in plans if plan is None or is_affected(plan)]
 
 
 def stop_jobs(store: Store, ids: Collection[int]) -> None:
-    for task_id in ids:
-        abort_job(store, task_id, _STOPPED)
+    for job_id in ids:
+        abort_job(store, job_id, _STOPPED)
 
 
-def mend_history(store: Store, mentions: SampleMentions) -> None:
-    """Blanks the names, and points each closed job at its outputs as they now are."""
-    tasks, entries = read_jobs(store), read_files(store)
+def redact_jobs(store: Store, mentions: SampleMentions) -> None:
+    """Blanks the names in jobs' commands and errors, and points each closed job at its outputs as they now are."""
+    jobs = read_jobs(store)
+    entries = read_files(store)
 
-    def mended(seen: JobEntry, task: JobEntry) -> JobEntry:
-        if seen.is_closed:
-            numbered = {
-                (v.name, v.version): v for own in seen.outputs for v in entries.get(own.name, FileEntry()).versions
+    def redacted(as_read: JobEntry, job: JobEntry) -> JobEntry:
+        if as_read.is_closed:  # the outputs of a job that closed later may be missing from `entries`
+            current = {
+                (version.name, version.version): version
+                for output in as_read.outputs
+                for version in entries.get(output.name, FileEntry()).versions
             }
-            task = task._replace(outputs=tuple(numbered[own[:2]] for own in task.outputs if own[:2] in numbered))
-            if task.state == SUCCESS and all(own.name != task.result_name for own in task.outputs):
-                task = task._replace(state=FAILURE, error=_DELETED)
-        error = task.error if task.error in (_STOPPED, _DELETED) else mentions.blanked(task.error)
-        return task._replace(command=mentions.blanked(task.command), error=error)
+            job = job._replace(outputs=tuple(current[output[:2]] for output in job.outputs if output[:2] in current))
+            if job.state == SUCCESS and all(output.name != job.result_name for output in job.outputs):
+                job = job._replace(state=FAILURE, error=_DELETED)
+        error = job.error if job.error in (_STOPPED, _DELETED) else mentions.blanked(job.error)
+        return job._replace(command=mentions.blanked(job.command), error=error)
 
-    for task in tasks:
-        if mended(task, task) != task:
-            change_job(store, task.id, partial(mended, task))
+    for job in jobs:
+        if redacted(job, job) != job:
+            change_job(store, job.id, partial(redacted, job))
 
 
 def break_off_uploads(store: Store) -> list[str]:
-    """Their files cannot be checked, so they are made to fail. Returns the names of those that may be under way.
+    """Makes unfinished uploads fail, since their files cannot be checked. Returns the names of those still running.
 
-    A writer goes on writing until it notices, so its blobs stay entered, without a name, until it has ended.
+    An uploader goes on writing until it notices. So its blobs stay listed, under a file name that says nothing, and are
+    swept once it has ended.
     """
     running: dict[str, list[UnlistedBlob]] = {}
 
-    def doom(name: str, entry: FileEntry) -> None:
+    def abandon(name: str, entry: FileEntry) -> None:
         running[name] = [loose for loose in entry.loose if not loose.is_abandoned]
         entry.loose = [UnlistedBlob(loose.blob) for loose in entry.loose]
 
-    def park(_: str, entry: FileEntry) -> None:
-        nameless = (loose._replace(blob=loose.blob._replace(sha256="")) for own in running.values() for loose in own)
+    def list_without_name(_: str, entry: FileEntry) -> None:
+        nameless = (
+            loose._replace(blob=loose.blob._replace(sha256="")) for blobs in running.values() for loose in blobs
+        )
         entry.loose += [loose for loose in nameless if loose not in entry.loose]
 
     entries = read_files(store)
     for loose in entries.pop(ERASED, FileEntry()).loose:
         if not loose.blob.sha256:
             delete_blob(store, loose.blob)
-    change_files(store, [name for name, entry in entries.items() if entry.loose], doom)
-    change_files(store, [ERASED], park)
+    change_files(store, [name for name, entry in entries.items() if entry.loose], abandon)
+    change_files(store, [ERASED], list_without_name)
     sweep_blobs(store)
-    return [name for name, own in running.items() if own]
+    return [name for name, blobs in running.items() if blobs]

@@ -1,4 +1,4 @@
-"""Copies a VCF or BCF file without some of its samples, a record at a time."""
+"""Copies a VCF or BCF file without the purged samples' columns or names. formats/vcf/ does the cutting."""
 
 import re
 import sqlite3
@@ -13,7 +13,7 @@ _DEFINITIONS = ("##fileformat", "##INFO", "##FORMAT", "##FILTER", "##ALT", "##co
 
 
 class PrivateAlleles:
-    """Those that went with the samples. They are kept on disk, since a human genome has millions."""
+    """The alleles that only the purged samples carried. They are kept on disk, since a human genome has millions."""
 
     def __init__(self) -> None:
         self._db = sqlite3.connect("")
@@ -30,12 +30,13 @@ class PrivateAlleles:
 
 
 def blanked_header(meta: Sequence[bytes], mentions: SampleMentions) -> list[bytes]:
-    """Without the lines that are about the samples, such as ##SAMPLE and ##PEDIGREE, or their names in any other."""
-    lines, clear = [], mentions.unmistakable()
+    """Drops the lines that are about the samples, such as ##SAMPLE and ##PEDIGREE, and blanks their names in others."""
+    lines = []
+    distinctive = mentions.unmistakable()
     for line in meta:
         key, equals, value = line.decode(errors="surrogateescape").partition("=")
-        if key in _DEFINITIONS:
-            value = re.sub(r'"(?:[^"\\]|\\.)*"', lambda quoted: clear.blanked(quoted[0]), value)
+        if key in _DEFINITIONS:  # only their quoted descriptions may change
+            value = re.sub(r'"(?:[^"\\]|\\.)*"', lambda quoted: distinctive.blanked(quoted[0]), value)
         elif value.startswith("<") and mentions.ids.intersection(re.findall(r'="?([^,>"]+)', value)):
             continue
         elif equals:
@@ -47,14 +48,13 @@ def blanked_header(meta: Sequence[bytes], mentions: SampleMentions) -> list[byte
 
 
 def _blanked_record(line: bytes, mentions: SampleMentions) -> bytes:
-    """Tools that merge files list the carriers in ID or INFO."""
+    """Blanks names in the ID and INFO columns, where tools that merge files list the carriers."""
     if not mentions.names:
         return line
     cells = line.split(b"\t", 8)
     for column in (2, 7):
-        cells[column] = mentions.blanked(cells[column].decode(errors="surrogateescape")).encode(
-            errors="surrogateescape"
-        )
+        text = cells[column].decode(errors="surrogateescape")
+        cells[column] = mentions.blanked(text).encode(errors="surrogateescape")
     return b"\t".join(cells)
 
 

@@ -23,13 +23,19 @@ _SALVAGE = f"{REPAIR} --salvage FOLDER moves them out of the store. Or restore a
 
 
 class FileAudit:
-    """`chunks` are the keys of all blobs' chunks. They must have been read first, since an entry precedes its blob."""
+    """Making one runs the audit, and adds to `findings`.
+
+    `chunks` are the keys of all chunks of blobs, from a scan that has already run. A blob's entry is written before its
+    chunks, so a chunk from that scan cannot be newer than the entries that are read here.
+    """
 
     def __init__(self, snapshot: Snapshot, chunks: Iterable[list[ChunkKey]], findings: AuditFindings) -> None:
-        self._store, self._progress, self._findings = snapshot.store, snapshot.progress, findings
-        self._committed = {0, *(version.ticket for version in snapshot.log)}
+        self._store = snapshot.store
+        self._progress = snapshot.progress
+        self._findings = findings
+        self._committed = {0, *(version.ticket for version in snapshot.log)}  # an upload has ticket 0
         self._leftovers: list[ChunkKey] = []
-        self._unlisted: defaultdict[str, list[ChunkKey]] = defaultdict(list)
+        self._orphaned: defaultdict[str, list[ChunkKey]] = defaultdict(list)  # readable chunks with no entry, by blob
         self._bad_indexes: list[FileVersion] = []
         self._check_documents()
         try:
@@ -37,21 +43,25 @@ class FileAudit:
         except DamagedWithdrawalListError as error:
             findings.add("settings", "lost list of withdrawn samples", f"version {error.version}", RESTORE)
         copying = read_blobs_in_transit(self._store)  # before the entries and after, since a copy moves blobs both ways
-        entries, tasks = decoded_or_none(read_files, self._store), decoded_or_none(read_jobs, self._store)
-        self._is_readable = entries is not None and tasks is not None
-        if entries is None or tasks is None:
+        entries = decoded_or_none(read_files, self._store)
+        jobs = decoded_or_none(read_jobs, self._store)
+        self._is_readable = entries is not None and jobs is not None
+        if entries is None or jobs is None:
             findings.add("registers", "unreadable row", "of files" if entries is None else "of jobs", RESTORE)
             return
         self._check_files(entries)
         self._check_plans()
-        blobs = [task.plan for task in tasks if task.plan]
+        blobs = [job.plan for job in jobs if job.plan]
         for entry in entries.values():
-            blobs += [*(blob for version in entry.versions for blob in version.blobs), *(x.blob for x in entry.loose)]
-            findings.leave("files", sum(x.is_abandoned for x in entry.loose) + len(self._uncommitted(entry)))
-        self._check_chunks(chunks, _owners(blobs), _owners(copying | read_blobs_in_transit(self._store)))
+            blobs += [blob for version in entry.versions for blob in version.blobs]
+            blobs += [loose.blob for loose in entry.loose]
+            findings.add_leftovers(
+                "files", sum(loose.is_abandoned for loose in entry.loose) + len(self._uncommitted(entry))
+            )
+        self._check_chunks(chunks, _chunk_owners(blobs), _chunk_owners(copying | read_blobs_in_transit(self._store)))
 
     def mend(self) -> None:
-        """The lease must have been held since before the check."""
+        """Rebuilds damaged VCF indexes and deletes leftovers. The lease must have been held since before the audit."""
         if not self._is_readable:
             return
         for file in self._bad_indexes:
@@ -65,33 +75,38 @@ class FileAudit:
     def salvage(self, folder: Path) -> list[Path]:
         """Moves the bytes that nothing lists into files. The lease must have been held since before the check."""
         paths = []
-        for owner, keys in self._unlisted.items():
+        for owner, keys in self._orphaned.items():
             has_gaps = [key.number for key in keys] != list(range(len(keys)))
-            paths.append(folder / f"{owner.removeprefix('blob:')}{'.with-gaps' * has_gaps}")
+            path = folder / owner.removeprefix("blob:")
+            if has_gaps:
+                path = path.with_name(f"{path.name}.with-gaps")
             folder.mkdir(parents=True, exist_ok=True)
-            while paths[-1].exists():  # an earlier run that broke off while deleting may have saved more
-                paths[-1] = paths[-1].with_name(f"{paths[-1].name}.again")
-            with atomic_file(paths[-1], private=True) as draft:
+            while path.exists():  # an earlier run that broke off while deleting may have saved more
+                path = path.with_name(f"{path.name}.again")
+            paths.append(path)
+            with atomic_file(path, private=True) as draft:
                 salvage_chunks(self._store, keys, draft)
             self._store.delete_chunks(keys)
         return paths
 
     def _check_chunks(self, chunks: Iterable[list[ChunkKey]], listed: set[str], copying: set[str]) -> None:
-        """Bytes that nothing accounts for may be a file whose entry was lost, and so someone's only copy."""
-        for key in (key for some in chunks for key in some if key.owner not in listed):
+        """Sorts the chunks that no entry names. Readable ones are a fault, since they may be a file's only copy."""
+        for key in (key for batch in chunks for key in batch if key.owner not in listed):
             if key.owner not in copying and chunk_is_readable(self._store, key):
-                self._unlisted[key.owner].append(key)
+                self._orphaned[key.owner].append(key)
             elif self._store.read_chunks([key]) != [None]:  # else it was swept meanwhile
                 self._leftovers.append(key)
-        self._findings.leave("chunks", len(self._leftovers))
-        for owner in self._unlisted:
+        self._findings.add_leftovers("chunks", len(self._leftovers))
+        for owner in self._orphaned:
             self._findings.add("files", "bytes with no entry", owner, _SALVAGE)
 
     def _uncommitted(self, entry: FileEntry) -> list[FileVersion]:
         return [version for version in entry.versions if version.ticket not in self._committed]
 
     def _check_files(self, entries: dict[str, FileEntry]) -> None:
-        files = [v for entry in entries.values() for v in entry.versions if v.ticket in self._committed]
+        files = [
+            version for entry in entries.values() for version in entry.versions if version.ticket in self._committed
+        ]
         intact: dict[Blob, bool] = {}  # versions share blobs
         with self._progress.task("Checking files") as advance:
             for done, file in enumerate(files, 1):
@@ -109,24 +124,26 @@ class FileAudit:
         return file in read_files(self._store, [file.name]).get(file.name, FileEntry()).versions
 
     def _check_plans(self) -> None:
-        """Only a waiting job is sure to have its plan."""
-        for task in each_job(self._store, read_queue(self._store).waiting):
-            is_lost = task.is_waiting and task.plan and not blob_is_intact(self._store, task.plan)
-            if is_lost and read_job(self._store, task.id) == task:
-                self._findings.add(f"job {task.id}", "damaged plan", task.command, "cancel it and submit it again")
+        """Checks the plans of waiting jobs. Other jobs may have deleted theirs."""
+        for job in each_job(self._store, read_queue(self._store).waiting):
+            is_lost = job.is_waiting and job.plan and not blob_is_intact(self._store, job.plan)
+            if is_lost and read_job(self._store, job.id) == job:
+                self._findings.add(f"job {job.id}", "damaged plan", job.command, "cancel it and submit it again")
 
     def _check_documents(self) -> None:
-        store, add = self._store, self._findings.add
-        kept, files = decoded_or_none(catalogs.find_catalogs, store), decoded_or_none(lineages.lineage_files, store)
-        if kept is None or files is None:
-            add("settings", "unreadable row", "of catalogs" if kept is None else "of lineages", RESTORE)
-        for catalog in kept or ():
+        store = self._store
+        add = self._findings.add
+        stored_catalogs = decoded_or_none(catalogs.find_catalogs, store)
+        lineage_files = decoded_or_none(lineages.lineage_files, store)
+        if stored_catalogs is None or lineage_files is None:
+            add("settings", "unreadable row", "of catalogs" if stored_catalogs is None else "of lineages", RESTORE)
+        for catalog in stored_catalogs or ():
             if read_document(store, "catalog", catalog.digest) is None:
                 add(f"catalogue {catalog.name}", "damaged", catalog.file, "add it again, with --replace")
-        for file in (files or {}).values():
+        for file in (lineage_files or {}).values():
             if read_document(store, "lineages", file.digest) is None:
                 add(f"lineages for {file.scope}", "damaged", file.file, "add them again")
 
 
-def _owners(blobs: Iterable[Blob]) -> set[str]:
+def _chunk_owners(blobs: Iterable[Blob]) -> set[str]:
     return {blob.key(0).owner for blob in blobs}

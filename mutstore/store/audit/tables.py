@@ -1,4 +1,4 @@
-"""Checks one version of a store's tables against its records, whatever writers are doing, and mends what is derived."""
+"""Audits one version of a store's tables, whatever writers are doing meanwhile, and mends the derived ones."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,27 +15,33 @@ from mutstore.store.records import ChunkKey
 from mutstore.store.settings import annotation_digests, damaged_annotations, reference_is_sound, settings_are_sound
 from mutstore.store.snapshot import Snapshot
 
-_LISTED_KEY = "contig, bin, position, mutation"
-_UNLISTED = f"""
-    SELECT w.*, s.contig IS NULL AS is_missing FROM wanted_listing w LEFT JOIN stored_listing s USING ({_LISTED_KEY})
+_LISTING_KEY = "contig, bin, position, mutation"
+_MISSING_OR_WRONG_LISTING = f"""
+    SELECT w.*, s.contig IS NULL AS is_missing FROM expected_listing w LEFT JOIN stored_listing s USING ({_LISTING_KEY})
     WHERE (s.stop, s.bases) IS NOT (w.stop, w.bases)
 """
-_UNWANTED = f"SELECT s.* FROM stored_listing s LEFT JOIN wanted_listing w USING ({_LISTED_KEY}) WHERE w.contig IS NULL"
+_EXTRA_LISTING = (
+    f"SELECT s.* FROM stored_listing s LEFT JOIN expected_listing w USING ({_LISTING_KEY}) WHERE w.contig IS NULL"
+)
 
 
 class TableAudit:
-    def __init__(self, snapshot: Snapshot, scratch: WorkingTables) -> None:
+    """Making one runs the audit. `findings` has the result, and `can_mend` says whether the right rows are known."""
+
+    def __init__(self, snapshot: Snapshot, working: WorkingTables) -> None:
         self.findings = AuditFindings()
         self.can_mend = False
-        self._snapshot, self._scratch, self._scans = snapshot, scratch, snapshot.store.scanner
+        self._snapshot = snapshot
+        self._working = working
+        self._scanner = snapshot.store.scanner
         self._missing_year_partitions: set[YearPartition] = set()
         self._extra_year_partitions: set[tuple[int, str]] = set()
-        if self._foundations_hold():
-            self._history = HistoryAudit(snapshot, self._scans, scratch, self.findings)
-            self._rows = RowAudit(snapshot, self._scans, scratch, self.findings)
-            scratch.table("stored_listing", _LISTED_KEY, "stop, bases")
-            scratch.table("blob_chunks", "owner, ticket, number")
-            self._check()
+        if self._check_log_and_settings():
+            self._history = HistoryAudit(snapshot, self._scanner, working, self.findings)
+            self._rows = RowAudit(snapshot, self._scanner, working, self.findings)
+            working.create("stored_listing", _LISTING_KEY, "stop, bases")
+            working.create("blob_chunks", "owner, ticket, number")
+            self._check_samples()
             self.can_mend = self._history.adds_up
         else:
             self.findings.notes.append("The samples were not checked, since they cannot be read without that.")
@@ -45,34 +51,41 @@ class TableAudit:
         return self.can_mend and self._history.is_sound
 
     def blob_chunks(self) -> Iterator[list[ChunkKey]]:
-        for some in self._scratch.groups("SELECT * FROM blob_chunks ORDER BY 1, 2, 3") if self.can_mend else ():
-            yield list(map(ChunkKey._make, some))
+        """The keys of all chunks of blobs that the scan met, for the audit of stored files."""
+        if self.can_mend:
+            for batch in self._working.batches("SELECT * FROM blob_chunks ORDER BY 1, 2, 3"):
+                yield list(map(ChunkKey._make, batch))
 
     def mend(self, lease: Lease) -> None:
-        """The lease must have been held since before the check."""
-        store, scratch = self._snapshot.store, self._scratch
-        if self._scans.has_timestamps:
+        """Deletes the wrong rows, then writes the right ones. The lease must have been held since before the audit."""
+        store = self._snapshot.store
+        working = self._working
+        if self._scanner.has_timestamps:
             lease.outrank_edits()
         ticket = lease.next_ticket()
-        self._rows.mend_dropping(ticket)
-        self._scans.drop_year_partitions(ticket, self._extra_year_partitions if self._history.is_sound else ())
-        for some in scratch.groups(_UNLISTED):
-            store.delete_listing(ticket, [ListedMutation(*row) for *row, is_missing in some if not is_missing])
-        for some in scratch.groups(_UNWANTED) if self._history.is_sound else ():  # else they may be a damaged sample's
-            store.delete_listing(ticket, list(map(ListedMutation._make, some)))
-        self._history.mend_dropping(ticket)
+        self._rows.drop_wrong_rows(ticket)
+        self._scanner.drop_year_partitions(ticket, self._extra_year_partitions if self._history.is_sound else ())
+        for batch in working.batches(_MISSING_OR_WRONG_LISTING):
+            store.delete_listing(ticket, [ListedMutation(*row) for *row, is_missing in batch if not is_missing])
+        if self._history.is_sound:  # otherwise the extra rows may be a damaged sample's
+            for batch in working.batches(_EXTRA_LISTING):
+                store.delete_listing(ticket, list(map(ListedMutation._make, batch)))
+        self._history.drop_wrong_rows(ticket)
         ticket = lease.next_ticket()  # under one ticket, the deletions would win
-        self._history.mend_writing(ticket)
+        self._history.write_right_rows(ticket)
         store.write_year_partitions(ticket, self._missing_year_partitions)
-        for some in scratch.groups(_UNLISTED):
-            store.write_listing(ticket, [ListedMutation(*row) for *row, _ in some])
-        self._rows.mend_writing(ticket)
+        for batch in working.batches(_MISSING_OR_WRONG_LISTING):
+            store.write_listing(ticket, [ListedMutation(*row) for *row, _ in batch])
+        self._rows.write_right_rows(ticket)
 
-    def _foundations_hold(self) -> bool:
-        snapshot, store, add = self._snapshot, self._snapshot.store, self.findings.add
-        for text in self._scans.file_faults():
+    def _check_log_and_settings(self) -> bool:
+        """Checks what samples cannot be read without. Returns whether all of it is sound."""
+        snapshot = self._snapshot
+        store = snapshot.store
+        add = self.findings.add
+        for text in self._scanner.file_faults():
             add("the store's file", "damaged", text, "mutstore copy into a new store, or restore a backup")
-        newest = self._scans.newest_version()
+        newest = self._scanner.newest_version()
         numbers = {version.number for version in store.read_log()[1]}
         for number in sorted(set(range(1, max([newest, *numbers]) + 1)) - numbers):
             add("versions", "missing row", f"version {number}", RESTORE)
@@ -84,38 +97,41 @@ class TableAudit:
             add("annotation", "damaged", digest, RESTORE)
         return not self.findings.faults
 
-    def _check(self) -> None:
-        scratch, findings = self._scratch, self.findings
+    def _check_samples(self) -> None:
+        working = self._working
+        findings = self.findings
         self._history.check()
         self._rows.check()
-        scratch.put("stored_listing", self._scans.listing())
-        query = f"SELECT is_missing, count(*), contig, min(mutation) FROM ({_UNLISTED}) GROUP BY is_missing"
-        for is_missing, cases, contig, key in scratch.run(query):
+        working.insert("stored_listing", self._scanner.listing())
+        query = (
+            f"SELECT is_missing, count(*), contig, min(mutation) FROM ({_MISSING_OR_WRONG_LISTING}) GROUP BY is_missing"
+        )
+        for is_missing, cases, contig, key in working.run(query):
             fault = "missing row" if is_missing else "wrong row"
             findings.add("mutations_by_region", fault, f"({contig}, {key})", cases=cases)
-        year_partitions = set(self._scans.year_partitions())
+        year_partitions = set(self._scanner.year_partitions())
         self._missing_year_partitions = self._history.year_partitions - year_partitions
         for year, precision in sorted(self._missing_year_partitions):
             findings.add("periods", "missing row", f"({year}, {precision})")
         self._extra_year_partitions = year_partitions - self._history.year_partitions
-        for year, named in sorted(self._extra_year_partitions):
-            if named not in list(Precision):
-                findings.add("periods", "wrong row", f"({year}, {named})")
+        for year, stored_precision in sorted(self._extra_year_partitions):
+            if stored_precision not in list(Precision):
+                findings.add("periods", "wrong row", f"({year}, {stored_precision})")
         if self._history.is_sound:
-            findings.leave("mutations_by_region", scratch.count(f"({_UNWANTED})"))
-        for key in self._scans.chunk_keys():
+            findings.add_leftovers("mutations_by_region", working.count(f"({_EXTRA_LISTING})"))
+        for key in self._scanner.chunk_keys():
             if key.owner.startswith("sample:"):
                 self._history.check_chunk(key)
             elif key.owner.startswith("blob:"):
-                scratch.put("blob_chunks", [key])
+                working.insert("blob_chunks", [key])
 
 
 @contextmanager
 def audit_tables(snapshot: Snapshot) -> Iterator[TableAudit]:
-    """Raises PurgedMeanwhileError if a purge has taken away what was being checked."""
-    with open_working_tables() as scratch:
+    """Runs the audit, and keeps its working tables open for `mend`. A purge meanwhile raises PurgedMeanwhileError."""
+    with open_working_tables() as working:
         try:
-            audit = TableAudit(snapshot, scratch)
+            audit = TableAudit(snapshot, working)
         except StoreError:
             snapshot.check_not_purged()
             raise

@@ -30,7 +30,8 @@ Result = TypeVar("Result")
 
 RETRY_PAUSES = (0.2, 1.0, 3.0, 6.0)
 _REQUEST_SECONDS = 30
-_BRIEF_PAUSES, _BRIEF_SECONDS = (0.2,), 7  # still longer than a node takes to time a read out
+_BRIEF_PAUSES = (0.2,)
+_BRIEF_SECONDS = 7  # still longer than a node takes to time a read out
 MOST_REQUESTS, MOST_BYTES = 32, 4 * 2**20  # in flight from one thread
 # A node that falls silent without closing its connections is passed over before a request to it runs out of time.
 _PING_SECONDS, _SILENT_SECONDS = 5, 15
@@ -38,11 +39,14 @@ _BARE_TABLE = re.compile(r"\b(FROM|INTO|UPDATE) (\w+)\b(?!\.)")
 
 
 class CassandraClient:
+    """Wraps the driver's session. Every request is retried after a transient error, and errors become mutstore's."""
+
     def __init__(self, address: CassandraAddress) -> None:
-        self._window: float = MOST_REQUESTS
+        self._max_in_flight: float = MOST_REQUESTS
         self._prepared: dict[str, Any] = {}
         self._pauses: tuple[float, ...] | None = None
-        self._moving, self._is_closed = threading.Lock(), False
+        self._reconnecting = threading.Lock()
+        self._is_closed = False
         self.session = _connect(address)
         local = _local_hosts(self.cluster)
         self.address = replace(address, peers=tuple((host.endpoint.address, host.endpoint.port) for host in local))
@@ -52,7 +56,7 @@ class CassandraClient:
         return self.session.cluster
 
     def close(self) -> None:
-        with self._moving:
+        with self._reconnecting:
             self._is_closed = True
             self.cluster.shutdown()
 
@@ -60,78 +64,90 @@ class CassandraClient:
         self.retrying(lambda: self.session.set_keyspace(self.address.keyspace))
 
     def give_up_early(self) -> None:
-        """For a server, whose visitors would rather hear of an outage than wait for its end."""
+        """Shortens the waits and retries. A web page's visitor would rather hear of an outage than wait it out."""
         self._pauses = _BRIEF_PAUSES
         _profile(self.session).request_timeout = _BRIEF_SECONDS
 
     def prepared(self, query: str) -> Any:
-        """Tables get their keyspace's name. A node may else take two keyspaces' statements for one, and warns of it."""
+        """Prepares a query once.
+
+        Each table is given its keyspace's name. Without that, a node may confuse the statements of two keyspaces.
+        """
         if query not in self._prepared:
-            in_full = _BARE_TABLE.sub(rf'\1 "{self.address.keyspace}".\2', query)
-            self._prepared[query] = self.retrying(lambda: self.session.prepare(in_full))
+            qualified = _BARE_TABLE.sub(rf'\1 "{self.address.keyspace}".\2', query)
+            self._prepared[query] = self.retrying(lambda: self.session.prepare(qualified))
         return self._prepared[query]
 
     def rows(self, query: str, *values: object) -> list[Any]:
+        """Runs a query with these values, and returns its rows."""
         return self.run(self.prepared(query).bind(values))
 
     def run(self, statement: Any) -> list[Any]:
         return self.retrying(lambda: list(self.session.execute(statement)))
 
     def each(self, query: str, values: Iterable[Iterable[object]]) -> Iterator[list[Any]]:
+        """Runs a query once for each set of values, concurrently, and gives each run's rows in order."""
         return self.run_many(map(self.prepared(query).bind, values))
 
     def run_many(self, statements: Iterable[Any]) -> Iterator[list[Any]]:
-        """Each statement's rows, in order. Statements are drawn in this thread, and only as answers come back."""
+        """Runs the statements concurrently, and gives each one's rows in order.
+
+        The next statement is taken from the iterable only when there is room for it, so memory stays bounded.
+        """
         in_flight: deque[tuple[Any, Any, int]] = deque()
         bytes_in_flight = newest_size = 0
         for statement in statements:
             future = self.session.execute_async(statement)
-            # One that met a full socket has no size, and is likely as large as the last.
+            # A request that met a full socket reports no size. It is likely as large as the last one.
             newest_size = future.request_encoded_size or newest_size
             in_flight.append((statement, future, newest_size))
             bytes_in_flight += newest_size
-            while len(in_flight) >= self._window or bytes_in_flight >= MOST_BYTES:
+            while len(in_flight) >= self._max_in_flight or bytes_in_flight >= MOST_BYTES:
                 oldest, future, size = in_flight.popleft()
                 bytes_in_flight -= size
-                yield self._outcome(oldest, future)
+                yield self._rows_of_future(oldest, future)
         for statement, future, _ in in_flight:
-            yield self._outcome(statement, future)
+            yield self._rows_of_future(statement, future)
 
     def write(self, statements: Iterable[Any]) -> None:
+        """Runs the statements concurrently, and waits for all of them."""
         deque(self.run_many(statements), maxlen=0)
 
     def retrying(self, request: Callable[[], Result]) -> Result:
-        """Every request of mutstore's own can be repeated, so a passing fault is met by trying again.
+        """Calls `request`, and again after a transient error. All of mutstore's own requests are safe to repeat.
 
-        As in TCP, a fault halves the requests in flight, and each full round of answers adds one.
+        As in TCP, an error halves the number of requests in flight, and each full round of answers adds one.
         """
-        allowed = self._pauses or RETRY_PAUSES
-        pauses = iter(allowed)
+        all_pauses = self._pauses or RETRY_PAUSES
+        pauses = iter(all_pauses)
         while True:
             try:
                 result = request()
             except DRIVER_ERRORS as error:
                 if not is_transient(error):
                     raise refusal_error(str(self.address), error) from error
-                self._follow_names()
+                self._reconnect_if_moved()
                 if (pause := next(pauses, None)) is None:
                     down = sorted(host.address for host in self.cluster.metadata.all_hosts() if host.is_up is False)
-                    raise outage_error(str(self.address), error, len(allowed) + 1, down) from error
-                self._window = max(self._window / 2, 1)
+                    raise outage_error(str(self.address), error, len(all_pauses) + 1, down) from error
+                self._max_in_flight = max(self._max_in_flight / 2, 1)
                 time.sleep(pause * random.uniform(1, 1.5))  # so that many workers do not come back at once
             else:
-                self._window = min(self._window + 1 / self._window, MOST_REQUESTS)
+                self._max_in_flight = min(self._max_in_flight + 1 / self._max_in_flight, MOST_REQUESTS)
                 return result
 
-    def _follow_names(self) -> None:
-        """The driver looks a name up only once. So with no node up, connect anew if a name now leads elsewhere."""
-        if not self._moving.acquire(blocking=False):
+    def _reconnect_if_moved(self) -> None:
+        """Connects anew if no node is up and a host name has a new IP address, as after a container's restart.
+
+        The driver itself looks a name up only once.
+        """
+        if not self._reconnecting.acquire(blocking=False):
             return
         try:
             old = self.session
             if self._is_closed or any(host.is_up for host in _local_hosts(old.cluster)):
                 return
-            if _resolved(self.address) <= {host.address for host in old.cluster.metadata.all_hosts()}:
+            if _ip_addresses(self.address) <= {host.address for host in old.cluster.metadata.all_hosts()}:
                 return
             new = _connect(replace(self.address, peers=()))
             try:
@@ -143,18 +159,21 @@ class CassandraClient:
             _profile(new).request_timeout = _profile(old).request_timeout
             self.session = new
             old.cluster.shutdown()
-        except StoreError:  # it is not up there yet
+        except StoreError:  # no node answers at the new address yet
             return
         finally:
-            self._moving.release()
+            self._reconnecting.release()
 
-    def _outcome(self, statement: Any, future: Any) -> list[Any]:
+    def _rows_of_future(self, statement: Any, future: Any) -> list[Any]:
+        """Waits for a statement that was sent. If it failed, sends it again."""
         first_try = [future]
         return self.retrying(lambda: list(first_try.pop().result() if first_try else self.session.execute(statement)))
 
 
 def _connect(address: CassandraAddress) -> Any:
-    username, datacenter, tls = cassandra_option("username"), cassandra_option("datacenter"), _tls_context()
+    username = cassandra_option("username")
+    datacenter = cassandra_option("datacenter")
+    tls = _tls_context()
     profile = ExecutionProfile(
         load_balancing_policy=TokenAwarePolicy(DCAwareRoundRobinPolicy(datacenter)),
         consistency_level=ConsistencyLevel.LOCAL_QUORUM,
@@ -197,22 +216,26 @@ def _profile(session: Any) -> Any:
 
 
 def _local_hosts(cluster: Any) -> list[Any]:
+    """The nodes of the datacenter that this client uses."""
     return [
         host for host in cluster.metadata.all_hosts() if cluster.profile_manager.distance(host) == HostDistance.LOCAL
     ]
 
 
-def _resolved(address: CassandraAddress) -> set[str]:
-    numbers: set[str] = set()
+def _ip_addresses(address: CassandraAddress) -> set[str]:
+    addresses: set[str] = set()
     for host, port in address.hosts:
         with suppress(OSError):  # a container has no name while it is down
-            numbers |= {str(entry[4][0]) for entry in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)}
-    return numbers
+            addresses |= {str(entry[4][0]) for entry in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)}
+    return addresses
 
 
 def _password() -> str:
-    if (password := cassandra_option("password")) or not (file := cassandra_option("password_file")):
+    if password := cassandra_option("password"):
         return password
+    file = cassandra_option("password_file")
+    if not file:
+        return ""
     try:
         return Path(file).expanduser().read_text(encoding="utf-8").strip()
     except (OSError, UnicodeDecodeError) as error:
@@ -222,7 +245,7 @@ def _password() -> str:
 
 def _tls_context() -> ssl.SSLContext | None:
     ca_file, certificate = cassandra_option("ca_file"), cassandra_option("cert_file")
-    if not (ca_file or certificate or _switch("tls", default=False)):
+    if not (ca_file or certificate or _boolean_option("tls", default=False)):
         return None
     try:
         context = ssl.create_default_context(cafile=ca_file or None)
@@ -234,11 +257,11 @@ def _tls_context() -> ssl.SSLContext | None:
         raise StoreError(
             f"cannot read Cassandra's ca_file, cert_file or key_file (with key_password): {error}"
         ) from error
-    context.check_hostname = _switch("check_hostname", default=True)
+    context.check_hostname = _boolean_option("check_hostname", default=True)
     return context
 
 
-def _switch(name: str, default: bool) -> bool:
+def _boolean_option(name: str, default: bool) -> bool:
     value = cassandra_option(name).lower()
     if value not in ("", "true", "yes", "1", "false", "no", "0"):
         raise StoreError(f"the Cassandra option {name} must be true or false")

@@ -1,4 +1,4 @@
-"""The columns of Cassandra's tables, and the values that their rows stand for."""
+"""The column lists of Cassandra's tables, and the decoding of their rows."""
 
 import zlib
 from collections.abc import Mapping
@@ -17,17 +17,22 @@ LISTING_COLUMNS = "contig, bin, position, mutation, stop, bases"
 
 
 def bucket_of(name: str) -> int:
+    """The partition of `changes` that a sample goes in. One write's samples are spread over several, to bound their
+    size.
+    """
     return zlib.crc32(name.encode()) % CHANGE_BUCKETS
 
 
 def change_of(
-    name: str, date: str, uuid: UUID, previous: int | None, replaced: UUID | None, withdrawn: bool
+    name: str, date: str, uuid: UUID, previous_ticket: int | None, previous_uuid: UUID | None, withdrawn: bool
 ) -> SampleChange:
-    previous_id = id_of(replaced) if replaced else None
-    return SampleChange(name, SampleDate.from_iso(date), id_of(uuid), previous, previous_id, withdrawn)
+    """Decodes the `CHANGE_COLUMNS` of a row."""
+    previous_id = id_of(previous_uuid) if previous_uuid else None
+    return SampleChange(name, SampleDate.from_iso(date), id_of(uuid), previous_ticket, previous_id, withdrawn)
 
 
 def record_of(name: str, ticket: int, date: str, metadata: Mapping[str, str] | None, *encoded: Any) -> SampleRecord:
+    """Decodes the `RECORD_COLUMNS` of a row."""
     return SampleRecord.decoded(name, ticket, date, dict(metadata or {}), *encoded)
 
 
@@ -40,4 +45,5 @@ def partition_columns(table: SlicedTable) -> list[str]:
 
 
 def value_columns(table: SlicedTable) -> list[str]:
+    """The fields of the table's rows, without the two of the sample id."""
     return list(table.row.names or ())[2:]

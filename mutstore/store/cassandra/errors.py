@@ -12,7 +12,7 @@ from cassandra.protocol import ErrorMessage, IsBootstrappingErrorMessage, Overlo
 from mutstore.errors import StoreError
 
 DRIVER_ERRORS = (cassandra.DriverException, ErrorMessage, NoHostAvailable, ConnectionException)
-_PASSING = (
+_TRANSIENT = (
     cassandra.Timeout,
     cassandra.Unavailable,
     cassandra.OperationTimedOut,
@@ -22,21 +22,23 @@ _PASSING = (
     IsBootstrappingErrorMessage,
 )
 
-logging.getLogger("cassandra").addHandler(logging.NullHandler())  # faults are reported by the errors below
+logging.getLogger("cassandra").addHandler(logging.NullHandler())  # the errors below say what went wrong
 
 
 class TooManyTombstonesError(StoreError):
-    pass
+    """Cassandra refused a read that met too many deleted rows. Reading a smaller range may succeed."""
 
 
 def is_transient(error: Exception) -> bool:
-    if isinstance(error, cassandra.CoordinationFailure):  # a replica failed, as one does that dies with the request
+    """Whether the same request may succeed if it is sent again."""
+    if isinstance(error, cassandra.CoordinationFailure):  # a replica failed, perhaps by dying mid-request
         return "TOO_MANY_TOMBSTONES" not in str(error)
-    # A node that has just started may give a statement another id than its peers did. It then knows it by both.
-    return isinstance(error, _PASSING) or "ID mismatch while trying to reprepare" in str(error)
+    # A node that has just started may give a prepared statement another id than its peers did. The next try works.
+    return isinstance(error, _TRANSIENT) or "ID mismatch while trying to reprepare" in str(error)
 
 
 def refusal_error(store: str, error: Exception) -> StoreError:
+    """The error for a request that would fail again."""
     if isinstance(error, cassandra.Unauthorized):
         return StoreError(
             f"{store} does not allow this: {server_message(error)}. "
@@ -47,11 +49,13 @@ def refusal_error(store: str, error: Exception) -> StoreError:
 
 
 def outage_error(store: str, error: Exception, tries: int, down: list[str]) -> StoreError:
+    """The error for a request that failed on every try. `down` are the nodes known to be down."""
     causes = causes_of(error)
     nodes = f"Down: {', '.join(down)}. " if down else ""
-    if short := next((cause for cause in causes if isinstance(cause, cassandra.Unavailable)), None):
+    if unavailable := next((cause for cause in causes if isinstance(cause, cassandra.Unavailable)), None):
         return StoreError(
-            f"{store} has no quorum: {short.required_replicas} replicas must be up, and it has {short.alive_replicas}. "
+            f"{store} has no quorum: {unavailable.required_replicas} replicas must be up, "
+            f"and it has {unavailable.alive_replicas}. "
             f"{nodes}Bring its nodes back, then run the same command again"
         )
     cause = server_message(causes[-1]) if causes else "no node is up"
@@ -68,11 +72,13 @@ def causes_of(error: Exception) -> list[Any]:
 
 
 def server_message(error: object) -> str:
-    said = re.search(r'message="(.*)"', str(error), re.DOTALL)
-    return said[1] if said else str(error)
+    """The node's own words, without the driver's wrapping."""
+    match = re.search(r'message="(.*)"', str(error), re.DOTALL)
+    return match[1] if match else str(error)
 
 
 def why_unreachable(error: Any, uses_tls: bool) -> str:
+    """Why a first connection failed, and what to check."""
     # A node that is down says nothing of what the others found wrong.
     causes = [cause for cause in causes_of(error) if not isinstance(cause, ConnectionRefusedError)]
     if not causes:

@@ -15,15 +15,18 @@ from mutstore.store.config import cassandra_option
 
 
 def create_keyspace(address: CassandraAddress, replication: int | None, progress: Progress) -> CassandraStore:
-    """Finishes what an earlier try began. A keyspace that an administrator made keeps its own replication."""
+    """Creates the keyspace and its tables, or finishes what an earlier try began.
+
+    A keyspace that an administrator made keeps its own replication.
+    """
     client = CassandraClient(address)
     try:
         keyspace = client.cluster.metadata.keyspaces.get(address.keyspace)
         if keyspace is None:
             _create(client, address.keyspace, replication)
-        elif keyspace.tables and not _is_ours(keyspace.tables.get("settings")):
+        elif keyspace.tables and not _is_mutstore_settings(keyspace.tables.get("settings")):
             raise StoreError(f"the keyspace of {address} holds tables that are not mutstore's. Choose another name")
-        elif replication and replication != (copies := _copies_in(client, keyspace.replication_strategy)):
+        elif replication and replication != (copies := _replication_factor(client, keyspace.replication_strategy)):
             raise StoreError(
                 f"the keyspace of {address} exists with replication {copies}, not {replication}. "
                 "Leave out `replication=`, or change it with ALTER KEYSPACE and then repair"
@@ -31,21 +34,22 @@ def create_keyspace(address: CassandraAddress, replication: int | None, progress
         client.use_keyspace()
         if keyspace is None or not keyspace.tables or not _is_finished(client):
             with progress.task("Creating tables") as advance:
-                for done, statement in enumerate(statements := schema.statements(".cql"), 1):
+                statements = schema.statements(".cql")
+                for done, statement in enumerate(statements, 1):
                     _change_schema(client, statement)
                     advance(done / len(statements))
-            client.run(
+            client.run(  # the head of an empty log
                 "UPDATE versions SET turn = 0, holder = '', last_ticket = 0, pending_ticket = 0 "
                 "WHERE log = 'main' IF turn = null"
             )
-        client.retrying(partial(client.cluster.refresh_schema_metadata))
+        client.retrying(client.cluster.refresh_schema_metadata)
     except BaseException:
         client.close()
         raise
     return CassandraStore(address, client)
 
 
-def _is_ours(settings_table: object) -> bool:
+def _is_mutstore_settings(settings_table: object) -> bool:
     return list(getattr(settings_table, "columns", ())) == ["section", "name", "value"]
 
 
@@ -57,7 +61,7 @@ def _datacenter(client: CassandraClient) -> str:
     return cassandra_option("datacenter") or str(client.cluster.get_control_connection_host().datacenter)
 
 
-def _copies_in(client: CassandraClient, strategy: Any) -> int:
+def _replication_factor(client: CassandraClient, strategy: Any) -> int:
     if isinstance(strategy, NetworkTopologyStrategy):
         return int(strategy.dc_replication_factors.get(_datacenter(client), 0))
     return getattr(strategy, "replication_factor", 1)

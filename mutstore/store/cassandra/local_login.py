@@ -1,4 +1,8 @@
-"""Logs in to the user's own local nodes, and gives their passwords to nobody else."""
+"""Logs in to the nodes that this user started with `mutstore cassandra start`, with no password to type.
+
+Such a node names its password file on its command line. The password is sent only if the other end of the socket is
+that very process, because anyone may take the port of a node that has stopped.
+"""
 
 import os
 import socket
@@ -16,7 +20,7 @@ _LOOKS = 3  # the kernel's list of sockets can skip one while others come and go
 
 
 class LoginConnection(DefaultConnection):  # type: ignore[misc]
-    """The driver tells an AuthProvider only the host. Who holds the other end can be learnt only from the socket."""
+    """The driver's connection, with that login. An AuthProvider would be told only the host, not the socket."""
 
     def _handle_startup_response(self, response: Any, *arguments: Any, **options: Any) -> None:
         if getattr(response, "authenticator", None) == AUTHENTICATOR and (password := _password_for(self._socket)):
@@ -25,19 +29,26 @@ class LoginConnection(DefaultConnection):  # type: ignore[misc]
 
 
 def _password_for(connection: socket.socket) -> str | None:
-    """That of the node at the other end, if this user runs it. Anyone may take the port of a node that has stopped."""
+    """The password of the node at the other end of the connection, if this user runs that node."""
     with suppress(OSError):
-        ends = _plain(connection.getpeername()), _plain(connection.getsockname())
+        ends = _host_and_port(connection.getpeername()), _host_and_port(connection.getsockname())
         for node, password_file in _nodes_of_this_user(*ends[0]) * _LOOKS:
             with suppress(psutil.Error):
-                if any((_plain(held.laddr), _plain(held.raddr)) == ends for held in node.net_connections("tcp")):
+                if any(
+                    (_host_and_port(tcp.laddr), _host_and_port(tcp.raddr)) == ends
+                    for tcp in node.net_connections("tcp")
+                ):
                     return password_file.read_text().strip()
     return None
 
 
 def _nodes_of_this_user(host: str, port: int) -> list[tuple[psutil.Process, Path]]:
-    """Found among the processes, so that no variable, working directory or list on disk has to be right."""
-    nodes, prefix = [], f"-D{PASSWORD_PROPERTY}="
+    """This user's node processes for a host and port, each with its password file.
+
+    They are found among the running processes, so no variable, working directory or list on disk has to be right.
+    """
+    nodes = []
+    prefix = f"-D{PASSWORD_PROPERTY}="
     for pid in psutil.pids():
         with suppress(psutil.Error):
             process = psutil.Process(pid)
@@ -46,6 +57,6 @@ def _nodes_of_this_user(host: str, port: int) -> list[tuple[psutil.Process, Path
     return nodes
 
 
-def _plain(end: Any) -> tuple[str, int]:
-    """Java holds IPv4 connections on IPv6 sockets. A listening socket has no other end."""
+def _host_and_port(end: Any) -> tuple[str, int]:
+    """One end of a socket, in a form that compares. Java holds IPv4 connections on IPv6 sockets."""
     return (end[0].removeprefix("::ffff:"), end[1]) if end else ("", 0)

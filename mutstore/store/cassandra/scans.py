@@ -1,4 +1,7 @@
-"""The Scans protocol on Cassandra."""
+"""The `TableScanner` on Cassandra. protocol.py says what each method must do.
+
+A table is read by ranges of tokens. A token is the hash of a partition's key, by which Cassandra orders partitions.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -36,7 +39,7 @@ from mutstore.store.protocol import (
 )
 from mutstore.store.records import ChunkKey, SampleId, SampleRecord
 
-_ALL_TOKENS = range(-(2**63), 2**63)  # Murmur3's
+_ALL_TOKENS = range(-(2**63), 2**63)  # of the Murmur3 partitioner
 _ROWS_IN_PAGE, _RECORDS_IN_PAGE, _CHUNKS_IN_PAGE = 5000, 200, 50
 
 
@@ -58,49 +61,48 @@ class CassandraScanner:
         return [section for (section,) in self._client.rows("SELECT DISTINCT section FROM settings")]
 
     def changes(self) -> Iterator[tuple[int, str, SampleChange | None]]:
-        for ticket, *row in self._each("changes", "ticket, bucket", f"ticket, {CHANGE_COLUMNS}", _ROWS_IN_PAGE):
+        for ticket, *row in self._all_rows("changes", "ticket, bucket", f"ticket, {CHANGE_COLUMNS}", _ROWS_IN_PAGE):
             yield ticket, row[0], decoded_or_none(change_of, *row)
 
     def records(self) -> Iterator[tuple[int, str, SampleRecord | None]]:
-        for row in self._each("samples", "name", RECORD_COLUMNS, _RECORDS_IN_PAGE):
+        for row in self._all_rows("samples", "name", RECORD_COLUMNS, _RECORDS_IN_PAGE):
             yield row[1], row[0], decoded_or_none(record_of, *long_lists.joined_row(row, self._read_chunks))
 
     def chunk_keys(self) -> Iterator[ChunkKey]:
         key = "owner, ticket, number"
-        return map(ChunkKey._make, self._each("chunks", key, key, _CHUNKS_IN_PAGE))
+        return map(ChunkKey._make, self._all_rows("chunks", key, key, _CHUNKS_IN_PAGE))
 
     def listing(self) -> Iterator[ListedMutation]:
         return map(
-            ListedMutation._make, self._each("mutations_by_region", "contig, bin", LISTING_COLUMNS, _ROWS_IN_PAGE)
+            ListedMutation._make, self._all_rows("mutations_by_region", "contig, bin", LISTING_COLUMNS, _ROWS_IN_PAGE)
         )
 
     def year_partitions(self) -> list[tuple[int, str]]:
         return self._client.rows("SELECT year, precision FROM periods WHERE scope = 'all'")
 
     def rows(self, table: SlicedTable) -> Iterator[ScannedRows]:
-        key, fields, names = partition_columns(table), value_columns(table), ["name"] * (table is SAMPLES_BY_DATE)
-        columns = ", ".join(["sample_id", "ticket", *fields, *names, *key])
-        scan = _Scan(self._client, table.name, ", ".join(key), columns, _ROWS_IN_PAGE, is_sliced=True)
+        key = partition_columns(table)
+        fields = value_columns(table)
+        name_column = ["name"] if table is SAMPLES_BY_DATE else []
+        columns = ", ".join(["sample_id", "ticket", *fields, *name_column, *key])
+        scan = _TokenScan(self._client, table.name, ", ".join(key), columns, _ROWS_IN_PAGE, is_sliced=True)
         for page in scan.pages(_ALL_TOKENS):
-            _, uuids, tickets, *values = zip(*page, strict=True)
-            rows, ticks = rows_as_array(table, uuids, page, 3), timeuuid.ticks_past_midnight(uuids)
-            runs = [(partition_text(own), len(list(run))) for own, run in groupby(row[-len(key) :] for row in page)]
-            shown = [name or "" for name in values[len(fields)]] if names else []
-            partitions, sizes = zip(*runs, strict=True)
-            yield ScannedRows(partitions, sizes, rows, np.array([t or 0 for t in tickets], np.int64), ticks, shown)
+            _, uuids, ticket_column, *values = zip(*page, strict=True)
+            rows = rows_as_array(table, uuids, page, first_field=3)
+            tickets = np.array([ticket or 0 for ticket in ticket_column], np.int64)
+            names = [name or "" for name in values[len(fields)]] if name_column else []
+            runs = groupby(row[-len(key) :] for row in page)
+            partitions, sizes = zip(
+                *[(partition_text(partition), len(list(run))) for partition, run in runs], strict=True
+            )
+            yield ScannedRows(partitions, sizes, rows, tickets, timeuuid.ticks_past_midnight(uuids), names)
 
-    def drop_changes(self, ticket: int, of: int, names: Sequence[str]) -> None:
-        delete_changes(self._client, ticket, [(of, name) for name in names])
+    def drop_changes(self, ticket: int, original_ticket: int, names: Sequence[str]) -> None:
+        delete_changes(self._client, ticket, [(original_ticket, name) for name in names])
 
     def drop_year_partitions(self, ticket: int, year_partitions: Iterable[tuple[int, str]]) -> None:
-        delete(
-            self._client,
-            ticket,
-            "periods",
-            where_equal("scope", "year", "precision"),
-            [("all", *s) for s in year_partitions],
-            1,
-        )
+        keys = [("all", *year_partition) for year_partition in year_partitions]
+        delete(self._client, ticket, "periods", where_equal("scope", "year", "precision"), keys, partition_width=1)
 
     def drop_rows(self, ticket: int, table: SlicedTable, keys: Sequence[SampleRowsKey]) -> None:
         rows = (
@@ -110,27 +112,33 @@ class CassandraScanner:
         key = partition_columns(table)
         delete(self._client, ticket, table.name, where_equal(*key, "sample_id"), rows, len(key))
 
-    def _each(self, table: str, key: str, columns: str, page_size: int) -> Iterator[Any]:
-        pages = _Scan(self._client, table, key, columns, page_size, is_sliced=False).pages(_ALL_TOKENS)
+    def _all_rows(self, table: str, key: str, columns: str, page_size: int) -> Iterator[Any]:
+        pages = _TokenScan(self._client, table, key, columns, page_size, is_sliced=False).pages(_ALL_TOKENS)
         return (row[1:] for page in pages for row in page)
 
 
-class _Scan:
-    """Cassandra refuses a page that meets too many deleted rows. The rest is then read in ever smaller parts."""
+class _TokenScan:
+    """Pages through a table, even one with many deleted rows.
+
+    Cassandra refuses a page that meets too many of those. The rest is then read in ever smaller ranges: first of
+    tokens, and then, within one partition of a sliced table, of sample ids.
+    """
 
     def __init__(
         self, client: CassandraClient, table: str, key: str, columns: str, page_size: int, is_sliced: bool
     ) -> None:
-        self._client, self._page_size, self._is_sliced = client, page_size, is_sliced
+        self._client = client
+        self._page_size = page_size
+        self._is_sliced = is_sliced
         self._query = f"SELECT token({key}), {columns} FROM {table} WHERE token({key}) >= ? AND token({key}) <= ?"
 
     def pages(self, tokens: range, ranks: range | None = None) -> Iterator[list[Any]]:
-        """Each row starts with its token and then, in a sliced table, its id. `ranks` are of the ids wanted."""
-        last = None
+        """Each row starts with its token and then, in a sliced table, its id. `ranks` limits the ids (timeuuid.py)."""
+        last_row = None
         try:
-            for page in self._unsplit(tokens, ranks):
+            for page in self._pages_of_one_query(tokens, ranks):
                 yield page
-                last = page[-1]
+                last_row = page[-1]
             return
         except TooManyTombstonesError:
             is_one_partition = tokens.stop - tokens.start == 1
@@ -138,21 +146,23 @@ class _Scan:
                 raise
         if is_one_partition:
             ranks = ranks or timeuuid.ALL_RANKS
-            for part in split_range(range(timeuuid.rank_of(last[1]) if last else ranks.start, ranks.stop)):
+            for part in split_range(range(timeuuid.rank_of(last_row[1]) if last_row else ranks.start, ranks.stop)):
                 yield from self.pages(tokens, part)
         else:
-            if last:
-                rest = range(timeuuid.rank_of(last[1]), timeuuid.ALL_RANKS.stop) if self._is_sliced else None
-                yield from self.pages(range(last[0], last[0] + 1), rest)
-            for part in split_range(range(last[0] + 1 if last else tokens.start, tokens.stop)):
+            if last_row:  # finish the partition in which the query broke off
+                rest = range(timeuuid.rank_of(last_row[1]), timeuuid.ALL_RANKS.stop) if self._is_sliced else None
+                yield from self.pages(range(last_row[0], last_row[0] + 1), rest)
+            for part in split_range(range(last_row[0] + 1 if last_row else tokens.start, tokens.stop)):
                 yield from self.pages(part)
 
-    def _unsplit(self, tokens: range, ranks: range | None) -> Iterator[list[Any]]:
-        query, values = self._query, list[int | UUID]([tokens.start, tokens.stop - 1])
+    def _pages_of_one_query(self, tokens: range, ranks: range | None) -> Iterator[list[Any]]:
+        query = self._query
+        values: list[int | UUID] = [tokens.start, tokens.stop - 1]
         if ranks:
             query += " AND sample_id >= ? AND sample_id < ? ALLOW FILTERING"
             values += [timeuuid.uuid_at(ranks.start), timeuuid.uuid_at(ranks.stop)]
-        statement, state = self._client.prepared(query).bind(values), None
+        state = None
+        statement = self._client.prepared(query).bind(values)
         statement.fetch_size = self._page_size
         while True:
             result = self._client.retrying(partial(self._client.session.execute, statement, paging_state=state))

@@ -1,4 +1,8 @@
-"""Takes deleted rows out of the files of the nodes that mutstore set up. node/Scrub.java is each node's part."""
+"""After a purge, removes the deleted rows from the files of the nodes that mutstore set up.
+
+Cassandra only marks a deleted row, and keeps its bytes on disk for days. mutstore's nodes carry an addition,
+admin/node/Scrub.java, that rewrites their files on request. This module leads all the nodes through its steps.
+"""
 
 from typing import Any
 
@@ -14,9 +18,14 @@ _MOST_ROUNDS = 10
 
 
 def forget_last_swaps(session: Any, keyspace: str) -> None:
-    """`system.paxos` keeps each partition's last conditional write for ten days, so one with no name must follow."""
+    """Makes a harmless conditional write to each register.
+
+    `system.paxos` keeps each partition's last conditional write for ten days, and that write may hold a sample's name.
+    """
     listed = {row[0] for row in session.execute(f'SELECT DISTINCT register FROM "{keyspace}".registers')}
-    for register in sorted(listed | {PURGING, OWNERS, FILES_REGISTER, TASKS_REGISTER}):  # an emptied one is not listed
+    for register in sorted(
+        listed | {PURGING, OWNERS, FILES_REGISTER, TASKS_REGISTER}
+    ):  # an empty register is not listed
         session.execute(
             f"DELETE FROM \"{keyspace}\".registers WHERE register = %s AND name = '' IF value = null", [register]
         )
@@ -39,14 +48,14 @@ def _scrub(session: Any, keyspace: str) -> None:
     ticket = session.execute(SimpleStatement(query, consistency_level=ConsistencyLevel.SERIAL)).one()[0]
     nodes = sorted(session.cluster.metadata.all_hosts())
 
-    def take(step: str, node: Any) -> bytes | None:
-        """Any other Cassandra answers the query, and passes over the payload."""
+    def run_step(step: str, node: Any) -> bytes | None:
+        """Sends the step as a custom payload on a harmless query. A node without the addition answers None."""
         payload = {_PAYLOAD: f"{step} {keyspace} {ticket}".encode()}
         reply = session.execute("SELECT key FROM system.local", custom_payload=payload, host=node, timeout=None)
         outcome: bytes | None = (reply.response_future.custom_payload or {}).get(_PAYLOAD)
         return outcome
 
-    if not take("begin", None):
+    if not run_step("begin", None):
         raise StoreError(
             "only the nodes' administrator can clear their files. docs/operations.md lists the commands under Purges"
         )
@@ -57,9 +66,9 @@ def _scrub(session: Any, keyspace: str) -> None:
         )
     for step in ("begin", "agree") if len(nodes) > 1 else ():
         for node in nodes:
-            take(step, node)
+            run_step(step, node)
     # A read can copy a tombstone from one node to another that has dropped it, so the last round must meet none.
-    if all(b"again" in [take("compact", node) for node in nodes] for _ in range(_MOST_ROUNDS)):
+    if all(b"again" in [run_step("compact", node) for node in nodes] for _ in range(_MOST_ROUNDS)):
         raise StoreError("the nodes keep finding deleted rows. Once nothing writes, run: mutstore cassandra scrub")
     for node in nodes:
-        take("finish", node)
+        run_step("finish", node)

@@ -1,4 +1,8 @@
-"""The Store protocol on Cassandra. schema/ describes the tables."""
+"""The `Store` protocol on Cassandra. protocol.py says what each method must do, and schema/ describes the tables.
+
+Rows are written and deleted with their ticket as the timestamp, so the later ticket wins whatever the clocks say. The
+head of the log and the registers change only by conditional writes (lightweight transactions).
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC
@@ -47,39 +51,12 @@ from mutstore.store.protocol import (
 )
 from mutstore.store.records import ChunkKey, SampleRecord, chunk_keys_of
 
-# JOINED: The table `registers`, which changes only by lightweight transactions.
-
-
-_SELECT = "SELECT name, value FROM registers WHERE register = ?"
-_WHERE = "WHERE register = ? AND name = ? IF value = ?"
-
-
-def read_entries(client: CassandraClient, register: str, keys: Sequence[str] | None) -> dict[str, str]:
-    if keys is None:
-        return dict(client.rows(_SELECT, register))
-    return dict(row for rows in client.each(f"{_SELECT} AND name = ?", [(register, k) for k in keys]) for row in rows)
-
-
-def swap_entries(client: CassandraClient, register: str, swaps: Mapping[str, EntrySwap]) -> bool:
-    batch = BatchStatement(BatchType.UNLOGGED)
-    for key, (old, new) in swaps.items():
-        if new is None:
-            batch.add(client.prepared(f"DELETE FROM registers {_WHERE}"), (register, key, old))
-        else:
-            batch.add(client.prepared(f"UPDATE registers SET value = ? {_WHERE}"), (new, register, key, old))
-    if not swaps or client.run(batch)[0][0]:
-        return True
-    # A try that timed out may have been applied, in which case its repeat was not.
-    check = client.prepared(f"{_SELECT} AND name IN ?").bind((register, list(swaps)))
-    check.consistency_level = ConsistencyLevel.SERIAL
-    found = dict(client.run(check))
-    return all(found.get(key) == swap.new for key, swap in swaps.items())
-
-
 _NAMES_IN_QUERY = 20
-_HEAD = "turn, holder, last_ticket, pending_ticket"
-_VERSION = "version, ticket, committed, summary, added, replaced, annotation, mark, withdrawn, purged, reason"
-_CHUNK = "owner = ? AND ticket = ? AND number = ?"
+_HEAD_COLUMNS = "turn, holder, last_ticket, pending_ticket"
+_VERSION_COLUMNS = "version, ticket, committed, summary, added, replaced, annotation, mark, withdrawn, purged, reason"
+_WHERE_CHUNK = "owner = ? AND ticket = ? AND number = ?"
+_SELECT_ENTRIES = "SELECT name, value FROM registers WHERE register = ?"
+_WHERE_ENTRY_IS = "WHERE register = ? AND name = ? IF value = ?"
 
 
 class CassandraStore(PickledAsAddress):
@@ -87,7 +64,7 @@ class CassandraStore(PickledAsAddress):
         self.client = client or CassandraClient(address)
         self.address: Address = self.client.address
         self.scanner = CassandraScanner(self.client, self.read_chunks)
-        self.why_not_scrubbed = ""  # by the last `scrub`
+        self.why_not_scrubbed = ""  # why the last `scrub` left deleted rows on disk, if it did
         keyspace = self.client.cluster.metadata.keyspaces.get(address.keyspace)
         if keyspace is None or "settings" not in keyspace.tables:
             self.close()
@@ -110,44 +87,54 @@ class CassandraStore(PickledAsAddress):
 
     def read_log(self, first: int = 1) -> tuple[LogHead, list[Version]]:
         # Newest first, so the head and the latest versions come in one page, which Cassandra reads at one moment.
-        query = f"SELECT {_HEAD}, {_VERSION} FROM versions WHERE log = 'main'"
-        # A range of no rows has no static columns either.
-        rows = (first > 1 and self.client.rows(f"{query} AND version >= ?", first)) or self.client.rows(query)
+        query = f"SELECT {_HEAD_COLUMNS}, {_VERSION_COLUMNS} FROM versions WHERE log = 'main'"
+        rows = self.client.rows(f"{query} AND version >= ?", first) if first > 1 else []
+        if not rows:  # a range with no version in it does not give the head's static columns either
+            rows = self.client.rows(query)
+        # Each row has the head's four columns, then a version's.
         versions = [
-            Version(r[4], r[5], r[6].replace(tzinfo=UTC), *r[7:]) for r in reversed(rows) if (r[4] or 0) >= first
+            Version(row[4], row[5], row[6].replace(tzinfo=UTC), *row[7:])
+            for row in reversed(rows)
+            if (row[4] or 0) >= first
         ]
         return LogHead(*rows[0][:4]), versions
 
     def swap_head(self, old: LogHead, new: LogHead, *versions: Version) -> bool:
-        client, batch = self.client, BatchStatement(BatchType.UNLOGGED)
-        update = f"UPDATE versions SET {_HEAD.replace(',', ' = ?,')} = ? WHERE log = 'main' IF turn = ?"
+        client = self.client
+        batch = BatchStatement(BatchType.UNLOGGED)
+        update = (
+            "UPDATE versions SET turn = ?, holder = ?, last_ticket = ?, pending_ticket = ? "
+            "WHERE log = 'main' IF turn = ?"
+        )
         batch.add(client.prepared(update), (*new, old.turn))
         for version in versions:
-            batch.add(client.prepared(insert_into("versions", f"log, {_VERSION}", stamped=False)), ("main", *version))
+            batch.add(
+                client.prepared(insert_into("versions", f"log, {_VERSION_COLUMNS}", stamped=False)), ("main", *version)
+            )
         if versions:
             batch.add(client.prepared("UPDATE versions SET newest = ? WHERE log = 'main'"), (versions[-1].number,))
-        if client.run(batch)[0][0]:
+        if client.run(batch)[0][0]:  # the column [applied]
             return True
         # A try that timed out may have been applied, in which case its repeat was not.
-        check = client.prepared(f"SELECT {_HEAD}, ticket FROM versions WHERE log = 'main' LIMIT 1").bind(())
+        check = client.prepared(f"SELECT {_HEAD_COLUMNS}, ticket FROM versions WHERE log = 'main' LIMIT 1").bind(())
         check.consistency_level = ConsistencyLevel.SERIAL
         *head, newest_ticket = client.run(check)[0]
         return LogHead(*head) == new and (not versions or newest_ticket == versions[-1].ticket)
 
-    def write_changes(self, ticket: int, changes: Sequence[SampleChange], of: int | None = None) -> None:
+    def write_changes(self, ticket: int, changes: Sequence[SampleChange], original_ticket: int | None = None) -> None:
         rows = [
             (
-                of or ticket,
+                original_ticket or ticket,
                 bucket_of(name),
                 name,
                 str(date),
                 uuid_of(id),
-                previous,
+                previous_ticket,
                 previous_id and uuid_of(previous_id),
                 withdrawn,
                 ticket,
             )
-            for name, date, id, previous, previous_id, withdrawn in changes
+            for name, date, id, previous_ticket, previous_id, withdrawn in changes
         ]
         write(self.client, insert_into("changes", f"ticket, bucket, {CHANGE_COLUMNS}"), rows, lambda row: row[1])
 
@@ -174,15 +161,17 @@ class CassandraStore(PickledAsAddress):
         )
 
     def _sample_rows(self, columns: str, names: Sequence[str]) -> Iterator[Any]:
-        groups = ([list(names[at : at + _NAMES_IN_QUERY])] for at in range(0, len(names), _NAMES_IN_QUERY))
+        groups = ([list(names[start : start + _NAMES_IN_QUERY])] for start in range(0, len(names), _NAMES_IN_QUERY))
         for rows in self.client.each(f"SELECT {columns} FROM samples WHERE name IN ?", groups):
             yield from rows
 
-    def _delete_long_lists(self, ticket: int, names: Sequence[str], of: int | None = None) -> None:
-        rows = (row for row in self._sample_rows("name, ticket, pieces", names) if of in (None, row[1]))
-        delete(
-            self.client, ticket, "chunks", _CHUNK, [key for row in rows for key in long_lists.list_chunk_keys(*row)], 3
-        )
+    def _delete_long_lists(self, ticket: int, names: Sequence[str], only_ticket: int | None = None) -> None:
+        """Deletes the chunks of long_lists.py for all revisions of these samples, or for those of one ticket."""
+        rows = (row for row in self._sample_rows("name, ticket, pieces", names) if only_ticket in (None, row[1]))
+        self._delete_chunks(ticket, [key for row in rows for key in long_lists.list_chunk_keys(*row)])
+
+    def _delete_chunks(self, timestamp: int, keys: Sequence[ChunkKey]) -> None:
+        delete(self.client, timestamp, "chunks", _WHERE_CHUNK, keys, partition_width=3)
 
     def write_chunks(self, ticket: int | None, chunks: Iterable[tuple[ChunkKey, bytes]]) -> None:
         insert = self.client.prepared(insert_into("chunks", "owner, ticket, number, data"))
@@ -190,34 +179,68 @@ class CassandraStore(PickledAsAddress):
 
     def read_chunks(self, keys: Sequence[ChunkKey]) -> list[bytes | None]:
         return [
-            rows[0][0] if rows else None for rows in self.client.each(f"SELECT data FROM chunks WHERE {_CHUNK}", keys)
+            rows[0][0] if rows else None
+            for rows in self.client.each(f"SELECT data FROM chunks WHERE {_WHERE_CHUNK}", keys)
         ]
 
     def delete_chunks(self, keys: Sequence[ChunkKey]) -> None:
-        # Any clock is later than the 0 that they were written under, and `copy` may have written them again since.
-        delete(self.client, timestamp_of_now(), "chunks", _CHUNK, keys, 3)
+        # They were written with timestamp 0, or with the clock's if `copy` restored them. The clock outranks both.
+        self._delete_chunks(timestamp_of_now(), keys)
 
     def read_entries(self, register: str, keys: Sequence[str] | None = None) -> dict[str, str]:
-        return read_entries(self.client, register, keys)
+        if keys is None:
+            return dict(self.client.rows(_SELECT_ENTRIES, register))
+        replies = self.client.each(f"{_SELECT_ENTRIES} AND name = ?", [(register, key) for key in keys])
+        return dict(row for rows in replies for row in rows)
 
     def swap_entries(self, register: str, swaps: Mapping[str, EntrySwap]) -> bool:
-        return swap_entries(self.client, register, swaps)
+        client = self.client
+        batch = BatchStatement(BatchType.UNLOGGED)
+        for key, (old, new) in swaps.items():
+            if new is None:
+                batch.add(client.prepared(f"DELETE FROM registers {_WHERE_ENTRY_IS}"), (register, key, old))
+            else:
+                batch.add(
+                    client.prepared(f"UPDATE registers SET value = ? {_WHERE_ENTRY_IS}"), (new, register, key, old)
+                )
+        if not swaps or client.run(batch)[0][0]:  # the column [applied]
+            return True
+        # A try that timed out may have been applied, in which case its repeat was not.
+        check = client.prepared(f"{_SELECT_ENTRIES} AND name IN ?").bind((register, list(swaps)))
+        check.consistency_level = ConsistencyLevel.SERIAL
+        current = dict(client.run(check))
+        return all(current.get(key) == swap.new for key, swap in swaps.items())
 
     def discard(self, ticket: int, unfinished: int, names: Sequence[str], chunks: Sequence[ChunkKey]) -> None:
-        delete(self.client, ticket, "chunks", _CHUNK, chunks, 3)
+        self._delete_chunks(ticket, chunks)
         self._delete_long_lists(ticket, names, unfinished)
-        delete(self.client, ticket, "samples", where_equal("name", "ticket"), [(name, unfinished) for name in names], 1)
+        delete(
+            self.client,
+            ticket,
+            "samples",
+            where_equal("name", "ticket"),
+            [(name, unfinished) for name in names],
+            partition_width=1,
+        )
         delete_changes(self.client, ticket, [(unfinished, name) for name in names])
 
     def erase(self, ticket: int, records: Sequence[SampleRecord]) -> None:
-        delete(self.client, ticket, "chunks", _CHUNK, chunk_keys_of(records), 3)
+        self._delete_chunks(ticket, chunk_keys_of(records))
         self._delete_long_lists(ticket, list({record.name for record in records}))
         delete_changes(self.client, ticket, [(record.ticket, record.name) for record in records])
-        delete(self.client, ticket, "samples", where_equal("name"), {(record.name,) for record in records}, 1)
+        delete(
+            self.client,
+            ticket,
+            "samples",
+            where_equal("name"),
+            {(record.name,) for record in records},
+            partition_width=1,
+        )
 
     def scrub(self) -> None:
-        """A purge must not wait for a node that is down, or for an administrator."""
-        client, keyspace = self.client, self.client.address.keyspace
+        """If the nodes cannot be scrubbed, it only notes why. A purge must not wait for a node or an administrator."""
+        client = self.client
+        keyspace = client.address.keyspace
         client.retrying(lambda: forget_last_swaps(client.session, keyspace))
         try:
             scrub_nodes(client.session, keyspace)
@@ -233,16 +256,22 @@ class CassandraStore(PickledAsAddress):
         rows = self.client.rows("SELECT year, precision FROM periods WHERE scope = 'all'")
         return [YearPartition(year, Precision(precision)) for year, precision in rows]
 
-    def write_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup], of: int | None = None) -> None:
-        fields = [*value_columns(table), *(["name"] if table is SAMPLES_BY_DATE else [])]
+    def write_rows(
+        self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup], original_ticket: int | None = None
+    ) -> None:
+        fields = value_columns(table)
+        if table is SAMPLES_BY_DATE:
+            fields.append("name")
         query = insert_into(table.name, ", ".join([*partition_columns(table), "sample_id", *fields, "ticket"]))
-        rows = encode_sliced_rows(groups, fields, [], [(of or ticket).to_bytes(8), ticket.to_bytes(8)])
+        ticket_and_timestamp = [(original_ticket or ticket).to_bytes(8), ticket.to_bytes(8)]
+        rows = encode_sliced_rows(groups, fields, before=[], after=ticket_and_timestamp)
         self.client.write(batches(self.client, query, rows, share=table is not SAMPLES_BY_DATE))
 
     def delete_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None:
         where = where_equal(*partition_columns(table), "sample_id")
         # One tombstone takes all of a sample's rows in the partition.
-        rows = (list(dict.fromkeys(own)) for own in encode_sliced_rows(groups, [], [ticket.to_bytes(8)], []))
+        partitions = encode_sliced_rows(groups, [], before=[ticket.to_bytes(8)], after=[])
+        rows = (list(dict.fromkeys(partition)) for partition in partitions)
         self.client.write(batches(self.client, f"DELETE FROM {table.name} USING TIMESTAMP ? WHERE {where}", rows))
 
     def read_rows(
@@ -251,16 +280,12 @@ class CassandraStore(PickledAsAddress):
         return read_slices(self.client, table, slices, touching)
 
     def write_listing(self, ticket: int, listed: Sequence[ListedMutation]) -> None:
-        write(
-            self.client,
-            insert_into("mutations_by_region", LISTING_COLUMNS),
-            [(*row, ticket) for row in listed],
-            lambda row: row[:2],
-        )
+        query = insert_into("mutations_by_region", LISTING_COLUMNS)
+        write(self.client, query, [(*row, ticket) for row in listed], lambda row: row[:2])
 
     def delete_listing(self, ticket: int, listed: Sequence[ListedMutation]) -> None:
         where = where_equal("contig", "bin", "position", "mutation")
-        delete(self.client, ticket, "mutations_by_region", where, [row[:4] for row in listed], 2)
+        delete(self.client, ticket, "mutations_by_region", where, [row[:4] for row in listed], partition_width=2)
 
     def read_listing(self, contig: str, bin: int, start: int, stop: int) -> list[ListedMutation]:
         where = "contig = ? AND bin = ? AND position <= ? AND stop >= ? ALLOW FILTERING"

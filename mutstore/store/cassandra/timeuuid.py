@@ -1,4 +1,8 @@
-"""Sample ids as version 1 UUIDs, in bulk."""
+"""Converts sample ids to and from Cassandra's TimeUUIDs (version 1 UUIDs), one at a time or as arrays.
+
+The UUID's time is midnight of the id's day, and its last 62 bits are the id's tag. A rank is an integer that numbers
+all possible ids in the order that Cassandra sorts them, so that a range of ids can be cut into parts.
+"""
 
 import time
 from collections.abc import Sequence
@@ -10,17 +14,17 @@ from numpy.typing import NDArray
 
 from mutstore.store.records import SampleId
 
-_TICKS_PER_DAY = 864_000_000_000
+_TICKS_PER_DAY = 864_000_000_000  # a tick is 100 ns
 _DAYS_BEFORE_1970 = 141_427  # a UUID counts from 1582-10-15
 _VARIANT = 1 << 63
-_SIGNS = 0x0080808080808080
+_SIGNS = 0x0080808080808080  # Cassandra compares the last eight bytes as signed, so 0x80 is the least
 _FIELDS = np.dtype([("low", ">u4"), ("middle", ">u2"), ("high", ">u2"), ("tail", ">u8")])
 
 ALL_RANKS = range(-_DAYS_BEFORE_1970 << 62, (2**60 // _TICKS_PER_DAY - _DAYS_BEFORE_1970) << 62)
 
 
 def timestamp_of_now() -> int:
-    """What Cassandra gives a statement that states none."""
+    """Microseconds since 1970: the timestamp that Cassandra gives a statement that states none."""
     return time.time_ns() // 1000
 
 
@@ -35,12 +39,12 @@ def id_of(uuid: UUID) -> SampleId:
 
 
 def first_rank(day: int) -> int:
-    """Ranks number all possible ids in the order that Cassandra gives them."""
+    """The rank of the least id of a day."""
     return day << 62
 
 
 def uuid_at(rank: int) -> UUID:
-    """Cassandra compares the last eight bytes as signed, so in each 0x80 is the least."""
+    """The id with this rank."""
     return uuid_of(SampleId(rank >> 62, (rank & (1 << 62) - 1) ^ _SIGNS))
 
 
@@ -54,6 +58,7 @@ def ticks_past_midnight(uuids: Sequence[UUID]) -> NDArray[np.int64]:
 
 
 def encode(rows: NDArray[Any]) -> list[bytes]:
+    """The 16 bytes of each row's UUID, from its `day` and `tag`."""
     ticks = (rows["day"].astype(np.int64) + _DAYS_BEFORE_1970) * _TICKS_PER_DAY
     fields = np.empty(len(rows), _FIELDS)
     fields["low"], fields["middle"], fields["high"] = ticks, ticks >> 32, ticks >> 48 | 0x1000
@@ -63,7 +68,7 @@ def encode(rows: NDArray[Any]) -> list[bytes]:
 
 
 def decode(uuids: bytes, rows: NDArray[Any]) -> None:
-    """Fills in `day` and `tag`."""
+    """Fills in the rows' `day` and `tag` from UUIDs of 16 bytes each."""
     fields = np.frombuffer(uuids, _FIELDS)
     low, middle, high = (fields[name].astype(np.int64) for name in ("low", "middle", "high"))
     rows["day"] = ((high & 0xFFF) << 48 | middle << 32 | low) // _TICKS_PER_DAY - _DAYS_BEFORE_1970

@@ -1,4 +1,4 @@
-"""Runs a user's own CQL."""
+"""Runs a user's own CQL, for `mutstore cql`, and gives the result as a table."""
 
 import json
 import re
@@ -37,29 +37,33 @@ def split_statements(text: str) -> tuple[list[str], str]:
 
 
 def run_cql(client: CassandraClient, statement: str) -> Table:
-    """Sent once and never retried: a user's statement need not be safe to repeat."""
+    """Sends the statement once and never retries it, since a user's statement need not be safe to repeat."""
     once = SimpleStatement(statement, retry_policy=FallthroughRetryPolicy())  # the driver would try the next node
-    result = _reporting(lambda: client.session.execute(once))
+    result = _with_plain_errors(lambda: client.session.execute(once))
     kinds = [_COLUMN_TYPES.get(kind.typename, str) for kind in result.column_types or ()]
     first_page, paging_state = result.current_rows, result.paging_state
 
     def later_rows() -> Iterator[Row]:
         state = paging_state
         while state:
-            page = _reporting(lambda: client.session.execute(once, paging_state=state))  # noqa: B023
+            page = _with_plain_errors(lambda: client.session.execute(once, paging_state=state))  # noqa: B023
             yield from page.current_rows
             state = page.paging_state
 
     def rows() -> Iterator[Row]:
         for row in chain(first_page, later_rows()):
-            yield tuple(_as_text(v) if kind is str and v is not None else v for kind, v in zip(kinds, row, strict=True))
+            yield tuple(
+                _as_text(value) if kind is str and value is not None else value
+                for kind, value in zip(kinds, row, strict=True)
+            )
 
     names = result.column_names or []
+    # A query may select a column twice, and a table's names must differ.
     unique = [name if name not in names[:index] else f"{name}_{index + 1}" for index, name in enumerate(names)]
     return Table(dict(zip(unique, kinds, strict=True)), rows)
 
 
-def _reporting(request: Any) -> Any:
+def _with_plain_errors(request: Any) -> Any:
     try:
         return request()
     except DRIVER_ERRORS as error:

@@ -1,4 +1,8 @@
-"""The rows of `slices`: each packs many rows of one partition of a sliced table, behind a checksum."""
+"""Decodes the rows of the embedded store's tables.
+
+All five sliced tables share the SQLite table `slices`. One of its rows, a block, packs many rows of one partition as an
+array, so a load inserts once for each mutation and batch, not once for each call.
+"""
 
 import json
 import zlib
@@ -13,11 +17,15 @@ from mutstore.store.protocol import SampleChange, SlicedTable
 from mutstore.store.records import SampleId, SampleRecord
 
 BLOCK_COLUMNS = "rowid, *"  # so that format 1, which has no checksum, is read by the same statements
+_NO_CHECKSUM = -1  # in a block of format 1
 HAS_CHECKSUMS = "SELECT 1 FROM pragma_table_info('slices', 'main') WHERE name = 'checksum'"
 
 
 def checksum_of(partition: str, first_day: int, last_day: int, ticket: int, packed: bytes) -> int | None:
-    """A page's own checksum misses a page that was zeroed or misplaced as a whole. None for what is no block."""
+    """The checksum of a block, or None if `packed` is too damaged to be bytes.
+
+    Blocks need their own, since SQLite's page checksums miss a page that was zeroed or misplaced as a whole.
+    """
     if not isinstance(packed, bytes):
         return None
     return zlib.crc32(packed, zlib.crc32(f"{partition}\t{first_day}\t{last_day}\t{ticket}".encode()))
@@ -27,29 +35,21 @@ def with_checksum(*columns: Any) -> tuple[Any, ...]:
     return *columns, checksum_of(*columns)
 
 
-def change_of(name: str, date: str, day: int, tag: int, previous: int | None, *rest: int) -> SampleChange:
-    *previous_id, withdrawn = rest
-    replaced = SampleId(*previous_id) if previous else None
-    return SampleChange(name, SampleDate.from_iso(date), SampleId(day, tag), previous, replaced, bool(withdrawn))
-
-
-def record_of(name: str, ticket: int, date: str, metadata: str, *encoded: Any) -> SampleRecord:
-    return SampleRecord.decoded(name, ticket, date, json.loads(metadata), *encoded)
-
-
 class SliceBlock(NamedTuple):
+    """A row of `slices`: the rows that one write added to one partition, with the span of their days."""
+
     rowid: int
     partition: str
     first_day: int
     last_day: int
     ticket: int
     packed: bytes
-    checksum: int | None = -1
+    checksum: int | None = _NO_CHECKSUM
 
     def is_sound(self, table: SlicedTable) -> bool:
         if not (isinstance(self.packed, bytes) and self.packed and len(self.packed) % table.row.itemsize == 0):
             return False
-        if self.checksum == -1:
+        if self.checksum == _NO_CHECKSUM:
             return all(isinstance(number, int) for number in (self.first_day, self.last_day, self.ticket))
         return self.checksum == checksum_of(*self[1:6])
 
@@ -57,9 +57,23 @@ class SliceBlock(NamedTuple):
         return np.frombuffer(self.packed, table.row)
 
     def keep(self, connection: apsw.Connection, rows: NDArray[Any]) -> None:
-        """Leaves the block with these of its rows."""
+        """Cuts the stored block down to these of its rows, or deletes it if there are none."""
         if not len(rows):
             connection.execute("DELETE FROM slices WHERE rowid = ?", (self.rowid,))
         elif rows.nbytes < len(self.packed):
-            changed = with_checksum(*self[1:5], rows.tobytes())[-2:]
-            connection.execute("UPDATE slices SET packed = ?, checksum = ? WHERE rowid = ?", (*changed, self.rowid))
+            packed = rows.tobytes()
+            checksum = checksum_of(self.partition, self.first_day, self.last_day, self.ticket, packed)
+            update = "UPDATE slices SET packed = ?, checksum = ? WHERE rowid = ?"
+            connection.execute(update, (packed, checksum, self.rowid))
+
+
+def change_of(name: str, date: str, day: int, tag: int, previous_ticket: int | None, *rest: int) -> SampleChange:
+    """Decodes a row of `changes`, without its ticket."""
+    *previous_id, withdrawn = rest
+    replaced = SampleId(*previous_id) if previous_ticket else None
+    return SampleChange(name, SampleDate.from_iso(date), SampleId(day, tag), previous_ticket, replaced, bool(withdrawn))
+
+
+def record_of(name: str, ticket: int, date: str, metadata: str, *encoded: Any) -> SampleRecord:
+    """Decodes a row of `samples`."""
+    return SampleRecord.decoded(name, ticket, date, json.loads(metadata), *encoded)

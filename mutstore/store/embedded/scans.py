@@ -1,4 +1,4 @@
-"""The Scans protocol on the embedded store."""
+"""The `TableScanner` of the embedded store. protocol.py says what each method must do."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, starmap
@@ -20,7 +20,8 @@ from mutstore.store.protocol import (
 )
 from mutstore.store.records import ChunkKey, SampleRecord
 
-_ROWS_AT_ONCE, _BLOCKS_AT_ONCE = 100_000, 10_000
+_ROWS_AT_ONCE = 100_000
+_BLOCKS_AT_ONCE = 10_000
 
 
 class EmbeddedScanner:
@@ -57,24 +58,27 @@ class EmbeddedScanner:
         return self._file.select("SELECT year, precision FROM periods")
 
     def rows(self, table: SlicedTable) -> Iterator[ScannedRows]:
-        """A block that readers could not use comes as one row of no sample, under no ticket."""
-        key, start, end = "partition, first_day, rowid", f"{table.name}\t", f"{table.name}\n"
+        """A damaged block comes as one row of zeros under ticket 0, so that the audit notices it."""
+        key = "partition, first_day, rowid"
+        start, end = f"{table.name}\t", f"{table.name}\n"  # a partition's name begins with its table and a tab
         blocks: list[tuple[str, int, NDArray[Any]]] = []
-        held = 0
+        row_count = 0
         for block in starmap(SliceBlock, self._file.scan(BLOCK_COLUMNS, "slices", key, between=(start, end))):
             rows = _usable_rows(table, block)
             ticket, rows = (block.ticket, rows) if len(rows) else (0, np.zeros(1, table.row))
             blocks.append((block.partition.removeprefix(start), ticket, rows))
-            held += len(rows)
-            if held >= _ROWS_AT_ONCE or len(blocks) >= _BLOCKS_AT_ONCE:
+            row_count += len(rows)
+            if row_count >= _ROWS_AT_ONCE or len(blocks) >= _BLOCKS_AT_ONCE:
                 yield _joined(table, blocks)
-                blocks, held = [], 0
+                blocks, row_count = [], 0
         if blocks:
             yield _joined(table, blocks)
 
-    def drop_changes(self, ticket: int, of: int, names: Sequence[str]) -> None:
+    def drop_changes(self, ticket: int, original_ticket: int, names: Sequence[str]) -> None:
         with self._file.transaction(ticket) as connection:
-            connection.executemany("DELETE FROM changes WHERE ticket = ? AND name = ?", [(of, name) for name in names])
+            connection.executemany(
+                "DELETE FROM changes WHERE ticket = ? AND name = ?", [(original_ticket, name) for name in names]
+            )
 
     def drop_year_partitions(self, ticket: int, year_partitions: Iterable[tuple[int, str]]) -> None:
         with self._file.transaction(ticket) as connection:
@@ -82,8 +86,8 @@ class EmbeddedScanner:
 
     def drop_rows(self, ticket: int, table: SlicedTable, keys: Sequence[SampleRowsKey]) -> None:
         with self._file.transaction(ticket) as connection:
-            for partition, own in groupby(keys, attrgetter("partition")):
-                ids = {(key.day, key.tag) for key in own}
+            for partition, partition_keys in groupby(keys, attrgetter("partition")):
+                ids = {(key.day, key.tag) for key in partition_keys}
                 query = f"SELECT {BLOCK_COLUMNS} FROM slices WHERE partition = ?"
                 for block in starmap(SliceBlock, self._file.select(query, f"{table.name}\t{partition}")):
                     rows = _usable_rows(table, block)
@@ -92,17 +96,18 @@ class EmbeddedScanner:
 
 
 def _usable_rows(table: SlicedTable, block: SliceBlock) -> NDArray[Any]:
-    """All of them, or none."""
+    """The block's rows, or none if it is damaged."""
     if block.is_sound(table):
-        days = (rows := block.rows(table))["day"].tolist()
+        rows = block.rows(table)
+        days = rows["day"].tolist()
         if block.first_day <= min(days) and max(days) <= block.last_day:
             return rows
     return np.empty(0, table.row)
 
 
 def _joined(table: SlicedTable, blocks: list[tuple[str, int, NDArray[Any]]]) -> ScannedRows:
-    partitions, tickets, own = zip(*blocks, strict=True)
-    sizes, rows = list(map(len, own)), np.frombuffer(b"".join([rows.tobytes() for rows in own]), table.row)
-    return ScannedRows(
-        partitions, sizes, rows, np.repeat(np.array(tickets, np.int64), sizes), np.zeros(len(rows), np.int64)
-    )
+    partitions, block_tickets, arrays = zip(*blocks, strict=True)
+    sizes = list(map(len, arrays))
+    rows = np.frombuffer(b"".join([array.tobytes() for array in arrays]), table.row)
+    tickets = np.repeat(np.array(block_tickets, np.int64), sizes)
+    return ScannedRows(partitions, sizes, rows, tickets, np.zeros(len(rows), np.int64))

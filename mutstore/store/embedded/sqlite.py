@@ -1,4 +1,4 @@
-"""SQLite as the embedded store uses it: a checksum on every page, patient waiting, and errors in plain words."""
+"""Sets SQLite up for the embedded store: a checksum on every page, waiting for locks, and errors in plain words."""
 
 import time
 from collections.abc import Iterator
@@ -14,10 +14,13 @@ from mutstore.errors import DamagedStoreError, ReadOnlyStoreError, StoreError
 
 _APPLICATION_ID = b"muts"
 _CHECKSUM_BYTES = 8  # SQLite's checksum extension works on files that reserve just so many on each page
-_LONGEST_PAUSE, _BUSY_SECONDS = 0.02, 600
+_LONGEST_PAUSE = 0.02  # seconds between two tries for a lock
+_BUSY_SECONDS = 600  # how long to keep trying
 
 
 class FileHeader(NamedTuple):
+    """What the first 100 bytes of an SQLite file say."""
+
     is_store: bool
     has_log: bool  # a write-ahead log, as format 1 was created with
     has_checksums: bool
@@ -42,6 +45,7 @@ def connect(path: Path, options: str = "mode=rw") -> apsw.Connection:
 
 
 def create_file(path: Path) -> None:
+    """Creates a file with empty tables."""
     with plain_errors(path), closing(connect(path, "mode=rwc")) as connection:
         connection.reserve_bytes("main", _CHECKSUM_BYTES)
         with connection:
@@ -51,6 +55,7 @@ def create_file(path: Path) -> None:
 
 @contextmanager
 def plain_errors(store: Path) -> Iterator[None]:
+    """Turns SQLite's errors into mutstore's, which say what to do."""
     try:
         yield
     except UnicodeDecodeError as error:
@@ -80,16 +85,17 @@ def _in_plain_words(store: Path, error: apsw.Error) -> StoreError:
 
 @cache
 def _checksum_vfs() -> str:
+    """Loads SQLite's checksum extension, and returns the name of the virtual file system that it adds."""
     from apsw import sqlite_extra
 
-    usual = apsw.vfs_names()[0]
+    default_vfs = apsw.vfs_names()[0]
     with closing(apsw.Connection(":memory:")) as loader:
         sqlite_extra.load(loader, "cksumvfs")
-    apsw.set_default_vfs(usual)  # it makes itself the default, also for a program's other databases
+    apsw.set_default_vfs(default_vfs)  # the extension made itself the default, also for other databases
     return "cksmvfs"
 
 
 def _wait(tries: int) -> bool:
-    """In Python, so that Ctrl-C ends the wait."""
+    """SQLite calls this while the file is locked. Sleeping in Python lets Ctrl-C end the wait."""
     time.sleep(min(0.0005 * (tries + 1), _LONGEST_PAUSE))
     return tries < _BUSY_SECONDS / _LONGEST_PAUSE

@@ -1,4 +1,4 @@
-"""The Store protocol in one SQLite file."""
+"""The `Store` protocol in one SQLite file. protocol.py says what each method must do, and schema/ has the tables."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -31,6 +31,8 @@ from mutstore.store.protocol import (
 from mutstore.store.records import ChunkKey, SampleRecord, chunk_keys_of
 
 _CHUNK_BYTES_AT_ONCE = 16 << 20  # each commit waits for the disk, and a long one keeps others waiting
+_NAMES_IN_QUERY = 500
+_DELETE_CHUNK = "DELETE FROM chunks WHERE owner = ? AND ticket = ? AND number = ?"
 
 
 class EmbeddedStore(PickledAsAddress):
@@ -59,7 +61,10 @@ class EmbeddedStore(PickledAsAddress):
 
     def read_log(self, first: int = 1) -> tuple[LogHead, list[Version]]:
         rows = self.file.select("SELECT * FROM head LEFT JOIN versions ON version >= ? ORDER BY version", first)
-        versions = [Version(r[4], r[5], datetime.fromisoformat(r[6]), *r[7:]) for r in rows if r[4] is not None]
+        # Each row has the head's four columns, then a version's. With no version to show, those are null.
+        versions = [
+            Version(row[4], row[5], datetime.fromisoformat(row[6]), *row[7:]) for row in rows if row[4] is not None
+        ]
         return LogHead(*rows[0][:4]), versions
 
     def swap_head(self, old: LogHead, new: LogHead, *versions: Version) -> bool:
@@ -67,18 +72,25 @@ class EmbeddedStore(PickledAsAddress):
             update = "UPDATE head SET turn = ?, holder = ?, last_ticket = ?, pending_ticket = ? WHERE turn = ?"
             connection.execute(update, (*new, old.turn))
             swapped = connection.changes() == 1
-            for version in versions if swapped else ():
-                row = (*version[:2], version.committed.isoformat(), *version[3:])
-                connection.execute(f"REPLACE INTO versions VALUES ({','.join('?' * len(row))})", row)
             if swapped and versions:
+                for version in versions:
+                    row = (*version[:2], version.committed.isoformat(), *version[3:])
+                    connection.execute(f"REPLACE INTO versions VALUES ({','.join('?' * len(row))})", row)
                 connection.execute(f"PRAGMA user_version = {versions[-1].number:d}")  # `newest` in 001_core.cql
         return swapped
 
-    def write_changes(self, ticket: int, changes: Sequence[SampleChange], of: int | None = None) -> None:
-        of = of or ticket
+    def write_changes(self, ticket: int, changes: Sequence[SampleChange], original_ticket: int | None = None) -> None:
         rows = [
-            (of, c.name, str(c.date), *c.id, c.previous_ticket, *(c.previous_id or (None, None)), c.withdrawn)
-            for c in changes
+            (
+                original_ticket or ticket,
+                name,
+                str(date),
+                *id,
+                previous_ticket,
+                *(previous_id or (None, None)),
+                withdrawn,
+            )
+            for name, date, id, previous_ticket, previous_id, withdrawn in changes
         ]
         self.file.insert(ticket, "changes", rows)
 
@@ -86,20 +98,30 @@ class EmbeddedStore(PickledAsAddress):
         return (change_of(*row[1:]) for row in self.file.select("SELECT * FROM changes WHERE ticket = ?", ticket))
 
     def write_records(self, ticket: int, records: Sequence[SampleRecord]) -> None:
-        rows = [(r.name, r.ticket, str(r.date), json.dumps(r.metadata, sort_keys=True), *r.encoded()) for r in records]
+        rows = [
+            (
+                record.name,
+                record.ticket,
+                str(record.date),
+                json.dumps(record.metadata, sort_keys=True),
+                *record.encoded(),
+            )
+            for record in records
+        ]
         self.file.insert(ticket, "samples", rows)
 
     def read_records(self, names: Sequence[str]) -> Iterator[SampleRecord]:
-        for start in range(0, len(names), 500):
-            some = names[start : start + 500]
-            query = f"SELECT * FROM samples WHERE name IN ({','.join('?' * len(some))})"
-            yield from starmap(record_of, self.file.select(query, *some))
+        for start in range(0, len(names), _NAMES_IN_QUERY):
+            batch = names[start : start + _NAMES_IN_QUERY]
+            query = f"SELECT * FROM samples WHERE name IN ({','.join('?' * len(batch))})"
+            yield from starmap(record_of, self.file.select(query, *batch))
 
     def write_chunks(self, ticket: int | None, chunks: Iterable[tuple[ChunkKey, bytes]]) -> None:
         rows, size = [], 0
         for key, data in chunks:
             rows.append((*key, data))
-            if (size := size + len(data)) >= _CHUNK_BYTES_AT_ONCE:
+            size += len(data)
+            if size >= _CHUNK_BYTES_AT_ONCE:
                 self.file.insert(ticket, "chunks", rows)
                 rows, size = [], 0
         self.file.insert(ticket, "chunks", rows)
@@ -120,9 +142,9 @@ class EmbeddedStore(PickledAsAddress):
 
     def swap_entries(self, register: str, swaps: Mapping[str, EntrySwap]) -> bool:
         with self.file.transaction(None, durable=True) as connection:
-            found = self.read_entries(register, list(swaps))
-            if any(found.get(key) != swap.old for key, swap in swaps.items()):
-                return all(found.get(key) == swap.new for key, swap in swaps.items())
+            current = self.read_entries(register, list(swaps))
+            if any(current.get(key) != swap.old for key, swap in swaps.items()):
+                return all(current.get(key) == swap.new for key, swap in swaps.items())
             for key, swap in swaps.items():
                 if swap.new is None:
                     connection.execute("DELETE FROM registers WHERE register = ? AND name = ?", (register, key))
@@ -135,7 +157,7 @@ class EmbeddedStore(PickledAsAddress):
             connection.executemany(_DELETE_CHUNK, chunks)
             for table in ("samples", "changes"):
                 connection.executemany(
-                    f"DELETE FROM {table} WHERE name = ? AND ticket = ?", [(n, unfinished) for n in names]
+                    f"DELETE FROM {table} WHERE name = ? AND ticket = ?", [(name, unfinished) for name in names]
                 )
 
     def erase(self, ticket: int, records: Sequence[SampleRecord]) -> None:
@@ -157,29 +179,36 @@ class EmbeddedStore(PickledAsAddress):
             YearPartition(year, Precision(precision)) for year, precision in self.file.select("SELECT * FROM periods")
         ]
 
-    def write_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup], of: int | None = None) -> None:
-        blocks = [with_checksum(_partition(table, g), *_day_span(g), of or ticket, g.rows.tobytes()) for g in groups]
+    def write_rows(
+        self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup], original_ticket: int | None = None
+    ) -> None:
+        blocks = [
+            with_checksum(
+                _partition_name(table, group), *_day_span(group), original_ticket or ticket, group.rows.tobytes()
+            )
+            for group in groups
+        ]
         self.file.insert(ticket, "slices", blocks)
 
     def delete_rows(self, ticket: int, table: SlicedTable, groups: Sequence[RowGroup]) -> None:
         with self.file.transaction(ticket) as connection:
             for group in groups:
-                for block in self._blocks(table, _partition(table, group), *_day_span(group)):
+                for block in self._blocks(table, _partition_name(table, group), *_day_span(group)):
                     rows = block.rows(table)
                     block.keep(connection, rows[~np.isin(rows["tag"], group.rows["tag"])])
 
     def read_rows(
         self, table: SlicedTable, slices: Sequence[DateSlice], touching: tuple[int, int] | None = None
     ) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:
-        for wanted in slices:
-            blocks = self._blocks(table, _partition(table, wanted), wanted.first_day, wanted.last_day)
+        for date_slice in slices:
+            blocks = self._blocks(table, _partition_name(table, date_slice), date_slice.first_day, date_slice.last_day)
             rows = np.frombuffer(b"".join(block.packed for block in blocks), table.row)
             sizes = [len(block.packed) // table.row.itemsize for block in blocks]
             tickets = np.repeat(np.array([block.ticket for block in blocks], np.int64), sizes)
-            inside = (rows["day"] >= wanted.first_day) & (rows["day"] <= wanted.last_day)
+            is_inside = (rows["day"] >= date_slice.first_day) & (rows["day"] <= date_slice.last_day)
             if touching:
-                inside &= (rows["stop"] >= touching[0]) & (rows["start"] <= touching[1])
-            chosen = np.flatnonzero(inside)
+                is_inside &= (rows["stop"] >= touching[0]) & (rows["start"] <= touching[1])
+            chosen = np.flatnonzero(is_inside)
             # A repeated write leaves its rows twice; the latest ticket stands, as in Cassandra.
             identity = [rows[column][chosen] for column in ("tag", *table.clustering)]
             order = np.lexsort([tickets[chosen], *identity])
@@ -207,10 +236,7 @@ class EmbeddedStore(PickledAsAddress):
         return [ListedMutation(*row) for row in self.file.select(query, contig, bin, stop, start)]
 
 
-_DELETE_CHUNK = "DELETE FROM chunks WHERE owner = ? AND ticket = ? AND number = ?"
-
-
-def _partition(table: SlicedTable, place: RowGroup | DateSlice) -> str:
+def _partition_name(table: SlicedTable, place: RowGroup | DateSlice) -> str:
     return "\t".join([table.name, *map(str, place.key), str(place.year_partition.year), place.year_partition.precision])
 
 
