@@ -287,7 +287,7 @@ def test_an_index_that_was_built_wrongly_is_found_and_deleted(file, tmp_path, mo
             assert is_spotless(file)
         load(store, tmp_path, {"new": ("2021", mutated(900))})
         with monkeypatch.context() as patch:
-            patch.setattr(building, "judged_parts", lambda *_: ())
+            patch.setattr(building, "apply_min_depth", lambda *_: ())
             assert len(list(store.mutations())) == len(right[1])
         assert set(faults(file)) == {("query index", "wrong file")}
         assert list(store.verify(repair=True)) == []
