@@ -92,8 +92,8 @@ def _aligned_reads(contig):
         write_bam(Path(f"{name}.bam"), {contig: len(GENOME)}, reads, {"1": "t1"}).with_suffix(".sam").unlink()
     for name in ("sample", "a", "b", "lane1", "lane2", "p07", "week0", "week12", "run7/r1", "run7/r2"):
         sample = "P7" if name.startswith("lane") else Path(name).name
-        own = [read._replace(name=f"{name}.{number}") for number, read in enumerate(reads)]
-        write_bam(Path(f"{name}.bam"), {contig: len(GENOME)}, own, {"1": sample})
+        renamed = [read._replace(name=f"{name}.{number}") for number, read in enumerate(reads)]
+        write_bam(Path(f"{name}.bam"), {contig: len(GENOME)}, renamed, {"1": sample})
     write_cram(Path("sample.cram"), "sample.bam", {contig: GENOME})
 
 

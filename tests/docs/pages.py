@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 
 class Page:
     def __init__(self, path):
-        self.path, self.name = path, path.name
+        self.path = path
         self._tokens = MarkdownIt().enable("table").parse(path.read_text())
         self._inline = [child for token in self._tokens for child in token.children or ()]
 
@@ -47,4 +47,9 @@ def shell_lines(text):
     return [line for line in lines if line and not line.startswith("#")]
 
 
-PAGES = {path.name: Page(path) for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
+def name_of(path):
+    """A page's path in the repository, such as `docs/cql.md`."""
+    return path.resolve().relative_to(ROOT.resolve()).as_posix()
+
+
+PAGES = {name_of(path): Page(path) for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}

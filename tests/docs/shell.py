@@ -26,7 +26,7 @@ class _Stream(io.TextIOWrapper):
 def simple_commands(line):
     """The words of each command in a line, which operators such as `|` separate."""
     words = shlex.split(line, comments=True)
-    return [list(some) for is_operator, some in groupby(words, _OPERATORS.__contains__) if not is_operator]
+    return [list(run) for is_operator, run in groupby(words, _OPERATORS.__contains__) if not is_operator]
 
 
 def run_line(line, monkeypatch):
@@ -48,9 +48,9 @@ def run_line(line, monkeypatch):
 def _bash(script):
     path = f"{Path(MUTSTORE).parent}{os.pathsep}{os.environ['PATH']}"
     command = [program("bash"), "-e", "-o", "pipefail", "-O", "failglob", "-c", script]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=os.environ | {"PATH": path})
-    assert done.returncode == 0, f"{script}\n{done.stderr}"
-    return done.stdout + done.stderr
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300, env=os.environ | {"PATH": path})
+    assert result.returncode == 0, f"{script}\n{result.stderr}"
+    return result.stdout + result.stderr
 
 
 def _mutstore(words):

@@ -16,10 +16,9 @@ from tests.needs import program
 from tests.web.serving import started
 
 RUN_ELSEWHERE = {
-    "read-api.md": "tests/reads/tools/test_walkers.py",
-    "spark-sql.md": "tests/spark/test_session.py",
-    "sql.md": "tests/query/test_sql_store.py",
-    "tutorial.md": "test_transcripts.py",
+    "docs/spark.md": "tests/spark/test_session.py and tests/faults/test_spark.py",
+    "docs/sql.md": "tests/query/test_sql_store.py",
+    "docs/tutorial.md": "test_transcripts.py",
 }
 NOT_RUN = {
     r"^(make|pip|\.venv/bin/\w+) ": "it installs or tests the checkout that is under test",
@@ -36,9 +35,8 @@ STAND_INS = {
     r"^curl ": "curl --fail --silent --show-error --noproxy '*' --retry 20 --retry-all-errors --retry-delay 1 ",
 }
 TAKEN_AS_DONE = {
-    "backup.md": ["mutstore copy mutstore.db cassandra://db1/flu"],
-    "api.md": ["mutstore serve"],
-    "lapis.md": ["mutstore serve"],
+    "docs/stores.md": ["mutstore copy mutstore.db cassandra://db1/flu"],
+    "docs/api.md": ["mutstore serve"],
 }
 EXPLORER = "http://127.0.0.1:8000"
 WITH_EXAMPLES = [name for name, page in PAGES.items() if page.blocks("sh", "python") and name not in RUN_ELSEWHERE]
@@ -93,6 +91,9 @@ def test_the_examples_run(name, lab, type_in, request):
         type_in("mutstore demo --no-serve")
     for _, sheet in page.blocks("csv"):
         Path("samples.csv").write_text(sheet)
+    for _, source in page.blocks("python"):
+        if source.startswith("class Mismatches"):
+            Path("mismatches.py").write_text(source)
 
     with ExitStack() as servers:
         reader, names = Reader(type_in, lambda: request.getfixturevalue("new_keyspace")(), servers), {}

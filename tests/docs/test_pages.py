@@ -9,7 +9,7 @@ import pytest
 
 import mutstore
 from mutstore.cli.commands import mutstore as program
-from tests.docs.pages import PAGES
+from tests.docs.pages import PAGES, name_of
 from tests.docs.shell import simple_commands
 
 
@@ -59,7 +59,7 @@ def test_every_link_leads_somewhere():
         f"{name}: {file.name}#{anchor}"
         for name, page in PAGES.items()
         for file, anchor in page.relative_links()
-        if not file.exists() or (anchor and anchor not in PAGES[file.name].anchors())
+        if not file.exists() or (anchor and anchor not in PAGES[name_of(file)].anchors())
     ]
     assert broken == []
 
@@ -68,13 +68,20 @@ def test_every_page_can_be_reached_from_the_readme():
     reached, waiting = set(), {"README.md"}
     while waiting:
         reached |= waiting
-        waiting = {file.name for name in waiting for file, _ in PAGES[name].relative_links()} & PAGES.keys() - reached
+        waiting = {
+            name_of(file) for name in waiting for file, _ in PAGES[name].relative_links()
+        } & PAGES.keys() - reached
     assert reached == PAGES.keys()
+
+
+def test_the_list_of_pages_is_whole():
+    listed = {name_of(file) for file, _ in PAGES["docs/README.md"].relative_links()}
+    assert {name for name in PAGES if name.startswith("docs/")} - listed == {"docs/README.md"}
 
 
 @pytest.mark.parametrize("owner", ["mutstore", "Database", "Table", "LoadReport"])
 def test_the_python_page_names_all_that_is_public(owner):
-    named = {word for span in PAGES["python.md"].code_spans() for word in re.findall(r"\w+", span)}
+    named = {word for span in PAGES["docs/python.md"].code_spans() for word in re.findall(r"\w+", span)}
     public = {
         "mutstore": mutstore.__all__,
         "Database": dir(mutstore.Database),

@@ -10,6 +10,10 @@ from tests.docs.pages import PAGES
 from tests.needs import real_data
 from tests.web.serving import started
 
+ON_THE_DEMO = [
+    name for name, page in PAGES.items() if page.transcript() and name not in ("README.md", "docs/tutorial.md")
+]
+
 
 def replay(name, type_in):
     transcript = PAGES[name].transcript()
@@ -21,13 +25,13 @@ def replay(name, type_in):
 
 
 def test_the_tutorial_prints_what_it_shows(type_in):
-    replay("tutorial.md", type_in)
+    replay("docs/tutorial.md", type_in)
 
 
 @pytest.mark.long
 def test_the_tutorial_ends_in_the_explorer(type_in):
-    replay("tutorial.md", type_in)
-    assert PAGES["tutorial.md"].blocks("sh")[-1][1] == "mutstore serve\n"
+    replay("docs/tutorial.md", type_in)
+    assert PAGES["docs/tutorial.md"].blocks("sh")[-1][1] == "mutstore serve\n"
     with started("serve") as server, urlopen(f"{server.url}/api/search?q=Q35R") as reply:
         assert b'"env:Q35R"' in reply.read()
 
@@ -37,3 +41,11 @@ def test_the_readme_prints_what_it_shows(type_in):
     for file in real_data("sars2-genbank").iterdir():
         Path(file.name).symlink_to(file)
     replay("README.md", type_in)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ON_THE_DEMO)
+def test_a_page_prints_what_it_shows_on_the_demo(name, type_in):
+    type_in("mutstore demo --no-serve")
+    type_in("cd mutstore-demo")
+    replay(name, type_in)
