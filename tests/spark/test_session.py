@@ -19,7 +19,7 @@ from tests.spark_cluster import spark_settings  # noqa: F401
 
 pytestmark = pytest.mark.long
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "spark-sql.md").read_text()
+GUIDE = (Path(__file__).parents[2] / "docs" / "spark.md").read_text()
 
 
 @pytest.fixture(scope="module")

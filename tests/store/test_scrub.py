@@ -17,7 +17,7 @@ from tests.store.inside import backend_of
 from tests.store.nodes import QUICK, files_holding
 
 NAME, WARD = "Wanjiru77-swab", "ward-of-one"
-GUIDE = (Path(__file__).parents[2] / "docs" / "operations.md").read_text().partition("## Purges")[2]
+GUIDE = (Path(__file__).parents[2] / "docs" / "cassandra.md").read_text().partition("## Purges")[2]
 # Every read of a deleted row is then logged with its query, and the keys that were read are written down.
 TALKATIVE = {"tombstone_warn_threshold": 0, "key_cache_save_period": "1s"}
 

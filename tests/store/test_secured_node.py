@@ -16,7 +16,7 @@ from tests.needs import program
 
 pytestmark = pytest.mark.long
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
+GUIDE = (Path(__file__).parents[2] / "docs" / "cassandra.md").read_text()
 KEY_PASSWORD, ROLE_PASSWORD, WRONG_PASSWORD = "opens-the-key", "opens-the-role", "opens-nothing"
 
 

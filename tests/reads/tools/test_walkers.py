@@ -14,7 +14,7 @@ import mutstore
 from tests.needs import real_data
 from tests.reads.tools.untidy import SEQUENCES, by_htslib, command, is_well_formed, samtools, untidy_bam, write_fasta
 
-EXAMPLES = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[3] / "docs/read-api.md").read_text(), re.S)
+EXAMPLES = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[3] / "docs/read-tools.md").read_text(), re.S)
 WORKERS = [1, pytest.param(2, marks=pytest.mark.long)]
 
 
