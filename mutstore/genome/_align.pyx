@@ -97,20 +97,20 @@ cdef class SeedIndex:
         cdef const uint8_t* bases = query
         cdef Py_ssize_t ref_length = len(self.reference), length = len(query)
         cdef Py_ssize_t at = 0, done = 0, unanchored = 0, start, shift, first = 0, last_shift = 0
-        cdef uint32_t found
+        cdef uint32_t entry
         blocks = []
         while at < length:
-            found = 0
+            entry = 0
             if DEFINITE[bases[at]]:
                 unanchored += 1
                 if unanchored > most_unanchored:
                     return []
                 if at + SEED <= length:
-                    found = self.slot_of(bases + at)[0]
-            if not found or found & REPEATED:
+                    entry = self.slot_of(bases + at)[0]
+            if not entry or entry & REPEATED:
                 at += 1
                 continue
-            start, shift = at, <Py_ssize_t>found - 1 - at
+            start, shift = at, <Py_ssize_t>entry - 1 - at
             while start > done and start + shift > 0 and bases[start - 1] == ref[start + shift - 1]:
                 start -= 1
             while at + 8 <= min(length, ref_length - shift) and not memcmp(bases + at, ref + at + shift, 8):
@@ -214,7 +214,7 @@ def differences(bytes reference not None, bytes query not None, blocks):
     cdef Py_ssize_t ref_start, start, length, at, stop, shift, run, ref_done = -1, done = -1
     cdef uint8_t letter
     substituted, mixed, unknown, deleted, inserted = Change
-    found = []
+    changes = []
     for ref_start, start, length in blocks:
         at, stop, shift = start, start + length, ref_start - start
         if min(ref_start - max(ref_done, 0), start - max(done, 0), length) < 0:
@@ -222,17 +222,17 @@ def differences(bytes reference not None, bytes query not None, blocks):
         if stop > len(query) or stop + shift > len(reference):
             raise ValueError("a block runs past the end of a sequence")
         if 0 <= done < start:
-            found.append((inserted, ref_done, ref_done, query[done:start]))
+            changes.append((inserted, ref_done, ref_done, query[done:start]))
         if 0 <= ref_done < ref_start:
-            found.append((deleted, ref_done, ref_start, b""))
+            changes.append((deleted, ref_done, ref_start, b""))
         while at < stop:
             letter, run = bases[at], 1
             if letter == c'N' or letter == c'-':
                 while at + run < stop and bases[at + run] == letter:
                     run += 1
-                found.append((unknown if letter == c'N' else deleted, at + shift, at + shift + run, b""))
+                changes.append((unknown if letter == c'N' else deleted, at + shift, at + shift + run, b""))
             elif letter != ref[at + shift] or not DEFINITE[letter]:
-                found.append((substituted if DEFINITE[letter] else mixed, at + shift, at + shift + 1, query[at:at + 1]))
+                changes.append((substituted if DEFINITE[letter] else mixed, at + shift, at + shift + 1, query[at:at + 1]))
             at += run
         done, ref_done = stop, stop + shift
-    return found
+    return changes

@@ -65,7 +65,7 @@ def indel_rows(bytes calls):
 
 
 cdef class Layout:
-    """Holds the arrays of one proteome, whose class says what they mean."""
+    """The arrays of one `Proteome`, typed for this kernel. annotation.py explains them, and places and slots."""
 
     cdef const int64_t[::1] slots, slot_positions
     cdef const int64_t[:, ::1] positions
@@ -94,7 +94,7 @@ cdef class Layout:
         return 0
 
     def slots_of(self, int64_t start, int64_t stop):
-        """Those that read any of these positions, in order."""
+        """The slots that read any position from start to stop, in order."""
         return sorted([self.slots[at] for at in range(self.first_from(start), self.first_from(stop + 1))])
 
     def untouched_codon(self, Py_ssize_t place, bytes calls, bytes unread):
@@ -145,9 +145,9 @@ cdef class Residues:
         for n in range(len(unread) // 16):
             for at in range(layout.first_from(edges[2 * n]), layout.first_from(edges[2 * n + 1] + 1)):
                 self.unread[layout.slots[at] // 3] = 1
-        cdef bytearray found = bytearray()
-        cdef Py_ssize_t count = self.gather(found, calls, counted)
-        cdef Hit* hits = <Hit*><char*>found
+        cdef bytearray hit_buffer = bytearray()
+        cdef Py_ssize_t count = self.gather(hit_buffer, calls, counted)
+        cdef Hit* hits = <Hit*><char*>hit_buffer
         qsort(hits, count, sizeof(Hit), by_order)
         for n in range(1, count + 1):
             if n == count or hits[n].order >> 32 != hits[first].order >> 32:
@@ -156,7 +156,7 @@ cdef class Residues:
                     self.undecided.append(hits[first].order >> 32)
                 first = n
 
-    cdef Py_ssize_t gather(self, bytearray found, bytes calls, bytes counted) except -1:
+    cdef Py_ssize_t gather(self, bytearray hit_buffer, bytes calls, bytes counted) except -1:
         cdef Layout layout = self.layout
         cdef Call* call
         cdef CountedCodon* codon
@@ -170,7 +170,7 @@ cdef class Residues:
                 place = layout.slots[at] // 3
                 number = (call.allele >= c"C") + (call.allele >= c"G") + (call.allele >= c"T")
                 number = 3 - number if layout.reverse[layout.gene_numbers[place]] else number
-                (<Hit*>room(found, count, sizeof(Hit)))[0] = Hit(
+                (<Hit*>room(hit_buffer, count, sizeof(Hit)))[0] = Hit(
                     place << 32 | n, layout.slots[at] % 3, number, call.fraction, call.depth
                 )
                 count, at = count + 1, at + 1
@@ -184,7 +184,7 @@ cdef class Residues:
                     and layout.positions[place, 1] == codon.positions[1]
                     and layout.positions[place, 2] == codon.positions[2]
                 ):
-                    (<Hit*>room(found, count, sizeof(Hit)))[0] = Hit(
+                    (<Hit*>room(hit_buffer, count, sizeof(Hit)))[0] = Hit(
                         place << 32 | rows + n, WHOLE, codon.triplet & 63, codon.fraction, codon.depth
                     )
                     count += 1
@@ -193,7 +193,7 @@ cdef class Residues:
 
     cdef bint translate(self, Py_ssize_t place, Hit* hits, Py_ssize_t count) except -1:
         """False for a codon that is not this simple."""
-        cdef const int16_t* own = &self.layout.numbers[place, 0]
+        cdef const int16_t* ref = &self.layout.numbers[place, 0]
         cdef Py_ssize_t n, bases = 0
         if self.unread[place]:
             return False
@@ -205,17 +205,17 @@ cdef class Residues:
             self.add_up(place, hits + bases, count - bases, hits[bases].depth)
             return True
         cdef int[3] alleles = [0, 0, 0]
-        cdef int index, varying = -1, triplet = 16 * own[0] + 4 * own[1] + own[2]
+        cdef int index, varying = -1, triplet = 16 * ref[0] + 4 * ref[1] + ref[2]
         cdef int32_t depth = hits[0].depth
         for n in range(count):
             alleles[hits[n].index] += 1
             depth = min(depth, hits[n].depth)
-            if hits[n].number == own[hits[n].index] or alleles[hits[n].index] > 3:
+            if hits[n].number == ref[hits[n].index] or alleles[hits[n].index] > 3:
                 return False
         for n in range(count):
             index = hits[n].index
             if hits[n].fraction == 1 and alleles[index] == 1:
-                triplet += (hits[n].number - own[index]) * (16 >> 2 * index)
+                triplet += (hits[n].number - ref[index]) * (16 >> 2 * index)
             elif varying in (-1, index):
                 varying = index
             else:
@@ -225,7 +225,7 @@ cdef class Residues:
         cdef double total = 0
         for n in range(count):
             if hits[n].index == varying:
-                codons[spelled].number = triplet + (hits[n].number - own[varying]) * (16 >> 2 * varying)
+                codons[spelled].number = triplet + (hits[n].number - ref[varying]) * (16 >> 2 * varying)
                 codons[spelled].fraction = hits[n].fraction
                 spelled, total = spelled + 1, total + hits[n].fraction
         if 1 - total > 1e-9:
@@ -278,7 +278,7 @@ cdef class Residues:
         return not self.marks[place] and not self.unread[place]
 
     def is_held(self, Py_ssize_t place):
-        """Whether it is changed or unread."""
+        """Whether the place is changed or unread, so that no indel may be moved over it."""
         self.layout.check(place)
         return self.marks[place] & CHANGED != 0 or self.unread[place] != 0
 
@@ -286,11 +286,11 @@ cdef class Residues:
         """The table of changes, with these rows too, in canonical order; and the unread stretches."""
         cdef bytearray table = bytearray((self.count + len(rows)) * sizeof(Call))
         cdef Call* every = <Call*><char*>table
-        cdef Call* own = <Call*><char*>self.changes
+        cdef Call* changes_made = <Call*><char*>self.changes
         cdef Py_ssize_t n, count = 0
         for n in range(self.count):
-            if self.marks[own[n].position] & CHANGED:
-                every[count] = own[n]
+            if self.marks[changes_made[n].position] & CHANGED:
+                every[count] = changes_made[n]
                 count += 1
         for position, kind, allele, fraction, depth in rows:
             every[count] = Call(position, kind, allele, fraction, depth)

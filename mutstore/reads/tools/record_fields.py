@@ -11,12 +11,8 @@ Operations = list[tuple[int, str]]
 _CIGAR_LETTERS = "MIDNSHP=X"
 # A base takes four bits, which is one hexadecimal digit. So `bytes.hex` and `str.translate` do the decoding.
 _BASE_LETTERS, _NIBBLES = "=ACMGRSVTWYHKDBN", "0123456789abcdef"
-_TO_BASES, _TO_NIBBLES = (
-    str.maketrans(_NIBBLES, _BASE_LETTERS),
-    str.maketrans(  # A base takes four bits, which is one hexadecimal digit. So `bytes.hex` and `str.translate` do the decoding.
-        _BASE_LETTERS, _NIBBLES
-    ),
-)
+_TO_BASES = str.maketrans(_NIBBLES, _BASE_LETTERS)
+_TO_NIBBLES = str.maketrans(_BASE_LETTERS, _NIBBLES)
 # BAM's numeric types, as the type codes of `struct` and `array`.
 _NUMBERS = {"C": "B", "c": "b", "S": "H", "s": "h", "I": "I", "i": "i", "f": "f", "d": "d"}
 _ARRAYS = {python: bam for bam, python in _NUMBERS.items() if bam != "d"}

@@ -59,10 +59,10 @@ cdef inline int put_text(Buffer* out, const void* text, size_t size) except -1 n
 
 cdef inline Text take_until(Text* text, char separator) noexcept nogil:
     """Leaves `text` on the separator, or empty."""
-    cdef const uint8_t* found = <const uint8_t*>memchr(text.at, separator, text.end - text.at)
+    cdef const uint8_t* match = <const uint8_t*>memchr(text.at, separator, text.end - text.at)
     cdef Text taken = text[0]
-    if found:
-        taken.end = found
+    if match:
+        taken.end = match
     text.at = taken.end
     return taken
 
@@ -230,7 +230,7 @@ cdef int put_record(Buffer* out, Buffer* cigar, const int32_t* numbers, Text* te
 def packed(const int32_t[:, ::1] numbers, const int64_t[:, ::1] edges, letters):
     """Takes a row of numbers for each record, and edges and letters for each text, in the order of the enums above."""
     cdef Py_ssize_t index, column, count = numbers.shape[0]
-    cdef const uint8_t[::1] held
+    cdef const uint8_t[::1] column_letters
     cdef const uint8_t* starts[<int>TEXTS]
     cdef Text texts[<int>TEXTS]
     cdef Buffer out = Buffer(NULL, 0, 0), cigar = Buffer(NULL, 0, 0)
@@ -238,8 +238,8 @@ def packed(const int32_t[:, ::1] numbers, const int64_t[:, ::1] edges, letters):
     if (numbers.shape[1], edges.shape[0], edges.shape[1]) != (NUMBERS, TEXTS, count + 1):
         raise ValueError("the columns differ in length")
     for column in range(<int>TEXTS):
-        held = letters[column]
-        starts[column] = &held[0]
+        column_letters = letters[column]
+        starts[column] = &column_letters[0]
     try:
         with nogil:
             for index in range(count):

@@ -1,5 +1,5 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
-"""What ADAM's columns need of BAM records beyond `reads._columns`: the tags as text, and the measures of a CIGAR."""
+"""What ADAM's columns need of BAM records beyond `bam._columns`: the tags as text, and the measures of a CIGAR."""
 
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t
 from libc.stdio cimport snprintf
@@ -130,8 +130,8 @@ def tag_texts(const uint8_t[::1] data, const Record[::1] rows):
     cdef Buffer[<int>COLUMNS] columns
     cdef Py_ssize_t index, count = rows.shape[0]
     cdef int column
-    found, edges = np.zeros((count, COLUMNS), np.uint8), np.zeros((COLUMNS, count + 1), np.int64)
-    cdef uint8_t[:, ::1] present = found
+    has_tag, edges = np.zeros((count, COLUMNS), np.uint8), np.zeros((COLUMNS, count + 1), np.int64)
+    cdef uint8_t[:, ::1] present = has_tag
     cdef int64_t[:, ::1] ends = edges
     for column in range(<int>COLUMNS):
         columns[column] = Buffer(NULL, 0, 0)
@@ -144,7 +144,7 @@ def tag_texts(const uint8_t[::1] data, const Record[::1] rows):
                 for column in range(<int>COLUMNS):
                     ends[column, index + 1] = columns[column].size
         return [
-            (found[:, column], edges[column], columns[column].data[: columns[column].size] if ends[column, count] else b"")
+            (has_tag[:, column], edges[column], columns[column].data[: columns[column].size] if ends[column, count] else b"")
             for column in range(<int>COLUMNS)
         ]
     finally:
@@ -154,8 +154,8 @@ def tag_texts(const uint8_t[::1] data, const Record[::1] rows):
 
 def measures(const uint8_t[::1] data, const Record[::1] rows):
     """The leading and trailing hard clips, and the length on the reference. Qualities are checked on the way."""
-    found = np.zeros((3, rows.shape[0]), np.int64)
-    cdef int64_t[:, ::1] out = found
+    table = np.zeros((3, rows.shape[0]), np.int64)
+    cdef int64_t[:, ::1] out = table
     cdef const Record* row
     cdef const uint8_t* qualities
     cdef Py_ssize_t index, at
@@ -179,4 +179,4 @@ def measures(const uint8_t[::1] data, const Record[::1] rows):
             if highest > HIGHEST_QUALITY and qualities[0] != NO_QUALITY:
                 with gil:
                     raise RowError(index, "a base quality is above 93, which text cannot hold")
-    return found
+    return table

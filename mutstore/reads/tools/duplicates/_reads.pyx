@@ -102,31 +102,31 @@ def signatures(
     if not groups.shape[0] == libraries.shape[0] == rows.shape[0]:
         raise ValueError("one read group and one library are needed for each record")
     table = np.empty(rows.shape[0], SIGNATURE)
-    cdef Signature[::1] found = table
-    cdef Signature* own
+    cdef Signature[::1] out = table
+    cdef Signature* signature
     cdef const Record* row
     cdef const uint8_t* record
     cdef const uint8_t* tag
     cdef Py_ssize_t index
     with nogil:
         for index in range(rows.shape[0]):
-            row, own = &rows[index], &found[index]
+            row, signature = &rows[index], &out[index]
             record = &data[row.offset]
-            own.index, own.library = split << 32 | <uint64_t>index, libraries[index]
-            own.flag = row.flag & ~MATE_PLACED | (MATE_PLACED if row.mate_contig >= 0 else 0)
-            own.group, own.name, own.more_name = groups[index], groups[index] + 2, 1
-            tag = find_tag(record, row, b"RG") if own.group < 0 else NULL
+            signature.index, signature.library = split << 32 | <uint64_t>index, libraries[index]
+            signature.flag = row.flag & ~MATE_PLACED | (MATE_PLACED if row.mate_contig >= 0 else 0)
+            signature.group, signature.name, signature.more_name = groups[index], groups[index] + 2, 1
+            tag = find_tag(record, row, b"RG") if signature.group < 0 else NULL
             if tag and tag[0] == c"Z":  # a read group that the header lacks
-                absorb(own, tag + 1, strlen(<const char*>tag + 1))
-                own.group = -2 - <int32_t>(own.name >> 34)
+                absorb(signature, tag + 1, strlen(<const char*>tag + 1))
+                signature.group = -2 - <int32_t>(signature.name >> 34)
             if row.name_size == 2 and record[NAME_AT] == c"*":  # nameless reads have nothing to do with each other
-                absorb(own, <const uint8_t*>&own.index, 8)
-            absorb(own, record + NAME_AT, row.name_size - 1)
-            own.end = own.score = 0
-            own.tile = own.x = own.y = NOWHERE
+                absorb(signature, <const uint8_t*>&signature.index, 8)
+            absorb(signature, record + NAME_AT, row.name_size - 1)
+            signature.end = signature.score = 0
+            signature.tile = signature.x = signature.y = NOWHERE
             if takes_part(row.flag):
-                own.end, own.score = end_of(record, row), score_of(record, row)
-                locate(own, record + NAME_AT, row.name_size - 1)
+                signature.end, signature.score = end_of(record, row), score_of(record, row)
+                locate(signature, record + NAME_AT, row.name_size - 1)
     return table
 
 

@@ -98,27 +98,27 @@ def templates(const Signature[::1] reads):
 def candidates(const Signature[::1] reads, const int32_t[::1] mates, uint32_t part, uint32_t buckets):
     """The pairs and fragments, given the mates that `templates` found, and the bucket of each one's key."""
     table, numbers = np.empty(reads.shape[0], CANDIDATE), np.empty(reads.shape[0], np.uint32)
-    cdef Candidate[::1] found = table
+    cdef Candidate[::1] out = table
     cdef uint32_t[::1] bucket = numbers
-    cdef Candidate* own
+    cdef Candidate* candidate
     cdef const Signature* one
     cdef const Signature* other
     cdef Py_ssize_t row, count = 0
     with nogil:
         for row in range(min(reads.shape[0], mates.shape[0])):
-            one, own = &reads[row], &found[count]
+            one, candidate = &reads[row], &out[count]
             if not takes_part(one.flag) or (has_mate(one.flag) and not 0 <= mates[row] < row):
                 continue
-            own[0] = Candidate(
+            candidate[0] = Candidate(
                 one.end, NO_END, one.index, 1, part, row, one.group, one.x, one.y, one.score, one.tile, one.library, 0
             )
             if has_mate(one.flag):
                 other = &reads[mates[row]]
-                own.end, own.other_end = min(one.end, other.end), max(one.end, other.end)
-                own.index = one.index if one.end >> 1 < other.end >> 1 else other.index
-                own.score += other.score
-                own.side = (one.flag if one.flag & FIRST else other.flag) & REVERSE != 0
-            bucket[count] = bucket_of(key_hash(own.end, own.other_end, own.library), buckets)
+                candidate.end, candidate.other_end = min(one.end, other.end), max(one.end, other.end)
+                candidate.index = one.index if one.end >> 1 < other.end >> 1 else other.index
+                candidate.score += other.score
+                candidate.side = (one.flag if one.flag & FIRST else other.flag) & REVERSE != 0
+            bucket[count] = bucket_of(key_hash(candidate.end, candidate.other_end, candidate.library), buckets)
             count += 1
     return table[:count], numbers[:count]
 
@@ -126,13 +126,13 @@ def candidates(const Signature[::1] reads, const int32_t[::1] mates, uint32_t pa
 def paired_ends(const Signature[::1] reads, uint32_t buckets):
     """The ends at which no fragment is kept, and for each the bucket that such fragments go to."""
     table, numbers = np.empty(reads.shape[0], PAIRED_END), np.empty(reads.shape[0], np.uint32)
-    cdef PairedEnd[::1] found = table
+    cdef PairedEnd[::1] out = table
     cdef uint32_t[::1] bucket = numbers
     cdef Py_ssize_t row, count = 0
     with nogil:
         for row in range(reads.shape[0]):
             if has_mate(reads[row].flag):
-                found[count] = PairedEnd(<uint32_t>reads[row].end, reads[row].end >> 32, reads[row].library)
+                out[count] = PairedEnd(<uint32_t>reads[row].end, reads[row].end >> 32, reads[row].library)
                 bucket[count] = bucket_of(key_hash(reads[row].end, NO_END, reads[row].library), buckets)
                 count += 1
     return table[:count], numbers[:count]
@@ -143,10 +143,10 @@ cdef inline int32_t* slot_of(
 ) noexcept nogil:
     """The slot that holds a row with this key, or the empty one for it."""
     cdef uint64_t slot = key_hash(end, other_end, library) & (size - 1)
-    cdef const Candidate* held
+    cdef const Candidate* occupant
     while slots[slot] >= 0:
-        held = &rows[slots[slot]]
-        if held.end == end and held.other_end == other_end and held.library == library:
+        occupant = &rows[slots[slot]]
+        if occupant.end == end and occupant.other_end == other_end and occupant.library == library:
             break
         slot = (slot + 1) & (size - 1)
     return &slots[slot]
@@ -188,13 +188,13 @@ cdef class Sets:
     def fragments_at(self, const PairedEnd[::1] ends):
         """The rows of the best fragments at these ends."""
         rows = np.empty(ends.shape[0], np.int32)
-        cdef int32_t[::1] found = rows
+        cdef int32_t[::1] out = rows
         cdef Py_ssize_t index
         cdef uint64_t end
         with nogil:
             for index in range(ends.shape[0]):
                 end = <uint64_t>ends[index].high << 32 | ends[index].low
-                found[index] = slot_of(
+                out[index] = slot_of(
                     &self.rows[0], &self.slots[0], self.slots.shape[0], end, NO_END, ends[index].library
                 )[0]
         return rows[rows >= 0]
