@@ -62,14 +62,14 @@ def positions(pairs):
 
 
 @given(PAIRS, PAIRS, st.integers(1, 15), st.integers(15, 30))
-def test_intervals_act_as_sets(these, those, start, stop):
-    one, other, span = intervals.merged(these), intervals.merged(np.array(those)), set(range(start, stop + 1))
-    assert one.tolist() == intervals.merged(np.array(these)).tolist()
-    assert one.tolist() == intervals.from_mask(np.isin(np.arange(1, 31), list(positions(these)))).tolist()
-    assert positions(intervals.clipped(one, start, stop)) == positions(these) & span
-    assert positions(intervals.complement(one, start, stop)) == span - positions(these)
-    assert positions(intervals.without(one, other)) == positions(these) - positions(those)
-    assert intervals.overlaps(one, [start], [stop])[0] == bool(positions(these) & span)
+def test_intervals_act_as_sets(pairs, other_pairs, start, stop):
+    one, other, span = intervals.merged(pairs), intervals.merged(np.array(other_pairs)), set(range(start, stop + 1))
+    assert one.tolist() == intervals.merged(np.array(pairs)).tolist()
+    assert one.tolist() == intervals.from_mask(np.isin(np.arange(1, 31), list(positions(pairs)))).tolist()
+    assert positions(intervals.clipped(one, start, stop)) == positions(pairs) & span
+    assert positions(intervals.complement(one, start, stop)) == span - positions(pairs)
+    assert positions(intervals.without(one, other)) == positions(pairs) - positions(other_pairs)
+    assert intervals.overlaps(one, [start], [stop])[0] == bool(positions(pairs) & span)
 
 
 @given(st.lists(st.integers(0, 2**32 - 1), min_size=1, max_size=40), PAIRS)

@@ -119,8 +119,8 @@ def test_counted_codons_decide_what_the_calls_cannot():
 def test_phase_tells_the_bases_beside_an_indel(other, expected):
     triplet = int(other.translate(str.maketrans("ACGT", "0123")), 4)
     counted = np.array([([at(4, index) for index in range(3)], triplet, 0.5, 50)], COUNTED_CODON)
-    found = changes(base(4, 0, "A", 0.5), inserted(4, 1, "GCC", 0.5), counted=counted)
-    assert found == (expected | {"ins_S:4:P": 0.5}, [])
+    called = changes(base(4, 0, "A", 0.5), inserted(4, 1, "GCC", 0.5), counted=counted)
+    assert called == (expected | {"ins_S:4:P": 0.5}, [])
 
 
 def test_fractions_never_invent_a_residue_or_miss_a_majority():
@@ -130,13 +130,13 @@ def test_fractions_never_invent_a_residue_or_miss_a_majority():
         codons = ["".join(map(chance.choice, options)) for _ in range(chance.randint(2, 5))]
         molecules = chance.choices(codons, [chance.random() ** 4 for _ in codons], k=100)
         bases = Counter((index, new) for codon in molecules for index, new in enumerate(codon) if new != "A")
-        found, unread = changes(*(base(2, index, new, count / 100) for (index, new), count in bases.items()))
+        called, unread = changes(*(base(2, index, new, count / 100) for (index, new), count in bases.items()))
         truth = Counter(f"S:K2{residue_of(codon, STANDARD_CODE)}" for codon in molecules)
         if not unread:
             read += 1
-            assert found.keys() <= truth.keys()
-            assert all(found.get(name, 0) >= 0.5 for name, count in truth.items() if count > 50 and name != "S:K2K")
-            assert truth["S:K2K"] <= 50 or max(found.values(), default=0) <= 0.5
+            assert called.keys() <= truth.keys()
+            assert all(called.get(name, 0) >= 0.5 for name, count in truth.items() if count > 50 and name != "S:K2K")
+            assert truth["S:K2K"] <= 50 or max(called.values(), default=0) <= 0.5
     assert read > 700
 
 
@@ -172,10 +172,10 @@ def test_the_kernel_equals_the_python_path(seed):
 def test_keys_in_bulk_are_those_that_questions_ask_for():
     calls = [base(2, 0, "G"), deleted(3, 0, 3), inserted(8, 2, "CCA" * 60), deleted(10, 1, 1)]
     parts = list(parts_of(SMALL.reference, "c", Calls.of(calls), intervals.NONE))
-    found = translated(SMALL, contig_sample(SMALL, "c", parts), 0).calls
-    assert {call.mutation.kind for call in found.on("c")} == set(MutationKind)
-    assert amino_acid_keys(SMALL, "c", found) == [
-        ("S", AminoAcidChange.at(SMALL, c.mutation).key(SMALL)) for c in found.on("c")
+    called = translated(SMALL, contig_sample(SMALL, "c", parts), 0).calls
+    assert {call.mutation.kind for call in called.on("c")} == set(MutationKind)
+    assert amino_acid_keys(SMALL, "c", called) == [
+        ("S", AminoAcidChange.at(SMALL, c.mutation).key(SMALL)) for c in called.on("c")
     ]
 
 
@@ -213,12 +213,12 @@ def test_the_changes_applied_to_the_protein_spell_the_mutated_gene(seed):
     parts = list(parts_of(annotation.reference, "c", Calls.of(calls), intervals.NONE))
     part = translated(annotation, contig_sample(annotation, "c", parts), 0)
     assert not len(part.unread)
-    found = [AminoAcidChange.at(annotation, call.mutation) for call in part.calls.on("c")]
+    called = [AminoAcidChange.at(annotation, call.mutation) for call in part.calls.on("c")]
     for protein in annotation.proteins:
         spelled = Seq("".join("".join(letters[start - 1 : stop]) for start, stop in sorted(protein.gene.segments)))
         expected = str((spelled.reverse_complement() if protein.gene.reverse else spelled).translate(table))
         residues = ["", *(annotation.residue(protein, codon) for codon in range(1, protein.length + 1))]
-        for _, codon, kind, new in (change for change in found if change.protein == protein):
+        for _, codon, kind, new in (change for change in called if change.protein == protein):
             residues[codon] = residues[codon] + new if kind is MutationKind.INS else new
         assert "".join(residues) == expected, protein.name
 

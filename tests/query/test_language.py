@@ -66,19 +66,19 @@ def cohort(new_address, tmp_path_factory):
 
 
 def base_term(chance, read):
-    position, wanted = chance.choice(BASES), chance.choice([*"ACGT.-NRYB", ""])
-    own = GENOME[position - 1]
-    text = f"{own * chance.randrange(2)}{position}{wanted}"
-    if wanted and wanted in "NRYB":
+    position, asked_for = chance.choice(BASES), chance.choice([*"ACGT.-NRYB", ""])
+    wild_type = GENOME[position - 1]
+    text = f"{wild_type * chance.randrange(2)}{position}{asked_for}"
+    if asked_for and asked_for in "NRYB":
         return (
             text,
             lambda s, mode, _: (
-                set(ALLOWS[s["row"][position - 1]]) >= set(ALLOWS[wanted])
+                set(ALLOWS[s["row"][position - 1]]) >= set(ALLOWS[asked_for])
                 if mode > 0
-                else s["row"][position - 1] == wanted
+                else s["row"][position - 1] == asked_for
             ),
         )
-    letters = {"": set("ACGT-") - {own}, ".": {own}}.get(wanted, {wanted})
+    letters = {"": set("ACGT-") - {wild_type}, ".": {wild_type}}.get(asked_for, {asked_for})
 
     def state(sample, include_mixed):
         letter = sample["row"][position - 1]
@@ -90,19 +90,19 @@ def base_term(chance, read):
 
 def residue_term(chance, read, samples):
     gene, codon = chance.choice(CODONS)
-    (own,) = residues_in(GENOME, gene, codon)
-    wanted = chance.choice([*sorted(residues_in(chance.choice(samples)["row"], gene, codon)), "", ".", "X"])
+    (wild_type,) = residues_in(GENOME, gene, codon)
+    asked_for = chance.choice([*sorted(residues_in(chance.choice(samples)["row"], gene, codon)), "", ".", "X"])
     seen = {sample["row"]: _residues(sample["row"], gene, codon) for sample in samples}
-    if wanted == "X":
+    if asked_for == "X":
         return f"{gene}:{codon}X", lambda sample, *_: len(seen[sample["row"]]) != 1
 
     def state(sample, include_mixed):
         residues = seen[sample["row"]]
-        fits = bool(residues - {own}) if not wanted else wanted.replace(".", own) in residues
+        fits = bool(residues - {wild_type}) if not asked_for else asked_for.replace(".", wild_type) in residues
         counted = len(residues) == 1 or (include_mixed and fits)
         return fits and counted, counted, fits or len(residues) != 1
 
-    return sequence_term(f"{gene}:{codon}{wanted}", state, read)
+    return sequence_term(f"{gene}:{codon}{asked_for}", state, read)
 
 
 def _residues(row, gene, codon, known={}):  # noqa: B006
@@ -156,21 +156,25 @@ def random_query(chance, samples, read, depth=3, in_maybe=False):
     count = 1 if kind in ("not", "maybe") else chance.choice([2, 3])
     parts = [random_query(chance, samples, read, depth - 1, in_maybe or kind == "maybe") for _ in range(count)]
     binding = {"not": 3, "and": 2, "or": 1}.get(kind, 0)
-    texts = [f"({text})" if own < binding else text for text, _, own in parts]
+    texts = [f"({text})" if strength < binding else text for text, _, strength in parts]
 
-    def held(sample, mode, mixed):
+    def count_true(sample, mode, mixed):
         return sum(holds(sample, mode, mixed) for _, holds, _ in parts)
 
     if kind == "not":
-        return chance.choice(["!", "NOT ", "not "]) + texts[0], lambda s, mode, m: not held(s, -mode, m), 3
+        return chance.choice(["!", "NOT ", "not "]) + texts[0], lambda s, mode, m: not count_true(s, -mode, m), 3
     if kind == "maybe":
-        return f"maybe({texts[0]})", lambda s, mode, m: bool(held(s, 1, m)), 3
+        return f"maybe({texts[0]})", lambda s, mode, m: bool(count_true(s, 1, m)), 3
     if kind != "n-of":
         word = chance.choice(["&", " & ", " AND "] if kind == "and" else ["|", " | ", " or "])
-        return word.join(texts), lambda *asked: held(*asked) >= (count if kind == "and" else 1), binding
+        return word.join(texts), lambda *asked: count_true(*asked) >= (count if kind == "and" else 1), binding
     least, exactly = chance.randrange(count + 1), chance.random() < 0.5
     text = f"[{'exactly-' * exactly}{least}-of: {', '.join(texts)}]"
-    return text, lambda s, mode, m: held(s, mode, m) >= least and not (exactly and held(s, -mode, m) > least), 3
+    return (
+        text,
+        lambda s, mode, m: count_true(s, mode, m) >= least and not (exactly and count_true(s, -mode, m) > least),
+        3,
+    )
 
 
 def chosen(store, where, **options):
@@ -207,19 +211,21 @@ def rhydb_query(chance, depth=3, in_maybe=False):
         if not letter:
             # RhyDB also takes an IUPAC code without the reference's base for a change. Here that is a mixture.
             codes = [code for code, bases in CODES.items() if GENOME[position - 1] not in bases]
-            ours = "|".join(f"{position}{code}" for code in ["", *codes])
-            return f"({ours})", f"hasMutation(position:={position},sequenceName:='main')"
+            our_query = "|".join(f"{position}{code}" for code in ["", *codes])
+            return f"({our_query})", f"hasMutation(position:={position},sequenceName:='main')"
         return f"{position}{letter}", f"nucleotideEquals(position:={position},symbol:='{letter}',sequenceName:='main')"
-    ours, theirs = zip(*(rhydb_query(chance, depth - 1, in_maybe or kind == "maybe") for _ in range(3)), strict=True)
+    our_query, rhydb_text = zip(
+        *(rhydb_query(chance, depth - 1, in_maybe or kind == "maybe") for _ in range(3)), strict=True
+    )
     exactly = chance.random() < 0.5 and not in_maybe  # there RhyDB counts every unread site as a match
     return {
-        "not": (f"!({ours[0]})", f"!({theirs[0]})"),
-        "maybe": (f"maybe({ours[0]})", f"maybe({theirs[0]})"),
-        "and": (f"({ours[0]} & {ours[1]})", f"({theirs[0]} && {theirs[1]})"),
-        "or": (f"({ours[0]} | {ours[1]})", f"({theirs[0]} || {theirs[1]})"),
+        "not": (f"!({our_query[0]})", f"!({rhydb_text[0]})"),
+        "maybe": (f"maybe({our_query[0]})", f"maybe({rhydb_text[0]})"),
+        "and": (f"({our_query[0]} & {our_query[1]})", f"({rhydb_text[0]} && {rhydb_text[1]})"),
+        "or": (f"({our_query[0]} | {our_query[1]})", f"({rhydb_text[0]} || {rhydb_text[1]})"),
         "n-of": (
-            f"[{'exactly-' * exactly}2-of: {','.join(ours)}]",
-            f"nOf(2,{{{','.join(theirs)}}},matchExactly:={str(exactly).lower()})",
+            f"[{'exactly-' * exactly}2-of: {','.join(our_query)}]",
+            f"nOf(2,{{{','.join(rhydb_text)}}},matchExactly:={str(exactly).lower()})",
         ),
     }[kind]
 
@@ -235,10 +241,10 @@ def test_filters_on_bases_equal_rhydb(cohort, tmp_path):
     (tmp_path / "rows.ndjson").write_text("\n".join(map(json.dumps, rows)))
     peer.append_data_from_file("s", str(tmp_path / "rows.ndjson"))
     for _ in range(30 if str(store._store.address).startswith("cassandra") else 200):
-        ours, theirs = rhydb_query(chance)
-        assert chosen_by_node(store, ours) == set(
-            peer.query(f"s.filter({theirs}).project({{id}})")["id"].to_pylist()
-        ), ours
+        our_query, rhydb_text = rhydb_query(chance)
+        assert chosen_by_node(store, our_query) == set(
+            peer.query(f"s.filter({rhydb_text}).project({{id}})")["id"].to_pylist()
+        ), our_query
 
 
 def test_a_tree_is_a_filter_and_its_values_stay_text(cohort):
@@ -269,9 +275,11 @@ def test_insertions_match_a_pattern_wherever_they_can_be_written(tmp_path):
         tmp_path / "s.db", tmp_path, {"virus": GENOME}, annotation=write_gff(tmp_path / "g.gff3", GENES)
     ) as store:
         for name, (position, bases) in inserted.items():
-            own = GENOME[position - 1]
+            wild_type = GENOME[position - 1]
             store.load(
-                one_call(tmp_path / f"{name}.vcf", position, own, own + bases, 1), workers=1, assume_covered=True
+                one_call(tmp_path / f"{name}.vcf", position, wild_type, wild_type + bases, 1),
+                workers=1,
+                assume_covered=True,
             )
         store.load(write_fasta(tmp_path / "f.fasta", {"f": mutated(genome=GENOME, letters={21: "N"})}), aligned=True)
         expected = {
@@ -293,10 +301,10 @@ def test_insertions_match_a_pattern_wherever_they_can_be_written(tmp_path):
         assert counts(store, "ins_20:G?") == {"all": (2, 5, 6, 0)}
 
 
-def one_call(path, position, own, new, fraction):
+def one_call(path, position, wild_type, new, fraction):
     head = '##fileformat=VCFv4.2\n##INFO=<ID=AF,Number=A,Type=Float,Description="">\n'
     columns = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
-    path.write_text(f"{head}{columns}virus\t{position}\t.\t{own}\t{new}\t.\tPASS\tAF={fraction}\n")
+    path.write_text(f"{head}{columns}virus\t{position}\t.\t{wild_type}\t{new}\t.\tPASS\tAF={fraction}\n")
     return path
 
 

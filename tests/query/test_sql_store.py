@@ -73,7 +73,7 @@ def test_conditions_change_no_row(stored, table, start):
 
 def test_a_sample_limits_what_is_read(stored, monkeypatch):
     names, read_parts = [], sql_store.read_parts
-    monkeypatch.setattr(sql_store, "read_parts", lambda *given: names.append(given[1].name) or read_parts(*given))
+    monkeypatch.setattr(sql_store, "read_parts", lambda *args: names.append(args[1].name) or read_parts(*args))
     assert len(stored[1]("FROM mutations WHERE sample = 'a'")) == 2
     assert names == ["a"]
 
@@ -115,7 +115,7 @@ def test_a_region_of_a_large_genome_limits_what_is_read(tmp_path, monkeypatch):
     with new_store(address := tmp_path / "mutstore.db", tmp_path, contigs) as store:
         store.load(write_bam(tmp_path / "s.bam", {name: len(contigs[name]) for name in contigs}, reads), workers=1)
     seen, changes_in = [], sql_store.changes_in
-    monkeypatch.setattr(sql_store, "changes_in", lambda *given: seen.append(given[1].region) or changes_in(*given))
+    monkeypatch.setattr(sql_store, "changes_in", lambda *args: seen.append(args[1].region) or changes_in(*args))
     calls = mutstore.sql(
         f"SELECT position FROM mutations WHERE contig = 'large' AND position > {REGION_SIZE}", store=address
     )

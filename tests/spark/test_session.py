@@ -51,9 +51,9 @@ def ordered(rows):
 
 
 def same(spark, statement, **options):
-    expected, found = mutstore.sql(statement, **options), spark.sql(statement)
-    assert found.columns == list(expected.columns)
-    assert ordered(found.collect()) == ordered(expected.rows()) != []
+    expected, from_spark = mutstore.sql(statement, **options), spark.sql(statement)
+    assert from_spark.columns == list(expected.columns)
+    assert ordered(from_spark.collect()) == ordered(expected.rows()) != []
 
 
 def test_reads_are_those_of_samtools(spark, files, registered):
@@ -74,9 +74,11 @@ def test_a_filtered_scan_leaves_other_scans_whole(spark, files, registered):
 
 def test_coverage_is_that_of_samtools_and_of_mutstore_sql(spark, files, registered):
     lines = (line.split("\t") for line in samtools_depth(files["reads"]["reads"][0]).splitlines())
-    found = spark.sql("SELECT *, spark_partition_id() AS task FROM coverage('reads', 'a', 'bases')").collect()
-    assert ordered(row[:4] for row in found) == ordered((c, int(at), int(at), int(depth)) for c, at, depth in lines)
-    assert len({row.task for row in found}) > 1
+    from_spark = spark.sql("SELECT *, spark_partition_id() AS task FROM coverage('reads', 'a', 'bases')").collect()
+    assert ordered(row[:4] for row in from_spark) == ordered(
+        (c, int(at), int(at), int(depth)) for c, at, depth in lines
+    )
+    assert len({row.task for row in from_spark}) > 1
     same(spark, "SELECT * FROM coverage('reads', 'packed') WHERE coverage < 20", **files)
     same(spark, "SELECT * FROM bdg_coverage('READS', 'plain', 'blocks', 250)", **files)
 

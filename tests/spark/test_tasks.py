@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 from array import array
+from functools import partial
 
 import pysam
 import pytest
@@ -17,6 +18,7 @@ from mutstore.sql_tables.coverage_table import coverage_for_call, coverage_rows
 from mutstore.sql_tables.reads_table import ReadsTable
 from mutstore.sql_tables.spark_coverage import coverage_shares
 from mutstore.sql_tables.spark_tables import SparkReadsTable, SparkStoreTable, StoreVersion
+from mutstore.store.config import choose_store
 from tests.builders import mutated, new_store, write_fasta, write_sheet
 from tests.query.test_sql_store import filled
 from tests.reads.building import Read, random_bases, write_bam, write_blocks, write_cram
@@ -124,9 +126,9 @@ def test_the_shares_of_coverage_hold_each_row_once(tmp_path, seed, kind, window,
     pysam.index(str(path := write_bam(tmp_path / "a.bam", lengths, reads)))
     whole, size = call_of(path, kind, window, everywhere), path.stat().st_size // chance.randint(6, 14)
     expected = sorted(rows(coverage_rows(whole)))
-    found, count = shared(whole, size)
+    shared_rows, count = shared(whole, size)
     assert count > 5
-    assert found == expected
+    assert shared_rows == expected
     start = chance.randint(1, 400)
     touching = [row for row in expected if row[0] == "b" and row[1] <= start + 250 and row[2] >= start]
     assert shared(whole, size, f"b:{start}-{start + 250}")[0] == touching
@@ -155,10 +157,8 @@ def read_whole(version, name, sample=None, region=None):
 def test_the_store_stays_at_one_version_until_a_purge(new_address, tmp_path):
     address = filled(new_address(), tmp_path)
     with mutstore.open(address) as store:
-        version, table = (
-            StoreVersion(store._store.address, None),
-            lambda text: mutstore.sql(text, store=address, as_of=2),
-        )
+        version = StoreVersion(choose_store(address, None), None)
+        table = partial(mutstore.sql, store=address, as_of=2)
         planned = SparkStoreTable(version, "mutations", cores=2).tasks(None, None)
         sheet = write_sheet(tmp_path / "more.tsv", [("d", "x", "y")], ("sample", "Country", "SOURCE"))
         store.load(write_fasta(tmp_path / "more.fasta", {"d": mutated(9)}), metadata=sheet, workers=1)
@@ -170,7 +170,7 @@ def test_the_store_stays_at_one_version_until_a_purge(new_address, tmp_path):
             table("FROM mutations WHERE kind = 'DEL'").rows()
         )
         newest = mutstore.sql("FROM samples", store=address)
-        assert read_whole(StoreVersion(store._store.address, None), "samples") == (
+        assert read_whole(StoreVersion(choose_store(address, None), None), "samples") == (
             list(newest.columns),
             list(newest.rows()),
         )
@@ -194,5 +194,5 @@ def test_an_empty_store_stays_empty_and_a_replaced_one_is_refused(tmp_path):
 
 def test_without_pyspark_the_import_says_what_to_install():
     script = "import sys; sys.modules['pyspark'] = None; import mutstore.spark"
-    said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
-    assert said.endswith("mutstore.spark needs Spark. In mutstore's clone, run: pip install '.[spark]'\n")
+    stderr = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    assert stderr.endswith("mutstore.spark needs Spark. In mutstore's clone, run: pip install '.[spark]'\n")

@@ -30,7 +30,9 @@ class Record(NamedTuple):
 
 def header(order):
     lines = [f"@HD\tVN:1.6\tSO:{order}", *(f"@SQ\tSN:{name}\tLN:5000" for name in CONTIGS)]
-    return lines + [f"@RG\tID:{group}\tSM:s" + (f"\tLB:{own}" if own else "") for group, own in GROUPS.items()]
+    return lines + [
+        f"@RG\tID:{group}\tSM:s" + (f"\tLB:{library}" if library else "") for group, library in GROUPS.items()
+    ]
 
 
 def record(index, line):
@@ -57,7 +59,13 @@ def record(index, line):
 def verdicts(lines, scope, distance=100, largest=300_000):
     """For each line None, LB or SQ, and the number of sets of pairs of each size."""
     records = [record(*numbered) for numbered in enumerate(lines)]
-    found, waiting, pairs, fragments, paired_ends = [None] * len(lines), {}, defaultdict(list), defaultdict(list), set()
+    verdicts, waiting, pairs, fragments, paired_ends = (
+        [None] * len(lines),
+        {},
+        defaultdict(list),
+        defaultdict(list),
+        set(),
+    )
     for read in (read for read in records if read.end):
         if not read.has_mate:
             fragments[read.library, read.end].append(read)
@@ -69,17 +77,17 @@ def verdicts(lines, scope, distance=100, largest=300_000):
             waiting[read.group, read.name] = read
     for key, reads in fragments.items():
         for read in sorted(reads, key=lambda r: (-r.score, r.spot, r.index))[key not in paired_ends :]:
-            found[read.index] = "LB"
+            verdicts[read.index] = "LB"
     for members in pairs.values():
         kept = min(members, key=lambda p: (-p[0].score - p[1].score, p[0].spot, p[0].index))
         optical = _optical(members, kept, distance, largest)
         for pair in members:
             for read in pair * (pair is not kept):
-                found[read.index] = "SQ" if pair in optical else "LB"
+                verdicts[read.index] = "SQ" if pair in optical else "LB"
     if scope == "template":
-        by_name = {(read.group, read.name): found[read.index] for read in records if found[read.index]}
-        found = [by_name.get((read.group, read.name)) for read in records]
-    return found, Counter(map(len, pairs.values()))
+        by_name = {(read.group, read.name): verdicts[read.index] for read in records if verdicts[read.index]}
+        verdicts = [by_name.get((read.group, read.name)) for read in records]
+    return verdicts, Counter(map(len, pairs.values()))
 
 
 def _optical(members, kept, distance, largest):

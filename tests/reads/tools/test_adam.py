@@ -94,9 +94,9 @@ def rewritten(adam, folder, table, **options):
 
 def test_rows_are_those_of_the_twin(bam, adam):
     assert len(list(adam.glob("part-*"))) > 1
-    found = duckdb.connect().execute("select * from read_parquet(?)", [f"{adam}/*.parquet"])
-    names = [column[0] for column in found.description]
-    rows = [dict(zip(names, row, strict=True)) for row in found.fetchall()]
+    cursor = duckdb.connect().execute("select * from read_parquet(?)", [f"{adam}/*.parquet"])
+    names = [column[0] for column in cursor.description]
+    rows = [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
     assert rows == list(map(naive_row, samtools("view", bam).splitlines()))
     schema = pq.read_schema(next(adam.glob("part-*")))
     assert [str(schema.field(name).type) for name in ("start", "mappingQuality", "cigar")] == [
@@ -121,8 +121,8 @@ def test_the_header_is_in_avro_files(adam):
 def test_the_round_trip_keeps_header_and_records(bam, adam, tmp_path, size, workers):
     back = convert(adam, tmp_path / "back.bam", "--split-size", size, "--workers", workers)
     assert (header_seen(back), seen(back)) == (HEADER, seen(bam))
-    with pysam.AlignmentFile(back) as ours, pysam.AlignmentFile(bam) as theirs:
-        assert [read.bin for read in ours] == [read.bin for read in theirs]
+    with pysam.AlignmentFile(back) as converted, pysam.AlignmentFile(bam) as by_htslib:
+        assert [read.bin for read in converted] == [read.bin for read in by_htslib]
 
 
 def test_rare_records_come_back_byte_for_byte(tmp_path):
@@ -264,8 +264,8 @@ def test_attributes_are_refused_or_read_as_samtools_reads_them(adam, tmp_path):
         except InputError:
             continue
         if ":H:" not in tag:
-            theirs = bam_of(tmp_path / "theirs.bam", [f"r\t0\tone\t10\t255\t4M\t*\t0\t0\tACGT\t*\t{tag}"])
-            assert seen(tmp_path / "ours.bam") == seen(theirs)
+            by_htslib = bam_of(tmp_path / "theirs.bam", [f"r\t0\tone\t10\t255\t4M\t*\t0\t0\tACGT\t*\t{tag}"])
+            assert seen(tmp_path / "ours.bam") == seen(by_htslib)
             taken += 1
     assert taken > 50
 

@@ -53,7 +53,9 @@ def test_each_rule_of_the_well_formed_filter(tmp_path):
     path = write_bam(tmp_path / "a.bam", {"c": 100}, reads, {"g": "s"})
     changes = [{"cigar": ""}, {"contig": None}, {"start": None}]  # htslib would take these for unmapped
     faulty = mutstore.open_reads(path, workers=1).map(
-        lambda read: [read] if read.is_unmapped else [read, *(read.replace(name="bad", **own) for own in changes)],
+        lambda read: (
+            [read] if read.is_unmapped else [read, *(read.replace(name="bad", **change) for change in changes)]
+        ),
         reorders=True,
     )
     assert [read.name for read in faulty.filter(well_formed=True)] == ["good"] * len(kept)

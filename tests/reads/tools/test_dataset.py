@@ -29,14 +29,14 @@ def reads(request, bam, monkeypatch):
 
 
 def test_reads_are_those_of_htslib(bam):
-    for ours, theirs in zip(mutstore.open_reads(bam, workers=2, split_size=1), by_htslib(bam), strict=True):
-        assert fields(ours) == fields(theirs)
+    for our_read, pysam_read in zip(mutstore.open_reads(bam, workers=2, split_size=1), by_htslib(bam), strict=True):
+        assert fields(our_read) == fields(pysam_read)
         flags = [name for name in dir(mutstore.Read) if "is_" in name]
-        assert [getattr(ours, name) for name in flags] == [getattr(theirs, name) for name in flags]
-        assert ours.end == (theirs.reference_end or ours.start)
-        pairs = [] if theirs.is_unmapped else theirs.get_aligned_pairs(matches_only=True)
-        assert list(ours.aligned()) == [(at, position - theirs.reference_start) for at, position in pairs]
-        assert ours.replace() == ours == pickle.loads(pickle.dumps(ours))
+        assert [getattr(our_read, name) for name in flags] == [getattr(pysam_read, name) for name in flags]
+        assert our_read.end == (pysam_read.reference_end or our_read.start)
+        pairs = [] if pysam_read.is_unmapped else pysam_read.get_aligned_pairs(matches_only=True)
+        assert list(our_read.aligned()) == [(at, position - pysam_read.reference_start) for at, position in pairs]
+        assert our_read.replace() == our_read == pickle.loads(pickle.dumps(our_read))
 
 
 def test_changed_reads_are_read_back_by_htslib(bam, tmp_path):
@@ -92,16 +92,18 @@ def test_groups(reads, bam):
     for read in listed(by_htslib(bam)):
         expected[read[-1].get("RG")].append(read)
     groups = reads.group_by(lambda read: read.read_group)
-    assert [(key, listed(own)) for key, own in groups] == list(expected.items())
-    assert list(groups.count().items()) == [(key, len(own)) for key, own in expected.items()]
-    best = reads.group_by(lambda read: read.name).map(lambda name, own: own[0].replace(tags={"XN": len(own)}))
+    assert [(key, listed(members)) for key, members in groups] == list(expected.items())
+    assert list(groups.count().items()) == [(key, len(members)) for key, members in expected.items()]
+    best = reads.group_by(lambda read: read.name).map(
+        lambda name, members: members[0].replace(tags={"XN": len(members)})
+    )
     sizes = Counter(read.query_name for read in by_htslib(bam))
     assert [(read.name, read.tags["XN"]) for read in best] == sorted(sizes.items())
 
 
 def test_no_reads_at_all(tmp_path):
     reads = mutstore.open_reads(write_bam(tmp_path / "a.bam", LENGTHS, []), workers=1)
-    assert list(reads.sort("name").sort().group_by(repr).map(lambda key, own: own)) == []
+    assert list(reads.sort("name").sort().group_by(repr).map(lambda key, members: members)) == []
     assert (reads.count(), reads.group_by(repr).count()) == (0, {})
 
 

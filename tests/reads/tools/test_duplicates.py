@@ -60,8 +60,8 @@ def read(name, flag, position, cigar="50M", quality="I", bases=50, group="a"):
 
 
 def duplicates(folder, lines, *words):
-    found, _ = marked(folder, write(folder / "in.bam", lines), *words)
-    return [line.split("\t")[0] for line in found if int(line.split("\t")[1]) & 0x400]
+    written, _ = marked(folder, write(folder / "in.bam", lines), *words)
+    return [line.split("\t")[0] for line in written if int(line.split("\t")[1]) & 0x400]
 
 
 @pytest.mark.parametrize("seed", [*range(3), *(pytest.param(n, marks=pytest.mark.long) for n in range(3, 60))])
@@ -72,15 +72,15 @@ def test_any_order_split_size_and_memory_give_the_brute_force_answer(seed, tmp_p
     monkeypatch.setattr("mutstore.reads.tools.duplicates.duplicate_sets.LARGEST_OPTICAL_SET", largest)
     words = [write(tmp_path / "in.bam", lines, order), "--tagging-policy", "All", "--optical-distance", distance]
     verdicts, sizes = naive.verdicts(lines, "primary" if order == "coordinate" else "template", distance, largest)
-    found, metrics = marked(tmp_path, *words, "--workers", 1)
-    assert found == list(map(with_verdict, lines, verdicts))
+    written, metrics = marked(tmp_path, *words, "--workers", 1)
+    assert written == list(map(with_verdict, lines, verdicts))
     names, *rows = (line.split("\t") for line in metrics[metrics.index("## HISTOGRAM\tjava.lang.Double") + 1 :])
     assert Counter({float(row[0]): int(row[names.index("all_sets")]) for row in rows}) == sizes
 
     monkeypatch.setattr(shuffle, "HELD_IN_MEMORY", 5000)
     monkeypatch.setattr("mutstore.reads.tools.duplicates.duplicate_sets.ROWS_AT_ONCE", 5)
     monkeypatch.setattr("mutstore.reads.tools.duplicates.templates.READS_IN_SHARE", 100)
-    assert marked(tmp_path, *words, "--workers", 2, "--split-size", 5000) == (found, metrics)
+    assert marked(tmp_path, *words, "--workers", 2, "--split-size", 5000) == (written, metrics)
 
 
 @pytest.mark.parametrize(("order", "scope"), [("coordinate", "template"), ("queryname", "primary")])
@@ -90,8 +90,8 @@ def test_scope_removal_and_tagging_policies(order, scope, tmp_path):
     verdicts, _ = naive.verdicts(lines, scope)
     assert {"SQ", "LB", None} == set(verdicts)
     for policy, tagged in {"donttag": [], "OpticalOnly": ["SQ"]}.items():
-        found, metrics = marked(tmp_path, *words, "--tagging-policy", policy)
-        assert found == [with_verdict(*both, tagged) for both in zip(lines, verdicts, strict=True)]
+        written, metrics = marked(tmp_path, *words, "--tagging-policy", policy)
+        assert written == [with_verdict(*both, tagged) for both in zip(lines, verdicts, strict=True)]
     kept = [with_verdict(line, None) for line, verdict in zip(lines, verdicts, strict=True) if not verdict]
     assert marked(tmp_path, *words, "--remove-duplicates") == (kept, metrics)
 
@@ -110,8 +110,8 @@ def test_a_read_whose_mate_has_no_contig_is_a_fragment(tmp_path):
 def test_spots_65536_pixels_apart_are_not_optical_duplicates(tmp_path):
     spots = ["m:1:1:10:10", "m:1:1:10:65546", "m:1:1:10:65550"]
     lines = [read(name, flag, position) for name in spots for flag, position in [(99, 100), (147, 300)]]
-    found, _ = marked(tmp_path, write(tmp_path / "in.bam", lines), "--tagging-policy", "All")
-    assert [line.split("\t")[-1] for line in found[::2]] == ["RG:Z:a", "DT:Z:LB", "DT:Z:SQ"]
+    written, _ = marked(tmp_path, write(tmp_path / "in.bam", lines), "--tagging-policy", "All")
+    assert [line.split("\t")[-1] for line in written[::2]] == ["RG:Z:a", "DT:Z:LB", "DT:Z:SQ"]
 
 
 @pytest.mark.long
@@ -128,12 +128,12 @@ def test_nameless_reads_of_two_crams_get_different_names(tmp_path):
         bam = write(cram.with_suffix(".bam"), lines)
         options = ["-C", "-T", str(fasta), "--output-fmt-option", "lossy_names=1", "-o", str(cram)]
         pysam.view(*options, str(bam), catch_stdout=False)
-    found = [line.split("\t") for line in marked(tmp_path, *crams, "--reference", fasta)[0]]
-    assert [int(row[1]) & 0x400 > 0 for row in found] == [False, False, True, True, *[False] * 4]
-    assert list(Counter(row[0] for row in found).values()) == [2] * 4
-    assert not {"r0", "r1"} & {row[0] for row in found}
+    written = [line.split("\t") for line in marked(tmp_path, *crams, "--reference", fasta)[0]]
+    assert [int(row[1]) & 0x400 > 0 for row in written] == [False, False, True, True, *[False] * 4]
+    assert list(Counter(row[0] for row in written).values()) == [2] * 4
+    assert not {"r0", "r1"} & {row[0] for row in written}
     alone, _ = marked(tmp_path, crams[1], "--reference", fasta)
-    assert [line.split("\t") for line in alone] == found[4:]
+    assert [line.split("\t") for line in alone] == written[4:]
 
 
 def test_scores_of_long_reads_are_capped(tmp_path):
@@ -153,32 +153,32 @@ def test_nameless_reads_are_not_one_template(tmp_path):
 
 def test_lost_mates_and_reused_names_are_reported(tmp_path):
     lines = [read("lost", 99, 100), *[read("twice", 99, 200), read("twice", 147, 300)] * 2, read("alone", 0, 5)]
-    said = invoke(write(tmp_path / "in.bam", lines), "-o", tmp_path / "out.bam")
-    assert "mapped mate is not in the input: 1." in said
-    assert "more than one read or pair of a read group: 1." in said
+    stderr = invoke(write(tmp_path / "in.bam", lines), "-o", tmp_path / "out.bam")
+    assert "mapped mate is not in the input: 1." in stderr
+    assert "more than one read or pair of a read group: 1." in stderr
 
 
 def test_several_sorted_inputs_are_marked_as_one_and_come_out_sorted(tmp_path):
     one = write(tmp_path / "1.bam", [read("A", 99, 100), read("B", 147, 300, quality="5")], "coordinate")
     other = write(tmp_path / "2.bam", [read("B", 99, 100), read("A", 147, 300), read("B", 355, 400)], "coordinate")
-    found, _ = marked(tmp_path, one, other)
-    assert [" ".join(line.split("\t")[:2]) for line in found] == ["A 99", "B 1123", "B 1171", "A 147", "B 355"]
+    written, _ = marked(tmp_path, one, other)
+    assert [" ".join(line.split("\t")[:2]) for line in written] == ["A 99", "B 1123", "B 1171", "A 147", "B 355"]
 
 
-@pytest.mark.parametrize("ending", [pytest.param(own, marks=pytest.mark.long) for own in ("sam", "cram", "adam")])
+@pytest.mark.parametrize("ending", [pytest.param(suffix, marks=pytest.mark.long) for suffix in ("sam", "cram", "adam")])
 def test_other_formats_are_written_and_read(ending, tmp_path):
     (fasta := tmp_path / "r.fa").write_text("".join(f">{name}\n{'A' * 5000}\n" for name in naive.CONTIGS))
     bam = write(tmp_path / "in.bam", [read("low", 0, 100, quality="5"), read("high", 1024, 100)])
     invoke(bam, "-o", tmp_path / f"once.{ending}", "--reference", fasta)
-    found, _ = marked(tmp_path, tmp_path / f"once.{ending}", "--reference", fasta)
-    assert [line.split("\t")[:2] for line in found] == [["low", "1024"], ["high", "0"]]
+    written, _ = marked(tmp_path, tmp_path / f"once.{ending}", "--reference", fasta)
+    assert [line.split("\t")[:2] for line in written] == [["low", "1024"], ["high", "0"]]
     with pysam.AlignmentFile(tmp_path / "out.bam") as file:
         assert [line["ID"] for line in file.header["PG"]] == ["mutstore", "mutstore.1"]
 
 
 def test_no_reads_give_a_row_of_zeros_for_each_library(tmp_path):
-    found, metrics = marked(tmp_path, write(tmp_path / "in.bam", []))
-    assert found == []
+    written, metrics = marked(tmp_path, write(tmp_path / "in.bam", []))
+    assert written == []
     assert metrics[2:] == [name + "\t0" * 8 + "\t" for name in ("Unknown Library", "one", "two")]
 
 
@@ -196,8 +196,8 @@ def test_the_sweep_joins_the_spots_that_comparing_all_would(distance):
     firsts = np.arange(len(spots))
     while ((lower := np.where(linked, firsts, len(spots)).min(axis=1)) < firsts).any():
         firsts = lower
-    found = _sets.clusters(areas.astype(np.int32), xs.astype(np.int32), ys.astype(np.int32), distance)
-    assert found.tolist() == firsts.tolist()
+    clusters = _sets.clusters(areas.astype(np.int32), xs.astype(np.int32), ys.astype(np.int32), distance)
+    assert clusters.tolist() == firsts.tolist()
 
 
 def test_a_failed_or_refused_run_changes_no_file(tmp_path, monkeypatch):

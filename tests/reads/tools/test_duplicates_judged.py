@@ -26,8 +26,8 @@ def assert_as_picard(folder, path):
     assert done.returncode == 0, done.stderr
     expected = comparable(lines_in(folder / "picard.bam"))
     for words in (["--workers", 1], ["--workers", 2, "--split-size", "50K"]):
-        found, metrics = marked(folder, path, "--tagging-policy", "All", *words)
-        assert comparable(found) == expected
+        written, metrics = marked(folder, path, "--tagging-policy", "All", *words)
+        assert comparable(written) == expected
         assert metrics == metrics_in(folder / "picard.txt")
 
 
@@ -67,14 +67,14 @@ def moved_case(name, folder):
     ],
 )
 def test_the_cases_of_samtools(case, words, tmp_path):
-    found, _ = marked(tmp_path, moved_case(f"{case}.sam", tmp_path), *words)
-    assert found == lines_in(moved_case(f"{case}.expected.sam", tmp_path))
+    written, _ = marked(tmp_path, moved_case(f"{case}.sam", tmp_path), *words)
+    assert written == lines_in(moved_case(f"{case}.expected.sam", tmp_path))
 
 
 @LONG
 @pytest.mark.parametrize("case", ["5_markdup", "7_mark_supp_dup"])
 def test_the_cases_of_samtools_by_picard(case, tmp_path):
     """Picard stops at a pair that has no read group."""
-    grouped, given = tmp_path / "grouped.sam", moved_case(f"{case}.sam", tmp_path)
-    subprocess.run([program("samtools"), "addreplacerg", "-r", "ID:a", "-o", grouped, given], check=True)
+    grouped, source = tmp_path / "grouped.sam", moved_case(f"{case}.sam", tmp_path)
+    subprocess.run([program("samtools"), "addreplacerg", "-r", "ID:a", "-o", grouped, source], check=True)
     assert_as_picard(tmp_path, grouped)

@@ -39,7 +39,7 @@ def diary(merges):
 
         def apply(self, read, reference, features):
             assert self.starts == 1
-            self.seen.append((read.name, read.start, reference, [own.fields[2:4] for own in features]))
+            self.seen.append((read.name, read.start, reference, [feature.fields[2:4] for feature in features]))
 
         def on_done(self):
             return self.seen
@@ -75,7 +75,11 @@ def test_each_read_comes_in_order_with_its_reference_and_features(bam, tmp_path,
     spans, expected, every = write_features(tmp_path), [], by_htslib(bam)
     for read in filter(is_well_formed, every):
         contig, start, end = read.reference_name, read.reference_start + 1, read.reference_end
-        under = [own[3] for own in spans if end and own[0] == contig and own[1] <= end and own[2] >= start]
+        under = [
+            feature[3]
+            for feature in spans
+            if end and feature[0] == contig and feature[1] <= end and feature[2] >= start
+        ]
         expected.append((read.query_name, start or None, SEQUENCES[contig][start - 1 : end] if end else "", under))
     reads = mutstore.open_reads(bam, reference=write_fasta(tmp_path / "a.fa"), workers=workers, split_size=split_size)
     assert reads.walk(diary(merges), [tmp_path / "a.bed", tmp_path / "a.vcf"]) == expected
