@@ -17,7 +17,7 @@ from mutstore.genome.calls import Calls
 from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.notation import NucleotideSite, SiteState, deleted_span, nucleotide_name, parse_mutation
 
-Parsed = TypeVar("Meant")
+Parsed = TypeVar("Parsed")
 
 RESIDUES = "ACDEFGHIKLMNPQRSTVWY*"
 

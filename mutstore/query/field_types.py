@@ -86,7 +86,10 @@ class FieldValues:
         """Which values count as missing. In a field of text only the empty one does, since NA may be Namibia."""
         if self.type is not FieldType.TEXT:
             return self.placeholders
-        return np.arange(len(self.values)) == (self.values.index("") if "" in self.values else -1)
+        nulls = np.zeros(len(self.values), bool)
+        if "" in self.values:
+            nulls[self.values.index("")] = True
+        return nulls
 
     @cached_property
     def point_is_decimal(self) -> bool:

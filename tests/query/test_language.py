@@ -5,7 +5,6 @@ import json
 import operator
 import random
 import re
-from dataclasses import replace
 from datetime import date, timedelta
 
 import pytest
@@ -15,9 +14,11 @@ import mutstore
 from mutstore.query.cohort import Cohort
 from mutstore.query.language.queries import parse, variant_or_combination
 from mutstore.query.language.syntax_tree import And, FieldComparison, MutationTerm, Not
+from mutstore.query.selection import Selection
 from tests.builders import counts, mutated, new_store, other_base, write_fasta, write_sheet
 from tests.query.brute_force import CODES
 from tests.query.test_proteins import GENES, GENOME, residues_in, start_of, write_gff
+from tests.store.inside import backend_of, snapshot_of
 
 BASES, CODONS = [5, 10, 1240, 1245], [("pol", 103), ("env", 7)]
 ALLOWS = {**CODES, "N": "ACGT-"} | {letter: letter for letter in "ACGT-"}
@@ -182,14 +183,13 @@ def chosen(store, where, **options):
 
 
 def chosen_by_node(store, node, **options):
-    snapshot, selection = store._asked(**options)
-    return set(Cohort(snapshot, replace(selection, where=node)).names())
+    return set(Cohort(snapshot_of(store), Selection(where=node, **options)).names())
 
 
 def test_any_filter_or_combination_equals_brute_force(cohort):
     store, samples = cohort
     chance, everyone, telling = random.Random(2), list(samples.values()), 0
-    for _ in range(25 if str(store._store.address).startswith("cassandra") else 200):
+    for _ in range(25 if str(backend_of(store).address).startswith("cassandra") else 200):
         read, mixed = [], chance.random() < 0.3
         text, holds, _ = random_query(chance, everyone, read)
         expected = {name for name, sample in samples.items() if holds(sample, 0, mixed)}
@@ -240,7 +240,7 @@ def test_filters_on_bases_equal_rhydb(cohort, tmp_path):
     rows = ({"id": name, "main": {"sequence": sample["row"], "insertions": []}} for name, sample in samples.items())
     (tmp_path / "rows.ndjson").write_text("\n".join(map(json.dumps, rows)))
     peer.append_data_from_file("s", str(tmp_path / "rows.ndjson"))
-    for _ in range(30 if str(store._store.address).startswith("cassandra") else 200):
+    for _ in range(30 if str(backend_of(store).address).startswith("cassandra") else 200):
         our_query, rhydb_text = rhydb_query(chance)
         assert chosen_by_node(store, our_query) == set(
             peer.query(f"s.filter({rhydb_text}).project({{id}})")["id"].to_pylist()
@@ -264,7 +264,7 @@ def test_lenient_ignores_the_reference_letter(cohort):
         chosen(store, "A5T")
     tree = parse(f"A5T | virus:G10N | pol:{wrong}103", lenient=True)
     assert chosen_by_node(store, tree) == chosen(store, "5T | 10N | pol:103")
-    assert variant_or_combination(store._snapshot(), "A5T", lenient=True).bases == "T"
+    assert variant_or_combination(snapshot_of(store), "A5T", lenient=True).bases == "T"
 
 
 def test_insertions_match_a_pattern_wherever_they_can_be_written(tmp_path):

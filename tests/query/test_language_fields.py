@@ -12,8 +12,10 @@ from mutstore.query.field_types import FieldType
 from mutstore.query.language.fields import field_of
 from mutstore.query.language.queries import parse
 from mutstore.query.language.syntax_tree import quoted
+from mutstore.query.selection import Selection
 from tests.builders import new_store, run, write_fasta, write_sheet
 from tests.query.test_proteins import GENES, GENOME, residues_in, write_gff
+from tests.store.inside import backend_of, snapshot_of
 
 FIELDS = {
     "date": ["2021-03-15", "2021-03", "2021", "", "2021-04-01"],
@@ -106,7 +108,7 @@ def test_a_combination_has_notes_too(store):
 
 
 def test_types_are_those_of_the_whole_version(store):
-    cohort = Cohort(*store._asked(where="sample=d"))
+    cohort = Cohort(snapshot_of(store), Selection(where="sample=d"))
     types = {name: field_of(cohort, name).type for name in cohort.fields}
     assert {kind: sorted(name for name in types if types[name] == kind) for kind in FieldType} == {
         "number": ["age", "ct", "ct3", "load"],
@@ -220,10 +222,12 @@ def test_limits(store, within, beyond, message):
 
 
 def test_the_command_line_shows_the_caret(store):
-    done = run("samples", "--store", store._store.address, "--where", "age>=18 & contry=Kenya", status=2)
+    done = run("samples", "--store", backend_of(store).address, "--where", "age>=18 & contry=Kenya", status=2)
     assert done.stderr.endswith("  age>=18 & contry=Kenya\n            ^\n")
 
 
 def test_a_plain_mutation_needs_no_parser(store):
     script = "import mutstore, sys; mutstore.open(sys.argv[1]).frequency('5T'); print({'lark', 're2'} & {*sys.modules})"
-    assert subprocess.check_output([sys.executable, "-c", script, str(store._store.address)], text=True) == "set()\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", script, str(backend_of(store).address)], text=True) == "set()\n"
+    )

@@ -8,7 +8,9 @@ import mutstore
 from mutstore.formats.lineages import read_lineages
 from mutstore.query.cohort import Cohort
 from mutstore.query.language.lineage_tree import lineage_definition
+from mutstore.query.selection import Selection
 from tests.builders import GENOME, new_store, parsed, run, write_fasta, write_sheet
+from tests.store.inside import snapshot_of
 
 NAMES = ["BA.2", "BA.2.86", "JN.1", "JN.1.4", "JN.10", "KP.2", "B.1.1.529.2.86.1.1", "XBB.1", "EG.5", "ZZ.1"]
 PANGO = {
@@ -78,7 +80,7 @@ def test_every_kind_of_file_gives_the_same_descendants(new_address, tmp_path):
                 "lineage=BA.2* does not follow recombinants, as in 2 samples (EG.5, XBB.1).",
                 "lineage=BA.2* goes by dotted names alone for 1 sample that the lineage file lacks (ZZ.1).",
             ]
-            definition = lineage_definition(Cohort(*store._asked()), "lineage")
+            definition = lineage_definition(Cohort(snapshot_of(store), Selection()), "lineage")
             assert definition["JN.1"]["aliases"] == ["B.1.1.529.2.86.1.1"]
             assert definition["JN.1.4"]["parents"] == ["JN.1"]
             assert definition["XBB"]["parents"] == ["BA.2.10", "BA.2.75"]
