@@ -1,4 +1,4 @@
-"""Turns `--engine` into an engine."""
+"""Opens the engine that the user asked for."""
 
 from importlib.util import find_spec
 
@@ -8,11 +8,13 @@ from mutstore.errors import UsageError
 
 
 def open_engine(workers: int | None, engine: str | None, progress: Progress = SILENT) -> Engine:
-    """For a `with` block. "spark" is the active session, or the master that spark-submit was given."""
-    return Engine(workers) if engine in (None, "local") else _cluster(workers, engine or "", progress)
+    """Use it in a `with` block. "spark" means the active session, or the master that spark-submit was given."""
+    if engine is None or engine == "local":
+        return Engine(workers)
+    return open_spark(workers, engine, progress)
 
 
-def _cluster(workers: int | None, master: str, progress: Progress) -> Engine:
+def open_spark(workers: int | None, master: str, progress: Progress) -> Engine:
     if not master.startswith(("spark://", "local[", "local-cluster[", "k8s://")) and master not in ("spark", "yarn"):
         raise UsageError(f"`engine=` must be local, spark or a Spark master such as spark://host:7077, not {master!r}")
     if not find_spec("pyspark"):

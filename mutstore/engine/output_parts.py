@@ -1,4 +1,4 @@
-"""Stretches of an output file that workers make, and that the caller only puts in order."""
+"""Parts of an output file that workers make, so that the caller has only to put them in order."""
 
 import shutil
 import tempfile
@@ -12,7 +12,7 @@ class OutputPart(NamedTuple):
     content: bytes | Path
 
     def append_to(self, output: BinaryIO) -> None:
-        """Only once: a part on disk is removed, so that the output does not need its room twice."""
+        """Call it only once. A part on disk is deleted here, so that the output never needs its room twice."""
         if isinstance(self.content, Path):
             with self.content.open("rb") as file:
                 shutil.copyfileobj(file, output, 1 << 20)
@@ -21,7 +21,7 @@ class OutputPart(NamedTuple):
             output.write(self.content)
 
 
-PartSaver = Callable[[bytes], OutputPart]
+PartSaver = Callable[[bytes], OutputPart]  # `Engine.part_saver` chooses one of the two below
 
 
 def part_in_memory(data: bytes) -> OutputPart:
@@ -29,7 +29,7 @@ def part_in_memory(data: bytes) -> OutputPart:
 
 
 def part_on_disk(folder: Path, data: bytes) -> OutputPart:
-    """Each attempt at a task has a file of its own, so one that is repeated or cut short spoils nothing."""
+    """Each attempt at a task writes a new file, so an attempt that is repeated or cut short spoils nothing."""
     if not len(data):
         return part_in_memory(b"")
     with tempfile.NamedTemporaryFile(dir=folder, prefix="part-", delete=False) as file:

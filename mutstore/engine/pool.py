@@ -1,4 +1,4 @@
-"""Runs a function over slices of work, in this process or in a local pool."""
+"""The local engine: runs a function over items of work in this process, on threads or in a pool of processes."""
 
 import os
 import signal
@@ -48,13 +48,14 @@ class Engine:
         """
         waiting = iter(items)
         first = list(islice(waiting, 2 if self.workers > 1 else 0))
-        if len(first) < 2:
+        if len(first) < 2:  # one worker or one item
             yield from map(function, chain(first, waiting))
             return
         executor = self._thread_pool() if releases_gil else self._process_pool()
         running: deque[Future[Result]] = deque()
         try:
-            with _interrupts_held():  # workers start here, and inherit that until they can ignore Ctrl-C
+            # Workers start here. They inherit the block, which lasts until they are ready to ignore Ctrl-C.
+            with _interrupts_blocked():
                 while first:
                     running.append(executor.submit(function, first.pop(0)))
             for item in waiting:
@@ -79,9 +80,12 @@ class Engine:
         *,
         releases_gil: bool = False,
     ) -> ShuffleBuckets[Result]:
-        """Calls `send` with each item and its number. With no count of buckets, each sends only to one of its own."""
+        """Calls `send` with each item's number and the item, and gathers the parcels that it returns.
+
+        With no count of `buckets`, there is one for each item, and an item sends only to the bucket of its number.
+        """
         sent = self.map(partial(call_numbered, send), enumerate(items), releases_gil=releases_gil)
-        return ShuffleBuckets[Result](scratch).gathered(sent, buckets)
+        return ShuffleBuckets[Result](scratch).fill_from_parcels(sent, buckets)
 
     def part_saver(self, scratch: Path) -> output_parts.PartSaver:
         """The function with which a worker hands over its part of an output file."""
@@ -108,7 +112,7 @@ class Engine:
 
             from loky import ProcessPoolExecutor
 
-            resource_tracker.ensure_running()  # started along with a worker, it would undo `_interrupts_held`
+            resource_tracker.ensure_running()  # started along with a worker, it would undo `_interrupts_blocked`
             self._processes = ProcessPoolExecutor(
                 self.workers, initializer=_start_worker, initargs=(os.getpid(),), env={"OPENBLAS_NUM_THREADS": "1"}
             )
@@ -131,7 +135,7 @@ class Engine:
 
 
 @contextmanager
-def _interrupts_held() -> Iterator[None]:
+def _interrupts_blocked() -> Iterator[None]:
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield
@@ -144,10 +148,10 @@ def call_numbered(function: Callable[[int, Item], Result], numbered: tuple[int, 
 
 
 def _start_worker(parent: int) -> None:
-    def leave_with_parent() -> None:
+    def exit_with_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.1)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report
-    threading.Thread(target=leave_with_parent, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -1,4 +1,7 @@
-"""Regroups what slices of work send into buckets, in memory up to a limit and on disk past it."""
+"""A shuffle regroups data: each item of work sends parcels of bytes to numbered buckets.
+
+The buckets stay in memory up to a limit, and spill to files past it.
+"""
 
 import pickle
 import tempfile
@@ -15,28 +18,30 @@ HELD_IN_MEMORY = 64 << 20  # bytes, for each shuffle
 
 
 class SentParcels(NamedTuple, Generic[Summary]):
-    summary: Summary  # small, since the caller gets those of all slices at once
+    """What one item of work sends."""
+
+    summary: Summary  # for the caller; keep it small, since the caller holds those of all items at once
     parcels: Mapping[int, bytes]  # by the number of their bucket
 
 
 class Bucket(NamedTuple):
-    """It pickles, and can be read any number of times."""
+    """The parcels sent to one number. A bucket can be pickled, and read any number of times."""
 
     number: int
-    spilled: Path | None
-    held: list[bytes]
+    file: Path | None  # the parcels that were spilled
+    in_memory: list[bytes]
 
     def parcels(self) -> Iterator[bytes]:
-        """In the order of the slices that sent them."""
-        if self.spilled:
-            with self.spilled.open("rb") as file:
+        """In the order of the items that sent them."""
+        if self.file:
+            with self.file.open("rb") as file:
                 while file.peek(1):
                     yield pickle.load(file)
-        yield from self.held
+        yield from self.in_memory
 
 
 def write_bucket_file(folder: Path, parcels: Iterable[bytes]) -> Path:
-    """For a worker that may run twice: each attempt has a name of its own, and the caller learns of only one."""
+    """A worker may run twice, so each attempt writes under a new name. The caller learns of only one of them."""
     with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
         _append(Path(file.name), parcels)
     return Path(file.name)
@@ -53,50 +58,55 @@ def _append(path: Path, parcels: Iterable[bytes]) -> None:
 
 
 class ShuffleBuckets(Generic[Summary]):
-    """Every bucket in order, the empty ones too. It, or its `beside`, serves as the items of further work."""
+    """The result of a shuffle. Iterating gives every bucket in order, the empty ones too."""
 
     def __init__(self, scratch: Path) -> None:
         self.summaries: list[Summary] = []
         self._folder = tempfile.TemporaryDirectory(prefix="shuffle-", dir=scratch, ignore_cleanup_errors=True)
         self.folder = Path(self._folder.name)
-        self._held: dict[int, list[bytes]] = {}
-        self._spilled: dict[int, Path] = {}
-        self._count = 0
+        self._in_memory: dict[int, list[bytes]] = {}
+        self._files: dict[int, Path] = {}
+        self._bucket_count = 0
 
-    def gathered(self, sent: Iterable[SentParcels[Summary]], buckets: int | None) -> Self:
-        """Takes the parcels themselves."""
-        size = 0
+    def fill_from_parcels(self, sent: Iterable[SentParcels[Summary]], bucket_count: int | None) -> Self:
+        """With no count of buckets, there is one for each sender."""
+        size_in_memory = 0
         for summary, parcels in sent:
             self.summaries.append(summary)
             for number, parcel in parcels.items():
-                self._held.setdefault(number, []).append(parcel)
-                size += len(parcel)
-            if size > HELD_IN_MEMORY:
+                self._in_memory.setdefault(number, []).append(parcel)
+                size_in_memory += len(parcel)
+            if size_in_memory > HELD_IN_MEMORY:
                 self._spill()
-                size = 0
-        if self._spilled:
+                size_in_memory = 0
+        if self._files:
             self._spill()
-        return self.filled(self.summaries, self._spilled, len(self.summaries) if buckets is None else buckets)
+        if bucket_count is None:
+            bucket_count = len(self.summaries)
+        return self.fill_from_files(self.summaries, self._files, bucket_count)
 
-    def filled(self, summaries: list[Summary], files: dict[int, Path], buckets: int) -> Self:
-        """Takes buckets that have been spilled into its folder."""
-        self.summaries, self._spilled, self._count = summaries, files, buckets
-        assert all(0 <= number < buckets for number in (*self._held, *files))
+    def fill_from_files(self, summaries: list[Summary], files: dict[int, Path], bucket_count: int) -> Self:
+        """Takes the files that workers have written into `folder`, by the number of their bucket."""
+        self.summaries = summaries
+        self._files = files
+        self._bucket_count = bucket_count
+        assert all(0 <= number < bucket_count for number in (*self._in_memory, *files))
         return self
 
     def _spill(self) -> None:
-        while self._held:
-            number, parcels = self._held.popitem()
-            _append(self._spilled.setdefault(number, self.folder / str(number)), parcels)
+        while self._in_memory:
+            number, parcels = self._in_memory.popitem()
+            _append(self._files.setdefault(number, self.folder / str(number)), parcels)
 
     def __iter__(self) -> Iterator[Bucket]:
-        return (Bucket(number, self._spilled.get(number), self._held.get(number, [])) for number in range(self._count))
+        for number in range(self._bucket_count):
+            yield Bucket(number, self._files.get(number), self._in_memory.get(number, []))
 
     def beside(self, items: Iterable[Item]) -> Iterable[tuple[Item, Bucket]]:
-        """Each item with the bucket of its number."""
+        """Pairs the first item with bucket 0, the second with bucket 1, and so on."""
         return zip(items, self, strict=True)
 
     def close(self) -> None:
-        """Frees the space early. It goes with the scratch folder in any case."""
-        self._held.clear()
+        """Frees the space early. Otherwise it is freed when the scratch folder is removed."""
+        self._in_memory.clear()
         self._folder.cleanup()

@@ -1,4 +1,4 @@
-"""What runs on Spark's executors. It does not import Spark."""
+"""The engine on Spark: what runs on the executors. This module does not import Spark."""
 
 import io
 import os
@@ -19,11 +19,11 @@ import cloudpickle
 from mutstore.engine.shuffle import SentParcels, write_bucket_file
 from mutstore.errors import MutstoreError, UsageError
 
-TO_DRIVER = -1  # the bucket of the summaries
+TO_DRIVER = -1  # the number of the bucket in which a shuffle's summaries travel
 
 
 class TaskFailure(NamedTuple):
-    """An error travels as a result. Spark would try the task again in vain, and then report only text."""
+    """An error, sent as a result. If it were raised, Spark would retry the task in vain and then report only text."""
 
     error: BaseException
     trace: str
@@ -45,8 +45,9 @@ class _DriverPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def pickled(value: object) -> bytes:
-    """Pickles what the driver sends. Under the name of a pipe, an executor would open one of its own."""
-    _DriverPickler(buffer := io.BytesIO()).dump(value)
+    """Pickles what the driver sends. A path such as /dev/stdin is refused: on an executor it names another pipe."""
+    buffer = io.BytesIO()
+    _DriverPickler(buffer).dump(value)
     return buffer.getvalue()
 
 
@@ -54,8 +55,8 @@ class DriverFunction(NamedTuple):
     """A function of the driver's, with the folders that its relative paths and its imports start from."""
 
     function: bytes
-    folder: str
-    modules: list[str]
+    working_folder: str
+    import_folders: list[str]
 
     @staticmethod
     def of(function: Callable[..., Any]) -> "DriverFunction":
@@ -63,8 +64,8 @@ class DriverFunction(NamedTuple):
 
     def outcomes(self, items: Iterable[bytes]) -> Iterator[Any]:
         """The result for each pickled item, up to the first that is a `TaskFailure`."""
-        sys.path += [folder for folder in self.modules if folder not in sys.path]  # the executor's own come first
-        with chdir(self.folder) if os.path.isdir(self.folder) else nullcontext():
+        sys.path += [folder for folder in self.import_folders if folder not in sys.path]
+        with chdir(self.working_folder) if os.path.isdir(self.working_folder) else nullcontext():
             try:
                 function = pickle.loads(self.function)
                 for item in items:
@@ -74,46 +75,48 @@ class DriverFunction(NamedTuple):
 
 
 class TaskResults(NamedTuple):
-    outcomes: list[bytes]
+    outcomes: list[bytes]  # each a pickled result or `TaskFailure`
     seconds: float
 
 
-def run_map_task(work: DriverFunction, items: Sequence[bytes]) -> TaskResults:
+def run_map_task(function: DriverFunction, items: Sequence[bytes]) -> TaskResults:
     began = time.monotonic()
-    return TaskResults([cloudpickle.dumps(outcome) for outcome in work.outcomes(items)], time.monotonic() - began)
+    outcomes = [cloudpickle.dumps(outcome) for outcome in function.outcomes(items)]
+    return TaskResults(outcomes, time.monotonic() - began)
 
 
 def send_to_own_bucket(
     send: Callable[[int, Any], SentParcels[Any]], folder: Path, numbered: tuple[int, Any]
 ) -> tuple[Any, Path | None]:
     """For a shuffle in which each item sends only to its own bucket, so that nothing has to move."""
-    summary, parcels = send(*numbered)
-    assert parcels.keys() <= {numbered[0]}
+    number, item = numbered
+    summary, parcels = send(number, item)
+    assert parcels.keys() <= {number}
     return summary, write_bucket_file(folder, parcels.values()) if parcels else None
 
 
 class ItemRange(NamedTuple):
-    """Consecutive items in the file that the driver planned."""
+    """Consecutive items in the file where the driver left the items of a shuffle."""
 
-    first: int
-    offset: int
+    first: int  # the number of the first item
+    offset: int  # its place in the file
     length: int
 
 
 def run_send_task(
-    work: DriverFunction, plan: Path, failures: Path, stretch: ItemRange
+    function: DriverFunction, item_file: Path, failures: Path, item_range: ItemRange
 ) -> Iterator[tuple[int, tuple[int, bytes]]]:
-    """The map side of a shuffle: each bucket's number, with the sender's and the parcel."""
+    """The map side of a shuffle. It yields (bucket, (sender, parcel)), and reports an error in a file in `failures`."""
 
     def items() -> Iterator[bytes]:
-        with plan.open("rb") as file:
-            file.seek(stretch.offset)
-            for number in range(stretch.first, stretch.first + stretch.length):
+        with item_file.open("rb") as file:
+            file.seek(item_range.offset)
+            for number in range(item_range.first, item_range.first + item_range.length):
                 if any(int(failed.name) < number for failed in failures.iterdir()):
                     return  # the job is lost, and only the earliest error is reported
                 yield pickle.load(file)
 
-    for number, outcome in enumerate(work.outcomes(items()), stretch.first):
+    for number, outcome in enumerate(function.outcomes(items()), item_range.first):
         if isinstance(outcome, TaskFailure):
             (failures / str(number)).write_bytes(cloudpickle.dumps(outcome))
             return
@@ -123,10 +126,11 @@ def run_send_task(
 
 def run_receive_task(folder: Path, arrivals: Iterable[tuple[int, tuple[int, bytes]]]) -> Iterator[tuple[int, Path]]:
     """The reduce side: writes each bucket in the order of its senders, whatever order they arrive in."""
-    places: defaultdict[int, list[tuple[int, int, int]]] = defaultdict(list)
-    with tempfile.TemporaryFile() as heap:
+    places: defaultdict[int, list[tuple[int, int, int]]] = defaultdict(list)  # each parcel's sender, offset and size
+    with tempfile.TemporaryFile() as spool:
         for bucket, (sender, parcel) in arrivals:
-            places[bucket].append((sender, heap.tell(), heap.write(parcel)))
-        heap.flush()
-        for bucket, own in places.items():
-            yield bucket, write_bucket_file(folder, (os.pread(heap.fileno(), size, at) for _, at, size in sorted(own)))
+            places[bucket].append((sender, spool.tell(), spool.write(parcel)))
+        spool.flush()
+        for bucket, parcel_places in places.items():
+            parcels = (os.pread(spool.fileno(), size, offset) for _, offset, size in sorted(parcel_places))
+            yield bucket, write_bucket_file(folder, parcels)

@@ -28,7 +28,7 @@ class Distant(Engine):
 
 @pytest.fixture
 def distant(monkeypatch):
-    """Any `--engine` but local is then a Distant. It returns those that were opened."""
+    """Any `--engine` but local is then a Distant. The fixture is the list of those that were opened."""
     opened = []
-    monkeypatch.setattr(choice, "_cluster", lambda workers, *_: opened.append(Distant(workers)) or opened[-1])
+    monkeypatch.setattr(choice, "open_spark", lambda workers, *_: opened.append(Distant(workers)) or opened[-1])
     return opened
