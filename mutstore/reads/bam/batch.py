@@ -1,4 +1,4 @@
-"""Some records in memory: the one form in which every kernel gets reads, whatever file they came from."""
+"""A batch of records in memory: the one form in which every kernel gets reads, whatever file they came from."""
 
 from enum import IntEnum
 from typing import Any, NamedTuple, Self
@@ -13,6 +13,8 @@ NO_PLACE = 1 << 62  # after the place of every record; see `ReadBatch.places`
 
 
 class Flag(IntEnum):
+    """The bits of a SAM record's FLAG."""
+
     PAIRED = 0x1
     PROPER_PAIR = 0x2
     UNMAPPED = 0x4
@@ -46,17 +48,17 @@ class ReadBatch(NamedTuple):
     records: NDArray[Any]
 
     @classmethod
-    def parse(cls, data: Bytes, contigs: int, at: int = 0) -> tuple[Self, bytes]:
-        """The whole records from byte `at` on, and the beginning of one more if the data ends inside it."""
+    def parse(cls, data: Bytes, contig_count: int, at: int = 0) -> tuple[Self, bytes]:
+        """The whole records from byte `at` on, and the bytes of one more if the data ends inside it."""
         try:
-            records, stop = _records.index_records(data, at, contigs)
+            records, stop = _records.index_records(data, at, contig_count)
         except _records.RecordError as error:
             raise BadRecord(*error.args) from error
         return cls(data, records), data[stop:].tobytes()
 
     @classmethod
-    def of(cls, whole_records: bytes, contigs: int) -> Self:
-        batch, rest = cls.parse(np.frombuffer(whole_records, np.uint8), contigs)
+    def of(cls, whole_records: bytes, contig_count: int) -> Self:
+        batch, rest = cls.parse(np.frombuffer(whole_records, np.uint8), contig_count)
         if rest:
             raise BadRecord("it ends inside a record", len(batch.records))
         return batch
@@ -73,9 +75,10 @@ class ReadBatch(NamedTuple):
         return np.asarray(self.records["flag"] & np.uint16(flags) != 0)
 
     def places(self, edge: str = "start") -> NDArray[np.int64]:
-        """Each record's contig and start (or stop) as one number, which rises through a sorted file."""
+        """Each record's place: its contig and start (or stop) as one number, which rises through a sorted file."""
         return np.asarray((self.records["contig"].astype(np.int64) << 32) + self.records[edge])
 
 
 def contig_and_position(place: int) -> tuple[int, int]:
+    """Unpacks one of `ReadBatch.places`."""
     return divmod(place, 1 << 32)

@@ -22,17 +22,17 @@ _END_MARKER = END_BLOCK[10:]  # the bytes before these may vary
 
 
 class FileSlice(NamedTuple):
-    """Whole blocks of a file. It is small to send, and whoever inflates it opens the file anew."""
+    """Where some whole blocks lie in a file. It is small to send, and the worker that inflates it opens the file."""
 
     path: Path
     offset: int
     size: int
-    wanted: slice = slice(None)  # of the content
+    within: slice = slice(None)  # the part of the inflated blocks that belongs to this slice
 
     def inflated(self) -> Bytes:
         with self.path.open("rb") as file:
             file.seek(self.offset)
-            return inflate(file.read(self.size))[self.wanted]
+            return inflate(file.read(self.size))[self.within]
 
 
 class StreamSlice(NamedTuple):
@@ -45,6 +45,8 @@ class StreamSlice(NamedTuple):
 
 
 class CompressedSlice(Protocol):
+    """A piece of a file that a worker can turn into uncompressed bytes."""
+
     def inflated(self) -> Bytes: ...
 
 
@@ -60,7 +62,7 @@ def check_end_marker(path: Path) -> None:
 
 
 def next_block(stream: BinaryIO) -> bytes:
-    """Empty at the end of the stream."""
+    """The next compressed block, or nothing at the end of the stream."""
     header = stream.read(BLOCK_HEADER_SIZE)
     return header and header + stream.read(block_size(header) - BLOCK_HEADER_SIZE)
 
@@ -77,23 +79,26 @@ def compressed_size(offsets: OffsetRange) -> int:
 
 def file_slices(path: Path, begin: int, end: int, slice_size: int) -> Iterator[FileSlice]:
     """Cuts what lies between two virtual offsets each time the blocks hold `slice_size` bytes, inflating nothing."""
-    (offset, skipped), (last_block, last_bytes) = divmod(begin, 1 << 16), divmod(end, 1 << 16)
+    offset, skipped = divmod(begin, 1 << 16)
+    end_block, end_within_block = divmod(end, 1 << 16)
     with path.open("rb", buffering=0) as file:
         while offset << 16 < end:
-            last, stop, before = walk(file.fileno(), offset, last_block, slice_size)
-            yield FileSlice(
-                path, offset, stop - offset, slice(skipped, before + last_bytes if last == last_block else None)
-            )
-            offset, skipped = stop, 0
+            last_block, stop, size_before_last = walk(file.fileno(), offset, end_block, slice_size)
+            content_end = size_before_last + end_within_block if last_block == end_block else None
+            yield FileSlice(path, offset, stop - offset, slice(skipped, content_end))
+            offset = stop
+            skipped = 0
 
 
 def stream_slices(stream: BinaryIO, slice_size: int) -> Iterator[StreamSlice]:
-    blocks, content = [], 0
+    blocks = []
+    size = 0
     while block := next_block(stream):
         blocks.append(block)
-        content += content_size(block)
-        if content >= slice_size:
+        size += content_size(block)
+        if size >= slice_size:
             yield StreamSlice(b"".join(blocks))
-            blocks, content = [], 0
+            blocks = []
+            size = 0
     if blocks:
         yield StreamSlice(b"".join(blocks))

@@ -1,4 +1,4 @@
-"""Records as Arrow columns, with no Python object for any read. Positions are 1-based and inclusive."""
+"""Records as the Arrow columns of SQL's reads table. Positions are 1-based and inclusive."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -19,14 +19,21 @@ READ_COLUMNS = {
 
 _TEXTS = {"name": Text.NAME, "cigar": Text.CIGAR, "sequence": Text.BASES, "baseq": Text.QUALITIES}
 _NUMBERS = {"flags": "flag", "mapq": "mapping_quality", "templateLength": "template_length"}
-_PLACES = {"contigName": "contig", "start": "contig", "end": "contig"}
-_PLACES |= {"mateContigName": "mate_contig", "mateStart": "mate_contig"}
+# These columns are null where the record, or its mate, has no contig.
+_CONTIG_FIELD = {
+    "contigName": "contig", "start": "contig", "end": "contig",
+    "mateContigName": "mate_contig", "mateStart": "mate_contig",
+}  # fmt: skip
 
 
 def unused_fields(names: Collection[str]) -> CramField:
-    return (
-        CramField.TAGS | (0 if "name" in names else CramField.NAME) | (0 if "baseq" in names else CramField.QUALITIES)
-    )
+    """What a CRAM need not decode for these columns."""
+    unused = CramField.TAGS
+    if "name" not in names:
+        unused |= CramField.NAME
+    if "baseq" not in names:
+        unused |= CramField.QUALITIES
+    return unused
 
 
 def read_columns(names: Sequence[str], sample: str, contigs: pa.Array, batch: ReadBatch) -> pa.RecordBatch:
@@ -41,17 +48,17 @@ def _column(name: str, sample: str, contigs: pa.Array, batch: ReadBatch) -> pa.A
         return text_column(batch, _TEXTS[name])
     if name in _NUMBERS:
         return pa.array(records[_NUMBERS[name]].astype(np.int64))
-    numbers = records[_PLACES[name]]
+    contig_numbers = records[_CONTIG_FIELD[name]]
     if READ_COLUMNS[name] is str:
-        return contigs.take(pa.array(numbers, mask=numbers < 0))
+        return contigs.take(pa.array(contig_numbers, mask=contig_numbers < 0))
     positions = records["mate_start" if name == "mateStart" else "start"].astype(np.int64) + 1
     if name == "end":  # as in htslib, a read that covers nothing lies on one position
         positions = np.where(batch.has(Flag.UNMAPPED), positions, np.maximum(positions, records["stop"]))
-    return pa.array(positions, mask=numbers < 0)
+    return pa.array(positions, mask=contig_numbers < 0)
 
 
 def text_column(batch: ReadBatch, field: Text) -> pa.Array:
-    """Bytes, not yet known to be text. An absent field is null."""
+    """One field of every record, as bytes that are not yet known to be UTF-8. An absent field is null."""
     edges, letters = texts(batch.data, batch.records, field)
     return bytes_column(edges[1:] > edges[:-1], edges, letters)
 
@@ -62,7 +69,7 @@ def bytes_column(present: NDArray[Any], edges: NDArray[np.int64], letters: Bytes
 
 
 def as_text(columns: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """Checks the bytes that `read_columns` left. It cannot, since it may be shown what only looks like records."""
+    """Casts bytes to text. `read_columns` cannot do so, since it may be shown a wrong guess of the records."""
     try:
         return columns.cast(schema)
     except pa.ArrowInvalid as error:

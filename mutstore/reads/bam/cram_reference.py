@@ -1,4 +1,9 @@
-"""Gives the CRAM decoder and encoder the chosen reference, and no other."""
+"""Gives the CRAM decoder and encoder the reference that the user chose, and no other.
+
+A CRAM stores only how its reads differ from a reference. Left alone, htslib looks for that reference wherever the
+header says it once was, even on the network, and may decode wrong bases without a word. So the needed contigs are
+written to the scratch folder, from a store's reference or from a FASTA file (`fasta_reference`).
+"""
 
 import hashlib
 import re
@@ -16,15 +21,17 @@ from mutstore.reads.bam.header import SamHeader, header_lines
 from mutstore.reads.bam.htslib import sequences_folder
 
 CRAM_MAGIC = b"CRAM"
-_SAMPLED = 1 << 18  # bytes
-_NOWHERE = 1 << 40  # an offset past the end of any FASTA
+_BYTES_SAMPLED = 1 << 18
+_PAST_ANY_FASTA = 1 << 40  # an offset
 
 
 class CramReference(NamedTuple):
+    """The FASTA that was written for decoding one CRAM, and what was learned of its fit."""
+
     fasta: Path
     refusals: dict[str, str]  # contigs whose bases would come out wrong, and why
     unproven: set[str]  # contigs in use that the header's checksum does not vouch for
-    mismatched: dict[int, str]  # those of them for which it states another, by number
+    mismatched: dict[int, str]  # the unproven contigs for which the header states another checksum, by number
 
     def explain(self, log: str) -> str | None:
         """Why decoding failed, if the reference is to blame."""
@@ -36,16 +43,16 @@ class CramReference(NamedTuple):
 
 
 def name_prefix(path: Path) -> str:
-    """For the reads of a CRAM that was stored without names, which htslib numbers from 1 in every file.
+    """A prefix for the reads of a CRAM that was stored without names, which htslib numbers from 1 in every file.
 
-    It comes from the content, so it tells files of one name apart, and is the same in every run.
+    The prefix is a hash of the content, so it differs between files of one name and is the same in every run.
     """
     size = path.stat().st_size
     digest = hashlib.sha256(b"%d" % size)
     with path.open("rb") as file:
-        for place in (0, size // 2, max(size - _SAMPLED, 0)):
+        for place in (0, size // 2, max(size - _BYTES_SAMPLED, 0)):
             file.seek(place)
-            digest.update(file.read(_SAMPLED))
+            digest.update(file.read(_BYTES_SAMPLED))
     return digest.hexdigest()[:12]
 
 
@@ -53,85 +60,95 @@ def write_reference(
     header: SamHeader,
     containers: Iterable[CramContainer],
     reference: Reference,
-    wanted: Collection[int] | None,
+    to_read: Collection[int] | None,
     scratch: Path,
 ) -> CramReference:
-    """Writes the contigs that a CRAM needs (of those wanted, if not all are), under its own names.
+    """Writes the contigs that a CRAM needs (of those `to_read`, if given) as an indexed FASTA, under the CRAM's names.
 
-    Any other is written as a single N, or htslib would look for it where the header says it once was.
+    Any other contig is written as a single N, or htslib would look for it where the header says it once was.
     """
     used = {container.contig for container in containers if container.records}
-    # htslib checks a slice of one contig against the slice's own checksum. For the others there is only the
-    # header's, which is not asked otherwise because it is sometimes stale.
-    mixed = SEVERAL_CONTIGS in used
-    lines, lengths = header_lines(header.text, "@SQ"), dict(header.contigs)
+    # htslib checks a slice of one contig against the slice's own checksum. A slice that mixes contigs has none, so the
+    # header's checksum is enforced then. Otherwise it is not, because it is sometimes out of date.
+    has_mixed_slices = SEVERAL_CONTIGS in used
+    lengths = dict(header.contigs)
     written = CramReference(scratch / "reference.fa", {}, set(), {})
     with written.fasta.open("wb") as fasta, (scratch / "reference.fa.fai").open("w", encoding="utf-8") as index:
-        for number, line in enumerate(lines):
-            name, contig = line["SN"], reference.resolve(line["SN"])
+        for number, line in enumerate(header_lines(header.text, "@SQ")):
+            name = line["SN"]
+            contig = reference.resolve(name)
             fasta.write(f">{name}\n".encode())
-            offset, checksum = fasta.tell(), ""
+            offset = fasta.tell()
+            checksum = ""
             if contig is None:
                 written.refusals[name] = reference.unknown_contig(name, lengths.get(name))
-            elif number in used or (mixed and (wanted is None or number in wanted)):
+            elif number in used or (has_mixed_slices and (to_read is None or number in to_read)):
                 checksum = _write_contig(fasta, reference, contig)
-                if mixed and line.get("M5", checksum).lower() != checksum:
+                if has_mixed_slices and line.get("M5", checksum).lower() != checksum:
                     written.refusals[name] = _other_sequence(name)
             if number in used and line.get("M5", "?").lower() != checksum:
                 written.unproven.add(name)
                 if checksum and "M5" in line:
                     written.mismatched[number] = name
-            length = fasta.tell() - offset or fasta.write(b"N")
+            if fasta.tell() == offset:
+                fasta.write(b"N")
+            length = fasta.tell() - offset
             fasta.write(b"\n")
             if contig is None and number in used:
                 # htslib cuts a contig to the length given here, even if the CRAM holds its bases, and decodes the
                 # rest as N. So the length is the header's, at a place where nothing can be read.
-                length, offset = header.contigs[number][1], _NOWHERE
+                length = header.contigs[number][1]
+                offset = _PAST_ANY_FASTA
             index.write(f"{name}\t{length}\t{offset}\t{length}\t{length + 1}\n")
     return written
 
 
 class CramEncoding(NamedTuple):
+    """What writing a CRAM needs to know of the reference."""
+
     header: SamHeader
-    reaches: dict[
-        int, tuple[int, str]
-    ]  # contigs that the reference lacks or ends early: how far it goes, and the cause
+    # For each contig that the reference lacks or ends early: its length there (-1 if none), and the message to give.
+    reaches: dict[int, tuple[int, str]]
     stale: list[str]  # contigs whose length or checksum in the header is not that of the reference
 
 
 def prepare_encoding(header: SamHeader, reference: Reference, fasta: Path, scratch: Path) -> CramEncoding:
-    """Files each contig under its checksum, and writes that and the FASTA's path into the header.
+    """Saves each contig in a file named by its checksum, and writes that (M5) and the FASTA's path (UR) in the header.
 
     htslib follows a contig's UR, perhaps to the network, only if it finds no file of its M5. So each contig is left
     with such a file or with no UR.
     """
     folder = sequences_folder(scratch)
     folder.mkdir()
-    given = {line.get("SN"): line for line in header_lines(header.text, "@SQ")}
-    reaches, stale, described = {}, [], []
+    old_lines = {line.get("SN"): line for line in header_lines(header.text, "@SQ")}
+    reaches = {}
+    stale = []
+    contig_lines = []
     for number, (name, length) in enumerate(header.contigs):
-        fields = {"SN": name} | given.get(name, {}) | {"LN": str(length)}
-        stated = fields.get("M5", "").lower()
-        if (held := reference.lengths.get(name, -1)) < length:
-            reaches[number] = held, _unlike(name, length, reference)
-        if held > 0:
+        fields = {"SN": name} | old_lines.get(name, {}) | {"LN": str(length)}
+        stated_checksum = fields.get("M5", "").lower()
+        reference_length = reference.lengths.get(name, -1)
+        if reference_length < length:
+            reaches[number] = reference_length, _other_length(name, length, reference)
+        if reference_length > 0:
             with (folder / "draft").open("wb") as file:
                 checksum = _write_contig(file, reference, name)
             (folder / "draft").replace(folder / checksum)
-            stale += [name] * (stated not in ("", checksum) or held != length)
+            if stated_checksum not in ("", checksum) or reference_length != length:
+                stale.append(name)
             fields |= {"M5": checksum, "UR": re.sub(r"[\0-\x1f]", " ", str(fasta.absolute()))}
         elif not re.fullmatch("[0-9a-f]{32}", fields.get("M5", "")):
             fields = {key: value for key, value in fields.items() if key not in ("M5", "UR")}
-        elif not (folder / stated).exists():
-            (folder / stated).write_text("N")
-        described.append("\t".join(["@SQ", *(f"{key}:{value}" for key, value in fields.items())]))
-    others = [line for line in header.text.split("\n") if line and not line.startswith("@SQ\t")]
-    first = int(header.text.startswith("@HD"))
-    text = "\n".join([*others[:first], *described, *others[first:], ""])
+        elif not (folder / stated_checksum).exists():
+            (folder / stated_checksum).write_text("N")
+        contig_lines.append("\t".join(["@SQ", *(f"{key}:{value}" for key, value in fields.items())]))
+    other_lines = [line for line in header.text.split("\n") if line and not line.startswith("@SQ\t")]
+    after_hd = 1 if header.text.startswith("@HD") else 0
+    text = "\n".join([*other_lines[:after_hd], *contig_lines, *other_lines[after_hd:], ""])
     return CramEncoding(header._replace(text=text), reaches, stale)
 
 
-def _unlike(name: str, length: int, reference: Reference) -> str:
+def _other_length(name: str, length: int, reference: Reference) -> str:
     if name not in reference.lengths:
         return reference.unknown_contig(name)
     return (
@@ -141,6 +158,7 @@ def _unlike(name: str, length: int, reference: Reference) -> str:
 
 
 def _write_contig(fasta: BinaryIO, reference: Reference, contig: str) -> str:
+    """Returns the MD5 checksum of the bases."""
     checksum = hashlib.md5(usedforsecurity=False)
     for region in reference.regions(contig):
         bases = reference.fetch(contig, *reference.bounds(contig, region)).encode()
@@ -156,12 +174,12 @@ def _other_sequence(name: str) -> str:
     )
 
 
-# JOINED: A FASTA file as the reference of a CRAM, for commands that have no store.
-
-
 class _FastaReference(Reference):
     def __init__(self, path: Path | None, lengths: Mapping[str, int], file: Any) -> None:
-        super().__init__(lengths, lambda name, n: str(file.fetch(name, n * REGION_SIZE, (n + 1) * REGION_SIZE)).upper())
+        def fetch_region(contig: str, region: int) -> str:
+            return str(file.fetch(contig, region * REGION_SIZE, (region + 1) * REGION_SIZE)).upper()
+
+        super().__init__(lengths, fetch_region)
         self._path = path
 
     def unknown_contig(self, name: str, length: int | None = None) -> str:
@@ -171,7 +189,7 @@ class _FastaReference(Reference):
 
 @contextmanager
 def fasta_reference(path: Path | None, scratch: Path) -> Iterator[Reference]:
-    """A reference of no contigs if there is no file. Nothing is written beside the file."""
+    """A FASTA file as a reference, for commands that have no store. With no file, it has no contigs."""
     if path is None:
         yield _FastaReference(None, {}, None)
         return
@@ -182,23 +200,24 @@ def fasta_reference(path: Path | None, scratch: Path) -> Iterator[Reference]:
 
 
 def indexed_fasta(path: Path, scratch: Path) -> Path:
-    """A link to the file or a plain copy of it, with an index."""
+    """A link to the file, or an uncompressed copy, with an index. Nothing is written beside the user's file."""
     import pysam
 
-    own, index = scratch / "given.fa", Path(f"{path}.fai")
+    linked = scratch / "given.fa"
+    index = Path(f"{path}.fai")
     with open_bytes(path) as content, path.open("rb") as raw:
         if raw.read(1) == b">":
-            own.symlink_to(path.resolve())
+            linked.symlink_to(path.resolve())
             if index.is_file() and index.stat().st_mtime >= path.stat().st_mtime:
-                shutil.copyfile(index, f"{own}.fai")
+                shutil.copyfile(index, f"{linked}.fai")
         else:
-            with own.open("wb") as copy:
+            with linked.open("wb") as copy:
                 shutil.copyfileobj(content.stream, copy)
     verbosity = pysam.set_verbosity(0)
     try:
-        pysam.FastaFile(str(own)).close()
+        pysam.FastaFile(str(linked)).close()
     except (OSError, ValueError) as error:
         raise InputError(path, "this is not FASTA with lines of even length, which the reference must be") from error
     finally:
         pysam.set_verbosity(verbosity)
-    return own
+    return linked

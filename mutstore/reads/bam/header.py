@@ -1,4 +1,4 @@
-"""What an alignment file says before its records."""
+"""The header of a BAM, CRAM or SAM file: its contigs and its text."""
 
 from typing import BinaryIO, NamedTuple
 
@@ -18,24 +18,31 @@ class SamHeader(NamedTuple):
         return {group["ID"]: group.get("SM", "") for group in header_lines(self.text, "@RG") if "ID" in group}
 
     def to_bytes(self) -> bytes:
-        """As a BAM file begins, before compression."""
-        contigs = (_sized(name.encode() + b"\0") + length.to_bytes(4, "little") for name, length in self.contigs)
-        return b"".join([BAM_MAGIC, _sized(self.text.encode()), len(self.contigs).to_bytes(4, "little"), *contigs])
+        """The header as it is stored in a BAM, before compression."""
+        contigs = (_with_length(name.encode() + b"\0") + length.to_bytes(4, "little") for name, length in self.contigs)
+        return b"".join(
+            [BAM_MAGIC, _with_length(self.text.encode()), len(self.contigs).to_bytes(4, "little"), *contigs]
+        )
 
 
-def _sized(content: bytes) -> bytes:
+def _with_length(content: bytes) -> bytes:
     return len(content).to_bytes(4, "little") + content
 
 
 def header_lines(text: str, kind: str) -> list[dict[str, str]]:
     """The fields of each header line of one kind, such as `@SQ`."""
-    lines = (line.split("\t") for line in text.split("\n"))
-    return [{field[:2]: field[3:].strip() for field in fields} for first, *fields in lines if first == kind]
+    lines = []
+    for line in text.split("\n"):
+        line_kind, *fields = line.split("\t")
+        if line_kind == kind:
+            lines.append({field[:2]: field[3:].strip() for field in fields})
+    return lines
 
 
 def read_header(stream: BinaryIO) -> tuple[SamHeader, bytes]:
-    """Takes the blocks that hold a BAM's header. Returns it, and what those blocks hold of the first records."""
-    content, taken = bytearray(), 0
+    """Reads the blocks that hold a BAM's header. Returns the header, and any bytes of records in its last block."""
+    content = bytearray()
+    taken = 0
 
     def take(size: int) -> bytearray:
         nonlocal taken

@@ -1,7 +1,7 @@
 """Runs the samtools that pysam bundles, to decode and encode CRAM and SAM and to sort.
 
-It runs in a process of its own, with the file as its standard input. That keeps its messages from the user, its
-crashes from the load, and its search for indexes and references away from the file's folder and the network.
+samtools runs in a separate process, with the file as its standard input. So the user does not see its messages, a crash
+does not end the load, and it cannot look for indexes beside the file or for references on the network.
 """
 
 import os
@@ -27,14 +27,16 @@ except pysam.SamtoolsError as error:
 """
 
 # htslib only warns of a SAM record on a contig that the header lacks, and goes on without it.
-_LOSS = re.compile(r"unrecognized reference name \S+(?=;)")
+_DROPPED_RECORD = re.compile(r"unrecognized reference name \S+(?=;)")
 
 
 class HtslibError(Damage):
+    """samtools failed. The message is the telling part of its log."""
+
     def __init__(self, log: str) -> None:
-        loss = _LOSS.search(log)
+        dropped = _DROPPED_RECORD.search(log)
         errors = re.findall(r"(?m)^\[(?:E::\w+|W::sam_read1\w*)\] (.*)", log)[:2] or log.strip().splitlines()[-1:]
-        super().__init__(loss[0] if loss else "; ".join(errors) or "htslib stopped without a message")
+        super().__init__(dropped[0] if dropped else "; ".join(errors) or "htslib stopped without a message")
         self.log = log
 
 
@@ -59,7 +61,7 @@ def _environment(scratch: Path) -> dict[str, str]:
 
 @contextmanager
 def samtools(arguments: Sequence[str], path: Path, scratch: Path) -> Iterator[SamtoolsOutput]:
-    """What a samtools command writes for a file. Read it to its end: leaving the block then checks how it ended."""
+    """Runs a samtools command on a file. Read the output to its end; leaving the block then checks for failure."""
     size = max(path.stat().st_size, 1)
     with (
         path.open("rb", buffering=0) as source,
@@ -77,20 +79,20 @@ def samtools(arguments: Sequence[str], path: Path, scratch: Path) -> Iterator[Sa
         try:
             yield SamtoolsOutput(stream, lambda: source.tell() / size)
         except Damage:
-            # Output that stops short is explained by the log.
+            # If the output stopped short because samtools failed, its log gives the better message.
             if stream.read(1) or not process.wait():
                 raise
         else:
             process.wait()
         finally:
             process.kill()
-        said = _text_of(log)
-    if process.returncode or _LOSS.search(said):
-        raise HtslibError(said)
+        log_text = _text_of(log)
+    if process.returncode or _DROPPED_RECORD.search(log_text):
+        raise HtslibError(log_text)
 
 
 def samtools_into(target: BinaryIO, arguments: Sequence[str], source: Iterable[bytes], scratch: Path) -> None:
-    """Runs a samtools command on the bytes, and copies its output: samtools would not say why a write failed."""
+    """Runs a samtools command on the bytes. Python writes the output, since samtools does not say why a write fails."""
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
             _command(arguments), stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=_environment(scratch)
@@ -106,6 +108,7 @@ def _text_of(log: IO[bytes]) -> str:
 
 
 def _pump(source: Iterable[bytes], process: subprocess.Popen[bytes], target: BinaryIO) -> None:
+    """Feeds the process while a thread copies its output."""
     pipe = cast(BinaryIO, process.stdin)
 
     def copy() -> None:

@@ -1,10 +1,22 @@
-"""Coverage on a cluster: each task renders a stretch of the genome, and the driver joins them."""
+"""Coverage on a cluster: each task computes and encodes one range of the genome, and the driver joins them in order.
+
+A task needs only the reads in and near its range. In each input it finds the *seam* for each end of the range: a record
+a little before that place, found by `seek_before`, so that neighbouring tasks agree on it. The records between its two
+seams are the task's split.
+
+Reads before the first seam may hang over into the range. To learn their `_Overhang`, the task also reads a *lead-in*
+before that seam. The lead-in may be too short, so the result is a guess. The task before it, which reads up to the same
+seam, knows the true overhang. The driver compares the two, and runs a task again with a longer lead-in if they differ.
+
+A *place* is a contig and a position in one number, as `ReadBatch.places` gives it.
+"""
 
 import hashlib
 import math
 import os
 import pickle
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -20,6 +32,7 @@ import zstandard
 from mutstore.engine.output_parts import part_on_disk
 from mutstore.engine.pool import Engine
 from mutstore.errors import InputError
+from mutstore.genome import intervals
 from mutstore.reads.bam.alignment_file import AlignmentFile, CramField
 from mutstore.reads.bam.batch import NO_PLACE, ReadBatch, contig_and_position
 from mutstore.reads.bam.cram_containers import SEVERAL_CONTIGS, CramContainer, copy_containers, read_containers
@@ -28,128 +41,156 @@ from mutstore.reads.depth.alignment_depth import (
     BatchDepth,
     ContigDepth,
     InputChecks,
-    Overhang,
     OverlapCorrector,
     batch_depth,
     depth_runs,
     reads_to_settle,
+    sum_steps,
 )
 from mutstore.reads.depth.regions import Contigs
 from mutstore.reads.depth.rules import FRAGMENT_REACH, DepthRules, MateOverlap, ReadExtent
 from mutstore.reads.depth.runs import END, ContigRange, DepthRuns, side_by_side, with_contigs
+from mutstore.reads.pileup.allele_counts import DepthSteps
 
-# JOINED: Inputs that a task on a cluster can enter anywhere, with no index.
+Result = TypeVar("Result")
+# Makes a task's output from the runs of a range. It is also given the contigs met so far that have any record.
+RangeRenderer = Callable[[Iterator[DepthRuns], ContigRange, set[int]], Result]
+BatchDepths = Generator[BatchDepth, None, None]
+
+_SLICES_IN_TASK = 32  # counted in compressed bytes
+_LEAD_INS_IN_TASK = 4  # a task is at least this many times as long as what two tasks both read
+_TASKS_IN_ROUND = 32  # for each core
+_SEAM_PRECISION = 1 << 15  # bytes
+_SPLIT_PER_LEAD_IN = 16  # a first lead-in is at least a sixteenth of the task's split
+# To weigh inputs of all kinds in bytes of a BAM file:
+_BAM_COMPRESSION = 4
+_COST_OF_CRAM_BYTE = 3
 
 
-_BAM_SHRINKS, _CRAM_COSTS = 4, 3
-
-Partials = Generator[BatchDepth, None, None]
+# Inputs that a task can enter anywhere
 
 
-class Outlook(NamedTuple):
-    """What the records after a mark are like."""
+class ReadSample(NamedTuple):
+    """What the records just after some byte of an input are like. It sets the length of a lead-in."""
 
     reach: int = 0  # the furthest place that they cover
-    mates: float = 0  # how many of them may overlap a mate, for each byte
+    mates_per_byte: float = 0  # of the reads that may overlap a mate
 
     @staticmethod
-    def of(found: BatchDepth, size: float) -> "Outlook":
-        reach = max((part.contig << 32 | int(part.spans[-1, 1]) for part in found.parts), default=0)
-        return Outlook(reach, sum(len(part.mates.names) for part in found.parts if part.mates) / max(size, 1))
+    def of(depth: BatchDepth, size: float) -> "ReadSample":
+        reach = max((part.contig << 32 | int(part.spans[-1, 1]) for part in depth.parts), default=0)
+        mates = sum(len(part.mates.name_hashes) for part in depth.parts if part.mates)
+        return ReadSample(reach, mates / max(size, 1))
 
 
 class SeekableDepth(Protocol):
+    """`at` is a byte of the input, from 0 to `size`."""
+
     size: int  # in bytes of a BAM file, or as much work
 
     def mark(self, at: int) -> RecordMark:
-        """The first from that byte on."""
+        """The first record from that byte on."""
 
-    def outlook(self, at: int) -> Outlook: ...
+    def sample(self, at: int) -> ReadSample: ...
 
-    def partials(self, begin: int, end: int, slice_size: int) -> Partials:
-        """Of the records between two addresses. It fails if the second is not where a record begins."""
+    def depths(self, begin: int, end: int, slice_size: int) -> BatchDepths:
+        """Of the records between the addresses of two marks. It fails if no record begins at the second."""
 
 
-def _read(file: AlignmentFile, rules: DepthRules, skipping: CramField, slice_size: int) -> Partials:
-    with file.open(slice_size=slice_size, skipping=skipping) as alignments:
-        yield from alignments.map(lambda batch: batch_depth(rules, batch), Engine(1))
+def _read_depths(file: AlignmentFile, rules: DepthRules, skipping: CramField, slice_size: int) -> BatchDepths:
+    with file.open(slice_size=slice_size, skipping=skipping) as reader:
+        yield from reader.map(lambda batch: batch_depth(rules, batch), Engine(1))
 
 
 class SeekableBam(BamSeeker):
     def __init__(self, file: AlignmentFile, rules: DepthRules) -> None:
         super().__init__(file.path, len(file.header.contigs), file.ranges)
-        self._file, self._rules = file, rules
+        self._file = file
+        self._rules = rules
 
-    def outlook(self, at: int) -> Outlook:
+    def sample(self, at: int) -> ReadSample:
         guess = self.records_at(at)
-        return Outlook.of(batch_depth(self._rules, guess.batch), guess.compressed_size) if guess else Outlook()
+        return ReadSample.of(batch_depth(self._rules, guess.batch), guess.compressed_size) if guess else ReadSample()
 
-    def partials(self, begin: int, end: int, slice_size: int) -> Partials:
+    def depths(self, begin: int, end: int, slice_size: int) -> BatchDepths:
         split = replace(self._file, ranges=self.ranges_between(begin, end))
-        return _read(split, self._rules, CramField.NONE, slice_size)
+        return _read_depths(split, self._rules, CramField.NONE, slice_size)
 
 
-class _Piece(NamedTuple):
+class _ListedSplit(NamedTuple):
+    """A CRAM's container, or a spilled batch."""
+
     size: int
     place: int  # of its first record, or -1 if that is not known
-    outlook: Outlook
-    whereabouts: tuple[Any, ...]
+    sample: ReadSample
+    location: tuple[Any, ...]  # what is needed to read it
 
 
-class _Pieces:
-    """Addresses are the numbers of pieces. Their list is in a file, of which a task reads only what it needs."""
+class _SplitList:
+    """An input whose splits are all known. An address is the number of a split.
 
-    def __init__(self, pieces: Iterable[_Piece], scratch: Path) -> None:
-        rows, self.size = [], 0
-        for size, place, outlook, whereabouts in pieces:
-            rows.append((self.size, place, outlook.reach, float(outlook.mates), *whereabouts))
+    The list may be long, so it is kept in a file, of which a task reads only what it needs.
+    """
+
+    def __init__(self, splits: Iterable[_ListedSplit], scratch: Path) -> None:
+        rows = []
+        self.size = 0
+        for size, place, sample, location in splits:
+            rows.append((self.size, place, sample.reach, float(sample.mates_per_byte), *location))
             self.size += size
-        self._list = scratch / "pieces.npy"
-        np.save(self._list, np.rec.fromrecords(rows))
+        self._path = scratch / "splits.npy"
+        np.save(self._path, np.rec.fromrecords(rows))
 
     def mark(self, at: int) -> RecordMark:
-        return next((RecordMark(number, row[1]) for number, row in self._placed(at)), NO_MARK)
+        return self._first_placed(at)[0]
 
-    def outlook(self, at: int) -> Outlook:
-        return next((Outlook(*row[2:4]) for _, row in self._placed(at)), Outlook())
+    def sample(self, at: int) -> ReadSample:
+        return self._first_placed(at)[1]
 
-    def _placed(self, at: int) -> Iterator[tuple[int, tuple[Any, ...]]]:
-        rows = np.load(self._list, mmap_mode="r")
-        for number in range(bisect_right(rows["f0"], at - 1), len(rows)):
-            if (row := rows[number].item())[1] >= 0:
-                yield number, row
+    def _first_placed(self, at: int) -> tuple[RecordMark, ReadSample]:
+        rows = np.load(self._path, mmap_mode="r")
+        for number in range(bisect_right(rows["f0"], at - 1), len(rows)):  # the first field is where a split starts
+            _, place, reach, mates_per_byte, *_ = rows[number].item()
+            if place >= 0:
+                return RecordMark(number, place), ReadSample(reach, mates_per_byte)
+        return NO_MARK, ReadSample()
 
-    def _between(self, begin: int, end: int) -> Iterator[tuple[Any, ...]]:
-        return (row.item()[4:] for row in np.load(self._list, mmap_mode="r")[begin:end])
+    def _locations(self, begin: int, end: int) -> Iterator[tuple[Any, ...]]:
+        return (row.item()[4:] for row in np.load(self._path, mmap_mode="r")[begin:end])
 
 
-class SeekableCram(_Pieces):
+class SeekableCram(_SplitList):
     def __init__(self, file: AlignmentFile, rules: DepthRules, skipping: CramField) -> None:
-        self._file, self._rules, self._skipping = file, rules, skipping
-        self._header, *rest, self._end = read_containers(file.path)
-        super().__init__(map(self._piece, [*rest, self._end]), file.scratch)
+        self._file = file
+        self._rules = rules
+        self._skipping = skipping
+        self._header, *body, self._end_marker = read_containers(file.path)
+        super().__init__(map(self._listed, [*body, self._end_marker]), file.scratch)
 
-    def _piece(self, container: CramContainer) -> _Piece:
-        size, is_placed = container.size * _CRAM_COSTS, container.records and container.contig < SEVERAL_CONTIGS
+    def _listed(self, container: CramContainer) -> _ListedSplit:
+        size = container.size * _COST_OF_CRAM_BYTE
+        is_placed = container.records and container.contig < SEVERAL_CONTIGS
         place = (container.contig << 32) + max(container.start - 1, 0) if is_placed else -1
-        mates = 0 if self._rules.overlaps is MateOverlap.TWICE else container.records / size
-        # Its span says nothing of its reads' lengths, and one container is lead-in enough for most.
-        return _Piece(size, place, Outlook(0, mates), container)
+        mates_per_byte = 0 if self._rules.overlaps is MateOverlap.TWICE else container.records / size
+        # A container's span says nothing of its reads' lengths, and one container is lead-in enough for most.
+        return _ListedSplit(size, place, ReadSample(0, mates_per_byte), container)
 
-    def partials(self, begin: int, end: int, slice_size: int) -> Partials:
+    def depths(self, begin: int, end: int, slice_size: int) -> BatchDepths:
         def containers() -> Iterator[CramContainer]:
             yield self._header
-            yield from (own for row in self._between(begin, end) if (own := CramContainer(*row)) != self._end)
-            yield self._end
+            for location in self._locations(begin, end):
+                if (container := CramContainer(*location)) != self._end_marker:
+                    yield container
+            yield self._end_marker
 
         if begin < end:
             with _pipe(lambda inlet: copy_containers(self._file.path, containers(), inlet)) as outlet:
-                yield from _read(replace(self._file, path=outlet), self._rules, self._skipping, slice_size)
+                yield from _read_depths(replace(self._file, path=outlet), self._rules, self._skipping, slice_size)
 
 
 @contextmanager
 def _pipe(write: Callable[[Path], None]) -> Iterator[Path]:
-    """A name under which to read what another thread writes. The writer's failure counts only if all was read."""
+    """A path from which to read what another thread writes. The writer's failure counts only if all was read."""
     outlet, inlet = os.pipe()
 
     def fill() -> None:
@@ -167,72 +208,81 @@ def _pipe(write: Callable[[Path], None]) -> Iterator[Path]:
     filled.result()
 
 
-def spill(rules: DepthRules, scratch: Path, batch: ReadBatch) -> _Piece:
-    """Keeps the partial depth of a batch in a file of its own."""
-    found, size = batch_depth(rules, batch), int(batch.records["size"].sum()) // _BAM_SHRINKS
-    content = zstandard.compress(pickle.dumps(found), 1) if found.places else b""
-    file = part_on_disk(scratch, content).content
+def spill(rules: DepthRules, scratch: Path, batch: ReadBatch) -> _ListedSplit:
+    """Writes the depth of a batch to a file in the scratch folder."""
+    depth = batch_depth(rules, batch)
+    size = int(batch.records["size"].sum()) // _BAM_COMPRESSION
+    file = part_on_disk(scratch, zstandard.compress(pickle.dumps(depth), 1) if depth.places else b"").content
     name = file.name if isinstance(file, Path) else ""
-    return _Piece(size, found.places[0] if found.places else -1, Outlook.of(found, size), (name,))
+    return _ListedSplit(size, depth.places[0] if depth.places else -1, ReadSample.of(depth, size), (name,))
 
 
-class SpilledDepth(_Pieces):
-    """Reads that can only be had from first to last, after one pass of `spill` over them."""
+class SpilledDepth(_SplitList):
+    """An input that can only be read from first to last, such as a SAM, after one pass of `spill` over it."""
 
-    def __init__(self, pieces: Iterable[_Piece], scratch: Path) -> None:
-        super().__init__([*pieces, _Piece(0, -1, Outlook(), ("",))], scratch)
+    def __init__(self, splits: Iterable[_ListedSplit], scratch: Path) -> None:
+        empty = _ListedSplit(0, -1, ReadSample(), ("",))  # so that the list has a row even with no reads
+        super().__init__([*splits, empty], scratch)
         self._scratch = scratch
 
-    def partials(self, begin: int, end: int, slice_size: int) -> Partials:
-        for (name,) in self._between(begin, end):
+    def depths(self, begin: int, end: int, slice_size: int) -> BatchDepths:
+        for (name,) in self._locations(begin, end):
             if name:
                 yield pickle.loads(zstandard.decompress((self._scratch / name).read_bytes()))
 
 
-# JOINED: One task on a cluster: the depth of a stretch of the genome, from only the reads in and near it.  In each
-# input a seam is a record a little before a place, which any task finds alike by bisection. A task reads a lead-in up
-# to its first seam, to learn the tail that earlier reads leave over its stretch. That is a guess, and it holds if the
-# task before it, which reads on to the same seam, finds the same tail there.
-
-
-Result = TypeVar("Result")
-RangeRenderer = Callable[
-    [Iterator[DepthRuns], ContigRange, set[int]], Result
-]  # also given the contigs met so far that have records
-
-_GRAIN = 1 << 15  # bytes, to within which a seam is sought
-_LEAD_IN_SHARE = 16
+# One task
 
 
 class GenomeRange(NamedTuple):
-    start: int  # a place
+    """A task: the places from start up to stop."""
+
+    start: int
     stop: int
-    effort: int = 0  # each step makes the lead-in four times as long
+    retries: int = 0  # each makes the lead-in four times as long
+
+    def contig_ranges(self) -> list[ContigRange]:
+        """The end of its first contig, its whole contigs and the beginning of its last, as far as it has those."""
+        first, start = contig_and_position(self.start)
+        last, stop = contig_and_position(self.stop)
+        if first == last:
+            return [ContigRange(range(first, first + 1), start, stop)] if start < stop else []
+        ranges = []
+        if start:
+            ranges.append(ContigRange(range(first, first + 1), start, END))
+            first += 1
+        if first < last:
+            ranges.append(ContigRange(range(first, last)))
+        if stop:
+            ranges.append(ContigRange(range(last, last + 1), 0, stop))
+        return ranges
 
 
 class ClusterInput(NamedTuple):
     name: Path
-    refusals: Mapping[str, str]
+    refusals: Mapping[str, str]  # why a contig cannot be read, by its name
     reads: SeekableDepth
 
 
 class RenderedRange(NamedTuple, Generic[Result]):
-    section: ContigRange
+    contig_range: ContigRange
     result: Result
-    # Of a contig that is shared with other tasks, and so was rendered as if it had reads:
+    # A contig that is shared between tasks is rendered as if it had reads. These say whether this task met any.
     has_records: bool = False
-    has_counted: bool = False
+    has_counted_reads: bool = False
 
 
 class _TaskOutcome(NamedTuple, Generic[Result]):
-    arrived: bytes | None  # a digest of the tails at the first seam
-    left: bytes | None  # and at the last
-    sections: list[RenderedRange[Result]]
+    guess_at_start: bytes | None  # a digest of what the reads before the first seam leave over the range
+    state_at_end: bytes | None  # the same for the last seam, which the next task's guess must equal
+    ranges: list[RenderedRange[Result]]
     fault: InputError | None = None
 
 
 @dataclass(frozen=True)
 class DepthJob(Generic[Result]):
+    """The function that every task runs."""
+
     inputs: Sequence[ClusterInput]
     contigs: Contigs
     rules: DepthRules
@@ -241,144 +291,173 @@ class DepthJob(Generic[Result]):
 
     @property
     def end(self) -> int:
+        """The place after the last contig."""
         return len(self.contigs) << 32
 
-    def __call__(self, stretch: GenomeRange) -> _TaskOutcome[Result]:
-        arrived, with_records, counted = None, set[int](), set[int]()
+    def __call__(self, task: GenomeRange) -> _TaskOutcome[Result]:
+        guess = None
+        with_records: set[int] = set()
+        with_counted: set[int] = set()
         try:
-            readers = [_Reader(self, own, stretch) for own in self.inputs]
-            arrived = _digest(reader.lead_in() for reader in readers)
+            readers = [_SplitReader(self, source, task) for source in self.inputs]
+            guess = _digest(reader.read_lead_in() for reader in readers)
             with ExitStack() as stack:
-                parts = [stack.enter_context(closing(reader.parts(with_records, counted))) for reader in readers]
-                stream = side_by_side([depth_runs(own, MateOverlap.TWICE) for own in parts])
-                done = list(self._rendered(stream, stretch, with_records))
+                streams = []
+                for reader in readers:
+                    parts = stack.enter_context(closing(reader.parts(with_records, with_counted)))
+                    streams.append(depth_runs(parts, MateOverlap.TWICE))  # the reader has corrected the overlaps
+                results = list(self._render(side_by_side(streams), task, with_records))
         except InputError as fault:
-            return _TaskOutcome(arrived, None, [], fault)
-        sections = [
-            RenderedRange(section, result, section.contigs[0] in with_records, section.contigs[0] in counted)
-            for section, result in done
-        ]
-        return _TaskOutcome(arrived, _digest(reader.left for reader in readers), sections)
+            return _TaskOutcome(guess, None, [], fault)
+        rendered = []
+        for contig_range, result in results:
+            contig = contig_range.contigs[0]
+            rendered.append(RenderedRange(contig_range, result, contig in with_records, contig in with_counted))
+        return _TaskOutcome(guess, _digest(reader.state_at_end for reader in readers), rendered)
 
-    def _rendered(
-        self, stream: Iterator[DepthRuns], stretch: GenomeRange, with_records: set[int]
+    def _render(
+        self, stream: Iterator[DepthRuns], task: GenomeRange, with_records: set[int]
     ) -> Iterator[tuple[ContigRange, Result]]:
-        """It reads the stream to its end, whatever `render` takes of it."""
-        sections = _sections(stretch)
-        shared = [section.contigs[0] for section in sections if section.is_shared]
+        contig_ranges = task.contig_ranges()
+        shared = [contig_range.contigs[0] for contig_range in contig_ranges if contig_range.is_shared]
         stream = with_contigs(stream, shared, len(self.inputs))
-        head = next(stream, None)
+        runs = next(stream, None)
 
-        def within(section: ContigRange) -> Iterator[DepthRuns]:
-            nonlocal head
-            while head and head.contig in section.contigs:
-                if section.start < head.stop and head.start < section.stop:
-                    yield head.between(section.start, section.stop)
-                head = next(stream, None)
+        def runs_within(contig_range: ContigRange) -> Iterator[DepthRuns]:
+            nonlocal runs
+            while runs and runs.contig in contig_range.contigs:
+                if contig_range.start < runs.stop and runs.start < contig_range.stop:
+                    yield runs.between(contig_range.start, contig_range.stop)
+                runs = next(stream, None)
 
-        for section in sections:
-            yield section, self.render(own := within(section), section, with_records)
-            for _ in own:
-                pass
-
-
-def _sections(stretch: GenomeRange) -> list[ContigRange]:
-    (first, start), (last, stop) = map(contig_and_position, stretch[:2])
-    if first == last:
-        return [ContigRange(range(first, first + 1), start, stop)] * (start < stop)
-    head, tail = ContigRange(range(first, first + 1), start, END), ContigRange(range(last, last + 1), 0, stop)
-    whole = ContigRange(range(first + bool(start), last))
-    return [head] * bool(start) + [whole] * bool(whole.contigs) + [tail] * bool(stop)
+        for contig_range in contig_ranges:
+            within = runs_within(contig_range)
+            yield contig_range, self.render(within, contig_range, with_records)
+            deque(within, maxlen=0)  # the readers must reach their last seam, even if `render` stopped early
 
 
-class _Reader:
-    """One input's share of a stretch."""
+class _Overhang:
+    """What the reads that begin before a place add to the depth from that place on."""
 
-    def __init__(self, job: DepthJob[Result], given: ClusterInput, stretch: GenomeRange) -> None:
-        self._reads, self._stretch, self._rules = given.reads, stretch, job.rules
-        self._mark = cache(given.reads.mark)
+    def __init__(self, place: int) -> None:
+        self.place = place
+        self._contig, self._position = contig_and_position(place)
+        self._steps = sum_steps([])  # those after the place
+        self._reach = self._position
+
+    def add(self, part: ContigDepth) -> None:
+        if part.contig == self._contig:
+            self._steps = sum_steps([self._steps, part.steps.split(self._position + 1)[1]])
+            self._reach = max(self._reach, int(part.spans[-1, 1]))
+
+    def to_bytes(self) -> bytes:
+        return np.concatenate([[self._reach], *self._steps]).tobytes()
+
+    def as_parts(self) -> list[ContigDepth]:
+        """The same depth, as if those reads began at the place."""
+        spans = intervals.merged([(self._position + 1, self._reach)])
+        if not len(spans) and not len(self._steps.positions):
+            return []
+        rise = DepthSteps.of(np.array([-self._steps.changes.sum()], np.int32), self._position)
+        return [ContigDepth(self._contig, sum_steps([rise, self._steps]), spans, 0, None)]
+
+
+class _SplitReader:
+    """Reads one input for one task: the lead-in, the split, and on until the task's range is covered."""
+
+    def __init__(self, job: DepthJob[Result], source: ClusterInput, task: GenomeRange) -> None:
+        self._reads = source.reads
+        self._task = task
+        self._rules = job.rules
+        self._mark = cache(source.reads.mark)
         self._slice_size = slice_size_per_input(job.slice_size, len(job.inputs))
-        self._grain = min(_GRAIN, job.slice_size)
-        self._checks = InputChecks(given.name, job.contigs, given.refusals)
-        self._overlaps, self._tails = (
-            OverlapCorrector(job.rules.overlaps),
-            (Overhang(stretch.start), Overhang(stretch.stop)),
-        )
-        self._first = self._seam(stretch.start)
-        self._last = self._seam(stretch.stop) if stretch.stop < job.end else self._reads.size + 1
-        self.left = b""
+        self._precision = min(_SEAM_PRECISION, job.slice_size)
+        self._checks = InputChecks(source.name, job.contigs, source.refusals)
+        self._corrector = OverlapCorrector(job.rules.overlaps)
+        self._over_start = _Overhang(task.start)
+        self._over_stop = _Overhang(task.stop)
+        self._first_seam = self._seam(task.start)
+        self._last_seam = self._seam(task.stop) if task.stop < job.end else self._reads.size + 1
+        self.state_at_end = b""
 
-    def lead_in(self) -> bytes:
-        """Returns what it found at the first seam."""
-        for part in self._between(self._lead_in_start(), self._first):
-            for tail in self._tails:
-                tail.add(part)
-        return self._state(self._tails[0])
+    def read_lead_in(self) -> bytes:
+        """Returns the guess of the state at the first seam."""
+        for part in self._parts_between(self._lead_in_start(), self._first_seam):
+            self._over_start.add(part)
+            self._over_stop.add(part)
+        return self._state(self._over_start)
 
-    def parts(self, with_records: set[int], counted: set[int]) -> Generator[ContigDepth, None, None]:
-        """Enough for the depth within the stretch to be right."""
+    def parts(self, with_records: set[int], with_counted: set[int]) -> Generator[ContigDepth, None, None]:
+        """Enough for the depth within the task's range to be right. The sets are given the contigs that are met."""
         self._checks.with_records = with_records
-        first, last = self._stretch.start >> 32, self._stretch.stop - 1 >> 32
-        for part in chain(self._tails[0].as_parts(), self._own()):
-            counted.add(part.contig)
-            if first <= part.contig <= last:
+        first_contig = self._task.start >> 32
+        last_contig = (self._task.stop - 1) >> 32
+        for part in chain(self._over_start.as_parts(), self._from_first_seam()):
+            with_counted.add(part.contig)
+            if first_contig <= part.contig <= last_contig:
                 yield part
 
-    def _own(self) -> Iterator[ContigDepth]:
-        for part in self._between(self._first, self._last):
-            self._tails[1].add(part)
+    def _from_first_seam(self) -> Iterator[ContigDepth]:
+        for part in self._parts_between(self._first_seam, self._last_seam):
+            self._over_stop.add(part)
             yield part
-        self.left = self._state(self._tails[1])
-        yield from self._settled(self._read_on())
+        self.state_at_end = self._state(self._over_stop)
+        yield from self._corrected(self._past_last_seam())
 
-    def _read_on(self) -> Iterator[BatchDepth]:
-        stop = self._stretch.stop
-        far_enough = stop + FRAGMENT_REACH * (
-            self._rules.extent is ReadExtent.FRAGMENT and contig_and_position(stop)[1] > 0
-        )
-        with closing(
-            self._reads.partials(self._address(self._last), NO_PLACE, min(8 * self._grain, self._slice_size))
-        ) as partials:
-            for found in partials:
-                yield found
-                if self._checks.last >= far_enough:
+    def _past_last_seam(self) -> Iterator[BatchDepth]:
+        """A seam lies a little before its place, so some reads after it still begin in the range."""
+        far_enough = self._task.stop
+        if self._rules.extent is ReadExtent.FRAGMENT and contig_and_position(far_enough)[1] > 0:
+            far_enough += FRAGMENT_REACH
+        small_slices = min(8 * self._precision, self._slice_size)
+        with closing(self._reads.depths(self._address(self._last_seam), NO_PLACE, small_slices)) as depths:
+            for depth in depths:
+                yield depth
+                if self._checks.last_place >= far_enough:
                     return
 
-    def _between(self, first: int, last: int) -> Iterator[ContigDepth]:
+    def _parts_between(self, first: int, last: int) -> Iterator[ContigDepth]:
         begin, end = self._address(first), self._address(last)
         if end < begin:
-            raise self._false_seam()
-        with closing(self._reads.partials(begin, end, self._slice_size)) as partials:
-            yield from self._settled(partials)
+            raise self._unsorted()
+        with closing(self._reads.depths(begin, end, self._slice_size)) as depths:
+            yield from self._corrected(depths)
 
-    def _settled(self, partials: Iterable[BatchDepth]) -> Iterator[ContigDepth]:
-        return map(self._overlaps.settled, self._checks.parts(partials))
+    def _corrected(self, depths: Iterable[BatchDepth]) -> Iterator[ContigDepth]:
+        return map(self._corrector.corrected, self._checks.checked_parts(depths))
 
-    def _state(self, tail: Overhang) -> bytes:
-        """All that the records before a seam mean for the depth from its place on."""
-        last = self._checks.last
-        if last and last >= tail.place:
-            raise self._false_seam()
-        return _digest([last.to_bytes(8), tail.to_bytes(), self._overlaps.waiting(*contig_and_position(last))])
+    def _state(self, overhang: _Overhang) -> bytes:
+        """A digest of all that the records before a seam mean for the depth from the seam's place on."""
+        last = self._checks.last_place
+        if last and last >= overhang.place:
+            raise self._unsorted()
+        waiting = self._corrector.waiting_state(*contig_and_position(last))
+        return _digest([last.to_bytes(8), overhang.to_bytes(), waiting])
 
-    def _false_seam(self) -> InputError:
+    def _unsorted(self) -> InputError:
+        """A false seam gives this error too, so the driver believes it only of a task that has no last seam."""
         return InputError(self._checks.name, "it is not sorted by position. Run samtools sort")
 
     def _address(self, at: int) -> int:
         return self._mark(at).address if at else 0
 
     def _seam(self, place: int) -> int:
-        return seek_before(place, self._mark, self._reads.size, self._grain)
+        return seek_before(place, self._mark, self._reads.size, self._precision)
 
     def _lead_in_start(self) -> int:
-        reads, first = self._reads, self._first
-        size = max((self._last - first) // _LEAD_IN_SHARE, self._grain, lead_in_for_mates(reads, first, self._rules))
-        seam = self._address(first)
-        while size < first and (
-            self._address(first - size) >= seam or reads.outlook(first - size).reach > self._stretch.start
+        """Goes back far enough to hold a record, and until the reads there seem to end before the task's range."""
+        seam = self._first_seam
+        size = max(
+            (self._last_seam - seam) // _SPLIT_PER_LEAD_IN,
+            self._precision,
+            _lead_in_for_mates(self._reads, seam, self._rules),
+        )
+        seam_address = self._address(seam)
+        while size < seam and (
+            self._address(seam - size) >= seam_address or self._reads.sample(seam - size).reach > self._task.start
         ):
             size *= 2
-        return max(first - (size << 2 * self._stretch.effort), 0)
+        return max(seam - size * 4**self._task.retries, 0)
 
 
 def slice_size_per_input(slice_size: int, inputs: int) -> int:
@@ -386,95 +465,97 @@ def slice_size_per_input(slice_size: int, inputs: int) -> int:
     return max(slice_size // inputs, min(slice_size, 1 << 16))
 
 
-def lead_in_for_mates(reads: SeekableDepth, at: int, rules: DepthRules) -> int:
-    """The bytes after which it no longer matters what reads were waiting for their mates."""
-    mates = reads.outlook(at).mates
-    return int(reads_to_settle(rules.overlaps) / mates) if mates else 0
+def _lead_in_for_mates(reads: SeekableDepth, at: int, rules: DepthRules) -> int:
+    """The bytes after which it no longer matters which reads were waiting for their mates."""
+    mates_per_byte = reads.sample(at).mates_per_byte
+    return int(reads_to_settle(rules.overlaps) / mates_per_byte) if mates_per_byte else 0
 
 
-def _digest(several: Iterable[bytes]) -> bytes:
-    return hashlib.sha256(b"".join(hashlib.sha256(own).digest() for own in several)).digest()
+def _digest(values: Iterable[bytes]) -> bytes:
+    return hashlib.sha256(b"".join(hashlib.sha256(value).digest() for value in values)).digest()
 
 
-# JOINED: The driver's share of coverage on a cluster: it cuts the genome into stretches, and proves each task's guess.
+# The driver
 
-
-_Cut = Callable[[int, int], int]
-_Tried = tuple[GenomeRange, _TaskOutcome[Result]]
-
-_SLICES_IN_TASK = 32  # counted in compressed bytes
-_OVERLAPS_IN_TASK = 4  # a task is this many times as long as what two tasks both read
-_TASKS_IN_ROUND = 32  # for each core
+_FinishedTask = tuple[GenomeRange, _TaskOutcome[Result]]
 
 
 def render_genome(
-    job: DepthJob[Result], cut: _Cut, engine: Engine, advance: Callable[[float], None]
+    job: DepthJob[Result], safe_border: Callable[[int, int], int], engine: Engine, advance: Callable[[float], None]
 ) -> Iterator[RenderedRange[Result]]:
-    """The sections of the whole genome, in order."""
-    shares = _cuts(job, cut, engine.workers)
-    for stretch, outcome in _proved(job, (GenomeRange(*places) for places in pairwise([0, *shares, job.end])), engine):
-        yield from outcome.sections
-        advance(shares.get(stretch.stop, 1))
+    """The output for the whole genome, in order. `safe_border` is that of a `DepthOutput`."""
+    borders = _task_borders(job, safe_border, engine.workers)
+    tasks = (GenomeRange(start, stop) for start, stop in pairwise([0, *borders, job.end]))
+    for task, outcome in _run_and_prove(job, tasks, engine):
+        yield from outcome.ranges
+        advance(borders.get(task.stop, 1))
 
 
-def _cuts(job: DepthJob[Result], cut: _Cut, workers: int) -> dict[int, float]:
-    """Places that part the largest input evenly, each with the share of it that lies before."""
-    reads, count = max((own.reads for own in job.inputs), key=lambda reads: reads.size), _task_count(job, workers)
-    cuts, last = {}, 0
+def _task_borders(job: DepthJob[Result], safe_border: Callable[[int, int], int], workers: int) -> dict[int, float]:
+    """Places that divide the largest input evenly, each with the share of that input that lies before it."""
+    reads = max((source.reads for source in job.inputs), key=lambda reads: reads.size)
+    count = _task_count(job, workers)
+    borders = {}
+    previous = 0
     for number in range(1, count):
-        if (place := reads.mark(reads.size * number // count).place) == NO_PLACE:
-            continue
+        place = reads.mark(reads.size * number // count).place
         contig, position = contig_and_position(place)
-        if contig >= len(job.contigs):
+        if place == NO_PLACE or contig >= len(job.contigs):
             continue
-        if (
-            job.rules.extent is ReadExtent.FRAGMENT
-            and place - max(last, contig << 32) < _OVERLAPS_IN_TASK * FRAGMENT_REACH
-        ):
-            position = 0
-        if (place := contig << 32 | cut(contig, max(min(position, job.contigs[contig][1] - 1), 0))) > last:
-            cuts[last := place] = number / count
-    return cuts
+        is_short = place - max(previous, contig << 32) < _LEAD_INS_IN_TASK * FRAGMENT_REACH
+        if job.rules.extent is ReadExtent.FRAGMENT and is_short:
+            position = 0  # a border inside a contig costs reading FRAGMENT_REACH bases twice
+        position = max(min(position, job.contigs[contig][1] - 1), 0)
+        place = contig << 32 | safe_border(contig, position)
+        if place > previous:
+            borders[place] = number / count
+            previous = place
+    return borders
 
 
 def _task_count(job: DepthJob[Result], workers: int) -> int:
-    total = sum(own.reads.size for own in job.inputs)
-    overlap = job.slice_size * len(job.inputs) // 8 + 1
-    overlap += sum(lead_in_for_mates(own.reads, own.reads.size // 2, job.rules) for own in job.inputs)
-    wanted = max(math.ceil(total / (_SLICES_IN_TASK * job.slice_size) / workers), 2)
-    rounds = min(wanted, total // (_OVERLAPS_IN_TASK * overlap) // workers)
-    return rounds * workers or min(workers, total // overlap)
+    """Whole rounds of the workers, but not so many tasks that the lead-ins are much of the work."""
+    total = sum(source.reads.size for source in job.inputs)
+    lead_in = job.slice_size * len(job.inputs) // 8 + 1
+    lead_in += sum(_lead_in_for_mates(source.reads, source.reads.size // 2, job.rules) for source in job.inputs)
+    rounds_by_size = max(math.ceil(total / (_SLICES_IN_TASK * job.slice_size) / workers), 2)
+    rounds = min(rounds_by_size, total // (_LEAD_INS_IN_TASK * lead_in) // workers)
+    return rounds * workers or min(workers, total // lead_in)
 
 
-def _proved(job: DepthJob[Result], stretches: Iterator[GenomeRange], engine: Engine) -> Iterator[_Tried[Result]]:
-    """The first stretch needs no guess, and each one that is proved vouches for the next."""
-    left = None
-    while some := list(islice(stretches, _TASKS_IN_ROUND * engine.workers)):
-        waiting: Iterator[_Tried[Result]] = zip(some, engine.map(job, some), strict=True)
-        while found := next(waiting, None):
-            stretch, outcome = found
-            if stretch.start and outcome.arrived != left:
-                waiting = _again(job, [found, *waiting], left, engine)
+def _run_and_prove(
+    job: DepthJob[Result], tasks: Iterator[GenomeRange], engine: Engine
+) -> Iterator[_FinishedTask[Result]]:
+    """The first task needs no guess, and each task that is proved can prove the next."""
+    proved_state = None
+    while round_of_tasks := list(islice(tasks, _TASKS_IN_ROUND * engine.workers)):
+        unproved: Iterator[_FinishedTask[Result]] = zip(round_of_tasks, engine.map(job, round_of_tasks), strict=True)
+        while finished := next(unproved, None):
+            task, outcome = finished
+            if task.start and outcome.guess_at_start != proved_state:
+                unproved = _retry_wrong_guesses(job, [finished, *unproved], proved_state, engine)
             elif not outcome.fault:
-                left = outcome.left
-                yield found
-            elif stretch.stop < job.end:
-                # The fault may lie in the last seam, which is a guess too. Without one, a fault is the input's.
-                rest = stretch._replace(stop=job.end, effort=stretch.effort + 1)
-                stretches, waiting = iter([rest]), iter([])
+                proved_state = outcome.state_at_end
+                yield finished
+            elif task.stop < job.end:
+                # The fault may lie in the last seam, which is a guess too. One task for all the rest has no such seam.
+                tasks = iter([task._replace(stop=job.end, retries=task.retries + 1)])
+                unproved = iter([])
             else:
                 raise outcome.fault
 
 
-def _again(
-    job: DepthJob[Result], done: Iterable[_Tried[Result]], left: bytes | None, engine: Engine
-) -> Iterator[_Tried[Result]]:
-    """The same outcomes, but with a longer lead-in for each that disagrees with the one before it."""
-    tried: list[tuple[GenomeRange, _TaskOutcome[Result] | None]] = []
-    for stretch, outcome in done:
-        assert stretch.effort < 64, "a lead-in from the start of the input is no guess"
-        is_doubted = left is not None and outcome.arrived != left
-        tried.append((stretch._replace(effort=stretch.effort + 1), None) if is_doubted else (stretch, outcome))
-        left = outcome.left
-    redone = engine.map(job, [stretch for stretch, outcome in tried if outcome is None])
-    return ((stretch, outcome or next(redone)) for stretch, outcome in tried)
+def _retry_wrong_guesses(
+    job: DepthJob[Result], finished: Iterable[_FinishedTask[Result]], state: bytes | None, engine: Engine
+) -> Iterator[_FinishedTask[Result]]:
+    """The same tasks, after running again with a longer lead-in each one that disagrees with the one before it."""
+    tasks: list[tuple[GenomeRange, _TaskOutcome[Result] | None]] = []
+    for task, outcome in finished:
+        assert task.retries < 64, "a lead-in from the start of the input is no guess"
+        if state is not None and outcome.guess_at_start != state:
+            tasks.append((task._replace(retries=task.retries + 1), None))
+        else:
+            tasks.append((task, outcome))
+        state = outcome.state_at_end
+    redone = engine.map(job, [task for task, outcome in tasks if outcome is None])
+    return ((task, outcome or next(redone)) for task, outcome in tasks)

@@ -1,4 +1,4 @@
-"""The rows of `mutstore coverage`, from one stream of runs or from the sections that a cluster renders."""
+"""The rows of `mutstore coverage`: from one stream of runs, or from the ranges that a cluster's tasks render."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,51 +13,61 @@ from mutstore.reads.depth.regions import Contigs
 from mutstore.reads.depth.runs import END, ContigRange, DepthRuns, IntervalsByContig, intervals_on, with_contigs
 from mutstore.reads.depth.shapes import DepthShape, RowsTask
 
-_Made = tuple[list[RowsPiece], BinnedDepth]
+_TaskOutput = tuple[list[RowsPiece], BinnedDepth]
 
 
 @dataclass(frozen=True)
 class CoverageRows:
+    """Which rows to list. It is sent to every task of a cluster."""
+
     shape: DepthShape
     contigs: Contigs
     targets: IntervalsByContig
     tracks: int
-    unread_contigs: bool  # are listed too
+    lists_unread_contigs: bool
     is_plotted: bool
 
-    def profile(self) -> DepthProfile:
+    def new_profile(self) -> DepthProfile:
         return DepthProfile(self.contigs, self.targets, self.shape.zeros)
 
-    def tasks(self, stream: Iterable[DepthRuns], section: ContigRange, profile: DepthProfile) -> Iterator[RowsTask]:
+    def tasks(
+        self, stream: Iterable[DepthRuns], contig_range: ContigRange, profile: DepthProfile
+    ) -> Iterator[RowsTask]:
         targets = self.targets
-        if self.unread_contigs:
-            listed = section.contigs if targets is None else [own for own in targets if own in section.contigs]
+        if self.lists_unread_contigs:
+            contigs = contig_range.contigs
+            listed = contigs if targets is None else [contig for contig in targets if contig in contigs]
             stream = with_contigs(stream, listed, self.tracks)
-        if section.is_shared:
-            contig = section.contigs[0]
-            targets = {contig: intervals.clipped(intervals_on(targets, contig), section.start + 1, section.stop)}
+        if contig_range.is_shared:
+            (contig,), start, stop = contig_range
+            targets = {contig: intervals.clipped(intervals_on(targets, contig), start + 1, stop)}
         return self.shape.tasks(profile.watch(stream) if self.is_plotted else stream, self.contigs, targets)
 
 
 class CoverageOutput:
-    """An `Output` of one table."""
+    """The `DepthOutput` that makes one table."""
 
     def __init__(self, rows: CoverageRows, encode: RowEncoder) -> None:
-        self._rows, self._encode, self.profile = rows, encode, rows.profile()
+        self._rows = rows
+        self._encode = encode
+        self.profile = rows.new_profile()
 
-    def work(self, stream: Iterator[DepthRuns], section: ContigRange, with_records: set[int]) -> Iterator[RowsWork]:
-        return self._rows.tasks(stream, section, self.profile)
+    def from_runs(self, stream: Iterator[DepthRuns], genome: ContigRange, with_records: set[int]) -> Iterator[RowsWork]:
+        return self._rows.tasks(stream, genome, self.profile)
 
-    def cut(self, contig: int, position: int) -> int:
+    def safe_border(self, contig: int, position: int) -> int:
         return position - position % (self._rows.shape.window or 1)
 
-    def render(self, keep: PartSaver) -> RangeRenderer[_Made]:
-        return partial(_render, self._rows, self._encode, keep)
+    def renderer(self, save_part: PartSaver) -> RangeRenderer[_TaskOutput]:
+        return partial(_render, self._rows, self._encode, save_part)
 
-    def joined(self, sections: Iterable[RenderedRange[_Made]]) -> Iterator[RowsWork]:
+    def from_rendered(self, ranges: Iterable[RenderedRange[_TaskOutput]]) -> Iterator[RowsWork]:
+        if not self._rows.lists_unread_contigs:
+            ranges = _without_unread_contigs(ranges)
         joiner = RowJoiner()
-        for section, (pieces, binned), _, _ in sections if self._rows.unread_contigs else _of_read_contigs(sections):
-            self.profile.join(binned, section.stop == END)
+        for rendered in ranges:
+            pieces, binned = rendered.result
+            self.profile.join(binned, rendered.contig_range.stop == END)
             yield from joiner.add(pieces)
         yield from joiner.finish()
 
@@ -65,24 +75,28 @@ class CoverageOutput:
 def _render(
     rows: CoverageRows,
     encode: RowEncoder,
-    keep: PartSaver,
+    save_part: PartSaver,
     stream: Iterator[DepthRuns],
-    section: ContigRange,
+    contig_range: ContigRange,
     with_records: set[int],
-) -> _Made:
-    keeper, profile = RowSaver(encode, keep, are_runs=rows.shape.kind == "blocks"), rows.profile()
-    for task in rows.tasks(stream, section, profile):
-        keeper.add(task())
-    return keeper.pieces(), profile.binned
+) -> _TaskOutput:
+    saver = RowSaver(encode, save_part, are_runs=rows.shape.kind == "blocks")
+    profile = rows.new_profile()
+    for task in rows.tasks(stream, contig_range, profile):
+        saver.add(task())
+    return saver.finish(), profile.binned
 
 
-def _of_read_contigs(sections: Iterable[RenderedRange[_Made]]) -> Iterator[RenderedRange[_Made]]:
-    """No task knows alone that a contig which it shares has no counted read."""
-    held, is_read = list[RenderedRange[_Made]](), False
-    for own in sections:
-        if own.section.start == 0:
-            held, is_read = [], not own.section.is_shared
-        held.append(own)
-        if is_read := is_read or own.has_counted:
-            yield from held
-            held = []
+def _without_unread_contigs(ranges: Iterable[RenderedRange[_TaskOutput]]) -> Iterator[RenderedRange[_TaskOutput]]:
+    """A task cannot know that a contig it shares has no counted read. So its range waits here until one is met."""
+    waiting: list[RenderedRange[_TaskOutput]] = []
+    is_read = False
+    for rendered in ranges:
+        if rendered.contig_range.start == 0:
+            waiting = []
+            is_read = not rendered.contig_range.is_shared  # a task leaves out whole unread contigs by itself
+        waiting.append(rendered)
+        is_read = is_read or rendered.has_counted_reads
+        if is_read:
+            yield from waiting
+            waiting = []

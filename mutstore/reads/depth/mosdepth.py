@@ -1,4 +1,8 @@
-"""The files of the mosdepth preset."""
+"""Writes the files that mosdepth writes, from one pass over the runs of depth.
+
+`MosdepthRows` makes the rows of the BED files and counts the bases at each depth. `_SummaryWriter` turns those counts
+into the summary and distribution files. `MosdepthFiles` drives both, on one machine or from a cluster's tasks.
+"""
 
 import io
 import os
@@ -22,18 +26,65 @@ from mutstore.reads.depth.alignment_depth import steps_of
 from mutstore.reads.depth.cluster import RangeRenderer, RenderedRange
 from mutstore.reads.depth.output import RowJoiner, RowSaver, RowsPiece, RowsWork
 from mutstore.reads.depth.profile import BinnedDepth, DepthProfile
-from mutstore.reads.depth.regions import BedTargets, Contigs, DepthTotals, ListedRegions, RegionSummer, Windows
+from mutstore.reads.depth.regions import (
+    BedTargets,
+    ContigRegions,
+    Contigs,
+    DepthTotals,
+    ListedRegions,
+    RegionSummer,
+    Windows,
+)
 from mutstore.reads.depth.runs import END, ContigRange, DepthRuns, with_contigs
 from mutstore.reads.depth.shapes import RowsTask
 
-# JOINED: mosdepth's summary and distribution files, made from counts of the bases at each depth.
+# mosdepth's own limits, for its distribution files.
+_DEEPEST_BASE = 400_000
+_DEEPEST_WINDOW = 999
+_DEPTHS_ALWAYS_LISTED = 300
+_LEAST_FRACTION = 8e-5
+
+_BEDS_OF_RUNS = ("per-base", "quantized")  # a row of these may go on from one task into the next
+_NO_TARGETS = BedTargets(np.empty(0, np.int64), np.empty(0, np.int64), [])
+
+_BedTask = tuple[str, RowsTask]  # with the name of the BED file that the rows are for
 
 
-_DEEPEST, _DEEPEST_WINDOW = 400_000, 999
-_ALWAYS_LISTED, _LEAST_FRACTION = 300, 8e-5
+@dataclass(frozen=True)
+class MosdepthOptions:
+    """The options that decide which files are written."""
+
+    per_base: bool
+    window: int | None
+    targets: Mapping[int, BedTargets] | None
+    median: bool
+    thresholds: Sequence[int]
+    bins: Sequence[int]  # the edges of the quantized bins; END stands for infinity
+
+    @property
+    def has_regions(self) -> bool:
+        return self.window is not None or self.targets is not None
+
+    def targets_on(self, contig: int) -> BedTargets:
+        return (self.targets or {}).get(contig, _NO_TARGETS)
+
+
+def parse_bins(text: str) -> list[int]:
+    """The edges for --quantize. An empty first edge is 0, and an empty last one is infinity."""
+    edges = (text if ":" in text else f":{text}:").split(":")
+    edges[0] = edges[0] or "0"
+    edges[-1] = edges[-1] or str(END)
+    if not all(edge.isdecimal() and int(edge) <= END for edge in edges):
+        raise UsageError(f"cannot read --quantize {text}. Give depths with colons between, as in 0:1:20:")
+    return sorted(map(int, edges))
+
+
+# The summary and the distributions
 
 
 class Histogram(Counter[int]):
+    """How many bases, or windows, have each depth."""
+
     def add(self, depths: NDArray[Any], bases: NDArray[Any] | None = None) -> None:
         lowest = int(depths.min(initial=np.iinfo(np.int32).max))
         counts = np.bincount(depths - lowest, bases).astype(np.int64)
@@ -46,177 +97,172 @@ class Histogram(Counter[int]):
 
 class DepthHistograms(NamedTuple):
     bases: Histogram
-    in_targets: Histogram
+    bases_in_targets: Histogram
     window_means: Histogram
 
     @staticmethod
-    def none() -> "DepthHistograms":
+    def empty() -> "DepthHistograms":
         return DepthHistograms(Histogram(), Histogram(), Histogram())
 
     def add(self, others: "DepthHistograms") -> None:
-        for own, other in zip(self, others, strict=True):
-            own.update(other)
+        for histogram, other in zip(self, others, strict=True):
+            histogram.update(other)
 
 
 class _SummaryWriter:
-    def __init__(self, texts: Mapping[str, TextIO], by_window: bool, precision: int) -> None:
-        self._texts, self._by_window, self._precision = texts, by_window, precision
-        self.totals = DepthHistograms.none()
+    def __init__(self, files: Mapping[str, TextIO], rows: "MosdepthRows") -> None:
+        self._files = files
+        self._contigs = rows.contigs
+        self._by_window = bool(rows.options.window)
+        self._precision = rows.precision
+        self.totals = DepthHistograms.empty()
 
-    def add(self, contig: str, counts: DepthHistograms) -> None:
-        self._write(contig, *counts)
-        self.totals.add(counts)
+    def add_contig(self, with_records: set[int], contig: int, histograms: DepthHistograms) -> None:
+        """Like mosdepth, it leaves out a contig that has no record at all."""
+        if contig in with_records:
+            self._write(self._contigs[contig][0], histograms)
+            self.totals.add(histograms)
 
     def finish(self) -> None:
-        self._write("total", *self.totals)
+        self._write("total", self.totals)
 
-    def _write(self, name: str, bases: Histogram, in_targets: Histogram, window_means: Histogram) -> None:
-        texts, window = self._texts, self._by_window
-        _write_summary(texts["summary"], name, bases, self._precision)
-        _write_distribution(texts["global.dist"], name, bases, self._precision)
-        if "region.dist" in texts:
-            _write_summary(texts["summary"], f"{name}_region", bases if window else in_targets, self._precision)
-            _write_distribution(texts["region.dist"], name, window_means if window else in_targets, self._precision)
+    def _write(self, name: str, histograms: DepthHistograms) -> None:
+        bases, bases_in_targets, window_means = histograms
+        self._write_summary(name, bases)
+        self._write_distribution("global.dist", name, bases)
+        if "region.dist" in self._files:
+            self._write_summary(f"{name}_region", bases if self._by_window else bases_in_targets)
+            self._write_distribution("region.dist", name, window_means if self._by_window else bases_in_targets)
 
+    def _write_summary(self, name: str, histogram: Histogram) -> None:
+        length = histogram.total()
+        bases = sum(depth * count for depth, count in histogram.items())
+        mean = f"{bases / max(length, 1):.{self._precision}f}"
+        lowest, highest = min(histogram, default=0), max(histogram, default=0)
+        print(name, length, bases, mean, lowest, highest, sep="\t", file=self._files["summary"])
 
-def _write_summary(file: TextIO, name: str, histogram: Histogram, precision: int) -> None:
-    length, bases = histogram.total(), sum(depth * count for depth, count in histogram.items())
-    mean, depths = bases / max(length, 1), histogram or [0]
-    print(name, length, bases, f"{mean:.{precision}f}", min(depths), max(depths), sep="\t", file=file)
-
-
-def _write_distribution(file: TextIO, name: str, histogram: Histogram, precision: int) -> None:
-    capped: Counter[int] = Counter()
-    for depth, count in histogram.items():
-        capped[depth if depth <= _DEEPEST else _DEEPEST - 10] += count
-    total, fraction = capped.total(), 0.0
-    for depth in sorted({*capped, *range(min(max(capped, default=-1), _ALWAYS_LISTED) + 1)}, reverse=True):
-        fraction += capped[depth] / total  # summed in this order, as mosdepth does, for the same last digit
-        if fraction >= _LEAST_FRACTION:
-            file.write(f"{name}\t{depth}\t{fraction:.{precision}f}\n")
-
-
-# JOINED: The rows of the BED files that mosdepth writes, and the counts for the others, from one pass over the runs.
-
-
-_Named = tuple[str, RowsTask]  # with the name of the file that its rows are for
-
-_NO_TARGETS = BedTargets(np.empty(0, np.int64), np.empty(0, np.int64), [])
+    def _write_distribution(self, file: str, name: str, histogram: Histogram) -> None:
+        """For each depth, from the highest down, the fraction that has at least that depth."""
+        capped: Counter[int] = Counter()
+        for depth, count in histogram.items():
+            capped[depth if depth <= _DEEPEST_BASE else _DEEPEST_BASE - 10] += count
+        total = capped.total()
+        always_listed = range(min(max(capped, default=-1), _DEPTHS_ALWAYS_LISTED) + 1)
+        fraction = 0.0
+        for depth in sorted({*capped, *always_listed}, reverse=True):
+            fraction += capped[depth] / total  # summed in this order, as mosdepth does, for the same last digit
+            if fraction >= _LEAST_FRACTION:
+                self._files[file].write(f"{name}\t{depth}\t{fraction:.{self._precision}f}\n")
 
 
-@dataclass(frozen=True)
-class MosdepthOptions:
-    per_base: bool
-    window: int | None
-    targets: Mapping[int, BedTargets] | None
-    median: bool
-    thresholds: Sequence[int]
-    bins: Sequence[int]  # the edges of the quantized bins; END stands for infinity
-
-    @property
-    def regions(self) -> bool:
-        return self.window is not None or self.targets is not None
-
-
-def parse_bins(text: str) -> list[int]:
-    cells = (text if ":" in text else f":{text}:").split(":")
-    cells[0], cells[-1] = cells[0] or "0", cells[-1] or str(END)
-    if not all(cell.isdecimal() and int(cell) <= END for cell in cells):
-        raise UsageError(f"cannot read --quantize {text}. Give depths with colons between, as in 0:1:20:")
-    return sorted(map(int, cells))
+# The BED files
 
 
 class MosdepthRows:
-    def __init__(self, contigs: Contigs, chosen: Collection[int], wanted: MosdepthOptions, is_plotted: bool) -> None:
-        self.contigs, self.chosen, self.wanted, self._is_plotted = contigs, frozenset(chosen), wanted, is_plotted
+    """It is sent to every task of a cluster, so mosdepth's environment variables are read when it is made."""
+
+    def __init__(self, contigs: Contigs, chosen: Collection[int], options: MosdepthOptions, is_plotted: bool) -> None:
+        self.contigs = contigs
+        self.chosen = frozenset(chosen)
+        self.options = options
+        self._is_plotted = is_plotted
         precision = os.environ.get("MOSDEPTH_PRECISION", "2")
         if not (precision.isdecimal() and int(precision) <= 30):
             raise UsageError("MOSDEPTH_PRECISION must be a number of decimals from 0 to 30")
         self.precision = int(precision)
-        self.texts = ["summary", "global.dist", *["region.dist"] * wanted.regions]
-        beds = {"per-base": wanted.per_base, "regions": wanted.regions}
-        beds |= {"thresholds": bool(wanted.thresholds), "quantized": bool(wanted.bins)}
-        self.beds = [name for name in beds if beds[name]]
-        self._labels = [
+        self.text_files = ["summary", "global.dist"]
+        if options.has_regions:
+            self.text_files.append("region.dist")
+        bed_files = {
+            "per-base": options.per_base,
+            "regions": options.has_regions,
+            "thresholds": options.thresholds,
+            "quantized": options.bins,
+        }
+        self.bed_files = [name for name, is_written in bed_files.items() if is_written]
+        self._bin_labels = [
             os.environ.get(f"MOSDEPTH_Q{number}") or f"{low}:{'inf' if high == END else high}"
-            for number, (low, high) in enumerate(pairwise(wanted.bins))
+            for number, (low, high) in enumerate(pairwise(options.bins))
         ]
 
-    def profile(self) -> DepthProfile:
+    def new_profile(self) -> DepthProfile:
         return DepthProfile(self.contigs, None, zeros=False)
-
-    def cut(self, contig: int, position: int) -> int:
-        """A mean is summed base by base, so two tasks cannot share a region."""
-        if window := self.wanted.window:
-            return position - position % window
-        return (self.wanted.targets or {}).get(contig, _NO_TARGETS).gap_before(position)
 
     def tasks(
         self,
         stream: Iterable[DepthRuns],
-        section: ContigRange,
+        contig_range: ContigRange,
         profile: DepthProfile,
-        counted: Callable[[int, DepthHistograms], None],
-    ) -> Iterator[_Named]:
-        """`counted` is called as each contig ends."""
-        chosen = self.chosen.intersection(section.contigs)
+        on_contig_end: Callable[[int, DepthHistograms], None],
+    ) -> Iterator[_BedTask]:
+        chosen = self.chosen.intersection(contig_range.contigs)
         stream = with_contigs((runs for runs in stream if runs.contig in chosen), chosen, 1)
-        for contig, own in groupby(profile.watch(stream) if self._is_plotted else stream, key=lambda runs: runs.contig):
-            counts = DepthHistograms.none()
-            yield from self._contig(contig, own, section, counts)
-            counted(contig, counts)
+        if self._is_plotted:
+            stream = profile.watch(stream)
+        for contig, contig_runs in groupby(stream, key=lambda runs: runs.contig):
+            histograms = DepthHistograms.empty()
+            yield from self._contig_tasks(contig, contig_runs, contig_range, histograms)
+            on_contig_end(contig, histograms)
 
-    def _contig(
-        self, contig: int, stream: Iterable[DepthRuns], section: ContigRange, counts: DepthHistograms
-    ) -> Iterator[_Named]:
-        (name, length), wanted, (bases, in_targets, window_means) = self.contigs[contig], self.wanted, counts
-        start, stop = section.start, min(section.stop, length)
-        targets = (wanted.targets or {}).get(contig, _NO_TARGETS).starting_in(start, section.stop)
-        regions = (
-            Windows(wanted.window, np.array([[start + 1, stop]])) if wanted.window else ListedRegions(*targets[:2])
-        )
-        totals = RegionSummer(regions, wanted.thresholds, by_base=not wanted.median, medians=wanted.median)
-        quantizer, reach = _Quantizer(wanted.bins, self._labels, start), np.maximum.accumulate(targets.stops)
-        for runs in _cut_at_the_end(stream, contig, length) if section.stop == END else stream:
-            for done in totals.add(runs):
-                means = done.medians[0].astype(np.float64) if wanted.median else done.means_by_base[0]
-                if wanted.window:
-                    window_means.add_means(means)
-                yield from self._region_tasks(name, done, means, targets)
+    def _contig_tasks(
+        self, contig: int, stream: Iterable[DepthRuns], contig_range: ContigRange, histograms: DepthHistograms
+    ) -> Iterator[_BedTask]:
+        options = self.options
+        name, length = self.contigs[contig]
+        start, stop = contig_range.start, min(contig_range.stop, length)
+        targets = options.targets_on(contig).starting_in(start, contig_range.stop)
+        target_reach = np.maximum.accumulate(targets.stops)
+        regions: ContigRegions = ListedRegions(targets.starts, targets.stops)
+        if options.window:
+            regions = Windows(options.window, np.array([[start + 1, stop]]))
+        summer = RegionSummer(regions, options.thresholds, by_base=not options.median, medians=options.median)
+        quantizer = _Quantizer(options.bins, self._bin_labels, start)
+        if contig_range.stop == END:
+            stream = _cut_at_contig_end(stream, contig, length)
+        for runs in stream:
+            for totals in summer.add(runs):
+                means = totals.medians[0].astype(np.float64) if options.median else totals.means_by_base[0]
+                if options.window:
+                    histograms.window_means.add_means(means)
+                yield from self._region_tasks(name, totals, means, targets)
             if runs.start == length:
                 break
-            bases.add(runs.depths[0], np.diff(runs.edges))
-            near = slice(reach.searchsorted(runs.start, "right"), targets.starts.searchsorted(runs.stop))
+            histograms.bases.add(runs.depths[0], np.diff(runs.edges))
+            near = slice(target_reach.searchsorted(runs.start, "right"), targets.starts.searchsorted(runs.stop))
             # A base counts once for each target over it.
-            edges, changes = steps_of(
-                *(np.minimum(own[near], length).astype(np.int32) for own in (targets.starts, targets.stops))
-            )
-            stretches, starts, stops, depths = runs.within(edges[:-1], edges[1:])
-            in_targets.add(depths[0], (stops - starts) * np.cumsum(changes)[stretches])
-            if wanted.per_base:
+            near_starts = np.minimum(targets.starts[near], length).astype(np.int32)
+            near_stops = np.minimum(targets.stops[near], length).astype(np.int32)
+            edges, changes = steps_of(near_starts, near_stops)
+            clipped = runs.within(edges[:-1], edges[1:])
+            targets_over = np.cumsum(changes)[clipped.regions]
+            histograms.bases_in_targets.add(clipped.depths[0], (clipped.stops - clipped.starts) * targets_over)
+            if options.per_base:
                 yield "per-base", partial(TrackRows, name, runs.edges[:-1], runs.edges[1:], [runs.depths[0]])
-            if wanted.bins:
+            if options.bins:
                 yield "quantized", partial(TrackRows, name, *quantizer.add(runs, runs.stop == stop))
 
-    def _region_tasks(self, name: str, done: DepthTotals, means: np.ndarray, targets: BedTargets) -> Iterator[_Named]:
-        rows = partial(TrackRows, name, done.starts, done.stops)
-        names = targets.names[done.numbers[0] : done.numbers[-1] + 1]
-        each = np.arange(len(names)) if names else np.zeros(len(means), np.int64)
+    def _region_tasks(
+        self, contig: str, totals: DepthTotals, means: np.ndarray, targets: BedTargets
+    ) -> Iterator[_BedTask]:
+        rows = partial(TrackRows, contig, totals.starts, totals.stops)
+        names = targets.names[totals.numbers[0] : totals.numbers[-1] + 1]  # none for windows
+        label_numbers = np.arange(len(names)) if names else np.zeros(len(means), np.int64)
         if any(names):
+            # A target without a name has one column fewer, so the name and the mean are written as one cell.
             cells = [
-                f"{label}\t" * bool(label) + f"{mean:.{self.precision}f}"
-                for label, mean in zip(names, means, strict=True)
+                f"{name}\t{mean:.{self.precision}f}" if name else f"{mean:.{self.precision}f}"
+                for name, mean in zip(names, means, strict=True)
             ]
-            yield "regions", partial(rows, [LabelColumn(cells, each)])
+            yield "regions", partial(rows, [LabelColumn(cells, label_numbers)])
         else:
             yield "regions", partial(rows, [means])
-        if self.wanted.thresholds:
-            labels = LabelColumn([label or "unknown" for label in names or [""]], each)
-            yield "thresholds", partial(rows, [labels, *done.reaching[0]])
+        if self.options.thresholds:
+            labels = LabelColumn([name or "unknown" for name in names or [""]], label_numbers)
+            yield "thresholds", partial(rows, [labels, *totals.reaching[0]])
 
 
-def _cut_at_the_end(stream: Iterable[DepthRuns], contig: int, length: int) -> Iterator[DepthRuns]:
-    """Reads that hang over the contig's end add nothing there. The last run begins at that end."""
+def _cut_at_contig_end(stream: Iterable[DepthRuns], contig: int, length: int) -> Iterator[DepthRuns]:
+    """Reads that hang over the contig's end add nothing there. The last run, of depth 0, begins at that end."""
     yield from (runs.between(0, length) for runs in stream if runs.start < length)
     yield DepthRuns.empty(contig).between(length, END)
 
@@ -225,112 +271,126 @@ class _Quantizer:
     """Joins neighbouring runs whose depths fall in one bin, and leaves out those in none."""
 
     def __init__(self, edges: Sequence[int], labels: list[str], start: int) -> None:
-        self._edges, self._labels = np.array(edges, np.int64), labels
-        self._start, self._bin = start, -1  # of the stretch that is still open
+        self._edges = np.array(edges, np.int64)
+        self._labels = labels
+        self._open_start = start  # of the row that may go on in the next runs
+        self._open_bin = -1
 
     def add(self, runs: DepthRuns, is_last: bool) -> tuple[np.ndarray, np.ndarray, list[LabelColumn]]:
-        bins = np.concatenate([[self._bin], self._edges.searchsorted(runs.depths[0], "right") - 1])
+        """The starts, stops and labels of the rows that these runs complete."""
+        bins = np.concatenate([[self._open_bin], self._edges.searchsorted(runs.depths[0], "right") - 1])
         if is_last:
-            bins = np.append(bins, -2)
+            bins = np.append(bins, -2)  # unlike any bin, so that it closes the last row
         changes = np.flatnonzero(bins[1:] != bins[:-1])
-        edges, bins = np.append(self._start, runs.edges[changes]), bins[np.append(0, changes + 1)]
-        self._start, self._bin = int(edges[-1]), int(bins[-1])
+        edges = np.append(self._open_start, runs.edges[changes])
+        bins = bins[np.append(0, changes + 1)]
+        self._open_start = int(edges[-1])
+        self._open_bin = int(bins[-1])
         kept = np.flatnonzero((bins[:-1] >= 0) & (bins[:-1] < len(self._labels)))
         return edges[kept], edges[kept + 1], [LabelColumn(self._labels, bins[kept])]
 
 
-# JOINED: Writes the files that mosdepth writes, from one stream of runs or from the sections that a cluster renders.
+# All the files together
 
 
-_RUNS = ("per-base", "quantized")
+class _TaskOutput(NamedTuple):
+    """What a cluster's task makes of one `ContigRange`."""
 
-
-class _Made(NamedTuple):
     beds: Mapping[str, list[RowsPiece]]
     texts: Mapping[str, OutputPart]
-    counts: DepthHistograms  # of the contigs in the texts, or of the share of a contig that other tasks have too
+    histograms: DepthHistograms  # of the contigs in the texts, or of the task's share of a shared contig
     binned: BinnedDepth
 
 
 class MosdepthFiles:
-    """An `Output`. All the files appear when the stack closes without an error, and none otherwise."""
+    """The `DepthOutput` for mosdepth's files. They all appear when the stack closes without an error, or none does."""
 
     def __init__(self, prefix: Path, rows: MosdepthRows, stack: ExitStack) -> None:
-        self._rows, self.profile = rows, rows.profile()
-        texts = {name: Path(f"{prefix}.mosdepth.{name}.txt") for name in rows.texts}
-        beds = {name: Path(f"{prefix}.{name}.bed.gz") for name in rows.beds}
+        self._rows = rows
+        self.profile = rows.new_profile()
+        texts = {name: Path(f"{prefix}.mosdepth.{name}.txt") for name in rows.text_files}
+        beds = {name: Path(f"{prefix}.{name}.bed.gz") for name in rows.bed_files}
         self.paths = [*texts.values(), *beds.values()]
         self._texts = {name: stack.enter_context(text_output(path)) for name, path in texts.items()}
-        opened = partial(track_file, form="bed", float_format=f".{rows.precision}f", indexed=True)
-        self._beds = {name: stack.enter_context(opened(path)) for name, path in beds.items()}
-        self._summary = _SummaryWriter(self._texts, bool(rows.wanted.window), rows.precision)
+        open_bed = partial(track_file, form="bed", float_format=f".{rows.precision}f", indexed=True)
+        self._beds = {name: stack.enter_context(open_bed(path)) for name, path in beds.items()}
+        self._summary = _SummaryWriter(self._texts, rows)
         self._texts["summary"].write("chrom\tlength\tbases\tmean\tmin\tmax\n")
-        if rows.wanted.thresholds:
-            levels = "\t".join(f"{threshold}X" for threshold in rows.wanted.thresholds)
+        if rows.options.thresholds:
+            levels = "\t".join(f"{threshold}X" for threshold in rows.options.thresholds)
             self._beds["thresholds"].write_header(f"#chrom\tstart\tend\tregion\t{levels}\n")
 
-    def work(
-        self, stream: Iterator[DepthRuns], section: ContigRange, with_records: set[int]
+    def from_runs(
+        self, stream: Iterator[DepthRuns], genome: ContigRange, with_records: set[int]
     ) -> Iterator[tuple[TrackFile, RowsWork]]:
         """The BED files' rows. The other files are written along the way."""
-        summarise = partial(_summarise, self._rows, self._summary, with_records)
-        for name, task in self._rows.tasks(stream, section, self.profile, summarise):
+        summarise = partial(self._summary.add_contig, with_records)
+        for name, task in self._rows.tasks(stream, genome, self.profile, summarise):
             yield self._beds[name], task
         self._summary.finish()
 
-    def cut(self, contig: int, position: int) -> int:
-        return self._rows.cut(contig, position)
+    def safe_border(self, contig: int, position: int) -> int:
+        """A mean is summed base by base, as mosdepth sums it, so two tasks cannot share a region."""
+        if window := self._rows.options.window:
+            return position - position % window
+        return self._rows.options.targets_on(contig).gap_before(position)
 
-    def render(self, keep: PartSaver) -> RangeRenderer[_Made]:
-        return partial(_render, self._rows, {name: file.encoding for name, file in self._beds.items()}, keep)
+    def renderer(self, save_part: PartSaver) -> RangeRenderer[_TaskOutput]:
+        return partial(_render, self._rows, {name: file.encoding for name, file in self._beds.items()}, save_part)
 
-    def joined(self, sections: Iterable[RenderedRange[_Made]]) -> Iterator[tuple[TrackFile, RowsWork]]:
+    def from_rendered(self, ranges: Iterable[RenderedRange[_TaskOutput]]) -> Iterator[tuple[TrackFile, RowsWork]]:
         joiners = {name: RowJoiner() for name in self._beds}
-        shared, with_records = DepthHistograms.none(), set[int]()
-        for section, made, has_records, _ in sections:
-            for name, pieces in made.beds.items():
-                yield from ((self._beds[name], piece) for piece in joiners[name].add(pieces))
-            for name, part in made.texts.items():
+        of_shared_contig = DepthHistograms.empty()
+        with_records: set[int] = set()
+        for contig_range, output, has_records, _ in ranges:
+            for name, pieces in output.beds.items():
+                for piece in joiners[name].add(pieces):
+                    yield self._beds[name], piece
+            for name, part in output.texts.items():
                 self._texts[name].flush()
                 part.append_to(self._texts[name].buffer)
-            self.profile.join(made.binned, section.stop == END)
-            (shared if section.is_shared else self._summary.totals).add(made.counts)
-            if section.is_shared and (contig := section.contigs[0]) in self._rows.chosen:
-                with_records |= {contig} if has_records else set()
-                if section.stop == END:
-                    _summarise(self._rows, self._summary, with_records, contig, shared)
-                    shared = DepthHistograms.none()
-        yield from ((self._beds[name], piece) for name, joiner in joiners.items() for piece in joiner.finish())
+            self.profile.join(output.binned, contig_range.stop == END)
+            if not contig_range.is_shared:
+                self._summary.totals.add(output.histograms)
+                continue
+            # A shared contig is summarised here, once its last task has come.
+            of_shared_contig.add(output.histograms)
+            contig = contig_range.contigs[0]
+            if has_records:
+                with_records.add(contig)
+            if contig in self._rows.chosen and contig_range.stop == END:
+                self._summary.add_contig(with_records, contig, of_shared_contig)
+                of_shared_contig = DepthHistograms.empty()
+        for name, joiner in joiners.items():
+            for piece in joiner.finish():
+                yield self._beds[name], piece
         self._summary.finish()
-
-
-def _summarise(
-    rows: MosdepthRows, summary: _SummaryWriter, with_records: set[int], contig: int, counts: DepthHistograms
-) -> None:
-    if contig in with_records:
-        summary.add(rows.contigs[contig][0], counts)
 
 
 def _render(
     rows: MosdepthRows,
     encodings: Mapping[str, TrackEncoding],
-    keep: PartSaver,
+    save_part: PartSaver,
     stream: Iterator[DepthRuns],
-    section: ContigRange,
+    contig_range: ContigRange,
     with_records: set[int],
-) -> _Made:
-    keepers = {name: RowSaver(encoding.encoded, keep, name in _RUNS) for name, encoding in encodings.items()}
-    texts, profile = {name: io.StringIO() for name in rows.texts}, rows.profile()
-    summary = _SummaryWriter(texts, bool(rows.wanted.window), rows.precision)
+) -> _TaskOutput:
+    savers = {
+        name: RowSaver(encoding.encoded, save_part, are_runs=name in _BEDS_OF_RUNS)
+        for name, encoding in encodings.items()
+    }
+    texts = {name: io.StringIO() for name in rows.text_files}
+    summary = _SummaryWriter(texts, rows)
+    profile = rows.new_profile()
 
-    def summarise(contig: int, counts: DepthHistograms) -> None:
-        if section.is_shared:
-            summary.totals.add(counts)
+    def summarise(contig: int, histograms: DepthHistograms) -> None:
+        if contig_range.is_shared:
+            summary.totals.add(histograms)
         else:
-            _summarise(rows, summary, with_records, contig, counts)
+            summary.add_contig(with_records, contig, histograms)
 
-    for name, task in rows.tasks(stream, section, profile, summarise):
-        keepers[name].add(task())
-    beds = {name: keeper.pieces() for name, keeper in keepers.items()}
-    parts = {name: keep(text.getvalue().encode()) for name, text in texts.items()}
-    return _Made(beds, parts, summary.totals, profile.binned)
+    for name, task in rows.tasks(stream, contig_range, profile, summarise):
+        savers[name].add(task())
+    beds = {name: saver.finish() for name, saver in savers.items()}
+    parts = {name: save_part(text.getvalue().encode()) for name, text in texts.items()}
+    return _TaskOutput(beds, parts, summary.totals, profile.binned)

@@ -1,13 +1,14 @@
-"""Sends rows of depth to a table or a file, with the formatting done by the workers."""
+"""Sends rows of depth to a table or a file. Workers do the formatting, and the caller only appends the bytes.
+
+On a cluster each task encodes its own rows (`RowSaver`). A run of equal depth may cross the border between two tasks,
+so a task leaves its first and last run unencoded, and the driver joins those (`RowJoiner`).
+"""
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 from mutstore.engine.output_parts import OutputPart, PartSaver, part_in_memory
 from mutstore.engine.pool import Engine
@@ -28,99 +29,21 @@ from mutstore.reads.depth.shapes import RowsTask
 if TYPE_CHECKING:
     import pyarrow
 
-
-# JOINED: Rows that a worker has encoded, and the joining of those that a seam between two tasks cut apart.
-
-
-RowEncoder = Callable[[TrackRows], EncodedRows]
+FORMATS = ("tsv", "csv", "bed", "json", *COLUMNAR_FORMATS)
 
 _PART_SIZE = 16 << 20
 
 
 class SavedRows(NamedTuple):
+    """Rows that a worker has encoded."""
+
     part: OutputPart
-    extents: list[BlockExtent]
+    extents: list[BlockExtent]  # for the file's index
 
 
 RowsPiece = SavedRows | TrackRows  # the latter is a single row, which may go on in another task
-
-
-class RowSaver:
-    """A task's rows for one output. If they are runs, the first and the last are left as they are."""
-
-    def __init__(self, encode: RowEncoder, keep: PartSaver, are_runs: bool) -> None:
-        self._encode, self._keep, self._are_runs = encode, keep, are_runs
-        self._pieces: list[RowsPiece] = []
-        self._encoded: list[EncodedRows] = []
-        self._size = 0
-        self._latest: TrackRows | None = None
-
-    def add(self, rows: TrackRows) -> None:
-        if self._are_runs and not self._pieces and len(rows.stops):
-            self._pieces.append(_some(rows, slice(1)))
-            rows = _some(rows, slice(1, None))
-        if len(rows.stops):
-            self._pack(self._latest)
-            self._latest = rows
-
-    def pieces(self) -> list[RowsPiece]:
-        last = []
-        if self._are_runs and self._latest:
-            self._latest, last = _some(self._latest, slice(-1)), [_some(self._latest, slice(-1, None))]
-        self._pack(self._latest)
-        self._flush()
-        return [*self._pieces, *last]
-
-    def _pack(self, rows: TrackRows | None) -> None:
-        if rows and len(rows.stops):
-            self._encoded.append(self._encode(rows))
-            self._size += len(self._encoded[-1].data)
-        if self._size >= _PART_SIZE:
-            self._flush()
-
-    def _flush(self) -> None:
-        if self._encoded:
-            part = self._keep(b"".join(own.data for own in self._encoded))
-            self._pieces.append(SavedRows(part, [extent for own in self._encoded for extent in own.extents]))
-            self._encoded, self._size = [], 0
-
-
-class RowJoiner:
-    """The pieces of one output, in order. Two runs are one if they touch and have the same values."""
-
-    def __init__(self) -> None:
-        self._open: TrackRows | None = None
-
-    def add(self, pieces: Iterable[RowsPiece]) -> Iterator[RowsPiece]:
-        for piece in pieces:
-            if isinstance(piece, SavedRows):
-                yield from self.finish()
-                yield piece
-            elif self._open and _facts(self._open, self._open.stops) == _facts(piece, piece.starts):
-                self._open = self._open._replace(stops=piece.stops)
-            else:
-                yield from self.finish()
-                self._open = piece
-
-    def finish(self) -> list[RowsPiece]:
-        row, self._open = self._open, None
-        return [row] if row else []
-
-
-def _facts(row: TrackRows, edge: NDArray[np.int64]) -> list[Any]:
-    return [row.contig, edge[0], *((own.chosen if isinstance(own, LabelColumn) else own)[0] for own in row.values)]
-
-
-def _some(rows: TrackRows, chosen: slice) -> TrackRows:
-    values = [
-        own._replace(chosen=own.chosen[chosen]) if isinstance(own, LabelColumn) else own[chosen] for own in rows.values
-    ]
-    return rows._replace(starts=rows.starts[chosen], stops=rows.stops[chosen], values=values)
-
-
-FORMATS = ("tsv", "csv", "bed", "json", *COLUMNAR_FORMATS)
-
-RowsWork = RowsTask | RowsPiece
+RowsWork = RowsTask | RowsPiece  # rows that are still to be computed, or that a cluster's task has made
+RowEncoder = Callable[[TrackRows], EncodedRows]
 
 
 def chosen_format(form: str | None, path: Path | None) -> str:
@@ -128,40 +51,6 @@ def chosen_format(form: str | None, path: Path | None) -> str:
     if form not in FORMATS:
         raise UsageError(f"`format=` must be one of {', '.join(FORMATS)}")
     return form
-
-
-def row_encoder(columns: Mapping[str, type], form: str | None, path: Path | None) -> RowEncoder:
-    """How a cluster's task keeps its rows for `write_rows` or, with no format, for `batches_of`."""
-    return TrackEncoding.of(path, form).encoded if form and form in SEPARATORS else partial(_as_arrow, columns)
-
-
-def _as_arrow(columns: Mapping[str, type], rows: TrackRows) -> EncodedRows:
-    from pyarrow import ipc
-
-    batch, options = rows.arrow(arrow_schema(columns)), ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-    with ipc.new_stream(data := io.BytesIO(), batch.schema, options=options) as stream:
-        stream.write(batch)
-    return EncodedRows(data.getvalue(), [])
-
-
-def batches_of(
-    columns: Mapping[str, type], tasks: Iterable[RowsWork], engine: Engine
-) -> Iterator["pyarrow.RecordBatch"]:
-    for batches in engine.map(partial(_batches, arrow_schema(columns)), tasks, releases_gil=True):
-        yield from (batch for batch in batches if len(batch))
-
-
-def _batches(schema: "pyarrow.Schema", work: RowsWork) -> Iterable["pyarrow.RecordBatch"]:
-    return _kept_batches(work) if isinstance(work, SavedRows) else [_rows(work).arrow(schema)]
-
-
-def _kept_batches(kept: SavedRows) -> Iterator["pyarrow.RecordBatch"]:
-    import pyarrow as pa
-
-    kept.part.append_to(data := io.BytesIO())
-    streams = pa.BufferReader(data.getbuffer())
-    while streams.tell() < kept.part.size:
-        yield from pa.ipc.open_stream(streams)
 
 
 def write_rows(
@@ -183,18 +72,145 @@ def write_rows(
 
 
 def write_tasks(tasks: Iterable[tuple[TrackFile, RowsWork]], engine: Engine) -> None:
-    """The engine is one of this machine."""
-    for file, kept in engine.map(_encoded, tasks, releases_gil=True):
-        file.append(kept.part.append_to, kept.extents)
+    """Appends each task's rows to its file. The engine must be local, since open files cannot be sent."""
+    for file, saved in engine.map(_encode, tasks, releases_gil=True):
+        file.append(saved.part.append_to, saved.extents)
 
 
-def _encoded(given: tuple[TrackFile, RowsWork]) -> tuple[TrackFile, SavedRows]:
-    file, work = given
+def _encode(task: tuple[TrackFile, RowsWork]) -> tuple[TrackFile, SavedRows]:
+    file, work = task
     if isinstance(work, SavedRows):
         return file, work
-    data, extents = file.encoding.encoded(_rows(work))
+    data, extents = file.encoding.encoded(_computed(work))
     return file, SavedRows(part_in_memory(data), extents)
 
 
-def _rows(work: RowsTask | TrackRows) -> TrackRows:
+def _computed(work: RowsTask | TrackRows) -> TrackRows:
     return work if isinstance(work, TrackRows) else work()
+
+
+def batches_of(
+    columns: Mapping[str, type], tasks: Iterable[RowsWork], engine: Engine
+) -> Iterator["pyarrow.RecordBatch"]:
+    """The rows as Arrow batches, none of them empty."""
+    for batches in engine.map(partial(_arrow_batches, arrow_schema(columns)), tasks, releases_gil=True):
+        yield from (batch for batch in batches if len(batch))
+
+
+def _arrow_batches(schema: "pyarrow.Schema", work: RowsWork) -> Iterable["pyarrow.RecordBatch"]:
+    return _read_saved_batches(work) if isinstance(work, SavedRows) else [_computed(work).arrow(schema)]
+
+
+def _read_saved_batches(saved: SavedRows) -> Iterator["pyarrow.RecordBatch"]:
+    import pyarrow as pa
+
+    data = io.BytesIO()
+    saved.part.append_to(data)
+    streams = pa.BufferReader(data.getbuffer())
+    while streams.tell() < saved.part.size:
+        yield from pa.ipc.open_stream(streams)
+
+
+# On a cluster
+
+
+def row_encoder(columns: Mapping[str, type], form: str | None, path: Path | None) -> RowEncoder:
+    """How a task encodes its rows: as the text that `write_rows` appends, or else as Arrow for `batches_of`."""
+    if form and form in SEPARATORS:
+        return TrackEncoding.of(path, form).encoded
+    return partial(_as_arrow_stream, columns)
+
+
+def _as_arrow_stream(columns: Mapping[str, type], rows: TrackRows) -> EncodedRows:
+    from pyarrow import ipc
+
+    batch = rows.arrow(arrow_schema(columns))
+    data = io.BytesIO()
+    options = ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    with ipc.new_stream(data, batch.schema, options=options) as stream:
+        stream.write(batch)
+    return EncodedRows(data.getvalue(), [])
+
+
+class RowSaver:
+    """Encodes a task's rows for one output. If the rows `are_runs`, the first and the last are left unencoded."""
+
+    def __init__(self, encode: RowEncoder, save_part: PartSaver, are_runs: bool) -> None:
+        self._encode = encode
+        self._save_part = save_part
+        self._are_runs = are_runs
+        self._pieces: list[RowsPiece] = []
+        self._unsaved: list[EncodedRows] = []
+        self._unsaved_size = 0
+        self._latest: TrackRows | None = None  # held back, in case it has the last row
+
+    def add(self, rows: TrackRows) -> None:
+        if self._are_runs and not self._pieces and len(rows.stops):
+            self._pieces.append(_sliced(rows, slice(1)))
+            rows = _sliced(rows, slice(1, None))
+        if len(rows.stops):
+            self._encode_latest()
+            self._latest = rows
+
+    def finish(self) -> list[RowsPiece]:
+        last_row = []
+        if self._are_runs and self._latest:
+            last_row.append(_sliced(self._latest, slice(-1, None)))
+            self._latest = _sliced(self._latest, slice(-1))
+        self._encode_latest()
+        self._save()
+        return [*self._pieces, *last_row]
+
+    def _encode_latest(self) -> None:
+        if self._latest and len(self._latest.stops):
+            self._unsaved.append(self._encode(self._latest))
+            self._unsaved_size += len(self._unsaved[-1].data)
+        if self._unsaved_size >= _PART_SIZE:
+            self._save()
+
+    def _save(self) -> None:
+        if self._unsaved:
+            part = self._save_part(b"".join(encoded.data for encoded in self._unsaved))
+            self._pieces.append(SavedRows(part, [extent for encoded in self._unsaved for extent in encoded.extents]))
+            self._unsaved = []
+            self._unsaved_size = 0
+
+
+class RowJoiner:
+    """Takes the pieces of one output in order, and makes one row of two that touch and have the same values."""
+
+    def __init__(self) -> None:
+        self._open_row: TrackRows | None = None
+
+    def add(self, pieces: Iterable[RowsPiece]) -> Iterator[RowsPiece]:
+        for piece in pieces:
+            if isinstance(piece, SavedRows):
+                yield from self.finish()
+                yield piece
+            elif self._open_row and _continues(self._open_row, piece):
+                self._open_row = self._open_row._replace(stops=piece.stops)
+            else:
+                yield from self.finish()
+                self._open_row = piece
+
+    def finish(self) -> list[RowsPiece]:
+        row = self._open_row
+        self._open_row = None
+        return [row] if row else []
+
+
+def _continues(row: TrackRows, next_row: TrackRows) -> bool:
+    touches = row.contig == next_row.contig and row.stops[0] == next_row.starts[0]
+    return bool(touches and _first_values(row) == _first_values(next_row))
+
+
+def _first_values(rows: TrackRows) -> list[Any]:
+    return [column.chosen[0] if isinstance(column, LabelColumn) else column[0] for column in rows.values]
+
+
+def _sliced(rows: TrackRows, chosen: slice) -> TrackRows:
+    values = [
+        column._replace(chosen=column.chosen[chosen]) if isinstance(column, LabelColumn) else column[chosen]
+        for column in rows.values
+    ]
+    return rows._replace(starts=rows.starts[chosen], stops=rows.stops[chosen], values=values)

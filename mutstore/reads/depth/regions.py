@@ -1,4 +1,7 @@
-"""The regions that a user asks about, by the numbers of the files' contigs."""
+"""The regions that a user asks about (a samtools region, a BED file or windows), and depth summed over each.
+
+Contigs go by their numbers in the reads' header.
+"""
 
 import re
 from collections import defaultdict
@@ -17,7 +20,7 @@ from mutstore.genome.intervals import Intervals
 from mutstore.reads.depth._totals import add_runs
 from mutstore.reads.depth.runs import END, DepthRuns, Positions
 
-Contigs = Sequence[tuple[str, int]]
+Contigs = Sequence[tuple[str, int]]  # the name and length of each
 
 _NUMBER = r"[0-9]{1,15}(?:\.[0-9]{1,9})?(?:[KMG]|E[0-9])?"
 _SPAN = re.compile(f"({_NUMBER})?(?:-({_NUMBER})?)?", re.IGNORECASE)
@@ -38,9 +41,10 @@ class BedTargets(NamedTuple):
         return BedTargets(self.starts[chosen], self.stops[chosen], self.names[chosen])
 
     def gap_before(self, position: int) -> int:
-        """The last position up to this one that no target lies on both sides of."""
+        """The last position up to this one that does not cut a target in two."""
         count = int(self.starts.searchsorted(position))
-        candidates, reach = np.append(self.starts[:count], position), np.maximum.accumulate(self.stops[:count])
+        candidates = np.append(self.starts[:count], position)
+        reach = np.maximum.accumulate(self.stops[:count])
         return int(candidates[candidates >= np.append(0, reach)][-1])
 
 
@@ -51,12 +55,16 @@ def parse_region(contigs: Contigs, text: str) -> tuple[int, int, int]:
         return names.index(text), 0, END
     is_bare_span = len(names) == 1 and "-" in text and _SPAN.fullmatch(text.replace(",", ""))  # 21 is a chromosome
     name, _, span = (names[0], "", text) if is_bare_span else text.rpartition(":")
-    name = (name or text) if name in names else (name or text).removeprefix("{").removesuffix("}")
+    if name not in names:  # braces set off a name that has a colon
+        name = (name or text).removeprefix("{").removesuffix("}")
     if name not in names:
         raise UsageError(f"{text}: {name} is not a contig. There are {_nearest_first(names, [name]) or 'none'}")
-    if not (match := _SPAN.fullmatch(span.replace(",", "") * (text != f"{{{name}}}"))):
+    if text == f"{{{name}}}":
+        return names.index(name), 0, END
+    if not (match := _SPAN.fullmatch(span.replace(",", ""))):
         raise UsageError(f"cannot read the region '{text}'. Write CONTIG, CONTIG:START or CONTIG:START-STOP")
-    start, stop = max(_number(match[1] or "1"), 1), _number(match[2]) if match[2] else END
+    start = max(_parse_position(match[1] or "1"), 1)
+    stop = _parse_position(match[2]) if match[2] else END
     if stop < start:
         raise UsageError(f"the region {text} ends before it starts")
     return names.index(name), start - 1, stop
@@ -68,9 +76,11 @@ def _nearest_first(names: list[str], unknown: list[str]) -> str:
     return some_of(sorted(names, key=lambda name: name.lower().removeprefix("chr") not in bare))
 
 
-def _number(text: str) -> int:
+def _parse_position(text: str) -> int:
+    """Such as 1500, 1.5k or 15e2."""
     digits = text.upper().rstrip("KMG")
-    return min(round(float(digits) * 1000 ** " KMG".index(text.upper()[len(digits) :] or " ")), END)
+    unit = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9}[text.upper()[len(digits) :]]
+    return min(round(float(digits) * unit), END)
 
 
 def read_targets(contigs: Contigs, path: Path) -> tuple[dict[int, BedTargets], list[str]]:
@@ -89,11 +99,9 @@ def read_targets(contigs: Contigs, path: Path) -> tuple[dict[int, BedTargets], l
     for name in rows.keys() - unknown:
         starts, stops, names = zip(*sorted(rows[name], key=lambda row: row[0]), strict=True)
         targets[numbers[name]] = BedTargets(np.array(starts), np.array(stops), list(names))
-    note = f"{path}: left out the targets on {some_of(unknown)}, which the reads' header does not list."
-    return targets, [note] * bool(unknown)
-
-
-# JOINED: Sums depth over windows or BED regions as the runs go by.
+    if not unknown:
+        return targets, []
+    return targets, [f"{path}: left out the targets on {some_of(unknown)}, which the reads' header does not list."]
 
 
 _CELLS_AT_ONCE = 1 << 17
@@ -112,7 +120,8 @@ class ContigRegions(Protocol):
     def count_before(self, position: int) -> int:
         """How many of them start before a position."""
 
-    def numbered(self, first: int, last: int) -> tuple[Positions, Positions]: ...
+    def numbered(self, first: int, last: int) -> tuple[Positions, Positions]:
+        """The starts and stops of the regions from number `first` up to `last`."""
 
 
 class ListedRegions(NamedTuple):
@@ -127,69 +136,77 @@ class ListedRegions(NamedTuple):
 
 
 class Windows:
-    """A grid from the contig's start, cut to some stretches. There may be too many windows to list at once."""
+    """Windows on a grid from the contig's start, cut to some targets. There may be too many to list at once."""
 
-    def __init__(self, size: int, stretches: Intervals) -> None:
-        self._size, self._starts, self._stops = size, stretches[:, 0] - 1, stretches[:, 1]
-        self._before = np.append(0, np.cumsum(-(-self._stops // size) - self._starts // size))
+    def __init__(self, size: int, targets: Intervals) -> None:
+        self._size = size
+        self._starts, self._stops = targets[:, 0] - 1, targets[:, 1]
+        self._windows_before = np.append(0, np.cumsum(-(-self._stops // size) - self._starts // size))
 
     def count_before(self, position: int) -> int:
-        stretch = int(self._starts.searchsorted(position)) - 1
-        if stretch < 0:
+        target = int(self._starts.searchsorted(position)) - 1
+        if target < 0:
             return 0
-        within = -(-min(position, int(self._stops[stretch])) // self._size) - self._starts[stretch] // self._size
-        return int(self._before[stretch] + within)
+        within = -(-min(position, int(self._stops[target])) // self._size) - self._starts[target] // self._size
+        return int(self._windows_before[target] + within)
 
     def numbered(self, first: int, last: int) -> tuple[Positions, Positions]:
         numbers = np.arange(first, last)
-        stretches = self._before.searchsorted(numbers, "right") - 1
-        starts = (self._starts[stretches] // self._size + numbers - self._before[stretches]) * self._size
-        return np.maximum(starts, self._starts[stretches]), np.minimum(starts + self._size, self._stops[stretches])
+        targets = self._windows_before.searchsorted(numbers, "right") - 1
+        starts = (self._starts[targets] // self._size + numbers - self._windows_before[targets]) * self._size
+        return np.maximum(starts, self._starts[targets]), np.minimum(starts + self._size, self._stops[targets])
 
 
 class DepthTotals(NamedTuple):
-    """The last axis of each array is the region, and the first of the two-dimensional ones the track."""
+    """The totals of some regions. Each array's last axis is the region; if it has more, the first is the track."""
 
     numbers: Positions
     starts: Positions
     stops: Positions
     sums: NDArray[np.int64]
-    reaching: NDArray[np.int64]  # by track, threshold and region
-    means_by_base: NDArray[np.float64]  # see `add_runs`; 0 unless asked for
+    reaching: NDArray[np.int64]  # the bases whose depth reaches a threshold, by track, threshold and region
+    means_by_base: NDArray[np.float64]  # summed base by base, to round as mosdepth does; 0 unless asked for
     medians: NDArray[np.int64]  # the lower of two middle values; 0 unless asked for
 
     def where(self, chosen: NDArray[np.bool_] | slice) -> "DepthTotals":
         return DepthTotals._make(np.ascontiguousarray(column[..., chosen]) for column in self)
 
+    def followed_by(self, later: "DepthTotals") -> "DepthTotals":
+        return DepthTotals._make(np.concatenate(columns, -1) for columns in zip(self, later, strict=True))
+
 
 class RegionSummer:
-    """Yields each region's totals, in order, once the runs have passed it and all before it."""
+    """Sums depth over one contig's regions. A region is given out once the runs have passed it and all before it."""
 
     def __init__(
         self, regions: ContigRegions, thresholds: Sequence[int] = (), *, by_base: bool = False, medians: bool = False
     ) -> None:
-        self._regions, self._thresholds = regions, np.array(thresholds, np.int64)
-        self._by_base, self._medians = by_base, medians
-        self._begun = 0
-        self._open: DepthTotals | None = None
-        self._depths_seen = np.empty((3, 0), np.int64)  # of open regions: their number, a depth and its bases
+        self._regions = regions
+        self._thresholds = np.array(thresholds, np.int64)
+        self._by_base = by_base
+        self._medians = medians
+        self._begun = 0  # how many regions
+        self._open: DepthTotals | None = None  # begun, and not yet given out
+        self._depths_seen = np.empty((3, 0), np.int64)  # for medians: an open region, a depth and its bases
 
     def add(self, runs: DepthRuns) -> Iterator[DepthTotals]:
+        """The totals of the regions that these runs complete."""
         tracks = len(runs.depths)
-        held, due = self._open and self._added(self._open, runs), self._regions.count_before(runs.stop)
-        while True:
-            last = min(due, self._begun + max(_CELLS_AT_ONCE // tracks, 1))
+        pending = self._add_runs(self._open, runs) if self._open else None
+        reached = self._regions.count_before(runs.stop)
+        while True:  # new regions are begun a bounded number at a time
+            last = min(reached, self._begun + max(_CELLS_AT_ONCE // tracks, 1))
             if last > self._begun:
-                new = self._added(self._new(self._begun, last, tracks), runs)
-                held = DepthTotals(*(np.concatenate(pair, -1) for pair in zip(held, new, strict=True))) if held else new
+                new = self._add_runs(self._new(self._begun, last, tracks), runs)
+                pending = pending.followed_by(new) if pending else new
                 self._begun = last
-            if held:
-                finished = int(np.append(held.stops > runs.stop, True).argmax())
+            if pending:
+                finished = int(np.append(pending.stops > runs.stop, True).argmax())
                 if finished:
-                    yield held.where(slice(finished))
-                held = held.where(slice(finished, None)) if finished < len(held.stops) else None
-            if last >= due:
-                self._open = held
+                    yield pending.where(slice(finished))
+                pending = pending.where(slice(finished, None)) if finished < len(pending.stops) else None
+            if last >= reached:
+                self._open = pending
                 return
 
     def _new(self, first: int, last: int, tracks: int) -> DepthTotals:
@@ -200,7 +217,7 @@ class RegionSummer:
             np.arange(first, last), *self._regions.numbered(first, last), sums, reaching, np.zeros(shape), medians
         )
 
-    def _added(self, totals: DepthTotals, runs: DepthRuns) -> DepthTotals:
+    def _add_runs(self, totals: DepthTotals, runs: DepthRuns) -> DepthTotals:
         for track, depths in enumerate(runs.depths):
             shares = totals.means_by_base[track] if self._by_base else None
             bounds = totals.starts, totals.stops
@@ -216,16 +233,18 @@ class RegionSummer:
         return totals
 
     def _add_to_medians(self, totals: DepthTotals, runs: DepthRuns) -> None:
-        """Of the first track."""
+        """Counts the bases at each depth in each region, and finds the medians of those that end. First track only."""
         first, last = totals.numbers[0], totals.numbers[-1]
         regions, starts, stops, depths = runs.within(totals.starts, totals.stops)
-        own = (self._depths_seen[0] >= first) & (self._depths_seen[0] <= last)
-        numbers, values, bases = np.hstack([self._depths_seen[:, own], [regions + first, depths[0], stops - starts]])
+        is_here = (self._depths_seen[0] >= first) & (self._depths_seen[0] <= last)
+        numbers, values, bases = np.hstack(
+            [self._depths_seen[:, is_here], [regions + first, depths[0], stops - starts]]
+        )
         keys, places = np.unique((numbers - first) << 32 | values, return_inverse=True)
-        seen = np.stack([(keys >> 32) + first, keys & 0xFFFFFFFF, np.bincount(places, bases).astype(np.int64)])
-        ended = totals.stops[seen[0] - first] <= runs.stop
-        self._depths_seen = np.hstack([self._depths_seen[:, ~own], seen[:, ~ended]])
-        numbers, values, bases = seen[:, ended]
+        histogram = np.stack([(keys >> 32) + first, keys & 0xFFFFFFFF, np.bincount(places, bases).astype(np.int64)])
+        ended = totals.stops[histogram[0] - first] <= runs.stop
+        self._depths_seen = np.hstack([self._depths_seen[:, ~is_here], histogram[:, ~ended]])
+        numbers, values, bases = histogram[:, ended]
         regions, firsts = np.unique(numbers - first, return_index=True)
         reached = np.cumsum(bases)
         middle = reached[firsts] - bases[firsts] + (totals.stops[regions] - totals.starts[regions] + 1) // 2

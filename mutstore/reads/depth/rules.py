@@ -5,26 +5,31 @@ from enum import Enum, auto
 
 from mutstore.errors import UsageError
 
-DEFAULT_MASK = 1796
+DEFAULT_MASK = 1796  # UNMAP, SECONDARY, QCFAIL and DUP, which samtools and mosdepth leave out
 
 _FLAG_NAMES = "PAIRED PROPER_PAIR UNMAP MUNMAP REVERSE MREVERSE READ1 READ2 SECONDARY QCFAIL DUP SUPPLEMENTARY"
 _FLAGS = {name: 1 << bit for bit, name in enumerate(_FLAG_NAMES.split())}
 
-# A fragment is counted when its first read is met, which may lie to the right of where it begins.
+# The longest fragment that is counted whole. A fragment is counted when its read 1 is met, which may be its right
+# end, so the depth is not final until the reads are this far past a position.
 FRAGMENT_REACH = 1 << 22
 
 
 class ReadExtent(Enum):
+    """Which positions a read adds to."""
+
     ALIGNED = auto()  # M, = and X
     WITH_DELETIONS = auto()
     SPAN = auto()  # from the read's start to its end
-    FRAGMENT = auto()
+    FRAGMENT = auto()  # a proper pair and the gap between its reads
 
 
 class MateOverlap(Enum):
+    """How a position counts that both reads of a pair cover."""
+
     TWICE = auto()
     CLIPPED = auto()  # samtools depth -s: the second mate counts only beyond the first one's end
-    ONCE = auto()  # mosdepth: where the blocks of a proper pair meet
+    ONCE = auto()  # mosdepth: once wherever both reads of a proper pair have an aligned base
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ END = 1 << 33  # past every position: a contig's last run, of depth 0, ends here
 _CELLS_AT_ONCE = 1 << 22
 
 Positions = NDArray[np.int64]
-IntervalsByContig = Mapping[int, Intervals] | None  # by contig; none stands for everywhere
+IntervalsByContig = Mapping[int, Intervals] | None  # None stands for the whole genome
 
 
 class ClippedRuns(NamedTuple):
-    """Runs cut to some regions."""
+    """The pieces of runs that lie in some regions."""
 
     regions: Positions  # the index of each piece's region
     starts: Positions
@@ -26,7 +26,7 @@ class ClippedRuns(NamedTuple):
 
 
 class ContigRange(NamedTuple):
-    """Whole contigs, or a stretch of one."""
+    """What an output is given at once: some whole contigs, or a range of one."""
 
     contigs: range
     start: int = 0
@@ -34,18 +34,18 @@ class ContigRange(NamedTuple):
 
     @property
     def is_shared(self) -> bool:
-        """The rest of its contig is in other sections."""
+        """Whether other tasks of a cluster have the rest of its contig."""
         return (self.start, self.stop) != (0, END)
 
 
 class DepthRuns(NamedTuple):
-    """A stretch of one contig. A stream of these covers each of its contigs from 0 to END, without gaps.
+    """Consecutive runs on one contig. A stream of `DepthRuns` covers each of its contigs from 0 to END, without gaps.
 
-    Neighbouring runs differ in some track, also from one stretch to the next.
+    Neighbouring runs differ in some track, even from one `DepthRuns` to the next.
     """
 
     contig: int
-    edges: Positions
+    edges: Positions  # run i goes from edges[i] up to edges[i + 1]
     depths: NDArray[np.int32]  # a row for each track (a file or a sample), a column for each run
     spans: Intervals  # the positions that lie within a counted read
 
@@ -65,7 +65,8 @@ class DepthRuns(NamedTuple):
         """The part from start up to stop, which must hold at least one of its positions."""
         if start <= self.start and self.stop <= stop:
             return self
-        first, last = max(int(self.edges.searchsorted(start, "right")) - 1, 0), int(self.edges.searchsorted(stop))
+        first = max(int(self.edges.searchsorted(start, "right")) - 1, 0)
+        last = int(self.edges.searchsorted(stop))
         edges = self.edges[first : last + 1].clip(start, stop)
         return DepthRuns(self.contig, edges, self.depths[:, first:last], intervals.clipped(self.spans, start + 1, stop))
 
@@ -77,44 +78,47 @@ class DepthRuns(NamedTuple):
             return ClippedRuns(np.zeros(len(edges) - 1, np.int64), edges[:-1], edges[1:], depths)
         firsts = self.edges.searchsorted(starts, "right") - 1
         regions, runs = expand_ranges(firsts, np.where(starts < stops, self.edges.searchsorted(stops), firsts))
-        clipped = np.maximum(self.edges[runs], starts[regions]), np.minimum(self.edges[runs + 1], stops[regions])
-        return ClippedRuns(regions, *clipped, self.depths[:, runs])
+        piece_starts = np.maximum(self.edges[runs], starts[regions])
+        piece_stops = np.minimum(self.edges[runs + 1], stops[regions])
+        return ClippedRuns(regions, piece_starts, piece_stops, self.depths[:, runs])
 
 
-def intervals_on(spans: IntervalsByContig, contig: int) -> Intervals:
-    return np.array([[1, END]]) if spans is None else spans.get(contig, intervals.NONE)
+def intervals_on(by_contig: IntervalsByContig, contig: int) -> Intervals:
+    return np.array([[1, END]]) if by_contig is None else by_contig.get(contig, intervals.NONE)
 
 
 def expand_ranges(starts: Positions, stops: Positions) -> tuple[Positions, Positions]:
-    """All the numbers of each range, end to end, after the index of the range that each comes from."""
+    """Every number in the ranges: first the index of the range that each comes from, and then the numbers."""
     sizes = stops - starts
-    owners = np.repeat(np.arange(len(sizes)), sizes)
-    return owners, np.arange(len(owners)) + (stops - np.cumsum(sizes))[owners]
+    range_indexes = np.repeat(np.arange(len(sizes)), sizes)
+    return range_indexes, np.arange(len(range_indexes)) + (stops - np.cumsum(sizes))[range_indexes]
 
 
 def side_by_side(streams: Sequence[Iterator[DepthRuns]]) -> Iterator[DepthRuns]:
-    """One stream with the tracks of all, each of which has one. A stream that lacks a contig has depth 0 there."""
+    """Merges streams of one track into one stream of all tracks. A stream that lacks a contig has depth 0 there."""
     if len(streams) == 1:
         yield from streams[0]
         return
-    most = max(_CELLS_AT_ONCE // len(streams) ** 2, 16)
+    most_runs = max(_CELLS_AT_ONCE // len(streams) ** 2, 16)
     heads = [next(stream, None) for stream in streams]
     while present := [head for head in heads if head]:
         contig = min(head.contig for head in present)
-        here = {index: head for index, head in enumerate(heads) if head and head.contig == contig}
-        start = next(iter(here.values())).start
-        stop = min(int(head.edges[: most + 1][-1]) for head in here.values())
-        parts = {index: head.between(start, stop) for index, head in here.items()}
+        on_contig = {index: head for index, head in enumerate(heads) if head and head.contig == contig}
+        start = next(iter(on_contig.values())).start
+        stop = min(int(head.edges[: most_runs + 1][-1]) for head in on_contig.values())
+        parts = {index: head.between(start, stop) for index, head in on_contig.items()}
         edges = np.unique(np.concatenate([part.edges for part in parts.values()]))
         depths = np.zeros((len(streams), len(edges) - 1), np.int32)
         for index, part in parts.items():
             depths[index] = np.repeat(part.depths[0], np.diff(edges.searchsorted(part.edges)))
-            heads[index] = next(streams[index], None) if here[index].stop == stop else _from(here[index], stop)
+            heads[index] = (
+                next(streams[index], None) if on_contig[index].stop == stop else _rest_from(on_contig[index], stop)
+            )
         yield DepthRuns(contig, edges, depths, intervals.joined([part.spans for part in parts.values()]))
 
 
-def _from(runs: DepthRuns, start: int) -> DepthRuns:
-    """`between(start, END)` without a copy: it changes one edge of the arrays that it is given."""
+def _rest_from(runs: DepthRuns, start: int) -> DepthRuns:
+    """`between(start, END)` without a copy. It overwrites one edge of the runs that it is given."""
     first = int(runs.edges.searchsorted(start, "right")) - 1
     runs.edges[first] = start
     return DepthRuns(
@@ -123,11 +127,11 @@ def _from(runs: DepthRuns, start: int) -> DepthRuns:
 
 
 def with_contigs(stream: Iterable[DepthRuns], contigs: Iterable[int], tracks: int) -> Iterator[DepthRuns]:
-    """Adds those of these contigs that the stream lacks, at depth 0."""
-    wanted = sorted(contigs, reverse=True)
+    """Adds runs of depth 0 for any of the contigs that the stream lacks."""
+    missing = sorted(contigs, reverse=True)
     for runs in stream:
-        while wanted and wanted[-1] <= runs.contig:
-            if (contig := wanted.pop()) < runs.contig:
+        while missing and missing[-1] <= runs.contig:
+            if (contig := missing.pop()) < runs.contig:
                 yield DepthRuns.empty(contig, tracks)
         yield runs
-    yield from (DepthRuns.empty(contig, tracks) for contig in reversed(wanted))
+    yield from (DepthRuns.empty(contig, tracks) for contig in reversed(missing))

@@ -1,4 +1,4 @@
-"""Turns runs into the three kinds of result: bases, blocks and windows."""
+"""Turns runs into the three kinds of row: single bases, blocks of equal depth, and means over windows."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,14 +18,14 @@ TYPES = ("bases", "blocks", "windows")
 
 _CELLS_AT_ONCE = 1 << 16  # few enough that their arrays are reused rather than mapped afresh
 
-RowsTask = Callable[[], TrackRows]  # the work is left to whichever worker calls it
+RowsTask = Callable[[], TrackRows]  # computes some rows, on whichever worker calls it
 
 
 @dataclass(frozen=True)
 class DepthShape:
-    kind: str
+    kind: str  # one of TYPES
     window: int | None
-    zeros: bool  # also what has no depth
+    zeros: bool  # whether rows of depth 0 are listed too
 
     @staticmethod
     def of(type: str | None, window: int | None, zeros: bool) -> "DepthShape":
@@ -42,7 +42,9 @@ class DepthShape:
         """With several tracks, each one's column has its name."""
         columns: dict[str, type] = {"contig": str}
         columns |= {"position": int} if self.kind == "bases" else {"start": int, "end": int}
-        for name in tracks if len(tracks) != 1 else ["mean" if self.window else "depth"]:
+        if len(tracks) == 1:
+            tracks = ["mean" if self.window else "depth"]
+        for name in tracks:
             while name in columns:
                 name += "_"
             columns[name] = float if self.window else int
@@ -50,27 +52,32 @@ class DepthShape:
 
     def tasks(self, stream: Iterable[DepthRuns], contigs: Contigs, targets: IntervalsByContig) -> Iterator[RowsTask]:
         """Only positions in the targets count, and a block or window is cut where it leaves them."""
-        for contig, own in groupby(stream, key=lambda runs: runs.contig):
+        for contig, contig_runs in groupby(stream, key=lambda runs: runs.contig):
             name, length = contigs[contig]
-            wanted = intervals_on(targets, contig)
+            contig_targets = intervals_on(targets, contig)
             if self.window:
-                totals = RegionSummer(Windows(self.window, intervals.clipped(wanted, 1, length)))
-                yield from (partial(self._windows, name, done) for runs in own for done in totals.add(runs))
+                summer = RegionSummer(Windows(self.window, intervals.clipped(contig_targets, 1, length)))
+                for runs in contig_runs:
+                    for totals in summer.add(runs):
+                        yield partial(self._windows, name, totals)
                 continue
-            for runs in own:
-                if not len(near := intervals.clipped(wanted, runs.start + 1, runs.stop)):
+            for runs in contig_runs:
+                near = intervals.clipped(contig_targets, runs.start + 1, runs.stop)
+                if not len(near):
                     continue
                 if self.kind == "blocks":
                     yield partial(self._blocks, name, runs, near, length)
                     continue
-                listed = runs.spans
+                shown = runs.spans  # like samtools, it lists a position within a read even at depth 0
                 if self.zeros:
-                    listed = intervals.merged(np.vstack([listed, [runs.start + 1, min(runs.stop, length)]]))
-                shown = listed if targets is None else intervals.without(listed, intervals.complement(near, 1, END))
-                yield from (partial(_bases, name, runs, some) for some in _portions(shown, len(runs.depths)))
+                    shown = intervals.merged(np.vstack([shown, [runs.start + 1, min(runs.stop, length)]]))
+                if targets is not None:
+                    shown = intervals.without(shown, intervals.complement(near, 1, END))
+                for positions in _in_chunks(shown, len(runs.depths)):
+                    yield partial(_bases, name, runs, positions)
 
-    def _blocks(self, name: str, runs: DepthRuns, wanted: Intervals, length: int) -> TrackRows:
-        _, starts, stops, depths = runs.within(wanted[:, 0] - 1, wanted[:, 1])
+    def _blocks(self, name: str, runs: DepthRuns, targets: Intervals, length: int) -> TrackRows:
+        _, starts, stops, depths = runs.within(targets[:, 0] - 1, targets[:, 1])
         kept = depths.any(axis=0)
         if self.zeros:
             # A read may hang over the contig's end, but nothing else is listed there.
@@ -81,11 +88,13 @@ class DepthShape:
         return TrackRows(name, starts, stops, list(depths))
 
     def _windows(self, name: str, totals: DepthTotals) -> TrackRows:
-        totals = totals if self.zeros else totals.where(totals.sums.sum(axis=0) > 0)
+        if not self.zeros:
+            totals = totals.where(totals.sums.sum(axis=0) > 0)
         return TrackRows(name, totals.starts, totals.stops, list(totals.sums / (totals.stops - totals.starts)))
 
 
-def _portions(shown: Intervals, tracks: int) -> Iterator[Intervals]:
+def _in_chunks(shown: Intervals, tracks: int) -> Iterator[Intervals]:
+    """Divides the positions into chunks of equal count, one for each task."""
     sizes = shown[:, 1] - shown[:, 0] + 1
     reached = np.cumsum(sizes)
     firsts = np.arange(0, sizes.sum(), max(_CELLS_AT_ONCE // max(tracks // 4, 1), 1))

@@ -1,6 +1,6 @@
-"""The depth of some alignment files, or of what read tools make, as one stream of runs with a track for each."""
+"""Opens the inputs of a coverage run, and feeds their depth to an output: on this machine, or through cluster.py."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -16,8 +16,9 @@ from mutstore.reads.bam.alignment_file import AlignmentFile, CramField, reportin
 from mutstore.reads.bam.batch import contig_and_position
 from mutstore.reads.bam.cram_reference import fasta_reference
 from mutstore.reads.bam.header import SamHeader
-from mutstore.reads.depth.alignment_depth import BatchDepth, InputChecks, batch_depth, depth_runs
+from mutstore.reads.depth.alignment_depth import InputChecks, batch_depth, depth_runs
 from mutstore.reads.depth.cluster import (
+    BatchDepths,
     ClusterInput,
     DepthJob,
     RangeRenderer,
@@ -35,31 +36,33 @@ from mutstore.reads.depth.rules import DepthRules, MateOverlap
 from mutstore.reads.depth.runs import ContigRange, DepthRuns, IntervalsByContig, side_by_side
 from mutstore.reads.tools.stage import ReadStage, ToolRun, new_run
 
-MOST_FILES, MOST_DECODERS = 500, 50  # each CRAM and SAM has a process of its own
+MOST_FILES = 500
+MOST_DECODERS = 50  # each CRAM and SAM has a samtools process
 DEPTH_SLICE_SIZE = 8 << 20  # bytes of uncompressed records
 
-_Advance = Callable[[float], None]
+_Advance = Callable[[float], None]  # takes the share of the work that is done
 _Work = TypeVar("_Work", covariant=True)
 
 
 class DepthOutput(Protocol[_Work, Result]):
-    """What is made of the runs: by `work` on one machine, and by the other three on a cluster."""
+    """Turns runs into rows to write. One machine calls `from_runs`, and a cluster the other three."""
 
-    def work(self, stream: Iterator[DepthRuns], section: ContigRange, with_records: set[int]) -> Iterator[_Work]:
-        """`with_records` gets the contigs that have any record, counted or not, as the stream meets them."""
+    def from_runs(self, stream: Iterator[DepthRuns], genome: ContigRange, with_records: set[int]) -> Iterator[_Work]:
+        """`with_records` is given the contigs that have any record, counted or not, as the stream meets them."""
 
-    def cut(self, contig: int, position: int) -> int:
-        """The last position up to this one where no row or region is split."""
+    def safe_border(self, contig: int, position: int) -> int:
+        """The last position up to this one at which two tasks can meet without cutting a window or region."""
 
-    def render(self, keep: PartSaver) -> RangeRenderer[Result]:
-        """What each task runs."""
+    def renderer(self, save_part: PartSaver) -> RangeRenderer[Result]:
+        """The function that each task runs on its runs."""
 
-    def joined(self, sections: Iterable[RenderedRange[Result]]) -> Iterator[_Work]: ...
+    def from_rendered(self, ranges: Iterable[RenderedRange[Result]]) -> Iterator[_Work]:
+        """Joins the results of the tasks, which come in order."""
 
 
 @dataclass(frozen=True)
 class ToolChain:
-    """Reads that read tools make, in the place of a file."""
+    """An input that is not a file, but the reads that come out of a chain of read tools."""
 
     name: Path
     stage: Callable[[ToolRun], ReadStage]
@@ -68,24 +71,32 @@ class ToolChain:
         return str(self.name)
 
 
-class _Staged(NamedTuple):
+class _StageInput(NamedTuple):
+    """An input that has passed through the read tools, and is sorted."""
+
     name: Path
     header: SamHeader
     stage: ReadStage
 
 
-class DepthSource:
-    """Made by `open_source`. Its inputs have the same contigs in the same order."""
+_DepthInput = AlignmentFile | _StageInput
 
-    def __init__(self, inputs: list[AlignmentFile | _Staged], reference: Path | None, run: ToolRun) -> None:
-        self._inputs, self._reference, self._run = inputs, reference, run
-        self._engine, self.notes = run.engine, run.notes
-        self.headers = [own.header for own in inputs]
+
+class DepthSource:
+    """Made by `open_depth_source`. Each input is one track, and all have the same contigs in the same order."""
+
+    def __init__(self, inputs: list[_DepthInput], reference: Path | None, run: ToolRun) -> None:
+        self._inputs = inputs
+        self._reference = reference
+        self._run = run
+        self._engine = run.engine
+        self.notes = run.notes
+        self.headers = [source.header for source in inputs]
         self.contigs = self.headers[0].contigs
-        for own in inputs[1:]:
-            if own.header.contigs != self.contigs:
+        for source in inputs[1:]:
+            if source.header.contigs != self.contigs:
                 cause = f"its contigs differ from those of {inputs[0].name}, in name, length or order"
-                raise InputError(own.name, f"{cause}. Run such files one by one")
+                raise InputError(source.name, f"{cause}. Run such files one by one")
 
     def work(
         self,
@@ -95,81 +106,91 @@ class DepthSource:
         slice_size: int,
         advance: _Advance,
     ) -> tuple[Iterator[_Work], Engine]:
-        """And the engine of this machine that is to finish it. Depths outside the regions may be too low."""
+        """The output's rows, and a local engine with which to write them. Depths outside the regions may be too low."""
         if not self._engine.sending_is_costly:
-            stream = self._runs(rules, regions, slice_size, advance, with_records := set[int]())
-            return output.work(stream, ContigRange(range(len(self.contigs))), with_records), self._engine
-        render = output.render(self._engine.part_saver(self._run.folder()))
+            with_records: set[int] = set()
+            stream = self._runs(rules, regions, slice_size, advance, with_records)
+            return output.from_runs(stream, ContigRange(range(len(self.contigs))), with_records), self._engine
+        # Runs are too large to send, so each task takes a range of the genome all the way to encoded rows.
+        render = output.renderer(self._engine.part_saver(self._run.folder()))
         inputs = [
-            ClusterInput(own.name, refusals, self._seekable(own, rules, slice_size))
-            for own, refusals in self._prepared(regions)
+            ClusterInput(source.name, refusals, self._seekable(source, rules, slice_size))
+            for source, refusals in self._prepared(regions)
         ]
         job = DepthJob(inputs, self.contigs, rules, slice_size, render)
-        return output.joined(render_genome(job, output.cut, self._engine, advance)), Engine(1)
+        return output.from_rendered(render_genome(job, output.safe_border, self._engine, advance)), Engine(1)
 
     def _runs(
         self, rules: DepthRules, regions: IntervalsByContig, slice_size: int, advance: _Advance, with_records: set[int]
     ) -> Iterator[DepthRuns]:
-        """Of the contigs that have a counted read."""
+        """The runs of the contigs that have a counted read."""
         streams = []
-        for own, refusals in self._prepared(regions):
-            if isinstance(own, AlignmentFile):
-                partials = self._of_file(own, rules, slice_size, advance)
+        for source, refusals in self._prepared(regions):
+            if isinstance(source, AlignmentFile):
+                depths = self._file_depths(source, rules, slice_size, advance)
             else:
-                partials = self._of_stage(own.stage, rules, advance)
-            checks = InputChecks(own.name, self.contigs, refusals, with_records)
-            streams.append(depth_runs(checks.parts(self._run.stack.enter_context(closing(partials))), rules.overlaps))
-            advance = _ignore  # the inputs are read in step, so the first one speaks for all
+                depths = self._stage_depths(source.stage, rules, advance)
+            self._run.stack.enter_context(closing(depths))
+            checks = InputChecks(source.name, self.contigs, refusals, with_records)
+            streams.append(depth_runs(checks.checked_parts(depths), rules.overlaps))
+            advance = _ignore_progress  # the inputs are read in step, so the first one speaks for all
         return side_by_side(streams)
 
-    def _prepared(self, regions: IntervalsByContig) -> Iterator[tuple[AlignmentFile | _Staged, Mapping[str, str]]]:
+    def _prepared(self, regions: IntervalsByContig) -> Iterator[tuple[_DepthInput, Mapping[str, str]]]:
         """Each input, and why any of its contigs cannot be read."""
-        any_cram, stack = any(isinstance(own, AlignmentFile) and own.is_cram for own in self._inputs), self._run.stack
-        reference = stack.enter_context(fasta_reference(self._reference if any_cram else None, self._run.folder()))
-        for own in self._inputs:
-            if isinstance(own, AlignmentFile):
-                ready = own.prepared(reference, regions, use_index=True)
-                self.notes += ready.doubts
+        has_cram = any(isinstance(source, AlignmentFile) and source.is_cram for source in self._inputs)
+        fasta = self._reference if has_cram else None
+        reference = self._run.stack.enter_context(fasta_reference(fasta, self._run.folder()))
+        for source in self._inputs:
+            if isinstance(source, AlignmentFile):
+                file = source.prepared(reference, regions, use_index=True)
+                self.notes += file.doubts
                 # Given no reference, a CRAM that decodes all the same holds its own bases.
-                yield ready, ready.undecodable if self._reference else {}
+                yield file, file.undecodable if self._reference else {}
             else:
-                yield own, {}
+                yield source, {}
 
-    def _seekable(self, given: AlignmentFile | _Staged, rules: DepthRules, slice_size: int) -> SeekableDepth:
-        if isinstance(given, AlignmentFile) and (given.sliced_in_place or given.is_cram):
-            with reporting_damage(given.name):
-                return SeekableCram(given, rules, _unneeded(rules)) if given.is_cram else SeekableBam(given, rules)
+    def _seekable(self, source: _DepthInput, rules: DepthRules, slice_size: int) -> SeekableDepth:
+        if isinstance(source, AlignmentFile) and (source.sliced_in_place or source.is_cram):
+            with reporting_damage(source.name):
+                if source.is_cram:
+                    return SeekableCram(source, rules, _unused_fields(rules))
+                return SeekableBam(source, rules)
         scratch = self._run.folder()
-        if isinstance(given, _Staged):
-            return SpilledDepth(given.stage.scan(partial(spill, rules, scratch)), scratch)
-        with given.open(slice_size=slice_size) as alignments:
-            return SpilledDepth(alignments.map(partial(spill, rules, scratch), self._engine), scratch)
+        if isinstance(source, _StageInput):
+            return SpilledDepth(source.stage.scan(partial(spill, rules, scratch)), scratch)
+        with source.open(slice_size=slice_size) as reader:
+            return SpilledDepth(reader.map(partial(spill, rules, scratch), self._engine), scratch)
 
-    def _of_file(
-        self, file: AlignmentFile, rules: DepthRules, slice_size: int, advance: _Advance
-    ) -> Generator[BatchDepth, None, None]:
+    def _file_depths(self, file: AlignmentFile, rules: DepthRules, slice_size: int, advance: _Advance) -> BatchDepths:
         slice_size = slice_size_per_input(slice_size, len(self._inputs))
-        with file.open(self._engine, slice_size=slice_size, skipping=_unneeded(rules)) as alignments:
-            for found in alignments.map(partial(batch_depth, rules), self._engine):
-                yield found
-                advance(alignments.share_read())
+        with file.open(self._engine, slice_size=slice_size, skipping=_unused_fields(rules)) as reader:
+            for depth in reader.map(partial(batch_depth, rules), self._engine):
+                yield depth
+                advance(reader.share_read())
 
-    def _of_stage(self, stage: ReadStage, rules: DepthRules, advance: _Advance) -> Generator[BatchDepth, None, None]:
-        offsets = [0, *accumulate(length for _, length in self.contigs)]
-        for found in stage.scan(partial(batch_depth, rules)):
-            yield found
-            if found.places:
-                contig, position = contig_and_position(found.places[1])
-                advance((offsets[contig] + position) / max(offsets[-1], 1))
-
-
-def _unneeded(rules: DepthRules) -> CramField:
-    skipping = CramField.NAME if rules.overlaps is MateOverlap.TWICE else CramField.NONE
-    skipping |= 0 if rules.min_base_quality else CramField.BASES | CramField.QUALITIES
-    return skipping | (0 if rules.read_groups else CramField.TAGS)
+    def _stage_depths(self, stage: ReadStage, rules: DepthRules, advance: _Advance) -> BatchDepths:
+        bases_before = [0, *accumulate(length for _, length in self.contigs)]
+        for depth in stage.scan(partial(batch_depth, rules)):
+            yield depth
+            if depth.places:
+                contig, position = contig_and_position(depth.places[1])
+                advance((bases_before[contig] + position) / max(bases_before[-1], 1))
 
 
-def _ignore(share: float) -> None:
+def _unused_fields(rules: DepthRules) -> CramField:
+    """What a CRAM need not decode under these rules."""
+    unused = CramField.NONE
+    if rules.overlaps is MateOverlap.TWICE:
+        unused |= CramField.NAME
+    if not rules.min_base_quality:
+        unused |= CramField.BASES | CramField.QUALITIES
+    if not rules.read_groups:
+        unused |= CramField.TAGS
+    return unused
+
+
+def _ignore_progress(share: float) -> None:
     pass
 
 
@@ -185,24 +206,27 @@ def open_depth_source(
     if not 0 < len(inputs) <= MOST_FILES:
         raise UsageError(f"name from 1 to {MOST_FILES} BAM, CRAM or SAM files")
     with new_run(workers, progress=progress, engine=engine) as run:
-        opened = [_opened(run, own, reference, mark_duplicates) for own in inputs]
-        if sum(isinstance(own, AlignmentFile) and not own.sliced_in_place for own in opened) > MOST_DECODERS:
+        opened = [_open_input(run, source, reference, mark_duplicates) for source in inputs]
+        if sum(isinstance(source, AlignmentFile) and not source.sliced_in_place for source in opened) > MOST_DECODERS:
             raise UsageError(f"one run takes at most {MOST_DECODERS} CRAM or SAM files. Split the list, or use BAM")
         run.progress = SILENT  # the caller's own bar takes over
         yield DepthSource(opened, reference, run)
 
 
-def _opened(run: ToolRun, given: Path | ToolChain, reference: Path | None, marks: bool) -> AlignmentFile | _Staged:
-    if isinstance(given, Path) and not marks and not given.is_dir():
-        if str(given) == "-" or (given.exists() and not given.is_file()):
-            raise InputError(given, "this is a pipe. Name a BAM, CRAM or SAM file")
-        return AlignmentFile.at(given, run.folder())
+def _open_input(run: ToolRun, source: Path | ToolChain, reference: Path | None, marks_duplicates: bool) -> _DepthInput:
+    """A plain file is read directly. A chain, an ADAM folder or a file to mark goes through the read tools."""
+    if isinstance(source, Path) and not marks_duplicates and not source.is_dir():
+        if str(source) == "-" or (source.exists() and not source.is_file()):
+            raise InputError(source, "this is a pipe. Name a BAM, CRAM or SAM file")
+        return AlignmentFile.at(source, run.folder())
     from mutstore.reads.tools.duplicates.marking import mark_duplicates
     from mutstore.reads.tools.headers import order_of
     from mutstore.reads.tools.inputs import open_stage
     from mutstore.reads.tools.sort import sort_by_position
 
-    stage = given.stage(run) if isinstance(given, ToolChain) else open_stage(run, [given], reference)
-    stage = mark_duplicates(stage) if marks else stage
-    stage = stage if order_of(stage.header) == "coordinate" else sort_by_position(stage)
-    return _Staged(Path(str(given)), stage.header, stage)
+    stage = source.stage(run) if isinstance(source, ToolChain) else open_stage(run, [source], reference)
+    if marks_duplicates:
+        stage = mark_duplicates(stage)
+    if order_of(stage.header) != "coordinate":
+        stage = sort_by_position(stage)
+    return _StageInput(Path(str(source)), stage.header, stage)

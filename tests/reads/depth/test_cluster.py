@@ -180,10 +180,10 @@ def even_bam(path, *others):
 
 def test_a_task_whose_lead_in_misses_a_long_read_is_run_again(tmp_path, tasks):
     ours(*apart(), even_bam(tmp_path / "plain.bam"))
-    assert {stretch.effort for stretch in tasks} == {0}
+    assert {stretch.retries for stretch in tasks} == {0}
     bam = even_bam(tmp_path / "spliced.bam", Read(1, "5M2800N50M", "A" * 55))
     assert same(ours(*apart(), bam), samtools_depth(bam))
-    assert max(stretch.effort for stretch in tasks) > 0
+    assert max(stretch.retries for stretch in tasks) > 0
 
 
 @pytest.mark.long
@@ -200,7 +200,7 @@ def test_a_seam_that_is_no_record_changes_nothing(tmp_path, monkeypatch, tasks):
 
         monkeypatch.setattr(cluster.SeekableBam, "mark", false_mark)
         assert same(ours(*apart(), bam), samtools_depth(bam))
-    assert any(stretch.effort and stretch.stop == 1 << 32 for stretch in tasks)
+    assert any(stretch.retries and stretch.stop == 1 << 32 for stretch in tasks)
 
 
 def test_unsorted_and_damaged_files_are_refused(tmp_path):
@@ -297,7 +297,7 @@ def test_tasks_read_little_twice_and_return_little(tmp_path, monkeypatch, distan
     count, seen = cluster.batch_depth, []
     monkeypatch.setattr(cluster, "batch_depth", lambda rules, own: seen.append(len(own.records)) or count(rules, own))
     monkeypatch.setattr(output, "_PART_SIZE", 1 << 20)
-    monkeypatch.setattr(cluster, "_GRAIN", 1000)
+    monkeypatch.setattr(cluster, "_SEAM_PRECISION", 1000)
     assert same(ours(*apart(2, 50_000), bam), samtools_depth(bam))
     assert distant[0].bytes_exchanged < bam.stat().st_size / 100
     assert 1 < sum(seen) / 2 / len(reads) < 1.1  # each task runs twice
