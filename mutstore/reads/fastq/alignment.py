@@ -1,4 +1,4 @@
-"""Aligns paired reads to a reference with minimap2's library, into a stage."""
+"""Aligns raw reads with minimap2's library, and offers the records to the read tools as a `ReadStage`."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,8 @@ _SENSITIVE: dict[str, dict[str, Any]] = {
     LONG_READS: {"k": 13, "w": 6},
 }
 
-LONGEST_SHORT_READ, _PEEK = 500, 1 << 20
+LONGEST_SHORT_READ = 500
+_PEEK = 1 << 20  # bytes from which to choose a preset
 _NANOPORE_HEADER = re.compile(rb"@[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|.* runid=")
 
 
@@ -52,30 +53,31 @@ class AlignerGenome:
         return cls(fasta, reference.lengths)
 
     def index(self, preset: str, is_sensitive: bool, threads: int) -> Any:
-        key, settings = (preset, is_sensitive), _SENSITIVE[preset] if is_sensitive else {}
+        key = (preset, is_sensitive)
         if key not in self._indexes:
+            settings = _SENSITIVE[preset] if is_sensitive else {}
             self._indexes[key] = mappy.Aligner(str(self.fasta), preset=preset, n_threads=threads, **settings)
         if not self._indexes[key]:
             raise MutstoreError("the reference could not be indexed for alignment")
         return self._indexes[key]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _in_worker, (self.fasta, tuple(self.lengths.items()))
+        return _genome_in_worker, (self.fasta, tuple(self.lengths.items()))
 
 
 @lru_cache(maxsize=1)
-def _in_worker(fasta: Path, lengths: tuple[tuple[str, int], ...]) -> AlignerGenome:
+def _genome_in_worker(fasta: Path, lengths: tuple[tuple[str, int], ...]) -> AlignerGenome:
     """A worker builds the index once, however many tasks it is sent."""
     return AlignerGenome(fasta, dict(lengths))
 
 
 class AlignmentTarget(NamedTuple):
-    """What reads are aligned to, and how: the reference, or a consensus and the lift of each contig."""
+    """What reads are aligned to, and how. With `lifts` it is a consensus, and they lead back to the reference."""
 
     genome: AlignerGenome
     preset: str
     is_sensitive: bool = False
-    lifts: list[Lift] | None = None
+    lifts: list[Lift] | None = None  # one for each contig
 
     def aligner(self, threads: int = 1) -> Any:
         return self.genome.index(self.preset, self.is_sensitive, threads)
@@ -92,7 +94,7 @@ class AlignedGroup(NamedTuple):
 
 
 def preset_for(file: RawFile) -> str:
-    """By the first reads of a file, whatever the workers and splits."""
+    """The minimap2 preset, chosen by the file's first reads, so that it does not depend on how the file is cut."""
     if file.role or file.form == "qseq":
         return SHORT_READS
     with open_bytes(file.path) as opened:
@@ -103,7 +105,7 @@ def preset_for(file: RawFile) -> str:
 
 
 def align(run: ToolRun, target: AlignmentTarget, reads: PairedReads, group: int) -> AlignedGroup:
-    """Aligns now, once, and spills the records. Groups are numbered from 1."""
+    """Aligns all the reads now, and keeps the records for any number of passes. Read groups are numbered from 1."""
     run.engine.preload(partial(target.aligner, run.engine.workers))
 
     def items() -> Iterator[Bucket]:
@@ -112,10 +114,10 @@ def align(run: ToolRun, target: AlignmentTarget, reads: PairedReads, group: int)
                 yield item
                 advance(done / reads.item_count)
 
-    send = partial(_sent, target, group, reads.lines)
-    shuffled = run.engine.shuffle(send, items(), None, run.scratch, releases_gil=True)
-    sizes, counters, passed, mapped = zip(*shuffled.summaries, strict=True)
-    return AlignedGroup(shuffled, sum(sizes), PairingCounts.total(counters), sum(passed), sum(mapped))
+    send = partial(_align_bucket, target, group, reads.lines)
+    buckets = run.engine.shuffle(send, items(), None, run.scratch, releases_gil=True)
+    sizes, counts, passed, mapped = zip(*buckets.summaries, strict=True)
+    return AlignedGroup(buckets, sum(sizes), PairingCounts.total(counts), sum(passed), sum(mapped))
 
 
 def stage_of(
@@ -123,19 +125,21 @@ def stage_of(
 ) -> ReadStage:
     """The groups are lanes of one library, unless `are_libraries`."""
     header = _header(genome, sample, range(1, len(groups) + 1), are_libraries)
-    batch, size = partial(unpack_records, len(genome.lengths)), sum(group.size for group in groups)
+    batch = partial(unpack_records, len(genome.lengths))
+    size = sum(group.size for group in groups)
     return ReadStage(run, header, lambda: chain.from_iterable(group.records for group in groups), batch, size)
 
 
-def _sent(
+def _align_bucket(
     target: AlignmentTarget, group: int, lines: PrqLines, number: int, item: Bucket
 ) -> SentParcels[tuple[int, PairingCounts, int, int]]:
-    text, counters = lines(item)
+    """The summary is the records' size, the counts of pairing, and how many reads there were and were mapped."""
+    text, counts = lines(item)
     contigs = {name: index for index, name in enumerate(target.genome.lengths)}
     records, pairs, singles, mapped = _aligning.aligned(
         target.aligner(), text, contigs, b"%d" % group, target.preset == SHORT_READS, target.lifts
     )
-    return SentParcels((len(records), counters, 2 * pairs + singles, mapped), {number: pack_records(records)})
+    return SentParcels((len(records), counts, 2 * pairs + singles, mapped), {number: pack_records(records)})
 
 
 def _header(genome: AlignerGenome, sample: str, groups: Sequence[int], are_libraries: bool) -> SamHeader:

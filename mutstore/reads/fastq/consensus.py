@@ -1,6 +1,7 @@
 """Drafts a sample's consensus: the reference, changed wherever most of some aligned reads differ from it.
 
-A draft only guides the aligner, and no call comes from it. Offsets count from 0.
+A draft only guides the aligner, and no call comes from it. Reads vote on each base. Indels are proposed by the gaps in
+their alignments, and by clipped tails that match the draft again a little further on. Offsets count from 0.
 """
 
 from collections import Counter, defaultdict
@@ -13,24 +14,26 @@ from numpy.typing import NDArray
 
 from mutstore.genome.annotation import complement
 
-LARGEST_REFERENCE = 500_000  # in a larger one, short words are too common to seed on
+LARGEST_REFERENCE = 500_000  # in a larger reference, short words are too common to seed on
 
 _FEWEST_READS = 3
 _LEAST_SHARE = 0.1  # of the depth, for an indel to be worth a closer look
 _FLANK = 12  # a read that goes less far past an indel may have been aligned without it
 _SCATTERED = 6  # from this size on, errors move an indel about and change its size
 _LONGEST_DELETION = 100  # a longer one would leave a minority's reads of those bases nowhere to align
-_WORD, _MATCHING, _LEAST_MATCHES = 12, 30, 24  # a clipped tail rejoins at a word, if enough of the next bases match
+# A clipped tail rejoins the draft at an exact seed within reach, if enough of the bases compared from there match.
+_SEED, _COMPARED, _LEAST_MATCHES = 12, 30, 24
 _REACH = 300
 
-_FAR_SHARE, _FAR_CHANGES = 0.01, 10
-_WINDOW, _FAR_IN_WINDOW = 150, 12
-_FAR_INDEL = 20
+# A sample is far from the reference if it has any of these:
+_FAR_SHARE, _FAR_CHANGES = 0.01, 10  # this share of its positions changed, and at least so many
+_WINDOW, _FAR_IN_WINDOW = 150, 12  # a window with so many substitutions
+_FAR_INDEL = 20  # an indel of this size
 
 _LETTERS = np.frombuffer(b"ACGT", np.uint8)
 _NUMBERS = np.full(256, 4)
 _NUMBERS[_LETTERS] = range(4)
-_MATCH, _INSERTION = 0, 1
+_MATCH, _INSERTION = 0, 1  # CIGAR operations
 
 
 class PlacedRead(NamedTuple):
@@ -40,11 +43,13 @@ class PlacedRead(NamedTuple):
     contig: str
     start: int
     stop: int
-    clipped: int  # before the start
+    clipped: int  # bases before the start
     cigar: list[list[int]]
 
 
 class _Edit(NamedTuple):
+    """An indel: from `start`, so many bases are deleted and these are inserted."""
+
     start: int
     deleted: int
     inserted: bytes
@@ -59,23 +64,24 @@ class _Edit(NamedTuple):
 
 
 class DraftConsensus(NamedTuple):
-    """Of one contig."""
+    """The draft of one contig."""
 
     bases: bytes
-    origins: NDArray[np.int64]  # each base's offset in the reference, or -1
+    origins: NDArray[np.int64]  # each base's offset in the reference, or -1 if it was inserted
 
     @classmethod
     def of(cls, reference: bytes) -> Self:
         return cls(reference, np.arange(len(reference)))
 
     def anchors(self) -> list[tuple[int, int, int]]:
-        """The reference offset, own offset and length of each stretch that no indel has broken."""
+        """For each run of bases between indels: its offsets in the reference and in the draft, and its length."""
         kept = np.flatnonzero(self.origins >= 0)
         breaks = np.flatnonzero((np.diff(kept) != 1) | (np.diff(self.origins[kept]) != 1)) + 1
         return [(int(self.origins[run[0]]), int(run[0]), len(run)) for run in np.split(kept, breaks)]
 
 
 def place_reads(aligner: Any, reads: Iterable[bytes]) -> Iterator[PlacedRead]:
+    """The best alignment of each read that has one."""
     for read in reads:
         for hit in aligner.map(read):
             if hit.strand > 0:
@@ -96,10 +102,11 @@ class ConsensusVotes:
         self._draft = draft
         self._starts, self._stops = np.array([(read.start, read.stop) for read in reads], np.int64).reshape(-1, 2).T
         self._gaps: Counter[_Edit] = Counter()
-        self._tails: defaultdict[int, list[bytes]] = defaultdict(list)
-        counts = self._counted(reads)
+        self._tails: defaultdict[int, list[bytes]] = defaultdict(list)  # clipped bases, by where they begin
+        counts = self._count_bases(reads)
         self._depth = counts.sum(axis=1)
-        self._best, most = _LETTERS[counts.argmax(axis=1)], counts.max(axis=1)
+        self._best = _LETTERS[counts.argmax(axis=1)]
+        most = counts.max(axis=1)
         is_other = self._best != np.frombuffer(draft.bases, np.uint8)
         self._substituted = np.flatnonzero(is_other & (most >= _FEWEST_READS) & (2 * most > self._depth))
         self._edits = self._chosen_edits()
@@ -116,9 +123,11 @@ class ConsensusVotes:
         return bool(overall or crowded.any() or any(edit.size >= _FAR_INDEL for edit in self._edits))
 
     def applied(self) -> DraftConsensus:
+        """The next draft."""
         letters = np.frombuffer(self._draft.bases, np.uint8).copy()
         letters[self._substituted] = self._best[self._substituted]
-        bases, origins, done = [], [], 0
+        bases, origins = [], []
+        done = 0
         for start, deleted, inserted in sorted(self._edits):
             bases += [letters[done:start].tobytes(), inserted]
             origins += [self._draft.origins[done:start], np.full(len(inserted), -1)]
@@ -127,14 +136,14 @@ class ConsensusVotes:
             b"".join([*bases, letters[done:].tobytes()]), np.concatenate([*origins, self._draft.origins[done:]])
         )
 
-    def _counted(self, reads: list[PlacedRead]) -> NDArray[np.int64]:
+    def _count_bases(self, reads: list[PlacedRead]) -> NDArray[np.int64]:
         """The reads of each base at each offset. Their gaps and clipped tails are noted on the way."""
-        starts, stretches = [], []
+        starts, matched = [], []
         for read, _, start, _, at, cigar in reads:
             for size, kind in cigar:
                 if kind == _MATCH:
                     starts.append(start)
-                    stretches.append(read[at : at + size])
+                    matched.append(read[at : at + size])
                     start, at = start + size, at + size
                 elif kind == _INSERTION:
                     self._gaps[_Edit(start, 0, read[at : at + size])] += 1
@@ -144,9 +153,9 @@ class ConsensusVotes:
                     start += size
             if len(read) - at >= _FLANK:
                 self._tails[start].append(read[at : at + _REACH])
-        sizes = np.array(list(map(len, stretches)), np.int64)
+        sizes = np.array(list(map(len, matched)), np.int64)
         offsets = np.repeat(np.array(starts, np.int64) - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
-        cells = 5 * offsets + _NUMBERS[np.frombuffer(b"".join(stretches), np.uint8)]
+        cells = 5 * offsets + _NUMBERS[np.frombuffer(b"".join(matched), np.uint8)]
         return np.bincount(cells, minlength=5 * len(self._draft.bases)).reshape(-1, 5)[:, :4]
 
     def _chosen_edits(self) -> list[_Edit]:
@@ -158,7 +167,7 @@ class ConsensusVotes:
         return chosen
 
     def _supported_edits(self) -> Iterator[tuple[tuple[int, int], _Edit]]:
-        """Those that more reads have than run across their place without them."""
+        """The edits that more reads have than run across their place without them, each after its support."""
         gaps = np.array([(gap.start, gap.growth, count) for gap, count in self._gaps.items()], np.int64).reshape(-1, 3)
         starts, growths, counts = gaps.T
         proposed = [
@@ -169,7 +178,7 @@ class ConsensusVotes:
         for edit, clipped, first, last in [*proposed, *self._rejoined_tails()]:
             if first < _FLANK or last + _FLANK > len(self._depth):  # no read could speak against it
                 continue
-            slack = edit.size * (edit.size >= _SCATTERED)
+            slack = edit.size if edit.size >= _SCATTERED else 0
             alike = (abs(starts - edit.start) <= slack) & (abs(growths - edit.growth) <= slack // 4)
             gapped = int(counts[alike].sum())
             across = np.count_nonzero((self._starts <= first - _FLANK) & (self._stops >= last + _FLANK))
@@ -185,21 +194,20 @@ class ConsensusVotes:
         for start, tails in self._tails.items():
             if len(tails) < 2:
                 continue
-            columns = ([base for base in column if base] for column in zip_longest(*tails))
-            tail = bytes(Counter(column).most_common(1)[0][0] for column in columns)
-            if rejoined := _rejoined(self._draft.bases, start, tail):
+            tail = bytes(Counter(filter(None, column)).most_common(1)[0][0] for column in zip_longest(*tails))
+            if rejoined := _find_rejoin(self._draft.bases, start, tail):
                 skipped, resumes = rejoined
                 edit = _Edit(start, max(resumes - start, 0), tail[:skipped] + self._draft.bases[resumes:start])
                 yield edit, len(tails), min(start, resumes), max(start, resumes)
 
 
-def _rejoined(bases: bytes, start: int, tail: bytes) -> tuple[int, int] | None:
+def _find_rejoin(bases: bytes, start: int, tail: bytes) -> tuple[int, int] | None:
     """The first offset in a tail, clipped at `start`, from which it matches the bases again; and where it does."""
-    for at in range(len(tail) - _MATCHING + 1):
-        word = tail[at : at + _WORD]
-        places = bases.find(word, start, start + _REACH), bases.rfind(word, max(start - _REACH, 0), start + _WORD - 1)
+    for at in range(len(tail) - _COMPARED + 1):
+        seed = tail[at : at + _SEED]
+        places = bases.find(seed, start, start + _REACH), bases.rfind(seed, max(start - _REACH, 0), start + _SEED - 1)
         for place in sorted((place for place in places if place >= 0), key=lambda place: abs(place - start - at)):
-            pairs = zip(tail[at : at + _MATCHING], bases[place : place + _MATCHING], strict=False)
+            pairs = zip(tail[at : at + _COMPARED], bases[place : place + _COMPARED], strict=False)
             if sum(one == other for one, other in pairs) >= _LEAST_MATCHES:
                 return at, place
     return None

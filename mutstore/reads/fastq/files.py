@@ -1,4 +1,4 @@
-"""Recognises files of raw reads, and cuts their text between records."""
+"""Recognises files of raw reads, and cuts their text into chunks of whole records."""
 
 import codecs
 import re
@@ -13,7 +13,7 @@ from mutstore.formats.input_files import OpenFile, open_bytes
 from mutstore.reads.fastq._parsing import whole_records
 
 LARGEST_RECORD = 64 << 20
-_PEEK = 1 << 18
+_PEEK = 1 << 18  # bytes in which to recognise a format
 _FIRST_READ = 1 << 17  # so that a small file does not cost a large buffer
 _BEGINNINGS = {
     "fastq": rb"@(?![A-Z]{2}\t)[^\n]*\n([A-Za-z.]+\r?(\n|\Z)|[^\n]*\n\+)",  # SAM's header also begins with @
@@ -21,13 +21,13 @@ _BEGINNINGS = {
     # Short fields might be a table of alleles, so the line must hold a read of some length.
     "prq": rb"(?=[^\n]*\t[ACGTN]{20})[^\t\n]+(\t[ACGTNacgtn]*\t[!-~]*){2}\r?(\n|\Z)",
 }
-_NAMES = {"fastq": r"\.(fastq|fq)", "qseq": r"\.qseq|_qseq\.txt", "prq": r"\.prq|^part-r-\d{5}"}
+_FILE_NAMES = {"fastq": r"\.(fastq|fq)", "qseq": r"\.qseq|_qseq\.txt", "prq": r"\.prq|^part-r-\d{5}"}
 
 
 class RawFile(NamedTuple):
     path: Path
     form: str  # fastq, qseq or prq
-    role: int | None = None  # 1 or 2 if it holds only that read of each pair
+    role: int | None = None  # 1 or 2 if the file holds only that read of each pair
 
 
 class TextChunk(NamedTuple):
@@ -46,42 +46,45 @@ def raw_format(path: Path) -> str | None:
     for form, pattern in _BEGINNINGS.items():
         if re.match(pattern, start):
             return form
-    for form, ending in _NAMES.items():
+    for form, ending in _FILE_NAMES.items():
         if re.search(rf"({ending})(\.(gz|bgz|bz2|xz|zst))?$", path.name.lower()) and not start.startswith(b">"):
             return form
     return None
 
 
 def read_chunks(files: Sequence[RawFile], size: int, progress: Progress, first: int = 0) -> Iterator[TextChunk]:
-    """A compressed stream cannot be entered midway, so one reader cuts it for all workers. Files count from `first`."""
+    """Compressed text cannot be entered midway, so one reader cuts it for all workers. Files count from `first`."""
     with progress.task("Reading") as report:
         for number, file in enumerate(files):
             with open_bytes(file.path) as opened:
-                for chunk in _cut(file, first + number, opened, size):
+                for chunk in _chunks_of(file, first + number, opened, size):
                     if file.path.is_file():
                         report((number + opened.share_read()) / len(files))
                     yield chunk
 
 
-def _cut(file: RawFile, number: int, opened: OpenFile, size: int) -> Iterator[TextChunk]:
+def _chunks_of(file: RawFile, number: int, opened: OpenFile, size: int) -> Iterator[TextChunk]:
+    """`rest` is the beginning of a record that the last read cut off."""
     rest = opened.stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
     lines_in_record = 4 if file.form == "fastq" else 1
-    lines, records, wanted = 0, 0, min(size, _FIRST_READ)
+    lines = records = 0
+    to_read = min(size, _FIRST_READ)
     while True:
-        room = min(len(rest) + max(wanted, len(rest)), LARGEST_RECORD + 1)
+        room = min(len(rest) + max(to_read, len(rest)), LARGEST_RECORD + 1)
         text = bytearray(room)  # filled and cut in place: copies cost more than parsing
         text[: len(rest)] = rest
         count = cast(BufferedIOBase, opened.stream).readinto(memoryview(text)[len(rest) :])
         if not count:
             break
-        wanted = min(size, 32 * wanted if count >= wanted else _FIRST_READ)
+        to_read = min(size, 32 * to_read if count >= to_read else _FIRST_READ)
         del text[len(rest) + count :]
         end, new_lines, new_records = whole_records(text, lines_in_record)
         rest = bytes(text[end:])
         del text[end:]
         if new_records:
             yield TextChunk(file, number, text, new_records, lines, records)
-        lines, records = lines + new_lines, records + new_records
+        lines += new_lines
+        records += new_records
         if len(rest) > LARGEST_RECORD:
             raise InputError(file.path, f"record {records + 1} is longer than {LARGEST_RECORD >> 20} MB", lines + 1)
     if rest:

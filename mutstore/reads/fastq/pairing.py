@@ -27,14 +27,16 @@ if TYPE_CHECKING:
     from mutstore.reads.fastq._pairing import Described
 
 
-# JOINED: How raw reads are decoded, paired and filtered, and the counts of what became of them.
-
-
 ENCODINGS = ("illumina", "sanger")
+
+_SAMPLES_IN_RANGE = 32  # sampled ids
+_LARGEST_CHUNK = 16 << 20
 
 
 @dataclass(frozen=True)
 class PairingRules:
+    """How raw reads are decoded, paired and filtered."""
+
     min_bases: int = 30
     drop_failed_filter: bool = True
     warn_if_unpaired: bool = False
@@ -51,7 +53,7 @@ class PairingRules:
 
 
 class PairingCounts(NamedTuple):
-    """Each counts reads, not pairs."""
+    """What became of the reads. Each number counts reads, not pairs."""
 
     failed_filter: int = 0
     not_enough_bases: int = 0
@@ -64,10 +66,7 @@ class PairingCounts(NamedTuple):
         return cls(*map(sum, zip(*counters, strict=True)))
 
 
-_MARKS_IN_RANGE = 32
-_LARGEST_CHUNK = 16 << 20
-
-PrqLines = Callable[[Bucket], tuple[bytes, PairingCounts]]  # the prq text of some reads
+PrqLines = Callable[[Bucket], tuple[bytes, PairingCounts]]  # turns a range of reads into prq text
 
 
 @dataclass(frozen=True)
@@ -90,18 +89,20 @@ class Pairer:
         return text, PairingCounts(*counts), [str(self._error(read, "has no mate, and is dropped")) for read in orphans]
 
     def refusal(self, reads: Sequence["Described"]) -> InputError:
-        """For one, two or three reads of an id that are not a pair."""
+        """The error for one, two or three reads of an id that are not a pair."""
         first, *others = reads
-        places = " and ".join(f"{self.files[file].path}, line {line}" for _, file, line, _ in others)
         if not others:
             return self._error(first, "has no mate. Give its mate's file, --warn-if-unpaired, or --num-reads 1")
+        places = " and ".join(f"{self.files[file].path}, line {line}" for _, file, line, _ in others)
         if len(others) > 1:
             advice = "Leave out index reads and copies of files"
             return self._error(first, f"is one of more than two with that id: others are at {places}. {advice}")
-        alike = (
-            f"also as read {first[3]}" if first[3] and first[3] == others[0][3] else "and nothing shows it is a mate"
-        )
-        return self._error(first, f"comes again at {places}, {alike}. Leave out copies of files and of reads")
+        read_number, other_number = first[3], others[0][3]
+        if read_number and read_number == other_number:
+            reason = f"also as read {read_number}"
+        else:
+            reason = "and nothing shows it is a mate"
+        return self._error(first, f"comes again at {places}, {reason}. Leave out copies of files and of reads")
 
     def _error(self, read: "Described", cause: str) -> InputError:
         name, file, line, _ = read
@@ -109,7 +110,7 @@ class Pairer:
 
 
 class PairedReads(NamedTuple):
-    """It stays with the caller. Workers get `lines` and the items."""
+    """Reads in ranges of ids. Workers are given `lines` and one of the `items`, and pair that range themselves."""
 
     ranges: ShuffleBuckets[None]
     lines: PrqLines
@@ -118,93 +119,103 @@ class PairedReads(NamedTuple):
     encoding_doubts: list[str]  # one for each file that looks like Phred+64, if no encoding was named
 
     def items(self) -> Iterable[Bucket]:
-        """In order of id, the same on every pass. An item may give no lines."""
+        """The ranges in order of id, the same on every pass. A range may give no lines."""
         return self.ranges
 
 
-class _Parsed(NamedTuple):
-    size: int
-    marks: list["Described"]
+class _ChunkSummary(NamedTuple):
+    size: int  # of its parsed reads
+    sampled: list["Described"]
     file_number: int
-    lowest: int  # of the bytes of the qualities
-    highest: int
+    lowest_quality: int  # as the bytes are written
+    highest_quality: int
 
 
-_Parser = Callable[[int, TextChunk], SentParcels[_Parsed]]
+_ChunkParser = Callable[[int, TextChunk], SentParcels[_ChunkSummary]]
 
 
 def pair_reads(
     run: ToolRun, files: Sequence[RawFile], rules: PairingRules, item_size: int | None = None
 ) -> PairedReads:
-    """Reads and checks all files now. An item has about `item_size` bytes: by default, the run's split size."""
+    """Reads and checks all files now. A range has about `item_size` bytes: by default, the run's split size."""
     pairer = Pairer(tuple(files), rules)
-    step = max((item_size or run.split_size) // _MARKS_IN_RANGE, 1)
-    kept = _kept(run, files, partial(_parsed, rules, step))
-    bounds = _bounds(pairer, kept.summaries)
-    ids = b"".join(name for name, _ in bounds)
-    edges = np.cumsum([0, *(len(name) for name, _ in bounds)], dtype=np.int64)
-    send = partial(_sent, ids, edges, np.array([chunk for _, chunk in bounds], np.int64))
-    ranges = run.engine.shuffle(send, kept, len(bounds) + 1, run.scratch, releases_gil=True)
-    kept.close()
-    size = sum(summary.size for summary in kept.summaries)
-    return PairedReads(ranges, pairer, size, len(bounds) + 1, list(_encoding_doubts(files, rules, kept.summaries)))
+    bytes_per_sample = max((item_size or run.split_size) // _SAMPLES_IN_RANGE, 1)
+    parsed = _parse_files(run, files, partial(_parse_chunk, rules, bytes_per_sample))
+    borders = _range_borders(pairer, parsed.summaries)
+    ids = b"".join(read_id for read_id, _ in borders)
+    id_edges = np.cumsum([0, *(len(read_id) for read_id, _ in borders)], dtype=np.int64)
+    send = partial(_send_to_ranges, ids, id_edges, np.array([chunk for _, chunk in borders], np.int64))
+    ranges = run.engine.shuffle(send, parsed, len(borders) + 1, run.scratch, releases_gil=True)
+    parsed.close()
+    size = sum(summary.size for summary in parsed.summaries)
+    return PairedReads(ranges, pairer, size, len(borders) + 1, list(_encoding_doubts(files, rules, parsed.summaries)))
 
 
-def _kept(run: ToolRun, files: Sequence[RawFile], parsed: _Parser) -> ShuffleBuckets[_Parsed]:
-    """A bucket for each chunk. On a cluster executors read the files, so that no text passes through the driver."""
+def _parse_files(run: ToolRun, files: Sequence[RawFile], parse_chunk: _ChunkParser) -> ShuffleBuckets[_ChunkSummary]:
+    """The parsed reads, in a bucket for each chunk. If the text is costly to send, each worker reads a whole file."""
     size = min(run.split_size, _LARGEST_CHUNK)
     if not run.engine.sending_is_costly:
-        return run.engine.shuffle(parsed, read_chunks(files, size, run.progress), None, run.scratch, releases_gil=True)
-    kept = ShuffleBuckets[_Parsed](run.scratch)
-    found = [
-        own for some in run.engine.map(partial(_of_file, parsed, size, kept.folder), enumerate(files)) for own in some
-    ]
-    return kept.filled([summary for summary, _ in found], dict(enumerate(path for _, path in found)), len(found))
+        chunks = read_chunks(files, size, run.progress)
+        return run.engine.shuffle(parse_chunk, chunks, None, run.scratch, releases_gil=True)
+    buckets = ShuffleBuckets[_ChunkSummary](run.scratch)
+    summaries = []
+    paths = []
+    for parsed in run.engine.map(partial(_parse_file, parse_chunk, size, buckets.folder), enumerate(files)):
+        for summary, path in parsed:
+            summaries.append(summary)
+            paths.append(path)
+    return buckets.fill_from_files(summaries, dict(enumerate(paths)), len(paths))
 
 
-def _of_file(parsed: _Parser, size: int, folder: Path, numbered: tuple[int, RawFile]) -> list[tuple[_Parsed, Path]]:
-    sent = starmap(parsed, enumerate(read_chunks([numbered[1]], size, SILENT, numbered[0])))
-    return [(summary, write_bucket_file(folder, parcels.values())) for summary, parcels in sent]
+def _parse_file(
+    parse_chunk: _ChunkParser, size: int, folder: Path, numbered: tuple[int, RawFile]
+) -> list[tuple[_ChunkSummary, Path]]:
+    number, file = numbered
+    parsed = starmap(parse_chunk, enumerate(read_chunks([file], size, SILENT, number)))
+    return [(summary, write_bucket_file(folder, parcels.values())) for summary, parcels in parsed]
 
 
-def _parsed(rules: PairingRules, step: int, number: int, chunk: TextChunk) -> SentParcels[_Parsed]:
+def _parse_chunk(
+    rules: PairingRules, bytes_per_sample: int, number: int, chunk: TextChunk
+) -> SentParcels[_ChunkSummary]:
     reads, lowest, highest = parse(chunk, rules)
-    # At random, since evenly spaced marks could fall in step with a pattern in the file.
+    # Ids are sampled at random, since even steps could fall in with a pattern in the file.
     random = np.random.default_rng([chunk.file_number, number])
-    offsets = np.sort(random.integers(max(len(reads), 1), size=random.poisson(len(reads) / step)))
-    return SentParcels(
-        _Parsed(len(reads), reads_at(reads, offsets), chunk.file_number, lowest, highest), {number: reads}
-    )
+    offsets = np.sort(random.integers(max(len(reads), 1), size=random.poisson(len(reads) / bytes_per_sample)))
+    summary = _ChunkSummary(len(reads), reads_at(reads, offsets), chunk.file_number, lowest, highest)
+    return SentParcels(summary, {number: reads})
 
 
-def _bounds(pairer: Pairer, summaries: list[_Parsed]) -> list[tuple[bytes, int]]:
-    """Each is an id and a chunk. Reads that stand alone may share an id in any number, so their piles are cut too."""
-    marks = sorted((read[0], chunk, read) for chunk, summary in enumerate(summaries) for read in summary.marks)
+def _range_borders(pairer: Pairer, summaries: list[_ChunkSummary]) -> list[tuple[bytes, int]]:
+    """Each border is an id and the number of a chunk.
+
+    Any number of single reads may share an id, so for those the chunk lets a border fall inside one id.
+    """
+    sampled = sorted((read[0], chunk, read) for chunk, summary in enumerate(summaries) for read in summary.sampled)
+    borders = sampled[_SAMPLES_IN_RANGE::_SAMPLES_IN_RANGE]
     if pairer.rules.num_reads == 1:
-        return sorted({(name, chunk) for name, chunk, _ in marks[_MARKS_IN_RANGE::_MARKS_IN_RANGE]})
-    for _, own in groupby(marks, itemgetter(0)):
-        if len(pile := sorted({read for _, _, read in own})) > 2:  # refused now, before it can fill the memory
-            raise pairer.refusal(pile[:3])
-    return sorted({(name, 0) for name, _, _ in marks[_MARKS_IN_RANGE::_MARKS_IN_RANGE]})
+        return sorted({(read_id, chunk) for read_id, chunk, _ in borders})
+    for _, group in groupby(sampled, itemgetter(0)):
+        with_one_id = sorted({read for _, _, read in group})
+        if len(with_one_id) > 2:  # refused now, before its range can fill the memory
+            raise pairer.refusal(with_one_id[:3])
+    return sorted({(read_id, 0) for read_id, _, _ in borders})
 
 
-def _sent(
-    ids: bytes, edges: NDArray[np.int64], of_chunks: NDArray[np.int64], number: int, kept: Bucket
+def _send_to_ranges(
+    ids: bytes, id_edges: NDArray[np.int64], border_chunks: NDArray[np.int64], number: int, parsed: Bucket
 ) -> SentParcels[None]:
-    return SentParcels(None, by_range(b"".join(kept.parcels()), number, ids, edges, of_chunks))
+    return SentParcels(None, by_range(b"".join(parsed.parcels()), number, ids, id_edges, border_chunks))
 
 
-def _encoding_doubts(files: Sequence[RawFile], rules: PairingRules, summaries: list[_Parsed]) -> Iterable[str]:
+def _encoding_doubts(files: Sequence[RawFile], rules: PairingRules, summaries: list[_ChunkSummary]) -> Iterable[str]:
     """Phred+64 is also valid as Phred+33, where every base would pass a test of quality."""
     for number, group in groupby(summaries, lambda summary: summary.file_number):
-        own = list(group)
-        lowest, highest = min(each.lowest for each in own), max(each.highest for each in own)
-        if (
-            files[number].form == "fastq"
-            and not rules.encoding
-            and lowest >= ord(";")  # Solexa's scale goes down to -5
-            and ord("^") <= highest <= ord("j")
-        ):
+        chunks = list(group)
+        lowest = min(chunk.lowest_quality for chunk in chunks)
+        highest = max(chunk.highest_quality for chunk in chunks)
+        looks_like_phred_64 = lowest >= ord(";") and ord("^") <= highest <= ord("j")  # Solexa's scale goes down to -5
+        if files[number].form == "fastq" and not rules.encoding and looks_like_phred_64:
             yield (
                 f"{files[number].path}: all qualities are from {lowest - 33} to {highest - 33}, as when Phred+64 is "
                 'read as Phred+33. If it is Phred+64, give `quality_encoding="illumina"`'

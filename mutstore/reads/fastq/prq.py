@@ -1,4 +1,7 @@
-"""Writes paired reads as a folder of prq parts."""
+"""`mutstore prq`, which stands in for Seal's PairReadsQSeq: its settings, its inputs and its folder of output parts.
+
+Settings come from Seal's properties. From weakest to strongest: the config file's [DEFAULT], its [Prq], -D, and flags.
+"""
 
 import glob
 import os
@@ -18,31 +21,31 @@ from mutstore.reads.fastq.files import RawFile
 from mutstore.reads.fastq.pairing import ENCODINGS, Pairer, PairingCounts, PairingRules, pair_reads
 from mutstore.reads.tools.stage import ToolRun
 
-_ORPHANS_NAMED = 10
-
 
 def input_files(inputs: Iterable[str]) -> list[Path]:
     """The files that names, folders and patterns stand for."""
-    found: dict[Path, Path] = {}
-    for given in inputs:
-        matches = [given] if os.path.exists(given) else sorted(glob.glob(given))
-        files = [
-            file for match in map(Path, matches) if match == Path(given) or _is_shown(match) for file in _in(match)
-        ]
+    by_real_path: dict[Path, Path] = {}
+    for pattern in inputs:
+        matches = [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern))
+        files = []
+        for match in map(Path, matches):
+            if match == Path(pattern) or _is_shown(match):
+                files += _files_in(match)
         if not files:
-            raise InputError(given, "it holds no file to read" if matches else "no file matches")
+            raise InputError(pattern, "it holds no file to read" if matches else "no file matches")
         for file in files:
-            if file.resolve() in found:
+            if file.resolve() in by_real_path:
                 raise UsageError(f"{file} is given twice, and its reads would count twice")
-            found[file.resolve()] = file
-    return list(found.values())
+            by_real_path[file.resolve()] = file
+    return list(by_real_path.values())
 
 
 def _is_shown(path: Path) -> bool:
+    """As in Hadoop, whose folders hold files such as _SUCCESS and .part-r-00000.crc."""
     return not path.name.startswith(("_", "."))
 
 
-def _in(path: Path) -> list[Path]:
+def _files_in(path: Path) -> list[Path]:
     files = sorted(filter(_is_shown, path.iterdir())) if path.is_dir() else [path]
     for folder in filter(Path.is_dir, files):
         raise InputError(folder, f"a folder inside an input folder is not read. To read it too, give '{path}/*'")
@@ -52,7 +55,8 @@ def _in(path: Path) -> list[Path]:
 def write_prq(
     run: ToolRun, files: Sequence[RawFile], rules: PairingRules, output: Path, parts: int = 1
 ) -> PairingCounts:
-    counted: list[PairingCounts] = []
+    """Writes the folder whole or not at all. A hash of a pair's id chooses its part."""
+    range_counts: list[PairingCounts] = []
     orphans: list[str] = []
     _check_new(output)
     with atomic_folder(output) as draft:
@@ -60,30 +64,30 @@ def write_prq(
         for path in paths:
             path.touch()
         reads = pair_reads(run, files, rules)
-        deal = partial(_dealt, run.engine.part_saver(run.scratch), Pairer(tuple(files), rules), parts)
-        results = run.engine.map(deal, reads.items(), releases_gil=True)
+        pair_range = partial(_pair_into_parts, run.engine.part_saver(run.scratch), Pairer(tuple(files), rules), parts)
+        results = run.engine.map(pair_range, reads.items(), releases_gil=True)
         with run.progress.task("Pairing") as report:
-            for texts, counters, own_orphans in results:
+            for texts, counts, new_orphans in results:
                 for part, text in texts.items():
                     with paths[part].open("ab") as file:
                         text.append_to(file)
-                counted.append(counters)
-                orphans += own_orphans[: _ORPHANS_NAMED - len(orphans)]
-                report(len(counted) / reads.item_count)
+                range_counts.append(counts)
+                orphans += new_orphans[: _ORPHANS_NAMED - len(orphans)]
+                report(len(range_counts) / reads.item_count)
         _check_new(output)  # one made meanwhile would be replaced
-    total = PairingCounts.total(counted)
+    total = PairingCounts.total(range_counts)
     if total.unpaired > len(orphans):
         orphans.append(f"{total.unpaired - len(orphans):,} more reads have no mate, and are dropped")
     run.notes += [f"Warning: {doubt}" for doubt in reads.encoding_doubts + orphans]
     return total
 
 
-def _dealt(
-    keep: PartSaver, lines: Pairer, parts: int, item: Bucket
+def _pair_into_parts(
+    save_part: PartSaver, pairer: Pairer, parts: int, item: Bucket
 ) -> tuple[dict[int, OutputPart], PairingCounts, list[str]]:
-    text, counters, orphans = lines.with_orphans(item)
+    text, counts, orphans = pairer.with_orphans(item)
     texts = by_hash(text, parts) if parts > 1 else {0: text}
-    return {part: keep(own) for part, own in texts.items()}, counters, orphans
+    return {part: save_part(part_text) for part, part_text in texts.items()}, counts, orphans
 
 
 def _check_new(path: Path) -> None:
@@ -91,22 +95,23 @@ def _check_new(path: Path) -> None:
         raise UsageError(f"{path} exists already. The last argument names a new folder for the output")
 
 
-# JOINED: Seal's properties and config file, as `mutstore prq` takes them.
+_ORPHANS_NAMED = 10  # in warnings
 
 
-class _Kind(NamedTuple):
-    expected: str
-    value: Callable[[str], Any]  # None for a bad one
+class _ValueType(NamedTuple):
+    expected: str  # for the error message
+    parse: Callable[[str], Any]  # gives None for a bad value
 
 
-def _one_of(*values: object) -> _Kind:
+def _one_of(*values: object) -> _ValueType:
     by_text = {str(value).lower(): value for value in values}
-    return _Kind(" or ".join(by_text), lambda text: by_text.get(text.lower()))
+    return _ValueType(" or ".join(by_text), lambda text: by_text.get(text.lower()))
 
 
 _BOOLEAN = _one_of(True, False)
-_COUNT = _Kind("a whole number from 0", lambda text: int(text) if re.fullmatch("[0-9]{1,18}", text) else None)
+_COUNT = _ValueType("a whole number from 0", lambda text: int(text) if re.fullmatch("[0-9]{1,18}", text) else None)
 _ENCODING = "seal.input.base-quality-encoding"
+# The setting that each property gives, and its type.
 _PROPERTIES = {
     "seal.prq.input-format": ("input_format", _one_of("qseq", "fastq")),
     "seal.prq.min-bases-per-read": ("min_bases", _COUNT),
@@ -118,11 +123,11 @@ _PROPERTIES = {
 }
 _ENCODING_OF = {form: f"hbam.{form}-input.base-quality-encoding" for form in ("qseq", "fastq")}
 _ALIASES = {
-    **{
-        f"bl.prq.{name}": f"seal.prq.{name}"
-        for name in ("min-bases-per-read", "drop-failed-filter", "warning-only-if-unpaired")
-    },
-    **dict.fromkeys(_ENCODING_OF.values(), _ENCODING),
+    "bl.prq.min-bases-per-read": "seal.prq.min-bases-per-read",
+    "bl.prq.drop-failed-filter": "seal.prq.drop-failed-filter",
+    "bl.prq.warning-only-if-unpaired": "seal.prq.warning-only-if-unpaired",
+    _ENCODING_OF["qseq"]: _ENCODING,
+    _ENCODING_OF["fastq"]: _ENCODING,
 }
 
 
@@ -134,14 +139,15 @@ class PrqSettings(NamedTuple):
 
 def prq_settings(flags: Mapping[str, Any], definitions: Iterable[str], config: Path | None) -> PrqSettings:
     """`flags` has `input_format` and fields of the rules, with None for those not given."""
-    usual = Path.home() / ".sealrc"
-    config = config or (usual if usual.exists() else None)
-    levels = [*(_sections(config) if config else []), ("-D", dict(map(_defined, definitions)))]
-    given = {name: value for name, value in flags.items() if value is not None}
-    form = (_values(levels, {}) | given).get("input_format", "qseq")
+    default_config = Path.home() / ".sealrc"
+    if not config and default_config.exists():
+        config = default_config
+    levels = [*(_read_config(config) if config else []), ("-D", dict(map(_parse_definition, definitions)))]
+    from_flags = {name: value for name, value in flags.items() if value is not None}
+    form = (_property_values(levels, {}) | from_flags).get("input_format", "qseq")
     # Each format has its own alias for the encoding, and a config file may well set both.
     aliases = {old: new for old, new in _ALIASES.items() if new != _ENCODING or old == _ENCODING_OF[form]}
-    values = _values(levels, aliases) | given
+    values = _property_values(levels, aliases) | from_flags
     values.pop("input_format", None)
     warnings = []
     for name in dict.fromkeys(name for _, level in levels for name in level):
@@ -153,27 +159,27 @@ def prq_settings(flags: Mapping[str, Any], definitions: Iterable[str], config: P
     return PrqSettings(form, PairingRules(**values), warnings)
 
 
-def _values(levels: list[tuple[str, dict[str, str]]], aliases: Mapping[str, str]) -> dict[str, Any]:
-    """Later levels win, and within one the new name wins."""
+def _property_values(levels: list[tuple[str, dict[str, str]]], aliases: Mapping[str, str]) -> dict[str, Any]:
+    """Later levels win. Within a level, a property's current name wins over its alias."""
     values = {}
     for source, level in levels:
         for name in (*aliases, *_PROPERTIES):
             if name in level:
                 field, kind = _PROPERTIES[aliases.get(name, name)]
-                values[field] = kind.value(level[name])
+                values[field] = kind.parse(level[name])
                 if values[field] is None:
                     raise UsageError(f"{source}: {name} must be {kind.expected}, not {level[name]!r}")
     return values
 
 
-def _defined(text: str) -> tuple[str, str]:
+def _parse_definition(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals or not name.strip():
         raise UsageError(f"-D takes NAME=VALUE, not {text!r}")
     return name.strip(), value.strip()
 
 
-def _sections(path: Path) -> list[tuple[str, dict[str, str]]]:
+def _read_config(path: Path) -> list[tuple[str, dict[str, str]]]:
     """[DEFAULT], then [Prq]. `configparser` would join an indented line to the setting above it."""
     sections: dict[str, dict[str, str]] = {"DEFAULT": {}, "Prq": {}}
     section = sections["DEFAULT"]
@@ -187,4 +193,4 @@ def _sections(path: Path) -> list[tuple[str, dict[str, str]]]:
                 section[setting[1].strip()] = setting[2].strip()
             else:
                 raise InputError(path, "expected NAME = VALUE, NAME: VALUE, a [section] or a comment", number)
-    return [(f"{path}, [{name}]", own) for name, own in sections.items()]
+    return [(f"{path}, [{name}]", properties) for name, properties in sections.items()]

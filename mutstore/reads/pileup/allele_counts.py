@@ -1,6 +1,6 @@
-"""What some fragments say of one contig, in a form that can be added up in any order. Positions are 0-based."""
+"""Sparse counts of what some fragments show on one contig. They add up in any order. Positions are 0-based."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mutstore.reads.pileup._events import EVENT, summed
 
-Events = NDArray[Any]
+Events = NDArray[Any]  # rows of EVENT: (left, right, allele, shift, count), where `count` is a number of fragments
 
 
 class DepthSteps(NamedTuple):
@@ -19,10 +19,12 @@ class DepthSteps(NamedTuple):
 
     @staticmethod
     def of(changes: NDArray[Any], origin: int) -> "DepthSteps":
+        """From the change at every position, starting at `origin`."""
         positions = np.flatnonzero(changes != 0)
         return DepthSteps(positions + origin, changes.take(positions))
 
     def split(self, position: int) -> tuple["DepthSteps", "DepthSteps"]:
+        """The steps before a position, and the rest."""
         cut = self.positions.searchsorted(position)
         return DepthSteps(self.positions[:cut], self.changes[:cut]), DepthSteps(
             self.positions[cut:], self.changes[cut:]
@@ -30,7 +32,7 @@ class DepthSteps(NamedTuple):
 
 
 def dense_changes(several: Sequence[DepthSteps], start: int, stop: int, kind: type = np.int32) -> NDArray[Any]:
-    """The summed change at each position from start up to stop, between which all the steps lie."""
+    """The summed change at each position from start up to stop. All the steps must lie in that range."""
     changes: NDArray[Any] = np.zeros(stop - start, kind)
     for steps in several:
         np.add.at(changes, steps.positions - start, steps.changes)
@@ -38,15 +40,11 @@ def dense_changes(several: Sequence[DepthSteps], start: int, stop: int, kind: ty
 
 
 class AlleleCounts(NamedTuple):
-    """Events are rows of (left, right, allele, shift, count), where `count` is a number of fragments.
-
-    The constants named here are those of `_fragments`.
-    """
+    """What `_fragments.count_fragments` finds. The constants named here are that kernel's."""
 
     steps: list[DepthSteps]
-    poor: list[
-        DepthSteps
-    ]  # not summed along the contig: a position's bases of each poor class, in CLASS_BITS bits each
+    # Not steps, but values at single positions: the bases of each lower class of quality, in CLASS_BITS bits each.
+    poor: list[DepthSteps]
     # The letter `allele` at `left`, or NO_LETTER. `shift` holds its class of quality, then its strands.
     substitutions: Events
     # `left` and `right` are the bases on either side of all of an indel's equivalent placements. `shift` holds how far
@@ -77,46 +75,65 @@ class AlleleCounts(NamedTuple):
         return events + sum(len(steps.positions) for steps in (*self.steps, *self.poor))
 
     def compacted(self) -> "AlleleCounts":
-        """The same counts, in a size that depends on the stretch they cover and not on its depth."""
+        """The same counts, in a size that depends on the positions that they cover and not on the depth."""
         substitutions, indels, spans, ends = map(summed, (self.substitutions, self.indels, self.spans, self.ends))
         return AlleleCounts(
-            _added(self.steps), _added(self.poor), substitutions, indels, spans, ends, self.long_insertions
+            _summed_steps(self.steps),
+            _summed_steps(self.poor),
+            substitutions,
+            indels,
+            spans,
+            ends,
+            self.long_insertions,
         )
 
     def split(self, position: int) -> tuple["AlleleCounts", "AlleleCounts"]:
-        """What bears on the sites that begin before a position, and what on the others. A span may bear on both."""
-        steps, poor = ([steps.split(position) for steps in several] for several in (self.steps, self.poor))
-        substitutions, indels, ends = (_halves(of, position) for of in (self.substitutions, self.indels, self.ends))
-        spans = self.spans, self.spans.compress(self.spans["right"] > position)
-        later = {key: bases for key, bases in self.long_insertions.items() if key[0] >= position}
-        before, after = (
-            AlleleCounts(
-                [halves[side] for halves in steps if len(halves[side].positions)],
-                [halves[side] for halves in poor if len(halves[side].positions)],
-                substitutions[side],
-                indels[side],
-                spans[side],
-                ends[side],
-                later if side else self.long_insertions,
-            )
-            for side in (0, 1)
+        """The counts for the sites that begin before a position, and for the others. A span may be in both."""
+        steps_before, steps_after = _split_steps(self.steps, position)
+        poor_before, poor_after = _split_steps(self.poor, position)
+        substitutions_before, substitutions_after = _split_events(self.substitutions, position)
+        indels_before, indels_after = _split_events(self.indels, position)
+        ends_before, ends_after = _split_events(self.ends, position)
+        spans_after = self.spans.compress(self.spans["right"] > position)
+        insertions_after = {key: bases for key, bases in self.long_insertions.items() if key[0] >= position}
+        before = AlleleCounts(
+            steps_before,
+            poor_before,
+            substitutions_before,
+            indels_before,
+            self.spans,
+            ends_before,
+            self.long_insertions,
+        )
+        after = AlleleCounts(
+            steps_after, poor_after, substitutions_after, indels_after, spans_after, ends_after, insertions_after
         )
         return before, after
 
 
-def _halves(events: Events, position: int) -> tuple[Events, Events]:
-    before = events["left"] < position
-    return events.compress(before), events.compress(~before)
+def _split_steps(several: list[DepthSteps], position: int) -> tuple[list[DepthSteps], list[DepthSteps]]:
+    halves = [steps.split(position) for steps in several]
+    return _not_empty(before for before, _ in halves), _not_empty(after for _, after in halves)
 
 
-def _added(several: list[DepthSteps]) -> list[DepthSteps]:
-    several = [steps for steps in several if len(steps.positions)]
+def _split_events(events: Events, position: int) -> tuple[Events, Events]:
+    is_before = events["left"] < position
+    return events.compress(is_before), events.compress(~is_before)
+
+
+def _not_empty(several: Iterable[DepthSteps]) -> list[DepthSteps]:
+    return [steps for steps in several if len(steps.positions)]
+
+
+def _summed_steps(several: list[DepthSteps]) -> list[DepthSteps]:
+    several = _not_empty(several)
     if len(several) <= 1:
         return several
-    start, last = min(int(s.positions[0]) for s in several), max(int(s.positions[-1]) for s in several)
-    return [DepthSteps.of(dense_changes(several, start, last + 1, several[0].changes.dtype.type), start)]
+    start = min(int(steps.positions[0]) for steps in several)
+    stop = max(int(steps.positions[-1]) for steps in several) + 1
+    return [DepthSteps.of(dense_changes(several, start, stop, several[0].changes.dtype.type), start)]
 
 
 def concatenate_events(tables: Sequence[Events]) -> Events:
-    # numpy joins tables field by field, several times more slowly.
+    # np.concatenate copies such tables field by field, which is several times slower.
     return np.frombuffer(b"".join([table.view(np.uint8).data for table in tables]), EVENT)

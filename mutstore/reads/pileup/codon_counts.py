@@ -1,4 +1,9 @@
-"""Adds up the codons that fragments read whole, and chooses those to store. Positions are 0-based until they leave."""
+"""Counts codons as whole triplets, and chooses the ones to store.
+
+Two substitutions in one codon may be on the same molecules or on different ones, and the calls alone do not say which.
+So each fragment that reads all three bases of a codon is counted for the triplet that it shows. A triplet is a number
+from 0 to 63. Positions are 0-based, except in the stored rows.
+"""
 
 import threading
 from collections.abc import Callable
@@ -18,16 +23,16 @@ from mutstore.reads.pileup.allele_counts import Events, concatenate_events
 
 _WORTH_COMPACTING = 1 << 18
 Mask = NDArray[np.bool_]
-# Takes each event's codon, positions, self and depth. Tells those that are more than sequencing errors, and the doubts.
+# Given some triplets' codon numbers, positions, events and depths, it tells which are real and which are doubts.
 TripletTest = Callable[[NDArray[np.int64], NDArray[np.uint32], Events, NDArray[np.int32]], tuple[Mask, Mask]]
-_building = threading.Lock()
+_building = threading.Lock()  # so that threads make a table once
 
 
 class CodonTable(NamedTuple):
     """A contig's codons, numbered in the order of their lowest positions. Genes that share one each have their own."""
 
     proteome: Proteome
-    places: NDArray[np.int64]
+    places: NDArray[np.int64]  # each codon's index in the proteome
     positions: NDArray[np.uint32]  # in reading order
     lowest: NDArray[np.uint32]
 
@@ -40,7 +45,7 @@ class CodonTable(NamedTuple):
         positions = proteome.positions.take(places, axis=0).astype(np.uint32) - np.uint32(1)
         return CodonTable(proteome, places, positions, lowest[places].astype(np.uint32))
 
-    def beginning(self, start: int, stop: int) -> slice:
+    def beginning_in(self, start: int, stop: int) -> slice:
         """The codons whose lowest position is from start up to stop."""
         return slice(*self.lowest.searchsorted(np.array([start, stop], np.uint32)).tolist())
 
@@ -63,11 +68,13 @@ class CodonTables:
 
 
 class CodonCounts(NamedTuple):
-    """What some fragments say of the codons that they read whole, by the numbers of a table."""
+    """The codons that some fragments read whole, by their numbers in a `CodonTable`."""
 
     codons: NDArray[np.int64]  # ascending
     depths: NDArray[np.int32]
-    unusual: Events  # `allele` is the codon `left` as the forward strand has its bases, or WITH_INDEL
+    # The triplets that are not the reference's. `left` is the codon; `allele` is the triplet on the forward strand, or
+    # WITH_INDEL.
+    unusual: Events
 
     @staticmethod
     def of(first: int, depths: NDArray[np.int32], unusual: Events) -> "CodonCounts":
@@ -78,7 +85,7 @@ class CodonCounts(NamedTuple):
 
 
 class RegionCodons(NamedTuple):
-    """All that one sample's fragments say of the codons that begin in a region. Events are not yet summed."""
+    """One sample's counts for the codons that begin in a region. The events are not yet summed."""
 
     table: CodonTable
     first: int
@@ -87,11 +94,14 @@ class RegionCodons(NamedTuple):
 
 
 class CodonPileup:
+    """Adds up the codon counts of one sample on one contig."""
+
     def __init__(self, table: CodonTable) -> None:
         self._table = table
         self._depths = np.zeros(len(table.places), np.int32)
         self._unusual: list[Events] = []
-        self._size, self._size_allowed = 0, _WORTH_COMPACTING
+        self._size = 0
+        self._size_allowed = _WORTH_COMPACTING
 
     def add(self, counts: CodonCounts) -> None:
         np.add.at(self._depths, counts.codons, counts.depths)
@@ -101,77 +111,91 @@ class CodonPileup:
             self._keep(summed(concatenate_events(self._unusual)))
 
     def take(self, region: int) -> RegionCodons:
-        """Once no fragment to come begins in the region. Regions are taken in order."""
-        own = self._table.beginning(region * REGION_SIZE, (region + 1) * REGION_SIZE)
+        """Call it for each region in order, once no fragment to come can begin in the region."""
+        codons = self._table.beginning_in(region * REGION_SIZE, (region + 1) * REGION_SIZE)
         unusual = concatenate_events(self._unusual)
-        later = unusual["left"] >= own.stop
+        later = unusual["left"] >= codons.stop
         self._keep(unusual.compress(later))
-        return RegionCodons(self._table, own.start, self._depths[own], unusual.compress(~later))
+        return RegionCodons(self._table, codons.start, self._depths[codons], unusual.compress(~later))
 
     def _keep(self, unusual: Events) -> None:
-        self._unusual, self._size = [unusual], len(unusual)
+        self._unusual = [unusual]
+        self._size = len(unusual)
         self._size_allowed = 2 * self._size + _WORTH_COMPACTING
 
 
 def counted_codons(
-    counts: RegionCodons, region: int, calls: Calls, min_depth: int, min_fraction: float, judge: TripletTest | None
+    counts: RegionCodons, region: int, calls: Calls, min_depth: int, min_fraction: float, test: TripletTest | None
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The rows of COUNTED_CODON for those codons of a region that its calls alone might spell otherwise, and the rows
-    of doubted triplets."""
+    """Two tables of COUNTED_CODON: the triplets to store, and the doubted ones.
+
+    A codon is stored if it has a called substitution, or if another residue than the reference's reaches the fraction.
+    """
     table, first, depths, unusual = counts
+    proteome = table.proteome
+    # From here on, codons are numbered from the region's first.
+    positions = table.positions[first : first + len(depths)]
+    codon_places = table.places[first : first + len(depths)]
     unusual = summed(unusual)
-    own, proteome = slice(first, first + len(depths)), table.proteome
-    events_at = unusual["left"].astype(np.int64) - first
-    called = _beside_a_call(table.positions[own], region, calls)
-    usual = depths - np.bincount(events_at, unusual["count"], len(depths)).astype(np.int64)
-    chosen = np.flatnonzero((called | (usual < depths)) & (usual > 0))
-    is_real, is_doubt = np.ones(len(unusual), bool), np.zeros(len(unusual), bool)
-    if judge:
-        is_real, is_doubt = judge(events_at, table.positions[own].take(events_at, axis=0), unusual, depths[events_at])
-    spelled = is_real & (unusual["allele"] != WITH_INDEL)
-    # A misread fragment may have come from any molecule, so it must not pass for the reference's.
-    sound = np.maximum(depths - np.bincount(events_at, unusual["count"] * ~is_real, len(depths)), 1)
+    event_codons = unusual["left"].astype(np.int64) - first
+
+    is_real = np.ones(len(unusual), bool)
+    is_doubt = np.zeros(len(unusual), bool)
+    if test:
+        is_real, is_doubt = test(event_codons, positions.take(event_codons, axis=0), unusual, depths[event_codons])
+    is_triplet = is_real & (unusual["allele"] != WITH_INDEL)
+    # A misread fragment may have come from any molecule, so it is left out of the depth.
+    sound_depths = np.maximum(depths - np.bincount(event_codons, unusual["count"] * ~is_real, len(depths)), 1)
 
     def triplets_of(events: Mask) -> NDArray[np.int64]:
-        forward, genes = (
-            unusual["allele"][events].astype(np.int64),
-            proteome.gene_numbers[table.places[own][events_at[events]]],
-        )
+        """On the gene's strand. The positions are in reading order already, so a reverse gene's are complemented."""
+        forward = unusual["allele"][events].astype(np.int64)
+        genes = proteome.gene_numbers[codon_places[event_codons[events]]]
         return np.where(proteome.reverse[genes], 63 - forward, forward)
 
     def rows_of(codons: NDArray[np.int64], triplets: NDArray[np.int64], fractions: NDArray[Any]) -> NDArray[Any]:
         rows = np.empty(len(codons), COUNTED_CODON)
-        rows["positions"], rows["triplet"] = table.positions[own].take(codons, axis=0) + 1, triplets
-        rows["fraction"], rows["depth"] = fractions, depths[codons]
+        rows["positions"] = positions.take(codons, axis=0) + 1
+        rows["triplet"] = triplets
+        rows["fraction"] = fractions
+        rows["depth"] = depths[codons]
         return rows
 
-    # A row for each triplet: the reference's first.
-    codons = np.concatenate([chosen, events_at[spelled]])
-    fragments = np.concatenate([usual[chosen], unusual["count"][spelled]])
-    places = table.places[own][codons]
-    genes = proteome.gene_numbers[places]
-    unchanged = proteome.numbers.take(places[: len(chosen)], axis=0) @ np.array([16, 4, 1])
-    triplets = np.concatenate([unchanged, triplets_of(spelled)])
-    residues = proteome.codes[genes, triplets]
+    # A candidate row for each triplet: first the reference's, in codons that may be stored, and then the others.
+    is_stored = _has_substitution(positions, region, calls)
+    as_reference = depths - np.bincount(event_codons, unusual["count"], len(depths)).astype(np.int64)
+    with_reference = np.flatnonzero((is_stored | (as_reference < depths)) & (as_reference > 0))
+    codons = np.concatenate([with_reference, event_codons[is_triplet]])
+    fragments = np.concatenate([as_reference[with_reference], unusual["count"][is_triplet]])
+    places = codon_places[codons]
+    reference_triplets = proteome.numbers.take(places[: len(with_reference)], axis=0) @ np.array([16, 4, 1])
+    triplets = np.concatenate([reference_triplets, triplets_of(is_triplet)])
+
+    # The fraction applies to a residue, which several triplets may spell.
+    residues = proteome.codes[proteome.gene_numbers[places], triplets]
     _, groups = np.unique(codons << 8 | residues, return_inverse=True)
-    of_residue = np.bincount(groups, fragments)[groups].astype(np.int64)
-    passing = of_residue / sound[codons] >= min_fraction
-    called[codons[passing & (residues != proteome.residues[places])]] = True
-    # Were no residue listed, the codon would pass for one that was never seen whole.
-    most = np.zeros(len(depths), np.int64)
-    np.maximum.at(most, codons, of_residue)
-    kept = np.flatnonzero((passing | (of_residue == most[codons])) & called[codons] & (depths[codons] >= min_depth))
-    doubted, in_doubt = events_at[is_doubt], unusual["count"][is_doubt]
+    residue_counts = np.bincount(groups, fragments)[groups].astype(np.int64)
+    passes = residue_counts / sound_depths[codons] >= min_fraction
+    is_stored[codons[passes & (residues != proteome.residues[places])]] = True
+    # The commonest residue is always kept. A codon with no row would seem never to have been read whole.
+    highest = np.zeros(len(depths), np.int64)
+    np.maximum.at(highest, codons, residue_counts)
+    passes |= residue_counts == highest[codons]
+    kept = np.flatnonzero(passes & is_stored[codons] & (depths[codons] >= min_depth))
+
+    doubted = event_codons[is_doubt]
+    doubted_counts = unusual["count"][is_doubt]
     return (
-        rows_of(codons[kept], triplets[kept], fragments[kept] / sound[codons[kept]]),
-        rows_of(doubted, triplets_of(is_doubt), in_doubt / (sound[doubted] + in_doubt)),
+        rows_of(codons[kept], triplets[kept], fragments[kept] / sound_depths[codons[kept]]),
+        rows_of(doubted, triplets_of(is_doubt), doubted_counts / (sound_depths[doubted] + doubted_counts)),
     )
 
 
-def _beside_a_call(positions: NDArray[np.uint32], region: int, calls: Calls) -> NDArray[np.bool_]:
-    """Which codons have a substitution, or may have: one that reaches into a later region, which is not yet called."""
+def _has_substitution(positions: NDArray[np.uint32], region: int, calls: Calls) -> Mask:
+    """Which codons have a called substitution. One that reaches into a later region, not yet called, may have."""
     origin = region * REGION_SIZE
-    marked = np.zeros(REGION_SIZE + 1, np.bool_)
-    marked[calls.table["position"][calls.table["kind"] == MutationKind.MUT] - (origin + 1)] = marked[-1] = True
-    first, second, third = marked.take(positions - np.uint32(origin), mode="clip").T
+    is_substituted = np.zeros(REGION_SIZE + 1, np.bool_)
+    is_substituted[calls.table["position"][calls.table["kind"] == MutationKind.MUT] - (origin + 1)] = True
+    is_substituted[-1] = True  # stands for every position past the region
+    first, second, third = is_substituted.take(positions - np.uint32(origin), mode="clip").T
     return np.asarray(first | second | third, np.bool_)

@@ -1,4 +1,4 @@
-"""Amplicon primers, and how much of each read its own primers take away."""
+"""Primer trimming: reads a BED file of amplicon primers, and finds the part of each read that lies between its own."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,7 @@ from mutstore.genome.reference import Reference
 from mutstore.reads.bam._records import with_fragment_ends
 from mutstore.reads.bam.batch import ReadBatch
 
-# Some adapter may happen to align, so that a fragment seems to begin outside its primer, and to have changes there.
+# A few bases of adapter may align by chance, so a fragment that begins this far before a primer still belongs to it.
 _SLACK = 12
 
 _SIDE_WORD = re.compile(r"(?<![a-z])(?:(left|forward|fwd|fw)|right|reverse|rev|rv)(?![a-z])", re.IGNORECASE)
@@ -30,32 +30,34 @@ class Primers(NamedTuple):
 
     @staticmethod
     def of(left: Sequence[tuple[int, int]], right: Sequence[tuple[int, int]]) -> "Primers":
-        return Primers(_joined(left), _joined(right))
+        return Primers(_join_overlapping(left), _join_overlapping(right))
 
 
 def merge_primers(one: Mapping[str, Primers], other: Mapping[str, Primers]) -> dict[str, Primers]:
-    both = {
-        contig: Primers.of(*(np.vstack(side).tolist() for side in zip(one[contig], other[contig], strict=True)))
-        for contig in one.keys() & other.keys()
-    }
-    return {**one, **other, **both}
+    merged = {**one, **other}
+    for contig in one.keys() & other.keys():
+        left = np.vstack([one[contig].left, other[contig].left])
+        right = np.vstack([one[contig].right, other[contig].right])
+        merged[contig] = Primers.of(left.tolist(), right.tolist())
+    return merged
 
 
 def read_primers(path: Path, reference: Reference) -> dict[str, Primers]:
-    found: defaultdict[str, tuple[list[tuple[int, int]], ...]] = defaultdict(lambda: ([], []))
+    sides: defaultdict[str, tuple[list[tuple[int, int]], ...]] = defaultdict(lambda: ([], []))
     for row in read_bed(path):
         contig = reference.resolve(row.contig)
         if contig is None:
             raise InputError(path, reference.unknown_contig(row.contig), row.line)
         if row.end > (length := reference.lengths[contig]):
             raise InputError(path, f"the primer ends at {row.end}, but {contig} has {length} bases", row.line)
-        found[contig][0 if _is_left(path, row) else 1].append((row.start, row.end))
-    if not found:
+        sides[contig][0 if _is_left(path, row) else 1].append((row.start, row.end))
+    if not sides:
         raise InputError(path, "the file lists no primers")
-    return {contig: Primers.of(left, right) for contig, (left, right) in found.items()}
+    return {contig: Primers.of(left, right) for contig, (left, right) in sides.items()}
 
 
 def _is_left(path: Path, row: BedRow) -> bool:
+    """By a word such as LEFT in the name, or else by the strand, or else by a final F or R in the name."""
     name = row.extra[0] if row.extra else ""
     if words := _SIDE_WORD.findall(name):
         return bool(words[-1])
@@ -67,7 +69,7 @@ def _is_left(path: Path, row: BedRow) -> bool:
     raise InputError(path, cause, row.line)
 
 
-def _joined(primers: Sequence[tuple[int, int]]) -> NDArray[np.int64]:
+def _join_overlapping(primers: Sequence[tuple[int, int]]) -> NDArray[np.int64]:
     rows: list[list[int]] = []
     for start, stop in sorted(primers):
         if rows and start < rows[-1][1]:
@@ -78,18 +80,18 @@ def _joined(primers: Sequence[tuple[int, int]]) -> NDArray[np.int64]:
 
 
 def trimmed_bounds(batch: ReadBatch, primers: Mapping[int, Primers]) -> NDArray[np.int64]:
-    """For each record, the (start, stop) of the reference that lies between its fragment's primers.
-
-    The (start, stop) of the fragment follow.
-    """
+    """A row for each record: the start and stop between its fragment's primers, and then those of the fragment."""
     records = batch.records
     bounds = with_fragment_ends(records)
+    if not primers:
+        return bounds
     starts, stops = bounds[:, 2], bounds[:, 3]
-    for contig in primers.keys() & np.flatnonzero(np.bincount(records["contig"])).tolist() if primers else ():
-        own = np.flatnonzero(records["contig"] == contig)
+    for contig in primers.keys() & np.flatnonzero(np.bincount(records["contig"])).tolist():
+        rows = np.flatnonzero(records["contig"] == contig)
         left, right = primers[contig]
-        bounds[own, 0] = np.maximum(bounds[own, 0], _past_primer(starts[own], left))
-        bounds[own, 1] = np.minimum(bounds[own, 1], -_past_primer(-stops[own], -right[::-1, ::-1]))
+        bounds[rows, 0] = np.maximum(bounds[rows, 0], _past_primer(starts[rows], left))
+        # With every position negated, the right primers become left ones.
+        bounds[rows, 1] = np.minimum(bounds[rows, 1], -_past_primer(-stops[rows], -right[::-1, ::-1]))
     return bounds
 
 

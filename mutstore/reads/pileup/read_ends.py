@@ -1,4 +1,8 @@
-"""What the ends of reads tell: where an amplicon library's primers lie, and where an aligner has cut reads short."""
+"""What the ends of reads tell: where an amplicon library's primers lie, and where an aligner has clipped reads.
+
+A *pile* is a position at which many fragments end. In a shotgun library ends are spread evenly, but every fragment of
+an amplicon ends at its primers. A pile of clipped reads is instead the sign of an indel that the aligner did not open.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,182 +18,213 @@ from mutstore.reads.pileup.primers import Primers
 
 PRIMER_LENGTH = 30  # few are longer
 
-_SCATTER = 2  # how far a pile's ends lie from its place
-_LEAST_PILE = 5
+# Piles
+_SCATTER = 2  # how far a pile's ends lie from its position
+_LEAST_PILE = 5  # ends
 _TALL_PILE, _LOW_PILE = 0.2, 0.02  # of the depth there
-_AROUND, _TIMES_AROUND = 50, 5  # a low pile must stand out from the ends within so many bases
+_AROUND, _TIMES_AROUND = 50, 5  # within so many bases, a pile must have so many times the usual ends
 _SHARE_IN_PILES = 0.25  # of all ends, in an amplicon library; it may have been fragmented since
-_LONE_AMPLICON = 200  # ends
+_LONE_AMPLICON = 200  # the ends in piles that it takes to believe in a single amplicon
 _SHARE_ALIKE = 0.8  # of a pile's ends, for the pile to be of their kind
 _SHARE_WITH_ADAPTERS = 0.48  # of the ends in piles; just under half, since only one end of each read may have one
-_SHARE_LOST = 0.2
-_CLIP_VARIANCE = 0.2
+
+# Clips
+_SHARE_LOST = 0.2  # of the reads, over what is usual in the region
+_CLIP_VARIANCE = 0.2  # of the rate of clipping, as for `surprise`
 _SHARE_BROKEN = 0.05  # of the depth, since only some of the reads with a long indel are clipped at it
-_CROWD, _CHANGES_IN_CROWD = 15, 3
+_CROWD, _CHANGES_IN_CROWD = 15, 3  # within so many bases, so many substitutions explain a clip
 _BEYOND, _SHARE_BEYOND = 160, 0.1  # with less of the depth so far past the clips, the template has just ended
 
 
 class EndPiles(NamedTuple):
-    """Where many fragments end alike in one region. Positions are 0-based, on the contig."""
+    """The piles of one region. Positions are 0-based, on the contig."""
 
-    left: NDArray[np.int64]
-    right: NDArray[np.int64]
-    stops: NDArray[np.int64]  # those of either side at which unpaired reads only stop, as reads of one length do
-    ends: int
+    left: NDArray[np.int64]  # where many fragments begin
+    right: NDArray[np.int64]  # where many end
+    stops: NDArray[np.int64]  # the piles at which unpaired reads merely run out, as reads of one length do
+    ends: int  # all ends in the region
     in_tall_piles: int
-    trimmed: int  # ends in those piles from which a primer was cut
+    trimmed: int  # ends in tall piles from which a primer has been cut already
 
     @property
     def are_amplicons(self) -> bool:
         return self.in_tall_piles > _SHARE_IN_PILES * self.ends
 
 
-class _Side(NamedTuple):
-    """The piles of left ends, or of right ones."""
+class _SidePiles(NamedTuple):
+    """The piles of left ends, or of right ones. Positions count from the region's first."""
 
-    places: NDArray[np.int64]
-    piled: NDArray[np.int64]  # the ends at each
+    positions: NDArray[np.int64]
+    heights: NDArray[np.int64]  # the ends in each
     stops: NDArray[np.int64]
-    near_tall: NDArray[np.bool_]  # for each position
+    near_tall: NDArray[np.bool_]  # for each position of the region
     ends: int
     in_tall_piles: int
 
 
 class ReadEnds:
-    """Of one region, which begins at `origin` on a contig of this `length`. Ends inside known primers are not here."""
+    """The ends in one region, which begins at `origin` on a contig of `length`. Ends in known primers are not here."""
 
     def __init__(self, events: Events, depth: NDArray[np.uint32], origin: int, length: int, has_primers: bool) -> None:
-        self._depth, self._origin, self._has_primers = depth, origin, has_primers
+        self._depth = depth
+        self._origin = origin
+        self._has_primers = has_primers
         # Reads that hang over a contig's end all stop there.
         events = events.compress((events["left"] > _SCATTER) & (events["left"] < length - 1 - _SCATTER))
-        self._positions, self._kinds = events["left"].astype(np.int64) - origin, events["allele"]
-        self._counts, self._are_stops = events["count"], events["shift"] > 0
+        self._positions = events["left"].astype(np.int64) - origin
+        self._kinds = events["allele"]
+        self._counts = events["count"]
+        self._are_stops = events["shift"] > 0
         self._has_clips = np.isin(self._kinds, (LEFT_CLIP, RIGHT_CLIP)).any()
 
-        sides = {LEFT_CLIP: self._side(LEFT_END), RIGHT_CLIP: self._side(RIGHT_END)}
-        in_tall_piles = sum(side.in_tall_piles for side in sides.values())
-        clipped = sum(int(self._along(kind)[side.near_tall].sum()) for kind, side in sides.items() if self._has_clips)
-        # Where amplicons have no adapters on, a pile of clipped reads is none of their ends: an indel cut them short.
-        self._cut_short, piles = {kind: np.zeros(len(depth), bool) for kind in sides}, []
-        for kind, side in sides.items():
-            if self._has_clips and len(side.places) and clipped < _SHARE_WITH_ADAPTERS * in_tall_piles:
-                is_cut = _within(self._along(kind), _SCATTER)[side.places] >= _SHARE_ALIKE * side.piled
-                self._cut_short[kind] = _near(side.places[is_cut], len(depth), _SCATTER)
-            piles.append(side.places[~self._cut_short[kind][side.places]] + origin)
-        left, right = sides.values()
-        trimmed = int(
-            self._counts[(self._kinds == TRIMMED) & (left.near_tall | right.near_tall)[self._positions]].sum()
+        left, right = self._side_piles(LEFT_END), self._side_piles(RIGHT_END)
+        in_tall_piles = left.in_tall_piles + right.in_tall_piles
+        # If adapters were left on, amplicons' own ends are clipped. If not, a clipped pile was cut short by an indel.
+        sides = {LEFT_CLIP: left, RIGHT_CLIP: right}
+        self._cut_short = {kind: np.zeros(len(depth), bool) for kind in sides}
+        if self._has_clips:
+            clipped = sum(int(self._per_position(kind)[side.near_tall].sum()) for kind, side in sides.items())
+            for kind, side in sides.items():
+                if len(side.positions) and clipped < _SHARE_WITH_ADAPTERS * in_tall_piles:
+                    clips = _sums_within(self._per_position(kind), _SCATTER)[side.positions]
+                    is_cut = clips >= _SHARE_ALIKE * side.heights
+                    self._cut_short[kind] = _mask_near(side.positions[is_cut], len(depth), _SCATTER)
+        is_trimmed = (self._kinds == TRIMMED) & (left.near_tall | right.near_tall)[self._positions]
+        self.piles = EndPiles(
+            left=left.positions[~self._cut_short[LEFT_CLIP][left.positions]] + origin,
+            right=right.positions[~self._cut_short[RIGHT_CLIP][right.positions]] + origin,
+            stops=np.concatenate([left.stops, right.stops]) + origin,
+            ends=left.ends + right.ends,
+            in_tall_piles=in_tall_piles,
+            trimmed=int(self._counts[is_trimmed].sum()),
         )
-        stops = np.concatenate([left.stops, right.stops]) + origin
-        self.piles = EndPiles(piles[0], piles[1], stops, left.ends + right.ends, in_tall_piles, trimmed)
 
-    def _side(self, kind: int) -> _Side:
-        counts = self._along(kind)
-        piled = _within(counts, _SCATTER)
-        places = np.flatnonzero((piled >= _LEAST_PILE) & (counts > 0))
+    def _side_piles(self, kind: int) -> _SidePiles:
+        counts = self._per_position(kind)
+        heights = _sums_within(counts, _SCATTER)
+        positions = np.flatnonzero((heights >= _LEAST_PILE) & (counts > 0))
         # Fragments that end here may be too poor at their first base to count in the depth.
-        shares = piled[places] / np.maximum(self._depth[places], piled[places])
-        around = (_within(counts, _AROUND)[places] - piled[places]) * (2 * _SCATTER + 1) / (2 * _AROUND)
-        stands_out = (piled[places] >= _TIMES_AROUND * around) & (counts[places] >= piled[places] / 4)
-        near_tall = _near(places[stands_out & (shares >= _TALL_PILE)], len(counts), _SCATTER)
-        stops = places = places[stands_out & (shares >= _LOW_PILE)]
-        if len(places):
-            stops = places[
-                _within(self._along(kind, only_stops=True), _SCATTER)[places] >= _SHARE_ALIKE * piled[places]
-            ]
-        return _Side(places, piled[places], stops, near_tall, int(counts.sum()), int(counts[near_tall].sum()))
+        shares = heights[positions] / np.maximum(self._depth[positions], heights[positions])
+        usual = (_sums_within(counts, _AROUND)[positions] - heights[positions]) * (2 * _SCATTER + 1) / (2 * _AROUND)
+        stands_out = (heights[positions] >= _TIMES_AROUND * usual) & (counts[positions] >= heights[positions] / 4)
+        near_tall = _mask_near(positions[stands_out & (shares >= _TALL_PILE)], len(counts), _SCATTER)
+        stops = positions = positions[stands_out & (shares >= _LOW_PILE)]
+        if len(positions):
+            running_out = _sums_within(self._per_position(kind, only_stops=True), _SCATTER)[positions]
+            stops = positions[running_out >= _SHARE_ALIKE * heights[positions]]
+        in_tall_piles = int(counts[near_tall].sum())
+        return _SidePiles(positions, heights[positions], stops, near_tall, int(counts.sum()), in_tall_piles)
 
-    def lost(self, least_surprise: float) -> NDArray[np.int64]:
+    def lost_to_clipping(self, least_surprise: float) -> NDArray[np.int64]:
         """The positions of the region that a fifth more reads than usual would have reached, had they not been clipped.
 
         Those reads have what the others lack: a long indel, or many changes.
         """
         if not self._has_clips:
             return np.empty(0, np.int64)
-        clipped, half = np.zeros(len(self._depth)), SHORTEST_CLIP // 2
-        for counts, way in self._clips():
-            beyond = np.pad(_within(counts, half), half + 1)
-            clipped += beyond[(1 - way) * (half + 1) :][: len(counts)]
+        half = SHORTEST_CLIP // 2
+        clipped = np.zeros(len(self._depth))
+        for counts, direction in self._clips():
+            # Each clip is counted at the positions just beyond it.
+            padded = np.pad(_sums_within(counts, half), half + 1)
+            clipped += padded[(1 - direction) * (half + 1) :][: len(counts)]
         reads = self._depth + clipped
         usual = clipped.sum() / max(reads.sum(), 1) + 1e-3
-        places = np.flatnonzero((clipped >= (usual + _SHARE_LOST) * reads) & (clipped > 1))
-        expected = ErrorRates(np.full(len(places), usual), np.ones(len(places)))
-        return places[surprise(clipped[places], reads[places], expected, _CLIP_VARIANCE) >= least_surprise]
+        positions = np.flatnonzero((clipped >= (usual + _SHARE_LOST) * reads) & (clipped > 1))
+        return positions[_clip_surprise(clipped[positions], reads[positions], usual) >= least_surprise]
 
-    def breaks(self, least_surprise: float, changed: NDArray[np.int64]) -> NDArray[np.int64]:
+    def breakpoints(self, least_surprise: float, changed: NDArray[np.int64]) -> NDArray[np.int64]:
         """The positions of the region at which many reads are clipped together, though the template goes on.
 
-        A long deletion lies beyond such clips, and a tandem duplication anywhere in the copy before them.
-        Crowded substitutions clip reads too. `changed` has the reads that show one, at each position.
+        A long deletion lies beyond such clips, and a tandem duplication anywhere in the copy before them. Crowded
+        substitutions clip reads too, and are left out: `changed` has the reads that show one, at each position.
         """
-        breaks = [np.empty(0, np.int64)]
-        for counts, way in self._clips() if self._has_clips else ():
-            piled = _within(counts, _SCATTER)
-            places = np.flatnonzero((counts > 1) & (piled >= _LEAST_PILE))
-            piled, reads = piled[places], np.maximum(self._depth[places], piled[places])
+        if not self._has_clips:
+            return np.empty(0, np.int64)
+        breakpoints = []
+        for counts, direction in self._clips():
+            heights = _sums_within(counts, _SCATTER)
+            positions = np.flatnonzero((counts > 1) & (heights >= _LEAST_PILE))
+            heights = heights[positions]
+            reads = np.maximum(self._depth[positions], heights)
             usual = (2 * _SCATTER + 1) * counts.sum() / max(int(self._depth.sum()), 1) + 1e-4
-            expected = ErrorRates(np.full(len(places), usual), np.ones(len(places)))
-            is_unlikely = surprise(piled, reads, expected, _CLIP_VARIANCE) >= least_surprise
-            goes_on = np.pad(self._depth, _BEYOND)[places + (1 + way) * _BEYOND] >= _SHARE_BEYOND * reads
-            ahead = np.pad(changed, _CROWD)[places[:, None] + _CROWD + way * np.arange(1, _CROWD + 1)]
-            is_changed = 2 * ahead >= counts[places, None]
+            is_unlikely = _clip_surprise(heights, reads, usual) >= least_surprise
+            goes_on = np.pad(self._depth, _BEYOND)[positions + (1 + direction) * _BEYOND] >= _SHARE_BEYOND * reads
+            ahead = np.pad(changed, _CROWD)[positions[:, None] + _CROWD + direction * np.arange(1, _CROWD + 1)]
+            is_changed = 2 * ahead >= counts[positions, None]
             is_crowded = is_changed[:, 0] & (is_changed.sum(axis=1) >= _CHANGES_IN_CROWD)
-            breaks.append(places[is_unlikely & (piled >= _SHARE_BROKEN * reads) & goes_on & ~is_crowded])
-        return np.concatenate(breaks)
+            breakpoints.append(positions[is_unlikely & (heights >= _SHARE_BROKEN * reads) & goes_on & ~is_crowded])
+        return np.concatenate(breakpoints)
 
     def _clips(self) -> Iterator[tuple[NDArray[np.int64], int]]:
-        """The clips at each position, of those that point left (-1) and right (1)."""
-        for kind, piles, way in ((LEFT_CLIP, self.piles.left, -1), (RIGHT_CLIP, self.piles.right, 1)):
-            counts = self._along(kind)
+        """The clips at each position, with their direction: first those that point left (-1), and then right (1)."""
+        for kind, piles, direction in ((LEFT_CLIP, self.piles.left, -1), (RIGHT_CLIP, self.piles.right, 1)):
+            counts = self._per_position(kind)
             if self.piles.are_amplicons and not self._has_primers:  # what is clipped from their ends is adapters
-                at_ends = _near(piles - self._origin, len(counts), PRIMER_LENGTH)
+                at_ends = _mask_near(piles - self._origin, len(counts), PRIMER_LENGTH)
                 counts[at_ends & ~self._cut_short[kind]] = 0
-            yield counts, way
+            yield counts, direction
 
-    def _along(self, kind: int, only_stops: bool = False) -> NDArray[np.int64]:
-        chosen = np.flatnonzero((self._kinds == kind) & (self._are_stops | (not only_stops)))
+    def _per_position(self, kind: int, only_stops: bool = False) -> NDArray[np.int64]:
+        """The ends of one kind at each position."""
+        is_chosen = self._kinds == kind
+        if only_stops:
+            is_chosen &= self._are_stops
+        chosen = np.flatnonzero(is_chosen)
         return np.bincount(self._positions[chosen], self._counts[chosen], len(self._depth)).astype(np.int64)
 
 
-def _within(counts: NDArray[np.integer], reach: int) -> NDArray[np.int64]:
-    """The sum around each position."""
+def _clip_surprise(clipped: NDArray[np.number], reads: NDArray[np.number], usual: float) -> NDArray[np.float64]:
+    return surprise(clipped, reads, ErrorRates(np.full(len(reads), usual), np.ones(len(reads))), _CLIP_VARIANCE)
+
+
+def _sums_within(counts: NDArray[np.integer], reach: int) -> NDArray[np.int64]:
+    """For each position, the sum of the counts no further than `reach` from it."""
     sums = np.cumsum(np.pad(counts, (reach + 1, reach)))
     return np.asarray(sums[2 * reach + 1 :] - sums[: len(counts)])
 
 
-def _near(places: NDArray[np.int64], length: int, reach: int) -> NDArray[np.bool_]:
+def _mask_near(positions: NDArray[np.int64], length: int, reach: int) -> NDArray[np.bool_]:
     is_near = np.zeros(length, bool)
-    is_near[np.clip(places[:, None] + np.arange(-reach, reach + 1), 0, length - 1)] = True
+    is_near[np.clip(positions[:, None] + np.arange(-reach, reach + 1), 0, length - 1)] = True
     return is_near
 
 
 def inferred_primers(regions: list[tuple[int, str, EndPiles]], are_amplicons: bool = False) -> dict[str, Primers]:
-    """Given each sample's piles on each contig: the primers of those that are amplicons, and still have them."""
+    """Guesses primers from the piles of each sample, contig and region. Only samples that still have primers count."""
     by_sample = defaultdict(list)
     for sample, contig, piles in regions:
         by_sample[sample].append((contig, piles))
-    sides: defaultdict[str, tuple[set[int], ...]] = defaultdict(lambda: (set(), set(), set()))
-    for parts in by_sample.values():
-        ends, piled, trimmed = np.sum([piles[3:] for _, piles in parts], axis=0).tolist()
-        amplicons = sum(np.count_nonzero(np.diff(piles.left, prepend=-_AROUND) > _SCATTER) for _, piles in parts)
-        are_piled = piled > _SHARE_IN_PILES * ends and (amplicons > 1 or piled >= _LONE_AMPLICON)
-        if are_amplicons or (are_piled and 4 * trimmed < piled):
-            for contig, piles in parts:
-                sides[contig][0].update(piles.left.tolist())
-                sides[contig][1].update(piles.right.tolist())
-                sides[contig][2].update(piles.stops.tolist())
-    return {contig: _primers(*piles) for contig, piles in sides.items() if any(piles)}
+    by_contig: defaultdict[str, tuple[set[int], ...]] = defaultdict(lambda: (set(), set(), set()))
+    for sample_regions in by_sample.values():
+        if are_amplicons or _has_untrimmed_amplicons([piles for _, piles in sample_regions]):
+            for contig, piles in sample_regions:
+                lefts, rights, stops = by_contig[contig]
+                lefts.update(piles.left.tolist())
+                rights.update(piles.right.tolist())
+                stops.update(piles.stops.tolist())
+    return {contig: _primers_at(*positions) for contig, positions in by_contig.items() if any(positions)}
 
 
-def _primers(firsts: set[int], lasts: set[int], stops: set[int]) -> Primers:
+def _has_untrimmed_amplicons(regions: list[EndPiles]) -> bool:
+    ends = sum(piles.ends for piles in regions)
+    in_piles = sum(piles.in_tall_piles for piles in regions)
+    trimmed = sum(piles.trimmed for piles in regions)
+    amplicons = sum(np.count_nonzero(np.diff(piles.left, prepend=-_AROUND) > _SCATTER) for piles in regions)
+    are_piled = in_piles > _SHARE_IN_PILES * ends and (amplicons > 1 or in_piles >= _LONE_AMPLICON)
+    return bool(are_piled and 4 * trimmed < in_piles)
+
+
+def _primers_at(lefts: set[int], rights: set[int], stops: set[int]) -> Primers:
     """Tiled amplicons overlap by at least both their primers, so neither is longer than half the overlap."""
 
-    def lengths(ends: set[int], facing: set[int], way: int) -> Iterator[tuple[int, int]]:
-        own, others = way * np.array(list(ends), np.int64), np.sort(way * np.array(list(facing - stops), np.int64))
-        overlaps = np.append(others, 1 << 40)[others.searchsorted(own)] - own + 1
+    def with_lengths(ends: set[int], facing: set[int], direction: int) -> Iterator[tuple[int, int]]:
+        positions = direction * np.array(list(ends), np.int64)
+        facing_positions = np.sort(direction * np.array(list(facing - stops), np.int64))
+        overlaps = np.append(facing_positions, 1 << 40)[facing_positions.searchsorted(positions)] - positions + 1
         return zip(ends, np.minimum(overlaps // 2, PRIMER_LENGTH).tolist(), strict=True)
 
     return Primers.of(
-        sorted((first, first + size) for first, size in lengths(firsts, lasts, 1)),
-        sorted((last + 1 - size, last + 1) for last, size in lengths(lasts, firsts, -1)),
+        sorted((first, first + length) for first, length in with_lengths(lefts, rights, 1)),
+        sorted((last + 1 - length, last + 1) for last, length in with_lengths(rights, lefts, -1)),
     )
