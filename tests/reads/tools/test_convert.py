@@ -113,9 +113,9 @@ def test_cram_never_follows_the_headers_own_path(tmp_path):
 def test_real_reads_come_back_from_cram(tmp_path, reads, reference):
     source, fasta = real_data(reads), tmp_path / "genome.fa"
     fasta.write_bytes(source.with_name(reference).read_bytes())
-    ours, expected = convert(source, tmp_path / "ours.cram", "--reference", fasta), as_cram_holds(source)
-    assert decoded(ours, fasta) == expected
-    assert seen(convert(ours, tmp_path / "back.bam", "--reference", fasta)) == seen(ours, "-T", fasta)
+    converted, expected = convert(source, tmp_path / "ours.cram", "--reference", fasta), as_cram_holds(source)
+    assert decoded(converted, fasta) == expected
+    assert seen(convert(converted, tmp_path / "back.bam", "--reference", fasta)) == seen(converted, "-T", fasta)
 
 
 @pytest.mark.parametrize("is_embedded", [True, pytest.param(False, marks=pytest.mark.long)])
