@@ -145,7 +145,7 @@ def _find_spans(records: Iterable[RawRecord], offset: int) -> tuple[list[bytes],
     """The contigs, the rows of SPAN and the number of records. `offset` is where the first record begins."""
     contigs: dict[bytes, None] = {}
     spans: list[list[int]] = []
-    span = [0] * len(SPAN)
+    span = [0, 0, 0, 0, 0, 0]
     current_contig = None
     record_count = 0
     for contig, position, reach, data in records:

@@ -1,6 +1,9 @@
-"""The child process of a job. It forks once for each step, which is far quicker than starting Python again.
+"""The child process that runs a job's pipes for `BcftoolsRunner`.
 
-It leads a process group, and kills that group when its socket closes: so nothing outlives a worker, however that ends.
+For each pipe, the parent writes steps.json and sends the pipe's input over a socket. This process forks once for each
+step, which is far quicker than starting Python again, and replies with the steps' exit codes.
+
+It leads a process group, and kills that group when the socket closes. So nothing outlives a worker, however that ends.
 """
 
 import importlib
@@ -20,63 +23,72 @@ from pysam.utils import SamtoolsError
 from mutstore.errors import MutstoreError
 
 
-def serve(line: socket.socket, memory: int, disk: int) -> None:
-    sys.dont_write_bytecode = True  # the limit on file size would cut a .pyc short, and Python would keep it
-    _limit(resource.RLIMIT_CORE, 0)
-    _limit(resource.RLIMIT_NOFILE, 4096)
+def serve(parent: socket.socket, memory_limit: int, disk_limit: int) -> None:
+    sys.dont_write_bytecode = True  # the limit on file size could cut a .pyc short, and Python would keep it
+    _set_limit(resource.RLIMIT_CORE, 0)
+    _set_limit(resource.RLIMIT_NOFILE, 4096)
     try:
         while True:
-            request, sources, _, _ = socket.recv_fds(line, 1, 1)
+            request, descriptors, _, _ = socket.recv_fds(parent, 1, 1)
             if not request:
                 break
-            ended, alive = os.pipe()  # each step holds `alive` open until it ends
-            children = _start(json.loads(Path("steps.json").read_text()), sources[0], line, memory, disk)
-            os.close(alive)
-            if line.fileno() in select.select([line.fileno(), ended], [], [])[0]:
+            # Each step inherits `running`, so `all_ended` becomes readable when the last of them exits.
+            all_ended, running = os.pipe()
+            steps = json.loads(Path("steps.json").read_text())
+            children = _start_steps(steps, descriptors[0], parent, memory_limit, disk_limit)
+            os.close(running)
+            readable, _, _ = select.select([parent.fileno(), all_ended], [], [])
+            if parent.fileno() in readable:  # the parent sends nothing during a pipe, so it has gone
                 break
-            os.close(ended)
+            os.close(all_ended)
             codes = [os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children]
-            line.sendall(json.dumps(codes).encode())
+            parent.sendall(json.dumps(codes).encode())
     finally:
         os.killpg(0, signal.SIGKILL)
 
 
-def _start(steps: list[list[Any]], source: int, line: socket.socket, memory: int, disk: int) -> list[int]:
+def _start_steps(
+    steps: list[list[Any]], stdin: int, parent: socket.socket, memory_limit: int, disk_limit: int
+) -> list[int]:
+    """Forks the steps, each reading from the one before it. Returns their process ids."""
     children = []
     for number, (program, arguments) in enumerate(steps):
-        following, sink = os.pipe()
-        if not (child := os.fork()):
+        next_stdin, stdout = os.pipe()
+        child = os.fork()
+        if not child:
             code = 1
             try:
-                line.close()
-                said = os.open(f"step-{number}.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-                for standard, own in enumerate((source, sink, said)):
-                    os.dup2(own, standard)
-                    os.close(own)
-                os.close(following)
-                _limit(resource.RLIMIT_DATA, memory)
-                _limit(resource.RLIMIT_FSIZE, disk)
-                code = _run(program, arguments)
+                parent.close()
+                stderr = os.open(f"step-{number}.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+                for standard_number, descriptor in enumerate((stdin, stdout, stderr)):
+                    os.dup2(descriptor, standard_number)
+                    os.close(descriptor)
+                os.close(next_stdin)
+                _set_limit(resource.RLIMIT_DATA, memory_limit)
+                _set_limit(resource.RLIMIT_FSIZE, disk_limit)
+                code = _run_step(program, arguments)
             finally:
                 os._exit(code)
         children.append(child)
-        os.close(source)
-        os.close(sink)
-        source = following
-    os.close(source)
+        os.close(stdin)
+        os.close(stdout)
+        stdin = next_stdin
+    os.close(stdin)
     return children
 
 
-def _limit(kind: int, most: int) -> None:
-    hard = resource.getrlimit(kind)[1]
-    resource.setrlimit(kind, (most if hard == resource.RLIM_INFINITY else min(most, hard), hard))
+def _set_limit(kind: int, limit: int) -> None:
+    _, hard = resource.getrlimit(kind)
+    resource.setrlimit(kind, (limit if hard == resource.RLIM_INFINITY else min(limit, hard), hard))
 
 
-def _run(program: str, arguments: list[Any]) -> int:
+def _run_step(program: str, arguments: list[Any]) -> int:
+    """Runs in the forked process, and returns its exit code."""
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     module, _, name = program.rpartition(":")
-    code, said = 1, ""
+    code = 1
+    messages = ""
     try:
         if module:
             with open(0, "rb", 1 << 20) as source, open(1, "wb", 1 << 20, closefd=False) as sink:
@@ -84,15 +96,15 @@ def _run(program: str, arguments: list[Any]) -> int:
         else:
             command = getattr(pysam.bcftools, name)
             command(*arguments, catch_stdout=False)
-            said = command.get_messages()
+            messages = command.get_messages()
         code = 0
     except SamtoolsError as error:
-        said = error.value.partition("stderr=")[2]
+        messages = error.value.partition("stderr=")[2]
     except MutstoreError as error:
-        said = str(error)
+        messages = str(error)
     except Exception as error:
-        said = repr(error)
-    os.write(2, said.encode(errors="replace"))
+        messages = repr(error)
+    os.write(2, messages.encode(errors="replace"))
     return code
 
 

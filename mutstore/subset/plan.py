@@ -1,4 +1,9 @@
-"""What a subset job reads and does. It is fixed at submit. Only a withdrawal or a purge can still change it."""
+"""A subset job's plan: which samples it reads, from where, and through which command.
+
+The plan is fixed when the job is submitted, and only a withdrawal or a purge can still affect the job. It is stored as
+a blob, so that the job's entry, which is polled, stays small however many samples and files the plan names. The blob
+is JSON made of lists, so the order of the fields below is fixed.
+"""
 
 import json
 from collections.abc import Iterator
@@ -13,22 +18,22 @@ from mutstore.jobs.queue import JobEntry, each_job, read_queue
 from mutstore.store.blobs import Blob, DamagedBlobError, read_blob
 from mutstore.store.protocol import Store
 
-NOTE_PREFIX = "Note: "  # begins a line of a job's log that whoever fetches the result is shown
-SAMPLES_PREFIX = "Samples: "  # begins the line that lists them, for a result with no sample columns
+NOTE_PREFIX = "Note: "  # begins a line of a job's log that is shown to whoever fetches the result
+SAMPLES_PREFIX = "Samples: "  # begins the line of the log that lists the samples, if the result has no columns for them
 
 
 class SubsetSource(NamedTuple):
     file: FileVersion
-    selected: list[str]  # in column order
+    selected: list[str]  # its selected samples, in column order
 
 
 class SubsetSamples(NamedTuple):
     """The selected samples, and where each is read from."""
 
-    sources: list[SubsetSource]  # by name
-    built: list[str]  # loaded samples that no file holds: their VCF is built from stored calls
-    version: int  # of the store, for those
-    every_sample: bool  # --all-samples
+    sources: list[SubsetSource]  # in order of name
+    built: list[str]  # loaded samples that no file holds: their VCF is built from their stored calls
+    version: int  # of the store, from which those calls are read
+    every_sample: bool  # the user asked for `all_samples`
     warnings: list[str]
     include_withdrawn: bool = False
 
@@ -36,31 +41,31 @@ class SubsetSamples(NamedTuple):
 class SubsetPlan(NamedTuple):
     choice: SubsetSamples
     command: str
-    combine_first: bool
-
-
-# JOINED: A job's plan is a blob, so that the entry which is polled stays small however many samples and files it names.
+    combine_first: bool  # run the pipe once on the combined files, not on each file
 
 
 def save_plan(plan: SubsetPlan, path: Path) -> Blob:
+    """Writes the plan to a local file, and describes the blob that it is to be stored as."""
     path.write_bytes(zstandard.compress(json.dumps(plan).encode()))
     return Blob.for_file(path)
 
 
 def read_plan(store: Store, blob: Blob) -> SubsetPlan:
-    (sources, *choice), *rest = json.loads(zstandard.decompress(b"".join(read_blob(store, blob))))
-    files = [SubsetSource(FileVersion.from_json(file), *more) for file, *more in sources]
-    return SubsetPlan(SubsetSamples(files, *choice), *rest)
+    choice, *plan_fields = json.loads(zstandard.decompress(b"".join(read_blob(store, blob))))
+    stored_sources, *choice_fields = choice
+    sources = [SubsetSource(FileVersion.from_json(file), selected) for file, selected in stored_sources]
+    return SubsetPlan(SubsetSamples(sources, *choice_fields), *plan_fields)
 
 
 def unfinished_plans(store: Store) -> Iterator[tuple[JobEntry, SubsetPlan | None]]:
-    """Every job that may still run. Its plan is None if it cannot be read, as while it is being written.
+    """Every job that may still run, with its plan. That is None if it cannot be read, as while it is being written.
 
     Jobs that have ended are closed on the way, so all results are listed afterwards.
     """
-    for found in each_job(store, read_queue(store).open):
-        if (task := close_job(store, found)) and task.plan:
+    for open_job in each_job(store, read_queue(store).open):
+        job = close_job(store, open_job)
+        if job and job.plan:
             try:
-                yield task, read_plan(store, task.plan)
+                yield job, read_plan(store, job.plan)
             except DamagedBlobError:
-                yield task, None
+                yield job, None

@@ -1,4 +1,7 @@
-"""The samples of a project: those of its source VCFs, and the loaded ones."""
+"""The samples that a subset can take, and which of them a user means by an id.
+
+A project is DivBase's word for a store. Its samples are those in its source VCFs, and those that were loaded.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,60 +19,58 @@ class ProjectSamples:
         self.snapshot = snapshot
         self.files = source_vcfs(snapshot.store)
         self.in_files = {name for _, dimensions in self.files for name in dimensions.samples}
-        roster = snapshot.latest_changes(with_withdrawn=True)
-        self.ever_loaded = set(roster)
-        self.loaded = {name for name, change in roster.items() if not change.withdrawn}
-        self.withdrawn = withdrawn_now(snapshot)  # today, whichever version this is
-        self.names = self.in_files | self.loaded  # all that can be read
-        self._gone = (self.ever_loaded | self.withdrawn) - self.names
+        changes = snapshot.latest_changes(with_withdrawn=True)
+        self.ever_loaded = set(changes)
+        self.loaded = {name for name, change in changes.items() if not change.withdrawn}
+        self.withdrawn = withdrawn_now(snapshot)  # today, even if the snapshot is of an earlier version
+        self.names = self.in_files | self.loaded  # all that a subset can read
+        self._readable = _IdLookup(self.names)
+        self._unreadable = _IdLookup((self.ever_loaded | self.withdrawn) - self.names)
 
-    def named(self, sample_id: str) -> list[str]:
-        """The sample with this name, or else all whose name has it as the first word."""
-        return self._readable.named(sample_id)
+    def readable_matches(self, sample_id: str) -> list[str]:
+        """The readable sample with this name, or else all whose name has it as its first word."""
+        return self._readable.matches(sample_id)
 
     def meant_by(self, sample_id: str) -> list[str]:
-        """The same, also among the withdrawn samples that no file holds."""
-        return [sample_id] if sample_id in self._gone else self.named(sample_id) or self._unreadable.named(sample_id)
+        """As `readable_matches`, but it also finds the withdrawn samples that no file holds."""
+        if sample_id in self._unreadable.names:
+            return [sample_id]
+        return self._readable.matches(sample_id) or self._unreadable.matches(sample_id)
 
     def unknown(self, ids: Sequence[str]) -> str:
-        """What to say of ids that name no sample."""
-        cause = f"unknown to the project: {', '.join(ids)}."
-        spellings = {_loosely(name): name for name in sorted(self.names)}
-        if near := [spellings[key] for key in map(_loosely, ids) if key in spellings]:
-            cause += f" Letter case and leading zeros count, as in {some_of(near)}."
-        return f"{cause} List the samples with: `db.file_samples()`" + (
-            ", and the loaded ones with: mutstore samples" if self.loaded else ""
-        )
-
-    @cached_property
-    def _readable(self) -> "_Names":
-        return _Names(self.names)
-
-    @cached_property
-    def _unreadable(self) -> "_Names":
-        return _Names(self._gone)
+        """The end of a message about ids that name no sample."""
+        message = f"unknown to the project: {', '.join(ids)}."
+        spellings = {_loose_spelling(name): name for name in sorted(self.names)}
+        if near_misses := [spellings[key] for key in map(_loose_spelling, ids) if key in spellings]:
+            message += f" Letter case and leading zeros count, as in {some_of(near_misses)}."
+        message += " List the samples with: `db.file_samples()`"
+        if self.loaded:
+            message += ", and the loaded ones with: mutstore samples"
+        return message
 
 
-class _Names:
+class _IdLookup:
+    """Its tables are built only if an id is not simply a name."""
+
     def __init__(self, names: set[str]) -> None:
-        self._names = names
+        self.names = names
 
-    def named(self, sample_id: str) -> list[str]:
-        if sample_id not in self._names:
+    def matches(self, sample_id: str) -> list[str]:
+        if sample_id not in self.names:
             sample_id = self._spellings.get(sample_id, sample_id)
-        return [sample_id] if sample_id in self._names else self._by_first_word.get(sample_id, [])
+        return [sample_id] if sample_id in self.names else self._by_first_word.get(sample_id, [])
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
-        return id_spellings(self._names)
+        return id_spellings(self.names)
 
     @cached_property
     def _by_first_word(self) -> dict[str, list[str]]:
         names = defaultdict(list)
-        for name in sorted(self._names):
+        for name in sorted(self.names):
             names[first_word(name)].append(name)
         return names
 
 
-def _loosely(name: str) -> str:
+def _loose_spelling(name: str) -> str:
     return name.casefold().lstrip("0")

@@ -1,4 +1,7 @@
-"""A table of sample metadata: a sheet, or what was loaded with the samples."""
+"""The table of sample metadata that a subset's `tsv_filter` is applied to.
+
+It is a sheet that was uploaded, such as sample_metadata.tsv, or else the metadata that was loaded with the samples.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -24,8 +27,8 @@ _ERRORS_SHOWN = 10
 
 @dataclass
 class SampleTable:
-    title: str
-    names: list[list[str]] = field(default_factory=list)  # the samples of each row
+    title: str  # what messages call it
+    names: list[list[str]] = field(default_factory=list)  # the samples that each row's id stands for
     columns: dict[str, SampleTableColumn] = field(default_factory=dict)
     errors: list[InputError] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -43,29 +46,30 @@ class SampleTable:
 
 def project_table(project: ProjectSamples, name: str | None) -> SampleTable:
     """The stored table of this name, else the default one, else the metadata of the loaded samples."""
-    store, wanted = project.snapshot.store, DEFAULT_TABLE if name is None else name
-    versions = listed_versions(store, [wanted]).get(wanted) if wanted else None
+    store = project.snapshot.store
+    file_name = DEFAULT_TABLE if name is None else name
+    versions = listed_versions(store, [file_name]).get(file_name) if file_name else None
     if not versions:
         if name is None and project.loaded:
             return _loaded_table(project)
         raise MutstoreError(
-            f"the project has no table named '{wanted}'. Add it with: mutstore files upload, "
+            f"the project has no table named '{file_name}'. Add it with: mutstore files upload, "
             "or pick one of `mutstore files ls` with `metadata_tsv_name=`"
         )
     if versions[-1].dimensions or versions[-1].content.size > LARGEST_TABLE:
-        raise InputError(wanted, f"a table of samples is a sheet of at most {LARGEST_TABLE // 10**6} MB, and no VCF")
+        raise InputError(file_name, f"a table of samples is a sheet of at most {LARGEST_TABLE // 10**6} MB, and no VCF")
     with local_copy(store, versions[-1]) as path:
-        table = read_table(project, path, wanted)
-    if more := table.errors[_ERRORS_SHOWN:]:
-        rest = f"and {len(more):,} more errors. See all with: mutstore dimensions validate-metadata-file"
-        table.errors[_ERRORS_SHOWN:] = [InputError(wanted, rest)]
+        table = read_table(project, path, file_name)
+    if unshown := table.errors[_ERRORS_SHOWN:]:
+        rest = f"and {len(unshown):,} more errors. See all with: mutstore dimensions validate-metadata-file"
+        table.errors[_ERRORS_SHOWN:] = [InputError(file_name, rest)]
     if table.errors:
         raise MutstoreError("\n".join(map(str, table.errors)))
     return table
 
 
 def read_table(project: ProjectSamples, path: Path, title: str) -> SampleTable:
-    """Lists what is wrong with the sheet, and raises none of it."""
+    """What is wrong with the sheet is listed in the table's `errors`, and not raised."""
     table = SampleTable(title)
     try:
         _read_sheet(project, sheet_of_samples(path, id_spellings(project.names)), table)
@@ -89,14 +93,14 @@ def _read_sheet(project: ProjectSamples, sheet: Sheet, table: SampleTable) -> No
         table.warn(f"spaces around cells were trimmed, on line {some_of(list(map(str, padded)))}")
     if sheet.worksheet_count > 1:
         table.warn(sheet.notes[0])
-    id_column = _id_column(project, sheet, table)
+    id_column = _find_id_column(project, sheet, table)
     for index, name in enumerate(sheet.columns):
         if index == id_column:
-            _name_rows(project, table, [(row.line, row.cells[index]) for row in rows], name)
+            _match_ids(project, table, [(row.line, row.cells[index]) for row in rows], name)
             table.columns[name] = SampleTableColumn([text_cell(row.cells[index]) for row in rows])
             table.columns.setdefault(ID_COLUMN, table.columns[name])
         elif sheet.header[index]:
-            table.columns[name] = _column(table, name, rows, index)
+            table.columns[name] = _parse_column(table, name, rows, index)
 
 
 def _header_faults(sheet: Sheet) -> Iterator[str]:
@@ -111,7 +115,7 @@ def _header_faults(sheet: Sheet) -> Iterator[str]:
             yield f"the column name {name} is repeated. Rename one"
 
 
-def _id_column(project: ProjectSamples, sheet: Sheet, table: SampleTable) -> int | None:
+def _find_id_column(project: ProjectSamples, sheet: Sheet, table: SampleTable) -> int | None:
     if is_id_heading(sheet.header[0]):
         return 0
     try:
@@ -122,45 +126,50 @@ def _id_column(project: ProjectSamples, sheet: Sheet, table: SampleTable) -> int
         return named
 
 
-def _name_rows(project: ProjectSamples, table: SampleTable, ids: list[tuple[int, str]], column: str) -> None:
+def _match_ids(project: ProjectSamples, table: SampleTable, ids: list[tuple[int, str]], column: str) -> None:
+    """Finds the samples of each row. Each id comes with its line."""
     lines: dict[str, int] = {}
     for line, cell in ids:
         if not cell:
             table.fault(f"column {column}: the id is empty", line)
         elif cell in lines:
             table.fault(f"column {column}: the id {cell} is repeated from line {lines[cell]}. Keep one row", line)
-        elif cell.startswith("[") and not project.named(cell):
+        elif cell.startswith("[") and not project.readable_matches(cell):
             table.fault(f"column {column}: the id {cell} is a list. Give each sample a row of its own", line)
         else:
             lines[cell] = line
-    table.names = [[name for name in project.named(cell) if name == cell or name not in lines] for _, cell in ids]
-    nameless = [cell for cell in lines if not project.named(cell)]
-    if unknown := [cell for cell in nameless if not project.meant_by(cell)]:
+    # An id may be the first word of several names, but does not stand for a sample that has a row of its own.
+    for _, cell in ids:
+        table.names.append([name for name in project.readable_matches(cell) if name == cell or name not in lines])
+    unmatched = [cell for cell in lines if not project.readable_matches(cell)]
+    if unknown := [cell for cell in unmatched if not project.meant_by(cell)]:
         table.fault(f"column {column}: ids {project.unknown(unknown)}", lines[unknown[0]])
-    if withdrawn := list(filter(project.meant_by, nameless)):
+    if withdrawn := list(filter(project.meant_by, unmatched)):
         table.warn(f"the rows of withdrawn samples select nobody: {some_of(withdrawn)}")
-    if shared := [cell for (_, cell), names in zip(ids, table.names, strict=True) if len(names) > 1]:
-        table.warn(f"ids that begin several names stand for all of them: {some_of(shared)}")
+    if ambiguous := [cell for (_, cell), names in zip(ids, table.names, strict=True) if len(names) > 1]:
+        table.warn(f"ids that begin several names stand for all of them: {some_of(ambiguous)}")
     table.warn_of_absent(project)
 
 
-def _column(table: SampleTable, name: str, rows: list[SheetRow], index: int) -> SampleTableColumn:
-    parsed, cells, delimited = cache(parse_cell), list[Cell](), []
+def _parse_column(table: SampleTable, name: str, rows: list[SheetRow], index: int) -> SampleTableColumn:
+    parse = cache(parse_cell)
+    cells: list[Cell] = []
+    delimited_lines = []
     for row in rows:
         text = row.cells[index]
         try:
-            cells.append(parsed(text))
+            cells.append(parse(text))
         except ValueError as error:
             cells.append(())
             table.fault(f"column {name}: {error}", row.line)
         if ("," in text or ";" in text) and not text.startswith("["):
-            delimited.append(str(row.line))
+            delimited_lines.append(str(row.line))
     column = SampleTableColumn(cells)
     if column.is_mixed and not column.has_only_numerals:
         table.warn(f"column {name} mixes numbers and text, such as '{column.first_text}', so all of it is text")
-    if delimited:
+    if delimited_lines:
         table.warn(
-            f"column {name} has a comma or semicolon on line {some_of(delimited)}, and each such cell is one "
+            f"column {name} has a comma or semicolon on line {some_of(delimited_lines)}, and each such cell is one "
             "value. Write a list like [4, 6] and a decimal like 4.6"
         )
     return column
@@ -168,16 +177,17 @@ def _column(table: SampleTable, name: str, rows: list[SheetRow], index: int) -> 
 
 def _loaded_table(project: ProjectSamples) -> SampleTable:
     names = sorted(project.loaded)
-    dates, metadata = [], []
+    dates = []
+    metadata = []
     for record in project.snapshot.records(names):
         dates.append(text_cell(str(record.date)))
         metadata.append(record.metadata)
     table = SampleTable("The metadata of the loaded samples", [[name] for name in names])
     table.columns = {ID_COLUMN: SampleTableColumn(list(map(text_cell, names))), "date": SampleTableColumn(dates)}
-    parsed = cache(_loaded_cell)
-    for key in sorted({key for own in metadata for key in own}):
+    parse = cache(_loaded_cell)
+    for key in sorted({key for fields in metadata for key in fields}):
         name = f"metadata_{key}" if key in table.columns else key
-        table.columns[name] = SampleTableColumn([parsed(own.get(key, "")) for own in metadata])
+        table.columns[name] = SampleTableColumn([parse(fields.get(key, "")) for fields in metadata])
     table.warn_of_absent(project)
     if unseen := sorted(project.withdrawn & project.ever_loaded - project.loaded):
         table.warn(f"withdrawn samples have none, so no filter selects them: {some_of(unseen)}")

@@ -1,4 +1,4 @@
-"""Puts a checked plan in the queue."""
+"""Checks a subset's plan, warns of filters that may mislead, and puts the plan in the queue as a job."""
 
 import getpass
 import os
@@ -13,52 +13,64 @@ from mutstore.scratch import working_folder
 from mutstore.store.blobs import delete_blob, write_blob
 from mutstore.store.lease import new_holder
 from mutstore.store.snapshot import Snapshot
-from mutstore.subset.pipe_parser import BY_NAME, check_contigs, parse_pipe
-from mutstore.subset.plan import SubsetPlan, save_plan
+from mutstore.subset.pipe_parser import OPTIONS, check_contigs, parse_pipe
+from mutstore.subset.plan import SubsetPlan, SubsetSamples, save_plan
 from mutstore.subset.regions import ContigNames
 from mutstore.subset.withdrawn import LEFT_OUT
 
-_JUDGING_CALLS = frozenset("iegcCqQpPuUxX")
+# The options of `bcftools view` whose verdict on a site depends on the samples' calls there.
+_OPTIONS_ON_CALLS = frozenset("iegcCqQpPuUxX")
 _OFTEN_UNSET = re.compile(r"\b(QUAL|DP)\b", re.IGNORECASE)
-_LONGEST_USER = 100
-_SHOWN_COMMAND = 2000  # characters; the plan and the log have all of it
+_LONGEST_USER_NAME = 100
+_LONGEST_SHOWN_COMMAND = 2000  # characters in the job's entry. The plan and the log have all of it
 
 
 def current_user() -> str:
     try:
         return os.environ.get("MUTSTORE_USER_NAME") or getpass.getuser()
-    except (KeyError, OSError):  # a container may run under a number that has no name
+    except (KeyError, OSError):  # a container may run under a user id that has no name
         return str(os.getuid())
 
 
 def check_plan(snapshot: Snapshot, plan: SubsetPlan, selector: str) -> None:
-    pipe, choice = parse_pipe(plan.command, plan.choice.every_sample), plan.choice
+    """Refuses a plan that could give no result. `selector` says, for a message, how the samples were selected."""
+    choice = plan.choice
+    pipe = parse_pipe(plan.command, choice.every_sample)
     if not (choice.sources or choice.built):
-        if withdrawn := next((warning for warning in choice.warnings if warning.startswith(LEFT_OUT)), ""):
-            raise UsageError(f"no sample is left, so no job was queued. {withdrawn}")
+        for warning in choice.warnings:
+            if warning.startswith(LEFT_OUT):
+                raise UsageError(f"no sample is left, so no job was queued. {warning}")
         if choice.every_sample:
             raise UsageError("the store holds no sample. Add a VCF with: mutstore files upload FILE")
         raise UsageError(f"no samples match {selector}, so no job was queued")
     if pipe.has("regions"):
-        reference, files = snapshot.reference, [source.file for source in choice.sources]
-        held = {contig for dimensions in read_dimensions(snapshot.store, files) for contig in dimensions.contigs}
-        known = ContigNames([*held, *(reference.lengths if choice.built else ())], reference.resolve)
-        check_contigs(pipe, held | {name for name in [*reference.lengths, *reference.aliases] if name in known})
+        check_contigs(pipe, _contig_names(snapshot, choice))
+
+
+def _contig_names(snapshot: Snapshot, choice: SubsetSamples) -> set[str]:
+    """Every name, aliases included, of the contigs on which the selected samples may have records."""
+    reference = snapshot.reference
+    files = read_dimensions(snapshot.store, [source.file for source in choice.sources])
+    in_files = {contig for dimensions in files for contig in dimensions.contigs}
+    contigs = ContigNames([*in_files, *reference.lengths] if choice.built else in_files, reference.resolve)
+    return in_files | {name for name in [*reference.lengths, *reference.aliases] if name in contigs}
 
 
 def with_filter_warnings(plan: SubsetPlan) -> SubsetPlan:
-    return plan._replace(choice=plan.choice._replace(warnings=[*plan.choice.warnings, *_cautions(plan)]))
+    warnings = [*plan.choice.warnings, *_filter_warnings(plan)]
+    return plan._replace(choice=plan.choice._replace(warnings=warnings))
 
 
-def _cautions(plan: SubsetPlan) -> Iterator[str]:
+def _filter_warnings(plan: SubsetPlan) -> Iterator[str]:
     """Where a filter may drop real calls or turn them into missing ones, which would change a frequency."""
     choice = plan.choice
-    groups = {frozenset(names) for names in [choice.built, *(source.selected for source in choice.sources)] if names}
     pipe = parse_pipe(plan.command, choice.every_sample)
-    used = [f"-{letter}" for name in BY_NAME if pipe.has(name) and (letter := BY_NAME[name].letter) in _JUDGING_CALLS]
-    if used and len(groups) > 1 and not plan.combine_first:
+    sample_lists = [choice.built, *(source.selected for source in choice.sources)]
+    needs_merge = len({frozenset(names) for names in sample_lists if names}) > 1
+    flags = [f"-{option.letter}" for option in OPTIONS if option.letter in _OPTIONS_ON_CALLS and pipe.has(option.name)]
+    if flags and needs_merge and not plan.combine_first:
         yield (
-            f"Each file is judged apart by {', '.join(used)}. Where a site passes in only some files, the samples of "
+            f"Each file is judged apart by {', '.join(flags)}. Where a site passes in only some files, the samples of "
             "the others are ./. and AN leaves them out. `combine_first=True` judges the selection as a whole."
         )
     if choice.built and any(_OFTEN_UNSET.search(segment.value("include")) for segment in pipe.segments):
@@ -69,24 +81,32 @@ def _cautions(plan: SubsetPlan) -> Iterator[str]:
 
 
 def submit_plan(snapshot: Snapshot, plan: SubsetPlan, user: str) -> int:
-    """The job is entered before its plan is written, and held until then, so a crash leaves nothing unknown."""
-    if not (0 < len(user) <= _LONGEST_USER and user.isprintable()):
-        raise UsageError(f"a user's name needs 1 to {_LONGEST_USER} printable characters")
-    store, me = snapshot.store, new_holder()
-    shown = plan.command if len(plan.command) <= _SHOWN_COMMAND else f"{plan.command[:_SHOWN_COMMAND]}..."
+    """Queues the plan, and returns the job's id.
+
+    The job is entered before its plan is written, so that a crash leaves no blob that nothing refers to. This process
+    holds the job until the plan is whole, so that no worker takes it too early.
+    """
+    if not (0 < len(user) <= _LONGEST_USER_NAME and user.isprintable()):
+        raise UsageError(f"a user's name needs 1 to {_LONGEST_USER_NAME} printable characters")
+    store = snapshot.store
+    holder = new_holder()
+    command = plan.command
+    if len(command) > _LONGEST_SHOWN_COMMAND:
+        command = f"{command[:_LONGEST_SHOWN_COMMAND]}..."
     with working_folder() as folder:
-        blob = save_plan(plan, path := folder / "plan")
-        task_id = add_job(store, JobEntry(0, user, shown, timestamp(), blob, holder=me)).id
+        path = folder / "plan"
+        blob = save_plan(plan, path)
+        job_id = add_job(store, JobEntry(0, user, command, timestamp(), blob, holder=holder)).id
         try:
             write_blob(store, blob, path)
-            # A purge from here on finds the job. One before may have missed it.
+            # A purge that begins from here on will find this job. One that began earlier may have missed it.
             if Snapshot(store, snapshot.settings, earlier=snapshot).last_purge != snapshot.last_purge:
                 raise StoreError("samples were purged while this job was being submitted. Submit it again")
-            task = change_job(store, task_id, lambda task: task.requeued() if task.holder == me else task)
+            job = change_job(store, job_id, lambda job: job.requeued() if job.holder == holder else job)
         except BaseException:
-            abort_job(store, task_id, "its submission broke off. Submit it again")
+            abort_job(store, job_id, "its submission broke off. Submit it again")
             delete_blob(store, blob)
             raise
-    if task is None or task.has_ended:  # perhaps before the plan was written
+    if job is None or job.has_ended:  # it may have been closed before its plan was written
         delete_blob(store, blob)
-    return task_id
+    return job_id

@@ -156,7 +156,7 @@ def test_rounds_of_combining_give_what_one_would(project, monkeypatch):
         for contig, places in [(c, sorted(chance.sample(range(1, 9), 4))) for c in ("123" if n == 2 else "1")]
     ]
     at_once = project.run("view -c1", files)
-    monkeypatch.setattr(combining, "_MOST_OPEN", 2)
+    monkeypatch.setattr(combining, "MOST_OPEN_FILES", 2)
     assert project.run("view -c1", files).records == at_once.records
     assert sum(record.count("0/") for record in at_once.brief) == 7 * 4
 

@@ -1,7 +1,7 @@
-"""Gives a tag one Number and Type in all the files to be combined.
+"""Gives each INFO and FORMAT tag one Number and one Type in all the files that are to be combined.
 
-bcftools would read one file's bytes as another's type, and past the end of a list that is shorter than it expects.
-A value that does not fit the common declaration moves to a tag of its own, such as AD_1_Integer.
+Otherwise bcftools would read one file's bytes as another file's type, or read past the end of a list that is shorter
+than it expects. A value that does not fit the common declaration moves to a tag of its own, such as AD_1_Integer.
 """
 
 import re
@@ -10,14 +10,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from mutstore.formats.vcf.header import VcfHeader
+from mutstore.formats.vcf.header import VcfHeader, parse_declaration
 
-_WIDENING = ["Flag", "Integer", "Float", "Character", "String"]
-_BY_ALLELE = ["R", "G", "A"]
-_DECLARATION = re.compile(rb"##(INFO|FORMAT)=<(?:[^\"]*?,)?ID=([^,>]+)")
-_TYPE = re.compile(rb"(?<=[<,]Type=)\w+")
-_NUMBER = re.compile(rb"(?<=[<,]Number=)[^,>]+")
-_ROUNDED = re.compile(rb"[0-9]{7}")  # bcftools prints six digits of a Float
+_NARROW_TO_WIDE = ["Flag", "Integer", "Float", "Character", "String"]
+_NUMBERS_BY_ALLELE = ["R", "G", "A"]  # in order of preference
+_TYPE_VALUE = re.compile(rb"(?<=[<,]Type=)\w+")
+_NUMBER_VALUE = re.compile(rb"(?<=[<,]Number=)[^,>]+")
+_TOO_LONG_FOR_FLOAT = re.compile(rb"[0-9]{7}")  # bcftools prints six digits of a Float
 _ALT, _INFO, _FORMAT = 4, 7, 8
 
 
@@ -26,106 +25,118 @@ class TagType(NamedTuple):
     type: str
 
 
-TagTypes = dict[str, TagType]  # by tag, as in FORMAT/DP
+TagTypes = dict[str, TagType]  # by tag, written as FORMAT/DP
 
 
 def tag_types_in(header: VcfHeader) -> TagTypes:
-    shapes = {}
-    for line in header.meta:
-        if (tag := _tag(line)) and tag != "FORMAT/GT" and (shape := _shape(line)) and shape.type in _WIDENING:
-            shapes[tag] = shape
-    return shapes
+    declared = filter(None, map(_declared_tag, header.meta))
+    return {tag: tag_type for tag, tag_type in declared if tag != "FORMAT/GT" and tag_type.type in _NARROW_TO_WIDE}
 
 
 def redeclarations(files: Sequence[TagTypes]) -> list[TagTypes]:
-    """For each file, the common shape of the tags that it declares otherwise."""
+    """For each file, the common type of each tag that the file declares differently."""
     declared: defaultdict[str, set[TagType]] = defaultdict(set)
-    for shapes in files:
-        for tag, shape in shapes.items():
-            declared[tag].add(shape)
-    common = {tag: _common(shapes) for tag, shapes in declared.items()}
-    return [{tag: common[tag] for tag, shape in shapes.items() if shape != common[tag]} for shapes in files]
+    for file in files:
+        for tag, tag_type in file.items():
+            declared[tag].add(tag_type)
+    common = {tag: _common_type(tag_types) for tag, tag_types in declared.items()}
+    return [{tag: common[tag] for tag, tag_type in file.items() if tag_type != common[tag]} for file in files]
 
 
-def _common(shapes: set[TagType]) -> TagType:
-    """The Number that says most of the values, with the widest type of those that may fit it."""
+def _common_type(tag_types: set[TagType]) -> TagType:
+    """The most informative Number, with the widest Type among the declarations that may fit that Number."""
 
-    def rank(shape: TagType) -> tuple[bool, int, bool, str]:
-        place = [*_BY_ALLELE, shape.number].index(shape.number)
-        return shape.type == "Flag", place, shape.number == ".", shape.number
+    def rank(tag_type: TagType) -> tuple[bool, int, bool, str]:
+        preference = [*_NUMBERS_BY_ALLELE, tag_type.number].index(tag_type.number)
+        return tag_type.type == "Flag", preference, tag_type.number == ".", tag_type.number
 
-    best = min(shapes, key=rank)
-    types = [shape.type for shape in shapes if shape == best or _may_fit(shape, best)]
-    return TagType(best.number, max(types, key=_WIDENING.index))
-
-
-def _may_fit(shape: TagType, common: TagType) -> bool:
-    is_alike = shape.number in (common.number, ".") or (shape.number, common.number) == ("1", "A")
-    return is_alike and shape.type != "Flag"
+    best = min(tag_types, key=rank)
+    types = [tag_type.type for tag_type in tag_types if tag_type == best or _may_fit(tag_type, best)]
+    return TagType(best.number, max(types, key=_NARROW_TO_WIDE.index))
 
 
-class _Change(NamedTuple):
+def _may_fit(old: TagType, new: TagType) -> bool:
+    """Whether any values that were declared as `old` could be declared as `new`."""
+    number_may_fit = old.number in (new.number, ".") or (old.number, new.number) == ("1", "A")
+    return number_may_fit and old.type != "Flag"
+
+
+class _Redeclaration(NamedTuple):
     old: TagType
     new: TagType
-    spare_name: bytes
+    spare_name: bytes  # of the tag that keeps the old declaration, for the values that do not fit
 
-    def fits(self, value: bytes, alleles: int) -> bool:
-        old, new = self.old, self.new
-        if not _may_fit(old, new) or ((old.type, new.type) == ("Integer", "Float") and _ROUNDED.search(value)):
+    def fits(self, value: bytes, allele_count: int) -> bool:
+        old, new, _ = self
+        if not _may_fit(old, new):
+            return False
+        if (old.type, new.type) == ("Integer", "Float") and _TOO_LONG_FOR_FLOAT.search(value):
             return False
         if old.number == new.number or value == b".":
             return True
-        counts = {"R": [alleles], "A": [alleles - 1], "G": [alleles, alleles * (alleles + 1) // 2]}
-        return str(value.count(b",") + 1) in map(str, counts.get(new.number, [new.number]))
+        diploid_genotypes = allele_count * (allele_count + 1) // 2
+        lengths = {"R": [allele_count], "A": [allele_count - 1], "G": [allele_count, diploid_genotypes]}
+        return str(value.count(b",") + 1) in map(str, lengths.get(new.number, [new.number]))
 
 
-def redeclare_tags(source: BinaryIO, sink: BinaryIO, shapes: dict[str, Sequence[str]], moves_file: str) -> None:
-    """A step that copies VCF text with these shapes. It lists in `moves_file` the tags whose values had to move."""
-    changes: dict[bytes, dict[bytes, _Change]] = {b"INFO": {}, b"FORMAT": {}}
-    while (line := source.readline()).startswith(b"##"):
-        if (tag := _tag(line)) in shapes and (old := _shape(line)):
-            column, _, name = tag.encode().partition(b"/")
-            new, spare_name = TagType(*shapes[tag]), name + f"_{old.number.replace('.', 'any')}_{old.type}".encode()
-            changes[column][name] = _Change(old, new, spare_name)
-            sink.write(line.replace(b"ID=" + name, b"ID=" + spare_name, 1))
-            if not _may_fit(old, new):
-                continue
-            line = _NUMBER.sub(new.number.encode(), _TYPE.sub(new.type.encode(), line, 1), 1)
-        sink.write(line)
-    sink.write(line)
+def redeclare_tags(source: BinaryIO, sink: BinaryIO, new_types: dict[str, Sequence[str]], moves_file: str) -> None:
+    """A step that copies VCF text with these types. It lists in `moves_file` the tags whose values had to move."""
+    changes = _copy_header(source, sink, new_types)
     moves: dict[bytes, None] = {}
 
-    def name_for(column: bytes, name: bytes, values: list[bytes], alleles: int) -> bytes:
+    def name_for(column: bytes, name: bytes, values: list[bytes], allele_count: int) -> bytes:
         change = changes[column][name]
-        if all(change.fits(value, alleles) for value in values):
+        if all(change.fits(value, allele_count) for value in values):
             return name
         moves[b"%s/%s to %s" % (column, name, change.spare_name)] = None
         return change.spare_name
 
     for line in source:
         cells = line.rstrip(b"\n").split(b"\t")
-        alleles = 1 if cells[_ALT] == b"." else cells[_ALT].count(b",") + 2
-        fields = (field.partition(b"=") for field in cells[_INFO].split(b";"))
+        allele_count = 1 if cells[_ALT] == b"." else cells[_ALT].count(b",") + 2
+        items = (item.partition(b"=") for item in cells[_INFO].split(b";"))
         cells[_INFO] = b";".join(
-            (name_for(b"INFO", name, [value], alleles) if name in changes[b"INFO"] else name) + sign + value
-            for name, sign, value in fields
+            (name_for(b"INFO", name, [value], allele_count) if name in changes[b"INFO"] else name) + equals + value
+            for name, equals, value in items
         )
         if changes[b"FORMAT"] and len(cells) > _FORMAT:
-            names, calls = cells[_FORMAT].split(b":"), [cell.split(b":") for cell in cells[_FORMAT + 1 :]]
-            for place, name in enumerate(names):
+            names = cells[_FORMAT].split(b":")
+            calls = [cell.split(b":") for cell in cells[_FORMAT + 1 :]]
+            for index, name in enumerate(names):
                 if name in changes[b"FORMAT"]:
-                    values = [call[place] if place < len(call) else b"." for call in calls]
-                    names[place] = name_for(b"FORMAT", name, values, alleles)
+                    values = [call[index] if index < len(call) else b"." for call in calls]
+                    names[index] = name_for(b"FORMAT", name, values, allele_count)
             cells[_FORMAT] = b":".join(names)
         sink.write(b"\t".join(cells) + b"\n")
     Path(moves_file).write_bytes(b", ".join(moves))
 
 
-def _shape(line: bytes) -> TagType | None:
-    number, kind = _NUMBER.search(line), _TYPE.search(line)
-    return TagType(number[0].decode(errors="replace"), kind[0].decode()) if number and kind else None
+def _copy_header(
+    source: BinaryIO, sink: BinaryIO, new_types: dict[str, Sequence[str]]
+) -> dict[bytes, dict[bytes, _Redeclaration]]:
+    """Declares each changed tag twice: as it was, under a spare name, and with its new type. Returns the changes."""
+    changes: dict[bytes, dict[bytes, _Redeclaration]] = {b"INFO": {}, b"FORMAT": {}}
+    while (line := source.readline()).startswith(b"##"):
+        declared = _declared_tag(line)
+        if not declared or declared[0] not in new_types:
+            sink.write(line)
+            continue
+        tag, old = declared
+        new = TagType(*new_types[tag])
+        column, _, name = tag.encode().partition(b"/")
+        spare_name = name + f"_{old.number.replace('.', 'any')}_{old.type}".encode()
+        changes[column][name] = _Redeclaration(old, new, spare_name)
+        sink.write(line.replace(b"ID=" + name, b"ID=" + spare_name, 1))
+        if _may_fit(old, new):
+            sink.write(_NUMBER_VALUE.sub(new.number.encode(), _TYPE_VALUE.sub(new.type.encode(), line, 1), 1))
+    sink.write(line)
+    return changes
 
 
-def _tag(line: bytes) -> str:
-    found = _DECLARATION.match(line)
-    return b"/".join(found.groups()).decode(errors="replace") if found else ""
+def _declared_tag(line: bytes) -> tuple[str, TagType] | None:
+    declaration = parse_declaration(line) if line.startswith((b"##INFO", b"##FORMAT")) else None
+    if not declaration or not declaration.fields.get(b"Number") or not declaration.fields.get(b"Type"):
+        return None
+    tag = b"/".join([declaration.kind, declaration.id]).decode(errors="replace")
+    number, type_name = (declaration.fields[key].decode(errors="replace") for key in (b"Number", b"Type"))
+    return tag, TagType(number, type_name.strip())
