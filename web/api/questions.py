@@ -52,8 +52,6 @@ if TYPE_CHECKING:
     import altair
 
 MOST_CHANGES = 200_000  # samples added, replaced or withdrawn between the two versions of a diff
-if TYPE_CHECKING:
-    import altair
 
 
 def _frequency_cql(store: ServedDatabase, arguments: Arguments) -> list[str] | None:
