@@ -106,8 +106,8 @@ def _alleles_by_contig(job: LoaderJob, sheet: Sheet) -> dict[str, _Rows]:
 
 def _cells(job: LoaderJob, columns: dict[str, int], row: SheetRow) -> tuple[str, dict[str, str]]:
     """With the row's contig."""
-    if row.given <= max(columns.values()):
-        raise ValueError(f"the row has only {row.given} of the {len(row.cells)} cells. Was the file cut short?")
+    if row.written_cells <= max(columns.values()):
+        raise ValueError(f"the row has only {row.written_cells} of the {len(row.cells)} cells. Was the file cut short?")
     cells = {name: row.cells[index] for name, index in columns.items()}
     if empty := [name for name, cell in cells.items() if not cell and name != "ALT"]:
         raise ValueError(f"the row has no {', '.join(empty)}. Every row below the header must be an allele")

@@ -155,7 +155,7 @@ class _Rows:
         if fault := self._sheet.overlong(row) or self._keep(sample_id, row):
             self.faults[sample_id] = f"{self._sheet.path.name}, line {row.line}: {fault}"
             self.packed.pop(sample_id, None)
-        elif row.given < len(row.cells):
+        elif row.written_cells < len(row.cells):
             self.short, self.first_short = self.short + 1, self.first_short or row.line
 
     def _keep(self, sample_id: str, row: SheetRow) -> str:

@@ -109,8 +109,8 @@ class NextcladeTable:
         cells = row.cells
         if overlong := self._sheet.overlong(row):
             raise ValueError(overlong)
-        if row.given < len(cells) and row.given <= self._last_needed + 1:
-            raise ValueError(f"the row has only {row.given} of the {len(cells)} cells. Was the file cut short?")
+        if row.written_cells < len(cells) and row.written_cells <= self._last_needed + 1:
+            raise ValueError(f"the row has only {row.written_cells} of the {len(cells)} cells. Was the file cut short?")
         if not cells[self._name]:
             raise ValueError(f"the row has no name in column {self._sheet.columns[self._name]}")
         if all(cells[index] in _NO_RESULT for index in self._results):

@@ -86,8 +86,8 @@ def _read_sheet(project: ProjectSamples, sheet: Sheet, table: SampleTable) -> No
     if not rows:
         raise InputError(sheet.path, "the table is empty: it has no rows below its header", sheet.header_line)
     for row in rows:
-        if row.given != len(sheet.columns):
-            short = f"the row has {row.given} cells and the header has {len(sheet.columns)}. Keep empty cells in place"
+        if row.written_cells != len(sheet.columns):
+            short = f"the row has {row.written_cells} cells and the header has {len(sheet.columns)}. Keep empty cells in place"
             table.fault(sheet.overlong(row) or short, row.line)
     if padded := sheet.padded_lines():
         table.warn(f"spaces around cells were trimmed, on line {some_of(list(map(str, padded)))}")

@@ -162,7 +162,7 @@ def test_a_long_row_is_an_error_and_a_short_one_is_padded(sheet_of):
     with pytest.raises(InputError, match="line 3: the row has 4 cells and the header has 3"):
         cells(sheet)
     short, long, _ = sheet.rows(keep_overlong=True)
-    assert (short.cells, short.given, long.given) == (["a", "Kenya", ""], 2, 4)
+    assert (short.cells, short.written_cells, long.written_cells) == (["a", "Kenya", ""], 2, 4)
 
 
 def test_repeated_column_names_are_kept_apart_and_cannot_be_asked_for(sheet_of):

@@ -36,7 +36,7 @@ _UNNAMED_COLUMN = (
 class SheetRow(NamedTuple):
     line: int
     cells: list[str]  # one for each column; those that the line lacks are empty
-    given: int  # how many cells the line has. With more than there are columns, they may be out of place
+    written_cells: int  # how many the line has. With more than there are columns, they may be out of place
 
 
 class Sheet:
@@ -122,9 +122,9 @@ class Sheet:
 
     def overlong(self, row: SheetRow) -> str:
         """What is wrong with a row that has too many cells; empty for any other row."""
-        if row.given <= len(self.columns):
+        if row.written_cells <= len(self.columns):
             return ""
-        counts = f"the row has {row.given} cells and the header has {len(self.header)}"
+        counts = f"the row has {row.written_cells} cells and the header has {len(self.header)}"
         return f"{counts}. Name every column, and put quotes around a value that holds the separator"
 
     def padded_lines(self) -> list[int]:
