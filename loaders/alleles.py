@@ -1,4 +1,4 @@
-"""Turns a REF and ALT pair, as VCF writes them, into mutations."""
+"""Turns a REF and ALT pair, as VCF writes them, into mutations, and checks REF against the reference."""
 
 from itertools import accumulate
 from operator import ne
@@ -12,28 +12,33 @@ _LONGEST_SHOWN = 40
 def mutations_of(reference: Reference, contig: str, position: int, ref: str, alt: str) -> list[Mutation]:
     """The substitutions, and at most one indel, that turn `ref` at `position` into `alt`. Either may be empty.
 
-    Indels are not yet left-aligned, which depends on the sample's other calls. Letters of `alt` other than A, C, G
-    and T are passed on for the caller to judge. Raises ValueError if `ref` is not what the reference has.
+    Indels are not yet left-aligned, since that depends on the sample's other calls. Letters of `alt` other than A, C,
+    G and T are passed on for the caller to judge. Raises ValueError if `ref` is not what the reference has.
     """
     ref, alt = ref.upper(), alt.upper()
     check_ref(reference, contig, position, ref)
     if len(ref) == len(alt):
         return _substitutions(contig, position, ref, alt)
 
-    # The first base is spared from the trimming of the tail, or an indel would move onto the base that anchors it.
-    tail = _shared_start(ref[:0:-1], alt[:0:-1])
+    # Trim the bases that both share. The first base is spared while the tail is trimmed, or an indel would move onto
+    # the base that anchors it.
+    tail = _common_prefix_length(ref[:0:-1], alt[:0:-1])
     ref, alt = ref[: len(ref) - tail], alt[: len(alt) - tail]
-    head = _shared_start(ref, alt)
-    ref, alt, position = ref[head:], alt[head:], position + head
+    head = _common_prefix_length(ref, alt)
+    ref, alt = ref[head:], alt[head:]
+    position += head
 
-    gap, deleted, inserted = _best_gap(ref, alt), max(len(ref) - len(alt), 0), max(len(alt) - len(ref), 0)
+    deleted = max(len(ref) - len(alt), 0)
+    inserted = max(len(alt) - len(ref), 0)
+    gap = _best_gap(ref, alt)
     start = position + gap
     if deleted:
         indel = Mutation.deletion(contig, start, start + deleted - 1)
     else:
         indel = Mutation.insertion(contig, start - 1, alt[gap : gap + inserted])
     before = _substitutions(contig, position, ref[:gap], alt[:gap])
-    return [*before, indel, *_substitutions(contig, start + deleted, ref[gap + deleted :], alt[gap + inserted :])]
+    after = _substitutions(contig, start + deleted, ref[gap + deleted :], alt[gap + inserted :])
+    return [*before, indel, *after]
 
 
 def check_ref(reference: Reference, contig: str, position: int, ref: str) -> None:
@@ -45,9 +50,9 @@ def check_ref(reference: Reference, contig: str, position: int, ref: str) -> Non
         actual = reference.fetch(contig, position, stop)
         if actual == ref or all(map(_stands_for, ref, actual)):
             return
-        fault = f"differs from the reference, which has {_shown(actual)}"
+        fault = f"differs from the reference, which has {_abbreviated(actual)}"
     raise ValueError(
-        f"REF {_shown(ref)} at {contig}:{position} {fault}. Were the variants called against another reference?"
+        f"REF {_abbreviated(ref)} at {contig}:{position} {fault}. Were the variants called against another reference?"
     )
 
 
@@ -56,16 +61,16 @@ def _stands_for(written: str, actual: str) -> bool:
     return written == actual or (actual in IUPAC and written in IUPAC[actual] + "N")
 
 
-def _shown(bases: str) -> str:
+def _abbreviated(bases: str) -> str:
     return bases if len(bases) <= _LONGEST_SHOWN else f"{bases[:_LONGEST_SHOWN]}... ({len(bases):,} bases)"
 
 
 def _substitutions(contig: str, position: int, ref: str, alt: str) -> list[Mutation]:
     pairs = enumerate(zip(ref, alt, strict=True), position)
-    return [Mutation.substitution(contig, at, new) for at, (old, new) in pairs if old != new]
+    return [Mutation.substitution(contig, site, new) for site, (old, new) in pairs if old != new]
 
 
-def _shared_start(ref: str, alt: str) -> int:
+def _common_prefix_length(ref: str, alt: str) -> int:
     return [*map(ne, ref, alt), True].index(True)
 
 

@@ -1,4 +1,4 @@
-"""What differs when workers are on other machines: they need the reference as a file, and the way into Cassandra."""
+"""What a load must send to executors on other machines: the reference, and the login for Cassandra."""
 
 import json
 import os
@@ -15,22 +15,28 @@ import zstandard
 from mutstore.genome.reference import Reference
 from mutstore.store.config import cassandra_option, read_config
 
-_OPTION = "MUTSTORE_CASSANDRA_"
+_OPTION_PREFIX = "MUTSTORE_CASSANDRA_"
 
 
 def copied_reference(reference: Reference, path: Path) -> Reference:
-    """One that opens no store when it is unpickled. Another machine must not so much as read an embedded one."""
+    """A reference that reads its bases from a file at `path`, written here.
+
+    The store's own reference opens the store when it is unpickled, and another machine must not even read an embedded
+    store.
+    """
     places = {}
     with path.open("wb") as file:
         for contig in reference.lengths:
             for region in reference.regions(contig):
                 bases = reference.fetch(contig, *reference.bounds(contig, region)).encode()
                 places[contig, region] = file.tell(), file.write(zstandard.compress(bases, 1))
-    return Reference(reference.lengths, _Regions(path, places), reference.aliases)
+    return Reference(reference.lengths, _RegionFile(path, places), reference.aliases)
 
 
 @dataclass(frozen=True)
-class _Regions:
+class _RegionFile:
+    """Fetches a region's bases from the copy. `places` has each region's offset and compressed size."""
+
     path: Path
     places: dict[tuple[str, int], tuple[int, int]]
 
@@ -41,38 +47,39 @@ class _Regions:
 
 
 def with_cassandra_login(function: Callable[[Any], Any], path: Path) -> Callable[[Any], Any]:
-    """The function, which holds a store, made to connect with this process's Cassandra options wherever it runs.
+    """Wrap a function that holds a store, so that it connects with this process's Cassandra options wherever it runs.
 
-    Spark may send a task in the clear and keep it on disk, and a killed load leaves its scratch folder. So the options
-    are split by a one-time pad: `path` gets one half and the task the other, and neither tells anything alone.
+    The options may include a password. Spark may send a task unencrypted and keep it on disk, and a killed load leaves
+    its scratch folder behind. So the options are split with a one-time pad: `path` gets one half and the task the
+    other, and neither half tells anything alone.
     """
-    names = {name.removeprefix(_OPTION).lower() for name in os.environ if name.startswith(_OPTION)}
+    names = {name.removeprefix(_OPTION_PREFIX).lower() for name in os.environ if name.startswith(_OPTION_PREFIX)}
     names |= read_config().get("cassandra", {}).keys()
-    options = json.dumps({_OPTION + name.upper(): cassandra_option(name) for name in names}).encode()
+    options = json.dumps({_OPTION_PREFIX + name.upper(): cassandra_option(name) for name in names}).encode()
     pad = secrets.token_bytes(len(options))
     path.touch(mode=0o600)
-    path.write_bytes(_padded(options, pad))
-    return _LoggedIn(pickle.dumps(function), path, pad)
+    path.write_bytes(_xor(options, pad))
+    return _FunctionWithLogin(pickle.dumps(function), path, pad)
 
 
 @dataclass(frozen=True)
-class _LoggedIn:
+class _FunctionWithLogin:
     pickled: bytes = field(repr=False)  # a store connects as it is unpickled
     path: Path
     pad: bytes = field(repr=False)
 
     def __call__(self, item: Any) -> Any:
-        with _environment(json.loads(_padded(self.path.read_bytes(), self.pad))):
+        with _temporary_environment(json.loads(_xor(self.path.read_bytes(), self.pad))):
             function = pickle.loads(self.pickled)
         return function(item)
 
 
-def _padded(data: bytes, pad: bytes) -> bytes:
-    return bytes(one ^ other for one, other in zip(data, pad, strict=True))
+def _xor(data: bytes, pad: bytes) -> bytes:
+    return bytes(byte ^ pad_byte for byte, pad_byte in zip(data, pad, strict=True))
 
 
 @contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
+def _temporary_environment(values: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ[name] for name in values if name in os.environ}
     os.environ.update(values)
     try:

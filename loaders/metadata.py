@@ -1,10 +1,14 @@
-"""Finds the row of each sample of a load in a metadata sheet."""
+"""Finds each sample's row in a metadata sheet, and reads its date and metadata from it.
+
+A row's id may be the sample's name, the first word of that, or one field of a FASTA header such as its accession.
+"""
 
 import marshal
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain
 from unicodedata import normalize
 
 from mutstore.errors import InputError, some_of
@@ -32,14 +36,16 @@ _NAME_A_COLUMN = "Name one with `id_column=`"
 
 @dataclass
 class SheetMatch:
-    rejected: dict[str, str] = field(default_factory=dict)  # the reason, by name
-    unmatched_names: list[str] = field(default_factory=list)
-    unmatched_ids: list[str] = field(default_factory=list)  # the first MOST_UNMATCHED_IDS_LISTED
+    """The rows that were found for some samples, and what was left over on either side."""
+
+    rejected: dict[str, str] = field(default_factory=dict)  # by sample, what is wrong with its row
+    unmatched_names: list[str] = field(default_factory=list)  # samples without a row
+    unmatched_ids: list[str] = field(default_factory=list)  # rows without a sample, up to MOST_UNMATCHED_IDS_LISTED
     unmatched_id_count: int = 0
     notes: list[str] = field(default_factory=list)
     has_dates: bool = False
     columns: list[str] = field(default_factory=list)  # those kept as metadata
-    # By name, the line, the date and the cells. As one bytes object they take a fifth of the memory.
+    # By sample, the row's line number, date and cells. Marshalled into bytes, they take a fifth of the memory.
     packed_rows: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     def get(self, name: str) -> tuple[SampleDate, dict[str, str]] | None:
@@ -48,6 +54,11 @@ class SheetMatch:
             return None
         _, date, *cells = marshal.loads(packed)
         return SampleDate.from_iso(date), {key: cell for key, cell in zip(self.columns, cells, strict=True) if cell}
+
+    def add_unmatched_id(self, sample_id: str) -> None:
+        self.unmatched_id_count += 1
+        if self.unmatched_id_count <= MOST_UNMATCHED_IDS_LISTED:
+            self.unmatched_ids.append(sample_id)
 
 
 def match_sheet(
@@ -58,96 +69,118 @@ def match_sheet(
     any_case: bool = False,
     labels: Mapping[str, Sequence[str]] = {},
 ) -> SheetMatch:
-    """Reads `options.metadata`, keeping only the rows of these names, and not the columns `left_out`.
+    """Read the rows of these samples from the sheet `options.metadata`, without the columns `left_out`.
 
-    With `any_case`, a name without a row takes the only one that differs from it in letter case alone. `labels` are the
-    headers that each name was found in.
+    With `any_case`, a name without a row takes the only id that differs from it in letter case alone. `labels` gives
+    the whole headers that each name was taken from.
     """
     assert options.metadata
-    wanted = id_spellings(names)
-    fields = cache(lambda: ids_in_fields(names, labels))
-    sheet = sheet_of_samples(options.metadata, fields() | wanted if is_workbook(options.metadata) else wanted)
+    spellings = id_spellings(names)  # from each cell that would match, to the id that it stands for
+    header_fields = cache(lambda: ids_in_fields(names, labels))
+    sought = header_fields() | spellings if is_workbook(options.metadata) else spellings
+    sheet = sheet_of_samples(options.metadata, sought)
     dates = SheetDates(sheet, options.date_column, options.date_format)
     named_column = sheet.require(options.id_column) if options.id_column else None
 
-    def by_fields() -> tuple[int, dict[str, str]] | None:
-        return find_field_column(sheet, fields(), wanted, named_column, _NAME_A_COLUMN) if fields() else None
+    def column_of_header_fields() -> tuple[int, dict[str, str]] | None:
+        """A column that holds one field of the samples' headers, with the id that each of its cells stands for."""
+        if not header_fields():
+            return None
+        return find_field_column(sheet, header_fields(), spellings, named_column, _NAME_A_COLUMN)
 
-    in_fields = None
-    try:
-        id_column = _id_column(sheet, names, wanted, any_case) if named_column is None else named_column
-    except InputError:
-        if not (in_fields := by_fields()):
-            raise
-        id_column = in_fields[0]
-
-    def match(ids: dict[str, str]) -> tuple[SheetMatch, _Rows, list[str]]:
-        kept = [index for index in range(len(sheet.columns)) if index != id_column and index not in dates.columns]
-        kept = [index for index in kept if sheet.columns[index] not in left_out]
+    def match(ids: dict[str, str]) -> tuple[SheetMatch, _MatchedRows, list[str]]:
+        """One pass over the sheet."""
+        kept = [
+            index
+            for index, column in enumerate(sheet.columns)
+            if index != id_column and index not in dates.columns and column not in left_out
+        ]
         matched = SheetMatch(has_dates=bool(dates.columns), columns=[sheet.columns[index] for index in kept])
-        rows = _Rows(sheet, dates, kept, id_column, labels)
+        rows = _MatchedRows(sheet, dates, kept, id_column, labels)
         for row in sheet.rows(keep_overlong=True):
             cell = row.cells[id_column]
             if sample_id := ids.get(cell):
                 rows.add(sample_id, row)
             elif cell:
-                _count_unmatched(matched, cell)
-        return matched, rows, _hand_out(rows, names, matched)
+                matched.add_unmatched_id(cell)
+        return matched, rows, _assign_rows(rows, names, matched)
 
-    if not in_fields:
-        matched, rows, shared = match(wanted)
+    # First by whole names and their first words. Where that leaves samples out, by a field of their headers.
+    field_column = None
+    try:
+        id_column = _find_id_column(sheet, names, spellings, any_case) if named_column is None else named_column
+    except InputError:
+        field_column = column_of_header_fields()
+        if not field_column:
+            raise
+    else:
+        matched, rows, shared_ids = match(spellings)
         if any(name in labels or has_fields(name) for name in matched.unmatched_names):
-            in_fields = by_fields()
-    if in_fields:
-        id_column, cells = in_fields
-        wanted |= cells
-        matched, rows, shared = match(wanted)
-    may_differ = any_case and matched.unmatched_names and matched.unmatched_id_count
-    if recased := ids_in_other_case(sheet, matched.unmatched_names, wanted, id_column) if may_differ else {}:
-        matched, rows, shared = match(wanted | recased)
+            field_column = column_of_header_fields()
+    if field_column:
+        id_column, field_spellings = field_column
+        spellings |= field_spellings
+        matched, rows, shared_ids = match(spellings)
+
+    # Last by ids that differ only in letter case.
+    other_case: dict[str, str] = {}
+    if any_case and matched.unmatched_names and matched.unmatched_id_count:
+        other_case = ids_in_other_case(sheet, matched.unmatched_names, spellings, id_column)
+    if other_case:
+        matched, rows, shared_ids = match(spellings | other_case)
     if names and len(matched.unmatched_names) == len(names):
         raise no_match_error(sheet, names, id_column)
 
     matched.notes = [f"ids are from the column {sheet.columns[id_column]}", dates.note(), *sheet.notes]
-    if recased:
-        pairs = [f"{cell} for {own}" for cell, own in recased.items()]
+    if other_case:
+        pairs = [f"{cell} for {name}" for cell, name in other_case.items()]
         matched.notes.append(f"ids that differ from a name only in letter case were taken for it: {some_of(pairs)}")
-    if not left_out and (repeated := [sample_id for sample_id in rows.repeated if sample_id not in rows.faults]):
+    repeated = [sample_id for sample_id in rows.repeated if sample_id not in rows.faults]
+    if repeated and not left_out:  # a sheet that lists FASTQ files has a row for each lane, so repeats are expected
         matched.notes.append(f"ids on several rows with equal values were used once: {some_of(repeated)}")
-    if shared:
+    if shared_ids:
         cause = "ids that begin several names, each of which counts as a sample of its own"
-        matched.notes.append(f"{cause}: {some_of(shared)}. If they are one specimen, give them one name")
-    if rows.short:
-        cause = f"{rows.short:,} matched rows have fewer cells than the header (the first is line {rows.first_short})"
-        matched.notes.append(f"{cause}; their last columns were taken as empty")
+        matched.notes.append(f"{cause}: {some_of(shared_ids)}. If they are one specimen, give them one name")
+    if rows.short_count:
+        cause = f"{rows.short_count:,} matched rows have fewer cells than the header"
+        matched.notes.append(
+            f"{cause} (the first is line {rows.first_short_line}); their last columns were taken as empty"
+        )
     return matched
 
 
-def _id_column(sheet: Sheet, names: Collection[str], wanted: dict[str, str], any_case: bool) -> int:
+def _find_id_column(sheet: Sheet, names: Collection[str], spellings: dict[str, str], any_case: bool) -> int:
     try:
-        return find_id_column(sheet, names, wanted, _NAME_A_COLUMN)
+        return find_id_column(sheet, names, spellings, _NAME_A_COLUMN)
     except InputError:
         if not any_case:
             raise
-        return find_id_column(sheet, names, wanted | ids_in_other_case(sheet, names, wanted, None), _NAME_A_COLUMN)
+        return find_id_column(
+            sheet, names, spellings | ids_in_other_case(sheet, names, spellings, None), _NAME_A_COLUMN
+        )
 
 
-class _Rows:
-    """The rows of the wanted ids."""
+class _MatchedRows:
+    """Collects the rows whose ids match a sample, and checks each against earlier rows of the same id."""
 
     def __init__(
         self, sheet: Sheet, dates: SheetDates, kept: list[int], id_column: int, labels: Mapping[str, Sequence[str]]
     ) -> None:
+        self._sheet = sheet
+        self._dates = dates
+        self._kept = kept
         self._labels = labels
-        # An archive's sheet has a row for each segment, which one of these tells from the sample's others.
-        telling = (index for index, key in enumerate(sheet.keys) if key == "segment" or "accession" in key)
-        self._of_segment = [id_column, *telling]
+        # A sheet from an archive has a row for each segment. These columns tell a sample's segments apart.
+        self._segment_columns = [id_column]
+        self._segment_columns += [
+            index for index, key in enumerate(sheet.keys) if key == "segment" or "accession" in key
+        ]
         self._first_segment: dict[str, list[str]] = {}
-        self._sheet, self._dates, self._kept = sheet, dates, kept
-        self.packed: dict[str, bytes] = {}
-        self.faults: dict[str, str] = {}
-        self.repeated: dict[str, None] = {}
-        self.short = self.first_short = 0
+        self.packed: dict[str, bytes] = {}  # by id, as in `SheetMatch.packed_rows`
+        self.faults: dict[str, str] = {}  # by id, why its rows cannot be used
+        self.repeated: dict[str, None] = {}  # the ids that have several rows, in order
+        self.short_count = 0
+        self.first_short_line = 0
 
     def add(self, sample_id: str, row: SheetRow) -> None:
         if sample_id in self.faults:
@@ -156,10 +189,11 @@ class _Rows:
             self.faults[sample_id] = f"{self._sheet.path.name}, line {row.line}: {fault}"
             self.packed.pop(sample_id, None)
         elif row.written_cells < len(row.cells):
-            self.short, self.first_short = self.short + 1, self.first_short or row.line
+            self.short_count += 1
+            self.first_short_line = self.first_short_line or row.line
 
     def _keep(self, sample_id: str, row: SheetRow) -> str:
-        """Returns what is wrong with the row, if anything is."""
+        """Store the row, or return what is wrong with it. Of the rows of several segments, only equal values stay."""
         try:
             # One form for each accented letter, or a country could make two groups that look the same.
             values = [str(self._dates.of(row)), *[normalize("NFC", row.cells[index]) for index in self._kept]]
@@ -184,13 +218,13 @@ class _Rows:
     def _is_other_segment(self, sample_id: str, row: SheetRow) -> bool:
         if len(self._labels.get(sample_id, ())) < 2:
             return False
-        segment = [row.cells[index] for index in self._of_segment]
+        segment = [row.cells[index] for index in self._segment_columns]
         return self._first_segment.setdefault(sample_id, segment) != segment
 
 
-def _hand_out(rows: _Rows, names: Collection[str], matched: SheetMatch) -> list[str]:
-    """Gives each name its row. Returns the ids that serve more than one name."""
-    uses: defaultdict[str, int] = defaultdict(int)
+def _assign_rows(rows: _MatchedRows, names: Collection[str], matched: SheetMatch) -> list[str]:
+    """Give each sample its row, by its whole name or else its first word. Returns the ids that serve several."""
+    uses: defaultdict[str, int] = defaultdict(int)  # of the ids that are the first word of a name
     for name in names:
         sample_id = name if name in rows.packed or name in rows.faults else first_word(name)
         if sample_id in rows.packed:
@@ -202,17 +236,10 @@ def _hand_out(rows: _Rows, names: Collection[str], matched: SheetMatch) -> list[
             continue
         if sample_id != name:
             uses[sample_id] += 1
-    for ids in (rows.packed, rows.faults):
-        for sample_id in ids:
-            if sample_id in matched.packed_rows or sample_id in matched.rejected:
-                if sample_id in uses:
-                    uses[sample_id] += 1
-            elif sample_id not in uses:
-                _count_unmatched(matched, sample_id)
+    for sample_id in chain(rows.packed, rows.faults):
+        is_whole_name = sample_id in matched.packed_rows or sample_id in matched.rejected
+        if is_whole_name and sample_id in uses:
+            uses[sample_id] += 1
+        elif not is_whole_name and sample_id not in uses:
+            matched.add_unmatched_id(sample_id)
     return [sample_id for sample_id, count in uses.items() if count > 1]
-
-
-def _count_unmatched(matched: SheetMatch, sample_id: str) -> None:
-    matched.unmatched_id_count += 1
-    if matched.unmatched_id_count <= MOST_UNMATCHED_IDS_LISTED:
-        matched.unmatched_ids.append(sample_id)

@@ -1,4 +1,4 @@
-"""What a load did, and why it left out what it left out."""
+"""The report of a load: what it stored, and why it left out each record that it did."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,10 +8,12 @@ from mutstore.errors import MutstoreError, some_of
 from mutstore.formats.table import Table
 from mutstore.wording import for_reader
 
-_SHOWN = 5
+_NAMES_SHOWN = 5
 
 
 class Rejection(NamedTuple):
+    """A record that was not loaded. `place` is where in the file it is, such as "line 3"."""
+
     file: str
     place: str
     sample: str
@@ -24,21 +26,23 @@ class Rejection(NamedTuple):
 
 @dataclass
 class FirstFew:
-    """Names for a note, which shows only the first few of however many there are."""
+    """Counts names for a note, and keeps only the few that the note will show."""
 
     shown: list[str] = field(default_factory=list)
     count: int = 0
 
     def extend(self, names: Sequence[str]) -> None:
-        self.shown += names[: _SHOWN - len(self.shown)]
+        self.shown += names[: _NAMES_SHOWN - len(self.shown)]
         self.count += len(names)
 
     def __str__(self) -> str:
-        return some_of(self.shown, _SHOWN, self.count)
+        return some_of(self.shown, _NAMES_SHOWN, self.count)
 
 
 @dataclass
 class LoadReport:
+    """What a load did. `added`, `replaced` and `unchanged` count samples."""
+
     version: int = 0  # of the store afterwards
     added: int = 0
     replaced: int = 0

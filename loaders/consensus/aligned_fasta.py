@@ -1,4 +1,8 @@
-"""Reads the rows of an alignment that the user made, column by column."""
+"""Reads a row of an alignment that the user made, column by column, without aligning it again.
+
+A row is either as wide as a contig, or as wide as a row of the same file that spells the contig with gaps. Those gaps
+are the columns of insertions.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,7 +12,7 @@ import numpy as np
 from mutstore.errors import some_of
 from mutstore.genome import intervals
 from mutstore.genome._align import differences
-from mutstore.loaders.consensus.calls import INSERTED, AlignedSpan, Difference
+from mutstore.loaders.consensus.calls import INSERTED, AlignedSpan, Difference, in_reference_order
 from mutstore.loaders.contract import UnusableRecord
 
 _GAP = ord("-")
@@ -22,20 +26,22 @@ class ReferenceRow(NamedTuple):
     row: bytes
 
 
-def reference_rows(rows: Iterable[tuple[str, bytes]], contigs: list[bytes]) -> list[ReferenceRow]:
-    """For each contig and width of alignment, the first row that spells the contig."""
+def find_reference_rows(rows: Iterable[tuple[str, bytes]], contigs: list[bytes]) -> list[ReferenceRow]:
+    """For each contig and width, the first row that has gaps and otherwise spells the contig."""
     numbers = {bases: number for number, bases in enumerate(contigs)}
-    found: dict[tuple[int, int], ReferenceRow] = {}
+    first_rows: dict[tuple[int, int], ReferenceRow] = {}
     for name, row in rows:
         if b"-" in row and (contig := numbers.get(row.replace(b"-", b""))) is not None:
-            found.setdefault((contig, len(row)), ReferenceRow(contig, name, row))
-    return list(found.values())
+            first_rows.setdefault((contig, len(row)), ReferenceRow(contig, name, row))
+    return list(first_rows.values())
 
 
-def read_row(row: bytes, contigs: list[bytes], gapped: list[ReferenceRow]) -> tuple[int, AlignedSpan]:
-    """The contig that the row agrees with most, among those of its length."""
-    choices = [(number, _columns(bases, row)) for number, bases in enumerate(contigs) if len(bases) == len(row)]
-    choices += [(n, _gapped_columns(contigs[n], guide, row)) for n, _, guide in gapped if len(guide) == len(row)]
+def read_row(row: bytes, contigs: list[bytes], reference_rows: list[ReferenceRow]) -> tuple[int, AlignedSpan]:
+    """Of the contigs that fit the row's width, the number of the one that it agrees with most, and the alignment."""
+    choices = [(number, _compare(bases, row)) for number, bases in enumerate(contigs) if len(bases) == len(row)]
+    for number, _, reference_row in reference_rows:
+        if len(reference_row) == len(row):
+            choices.append((number, _compare_with_insertions(contigs[number], reference_row, row)))
     if not choices:
         lengths = some_of([f"{length:,}" for length in sorted({*map(len, contigs)})])
         raise UnusableRecord(
@@ -45,20 +51,22 @@ def read_row(row: bytes, contigs: list[bytes], gapped: list[ReferenceRow]) -> tu
     return max(choices, key=lambda choice: choice[1].agreement()[0])
 
 
-def _columns(reference: bytes, row: bytes) -> AlignedSpan:
+def _compare(reference: bytes, row: bytes) -> AlignedSpan:
+    """Compare a row as wide as the reference with it. Gaps and N at the row's ends were not read."""
     end = len(row.rstrip(b"N-"))
     start = min(len(row) - len(row.lstrip(b"N-")), end)
     return AlignedSpan(start, end, differences(reference, row, [(start, start, end - start)]))
 
 
-def _gapped_columns(reference: bytes, reference_row: bytes, row: bytes) -> AlignedSpan:
-    added = np.frombuffer(reference_row, np.uint8) == _GAP
-    stretch = _columns(reference, np.frombuffer(row, np.uint8)[~added].tobytes())
+def _compare_with_insertions(reference: bytes, reference_row: bytes, row: bytes) -> AlignedSpan:
+    is_insertion_column = np.frombuffer(reference_row, np.uint8) == _GAP
+    span = _compare(reference, np.frombuffer(row, np.uint8)[~is_insertion_column].tobytes())
     insertions: list[Difference] = []
-    skipped = 0
-    for first, last in intervals.from_mask(added, 0).tolist():
-        after, letters = first - skipped, row[first : last + 1].replace(b"-", b"")
-        if letters and stretch.start < after < stretch.end:
+    columns_skipped = 0
+    for first, last in intervals.from_mask(is_insertion_column, 0).tolist():
+        after = first - columns_skipped
+        letters = row[first : last + 1].replace(b"-", b"")
+        if letters and span.start < after < span.end:
             insertions.append((INSERTED, after, after, letters))
-        skipped += last + 1 - first
-    return stretch._replace(differences=sorted(stretch.differences + insertions, key=lambda found: found[1:3]))
+        columns_skipped += last + 1 - first
+    return span._replace(differences=in_reference_order(span.differences + insertions))

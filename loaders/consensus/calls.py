@@ -1,10 +1,12 @@
-"""What an alignment says of a consensus: its calls, and the stretches that it leaves unread.
+"""Turns the alignment of a consensus into calls and unread intervals.
 
-A difference spans reference offsets from 0, its end excluded. Calls and unread stretches count from 1, inclusive.
+An aligner must write something everywhere, even where the record shows nothing reliable. Such places are hidden first,
+and end up unread. A difference spans reference offsets from 0, without its end. Calls and unread intervals count from
+1, and include their ends.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -14,16 +16,17 @@ from mutstore.genome.calls import Call, Calls
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import IUPAC, Mutation
 
-Difference = tuple[Change, int, int, bytes]  # with the record's letters, for a substitution, mixture or insertion
+# The kind of change, its start and end, and the record's letters for a substitution, mixture or insertion.
+Difference = tuple[Change, int, int, bytes]
 
-SUBSTITUTED, MIXED, UNKNOWN, DELETED, INSERTED = Change
+SUBSTITUTED, MIXED, UNKNOWN, DELETED, INSERTED = Change  # in this order, so `change >= DELETED` means an indel
 
 LOWEST_IDENTITY = 0.6  # unrelated sequences reach about half once gaps are allowed
 _LONG_UNKNOWN = 10  # a run of N this long stands for a stretch that was not sequenced, and its length is a guess
-_FOOTHOLD = 12  # bases needed between such a run, or an end, and an indel
-_DEEPEST_FALL = -20 * Score.MISMATCH
-_DEAREST_GAP = 2 * Score.GAP_OPEN
-_MOST_ALLELES = 16
+_FOOTHOLD = 12  # bases that must lie between an indel and such a run, or an end, for the indel to be believed
+_DEEPEST_FALL = -20 * Score.MISMATCH  # in score; between related sequences an alignment falls no further
+_DEAREST_GAP = 2 * Score.GAP_OPEN  # the most that one gap adds to such a fall, however long it is
+_MOST_ALLELES = 16  # that an insertion with IUPAC codes is spelled out into
 
 
 class AlignedSpan(NamedTuple):
@@ -34,47 +37,54 @@ class AlignedSpan(NamedTuple):
     differences: list[Difference]
 
     def agreement(self) -> tuple[int, int]:
-        """How many definite bases equal the reference's, and how many face one."""
-        facing, substituted = self.end - self.start, 0
+        """How many of the record's A, C, G and T equal the reference's base, and how many are aligned to one."""
+        compared, substituted = self.end - self.start, 0
         for change, start, end, _ in self.differences:
             if change is SUBSTITUTED:
                 substituted += 1
             else:
-                facing -= end - start
-        return facing - substituted, facing
+                compared -= end - start
+        return compared - substituted, compared
 
     def bases_placed(self) -> int:
-        """How many of the record's letters it accounts for, leaving aside runs of N."""
+        """How many of the record's letters the span accounts for, apart from runs of N."""
         return self.end - self.start + sum(len(letters) + start - end for _, start, end, letters in self.differences)
 
-    def without(self, spans: list[tuple[int, int]]) -> "AlignedSpan":
-        """The same stretch with these spans unknown, and with no indel that touches one."""
-        if not spans:
+    def hiding(self, ranges: list[tuple[int, int]]) -> "AlignedSpan":
+        """The same span with these ranges unknown. An indel that touches one of them becomes unknown too."""
+        if not ranges:
             return self
-        hidden = intervals.merged([(start + 1, max(end, start + 1)) for start, end in spans])
-        reach = [(start + (change < DELETED), end + (change >= DELETED)) for change, start, end, _ in self.differences]
-        touching = intervals.overlaps(hidden, [first for first, _ in reach], [last for _, last in reach]).tolist()
-        kept, unknown = [], [*map(tuple, hidden.tolist())]
+        hidden = intervals.merged([(start + 1, max(end, start + 1)) for start, end in ranges])
+        # An indel reaches one base further on each side than its own positions.
+        firsts = [start if change >= DELETED else start + 1 for change, start, _, _ in self.differences]
+        lasts = [end + 1 if change >= DELETED else end for change, _, end, _ in self.differences]
+        touching = intervals.overlaps(hidden, firsts, lasts).tolist()
+        kept = []
+        unknown = [*map(tuple, hidden.tolist())]
         for difference, touches in zip(self.differences, touching, strict=True):
             if touches:
                 unknown.append((difference[1] + 1, difference[2]))
             else:
                 kept.append(difference)
         kept += [(UNKNOWN, first - 1, last, b"") for first, last in intervals.merged(unknown).tolist()]
-        return self._replace(differences=sorted(kept, key=lambda difference: difference[1:3]))
+        return self._replace(differences=in_reference_order(kept))
 
 
-def trusted(stretch: AlignedSpan, reference: bytes) -> AlignedSpan:
-    """Hides what an aligner had to write down but the record does not show."""
-    return stretch.without([*_unrelated(stretch, reference), *_unplaced(stretch)])
+def in_reference_order(differences: Iterable[Difference]) -> list[Difference]:
+    return sorted(differences, key=lambda difference: difference[1:3])
 
 
-def _unrelated(stretch: AlignedSpan, reference: bytes) -> Iterator[tuple[int, int]]:
-    """The spans over which the alignment's score falls further than related sequences allow."""
+def hide_doubtful(span: AlignedSpan, reference: bytes) -> AlignedSpan:
+    """Hide what the aligner had to write down but the record does not show."""
+    return span.hiding([*_unrelated_ranges(span, reference), *_ranges_of_doubtful_indels(span)])
+
+
+def _unrelated_ranges(span: AlignedSpan, reference: bytes) -> Iterator[tuple[int, int]]:
+    """The ranges over which the alignment's score falls further than it does between related sequences."""
     match, mismatch = int(Score.MATCH), int(Score.MISMATCH)
     fall = deepest = 0
-    peak = bottom = done = stretch.start
-    for change, start, end, letters in stretch.differences:
+    peak = bottom = done = span.start
+    for change, start, end, letters in span.differences:
         fall -= (start - done) * match
         if fall <= 0:
             if deepest > _DEEPEST_FALL:
@@ -91,12 +101,15 @@ def _unrelated(stretch: AlignedSpan, reference: bytes) -> Iterator[tuple[int, in
         yield peak, bottom
 
 
-def _unplaced(stretch: AlignedSpan) -> Iterator[tuple[int, int]]:
-    """The spans where an indel touches N, or is too near a long run of N or an end to be told from its wrong length."""
-    marks = [difference for difference in stretch.differences if difference[0] >= UNKNOWN]
-    first = last = stretch.start
+def _ranges_of_doubtful_indels(span: AlignedSpan) -> Iterator[tuple[int, int]]:
+    """The ranges in which an indel may only be the wrong length of a run of N.
+
+    That is so if the indel touches an N, or lies near a long run of N or an end of the alignment.
+    """
+    indels_and_unknowns = [difference for difference in span.differences if difference[0] >= UNKNOWN]
+    first = last = span.start
     previous, has_indel, in_doubt = UNKNOWN, False, True
-    for change, start, end, letters in marks:
+    for change, start, end, letters in indels_and_unknowns:
         if start - last >= _FOOTHOLD:
             if has_indel and in_doubt:
                 yield first, last
@@ -106,35 +119,37 @@ def _unplaced(stretch: AlignedSpan) -> Iterator[tuple[int, int]]:
         in_doubt |= (end - start if change is UNKNOWN else letters.count(b"N")) >= _LONG_UNKNOWN
         has_indel |= change is not UNKNOWN
         previous, last = change, end
-    if has_indel and stretch.end - last < _FOOTHOLD:
-        yield first, stretch.end
+    if has_indel and span.end - last < _FOOTHOLD:
+        yield first, span.end
     elif has_indel and in_doubt:
         yield first, last
 
 
-def reconciled(stretches: list[AlignedSpan]) -> AlignedSpan:
-    """One stretch for all. It is unknown between them, and wherever two cover one place and disagree."""
-    if len(stretches) == 1:
-        return stretches[0]
-    spans = intervals.merged([(stretch.start + 1, stretch.end) for stretch in stretches])
-    start, end = int(spans[0, 0]) - 1, int(spans[-1, 1])
-    hidden = [(first - 1, last) for first, last in intervals.complement(spans, start + 1, end).tolist()]
-    stretches = sorted(stretches)
-    for number, one in enumerate(stretches):
-        for other in stretches[number + 1 :]:
-            if other.start >= one.end:
+def merge_spans(spans: list[AlignedSpan]) -> AlignedSpan:
+    """One span for a record that aligns in several. It is unknown between them, and wherever two disagree."""
+    if len(spans) == 1:
+        return spans[0]
+    covered = intervals.merged([(span.start + 1, span.end) for span in spans])
+    start, end = int(covered[0, 0]) - 1, int(covered[-1, 1])
+    hidden = [(first - 1, last) for first, last in intervals.complement(covered, start + 1, end).tolist()]
+    spans = sorted(spans)
+    for number, span in enumerate(spans):
+        for later in spans[number + 1 :]:
+            if later.start >= span.end:
                 break
-            disputed = {*one.differences} ^ {*other.differences}
-            hidden += [(at, to) for _, at, to, _ in disputed if other.start < to and at < min(one.end, other.end)]
-    everything = {difference for stretch in stretches for difference in stretch.differences}
-    return AlignedSpan(start, end, sorted(everything, key=lambda difference: difference[1:3])).without(hidden)
+            overlap_end = min(span.end, later.end)
+            for _, change_start, change_end, _ in {*span.differences} ^ {*later.differences}:
+                if later.start < change_end and change_start < overlap_end:
+                    hidden.append((change_start, change_end))
+    differences = {difference for span in spans for difference in span.differences}
+    return AlignedSpan(start, end, in_reference_order(differences)).hiding(hidden)
 
 
-def calls_of(stretch: AlignedSpan, contig: str, contig_length: int) -> tuple[Calls, Intervals]:
-    """The calls, not yet normalised, and the unread stretches of the whole contig."""
-    unread = [(1, stretch.start), (stretch.end + 1, contig_length)]
-    positions, bases, codes, indels, unsure = [], [], [], [], []
-    for change, start, end, letters in stretch.differences:
+def calls_of(span: AlignedSpan, contig: str, contig_length: int) -> tuple[Calls, Intervals]:
+    """The calls, not yet left-aligned, and the unread intervals of the whole contig."""
+    unread = [(1, span.start), (span.end + 1, contig_length)]
+    positions, bases, mixtures, indels, unsure_insertions = [], [], [], [], []
+    for change, start, end, letters in span.differences:
         if change is SUBSTITUTED:
             positions.append(end)
             bases.append(letters[0])
@@ -143,22 +158,24 @@ def calls_of(stretch: AlignedSpan, contig: str, contig_length: int) -> tuple[Cal
         elif change is not INSERTED:
             unread.append((start + 1, end))
             if change is MIXED:
-                codes.append((end, letters.decode()))
+                mixtures.append((end, letters.decode()))
         elif letters.strip(b"ACGT"):
-            unsure.append(start)
-            indels += [Call(Mutation.insertion(contig, start, allele), 0.0) for allele in _alleles(letters.decode())]
+            unsure_insertions.append(start)
+            indels += [
+                Call(Mutation.insertion(contig, start, allele), 0.0) for allele in _insertion_alleles(letters.decode())
+            ]
         else:
             indels.append(Call(Mutation.insertion(contig, start, letters.decode())))
-    if unsure:
+    if unsure_insertions:
         # An unread neighbour is what takes a sample out of an insertion's denominator.
         substituted = set(positions)
-        unread += [(after + 1,) * 2 if after in substituted else (after, after) for after in unsure]
-    several = [Calls.substitutions(positions, bases), Calls.mixtures(codes), Calls.of(indels)]
-    return Calls.joined(several), intervals.merged(unread)
+        unread += [(after + 1,) * 2 if after in substituted else (after, after) for after in unsure_insertions]
+    calls = [Calls.substitutions(positions, bases), Calls.mixtures(mixtures), Calls.of(indels)]
+    return Calls.joined(calls), intervals.merged(unread)
 
 
-def _alleles(letters: str) -> list[str]:
-    """What an insertion with N or IUPAC codes may be. Where the choices are many it stays as it was written."""
+def _insertion_alleles(letters: str) -> list[str]:
+    """The sequences that an insertion with N or IUPAC codes may be. With too many choices it stays as written."""
     if "N" * _LONG_UNKNOWN in letters or not letters.strip("N"):
         return []
     choices = [IUPAC.get(letter, letter) for letter in letters]

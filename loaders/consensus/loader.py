@@ -1,4 +1,7 @@
-"""Loads consensus sequences from FASTA, unaligned or aligned. docs/inputs-consensus.md gives the rules."""
+"""Loads consensus sequences from FASTA, unaligned or aligned. See docs/inputs-consensus.md.
+
+This module cuts the file into batches of records for the workers. `record.py` reads each record.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -8,12 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import InputError
-from mutstore.formats.fasta import FastaRecord, count_records, read_fasta
+from mutstore.formats.fasta import count_records, read_fasta
 from mutstore.formats.generic_names import is_generic
 from mutstore.formats.input_files import ByteRange
 from mutstore.genome.pieces import ConsensusSequence
 from mutstore.loaders.batches import count_in_spans, in_batches, numbered_spans, spans_of, with_progress
-from mutstore.loaders.consensus.aligned_fasta import ReferenceRow, reference_rows
+from mutstore.loaders.consensus.aligned_fasta import ReferenceRow, find_reference_rows
 from mutstore.loaders.consensus.record import (
     DISTANT,
     GAPS_UNREAD,
@@ -22,8 +25,8 @@ from mutstore.loaders.consensus.record import (
     PLAIN_LETTERS,
     ConsensusRecord,
     ConsensusReference,
-    numbered_reference,
     read_record,
+    write_numbered_fasta,
 )
 from mutstore.loaders.contract import FileNote, LoaderJob, LoaderOutput, RejectedRecord, SpoolWriter, UnusableRecord
 from mutstore.loaders.report import FirstFew
@@ -32,10 +35,12 @@ _BATCH_LETTERS, _BATCH_RECORDS = 4_000_000, 500
 
 
 class _Batch(NamedTuple):
-    numbered_fasta: Path
+    """One worker's task."""
+
+    numbered_fasta: Path  # the reference
     contigs: tuple[str, ...]
-    gapped: list[ReferenceRow] | None  # None unless the records are aligned
-    only_reference: set[str]  # names that are no samples
+    reference_rows: list[ReferenceRow] | None  # None unless the records are aligned
+    not_samples: set[str]  # the headers of rows that are only the reference
     records: Iterable[ConsensusRecord]
 
 
@@ -47,35 +52,63 @@ def read(job: LoaderJob) -> Iterator[LoaderOutput]:
             f"{job.reference.total_length:,}. Align them yourself and load the BAM or VCF",
         )
     notes: list[FileNote] = []
-    remarked = {PARTLY_ALIGNED: FirstFew(), DISTANT: FirstFew(), GAPS_UNREAD: FirstFew()}
-    for findings, remarks in job.engine.map(
-        partial(_read_batch, job.write_to_spool, job.options.sample or job.name), _batches(job, notes)
-    ):
-        for remark, name in remarks:
-            remarked[remark].extend([name])
-        yield from findings
+    names_by_warning = {PARTLY_ALIGNED: FirstFew(), DISTANT: FirstFew(), GAPS_UNREAD: FirstFew()}
+    read_batch = partial(_read_batch, job.write_to_spool, job.options.sample or job.planned_name)
+    for outputs, warnings in job.engine.map(read_batch, _batches(job, notes)):
+        for warning, name in warnings:
+            names_by_warning[warning].extend([name])
+        yield from outputs
     yield from notes
-    yield from (FileNote(f"records {remark}: {names}") for remark, names in remarked.items() if names.count)
+    yield from (FileNote(f"records {warning}: {names}") for warning, names in names_by_warning.items() if names.count)
+
+
+def _batches(job: LoaderJob, notes: list[FileNote]) -> Iterator[_Batch]:
+    """Adds to `notes` which rows of an alignment were taken for the reference."""
+    numbered_fasta = write_numbered_fasta(job.reference, job.scratch)
+    contigs = tuple(job.reference.lengths)
+    spans = _spans_for_executors(job)
+    groups: Iterable[Iterable[ConsensusRecord]]
+    if spans:
+        groups = with_progress(spans, len(spans), job.progress)
+    else:
+        groups = in_batches(_records(job), lambda record: len(record.sequence.letters), _BATCH_RECORDS, _BATCH_LETTERS)
+    if not job.options.aligned:
+        yield from (_Batch(numbered_fasta, contigs, None, set(), records) for records in groups)
+        return
+
+    # Finding the reference's row takes a pass over the file, so it waits until some row may need it.
+    needs_rows = partial(_may_have_insertion_columns, set(job.reference.lengths.values()))
+    a_span_needs_rows = any(job.engine.map(needs_rows, spans))
+    rows: list[ReferenceRow] | None = None
+    not_samples: set[str] = set()
+    for records in groups:
+        if rows is None and (a_span_needs_rows if spans else needs_rows(records)):
+            rows = _reference_rows(job)
+            not_samples = {row.name for row in rows if job.reference.resolve("".join(row.name.split()[:1]))}
+            for row in rows:
+                role = "not a sample" if row.name in not_samples else "a sample too, unless it has the contig's name"
+                notes.append(FileNote(f"row {row.name} gives the reference's columns, and is {role}"))
+        yield _Batch(numbered_fasta, contigs, rows or [], not_samples, records)
 
 
 def _records(job: LoaderJob) -> Iterator[ConsensusRecord]:
     records = read_fasta(job.path, job.progress)
-    first = list(islice(records, 2))
-    if not first:
+    first_two = list(islice(records, 2))
+    if not first_two:
         raise InputError(job.path, "the file holds no sequences")
-    if job.options.sample and len(first) > 1 and len(job.reference.lengths) == 1:
+    if job.options.sample and len(first_two) > 1 and len(job.reference.lengths) == 1:
         raise InputError(job.path, "`sample=` names one sample, but the file has several records. Leave it out")
-    for number, (header, letters, line_width) in enumerate(chain(first, records), 1):
+    for number, (header, letters, line_width) in enumerate(chain(first_two, records), 1):
         yield ConsensusRecord(
-            job.lone_name() if len(first) == 1 and is_generic(header) else header,
+            job.lone_name() if len(first_two) == 1 and is_generic(header) else header,
             number,
             ConsensusSequence(letters, line_width),
         )
 
 
 @dataclass(frozen=True)
-class _InFile:
-    """Records that the worker reads for itself."""
+class _RecordsInSpan:
+    """Records that an executor reads from the file itself."""
 
     path: Path
     span: ByteRange
@@ -85,66 +118,48 @@ class _InFile:
             yield ConsensusRecord(header, number, ConsensusSequence(letters, width))
 
 
-def _left_in_file(job: LoaderJob) -> list[_InFile]:
-    """Empty if the file is not cut. A lone sample may be named for its file, which only `_records` does."""
+def _spans_for_executors(job: LoaderJob) -> list[_RecordsInSpan]:
+    """Empty unless the file is worth cutting. A file of one sample never is, since only `_records` can name it."""
     spans = [] if job.options.sample else spans_of(job, _BATCH_LETTERS, b">")
     counts = count_in_spans(job, count_records, spans)
-    return [_InFile(job.path, span) for span in numbered_spans(spans, counts)] if sum(counts) > 1 else []
+    return [_RecordsInSpan(job.path, span) for span in numbered_spans(spans, counts)] if sum(counts) > 1 else []
 
 
-def _batches(job: LoaderJob, notes: list[FileNote]) -> Iterator[_Batch]:
-    contigs = [job.reference.fetch(contig).encode() for contig in job.reference.lengths]
-    fasta = numbered_reference(job.reference, job.scratch)
-    widths = set(job.reference.lengths.values())
-    gapped: list[ReferenceRow] | None = None
-    only_reference: set[str] = set()
-    in_file, is_aligned = _left_in_file(job), job.options.aligned
-    # The reference's own row is looked for only once a row is met that may need it.
-    may_need_row = partial(_may_need_row, widths)
-    needs_row = is_aligned and any(job.engine.map(may_need_row, in_file))
-    groups: Iterable[Iterable[ConsensusRecord]] = (
-        with_progress(in_file, len(in_file), job.progress)
-        if in_file
-        else in_batches(_records(job), lambda record: len(record.sequence.letters), _BATCH_RECORDS, _BATCH_LETTERS)
-    )
-    for records in groups:
-        if is_aligned and gapped is None and (needs_row if in_file else may_need_row(records)):
-            gapped = reference_rows(
-                map(_plain_row, read_fasta(job.path)), [c.translate(PLAIN_LETTERS) for c in contigs]
-            )
-            only_reference = {row.name for row in gapped if job.reference.resolve("".join(row.name.split()[:1]))}
-            for row in gapped:
-                role = "not a sample" if row.name in only_reference else "a sample too, unless it has the contig's name"
-                notes.append(FileNote(f"row {row.name} gives the reference's columns, and is {role}"))
-        yield _Batch(
-            fasta, tuple(job.reference.lengths), (gapped or []) if is_aligned else None, only_reference, records
-        )
+def _may_have_insertion_columns(widths: set[int], records: Iterable[ConsensusRecord]) -> bool:
+    """Whether a row is not as wide as the reference.
 
-
-def _may_need_row(widths: set[int], records: Iterable[ConsensusRecord]) -> bool:
-    """Of several contigs, one with gaps may be as wide as another is without."""
+    With contigs of several lengths the width proves nothing: one with gaps may be as wide as another without.
+    """
     return len(widths) > 1 or any(len(record.sequence.letters) not in widths for record in records)
 
 
-def _plain_row(record: FastaRecord) -> tuple[str, bytes]:
-    return record.header, record.letters.translate(PLAIN_LETTERS)
+def _reference_rows(job: LoaderJob) -> list[ReferenceRow]:
+    contigs = [job.reference.fetch(contig).encode().translate(PLAIN_LETTERS) for contig in job.reference.lengths]
+    rows = ((record.header, record.letters.translate(PLAIN_LETTERS)) for record in read_fasta(job.path))
+    return find_reference_rows(rows, contigs)
 
 
-_target = lru_cache(maxsize=1)(ConsensusReference)
+# A worker keeps the reference and its seed index from one batch to the next.
+_worker_reference = lru_cache(maxsize=1)(ConsensusReference)
 
 
-def _read_batch(park: SpoolWriter, name: str, batch: _Batch) -> tuple[Iterable[LoaderOutput], list[tuple[str, str]]]:
-    """The findings, and each remark with the name that it is about. A `name` overrules the headers."""
-    target = _target(batch.numbered_fasta, batch.contigs)
-    remarked: list[tuple[str, str]] = []
+def _read_batch(
+    write_to_spool: SpoolWriter, sample_name: str, batch: _Batch
+) -> tuple[Iterable[LoaderOutput], list[tuple[str, str]]]:
+    """The batch's output, and each warning with the record that it is about. A `sample_name` overrules the headers."""
+    target = _worker_reference(batch.numbered_fasta, batch.contigs)
+    warnings: list[tuple[str, str]] = []
 
-    def finding(record: ConsensusRecord) -> LoaderOutput:
-        header, record = record.name, record._replace(name=name) if name else record
+    def output_of(record: ConsensusRecord) -> LoaderOutput:
+        header = record.name
+        if sample_name:
+            record = record._replace(name=sample_name)
         try:
-            found, remarks = read_record(record, target, batch.gapped)
+            sample, record_warnings = read_record(record, target, batch.reference_rows)
         except UnusableRecord as reason:
             return RejectedRecord(record.name, record.place, str(reason))
-        remarked.extend((remark, record.name) for remark in remarks)
-        return replace(found, label=header) if name else found
+        warnings.extend((warning, record.name) for warning in record_warnings)
+        return replace(sample, label=header) if sample_name else sample
 
-    return park(finding(record) for record in batch.records if record.name not in batch.only_reference), remarked
+    outputs = write_to_spool(output_of(record) for record in batch.records if record.name not in batch.not_samples)
+    return outputs, warnings

@@ -1,4 +1,7 @@
-"""Finds where on the reference an unaligned consensus lies: its contig, its strand and its anchors."""
+"""Finds where on the reference an unaligned consensus lies: its contig, its strand and its anchors.
+
+Most records are close to the reference, and exact seeds place them quickly. minimap2 places the rest.
+"""
 
 from bisect import bisect_right
 from collections import Counter
@@ -14,14 +17,14 @@ from mutstore.genome.annotation import complement
 from mutstore.loaders.consensus.alignment import LONG_INDEL, GaplessBlock
 from mutstore.loaders.contract import UnusableRecord
 
-_MOST_UNANCHORED = 200  # a longer stretch may lie elsewhere or on the other strand, which minimap2 will see
-_LONGEST_LOOSE_END = 60
+_MOST_UNANCHORED = 200  # bases; a longer stretch may lie elsewhere or on the other strand, which minimap2 will see
+_LONGEST_LOOSE_END = 60  # bases other than N before the first seed or after the last
 _SMALL_REFERENCE = 500_000  # up to here short words are rare enough to seed on, and they find distant strains
 _CIGAR_MATCH, _CIGAR_INSERTION, _CIGAR_DELETION = range(3)
 
 
 class AnchorChain(NamedTuple):
-    """A part of the record, turned to the reference's strand, whose anchors follow the reference's order."""
+    """A part of the record, turned to the reference's strand, whose anchors are in the reference's order."""
 
     bases: bytes
     anchors: list[GaplessBlock]
@@ -33,6 +36,8 @@ class Placement(NamedTuple):
 
 
 class _Hit(NamedTuple):
+    """One of minimap2's alignments. `start` and `stop` are offsets in the record."""
+
     start: int
     stop: int
     contig: int
@@ -45,17 +50,20 @@ class _Hit(NamedTuple):
 
 
 class Placer:
+    """Holds the indexes of the reference, and places one record at a time."""
+
     def __init__(self, contigs: list[bytes], numbered_fasta: Path) -> None:
-        """The file holds the same contigs, named by their numbers."""
+        """`numbered_fasta` holds the same contigs for minimap2, each named by its number."""
         self._fasta = numbered_fasta
         self._offsets = [0, *accumulate(len(contig) + 1 for contig in contigs)]
         self._seeds = SeedIndex(b"-".join(contigs))
 
     def place(self, bases: bytes) -> Placement:
+        """Raises UnusableRecord if the record fits nowhere, or in several places."""
         return self._by_seeds(bases) or self._by_seeds(_reverse_complement(bases)) or self._by_minimap2(bases)
 
     def _by_seeds(self, bases: bytes) -> Placement | None:
-        """Settles a record that is close to one contig from end to end."""
+        """Place a record that is close to one contig from end to end. None for any other record."""
         anchors = self._seeds.anchors(bases, _MOST_UNANCHORED)
         if not anchors:
             return None
@@ -68,7 +76,9 @@ class Placer:
             return None
         if any(right[0] < left[0] + left[2] - LONG_INDEL or right[0] < left[0] for left, right in pairwise(anchors)):
             return None
-        return Placement(contig, [AnchorChain(bases, [(ref_at - start, at, length) for ref_at, at, length in anchors])])
+        return Placement(
+            contig, [AnchorChain(bases, [(ref_at - start, query_at, length) for ref_at, query_at, length in anchors])]
+        )
 
     @cached_property
     def _minimap2(self) -> Any:
@@ -89,27 +99,27 @@ class Placer:
         if not (hits := [hit for hit in hits if not hit.has_rival]):
             raise UnusableRecord("it fits several places in the reference equally well")
         hits = sorted([*hits, *self._overlooked(bases, hits)])
-        matched: Counter[int] = Counter()
+        matches_by_contig: Counter[int] = Counter()
         for hit in hits:
-            matched[hit.contig] += hit.matches
-        ((contig, _),) = matched.most_common(1)
+            matches_by_contig[hit.contig] += hit.matches
+        ((contig, _),) = matches_by_contig.most_common(1)
         return Placement(contig, list(_chains(bases, hits, contig)))
 
     def _overlooked(self, bases: bytes, hits: list[_Hit]) -> Iterator[_Hit]:
-        """Maps again what the hits leave out: minimap2 can drop a whole flank of a long deletion."""
+        """Map again what the hits leave out, since minimap2 can drop a whole flank of a long deletion."""
         waiting = [(0, len(bases), hits)]
         while waiting:
             start, stop, hits = waiting.pop()
-            taken = intervals.merged([(hit.start, hit.stop - 1) for hit in hits])
-            for first, last in intervals.complement(taken, start, stop - 1).tolist():
-                if more := [hit for hit in self._hits(bases, first, last + 1) if not hit.has_rival]:
-                    yield from more
-                    waiting.append((first, last + 1, more))
+            covered = intervals.merged([(hit.start, hit.stop - 1) for hit in hits])
+            for first, last in intervals.complement(covered, start, stop - 1).tolist():
+                if new_hits := [hit for hit in self._hits(bases, first, last + 1) if not hit.has_rival]:
+                    yield from new_hits
+                    waiting.append((first, last + 1, new_hits))
 
     def _hits(self, bases: bytes, start: int, stop: int) -> list[_Hit]:
         """The primary hits of a stretch of the record, best first."""
-        found = list(self._minimap2.map(bases[start:stop].decode()))
-        rivals = [hit for hit in found if not hit.is_primary]
+        hits = list(self._minimap2.map(bases[start:stop].decode()))
+        rivals = [hit for hit in hits if not hit.is_primary]
         return [
             _Hit(
                 start + hit.q_st,
@@ -122,18 +132,19 @@ class Placer:
                 hit.cigar,
                 any(_as_good_elsewhere(rival, hit) for rival in rivals),
             )
-            for hit in found
+            for hit in hits
             if hit.is_primary
         ]
 
 
 def _as_good_elsewhere(rival: Any, hit: Any) -> bool:
+    """Whether a secondary hit of mappy's is as good as the primary one, and lies at another place."""
     elsewhere = rival.ctg != hit.ctg or rival.r_en <= hit.r_st or hit.r_en <= rival.r_st
     return bool(elsewhere and (rival.mlen, rival.blen) == (hit.mlen, hit.blen))
 
 
 def _chains(bases: bytes, hits: list[_Hit], contig: int) -> Iterator[AnchorChain]:
-    """Joins the hits that a long deletion, insertion or run of N has split."""
+    """Join the hits that a long deletion, an insertion or a run of N has split. Other contigs' hits are dropped."""
     groups = [hits[:1]]
     for left, right in pairwise(hits):
         lower, upper = (left, right)[:: left.strand]
@@ -149,19 +160,23 @@ def _chains(bases: bytes, hits: list[_Hit], contig: int) -> Iterator[AnchorChain
         start = group[0].start if number else 0
         stop = group[-1].stop if number + 1 < len(groups) else len(bases)
         if group[0].strand > 0:
-            yield AnchorChain(bases[start:stop], [block for hit in group for block in _blocks(hit, hit.start - start)])
+            yield AnchorChain(
+                bases[start:stop], [block for hit in group for block in _blocks_of_hit(hit, hit.start - start)]
+            )
         else:
-            anchors = [block for hit in reversed(group) for block in _blocks(hit, stop - hit.stop)]
+            anchors = [block for hit in reversed(group) for block in _blocks_of_hit(hit, stop - hit.stop)]
             yield AnchorChain(_reverse_complement(bases[start:stop]), anchors)
 
 
-def _blocks(hit: _Hit, at: int) -> Iterator[GaplessBlock]:
+def _blocks_of_hit(hit: _Hit, query_at: int) -> Iterator[GaplessBlock]:
     ref_at = hit.ref_start
     for length, operation in hit.cigar:
         if operation == _CIGAR_MATCH:
-            yield ref_at, at, length
-        ref_at += length * (operation != _CIGAR_INSERTION)
-        at += length * (operation != _CIGAR_DELETION)
+            yield ref_at, query_at, length
+        if operation != _CIGAR_INSERTION:
+            ref_at += length
+        if operation != _CIGAR_DELETION:
+            query_at += length
 
 
 def _reverse_complement(bases: bytes) -> bytes:

@@ -1,4 +1,7 @@
-"""The cells of a table of coverage, as text, a workbook, or the JSON, Parquet or ORC of `mutstore coverage`."""
+"""Splits a coverage table into rows of text cells, whether it is text, a workbook, JSON, Parquet or ORC.
+
+The last three are what `mutstore coverage` writes. A table's `form` is one of those, or else its separator.
+"""
 
 import json
 import re
@@ -17,20 +20,20 @@ from mutstore.formats.sheets.delimited import NumberedCells, split_records
 if TYPE_CHECKING:
     import pyarrow
 
-SPACES = " "  # as a separator, any run of them
+SPACES = " "  # as a separator, it stands for any run of white space
 PARQUET, ORC, JSON = "parquet", "orc", "json"
 
 _HEAD_ROWS, _HEAD_CHARACTERS = 500, 1 << 20
 _SIGNATURES = {PARQUET: rb"PAR1", ORC: rb"ORC[^ -~\t]", JSON: rb'\s*\[?\s*\{\s*"contig"'}
-_OBJECT = re.compile(r'\{(?:[^{}"]|"(?:[^"\\]|\\.)*")*\}')
+_JSON_OBJECT = re.compile(r'\{(?:[^{}"]|"(?:[^"\\]|\\.)*")*\}')
 
 
 class TableHead(NamedTuple):
-    """A file's first rows. They begin with any title and comments."""
+    """A file's first rows, including any title and comments."""
 
-    form: str  # the separator, or one of the formats with named columns
+    form: str
     rows: list[NumberedCells]
-    is_whole: bool
+    is_whole: bool  # the file has no further rows
 
 
 def head_of(path: Path) -> TableHead:
@@ -47,26 +50,33 @@ def head_of(path: Path) -> TableHead:
             if len(lines) == _HEAD_ROWS or (size := size + len(line)) > _HEAD_CHARACTERS:
                 is_whole = False
                 break
-    plain = [line for _, line in lines if line.strip() and not BED_DIRECTIVE.match(line)]
+    data_lines = [line for _, line in lines if line.strip() and not BED_DIRECTIVE.match(line)]
     # Commas come after semicolons, which are used where numbers have decimal commas.
-    form = next((mark for mark in "\t;," if 2 * sum(mark in line.strip() for line in plain) >= len(plain)), SPACES)
-    return TableHead(form, list(_split(iter(lines), form)), is_whole)
+    form = next(
+        (
+            separator
+            for separator in "\t;,"
+            if 2 * sum(separator in line.strip() for line in data_lines) >= len(data_lines)
+        ),
+        SPACES,
+    )
+    return TableHead(form, list(_split_lines(iter(lines), form)), is_whole)
 
 
 def rows_of(path: Path, form: str) -> Iterator[NumberedCells]:
-    """One at a time, which is slow, but takes whatever a person may have typed."""
+    """Every row, one at a time. This is slow, but takes whatever a person may have typed."""
     if form == JSON:
-        objects = (json.loads(found) for text in _json_lines(path) for found in _OBJECT.findall(text))
-        return _under_their_names(objects)
+        objects = (json.loads(json_object) for text in _json_lines(path) for json_object in _JSON_OBJECT.findall(text))
+        return _header_and_values(objects)
     if form in (PARQUET, ORC):
         batches = columnar_batches(path, form)
-        slices = (batch.slice(at, _HEAD_ROWS) for batch in batches for at in range(0, len(batch), _HEAD_ROWS))
-        return _under_their_names(row for rows in slices for row in rows.to_pylist())
-    return _split(numbered_lines(path), form)
+        slices = (batch.slice(offset, _HEAD_ROWS) for batch in batches for offset in range(0, len(batch), _HEAD_ROWS))
+        return _header_and_values(row for rows in slices for row in rows.to_pylist())
+    return _split_lines(numbered_lines(path), form)
 
 
 def _json_lines(path: Path) -> Iterator[str]:
-    """Joined so that each ends with an object."""
+    """The file's lines, joined so that each text ends with a whole object."""
     text = ""
     for _, line in numbered_lines(path):
         text += line
@@ -75,13 +85,14 @@ def _json_lines(path: Path) -> Iterator[str]:
             text = ""
 
 
-def _under_their_names(objects: Iterator[dict[str, object]]) -> Iterator[NumberedCells]:
+def _header_and_values(objects: Iterator[dict[str, object]]) -> Iterator[NumberedCells]:
+    """Turn objects into a table: the keys of the first as line 1, and then each object's values."""
     for first in islice(objects, 1):
         yield 1, list(first)
         yield from enumerate(([str(row.get(name, "")) for name in first] for row in chain([first], objects)), 2)
 
 
-def _split(lines: Iterator[tuple[int, str]], separator: str) -> Iterator[NumberedCells]:
+def _split_lines(lines: Iterator[tuple[int, str]], separator: str) -> Iterator[NumberedCells]:
     for number, line in lines:
         if separator == SPACES:
             cells = [cell.strip('"') for cell in line.split()]

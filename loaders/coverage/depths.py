@@ -1,4 +1,4 @@
-"""Reads a table of depths, a batch of rows at a time."""
+"""Reads a table of depths, a batch of rows at a time, and finds where each sample reaches the minimum depth."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -25,18 +25,19 @@ from mutstore.query.field_types import number_readings
 
 _T = TypeVar("_T")
 
-_BLOCK_BYTES, _TYPED_ROWS = 1 << 22, 1 << 16
+_BLOCK_BYTES = 1 << 22  # of text for Arrow to parse at once
+_ROWS_IN_SLOW_BATCH = 1 << 16
 _NO_VALUE = ("", "NA", "N/A", "NaN", "nan", ".", "None")
-_BASES_COMPARED = 40  # in a row. Past an indel only a quarter agree
+_BASES_COMPARED = 40  # in a row, with the reference; past an indel only about a quarter agree
 
 
 class _Batch(NamedTuple):
-    cells: dict[int, Any]  # an Arrow array for each column that is needed
-    lines: list[int] | None = None
+    cells: dict[int, Any]  # an Arrow array for each column that is needed, by its index
+    lines: list[int] | None = None  # each row's line in the file, if it was read row by row
 
 
 def samples_in(path: Path, columns: CoverageColumns) -> tuple[str, ...]:
-    """As the table calls them, in a column or above their own."""
+    """The samples as the table calls them, in a column of names or in the headers of their columns."""
     if (column := columns.sample) is None:
         return tuple(name for name in columns.depths if name)
 
@@ -44,39 +45,42 @@ def samples_in(path: Path, columns: CoverageColumns) -> tuple[str, ...]:
         names = (name for batch in batches for name in pc.unique(batch.cells[column]).to_pylist())
         return tuple(dict.fromkeys(name.strip() for name in names if name.strip()))
 
-    return _over_batches(path, columns, {column: pa.string()}, distinct)
+    return _with_batches(path, columns, {column: pa.string()}, distinct)
 
 
 def read_depths(
-    path: Path, columns: CoverageColumns, samples: Collection[str], reference: Reference, least: int
+    path: Path, columns: CoverageColumns, samples: Collection[str], reference: Reference, min_depth: int
 ) -> dict[str, CoveredByContig]:
-    """`samples` are among those of `samples_in`, or just "" if there are none."""
-    depths = {name: columns.depths[name if columns.sample is None else next(iter(columns.depths))] for name in samples}
-    types = dict.fromkeys(depths.values(), pa.float64())
+    """Where each sample was read. `samples` are among those of `samples_in`, or just "" if the table names none."""
+    if columns.sample is None:
+        depth_columns = {name: columns.depths[name] for name in samples}
+    else:
+        depth_columns = dict.fromkeys(samples, next(iter(columns.depths.values())))
+    types = dict.fromkeys(depth_columns.values(), pa.float64())
     types |= dict.fromkeys([columns.start, columns.end], pa.string() if columns.has_loci else pa.int64())
     types |= {index: pa.string() for index in (columns.contig, columns.sample, columns.base) if index is not None}
 
     def read(batches: Iterable[_Batch]) -> dict[str, CoveredByContig]:
-        found = {name: CoveredIntervals(path, reference) for name in samples}
+        covered = {name: CoveredIntervals(path, reference) for name in samples}
         for batch in batches:
-            for sample, contig, rows, spans in _groups(path, columns, reference, batch):
-                for name in found if columns.sample is None else found.keys() & {sample}:
-                    is_read = batch.cells[depths[name]].to_numpy(zero_copy_only=False)[rows] >= least
+            for sample, contig, rows, spans in _rows_by_sample_and_contig(path, columns, reference, batch):
+                for name in covered if columns.sample is None else covered.keys() & {sample}:
+                    is_read = batch.cells[depth_columns[name]].to_numpy(zero_copy_only=False)[rows] >= min_depth
                     lines = None if batch.lines is None else np.array(batch.lines)[rows]
-                    found[name].add(contig, spans, is_read, lines)
+                    covered[name].add(contig, spans, is_read, lines)
                     if columns.content is CoverageContent.MEANS:
                         _check_widths(path, spans[is_read])
-                if columns.base is not None and (known := reference.resolve(contig)):
-                    _check_bases(path, reference, known, spans[:, 0], batch.cells[columns.base].take(rows))
-        return {name: stretches.read() for name, stretches in found.items()}
+                if columns.base is not None and (known_contig := reference.resolve(contig)):
+                    _check_bases(path, reference, known_contig, spans[:, 0], batch.cells[columns.base].take(rows))
+        return {name: of_sample.by_contig() for name, of_sample in covered.items()}
 
-    return _over_batches(path, columns, types, read)
+    return _with_batches(path, columns, types, read)
 
 
-def _groups(
+def _rows_by_sample_and_contig(
     path: Path, columns: CoverageColumns, reference: Reference, batch: _Batch
 ) -> Iterator[tuple[str, str, NDArray[np.intp], Intervals]]:
-    """Each sample and contig, with its rows and their first and last positions."""
+    """For each sample and contig of a batch: the numbers of its rows, and their first and last positions."""
     starts, ends = batch.cells[columns.start], batch.cells[columns.end]
     if columns.has_loci:
         loci = pc.extract_regex(starts, r"^(?P<contig>.+):(?P<position>\d{1,15})$")
@@ -93,7 +97,7 @@ def _groups(
     if (starts.null_count or ends.null_count) and columns.base is None:  # IRMA gives an inserted base no position
         row = pc.index(pc.or_(starts.is_null(), ends.is_null()), True).as_py()
         raise InputError(path, "a row has no position", batch.lines[row] if batch.lines else None)
-    spans = np.column_stack([starts.fill_null(0).to_numpy() + 1 - columns.first, ends.fill_null(0).to_numpy()])
+    spans = np.column_stack([starts.fill_null(0).to_numpy() + 1 - columns.first_position, ends.fill_null(0).to_numpy()])
     samples = pa.repeat("", len(starts)) if columns.sample is None else batch.cells[columns.sample]
     contigs, samples = contigs.dictionary_encode(), samples.dictionary_encode()
     codes = samples.indices.to_numpy().astype(np.int64) * len(contigs.dictionary) + contigs.indices.to_numpy()
@@ -110,27 +114,32 @@ def _check_widths(path: Path, spans: Intervals) -> None:
 
 
 def _check_bases(path: Path, reference: Reference, contig: str, positions: NDArray[np.int64], letters: Any) -> None:
+    """Refuse a table whose own bases do not follow the reference, since its positions then do not either."""
     expected = np.frombuffer(reference.fetch(contig).encode(), "S1").take(positions - 1, mode="clip")
-    given = np.array(pc.utf8_upper(letters).to_pylist(), "S1")
-    differ = (given != expected) & np.isin(given, [b"A", b"C", b"G", b"T"])
+    in_table = np.array(pc.utf8_upper(letters).to_pylist(), "S1")
+    differ = (in_table != expected) & np.isin(in_table, [b"A", b"C", b"G", b"T"])
     if 2 * np.convolve(differ, np.ones(_BASES_COMPARED)).max() > min(_BASES_COMPARED, len(differ)):
         cause = f"its positions are those of the sample's own assembly, which are not those of {contig}"
         raise InputError(path, f"{cause}. Give the consensus as the coverage instead")
 
 
-def _over_batches(
+def _with_batches(
     path: Path, columns: CoverageColumns, types: dict[int, Any], use: Callable[[Iterable[_Batch]], _T]
 ) -> _T:
-    """Arrow reads what programs write. What it cannot is read again row by row, which also names a faulty line."""
+    """Call `use` on the table's batches, with the columns and Arrow types of `types`.
+
+    Arrow parses what programs write, quickly. If it fails, `use` starts again on batches read row by row, which
+    forgives more and can name a faulty line.
+    """
     if columns.form != JSON and not is_workbook(path):
         try:
-            return use(_parsed(path, columns, types))
+            return use(_arrow_batches(path, columns, types))
         except (pa.ArrowInvalid, pa.ArrowKeyError):
             pass
-    return use(_typed(path, columns, types))
+    return use(_row_by_row_batches(path, columns, types))
 
 
-def _parsed(path: Path, columns: CoverageColumns, types: dict[int, Any]) -> Iterator[_Batch]:
+def _arrow_batches(path: Path, columns: CoverageColumns, types: dict[int, Any]) -> Iterator[_Batch]:
     if columns.form in (PARQUET, ORC):
         for batch in columnar_batches(path, columns.form):
             yield _Batch({index: batch.column(index).cast(kind) for index, kind in types.items()})
@@ -154,11 +163,11 @@ def _parsed(path: Path, columns: CoverageColumns, types: dict[int, Any]) -> Iter
             text = file.stream.read(_BLOCK_BYTES)
 
 
-def _typed(path: Path, columns: CoverageColumns, types: dict[int, Any]) -> Iterator[_Batch]:
+def _row_by_row_batches(path: Path, columns: CoverageColumns, types: dict[int, Any]) -> Iterator[_Batch]:
     parsers: dict[Any, Callable[[str], object]] = {pa.string(): str, pa.int64(): _position, pa.float64(): _depth}
-    every = rows_of(path, columns.form)
+    all_rows = rows_of(path, columns.form)
     titles: list[list[str]] = []
-    while rows := list(islice(every, _TYPED_ROWS)):
+    while rows := list(islice(all_rows, _ROWS_IN_SLOW_BATCH)):
         values, lines = defaultdict(list), []
         for line, cells in rows:
             if line < columns.first_line:

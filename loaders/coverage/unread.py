@@ -1,4 +1,4 @@
-"""What is unread in a list of variants: what its samples' coverage says, or else what the user lets be assumed."""
+"""Tells a loader of variants what each sample left unread: from its coverage files, or else by assumption."""
 
 from collections import defaultdict
 from collections.abc import Collection, Generator, Iterable
@@ -16,34 +16,41 @@ ONLY_VARIANTS = "the file lists only variants"
 
 
 def unread_by_sample(job: LoaderJob, names: Iterable[str]) -> Generator[FileNote, None, dict[str, UnreadByContig]]:
-    """Of those samples that have coverage. Samples with the same coverage share one value."""
-    coverage = {name: files for name in names if (files := job.coverage_of(name))}
-    if not coverage:
-        return {}
-    from mutstore.loaders.coverage.reader import Asked, read_in
+    """Read the coverage files of those samples that have any. Call it as `unread = yield from unread_by_sample(...)`.
 
-    asked = defaultdict(list)
-    for name, files in coverage.items():
-        for path, part in files:
-            asked[path].append(Asked(name, part))
+    It yields notes about the files. Samples with the same coverage share one value, to save memory.
+    """
+    files_by_sample = {name: files for name in names if (files := job.coverage_of(name))}
+    if not files_by_sample:
+        return {}
+    from mutstore.loaders.coverage.reader import CoverageRequest, read_coverage  # imports pyarrow
+
+    requests_by_path = defaultdict(list)
+    for name, files in files_by_sample.items():
+        for path, label in files:
+            requests_by_path[path].append(CoverageRequest(name, label))
     notes: list[str] = []
-    told = {path: read_in(job, path, samples, notes) for path, samples in asked.items()}
+    by_path = {path: read_coverage(job, path, requests, notes) for path, requests in requests_by_path.items()}
     yield from map(FileNote, dict.fromkeys(notes))
-    unread, shared = {}, {}
-    for name, files in coverage.items():
-        said = [(told[path].read[Asked(name, part)], told[path].is_measured) for path, part in files]
-        key = tuple(id(read) for read, _ in said)
-        if key not in shared:
-            shared[key] = _unread(job, said)
-        unread[name] = shared[key]
+
+    unread = {}
+    distinct = {}
+    for name, files in files_by_sample.items():
+        coverages = [
+            (by_path[path].covered[CoverageRequest(name, label)], by_path[path].is_measured) for path, label in files
+        ]
+        key = tuple(id(covered) for covered, _ in coverages)
+        if key not in distinct:
+            distinct[key] = _combined(job, coverages)
+        unread[name] = distinct[key]
     return unread
 
 
-def _unread(job: LoaderJob, files: list[tuple[CoveredByContig, bool]]) -> UnreadByContig:
-    """Each file comes with whether it is measured.
+def _combined(job: LoaderJob, files: list[tuple[CoveredByContig, bool]]) -> UnreadByContig:
+    """A site is unread if any of the sample's files says so. Each file comes with whether it is measured.
 
-    One that has nothing read of a contig may be another segment's, and so has no say in it. But regions that all
-    samples share cannot stand in for a segment that this one's own depths lack.
+    A file that has nothing read on a contig may be another segment's, and so has no say there. But target regions,
+    which all samples share, cannot stand in for a segment that the sample's own depths lack.
     """
     gaps = defaultdict(list)
     for file, _ in files:
@@ -52,14 +59,14 @@ def _unread(job: LoaderJob, files: list[tuple[CoveredByContig, bool]]) -> Unread
                 gaps[contig].append(intervals.complement(read, 1, job.reference.lengths[contig]))
     measured = [file for file, is_measured in files if is_measured]
     return {
-        contig: intervals.joined(several)
-        for contig, several in gaps.items()
+        contig: intervals.joined(of_each_file)
+        for contig, of_each_file in gaps.items()
         if not measured or any(len(file.get(contig, NONE)) for file in measured)
     }
 
 
 def require_assume_covered(job: LoaderJob, cause: str, names: list[str]) -> None:
-    """Stops the load unless the user takes these samples, which have no coverage, to be read."""
+    """Stop the load, unless the user lets these samples without coverage count as read everywhere."""
     if not job.options.assume_covered:
         raise InputError(
             job.path,
@@ -72,9 +79,11 @@ def require_assume_covered(job: LoaderJob, cause: str, names: list[str]) -> None
 def assumed_read(
     job: LoaderJob, declared: Collection[str], with_variants: Collection[str]
 ) -> tuple[UnreadByContig, str]:
-    """Nothing is unread on the contigs that a file declares, or on any if it declares none. With a note to say so."""
-    spoken_of = {*with_variants, *map(job.reference.resolve, declared)}
-    contigs = [contig for contig in job.reference.lengths if contig in spoken_of or not declared]
-    silent = [contig for contig in contigs if contig not in with_variants]
-    remark = f". That includes all of {some_of(silent)}, where the file has no variant" if silent else ""
+    """Take the contigs that a file declares, or all if it declares none, as wholly read. Also returns a note."""
+    mentioned = {*with_variants, *map(job.reference.resolve, declared)}
+    contigs = [contig for contig in job.reference.lengths if contig in mentioned or not declared]
+    without_variants = [contig for contig in contigs if contig not in with_variants]
+    remark = (
+        f". That includes all of {some_of(without_variants)}, where the file has no variant" if without_variants else ""
+    )
     return dict.fromkeys(contigs, NONE), ASSUMED_READ + remark

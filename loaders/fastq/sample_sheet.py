@@ -1,4 +1,4 @@
-"""Sorts files of raw reads into samples by a sheet that has a row for each lane, as nf-core's do."""
+"""Groups FASTQ files into samples by a sheet that lists them with a row for each lane, as nf-core's sheets do."""
 
 import re
 from collections import defaultdict
@@ -21,121 +21,141 @@ _ID_COLUMNS = ("sample", "sample id", "sample name", "id", "name", "strain", "is
 class FastqSheet(NamedTuple):
     samples: list[RawSample]
     id_column: str
-    file_columns: list[str]  # they differ between the rows of a sample, and are no metadata
+    file_columns: list[str]  # these differ between the rows of one sample, and are not metadata
 
 
-class _Listed(NamedTuple):
+class _ListedLane(NamedTuple):
     line: int
     sample: str
-    column: int  # of a file of single reads
-    cells: list[str]  # read 1 and perhaps read 2, or a file of single reads
+    column: int  # of a file of single reads; -1 for the columns of read 1 and read 2
+    cells: list[str]  # read 1 and perhaps read 2, or else one file or folder of single reads
 
 
-def group_by_sheet(path: Path, id_column: str | None, given: Sequence[Path] | None) -> FastqSheet | None:
-    """The samples whose files are among those given, or with None all of them. None if the sheet lists no files."""
+def group_by_sheet(path: Path, id_column: str | None, inputs: Sequence[Path] | None) -> FastqSheet | None:
+    """The sheet's samples whose files are among `inputs`, or all of them if that is None.
+
+    Returns None if the sheet lists no files.
+    """
     sheet = first_sheet(path, _file_columns)
-    if not (mates := _file_columns(sheet)):
+    mate_by_column = _file_columns(sheet)
+    if not mate_by_column:
         return None
-    ids = sheet.require(id_column) if id_column else sheet.find(*_ID_COLUMNS)
-    if ids is None:
+    id_index = sheet.require(id_column) if id_column else sheet.find(*_ID_COLUMNS)
+    if id_index is None:
         raise InputError(path, "no column is named sample. Name the one that holds samples with `id_column=`")
-    finder, lanes = _Finder(path, given), defaultdict(list)
-    singles: defaultdict[tuple[str, int], list[Path]] = defaultdict(list)
-    owners: dict[Path, int] = {}
-    absent: dict[str, tuple[int, str]] = {}
-    for line, sample, column, cells in _listed(sheet, ids, mates):
-        found = [(cell, file) for cell in cells for file in finder.find(cell, line, len(cells) == 1)]
-        for cell, file in found:
+
+    finder = _FileFinder(path, inputs)
+    lanes = defaultdict(list)
+    singles: defaultdict[tuple[str, int], list[Path]] = defaultdict(list)  # by sample and column
+    line_of_file: dict[Path, int] = {}
+    absent: dict[str, tuple[int, str]] = {}  # by sample, the line and cell of a file that is not in the load
+    for line, sample, column, cells in _listed_lanes(sheet, id_index, mate_by_column):
+        listed = [(cell, file) for cell in cells for file in finder.find(cell, line, len(cells) == 1)]
+        files = []
+        for cell, file in listed:
             if file is None:
                 absent.setdefault(sample, (line, cell))
-            elif file in owners:
-                raise InputError(path, f"{cell} is listed on line {owners[file]} too. Keep one", line)
+            elif file in line_of_file:
+                raise InputError(path, f"{cell} is listed on line {line_of_file[file]} too. Keep one", line)
             else:
-                owners[file] = line
-        if len(files := [file for _, file in found if file]) == len(cells) == 2:
+                line_of_file[file] = line
+                files.append(file)
+        if len(files) == len(cells) == 2:
             lanes[sample].append(Lane((files[0],), (files[1],)))
         elif files:
             singles[sample, column] += files
-    # Paired as one lane, in case a sheet with one column has given each mate a row.
+    # A column's single files are paired as one lane, in case the sheet has given each mate a row of its own.
     for (sample, _), files in singles.items():
         lanes[sample].append(Lane(others=tuple(sorted(files))))
     for sample, (line, cell) in absent.items():
         if sample in lanes:
             raise InputError(path, f"{cell} is not in this load, though other files of {sample} are. Add it", line)
-    dropped = [*mates, *(index for index, key in enumerate(sheet.keys) if key == "lane")]
-    samples = [RawSample(name, sorted(own)) for name, own in lanes.items()]
-    return FastqSheet(samples, sheet.columns[ids], [sheet.columns[index] for index in dropped])
+
+    not_metadata = [*mate_by_column, *(index for index, key in enumerate(sheet.keys) if key == "lane")]
+    samples = [RawSample(name, sorted(sample_lanes)) for name, sample_lanes in lanes.items()]
+    return FastqSheet(samples, sheet.columns[id_index], [sheet.columns[index] for index in not_metadata])
 
 
-def _written(cell: str) -> PurePosixPath:
+def _as_path(cell: str) -> PurePosixPath:
+    """The sheet may have been written on Windows."""
     return PurePosixPath(cell.replace("\\", "/"))
 
 
 def _names_reads(cell: str) -> bool:
-    return has_fastq_name(cell) or is_barcode_folder(_written(cell).name)
+    return has_fastq_name(cell) or is_barcode_folder(_as_path(cell).name)
 
 
 def _file_columns(sheet: Sheet) -> dict[int, int]:
-    """The mate that each holds, or 0."""
-    mates = {}
+    """The columns that list FASTQ files, each with its mate, or 0 if its name gives none."""
+    mate_by_column = {}
     for index, key in enumerate(sheet.keys):
-        if found := _FILE_COLUMN.fullmatch(key):
-            mates[index] = int(found["digit"] or {"f": 1, "r": 2}.get((found["word"] or " ")[0], 0))
-    rows = sheet.rows(keep_overlong=True) if mates else ()
-    if not any(_names_reads(row.cells[index]) for row in rows for index in mates):
+        if match := _FILE_COLUMN.fullmatch(key):
+            mate_by_word = {"forward": 1, "fwd": 1, "reverse": 2, "rev": 2}.get(match["word"], 0)
+            mate_by_column[index] = int(match["digit"] or mate_by_word)
+    rows = sheet.rows(keep_overlong=True) if mate_by_column else ()
+    if not any(_names_reads(row.cells[index]) for row in rows for index in mate_by_column):
         return {}
     for mate in (1, 2):
-        if len(alike := [sheet.columns[index] for index in mates if mates[index] == mate]) > 1:
-            cause = f"the columns {some_of(alike)} each seem to list the files of read {mate}. Rename all but one"
+        columns = [sheet.columns[index] for index in mate_by_column if mate_by_column[index] == mate]
+        if len(columns) > 1:
+            cause = f"the columns {some_of(columns)} each seem to list the files of read {mate}. Rename all but one"
             raise InputError(sheet.path, cause, sheet.header_line)
-    return mates
+    return mate_by_column
 
 
-def _listed(sheet: Sheet, ids: int, mates: dict[int, int]) -> Iterator[_Listed]:
+def _listed_lanes(sheet: Sheet, id_index: int, mate_by_column: dict[int, int]) -> Iterator[_ListedLane]:
     for line, cells, _ in sheet.rows():
-        files = [(index, mate, cells[index]) for index, mate in mates.items() if cells[index] not in ("", "NA", "-")]
+        files = [
+            (index, mate, cells[index]) for index, mate in mate_by_column.items() if cells[index] not in ("", "NA", "-")
+        ]
         # A column such as `path` may hold anything, and `fastq` beside `fastq_2` holds read 1.
         singles = [(index, cell) for index, mate, cell in files if not mate and _names_reads(cell)]
         pair = {mate: cell for _, mate, cell in files if mate}
-        if 2 in pair and 1 not in mates.values() and len(singles) == 1:
+        if 2 in pair and 1 not in mate_by_column.values() and len(singles) == 1:
             pair[1] = singles.pop()[1]
-        if (pair or singles) and not cells[ids]:
-            raise InputError(sheet.path, f"the row lists files, but its {sheet.columns[ids]} is empty", line)
+        if (pair or singles) and not cells[id_index]:
+            raise InputError(sheet.path, f"the row lists files, but its {sheet.columns[id_index]} is empty", line)
         if pair.keys() == {2}:
             raise InputError(sheet.path, "the row has a file for read 2, and none for read 1", line)
         if pair:
-            yield _Listed(line, cells[ids], -1, [pair[mate] for mate in sorted(pair)])
-        yield from (_Listed(line, cells[ids], index, [cell]) for index, cell in singles)
+            yield _ListedLane(line, cells[id_index], -1, [pair[mate] for mate in sorted(pair)])
+        yield from (_ListedLane(line, cells[id_index], index, [cell]) for index, cell in singles)
 
 
-class _Finder:
-    """A sheet is often written on another machine, so the end of a path is enough if it fits one file."""
+class _FileFinder:
+    """Finds the file that a cell names.
 
-    def __init__(self, sheet: Path, given: Sequence[Path] | None) -> None:
+    A sheet is often written on another machine, so the end of a path is enough if it fits just one input.
+    """
+
+    def __init__(self, sheet: Path, inputs: Sequence[Path] | None) -> None:
         self._sheet = sheet
-        self._given = None if given is None else {path.resolve(): path for path in given}
-        self._by_name: defaultdict[str, list[Path]] = defaultdict(list)
-        for path in given or ():
+        self._inputs = None if inputs is None else {path.resolve(): path for path in inputs}
+        self._by_name: defaultdict[str, list[Path]] = defaultdict(list)  # the inputs, and their folders
+        for path in inputs or ():
             self._by_name[path.name].append(path)
-        for folder in dict.fromkeys(path.absolute().parent for path in given or () if not parse_fastq_name(path).aside):
+        usable = (path for path in inputs or () if not parse_fastq_name(path).passed_over)
+        for folder in dict.fromkeys(path.absolute().parent for path in usable):
             self._by_name[folder.name].append(folder)
 
-    def find(self, cell: str, line: int, is_alone: bool) -> list[Path | None]:
-        """The file, or those of a barcode's folder. None stands for one that is not in the load."""
-        is_folder = is_alone and is_barcode_folder(_written(cell).name)
-        place = self._place(cell, line, Path.is_dir if is_folder else Path.is_file)
-        files = [place] if place else []
-        if place and is_folder:
-            files = sorted(path for path in place.iterdir() if has_fastq_name(path.name) and path.name[0] != ".")
-            if not files and self._given is None:
+    def find(self, cell: str, line: int, is_only_cell: bool) -> list[Path | None]:
+        """The file, or the files of a barcode's folder. None stands for a file that is not in the load."""
+        is_folder = is_only_cell and is_barcode_folder(_as_path(cell).name)
+        location = self._locate(cell, line, Path.is_dir if is_folder else Path.is_file)
+        files = [location] if location else []
+        if location and is_folder:
+            files = sorted(path for path in location.iterdir() if has_fastq_name(path.name) and path.name[0] != ".")
+            if not files and self._inputs is None:
                 raise InputError(self._sheet, f"the folder {cell} has no FASTQ files", line)
-        return [path.resolve() if self._given is None else self._given.get(path.resolve()) for path in files] or [None]
+        return [path.resolve() if self._inputs is None else self._inputs.get(path.resolve()) for path in files] or [
+            None
+        ]
 
-    def _place(self, cell: str, line: int, exists: Callable[[Path], bool]) -> Path | None:
-        written = _written(cell)
-        if here := next(filter(exists, (self._sheet.parent / written, Path(written))), None):
-            return here
-        if self._given is None:
+    def _locate(self, cell: str, line: int, exists: Callable[[Path], bool]) -> Path | None:
+        written = _as_path(cell)
+        if nearby := next(filter(exists, (self._sheet.parent / written, Path(written))), None):
+            return nearby
+        if self._inputs is None:
             cause = f"there is no file {cell}, beside the sheet or here. Name the folder that holds the reads"
             raise InputError(self._sheet, cause, line)
         fitting = list(filter(exists, self._by_name[written.name]))

@@ -1,4 +1,4 @@
-"""Finds the files of a load, and looks at the head of each for its kind and its samples."""
+"""Finds the files of a load, and looks at the start of each for its kind, its samples and its contigs."""
 
 import re
 from collections.abc import Iterator
@@ -19,91 +19,104 @@ from mutstore.loaders.file_selection import path_words
 from mutstore.loaders.kinds import BAM, CONSENSUS, FASTQ, NEXTCLADE, VCF, InputKind, is_index, kind_of
 
 _LONGEST_HEADER = 1 << 28
-_OF_IRMA = "IRMA's VCF lists only minorities, against the sample's own consensus"
-_MASKS = re.compile(r"^Consensus_.*_threshold_|[/_]ARTIC[/_]")  # the headers of tools that always do
+_IRMA_VCF_REASON = "IRMA's VCF lists only minorities, against the sample's own consensus"
+_MASKING_TOOLS = re.compile(r"^Consensus_.*_threshold_|[/_]ARTIC[/_]")  # iVar and ARTIC always mark dropouts with N
 _BY_IRMA = re.compile(rb"##source=.*(vcfGenerator\.pl|\bIRMA\b)")
 
 
-class _AgainstOwnConsensus(Exception):
-    pass
+class _IrmaVcf(Exception):
+    """The VCF was called against the sample's own consensus, so it cannot be loaded."""
 
 
 @dataclass(eq=False)
 class InputFile:
+    """A file that a load could use. Each step of file selection fills in more of it."""
+
     path: Path
-    folder: Path | None = None  # the argument that it was found in; None if it was named itself
-    kind: InputKind | None = None  # None for coverage
-    layout: CoverageLayout | None = None
-    labels: list[str] = field(default_factory=list)  # what it calls its samples; of a long FASTA, only the first
-    fits: bool = True  # its header does not contradict the reference
+    folder: Path | None = None  # the argument that it was found in; None if the user named the file itself
+    kind: InputKind | None = None  # None for a coverage file
+    layout: CoverageLayout | None = None  # of a coverage file
+    labels: list[str] = field(default_factory=list)  # what it calls its samples; of a long FASTA, only the first few
+    fits_reference: bool = True  # its header does not contradict the reference
     is_merged: bool = False  # a VCF of samples that were called apart
-    is_lone: bool = False  # it holds one sample
+    has_one_sample: bool = False
+    # For a file of one sample, `file_samples.py` sets these five.
     sample: str = ""
-    in_path: str = ""  # the name that its path gives
-    in_name: str = ""  # its own name, less the words that are known
-    is_listed: bool = False  # the sheet has its sample
-    is_named_inside: bool = False
-    passed_over: str = ""  # why
+    name_in_path: str = ""  # the sample's name by the file's path alone
+    bare_name: str = ""  # the file's name without a pipeline's words
+    is_in_sheet: bool = False  # the metadata sheet has its sample
+    is_named_inside: bool = False  # its content or the user names the sample, not just its path
+    passed_over: str = ""  # why it is not used; empty if it is
+
+    @property
+    def has_depths(self) -> bool:
+        """Whether it is a coverage file that was measured from a sample's own reads."""
+        return bool(self.layout and self.layout.is_measured)
 
     @cached_property
     def folders(self) -> tuple[str, ...]:
-        """From the nearest up to the argument."""
+        """The names of its folders, from the nearest up to the argument. A file that was named itself has two."""
         if self.folder:
             return (*reversed(self.path.relative_to(self.folder).parent.parts), self.folder.resolve().name)
         return self.path.absolute().parent.parts[:0:-1][:2]
 
     @cached_property
     def words(self) -> frozenset[str]:
-        """Those of its path, less its sample's name, which may hold any word."""
+        """The words of its path, without its sample's name, which may contain any word."""
         parts = [path_words.stem_of(self.path), *(self.folders[:-1] if self.folder else ())]
-        text = " ".join(part.replace(self.in_path, " ") if self.in_path else part for part in parts)
+        text = " ".join(part.replace(self.name_in_path, " ") if self.name_in_path else part for part in parts)
         return path_words.words_of(text)
 
     @property
     def unknown_words(self) -> frozenset[str]:
-        """Those of its own name, which may be a tool's or another sample's."""
-        return path_words.words_of(self.in_name) - path_words.KNOWN - path_words.words_of(self.in_path)
+        """The words of its name that are neither a known step's nor the sample's. They may name another sample."""
+        return path_words.words_of(self.bare_name) - path_words.KNOWN - path_words.words_of(self.name_in_path)
 
     @property
-    def shown(self) -> str:
+    def display_path(self) -> str:
         return str(self.path.relative_to(self.folder)) if self.folder else self.path.name
 
 
-def files_in(folder: Path, options: LoadOptions, reference: Reference, others: list[Path]) -> Iterator[InputFile]:
-    """At every depth. Adds to `others` the files that no load can use."""
+def files_in(folder: Path, options: LoadOptions, reference: Reference, unusable: list[Path]) -> Iterator[InputFile]:
+    """The usable files in a folder, at every depth. The others are added to `unusable`."""
     # Alignments that an earlier load saved there are its output.
-    for path in _walked(folder, {options.save_bam.resolve()} if options.save_bam else set()):
+    for path in _walk(folder, {options.save_bam.resolve()} if options.save_bam else set()):
         if is_index(path) or path.name == "_SUCCESS" or options.names_file(path):
             continue
-        if file := _found(path, folder, reference):
+        if file := _file_in_folder(path, folder, reference):
             yield file
         else:
-            others.append(path)
+            unusable.append(path)
 
 
-def _found(path: Path, folder: Path, reference: Reference) -> InputFile | None:
+def _file_in_folder(path: Path, folder: Path, reference: Reference) -> InputFile | None:
     if has_fastq_name(path.name):
         return InputFile(path, folder, FASTQ)
     if path_words.VCFS.search(path.name) and path.with_name("amended_consensus").is_dir():
-        return InputFile(path, folder, VCF, is_lone=True, passed_over=_OF_IRMA)
-    is_evidence = path_words.ALIGNMENTS.search(path.name) or path_words.VCFS.search(path.name)
-    if not (is_evidence or path_words.SEQUENCES.search(path.name) or path_words.TABLES.search(path.name)):
+        return InputFile(path, folder, VCF, has_one_sample=True, passed_over=_IRMA_VCF_REASON)
+    is_reads_or_calls = path_words.ALIGNMENTS.search(path.name) or path_words.VCFS.search(path.name)
+    is_fasta = path_words.SEQUENCES.search(path.name)
+    if not (is_reads_or_calls or is_fasta or path_words.TABLES.search(path.name)):
         return None
     try:
-        kind = kind_of(path)  # raw reads are grouped by their names, so they need usual ones
-        return None if kind is FASTQ else looked_at(InputFile(path, folder, kind), reference)
+        kind = kind_of(path)
+        # Raw reads are grouped by their file names, so under an unusual name they cannot be used.
+        return None if kind is FASTQ else _with_header(InputFile(path, folder, kind), reference)
     except InputError as error:
-        if is_evidence and error.cause != "the file is empty":
+        if is_reads_or_calls and error.cause != "the file is empty":
             raise
-    if is_evidence or path_words.SEQUENCES.search(path.name):  # as a pipeline leaves them for a sample that failed
-        return InputFile(path, folder, is_lone=True, passed_over="empty or unreadable")
+    if is_reads_or_calls or is_fasta:  # as a pipeline leaves them for a sample that failed
+        return InputFile(path, folder, has_one_sample=True, passed_over="empty or unreadable")
     return as_coverage(path, folder)
 
 
 def named_file(path: Path, options: LoadOptions, reference: Reference) -> InputFile | None:
-    """None for what a shell's `*` brings along. A Nextclade table may be both an input and the sheet."""
+    """A file that the user named. None for an index or an option's file, which a shell's `*` brings along.
+
+    An option's file is still an input if a loader reads it, since a Nextclade table may also be the metadata sheet.
+    """
     try:
-        return None if is_index(path) else looked_at(InputFile(path, None, kind_of(path)), reference)
+        return None if is_index(path) else _with_header(InputFile(path, None, kind_of(path)), reference)
     except InputError:
         if options.names_file(path):
             return None
@@ -112,8 +125,8 @@ def named_file(path: Path, options: LoadOptions, reference: Reference) -> InputF
         raise
 
 
-def is_data_set(folder: Path) -> bool:
-    """ADAM Parquet."""
+def is_adam_folder(folder: Path) -> bool:
+    """Whether the folder is one input, an ADAM data set of Parquet files."""
     if not next(folder.glob("*.parquet"), None):
         return False
     from mutstore.reads.tools.adam.dataset import is_adam
@@ -121,37 +134,41 @@ def is_data_set(folder: Path) -> bool:
     return is_adam(folder)
 
 
-def given_as_coverage(options: LoadOptions, reference: Reference) -> Iterator[InputFile]:
-    """One that was named itself is left for its reader to refuse."""
+def files_of_coverage_option(options: LoadOptions, reference: Reference) -> Iterator[InputFile]:
+    """The files of `coverage=`. A named file of an unknown layout is kept, so that its reader can say what is wrong."""
     for argument in dict.fromkeys(options.coverage):
-        folder, count = argument if argument.is_dir() else None, 0
-        for path in _walked(argument, set()) if folder else [argument]:
+        folder = argument if argument.is_dir() else None
+        has_files = False
+        for path in _walk(argument, set()) if folder else [argument]:
+            file: InputFile | None
             if path_words.SEQUENCES.search(path.name):
-                file: InputFile | None = looked_at(InputFile(path, folder, CONSENSUS), reference)
+                file = _with_header(InputFile(path, folder, CONSENSUS), reference)
             elif folder:
                 file = as_coverage(path, folder) if path_words.TABLES.search(path.name) else None
             else:
-                file = as_coverage(path, None) or InputFile(path, is_lone=True)
+                file = as_coverage(path, None) or InputFile(path, has_one_sample=True)
             if file:
-                count += 1
+                has_files = True
                 yield file
-        if not count:
+        if not has_files:
             raise InputError(argument, "this folder has no depths, BED files or consensus sequences")
 
 
 def as_coverage(path: Path, folder: Path | None) -> InputFile | None:
-    if not (layout := layout_of(path)):
+    """None unless the file is a coverage table."""
+    layout = layout_of(path)
+    if not layout:
         return None
-    return InputFile(path, folder, None, layout, list(layout.samples), is_lone=len(layout.samples) <= 1)
+    return InputFile(path, folder, None, layout, list(layout.samples), has_one_sample=len(layout.samples) <= 1)
 
 
-def looked_at(file: InputFile, reference: Reference) -> InputFile:
-    """A damaged head is left for the file's loader to explain."""
+def _with_header(file: InputFile, reference: Reference) -> InputFile:
+    """Fill in what the file's header says. A damaged header is left for the file's loader to explain."""
     contigs: list[tuple[str, int | None]] = []
     try:
         if file.kind is CONSENSUS:
             file.labels = list(islice(headers_of(file.path), len(reference.lengths) + 1))
-            file.is_lone = len(file.labels) <= len(reference.lengths)
+            file.has_one_sample = len(file.labels) <= len(reference.lengths)
             return file
         if file.kind is BAM and file.path.is_file():
             file.labels, contigs = _alignment_header(file.path)
@@ -159,29 +176,38 @@ def looked_at(file: InputFile, reference: Reference) -> InputFile:
             file.labels, contigs = _vcf_header(file)
     except InputError:
         return file
-    except _AgainstOwnConsensus:
+    except _IrmaVcf:
         if not file.folder:
-            raise InputError(file.path, f"{_OF_IRMA}. Load the consensus, or the reads") from None
-        file.is_lone, file.passed_over = True, _OF_IRMA
+            raise InputError(file.path, f"{_IRMA_VCF_REASON}. Load the consensus, or the reads") from None
+        file.has_one_sample, file.passed_over = True, _IRMA_VCF_REASON
         return file
-    file.is_lone = len(file.labels) <= 1 and file.path.is_file() and file.kind is not NEXTCLADE
+    file.has_one_sample = len(file.labels) <= 1 and file.path.is_file() and file.kind is not NEXTCLADE
     known = [(contig, length) for name, length in contigs if (contig := reference.resolve(name))]
-    file.fits = bool(known or not contigs) and all(length in (None, reference.lengths[name]) for name, length in known)
+    file.fits_reference = bool(known or not contigs) and all(
+        length in (None, reference.lengths[name]) for name, length in known
+    )
     return file
 
 
-def masked(fastas: list[InputFile], reference: Reference) -> list[InputFile]:
-    """Those of a step that marks what was not read. Many a consensus is only the reference with the variants put in."""
+def masked_fastas(fastas: list[InputFile], reference: Reference) -> list[InputFile]:
+    """Those from a step of the pipeline that marks what was not read.
+
+    Many a consensus is only the reference with the variants put in. A step counts as masking if any of its files does,
+    since a sample without dropouts has nothing to mark.
+    """
     from mutstore.formats.fasta import read_fasta
 
-    unknown = sum(reference.fetch(contig).count("N") for contig in reference.lengths) if fastas else 0
-    masking: set[frozenset[str]] = set()
+    if not fastas:
+        return []
+    ns_in_reference = sum(reference.fetch(contig).count("N") for contig in reference.lengths)
+    masking_steps: set[frozenset[str]] = set()  # each by the words in its files' paths
     for file in fastas:
-        for header, letters, _ in () if file.words in masking else read_fasta(file.path):
-            if _MASKS.search(header) or sum(map(letters.count, b"Nn-.")) > unknown:
-                masking.add(file.words)
-                break
-    return [file for file in fastas if file.words in masking]
+        if file.words not in masking_steps and any(
+            _MASKING_TOOLS.search(header) or sum(map(letters.count, b"Nn-.")) > ns_in_reference
+            for header, letters, _ in read_fasta(file.path)
+        ):
+            masking_steps.add(file.words)
+    return [file for file in fastas if file.words in masking_steps]
 
 
 def headers_of(path: Path) -> Iterator[str]:
@@ -191,6 +217,7 @@ def headers_of(path: Path) -> Iterator[str]:
 
 
 def _alignment_header(path: Path) -> tuple[list[str], list[tuple[str, int | None]]]:
+    """The samples, and each contig with its length. Only the header's text is read, which is quick."""
     from mutstore.reads.bam.alignment_file import AlignmentFile
     from mutstore.reads.bam.header import SamHeader, header_lines
     from mutstore.scratch import working_folder
@@ -219,7 +246,7 @@ def _vcf_header(vcf: InputFile) -> tuple[list[str], list[tuple[str, int | None]]
         header = peek_header(file.stream)
     vcf.is_merged |= bool(header.merge_commands())
     if any(map(_BY_IRMA.match, header.meta)):
-        raise _AgainstOwnConsensus
+        raise _IrmaVcf
     if not header.column_count:
         raise InputError(vcf.path, "it has no #CHROM line")
     return header.samples, header.contigs()
@@ -229,8 +256,8 @@ def _lines(stream: BinaryIO) -> Iterator[bytes]:
     return iter(lambda: stream.readline(_LONGEST_HEADER), b"")
 
 
-def _walked(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """Follows links, and unlike `rglob` fails at a folder that it cannot read."""
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Every file below a folder. Unlike `rglob`, it follows links and fails at a folder that it cannot read."""
     seen.add(folder.resolve())
     try:
         paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
@@ -240,4 +267,4 @@ def _walked(folder: Path, seen: set[Path]) -> Iterator[Path]:
         if not path.is_dir():
             yield path
         elif path.resolve() not in seen:
-            yield from _walked(path, seen)
+            yield from _walk(path, seen)

@@ -1,8 +1,8 @@
-"""Loads Nextclade's TSV or CSV, and metadata that carries its mutation columns. Each row is a sample."""
+"""Loads Nextclade's TSV or CSV, and metadata files that carry its mutation columns. Each row is a sample."""
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -31,122 +31,126 @@ from mutstore.loaders.sample_names.labels import sample_name_in
 
 _BATCH_ROWS, _BATCH_CHARACTERS = 1000, 1 << 20
 
-_Entries = Iterable[AnalysedRow | RejectedRecord]
+_Rows = Iterable[AnalysedRow | RejectedRecord]
+_Ranges = list[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class _TableSettings:
+    """What a worker needs to read a batch of rows. Two are equal if they belong to the same job."""
+
+    scratch: Path  # no other job has it
+    path: Path = field(compare=False)
+    reference: Reference = field(compare=False)
+    options: LoadOptions = field(compare=False)
+    contig: str = field(compare=False)
+    first_is_zero: bool = field(compare=False)
+    unread: dict[str, _Ranges] = field(compare=False)  # from coverage files, with the keys of `LoaderJob.coverage`
+    assumed_read: bool = field(compare=False)  # for the samples without coverage files
 
 
 def read(job: LoaderJob) -> Iterator[LoaderOutput]:
     sheet = Sheet(job.path)
     table = NextcladeTable(sheet, job.reference, job.options)
-    unread = _unread_by_sample(job, table.contig, (yield from unread_by_sample(job, job.coverage)))
-    lacking = [] if table.says_what_is_unread else _without_coverage(job, sheet, table)
-    if lacking:
+    unread_by_contig = yield from unread_by_sample(job, job.coverage)
+    unread = _unread_on_contig(job, table.contig, unread_by_contig)
+    without_coverage = [] if table.says_what_is_unread else _samples_without_coverage(job, sheet, table)
+    if without_coverage:
         cause = "the table does not say what was unread, as it would with missing, alignmentStart and alignmentEnd"
-        require_assume_covered(job, cause, lacking)
-    plan = _Plan(
-        job.path, job.scratch, job.reference, job.options, table.contig, table.first_is_zero, unread, bool(lacking)
-    )
+        require_assume_covered(job, cause, without_coverage)
     yield from map(FileNote, table.notes())
-    if lacking:
+    if without_coverage:
         yield FileNote(ASSUMED_READ)
-    spans = _spans(job)
-    batches: Iterable[_Entries | ByteRange] = (
+
+    settings = _TableSettings(
+        scratch=job.scratch,
+        path=job.path,
+        reference=job.reference,
+        options=job.options,
+        contig=table.contig,
+        first_is_zero=table.first_is_zero,
+        unread=unread,
+        assumed_read=bool(without_coverage),
+    )
+    spans = _spans_for_executors(job)
+    batches: Iterable[_Rows | ByteRange] = (
         with_progress(spans, len(spans), job.progress) if spans else _batches(job, sheet, table)
     )
-    for findings in job.engine.map(partial(_read_batch, plan, job.write_to_spool), batches):
-        yield from findings
+    for outputs in job.engine.map(partial(_read_batch, settings, job.write_to_spool), batches):
+        yield from outputs
     job.progress(1.0)
 
 
-@dataclass(frozen=True)
-class _Plan:
-    path: Path
-    scratch: Path  # which tells this job from any other
-    reference: Reference
-    options: LoadOptions
-    contig: str
-    first_is_zero: bool
-    unread: dict[str, list[tuple[int, int]]]  # by sample, as in `Job.coverage`
-    assumed_read: bool  # of the samples with no coverage
-
-
-def _unread_by_sample(
-    job: LoaderJob, contig: str, listed: dict[str, UnreadByContig]
-) -> dict[str, list[tuple[int, int]]]:
-    if EVERY_SAMPLE in listed and contig not in listed[EVERY_SAMPLE]:
+def _unread_on_contig(job: LoaderJob, contig: str, unread: dict[str, UnreadByContig]) -> dict[str, _Ranges]:
+    if EVERY_SAMPLE in unread and contig not in unread[EVERY_SAMPLE]:
         raise InputError(job.coverage_of(EVERY_SAMPLE)[0].path, f"it covers nothing of {contig}, the table's contig")
     whole = [(1, job.reference.lengths[contig])]
-    return {name: [*map(tuple, gaps[contig].tolist())] if contig in gaps else whole for name, gaps in listed.items()}
+    return {name: [*map(tuple, gaps[contig].tolist())] if contig in gaps else whole for name, gaps in unread.items()}
 
 
-def _listed_as(label: str, by_sample: Collection[str], job: "LoaderJob | _Plan") -> str:
-    """Coverage is named for the sample, and a row may have its decorated header."""
-    return (
-        label if label in by_sample or not by_sample else sample_name_in(label, job.reference, job.options.name_pattern)
-    )
+def _coverage_key(label: str, keys: Collection[str], reference: Reference, options: LoadOptions) -> str:
+    """Coverage files are listed under the sample's name, while a row may have its whole FASTA header."""
+    return label if label in keys or not keys else sample_name_in(label, reference, options.name_pattern)
 
 
-def _without_coverage(job: LoaderJob, sheet: Sheet, table: NextcladeTable) -> list[str]:
-    """Some such samples, if there are any."""
+def _samples_without_coverage(job: LoaderJob, sheet: Sheet, table: NextcladeTable) -> list[str]:
+    """The first three, which is enough for a message."""
     if job.coverage_of(EVERY_SAMPLE):
         return []
-    entries = map(table.entry, sheet.rows(keep_overlong=True))
-    names = (
-        entry.name
-        for entry in entries
-        if isinstance(entry, AnalysedRow) and _listed_as(entry.name, job.coverage, job) not in job.coverage
+    rows = map(table.parse_row, sheet.rows(keep_overlong=True))
+    names = (row.name for row in rows if isinstance(row, AnalysedRow))
+    lacking = (
+        name for name in names if _coverage_key(name, job.coverage, job.reference, job.options) not in job.coverage
     )
-    return list(islice(names, 3))
+    return list(islice(lacking, 3))
 
 
-def _spans(job: LoaderJob) -> list[ByteRange]:
-    """Empty if the table has a quote, since a line end may then lie inside a cell."""
+def _spans_for_executors(job: LoaderJob) -> list[ByteRange]:
+    """Empty unless the file is worth cutting. A table with quotes is not cut, since a cell may then hold a line end."""
     spans = [] if is_workbook(job.path) else spans_of(job, _BATCH_CHARACTERS)
     counts = count_in_spans(job, _count_lines, spans)
     return numbered_spans(spans, counts) if min(counts, default=0) >= 0 else []
 
 
 def _count_lines(path: Path, span: ByteRange) -> int:
-    """Negative if there is a quote."""
+    """The span's lines, or -1 if it has a quote."""
     text = read_span(path, span)
     return -1 if b'"' in text else len(text.splitlines())
 
 
-_tables: dict[
-    Path, NextcladeTable
-] = {}  # a worker's last one, which may have read the whole file to tell how dates are spelt
-
-
-def _entries(plan: _Plan, span: ByteRange) -> _Entries:
-    if plan.scratch not in _tables:
-        _tables.clear()
-        _tables[plan.scratch] = NextcladeTable(Sheet(plan.path), plan.reference, plan.options)
-    return _tables[plan.scratch].entries(span)
-
-
-def _batches(job: LoaderJob, sheet: Sheet, table: NextcladeTable) -> Iterator[_Entries]:
+def _batches(job: LoaderJob, sheet: Sheet, table: NextcladeTable) -> Iterator[_Rows]:
     rows = sheet.rows(keep_overlong=True)
-    for some in in_batches(rows, lambda row: sum(map(len, row.cells)), _BATCH_ROWS, _BATCH_CHARACTERS):
+    for batch in in_batches(rows, lambda row: sum(map(len, row.cells)), _BATCH_ROWS, _BATCH_CHARACTERS):
         job.progress(sheet.share_read() or 1.0)  # 0 once its last row is read
-        yield [table.entry(row) for row in some]
+        yield [table.parse_row(row) for row in batch]
 
 
-def _read_batch(plan: _Plan, park: SpoolWriter, batch: _Entries | ByteRange) -> Iterable[LoaderOutput]:
-    reader = MutationListReader(plan.reference, plan.contig, plan.first_is_zero)
-    entries = _entries(plan, batch) if isinstance(batch, ByteRange) else batch
-    return park(entry if isinstance(entry, RejectedRecord) else _finding(plan, reader, entry) for entry in entries)
+@lru_cache(maxsize=1)
+def _worker_table(settings: _TableSettings) -> NextcladeTable:
+    """An executor keeps the table between spans, since it may take the whole file to tell how dates are written."""
+    return NextcladeTable(Sheet(settings.path), settings.reference, settings.options)
 
 
-def _finding(plan: _Plan, reader: MutationListReader, entry: AnalysedRow) -> ParsedSample | RejectedRecord:
-    name, place = entry.name, f"line {entry.line}"
-    unread = plan.unread.get(_listed_as(name, plan.unread, plan), plan.unread.get(EVERY_SAMPLE))
+def _read_batch(
+    settings: _TableSettings, write_to_spool: SpoolWriter, batch: _Rows | ByteRange
+) -> Iterable[LoaderOutput]:
+    reader = MutationListReader(settings.reference, settings.contig, settings.first_is_zero)
+    rows = _worker_table(settings).parse_span(batch) if isinstance(batch, ByteRange) else batch
+    return write_to_spool(row if isinstance(row, RejectedRecord) else _sample_of(settings, reader, row) for row in rows)
+
+
+def _sample_of(settings: _TableSettings, reader: MutationListReader, row: AnalysedRow) -> ParsedSample | RejectedRecord:
+    place = f"line {row.line}"
+    key = _coverage_key(row.name, settings.unread, settings.reference, settings.options)
+    unread = settings.unread.get(key, settings.unread.get(EVERY_SAMPLE))
     try:
-        pieces = pack_parts(reader.parts(entry.lists, unread or []))
+        pieces = pack_parts(reader.parts(row.lists, unread or []))
     except UnusableRecord as error:
-        return RejectedRecord(name, place, str(error))
+        return RejectedRecord(row.name, place, str(error))
     except ValueError as error:
         # Against another reference many rows would pass this check by chance, so none may load.
-        raise InputError(plan.path, f"in sample {name}, {error}", entry.line) from error
+        raise InputError(settings.path, f"in sample {row.name}, {error}", row.line) from error
     if not pieces:
-        return RejectedRecord(name, place, "no base of it was read")
-    assumed_read = plan.assumed_read and unread is None
-    return ParsedSample(name, place, pieces, assumed_read=assumed_read, date=entry.date, metadata=entry.metadata)
+        return RejectedRecord(row.name, place, "no base of it was read")
+    is_assumed = settings.assumed_read and unread is None
+    return ParsedSample(row.name, place, pieces, assumed_read=is_assumed, date=row.date, metadata=row.metadata)

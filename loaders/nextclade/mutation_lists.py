@@ -1,4 +1,4 @@
-"""Turns the lists in one row of a Nextclade table into calls and unread stretches."""
+"""Turns the lists in one row of a Nextclade table, such as C241T,C3037T, into calls and unread intervals."""
 
 import re
 from collections.abc import Iterator
@@ -20,9 +20,10 @@ from mutstore.loaders.contract import UnusableRecord
 _POSITION = "[0-9]{1,10}+"
 _RANGE = f"{_POSITION}(?:-{_POSITION})?+"
 _CODES = "".join(IUPAC)
-_CHANGE = "|".join(f"{old}{_POSITION}[{'ACGT'.replace(old, '')}]" for old in [*"ACGT", f"[N{_CODES}]"])
+_SUBSTITUTION = "|".join(f"{old}{_POSITION}[{'ACGT'.replace(old, '')}]" for old in [*"ACGT", f"[N{_CODES}]"])
+# By column, the pattern of one entry and an example for messages.
 _ENTRIES = {
-    "substitutions": (f"(?:{_CHANGE})", "C241T"),
+    "substitutions": (f"(?:{_SUBSTITUTION})", "C241T"),
     "deletions": (_RANGE, "21765-21770"),
     "insertions": (f"{_POSITION}:[ACGTN{_CODES}]++", "22204:GAG"),
     "missing": (_RANGE, "704-726"),
@@ -51,31 +52,42 @@ class MutationListReader:
     """Reads a batch of rows, all of which lie on one contig."""
 
     def __init__(self, reference: Reference, contig: str, first_is_zero: bool) -> None:
-        self._reference, self._contig = reference, contig
+        """`first_is_zero` says that alignmentStart counts from 0, as in old versions of Nextclade."""
+        self._reference = reference
+        self._contig = contig
         self._length = reference.lengths[contig]
         self._bases = np.frombuffer(f"-{reference.fetch(contig)}-".encode(), np.uint8)  # indexed by position
         self._first_is_zero = first_is_zero
-        self._deletions: dict[str, Calls] = {}  # by cell: the samples of a lineage share theirs
+        self._deletions: dict[str, Calls] = {}  # by the cell's text, which the samples of a lineage share
 
     def parts(self, row: MutationLists, uncovered: list[tuple[int, int]]) -> Iterator[SamplePart]:
-        """Raises Unusable for a row that cannot be read, and ValueError for one made with another reference."""
-        positions, old, new = substitutions_in(row.substitutions)
-        if self._bases.take(positions, mode="clip").tobytes() != old:
-            for position, letter in zip(positions.tolist(), old.decode(), strict=True):
+        """The row's calls and unread intervals, to which `uncovered` is added.
+
+        Raises UnusableRecord for a row that cannot be read, and ValueError for one made with another reference.
+        """
+        positions, reference_letters, sample_letters = substitutions_in(row.substitutions)
+        if self._bases.take(positions, mode="clip").tobytes() != reference_letters:
+            for position, letter in zip(positions.tolist(), reference_letters.decode(), strict=True):
                 check_ref(self._reference, self._contig, position, letter)
         if len({*positions.tolist()}) < len(positions):
             raise UnusableRecord("a position is listed twice among the substitutions")
         deletions = self._deletions.get(row.deletions)
         if deletions is None:
             deletions = self._deletions[row.deletions] = self._deletions_in(row.deletions)
-        several = [Calls.substitutions(positions, np.frombuffer(new, np.uint8)), deletions]
+        calls_by_kind = [Calls.substitutions(positions, np.frombuffer(sample_letters, np.uint8)), deletions]
         unread = [*uncovered, *self._unaligned(row), *self._ranges("missing", row.missing)]
         if differences := [*self._mixtures(row.nonACGTNs), *self._insertions(row.insertions, positions)]:
             # Letters other than A, C, G and T mean here what they would in the consensus itself.
-            calls, unsure = calls_of(AlignedSpan(0, self._length, differences), self._contig, self._length)
-            several.append(calls.where((calls.table["kind"] == MutationKind.INS) | (calls.table["fraction"] == 0)))
-            unread += map(tuple, unsure.tolist())
-        return parts_of(self._reference, self._contig, Calls.joined(several), intervals.merged(unread))
+            letter_calls, unread_at_letters = calls_of(
+                AlignedSpan(0, self._length, differences), self._contig, self._length
+            )
+            calls_by_kind.append(
+                letter_calls.where(
+                    (letter_calls.table["kind"] == MutationKind.INS) | (letter_calls.table["fraction"] == 0)
+                )
+            )
+            unread += map(tuple, unread_at_letters.tolist())
+        return parts_of(self._reference, self._contig, Calls.joined(calls_by_kind), intervals.merged(unread))
 
     def _deletions_in(self, cell: str) -> Calls:
         spans = sorted(self._ranges("deletions", cell))
@@ -84,6 +96,7 @@ class MutationListReader:
         return Calls.of([Call(Mutation.deletion(self._contig, start, stop)) for start, stop in spans])
 
     def _unaligned(self, row: MutationLists) -> list[tuple[int, int]]:
+        """The intervals before and after the alignment."""
         first = _whole_number("alignmentStart", row.alignmentStart) + self._first_is_zero
         last = _whole_number("alignmentEnd", row.alignmentEnd)
         if first > last:
@@ -108,7 +121,7 @@ class MutationListReader:
             change = MIXED if entry[0] in IUPAC else UNKNOWN
             yield from ((change, position - 1, position, entry[0].encode()) for position in range(start, stop + 1))
 
-    def _insertions(self, cell: str, substituted: NDArray[np.int64]) -> Iterator[Difference]:
+    def _insertions(self, cell: str, substituted_positions: NDArray[np.int64]) -> Iterator[Difference]:
         seen = set()
         for entry in _entries("insertions", cell):
             digits, _, bases = entry.partition(":")
@@ -120,7 +133,7 @@ class MutationListReader:
             if bases.strip("ACGT"):
                 if after in (0, self._length):
                     continue  # padding beyond the reference's end
-                if after in substituted:
+                if after in substituted_positions:
                     yield SUBSTITUTED, after - 1, after, b"N"  # only its place matters
             yield INSERTED, after, after, bases.encode()
 
@@ -131,19 +144,19 @@ class MutationListReader:
 
 
 def substitutions_in(cell: str) -> tuple[NDArray[np.int64], bytes, bytes]:
-    """The positions, the reference's letters and the sample's."""
-    text = _checked("substitutions", cell).encode()
+    """The positions of a cell's substitutions, the reference's letters there, and the sample's."""
+    text = _normalised_list("substitutions", cell).encode()
     letters = text.translate(None, b"0123456789,")
     return np.fromstring(text.translate(None, _LETTERS), np.int64, sep=","), letters[::2], letters[1::2]
 
 
 def _entries(column: str, cell: str) -> list[str]:
-    text = _checked(column, cell)
+    text = _normalised_list(column, cell)
     return text.split(",") if text else []
 
 
-def _checked(column: str, cell: str) -> str:
-    """The list as Nextclade writes it."""
+def _normalised_list(column: str, cell: str) -> str:
+    """The list as Nextclade writes it, whatever spaces, semicolons or lower case it has gained."""
     if cell in EMPTY:
         return ""
     if _LISTS[column].fullmatch(cell):

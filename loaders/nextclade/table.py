@@ -1,4 +1,4 @@
-"""Tells which column of a Nextclade table is which, and checks each row."""
+"""Finds which column of a Nextclade table is which, and which contig the table is about, and checks each row."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,7 @@ from mutstore.loaders.nextclade.mutation_lists import EMPTY, MutationLists, subs
 
 LONGEST_CONTIG = 50_000_000
 
-_ROWS_TO_TELL_CONTIG = _ROWS_TO_TELL_FIRST = 1000
+_ROWS_INSPECTED = 1000  # to tell the table's contig, and whether alignmentStart counts from 0
 
 _NAME_COLUMNS = ("seqName", "strain", "sample", "sample_id", "sample_name", "name", "id", "accession")
 _CONTIG_COLUMNS = ("contig", "segment", "chrom")
@@ -36,6 +36,8 @@ _NOT_METADATA = re.compile(
 
 
 class AnalysedRow(NamedTuple):
+    """A row for which Nextclade has a result."""
+
     name: str
     line: int
     lists: MutationLists
@@ -44,39 +46,45 @@ class AnalysedRow(NamedTuple):
 
 
 class NextcladeTable:
-    """Which column is which."""
+    """The layout of one table."""
 
     def __init__(self, sheet: Sheet, reference: Reference, options: LoadOptions) -> None:
-        self._sheet, self._reference = sheet, reference
-        # Beside --metadata, --id-column and --date-column speak of that sheet.
-        id_column, date_column = (None, None) if options.metadata else (options.id_column, options.date_column)
-        name = sheet.require(id_column) if id_column else sheet.find(*_NAME_COLUMNS)
-        if name is None:
+        self._sheet = sheet
+        self._reference = reference
+        # If the load has a metadata sheet, `id_column=` and `date_column=` name columns of that sheet.
+        id_column = None if options.metadata else options.id_column
+        date_column = None if options.metadata else options.date_column
+        name_column = sheet.require(id_column) if id_column else sheet.find(*_NAME_COLUMNS)
+        if name_column is None:
             cause = f"no column of sample names was found among {some_of(sheet.columns)}. Name it with `id_column=`"
             raise InputError(sheet.path, cause, sheet.header_line)
-        self._name = name
+        self._name_column = name_column
         self._dates = SheetDates(sheet, date_column, options.date_format)
         self._substitutions = sheet.require("substitutions")
-        self._lists = {column: index for column in MutationLists._fields if (index := sheet.find(column)) is not None}
-        self._results = [index for index in map(sheet.find, _RESULT_COLUMNS) if index is not None]
-        self._results += [index for column, index in self._lists.items() if column != "alignmentStart"]
-        if "alignmentEnd" in self._lists:
-            self._results = [self._lists["alignmentEnd"]]
-        self._errors = sheet.find("errors")
-        self._last_needed = max(self._lists.values())
-        self._kept = [
+        self._list_columns = {name: index for name in MutationLists._fields if (index := sheet.find(name)) is not None}
+        self._last_needed = max(self._list_columns.values())
+
+        # A row is empty in all of these if Nextclade failed on its sequence.
+        if "alignmentEnd" in self._list_columns:
+            self._result_columns = [self._list_columns["alignmentEnd"]]
+        else:
+            self._result_columns = [index for index in map(sheet.find, _RESULT_COLUMNS) if index is not None]
+            self._result_columns += [index for name, index in self._list_columns.items() if name != "alignmentStart"]
+        self._errors_column = sheet.find("errors")
+        self._metadata_columns = [
             (column, index)
             for index, (column, key) in enumerate(zip(sheet.columns, sheet.keys, strict=True))
-            if index != name and index not in self._dates.columns and _is_metadata(column, key)
+            if index != name_column and index not in self._dates.columns and _is_metadata(column, key)
         ]
-        self.says_what_is_unread = {"missing", "alignmentStart", "alignmentEnd"} <= self._lists.keys()
-        self.first_is_zero = "alignmentStart" in self._lists and self._counts_from_zero()
+
+        self.says_what_is_unread = {"missing", "alignmentStart", "alignmentEnd"} <= self._list_columns.keys()
+        self.first_is_zero = "alignmentStart" in self._list_columns and self._counts_from_zero()
         self._contig_column = sheet.find(*_CONTIG_COLUMNS) if len(reference.lengths) > 1 else None
-        self.contig = self._only_contig()
+        self.contig = self._find_contig()
         length = reference.lengths[self.contig]
         if length > LONGEST_CONTIG:
             raise InputError(sheet.path, f"a Nextclade table may describe at most {LONGEST_CONTIG:,} bases")
-        self._absent = MutationLists("", "", "", "", "", "1", str(length))
+        self._defaults = MutationLists("", "", "", "", "", "1", str(length))  # for the columns that the table lacks
 
     def notes(self) -> Iterator[str]:
         yield from self._sheet.notes
@@ -85,49 +93,60 @@ class NextcladeTable:
         if len(self._reference.lengths) > 1:
             yield f"the table was read as contig {self.contig}"
         for column in ("deletions", "insertions"):
-            if column not in self._lists:
+            if column not in self._list_columns:
                 yield f"the table has no column of {column}, so its samples count as having none"
-        if self.says_what_is_unread and "nonACGTNs" not in self._lists:
+        if self.says_what_is_unread and "nonACGTNs" not in self._list_columns:
             yield "the table has no column nonACGTNs, so its samples' mixed bases count as the reference's"
 
-    def entries(self, span: ByteRange) -> Iterator[AnalysedRow | RejectedRecord]:
-        return map(self.entry, self._sheet.rows(keep_overlong=True, span=span))
+    def parse_span(self, span: ByteRange) -> Iterator[AnalysedRow | RejectedRecord]:
+        return map(self.parse_row, self._sheet.rows(keep_overlong=True, span=span))
 
-    def entry(self, row: SheetRow) -> AnalysedRow | RejectedRecord:
+    def parse_row(self, row: SheetRow) -> AnalysedRow | RejectedRecord:
         cells = row.cells
-        name = cells[self._name]
+        name = cells[self._name_column]
         try:
             self._check(row)
             date = self._dates.of(row)
         except ValueError as error:
             return RejectedRecord(name, f"line {row.line}", str(error))
-        lists = self._absent._replace(**{column: cells[index] for column, index in self._lists.items()})
-        metadata = {column: cells[index] for column, index in self._kept if cells[index]}
+        lists = self._defaults._replace(**{column: cells[index] for column, index in self._list_columns.items()})
+        metadata = {column: cells[index] for column, index in self._metadata_columns if cells[index]}
         return AnalysedRow(name, row.line, lists, date, metadata)
 
     def _check(self, row: SheetRow) -> None:
+        """Raise ValueError to reject the row, or InputError to refuse the whole table."""
         cells = row.cells
         if overlong := self._sheet.overlong(row):
             raise ValueError(overlong)
         if row.written_cells < len(cells) and row.written_cells <= self._last_needed + 1:
             raise ValueError(f"the row has only {row.written_cells} of the {len(cells)} cells. Was the file cut short?")
-        if not cells[self._name]:
-            raise ValueError(f"the row has no name in column {self._sheet.columns[self._name]}")
-        if all(cells[index] in _NO_RESULT for index in self._results):
-            error = "" if self._errors is None or cells[self._errors] in EMPTY else f": {cells[self._errors][:200]}"
+        if not cells[self._name_column]:
+            raise ValueError(f"the row has no name in column {self._sheet.columns[self._name_column]}")
+        if all(cells[index] in _NO_RESULT for index in self._result_columns):
+            error = (
+                ""
+                if self._errors_column is None or cells[self._errors_column] in EMPTY
+                else f": {cells[self._errors_column][:200]}"
+            )
             raise ValueError(f"the row has no Nextclade result{error}")
-        if (named := self._named_contig(row)) not in (None, self.contig):
-            cause = f"this row is of {named} and the first are of {self.contig}. Split the table, one contig to a file"
+        if (row_contig := self._named_contig(row)) not in (None, self.contig):
+            cause = (
+                f"this row is of {row_contig} and the first are of {self.contig}. Split the table, one contig to a file"
+            )
             raise InputError(self._sheet.path, cause, row.line)
 
     def _counts_from_zero(self) -> bool:
-        """Until Nextclade 2.12 alignmentStart, alone among the positions, did."""
+        """Whether alignmentStart counts from 0. Until Nextclade 2.12 it did, alone among the positions."""
         keys = set(self._sheet.keys)
         if keys & {"failedcdses", "unknownaaranges", "totalunknownaa"}:  # columns of 2.12 or later
             return False
-        lists = [self._lists[column] for column in ("substitutions", "missing", "nonACGTNs") if column in self._lists]
-        for row in islice(self._sheet.rows(keep_overlong=True), _ROWS_TO_TELL_FIRST):
-            start = row.cells[self._lists["alignmentStart"]].removesuffix(".0")
+        lists = [
+            self._list_columns[column]
+            for column in ("substitutions", "missing", "nonACGTNs")
+            if column in self._list_columns
+        ]
+        for row in islice(self._sheet.rows(keep_overlong=True), _ROWS_INSPECTED):
+            start = row.cells[self._list_columns["alignmentStart"]].removesuffix(".0")
             if start == "0":
                 return True
             # Counted from 0, the start would name the base before the alignment, of which nothing can be said.
@@ -138,13 +157,15 @@ class NextcladeTable:
     def _named_contig(self, row: SheetRow) -> str | None:
         return None if self._contig_column is None else self._reference.resolve(row.cells[self._contig_column])
 
-    def _only_contig(self) -> str:
+    def _find_contig(self) -> str:
         """Nextclade does not say what it aligned to, but the reference letters of its substitutions do."""
         reference = self._reference
         fitting = list(reference.lengths)
-        for row in islice(self._sheet.rows(keep_overlong=True), _ROWS_TO_TELL_CONTIG * (len(fitting) > 1)):
-            if named := self._named_contig(row):
-                return named
+        if len(fitting) == 1:
+            return fitting[0]
+        for row in islice(self._sheet.rows(keep_overlong=True), _ROWS_INSPECTED):
+            if contig_in_row := self._named_contig(row):
+                return contig_in_row
             try:
                 positions, letters, _ = substitutions_in(row.cells[self._substitutions])
             except UnusableRecord:

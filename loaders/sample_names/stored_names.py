@@ -1,4 +1,8 @@
-"""Finds the samples that a store already holds under a whole header, a placeholder or their file's name."""
+"""Finds the samples of a load that the store already holds under another name.
+
+An earlier load may have stored a sample under its whole header, a placeholder or its file's name. Stored again under a
+better name, it would count twice. So it keeps the old one.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -17,84 +21,92 @@ from mutstore.store.snapshot import Snapshot, in_record_batches
 from mutstore.store.withdrawals import listed_withdrawals
 
 
-class OtherName(NamedTuple):
+class FormerName(NamedTuple):
     """What an earlier load may have called a sample."""
 
-    sample: str
+    sample: str  # its name in this load
     label: str
     path: Path
 
 
 def records_named(newest: Snapshot, names: Collection[str]) -> Iterator[SampleRecord]:
-    """Withdrawn ones too."""
+    """The stored records with these names, including withdrawn ones."""
     for group in in_record_batches(list(names)) if newest.version else ():
         yield from newest.find(group, with_withdrawn=True).values()
 
 
 def stored_names(
-    others: Iterable[OtherName], newest: Snapshot, spool: Spool, options: LoadOptions, notes: list[str]
+    candidates: Iterable[FormerName], newest: Snapshot, spool: Spool, options: LoadOptions, notes: list[str]
 ) -> dict[str, list[str]]:
-    """By sample, the other names that it has in the store. Under a new one it would count twice."""
-    by_label: defaultdict[str, list[OtherName]] = defaultdict(list)
-    for other in others if newest.version else ():
-        if other.label and other.label != other.sample:
-            by_label[other.label].append(other)
+    """By sample, those of its former names that it has in the store. Doubtful cases are added to `notes`."""
+    if not newest.version:
+        return {}
+    by_label: defaultdict[str, list[FormerName]] = defaultdict(list)
+    for former in candidates:
+        if former.label and former.label != former.sample:
+            by_label[former.label].append(former)
+    if not by_label:
+        return {}
+
     names: defaultdict[str, list[str]] = defaultdict(list)
-    is_spelled = partial(_is_spelled, newest.reference, options.name_pattern)
-    # These were withdrawn from stored files, and never loaded.
-    listed = by_label.keys() & listed_withdrawals(newest) if by_label else ()
-    withdrawn = [other for label in listed for other in by_label[label] if is_spelled(other)]
+    names_the_sample = partial(_label_names_sample, newest.reference, options.name_pattern)
+    never_loaded = by_label.keys() & listed_withdrawals(newest)  # these were withdrawn from stored files only
+    withdrawn = [former for label in never_loaded for former in by_label[label] if names_the_sample(former)]
     for stored in records_named(newest, by_label):
-        # A withdrawal does not say what was withdrawn.
-        held = newest.history([stored.name])[-2:][0] if stored.withdrawn else stored
+        # A withdrawal's record has no content, so the record before it is compared.
+        content = newest.history([stored.name])[-2:][0] if stored.withdrawn else stored
+        formers = by_label[stored.name]
         same = next(
-            (other for other in by_label[stored.name] if is_spelled(other) or _came_from(other, held, spool)), None
+            (former for former in formers if names_the_sample(former) or _came_from(former, content, spool)), None
         )
         if same and stored.withdrawn:
             withdrawn.append(same)
         elif same:
             names[same.sample].append(stored.name)
-        elif not stored.withdrawn and (alike := [o.path for o in by_label[stored.name] if _has_file(stored, o.path)]):
-            cause = f"The store has a sample called {stored.name}, from a file that was called {alike[0].name} too"
+        elif not stored.withdrawn and (paths := [former.path for former in formers if _has_file(stored, former.path)]):
+            cause = f"The store has a sample called {stored.name}, from a file that was called {paths[0].name} too"
             notes.append(f"{cause}. If this load holds it under its true name, withdraw the old one.")
-    # It stays withdrawn under its new name as well, until --replace brings it back as that.
-    loaded_since = {record.name for record in records_named(newest, {other.sample for other in withdrawn})}
-    for other in () if options.replace else withdrawn:
-        if other.sample not in loaded_since:
-            names[other.sample].append(other.label)
+
+    # A withdrawn sample must not come back under its new name, unless `replace=True` asks for that or already has.
+    if not options.replace:
+        brought_back = {record.name for record in records_named(newest, {former.sample for former in withdrawn})}
+        for former in withdrawn:
+            if former.sample not in brought_back:
+                names[former.sample].append(former.label)
     return names
 
 
-def _is_spelled(reference: Reference, pattern: str | None, other: OtherName) -> bool:
-    """A label that does not spell the sample's name, such as Sample1, may have been any sample's."""
-    name = sample_name_in(other.label, reference, pattern) or isolate_in_title(other.label)
-    return name == other.sample or bool(name and _spells(other.label, other.sample))
+def _label_names_sample(reference: Reference, pattern: str | None, former: FormerName) -> bool:
+    """A label that does not contain the sample's name, such as Sample1, may have been any sample's."""
+    name = sample_name_in(former.label, reference, pattern) or isolate_in_title(former.label)
+    return name == former.sample or bool(name and _contains_name(former.label, former.sample))
 
 
-def _came_from(other: OtherName, stored: SampleRecord, spool: Spool) -> bool:
-    if not _has_file(stored, other.path):
+def _came_from(former: FormerName, stored: SampleRecord, spool: Spool) -> bool:
+    """Whether the stored sample came from this file: one with its name, and named for it or with equal content."""
+    if not _has_file(stored, former.path):
         return False
-    if _spells(other.path.name, other.sample):
+    if _contains_name(former.path.name, former.sample):
         return True
     layer = Layer.SEQUENCE if any(piece.layer is Layer.SEQUENCE for piece in stored.pieces) else Layer.CALLS
-    digests = {piece[:4] for piece in stored.pieces if piece.layer is layer}
-    return bool(digests) and digests <= {piece[:4] for piece in spool.pieces(other.sample)}
+    piece_keys = {piece[:4] for piece in stored.pieces if piece.layer is layer}
+    return bool(piece_keys) and piece_keys <= {piece[:4] for piece in spool.pieces(former.sample)}
 
 
 def _has_file(stored: SampleRecord, path: Path) -> bool:
     return any(source.file == path.name for source in stored.sources)
 
 
-def _spells(text: str, name: str) -> bool:
-    """All the name's fields are among the text's words."""
-    return all(
-        any(not (text[at - 1 : at].isalnum() or text[at + len(field) :][:1].isalnum()) for at in _starts(text, field))
-        for field in name.split("|")
-    )
+def _contains_name(text: str, name: str) -> bool:
+    """Whether each field of the name occurs in the text, with no letter or digit directly before or after it."""
+    return all(_contains_word(text, field) for field in name.split("|"))
 
 
-def _starts(text: str, part: str) -> Iterator[int]:
-    at = text.find(part)
-    while at >= 0:
-        yield at
-        at = text.find(part, at + 1)
+def _contains_word(text: str, word: str) -> bool:
+    start = text.find(word)
+    while start >= 0:
+        end = start + len(word)
+        if not text[start - 1 : start].isalnum() and not text[end : end + 1].isalnum():
+            return True
+        start = text.find(word, start + 1)
+    return False

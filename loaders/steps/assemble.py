@@ -1,4 +1,8 @@
-"""Makes one sample of all the records that share a name, and compares it with what the store has."""
+"""Makes one sample of all the spooled records with one name, and compares it with what the store has.
+
+The records may be segments, chromosomes, different evidence for the same contigs, or duplicates. Pieces are compared by
+their keys, so no calls are unpacked here.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -21,171 +25,94 @@ LONGEST_NAME, MOST_METADATA = 1000, 256 * 1024
 
 _NOTHING_CALLED = pack_part(SamplePart("", 0, NO_CALLS, intervals.NONE))[0].digest
 
+_PieceKey = tuple[str, str, int, str]  # a piece's first four fields: layer, contig, region and digest of its content
+_GENE_LAYERS = Layer.CODONS, Layer.CODON_DOUBTS, Layer.PROTEINS
 
-class Input(NamedTuple):
+
+class InputOrigin(NamedTuple):
+    """What the samples of one input are told of where they came from."""
+
     path: str
-    source: SampleSource  # all but what differs from record to record
-    rank: int  # as `kinds.rank_of` gives it
+    source: SampleSource  # without the fields that differ from record to record
+    rank: int  # from `evidence_rank`
 
 
-class Verdict(NamedTuple):
-    revision: SampleRevision | None  # None if the sample is unchanged or rejected
+class Assembled(NamedTuple):
+    """What is to become of one sample."""
+
+    revision: SampleRevision | None  # to write; None if the sample is unchanged or rejected
     unchanged: bool
     rejected: list[Rejection]
 
 
-class _Content(NamedTuple):
+class _Contribution(NamedTuple):
+    """What one record gives to its sample."""
+
     record: SpooledRecord
     source: SampleSource
-    digests: frozenset[tuple[str, str, int, str]]
+    piece_keys: frozenset[_PieceKey]
     rank: int
 
 
-def assemble(
-    spooled: SpooledSample, inputs: Sequence[Input], stored: SampleRecord | None, replace: bool, usual_date: SampleDate
-) -> Verdict:
-    def rejection(content: _Content, reason: str) -> Rejection:
-        return Rejection(inputs[content.record.file].path, content.record.found.place, spooled.name, reason)
+class _Difference(NamedTuple):
+    what: str
+    overwrites: bool  # something that is stored would be lost, which needs `replace=True`
 
-    contents: list[_Content] = []
-    repeats = []
-    every = [_content(record, inputs[record.file]) for record in spooled.records]
-    # A segment that failed says nothing, so it is no rival to those that were read.
-    every = [content for content in every if content.source.contigs] or every[:1]
-    every = _best_evidence(_split_by_contig(every, stored))
-    for content in every:
-        twin = next((other for other in contents if other.source.overlaps(content.source)), None)
-        if twin is None:
-            contents.append(content)
-        elif twin.digests == content.digests and _description(twin) == _description(content):
-            repeats.append(
-                rejection(content, "a duplicate of another record with this name; the sample is counted once")
-            )
+
+def assemble(
+    spooled: SpooledSample,
+    origins: Sequence[InputOrigin],
+    stored: SampleRecord | None,
+    replace: bool,
+    default_date: SampleDate,
+) -> Assembled:
+    def rejection(contribution: _Contribution, reason: str) -> Rejection:
+        return _rejection(spooled, contribution.record, origins, reason)
+
+    candidates = [_contribution(record, origins[record.file]) for record in spooled.records]
+    # A segment that failed covers no contig, so it does not compete with those that were read.
+    candidates = [candidate for candidate in candidates if candidate.source.contigs] or candidates[:1]
+    candidates = _best_evidence(_narrow_assumed_contigs(candidates, stored))
+
+    contributions: list[_Contribution] = []
+    duplicates = []
+    for candidate in candidates:
+        rival = next((other for other in contributions if other.source.overlaps(candidate.source)), None)
+        if rival is None:
+            contributions.append(candidate)
+        elif _are_equal(rival, candidate):
+            reason = "a duplicate of another record with this name; the sample is counted once"
+            duplicates.append(rejection(candidate, reason))
         else:
             reason = (
                 "a duplicate name: several records have it, with different content. Keep one, rename them, or take "
                 "their names from their paths with `name_pattern=`"
             )
-            return Verdict(None, False, [rejection(each, reason) for each in every])
+            return Assembled(None, False, [rejection(conflicting, reason) for conflicting in candidates])
 
-    # A sheet outranks what the file says of itself, and a load that says nothing keeps what is stored.
-    dates = [spooled.date, *(content.record.found.date for content in contents), usual_date]
-    dates += [stored.date] if stored and spooled.date is None else []
-    date = next((date for date in dates if date and date != UNDATED), UNDATED)
-    given = {key: value for content in contents for key, value in content.record.found.metadata.items()}
-    given |= spooled.metadata or {}
-    covered = {contig for content in contents for contig in content.source.contigs}
-    kept = [piece for piece in stored.pieces if piece.contig not in covered] if stored else []
-    older = (
-        old._replace(contigs=tuple(sorted(set(old.contigs) - covered))) for old in (stored.sources if stored else ())
-    )
-    sources = [source for source in (*older, *(content.source for content in contents)) if source.contigs]
-    metadata = given if stored is None or (replace and given and not kept) else {**stored.metadata, **given}
-    sample = Sample(
-        spooled.name,
-        date,
-        metadata,
-        tuple(sources) or (contents[0].source,),
-        ChainedPieces([content.record.pieces for content in contents]),
-    )
-
+    sample, kept = _new_sample(spooled, contributions, stored, replace, default_date)
     problem = size_limit_problem(sample)
     if stored and not problem:
-        if not (differences := _differences(stored, sample, contents, kept)):
-            return Verdict(None, True, repeats)
-        if not replace and (clashes := [what for what, clash in differences if clash]):
-            problem = (
-                f"already stored with other {' and '.join(clashes)}. Use `replace=True` to make a new version of it"
-            )
+        differences = _differences(stored, sample, contributions, kept)
+        if not differences:
+            return Assembled(None, True, duplicates)
+        overwritten = [difference.what for difference in differences if difference.overwrites]
+        if overwritten and not replace:
+            what = " and ".join(overwritten)
+            problem = f"already stored with other {what}. Use `replace=True` to make a new version of it"
     if problem:
-        return Verdict(None, False, [*repeats, *(rejection(content, problem) for content in contents)])
-    return Verdict(SampleRevision(sample, stored, kept), False, repeats)
+        return Assembled(None, False, duplicates + [rejection(contribution, problem) for contribution in contributions])
+    return Assembled(SampleRevision(sample, stored, kept), False, duplicates)
 
 
-def left_out(spooled: SpooledSample, inputs: Sequence[Input], withdrawal: Version) -> Verdict:
-    """A withdrawn sample's files usually stay where they were, and must not bring it back unasked."""
+def reject_withdrawn(spooled: SpooledSample, origins: Sequence[InputOrigin], withdrawal: Version) -> Assembled:
+    """A withdrawn sample's files usually stay where they were, and the next load must not bring it back unasked."""
     reason = f"withdrawn in version {withdrawal.number} ({withdrawal.reason}). Use `replace=True` to bring it back"
-    return Verdict(
-        None, False, [Rejection(inputs[r.file].path, r.found.place, spooled.name, reason) for r in spooled.records]
-    )
-
-
-def _split_by_contig(contents: list[_Content], stored: SampleRecord | None) -> list[_Content]:
-    """A VCF of one chromosome declares them all. What it is assumed to cover must not overrule another file's calls."""
-    if not any(content.source.assumed_read and len(content.source.contigs) > 1 for content in contents):
-        return contents
-    called = [_with_calls(content.digests) for content in contents]
-    in_store = _with_calls(piece[:4] for piece in stored.pieces) if stored else set()
-    split: list[_Content] = []
-    for content, contigs in zip(contents, called, strict=True):
-        others = [other for other in called if other is not contigs]
-        if stored and all(source.file != content.source.file for source in stored.sources) and len(contigs) == 1:
-            others.append(in_store)
-        if content.source.assumed_read and all(map(contigs.isdisjoint, others)):
-            taken = set().union(*others, *(earlier.source.contigs for earlier in split)) - contigs
-            content = _on_contigs(content, set(content.source.contigs) - taken)
-        split += [content] if content.source.contigs else []
-    return split or contents
-
-
-def _with_calls(digests: Iterable[tuple[str, str, int, str]]) -> set[str]:
-    """The contigs of which something is known, beyond that they were assumed to be read."""
-    return {contig for layer, contig, _, digest in digests if layer == Layer.CALLS and digest != _NOTHING_CALLED}
-
-
-def _on_contigs(content: _Content, contigs: set[str]) -> _Content:
-    record = content.record._replace(pieces=_OnContigs(content.record.pieces, contigs))
-    digests = frozenset(digest for digest in content.digests if digest[1] in contigs)
-    return _Content(record, content.source._replace(contigs=tuple(sorted(contigs))), digests, content.rank)
-
-
-@dataclass(frozen=True)
-class _OnContigs:
-    pieces: Iterable[PackedPiece]
-    contigs: set[str]
-
-    def __iter__(self) -> Iterator[PackedPiece]:
-        return (piece for piece in self.pieces if piece.contig in self.contigs)
-
-
-def _best_evidence(contents: list[_Content]) -> list[_Content]:
-    """Where better evidence has all of a record's contigs, the record gives it only its sequence, if it has one."""
-    if len({content.rank for content in contents}) == 1:
-        return contents
-    kept: list[_Content] = []
-    for content in sorted(contents, key=attrgetter("rank")):
-        better = [index for index, other in enumerate(kept) if other.rank < content.rank]
-        if not {contig for index in better for contig in kept[index].source.contigs} >= set(content.source.contigs):
-            kept.append(content)
-            continue
-        for piece in (piece for piece in content.record.pieces if piece.layer is Layer.SEQUENCE):
-            index = next(index for index in better if piece.contig in kept[index].source.contigs)
-            kept[index] = _with_sequence(kept[index], piece, content.source.file)
-    return kept
-
-
-def _with_sequence(content: _Content, sequence: PackedPiece, file: str) -> _Content:
-    if any(digest[:2] == sequence[:2] for digest in content.digests):
-        return content
-    record = content.record._replace(pieces=ChainedPieces([content.record.pieces, [sequence]]))
-    source = content.source._replace(options={**content.source.options, "consensus": file})
-    return _Content(record, source, content.digests | {sequence[:4]}, content.rank)
-
-
-def _content(record: SpooledRecord, file: Input) -> _Content:
-    template = file.source
-    digests = frozenset(piece[:4] for piece in record.pieces)
-    contigs = tuple(sorted({contig for _, contig, _, _ in digests})) or template.contigs
-    found = record.found
-    source = template._replace(contigs=contigs, min_fraction=found.min_fraction, assumed_read=found.assumed_read)
-    return _Content(record, source, digests, file.rank)
-
-
-def _description(content: _Content) -> tuple[object, ...]:
-    return content.record.found.date, content.record.found.metadata
+    return Assembled(None, False, [_rejection(spooled, record, origins, reason) for record in spooled.records])
 
 
 def size_limit_problem(sample: Sample) -> str | None:
+    """Why the sample's name or metadata is too long to store, if it is."""
     if not sample.name.strip() or len(sample.name) > LONGEST_NAME:
         return f"a sample's name must have from 1 to {LONGEST_NAME:,} characters"
     if sum(len(key) + len(value) for key, value in sample.metadata.items()) > MOST_METADATA:
@@ -193,25 +120,155 @@ def size_limit_problem(sample: Sample) -> str | None:
     return None
 
 
+def first_known_date(dates: Iterable[SampleDate | None]) -> SampleDate:
+    return next((date for date in dates if date and date != UNDATED), UNDATED)
+
+
+def _rejection(spooled: SpooledSample, record: SpooledRecord, origins: Sequence[InputOrigin], reason: str) -> Rejection:
+    return Rejection(origins[record.file].path, record.parsed.place, spooled.name, reason)
+
+
+def _contribution(record: SpooledRecord, origin: InputOrigin) -> _Contribution:
+    piece_keys = frozenset(piece[:4] for piece in record.pieces)
+    contigs = tuple(sorted({contig for _, contig, _, _ in piece_keys})) or origin.source.contigs
+    parsed = record.parsed
+    source = origin.source._replace(contigs=contigs, min_fraction=parsed.min_fraction, assumed_read=parsed.assumed_read)
+    return _Contribution(record, source, piece_keys, origin.rank)
+
+
+def _are_equal(one: _Contribution, other: _Contribution) -> bool:
+    first, second = one.record.parsed, other.record.parsed
+    return one.piece_keys == other.piece_keys and first.date == second.date and first.metadata == second.metadata
+
+
+def _new_sample(
+    spooled: SpooledSample,
+    contributions: list[_Contribution],
+    stored: SampleRecord | None,
+    replace: bool,
+    default_date: SampleDate,
+) -> tuple[Sample, list[StoredPiece]]:
+    """The sample as this load would leave it, and its stored pieces on the contigs that this load does not cover."""
+    records = [contribution.record for contribution in contributions]
+    sources = [contribution.source for contribution in contributions]
+    # The sheet outranks what a file says of itself, and a load that gives no date keeps the stored one.
+    dates = [spooled.date, *(record.parsed.date for record in records), default_date]
+    if stored and spooled.date is None:
+        dates.append(stored.date)
+    metadata = {key: value for record in records for key, value in record.parsed.metadata.items()}
+    metadata |= spooled.metadata or {}
+
+    kept: list[StoredPiece] = []
+    if stored:
+        covered = {contig for source in sources for contig in source.contigs}
+        kept = [piece for piece in stored.pieces if piece.contig not in covered]
+        sources[:0] = [old._replace(contigs=tuple(sorted(set(old.contigs) - covered))) for old in stored.sources]
+        replaces_metadata = replace and metadata and not kept
+        if not replaces_metadata:
+            metadata = {**stored.metadata, **metadata}
+    with_contigs = tuple(source for source in sources if source.contigs) or (contributions[0].source,)
+    pieces = ChainedPieces([record.pieces for record in records])
+    return Sample(spooled.name, first_known_date(dates), metadata, with_contigs, pieces), kept
+
+
+def _narrow_assumed_contigs(contributions: list[_Contribution], stored: SampleRecord | None) -> list[_Contribution]:
+    """Take from each record the contigs that it is only assumed to cover, and on which another file has calls.
+
+    A VCF of one chromosome declares them all in its header, and must not overrule the VCFs of the others.
+    """
+    if not any(source.assumed_read and len(source.contigs) > 1 for _, source, _, _ in contributions):
+        return contributions
+    called = [_contigs_with_calls(contribution.piece_keys) for contribution in contributions]
+    called_in_store = _contigs_with_calls(piece[:4] for piece in stored.pieces) if stored else set()
+    narrowed: list[_Contribution] = []
+    for contribution, contigs in zip(contributions, called, strict=True):
+        called_elsewhere = [other for other in called if other is not contigs]
+        if stored and len(contigs) == 1 and all(old.file != contribution.source.file for old in stored.sources):
+            called_elsewhere.append(called_in_store)
+        if contribution.source.assumed_read and all(map(contigs.isdisjoint, called_elsewhere)):
+            taken = set().union(*called_elsewhere, *(earlier.source.contigs for earlier in narrowed)) - contigs
+            contribution = _on_contigs(contribution, set(contribution.source.contigs) - taken)
+        if contribution.source.contigs:
+            narrowed.append(contribution)
+    return narrowed or contributions
+
+
+def _contigs_with_calls(piece_keys: Iterable[_PieceKey]) -> set[str]:
+    """The contigs of which something is known, beyond that they were assumed to be read."""
+    return {contig for layer, contig, _, digest in piece_keys if layer == Layer.CALLS and digest != _NOTHING_CALLED}
+
+
+def _on_contigs(contribution: _Contribution, contigs: set[str]) -> _Contribution:
+    record = contribution.record._replace(pieces=_PiecesOnContigs(contribution.record.pieces, contigs))
+    piece_keys = frozenset(key for key in contribution.piece_keys if key[1] in contigs)
+    return _Contribution(
+        record, contribution.source._replace(contigs=tuple(sorted(contigs))), piece_keys, contribution.rank
+    )
+
+
+@dataclass(frozen=True)
+class _PiecesOnContigs:
+    """A filter that, unlike a generator, can be iterated several times."""
+
+    pieces: Iterable[PackedPiece]
+    contigs: set[str]
+
+    def __iter__(self) -> Iterator[PackedPiece]:
+        return (piece for piece in self.pieces if piece.contig in self.contigs)
+
+
+def _best_evidence(contributions: list[_Contribution]) -> list[_Contribution]:
+    """Drop each record whose contigs all have better evidence, such as a consensus beside its BAM.
+
+    A dropped consensus still gives the sample its sequence.
+    """
+    if len({contribution.rank for contribution in contributions}) == 1:
+        return contributions
+    kept: list[_Contribution] = []
+    for contribution in sorted(contributions, key=attrgetter("rank")):
+        better = [index for index, other in enumerate(kept) if other.rank < contribution.rank]
+        if not {contig for index in better for contig in kept[index].source.contigs} >= set(
+            contribution.source.contigs
+        ):
+            kept.append(contribution)
+            continue
+        for piece in (piece for piece in contribution.record.pieces if piece.layer is Layer.SEQUENCE):
+            index = next(index for index in better if piece.contig in kept[index].source.contigs)
+            kept[index] = _with_sequence(kept[index], piece, contribution.source.file)
+    return kept
+
+
+def _with_sequence(contribution: _Contribution, sequence: PackedPiece, file: str) -> _Contribution:
+    """Add a consensus sequence from `file`, unless the record already has one for that contig."""
+    if any(key[:2] == sequence[:2] for key in contribution.piece_keys):
+        return contribution
+    record = contribution.record._replace(pieces=ChainedPieces([contribution.record.pieces, [sequence]]))
+    source = contribution.source._replace(options={**contribution.source.options, "consensus": file})
+    return _Contribution(record, source, contribution.piece_keys | {sequence[:4]}, contribution.rank)
+
+
 def _differences(
-    stored: SampleRecord, sample: Sample, contents: list[_Content], kept: list[StoredPiece]
-) -> list[tuple[str, bool]]:
-    """What would change, and whether that overwrites something. Further contigs, such as another segment, do not."""
-    stored_digests = {piece[:4] for piece in stored.pieces}
-    digests = {piece[:4] for piece in kept}.union(*(content.digests for content in contents))
-    of_genes = Layer.CODONS, Layer.CODON_DOUBTS, Layer.PROTEINS
-    before, after = ({d for d in own if d[0] not in of_genes} for own in (stored_digests, digests))
+    stored: SampleRecord, sample: Sample, contributions: list[_Contribution], kept: list[StoredPiece]
+) -> list[_Difference]:
+    """What the load would change in a stored sample. Adding contigs, such as another segment, overwrites nothing."""
+    stored_keys = {piece[:4] for piece in stored.pieces}
+    new_keys = {piece[:4] for piece in kept}.union(*(contribution.piece_keys for contribution in contributions))
+    # The layers of genes depend on the annotation, so they are no sign that the sample itself has changed.
+    before = {key for key in stored_keys if key[0] not in _GENE_LAYERS}
+    after = {key for key in new_keys if key[0] not in _GENE_LAYERS}
     old_contigs = {contig for source in stored.sources for contig in source.contigs}
-    only_adds = before == {digest for digest in after if digest[1] in old_contigs}
-    limits = max(s.min_fraction for s in sample.sources), any(s.assumed_read for s in sample.sources)
-    extends = only_adds and before != after
+    only_adds_contigs = before != after and before == {key for key in after if key[1] in old_contigs}
+    min_fraction = max(source.min_fraction for source in sample.sources)
+    assumed_read = any(source.assumed_read for source in sample.sources)
+
     differences = []
-    if before != after or limits != (stored.min_fraction, stored.assumed_read):
-        differences.append(("content", not extends))
-    if any(digest[0] is Layer.CODONS for digest in digests - stored_digests):  # reloaded under a new annotation
-        differences.append(("codons", False))
+    if before != after or min_fraction != stored.min_fraction or assumed_read != stored.assumed_read:
+        differences.append(_Difference("content", overwrites=not only_adds_contigs))
+    if any(key[0] is Layer.CODONS for key in new_keys - stored_keys):  # loaded again under a new annotation
+        differences.append(_Difference("codons", overwrites=False))
     if stored.date != sample.date:
-        differences.append((f"date ({str(stored.date) or 'none'})", True))
+        differences.append(_Difference(f"date ({str(stored.date) or 'none'})", overwrites=True))
     if stored.metadata != sample.metadata:
-        differences.append(("metadata", not (extends and stored.metadata.items() <= sample.metadata.items())))
+        only_adds = only_adds_contigs and stored.metadata.items() <= sample.metadata.items()
+        differences.append(_Difference("metadata", overwrites=not only_adds))
     return differences

@@ -1,4 +1,4 @@
-"""A load: reads all the files, then stores their samples as one new version."""
+"""A load from start to end: selects the files, reads them all, and then stores their samples as one new version."""
 
 from collections.abc import Sequence
 from contextlib import closing, nullcontext, suppress
@@ -17,11 +17,11 @@ from mutstore.loaders.file_selection.plan import LoadPlan, PlannedInput, plan_lo
 from mutstore.loaders.kinds import CONSENSUS, NEXTCLADE, VCF
 from mutstore.loaders.report import LoadError, LoadReport
 from mutstore.loaders.sample_names.final_names import settle_names
-from mutstore.loaders.steps.add_metadata import describe
-from mutstore.loaders.steps.parse import Reading, gather
+from mutstore.loaders.steps.add_metadata import add_metadata
+from mutstore.loaders.steps.parse import FileParser, parse_inputs
 from mutstore.loaders.steps.save_bam import bam_drafts
 from mutstore.loaders.steps.spool import Spool
-from mutstore.loaders.steps.stage import Staging, inputs_of, stage
+from mutstore.loaders.steps.stage import BatchStager, input_origins, stage_samples
 from mutstore.loaders.vcf.archive import IndexedInputs, IndexedVcf, LoadedVcf, SampleChanges, VcfArchive
 from mutstore.loaders.vcf.sample_names import column_sample_names
 from mutstore.scratch import working_folder
@@ -33,155 +33,133 @@ from mutstore.store.writing import StoreWrite, begin_write
 if TYPE_CHECKING:
     from mutstore.reads.depth.source import ToolChain
 
-# An option that no file of a load can use is a mistake, and ignoring it would give numbers the user did not ask for.
-_NEEDS_A_FILE = {"aligned": "FASTA", "coverage": "VCF, iVar or Nextclade"}
-_NEEDS_A_FILE |= dict.fromkeys(
-    ["primers", "min_base_quality", "min_mapping_quality", "raw_counts", "mark_duplicates"], "BAM, CRAM, SAM or FASTQ"
-)
-_NEEDS_A_FILE |= dict.fromkeys(["preset", "min_bases_per_read"], "FASTQ, Qseq, prq or unaligned BAM")
-_NEEDS_A_FILE["quality_encoding"] = "FASTQ, Qseq or prq"
+# The files that each option applies to. An option that no file of a load can use is a mistake, and ignoring it would
+# give numbers that the user did not ask for.
+_ANY_READS = "BAM, CRAM, SAM or FASTQ"
+_RAW_READS = "FASTQ, Qseq, prq or unaligned BAM"
+_FILES_FOR_OPTION = {
+    "aligned": "FASTA",
+    "coverage": "VCF, iVar or Nextclade",
+    "primers": _ANY_READS,
+    "min_base_quality": _ANY_READS,
+    "min_mapping_quality": _ANY_READS,
+    "raw_counts": _ANY_READS,
+    "mark_duplicates": _ANY_READS,
+    "preset": _RAW_READS,
+    "min_bases_per_read": _RAW_READS,
+    "quality_encoding": "FASTQ, Qseq or prq",
+}
 
 
 def load(
     store: Store,
     settings: StoreSettings,
-    inputs: Sequence["Path | ToolChain"],
+    arguments: Sequence["Path | ToolChain"],
     options: LoadOptions,
     workers: int | None,
     engine: str | None,
     progress: Progress,
 ) -> LoadReport:
+    """Load files, folders and chains of read tools.
+
+    Raises LoadError if the rejected records leave nothing to commit.
+    """
     options.check_files()
-    sources = plan_load(inputs, options, settings.reference)
-    _check(sources.given, options)
+    plan = plan_load(arguments, options, settings.reference)
+    _check_options(plan.inputs, options)
     if options.dry_run:
-        return _dry_run(Snapshot(store, settings), sources, options, workers, progress)
+        return _dry_run(Snapshot(store, settings), plan, options, workers, progress)
     rejected: set[str] = set()
     with (
-        bam_drafts(options.save_bam, sources.given, settings.reference, rejected) as bams,
+        bam_drafts(options.save_bam, plan.inputs, settings.reference, rejected) as bams,
         working_folder() as scratch,  # it outlasts the workers
         open_engine(workers, engine, progress) as opened,
     ):
-        report = _load(store, settings, sources, bams, options, scratch, opened, progress)
+        report = _parse_and_store(store, settings, plan, bams, options, scratch, opened, progress)
         rejected.update(rejection.sample for rejection in report.rejected)
     return report
 
 
-def _load(
+def _parse_and_store(
     store: Store,
     settings: StoreSettings,
-    sources: LoadPlan,
+    plan: LoadPlan,
     bams: dict[str, Path],
     options: LoadOptions,
     scratch: Path,
     engine: Engine,
     progress: Progress,
 ) -> LoadReport:
-    files, date = sources.given, options.parsed_date()
+    inputs = plan.inputs
+    # All reading is done before the store's lease is taken, so that other writers wait only while this one writes.
     with closing(Spool(scratch / "spool")) as spool:
-        reading = _reading(Snapshot(store, settings), files, options, scratch, spool, engine)
-        report = gather(files, bams, reading, spool, engine, progress)
-        report.notes[:0] = sources.notes
-        _excuse_sequences(files, report)
-        settle_names(spool, files, sources.files, Snapshot(store, settings), options, report)
-        describe(spool, [own.path for own in files], options, report, sources.listing, engine)
+        parser = _file_parser(Snapshot(store, settings), inputs, options, scratch, spool, engine)
+        report = parse_inputs(inputs, bams, parser, spool, engine, progress)
+        report.notes[:0] = plan.notes
+        _excuse_unusable_consensus(inputs, report)
+        settle_names(spool, inputs, plan.files, Snapshot(store, settings), options, report)
+        add_metadata(spool, plan, options, report, engine)
         batches = spool.batches()
-        vcfs = spool.names_by_file(
-            {number for number, own in enumerate(files) if own.kind == VCF and options.keep_vcfs}
-        )
+        vcf_numbers = {number for number, planned in enumerate(inputs) if planned.kind == VCF}
+        samples_by_vcf = spool.names_by_file(vcf_numbers) if options.keep_vcfs else {}
     if options.sample and sum(map(len, batches)) > 1:
         raise UsageError("`sample=` names one sample, and these files hold several")
-    if refusal := _refusal(report, options, usable=bool(batches)):
+    if refusal := _reason_to_refuse(report, options, usable=bool(batches)):
         report.version = Snapshot(store, settings).version
         raise LoadError(refusal, report)
-    loaded = [LoadedVcf(files[n].path, files[n].more, names) for n, names in vcfs.items()]
-    naming = partial(column_sample_names, reference=reading.reference, pattern=options.name_pattern)
-    prepared = IndexedInputs(loaded, naming, scratch, engine, progress)
-    # An embedded store takes one writer at a time, and executors may not see its file.
+
+    vcfs = [
+        LoadedVcf(inputs[number].path, inputs[number].extra_vcfs, names) for number, names in samples_by_vcf.items()
+    ]
+    column_names = partial(column_sample_names, reference=parser.reference, pattern=options.name_pattern)
+    indexed_vcfs = IndexedInputs(vcfs, column_names, scratch, engine, progress)
+
+    # An embedded store takes one writer at a time, and a cluster's executors may not see its file.
     writing = engine.on_this_machine() if isinstance(store.address, Path) else nullcontext(engine)
     with writing as writers, begin_write(store, settings, progress) as write:
         report.version = write.handle.base.version
-        staging = Staging(write.handle, spool.folder, inputs_of(files, options, settings), options.replace, date)
-        outcome = stage(staging, batches, writers, bool(vcfs), progress, report)
-        refusal = _refusal(report, options, usable=bool(report.added or report.replaced or report.unchanged))
+        origins = input_origins(inputs, options, settings)
+        stager = BatchStager(write.handle, spool.folder, origins, options.replace, options.parsed_date())
+        changes = stage_samples(stager, batches, writers, bool(vcfs), progress, report)
+        refusal = _reason_to_refuse(report, options, usable=bool(report.added or report.replaced or report.unchanged))
         if not refusal:
-            summary = f"load {some_of([own.label for own in files])}"
-            _commit(write, summary, prepared.accepted(report), outcome, scratch, report)
+            summary = f"load {some_of([planned.label for planned in inputs])}"
+            _commit(write, summary, indexed_vcfs.accepted(report), changes, scratch, report)
     if refusal:
-        report.added, report.replaced, report.brought_back = 0, 0, []
+        report.added = report.replaced = 0
+        report.brought_back = []
         raise LoadError(refusal, report)
     return report
 
 
 def _dry_run(
-    newest: Snapshot, sources: LoadPlan, options: LoadOptions, workers: int | None, progress: Progress
+    newest: Snapshot, plan: LoadPlan, options: LoadOptions, workers: int | None, progress: Progress
 ) -> LoadReport:
-    """Reads all but the reads, since only a loader knows a file's samples, and whether it says what was read."""
-    from mutstore.loaders.steps.dry_run import plan_of, without_reads
+    """Parse every file but the reads: only a loader knows a file's samples, and whether it says what was read."""
+    from mutstore.loaders.steps.dry_run import dry_run_table, without_counting
 
-    files = [without_reads(given, sources) for given in sources.given]
+    inputs = [without_counting(planned, plan) for planned in plan.inputs]
     with working_folder() as scratch, Engine(workers) as engine, closing(Spool(scratch / "spool")) as spool:
-        reading = _reading(newest, files, replace(options, assume_covered=True), scratch, spool, engine)
-        report = gather(files, {}, reading, spool, engine, progress)
-        report.notes = [*sources.notes]
-        _excuse_sequences(files, report)
-        settle_names(spool, files, sources.files, newest, options, report)
-        describe(spool, [given.path for given in files], options, report, sources.listing, engine)
+        parser = _file_parser(newest, inputs, replace(options, assume_covered=True), scratch, spool, engine)
+        report = parse_inputs(inputs, {}, parser, spool, engine, progress)
+        report.notes = [*plan.notes]
+        _excuse_unusable_consensus(inputs, report)
+        settle_names(spool, inputs, plan.files, newest, options, report)
+        add_metadata(spool, plan, options, report, engine)
         report.version = newest.version
-        report.plan = plan_of(spool, sources, options, len(newest.reference.lengths), report)
+        report.plan = dry_run_table(spool, plan, options, len(newest.reference.lengths), report)
     return report
 
 
-def _excuse_sequences(files: list[PlannedInput], report: LoadReport) -> None:
-    """A sample whose consensus cannot be used, such as one of only N, still loads from its reads or calls."""
-    called = {given.name or given.label for given in files if given.kind is not CONSENSUS}
-    extra = {str(given.path) for given in files if given.kind is CONSENSUS and given.name in called}
-    if unused := [str(rejection) for rejection in report.rejected if rejection.file in extra]:
-        report.notes.append(f"Loaded without their consensus as a sequence: {some_of(unused, 3)}.")
-        report.rejected = [rejection for rejection in report.rejected if rejection.file not in extra]
-
-
-def _reading(
-    newest: Snapshot, files: list[PlannedInput], options: LoadOptions, scratch: Path, spool: Spool, engine: Engine
-) -> Reading:
-    reference = newest.reference
-    if not engine.shares_environment:
-        reference = copied_reference(reference, scratch / "reference")
-    genome = None
-    if any(own.raw for own in files):
-        from mutstore.reads.fastq.alignment import AlignerGenome
-
-        genome = AlignerGenome.written(reference, scratch / "reference.fa")
-    annotation = newest.annotation.on(reference)
-    ploidy = read_ploidy(newest.store, reference)
-    return Reading(reference, newest.settings.min_depth, options, scratch, spool.folder, annotation, genome, ploidy)
-
-
-def _commit(
-    write: StoreWrite, summary: str, kept: list[IndexedVcf], outcome: SampleChanges, scratch: Path, report: LoadReport
-) -> None:
-    has_changed = bool(report.added or report.replaced)
-    if back := report.brought_back:
-        report.notes.append(f"Withdrawn samples that `replace=True` brought back: {len(back):,} ({some_of(back)}).")
-    keeping = VcfArchive(write.handle, outcome, has_changed, scratch) if kept or outcome.recalled else None
-    if keeping:
-        report.notes += keeping.stage(kept)
-    if has_changed:
-        report.version = write.commit(summary, report.added, report.replaced)
-    if keeping and outcome.recalled:
-        with suppress(StoreError):  # the load has committed, and the next one tidies up as well
-            keeping.finish()
-
-
-def _check(files: list[PlannedInput], options: LoadOptions) -> None:
-    """Refuses what can be refused before any long work."""
-    if not files:
+def _check_options(inputs: list[PlannedInput], options: LoadOptions) -> None:
+    """Refuse the options that are wrong or that no input can use, before any long work."""
+    if not inputs:
         raise UsageError("name at least one file to load. Index files are passed over")
-    present = {own.kind for own in files}
+    kinds = {planned.kind for planned in inputs}
     options.parsed_date()
-    if options.save_bam and not any(own.raw for own in files):
+    if options.save_bam and not any(planned.raw_sample for planned in inputs):
         raise UsageError("`save_bam=` applies to FASTQ, Qseq, prq or unaligned BAM files, and this load has none")
-    if not options.keep_vcfs and VCF not in present:
+    if not options.keep_vcfs and VCF not in kinds:
         raise UsageError("`keep_vcfs=False` applies to VCF or BCF files, and this load has none")
     if options.preset or options.quality_encoding:
         from mutstore.loaders.fastq.loader import check_choices
@@ -189,17 +167,65 @@ def _check(files: list[PlannedInput], options: LoadOptions) -> None:
         check_choices(options)
     if not 0 <= options.fraction_in_reads <= 1:
         raise UsageError("`min_fraction=` must lie between 0 and 1, such as 0.03 for 3%")
-    for option, kinds in _NEEDS_A_FILE.items():
+    for option, file_types in _FILES_FOR_OPTION.items():
         is_set = getattr(options, option) != getattr(LoadOptions, option)
-        if is_set and not any(option in kind.options for kind in present):
-            raise UsageError(f"`{option}=` applies to {kinds} files, and this load has none")
-    if NEXTCLADE not in present:  # such a table is its own sheet
+        if is_set and not any(option in kind.options for kind in kinds):
+            raise UsageError(f"`{option}=` applies to {file_types} files, and this load has none")
+    if NEXTCLADE not in kinds:  # such a table is its own sheet
         options.check_columns()
 
 
-def _refusal(report: LoadReport, options: LoadOptions, usable: bool) -> str | None:
+def _file_parser(
+    newest: Snapshot, inputs: list[PlannedInput], options: LoadOptions, scratch: Path, spool: Spool, engine: Engine
+) -> FileParser:
+    reference = newest.reference
+    if not engine.shares_environment:
+        reference = copied_reference(reference, scratch / "reference")
+    genome = None
+    if any(planned.raw_sample for planned in inputs):
+        from mutstore.reads.fastq.alignment import AlignerGenome
+
+        genome = AlignerGenome.written(reference, scratch / "reference.fa")
+    annotation = newest.annotation.on(reference)
+    ploidy = read_ploidy(newest.store, reference)
+    return FileParser(reference, newest.settings.min_depth, options, scratch, spool.folder, annotation, genome, ploidy)
+
+
+def _excuse_unusable_consensus(inputs: list[PlannedInput], report: LoadReport) -> None:
+    """A sample whose consensus cannot be used, such as one of only N, still loads from its reads or calls."""
+    with_better_evidence = {planned.sample_name or planned.label for planned in inputs if planned.kind is not CONSENSUS}
+    consensus_files = {
+        str(planned.path)
+        for planned in inputs
+        if planned.kind is CONSENSUS and planned.sample_name in with_better_evidence
+    }
+    if unused := [str(rejection) for rejection in report.rejected if rejection.file in consensus_files]:
+        report.notes.append(f"Loaded without their consensus as a sequence: {some_of(unused, 3)}.")
+        report.rejected = [rejection for rejection in report.rejected if rejection.file not in consensus_files]
+
+
+def _reason_to_refuse(report: LoadReport, options: LoadOptions, usable: bool) -> str | None:
     if not usable:
         return "nothing was loaded, since every record was rejected"
     if options.strict and report.rejected:
         return "nothing was loaded, since `strict=True` allows no rejected record"
     return None
+
+
+def _commit(
+    write: StoreWrite, summary: str, vcfs: list[IndexedVcf], changes: SampleChanges, scratch: Path, report: LoadReport
+) -> None:
+    """Commit the staged samples, and with them the changes to the store's VCF files."""
+    has_changed = bool(report.added or report.replaced)
+    if brought_back := report.brought_back:
+        report.notes.append(
+            f"Withdrawn samples that `replace=True` brought back: {len(brought_back):,} ({some_of(brought_back)})."
+        )
+    archive = VcfArchive(write.handle, changes, has_changed, scratch) if vcfs or changes.recalled else None
+    if archive:
+        report.notes += archive.stage(vcfs)
+    if has_changed:
+        report.version = write.commit(summary, report.added, report.replaced)
+    if archive and changes.recalled:
+        with suppress(StoreError):  # the load has committed, and the next one tidies up as well
+            archive.finish()

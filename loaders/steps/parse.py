@@ -1,4 +1,7 @@
-"""The first half of a load: reads every file into the spool."""
+"""The first half of a load: runs each file's loader, and puts the samples in the spool.
+
+Many small files go to the workers whole, one each. A large file is read alone, and its loader has all the workers.
+"""
 
 import shutil
 import tempfile
@@ -27,20 +30,22 @@ from mutstore.loaders.contract import (
 )
 from mutstore.loaders.file_selection.plan import PlannedInput
 from mutstore.loaders.report import LoadReport, Rejection
-from mutstore.loaders.steps.spool import Spool, SpoolPart, park
+from mutstore.loaders.steps.spool import Spool, SpoolPart, write_part
 
 if TYPE_CHECKING:
     from mutstore.reads.fastq.alignment import AlignerGenome
 
-# Files up to this size go to the workers whole when there are several; a larger one has all the workers to itself.
 _SMALL_FILE_BYTES = 4 << 20
-_FILES_WORTH_A_POOL = 4
-_MOST_OF_A_CORES_SHARE = 1.25  # on a cluster a larger file goes whole too, unless the others would wait long for it
+_FILES_WORTH_A_POOL = 4  # fewer small files are read sooner than workers start
+# On a cluster a larger file also goes to one executor, unless it is over this many times an even share of the load.
+_MOST_OF_A_CORES_SHARE = 1.25
+
+_Remark = tuple[int, RejectedRecord | FileNote]  # with the number of its input
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What is the same for every file of a load."""
+class FileParser:
+    """Runs loaders. It holds what is the same for every file of a load, and can be sent to a worker."""
 
     reference: Reference
     min_depth: int
@@ -48,99 +53,115 @@ class Reading:
     scratch: Path
     spool: Path
     annotation: Annotation
-    genome: "AlignerGenome | None"  # to align raw reads to, if there are any
+    genome: "AlignerGenome | None"  # to align raw reads to, if the load has any
     ploidy: Ploidy
 
-    def shared_out(
-        self, given: PlannedInput, bam: Path | None, engine: Engine, advance: Callable[[float], None]
+    def parse_with_workers(
+        self, planned: PlannedInput, bam: Path | None, engine: Engine, advance: Callable[[float], None]
     ) -> SpoolPart:
-        """Reads one file with all the workers."""
-        return park(self.spool, self._findings(given, bam, engine, advance, partial(park, self.spool)))
+        """Read one file with all the workers."""
+        return write_part(self.spool, self._run_loader(planned, bam, engine, advance, partial(write_part, self.spool)))
 
-    def whole(self, task: tuple[PlannedInput, bool]) -> tuple[SpoolPart, Path | None]:
-        """Reads one file in a worker. An alignment that is to be saved gets a name that no other attempt has."""
-        given, saves = task
-        bam = self.scratch / f"{token_hex(8)}.bam" if saves else None
-        return park(self.spool, self._findings(given, bam, Engine(1), lambda share: None, list)), bam
+    def parse_in_worker(self, task: tuple[PlannedInput, bool]) -> tuple[SpoolPart, Path | None]:
+        """Read one file whole. The task also says whether to save its alignments, whose path is then returned."""
+        planned, saves_bam = task
+        bam = self.scratch / f"{token_hex(8)}.bam" if saves_bam else None  # random, since a task may run twice
+        return write_part(self.spool, self._run_loader(planned, bam, Engine(1), lambda share: None, list)), bam
 
-    def _findings(
+    def _run_loader(
         self,
-        given: PlannedInput,
+        planned: PlannedInput,
         bam: Path | None,
         engine: Engine,
         advance: Callable[[float], None],
-        parker: SpoolWriter,
+        write_to_spool: SpoolWriter,
     ) -> Iterator[LoaderOutput]:
-        # A straggler may add a file while the folder is being removed, and that must not fail the load.
-        with tempfile.TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True) as own:
+        # A late attempt of a task may add a file while the folder is being removed, and that must not fail the load.
+        with tempfile.TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True) as scratch:
             job = LoaderJob(
-                given.path, self.reference, self.min_depth, self.options, engine, Path(own), advance, self.annotation,
-                parker, given.name, given.coverage, given.more, self.ploidy,
-            )  # fmt: skip
-            read = given.kind.reader()
-            if given.raw:
-                yield from read(job, given.raw, self.genome, bam)
+                path=planned.path,
+                reference=self.reference,
+                min_depth=self.min_depth,
+                options=self.options,
+                engine=engine,
+                scratch=Path(scratch),
+                progress=advance,
+                annotation=self.annotation,
+                write_to_spool=write_to_spool,
+                planned_name=planned.sample_name,
+                coverage=planned.coverage,
+                extra_vcfs=planned.extra_vcfs,
+                ploidy=self.ploidy,
+            )
+            read = planned.kind.reader()
+            if planned.raw_sample:
+                yield from read(job, planned.raw_sample, self.genome, bam)
+            elif planned.chain:
+                yield from read(job, chain=planned.chain)
             else:
-                yield from read(job, chain=given.chain) if given.chain else read(job)
+                yield from read(job)
 
 
-def gather(
-    files: list[PlannedInput],
+def parse_inputs(
+    inputs: list[PlannedInput],
     bams: Mapping[str, Path],
-    reading: Reading,
+    parser: FileParser,
     spool: Spool,
     engine: Engine,
     progress: Progress,
 ) -> LoadReport:
-    """`bams` says where the alignments of raw reads are to be saved, by sample."""
-    remarks: list[tuple[int, RejectedRecord | FileNote]] = []
-    drafts = [bams.get(given.raw.name) if given.raw else None for given in files]
-    sizes = [given.size() for given in files]
-    whole = _to_read_whole(files, sizes, reading.reference, engine)
-    total, done = sum(sizes), 0
+    """Read all inputs into the spool. `bams` says, by sample, where to save the alignments of raw reads."""
+    remarks: list[_Remark] = []
+    bam_targets = [bams.get(planned.raw_sample.name) if planned.raw_sample else None for planned in inputs]
+    sizes = [planned.size() for planned in inputs]
+    whole = _inputs_for_one_worker(inputs, sizes, parser.reference, engine)
+    total = sum(sizes)
+    done = 0
     with progress.task("Reading") as advance:
-        tasks = ((files[number], bool(drafts[number])) for number in whole)
-        for number, (part, bam) in zip(whole, engine.map(reading.whole, tasks), strict=True):
-            remarks += _indexed(spool, number, files[number].path, part)
-            if bam and (draft := drafts[number]):
-                with bam.open("rb") as source, draft.open("wb") as target:
+        tasks = ((inputs[number], bool(bam_targets[number])) for number in whole)
+        for number, (part, bam) in zip(whole, engine.map(parser.parse_in_worker, tasks), strict=True):
+            remarks += _add_to_index(spool, number, inputs[number].path, part)
+            if bam and (bam_target := bam_targets[number]):
+                # Not shutil.copyfile, which refuses a named pipe.
+                with bam.open("rb") as source, bam_target.open("wb") as target:
                     shutil.copyfileobj(source, target)
                 bam.unlink()
             done += sizes[number]
             advance(done / total)
-        for number in sorted(set(range(len(files))).difference(whole)):
-            within = partial(_advance_within, advance, done / total, sizes[number] / total)
-            part = reading.shared_out(files[number], drafts[number], engine, within)
-            remarks += _indexed(spool, number, files[number].path, part)
+        for number in sorted(set(range(len(inputs))).difference(whole)):
+            advance_in_file = partial(_advance_within, advance, done / total, sizes[number] / total)
+            part = parser.parse_with_workers(inputs[number], bam_targets[number], engine, advance_in_file)
+            remarks += _add_to_index(spool, number, inputs[number].path, part)
             done += sizes[number]
-    return _report(files, remarks)
+    return _report(inputs, remarks)
 
 
-def _to_read_whole(files: list[PlannedInput], sizes: list[int], reference: Reference, engine: Engine) -> list[int]:
+def _inputs_for_one_worker(
+    inputs: list[PlannedInput], sizes: list[int], reference: Reference, engine: Engine
+) -> list[int]:
+    """The numbers of the inputs that each go whole to one worker."""
     # The size of a data set is not known.
-    plain = [number for number, given in enumerate(files) if not given.chain and not given.path.is_dir()]
+    candidates = [number for number, planned in enumerate(inputs) if not planned.chain and not planned.path.is_dir()]
     if engine.sending_is_costly:
         largest = max(_MOST_OF_A_CORES_SHARE * sum(sizes) / engine.workers, _SMALL_FILE_BYTES)
-        return [number for number in plain if sizes[number] <= largest]
+        return [number for number in candidates if sizes[number] <= largest]
     if reference.total_length > REGION_SIZE:  # threads share one index for aligning, and processes do not
-        plain = [number for number in plain if not files[number].raw]
-    small = [number for number in plain if sizes[number] <= _SMALL_FILE_BYTES]
+        candidates = [number for number in candidates if not inputs[number].raw_sample]
+    small = [number for number in candidates if sizes[number] <= _SMALL_FILE_BYTES]
     return small if len(small) >= _FILES_WORTH_A_POOL else []
 
 
-def _indexed(
-    spool: Spool, number: int, path: Path, findings: Iterable[LoaderOutput]
-) -> list[tuple[int, RejectedRecord | FileNote]]:
-    """Returns what was found besides samples."""
-    remarks: list[tuple[int, RejectedRecord | FileNote]] = []
-    is_empty = True
-    for finding in findings:
-        if isinstance(finding, SpoolEntry):
-            spool.add(number, finding)
-        elif isinstance(finding, RejectedRecord | FileNote):
-            remarks.append((number, finding))
-        is_empty &= isinstance(finding, FileNote)
-    if is_empty:
+def _add_to_index(spool: Spool, number: int, path: Path, outputs: Iterable[LoaderOutput]) -> list[_Remark]:
+    """Enter one input's samples in the spool's index. Returns its rejected records and notes."""
+    remarks: list[_Remark] = []
+    has_records = False
+    for output in outputs:
+        if isinstance(output, SpoolEntry):
+            spool.add(number, output)
+        elif isinstance(output, RejectedRecord | FileNote):
+            remarks.append((number, output))
+        has_records = has_records or not isinstance(output, FileNote)
+    if not has_records:
         raise InputError(path, "the file holds no sample")
     for _, remark in remarks:
         if isinstance(remark, RejectedRecord):
@@ -148,18 +169,19 @@ def _indexed(
     return remarks
 
 
-def _report(files: list[PlannedInput], remarks: list[tuple[int, RejectedRecord | FileNote]]) -> LoadReport:
-    """In the order of the files, whichever were read first."""
+def _report(inputs: list[PlannedInput], remarks: list[_Remark]) -> LoadReport:
+    """List the remarks in the order of the inputs, whichever was read first. Equal notes are merged."""
     report = LoadReport()
-    noted: defaultdict[str, list[str]] = defaultdict(list)
+    inputs_by_note: defaultdict[str, list[str]] = defaultdict(list)
     for number, remark in sorted(remarks, key=itemgetter(0)):
         if isinstance(remark, RejectedRecord):
-            report.rejected.append(Rejection(str(files[number].path), remark.place, remark.name, remark.reason))
+            report.rejected.append(Rejection(str(inputs[number].path), remark.place, remark.name, remark.reason))
         else:
-            noted[remark.text].append(files[number].label)
-    report.notes += [f"{some_of(names, 3)}: {text}" for text, names in noted.items()]
+            inputs_by_note[remark.text].append(inputs[number].label)
+    report.notes += [f"{some_of(labels, 3)}: {text}" for text, labels in inputs_by_note.items()]
     return report
 
 
 def _advance_within(advance: Callable[[float], None], before: float, weight: float, share: float) -> None:
+    """Turn the share of one file that is done into the share of the load."""
     advance(before + weight * share)

@@ -1,12 +1,15 @@
-"""The second half of a load: workers write the spool's samples to the store, a batch at a time."""
+"""The second half of a load: workers write the spool's samples to the store, a batch at a time.
 
-from collections.abc import Callable
+What they write is staged: no reader sees it until `load.py` commits.
+"""
+
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
@@ -21,121 +24,147 @@ from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.file_selection.plan import PlannedInput
 from mutstore.loaders.kinds import BAM, VCF, evidence_rank
 from mutstore.loaders.report import FirstFew, LoadReport, Rejection
-from mutstore.loaders.steps.assemble import Input, assemble, left_out
+from mutstore.loaders.steps.assemble import InputOrigin, assemble, reject_withdrawn
 from mutstore.loaders.steps.spool import read_batch
 from mutstore.loaders.vcf.archive import ReplacedContigs, SampleChanges
 from mutstore.store.settings import StoreSettings
 from mutstore.store.withdrawals import listed_withdrawals
 from mutstore.store.writing import SampleRevision, WriteHandle
 
+_FLAGS_STORED_ONLY_IF_SET = ("mark_duplicates", "raw_counts", "assume_covered")
 
-def inputs_of(files: list[PlannedInput], options: LoadOptions, settings: StoreSettings) -> list[Input]:
-    inputs, release = [], version("mutstore")
-    # A file in which nothing was read can be about only one contig if there is no other.
+
+def input_origins(inputs: list[PlannedInput], options: LoadOptions, settings: StoreSettings) -> list[InputOrigin]:
+    """The provenance that each input's samples are stored with: file names, options and mutstore's version."""
+    release = version("mutstore")
+    # A file in which nothing was read names no contig. It can still be placed if the reference has only one.
     contigs = tuple(settings.reference.lengths) if len(settings.reference.lengths) == 1 else ()
-    for own in files:
-        values = {name: getattr(options, name) for name in own.kind.options}
-        values |= {flag: values.get(flag) or None for flag in ("mark_duplicates", "raw_counts", "assume_covered")}
-        if "coverage" in values:
-            names = dict.fromkeys(each.path.name for each in chain.from_iterable(own.coverage.values()))
-            values["coverage"] = some_of(list(names), 8) or None
-        if "min_fraction" in values:
-            values["min_fraction"] = (
-                options.fraction_in_reads if own.kind.name == BAM.name else options.fraction_in_calls
-            )
-        used = {
-            name: value.name if isinstance(value, Path) else value
-            for name, value in values.items()
-            if value is not None
-        }
-        file = some_of([path.name for path in own.paths()], 8)
-        inputs.append(
-            Input(
-                str(own.path),
-                SampleSource(file, own.kind.name, contigs, 0.0, False, used, release),
-                evidence_rank(own.kind),
-            )
-        )
-    return inputs
+    origins = []
+    for planned in inputs:
+        file_names = some_of([path.name for path in planned.paths()], 8)
+        used = _options_used(planned, options)
+        source = SampleSource(file_names, planned.kind.name, contigs, 0.0, False, used, release)
+        origins.append(InputOrigin(str(planned.path), source, evidence_rank(planned.kind)))
+    return origins
 
 
-class _Staged(NamedTuple):
+def _options_used(planned: PlannedInput, options: LoadOptions) -> dict[str, Any]:
+    used = {}
+    for name in planned.kind.options:
+        value = getattr(options, name)
+        if name == "coverage":
+            files = chain.from_iterable(planned.coverage.values())
+            value = some_of(list(dict.fromkeys(file.path.name for file in files)), 8) or None
+        elif name == "min_fraction":
+            value = options.fraction_in_reads if planned.kind.name == BAM.name else options.fraction_in_calls
+        elif name in _FLAGS_STORED_ONLY_IF_SET:
+            value = value or None
+        if value is not None:
+            used[name] = value.name if isinstance(value, Path) else value
+    return used
+
+
+class _BatchResult(NamedTuple):
     added: int
     replaced: int
     unchanged: int
     rejected: list[Rejection]
-    extended: list[str]
-    returned: list[str]
-    outcome: SampleChanges
+    extended: list[str]  # samples that keep what was stored on other contigs
+    brought_back: list[str]  # samples that had been withdrawn
+    changes: SampleChanges
 
 
 @dataclass(frozen=True)
-class Staging:
-    """It compares with the version that the write builds on, so a batch that is staged again gives the same answer."""
+class BatchStager:
+    """Assembles one batch of spooled samples and writes it, in a worker.
+
+    It compares with the version that the write builds on, so a batch that is staged twice gives the same result.
+    """
 
     handle: WriteHandle
     spool: Path
-    inputs: list[Input]
+    origins: list[InputOrigin]
     replace: bool
-    date: SampleDate
+    default_date: SampleDate
 
-    def __call__(self, batch: range) -> _Staged:
-        base, samples = self.handle.base, list(read_batch(self.spool, batch))
+    def __call__(self, batch: range) -> _BatchResult:
+        base = self.handle.base
+        samples = list(read_batch(self.spool, batch))
         stored = base.find([sample.name for sample in samples], with_withdrawn=True)
-        withdrawals = {name: version for name, version in listed_withdrawals(base).items() if name not in stored}
-        withdrawals |= {name: base.version_of(stored.pop(name)) for name in list(stored) if stored[name].withdrawn}
-        verdicts = [
-            left_out(sample, self.inputs, withdrawals[sample.name])
+        # A sample may have been withdrawn from the stored files without ever being loaded.
+        withdrawals = {name: withdrawal for name, withdrawal in listed_withdrawals(base).items() if name not in stored}
+        for name in [name for name, record in stored.items() if record.withdrawn]:
+            withdrawals[name] = base.version_of(stored.pop(name))
+
+        results = [
+            reject_withdrawn(sample, self.origins, withdrawals[sample.name])
             if sample.name in withdrawals and not self.replace
-            else assemble(sample, self.inputs, stored.get(sample.name), self.replace, self.date)
+            else assemble(sample, self.origins, stored.get(sample.name), self.replace, self.default_date)
             for sample in samples
         ]
-        revisions = [verdict.revision for verdict in verdicts if verdict.revision]
+        revisions = [result.revision for result in results if result.revision]
         self.handle.stage(revisions)
         replaced = sum(revision.previous is not None for revision in revisions)
-        rejected = [rejection for verdict in verdicts for rejection in verdict.rejected]
-        extended = [revision.sample.name for revision in revisions if revision.kept]
-        returned = [revision.sample.name for revision in revisions if revision.sample.name in withdrawals]
-        unchanged = sum(verdict.unchanged for verdict in verdicts)
-        added = {
-            r.sample.name for r in revisions if any(s.kind == VCF.name for s in r.sample.sources) and not r.previous
-        }
-        older = (r for r in revisions if r.previous or r.sample.name in withdrawals)
-        outcome = SampleChanges(added, {r.sample.name: recalled for r in older if (recalled := _recalled(r)).changed})
-        return _Staged(len(revisions) - replaced, replaced, unchanged, rejected, extended, returned, outcome)
+        return _BatchResult(
+            added=len(revisions) - replaced,
+            replaced=replaced,
+            unchanged=sum(result.unchanged for result in results),
+            rejected=[rejection for result in results for rejection in result.rejected],
+            extended=[revision.sample.name for revision in revisions if revision.kept],
+            brought_back=[revision.sample.name for revision in revisions if revision.sample.name in withdrawals],
+            changes=_changes_for_vcf_archive(revisions, withdrawals),
+        )
 
 
-def _recalled(revision: SampleRevision) -> ReplacedContigs:
+def _changes_for_vcf_archive(revisions: list[SampleRevision], withdrawn: Container[str]) -> SampleChanges:
+    """Which samples are new from a VCF, and whose calls have changed. The stored VCFs must follow both."""
+    added = set()
+    replaced = {}
+    for revision in revisions:
+        name = revision.sample.name
+        if not revision.previous and any(source.kind == VCF.name for source in revision.sample.sources):
+            added.add(name)
+        if revision.previous or name in withdrawn:
+            contigs = _replaced_contigs(revision)
+            if contigs.changed:
+                replaced[name] = contigs
+    return SampleChanges(added, replaced)
+
+
+def _replaced_contigs(revision: SampleRevision) -> ReplacedContigs:
     sample, previous, kept = revision
-    given = {contig for source in sample.sources for contig in source.contigs} - {piece.contig for piece in kept}
+    loaded = {contig for source in sample.sources for contig in source.contigs} - {piece.contig for piece in kept}
     if previous is None:
-        return ReplacedContigs(frozenset(given), frozenset(given))
-    before = {piece[:4] for piece in previous.pieces if piece.layer is Layer.CALLS and piece.contig in given}
+        return ReplacedContigs(frozenset(loaded), frozenset(loaded))
+    before = {piece[:4] for piece in previous.pieces if piece.layer is Layer.CALLS and piece.contig in loaded}
     after = {piece[:4] for piece in sample.pieces if piece.layer is Layer.CALLS}
-    return ReplacedContigs(frozenset(given), frozenset(contig for _, contig, _, _ in before ^ after))
+    return ReplacedContigs(frozenset(loaded), frozenset(contig for _, contig, _, _ in before ^ after))
 
 
-def stage(
-    staging: Staging, batches: list[range], engine: Engine, has_vcfs: bool, progress: Progress, report: LoadReport
+def stage_samples(
+    stager: BatchStager, batches: list[range], engine: Engine, has_vcfs: bool, progress: Progress, report: LoadReport
 ) -> SampleChanges:
-    work: Callable[[range], _Staged] = (
-        staging if engine.shares_environment else with_cassandra_login(staging, staging.spool / "login")
-    )
-    # Only stored files need to be told which samples were replaced.
-    has_files = cache(lambda: has_vcfs or bool(read_files(staging.handle.base.store)))
-    alike: dict[ReplacedContigs, ReplacedContigs] = {}
-    extended, outcome = FirstFew(), SampleChanges()
+    """Stage every batch, and add the counts to the report. Returns what the stored VCFs need to know."""
+    work: Callable[[range], _BatchResult] = stager
+    if not engine.shares_environment:
+        work = with_cassandra_login(stager, stager.spool / "login")
+    # Replaced samples may be millions, so they are remembered only if there are stored files to tell.
+    has_files = cache(lambda: has_vcfs or bool(read_files(stager.handle.base.store)))
+    distinct: dict[ReplacedContigs, ReplacedContigs] = {}  # so that equal values share their memory
+    extended = FirstFew()
+    changes = SampleChanges()
     with staged_by_workers(work, batches, engine, progress, "Storing") as results:
-        for staged in results:
-            report.added += staged.added
-            report.replaced += staged.replaced
-            report.unchanged += staged.unchanged
-            report.rejected += staged.rejected
-            report.brought_back += staged.returned
-            extended.extend(staged.extended)
-            outcome.added |= staged.outcome.added
-            if staged.outcome.recalled and has_files():
-                outcome.recalled |= {n: alike.setdefault(own, own) for n, own in staged.outcome.recalled.items()}
+        for result in results:
+            report.added += result.added
+            report.replaced += result.replaced
+            report.unchanged += result.unchanged
+            report.rejected += result.rejected
+            report.brought_back += result.brought_back
+            extended.extend(result.extended)
+            changes.added |= result.changes.added
+            if result.changes.recalled and has_files():
+                for name, contigs in result.changes.recalled.items():
+                    changes.recalled[name] = distinct.setdefault(contigs, contigs)
     if extended.count:
         report.notes.append(f"These count as replaced, and keep what was stored on other contigs: {extended}.")
-    return outcome
+    return changes

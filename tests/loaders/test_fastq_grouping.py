@@ -26,10 +26,10 @@ def grouped(*arguments, sheet=None, **options):
     """By sample, how many files of read 1, of read 2 and of neither each lane has."""
     if sheet:
         Path("sheet.csv").write_text(sheet)
-    sources = plan_load(
+    plan = plan_load(
         list(map(Path, arguments)), LoadOptions(metadata=sheet and Path("sheet.csv"), **options), ANY_REFERENCE
     )
-    return {own.raw.name: [tuple(map(len, lane)) for lane in own.raw.lanes] for own in sources.given}
+    return {planned.label: [tuple(map(len, lane)) for lane in planned.raw_sample.lanes] for planned in plan.inputs}
 
 
 GUPPY = "fastq_runid_" + "ab" * 20

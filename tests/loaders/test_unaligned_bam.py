@@ -53,7 +53,10 @@ def calls(store):
 
 
 def samples(*paths, **options):
-    return {given.label: len(given.paths()) for given in plan_load(paths, LoadOptions(**options), ANY_REFERENCE).given}
+    return {
+        planned.label: len(planned.paths())
+        for planned in plan_load(paths, LoadOptions(**options), ANY_REFERENCE).inputs
+    }
 
 
 @pytest.mark.parametrize(
