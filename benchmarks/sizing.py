@@ -1,4 +1,4 @@
-"""What a store takes on Cassandra's disks, and its largest partitions. docs/operations.md scales the figures up."""
+"""What a store takes on Cassandra's disks, and its largest partitions. docs/cassandra.md scales the figures up."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""mutstore's SQL tables in your own SparkSession. docs/spark-sql.md describes them, and sql_tables/ has the code."""
+"""mutstore's SQL tables in your own SparkSession. docs/spark.md describes them, and sql_tables/ has the code."""
 
 from collections.abc import Mapping
 from functools import reduce

@@ -98,7 +98,7 @@ CREATE TABLE IF NOT EXISTS periods (
     PRIMARY KEY (scope, year, precision)
 );
 
--- The total: every sample, in date order. One row per sample of the year; docs/operations.md gives the limit.
+-- The total: every sample, in date order. One row per sample of the year; docs/cassandra.md gives the limit.
 CREATE TABLE IF NOT EXISTS samples_by_date (
     year int,
     precision text,

@@ -7,5 +7,5 @@ A pipeline's results folder has many files for one sample: raw reads, several BA
 3. `best_files.py` picks each sample's best evidence, and passes over the rest.
 4. `coverage_files.py` finds the depths or mask that go with each list of variants.
 
-docs/inputs-folders.md states the rules.
+docs/inputs.md states the rules.
 """

@@ -1,7 +1,7 @@
 """Picks the files that each sample is read from, and notes in each of the others why it is passed over.
 
 The best kind of evidence wins: reads, then calls, then a consensus. Among files of one kind, the one from the latest
-step of the pipeline wins. docs/inputs-folders.md states the rules.
+step of the pipeline wins. docs/inputs.md states the rules.
 """
 
 import filecmp

@@ -1,4 +1,4 @@
-"""Names the sample of each file that holds just one. docs/inputs-folders.md states the rules.
+"""Names the sample of each file that holds just one. docs/inputs.md states the rules.
 
 A file has a name inside (a header, a VCF's column, a read group) and a name in its path. A name that the metadata sheet
 lists goes first, then the name inside, then the path's. Files with one name in their paths then get one sample.

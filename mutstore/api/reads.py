@@ -44,7 +44,7 @@ def open_reads(
 
 
 def coverage(*files: "Files | Reads", **options: Any) -> "Table":
-    """The rows of `mutstore coverage`, computed as they are consumed. docs/coverage.md lists the options."""
+    """The rows of `mutstore coverage`, computed as they are consumed. docs/depth.md lists the options."""
     from mutstore.charts.depth import profile_chart
     from mutstore.formats.table import with_chart
     from mutstore.reads.depth.coverage_query import CoverageQuery

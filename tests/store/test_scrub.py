@@ -87,7 +87,7 @@ def test_a_purge_leaves_the_name_in_no_file_of_a_local_node(node, tmp_path):
 def test_the_guides_commands_clear_any_other_cluster(node, tmp_path):
     address = filled(node, tmp_path, {"authenticator": "AllowAllAuthenticator"})
     run("purge", NAME, "--yes", "--store", address)
-    assert "docs/operations.md" in run("cassandra", "scrub", "--store", address, status=1).stderr
+    assert "docs/cassandra.md" in run("cassandra", "scrub", "--store", address, status=1).stderr
     assert files_holding(node.folder, NAME)
 
     for language, block in re.findall(r"```(text|cql)\n(.*?)```", GUIDE.partition("\n## ")[0], re.DOTALL):

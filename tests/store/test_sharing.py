@@ -59,7 +59,7 @@ def test_another_user_reads_no_store_journal_copy_or_index(open_folder, tmp_path
 
 
 def test_a_store_stays_shared_with_its_group(open_folder, tmp_path):
-    """As docs/embedded.md does it."""
+    """As docs/stores.md does it."""
     account = second_account()
     os.chown(open_folder, -1, account["group"])
     open_folder.chmod(0o2770)

@@ -1,4 +1,4 @@
-"""Checks every request's host, origin and user, and gives every reply its security headers. See docs/serving.md."""
+"""Checks every request's host, origin and user, and gives every reply its security headers. See docs/explorer.md."""
 
 import re
 from collections.abc import Callable

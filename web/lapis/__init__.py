@@ -1,4 +1,4 @@
-"""The LAPIS API, under /lapis/, as docs/lapis.md describes it. Start at routes.py, which lists every path.
+"""The LAPIS API, under /lapis/, as docs/api.md describes it. Start at routes.py, which lists every path.
 
 A request is read by parameters.py, and filters.py and notation.py turn it into a set of samples. It is answered by
 tables.py, sequences.py or over_time.py, and sent by replies.py. The other modules give the store's data the shape that

@@ -1,4 +1,4 @@
-"""Chooses one name for each protein among the labels of its feature, and its aliases. See docs/annotation.md."""
+"""Chooses one name for each protein among the labels of its feature, and its aliases. See docs/proteins.md."""
 
 import re
 from collections import Counter, defaultdict

@@ -57,7 +57,7 @@ def _scrub(session: Any, keyspace: str) -> None:
 
     if not run_step("begin", None):
         raise StoreError(
-            "only the nodes' administrator can clear their files. docs/operations.md lists the commands under Purges"
+            "only the nodes' administrator can clear their files. docs/cassandra.md lists the commands under Purges"
         )
     if down := [node.address for node in nodes if node.is_up is False]:
         raise StoreError(
