@@ -127,7 +127,7 @@ class ReadStage:
 
 
 def empty_stage(run: ToolRun, header: SamHeader) -> ReadStage:
-    return ReadStage(run, header, lambda: [b""], partial(ReadBatch.of, contigs=len(header.contigs)), 0)
+    return ReadStage(run, header, lambda: [b""], partial(ReadBatch.of, contig_count=len(header.contigs)), 0)
 
 
 def unchanged(batch: ReadBatch) -> ReadBatch:
@@ -139,8 +139,8 @@ def pack_records(records: bytes | bytearray) -> bytes:
     return zstandard.compress(records, 1)
 
 
-def unpack_records(contigs: int, bucket: Bucket) -> ReadBatch:
-    return ReadBatch.of(b"".join(map(zstandard.decompress, bucket.parcels())), contigs)
+def unpack_records(contig_count: int, bucket: Bucket) -> ReadBatch:
+    return ReadBatch.of(b"".join(map(zstandard.decompress, bucket.parcels())), contig_count)
 
 
 def _compose(first: Callable[[Any], ReadBatch], second: Callable[[ReadBatch], Result], item: Any) -> Result:

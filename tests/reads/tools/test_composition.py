@@ -41,6 +41,14 @@ def test_filter_mark_and_depth(files, workers):
     assert "".join("\t".join(map(str, row)) + "\n" for row in rows) == samtools_depth(marked)
 
 
+def test_the_header_of_a_chain_is_that_of_its_output(files):
+    plain = files[0]
+    # A sort after a user's function runs the chain so far, though on no reads.
+    header = mutstore.open_reads(plain).filter(lambda read: True).sort("name").sort().mark_duplicates().header
+    assert header.contigs == mutstore.open_reads(plain).header.contigs
+    assert "SO:coordinate" in header.text
+
+
 def test_depth_marks_duplicates_if_asked(files, tmp_path):
     _, filtered, marked = files
     region = "20:1000-4000"
