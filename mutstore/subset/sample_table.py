@@ -87,8 +87,8 @@ def _read_sheet(project: ProjectSamples, sheet: Sheet, table: SampleTable) -> No
         raise InputError(sheet.path, "the table is empty: it has no rows below its header", sheet.header_line)
     for row in rows:
         if row.written_cells != len(sheet.columns):
-            short = f"the row has {row.written_cells} cells and the header has {len(sheet.columns)}. Keep empty cells in place"
-            table.fault(sheet.overlong(row) or short, row.line)
+            counts = f"the row has {row.written_cells} cells and the header has {len(sheet.columns)}"
+            table.fault(sheet.overlong(row) or f"{counts}. Keep empty cells in place", row.line)
     if padded := sheet.padded_lines():
         table.warn(f"spaces around cells were trimmed, on line {some_of(list(map(str, padded)))}")
     if sheet.worksheet_count > 1:
