@@ -23,9 +23,7 @@ from mutstore.genome.intervals import Intervals
 from mutstore.genome.notation import Region
 from mutstore.reads.depth.coverage_query import CoverageQuery
 from mutstore.reads.depth.regions import Contigs
-from mutstore.reads.depth.rules import DepthRules
 from mutstore.reads.depth.runs import END
-from mutstore.reads.depth.source import DepthSource
 from mutstore.sql_tables.coverage_table import (
     COVERAGE_COLUMNS,
     COVERAGE_SETTINGS,
@@ -188,9 +186,8 @@ class _CoverageOfContigs(CoverageQuery):
 
     numbers: Sequence[int] = ()
 
-    def _plan(self, source: DepthSource) -> tuple[DepthRules, dict[int, Intervals] | None, list[str]]:
-        rules, _, notes = super()._plan(source)
-        return rules, {number: np.array([[1, END]]) for number in self.numbers}, notes
+    def intervals_to_count(self, requested: dict[int, Intervals] | None) -> dict[int, Intervals]:
+        return {number: np.array([[1, END]]) for number in self.numbers}
 
 
 def _rows_of_contigs(whole: CoverageQuery, contigs: Sequence[tuple[int, str]]) -> Batches:

@@ -110,6 +110,13 @@ class CoverageQuery:
             deque(tasks, maxlen=0)
         return profile
 
+    def intervals_to_count(self, requested: dict[int, Intervals] | None) -> dict[int, Intervals] | None:
+        """Override this to count only a part of the file, as one of Spark's tasks does.
+
+        `requested` is what `bed` and `region` select, by the contig's number in the header. None means everything.
+        """
+        return requested
+
     def _opened(self, progress: Progress) -> AbstractContextManager[DepthSource]:
         reference = Path(self.reference) if self.reference else None
         return open_depth_source(self.files, reference, self.workers, progress, self.mark_duplicates, self.engine)
@@ -154,4 +161,4 @@ class CoverageQuery:
             contig, start, stop = region = parse_region(source.contigs, self.region)
             rules = replace(rules, region=region)
             targets = {contig: intervals.clipped(intervals_on(targets, contig), start + 1, stop)}
-        return rules, targets, notes
+        return rules, self.intervals_to_count(targets), notes
