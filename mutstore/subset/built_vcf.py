@@ -1,4 +1,8 @@
-"""A VCF of loaded samples, built from their stored calls so that bcftools can filter it and merge it with files."""
+"""Builds a VCF from samples' stored calls, so that bcftools can filter it and merge it with stored files.
+
+A record has all the substitutions at a position, or all the indels there. With a record for each allele, the carriers
+of one allele would be written as the reference in the record of another.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,33 +26,116 @@ from mutstore.store.pieces import read_parts
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
-# JOINED: One record of a built VCF: all substitutions at a position, or all indels there.  With a record for each
-# allele, the carriers of one would be written as the reference in the record of the other.
-
-
 DECLARATIONS = """\
 ##INFO=<ID=AC,Number=A,Type=Integer,Description="Allele count in genotypes">
 ##INFO=<ID=AN,Number=1,Type=Integer,Description="Total number of alleles in called genotypes">
 ##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">
 """
 
-Holders = dict[int, tuple[float, int]]  # fraction and depth, by sample
-_Evidence = tuple[tuple[Mutation | None, float, int], ...]  # one sample's calls; none stands for a spanning deletion
+Carriers = dict[int, tuple[float, int]]  # fraction and depth, by sample
+# One sample's calls at a site: allele, fraction and depth. None stands for a deletion that spans the site.
+_SampleEvidence = tuple[tuple[Mutation | None, float, int], ...]
 
 _HALF = 0.5 - ROUNDING
 _DELETED, _MISSING = "*", "./."
 
+# An indel's POS is the base before it, and further left if unread bases held it in a repeat.
+_LOOK_AHEAD = 10_000
+
+
+def write_built_vcf(snapshot: Snapshot, names: Sequence[str], regions: Sequence[VcfRegion] | None, out: TextIO) -> None:
+    """Writes, in order, the records that overlap the regions, or all."""
+    records = list(snapshot.records(names))
+    write_header(snapshot.reference, names, DECLARATIONS, out)
+    present = {piece.contig for record in records for piece in record.pieces}
+    for contig, spans in _spans(snapshot.reference, regions).items():
+        if contig in present and len(spans):
+            out.writelines(_ContigWriter(snapshot, records, contig).lines(spans))
+
+
+def _spans(reference: Reference, regions: Sequence[VcfRegion] | None) -> dict[str, Intervals]:
+    asked: dict[str, list[tuple[int, int]]] = {contig: [] for contig in reference.lengths}
+    for contig, start, stop in map(VcfRegion, asked) if regions is None else regions:
+        if length := reference.lengths.get(contig):
+            asked[contig].append((start, length if stop is None else min(stop, length)))
+    return {contig: intervals.merged(spans) for contig, spans in asked.items()}
+
+
+class _ContigWriter:
+    """Goes along a contig, and holds the calls of a few neighbouring regions at a time."""
+
+    def __init__(self, snapshot: Snapshot, records: list[SampleRecord], contig: str) -> None:
+        self._reference, self._count, self._contig = snapshot.reference, len(records), contig
+        self._region = lru_cache(maxsize=3)(lambda number: _RegionCalls(snapshot, records, contig, number))
+        self._deletions: dict[Mutation, Carriers] = {}  # those that may span sites yet to come
+
+    def lines(self, spans: Intervals) -> Iterator[str]:
+        for region in self._reference.regions(self._contig):
+            # A deletion may reach from here into a span in the next region.
+            start, stop = self._reference.bounds(self._contig, region)
+            if intervals.overlaps(spans, start, stop + REGION_SIZE):
+                yield from self._lines_in(region, spans)
+
+    def _lines_in(self, region: int, spans: Intervals) -> Iterator[str]:
+        reference, length = self._reference, self._reference.lengths[self._contig]
+        last = min(reference.bounds(self._contig, region)[1], int(spans[-1, 1]))
+        sites: defaultdict[tuple[int, bool], dict[Mutation, Carriers]] = defaultdict(dict)
+        for near in range(region, region_of(min(last + _LOOK_AHEAD, length)) + 1):
+            for allele, carriers in self._region(near).carriers.items():
+                if region_of(position := vcf_alleles(reference, allele)[0]) == region and position <= last:
+                    alleles = sites[position, allele.kind is not MutationKind.MUT]
+                    alleles[allele] = alleles[allele] | carriers if allele in alleles else carriers
+        reach = max((allele.stop for alleles in sites.values() for allele in alleles), default=0)
+        parts = [self._region(near).parts for near in range(region, max(region_of(min(reach, length)), region) + 1)]
+        by_sample = ([part for in_region in of_sample for part in in_region] for of_sample in zip(*parts, strict=True))
+        read = ReadIntervals(reference, by_sample)
+        # At the contig's start a deletion takes its own POS, so it must be known before the first site.
+        self._deletions |= {a: carriers for a, carriers in sites.get((1, True), {}).items() if a.deleted}
+        for (position, _), alleles in sorted(sites.items()):
+            self._deletions = {a: carriers for a, carriers in self._deletions.items() if a.stop >= position}
+            ref = max((vcf_alleles(reference, allele)[1] for allele in alleles), key=len)
+            if intervals.overlaps(spans, position, position + len(ref) - 1):
+                spanning = [who for a, who in self._deletions.items() if a.position <= position and a not in alleles]
+                site = _VcfSite(self._contig, position, ref, alleles, spanning)
+                yield _site_line(site, read.covering(*alleles), self._count)
+            self._deletions |= {allele: carriers for allele, carriers in alleles.items() if allele.deleted}
+
+
+class _RegionCalls:
+    """What the samples have in one region."""
+
+    def __init__(self, snapshot: Snapshot, records: list[SampleRecord], contig: str, region: int) -> None:
+        self._reference = snapshot.reference
+        self.parts = [list(read_parts(snapshot.store, r, lambda *at: at == (contig, region))) for r in records]
+
+    @cached_property
+    def carriers(self) -> dict[Mutation, Carriers]:
+        carriers: defaultdict[Mutation, Carriers] = defaultdict(dict)
+        for sample, parts in enumerate(self.parts):
+            for part in parts:
+                for mutation, fraction, depth in self._aligned(part).on(part.contig):
+                    carriers[mutation][sample] = fraction, depth
+        return carriers
+
+    def _aligned(self, part: SamplePart) -> Calls:
+        """An indel that only unread bases held in place joins that of the other samples. IUPAC codes are unread."""
+        calls = part.calls.where(part.calls.table["fraction"] > 0)
+        return normalised(self._reference, part.contig, calls, intervals.NONE) if len(part.unread) else calls
+
 
 class _VcfSite(NamedTuple):
+    """What goes into one record."""
+
     contig: str
     position: int
     ref: str
-    alleles: dict[Mutation, Holders]
-    spanning: list[Holders]  # of the deletions in other records that take out this position
+    alleles: dict[Mutation, Carriers]
+    spanning: list[Carriers]  # of the deletions in other records that take out this position
 
 
-def site_line(site: _VcfSite, read: NDArray[np.intp], sample_count: int) -> str:
-    groups = [(samples, *_called(site, held)) for held, samples in _alike(site).items()]
+def _site_line(site: _VcfSite, read: NDArray[np.intp], sample_count: int) -> str:
+    """The record as text. `read` has the numbers of the samples that were read at the site."""
+    groups = [(samples, *_called(site, evidence)) for evidence, samples in _samples_by_evidence(site).items()]
     carried = Counter[str]()
     for samples, _, called, _ in groups:
         carried.update(dict.fromkeys(called, len(samples)))
@@ -66,19 +153,19 @@ def site_line(site: _VcfSite, read: NDArray[np.intp], sample_count: int) -> str:
     return record_line(site.contig, site.position, site.ref, ",".join(alts), info, cells)
 
 
-def _alike(site: _VcfSite) -> dict[_Evidence, list[int]]:
+def _samples_by_evidence(site: _VcfSite) -> dict[_SampleEvidence, list[int]]:
     """The samples that have any call here, by what they have. Consensus genomes fall into very few groups."""
-    evidence: defaultdict[int, _Evidence] = defaultdict(tuple)
-    for allele, holders in [*site.alleles.items(), *((None, holders) for holders in site.spanning)]:
-        for sample, (fraction, depth) in holders.items():
+    evidence: defaultdict[int, _SampleEvidence] = defaultdict(tuple)
+    for allele, carriers in [*site.alleles.items(), *((None, carriers) for carriers in site.spanning)]:
+        for sample, (fraction, depth) in carriers.items():
             evidence[sample] += ((allele, fraction, depth),)
     groups = defaultdict(list)
-    for sample, own in evidence.items():
-        groups[own].append(sample)
+    for sample, calls in evidence.items():
+        groups[calls].append(sample)
     return groups
 
 
-def _called(site: _VcfSite, evidence: _Evidence) -> tuple[dict[str, float], list[str], int]:
+def _called(site: _VcfSite, evidence: _SampleEvidence) -> tuple[dict[str, float], list[str], int]:
     """A sample's fraction of each ALT, those in its genotype, and its depth."""
     fractions: defaultdict[str, float] = defaultdict(float)
     major = {allele: fraction for allele, fraction, _ in evidence if allele and fraction >= _HALF}
@@ -101,86 +188,3 @@ def _alt(site: _VcfSite, alleles: Iterable[Mutation]) -> str:
         start = position - site.position + (kind is MutationKind.INS)
         bases = bases[:start] + new + bases[start + (1 if kind is MutationKind.MUT else deleted) :]
     return bases or _DELETED
-
-
-# An indel's POS is the base before it, and further left if unread bases held it in a repeat.
-_LOOK_AHEAD = 10_000
-
-
-def write_built_vcf(snapshot: Snapshot, names: Sequence[str], regions: Sequence[VcfRegion] | None, out: TextIO) -> None:
-    """Writes, in order, the records that overlap the regions, or all."""
-    records = list(snapshot.records(names))
-    write_header(snapshot.reference, names, DECLARATIONS, out)
-    present = {piece.contig for record in records for piece in record.pieces}
-    for contig, spans in _spans(snapshot.reference, regions).items():
-        if contig in present and len(spans):
-            out.writelines(_Contig(snapshot, records, contig).lines(spans))
-
-
-def _spans(reference: Reference, regions: Sequence[VcfRegion] | None) -> dict[str, Intervals]:
-    asked: dict[str, list[tuple[int, int]]] = {contig: [] for contig in reference.lengths}
-    for contig, start, stop in map(VcfRegion, asked) if regions is None else regions:
-        if length := reference.lengths.get(contig):
-            asked[contig].append((start, length if stop is None else min(stop, length)))
-    return {contig: intervals.merged(spans) for contig, spans in asked.items()}
-
-
-class _Contig:
-    """Goes along a contig, and holds the calls of a few neighbouring regions at a time."""
-
-    def __init__(self, snapshot: Snapshot, records: list[SampleRecord], contig: str) -> None:
-        self._reference, self._count, self._contig = snapshot.reference, len(records), contig
-        self._region = lru_cache(maxsize=3)(lambda number: _Calls(snapshot, records, contig, number))
-        self._deletions: dict[Mutation, Holders] = {}  # those that may span sites yet to come
-
-    def lines(self, spans: Intervals) -> Iterator[str]:
-        for region in self._reference.regions(self._contig):
-            # A deletion may reach from here into a span in the next region.
-            start, stop = self._reference.bounds(self._contig, region)
-            if intervals.overlaps(spans, start, stop + REGION_SIZE):
-                yield from self._lines_in(region, spans)
-
-    def _lines_in(self, region: int, spans: Intervals) -> Iterator[str]:
-        reference, length = self._reference, self._reference.lengths[self._contig]
-        last = min(reference.bounds(self._contig, region)[1], int(spans[-1, 1]))
-        sites: defaultdict[tuple[int, bool], dict[Mutation, Holders]] = defaultdict(dict)
-        for near in range(region, region_of(min(last + _LOOK_AHEAD, length)) + 1):
-            for allele, holders in self._region(near).holders.items():
-                if region_of(position := vcf_alleles(reference, allele)[0]) == region and position <= last:
-                    alleles = sites[position, allele.kind is not MutationKind.MUT]
-                    alleles[allele] = alleles[allele] | holders if allele in alleles else holders
-        reach = max((allele.stop for alleles in sites.values() for allele in alleles), default=0)
-        parts = [self._region(near).parts for near in range(region, max(region_of(min(reach, length)), region) + 1)]
-        read = ReadIntervals(reference, ([part for own in each for part in own] for each in zip(*parts, strict=True)))
-        # At the contig's start a deletion takes its own POS, so it must be known before the first site.
-        self._deletions |= {a: holders for a, holders in sites.get((1, True), {}).items() if a.deleted}
-        for (position, _), alleles in sorted(sites.items()):
-            self._deletions = {a: holders for a, holders in self._deletions.items() if a.stop >= position}
-            ref = max((vcf_alleles(reference, allele)[1] for allele in alleles), key=len)
-            if intervals.overlaps(spans, position, position + len(ref) - 1):
-                spanning = [h for a, h in self._deletions.items() if a.position <= position and a not in alleles]
-                site = _VcfSite(self._contig, position, ref, alleles, spanning)
-                yield site_line(site, read.covering(*alleles), self._count)
-            self._deletions |= {allele: holders for allele, holders in alleles.items() if allele.deleted}
-
-
-class _Calls:
-    """What the samples have in one region."""
-
-    def __init__(self, snapshot: Snapshot, records: list[SampleRecord], contig: str, region: int) -> None:
-        self._reference = snapshot.reference
-        self.parts = [list(read_parts(snapshot.store, r, lambda *at: at == (contig, region))) for r in records]
-
-    @cached_property
-    def holders(self) -> dict[Mutation, Holders]:
-        holders: defaultdict[Mutation, Holders] = defaultdict(dict)
-        for sample, parts in enumerate(self.parts):
-            for part in parts:
-                for mutation, fraction, depth in self._aligned(part).on(part.contig):
-                    holders[mutation][sample] = fraction, depth
-        return holders
-
-    def _aligned(self, part: SamplePart) -> Calls:
-        """An indel that only unread bases held in place joins that of the other samples. IUPAC codes are unread."""
-        calls = part.calls.where(part.calls.table["fraction"] > 0)
-        return normalised(self._reference, part.contig, calls, intervals.NONE) if len(part.unread) else calls
