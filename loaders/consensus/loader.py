@@ -34,7 +34,7 @@ from mutstore.loaders.report import FirstFew
 _BATCH_LETTERS, _BATCH_RECORDS = 4_000_000, 500
 
 
-class _Batch(NamedTuple):
+class _FastaBatch(NamedTuple):
     """One worker's task."""
 
     numbered_fasta: Path  # the reference
@@ -62,7 +62,7 @@ def read(job: LoaderJob) -> Iterator[LoaderOutput]:
     yield from (FileNote(f"records {warning}: {names}") for warning, names in names_by_warning.items() if names.count)
 
 
-def _batches(job: LoaderJob, notes: list[FileNote]) -> Iterator[_Batch]:
+def _batches(job: LoaderJob, notes: list[FileNote]) -> Iterator[_FastaBatch]:
     """Adds to `notes` which rows of an alignment were taken for the reference."""
     numbered_fasta = write_numbered_fasta(job.reference, job.scratch)
     contigs = tuple(job.reference.lengths)
@@ -73,7 +73,7 @@ def _batches(job: LoaderJob, notes: list[FileNote]) -> Iterator[_Batch]:
     else:
         groups = in_batches(_records(job), lambda record: len(record.sequence.letters), _BATCH_RECORDS, _BATCH_LETTERS)
     if not job.options.aligned:
-        yield from (_Batch(numbered_fasta, contigs, None, set(), records) for records in groups)
+        yield from (_FastaBatch(numbered_fasta, contigs, None, set(), records) for records in groups)
         return
 
     # Finding the reference's row takes a pass over the file, so it waits until some row may need it.
@@ -88,7 +88,7 @@ def _batches(job: LoaderJob, notes: list[FileNote]) -> Iterator[_Batch]:
             for row in rows:
                 role = "not a sample" if row.name in not_samples else "a sample too, unless it has the contig's name"
                 notes.append(FileNote(f"row {row.name} gives the reference's columns, and is {role}"))
-        yield _Batch(numbered_fasta, contigs, rows or [], not_samples, records)
+        yield _FastaBatch(numbered_fasta, contigs, rows or [], not_samples, records)
 
 
 def _records(job: LoaderJob) -> Iterator[ConsensusRecord]:
@@ -144,7 +144,7 @@ _worker_reference = lru_cache(maxsize=1)(ConsensusReference)
 
 
 def _read_batch(
-    write_to_spool: SpoolWriter, sample_name: str, batch: _Batch
+    write_to_spool: SpoolWriter, sample_name: str, batch: _FastaBatch
 ) -> tuple[Iterable[LoaderOutput], list[tuple[str, str]]]:
     """The batch's output, and each warning with the record that it is about. A `sample_name` overrules the headers."""
     target = _worker_reference(batch.numbered_fasta, batch.contigs)

@@ -31,7 +31,7 @@ _NO_VALUE = ("", "NA", "N/A", "NaN", "nan", ".", "None")
 _BASES_COMPARED = 40  # in a row, with the reference; past an indel only about a quarter agree
 
 
-class _Batch(NamedTuple):
+class _RowBatch(NamedTuple):
     cells: dict[int, Any]  # an Arrow array for each column that is needed, by its index
     lines: list[int] | None = None  # each row's line in the file, if it was read row by row
 
@@ -41,7 +41,7 @@ def samples_in(path: Path, columns: CoverageColumns) -> tuple[str, ...]:
     if (column := columns.sample) is None:
         return tuple(name for name in columns.depths if name)
 
-    def distinct(batches: Iterable[_Batch]) -> tuple[str, ...]:
+    def distinct(batches: Iterable[_RowBatch]) -> tuple[str, ...]:
         names = (name for batch in batches for name in pc.unique(batch.cells[column]).to_pylist())
         return tuple(dict.fromkeys(name.strip() for name in names if name.strip()))
 
@@ -60,7 +60,7 @@ def read_depths(
     types |= dict.fromkeys([columns.start, columns.end], pa.string() if columns.has_loci else pa.int64())
     types |= {index: pa.string() for index in (columns.contig, columns.sample, columns.base) if index is not None}
 
-    def read(batches: Iterable[_Batch]) -> dict[str, CoveredByContig]:
+    def read(batches: Iterable[_RowBatch]) -> dict[str, CoveredByContig]:
         covered = {name: CoveredIntervals(path, reference) for name in samples}
         for batch in batches:
             for sample, contig, rows, spans in _rows_by_sample_and_contig(path, columns, reference, batch):
@@ -78,7 +78,7 @@ def read_depths(
 
 
 def _rows_by_sample_and_contig(
-    path: Path, columns: CoverageColumns, reference: Reference, batch: _Batch
+    path: Path, columns: CoverageColumns, reference: Reference, batch: _RowBatch
 ) -> Iterator[tuple[str, str, NDArray[np.intp], Intervals]]:
     """For each sample and contig of a batch: the numbers of its rows, and their first and last positions."""
     starts, ends = batch.cells[columns.start], batch.cells[columns.end]
@@ -124,7 +124,7 @@ def _check_bases(path: Path, reference: Reference, contig: str, positions: NDArr
 
 
 def _with_batches(
-    path: Path, columns: CoverageColumns, types: dict[int, Any], use: Callable[[Iterable[_Batch]], _T]
+    path: Path, columns: CoverageColumns, types: dict[int, Any], use: Callable[[Iterable[_RowBatch]], _T]
 ) -> _T:
     """Call `use` on the table's batches, with the columns and Arrow types of `types`.
 
@@ -139,10 +139,10 @@ def _with_batches(
     return use(_row_by_row_batches(path, columns, types))
 
 
-def _arrow_batches(path: Path, columns: CoverageColumns, types: dict[int, Any]) -> Iterator[_Batch]:
+def _arrow_batches(path: Path, columns: CoverageColumns, types: dict[int, Any]) -> Iterator[_RowBatch]:
     if columns.form in (PARQUET, ORC):
         for batch in columnar_batches(path, columns.form):
-            yield _Batch({index: batch.column(index).cast(kind) for index, kind in types.items()})
+            yield _RowBatch({index: batch.column(index).cast(kind) for index, kind in types.items()})
         return
     names = {str(index): kind for index, kind in types.items()}
     with open_bytes(path) as file:
@@ -159,11 +159,11 @@ def _arrow_batches(path: Path, columns: CoverageColumns, types: dict[int, Any]) 
                 csv.ParseOptions(delimiter=columns.form),
                 csv.ConvertOptions(column_types=names, include_columns=list(names), null_values=_NO_VALUE),
             )
-            yield _Batch({index: table[str(index)].combine_chunks() for index in types})
+            yield _RowBatch({index: table[str(index)].combine_chunks() for index in types})
             text = file.stream.read(_BLOCK_BYTES)
 
 
-def _row_by_row_batches(path: Path, columns: CoverageColumns, types: dict[int, Any]) -> Iterator[_Batch]:
+def _row_by_row_batches(path: Path, columns: CoverageColumns, types: dict[int, Any]) -> Iterator[_RowBatch]:
     parsers: dict[Any, Callable[[str], object]] = {pa.string(): str, pa.int64(): _position, pa.float64(): _depth}
     all_rows = rows_of(path, columns.form)
     titles: list[list[str]] = []
@@ -183,7 +183,7 @@ def _row_by_row_batches(path: Path, columns: CoverageColumns, types: dict[int, A
                     raise InputError(path, str(error), line) from error
                 lines.append(line)
         if lines:
-            yield _Batch({index: pa.array(values[index], kind) for index, kind in types.items()}, lines)
+            yield _RowBatch({index: pa.array(values[index], kind) for index, kind in types.items()}, lines)
 
 
 def _position(cell: str) -> int | None:

@@ -221,11 +221,11 @@ def _commit(
         report.notes.append(
             f"Withdrawn samples that `replace=True` brought back: {len(brought_back):,} ({some_of(brought_back)})."
         )
-    archive = VcfArchive(write.handle, changes, has_changed, scratch) if vcfs or changes.recalled else None
+    archive = VcfArchive(write.handle, changes, has_changed, scratch) if vcfs or changes.replaced else None
     if archive:
         report.notes += archive.stage(vcfs)
     if has_changed:
         report.version = write.commit(summary, report.added, report.replaced)
-    if archive and changes.recalled:
+    if archive and changes.replaced:
         with suppress(StoreError):  # the load has committed, and the next one tidies up as well
             archive.finish()

@@ -162,9 +162,9 @@ def stage_samples(
             report.brought_back += result.brought_back
             extended.extend(result.extended)
             changes.added |= result.changes.added
-            if result.changes.recalled and has_files():
-                for name, contigs in result.changes.recalled.items():
-                    changes.recalled[name] = distinct.setdefault(contigs, contigs)
+            if result.changes.replaced and has_files():
+                for name, contigs in result.changes.replaced.items():
+                    changes.replaced[name] = distinct.setdefault(contigs, contigs)
     if extended.count:
         report.notes.append(f"These count as replaced, and keep what was stored on other contigs: {extended}.")
     return changes

@@ -1,4 +1,4 @@
-"""The first pass over a VCF: each block of text becomes compact evidence, filed by region."""
+"""The first pass over a VCF: parses each block of text into compact arrays, grouped by region of the genome."""
 
 import pickle
 from collections import Counter, defaultdict
@@ -21,11 +21,11 @@ from mutstore.loaders.vcf.phase import PHASE, phases_of
 from mutstore.loaders.vcf.sample_fields import SampleFields
 from mutstore.loaders.vcf.sites import VcfSite, sites_of, stands_for_any_allele
 
-# A record's word that some samples were, or were not, read over a stretch. Where two disagree the shorter holds.
-# That of an empty cell `yields` to any other.
+# A stretch over which a record says that some samples were read, or were not. Where two spans disagree, the shorter
+# one wins. The span of an empty cell `yields` to any other.
 READ_SPAN = np.dtype([("start", "i8"), ("stop", "i8"), ("read", "?"), ("yields", "?")])
 
-# One sample's hold of one allele. The four counts of reads let records that were split from one be counted together.
+# One allele in one sample. The four read counts let the second pass rejoin a multi-allelic record that was split.
 ALLELE_CALL = np.dtype(
     [
         ("allele", "i4"), ("sample", "i4"), ("fraction", "f8"), ("depth", "i4"),
@@ -36,11 +36,13 @@ ALLELE_CALL = np.dtype(
 
 
 class CalledAllele(NamedTuple):
+    """An ALT allele that some sample has."""
+
     position: int  # of its record
     ref_length: int
     mutations: tuple[Mutation, ...]
-    shift: int
-    alt: str  # only where there are no mutations to tell it from another
+    shift: int  # how far left its indel can move
+    alt: str  # the ALT as written, but only if it has no mutations, as with *
 
     @property
     def edges(self) -> list[tuple[int, int]]:
@@ -57,17 +59,20 @@ class CalledAllele(NamedTuple):
 
     @property
     def reach(self) -> tuple[int, int]:
+        """The first and last position at which the allele can matter, wherever its indel is placed."""
         last = self.mutations[-1].stop if self.mutations else self.position
         return self.position - self.shift - 2, last + 2
 
 
 class RegionEvidence(NamedTuple):
-    claims: NDArray[Any]
-    claimants: NDArray[np.uint8]  # for each claim, a bit for each sample
+    """What some records of one region say: who was read where, and who has which allele."""
+
+    read_spans: NDArray[Any]  # of READ_SPAN
+    span_samples: NDArray[np.uint8]  # for each span, a bit for each sample that it applies to
     alleles: list[CalledAllele]
     reaches: NDArray[np.int64]  # of each allele
-    holdings: NDArray[Any]
-    mixed_bases: NDArray[Any]
+    allele_calls: NDArray[Any]  # of ALLELE_CALL
+    mixed_bases: NDArray[Any]  # of MIXED_BASE
 
     def packed(self) -> bytes:
         return zstandard.compress(pickle.dumps(self), 1)
@@ -79,6 +84,8 @@ class RegionEvidence(NamedTuple):
 
 
 class PackedEvidence(NamedTuple):
+    """A compressed `RegionEvidence`, and the positions that it touches."""
+
     contig: str
     first: int
     last: int
@@ -87,18 +94,17 @@ class PackedEvidence(NamedTuple):
 
 @dataclass
 class BlockSummary:
-    """What a block held."""
+    """The result of parsing one block."""
 
     share_read: float
     measured: NDArray[np.bool_]  # by sample
-    filed: list[PackedEvidence] = field(default_factory=list)
+    evidence: list[PackedEvidence] = field(default_factory=list)
     rejected: list[RejectedRecord] = field(default_factory=list)
     tally: Counter[str] = field(default_factory=Counter)
-    signs: Counter[str] = field(default_factory=Counter)  # of the ploidy
-    extents: list[tuple[str, int, int]] = field(default_factory=list)  # each a contig, and what some records span
-    genotyped: list[tuple[str, NDArray[np.bool_]]] = field(
-        default_factory=list
-    )  # each a contig, and who is called there
+    signs: Counter[str] = field(default_factory=Counter)  # counts for `ploidy_check`
+    extents: list[tuple[str, int, int]] = field(default_factory=list)  # contig, first and last position
+    # Each is a contig, and which samples have a call in some of its records.
+    genotyped: list[tuple[str, NDArray[np.bool_]]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -107,49 +113,52 @@ class BlockParser:
     reference: Reference
     rules: CallingRules
 
-    def digest(self, block: TextBlock) -> BlockSummary:
-        digest = BlockSummary(block.share_read, np.zeros(max(len(self.header.samples), 1), bool))
-        alike = defaultdict(list)
+    def parse(self, block: TextBlock) -> BlockSummary:
+        summary = BlockSummary(block.share_read, np.zeros(max(len(self.header.samples), 1), bool))
+        # Records with the same FORMAT and number of ALTs can be parsed together, as arrays.
+        by_layout = defaultdict(list)
         for site in sites_of(self.header, self.reference, block):
-            alike[site.keys, len(site.alts)].append(site)
-        lost: list[tuple[VcfSite, str]] = []  # with the reason
+            by_layout[site.keys, len(site.alts)].append(site)
+        rejected: list[tuple[VcfSite, str]] = []  # with the reason
         without_fraction = []
-        for sites in alike.values():
+        for sites in by_layout.values():
             fields = SampleFields(self.header, sites)
             genotypes = genotypes_of(self.header, fields, self.rules)
-            digest.measured |= genotypes.measured.any(axis=0)
-            digest.tally.update(
+            summary.measured |= genotypes.measured.any(axis=0)
+            summary.tally.update(
                 records=len(sites),
                 reference=sum(site.lists_reference for site in sites),
                 blocks=sum(site.lists_reference and (bool(site.alts) or site.stop > site.position) for site in sites),
                 filtered=int(genotypes.filtered.any(axis=1).sum()),
-                untold=int(genotypes.untold.any(axis=1).sum()),
+                without_call=int(genotypes.without_call.any(axis=1).sum()),
                 mixed=int(genotypes.mixed is not None),
             )
-            digest.signs.update(genotypes.signs)
+            summary.signs.update(genotypes.signs)
             for cause, cells in genotypes.unusable.items():
                 faulty = [sites[row] for row in np.flatnonzero(cells.any(axis=1)).tolist()]
-                lost += [(site, f"{cause}. The site counts as unread") for site in faulty]
+                rejected += [(site, f"{cause}. The site counts as unread") for site in faulty]
                 without_fraction += [site.number for site in faulty if cause == NO_FRACTION]
             done = 0
             for (contig, _), run in groupby(sites, lambda site: (site.contig, region_of(site.position))):
                 nearby = list(run)
                 rows = slice(done, done + len(nearby))
-                evidence = self._evidence(nearby, fields, genotypes, rows, lost)
+                evidence = self._evidence(nearby, fields, genotypes, rows, rejected)
                 done += len(nearby)
-                digest.extents.append((contig, *_extent(nearby)))
-                digest.genotyped.append((contig, np.any(genotypes.called[rows], axis=0)))
-                ends = np.concatenate([evidence.claims["start"], evidence.claims["stop"], evidence.reaches.ravel()])
+                summary.extents.append((contig, *_extent(nearby)))
+                summary.genotyped.append((contig, np.any(genotypes.called[rows], axis=0)))
+                ends = np.concatenate(
+                    [evidence.read_spans["start"], evidence.read_spans["stop"], evidence.reaches.ravel()]
+                )
                 ends = np.append(ends, nearby[0].position)
-                digest.filed.append(PackedEvidence(contig, int(ends.min()), int(ends.max()), evidence.packed()))
-        if len(without_fraction) > digest.tally["records"] / 2:
+                summary.evidence.append(PackedEvidence(contig, int(ends.min()), int(ends.max()), evidence.packed()))
+        if len(without_fraction) > summary.tally["records"] / 2:
             advice = "A list of sites or of population frequencies is not a sample: load the VCF that has the genotypes"
             raise self.header.fault(min(without_fraction), f"{NO_FRACTION}. {advice}")
-        for site, reason in sorted(lost, key=lambda pair: (pair[0].number, pair[1])):
-            digest.rejected.append(
+        for site, reason in sorted(rejected, key=lambda pair: (pair[0].number, pair[1])):
+            summary.rejected.append(
                 RejectedRecord(f"{site.contig}:{site.position}", self.header.place(site.number), reason)
             )
-        return digest
+        return summary
 
     def _evidence(
         self,
@@ -157,15 +166,16 @@ class BlockParser:
         fields: SampleFields,
         genotypes: Genotypes,
         rows: slice,
-        lost: list[tuple[VcfSite, str]],
+        rejected: list[tuple[VcfSite, str]],
     ) -> RegionEvidence:
-        claims = _record_claims(sites, genotypes, rows, _fillers(self.header, genotypes, rows))
+        """For records of one region, which are `rows` of the genotypes. Adds unusable alleles to `rejected`."""
+        read_spans = _spans_of_records(sites, genotypes, rows, _filler_cells(self.header, genotypes, rows))
         fractions = genotypes.fractions[rows]
         present = fractions > 0
         if genotypes.counts is not None:
             present |= genotypes.counts[rows, :, 1:] > 0
         record, sample, alt = np.nonzero(present)
-        pairs, allele_of_holding = np.unique(record * fractions.shape[2] + alt, return_inverse=True)
+        pairs, allele_of_call = np.unique(record * fractions.shape[2] + alt, return_inverse=True)
 
         alleles = []
         for pair in pairs.tolist():
@@ -179,41 +189,45 @@ class BlockParser:
                 least = 0.5 if stands_for_any_allele(text) else self.rules.min_fraction
                 shares = fractions[row, :, index]
                 if (carriers := (shares > 0) & (shares >= least)).any():
-                    claims += [_claims([start], [stop], False, carriers[None]) for start, stop in unknown]
-                    lost.append(
+                    read_spans += [_read_spans([start], [stop], False, carriers[None]) for start, stop in unknown]
+                    rejected.append(
                         (site, f"the allele {text[:40]} cannot be stored as bases. Its carriers count as unread there")
                     )
             elif text.startswith("<"):
                 deletion = mutations[0]
-                claims.append(_claims([deletion.position], [deletion.stop], True, fractions[row, None, :, index] == 1))
+                read_spans.append(
+                    _read_spans([deletion.position], [deletion.stop], True, fractions[row, None, :, index] == 1)
+                )
 
-        holdings = np.zeros(len(record), ALLELE_CALL)
-        holdings[list(PHASE.names or ())] = phases_of(fields, (rows.start + record) * fields.width + sample, alt)
-        holdings["allele"], holdings["sample"] = allele_of_holding, sample
-        holdings["fraction"] = fractions[record, sample, alt]
-        holdings["depth"] = np.nan_to_num(genotypes.depth[rows][record, sample], nan=NO_DEPTH)
+        allele_calls = np.zeros(len(record), ALLELE_CALL)
+        allele_calls[list(PHASE.names or ())] = phases_of(fields, (rows.start + record) * fields.width + sample, alt)
+        allele_calls["allele"], allele_calls["sample"] = allele_of_call, sample
+        allele_calls["fraction"] = fractions[record, sample, alt]
+        allele_calls["depth"] = np.nan_to_num(genotypes.depth[rows][record, sample], nan=NO_DEPTH)
         if genotypes.counts is not None:
             counts = np.nan_to_num(genotypes.counts[rows][record, sample])
-            holdings["reads"], holdings["ref_reads"] = counts[np.arange(len(alt)), alt + 1], counts[:, 0]
-            holdings["all_reads"] = np.minimum(counts.sum(axis=1), 2**31 - 1)
-            holdings["stated_depth"] = np.nan_to_num(genotypes.stated_depth[rows][record, sample], nan=NO_DEPTH)
-        tables, claimants = zip(*claims, strict=True)
+            allele_calls["reads"], allele_calls["ref_reads"] = counts[np.arange(len(alt)), alt + 1], counts[:, 0]
+            allele_calls["all_reads"] = np.minimum(counts.sum(axis=1), 2**31 - 1)
+            allele_calls["stated_depth"] = np.nan_to_num(genotypes.stated_depth[rows][record, sample], nan=NO_DEPTH)
+        tables, span_samples = zip(*read_spans, strict=True)
         reaches = np.array([allele.reach for allele in alleles], np.int64).reshape(-1, 2)
         mixed = NO_MIXED_BASES if genotypes.mixed is None else mixed_bases(sites, genotypes.mixed[rows])
-        return RegionEvidence(np.concatenate(tables), np.concatenate(claimants), alleles, reaches, holdings, mixed)
+        return RegionEvidence(
+            np.concatenate(tables), np.concatenate(span_samples), alleles, reaches, allele_calls, mixed
+        )
 
 
-_Claims = tuple[NDArray[Any], NDArray[np.uint8]]
+_ReadSpans = tuple[NDArray[Any], NDArray[np.uint8]]
 
 
 def _extent(sites: list[VcfSite]) -> tuple[int, int]:
-    """With the bases on either side of an indel, wherever it can be placed."""
+    """The first and last position of the records, with the bases on either side of an indel wherever it is placed."""
     first = min([sites[0].position, *(start - 1 for site in sites for start in site.indel_starts)])
     return max(first, 1), max(site.last + bool(site.indel_starts) for site in sites)
 
 
-def _fillers(header: VcfTraits, genotypes: Genotypes, rows: slice) -> NDArray[np.bool_]:
-    """The cells that a merge made up. They say no more than a site with no record does."""
+def _filler_cells(header: VcfTraits, genotypes: Genotypes, rows: slice) -> NDArray[np.bool_]:
+    """The cells that a merge made up for samples without a record. They are no evidence of coverage."""
     read = genotypes.read[rows]
     if not header.has_filler_cells:
         return np.zeros_like(read)
@@ -224,33 +238,37 @@ def _fillers(header: VcfTraits, genotypes: Genotypes, rows: slice) -> NDArray[np
     return fillers if genotypes.mixed is None else fillers & ~genotypes.mixed[rows].any(axis=2)
 
 
-def _record_claims(
+def _spans_of_records(
     sites: list[VcfSite], genotypes: Genotypes, rows: slice, fillers: NDArray[np.bool_]
-) -> list[_Claims]:
+) -> list[_ReadSpans]:
+    """Where each record says that its samples were read, and where it says that they were not."""
     read, unread = genotypes.read[rows] & ~fillers, ~genotypes.read[rows] & ~fillers
     starts, stops, lasts = np.array([(site.position, site.stop, site.last) for site in sites], np.int64).T
-    claims = []
+    read_spans = []
     if genotypes.empty is not None:
         # Each sample has blocks of its own, and an empty cell leaves an earlier block in force.
-        claims.append(_claims(starts, lasts, False, genotypes.empty[rows] & unread, yields=True))
+        read_spans.append(_read_spans(starts, lasts, False, genotypes.empty[rows] & unread, yields=True))
         unread &= ~genotypes.empty[rows]
     if genotypes.block_lengths is not None:
         lengths = genotypes.block_lengths[rows]
         for row, start in enumerate(starts.tolist()):
             distinct = np.unique(lengths[row][lengths[row] > 0])
             having = lengths[row] == distinct[:, None]
-            for is_read, who in ((True, read[row]), (False, ~genotypes.read[rows][row])):
-                claims.append(_claims(start, start + distinct - 1, is_read, having & who))
+            for is_read, samples in ((True, read[row]), (False, ~genotypes.read[rows][row])):
+                read_spans.append(_read_spans(start, start + distinct - 1, is_read, having & samples))
         read, unread = read & ~(lengths > 0), unread & ~(lengths > 0)
-    # No record is shorter than one base, so an indel without a call can never come to be counted as the reference.
-    owners = [row for row, site in enumerate(sites) for _ in site.indel_starts]
-    pins = [start for site in sites for start in site.indel_starts]
-    claims.append(_claims(pins, pins, False, unread[owners]))
-    return [*claims, _claims(starts, stops, True, read), _claims(starts, lasts, False, unread)]
+    # An uncalled indel also gets a span of one base. No span is shorter, so no other record can make it look wild type.
+    indel_rows = [row for row, site in enumerate(sites) for _ in site.indel_starts]
+    indel_starts = [start for site in sites for start in site.indel_starts]
+    read_spans.append(_read_spans(indel_starts, indel_starts, False, unread[indel_rows]))
+    return [*read_spans, _read_spans(starts, stops, True, read), _read_spans(starts, lasts, False, unread)]
 
 
-def _claims(starts: ArrayLike, stops: ArrayLike, read: bool, who: NDArray[np.bool_], yields: bool = False) -> _Claims:
-    table = np.empty(len(who), READ_SPAN)
+def _read_spans(
+    starts: ArrayLike, stops: ArrayLike, read: bool, samples: NDArray[np.bool_], yields: bool = False
+) -> _ReadSpans:
+    """Rows of READ_SPAN, and their samples as bits. A span that applies to no sample is left out."""
+    table = np.empty(len(samples), READ_SPAN)
     table["start"], table["stop"], table["read"], table["yields"] = starts, stops, read, yields
-    made = who.any(axis=1)
-    return table[made], np.packbits(who[made], axis=1, bitorder="little")
+    has_samples = samples.any(axis=1)
+    return table[has_samples], np.packbits(samples[has_samples], axis=1, bitorder="little")

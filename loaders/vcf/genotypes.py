@@ -1,4 +1,4 @@
-"""What the sample columns of VCF records say: who was read, and at what fraction each holds each allele."""
+"""Interprets the sample columns of VCF records: which samples were read, and their fraction of each allele."""
 
 import re
 from collections import Counter
@@ -29,25 +29,27 @@ class CallingRules(NamedTuple):
 
 @dataclass(frozen=True)
 class Genotypes:
-    """Arrays of records by samples, some with a last axis of alleles."""
+    """What a group of records says of each sample. Arrays are records by samples; some add an axis of alleles."""
 
     called: Flags  # at enough depth, though a filter or a mixture may yet leave the site unread
-    read: Flags
+    read: Flags  # the site counts as covered in the sample
     filtered: Flags  # unread only for failing a filter
-    untold: Flags  # unread for having neither a GT field nor a fraction
-    measured: Flags  # the fraction can be lower than the lowest kept
+    without_call: Flags  # unread for having neither a GT field nor a fraction
+    measured: Flags  # the fraction is from reads, or from so high a ploidy that it can fall below `min_fraction`
     fractions: Numbers  # of each ALT; 0 where unread
     depth: Numbers
-    stated_depth: Numbers  # where it is not just the sum of the allele depths
+    stated_depth: Numbers  # from a depth tag such as DP, not summed from the allele depths
     counts: Numbers | None  # the reads of REF and of each ALT, where they set the fractions
     block_lengths: Numbers | None  # FORMAT/LEN
     empty: Flags | None  # where samples have blocks of their own: the cells that say nothing
     mixed: Flags | None  # the alleles, REF first, of each mixture of unknown fractions
-    unusable: dict[str, Flags]  # by cause, the cells that are unread because of it
-    signs: Counter[str]  # of the ploidy, if that is assumed
+    unusable: dict[str, Flags]  # by fault of the record, the cells that it leaves unread
+    signs: Counter[str]  # counts for `ploidy_check`, if the store's ploidy was only assumed
 
 
 class _Genotype(NamedTuple):
+    """One distinct value of GT, parsed."""
+
     ploidy: int
     is_called: bool
     is_mixed: bool
@@ -68,14 +70,17 @@ def genotypes_of(header: VcfTraits, fields: SampleFields, rules: CallingRules) -
     has_genotypes, is_somatic = "GT" in fields, ignores_ploidy(header, fields)
     unusable: dict[str, Flags] = {}
 
+    # Start from the fractions that GT implies, such as a half for 0/1.
     if has_genotypes:
         texts, codes = fields.distinct("GT")
         distinct = fields.each("GT", partial(_genotype, alts=alts))
         kinds = np.array([genotype[:-1] for genotype in distinct], _KINDS)
         shares = np.array([genotype.shares for genotype in distinct]).reshape(len(texts), alts)
         fractions, called = shares.take(codes, axis=0), kinds["is_called"].take(codes)
-        to_measure = _of_rows(kinds["is_called"] & ((kinds["ploidy"] <= 1) | ploidy.is_haploid | is_somatic), codes)
-        is_fine = _of_rows(kinds["ploidy"] * min_fraction > 1, codes)
+        to_measure = _flags_by_row(
+            kinds["is_called"] & ((kinds["ploidy"] <= 1) | ploidy.is_haploid | is_somatic), codes
+        )
+        is_fine = _flags_by_row(kinds["ploidy"] * min_fraction > 1, codes)
         if kinds["is_stray"].any():
             unusable["GT names an allele that the record does not have"] = kinds["is_stray"].take(codes)
     else:
@@ -83,6 +88,7 @@ def genotypes_of(header: VcfTraits, fields: SampleFields, rules: CallingRules) -
         called = ~has_variants & (~np.isnan(depths.best) | (not header.samples))
         is_fine = np.zeros(fields.size, bool)
 
+    # For haploid and somatic calls, and where there is no GT, the reads give the fractions.
     measured, counts = _measure(header, fields, depths, fractions, to_measure, min_fraction)
     for key, misfits in fields.misfits.items():
         cause = f"{key} has the wrong number of values for the record's alleles"
@@ -90,16 +96,19 @@ def genotypes_of(header: VcfTraits, fields: SampleFields, rules: CallingRules) -
     unusable |= {f"{key} is negative": rows & (called | measured) for key, rows in fields.negatives.items()}
     called |= measured
     too_shallow = depths.best < max(min_depth, 1)
-    untold = ~called & ~too_shallow & has_variants if not has_genotypes else np.zeros(fields.size, bool)
+    without_call = ~called & ~too_shallow & has_variants if not has_genotypes else np.zeros(fields.size, bool)
     if not header.samples:
-        unusable[NO_FRACTION], untold = untold, np.zeros(fields.size, bool)
+        unusable[NO_FRACTION], without_call = without_call, np.zeros(fields.size, bool)
     empty = ~called & np.isnan(depths.best) if header.has_sample_blocks or "LEN" in fields else None
     for rows in unusable.values():
         called &= ~rows
         if empty is not None:
             empty &= ~rows
 
-    is_unmeasured = _of_rows(kinds["is_mixed"] & ploidy.is_haploid, codes) if has_genotypes else untold & False
+    # Apply FILTER and FT. A filter that only says "mixed" is waived where the mixture can be stored.
+    is_unmeasured = (
+        _flags_by_row(kinds["is_mixed"] & ploidy.is_haploid, codes) if has_genotypes else without_call & False
+    )
     is_unmeasured &= ~measured
     passed = np.repeat([site.passed for site in sites], fields.width)
     if any(site.failed_as_mixture for site in sites):
@@ -118,6 +127,7 @@ def genotypes_of(header: VcfTraits, fields: SampleFields, rules: CallingRules) -
         signs = ploidy_check.signs_in(kinds, shares.sum(axis=1) > 0, codes, read & passed, measured, fractions, depths)
     shape = len(sites), fields.width
     mixed = None
+    # A heterozygous call in a haploid, with no reads to measure it, is a mixture of unknown fractions.
     if (is_unmeasured := is_unmeasured & read).any():
         named = np.column_stack([kinds["may_have_ref"], shares > 0]).take(codes, axis=0)
         mixed = (named & is_unmeasured[:, None]).reshape(*shape, alts + 1)
@@ -128,7 +138,7 @@ def genotypes_of(header: VcfTraits, fields: SampleFields, rules: CallingRules) -
         (called & ~too_shallow).reshape(shape),
         read.reshape(shape),
         filtered.reshape(shape),
-        untold.reshape(shape),
+        without_call.reshape(shape),
         (measured | is_fine).reshape(shape),
         fractions.reshape(*shape, alts),
         depths.best.reshape(shape),
@@ -142,31 +152,35 @@ def genotypes_of(header: VcfTraits, fields: SampleFields, rules: CallingRules) -
     )
 
 
-def _of_rows(flags: Flags, codes: NDArray[np.int32]) -> Flags:
+def _flags_by_row(flags: Flags, codes: NDArray[np.int32]) -> Flags:
+    """Spreads a flag for each distinct genotype over the rows that have that genotype."""
     return flags.take(codes) if flags.any() else np.zeros(len(codes), bool)
 
 
 def _measure(
-    header: VcfTraits, fields: SampleFields, depths: Depths, fractions: Numbers, wanted: Flags, min_fraction: float
+    header: VcfTraits, fields: SampleFields, depths: Depths, fractions: Numbers, to_measure: Flags, min_fraction: float
 ) -> tuple[Flags, Numbers | None]:
-    """Puts measured fractions in place of the genotypes'. Returns where it did, and the counts behind them."""
+    """Overwrites `fractions` with those from reads, in the rows `to_measure`, from the best tag that each row has.
+
+    Returns the rows that were overwritten, and their read counts if the fractions came from counts.
+    """
     measured, used_counts = np.zeros(fields.size, bool), None
-    if not fields.alts or not wanted.any():
+    if not fields.alts or not to_measure.any():
         return measured, used_counts
     named = fractions > 0
-    for offered, counts in measurements(header, fields, depths, named, min_fraction):
+    for candidates, counts in measurements(header, fields, depths, named, min_fraction):
         # A list that leaves out the allele which the genotype names must not turn a carrier into the reference.
-        omits_call = np.isnan(offered if counts is None else counts[:, 1:]) & named
-        taken = wanted & ~measured & ~np.isnan(offered).all(axis=1) & ~omits_call.any(axis=1)
+        omits_call = np.isnan(candidates if counts is None else counts[:, 1:]) & named
+        usable = to_measure & ~measured & ~np.isnan(candidates).all(axis=1) & ~omits_call.any(axis=1)
         if counts is not None:
             if used_counts is None:
                 used_counts = np.full((fields.size, fields.alts + 1), np.nan)
-            used_counts[taken] = np.nan_to_num(counts[taken])
-            if "GT" in fields:  # one read that the caller passed over is no finding, however few there are
-                offered = np.where((counts[:, 1:] == 1) & ~named, 0, offered)
-        fractions[taken] = np.minimum(np.nan_to_num(offered[taken]), 1)
-        measured |= taken
-        if (measured == wanted).all():
+            used_counts[usable] = np.nan_to_num(counts[usable])
+            if "GT" in fields:  # an allele on one read that GT does not name is noise, even at low depth
+                candidates = np.where((counts[:, 1:] == 1) & ~named, 0, candidates)
+        fractions[usable] = np.minimum(np.nan_to_num(candidates[usable]), 1)
+        measured |= usable
+        if (measured == to_measure).all():
             break
     return measured, used_counts
 

@@ -18,7 +18,7 @@ NO_MIXED_BASES = np.empty(0, MIXED_BASE)
 
 
 def mixed_bases(sites: Sequence[VcfSite], mixed: NDArray[np.bool_]) -> NDArray[Any]:
-    """`mixed` has each sample's alleles in each record, REF first."""
+    """The bases of each mixture, as rows of MIXED_BASE. `mixed` is records by samples by alleles, REF first."""
     tables = [NO_MIXED_BASES]
     for row in np.flatnonzero(mixed.any(axis=(1, 2))).tolist():
         samples = np.flatnonzero(mixed[row].any(axis=1))
@@ -45,7 +45,7 @@ def _bases(site: VcfSite, alleles: list[int]) -> Iterator[tuple[int, int, int, b
 
 
 def with_mixtures(calls: Calls, unread: Intervals, bases: NDArray[Any]) -> tuple[Calls, Intervals]:
-    """For one sample. A substitution that another record gives a fraction settles its site."""
+    """Adds one sample's mixtures to its calls and gaps, except where another record measures a substitution."""
     bases = bases[~np.isin(bases["position"], calls.table["position"][calls.table["kind"] == MutationKind.MUT])]
     doubted = bases["position"][~bases["is_certain"]]
     bases = bases[np.unique(bases["position"] << 8 | bases["base"], return_index=True)[1]]

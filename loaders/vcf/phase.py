@@ -1,4 +1,4 @@
-"""Which copies of its chromosome a sample has an allele on, as GT and PS, or GATK's PGT and PID, say."""
+"""Reads phase: which haplotypes of a sample have an allele, from GT and PS, or from GATK's PGT and PID."""
 
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ _MOST_COPIES = 64
 
 
 def phases_of(fields: SampleFields, cells: NDArray[np.intp], alts: NDArray[np.intp]) -> NDArray[Any]:
-    """For rows of `fields`, each with the index of an ALT that it holds."""
+    """A row of PHASE for each call. `cells` are the calls' rows in `fields`, and `alts` the indices of their ALTs."""
     phases = np.zeros(len(cells), PHASE)
     if "GT" not in fields or not len(cells):
         return phases
@@ -24,20 +24,20 @@ def phases_of(fields: SampleFields, cells: NDArray[np.intp], alts: NDArray[np.in
     codes = codes[cells]
     is_phased, ploidy, uncalled = table[:, :3].take(codes, axis=0).T
     # PSL names a set for each allele. Where two lists are the same, so is the order of the haplotypes.
-    named = _names(fields, "PS", cells) ^ _names(fields, "PSL", cells)
+    named = _phase_set_ids(fields, "PS", cells) ^ _phase_set_ids(fields, "PSL", cells)
     phases["phase_set"], phases["ploidy"], phases["uncalled"] = named, ploidy, uncalled
     phases["copies"] = table[codes, 3 + alts] * is_phased
 
     if "PGT" in fields and "PID" in fields:
-        groups = _names(fields, "PID", cells)
+        groups = _phase_set_ids(fields, "PID", cells)
         physical = (groups > 0) & ((named == 0) | (is_phased == 0))
         sides, side_codes = fields.parsed("PGT", lambda text: np.uint64({"1|0": 1, "0|1": 2}.get(text, 0)))
         # PGT places the site's one ALT, not counting *. It reads 0|1 even beside 1/1 or 1/2.
-        is_own = np.array([[alt != "*" for alt in site.alts] for site in fields.sites])[cells // fields.width]
-        held = np.bitwise_or.reduce(table[codes, 3:] * is_own, axis=1)
-        is_lone = (ploidy == 2) & (uncalled == 0) & (held != 3)
+        is_real_alt = np.array([[alt != "*" for alt in site.alts] for site in fields.sites])[cells // fields.width]
+        alt_copies = np.bitwise_or.reduce(table[codes, 3:] * is_real_alt, axis=1)
+        is_on_one_copy = (ploidy == 2) & (uncalled == 0) & (alt_copies != 3)
         phases["phase_set"][physical] = groups[physical]
-        phases["copies"][physical] = (sides[side_codes[cells]] * is_lone)[physical]
+        phases["copies"][physical] = (sides[side_codes[cells]] * is_on_one_copy)[physical]
     return phases
 
 
@@ -53,8 +53,8 @@ def _haplotypes(text: str, alts: int) -> NDArray[np.uint64]:
     return np.array([len(alleles) > 1 and "/" not in text, len(alleles), copies[-1], *copies[1:-1]], np.uint64)
 
 
-def _names(fields: SampleFields, key: str, cells: NDArray[np.intp]) -> NDArray[np.uint64]:
-    """A number for each name that is the same in every block and process; 0 where there is none."""
+def _phase_set_ids(fields: SampleFields, key: str, cells: NDArray[np.intp]) -> NDArray[np.uint64]:
+    """The phase set that a tag names, as a number that is the same in every block and process. 0 for none."""
     if key not in fields:
         return np.zeros(len(cells), np.uint64)
     texts, codes = fields.distinct(key)

@@ -24,7 +24,10 @@ def signs_in(
     fractions: Numbers,
     depths: Depths,
 ) -> Counter[str]:
-    """`kinds` and `carries` describe the distinct genotypes, and `codes` says which each row has."""
+    """Counts the calls that hint at a ploidy, such as heterozygotes with about half of the reads.
+
+    `kinds` and `carries` describe the distinct genotypes, and `codes` says which of them each row has.
+    """
     rows = np.flatnonzero(carries.take(codes) & trusted)
     kind = kinds.take(codes[rows])
     bare = kind["is_mixed"] & ~measured[rows]
@@ -47,7 +50,7 @@ def signs_in(
 
 
 def contradiction(signs: Counter[str], ploidy: Ploidy, is_cohort: bool, is_genome_wide: bool) -> str | None:
-    """What to ask the user, if anything."""
+    """A message that asks the user to state the ploidy, or None if the counts fit the assumed one."""
     carriers, with_reads = signs["carriers"], signs["with_reads"]
     if ploidy.is_haploid:
         if is_cohort and signs["phased_without_reads"]:

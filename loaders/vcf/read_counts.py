@@ -17,9 +17,9 @@ _BASES = ("A", "C", "G", "T")
 
 
 class Depths(NamedTuple):
-    stated: Numbers  # where it is not just the sum of the allele depths
-    best: Numbers
-    by_allele: list[Numbers]  # the sample's own, in each form that is given
+    stated: Numbers  # from a depth tag such as DP, not summed from the allele depths
+    best: Numbers  # from the most trusted tag that the row has
+    by_allele: list[Numbers]  # the reads of REF and of each ALT, once for each tag that gives them, best first
 
 
 class Measurement(NamedTuple):
@@ -33,12 +33,13 @@ def ignores_ploidy(header: VcfTraits, fields: SampleFields) -> bool:
 
 
 def depths_of(header: VcfTraits, fields: SampleFields) -> Depths:
+    """The depth of each row. A tag fills only the rows that the tags before it left without one."""
     alts = fields.alts
     # minos's DP is that of the called allele alone.
-    own = _first_given(fields, *(() if _is_minos(fields) else ("MIN_DP", "INFO/MIN_DP", "INFO/MinDP", "DP")))
-    in_info = _first_given(fields, "INFO/DP", "INFO/TotalReads")
+    in_sample = _first_depth(fields, *(() if _is_minos(fields) else ("MIN_DP", "INFO/MIN_DP", "INFO/MinDP", "DP")))
+    in_info = _first_depth(fields, "INFO/DP", "INFO/TotalReads")
     counts = list(_allele_depths(header, fields))
-    depth = own
+    depth = in_sample
     for source in counts:
         depth = _filled(depth, _total(source))
     if "GT" in fields and "INFO/DP4" in fields:  # bcftools' DP is from before its filters of quality
@@ -50,7 +51,7 @@ def depths_of(header: VcfTraits, fields: SampleFields) -> Depths:
         depth = _filled(depth, fields.numbers("NR", 1, ragged=True)[:, 0])
     for source in (*_info_depths(header, fields), *_strand_depths(fields)):
         depth = _filled(depth, _total(source))
-    return Depths(_filled(own, in_info) if "INFO/DP" in fields else own, depth, counts)
+    return Depths(_filled(in_sample, in_info) if "INFO/DP" in fields else in_sample, depth, counts)
 
 
 def measurements(
@@ -129,15 +130,15 @@ def _info_depths(header: VcfTraits, fields: SampleFields) -> Iterator[Numbers]:
     if "INFO/AD" in fields:
         yield fields.numbers("INFO/AD", alts + 1)
     yield from _paired(fields, "INFO/RO", "INFO/AO")
-    if "INFO/AC" in fields and (
-        "INFO/AM" in fields or "INFO/AC" in header.tags_with_ref
-    ):  # longshot; elsewhere no reads
+    # Longshot's AC counts reads. That of other callers counts chromosomes.
+    if "INFO/AC" in fields and ("INFO/AM" in fields or "INFO/AC" in header.tags_with_ref):
         yield fields.numbers("INFO/AC", alts + 1, optional=True)
     if "INFO/SR" in fields and "INFO/DPSP" in fields:  # medaka, by strand
         yield fields.numbers("INFO/SR", 2 * (alts + 1)).reshape(fields.size, -1, 2).sum(axis=2)
 
 
 def _paired(fields: SampleFields, ref: str, alt: str) -> Iterator[Numbers]:
+    """Allele depths from one tag for REF and another for the ALTs, such as freebayes's RO and AO."""
     if ref in fields and alt in fields:
         alt_reads, fits = fields.fitting(alt, fields.alts)
         yield np.where(fits[:, None], np.hstack([fields.numbers(ref, 1, optional=True), alt_reads]), np.nan)
@@ -191,7 +192,7 @@ def _base_shares(fields: SampleFields, reads: Numbers) -> Numbers:
     return np.where((column >= 0).all(axis=1, keepdims=True), shares, np.nan)
 
 
-def _first_given(fields: SampleFields, *keys: str) -> Numbers:
+def _first_depth(fields: SampleFields, *keys: str) -> Numbers:
     depth = np.broadcast_to(np.nan, fields.size)
     for key in keys:
         if key in fields:

@@ -31,13 +31,13 @@ class SampleFields:
     def __init__(self, header: VcfTraits, sites: Sequence[VcfSite]) -> None:
         self._header, self.sites = header, sites
         self._keys = sites[0].keys.split(":")
-        self._infos = [self._own_info(site) for site in sites] if len(header.samples) <= 1 else []
+        self._infos = [self._info_of_sample(site) for site in sites] if len(header.samples) <= 1 else []
         self._present = {*self._keys, *(f"INFO/{key}" for key in set().union(*self._infos))}
         self.width = max(len(header.samples), 1)
         self.alts = len(sites[0].alts)
         self.size = len(sites) * self.width
         self.misfits: dict[str, NDArray[np.bool_]] = {}  # by key, the rows whose list had the wrong length
-        self.negatives: dict[str, NDArray[np.bool_]] = {}
+        self.negatives: dict[str, NDArray[np.bool_]] = {}  # by key, the rows with a negative number
         self._encoded: dict[str, tuple[list[str], NDArray[np.int32]]] = {}
 
     def __contains__(self, key: str) -> bool:
@@ -67,9 +67,10 @@ class SampleFields:
     def numbers(
         self, key: str, count: int, *, most: float = 2**31 - 1, ragged: bool = False, optional: bool = False
     ) -> Numbers:
-        """`count` columns. A list of another length counts as missing, unless lists may be `ragged`.
+        """A tag's list of numbers, as `count` columns.
 
-        It is a misfit too, unless the key is `optional`, as one is that other callers use for something else.
+        A list of another length counts as missing and is noted in `misfits`. With `ragged` it is padded or cut instead.
+        With `optional` it is not noted, which suits a tag that other callers use for something else.
         """
         return self.fitting(key, count, most=most, ragged=ragged, optional=optional)[0]
 
@@ -109,7 +110,8 @@ class SampleFields:
         whose = f"sample {self._header.samples[sample]}: " if self.width > 1 else ""
         return self._header.fault(self.sites[record].number, whose + cause)
 
-    def _own_info(self, site: VcfSite) -> dict[str, str]:
+    def _info_of_sample(self, site: VcfSite) -> dict[str, str]:
+        """The INFO values that describe the file's one sample, and not a cohort that it came from."""
         # A sample cut out of a cohort keeps the cohort's INFO. There AF is a share of chromosomes, not of reads.
         info = site.info
         if info.get("NS", "1") not in ("0", "1", "."):
@@ -126,11 +128,11 @@ class SampleFields:
             codes = [seen.setdefault(info.get(name, "."), len(seen)) for info in self._infos]
             return list(seen), np.array(codes, np.int32)
         values, starts = self._values
-        wanted = starts[:-1] + self._keys.index(key)
-        given = wanted < starts[1:]  # trailing fields may be left off
-        encoded = values.take(_arrow(pa.int32(), int(given.sum()), wanted[given])).dictionary_encode()
+        indices = starts[:-1] + self._keys.index(key)
+        is_present = indices < starts[1:]  # trailing fields may be left off
+        encoded = values.take(_arrow(pa.int32(), int(is_present.sum()), indices[is_present])).dictionary_encode()
         row_codes = np.full(self.size, len(encoded.dictionary), np.int32)
-        row_codes[given] = np.from_dlpack(encoded.indices)
+        row_codes[is_present] = np.from_dlpack(encoded.indices)
         return [*encoded.dictionary.to_pylist(), "."], row_codes
 
     @cached_property

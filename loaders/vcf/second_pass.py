@@ -1,4 +1,4 @@
-"""The second pass over a VCF: the evidence filed for one region becomes each sample's part of it."""
+"""The second pass over a VCF: turns the first pass's evidence for one region into each sample's calls and gaps."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -18,27 +18,31 @@ from mutstore.genome.normalise import normalised
 from mutstore.genome.part import part_of
 from mutstore.genome.pieces import PackedPiece, pack_part
 from mutstore.genome.reference import Reference
-from mutstore.loaders.vcf.codons import CodonSpeller, RegionCodons
+from mutstore.loaders.vcf.codons import CodonPositions, CodonSpeller
 from mutstore.loaders.vcf.first_pass import ALLELE_CALL, READ_SPAN, CalledAllele, RegionEvidence
 from mutstore.loaders.vcf.mixtures import NO_MIXED_BASES, with_mixtures
 
-_EXPLAINED = 0.75  # of the fraction of a *, by deletions; less than all, since each is counted on other reads
+# A sample's deletions explain its * allele if they reach this share of the *'s fraction. It is less than 1 because the
+# two are counted on different reads.
+_EXPLAINED_SHARE = 0.75
 
 
 class RegionTask(NamedTuple):
+    """One region of a contig, for a group of samples."""
+
     contig: str
     region: int
     samples: range  # starts at a multiple of 8
-    filed: NDArray[np.int64]  # the contig's evidence in the spool: rows of first position, last, file, offset, size
-    unlisted: list[Intervals]  # what is unread where no record says otherwise, for each coverage among the samples
-    coverages: list[int]  # which of those is each sample's
-    codons: RegionCodons | None
+    evidence_index: NDArray[np.int64]  # for the contig: rows of first position, last position, file, offset, size
+    unlisted: list[Intervals]  # what is unread where no record says otherwise; samples with one coverage share an item
+    coverages: list[int]  # for each sample, its index in `unlisted`
+    codons: CodonPositions | None
 
 
 @dataclass(frozen=True)
 class RegionAssembler:
     reference: Reference
-    spool: Path  # the folder of the files, which are named by their numbers
+    spool: Path  # the folder of the first pass's files, which are named by number
     min_fraction: float
 
     def pieces(self, task: RegionTask) -> tuple[range, list[list[PackedPiece]]]:
@@ -47,7 +51,7 @@ class RegionAssembler:
         window = intervals.merged([bounds, *(task.codons.beyond(bounds[1]) if task.codons else ())])
         while True:
             # An indel can move over a border, so the window grows until it holds all that such indels depend on.
-            evidence = self._gathered(task, window)
+            evidence = self._read_evidence(task, window)
             at_border = (evidence.reaches[:, 0] < bounds[0]) | (evidence.reaches[:, 1] > bounds[1])
             edges = [edge for index in np.flatnonzero(at_border) for edge in evidence.alleles[index].edges]
             edges = [(max(start, 1), min(stop, self.reference.lengths[task.contig])) for start, stop in edges]
@@ -57,18 +61,18 @@ class RegionAssembler:
             window = wider
 
         unlisted = [intervals.clipped(gaps, int(window[0, 0]), int(window[-1, 1])) for gaps in task.unlisted]
-        if not len(evidence.claims):
+        if not len(evidence.read_spans):
             without_calls = [self._packed(task, NO_CALLS, gaps) for gaps in unlisted]
             return task.samples, [without_calls[coverage] for coverage in task.coverages]
-        alleles, holdings = evidence.alleles, _settled(evidence)
-        speller = task.codons and CodonSpeller(self.reference, task.contig, task.codons, alleles, holdings)
+        alleles, allele_calls = evidence.alleles, _one_call_per_allele(evidence)
+        speller = task.codons and CodonSpeller(self.reference, task.contig, task.codons, alleles, allele_calls)
         pieces = []
-        starred = _unexplained_gaps(alleles, holdings, self.min_fraction)
+        starred = _unexplained_gaps(alleles, allele_calls, self.min_fraction)
         mixed = evidence.mixed_bases[np.argsort(evidence.mixed_bases["sample"], kind="stable")]
         cuts = mixed["sample"].searchsorted(np.arange(task.samples.start, task.samples.stop + 1)).tolist()
-        for sample, written in enumerate(_calls_by_sample(alleles, holdings, task.samples, self.min_fraction)):
-            own = evidence.claimants[:, sample // 8] & (1 << sample % 8) > 0
-            unread = _unread(evidence.claims, own, unlisted[task.coverages[sample]])
+        for sample, written in enumerate(_calls_by_sample(alleles, allele_calls, task.samples, self.min_fraction)):
+            applies = evidence.span_samples[:, sample // 8] & (1 << sample % 8) > 0
+            unread = _unread(evidence.read_spans, applies, unlisted[task.coverages[sample]])
             if task.samples[sample] in starred:
                 unread = intervals.merged(np.concatenate([unread, starred[task.samples[sample]]]))
             calls = normalised(self.reference, task.contig, written, unread)
@@ -86,65 +90,70 @@ class RegionAssembler:
         )
         return [] if says_nothing else pack_part(part)
 
-    def _gathered(self, task: RegionTask, window: Intervals) -> RegionEvidence:
+    def _read_evidence(self, task: RegionTask, window: Intervals) -> RegionEvidence:
         """The evidence on the task's samples that touches the window, with each allele listed once."""
         columns = slice(task.samples.start // 8, (task.samples.stop + 7) // 8)
-        claims, holdings = [np.empty(0, READ_SPAN)], [np.empty(0, np.uint8)]
-        claimants = [np.empty((0, columns.stop - columns.start), np.uint8)]
+        read_spans, allele_calls = [np.empty(0, READ_SPAN)], [np.empty(0, np.uint8)]
+        span_samples = [np.empty((0, columns.stop - columns.start), np.uint8)]
         alleles: dict[CalledAllele, int] = {}
         mixed = [NO_MIXED_BASES]
-        touching = task.filed[intervals.overlaps(window, task.filed[:, 0], task.filed[:, 1])]
+        touching = task.evidence_index[intervals.overlaps(window, task.evidence_index[:, 0], task.evidence_index[:, 1])]
         for _, _, number, offset, size in touching.tolist():
             with (self.spool / str(number)).open("rb") as file:
                 file.seek(offset)
                 stored = RegionEvidence.unpacked(file.read(size))
-            near = intervals.overlaps(window, stored.claims["start"], stored.claims["stop"])
-            claims.append(stored.claims[near])
-            claimants.append(stored.claimants[near, columns])
+            near = intervals.overlaps(window, stored.read_spans["start"], stored.read_spans["stop"])
+            read_spans.append(stored.read_spans[near])
+            span_samples.append(stored.span_samples[near, columns])
             mixed.append(stored.mixed_bases)
             numbers = np.full(len(stored.alleles), -1)
             for index in np.flatnonzero(intervals.overlaps(window, *stored.reaches.T)).tolist():
                 numbers[index] = alleles.setdefault(stored.alleles[index], len(alleles))
-            rows = stored.holdings
+            rows = stored.allele_calls
             rows["allele"] = numbers[rows["allele"]]
             chosen = (rows["sample"] >= task.samples.start) & (rows["sample"] < task.samples.stop)
-            holdings.append(rows.compress(chosen & (rows["allele"] >= 0)).view(np.uint8))
+            allele_calls.append(rows.compress(chosen & (rows["allele"] >= 0)).view(np.uint8))
         reaches = np.array([allele.reach for allele in alleles], np.int64).reshape(-1, 2)
-        by_sample = np.asfortranarray(np.concatenate(claimants))
+        by_sample = np.asfortranarray(np.concatenate(span_samples))
         # Joined as bytes, since numpy copies records a field at a time.
-        held = np.concatenate(holdings).view(ALLELE_CALL)
-        return RegionEvidence(np.concatenate(claims), by_sample, list(alleles), reaches, held, np.concatenate(mixed))
+        joined = np.concatenate(allele_calls).view(ALLELE_CALL)
+        return RegionEvidence(
+            np.concatenate(read_spans), by_sample, list(alleles), reaches, joined, np.concatenate(mixed)
+        )
 
 
-def _unread(claims: NDArray[Any], own: NDArray[np.bool_], unlisted: Intervals) -> Intervals:
-    """Called records outweigh what is said of unlisted sites, and any longer record that has no call."""
-    doubts = claims[own & ~claims["read"]]
-    if not len(doubts) and not len(unlisted):
+def _unread(read_spans: NDArray[Any], applies: NDArray[np.bool_], unlisted: Intervals) -> Intervals:
+    """One sample's unread intervals. `applies` picks its spans, and `unlisted` is what its coverage leaves unread.
+
+    A called record overrides `unlisted`, and any longer record in which the sample has no call.
+    """
+    uncalled = read_spans[applies & ~read_spans["read"]]
+    if not len(uncalled) and not len(unlisted):
         return unlisted
-    if doubts["yields"].any():
-        unlisted = intervals.merged(np.concatenate([unlisted, _union(doubts[doubts["yields"]])]))
-        doubts = doubts[~doubts["yields"]]
-    called = claims[own & claims["read"]]
+    if uncalled["yields"].any():
+        unlisted = intervals.merged(np.concatenate([unlisted, _union(uncalled[uncalled["yields"]])]))
+        uncalled = uncalled[~uncalled["yields"]]
+    called = read_spans[applies & read_spans["read"]]
     read = _union(called)
-    disputed = intervals.overlaps(read, doubts["start"], doubts["stop"]) & (doubts["stop"] > doubts["start"])
-    unread = [intervals.without(unlisted, read), _union(doubts[~disputed])]
-    doubts = doubts[disputed]
-    called = called[intervals.overlaps(_union(doubts), called["start"], called["stop"])]
-    spans = doubts["stop"] - doubts["start"]
-    for span in set(spans.tolist()):
-        shorter = _union(called[called["stop"] - called["start"] < span])
-        unread.append(intervals.without(_union(doubts[spans == span]), shorter))
+    disputed = intervals.overlaps(read, uncalled["start"], uncalled["stop"]) & (uncalled["stop"] > uncalled["start"])
+    unread = [intervals.without(unlisted, read), _union(uncalled[~disputed])]
+    uncalled = uncalled[disputed]
+    called = called[intervals.overlaps(_union(uncalled), called["start"], called["stop"])]
+    lengths = uncalled["stop"] - uncalled["start"]
+    for length in set(lengths.tolist()):
+        shorter = _union(called[called["stop"] - called["start"] < length])
+        unread.append(intervals.without(_union(uncalled[lengths == length]), shorter))
     return intervals.merged(np.concatenate(unread))
 
 
-def _union(claims: NDArray[Any]) -> Intervals:
-    return intervals.merged(np.column_stack([claims["start"], claims["stop"]]))
+def _union(read_spans: NDArray[Any]) -> Intervals:
+    return intervals.merged(np.column_stack([read_spans["start"], read_spans["stop"]]))
 
 
 def _unexplained_gaps(
-    alleles: list[CalledAllele], holdings: NDArray[Any], min_fraction: float
+    alleles: list[CalledAllele], allele_calls: NDArray[Any], min_fraction: float
 ) -> dict[int, list[tuple[int, int]]]:
-    """By sample, where it has the allele * and no deletion to account for it, as in a VCF cut down to SNPs."""
+    """By sample, the sites with a * allele but no deletion that explains it, as in a VCF cut down to SNPs."""
     stars = [number for number, allele in enumerate(alleles) if allele.alt == "*"]
     if not stars:
         return {}
@@ -155,9 +164,9 @@ def _unexplained_gaps(
         if mutation.kind is MutationKind.DEL
     ]
     deletions, starts, stops = np.array(spans, np.int64).reshape(-1, 3).T
-    order = np.argsort(holdings["allele"], kind="stable")
-    samples, fractions = holdings["sample"][order], holdings["fraction"][order]
-    cuts = holdings["allele"][order].searchsorted(np.arange(len(alleles) + 1)).tolist()
+    order = np.argsort(allele_calls["allele"], kind="stable")
+    samples, fractions = allele_calls["sample"][order], allele_calls["fraction"][order]
+    cuts = allele_calls["allele"][order].searchsorted(np.arange(len(alleles) + 1)).tolist()
     gaps, width = defaultdict(list), samples.max(initial=0) + 1
     for star in stars:
         start, stop = alleles[star].position, alleles[star].position + alleles[star].ref_length - 1
@@ -165,14 +174,14 @@ def _unexplained_gaps(
         for number in deletions[(starts <= stop) & (stops >= start)].tolist():
             deleted[samples[cuts[number] : cuts[number + 1]]] += fractions[cuts[number] : cuts[number + 1]]
         carriers, shares = samples[cuts[star] : cuts[star + 1]], fractions[cuts[star] : cuts[star + 1]]
-        for sample in carriers[(shares >= min_fraction) & (deleted[carriers] < _EXPLAINED * shares)].tolist():
+        for sample in carriers[(shares >= min_fraction) & (deleted[carriers] < _EXPLAINED_SHARE * shares)].tolist():
             gaps[sample].append((start, stop))
     return gaps
 
 
-def _settled(evidence: RegionEvidence) -> NDArray[Any]:
-    """One holding for each sample and allele, with its final fraction."""
-    rows = evidence.holdings
+def _one_call_per_allele(evidence: RegionEvidence) -> NDArray[Any]:
+    """One row of ALLELE_CALL for each sample and allele, with its final fraction, though records may repeat it."""
+    rows = evidence.allele_calls
     if not len(rows):
         return rows
     best = _best_of_each([rows["sample"], rows["allele"]], rows["fraction"], rows["depth"], rows["reads"])
@@ -189,6 +198,7 @@ def _settled(evidence: RegionEvidence) -> NDArray[Any]:
 def _calls_by_sample(
     alleles: list[CalledAllele], rows: NDArray[Any], samples: range, min_fraction: float
 ) -> list[Calls]:
+    """Breaks the alleles into single mutations, and gives each sample those that reach `min_fraction`."""
     if not len(rows):
         return [NO_CALLS] * len(samples)
     positions = np.array([allele.position for allele in alleles], np.int64)[rows["allele"]]
@@ -224,39 +234,42 @@ def _calls_by_sample(
     return [Calls(table[start:stop], catalogue.insertions) for start, stop in pairwise(cuts.tolist())]
 
 
-def _on_all_copies(rows: NDArray[Any], what: NDArray[Any]) -> NDArray[Any]:
-    """The holdings, each with every haplotype of its phase set on which the sample holds the same thing."""
+def _on_all_copies(rows: NDArray[Any], variants: NDArray[Any]) -> NDArray[Any]:
+    """Joins phased calls of one variant in one sample, so that 1|0 and 0|1 in one phase set each become 1|1."""
     phased = np.flatnonzero(rows["copies"])
     # Mutect2's fractions are of reads, not of haplotypes.
-    phased = phased[rows["fraction"][phased] == _share(rows["copies"][phased], rows["ploidy"][phased])]
+    phased = phased[rows["fraction"][phased] == _haplotype_share(rows["copies"][phased], rows["ploidy"][phased])]
     if not len(phased):
         return rows
-    order, starts = _groups([what[phased], *(rows[name][phased] for name in ("sample", "phase_set", "ploidy"))])
+    order, starts = _groups([variants[phased], *(rows[name][phased] for name in ("sample", "phase_set", "ploidy"))])
     phased, joined = phased[order], rows.copy()
     copies = np.repeat(np.bitwise_or.reduceat(rows["copies"][phased], starts), np.diff(starts, append=len(order)))
-    joined["copies"][phased], joined["fraction"][phased] = copies, _share(copies, rows["ploidy"][phased])
+    joined["copies"][phased], joined["fraction"][phased] = copies, _haplotype_share(copies, rows["ploidy"][phased])
     return joined
 
 
-def _share(copies: NDArray[np.uint64], ploidy: NDArray[np.uint8]) -> NDArray[np.float64]:
+def _haplotype_share(copies: NDArray[np.uint64], ploidy: NDArray[np.uint8]) -> NDArray[np.float64]:
     share: NDArray[np.float64] = np.bitwise_count(copies) / ploidy
     return share
 
 
 def _rejoin_split_records(rows: NDArray[Any], positions: NDArray[np.int64], ref_lengths: NDArray[np.int64]) -> None:
-    """Splitting a record leaves each piece with the reads of REF and one ALT, which overstates that ALT's share."""
+    """Corrects, in place, the fractions of a multi-allelic record that was split, as by `bcftools norm -m-`.
+
+    Each piece keeps only the reads of REF and of one ALT, which overstates that ALT's share.
+    """
     counted = np.flatnonzero(rows["reads"])
-    held = rows[counted]
-    same_ref = np.where(held["stated_depth"] < 0, ref_lengths[counted], 0)
-    order, starts = _groups([held["sample"], positions[counted], held["ref_reads"], held["stated_depth"], same_ref])
-    held, counted, sizes = held[order], counted[order], np.diff(starts, append=len(order))
-    together = np.add.reduceat(held["reads"].astype(np.int64), starts) + held["ref_reads"][starts]
-    apart, stated = np.maximum.reduceat(held["all_reads"], starts), held["stated_depth"][starts]
+    calls = rows[counted]
+    same_ref = np.where(calls["stated_depth"] < 0, ref_lengths[counted], 0)
+    order, starts = _groups([calls["sample"], positions[counted], calls["ref_reads"], calls["stated_depth"], same_ref])
+    calls, counted, sizes = calls[order], counted[order], np.diff(starts, append=len(order))
+    together = np.add.reduceat(calls["reads"].astype(np.int64), starts) + calls["ref_reads"][starts]
+    apart, stated = np.maximum.reduceat(calls["all_reads"], starts), calls["stated_depth"][starts]
     # A substitution and an indel at one position may be on the same reads. Then their sum overshoots the depth.
     were_one = (together > apart) & ((stated < 0) | (abs(together - stated) < abs(apart - stated)))
-    changed, totals = np.repeat(were_one, sizes) & (held["fraction"] > 0), np.repeat(together, sizes)
-    rows["fraction"][counted[changed]] = (held["reads"] / totals)[changed]
-    summed = changed & (held["stated_depth"] < 0)
+    changed, totals = np.repeat(were_one, sizes) & (calls["fraction"] > 0), np.repeat(together, sizes)
+    rows["fraction"][counted[changed]] = (calls["reads"] / totals)[changed]
+    summed = changed & (calls["stated_depth"] < 0)
     rows["depth"][counted[summed]] = totals[summed]
 
 
@@ -271,6 +284,7 @@ def _groups(keys: list[NDArray[Any]], *ranks: NDArray[Any]) -> tuple[NDArray[np.
 
 
 def _best_of_each(keys: list[NDArray[Any]], *ranks: NDArray[Any]) -> NDArray[np.intp]:
+    """For each set of keys, the index of the row with the highest ranks."""
     order, starts = _groups(keys, *ranks)
     lasts: NDArray[np.intp] = np.append(starts[1:], len(order)) - 1
     return order[lasts]

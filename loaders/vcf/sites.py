@@ -32,7 +32,7 @@ _POINT_EVENT = re.compile(r"<(INS|BND|TRA)\b")
 class AltAllele(NamedTuple):
     mutations: tuple[Mutation, ...] = ()
     shift: int = 0  # how far left its indel can move
-    unknown: tuple[tuple[int, int], ...] = ()  # what it changes in a way that cannot be stored
+    unknown: tuple[tuple[int, int], ...] = ()  # intervals that it changes in a way that cannot be stored as bases
 
 
 _AT_TELOMERE = AltAllele(unknown=((0, 1),))
@@ -41,15 +41,15 @@ _AT_TELOMERE = AltAllele(unknown=((0, 1),))
 class VcfSite(NamedTuple):
     contig: str
     position: int
-    number: int
+    number: int  # of its line or, in BCF, of the record
     ref: str
     alts: list[str]
     alleles: list[AltAllele]  # one for each ALT
-    stop: int  # a called genotype speaks for position..stop
+    stop: int  # a called genotype covers position..stop
     last: int  # a missing one leaves position..last unread
     indel_starts: list[int]  # once left-aligned
     passed: bool
-    failed_as_mixture: bool  # and for nothing else
+    failed_as_mixture: bool  # FILTER says only that the site is mixed
     has_variants: bool
     lists_reference: bool  # only a file that also lists the unchanged sites has such a record
     info: dict[str, str]
@@ -179,7 +179,10 @@ def _site(reference: Reference, contig: str, position: int, number: int, columns
 
 
 def _garbled_allele(position: int, stop: int, reach: int) -> AltAllele:
-    """REF is listed by itself too, or the record's own word that it was read, being shorter, would hold."""
+    """An allele that cannot be parsed, whose carriers are unread as far as `reach`.
+
+    REF's own span is listed too. Otherwise the record's span of read bases would be the shorter one, and would win.
+    """
     return AltAllele(unknown=((position, stop), (position, max(reach, stop))))
 
 
