@@ -21,6 +21,7 @@ from mutstore.jobs.roster import START_WORKER_VARIABLE, read_roster
 from mutstore.jobs.worker import JobAttempt
 from mutstore.store.lease import is_alive, is_local
 from mutstore.subset.job_kind import SUBSET_JOBS
+from tests.store.inside import backend_of
 
 HEADER = (
     "##fileformat=VCFv4.2\n##contig=<ID=chr1,length=1000>\n"
@@ -63,8 +64,8 @@ def database(shared_store, monkeypatch, tmp_path):
     monkeypatch.setenv("TMPDIR", str(scratch))
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     yield shared_store
-    for task_id in read_queue(shared_store._store).open:
-        abort_job(shared_store._store, task_id, "the test is over")
+    for task_id in read_queue(backend_of(shared_store)).open:
+        abort_job(backend_of(shared_store), task_id, "the test is over")
     for pid in worker_pids(shared_store):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGTERM)
@@ -72,7 +73,7 @@ def database(shared_store, monkeypatch, tmp_path):
 
 
 def worker_pids(database):
-    return {json.loads(name)[1] for name in read_roster(database._store) if is_local(name)} - {os.getpid()}
+    return {json.loads(name)[1] for name in read_roster(backend_of(database)) if is_local(name)} - {os.getpid()}
 
 
 def until(condition, seconds=60):
@@ -84,7 +85,7 @@ def until(condition, seconds=60):
 
 
 def cli(database, *words, status=0):
-    done = CliRunner().invoke(command_line, [*map(str, words), "--store", str(database._store.address)])
+    done = CliRunner().invoke(command_line, [*map(str, words), "--store", str(backend_of(database).address)])
     assert done.exit_code == status, done.output
     assert "fault of its own" not in done.output
     return done
@@ -95,7 +96,7 @@ def submit(database, command="view -s"):
 
 
 def run_job(database, task_id):
-    return JobAttempt.of(database._store, task_id).run(SUBSET_JOBS, threading.Event())
+    return JobAttempt.of(backend_of(database), task_id).run(SUBSET_JOBS, threading.Event())
 
 
 def row_of(database, task_id):
@@ -106,13 +107,15 @@ def row_of(database, task_id):
 def outputs_of(database, task_id):
     """The number of listed versions of each."""
     names = [f"result_of_job_{task_id}.{kind}" for kind in ("vcf.gz", "log")]
-    return {name.partition(".")[2]: len(versions) for name, versions in listed_versions(database._store, names).items()}
+    return {
+        name.partition(".")[2]: len(versions) for name, versions in listed_versions(backend_of(database), names).items()
+    }
 
 
 def loose_of(database, task_id):
-    entries = read_files(database._store, [f"result_of_job_{task_id}.{kind}" for kind in ("vcf.gz", "log")])
+    entries = read_files(backend_of(database), [f"result_of_job_{task_id}.{kind}" for kind in ("vcf.gz", "log")])
     return [loose for entry in entries.values() for loose in entry.loose]
 
 
 def is_deleted(database, blob):
-    return not any(database._store.read_chunks([blob.key(number) for number in blob.chunks]))
+    return not any(backend_of(database).read_chunks([blob.key(number) for number in blob.chunks]))

@@ -11,6 +11,7 @@ from mutstore.files.vcf_index import source_vcfs
 from mutstore.subset.plan import SubsetPlan, SubsetSamples, SubsetSource
 from mutstore.subset.runner import LIMITS, run_plan
 from tests.needs import program
+from tests.store.inside import backend_of, settings_of, snapshot_of
 
 DECLARATIONS = """\
 ##INFO=<ID=AC,Number=A,Type=Integer,Description="">
@@ -54,17 +55,17 @@ class Project:
 
     def run(self, command, files, samples=None, *, built=(), combine_first=False, limits=LIMITS, stopped=bool):
         """Without `samples` it takes all, as --all-samples does."""
-        store, log = self.database._store, io.StringIO()
+        store, log = backend_of(self.database), io.StringIO()
         sources = [
             SubsetSource(file, [name for name in held.samples if samples is None or name in samples])
             for file, held in source_vcfs(store)
             if file.name in files
         ]
         assert len(sources) == len(files)
-        choice = SubsetSamples(sources, list(built), self.database._snapshot().version, samples is None, [])
+        choice = SubsetSamples(sources, list(built), snapshot_of(self.database).version, samples is None, [])
         with tempfile.TemporaryDirectory(dir=self.folder) as job:
             plan = SubsetPlan(choice, command, combine_first)
-            result = run_plan(store, self.database._settings, plan, Path(job), log, stopped, limits)
+            result = run_plan(store, settings_of(self.database), plan, Path(job), log, stopped, limits)
             return Vcf(gzip.decompress(result.read_bytes()).decode(), log.getvalue())
 
 

@@ -15,6 +15,7 @@ from mutstore.files.versions import listed_versions
 from mutstore.jobs.roster import START_WORKER_VARIABLE
 from tests.builders import GENOME, other_base, random_bases
 from tests.needs import program
+from tests.store.inside import backend_of
 from tests.subset.jobs import calls_in, run_job
 
 HEADER = [
@@ -52,11 +53,11 @@ def write_sites(path, position):
 
 
 def versions(database):
-    return {name: [own.version for own in all_] for name, all_ in listed_versions(database._store).items()}
+    return {name: [own.version for own in all_] for name, all_ in listed_versions(backend_of(database)).items()}
 
 
 def content(database, name, index=-1):
-    download_blob(database._store, listed_versions(database._store)[name][index].content, out := io.BytesIO())
+    download_blob(backend_of(database), listed_versions(backend_of(database))[name][index].content, out := io.BytesIO())
     return out.getvalue()
 
 
@@ -80,7 +81,7 @@ def bcftools(*words, stdin=None):
 
 def every_byte(database):
     """Every cell of every table, and every blob unpacked to its text, listed or not. In lower case."""
-    address = database._store.address
+    address = backend_of(database).address
     if str(address).startswith("cassandra:"):
         names = f"SELECT table_name FROM system_schema.tables WHERE keyspace_name = '{str(address).rsplit('/', 1)[1]}'"
         texts = [repr(list(database.cql(f"SELECT * FROM {t}").rows())).encode() for (t,) in database.cql(names).rows()]

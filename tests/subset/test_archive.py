@@ -9,6 +9,7 @@ import mutstore
 from mutstore.files.vcf_index import source_vcfs
 from mutstore.files.versions import read_files
 from tests.builders import mutated, new_store, write_fasta
+from tests.store.inside import backend_of
 from tests.store.test_guarantees import CrashError, crash_at
 from tests.subset.stored import (  # noqa: F401
     CONTIGS,
@@ -30,7 +31,7 @@ def database(tmp_path):
 
 
 def sources(database):
-    return {file.name: held.samples for file, held in source_vcfs(database._store)}
+    return {file.name: held.samples for file, held in source_vcfs(backend_of(database))}
 
 
 def said(report, words):
@@ -88,7 +89,7 @@ def test_rejected_samples_and_refused_loads_leave_nothing(database, tmp_path):
     second = write_cohort(tmp_path / "second.vcf", {"A": {700}, "D": {800}})
     with pytest.raises(mutstore.MutstoreError, match="`strict=True`"):
         database.load(second, strict=True, assume_covered=True)
-    assert list(read_files(database._store)) == ["first.vcf"]
+    assert list(read_files(backend_of(database))) == ["first.vcf"]
     assert said(database.load(second, assume_covered=True), "without the columns of rejected samples: second.vcf")
     assert said(
         database.load(write_cohort(tmp_path / "copy.vcf", {"B": {200}}), assume_covered=True),
@@ -138,7 +139,7 @@ def test_a_crash_after_any_write_leaves_files_and_calls_of_one_version(database,
     seen = set()
     for step in itertools.count(1):
         with monkeypatch.context() as patch:
-            crash_at(patch, database._store, step)
+            crash_at(patch, backend_of(database), step)
             try:
                 database.load(new, replace=True, assume_covered=True)
                 break

@@ -13,6 +13,7 @@ from mutstore.subset.built_vcf import write_built_vcf
 from tests.builders import GENOME, new_store, other_base, random_bases, write_fasta
 from tests.loading import read_sequences
 from tests.needs import program, real_data
+from tests.store.inside import snapshot_of
 
 HEADER = """\
 ##fileformat=VCFv4.2
@@ -40,7 +41,7 @@ class Record(NamedTuple):
 
 
 def built_text(database, names, regions=None):
-    write_built_vcf(database._snapshot(), list(names), regions, out := io.StringIO())
+    write_built_vcf(snapshot_of(database), list(names), regions, out := io.StringIO())
     return out.getvalue()
 
 

@@ -18,6 +18,7 @@ from mutstore.files.versions import change_files, listed_versions, read_files
 from mutstore.store.blobs import BLOB_CHUNK
 from mutstore.store.cassandra.timeuuid import timestamp_of_now
 from mutstore.store.protocol import EntrySwap
+from tests.store.inside import backend_of
 from tests.subset.jobs import SITES, write_vcf
 
 
@@ -31,13 +32,13 @@ def shared(new_address):
 def database(shared, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield shared
-    change_files(shared._store, list(read_files(shared._store)), lambda _, entry: entry.drop(entry.versions))
+    change_files(backend_of(shared), list(read_files(backend_of(shared))), lambda _, entry: entry.drop(entry.versions))
 
 
 @pytest.fixture
 def run(database):
     def invoke(*words, status=0):
-        done = CliRunner().invoke(command_line, ["--store", str(database._store.address), *map(str, words)])
+        done = CliRunner().invoke(command_line, ["--store", str(backend_of(database).address), *map(str, words)])
         assert done.exit_code == status, done.output
         return done
 
@@ -80,12 +81,12 @@ def test_a_removed_file_is_hidden_and_restorable_for_30_days(run, database):
     run("files", "restore", "a.vcf")
     assert run("files", "stream", "a.vcf").stdout == Path("a.vcf").read_text()
 
-    blob = listed_versions(database._store)["a.vcf"][0].content
+    blob = listed_versions(backend_of(database))["a.vcf"][0].content
     long_ago = (datetime.now(UTC) - timedelta(days=31)).isoformat()
-    change_files(database._store, ["a.vcf"], lambda _, entry: setattr(entry, "removed", long_ago))
+    change_files(backend_of(database), ["a.vcf"], lambda _, entry: setattr(entry, "removed", long_ago))
     assert "last 30 days" in run("files", "restore", "a.vcf", status=1).stderr
     run("files", "rm", "b.txt")
-    assert list(database._store.read_chunks([blob.key(0)])) == [None]
+    assert list(backend_of(database).read_chunks([blob.key(0)])) == [None]
 
 
 @pytest.mark.parametrize("name", ["-x.txt", "O'Brien\"; DROP TABLE é 中.txt", "=1+1", "a b\\c"])
@@ -132,7 +133,7 @@ def test_dimensions(run):
 
 def test_damage_is_never_served_and_is_mended(run, database):
     run("files", "upload", path := write_vcf(Path("a.vcf"), "ABC", SITES))
-    store = database._store
+    store = backend_of(database)
     (file,) = listed_versions(store)["a.vcf"]
     assert "intact" in run("dimensions", "update").stdout
     store.delete_chunks([file.dimensions.key(0)])
@@ -154,7 +155,7 @@ def test_damage_is_never_served_and_is_mended(run, database):
 def test_uploads_at_once_each_get_a_version(database):
     def upload(number):
         Path(str(number)).mkdir()
-        with mutstore.open(str(database._store.address)) as own:
+        with mutstore.open(str(backend_of(database).address)) as own:
             return next(iter(own.upload(local(f"{number}/same.txt", str(number)))))["version"]
 
     with ThreadPoolExecutor(4) as pool:
@@ -175,7 +176,7 @@ mutstore.open(sys.argv[1]).upload("big.bin")
 def test_a_killed_upload_lists_nothing_and_is_cleared_away(run, database):
     run("files", "upload", local("big.bin", "before"))
     Path("big.bin").write_bytes(os.urandom(100) * (BLOB_CHUNK * 72 // 100))
-    store = database._store
+    store = backend_of(database)
     assert subprocess.run([sys.executable, "-c", _KILLED_PART_WAY, str(store.address)]).returncode == -signal.SIGKILL
     assert run("files", "stream", "big.bin").stdout == "before"
     (loose,) = read_files(store)["big.bin"].loose
@@ -185,7 +186,7 @@ def test_a_killed_upload_lists_nothing_and_is_cleared_away(run, database):
 
 
 def test_entries_change_together_and_only_from_their_current_values(database):
-    store, odd = database._store, "O'Brien\"; -- 中"
+    store, odd = backend_of(database), "O'Brien\"; -- 中"
     assert store.swap_entries("test", {"a": EntrySwap(None, "1"), odd: EntrySwap(None, odd)})
     assert not store.swap_entries("test", {"a": EntrySwap("1", "2"), odd: EntrySwap(None, "x")})
     assert store.read_entries("test") == {"a": "1", odd: odd}

@@ -23,12 +23,12 @@ from mutstore.jobs.queue import change_job, read_job, read_queue
 from mutstore.jobs.roster import START_WORKER_VARIABLE
 from mutstore.jobs.worker import worker_thread
 from mutstore.store.lease import is_alive
-from mutstore.store.snapshot import Snapshot
 from mutstore.subset import submission
 from mutstore.subset.job_kind import SUBSET_JOBS
 from mutstore.subset.plan import SubsetPlan, SubsetSource, unfinished_plans
 from mutstore.subset.selection import select_samples
 from tests.builders import GENOME, MUTSTORE, mutated, new_store, other_base, parsed, write_fasta
+from tests.store.inside import backend_of, settings_of, snapshot_of
 from tests.subset.jobs import (
     CALLS_OF_A,
     calls_in,
@@ -83,17 +83,17 @@ REFUSALS = [
 def test_a_refused_query_queues_nothing(database):
     Path("empty.txt").write_text("# nobody\n")
     Path("commas.txt").write_text("A,B\n")
-    before = read_queue(database._store), read_files(database._store)
+    before = read_queue(backend_of(database)), read_files(backend_of(database))
     for mode, pipe, words in REFUSALS:
         is_bad_data = any(word in " ".join(mode) for word in ("commas", "Y9", "broken"))
         refusal = cli(database, "query", "vcf", *mode, "--command", pipe, status=1 if is_bad_data else 2)
         assert [word for word in words if word not in refusal.stderr] == [], refusal.stderr
         assert not refusal.stdout
-    assert (read_queue(database._store), read_files(database._store)) == before
+    assert (read_queue(backend_of(database)), read_files(backend_of(database))) == before
 
 
 def test_no_pipe_keeps_every_record_and_an_empty_result_says_so(database):
-    with worker_thread(database._store.address, SUBSET_JOBS, SILENT):
+    with worker_thread(backend_of(database).address, SUBSET_JOBS, SILENT):
         whole = cli(database, "query", "vcf", "--samples", "A", "-o", "whole.vcf.gz").stderr
         empty = cli(database, "query", "vcf", "--samples", "A", "--command", "view -t 1", "-o", "empty.vcf.gz").stderr
     assert (calls_in(Path("whole.vcf.gz")), "Note" in whole) == (CALLS_OF_A, False)
@@ -102,9 +102,9 @@ def test_no_pipe_keeps_every_record_and_an_empty_result_says_so(database):
 
 
 def test_the_whole_path_in_a_store_without_a_reference(database):
-    with worker_thread(database._store.address, SUBSET_JOBS, SILENT):
+    with worker_thread(backend_of(database).address, SUBSET_JOBS, SILENT):
         said = cli(database, "query", "vcf", "--tsv-filter", "Site:icu", "--command", "view -r chr1:15-40", "--wait")
-        task_id = read_queue(database._store).last
+        task_id = read_queue(backend_of(database)).last
         failing = submit(database, "view -i 'NO_SUCH_TAG>1'")
         assert "NO_SUCH_TAG" in cli(database, "query", "get-vcf-results", failing, status=1).stderr
     name = f"result_of_job_{task_id}.vcf.gz"
@@ -139,7 +139,7 @@ def test_a_project_has_its_own_files_and_history(database, tmp_path, monkeypatch
 
     monkeypatch.setenv("MUTSTORE_CONFIG", str(tmp_path / "config.toml"))
     mutstore.init("other.db").close()
-    run("project", "add", "ours", str(database._store.address))
+    run("project", "add", "ours", str(backend_of(database).address))
     run("project", "add", "other", "other.db", "--default")
     asked = "query", "vcf", "--samples", "A", "--command", "view -s"
     assert "dimensions show" in run(*asked).stderr
@@ -164,13 +164,13 @@ def test_uploads_and_deletions_after_submit_change_nothing(database, tmp_path):
     task_id = database.query_vcf("view -s", samples="D,E")
     database.upload(write_vcf(tmp_path / "d.vcf", "D", {5: ["0/0"]}), write_vcf(tmp_path / "f.vcf", "D", {6: ["0/1"]}))
     cli(database, "files", "rm", "e.vcf")
-    change_files(database._store, ["e.vcf"], lambda _, entry: setattr(entry, "removed", days_ago(31)))
+    change_files(backend_of(database), ["e.vcf"], lambda _, entry: setattr(entry, "removed", days_ago(31)))
     database.expire_jobs()
     run_job(database, task_id)
     database.upload(write_vcf(tmp_path / f"result_of_job_{task_id}.vcf.gz", "X", {1: ["0/1"]}))
     assert calls_in(database.vcf_result(task_id, "out.vcf.gz")) == {"D": {5: "0/1"}, "E": {5: "1/1"}}
     database.expire_jobs()
-    assert not read_files(database._store, ["e.vcf"])
+    assert not read_files(backend_of(database), ["e.vcf"])
 
 
 @pytest.mark.long
@@ -182,7 +182,7 @@ def test_loads_and_withdrawals_after_submit_change_no_other_sample(new_address, 
             workers=1,
             assume_covered=True,
         )
-        store.alias({"other_name": next(iter(store._settings.reference.lengths))})
+        store.alias({"other_name": next(iter(settings_of(store).reference.lengths))})
         cli(store, "query", "vcf", "--where", f"100{other_base(100)}", "--command", "view -r other_name")
         store.load(write_fasta(tmp_path / "b.fasta", {"a": mutated(300), "d": mutated(100)}), replace=True, workers=1)
         store.withdraw("b", reason="a swap")
@@ -193,9 +193,9 @@ def test_loads_and_withdrawals_after_submit_change_no_other_sample(new_address, 
 
 def test_a_job_cancelled_in_the_queue_never_runs(database):
     task_id = submit(database)
-    plan = read_job(database._store, task_id).plan
+    plan = read_job(backend_of(database), task_id).plan
     cli(database, "query", "cancel", task_id)
-    assert not read_queue(database._store).open
+    assert not read_queue(backend_of(database)).open
     assert "cancelled" in cli(database, "query", "get-vcf-results", task_id, status=1).stderr
     assert outputs_of(database, task_id) == {"log": 1}
     assert is_deleted(database, plan)
@@ -209,7 +209,7 @@ def days_ago(days):
 
 
 def test_expiry_takes_results_logs_and_history_but_never_an_id(database):
-    store = database._store
+    store = backend_of(database)
     unfinished, old, young = (submit(database) for _ in range(3))
     outputs = run_job(database, old).outputs
     run_job(database, young)
@@ -229,7 +229,7 @@ def test_expiry_takes_results_logs_and_history_but_never_an_id(database):
 
 
 def test_submits_side_by_side_get_ids_of_their_own_up_to_the_limit(database, monkeypatch):
-    last = read_queue(database._store).last
+    last = read_queue(backend_of(database)).last
     monkeypatch.setattr(queue, "MOST_OPEN", 6)
 
     def submit_as(user):
@@ -240,20 +240,22 @@ def test_submits_side_by_side_get_ids_of_their_own_up_to_the_limit(database, mon
 
     with ThreadPoolExecutor(4) as pool:
         given = sorted(filter(None, pool.map(submit_as, "abcdefgh")))
-    assert [task_id for task_id, _ in given] == read_queue(database._store).waiting == list(range(last + 1, last + 7))
+    assert (
+        [task_id for task_id, _ in given] == read_queue(backend_of(database)).waiting == list(range(last + 1, last + 7))
+    )
     assert [(row["id"], row["user"]) for row in database.tasks(limit=6)] == given[::-1]
 
 
 @pytest.mark.long
 def test_a_huge_plan_leaves_the_entry_small(database):
-    snapshot = Snapshot(database._store, database._settings)
+    snapshot = snapshot_of(database)
     choice = select_samples(snapshot, samples=["A"])
     file = choice.sources[0].file
     sources = [SubsetSource(file._replace(name=f"{n}.vcf"), [f"s{n}_{i}" for i in range(10)]) for n in range(10_000)]
     plan = SubsetPlan(choice._replace(sources=sources), "view -s", False)
     task_id = submission.submit_plan(snapshot, plan, "ana")
-    assert len(json.dumps(read_job(database._store, task_id))) < 500
-    assert [found for _, found in unfinished_plans(database._store)] == [plan]
+    assert len(json.dumps(read_job(backend_of(database), task_id))) < 500
+    assert [found for _, found in unfinished_plans(backend_of(database))] == [plan]
 
 
 def test_waiting_may_end_early_and_leaves_the_job_alone(database, monkeypatch):
@@ -279,7 +281,7 @@ def test_with_no_worker_one_is_started_between_all_submits(database, monkeypatch
     (worker,) = map(psutil.Process, worker_pids(database))
     assert "hunter2" not in " ".join(worker.cmdline())
     assert os.getsid(worker.pid) != os.getsid(0)
-    until(lambda: not read_queue(database._store).open)
+    until(lambda: not read_queue(backend_of(database)).open)
     assert [calls_in(database.vcf_result(task_id)) for task_id in ids] == [CALLS_OF_A] * 2
 
 
@@ -295,7 +297,7 @@ def test_a_started_worker_outlives_ctrl_c_and_ends_when_idle(database, monkeypat
         "view -s",
         "--wait",
         "--store",
-        str(database._store.address),
+        str(backend_of(database).address),
     ]
     with subprocess.Popen(
         [MUTSTORE, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
@@ -306,13 +308,13 @@ def test_a_started_worker_outlives_ctrl_c_and_ends_when_idle(database, monkeypat
         assert f"get-vcf-results {task_id}" in waiter.communicate(timeout=60)[1]
     (pid,) = worker_pids(database)
     until(lambda: not is_alive(pid))
-    assert read_job(database._store, task_id).state == "SUCCESS"
+    assert read_job(backend_of(database), task_id).state == "SUCCESS"
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("switch", [[], ["--no-worker"]])
 def test_serve_runs_a_worker_unless_told_not_to(database, switch):
-    words = ["serve", "--port", "0", "--store", str(database._store.address), *switch]
+    words = ["serve", "--port", "0", "--store", str(backend_of(database).address), *switch]
     with subprocess.Popen([MUTSTORE, *words], stderr=subprocess.PIPE, text=True) as server:
         try:
             next(line for line in server.stderr if line.startswith("Serving"))

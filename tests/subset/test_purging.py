@@ -8,6 +8,7 @@ import pytest
 import mutstore
 from mutstore.files.versions import change_files, now
 from tests.builders import mutated, new_store, write_fasta, write_sheet
+from tests.store.inside import backend_of
 from tests.store.test_guarantees import CrashError, crash_at
 from tests.subset.jobs import cli, row_of, run_job
 from tests.subset.stored import (  # noqa: F401
@@ -43,7 +44,7 @@ def traces(database):
 
 
 def remove(database, name):
-    change_files(database._store, [name], lambda _, entry: setattr(entry, "removed", now()))
+    change_files(backend_of(database), [name], lambda _, entry: setattr(entry, "removed", now()))
 
 
 def upload_project(database, folder):
@@ -159,7 +160,7 @@ def test_a_purge_that_crashes_leaves_whole_files_and_can_be_run_again(database, 
     seen = set()
     for step in itertools.count(1, stride):
         with monkeypatch.context() as patch:
-            crash_at(patch, database._store, step)
+            crash_at(patch, backend_of(database), step)
             try:
                 database.purge(NAME)
                 break

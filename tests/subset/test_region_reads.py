@@ -13,6 +13,7 @@ from mutstore.files.download import fetch_vcf
 from mutstore.files.listing import find_files
 from mutstore.files.vcf_index import VcfRegion
 from tests.needs import program, real_data
+from tests.store.inside import backend_of
 from tests.subset.pipes import write_vcf
 
 
@@ -27,11 +28,11 @@ def view(data, *options):
 
 
 def stored(database, path):
-    return find_files(database._store, [next(iter(database.upload(path)))["name"]])[0]
+    return find_files(backend_of(database), [next(iter(database.upload(path)))["name"]])[0]
 
 
 def fetched(database, file, regions=None):
-    chunks = fetch_vcf(database._store, file, regions, out := io.BytesIO())
+    chunks = fetch_vcf(backend_of(database), file, regions, out := io.BytesIO())
     return out.getvalue(), chunks
 
 

@@ -11,6 +11,7 @@ from mutstore import MutstoreError, UsageError
 from mutstore.subset.project import ProjectSamples
 from mutstore.subset.sample_table import read_table
 from mutstore.subset.table_filter import filter_table
+from tests.store.inside import snapshot_of
 from tests.subset.jobs import cli, write_vcf
 
 NAMES = ["007", "A", "B", "C", "D"]
@@ -34,7 +35,7 @@ def database(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def read(database, tmp_path_factory):
-    project, path = ProjectSamples(database._snapshot()), tmp_path_factory.mktemp("table") / "table"
+    project, path = ProjectSamples(snapshot_of(database)), tmp_path_factory.mktemp("table") / "table"
 
     def read(text):
         path.write_bytes(text.encode() if isinstance(text, str) else text)

@@ -11,6 +11,7 @@ from mutstore.subset.plan import SubsetPlan
 from mutstore.subset.selection import select_samples
 from mutstore.subset.submission import with_filter_warnings
 from tests.builders import GENOME, mutated, new_store, substitution, write_fasta, write_sheet
+from tests.store.inside import backend_of, snapshot_of
 from tests.subset.jobs import cli, write_vcf
 
 
@@ -31,7 +32,7 @@ def database(new_address, tmp_path_factory):
 
 
 def chosen(database, **mode):
-    choice = select_samples(database._snapshot(), **mode)
+    choice = select_samples(snapshot_of(database), **mode)
     return {file.name: selected for file, selected in choice.sources}, choice.built, " ".join(choice.warnings)
 
 
@@ -132,7 +133,7 @@ def test_files_that_share_a_callers_word_for_the_sample_draw_a_warning(tmp_path)
     with new_store(tmp_path / "store.db", tmp_path, {"chr1": GENOME}) as database:
         columns = {"a.vcf": "sample", "b.vcf": "sample", "c.vcf": "C", "d.vcf": "C"}
         paths = [write_vcf(tmp_path / name, [column], {10: ["1"]}) for name, column in columns.items()]
-        notes = [" ".join(upload_files(database._store, [path], SILENT)[1]) for path in paths]
+        notes = [" ".join(upload_files(backend_of(database), [path], SILENT)[1]) for path in paths]
         assert ["for one sample" in note for note in notes] == [False, True, False, False]
         assert "a.vcf, b.vcf each call their sample 'sample'" in chosen(database, samples=["sample"])[2]
         assert not chosen(database, samples=["C"])[2]
@@ -144,5 +145,5 @@ def test_files_that_share_a_callers_word_for_the_sample_draw_a_warning(tmp_path)
      ("g2", "view -e 'QUAL<30'", False), ("C", "view -i 'QUAL>30'", False)],
 )  # fmt: skip
 def test_asking_built_samples_for_a_value_that_they_lack_warns(database, sample, command, warns):
-    plan = with_filter_warnings(SubsetPlan(select_samples(database._snapshot(), samples=[sample]), command, False))
+    plan = with_filter_warnings(SubsetPlan(select_samples(snapshot_of(database), samples=[sample]), command, False))
     assert any("have no QUAL" in warning for warning in plan.choice.warnings) == warns

@@ -14,6 +14,7 @@ from mutstore.store.writing import begin_write
 from mutstore.subset import runner
 from tests.builders import GENOME, mutated, new_store, write_fasta, write_sheet
 from tests.needs import real_data
+from tests.store.inside import backend_of, settings_of
 from tests.subset.jobs import cli, row_of, run_job
 from tests.subset.pipes import Vcf, judged, write_vcf
 from tests.subset.stored import _no_worker_starts, every_byte, finished, write_cohort, write_sites  # noqa: F401
@@ -187,7 +188,7 @@ def test_older_results_and_files_say_whom_they_hold(ward, tmp_path, monkeypatch)
     with pytest.warns(UserWarning, match=said):
         ward.vcf_result(3)
     assert said in " ".join(ward.upload(tmp_path / "ward.vcf").notes)
-    change_files(ward._store, ["result_of_job_4.log"], lambda _, entry: entry.drop(entry.versions))
+    change_files(backend_of(ward), ["result_of_job_4.log"], lambda _, entry: entry.drop(entry.versions))
     assert "may count withdrawn ones" in row_of(ward, 4)["warnings"]
     ward.reinstate("Wanjiru")
     assert [row["warnings"] for row in ward.tasks()] == [None] * 4
@@ -210,29 +211,29 @@ def test_the_reason_is_on_record_and_there_is_a_way_back(ward, tmp_path):
 
 
 def test_a_withdrawal_that_broke_off_counts_for_nothing(ward, tmp_path):
-    with begin_write(ward._store, ward._settings) as write:
+    with begin_write(backend_of(ward), settings_of(ward)) as write:
         stage_withdrawal_list(write.handle.base, write.handle.ticket, ["Wanjiru"], "never committed")
     assert samples_of(ward, tmp_path, samples="A,Wanjiru") == ["A", "Wanjiru"]
     ward.withdraw("B", reason="a test")
     assert samples_of(ward, tmp_path, samples="A,B,Wanjiru") == ["A", "Wanjiru"]
-    assert "never committed" not in str(ward._store.read_settings("withdrawals"))
+    assert "never committed" not in str(backend_of(ward).read_settings("withdrawals"))
 
 
 @pytest.mark.long
 def test_copy_carries_verify_accepts_and_purge_erases_them(ward, new_address, tmp_path):
-    mutstore.copy(str(ward._store.address), target := new_address())
+    mutstore.copy(str(backend_of(ward).address), target := new_address())
     finished(ward, "view -G", samples="A,Wanjiru")
     ward.withdraw("Wanjiru", reason="the nurse from Kisumu")
     ward.withdraw("B", reason="swapped with Wanjiru")
     finished(ward, samples="A,Wanjiru")
-    mutstore.copy(str(ward._store.address), target)
+    mutstore.copy(str(backend_of(ward).address), target)
     with mutstore.open(target) as copy:
         assert list(copy.query_tsv("").rows()) == [("A", "ward.vcf")]
         assert list(copy.versions()) == list(ward.versions())
         assert list(copy.verify()) == list(ward.verify()) == []
         assert b"kisumu" in every_byte(copy)
     ward.purge("Wanjiru")
-    mutstore.copy(str(ward._store.address), target)
+    mutstore.copy(str(backend_of(ward).address), target)
     with mutstore.open(target) as copy:
         for database in (ward, copy):
             stored = every_byte(database)
@@ -246,7 +247,7 @@ def test_a_name_that_only_a_withdrawal_still_has_can_be_purged(new_address, tmp_
     with mutstore.init(new_address()) as database:
         database.upload(write_vcf(tmp_path / "a.vcf", ["Wanjiru"], ["1 15 A C . 1/1"]))
         database.withdraw("Wanjiru", reason="a test")
-        change_files(database._store, ["a.vcf"], lambda _, entry: entry.drop(entry.versions))
+        change_files(backend_of(database), ["a.vcf"], lambda _, entry: entry.drop(entry.versions))
         database.purge("Wanjiru")
         assert b"wanjiru" not in every_byte(database)
 
@@ -254,7 +255,7 @@ def test_a_name_that_only_a_withdrawal_still_has_can_be_purged(new_address, tmp_
 @pytest.mark.parametrize("damage", ["", '[["Wanj'])
 def test_a_lost_list_is_an_error_and_lets_nobody_back_in(ward, damage):
     ward.withdraw("Wanjiru", reason="a test")
-    ward._store.write_settings("withdrawals", dict.fromkeys(ward._store.read_settings("withdrawals"), damage))
+    backend_of(ward).write_settings("withdrawals", dict.fromkeys(backend_of(ward).read_settings("withdrawals"), damage))
     with pytest.raises(StoreError, match="lost the list of samples of version 1"):
         ward.query_vcf(samples="Wanjiru")
     assert [row["fault"] for row in ward.verify()] == ["lost list of withdrawn samples"]

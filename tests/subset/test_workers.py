@@ -23,6 +23,7 @@ from mutstore.jobs.worker import JobAttempt, Worker
 from mutstore.store import lease
 from mutstore.subset import runner, submission
 from mutstore.subset.job_kind import SUBSET_JOBS
+from tests.store.inside import backend_of
 from tests.subset.jobs import (
     CALLS_OF_A,
     calls_in,
@@ -57,7 +58,15 @@ main()
 
 
 def signalled(database, number, place, *words):
-    command = [sys.executable, "-c", SIGNALLED, str(int(number)), place, *words, f"--store={database._store.address}"]
+    command = [
+        sys.executable,
+        "-c",
+        SIGNALLED,
+        str(int(number)),
+        place,
+        *words,
+        f"--store={backend_of(database).address}",
+    ]
     return subprocess.run(command, timeout=120).returncode
 
 
@@ -71,7 +80,7 @@ def _brisk(monkeypatch):
 def working(database, **options):
     stop = threading.Event()
     with ThreadPoolExecutor(1) as pool:
-        ran = pool.submit(Worker(database._store, SUBSET_JOBS, stop, SILENT, **options).run)
+        ran = pool.submit(Worker(backend_of(database), SUBSET_JOBS, stop, SILENT, **options).run)
         try:
             yield
         finally:
@@ -81,7 +90,7 @@ def working(database, **options):
 
 def work_off(database):
     with working(database):
-        until(lambda: not read_queue(database._store).open)
+        until(lambda: not read_queue(backend_of(database)).open)
 
 
 @pytest.fixture
@@ -114,7 +123,7 @@ def test_a_killed_worker_lists_nothing_and_its_job_is_finished(database, place):
     assert outputs_of(database, task_id) == {}
     assert any(Path("scratch").iterdir())
     left = loose_of(database, task_id)
-    sweep_blobs(database._store)  # which also takes the outputs of a job that had only to list them
+    sweep_blobs(backend_of(database))  # which also takes the outputs of a job that had only to list them
     work_off(database)
     assert calls_in(database.vcf_result(task_id)) == CALLS_OF_A
     assert (outputs_of(database, task_id), loose_of(database, task_id)) == (ONE_OF_EACH, [])
@@ -126,10 +135,10 @@ def test_a_killed_worker_lists_nothing_and_its_job_is_finished(database, place):
 @pytest.mark.parametrize("place", ["list_outputs", "delete_blob"])
 def test_a_look_closes_a_job_whose_worker_died_at_its_end(database, place):
     task_id = submit(database)
-    plan = read_job(database._store, task_id).plan
+    plan = read_job(backend_of(database), task_id).plan
     signalled(database, signal.SIGKILL, f"jobs.completion.{place}", "worker")
     assert row_of(database, task_id)["state"] == "SUCCESS"
-    assert (outputs_of(database, task_id), read_job(database._store, task_id).tries) == (ONE_OF_EACH, 1)
+    assert (outputs_of(database, task_id), read_job(backend_of(database), task_id).tries) == (ONE_OF_EACH, 1)
     assert is_deleted(database, plan)
 
 
@@ -139,15 +148,15 @@ def test_a_look_revives_a_job_when_nobody_runs_a_worker(database, monkeypatch):
     signalled(database, signal.SIGKILL, "subset.runner.run_plan", "worker")
     monkeypatch.delenv(START_WORKER_VARIABLE)
     assert row_of(database, task_id)["state"] == "STARTED"
-    until(lambda: read_job(database._store, task_id).state == "SUCCESS")
+    until(lambda: read_job(backend_of(database), task_id).state == "SUCCESS")
 
 
 @pytest.mark.long
 def test_sigterm_hands_the_job_back(database):
     task_id = submit(database)
     assert signalled(database, signal.SIGTERM, "subset.runner.run_plan", "worker") == 0
-    task = read_job(database._store, task_id)
-    assert (task.is_waiting, task.tries, read_roster(database._store)) == (True, 0, {})
+    task = read_job(backend_of(database), task_id)
+    assert (task.is_waiting, task.tries, read_roster(backend_of(database))) == (True, 0, {})
     assert not any(Path("scratch").iterdir())
 
 
@@ -155,7 +164,7 @@ def test_sigterm_hands_the_job_back(database):
 def test_a_killed_submit_is_failed_and_its_plan_deleted(database):
     words = ["query", "vcf", "--samples", "A", "--command", "view -s"]
     signalled(database, signal.SIGKILL, "subset.submission.change_task", *words)
-    task = read_job(database._store, read_queue(database._store).last)
+    task = read_job(backend_of(database), read_queue(backend_of(database)).last)
     assert not is_deleted(database, task.plan)
     work_off(database)
     assert "broke off" in row_of(database, task.id)["error"]
@@ -180,7 +189,7 @@ def test_a_stopped_worker_hands_its_job_back(database, endless):
     task_id = submit(database)
     with working(database):
         assert endless.wait(60)
-    task = read_job(database._store, task_id)
+    task = read_job(backend_of(database), task_id)
     assert (task.is_waiting, task.tries, outputs_of(database, task_id)) == (True, 0, {})
 
 
@@ -197,7 +206,7 @@ def test_cancelling_stops_a_running_job(database, endless):
     "meanwhile", [*(pytest.param(own, marks=pytest.mark.long) for own in ("cancelled", "claimed")), "finished"]
 )
 def test_a_stalled_worker_changes_nothing(database, meanwhile):
-    store, task_id = database._store, submit(database)
+    store, task_id = backend_of(database), submit(database)
     stalled, run_plan = JobAttempt.of(store, task_id), runner.run_plan
     state = []
 
@@ -224,16 +233,16 @@ def test_a_stalled_worker_changes_nothing(database, meanwhile):
 def test_racing_workers_run_each_job_once(database):
     ids = [submit(database) for _ in range(3)]
     with working(database), working(database), working(database):
-        until(lambda: not read_queue(database._store).open)
+        until(lambda: not read_queue(backend_of(database)).open)
     for task_id in ids:
-        task = read_job(database._store, task_id)
+        task = read_job(backend_of(database), task_id)
         assert (task.state, task.tries, outputs_of(database, task_id)) == ("SUCCESS", 1, ONE_OF_EACH)
 
 
 @pytest.mark.long
 def test_silence_alone_takes_a_job_from_another_machine(database, monkeypatch):
     monkeypatch.setattr(lease, "SILENCE_SECONDS", 0.1)
-    store, again, hopeless = database._store, submit(database), submit(database)
+    store, again, hopeless = backend_of(database), submit(database), submit(database)
     for task_id, tries in ((again, 2), (hopeless, 3)):
         held = {"state": "STARTED", "holder": ELSEWHERE, "tries": tries, "started": "2999-01-01T00:00:00+00:00"}
         change_job(store, task_id, lambda task, held=held: task._replace(**held))
@@ -245,7 +254,7 @@ def test_silence_alone_takes_a_job_from_another_machine(database, monkeypatch):
 
 def test_a_heartbeat_keeps_a_job(database, endless, monkeypatch):
     monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0)
-    store, task_id = database._store, submit(database)
+    store, task_id = backend_of(database), submit(database)
     with working(database):
         assert endless.wait(60)
         seen = read_job(store, task_id)
@@ -271,14 +280,14 @@ def test_a_job_that_arrives_as_a_stand_in_leaves_is_run(database, monkeypatch):
         return without_worker(roster, name)
 
     monkeypatch.setattr(worker, "without_worker", leaving)
-    Worker(database._store, SUBSET_JOBS, threading.Event(), is_stand_in=True).run()
+    Worker(backend_of(database), SUBSET_JOBS, threading.Event(), is_stand_in=True).run()
     assert row_of(database, *late)["state"] == "SUCCESS"
-    assert read_roster(database._store) == {}
+    assert read_roster(backend_of(database)) == {}
 
 
 @pytest.mark.long
 def test_a_stand_in_leaves_jobs_to_a_living_worker(database):
-    store, task_id = database._store, submit(database)
+    store, task_id = backend_of(database), submit(database)
     change_roster(store, lambda roster: {ELSEWHERE: WorkerPresence(timestamp(), is_stand_in=False)})
     with working(database, is_stand_in=True):
         threading.Event().wait(0.2)
