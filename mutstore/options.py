@@ -5,10 +5,7 @@ questions a new option, add it to `QueryOptions`, and act on it in query/selecti
 """
 
 from datetime import date
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypedDict
-
-if TYPE_CHECKING:
-    from mutstore.query.language.syntax_tree import Node
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 Day = str | date | None
 
@@ -56,7 +53,7 @@ class QueryOptions(TypedDict, total=False):
         Day, Option(str, "The last day, month or year.", "Collected to", name="to", metavar="DATE", chip="To {}")
     ]
     where: Annotated[
-        "str | Node | None",
+        Any,  # text or, from the LAPIS routes, a parsed query
         Option(
             str,
             "Only samples that match, as in 'country=Kenya & S:501Y'.",

@@ -9,8 +9,9 @@ from mutstore.engine.progress import Progress
 from mutstore.formats.annotation.reader import read_annotation_file
 from mutstore.genome.sample import Sample
 from mutstore.loaders.batches import staged_by_workers
+from mutstore.query.chosen_samples import select_names
 from mutstore.query.notes import n_samples
-from mutstore.query.selection import Selection, select_names
+from mutstore.query.selection import Selection
 from mutstore.store.protocol import Store
 from mutstore.store.settings import StoreSettings
 from mutstore.store.snapshot import in_record_batches

@@ -103,13 +103,23 @@ class Questions(OpenStore):
         **options: Unpack[QueryOptions],
     ) -> "TrackTable":
         """Each sample's stored depth or, `by` a period or "all", how many samples were read at each site."""
+        from mutstore.charts.depth import covered_chart, depth_chart
+        from mutstore.query.analyses.depth import StoredDepth
         from mutstore.query.analyses.depth_question import DepthQuestion
 
         span = parse_region(self._with_reference().reference, region)
         snapshot, selection = self._asked(**options)
         depths = None if thresholds is None else [operator.index(depth) for depth in thresholds]
         question = DepthQuestion(span, name_list(samples), selection, type, window, depths, by)
-        return question.answer(snapshot, path_of(plot), self._progress)
+        _check_plot(plot)
+        table, source = question.answer(snapshot, self._progress)
+
+        def draw(_: Table) -> "altair.TopLevelMixin":
+            if isinstance(source, StoredDepth):
+                return depth_chart(source.points(), source.notes)
+            return covered_chart(source.cells(), by or "all")
+
+        return charted(table, draw, plot)
 
     def samples(self, *, by: str | None = None, group_by: Names = None, **options: Unpack[QueryOptions]) -> Table:
         """The samples with their dates and metadata; or, by period or group, how many there are."""

@@ -147,7 +147,7 @@ class Subsets(StoredFiles):
 
 
 def _if_it_picks_samples(selection: Selection) -> Selection | None:
-    if any(part is not None for part in (selection.where, selection.first, selection.last, selection.one_per)):
+    if not selection.takes_every_sample:
         return selection
     if selection != Selection(index=selection.index, as_of=selection.as_of):
         raise UsageError(

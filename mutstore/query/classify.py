@@ -1,118 +1,77 @@
-"""What each of some samples shows of one mutation, whether the calls come from range slices or from the index."""
+"""The central rule: is a sample a carrier of an allele, mixed, covered or unread?
 
-from collections.abc import Sequence
+`classify` decides it from `AlleleEvidence`, and every count, filter, export and chart goes by it. The kernel in
+sources/index/_tally.pyx restates it to count many alleles at once, and a property test holds the two equal.
+"""
+
 from enum import IntEnum
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.genome.annotation import BASES, Annotation
 from mutstore.genome.calls import reaches
-from mutstore.genome.mutation import Mutation
-from mutstore.genome.notation import NucleotideSite, SiteState
-from mutstore.genome.protein_notation import RESIDUES, AminoAcidChange, QueriedVariant
-from mutstore.query.selection import Selection
-from mutstore.query.variants import listed_alleles, stored_form, stored_placements
-from mutstore.store.snapshot import Snapshot
 
 
-class CallSource(Protocol):
-    """Some samples, called members. With `of_codons`, positions are places in the contig's proteome."""
+class CarrierRule(NamedTuple):
+    """How much of an allele a sample needs to count as carrying it."""
 
-    snapshot: Snapshot
-    selection: Selection
+    min_fraction: float
+    include_mixed: bool = False
 
-    def __len__(self) -> int: ...
+    def is_reached_by(self, fraction: Any) -> Any:
+        """For one fraction, or for an array of them."""
+        return reaches(fraction, self.min_fraction)
 
-    def lowest_stored(self) -> NDArray[np.float64]:
-        """The fraction under which each member's calls were not kept."""
-
-    def calls(self, alleles: Sequence[Mutation], of_codons: bool) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-        """The member and fraction of each call that is stored just so. A negative one is too shallow, or a doubt."""
-
-    def unread_at(self, contig: str, start: int, stop: int, of_codons: bool) -> NDArray[np.intp]:
-        """The members that were unread at any of these positions."""
+    def counts(self, fraction: Any) -> Any:
+        """Whether a sample is a carrier, given that it has calls of the allele, and that they add up to `fraction`."""
+        return self.is_reached_by(fraction) | self.include_mixed
 
 
 class AlleleEvidence(NamedTuple):
+    """What some samples show of one allele, or one sample of some alleles."""
+
     fraction: NDArray[np.float64]
-    allowed: NDArray[np.bool_]  # by an IUPAC code
-    read: NDArray[np.bool_]  # over the whole site
+    allowed: NDArray[np.bool_]  # an IUPAC code leaves it possible
+    read: NDArray[np.bool_]  # the whole site was read well enough to have shown it
 
 
 class CarrierStatus(NamedTuple):
-    """The members behind the columns `count`, `covered` and `mixed`."""
+    """The samples behind the columns `count`, `covered` and `mixed`. One that is not covered is unread."""
 
     carries: NDArray[np.bool_]
     covered: NDArray[np.bool_]
     mixed: NDArray[np.bool_]
 
 
-def carrier_status(source: CallSource, subject: QueriedVariant) -> CarrierStatus:
-    return classify(evidence_of(source, subject), source.selection)
-
-
-def classify(evidence: AlleleEvidence, selection: Selection) -> CarrierStatus:
+def classify(evidence: AlleleEvidence, rule: CarrierRule) -> CarrierStatus:
+    """A sample that shows the allele is covered, even where the rest of the site was not read."""
     fraction, allowed, read = evidence
-    held = fraction > 0
-    carries = reaches(fraction, selection.min_fraction)
-    mixed = (held | allowed) & ~carries
-    if selection.include_mixed:
-        carries |= mixed
-    return CarrierStatus(carries, read | held | carries, mixed)
+    shows = fraction > 0
+    has_call = shows | allowed
+    carries = has_call & rule.counts(fraction)
+    return CarrierStatus(carries, covered=read | shows | carries, mixed=has_call & ~rule.is_reached_by(fraction))
 
 
-def evidence_of(source: CallSource, subject: QueriedVariant) -> AlleleEvidence:
-    snapshot, of_codons = source.snapshot, isinstance(subject, AminoAcidChange)
-    target = stored_form(snapshot.annotation, subject)
-    read = np.ones(len(source), bool)
-    stop = target.position if isinstance(target, NucleotideSite) else target.stop
-    read[source.unread_at(target.contig, target.position, stop, of_codons)] = False
-    if isinstance(target, Mutation):
-        fraction, allowed, shallow = _held(source, stored_placements(snapshot, target, of_codons), of_codons)
-        return AlleleEvidence(fraction, allowed, read & ~shallow)
-    own, changes = _of_codon(snapshot.annotation, target) if of_codons else _of_base(snapshot, target)
-    changed, allowed, _ = _held(source, changes, of_codons)
-    if target.state is not SiteState.REFERENCE:
-        return AlleleEvidence(changed, allowed, read)
-    # What is left after the changes is the reference, unless it is too little to have been stored as an allele.
-    rest = 1 - changed
-    present = read & reaches(rest, source.lowest_stored())
-    return AlleleEvidence(np.where(present, rest, 0), _held(source, [own], of_codons)[1], read | (changed > 0))
+def reference_evidence(changes: AlleleEvidence, allowed: NDArray[np.bool_], lowest_stored: Any) -> AlleleEvidence:
+    """The evidence for a site's reference allele, which is never stored, from that for all its changes together.
 
-
-def _held(
-    source: CallSource, alleles: Sequence[Mutation], of_codons: bool
-) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
-    """Each member's summed fraction, whether an IUPAC code allows an allele, and whether a call is too shallow."""
-    members, fractions = source.calls(alleles, of_codons)
-    allowed, shallow = np.zeros((2, len(source)), bool)
-    allowed[members[fractions == 0]] = True
-    shallow[members[fractions < 0]] = True
-    return np.asarray(np.bincount(members, np.maximum(fractions, 0), len(source)), np.float64), allowed, shallow
-
-
-def _of_base(snapshot: Snapshot, site: NucleotideSite) -> tuple[Mutation, list[Mutation]]:
-    """The reference's allele, and the changes that the site's state is about."""
-    contig, position, state = site
-    own = snapshot.reference.fetch(contig, position, position)
-    deletions = (row for row in listed_alleles(snapshot, contig, position, position) if "-DEL-" in row.key)
-    changes = list({Mutation.deletion(contig, row.position, row.stop) for row in deletions})
-    if state is not SiteState.DELETED:
-        changes += [Mutation.substitution(contig, position, base) for base in BASES.replace(own, "")]
-    return Mutation.substitution(contig, position, own), sorted(changes)
-
-
-def _of_codon(annotation: Annotation, site: NucleotideSite) -> tuple[Mutation, list[Mutation]]:
-    contig, place, _ = site
-    own = chr(annotation.proteome(contig).residues[place])
-    changes = [Mutation.substitution(contig, place, residue) for residue in RESIDUES.replace(own, "")]
-    return Mutation.substitution(contig, place, own), [*changes, Mutation.deletion(contig, place, place)]
+    The reference has what the changes leave, unless that is too little to have been stored as an allele.
+    """
+    rest = 1 - changes.fraction
+    is_present = changes.read & reaches(rest, lowest_stored)
+    return AlleleEvidence(np.where(is_present, rest, 0), allowed, changes.read | (changes.fraction > 0))
 
 
 class Presence(IntEnum):
+    """The evidence in one word, before any threshold on the fraction."""
+
     UNREAD = 0
     ABSENT = 1
     PRESENT = 2
     AMBIGUOUS = 3  # an IUPAC code allows it
+
+
+def presence(evidence: AlleleEvidence) -> NDArray[np.intp]:
+    cases = [evidence.fraction > 0, evidence.allowed, evidence.read]
+    return np.select(cases, [Presence.PRESENT, Presence.AMBIGUOUS, Presence.ABSENT], Presence.UNREAD)

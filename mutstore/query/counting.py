@@ -1,9 +1,12 @@
-"""Count, covered and mixed for named mutations in each cell of a cohort."""
+"""Counts carriers in each cell of a cohort: of variants that were named, or of every allele that is common enough.
+
+Most alleles go through the index's kernel, many at a time. An indel that is stored in several places, and a site's
+state, are classified sample by sample.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +19,11 @@ from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.notation import Region
 from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant
 from mutstore.genome.reference import region_of
-from mutstore.query.classify import CarrierStatus, carrier_status
+from mutstore.query.classify import CarrierStatus
 from mutstore.query.cohort import Cohort
-from mutstore.query.sources.index.building import Space
-from mutstore.query.sources.index.index import spaces_of
+from mutstore.query.evidence import carrier_status
+from mutstore.query.sources.index.building import ShardKey
+from mutstore.query.sources.index.index import shard_keys
 from mutstore.query.sources.index.shard import Shard
 from mutstore.query.variants import listed_alleles, stored_form, stored_placements
 from mutstore.store.snapshot import Snapshot
@@ -35,29 +39,29 @@ class CarrierCounts(NamedTuple):
     mixed: NDArray[np.int32]
 
 
-def counts_of(cohort: Cohort, subjects: Sequence[QueriedVariant]) -> CarrierCounts:
+def counts_of(cohort: Cohort, variants: Sequence[QueriedVariant]) -> CarrierCounts:
     """Plain alleles are counted many at a time, and the rest sample by sample."""
-    check_size(len(subjects), len(cohort.cells))
-    out = np.zeros((3, len(subjects), len(cohort.cells)), np.int32)
-    by_space: defaultdict[Space, list[tuple[Mutation, int]]] = defaultdict(list)
-    for row, subject in enumerate(subjects):
-        target = stored_form(cohort.snapshot.annotation, subject)
-        of_codons = isinstance(subject, AminoAcidChange)
+    check_size(len(variants), len(cohort.cells))
+    out = np.zeros((3, len(variants), len(cohort.cells)), np.int32)
+    by_shard: defaultdict[ShardKey, list[tuple[Mutation, int]]] = defaultdict(list)
+    for row, variant in enumerate(variants):
+        target = stored_form(cohort.snapshot.annotation, variant)
+        of_codons = isinstance(variant, AminoAcidChange)
         if isinstance(target, Mutation) and _stands_alone(cohort, target, of_codons):
-            by_space[cohort.space_at(target.contig, target.position, of_codons)].append((target, row))
+            by_shard[cohort.shard_key_at(target.contig, target.position, of_codons)].append((target, row))
         else:
-            out[:, row] = count_in_cells(carrier_status(cohort, subject), cohort.cell_numbers, len(cohort.cells))
-    for space, own in by_space.items():
-        (shard,) = cohort.shards([space])
-        alleles, rows = zip(*sorted(own), strict=True)
+            out[:, row] = count_in_cells(carrier_status(cohort, variant), cohort.cell_numbers, len(cohort.cells))
+    for key, numbered in by_shard.items():
+        (shard,) = cohort.shards([key])
+        alleles, rows = zip(*sorted(numbered), strict=True)
         calls = Calls.of(map(Call, alleles))
         read = shard.read_counts(calls.table["position"].astype(np.int64), calls.stops(), cohort.in_cells)
-        out[:, rows] = shard.counts(calls, read, cohort.in_cells, cohort.selection)
+        out[:, rows] = shard.counts(calls, read, cohort.in_cells, cohort.selection.carrier_rule)
     return CarrierCounts(*out)
 
 
-def count_in_cells(carriage: CarrierStatus, cell_numbers: NDArray[np.intp], cells: int) -> NDArray[np.int32]:
-    return np.array([np.bincount(cell_numbers[chosen], minlength=cells) for chosen in carriage], np.int32)
+def count_in_cells(status: CarrierStatus, cell_numbers: NDArray[np.intp], cells: int) -> NDArray[np.int32]:
+    return np.array([np.bincount(cell_numbers[chosen], minlength=cells) for chosen in status], np.int32)
 
 
 def _stands_alone(cohort: Cohort, allele: Mutation, of_codons: bool) -> bool:
@@ -65,7 +69,7 @@ def _stands_alone(cohort: Cohort, allele: Mutation, of_codons: bool) -> bool:
     if allele.kind is MutationKind.MUT:
         return True
     every = stored_placements(cohort.snapshot, allele, of_codons)
-    first, last = (cohort.space_at(allele.contig, end, of_codons) for end in (every[0].position, every[-1].stop))
+    first, last = (cohort.shard_key_at(allele.contig, end, of_codons) for end in (every[0].position, every[-1].stop))
     return first == last and allele == every[0] and not cohort.shards([first])[0].has_any(every[1:])
 
 
@@ -75,9 +79,6 @@ def check_size(mutations: int, cells: int) -> None:
             f"{mutations:,} mutations in {cells:,} periods and groups make over {MOST_COUNTS:,} counts. "
             "Ask for fewer mutations, longer periods or a shorter window"
         )
-
-
-# JOINED: Finds every allele that a cohort carries often enough, with its count and coverage.
 
 
 _SHARDS_AT_ONCE = 16
@@ -104,20 +105,20 @@ def carried_alleles(
     snapshot = cohort.snapshot
     contig = scope.protein.gene.contig if scope.protein else scope.region and scope.region.contig
     spans = _spans(snapshot, scope)
-    spaces = [s for s in spaces_of(snapshot, scope.amino_acids, cohort.threshold) if contig in (None, s.contig)]
+    keys = [s for s in shard_keys(snapshot, scope.amino_acids, cohort.threshold) if contig in (None, s.contig)]
     if contig and spans and not scope.amino_acids:
         regions = _regions_to_read(snapshot, contig, spans)
-        spaces = [space for space in spaces if space.region in regions]
-    found: defaultdict[str, dict[Mutation, tuple[int, int]]] = defaultdict(dict)
-    for start in range(0, len(spaces), _SHARDS_AT_ONCE):
-        some = spaces[start : start + _SHARDS_AT_ONCE]
-        for space, shard in zip(some, cohort.shards(some), strict=True):
-            found[space.contig].update(_in_shard(cohort, space, shard, spans, min_frequency, max(min_count, 1)))
+        keys = [key for key in keys if key.region in regions]
+    by_contig: defaultdict[str, dict[Mutation, tuple[int, int]]] = defaultdict(dict)
+    for start in range(0, len(keys), _SHARDS_AT_ONCE):
+        batch = keys[start : start + _SHARDS_AT_ONCE]
+        for key, shard in zip(batch, cohort.shards(batch), strict=True):
+            by_contig[key.contig].update(_in_shard(cohort, key, shard, spans, min_frequency, max(min_count, 1)))
     rows = []
-    for own in found.values():
-        for allele in sorted(own):
+    for counts in by_contig.values():
+        for allele in sorted(counts):
             if named := _in_numbering(snapshot, allele, scope.protein) if scope.amino_acids else allele:
-                rows.append(AlleleCount(named, *own[allele]))
+                rows.append(AlleleCount(named, *counts[allele]))
     return rows
 
 
@@ -137,34 +138,35 @@ class _Alleles(NamedTuple):
     straddling: set[Mutation]  # families that reach into another shard
 
 
-_known: WeakKeyDictionary[Shard, _Alleles] = WeakKeyDictionary()
-
-
 def _in_shard(
     cohort: Cohort,
-    space: Space,
+    key: ShardKey,
     shard: Shard,
     spans: list[tuple[int, int]] | None,
     min_frequency: float,
     min_count: int,
 ) -> Iterator[tuple[Mutation, tuple[int, int]]]:
     calls, holders = shard.allele_list
-    known = _known[shard] = _known.get(shard) or _alleles(cohort.snapshot, space, calls)
+    if "alleles" not in shard.memo:
+        shard.memo["alleles"] = _alleles(cohort.snapshot, key, calls)
+    known: _Alleles = shard.memo["alleles"]
     read = shard.read_counts(known.starts, known.stops, cohort.as_one)
     # No allele has more carriers in the cohort than calls in the store, which rules most out unseen.
     needed = np.maximum(min_frequency * read[:, 0] - ROUNDING, min_count)
-    wanted = known.alone & (holders >= needed)
+    is_candidate = known.alone & (holders >= needed)
     if spans is not None:
-        wanted &= _touch(spans, known.starts, known.ends)
-    candidates = calls.where(wanted)
-    counts, covered, _ = shard.counts(candidates, read[wanted], cohort.as_one, cohort.selection)[:, :, 0]
+        is_candidate &= _touch(spans, known.starts, known.ends)
+    candidates = calls.where(is_candidate)
+    counts, covered, _ = shard.counts(candidates, read[is_candidate], cohort.as_one, cohort.selection.carrier_rule)[
+        :, :, 0
+    ]
     enough = (counts >= min_count) & (counts / np.maximum(covered, 1) >= min_frequency)
-    alleles = (call.mutation for call in candidates.where(enough).on(space.contig))
+    alleles = (call.mutation for call in candidates.where(enough).on(key.contig))
     yield from zip(alleles, zip(counts[enough].tolist(), covered[enough].tolist(), strict=True), strict=True)
     for indel in _likely_families(cohort, shard, known, min_frequency, min_count):
         if spans is None or _touch(spans, np.array([indel.position]), np.array([_end(indel)]))[0]:
-            subject = AminoAcidChange.at(cohort.snapshot.annotation, indel) if space.annotation else indel
-            count, among, _ = map(int, map(np.count_nonzero, carrier_status(cohort, subject)))
+            variant = AminoAcidChange.at(cohort.snapshot.annotation, indel) if key.annotation else indel
+            count, among, _ = map(int, map(np.count_nonzero, carrier_status(cohort, variant)))
             if count >= min_count and count / among >= min_frequency:
                 yield indel, (count, among)
 
@@ -178,7 +180,9 @@ def _likely_families(
     indels = sorted(known.families)
     rows = np.array([row for indel in indels for row in known.families[indel]])
     nothing = np.zeros((len(rows), 1), np.int32)
-    carriers, _, mixed = shard.counts(shard.allele_list[0].where(rows), nothing, cohort.as_one, cohort.selection)
+    carriers, _, mixed = shard.counts(
+        shard.allele_list[0].where(rows), nothing, cohort.as_one, cohort.selection.carrier_rule
+    )
     firsts = np.cumsum([0, *(len(known.families[indel]) for indel in indels[:-1])])
     most = np.add.reduceat(carriers + mixed, firsts)[:, 0]
     starts, stops = np.array([(indel.position, indel.stop) for indel in indels]).T.copy()
@@ -188,29 +192,29 @@ def _likely_families(
     return [indel for indel, kept in zip(indels, likely.tolist(), strict=True) if kept or indel in known.straddling]
 
 
-def _alleles(snapshot: Snapshot, space: Space, calls: Calls) -> _Alleles:
-    reference, table, contig = snapshot.reference, calls.table, space.contig
+def _alleles(snapshot: Snapshot, key: ShardKey, calls: Calls) -> _Alleles:
+    reference, table, contig = snapshot.reference, calls.table, key.contig
     starts, stops = table["position"].astype(np.int64), calls.stops()
-    first, last = reference.bounds(contig, space.region)
-    if space.annotation:
-        own = snapshot.annotation.proteome(contig).residues[starts]
+    first, last = reference.bounds(contig, key.region)
+    if key.annotation:
+        usual_letters = snapshot.annotation.proteome(contig).residues[starts]
     else:
-        own = np.frombuffer(reference.fetch(contig, first, last).encode(), np.uint8).take(starts - first, mode="clip")
-    alone = (table["kind"] != MutationKind.MUT) | (table["allele"] != own)
+        usual_letters = np.frombuffer(reference.fetch(contig, first, last).encode(), np.uint8).take(
+            starts - first, mode="clip"
+        )
+    alone = (table["kind"] != MutationKind.MUT) | (table["allele"] != usual_letters)
     families: defaultdict[Mutation, list[int]] = defaultdict(list)
     tangled, straddling = set(), set()
-    indels = np.flatnonzero(
-        table["kind"] == MutationKind.INS if space.annotation else table["kind"] != MutationKind.MUT
-    )
+    indels = np.flatnonzero(table["kind"] == MutationKind.INS if key.annotation else table["kind"] != MutationKind.MUT)
     for row, (indel, *_) in zip(indels.tolist(), calls.where(indels).on(contig), strict=True):
-        every = stored_placements(snapshot, indel, bool(space.annotation))
+        every = stored_placements(snapshot, indel, bool(key.annotation))
         families[every[0]].append(row)
         if region_of(every[0].position) != region_of(min(every[-1].stop, reference.lengths[contig])):
             straddling.add(every[0])
         if indel != every[0] or every[0] in straddling:
             tangled.add(every[0])
     alone[[row for indel in tangled for row in families[indel]]] = False
-    ends = np.where(table["kind"] == MutationKind.DEL, stops, starts if space.annotation else np.maximum(starts, 1))
+    ends = np.where(table["kind"] == MutationKind.DEL, stops, starts if key.annotation else np.maximum(starts, 1))
     return _Alleles(starts, stops, ends, alone, {indel: families[indel] for indel in tangled}, straddling)
 
 

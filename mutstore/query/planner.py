@@ -1,12 +1,39 @@
-"""JOINED."""
+"""Chooses where a frequency comes from: the store's range slices, or this machine's index.
 
+Slices need no preparation, so they suit a first question. The index must be built, but then answers far faster, and
+it alone knows metadata, depths and earlier versions. Both give the same numbers.
+"""
+
+from collections.abc import Iterable
+
+from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant
+from mutstore.genome.reference import region_of
 from mutstore.query.cohort import Cohort
 from mutstore.query.selection import Selection
+from mutstore.query.sources.index.building import ShardKey
+from mutstore.query.sources.index.index import is_at_hand
 from mutstore.query.threshold import threshold_of
 from mutstore.store.snapshot import Snapshot
 
 
-def has_threshold(snapshot: Snapshot, selection: Selection) -> bool:
-    """Whether the stored rows alone may be wrong for it. They do not tell which samples came from reads."""
+def prefers_slices(snapshot: Snapshot, selection: Selection, variants: Iterable[QueriedVariant]) -> bool:
+    if not slices_can_answer(snapshot, selection):
+        return False
+    return not selection.index or not is_at_hand(snapshot, {_shard_of(snapshot, variant) for variant in variants})
+
+
+def slices_can_answer(snapshot: Snapshot, selection: Selection) -> bool:
+    """Whether the sliced tables alone give the right counts, to mutstore or to plain CQL."""
+    if selection.has_filter or not snapshot.is_newest:
+        return False
     threshold = threshold_of(snapshot, selection)
-    return threshold is not None and (threshold.is_explicit or Cohort(snapshot, selection).threshold is not None)
+    if threshold is None:
+        return True
+    # A depth that only the fraction calls for binds just the samples from reads, and there may be none.
+    return not threshold.is_explicit and Cohort(snapshot, selection).threshold is None
+
+
+def _shard_of(snapshot: Snapshot, variant: QueriedVariant) -> ShardKey:
+    if isinstance(variant, AminoAcidChange):
+        return ShardKey(variant.protein.gene.contig, 0, snapshot.annotation.digest, None)
+    return ShardKey(variant.contig, region_of(variant.position), "", None)

@@ -1,4 +1,4 @@
-"""JOINED."""
+"""Finds samples by the names that users type."""
 
 import difflib
 from collections import defaultdict
@@ -27,8 +27,8 @@ def latest_record(snapshot: Snapshot, name: str) -> SampleRecord:
 
 
 def latest_records(snapshot: Snapshot, names: Sequence[str]) -> list[SampleRecord]:
-    found = snapshot.find([name for name in names if name], with_withdrawn=True)
-    if missing := [name for name in names if name not in found]:
+    records = snapshot.find([name for name in names if name], with_withdrawn=True)
+    if missing := [name for name in names if name not in records]:
         by_first_word = defaultdict(list)
         for full in snapshot.latest_changes(with_withdrawn=True):
             by_first_word[full.split(maxsplit=1)[0]].append(full)
@@ -36,8 +36,8 @@ def latest_records(snapshot: Snapshot, names: Sequence[str]) -> list[SampleRecor
             raise no_sample_named(snapshot, unknown[0])
         whole = snapshot.find([by_first_word[name][0] for name in missing], with_withdrawn=True)
         snapshot.check_not_purged()
-        found |= {name: whole[by_first_word[name][0]] for name in missing}
-    return list({found[name].name: found[name] for name in names}.values())
+        records |= {name: whole[by_first_word[name][0]] for name in missing}
+    return list({records[name].name: records[name] for name in names}.values())
 
 
 def no_sample_named(snapshot: Snapshot, name: str) -> MutstoreError:

@@ -16,8 +16,8 @@ def variant_named(snapshot: Snapshot, text: str) -> QueriedVariant:
     return parse_variant(snapshot.annotation, text, partial(_long_insertion, snapshot))
 
 
-def variant_name(snapshot: Snapshot, subject: QueriedVariant) -> str:
-    return printed_name(snapshot.annotation, subject)
+def variant_name(snapshot: Snapshot, variant: QueriedVariant) -> str:
+    return printed_name(snapshot.annotation, variant)
 
 
 def variant_key(snapshot: Snapshot, allele: Mutation | AminoAcidChange) -> str:
@@ -27,9 +27,9 @@ def variant_key(snapshot: Snapshot, allele: Mutation | AminoAcidChange) -> str:
 def listed_alleles(snapshot: Snapshot, contig: str, start: int, stop: int) -> list[ListedMutation]:
     """The keys that touch a stretch, and have had a carrier in any version."""
     bins = snapshot.settings.bins(start, stop)
-    found = [listed for bin in bins for listed in snapshot.store.read_listing(contig, bin, start, stop)]
+    alleles = [listed for bin in bins for listed in snapshot.store.read_listing(contig, bin, start, stop)]
     snapshot.check_not_purged()
-    return found
+    return alleles
 
 
 def _long_insertion(snapshot: Snapshot, contig: str, position: int, key: str) -> str | None:

@@ -9,8 +9,9 @@ from pathlib import Path
 from mutstore.errors import InputError, MutstoreError, UsageError, some_of
 from mutstore.formats.generic_names import generic_name_warnings
 from mutstore.formats.lists import read_list
+from mutstore.query.chosen_samples import select_names
 from mutstore.query.notes import n_samples
-from mutstore.query.selection import Selection, select_names
+from mutstore.query.selection import Selection
 from mutstore.store.snapshot import Snapshot
 from mutstore.subset.plan import SubsetSamples, SubsetSource
 from mutstore.subset.project import ProjectSamples
@@ -117,7 +118,7 @@ def _names_for_query(project: ProjectSamples, where: Selection, warnings: list[s
     if not project.loaded:
         return []
     chosen = select_names(project.snapshot, where)
-    warnings += chosen.notes() if chosen.undated or chosen.vague else chosen.selection_notes
+    warnings += chosen.notes() if any(chosen.left_out) else chosen.selection_notes
     if not project.snapshot.is_newest and not project.in_files.isdisjoint(chosen.names):
         warnings.append("`as_of=` chose the samples, but the stored files are read as they are now.")
     return chosen.names

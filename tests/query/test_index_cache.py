@@ -250,7 +250,7 @@ def test_worker_processes_build_it(new_address, tmp_path, cache, indexed, monkey
 
 
 def test_shards_that_leave_memory_come_back_from_disk(loaded, indexed, monkeypatch):
-    monkeypatch.setattr(index, "_BYTES_HELD", 0)
+    monkeypatch.setattr(index, "_MEMORY_BUDGET", 0)
     assert answers(loaded.store) == answers(loaded.store) == truth(loaded.store)
     assert sorted(indexed) == sorted(FIRST)
 

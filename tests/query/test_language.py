@@ -12,7 +12,8 @@ import rhydb
 
 import mutstore
 from mutstore.query.cohort import Cohort
-from mutstore.query.language.queries import parse, variant_or_combination
+from mutstore.query.language.combinations import variant_or_combination
+from mutstore.query.language.queries import parse
 from mutstore.query.language.syntax_tree import And, FieldComparison, MutationTerm, Not
 from mutstore.query.selection import Selection
 from tests.builders import counts, mutated, new_store, other_base, write_fasta, write_sheet

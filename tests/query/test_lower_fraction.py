@@ -245,7 +245,7 @@ def test_few_variants_of_the_index_are_kept_and_verify_checks_them(tmp_path, mon
             for amino_acids in (False, True):
                 store.mutations(min_fraction=fraction, min_depth=depth, amino_acids=amino_acids)
         assert len(list((tmp_path / "cache").rglob("depth-*"))) == 4
-        assert len({space.threshold for space in index_of(store._snapshot())._shards}) == 4
+        assert len({key.threshold for key in index_of(store._snapshot())._shards}) == 4
         assert list(store.verify()) == []
         with monkeypatch.context() as patch:
             patch.setattr(

@@ -21,9 +21,9 @@ from mutstore.query.analyses.depth import CoveredCounts, StoredDepth
 from mutstore.query.analyses.frequency import frequency
 from mutstore.query.analyses.genome_view import GenomeView, commonest, genome_view
 from mutstore.query.analyses.history import versions
+from mutstore.query.chosen_samples import select_among
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import carried_alleles
-from mutstore.query.selection import select_among
 from mutstore.query.variants import variant_name
 from mutstore.reads.depth.regions import parse_thresholds
 from mutstore.web.api import parameters

@@ -6,7 +6,7 @@ from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import AlleleScope, carried_alleles, counts_of
-from mutstore.query.sources.index.index import spaces_of
+from mutstore.query.sources.index.index import shard_keys
 from mutstore.query.variants import stored_placements
 from mutstore.web.lapis.deleted_positions import deleted_positions
 
@@ -22,17 +22,17 @@ class ChangeCount(NamedTuple):
 
 def changed_bases(cohort: Cohort, min_frequency: float) -> list[ChangeCount]:
     reference = cohort.snapshot.reference
-    found = {
+    by_contig = {
         contig: [(at, "-", count, among) for at, count, among in deleted_positions(cohort, contig, min_frequency)]
         for contig in reference.lengths
     }
     for allele, count, among in carried_alleles(cohort, AlleleScope(), min_frequency):
         if isinstance(allele, Mutation) and allele.kind is MutationKind.MUT:
-            found[allele.contig].append((allele.position, allele.bases, count, among))
+            by_contig[allele.contig].append((allele.position, allele.bases, count, among))
     return [
         ChangeCount(contig, position, reference.fetch(contig, position, position), new, count, among)
-        for contig, own in found.items()
-        for position, new, count, among in sorted(own)
+        for contig, changes in by_contig.items()
+        for position, new, count, among in sorted(changes)
     ]
 
 
@@ -52,16 +52,16 @@ def counted_insertions(cohort: Cohort, of_codons: bool) -> list[ChangeCount]:
     """Each under its leftmost placement."""
     snapshot = cohort.snapshot
     leftmost: dict[Mutation, None] = {}
-    for space in spaces_of(snapshot, of_codons, cohort.threshold):
-        calls = cohort.shards([space])[0].allele_list[0]
-        stored = calls.where(calls.table["kind"] == MutationKind.INS).on(space.contig)
+    for key in shard_keys(snapshot, of_codons, cohort.threshold):
+        calls = cohort.shards([key])[0].allele_list[0]
+        stored = calls.where(calls.table["kind"] == MutationKind.INS).on(key.contig)
         leftmost |= dict.fromkeys(sorted(stored_placements(snapshot, call.mutation, of_codons)[0] for call in stored))
-    subjects = [AminoAcidChange.at(snapshot.annotation, allele) if of_codons else allele for allele in leftmost]
-    carriers, covered, _ = (counts.sum(axis=1).tolist() for counts in counts_of(cohort, subjects))
+    variants = [AminoAcidChange.at(snapshot.annotation, allele) if of_codons else allele for allele in leftmost]
+    carriers, covered, _ = (counts.sum(axis=1).tolist() for counts in counts_of(cohort, variants))
     return [
-        ChangeCount(own.protein.name, own.codon, "", own.residues, count, among)
-        if isinstance(own, AminoAcidChange)
-        else ChangeCount(own.contig, own.position, "", own.bases, count, among)
-        for own, count, among in zip(subjects, carriers, covered, strict=True)
+        ChangeCount(insertion.protein.name, insertion.codon, "", insertion.residues, count, among)
+        if isinstance(insertion, AminoAcidChange)
+        else ChangeCount(insertion.contig, insertion.position, "", insertion.bases, count, among)
+        for insertion, count, among in zip(variants, carriers, covered, strict=True)
         if count
     ]

@@ -1,14 +1,12 @@
-"""Counts deletions one position at a time, as the subject `21765-` does, but for all positions at once."""
+"""Counts deletions one position at a time, as the query `21765-` does, but for all positions at once."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
-from mutstore.genome.calls import reaches
 from mutstore.genome.mutation import MutationKind
 from mutstore.query.cohort import Cohort
 from mutstore.query.sources.index.shard import CallBlock, Shard
@@ -28,38 +26,36 @@ class _Stretches(NamedTuple):
     unread: NDArray[np.bool_]
 
 
-_kept: WeakKeyDictionary[Shard, _Stretches] = WeakKeyDictionary()
-
-
 def deleted_positions(cohort: Cohort, contig: str, min_frequency: float) -> Iterator[tuple[int, int, int]]:
     """The position, count and covered of each that is deleted often enough."""
     reference = cohort.snapshot.reference
     bounds = [reference.bounds(contig, region) for region in reference.regions(contig)]
-    shards = cohort.shards([cohort.space_at(contig, first, False) for first, _ in bounds])
+    shards = cohort.shards([cohort.shard_key_at(contig, first, False) for first, _ in bounds])
     if len(shards) > 1:
-        held = _stretches(shards)
+        deleted = _stretches(shards)
     else:
-        held = _kept[shards[0]] = _kept.get(shards[0]) or _stretches(shards)
-    own = cohort.as_one.of_entry[held.entries] >= 0
-    carries = own & reaches(held.fractions, cohort.selection.min_fraction)
-    found = 0
+        deleted = shards[0].memo["deletions"] = shards[0].memo.get("deletions") or _stretches(shards)
+    in_cohort = cohort.as_one.of_entry[deleted.entries] >= 0
+    carries = in_cohort & cohort.selection.carrier_rule.is_reached_by(deleted.fractions)
+    listed = 0
     for (first, last), shard in zip(bounds, shards, strict=True):
-        counts = _depth(held, carries, first, last)
+        counts = _depth(deleted, carries, first, last)
         offsets = np.flatnonzero(counts)
         positions, counts = offsets + first, counts[offsets]
         covered = shard.read_counts(positions, positions, cohort.as_one)[:, 0]
-        covered = covered + _depth(held, own & held.unread, first, last)[offsets]
+        covered = covered + _depth(deleted, in_cohort & deleted.unread, first, last)[offsets]
         enough = counts / covered >= min_frequency
-        if (found := found + int(enough.sum())) > MOST_DELETED_POSITIONS:
+        if (listed := listed + int(enough.sum())) > MOST_DELETED_POSITIONS:
             raise UsageError(f"over {MOST_DELETED_POSITIONS:,} positions are deleted. Ask for a higher proportion")
         yield from zip(*(column[enough].tolist() for column in (positions, counts, covered)), strict=True)
 
 
-def _depth(held: _Stretches, chosen: NDArray[np.bool_], first: int, last: int) -> NDArray[np.int64]:
+def _depth(deleted: _Stretches, chosen: NDArray[np.bool_], first: int, last: int) -> NDArray[np.int64]:
     """How many of the chosen stretches lie over each position."""
     size = last - first + 1
     begun, ended = (
-        np.bincount((edges[chosen] - first).clip(0, size), minlength=size + 1) for edges in (held.starts, held.ends)
+        np.bincount((edges[chosen] - first).clip(0, size), minlength=size + 1)
+        for edges in (deleted.starts, deleted.ends)
     )
     return np.cumsum(begun - ended)[:-1]
 
@@ -90,14 +86,18 @@ def _deletions(block: CallBlock) -> Iterator[NDArray[np.int64]]:
         at = np.arange(sizes.sum()) + np.repeat(offsets[rows] - (np.cumsum(sizes) - sizes), sizes)
         fractions = arrays["other_fractions"][at].clip(0) if kind == "other" else 1.0
         read = arrays["other_read"][at] if kind == "other" else 1
-        entries, own = arrays[f"{kind}_owners"][at].astype(np.int64) + block.first, np.repeat(rows, sizes)
-        yield _rows(entries, alleles.table["position"][own], stops[own] + 1, np.rint(fractions * _WHOLE), read)
+        entries, allele_rows = arrays[f"{kind}_owners"][at].astype(np.int64) + block.first, np.repeat(rows, sizes)
+        yield _rows(
+            entries, alleles.table["position"][allele_rows], stops[allele_rows] + 1, np.rint(fractions * _WHOLE), read
+        )
 
 
 def _unread(block: CallBlock, entries: NDArray[np.int64]) -> NDArray[np.int64]:
     owners = block.arrays["unread_owners"].astype(np.int64) + block.first
-    own = np.isin(owners, entries)
-    return _rows(owners[own], block.arrays["unread_starts"][own], block.arrays["unread_stops"][own] + 1, 0, 1)
+    is_wanted = np.isin(owners, entries)
+    return _rows(
+        owners[is_wanted], block.arrays["unread_starts"][is_wanted], block.arrays["unread_stops"][is_wanted] + 1, 0, 1
+    )
 
 
 def _rows(*columns: Any) -> NDArray[np.int64]:

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.genome.protein_notation import QueriedVariant
-from mutstore.query.classify import carrier_status
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import counts_of
+from mutstore.query.evidence import carrier_status
 from mutstore.query.language.fields import field_of
 from mutstore.query.language.mutation_terms import resolve_term
 from mutstore.query.language.queries import matches

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from mutstore.genome.annotation import Annotation, Protein
-from mutstore.genome.calls import reaches
 from mutstore.genome.mutation import IUPAC, MutationKind
 from mutstore.genome.part import SamplePart
 from mutstore.genome.pieces import Layer, unpack_sequence
@@ -25,7 +24,7 @@ def reference_residues(annotation: Annotation, protein: Protein) -> str:
 
 class SampleSequences:
     def __init__(self, snapshot: Snapshot, selection: Selection, record: SampleRecord) -> None:
-        self._snapshot, self._record, self._least = snapshot, record, selection.min_fraction
+        self._snapshot, self._record, self._rule = snapshot, record, selection.carrier_rule
         self._proteins = SampleProteins(snapshot, record)
         self._translated: dict[str, str] = {}
 
@@ -60,18 +59,18 @@ class SampleSequences:
 
     def _written_over(self, letters: bytearray, parts: Iterable[SamplePart], codes: dict[str, str]) -> str:
         """Each position shows what the sample counts as carrying, and a code where that is several letters."""
-        held: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+        by_position: defaultdict[int, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
         for part in parts:
             for start, stop in part.unread.tolist():
                 letters[start : stop + 1] = codes[""].encode() * (stop - start + 1)
             for position, kind, allele, fraction, _ in part.calls.table.tolist():
                 if kind == MutationKind.MUT:
-                    held[position][chr(allele)] += fraction
+                    by_position[position][chr(allele)] += fraction
                 elif kind == MutationKind.DEL:
                     for deleted in range(position, position + allele):
-                        held[deleted]["-"] += fraction
-        for position, own in held.items():
-            shown = [letter for letter, fraction in own.items() if reaches(fraction, self._least)]
-            if shown := shown or [letter for letter, fraction in own.items() if not fraction]:
+                        by_position[deleted]["-"] += fraction
+        for position, fractions in by_position.items():
+            shown = [letter for letter, fraction in fractions.items() if self._rule.is_reached_by(fraction)]
+            if shown := shown or [letter for letter, fraction in fractions.items() if not fraction]:
                 letters[position] = ord(shown[0] if len(shown) == 1 else codes.get("".join(sorted(shown)), codes[""]))
         return letters.decode()

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
-from mutstore.query.classify import carrier_status
 from mutstore.query.cohort import Cohort
+from mutstore.query.evidence import carrier_status
 from mutstore.query.field_types import FieldType
+from mutstore.query.language.combinations import Combination, variant_or_combination
 from mutstore.query.language.fields import field_of
-from mutstore.query.language.queries import Combination, variant_or_combination
 from mutstore.query.language.syntax_tree import LONGEST_QUERY, MOST_TERMS, as_term, quoted
 from mutstore.query.notes import n_samples
 from mutstore.query.periods import next_period, period_name, period_start
@@ -58,13 +58,13 @@ class PointSamples(SampleList):
             self._terms.append(None)
             said.append(point.among.words)
         if point.mutation is not None:
-            subject = variant_or_combination(snapshot, point.mutation)
-            if isinstance(subject, Combination):
-                name, term, carriage = subject.name, None, subject.carrier_status(cohort)
+            variant = variant_or_combination(snapshot, point.mutation)
+            if isinstance(variant, Combination):
+                name, term, status = variant.name, None, variant.carrier_status(cohort)
             else:
-                name, carriage = variant_name(snapshot, subject), carrier_status(cohort, subject)
+                name, status = variant_name(snapshot, variant), carrier_status(cohort, variant)
                 term = as_term(name) if point.state == "carrier" else None
-            chosen &= dict(zip(STATES, (*carriage, ~carriage.covered), strict=True))[point.state]
+            chosen &= dict(zip(STATES, (*status, ~status.covered), strict=True))[point.state]
             self._terms.append(term)
             said.append(f"{_STATES[point.state]} {name}")
         if by and point.period:
@@ -98,7 +98,7 @@ class PointSamples(SampleList):
         if self._by and self._period:
             start, end = period_start(self._period), period_start(next_period(self._period, self._by)) - timedelta(1)
             first, last = max(first or start, start), min(last or end, end)
-        where = " & ".join([f"({selection.where})"] * bool(selection.where) + terms)
+        where = " & ".join([f"({selection.where})", *terms] if selection.where else terms)
         options = {"date_from": first, "date_to": last, "where": where, "one_per": selection.one_per}
         return {name: str(value) for name, value in options.items() if value}
 

@@ -12,7 +12,7 @@ import numpy as np
 from mutstore.errors import UsageError
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import AlleleScope, carried_alleles
-from mutstore.query.language.queries import Combination, variant_or_combination
+from mutstore.query.language.combinations import Combination, variant_or_combination
 from mutstore.query.language.syntax_tree import as_term
 from mutstore.query.selection import Selection
 from mutstore.query.sources.index.index import index_of
@@ -141,8 +141,8 @@ def _whole_name(snapshot: Snapshot, typed: str) -> str | None:
     """The exact name, if what was typed is already a whole mutation."""
     with suppress(UsageError):
         if typed and snapshot.reference.lengths:
-            subject = variant_or_combination(snapshot, typed)
-            return None if isinstance(subject, Combination) else variant_name(snapshot, subject)
+            variant = variant_or_combination(snapshot, typed)
+            return None if isinstance(variant, Combination) else variant_name(snapshot, variant)
     return None
 
 

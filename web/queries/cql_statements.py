@@ -1,43 +1,36 @@
 """The CQL that gives one mutation's frequency, as docs/cql.md explains it."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date, timedelta
-from weakref import WeakKeyDictionary
 
 from mutstore.genome.dates import Precision
 from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.protein_notation import AminoAcidChange
-from mutstore.query.language.queries import Combination, variant_or_combination
-from mutstore.query.planner import has_threshold
+from mutstore.query.language.combinations import Combination, variant_or_combination
+from mutstore.query.planner import slices_can_answer
 from mutstore.query.selection import Selection
 from mutstore.query.sources.index.index import index_of
-from mutstore.query.sources.index.ledger import Ledger
 from mutstore.query.variants import stored_form, stored_placements
 from mutstore.store.snapshot import Snapshot
 
 _MOST_LISTED = 100  # keys or bins in one statement
 _FINE_ENOUGH = {"day": 1, "week": 1, "month": 2, "year": 3, None: 4}  # how many of the precisions, from the finest
 
-_years: WeakKeyDictionary[Ledger, dict[Precision, list[int]]] = WeakKeyDictionary()
-
 
 def frequency_statements(snapshot: Snapshot, text: str, selection: Selection, by: str | None) -> list[str] | None:
     """For all periods together. None unless the sliced tables alone can tell."""
-    if selection.where or selection.one_per or selection.include_mixed or not snapshot.is_newest:
+    if selection.include_mixed or not slices_can_answer(snapshot, selection):
         return None
-    if has_threshold(snapshot, selection):
+    variant, annotation = variant_or_combination(snapshot, text), snapshot.annotation
+    if isinstance(variant, Combination):
         return None
-    subject, annotation = variant_or_combination(snapshot, text), snapshot.annotation
-    if isinstance(subject, Combination):
-        return None
-    allele = stored_form(annotation, subject)
+    allele = stored_form(annotation, variant)
     if not isinstance(allele, Mutation):
         return None
-    placements = stored_placements(snapshot, allele, isinstance(subject, AminoAcidChange))
-    if isinstance(subject, AminoAcidChange):
+    placements = stored_placements(snapshot, allele, isinstance(variant, AminoAcidChange))
+    if isinstance(variant, AminoAcidChange):
         keys = [AminoAcidChange.at(annotation, placed).key(annotation) for placed in placements]
-        owner, start = f"gene = {_quoted(subject.protein.gene.name)}", subject.protein.offset + subject.codon
+        owner, start = f"gene = {_quoted(variant.protein.gene.name)}", variant.protein.offset + variant.codon
         calls, unread, bins = f"aa_mutations\nWHERE {owner}", f"aa_unread\nWHERE {owner}", []
     else:
         keys = [placed.key(snapshot.reference) for placed in placements]
@@ -51,7 +44,8 @@ def frequency_statements(snapshot: Snapshot, text: str, selection: Selection, by
     at_site = f"start <= {start + allele.stop - allele.position} AND stop >= {start} ALLOW FILTERING;"
     statements = []
     for whose, rows in _slices(snapshot, selection, by):
-        whose += f", all {by}s together" * bool(by)
+        if by:
+            whose += f", all {by}s together"
         if allele.kind is MutationKind.MUT:
             statements += [
                 f"-- Count, {whose}\nSELECT count(*) FROM {calls} AND {rows}\n  AND {enough} ALLOW FILTERING;",
@@ -73,7 +67,7 @@ def frequency_statements(snapshot: Snapshot, text: str, selection: Selection, by
 def _slices(snapshot: Snapshot, selection: Selection, by: str | None) -> Iterator[tuple[str, str]]:
     """For each precision in use, the samples whose date lies wholly in the window and in one period."""
     first, last = selection.first, selection.last
-    in_use = _years_in_use(index_of(snapshot).ledger)
+    in_use = index_of(snapshot).ledger.calendar.years
     for precision in list(Precision)[: _FINE_ENOUGH[by]]:
         if precision is Precision.NONE:
             if precision in in_use and not first and not last:
@@ -94,15 +88,6 @@ def _start_of(day: date, precision: Precision) -> date:
     if precision is Precision.DAY:
         return day
     return day.replace(day=1, month=1 if precision is Precision.YEAR else day.month)
-
-
-def _years_in_use(ledger: Ledger) -> dict[Precision, list[int]]:
-    if ledger not in _years:
-        years: defaultdict[Precision, set[int]] = defaultdict(set)
-        for first, precision in ledger.dates:
-            years[precision].add(first.year)
-        _years[ledger] = {precision: sorted(own) for precision, own in years.items()}
-    return _years[ledger]
 
 
 def _among(column: str, values: list[str]) -> str:

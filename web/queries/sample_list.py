@@ -48,7 +48,7 @@ class SampleList(PagedTable):
         if column == "sample":
             return ledger.name_ranks[samples.entries]
         if column == "date":
-            return np.where(ledger.undated, np.nan, ledger.first_days)[samples.date_numbers]
+            return np.where(ledger.calendar.undated, np.nan, ledger.calendar.first_days)[samples.date_numbers]
         if column == "assumed_read":
             return samples.loaded(column).astype(np.int8)
         field = self._fields[column]

@@ -16,8 +16,9 @@ from mutstore.genome.notation import SiteState, deleted_span
 from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant, in_single_letters, level_prefix
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import counts_of
+from mutstore.query.language.combinations import Combination, variant_or_combination
 from mutstore.query.language.mutation_terms import resolve_term
-from mutstore.query.language.queries import Combination, parse, variant_or_combination
+from mutstore.query.language.queries import parse
 from mutstore.query.language.syntax_tree import MutationTerm, as_term, check_length, terms_of
 from mutstore.query.selection import Selection
 from mutstore.query.variants import variant_name, variant_named

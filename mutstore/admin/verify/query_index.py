@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mutstore.query.sources.index.building import DETAILS, Space, TileBuilder, TileTask
+from mutstore.query.sources.index.building import DETAILS, ShardKey, TileBuilder, TileTask
 from mutstore.query.sources.index.details import SampleDetails, merge_details
-from mutstore.query.sources.index.index import epoch_folder, folder_name, spaces_of, threshold_in, thresholds_kept
+from mutstore.query.sources.index.index import epoch_folder, folder_name, shard_keys, threshold_in, thresholds_kept
 from mutstore.query.sources.index.ledger import Ledger, ledger_tile
 from mutstore.query.sources.index.shard import merge_blocks
 from mutstore.query.sources.index.tiles import Tile, TileFile, TileSeries, TileSubject
@@ -46,7 +46,7 @@ def check_index(snapshot: Snapshot, findings: AuditFindings) -> None:
             task = TileTask(first, ledger.revisions(slice(first, stop)), repeats[first:stop])
             for start in range(0, len(files), _KINDS_AT_ONCE):
                 for kind in _wrong_kinds(snapshot.at(version), task, files[start : start + _KINDS_AT_ONCE]):
-                    what = f"calls on {kind.contig}" if isinstance(kind, Space) else "metadata"
+                    what = f"calls on {kind.contig}" if isinstance(kind, ShardKey) else "metadata"
                     findings.add(PLACE, "wrong file", f"the {what} of entries {first + 1} to {stop}")
             advance(done / len(groups))
 
@@ -56,16 +56,16 @@ def _kinds(snapshot: Snapshot, folder: Path) -> Iterator[tuple[Path, int, TileSu
     yield folder / "main", snapshot.version, DETAILS
     for threshold in (None, *thresholds_kept(folder)):
         root = folder / folder_name(threshold)
-        yield from ((root, snapshot.version, space) for space in spaces_of(snapshot, False, threshold))
+        yield from ((root, snapshot.version, key) for key in shard_keys(snapshot, False, threshold))
         for number in {version.annotation: version.number for version in snapshot.log}.values():
-            yield from ((root, number, space) for space in spaces_of(snapshot.at(number), True, threshold))
+            yield from ((root, number, key) for key in shard_keys(snapshot.at(number), True, threshold))
 
 
 def _wrong_kinds(
     snapshot: Snapshot, task: TileTask, files: Sequence[tuple[TileSeries, TileFile]]
 ) -> Iterator[TileSubject]:
     kinds = [run.kind for run, _ in files]
-    built = TileBuilder(snapshot, [kind for kind in kinds if isinstance(kind, Space)], DETAILS in kinds)(task)
+    built = TileBuilder(snapshot, [kind for kind in kinds if isinstance(kind, ShardKey)], DETAILS in kinds)(task)
     for run, file in files:
         merge = merge_details if run.kind == DETAILS else merge_blocks
         right = reduce(merge, (tile for kind, tile in built if kind == run.kind))

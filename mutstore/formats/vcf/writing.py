@@ -1,4 +1,4 @@
-"""JOINED."""
+"""Writes stored calls as VCF text. `export` and the subsets of loaded samples both use it."""
 
 from collections.abc import Iterable, Sequence
 from typing import TextIO
@@ -11,6 +11,7 @@ from mutstore.genome.calls import NO_DEPTH
 from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.reference import Reference
 
+# VCF allows only ACGTN. Its own advice, A for R, would give R100A the same REF and ALT, and bcftools refuses it.
 _IUPAC_AS_N = str.maketrans(dict.fromkeys("RYSWKMBDHV", "N"))
 
 

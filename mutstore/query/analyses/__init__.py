@@ -1,1 +1,1 @@
-"""JOINED: say what this folder holds."""
+"""One module for each question that users ask, and the statistics that they share."""

@@ -86,10 +86,10 @@ def sides_of(
 ) -> tuple[list[Cohort], list[str]]:
     """The samples of A and of B, and what each is in words. `everyone` is the selection before `one_per`."""
     sides = [side and _side(everyone, side, notes) for side in (a, b)]
-    given = [side for side in sides if side]
-    if not given:
+    described = [side for side in sides if side]
+    if not described:
         raise UsageError("say what to compare: `a=QUERY`, or a period with `a_from=` and `a_to=`. B is then the rest")
-    first, second = (side or _Side(given[0].outside, given[0].inside, "the rest") for side in sides)
+    first, second = (side or _Side(described[0].outside, described[0].inside, "the rest") for side in sides)
     masks = _apart(first, second, notes)
     names, unfiltered = everyone.names(), replace(selection, where=None)
     cohorts = [Cohort(everyone.snapshot, unfiltered, among=compress(names, mask)) for mask in masks]
@@ -99,9 +99,9 @@ def sides_of(
 
 def _side(everyone: Cohort, side: Selection, notes: list[str]) -> _Side:
     matching = matches(everyone, side.where, notes) if side.where else np.ones(len(everyone), bool)
-    dates = everyone.index.ledger.dates
-    within = np.array([side.period_of(date) is not None for date in dates], bool)[everyone.date_numbers]
-    perhaps = np.array([side.may_hold(date) for date in dates], bool)[everyone.date_numbers]
+    placement = side.place(everyone.index.ledger.calendar)
+    within = (placement.numbers >= 0)[everyone.date_numbers]
+    perhaps = placement.may_be_inside[everyone.date_numbers]
     words = [side.where, side.first and f"from {side.first}", side.last and f"to {side.last}"]
     return _Side(matching & within, ~(matching & perhaps), " ".join(str(word) for word in words if word))
 

@@ -21,8 +21,9 @@ from mutstore.genome.mutation import MutationKind
 from mutstore.genome.notation import Region
 from mutstore.genome.pieces import Layer
 from mutstore.genome.reference import region_of
+from mutstore.query.chosen_samples import SelectedNames
 from mutstore.query.notes import n_samples
-from mutstore.query.selection import SelectedNames, Selection
+from mutstore.query.selection import Selection
 from mutstore.query.sources.min_depth import apply_min_depth, read_stretches, spans_of
 from mutstore.query.sources.stored_depth import SampleDepth, has_stored_depth
 from mutstore.query.threshold import InputCounts, threshold_notes, threshold_of
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
     import pyarrow
 
 
-# JOINED: Answers that run along a region, once for each sample or period.
+# Answers that run along a region, once for each sample or period.
 
 
 def shaped(shape: DepthShape, region: Region, stream: Iterable[DepthRuns]) -> Iterator[TrackRows]:
@@ -95,9 +96,9 @@ def depth_blocks(snapshot: Snapshot, names: Sequence[str], region: Region | None
         schema, lengths = arrow_schema(BLOCK_COLUMNS), snapshot.reference.lengths
         for record in snapshot.records(names):
             for contig in dict.fromkeys(piece.contig for piece in record.pieces if piece.layer is Layer.DEPTH):
-                wanted, start, stop = region or (contig, 1, lengths[contig])
+                asked_contig, start, stop = region or (contig, 1, lengths[contig])
                 start, stop = max(start, 1), min(stop, lengths[contig])
-                if contig != wanted or max(start, stop) > lengths[contig] or stop < 1:
+                if contig != asked_contig or max(start, stop) > lengths[contig] or stop < 1:
                     continue
                 depth = SampleDepth(snapshot, record, contig)
                 first, last = depth.block_end(start, -1), depth.block_end(stop, 1)
@@ -185,7 +186,7 @@ class StoredDepth:
         return TrackTable(shape, {"sample": str, **values}, tracks, self.notes, self._snapshot.version)
 
 
-# JOINED: Counts over many samples.
+# Counts over many samples.
 
 
 class ValueCounter:
@@ -215,7 +216,7 @@ class ValueCounter:
         return np.asarray(np.append(0, np.cumsum(counts))[values.searchsorted(limits.astype(np.uint64))])
 
 
-# JOINED: How many samples were read at each site of a region, in each period.
+# How many samples were read at each site of a region, in each period.
 
 
 _PERIOD_SHIFT = 33  # a period's number stands above any position

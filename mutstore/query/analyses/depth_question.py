@@ -1,16 +1,14 @@
-"""What `mutstore depth` is asked, and which answer that calls for."""
+"""What `depth` is asked, and which answer that calls for."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
-from mutstore.charts.depth import covered_chart, depth_chart
 from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError
-from mutstore.formats.chart import check_chart_path, save_chart
 from mutstore.genome.notation import Region
 from mutstore.options import PERIODS
 from mutstore.query.analyses.depth import CoveredCounts, StoredDepth, TrackTable
-from mutstore.query.selection import Selection, select_among
+from mutstore.query.chosen_samples import select_among
+from mutstore.query.selection import Selection
 from mutstore.reads.depth.shapes import DepthShape
 from mutstore.store.snapshot import Snapshot
 
@@ -25,7 +23,8 @@ class DepthQuestion:
     thresholds: list[int] | None
     by: str | None
 
-    def answer(self, snapshot: Snapshot, plot: Path | None, progress: Progress) -> TrackTable:
+    def answer(self, snapshot: Snapshot, progress: Progress) -> tuple[TrackTable, StoredDepth | CoveredCounts]:
+        """The table, and what its chart is drawn from."""
         shape, min_depth = DepthShape.of(self.type, self.window, zeros=True), self.selection.min_depth
         summarised = not self.by and self.type in (None, "windows")
         if self.by not in (None, *PERIODS, "all"):
@@ -33,20 +32,14 @@ class DepthQuestion:
         if self.thresholds is not None and not summarised:
             hint = "With `by=`, use `min_depth=`" if self.by else "Leave out `type=`, or use `window=SIZE`"
             raise UsageError(f"`thresholds=` applies to a sample's summary of the region or of windows. {hint}")
-        if plot:
-            check_chart_path(plot)
         chosen = select_among(snapshot, self.selection, self.names, None if self.by == "all" else self.by)
         if self.by:
             covered = CoveredCounts(snapshot, chosen, self.region, self.selection, progress)
-            if plot:
-                save_chart(covered_chart(covered.cells(), self.by), plot)
-            return covered.table(shape)
+            return covered.table(shape), covered
 
         stored = StoredDepth(snapshot, chosen, self.region)
         if min_depth is not None and (self.thresholds is not None or not summarised):
             stored.notes.append("`min_depth=` changes nothing here: depths are given as they were counted.")
         thresholds = [min_depth or max(snapshot.settings.min_depth, 1)] if self.thresholds is None else self.thresholds
         table = stored.summaries(self.window, thresholds) if summarised else stored.rows(shape)
-        if plot:
-            save_chart(depth_chart(stored.points(), stored.notes), plot)
-        return table
+        return table, stored

@@ -16,26 +16,25 @@ from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import left_aligned, placements
 from mutstore.genome.notation import NucleotideSite, SiteState
 from mutstore.genome.protein_notation import AminoAcidChange, printed_name
+from mutstore.query.chosen_samples import select_names, selected_records
+from mutstore.query.classify import CarrierRule
 from mutstore.query.notes import n_samples
-from mutstore.query.selection import Selection, select_names, selected_records
+from mutstore.query.selection import Selection
 from mutstore.query.sources.proteins import SampleCodon, SampleProteins
 from mutstore.query.threshold import threshold_of
 from mutstore.query.variants import residue_placements, stored_form, variant_named
 from mutstore.store.snapshot import Snapshot
-
-# JOINED: Which codons the stored samples have at a few sites, from their records.
-
 
 DELETED, REMADE = "---", "indel"  # what stands for a codon that an indel removed, or spelled anew
 
 _NEAR = 300  # bases; in a repeat, an indel may lie this far from the codon that it is named after
 
 
-class CodonCounts:
+class CodonTally:
     """At one site. Each sample is read, ambiguous (IUPAC codes) or unread there."""
 
-    def __init__(self, site: CodonSite, selection: Selection) -> None:
-        self.site, self._selection = site, selection
+    def __init__(self, site: CodonSite, rule: CarrierRule) -> None:
+        self.site, self._rule = site, rule
         self.samples: Counter[str] = Counter(read=0, ambiguous=0, unread=0)
         self.counts: Counter[str | Mutation] = Counter()  # of codons and indels
         self.mixed: Counter[str | Mutation] = Counter()
@@ -43,19 +42,17 @@ class CodonCounts:
 
     def add(self, codons: dict[str, float], indels: dict[Mutation, float]) -> None:
         self.samples["read" if any(codons.values()) else "ambiguous" if codons else "unread"] += 1
-        held: list[tuple[str | Mutation, float]] = [*codons.items(), *indels.items()]
-        for allele, fraction in held:
-            carries = self._carries(fraction)
-            self.counts[allele] += carries or self._selection.include_mixed
-            self.mixed[allele] += not carries
-        if len(codons) > 1 and not self._selection.include_mixed:
+        alleles: list[tuple[str | Mutation, float]] = [*codons.items(), *indels.items()]
+        for allele, fraction in alleles:
+            self.counts[allele] += self._rule.counts(fraction)
+            self.mixed[allele] += not self._rule.is_reached_by(fraction)
+        if len(codons) > 1:
             shares = defaultdict(list)
             for triplet in codons.keys() - {DELETED, REMADE}:
                 shares[self.site.residue(triplet)].append(codons[triplet])
-            self.pooled.update(r for r, own in shares.items() if self._carries(sum(own)) > self._carries(max(own)))
-
-    def _carries(self, fraction: float) -> bool:
-        return reaches(fraction, self._selection.min_fraction)
+            for residue, fractions in shares.items():
+                if self._rule.counts(sum(fractions)) and not self._rule.counts(max(fractions)):
+                    self.pooled[residue] += 1
 
     def commonest(self) -> list[str | Mutation]:
         return sorted(self.counts, key=lambda allele: (-self.counts[allele], -self.mixed[allele], str(allele)))
@@ -63,12 +60,12 @@ class CodonCounts:
 
 def seen_codons(
     snapshot: Snapshot, selection: Selection, sites: Sequence[CodonSite], progress: Progress
-) -> tuple[list[CodonCounts], list[str]]:
+) -> tuple[list[CodonTally], list[str]]:
     """The sites are of one contig. Also returns the notes."""
     annotation, chosen = snapshot.annotation, select_names(snapshot, selection)  # refuses a bad query in any case
     if not sites:
         return [], []
-    seen, contig = [CodonCounts(site, selection) for site in sites], sites[0].protein.gene.contig
+    seen, contig = [CodonTally(site, selection.carrier_rule) for site in sites], sites[0].protein.gene.contig
     positions = [position for site in sites for position in site.positions]
     first, last = min(positions) - _NEAR, max(positions) + _NEAR
     bearing = cache(lambda indel: _bearing(annotation, indel))
@@ -97,22 +94,22 @@ def _codons(sample: ContigSample, site: CodonSite, codon: SampleCodon, taken: fl
     spelled = {triplet: share for triplet, share in possible.items() if site.residue(triplet) in codon.residues}
     if spelled and not any(spelled.values()) and not taken:
         return spelled
-    found = {triplet: min(fraction, 1 - taken) for triplet, fraction in spelled.items() if triplet != site.bases}
-    found[site.bases] = min(spelled.get(site.bases, 0), 1 - taken - sum(found.values()))
-    found[DELETED] = codon.residues.get("-", 0)
-    found[REMADE] = taken - found[DELETED]
-    return {triplet: share for triplet, share in found.items() if reaches(share, least)}
+    shares = {triplet: min(fraction, 1 - taken) for triplet, fraction in spelled.items() if triplet != site.bases}
+    shares[site.bases] = min(spelled.get(site.bases, 0), 1 - taken - sum(shares.values()))
+    shares[DELETED] = codon.residues.get("-", 0)
+    shares[REMADE] = taken - shares[DELETED]
+    return {triplet: share for triplet, share in shares.items() if reaches(share, least)}
 
 
 def _indels_at(
     place: int, indels: Iterable[tuple[Mutation, float]], bearing: Callable[[Mutation], tuple[Mutation, set[int]]]
 ) -> dict[Mutation, float]:
-    found: defaultdict[Mutation, float] = defaultdict(float)
+    fractions: defaultdict[Mutation, float] = defaultdict(float)
     for indel, fraction in indels:
         leftmost, places = bearing(indel)
         if place in places:
-            found[leftmost] += fraction
-    return found
+            fractions[leftmost] += fraction
+    return fractions
 
 
 def _bearing(annotation: Annotation, indel: Mutation) -> tuple[Mutation, set[int]]:
@@ -131,11 +128,11 @@ Entry = dict[str, Any]
 
 def explain(snapshot: Snapshot, text: str, selection: Selection, progress: Progress) -> Entry:
     annotation = snapshot.annotation
-    subject = variant_named(snapshot, text)
-    if isinstance(subject, AminoAcidChange):
-        contig, (answer, places, notes) = subject.protein.gene.contig, _of_amino_acid(annotation, subject)
+    variant = variant_named(snapshot, text)
+    if isinstance(variant, AminoAcidChange):
+        contig, (answer, places, notes) = variant.protein.gene.contig, _of_amino_acid(annotation, variant)
     else:
-        contig, (answer, places, notes) = subject.contig, _of_nucleotides(annotation, subject)
+        contig, (answer, places, notes) = variant.contig, _of_nucleotides(annotation, variant)
     if len(places) > MOST_CODONS:
         notes.append(f"Only the first {MOST_CODONS} of {len(places):,} codons are counted. Ask for others by name.")
     sites = [CodonSite.at(annotation, contig, place) for place in places[:MOST_CODONS]]
@@ -145,20 +142,20 @@ def explain(snapshot: Snapshot, text: str, selection: Selection, progress: Progr
     return answer | {"codons": codons, "version": snapshot.version, "notes": notes + of_samples}
 
 
-def _of_nucleotides(annotation: Annotation, subject: Mutation | NucleotideSite) -> tuple[Entry, list[int], list[str]]:
+def _of_nucleotides(annotation: Annotation, variant: Mutation | NucleotideSite) -> tuple[Entry, list[int], list[str]]:
     """The answer so far, the places of its codons, and notes."""
     reference = annotation.reference
-    contig, position = subject.contig, subject.position
+    contig, position = variant.contig, variant.position
     key, others, notes = None, [], []
-    if isinstance(subject, Mutation):
-        key, mutations, stop = subject.key(reference), [subject], subject.stop
-        others = [printed_name(annotation, other) for other in placements(reference, subject)][1:]
+    if isinstance(variant, Mutation):
+        key, mutations, stop = variant.key(reference), [variant], variant.stop
+        others = [printed_name(annotation, other) for other in placements(reference, variant)][1:]
     else:
-        bases = BASES.replace(reference.fetch(contig, position, position), "") * (subject.state is SiteState.CHANGED)
+        bases = BASES.replace(reference.fetch(contig, position, position), "") * (variant.state is SiteState.CHANGED)
         mutations, stop = [Mutation.substitution(contig, position, base) for base in bases], position
     if len(others) > MOST_SPELLINGS:
         notes.append(f"Only the first {MOST_SPELLINGS} of its {len(others):,} other placements are listed.")
-    found = [(mutation, each) for mutation in mutations for each in consequences(annotation, [mutation])]
+    outcomes = [(mutation, each) for mutation in mutations for each in consequences(annotation, [mutation])]
     effects = [
         {
             "mutation": printed_name(annotation, mutation),
@@ -168,14 +165,14 @@ def _of_nucleotides(annotation: Annotation, subject: Mutation | NucleotideSite) 
             "changes": [change.name(annotation) for change in each.changes],
             "unread_codons": [list(stretch) for stretch in each.unread],
         }
-        for mutation, each in found
+        for mutation, each in outcomes
     ]
-    places = {annotation.place(c.protein, c.codon) for _, each in found for c in each.changes if c.codon}
+    places = {annotation.place(c.protein, c.codon) for _, each in outcomes for c in each.changes if c.codon}
     if not places and contig in annotation.contigs:
         places.update(annotation.proteome(contig).places_of(position, stop))
     if not places and not effects:
-        notes.append(f"{printed_name(annotation, subject)} lies in no gene.")
-    names = {"mutation": printed_name(annotation, subject), "key": key, "other_names": others[:MOST_SPELLINGS]}
+        notes.append(f"{printed_name(annotation, variant)} lies in no gene.")
+    names = {"mutation": printed_name(annotation, variant), "key": key, "other_names": others[:MOST_SPELLINGS]}
     return names | {"effects": effects, "spellings": []}, _without_twins(annotation, contig, places), notes
 
 
@@ -185,15 +182,15 @@ def _of_amino_acid(annotation: Annotation, change: AminoAcidChange) -> tuple[Ent
     names = [other.name(annotation) for each in placed[:MOST_SPELLINGS] for other in numberings(annotation, each)]
     if len(placed) > MOST_SPELLINGS:
         notes.append(f"Only the first {MOST_SPELLINGS} of its {len(placed):,} placements are listed.")
-    found = list(islice(nucleotide_causes(annotation, change), MOST_SPELLINGS + 1))
-    if len(found) > MOST_SPELLINGS:
+    causes = list(islice(nucleotide_causes(annotation, change), MOST_SPELLINGS + 1))
+    if len(causes) > MOST_SPELLINGS:
         notes.append(f"Only the first {MOST_SPELLINGS} spellings are listed.")
     if change.kind is MutationKind.FS:
         notes.append("Any indel in the codon whose length is not a multiple of 3 shifts the frame there.")
     listed = []
-    for bases, mutations in found[:MOST_SPELLINGS]:
-        given = (each for consequence in consequences(annotation, mutations) for each in consequence.changes)
-        also = [other for each in given if (other := each.name(annotation)) not in names]
+    for bases, mutations in causes[:MOST_SPELLINGS]:
+        caused = (each for consequence in consequences(annotation, mutations) for each in consequence.changes)
+        also = [other for each in caused if (other := each.name(annotation)) not in names]
         nucleotides = [printed_name(annotation, mutation) for mutation in mutations]
         listed.append({"bases": bases, "nucleotides": nucleotides, "also": also})
     answer = {
@@ -225,16 +222,18 @@ def _without_twins(annotation: Annotation, contig: str, places: set[int]) -> lis
     return sorted(kept.values())
 
 
-def _pooled_notes(annotation: Annotation, seen: CodonCounts) -> list[str]:
-    site = seen.site
-    return [
-        f"In {n_samples(count)}, {AminoAcidChange(site.protein, site.codon, MutationKind.MUT, residue).name(annotation)} reaches "
-        "`min_fraction=` only when its codons are added up, as frequency does."
-        for residue, count in sorted(seen.pooled.items())
-    ]
+def _pooled_notes(annotation: Annotation, seen: CodonTally) -> list[str]:
+    notes = []
+    for residue, count in sorted(seen.pooled.items()):
+        change = AminoAcidChange(seen.site.protein, seen.site.codon, MutationKind.MUT, residue)
+        notes.append(
+            f"In {n_samples(count)}, {change.name(annotation)} reaches `min_fraction=` only when its codons are added "
+            "up, as frequency does."
+        )
+    return notes
 
 
-def _codon(annotation: Annotation, seen: CodonCounts) -> Entry:
+def _codon(annotation: Annotation, seen: CodonTally) -> Entry:
     site = seen.site
     whole = AminoAcidChange(site.protein, site.codon, SiteState.CHANGED)
     codons: list[Entry] = []

@@ -1,4 +1,4 @@
-"""Stored calls as a table, and stored sequences as FASTA."""
+"""Stored calls as a table or as one VCF with a column for each sample, and stored sequences as FASTA."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,14 +10,14 @@ import numpy as np
 from mutstore.errors import MutstoreError
 from mutstore.formats.table import Row, Table
 from mutstore.formats.vcf.writing import record_line, sample_cell, vcf_alleles, write_header
-from mutstore.genome.calls import reaches
 from mutstore.genome.mutation import Mutation
 from mutstore.genome.normalise import left_aligned
 from mutstore.genome.pieces import Layer, unpack_sequence
 from mutstore.genome.reference import Reference, region_of
 from mutstore.query.analyses.samples import CALL_COLUMNS, RESIDUE_COLUMNS, call_rows, changes_in, residue_rows
+from mutstore.query.chosen_samples import select_names
 from mutstore.query.notes import n_samples
-from mutstore.query.selection import Selection, select_names
+from mutstore.query.selection import Selection
 from mutstore.query.sources.min_depth import ReadIntervals, apply_min_depth
 from mutstore.query.threshold import InputCounts, explicit_threshold, threshold_notes, threshold_of
 from mutstore.store.pieces import read_piece
@@ -60,13 +60,12 @@ def export_fasta(snapshot: Snapshot, selection: Selection, out: TextIO) -> list[
             out.write(f">{record.name}\n{lines.decode()}\n")
     if without and without == len(chosen.names):
         raise MutstoreError("only samples loaded from FASTA have a sequence, and none of these was. Export a VCF")
-    return chosen.notes() + [f"Left out {n_samples(without)} that did not come from FASTA."] * bool(without)
+    notes = chosen.notes()
+    if without:
+        notes.append(f"Left out {n_samples(without)} that did not come from FASTA.")
+    return notes
 
 
-# JOINED: Stored calls as one VCF with a column for each sample.
-
-
-# VCF allows only ACGTN. Its own advice, A for R, would give R100A the same REF and ALT, and bcftools refuses it.
 _GENOTYPE = """\
 ##FORMAT=<ID=GT,Number=1,Type=String,Description="1 for a carrier, 0 for a sample read here that is not, . if unread">
 """
@@ -94,6 +93,7 @@ def _lines(
     snapshot: Snapshot, selection: Selection, records: list[SampleRecord], contig: str, region: int
 ) -> Iterator[str]:
     reference, threshold = snapshot.reference, threshold_of(snapshot, selection)
+    rule = selection.carrier_rule
     holders: defaultdict[Mutation, dict[int, tuple[float, int]]] = defaultdict(dict)  # fraction and depth by sample
     too_shallow: defaultdict[Mutation, list[int]] = defaultdict(list)
     barrier = reference.bounds(contig, region)[0] - 1  # keeps the records of neighbouring regions in order
@@ -102,9 +102,9 @@ def _lines(
             for call in shallow.on(contig):
                 too_shallow[left_aligned(reference, call.mutation, barrier)].append(index)
             for mutation, fraction, depth in changes_in(reference, part):
-                if fraction or (selection.include_mixed and set(mutation.bases) <= set("ACGT")):
-                    own = holders[left_aligned(reference, mutation, barrier)]
-                    own[index] = min(own.get(index, (0.0,))[0] + fraction, 1.0), depth
+                if fraction or (rule.include_mixed and set(mutation.bases) <= set("ACGT")):
+                    of_allele = holders[left_aligned(reference, mutation, barrier)]
+                    of_allele[index] = min(of_allele.get(index, (0.0,))[0] + fraction, 1.0), depth
     reach = range(region, region_of(max((mutation.stop for mutation in holders), default=0)) + 1)
     needed = {(contig, number) for number in reach}
     judged = (apply_min_depth(snapshot, record, threshold, lambda *at: at in needed) for record in records)
@@ -114,6 +114,5 @@ def _lines(
         cells[read.covering(mutation)] = "0"
         cells[too_shallow.get(mutation, [])] = "."
         for index, (fraction, depth) in holders[mutation].items():
-            carries = selection.include_mixed or reaches(fraction, selection.min_fraction)
-            cells[index] = sample_cell(f"{carries:d}", [fraction or None], depth)
+            cells[index] = sample_cell(f"{rule.counts(fraction):d}", [fraction or None], depth)
         yield record_line(contig, position, ref, alt, ".", cells)

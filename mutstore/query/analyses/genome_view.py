@@ -55,15 +55,15 @@ def genome_view(cohort: Cohort, scope: AlleleScope, min_frequency: float) -> Gen
     if len(regions) > MOST_CONTIGS:
         notes.append(f"Of {len(regions):,} contigs, the first {MOST_CONTIGS} are drawn. Name another as the region.")
         regions = regions[:MOST_CONTIGS]
-        found = [
+        alleles = [
             row for region in regions for row in carried_alleles(cohort, scope._replace(region=region), min_frequency)
         ]
     else:
-        found = carried_alleles(cohort, scope, min_frequency)
-    if len(found) > MOST_MUTATIONS:
-        notes.append(f"Of {len(found):,} mutations, the {MOST_MUTATIONS:,} with the most carriers are drawn.")
+        alleles = carried_alleles(cohort, scope, min_frequency)
+    if len(alleles) > MOST_MUTATIONS:
+        notes.append(f"Of {len(alleles):,} mutations, the {MOST_MUTATIONS:,} with the most carriers are drawn.")
     marks = defaultdict(list)
-    for allele, carriers, covered in commonest(found, MOST_MUTATIONS):
+    for allele, carriers, covered in commonest(alleles, MOST_MUTATIONS):
         contig, position = _place(snapshot.annotation, allele)
         kind = allele.kind.name
         marks[contig].append(MutationMark(variant_name(snapshot, allele), position, kind, carriers, covered))
@@ -87,9 +87,9 @@ def regions_of(snapshot: Snapshot, scope: AlleleScope) -> list[Region]:
     return [scope.region] if scope.region else list(whole)
 
 
-def commonest(found: list[AlleleCount], most: int) -> list[AlleleCount]:
+def commonest(alleles: list[AlleleCount], most: int) -> list[AlleleCount]:
     """By carriers, since 1 of 1 is a high frequency. They keep their order."""
-    return [found[row] for row in sorted(sorted(range(len(found)), key=lambda row: -found[row].carriers)[:most])]
+    return [alleles[row] for row in sorted(sorted(range(len(alleles)), key=lambda row: -alleles[row].carriers)[:most])]
 
 
 def read_windows(cohort: Cohort, region: Region) -> list[CoverageWindow]:
@@ -98,9 +98,9 @@ def read_windows(cohort: Cohort, region: Region) -> list[CoverageWindow]:
     contig, start, stop = region
     sites = np.arange(start, stop + 1, _step(region), dtype=np.int64)
     counts = []
-    for own in np.split(sites, np.flatnonzero(np.diff((sites - 1) // REGION_SIZE)) + 1):
-        (shard,) = cohort.shards([cohort.space_at(contig, int(own[0]), of_codons=False)])
-        counts.append(shard.read_counts(own, own, cohort.as_one)[:, 0])
+    for in_shard in np.split(sites, np.flatnonzero(np.diff((sites - 1) // REGION_SIZE)) + 1):
+        (shard,) = cohort.shards([cohort.shard_key_at(contig, int(in_shard[0]), of_codons=False)])
+        counts.append(shard.read_counts(in_shard, in_shard, cohort.as_one)[:, 0])
     shares = np.concatenate(counts) / len(cohort)
     firsts = np.arange(0, len(sites), -(-len(sites) // MOST_WINDOWS))
     means = np.add.reduceat(shares, firsts) / np.diff(firsts, append=len(sites))

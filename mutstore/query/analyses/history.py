@@ -37,11 +37,11 @@ class Difference(NamedTuple):
 def versions(snapshot: Snapshot) -> Table:
     counts = dict.fromkeys(["added", "replaced", "withdrawn", "purged", "samples"], int)
     # A purge has taken its samples out of the earlier counts.
-    held = accumulate(version.added - version.withdrawn for version in snapshot.versions)
+    sample_counts = accumulate(version.added - version.withdrawn for version in snapshot.versions)
     lists = read_withdrawal_lists(snapshot)
     rows = [
         (v.number, time_of(v), v.summary, v.added, v.replaced, v.withdrawn, v.purged, count, v.reason or None)
-        for v, count in zip((_with_list(v, lists.get(v)) for v in snapshot.versions), held, strict=True)
+        for v, count in zip((_with_list(v, lists.get(v)) for v in snapshot.versions), sample_counts, strict=True)
     ]
     return Table({"version": int, "time": str, "what": str, **counts, "reason": str}, rows, (), snapshot.version)
 
@@ -106,15 +106,16 @@ def _of_calls(
     mutations, unread = (_FirstFew(), _FirstFew()), (_FirstFew(), _FirstFew())
     for place in sorted(regions):
         calls, gaps = zip(*(_region(snapshot, record, place) for record in (old, new)), strict=True)
-        prefix = f"{place[0]}:" * (len(reference.lengths) > 1)
-        for own, other in ((0, 1), (1, 0)):
-            for mutation, (fraction, depth) in calls[own].items():
+        prefix = f"{place[0]}:" if len(reference.lengths) > 1 else ""
+        for side, other in ((0, 1), (1, 0)):
+            for mutation, (fraction, depth) in calls[side].items():
                 other_fraction, other_depth = calls[other].get(mutation, (None, depth))
                 depths_differ |= depth != other_depth
                 if fraction != other_fraction:
-                    mutations[own].add(variant_name(snapshot, mutation) + f" ({fraction:.3g})" * (fraction != 1))
-            for start, stop in sorted(gaps[own] - gaps[other]):
-                unread[own].add(f"{prefix}{start}-{stop}")
+                    name = variant_name(snapshot, mutation)
+                    mutations[side].add(name if fraction == 1 else f"{name} ({fraction:.3g})")
+            for start, stop in sorted(gaps[side] - gaps[other]):
+                unread[side].add(f"{prefix}{start}-{stop}")
     for what, (before, after) in (("mutations", mutations), ("unread", unread)):
         if before.count or after.count:
             yield Difference(what, before.text(), after.text())
@@ -134,13 +135,14 @@ class _FirstFew:
 
     def text(self) -> str | None:
         more = self.count - len(self._named)
-        return ", ".join(self._named) + f" and {more:,} more" * bool(more) or None
+        named = ", ".join(self._named)
+        return f"{named} and {more:,} more" if more else named or None
 
 
 def _region(
     snapshot: Snapshot, record: SampleRecord, place: tuple[str, int]
 ) -> tuple[dict[Mutation, tuple[float, int]], set[tuple[int, ...]]]:
     """Each call's fraction and depth, and the unread stretches."""
-    for part in read_parts(snapshot.store, record, lambda *own: own == place):
+    for part in read_parts(snapshot.store, record, lambda *part_place: part_place == place):
         return {call.mutation: call[1:] for call in part.calls.on(part.contig)}, set(map(tuple, part.unread.tolist()))
     return {}, {snapshot.reference.bounds(*place)}

@@ -97,14 +97,14 @@ def _profile_end(series: CountSeries, fit: GrowthFit, reach: Floats, sign: int) 
     for _ in range(_MOST_STEPS):
         if not len(left):
             break
-        own, tried = series.rows(left), distance[left]
+        unsettled_series, tried = series.rows(left), distance[left]
         start = fit.intercept[left] - sign * tried * centre[left]
-        intercept, slope, height = _climb(own, start, fit.slope[left] + sign * tried, free_slope=False)
+        intercept, slope, height = _climb(unsettled_series, start, fit.slope[left] + sign * tried, free_slope=False)
         root = np.sqrt(2 * np.maximum(top[left] - height, 0))
         short = reach[left] - root
         near[left], far[left] = np.where(short > 0, tried, near[left]), np.where(short > 0, far[left], tried)
         with np.errstate(all="ignore"):
-            newton = tried - sign * short * root / _surface(own, intercept, slope, False)[1]
+            newton = tried - sign * short * root / _surface(unsettled_series, intercept, slope, False)[1]
         ceiling = np.minimum(far[left], 3 * tried)
         step = np.where((newton > near[left]) & (newton < ceiling), newton, (near[left] + ceiling) / 2)
         unsettled = (np.abs(short) > 1e-4) & (ceiling - near[left] > 1e-6 * tried)

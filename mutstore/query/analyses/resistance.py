@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError, some_of
 from mutstore.formats.table import Row, Table
-from mutstore.genome.calls import reaches
 from mutstore.genome.mutation import MutationKind
 from mutstore.genome.notation import SiteState
 from mutstore.genome.protein_notation import AminoAcidChange
@@ -19,8 +18,9 @@ from mutstore.genome.resistance_catalog import changes_by_drug, is_reference
 from mutstore.options import RESISTANCE
 from mutstore.query.analyses.cell_tables import group_columns
 from mutstore.query.analyses.statistics import proportions
-from mutstore.query.classify import evidence_of
+from mutstore.query.classify import classify
 from mutstore.query.cohort import Cohort
+from mutstore.query.evidence import AlleleCalls, evidence_of, summed_evidence
 from mutstore.query.notes import n_samples
 from mutstore.query.periods import check_period
 from mutstore.query.selection import Selection
@@ -29,9 +29,6 @@ from mutstore.query.threshold import depth_needed
 from mutstore.query.variants import stored_placements
 from mutstore.store.catalogs import find_catalogs, read_catalog_entries
 from mutstore.store.snapshot import Snapshot
-
-# JOINED: Whether each sample of a cohort is resistant to a drug. docs/resistance.md states the rules.
-
 
 _INDELS = (MutationKind.DEL, MutationKind.INS)
 
@@ -99,10 +96,9 @@ class CatalogCalls:
         found = []
         for (site, kind), names in sorted(rivals.items(), key=lambda item: item[0][0]):
             members, fractions = map(np.concatenate, zip(*(self._held[match] for match in names), strict=True))
-            carries = reaches(np.bincount(members, fractions, size), selection.min_fraction)
-            if selection.include_mixed:
-                carries[members] = True
-            elif kind is MutationKind.MUT:
+            evidence = summed_evidence(AlleleCalls(members, fractions, _joined([])), read=np.ones(size, bool))
+            carries = classify(evidence, selection.carrier_rule).carries
+            if kind is MutationKind.MUT:
                 carries[self._surely_among(site, {match.residues for match in names})] = True
             resistant |= carries
             mixed[members] = True
@@ -147,7 +143,7 @@ class CatalogCalls:
         places = {_site(codon): place(codon.protein, codon.codon) for change in wanted for codon in _codons(change)}
         centres = {place(change.protein, change.codon) for change in wanted if change.kind in _INDELS}
         near = {centre + step for centre in centres for step in range(-self._window, self._window + 1)}
-        alleles, _ = cohort.shards([cohort.space_at(contig, 0, True)])[0].allele_list
+        alleles, _ = cohort.shards([cohort.shard_key_at(contig, 0, True)])[0].allele_list
         kinds, positions = alleles.table["kind"], alleles.table["position"]
         relevant = np.where(np.isin(kinds, _INDELS), bool(near), np.isin(positions, [*places.values()]))
         self._held |= dict.fromkeys(wanted, (np.empty(0, np.intp), np.empty(0)))
@@ -156,9 +152,8 @@ class CatalogCalls:
             if allele.kind in _INDELS and near.isdisjoint(each.position for each in placed):
                 continue
             change = AminoAcidChange.at(self._annotation, allele)
-            members, fractions = cohort.calls([allele], True)
-            self._unsure[change] = members[fractions < 0]
-            members, fractions = self._held[change] = members[fractions >= 0], fractions[fractions >= 0]
+            members, fractions, self._unsure[change] = cohort.calls([allele], True)
+            self._held[change] = members, fractions
             if change.kind in _INDELS:
                 sites = [_site(AminoAcidChange.at(self._annotation, each)) for each in placed]
                 self._leftmost[change] = sites[0]

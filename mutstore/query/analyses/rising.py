@@ -1,4 +1,8 @@
-"""Scans every mutation of a window for logistic growth."""
+"""Scans every mutation of a window for logistic growth.
+
+`timeline_of` chooses the window and its periods. `rising` then fits a curve to each mutation, groups those that travel
+together, and warns where a rise may be an artefact.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -32,16 +36,17 @@ from mutstore.query.analyses.statistics import (
     shares,
     two_by_two,
 )
-from mutstore.query.classify import CarrierStatus, carrier_status
+from mutstore.query.classify import CarrierStatus
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import AlleleScope, carried_alleles, counts_of
+from mutstore.query.evidence import carrier_status
 from mutstore.query.notes import n_samples
 from mutstore.query.selection import Selection
 from mutstore.query.sources.index.details import CodedColumn
 from mutstore.query.variants import variant_name
 from mutstore.store.snapshot import Snapshot
 
-# JOINED: Signs that a change in frequency may come from who was sampled, or from what could be read.
+# Warnings: signs that a change in frequency may come from who was sampled, or from what could be read.
 
 
 def changing_coverage(covered: Floats, totals: Floats) -> list[str]:
@@ -70,26 +75,26 @@ def past_peak(carriers: Floats, covered: Floats) -> list[str]:
 def one_period(carriers: Floats, periods: list[str]) -> list[str]:
     """For all that the counts can tell, these are one outbreak or one batch."""
     lone = np.count_nonzero(carriers, axis=1) == 1
-    return [f"seen only in {periods[at]}" * bool(one) for one, at in zip(lone, carriers.argmax(axis=1), strict=True)]
+    return [f"seen only in {periods[at]}" if one else "" for one, at in zip(lone, carriers.argmax(axis=1), strict=True)]
 
 
-def one_source(field: str, column: CodedColumn, carriage: CarrierStatus) -> str:
+def one_source(field: str, column: CodedColumn, status: CarrierStatus) -> str:
     """Whether one value supplies most carriers, at twice the frequency of the other samples or more."""
-    of_values = np.bincount(column.codes[carriage.carries])
+    of_values = np.bincount(column.codes[status.carries])
     code = int(of_values.argmax())
-    own, count = int(of_values[code]), int(of_values.sum())
-    if 2 * own <= count:
+    from_source, count = int(of_values[code]), int(of_values.sum())
+    if 2 * from_source <= count:
         return ""
-    among, covered = np.count_nonzero(carriage.covered & (column.codes == code)), np.count_nonzero(carriage.covered)
-    if own * (covered - among) < 2 * (count - own) * among:
+    among, covered = np.count_nonzero(status.covered & (column.codes == code)), np.count_nonzero(status.covered)
+    if from_source * (covered - among) < 2 * (count - from_source) * among:
         return ""
-    if fisher_log_p(two_by_two(own, among, count - own, covered - among))[0] >= BEYOND_CHANCE:
+    if fisher_log_p(two_by_two(from_source, among, count - from_source, covered - among))[0] >= BEYOND_CHANCE:
         return ""
     source = f"{field}={column.values[code]}" if code else f"no {field}"
-    return f"{source} has {own / count:.0%} of carriers but {among / covered:.1%} of covered samples"
+    return f"{source} has {from_source / count:.0%} of carriers but {among / covered:.1%} of covered samples"
 
 
-# JOINED: Gathers mutations that travel together.
+# Groups of mutations that travel together.
 
 
 Bits = NDArray[np.uint64]
@@ -110,13 +115,15 @@ class LinkageGroups:
         self.count = 0
         self._carries, self._covered = np.zeros((2, self.room, words), np.uint64)
 
-    def place(self, carriage: CarrierStatus) -> int:
+    def place(self, status: CarrierStatus) -> int:
         """The number of its group, from 1."""
-        carries, covered = _packed(carriage.carries), _packed(carriage.covered)
+        carries, covered = _packed(status.carries), _packed(status.covered)
         # Samples are nearly in order of date, so the carriers fill few words, and those rule most leaders out.
         words = np.flatnonzero(carries)
-        both, own = (_ones(bits[: self.count, words] & carries[words]) for bits in (self._carries, self._covered))
-        for leader in np.flatnonzero((both > 0) & (both >= _AGREEMENT * own)).tolist():
+        both, leader_read = (
+            _ones(bits[: self.count, words] & carries[words]) for bits in (self._carries, self._covered)
+        )
+        for leader in np.flatnonzero((both > 0) & (both >= _AGREEMENT * leader_read)).tolist():
             theirs, shared = self._carries[leader], self._covered[leader] & covered
             differ, neither = _ones((theirs ^ carries) & shared), _ones(~(theirs | carries) & shared)
             # Two common mutations share most carriers by chance, so those who lack them must agree as well.
@@ -137,7 +144,7 @@ def _ones(bits: Bits) -> NDArray[np.int64]:
     return np.asarray(np.bitwise_count(bits).sum(axis=-1, dtype=np.int64))
 
 
-# JOINED: The window and the periods over which growth is measured.
+# The window and the periods over which growth is measured.
 
 
 FEWEST_PERIODS = 3
@@ -174,15 +181,15 @@ def timeline_of(snapshot: Snapshot, selection: Selection, by: str | None, weeks:
         raise UsageError("`weeks=` must be 1 or more")
     everyone = Cohort(snapshot, replace(selection, one_per=None))
     ledger = everyone.index.ledger
-    of_dates = np.bincount(everyone.date_numbers, minlength=len(ledger.dates)) * ~ledger.undated
+    of_dates = np.bincount(everyone.date_numbers, minlength=len(ledger.calendar)) * ~ledger.calendar.undated
     if weeks is not None and of_dates.any():
         # By first days, or one sample dated only to this year would push the window past the data.
-        start = max(int(ledger.first_days[of_dates > 0].max()) - 7 * weeks + 1, (FIRST_YEAR - 1970) * 365)
+        start = max(int(ledger.calendar.first_days[of_dates > 0].max()) - 7 * weeks + 1, (FIRST_YEAR - 1970) * 365)
         first = max(day_of(start), selection.first or date.min)
-        selection, of_dates = replace(selection, first=first), of_dates * (ledger.first_days >= start)
+        selection, of_dates = replace(selection, first=first), of_dates * (ledger.calendar.first_days >= start)
     by = by or _fitting_period(everyone, of_dates)
     cohort = Cohort(snapshot, selection, by)
-    middles = ((ledger.first_days + ledger.last_days) / 2)[cohort.date_numbers]
+    middles = ((ledger.calendar.first_days + ledger.calendar.last_days) / 2)[cohort.date_numbers]
     days = np.bincount(cohort.cell_numbers, middles, len(cohort.cells)) / cohort.totals
     return Timeline(cohort, by, days, cohort.notes + _date_notes(cohort, by, of_dates))
 
@@ -190,14 +197,14 @@ def timeline_of(snapshot: Snapshot, selection: Selection, by: str | None, weeks:
 def _fitting_period(everyone: Cohort, of_dates: NDArray[np.int64]) -> str:
     """The shortest that keeps most samples and is not needlessly fine; failing that, whichever keeps most."""
     ledger, kept = everyone.index.ledger, {}
-    spanned = ledger.first_days[of_dates > 0]
+    spanned = ledger.calendar.first_days[of_dates > 0]
     brief = len(spanned) and np.ptp(spanned) < 7 * (_FEWEST_WEEKS - 1)
     for by in PERIODS if brief else PERIODS[1:]:
-        numbers = ledger.periods(by).numbers
-        held = (numbers >= 0) & (of_dates > 0)
-        periods = len(np.unique(numbers[held]))
+        numbers = ledger.calendar.periods(by).numbers
+        placed = (numbers >= 0) & (of_dates > 0)
+        periods = len(np.unique(numbers[placed]))
         if periods >= FEWEST_PERIODS:
-            kept[by] = of_dates[held].sum()
+            kept[by] = of_dates[placed].sum()
             if periods <= _MOST_PERIODS and kept[by] >= (1 - _MOST_LOST) * of_dates.sum():
                 return by
     return max(kept, key=kept.__getitem__, default="day")
@@ -207,13 +214,18 @@ def _date_notes(cohort: Cohort, by: str, of_dates: NDArray[np.int64]) -> list[st
     if not len(cohort):
         return []
     ledger = cohort.index.ledger
-    first, last = ledger.first_days[cohort.date_numbers].min(), ledger.last_days[cohort.date_numbers].max()
+    first, last = (
+        ledger.calendar.first_days[cohort.date_numbers].min(),
+        ledger.calendar.last_days[cohort.date_numbers].max(),
+    )
     notes = [f"From {day_of(first)} to {day_of(last)}, by {by}."]
     for longer in ("month", "year") if by in ("day", "week") else ("year",) if by == "month" else ():
-        if more := int(of_dates[(ledger.periods(longer).numbers >= 0) & (ledger.periods(by).numbers < 0)].sum()):
+        if more := int(
+            of_dates[(ledger.calendar.periods(longer).numbers >= 0) & (ledger.calendar.periods(by).numbers < 0)].sum()
+        ):
             notes.append(f'`by="{longer}"` would keep {n_samples(more)} more.')
         # Archives often write an unknown day or month as 01.
-        opens = [own.first.day == 1 and (longer == "month" or own.first.month == 1) for own in ledger.dates]
+        opens = [each.first.day == 1 and (longer == "month" or each.first.month == 1) for each in ledger.calendar.dates]
         padded = np.count_nonzero(np.array(opens)[cohort.date_numbers])
         if padded > _MANY_PADDED * len(cohort) and last - first > (62 if longer == "month" else 731):
             share = f"{padded / len(cohort):.0%} of samples"
@@ -241,8 +253,8 @@ class Growth(Table):
     first: date | None = None  # of the window, which may begin within a period
 
 
-class _Found(NamedTuple):
-    """Strongest first."""
+class _Discoveries(NamedTuple):
+    """The mutations that passed the test, the strongest first."""
 
     alleles: list[QueriedVariant]
     fit: GrowthFit
@@ -262,18 +274,18 @@ def rising(
             f"{len(cohort.periods)}. Widen the window, shorten `by=`, or use mutstore compare."
         )
         return Growth(COLUMNS, [], [*timeline.notes, note], cohort.snapshot.version)
-    found = _scan(timeline, scope, min_count, fdr, falling)
-    groups, rows = LinkageGroups(len(cohort), len(found.alleles)), []
-    for allele, (numbers, warnings) in zip(found.alleles, _described(timeline, found), strict=True):
-        carriage = carrier_status(cohort, allele)
-        warnings = [*(one_source(field, column, carriage) for field, column in sources.items()), *warnings]
+    discoveries = _scan(timeline, scope, min_count, fdr, falling)
+    groups, rows = LinkageGroups(len(cohort), len(discoveries.alleles)), []
+    for allele, (numbers, warnings) in zip(discoveries.alleles, _described(timeline, discoveries), strict=True):
+        status = carrier_status(cohort, allele)
+        warnings = [*(one_source(field, column, status) for field, column in sources.items()), *warnings]
         warning = "; ".join(filter(None, warnings)) or None
-        rows.append((variant_name(cohort.snapshot, allele), groups.place(carriage), *numbers, warning))
+        rows.append((variant_name(cohort.snapshot, allele), groups.place(status), *numbers, warning))
     notes = [
         *timeline.notes,
-        f"Mutations tested: {found.tested:,}, those that {min_count:,} or more samples carry and as many lack. "
+        f"Mutations tested: {discoveries.tested:,}, those that {min_count:,} or more samples carry and as many lack. "
         f"{'Rising or falling' if falling else 'Rising'} at a false discovery rate of {100 * fdr:g}%: {len(rows):,}, "
-        f"in {groups.count:,} group{'s' * (groups.count != 1)}.",
+        f"in {groups.count:,} {'group' if groups.count == 1 else 'groups'}.",
     ]
     if groups.count > groups.room:
         notes.append(f"Groups after the first {groups.room:,} were not searched for further members.")
@@ -281,19 +293,19 @@ def rising(
         notes.append(f"Mutations with a warning: {warned:,}.")
     answer = Growth(COLUMNS, rows, notes, cohort.snapshot.version)
     answer.first = cohort.selection.first
-    answer.points, answer.by = list(_points(timeline, found, rows)), timeline.by
+    answer.points, answer.by = list(_points(timeline, discoveries, rows)), timeline.by
     return answer
 
 
-def _scan(timeline: Timeline, scope: AlleleScope, min_count: int, fdr: float, falling: bool) -> _Found:
+def _scan(timeline: Timeline, scope: AlleleScope, min_count: int, fdr: float, falling: bool) -> _Discoveries:
     """Which mutations are tested depends on no order of the periods."""
     every = [
         row for row in carried_alleles(timeline.cohort, scope, 0, min_count) if row.covered - row.carriers >= min_count
     ]
     places, fits = [np.empty(0, np.intp)], [np.empty((len(GrowthFit._fields), 0))]
-    for some, series in _in_batches(timeline, [row.allele for row in every]):
+    for batch, series in _in_batches(timeline, [row.allele for row in every]):
         enough = np.flatnonzero(np.count_nonzero(series.covered, axis=1) >= FEWEST_PERIODS)
-        places.append(some.start + enough)
+        places.append(batch.start + enough)
         fits.append(np.array(fit_growth(series.rows(enough))))
     tested = [every[place] for place in np.concatenate(places).tolist()]
     sizes = np.array([min(row.carriers, row.covered - row.carriers) for row in tested], np.float64)
@@ -303,46 +315,53 @@ def _scan(timeline: Timeline, scope: AlleleScope, min_count: int, fdr: float, fa
     adjusted = benjamini_hochberg(p)
     order = np.lexsort((-fit.evidence / fit.dispersion, p))
     order = order[((adjusted <= fdr) & ((fit.slope > 0) | falling))[order]]
-    return _Found([tested[at].allele for at in order], _rows_of(fit, order), p[order], adjusted[order], len(tested))
+    return _Discoveries(
+        [tested[at].allele for at in order], _rows_of(fit, order), p[order], adjusted[order], len(tested)
+    )
 
 
 def _in_batches(timeline: Timeline, alleles: Sequence[QueriedVariant]) -> Iterator[tuple[slice, CountSeries]]:
     size = max(_COUNTS_AT_ONCE // len(timeline.days), 1)
     for start in range(0, len(alleles), size):
-        some = slice(start, start + size)
-        carriers, covered, _ = counts_of(timeline.cohort, alleles[some])
-        yield some, CountSeries(carriers.astype(np.float64), covered.astype(np.float64), timeline.weeks)
+        batch = slice(start, start + size)
+        carriers, covered, _ = counts_of(timeline.cohort, alleles[batch])
+        yield batch, CountSeries(carriers.astype(np.float64), covered.astype(np.float64), timeline.weeks)
 
 
 def _rows_of(fit: GrowthFit, rows: NDArray[np.intp] | slice) -> GrowthFit:
     return GrowthFit(*(values[rows] for values in fit))
 
 
-def _described(timeline: Timeline, found: _Found) -> Iterator[tuple[list[Any], list[str]]]:
+def _described(timeline: Timeline, discoveries: _Discoveries) -> Iterator[tuple[list[Any], list[str]]]:
     """For each mutation, the columns from `growth` to `p_adjusted`, and the warnings that its series gives."""
     quarters = timeline.quarters()
     totals = np.add.reduceat(timeline.cohort.totals, quarters).astype(np.float64)
-    for some, series in _in_batches(timeline, found.alleles):
-        fit = _rows_of(found.fit, some)
+    for batch, series in _in_batches(timeline, discoveries.alleles):
+        fit = _rows_of(discoveries.fit, batch)
         carriers, covered = (np.add.reduceat(counts, quarters, axis=1) for counts in series[:2])
         numbers = [fit.slope, *slope_interval(series, fit), *(n.sum(axis=1).astype(int) for n in (carriers, covered))]
-        numbers += [*shares(carriers, covered).T[[0, -1]], fit.dispersion, found.p_values[some], found.adjusted[some]]
+        numbers += [
+            *shares(carriers, covered).T[[0, -1]],
+            fit.dispersion,
+            discoveries.p_values[batch],
+            discoveries.adjusted[batch],
+        ]
         warnings = zip(
             changing_coverage(covered, totals),
             past_peak(carriers * (fit.slope > 0)[:, None], covered),
             one_period(series.carriers, timeline.cohort.periods),
             strict=True,
         )
-        for row, own in zip(zip(*(values.tolist() for values in numbers), strict=True), warnings, strict=True):
-            yield [None if np.isnan(value) else value for value in row], list(own)
+        for row, of_row in zip(zip(*(values.tolist() for values in numbers), strict=True), warnings, strict=True):
+            yield [None if np.isnan(value) else value for value in row], list(of_row)
 
 
-def _points(timeline: Timeline, found: _Found, rows: Sequence[Sequence[Any]]) -> Iterator[dict[str, Any]]:
+def _points(timeline: Timeline, discoveries: _Discoveries, rows: Sequence[Sequence[Any]]) -> Iterator[dict[str, Any]]:
     groups = [row[1] for row in rows]
     sizes = Counter(groups)
     leaders = [groups.index(group) for group in list(sizes)[:_GROUPS_DRAWN]]
-    carriers, covered, _ = counts_of(timeline.cohort, [found.alleles[at] for at in leaders])
-    fitted = curve(found.fit.intercept[leaders], found.fit.slope[leaders], timeline.weeks)
+    carriers, covered, _ = counts_of(timeline.cohort, [discoveries.alleles[at] for at in leaders])
+    fitted = curve(discoveries.fit.intercept[leaders], discoveries.fit.slope[leaders], timeline.weeks)
     days = [day_of(day).isoformat() for day in timeline.days.tolist()]
     for at, *series in zip(leaders, carriers.tolist(), covered.tolist(), fitted.tolist(), strict=True):
         leader = {"mutation": rows[at][0], "group_size": sizes[groups[at]]}

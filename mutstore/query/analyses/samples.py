@@ -16,9 +16,10 @@ from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.genome.reference import Reference
 from mutstore.query.analyses.cell_tables import group_columns
 from mutstore.query.analyses.history import sample_history
+from mutstore.query.chosen_samples import select_names
 from mutstore.query.cohort import Cohort
 from mutstore.query.sample_lookup import latest_record
-from mutstore.query.selection import Selection, select_names
+from mutstore.query.selection import Selection
 from mutstore.query.sources.index.index import index_of
 from mutstore.query.sources.min_depth import apply_min_depth, read_stretches
 from mutstore.query.sources.proteins import SampleProteins
@@ -34,7 +35,7 @@ ALLELE_COLUMNS = {"mutation": str, "key": str, "fraction": float, "depth": int}
 CALL_COLUMNS = ALLELE_COLUMNS | STRAND_COLUMNS
 RESIDUE_COLUMNS = ALLELE_COLUMNS | {"peptide": str} | STRAND_COLUMNS
 
-_OWN_COLUMNS = {"sample": str, "date": str, "source": str, "assumed_read": bool}
+_BUILT_IN_COLUMNS = {"sample": str, "date": str, "source": str, "assumed_read": bool}
 
 
 def samples(snapshot: Snapshot, selection: Selection) -> Table:
@@ -45,14 +46,14 @@ def samples(snapshot: Snapshot, selection: Selection) -> Table:
         for field in record.metadata:
             fields.setdefault(field, len(fields))
         rows.append(sample_row(record, fields))
-    own = len(_OWN_COLUMNS)
-    order = [*range(own), *(own + fields[field] for field in sorted(fields))]
+    built_in = len(_BUILT_IN_COLUMNS)
+    order = [*range(built_in), *(built_in + fields[field] for field in sorted(fields))]
     padded = [tuple(row[index] if index < len(row) else None for index in order) for row in rows]
     return Table(sample_columns(sorted(fields)), padded, chosen.notes(), snapshot.version)
 
 
 def sample_columns(fields: Iterable[str]) -> dict[str, type]:
-    columns = dict(_OWN_COLUMNS)
+    columns = dict(_BUILT_IN_COLUMNS)
     for field in fields:
         while field in columns:
             field = f"metadata_{field}"
@@ -100,8 +101,8 @@ def info(snapshot: Snapshot, *, indexed: bool = False) -> dict[str, Any]:
     """The index counts the dates at once, but is not worth building for this alone."""
     if indexed:
         ledger = index_of(snapshot).ledger
-        counts = np.bincount(ledger.date_numbers[ledger.held_at(snapshot.version)], minlength=len(ledger.dates))
-        dates = +Counter(dict(zip(ledger.dates, counts.tolist(), strict=True)))
+        counts = np.bincount(ledger.date_numbers[ledger.held_at(snapshot.version)], minlength=len(ledger.calendar))
+        dates = +Counter(dict(zip(ledger.calendar.dates, counts.tolist(), strict=True)))
     else:
         dates = Counter(change.date for change in snapshot.latest_changes().values())
     dated = {collected for collected in dates if collected != UNDATED}
@@ -165,8 +166,8 @@ def unread_stretches(snapshot: Snapshot, record: SampleRecord) -> dict[str, inte
     for part in read_parts(snapshot.store, record):
         read[part.contig].append(read_stretches(reference, [part]))
     return {
-        contig: intervals.complement(intervals.joined(own), 1, reference.lengths[contig])
-        for contig, own in read.items()
+        contig: intervals.complement(intervals.joined(spans), 1, reference.lengths[contig])
+        for contig, spans in read.items()
     }
 
 

@@ -1,4 +1,4 @@
-"""Intervals for proportions, and control of false discoveries."""
+"""Intervals for proportions, control of false discoveries, and tests of two-by-two tables."""
 
 from statistics import NormalDist
 from typing import Any
@@ -39,7 +39,7 @@ def benjamini_hochberg(p_values: Floats) -> Floats:
     return adjusted
 
 
-# JOINED: Many two-by-two tables at once. The rows are sides A and B, and the columns carriers and others: a b, c d.
+# Many two-by-two tables at once. The rows are sides A and B, and the columns carriers and others: a b, c d.
 
 
 _TIE = 1e-7  # tables whose log probabilities differ by less are equally likely
@@ -61,17 +61,19 @@ def fisher_log_p(tables: Floats) -> Floats:
 
     a, b, c, d = tables
     low = np.where(a * d > b * c, _mirrored(tables), tables)  # now a is at most what the margins lead one to expect
-    own, furthest = log_weight(low), np.minimum(low[1], low[2])
+    seen_weight, furthest = log_weight(low), np.minimum(low[1], low[2])
     # The other tail starts at the first shift that is no likelier than the table seen.
-    likelier, start = np.zeros_like(own), furthest + 1
+    likelier, start = np.zeros_like(seen_weight), furthest + 1
     while (start - likelier > 1).any():
         middle = np.ceil((likelier + start) / 2)
-        in_tail = log_weight(low + _SHIFT * middle) <= own + _TIE
+        in_tail = log_weight(low + _SHIFT * middle) <= seen_weight + _TIE
         likelier, start = np.where(in_tail, likelier, middle), np.where(in_tail, middle, start)
     high = _mirrored(low + _SHIFT * np.minimum(start, furthest))
-    tails = _lower_tail(low) + np.exp(np.where(start > furthest, -np.inf, log_weight(high) - own)) * _lower_tail(high)
+    tails = _lower_tail(low) + np.exp(
+        np.where(start > furthest, -np.inf, log_weight(high) - seen_weight)
+    ) * _lower_tail(high)
     margins = -log_weight(np.array([a + b, c + d, a + c, b + d])) - gammaln(a + b + c + d + 1)
-    return np.where(start == 1, 0, np.minimum(margins + own + np.log(tails), 0))
+    return np.where(start == 1, 0, np.minimum(margins + seen_weight + np.log(tails), 0))
 
 
 def odds_ratios(tables: Floats) -> tuple[Floats, Floats, Floats]:
@@ -82,8 +84,8 @@ def odds_ratios(tables: Floats) -> tuple[Floats, Floats, Floats]:
         # Adding a half to each cell would turn the ratio round when one side is much the smaller.
         padding = np.array([a + b, a + b, c + d, c + d]) / tables.sum(axis=0) * ~tables.all(axis=0)
         ends = _lower_end(tables), 1 / _lower_end(_mirrored(tables))
-        found = np.array([np.clip(_cross_ratio(tables + padding), *ends), *ends])
-    ratio, low, high = np.where(defined & np.isfinite(found), found, np.nan)
+        estimates = np.array([np.clip(_cross_ratio(tables + padding), *ends), *ends])
+    ratio, low, high = np.where(defined & np.isfinite(estimates), estimates, np.nan)
     return ratio, low, high
 
 
@@ -119,8 +121,6 @@ def _lower_end(tables: Floats) -> Floats:
 
 
 _LEAST_GAP = 0.1
-
-
 BEYOND_CHANCE = np.log(0.001)
 
 

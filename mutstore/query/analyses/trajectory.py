@@ -1,4 +1,4 @@
-"""The fraction and depth of mutations across a series of samples."""
+"""The fraction and depth of mutations across a series of samples, read from each sample's record."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from mutstore.engine.progress import Progress
 from mutstore.errors import UsageError
 from mutstore.formats.table import Row, Table
 from mutstore.genome import intervals
-from mutstore.genome.calls import NO_DEPTH, Call, Calls, reaches
+from mutstore.genome.calls import NO_DEPTH, Call, Calls
 from mutstore.genome.consequences import deletion_notes
 from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.intervals import Intervals
@@ -23,11 +23,12 @@ from mutstore.genome.notation import NucleotideSite, Region, SiteState
 from mutstore.genome.pieces import NOT_COUNTED
 from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant
 from mutstore.query.analyses.cell_tables import group_columns
-from mutstore.query.classify import Presence
+from mutstore.query.chosen_samples import select_among, selected_records
+from mutstore.query.classify import AlleleEvidence, CarrierRule, Presence, presence, reference_evidence
 from mutstore.query.counting import AlleleScope
 from mutstore.query.notes import n_samples
 from mutstore.query.ordering import natural_key, order_by_field, value_ranks
-from mutstore.query.selection import Selection, select_among, selected_records
+from mutstore.query.selection import Selection
 from mutstore.query.sources.min_depth import apply_min_depth, read_stretches
 from mutstore.query.sources.proteins import SampleProteins
 from mutstore.query.sources.stored_depth import SampleDepth, has_stored_depth
@@ -37,14 +38,11 @@ from mutstore.query.variants import residue_placements, stored_form, variant_nam
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
-# JOINED: One sample's fraction and depth at each of many mutations, by the rules that `frequency` counts with.
-
-
 CELL = np.dtype([("status", "u1"), ("fraction", "<f8"), ("depth", "<i4"), ("forward", "<i4"), ("reverse", "<i4")])
 
 
-class Line(NamedTuple):
-    """A contig's bases, or the codons of its proteome."""
+class ContigAxis(NamedTuple):
+    """What positions count along: a contig's bases, or the codons of its proteome."""
 
     contig: str
     of_codons: bool
@@ -79,26 +77,28 @@ class _SampleColumns:
     """Fills the column of a sample: a row for each subject."""
 
     def __init__(
-        self, snapshot: Snapshot, subjects: Sequence[QueriedVariant], threshold: DepthThreshold | None
+        self, snapshot: Snapshot, variants: Sequence[QueriedVariant], threshold: DepthThreshold | None
     ) -> None:
-        on_lines: defaultdict[Line, dict[int, Mutation | NucleotideSite]] = defaultdict(dict)
-        for row, subject in enumerate(subjects):
-            target = stored_form(snapshot.annotation, subject)
-            on_lines[Line(target.contig, isinstance(subject, AminoAcidChange))][row] = target
-        self._lines = [(list(own), _OnLine(snapshot, line, list(own.values()))) for line, own in on_lines.items()]
-        self._length, self._threshold = len(subjects), threshold
+        by_axis: defaultdict[ContigAxis, dict[int, Mutation | NucleotideSite]] = defaultdict(dict)
+        for row, variant in enumerate(variants):
+            target = stored_form(snapshot.annotation, variant)
+            by_axis[ContigAxis(target.contig, isinstance(variant, AminoAcidChange))][row] = target
+        self._axes = [
+            (list(targets), _AxisCells(snapshot, axis, list(targets.values()))) for axis, targets in by_axis.items()
+        ]
+        self._length, self._threshold = len(variants), threshold
 
     def of(self, record: SampleRecord) -> NDArray[Any]:
         column = np.zeros(self._length, CELL)
-        for rows, line in self._lines:
-            column[rows] = line.cells(record, self._threshold)
+        for rows, axis in self._axes:
+            column[rows] = axis.cells(record, self._threshold)
         return column
 
 
-class _OnLine:
-    def __init__(self, snapshot: Snapshot, line: Line, targets: list[Mutation | NucleotideSite]) -> None:
-        self._snapshot, self._line = snapshot, line
-        self._usual = cache(partial(line.usual, snapshot))
+class _AxisCells:
+    def __init__(self, snapshot: Snapshot, axis: ContigAxis, targets: list[Mutation | NucleotideSite]) -> None:
+        self._snapshot, self._axis = snapshot, axis
+        self._usual = cache(partial(axis.usual, snapshot))
         # Two numberings may name one allele.
         self._rows: defaultdict[Mutation, list[int]] = defaultdict(list)
         for row, target in enumerate(targets):
@@ -111,36 +111,33 @@ class _OnLine:
 
     def _bases(self, first: int, last: int) -> Iterator[tuple[int, int]]:
         """The stretches of the contig that a site consists of."""
-        contig = self._line.contig
-        if self._line.of_codons:
+        contig = self._axis.contig
+        if self._axis.of_codons:
             positions = self._snapshot.annotation.proteome(contig).positions[first : last + 1]
             yield from ((position, position) for position in positions[positions > 0].tolist())
         else:
             yield max(first, 1), min(last, self._snapshot.reference.lengths[contig])
 
     def cells(self, record: SampleRecord, threshold: DepthThreshold | None) -> NDArray[Any]:
-        calls, shallow, unread = self._line.of_sample(self._snapshot, record, threshold)
+        calls, shallow, unread = self._axis.of_sample(self._snapshot, record, threshold)
         read = ~intervals.overlaps(unread, *self._spans.T)
         fractions, allowed = np.zeros(len(read)), np.zeros(len(read), bool)
         depths = np.full(len(read), NO_DEPTH)
         behind: defaultdict[int, list[Call]] = defaultdict(list)
-        for some in (shallow, calls):
-            for call in some.on(self._line.contig):
-                mutation, fraction, depth = call
-                for row in self._rows.get(self._usual(mutation), ()):
-                    depths[row] = max(depths[row], depth)
-                    if some is shallow:
-                        read[row] = False
-                    else:
-                        fractions[row] += fraction
-                        allowed[row] |= not fraction
-                        behind[row].append(call)
+        for mutation, _, depth in shallow.on(self._axis.contig):
+            for row in self._rows.get(self._usual(mutation), ()):
+                depths[row] = max(depths[row], depth)
+                read[row] = False
+        for call in calls.on(self._axis.contig):
+            for row in self._rows.get(self._usual(call.mutation), ()):
+                depths[row] = max(depths[row], call.depth)
+                fractions[row] += call.fraction
+                allowed[row] |= not call.fraction
+                behind[row].append(call)
         for row, site in self._sites:
-            fractions[row], allowed[row], read[row], depths[row] = self._at(site, calls, read[row], record.min_fraction)
+            (fractions[row], allowed[row], read[row]), depths[row] = self._at(site, calls, read[row], record)
         cells = np.zeros(len(read), CELL)
-        cells["status"] = np.select(
-            [fractions > 0, allowed, read], [Presence.PRESENT, Presence.AMBIGUOUS, Presence.ABSENT]
-        )
+        cells["status"] = presence(AlleleEvidence(fractions, allowed, read))
         cells["fraction"] = np.minimum(fractions, 1)
         cells["depth"] = np.where(depths == NO_DEPTH, self._site_depths(record, calls), depths)
         cells["forward"], cells["reverse"] = self._strands(record, behind).T
@@ -149,31 +146,30 @@ class _OnLine:
     def _strands(self, record: SampleRecord, behind: dict[int, list[Call]]) -> NDArray[np.int64]:
         """For each row that one call is behind."""
         rows = np.full((len(self._spans), 2), NOT_COUNTED)
-        strands = ContigStrands(self._snapshot, record, self._line.contig)
+        strands = ContigStrands(self._snapshot, record, self._axis.contig)
         for row, (call, *others) in behind.items():
-            reads = strands.of_residue(call) if self._line.of_codons else strands.of_call(call.mutation)
+            reads = strands.of_residue(call) if self._axis.of_codons else strands.of_call(call.mutation)
             if not others and reads != UNKNOWN:
                 rows[row] = reads
         return rows
 
-    def _at(self, site: NucleotideSite, calls: Calls, read: bool, least: float) -> tuple[float, bool, bool, int]:
-        """The fraction, whether IUPAC codes allow the state, whether it was read, and the calls' depth."""
-        table, own = calls.table, self._line.letter(self._snapshot, site.position)
+    def _at(self, site: NucleotideSite, calls: Calls, read: bool, record: SampleRecord) -> tuple[AlleleEvidence, int]:
+        """The evidence for a site's state, and the depth of the calls there."""
+        table, usual_letter = calls.table, self._axis.letter(self._snapshot, site.position)
         kinds = [MutationKind.DEL] if site.state is SiteState.DELETED else [MutationKind.DEL, MutationKind.MUT]
         over = (table["position"] <= site.position) & (calls.stops() >= site.position) & np.isin(table["kind"], kinds)
         here = list(calls.where(over).on(site.contig))
-        changes = [call.fraction for call in here if call.mutation.bases != own]
+        changes = [call.fraction for call in here if call.mutation.bases != usual_letter]
         depth = max((call.depth for call in here), default=NO_DEPTH)
+        any_change = AlleleEvidence(np.array(sum(changes), np.float64), np.array(0 in changes), np.array(read))
         if site.state is not SiteState.REFERENCE:
-            return sum(changes), 0 in changes, read, depth
-        rest = 1 - sum(changes)
-        present = read and reaches(rest, least)
-        return rest * present, len(changes) < len(here), read or any(changes), depth
+            return any_change, depth
+        return reference_evidence(any_change, np.array(len(changes) < len(here)), record.min_fraction), depth
 
     def _site_depths(self, record: SampleRecord, calls: Calls) -> NDArray[np.int64]:
         """The least stored depth over each site; without reads, that of another substitution at the same place."""
         starts, stops = self._spans.T
-        if not has_stored_depth(record, self._line.contig):
+        if not has_stored_depth(record, self._axis.contig):
             others = calls.table[calls.table["kind"] == MutationKind.MUT]
             if not len(others):
                 return np.full(len(starts), NO_DEPTH)
@@ -181,7 +177,7 @@ class _OnLine:
             return np.where((others["position"][at] == starts) & (starts == stops), others["depth"][at], NO_DEPTH)
         rows, firsts, lasts = self._stretches
         least = np.full(len(starts), np.iinfo(np.int32).max)
-        stored = SampleDepth(self._snapshot, record, self._line.contig)
+        stored = SampleDepth(self._snapshot, record, self._axis.contig)
         for _, edges, (depths,), _ in stored.runs(int(firsts.min()), int(lasts.max())):
             inside = (firsts <= edges[-1]) & (lasts > edges[0])
             low = np.maximum(edges.searchsorted(firsts[inside]) - 1, 0)
@@ -267,71 +263,73 @@ class TrajectoryQuestion:
         notes += of_order + deletion_notes(snapshot.annotation, named)
         names = [point.sample for point in points]
         _check_size(len(named), len(names))
-        subjects = named or self._occurring(snapshot, names, progress)
-        if names and not subjects:
+        variants = named or self._occurring(snapshot, names, progress)
+        if names and not variants:
             notes.append("No mutation occurs there in these samples.")
         cells, columns = (
-            np.zeros((len(subjects), len(names)), CELL),
-            _SampleColumns(snapshot, subjects, threshold_of(snapshot, self.selection)),
+            np.zeros((len(variants), len(names)), CELL),
+            _SampleColumns(snapshot, variants, threshold_of(snapshot, self.selection)),
         )
         with progress.task("Reading samples") as advance:
             for done, record in enumerate(snapshot.records(names)):
                 cells[:, done] = columns.of(record)
                 advance(done / len(names))
-        mutations = [variant_name(snapshot, subject) for subject in subjects]
+        mutations = [variant_name(snapshot, variant) for variant in variants]
         return Trajectory(mutations, points, field, cells, notes, snapshot.version)
 
     def _named(self, snapshot: Snapshot) -> list[QueriedVariant]:
         if sum(map(bool, (self.texts, self.scope.region, self.scope.protein))) > 1:
             raise UsageError("give only one of mutations by name, `region=` and `gene=`")
-        subjects = {variant_named(snapshot, text): text for text in self.texts}
-        for subject, text in subjects.items():
-            if self.scope.amino_acids and not isinstance(subject, AminoAcidChange):
+        variants = {variant_named(snapshot, text): text for text in self.texts}
+        for variant, text in variants.items():
+            if self.scope.amino_acids and not isinstance(variant, AminoAcidChange):
                 raise UsageError(f"{text} is not an amino-acid change. For those it gives: mutstore explain {text}")
-        return list(subjects)
+        return list(variants)
 
     def _occurring(self, snapshot: Snapshot, names: Sequence[str], progress: Progress) -> list[QueriedVariant]:
         """What some sample carries, in the order of the genome."""
         selection, (_, region, protein) = self.selection, self.scope
-        threshold, least = threshold_of(snapshot, selection), 0 if self.any_fraction else selection.min_fraction
+        threshold = threshold_of(snapshot, selection)
+        rule = CarrierRule(0, selection.include_mixed) if self.any_fraction else selection.carrier_rule
         regions = (
             [Region(protein.gene.contig, *span) for span in protein.spans()] if protein else [r for r in [region] if r]
         )
         contigs = snapshot.annotation.contigs if self.scope.amino_acids else snapshot.reference.lengths
-        lines = [
-            Line(contig, self.scope.amino_acids) for contig in contigs if not regions or contig == regions[0].contig
+        axes = [
+            ContigAxis(contig, self.scope.amino_acids)
+            for contig in contigs
+            if not regions or contig == regions[0].contig
         ]
-        found: dict[Line, dict[Mutation, QueriedVariant | None]] = {line: {} for line in lines}
+        by_axis: dict[ContigAxis, dict[Mutation, QueriedVariant | None]] = {axis: {} for axis in axes}
         count = 0
         with progress.task("Finding mutations") as advance:
             for done, record in enumerate(snapshot.records(names)):
-                for line, known in found.items():
+                for axis, known in by_axis.items():
                     fractions: dict[Mutation, float] = {}
-                    for call, fraction, _ in line.of_sample(snapshot, record, threshold)[0].on(line.contig):
-                        mutation = line.usual(snapshot, call)
+                    for call, fraction, _ in axis.of_sample(snapshot, record, threshold)[0].on(axis.contig):
+                        mutation = axis.usual(snapshot, call)
                         fractions[mutation] = fractions.get(mutation, 0) + fraction
                     for mutation, fraction in fractions.items():
-                        carried = reaches(fraction, least)
-                        if mutation not in known and (carried or selection.include_mixed):
-                            known[mutation] = self._wanted(snapshot, line, mutation, regions)
+                        if mutation not in known and rule.counts(fraction):
+                            known[mutation] = self._wanted(snapshot, axis, mutation, regions)
                             count += known[mutation] is not None
                     _check_size(count, len(names))
                 advance(done / len(names))
-        return [subject for known in found.values() for mutation in sorted(known) if (subject := known[mutation])]
+        return [variant for known in by_axis.values() for mutation in sorted(known) if (variant := known[mutation])]
 
     def _wanted(
-        self, snapshot: Snapshot, line: Line, mutation: Mutation, regions: list[Region]
+        self, snapshot: Snapshot, axis: ContigAxis, mutation: Mutation, regions: list[Region]
     ) -> QueriedVariant | None:
-        if mutation.kind is MutationKind.MUT and mutation.bases == line.letter(snapshot, mutation.position):
+        if mutation.kind is MutationKind.MUT and mutation.bases == axis.letter(snapshot, mutation.position):
             return None
-        if not line.of_codons:
+        if not axis.of_codons:
             last = max(mutation.position + mutation.deleted - 1, mutation.position, 1)
             inside = any(mutation.position <= stop and last >= start for _, start, stop in regions)
             return mutation if inside or not regions else None
         change = AminoAcidChange.at(snapshot.annotation, mutation)
         if self.scope.protein:
             return change.in_protein(self.scope.protein)
-        positions = snapshot.annotation.proteome(line.contig).positions[mutation.position].tolist()
+        positions = snapshot.annotation.proteome(axis.contig).positions[mutation.position].tolist()
         inside = any(start <= position <= stop for _, start, stop in regions for position in positions)
         return change if inside or not regions else None
 
@@ -348,15 +346,17 @@ def _ordered(
     points: list[TrajectorySample], fields: list[dict[str, str]], order_by: str | None
 ) -> tuple[list[TrajectorySample], str | None, list[str]]:
     """By the field, then by date, then by name; those without a value last. Also the field's own name, and notes."""
-    known = {name for own in fields for name in own} | {"date", "sample"}
+    known = {name for metadata in fields for name in metadata} | {"date", "sample"}
     field = order_by_field(order_by, known) if order_by is not None and points else "date"
     rank: dict[str, int] = {}
     if field == "date":
-        lacking = sum(point.date == UNDATED for point in points)
-        notes = [f"Placed last, by name, for having no date: {n_samples(lacking)}. See `order_by=`."] * bool(lacking)
+        notes = []
+        if lacking := sum(point.date == UNDATED for point in points):
+            notes.append(f"Placed last, by name, for having no date: {n_samples(lacking)}. See `order_by=`.")
     else:
         values = [
-            own.get(field, p.sample if field == "sample" else None) for p, own in zip(points, fields, strict=True)
+            metadata.get(field, p.sample if field == "sample" else None)
+            for p, metadata in zip(points, fields, strict=True)
         ]
         points = [point._replace(value=value) for point, value in zip(points, values, strict=True)]
         rank, kind = value_ranks(field, values)

@@ -3,14 +3,13 @@
 import difflib
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
-from mutstore.query.classify import CarrierStatus, classify
+from mutstore.query.classify import CarrierRule, CarrierStatus, classify
 from mutstore.query.language.lineage_tree import LineageTree
 from mutstore.query.language.metadata_terms import MOST_NOTES, FieldTermEvaluator
 from mutstore.query.language.mutation_terms import (
@@ -38,7 +37,7 @@ class Evaluation:
 
     def __init__(self, samples: IndexedSamples, query: Node) -> None:
         self._samples, self._query = samples, query
-        self._selections = [samples.rule]
+        self._rules = [samples.selection.carrier_rule]
         self._covered: NDArray[np.bool_] | None = None  # by Truth's last two axes; None in a filter
         self._notes: list[str] = []
         self._lineage_tree_of = cache(partial(LineageTree, samples.snapshot))
@@ -57,8 +56,8 @@ class Evaluation:
 
     def carrier_status(self) -> CarrierStatus:
         """The query as a frequency. A sample is mixed if it counts with `include_mixed=True` and not without."""
-        selection = self._samples.rule
-        self._selections = [replace(selection, include_mixed=included) for included in (False, True)]
+        selection = self._samples.selection
+        self._rules = [CarrierRule(selection.min_fraction, included) for included in (False, True)]
         self._covered = covered = np.ones((2, len(self._samples)), bool)
         counted = self._truth(self._query, self._samples, False)[0] & covered
         as_asked = int(selection.include_mixed)
@@ -124,9 +123,7 @@ class Evaluation:
             surely, possibly = shows_ambiguity_code(samples, term)
             return np.array([surely, possibly] if in_maybe else [surely])[:, None]
         evidence = evidence_for(samples, term)
-        carries, covered, mixed = np.array([classify(evidence, selection) for selection in self._selections]).swapaxes(
-            0, 1
-        )
+        carries, covered, mixed = np.stack([classify(evidence, rule) for rule in self._rules], axis=1)
         if self._covered is not None:
             self._covered &= covered
         if not in_maybe:

@@ -72,6 +72,6 @@ def field_of(samples: IndexedSamples, name: str) -> MetadataField:
     if not (field := cached.get((snapshot.version, name))):
         if len(cached) >= _MAX_CACHED_FIELDS:
             cached.clear()
-        everyone = IndexedSamples(snapshot, samples.rule, index, index.ledger.held_at(snapshot.version))
+        everyone = IndexedSamples(snapshot, samples.selection, index, index.ledger.held_at(snapshot.version))
         field = cached[snapshot.version, name] = MetadataField(name, everyone)
     return field

@@ -24,7 +24,8 @@ from mutstore.genome.protein_notation import (
     fitting_genes,
     parse_unambiguously,
 )
-from mutstore.query.classify import AlleleEvidence, evidence_of
+from mutstore.query.classify import AlleleEvidence
+from mutstore.query.evidence import evidence_of, summed_evidence
 from mutstore.query.language.syntax_tree import MutationTerm
 from mutstore.query.sources.indexed_samples import IndexedSamples
 from mutstore.query.variants import stored_form, variant_named
@@ -93,12 +94,11 @@ def evidence_for(samples: IndexedSamples, resolved: QueriedVariant | InsertionPa
     if not isinstance(resolved, InsertionPattern):
         return evidence_of(samples, resolved)
     contig, position, of_codons = _stored_position(samples, resolved.site)
-    members, fractions = samples.calls(_matching_insertions(samples, resolved), of_codons)
+    calls = samples.calls(_matching_insertions(samples, resolved), of_codons)
     read = np.ones(len(samples), bool)
     read[samples.unread_at(contig, position, position + 1, of_codons)] = False
-    read[members[fractions < 0]] = False
-    summed = np.asarray(np.bincount(members, fractions.clip(0), len(samples)), np.float64)
-    return AlleleEvidence(summed, np.zeros(len(samples), bool), read)
+    read[calls.unsure] = False
+    return summed_evidence(calls, read)
 
 
 def shows_ambiguity_code(samples: IndexedSamples, code: AmbiguityCode) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
@@ -169,7 +169,7 @@ def _allowed_letters(samples: IndexedSamples, site: QueriedVariant) -> NDArray[n
     contig, position, of_codons = _stored_position(samples, site)
     bits = np.zeros(len(samples), np.int32)
     for number, letter in enumerate(RESIDUES if of_codons else BASES):
-        members, fractions = samples.calls([Mutation.substitution(contig, position, letter)], of_codons)
+        members, fractions, _ = samples.calls([Mutation.substitution(contig, position, letter)], of_codons)
         bits[members[fractions == 0]] |= 1 << number
     return bits
 
@@ -193,7 +193,7 @@ def _matching_insertions(samples: IndexedSamples, query: InsertionPattern) -> li
     except re2.error:
         raise UsageError("the insertion's pattern is too long") from None
     matching = []
-    for shard in samples.shards(list({samples.space_at(contig, end, of_codons) for end in (first, last)})):
+    for shard in samples.shards(list({samples.shard_key_at(contig, end, of_codons) for end in (first, last)})):
         calls = shard.allele_list[0]
         positions = calls.table["position"]
         is_nearby_insertion = (calls.table["kind"] == MutationKind.INS) & (positions >= first) & (positions <= last)

@@ -14,11 +14,12 @@ from mutstore.formats.sheets.sheet import column_key
 from mutstore.genome.dates import SampleDate
 from mutstore.genome.mutation import Mutation
 from mutstore.genome.reference import region_of
+from mutstore.query.evidence import AlleleCalls
 from mutstore.query.selection import Selection
-from mutstore.query.sources.index.building import Space
+from mutstore.query.sources.index.building import ShardKey
 from mutstore.query.sources.index.details import CodedColumn
 from mutstore.query.sources.index.index import QueryIndex
-from mutstore.query.sources.index.shard import Shard
+from mutstore.query.sources.index.shard import SHALLOW, Shard
 from mutstore.query.threshold import DepthThreshold, InputCounts, explicit_threshold, threshold_notes, threshold_of
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
@@ -27,14 +28,12 @@ BUILT_IN_FIELDS = ("sample", "date")
 
 
 class IndexedSamples:
-    """A `Source` that also knows its members' names, dates and metadata. Every array has an element for each."""
+    """A `CallSource` that also knows its members' names, dates and metadata. Every array has an element for each."""
 
     def __init__(self, snapshot: Snapshot, selection: Selection, index: QueryIndex, entries: NDArray[np.intp]) -> None:
         self.snapshot, self.selection, self.index = snapshot, selection, index
         self.entries = entries  # in rising order
         self._details = index.details(snapshot)
-        self.rule = selection
-        self.selection_notes: list[str] = []
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -43,21 +42,23 @@ class IndexedSamples:
         return IndexedSamples(self.snapshot, self.selection, self.index, self.entries[chosen])
 
     def names(self) -> list[str]:
-        names: list[str] = self._own(self.index.ledger.names).tolist()
+        names: list[str] = self._of_members(self.index.ledger.names).tolist()
         return names
 
     @cached_property
     def date_numbers(self) -> NDArray[np.intp]:
-        """Places in the ledger's `dates`, `first_days`, `last_days` and `undated`."""
-        return self._own(self.index.ledger.date_numbers)
+        """Each member's place in the ledger's `calendar`."""
+        return self._of_members(self.index.ledger.date_numbers)
 
     def dates(self) -> list[SampleDate]:
-        return [self.index.ledger.dates[number] for number in self.date_numbers.tolist()]
+        return [self.index.ledger.calendar.dates[number] for number in self.date_numbers.tolist()]
 
     def in_order(self) -> NDArray[np.intp]:
         """The members by date and name, the undated last."""
         ledger, dates = self.index.ledger, self.date_numbers
-        return np.lexsort((self._own(ledger.name_ranks), ledger.first_days[dates], ledger.undated[dates]))
+        return np.lexsort(
+            (self._of_members(ledger.name_ranks), ledger.calendar.first_days[dates], ledger.calendar.undated[dates])
+        )
 
     def records(self) -> Iterator[SampleRecord]:
         return self.snapshot.revisions(self.index.ledger.revisions(self.entries))
@@ -84,41 +85,44 @@ class IndexedSamples:
         if field == "sample":
             return CodedColumn(np.arange(1, len(self) + 1), ["", *self.names()])
         if field == "date":
-            dated = ~self.index.ledger.undated
-            texts = [str(date) for date, kept in zip(self.index.ledger.dates, dated, strict=True) if kept]
+            dated = ~self.index.ledger.calendar.undated
+            texts = [str(date) for date, kept in zip(self.index.ledger.calendar.dates, dated, strict=True) if kept]
             return CodedColumn((np.cumsum(dated) * dated)[self.date_numbers], ["", *texts])
         stored = [name for name in self._details.fields if _key(_shown(name)) == _key(field)]
         codes, values = self._details.column(*stored)
-        return CodedColumn(self._own(codes), values)
+        return CodedColumn(self._of_members(codes), values)
 
     def lowest_stored(self) -> NDArray[np.float64]:
         return self.loaded("min_fraction")
 
-    def calls(self, alleles: Sequence[Mutation], of_codons: bool) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-        by_space = defaultdict(list)
+    def calls(self, alleles: Sequence[Mutation], of_codons: bool) -> AlleleCalls:
+        by_shard = defaultdict(list)
         for allele in alleles:
-            by_space[self.space_at(allele.contig, allele.position, of_codons)].append(allele)
-        shards = zip(self.shards(list(by_space)), by_space.values(), strict=True)
-        parts = [(np.empty(0, np.intp), np.empty(0)), *(part for shard, own in shards for part in shard.calls(own))]
+            by_shard[self.shard_key_at(allele.contig, allele.position, of_codons)].append(allele)
+        parts = [(np.empty(0, np.intp), np.empty(0))]
+        for shard, in_shard in zip(self.shards(list(by_shard)), by_shard.values(), strict=True):
+            parts += shard.calls(in_shard)
         entries, fractions = map(np.concatenate, zip(*parts, strict=True))
         members = self._member_of[entries]
-        return members[members >= 0], fractions[members >= 0]
+        is_member, is_sure = members >= 0, fractions != SHALLOW
+        counted = is_member & is_sure
+        return AlleleCalls(members[counted], fractions[counted], unsure=members[is_member & ~is_sure])
 
     def unread_at(self, contig: str, start: int, stop: int, of_codons: bool) -> NDArray[np.intp]:
-        first, last = (self.space_at(contig, position, of_codons) for position in (start, stop))
+        first, last = (self.shard_key_at(contig, position, of_codons) for position in (start, stop))
         shards = self.shards([first._replace(region=region) for region in range(first.region, last.region + 1)])
         entries = np.concatenate([np.empty(0, np.intp), *(e for shard in shards for e in shard.unread_at(start, stop))])
         members: NDArray[np.intp] = self._member_of[entries]
         return members.compress(members >= 0)
 
-    def space_at(self, contig: str, position: int, of_codons: bool) -> Space:
+    def shard_key_at(self, contig: str, position: int, of_codons: bool) -> ShardKey:
         if of_codons:
-            return Space(contig, 0, self.snapshot.annotation.digest, self.threshold)
-        return Space(contig, region_of(min(position, self.snapshot.reference.lengths[contig])), "", self.threshold)
+            return ShardKey(contig, 0, self.snapshot.annotation.digest, self.threshold)
+        return ShardKey(contig, region_of(min(position, self.snapshot.reference.lengths[contig])), "", self.threshold)
 
-    def shards(self, spaces: Sequence[Space]) -> list[Shard]:
+    def shards(self, keys: Sequence[ShardKey]) -> list[Shard]:
         self.selection.check_stored_fraction(self._highest_lowest_stored)
-        return self.index.shards(self.snapshot, spaces)
+        return self.index.shards(self.snapshot, keys)
 
     @cached_property
     def threshold(self) -> DepthThreshold | None:
@@ -165,7 +169,7 @@ class IndexedSamples:
             spellings[_key(name)].append(name)
         return dict(spellings)
 
-    def _own(self, of_entries: NDArray[Any]) -> NDArray[Any]:
+    def _of_members(self, of_entries: NDArray[Any]) -> NDArray[Any]:
         return of_entries if len(self) == len(of_entries) else of_entries.take(self.entries)
 
 

@@ -34,11 +34,11 @@ def apply_min_depth(
     snapshot: Snapshot,
     record: SampleRecord,
     threshold: DepthThreshold | None,
-    wanted: Callable[[str, int], bool] | None = None,
+    is_wanted: Callable[[str, int], bool] | None = None,
 ) -> Iterator[FilteredPart]:
     """`read_parts` under a threshold."""
     if threshold is None or not (threshold.is_explicit or has_reads(record)):
-        yield from (FilteredPart(part, NO_CALLS) for part in read_parts(snapshot.store, record, wanted))
+        yield from (FilteredPart(part, NO_CALLS) for part in read_parts(snapshot.store, record, is_wanted))
         return
     reference, pieces = snapshot.reference, {piece[:3]: piece for piece in record.pieces}
 
@@ -49,7 +49,7 @@ def apply_min_depth(
         return unpack_part(read_piece(snapshot.store, record, piece)) if piece else nothing
 
     for layer, contig, region in pieces:
-        if layer is not Layer.CALLS or (wanted and not wanted(contig, region)):
+        if layer is not Layer.CALLS or (is_wanted and not is_wanted(contig, region)):
             continue
         # The site of an indel may lie across a border.
         regions = region - 1, region, region + 1
@@ -70,9 +70,13 @@ def apply_min_depth(
         if not lost:
             yield FilteredPart(part, NO_CALLS)
             continue
-        own = too_shallow(part.calls.table["depth"], min_depth)
-        judged = part_of(reference, contig, region, part.calls.where(~own), intervals.joined([part.unread, *lost]))
-        yield FilteredPart(judged, Calls.joined([part.calls.where(own), _beyond_unread(doubts, judged)]))
+        is_shallow = too_shallow(part.calls.table["depth"], min_depth)
+        deep_enough = part_of(
+            reference, contig, region, part.calls.where(~is_shallow), intervals.joined([part.unread, *lost])
+        )
+        yield FilteredPart(
+            deep_enough, Calls.joined([part.calls.where(is_shallow), _beyond_unread(doubts, deep_enough)])
+        )
 
 
 def doubts_of(

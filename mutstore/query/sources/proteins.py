@@ -124,10 +124,10 @@ class SampleProteins:
             )
             changed = Calls(changed.table.copy(), ()).canonical()
             changed.table["fraction"] = 1
-            found = translated(self._annotation, ContigSample(proteome, changed, intervals.NONE), MAJORITY).calls
-            at = found.table["position"]
+            residues = translated(self._annotation, ContigSample(proteome, changed, intervals.NONE), MAJORITY).calls
+            at = residues.table["position"]
             is_tried = np.isin(proteome.positions[at], tried.table["position"]).any(axis=1)
-            yield from found.where(is_tried & np.isin(at, places)).on(part.contig)
+            yield from residues.where(is_tried & np.isin(at, places)).on(part.contig)
 
     def changes(self, contig: str) -> Iterator[Call]:
         """Each change from the reference, in the places of the proteome."""

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from mutstore.genome.dates import UNDATED, Precision, SampleDate
 from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.protein_notation import AminoAcidChange
-from mutstore.query.notes import selection_notes
+from mutstore.query.evidence import AlleleCalls
+from mutstore.query.notes import LeftOut, selection_notes
+from mutstore.query.periods import DistinctDates
 from mutstore.query.selection import Selection
 from mutstore.query.threshold import InputCounts, threshold_notes, threshold_of
 from mutstore.query.variants import listed_alleles
@@ -30,39 +32,36 @@ from mutstore.store.snapshot import Snapshot
 
 
 class SlicedSamples:
-    """A `Source` whose members are in order of their id's tag. Its cells are periods."""
+    """A `CallSource` whose members are in order of their id's tag. Its cells are periods."""
 
     def __init__(self, snapshot: Snapshot, selection: Selection, by: str | None) -> None:
         self.snapshot, self.selection = snapshot, selection
+        candidates = list(filter(None, (_slice(year, selection) for year in snapshot.store.read_year_partitions())))
         self._slices: list[DateSlice] = []
-        candidates = [
-            wanted
-            for year_partition in snapshot.store.read_year_partitions()
-            if (wanted := _slice(year_partition, selection))
-        ]
-        members, names = [np.empty(0, SAMPLES_BY_DATE.row)], [np.empty(0, "U10")]
-        undated = vague = 0
-        for wanted, rows in zip(candidates, snapshot.samples_by_date(candidates), strict=True):
-            precision = wanted.year_partition.precision
-            days, day_of_row = np.unique(rows["day"], return_inverse=True)
-            dates = [SampleDate(UNDATED.first + timedelta(day), precision) for day in days.tolist()]
-            periods = np.array([selection.period_of(collected, by) or "" for collected in dates], "U10")[day_of_row]
-            placed = periods != ""
-            undated += int((~placed).sum()) * (precision is Precision.NONE)
-            vague += int((~placed).sum()) * (precision is not Precision.NONE)
-            if placed.any():
-                self._slices.append(wanted)
-                members.append(rows[placed])
-                names.append(periods[placed])
+        members = [np.empty(0, SAMPLES_BY_DATE.row)]
+        period_names = [np.empty(0, "U10")]
+        left_out = np.zeros(2, int)
+        for date_slice, rows in zip(candidates, snapshot.samples_by_date(candidates), strict=True):
+            precision = date_slice.year_partition.precision
+            days, date_numbers, counts = np.unique(rows["day"], return_inverse=True, return_counts=True)
+            dates = DistinctDates([SampleDate(UNDATED.first + timedelta(day), precision) for day in days.tolist()])
+            placement = selection.place(dates, by)
+            left_out += placement.left_out(counts)
+            numbers = placement.numbers[date_numbers]
+            if (is_placed := numbers >= 0).any():
+                self._slices.append(date_slice)
+                members.append(rows[is_placed])
+                period_names.append(np.array(placement.periods, "U10")[numbers[is_placed]])
         rows = np.concatenate(members)
-        if selection.first is None and selection.last is None:
-            snapshot.check_total(len(rows) + undated + vague)
+        if selection.takes_every_sample:
+            snapshot.check_total(len(rows) + int(left_out.sum()))
         order = np.argsort(rows["tag"])
         self._rows = rows[order]
-        periods, self.cell_numbers = np.unique(np.concatenate(names)[order], return_inverse=True)
+        periods, self.cell_numbers = np.unique(np.concatenate(period_names)[order], return_inverse=True)
         self.cells: list[tuple[str, ...]] = [(period,) for period in periods.tolist() or ([] if by else ["all"])]
         self.totals = np.bincount(self.cell_numbers, minlength=len(self.cells)).astype(np.int32)
-        self.notes = selection_notes(snapshot.version, len(rows), undated, vague, int(rows["assumed_read"].sum()))
+        assumed_read = int(rows["assumed_read"].sum())
+        self.notes = selection_notes(snapshot.version, len(rows), LeftOut(*left_out.tolist()), assumed_read)
         # Slices answer only for samples without reads.
         self.notes += threshold_notes(threshold_of(snapshot, selection), InputCounts(not_only_reads=len(rows)))
         selection.check_stored_fraction(float(rows["min_fraction"].max(initial=0)))
@@ -73,12 +72,12 @@ class SlicedSamples:
     def lowest_stored(self) -> NDArray[np.float64]:
         return self._rows["min_fraction"]
 
-    def calls(self, alleles: Sequence[Mutation], of_codons: bool) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    def calls(self, alleles: Sequence[Mutation], of_codons: bool) -> AlleleCalls:
         snapshot = self.snapshot
         if of_codons:
             changes = (AminoAcidChange.at(snapshot.annotation, allele) for allele in alleles)
             members, rows = self._read(AA_MUTATIONS, [(c.protein.name, c.key(snapshot.annotation)) for c in changes])
-            return members, rows["fraction"]
+            return AlleleCalls(members, rows["fraction"], unsure=np.empty(0, np.intp))
         keys = [(allele.contig, allele.key(snapshot.reference)) for allele in alleles]
         if len(alleles) > 1 and all(allele.kind is not MutationKind.MUT for allele in alleles):
             # Of an indel's many placements few are stored, and one read tells which.
@@ -86,7 +85,7 @@ class SlicedSamples:
             stored = {row.key for row in listed_alleles(snapshot, alleles[0].contig, min(positions), max(positions))}
             keys = [key for key in keys if key[1] in stored]
         members, rows = self._read(MUTATIONS, keys)
-        return members, rows["fraction"]
+        return AlleleCalls(members, rows["fraction"], unsure=np.empty(0, np.intp))
 
     def unread_at(self, contig: str, start: int, stop: int, of_codons: bool) -> NDArray[np.intp]:
         if of_codons:
@@ -99,9 +98,9 @@ class SlicedSamples:
         self, table: SlicedTable, keys: Sequence[PartitionKey], touching: tuple[int, int] | None = None
     ) -> tuple[NDArray[np.intp], NDArray[Any]]:
         """The members' rows in the partitions with these keys, after the index of the member that each belongs to."""
-        slices = [wanted._replace(key=key) for key in keys for wanted in self._slices]
-        found = [rows for rows, _ in self.snapshot.store.read_rows(table, slices, touching)]
-        rows = np.concatenate([np.empty(0, table.row), *found])
+        slices = [date_slice._replace(key=key) for key in keys for date_slice in self._slices]
+        parts = [rows for rows, _ in self.snapshot.store.read_rows(table, slices, touching)]
+        rows = np.concatenate([np.empty(0, table.row), *parts])
         tags = np.ascontiguousarray(self._rows["tag"])
         members = np.minimum(tags.searchsorted(rows["tag"]), len(tags) - 1)
         belongs = tags[members] == rows["tag"]
@@ -109,7 +108,7 @@ class SlicedSamples:
 
 
 def _slice(year_partition: YearPartition, selection: Selection) -> DateSlice | None:
-    """The part of a year_partition whose samples may have been collected in the window."""
+    """The part of a year's partition whose samples may have been collected in the window."""
     if year_partition.precision is Precision.NONE:
         return DateSlice((), year_partition, day_number(UNDATED.first), day_number(UNDATED.first))
     first = max(date(year_partition.year, 1, 1), selection.first or date.min)

@@ -1,4 +1,4 @@
-"""JOINED."""
+"""Reads back the depth that was stored with a sample loaded from reads."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -34,22 +34,22 @@ class SampleDepth:
     def runs(self, start: int, stop: int) -> Iterator[DepthRuns]:
         """Of start..stop, with no run cut at a storage border."""
         parts = (self._in_region(n).between(start - 1, stop) for n in range(region_of(start), region_of(stop) + 1))
-        held = next(parts)
+        pending = next(parts)
         for runs in parts:
-            if held.depths[0, -1] == runs.depths[0, 0]:
-                runs = runs._replace(edges=np.append(held.edges[-2], runs.edges[1:]))
-                held = held._replace(edges=held.edges[:-1], depths=held.depths[:, :-1])
-            if held.depths.size:
-                yield held
-            held = runs
-        yield held
+            if pending.depths[0, -1] == runs.depths[0, 0]:
+                runs = runs._replace(edges=np.append(pending.edges[-2], runs.edges[1:]))
+                pending = pending._replace(edges=pending.edges[:-1], depths=pending.depths[:, :-1])
+            if pending.depths.size:
+                yield pending
+            pending = runs
+        yield pending
 
     def block_end(self, position: int, step: int) -> int:
         """How far the non-zero block at a position reaches: to the left if `step` is -1, to the right if 1."""
         depth, following = self._run_at(position)[2], position
         while depth and 1 <= following <= self._length:
-            start, stop, found = self._run_at(following)
-            if found != depth:
+            start, stop, next_depth = self._run_at(following)
+            if next_depth != depth:
                 break
             position = stop if step > 0 else start
             following = position + step

@@ -9,7 +9,7 @@ import numpy as np
 def tally_calls(dict block, const Py_ssize_t[::1] rows, const int32_t[::1] cells, double least, bint include_mixed,
                 int32_t[:, :, ::1] out):
     """Adds to out[0] the carriers, to out[1] what they and the mixed change in the number covered, and to out[2] the
-    mixed. `rows` says where the block has each allele."""
+    mixed, as `classify` in query/classify.py would. `rows` says where the block has each allele."""
     cdef const uint32_t[::1] plain_offsets = block["plain_offsets"], offsets = block["other_offsets"]
     cdef const uint16_t[::1] plain_owners = block["plain_owners"], owners = block["other_owners"]
     cdef const double[::1] fractions = block["other_fractions"]

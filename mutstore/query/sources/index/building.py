@@ -24,7 +24,7 @@ DETAILS: TileSubject = ("details",)
 _ROWS_AT_ONCE = 3_000_000
 
 
-class Space(NamedTuple):
+class ShardKey(NamedTuple):
     """What a shard covers: a region's bases, or the codons of a contig's proteome."""
 
     contig: str
@@ -41,42 +41,42 @@ class TileTask(NamedTuple):
 
 @dataclass(frozen=True)
 class TileBuilder:
-    """The spaces share one threshold."""
+    """The keys share one threshold."""
 
     snapshot: Snapshot
-    spaces: Sequence[Space]
+    keys: Sequence[ShardKey]
     with_details: bool
 
     def __call__(self, task: TileTask) -> list[tuple[TileSubject, Tile]]:
         tiles: list[tuple[TileSubject, Tile]] = []
-        details, blocks = DetailsBuilder(task.first), _Blocks(self.spaces, task.first)
-        regions = {(space.contig, space.region): space for space in self.spaces if not space.annotation}
+        details, blocks = DetailsBuilder(task.first), _Blocks(self.keys, task.first)
+        regions = {(key.contig, key.region): key for key in self.keys if not key.annotation}
         for record, repeats in zip(self.snapshot.revisions(task.revisions), task.repeats.tolist(), strict=True):
             if self.with_details:
                 details.add(record)
-            if self.spaces and not (repeats and self.spaces[0].threshold is None):
-                for space, calls, unread in (*self._bases(record, regions), *self._codons(record)):
-                    blocks.add(space, calls, unread)
+            if self.keys and not (repeats and self.keys[0].threshold is None):
+                for key, calls, unread in (*self._bases(record, regions), *self._codons(record)):
+                    blocks.add(key, calls, unread)
             blocks.stop += 1
             if blocks.rows > _ROWS_AT_ONCE:
                 tiles += blocks.tiles()
-                blocks = _Blocks(self.spaces, blocks.stop)
+                blocks = _Blocks(self.keys, blocks.stop)
         return [*tiles, *blocks.tiles(), *([(DETAILS, details.tile())] if self.with_details else [])]
 
     def _bases(
-        self, record: SampleRecord, regions: dict[tuple[str, int], Space]
-    ) -> Iterator[tuple[Space, Calls, Intervals]]:
-        absent, threshold = dict(regions), self.spaces[0].threshold
+        self, record: SampleRecord, regions: dict[tuple[str, int], ShardKey]
+    ) -> Iterator[tuple[ShardKey, Calls, Intervals]]:
+        absent, threshold = dict(regions), self.keys[0].threshold
         for judged in apply_min_depth(self.snapshot, record, threshold, lambda *place: place in regions):
             yield absent.pop((judged.part.contig, judged.part.region)), *_indexed(judged)
-        for place, space in absent.items():
-            yield space, NO_CALLS, np.array([self.snapshot.reference.bounds(*place)])
+        for place, key in absent.items():
+            yield key, NO_CALLS, np.array([self.snapshot.reference.bounds(*place)])
 
-    def _codons(self, record: SampleRecord) -> Iterator[tuple[Space, Calls, Intervals]]:
+    def _codons(self, record: SampleRecord) -> Iterator[tuple[ShardKey, Calls, Intervals]]:
         """A revision made under another annotation belongs to no version that has this one."""
-        for space in self.spaces:
-            if space.annotation and space.annotation == record.annotation:
-                yield space, *_indexed(SampleProteins(self.snapshot, record, space.threshold).judged(space.contig))
+        for key in self.keys:
+            if key.annotation and key.annotation == record.annotation:
+                yield key, *_indexed(SampleProteins(self.snapshot, record, key.threshold).judged(key.contig))
 
 
 def _indexed(judged: FilteredPart) -> tuple[Calls, Intervals]:
@@ -88,19 +88,19 @@ def _indexed(judged: FilteredPart) -> tuple[Calls, Intervals]:
 
 
 class _Blocks:
-    def __init__(self, spaces: Sequence[Space], first: int) -> None:
+    def __init__(self, keys: Sequence[ShardKey], first: int) -> None:
         self._first = self.stop = first
-        self._owned: dict[Space, list[tuple[int, Calls, Intervals]]] = {space: [] for space in spaces}
+        self._rows_by_key: dict[ShardKey, list[tuple[int, Calls, Intervals]]] = {key: [] for key in keys}
         self.rows = 0
 
-    def add(self, space: Space, calls: Calls, unread: Intervals) -> None:
-        self._owned[space].append((self.stop - self._first, calls, unread))
+    def add(self, key: ShardKey, calls: Calls, unread: Intervals) -> None:
+        self._rows_by_key[key].append((self.stop - self._first, calls, unread))
         self.rows += len(calls) + len(unread) + 20  # the arrays themselves take the room of that many
 
     def tiles(self) -> Iterator[tuple[TileSubject, Tile]]:
-        while self._owned and self.stop > self._first:
-            space, rows = self._owned.popitem()
+        while self._rows_by_key and self.stop > self._first:
+            key, rows = self._rows_by_key.popitem()
             owners, calls, unread = zip((0, NO_CALLS, intervals.NONE), *rows, strict=True)
-            call_owners, unread_owners = (np.repeat(owners, list(map(len, own))) for own in (calls, unread))
+            call_owners, unread_owners = (np.repeat(owners, list(map(len, parts))) for parts in (calls, unread))
             owned = BlockRows(Calls.joined(calls), call_owners, np.concatenate(unread), unread_owners)
-            yield space, block_tile(self._first, self.stop, owned)
+            yield key, block_tile(self._first, self.stop, owned)

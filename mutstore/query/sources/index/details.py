@@ -37,9 +37,9 @@ class DetailsBuilder:
 
     def tile(self) -> Tile:
         columns = {}
-        for field, given in self._fields.items():
+        for field, value_of_entry in self._fields.items():
             numbers, codes = {"": 0}, np.zeros(len(self._loaded), np.intp)
-            codes[list(given)] = [numbers.setdefault(value, len(numbers)) for value in given.values()]
+            codes[list(value_of_entry)] = [numbers.setdefault(value, len(numbers)) for value in value_of_entry.values()]
             columns[field] = CodedColumn(codes, list(numbers))
         loaded = zip(_LOADED.items(), zip(*self._loaded, strict=True), strict=True)
         return _tile(self._first, {name: np.array(values, kind) for (name, kind), values in loaded}, columns)
@@ -75,8 +75,8 @@ class SampleDetails:
             for (first, stop, arrays), field in product(self.tiles, fields):
                 if f"values {field}" in arrays:
                     renumbered = [numbers.setdefault(v, len(numbers)) for v in unpacked(arrays[f"values {field}"])]
-                    own = codes[first:stop]
-                    np.copyto(own, np.array(renumbered)[arrays[f"codes {field}"]], where=own == 0)
+                    tile_codes = codes[first:stop]
+                    np.copyto(tile_codes, np.array(renumbered)[arrays[f"codes {field}"]], where=tile_codes == 0)
             self._columns[fields] = CodedColumn(codes, list(numbers))
         return self._columns[fields]
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from mutstore.engine.pool import Engine
 from mutstore.genome.reference import REGION_SIZE
-from mutstore.query.sources.index.building import DETAILS, Space, TileBuilder, TileTask
+from mutstore.query.sources.index.building import DETAILS, ShardKey, TileBuilder, TileTask
 from mutstore.query.sources.index.details import SampleDetails, merge_details
 from mutstore.query.sources.index.ledger import Ledger, ledger_tile, merge_ledger_tiles
 from mutstore.query.sources.index.shard import Shard, merge_blocks
@@ -28,7 +28,7 @@ from mutstore.store.snapshot import Snapshot
 # Raise it when tiles change in layout or meaning.
 _LAYOUT = 2
 _ENTRIES_IN_TASK = 16_384
-_BYTES_HELD = 2 << 30
+_MEMORY_BUDGET = 2 << 30
 _THRESHOLDS_KEPT = 4
 
 _open: WeakKeyDictionary[Store, "QueryIndex"] = WeakKeyDictionary()
@@ -44,18 +44,18 @@ def index_of(snapshot: Snapshot, cached: bool = True) -> "QueryIndex":
     if not cached:
         return QueryIndex(snapshot, None)
     with _opening:
-        held = _open.get(snapshot.store)
-        if held is None or not held.serves(snapshot):
-            earlier = held if held and held.precedes(snapshot) else None
-            held = _open[snapshot.store] = QueryIndex(snapshot, epoch_folder(snapshot), earlier)
-        return held
+        index = _open.get(snapshot.store)
+        if index is None or not index.serves(snapshot):
+            earlier = index if index and index.precedes(snapshot) else None
+            index = _open[snapshot.store] = QueryIndex(snapshot, epoch_folder(snapshot), earlier)
+        return index
 
 
-def is_at_hand(snapshot: Snapshot, spaces: Iterable[Space]) -> bool:
-    """Whether most of the work of indexing these spaces has been done."""
+def is_at_hand(snapshot: Snapshot, keys: Iterable[ShardKey]) -> bool:
+    """Whether most of the work of indexing these shards has been done."""
     if snapshot.store not in _open and not os.path.isdir(epoch_folder(snapshot)):
         return False
-    return all(map(index_of(snapshot).mostly_has, spaces))
+    return all(map(index_of(snapshot).mostly_has, keys))
 
 
 def forget_index(snapshot: Snapshot) -> None:
@@ -66,11 +66,11 @@ def forget_index(snapshot: Snapshot) -> None:
         keep_only(folder.parent, lambda path: path != folder)
 
 
-def spaces_of(snapshot: Snapshot, of_codons: bool, threshold: DepthThreshold | None = None) -> list[Space]:
+def shard_keys(snapshot: Snapshot, of_codons: bool, threshold: DepthThreshold | None = None) -> list[ShardKey]:
     if of_codons:
-        return [Space(contig, 0, snapshot.annotation.digest, threshold) for contig in snapshot.annotation.contigs]
+        return [ShardKey(contig, 0, snapshot.annotation.digest, threshold) for contig in snapshot.annotation.contigs]
     reference = snapshot.reference
-    return [Space(contig, n, "", threshold) for contig in reference.lengths for n in reference.regions(contig)]
+    return [ShardKey(contig, n, "", threshold) for contig in reference.lengths for n in reference.regions(contig)]
 
 
 def epoch_folder(snapshot: Snapshot) -> Path:
@@ -91,16 +91,18 @@ class QueryIndex:
     def __init__(self, snapshot: Snapshot, folder: Path | None, earlier: "QueryIndex | None" = None) -> None:
         self._folder, self._epoch = folder, _epoch(snapshot)
         self._marks = [version.mark for version in snapshot.log]
-        run = TileSeries(folder and folder / "main", ("ledger",), len(self._marks), lambda stop: self._marks[stop - 1])
-        tiles = run.found(earlier.ledger.tiles if earlier else ())
-        for versions in run.gaps(tiles):
+        series = TileSeries(
+            folder and folder / "main", ("ledger",), len(self._marks), lambda stop: self._marks[stop - 1]
+        )
+        tiles = series.load(earlier.ledger.tiles if earlier else ())
+        for versions in series.gaps(tiles):
             tiles.append(ledger_tile(snapshot, versions))
-            run.keep(tiles[-1])
-        self.ledger: Ledger = Ledger(run.compacted(tiles, merge_ledger_tiles))
+            series.keep(tiles[-1])
+        self.ledger: Ledger = Ledger(series.compacted(tiles, merge_ledger_tiles))
         self._tiles: dict[TileSubject, Sequence[Tile]] = dict(earlier._tiles) if earlier else {}
         self._details: SampleDetails | None = None
         self.memo: dict[str, Any] = {}
-        self._shards: dict[Space, Shard] = {}
+        self._shards: dict[ShardKey, Shard] = {}
         self._building = threading.Lock()
 
     def serves(self, snapshot: Snapshot) -> bool:
@@ -115,8 +117,8 @@ class QueryIndex:
         last = snapshot.log[len(self._marks) - 1 : len(self._marks)]
         return self._epoch == _epoch(snapshot) and self._marks[-1:] == [version.mark for version in last]
 
-    def mostly_has(self, space: Space) -> bool:
-        return space in self._tiles or 2 * sum(map(len, self._run(space).lacking())) <= len(self.ledger)
+    def mostly_has(self, key: ShardKey) -> bool:
+        return key in self._tiles or 2 * sum(map(len, self._series(key).lacking())) <= len(self.ledger)
 
     def details(self, snapshot: Snapshot) -> SampleDetails:
         if self._details is None:
@@ -124,35 +126,35 @@ class QueryIndex:
                 self._details = self._details or SampleDetails(self._complete(snapshot, [DETAILS])[0])
         return self._details
 
-    def shards(self, snapshot: Snapshot, spaces: Sequence[Space]) -> list[Shard]:
-        """The spaces share one threshold. Those that are missing are built in one pass over the records."""
-        held = {space: shard for space in spaces if (shard := self._shards.get(space))}
-        if len(held) < len(spaces):
+    def shards(self, snapshot: Snapshot, keys: Sequence[ShardKey]) -> list[Shard]:
+        """The keys share one threshold. Shards that are missing are built in one pass over the records."""
+        shards = {key: shard for key in keys if (shard := self._shards.get(key))}
+        if len(shards) < len(keys):
             with self._building:
                 self._make_room()
-                missing = [space for space in spaces if space not in self._shards]
+                missing = [key for key in keys if key not in self._shards]
                 self._shards |= zip(missing, map(Shard, self._complete(snapshot, missing)), strict=True)
-                held = {space: self._shards[space] for space in spaces}
-        return [held[space] for space in spaces]
+                shards = {key: self._shards[key] for key in keys}
+        return [shards[key] for key in keys]
 
     def _complete(self, snapshot: Snapshot, kinds: Sequence[TileSubject]) -> list[list[Tile]]:
-        runs = {kind: self._run(kind) for kind in kinds}
-        tiles = {kind: run.found(self._tiles.get(kind, ())) for kind, run in runs.items()}
+        series_of = {kind: self._series(kind) for kind in kinds}
+        tiles = {kind: series.load(self._tiles.get(kind, ())) for kind, series in series_of.items()}
         lacking: defaultdict[range, list[TileSubject]] = defaultdict(list)
-        for kind, run in runs.items():
-            for gap in run.gaps(tiles[kind]):
+        for kind, series in series_of.items():
+            for gap in series.gaps(tiles[kind]):
                 lacking[gap].append(kind)
-        for gap, own in lacking.items():
-            others = [kind for kind in self._companions(snapshot, own) if kind not in runs]
-            along = [kind for kind in others if gap in self._run(kind).lacking(self._tiles.get(kind, ()))]
-            for kind, tile in self._built(snapshot, [*own, *along], gap):
-                on_disk = self._run(kind).keep(tile)
-                if kind in own:
+        for gap, needed in lacking.items():
+            others = [kind for kind in self._companions(snapshot, needed) if kind not in series_of]
+            along = [kind for kind in others if gap in self._series(kind).lacking(self._tiles.get(kind, ()))]
+            for kind, tile in self._built(snapshot, [*needed, *along], gap):
+                on_disk = self._series(kind).keep(tile)
+                if kind in needed:
                     tiles[kind].append(tile)
                 elif not on_disk:
                     self._tiles[kind] = [*self._tiles.get(kind, ()), tile]
-        for kind, run in runs.items():
-            self._tiles[kind] = tiles[kind] = run.compacted(
+        for kind, series in series_of.items():
+            self._tiles[kind] = tiles[kind] = series.compacted(
                 tiles[kind], merge_details if kind == DETAILS else merge_blocks
             )
             self._note_threshold(kind)
@@ -162,12 +164,12 @@ class QueryIndex:
         """A small genome is indexed whole in one pass, since reading the records is most of the work."""
         if not self._folder or not _is_small(snapshot) or any(map(threshold_in, kinds)):
             return []
-        return [DETAILS, *spaces_of(snapshot, of_codons=False), *spaces_of(snapshot, of_codons=True)]
+        return [DETAILS, *shard_keys(snapshot, of_codons=False), *shard_keys(snapshot, of_codons=True)]
 
     def _built(
         self, snapshot: Snapshot, kinds: Sequence[TileSubject], entries: range
     ) -> Iterator[tuple[TileSubject, Tile]]:
-        building = TileBuilder(snapshot, [kind for kind in kinds if isinstance(kind, Space)], DETAILS in kinds)
+        building = TileBuilder(snapshot, [kind for kind in kinds if isinstance(kind, ShardKey)], DETAILS in kinds)
         count = -(-len(entries) // (_ENTRIES_IN_TASK if _is_small(snapshot) else _ENTRIES_IN_TASK // 64))
         edges = [entries.start + len(entries) * part // count for part in range(count + 1)]
         originals = self.ledger.originals
@@ -178,16 +180,16 @@ class QueryIndex:
                 yield from tiles
                 advance(done / count)
 
-    def _run(self, kind: TileSubject) -> TileSeries:
+    def _series(self, kind: TileSubject) -> TileSeries:
         folder = self._folder and self._folder / folder_name(threshold_in(kind))
         return TileSeries(folder, kind, len(self.ledger), lambda stop: self._marks[self.ledger.versions[stop - 1] - 1])
 
     def _make_room(self) -> None:
         """A large genome's shards do not all fit in memory. The oldest go, and are read from disk when next needed."""
         sizes = {kind: sum(tile.nbytes for tile in tiles) for kind, tiles in self._tiles.items() if kind != DETAILS}
-        excess = sum(sizes.values()) - _BYTES_HELD
+        excess = sum(sizes.values()) - _MEMORY_BUDGET
         for kind, size in sizes.items():
-            if excess > 0 and isinstance(kind, Space):
+            if excess > 0 and isinstance(kind, ShardKey):
                 excess -= size
                 del self._tiles[kind]
                 self._shards.pop(kind, None)
@@ -199,7 +201,7 @@ class QueryIndex:
         self._tiles[kind] = self._tiles.pop(kind)  # the newest come last
         recent = list(dict.fromkeys(filter(None, map(threshold_in, reversed(self._tiles)))))[:_THRESHOLDS_KEPT]
         for other in list(self._tiles):
-            if isinstance(other, Space) and other.threshold not in (None, *recent):
+            if isinstance(other, ShardKey) and other.threshold not in (None, *recent):
                 del self._tiles[other]
                 self._shards.pop(other, None)
         if self._folder:
@@ -210,14 +212,15 @@ class QueryIndex:
 
 
 def threshold_in(kind: TileSubject) -> DepthThreshold | None:
-    return kind.threshold if isinstance(kind, Space) else None
+    return kind.threshold if isinstance(kind, ShardKey) else None
 
 
 def folder_name(threshold: DepthThreshold | None) -> str:
     if threshold is None:
         return "main"
     depth, is_explicit, doubts_from = threshold
-    return f"depth-{depth}" + "-of-reads" * (not is_explicit) + f"-doubts-{doubts_from!r}" * bool(doubts_from)
+    name = f"depth-{depth}" if is_explicit else f"depth-{depth}-of-reads"
+    return f"{name}-doubts-{doubts_from!r}" if doubts_from else name
 
 
 def thresholds_kept(folder: Path) -> Iterator[DepthThreshold]:

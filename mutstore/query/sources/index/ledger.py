@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.genome.dates import UNDATED, Precision, SampleDate
-from mutstore.query.periods import period_name
+from mutstore.query.periods import DistinctDates
 from mutstore.query.sources.index.tiles import Tile, packed, unpacked
-from mutstore.store.records import day_number
 from mutstore.store.snapshot import Snapshot
 
 _ENTRY = np.dtype([("version", "<i4"), ("day", "<i4"), ("precision", "u1"), ("tag", "<u8"), ("ticket", "<u8")])
@@ -41,23 +40,15 @@ def merge_ledger_tiles(left: Tile, right: Tile) -> Tile:
     return Tile(left.first, right.stop, {"names": packed(names), **arrays})
 
 
-class Periods(NamedTuple):
-    names: list[str]  # in order
-    numbers: NDArray[np.intp]  # for each distinct date; -1 if it lies in no one period
-
-
 class Ledger:
     def __init__(self, tiles: Sequence[Tile]) -> None:
         self.tiles = tiles
         self._entries = _joined(tiles, "entries", _ENTRY)
         self._retired = _joined(tiles, "retired", _RETIRED)
-        self._periods: dict[str, Periods] = {}
         self.versions: NDArray[np.int32] = np.ascontiguousarray(self._entries["version"])  # that added each entry
         codes, self.date_numbers = np.unique(self._entries["day"] * 4 + self._entries["precision"], return_inverse=True)
-        self.dates = [SampleDate(UNDATED.first + timedelta(c >> 2), _PRECISIONS[c & 3]) for c in codes.tolist()]
-        self.first_days: NDArray[np.int64] = codes.astype(np.int64) >> 2
-        self.last_days = np.array([day_number(date.last) for date in self.dates], np.int64)
-        self.undated = np.array([date.precision is Precision.NONE for date in self.dates], bool)
+        dates = [SampleDate(UNDATED.first + timedelta(code >> 2), _PRECISIONS[code & 3]) for code in codes.tolist()]
+        self.calendar = DistinctDates(dates)  # `date_numbers` has each entry's place in it
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -91,21 +82,13 @@ class Ledger:
         _, firsts, groups = np.unique(self._entries["tag"], return_index=True, return_inverse=True)
         return None if len(firsts) == len(self) else firsts[groups]
 
-    def periods(self, by: str) -> Periods:
-        if by not in self._periods:
-            spans = [(period_name(date.first, by), period_name(date.last, by)) for date in self.dates]
-            own = [a if a == b and not undated else "" for (a, b), undated in zip(spans, self.undated, strict=True)]
-            numbers = {name: number for number, name in enumerate(sorted(set(own) - {""}))}
-            self._periods[by] = Periods(list(numbers), np.array([numbers.get(name, -1) for name in own], np.intp))
-        return self._periods[by]
-
     @cached_property
     def _retirements(self) -> NDArray[np.int32]:
         """The version that replaced or withdrew each entry."""
-        own, gone = _revision_keys(self._entries), _revision_keys(self._retired)
+        added, gone = _revision_keys(self._entries), _revision_keys(self._retired)
         order = np.argsort(gone)
-        nearest = order[np.minimum(gone[order].searchsorted(own), len(gone) - 1)]
-        return np.where(gone[nearest] == own, self._retired["version"][nearest], _NEVER)
+        nearest = order[np.minimum(gone[order].searchsorted(added), len(gone) - 1)]
+        return np.where(gone[nearest] == added, self._retired["version"][nearest], _NEVER)
 
 
 def _revision_keys(rows: NDArray[Any]) -> NDArray[np.uint64]:

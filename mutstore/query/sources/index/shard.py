@@ -1,4 +1,8 @@
-"""All the blocks of one space."""
+"""The index's calls: who holds each allele, and who was unread where.
+
+A *block* has that for up to 65,536 entries along one stretch of sequence, and a *shard* is all the blocks of a stretch.
+Most calls are *plain*: of fraction 1, at a site that was read. For them a block keeps only the entry, in two bytes.
+"""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -11,15 +15,11 @@ from numpy.typing import NDArray
 from mutstore.genome.calls import CALL, ROUNDING, Call, Calls
 from mutstore.genome.intervals import Intervals
 from mutstore.genome.mutation import Mutation, MutationKind
-from mutstore.query.selection import Selection
+from mutstore.query.classify import CarrierRule
 from mutstore.query.sources.index._tally import Sites, tally_calls
 from mutstore.query.sources.index.tiles import Tile, packed, unpacked
 
-# JOINED: Who holds each allele, and who was unread where, for up to 65,536 entries along one stretch of sequence.  Most
-# calls are plain: of fraction 1, at a site that was read. For them a block keeps only the entry, in two bytes.
-
-
-SHALLOW = -1.0  # the fraction of a call that fell under a raised depth threshold
+SHALLOW = -1.0  # stands for the fraction of a call that is too shallow for the question, or could be an error
 
 _ALLELE = np.uint64((1 << 31) - 1)
 
@@ -33,15 +33,15 @@ class BlockRows(NamedTuple):
     unread_owners: NDArray[Any]
 
 
-def block_tile(first: int, stop: int, owned: BlockRows) -> Tile:
-    calls, unread = owned.calls.renumbered(), owned.unread
+def block_tile(first: int, stop: int, rows: BlockRows) -> Tile:
+    calls, unread = rows.calls.renumbered(), rows.unread
     # Samples laid end to end, so that one search finds each call among its own sample's stretches.
-    offsets, unread_offsets = (o.astype(np.int64) << 32 for o in (owned.call_owners, owned.unread_owners))
+    offsets, unread_offsets = (o.astype(np.int64) << 32 for o in (rows.call_owners, rows.unread_owners))
     begun = (unread_offsets + unread[:, 0]).searchsorted(offsets + calls.stops(), "right")
     read = begun == (unread_offsets + unread[:, 1]).searchsorted(offsets + calls.table["position"])
     codes = calls.codes()
     order = np.argsort(codes, kind="stable")
-    codes, owners = codes[order], owned.call_owners.astype(np.uint16)[order]
+    codes, owners = codes[order], rows.call_owners.astype(np.uint16)[order]
     fractions, read = calls.table["fraction"][order], read[order]
     distinct, plain = codes[np.diff(codes, prepend=~codes[:1]) != 0], (fractions == 1) & read
     arrays = {
@@ -53,7 +53,7 @@ def block_tile(first: int, stop: int, owned: BlockRows) -> Tile:
         "other_owners": owners[~plain],
         "other_fractions": fractions[~plain],
         "other_read": read[~plain].view(np.uint8),
-        "unread_owners": owned.unread_owners.astype(np.uint16),
+        "unread_owners": rows.unread_owners.astype(np.uint16),
         "unread_starts": unread[:, 0].astype(np.uint32),
         "unread_stops": unread[:, 1].astype(np.uint32),
     }
@@ -61,7 +61,7 @@ def block_tile(first: int, stop: int, owned: BlockRows) -> Tile:
 
 
 def merge_blocks(left: Tile, right: Tile) -> Tile:
-    ours, theirs = CallBlock(left).owned(), CallBlock(right).owned()
+    ours, theirs = CallBlock(left).rows_by_entry(), CallBlock(right).rows_by_entry()
     shift = right.first - left.first
     return block_tile(
         left.first,
@@ -104,16 +104,16 @@ class CallBlock:
 
     def rows_of(self, codes: NDArray[np.uint64], insertions: Sequence[str]) -> NDArray[np.intp]:
         """Where this block has each allele, or -1. Each numbers its inserted sequences in its own way."""
-        own = self.arrays["codes"]
-        if not len(own):
+        stored = self.arrays["codes"]
+        if not len(stored):
             return np.full(len(codes), -1)
         if insertions:
             inserted = np.flatnonzero(codes >> 31 & 3 == MutationKind.INS)
             numbers = [self._number_of(insertions[number]) for number in (codes[inserted] & _ALLELE).tolist()]
             codes = codes.copy()
             codes[inserted] = codes[inserted] & ~_ALLELE | np.array(numbers, np.uint64)
-        rows = own.searchsorted(codes)
-        return np.where(own.take(rows, mode="clip") == codes, rows, -1)
+        rows = stored.searchsorted(codes)
+        return np.where(stored.take(rows, mode="clip") == codes, rows, -1)
 
     def calls_in(self, row: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
         """The entries that have one allele, and their fractions."""
@@ -128,7 +128,7 @@ class CallBlock:
         touching = (arrays["unread_starts"] <= stop) & (arrays["unread_stops"] >= start)
         return np.asarray(arrays["unread_owners"][touching].astype(np.intp) + self.first)
 
-    def owned(self) -> BlockRows:
+    def rows_by_entry(self) -> BlockRows:
         arrays, numbers = self.arrays, np.arange(len(self.arrays["codes"]))
         rows = [np.repeat(numbers, np.diff(arrays[name])) for name in ("plain_offsets", "other_offsets")]
         owners = np.concatenate([arrays["plain_owners"], arrays["other_owners"]])
@@ -154,7 +154,7 @@ class Shard:
     def __init__(self, tiles: Sequence[Tile]) -> None:
         self.tiles = tiles
         self._blocks = [CallBlock(tile) for tile in tiles]
-        self.memo: dict[str, Any] = {}
+        self.memo: dict[str, Any] = {}  # what callers derive from the blocks, which then leaves memory with them
 
     @cached_property
     def allele_list(self) -> tuple[Calls, NDArray[np.int64]]:
@@ -189,13 +189,13 @@ class Shard:
         return cells.totals - np.cumsum(steps[:-1], axis=0, dtype=np.int32)
 
     def counts(
-        self, alleles: Calls, read: NDArray[np.int32], cells: EntryCells, selection: Selection
+        self, alleles: Calls, read: NDArray[np.int32], cells: EntryCells, rule: CarrierRule
     ) -> NDArray[np.int32]:
         """Count, covered and mixed, each by allele and cell. `read` is the `read_counts` of their sites."""
         out = np.zeros((3, *read.shape), np.int32)
         out[1] = read
-        codes, least = alleles.codes(), selection.min_fraction - ROUNDING
+        codes, least = alleles.codes(), rule.min_fraction - ROUNDING
         for block in self._blocks if out.size else ():
-            rows, own = block.rows_of(codes, alleles.insertions), cells.of_entry[block.first : block.stop]
-            tally_calls(block.arrays, rows, own, least, selection.include_mixed, out)
+            rows, block_cells = block.rows_of(codes, alleles.insertions), cells.of_entry[block.first : block.stop]
+            tally_calls(block.arrays, rows, block_cells, least, rule.include_mixed, out)
         return out

@@ -19,7 +19,7 @@ from isal.isal_zlib import crc32
 from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
-TileSubject = tuple[str | int | tuple[float, ...] | None, ...]  # what a run of tiles is about
+TileSubject = tuple[str | int | tuple[float, ...] | None, ...]  # what a series of tiles is about
 
 WIDEST_TILE = 1 << 16  # a block numbers its entries in 16 bits
 _LARGEST_MERGED = 4 << 20
@@ -62,20 +62,20 @@ class TileSeries:
         self._folder = root and root / hashlib.sha256(json.dumps(kind).encode()).hexdigest()[:16]
         self.kind, self._stop, self._mark_at = kind, stop, mark_at
 
-    def found(self, held: Sequence[Tile] = ()) -> list[Tile]:
+    def load(self, in_memory: Sequence[Tile] = ()) -> list[Tile]:
         """The widest tiles at hand, in memory or on disk. There may be gaps between them."""
         files = self.files()
         while True:
-            chain = _widest_chain([*held, *files])
+            chain = _widest_chain([*in_memory, *files])
             tiles = [part if isinstance(part, Tile) else self.read(part) for part in chain]
             whole = [tile for tile in tiles if tile]
             if len(whole) == len(chain):
                 return whole
-            held, files = [*held, *whole], [file for file in files if not any(file is part for part in chain)]
+            in_memory, files = [*in_memory, *whole], [file for file in files if not any(file is part for part in chain)]
 
-    def lacking(self, held: Sequence[Tile] = ()) -> list[range]:
+    def lacking(self, in_memory: Sequence[Tile] = ()) -> list[range]:
         """What is neither in memory nor on disk, going by the files' names alone."""
-        return self.gaps(_widest_chain([*held, *self.files()]))
+        return self.gaps(_widest_chain([*in_memory, *self.files()]))
 
     def gaps(self, chain: Sequence[Tile | TileFile]) -> list[range]:
         edges = [0, *(edge for part in chain for edge in (part.first, part.stop)), self._stop]
@@ -140,9 +140,9 @@ class TileSeries:
         return f"{crc32(content, crc32(json.dumps([self.kind, stem]).encode())):08x}"
 
 
-def keep_only(parent: Path, wanted: Callable[[Path], bool]) -> None:
+def keep_only(parent: Path, is_kept: Callable[[Path], bool]) -> None:
     for path in _listed(parent):
-        if not wanted(path):
+        if not is_kept(path):
             shutil.rmtree(path, ignore_errors=True)
 
 
