@@ -209,7 +209,7 @@ SHEET = 'sample,date,age,ct,note\n1041,2021-03-04,34,20.5,"a,b\tc"\n1042,2021-03
         lambda frame: frame.assign(date=pd.to_datetime(frame["date"])),
         lambda frame: frame.assign(date=pd.to_datetime(frame["date"]).dt.date),
         lambda frame: frame.assign(date=pd.to_datetime(frame["date"]).dt.to_period("D")),
-        lambda frame: frame.assign(date=pd.to_datetime(frame["date"] + " 23:30").dt.tz_localize("America/Lima")),
+        lambda frame: frame.assign(date=pd.to_datetime(frame["date"] + " 12:30").dt.tz_localize("America/Lima")),
         lambda frame: frame.astype({"note": "category", "age": "category"}),
         lambda frame: frame.astype(object),
     ],

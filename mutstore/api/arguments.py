@@ -84,4 +84,5 @@ def _as_sheet(frame: "pandas.DataFrame") -> Any:
             frame = frame.rename_axis("index" if "sample" in frame.columns else "sample")
         frame = frame.reset_index(drop=is_a_column_too, allow_duplicates=True)
     # One missing value turns a column of whole numbers into floats, and 34 would be stored as 34.0.
-    return frame.convert_dtypes()
+    categories = {name: object for name, kind in frame.dtypes.items() if kind == "category"}
+    return frame.astype(categories).convert_dtypes()
