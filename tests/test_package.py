@@ -7,9 +7,11 @@ import sys
 import tarfile
 import tomllib
 import zipfile
+from graphlib import TopologicalSorter
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import grimp
 import pytest
 
 from tests import pins
@@ -21,6 +23,12 @@ SOURCES = [path for folder in ("mutstore", "loaders", "schema", "web") for path 
 
 def test_the_public_names_and_their_arguments_are_as_promised():
     assert pins.PUBLIC_NAMES.read_text() == pins.public_names(), pins.STALE
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = grimp.build_graph("mutstore", exclude_type_checking_imports=True, cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert "mutstore.loaders.contract" in TopologicalSorter(imports).static_order()  # which raises on a circle
 
 
 def test_the_dependencies_are_what_the_code_imports():

@@ -6,7 +6,7 @@ from mutstore.query.analyses import frequency
 
 
 def by_index(store, *mutations, **options):
-    with patch.object(frequency, "_slices_suit", return_value=False):
+    with patch.object(frequency, "prefers_slices", return_value=False):
         return store.frequency(*mutations, **options)
 
 

@@ -249,7 +249,7 @@ def test_few_variants_of_the_index_are_kept_and_verify_checks_them(tmp_path, mon
         assert list(store.verify()) == []
         with monkeypatch.context() as patch:
             patch.setattr(
-                building, "judged_parts", lambda snapshot, record, *_: apply_min_depth(snapshot, record, None)
+                building, "apply_min_depth", lambda snapshot, record, *_: apply_min_depth(snapshot, record, None)
             )
             store.mutations(min_fraction=0.045)
         assert [row["place"] for row in store.verify()] == ["query index"]
