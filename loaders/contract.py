@@ -103,7 +103,7 @@ class LoadOptions:
             if not (path.is_file() or (path.is_dir() and path in self.coverage)):
                 raise InputError(path, "no such file")
 
-    def names_file(self, path: Path) -> bool:
+    def is_option_file(self, path: Path) -> bool:
         """Whether this file is the metadata sheet, the primer scheme or a file of `coverage=`."""
         return path.is_file() and any(map(path.samefile, self._option_files()))
 

@@ -1,7 +1,7 @@
 """Reads a row of an alignment that the user made, column by column, without aligning it again.
 
-A row is either as wide as a contig, or as wide as a row of the same file that spells the contig with gaps. Those gaps
-are the columns of insertions.
+A row is either as wide as a contig, or as wide as a row of the same file that is the contig with gaps added. Those
+gaps are the columns of insertions.
 """
 
 from collections.abc import Iterable

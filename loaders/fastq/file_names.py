@@ -46,7 +46,7 @@ class FastqName(NamedTuple):
     lane: str = ""
     chunk: str = ""  # where a lane is split into several files
     mate: int = 0  # 0 if the name does not say
-    name_with_number: str = ""  # if the mate is a bare number, the sample's name in case that number is part of it
+    name_with_number: str = ""  # for x_1.fastq, x_1: the name to use if the 1 proves not to be a mate's number
     passed_over: str = ""  # why these are no sample's reads, such as "index reads"
 
 
@@ -81,7 +81,7 @@ def _illumina_name(path: Path, stem: str, marked: re.Match[str] | None) -> Fastq
         sample = marked["stem"] + rest
         rest = ""
     else:
-        sample = parts["sample"] if marked or parts["lane"] else parts[0]
+        sample = parts["sample"] if marked or parts["lane"] else parts.group()
     passed_over = _UNASSIGNED if _NO_BARCODE.fullmatch(sample) else ""
     if marked and marked["kind"] in "Ii":
         # I1 marks index reads only in a name of Illumina's, or beside an R1. Otherwise it is part of the name.
@@ -116,7 +116,7 @@ def _nanopore_name(path: Path, stem: str, folder: Path, has_marked_mate: bool) -
         sample = folder.name
     elif match and (match["cell"] or folder.name in _VERDICT_FOLDERS):
         sample = match["cell"] or match["run"][:8]
-    elif match:  # Guppy's names do not tell barcodes apart, so a folder that was renamed must
+    elif match:  # Guppy's names do not tell barcodes apart, so the folder's name is used
         sample = folder.name
     else:
         return None

@@ -225,7 +225,7 @@ def _coverage_beside(
 
     neighbours = []
     for path in dict.fromkeys(path for name in names for path in files_by_name.get(name, ())):
-        if path_words.VCFS.search(path.name) or path == file.path or options.names_file(path):
+        if path_words.VCFS.search(path.name) or path == file.path or options.is_option_file(path):
             continue
         if path_words.SEQUENCES.search(path.name):
             fasta = InputFile(path, None, CONSENSUS)

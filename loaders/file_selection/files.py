@@ -34,7 +34,7 @@ class InputFile:
 
     path: Path
     folder: Path | None = None  # the argument that it was found in; None if the user named the file itself
-    kind: InputKind | None = None  # None for a coverage file
+    kind: InputKind | None = None  # None for a coverage file, or one that cannot be loaded
     layout: CoverageLayout | None = None  # of a coverage file
     labels: list[str] = field(default_factory=list)  # what it calls its samples; of a long FASTA, only the first few
     fits_reference: bool = True  # its header does not contradict the reference
@@ -55,10 +55,10 @@ class InputFile:
 
     @cached_property
     def folders(self) -> tuple[str, ...]:
-        """The names of its folders, from the nearest up to the argument. A file that was named itself has two."""
+        """The names of its folders, from the nearest up to the argument. A file given directly gets the nearest two."""
         if self.folder:
             return (*reversed(self.path.relative_to(self.folder).parent.parts), self.folder.resolve().name)
-        return self.path.absolute().parent.parts[:0:-1][:2]
+        return self.path.absolute().parent.parts[:0:-1][:2]  # without the root
 
     @cached_property
     def words(self) -> frozenset[str]:
@@ -81,7 +81,7 @@ def files_in(folder: Path, options: LoadOptions, reference: Reference, unusable:
     """The usable files in a folder, at every depth. The others are added to `unusable`."""
     # Alignments that an earlier load saved there are its output.
     for path in _walk(folder, {options.save_bam.resolve()} if options.save_bam else set()):
-        if is_index(path) or path.name == "_SUCCESS" or options.names_file(path):
+        if is_index(path) or path.name == "_SUCCESS" or options.is_option_file(path):
             continue
         if file := _file_in_folder(path, folder, reference):
             yield file
@@ -92,7 +92,7 @@ def files_in(folder: Path, options: LoadOptions, reference: Reference, unusable:
 def _file_in_folder(path: Path, folder: Path, reference: Reference) -> InputFile | None:
     if has_fastq_name(path.name):
         return InputFile(path, folder, FASTQ)
-    if path_words.VCFS.search(path.name) and path.with_name("amended_consensus").is_dir():
+    if path_words.VCFS.search(path.name) and path.with_name("amended_consensus").is_dir():  # IRMA's output
         return InputFile(path, folder, VCF, has_one_sample=True, passed_over=_IRMA_VCF_REASON)
     is_reads_or_calls = path_words.ALIGNMENTS.search(path.name) or path_words.VCFS.search(path.name)
     is_fasta = path_words.SEQUENCES.search(path.name)
@@ -118,7 +118,7 @@ def named_file(path: Path, options: LoadOptions, reference: Reference) -> InputF
     try:
         return None if is_index(path) else _with_header(InputFile(path, None, kind_of(path)), reference)
     except InputError:
-        if options.names_file(path):
+        if options.is_option_file(path):
             return None
         if path.is_file() and (file := as_coverage(path, None)) and file.layout and file.layout.is_measured:
             return file
@@ -190,7 +190,7 @@ def _with_header(file: InputFile, reference: Reference) -> InputFile:
 
 
 def masked_fastas(fastas: list[InputFile], reference: Reference) -> list[InputFile]:
-    """Those from a step of the pipeline that marks what was not read.
+    """The FASTA files that mask unread sites with N.
 
     Many a consensus is only the reference with the variants put in. A step counts as masking if any of its files does,
     since a sample without dropouts has nothing to mark.

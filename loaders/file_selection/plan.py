@@ -50,7 +50,7 @@ _PLURALS = {
 
 
 class PlannedInput(NamedTuple):
-    """What one call of a loader reads: a file, the files of one sample's raw reads, or a chain of read tools."""
+    """What one call of a loader reads: a file, the files of one sample's raw reads, or a dataset of `open_reads`."""
 
     path: Path  # the first, if there are several
     kind: InputKind
@@ -79,7 +79,7 @@ class LoadPlan:
     inputs: list[PlannedInput] = field(default_factory=list)
     fastq_sheet: FastqSheet | None = None  # if the metadata sheet lists FASTQ files
     notes: list[str] = field(default_factory=list)
-    files: list[InputFile] = field(default_factory=list)  # all that were looked at, except raw reads that are used
+    files: list[InputFile] = field(default_factory=list)  # all that were found, except raw reads that load
 
 
 def plan_load(arguments: Sequence["Path | ToolChain"], options: LoadOptions, reference: Reference) -> LoadPlan:
@@ -158,8 +158,8 @@ def _notes_on_files(files: Sequence[InputFile], raw_file_count: int, unusable: S
     if all_samples_are_known and not raw_file_count:
         loaded = {file.sample for file in files if file.kind and not file.passed_over}
         # Depths or empty files are often all that a pipeline leaves of a sample that failed.
-        with_traces = {file.sample for file in files if file.has_depths or not (file.kind or file.layout)}
-        if failed := sorted(with_traces - loaded - {""}):
+        with_leftovers = {file.sample for file in files if file.has_depths or not (file.kind or file.layout)}
+        if failed := sorted(with_leftovers - loaded - {""}):
             yield f"Not loaded, since they have no reads, calls or consensus that can be used: {some_of(failed)}."
 
 
@@ -180,6 +180,7 @@ def _raw_read_inputs(
         plan.fastq_sheet = group_by_sheet(options.metadata, options.id_column, paths if has_arguments else None)
     inputs = [PlannedInput(sample.paths()[0], FASTQ, sample) for sample in _fastq_samples(paths, plan, options)]
 
+    # Reversed, so that a file with several names keeps its first.
     bams = {file.path.resolve(): file.path for file in reversed(files) if file.kind is UNALIGNED_BAM}
     if bams:
         inputs += _unaligned_bam_inputs(list(reversed(bams.values())), inputs, plan, options)

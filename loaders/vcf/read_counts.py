@@ -1,4 +1,7 @@
-"""Where each caller writes its depths, its counts of reads and its fractions. docs/inputs-vcf.md lists them."""
+"""Where each variant caller writes its depths, counts of reads and fractions. docs/inputs-vcf.md lists them.
+
+A row is one sample at one record.
+"""
 
 import math
 import re
@@ -11,7 +14,7 @@ from numpy.typing import NDArray
 from mutstore.loaders.vcf.blocks import VcfTraits
 from mutstore.loaders.vcf.sample_fields import Numbers, SampleFields
 
-# Callers that divide an indel's reads by the depth at its anchor can pass 1. Far beyond that it is a percentage.
+# Callers that divide an indel's reads by the depth at its anchor can exceed 1. Far beyond that it is a percentage.
 _HIGHEST_FRACTION = 2
 _BASES = ("A", "C", "G", "T")
 
@@ -47,7 +50,7 @@ def depths_of(header: VcfTraits, fields: SampleFields) -> Depths:
     depth = _filled(depth, in_info)
     if "REF_DP" in fields:
         depth = _filled(depth, fields.numbers("REF_DP", 1)[:, 0] + _total(fields.numbers("ALT_DP", alts)))
-    if "NR" in fields and "NV" in fields:
+    if "NR" in fields and "NV" in fields:  # Platypus
         depth = _filled(depth, fields.numbers("NR", 1, ragged=True)[:, 0])
     for source in (*_info_depths(header, fields), *_strand_depths(fields)):
         depth = _filled(depth, _total(source))
@@ -55,32 +58,32 @@ def depths_of(header: VcfTraits, fields: SampleFields) -> Depths:
 
 
 def measurements(
-    header: VcfTraits, fields: SampleFields, depths: Depths, named: NDArray[np.bool_], min_fraction: float
+    header: VcfTraits, fields: SampleFields, depths: Depths, is_in_genotype: NDArray[np.bool_], min_fraction: float
 ) -> Iterator[Measurement]:
-    """Each way the records give fractions, best first. `named` are the ALT alleles of each genotype."""
+    """Each way the records give fractions, best first."""
     alts = fields.alts
 
-    def stated(*keys: str) -> Iterator[Measurement]:
+    def from_fraction_tags(*keys: str) -> Iterator[Measurement]:
         for key in filter(fields.__contains__, keys):
-            with_ref = key in header.tags_with_ref
-            yield Measurement(fields.numbers(key, alts + with_ref, most=_HIGHEST_FRACTION)[:, with_ref:])
+            ref_columns = int(key in header.tags_with_ref)
+            yield Measurement(fields.numbers(key, alts + ref_columns, most=_HIGHEST_FRACTION)[:, ref_columns:])
 
     if header.is_mutect:
         # Its AF is an estimate with a prior, which gives an allele on no read about 1 / (depth + 2).
         unseen = fields.numbers("AD", alts + 1)[:, 1:] == 0
-        yield from (Measurement(np.where(unseen, 0, estimate)) for estimate, _ in stated("AF"))
+        yield from (Measurement(np.where(unseen, 0, estimate)) for estimate, _ in from_fraction_tags("AF"))
     # VarDict and VarScan list one ALT's reads, and only their own fractions allow for those of the others.
     if "VD" in fields:
-        yield from stated("AF")
+        yield from from_fraction_tags("AF")
     if "FREQ" in fields and "RD" in fields:
-        yield Measurement(_varscan_fractions(fields, named, min_fraction))
+        yield Measurement(_varscan_fractions(fields, is_in_genotype, min_fraction))
     yield from map(_counted, depths.by_allele)
     if "ALT_FREQ" in fields:  # never a percentage, however far iVar's depth at an anchor falls short
         yield Measurement(fields.numbers("ALT_FREQ", alts))
-    yield from stated("AF", "VAF", "VF")
+    yield from from_fraction_tags("AF", "VAF", "VF")
     if "ALT_DP" in fields:
         yield Measurement(_share(fields.numbers("ALT_DP", alts), depths.best))
-    if "NR" in fields and "NV" in fields:
+    if "NR" in fields and "NV" in fields:  # Platypus
         covering = fields.numbers("NR", alts)
         yield Measurement(fields.numbers("NV", alts) / np.where(covering > 0, covering, np.nan))
     if "MAP_HF" in fields and "GT" in fields:
@@ -90,7 +93,7 @@ def measurements(
     if "INFO/BC" in fields:
         yield Measurement(_base_shares(fields, fields.numbers("INFO/BC", 4, optional=True)))
     yield from map(_counted, _info_depths(header, fields))
-    yield from stated("INFO/AF", "INFO/VAF", "INFO/SupportFraction")
+    yield from from_fraction_tags("INFO/AF", "INFO/VAF", "INFO/SupportFraction")
     if alts == 1:
         for strands in _strand_depths(fields):
             yield Measurement(_share(strands[:, 2:].sum(axis=1, keepdims=True), strands.sum(axis=1)))
@@ -114,7 +117,7 @@ def _allele_depths(header: VcfTraits, fields: SampleFields) -> Iterator[Numbers]
         yield fields.numbers("ADF", alts + 1) + fields.numbers("ADR", alts + 1)
     if "TAR" in fields and "TIR" in fields and alts == 1:
         yield np.hstack([_first_tier(fields, "TAR"), _first_tier(fields, "TIR")])
-    if "LAD" in fields:
+    if "LAD" in fields:  # the local alleles of VCF 4.5
         local = fields.numbers("LAD", alts + 1, ragged=True)
         alleles = fields.numbers("LAA", alts, ragged=True)
         counts = np.full_like(local, np.nan)

@@ -1,4 +1,4 @@
-"""`mutstore annotate`: gives a store its genes, or other ones, and translates every sample anew, as a new version."""
+"""`mutstore annotate`: adds or replaces the annotation, and translates every sample anew, as a new version."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ def annotate(store: Store, settings: StoreSettings, path: Path, engine: Engine, 
 
 @dataclass(frozen=True)
 class _TranslationTask:
-    """A worker's task: stages a batch of samples again with the pieces that they have, which translates them."""
+    """A worker's task: stages a batch of samples again with their calls unchanged. Staging translates them."""
 
     handle: WriteHandle
 

@@ -55,6 +55,8 @@ from mutstore.store.snapshot import PurgedMeanwhileError, Snapshot
 _TRIES = 20
 _VERSIONS_AT_ONCE = 1000  # a new target, which nobody can read yet, is committed in steps of this many
 
+_USER_ACTIONS = "doings"  # the stored set of what users did in a store outside its versions, such as uploads
+
 
 def copy_store(source: Address, target: Address, replication: int | None, progress: Progress) -> list[str]:
     """Returns the notes for the user."""
@@ -181,10 +183,11 @@ class StoreCopy:
             source.check_not_purged()  # what looks like damage may be a purge, which calls for another try
             raise
         source.check_not_purged()
-        write_set(target, "doings", user_actions | source_data.user_actions(source.log).keys())
+        # Both the old and the new until the commit, so that a crash forgets neither.
+        write_set(target, _USER_ACTIONS, user_actions | source_data.user_actions(source.log).keys())
         copy_entries(target, source_data, target_data, lost)  # a load's files stay hidden until the commit
         self._commit(source, lease, staging)
-        write_set(target, "doings", source_data.user_actions(source.log))
+        write_set(target, _USER_ACTIONS, source_data.user_actions(source.log))
 
     def _read_source(self) -> tuple[Snapshot, UnversionedData]:
         """A version, and the files and jobs as they were while it was the newest."""
@@ -195,7 +198,10 @@ class StoreCopy:
         return source, data.without_work_in_progress(source)
 
     def _refuse_other_history(self, source: Snapshot) -> None:
-        """Raises unless the target's versions, committed or staged, are the start of the source's."""
+        """Raises unless the target's versions, committed or staged, are the start of the source's.
+
+        A version's mark identifies it, so equal marks mean equal history.
+        """
         target = self._target
         marks = [version.mark for version in source.log]
         log = target.read_log()[1]
@@ -213,12 +219,12 @@ class StoreCopy:
     ) -> set[str]:
         """Raises if someone did something in the target that the source has never had. Returns the target's actions."""
         user_actions = target_data.user_actions(self._target.read_log()[1])
-        known = {*source_data.user_actions(source.log), *read_set(self._source, "doings")}
+        known = {*source_data.user_actions(source.log), *read_set(self._source, _USER_ACTIONS)}
         if not self._target_is_finished or read_note(self._target, "source") == self._settings.store_id:
-            known.update(read_set(self._target, "doings"))
+            known.update(read_set(self._target, _USER_ACTIONS))
         if foreign := sorted({what for digest, what in user_actions.items() if digest not in known}):
             raise self._diverged(f"its {some_of(foreign)}")
-        write_set(self._target, "doings", user_actions)
+        write_set(self._target, _USER_ACTIONS, user_actions)
         write_note(self._target, "source", self._settings.store_id)
         return set(user_actions)
 
@@ -244,6 +250,7 @@ class StoreCopy:
         earlier = read_staging(target, len(log))  # the checkpoint of a run that broke off
         # Above every copied ticket, so that the target's own writes never take one that is in use.
         ticket = max(lease.head.last_ticket, last.ticket) + 1
+        # An exact copy went into an empty target, so its commit has no old rows to delete.
         is_exact = not log and (not earlier or (earlier.is_exact and earlier.mark == last.mark))
         staging = StagingCheckpoint(
             len(log), last.number, last.mark, is_exact, [lease.head.last_ticket, ticket], len(log) + 1
@@ -278,5 +285,8 @@ class StoreCopy:
 
 
 def _switchover_ticket(log: list[Version]) -> int:
-    """Minus the number of the first new version. It marks a switchover in the head, and keys its list of purges."""
+    """A stand-in for a ticket: minus the number of the first new version.
+
+    While it is pending, the rows that the copy's commit replaced are still to be deleted (switchover.py).
+    """
     return -len(log) - 1

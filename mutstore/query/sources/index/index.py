@@ -74,7 +74,7 @@ def shard_keys(snapshot: Snapshot, of_codons: bool, threshold: DepthThreshold | 
 
 
 def epoch_folder(snapshot: Snapshot) -> Path:
-    """Those of other epochs are erased."""
+    """Where the index is cached. A purge starts a new epoch, and this erases the folders of earlier ones."""
     folder = cache_folder(snapshot.settings.store_id) / _epoch(snapshot)
     keep_only(folder.parent, lambda path: path == folder)
     return folder
