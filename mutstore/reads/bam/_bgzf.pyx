@@ -91,7 +91,7 @@ def walk(int file, int64_t offset, int64_t last, int64_t content_size):
 
 def inflate(const uint8_t[::1] blocks):
     """The content of whole blocks. libdeflate checks each one's length and CRC."""
-    cdef int64_t at = 0, total = 0, size, held, end = blocks.shape[0]
+    cdef int64_t at = 0, total = 0, size, inflated_size, end = blocks.shape[0]
     while at < end:
         size = size_of(&blocks[at], end - at)
         if size == 0:
@@ -110,10 +110,10 @@ def inflate(const uint8_t[::1] blocks):
         at = total = 0
         while at < end and not fault:
             size = size_of(&blocks[at], end - at)
-            held = word(&blocks[at + size - 4])
-            fault = decompress(decompressor, &blocks[at], size, &target[0] + total, held, NULL)
+            inflated_size = word(&blocks[at + size - 4])
+            fault = decompress(decompressor, &blocks[at], size, &target[0] + total, inflated_size, NULL)
             at += size
-            total += held
+            total += inflated_size
         free(decompressor)
     if fault:
         raise Damage("a compressed block fails its checksum")

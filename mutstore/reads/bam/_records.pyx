@@ -164,8 +164,8 @@ def gather(const uint8_t[::1] data, const Record[::1] rows):
 
 def text_tags(const uint8_t[::1] data, const Record[::1] rows, const char* name):
     """Where in the data the text of each record's tag of this name begins, or -1."""
-    found = np.full(rows.shape[0], -1, np.int64)
-    cdef int64_t[::1] places = found
+    offsets = np.full(rows.shape[0], -1, np.int64)
+    cdef int64_t[::1] places = offsets
     cdef const uint8_t* tag
     cdef Py_ssize_t index
     with nogil:
@@ -173,27 +173,27 @@ def text_tags(const uint8_t[::1] data, const Record[::1] rows, const char* name)
             tag = find_tag(&data[rows[index].offset], &rows[index], name)
             if tag and tag[0] == c"Z":
                 places[index] = tag + 1 - &data[0]
-    return found
+    return offsets
 
 
 def spliced(const uint8_t[::1] data, const Record[::1] rows):
     """Whether each record's CIGAR has an N."""
-    found = np.zeros(rows.shape[0], np.uint8)
-    cdef uint8_t[::1] skips = found
+    is_spliced = np.zeros(rows.shape[0], np.uint8)
+    cdef uint8_t[::1] skips = is_spliced
     cdef Py_ssize_t index, step
     with nogil:
         for index in range(rows.shape[0]):
             for step in range(rows[index].operations):
                 skips[index] |= data[rows[index].offset + rows[index].cigar_at + 4 * step] & 15 == SKIP
-    return found.view(bool)
+    return is_spliced.view(bool)
 
 
 def read_groups(const uint8_t[::1] data, const Record[::1] rows, sorted_ids, const char* tag_name=b"RG"):
     """Each record's RG tag, or another of text, as an index into the sorted ids, or -1."""
     cdef const uint8_t[::1] text = b"\0".join(sorted_ids) + b"\0"
     cdef const int64_t[::1] starts = np.cumsum([0, *(len(name) + 1 for name in sorted_ids)], dtype=np.int64)
-    found = np.full(rows.shape[0], -1, np.int32)
-    cdef int32_t[::1] groups = found
+    group_numbers = np.full(rows.shape[0], -1, np.int32)
+    cdef int32_t[::1] groups = group_numbers
     cdef const uint8_t* tag
     cdef Py_ssize_t index, low, high, middle
     cdef int order
@@ -208,7 +208,7 @@ def read_groups(const uint8_t[::1] data, const Record[::1] rows, sorted_ids, con
                     groups[index] = middle
                     break
                 low, high = (low, middle) if order < 0 else (middle + 1, high)
-    return found
+    return group_numbers
 
 
 cdef inline uint64_t name_hash(const uint8_t* data, const Record* row) noexcept nogil:
@@ -224,14 +224,14 @@ cdef inline uint64_t name_hash(const uint8_t* data, const Record* row) noexcept 
 
 def name_hashes(const uint8_t[::1] data, const Record[::1] rows):
     """A number for each record that depends on its name alone."""
-    found = np.empty(rows.shape[0], np.uint64)
-    cdef uint64_t[::1] hashes = found
+    hash_array = np.empty(rows.shape[0], np.uint64)
+    cdef uint64_t[::1] hashes = hash_array
     cdef Py_ssize_t index
     with nogil:
         for index in range(rows.shape[0]):
             prefetch(&data[0] + rows[min(index + RECORDS_AHEAD, rows.shape[0] - 1)].offset + NAME_AT)
             hashes[index] = name_hash(&data[0], &rows[index])
-    return found
+    return hash_array
 
 
 def with_fragment_ends(const Record[::1] rows):
@@ -280,8 +280,9 @@ def overlapping_mates(const uint8_t[::1] data, const Record[::1] rows, const int
         raise ValueError("one read group is needed for each record")
     cdef const uint64_t[::1] hashes = name_hashes(data, rows)
     cdef int bits = min(int(count).bit_length(), 32)
-    found = np.full(count, MATE_ELSEWHERE, np.int32)
-    cdef int32_t[::1] mates = found, chains = np.full(1LL << bits, -1, np.int32), following = np.empty(count, np.int32)
+    mate_rows = np.full(count, MATE_ELSEWHERE, np.int32)
+    cdef int32_t[::1] mates = mate_rows
+    cdef int32_t[::1] chains = np.full(1LL << bits, -1, np.int32), following = np.empty(count, np.int32)
     cdef int32_t* chain
     cdef int32_t* link
     cdef const Record* row
@@ -310,4 +311,4 @@ def overlapping_mates(const uint8_t[::1] data, const Record[::1] rows, const int
                 following[index], chain[0] = chain[0], index
             else:
                 link[0] = following[link[0]]
-    return found
+    return mate_rows

@@ -77,9 +77,9 @@ cdef class WaitingNames:
         """Those that a read from this place on could take, by name. Their numbers count back from the last read."""
         self.renew(contig, position)
         slots = np.asarray(self.slots)
-        found = slots[slots["number"] > 0]
-        found["number"] -= self.seen
-        return found[np.argsort(found["name"])]
+        occupied = slots[slots["number"] > 0]
+        occupied["number"] -= self.seen
+        return occupied[np.argsort(occupied["name"])]
 
     cdef renew(self, int32_t contig, int32_t position):
         cdef Entry[::1] old = self.slots

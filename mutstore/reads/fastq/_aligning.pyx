@@ -37,18 +37,18 @@ cdef bytes NAME_LETTERS = bytes(c if 32 < c < 127 and c != 64 else 95 for c in r
 @cython.final
 @cython.no_gc
 cdef class Hit:
-    cdef object found
+    cdef object mapping
     cdef list cigar
     cdef int32_t contig, start, stop, edits
     cdef int32_t before, after  # the bases clipped, in the reference's direction
     cdef bint is_reverse, is_proper
 
 
-cdef Hit hit_of(found, dict contigs, int32_t length, bint was_turned):
+cdef Hit hit_of(mapping, dict contigs, int32_t length, bint was_turned):
     cdef Hit hit = Hit.__new__(Hit)
-    hit.found, hit.contig, hit.start, hit.stop = found, contigs[found.ctg], found.r_st, found.r_en
-    hit.is_reverse, hit.cigar, hit.edits = found.strand < 0, found.cigar, found.NM
-    hit.before, hit.after = found.q_st, length - <int32_t>found.q_en
+    hit.mapping, hit.contig, hit.start, hit.stop = mapping, contigs[mapping.ctg], mapping.r_st, mapping.r_en
+    hit.is_reverse, hit.cigar, hit.edits = mapping.strand < 0, mapping.cigar, mapping.NM
+    hit.before, hit.after = mapping.q_st, length - <int32_t>mapping.q_en
     # mappy aligns a second mate's reverse complement, and turns back the strand but not the place on the read.
     if hit.is_reverse != was_turned:
         hit.before, hit.after = hit.after, hit.before
@@ -58,7 +58,7 @@ cdef Hit hit_of(found, dict contigs, int32_t length, bint was_turned):
 
 
 cdef int64_t score(Hit hit):
-    cdef int64_t total = 10 * hit.found.mlen
+    cdef int64_t total = 10 * hit.mapping.mlen
     for size, kind in hit.cigar:
         total -= min(12 + 2 * size, 24 + size) if kind else 8 * size
     return total
@@ -146,7 +146,7 @@ cdef write_record(bytearray out, bytes name, bytes bases, bytes qualities, int f
         flag |= UNMAPPED
     else:
         flag |= REVERSE * hit.is_reverse | PROPER_PAIR * hit.is_proper
-        operations, quality = len(cigar) + (hit.before > 0) + (hit.after > 0), hit.found.mapq
+        operations, quality = len(cigar) + (hit.before > 0) + (hit.after > 0), hit.mapping.mapq
         if clip == HARD_CLIP:
             skipped, count = hit.before, count - hit.before - hit.after
         if mate is not None and mate.contig == hit.contig:
@@ -179,17 +179,17 @@ cdef write_record(bytearray out, bytes name, bytes bases, bytes qualities, int f
         put_cigar(put(put_bytes(at, b"CGBI"), operations), hit, cigar, clip)
 
 
-cdef bytes other_parts(list hits, Hit own, int32_t length):
+cdef bytes other_parts(list hits, Hit this_part, int32_t length):
     """The SA tag, with minimap2's abridged CIGARs."""
     cdef Hit hit
     parts = []
     for hit in hits:
-        if hit is not own:
+        if hit is not this_part:
             on_read, on_contig = length - hit.before - hit.after, hit.stop - hit.start
             sizes = hit.before, min(on_read, on_contig), on_read - on_contig, on_contig - on_read, hit.after
             cigar = "".join([f"{size}{kind}" for size, kind in zip(sizes, "SMIDS") if size > 0])
             strand = "-" if hit.is_reverse else "+"
-            parts.append(f"{hit.found.ctg},{hit.start + 1},{strand},{cigar},{hit.found.mapq},{hit.edits};")
+            parts.append(f"{hit.mapping.ctg},{hit.start + 1},{strand},{cigar},{hit.mapping.mapq},{hit.edits};")
     return b"SAZ" + "".join(parts).encode() + b"\0"
 
 
@@ -212,8 +212,8 @@ cdef bytes bam_name(bytes name):
 
 
 cdef list alone(aligner, buffer, dict contigs, bytes name, bytes bases):
-    found = aligner.map(bases, None, name, buffer)
-    return [hit_of(each, contigs, len(bases), False) for each in found if each.is_primary]
+    candidates = aligner.map(bases, None, name, buffer)
+    return [hit_of(each, contigs, len(bases), False) for each in candidates if each.is_primary]
 
 
 cdef list lifted(list hits, bytes bases, list lifts):
@@ -260,11 +260,11 @@ def aligned(aligner, bytes lines, dict contigs, bytes group, bint joins_mates, l
         else:
             if joins_mates:
                 ones = []
-                for found in aligner.map(first, second, name, buffer):
-                    if found.is_primary and found.read_num == 1:
-                        ones.append(hit_of(found, contigs, len(first), False))
-                    elif found.is_primary:
-                        others.append(hit_of(found, contigs, len(second), True))
+                for mapping in aligner.map(first, second, name, buffer):
+                    if mapping.is_primary and mapping.read_num == 1:
+                        ones.append(hit_of(mapping, contigs, len(first), False))
+                    elif mapping.is_primary:
+                        others.append(hit_of(mapping, contigs, len(second), True))
                 pair_up(ones, others, len(first) + len(second))
             else:
                 ones = alone(aligner, buffer, contigs, name, first)

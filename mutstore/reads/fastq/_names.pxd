@@ -49,12 +49,12 @@ cdef inline Span later_words(Span text) noexcept nogil:
 cdef inline int split(Span text, uint8_t separator, Span* fields, int most) noexcept nogil:
     """Returns the count of fields. The last takes whatever is left."""
     cdef int count = 0
-    cdef const uint8_t* found
+    cdef const uint8_t* field_end
     while count < most - 1:
-        found = <const uint8_t*>memchr(text.start, separator, text.size)
-        if not found:
+        field_end = <const uint8_t*>memchr(text.start, separator, text.size)
+        if not field_end:
             break
-        fields[count] = Span(text.start, found - text.start)
+        fields[count] = Span(text.start, field_end - text.start)
         text = after(text, fields[count].size + 1)
         count += 1
     fields[count] = text
@@ -158,12 +158,12 @@ cdef inline int archive_number(Span word) noexcept nogil:
 cdef inline void any_name(Name* name, Span header) noexcept nogil:
     """The first word less its read number, as aligners name a read."""
     cdef Span word = first_word(header), comment = later_words(header), index
-    cdef int own = final_number(word, b"/") or archive_number(word)
+    cdef int number_in_word = final_number(word, b"/") or archive_number(word)
     name.size, name.failed = 0, False
     # An archive puts a name of its own before the machine's header.
     if not casava_comment(name, comment, &index) and not casava_comment(name, later_words(comment), &index):
         name.number = final_number(first_word(comment), b"/")
-    if own:
-        name.number = own
+    if number_in_word:
+        name.number = number_in_word
         word.size -= 2
     put(name, word)

@@ -25,13 +25,13 @@ cdef tuple described(const Head* read):
 cdef object addresses(reads):
     cdef const char* start = reads
     cdef int64_t at = 0, count = 0, size = len(reads)
-    cdef uintptr_t[::1] found = np.empty(size // sizeof(Head), np.uintp)
+    cdef uintptr_t[::1] pointers = np.empty(size // sizeof(Head), np.uintp)
     with nogil:
         while at < size:
-            found[count] = <uintptr_t>(start + at)
+            pointers[count] = <uintptr_t>(start + at)
             at += size_of(<Head*>(start + at))
             count += 1
-    return np.array(found[:count])
+    return np.array(pointers[:count])
 
 
 cdef inline int compare(const uint8_t* one, int64_t size, const uint8_t* other, int64_t other_size) noexcept nogil:
@@ -58,11 +58,11 @@ cdef int by_id_then_rank(const void* one, const void* other) noexcept nogil:
     return order if order else (first.rank > second.rank) - (first.rank < second.rank)
 
 
-cdef int sort(uintptr_t[::1] found) except -1:
-    cdef uint8_t[::1] room = np.empty(len(found) * sizeof(Entry), np.uint8)
+cdef int sort(uintptr_t[::1] pointers) except -1:
+    cdef uint8_t[::1] room = np.empty(len(pointers) * sizeof(Entry), np.uint8)
     cdef Entry* entries = <Entry*>&room[0]
-    cdef Head** reads = <Head**>&found[0]
-    cdef int64_t at, byte, count = len(found), shared = reads[0].id_length if count else 0
+    cdef Head** reads = <Head**>&pointers[0]
+    cdef int64_t at, byte, count = len(pointers), shared = reads[0].id_length if count else 0
     cdef uint64_t key
     with nogil:
         for at in range(count):
@@ -82,9 +82,9 @@ cdef int sort(uintptr_t[::1] found) except -1:
 
 def reads_at(reads, offsets):
     """The reads that hold these bytes."""
-    cdef uintptr_t[::1] found = addresses(reads)
-    chosen = np.searchsorted(np.asarray(found) - found[0], offsets, side="right") - 1 if len(offsets) else []
-    return [described(<Head*>found[<int64_t>index]) for index in chosen]
+    cdef uintptr_t[::1] pointers = addresses(reads)
+    chosen = np.searchsorted(np.asarray(pointers) - pointers[0], offsets, side="right") - 1 if len(offsets) else []
+    return [described(<Head*>pointers[<int64_t>index]) for index in chosen]
 
 
 cdef dict gathered(uintptr_t[::1] starts, int64_t[::1] sizes, int64_t[::1] groups, int64_t count):
@@ -105,15 +105,15 @@ cdef dict gathered(uintptr_t[::1] starts, int64_t[::1] sizes, int64_t[::1] group
 
 def by_range(reads, int64_t chunk, bytes ids, const int64_t[::1] edges, const int64_t[::1] chunks):
     """Bound i is the id `ids[edges[i]:edges[i + 1]]` in the chunk `chunks[i]`, and is where range i + 1 begins."""
-    cdef uintptr_t[::1] found = addresses(reads)
-    cdef int64_t[::1] sizes = np.empty(len(found), np.int64), ranges = np.empty(len(found), np.int64)
+    cdef uintptr_t[::1] pointers = addresses(reads)
+    cdef int64_t[::1] sizes = np.empty(len(pointers), np.int64), ranges = np.empty(len(pointers), np.int64)
     cdef const uint8_t* bounds = ids
     cdef int64_t at, low, high, middle
     cdef int order
     cdef Head* read
     with nogil:
-        for at in range(found.shape[0]):
-            read, low, high = <Head*>found[at], 0, chunks.shape[0]
+        for at in range(pointers.shape[0]):
+            read, low, high = <Head*>pointers[at], 0, chunks.shape[0]
             while low < high:
                 middle = (low + high) // 2
                 order = compare(id_of(read), read.id_length, bounds + edges[middle], edges[middle + 1] - edges[middle])
@@ -122,7 +122,7 @@ def by_range(reads, int64_t chunk, bytes ids, const int64_t[::1] edges, const in
                 else:
                     high = middle
             sizes[at], ranges[at] = size_of(read), low
-    return gathered(found, sizes, ranges, len(chunks) + 1)
+    return gathered(pointers, sizes, ranges, len(chunks) + 1)
 
 
 def by_hash(bytes text, uint32_t parts):
@@ -190,18 +190,18 @@ cdef bytes lines_of(Head** mates, int64_t count, int64_t size):
 
 def pair(list parcels, rules):
     """The prq lines in order of id, the counters in the order of `Counters`, and the first orphans dropped."""
-    cdef uintptr_t[::1] found = np.concatenate([addresses(reads) for reads in parcels or [b""]])
-    cdef uintptr_t[::1] room = np.empty(2 * len(found), np.uintp)
-    cdef Head** ordered = <Head**>&found[0]
+    cdef uintptr_t[::1] pointers = np.concatenate([addresses(reads) for reads in parcels or [b""]])
+    cdef uintptr_t[::1] room = np.empty(2 * len(pointers), np.uintp)
+    cdef Head** ordered = <Head**>&pointers[0]
     cdef Head** mates = <Head**>&room[0]
     cdef bint stand_alone = rules.num_reads == 1, keeps_orphans = rules.for_alignment
     cdef bint refuses_orphans = not (keeps_orphans or rules.warn_if_unpaired)
-    cdef int64_t at = 0, count = len(found), size, order, unpaired = 0, dropped = 0, kept = 0, text_size = 0
+    cdef int64_t at = 0, count = len(pointers), size, order, unpaired = 0, dropped = 0, kept = 0, text_size = 0
     cdef int64_t[3] verdicts = [0, 0, 0]
     cdef Head* first
     cdef Head* second
     orphans = []
-    sort(found)
+    sort(pointers)
     with nogil:
         while at < count:
             size = 1

@@ -61,8 +61,8 @@ def spanning(spans, sites):
             else:
                 beginnings[min(max(span.left - first, 0), width)] += span.count
                 endings[min(max(span.right - first + 1, 0), width)] += span.count
-    found = begun.cumsum()[sites["left"] - first] - ended.cumsum()[sites["right"] - first]
-    return found + _spanning_by_tree(spans.compress(is_short), sites)
+    long_spans = begun.cumsum()[sites["left"] - first] - ended.cumsum()[sites["right"] - first]
+    return long_spans + _spanning_by_tree(spans.compress(is_short), sites)
 
 
 def _spanning_by_tree(spans, sites):
@@ -73,8 +73,8 @@ def _spanning_by_tree(spans, sites):
     cdef const Py_ssize_t[::1] needed = rights.searchsorted(sites["right"], "right")
     # A Fenwick tree of the spans begun so far, by how many of the sites' right ends they reach.
     cdef int64_t[::1] tree = np.zeros(len(rights) + 1, np.int64)
-    found = np.zeros(asked.shape[0], np.int64)
-    cdef int64_t[::1] counts = found
+    spanning = np.zeros(asked.shape[0], np.int64)
+    cdef int64_t[::1] counts = spanning
     cdef Py_ssize_t site, node, begun = 0
     with nogil:
         for site in range(asked.shape[0]):
@@ -88,4 +88,4 @@ def _spanning_by_tree(spans, sites):
             while node < tree.shape[0]:
                 counts[site] += tree[node]
                 node += node & -node
-    return found
+    return spanning
