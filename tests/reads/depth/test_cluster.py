@@ -15,8 +15,6 @@ import pytest
 import mutstore
 from mutstore.reads.bam import index, splitting
 from mutstore.reads.depth import alignment_depth, cluster, output, profile
-from mutstore.reads.depth import coverage_query as api
-from mutstore.reads.depth import mosdepth_preset as preset_api
 from tests.engine.distant import distant  # noqa: F401
 from tests.needs import program
 from tests.reads.building import Read, pair, random_bases, write_bam, write_blocks, write_cram, write_sam
@@ -53,12 +51,15 @@ def few_tasks(monkeypatch):
 
 @pytest.fixture
 def plots(monkeypatch):
+    """What each chart would have shown."""
     drawn = []
-    for module in (api, preset_api):
-        monkeypatch.setattr(module, "check_plot", lambda path: None)
-        monkeypatch.setattr(
-            module, "save_plot", lambda own, tracks, _: drawn.append((list(own.points(tracks)), own.binned.left_out))
-        )
+
+    def record(depths, tracks):
+        drawn.append((list(depths.points(tracks)), depths.binned.left_out))
+
+    monkeypatch.setattr("mutstore.charts.depth.profile_chart", record)
+    monkeypatch.setattr("mutstore.formats.chart.check_chart_path", lambda path: None)
+    monkeypatch.setattr("mutstore.formats.chart.save_chart", lambda chart, path: None)
     return drawn
 
 
