@@ -163,7 +163,7 @@ COMPARE: Options = {
 RISING: Options = {
     "weeks": Option(
         int,
-        "Only the N weeks up to the latest sample.",
+        "Only this many weeks, up to the latest sample.",
         "Latest weeks",
         metavar="N",
         default_in_words="all dates",
