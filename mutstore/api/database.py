@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mutstore.api.arguments import FilePath, Files, path_of, sheet_file
+from mutstore.api.catalogs import Catalogs
 from mutstore.api.history import History
 from mutstore.api.lineages import LineageFiles
 from mutstore.api.questions import Questions
@@ -73,7 +74,7 @@ def _load_inputs(argument: "Files | Reads | None") -> Iterator["Path | ToolChain
             yield from _load_inputs(list(argument))
 
 
-class Database(Questions, Resistance, History, LineageFiles, Subsets, Upkeep):
+class Database(Questions, Catalogs, Resistance, History, LineageFiles, Subsets, Upkeep):
     """An open store. A question is answered from the newest version, unless it has `as_of`.
 
     Close it, or use it in a `with` block.

@@ -4,6 +4,7 @@ import click
 
 from mutstore.cli import (
     cassandra,
+    catalogs,
     coverage,
     cql,
     explorer,
@@ -40,7 +41,7 @@ section = mutstore.add_section
 section("Create and load", loading.demo, loading.init, loading.load, loading.annotate, loading.alias, lineages.lineages)
 section("Count mutations", questions.frequency, questions.mutations, questions.explain)
 section("Find change", questions.rising, questions.compare, questions.trajectory)
-section("Drug resistance", resistance.catalog, resistance.resistance)
+section("Drug resistance", catalogs.catalog, resistance.resistance)
 section("See what is stored", questions.info, questions.samples, questions.show, questions.export, sql.sql, cql.cql)
 section("Explore in a browser", explorer.serve, explorer.token)
 section(

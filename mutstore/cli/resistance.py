@@ -1,73 +1,15 @@
-"""The commands for catalogues and drug resistance."""
+"""The command for drug resistance."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mutstore.cli.common_options import FILE, OUTPUT_FILE, open_store, output_options, store_options
+from mutstore.cli.common_options import OUTPUT_FILE, open_store, output_options, store_options
 from mutstore.cli.question_flags import flags
-from mutstore.cli.terminal import print_notes, print_table
+from mutstore.cli.terminal import print_table
 from mutstore.errors import UsageError
-from mutstore.options import (
-    RESISTANCE,
-)
-
-
-@click.group()
-def catalog() -> None:
-    """Keep your lists of resistance mutations in the store.
-
-    \b
-    Example:
-      mutstore catalog add sdrms.csv
-    """
-
-
-@catalog.command()
-@click.argument("sheet", type=FILE)
-@click.option("--name", metavar="NAME", help="[default: the file's name without its extension]")
-@click.option("--replace", is_flag=True, help="Replace another catalogue of this name.")
-@store_options
-def add(sheet: Path, name: str | None, replace: bool) -> None:
-    """Add a sheet of mutations by drug or class.
-
-    The SHEET, as text or a workbook, has a column drug or drug_class, and either mutation (RT:K103N) or gene, position
-    and aa. In aa, letters are alternatives, - is a deletion and _ an insertion.
-
-    \b
-    Example:
-      mutstore catalog add mutations.xlsx --name ours
-    """
-    print_notes(open_store().add_catalog(sheet, name=name, replace=replace))
-
-
-@catalog.command("list")
-@click.argument("name", required=False)
-@output_options()
-@store_options
-def list_catalogs(name: str | None, form: str | None, output: Path | None) -> None:
-    """List the catalogues, or the entries of one.
-
-    \b
-    Example:
-      mutstore catalog list ours
-    """
-    print_table(open_store().catalogs(name), form, output)
-
-
-@catalog.command()
-@click.argument("name")
-@store_options
-def remove(name: str) -> None:
-    """Remove a catalogue. The samples are left as they are.
-
-    \b
-    Example:
-      mutstore catalog remove ours
-    """
-    open_store().remove_catalog(name)
-    print_notes([f"Removed the catalogue {name}."])
+from mutstore.options import RESISTANCE
 
 
 @click.command()

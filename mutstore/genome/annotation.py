@@ -167,6 +167,9 @@ class Annotation:
     def find(self, name: str) -> Protein | None:
         return self._by_name.get(with_plain_primes(name).casefold())
 
+    def has_gene(self, name: str) -> bool:
+        return self.find(name) is not None
+
     def require(self, name: str) -> Protein:
         """As `find`, but an unknown name is an error that suggests others."""
         if protein := self.find(name):

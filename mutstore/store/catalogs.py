@@ -8,12 +8,12 @@ wins.
 import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mutstore.errors import StoreError, UsageError, some_of
-from mutstore.genome.resistance_catalog import CatalogEntry
 from mutstore.store.documents import read_document, write_document
 from mutstore.store.protocol import Store
+from mutstore.store.snapshot import Snapshot
 
 _SECTION = "catalogs"
 
@@ -25,8 +25,12 @@ class StoredCatalog(NamedTuple):
     digest: str  # of the document that holds its entries
 
 
-def find_catalogs(store: Store, names: Sequence[str] = ()) -> list[StoredCatalog]:
+def find_catalogs(snapshot: Snapshot, names: Sequence[str] = ()) -> list[StoredCatalog]:
     """The catalogues with these names, in any letter case. With no names, all of them."""
+    return stored_catalogs(snapshot.store, names)
+
+
+def stored_catalogs(store: Store, names: Sequence[str] = ()) -> list[StoredCatalog]:
     stored = {
         key: StoredCatalog(**json.loads(row)) for key, row in sorted(store.read_settings(_SECTION).items()) if row
     }
@@ -38,18 +42,18 @@ def find_catalogs(store: Store, names: Sequence[str] = ()) -> list[StoredCatalog
     return [stored[key] for key in keys]
 
 
-def read_catalog_entries(store: Store, catalog: StoredCatalog) -> list[CatalogEntry]:
-    entries = read_document(store, "catalog", catalog.digest)
-    if entries is None:
+def read_catalog_document(store: Store, catalog: StoredCatalog) -> Any:
+    document = read_document(store, "catalog", catalog.digest)
+    if document is None:
         raise StoreError(f"{store.address} has lost the catalogue {catalog.name}. Add it again, with `replace=True`")
-    return [CatalogEntry(*fields) for fields in entries]
+    return document
 
 
-def write_catalog(store: Store, name: str, file: str, entries: Sequence[CatalogEntry], replace: bool) -> bool:
+def write_catalog(store: Store, name: str, file: str, document: Any, replace: bool) -> bool:
     """Returns False, having changed nothing, if the store has this catalogue already."""
-    digest = write_document(store, "catalog", [entry._replace(line=0) for entry in entries])
+    digest = write_document(store, "catalog", document)
     catalog = StoredCatalog(name, file, datetime.now(UTC).date().isoformat(), digest)
-    for other in find_catalogs(store):
+    for other in stored_catalogs(store):
         if other.name.casefold() == name.casefold() and not replace:
             if other.digest == catalog.digest:
                 return False
@@ -62,5 +66,5 @@ def write_catalog(store: Store, name: str, file: str, entries: Sequence[CatalogE
 
 def remove_catalog(store: Store, name: str) -> None:
     """Empties the catalogue's row. Its document stays, since another name or a running query may be using it."""
-    find_catalogs(store, [name])  # refuses an unknown name
+    stored_catalogs(store, [name])  # refuses an unknown name
     store.write_settings(_SECTION, {name.casefold(): ""})

@@ -88,7 +88,7 @@ def genome() -> str:
 
 @pages.get("/resistance")
 def resistance() -> str:
-    names = {catalog.name: catalog.name for catalog in find_catalogs(database().store)}
+    names = {catalog.name: catalog.name for catalog in find_catalogs(page_snapshot())}
     return render_template("resistance.html", catalogs=names, by=url_period())
 
 

@@ -11,7 +11,7 @@ from mutstore.genome.pieces import digest_of
 from mutstore.jobs import queue
 from mutstore.jobs.queue import FAILURE, QUEUING, JobEntry, JobQueue
 from mutstore.store.blobs import Blob, DamagedBlobError, copy_blob, delete_blob
-from mutstore.store.catalogs import find_catalogs
+from mutstore.store.catalogs import stored_catalogs
 from mutstore.store.documents import document_rows
 from mutstore.store.lineages import lineage_files
 from mutstore.store.protocol import Store, Version
@@ -157,7 +157,7 @@ def _refuse_lost_entries(source: Store, to_delete: dict[Blob, str]) -> None:
 def copy_documents(source: Store, target: Store) -> list[str]:
     """Copies catalogues and lineage files. Returns the names of those that are in use but damaged at both ends."""
     # Listed first, since a document is written before what names it.
-    used = [(f"catalog:{catalog.digest}", f"the catalogue {catalog.name}") for catalog in find_catalogs(source)]
+    used = [(f"catalog:{catalog.digest}", f"the catalogue {catalog.name}") for catalog in stored_catalogs(source)]
     used += [(f"lineages:{file.digest}", f"the lineages for {file.scope}") for file in lineage_files(source).values()]
     for section in (name for name in source.scanner.sections() if ":" in name):
         _write_changed(target, section, document_rows(source, section), target.read_settings(section))

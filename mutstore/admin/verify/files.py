@@ -133,7 +133,7 @@ class FileAudit:
     def _check_documents(self) -> None:
         store = self._store
         add = self._findings.add
-        stored_catalogs = decoded_or_none(catalogs.find_catalogs, store)
+        stored_catalogs = decoded_or_none(catalogs.stored_catalogs, store)
         lineage_files = decoded_or_none(lineages.lineage_files, store)
         if stored_catalogs is None or lineage_files is None:
             add("settings", "unreadable row", "of catalogs" if stored_catalogs is None else "of lineages", RESTORE)

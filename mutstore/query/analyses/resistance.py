@@ -14,7 +14,7 @@ from mutstore.formats.table import Row, Table
 from mutstore.genome.mutation import MutationKind
 from mutstore.genome.notation import SiteState
 from mutstore.genome.protein_notation import AminoAcidChange
-from mutstore.genome.resistance_catalog import changes_by_drug, is_reference
+from mutstore.genome.resistance_catalog import CatalogEntry, changes_by_drug, is_reference
 from mutstore.options import RESISTANCE
 from mutstore.query.analyses.cell_tables import group_columns
 from mutstore.query.analyses.statistics import proportions
@@ -27,7 +27,7 @@ from mutstore.query.selection import Selection
 from mutstore.query.sources.indexed_samples import BUILT_IN_FIELDS, IndexedSamples
 from mutstore.query.threshold import depth_needed
 from mutstore.query.variants import stored_placements
-from mutstore.store.catalogs import find_catalogs, read_catalog_entries
+from mutstore.store.catalogs import find_catalogs, read_catalog_document
 from mutstore.store.snapshot import Snapshot
 
 _INDELS = (MutationKind.DEL, MutationKind.INS)
@@ -216,14 +216,15 @@ class ResistanceAnswer:
         if not 0 <= question.indel_window <= WIDEST_INDEL_WINDOW:
             raise UsageError(f"`indel_window=` must lie between 0 and {WIDEST_INDEL_WINDOW} codons")
         self.question, self.version = question, snapshot.version
-        self.catalogs = find_catalogs(snapshot.store, question.catalogs)
+        self.catalogs = find_catalogs(snapshot, question.catalogs)
         if not self.catalogs:
             raise UsageError("the store has no catalogue. Add one with: mutstore catalog add SHEET")
         self.notes = [f"This is a {CAUTION}."]
         drugs: dict[tuple[str, str], list[AminoAcidChange]] = {}
         for catalog in self.catalogs:
             try:
-                own, notes = changes_by_drug(snapshot.annotation, read_catalog_entries(snapshot.store, catalog))
+                entries = [CatalogEntry(*fields) for fields in read_catalog_document(snapshot.store, catalog)]
+                own, notes = changes_by_drug(snapshot.annotation, entries)
             except UsageError as error:
                 raise UsageError(f"the catalogue {catalog.name} no longer fits the annotation: {error}") from error
             drugs |= {(catalog.name, drug): changes for drug, changes in own.items()}
