@@ -32,33 +32,35 @@ class Catalogs(OpenStore):
         except UsageError as error:
             raise InputError(path, str(error)) from error
         is_new = catalogs.write_catalog(
-            self._store, name, path.name, [entry._replace(line=0) for entry in entries], replace
+            self._store, name, path.name, [entry._replace(line=0) for entry in entries], replace, self._progress
         )
         drugs = some_of(list(dict.fromkeys(entry.drug for entry in entries)), 15)
         done = f"{'Added' if is_new else 'The store already has'} the catalogue {name}"
         noun = "mutations" if len(entries) > 1 else "mutation"
         return [f"{done}: {len(entries):,} {noun} for {drugs}.", *sheet_notes, *notes]
 
-    def catalogs(self, name: str | None = None) -> Table:
+    def catalogs(self, name: str | None = None, *, as_of: int | None = None) -> Table:
         """The catalogues, or the entries of the one named."""
+        snapshot = self._snapshot(as_of)
         if name is not None:
-            annotation = self._snapshot().annotation
-            entries = self._entries(*catalogs.find_catalogs(self._snapshot(), [name]))
+            annotation = snapshot.annotation
+            entries = self._entries(*catalogs.find_catalogs(snapshot, [name]))
             rows = [
                 (entry.drug, entry.printed_name(annotation), annotation.find(entry.gene) is not None)
                 for entry in entries
             ]
             return Table({"drug": str, "mutation": str, "in_reference": bool}, rows)
         summaries = []
-        for catalog in catalogs.find_catalogs(self._snapshot()):
+        for catalog in catalogs.find_catalogs(snapshot):
             entries = self._entries(catalog)
             drugs = {entry.drug for entry in entries}
-            summaries.append((catalog.name, len(drugs), len(entries), catalog.file, catalog.added))
-        return Table({"catalog": str, "drugs": int, "mutations": int, "file": str, "added": str}, summaries)
+            summaries.append((catalog.name, len(drugs), len(entries), catalog.file, catalog.added, catalog.version))
+        columns = {"catalog": str, "drugs": int, "mutations": int, "file": str, "added": str, "version": int}
+        return Table(columns, summaries)
 
     def remove_catalog(self, name: str) -> None:
-        """Forgets a catalogue. The samples are left as they are."""
-        catalogs.remove_catalog(self._store, name)
+        """Takes a catalogue out, from a new version on. The samples are left as they are."""
+        catalogs.remove_catalog(self._store, name, self._progress)
 
     def _entries(self, catalog: StoredCatalog) -> list[CatalogEntry]:
         return [CatalogEntry(*fields) for fields in catalogs.read_catalog_document(self._store, catalog)]

@@ -5,7 +5,9 @@ from pathlib import Path
 import click
 
 from mutstore.cli.common_options import FILE, open_store, output_options, store_options
+from mutstore.cli.question_flags import flags
 from mutstore.cli.terminal import print_notes, print_table
+from mutstore.options import AS_OF
 
 
 @click.group()
@@ -38,23 +40,24 @@ def add(sheet: Path, name: str | None, replace: bool) -> None:
 
 @catalog.command("list")
 @click.argument("name", required=False)
+@flags(AS_OF)
 @output_options()
 @store_options
-def list_catalogs(name: str | None, form: str | None, output: Path | None) -> None:
+def list_catalogs(name: str | None, as_of: int | None, form: str | None, output: Path | None) -> None:
     """List the catalogues, or the entries of one.
 
     \b
     Example:
       mutstore catalog list ours
     """
-    print_table(open_store().catalogs(name), form, output)
+    print_table(open_store().catalogs(name, as_of=as_of), form, output)
 
 
 @catalog.command()
 @click.argument("name")
 @store_options
 def remove(name: str) -> None:
-    """Remove a catalogue. The samples are left as they are.
+    """Remove a catalogue, as a new version. Earlier versions keep it.
 
     \b
     Example:

@@ -5,7 +5,9 @@ from pathlib import Path
 import click
 
 from mutstore.cli.common_options import FILE, open_store, output_options, store_options
+from mutstore.cli.question_flags import flags
 from mutstore.cli.terminal import print_notes, print_table
+from mutstore.options import AS_OF
 
 field_option = click.option("--field", metavar="FIELD", help="Only for this metadata field.  [default: for all]")
 
@@ -27,7 +29,7 @@ def lineages() -> None:
 @field_option
 @store_options
 def add(file: Path, field: str | None) -> None:
-    """Add aliases or parents, in place of any earlier ones.
+    """Add aliases or parents, in place of any earlier ones, as a new version.
 
     The FILE is Pango's alias_key.json, a LAPIS lineage definition (.yaml), or a sheet with the columns lineage and
     parent.
@@ -40,23 +42,24 @@ def add(file: Path, field: str | None) -> None:
 
 
 @lineages.command("list")
+@flags(AS_OF)
 @output_options()
 @store_options
-def list_files(form: str | None, output: Path | None) -> None:
+def list_files(as_of: int | None, form: str | None, output: Path | None) -> None:
     """List the lineage files.
 
     \b
     Example:
       mutstore lineages list
     """
-    print_table(open_store().lineages(), form, output)
+    print_table(open_store().lineages(as_of=as_of), form, output)
 
 
 @lineages.command()
 @field_option
 @store_options
 def remove(field: str | None) -> None:
-    """Remove a lineage file. The samples are left as they are.
+    """Remove a lineage file, as a new version. Earlier versions keep it.
 
     \b
     Example:

@@ -1,21 +1,16 @@
-"""Stores catalogues of resistance mutations. They have no versions.
+"""Stores catalogues of resistance mutations. Each addition, replacement and removal is a version (editions.py)."""
 
-A catalogue's entries are written first, as a document (documents.py). Then one row of `settings` points its name at
-that document. So a reader sees a whole catalogue or none, and writers need no lease: the later of two with one name
-wins.
-"""
-
-import json
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import StoreError, UsageError, some_of
 from mutstore.store.documents import read_document, write_document
+from mutstore.store.editions import CATALOG, commit_edition, commit_removal, editions_in_force, has_content
 from mutstore.store.protocol import Store
+from mutstore.store.settings import read_settings
 from mutstore.store.snapshot import Snapshot
-
-_SECTION = "catalogs"
+from mutstore.store.writing import begin_write
 
 
 class StoredCatalog(NamedTuple):
@@ -23,48 +18,50 @@ class StoredCatalog(NamedTuple):
     file: str  # the name of the file that it was read from
     added: str  # an ISO date
     digest: str  # of the document that holds its entries
+    version: int | None = None  # the version that added it; None if that was in format 1
 
 
 def find_catalogs(snapshot: Snapshot, names: Sequence[str] = ()) -> list[StoredCatalog]:
-    """The catalogues with these names, in any letter case. With no names, all of them."""
-    return stored_catalogs(snapshot.store, names)
-
-
-def stored_catalogs(store: Store, names: Sequence[str] = ()) -> list[StoredCatalog]:
-    stored = {
-        key: StoredCatalog(**json.loads(row)) for key, row in sorted(store.read_settings(_SECTION).items()) if row
-    }
+    """The snapshot's catalogues with these names, in any letter case. With no names, all of them."""
+    stored = {key: StoredCatalog._make(edition) for key, edition in editions_in_force(snapshot, CATALOG).items()}
     for name in names:
         if name.casefold() not in stored:
             known = some_of([catalog.name for catalog in stored.values()], 15) or "none"
-            raise UsageError(f"no catalogue is named '{name}'. The store has {known}")
+            whose = "The store" if snapshot.is_newest else f"Version {snapshot.version}"
+            raise UsageError(f"no catalogue is named '{name}'. {whose} has {known}")
     keys = dict.fromkeys(map(str.casefold, names)) if names else stored
     return [stored[key] for key in keys]
 
 
 def read_catalog_document(store: Store, catalog: StoredCatalog) -> Any:
-    document = read_document(store, "catalog", catalog.digest)
+    document = read_document(store, CATALOG, catalog.digest)
     if document is None:
         raise StoreError(f"{store.address} has lost the catalogue {catalog.name}. Add it again, with `replace=True`")
     return document
 
 
-def write_catalog(store: Store, name: str, file: str, document: Any, replace: bool) -> bool:
-    """Returns False, having changed nothing, if the store has this catalogue already."""
-    digest = write_document(store, "catalog", document)
-    catalog = StoredCatalog(name, file, datetime.now(UTC).date().isoformat(), digest)
-    for other in stored_catalogs(store):
-        if other.name.casefold() == name.casefold() and not replace:
-            if other.digest == catalog.digest:
+def write_catalog(
+    store: Store, name: str, file: str, document: Any, replace: bool, progress: Progress = SILENT
+) -> bool:
+    """Commits a version with this catalogue. Returns False, and makes none, if the store has it already."""
+    with begin_write(store, read_settings(store), progress) as write:
+        earlier = editions_in_force(write.handle.base, CATALOG).get(name.casefold())
+        if earlier and not replace:
+            if has_content(store, CATALOG, earlier.digest, document):
                 return False
             raise UsageError(
-                f"the store has another catalogue named {other.name}. Use `replace=True`, or another `name=`"
+                f"the store has another catalogue named {earlier.name}. Use `replace=True`, or another `name=`"
             )
-    store.write_settings(_SECTION, {name.casefold(): json.dumps(catalog._asdict())})
+        digest = write_document(store, CATALOG, document)  # which also mends it, if it is there but damaged
+        if earlier and has_content(store, CATALOG, earlier.digest, document):
+            return False
+        what = f"{'replace' if earlier else 'add'} {name} from {file}"
+        commit_edition(write, CATALOG, name.casefold(), name, file, digest, what)
     return True
 
 
-def remove_catalog(store: Store, name: str) -> None:
-    """Empties the catalogue's row. Its document stays, since another name or a running query may be using it."""
-    stored_catalogs(store, [name])  # refuses an unknown name
-    store.write_settings(_SECTION, {name.casefold(): ""})
+def remove_catalog(store: Store, name: str, progress: Progress = SILENT) -> None:
+    """Commits a version without this catalogue."""
+    with begin_write(store, read_settings(store), progress) as write:
+        (catalog,) = find_catalogs(write.handle.base, [name])
+        commit_removal(write, CATALOG, name.casefold(), f"remove {catalog.name}")

@@ -1,19 +1,19 @@
 """Stores lineage files, which say what descends from what, so that a query can ask for a lineage with its sublineages.
 
-A metadata field may have a file of its own, and one more file serves all other fields. They have no versions.
+A metadata field may have a file of its own, and one more file serves all other fields.
+Each addition, replacement and removal is a version (editions.py).
 """
 
-import json
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from mutstore.errors import StoreError, UsageError, some_of
 from mutstore.formats.sheets.sheet import column_key
 from mutstore.genome.lineages import Lineages
 from mutstore.store.documents import read_document, write_document
+from mutstore.store.editions import LINEAGES, commit_edition, commit_removal, editions_in_force, has_content
 from mutstore.store.protocol import Store
-
-_SECTION = "lineages"
+from mutstore.store.snapshot import Snapshot
+from mutstore.store.writing import StoreWrite
 
 
 class LineageFile(NamedTuple):
@@ -23,6 +23,7 @@ class LineageFile(NamedTuple):
     file: str
     added: str
     digest: str
+    version: int | None  # the version that added it; None if that was in format 1
 
     @property
     def scope(self) -> str:
@@ -34,39 +35,46 @@ def scope_of(field: str | None) -> str:
     return "every field" if field is None else f"the field {field}"
 
 
-def lineage_files(store: Store) -> dict[str, LineageFile]:
-    return {key: LineageFile(*json.loads(row)) for key, row in sorted(store.read_settings(_SECTION).items()) if row}
+def lineage_files(snapshot: Snapshot) -> dict[str, LineageFile]:
+    return {key: LineageFile(*edition) for key, edition in editions_in_force(snapshot, LINEAGES).items()}
 
 
 def read_lineage_file(store: Store, lineage_file: LineageFile) -> Lineages:
-    if (document := read_document(store, _SECTION, lineage_file.digest)) is None:
+    if (document := read_document(store, LINEAGES, lineage_file.digest)) is None:
         raise StoreError(f"{store.address} has lost the lineages of {lineage_file.file}. Add them again")
     return Lineages(*document)
 
 
-def lineages_for(store: Store, field: str) -> Lineages | None:
-    """The lineages that apply to a metadata field, if any do."""
-    files = lineage_files(store)
-    lineage_file = files.get(_key(field)) or files.get(_key(None))
-    return read_lineage_file(store, lineage_file) if lineage_file else None
+def lineage_file_for(snapshot: Snapshot, field: str | None) -> LineageFile | None:
+    """The file that applies to a metadata field in the snapshot's version, if any does."""
+    files = lineage_files(snapshot)
+    return files.get(_key(field)) or files.get(_key(None))
 
 
-def write_lineages(store: Store, field: str | None, file: str, lineages: Lineages) -> LineageFile | None:
-    """Stores the lineages, and returns the different file that they replace, if any."""
-    earlier = lineage_files(store).get(_key(field))
-    digest = write_document(store, _SECTION, lineages)  # before the row, so a reader sees a whole file or none
-    lineage_file = LineageFile(field, file, datetime.now(UTC).date().isoformat(), digest)
-    store.write_settings(_SECTION, {_key(field): json.dumps(lineage_file)})
-    return earlier if earlier and earlier.digest != lineage_file.digest else None
+def lineages_for(snapshot: Snapshot, field: str) -> Lineages | None:
+    lineage_file = lineage_file_for(snapshot, field)
+    return read_lineage_file(snapshot.store, lineage_file) if lineage_file else None
 
 
-def remove_lineages(store: Store, field: str | None) -> None:
-    files = lineage_files(store)
-    if _key(field) not in files:
+def write_lineages(write: StoreWrite, field: str | None, file: str, lineages: Lineages) -> LineageFile | None:
+    """Commits a version with these lineages, unless the store has them. Returns the file that it had before, if any."""
+    base = write.handle.base
+    earlier = lineage_files(base).get(_key(field))
+    digest = write_document(base.store, LINEAGES, lineages)  # which also mends it, if it is there but damaged
+    if not (earlier and has_content(base.store, LINEAGES, earlier.digest, lineages)):
+        what = f"{'replace' if earlier else 'add'} {file} for {scope_of(field)}"
+        commit_edition(write, LINEAGES, _key(field), field, file, digest, what)
+    return earlier
+
+
+def remove_lineages(write: StoreWrite, field: str | None) -> None:
+    """Commits a version without this field's file."""
+    files = lineage_files(write.handle.base)
+    if not (removed := files.get(_key(field))):
         others = some_of([lineage_file.scope for lineage_file in files.values()])
         hint = f" It has one for {others}. Say which with `field=`, or leave that out" if others else ""
         raise UsageError(f"the store has no lineage file for {scope_of(field)}.{hint}")
-    store.write_settings(_SECTION, {_key(field): ""})
+    commit_removal(write, LINEAGES, _key(field), f"remove {removed.file} for {removed.scope}")
 
 
 def _key(field: str | None) -> str:

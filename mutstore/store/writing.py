@@ -129,6 +129,7 @@ class StoreWrite:
     def __init__(self, lease: Lease, base: Snapshot) -> None:
         self._lease = lease
         self.handle = WriteHandle(base, lease.next_ticket(pending=True), base.annotation.digest)
+        self.mark = secrets.token_hex(8)  # of the version that it is to become
         self.committed: Version | None = None
 
     def use_annotation(self, annotation: Annotation) -> None:
@@ -155,7 +156,7 @@ class StoreWrite:
         ticket = self.handle.ticket
         annotation = self.handle.annotation
         now = datetime.now(UTC).replace(microsecond=0)
-        mark = secrets.token_hex(8)
+        mark = self.mark
         version = Version(base.version + 1, ticket, now, summary, added, replaced, annotation, mark, withdrawn, purged)
         try:
             self._lease.change(*rewritten, version._replace(reason=reason))

@@ -99,7 +99,7 @@ def test_the_commands(tmp_path):
         assert "It has one for every field" in run("lineages", "remove", "--field", "x", status=2, cwd=tmp_path).stderr
         assert "Did you mean lineage" in " ".join(store.add_lineages(tmp_path / "key.json", field="linage"))
         store.load(write_fasta(tmp_path / "new.fasta", {"new": GENOME}), aligned=True, workers=1)
-        assert "today's lineage file" in " ".join(store.samples(where="lineage=JN.1*", as_of=1).notes)
+        assert "version 1 had no lineage file" in " ".join(store.samples(where="lineage=JN.1*", as_of=1).notes)
 
 
 def test_names_that_look_like_numbers_stay_text(tmp_path):

@@ -110,8 +110,10 @@ _COMMAND_QUESTIONS = [
         "catalogs",
         "The catalogues of resistance mutations, or the entries of one.",
         {"name": text("List this catalogue's entries."), **SELECTION},
-        lambda store, arguments: noting_unused(store.catalogs(arguments.get("name")), arguments, SELECTION),
-        command=lambda _, arguments: command_line("catalog list", {}, arguments, ["name"]),
+        lambda store, arguments: noting_unused(
+            store.catalogs(arguments.get("name"), as_of=arguments.get("as_of")), without(arguments, *AS_OF), SELECTION
+        ),
+        command=lambda _, arguments: command_line("catalog list", AS_OF, arguments, ["name"]),
     ),
     QuestionRoute(
         "versions",

@@ -171,7 +171,7 @@ class StoreCopy:
         try:
             written, lost = copy_blobs(source, target, source_data, target_data)
             self._outcome.blobs += written
-            self._outcome.damaged = sorted({*lost.values(), *copy_documents(source.store, target)})
+            self._outcome.damaged = sorted({*lost.values(), *copy_documents(source, target)})
             self._copy_annotations(source, lease)
             while not self._target_is_finished:
                 last = len(target.read_log()[1]) + _VERSIONS_AT_ONCE

@@ -11,9 +11,10 @@ from mutstore.genome.pieces import digest_of
 from mutstore.jobs import queue
 from mutstore.jobs.queue import FAILURE, QUEUING, JobEntry, JobQueue
 from mutstore.store.blobs import Blob, DamagedBlobError, copy_blob, delete_blob
-from mutstore.store.catalogs import stored_catalogs
 from mutstore.store.documents import document_rows
-from mutstore.store.lineages import lineage_files
+from mutstore.store.editions import CATALOG, LINEAGES, edition_rows, every_edition
+from mutstore.store.editions import SECTION as EDITIONS
+from mutstore.store.lineages import scope_of
 from mutstore.store.protocol import Store, Version
 from mutstore.store.registers import (
     FILES_REGISTER,
@@ -26,7 +27,8 @@ from mutstore.store.registers import (
 )
 from mutstore.store.snapshot import Snapshot
 
-_UNCOPIED_SECTIONS = ("store", "contigs")  # they hold the store's id, so command.py writes them
+# The first two hold the store's id, so command.py writes them. Editions belong to versions, and go with the documents.
+_UNCOPIED_SECTIONS = ("store", "contigs", EDITIONS)
 
 Entries = dict[str, str]
 
@@ -154,14 +156,18 @@ def _refuse_lost_entries(source: Store, to_delete: dict[Blob, str]) -> None:
                 raise DamagedStoreError(source.address, f"it has lost the entry of {to_delete[blob]}")
 
 
-def copy_documents(source: Store, target: Store) -> list[str]:
-    """Copies catalogues and lineage files. Returns the names of those that are in use but damaged at both ends."""
-    # Listed first, since a document is written before what names it.
-    used = [(f"catalog:{catalog.digest}", f"the catalogue {catalog.name}") for catalog in stored_catalogs(source)]
-    used += [(f"lineages:{file.digest}", f"the lineages for {file.scope}") for file in lineage_files(source).values()]
-    for section in (name for name in source.scanner.sections() if ":" in name):
-        _write_changed(target, section, document_rows(source, section), target.read_settings(section))
-    return [name for section, name in used if not document_rows(target, section)]
+def copy_documents(source: Snapshot, target: Store) -> list[str]:
+    """Copies every edition of the catalogues and lineage files. Returns the names of those damaged at both ends.
+
+    The target heeds an edition only once it has committed the version that added it.
+    """
+    used = {f"{CATALOG}:{own.digest}": f"the catalogue {own.name}" for own in every_edition(source, CATALOG)}
+    for own in every_edition(source, LINEAGES):
+        used[f"{LINEAGES}:{own.digest}"] = f"the lineages for {scope_of(own.name)}"
+    for section in (name for name in source.store.scanner.sections() if ":" in name):
+        _write_changed(target, section, document_rows(source.store, section), target.read_settings(section))
+    _write_changed(target, EDITIONS, edition_rows(source), target.read_settings(EDITIONS))
+    return [name for section, name in used.items() if not document_rows(target, section)]
 
 
 def copy_entries(

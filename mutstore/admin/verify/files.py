@@ -1,4 +1,4 @@
-"""Checks what lies outside versions: stored files, the plans of waiting jobs, catalogues, lineages and withdrawals."""
+"""Checks what is not a sample: stored files, the plans of waiting jobs, catalogues, lineages and withdrawals."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -6,14 +6,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from mutstore.admin.copy.checkpoints import read_blobs_in_transit
+from mutstore.errors import DamagedStoreError
 from mutstore.files.indexer import mend_index
 from mutstore.files.versions import FileEntry, FileVersion, change_files, read_files, sweep_blobs
 from mutstore.formats.output_files import atomic_file
 from mutstore.jobs.queue import each_job, read_job, read_jobs, read_queue
-from mutstore.store import catalogs, lineages
 from mutstore.store.audit.findings import REPAIR, RESTORE, AuditFindings
 from mutstore.store.blobs import Blob, DamagedBlobError, blob_is_intact, chunk_is_readable, salvage_chunks
 from mutstore.store.documents import read_document
+from mutstore.store.editions import CATALOG, KINDS, editions_in_force, every_edition
+from mutstore.store.lineages import scope_of
 from mutstore.store.protocol import decoded_or_none
 from mutstore.store.records import ChunkKey
 from mutstore.store.snapshot import Snapshot
@@ -37,7 +39,8 @@ class FileAudit:
         self._leftovers: list[ChunkKey] = []
         self._orphaned: defaultdict[str, list[ChunkKey]] = defaultdict(list)  # readable chunks with no entry, by blob
         self._bad_indexes: list[FileVersion] = []
-        self._check_documents()
+        for kind in KINDS:
+            self._check_editions(snapshot, kind)
         try:
             read_withdrawal_lists(snapshot)
         except DamagedWithdrawalListError as error:
@@ -130,19 +133,22 @@ class FileAudit:
             if is_lost and read_job(self._store, job.id) == job:
                 self._findings.add(f"job {job.id}", "damaged plan", job.command, "cancel it and submit it again")
 
-    def _check_documents(self) -> None:
-        store = self._store
-        add = self._findings.add
-        stored_catalogs = decoded_or_none(catalogs.stored_catalogs, store)
-        lineage_files = decoded_or_none(lineages.lineage_files, store)
-        if stored_catalogs is None or lineage_files is None:
-            add("settings", "unreadable row", "of catalogs" if stored_catalogs is None else "of lineages", RESTORE)
-        for catalog in stored_catalogs or ():
-            if read_document(store, "catalog", catalog.digest) is None:
-                add(f"catalogue {catalog.name}", "damaged", catalog.file, "add it again, with --replace")
-        for file in (lineage_files or {}).values():
-            if read_document(store, "lineages", file.digest) is None:
-                add(f"lineages for {file.scope}", "damaged", file.file, "add them again")
+    def _check_editions(self, snapshot: Snapshot, kind: str) -> None:
+        try:
+            editions, in_force = every_edition(snapshot, kind), editions_in_force(snapshot, kind).values()
+        except DamagedStoreError:
+            self._findings.add("settings", "unreadable row", f"of {'catalogs' if kind == CATALOG else kind}", RESTORE)
+            return
+        for edition in editions:
+            if read_document(self._store, kind, edition.digest) is None:
+                if kind == CATALOG:
+                    place, remedy = f"catalogue {edition.name}", "add it again, with --replace"
+                else:
+                    place, remedy = f"lineages for {scope_of(edition.name)}", "add them again"
+                if edition in in_force:
+                    self._findings.add(place, "damaged", edition.file, remedy)
+                else:
+                    self._findings.add(place, "damaged earlier edition", edition.file, RESTORE)
 
 
 def _chunk_owners(blobs: Iterable[Blob]) -> set[str]:

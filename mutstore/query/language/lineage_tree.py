@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mutstore.genome.lineages import Lineages
 from mutstore.query.language.fields import MetadataField, field_of
 from mutstore.query.sources.indexed_samples import IndexedSamples
-from mutstore.store.lineages import lineages_for
+from mutstore.store.lineages import lineage_file_for, lineages_for
 from mutstore.store.snapshot import Snapshot
 
 _NO_LINEAGE_FILE = Lineages({}, {}, {})
@@ -19,7 +19,7 @@ class LineageTree:
     """The tree of a field's values. A recombinant does not descend from its parents, but starts a tree of its own."""
 
     def __init__(self, snapshot: Snapshot, field: MetadataField) -> None:
-        stored = lineages_for(snapshot.store, field.name)
+        stored = lineages_for(snapshot, field.name)
         self._lineages = stored or _NO_LINEAGE_FILE
         self._size = len(field.values)
         self._codes = defaultdict(list)  # of the field's values, by the full name of their lineage
@@ -38,13 +38,16 @@ class LineageTree:
         self.unplaced = self._mask(self._below(unlisted_roots))  # the values that the lineage file knows nothing of
 
         self.notes = []
-        if not stored and len(roots) > 1 and any("." in value for value in field.values):
+        if not stored and not snapshot.is_newest and lineage_file_for(snapshot.at(len(snapshot.log)), field.name):
+            self.notes.append(
+                f"Descendants in {field.name} go by dotted names alone, "
+                f"since version {snapshot.version} had no lineage file for it."
+            )
+        elif not stored and len(roots) > 1 and any("." in value for value in field.values):
             self.notes.append(
                 f"Descendants in {field.name} go by dotted names alone. If some are renamed, as Pango's are, "
                 "add their aliases or parents with: mutstore lineages add FILE"
             )
-        if stored and not snapshot.is_newest:
-            self.notes.append(f"Descendants in {field.name} go by today's lineage file, which has no versions.")
 
     def under(self, lineage: str) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Two masks of the field's values: those in the lineage, and those in recombinants with a parent in it."""
@@ -68,5 +71,5 @@ class LineageTree:
 def lineage_definition(samples: IndexedSamples, field: str) -> dict[str, dict[str, list[str]]]:
     """The parents and aliases of the field's values, of their ancestors, and of all that its lineage file lists."""
     column = field_of(samples, field)
-    lineages = lineages_for(samples.snapshot.store, column.name) or _NO_LINEAGE_FILE
+    lineages = lineages_for(samples.snapshot, column.name) or _NO_LINEAGE_FILE
     return lineages.definition(column.values[1:])

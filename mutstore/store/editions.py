@@ -1,0 +1,109 @@
+"""Gives versions to the files that say how samples are interpreted: resistance catalogues and lineage files.
+
+Each content that such a file has had is an edition, kept as a document (documents.py). A version that adds, replaces or
+removes one has a row of `settings` that says so. The row is keyed by the version's mark, so it counts once that version
+commits, and never if it does not.
+
+Format 1 gave these files no versions, and listed them in sections of their own. What those hold counts from the start.
+"""
+
+import json
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from mutstore.errors import DamagedStoreError
+from mutstore.genome.pieces import digest_of
+from mutstore.store.documents import read_document
+from mutstore.store.protocol import UNDECODABLE, Store
+from mutstore.store.snapshot import Snapshot
+from mutstore.store.writing import StoreWrite
+
+SECTION = "editions"
+
+# The kinds of file. Each is also the kind of its documents, and the first word of its versions' summaries.
+KINDS = CATALOG, LINEAGES = "catalog", "lineages"
+_FORMAT_1_SECTIONS = {CATALOG: "catalogs", LINEAGES: "lineages"}
+
+
+class Edition(NamedTuple):
+    name: str | None  # a catalogue's name, or the field of a lineage file
+    file: str  # the name of the file that it was read from
+    added: str  # an ISO date
+    digest: str  # of its document
+    version: int | None = None  # the version that added it; None if that was in format 1
+
+
+class _Change(NamedTuple):
+    kind: str
+    key: str
+    edition: Edition | None  # None for a removal
+
+
+def editions_in_force(snapshot: Snapshot, kind: str) -> dict[str, Edition]:
+    """The files of one kind that the snapshot's version has, in the order of their keys."""
+    latest = {change.key: change.edition for change in _changes(snapshot, kind)}
+    return {key: edition for key, edition in sorted(latest.items()) if edition}
+
+
+def every_edition(snapshot: Snapshot, kind: str) -> list[Edition]:
+    """Those that any version up to the snapshot's has, oldest first."""
+    return [change.edition for change in _changes(snapshot, kind) if change.edition]
+
+
+def edition_rows(snapshot: Snapshot) -> dict[str, str]:
+    """The rows of the snapshot's versions, oldest first, by mark.
+
+    The log tells which versions must have one, so a lost row is an error, and never leaves an earlier edition in force.
+    """
+    stored = snapshot.store.read_settings(SECTION)
+    rows = {}
+    for version in snapshot.versions:
+        # A purge may have rewritten all of a summary but its first word.
+        if version.mark in stored or version.summary.startswith(KINDS):
+            rows[version.mark] = stored.get(version.mark) or ""
+            digest, _, text = rows[version.mark].partition(" ")
+            if digest != digest_of(text.encode()):
+                fault = f"it has lost what version {version.number} did ({version.summary})"
+                raise DamagedStoreError(snapshot.store.address, fault)
+    return rows
+
+
+def has_content(store: Store, kind: str, digest: str, document: Any) -> bool:
+    """Compares the values, since another release of Zstandard may pack the same value under another digest."""
+    return json.dumps(read_document(store, kind, digest)) == json.dumps(document)
+
+
+def commit_edition(write: StoreWrite, kind: str, key: str, name: str | None, file: str, digest: str, what: str) -> int:
+    """Commits a version in which the document with this digest is in force. Returns its number."""
+    today = datetime.now(UTC).date().isoformat()
+    edition = Edition(name, file, today, digest, write.handle.base.version + 1)
+    return _commit(write, _Change(kind, key, edition), what)
+
+
+def commit_removal(write: StoreWrite, kind: str, key: str, what: str) -> int:
+    """The document stays, for the earlier versions."""
+    return _commit(write, _Change(kind, key, None), what)
+
+
+def _commit(write: StoreWrite, change: _Change, what: str) -> int:
+    text = json.dumps(change)
+    write.handle.base.store.write_settings(SECTION, {write.mark: f"{digest_of(text.encode())} {text}"})
+    return write.commit(f"{change.kind} {what}".encode(errors="replace").decode())  # a file's name may not be UTF-8
+
+
+def _changes(snapshot: Snapshot, kind: str) -> list[_Change]:
+    changes = _format_1_changes(snapshot.store, kind)
+    for row in edition_rows(snapshot).values():
+        own_kind, key, edition = json.loads(row.partition(" ")[2])
+        if own_kind == kind:
+            changes.append(_Change(kind, key, edition and Edition(*edition)))
+    return changes
+
+
+def _format_1_changes(store: Store, kind: str) -> list[_Change]:
+    section = _FORMAT_1_SECTIONS[kind]
+    try:
+        rows = {key: json.loads(row) for key, row in store.read_settings(section).items() if row}
+        return [_Change(kind, key, Edition(**row) if kind == CATALOG else Edition(*row)) for key, row in rows.items()]
+    except UNDECODABLE as error:
+        raise DamagedStoreError(store.address, f"its list of {section} cannot be read") from error
