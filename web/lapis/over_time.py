@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.genome.protein_notation import QueriedVariant
+from mutstore.query.classify import classify
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import counts_of
-from mutstore.query.evidence import carrier_status
 from mutstore.query.language.fields import field_of
-from mutstore.query.language.mutation_terms import resolve_term
+from mutstore.query.language.mutation_terms import AmbiguityCode, InsertionPattern, evidence_for, resolve_term
 from mutstore.query.language.queries import matches
 from mutstore.query.language.syntax_tree import And, MutationTerm, Node, check_length, terms_of
 from mutstore.query.selection import Selection
@@ -72,10 +72,9 @@ class RangeCohort(Cohort):
         counts[:, list(variants)] = np.array(counts_of(self, list(variants.values()))[:2])[:, :, :-1]
         for row, meaning in enumerate(meanings):
             if not isinstance(meaning, QueriedVariant):
-                counts[:, row] = (
-                    self.matching(changes[row]),
-                    self._in_ranges(carrier_status(self, meaning.site).covered),
-                )
+                asked = meaning.site if isinstance(meaning, AmbiguityCode | InsertionPattern) else meaning
+                covered = classify(evidence_for(self, asked), self.selection.carrier_rule).covered
+                counts[:, row] = self.matching(changes[row]), self._in_ranges(covered)
         return counts
 
     def _in_ranges(self, chosen: NDArray[np.bool_]) -> NDArray[np.intp]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.query.classify import CarrierRule, CarrierStatus, classify
+from mutstore.query.language.connectives import Truth, connected
 from mutstore.query.language.lineage_tree import LineageTree
 from mutstore.query.language.metadata_terms import MOST_NOTES, FieldTermEvaluator
 from mutstore.query.language.mutation_terms import (
@@ -24,16 +25,13 @@ from mutstore.query.language.mutation_terms import (
 from mutstore.query.language.syntax_tree import And, Maybe, MutationTerm, Node, NOf, Not, Or, blaming, quoted, terms_of
 from mutstore.query.sources.indexed_samples import IndexedSamples
 
-# Whether a part of a query holds. The array has three axes:
-# 1. The bound. Inside maybe() there are two: what surely holds, and what may hold. A negation swaps them.
-# 2. Whether mixed calls count. A frequency needs both answers, without and with them, and a filter only one.
-# 3. The sample.
-# Either of the first two axes has length 1 where its values would all be the same.
-Truth = NDArray[np.bool_]
-
 
 class Evaluation:
-    """One query on some samples. Its memory grows with the depth of nesting, and not with the number of terms."""
+    """One query on some samples. Its memory grows with the depth of nesting, and not with the number of terms.
+
+    A `Truth` has two bounds only inside maybe(). Here it has a middle axis too, for whether mixed calls count: a
+    frequency needs both answers, without and with them, and a filter only one.
+    """
 
     def __init__(self, samples: IndexedSamples, query: Node) -> None:
         self._samples, self._query = samples, query
@@ -73,24 +71,12 @@ class Evaluation:
         match node:
             case MutationTerm():
                 return self._truth_of_mutation(self._resolved[node], samples, in_maybe)
-            case Not(part):
-                return ~self._truth(part, samples, in_maybe)[::-1]
             case Maybe(part):
                 return self._truth(part, samples, True)[-1:]
             case And(parts):
                 return self._truth_of_all(parts, samples, in_maybe)
-            case Or(parts):
-                truth = np.zeros((1, 1, len(samples)), bool)
-                for part in parts:
-                    truth = truth | self._truth(part, samples, in_maybe)
-                return truth
-            case NOf(count, parts, exactly):
-                true_parts: NDArray[np.int16] = np.zeros((1, 1, len(samples)), np.int16)
-                for part in parts:
-                    true_parts = true_parts + self._truth(part, samples, in_maybe)
-                if exactly:  # "at most" is a negation, so it takes the other bound
-                    return (true_parts >= count) & (true_parts[::-1] <= count)
-                return true_parts >= count
+            case Not() | Or() | NOf():
+                return connected(node, lambda part: self._truth(part, samples, in_maybe), (1, 1, len(samples)))
         with blaming(node):
             return FieldTermEvaluator(samples, node, self._notes, self._lineage_tree_of).holds()[None, None]
 

@@ -1,7 +1,8 @@
 """The terms of a query that are about a sample's sequence.
 
 Most are ordinary mutations, which query/classify.py decides. This module adds the two forms that only a query has:
-an ambiguity code at a site (23403N, S:501X), and an insertion with wildcards (ins_22204:?GAG?).
+an ambiguity code at a site (23403N, S:501X), and an insertion with wildcards (ins_22204:?GAG?). Effects on a whole
+gene (katG:LoF) are in gene_effects.py.
 """
 
 import re
@@ -26,6 +27,7 @@ from mutstore.genome.protein_notation import (
 )
 from mutstore.query.classify import AlleleEvidence
 from mutstore.query.evidence import evidence_of, summed_evidence
+from mutstore.query.language.gene_effects import GeneEffect, effect_evidence, parse_gene_effect
 from mutstore.query.language.syntax_tree import MutationTerm
 from mutstore.query.sources.indexed_samples import IndexedSamples
 from mutstore.query.variants import stored_form, variant_named
@@ -58,13 +60,15 @@ class InsertionPattern(NamedTuple):
     pattern: str
 
 
-ResolvedTerm = QueriedVariant | AmbiguityCode | InsertionPattern
+ResolvedTerm = QueriedVariant | AmbiguityCode | InsertionPattern | GeneEffect
 
 
 def resolve_term(snapshot: Snapshot, term: MutationTerm) -> ResolvedTerm:
     """What a term's text means under this version's reference and genes."""
     if not snapshot.reference.lengths:
         raise UsageError(f"{term.text} cannot be a mutation, since the store has no reference")
+    if effect := parse_gene_effect(snapshot.annotation, term.text.strip()):
+        return effect
     text = _REFERENCE_LETTER.sub("", term.text.strip()) if term.lenient else term.text.strip()
     try:
         return parse_unambiguously(snapshot.annotation, text, partial(_resolve_text, snapshot))
@@ -90,7 +94,9 @@ def notes_on(snapshot: Snapshot, term: MutationTerm, resolved: ResolvedTerm) -> 
     return deletion_notes(snapshot.annotation, [resolved]) if isinstance(resolved, QueriedVariant) else []
 
 
-def evidence_for(samples: IndexedSamples, resolved: QueriedVariant | InsertionPattern) -> AlleleEvidence:
+def evidence_for(samples: IndexedSamples, resolved: QueriedVariant | InsertionPattern | GeneEffect) -> AlleleEvidence:
+    if isinstance(resolved, GeneEffect):
+        return effect_evidence(samples, resolved)
     if not isinstance(resolved, InsertionPattern):
         return evidence_of(samples, resolved)
     contig, position, of_codons = _stored_position(samples, resolved.site)

@@ -4,7 +4,7 @@ import difflib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from mutstore.errors import UsageError, some_of
 from mutstore.formats.sheets.sheet import column_key
 from mutstore.genome.dates import SampleDate
 from mutstore.genome.mutation import Mutation
-from mutstore.genome.reference import region_of
+from mutstore.genome.reference import REGION_SIZE, region_of
 from mutstore.query.evidence import AlleleCalls
 from mutstore.query.selection import Selection
 from mutstore.query.sources.index.building import ShardKey
@@ -25,6 +25,16 @@ from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
 BUILT_IN_FIELDS = ("sample", "date")
+
+
+class UnreadStretches(NamedTuple):
+    members: NDArray[np.intp]
+    starts: NDArray[np.intp]
+    stops: NDArray[np.intp]
+
+    def at(self, start: int, stop: int) -> NDArray[np.intp]:
+        """The members that were unread at any of these positions. One may be listed twice."""
+        return self.members.compress((self.starts <= stop) & (self.stops >= start))
 
 
 class IndexedSamples:
@@ -99,18 +109,46 @@ class IndexedSamples:
         by_shard = defaultdict(list)
         for allele in alleles:
             by_shard[self.shard_key_at(allele.contig, allele.position, of_codons)].append(allele)
-        parts = [(np.empty(0, np.intp), np.empty(0))]
+        parts = []
         for shard, in_shard in zip(self.shards(list(by_shard)), by_shard.values(), strict=True):
             parts += shard.calls(in_shard)
-        entries, fractions = map(np.concatenate, zip(*parts, strict=True))
+        return self._of_entries(parts)
+
+    def calls_of_each(self, alleles: Sequence[Mutation], of_codons: bool) -> list[AlleleCalls]:
+        """As `calls` for each allele by itself, and much faster."""
+        by_shard = defaultdict(list)
+        for allele in alleles:
+            by_shard[self.shard_key_at(allele.contig, allele.position, of_codons)].append(allele)
+        found: dict[Mutation, AlleleCalls] = {}
+        for shard, in_shard in zip(self.shards(list(by_shard)), by_shard.values(), strict=True):
+            found.update(zip(in_shard, map(self._of_entries, shard.calls_of_each(in_shard)), strict=True))
+        return [found[allele] for allele in alleles]
+
+    def alleles_in(self, contig: str, start: int, stop: int, of_codons: bool) -> list[Mutation]:
+        """The stored alleles that begin at these positions. Some may be of other samples only."""
+        alleles: list[Mutation] = []
+        for shard in self._shards_over(contig, start, stop, of_codons):
+            listed = shard.allele_list[0]
+            within = slice(*shard.positions.searchsorted([start, stop + 1]).tolist())
+            alleles += [call.mutation for call in listed.where(within).on(contig)]
+        return alleles
+
+    def deletions_over(self, contig: str, start: int, stop: int) -> list[Mutation]:
+        """The stored deletions of bases that take any of these positions."""
+        # A deletion is kept in the region where it begins.
+        shards = self._shards_over(contig, max(start - REGION_SIZE, 1), stop, False)
+        return [deletion for shard in shards for deletion in shard.deletions_over(contig, start, stop)]
+
+    def unread_stretches(self, contig: str, start: int, stop: int, of_codons: bool) -> UnreadStretches:
+        """Those that touch these positions. One call serves many sites that lie close together."""
+        shards = self._shards_over(contig, start, stop, of_codons)
+        parts = [np.empty((3, 0), np.intp), *(part for shard in shards for part in shard.unread_stretches(start, stop))]
+        entries, starts, stops = np.concatenate(parts, axis=1)
         members = self._member_of[entries]
-        is_member, is_sure = members >= 0, fractions != SHALLOW
-        counted = is_member & is_sure
-        return AlleleCalls(members[counted], fractions[counted], unsure=members[is_member & ~is_sure])
+        return UnreadStretches(*(column.compress(members >= 0) for column in (members, starts, stops)))
 
     def unread_at(self, contig: str, start: int, stop: int, of_codons: bool) -> NDArray[np.intp]:
-        first, last = (self.shard_key_at(contig, position, of_codons) for position in (start, stop))
-        shards = self.shards([first._replace(region=region) for region in range(first.region, last.region + 1)])
+        shards = self._shards_over(contig, start, stop, of_codons)
         entries = np.concatenate([np.empty(0, np.intp), *(e for shard in shards for e in shard.unread_at(start, stop))])
         members: NDArray[np.intp] = self._member_of[entries]
         return members.compress(members >= 0)
@@ -168,6 +206,18 @@ class IndexedSamples:
         for name in map(_shown, self._details.fields):
             spellings[_key(name)].append(name)
         return dict(spellings)
+
+    def _shards_over(self, contig: str, start: int, stop: int, of_codons: bool) -> list[Shard]:
+        first, last = (self.shard_key_at(contig, position, of_codons) for position in (start, stop))
+        return self.shards([first._replace(region=region) for region in range(first.region, last.region + 1)])
+
+    def _of_entries(self, parts: list[tuple[NDArray[np.intp], NDArray[np.float64]]]) -> AlleleCalls:
+        """The members' calls among these entries and fractions."""
+        entries, fractions = map(np.concatenate, zip((np.empty(0, np.intp), np.empty(0)), *parts, strict=True))
+        members = self._member_of[entries]
+        is_member, is_sure = members >= 0, fractions != SHALLOW
+        counted = is_member & is_sure
+        return AlleleCalls(members[counted], fractions[counted], unsure=members[is_member & ~is_sure])
 
     def _of_members(self, of_entries: NDArray[Any]) -> NDArray[Any]:
         return of_entries if len(self) == len(of_entries) else of_entries.take(self.entries)

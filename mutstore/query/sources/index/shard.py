@@ -124,9 +124,14 @@ class CallBlock:
         return owners + self.first, fractions
 
     def unread_at(self, start: int, stop: int) -> NDArray[np.intp]:
-        arrays = self.arrays
-        touching = (arrays["unread_starts"] <= stop) & (arrays["unread_stops"] >= start)
-        return np.asarray(arrays["unread_owners"][touching].astype(np.intp) + self.first)
+        return np.asarray(self.arrays["unread_owners"][self._touching(start, stop)].astype(np.intp) + self.first)
+
+    def unread_stretches(self, start: int, stop: int) -> NDArray[np.intp]:
+        """Three rows: the entry, start and stop of each stretch that touches these positions."""
+        touching = np.flatnonzero(self._touching(start, stop))
+        rows = np.array([self.arrays[f"unread_{name}"][touching] for name in ("owners", "starts", "stops")], np.intp)
+        rows[0] += self.first
+        return rows
 
     def rows_by_entry(self) -> BlockRows:
         arrays, numbers = self.arrays, np.arange(len(self.arrays["codes"]))
@@ -137,6 +142,9 @@ class CallBlock:
         unread = np.column_stack([arrays["unread_starts"], arrays["unread_stops"]]).astype(np.int64)
         order = np.argsort(owners, kind="stable")
         return BlockRows(calls.where(order), owners[order], unread, arrays["unread_owners"])
+
+    def _touching(self, start: int, stop: int) -> NDArray[np.bool_]:
+        return np.asarray((self.arrays["unread_starts"] <= stop) & (self.arrays["unread_stops"] >= start))
 
     def _number_of(self, bases: str) -> int:
         number = bisect_left(self.insertions, bases)
@@ -164,6 +172,22 @@ class Shard:
         holders = np.concatenate([np.empty(0), *(block.holders() for block in self._blocks)])
         return alleles_of(codes, calls.insertions), np.bincount(groups, holders, len(codes)).astype(np.int64)
 
+    @cached_property
+    def positions(self) -> NDArray[np.int64]:
+        """Of each allele in `allele_list`."""
+        return np.asarray(self.allele_list[0].table["position"], np.int64)
+
+    @cached_property
+    def _deletions(self) -> tuple[Calls, NDArray[np.int64]]:
+        alleles = self.allele_list[0]
+        deletions = alleles.where(alleles.table["kind"] == MutationKind.DEL)
+        return deletions, deletions.stops()
+
+    def deletions_over(self, contig: str, start: int, stop: int) -> list[Mutation]:
+        deletions, stops = self._deletions
+        touching = deletions.where((deletions.table["position"] <= stop) & (stops >= start))
+        return [call.mutation for call in touching.on(contig)]
+
     def has_any(self, alleles: Sequence[Mutation]) -> bool:
         calls = Calls.of(map(Call, alleles))
         codes = calls.codes()
@@ -171,13 +195,19 @@ class Shard:
 
     def calls(self, alleles: Sequence[Mutation]) -> list[tuple[NDArray[np.intp], NDArray[np.float64]]]:
         """Entries and their fractions, in parts."""
+        return [part for parts in self.calls_of_each(alleles) for part in parts]
+
+    def calls_of_each(self, alleles: Sequence[Mutation]) -> list[list[tuple[NDArray[np.intp], NDArray[np.float64]]]]:
         calls = Calls.of(map(Call, alleles))
         codes = calls.codes()
-        rows = ((block, row) for block in self._blocks for row in block.rows_of(codes, calls.insertions).tolist())
-        return [block.calls_in(row) for block, row in rows if row >= 0]
+        rows = [(block, block.rows_of(codes, calls.insertions).tolist()) for block in self._blocks]
+        return [[block.calls_in(own[n]) for block, own in rows if own[n] >= 0] for n in range(len(alleles))]
 
     def unread_at(self, start: int, stop: int) -> list[NDArray[np.intp]]:
         return [block.unread_at(start, stop) for block in self._blocks]
+
+    def unread_stretches(self, start: int, stop: int) -> list[NDArray[np.intp]]:
+        return [block.unread_stretches(start, stop) for block in self._blocks]
 
     def read_counts(self, starts: NDArray[np.int64], stops: NDArray[np.int64], cells: EntryCells) -> NDArray[np.int32]:
         """For each span, in order of start, how many of each cell were read over all of it."""
