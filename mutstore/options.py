@@ -190,6 +190,17 @@ RESISTANCE: Options = {
     "indel_window": Option(int, "A listed indel matches one up to this many codons away.", default=3),
     **SELECTION,
 }
+DIFF: Options = {
+    "catalog": Option(str, "Only the samples that this catalogue's new edition moves.", "Catalogue", metavar="NAME"),
+    "old_catalog": Option(
+        str,
+        "Compare it with this catalogue of the earlier version.",
+        "In place of",
+        metavar="NAME",
+        default_in_words="the one of its name",
+    ),
+    **BY_PERIOD_AND_GROUP,
+}
 TRAJECTORY: Options = {
     **_SAMPLES,
     "order_by": Option(
@@ -221,4 +232,4 @@ DEPTH: Options = {
         help="Count the samples that were read at each site, in each period or over all.", choices=(*PERIODS, "all")
     ),
 }
-EVERY_OPTION: Options = {**DEPTH, **TRAJECTORY, **RESISTANCE, **RISING, **COMPARE, **MUTATIONS}
+EVERY_OPTION: Options = {**DIFF, **DEPTH, **TRAJECTORY, **RESISTANCE, **RISING, **COMPARE, **MUTATIONS}

@@ -9,8 +9,9 @@
 -- `copy` and `verify --repair` write rows of earlier tickets under a timestamp that is a ticket of their own.
 
 -- Sections: 'store' (format_version, store_id, min_depth, bin_size, the first annotation, checksums), 'contigs',
--- 'aliases', 'organism' (the ploidy, if stated), 'tokens' (hashed), and 'catalogs' and 'lineages', whose rows name
--- the sections that hold the files.
+-- 'aliases', 'organism' (the ploidy, if stated), 'tokens' (hashed), and 'editions', which has a row under the mark of
+-- each version that adds, replaces or removes a catalogue or a lineage file. The row names the section that holds the
+-- file. 'catalogs' and 'lineages' list those of format 1, which count from the first version.
 CREATE TABLE IF NOT EXISTS settings (
     section text,
     name text,

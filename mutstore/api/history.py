@@ -30,10 +30,17 @@ class History(OpenStore):
         *mutations: Names,
         by: str | None = None,
         group_by: Names = None,
+        catalog: str | None = None,
+        old_catalog: str | None = None,
         **options: Unpack[QueryOptions],
     ) -> Table:
-        """The samples that differ between two versions or, given mutations, those that moved their figures."""
-        from mutstore.query.analyses.diff import figure_diff, sample_diff
+        """What differs between two versions or, given mutations, the samples that moved their figures.
+
+        It lists the samples that a new edition of a catalogue moves. With `catalog` it lists nothing else.
+        """
+        from mutstore.query.analyses.diff import figure_diff, sample_diff, with_editions
+        from mutstore.query.analyses.lineage_diff import lineage_diffs
+        from mutstore.resistance.diff import catalog_diffs, named_catalog_diff
 
         if options.get("as_of") is not None:
             raise UsageError("diff takes its two versions in place of `as_of=`")
@@ -42,12 +49,19 @@ class History(OpenStore):
         if before > after:
             raise UsageError(f"name the earlier version first: diff {after} {before}")
         fields = name_list(group_by)
+        if old_catalog is not None and catalog is None:
+            raise UsageError("`old_catalog=` needs `catalog=`, the edition to compare it with")
         if texts := name_list(*mutations):
+            if catalog is not None:
+                raise UsageError("name either mutations or a `catalog=`, not both")
             self._with_reference()
             return figure_diff(old, new, texts, selection, by, fields)
         if by or fields:
             raise UsageError("`by=` and `group_by=` divide a mutation's figures. Name one after the two versions")
-        return sample_diff(old, new, selection)
+        if catalog is not None:
+            return named_catalog_diff(old, new, selection, catalog, old_catalog)
+        of_samples = sample_diff(old, new, selection)
+        return with_editions(of_samples, [*catalog_diffs(old, new, selection), *lineage_diffs(old, new, selection)])
 
     def revise(
         self,

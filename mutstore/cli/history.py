@@ -11,7 +11,7 @@ from mutstore.cli.question_flags import flags
 from mutstore.cli.terminal import print_notes, print_table
 from mutstore.errors import MutstoreError
 from mutstore.options import (
-    BY_PERIOD_AND_GROUP,
+    DIFF,
     WHERE,
 )
 
@@ -42,7 +42,7 @@ def versions(form: str | None, output: Path | None) -> None:
 @click.argument("before", metavar="V1", type=int)
 @click.argument("after", metavar="V2", type=int)
 @click.argument("mutations", metavar="[MUTATION]...", nargs=-1)
-@flags(BY_PERIOD_AND_GROUP)
+@flags(DIFF)
 @output_options()
 @store_options
 def diff(
@@ -50,10 +50,13 @@ def diff(
 ) -> None:
     """What changed between two versions, or which samples moved a figure.
 
+    Across a new edition of a catalogue, it lists the samples whose resistance that changes.
+
     \b
     Example:
       mutstore diff 3 5
       mutstore diff 3 5 S:N501Y --by month --where country=Kenya
+      mutstore diff 3 5 --catalog who-2023 --old-catalog who-2021
     """
     print_table(open_store().diff(before, after, mutations, **options), form, output)
 

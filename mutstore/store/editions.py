@@ -8,13 +8,14 @@ Format 1 gave these files no versions, and listed them in sections of their own.
 """
 
 import json
+from copy import copy
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from mutstore.errors import DamagedStoreError
 from mutstore.genome.pieces import digest_of
 from mutstore.store.documents import read_document
-from mutstore.store.protocol import UNDECODABLE, Store
+from mutstore.store.protocol import UNDECODABLE, Store, Version
 from mutstore.store.snapshot import Snapshot
 from mutstore.store.writing import StoreWrite
 
@@ -33,6 +34,19 @@ class Edition(NamedTuple):
     version: int | None = None  # the version that added it; None if that was in format 1
 
 
+class EditionChange(NamedTuple):
+    """A file that two versions have in different editions, or that only one of them has."""
+
+    old: Edition | None
+    new: Edition | None
+    name: str | None
+    version: int  # the last that touched it
+
+    @property
+    def verb(self) -> str:
+        return "replaced" if self.old and self.new else "added" if self.new else "removed"
+
+
 class _Change(NamedTuple):
     kind: str
     key: str
@@ -41,17 +55,38 @@ class _Change(NamedTuple):
 
 def editions_in_force(snapshot: Snapshot, kind: str) -> dict[str, Edition]:
     """The files of one kind that the snapshot's version has, in the order of their keys."""
-    latest = {change.key: change.edition for change in _changes(snapshot, kind)}
+    version = snapshot.editions_as_of.get(kind, snapshot.version)
+    latest = {change.key: change.edition for number, change in _changes(snapshot, kind) if number <= version}
     return {key: edition for key, edition in sorted(latest.items()) if edition}
 
 
 def every_edition(snapshot: Snapshot, kind: str) -> list[Edition]:
     """Those that any version up to the snapshot's has, oldest first."""
-    return [change.edition for change in _changes(snapshot, kind) if change.edition]
+    return [change.edition for _, change in _changes(snapshot, kind) if change.edition]
 
 
-def edition_rows(snapshot: Snapshot) -> dict[str, str]:
-    """The rows of the snapshot's versions, oldest first, by mark.
+def changed_editions(before: Snapshot, after: Snapshot, kind: str) -> list[EditionChange]:
+    """Leaves out a change that was undone by the later version."""
+    earlier = editions_in_force(before, kind)
+    latest = {change.key: (number, change.edition) for number, change in _changes(after, kind)}
+    changed = []
+    for key, (number, new) in sorted(latest.items()):
+        old = earlier.get(key)
+        if (either := new or old) and not (old and new and old.digest == new.digest):
+            changed.append(EditionChange(old, new, either.name, number))
+    return changed
+
+
+def under_editions_of(earlier: Snapshot, snapshot: Snapshot, kind: str) -> Snapshot:
+    """The snapshot's samples with an earlier version's files of one kind, to tell what a new edition alone changes."""
+    other = copy(snapshot)
+    other.progress = snapshot.progress
+    other.editions_as_of = {kind: earlier.version}
+    return other
+
+
+def edition_rows(snapshot: Snapshot) -> dict[Version, str]:
+    """The rows of the snapshot's versions, oldest first.
 
     The log tells which versions must have one, so a lost row is an error, and never leaves an earlier edition in force.
     """
@@ -60,12 +95,16 @@ def edition_rows(snapshot: Snapshot) -> dict[str, str]:
     for version in snapshot.versions:
         # A purge may have rewritten all of a summary but its first word.
         if version.mark in stored or version.summary.startswith(KINDS):
-            rows[version.mark] = stored.get(version.mark) or ""
-            digest, _, text = rows[version.mark].partition(" ")
+            rows[version] = stored.get(version.mark) or ""
+            digest, _, text = rows[version].partition(" ")
             if digest != digest_of(text.encode()):
                 fault = f"it has lost what version {version.number} did ({version.summary})"
                 raise DamagedStoreError(snapshot.store.address, fault)
     return rows
+
+
+def is_of_catalog(version: Version) -> bool:
+    return version.summary.startswith(CATALOG)
 
 
 def has_content(store: Store, kind: str, digest: str, document: Any) -> bool:
@@ -91,12 +130,13 @@ def _commit(write: StoreWrite, change: _Change, what: str) -> int:
     return write.commit(f"{change.kind} {what}".encode(errors="replace").decode())  # a file's name may not be UTF-8
 
 
-def _changes(snapshot: Snapshot, kind: str) -> list[_Change]:
-    changes = _format_1_changes(snapshot.store, kind)
-    for row in edition_rows(snapshot).values():
+def _changes(snapshot: Snapshot, kind: str) -> list[tuple[int, _Change]]:
+    """Each with the number of its version, oldest first."""
+    changes = [(0, change) for change in _format_1_changes(snapshot.store, kind)]
+    for version, row in edition_rows(snapshot).items():
         own_kind, key, edition = json.loads(row.partition(" ")[2])
         if own_kind == kind:
-            changes.append(_Change(kind, key, edition and Edition(*edition)))
+            changes.append((version.number, _Change(kind, key, edition and Edition(*edition))))
     return changes
 
 

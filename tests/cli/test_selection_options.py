@@ -38,9 +38,9 @@ def load(store, folder, lines):
 def ask(new_address, tmp_path_factory):
     address, folder = new_address(), tmp_path_factory.mktemp("selection")
     with annotated(address, folder) as store:
+        store.add_catalog(write_sheet(folder / "list.tsv", [("A", "pol:K20N")], COLUMNS))
         load(store, folder, FIRST)
         load(store, folder, SECOND)
-        store.add_catalog(write_sheet(folder / "list.tsv", [("A", "pol:K20N")], COLUMNS))
 
     def run(words, status=0):
         done = CliRunner().invoke(mutstore, ["--store", address, *(words.split() if isinstance(words, str) else words)])
@@ -55,8 +55,8 @@ def ask(new_address, tmp_path_factory):
     [
         ("--where country=KE", "abcdeg"),
         ("--one-per patient --no-index", "cfg"),
-        ("--as-of 1", "abcdef"),
-        ("--where country=KE --one-per patient --as-of 1", "ade"),
+        ("--as-of 2", "abcdef"),
+        ("--where country=KE --one-per patient --as-of 2", "ade"),
     ],
 )
 def test_every_command_takes_the_same_samples(ask, tmp_path, options, expected):
@@ -66,7 +66,7 @@ def test_every_command_takes_the_same_samples(ask, tmp_path, options, expected):
         done = ask(f"{command} {options}")
         notes = done.stderr.splitlines()
         assert len(set(notes)) == len(notes), command
-        assert f"Version {1 if '--as-of' in options else 2}: {len(chosen)} samples" in done.stderr, command
+        assert f"Version {2 if '--as-of' in options else 3}: {len(chosen)} samples" in done.stderr, command
         assert ("earliest sample of each patient" in done.stderr) == ("--one-per" in options), command
         return done.stdout
 
@@ -94,18 +94,18 @@ def test_one_per_holds_in_each_period(ask):
 @pytest.mark.parametrize("command", ["depth 5", "depth 5 --by all", "trajectory"])
 def test_a_named_sample_that_is_left_out_gets_its_reason(ask, command):
     named = "--sample a --sample b --sample c --sample f"
-    done = ask(f"{command} {named} --from 2021 --where country=KE --one-per patient --as-of 1")
+    done = ask(f"{command} {named} --from 2021 --where country=KE --one-per patient --as-of 2")
     assert [note for note in done.stderr.splitlines() if note.startswith("Named")] == [
         "Named, but not placed in the dates or periods asked for: f.",
         "Named, but left out by --where: c.",
         "Named, but left out by --one-per: b.",
     ]
-    assert "no sample is named 'g'" in ask(f"{command} --sample g --as-of 1", status=1).stderr
+    assert "no sample is named 'g'" in ask(f"{command} --sample g --as-of 2", status=1).stderr
 
 
 def test_sql_reads_an_earlier_version(ask):
     query = "SELECT DISTINCT sample FROM samples JOIN mutations USING (sample) WHERE country = 'KE' ORDER BY 1"
     assert ask(["sql", query]).stdout.split()[1:] == list("abcdeg")
-    earlier = ask(["sql", query, "--as-of", "1"])
-    assert (earlier.stdout.split()[1:], earlier.stderr) == (list("abde"), "Version 1 of the store.\n")
-    assert "no version 3" in ask(["sql", "SELECT 1", "--as-of", "3"], status=2).stderr
+    earlier = ask(["sql", query, "--as-of", "2"])
+    assert (earlier.stdout.split()[1:], earlier.stderr) == (list("abde"), "Version 2 of the store.\n")
+    assert "no version 4" in ask(["sql", "SELECT 1", "--as-of", "4"], status=2).stderr

@@ -105,6 +105,7 @@ def answers(address, thorough=True):
         for at in range(1, len(log) + 1):
             tables = store.export(as_of=at), store.export(as_of=at, amino_acids=True), store.samples(as_of=at)
             results[at] = [*map(list, tables), list(store.mutations(as_of=at)), list(store.diff(1, at))]
+            results[at] += [list(store.catalogs(as_of=at)), list(store.lineages(as_of=at))]
         files = listed_versions(backend_of(store)) | listed_versions(backend_of(store), removed=True)
         results["files"] = files, [content(store, name) for name in listed_versions(backend_of(store))]
         results["other"] = (

@@ -88,7 +88,7 @@ def test_a_backup_follows_its_source_and_keeps_nothing_of_the_purged(early, late
     mutstore.copy(early, backup)
     assert everything(backup) == everything(early)
     assert b"Wanjiru" in Path(backup).read_bytes()
-    assert mutstore.copy(late, backup)[0].startswith("Versions added: 5. Sample records written: 5.")
+    assert mutstore.copy(late, backup)[0].startswith("Versions added: 7. Sample records written: 5.")
     assert_equal(late, backup)
     assert not any(b"Wanjiru" in path.read_bytes() for path in home.iterdir())
     assert mutstore.copy(late, backup)[0] == "Versions added: 0. Sample records written: 0. Blobs written: 0."

@@ -119,7 +119,10 @@ ASKED = [
     ("trajectory", {"mutation": RISING, "sample": ["-2+32", "s30"], "order_by": "age"}),
     ("depth", {"region": "890-910", "by": "year", "window": 10}),
     ("versions", {"as_of": 1}),
+    ("catalogs", {"as_of": 4}),
     ("diff", {"v1": 1, "v2": 3, "as_of": 2}),
+    ("diff", {"v1": 1, "v2": 4, "where": "site=north"}),
+    ("diff", {"v1": 4, "v2": 4, "catalog": "list", "old_catalog": "LIST"}),
     ("diff", {"v1": 1, "v2": 3, "mutation": COMMON, "by": "month"}),
 ]
 
@@ -138,7 +141,7 @@ def test_objects_are_the_commands_own(api):
         reply = api(route, **asked)
         shown = api.run(reply.pop("command"))
         assert reply == {name: value for name, value in shown.items() if name != "store"} | (
-            {"version": 3, "revised_in": 1} if route == "sample" else {}
+            {"version": 4, "revised_in": 1} if route == "sample" else {}
         )
     assert api("sample", name="s21")["withdrawn"]["reason"] == "a control"
     assert "Did you mean" in api.refusal("sample", 404, name="s200")
@@ -235,7 +238,7 @@ def test_a_download_has_every_row_and_no_formula(api, form, separator):
     ]
     assert {f"'{text}" for text in HOSTILE[:3]} < {row["site"] for row in rows}
     assert not [cell for row in rows for cell in row.values() if cell.startswith(tuple("=+-@"))]
-    assert reply.headers["Mutstore-Data-Version"] == "3"
+    assert reply.headers["Mutstore-Data-Version"] == "4"
     named = api.get("frequency", format=form, mutation=f'{COMMON} &\r\nsite="é;/"').headers["Content-Disposition"]
     assert named == f"attachment; filename=frequency_{COMMON}_site_v3.{form}"
 

@@ -26,11 +26,11 @@ from mutstore.query.cohort import Cohort
 from mutstore.query.counting import carried_alleles
 from mutstore.query.variants import variant_name
 from mutstore.reads.depth.regions import parse_thresholds
+from mutstore.store.editions import is_of_catalog
 from mutstore.web.api import parameters
 from mutstore.web.api.parameters import (
     AS_OF,
     BY,
-    GROUP_BY,
     SELECTION,
     Arguments,
     ParameterFields,
@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     import altair
 
 MOST_CHANGES = 200_000  # samples added, replaced or withdrawn between the two versions of a diff
+MOST_JUDGED = 50_000  # samples, in a diff across a new edition of a catalogue
 
 
 def _frequency_cql(store: ServedDatabase, arguments: Arguments) -> list[str] | None:
@@ -171,13 +172,22 @@ def _depth_chart(table: Table, arguments: Arguments) -> "altair.TopLevelMixin":
 
 def _diff(store: ServedDatabase, arguments: Arguments) -> Table:
     before, after = arguments.pop("v1"), arguments.pop("v2")
-    between = store.snapshot().log[before:after]
+    snapshot = store.snapshot()
+    between = snapshot.log[before:after]
     count = sum(version.added + version.replaced + version.withdrawn for version in between)
     if count > MOST_CHANGES:
         raise UsageError(
             f"diff reads every changed sample, up to {MOST_CHANGES:,} here, and these versions made {count:,} changes. "
             f"Choose nearer versions, or run: mutstore diff {before} {after}"
         )
+    if "mutations" not in arguments and ("catalog" in arguments or any(map(is_of_catalog, between))):
+        judged = len(Cohort(*store.snapshot_and_selection(**selection_in(arguments) | {"as_of": after})))
+        if judged > MOST_JUDGED:
+            raise UsageError(
+                f"diff judges each chosen sample by both editions of a catalogue, up to {MOST_JUDGED:,} here, and "
+                f"{judged:,} are chosen. Choose fewer by their dates or with a query, or run: "
+                f"mutstore diff {before} {after}"
+            )
     table = store.diff(before, after, arguments.pop("mutations", []), **without(arguments, *AS_OF))
     return noting_unused(table, arguments, AS_OF)
 
@@ -186,9 +196,7 @@ _DIFF = {
     "v1": whole_number("The earlier version.", 1, required=True),
     "v2": whole_number("The later version.", 1, required=True),
     **parameters.mutations("List the samples that moved this mutation's figures."),
-    **BY,
-    **GROUP_BY,
-    **SELECTION,
+    **parameters_of(options.DIFF),
 }
 
 # These read the record of every sample that they are about, so each has a bound.

@@ -16,6 +16,7 @@ from mutstore.query.analyses.genome_view import regions_of
 from mutstore.query.sample_lookup import latest_record
 from mutstore.query.sources.stored_depth import has_stored_depth
 from mutstore.store.catalogs import find_catalogs
+from mutstore.store.editions import is_of_catalog
 from mutstore.web.access.guard import may_submit
 from mutstore.web.api.samples import COLUMN_WORDS, SIDE_OR_DRUG
 from mutstore.web.connection import database
@@ -88,8 +89,10 @@ def genome() -> str:
 
 @pages.get("/resistance")
 def resistance() -> str:
-    names = {catalog.name: catalog.name for catalog in find_catalogs(page_snapshot())}
-    return render_template("resistance.html", catalogs=names, by=url_period())
+    snapshot = page_snapshot()
+    names = {catalog.name: catalog.name for catalog in find_catalogs(snapshot)}
+    earlier_version = snapshot.version if any(map(is_of_catalog, snapshot.log[snapshot.version :])) else None
+    return render_template("resistance.html", catalogs=names, earlier_version=earlier_version, by=url_period())
 
 
 @pages.get("/samples")
@@ -151,7 +154,9 @@ def versions() -> str:
     log = page_snapshot().log
     later = request.args.get("v2", len(log), type=int)
     earlier = request.args.get("v1", max(later - 1, 1), type=int)
-    is_small = log[-1].added + log[-1].replaced + log[-1].withdrawn <= _CHANGES_SHOWN_UNASKED if log else False
+    # A new catalogue may move any sample.
+    touched = log if log and is_of_catalog(log[-1]) else log[-1:]
+    is_small = bool(log) and sum(version.size for version in touched) <= _CHANGES_SHOWN_UNASKED
     is_asked_for = any(map(request.args.get, ("v1", "v2", "mutation")))
     box = mutation_box(page_snapshot().at(len(log)) if log else page_snapshot(), single=True)
     return render_template(

@@ -31,6 +31,8 @@ const BY_QUESTION = {
   diff: {
     count_before: ["Carriers before"], frequency_before: ["Frequency before", "", percent],
     count_after: ["Carriers after"], frequency_after: ["Frequency after", "", percent],
+    level_before: ["Level before", "The level of resistance under the earlier edition of the catalogue."],
+    level_after: ["Level after", "The level under the later edition."],
   },
   resistance: {
     count: ["Resistant of covered", "Resistant samples that were read at all of the drug’s sites."],

@@ -166,7 +166,8 @@ def copy_documents(source: Snapshot, target: Store) -> list[str]:
         used[f"{LINEAGES}:{own.digest}"] = f"the lineages for {scope_of(own.name)}"
     for section in (name for name in source.store.scanner.sections() if ":" in name):
         _write_changed(target, section, document_rows(source.store, section), target.read_settings(section))
-    _write_changed(target, EDITIONS, edition_rows(source), target.read_settings(EDITIONS))
+    rows = {version.mark: row for version, row in edition_rows(source).items()}
+    _write_changed(target, EDITIONS, rows, target.read_settings(EDITIONS))
     return [name for section, name in used.items() if not document_rows(target, section)]
 
 

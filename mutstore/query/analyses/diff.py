@@ -17,6 +17,7 @@ from mutstore.query.language.combinations import Combination, variant_or_combina
 from mutstore.query.notes import n_samples
 from mutstore.query.selection import Selection
 from mutstore.query.variants import variant_name
+from mutstore.store.editions import EditionChange
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot, in_record_batches
 
@@ -26,6 +27,10 @@ MOST_MUTATIONS = 100
 _STATES = {0: "unread", 1: "mixed, unread", 2: "non-carrier", 3: "mixed", 6: "carrier", 7: "mixed carrier"}
 _ABSENT = "absent"
 _FIGURES = {"count": int, "covered": int, "total": int, "mixed": int, "frequency": float}
+
+# `sample_diff` has these columns, and so does each other part of a diff.
+COLUMNS = dict.fromkeys(["sample", "change", "what", "before", "after"], str) | {"version": int, "reason": str}
+REINTERPRETED = "reinterpreted"  # the change of a sample that a new catalogue or lineage file moves
 
 _Cell = tuple[str, ...]
 
@@ -57,10 +62,23 @@ def sample_diff(before: Snapshot, after: Snapshot, selection: Selection) -> Tabl
             (sample.latest.name, sample.change, what or None, old, new, version.number, version.reason or None)
             for what, old, new in changes
         ]
-    columns = dict.fromkeys(["sample", "change", "what", "before", "after"], str) | {"version": int, "reason": str}
     summary = ", ".join(f"{count:,} {change}" for change, count in counts.items())
     notes = [f"From version {before.version} to {after.version}: {summary}.", *_purge_notes(before)]
-    return Table(columns, rows, notes, after.version)
+    return Table(COLUMNS, rows, notes, after.version)
+
+
+def with_editions(of_samples: Table, of_editions: Sequence[Table]) -> Table:
+    """Puts the rows about catalogues and lineage files before those about samples. They may append columns."""
+    parts = [*of_editions, of_samples]
+    columns = max((part.columns for part in parts), key=len)
+    rows = [(*row, *[None] * (len(columns) - len(row))) for part in parts for row in part.rows()]
+    notes = dict.fromkeys(note for part in (of_samples, *of_editions) for note in part.notes)
+    return Table(columns, rows, list(notes), of_samples.version)
+
+
+def edition_row(kind: str, change: EditionChange) -> Row:
+    files = (edition and edition.file for edition in (change.old, change.new))
+    return None, f"{kind} {change.verb}", change.name, *files, change.version, None
 
 
 def figure_diff(

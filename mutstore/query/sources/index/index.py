@@ -98,12 +98,19 @@ class QueryIndex:
         for versions in series.gaps(tiles):
             tiles.append(ledger_tile(snapshot, versions))
             series.keep(tiles[-1])
-        self.ledger: Ledger = Ledger(series.compacted(tiles, merge_ledger_tiles))
+        tiles = series.compacted(tiles, merge_ledger_tiles)
         self._tiles: dict[TileSubject, Sequence[Tile]] = dict(earlier._tiles) if earlier else {}
         self._details: SampleDetails | None = None
         self.memo: dict[str, Any] = {}
         self._shards: dict[ShardKey, Shard] = {}
         self._building = threading.Lock()
+        self.ledger: Ledger
+        if earlier and not any(version.size for version in snapshot.log[len(earlier._marks) :]):
+            # No sample has changed, as when a catalogue is added, so all that was derived from the tiles still holds.
+            self.ledger = earlier.ledger.with_tiles(tiles)
+            self._details, self._shards = earlier._details, dict(earlier._shards)
+        else:
+            self.ledger = Ledger(tiles)
 
     def serves(self, snapshot: Snapshot) -> bool:
         count = len(self._marks)

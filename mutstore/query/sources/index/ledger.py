@@ -1,6 +1,7 @@
 """Every revision that any version holds, numbered once and for all. These numbers are the index's entries."""
 
 from collections.abc import Sequence
+from copy import copy
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
@@ -52,6 +53,12 @@ class Ledger:
 
     def __len__(self) -> int:
         return len(self._entries)
+
+    def with_tiles(self, tiles: Sequence[Tile]) -> "Ledger":
+        """The same ledger, for tiles that hold the same revisions."""
+        other = copy(self)
+        other.tiles = tiles
+        return other
 
     def held_at(self, version: int) -> NDArray[np.intp]:
         """The entries of that version's samples."""
