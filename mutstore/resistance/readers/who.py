@@ -1,0 +1,136 @@
+"""Compiles WHO's catalogue of mutations in tuberculosis, with the rules that its report adds to the rows."""
+
+import re
+from collections import defaultdict
+
+from mutstore.errors import InputError
+from mutstore.formats.sheets.sheet import column_key
+from mutstore.genome.annotation import Annotation
+from mutstore.query.language.syntax_tree import And, MutationTerm, Node, Not, Or
+from mutstore.resistance.catalog import CandidateGene, Catalog, CatalogKind, Drug, Listed, ResistanceClass
+from mutstore.resistance.readers.checks import Counted, check_terms, naming_line
+from mutstore.resistance.readers.columns import Columns
+from mutstore.resistance.readers.gene_names import GeneNames, spellings_of
+from mutstore.resistance.readers.graded_rules import Graded, notes_on_idle_drugs, rules_by_drug
+from mutstore.resistance.readers.grades import INTERIM, Grade, GradeLevels, is_whos
+from mutstore.resistance.readers.notation import gene_effect, named_in_gene
+from mutstore.resistance.readers.rows import Row
+from mutstore.resistance.readers.tables import ListTable
+from mutstore.store.snapshot import Snapshot
+
+_RIFAMPICIN = ("rifampicin", "rifampin")
+_FLUOROQUINOLONES = ("levofloxacin", "moxifloxacin")
+_CLASSES = {
+    "MDR": (_RIFAMPICIN, ("isoniazid",)),
+    "pre-XDR": (_RIFAMPICIN, _FLUOROQUINOLONES),
+    "XDR": (_RIFAMPICIN, _FLUOROQUINOLONES, ("bedaquiline", "linezolid")),
+}
+_RRDR = (426, 452)  # the codons of rpoB that determine resistance to rifampicin
+# For these drugs, the first gene's mutations count only while the second gene works. WHO's comments say so of each.
+_EPISTASIS = {
+    "bedaquiline": ("Rv0678", "mmpL5"),
+    "clofazimine": ("Rv0678", "mmpL5"),
+    "amikacin": ("eis", "eis"),
+    "kanamycin": ("eis", "eis"),
+}
+# A frameshift in the stop codon only lengthens the protein.
+_LOSES_FUNCTION = re.compile(r"p\.(?!Ter)[A-Za-z]{3}(?:[0-9]+(?:fs|\*)|1\?)|deletion|frameshift|start_lost|stop_gained")
+_MOST_ROWS_BY_HAND = 1000
+
+
+def is_whos_catalog(table: ListTable, columns: Columns, rows: list[Row]) -> bool:
+    """It has WHO's grades and names, and either a column of WHO's or tbdb's, or more rows than a lab would list."""
+    if len(columns.grades) != 1 or "mutation" not in columns.roles:
+        return False
+    has_column = "original" in columns.roles or column_key(table.columns[columns.grades[0]]) == "finalconfidencegrading"
+    if not has_column and len(rows) <= _MOST_ROWS_BY_HAND:
+        return False
+    return 2 * sum(is_whos(row.grades[0][1]) and _gene_and_name(row) is not None for row in rows) > len(rows)
+
+
+def read_who(table: ListTable, rows: list[Row], snapshot: Snapshot) -> tuple[Catalog, list[str]]:
+    names = GeneNames(snapshot.annotation)
+    listed: dict[Listed, None] = {}
+    upstream: dict[str, dict[str, int]] = defaultdict(dict)
+    counting: dict[tuple[str, str, str], tuple[int, Grade]] = {}  # by drug, gene and name: the line and highest grade
+    for row in rows:
+        with naming_line(table.path, row.line):
+            grade, words = row.grade()
+            gene, name = _gene_and_name(row) or (row.cells.get("gene", ""), "")
+            if grade.counts and not (gene and name):
+                example = "a gene with a name such as p.Ser450Leu, c.-15C>T or LoF"
+                raise ValueError(f"cannot read the mutation '{row.cells['mutation']}'. WHO's rows have {example}")
+        gene, name = names.found(gene) if gene else "", name or row.cells["mutation"]
+        listed[Listed(row.drug, f"{gene}:{name}".lstrip(":"), words, grade.meaning)] = None
+        if gene:
+            start = re.match(r"[cn]\.-([0-9]{1,9})", name)
+            upstream[row.drug][gene] = max(upstream[row.drug].get(gene, 0), int(start[1]) if start else 0)
+        key = (row.drug, gene, name)
+        if grade.counts and (key not in counting or grade.rank > counting[key][1].rank):
+            counting[key] = (row.line, grade)
+    if not counting:
+        raise InputError(table.path, "no row has a grade that means resistance")
+
+    graded, added = _with_additional_rules(counting, snapshot.annotation, names)
+    # The rows that a pooled LoF stands for are checked too, since a wrong residue betrays another reference.
+    counted = [
+        Counted(line, drug, MutationTerm(f"{gene}:{name}")) for (drug, gene, name), (line, _) in counting.items()
+    ]
+    notes = check_terms(table.path, snapshot, [*counted, *(Counted(*each[:3]) for each in graded)])
+    levels = GradeLevels([*(grade for _, grade in counting.values()), *(each.grade for each in graded)])
+    rules = rules_by_drug(graded, levels)
+    drugs = tuple(
+        Drug(name, own, tuple(CandidateGene(*each) for each in upstream[name].items())) for name, own in rules.items()
+    )
+    catalog = Catalog(CatalogKind.WHO, drugs, tuple(listed), levels.levels, _classes(list(rules)))
+    if added:
+        notes.insert(0, f"WHO's additional rules apply: {'; '.join(added)}.")
+    return catalog, [*names.notes(), *notes_on_idle_drugs(listed, rules), *notes]
+
+
+def _gene_and_name(row: Row) -> tuple[str, str] | None:
+    """tbdb spreads WHO's one row for LoF over a row for each effect, and keeps WHO's name beside them."""
+    named = named_in_gene(row.cells["mutation"], row.cells.get("gene", ""))
+    if named and "." not in named[1]:
+        return named[0], gene_effect(row.cells.get("original", "")) or named[1]
+    return named
+
+
+def _with_additional_rules(
+    counting: dict[tuple[str, str, str], tuple[int, Grade]], annotation: Annotation, names: GeneNames
+) -> tuple[list[Graded], list[str]]:
+    """The conditions of all the rules, and a few words on each rule that was added."""
+    graded: list[Graded] = []
+    added: dict[str, None] = {}
+    dependent: dict[tuple[str, str, Grade], list[Node]] = {}
+    for (drug, gene, name), (line, grade) in counting.items():
+        pooled = counting.get((drug, gene, "LoF"))
+        target, needed = _EPISTASIS.get(drug.casefold(), ("", ""))
+        if pooled and pooled[1].rank >= grade.rank and _LOSES_FUNCTION.fullmatch(name):
+            continue
+        term = MutationTerm(f"{gene}:{name}")
+        if target and column_key(gene) in spellings_of(target):
+            dependent.setdefault((drug, names.found(needed), grade), []).append(term)
+            added[f"{needed}:LoF cancels the mutations of {target}"] = None
+        else:
+            graded.append(Graded(line, drug, term, grade))
+    first_line = min(line for line, _ in counting.values())
+    for (drug, needed, grade), terms in dependent.items():
+        graded.append(Graded(first_line, drug, And((Or(tuple(terms)), Not(MutationTerm(f"{needed}:LoF")))), grade))
+    rpob = annotation.find("rpoB")
+    for drug in dict.fromkeys(drug for drug, gene, _ in counting if gene.casefold() == "rpob"):
+        if drug.casefold() in _RIFAMPICIN and rpob and rpob.length >= _RRDR[1]:
+            region = "rpoB:{}-{}".format(*_RRDR)
+            graded.append(Graded(first_line, drug, MutationTerm(region), INTERIM))
+            added[f"an ungraded change in {region} that is not silent is interim resistance to {drug}"] = None
+    order = {drug: number for number, drug in enumerate(dict.fromkeys(drug for drug, _, _ in counting))}
+    return sorted(graded, key=lambda each: order[each.drug]), list(added)
+
+
+def _classes(drugs: list[str]) -> tuple[ResistanceClass, ...]:
+    """Those for which the catalogue has a drug of each group."""
+    classes = [
+        ResistanceClass(name, tuple(tuple(drug for drug in drugs if drug.casefold() in group) for group in groups))
+        for name, groups in _CLASSES.items()
+    ]
+    return tuple(each for each in classes if all(each.groups))
