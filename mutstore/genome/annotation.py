@@ -1,12 +1,13 @@
 """The genes and mature peptides of a reference: which bases encode each, and which residues they give.
 
-`Annotation` finds a protein by its name. `Proteome` holds all the codons of one contig as arrays, for translation.
+`Annotation` finds a gene by its name. `Proteome` holds all the codons of one contig as arrays, for translation.
 """
 
 import difflib
 import json
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, cached_property
+from types import SimpleNamespace
 from typing import Any, AnyStr, NamedTuple
 
 import numpy as np
@@ -46,6 +47,12 @@ def residue_of(codon: str, code: str) -> str:
     return "X" if min(first, second, third) < 0 else code[16 * first + 4 * second + third]
 
 
+@cache
+def _with_starts(code: str, starts: tuple[str, ...]) -> str:
+    codons = (first + second + third for first in BASES for second in BASES for third in BASES)
+    return "".join("M" if codon in starts else residue for codon, residue in zip(codons, code, strict=True))
+
+
 class Gene(NamedTuple):
     """A coding sequence of whole codons."""
 
@@ -55,6 +62,11 @@ class Gene(NamedTuple):
     segments: tuple[tuple[int, int], ...]  # start <= stop, in the order they are read; they may overlap
     code: str = STANDARD_CODE
     aliases: tuple[str, ...] = ()
+    starts: tuple[str, ...] = ()  # if its code has several start codons and it begins with one: all of them
+
+    def code_at(self, codon: int) -> str:
+        """The genetic code of one codon. As the first, every start codon is M."""
+        return _with_starts(self.code, self.starts) if codon == 1 and self.starts else self.code
 
     @property
     def length(self) -> int:
@@ -87,6 +99,49 @@ class Protein(NamedTuple):
         return [(start, stop) for start, stop in intervals.merged(np.column_stack([positions, positions])).tolist()]
 
 
+class NonCodingGene(NamedTuple):
+    """A gene whose product is an RNA."""
+
+    name: str
+    contig: str
+    reverse: bool
+    segments: tuple[tuple[int, int], ...]  # its exons, as in `Gene`
+    kind: str  # such as rRNA
+    aliases: tuple[str, ...] = ()
+
+
+class Extent(NamedTuple):
+    """Where a gene of either kind, or a mature peptide, lies."""
+
+    name: str
+    contig: str
+    reverse: bool
+    segments: tuple[tuple[int, int], ...]  # as in `Gene`
+    coding: bool
+
+    @property
+    def start(self) -> int:
+        """The lowest position, on either strand."""
+        return min(self.segments)[0]
+
+    @property
+    def stop(self) -> int:
+        return max(stop for _, stop in self.segments)
+
+    @staticmethod
+    def of(product: Protein | NonCodingGene) -> "Extent":
+        if isinstance(product, NonCodingGene):
+            return Extent(product.name, product.contig, product.reverse, product.segments, False)
+        gene, segments = product.gene, []
+        first, end = 3 * product.offset, 3 * (product.offset + product.length)  # counted from the segment's 5' end
+        for start, stop in gene.segments:
+            low, high = max(first, 0), min(end - 1, stop - start)
+            if low <= high:
+                segments.append((stop - high, stop - low) if gene.reverse else (start + low, start + high))
+            first, end = first - (stop - start + 1), end - (stop - start + 1)
+        return Extent(product.name, gene.contig, gene.reverse, tuple(segments), True)
+
+
 class Proteome:
     """The genes of one contig laid end to end, so that amino-acid changes can be stored and found as mutations are.
 
@@ -106,7 +161,9 @@ class Proteome:
         self.offsets: NDArray[np.int64] = np.cumsum(lengths + 1) - lengths
         self.offset_of: dict[str, int] = dict(zip((gene.name for gene in genes), self.offsets.tolist(), strict=True))
         self.whole = np.column_stack([self.offsets + 1, self.offsets + lengths])  # the first and the last place
-        self.codes = np.frombuffer("".join(gene.code for gene in genes).encode(), np.uint8).reshape(-1, 64)
+        # Two rows for each gene: the code of its first codon, and that of the others.
+        codes = "".join(gene.code_at(1) + gene.code for gene in genes)
+        self.codes = np.frombuffer(codes.encode(), np.uint8).reshape(-1, 64)
         self.reverse = np.array([gene.reverse for gene in genes])
         self.length = int(self.offsets[-1] + lengths[-1])
 
@@ -117,19 +174,27 @@ class Proteome:
         bases = "AAA".join(["AAA", *(gene.bases(reference) for gene in genes)])
         self.numbers = base_numbers(bases.encode()).reshape(-1, 3)  # the reference's codons, on each gene's strand
         self.gene_numbers = np.append(np.int32(0), np.repeat(np.arange(len(genes), dtype=np.int32), lengths + 1))
+        self.code_numbers = 2 * self.gene_numbers + 1  # the row of `codes`
+        self.code_numbers[self.offsets + 1] -= 1
         first, second, third = self.numbers.T
         self.unknown: NDArray[np.bool_] = (first | second | third) < 0  # the reference has a letter such as N there
-        self.residues = self.codes.take(64 * self.gene_numbers + (16 * first + 4 * second + third & 63))
+        self.residues = self.codes.take(64 * self.code_numbers + (16 * first + 4 * second + third & 63))
         self.residues[self.unknown] = ord("X")
 
         # The slots of real codons, sorted by position, so that a binary search finds those of a position.
         self.slots = np.argsort(position_of_slot, kind="stable")[3 * (len(genes) + 1) :]
         self.slot_positions = position_of_slot.take(self.slots)
-        self.layout = Layout(self)
+        # The kernel takes a place's code and strand by one number, so to it a first codon is a gene of its own.
+        by_code = {"gene_numbers": self.code_numbers, "reverse": self.reverse.repeat(2)}
+        self.layout = Layout(SimpleNamespace(**vars(self) | by_code))
 
     def gene_and_codon(self, place: int) -> tuple[Gene, int]:
         number = int(self.gene_numbers[place])
         return self.genes[number], place - int(self.offsets[number])
+
+    def code_at(self, place: int) -> str:
+        gene, codon = self.gene_and_codon(place)
+        return gene.code_at(codon)
 
     def places_of(self, start: int, stop: int) -> list[int]:
         """The places of the codons that include any position from start to stop."""
@@ -142,14 +207,29 @@ def base_numbers(ascii_bases: bytes | NDArray[Any]) -> NDArray[np.int16]:
 
 
 class Annotation:
-    """Genes and mature peptides. A name matches in any letter case, and an alias only if one protein has it."""
+    """Genes and mature peptides. A name matches in any letter case, and an alias only if one protein has it.
 
-    def __init__(self, reference: Reference, genes: Iterable[Gene], peptides: Iterable[Protein] = ()) -> None:
+    `genes`, `find` and `require` are about those that code. `has_gene` and `extent` take non-coding genes too.
+    """
+
+    def __init__(
+        self,
+        reference: Reference,
+        genes: Iterable[Gene],
+        peptides: Iterable[Protein] = (),
+        non_coding: Iterable[NonCodingGene] = (),
+        circular: Iterable[str] = (),
+    ) -> None:
         self.reference = reference
         order = {contig: number for number, contig in enumerate(reference.lengths)}
         self.genes = sorted(genes, key=lambda gene: (order[gene.contig], min(gene.segments), gene.name))
         self.peptides = list(peptides)
         self.proteins = [Protein(gene.name, gene, 0, gene.length, gene.aliases) for gene in self.genes] + self.peptides
+        self.non_coding = sorted(non_coding, key=lambda gene: (order[gene.contig], min(gene.segments), gene.name))
+        self.circular = sorted(circular)  # the contigs on which a gene's upstream goes on past the origin
+        self._non_coding_by_name = {
+            name.casefold(): gene for gene in self.non_coding for name in (gene.name, *gene.aliases)
+        }
         self.contigs = list(dict.fromkeys(gene.contig for gene in self.genes))
         self._proteomes: dict[str, Proteome] = {}
 
@@ -168,21 +248,42 @@ class Annotation:
         return self._by_name.get(with_plain_primes(name).casefold())
 
     def has_gene(self, name: str) -> bool:
-        return self.find(name) is not None
+        return self._product(name) is not None
+
+    def extent(self, name: str) -> Extent:
+        """Where a gene lies, whether it codes or not. An unknown name is an error that suggests others."""
+        if (product := self._product(name)) is None:
+            raise self._unknown(name, self._non_coding_by_name | self._by_name)
+        return Extent.of(product)
+
+    def has_start(self, gene: Gene | Protein) -> bool:
+        """Whether it begins with a start codon in the reference. Any other residue at codon 1 is then a lost start."""
+        if isinstance(gene, Protein):
+            return gene.offset == 0 and self.has_start(gene.gene)
+        proteome = self.proteome(gene.contig)
+        return bool(proteome.residues[proteome.offset_of[gene.name] + 1] == ord("M"))
+
+    def _product(self, name: str) -> Protein | NonCodingGene | None:
+        return self.find(name) or self._non_coding_by_name.get(with_plain_primes(name).casefold())
 
     def require(self, name: str) -> Protein:
         """As `find`, but an unknown name is an error that suggests others."""
         if protein := self.find(name):
             return protein
+        if gene := self._product(name):
+            raise UsageError(f"{gene.name} makes no protein. Name its bases like {gene.name}:n.12A>G")
+        raise self._unknown(name, self._by_name)
+
+    def _unknown(self, name: str, known: Mapping[str, Protein | NonCodingGene]) -> UsageError:
         if not self.genes:
-            raise UsageError("the store has no annotation. Add one with: mutstore annotate GFF3")
-        near = difflib.get_close_matches(name.casefold(), self._by_name, n=3)
-        names = list(dict.fromkeys(self._by_name[key].name for key in near))
+            return UsageError("the store has no annotation. Add one with: mutstore annotate GFF3")
+        near = difflib.get_close_matches(name.casefold(), known, n=3)
+        names = list(dict.fromkeys(known[key].name for key in near))
         if near:
             hint = f"Did you mean {some_of(names)}?"
         else:
             hint = f"There are {some_of([protein.name for protein in self.proteins], 15)}"
-        raise UsageError(f"no gene is named {name}. {hint}")
+        return UsageError(f"no gene is named {name}. {hint}")
 
     def place(self, protein: Protein, codon: int) -> int:
         """Where in its contig's proteome a protein's codon is."""
@@ -209,20 +310,28 @@ class Annotation:
     def encoded(self) -> bytes:
         """As it is stored. `decoded` reads it back."""
         peptides = [peptide._replace(gene=peptide.gene.name) for peptide in self.peptides]  # type: ignore[arg-type]
-        return json.dumps({"genes": self.genes, "peptides": peptides}).encode()
+        # What is empty is left out, since a digest that changed would have every sample translated again.
+        genes = [gene if gene.starts else gene[:-1] for gene in self.genes]
+        optional = {"non_coding": self.non_coding, "circular": self.circular}
+        content = {"genes": genes, "peptides": peptides} | {key: rows for key, rows in optional.items() if rows}
+        return json.dumps(content).encode()
 
     @staticmethod
     def decoded(reference: Reference, encoded: bytes) -> "Annotation":
         content = json.loads(encoded)
         genes = {
-            name: Gene(name, contig, reverse, tuple(map(tuple, segments)), code, tuple(aliases))
-            for name, contig, reverse, segments, code, aliases in content["genes"]
+            name: Gene(name, contig, reverse, tuple(map(tuple, segments)), code, *map(tuple, aliases_and_starts))
+            for name, contig, reverse, segments, code, *aliases_and_starts in content["genes"]
         }
         peptides = [
             Protein(name, genes[gene], offset, length, tuple(aliases))
             for name, gene, offset, length, aliases in content["peptides"]
         ]
-        return Annotation(reference, genes.values(), peptides)
+        non_coding = [
+            NonCodingGene(name, contig, reverse, tuple(map(tuple, segments)), kind, tuple(aliases))
+            for name, contig, reverse, segments, kind, aliases in content.get("non_coding", ())
+        ]
+        return Annotation(reference, genes.values(), peptides, non_coding, content.get("circular", ()))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_proteomes": {}}  # a worker builds them more quickly than it would unpickle them

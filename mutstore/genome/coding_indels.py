@@ -219,9 +219,10 @@ def _retranslate(
     """The calls and unread places that an in-frame indel gives, between these remains of its first and last codon."""
     place, frame = divmod(indel.first, 3)
     touched = range(place, -(-indel.end // 3))
-    residues = _translate_spellings(
-        list(map("".join, product(heads, indel.inserted, tails))), proteome.genes[indel.gene].code
-    )
+    spellings = list(map("".join, product(heads, indel.inserted, tails)))
+    residues = _translate_spellings(spellings, proteome.genes[indel.gene].code)
+    if frame:  # the first codon may be the gene's start
+        residues = _translate_spellings([bases[:3] for bases in spellings], proteome.code_at(place)) + residues[1:]
     calls, unread = [], []
     goes_first = False
     if frame:

@@ -36,7 +36,7 @@ class CodonSite(NamedTuple):
         return CodonSite(annotation.require(gene.name), codon, place, tuple(proteome.positions[place].tolist()), bases)
 
     def residue(self, triplet: str) -> str:
-        return residue_of(triplet, self.protein.gene.code)
+        return residue_of(triplet, self.protein.gene.code_at(self.codon))
 
     def substitutions(self, triplet: str) -> list[Mutation] | None:
         """The substitutions that give this triplet. None if a base that is read twice would need two values."""

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from mutstore.errors import UsageError, some_of
-from mutstore.genome.annotation import Annotation, Protein
+from mutstore.genome.annotation import Annotation, Protein, residue_of
 from mutstore.genome.calls import Calls
 from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.notation import NucleotideSite, SiteState, deleted_span, nucleotide_name, parse_mutation
@@ -21,8 +21,8 @@ Parsed = TypeVar("Parsed")
 
 RESIDUES = "ACDEFGHIKLMNPQRSTVWY*"
 
-_THREE_LETTER_NAMES = "Ala Cys Asp Glu Phe Gly His Ile Lys Leu Met Asn Pro Gln Arg Ser Thr Val Trp Tyr Ter"
-_ONE_LETTER_OF = dict(zip(_THREE_LETTER_NAMES.split(), RESIDUES, strict=True))
+THREE_LETTER_NAMES = "Ala Cys Asp Glu Phe Gly His Ile Lys Leu Met Asn Pro Gln Arg Ser Thr Val Trp Tyr Ter"
+_ONE_LETTER_OF = dict(zip(THREE_LETTER_NAMES.split(), RESIDUES, strict=True))
 _CODON = r"(?P<codon>[0-9]{1,9})"
 _PATTERNS = [
     re.compile(pattern, re.IGNORECASE)
@@ -225,6 +225,14 @@ def _hint(annotation: Annotation, text: str) -> str:
     return "Write it like S:N501Y, S:69-, ins_S:214:EPE or S:501"
 
 
+def is_reference_residue(annotation: Annotation, protein: Protein, codon: int, residue: str) -> bool:
+    """A start codon such as GTG is M, but many tools write the residue that it has elsewhere."""
+    if residue == annotation.residue(protein, codon):
+        return True
+    gene = protein.gene
+    return protein.offset + codon == 1 and residue == residue_of(gene.bases(annotation.reference)[:3], gene.code)
+
+
 def _amino_acid_change(
     annotation: Annotation, protein: Protein, fields: dict[str, str | None], text: str
 ) -> AminoAcidChange:
@@ -242,7 +250,7 @@ def _amino_acid_change(
         return AminoAcidChange(protein, codon, MutationKind.INS, new)
     actual = annotation.residue(protein, codon)
     stated = old or (new if kind == "DEL" else "")  # the key of a deletion ends in the residue that is lost
-    if stated and stated != actual:
+    if stated and not is_reference_residue(annotation, protein, codon, stated):
         raise UsageError(f"{text}: {protein.name} has {actual} at {codon}, not {stated}. Is it another numbering?")
     if kind == "DEL" or new == "-":
         return AminoAcidChange(protein, codon, MutationKind.DEL)

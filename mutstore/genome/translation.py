@@ -126,7 +126,7 @@ def residue_fractions(sample: ContigSample, place: int) -> tuple[dict[str, float
     if sample.proteome.unknown[place]:
         return {}, NO_DEPTH
     codons, depth = sample.spelled(place)
-    code = sample.proteome.gene_and_codon(place)[0].code
+    code = sample.proteome.code_at(place)
     residues: dict[str, float] = {}
     for codon, fraction in codons.items():
         residue = residue_of(codon, code)

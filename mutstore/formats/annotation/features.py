@@ -12,7 +12,7 @@ Segments = tuple[tuple[int, int], ...]  # 1-based and closed, in the order they 
 
 
 class CodingFeature(NamedTuple):
-    """A CDS or a mature peptide."""
+    """A CDS or a mature peptide. A non-coding RNA has this form too."""
 
     contig: str
     reverse: bool
@@ -90,6 +90,7 @@ class FeatureFile:
     path: Path
     coding: list[CodingFeature] = field(default_factory=list)
     peptides: list[CodingFeature] = field(default_factory=list)
+    rnas: list[CodingFeature] = field(default_factory=list)  # non-coding; the tag `kind` says which
     contigs: dict[str, DeclaredContig] = field(default_factory=dict)
     left_out: dict[str, list[CodingFeature]] = field(default_factory=dict)  # by the reason
     unusable: list[UnusableFeatureError] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Reads the sequences and coding features of GenBank flat files."""
+"""Reads the sequences, coding features and non-coding RNAs of GenBank flat files."""
 
 import re
 import warnings
@@ -12,6 +12,7 @@ from mutstore.formats.fasta import FastaRecord
 from mutstore.formats.input_files import open_bytes, open_text
 
 _LOCUS = re.compile(rb"(?:^|[\r\n]|\xef\xbb\xbf)LOCUS {2,}\S")
+_RNAS = ("rRNA", "tRNA", "ncRNA", "tmRNA")
 _HEAD = 4096  # bytes in which the first LOCUS line must be
 
 
@@ -48,7 +49,15 @@ def read_genbank(path: Path) -> FeatureFile:
                     file.leave_out(feature, "on several strands or contigs")
                 else:
                     (file.coding if entry.type == "CDS" else file.peptides).append(feature)
+            elif entry.type in _RNAS and _is_on_one_strand(entry):
+                feature = _feature(file, name, entry)
+                file.rnas.append(feature._replace(tags={**feature.tags, "kind": entry.type}))
     return file
+
+
+def _is_on_one_strand(entry: Any) -> bool:
+    location = entry.location
+    return bool(location and location.strand and all(len(part) and not part.ref for part in location.parts))
 
 
 def _name(record: Any) -> str:

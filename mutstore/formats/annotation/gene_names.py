@@ -12,6 +12,7 @@ from mutstore.genome.annotation import GENE_NAME, with_plain_primes
 LONGEST_NAME = 64
 
 _GENE_KEYS = ("name", "gene", "gene_name")
+_LOCUS_KEYS = ("locus_tag", "old_locus_tag", "gene_id")
 _GENERIC = re.compile(r"\s+(CDS|gene|(poly)?protein|peptide)$", re.IGNORECASE)
 _SYMBOL = re.compile(r"(?![DR]NA$)(?=.*[A-Za-z])(?=.*\d|[A-Z]+'*$)[A-Za-z0-9]{1,8}'{0,2}")  # nsp12, 2A, RT, NS1'
 _NUMBERED_STEM = re.compile(r"([A-Za-z]{1,5}\d+)[A-Za-z0-9]*[_-]")  # the nsp13 of nsp13_ZBD
@@ -60,8 +61,27 @@ def gene_name_candidates(feature: CodingFeature) -> NameCandidates:
         else [*ids, _name_by_position(feature)]
     )
     synonyms = feature.gene_tags.get("gene_synonym", "") if gene_name == inherited else ""
-    aliases = [stated_name, product, _symbol_in_note(feature), *re.split("[,;]", synonyms)]
+    aliases = [stated_name, product, _symbol_in_note(feature), *re.split("[,;]", synonyms), *_locus_tags(feature)]
     return _candidates(feature, names, aliases, last_resorts)
+
+
+def _locus_tags(feature: CodingFeature) -> list[str]:
+    stated = (tags.get(key, "") for tags in (feature.tags, feature.gene_tags) for key in _LOCUS_KEYS)
+    return [tag for tags in stated for tag in re.split("[,;]", tags)]
+
+
+def rna_names(features: Sequence[CodingFeature], reserved: Iterable[str]) -> list[list[str]]:
+    """For each non-coding RNA, the labels that nothing else has, best first. A name by position is the last resort."""
+    labels = []
+    for feature in features:
+        of_gene = [feature.gene_tags.get(key, "") for key in _GENE_KEYS]
+        own = [*map(feature.tag, _GENE_KEYS), *_locus_tags(feature), feature.tag("product")]
+        labels.append(_distinct([*of_gene, *own, feature.tag("transcript_id")]))
+    uses = Counter(label.casefold() for group in (*labels, reserved) for label in group)
+    return [
+        [label for label in group if uses[label.casefold()] == 1] or [usable_name(_name_by_position(feature))]
+        for feature, group in zip(features, labels, strict=True)
+    ]
 
 
 def peptide_name_candidates(feature: CodingFeature, fallback: str) -> NameCandidates:

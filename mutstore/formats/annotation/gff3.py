@@ -1,4 +1,4 @@
-"""Reads the coding features of GFF3, and of the looser GFF and GTF that gene maps are written in."""
+"""Reads the coding features and non-coding RNAs of GFF3, and of the looser GFF and GTF that gene maps are written in."""
 
 import re
 from collections import Counter, defaultdict
@@ -19,6 +19,7 @@ MOST_ROWS = 10_000_000
 _CDS = ("cds", "so:0000316")
 _PEPTIDES = ("mature_protein_region_of_cds", "mature_protein_region", "mature_peptide", "mat_peptide", "so:0002249")
 _TRANSCRIPTS = ("mrna", "transcript")
+_RNA = re.compile(r"(r|t|tm|nc|lnc_?|linc|sn|sno|sca|sc|s|mi|srp_|rnase_p_|rnase_mrp_|antisense_)rna", re.IGNORECASE)
 _WHOLE_CONTIG = ("region", "chromosome", "contig", "scaffold", "source", "remark", "databank_entry")
 _HEADER = "##gff-version"
 _NAME_KEYS = ("name", "gene", "gene_name", "product", "protein_id")
@@ -59,9 +60,9 @@ def read_gff3(path: Path) -> FeatureFile:
 
 def _add_features(file: FeatureFile, rows: list[_Row]) -> None:
     """Where there are no CDS rows, the gene rows are the coding sequences."""
-    by_id = {row.tags["id"]: row for row in rows if "id" in row.tags and row.kind not in _CDS + _PEPTIDES}
+    by_id = {row.tags["id"]: row for row in rows if "id" in row.tags and row.kind not in (*_CDS, *_PEPTIDES, "exon")}
     coding = [row for row in rows if row.kind in _CDS]
-    parents = {parent for row in rows if row.kind not in _PEPTIDES for parent in row.parents}
+    parents = {parent for row in rows if row.kind not in (*_PEPTIDES, "exon") for parent in row.parents}
     bare_genes = [row for row in rows if row.kind == "gene" and row.tags.get("id") not in parents and _may_code(row)]
     peptides = [row for row in rows if row.kind in _PEPTIDES]
     for kept, feature_rows in ((file.coding, coding or bare_genes), (file.peptides, peptides)):
@@ -75,6 +76,42 @@ def _add_features(file: FeatureFile, rows: list[_Row]) -> None:
                 kept.append(feature)
     if coding:
         _leave_out_genes_without_cds(file, rows, by_id, bare_genes)
+    file.rnas += _rnas(rows, by_id)
+
+
+def _rna_kind(row: _Row) -> str:
+    """Such as rRNA, for the row of a non-coding RNA or of its gene. Otherwise empty."""
+    stated = [row.kind.removesuffix("_gene")]
+    if row.kind in ("gene", "transcript"):
+        stated = [row.tags.get(key, "") for key in ("transcript_biotype", "gene_biotype", "biotype", "gene_type")]
+    kind = next(filter(None, stated), "")
+    return f"{kind[:-3]}RNA" if _RNA.fullmatch(kind) else ""
+
+
+def _rnas(rows: list[_Row], by_id: dict[str, _Row]) -> Iterator[CodingFeature]:
+    """Each non-coding transcript with its exons, and each non-coding gene that has no transcript."""
+    exons: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)
+    for row in rows:
+        if row.kind == "exon":
+            for parent in _transcripts_of(row):
+                exons[parent].add((row.start, row.stop))
+    rnas = [row for row in rows if _rna_kind(row) and row.strand in ("+", "-") and 0 < row.start <= row.stop]
+    genes = [row.parents[0] if row.parents else row.tags.get("gene_id") for row in rnas if not row.kind.endswith("gene")]
+    transcripts_in = Counter(filter(None, genes))
+    for row in rnas:
+        own_id = row.tags.get("id") or row.tags.get("transcript_id", "")
+        if row.kind.endswith("gene") and transcripts_in[own_id or row.tags.get("gene_id", "")]:
+            continue
+        segments = tuple(sorted(exons.get(own_id) or [(row.start, row.stop)], reverse=row.strand == "-"))
+        gene = by_id.get(row.parents[0]) if row.parents else None
+        # A gene with several transcripts has no one numbering, so its name goes to none of them.
+        gene_tags = gene.tags if gene and transcripts_in[row.parents[0]] == 1 else {}
+        tags = row.tags | {"kind": _rna_kind(row)}
+        yield CodingFeature(row.contig, row.strand == "-", segments, tags, frozenset(), row.line, gene_tags=gene_tags)
+
+
+def _transcripts_of(exon: _Row) -> tuple[str, ...]:
+    return exon.parents or (exon.tags.get("transcript_id", "-"),)
 
 
 def _leave_out_genes_without_cds(
@@ -112,9 +149,10 @@ def _position_fault(file: FeatureFile, feature: CodingFeature, rows: list[_Row])
 
 
 def _rows(file: FeatureFile) -> Iterator[_Row]:
-    """The rows that may matter to a CDS. A title or column names above the first feature are passed over."""
+    """The rows that may matter to a CDS or an RNA. A title or column names above the first feature are passed over."""
     count = section = 0
     declared: list[str] = []  # the contigs of this section
+    coding: set[str] = set()  # transcripts, whose exons are most of a large file and are not needed
     with open_text(file.path) as text:
         for number, line in _outside_sequences(file, _lines(lines_of(file.path, text))):
             if line.startswith(_HEADER):
@@ -139,7 +177,9 @@ def _rows(file: FeatureFile) -> Iterator[_Row]:
                 if row.contig == "." and len(declared) == 1:
                     row = row._replace(contig=declared[0])
                 _describe_contig(file, row)
-                if row.kind != "exon" and not row.kind.endswith("utr"):
+                if row.kind in _TRANSCRIPTS and not _rna_kind(row):
+                    coding.add(row.tags.get("id") or row.tags.get("transcript_id", ""))
+                if not (coding.issuperset(_transcripts_of(row)) if row.kind == "exon" else row.kind.endswith("utr")):
                     yield row
     if not count:
         raise InputError(file.path, "no line is a feature. Is this a GFF3 or GenBank file?")

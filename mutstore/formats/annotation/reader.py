@@ -1,7 +1,7 @@
 """Reads an annotation file, checks it against the reference, and makes the store's genes and peptides of it."""
 
 from collections import Counter, defaultdict
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
 import numpy as np
@@ -22,15 +22,18 @@ from mutstore.formats.annotation.gene_names import (
     choose_names,
     gene_name_candidates,
     peptide_name_candidates,
+    rna_names,
 )
 from mutstore.formats.annotation.gff3 import read_gff3
+from mutstore.formats.annotation.start_codons import BACTERIAL, table_by_starts, with_starts
 from mutstore.formats.annotation.translation import gene_of, peptide_on
-from mutstore.genome.annotation import Annotation, Gene, Protein, base_numbers
+from mutstore.genome.annotation import Annotation, Gene, NonCodingGene, Protein, base_numbers
 from mutstore.genome.reference import Reference
 
 # Genomes have a few broken genes that their files do not mark. More than this, and the file is of another reference.
 _MOST_BROKEN_SHARE = 0.05
 _MOST_BROKEN_IN_A_ROW = 4
+_SHORTEST_CHROMOSOME = 150_000  # bases, of a bacterium
 
 
 class NoGenesError(InputError):
@@ -44,7 +47,10 @@ def read_annotation_file(path: Path, reference: Reference) -> tuple[Annotation, 
     file = read_genbank(path) if is_genbank(path) else read_gff3(path)
     notes: list[str] = []
     verified = _match_contigs(reference, file, notes)
-    genes, families = _genes(file, reference, verified, notes)
+    translated = _translated(file, reference, verified)
+    table = table_by_starts([(feature, gene) for feature, gene, _ in translated], reference, notes)
+    translated = [(feature, with_starts(feature, gene, table, reference), stop) for feature, gene, stop in translated]
+    genes, families = _genes(translated, notes)
     if not genes and file.unusable:
         raise file.unusable[0]
     if not genes:
@@ -68,7 +74,36 @@ def read_annotation_file(path: Path, reference: Reference) -> tuple[Annotation, 
         for peptide, name, other_names in zip(peptides, peptide_names, aliases[len(genes) :], strict=True)
     ]
     named_peptides.sort(key=lambda peptide: (peptide.gene.contig, peptide.spans(), peptide.name))
-    return Annotation(reference, named_genes.values(), named_peptides), notes + _left_out_notes(file)
+    non_coding = _non_coding(file, [*gene_names, *peptide_names, *chain(*aliases), *contig_names])
+    circular = _circular_contigs(file, reference, table)
+    annotation = Annotation(reference, named_genes.values(), named_peptides, non_coding, circular)
+    return annotation, notes + _left_out_notes(file)
+
+
+def _non_coding(file: FeatureFile, reserved: list[str]) -> list[NonCodingGene]:
+    features = list({(rna.contig, rna.reverse, rna.segments): rna for rna in file.rnas}.values())
+    return [
+        NonCodingGene(name, rna.contig, rna.reverse, rna.segments, rna.tag("kind"), tuple(aliases))
+        for rna, (name, *aliases) in zip(features, rna_names(features, reserved), strict=True)
+    ]
+
+
+def _circular_contigs(file: FeatureFile, reference: Reference, usual_table: str) -> set[str]:
+    """Those that the file calls circular. Many a GFF does not say, so there a whole bacterial chromosome is too."""
+    circular = {
+        contig
+        for name, stated in file.contigs.items()
+        if stated.circular
+        for contig in filter(None, map(reference.resolve, (name, *stated.other_names)))
+    }
+    least = max(_SHORTEST_CHROMOSOME, reference.total_length / 2)
+    return circular | {
+        feature.contig
+        for feature in file.coding
+        if feature.line  # GenBank always states the topology
+        and (feature.tag("transl_table") or usual_table) == BACTERIAL
+        and reference.lengths[feature.contig] > least
+    }
 
 
 def _left_out_notes(file: FeatureFile) -> list[str]:
@@ -84,13 +119,13 @@ def _left_out_notes(file: FeatureFile) -> list[str]:
 
 
 def _genes(
-    file: FeatureFile, reference: Reference, verified: set[str], notes: list[str]
+    translated: list[tuple[CodingFeature, Gene, int | None]], notes: list[str]
 ) -> tuple[dict[Gene, NameCandidates], dict[str, list[Gene]]]:
     """The genes, still without names, and by each id of a `family` the genes that its peptides may be cut from."""
     genes: dict[Gene, NameCandidates] = {}
     families: defaultdict[str, list[Gene]] = defaultdict(list)
     stopped = []
-    for feature, gene, stop in _translated(file, reference, verified):
+    for feature, gene, stop in translated:
         if stop and gene not in genes:
             stopped.append(f"{feature} (codon {stop})")
         genes[gene] = _merged(genes.get(gene), gene_name_candidates(feature))
@@ -218,7 +253,22 @@ def _match_contigs(reference: Reference, file: FeatureFile, notes: list[str]) ->
             except UnusableFeatureError as error:
                 file.unusable.append(error)
         features[:] = placed
+    file.rnas[:] = _placed_rnas(reference, file, contigs)
     return {contig for name, contig in contigs.items() if file.contig(name).bases}
+
+
+def _placed_rnas(reference: Reference, file: FeatureFile, contigs: dict[str, str]) -> list[CodingFeature]:
+    """An RNA that has no place on the reference is left out, and never refuses the file."""
+    placed = []
+    for rna in file.rnas:
+        contig = contigs.get(rna.contig) or reference.resolve(rna.contig)
+        if contig is None or _is_pseudogene(rna):
+            continue
+        try:
+            placed.append(rna._replace(contig=contig, segments=_cut_at_origin(file, rna, reference.lengths[contig])))
+        except InputError:
+            file.leave_out(rna, "RNAs that run past the end of their contig")
+    return placed
 
 
 def _cut_at_origin(file: FeatureFile, feature: CodingFeature, length: int) -> Segments:

@@ -101,7 +101,7 @@ class SampleProteins:
         proteome = self._annotation.proteome(contig)
         places, rows = ContigSample(proteome, NO_CALLS, intervals.NONE, rows[reaches(rows["fraction"], least)]).counted
         for place, (_, triplet, fraction, depth) in zip(places.tolist(), rows.tolist(), strict=True):
-            residue = proteome.codes[proteome.gene_numbers[place], triplet]
+            residue = proteome.codes[proteome.code_numbers[place], triplet]
             if residue != proteome.residues[place]:
                 yield Call(Mutation.substitution(contig, place, chr(residue)), fraction, depth)
 

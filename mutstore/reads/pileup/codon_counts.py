@@ -172,7 +172,7 @@ def counted_codons(
     triplets = np.concatenate([reference_triplets, triplets_of(is_triplet)])
 
     # The fraction applies to a residue, which several triplets may spell.
-    residues = proteome.codes[proteome.gene_numbers[places], triplets]
+    residues = proteome.codes[proteome.code_numbers[places], triplets]
     _, groups = np.unique(codons << 8 | residues, return_inverse=True)
     residue_counts = np.bincount(groups, fragments)[groups].astype(np.int64)
     passes = residue_counts / sound_depths[codons] >= min_fraction
