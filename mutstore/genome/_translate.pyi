@@ -1,8 +1,8 @@
+from types import SimpleNamespace
 from typing import Any
 
 from numpy.typing import NDArray
 
-from mutstore.genome.annotation import Proteome
 from mutstore.genome.intervals import Intervals
 
 DECIMALS: int
@@ -10,7 +10,7 @@ DECIMALS: int
 def indel_rows(calls: bytes) -> list[tuple[int, int, int, float, int]]: ...
 
 class Layout:
-    def __init__(self, proteome: Proteome) -> None: ...
+    def __init__(self, proteome: SimpleNamespace) -> None: ...
     def slots_of(self, start: int, stop: int) -> list[int]: ...
     def untouched_codon(self, place: int, calls: bytes, unread: bytes) -> str | None: ...
 

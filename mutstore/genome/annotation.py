@@ -109,6 +109,11 @@ class NonCodingGene(NamedTuple):
     kind: str  # such as rRNA
     aliases: tuple[str, ...] = ()
 
+    @property
+    def length(self) -> int:
+        """In bases."""
+        return sum(stop - start + 1 for start, stop in self.segments)
+
 
 class Extent(NamedTuple):
     """Where a gene of either kind, or a mature peptide, lies."""
@@ -206,6 +211,13 @@ def base_numbers(ascii_bases: bytes | NDArray[Any]) -> NDArray[np.int16]:
     return _BASE_NUMBERS[np.frombuffer(ascii_bases, np.uint8) if isinstance(ascii_bases, bytes) else ascii_bases]
 
 
+def _unbroken_spans(gene: Gene | NonCodingGene) -> Sequence[tuple[int, int]]:
+    """The gene with its introns, or its parts if it crosses the origin."""
+    if list(gene.segments) != sorted(gene.segments, reverse=gene.reverse):
+        return gene.segments
+    return [(min(gene.segments)[0], max(stop for _, stop in gene.segments))]
+
+
 class Annotation:
     """Genes and mature peptides. A name matches in any letter case, and an alias only if one protein has it.
 
@@ -232,6 +244,7 @@ class Annotation:
         }
         self.contigs = list(dict.fromkeys(gene.contig for gene in self.genes))
         self._proteomes: dict[str, Proteome] = {}
+        self._spans: dict[str, tuple[list[str], NDArray[np.int64]]] = {}
 
     def on(self, reference: Reference) -> "Annotation":
         """A copy that reads its bases from `reference`: the same genome, through another connection."""
@@ -292,6 +305,28 @@ class Annotation:
     def residue(self, protein: Protein, codon: int) -> str:
         """The reference's residue at a codon of a protein."""
         return chr(self.proteome(protein.gene.contig).residues[self.place(protein, codon)])
+
+    def residues(self, protein: Protein) -> str:
+        """The reference's whole protein, with its stop if the annotation includes that."""
+        first = self.place(protein, 1)
+        return self.proteome(protein.gene.contig).residues[first : first + protein.length].tobytes().decode()
+
+    def genes_around(self, contig: str, start: int, stop: int, upstream: int) -> list[str]:
+        """The genes of both kinds that these positions lie in, then those that they lie upstream of, nearest first."""
+        if contig not in self._spans:
+            every: list[Gene | NonCodingGene] = [*self.genes, *self.non_coding]
+            genes = [gene for gene in every if gene.contig == contig]
+            rows = [(*span, gene.reverse, n == 0) for gene in genes for n, span in enumerate(_unbroken_spans(gene))]
+            names = [gene.name for gene in genes for _ in _unbroken_spans(gene)]
+            self._spans[contig] = names, np.array(rows, np.int64).reshape(-1, 4).T.copy()
+        names, (lows, highs, reverse, has_first_base) = self._spans[contig]
+        gaps = np.where(reverse, start - highs, lows - stop)
+        if contig in self.circular:
+            gaps %= self.reference.lengths[contig]
+        is_inside = (lows <= stop) & (highs >= start)
+        near = np.flatnonzero(is_inside | ((gaps > 0) & (gaps <= upstream) & (has_first_base > 0)))
+        in_order = near[np.argsort(np.where(is_inside[near], 0, gaps[near]), kind="stable")]
+        return list(dict.fromkeys(names[row] for row in in_order.tolist()))
 
     @cached_property
     def _by_name(self) -> dict[str, Protein]:

@@ -225,6 +225,13 @@ def _hint(annotation: Annotation, text: str) -> str:
     return "Write it like S:N501Y, S:69-, ins_S:214:EPE or S:501"
 
 
+def residue_insertion(annotation: Annotation, protein: Protein, after: int, residues: str) -> AminoAcidChange:
+    """Insertions are stored as far towards the protein's start as they go."""
+    while protein.offset + after > 0 and annotation.residue(protein, after) == residues[-1]:
+        after, residues = after - 1, residues[-1] + residues[:-1]
+    return AminoAcidChange(protein, after, MutationKind.INS, residues)
+
+
 def is_reference_residue(annotation: Annotation, protein: Protein, codon: int, residue: str) -> bool:
     """A start codon such as GTG is M, but many tools write the residue that it has elsewhere."""
     if residue == annotation.residue(protein, codon):
@@ -244,10 +251,7 @@ def _amino_acid_change(
     if kind == "INS":
         if set(new) - set(RESIDUES + "X"):
             raise UsageError(f"{text}: the inserted residues must be among {RESIDUES}")
-        # Insertions are stored as far towards the protein's start as they go.
-        while protein.offset + codon > 0 and annotation.residue(protein, codon) == new[-1]:
-            codon, new = codon - 1, new[-1] + new[:-1]
-        return AminoAcidChange(protein, codon, MutationKind.INS, new)
+        return residue_insertion(annotation, protein, codon, new)
     actual = annotation.residue(protein, codon)
     stated = old or (new if kind == "DEL" else "")  # the key of a deletion ends in the residue that is lost
     if stated and not is_reference_residue(annotation, protein, codon, stated):

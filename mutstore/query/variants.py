@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
+from mutstore.errors import UsageError
 from mutstore.genome.annotation import Annotation, Proteome
+from mutstore.genome.compound_changes import CompoundChange
+from mutstore.genome.hgvs_notation import parse_hgvs
 from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import placements
 from mutstore.genome.notation import NucleotideSite, SiteState
@@ -13,7 +16,16 @@ from mutstore.store.snapshot import Snapshot
 
 
 def variant_named(snapshot: Snapshot, text: str) -> QueriedVariant:
-    return parse_variant(snapshot.annotation, text, partial(_long_insertion, snapshot))
+    change = change_named(snapshot, text)
+    if isinstance(change, CompoundChange):
+        raise UsageError(f"{text} is not stored as one allele. To see those behind it: mutstore explain '{text}'")
+    return change
+
+
+def change_named(snapshot: Snapshot, text: str) -> QueriedVariant | CompoundChange:
+    """As `variant_named`, but an HGVS name may also stand for several alleles."""
+    annotation = snapshot.annotation
+    return parse_hgvs(annotation, text.strip()) or parse_variant(annotation, text, partial(_long_insertion, snapshot))
 
 
 def variant_name(snapshot: Snapshot, variant: QueriedVariant) -> str:

@@ -111,7 +111,7 @@ _INFO = _schema(
     **{key: fields.Integer() for key in ("ploidy", "min_depth", "bin_size")},
     ploidy_assumed=fields.Boolean(),
     **{key: fields.String(allow_none=True) for key in ("first_date", "last_date")},
-    **{key: _by_name(fields.Integer()) for key in ("contigs", "genes")},
+    **{key: _by_name(fields.Integer()) for key in ("contigs", "genes", "non_coding_genes")},
     aliases=_by_name(fields.String()),
     command=fields.String(),
 )

@@ -1,4 +1,4 @@
-"""Reads the coding features and non-coding RNAs of GFF3, and of the looser GFF and GTF that gene maps are written in."""
+"""Reads the genes of GFF3, and of the looser GFF and GTF that gene maps are written in."""
 
 import re
 from collections import Counter, defaultdict
@@ -96,7 +96,9 @@ def _rnas(rows: list[_Row], by_id: dict[str, _Row]) -> Iterator[CodingFeature]:
             for parent in _transcripts_of(row):
                 exons[parent].add((row.start, row.stop))
     rnas = [row for row in rows if _rna_kind(row) and row.strand in ("+", "-") and 0 < row.start <= row.stop]
-    genes = [row.parents[0] if row.parents else row.tags.get("gene_id") for row in rnas if not row.kind.endswith("gene")]
+    genes = [
+        row.parents[0] if row.parents else row.tags.get("gene_id") for row in rnas if not row.kind.endswith("gene")
+    ]
     transcripts_in = Counter(filter(None, genes))
     for row in rnas:
         own_id = row.tags.get("id") or row.tags.get("transcript_id", "")

@@ -120,6 +120,7 @@ def info(snapshot: Snapshot, *, indexed: bool = False) -> dict[str, Any]:
         "last_date": str(max(dated, key=lambda collected: (collected.last, collected))) if dated else None,
         "contigs": dict(snapshot.reference.lengths),
         "genes": {protein.name: protein.length for protein in snapshot.annotation.proteins},
+        "non_coding_genes": {gene.name: gene.length for gene in snapshot.annotation.non_coding},
         "aliases": dict(snapshot.reference.aliases),
         "ploidy": ploidy.copies,
         "ploidy_assumed": ploidy.is_assumed,

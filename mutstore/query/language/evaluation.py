@@ -125,7 +125,7 @@ class Evaluation:
             name, *value = re.split("[:~]", term.text[:200], maxsplit=1)
             fields = {field.casefold(): field for field in self._samples.fields}
             near = difflib.get_close_matches(name.casefold(), fields, n=1, cutoff=0.8)
-            if near and not self._samples.snapshot.annotation.find(name):
+            if near and not self._samples.snapshot.annotation.has_gene(name):
                 example = f"{quoted(fields[near[0]])}={quoted(value[0]) if value else 'VALUE'}"
                 raise UsageError(f"{term.text[:200]} is not a mutation. Did you mean {example}?") from None
             if re.fullmatch(r"[A-Za-z]+(\.[0-9]+)+\*?", term.text[:200]):

@@ -2,7 +2,7 @@
 
 Most are ordinary mutations, which query/classify.py decides. This module adds the two forms that only a query has:
 an ambiguity code at a site (23403N, S:501X), and an insertion with wildcards (ins_22204:?GAG?). Effects on a whole
-gene (katG:LoF) are in gene_effects.py.
+gene (katG:LoF) are in gene_effects.py, and HGVS names of several alleles (p.Ala10fs) in hgvs_terms.py.
 """
 
 import re
@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.genome.annotation import BASES
+from mutstore.genome.compound_changes import CompoundChange
 from mutstore.genome.consequences import deletion_notes
+from mutstore.genome.hgvs_notation import parse_hgvs
 from mutstore.genome.mutation import IUPAC, Mutation, MutationKind
 from mutstore.genome.notation import NucleotideSite
 from mutstore.genome.protein_notation import (
@@ -28,6 +30,7 @@ from mutstore.genome.protein_notation import (
 from mutstore.query.classify import AlleleEvidence
 from mutstore.query.evidence import evidence_of, summed_evidence
 from mutstore.query.language.gene_effects import GeneEffect, effect_evidence, parse_gene_effect
+from mutstore.query.language.hgvs_terms import compound_evidence
 from mutstore.query.language.syntax_tree import MutationTerm
 from mutstore.query.sources.indexed_samples import IndexedSamples
 from mutstore.query.variants import stored_form, variant_named
@@ -60,22 +63,34 @@ class InsertionPattern(NamedTuple):
     pattern: str
 
 
-ResolvedTerm = QueriedVariant | AmbiguityCode | InsertionPattern | GeneEffect
+ResolvedTerm = QueriedVariant | AmbiguityCode | InsertionPattern | GeneEffect | CompoundChange
 
 
 def resolve_term(snapshot: Snapshot, term: MutationTerm) -> ResolvedTerm:
     """What a term's text means under this version's reference and genes."""
     if not snapshot.reference.lengths:
         raise UsageError(f"{term.text} cannot be a mutation, since the store has no reference")
+    if change := _resolve_hgvs(snapshot, term.text.strip()):
+        return change
     if effect := parse_gene_effect(snapshot.annotation, term.text.strip()):
         return effect
     text = _REFERENCE_LETTER.sub("", term.text.strip()) if term.lenient else term.text.strip()
     try:
         return parse_unambiguously(snapshot.annotation, text, partial(_resolve_text, snapshot))
     except UsageError as error:
-        if len(text) > _LONGEST_SHOWN:
-            raise UsageError(str(error).replace(text, f"{text[:_LONGEST_SHOWN]}...")) from error
-        raise
+        raise _shortened(error, text) from error
+
+
+def _resolve_hgvs(snapshot: Snapshot, text: str) -> QueriedVariant | CompoundChange | None:
+    try:
+        return parse_hgvs(snapshot.annotation, text)
+    except UsageError as error:
+        raise _shortened(error, text) from error
+
+
+def _shortened(error: UsageError, text: str) -> UsageError:
+    is_long = len(text) > _LONGEST_SHOWN
+    return UsageError(str(error).replace(text, f"{text[:_LONGEST_SHOWN]}...") if is_long else str(error))
 
 
 def _resolve_text(snapshot: Snapshot, text: str) -> ResolvedTerm:
@@ -94,7 +109,11 @@ def notes_on(snapshot: Snapshot, term: MutationTerm, resolved: ResolvedTerm) -> 
     return deletion_notes(snapshot.annotation, [resolved]) if isinstance(resolved, QueriedVariant) else []
 
 
-def evidence_for(samples: IndexedSamples, resolved: QueriedVariant | InsertionPattern | GeneEffect) -> AlleleEvidence:
+def evidence_for(
+    samples: IndexedSamples, resolved: QueriedVariant | InsertionPattern | GeneEffect | CompoundChange
+) -> AlleleEvidence:
+    if isinstance(resolved, CompoundChange):
+        return compound_evidence(samples, resolved)
     if isinstance(resolved, GeneEffect):
         return effect_evidence(samples, resolved)
     if not isinstance(resolved, InsertionPattern):

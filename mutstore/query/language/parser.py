@@ -35,7 +35,14 @@ from mutstore.query.language.syntax_tree import (
 
 _WORD_CHARACTER = r"""[^\s&|!()\[\],=<>'"]"""
 _QUOTED = r"""'(?:[^'\\]|\\[\s\S]|'')*'|"(?:[^"\\]|\\[\s\S]|"")*["]"""
-_WORD = rf"(?:{GENE_AND_COLON}|{_WORD_CHARACTER})+".replace("/", r"\/")
+_ESCAPED_SLASH = r"\/"
+_WORD = rf"(?:{GENE_AND_COLON}|{_WORD_CHARACTER})+".replace("/", _ESCAPED_SLASH)
+# An HGVS name may have a space, brackets, > and =. It ends its term, which tells it from a comparison like a_p.b1=2.
+_HGVS = (
+    rf"(?:(?i:aa|nt):)?{GENE_AND_COLON.removesuffix(':')}(?::|_| +)"
+    r"(?:[cn]\.[-*]?[0-9][-+*\w]*(?:(?<=[ACGTUacgtu0-9])>[A-Za-z]+|=)?|p\.(?:\([\w*?=]+\)|[A-Za-z*]{1,3}[0-9][\w*?]*=?))"
+    r"(?=\s*(?:$|[&|),\]])|\s+(?i:and|or)\b)"
+)
 
 # The lexer tries only what may come next, so that a keyword is an ordinary value after an operator: state=OR.
 _GRAMMAR = rf"""
@@ -48,8 +55,10 @@ _GRAMMAR = rf"""
     | _IS_NULL name ")" -> is_null
     | name [REGEX] OPERATOR (VALUE | QUOTED) -> comparison
     | name -> change
+    | HGVS -> change
 ?name: WORD | QUOTED
 
+HGVS.3: /{_HGVS.replace("/", _ESCAPED_SLASH)}/
 _OR.2: /\||or(?!{_WORD_CHARACTER})/i
 _AND.2: /&|and(?!{_WORD_CHARACTER})/i
 _NOT.2: /!(?!=)|not(?!{_WORD_CHARACTER})/i
@@ -161,7 +170,7 @@ def _check_outline(text: str) -> None:
     """Checks that brackets and quotes are paired, and refuses most oversized queries before they are parsed."""
     opened: list[re.Match[str]] = []
     terms = 1
-    for mark in re.finditer(rf"""{GENE_AND_COLON}|{_QUOTED}|[()\[\]'"&|,]|(![\s!]*)""", text):
+    for mark in re.finditer(rf"""{_HGVS}|{GENE_AND_COLON}|{_QUOTED}|[()\[\]'"&|,]|(![\s!]*)""", text):
         if mark[0] in ("&", "|", ","):
             terms += 1
         if terms > MOST_TERMS:
