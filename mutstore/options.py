@@ -187,6 +187,14 @@ RESISTANCE: Options = {
     **BY,
     **GROUP_BY,
     "per_sample": Option(bool, "A row per sample and drug instead."),
+    "codons": Option(
+        str,
+        "Judge only these codons of their gene, such as RT:1-240.",
+        "Codons read",
+        metavar="RANGE",
+        default_in_words="all",
+        repeats=MOST_REPEATS,
+    ),
     "indel_window": Option(int, "A listed indel matches one up to this many codons away.", default=3),
     **SELECTION,
 }

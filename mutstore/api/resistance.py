@@ -21,17 +21,18 @@ class Resistance(OpenStore):
         group_by: Names = None,
         per_sample: bool = False,
         indel_window: int = RESISTANCE["indel_window"].default,
+        codons: Names = None,
         report: FilePath | None = None,
         **options: Unpack[QueryOptions],
     ) -> Table:
         """Resistant, mixed, wild-type and unread samples by drug. A research summary, not a clinical interpretation."""
         from mutstore.charts.resistance import resistance_overview
         from mutstore.charts.resistance_report import write_report
-        from mutstore.query.analyses.resistance import ResistanceAnswer, ResistanceQuestion
+        from mutstore.resistance.answer import ResistanceAnswer, ResistanceQuestion
 
         self._with_reference()
         snapshot, selection = self._asked(**options)
-        question = ResistanceQuestion(name_list(catalog), selection, by, name_list(group_by), indel_window)
+        question = ResistanceQuestion(name_list(catalog), selection, by, name_list(group_by), indel_window, name_list(codons))
         if report:
             if Path(report).suffix.lower() not in (".html", ".htm"):
                 raise UsageError("`report=` needs a file name that ends in .html")

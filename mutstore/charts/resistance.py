@@ -8,7 +8,8 @@ from mutstore.charts.common import MOST_LINES
 from mutstore.charts.frequency import frequency_chart
 from mutstore.charts.series import NUMBERS, group_label
 from mutstore.formats.table import Table
-from mutstore.query.analyses.resistance import CAUTION, ResistanceStatus
+from mutstore.resistance.sample_rows import CAUTION
+from mutstore.resistance.verdicts import ResistanceStatus
 
 if TYPE_CHECKING:
     import altair

@@ -9,7 +9,8 @@ from mutstore.charts.resistance import resistance_chart, status_chart
 from mutstore.formats.chart import render_chart
 from mutstore.formats.output_files import atomic_file
 from mutstore.formats.table import Table
-from mutstore.query.analyses.resistance import CAUTION, ResistanceAnswer
+from mutstore.resistance.answer import ResistanceAnswer
+from mutstore.resistance.sample_rows import CAUTION
 from mutstore.wording import for_reader
 
 if TYPE_CHECKING:

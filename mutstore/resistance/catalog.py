@@ -69,6 +69,9 @@ class Drug(NamedTuple):
             else:
                 yield from (item.condition for group in rule.groups for item in group)
 
+    def terms(self) -> list[str]:
+        return list(dict.fromkeys(term for condition in self.conditions() for term in terms_in(condition)))
+
 
 class Meaning(StrEnum):
     """What a grade says of a mutation."""

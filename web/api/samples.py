@@ -12,7 +12,7 @@ from mutstore.charts.samples import samples_chart
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
 from mutstore.query.analyses.compare import sides_of
-from mutstore.query.analyses.resistance import COUNTS, USUAL_INDEL_WINDOW, ResistanceAnswer, ResistanceQuestion
+from mutstore.resistance.answer import COUNTS, USUAL_INDEL_WINDOW, ResistanceAnswer, ResistanceQuestion
 from mutstore.query.cohort import Cohort
 from mutstore.query.selection import Selection
 from mutstore.store.snapshot import Snapshot
@@ -55,6 +55,7 @@ COLUMN_WORDS = {
     "total": "of any status for {}",
     "count": "resistant to {} and read at all of its sites",
     "covered": "read at all the sites of {}",
+    "uncertain": "not resistant to {}, but with a change of uncertain meaning",
 }
 
 

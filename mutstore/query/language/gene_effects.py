@@ -82,6 +82,10 @@ def parse_gene_effect(annotation: Annotation, text: str) -> GeneEffect | None:
     return GeneEffect(protein, Effect.CHANGE, first, last)
 
 
+def loss_of_function(annotation: Annotation, protein: Protein) -> GeneEffect:
+    return GeneEffect(protein, Effect.LOSS_OF_FUNCTION, 1, _last_residue(annotation, protein))
+
+
 def effect_name(annotation: Annotation, term: GeneEffect) -> str:
     what = f"{term.first}-{term.last}" if term.effect is Effect.CHANGE else term.effect
     return f"{residue_prefix(annotation, term.protein.name)}{term.protein.name}:{what}"
