@@ -195,6 +195,13 @@ RESISTANCE: Options = {
         default_in_words="all",
         repeats=MOST_REPEATS,
     ),
+    "rules_as_of": Option(
+        int,
+        "Apply the catalogues of this version.",
+        "Rules of version",
+        metavar="VERSION",
+        default_in_words="that of the samples",
+    ),
     "indel_window": Option(int, "A listed indel matches one up to this many codons away.", default=3),
     **SELECTION,
 }

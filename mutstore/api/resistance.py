@@ -22,6 +22,7 @@ class Resistance(OpenStore):
         per_sample: bool = False,
         indel_window: int = RESISTANCE["indel_window"].default,
         codons: Names = None,
+        rules_as_of: int | None = None,
         report: FilePath | None = None,
         **options: Unpack[QueryOptions],
     ) -> Table:
@@ -32,7 +33,10 @@ class Resistance(OpenStore):
 
         self._with_reference()
         snapshot, selection = self._asked(**options)
-        question = ResistanceQuestion(name_list(catalog), selection, by, name_list(group_by), indel_window, name_list(codons))
+        rules_from = None if rules_as_of is None else self._snapshot(rules_as_of)
+        question = ResistanceQuestion(
+            name_list(catalog), selection, by, name_list(group_by), indel_window, name_list(codons), rules_from
+        )
         if report:
             if Path(report).suffix.lower() not in (".html", ".htm"):
                 raise UsageError("`report=` needs a file name that ends in .html")

@@ -47,6 +47,7 @@ class ResistanceQuestion(NamedTuple):
     group_by: Sequence[str]
     indel_window: int
     codons: Sequence[str] = ()  # ranges such as RT:1-240. Other codons of their genes are not judged
+    rules_from: Snapshot | None = None  # the version whose catalogues apply, if not that of the samples
 
 
 class ResistanceAnswer:
@@ -57,11 +58,17 @@ class ResistanceAnswer:
         if not 0 <= question.indel_window <= WIDEST_INDEL_WINDOW:
             raise UsageError(f"`indel_window=` must lie between 0 and {WIDEST_INDEL_WINDOW} codons")
         self.question, self.version = question, snapshot.version
-        self.catalogs = find_catalogs(snapshot, question.catalogs)
+        rules_from = question.rules_from or snapshot
+        self.catalogs = find_catalogs(rules_from, question.catalogs)
+        if not self.catalogs and not rules_from.is_newest:
+            raise UsageError(
+                f"version {rules_from.version} has no catalogue. To apply those of a later one, give `rules_as_of=`"
+            )
         if not self.catalogs:
-            when = "" if snapshot.is_newest else f" in version {snapshot.version}"
-            raise UsageError(f"the store has no catalogue{when}. Add one with: mutstore catalog add SHEET")
+            raise UsageError("the store has no catalogue. Add one with: mutstore catalog add SHEET")
         self.notes = [f"This is a {CAUTION}."]
+        if rules_from.version != snapshot.version:
+            self.notes.append(f"The catalogues are those of version {rules_from.version}.")
         rules = {stored.name: self._rules_of(snapshot, stored) for stored in self.catalogs}
         self._cohort = cohort = Cohort(snapshot, question.selection, question.by, question.group_by)
         self.fields = cohort.group_fields
@@ -134,7 +141,7 @@ class ResistanceAnswer:
             rules = fitted(snapshot, catalog)
         except UsageError as error:
             raise UsageError(f"the catalogue {stored.name} no longer fits the annotation: {error}") from error
-        rules = within_codons(snapshot.annotation, rules, self.question.codons)
+        rules = within_codons(snapshot.annotation, rules, list(self.question.codons))
         self.notes += [f"{stored.name}: {note}" for note in rules.notes]
         return rules
 

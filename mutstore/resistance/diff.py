@@ -13,9 +13,9 @@ from mutstore.errors import UsageError
 from mutstore.formats.table import Row, Table
 from mutstore.options import RESISTANCE
 from mutstore.query.analyses.diff import COLUMNS, REINTERPRETED, edition_row
-from mutstore.query.analyses.resistance import ResistanceAnswer, ResistanceQuestion
 from mutstore.query.notes import n_samples
 from mutstore.query.selection import Selection
+from mutstore.resistance.answer import ResistanceAnswer, ResistanceQuestion
 from mutstore.store.catalogs import find_catalogs
 from mutstore.store.editions import CATALOG, Edition, EditionChange, changed_editions, under_editions_of
 from mutstore.store.snapshot import Snapshot

@@ -108,11 +108,11 @@ class Findings:
         if not isinstance(allele, AminoAcidChange):
             name = name or printed_name(self._annotation, allele)
             return Holders(allele, name, members, fractions, (Site(allele.contig, 0, allele), None))
-        assert isinstance(allele.kind, MutationKind)
         name = name or ((numbered_as and allele.in_protein(numbered_as)) or allele).name(self._annotation)
         allele = self.in_gene(allele)
         site = self._placements.get(allele, [_site(allele)])[0]
-        kind = MutationKind.MUT if allele.kind is MutationKind.DEL else MutationKind(allele.kind)
+        assert isinstance(allele.kind, MutationKind)
+        kind = MutationKind.MUT if allele.kind is MutationKind.DEL else allele.kind
         return Holders(allele, name, members, fractions, (site, kind))
 
     def _finding(self, term: str) -> Finding:

@@ -41,7 +41,7 @@ def judged(
         reported = [*verdicts.found, *verdicts.cancelled, *verdicts.cancelling]
         drugs[drug.name] = verdicts._replace(uncertain=uncertain.of(drug, judge.sites, reported))
         sites.update(dict.fromkeys(judge.sites))
-    classes = [verdicts for of_class in catalog.classes if (verdicts := class_verdicts(of_class, drugs))]
+    classes = filter(None, (class_verdicts(of_class, drugs) for of_class in catalog.classes))
     signs = [pools.of((term,)).carried for term in catalog.apobec if term in rules.meanings]
     apobec = np.bincount(joined(signs), minlength=len(samples)) if catalog.apobec else None
     return CatalogVerdicts(catalog, [*drugs.values(), *classes], apobec, too_shallow, _seldom_read(findings, [*sites]))

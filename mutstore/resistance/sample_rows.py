@@ -48,11 +48,11 @@ class SampleColumns:
         sites_read = verdicts.sites - verdicts.unread_sites[members]
         # With no site read, "susceptible" would be made up.
         is_judged = (sites_read > 0) | (verdicts.status[members] == ResistanceStatus.RESISTANT)
-        scores = nothing if verdicts.scores is None else np.where(is_judged, verdicts.scores[members].astype(object), None)
+        scores = nothing if verdicts.scores is None else _or_none(verdicts.scores[members], is_judged)
         level: Any = nothing
         lowest = highest = interpretations = level
         if verdicts.levels is not None:
-            level = np.where(is_judged, verdicts.levels[0][members].astype(object), None)
+            level = _or_none(verdicts.levels[0][members], is_judged)
             lowest, highest = verdicts.levels[1:, members].tolist()
             interpretations = list(map(self._in_words, level, lowest, highest))
             for row in np.flatnonzero(self._cancelled[members]).tolist():
@@ -91,3 +91,9 @@ def _listed(mutations: Sequence[MutationHolders], size: int) -> NDArray[np.objec
     texts = np.full(size, None, object)
     texts[list(names)] = list(map(", ".join, names.values()))
     return texts
+
+
+def _or_none(numbers: NDArray[Any], is_known: NDArray[np.bool_]) -> NDArray[np.object_]:
+    cells = numbers.astype(object)
+    cells[~is_known] = None
+    return cells

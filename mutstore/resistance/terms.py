@@ -9,19 +9,18 @@ katG:LoF. Three things differ from a query:
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from mutstore.errors import UsageError, some_of
 from mutstore.genome.annotation import Annotation, Protein
-from mutstore.query.language.gene_effects import Effect, GeneEffect, parse_gene_effect
-from mutstore.genome.notation import SiteState
-from mutstore.resistance.catalog import Catalog, CatalogKind, Drug
 from mutstore.genome.mutation import MutationKind
+from mutstore.genome.notation import SiteState
 from mutstore.genome.protein_notation import AminoAcidChange
+from mutstore.query.language.gene_effects import Effect, GeneEffect, parse_gene_effect
 from mutstore.query.language.mutation_terms import InsertionPattern, ResolvedTerm, resolve_term
 from mutstore.query.language.syntax_tree import MutationTerm
+from mutstore.resistance.catalog import Catalog, CatalogKind, Drug
 from mutstore.store.snapshot import Snapshot
 
 _GENE = re.compile(r"(?:aa:(?=.+:))?(?:ins_)?(?P<gene>[^:]+):")
@@ -97,7 +96,7 @@ def fitted(snapshot: Snapshot, catalog: Catalog) -> FittedCatalog:
     return FittedCatalog(catalog, drugs, meanings, notes)
 
 
-def within_codons(annotation: Annotation, rules: FittedCatalog, ranges: Sequence[str]) -> FittedCatalog:
+def within_codons(annotation: Annotation, rules: FittedCatalog, ranges: list[str]) -> FittedCatalog:
     """Without the terms that lie in the gene of a range such as RT:1-240, but in none of its ranges."""
     kept: defaultdict[str, list[range]] = defaultdict(list)  # in each gene's own numbering
     kept_in: defaultdict[str, list[range]] = defaultdict(list)  # the genes or peptides that the ranges are of
@@ -118,7 +117,9 @@ def within_codons(annotation: Annotation, rules: FittedCatalog, ranges: Sequence
     meanings: dict[str, ResolvedTerm] = {}
     for term, meaning in rules.meanings.items():
         if isinstance(meaning, GeneEffect):
-            if judged := [codon for codon in range(meaning.first, meaning.last + 1) if is_judged(meaning.protein, codon)]:
+            if judged := [
+                codon for codon in range(meaning.first, meaning.last + 1) if is_judged(meaning.protein, codon)
+            ]:
                 meanings[term] = meaning._replace(first=judged[0], last=judged[-1])
             continue
         changes = [part for part in getattr(meaning, "parts", [meaning]) if isinstance(part, AminoAcidChange)]

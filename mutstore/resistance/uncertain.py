@@ -2,20 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 
 import numpy as np
 
 from mutstore.errors import UsageError
-from mutstore.genome.mutation import Mutation, MutationKind
+from mutstore.genome.mutation import MutationKind
 from mutstore.genome.protein_notation import AminoAcidChange
-from mutstore.query.language.gene_effects import Cause, Effect, GeneEffect, loss_of_function
+from mutstore.query.language.gene_effects import Effect, GeneEffect, loss_of_function
 from mutstore.query.language.mutation_terms import ResolvedTerm
 from mutstore.resistance.catalog import CandidateGene, Catalog, Drug, Meaning
-from mutstore.resistance.findings import NOBODY, Findings, Holders, Members, Site, joined
-from mutstore.resistance.terms import gene_named, resolve_listed
+from mutstore.resistance.findings import Findings, Holders, Members, Site, joined
+from mutstore.resistance.terms import resolve_listed
 from mutstore.resistance.verdicts import MutationHolders
 
 # Most rows of WHO's catalogue. One that is not silent is listed under its residue too.
@@ -67,8 +67,8 @@ class UncertainChanges:
             if isinstance(allele, AminoAcidChange) and allele.kind is MutationKind.DEL:
                 excused = [*excused, *known.get(allele.protein.name, [])]
             if allele not in harmless_alleles:
-                holders = MutationHolders(name, members, fractions, np.ones(len(members), bool), allele)
-                uncertain.append(holders.among(~np.isin(members, joined(excused))) if excused else holders)
+                shown = MutationHolders(name, members, fractions, np.ones(len(members), bool), allele)
+                uncertain.append(shown.among(~np.isin(members, joined(excused))) if excused else shown)
         return [holders for holders in uncertain if len(holders.members)]
 
     def _accounted_for(self, drug: Drug, found: Sequence[MutationHolders]) -> defaultdict[object, list[Members]]:

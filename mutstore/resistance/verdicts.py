@@ -46,7 +46,9 @@ class MutationHolders(NamedTuple):
 
     def among(self, chosen: NDArray[np.bool_]) -> "MutationHolders":
         """`chosen` has an element for each holder."""
-        return self._replace(members=self.members[chosen], fractions=self.fractions[chosen], carried=self.carried[chosen])
+        return self._replace(
+            members=self.members[chosen], fractions=self.fractions[chosen], carried=self.carried[chosen]
+        )
 
 
 class DrugVerdicts(NamedTuple):
@@ -292,7 +294,9 @@ class DrugJudge:
     @cached_property
     def _negated(self) -> list[Pool]:
         """The pools whose absence a list's rule asks for. There the molecules that lack a term count."""
-        return [] if self._is_algorithm else [pool for key, pool in self.pools.items() if (key, False) in self._directions]
+        return (
+            [] if self._is_algorithm else [pool for key, pool in self.pools.items() if (key, False) in self._directions]
+        )
 
     def _outcome(self, chosen: Members, bounds: Callable[[Pool], list[Members]]) -> Outcome:
         count = len(bounds(next(iter(self.pools.values()))))
@@ -332,7 +336,9 @@ def class_verdicts(of_class: ResistanceClass, drugs: dict[str, DrugVerdicts]) ->
         return None
 
     def in_every_group(*statuses: ResistanceStatus) -> NDArray[np.bool_]:
-        return np.asarray(np.all([np.any([np.isin(each.status, statuses) for each in group], 0) for group in groups], 0))
+        return np.asarray(
+            np.all([np.any([np.isin(each.status, statuses) for each in group], 0) for group in groups], 0)
+        )
 
     resistant, mixed, wild_type, unread = ResistanceStatus
     cases = [in_every_group(resistant), in_every_group(resistant, mixed), in_every_group(resistant, mixed, unread)]
@@ -342,7 +348,7 @@ def class_verdicts(of_class: ResistanceClass, drugs: dict[str, DrugVerdicts]) ->
     for holders in (holders for each in members for holders in each.found):
         in_class = holders.among(status[holders.members] <= mixed)
         found[holders.name] = _merged(found[holders.name], in_class) if holders.name in found else in_class
-    unread_sites = np.sum([each.unread_sites for each in members], axis=0, dtype=np.int32)
+    unread_sites = np.array([each.unread_sites for each in members]).sum(axis=0, dtype=np.int32)
     return DrugVerdicts(of_class.name, status, unread_sites, sum(each.sites for each in members), list(found.values()))
 
 

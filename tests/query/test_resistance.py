@@ -224,7 +224,7 @@ def test_the_commands_and_a_report_in_which_text_stays_text(store, tmp_path):
     assert not page.attributes & {"src", "href", "xlink:href"}
     assert f"Resistance to {text}" in page.text
     store.load(write_fasta(tmp_path / "b.fasta", {"c": genome({20: "AAC"})}))
-    store.resistance(where="sample=b", one_per="site<u>", as_of=1, report=tmp_path / "report.html")
+    store.resistance(where="sample=b", one_per="site<u>", as_of=1, rules_as_of=2, report=tmp_path / "report.html")
     said = Page((tmp_path / "report.html").read_text()).text
     assert all(part in said for part in ("match sample=b", "earliest sample of each site<u>", "Version 1: 1 "))
     command("catalog", "remove", text)

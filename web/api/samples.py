@@ -12,9 +12,9 @@ from mutstore.charts.samples import samples_chart
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
 from mutstore.query.analyses.compare import sides_of
-from mutstore.resistance.answer import COUNTS, USUAL_INDEL_WINDOW, ResistanceAnswer, ResistanceQuestion
 from mutstore.query.cohort import Cohort
 from mutstore.query.selection import Selection
+from mutstore.resistance.answer import COUNTS, USUAL_INDEL_WINDOW, ResistanceAnswer, ResistanceQuestion
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.api.parameters import (
     BY,
