@@ -15,7 +15,7 @@ from mutstore.store.catalogs import find_catalogs, read_catalog_document, write_
 from mutstore.web.app import create_app
 from tests.builders import write_fasta, write_sheet
 from tests.query.editions import add_catalog, add_tree, filled_store, resistant, under
-from tests.query.test_resistance import genome
+from tests.query.test_resistance import annotated, genome
 from tests.store.formats.frozen import restore
 from tests.store.histories import BreakError, breaking, by_hand
 from tests.store.inside import backend_of, snapshot_of
@@ -216,6 +216,21 @@ def test_a_new_edition_leaves_the_index_as_it_is(store, address, tmp_path, monke
         assert (resistant(fresh), under(fresh, "B")) == ({"t", "both"}, {"k", "t"})
     monkeypatch.delattr(index, "Shard")  # an open store keeps even what it holds in memory
     assert (resistant(store), under(store, "B")) == ({"t", "both"}, {"k", "t"})
+
+
+def test_a_store_may_begin_with_its_rules(address, tmp_path):
+    with annotated(address, tmp_path) as store:
+        add_catalog(store, tmp_path, "2021.tsv", A="pol:K20N")
+        add_tree(store, tmp_path, "tree.tsv", X="B")
+        assert (store.info()["samples"], resistant(store), len(store.diff(1, 2))) == (0, set(), 1)
+        store.load(write_fasta(tmp_path / "new.fasta", {"new": genome({20: "AAC"})}), workers=1)
+        add_catalog(store, tmp_path, "2023.tsv", A="pol:T40A")
+        assert (resistant(store, as_of=3), list(store.verify())) == ({"new"}, [])
+        assert [row["change"] for row in store.diff(1, 4) if row["sample"]] == ["reinterpreted", "added"]
+    app = create_app(address)
+    with closing(app.extensions["mutstore"]):
+        for page in ("/", "/resistance", "/samples", "/versions", "/api/resistance", "/api/mutations"):
+            assert app.test_client().get(f"{page}?as_of=1").status_code == 200, page
 
 
 def test_a_running_server_follows_new_editions(store, address, tmp_path):

@@ -20,7 +20,7 @@ FIELDS = ("date", "country", "division", "pangoLineage")
 def real_store(new_keyspace, tmp_path_factory):
     """Every fourth SARS-CoV-2 genome in version 1, and one set of reads in version 2. Version 3 revises a division.
 
-    One genome is renamed with markup, and has markup as its division. The catalogue is made up.
+    One genome is renamed with markup, and has markup as its division. The catalogue, in version 4, is made up.
     """
     data, folder, address = real_data("sars2-genbank"), tmp_path_factory.mktemp("explorer"), new_keyspace()
     genomes = read_sequences(data / "sequences.fasta.xz")

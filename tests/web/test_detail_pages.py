@@ -144,7 +144,7 @@ def test_versions(explorer):
     page = explorer.page
     explorer.open("/versions")
     explorer.check_rows("versions", explorer.cli("versions")[::-1])
-    explorer.check_rows("changes", explorer.cli("diff", 2, 3))
+    explorer.check_rows("changes", explorer.cli("diff", 3, 4))  # the samples that the catalogue finds
     explorer.follow(page.get_by_role("link", name="Changes in version 2").click)
     page.get_by_label("Explain the figure of").fill("S:D614G")
     explorer.follow(page.get_by_role("button", name="Compare").click)
