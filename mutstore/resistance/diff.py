@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 from mutstore.errors import UsageError
 from mutstore.formats.table import Row, Table
-from mutstore.options import RESISTANCE
 from mutstore.query.analyses.diff import COLUMNS, REINTERPRETED, edition_row
 from mutstore.query.notes import n_samples
 from mutstore.query.selection import Selection
-from mutstore.resistance.answer import ResistanceAnswer, ResistanceQuestion
+from mutstore.resistance.answer import USUAL_INDEL_WINDOW, ResistanceAnswer, ResistanceQuestion
 from mutstore.store.catalogs import find_catalogs
-from mutstore.store.editions import CATALOG, Edition, EditionChange, changed_editions, under_editions_of
+from mutstore.store.editions import CATALOG, Edition, EditionChange, changed_editions
 from mutstore.store.snapshot import Snapshot
 
 _OF_EACH_SIDE = {"level": int, "score": float, "mutations": str}
@@ -37,6 +36,7 @@ class _Verdict(NamedTuple):
     status: str | None = None
     level: int | None = None
     score: float | None = None
+    interpretation: str | None = None
     mutations: str | None = None
     in_mixtures: str | None = None
 
@@ -45,6 +45,7 @@ class _Verdict(NamedTuple):
         return ", ".join(filter(None, (self.mutations, self.in_mixtures))) or None
 
 
+_NO_VERDICT = _Verdict()
 _Verdicts = dict[str, _Verdict]  # by the drug's name in lower case
 
 
@@ -82,8 +83,9 @@ def named_catalog_diff(
 
 
 def _moves(before: Snapshot, after: Snapshot, selection: Selection, change: EditionChange) -> Table:
-    old = _per_sample(under_editions_of(before, after, CATALOG), change.old, selection)
-    new = _per_sample(after, change.new, selection)
+    old = _answer(after, before, change.old, selection) if change.old else None
+    new = _answer(after, after, change.new, selection) if change.new else None
+    by_level = bool(old and new and _share_levels(old, new))
     rows = [_row_of_file(change)]
     judged, moved = 0, set()
     for sample, was, now in _side_by_side(old, new):
@@ -91,14 +93,16 @@ def _moves(before: Snapshot, after: Snapshot, selection: Selection, change: Edit
             rows += _rows_of_drugs(change, was, now)
         judged += 1
         for drug in now | was:
-            if row := _row_of_move(change, sample, was.get(drug, _Verdict()), now.get(drug, _Verdict())):
+            if row := _row_of_move(change, sample, was.get(drug, _NO_VERDICT), now.get(drug, _NO_VERDICT), by_level):
                 rows.append(row)
                 moved.add(sample)
     notes = [
         f"The catalogue {_outcome(change)} {len(moved):,} of {n_samples(judged)} as version {after.version} has them."
     ]
-    notes += [] if new is None else new.notes
-    notes += [f"Under the earlier edition: {note}" for note in (() if old is None else old.notes) if note not in notes]
+    if old and new and not by_level:
+        notes.append("The two editions have different levels of resistance, so only statuses are compared.")
+    notes += new.notes if new else []
+    notes += [f"Under the earlier edition: {note}" for note in (old.notes if old else ()) if note not in notes]
     return Table(_COLUMNS, rows, notes, after.version)
 
 
@@ -110,33 +114,36 @@ def _outcome(change: EditionChange) -> str:
     return f"{change.name} was replaced, which moves"
 
 
-def _per_sample(snapshot: Snapshot, edition: Edition | None, selection: Selection) -> Table | None:
-    if edition is None:
-        return None
-    question = ResistanceQuestion([str(edition.name)], selection, None, (), RESISTANCE["indel_window"].default)
-    return ResistanceAnswer(snapshot, question).per_sample()
+def _answer(after: Snapshot, rules_from: Snapshot, edition: Edition, selection: Selection) -> ResistanceAnswer:
+    question = ResistanceQuestion([str(edition.name)], selection, None, (), USUAL_INDEL_WINDOW, rules_from=rules_from)
+    return ResistanceAnswer(after, question)
 
 
-def _side_by_side(old: Table | None, new: Table | None) -> Iterator[tuple[str, _Verdicts, _Verdicts]]:
-    """Each sample with both editions' verdicts. The tables have the same samples in the same order."""
-    if old is not None and new is not None:
+def _share_levels(old: ResistanceAnswer, new: ResistanceAnswer) -> bool:
+    """Whether a level's number means the same in both. It does not in HIVdb and Rega, say."""
+    (was,), (now,) = old.judged.values(), new.judged.values()
+    return was.catalog.levels == now.catalog.levels
+
+
+def _side_by_side(
+    old: ResistanceAnswer | None, new: ResistanceAnswer | None
+) -> Iterator[tuple[str, _Verdicts, _Verdicts]]:
+    """Each sample with both editions' verdicts. The answers have the same samples in the same order."""
+    if old and new:
         for (sample, was), (_, now) in zip(_by_sample(old), _by_sample(new), strict=True):
             yield sample, was, now
-    elif old is not None:
+    elif old:
         yield from ((sample, was, {}) for sample, was in _by_sample(old))
-    elif new is not None:
+    elif new:
         yield from ((sample, {}, now) for sample, now in _by_sample(new))
 
 
-def _by_sample(table: Table) -> Iterator[tuple[str, _Verdicts]]:
-    columns = list(table.columns)
-    drug = columns.index("drug")
-    places = [columns.index(name) if name in columns else None for name in _Verdict._fields]
-    for sample, rows in groupby(table.rows(), itemgetter(columns.index("sample"))):
-        yield (
-            sample,
-            {row[drug].casefold(): _Verdict(*(None if at is None else row[at] for at in places)) for row in rows},
-        )
+def _by_sample(answer: ResistanceAnswer) -> Iterator[tuple[str, _Verdicts]]:
+    table = answer.per_sample()
+    place = list(table.columns).index
+    cells_of = itemgetter(*map(place, _Verdict._fields))
+    for sample, rows in groupby(table.rows(), itemgetter(place("sample"))):
+        yield sample, {cells[0].casefold(): _Verdict._make(cells) for cells in map(cells_of, rows)}
 
 
 def _row_of_file(change: EditionChange) -> Row:
@@ -150,17 +157,17 @@ def _rows_of_drugs(change: EditionChange, was: _Verdicts, now: _Verdicts) -> Ite
                 yield _padded(None, what, None, None, None, change.version, None, change.name, verdict.drug)
 
 
-def _row_of_move(change: EditionChange, sample: str, was: _Verdict, now: _Verdict) -> Row | None:
+def _row_of_move(change: EditionChange, sample: str, was: _Verdict, now: _Verdict, by_level: bool) -> Row | None:
     """None if the sample has not moved for this drug."""
     if not (was.drug and now.drug) and (was.status or now.status) not in _FINDINGS:
         return None
     if was.status != now.status:
-        what = "status"
-    elif was.level != now.level and None not in (was.level, now.level):
-        what = "level"
+        difference = "status", was.status, now.status
+    elif by_level and was.level != now.level:
+        difference = "level", was.interpretation, now.interpretation
     else:
         return None
-    common = sample, REINTERPRETED, what, was.status, now.status, change.version, None
+    common = sample, REINTERPRETED, *difference, change.version, None
     details = was.level, now.level, was.score, now.score, was.all_mutations, now.all_mutations
     return *common, change.name, now.drug or was.drug, *details
 

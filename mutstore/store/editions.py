@@ -55,7 +55,7 @@ class _Change(NamedTuple):
 
 def editions_in_force(snapshot: Snapshot, kind: str) -> dict[str, Edition]:
     """The files of one kind that the snapshot's version has, in the order of their keys."""
-    version = snapshot.editions_as_of.get(kind, snapshot.version)
+    version = snapshot.editions_version
     latest = {change.key: change.edition for number, change in _changes(snapshot, kind) if number <= version}
     return {key: edition for key, edition in sorted(latest.items()) if edition}
 
@@ -77,11 +77,11 @@ def changed_editions(before: Snapshot, after: Snapshot, kind: str) -> list[Editi
     return changed
 
 
-def under_editions_of(earlier: Snapshot, snapshot: Snapshot, kind: str) -> Snapshot:
-    """The snapshot's samples with an earlier version's files of one kind, to tell what a new edition alone changes."""
+def under_editions_of(earlier: Snapshot, snapshot: Snapshot) -> Snapshot:
+    """The snapshot's samples with an earlier version's files, to tell what a new edition alone changes."""
     other = copy(snapshot)
     other.progress = snapshot.progress
-    other.editions_as_of = {kind: earlier.version}
+    other.editions_version = earlier.version
     return other
 
 

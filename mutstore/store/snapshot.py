@@ -80,7 +80,7 @@ class Snapshot:
         self.versions = self.log if as_of is None else self.log[:as_of]
         self.version = len(self.versions)
         self.is_newest = self.version == len(self.log)
-        self.editions_as_of: dict[str, int] = {}  # by kind of file, where `diff` wants another version's (editions.py)
+        self.editions_version = self.version  # whose catalogues and lineage files count; only `diff` sets another
         for stale in ("_by_ticket", "annotation"):
             vars(self).pop(stale, None)
 

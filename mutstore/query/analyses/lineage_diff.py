@@ -45,9 +45,7 @@ def _statements(lineages: Lineages) -> dict[str, str]:
 
 def _of_selection(before: Snapshot, after: Snapshot, selection: Selection, version: int) -> Table:
     """Both sides have the later version's samples, so that each row is the doing of the lineage files alone."""
-    was, now = (
-        set(select_names(side, selection).names) for side in (under_editions_of(before, after, LINEAGES), after)
-    )
+    was, now = (set(select_names(side, selection).names) for side in (under_editions_of(before, after), after))
     rows = [
         (name, REINTERPRETED, "selected", str(name in was).lower(), str(name in now).lower(), version, None)
         for name in sorted(was ^ now)
