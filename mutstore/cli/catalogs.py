@@ -12,7 +12,7 @@ from mutstore.options import AS_OF
 
 @click.group()
 def catalog() -> None:
-    """Keep your lists of resistance mutations in the store.
+    """Keep catalogues of drug resistance in the store.
 
     \b
     Example:
@@ -21,21 +21,34 @@ def catalog() -> None:
 
 
 @catalog.command()
-@click.argument("sheet", type=FILE)
+@click.argument("sheet", metavar="FILE", type=FILE)
 @click.option("--name", metavar="NAME", help="[default: the file's name without its extension]")
 @click.option("--replace", is_flag=True, help="Replace another catalogue of this name.")
+@click.option("--apobec", type=FILE, help="A sheet of the residues that are a sign of hypermutation.")
+@click.option("--strain", metavar="NAME", help="Take only this strain's rows.  [default: the one that fits]")
+@click.option(
+    "--numbering",
+    type=click.Choice(["N2", "reference"], case_sensitive=False),
+    metavar="N2|reference",
+    help="How the list numbers influenza's NA.  [default: the one that fits]",
+)
 @store_options
-def add(sheet: Path, name: str | None, replace: bool) -> None:
-    """Add a sheet of mutations by drug or class.
+def add(
+    sheet: Path, name: str | None, replace: bool, apobec: Path | None, strain: str | None, numbering: str | None
+) -> None:
+    """Add a list of mutations, WHO's catalogue or an ASI algorithm.
 
-    The SHEET, as text or a workbook, has a column drug or drug_class, and either mutation (RT:K103N) or gene, position
-    and aa. In aa, letters are alternatives, - is a deletion and _ an insertion.
+    The FILE's content tells its kind. A list, as text, a workbook or JSON, has a column drug or drug_class, and either
+    mutation (RT:K103N, RT:M41L+T215Y, katG:LoF) or gene, position and aa. In aa, letters are alternatives, - is a
+    deletion and _ an insertion. With a column of grades, only the rows that mean resistance count.
 
     \b
-    Example:
+    Examples:
       mutstore catalog add mutations.xlsx --name ours
+      mutstore catalog add HIVDB_10.2.xml --apobec apobecs.csv
     """
-    print_notes(open_store().add_catalog(sheet, name=name, replace=replace))
+    store = open_store()
+    print_notes(store.add_catalog(sheet, name=name, replace=replace, apobec=apobec, strain=strain, numbering=numbering))
 
 
 @catalog.command("list")

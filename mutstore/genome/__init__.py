@@ -6,6 +6,6 @@ Positions are 1-based and inclusive. Start with reference.py, mutation.py and ca
 - Names of mutations: notation.py for bases and protein_notation.py for amino acids. normalise.py left-aligns indels.
 - Proteins: annotation.py holds the genes. translation.py turns a sample's calls into amino-acid changes, with
   codons.py and coding_indels.py. consequences.py answers the same for a mutation by itself.
-- Small types: dates.py, intervals.py, lineages.py and resistance_catalog.py.
+- Small types: dates.py, intervals.py and lineages.py.
 - Compiled kernels: _align.pyx aligns a consensus to the reference, and _translate.pyx translates the simple codons.
 """

@@ -175,7 +175,7 @@ def test_mistakes_are_named_and_change_nothing(store, tmp_path):
             add(store, tmp_path, mutation, replace=True)
     with pytest.raises(UsageError, match="The store has list"):
         store.remove_catalog("other")
-    assert list(store.catalogs("list").rows()) == [("A", "pol:K20N", True), ("A", "CA:56I", False)]
+    assert [row[:3] for row in store.catalogs("list").rows()] == [("A", "pol:K20N", True), ("A", "CA:56I", False)]
     assert [(row["total"], row["frequency"]) for row in store.resistance()] == [(0, None)]
     assert list(store.resistance(by="year", group_by="sample", report=tmp_path / "empty.html")) == []
     (tmp_path / "later.gff3").write_text("##gff-version 3\nvirus\t.\tCDS\t301\t600\t.\t+\t0\tID=pol\n")

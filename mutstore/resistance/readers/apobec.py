@@ -2,7 +2,7 @@
 
 from mutstore.errors import InputError
 from mutstore.query.language.syntax_tree import MutationTerm
-from mutstore.resistance.readers.checks import Counted, check_terms, naming_line
+from mutstore.resistance.readers.checks import check_terms, naming_line
 from mutstore.resistance.readers.columns import find_columns
 from mutstore.resistance.readers.gene_names import GeneNames
 from mutstore.resistance.readers.notation import read_mutations
@@ -25,5 +25,6 @@ def read_apobec(table: ListTable, snapshot: Snapshot) -> tuple[str, ...]:
                 lines.setdefault(names.in_term(mutation.text), line)
     if not lines:
         raise InputError(table.path, "the sheet has no rows below its header")
-    check_terms(table.path, snapshot, (Counted(line, "", MutationTerm(term)) for term, line in lines.items()))
+    if not check_terms(table.path, snapshot, ((line, MutationTerm(term)) for term, line in lines.items())):
+        raise InputError(table.path, "the reference has none of its genes")
     return tuple(lines)

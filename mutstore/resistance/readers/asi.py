@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from mutstore.errors import InputError
-from mutstore.query.language.syntax_tree import Not
+from mutstore.query.language.syntax_tree import Node, Not
 from mutstore.resistance.catalog import (
     Catalog,
     CatalogKind,
@@ -19,7 +19,7 @@ from mutstore.resistance.catalog import (
     terms_in,
 )
 from mutstore.resistance.readers.asi_conditions import ConditionError, ScoreGroups, parse_condition, parse_ranges
-from mutstore.resistance.readers.checks import MOST_MUTATIONS, TOO_MANY, Counted, check_terms, naming_line
+from mutstore.resistance.readers.checks import MOST_MUTATIONS, TOO_MANY, check_terms, naming_line
 from mutstore.resistance.readers.conditions import any_of
 from mutstore.resistance.readers.gene_names import GeneNames
 from mutstore.resistance.readers.xml_elements import Element, read_xml
@@ -34,15 +34,14 @@ def read_algorithm(path: Path, content: bytes, snapshot: Snapshot) -> tuple[Cata
     names = GeneNames(snapshot.annotation)
     reader = _AlgorithmReader(path, root, names)
     drugs = reader.drugs()
-    listed = tuple(
-        dict.fromkeys(Listed(each.drug, term) for each in reader.counted for term in terms_in(each.condition))
-    )
+    listed = tuple(Listed(drug.name, term) for drug in drugs for term in drug.terms())
     if not listed:
         raise InputError(path, "the algorithm has no <DRUG> with a rule that gives a level", root.line)
     name, version = root.text_of("ALGNAME"), root.text_of("ALGVERSION")
     edition = name if version in name else f"{name} {version}".strip()
     catalog = Catalog(CatalogKind.ALGORITHM, drugs, listed, reader.levels, edition=edition)
-    return catalog, [*names.notes(), *check_terms(path, snapshot, reader.counted, scored=True)]
+    check_terms(path, snapshot, reader.conditions)
+    return catalog, names.notes()
 
 
 class _AlgorithmReader:
@@ -51,7 +50,7 @@ class _AlgorithmReader:
         self._definitions = self._only(root, "DEFINITIONS")
         self._term_count = 0
         self.levels = self._read_levels()
-        self.counted: list[Counted] = []
+        self.conditions: list[tuple[int, Node]] = []  # with their lines
 
     def drugs(self) -> tuple[Drug, ...]:
         drugs: dict[str, Drug] = {}
@@ -111,7 +110,7 @@ class _AlgorithmReader:
                 cause = f"{drug}: a SCORE takes a <SCORERANGE> and any other condition a <LEVEL>, not <{action.tag}>"
                 raise InputError(self._path, cause, action.line)
         for each in Drug(drug, tuple(rules)).conditions():
-            self.counted.append(Counted(source.line, drug, each))
+            self.conditions.append((source.line, each))
             self._term_count += sum(1 for _ in terms_in(each))
         if self._term_count > MOST_MUTATIONS:
             raise InputError(self._path, TOO_MANY, source.line)

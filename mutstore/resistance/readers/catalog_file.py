@@ -8,12 +8,14 @@ from mutstore.formats.input_files import open_bytes, open_text
 from mutstore.resistance.catalog import Catalog
 from mutstore.resistance.readers.apobec import read_apobec
 from mutstore.resistance.readers.asi import read_algorithm
+from mutstore.resistance.readers.checks import naming_line
 from mutstore.resistance.readers.columns import find_columns
 from mutstore.resistance.readers.fitting import NUMBERINGS
 from mutstore.resistance.readers.lists import read_list
 from mutstore.resistance.readers.rows import read_rows
 from mutstore.resistance.readers.tables import ListTable, json_table, sheet_table
 from mutstore.resistance.readers.who import is_whos_catalog, read_who
+from mutstore.resistance.terms import fitted
 from mutstore.store.snapshot import Snapshot
 
 LARGEST_DOCUMENT = 20_000_000  # bytes of XML or JSON, which are read whole
@@ -50,7 +52,8 @@ def read_catalog(
         notes = table.notes + notes
     if apobec is not None:
         catalog = catalog._replace(apobec=read_apobec(_table(apobec), snapshot))
-    return catalog, notes
+    with naming_line(path, None):
+        return catalog, notes + fitted(snapshot, catalog).notes
 
 
 def _refuse_list_options(kind: str, strain: str | None, numbering: str | None) -> None:

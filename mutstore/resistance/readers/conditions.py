@@ -1,9 +1,12 @@
 """Builds, rewrites and prints the conditions of rules."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from mutstore.errors import UsageError
+from mutstore.query.language.parser import parse
 from mutstore.query.language.syntax_tree import And, MutationTerm, Node, NOf, Not, Or, as_term
+from mutstore.resistance.catalog import terms_in
 
 
 def any_of(parts: Iterable[Node]) -> Node:
@@ -37,12 +40,22 @@ def written(condition: Node) -> str:
     return condition.text if isinstance(condition, MutationTerm) else _query(condition)
 
 
+def terms_listed(text: str) -> list[str]:
+    """The terms in what `written` gave. A row that does not count may hold any text, which is then one term."""
+    if " " in text or text.startswith("!"):
+        with suppress(UsageError):
+            return list(terms_in(parse(text, False)))
+    return [text]
+
+
 def _query(node: Node, in_brackets: bool = False) -> str:
     match node:
         case MutationTerm(text):
             return as_term(text)
         case Not(part):
             return f"!{_query(part, True)}"
+        case And((part,)) | Or((part,)):
+            return _query(part, in_brackets)
         case And(parts) | Or(parts):
             text = (" & " if isinstance(node, And) else " | ").join(_query(part, True) for part in parts)
             return f"({text})" if in_brackets else text

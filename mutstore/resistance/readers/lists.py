@@ -9,7 +9,7 @@ from mutstore.genome.annotation import Annotation
 from mutstore.genome.protein_notation import fitting_genes
 from mutstore.query.language.syntax_tree import MutationTerm, Node
 from mutstore.resistance.catalog import Catalog, CatalogKind, Drug, Listed, Meaning, terms_in
-from mutstore.resistance.readers.checks import MOST_MUTATIONS, TOO_MANY, Counted, check_terms, naming_line
+from mutstore.resistance.readers.checks import MOST_MUTATIONS, TOO_MANY, check_terms, naming_line
 from mutstore.resistance.readers.columns import Columns
 from mutstore.resistance.readers.conditions import with_terms, written
 from mutstore.resistance.readers.fitting import N2, REFERENCE, Fit, Fitter, Written
@@ -48,7 +48,8 @@ def read_list(
     if any(len(split_list(row.cells.get("mutation", ""))) > 1 for row in reader.rows):
         notes.append("Where a cell lists several mutations, each counts by itself.")
     notes += [*reader.notes, *notes_on_idle_drugs(catalog.listed, rules)]
-    return catalog, notes + check_terms(table.path, snapshot, (Counted(*each[:3]) for each in counting))
+    check_terms(table.path, snapshot, ((each.line, each.condition) for each in counting))
+    return catalog, notes
 
 
 class _ListReader:

@@ -9,7 +9,7 @@ import re
 # Patterns that hold in types A and B, each with the N2 position of its first residue.
 _CENTRE = ("[LM]RTQ[ED]S.C", 223)
 _LANDMARKS = (
-    ("[VI]R[EDAGVIK]P[FY]", 117),
+    ("[VIT]R.P[FY]", 117),
     ("N[GDE][TIS]..[DEGNA][RK]", 146),
     ("WS...C[HFY]DG", 178),
     _CENTRE,
@@ -24,7 +24,7 @@ _LANDMARKS = (
     ("[GS]Y[ST][GF][SIT]F", 405),
     ("[PRE]C[FI]..E[LM]", 420),
     ("W[TWH][SA]", 438),
-    ("W.D[GV]", 458),
+    ("W.DG|WDT", 458),
 )
 _HEAD_START = 83  # the stalk before it has no common numbering
 _FURTHEST_SHIFT = 12  # of a landmark, from where the centre would put it
@@ -49,11 +49,14 @@ class N2Numbering:
         return 2 * len(self._landmarks) > len(_LANDMARKS)
 
     def codon(self, position: int, residue: str = "") -> int | None:
-        """None in the stalk, and in a loop of another length unless the wild type's `residue` settles it."""
-        if position < _HEAD_START:
+        """None in the stalk and past a missing landmark. In a loop of another length, `residue` must settle it."""
+        first, last = self._landmarks[0][0], self._landmarks[-1][1]
+        if position < (_HEAD_START if first == _LANDMARKS[0][1] else first):
             return None
-        before = [shift for first, _, shift in self._landmarks if first <= position][-1:]
-        after = [shift for _, last, shift in self._landmarks if last >= position][:1]
+        if position > last and last < _LANDMARKS[-1][1]:
+            return None
+        before = [shift for start, _, shift in self._landmarks if start <= position][-1:]
+        after = [shift for _, stop, shift in self._landmarks if stop >= position][:1]
         shifts = before + after
         codons = range(position + min(shifts), position + max(shifts) + 1)
         possible = [codon for codon in codons if 1 <= codon <= len(self._residues)]

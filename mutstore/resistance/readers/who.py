@@ -8,7 +8,7 @@ from mutstore.formats.sheets.sheet import column_key
 from mutstore.genome.annotation import Annotation
 from mutstore.query.language.syntax_tree import And, MutationTerm, Node, Not, Or
 from mutstore.resistance.catalog import CandidateGene, Catalog, CatalogKind, Drug, Listed, ResistanceClass
-from mutstore.resistance.readers.checks import Counted, check_terms, naming_line
+from mutstore.resistance.readers.checks import check_terms, naming_line
 from mutstore.resistance.readers.columns import Columns
 from mutstore.resistance.readers.gene_names import GeneNames, spellings_of
 from mutstore.resistance.readers.graded_rules import Graded, notes_on_idle_drugs, rules_by_drug
@@ -65,6 +65,11 @@ def read_who(table: ListTable, rows: list[Row], snapshot: Snapshot) -> tuple[Cat
         if gene:
             start = re.match(r"[cn]\.-([0-9]{1,9})", name)
             upstream[row.drug][gene] = max(upstream[row.drug].get(gene, 0), int(start[1]) if start else 0)
+        if grade.counts and name == "p.Met1?" and _lacks_start(snapshot.annotation, gene):
+            cause = (
+                f"{gene} does not begin with Met in the store. For genes that begin with GTG, run: mutstore annotate"
+            )
+            raise InputError(table.path, cause, row.line)
         key = (row.drug, gene, name)
         if grade.counts and (key not in counting or grade.rank > counting[key][1].rank):
             counting[key] = (row.line, grade)
@@ -73,19 +78,22 @@ def read_who(table: ListTable, rows: list[Row], snapshot: Snapshot) -> tuple[Cat
 
     graded, added = _with_additional_rules(counting, snapshot.annotation, names)
     # The rows that a pooled LoF stands for are checked too, since a wrong residue betrays another reference.
-    counted = [
-        Counted(line, drug, MutationTerm(f"{gene}:{name}")) for (drug, gene, name), (line, _) in counting.items()
-    ]
-    notes = check_terms(table.path, snapshot, [*counted, *(Counted(*each[:3]) for each in graded)])
+    counted = [(line, MutationTerm(f"{gene}:{name}")) for (_, gene, name), (line, _) in counting.items()]
+    check_terms(table.path, snapshot, [*counted, *((each.line, each.condition) for each in graded)])
     levels = GradeLevels([*(grade for _, grade in counting.values()), *(each.grade for each in graded)])
     rules = rules_by_drug(graded, levels)
     drugs = tuple(
         Drug(name, own, tuple(CandidateGene(*each) for each in upstream[name].items())) for name, own in rules.items()
     )
     catalog = Catalog(CatalogKind.WHO, drugs, tuple(listed), levels.levels, _classes(list(rules)))
-    if added:
-        notes.insert(0, f"WHO's additional rules apply: {'; '.join(added)}.")
+    notes = [f"WHO's additional rules apply: {'; '.join(added)}."] if added else []
     return catalog, [*names.notes(), *notes_on_idle_drugs(listed, rules), *notes]
+
+
+def _lacks_start(annotation: Annotation, gene: str) -> bool:
+    """As in a store whose genes were read by a release that knew neither other start codons nor rRNA."""
+    protein = annotation.find(gene)
+    return protein is not None and annotation.residue(protein, 1) != "M"
 
 
 def _gene_and_name(row: Row) -> tuple[str, str] | None:
