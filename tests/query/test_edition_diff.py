@@ -88,6 +88,35 @@ def test_a_drug_or_catalogue_that_only_one_version_has(store, tmp_path):
     ]
 
 
+def add_algorithm(store, folder, scores, levels=("Susceptible", "Low", "High")):
+    defined = "".join(
+        f"<LEVEL_DEFINITION><ORDER>{number}</ORDER><ORIGINAL>{name}</ORIGINAL><SIR>{sir}</SIR></LEVEL_DEFINITION>"
+        for number, name, sir in zip((1, 2, 3), levels, "SIR", strict=True)
+    )
+    (folder / "scores.xml").write_text(
+        "<ALGORITHM><ALGNAME>Ours</ALGNAME><DEFINITIONS>"
+        f"<GENE_DEFINITION><NAME>pol</NAME><DRUGCLASSLIST>all</DRUGCLASSLIST></GENE_DEFINITION>{defined}"
+        "<DRUGCLASS><NAME>all</NAME><DRUGLIST>A</DRUGLIST></DRUGCLASS>"
+        "<GLOBALRANGE>(-INF TO 9 => 1, 10 TO 59 => 2, 60 TO INF => 3)</GLOBALRANGE></DEFINITIONS>"
+        f"<DRUG><NAME>A</NAME><RULE><CONDITION>SCORE FROM ({scores})</CONDITION>"
+        "<ACTIONS><SCORERANGE><USE_GLOBALRANGE/></SCORERANGE></ACTIONS></RULE></DRUG></ALGORITHM>"
+    )
+    store.add_catalog(folder / "scores.xml", replace=True)
+
+
+def test_new_scores_move_a_sample_only_to_another_level(store, tmp_path):
+    add_algorithm(store, tmp_path, "20N => 30, 40A => 5")
+    add_algorithm(store, tmp_path, "20N => 50, 40A => 10")
+    assert [(row[0], *row[2:5], *row[9:13]) for row in store.diff(3, 4).rows()][1:] == [
+        ("both", "level", "Low", "High", 2, 3, 35, 60),
+        ("t", "status", "wild type", "resistant", 1, 2, 5, 10),
+    ]
+    add_algorithm(store, tmp_path, "20N => 50, 40A => 10", levels=("Fine", "Fair", "Poor"))
+    other_levels = store.diff(3, 5)
+    assert moves(other_levels).keys() == {("t", "A")}
+    assert "only statuses are compared" in other_levels.notes[2]
+
+
 def test_editions_under_different_names(store, tmp_path):
     add_catalog(store, tmp_path, "2023.tsv", name="who-2023", A="pol:T40A")
     store.remove_catalog("who")
