@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from mutstore.genome.annotation import Protein
 from mutstore.genome.codons import MAJORITY
+from mutstore.genome.hgvs_names import protein_hgvs
 from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.notation import SiteState
 from mutstore.genome.protein_notation import AminoAcidChange, printed_name
@@ -108,6 +109,8 @@ class Findings:
         if not isinstance(allele, AminoAcidChange):
             name = name or printed_name(self._annotation, allele)
             return Holders(allele, name, members, fractions, (Site(allele.contig, 0, allele), None))
+        if not name and self.kind is CatalogKind.WHO:
+            name = f"{allele.protein.name}:{protein_hgvs(self._annotation, allele)}"
         name = name or ((numbered_as and allele.in_protein(numbered_as)) or allele).name(self._annotation)
         allele = self.in_gene(allele)
         site = self._placements.get(allele, [_site(allele)])[0]
@@ -185,7 +188,7 @@ class Findings:
         near = dict.fromkeys(indel for site in sites for indel in self._indels.get(site, ()))
         matches = [indel for indel in near if indel.kind is change.kind]
         if self.kind is CatalogKind.WHO:
-            return [indel for indel in matches if change in self._spellings(indel)]
+            return [indel for indel in matches if change in self.spellings(indel)]
         if self.kind is CatalogKind.ALGORITHM:  # or one indel would be scored at several codons
             return [indel for indel in matches if self._nearest_listed(indel) == codon]
         return [indel for indel in matches if len(change.residues) in (0, len(indel.residues))]
@@ -196,7 +199,10 @@ class Findings:
 
         return min(sorted(self._listed_indels[indel.protein.name, indel.kind]), key=distance)
 
-    def _spellings(self, indel: AminoAcidChange) -> list[AminoAcidChange]:
+    def spellings(self, indel: AminoAcidChange) -> list[AminoAcidChange]:
+        """Every way to write an insertion in a repeat. Any other change has one."""
+        if indel.kind is not MutationKind.INS or not indel.residues:
+            return [indel]
         stored = stored_form(self._annotation, indel)
         assert isinstance(stored, Mutation)
         placed = stored_placements(self.samples.snapshot, stored, True)
@@ -242,7 +248,7 @@ class Findings:
             change = AminoAcidChange(protein, allele.position - before, allele.kind, allele.bases)
             self._calls[change] = calls
             if change.kind in _INDELS:
-                self._placements[change] = list(map(_site, self._spellings(change)))
+                self._placements[change] = list(map(_site, self.spellings(change)))
                 for site in self._placements[change]:
                     self._indels[site].append(change)
             if change.kind is MutationKind.DEL:

@@ -76,7 +76,7 @@ def status_in(aligned, listed):
         return "resistant"
     if any(residues & listed[codon] for codon, residues in possible.items()):
         return "mixed"
-    return "wild_type" if len(possible) == len(listed) else "unread"
+    return "wild_type" if len(possible) == len(listed) and {"-"} not in possible.values() else "unread"
 
 
 def test_resistance_by_class_and_year_equals_a_count_in_the_alignment(store, tmp_path):

@@ -73,7 +73,7 @@ def parse_gene_effect(annotation: Annotation, text: str) -> GeneEffect | None:
     protein = annotation.require(match["gene"])
     if match["effect"]:
         effect = _SPELLINGS[match["effect"].casefold()]
-        if effect is Effect.START_LOST and not _has_start(annotation, protein):
+        if effect is Effect.START_LOST and not annotation.has_start(protein):
             raise UsageError(f"{text}: {protein.name} does not begin with a start codon")
         return GeneEffect(protein, effect, 1, 1 if effect is Effect.START_LOST else _last_residue(annotation, protein))
     first, last = int(match["first"]), int(match["last"])
@@ -117,7 +117,7 @@ def causes_of(samples: IndexedSamples, term: GeneEffect) -> Iterator[Cause]:
         calls = _gene_deletions(samples, term, [each for each in stored if each.kind is MutationKind.DEL])
         deleted = calls.members
         yield Cause(term._replace(effect=Effect.DELETION), calls)
-    if Effect.START_LOST in wanted and _has_start(annotation, protein):
+    if Effect.START_LOST in wanted and annotation.has_start(protein):
         deletions = _deletions_of_start(samples, protein)
         for deletion, calls in zip(deletions, samples.calls_of_each(deletions, False), strict=True):
             is_new = ~np.isin(calls.members, deleted)
@@ -132,7 +132,7 @@ def _effects_of(annotation: Annotation, change: AminoAcidChange, term: GeneEffec
         Effect.CHANGE: change.kind is not MutationKind.INS or change.codon < term.last,
         Effect.FRAMESHIFT: change.kind is MutationKind.FS,
         Effect.STOP_GAINED: "*" in change.residues,
-        Effect.START_LOST: is_substitution and change.codon == 1 and _has_start(annotation, change.protein),
+        Effect.START_LOST: is_substitution and change.codon == 1 and annotation.has_start(change.protein),
     }
     return {effect for effect, holds in has_effect.items() if holds}
 
@@ -169,10 +169,6 @@ def _deletions_of_start(samples: IndexedSamples, protein: Protein) -> list[Mutat
         for deletion in samples.deletions_over(contig, start, stop)
         if all(each.position <= stop and each.stop >= start for each in stored_placements(snapshot, deletion, False))
     ]
-
-
-def _has_start(annotation: Annotation, protein: Protein) -> bool:
-    return not protein.offset and annotation.residue(protein, 1) == "M"
 
 
 def _last_residue(annotation: Annotation, protein: Protein) -> int:
