@@ -40,6 +40,7 @@ _SIDE: ParameterFields = {
     **parameters_of(options.side_options("a") | options.side_options("b")),
 }
 _DRUG: ParameterFields = {
+    **parameters_of({"codons": options.RESISTANCE["codons"]}),
     "drug": text("Only the samples behind one of this drug's numbers in `resistance`."),
     "catalog": text("The drug's catalogue."),
     "column": choice("Which of its numbers. By default resistant.", *COUNTS),
@@ -83,7 +84,8 @@ def _drug_samples(snapshot: Snapshot, selection: Selection, arguments: Arguments
     by = period_unit(arguments["period"]) if "period" in arguments else arguments.get("by")
     column = arguments.get("column", "resistant")
     catalogs = [arguments["catalog"]] if "catalog" in arguments else []
-    answer = ResistanceAnswer(snapshot, ResistanceQuestion(catalogs, selection, by, (), USUAL_INDEL_WINDOW))
+    question = ResistanceQuestion(catalogs, selection, by, (), USUAL_INDEL_WINDOW, arguments.get("codons", ()))
+    answer = ResistanceAnswer(snapshot, question)
     return NamedSamples(answer.names_counted(arguments["drug"], column), COLUMN_WORDS[column].format(arguments["drug"]))
 
 

@@ -39,6 +39,10 @@ const BY_QUESTION = {
     covered: ["Covered", "Samples that were read at all of the drug’s sites."],
     mixed: ["Mixed", "Samples that have a listed mutation only in a minority of reads, or in an ambiguous codon."],
     frequency: ["Frequency", "The resistant share of the covered samples.", percent],
+    uncertain: ["Uncertain", "Samples that are not resistant, but have a change that the catalogue neither counts nor clears."],
+    score: ["Score", "The algorithm’s points for the mutations that were seen."],
+    level: ["Level", "The algorithm’s level for the mutations that were seen. A higher one is more resistant."],
+    lowest_level: ["Lowest", "The lowest and highest level that the unread sites allow."], highest_level: ["Highest"],
   },
   compare: {
     count_a: ["Carriers A"], covered_a: ["Covered A", "Samples of the side that were read at the site."],

@@ -17,10 +17,10 @@ const ADDRESSES = {
     samples({ mutation: dot.mutation, state: stateOf(dot), side: dot.letter, ...Object.fromEntries(SIDES.map((name) => [name, params[name]])) }),
   genome: ({ mutation, least_read: site, lowest }) =>
     mutation ? samples({ mutation }) : site && samples({ mutation: site, state: stateOf({ covered: lowest }) }),
-  resistance: ({ drug, column, name, period, group, count, covered }, { catalog, group_by: field }) =>
+  resistance: ({ drug, column, name, period, group, count, covered }, { catalog, codons, group_by: field }) =>
     drug
-      ? samples({ catalog, drug, column })
-      : samples({ catalog, drug: name, column: count ? "count" : covered ? "covered" : "total", period, group: field && `${field}=${group === NO_VALUE ? "" : group}` }),
+      ? samples({ catalog, codons, drug, column })
+      : samples({ catalog, codons, drug: name, column: count ? "count" : covered ? "covered" : "total", period, group: field && `${field}=${group === NO_VALUE ? "" : group}` }),
   trajectory: ({ name }) => pinnedLink("/sample", { name }),
 };
 

@@ -112,7 +112,8 @@ class Panel {
 
   #showTable(sort) {
     const { rows, columns: all } = this.reply;
-    const chosen = this.columns?.flatMap((name) => all.filter((column) => column.name === name)) ?? all;
+    const isShown = ({ name }, wanted) => name === wanted || (`${name}?` === wanted && rows.some((row) => row[name] !== null));
+    const chosen = this.columns?.flatMap((wanted) => all.filter((column) => isShown(column, wanted))) ?? all;
     const columns = chosen.map((column) => describe(this.question, column));
     for (const column of columns) if (Object.hasOwn(this.labels, column.name)) column.label = this.labels[column.name];
     const focused = this.section.contains(document.activeElement) && document.activeElement.dataset.key;
