@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -67,7 +67,7 @@ class Findings:
         self._window = 0 if self.kind is CatalogKind.WHO else indel_window
         self.meanings = fitted.meanings
         self._unread: dict[Site, Members] = {}
-        self._deleted: dict[Site, Members] = {}
+        self.deletions: dict[Site, list[Cause]] = {}  # that take each site away
         self._calls: dict[AminoAcidChange, AlleleCalls] = {}  # in each gene's own numbering, as is all below
         self._allowed: defaultdict[Site, dict[str, Members]] = defaultdict(dict)  # the residues that IUPAC codes allow
         self._indels: defaultdict[Site, list[AminoAcidChange]] = defaultdict(list)  # wherever they can be written
@@ -84,7 +84,7 @@ class Findings:
 
     def deleted(self, site: Site) -> Members:
         """Those who lack the site in most of their molecules."""
-        return self._deleted.get(site, NOBODY)
+        return joined(calls.members[calls.fractions >= MAJORITY] for _, calls in self.deletions.get(site, ()))
 
     def surely_among(self, site: Site, residues: set[str]) -> Members:
         """The members whose ambiguous codon can only be one of these."""
@@ -93,13 +93,6 @@ class Findings:
             joined(members for residue, members in allowed.items() if residue in residues),
             joined(members for residue, members in allowed.items() if residue not in residues),
         )
-
-    def deletions_at(self, sites: Iterable[Site]) -> Iterator[Holders]:
-        for gene, codon, key in sites:
-            if codon and key is None:
-                deletion = AminoAcidChange(self._annotation.require(gene), codon, MutationKind.DEL)
-                if deletion in self._calls:
-                    yield self.holders_of(Cause(deletion, self._calls[deletion]))
 
     def holders_of(self, cause: Cause, name: str = "", numbered_as: Protein | None = None) -> Holders:
         allele, (members, fractions, _) = cause
@@ -176,7 +169,7 @@ class Findings:
         self._unread[site] = np.union1d(self._unread.get(site, NOBODY), unread)
         if isinstance(meaning, Mutation):
             deletions = samples.deletions_over(meaning.contig, meaning.position, meaning.stop)
-            self._deleted[site] = joined(map(_in_most_molecules, samples.calls_of_each(deletions, False)))
+            self.deletions[site] = list(map(Cause, deletions, samples.calls_of_each(deletions, False)))
         members = np.flatnonzero((evidence.fraction > 0) | evidence.allowed)
         return Finding([Holders(meaning, term, members, evidence.fraction[members], (site, None))], [site])
 
@@ -252,7 +245,7 @@ class Findings:
                 for site in self._placements[change]:
                     self._indels[site].append(change)
             if change.kind is MutationKind.DEL:
-                self._deleted[_site(change)] = _in_most_molecules(calls)
+                self.deletions[_site(change)] = [Cause(change, calls)]
             elif change.kind is MutationKind.MUT and not calls.fractions.all():
                 self._allowed[_site(change)][change.residues] = calls.members[calls.fractions == 0]
         for change in changes:
@@ -274,10 +267,6 @@ _NO_CALLS = AlleleCalls(NOBODY, np.empty(0), NOBODY)
 
 def joined(members: Iterable[Members]) -> Members:
     return np.concatenate([NOBODY, *members])
-
-
-def _in_most_molecules(calls: AlleleCalls) -> Members:
-    return calls.members[calls.fractions >= MAJORITY]
 
 
 def _is_one_change(meaning: ResolvedTerm) -> bool:

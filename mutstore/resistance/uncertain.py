@@ -57,8 +57,11 @@ class UncertainChanges:
         candidates = [holders for gene in drug.candidate_genes for holders in self._changes(gene)]
         for gene in dict.fromkeys(site.gene for site in sites):
             candidates += self._losses(gene)
-        candidates += self._findings.deletions_at(sites)
-        candidates = list({holders.allele: holders for holders in candidates}.values())
+        deletions = (cause for site in sites for cause in self._findings.deletions.get(site, ()))
+        distinct: dict[object, Holders] = {}
+        for holders in [*candidates, *map(self._findings.holders_of, deletions)]:
+            distinct.setdefault(holders.allele, holders)
+        candidates = list(distinct.values())
         if not candidates:
             return []
         known: defaultdict[object, list[Members]] = defaultdict(list)  # by allele, where it has some name already
@@ -117,7 +120,10 @@ class UncertainChanges:
         if extent.coding:
             first, last = (last + 1, last) if extent.reverse else (first, first - 1)
         first, last = (first, last + gene.upstream) if extent.reverse else (max(first - gene.upstream, 1), last)
-        bases = samples.alleles_in(extent.contig, first, last, False) if first <= last else []
+        bases = []
+        if first <= last:
+            begun_before = samples.deletions_over(extent.contig, first, first)
+            bases = list(dict.fromkeys([*begun_before, *samples.alleles_in(extent.contig, first, last, False)]))
         bases = [
             each
             for each in bases

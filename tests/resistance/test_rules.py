@@ -6,7 +6,7 @@ from itertools import chain, combinations, product
 import pytest
 
 from mutstore import UsageError
-from tests.builders import counts, new_store, write_fasta, write_sheet
+from tests.builders import new_store, write_fasta, write_sheet
 
 SENSE = [codon for codon in map("".join, product("ACGT", repeat=3)) if codon not in ("TAA", "TAG", "TGA")]
 GENES = ("RT", "rpoB", "katG", "mmpL5", "Rv0678")
@@ -242,7 +242,7 @@ def test_loss_of_function_in_questions_and_in_rules(store, tmp_path):
 
 def test_a_gene_with_an_unread_codon_may_have_lost_its_function(store, tmp_path):
     load(store, tmp_path, {"gap": {"katG": {200: "NNN"}}, "whole": {}, "stopped": {"katG": {20: "TAA", 200: "NNN"}}})
-    assert counts(store, "katG:LoF")[:2] == (1, 2)
+    assert [(row["count"], row["covered"]) for row in store.frequency("katG:LoF")] == [(1, 2)]
 
 
 def test_combinations_in_a_sheet(store, tmp_path):
@@ -299,11 +299,7 @@ def test_whos_grades_additional_rules_epistasis_and_classes(store, tmp_path):
         "mdr": ("resistant", "katG:c.-15C>T", None),
         "unlisted": ("wild type", None, "katG:c.-14G>A, katG:p.Lys30Arg"),
         "graded": ("wild type", None, "katG:p.Lys20Arg"),
-        "no-promoter": (
-            "unread",
-            None,
-            by_sample(store, "uncertain", drug="isoniazid")["no-promoter"] or "the deletion",
-        ),
+        "no-promoter": ("unread", None, "katG:c.-20_-11del"),
     }
     assert unusual("bedaquiline", "interpretation") == {
         "silent": ("resistant", "Assoc w R"),

@@ -6,7 +6,6 @@ Run it with -s to see the figures.
 import csv
 import lzma
 import tarfile
-from collections import Counter
 
 import pytest
 
