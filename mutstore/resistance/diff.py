@@ -102,7 +102,9 @@ def _moves(before: Snapshot, after: Snapshot, selection: Selection, change: Edit
     if old and new and not by_level:
         notes.append("The two editions have different levels of resistance, so only statuses are compared.")
     notes += new.notes if new else []
-    notes += [f"Under the earlier edition: {note}" for note in (old.notes if old else ()) if note not in notes]
+    if old and change.old:
+        own = [note for note in old.notes if note.startswith(f"{change.old.name}: ") and note not in notes]
+        notes += [f"In version {before.version}, {note}" for note in own] if new else old.notes
     return Table(_COLUMNS, rows, notes, after.version)
 
 

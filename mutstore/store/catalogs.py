@@ -1,12 +1,12 @@
 """Stores catalogues of resistance mutations. Each addition, replacement and removal is a version (editions.py)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from mutstore.engine.progress import SILENT, Progress
 from mutstore.errors import StoreError, UsageError, some_of
-from mutstore.store.documents import read_document, write_document
-from mutstore.store.editions import CATALOG, commit_edition, commit_removal, editions_in_force, has_content
+from mutstore.store.documents import are_equal, read_document, write_document
+from mutstore.store.editions import CATALOG, Edition, commit_edition, commit_removal, editions_in_force
 from mutstore.store.protocol import Store
 from mutstore.store.settings import read_settings
 from mutstore.store.snapshot import Snapshot
@@ -41,19 +41,33 @@ def read_catalog_document(store: Store, catalog: StoredCatalog) -> Any:
 
 
 def write_catalog(
-    store: Store, name: str, file: str, document: Any, replace: bool, progress: Progress = SILENT
+    store: Store,
+    name: str,
+    file: str,
+    document: Any,
+    replace: bool,
+    progress: Progress = SILENT,
+    upgraded: Callable[[Any], Any] = lambda stored: stored,
 ) -> bool:
-    """Commits a version with this catalogue. Returns False, and makes none, if the store has it already."""
+    """Commits a version with this catalogue. Returns False, and makes none, if the store has it already.
+
+    `upgraded` gives a stored document in today's form, so that a catalogue of format 1 is recognised too.
+    """
+
+    def is_same(earlier: Edition) -> bool:
+        stored = read_document(store, CATALOG, earlier.digest)
+        return stored is not None and are_equal(upgraded(stored), document)
+
     with begin_write(store, read_settings(store), progress) as write:
         earlier = editions_in_force(write.handle.base, CATALOG).get(name.casefold())
+        if earlier and is_same(earlier):
+            return False
         if earlier and not replace:
-            if has_content(store, CATALOG, earlier.digest, document):
-                return False
             raise UsageError(
                 f"the store has another catalogue named {earlier.name}. Use `replace=True`, or another `name=`"
             )
-        digest = write_document(store, CATALOG, document)  # which also mends it, if it is there but damaged
-        if earlier and has_content(store, CATALOG, earlier.digest, document):
+        digest = write_document(store, CATALOG, document)
+        if earlier and digest == earlier.digest:  # it was damaged, and is now mended
             return False
         what = f"{'replace' if earlier else 'add'} {name} from {file}"
         commit_edition(write, CATALOG, name.casefold(), name, file, digest, what)

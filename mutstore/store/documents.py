@@ -31,6 +31,11 @@ def read_document(store: Store, kind: str, digest: str) -> Any:
     return json.loads(zstandard.decompress(b64decode(_joined(rows)))) if rows else None
 
 
+def are_equal(one: Any, other: Any) -> bool:
+    """Digests cannot tell, since another release of Zstandard may pack the same value into other bytes."""
+    return json.dumps(one) == json.dumps(other)
+
+
 def document_rows(store: Store, section: str) -> dict[str, str]:
     """A document's rows, or none if they fail its digest."""
     rows = store.read_settings(section)

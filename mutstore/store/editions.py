@@ -10,11 +10,10 @@ Format 1 gave these files no versions, and listed them in sections of their own.
 import json
 from copy import copy
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mutstore.errors import DamagedStoreError
 from mutstore.genome.pieces import digest_of
-from mutstore.store.documents import read_document
 from mutstore.store.protocol import UNDECODABLE, Store, Version
 from mutstore.store.snapshot import Snapshot
 from mutstore.store.writing import StoreWrite
@@ -105,11 +104,6 @@ def edition_rows(snapshot: Snapshot) -> dict[Version, str]:
 
 def is_of_catalog(version: Version) -> bool:
     return version.summary.startswith(CATALOG)
-
-
-def has_content(store: Store, kind: str, digest: str, document: Any) -> bool:
-    """Compares the values, since another release of Zstandard may pack the same value under another digest."""
-    return json.dumps(read_document(store, kind, digest)) == json.dumps(document)
 
 
 def commit_edition(write: StoreWrite, kind: str, key: str, name: str | None, file: str, digest: str, what: str) -> int:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from mutstore.errors import StoreError, UsageError, some_of
 from mutstore.formats.sheets.sheet import column_key
 from mutstore.genome.lineages import Lineages
-from mutstore.store.documents import read_document, write_document
-from mutstore.store.editions import LINEAGES, commit_edition, commit_removal, editions_in_force, has_content
+from mutstore.store.documents import are_equal, read_document, write_document
+from mutstore.store.editions import LINEAGES, commit_edition, commit_removal, editions_in_force
 from mutstore.store.protocol import Store
 from mutstore.store.snapshot import Snapshot
 from mutstore.store.writing import StoreWrite
@@ -61,7 +61,7 @@ def write_lineages(write: StoreWrite, field: str | None, file: str, lineages: Li
     base = write.handle.base
     earlier = lineage_files(base).get(_key(field))
     digest = write_document(base.store, LINEAGES, lineages)  # which also mends it, if it is there but damaged
-    if not (earlier and has_content(base.store, LINEAGES, earlier.digest, lineages)):
+    if not (earlier and are_equal(read_document(base.store, LINEAGES, earlier.digest), lineages)):
         what = f"{'replace' if earlier else 'add'} {file} for {scope_of(field)}"
         commit_edition(write, LINEAGES, _key(field), field, file, digest, what)
     return earlier

@@ -11,6 +11,7 @@ import pytest
 import mutstore
 from mutstore import StoreError, UsageError
 from mutstore.query.sources.index import index
+from mutstore.resistance.catalog import Catalog
 from mutstore.store.catalogs import find_catalogs, read_catalog_document, write_catalog
 from mutstore.web.app import create_app
 from tests.builders import write_fasta, write_sheet
@@ -204,6 +205,18 @@ def test_what_format_1_held_counts_for_all_its_versions(address, tmp_path):
         with mutstore.open(each) as store:
             assert [answers(store, at) for at in range(1, 9)] == earlier
             assert list(store.verify()) == []
+
+
+def test_a_catalogue_of_format_1_is_recognised_in_todays_form(address):
+    def upgraded(document):
+        return Catalog.decoded(document).encoded()
+
+    restore(1, address)
+    with mutstore.open(address) as store:
+        backend, (old,) = backend_of(store), find_catalogs(snapshot_of(store))
+        same = upgraded(read_catalog_document(backend, old))
+        assert not write_catalog(backend, old.name, old.file, same, False, upgraded=upgraded)
+        assert store.info()["version"] == 8
 
 
 def test_a_new_edition_leaves_the_index_as_it_is(store, address, tmp_path, monkeypatch):
