@@ -62,6 +62,10 @@ def _explanation_lines(answer: dict[str, Any]) -> Iterator[Line]:
         yield "key", answer["key"]
     for name in answer["other_names"]:
         yield "other_name", name
+    for name in answer["hgvs"]:
+        yield "hgvs", name
+    if answer["parts"]:
+        yield "parts", some_of(answer["parts"], _NAMES_IN_A_LINE)
     for effect in answer["effects"]:
         yield "effect", _effect_text(effect, answer["mutation"])
     for spelling in answer["spellings"]:

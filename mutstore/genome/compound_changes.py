@@ -55,6 +55,10 @@ class ProteinOutcome(NamedTuple):
     stop_at: int = 0  # the 23 of fsTer23, if stated
 
     @property
+    def contig(self) -> str:
+        return self.protein.gene.contig
+
+    @property
     def parts(self) -> tuple[Part, ...]:
         """In a repeat, a frameshift is stored some codons before the one that HGVS names."""
         if self.outcome is Outcome.FRAMESHIFT:

@@ -63,23 +63,29 @@ class _Edit(NamedTuple):
 
 def hgvs_names(annotation: Annotation, mutations: Sequence[Mutation]) -> list[HgvsName]:
     """Names one allele, or several of one molecule together, in each gene that it lies in or upstream of."""
-    contig, edits = mutations[0].contig, _edits(annotation.reference, mutations)
-    low, high = min(edits[0].start, edits[0].stop), max(edits[-1].start, edits[-1].stop)
-    names = []
-    for gene in annotation.genes_around(contig, low, high, FURTHEST_UPSTREAM):
-        numbering, protein = GeneNumbering.of(annotation, gene), annotation.find(gene)
-        effect = _protein_effect(annotation, protein, numbering, edits) if protein else None
-        nucleotide = _nucleotide_name(annotation.reference, numbering, edits)
-        names.append(HgvsName(gene, nucleotide, effect.name if effect else ""))
-    return names
+    edits = _edits(annotation.reference, mutations)
+    return [_name(annotation, edits, gene) for gene in _genes_around(annotation, mutations[0].contig, edits)]
+
+
+def name_in_gene(annotation: Annotation, mutations: Sequence[Mutation], gene: str) -> HgvsName:
+    """As `hgvs_names` for one gene, wherever on its contig the mutations lie."""
+    if annotation.extent(gene).contig != mutations[0].contig:
+        raise ValueError(f"{gene} is not on {mutations[0].contig}")
+    return _name(annotation, _edits(annotation.reference, mutations), gene)
+
+
+def nucleotide_names(annotation: Annotation, mutation: Mutation) -> list[str]:
+    """The c. and n. names among its `hgvs_names`, each with its gene in front."""
+    edits = _edits(annotation.reference, [mutation])
+    return [
+        f"{gene}:{_nucleotide_name(annotation.reference, GeneNumbering.of(annotation, gene), edits)}"
+        for gene in _genes_around(annotation, mutation.contig, edits)
+    ]
 
 
 def nucleotide_hgvs(annotation: Annotation, mutation: Mutation, gene: str) -> str:
     """Such as c.-15C>T or n.1401A>G, wherever on the gene's contig the mutation lies."""
-    numbering = GeneNumbering.of(annotation, gene)
-    if numbering.extent.contig != mutation.contig:
-        raise ValueError(f"{gene} is not on {mutation.contig}")
-    return _nucleotide_name(annotation.reference, numbering, _edits(annotation.reference, [mutation]))
+    return name_in_gene(annotation, [mutation], gene).nucleotide
 
 
 def protein_hgvs(annotation: Annotation, change: AminoAcidChange) -> str:
@@ -95,10 +101,32 @@ def protein_hgvs(annotation: Annotation, change: AminoAcidChange) -> str:
     return _in_frame(annotation, protein, codon, old, new).name
 
 
+def residues_hgvs(annotation: Annotation, changes: Sequence[AminoAcidChange]) -> str:
+    """One name for the substitutions, deletions and insertions of neighbouring codons, which are given in order."""
+    protein, first, kind, _ = changes[0]
+    if len(changes) == 1:
+        return protein_hgvs(annotation, changes[0])
+    first += kind is MutationKind.INS
+    old = annotation.residues(protein)[first - 1 : changes[-1].codon]
+    return _in_frame(annotation, protein, first, old, "".join(change.residues for change in changes)).name
+
+
 def protein_effect(annotation: Annotation, mutation: Mutation, protein: Protein) -> ProteinEffect | None:
     """None if the mutation lies outside the coding sequence, or could."""
     numbering = GeneNumbering.of(annotation, protein.name)
     return _protein_effect(annotation, protein, numbering, _edits(annotation.reference, [mutation]))
+
+
+def _name(annotation: Annotation, edits: list[_Edit], gene: str) -> HgvsName:
+    numbering, protein = GeneNumbering.of(annotation, gene), annotation.find(gene)
+    effect = _protein_effect(annotation, protein, numbering, edits) if protein else None
+    nucleotide = _nucleotide_name(annotation.reference, numbering, edits)
+    return HgvsName(numbering.extent.name, nucleotide, effect.name if effect else "")
+
+
+def _genes_around(annotation: Annotation, contig: str, edits: list[_Edit]) -> list[str]:
+    low, high = min(edits[0].start, edits[0].stop), max(edits[-1].start, edits[-1].stop)
+    return annotation.genes_around(contig, low, high, FURTHEST_UPSTREAM)
 
 
 def _edits(reference: Reference, mutations: Sequence[Mutation]) -> list[_Edit]:

@@ -32,6 +32,7 @@ from mutstore.genome.protein_notation import (
 )
 
 _NAME = re.compile(rf"(?:(?i:aa|nt):)?(?P<gene>{GENE_NAME})(?::|_| +)(?P<level>[cnp])\.(?P<change>[^\s:]*)")
+_WITHOUT_GENE = re.compile(r"([cnp])\.[-*(A-Za-z]{0,4}[0-9][^\s:]*")
 _OF_BASES = re.compile(
     rf"(?P<first>{POSITION})(?:_(?P<last>{POSITION}))?(?:(?P<old>[ACGTU]*)(?:>(?P<new>[ACGTU]+)|(?P<same>=))"
     r"|(?P<kind>del|dup|inv)(?P<stated>[ACGTU]+|[0-9]{1,12})?|(?P<gap>del(?P<lost>[ACGTU]*))?ins(?P<inserted>[ACGTU]+))",
@@ -54,6 +55,8 @@ def parse_hgvs(annotation: Annotation, text: str) -> QueriedVariant | CompoundCh
     """None if the text has another form."""
     match = _NAME.fullmatch(text if text.isascii() else with_plain_primes(text))
     if not match:
+        if (bare := _WITHOUT_GENE.fullmatch(text)) and (annotation.non_coding if bare[1] == "n" else annotation.genes):
+            raise UsageError(f"{text} needs its gene in front, as in GENE:{text}")
         return None
     gene, level, change = match.groups()
     if annotation.reference.resolve(gene) and not annotation.has_gene(gene):

@@ -142,3 +142,47 @@ def test_a_codon_behind_a_frameshift_does_not_rule_out_a_name(store):
 def test_a_name_that_does_not_fit_is_refused(store, name, message):
     with pytest.raises(UsageError, match=message):
         store.frequency(name)
+
+
+def exported(store, sample, **options):
+    return [row["hgvs"] for row in store.export(where=f"sample={sample}", **options)]
+
+
+def test_export_names_bases_and_residues(store):
+    assert exported(store, "rna") == ["rrs:n.3A>G"]
+    assert exported(store, "slipped")[0].split() == ["abc:c.11delA", "rrs:n.-74delA"]
+    assert exported(store, "slipped", amino_acids=True) == ["abc:p.Lys4fs"]
+    assert exported(store, "delins", amino_acids=True) == ["abc:p.Gln7_Asp10delinsHis"] * 4
+    assert exported(store, "no_start", amino_acids=True) == ["abc:p.Met1?"]
+
+
+def test_every_exported_name_finds_its_sample(store):
+    for row in [*store.export(), *store.export(amino_acids=True)]:
+        for name in row["hgvs"].split():
+            assert row["sample"] in carriers(store, name), name
+
+
+def test_a_vcf_has_the_names_as_info(store, tmp_path):
+    store.export_vcf(tmp_path / "calls.vcf", where="sample=other_start")
+    info = (tmp_path / "calls.vcf").read_text().splitlines()[-1].split("\t")[7]
+    assert info == "HGVS=abc:c.1G>A,abc:p.Met1%3D,rrs:n.-84G>A"
+
+
+def test_explain_gives_and_takes_names(store):
+    assert store.explain("abc:c.52T>C")["hgvs"] == ["abc:c.52T>C", "abc:p.Ter18Glnext*?", "rrs:n.-33T>C"]
+    answer = store.explain("abc:N12D")
+    assert (answer["hgvs"], answer["spellings"][0]["hgvs"]) == (["abc:p.Asn12Asp"], "abc:c.34A>G")
+    assert store.explain("abc:p.Lys4del")["parts"] == ["abc:K2-"]
+    assert store.explain("abc:c.34_35delinsGT")["hgvs"][:2] == ["abc:c.34_35delAAinsGT", "abc:p.Asn12Val"]
+    assert "lies in rrs, which makes no protein" in store.explain("rrs:n.3A>G")["notes"][0]
+
+
+def test_a_trajectory_follows_the_alleles_behind_a_name(store):
+    table = store.trajectory("abc:p.Lys4fs")
+    assert [row["sample"] for row in table if row["status"] == "present"] == ["slipped"]
+    assert "abc:p.Lys4fs is followed as del_" in table.notes[0]
+    assert not store.trajectory("abc:p.Lys2fs")
+
+
+def test_info_lists_non_coding_genes(store):
+    assert store.info()["non_coding_genes"] == {"rrs": len(RNA)}

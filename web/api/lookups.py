@@ -135,7 +135,7 @@ _SAMPLE = _schema(
 _EXPLANATION = _schema(
     "Explanation",
     **{key: fields.String(allow_none=True) for key in ("mutation", "key", "command")},
-    **{key: fields.List(fields.String()) for key in ("other_names", "notes")},
+    **{key: fields.List(fields.String()) for key in ("other_names", "hgvs", "parts", "notes")},
     **{key: _objects() for key in ("effects", "spellings", "codons")},
 )
 _FIELD = _schema(

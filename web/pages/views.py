@@ -24,6 +24,7 @@ from mutstore.web.pages.context import page_snapshot, store_info, url_period, ur
 from mutstore.web.pages.filter_bar import filters, here, link
 from mutstore.web.pages.mutation_box import mutation_box
 from mutstore.web.queries.sample_parts import share_read
+from mutstore.web.queries.typed_names import hgvs_of
 from mutstore.wording import for_reader
 
 _SIDES = options.side_options("a") | options.side_options("b")
@@ -42,7 +43,8 @@ def frequency() -> str:
     by = None if request.args.get("by") == "all" else url_period()
     box = mutation_box(page_snapshot())
     arguments = {"mutation": box.names, "by": by, "group_by": request.args.get("group_by") or None}
-    return render_template("frequency.html", arguments=arguments, box=box, scope=url_scope())
+    hgvs = {name: names for name in box.names if (names := hgvs_of(page_snapshot(), name))}
+    return render_template("frequency.html", arguments=arguments, box=box, hgvs=hgvs, scope=url_scope())
 
 
 @pages.get("/rising")

@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 from mutstore.errors import UsageError
 from mutstore.genome.annotation import Annotation, Protein
+from mutstore.genome.hgvs_notation import parse_hgvs
 from mutstore.genome.mutation import Mutation
 from mutstore.genome.notation import SiteState, deleted_span
 from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant, in_single_letters, level_prefix
+from mutstore.query.analyses.hgvs_columns import names_of
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import counts_of
 from mutstore.query.language.combinations import Combination, variant_or_combination
@@ -80,6 +82,12 @@ def checked_name(snapshot: Snapshot, text: str) -> str:
         return variant_name(snapshot, variant)
     variant.carrier_status(every_sample(snapshot))
     return variant.name
+
+
+def hgvs_of(snapshot: Snapshot, name: str) -> list[str]:
+    """What HGVS calls an exact name. A combination has no such name."""
+    variant = variant_or_combination(snapshot, name)
+    return [] if isinstance(variant, Combination) else names_of(snapshot.annotation, variant)
 
 
 def unambiguous_name(snapshot: Snapshot, name: str) -> str:
@@ -150,6 +158,9 @@ def _candidates(snapshot: Snapshot, term: str) -> list[_Candidate]:
     reference = snapshot.reference
     if len(term) > _LONGEST_TERM or level_prefix(annotation, term):
         return []
+    with suppress(UsageError):
+        if parse_hgvs(annotation, term):  # it names its gene and its level, so it has one meaning
+            return []
     place, change = _place_and_change(annotation, term)
     if not change or (":" in change and not _insertion("", change)):  # such as an unknown gene's
         return []

@@ -11,18 +11,30 @@ from mutstore.genome.annotation import BASES, Annotation
 from mutstore.genome.calls import reaches
 from mutstore.genome.coding_indels import indel_effects
 from mutstore.genome.codons import ContigSample
-from mutstore.genome.consequences import CodonSite, consequences, deletion_notes, nucleotide_causes, numberings
+from mutstore.genome.compound_changes import CompoundChange, ProteinOutcome
+from mutstore.genome.consequences import (
+    CodonSite,
+    Consequence,
+    consequences,
+    deletion_notes,
+    nucleotide_causes,
+    numberings,
+)
+from mutstore.genome.hgvs_names import name_in_gene
 from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.normalise import left_aligned, placements
 from mutstore.genome.notation import NucleotideSite, SiteState
 from mutstore.genome.protein_notation import AminoAcidChange, printed_name
+from mutstore.query.analyses.hgvs_columns import names_of, names_of_bases
 from mutstore.query.chosen_samples import select_names, selected_records
 from mutstore.query.classify import CarrierRule
+from mutstore.query.cohort import Cohort
+from mutstore.query.language.hgvs_terms import alleles_behind
 from mutstore.query.notes import n_samples
 from mutstore.query.selection import Selection
 from mutstore.query.sources.proteins import SampleCodon, SampleProteins
 from mutstore.query.threshold import threshold_of
-from mutstore.query.variants import residue_placements, stored_form, variant_named
+from mutstore.query.variants import change_named, residue_placements, stored_form
 from mutstore.store.snapshot import Snapshot
 
 DELETED, REMADE = "---", "indel"  # what stands for a codon that an indel removed, or spelled anew
@@ -128,8 +140,10 @@ Entry = dict[str, Any]
 
 def explain(snapshot: Snapshot, text: str, selection: Selection, progress: Progress) -> Entry:
     annotation = snapshot.annotation
-    variant = variant_named(snapshot, text)
-    if isinstance(variant, AminoAcidChange):
+    variant = change_named(snapshot, text)
+    if isinstance(variant, CompoundChange):
+        contig, (answer, places, notes) = variant.contig, _of_compound(snapshot, variant, selection)
+    elif isinstance(variant, AminoAcidChange):
         contig, (answer, places, notes) = variant.protein.gene.contig, _of_amino_acid(annotation, variant)
     else:
         contig, (answer, places, notes) = variant.contig, _of_nucleotides(annotation, variant)
@@ -139,7 +153,43 @@ def explain(snapshot: Snapshot, text: str, selection: Selection, progress: Progr
     seen, of_samples = seen_codons(snapshot, selection, sites, progress)
     codons = [_codon(annotation, tally) for tally in seen]
     notes += [note for tally in seen for note in _pooled_notes(annotation, tally)]
-    return answer | {"codons": codons, "version": snapshot.version, "notes": notes + of_samples}
+    names = {"hgvs": [] if isinstance(variant, CompoundChange) else names_of(annotation, variant), "parts": []}
+    last = {"codons": codons, "version": snapshot.version, "notes": notes + of_samples}
+    return answer | last | {field: answer.get(field, value) for field, value in names.items()}
+
+
+def _of_compound(
+    snapshot: Snapshot, change: CompoundChange, selection: Selection
+) -> tuple[Entry, list[int], list[str]]:
+    """`parts` are the alleles by which the store's samples have it, or else those by which they would."""
+    annotation, notes = snapshot.annotation, []
+    parts = alleles_behind(Cohort(snapshot, selection), change)
+    if not parts:
+        notes.append(f"No stored allele is {change.name}.")
+    answer: Entry = {"mutation": change.name, "key": None, "other_names": [], "effects": [], "spellings": []}
+    answer["parts"] = [printed_name(annotation, part) for part in parts or change.parts]
+    answer["hgvs"] = [change.name]
+    if isinstance(change, ProteinOutcome):
+        return answer, [annotation.place(change.protein, change.codon)], notes
+    if change.protein:
+        return answer, list(range(change.start, change.stop + 1)), notes
+    mutations = [part for part in change.parts if isinstance(part, Mutation)]
+    answer["hgvs"] = names_of_bases(annotation, mutations)
+    answer["effects"] = [_effect(annotation, change.name, each) for each in consequences(annotation, mutations)]
+    is_coding = change.contig in annotation.contigs
+    places = annotation.proteome(change.contig).places_of(change.start, change.stop) if is_coding else []
+    return answer, _without_twins(annotation, change.contig, set(places)), notes
+
+
+def _effect(annotation: Annotation, mutation: str, consequence: Consequence) -> Entry:
+    return {
+        "mutation": mutation,
+        "protein": consequence.protein.name,
+        "gene": consequence.protein.gene.name,
+        "effect": consequence.effect(annotation),
+        "changes": [change.name(annotation) for change in consequence.changes],
+        "unread_codons": [list(stretch) for stretch in consequence.unread],
+    }
 
 
 def _of_nucleotides(annotation: Annotation, variant: Mutation | NucleotideSite) -> tuple[Entry, list[int], list[str]]:
@@ -156,22 +206,14 @@ def _of_nucleotides(annotation: Annotation, variant: Mutation | NucleotideSite) 
     if len(others) > MOST_SPELLINGS:
         notes.append(f"Only the first {MOST_SPELLINGS} of its {len(others):,} other placements are listed.")
     outcomes = [(mutation, each) for mutation in mutations for each in consequences(annotation, [mutation])]
-    effects = [
-        {
-            "mutation": printed_name(annotation, mutation),
-            "protein": each.protein.name,
-            "gene": each.protein.gene.name,
-            "effect": each.effect(annotation),
-            "changes": [change.name(annotation) for change in each.changes],
-            "unread_codons": [list(stretch) for stretch in each.unread],
-        }
-        for mutation, each in outcomes
-    ]
+    effects = [_effect(annotation, printed_name(annotation, mutation), each) for mutation, each in outcomes]
     places = {annotation.place(c.protein, c.codon) for _, each in outcomes for c in each.changes if c.codon}
     if not places and contig in annotation.contigs:
         places.update(annotation.proteome(contig).places_of(position, stop))
     if not places and not effects:
-        notes.append(f"{printed_name(annotation, variant)} lies in no gene.")
+        rnas = [gene for gene in annotation.genes_around(contig, position, stop, 0) if not annotation.find(gene)]
+        where = f"in {rnas[0]}, which makes no protein" if rnas else "in no gene"
+        notes.append(f"{printed_name(annotation, variant)} lies {where}.")
     names = {"mutation": printed_name(annotation, variant), "key": key, "other_names": others[:MOST_SPELLINGS]}
     return names | {"effects": effects, "spellings": []}, _without_twins(annotation, contig, places), notes
 
@@ -192,7 +234,9 @@ def _of_amino_acid(annotation: Annotation, change: AminoAcidChange) -> tuple[Ent
         caused = (each for consequence in consequences(annotation, mutations) for each in consequence.changes)
         also = [other for each in caused if (other := each.name(annotation)) not in names]
         nucleotides = [printed_name(annotation, mutation) for mutation in mutations]
-        listed.append({"bases": bases, "nucleotides": nucleotides, "also": also})
+        in_gene = name_in_gene(annotation, mutations, change.protein.gene.name)
+        hgvs = f"{in_gene.gene}:{in_gene.nucleotide}"
+        listed.append({"bases": bases, "nucleotides": nucleotides, "also": also, "hgvs": hgvs})
     answer = {
         "mutation": name,
         "key": change.key(annotation) if isinstance(change.kind, MutationKind) else None,

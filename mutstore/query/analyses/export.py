@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import TextIO
 
 import numpy as np
@@ -10,30 +10,39 @@ import numpy as np
 from mutstore.errors import MutstoreError
 from mutstore.formats.table import Row, Table
 from mutstore.formats.vcf.writing import record_line, sample_cell, vcf_alleles, write_header
+from mutstore.genome.hgvs_names import nucleotide_names
 from mutstore.genome.mutation import Mutation
 from mutstore.genome.normalise import left_aligned
 from mutstore.genome.pieces import Layer, unpack_sequence
 from mutstore.genome.reference import Reference, region_of
-from mutstore.query.analyses.samples import CALL_COLUMNS, RESIDUE_COLUMNS, call_rows, changes_in, residue_rows
+from mutstore.query.analyses.hgvs_columns import names_of_bases, names_of_residues
+from mutstore.query.analyses.samples import CALL_COLUMNS, RESIDUE_COLUMNS, calls_with_rows, changes_in, rows_of_residues
 from mutstore.query.chosen_samples import select_names
 from mutstore.query.notes import n_samples
 from mutstore.query.selection import Selection
 from mutstore.query.sources.min_depth import ReadIntervals, apply_min_depth
+from mutstore.query.sources.proteins import SampleProteins
 from mutstore.query.threshold import InputCounts, explicit_threshold, threshold_notes, threshold_of
 from mutstore.store.pieces import read_piece
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
+_CACHED_NAMES = 1 << 17
+
 
 def export_calls(snapshot: Snapshot, selection: Selection) -> Table:
     chosen, threshold = select_names(snapshot, selection), explicit_threshold(snapshot, selection)
 
+    @lru_cache(maxsize=_CACHED_NAMES)
+    def hgvs(mutation: Mutation) -> str | None:
+        return " ".join(nucleotide_names(snapshot.annotation, mutation)) or None
+
     def rows() -> Iterator[Row]:
         for record in snapshot.records(chosen.names):
             sample = record.name, str(record.date) or None
-            yield from ((*sample, *call) for call in call_rows(snapshot, record, threshold))
+            yield from ((*sample, *row, hgvs(call)) for call, row in calls_with_rows(snapshot, record, threshold))
 
-    return Table({"sample": str, "date": str, **CALL_COLUMNS}, rows, chosen.notes(), snapshot.version)
+    return Table({"sample": str, "date": str, **CALL_COLUMNS, "hgvs": str}, rows, chosen.notes(), snapshot.version)
 
 
 def export_residues(snapshot: Snapshot, selection: Selection) -> Table:
@@ -42,9 +51,14 @@ def export_residues(snapshot: Snapshot, selection: Selection) -> Table:
     def rows() -> Iterator[Row]:
         for record in snapshot.records(chosen.names):
             sample = record.name, str(record.date) or None
-            yield from ((*sample, *change) for change in residue_rows(snapshot, record, threshold))
+            proteins = SampleProteins(snapshot, record, threshold)
+            for contig in snapshot.annotation.contigs:
+                calls = list(proteins.changes(contig))
+                names = names_of_residues(snapshot.annotation, proteins, calls)
+                for row, hgvs in zip(rows_of_residues(snapshot, record, contig, calls), names, strict=True):
+                    yield *sample, *row, hgvs
 
-    return Table({"sample": str, "date": str, **RESIDUE_COLUMNS}, rows, chosen.notes(), snapshot.version)
+    return Table({"sample": str, "date": str, **RESIDUE_COLUMNS, "hgvs": str}, rows, chosen.notes(), snapshot.version)
 
 
 def export_fasta(snapshot: Snapshot, selection: Selection, out: TextIO) -> list[str]:
@@ -69,6 +83,9 @@ def export_fasta(snapshot: Snapshot, selection: Selection, out: TextIO) -> list[
 _GENOTYPE = """\
 ##FORMAT=<ID=GT,Number=1,Type=String,Description="1 for a carrier, 0 for a sample read here that is not, . if unread">
 """
+_HGVS = """\
+##INFO=<ID=HGVS,Number=.,Type=String,Description="Names of the allele by itself in each gene; %3D is an equals sign">
+"""
 
 
 def export_vcf(snapshot: Snapshot, selection: Selection, out: TextIO) -> list[str]:
@@ -76,7 +93,7 @@ def export_vcf(snapshot: Snapshot, selection: Selection, out: TextIO) -> list[st
     reference, chosen = snapshot.reference, select_names(snapshot, selection)
     records = list(snapshot.records(chosen.names))
     selection.check_stored_fraction(max((record.min_fraction for record in records), default=0))
-    write_header(reference, chosen.names, _GENOTYPE, out)
+    write_header(reference, chosen.names, (_HGVS if snapshot.annotation.genes else "") + _GENOTYPE, out)
     for contig, region in regions_read(reference, records):
         out.writelines(_lines(snapshot, selection, records, contig, region))
     notes = threshold_notes(threshold_of(snapshot, selection), reduce(InputCounts.adding, records, InputCounts()))
@@ -115,4 +132,5 @@ def _lines(
         cells[too_shallow.get(mutation, [])] = "."
         for index, (fraction, depth) in holders[mutation].items():
             cells[index] = sample_cell(f"{rule.counts(fraction):d}", [fraction or None], depth)
-        yield record_line(contig, position, ref, alt, ".", cells)
+        names = ",".join(names_of_bases(snapshot.annotation, [mutation])).replace("=", "%3D")
+        yield record_line(contig, position, ref, alt, f"HGVS={names}" if names else ".", cells)

@@ -10,7 +10,7 @@ from mutstore.formats.table import Row, Table
 from mutstore.genome import intervals
 from mutstore.genome.calls import NO_DEPTH, Call
 from mutstore.genome.dates import UNDATED, Precision
-from mutstore.genome.mutation import MutationKind
+from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.part import SamplePart
 from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.genome.reference import Reference
@@ -138,26 +138,33 @@ def changes_in(reference: Reference, part: SamplePart) -> Iterator[Call]:
 
 
 def call_rows(snapshot: Snapshot, record: SampleRecord, threshold: DepthThreshold | None = None) -> Iterator[Row]:
+    return (row for _, row in calls_with_rows(snapshot, record, threshold))
+
+
+def calls_with_rows(
+    snapshot: Snapshot, record: SampleRecord, threshold: DepthThreshold | None
+) -> Iterator[tuple[Mutation, Row]]:
     for part, _ in apply_min_depth(snapshot, record, threshold):
         strands = ContigStrands(snapshot, record, part.contig, part.region)
         for mutation, fraction, depth in changes_in(snapshot.reference, part):
             names = variant_name(snapshot, mutation), mutation.key(snapshot.reference)
-            yield *names, fraction, None if depth == NO_DEPTH else depth, *strands.of_call(mutation)
+            yield mutation, (*names, fraction, None if depth == NO_DEPTH else depth, *strands.of_call(mutation))
 
 
 def residue_rows(snapshot: Snapshot, record: SampleRecord, threshold: DepthThreshold | None = None) -> Iterator[Row]:
-    annotation, proteins = snapshot.annotation, SampleProteins(snapshot, record, threshold)
-    for contig in annotation.contigs:
-        strands = ContigStrands(snapshot, record, contig)
-        for call in proteins.changes(contig):
-            change, depth = (
-                AminoAcidChange.at(annotation, call.mutation),
-                None if call.depth == NO_DEPTH else call.depth,
-            )
-            others = filter(None, map(change.in_protein, annotation.peptides))
-            peptide = " ".join(other.name(annotation) for other in others) or None
-            names = change.name(annotation), change.key(annotation)
-            yield *names, call.fraction, depth, peptide, *strands.of_residue(call)
+    proteins = SampleProteins(snapshot, record, threshold)
+    for contig in snapshot.annotation.contigs:
+        yield from rows_of_residues(snapshot, record, contig, proteins.changes(contig))
+
+
+def rows_of_residues(snapshot: Snapshot, record: SampleRecord, contig: str, calls: Iterable[Call]) -> Iterator[Row]:
+    annotation, strands = snapshot.annotation, ContigStrands(snapshot, record, contig)
+    for call in calls:
+        change, depth = AminoAcidChange.at(annotation, call.mutation), None if call.depth == NO_DEPTH else call.depth
+        others = filter(None, map(change.in_protein, annotation.peptides))
+        peptide = " ".join(other.name(annotation) for other in others) or None
+        names = change.name(annotation), change.key(annotation)
+        yield *names, call.fraction, depth, peptide, *strands.of_residue(call)
 
 
 def unread_stretches(snapshot: Snapshot, record: SampleRecord) -> dict[str, intervals.Intervals]:

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.engine.progress import Progress
-from mutstore.errors import UsageError
+from mutstore.errors import UsageError, some_of
 from mutstore.formats.table import Row, Table
 from mutstore.genome import intervals
 from mutstore.genome.calls import NO_DEPTH, Call, Calls
+from mutstore.genome.compound_changes import CompoundChange, Replacement
 from mutstore.genome.consequences import deletion_notes
 from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.intervals import Intervals
@@ -25,7 +26,9 @@ from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant
 from mutstore.query.analyses.cell_tables import group_columns
 from mutstore.query.chosen_samples import select_among, selected_records
 from mutstore.query.classify import AlleleEvidence, CarrierRule, Presence, presence, reference_evidence
+from mutstore.query.cohort import Cohort
 from mutstore.query.counting import AlleleScope
+from mutstore.query.language.hgvs_terms import alleles_behind
 from mutstore.query.notes import n_samples
 from mutstore.query.ordering import natural_key, order_by_field, value_ranks
 from mutstore.query.selection import Selection
@@ -34,7 +37,7 @@ from mutstore.query.sources.proteins import SampleProteins
 from mutstore.query.sources.stored_depth import SampleDepth, has_stored_depth
 from mutstore.query.sources.strands import STRAND_COLUMNS, UNKNOWN, ContigStrands
 from mutstore.query.threshold import DepthThreshold, threshold_of
-from mutstore.query.variants import residue_placements, stored_form, variant_name, variant_named
+from mutstore.query.variants import change_named, residue_placements, stored_form, variant_name
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
@@ -244,7 +247,7 @@ class TrajectoryQuestion:
     any_fraction: bool  # follow whatever was stored; the selection's fraction is then only for its `where`
 
     def answer(self, snapshot: Snapshot, progress: Progress) -> Trajectory:
-        named = self._named(snapshot)
+        named, notes = self._named(snapshot)
         chosen = select_among(snapshot, self.selection, self.names)
         if len(chosen.names) > MOST_SAMPLES:
             raise UsageError(
@@ -252,7 +255,6 @@ class TrajectoryQuestion:
                 """Choose one patient's or site's with `where=`, or use: `db.frequency(by="month")`"""
             )
         fields, points = [], []
-        notes: list[str] = []
         records = selected_records(
             snapshot, chosen, self.selection, notes, progress, "Ordering samples", any_fraction=self.any_fraction
         )
@@ -263,8 +265,8 @@ class TrajectoryQuestion:
         notes += of_order + deletion_notes(snapshot.annotation, named)
         names = [point.sample for point in points]
         _check_size(len(named), len(names))
-        variants = named or self._occurring(snapshot, names, progress)
-        if names and not variants:
+        variants = named if self.texts else self._occurring(snapshot, names, progress)
+        if names and not variants and not self.texts:
             notes.append("No mutation occurs there in these samples.")
         cells, columns = (
             np.zeros((len(variants), len(names)), CELL),
@@ -277,14 +279,36 @@ class TrajectoryQuestion:
         mutations = [variant_name(snapshot, variant) for variant in variants]
         return Trajectory(mutations, points, field, cells, notes, snapshot.version)
 
-    def _named(self, snapshot: Snapshot) -> list[QueriedVariant]:
+    def _named(self, snapshot: Snapshot) -> tuple[list[QueriedVariant], list[str]]:
+        """The variants, and notes."""
         if sum(map(bool, (self.texts, self.scope.region, self.scope.protein))) > 1:
             raise UsageError("give only one of mutations by name, `region=` and `gene=`")
-        variants = {variant_named(snapshot, text): text for text in self.texts}
+        variants: dict[QueriedVariant, str] = {}
+        notes = []
+        for text in self.texts:
+            change = change_named(snapshot, text)
+            if not isinstance(change, CompoundChange):
+                variants[change] = text
+                continue
+            alleles = self._alleles_behind(snapshot, change)
+            variants |= dict.fromkeys(alleles, text)
+            listed = some_of([variant_name(snapshot, allele) for allele in alleles])
+            notes.append(
+                f"{change.name} is followed as {listed}." if alleles else f"No stored allele is {change.name}."
+            )
         for variant, text in variants.items():
             if self.scope.amino_acids and not isinstance(variant, AminoAcidChange):
                 raise UsageError(f"{text} is not an amino-acid change. For those it gives: mutstore explain {text}")
-        return list(variants)
+        return list(variants), notes
+
+    def _alleles_behind(self, snapshot: Snapshot, change: CompoundChange) -> Sequence[QueriedVariant]:
+        alleles = alleles_behind(Cohort(snapshot, self.selection).as_stored(), change)
+        if isinstance(change, Replacement):
+            return alleles or change.parts
+        if self.scope.amino_acids:
+            return [allele for allele in alleles if isinstance(allele, AminoAcidChange)]
+        # A stored frameshift would repeat its indel, and add other indels of that codon.
+        return [allele for allele in alleles if allele.kind is not MutationKind.FS]
 
     def _occurring(self, snapshot: Snapshot, names: Sequence[str], progress: Progress) -> list[QueriedVariant]:
         """What some sample carries, in the order of the genome."""
