@@ -113,8 +113,8 @@ def test_show_info_and_export(folder):
     info = {row["field"]: row["value"] for row in parsed(run("info", cwd=folder).stdout)}
     assert (info["samples"], info["first_date"], info["last_date"], info["version"]) == ("3", "2021-03", "2021-05", "1")
     assert run("export", cwd=folder).stdout == (
-        "sample\tdate\tmutation\tkey\tfraction\tdepth\tforward_reads\treverse_reads\n"
-        f"a\t2021-03-15\t{RISING}\t100-MUT-{RISING[-1]}\t1.0\t\t\t\n"
+        "sample\tdate\tmutation\tkey\tfraction\tdepth\tforward_reads\treverse_reads\thgvs\n"
+        f"a\t2021-03-15\t{RISING}\t100-MUT-{RISING[-1]}\t1.0\t\t\t\t\n"
     )
     assert (
         run("export", "--format", "fasta", "--from", "2021-03-02", "--to", "2021-04", cwd=folder).stdout

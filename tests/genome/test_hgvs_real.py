@@ -87,7 +87,7 @@ def test_names_agree_with_tb_profilers(annotation):
     # Where no name at all agrees, TB-Profiler's annotation begins the gene elsewhere.
     renumbered = {gene: own.total() for gene, own in by_gene.items() if own.total() > 10 and not own[EQUAL]}
     counts = reported(sum((own for gene, own in by_gene.items() if gene not in renumbered), Counter()))
-    assert (renumbered, counts.total()) == ({"alr": 111}, 12_801 - 111)
+    assert (renumbered, counts.total()) == ({"alr": 109}, 12_801 - 109)
     assert counts[EQUAL] >= 0.99 * counts.total()
     assert counts[EQUAL] + counts[SAME] >= 0.995 * counts.total()
 

@@ -58,10 +58,10 @@ def store(new_address, tmp_path):
         yield opened
 
 
-def test_each_listing_has_them_last(store):
+def test_each_listing_has_them(store):
     for amino_acids, part, expected in ((False, "mutations", OF_BASES), (True, "amino_acids", OF_RESIDUES)):
         for rows in (store.export(amino_acids=amino_acids), store.trajectory(amino_acids=amino_acids)):
-            assert list(rows.columns)[-2:] == ["forward_reads", "reverse_reads"]
+            assert [name for name in rows.columns if name != "hgvs"][-2:] == ["forward_reads", "reverse_reads"]
             assert strands(rows) == expected
         assert (
             strands(store.show("s")[part]) == strands(store.export(amino_acids=amino_acids, min_depth=20)) == expected

@@ -144,6 +144,8 @@ def test_the_other_pages_read_a_typed_name_alike(sars):
         ("del_69-70", ["S:H69- & S:V70-"]),
         ("501Y", ["S:N501Y"]),  # not an uncertain base
         ("S p.Asp614Gly", ["S:D614G"]),
+        ("S:c.1841A>G", ["A23403G"]),
+        ("S_p.His69_Val70del", ["S:p.His69_Val70del"]),
         ("T265I", ["ORF1ab:T265I"]),  # ORF1a has the same codon
         ("C241T", ["C241T"]),
         ("nt:614G", ["614."]),
@@ -155,6 +157,11 @@ def test_spellings(sars, typed, names):
     sars.open("/samples", typed=typed)
     assert sars.parameters().get("mutation") == names
     assert sars.page.locator("#samples").count() == bool(names)
+
+
+def test_the_hgvs_names_of_a_mutation_are_shown(sars):
+    sars.open("/frequency", mutation="A23403G")
+    expect(sars.page.locator("#hgvs")).to_contain_text("A23403G is S:c.1841A>G, S:p.Asp614Gly")
 
 
 def test_one_bad_name_does_not_fail_the_others(sars):
