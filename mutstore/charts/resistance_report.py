@@ -71,7 +71,8 @@ It does not predict the response to a drug.</p>
 <li>A site is read from depth {{ min_depth }}, where samples have depths.</ul>
 {% for part in parts %}
 <h2>{{ part.catalog.name }}</h2>
-<p>{% if part.rules.edition %}{{ part.rules.edition }}. {% endif %}From {{ part.catalog.file }}, added on {{ part.catalog.added }}.</p>
+<p>{% if part.rules.edition %}{{ part.rules.edition }}. {% endif %}
+From {{ part.catalog.file }}, added on {{ part.catalog.added }}.</p>
 {{ summary(part.overall, false) }}
 {% for svg in part.charts %}<figure>{{ svg|safe }}</figure>{% endfor %}
 {% if by or fields %}<details><summary>By {{ ([by] + fields)|select|join(" and ") }}</summary>

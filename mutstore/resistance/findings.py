@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from mutstore.genome.annotation import Protein
 from mutstore.genome.codons import MAJORITY
-from mutstore.genome.hgvs_names import protein_hgvs
+from mutstore.genome.compound_changes import CompoundChange
+from mutstore.genome.hgvs_names import nucleotide_hgvs, protein_hgvs, residues_hgvs
 from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.notation import SiteState
-from mutstore.genome.protein_notation import AminoAcidChange, printed_name
+from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant, printed_name
 from mutstore.query.classify import AlleleEvidence
 from mutstore.query.evidence import AlleleCalls, evidence_of
 from mutstore.query.language.gene_effects import Cause, Effect, GeneEffect, causes_of, effect_name
@@ -66,6 +67,10 @@ class Findings:
         self.samples, self.kind, self._annotation = samples, fitted.catalog.kind, samples.snapshot.annotation
         self._window = 0 if self.kind is CatalogKind.WHO else indel_window
         self.meanings = fitted.meanings
+        genes = {gene.name for drug in fitted.drugs for gene in drug.candidate_genes}
+        self._spelled_as = {
+            self._annotation.extent(gene).name: gene for gene in genes if self._annotation.has_gene(gene)
+        }
         self._unread: dict[Site, Members] = {}
         self.deletions: dict[Site, list[Cause]] = {}  # that take each site away
         self._calls: dict[AminoAcidChange, AlleleCalls] = {}  # in each gene's own numbering, as is all below
@@ -94,22 +99,39 @@ class Findings:
             joined(members for residue, members in allowed.items() if residue not in residues),
         )
 
-    def holders_of(self, cause: Cause, name: str = "", numbered_as: Protein | None = None) -> Holders:
+    def holders_of(self, cause: Cause, gene: str, name: str = "") -> Holders:
+        """Without a `name`, it is named in the gene or peptide that the catalogue calls `gene`."""
         allele, (members, fractions, _) = cause
-        if isinstance(allele, GeneEffect):
-            rivals = Site(allele.protein.gene.name, 0, allele), None
-            return Holders(allele, effect_name(self._annotation, allele), members, fractions, rivals)
+        name = name or self._name(allele, gene)
         if not isinstance(allele, AminoAcidChange):
-            name = name or printed_name(self._annotation, allele)
-            return Holders(allele, name, members, fractions, (Site(allele.contig, 0, allele), None))
-        if not name and self.kind is CatalogKind.WHO:
-            name = f"{allele.protein.name}:{protein_hgvs(self._annotation, allele)}"
-        name = name or ((numbered_as and allele.in_protein(numbered_as)) or allele).name(self._annotation)
+            place = allele.protein.gene.name if isinstance(allele, GeneEffect) else allele.contig
+            return Holders(allele, name, members, fractions, (Site(place, 0, allele), None))
         allele = self.in_gene(allele)
-        site = self._placements.get(allele, [_site(allele)])[0]
         assert isinstance(allele.kind, MutationKind)
         kind = MutationKind.MUT if allele.kind is MutationKind.DEL else allele.kind
-        return Holders(allele, name, members, fractions, (site, kind))
+        return Holders(allele, name, members, fractions, (self._placements.get(allele, [_site(allele)])[0], kind))
+
+    def deletion_name(self, protein: Protein, first: int, last: int) -> str:
+        deleted = [AminoAcidChange(protein, codon, MutationKind.DEL) for codon in range(first, last + 1)]
+        if len(deleted) == 1:
+            return self._name(deleted[0], protein.name)
+        return f"{self._spelled_as.get(protein.name, protein.name)}:{residues_hgvs(self._annotation, deleted)}"
+
+    def _name(self, allele: QueriedVariant | GeneEffect, gene: str) -> str:
+        annotation = self._annotation
+        if isinstance(allele, AminoAcidChange):
+            allele = allele.in_protein(annotation.find(gene) or allele.protein) or allele
+        if self.kind is not CatalogKind.WHO or not annotation.has_gene(gene):
+            return (
+                effect_name(annotation, allele) if isinstance(allele, GeneEffect) else printed_name(annotation, allele)
+            )
+        gene = self._spelled_as.get(annotation.extent(gene).name, gene)
+        if isinstance(allele, GeneEffect):
+            return f"{gene}:{allele.effect}"
+        if isinstance(allele, AminoAcidChange):
+            return f"{gene}:{protein_hgvs(annotation, allele)}"
+        assert isinstance(allele, Mutation)
+        return f"{gene}:{nucleotide_hgvs(annotation, allele, gene)}"
 
     def _finding(self, term: str) -> Finding:
         meaning = self.meanings.get(term)
@@ -134,10 +156,9 @@ class Findings:
     def _of_change(self, term: str, listed: AminoAcidChange) -> Finding:
         change = self.in_gene(listed)
         matches = [match for match in self._matches(change) if match in self._calls]
+        name = term if _HGVS.search(term) else ""
         holders = [
-            self.holders_of(
-                Cause(match, self._calls[match]), term if match == change and _HGVS.search(term) else "", listed.protein
-            )
+            self.holders_of(Cause(match, self._calls[match]), listed.protein.name, name if match == change else "")
             for match in matches
         ]
         return Finding(holders, _sites(change), joined(self._calls[match].unsure for match in matches))
@@ -151,7 +172,7 @@ class Findings:
             sites = [Site(protein.gene.name, _WHOLE_GENE, (first, last))]
             before = self._annotation.place(protein, 0) - protein.offset
             self._unread[sites[0]] = self._stretches(protein.gene.name).at(before + first, before + last)
-        holders = [self.holders_of(cause) for cause in causes]
+        holders = [self.holders_of(cause, protein.name) for cause in causes]
         return Finding(holders, sites, joined(cause.calls.unsure for cause in causes))
 
     def _of_any_other(self, term: str, meaning: ResolvedTerm) -> Finding:
@@ -164,7 +185,9 @@ class Findings:
             evidence = evidence_for(samples, meaning)
         protein = self._annotation.find(gene)
         is_base = isinstance(meaning, Mutation) and meaning.kind is MutationKind.MUT
-        site = Site(protein.gene.name if protein else gene, 0, meaning[:2] if is_base else meaning)
+        parts = meaning.parts if isinstance(meaning, CompoundChange) else ()
+        codon = max((self.in_gene(part).codon for part in parts if isinstance(part, AminoAcidChange)), default=0)
+        site = Site(protein.gene.name if protein else gene, codon, meaning[:2] if is_base else meaning)
         unread = np.flatnonzero(~evidence.read & (evidence.fraction == 0))
         self._unread[site] = np.union1d(self._unread.get(site, NOBODY), unread)
         if isinstance(meaning, Mutation):

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import groupby
 
 import numpy as np
 
 from mutstore.errors import UsageError
+from mutstore.genome.annotation import Protein
 from mutstore.genome.compound_changes import CompoundChange
-from mutstore.genome.hgvs_names import nucleotide_hgvs
 from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.query.language.gene_effects import Cause, Effect, GeneEffect, loss_of_function
@@ -40,6 +41,7 @@ class UncertainChanges:
         self._everyone = np.arange(len(findings.samples))
         self._holders_of = cache(self._holders)
         self._parts = cache(self._stored_parts)
+        self._taken_by = cache(self._residues_taken_by)
         self._losses = cache(self._losses_in)
         self._changes = cache(self._changes_in)
 
@@ -54,14 +56,7 @@ class UncertainChanges:
 
     def of(self, drug: Drug, sites: Sequence[Site], found: Sequence[MutationHolders]) -> list[MutationHolders]:
         """Losses that take the drug's sites away, and any change in its candidate genes that may matter."""
-        candidates = [holders for gene in drug.candidate_genes for holders in self._changes(gene)]
-        for gene in dict.fromkeys(site.gene for site in sites):
-            candidates += self._losses(gene)
-        deletions = (cause for site in sites for cause in self._findings.deletions.get(site, ()))
-        distinct: dict[object, Holders] = {}
-        for holders in [*candidates, *map(self._findings.holders_of, deletions)]:
-            distinct.setdefault(holders.allele, holders)
-        candidates = list(distinct.values())
+        candidates = self._candidates(drug, sites)
         if not candidates:
             return []
         known: defaultdict[object, list[Members]] = defaultdict(list)  # by allele, where it has some name already
@@ -70,17 +65,73 @@ class UncertainChanges:
             for part in self._parts(allele):
                 known[part].append(members)
         for holders in candidates:
-            if isinstance(holders.allele, GeneEffect):  # a deleted gene, whose codons need not each be named
-                known[holders.allele.protein.gene.name].append(holders.members)
+            if isinstance(holders.allele, GeneEffect | Mutation):  # what a deletion takes need not each be named
+                for part in self._taken_by(holders.allele):
+                    known[part].append(holders.members)
         uncertain = []
         for allele, name, members, fractions, _ in candidates:
             excused = known.get(allele, [])
-            if isinstance(allele, AminoAcidChange) and allele.kind is MutationKind.DEL:
-                excused = [*excused, *known.get(allele.protein.name, [])]
             if not any(each is self._everyone for each in excused):
                 shown = MutationHolders(name, members, fractions, np.ones(len(members), bool), allele)
                 uncertain.append(shown.among(~np.isin(members, joined(excused))) if excused else shown)
-        return [holders for holders in uncertain if len(holders.members)]
+        return self._with_deletions_joined([holders for holders in uncertain if len(holders.members)])
+
+    def _with_deletions_joined(self, changes: list[MutationHolders]) -> list[MutationHolders]:
+        """Deleted residues are stored one by one, and a reader wants one name for a run of them."""
+        others: list[MutationHolders] = []
+        deleted: defaultdict[tuple[Protein, int, float], list[int]] = defaultdict(list)  # codons, by who lacks them
+        for holders in changes:
+            allele = holders.allele
+            if not (isinstance(allele, AminoAcidChange) and allele.kind is MutationKind.DEL):
+                others.append(holders)
+                continue
+            for member, fraction in zip(holders.members.tolist(), holders.fractions.tolist(), strict=True):
+                deleted[allele.protein, member, fraction].append(allele.codon)
+        runs: defaultdict[tuple[Protein, int, int], list[tuple[int, float]]] = defaultdict(list)
+        for (protein, member, fraction), codons in deleted.items():
+            for _, run in groupby(enumerate(sorted(codons)), lambda pair: pair[1] - pair[0]):
+                in_run = [codon for _, codon in run]
+                runs[protein, in_run[0], in_run[-1]].append((member, fraction))
+        for run_of, pairs in runs.items():
+            members, fractions = map(np.array, zip(*pairs, strict=True))
+            name = self._findings.deletion_name(*run_of)
+            others.append(MutationHolders(name, members, fractions, np.ones(len(members), bool), run_of))
+        return others
+
+    def _candidates(self, drug: Drug, sites: Sequence[Site]) -> list[Holders]:
+        genes = [gene for gene in drug.candidate_genes if self._annotation.has_gene(gene.name)]
+        coding = [extent for gene in genes if (extent := self._annotation.extent(gene.name)).coding]
+
+        def is_named_by_its_residue(allele: object) -> bool:
+            """What lies upstream of one candidate gene may lie within another."""
+            return isinstance(allele, Mutation) and any(
+                each.contig == allele.contig and each.start <= allele.position and allele.stop <= each.stop
+                for each in coding
+            )
+
+        candidates = [
+            each for gene in genes for each in self._changes(gene) if not is_named_by_its_residue(each.allele)
+        ]
+        for gene in dict.fromkeys(site.gene for site in sites):
+            candidates += self._losses(gene)
+        for site in sites:
+            deletions = self._findings.deletions.get(site, ())
+            candidates += [self._findings.holders_of(cause, site.gene) for cause in deletions]
+        distinct: dict[object, Holders] = {}
+        for holders in candidates:
+            if len(holders.members):
+                distinct.setdefault(holders.allele, holders)
+        return list(distinct.values())
+
+    def _residues_taken_by(self, loss: GeneEffect | Mutation) -> list[AminoAcidChange]:
+        """The deleted residues that a deleted gene, or a deletion of bases, stands for."""
+        if isinstance(loss, GeneEffect):
+            whole = self._annotation.require(loss.protein.gene.name)
+            return [AminoAcidChange(whole, codon, MutationKind.DEL) for codon in range(1, whole.length + 1)]
+        if not loss.deleted or loss.contig not in self._annotation.contigs:
+            return []
+        places = self._annotation.proteome(loss.contig).places_of(loss.position, loss.stop)
+        return [AminoAcidChange.at(self._annotation, Mutation.deletion(loss.contig, place, place)) for place in places]
 
     def _holders(self, text: str) -> tuple[object, Members]:
         """What a row names, and the samples in which its alleles go by that name."""
@@ -109,39 +160,30 @@ class UncertainChanges:
     def _losses_in(self, gene: str) -> list[Holders]:
         protein = self._annotation.find(gene)
         causes = self._findings.causes(loss_of_function(self._annotation, protein)) if protein else []
-        return [self._findings.holders_of(cause) for cause in causes if cause.calls.fractions.any()]
+        return [self._findings.holders_of(cause, gene) for cause in causes if cause.calls.fractions.any()]
 
     def _changes_in(self, gene: CandidateGene) -> list[Holders]:
         """Changes of its residues, and of the bases that make none: those upstream, or all of a non-coding gene."""
-        if not self._annotation.has_gene(gene.name):
-            return []
         samples, extent = self._findings.samples, self._annotation.extent(gene.name)
         first, last = extent.start, extent.stop
         if extent.coding:
             first, last = (last + 1, last) if extent.reverse else (first, first - 1)
         first, last = (first, last + gene.upstream) if extent.reverse else (max(first - gene.upstream, 1), last)
-        bases = []
+        causes: list[Cause] = []
         if first <= last:
             begun_before = samples.deletions_over(extent.contig, first, first)
-            bases = list(dict.fromkeys([*begun_before, *samples.alleles_in(extent.contig, first, last, False)]))
-        bases = [
-            each
-            for each in bases
-            if each.bases != self._snapshot.reference.fetch(*each[:2], each.position)
-            or each.kind is not MutationKind.MUT
-        ]
-        holders = [
-            self._findings.holders_of(
-                Cause(allele, calls), f"{gene.name}:{nucleotide_hgvs(self._annotation, allele, gene.name)}"
-            )
-            for allele, calls in zip(bases, samples.calls_of_each(bases, False), strict=True)
-            if len(calls.members)
-        ]
+            stored = dict.fromkeys([*begun_before, *samples.alleles_in(extent.contig, first, last, False)])
+            bases = [allele for allele in stored if not self._is_references_base(allele)]
+            causes += map(Cause, bases, samples.calls_of_each(bases, False))
         if protein := self._annotation.find(gene.name):
-            any_change = GeneEffect(protein, Effect.CHANGE, 1, protein.length)
-            holders += map(self._findings.holders_of, self._findings.causes(any_change))
-            holders += self._losses(protein.gene.name)
-        return holders
+            causes += self._findings.causes(GeneEffect(protein, Effect.CHANGE, 1, protein.length))
+        holders = [self._findings.holders_of(cause, gene.name) for cause in causes if len(cause.calls.members)]
+        return holders + self._losses(extent.name)
+
+    def _is_references_base(self, allele: Mutation) -> bool:
+        """An IUPAC code is stored as every base that it allows."""
+        contig, position, kind, base, _ = allele
+        return kind is MutationKind.MUT and base == self._snapshot.reference.fetch(contig, position, position)
 
 
 def _is_silent(text: str) -> bool:

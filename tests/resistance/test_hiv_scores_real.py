@@ -70,7 +70,8 @@ def test_every_pattern_has_stanfords_score_and_level(tmp_path):
 def test_unaligned_sequences_have_sierras_levels(new_address):
     with hiv_store(new_address(), "HIVDB_10.2", "Rega_10.0") as store:
         assert store.load(real_data("hiv1-hivdb/sequences.fasta")).added == 126
-        ours = {(row["sample"], row["catalog"], row["drug"]): row for row in store.resistance(per_sample=True)}
+        rows = store.resistance(per_sample=True)
+        ours = {(row["sample"].split()[0], row["catalog"], row["drug"]): row for row in rows}
     equal, compared = Counter(), Counter()
     for given in expected_rows("sequence-scores"):
         row = ours[given["id"], given["algorithm"], given["drug"]]

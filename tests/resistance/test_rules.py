@@ -198,6 +198,7 @@ def test_levels_equal_those_of_every_way_to_fill_the_unread_sites(store, tmp_pat
 LOSSES = {
     "deleted": [deletion(START["katG"] - 20, 3 * LENGTH + 30)],
     "end-deleted": [deletion(at("katG", 400), 200)],
+    "tail-shifted": [deletion(at("katG", 455), 25)],
     "start-deleted": [deletion(START["katG"] - 2, 4)],
     "start-changed": [substitution("katG", 1, "ACG")],
     "shifted": [deletion(at("katG", 100), 1)],
@@ -221,10 +222,13 @@ def test_loss_of_function_in_questions_and_in_rules(store, tmp_path):
     assert having("katG:LoF") == having("katg_lof") == set(LOSSES)
     assert having("katG:deletion") == {"deleted", "end-deleted"}
     assert having("katG:start_lost") == {"deleted", "start-deleted", "start-changed"}
-    assert (having("katG:frameshift"), having("katG:stop_gained")) == ({"shifted"}, {"stopped"})
+    assert (having("katG:frameshift"), having("katG:stop_gained")) == (
+        {"shifted", "tail-shifted", "end-deleted"},
+        {"stopped"},
+    )
     assert having("katG:15-25") == {"deleted", "stopped"}
     (row,) = store.frequency("katG:LoF")
-    assert (row["count"], row["covered"], row["mixed"]) == (6, 11, 1)
+    assert (row["count"], row["covered"], row["mixed"]) == (7, 12, 1)
 
     rows = [("with", "katG:LoF"), ("with", "katG:K315T"), ("without", "katG:K315T")]
     store.add_catalog(write_sheet(tmp_path / "list.tsv", rows, ("drug", "mutation")))
@@ -299,7 +303,7 @@ def test_whos_grades_additional_rules_epistasis_and_classes(store, tmp_path):
         "mdr": ("resistant", "katG:c.-15C>T", None),
         "unlisted": ("wild type", None, "katG:c.-14G>A, katG:p.Lys30Arg"),
         "graded": ("wild type", None, "katG:p.Lys20Arg"),
-        "no-promoter": ("unread", None, "katG:c.-20_-11del"),
+        "no-promoter": ("unread", None, f"katG:c.-20_-11del{UPSTREAM['katG'][-20:-10]}"),
     }
     assert unusual("bedaquiline", "interpretation") == {
         "silent": ("resistant", "Assoc w R"),

@@ -37,3 +37,41 @@ def verdicts(tmp_path_factory):
         assert store.load(folder / "vcfs", assume_covered=True).added == 400
         store.add_catalog(real_data("tb-who-catalogue/who2023.tbdb-format.csv.xz"))
         return {(row["sample"], row["drug"]): row for row in store.resistance(per_sample=True)}
+
+
+def is_found(row):
+    """Both judges count minority alleles, as `include_mixed=True` does."""
+    return row["status"] in ("resistant", "mixed")
+
+
+def test_calls_equal_those_on_which_both_tools_agree(verdicts):
+    first, second = expected_calls("gnomonicus-predictions"), expected_calls("tbprofiler-predictions")
+    agreed = {key: call for key, call in first.items() if call == second[key]}
+    resistant, susceptible = (
+        Counter(verdicts[key]["status"] for key in agreed if agreed[key] == call) for call in "RS"
+    )
+    print(f"Both say resistant: {resistant}. Both say susceptible: {susceptible}.")
+    assert resistant["resistant"] + resistant["mixed"] >= 0.99 * resistant.total()
+    assert resistant["wild type"] == susceptible["resistant"] == susceptible["mixed"] == 0
+    assert susceptible["wild type"] >= 0.985 * susceptible.total()  # the rest have a failed record at a site
+
+
+def test_phenotypes_are_predicted_as_well_as_by_the_tools(verdicts):
+    with real_data("tb-isolates/expected/tbprofiler-samples.tsv").open() as table:
+        at_random = {row["sample"] for row in csv.DictReader(table, delimiter="\t") if row["chosen"] == "random"}
+    phenotypes = {
+        key: call for key, call in expected_calls("phenotypes", "BINARY_PHENOTYPE").items() if key[0] in at_random
+    }
+    found = {"mutstore": {key for key, row in verdicts.items() if is_found(row)}}
+    for tool in ("gnomonicus", "tbprofiler"):
+        found[tool] = {key for key, call in expected_calls(f"{tool}-predictions").items() if call == "R"}
+    print("drug, resistant, susceptible; then sensitivity and specificity of", *found)
+    for drug in DRUGS.values():
+        resistant, susceptible = (
+            {key for key, call in phenotypes.items() if (key[1], call) == (drug, each)} for each in "RS"
+        )
+        right = {tool: (len(resistant & keys), len(susceptible - keys)) for tool, keys in found.items()}
+        if resistant and susceptible:
+            shares = (f"{true / len(resistant):.1%} / {false / len(susceptible):.1%}" for true, false in right.values())
+            print("", drug, len(resistant), len(susceptible), *shares, "", sep=" | ")
+        assert sum(right["mutstore"]) >= min(map(sum, (right["gnomonicus"], right["tbprofiler"]))) - 2, drug

@@ -117,11 +117,18 @@ def causes_of(samples: IndexedSamples, term: GeneEffect) -> Iterator[Cause]:
         calls = _gene_deletions(samples, term, [each for each in stored if each.kind is MutationKind.DEL])
         deleted = calls.members
         yield Cause(term._replace(effect=Effect.DELETION), calls)
+    # These leave no call of a residue that tells their effect, so they are found among the bases.
+    deletions = []
     if Effect.START_LOST in wanted and annotation.has_start(protein):
-        deletions = _deletions_of_start(samples, protein)
-        for deletion, calls in zip(deletions, samples.calls_of_each(deletions, False), strict=True):
-            is_new = ~np.isin(calls.members, deleted)
-            yield Cause(deletion, calls._replace(members=calls.members[is_new], fractions=calls.fractions[is_new]))
+        deletions += _deletions_of_codon(samples, protein, 1)
+    if Effect.FRAMESHIFT in wanted and last < protein.length:  # the last residues, and the stop codon after them
+        over_stop = set(_deletions_of_codon(samples, protein, last + 1))
+        deletions += [
+            each for each in _deletions_of_codon(samples, protein, last) if each in over_stop and each.deleted % 3
+        ]
+    for deletion, calls in zip(deletions, samples.calls_of_each(deletions, False), strict=True):
+        is_new = ~np.isin(calls.members, deleted)
+        yield Cause(deletion, calls._replace(members=calls.members[is_new], fractions=calls.fractions[is_new]))
 
 
 def _effects_of(annotation: Annotation, change: AminoAcidChange, term: GeneEffect) -> set[Effect]:
@@ -159,10 +166,10 @@ def _gene_deletions(samples: IndexedSamples, term: GeneEffect, deleted_codons: l
     return AlleleCalls(members, np.bincount(holders, fractions)[members] / np.bincount(holders)[members], unsure)
 
 
-def _deletions_of_start(samples: IndexedSamples, protein: Protein) -> list[Mutation]:
-    """Deletions of bases, since one that takes only part of the codon leaves no call of a residue."""
+def _deletions_of_codon(samples: IndexedSamples, protein: Protein, codon: int) -> list[Mutation]:
+    """The deletions that take any of its bases, wherever in a repeat they are placed."""
     snapshot, contig = samples.snapshot, protein.gene.contig
-    positions = snapshot.annotation.proteome(contig).positions[snapshot.annotation.place(protein, 1)]
+    positions = snapshot.annotation.proteome(contig).positions[snapshot.annotation.place(protein, codon)]
     start, stop = int(positions.min()), int(positions.max())
     return [
         deletion
