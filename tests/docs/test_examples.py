@@ -16,6 +16,7 @@ from tests.needs import program
 from tests.web.serving import started
 
 RUN_ELSEWHERE = {
+    "docs/resistance-influenza.md": "tests/resistance/test_real_catalogues.py",
     "docs/spark.md": "tests/spark/test_session.py and tests/faults/test_spark.py",
     "docs/sql.md": "tests/query/test_sql_store.py",
     "docs/tutorial.md": "test_transcripts.py",

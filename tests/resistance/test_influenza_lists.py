@@ -63,6 +63,9 @@ def test_ways_to_say_n2(read):
     assert read(sheet("NA:274Y", "Mutation (N2 numbering)"))[0] == expected
     assert read(sheet("NA:274Y,N2", "mutation,numbering"))[0] == expected
     assert read(sheet("NA,274,Y", "gene,N2 position,aa"))[0] == expected
+    assert read(sheet("NA:275Y,N1", "mutation,numbering"), numbering="N2")[0] == expected
+    with pytest.raises(InputError, match="lacks a neuraminidase's conserved residues"):
+        read(sheet("NA:274Y,N2", "mutation,numbering"), protein(470))
     assert read(sheet("NA:H255Y,274", "mutation,N2"))[0] == {"A": {2: "NA:H275Y"}}
 
 

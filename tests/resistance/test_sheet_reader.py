@@ -162,6 +162,7 @@ def test_a_workbook(store, tmp_path):
         ("A,RT:M41L & !country=Kenya", "only mutations"),
         ("A,maybe(RT:M41L)", "only mutations"),
         (f"A,{'(' * 60}RT:M41L{')' * 60}", "nest at most 50"),
+        ("A,RT:62C>T", "in its gene or on the reference"),
         ("A,A62T", "may be a base or a residue"),
         ("A,RT:M41L RT:T215Y", "commas"),
         ("A,RT:M41L T215Y", "commas"),

@@ -11,7 +11,7 @@ from mutstore.resistance.readers.tables import ListTable
 
 MUTATION_HEADINGS = (
     *("mutation", "mutations", "substitution", "substitutions", "aa change", "amino acid change"),
-    *("amino acid substitution", "variant", "nucleotide change", "hgvs"),
+    *("amino acid substitution", "variant", "hgvs"),
 )
 # The names that the column of each role may have.
 _ROLES = {

@@ -6,10 +6,12 @@ from functools import cache
 from typing import NamedTuple
 
 from mutstore.errors import UsageError, some_of
+from mutstore.formats.sheets.sheet import column_key
 from mutstore.genome.annotation import Annotation, Protein
 from mutstore.query.language.syntax_tree import MutationTerm, Node
 from mutstore.resistance.catalog import terms_in
 from mutstore.resistance.readers.conditions import with_terms
+from mutstore.resistance.readers.gene_names import spellings_of
 from mutstore.resistance.readers.n2_numbering import N2Numbering
 from mutstore.resistance.readers.notation import CodonTerm, gene_effect
 from mutstore.resistance.terms import gene_named
@@ -97,9 +99,17 @@ class Fitter:
         protein = self._annotation.find(gene)
         if protein is None:
             return self._outside_proteins(text, gene)
+        in_n2 = (written.numbering or numbering) == N2
+        if in_n2 and column_key(gene) in spellings_of("NA") and not self._n2_of(protein):
+            raise ValueError(
+                f"{text} cannot be placed: the reference's {gene} lacks a neuraminidase's conserved residues"
+            )
         if term is None:
-            in_n2 = (written.numbering or numbering) == N2 and self._n2_of(protein)
-            if in_n2 and not (gene_effect(name := text.rpartition(":")[2]) or name.startswith("c.")):
+            if (
+                in_n2
+                and self._n2_of(protein)
+                and not (gene_effect(name := text.rpartition(":")[2]) or name.startswith("c."))
+            ):
                 raise ValueError(f"{text} cannot be placed by N2 numbering. Write it codon by codon, like NA:H274Y")
             return text
         codon = self._codon(protein, term, written, numbering)

@@ -121,10 +121,8 @@ class _ListReader:
         cells = row.cells
         if self._of_influenza and "mutation" in cells:
             cells = cells | {"mutation": _FOOTNOTE.sub("", cells["mutation"])}
-        stated = cells.get("numbering", "")
-        numbering = N2 if re.match(r"N2\b", stated, re.IGNORECASE) or (self._columns.in_n2 and not stated) else ""
-        if stated.casefold() == REFERENCE:
-            numbering = REFERENCE
+        stated = cells.get("numbering") or (N2 if self._columns.in_n2 else "")
+        numbering = N2 if re.search(r"\bN2\b", stated, re.IGNORECASE) else stated and REFERENCE
         # With a column of N2 positions, a row that lacks them must not be taken to be in N2 numbering itself.
         n2_cell = cells["n2"] or "?" if "n2" in cells else ""
         return [Written(self._renamed(each), numbering, n2_cell) for each in read_mutations(cells)]

@@ -152,9 +152,12 @@ class _CellReader:
             return [MutationTerm(f"{self._in(named[0])}:{named[1]}")]
         if match := _UPSTREAM.fullmatch(text) or _BASE_TO_BASE.fullmatch(text):
             at, old, new = match["at"], match["old"].upper(), match["new"].upper()
-            if not (match["gene"] or self._gene or at.startswith("-")):
-                return [MutationTerm(f"nt:{old}{at}{new}")]
-            return [MutationTerm(f"{self._in(match['gene'])}:c.{at}{old}>{new}")]
+            if at.startswith("-"):
+                return [MutationTerm(f"{self._in(match['gene'])}:c.{at}{old}>{new}")]
+            if match["gene"] or self._gene:
+                ways = f"c.{at}{old}>{new} or nt:{old}{at}{new}"
+                raise ValueError(f"'{text}' may be counted in its gene or on the reference. Write {ways}")
+            return [MutationTerm(f"nt:{old}{at}{new}")]
         if match := _DELETED.fullmatch(text):
             return [self._span(match)]
         if _INSERTED.fullmatch(text) and (term := CodonTerm.of(text)):
