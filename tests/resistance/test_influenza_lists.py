@@ -121,7 +121,7 @@ def test_strains_that_fit_alike_need_a_choice(read):
         *(("A(H3N2)", [name], fold) for name, fold in [("I38T", "20\u221214"), ("I38L", "2-8"), ("I38V", "1-2")]),
         ("A(H3N2)", ["E23Gc"], ">3"),
     )
-    with pytest.raises(InputError, match=r"A\(H1N1\), A\(H3N2\) fit the reference. Choose with `strain=`"):
+    with pytest.raises(InputError, match=r"A\(H1N1\), A\(H3N2\), and its residues do not show .* `strain=`"):
         read(text)
     assert read(text, strain="h3n2")[0] == {"baloxavir": {2: "PA:I38T | PA:E23G"}}
     assert read(text, strain="A(H1N1)")[0] == {"baloxavir": {2: "PA:I38V"}}

@@ -29,12 +29,12 @@ def strain_named(name: str, strains: list[str]) -> str:
 def strain_that_fits(fits: Mapping[str, Fit]) -> str:
     """The only strain that the reference may be. Strains often agree in all the listed sites, and then we must ask."""
     possible = [strain for strain, fit in fits.items() if fit.possible >= _LEAST_AGREEMENT * fit.sites]
-    if len(possible) == 1 and fits[possible[0]].wild_type == max(fit.wild_type for fit in fits.values()) > 0:
-        return possible[0]
-    fitting = f"{some_of(possible, 20)} fit" if len(possible) > 1 else "none clearly fits"
-    raise UsageError(
-        f"the list has rows for {some_of(list(fits), 20)}, of which {fitting} the reference. Choose with `strain=`"
-    )
+    if len(possible) == 1:
+        fit = fits[possible[0]]
+        if fit.possible == fit.sites and fit.wild_type == max(each.wild_type for each in fits.values()) > 0:
+            return possible[0]
+    strains = some_of(list(fits), 20)
+    raise UsageError(f"the list has rows for {strains}, and its residues do not show which is yours. Give `strain=`")
 
 
 def _key(strain: str) -> str:
