@@ -74,6 +74,8 @@ def test_unaligned_sequences_have_sierras_levels(new_address):
         ours = {(row["sample"].split()[0], row["catalog"], row["drug"]): row for row in rows}
     equal, compared = Counter(), Counter()
     for given in expected_rows("sequence-scores"):
+        if given["drug_class"] in ("CAI", "FI"):  # their genes lie outside pol
+            continue
         row = ours[given["id"], given["algorithm"], given["drug"]]
         compared[given["algorithm"]] += 1
         equal[given["algorithm"]] += row["level"] == int(given["level"])

@@ -6,6 +6,7 @@ Run it with -s to see the figures.
 import csv
 import lzma
 import tarfile
+from collections import Counter
 
 import pytest
 
