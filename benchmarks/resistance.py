@@ -63,7 +63,7 @@ def _simulate(address: str, reference: Path, genes: Path, algorithm: Path, sampl
         listed = sorted({str(row["mutation"]) for row in store.catalogs("algorithm")})
         with (table := Path(folder, "nextclade.tsv")).open("w") as lines:
             lines.write(_COLUMNS.replace(" ", "\t") + "\n")
-            lines.writelines(_simulated_rows(store.snapshot().annotation, listed, samples))
+            lines.writelines(_simulated_rows(store._snapshot().annotation, listed, samples))
         store.load(table)
 
 

@@ -23,6 +23,7 @@ from mutstore.query.language.mutation_terms import AmbiguityCode, ResolvedTerm, 
 from mutstore.query.sources.indexed_samples import IndexedSamples, UnreadStretches
 from mutstore.query.variants import stored_form, stored_placements
 from mutstore.resistance.catalog import CatalogKind
+from mutstore.resistance.shifted_codons import residues_in_frame
 from mutstore.resistance.terms import FittedCatalog, gene_named, is_reference
 
 Members = NDArray[np.intp]
@@ -73,6 +74,7 @@ class Findings:
         }
         self._unread: dict[Site, Members] = {}
         self.deletions: dict[Site, list[Cause]] = {}  # that take each site away
+        self.shifted: dict[str, Members] = {}  # by gene, those with a frameshift in most of their molecules
         self._calls: dict[AminoAcidChange, AlleleCalls] = {}  # in each gene's own numbering, as is all below
         self._allowed: defaultdict[Site, dict[str, Members]] = defaultdict(dict)  # the residues that IUPAC codes allow
         self._indels: defaultdict[Site, list[AminoAcidChange]] = defaultdict(list)  # wherever they can be written
@@ -203,7 +205,8 @@ class Findings:
         sites = (Site(gene, other) for other in range(codon - self._window, codon + self._window + 1))
         near = dict.fromkeys(indel for site in sites for indel in self._indels.get(site, ()))
         matches = [indel for indel in near if indel.kind is change.kind]
-        if self.kind is CatalogKind.WHO:
+        # An algorithm gives neighbouring deletions different scores, but has one name for the insertions of a loop.
+        if self.kind is CatalogKind.WHO or (self.kind is CatalogKind.ALGORITHM and change.kind is MutationKind.DEL):
             return [indel for indel in matches if change in self.spellings(indel)]
         if self.kind is CatalogKind.ALGORITHM:  # or one indel would be scored at several codons
             return [indel for indel in matches if self._nearest_listed(indel) == codon]
@@ -258,11 +261,16 @@ class Findings:
         alleles = [
             allele
             for allele in samples.alleles_in(protein.gene.contig, before, before + protein.length, True)
-            if allele.position - before in codons or (has_indels and allele.kind in _INDELS)
+            if allele.position - before in codons
+            or allele.kind is MutationKind.FS
+            or (has_indels and allele.kind in _INDELS)
         ]
+        shifted = []
         for allele, calls in zip(alleles, samples.calls_of_each(alleles, True), strict=True):
             change = AminoAcidChange(protein, allele.position - before, allele.kind, allele.bases)
             self._calls[change] = calls
+            if change.kind is MutationKind.FS:
+                shifted.append(calls.members[calls.fractions >= MAJORITY])
             if change.kind in _INDELS:
                 self._placements[change] = list(map(_site, self.spellings(change)))
                 for site in self._placements[change]:
@@ -271,6 +279,9 @@ class Findings:
                 self.deletions[_site(change)] = [Cause(change, calls)]
             elif change.kind is MutationKind.MUT and not calls.fractions.all():
                 self._allowed[_site(change)][change.residues] = calls.members[calls.fractions == 0]
+        self.shifted[protein.name] = joined(shifted)
+        if self.kind is CatalogKind.ALGORITHM and len(self.shifted[protein.name]):
+            self._add_calls(residues_in_frame(samples, protein, codons, self.shifted[protein.name]))
         for change in changes:
             if is_reference(self._annotation, change):
                 fraction, allowed, _ = evidence_of(samples, change._replace(kind=SiteState.REFERENCE))
@@ -283,6 +294,15 @@ class Findings:
             is_ambiguous[ambiguous] = True
             self._unread[site] = unread[~is_ambiguous[unread]] if len(ambiguous) else unread
             is_ambiguous[ambiguous] = False
+
+    def _add_calls(self, fractions: dict[AminoAcidChange, dict[int, float]]) -> None:
+        for change, of_member in fractions.items():
+            stored = self._calls.get(change, _NO_CALLS)
+            members, shares = np.array(list(of_member)), np.array(list(of_member.values()), float)
+            is_new = ~np.isin(members, stored.members)
+            self._calls[change] = AlleleCalls(
+                joined([stored.members, members[is_new]]), np.append(stored.fractions, shares[is_new]), stored.unsure
+            )
 
 
 _NO_CALLS = AlleleCalls(NOBODY, np.empty(0), NOBODY)

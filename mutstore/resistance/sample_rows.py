@@ -46,8 +46,7 @@ class SampleColumns:
         """The catalogue, the drug and the columns of `OF_SAMPLE`."""
         verdicts, nothing = self._verdicts, [None] * len(members)
         sites_read = verdicts.sites - verdicts.unread_sites[members]
-        # With no site read, "susceptible" would be made up.
-        is_judged = (sites_read > 0) | (verdicts.status[members] == ResistanceStatus.RESISTANT)
+        is_judged = np.zeros(len(members), bool) if verdicts.has_level is None else verdicts.has_level[members]
         scores = nothing if verdicts.scores is None else _or_none(verdicts.scores[members], is_judged)
         level: Any = nothing
         lowest = highest = interpretations = level

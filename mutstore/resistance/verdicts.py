@@ -60,6 +60,7 @@ class DrugVerdicts(NamedTuple):
     sites: int
     found: Sequence[MutationHolders] = ()  # the mutations behind the level
     levels: Levels | None = None  # three rows: with unread sites taken to be wild type, the lowest, and the highest
+    has_level: NDArray[np.bool_] | None = None  # else only the lowest and the highest mean anything
     scores: NDArray[np.float64] | None = None
     cancelled: Sequence[MutationHolders] = ()  # those that would count, but for one of the next
     cancelling: Sequence[MutationHolders] = ()
@@ -173,10 +174,16 @@ class DrugJudge:
         chosen = chosen[unread_sites[chosen] > 0]
         may_resist[chosen] |= self._may_resist(chosen, with_unread=True)
         may_resist |= self._mask(self._findings.deleted(site) for site in self.sites)
-        may_resist |= unread_sites == max(len(self.sites), 1)
+        is_shifted = self._mask(self._findings.shifted.get(gene, NOBODY) for gene in {site.gene for site in self.sites})
+        is_unseen = unread_sites == max(len(self.sites), 1)
+        may_resist |= is_unseen | (is_shifted & (unread_sites > 0))
+        # With no site read, "susceptible" would be made up.
+        has_level = resistant | ~is_unseen | (is_shifted & self._is_algorithm)
         status = np.select([resistant, mixed, ~may_resist], list(ResistanceStatus)[:3], ResistanceStatus.UNREAD)
         verdicts = DrugVerdicts(self._name, status.astype(np.uint8), unread_sites, len(self.sites), found)
-        return self._with_epistasis(verdicts._replace(levels=np.array([levels, lowest, highest]), scores=scores))
+        return self._with_epistasis(
+            verdicts._replace(levels=np.array([levels, lowest, highest]), has_level=has_level, scores=scores)
+        )
 
     @cached_property
     def _unknown(self) -> dict[Site, Members]:
