@@ -10,8 +10,8 @@ from mutstore.formats.chart import render_chart
 from mutstore.formats.output_files import atomic_file
 from mutstore.formats.table import Table
 from mutstore.resistance.answer import ResistanceAnswer
+from mutstore.resistance.pools import SANGER_FRACTION
 from mutstore.resistance.sample_rows import CAUTION
-from mutstore.resistance.verdicts import SANGER_FRACTION
 from mutstore.wording import for_reader
 
 if TYPE_CHECKING:

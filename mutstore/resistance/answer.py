@@ -22,9 +22,10 @@ from mutstore.query.threshold import depth_needed
 from mutstore.resistance.catalog import Catalog, CatalogKind
 from mutstore.resistance.findings import joined
 from mutstore.resistance.judging import CatalogVerdicts, judged
+from mutstore.resistance.pools import MutationHolders
 from mutstore.resistance.sample_rows import CAUTION, OF_SAMPLE, POSSIBLY_HYPERMUTATED, SampleColumns
 from mutstore.resistance.terms import FittedCatalog, fitted, within_codons
-from mutstore.resistance.verdicts import DrugVerdicts, MutationHolders, ResistanceStatus
+from mutstore.resistance.verdicts import DrugVerdicts, ResistanceStatus
 from mutstore.store.catalogs import StoredCatalog, find_catalogs, read_catalog_document
 from mutstore.store.snapshot import Snapshot
 

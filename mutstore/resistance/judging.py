@@ -9,9 +9,10 @@ from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.query.sources.indexed_samples import IndexedSamples
 from mutstore.resistance.catalog import Catalog
 from mutstore.resistance.findings import NOBODY, Findings, Site, joined
+from mutstore.resistance.pools import Pools
 from mutstore.resistance.terms import FittedCatalog
 from mutstore.resistance.uncertain import UncertainChanges
-from mutstore.resistance.verdicts import DrugJudge, DrugVerdicts, Pools, ResistanceStatus, class_verdicts
+from mutstore.resistance.verdicts import DrugJudge, DrugVerdicts, ResistanceStatus, class_verdicts
 
 
 class CatalogVerdicts(NamedTuple):

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from mutstore.resistance.catalog import CatalogKind
 from mutstore.resistance.findings import Members, joined
 from mutstore.resistance.judging import CatalogVerdicts
-from mutstore.resistance.verdicts import DrugVerdicts, MutationHolders, ResistanceStatus
+from mutstore.resistance.pools import MutationHolders
+from mutstore.resistance.verdicts import DrugVerdicts, ResistanceStatus
 
 # Also a column, since a file travels without the notes.
 CAUTION = "research summary, not a clinical interpretation"

@@ -20,8 +20,8 @@ from mutstore.query.language.mutation_terms import ResolvedTerm
 from mutstore.query.variants import stored_placements
 from mutstore.resistance.catalog import CandidateGene, Catalog, Drug, Meaning
 from mutstore.resistance.findings import Findings, Holders, Members, Site, joined
+from mutstore.resistance.pools import MutationHolders
 from mutstore.resistance.terms import resolve_listed
-from mutstore.resistance.verdicts import MutationHolders
 
 _CODING_BASE = re.compile(r":c\.[0-9]+[ACGT]>[ACGT]$")
 _NUMBER = re.compile(r":\D*([0-9]{1,9})")

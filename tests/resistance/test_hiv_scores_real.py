@@ -25,9 +25,10 @@ def expected_rows(name):
         return list(csv.DictReader(table, delimiter="\t"))
 
 
-def hiv_store(address, *algorithms):
-    files = {"reference": real_data("hiv1-pol/reference.fasta"), "annotation": real_data("hiv1-pol/annotation.gff3")}
-    store = mutstore.init(address, **files)
+def hiv_store(address, folder, *algorithms):
+    capsid = "HXB2\t.\tCDS\t1186\t1878\t.\t+\t0\tID=CA;Name=CA\n"
+    (folder / "genes.gff3").write_text(real_data("hiv1-pol/annotation.gff3").read_text() + capsid)
+    store = mutstore.init(address, reference=real_data("hiv1-pol/reference.fasta"), annotation=folder / "genes.gff3")
     for name in algorithms:
         store.add_catalog(real_data(f"hiv1-hivdb/algorithms/{name}.xml"), apobec=real_data("hiv1-hivdb/apobecs.csv"))
     return store
@@ -52,7 +53,7 @@ def test_every_pattern_has_stanfords_score_and_level(tmp_path):
     (reference,) = read_sequences(real_data("hiv1-pol/reference.fasta")).values()
     patterns = dict(enumerate(expected_rows("patterns-NRTI") + expected_rows("patterns-NNRTI")))
     rows = [(number, 1, len(reference), *spelled(row["pattern"], reference), "") for number, row in patterns.items()]
-    with hiv_store(tmp_path / "hiv.db", "HIVDB_10.2") as store:
+    with hiv_store(tmp_path / "hiv.db", tmp_path, "HIVDB_10.2") as store:
         store.load(write_sheet(tmp_path / "nextclade.tsv", rows, NEXTCLADE))
         wrong, compared = [], 0
         for row in store.resistance(per_sample=True):
@@ -67,15 +68,13 @@ def test_every_pattern_has_stanfords_score_and_level(tmp_path):
     assert wrong == []
 
 
-def test_unaligned_sequences_have_sierras_levels(new_address):
-    with hiv_store(new_address(), "HIVDB_10.2", "Rega_10.0") as store:
+def test_unaligned_sequences_have_sierras_levels(new_address, tmp_path):
+    with hiv_store(new_address(), tmp_path, "HIVDB_10.2", "Rega_10.0") as store:
         assert store.load(real_data("hiv1-hivdb/sequences.fasta")).added == 126
         rows = store.resistance(per_sample=True)
         ours = {(row["sample"].split()[0], row["catalog"], row["drug"]): row for row in rows}
     equal, compared = Counter(), Counter()
     for given in expected_rows("sequence-scores"):
-        if given["drug_class"] in ("CAI", "FI"):  # their genes lie outside pol
-            continue
         row = ours[given["id"], given["algorithm"], given["drug"]]
         compared[given["algorithm"]] += 1
         equal[given["algorithm"]] += row["level"] == int(given["level"])
