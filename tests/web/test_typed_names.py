@@ -145,7 +145,7 @@ def test_the_other_pages_read_a_typed_name_alike(sars):
         ("501Y", ["S:N501Y"]),  # not an uncertain base
         ("S p.Asp614Gly", ["S:D614G"]),
         ("S:c.1841A>G", ["A23403G"]),
-        ("S_p.His69_Val70del", ["S:p.His69_Val70del"]),
+        ("S_p.His69_Val70del", ["S_p.His69_Val70del"]),
         ("T265I", ["ORF1ab:T265I"]),  # ORF1a has the same codon
         ("C241T", ["C241T"]),
         ("nt:614G", ["614."]),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import groupby
 
 from mutstore.genome.annotation import Annotation
 from mutstore.genome.calls import Call, Calls
@@ -47,7 +48,7 @@ def names_of_residues(annotation: Annotation, sample: SampleProteins, calls: Seq
 
 
 def _events(calls: Sequence[Call]) -> Iterator[list[Call]]:
-    """Neighbouring calls with the same fraction are one event if they include an indel."""
+    """Neighbouring calls with the same fraction are one event if they include just one indel, as a delins is read."""
     runs: list[list[Call]] = []
     for call in sorted(calls, key=lambda call: (call.fraction, call.mutation)):
         if runs and _goes_on(runs[-1][-1], call):
@@ -55,8 +56,13 @@ def _events(calls: Sequence[Call]) -> Iterator[list[Call]]:
         else:
             runs.append([call])
     for run in runs:
-        is_one = any(call.mutation.kind is not MutationKind.MUT for call in run)
-        yield from [run] if is_one else ([call] for call in run)
+        by_kind = [(kind, list(alike)) for kind, alike in groupby(run, lambda call: call.mutation.kind)]
+        indels = [alike for kind, alike in by_kind if kind is not MutationKind.MUT]
+        if len(indels) == 1:
+            yield run
+        else:
+            yield from indels
+            yield from ([call] for call in run if call.mutation.kind is MutationKind.MUT)
 
 
 def _goes_on(call: Call, following: Call) -> bool:
