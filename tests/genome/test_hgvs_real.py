@@ -6,6 +6,7 @@ import lzma
 import re
 from collections import Counter, defaultdict
 from functools import cache
+from itertools import chain
 
 import pytest
 
@@ -105,7 +106,7 @@ def test_names_agree_with_whos_coordinates(annotation):
             return [named(gene, mutations).protein]
         places = [proteome.places_of(mutation.position, mutation.position) for mutation in mutations]
         codons = {
-            tuple(m for m, own in zip(mutations, places, strict=True) if place in own) for place in sum(places, [])
+            tuple(m for m, own in zip(mutations, places, strict=True) if place in own) for place in chain(*places)
         }
         return [named(gene, codon).protein for codon in codons]
 
