@@ -4,7 +4,8 @@
     python -m benchmarks.resistance STORE --simulate REFERENCE ANNOTATION ALGORITHM.xml
 
 The second form first makes the store, of simulated HIV samples. Each belongs to a subtype, and has changes of its own
-and a few ambiguous bases. A third carry some of the algorithm's mutations. Most stop within RT, as Sanger reads do.
+and a few ambiguous bases. A third carry some of the algorithm's mutations. Most stop within RT, as Sanger reads do,
+and one in 200 has a frameshift.
 """
 
 import re
@@ -51,7 +52,9 @@ def _simulated_rows(annotation: Annotation, listed: list[str], samples: int) -> 
         positions = sorted(at for at, base in letters.items() if at <= stop and base != bases[at] and at not in mixed)
         substitutions = ",".join(f"{bases[at]}{at}{letters[at]}" for at in positions)
         mixtures = ",".join(f"{_MIXTURE[bases[at]]}:{at}" for at in sorted(mixed))
-        yield f"simulated{number}\t{first}\t{stop}\t{substitutions}\t\t\t\t{mixtures}\n"
+        lost = int(chance.integers(first + 9, stop - 9))
+        is_shifted = chance.random() < 0.005 and lost not in letters and lost not in mixed
+        yield f"simulated{number}\t{first}\t{stop}\t{substitutions}\t{lost if is_shifted else ''}\t\t\t{mixtures}\n"
 
 
 def _simulate(address: str, reference: Path, genes: Path, algorithm: Path, samples: int) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from mutstore.query.classify import AlleleEvidence
 from mutstore.query.evidence import AlleleCalls, evidence_of
 from mutstore.query.language.gene_effects import Cause, Effect, GeneEffect, causes_of, effect_name
 from mutstore.query.language.mutation_terms import AmbiguityCode, ResolvedTerm, evidence_for, shows_ambiguity_code
+from mutstore.query.language.syntax_tree import And, MutationTerm, Node, NOf, Or
 from mutstore.query.sources.indexed_samples import IndexedSamples, UnreadStretches
 from mutstore.query.variants import stored_form, stored_placements
 from mutstore.resistance.catalog import CatalogKind
@@ -71,6 +72,10 @@ class Findings:
         genes = {gene.name for drug in fitted.drugs for gene in drug.candidate_genes}
         self._spelled_as = {
             self._annotation.extent(gene).name: gene for gene in genes if self._annotation.has_gene(gene)
+        }
+        # Within the window, one deleted codon would pass for all of a longer deletion.
+        self._deleted_together = {
+            term for drug in fitted.drugs for node in drug.conditions() for term in self._deletions_in_company(node)
         }
         self._unread: dict[Site, Members] = {}
         self.deletions: dict[Site, list[Cause]] = {}  # that take each site away
@@ -135,6 +140,15 @@ class Findings:
         assert isinstance(allele, Mutation)
         return f"{gene}:{nucleotide_hgvs(annotation, allele, gene)}"
 
+    def _deletions_in_company(self, node: Node) -> Iterator[str]:
+        if isinstance(node, And | Or | NOf):
+            terms = [part.text for part in node.parts if isinstance(part, MutationTerm)]
+            deletions = [term for term in terms if getattr(self.meanings.get(term), "kind", None) is MutationKind.DEL]
+            if len(deletions) > 1 and not isinstance(node, Or):
+                yield from deletions
+            for part in node.parts:
+                yield from self._deletions_in_company(part)
+
     def _finding(self, term: str) -> Finding:
         meaning = self.meanings.get(term)
         if meaning is None:
@@ -157,7 +171,8 @@ class Findings:
 
     def _of_change(self, term: str, listed: AminoAcidChange) -> Finding:
         change = self.in_gene(listed)
-        matches = [match for match in self._matches(change) if match in self._calls]
+        candidates = [change] if term in self._deleted_together else self._matches(change)
+        matches = [match for match in candidates if match in self._calls]
         name = term if _HGVS.search(term) else ""
         holders = [
             self.holders_of(Cause(match, self._calls[match]), listed.protein.name, name if match == change else "")

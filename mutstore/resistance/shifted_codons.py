@@ -52,7 +52,7 @@ def residues_in_frame(
 def _bases_called(
     samples: IndexedSamples, contig: str, positions: set[int], members: NDArray[np.intp]
 ) -> tuple[dict[tuple[int, int], Bases], set[tuple[int, int]]]:
-    """By member and position, the bases that were called; and where a base is unread, deleted or beside an insertion."""
+    """By member and position, the bases called; and where a base is unread, deleted or beside an insertion."""
     is_wanted = np.zeros(len(samples), bool)
     is_wanted[members] = True
     first, last = min(positions), max(positions)

@@ -96,7 +96,8 @@ def test_scores_with_mixtures_combinations_and_unread_sites(store, tmp_path):
         "may-be-higher": ({10: "AAC", 30: "NNN"}, ("unread", 10, 2, 2, 4, "RT:K10N")),
         "may-be-lower": ({10: "AGA", 20: "NNN"}, ("resistant", 15, 3, 1, 3, "RT:K10R")),
         "cannot-matter": ({30: "NNN"}, ("wild type", 0, 1, 1, 1, None)),
-        "shifted": ({5: CODONS["RT"][5][:2]}, ("unread", None, None, 1, 4, None)),
+        "shifted": ({5: CODONS["RT"][5][:2]}, ("unread", 0, 1, 1, 4, None)),
+        "no-site-read": (dict.fromkeys([10, 20, 30], "NNN"), ("unread", None, None, 1, 4, None)),
     }
     load(store, tmp_path, {name: {"RT": changes} for name, (changes, _) in cases.items()})
     found = by_sample(store, "status", "score", "level", "lowest_level", "highest_level", "mutations")
@@ -115,13 +116,33 @@ def test_an_algorithm_scores_a_minority_from_a_fifth_of_the_reads(store, tmp_pat
     assert by_sample(store, "score", min_fraction=0.05) == {"0.1": 30, "0.3": 30}
 
 
-def test_an_indel_is_scored_once_at_the_nearest_listed_codon(store, tmp_path):
-    add_algorithm(store, tmp_path, {"A": "20d => 30, 23d => 15, 40N => 30"})
-    load_calls(store, tmp_path, {str(codon): [deletion(at("RT", codon), 3)] for codon in (19, 24, 40)})
-    assert by_sample(store, "status", "score") == {
-        "19": ("resistant", 30),
-        "24": ("resistant", 15),
-        "40": ("unread", 0),
+def test_an_insertion_is_scored_at_the_nearest_listed_codon_and_a_deletion_at_its_own(store, tmp_path):
+    add_algorithm(store, tmp_path, {"A": "20i => 30, 23i => 15, 30d => 20, 31d => 40, 40N => 30"})
+    samples = {f"del{codon}": [deletion(at("RT", codon), 3)] for codon in (30, 40)}
+    for codon in (19, 24):
+        last = at("RT", codon) + 2
+        samples[f"ins{codon}"] = [(last, GENOME[last - 1], GENOME[last - 1] + "TGGTGG", 1)]
+    load_calls(store, tmp_path, samples)
+    expected = {"ins19": ("resistant", 30), "ins24": ("resistant", 15), "del30": ("resistant", 20)}
+    assert by_sample(store, "status", "score") == expected | {"del40": ("unread", 0)}
+
+
+def test_a_listed_deletion_of_several_codons_is_not_met_by_one(store, tmp_path):
+    store.add_catalog(write_sheet(tmp_path / "list.tsv", [("A", "RT:del20-22")], ("drug", "mutation")))
+    load_calls(store, tmp_path, {str(codons): [deletion(at("RT", 20), 3 * codons)] for codons in (1, 3)})
+    assert by_sample(store, "status") == {"1": "unread", "3": "resistant"}
+
+
+def test_a_mutation_behind_a_frameshift_is_scored_but_nothing_there_is_wild_type(store, tmp_path):
+    add_algorithm(store, tmp_path, {"A": "20R => 30, 30N => 5"})
+    shift = {5: CODONS["RT"][5][:2]}
+    cases = {"carrier": {20: "AGA"}, "mixture": {20: "ARA"}, "weak": {30: "AAC"}, "gap": {20: "NGA"}}
+    load(store, tmp_path, {name: {"RT": shift | changes} for name, changes in cases.items()})
+    assert by_sample(store, "status", "score", "sites_read") == {
+        "carrier": ("resistant", 30, 0),
+        "mixture": ("resistant", 30, 0),
+        "weak": ("unread", 5, 0),
+        "gap": ("unread", 0, 0),
     }
 
 

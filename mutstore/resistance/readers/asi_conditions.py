@@ -123,6 +123,8 @@ class _TreeBuilder(Transformer_NonRecursive[Token, Node | ScoreGroups]):
         return NOf(int(count), parts, exactly=True) if int(count) <= len(parts) else Or(())
 
     def at_least(self, count: Token, parts: tuple[Node, ...]) -> Node:
+        if not int(count):  # Rega's way to say "always"
+            return And(())
         return NOf(int(count), parts) if int(count) <= len(parts) else Or(())
 
     def at_most(self, count: Token, parts: tuple[Node, ...]) -> Node:
