@@ -20,9 +20,8 @@ from mutstore.query.selection import Selection
 from mutstore.query.sources.indexed_samples import BUILT_IN_FIELDS
 from mutstore.query.threshold import depth_needed
 from mutstore.resistance.catalog import Catalog, CatalogKind
-from mutstore.resistance.findings import joined
+from mutstore.resistance.holders import MutationHolders, joined
 from mutstore.resistance.judging import CatalogVerdicts, judged
-from mutstore.resistance.pools import MutationHolders
 from mutstore.resistance.sample_rows import CAUTION, OF_SAMPLE, POSSIBLY_HYPERMUTATED, SampleColumns
 from mutstore.resistance.terms import FittedCatalog, fitted, within_codons
 from mutstore.resistance.verdicts import DrugVerdicts, ResistanceStatus

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -12,23 +12,21 @@ from numpy.typing import NDArray
 from mutstore.genome.annotation import Protein
 from mutstore.genome.codons import MAJORITY
 from mutstore.genome.compound_changes import CompoundChange
-from mutstore.genome.hgvs_names import nucleotide_hgvs, protein_hgvs, residues_hgvs
 from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.notation import SiteState
-from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant, printed_name
+from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.query.classify import AlleleEvidence
 from mutstore.query.evidence import AlleleCalls, evidence_of
-from mutstore.query.language.gene_effects import Cause, Effect, GeneEffect, causes_of, effect_name
+from mutstore.query.language.gene_effects import Cause, Effect, GeneEffect, causes_of
 from mutstore.query.language.mutation_terms import AmbiguityCode, ResolvedTerm, evidence_for, shows_ambiguity_code
 from mutstore.query.language.syntax_tree import And, MutationTerm, Node, NOf, Or
 from mutstore.query.sources.indexed_samples import IndexedSamples, UnreadStretches
 from mutstore.query.variants import stored_form, stored_placements
+from mutstore.resistance.allele_names import AlleleNames
 from mutstore.resistance.catalog import CatalogKind
+from mutstore.resistance.holders import NOBODY, Members, joined
 from mutstore.resistance.shifted_codons import residues_in_frame
 from mutstore.resistance.terms import FittedCatalog, gene_named, is_reference
-
-Members = NDArray[np.intp]
-NOBODY: Members = np.empty(0, np.intp)
 
 _INDELS = (MutationKind.DEL, MutationKind.INS)
 _HGVS = re.compile(r"[:_][cnp]\.")
@@ -69,10 +67,7 @@ class Findings:
         self.samples, self.kind, self._annotation = samples, fitted.catalog.kind, samples.snapshot.annotation
         self._window = 0 if self.kind is CatalogKind.WHO else indel_window
         self.meanings = fitted.meanings
-        genes = {gene.name for drug in fitted.drugs for gene in drug.candidate_genes}
-        self._spelled_as = {
-            self._annotation.extent(gene).name: gene for gene in genes if self._annotation.has_gene(gene)
-        }
+        self.names = AlleleNames(samples, fitted)
         # Within the window, one deleted codon would pass for all of a longer deletion.
         self._deleted_together = {
             term for drug in fitted.drugs for node in drug.conditions() for term in self._deletions_in_company(node)
@@ -109,7 +104,7 @@ class Findings:
     def holders_of(self, cause: Cause, gene: str, name: str = "") -> Holders:
         """Without a `name`, it is named in the gene or peptide that the catalogue calls `gene`."""
         allele, (members, fractions, _) = cause
-        name = name or self._name(allele, gene)
+        name = name or self.names.of(allele, gene)
         if not isinstance(allele, AminoAcidChange):
             place = allele.protein.gene.name if isinstance(allele, GeneEffect) else allele.contig
             return Holders(allele, name, members, fractions, (Site(place, 0, allele), None))
@@ -117,28 +112,6 @@ class Findings:
         assert isinstance(allele.kind, MutationKind)
         kind = MutationKind.MUT if allele.kind is MutationKind.DEL else allele.kind
         return Holders(allele, name, members, fractions, (self._placements.get(allele, [_site(allele)])[0], kind))
-
-    def deletion_name(self, protein: Protein, first: int, last: int) -> str:
-        deleted = [AminoAcidChange(protein, codon, MutationKind.DEL) for codon in range(first, last + 1)]
-        if len(deleted) == 1:
-            return self._name(deleted[0], protein.name)
-        return f"{self._spelled_as.get(protein.name, protein.name)}:{residues_hgvs(self._annotation, deleted)}"
-
-    def _name(self, allele: QueriedVariant | GeneEffect, gene: str) -> str:
-        annotation = self._annotation
-        if isinstance(allele, AminoAcidChange):
-            allele = allele.in_protein(annotation.find(gene) or allele.protein) or allele
-        if self.kind is not CatalogKind.WHO or not annotation.has_gene(gene):
-            return (
-                effect_name(annotation, allele) if isinstance(allele, GeneEffect) else printed_name(annotation, allele)
-            )
-        gene = self._spelled_as.get(annotation.extent(gene).name, gene)
-        if isinstance(allele, GeneEffect):
-            return f"{gene}:{allele.effect}"
-        if isinstance(allele, AminoAcidChange):
-            return f"{gene}:{protein_hgvs(annotation, allele)}"
-        assert isinstance(allele, Mutation)
-        return f"{gene}:{nucleotide_hgvs(annotation, allele, gene)}"
 
     def _deletions_in_company(self, node: Node) -> Iterator[str]:
         if isinstance(node, And | Or | NOf):
@@ -321,10 +294,6 @@ class Findings:
 
 
 _NO_CALLS = AlleleCalls(NOBODY, np.empty(0), NOBODY)
-
-
-def joined(members: Iterable[Members]) -> Members:
-    return np.concatenate([NOBODY, *members])
 
 
 def _is_one_change(meaning: ResolvedTerm) -> bool:

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.query.sources.indexed_samples import IndexedSamples
 from mutstore.resistance.catalog import Catalog
-from mutstore.resistance.findings import NOBODY, Findings, Site, joined
+from mutstore.resistance.findings import Findings, Site
+from mutstore.resistance.holders import NOBODY, joined
 from mutstore.resistance.pools import Pools
 from mutstore.resistance.terms import FittedCatalog
 from mutstore.resistance.uncertain import UncertainChanges
@@ -40,7 +41,12 @@ def judged(
         if stored_pools:
             too_shallow += _set_aside(verdicts, DrugJudge(stored_pools, catalog, drug, skipped).verdicts())
         reported = [*verdicts.found, *verdicts.cancelled, *verdicts.cancelling]
-        drugs[drug.name] = verdicts._replace(uncertain=uncertain.of(drug, judge.sites, reported))
+        drugs[drug.name] = verdicts._replace(
+            found=findings.names.as_reported(verdicts.found),
+            cancelled=findings.names.as_reported(verdicts.cancelled),
+            cancelling=findings.names.as_reported(verdicts.cancelling),
+            uncertain=findings.names.as_reported(uncertain.of(drug, judge.sites, reported)),
+        )
         sites.update(dict.fromkeys(judge.sites))
     classes = filter(None, (class_verdicts(of_class, drugs) for of_class in catalog.classes))
     signs = [pools.of((term,)).carried for term in catalog.apobec if term in rules.meanings]

@@ -16,26 +16,11 @@ from mutstore.query.classify import CarrierRule
 from mutstore.query.language.gene_effects import Effect, GeneEffect
 from mutstore.query.language.syntax_tree import And, MutationTerm, Node, NOf, Not, Or
 from mutstore.resistance.catalog import CatalogKind, Drug, LevelRule
-from mutstore.resistance.findings import NOBODY, Findings, Holders, Members, Site, joined
+from mutstore.resistance.findings import Findings, Holders, Site
+from mutstore.resistance.holders import NOBODY, Members, MutationHolders, joined
 
 # An algorithm scores every residue of a mixture. Its rules come from Sanger sequences, which show those from here up.
 SANGER_FRACTION = 0.2
-
-
-class MutationHolders(NamedTuple):
-    """The samples that hold one mutation."""
-
-    name: str
-    members: Members
-    fractions: NDArray[np.float64]  # 0 where an IUPAC code allows it
-    carried: NDArray[np.bool_]  # else it is only in a mixture
-    allele: object
-
-    def among(self, chosen: NDArray[np.bool_]) -> "MutationHolders":
-        """`chosen` has an element for each holder."""
-        return self._replace(
-            members=self.members[chosen], fractions=self.fractions[chosen], carried=self.carried[chosen]
-        )
 
 
 class Pool(NamedTuple):
@@ -140,11 +125,3 @@ def _or_parts(node: Node) -> list[Node]:
 def alternatives(node: Node) -> list[str]:
     """The terms of which each makes the node true by itself."""
     return [part.text for part in _or_parts(node) if isinstance(part, MutationTerm)]
-
-
-def merged(first: MutationHolders, second: MutationHolders) -> MutationHolders:
-    """The holders in either, each once, and carried if either says so."""
-    members, fractions, carried = (np.concatenate(pair) for pair in zip(first[1:4], second[1:4], strict=True))
-    order = np.argsort(~carried, kind="stable")
-    kept = order[np.unique(members[order], return_index=True)[1]]
-    return MutationHolders(first.name, members[kept], fractions[kept], carried[kept], first.allele)

@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.resistance.catalog import CatalogKind
-from mutstore.resistance.findings import Members, joined
+from mutstore.resistance.holders import Members, MutationHolders, joined
 from mutstore.resistance.judging import CatalogVerdicts
-from mutstore.resistance.pools import MutationHolders
 from mutstore.resistance.verdicts import DrugVerdicts, ResistanceStatus
 
 # Also a column, since a file travels without the notes.

@@ -5,12 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import groupby
 
 import numpy as np
 
 from mutstore.errors import UsageError
-from mutstore.genome.annotation import Protein
 from mutstore.genome.compound_changes import CompoundChange
 from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.protein_notation import AminoAcidChange
@@ -19,8 +17,8 @@ from mutstore.query.language.hgvs_terms import alleles_behind, compound_evidence
 from mutstore.query.language.mutation_terms import ResolvedTerm
 from mutstore.query.variants import stored_placements
 from mutstore.resistance.catalog import CandidateGene, Catalog, Drug, Meaning
-from mutstore.resistance.findings import Findings, Holders, Members, Site, joined
-from mutstore.resistance.pools import MutationHolders
+from mutstore.resistance.findings import Findings, Holders, Site
+from mutstore.resistance.holders import Members, MutationHolders, joined
 from mutstore.resistance.terms import resolve_listed
 
 _CODING_BASE = re.compile(r":c\.[0-9]+[ACGT]>[ACGT]$")
@@ -74,29 +72,7 @@ class UncertainChanges:
             if not any(each is self._everyone for each in excused):
                 shown = MutationHolders(name, members, fractions, np.ones(len(members), bool), allele)
                 uncertain.append(shown.among(~np.isin(members, joined(excused))) if excused else shown)
-        return self._with_deletions_joined([holders for holders in uncertain if len(holders.members)])
-
-    def _with_deletions_joined(self, changes: list[MutationHolders]) -> list[MutationHolders]:
-        """Deleted residues are stored one by one, and a reader wants one name for a run of them."""
-        others: list[MutationHolders] = []
-        deleted: defaultdict[tuple[Protein, int, float], list[int]] = defaultdict(list)  # codons, by who lacks them
-        for holders in changes:
-            allele = holders.allele
-            if not (isinstance(allele, AminoAcidChange) and allele.kind is MutationKind.DEL):
-                others.append(holders)
-                continue
-            for member, fraction in zip(holders.members.tolist(), holders.fractions.tolist(), strict=True):
-                deleted[allele.protein, member, fraction].append(allele.codon)
-        runs: defaultdict[tuple[Protein, int, int], list[tuple[int, float]]] = defaultdict(list)
-        for (protein, member, fraction), codons in deleted.items():
-            for _, run in groupby(enumerate(sorted(codons)), lambda pair: pair[1] - pair[0]):
-                in_run = [codon for _, codon in run]
-                runs[protein, in_run[0], in_run[-1]].append((member, fraction))
-        for run_of, pairs in runs.items():
-            members, fractions = map(np.array, zip(*pairs, strict=True))
-            name = self._findings.deletion_name(*run_of)
-            others.append(MutationHolders(name, members, fractions, np.ones(len(members), bool), run_of))
-        return others
+        return list(self._findings.names.with_deletions_joined(each for each in uncertain if len(each.members)))
 
     def _candidates(self, drug: Drug, sites: Sequence[Site]) -> list[Holders]:
         genes = [gene for gene in drug.candidate_genes if self._annotation.has_gene(gene.name)]

@@ -15,9 +15,10 @@ from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.query.language.connectives import Truth
 from mutstore.query.language.gene_effects import GeneEffect
 from mutstore.resistance.catalog import Catalog, CatalogKind, Drug, ResistanceClass, terms_in
-from mutstore.resistance.findings import NOBODY, Members, Site, joined
+from mutstore.resistance.findings import Site
+from mutstore.resistance.holders import NOBODY, Members, MutationHolders, joined, merged
 from mutstore.resistance.levels import Levels, Outcome, Rules, TermTruths, directions
-from mutstore.resistance.pools import MutationHolders, Pool, Pools, alternatives, merged, pooled_rules
+from mutstore.resistance.pools import Pool, Pools, alternatives, pooled_rules
 
 
 class ResistanceStatus(IntEnum):

@@ -76,3 +76,16 @@ def test_phenotypes_are_predicted_as_well_as_by_the_tools(verdicts):
             shares = (f"{true / len(resistant):.1%} / {false / len(susceptible):.1%}" for true, false in right.values())
             print("", drug, len(resistant), len(susceptible), *shares, "", sep=" | ")
         assert sum(right["mutstore"]) >= min(map(sum, (right["gnomonicus"], right["tbprofiler"]))) - 2, drug
+
+
+def test_the_mutations_go_by_tb_profilers_names(verdicts):
+    with lzma.open(real_data("tb-isolates/expected/tbprofiler-variants.tsv.xz"), "rt") as table:
+        rows = csv.DictReader(table, delimiter="\t")
+        theirs = {(row["sample"], f"{row['gene'].replace('mmpR5', 'Rv0678')}:{row['change']}") for row in rows}
+    ours = {
+        (sample, name.split()[0])
+        for (sample, _), row in verdicts.items()
+        for name in (row["mutations"].split(", ") if row["mutations"] else ())
+    }
+    print(f"{len(ours & theirs):,} of {len(ours):,} mutations have the same name")
+    assert len(ours & theirs) >= 0.97 * len(ours)

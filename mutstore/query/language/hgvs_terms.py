@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 
+from mutstore.genome.annotation import Protein
 from mutstore.genome.calls import ROUNDING
 from mutstore.genome.compound_changes import (
     CompoundChange,
@@ -41,9 +43,18 @@ def alleles_behind(samples: IndexedSamples, change: CompoundChange) -> list[Part
     indels = _indels_with(samples, change)
     residues = [
         *_substitutions_with(samples, change),
-        *(fs for indel in indels for fs in _frameshifts(samples, change, indel)),
+        *(fs for indel in indels for fs in _frameshifts(samples, change.protein, indel)),
     ]
     return [*(AminoAcidChange.at(annotation, residue) for residue in dict.fromkeys(residues)), *indels]
+
+
+def frameshift_indels(samples: IndexedSamples, protein: Protein) -> dict[Mutation, list[tuple[Mutation, str]]]:
+    """By stored frameshift, the indels that may be behind it, each with its HGVS name for the protein."""
+    indels = defaultdict(list)
+    for indel, effect in chain(*_indels_by_codon(samples, protein).values()):
+        for stored in _frameshifts(samples, protein, indel):
+            indels[stored].append((indel, effect.name))
+    return dict(indels)
 
 
 class _Stretch:
@@ -140,7 +151,7 @@ def _outcome_evidence(samples: IndexedSamples, change: ProteinOutcome) -> Allele
     for indel, calls in zip(indels, samples.calls_of_each(indels, False), strict=True):
         evidence = _summed(calls, len(samples))
         # An indel shifts no frame where another has shifted it already, or restores it at once.
-        if change.outcome is Outcome.FRAMESHIFT and (stored := _frameshifts(samples, change, indel)):
+        if change.outcome is Outcome.FRAMESHIFT and (stored := _frameshifts(samples, change.protein, indel)):
             evidence.fraction[_summed(samples.calls(stored, True), len(samples)).fraction == 0] = 0
         by_indel += evidence.fraction
         read &= evidence.read
@@ -162,7 +173,7 @@ def _indels_with(samples: IndexedSamples, change: ProteinOutcome) -> list[Mutati
     code = change.protein.gene.code
     return [
         indel
-        for indel, effect in _indels_by_codon(samples, change).get(change.codon, ())
+        for indel, effect in _indels_by_codon(samples, change.protein).get(change.codon, ())
         if (effect.outcome is change.outcome or _shifts_stop(change, effect))
         and effect.is_shifted_to(code, change.residue, change.stop_at)
     ]
@@ -172,12 +183,9 @@ def _shifts_stop(change: ProteinOutcome, effect: ProteinEffect) -> bool:
     return change.outcome is Outcome.LOST_STOP and effect.outcome is Outcome.FRAMESHIFT
 
 
-def _indels_by_codon(
-    samples: IndexedSamples, change: ProteinOutcome
-) -> dict[int, list[tuple[Mutation, ProteinEffect]]]:
+def _indels_by_codon(samples: IndexedSamples, protein: Protein) -> dict[int, list[tuple[Mutation, ProteinEffect]]]:
     """Each stored indel of the gene with its effect. A catalogue asks for hundreds of one gene's frameshifts."""
-    annotation, protein = samples.snapshot.annotation, change.protein
-    contig = protein.gene.contig
+    annotation, contig = samples.snapshot.annotation, protein.gene.contig
     (shard,) = samples.shards([samples.shard_key_at(contig, 0, True)])
     key = f"indels of {protein.name}"
     if key not in shard.memo:
@@ -196,15 +204,13 @@ def _indels_by_codon(
     return found
 
 
-def _frameshifts(samples: IndexedSamples, change: ProteinOutcome, indel: Mutation) -> list[Mutation]:
+def _frameshifts(samples: IndexedSamples, protein: Protein, indel: Mutation) -> list[Mutation]:
     """The frameshift that a load stores in the gene for this indel. One that takes the gene's end has none."""
     annotation = samples.snapshot.annotation
-    proteome, place = annotation.proteome(indel.contig), annotation.place(change.protein, 0)
-    touched = [
-        each for each in proteome.places_of(indel.position, indel.stop) if 0 < each - place <= change.protein.length
-    ]
+    proteome, place = annotation.proteome(indel.contig), annotation.place(protein, 0)
+    touched = [each for each in proteome.places_of(indel.position, indel.stop) if 0 < each - place <= protein.length]
     is_insertion = indel.kind is MutationKind.INS
-    if not touched or (touched[-1] == place + change.protein.length and not is_insertion):
+    if not touched or (touched[-1] == place + protein.length and not is_insertion):
         return []
     first = touched[-1] if is_insertion else touched[0]
     return [Mutation(indel.contig, first, MutationKind.FS, "X")]

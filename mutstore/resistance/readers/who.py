@@ -63,7 +63,8 @@ def read_who(table: ListTable, rows: list[Row], snapshot: Snapshot) -> tuple[Cat
         gene, name = names.found(gene) if gene else "", name or row.cells["mutation"]
         listed[Listed(row.drug, f"{gene}:{name}".lstrip(":"), words, grade.meaning)] = None
         if gene:
-            start = re.match(r"[cn]\.-([0-9]{1,9})[ACGT]>", name)  # a listed deletion may reach far past the promoter
+            # Only substitutions show how long WHO takes a promoter to be, since a deletion may reach far past it.
+            start = re.match(r"[cn]\.-([0-9]{1,9})[ACGT]>", name)
             upstream[row.drug][gene] = max(upstream[row.drug].get(gene, 0), int(start[1]) if start else 0)
         if grade.counts and name == "p.Met1?" and _lacks_start(snapshot.annotation, gene):
             cause = (
