@@ -5,6 +5,7 @@ Run it with -s to see the figures.
 
 import csv
 import lzma
+import re
 import tarfile
 from collections import Counter
 
@@ -78,7 +79,8 @@ def test_phenotypes_are_predicted_as_well_as_by_the_tools(verdicts):
         assert sum(right["mutstore"]) >= min(map(sum, (right["gnomonicus"], right["tbprofiler"]))) - 2, drug
 
 
-def test_the_mutations_go_by_tb_profilers_names(verdicts):
+def test_the_substitutions_go_by_tb_profilers_names(verdicts):
+    """It names indels by their bases, and WHO by their residues."""
     with lzma.open(real_data("tb-isolates/expected/tbprofiler-variants.tsv.xz"), "rt") as table:
         rows = csv.DictReader(table, delimiter="\t")
         theirs = {(row["sample"], f"{row['gene'].replace('mmpR5', 'Rv0678')}:{row['change']}") for row in rows}
@@ -86,6 +88,7 @@ def test_the_mutations_go_by_tb_profilers_names(verdicts):
         (sample, name.split()[0])
         for (sample, _), row in verdicts.items()
         for name in (row["mutations"].split(", ") if row["mutations"] else ())
+        if not re.search("fs|del|dup|ins", name)
     }
     print(f"{len(ours & theirs):,} of {len(ours):,} mutations have the same name")
-    assert len(ours & theirs) >= 0.97 * len(ours)
+    assert len(ours & theirs) >= 0.99 * len(ours)
