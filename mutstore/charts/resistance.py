@@ -51,18 +51,18 @@ def resistance_chart(summary: Table, by: str | None, title: str, groups: Sequenc
 
     if len(groups) > 1 and groups[0] == "drug":
         return _panels(summary, by, title, groups[1:])
-    series = "group" if groups else "drug"
+    series, measure = ("group", "covered") if groups else ("drug", "resistant")
     lines: defaultdict[str, list[list[Any]]] = defaultdict(list)
     sizes = Counter[str]()
     for row in summary:
         name = group_label(row[column] for column in groups or ["drug"])
         lines[name].append([name, *(row[column] for column in _FREQUENCY_COLUMNS)])
-        sizes[name] += row["covered"]
+        sizes[name] += row[measure]
     shown = dict(sizes.most_common(MOST_LINES) if by else sizes.most_common(5 * MOST_LINES))
     points = Table({series: str} | _FREQUENCY_COLUMNS, [row for name in lines if name in shown for row in lines[name]])
     subtitle = [f"{_SUBTITLE}. With Wilson 95% intervals"]
     if len(shown) < len(lines):
-        subtitle.append(f"The {len(shown)} {series}s with the most covered samples, of {len(lines):,}")
+        subtitle.append(f"The {len(shown)} {series}s with the most {measure} samples, of {len(lines):,}")
     return frequency_chart(points, by).properties(title=alt.Title(title, subtitle=subtitle, anchor="start"))
 
 

@@ -22,12 +22,23 @@ function heading({ name, label, meaning, numeric }, sort, sortBy) {
   return element("th", { scope: "col", "aria-sort": order, "data-column": name, class: numeric && "number" }, button);
 }
 
+const LISTS = new Set(["mutations", "in_mixtures", "uncertain"]);
+const MOST_LISTED = 3;
+
+/** The first few of a long list, with the rest a click away. */
+function folded(names) {
+  if (names.length <= MOST_LISTED + 1) return [names.join(", ")];
+  const rest = element("details", {}, element("summary", {}, `${names.length - MOST_LISTED} more`), names.slice(MOST_LISTED).join(", "));
+  return [names.slice(0, MOST_LISTED).join(", "), rest];
+}
+
 function cell({ name, numeric, text }, row) {
   const value = row[name];
   const td = element("td", { "data-column": name, "data-value": String(value ?? ""), class: numeric && "number" });
   const covered = /^frequency(_[ab])?$/.test(name) ? row[name.replace("frequency", "covered")] : undefined;
   if (covered === 0) td.append(element("span", { class: "tag" }, "unread"));
   else if (LINKS.has(name) && value) td.append(element("a", { href: LINKS.get(name)(value) }, value));
+  else if (LISTS.has(name) && typeof value === "string") td.append(...folded(value.split(", ")));
   else td.append(text(value));
   if (covered && covered < FEW_COVERED) td.prepend(element("span", { class: "tag", title: `Under ${FEW_COVERED} covered samples` }, "few"), " ");
   return td;
