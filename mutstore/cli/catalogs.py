@@ -43,7 +43,7 @@ def add(
     deletion and _ an insertion. With a column of grades, only the rows that mean resistance count.
 
     \b
-    Examples:
+    Example:
       mutstore catalog add mutations.xlsx --name ours
       mutstore catalog add HIVDB_10.2.xml --apobec apobecs.csv
     """

@@ -240,7 +240,7 @@ def test_a_download_has_every_row_and_no_formula(api, form, separator):
     assert not [cell for row in rows for cell in row.values() if cell.startswith(tuple("=+-@"))]
     assert reply.headers["Mutstore-Data-Version"] == "4"
     named = api.get("frequency", format=form, mutation=f'{COMMON} &\r\nsite="é;/"').headers["Content-Disposition"]
-    assert named == f"attachment; filename=frequency_{COMMON}_site_v3.{form}"
+    assert named == f"attachment; filename=frequency_{COMMON}_site_v4.{form}"
 
 
 def test_charts_are_those_of_plot(api, tmp_path, monkeypatch):
