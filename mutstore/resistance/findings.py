@@ -13,7 +13,7 @@ from mutstore.genome.annotation import Protein
 from mutstore.genome.codons import MAJORITY
 from mutstore.genome.compound_changes import CompoundChange
 from mutstore.genome.mutation import Mutation, MutationKind
-from mutstore.genome.notation import SiteState
+from mutstore.genome.notation import NucleotideSite, SiteState
 from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.query.classify import AlleleEvidence
 from mutstore.query.evidence import AlleleCalls, evidence_of
@@ -30,7 +30,7 @@ from mutstore.resistance.terms import FittedCatalog, gene_named, is_reference
 
 _INDELS = (MutationKind.DEL, MutationKind.INS)
 _HGVS = re.compile(r"[:_][cnp]\.")
-_WHOLE_GENE = 1 << 40  # sorts after every codon
+WHOLE_GENE = 1 << 40  # sorts after every codon
 
 
 class Site(NamedTuple):
@@ -80,7 +80,7 @@ class Findings:
         self._indels: defaultdict[Site, list[AminoAcidChange]] = defaultdict(list)  # wherever they can be written
         self._placements: dict[AminoAcidChange, list[Site]] = {}
         self._listed_indels: defaultdict[tuple[str, MutationKind | SiteState], set[int]] = defaultdict(set)
-        self._stretches = cache(self._unread_in_gene)
+        self.stretches = cache(self._unread_in_gene)
         self.causes = cache(lambda effect: list(causes_of(samples, effect)))
         self.of = cache(self._finding)
         self._look_up_codons()
@@ -138,7 +138,7 @@ class Findings:
         gene = gene_named(term)
         if self.kind is CatalogKind.LIST or self._annotation.has_gene(gene):
             return Finding([], [])
-        site = Site(gene, _WHOLE_GENE, "absent")
+        site = Site(gene, WHOLE_GENE, "absent")
         self._unread[site] = np.arange(len(self.samples))
         return Finding([], [site])
 
@@ -159,11 +159,28 @@ class Findings:
         if effect.effect is Effect.CHANGE:
             sites = [Site(protein.gene.name, codon) for codon in range(first, last + 1)]
         else:
-            sites = [Site(protein.gene.name, _WHOLE_GENE, (first, last))]
-            before = self._annotation.place(protein, 0) - protein.offset
-            self._unread[sites[0]] = self._stretches(protein.gene.name).at(before + first, before + last)
+            sites = [Site(protein.gene.name, WHOLE_GENE, (first, last))]
+            self._unread[sites[0]] = self._partly_unread(protein, effect.first, effect.last)
         holders = [self.holders_of(cause, protein.name) for cause in causes]
         return Finding(holders, sites, joined(cause.calls.unsure for cause in causes))
+
+    def _partly_unread(self, protein: Protein, first: int, last: int) -> Members:
+        """Those with an unread codon among these. One whose IUPAC codes leave a few known residues is read."""
+        start, stop = self._annotation.place(protein, first), self._annotation.place(protein, last)
+        members, starts, stops = self.stretches(protein.gene.name)
+        lengths = np.maximum(np.minimum(stops, stop) - np.maximum(starts, start) + 1, 0)
+        if not lengths.any():
+            return NOBODY
+        unread = np.bincount(members, lengths, minlength=len(self.samples))
+        stored = self.samples.alleles_in(protein.gene.contig, start, stop, True)
+        residues = [allele for allele in stored if allele.kind is MutationKind.MUT]
+        ambiguous: defaultdict[int, list[Members]] = defaultdict(list)
+        for residue, calls in zip(residues, self.samples.calls_of_each(residues, True), strict=True):
+            if not calls.fractions.all():
+                ambiguous[residue.position].append(calls.members[calls.fractions == 0])
+        for place, holders in ambiguous.items():
+            unread[np.intersect1d(joined(holders), self.stretches(protein.gene.name).at(place, place))] -= 1
+        return np.flatnonzero(unread > 0)
 
     def _of_any_other(self, term: str, meaning: ResolvedTerm) -> Finding:
         """A change of bases, or a name for several alleles. It is its own site."""
@@ -180,8 +197,9 @@ class Findings:
         site = Site(protein.gene.name if protein else gene, codon, meaning[:2] if is_base else meaning)
         unread = np.flatnonzero(~evidence.read & (evidence.fraction == 0))
         self._unread[site] = np.union1d(self._unread.get(site, NOBODY), unread)
-        if isinstance(meaning, Mutation):
-            deletions = samples.deletions_over(meaning.contig, meaning.position, meaning.stop)
+        if isinstance(meaning, Mutation | NucleotideSite):
+            stop = meaning.stop if isinstance(meaning, Mutation) else meaning.position
+            deletions = samples.deletions_over(meaning.contig, meaning.position, stop)
             self.deletions[site] = list(map(Cause, deletions, samples.calls_of_each(deletions, False)))
         members = np.flatnonzero((evidence.fraction > 0) | evidence.allowed)
         return Finding([Holders(meaning, term, members, evidence.fraction[members], (site, None))], [site])
@@ -277,7 +295,7 @@ class Findings:
                 self._calls[change] = AlleleCalls(members, fraction[members], self._calls.get(change, _NO_CALLS).unsure)
         is_ambiguous = np.zeros(len(samples), bool)
         for codon in codons:
-            site, unread = Site(protein.name, codon), self._stretches(protein.name).at(before + codon, before + codon)
+            site, unread = Site(protein.name, codon), self.stretches(protein.name).at(before + codon, before + codon)
             ambiguous = joined(self._allowed[site].values())
             is_ambiguous[ambiguous] = True
             self._unread[site] = unread[~is_ambiguous[unread]] if len(ambiguous) else unread

@@ -42,6 +42,7 @@ class UncertainChanges:
         self._taken_by = cache(self._residues_taken_by)
         self._losses = cache(self._losses_in)
         self._changes = cache(self._changes_in)
+        self._untranslated = cache(self._untranslated_in)
 
     def graded_otherwise(self, drug: Drug) -> frozenset[object]:
         """The alleles that a rule for a range of codons must skip, since they have a grade of their own."""
@@ -88,6 +89,7 @@ class UncertainChanges:
         candidates = [
             each for gene in genes for each in self._changes(gene) if not is_named_by_its_residue(each.allele)
         ]
+        candidates += [each for gene in genes for each in self._untranslated(gene.name)]
         for gene in dict.fromkeys(site.gene for site in sites):
             candidates += self._losses(gene)
         for site in sites:
@@ -155,6 +157,30 @@ class UncertainChanges:
             causes += self._findings.causes(GeneEffect(protein, Effect.CHANGE, 1, protein.length))
         holders = [self._findings.holders_of(cause, gene.name) for cause in causes if len(cause.calls.members)]
         return holders + self._losses(extent.name)
+
+    def _untranslated_in(self, gene: str) -> list[Holders]:
+        """Changes of bases in unread codons, such as two unphased minorities, which no residue stands for."""
+        samples, protein = self._findings.samples, self._annotation.find(gene)
+        if protein is None:
+            return []
+        stretches = self._findings.stretches(protein.gene.name)
+        # A loss of function is shown by itself, without all that lies behind it.
+        lost = joined(each.members for each in self._losses(protein.name))
+        if not len(np.setdiff1d(stretches.members, lost)):
+            return []
+        contig = protein.gene.contig
+        bases = [allele for span in protein.spans() for allele in samples.alleles_in(contig, *span, False)]
+        before = self._annotation.place(protein, 0)
+        codons = range(before + 1, before + loss_of_function(self._annotation, protein).last + 1)
+        holders = []
+        for allele, calls in zip(bases, samples.calls_of_each(bases, False), strict=True):
+            places = self._annotation.proteome(contig).places_of(allele.position, allele.stop)
+            unread = joined(stretches.at(place, place) for place in places if place in codons)
+            if len(unread):
+                shown = np.isin(calls.members, np.setdiff1d(unread, lost)) & (calls.fractions > 0)
+                chosen = calls._replace(members=calls.members[shown], fractions=calls.fractions[shown])
+                holders.append(self._findings.holders_of(Cause(allele, chosen), gene))
+        return holders
 
     def _is_references_base(self, allele: Mutation) -> bool:
         """An IUPAC code is stored as every base that it allows."""

@@ -15,7 +15,7 @@ from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.query.language.connectives import Truth
 from mutstore.query.language.gene_effects import GeneEffect
 from mutstore.resistance.catalog import Catalog, CatalogKind, Drug, ResistanceClass, terms_in
-from mutstore.resistance.findings import Site
+from mutstore.resistance.findings import WHOLE_GENE, Site
 from mutstore.resistance.holders import NOBODY, Members, MutationHolders, joined, merged
 from mutstore.resistance.levels import Levels, Outcome, Rules, TermTruths, directions
 from mutstore.resistance.pools import Pool, Pools, alternatives, pooled_rules
@@ -107,24 +107,27 @@ class DrugJudge:
             for finding in map(self._findings.of, terms):
                 if len(finding.unsure):
                     unsure[finding.sites[0]].append(finding.unsure)
-        losses = self._losses()
+        any_losses = self._losses(self._in_pools())
+        # A loss that is only half of a combination says nothing of the codons that it hides.
+        counted_losses = self._losses(self._reasons(lambda pool: NOBODY)) if any_losses else {}
         unknown = {}
         for site in self.sites:
             members = joined([self._findings.unread(site), *unsure[site]])
             if len(deleted := self._findings.deleted(site)):
                 members = joined([members, deleted[~self._carries_deletion[deleted]]])
+            losses = counted_losses if 0 < site.codon < WHOLE_GENE else any_losses
             if site.gene in losses:
                 members = members[losses[site.gene][members] > site.codon]
             unknown[site] = members
         return unknown
 
-    def _losses(self) -> dict[str, NDArray[np.float64]]:
-        """By gene, the codon from which each sample's protein is lost by a mutation that counts for the drug.
+    def _losses(self, mutations: Iterable[MutationHolders]) -> dict[str, NDArray[np.float64]]:
+        """By gene, the codon from which each sample's protein is lost by one of these mutations.
 
         What lies behind it cannot be read. If that left such samples out of a frequency, it would be too low.
         """
         losses: defaultdict[str, NDArray[np.float64]] = defaultdict(lambda: np.full(self._size, np.inf))
-        for allele, members in self._counted_in_majority():
+        for allele, members in _in_majority(mutations):
             if isinstance(allele, GeneEffect):
                 losses[allele.protein.gene.name][members] = 0
             elif isinstance(allele, AminoAcidChange) and allele.kind is MutationKind.FS:
@@ -134,13 +137,10 @@ class DrugJudge:
     @cached_property
     def _carries_deletion(self) -> NDArray[np.bool_]:
         """Whether the sample has a deletion that the drug's rules name, which then accounts for its deleted sites."""
-        return self._mask(members for allele, members in self._counted_in_majority() if _deletes(allele))
+        return self._mask(members for allele, members in _in_majority(self._in_pools()) if _deletes(allele))
 
-    def _counted_in_majority(self) -> Iterator[tuple[object, Members]]:
-        for pool in self.pools.values():
-            for allele, (_, members, fractions, *_) in pool.mutations.items():
-                if not isinstance(allele, AminoAcidChange) or allele.kind is not MutationKind.MUT:
-                    yield allele, members[fractions >= MAJORITY]
+    def _in_pools(self) -> Iterator[MutationHolders]:
+        return (holders for pool in self.pools.values() for holders in pool.mutations.values())
 
     def _as_carried(self) -> tuple[Levels, NDArray[np.float64] | None]:
         """With what is not seen taken to be absent. One row stands for all the samples that carry nothing."""
@@ -271,6 +271,13 @@ def class_verdicts(of_class: ResistanceClass, drugs: dict[str, DrugVerdicts]) ->
         found[holders.name] = merged(found[holders.name], in_class) if holders.name in found else in_class
     unread_sites = np.array([each.unread_sites for each in members]).sum(axis=0, dtype=np.int32)
     return DrugVerdicts(of_class.name, status, unread_sites, sum(each.sites for each in members), list(found.values()))
+
+
+def _in_majority(mutations: Iterable[MutationHolders]) -> Iterator[tuple[object, Members]]:
+    """Each that is no plain change of a residue, with those who have it in most of their molecules."""
+    for _, members, fractions, _, allele in mutations:
+        if not isinstance(allele, AminoAcidChange) or allele.kind is not MutationKind.MUT:
+            yield allele, members[fractions >= MAJORITY]
 
 
 def _deletes(allele: object) -> bool:

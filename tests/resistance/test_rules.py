@@ -5,7 +5,7 @@ from itertools import chain, combinations, product
 
 import pytest
 
-from mutstore import UsageError
+from mutstore import InputError, UsageError
 from tests.builders import new_store, write_fasta, write_sheet
 
 SENSE = [codon for codon in map("".join, product("ACGT", repeat=3)) if codon not in ("TAA", "TAG", "TGA")]
@@ -333,3 +333,67 @@ def test_whos_grades_additional_rules_epistasis_and_classes(store, tmp_path):
     }
     assert unusual("MDR", "mutations") == {"mdr": ("resistant", "rpoB:p.Lys450Asn, katG:c.-15C>T")}
     assert {row["drug"]: row["uncertain"] for row in store.resistance()}["isoniazid"] == 3
+
+
+def add_list(store, folder, *mutations):
+    store.add_catalog(write_sheet(folder / "list.tsv", [("A", each) for each in mutations], ("drug", "mutation")))
+
+
+def add_whos(store, folder, rows):
+    columns = ("gene", "mutation", "drug", "FINAL CONFIDENCE GRADING")
+    store.add_catalog(write_sheet(folder / "who.tsv", rows, columns))
+
+
+def test_a_frameshift_that_is_half_of_a_combination_leaves_the_codons_behind_it_unread(store, tmp_path):
+    add_list(store, tmp_path, "katG:frameshift & RT:K10N", "katG:K315T")
+    shift = deletion(at("katG", 100), 1)
+    load_calls(store, tmp_path, {"half": [shift], "both": [shift, substitution("RT", 10, "AAC")]})
+    assert by_sample(store, "status", "sites_read") == {"half": ("unread", 2), "both": ("resistant", 3)}
+
+
+def test_a_range_of_codons_does_not_change_what_a_deleted_gene_is(store, tmp_path):
+    add_list(store, tmp_path, "katG:LoF")
+    load_calls(store, tmp_path, LOSSES | {"in-frame": [deletion(at("katG", 101), 60)]})
+    found = by_sample(store, "mutations", codons="katG:90-120")
+    assert {name for name, mutations in found.items() if mutations} == {"deleted", "shifted"}
+    assert found["deleted"] == "katG:deletion"
+
+
+def test_iupac_codes_do_not_leave_a_gene_unread_for_its_loss(store, tmp_path):
+    add_list(store, tmp_path, "katG:LoF")
+    cases = {
+        "silent": ({20: "AAR"}, "wild type"),
+        "missense": ({20: "ARA", 30: "AMA"}, "wild type"),
+        "may-stop": ({20: "WAA"}, "mixed"),
+        "gap": ({20: "ARA", 21: "NNN"}, "unread"),
+    }
+    load(store, tmp_path, {name: {"katG": changes} for name, (changes, _) in cases.items()})
+    assert by_sample(store, "status") == {name: status for name, (_, status) in cases.items()}
+
+
+def test_the_bases_of_an_unread_codon_are_shown(store, tmp_path):
+    add_whos(store, tmp_path, WHO)
+    load_calls(store, tmp_path, {"two": [(at("katG", 315), "A", "G", 0.55), (at("katG", 315) + 1, "A", "C", 0.45)]})
+    shown = "katG:c.943A>G (55%), katG:c.944A>C (45%)"
+    assert by_sample(store, "status", "uncertain", drug="isoniazid") == {"two": ("unread", shown)}
+
+
+def test_whos_additional_rules_know_the_drugs_abbreviations(store, tmp_path):
+    short = {"rifampicin": "RIF", "isoniazid": "Isoniazid (INH)", "bedaquiline": "BDQ"}
+    add_whos(store, tmp_path, [(gene, name, short[drug], grade) for gene, name, drug, grade in WHO])
+    changes = {"rpoB": {430: "AAC"}, "katG": {315: "ACA"}, "Rv0678": {20: "TAA"}, "mmpL5": {30: "TAA"}}
+    load(store, tmp_path, {"a": changes})
+    resistant = {row["drug"]: row["resistant"] for row in store.resistance()}
+    assert resistant == {"RIF": 1, "Isoniazid (INH)": 1, "BDQ": 0, "MDR": 1}
+
+
+@pytest.mark.parametrize("name", ["katG:p.Lys315=", "katG:p.(Lys315=)", "katG:c.-15C>C", "katG:c.-15C="])
+def test_a_listed_name_that_changes_nothing_is_refused(store, tmp_path, name):
+    with pytest.raises(InputError, match=r"line 2: .* silent change in bases"):
+        add_list(store, tmp_path, name)
+
+
+def test_a_deleted_base_is_not_wild_type_where_the_references_is_listed(store, tmp_path):
+    add_list(store, tmp_path, f"nt:{START['katG'] - 15}C")
+    load_calls(store, tmp_path, {"has": [substitution("RT", 10, "AAC")], "lacks": [deletion(START["katG"] - 20, 10)]})
+    assert by_sample(store, "status") == {"has": "resistant", "lacks": "unread"}

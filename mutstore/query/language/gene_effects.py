@@ -112,16 +112,24 @@ def causes_of(samples: IndexedSamples, term: GeneEffect) -> Iterator[Cause]:
     chosen = [change for change in changes if wanted & _effects_of(annotation, change, term)]
     yield from map(Cause, chosen, samples.calls_of_each([changes[change] for change in chosen], True))
 
-    deleted = np.empty(0, np.intp)
+    # A question may be of some codons only, but what counts as a loss is measured by the whole gene.
+    deleted, whole = np.empty(0, np.intp), loss_of_function(annotation, protein)._replace(effect=Effect.DELETION)
     if Effect.DELETION in wanted:
-        calls = _gene_deletions(samples, term, [each for each in stored if each.kind is MutationKind.DEL])
+        calls = _gene_deletions(samples, whole)
+        if (first, last) != (whole.first, whole.last):
+            within = samples.calls([each for each in stored if each.kind is MutationKind.DEL], True)
+            reaches = np.isin(calls.members, within.members)
+            unsure = np.intersect1d(calls.unsure, within.unsure)
+            calls = AlleleCalls(calls.members[reaches], calls.fractions[reaches], unsure)
         deleted = calls.members
-        yield Cause(term._replace(effect=Effect.DELETION), calls)
+        yield Cause(whole, calls)
     # These leave no call of a residue that tells their effect, so they are found among the bases.
     deletions = []
-    if Effect.START_LOST in wanted and annotation.has_start(protein):
+    if Effect.START_LOST in wanted and first == 1 and annotation.has_start(protein):
         deletions += _deletions_of_codon(samples, protein, 1)
-    if Effect.FRAMESHIFT in wanted and last < protein.length:  # the last residues, and the stop codon after them
+    if (
+        Effect.FRAMESHIFT in wanted and last == whole.last < protein.length
+    ):  # the last residues, and the stop after them
         over_stop = set(_deletions_of_codon(samples, protein, last + 1))
         deletions += [
             each for each in _deletions_of_codon(samples, protein, last) if each in over_stop and each.deleted % 3
@@ -144,10 +152,13 @@ def _effects_of(annotation: Annotation, change: AminoAcidChange, term: GeneEffec
     return {effect for effect, holds in has_effect.items() if holds}
 
 
-def _gene_deletions(samples: IndexedSamples, term: GeneEffect, deleted_codons: list[Mutation]) -> AlleleCalls:
+def _gene_deletions(samples: IndexedSamples, term: GeneEffect) -> AlleleCalls:
     """The samples that lack enough codons, each with the mean fraction of those deletions."""
+    before = samples.snapshot.annotation.place(term.protein, 0)
+    stored = samples.alleles_in(term.protein.gene.contig, before + 1, before + term.last, True)
+    deleted_codons = [each for each in stored if each.kind is MutationKind.DEL]
     end_length = max(round(_DELETED_END_SHARE * term.last), 1)
-    end_starts_after = samples.snapshot.annotation.place(term.protein, term.last - end_length)
+    end_starts_after = before + term.last - end_length
 
     def lacks_enough(members: list[NDArray[np.intp]], at_end: list[bool]) -> NDArray[np.bool_]:
         in_all, in_end = (

@@ -18,7 +18,11 @@ from mutstore.resistance.readers.rows import Row
 from mutstore.resistance.readers.tables import ListTable
 from mutstore.store.snapshot import Snapshot
 
-_RIFAMPICIN = ("rifampicin", "rifampin")
+_ABBREVIATED = {
+    "rifampicin": "rif rmp rifampin", "isoniazid": "inh", "levofloxacin": "lev lfx lvx", "moxifloxacin": "mxf mfx mox",
+    "bedaquiline": "bdq", "linezolid": "lzd", "clofazimine": "cfz", "amikacin": "ami amk am", "kanamycin": "kan km",
+}  # fmt: skip
+_RIFAMPICIN = ("rifampicin",)
 _FLUOROQUINOLONES = ("levofloxacin", "moxifloxacin")
 _CLASSES = {
     "MDR": (_RIFAMPICIN, ("isoniazid",)),
@@ -91,6 +95,12 @@ def read_who(table: ListTable, rows: list[Row], snapshot: Snapshot) -> tuple[Cat
     return catalog, [*names.notes(), *notes_on_idle_drugs(listed, rules), *notes]
 
 
+def _usual_name(drug: str) -> str:
+    """The additional rules go by the drug, which a sheet may call RIF or Rifampicin (RIF)."""
+    word = re.split("[ (]", drug.casefold())[0]
+    return next((name for name, others in _ABBREVIATED.items() if word in others.split()), word)
+
+
 def _lacks_start(annotation: Annotation, gene: str) -> bool:
     """As in a store whose genes were read by a release that knew neither other start codons nor rRNA."""
     protein = annotation.find(gene)
@@ -114,7 +124,7 @@ def _with_additional_rules(
     dependent: dict[tuple[str, str, Grade], list[Node]] = {}
     for (drug, gene, name), (line, grade) in counting.items():
         pooled = counting.get((drug, gene, "LoF"))
-        target, needed = _EPISTASIS.get(drug.casefold(), ("", ""))
+        target, needed = _EPISTASIS.get(_usual_name(drug), ("", ""))
         if pooled and pooled[1].rank >= grade.rank and _LOSES_FUNCTION.fullmatch(name):
             continue
         term = MutationTerm(f"{gene}:{name}")
@@ -128,7 +138,7 @@ def _with_additional_rules(
         graded.append(Graded(first_line, drug, And((Or(tuple(terms)), Not(MutationTerm(f"{needed}:LoF")))), grade))
     rpob = annotation.find("rpoB")
     for drug in dict.fromkeys(drug for drug, gene, _ in counting if gene.casefold() == "rpob"):
-        if drug.casefold() in _RIFAMPICIN and rpob and rpob.length >= _RRDR[1]:
+        if _usual_name(drug) in _RIFAMPICIN and rpob and rpob.length >= _RRDR[1]:
             region = "rpoB:{}-{}".format(*_RRDR)
             graded.append(Graded(first_line, drug, MutationTerm(region), INTERIM))
             added[f"an ungraded change in {region} that is not silent is interim resistance to {drug}"] = None
@@ -139,7 +149,7 @@ def _with_additional_rules(
 def _classes(drugs: list[str]) -> tuple[ResistanceClass, ...]:
     """Those for which the catalogue has a drug of each group."""
     classes = [
-        ResistanceClass(name, tuple(tuple(drug for drug in drugs if drug.casefold() in group) for group in groups))
+        ResistanceClass(name, tuple(tuple(drug for drug in drugs if _usual_name(drug) in group) for group in groups))
         for name, groups in _CLASSES.items()
     ]
     return tuple(each for each in classes if all(each.groups))
