@@ -248,6 +248,10 @@ def test_loss_of_function_in_questions_and_in_rules(store, tmp_path):
         {"stopped"},
     )
     assert having("katG:15-25") == {"deleted", "stopped"}
+    assert store.explain("katG:stop_gained")["parts"] == ["katG:K20*"]
+    assert len(store.explain("katG:deletion")["parts"]) == 2
+    followed = store.trajectory("katG:stop_gained")
+    assert {row["sample"]: row["fraction"] for row in followed if row["fraction"]} == {"stopped": 1, "minority": 0.1}
     (row,) = store.frequency("katG:LoF")
     assert (row["count"], row["covered"], row["mixed"]) == (7, 12, 1)
 

@@ -279,6 +279,16 @@ def test_search(api):
         assert api("samples", where=row["query"])["total"] == row["samples"]
 
 
+def test_search_finds_names_that_are_several_alleles(api):
+    for typed, name in [(f"{GENE}_lof", f"{GENE}:LoF"), (f"{GENE}:2-5", f"{GENE}:2-5")]:
+        assert [row["value"] for row in api("search", q=typed)["rows"]] == [name]
+
+
+def test_the_samples_behind_a_drugs_number(api):
+    for row in api("resistance")["rows"]:
+        assert api("samples", drug=row["drug"], catalog=row["catalog"])["total"] == row["resistant"]
+
+
 def test_fields(api):
     fields = {field["name"]: field for field in api("fields", limit=2)["fields"]}
     ages = [row for row in api("samples", group_by="age", sort="-total")["rows"] if row["age"]]

@@ -40,10 +40,10 @@ _SIDE: ParameterFields = {
     **parameters_of(options.side_options("a") | options.side_options("b")),
 }
 _DRUG: ParameterFields = {
-    **parameters_of({"codons": options.RESISTANCE["codons"]}),
     "drug": text("Only the samples behind one of this drug's numbers in `resistance`."),
     "catalog": text("The drug's catalogue."),
     "column": choice("Which of its numbers. By default resistant.", *COUNTS),
+    **parameters_of({"codons": options.RESISTANCE["codons"]}),
 }
 SIDE_OR_DRUG: ParameterFields = {**_SIDE, **_DRUG}
 

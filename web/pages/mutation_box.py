@@ -11,7 +11,7 @@ from flask import abort, redirect, request
 
 from mutstore.errors import UsageError
 from mutstore.options import LONGEST_NAME
-from mutstore.query.variants import change_named
+from mutstore.query.language.gene_effects import change_or_effect
 from mutstore.store.snapshot import Snapshot
 from mutstore.web.pages.context import url_values
 from mutstore.web.pages.filter_bar import here, split_query
@@ -50,7 +50,7 @@ def mutation_box(snapshot: Snapshot, *, single: bool = False, combinations: bool
     def check(name: str) -> None:
         if len(name) > LONGEST_NAME:
             raise UsageError(f"{name[:30]}... has over {LONGEST_NAME:,} characters")
-        (checked_name if combinations else change_named)(snapshot, name)
+        (checked_name if combinations else change_or_effect)(snapshot, name)
 
     typed = request.args.get("typed", "").strip()
     in_url = url_values("mutation")[: 1 if single else None]

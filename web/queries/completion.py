@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mutstore.errors import UsageError
+from mutstore.genome.compound_changes import CompoundChange
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import AlleleScope, carried_alleles
 from mutstore.query.language.combinations import Combination, variant_or_combination
+from mutstore.query.language.gene_effects import GeneEffect, change_or_effect, effect_name
 from mutstore.query.language.syntax_tree import as_term
 from mutstore.query.selection import Selection
 from mutstore.query.sources.index.index import index_of
@@ -142,7 +144,12 @@ def _whole_name(snapshot: Snapshot, typed: str) -> str | None:
     with suppress(UsageError):
         if typed and snapshot.reference.lengths:
             variant = variant_or_combination(snapshot, typed)
-            return None if isinstance(variant, Combination) else variant_name(snapshot, variant)
+            if not isinstance(variant, Combination):
+                return variant_name(snapshot, variant)
+            change = change_or_effect(snapshot, typed)  # one name for several alleles; a query raises
+            if isinstance(change, GeneEffect):
+                return effect_name(snapshot.annotation, change)
+            return change.name if isinstance(change, CompoundChange) else None
     return None
 
 

@@ -29,12 +29,13 @@ from mutstore.query.analyses.hgvs_columns import names_of, names_of_bases
 from mutstore.query.chosen_samples import select_names, selected_records
 from mutstore.query.classify import CarrierRule
 from mutstore.query.cohort import Cohort
+from mutstore.query.language.gene_effects import GeneEffect, alleles_with, change_or_effect, effect_name
 from mutstore.query.language.hgvs_terms import alleles_behind
 from mutstore.query.notes import n_samples
 from mutstore.query.selection import Selection
 from mutstore.query.sources.proteins import SampleCodon, SampleProteins
 from mutstore.query.threshold import threshold_of
-from mutstore.query.variants import change_named, residue_placements, stored_form
+from mutstore.query.variants import residue_placements, stored_form
 from mutstore.store.snapshot import Snapshot
 
 DELETED, REMADE = "---", "indel"  # what stands for a codon that an indel removed, or spelled anew
@@ -140,8 +141,10 @@ Entry = dict[str, Any]
 
 def explain(snapshot: Snapshot, text: str, selection: Selection, progress: Progress) -> Entry:
     annotation = snapshot.annotation
-    variant = change_named(snapshot, text)
-    if isinstance(variant, CompoundChange):
+    variant = change_or_effect(snapshot, text)
+    if isinstance(variant, GeneEffect):
+        contig, (answer, places, notes) = variant.protein.gene.contig, _of_effect(snapshot, variant, selection)
+    elif isinstance(variant, CompoundChange):
         contig, (answer, places, notes) = variant.contig, _of_compound(snapshot, variant, selection)
     elif isinstance(variant, AminoAcidChange):
         contig, (answer, places, notes) = variant.protein.gene.contig, _of_amino_acid(annotation, variant)
@@ -153,9 +156,20 @@ def explain(snapshot: Snapshot, text: str, selection: Selection, progress: Progr
     seen, of_samples = seen_codons(snapshot, selection, sites, progress)
     codons = [_codon(annotation, tally) for tally in seen]
     notes += [note for tally in seen for note in _pooled_notes(annotation, tally)]
-    names = {"hgvs": [] if isinstance(variant, CompoundChange) else names_of(annotation, variant), "parts": []}
+    names = {
+        "hgvs": [] if isinstance(variant, CompoundChange | GeneEffect) else names_of(annotation, variant),
+        "parts": [],
+    }
     last = {"codons": codons, "version": snapshot.version, "notes": notes + of_samples}
     return answer | last | {field: answer.get(field, value) for field, value in names.items()}
+
+
+def _of_effect(snapshot: Snapshot, effect: GeneEffect, selection: Selection) -> tuple[Entry, list[int], list[str]]:
+    annotation = snapshot.annotation
+    name, parts = effect_name(annotation, effect), alleles_with(Cohort(snapshot, selection), effect)
+    answer: Entry = {"mutation": name, "key": None, "other_names": [], "effects": [], "spellings": []}
+    answer["parts"] = [printed_name(annotation, part) for part in parts]
+    return answer, [], [] if parts else [f"No stored allele is {name}."]
 
 
 def _of_compound(

@@ -28,6 +28,7 @@ from mutstore.query.chosen_samples import select_among, selected_records
 from mutstore.query.classify import AlleleEvidence, CarrierRule, Presence, presence, reference_evidence
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import AlleleScope
+from mutstore.query.language.gene_effects import GeneEffect, alleles_with, change_or_effect, effect_name
 from mutstore.query.language.hgvs_terms import alleles_behind
 from mutstore.query.notes import n_samples
 from mutstore.query.ordering import natural_key, order_by_field, value_ranks
@@ -37,7 +38,7 @@ from mutstore.query.sources.proteins import SampleProteins
 from mutstore.query.sources.stored_depth import SampleDepth, has_stored_depth
 from mutstore.query.sources.strands import STRAND_COLUMNS, UNKNOWN, ContigStrands
 from mutstore.query.threshold import DepthThreshold, threshold_of
-from mutstore.query.variants import change_named, residue_placements, stored_form, variant_name
+from mutstore.query.variants import residue_placements, stored_form, variant_name
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
 
@@ -286,23 +287,26 @@ class TrajectoryQuestion:
         variants: dict[QueriedVariant, str] = {}
         notes = []
         for text in self.texts:
-            change = change_named(snapshot, text)
-            if not isinstance(change, CompoundChange):
+            change = change_or_effect(snapshot, text)
+            if not isinstance(change, CompoundChange | GeneEffect):
                 variants[change] = text
                 continue
             alleles = self._alleles_behind(snapshot, change)
             variants |= dict.fromkeys(alleles, text)
             listed = some_of([variant_name(snapshot, allele) for allele in alleles])
-            notes.append(
-                f"{change.name} is followed as {listed}." if alleles else f"No stored allele is {change.name}."
-            )
+            name = effect_name(snapshot.annotation, change) if isinstance(change, GeneEffect) else change.name
+            notes.append(f"{name} is followed as {listed}." if alleles else f"No stored allele is {name}.")
         for variant, text in variants.items():
             if self.scope.amino_acids and not isinstance(variant, AminoAcidChange):
                 raise UsageError(f"{text} is not an amino-acid change. For those it gives: mutstore explain {text}")
         return list(variants), notes
 
-    def _alleles_behind(self, snapshot: Snapshot, change: CompoundChange) -> Sequence[QueriedVariant]:
-        alleles = alleles_behind(Cohort(snapshot, self.selection).as_stored(), change)
+    def _alleles_behind(self, snapshot: Snapshot, change: CompoundChange | GeneEffect) -> Sequence[QueriedVariant]:
+        samples = Cohort(snapshot, self.selection).as_stored()
+        if isinstance(change, GeneEffect):
+            causes = alleles_with(samples, change)
+            return [each for each in causes if isinstance(each, AminoAcidChange) or not self.scope.amino_acids]
+        alleles = alleles_behind(samples, change)
         if isinstance(change, Replacement):
             return alleles or change.parts
         if self.scope.amino_acids:

@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.genome.annotation import Annotation, Protein
+from mutstore.genome.compound_changes import CompoundChange
 from mutstore.genome.mutation import Mutation, MutationKind
 from mutstore.genome.protein_notation import AminoAcidChange, QueriedVariant, residue_prefix
 from mutstore.query.classify import AlleleEvidence
 from mutstore.query.evidence import AlleleCalls
 from mutstore.query.sources.indexed_samples import IndexedSamples
-from mutstore.query.variants import stored_placements
+from mutstore.query.variants import change_named, stored_placements
+from mutstore.store.snapshot import Snapshot
 
 # A gene counts as deleted if it lacks this share of its codons, or this share at its end.
 _DELETED_SHARE, _DELETED_END_SHARE = 0.5, 0.1
@@ -82,6 +84,11 @@ def parse_gene_effect(annotation: Annotation, text: str) -> GeneEffect | None:
     return GeneEffect(protein, Effect.CHANGE, first, last)
 
 
+def change_or_effect(snapshot: Snapshot, text: str) -> QueriedVariant | CompoundChange | GeneEffect:
+    """Anything that has one name, though it may be several alleles."""
+    return parse_gene_effect(snapshot.annotation, text.strip()) or change_named(snapshot, text)
+
+
 def loss_of_function(annotation: Annotation, protein: Protein) -> GeneEffect:
     return GeneEffect(protein, Effect.LOSS_OF_FUNCTION, 1, _last_residue(annotation, protein))
 
@@ -137,6 +144,20 @@ def causes_of(samples: IndexedSamples, term: GeneEffect) -> Iterator[Cause]:
     for deletion, calls in zip(deletions, samples.calls_of_each(deletions, False), strict=True):
         is_new = ~np.isin(calls.members, deleted)
         yield Cause(deletion, calls._replace(members=calls.members[is_new], fractions=calls.fractions[is_new]))
+
+
+def alleles_with(samples: IndexedSamples, term: GeneEffect) -> list[QueriedVariant]:
+    """The alleles by which these samples have the effect. A deleted gene is given by its deletions of bases."""
+    alleles: list[QueriedVariant] = []
+    for allele, calls in causes_of(samples, term):
+        if not isinstance(allele, GeneEffect):
+            alleles += [allele] * bool(len(calls.members))
+        elif len(calls.members):
+            extent = samples.snapshot.annotation.extent(term.protein.name)
+            deletions = samples.deletions_over(extent.contig, extent.start, extent.stop)
+            holders = (each.members for each in samples.calls_of_each(deletions, False))
+            alleles += compress(deletions, (np.isin(members, calls.members).any() for members in holders))
+    return list(dict.fromkeys(alleles))
 
 
 def _effects_of(annotation: Annotation, change: AminoAcidChange, term: GeneEffect) -> set[Effect]:
