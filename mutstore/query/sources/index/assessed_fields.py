@@ -1,0 +1,108 @@
+"""The clades and quality of the index's entries, under one version's data sets and genes.
+
+Only the entries that a question is about are assessed, so the tiles may have gaps between them.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mutstore.query.sources.assessment import annotation_digest
+from mutstore.query.sources.index.assessed_tiles import (
+    FOLDER,
+    AssessmentTask,
+    built_tiles,
+    column_of,
+    entries_in_task,
+    merge_assessed,
+    subject_of,
+)
+from mutstore.query.sources.index.details import CodedColumn
+from mutstore.query.sources.index.index import QueryIndex
+from mutstore.query.sources.index.tiles import Tile, TileSubject
+from mutstore.store.snapshot import Snapshot
+
+_SUBJECTS_KEPT = 4
+_LACKING = -2
+
+
+def assessed_fields(snapshot: Snapshot, index: QueryIndex) -> "AssessedFields":
+    subjects: dict[tuple[int, str], TileSubject] = index.memo.setdefault("assessed subjects", {})
+    if (key := (snapshot.editions_version, annotation_digest(snapshot))) not in subjects:
+        subjects[key] = subject_of(snapshot)
+    kept: dict[TileSubject, AssessedFields] = index.memo.setdefault("assessed fields", {})
+    if not (fields := kept.get(subjects[key])):
+        if len(kept) >= _SUBJECTS_KEPT:
+            kept.clear()
+            index.assessed_tiles.clear()
+        fields = kept.setdefault(subjects[key], AssessedFields(index, subjects[key]))
+    return fields
+
+
+class AssessedFields:
+    def __init__(self, index: QueryIndex, subject: TileSubject) -> None:
+        self._ledger, self._tiles_by_subject = index.ledger, index.assessed_tiles
+        self._series = index.series(subject, FOLDER)
+        self._lock = threading.Lock()
+        self._tiles = self._tiles_by_subject.get(subject, ())
+        self._alike = np.full(len(self._ledger), _LACKING)
+        self._columns: dict[str, CodedColumn] = {}
+
+    def column(self, snapshot: Snapshot, field: str, entries: NDArray[np.intp]) -> CodedColumn:
+        with self._lock:
+            sources = self._sources(snapshot, entries)
+            if field not in self._columns:
+                self._columns[field] = column_of(self._tiles, field, range(len(self._ledger)))
+            codes, values = self._columns[field]
+        return CodedColumn(codes[sources], values)
+
+    def are_at_hand(self, snapshot: Snapshot, entries: NDArray[np.intp]) -> bool:
+        """Whether so few of these entries have yet to be assessed that it takes only a moment."""
+        gaps = np.array([(gap.start, gap.stop) for gap in self._series.lacking(self._tiles)], np.intp).reshape(-1, 2)
+        return int(np.diff(entries.searchsorted(gaps)).sum()) < entries_in_task(snapshot)
+
+    def _sources(self, snapshot: Snapshot, entries: NDArray[np.intp]) -> NDArray[np.intp]:
+        """For each entry, the one that has its values. It builds whatever tiles that takes."""
+        while True:
+            alike = self._alike[entries]
+            if (alike == _LACKING).any():
+                self._complete(snapshot, entries)
+            elif (alike >= 0).any():
+                entries = np.where(alike >= 0, alike, entries)
+            else:
+                return entries
+
+    def _complete(self, snapshot: Snapshot, entries: NDArray[np.intp]) -> None:
+        # Another process may have left tiles that overlap these, and they must not displace them.
+        tiles = list(self._tiles)
+        for tile in self._series.load(self._tiles):
+            overlapped = [own for own in tiles if own.first < tile.stop and tile.first < own.stop]
+            if all(tile.first <= own.first and own.stop <= tile.stop for own in overlapped):
+                tiles = [*(own for own in tiles if not any(own is other for other in overlapped)), tile]
+        tiles.sort(key=lambda tile: tile.first)
+        wanted = np.unique(entries)
+        if tasks := [task for gap in self._series.gaps(tiles) for task in self._tasks(snapshot, wanted, gap)]:
+            for tile in built_tiles(snapshot, tasks):
+                self._series.keep(tile)
+                tiles.append(tile)
+        self._take(self._series.compacted(tiles, merge_assessed))
+
+    def _take(self, tiles: Sequence[Tile]) -> None:
+        self._tiles = self._tiles_by_subject[self._series.kind] = tiles
+        self._columns = {}
+        for first, stop, arrays in tiles:
+            self._alike[first:stop] = arrays["alike"]
+
+    def _tasks(self, snapshot: Snapshot, wanted: NDArray[np.intp], gap: range) -> Iterator[AssessmentTask]:
+        """Each reaches from one wanted entry to another, with all that lie between."""
+        ledger, most = self._ledger, entries_in_task(snapshot)
+        wanted = wanted[slice(*wanted.searchsorted([gap.start, gap.stop]).tolist())]
+        while len(wanted):
+            count = int(wanted.searchsorted(wanted[0] + most))
+            entries, wanted = slice(int(wanted[0]), int(wanted[count - 1]) + 1), wanted[count:]
+            previous = ledger.previous[entries]
+            rows = np.flatnonzero(previous >= 0)
+            earlier = zip(previous[rows].tolist(), ledger.revisions(previous[rows]), strict=True)
+            yield AssessmentTask(entries.start, ledger.revisions(entries), dict(zip(rows.tolist(), earlier, strict=True)))
