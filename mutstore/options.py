@@ -24,7 +24,7 @@ class Option(NamedTuple):
     default_in_words: str = ""  # where the default depends on the store
     choices: tuple[str, ...] = ()
     repeats: int = 0  # how often one request may give it; 0 if it takes a single value
-    least: int = 0  # the bounds on a request, for a whole number
+    least: int = 0  # the bounds on a request, for a whole number; any other is a fraction, unless it has a `most`
     most: int = LARGEST_NUMBER
     longest: int = LONGEST_NAME  # and for a text
     chip: str = ""  # how a page shows that it is set, with {} for its value; by default, its label and value
@@ -180,6 +180,31 @@ RISING: Options = {
     ),
     **SELECTION,
 }
+SHARES: Options = {
+    **BY,
+    "weeks": RISING["weeks"],
+    "level": Option(
+        int, "Roll lineages up to this depth: B is 1, and B.1 is 2.", "Lineage level", metavar="N", least=1, most=1_000
+    ),
+    "lineages": Option(
+        str,
+        "Roll lineages up to the nearest of these.",
+        "Roll up to",
+        name="lineage",
+        metavar="NAME",
+        repeats=MOST_REPEATS,
+    ),
+    "min_frequency": MIN_FREQUENCY["min_frequency"]._replace(help='Fold values that never reach this into "other".'),
+    "top": Option(int, "Name at most this many values.", "Most values", metavar="N", default=12, least=1),
+    "relative_to": Option(
+        str, "Measure growth against this value.", "Growth against", metavar="VALUE", default_in_words="the commonest"
+    ),
+    "generation_time": Option(
+        float, "Also give growth as a transmission advantage.", "Generation time in days", metavar="DAYS", most=365
+    ),
+    **GROUP_BY,
+    **SELECTION,
+}
 RESISTANCE: Options = {
     "catalog": Option(
         str, "Only this catalogue.", "Catalogue", metavar="NAME", default_in_words="all", repeats=MOST_REPEATS
@@ -247,4 +272,4 @@ DEPTH: Options = {
         help="Count the samples that were read at each site, in each period or over all.", choices=(*PERIODS, "all")
     ),
 }
-EVERY_OPTION: Options = {**DIFF, **DEPTH, **TRAJECTORY, **RESISTANCE, **RISING, **COMPARE, **MUTATIONS}
+EVERY_OPTION: Options = {**SHARES, **DIFF, **DEPTH, **TRAJECTORY, **RESISTANCE, **RISING, **COMPARE, **MUTATIONS}

@@ -27,7 +27,9 @@ _KEYWORD = "|".join([*EVERY_OPTION, *_OTHER_KEYWORDS.split()])
 _VALUE = r"""True|False|-?[\d.]+(?:e[-+]\d+)?|"[^`\n]*?"|'[^`\n]*?'|N|SIZE|FASTA|FILES?|FOLDER|SHEET|QUERY|"""
 _ARGUMENT = re.compile(rf"(?:(\w+)=)?({_VALUE})(?:, |$)")
 _MENTION = re.compile(rf"`(?:({_KEYWORD})=({_VALUE})|(?:db|mutstore)\.(frequency|init|load|verify)\(([^`\n]*)\))`")
-_FLAGS = {"aliases": "alias", "well_formed": "wellformed"} | {k: o.name for k, o in SELECTION.items() if o.name}
+_FLAGS = {"aliases": "alias", "lineages": "lineage", "well_formed": "wellformed"} | {
+    k: o.name for k, o in SELECTION.items() if o.name
+}
 # What the command line writes in a way of its own.
 _COMMANDS = {
     "`reads={NAME: FILES}`": "--reads NAME=FILES",

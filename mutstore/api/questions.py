@@ -6,6 +6,7 @@ The rarer analyses are imported when they are asked for, so that a simple questi
 
 import operator
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -18,7 +19,7 @@ from mutstore.formats.chart import check_chart_path
 from mutstore.formats.table import Table, with_chart
 from mutstore.formats.table_output import text_output
 from mutstore.genome.notation import parse_region
-from mutstore.options import COMPARE, MUTATIONS, RISING, Day, QueryOptions
+from mutstore.options import COMPARE, MUTATIONS, RISING, SHARES, Day, QueryOptions
 from mutstore.query.analyses import export, samples
 from mutstore.query.analyses.export import export_vcf
 from mutstore.query.analyses.frequency import frequency
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from mutstore.query.analyses.compare import Comparison
     from mutstore.query.analyses.depth import TrackTable
     from mutstore.query.analyses.rising import Growth
+    from mutstore.query.analyses.shares import Shares
 
 
 class Questions(OpenStore):
@@ -216,6 +218,36 @@ class Questions(OpenStore):
         timeline = timeline_of(snapshot, selection, by, weeks)
         table = rising(timeline, scope, min_count, fdr, falling, name_list(check_field))
         return charted(table, rising_chart, plot)
+
+    def shares(
+        self,
+        field: str,
+        *,
+        by: str | None = None,
+        weeks: int | None = None,
+        level: int | None = None,
+        lineages: Names = None,
+        min_frequency: float = SHARES["min_frequency"].default,
+        top: int = SHARES["top"].default,
+        relative_to: str | None = None,
+        generation_time: float | None = None,
+        group_by: Names = None,
+        plot: FilePath | None = None,
+        **options: Unpack[QueryOptions],
+    ) -> "Shares":
+        """Each value's share of the samples that have one, and its `growth` in log odds a week against a reference."""
+        from mutstore.charts.shares import shares_chart
+        from mutstore.query.analyses.share_values import Pooling
+        from mutstore.query.analyses.shares import shares
+        from mutstore.query.analyses.window import latest_weeks
+
+        _check_plot(plot)
+        snapshot, selection = self._asked(**options)
+        if weeks is not None:
+            selection = latest_weeks(Cohort(snapshot, replace(selection, one_per=None)), selection, weeks)
+        cohort = Cohort(snapshot, selection, by, name_list(group_by))
+        pooling = Pooling(level, name_list(lineages), min_frequency, top, relative_to)
+        return charted(shares(cohort, field, by, pooling, generation_time), shares_chart, plot)
 
     def explain(self, mutation: str, **options: Unpack[QueryOptions]) -> dict[str, Any]:
         """A mutation's other names, its effects or the changes that would give it, and the codons seen there."""

@@ -40,7 +40,7 @@ def mutstore() -> None:
 section = mutstore.add_section
 section("Create and load", loading.demo, loading.init, loading.load, loading.annotate, loading.alias, lineages.lineages)
 section("Count mutations", questions.frequency, questions.mutations, questions.explain)
-section("Find change", questions.rising, questions.compare, questions.trajectory)
+section("Find change", questions.shares, questions.rising, questions.compare, questions.trajectory)
 section("Drug resistance", catalogs.catalog, resistance.resistance)
 section("See what is stored", questions.info, questions.samples, questions.show, questions.export, sql.sql, cql.cql)
 section("Explore in a browser", explorer.serve, explorer.token)

@@ -17,6 +17,7 @@ from mutstore.options import (
     MUTATIONS,
     RISING,
     SELECTION,
+    SHARES,
     TRAJECTORY,
 )
 
@@ -176,6 +177,26 @@ def rising(form: str | None, output: Path | None, **options: Any) -> None:
       mutstore rising --amino-acids --gene F --from 2015 --by year
     """
     print_table(open_store().rising(**options), form, output)
+
+
+@click.command()
+@click.argument("field")
+@flags(SHARES)
+@plot_option
+@output_options()
+@store_options
+def shares(field: str, form: str | None, output: Path | None, **options: Any) -> None:
+    """Each clade's or lineage's share over time, and its growth advantage.
+
+    FIELD is any metadata field. Samples with no value count in total, and not in covered. Growth is in log odds a
+    week against one value, from a multinomial fit to the days of collection.
+
+    \b
+    Example:
+      mutstore shares lineage --by week --weeks 12 --plot shares.png
+      mutstore shares lineage --lineage BA.2 --lineage JN.1 --relative-to BA.2 --generation-time 3
+    """
+    print_table(open_store().shares(field, **options), form, output)
 
 
 @click.command()

@@ -111,8 +111,8 @@ class Table:
 
         if self._draw is None:
             raise UsageError(
-                "this table has no chart. Those of frequency, mutations, compare, rising, trajectory, depth and "
-                "coverage have one, as do the summary of resistance, and samples counted with `by=` or `group_by=`"
+                "this table has no chart. Those of frequency, mutations, shares, compare, rising, trajectory, depth "
+                "and coverage have one, as do the summary of resistance, and samples counted with `by=` or `group_by=`"
             )
         return Chart(self._draw(self))
 

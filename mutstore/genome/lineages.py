@@ -36,12 +36,15 @@ class Lineages(NamedTuple):
                 waiting += parents_of[name]
         return parents_of
 
+    def usual_names(self, full_names: Iterable[str]) -> dict[str, str]:
+        prefix_of = {full: prefix for prefix, full in self.prefixes.items()}
+        return {name: _shortest(name, prefix_of) for name in full_names}
+
     def definition(self, more_names: Iterable[str] = ()) -> dict[str, dict[str, list[str]]]:
         """Each lineage under its usual name, with its parents and aliases."""
         spellings = {name: self.full_name(name) for name in (*self.parents, *self.aliases, *self.prefixes, *more_names)}
         ancestry = self.ancestry(spellings.values())
-        prefix_of = {full: prefix for prefix, full in self.prefixes.items()}
-        usual = {name: _shortest(name, prefix_of) for name in ancestry}
+        usual = self.usual_names(ancestry)
         aliases: dict[str, set[str]] = {name: {name} for name in ancestry}
         for spelling, name in spellings.items():
             aliases[name].add(spelling)

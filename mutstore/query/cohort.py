@@ -77,6 +77,13 @@ class Cohort(IndexedSamples):
         return np.bincount(self.cell_numbers, minlength=len(self.cells)).astype(np.int32)
 
     @cached_property
+    def groups(self) -> tuple[list[tuple[str, ...]], NDArray[np.intp]]:
+        """The cells without their periods, and each sample's place among those."""
+        groups = sorted({cell[1:] for cell in self.cells}, key=lambda group: [(not value, value) for value in group])
+        places = {group: place for place, group in enumerate(groups)}
+        return groups, np.array([places[cell[1:]] for cell in self.cells], np.intp)[self.cell_numbers]
+
+    @cached_property
     def in_cells(self) -> EntryCells:
         return EntryCells(self.spread(self.cell_numbers), self.totals)
 

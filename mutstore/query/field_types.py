@@ -14,6 +14,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from enum import StrEnum
 from functools import cached_property
+from itertools import compress
 from math import isnan, nan
 
 import numpy as np
@@ -37,6 +38,13 @@ _SEPARATORS = {".": re.compile(r"[,'\s]"), ",": re.compile(r"[.'\s]")}
 _BOOLEANS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 # Digits that name something: a leading zero, more digits than a float holds, or a lineage such as 4.1.2.
 _IDENTIFIER = re.compile(r"0[0-9]+|[0-9]{16,}|[0-9]+(\.[0-9]{1,2}){2,}")
+
+# What pangolin and other typing tools write for a sample that they could not place.
+_NOT_ASSIGNED = {"unassigned", "not assigned", "unclassified", "unclassifiable", "undetermined"}
+_NAMES = {"X", "Nan", "Nat"}  # as a date each is missing, but as text a sex, a serogroup or a place
+_CODE = re.compile(r"[A-Z]{2}[0-9]?")
+_DOTTED = re.compile(r"[A-Za-z0-9]+(\.[0-9]+)+")
+_OF_LINEAGES = re.compile(r"lineage|clade|pango", re.IGNORECASE)
 
 
 class FieldType(StrEnum):
@@ -90,6 +98,29 @@ class FieldValues:
         if "" in self.values:
             nulls[self.values.index("")] = True
         return nulls
+
+    @cached_property
+    def unknowns(self) -> NDArray[np.bool_]:
+        """Which values stay out of a denominator: the `nulls`, and in a field of text the words that can mean no more.
+
+        NA is real among other codes of two capitals, as Namibia or a flu segment. None is real but for a lineage,
+        as a treatment.
+        """
+        if self.name == "sample":
+            return self.nulls
+        words = self.placeholders | np.array([value.lower() in _NOT_ASSIGNED for value in self.values], bool)
+        if self.type is not FieldType.TEXT:
+            return words
+        real = list(compress(self.values, (~words).tolist()))
+        has_codes = 2 * sum(map(bool, map(_CODE.fullmatch, real))) > len(real)
+        has_lineages = _OF_LINEAGES.search(self.name) or 2 * sum(map(bool, map(_DOTTED.fullmatch, real))) > len(real)
+        for code in np.flatnonzero(words).tolist():
+            value = self.values[code]
+            if value.lower() == "none":
+                words[code] = bool(has_lineages)
+            elif value in _NAMES or (has_codes and _CODE.fullmatch(value) and not _OF_LINEAGES.search(self.name)):
+                words[code] = False
+        return words
 
     @cached_property
     def point_is_decimal(self) -> bool:

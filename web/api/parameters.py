@@ -73,6 +73,8 @@ def _parameter(option: options.Option, **more: Any) -> Field[Any]:
         return whole_number(about, option.least, option.most, **more)
     if option.kind is str:
         return text(about, option.longest, **more)
+    if option.kind is float and option.most != LARGEST_NUMBER:
+        return fields.Float(validate=validators.Range(0, option.most), metadata={"description": about}, **more)
     return fraction(about, **more) if option.kind is float else boolean(about, **more)
 
 

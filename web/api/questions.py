@@ -12,6 +12,7 @@ from mutstore.charts.genome import genome_chart
 from mutstore.charts.heat_map import MOST_ROWS, heat_map
 from mutstore.charts.resistance import resistance_overview
 from mutstore.charts.series import NUMBERS, FrequencySeries
+from mutstore.charts.shares import shares_chart
 from mutstore.charts.trajectory import trajectory_chart
 from mutstore.charts.trends import comparison_chart, rising_chart
 from mutstore.errors import UsageError
@@ -97,6 +98,15 @@ _COMMAND_QUESTIONS = [
         parameters_of(options.RISING),
         lambda store, arguments: store.rising(**arguments),
         lambda table, _: rising_chart(table),
+        has_plot=True,
+    ),
+    QuestionRoute(
+        "shares",
+        "Each value's share of the samples that have one, and its growth in log odds a week against a reference.",
+        {"field": text("A metadata field, such as clade.", required=True), **parameters_of(options.SHARES)},
+        lambda store, arguments: store.shares(**arguments),
+        lambda table, _: shares_chart(table),
+        positional=["field"],
         has_plot=True,
     ),
     QuestionRoute(

@@ -6,7 +6,7 @@ The penalty keeps a slope finite where a mutation is absent and then fixed.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from mutstore.query.analyses.statistics import Floats
 
@@ -14,7 +14,7 @@ _MOST_STEPS = 200
 _SETTLED = 1e-9  # the gain in log likelihood at which a climb ends
 _LONGEST_STEP = 5  # in log odds
 # A dispersion is never taken below 1 or below that of its peers, so it is surer than its own periods would make it.
-_BORROWED_FREEDOM = 4
+BORROWED_FREEDOM = 4
 _FEWEST_PEERS = 5
 
 
@@ -69,7 +69,7 @@ def moderated(fit: GrowthFit, sizes: Floats) -> GrowthFit:
     for band in np.unique(bands):
         if np.count_nonzero(peers := bands == band) >= _FEWEST_PEERS:
             dispersion[peers] = np.maximum(dispersion[peers], np.median(dispersion[peers]))
-    return fit._replace(dispersion=dispersion, freedom=fit.freedom + _BORROWED_FREEDOM)
+    return fit._replace(dispersion=dispersion, freedom=fit.freedom + BORROWED_FREEDOM)
 
 
 def p_values(fit: GrowthFit) -> Floats:
@@ -79,11 +79,16 @@ def p_values(fit: GrowthFit) -> Floats:
     return np.asarray(fdtrc(1, fit.freedom, fit.evidence / fit.dispersion))
 
 
-def slope_interval(series: CountSeries, fit: GrowthFit) -> tuple[Floats, Floats]:
-    """The slopes that the same test would not reject at 5%."""
+def reach_95(freedom: ArrayLike, dispersion: ArrayLike) -> Floats:
+    """How many standard errors of independent samples a 95% interval reaches to each side."""
     from scipy.special import stdtrit
 
-    reach = stdtrit(fit.freedom, 0.975) * np.sqrt(fit.dispersion)
+    return np.asarray(stdtrit(freedom, 0.975) * np.sqrt(dispersion))
+
+
+def slope_interval(series: CountSeries, fit: GrowthFit) -> tuple[Floats, Floats]:
+    """The slopes that the same test would not reject at 5%."""
+    reach = reach_95(fit.freedom, fit.dispersion)
     return _profile_end(series, fit, reach, -1), _profile_end(series, fit, reach, 1)
 
 

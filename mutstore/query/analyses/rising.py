@@ -7,15 +7,13 @@ together, and warns where a rise may be an artefact.
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.errors import UsageError
 from mutstore.formats.table import Table
-from mutstore.genome.dates import FIRST_YEAR, UNDATED
 from mutstore.genome.protein_notation import QueriedVariant
 from mutstore.options import PERIODS
 from mutstore.query.analyses.logistic import (
@@ -36,6 +34,7 @@ from mutstore.query.analyses.statistics import (
     shares,
     two_by_two,
 )
+from mutstore.query.analyses.window import day_of, latest_weeks, padded_dates
 from mutstore.query.classify import CarrierStatus
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import AlleleScope, carried_alleles, counts_of
@@ -44,6 +43,7 @@ from mutstore.query.notes import n_samples
 from mutstore.query.selection import Selection
 from mutstore.query.sources.index.details import CodedColumn
 from mutstore.query.variants import variant_name
+from mutstore.store.records import day_number
 from mutstore.store.snapshot import Snapshot
 
 # Warnings: signs that a change in frequency may come from who was sampled, or from what could be read.
@@ -152,7 +152,6 @@ FEWEST_PERIODS = 3
 _MOST_PERIODS = 300
 _FEWEST_WEEKS = 6
 _MOST_LOST = 0.2
-_MANY_PADDED = 0.1  # three times the share that falls on a month's first day by chance
 
 
 class Timeline(NamedTuple):
@@ -172,21 +171,13 @@ class Timeline(NamedTuple):
         return np.unique((4 * np.cumsum(totals) - 2 * totals) // totals.sum(), return_index=True)[1]
 
 
-def day_of(number: float) -> date:
-    return UNDATED.first + timedelta(round(number))
-
-
 def timeline_of(snapshot: Snapshot, selection: Selection, by: str | None, weeks: int | None) -> Timeline:
-    if weeks is not None and weeks < 1:
-        raise UsageError("`weeks=` must be 1 or more")
     everyone = Cohort(snapshot, replace(selection, one_per=None))
     ledger = everyone.index.ledger
     of_dates = np.bincount(everyone.date_numbers, minlength=len(ledger.calendar)) * ~ledger.calendar.undated
-    if weeks is not None and of_dates.any():
-        # By first days, or one sample dated only to this year would push the window past the data.
-        start = max(int(ledger.calendar.first_days[of_dates > 0].max()) - 7 * weeks + 1, (FIRST_YEAR - 1970) * 365)
-        first = max(day_of(start), selection.first or date.min)
-        selection, of_dates = replace(selection, first=first), of_dates * (ledger.calendar.first_days >= start)
+    if weeks is not None:
+        selection = latest_weeks(everyone, selection, weeks)
+        of_dates = of_dates * (ledger.calendar.first_days >= day_number(selection.first or date.min))
     by = by or _fitting_period(everyone, of_dates)
     cohort = Cohort(snapshot, selection, by)
     middles = ((ledger.calendar.first_days + ledger.calendar.last_days) / 2)[cohort.date_numbers]
@@ -224,14 +215,8 @@ def _date_notes(cohort: Cohort, by: str, of_dates: NDArray[np.int64]) -> list[st
             of_dates[(ledger.calendar.periods(longer).numbers >= 0) & (ledger.calendar.periods(by).numbers < 0)].sum()
         ):
             notes.append(f'`by="{longer}"` would keep {n_samples(more)} more.')
-        # Archives often write an unknown day or month as 01.
-        opens = [each.first.day == 1 and (longer == "month" or each.first.month == 1) for each in ledger.calendar.dates]
-        padded = np.count_nonzero(np.array(opens)[cohort.date_numbers])
-        if padded > _MANY_PADDED * len(cohort) and last - first > (62 if longer == "month" else 731):
-            share = f"{padded / len(cohort):.0%} of samples"
-            notes.append(
-                f'{share} are dated to a {longer}\'s first day. If that stands for unknown, use `by="{longer}"`.'
-            )
+        if padded := padded_dates(ledger.calendar, cohort.date_numbers, longer):
+            notes.append(f'{padded} If that stands for unknown, use `by="{longer}"`.')
     return notes
 
 

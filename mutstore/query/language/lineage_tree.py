@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,14 +22,14 @@ class LineageTree:
     def __init__(self, snapshot: Snapshot, field: MetadataField) -> None:
         stored = lineages_for(snapshot, field.name)
         self._lineages = stored or _NO_LINEAGE_FILE
-        self._size = len(field.values)
+        self._values = field.values
         self._codes = defaultdict(list)  # of the field's values, by the full name of their lineage
         for code, value in enumerate(field.values[1:], 1):
             self._codes[self._lineages.full_name(value)].append(code)
 
         self._children: defaultdict[str, list[str]] = defaultdict(list)
         self._recombinants: defaultdict[str, list[str]] = defaultdict(list)
-        ancestry = self._lineages.ancestry(self._codes)
+        self._ancestry = ancestry = self._lineages.ancestry(self._codes)
         for name, parents in ancestry.items():
             offspring = self._recombinants if len(parents) > 1 else self._children
             for parent in parents:
@@ -55,6 +56,25 @@ class LineageTree:
         recombinants = [child for name in names for child in self._recombinants.get(name, ())]
         return self._mask(names), self._mask(self._below(recombinants))
 
+    def full_name(self, lineage: str) -> str:
+        return self._lineages.full_name(lineage)
+
+    def line_of(self, value: str) -> list[str]:
+        """The full names from the root of a value's tree down to the value."""
+        line = [self.full_name(value)]
+        while len(parents := self._ancestry[line[-1]]) == 1 and parents[0] not in line:
+            line.append(parents[0])
+        return line[::-1]
+
+    def usual_name(self, full_name: str) -> str:
+        """The shortest that the field has for one of its lineages or their ancestors, or else the lineage file's."""
+        spellings = sorted(self._values[code] for code in self._codes.get(full_name, ()))
+        return min(spellings, key=len) if spellings else self._usual_names[full_name]
+
+    @cached_property
+    def _usual_names(self) -> dict[str, str]:
+        return self._lineages.usual_names(self._ancestry)
+
     def _below(self, tops: Iterable[str]) -> list[str]:
         """These lineages and all their descendants."""
         names = list(set(tops))
@@ -63,7 +83,7 @@ class LineageTree:
         return names
 
     def _mask(self, names: list[str]) -> NDArray[np.bool_]:
-        mask = np.zeros(self._size, bool)
+        mask = np.zeros(len(self._values), bool)
         mask[[code for name in names for code in self._codes.get(name, ())]] = True
         return mask
 
