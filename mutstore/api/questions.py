@@ -149,10 +149,28 @@ class Questions(OpenStore):
             return export.export_residues(annotated(snapshot), selection)
         return export.export_calls(snapshot, selection)
 
-    def export_fasta(self, output: FilePath | None, **options: Unpack[QueryOptions]) -> list[str]:
-        """Writes the consensus sequences as they came, to standard output if `output` is None. Returns the notes."""
+    def export_fasta(
+        self,
+        output: FilePath | None,
+        *,
+        aligned: bool = False,
+        mask: FilePath | None = None,
+        region: str | None = None,
+        **options: Unpack[QueryOptions],
+    ) -> list[str]:
+        """Writes the consensus sequences as they came, to standard output if `output` is None. Returns the notes.
+
+        With `aligned`, it writes any sample in the reference's coordinates, with N where unread or in the BED `mask`.
+        """
+        from mutstore.query.analyses.aligned_fasta import export_aligned
+
+        if not aligned and (mask is not None or region is not None):
+            raise UsageError("`mask=` and `region=` need `aligned=True`")
         snapshot, selection = self._asked(**options)
+        span = self._scope(snapshot, region, None, False).region
         with text_output(path_of(output)) as out:
+            if aligned:
+                return export_aligned(snapshot, selection, span, path_of(mask), out, self._progress)
             return export.export_fasta(snapshot, selection, out)
 
     def export_vcf(self, output: FilePath | None, **options: Unpack[QueryOptions]) -> list[str]:

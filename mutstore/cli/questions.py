@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from mutstore.cli.common_options import open_store, output_options, store_options
+from mutstore.cli.common_options import FILE, open_store, output_options, store_options
 from mutstore.cli.question_flags import flags, plot_option
 from mutstore.cli.terminal import TABLE_FORMATS, is_for_people, print_notes, print_table
 from mutstore.errors import UsageError
@@ -115,9 +115,20 @@ def info(as_of: int | None, form: str | None, output: Path | None) -> None:
 @click.command()
 @flags(SELECTION)
 @click.option("--amino-acids", is_flag=True, help="A table of amino-acid changes instead.")
+@click.option("--aligned", is_flag=True, help="FASTA of any sample, in the reference's coordinates.")
+@click.option("--mask", type=FILE, help="With --aligned: a BED of sites to write as N.")
+@click.option("--region", metavar="REGION", help="With --aligned: only this contig or stretch.")
 @output_options((*TABLE_FORMATS, "vcf", "fasta"))
 @store_options
-def export(form: str | None, output: Path | None, amino_acids: bool, **options: Any) -> None:
+def export(
+    aligned: bool,
+    mask: Path | None,
+    region: str | None,
+    form: str | None,
+    output: Path | None,
+    amino_acids: bool,
+    **options: Any,
+) -> None:
     """Write every stored call as a table or VCF, or the sequences as FASTA.
 
     --min-fraction and --include-mixed set the genotypes of a VCF. A table lists every call that reaches
@@ -126,15 +137,18 @@ def export(form: str | None, output: Path | None, amino_acids: bool, **options: 
     \b
     Example:
       mutstore export --from 2021 -o calls.parquet
+      mutstore export --aligned --mask repeats.bed -o alignment.fasta
     """
     from mutstore.formats.table_output import format_of
 
     store = open_store()
-    kind = form or format_of(output, ("vcf", "fasta"))
+    kind = form or format_of(output, ("vcf", "fasta")) or ("fasta" if aligned else None)
+    if kind != "fasta" and (aligned or mask or region):
+        raise UsageError("--aligned, --mask and --region are for --format fasta")
     if amino_acids and kind in ("vcf", "fasta"):
         raise UsageError("--amino-acids gives a table: tsv, csv, json or parquet")
     if kind == "fasta":
-        print_notes(store.export_fasta(output, **options))
+        print_notes(store.export_fasta(output, aligned=aligned, mask=mask, region=region, **options))
     elif kind == "vcf":
         print_notes(store.export_vcf(output, **options))
     else:
