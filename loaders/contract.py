@@ -189,10 +189,15 @@ class RejectedRecord(NamedTuple):
     name: str
     place: str
     reason: str
+    is_empty: bool = False  # nothing of the organism is in it, as in a clean negative control
 
 
 class UnusableRecord(Exception):
     """For use inside a loader, which catches it and yields its message as a `RejectedRecord`."""
+
+
+class EmptyRecord(UnusableRecord):
+    """It is sound, but none of it can be placed on the reference."""
 
 
 class FileNote(NamedTuple):
@@ -212,6 +217,7 @@ class SpoolEntry(NamedTuple):
     size: int  # bytes of its pieces
     contig: str  # of its first piece
     label: str
+    telling_cells: str  # of its metadata, as JSON; empty if there are none
 
 
 LoaderOutput = ParsedSample | SpoolEntry | RejectedRecord | FileNote

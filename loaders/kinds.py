@@ -43,8 +43,9 @@ IVAR = InputKind("ivar", "mutstore.loaders.ivar", ("coverage", "assume_covered",
 VCF = InputKind("vcf", "mutstore.loaders.vcf.loader", ("coverage", "assume_covered", "min_fraction"))
 CONSENSUS = InputKind("consensus", "mutstore.loaders.consensus.loader", ("aligned",))
 NEXTCLADE = InputKind("nextclade", "mutstore.loaders.nextclade.loader", ("coverage", "assume_covered"))
+EMPTY_FILE = InputKind("empty", "mutstore.loaders.empty_file", ())  # of a control
 
-KINDS = (FASTQ, UNALIGNED_BAM, BAM, IVAR, VCF, CONSENSUS, NEXTCLADE)  # the best evidence first
+KINDS = (FASTQ, UNALIGNED_BAM, BAM, IVAR, VCF, CONSENSUS, NEXTCLADE, EMPTY_FILE)  # the best evidence first
 RAW_READ_KINDS = (FASTQ, UNALIGNED_BAM)  # these must be aligned first
 
 IVAR_COLUMNS = ("REGION", "POS", "REF", "ALT", "ALT_FREQ", "TOTAL_DP")

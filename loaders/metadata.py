@@ -6,6 +6,7 @@ A row's id may be the sample's name, the first word of that, or one field of a F
 import marshal
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
@@ -28,6 +29,7 @@ from mutstore.formats.sheets.sheet import Sheet, SheetRow
 from mutstore.formats.sheets.workbook import is_workbook
 from mutstore.genome.dates import SampleDate
 from mutstore.loaders.contract import LoadOptions
+from mutstore.loaders.control_marks import kinds_by_name, kinds_by_sheet, telling_cells
 
 MOST_UNMATCHED_IDS_LISTED = 10_000
 
@@ -147,6 +149,18 @@ def match_sheet(
             f"{cause} (the first is line {rows.first_short_line}); their last columns were taken as empty"
         )
     return matched
+
+
+def controls_among(names: Collection[str], others: int, options: LoadOptions) -> set[str]:
+    """The controls among the samples that have nothing to load, in a load with so many others."""
+    cells = {}
+    if options.metadata:
+        with suppress(InputError):  # it has none of these, or a fault that the load reports later
+            matched = match_sheet(options, names, any_case=True)
+            cells = {name: telling_cells(row[1]) for name in names if (row := matched.get(name))}
+    stated = kinds_by_sheet(cells, len(names) + others)
+    named, _ = kinds_by_name(names, len(names) + others)
+    return {name for name, kind in (named | stated).items() if kind}
 
 
 def _find_id_column(sheet: Sheet, names: Collection[str], spellings: dict[str, str], any_case: bool) -> int:

@@ -51,11 +51,13 @@ class LoadReport:
     without_metadata: list[str] = field(default_factory=list)  # samples that the sheet does not list
     without_sample: list[str] = field(default_factory=list)  # ids in the sheet that match no sample
     brought_back: list[str] = field(default_factory=list)  # withdrawn samples, which count as added
+    controls: dict[str, str] = field(default_factory=dict)  # by name, the kind of each; they count as samples above
+    empty: list[Rejection] = field(default_factory=list, repr=False)  # the records with nothing of the organism
     notes: list[str] = field(default_factory=list)
     plan: Table | None = None  # of a dry run: a row for each sample
 
     def to_table(self) -> Table:
-        """A row for each record that was rejected, and each name that was not matched or was brought back."""
+        """A row for each record that was rejected, and each name that was not matched, brought back or a control."""
         rows: list[tuple[str | None, ...]] = [
             (sample, "rejected", for_reader(reason), file, place) for file, place, sample, reason in self.rejected
         ]
@@ -64,6 +66,7 @@ class LoadReport:
             (name, "no sample", "this id of the sheet matches no sample", None, None) for name in self.without_sample
         ]
         rows += [(name, "brought back", "it had been withdrawn", None, None) for name in self.brought_back]
+        rows += [(name, "control", kind, None, None) for name, kind in self.controls.items()]
         return Table(
             dict.fromkeys(["sample", "status", "reason", "file", "place"], str), rows, self.notes, self.version
         )

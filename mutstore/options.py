@@ -122,6 +122,7 @@ class QueryOptions(TypedDict, total=False):
 SELECTION: Options = {keyword: hint.__metadata__[0] for keyword, hint in QueryOptions.__annotations__.items()}
 AS_OF: Options = {"as_of": SELECTION["as_of"]}
 WHERE: Options = {"where": SELECTION["where"]}
+CONTROLS: Options = {"controls": Option(bool, "The controls, in place of the samples.", "Controls only")}
 BY: Options = {"by": Option(str, "A row per period.", "Count by", choices=PERIODS)}
 GROUP_BY: Options = {
     "group_by": Option(str, "A row per value of this metadata field.", "Split by", metavar="FIELD", repeats=10)
@@ -273,3 +274,4 @@ DEPTH: Options = {
     ),
 }
 EVERY_OPTION: Options = {**SHARES, **DIFF, **DEPTH, **TRAJECTORY, **RESISTANCE, **RISING, **COMPARE, **MUTATIONS}
+EVERY_OPTION |= CONTROLS

@@ -28,7 +28,15 @@ from mutstore.loaders.consensus.record import (
     read_record,
     write_numbered_fasta,
 )
-from mutstore.loaders.contract import FileNote, LoaderJob, LoaderOutput, RejectedRecord, SpoolWriter, UnusableRecord
+from mutstore.loaders.contract import (
+    EmptyRecord,
+    FileNote,
+    LoaderJob,
+    LoaderOutput,
+    RejectedRecord,
+    SpoolWriter,
+    UnusableRecord,
+)
 from mutstore.loaders.report import FirstFew
 
 _BATCH_LETTERS, _BATCH_RECORDS = 4_000_000, 500
@@ -157,7 +165,7 @@ def _read_batch(
         try:
             sample, record_warnings = read_record(record, target, batch.reference_rows)
         except UnusableRecord as reason:
-            return RejectedRecord(record.name, record.place, str(reason))
+            return RejectedRecord(record.name, record.place, str(reason), isinstance(reason, EmptyRecord))
         warnings.extend((warning, record.name) for warning in record_warnings)
         return replace(sample, label=header) if sample_name else sample
 

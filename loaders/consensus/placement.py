@@ -15,7 +15,7 @@ from mutstore.genome import intervals
 from mutstore.genome._align import SeedIndex
 from mutstore.genome.annotation import complement
 from mutstore.loaders.consensus.alignment import LONG_INDEL, GaplessBlock
-from mutstore.loaders.contract import UnusableRecord
+from mutstore.loaders.contract import EmptyRecord, UnusableRecord
 
 _MOST_UNANCHORED = 200  # bases; a longer stretch may lie elsewhere or on the other strand, which minimap2 will see
 _LONGEST_LOOSE_END = 60  # bases other than N before the first seed or after the last
@@ -95,7 +95,7 @@ class Placer:
             bases = _reverse_complement(bases)
             hits = self._hits(bases, 0, len(bases))
         if not hits:
-            raise UnusableRecord("it does not align to the reference. Is it from another organism or segment?")
+            raise EmptyRecord("it does not align to the reference. Is it from another organism or segment?")
         if not (hits := [hit for hit in hits if not hit.has_rival]):
             raise UnusableRecord("it fits several places in the reference equally well")
         hits = sorted([*hits, *self._overlooked(bases, hits)])

@@ -14,7 +14,7 @@ from mutstore.loaders.consensus.alignment import GaplessBlock, complete_alignmen
 from mutstore.loaders.consensus.calls import LOWEST_IDENTITY, AlignedSpan, calls_of, hide_doubtful, merge_spans
 from mutstore.loaders.consensus.gap_runs import gaps_in, mask_runs, padding_runs, unread_runs
 from mutstore.loaders.consensus.placement import Placer
-from mutstore.loaders.contract import ParsedSample, UnusableRecord, pack_parts
+from mutstore.loaders.contract import EmptyRecord, ParsedSample, UnusableRecord, pack_parts
 
 LONGEST_REFERENCE = 20_000_000
 FEWEST_BASES = 50  # other than N, to place a record by
@@ -96,7 +96,7 @@ def read_record(
 
     matching, compared = span.agreement()
     if not compared:
-        raise UnusableRecord("none of its definite bases faces the reference")
+        raise EmptyRecord("none of its definite bases faces the reference")
     if matching < LOWEST_IDENTITY * compared:
         advice = "Is it from another organism?" if reference_rows is None else "Was it aligned to this reference?"
         raise UnusableRecord(f"only {matching * 100 // compared}% of its bases equal the reference's. {advice}")
@@ -112,7 +112,7 @@ def read_record(
 
 def _plain_letters(as_written: bytes) -> bytes:
     if not as_written:
-        raise UnusableRecord("it has no sequence")
+        raise EmptyRecord("it has no sequence")
     if len(as_written) > _LONGEST_RECORD:
         raise UnusableRecord(f"it has {len(as_written):,} letters, and the limit is {_LONGEST_RECORD:,}")
     letters = as_written.translate(PLAIN_LETTERS)
@@ -121,7 +121,7 @@ def _plain_letters(as_written: bytes) -> bytes:
             f"letter {offset + 1:,} is {chr(as_written[offset])!a}, which is no nucleotide code. Is it a protein?"
         )
     if not any(base in letters for base in b"ACGT"):
-        raise UnusableRecord("it has no definite base, only N, gaps or mixtures")
+        raise EmptyRecord("it has no definite base, only N, gaps or mixtures")
     return letters
 
 
@@ -154,7 +154,7 @@ def _aligned_span(bases: bytes, target: ConsensusReference) -> tuple[int, Aligne
     """The number of the record's contig, its alignment, and how many of its bases the alignment leaves out."""
     known = len(bases) - bases.count(b"N")
     if known < FEWEST_BASES:
-        raise UnusableRecord(f"it is too short to place: {known} bases other than N, where {FEWEST_BASES} are needed")
+        raise EmptyRecord(f"it is too short to place: {known} bases other than N, where {FEWEST_BASES} are needed")
     number, parts = _align_parts(bases, target)
     reference = target.contigs[number]
     spans = []

@@ -7,6 +7,7 @@ from mutstore.errors import InputError, some_of
 from mutstore.genome import intervals
 from mutstore.genome.intervals import NONE, Intervals
 from mutstore.loaders.contract import FileNote, LoaderJob
+from mutstore.loaders.control_marks import is_unmistakable
 from mutstore.loaders.coverage.intervals import CoveredByContig
 
 UnreadByContig = dict[str, Intervals]  # by contig; one that is left out is wholly unread
@@ -67,13 +68,20 @@ def _combined(job: LoaderJob, files: list[tuple[CoveredByContig, bool]]) -> Unre
 
 def require_assume_covered(job: LoaderJob, cause: str, names: list[str]) -> None:
     """Stop the load, unless the user lets these samples without coverage count as read everywhere."""
-    if not job.options.assume_covered:
+    if not job.options.assume_covered and not _are_controls(job, names):
         raise InputError(
             job.path,
             f"{cause}, and no coverage was found for {some_of(names)}. So a site with no variant may be wild type, "
             "or may have dropped out. Give depths or a BED with `coverage=`, or take every such site for wild type "
             "with `assume_covered=True`",
         )
+
+
+def _are_controls(job: LoaderJob, names: list[str]) -> bool:
+    """No count rests on a control's coverage, and a pipeline often writes no depths for a clean one."""
+    from mutstore.loaders.metadata import controls_among
+
+    return all(map(is_unmistakable, names)) and controls_among(names, 0, job.options) == set(names)
 
 
 def assumed_read(

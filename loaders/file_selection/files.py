@@ -13,12 +13,14 @@ from mutstore.formats.input_files import open_bytes
 from mutstore.formats.vcf.header import peek_header
 from mutstore.genome.reference import Reference
 from mutstore.loaders.contract import LoadOptions
+from mutstore.loaders.control_marks import kind_by_name
 from mutstore.loaders.coverage.layout import CoverageLayout, layout_of
 from mutstore.loaders.fastq.file_names import has_fastq_name
 from mutstore.loaders.file_selection import path_words
 from mutstore.loaders.kinds import BAM, CONSENSUS, FASTQ, NEXTCLADE, VCF, InputKind, is_index, kind_of
 
 _LONGEST_HEADER = 1 << 28
+EMPTY_OR_UNREADABLE = "empty or unreadable"
 _IRMA_VCF_REASON = "IRMA's VCF lists only minorities, against the sample's own consensus"
 _MASKING_TOOLS = re.compile(r"^Consensus_.*_threshold_|[/_]ARTIC[/_]")  # iVar and ARTIC always mark dropouts with N
 _BY_IRMA = re.compile(rb"##source=.*(vcfGenerator\.pl|\bIRMA\b)")
@@ -106,7 +108,7 @@ def _file_in_folder(path: Path, folder: Path, reference: Reference) -> InputFile
         if is_reads_or_calls and error.cause != "the file is empty":
             raise
     if is_reads_or_calls or is_fasta:  # as a pipeline leaves them for a sample that failed
-        return InputFile(path, folder, has_one_sample=True, passed_over="empty or unreadable")
+        return InputFile(path, folder, has_one_sample=True, passed_over=EMPTY_OR_UNREADABLE)
     return as_coverage(path, folder)
 
 
@@ -122,6 +124,8 @@ def named_file(path: Path, options: LoadOptions, reference: Reference) -> InputF
             return None
         if path.is_file() and (file := as_coverage(path, None)) and file.layout and file.layout.is_measured:
             return file
+        if path.is_file() and not path.stat().st_size and kind_by_name(path.name.partition(".")[0]):
+            return InputFile(path, has_one_sample=True, passed_over=EMPTY_OR_UNREADABLE)
         raise
 
 

@@ -17,6 +17,7 @@ from mutstore.loaders.file_selection.best_files import choose_best_files, pass_o
 from mutstore.loaders.file_selection.coverage_files import assign_coverage
 from mutstore.loaders.file_selection.file_samples import name_samples
 from mutstore.loaders.file_selection.files import (
+    EMPTY_OR_UNREADABLE,
     InputFile,
     files_in,
     files_of_coverage_option,
@@ -26,6 +27,7 @@ from mutstore.loaders.file_selection.files import (
 from mutstore.loaders.kinds import (
     BAM,
     CONSENSUS,
+    EMPTY_FILE,
     FASTQ,
     IVAR,
     NEXTCLADE,
@@ -45,6 +47,7 @@ _PLURALS = {
     IVAR: "iVar tables",
     CONSENSUS: "FASTA files",
     NEXTCLADE: "Nextclade tables",
+    EMPTY_FILE: "empty files of controls",
     None: "files of coverage",
 }
 
@@ -102,6 +105,8 @@ def plan_load(arguments: Sequence["Path | ToolChain"], options: LoadOptions, ref
     extra_vcfs = choose_best_files(candidates, bool(options.metadata), reference)
     coverage = assign_coverage(plan.files, coverage_files, options, reference, plan.notes)
 
+    _take_empty_controls(candidates, options)
+
     chains = [argument for argument in dict.fromkeys(arguments) if not isinstance(argument, Path)]
     plan.inputs += [PlannedInput(chain.name, BAM, chain=chain) for chain in chains]
     read_with_another = {vcf for vcfs in extra_vcfs.values() for vcf in vcfs}
@@ -135,6 +140,22 @@ def _find_files(paths: list[Path], options: LoadOptions, reference: Reference, u
         for file in in_folder:
             files.setdefault(file.path.absolute(), file)
     return list(files.values())
+
+
+def _take_empty_controls(files: Sequence[InputFile], options: LoadOptions) -> None:
+    """Gives a kind to one file of each control that has only files of no bytes."""
+    loaded = {file.sample for file in files if file.kind and not file.passed_over}
+    loaded.update(label for file in files if file.kind for label in file.labels)
+    empty = {
+        file.sample: file
+        for file in files
+        if file.passed_over == EMPTY_OR_UNREADABLE and file.sample not in loaded and not file.path.stat().st_size
+    }
+    if empty:
+        from mutstore.loaders.metadata import controls_among
+
+        for name in controls_among(empty.keys() - {""}, len(loaded), options):
+            empty[name].kind, empty[name].passed_over = EMPTY_FILE, ""
 
 
 def _notes_on_files(files: Sequence[InputFile], raw_file_count: int, unusable: Sequence[Path]) -> Iterator[str]:

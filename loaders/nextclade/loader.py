@@ -151,6 +151,6 @@ def _sample_of(settings: _TableSettings, reader: MutationListReader, row: Analys
         # Against another reference many rows would pass this check by chance, so none may load.
         raise InputError(settings.path, f"in sample {row.name}, {error}", row.line) from error
     if not pieces:
-        return RejectedRecord(row.name, place, "no base of it was read")
+        return RejectedRecord(row.name, place, "no base of it was read", is_empty=True)
     is_assumed = settings.assumed_read and unread is None
     return ParsedSample(row.name, place, pieces, assumed_read=is_assumed, date=row.date, metadata=row.metadata)

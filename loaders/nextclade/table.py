@@ -11,7 +11,7 @@ from mutstore.formats.sheets.date_column import SheetDates
 from mutstore.formats.sheets.sheet import Sheet, SheetRow
 from mutstore.genome.dates import SampleDate
 from mutstore.genome.reference import Reference
-from mutstore.loaders.contract import LoadOptions, RejectedRecord, UnusableRecord
+from mutstore.loaders.contract import EmptyRecord, LoadOptions, RejectedRecord, UnusableRecord
 from mutstore.loaders.nextclade.mutation_lists import EMPTY, MutationLists, substitutions_in
 
 LONGEST_CONTIG = 50_000_000
@@ -107,14 +107,14 @@ class NextcladeTable:
         try:
             self._check(row)
             date = self._dates.of(row)
-        except ValueError as error:
-            return RejectedRecord(name, f"line {row.line}", str(error))
+        except (ValueError, EmptyRecord) as error:
+            return RejectedRecord(name, f"line {row.line}", str(error), isinstance(error, EmptyRecord))
         lists = self._defaults._replace(**{column: cells[index] for column, index in self._list_columns.items()})
         metadata = {column: cells[index] for column, index in self._metadata_columns if cells[index]}
         return AnalysedRow(name, row.line, lists, date, metadata)
 
     def _check(self, row: SheetRow) -> None:
-        """Raise ValueError to reject the row, or InputError to refuse the whole table."""
+        """Raise ValueError or EmptyRecord to reject the row, or InputError to refuse the whole table."""
         cells = row.cells
         if overlong := self._sheet.overlong(row):
             raise ValueError(overlong)
@@ -128,7 +128,7 @@ class NextcladeTable:
                 if self._errors_column is None or cells[self._errors_column] in EMPTY
                 else f": {cells[self._errors_column][:200]}"
             )
-            raise ValueError(f"the row has no Nextclade result{error}")
+            raise EmptyRecord(f"the row has no Nextclade result{error}")
         if (row_contig := self._named_contig(row)) not in (None, self.contig):
             cause = (
                 f"this row is of {row_contig} and the first are of {self.contig}. Split the table, one contig to a file"

@@ -65,6 +65,7 @@ def assemble(
     stored: SampleRecord | None,
     replace: bool,
     default_date: SampleDate,
+    control: str = "",
 ) -> Assembled:
     def rejection(contribution: _Contribution, reason: str) -> Rejection:
         return _rejection(spooled, contribution.record, origins, reason)
@@ -90,7 +91,7 @@ def assemble(
             )
             return Assembled(None, False, [rejection(conflicting, reason) for conflicting in candidates])
 
-    sample, kept = _new_sample(spooled, contributions, stored, replace, default_date)
+    sample, kept = _new_sample(spooled, contributions, stored, replace, default_date, control)
     problem = size_limit_problem(sample)
     if stored and not problem:
         differences = _differences(stored, sample, contributions, kept)
@@ -147,6 +148,7 @@ def _new_sample(
     stored: SampleRecord | None,
     replace: bool,
     default_date: SampleDate,
+    control: str,
 ) -> tuple[Sample, list[StoredPiece]]:
     """The sample as this load would leave it, and its stored pieces on the contigs that this load does not cover."""
     records = [contribution.record for contribution in contributions]
@@ -168,7 +170,7 @@ def _new_sample(
             metadata = {**stored.metadata, **metadata}
     with_contigs = tuple(source for source in sources if source.contigs) or (contributions[0].source,)
     pieces = ChainedPieces([record.pieces for record in records])
-    return Sample(spooled.name, first_known_date(dates), metadata, with_contigs, pieces), kept
+    return Sample(spooled.name, first_known_date(dates), metadata, with_contigs, pieces, control), kept
 
 
 def _narrow_assumed_contigs(contributions: list[_Contribution], stored: SampleRecord | None) -> list[_Contribution]:
@@ -268,6 +270,8 @@ def _differences(
         differences.append(_Difference("codons", overwrites=False))
     if stored.date != sample.date:
         differences.append(_Difference(f"date ({str(stored.date) or 'none'})", overwrites=True))
+    if stored.control != sample.control:
+        differences.append(_Difference("kind of control", overwrites=True))
     if stored.metadata != sample.metadata:
         only_adds = only_adds_contigs and stored.metadata.items() <= sample.metadata.items()
         differences.append(_Difference("metadata", overwrites=not only_adds))

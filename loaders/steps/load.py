@@ -18,6 +18,7 @@ from mutstore.loaders.kinds import CONSENSUS, NEXTCLADE, VCF
 from mutstore.loaders.report import LoadError, LoadReport
 from mutstore.loaders.sample_names.final_names import settle_names
 from mutstore.loaders.steps.add_metadata import add_metadata
+from mutstore.loaders.steps.controls import ControlMark, keep_empty_controls, notes_on_controls, settle_controls
 from mutstore.loaders.steps.parse import FileParser, parse_inputs
 from mutstore.loaders.steps.save_bam import bam_drafts
 from mutstore.loaders.steps.spool import Spool
@@ -97,8 +98,7 @@ def _parse_and_store(
         report = parse_inputs(inputs, bams, parser, spool, engine, progress)
         report.notes[:0] = plan.notes
         _excuse_unusable_consensus(inputs, report)
-        settle_names(spool, inputs, plan.files, Snapshot(store, settings), options, report)
-        add_metadata(spool, plan, options, report, engine)
+        marks = _identify_samples(spool, plan, inputs, Snapshot(store, settings), options, report, engine)
         batches = spool.batches()
         vcf_numbers = {number for number, planned in enumerate(inputs) if planned.kind == VCF}
         samples_by_vcf = spool.names_by_file(vcf_numbers) if options.keep_vcfs else {}
@@ -108,8 +108,11 @@ def _parse_and_store(
         report.version = Snapshot(store, settings).version
         raise LoadError(refusal, report)
 
+    controls = frozenset(name for name, mark in marks.items() if mark.kind)
     vcfs = [
-        LoadedVcf(inputs[number].path, inputs[number].extra_vcfs, names) for number, names in samples_by_vcf.items()
+        LoadedVcf(inputs[number].path, inputs[number].extra_vcfs, counted, len(counted) < len(names))
+        for number, names in samples_by_vcf.items()
+        if (counted := [name for name in names if name not in controls])
     ]
     column_names = partial(column_sample_names, reference=parser.reference, pattern=options.name_pattern)
     indexed_vcfs = IndexedInputs(vcfs, column_names, scratch, engine, progress)
@@ -119,7 +122,7 @@ def _parse_and_store(
     with writing as writers, begin_write(store, settings, progress) as write:
         report.version = write.handle.base.version
         origins = input_origins(inputs, options, settings)
-        stager = BatchStager(write.handle, spool.folder, origins, options.replace, options.parsed_date())
+        stager = BatchStager(write.handle, spool.folder, origins, options.replace, options.parsed_date(), marks)
         changes = stage_samples(stager, batches, writers, bool(vcfs), progress, report)
         refusal = _reason_to_refuse(report, options, usable=bool(report.added or report.replaced or report.unchanged))
         if not refusal:
@@ -127,9 +130,26 @@ def _parse_and_store(
             _commit(write, summary, indexed_vcfs.accepted(report), changes, scratch, report)
     if refusal:
         report.added = report.replaced = 0
-        report.brought_back = []
+        report.brought_back, report.controls = [], {}
         raise LoadError(refusal, report)
+    report.notes += notes_on_controls(report.controls)
     return report
+
+
+def _identify_samples(
+    spool: Spool,
+    plan: LoadPlan,
+    inputs: list[PlannedInput],
+    newest: Snapshot,
+    options: LoadOptions,
+    report: LoadReport,
+    engine: Engine,
+) -> dict[str, ControlMark]:
+    """Settles each sample's name, its row of the sheet, and whether it is a control."""
+    keep_empty_controls(spool, inputs, newest, options, report)
+    settle_names(spool, inputs, plan.files, newest, options, report)
+    add_metadata(spool, plan, options, report, engine)
+    return settle_controls(spool, inputs, newest, report)
 
 
 def _dry_run(
@@ -144,8 +164,9 @@ def _dry_run(
         report = parse_inputs(inputs, {}, parser, spool, engine, progress)
         report.notes = [*plan.notes]
         _excuse_unusable_consensus(inputs, report)
-        settle_names(spool, inputs, plan.files, newest, options, report)
-        add_metadata(spool, plan, options, report, engine)
+        marks = _identify_samples(spool, plan, inputs, newest, options, report, engine)
+        report.controls = {name: mark.kind for name, mark in marks.items() if mark.kind}
+        report.notes += notes_on_controls(report.controls)
         report.version = newest.version
         report.plan = dry_run_table(spool, plan, options, len(newest.reference.lengths), report)
     return report
@@ -202,6 +223,7 @@ def _excuse_unusable_consensus(inputs: list[PlannedInput], report: LoadReport) -
     if unused := [str(rejection) for rejection in report.rejected if rejection.file in consensus_files]:
         report.notes.append(f"Loaded without their consensus as a sequence: {some_of(unused, 3)}.")
         report.rejected = [rejection for rejection in report.rejected if rejection.file not in consensus_files]
+        report.empty = [rejection for rejection in report.empty if rejection.file not in consensus_files]
 
 
 def _reason_to_refuse(report: LoadReport, options: LoadOptions, usable: bool) -> str | None:

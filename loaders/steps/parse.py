@@ -176,6 +176,8 @@ def _report(inputs: list[PlannedInput], remarks: list[_Remark]) -> LoadReport:
     for number, remark in sorted(remarks, key=itemgetter(0)):
         if isinstance(remark, RejectedRecord):
             report.rejected.append(Rejection(str(inputs[number].path), remark.place, remark.name, remark.reason))
+            if remark.is_empty:
+                report.empty.append(report.rejected[-1])
         else:
             inputs_by_note[remark.text].append(inputs[number].label)
     report.notes += [f"{some_of(labels, 3)}: {text}" for text, labels in inputs_by_note.items()]

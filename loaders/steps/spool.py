@@ -7,6 +7,7 @@ Each worker writes its samples to a file of its own, a `SpoolPart`. The load's m
 by name, the `Spool`, which any process may read once it is published.
 """
 
+import json
 import pickle
 import shutil
 import sqlite3
@@ -14,6 +15,7 @@ import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +23,7 @@ from typing import Any, NamedTuple
 from mutstore.genome.dates import SampleDate
 from mutstore.genome.pieces import Layer, PackedPiece
 from mutstore.loaders.contract import ParsedSample, SpoolEntry
+from mutstore.loaders.control_marks import telling_cells
 
 _ENTRIES_AT_ONCE, _LISTING_IN_MEMORY = 1000, 1 << 20
 # Rows are grouped by key across a batch, so larger batches make fewer requests to the store, but take more memory.
@@ -29,10 +32,11 @@ _SAMPLES_IN_BATCH, _BYTES_IN_BATCH = 2500, 16 << 20
 _INDEX = "index.sqlite"
 _TABLES = """
     CREATE TABLE entries (
-        file INTEGER, name TEXT, place TEXT, date TEXT, part TEXT, start INTEGER, size INTEGER, contig TEXT, label TEXT
+        file INTEGER, name TEXT, place TEXT, date TEXT, part TEXT, start INTEGER, size INTEGER, contig TEXT, label TEXT,
+        cells TEXT
     );
     CREATE INDEX entries_by_name ON entries (name, file, place);
-    CREATE TABLE sheet_rows (name TEXT PRIMARY KEY, date TEXT, metadata BLOB) WITHOUT ROWID;
+    CREATE TABLE sheet_rows (name TEXT PRIMARY KEY, date TEXT, metadata BLOB, cells TEXT) WITHOUT ROWID;
     CREATE TABLE ordered (rank INTEGER PRIMARY KEY, name TEXT, size INTEGER);
 """
 
@@ -81,7 +85,12 @@ def _write_sample(file: Any, part: str, sample: ParsedSample) -> SpoolEntry:
     pickle.dump((sample.min_fraction, sample.assumed_read, sample.metadata), file)
     size = file.write(pickle.dumps([(piece.layer.value, *piece[1:]) for piece in sample.pieces]))
     contig = sample.pieces[0].contig if sample.pieces else ""
-    return SpoolEntry(sample.name, sample.place, str(sample.date), part, offset, size, contig, sample.label)
+    cells = _telling_text(sample.metadata)
+    return SpoolEntry(sample.name, sample.place, str(sample.date), part, offset, size, contig, sample.label, cells)
+
+
+def _telling_text(metadata: Mapping[str, str]) -> str:
+    return json.dumps(cells) if (cells := telling_cells(metadata)) else ""
 
 
 class _EntryContent(NamedTuple):
@@ -136,10 +145,13 @@ class SpooledSheetRow(NamedTuple):
     name: str
     date: str | None
     metadata: bytes
+    telling_cells: str
 
     @staticmethod
     def of(name: str, date: SampleDate | None, metadata: Mapping[str, str]) -> "SpooledSheetRow":
-        return SpooledSheetRow(name, None if date is None else str(date), pickle.dumps(metadata))
+        return SpooledSheetRow(
+            name, None if date is None else str(date), pickle.dumps(metadata), _telling_text(metadata)
+        )
 
 
 class Spool:
@@ -166,7 +178,7 @@ class Spool:
         self._db = self._connect()
 
     def add(self, file: int, entry: SpoolEntry) -> None:
-        self._db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (file, *entry))
+        self._db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (file, *entry))
 
     def drop(self, name: str, file: int, place: str) -> None:
         self._db.execute("DELETE FROM entries WHERE name = ? AND file = ? AND place = ?", (name, file, place))
@@ -179,6 +191,29 @@ class Spool:
         """Each change is the new name, a label for a sheet to match, and the record's name, input number and place."""
         change = "UPDATE entries SET name = ?1, label = CASE WHEN label IN ('', ?1) THEN ?2 ELSE label END"
         self._db.executemany(f"{change} WHERE name = ?3 AND file = ?4 AND place = ?5", changes)
+
+    def rename_sample(self, name: str, new: str, places: Iterable[tuple[int, str]]) -> None:
+        """Gives these records of a sample a new name, under which they keep its row of the sheet."""
+        self.rename((new, name, name, *place) for place in places)
+        copy = "INSERT OR IGNORE INTO sheet_rows SELECT ?, date, metadata, cells FROM sheet_rows WHERE name = ?"
+        self._db.execute(copy, (new, name))
+
+    def names(self) -> Iterator[str]:
+        return (name for (name,) in self._db.execute("SELECT DISTINCT name FROM entries ORDER BY name"))
+
+    def sample_count(self) -> int:
+        return int(self._db.execute("SELECT count(DISTINCT name) FROM entries").fetchone()[0])
+
+    def date_of(self, name: str) -> str:
+        query = "SELECT coalesce(max(s.date), max(e.date)) FROM entries e LEFT JOIN sheet_rows s USING (name)"
+        return str(self._db.execute(f"{query} WHERE name = ?", (name,)).fetchone()[0])
+
+    def telling_cells(self) -> dict[str, Mapping[str, str]]:
+        """By sample, the cells that may mark it as a control. The sheet's outrank a file's own."""
+        decoded = cache(json.loads)  # so that equal rows share their memory
+        query = "SELECT name, cells FROM {} WHERE cells != ''"
+        rows = chain.from_iterable(self._db.execute(query.format(table)) for table in ("entries", "sheet_rows"))
+        return {name: decoded(cells) for name, cells in rows}
 
     def pieces(self, name: str) -> Iterable[PackedPiece]:
         rows = self._db.execute("SELECT part, start FROM entries WHERE name = ?", (name,))
@@ -210,7 +245,7 @@ class Spool:
         return self._db.execute(query, (name,)).fetchall()
 
     def add_sheet_rows(self, rows: Iterable[SpooledSheetRow]) -> None:
-        self._db.executemany("INSERT INTO sheet_rows VALUES (?, ?, ?)", rows)
+        self._db.executemany("INSERT INTO sheet_rows VALUES (?, ?, ?, ?)", rows)
 
     def batches(self) -> list[range]:
         """Rank the samples by date, and cut the ranks into batches for `read_batch`. Call this last, and once.

@@ -3,7 +3,7 @@
 What they write is staged: no reader sees it until `load.py` commits.
 """
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -24,9 +24,11 @@ from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.file_selection.plan import PlannedInput
 from mutstore.loaders.kinds import BAM, VCF, evidence_rank
 from mutstore.loaders.report import FirstFew, LoadReport, Rejection
-from mutstore.loaders.steps.assemble import InputOrigin, assemble, reject_withdrawn
-from mutstore.loaders.steps.spool import read_batch
+from mutstore.loaders.steps.assemble import Assembled, InputOrigin, assemble, reject_withdrawn
+from mutstore.loaders.steps.controls import ControlMark
+from mutstore.loaders.steps.spool import SpooledSample, read_batch
 from mutstore.loaders.vcf.archive import ReplacedContigs, SampleChanges
+from mutstore.store.records import SampleRecord
 from mutstore.store.settings import StoreSettings
 from mutstore.store.withdrawals import listed_withdrawals
 from mutstore.store.writing import SampleRevision, WriteHandle
@@ -71,6 +73,7 @@ class _BatchResult(NamedTuple):
     rejected: list[Rejection]
     extended: list[str]  # samples that keep what was stored on other contigs
     brought_back: list[str]  # samples that had been withdrawn
+    controls: dict[str, str]
     changes: SampleChanges
 
 
@@ -86,6 +89,7 @@ class BatchStager:
     origins: list[InputOrigin]
     replace: bool
     default_date: SampleDate
+    marks: Mapping[str, ControlMark]
 
     def __call__(self, batch: range) -> _BatchResult:
         base = self.handle.base
@@ -99,7 +103,7 @@ class BatchStager:
         results = [
             reject_withdrawn(sample, self.origins, withdrawals[sample.name])
             if sample.name in withdrawals and not self.replace
-            else assemble(sample, self.origins, stored.get(sample.name), self.replace, self.default_date)
+            else self._assembled(sample, stored.get(sample.name))
             for sample in samples
         ]
         revisions = [result.revision for result in results if result.revision]
@@ -112,8 +116,18 @@ class BatchStager:
             rejected=[rejection for result in results for rejection in result.rejected],
             extended=[revision.sample.name for revision in revisions if revision.kept],
             brought_back=[revision.sample.name for revision in revisions if revision.sample.name in withdrawals],
+            controls={
+                revision.sample.name: revision.sample.control for revision in revisions if revision.sample.control
+            },
             changes=_changes_for_vcf_archive(revisions, withdrawals),
         )
+
+    def _assembled(self, sample: SpooledSample, stored: SampleRecord | None) -> Assembled:
+        """A stored sample stays a control, or none, unless the sheet says otherwise and may replace it."""
+        mark = self.marks.get(sample.name, ControlMark("", False))
+        replace = self.replace and not mark.is_new
+        control = stored.control if stored and not (replace and mark.is_stated) else mark.kind
+        return assemble(sample, self.origins, stored, replace, self.default_date, control)
 
 
 def _changes_for_vcf_archive(revisions: list[SampleRevision], withdrawn: Container[str]) -> SampleChanges:
@@ -160,6 +174,7 @@ def stage_samples(
             report.unchanged += result.unchanged
             report.rejected += result.rejected
             report.brought_back += result.brought_back
+            report.controls |= result.controls
             extended.extend(result.extended)
             changes.added |= result.changes.added
             if result.changes.replaced and has_files():

@@ -59,6 +59,7 @@ class LoadedVcf(NamedTuple):
     path: Path
     extra_vcfs: tuple[Path, ...]  # further files of the same sample, such as its indels
     samples: list[str]
+    has_controls: bool = False  # they are not among `samples`, and their columns are not kept
 
 
 class _Fingerprint(NamedTuple):
@@ -78,7 +79,7 @@ class IndexedVcf(NamedTuple):
     samples: list[str]
     contigs: list[str]
     renamed: dict[str, str]  # by column, the sample's name in the store, where that differs
-    lost_samples: bool = False  # the columns of rejected samples were taken out
+    lost_samples: str = ""  # whose columns were taken out, if any
 
 
 class _UnindexedVcf(NamedTuple):
@@ -116,21 +117,24 @@ class IndexedInputs:
             loaded = self._loaded[file.path]
             if samples := [name for name in loaded.samples if (str(loaded.path), name) not in rejected]:
                 if isinstance(file, IndexedVcf) and len(samples) < len(file.samples):
-                    files.append(self._without_rejected(file, samples))
+                    lost = ["rejected samples"] * (samples != loaded.samples or not loaded.has_controls)
+                    files.append(
+                        self._with_only(file, samples, " and ".join(lost + ["controls"] * loaded.has_controls))
+                    )
                 else:
                     files.append(file)
         if unindexed := [f"{file.path.name} ({file.cause})" for file in files if isinstance(file, _UnindexedVcf)]:
             report.notes.append(f"Loaded, but not kept as stored files: {some_of(unindexed, 3)}.")
         return [file for file in files if isinstance(file, IndexedVcf)]
 
-    def _without_rejected(self, whole: IndexedVcf, samples: list[str]) -> IndexedVcf | _UnindexedVcf:
+    def _with_only(self, whole: IndexedVcf, samples: list[str], lost: str) -> IndexedVcf | _UnindexedVcf:
         try:
             file = _indexed_without(
                 whole.file.content, whole.file.name, set(whole.samples) - set(samples), whole.renamed, self._scratch
             )
         except InputError as error:
             return _UnindexedVcf(whole.path, error.cause)
-        return _fingerprinted(whole.path, file)._replace(lost_samples=True)
+        return _fingerprinted(whole.path, file)._replace(lost_samples=lost)
 
 
 def _indexed_without(
@@ -294,7 +298,7 @@ class VcfArchive:
             if name != vcf.file.name:
                 self._notes["Kept under another name, since theirs was taken: {}."].append(name)
             if vcf.lost_samples:
-                self._notes["Kept without the columns of rejected samples: {}."].append(name)
+                self._notes[f"Kept without the columns of {vcf.lost_samples}: {{}}."].append(name)
             yield vcf.file._replace(name=name), vcf.fingerprint.owner
 
     def _name_to_take_over(self, vcf: IndexedVcf, overlapping: Sequence[_StoredVcf]) -> str | None:

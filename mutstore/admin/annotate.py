@@ -26,7 +26,7 @@ def annotate(store: Store, settings: StoreSettings, path: Path, engine: Engine, 
         if annotation.digest == base.annotation.digest:
             return [*notes, f"The store has this annotation, and stays at version {base.version}."]
         write.use_annotation(annotation)
-        names = select_names(base, Selection()).names
+        names = select_names(base, Selection(controls=None)).names
         batches = list(in_record_batches(names))
         with staged_by_workers(_TranslationTask(write.handle), batches, engine, progress, "Translating") as counts:
             with_reads = sum(counts)
@@ -50,7 +50,11 @@ class _TranslationTask:
         """Returns how many came from reads or VCF. Their stored calls do not say which changes share a codon."""
         records = list(self.handle.base.records(names))
         revisions = [
-            SampleRevision(Sample(record.name, record.date, record.metadata, record.sources, ()), record, record.pieces)
+            SampleRevision(
+                Sample(record.name, record.date, record.metadata, record.sources, (), record.control),
+                record,
+                record.pieces,
+            )
             for record in records
         ]
         self.handle.stage(revisions)

@@ -11,9 +11,10 @@ from mutstore.engine.pool import Engine
 from mutstore.errors import InputError, UsageError, some_of
 from mutstore.formats.sheets.sheet import column_key
 from mutstore.genome.dates import UNDATED, SampleDate
-from mutstore.genome.sample import Sample
+from mutstore.genome.sample import NEGATIVE, POSITIVE, Sample
 from mutstore.loaders.batches import staged_by_workers
 from mutstore.loaders.contract import LoadOptions
+from mutstore.loaders.control_marks import kinds_by_sheet, telling_cells
 from mutstore.loaders.metadata import match_sheet
 from mutstore.loaders.steps.assemble import size_limit_problem
 from mutstore.query.notes import n_samples
@@ -34,16 +35,21 @@ class SampleEdit(NamedTuple):
     values: Mapping[str, str]  # an empty value removes the field
     blank_fields: Sequence[str] = ()  # their cells in the sheet are empty, so their stored values stay
     has_blank_date: bool = False  # likewise
+    control: str | None = None  # the kind of control that it becomes; empty for none, and None leaves it as it is
 
 
-def parse_edit(values: Mapping[str, object], unset: Sequence[str], options: LoadOptions) -> SampleEdit | None:
-    """The edit that `set=`, `unset=` and `date=` ask for. None if a sheet gives each sample's edit instead."""
+def parse_edit(
+    values: Mapping[str, object], unset: Sequence[str], options: LoadOptions, control: str | None = None
+) -> SampleEdit | None:
+    """The edit that `set=`, `unset=`, `date=` and `control=` ask for. None if a sheet gives each sample's instead."""
+    if control not in (None, NEGATIVE, POSITIVE, "no"):
+        raise UsageError("`control=` must be negative, positive or no")
     pairs = [(field, "" if value is None else str(value)) for field, value in values.items()]
     pairs += [(field, "") for field in unset]
     if options.date is not None:
         pairs.append(("date", options.date or "-"))
-    if bool(pairs) == bool(options.metadata):
-        raise UsageError("say what to change, either with `set=`, `unset=` and `date=`, or with `metadata=SHEET`")
+    if bool(pairs or control) == bool(options.metadata):
+        raise UsageError("say what to change, with `set=`, `unset=`, `date=` and `control=`, or with `metadata=SHEET`")
     options.check_files()
     options.check_columns()
     if options.metadata:
@@ -55,9 +61,8 @@ def parse_edit(values: Mapping[str, object], unset: Sequence[str], options: Load
         raise UsageError(f"the field {repeated[0]} is given more than once")
     dates = [value.strip() for field, value in pairs if _field_key(field) == "date"]
     date = LoadOptions(date=dates[0] or None, date_format=options.date_format).parsed_date() if dates else None
-    return SampleEdit(
-        date, {_stored_name(field.strip()): value.strip() for field, value in pairs if _field_key(field) != "date"}
-    )
+    fields = {_stored_name(field.strip()): value.strip() for field, value in pairs if _field_key(field) != "date"}
+    return SampleEdit(date, fields, control="" if control == "no" else control)
 
 
 def revise(
@@ -73,6 +78,11 @@ def revise(
     base = write.handle.base
     dates, notes = select_samples(base, names, where, withdrawn_is_error=True)
     edits = dict.fromkeys(dates, edit) if edit else _edits_from_sheet(sheet, list(dates), notes)
+    # A cell marks a control here as it does in a load.
+    cells = {name: telling_cells(each.values) for name, each in edits.items()}
+    for name, kind in kinds_by_sheet(cells, len(edits)).items():
+        if edits[name].control is None:
+            edits[name] = edits[name]._replace(control=kind)
     # By date, so that a batch touches few partitions.
     ordered = sorted(edits.items(), key=lambda item: item[1].date or dates[item[0]])
     revised = 0
@@ -141,8 +151,12 @@ class _RevisionTask:
         changed: Counter[str] = Counter()
         kept: Counter[str] = Counter()
         for record, (_, edit) in zip(self.handle.base.records([name for name, _ in edits]), edits, strict=True):
-            sample = Sample(record.name, edit.date or record.date, _edited_metadata(record, edit), record.sources, ())
+            control = record.control if edit.control is None else edit.control
+            metadata = _edited_metadata(record, edit)
+            sample = Sample(record.name, edit.date or record.date, metadata, record.sources, (), control)
             fields = {field for field, _ in sample.metadata.items() ^ record.metadata.items()}
+            if control != record.control:
+                fields.add("control")
             changed.update(fields)
             if sample.date != record.date:
                 changed["date"] += 1

@@ -15,7 +15,7 @@ def select_samples(
 ) -> tuple[dict[str, SampleDate], list[str]]:
     """The samples that are named and match `where`, each with its date, and notes on named ones that are left out.
 
-    With neither names nor a query, it selects every sample.
+    With neither names nor a query, it selects every sample. Controls are selected like samples.
     """
     if not names and not where:
         return {name: change.date for name, change in snapshot.latest_changes().items()}, []
@@ -28,7 +28,7 @@ def select_samples(
     dates = {record.name: record.date for record in records if not record.withdrawn}
     if not where:
         return dates, notes
-    cohort = Cohort(snapshot, Selection(where=where), among=dates if names else None)
+    cohort = Cohort(snapshot, Selection(where=where, controls=None), among=dates if names else None)
     matching = dict(zip(cohort.names(), cohort.dates(), strict=True))
     if unmatched := [name for name in dates if name not in matching]:
         notes.append(f"Named, but left as they are since `where=` does not match them: {some_of(unmatched)}.")

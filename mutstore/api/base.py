@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, Unpack
 
@@ -58,9 +59,9 @@ class OpenStore:
     def _annotated(self, as_of: int | None = None) -> Snapshot:
         return annotated(self._snapshot(as_of))
 
-    def _asked(self, **options: Unpack[QueryOptions]) -> tuple[Snapshot, Selection]:
+    def _asked(self, controls: bool | None = False, /, **options: Unpack[QueryOptions]) -> tuple[Snapshot, Selection]:
         """The version and the samples that a question's options name."""
-        selection = Selection.from_options(options)
+        selection = replace(Selection.from_options(options), controls=controls)
         self._check_depth(selection.min_depth)
         return self._snapshot(selection.as_of), selection
 

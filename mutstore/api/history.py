@@ -70,6 +70,7 @@ class History(OpenStore):
         set: Mapping[str, object] | None = None,
         unset: Names = None,
         date: Day = None,
+        control: str | None = None,
         metadata: "FilePath | pandas.DataFrame | None" = None,
         id_column: str | None = None,
         date_column: str | None = None,
@@ -77,7 +78,10 @@ class History(OpenStore):
         reason: str = "",
         workers: int | None = None,
     ) -> list[str]:
-        """Changes dates and metadata as a new version, if anything changes. Returns the notes."""
+        """Changes dates and metadata as a new version, if anything changes. Returns the notes.
+
+        `control` is "negative", "positive" or "no".
+        """
         from mutstore.admin.revise import parse_edit, revise
         from mutstore.loaders.contract import LoadOptions
         from mutstore.store.writing import begin_write
@@ -92,7 +96,7 @@ class History(OpenStore):
                 date=None if date is None else str(date),
             )
             _check_text(*map(str, chain(*values.items())))
-            edit, reason = parse_edit(values, name_list(unset), options), _reason(reason)
+            edit, reason = parse_edit(values, name_list(unset), options, control), _reason(reason)
             names = self._sample_names(samples, where, optional=edit is None)
             with Engine(workers) as engine, begin_write(self._store, self._settings, self._progress) as write:
                 return revise(write, names, where, edit, options, reason, engine)

@@ -123,9 +123,11 @@ class Questions(OpenStore):
 
         return charted(table, draw, plot)
 
-    def samples(self, *, by: str | None = None, group_by: Names = None, **options: Unpack[QueryOptions]) -> Table:
+    def samples(
+        self, *, by: str | None = None, group_by: Names = None, controls: bool = False, **options: Unpack[QueryOptions]
+    ) -> Table:
         """The samples with their dates and metadata; or, by period or group, how many there are."""
-        snapshot, selection = self._asked(**options)
+        snapshot, selection = self._asked(controls, **options)
         fields = name_list(group_by)
         if by or fields:
             from mutstore.charts.samples import samples_chart
@@ -142,9 +144,9 @@ class Questions(OpenStore):
         """The store's reference, counts, span of dates and version."""
         return samples.info(self._snapshot(as_of))
 
-    def export(self, *, amino_acids: bool = False, **options: Unpack[QueryOptions]) -> Table:
+    def export(self, *, amino_acids: bool = False, controls: bool = False, **options: Unpack[QueryOptions]) -> Table:
         """Every stored call, or every amino-acid change."""
-        snapshot, selection = self._asked(**options)
+        snapshot, selection = self._asked(controls, **options)
         if amino_acids:
             return export.export_residues(annotated(snapshot), selection)
         return export.export_calls(snapshot, selection)
@@ -156,6 +158,7 @@ class Questions(OpenStore):
         aligned: bool = False,
         mask: FilePath | None = None,
         region: str | None = None,
+        controls: bool = False,
         **options: Unpack[QueryOptions],
     ) -> list[str]:
         """Writes the consensus sequences as they came, to standard output if `output` is None. Returns the notes.
@@ -166,16 +169,18 @@ class Questions(OpenStore):
 
         if not aligned and (mask is not None or region is not None):
             raise UsageError("`mask=` and `region=` need `aligned=True`")
-        snapshot, selection = self._asked(**options)
+        snapshot, selection = self._asked(controls, **options)
         span = self._scope(snapshot, region, None, False).region
         with text_output(path_of(output)) as out:
             if aligned:
                 return export_aligned(snapshot, selection, span, path_of(mask), out, self._progress)
             return export.export_fasta(snapshot, selection, out)
 
-    def export_vcf(self, output: FilePath | None, **options: Unpack[QueryOptions]) -> list[str]:
+    def export_vcf(
+        self, output: FilePath | None, *, controls: bool = False, **options: Unpack[QueryOptions]
+    ) -> list[str]:
         """Writes the calls as a VCF of many samples, to standard output if `output` is None. Returns the notes."""
-        snapshot, selection = self._asked(**options)
+        snapshot, selection = self._asked(controls, **options)
         with text_output(path_of(output)) as out:
             return export_vcf(snapshot, selection, out)
 

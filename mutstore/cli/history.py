@@ -70,6 +70,7 @@ diff.params = [option for option in diff.params if option.name != "as_of"]
 @click.option("--set", multiple=True, callback=_values, metavar="FIELD=VALUE", help="May be repeated.")
 @click.option("--unset", multiple=True, metavar="FIELD", help="Remove a field, or the date. May be repeated.")
 @click.option("--date", metavar="DATE", help="The new collection date.")
+@click.option("--control", type=click.Choice(["negative", "positive", "no"]), help="Mark or unmark them as controls.")
 @click.option("--metadata", type=FILE, metavar="SHEET", help="New values, as for load. Empty cells change nothing.")
 @sheet_options
 @click.option("--reason", default="", metavar="TEXT", help="Why, for the history.")

@@ -13,6 +13,7 @@ from mutstore.options import (
     AS_OF,
     BY_PERIOD_AND_GROUP,
     COMPARE,
+    CONTROLS,
     DEPTH,
     MUTATIONS,
     RISING,
@@ -63,7 +64,7 @@ def mutations(form: str | None, output: Path | None, **options: Any) -> None:
 
 
 @click.command()
-@flags(BY_PERIOD_AND_GROUP)
+@flags(BY_PERIOD_AND_GROUP | CONTROLS)
 @output_options()
 @store_options
 def samples(form: str | None, output: Path | None, **options: Any) -> None:
@@ -113,7 +114,7 @@ def info(as_of: int | None, form: str | None, output: Path | None) -> None:
 
 
 @click.command()
-@flags(SELECTION)
+@flags(SELECTION | CONTROLS)
 @click.option("--amino-acids", is_flag=True, help="A table of amino-acid changes instead.")
 @click.option("--aligned", is_flag=True, help="FASTA of any sample, in the reference's coordinates.")
 @click.option("--mask", type=FILE, help="With --aligned: a BED of sites to write as N.")

@@ -8,6 +8,9 @@ from typing import NamedTuple
 from mutstore.genome.dates import SampleDate
 from mutstore.genome.pieces import PackedPiece
 
+# The kinds of control. A sheet may call a sample a control without saying which.
+NEGATIVE, POSITIVE, UNSPECIFIED = CONTROL_KINDS = "negative", "positive", "unspecified"
+
 
 class SampleSource(NamedTuple):
     """The input file that some of a sample's contigs came from, and how it was loaded."""
@@ -31,6 +34,7 @@ class Sample:
     metadata: Mapping[str, str]
     sources: tuple[SampleSource, ...]
     pieces: Iterable[PackedPiece]  # may stream from disk, so that a human genome is never in memory at once
+    control: str = ""  # one of CONTROL_KINDS, if it is a control
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,8 @@ def select_names(
             cohort.where_notes,
         )
     candidates: Iterable[SampleChange | SampleRecord] = snapshot.latest_changes().values() if among is None else among
-    date_of = {sample.name: sample.date for sample in candidates}
+    wanted = selection.controls
+    date_of = {sample.name: sample.date for sample in candidates if wanted in (None, bool(sample.id.control))}
     numbers = {collected: number for number, collected in enumerate(set(date_of.values()))}
     date_numbers = np.fromiter(map(numbers.__getitem__, date_of.values()), np.intp, len(date_of))
     placement = selection.place(DistinctDates(list(numbers)), by)
@@ -65,17 +66,24 @@ def select_names(
 
 
 def select_among(
-    snapshot: Snapshot, selection: Selection, names: Sequence[str], by: str | None = None
+    snapshot: Snapshot, selection: Selection, names: Sequence[str], by: str | None = None, counts: bool = False
 ) -> SelectedNames:
-    """Chooses among the named samples, or among all if none is named. The notes say why a named one is left out."""
+    """Chooses among the named samples, or among all if none is named. The notes say why a named one is left out.
+
+    A named control is chosen, unless the answer `counts` samples.
+    """
     if not names:
         return select_names(snapshot, selection, by)
     records = [find_sample(snapshot, name) for name in names]
+    uncounted = {record.name for record in records if counts and record.control}
+    records = [record for record in records if record.name not in uncounted]
+    selection = replace(selection, controls=None)
     chosen = matching = select_names(snapshot, selection, by, records)
     if selection.one_per is not None:
         matching = select_names(snapshot, replace(selection, one_per=None), by, records)
-    dated = set(select_names(snapshot, Selection(selection.first, selection.last), by, records).names)
+    dated = set(select_names(snapshot, Selection(selection.first, selection.last, controls=None), by, records).names)
     lost_by_reason = {
+        "controls, which are never counted": uncounted,
         "not placed in the dates or periods asked for": {record.name for record in records} - dated,
         "left out by `where=`": dated - set(matching.names),
         "left out by `one_per=`": set(matching.names) - set(chosen.names),

@@ -43,7 +43,7 @@ class Cohort(IndexedSamples):
         self.selection_notes: list[str] = []
         self.where_notes: list[str] = []
 
-        chosen = IndexedSamples(snapshot, selection, index, ledger.held_at(snapshot.version))
+        chosen = IndexedSamples(snapshot, selection, index, ledger.held_at(snapshot.version, selection.controls))
         if not placement.may_be_inside.all():
             chosen = chosen.narrowed(placement.may_be_inside[chosen.date_numbers])
         if among is not None:

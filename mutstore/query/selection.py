@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from mutstore.query.language.syntax_tree import Node
 
 # The fields that do not look at a sample's metadata or mutations. Any other does, which only the index can answer.
-_NO_FILTERS = {"first", "last", "min_fraction", "include_mixed", "min_depth", "index", "as_of"}
+_NO_FILTERS = {"first", "last", "min_fraction", "include_mixed", "min_depth", "index", "as_of", "controls"}
 
 
 class DatePlacement(NamedTuple):
@@ -53,6 +53,7 @@ class Selection:
     one_per: str | None = None
     index: bool = True  # else range slices answer, or an index made for the one question
     as_of: int | None = None
+    controls: bool | None = False  # False takes the samples, True the controls instead, and None both
 
     @classmethod
     def from_options(cls, options: QueryOptions) -> Selection:

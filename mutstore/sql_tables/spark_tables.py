@@ -146,7 +146,7 @@ class StoreVersion:
     def __init__(self, address: Address, as_of: int | None) -> None:
         with closing(connect(address)) as store:
             snapshot = Snapshot(store, read_settings(store), as_of)
-            records = snapshot.records(sorted(snapshot.latest_changes()))
+            records = snapshot.records(sorted(snapshot.counted()))
             self.fields = sorted({field for record in records for field in record.metadata})
         self.number = snapshot.version
         self._address = address
@@ -193,7 +193,7 @@ class SparkStoreTable:
         with self._version.opened() as snapshot:
             if sample is not None and not (sample and snapshot.find([sample])):
                 raise no_sample_named(snapshot, sample)
-            names = sorted(snapshot.latest_changes()) if sample is None else [sample]
+            names = sorted(snapshot.counted()) if sample is None else [sample]
             span = None if region is None else parse_region(snapshot.reference, region)
             bases = 1 if self._name == "samples" else snapshot.reference.total_length + 1
         samples_per_core = -(-len(names) // self._cores)

@@ -76,7 +76,7 @@ class StoreTables:
 
     def _samples_for(self, request: ScanRequest) -> list[str]:
         return request.among(
-            "sample", sorted(self._snapshot.latest_changes()) if self._sample_names is None else self._sample_names
+            "sample", sorted(self._snapshot.counted()) if self._sample_names is None else self._sample_names
         )
 
     def _mutations(self, request: ScanRequest) -> Iterator[Row]:

@@ -51,8 +51,11 @@ class DerivedRows(NamedTuple):
 
 
 def derive_rows(store: Store, settings: StoreSettings, records: Iterable[SampleRecord]) -> Iterator[DerivedRows]:
-    """All the rows of these records, a bounded number at a time. Those of samples_by_date come first."""
-    builder = _RowBuilder(sorted(records, key=lambda record: record.id))
+    """All the rows of these records, a bounded number at a time. Those of samples_by_date come first.
+
+    A control has none, so that no count of rows can include it.
+    """
+    builder = _RowBuilder(sorted((record for record in records if not record.control), key=lambda record: record.id))
     if not builder.records:
         return
     yield builder.date_rows()

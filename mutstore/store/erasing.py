@@ -116,7 +116,7 @@ def _other_records(snapshot: Snapshot) -> Iterator[SampleRecord]:
         (change.name, version.ticket)
         for version in snapshot.log
         for change in snapshot.changes(version)
-        if change.id != change.previous_id
+        if change.id != change.previous_id and not change.id.control
     ]
     with snapshot.progress.task("Looking for mutations that no other sample has") as advance:
         groups = list(in_record_batches(revisions))

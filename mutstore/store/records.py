@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from mutstore.genome.dates import SampleDate
 from mutstore.genome.pieces import Layer, PackedPiece, digest_of
-from mutstore.genome.sample import SampleSource
+from mutstore.genome.sample import CONTROL_KINDS, SampleSource
 
 CHUNK_BYTES = 512 * 1024
 INLINE_BYTES = 64 * 1024  # how much of a sample's pieces may lie in its record
@@ -26,11 +26,21 @@ def day_number(day: date) -> int:
     return day.toordinal() - _EPOCH
 
 
+# A control's id has one of these days, which precede any date. So `changes` alone tells controls from samples.
+_CONTROL_DAYS = {kind: day_number(date(1599, 1, day)) for day, kind in enumerate(CONTROL_KINDS, 1)}
+CONTROL_OF_DAY = {day: kind for kind, day in _CONTROL_DAYS.items()}
+
+
 class SampleId(NamedTuple):
     """What the sliced tables know a sample by. Ids sort by date. On Cassandra the two halves make a TimeUUID."""
 
     day: int  # the first day that the collection date names, as a `day_number`
     tag: int  # 62 bits that tell this sample, with these calls, from every other
+
+    @property
+    def control(self) -> str:
+        """The kind of control that it belongs to, if any. A control has no rows in the sliced tables."""
+        return CONTROL_OF_DAY.get(self.day, "")
 
 
 class ChunkKey(NamedTuple):
@@ -62,6 +72,7 @@ class SampleRecord:
     annotation: str = ""  # the digest of the annotation that its amino acids were derived with
     withdrawn: bool = False  # if so, the record only marks that the sample left the store
     passes_checksum: bool = field(default=True, compare=False)  # False for a stored record that is damaged
+    control: str = ""
     id: SampleId = field(init=False)
 
     def __post_init__(self) -> None:
@@ -71,8 +82,9 @@ class SampleRecord:
             (piece.contig, piece.digest) for piece in self.pieces if piece.layer in (Layer.CALLS, Layer.PROTEINS)
         )
         identity = json.dumps([self.name, str(self.date), self.min_fraction, self.assumed_read, self.annotation, calls])
-        tag = int(digest_of(identity.encode())[:16], 16) >> 2
-        object.__setattr__(self, "id", SampleId(day_number(self.date.first), tag))
+        tag = int(digest_of((identity + self.control).encode())[:16], 16) >> 2
+        day = _CONTROL_DAYS[self.control] if self.control else day_number(self.date.first)
+        object.__setattr__(self, "id", SampleId(day, tag))
 
     @property
     def min_fraction(self) -> float:
@@ -93,7 +105,8 @@ class SampleRecord:
     def encoded(self) -> tuple[str, str, str, bytes, bool, str]:
         """The columns annotation, provenance, pieces, inline, withdrawn and checksum."""
         places = [[*piece[:5], piece.chunks.start, len(piece.chunks), len(piece.inline)] for piece in self.pieces]
-        provenance = json.dumps([source._asdict() for source in self.sources])
+        mark = {"control": self.control} if self.control else {}
+        provenance = json.dumps([source._asdict() | mark for source in self.sources])
         inline = b"".join(piece.inline for piece in self.pieces)
         columns = self.annotation, provenance, json.dumps(places), inline, self.withdrawn
         return *columns, _checksum(self.name, self.ticket, str(self.date), self.metadata, columns)
@@ -110,10 +123,10 @@ class SampleRecord:
             pieces.append(StoredPiece(Layer(layer), contig, region, digest, piece_ticket, chunks, data))
             offset += size
         collected = SampleDate.from_iso(date)
-        sources = _sources(provenance)
+        sources, control = _provenance(provenance)
         is_sound = checksum == _checksum(name, ticket, date, metadata, encoded[:-1])
         return SampleRecord(
-            name, ticket, collected, metadata, sources, tuple(pieces), annotation, bool(withdrawn), is_sound
+            name, ticket, collected, metadata, sources, tuple(pieces), annotation, bool(withdrawn), is_sound, control
         )
 
 
@@ -124,8 +137,11 @@ def _checksum(name: str, ticket: int, date: str, metadata: Mapping[str, str], co
 
 
 @lru_cache(maxsize=64)  # the samples of one file share their provenance
-def _sources(provenance: str) -> tuple[SampleSource, ...]:
-    return tuple(SampleSource(**source | {"contigs": tuple(source["contigs"])}) for source in json.loads(provenance))
+def _provenance(text: str) -> tuple[tuple[SampleSource, ...], str]:
+    """The sources, and the kind of control."""
+    sources = json.loads(text)
+    control = max(source.pop("control", "") for source in sources)
+    return tuple(SampleSource(**source | {"contigs": tuple(source["contigs"])}) for source in sources), control
 
 
 def place_pieces(pieces: Iterable[PackedPiece], ticket: int) -> list[StoredPiece]:

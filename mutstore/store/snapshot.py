@@ -138,7 +138,7 @@ class Snapshot:
         return list(chain.from_iterable(by_version))
 
     def latest_changes(self, with_withdrawn: bool = False) -> dict[str, SampleChange]:
-        """The samples of this version by name, each with its latest change."""
+        """The samples and controls of this version by name, each with its latest change."""
         latest: dict[str, SampleChange] = {}
         for start in range(0, self.version, _VERSIONS_AT_ONCE):
             versions = self.versions[start : start + _VERSIONS_AT_ONCE]
@@ -146,6 +146,10 @@ class Snapshot:
         if with_withdrawn or not any(version.withdrawn for version in self.versions):
             return latest
         return {name: change for name, change in latest.items() if not change.withdrawn}
+
+    def counted(self) -> dict[str, SampleChange]:
+        """As `latest_changes`, without the controls."""
+        return {name: change for name, change in self.latest_changes().items() if not change.id.control}
 
     def find(self, names: Sequence[str], with_withdrawn: bool = False) -> dict[str, SampleRecord]:
         """The current record of each named sample. A name that this version lacks is left out."""
@@ -211,6 +215,8 @@ class Snapshot:
     def check_total(self, dated: int) -> None:
         """Raises if `dated`, the number of samples that `samples_by_date` gave for all dates, is not the log's."""
         logged = sum(version.added - version.withdrawn for version in self.versions)
+        if dated < logged:  # the log counts controls too, and only `changes` tells how many
+            logged -= sum(bool(change.id.control) for change in self.latest_changes().values())
         if dated != logged and self.slices_are_current():
             raise DamagedStoreError(
                 self.store.address, f"it lists {dated:,} samples by date, and its log has {logged:,}"

@@ -69,9 +69,8 @@ class WriteHandle:
             sample, previous, kept = _with_proteins(store, annotation, revision)
             places = place_pieces(sample.pieces, ticket)
             pieces = sorted([*kept, *places], key=lambda piece: (contig_order[piece.contig], piece.region, piece.layer))
-            record = SampleRecord(
-                sample.name, ticket, sample.date, sample.metadata, sample.sources, tuple(pieces), self.annotation
-            )
+            content = sample.date, sample.metadata, sample.sources, tuple(pieces)
+            record = SampleRecord(sample.name, ticket, *content, self.annotation, control=sample.control)
             records.append(record)
             replaced = (previous.ticket, previous.id) if previous else (None, None)
             changes.append(SampleChange(record.name, record.date, record.id, *replaced))

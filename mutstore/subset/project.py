@@ -22,6 +22,7 @@ class ProjectSamples:
         changes = snapshot.latest_changes(with_withdrawn=True)
         self.ever_loaded = set(changes)
         self.loaded = {name for name, change in changes.items() if not change.withdrawn}
+        self.controls = {name for name in self.loaded if changes[name].id.control}
         self.withdrawn = withdrawn_now(snapshot)  # today, even if the snapshot is of an earlier version
         self.names = self.in_files | self.loaded  # all that a subset can read
         self._readable = _IdLookup(self.names)

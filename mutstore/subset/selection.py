@@ -54,7 +54,9 @@ def select_samples(
     elif where is not None:
         names = _names_for_query(project, where, warnings)
     else:
-        names = list(project.names | project.withdrawn)
+        names = list((project.names | project.withdrawn) - project.controls)
+        if project.controls:
+            warnings.append(f"Controls are left out unless they are named: {some_of(sorted(project.controls))}.")
     if metadata_tsv_name is not None and tsv_filter is None:
         warnings.append("`metadata_tsv_name=` has no effect without `tsv_filter=`.")
 

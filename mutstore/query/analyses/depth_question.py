@@ -32,7 +32,8 @@ class DepthQuestion:
         if self.thresholds is not None and not summarised:
             hint = "With `by=`, use `min_depth=`" if self.by else "Leave out `type=`, or use `window=SIZE`"
             raise UsageError(f"`thresholds=` applies to a sample's summary of the region or of windows. {hint}")
-        chosen = select_among(snapshot, self.selection, self.names, None if self.by == "all" else self.by)
+        period = None if self.by == "all" else self.by
+        chosen = select_among(snapshot, self.selection, self.names, period, counts=bool(self.by))
         if self.by:
             covered = CoveredCounts(snapshot, chosen, self.region, self.selection, progress)
             return covered.table(shape), covered

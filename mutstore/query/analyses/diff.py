@@ -1,6 +1,7 @@
 """What differs between two versions: in the samples, or in a figure and the samples that moved it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,7 @@ def sample_diff(before: Snapshot, after: Snapshot, selection: Selection) -> Tabl
     """A row for each sample that came or went, and for each thing that was revised in one."""
     names = {change.name for change in after.changes(*after.versions[before.version :])}
     if not selection.takes_every_sample:
+        selection = replace(selection, controls=None)
         names &= {name for snapshot in (before, after) for name in select_names(snapshot, selection).names}
     rows: list[Row] = []
     counts = dict.fromkeys(["added", "withdrawn", "revised"], 0)

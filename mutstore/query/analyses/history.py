@@ -83,6 +83,8 @@ def sample_history(snapshot: Snapshot, name: str) -> list[dict[str, Any]]:
 def differences(snapshot: Snapshot, old: SampleRecord, new: SampleRecord) -> Iterator[Difference]:
     if old.date != new.date:
         yield Difference("date", str(old.date) or None, str(new.date) or None)
+    if old.control != new.control:
+        yield Difference("control", old.control or None, new.control or None)
     for field in sorted({*old.metadata, *new.metadata}):
         if old.metadata.get(field) != new.metadata.get(field):
             yield Difference(f"metadata.{field}", old.metadata.get(field), new.metadata.get(field))

@@ -84,6 +84,7 @@ def show(snapshot: Snapshot, name: str) -> dict[str, Any]:
     return {
         "sample": record.name,
         "date": str(record.date) or None,
+        **({"control": record.control} if record.control else {}),
         "version": snapshot.version_of(record).number,
         "history": history,
         "metadata": dict(sorted(record.metadata.items())),
@@ -103,8 +104,11 @@ def info(snapshot: Snapshot, *, indexed: bool = False) -> dict[str, Any]:
         ledger = index_of(snapshot).ledger
         counts = np.bincount(ledger.date_numbers[ledger.held_at(snapshot.version)], minlength=len(ledger.calendar))
         dates = +Counter(dict(zip(ledger.calendar.dates, counts.tolist(), strict=True)))
+        controls = len(ledger.held_at(snapshot.version, controls=True))
     else:
-        dates = Counter(change.date for change in snapshot.latest_changes().values())
+        changes = snapshot.latest_changes().values()
+        dates = Counter(change.date for change in changes if not change.id.control)
+        controls = len(changes) - dates.total()
     dated = {collected for collected in dates if collected != UNDATED}
     ploidy = read_ploidy(snapshot.store, snapshot.reference)
     return {
@@ -112,6 +116,7 @@ def info(snapshot: Snapshot, *, indexed: bool = False) -> dict[str, Any]:
         "format_version": int(snapshot.store.read_settings("store")["format_version"]),
         "version": snapshot.version,
         "samples": dates.total(),
+        **({"controls": controls} if controls else {}),
         "undated": dates[UNDATED],
         "partly_dated": sum(
             count for day, count in dates.items() if day.precision in (Precision.MONTH, Precision.YEAR)

@@ -68,10 +68,11 @@ def field_of(samples: IndexedSamples, name: str) -> MetadataField:
     """The field of this name, in any letter case. It is built once for each version, and kept with the index."""
     snapshot, index = samples.snapshot, samples.index
     name = samples.field_named(name)
-    cached: dict[tuple[int, str], MetadataField] = index.memo.setdefault("metadata fields", {})
-    if not (field := cached.get((snapshot.version, name))):
+    controls = False if samples.selection.controls is False else None  # a control's "n/a" must not change a type
+    cached: dict[tuple[object, ...], MetadataField] = index.memo.setdefault("metadata fields", {})
+    if not (field := cached.get((snapshot.version, name, controls))):
         if len(cached) >= _MAX_CACHED_FIELDS:
             cached.clear()
-        everyone = IndexedSamples(snapshot, samples.selection, index, index.ledger.held_at(snapshot.version))
-        field = cached[snapshot.version, name] = MetadataField(name, everyone)
+        everyone = IndexedSamples(snapshot, samples.selection, index, index.ledger.held_at(snapshot.version, controls))
+        field = cached[snapshot.version, name, controls] = MetadataField(name, everyone)
     return field

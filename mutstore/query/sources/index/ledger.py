@@ -12,9 +12,12 @@ from numpy.typing import NDArray
 from mutstore.genome.dates import UNDATED, Precision, SampleDate
 from mutstore.query.periods import DistinctDates
 from mutstore.query.sources.index.tiles import Tile, packed, unpacked
+from mutstore.store.records import day_number
 from mutstore.store.snapshot import Snapshot
 
-_ENTRY = np.dtype([("version", "<i4"), ("day", "<i4"), ("precision", "u1"), ("tag", "<u8"), ("ticket", "<u8")])
+_ENTRY = np.dtype(
+    [("version", "<i4"), ("day", "<i4"), ("precision", "u1"), ("tag", "<u8"), ("ticket", "<u8"), ("control", "?")]
+)
 _RETIRED = np.dtype([("version", "<i4"), ("tag", "<u8"), ("ticket", "<u8")])
 _PRECISIONS = list(Precision)
 _NEVER = np.iinfo(np.int32).max
@@ -30,7 +33,8 @@ def ledger_tile(snapshot: Snapshot, versions: range) -> Tile:
             if not change.withdrawn:
                 names.append(change.name)
                 precision = _PRECISIONS.index(change.date.precision)
-                entries.append((version.number, change.id.day, precision, change.id.tag, version.ticket))
+                day, is_control = day_number(change.date.first), bool(change.id.control)
+                entries.append((version.number, day, precision, change.id.tag, version.ticket, is_control))
     arrays = {"names": packed(names), "entries": np.array(entries, _ENTRY), "retired": np.array(retired, _RETIRED)}
     return Tile(versions.start, versions.stop, arrays)
 
@@ -47,6 +51,8 @@ class Ledger:
         self._entries = _joined(tiles, "entries", _ENTRY)
         self._retired = _joined(tiles, "retired", _RETIRED)
         self.versions: NDArray[np.int32] = np.ascontiguousarray(self._entries["version"])  # that added each entry
+        self.is_control: NDArray[np.bool_] = np.ascontiguousarray(self._entries["control"])
+        self._has_controls = bool(self.is_control.any())
         codes, self.date_numbers = np.unique(self._entries["day"] * 4 + self._entries["precision"], return_inverse=True)
         dates = [SampleDate(UNDATED.first + timedelta(code >> 2), _PRECISIONS[code & 3]) for code in codes.tolist()]
         self.calendar = DistinctDates(dates)  # `date_numbers` has each entry's place in it
@@ -60,10 +66,13 @@ class Ledger:
         other.tiles = tiles
         return other
 
-    def held_at(self, version: int) -> NDArray[np.intp]:
-        """The entries of that version's samples."""
+    def held_at(self, version: int, controls: bool | None = False) -> NDArray[np.intp]:
+        """The entries of that version's samples. `controls` is as in a `Selection`."""
         added = int(self.versions.searchsorted(np.int32(version), "right"))
-        return np.flatnonzero(self._retirements[:added] > version) if len(self._retired) else np.arange(added)
+        held = np.flatnonzero(self._retirements[:added] > version) if len(self._retired) else np.arange(added)
+        if controls is None or not (controls or self._has_controls):
+            return held
+        return held.compress(self.is_control[held] == controls)
 
     def revisions(self, entries: NDArray[np.intp] | slice) -> list[tuple[str, int]]:
         """The name and ticket of each."""

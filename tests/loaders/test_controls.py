@@ -1,0 +1,162 @@
+"""Controls are kept, but never counted. All data is simulated."""
+
+import pytest
+
+import mutstore
+from mutstore.loaders.control_marks import kind_by_name, kinds_by_name, kinds_by_sheet, telling_cells
+from tests.builders import GENOME, counts, mutated, new_store, other_base, substitution, write_fasta, write_sheet
+
+SITE = substitution(100)
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [
+        ("negative", "NTC|ntc2|NTC-1|run42_NTC|NTC_plate2_S96|neg_ctrl|NegCtrl|Negative-Control_2|blank|Blank_S3"),
+        ("negative", "water|H2O|NEG|no template control|extraction blank 2|Leeds negative control"),
+        ("positive", "POS_CTRL|PosControl1|Positive control|control-positive"),
+        ("", "PC1|NC1|pos1|control|Blankenship|Blank_J|P12_neg|12-neg|Negash|wastewater|Waterloo-3|water_siteA"),
+        ("", "USA/NTC-12/2021|ANTC1|SNTC|Montenegro-control|deposit_ctrl|hCoV-19/env/water/2020"),
+    ],
+)
+def test_names(kind, names):
+    assert {name: kind_by_name(name) for name in names.split("|")} == dict.fromkeys(names.split("|"), kind)
+
+
+def test_a_series_of_waters_is_no_set_of_controls():
+    names = [*(f"Water-{number}" for number in range(8)), "NTC"]
+    assert kinds_by_name(names, 9) == ({"NTC": "negative"}, names[:8])
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "expected"),
+    [
+        ("control", ["negative", "positive", "", "", "no"], ["negative", "positive", None, None, ""]),
+        ("Sample Type", ["NTC", "positive control", "swab", "water"], ["negative", "positive", None, None]),
+        ("type", ["negative", "positive", "swab", "swab", "swab"], ["negative", "positive", None, None, None]),
+        ("type", ["positive", "positive", "negative", "blank"], [None, None, None, "negative"]),
+        ("result", ["positive", "negative", "", "", ""], [None] * 5),
+        ("type", ["case", "case", "case", "control"], ["", "", "", None]),
+        ("is_control", ["yes", "no", "no"], ["unspecified", "", ""]),
+        ("control", ["NTC-1"] * 4, [None] * 4),
+    ],
+)
+def test_cells(column, values, expected):
+    cells = {f"s{number}": telling_cells({column: value}) for number, value in enumerate(values)}
+    kinds = kinds_by_sheet(cells, len(values))
+    assert [kinds.get(name) for name in cells] == expected
+
+
+def run_file(folder, name, patients, **controls):
+    return write_fasta(folder / f"{name}.fasta", {patient: mutated(100) for patient in patients} | controls)
+
+
+def test_no_answer_counts_a_control(new_address, tmp_path):
+    with new_store(new_address(), tmp_path) as store:
+        fasta = run_file(tmp_path, "run", "ab", c=GENOME, NTC=mutated(100, 200), well9=mutated(100), blank=GENOME)
+        kinds = {"a": "", "b": "", "c": "", "NTC": "", "well9": "positive", "blank": "no"}
+        rows = [(name, "2021-03-01", kind) for name, kind in kinds.items()]
+        report = store.load(fasta, metadata=write_sheet(tmp_path / "s.tsv", rows, ("sample", "date", "control")))
+        assert report.controls == {"NTC": "negative", "well9": "positive"}
+
+        def check(carriers, total, **options):
+            for way in ({"index": False}, {}, {"where": "date=2021"}):
+                assert counts(store, SITE, **way, **options) == {"all": (carriers, total, total, 0)}
+            assert store.info(**options)["samples"] == len(store.samples(**options)) == total
+
+        check(2, 4)
+        assert {row["sample"] for row in store.export()} == {"a", "b"}
+        assert {row["sample"] for row in store.export(controls=True)} == {"NTC", "well9"}
+        assert [row["sample"] for row in store.samples(controls=True, where=SITE)] == ["NTC", "well9"]
+        assert [row["mutation"] for row in store.mutations(min_frequency=0)] == [SITE]
+        assert {row["sample"] for row in store.sql("SELECT sample FROM mutations")} == {"a", "b"}
+        assert (store.info()["controls"], store.show("NTC")["control"]) == (2, "negative")
+        if str(store.info()["store"]).startswith("cassandra"):
+            listed = store.cql("SELECT name FROM samples_by_date WHERE year = 2021 AND precision = 'day'")
+            assert sorted(row["name"] for row in listed) == ["a", "b", "blank", "c"]
+
+        store.revise("a", control="negative")
+        check(1, 3)
+        assert [(row["sample"], row["what"], row["after"]) for row in store.diff(1, 2)] == [("a", "control", "negative")]
+        store.revise("NTC", set={"control": "no"})
+        store.revise("a", date="2021-04-01")
+        check(2, 4)
+        check(1, 3, as_of=2)
+        assert not store.verify()
+        store.withdraw(where="control=positive", reason="expired")
+        store.purge("NTC", reason="a test")
+        check(1, 3)
+        assert not store.verify()
+        mutstore.copy(store.info()["store"], target := new_address())
+    with mutstore.open(target) as store:
+        check(1, 3)
+        assert store.show("a")["control"] == "negative"
+        assert not store.verify()
+
+
+@pytest.mark.parametrize("replace", [False, True])
+def test_each_run_keeps_its_own_control(tmp_path, replace):
+    with new_store(tmp_path / "store.db", tmp_path) as store:
+        runs = [
+            run_file(tmp_path, "1", "abc", NTC="N" * 3000),
+            run_file(tmp_path, "2", "def", NTC="N" * 3000),
+            run_file(tmp_path, "3", "fgh", NTC=mutated(100)),
+        ]
+        reports = [store.load(run, replace=replace) for run in runs]
+        assert [list(report.controls) for report in reports] == [["NTC"], ["NTC (2)"], ["NTC (3)"]]
+        assert not any(report.rejected or report.replaced for report in reports)
+        assert [store.load(run, replace=replace).unchanged for run in runs] == [4, 4, 4]
+        assert [store.show(name)["share_read"] for name in ("NTC", "NTC (3)")] == [0, 1]
+
+
+def test_the_controls_of_two_runs_in_one_load(tmp_path):
+    for run in ("run1", "run2"):
+        (tmp_path / "all" / run).mkdir(parents=True)
+        run_file(tmp_path / "all" / run, "consensus", [f"{run}a", f"{run}b"], NTC="N" * 3000)
+    with new_store(tmp_path / "store.db", tmp_path) as store:
+        assert list(store.load(tmp_path / "all").controls) == ["NTC (run1)", "NTC (run2)"]
+        assert store.load(tmp_path / "all").unchanged == 6
+
+
+VCF = "##fileformat=VCFv4.2\n##contig=<ID=virus,length=3000>\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO"
+
+
+@pytest.mark.parametrize("in_folder", [False, True])
+@pytest.mark.parametrize(
+    ("suffix", "text"),
+    [
+        *((suffix, "") for suffix in ("fastq", "fasta", "vcf", "bam")),
+        ("fasta", ">NTC\n"),
+        ("fasta", ">Consensus_NTC.consensus_threshold_0.75_quality_20\nNNNN\n"),
+        ("sam", "@HD\tVN:1.6\n@SQ\tSN:virus\tLN:3000\n"),
+        ("vcf", f"{VCF}\n"),
+        ("vcf", f"{VCF}\tFORMAT\tNTC\n"),
+        ("tsv", "REGION\tPOS\tREF\tALT\tALT_FREQ\tTOTAL_DP\n"),
+    ],
+)
+def test_an_empty_control_loads(tmp_path, suffix, text, in_folder):
+    (folder := tmp_path / "run").mkdir()
+    files = [write_fasta(folder / "a.fasta", {"a": mutated(100)}), folder / f"NTC.{suffix}"]
+    files[1].write_text(text)
+    with new_store(tmp_path / "store.db", tmp_path) as store:
+        report = store.load(folder if in_folder else files, strict=True)
+        assert report.controls == {"NTC": "negative"}
+        assert counts(store, SITE) == {"all": (1, 1, 1, 0)}
+
+
+def test_the_sheet_makes_an_empty_record_a_control(tmp_path):
+    sheet = write_sheet(tmp_path / "s.tsv", [("a", "swab"), ("b", "swab"), ("c", "NTC")], ("sample", "type"))
+    with new_store(tmp_path / "store.db", tmp_path) as store:
+        report = store.load(run_file(tmp_path, "run", "a", b="NNNN", c="NNNN"), metadata=sheet)
+        assert (report.controls, [record.sample for record in report.rejected]) == ({"c": "negative"}, ["b"])
+
+
+def test_a_stored_vcf_has_no_column_of_a_control(tmp_path):
+    with new_store(tmp_path / "store.db", tmp_path) as store:
+        for run in "12":
+            record = f"virus\t100\t.\t{GENOME[99]}\t{other_base(100)}\t.\t.\t.\tGT\t1\t0\t1"
+            (vcf := tmp_path / f"{run}.vcf").write_text(f"{VCF}\tFORMAT\ta{run}\tb{run}\tNTC\n{record}\n")
+            store.load(vcf)
+        assert sorted(row["sample"] for row in store.file_samples()) == ["a1", "a2", "b1", "b2"]
+        assert counts(store, SITE) == {"all": (2, 4, 4, 0)}
+        assert store.info()["controls"] == 2
