@@ -4,7 +4,18 @@ import pytest
 
 import mutstore
 from mutstore.loaders.control_marks import kind_by_name, kinds_by_name, kinds_by_sheet, telling_cells
-from tests.builders import GENOME, counts, mutated, new_store, other_base, substitution, write_fasta, write_sheet
+from tests.builders import (
+    GENOME,
+    counts,
+    mutated,
+    new_store,
+    other_base,
+    parsed,
+    run,
+    substitution,
+    write_fasta,
+    write_sheet,
+)
 
 SITE = substitution(100)
 
@@ -52,7 +63,7 @@ def run_file(folder, name, patients, **controls):
 
 
 def test_no_answer_counts_a_control(new_address, tmp_path):
-    with new_store(new_address(), tmp_path) as store:
+    with new_store(address := new_address(), tmp_path) as store:
         fasta = run_file(tmp_path, "run", "ab", c=GENOME, NTC=mutated(100, 200), well9=mutated(100), blank=GENOME)
         kinds = {"a": "", "b": "", "c": "", "NTC": "", "well9": "positive", "blank": "no"}
         rows = [(name, "2021-03-01", kind) for name, kind in kinds.items()]
@@ -69,15 +80,18 @@ def test_no_answer_counts_a_control(new_address, tmp_path):
         assert {row["sample"] for row in store.export(controls=True)} == {"NTC", "well9"}
         assert [row["sample"] for row in store.samples(controls=True, where=SITE)] == ["NTC", "well9"]
         assert [row["mutation"] for row in store.mutations(min_frequency=0)] == [SITE]
-        assert {row["sample"] for row in store.sql("SELECT sample FROM mutations")} == {"a", "b"}
+        carriers = parsed(run("--store", address, "sql", "SELECT sample FROM mutations").stdout)
+        assert {row["sample"] for row in carriers} == {"a", "b"}
         assert (store.info()["controls"], store.show("NTC")["control"]) == (2, "negative")
-        if str(store.info()["store"]).startswith("cassandra"):
+        if address.startswith("cassandra"):
             listed = store.cql("SELECT name FROM samples_by_date WHERE year = 2021 AND precision = 'day'")
             assert sorted(row["name"] for row in listed) == ["a", "b", "blank", "c"]
 
         store.revise("a", control="negative")
         check(1, 3)
-        assert [(row["sample"], row["what"], row["after"]) for row in store.diff(1, 2)] == [("a", "control", "negative")]
+        assert [(row["sample"], row["what"], row["after"]) for row in store.diff(1, 2)] == [
+            ("a", "control", "negative")
+        ]
         store.revise("NTC", set={"control": "no"})
         store.revise("a", date="2021-04-01")
         check(2, 4)
@@ -87,7 +101,7 @@ def test_no_answer_counts_a_control(new_address, tmp_path):
         store.purge("NTC", reason="a test")
         check(1, 3)
         assert not store.verify()
-        mutstore.copy(store.info()["store"], target := new_address())
+        mutstore.copy(address, target := new_address())
     with mutstore.open(target) as store:
         check(1, 3)
         assert store.show("a")["control"] == "negative"
@@ -102,17 +116,17 @@ def test_each_run_keeps_its_own_control(tmp_path, replace):
             run_file(tmp_path, "2", "def", NTC="N" * 3000),
             run_file(tmp_path, "3", "fgh", NTC=mutated(100)),
         ]
-        reports = [store.load(run, replace=replace) for run in runs]
+        reports = [store.load(one, replace=replace) for one in runs]
         assert [list(report.controls) for report in reports] == [["NTC"], ["NTC (2)"], ["NTC (3)"]]
         assert not any(report.rejected or report.replaced for report in reports)
-        assert [store.load(run, replace=replace).unchanged for run in runs] == [4, 4, 4]
+        assert [store.load(one, replace=replace).unchanged for one in runs] == [4, 4, 4]
         assert [store.show(name)["share_read"] for name in ("NTC", "NTC (3)")] == [0, 1]
 
 
 def test_the_controls_of_two_runs_in_one_load(tmp_path):
-    for run in ("run1", "run2"):
-        (tmp_path / "all" / run).mkdir(parents=True)
-        run_file(tmp_path / "all" / run, "consensus", [f"{run}a", f"{run}b"], NTC="N" * 3000)
+    for one in ("run1", "run2"):
+        (tmp_path / "all" / one).mkdir(parents=True)
+        run_file(tmp_path / "all" / one, "consensus", [f"{one}a", f"{one}b"], NTC="N" * 3000)
     with new_store(tmp_path / "store.db", tmp_path) as store:
         assert list(store.load(tmp_path / "all").controls) == ["NTC (run1)", "NTC (run2)"]
         assert store.load(tmp_path / "all").unchanged == 6
@@ -136,7 +150,7 @@ VCF = "##fileformat=VCFv4.2\n##contig=<ID=virus,length=3000>\n#CHROM\tPOS\tID\tR
 )
 def test_an_empty_control_loads(tmp_path, suffix, text, in_folder):
     (folder := tmp_path / "run").mkdir()
-    files = [write_fasta(folder / "a.fasta", {"a": mutated(100)}), folder / f"NTC.{suffix}"]
+    files = [write_fasta(folder / "a.consensus.fasta", {"a": mutated(100)}), folder / f"NTC.{suffix}"]
     files[1].write_text(text)
     with new_store(tmp_path / "store.db", tmp_path) as store:
         report = store.load(folder if in_folder else files, strict=True)
@@ -153,9 +167,9 @@ def test_the_sheet_makes_an_empty_record_a_control(tmp_path):
 
 def test_a_stored_vcf_has_no_column_of_a_control(tmp_path):
     with new_store(tmp_path / "store.db", tmp_path) as store:
-        for run in "12":
+        for one in "12":
             record = f"virus\t100\t.\t{GENOME[99]}\t{other_base(100)}\t.\t.\t.\tGT\t1\t0\t1"
-            (vcf := tmp_path / f"{run}.vcf").write_text(f"{VCF}\tFORMAT\ta{run}\tb{run}\tNTC\n{record}\n")
+            (vcf := tmp_path / f"{one}.vcf").write_text(f"{VCF}\tFORMAT\ta{one}\tb{one}\tNTC\n{record}\n")
             store.load(vcf)
         assert sorted(row["sample"] for row in store.file_samples()) == ["a1", "a2", "b1", "b2"]
         assert counts(store, SITE) == {"all": (2, 4, 4, 0)}
