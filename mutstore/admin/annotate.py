@@ -7,6 +7,7 @@ from pathlib import Path
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
 from mutstore.formats.annotation.reader import read_annotation_file
+from mutstore.genome.annotation import Annotation
 from mutstore.genome.sample import Sample
 from mutstore.loaders.batches import staged_by_workers
 from mutstore.query.chosen_samples import select_names
@@ -21,17 +22,23 @@ from mutstore.store.writing import SampleRevision, WriteHandle, begin_write
 def annotate(store: Store, settings: StoreSettings, path: Path, engine: Engine, progress: Progress) -> list[str]:
     """Returns the notes for the user."""
     annotation, notes = read_annotation_file(path, settings.reference)
+    return [*notes, *store_annotation(store, settings, annotation, path.name, engine, progress)]
+
+
+def store_annotation(
+    store: Store, settings: StoreSettings, annotation: Annotation, file: str, engine: Engine, progress: Progress
+) -> list[str]:
     with begin_write(store, settings, progress) as write:
         base = write.handle.base
         if annotation.digest == base.annotation.digest:
-            return [*notes, f"The store has this annotation, and stays at version {base.version}."]
+            return [f"The store has this annotation, and stays at version {base.version}."]
         write.use_annotation(annotation)
         names = select_names(base, Selection(controls=None)).names
         batches = list(in_record_batches(names))
         with staged_by_workers(_TranslationTask(write.handle), batches, engine, progress, "Translating") as counts:
             with_reads = sum(counts)
-        version = write.commit(f"annotate {path.name}", replaced=len(names))
-    notes.append(f"Version {version} has {len(annotation.genes):,} genes, and residues for {n_samples(len(names))}.")
+        version = write.commit(f"annotate {file}", replaced=len(names))
+    notes = [f"Version {version} has {len(annotation.genes):,} genes, and residues for {n_samples(len(names))}."]
     if with_reads:
         notes.append(
             f"For {n_samples(with_reads)} from reads or VCF, a new codon with several minority changes is unread. "

@@ -1,11 +1,14 @@
 """`mutstore init`: checks a reference and creates a store for it, in a file or on Cassandra."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
+from mutstore.admin.dataset_inputs import GivenDataset, by_contig, contig_names, genes_of, other_names, read_datasets
+from mutstore.admin.datasets import add_datasets
 from mutstore.engine.progress import Progress
-from mutstore.errors import DamagedStoreError, InputError, UsageError
+from mutstore.errors import DamagedStoreError, InputError, StoreError, UsageError
 from mutstore.formats.annotation.genbank import is_genbank, read_genbank_sequences
 from mutstore.formats.annotation.reader import NoGenesError, read_annotation_file
 from mutstore.formats.fasta import read_fasta
@@ -16,8 +19,11 @@ from mutstore.store.address import Address
 from mutstore.store.embedded.store import EmbeddedStore
 from mutstore.store.protocol import Store
 from mutstore.store.settings import add_aliases, read_ploidy, read_settings, write_ploidy, write_settings
+from mutstore.store.snapshot import Snapshot
 
 MOST_CONTIGS, LONGEST_CONTIG, LONGEST_CONTIG_NAME = 100_000, 2**31 - 1, 255
+
+DEFAULT_MIN_DEPTH = 10
 
 _BASES = b"ACGTNRYSWKMBDHV"
 _AS_DNA = bytes.maketrans(b"U", b"T")
@@ -32,22 +38,32 @@ def create_store(
     replication: int | None,
     progress: Progress,
     ploidy: int | None = None,
+    datasets: Sequence[Path] = (),
 ) -> list[str]:
-    """Returns the notes for the user. An existing store with this reference only takes the aliases and the ploidy."""
+    """Returns the notes for the user. An existing store with this reference takes the aliases, ploidy and data sets."""
     if ploidy is not None and (type(ploidy) is not int or not 1 <= ploidy <= MAX_PLOIDY):
         raise UsageError(f"`ploidy=` must be a whole number from 1 to {MAX_PLOIDY}")
     if min_depth < 1:
         raise UsageError("`min_depth=` must be at least 1")
-    if annotation and not reference and not is_genbank(annotation):
+    if annotation and not reference and not datasets and not is_genbank(annotation):
         raise UsageError("`annotation=` needs `reference=`, unless it is a GenBank file that holds the sequence too")
-    reference = reference or annotation
+    reference = reference or (annotation if annotation and is_genbank(annotation) else None)
     genes_file = annotation or (reference if reference and is_genbank(reference) else None)
+    given = read_datasets(datasets)
+    placed: dict[str, GivenDataset] = {}
+    contigs: Iterator[tuple[str, bytes]] = iter(())
+    if reference:
+        placed = _checked(reference, given, progress)
+        contigs = _read_contigs(reference, progress, "Storing the reference")
+    elif given:
+        placed = dict(zip(contig_names(given), given, strict=True))
+        contigs = ((contig, own.bases.encode()) for contig, own in placed.items())
 
-    def annotation_of(stored: Reference) -> Annotation:
-        if genes_file is None:
+    def annotation_of(stored: Reference, is_new: bool) -> Annotation:
+        if genes_file is None and not is_new:
             return Annotation(stored, ())
         try:
-            parsed, notes = read_annotation_file(genes_file, stored)
+            parsed, notes = read_annotation_file(genes_file, stored) if genes_file else genes_of(placed, stored)
         except NoGenesError:
             if annotation:
                 raise
@@ -56,25 +72,23 @@ def create_store(
             progress.say(note)
         return parsed
 
-    if reference:  # it is read through once beforehand, so that a bad reference leaves nothing behind
-        for _ in _read_contigs(reference, progress, "Checking the reference"):
-            pass
-    contigs = _read_contigs(reference, progress, "Storing the reference") if reference else iter(())
-
     def initialise(store: Store) -> list[str]:
-        if ploidy and not reference and "format_version" in store.read_settings("store"):
-            add_aliases(store, aliases)
-            return _restate_ploidy(store, ploidy)
-        if not write_settings(store, contigs, aliases, min_depth, annotation_of):
+        is_new = "format_version" not in store.read_settings("store")
+        if not is_new and not reference and (ploidy or given):
+            return _update(store, given, annotation, aliases, min_depth, ploidy, progress)
+        names = dict(aliases) if reference else other_names(placed, [*placed, *aliases]) | dict(aliases)
+        if write_settings(store, contigs, names, min_depth, partial(annotation_of, is_new=is_new)):
+            notes = [f"Created {address}."]
+            if ploidy:
+                write_ploidy(store, ploidy)
+            elif reference:
+                notes.append(_assumed_ploidy_note(store))
+        else:
             notes = [f"{address} already exists with this reference."]
             if ploidy:
                 notes += _restate_ploidy(store, ploidy)
-            return notes
-        notes = [f"Created {address}."]
-        if ploidy:
-            write_ploidy(store, ploidy)
-        elif reference:
-            notes.append(_assumed_ploidy_note(store))
+        if placed:
+            notes += add_datasets(store, placed, progress, with_genes=not (is_new or annotation))
         return notes
 
     if not isinstance(address, Path):
@@ -88,6 +102,41 @@ def create_store(
             return initialise(existing)
     with new_embedded_store(address) as store:
         return initialise(store)
+
+
+def _checked(reference: Path, given: Sequence[GivenDataset], progress: Progress) -> dict[str, GivenDataset]:
+    """Reads the reference through, so that a bad one leaves nothing behind. Returns the data set of each contig."""
+    lengths, kept = {}, {}
+    for contig, bases in _read_contigs(reference, progress, "Checking the reference"):
+        lengths[contig] = len(bases)
+        if any(len(own.bases) == len(bases) for own in given):
+            kept[contig] = bases.decode()
+    return by_contig(given, lengths, kept.__getitem__)
+
+
+def _update(
+    store: Store,
+    given: Sequence[GivenDataset],
+    annotation: Path | None,
+    aliases: Mapping[str, str],
+    min_depth: int,
+    ploidy: int | None,
+    progress: Progress,
+) -> list[str]:
+    """What `init` does to an existing store when it is given no reference."""
+    settings = read_settings(store)
+    reference = settings.reference
+    placed = by_contig(given, reference.lengths, reference.fetch)
+    if given and min_depth not in (DEFAULT_MIN_DEPTH, settings.min_depth):
+        raise StoreError(f"{store.address} already exists, with another `min_depth=`. Choose another `store=`")
+    if (
+        annotation
+        and read_annotation_file(annotation, reference)[0].digest != Snapshot(store, settings).annotation.digest
+    ):
+        raise StoreError(f"{store.address} already exists. To give it this annotation, use: mutstore annotate")
+    add_aliases(store, aliases)
+    notes = _restate_ploidy(store, ploidy) if ploidy else []
+    return notes + add_datasets(store, placed, progress, with_genes=not annotation) if placed else notes
 
 
 def _assumed_ploidy_note(store: Store) -> str:

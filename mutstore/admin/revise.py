@@ -17,9 +17,12 @@ from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.control_marks import kinds_by_sheet, telling_cells
 from mutstore.loaders.metadata import match_sheet
 from mutstore.loaders.steps.assemble import size_limit_problem
+from mutstore.query.cohort import Cohort
 from mutstore.query.notes import n_samples
+from mutstore.query.selection import Selection
+from mutstore.query.sources.assessment import OURS
 from mutstore.store.records import SampleRecord
-from mutstore.store.snapshot import in_record_batches
+from mutstore.store.snapshot import Snapshot, in_record_batches
 from mutstore.store.writing import SampleRevision, StoreWrite, WriteHandle
 
 # A sheet may be an edited copy of what `mutstore samples` printed. That has these columns, which are not metadata, and
@@ -77,7 +80,7 @@ def revise(
     """Applies `edit`, or else the sheet's rows, to the selected samples and commits. Returns the notes for the user."""
     base = write.handle.base
     dates, notes = select_samples(base, names, where, withdrawn_is_error=True)
-    edits = dict.fromkeys(dates, edit) if edit else _edits_from_sheet(sheet, list(dates), notes)
+    edits = dict.fromkeys(dates, edit) if edit else _edits_from_sheet(base, sheet, list(dates), notes)
     # A cell marks a control here as it does in a load.
     cells = {name: telling_cells(each.values) for name, each in edits.items()}
     for name, kind in kinds_by_sheet(cells, len(edits)).items():
@@ -106,7 +109,9 @@ def revise(
     return [*notes, f"Revised as version {version}: {counts}."]
 
 
-def _edits_from_sheet(options: LoadOptions, names: list[str], notes: list[str]) -> dict[str, SampleEdit]:
+def _edits_from_sheet(
+    base: Snapshot, options: LoadOptions, names: list[str], notes: list[str]
+) -> dict[str, SampleEdit]:
     """The edit of each named sample that has a row in the sheet. It adds to `notes`."""
     assert options.metadata
     if not names:
@@ -121,6 +126,11 @@ def _edits_from_sheet(options: LoadOptions, names: list[str], notes: list[str]) 
         notes.append(f"Ids in the sheet that match no chosen sample: {count:,} ({shown}).")
     is_listing = set(_LISTED_ONLY) <= set(matched.columns)
     columns = [column for column in matched.columns if not (is_listing and column in _LISTED_ONLY)]
+    if is_listing and any(column.removeprefix(OURS) == "qc_score" for column in columns):
+        assessed = list(filter(Cohort(base, Selection()).assessed_name, columns))
+        columns = [column for column in columns if column not in assessed]
+        if assessed:
+            notes.append(f"Left out, since they are derived from the calls: {some_of(assessed)}.")
     edits = {}
     for name in names:
         if row := matched.get(name):

@@ -41,6 +41,7 @@ def init(
     project: str | None = None,
     reference: FilePath | None = None,
     annotation: FilePath | None = None,
+    dataset: Files | None = None,
     aliases: Mapping[str, str] | None = None,
     min_depth: int = 10,
     ploidy: int | None = None,
@@ -49,12 +50,15 @@ def init(
     """Creates a store and opens it. `aliases` maps other names to the reference's contigs.
 
     Without `ploidy`, a reference of under 20 Mb is haploid. With `ploidy` alone, it states that of an existing store.
+    `dataset` is a Nextclade data set, or one for each segment. It needs no `reference`, and an existing store takes it.
     """
     from mutstore.admin.create import create_store
 
     address = choose_store(store, project)
     other_names = {} if aliases is None else dict(aliases)
-    create_store(address, path_of(reference), path_of(annotation), other_names, min_depth, replication, SILENT, ploidy)
+    datasets = [Path(dataset)] if isinstance(dataset, str | PathLike) else list(map(Path, dataset or ()))
+    files = path_of(reference), path_of(annotation)
+    create_store(address, *files, other_names, min_depth, replication, SILENT, ploidy, datasets)
     return Database(store, project=project)
 
 

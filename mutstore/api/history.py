@@ -36,8 +36,9 @@ class History(OpenStore):
     ) -> Table:
         """What differs between two versions or, given mutations, the samples that moved their figures.
 
-        It lists the samples that a new edition of a catalogue moves. With `catalog` it lists nothing else.
+        It lists the samples that a new catalogue or data set moves. With `catalog` it lists nothing else.
         """
+        from mutstore.query.analyses.dataset_diff import dataset_diffs
         from mutstore.query.analyses.diff import figure_diff, sample_diff, with_editions
         from mutstore.query.analyses.lineage_diff import lineage_diffs
         from mutstore.resistance.diff import catalog_diffs, named_catalog_diff
@@ -61,7 +62,8 @@ class History(OpenStore):
         if catalog is not None:
             return named_catalog_diff(old, new, selection, catalog, old_catalog)
         of_samples = sample_diff(old, new, selection)
-        return with_editions(of_samples, [*catalog_diffs(old, new, selection), *lineage_diffs(old, new, selection)])
+        of_editions = (diffs(old, new, selection) for diffs in (catalog_diffs, lineage_diffs, dataset_diffs))
+        return with_editions(of_samples, [table for tables in of_editions for table in tables])
 
     def revise(
         self,

@@ -42,6 +42,14 @@ def _aliases(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]
 @click.option("--reference", type=FILE, metavar="FASTA", help="The genome that positions refer to; or GenBank.")
 @click.option("--annotation", type=FILE, metavar="GFF3", help="Its genes; or GenBank, which needs no --reference.")
 @click.option(
+    "--dataset",
+    "datasets",
+    multiple=True,
+    type=click.Path(exists=True, path_type=Path),
+    metavar="PATH",
+    help="A Nextclade data set, as a folder or zip: reference, genes, tree and QC rules. Repeat it for segments.",
+)
+@click.option(
     "--alias", "aliases", multiple=True, callback=_aliases, metavar="NAME=CONTIG", help="Another name for a contig."
 )
 @click.option(
@@ -58,6 +66,7 @@ def _aliases(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]
 def init(
     reference: Path | None,
     annotation: Path | None,
+    datasets: tuple[Path, ...],
     aliases: dict[str, str],
     min_depth: int,
     ploidy: int | None,
@@ -65,16 +74,19 @@ def init(
 ) -> None:
     """Create a store for one reference genome.
 
-    With --ploidy alone, state the ploidy of an existing store.
+    An existing store takes --dataset as a new version, which relabels its samples. With --ploidy alone, state its
+    ploidy.
 
     \b
-    Example:
+    Examples:
+      mutstore init --dataset sars-cov-2.zip
       mutstore init --reference NC_045512.2.fasta --annotation genes.gff3 --alias MN908947.3=NC_045512.2
     """
     from mutstore.admin.create import create_store
 
+    address, progress = chosen_store(), TerminalProgress()
     print_notes(
-        create_store(chosen_store(), reference, annotation, aliases, min_depth, replication, TerminalProgress(), ploidy)
+        create_store(address, reference, annotation, aliases, min_depth, replication, progress, ploidy, datasets)
     )
 
 

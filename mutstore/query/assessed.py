@@ -59,7 +59,7 @@ def assessed_after_load(snapshot: Snapshot, version: int, engine: Engine | None 
 def assessed_rows(snapshot: Snapshot, names: Sequence[str], cached: bool = True) -> Iterator[Row]:
     """The assessed fields of these samples of the snapshot, through the index."""
     index = index_of(snapshot, cached)
-    held = index.ledger.held_at(snapshot.version)
+    held = index.ledger.held_at(snapshot.version, controls=None)
     entry_of = dict(zip(index.ledger.names[held].tolist(), held.tolist(), strict=True))
     entries = np.fromiter(map(entry_of.__getitem__, names), np.intp, len(names))
     fields, kinds = assessed_fields(snapshot, index), assessor_of(snapshot).fields

@@ -20,8 +20,9 @@ from pyspark.sql.types import StructType
 from mutstore.errors import StoreError, UsageError, some_of
 from mutstore.formats.table import arrow_schema
 from mutstore.genome.notation import Region, parse_region
-from mutstore.query.analyses.samples import sample_columns
+from mutstore.query.analyses.samples import assessed_columns, sample_columns
 from mutstore.query.sample_lookup import no_sample_named
+from mutstore.query.sources.assessment import assessor_of, shown_names
 from mutstore.reads.bam.alignment_file import AlignmentFile, file_splits
 from mutstore.reads.bam.columns import READ_COLUMNS
 from mutstore.reads.bam.splitting import FileSplit
@@ -146,8 +147,11 @@ class StoreVersion:
     def __init__(self, address: Address, as_of: int | None) -> None:
         with closing(connect(address)) as store:
             snapshot = Snapshot(store, read_settings(store), as_of)
-            records = snapshot.records(sorted(snapshot.counted()))
-            self.fields = sorted({field for record in records for field in record.metadata})
+            records = snapshot.records(sorted(snapshot.latest_changes()))
+            held = {(field, bool(record.control)) for record in records for field in record.metadata}
+            self.fields = sorted(field for field, is_of_control in held if not is_of_control)
+            names = shown_names(assessor_of(snapshot).fields, (field for field, _ in held))
+            self.assessed = assessed_columns(snapshot, names)
         self.number = snapshot.version
         self._address = address
         self._marks = self._marks_in(snapshot)
@@ -181,7 +185,7 @@ class SparkStoreTable:
         self._version = version
         self._name = name
         self._cores = cores
-        self._types = sample_columns(version.fields) if name == "samples" else STREAM_COLUMNS[name]
+        self._types = sample_columns(version.fields, version.assessed) if name == "samples" else STREAM_COLUMNS[name]
         self._original_names = _case_distinct_names(list(self._types))
         self.columns = {name: self._types[original] for name, original in self._original_names.items()}
 
@@ -205,7 +209,10 @@ class SparkStoreTable:
         condition = touching(region, "contig", start, "end") if region else None
         with self._version.opened() as snapshot:
             tables = StoreTables(snapshot, names)
-            source = tables.samples_with(self._version.fields) if self._name == "samples" else tables.source(self._name)
+            if self._name == "samples":
+                source = tables.samples_with(self._version.fields, self._version.assessed)
+            else:
+                source = tables.source(self._name)
             for batch in source.scan([self._original_names[column] for column in columns], condition):
                 yield batch.rename_columns(list(columns))
 

@@ -1,7 +1,7 @@
 """One version of a store as the SQL tables samples, mutations, depth and unread."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,11 +16,12 @@ from mutstore.genome.reference import region_of
 from mutstore.query.analyses.depth import BLOCK_COLUMNS, depth_blocks
 from mutstore.query.analyses.samples import ALLELE_COLUMNS, changes_in, sample_columns, sample_row, samples
 from mutstore.query.selection import Selection
+from mutstore.query.sources.assessment import assess, assessor_of, typed_rows
 from mutstore.query.variants import variant_name
 from mutstore.sql_tables.scan import FEW_CONTIGS, Batches, ScanRequest, TableSource
 from mutstore.store.address import Address
 from mutstore.store.pieces import read_parts
-from mutstore.store.snapshot import Snapshot
+from mutstore.store.snapshot import Snapshot, in_record_batches
 
 STORE_TABLES = ("samples", "mutations", "depth", "unread")
 
@@ -59,13 +60,19 @@ class StoreTables:
         """Not a stream: its columns are known only once every sample's metadata has been read."""
         return samples(self._snapshot, Selection())
 
-    def samples_with(self, fields: Sequence[str]) -> TableSource:
-        """`samples` as a stream, for a caller that knows its metadata fields."""
+    def samples_with(self, fields: Sequence[str], assessed: Mapping[str, type]) -> TableSource:
+        """`samples` as a stream, for a caller that knows its columns and may be on a machine with no index."""
+        snapshot = self._snapshot
 
         def rows(request: ScanRequest) -> Iterator[Row]:
-            return (sample_row(record, fields) for record in self._snapshot.records(self._samples_for(request)))
+            for names in in_record_batches(self._samples_for(request)):
+                records = list(snapshot.records(names))
+                ends: list[Row] = [(None,) * len(assessed)] * len(records)
+                if not assessed.keys().isdisjoint(request.columns):
+                    ends = list(typed_rows(assessor_of(snapshot).fields, assess(snapshot, records)))
+                yield from ((*sample_row(record, fields), *end) for record, end in zip(records, ends, strict=True))
 
-        return _source_of_rows(sample_columns(fields), rows)
+        return _source_of_rows(sample_columns(fields, assessed), rows)
 
     def source(self, name: str) -> TableSource:
         return {

@@ -1,4 +1,4 @@
-"""Gives versions to the files that say how samples are interpreted: resistance catalogues and lineage files.
+"""Gives versions to the files that say how samples are interpreted: catalogues, lineage files and data sets.
 
 Each content that such a file has had is an edition, kept as a document (documents.py). A version that adds, replaces or
 removes one has a row of `settings` that says so. The row is keyed by the version's mark, so it counts once that version
@@ -8,6 +8,7 @@ Format 1 gave these files no versions, and listed them in sections of their own.
 """
 
 import json
+from collections.abc import Sequence
 from copy import copy
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -21,16 +22,23 @@ from mutstore.store.writing import StoreWrite
 SECTION = "editions"
 
 # The kinds of file. Each is also the kind of its documents, and the first word of its versions' summaries.
-KINDS = CATALOG, LINEAGES = "catalog", "lineages"
+KINDS = CATALOG, LINEAGES, DATASET = "catalog", "lineages", "dataset"
 _FORMAT_1_SECTIONS = {CATALOG: "catalogs", LINEAGES: "lineages"}
 
 
 class Edition(NamedTuple):
-    name: str | None  # a catalogue's name, or the field of a lineage file
+    name: str | None  # a catalogue's or data set's name, or the field of a lineage file
     file: str  # the name of the file that it was read from
     added: str  # an ISO date
     digest: str  # of its document
     version: int | None = None  # the version that added it; None if that was in format 1
+
+
+class NewEdition(NamedTuple):
+    key: str  # it replaces the edition that has this one
+    name: str | None
+    file: str
+    digest: str
 
 
 class EditionChange(NamedTuple):
@@ -108,34 +116,40 @@ def is_of_catalog(version: Version) -> bool:
 
 def commit_edition(write: StoreWrite, kind: str, key: str, name: str | None, file: str, digest: str, what: str) -> int:
     """Commits a version in which the document with this digest is in force. Returns its number."""
-    today = datetime.now(UTC).date().isoformat()
-    edition = Edition(name, file, today, digest, write.handle.base.version + 1)
-    return _commit(write, _Change(kind, key, edition), what)
+    return commit_editions(write, kind, [NewEdition(key, name, file, digest)], what)
+
+
+def commit_editions(write: StoreWrite, kind: str, editions: Sequence[NewEdition], what: str) -> int:
+    """As `commit_edition`, for several that come into force together."""
+    today, version = datetime.now(UTC).date().isoformat(), write.handle.base.version + 1
+    changes = [_Change(kind, key, Edition(name, file, today, digest, version)) for key, name, file, digest in editions]
+    return _commit(write, changes, what)
 
 
 def commit_removal(write: StoreWrite, kind: str, key: str, what: str) -> int:
     """The document stays, for the earlier versions."""
-    return _commit(write, _Change(kind, key, None), what)
+    return _commit(write, [_Change(kind, key, None)], what)
 
 
-def _commit(write: StoreWrite, change: _Change, what: str) -> int:
-    text = json.dumps(change)
+def _commit(write: StoreWrite, changes: Sequence[_Change], what: str) -> int:
+    text = "\n".join(map(json.dumps, changes))
     write.handle.base.store.write_settings(SECTION, {write.mark: f"{digest_of(text.encode())} {text}"})
-    return write.commit(f"{change.kind} {what}".encode(errors="replace").decode())  # a file's name may not be UTF-8
+    return write.commit(f"{changes[0].kind} {what}".encode(errors="replace").decode())  # a name may not be UTF-8
 
 
 def _changes(snapshot: Snapshot, kind: str) -> list[tuple[int, _Change]]:
     """Each with the number of its version, oldest first."""
     changes = [(0, change) for change in _format_1_changes(snapshot.store, kind)]
     for version, row in edition_rows(snapshot).items():
-        own_kind, key, edition = json.loads(row.partition(" ")[2])
-        if own_kind == kind:
-            changes.append((version.number, _Change(kind, key, edition and Edition(*edition))))
+        for own_kind, key, edition in map(json.loads, row.partition(" ")[2].split("\n")):
+            if own_kind == kind:
+                changes.append((version.number, _Change(kind, key, edition and Edition(*edition))))
     return changes
 
 
 def _format_1_changes(store: Store, kind: str) -> list[_Change]:
-    section = _FORMAT_1_SECTIONS[kind]
+    if not (section := _FORMAT_1_SECTIONS.get(kind)):
+        return []
     try:
         rows = {key: json.loads(row) for key, row in store.read_settings(section).items() if row}
         return [_Change(kind, key, Edition(**row) if kind == CATALOG else Edition(*row)) for key, row in rows.items()]

@@ -10,6 +10,7 @@ from werkzeug.exceptions import NotFound
 from mutstore.errors import MutstoreError, StoreError, UsageError
 from mutstore.query.analyses import samples
 from mutstore.query.cohort import Cohort
+from mutstore.query.field_types import FieldType
 from mutstore.query.language.fields import field_of
 from mutstore.query.sources.indexed_samples import BUILT_IN_FIELDS
 from mutstore.web.api.parameters import (
@@ -62,8 +63,14 @@ def _explain(arguments: Arguments) -> Response:
 
 def _fields(arguments: Arguments) -> Response:
     everyone = Cohort(*database().snapshot_and_selection(as_of=arguments.get("as_of")))
-    described = []
+    described: list[dict[str, Any]] = []
+    quick = set(everyone.quick_fields())
     for name in everyone.fields[len(BUILT_IN_FIELDS) :]:
+        if name not in quick:  # every page asks for this list, and must not wait for the samples to be assessed
+            is_text = everyone.assessed_kinds[everyone.assessed_names[name]] is str
+            kind = FieldType.TEXT if is_text else FieldType.NUMBER
+            described.append({"name": name, "type": kind, "distinct": None, "values": []})
+            continue
         values, distinct = commonest_values(everyone, name, arguments.get("limit", 20))
         if distinct:
             commonest = [{"value": value, "samples": count} for value, count in values]
@@ -112,6 +119,7 @@ _INFO = _schema(
     ploidy_assumed=fields.Boolean(),
     **{key: fields.String(allow_none=True) for key in ("first_date", "last_date")},
     **{key: _by_name(fields.Integer()) for key in ("contigs", "genes", "non_coding_genes")},
+    datasets=_by_name(fields.String()),
     aliases=_by_name(fields.String()),
     command=fields.String(),
 )
@@ -122,6 +130,7 @@ _SAMPLE = _schema(
     withdrawn=fields.Dict(metadata={"description": "Only if it was, and then it has no date, metadata or calls."}),
     date=fields.String(allow_none=True),
     metadata=_by_name(fields.String()),
+    quality=fields.Dict(metadata={"description": "Its clade, its other labels and the fields of quality."}),
     history=_objects(),
     sources=_objects(),
     assumed_read=fields.Boolean(),
@@ -143,7 +152,7 @@ _FIELD = _schema(
     Schema,
     name=fields.String(),
     type=fields.String(),
-    distinct=fields.Integer(),
+    distinct=fields.Integer(allow_none=True, metadata={"description": "Null until the samples have been assessed."}),
     values=_records("Value", {"value": str, "samples": int}),
 )
 _FIELDS = _schema("MetadataFields", fields=fields.List(fields.Nested(_FIELD)))

@@ -58,6 +58,8 @@ def typed_column(samples: IndexedSamples, name: str, view: str = "") -> TypedCol
 
 
 def type_name(samples: IndexedSamples, name: str) -> str:
+    if own := samples.assessed_name(name):  # which is known without assessing any sample
+        return {int: "int", float: "float"}.get(samples.assessed_kinds[own], "string")
     field = field_of(samples, name)
     if field.type is FieldType.NUMBER:
         return "float" if any(isinstance(value, float) for value in _typed(field, "").values) else "int"

@@ -16,7 +16,7 @@ from mutstore.query.analyses.genome_view import regions_of
 from mutstore.query.sample_lookup import latest_record
 from mutstore.query.sources.stored_depth import has_stored_depth
 from mutstore.store.catalogs import find_catalogs
-from mutstore.store.editions import is_of_catalog
+from mutstore.store.editions import CATALOG, DATASET, is_of_catalog
 from mutstore.web.access.guard import may_submit
 from mutstore.web.api.samples import COLUMN_WORDS, SIDE_OR_DRUG
 from mutstore.web.connection import database
@@ -156,8 +156,8 @@ def versions() -> str:
     log = page_snapshot().log
     later = request.args.get("v2", len(log), type=int)
     earlier = request.args.get("v1", max(later - 1, 1), type=int)
-    # A new catalogue may move any sample.
-    touched = log if log and is_of_catalog(log[-1]) else log[-1:]
+    # A new catalogue or data set may move any sample.
+    touched = log if log and log[-1].summary.startswith((CATALOG, DATASET)) else log[-1:]
     is_small = bool(log) and sum(version.size for version in touched) <= _CHANGES_SHOWN_UNASKED
     is_asked_for = any(map(request.args.get, ("v1", "v2", "mutation")))
     box = mutation_box(page_snapshot().at(len(log)) if log else page_snapshot(), single=True)

@@ -173,7 +173,9 @@ def _mutations(everyone: Cohort) -> _Entries:
 
 
 def _values(everyone: Cohort) -> _Entries:
-    fields = [field for field in everyone.fields if field not in BUILT_IN_FIELDS]
+    labels = {name for name, own in everyone.assessed_names.items() if everyone.assessed_kinds[own] is str}
+    left_out = {*BUILT_IN_FIELDS, *everyone.assessed_names} - labels  # nobody searches for a score
+    fields = [field for field in everyone.quick_fields() if field not in left_out]
     rows = [
         (value, field, count) for field in fields for value, count in commonest_values(everyone, field, MOST_VALUES)[0]
     ]

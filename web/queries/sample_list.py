@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from mutstore.errors import UsageError
 from mutstore.formats.table import Row
-from mutstore.query.analyses.samples import sample_columns, sample_row
+from mutstore.query.analyses.samples import assessed_columns, sample_columns, sample_row
 from mutstore.query.ordering import natural_key, value_ranks
+from mutstore.query.sources.assessment import typed_rows
+from mutstore.query.sources.index.assessed_fields import assessed_fields
 from mutstore.query.sources.indexed_samples import IndexedSamples
 from mutstore.web.queries.paging import MOST_RECORDS, PagedTable, SortOrder, first_sorted_rows
 
@@ -19,8 +21,9 @@ class SampleList(PagedTable):
         self._samples = samples
         self._details = samples.index.details(samples.snapshot)
         fields = [field for field in self._details.fields if self._details.column(field).codes[samples.entries].any()]
-        columns = sample_columns(fields)
+        columns = sample_columns(fields, {})
         self._fields = dict(zip(list(columns)[len(columns) - len(fields) :], fields, strict=True))  # by column name
+        columns |= assessed_columns(samples.snapshot, samples.assessed_names)
         self.total = len(samples)
         super().__init__(columns, lambda: self.between(None, 0, self.total), notes, samples.snapshot.version)
 
@@ -51,6 +54,11 @@ class SampleList(PagedTable):
             return np.where(ledger.calendar.undated, np.nan, ledger.calendar.first_days)[samples.date_numbers]
         if column == "assumed_read":
             return samples.loaded(column).astype(np.int8)
+        if own := samples.assessed_names.get(column):
+            codes, values = samples.assessed(own)
+            if samples.assessed_kinds[own] is str:
+                return _text_ranks(values)[codes]
+            return np.array([np.nan, *map(float, values[1:])])[codes]
         field = self._fields[column]
         known: dict[str, NDArray[np.float64]] = self._details.memo.setdefault("value ranks", {})
         codes, values = self._details.column(field)
@@ -59,8 +67,11 @@ class SampleList(PagedTable):
         return known[field][codes[samples.entries]]
 
     def _rows_of(self, entries: NDArray[np.intp]) -> Iterator[Row]:
-        for record in self._samples.snapshot.revisions(self._samples.index.ledger.revisions(entries)):
-            yield sample_row(record, self._fields.values())
+        snapshot, index, kinds = self._samples.snapshot, self._samples.index, self._samples.assessed_kinds
+        fields = assessed_fields(snapshot, index)
+        ends = typed_rows(kinds, {field: fields.column(snapshot, field, entries).texts() for field in kinds})
+        for record, end in zip(snapshot.revisions(index.ledger.revisions(entries)), ends, strict=True):
+            yield *sample_row(record, self._fields.values()), *end
 
 
 def _first_in_order(keys: list[NDArray[Any]], most: int) -> NDArray[np.intp]:
@@ -76,5 +87,10 @@ def _value_ranks(field: str, values: list[str]) -> NDArray[np.float64]:
     try:
         rank, _ = value_ranks(field, values)
     except UsageError:  # numbers or dates that can be read in two orders
-        rank = {value: place for place, value in enumerate(sorted(values[1:], key=natural_key))}
+        return _text_ranks(values)
+    return np.array([rank.get(value, np.nan) for value in values], np.float64)
+
+
+def _text_ranks(values: list[str]) -> NDArray[np.float64]:
+    rank = {value: place for place, value in enumerate(sorted(values[1:], key=natural_key))}
     return np.array([rank.get(value, np.nan) for value in values], np.float64)

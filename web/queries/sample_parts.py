@@ -6,6 +6,7 @@ from mutstore.errors import some_of
 from mutstore.formats.table import Row, Table
 from mutstore.query.analyses.history import sample_history
 from mutstore.query.analyses.samples import CALL_COLUMNS, RESIDUE_COLUMNS, call_rows, residue_rows, unread_stretches
+from mutstore.query.assessed import assessment_of
 from mutstore.query.sample_lookup import find_sample, latest_record
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
@@ -22,6 +23,10 @@ _SOURCE_COLUMNS = {
 
 def _metadata(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:
     yield from sorted(record.metadata.items())
+
+
+def _quality(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:
+    return ((field, str(value)) for field, value in assessment_of(snapshot, record).items() if value is not None)
 
 
 def _unread(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:
@@ -46,6 +51,7 @@ def _history(snapshot: Snapshot, record: SampleRecord) -> Iterator[Row]:
 
 PARTS: dict[str, tuple[dict[str, type], Callable[[Snapshot, SampleRecord], Iterator[Row]]]] = {
     "metadata": ({"field": str, "value": str}, _metadata),
+    "quality": ({"field": str, "value": str}, _quality),
     "mutations": (CALL_COLUMNS, call_rows),
     "amino_acids": (RESIDUE_COLUMNS, residue_rows),
     "unread": ({"contig": str, "start": int, "stop": int, "length": int}, _unread),

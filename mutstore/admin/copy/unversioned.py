@@ -12,7 +12,7 @@ from mutstore.jobs import queue
 from mutstore.jobs.queue import FAILURE, QUEUING, JobEntry, JobQueue
 from mutstore.store.blobs import Blob, DamagedBlobError, copy_blob, delete_blob
 from mutstore.store.documents import document_rows
-from mutstore.store.editions import CATALOG, LINEAGES, edition_rows, every_edition
+from mutstore.store.editions import CATALOG, DATASET, LINEAGES, edition_rows, every_edition
 from mutstore.store.editions import SECTION as EDITIONS
 from mutstore.store.lineages import scope_of
 from mutstore.store.protocol import Store, Version
@@ -157,13 +157,14 @@ def _refuse_lost_entries(source: Store, to_delete: dict[Blob, str]) -> None:
 
 
 def copy_documents(source: Snapshot, target: Store) -> list[str]:
-    """Copies every edition of the catalogues and lineage files. Returns the names of those damaged at both ends.
+    """Copies every edition of catalogues, lineage files and data sets. Returns the names of those damaged at both ends.
 
     The target heeds an edition only once it has committed the version that added it.
     """
     used = {f"{CATALOG}:{own.digest}": f"the catalogue {own.name}" for own in every_edition(source, CATALOG)}
     for own in every_edition(source, LINEAGES):
         used[f"{LINEAGES}:{own.digest}"] = f"the lineages for {scope_of(own.name)}"
+    used |= {f"{DATASET}:{own.digest}": f"the data set {own.name}" for own in every_edition(source, DATASET)}
     for section in (name for name in source.store.scanner.sections() if ":" in name):
         _write_changed(target, section, document_rows(source.store, section), target.read_settings(section))
     rows = {version.mark: row for version, row in edition_rows(source).items()}

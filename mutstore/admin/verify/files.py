@@ -1,4 +1,4 @@
-"""Checks what is not a sample: stored files, the plans of waiting jobs, catalogues, lineages and withdrawals."""
+"""Checks what is not a sample: stored files, the plans of waiting jobs, editions and withdrawals."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from mutstore.jobs.queue import each_job, read_job, read_jobs, read_queue
 from mutstore.store.audit.findings import REPAIR, RESTORE, AuditFindings
 from mutstore.store.blobs import Blob, DamagedBlobError, blob_is_intact, chunk_is_readable, salvage_chunks
 from mutstore.store.documents import read_document
-from mutstore.store.editions import CATALOG, KINDS, editions_in_force, every_edition
+from mutstore.store.editions import CATALOG, DATASET, KINDS, editions_in_force, every_edition
 from mutstore.store.lineages import scope_of
 from mutstore.store.protocol import decoded_or_none
 from mutstore.store.records import ChunkKey
@@ -137,12 +137,14 @@ class FileAudit:
         try:
             editions, in_force = every_edition(snapshot, kind), editions_in_force(snapshot, kind).values()
         except DamagedStoreError:
-            self._findings.add("settings", "unreadable row", f"of {'catalogs' if kind == CATALOG else kind}", RESTORE)
+            self._findings.add("settings", "unreadable row", f"of {kind.removesuffix('s')}s", RESTORE)
             return
         for edition in editions:
             if read_document(self._store, kind, edition.digest) is None:
                 if kind == CATALOG:
                     place, remedy = f"catalogue {edition.name}", "add it again, with --replace"
+                elif kind == DATASET:
+                    place, remedy = f"data set {edition.name}", "add it again: mutstore init --dataset"
                 else:
                     place, remedy = f"lineages for {scope_of(edition.name)}", "add them again"
                 if edition in in_force:

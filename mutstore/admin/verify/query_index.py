@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 
 import numpy as np
 
+from mutstore.errors import StoreError
+from mutstore.query.sources.index import assessed_tiles
 from mutstore.query.sources.index.building import DETAILS, ShardKey, TileBuilder, TileTask
 from mutstore.query.sources.index.details import SampleDetails, merge_details
 from mutstore.query.sources.index.index import epoch_folder, folder_name, shard_keys, threshold_in, thresholds_kept
@@ -15,6 +18,7 @@ from mutstore.query.sources.index.shard import merge_blocks
 from mutstore.query.sources.index.tiles import Tile, TileFile, TileSeries, TileSubject
 from mutstore.query.threshold import DepthThreshold
 from mutstore.store.audit.findings import AuditFindings
+from mutstore.store.editions import DATASET
 from mutstore.store.snapshot import Snapshot
 
 PLACE = "query index"
@@ -32,6 +36,7 @@ def check_index(snapshot: Snapshot, findings: AuditFindings) -> None:
     for tile in filter(None, map(run.read, run.files())):
         if not _alike(run.kind, tile, ledger_tile(snapshot, range(tile.first, tile.stop))):
             findings.add(PLACE, "wrong file", f"the samples of versions {tile.first + 1} to {tile.stop}")
+    _check_assessed(snapshot, ledger, folder, findings)
     groups: defaultdict[tuple[int, int, int, DepthThreshold | None], list[tuple[TileSeries, TileFile]]] = defaultdict(
         list
     )
@@ -49,6 +54,28 @@ def check_index(snapshot: Snapshot, findings: AuditFindings) -> None:
                     what = f"calls on {kind.contig}" if isinstance(kind, ShardKey) else "metadata"
                     findings.add(PLACE, "wrong file", f"the {what} of entries {first + 1} to {stop}")
             advance(done / len(groups))
+
+
+def _check_assessed(snapshot: Snapshot, ledger: Ledger, folder: Path, findings: AuditFindings) -> None:
+    """The clades and quality, under each of the data sets and annotations that the store has had."""
+    if not (folder / assessed_tiles.FOLDER).is_dir():
+        return
+    log = snapshot.log
+    turns = [
+        version.number for version in log if version.number == 1 or version.summary.startswith((DATASET, "annotate"))
+    ]
+    with suppress(StoreError):  # a damaged data set is reported with the other editions
+        for subject, then in {assessed_tiles.subject_of(then): then for then in map(snapshot.at, turns)}.items():
+            run = TileSeries(
+                folder / assessed_tiles.FOLDER,
+                subject,
+                len(ledger),
+                lambda stop: log[ledger.versions[stop - 1] - 1].mark,
+            )
+            for tile in filter(None, map(run.read, run.files())):
+                if not assessed_tiles.is_right(then, ledger, tile):
+                    what = f"the clades and quality of entries {tile.first + 1} to {tile.stop}"
+                    findings.add(PLACE, "wrong file", what)
 
 
 def _kinds(snapshot: Snapshot, folder: Path) -> Iterator[tuple[Path, int, TileSubject]]:

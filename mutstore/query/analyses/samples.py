@@ -1,7 +1,7 @@
 """Who is in a store: the list of samples, one sample in full, and the store as a whole."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,16 +16,20 @@ from mutstore.genome.protein_notation import AminoAcidChange
 from mutstore.genome.reference import Reference
 from mutstore.query.analyses.cell_tables import group_columns
 from mutstore.query.analyses.history import sample_history
+from mutstore.query.assessed import assessed_rows, assessment_of
 from mutstore.query.chosen_samples import select_names
 from mutstore.query.cohort import Cohort
 from mutstore.query.sample_lookup import latest_record
 from mutstore.query.selection import Selection
+from mutstore.query.sources.assessment import assessor_of, shown_names
 from mutstore.query.sources.index.index import index_of
+from mutstore.query.sources.indexed_samples import IndexedSamples
 from mutstore.query.sources.min_depth import apply_min_depth, read_stretches
 from mutstore.query.sources.proteins import SampleProteins
 from mutstore.query.sources.strands import STRAND_COLUMNS, ContigStrands
 from mutstore.query.threshold import DepthThreshold
 from mutstore.query.variants import variant_name
+from mutstore.store.datasets import datasets_in_force
 from mutstore.store.pieces import read_parts
 from mutstore.store.records import SampleRecord
 from mutstore.store.settings import read_ploidy
@@ -48,17 +52,32 @@ def samples(snapshot: Snapshot, selection: Selection) -> Table:
         rows.append(sample_row(record, fields))
     built_in = len(_BUILT_IN_COLUMNS)
     order = [*range(built_in), *(built_in + fields[field] for field in sorted(fields))]
-    padded = [tuple(row[index] if index < len(row) else None for index in order) for row in rows]
-    return Table(sample_columns(sorted(fields)), padded, chosen.notes(), snapshot.version)
+    padded = [
+        (*(row[at] if at < len(row) else None for at in order), *assessed)
+        for row, assessed in zip(rows, assessed_rows(snapshot, chosen.names, selection.index), strict=True)
+    ]
+    index = index_of(snapshot, selection.index)
+    if len(rows) == len(index.ledger.held_at(snapshot.version, controls=None)):
+        names = shown_names(assessor_of(snapshot).fields, fields)
+    else:  # the samples that are not listed have a say in the names too
+        names = IndexedSamples(snapshot, selection, index, np.empty(0, np.intp)).assessed_names
+    columns = sample_columns(sorted(fields), assessed_columns(snapshot, names))
+    return Table(columns, padded, chosen.notes(), snapshot.version)
 
 
-def sample_columns(fields: Iterable[str]) -> dict[str, type]:
+def assessed_columns(snapshot: Snapshot, names: Mapping[str, str]) -> dict[str, type]:
+    """`names` are as `shown_names` gives them."""
+    kinds = assessor_of(snapshot).fields
+    return {shown: kinds[own] for shown, own in names.items()}
+
+
+def sample_columns(fields: Iterable[str], assessed: Mapping[str, type]) -> dict[str, type]:
     columns = dict(_BUILT_IN_COLUMNS)
     for field in fields:
         while field in columns:
             field = f"metadata_{field}"
         columns[field] = str
-    return columns
+    return columns | dict(assessed)
 
 
 def sample_row(record: SampleRecord, fields: Iterable[str]) -> Row:
@@ -88,6 +107,7 @@ def show(snapshot: Snapshot, name: str) -> dict[str, Any]:
         "version": snapshot.version_of(record).number,
         "history": history,
         "metadata": dict(sorted(record.metadata.items())),
+        "quality": assessment_of(snapshot, record),
         "sources": [source._asdict() for source in record.sources],
         "assumed_read": record.assumed_read,
         "share_read": 1 - sum(map(intervals.size, unread.values())) / reference.total_length,
@@ -126,6 +146,7 @@ def info(snapshot: Snapshot, *, indexed: bool = False) -> dict[str, Any]:
         "contigs": dict(snapshot.reference.lengths),
         "genes": {protein.name: protein.length for protein in snapshot.annotation.proteins},
         "non_coding_genes": {gene.name: gene.length for gene in snapshot.annotation.non_coding},
+        "datasets": {contig: edition.name for contig, edition in datasets_in_force(snapshot).items()},
         "aliases": dict(snapshot.reference.aliases),
         "ploidy": ploidy.copies,
         "ploidy_assumed": ploidy.is_assumed,

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.query.field_types import FieldValues
+from mutstore.query.field_types import FieldType, FieldValues, spans_of
 from mutstore.query.ordering import natural_key
+from mutstore.query.sources.assessment import grounds_of
 from mutstore.query.sources.indexed_samples import IndexedSamples
 
 _MAX_CACHED_FIELDS = 32
@@ -31,6 +32,10 @@ class MetadataField(FieldValues):
             codes = (np.cumsum(is_used) - 1)[codes]
         self._code_of_entry[everyone.entries] = codes
         super().__init__(name, values)
+        self.assessed_name = everyone.assessed_name(name)
+        if self.assessed_name:  # so no guess is needed: clade 1 is no number, and 1.250 is not a thousand
+            self.type = FieldType.TEXT if everyone.assessed_kinds[self.assessed_name] is str else FieldType.NUMBER
+            self._spans[FieldType.NUMBER] = spans_of(values, FieldType.NUMBER)[:, :1]
         self.views: dict[str, Any] = {}  # what callers derive from the values, kept for as long as the field is
 
     def codes(self, samples: IndexedSamples) -> NDArray[Any]:
@@ -70,9 +75,10 @@ def field_of(samples: IndexedSamples, name: str) -> MetadataField:
     name = samples.field_named(name)
     controls = False if samples.selection.controls is False else None  # a control's "n/a" must not change a type
     cached: dict[tuple[object, ...], MetadataField] = index.memo.setdefault("metadata fields", {})
-    if not (field := cached.get((snapshot.version, name, controls))):
+    key = snapshot.version, name, controls, samples.assessed_name(name) and grounds_of(snapshot)
+    if not (field := cached.get(key)):
         if len(cached) >= _MAX_CACHED_FIELDS:
             cached.clear()
         everyone = IndexedSamples(snapshot, samples.selection, index, index.ledger.held_at(snapshot.version, controls))
-        field = cached[snapshot.version, name, controls] = MetadataField(name, everyone)
+        field = cached[key] = MetadataField(name, everyone)
     return field

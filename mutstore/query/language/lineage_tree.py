@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from mutstore.genome.lineages import Lineages
 from mutstore.query.language.fields import MetadataField, field_of
 from mutstore.query.sources.indexed_samples import IndexedSamples
-from mutstore.store.lineages import lineage_file_for, lineages_for
+from mutstore.query.tree_lineages import lineages_of
+from mutstore.store.lineages import lineage_file_for
 from mutstore.store.snapshot import Snapshot
 
 _NO_LINEAGE_FILE = Lineages({}, {}, {})
@@ -20,7 +21,7 @@ class LineageTree:
     """The tree of a field's values. A recombinant does not descend from its parents, but starts a tree of its own."""
 
     def __init__(self, snapshot: Snapshot, field: MetadataField) -> None:
-        stored = lineages_for(snapshot, field.name)
+        stored = lineages_of(snapshot, field.name, field.values, field.assessed_name)
         self._lineages = stored or _NO_LINEAGE_FILE
         self._values = field.values
         self._codes = defaultdict(list)  # of the field's values, by the full name of their lineage
@@ -91,5 +92,5 @@ class LineageTree:
 def lineage_definition(samples: IndexedSamples, field: str) -> dict[str, dict[str, list[str]]]:
     """The parents and aliases of the field's values, of their ancestors, and of all that its lineage file lists."""
     column = field_of(samples, field)
-    lineages = lineages_for(samples.snapshot, column.name) or _NO_LINEAGE_FILE
+    lineages = lineages_of(samples.snapshot, column.name, column.values, column.assessed_name) or _NO_LINEAGE_FILE
     return lineages.definition(column.values[1:])

@@ -10,6 +10,7 @@ from mutstore.store.datasets import datasets_in_force, read_dataset_document
 from mutstore.store.editions import Edition
 from mutstore.store.pieces import read_parts, read_piece
 from mutstore.store.records import SampleRecord
+from mutstore.store.settings import read_ploidy
 from mutstore.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -36,10 +37,22 @@ def annotation_digest(snapshot: Snapshot) -> str:
 
 def grounds_of(snapshot: Snapshot) -> tuple[str, ...]:
     """All that a sample's assessment depends on, besides the sample and the store's reference."""
-    return annotation_digest(snapshot), *(edition.digest for edition in datasets_in_force(snapshot).values())
+    datasets = (edition.digest for edition in datasets_in_force(snapshot).values())
+    return annotation_digest(snapshot), str(read_ploidy(snapshot.store, snapshot.reference).is_haploid), *datasets
 
 
-def dataset_of(snapshot: Snapshot, edition: Edition) -> "Dataset":
+def datasets_of(snapshot: Snapshot) -> list["Dataset"]:
+    return [_dataset(snapshot, edition) for edition in datasets_in_force(snapshot).values()]
+
+
+def tree_labels(snapshot: Snapshot) -> list[str]:
+    """The assessed fields that come from a tree. The first is the clade."""
+    from mutstore.quality.assessing import QUALITY_FIELDS
+
+    return [field for field in assessor_of(snapshot).fields if field not in QUALITY_FIELDS]
+
+
+def _dataset(snapshot: Snapshot, edition: Edition) -> "Dataset":
     from mutstore.quality.dataset import Dataset
 
     if (dataset := _datasets.get(edition.digest)) is None:
@@ -56,8 +69,8 @@ def assessor_of(snapshot: Snapshot) -> "Assessor":
     if (assessor := _assessors.get(key)) is None:
         if len(_assessors) >= _MOST_KEPT // 8:
             _assessors.clear()
-        datasets = [dataset_of(snapshot, edition) for edition in datasets_in_force(snapshot).values()]
-        assessor = _assessors[key] = Assessor(snapshot.annotation, datasets)
+        ploidy = read_ploidy(snapshot.store, snapshot.reference)
+        assessor = _assessors[key] = Assessor(snapshot.annotation, datasets_of(snapshot), ploidy)
     return assessor
 
 

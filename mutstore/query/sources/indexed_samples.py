@@ -16,6 +16,8 @@ from mutstore.genome.mutation import Mutation
 from mutstore.genome.reference import REGION_SIZE, region_of
 from mutstore.query.evidence import AlleleCalls
 from mutstore.query.selection import Selection
+from mutstore.query.sources.assessment import OURS, assessor_of, shown_names
+from mutstore.query.sources.index.assessed_fields import assessed_fields
 from mutstore.query.sources.index.building import ShardKey
 from mutstore.query.sources.index.details import CodedColumn
 from mutstore.query.sources.index.index import QueryIndex
@@ -78,16 +80,52 @@ class IndexedSamples:
 
     @property
     def fields(self) -> list[str]:
-        """`sample`, `date` and the metadata's. Fields that differ only in letter case or punctuation are one."""
-        return [*BUILT_IN_FIELDS, *(names[0] for names in self._spellings.values())]
+        """`sample`, `date`, the metadata's and the assessed. Names that differ only in case or punctuation are one."""
+        assessed = set(map(_key, self.assessed_names))
+        of_metadata = (names[0] for key, names in self._spellings.items() if key not in assessed)
+        return [*BUILT_IN_FIELDS, *of_metadata, *self.assessed_names]
+
+    @cached_property
+    def assessed_kinds(self) -> dict[str, type]:
+        """The fields of clades and quality under their own names, with their types. Listing them assesses no sample."""
+        return assessor_of(self.snapshot).fields
+
+    @cached_property
+    def assessed_names(self) -> dict[str, str]:
+        """Maps the name that each of those goes by in this version to its own."""
+        ends = tuple(map(_key, self.assessed_kinds))
+        return shown_names(self.assessed_kinds, (k for k in self._spellings if k.endswith(ends) and self._is_held(k)))
+
+    def assessed_name(self, field: str) -> str | None:
+        """The own name of an assessed field, given a name by which it is asked for. None for any other field."""
+        key = _key(field)
+        if key in BUILT_IN_FIELDS or (key in self._spellings and self._is_held(key)):
+            return None
+        own_names = {_key(OURS + own): own for own in self.assessed_kinds}
+        return (own_names | {_key(shown): own for shown, own in self.assessed_names.items()}).get(key)
+
+    def assessed(self, name: str) -> CodedColumn:
+        """One of `assessed_kinds`, even if the user's metadata has a field of that name."""
+        if name not in self.assessed_kinds:
+            raise UsageError(f"version {self.snapshot.version} has no data set whose tree gives {name}")
+        return assessed_fields(self.snapshot, self.index).column(self.snapshot, name, self.entries)
+
+    def quick_fields(self) -> list[str]:
+        """`fields`, but without the assessed ones if many members have yet to be assessed."""
+        at_hand = assessed_fields(self.snapshot, self.index).are_at_hand(self.snapshot, self.entries)
+        return [field for field in self.fields if at_hand or field not in self.assessed_names]
 
     def field_named(self, name: str) -> str:
         if column_key(name) in BUILT_IN_FIELDS:
             return column_key(name)
+        if own := self.assessed_name(name):
+            return next(shown for shown, other in self.assessed_names.items() if other == own)
         if names := self._spellings.get(_key(name)):
             return name if name in names else names[0]
         near = difflib.get_close_matches(name.casefold(), {field.casefold() for field in self.fields}, n=3)
         hint = f"Did you mean {some_of(near)}?" if near else f"There are {some_of(self.fields, 15)}"
+        if _key(name) == "clade":
+            hint = "A data set with a tree gives it: `mutstore.init(dataset=)`"
         raise UsageError(f"no field is named '{name}'. {hint}")
 
     def column(self, field: str) -> CodedColumn:
@@ -98,8 +136,9 @@ class IndexedSamples:
             dated = ~self.index.ledger.calendar.undated
             texts = [str(date) for date, kept in zip(self.index.ledger.calendar.dates, dated, strict=True) if kept]
             return CodedColumn((np.cumsum(dated) * dated)[self.date_numbers], ["", *texts])
-        stored = [name for name in self._details.fields if _key(_shown(name)) == _key(field)]
-        codes, values = self._details.column(*stored)
+        if own := self.assessed_name(field):
+            return self.assessed(own)
+        codes, values = self._metadata_column(_key(field))
         return CodedColumn(self._of_members(codes), values)
 
     def lowest_stored(self) -> NDArray[np.float64]:
@@ -206,6 +245,17 @@ class IndexedSamples:
         for name in map(_shown, self._details.fields):
             spellings[_key(name)].append(name)
         return dict(spellings)
+
+    def _metadata_column(self, key: str) -> CodedColumn:
+        return self._details.column(*(name for name in self._details.fields if _key(_shown(name)) == key))
+
+    def _is_held(self, key: str) -> bool:
+        """Whether any sample of this version has this field of metadata. The index knows those of all versions."""
+        known: dict[tuple[int, str], bool] = self.index.memo.setdefault("held fields", {})
+        if (version := self.snapshot.version, key) not in known:
+            held = self.index.ledger.held_at(version, controls=None)
+            known[version, key] = bool(self._metadata_column(key).codes[held].any())
+        return known[version, key]
 
     def _shards_over(self, contig: str, start: int, stop: int, of_codons: bool) -> list[Shard]:
         first, last = (self.shard_key_at(contig, position, of_codons) for position in (start, stop))

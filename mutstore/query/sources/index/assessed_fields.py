@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.query.sources.assessment import annotation_digest
 from mutstore.query.sources.index.assessed_tiles import (
     FOLDER,
     AssessmentTask,
@@ -18,6 +17,7 @@ from mutstore.query.sources.index.assessed_tiles import (
     entries_in_task,
     merge_assessed,
     subject_of,
+    task_of,
 )
 from mutstore.query.sources.index.details import CodedColumn
 from mutstore.query.sources.index.index import QueryIndex
@@ -29,15 +29,13 @@ _LACKING = -2
 
 
 def assessed_fields(snapshot: Snapshot, index: QueryIndex) -> "AssessedFields":
-    subjects: dict[tuple[int, str], TileSubject] = index.memo.setdefault("assessed subjects", {})
-    if (key := (snapshot.editions_version, annotation_digest(snapshot))) not in subjects:
-        subjects[key] = subject_of(snapshot)
+    subject = subject_of(snapshot)
     kept: dict[TileSubject, AssessedFields] = index.memo.setdefault("assessed fields", {})
-    if not (fields := kept.get(subjects[key])):
+    if not (fields := kept.get(subject)):
         if len(kept) >= _SUBJECTS_KEPT:
             kept.clear()
             index.assessed_tiles.clear()
-        fields = kept.setdefault(subjects[key], AssessedFields(index, subjects[key]))
+        fields = kept.setdefault(subject, AssessedFields(index, subject))
     return fields
 
 
@@ -102,7 +100,4 @@ class AssessedFields:
         while len(wanted):
             count = int(wanted.searchsorted(wanted[0] + most))
             entries, wanted = slice(int(wanted[0]), int(wanted[count - 1]) + 1), wanted[count:]
-            previous = ledger.previous[entries]
-            rows = np.flatnonzero(previous >= 0)
-            earlier = zip(previous[rows].tolist(), ledger.revisions(previous[rows]), strict=True)
-            yield AssessmentTask(entries.start, ledger.revisions(entries), dict(zip(rows.tolist(), earlier, strict=True)))
+            yield task_of(ledger, entries, ledger.previous[entries])

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from mutstore.engine.pool import Engine
 from mutstore.query.sources.assessment import annotation_digest, are_assessed_alike, assess, grounds_of
 from mutstore.query.sources.index.details import CodedColumn
+from mutstore.query.sources.index.ledger import Ledger
 from mutstore.query.sources.index.tiles import Arrays, Tile, TileSubject, packed, unpacked
 from mutstore.store.records import SampleRecord
 from mutstore.store.snapshot import Snapshot
@@ -37,6 +38,13 @@ class AssessmentTask(NamedTuple):
 
 def subject_of(snapshot: Snapshot) -> TileSubject:
     return FOLDER, _LAYOUT, *grounds_of(snapshot)
+
+
+def task_of(ledger: Ledger, entries: slice, previous: NDArray[np.intp]) -> AssessmentTask:
+    """`previous` has, for each of the entries, one that it may be like, or -1."""
+    rows = np.flatnonzero(previous >= 0)
+    earlier = zip(previous[rows].tolist(), ledger.revisions(previous[rows]), strict=True)
+    return AssessmentTask(entries.start, ledger.revisions(entries), dict(zip(rows.tolist(), earlier, strict=True)))
 
 
 def entries_in_task(snapshot: Snapshot) -> int:
@@ -79,6 +87,18 @@ class AssessedTileBuilder:
             codes[rows] = [numbers.setdefault(value, len(numbers)) for value in values]
             columns[field] = CodedColumn(codes, list(numbers))
         return _tile(task.first, alike, columns)
+
+
+def is_right(snapshot: Snapshot, ledger: Ledger, tile: Tile) -> bool:
+    """Whether the records give this tile."""
+    entries, alike = range(tile.first, tile.stop), tile.arrays["alike"]
+    rows = np.flatnonzero(alike >= 0)
+    if (alike[rows] != ledger.previous[tile.first + rows]).any():
+        return False
+    right = AssessedTileBuilder(snapshot)(task_of(ledger, slice(tile.first, tile.stop), alike))
+    if fields_in(tile) != fields_in(right) or not np.array_equal(alike, right.arrays["alike"]):
+        return False
+    return all(column_of([tile], f, entries).texts() == column_of([right], f, entries).texts() for f in fields_in(tile))
 
 
 def fields_in(tile: Tile) -> list[str]:

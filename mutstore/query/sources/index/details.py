@@ -22,6 +22,10 @@ class CodedColumn(NamedTuple):
     codes: NDArray[np.intp]  # for each sample, its place in `values`
     values: list[str]  # distinct, in no order. The first is "", for no value; some may belong to no sample here
 
+    def texts(self) -> list[str]:
+        """Each sample's value."""
+        return [self.values[code] for code in self.codes.tolist()]
+
 
 class DetailsBuilder:
     def __init__(self, first: int) -> None:

@@ -53,7 +53,7 @@ def index_of(snapshot: Snapshot, cached: bool = True) -> "QueryIndex":
 
 def is_at_hand(snapshot: Snapshot, keys: Iterable[ShardKey]) -> bool:
     """Whether most of the work of indexing these shards has been done."""
-    if snapshot.store not in _open and not os.path.isdir(epoch_folder(snapshot)):
+    if snapshot.store not in _open and not os.path.isdir(epoch_folder(snapshot) / "main"):
         return False
     return all(map(index_of(snapshot).mostly_has, keys))
 
@@ -100,6 +100,7 @@ class QueryIndex:
             series.keep(tiles[-1])
         tiles = series.compacted(tiles, merge_ledger_tiles)
         self._tiles: dict[TileSubject, Sequence[Tile]] = dict(earlier._tiles) if earlier else {}
+        self.assessed_tiles: dict[TileSubject, Sequence[Tile]] = dict(earlier.assessed_tiles) if earlier else {}
         self._details: SampleDetails | None = None
         self.memo: dict[str, Any] = {}
         self._shards: dict[ShardKey, Shard] = {}
@@ -188,7 +189,11 @@ class QueryIndex:
                 advance(done / count)
 
     def _series(self, kind: TileSubject) -> TileSeries:
-        folder = self._folder and self._folder / folder_name(threshold_in(kind))
+        return self.series(kind, folder_name(threshold_in(kind)))
+
+    def series(self, kind: TileSubject, subfolder: str) -> TileSeries:
+        """Of tiles that are about the ledger's entries."""
+        folder = self._folder and self._folder / subfolder
         return TileSeries(folder, kind, len(self.ledger), lambda stop: self._marks[self.ledger.versions[stop - 1] - 1])
 
     def _make_room(self) -> None:

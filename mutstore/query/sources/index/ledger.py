@@ -99,6 +99,16 @@ class Ledger:
         return None if len(firsts) == len(self) else firsts[groups]
 
     @cached_property
+    def previous(self) -> NDArray[np.intp]:
+        """For each entry, the one before it of the same sample, or -1."""
+        previous = np.full(len(self), -1)
+        if len(self._retired):
+            latest: dict[str, int] = {}
+            for entry, name in enumerate(self.names.tolist()):
+                previous[entry], latest[name] = latest.get(name, -1), entry
+        return previous
+
+    @cached_property
     def _retirements(self) -> NDArray[np.int32]:
         """The version that replaced or withdrew each entry."""
         added, gone = _revision_keys(self._entries), _revision_keys(self._retired)

@@ -156,7 +156,7 @@ def _widest_chain(parts: Sequence[Tile | TileFile]) -> list[Tile | TileFile]:
 
 def _worth_merging(left: Tile, right: Tile) -> bool:
     fits = right.stop - left.first <= WIDEST_TILE and left.nbytes + right.nbytes <= _LARGEST_MERGED
-    return fits and left.nbytes <= 2 * right.nbytes
+    return left.stop == right.first and fits and left.nbytes <= 2 * right.nbytes
 
 
 def _listed(folder: Path | None) -> Iterator[Path]:
