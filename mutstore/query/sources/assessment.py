@@ -9,6 +9,7 @@ from mutstore.genome.pieces import Layer, unpack_depth, unpack_part
 from mutstore.store.datasets import datasets_in_force, read_dataset_document
 from mutstore.store.editions import Edition
 from mutstore.store.pieces import read_parts, read_piece
+from mutstore.store.protocol import Store
 from mutstore.store.records import SampleRecord
 from mutstore.store.settings import read_ploidy
 from mutstore.store.snapshot import Snapshot
@@ -27,7 +28,7 @@ _MOST_KEPT = 32
 
 # These belong to the process, since each task of a worker brings its own copy of the snapshot.
 _datasets: dict[str, "Dataset"] = {}
-_assessors: dict[tuple[str, ...], "Assessor"] = {}
+_assessors: dict[tuple[str, ...], tuple[Store, "Assessor"]] = {}
 
 
 def annotation_digest(snapshot: Snapshot) -> str:
@@ -66,11 +67,13 @@ def assessor_of(snapshot: Snapshot) -> "Assessor":
     from mutstore.quality.assessing import Assessor
 
     key = snapshot.settings.store_id, *grounds_of(snapshot)
-    if (assessor := _assessors.get(key)) is None:
+    store, assessor = _assessors.get(key, (None, None))
+    if assessor is None or store is not snapshot.store:  # it reads the reference through that connection
         if len(_assessors) >= _MOST_KEPT // 8:
             _assessors.clear()
         ploidy = read_ploidy(snapshot.store, snapshot.reference)
-        assessor = _assessors[key] = Assessor(snapshot.annotation, datasets_of(snapshot), ploidy)
+        assessor = Assessor(snapshot.annotation, datasets_of(snapshot), ploidy)
+        _assessors[key] = snapshot.store, assessor
     return assessor
 
 
