@@ -23,3 +23,7 @@ cdef class Consensus:
     cdef bytes _gap_bytes
 
     cdef bint is_unread(self, int64_t position) noexcept
+    cdef int settle_deletions(self, const uint8_t* reference) except -1
+    cdef int64_t _best_slide(self, const uint8_t* reference, Py_ssize_t number, int step) noexcept
+    cdef int _slide(self, const uint8_t* reference, Py_ssize_t number, int64_t by) except -1
+    cdef Py_ssize_t _site_from(self, int64_t position) noexcept

@@ -3,6 +3,7 @@
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.string cimport memcpy, memmove
 
 cdef packed struct Call:
     uint32_t position
@@ -16,6 +17,8 @@ cdef enum:
     DELETION = 1
     FRAMESHIFT = 3
     STOP = 42  # *
+    LONG_DELETION = 20  # bases; aligners place a shorter one well
+    MOST_LOST = 3  # a deletion stops sliding once it has made this many more mismatches
 
 cdef double ROUNDING = 1e-9
 cdef double MAJORITY = 0.5 - ROUNDING
@@ -112,6 +115,83 @@ cdef class Consensus:
             else:
                 high = middle
         return low < self.gap_count and self.gaps[low].start <= position
+
+    cdef int settle_deletions(self, const uint8_t* reference) except -1:
+        """Moves each long deletion to where the sample differs least from the reference, whose positions are from 1.
+
+        If a sample lacks one copy of an imperfect repeat, an aligner may match the other copy to the wrong one. The
+        differences between the copies would then pass for substitutions.
+        """
+        cdef Py_ssize_t number
+        cdef int64_t by
+        for number in range(self.deletion_count):
+            if self.deletions[number].stop - self.deletions[number].start + 1 >= LONG_DELETION:
+                by = self._best_slide(reference, number, -1) or self._best_slide(reference, number, 1)
+                if by:
+                    self._slide(reference, number, by)
+        return 0
+
+    cdef int64_t _best_slide(self, const uint8_t* reference, Py_ssize_t number, int step) noexcept:
+        """How far to move a deletion in one direction for the fewest substitutions, or 0 if no move saves any."""
+        cdef Stretch deletion = self.deletions[number]
+        cdef int64_t size = deletion.stop - deletion.start + 1, by = 0, best = 0, change = 0, least = 0, position, limit
+        cdef Py_ssize_t at
+        cdef uint8_t base
+        if step < 0:
+            position, limit = deletion.start - 1, self.deletions[number - 1].stop + 1 if number else 1
+        else:
+            position = deletion.stop + 1
+            limit = self.deletions[number + 1].start - 1 if number + 1 < self.deletion_count else self.length
+        while (limit - position) * step > 0 and change < least + MOST_LOST and not self.is_unread(position):
+            at, base = self._site_from(position), reference[position]
+            if at < self.site_count and self.sites[at].position == position:
+                if self.sites[at].is_mixed:
+                    break
+                base = self.sites[at].base
+            change += (base != reference[position - step * size]) - (base != reference[position])
+            by += step
+            position += step
+            if change < least:
+                least, best = change, by
+        return best
+
+    cdef int _slide(self, const uint8_t* reference, Py_ssize_t number, int64_t by) except -1:
+        """The bases that the deletion passes go to its other side. They must then make fewer substitutions."""
+        cdef Stretch* deletion = &self.deletions[number]
+        cdef int64_t size = deletion.stop - deletion.start + 1, shift = size if by < 0 else -size, position
+        cdef int64_t start = deletion.start + by if by < 0 else deletion.stop + 1, end = start + abs(by)
+        cdef Py_ssize_t first = self._site_from(start), last = self._site_from(end), at = first, count = 0
+        cdef uint8_t base
+        cdef Site* moved = <Site*>PyMem_Malloc((last - first) * sizeof(Site))
+        if not moved:
+            raise MemoryError
+        for position in range(start, end):
+            base = reference[position]
+            if at < last and self.sites[at].position == position:
+                base = self.sites[at].base
+                at += 1
+            if base != reference[position + shift] and count < last - first:
+                moved[count] = Site(position + shift, base, False)
+                count += 1
+        memcpy(self.sites + first, moved, count * sizeof(Site))
+        memmove(self.sites + first + count, self.sites + last, (self.site_count - last) * sizeof(Site))
+        PyMem_Free(moved)
+        self.site_count -= last - first - count
+        self.substitutions -= last - first - count
+        deletion.start += by
+        deletion.stop += by
+        return 0
+
+    cdef Py_ssize_t _site_from(self, int64_t position) noexcept:
+        """The number of the first site at or after a position."""
+        cdef Py_ssize_t low = 0, high = self.site_count, middle
+        while low < high:
+            middle = (low + high) >> 1
+            if self.sites[middle].position < position:
+                low = middle + 1
+            else:
+                high = middle
+        return low
 
 
 def frameshifts_and_stops(bytes residues):

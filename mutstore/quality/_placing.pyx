@@ -44,6 +44,7 @@ cdef class Placer:
 
     cdef int32_t[::1] distances, nearest, node_positions, private_positions
     cdef uint8_t[::1] node_letters, own_letters  # by position; 0 between calls
+    cdef uint8_t[::1] agrees  # by node; likewise
 
     def __init__(self, tree, str reference, labelled, int64_t window, int64_t most_in_window):
         self._reference_bytes = b"\0" + reference.encode() + b"\0"
@@ -78,11 +79,13 @@ cdef class Placer:
         self.distances, self.nearest = np.zeros((2, self.node_count), np.int32)
         self.node_positions, self.private_positions = np.zeros((2, self.length + 2), np.int32)
         self.node_letters, self.own_letters = np.zeros((2, self.length + 2), np.uint8)
+        self.agrees = np.zeros(self.node_count, np.uint8)
 
     def place(self, Consensus sample not None):
         """The fields of a `Placement`."""
         if sample.length != self.length:
             raise ValueError("the sample is of another reference than the tree")
+        sample.settle_deletions(self.reference)
         cdef Py_ssize_t total = self.nodes.shape[0], known = self._measure(sample), ties = self._find_nearest(), at
         cdef int32_t node = self.nearest[0]
         for at in range(1, ties):
@@ -150,15 +153,24 @@ cdef class Placer:
         return ties
 
     cdef double _support(self, Py_ssize_t label, int32_t node, Py_ssize_t ties) noexcept:
-        """The share of the nearest nodes, by their priors, that agree with this one."""
+        """The share of the nearest nodes that have this one's value or branch from one that has.
+
+        It is by number or by prior, whichever is less: priors favour what was common when the tree was made.
+        """
         cdef const int32_t* codes = &self.labels[label, 0]
         cdef double agreeing = 0, total = 0
-        cdef Py_ssize_t at
+        cdef Py_ssize_t at, count = 0
+        cdef int32_t other
         for at in range(ties):
-            total += self.priors[self.nearest[at]]
-            if codes[self.nearest[at]] == codes[node]:
-                agreeing += self.priors[self.nearest[at]]
-        return agreeing / total
+            other = self.nearest[at]
+            total += self.priors[other]
+            if codes[other] == codes[node] or (other and self.agrees[self.parents[other]]):
+                self.agrees[other] = True
+                agreeing += self.priors[other]
+                count += 1
+        for at in range(ties):
+            self.agrees[self.nearest[at]] = False
+        return min(agreeing / total, count / <double>ties)
 
     cdef tuple _private(self, Consensus sample, int32_t node):
         """The numbers of reversions, labelled and other substitutions, deleted stretches and clusters."""

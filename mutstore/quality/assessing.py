@@ -111,7 +111,8 @@ class Assessor:
             if placer := self._placers.get(contig):
                 placement = placer.place(consensus)
                 private.append(placement.private_mutations)
-                values.update(zip(self._label_fields.get(contig, {}).values(), placer.labels(placement), strict=True))
+                fields = self._label_fields.get(contig, {}).values()
+                values.update(zip(fields, placer.labels(consensus, placement), strict=True))
             if (dataset := self._datasets.get(contig)) and (rules := dataset.rules):
                 faults[contig] = scores.dataset_faults(rules, consensus, placement, breaks, has_depth, self._is_haploid)
             else:

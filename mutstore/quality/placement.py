@@ -7,15 +7,16 @@ from mutstore.quality._placing import Placer
 from mutstore.quality.rules import Rules
 from mutstore.quality.tree import Tree
 
-LEAST_SHARE_KNOWN = 0.01
-THIN_SHARE_KNOWN = 0.5
-LEAST_SUPPORT = 0.5
+_LEAST_SHARE_KNOWN = 0.01
+# In a genome this whole and this pure, a tie is the tree's own, and the prior settles it.
+_WHOLE_SHARE_KNOWN = 0.9
+_MIXTURE_SITES = 10
 
 
 class Placement(NamedTuple):
     node: int
     share_known: float  # of the tree's substitutions, those at sites where the sample's base is known
-    support: list[float]  # for each label, the share of the equally near nodes that agree, weighed by their priors
+    support: list[float]  # for each label, the share of the equally near nodes that agree
     reversions: int
     labelled: int
     other_substitutions: int
@@ -36,12 +37,12 @@ class TreePlacer:
     def place(self, sample: Consensus) -> Placement:
         return Placement(*self._placer.place(sample))
 
-    def labels(self, placement: Placement) -> list[str]:
+    def labels(self, sample: Consensus, placement: Placement) -> list[str]:
         """The value of each of the tree's labels, or "" where too little was read to tell."""
         node, share_known, support = placement[:3]
-        if share_known >= THIN_SHARE_KNOWN:
+        if share_known >= _WHOLE_SHARE_KNOWN and sample.mixed < _MIXTURE_SITES:
             return [by_node[node] for by_node in self._labels]
         return [
-            by_node[node] if share_known >= LEAST_SHARE_KNOWN and agreeing >= LEAST_SUPPORT else ""
+            by_node[node] if share_known >= _LEAST_SHARE_KNOWN and agreeing > 0.5 else ""
             for by_node, agreeing in zip(self._labels, support, strict=True)
         ]
