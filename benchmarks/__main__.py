@@ -7,6 +7,7 @@ import click
 
 from benchmarks import (
     calls,
+    clades,
     counting,
     coverage,
     divergent,
@@ -35,6 +36,7 @@ BENCHMARKS |= {"count-reads": counting.count_reads, "prq": pairing.prq, "fastq":
 BENCHMARKS |= {"duplicates": duplicates.duplicates, "duplicates-memory": duplicates.duplicates_memory}
 BENCHMARKS |= {f"spark-{name}": getattr(spark, name) for name in ("coverage", "genomes", "bams")}
 BENCHMARKS |= {"calls": calls.calls, "divergent": divergent.divergent}
+BENCHMARKS |= {"clades": clades.clades, "clades-10k": clades.clades_of_fewer}
 BENCHMARKS |= {"sizing": sizing.sizing, "starting": starting.starting}
 
 
