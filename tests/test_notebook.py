@@ -124,6 +124,7 @@ CHARTED = {
     "frequency": lambda store, mutation, **plot: store.frequency(mutation, by="month", **plot),
     "mutations": lambda store, _, **plot: store.mutations(**plot),
     "compare": lambda store, _, **plot: store.compare(a_to=sorted(row["date"] for row in store.samples())[50], **plot),
+    "shares": lambda store, _, **plot: store.shares("site", by="month", **plot),
     "rising": lambda store, _, **plot: store.rising(**plot),
     "trajectory": lambda store, mutation, **plot: store.trajectory(mutation, **plot),
     "depth": lambda store, _, **plot: store.depth("1-200", **plot),

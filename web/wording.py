@@ -23,7 +23,8 @@ LABELS = {keyword: option.label for keyword, option in EVERY_OPTION.items()} | {
     "combine_first": "Combine the files first",
 }
 _PARAMETER_NAMES = {keyword: option.name for keyword, option in SELECTION.items() if option.name} | {
-    "samples_file": "sample_list"
+    "samples_file": "sample_list",
+    "lineages": "lineage",
 }
 
 

@@ -65,7 +65,8 @@ def _points(table: Shares) -> tuple[list[ChartPoint], list[str], list[str]]:
             low = heights[group, row["period"]] / row["covered"]
             heights[group, row["period"]] += row["count"]
             sizes[group] += row["count"]
-            place = {"low": low, "high": low + row["frequency"], "groups": [row[name] for name in table.group_columns]}
+            terms = [f"{name}={row[name] or ''}" for name in table.group_columns]  # for the explorer's links
+            place = {"low": low, "high": low + row["frequency"], "groups": terms}
             points.append({name: row[name] for name in ("value", "period", *NUMBERS)} | {"group": group} | place)
     groups = [group for group, _ in sizes.most_common(MOST_PANELS if table.by else MOST_BARS)]
     note = f"Of {len(sizes):,} groups, only the {len(groups)} largest are drawn."
@@ -110,7 +111,7 @@ def _growth_points(table: Shares, groups: list[str]) -> list[ChartPoint]:
         group = group_label(map(row.get, table.group_columns))
         if row["count"] and group in groups and row["value"] != table.reference:
             numbers = {name: row[name] for name in ("growth", "growth_low", "growth_high")}
-            words = row["growth_note"] or "{:+.2f} ({:+.2f} to {:+.2f})".format(*numbers.values())
+            words = row["growth_note"] or "{:+.2g} ({:+.2g} to {:+.2g})".format(*numbers.values())
             if row.get("advantage") is not None:
                 words += f", transmission {row['advantage']:+.0%}"
             label = " \N{MIDDLE DOT} ".join(filter(None, [row["value"], group]))

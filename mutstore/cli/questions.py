@@ -35,7 +35,8 @@ def frequency(mutations: tuple[str, ...], form: str | None, output: Path | None,
     Write a MUTATION as A23403G, del_21765-21770, ins_22204:GAG, a key such as 23403-MUT-G, 23403 (any change),
     23403. (the reference) or 21765- (deleted), with CONTIG: in front where there are several. Amino acids are
     written S:N501Y, S:69-, ORF8:Q27*, ins_S:214:EPE, ORF8:27fs, S:501 and S:501. in the same way. A combination such as
-    'S:N501Y & S:E484K' is counted among the samples read at all of its sites.
+    'S:N501Y & S:E484K' is counted among the samples read at all of its sites, and 'lineage=P.1*' among those
+    that have a lineage.
 
     \b
     Example:

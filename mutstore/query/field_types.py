@@ -44,7 +44,7 @@ _NOT_ASSIGNED = {"unassigned", "not assigned", "unclassified", "unclassifiable",
 _NAMES = {"X", "Nan", "Nat"}  # as a date each is missing, but as text a sex, a serogroup or a place
 _CODE = re.compile(r"[A-Z]{2}[0-9]?")
 _DOTTED = re.compile(r"[A-Za-z0-9]+(\.[0-9]+)+")
-_OF_LINEAGES = re.compile(r"lineage|clade|pango", re.IGNORECASE)
+OF_LINEAGES = re.compile(r"lineage|clade|pango", re.IGNORECASE)
 
 
 class FieldType(StrEnum):
@@ -108,17 +108,17 @@ class FieldValues:
         """
         if self.name == "sample":
             return self.nulls
-        words = self.placeholders | np.array([value.lower() in _NOT_ASSIGNED for value in self.values], bool)
-        if self.type is not FieldType.TEXT:
+        words: NDArray[np.bool_] = self.placeholders | [value.lower() in _NOT_ASSIGNED for value in self.values]
+        if self.type is not FieldType.TEXT or not any(compress(self.values, words.tolist())):
             return words
         real = list(compress(self.values, (~words).tolist()))
         has_codes = 2 * sum(map(bool, map(_CODE.fullmatch, real))) > len(real)
-        has_lineages = _OF_LINEAGES.search(self.name) or 2 * sum(map(bool, map(_DOTTED.fullmatch, real))) > len(real)
+        has_lineages = OF_LINEAGES.search(self.name) or 2 * sum(map(bool, map(_DOTTED.fullmatch, real))) > len(real)
         for code in np.flatnonzero(words).tolist():
             value = self.values[code]
             if value.lower() == "none":
                 words[code] = bool(has_lineages)
-            elif value in _NAMES or (has_codes and _CODE.fullmatch(value) and not _OF_LINEAGES.search(self.name)):
+            elif value in _NAMES or (has_codes and _CODE.fullmatch(value) and not OF_LINEAGES.search(self.name)):
                 words[code] = False
         return words
 

@@ -64,7 +64,12 @@ def cohort(new_address, tmp_path_factory):
 
 
 # A term is its text and a function of (sample, mode, include_mixed). The mode is 1 in maybe(), and -1 under a
-# negation there. `read` gains a function for each site named.
+# negation there. `read` gains a function for each site or field named.
+
+
+class Needs(list):
+    def __init__(self):
+        self.null_fields = set()  # those that the query has in an IsNull()
 
 
 def base_term(chance, read):
@@ -123,12 +128,12 @@ def days_of(text):
     return date(year, month or 1, day or 1), date(year, month or 12, last)
 
 
-def field_term(chance):
+def field_term(chance, read):
     sign, day = chance.choice(list(COMPARE)), chance.choice(["2021-03-10", "2021-03-01", "2021-02", "2021"])
     country, age, lineage = chance.choice(["Kenya", "OR"]), chance.choice([9, 18]), chance.choice(LINEAGES[:-1])
     first, last = days_of(day)
 
-    def is_dated_so(sample):
+    def is_dated_so(sample, sign=sign):
         ends = days_of(sample["date"]) if sample["date"] else ()
         sides = {(end > last) - (end < first) for end in ends}
         return bool(sides) and all(COMPARE[sign](side, 0) for side in sides) and (sign != "!=" or len(sides) == 1)
@@ -146,6 +151,18 @@ def field_term(chance):
             (f"lineage={lineage}*", lambda s: f"{s['lineage']}.".startswith(f"{lineage}.")),
         ]
     )
+    field, asks_for_none = re.search("country|age|date|lineage", text.lower())[0], "(" in text[:7]
+    opposite = {"=": "!=", "!=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}[sign]
+
+    def is_decided(sample, _):
+        if sample[field] in ("", "NA"):
+            return asks_for_none or field in read.null_fields
+        if field == "date":
+            return is_dated_so(sample) or is_dated_so(sample, opposite)
+        return asks_for_none or sample[field] != "90+"
+
+    read.append(is_decided)
+    read.null_fields |= {field} if asks_for_none else set()
     return text, lambda sample, *_: holds(sample)
 
 
@@ -154,7 +171,7 @@ def random_query(chance, samples, read, depth=3, in_maybe=False):
     kind = chance.choice(["term"] + ["not", "maybe", "and", "or", "n-of"] * (depth > 0))
     if kind == "term":
         makers = [lambda: base_term(chance, read), lambda: residue_term(chance, read, samples)]
-        return *chance.choice(makers + [lambda: field_term(chance)] * 2 * (not in_maybe))(), 3
+        return *chance.choice(makers + [lambda: field_term(chance, read)] * 2 * (not in_maybe))(), 3
     count = 1 if kind in ("not", "maybe") else chance.choice([2, 3])
     parts = [random_query(chance, samples, read, depth - 1, in_maybe or kind == "maybe") for _ in range(count)]
     binding = {"not": 3, "and": 2, "or": 1}.get(kind, 0)
@@ -191,7 +208,7 @@ def test_any_filter_or_combination_equals_brute_force(cohort):
     store, samples = cohort
     chance, everyone, telling = random.Random(2), list(samples.values()), 0
     for _ in range(25 if str(backend_of(store).address).startswith("cassandra") else 200):
-        read, mixed = [], chance.random() < 0.3
+        read, mixed = Needs(), chance.random() < 0.3
         text, holds, _ = random_query(chance, everyone, read)
         expected = {name for name, sample in samples.items() if holds(sample, 0, mixed)}
         assert chosen_by_node(store, text, include_mixed=mixed) == expected, text

@@ -103,7 +103,7 @@ def test_comparisons(store, query, names, note):
 
 def test_a_combination_has_notes_too(store):
     table = store.frequency("5. & age>=18")
-    assert [(row["mutation"], row["count"], row["covered"]) for row in table] == [("5. & age>=18", 2, 5)]
+    assert [(row["mutation"], row["count"], row["covered"]) for row in table] == [("5. & age>=18", 2, 3)]
     assert "not a number" in " ".join(table.notes)
 
 

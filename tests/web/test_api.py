@@ -112,6 +112,8 @@ ASKED = [
     ("samples", {"where": "IsNull(age)", "to": "2024-01"}),
     ("samples", {"by": "week", "group_by": ["site", "age"]}),
     ("compare", {"a_to": "2023", "b_from": "2024", "min_count": 2}),
+    ("shares", {"field": "site", "by": "month", "weeks": 30, "top": 1, "generation_time": 4.5}),
+    ("shares", {"field": "site", "lineage": ["south", "north"], "relative_to": "north", "group_by": "age"}),
     ("rising", {"by": "month", "fdr": 1, "falling": "1", "min_count": 3, "check_field": "site"}),
     ("resistance", {"by": "year", "group_by": "age"}),
     ("resistance", {"per_sample": "true"}),
@@ -254,7 +256,9 @@ def test_charts_are_those_of_plot(api, tmp_path, monkeypatch):
 
 
 def test_every_chart_draws(api):
-    charted = [pair for pair in ASKED if pair[0] in ("compare", "rising", "resistance", "trajectory", "depth")]
+    charted = [
+        pair for pair in ASKED if pair[0] in ("shares", "compare", "rising", "resistance", "trajectory", "depth")
+    ]
     for route, asked in [*charted, ("samples", {"by": "month", "group_by": "site"}), ("samples", {"group_by": "site"})]:
         assert 'class="mark-' in api.get(f"{route}/chart", format="svg", **asked).text
     assert api.get("resistance/chart", format="png").data.startswith(b"\x89PNG")

@@ -26,7 +26,7 @@ DATES, FIELDS = ["2023", "2024-01", "2023-12-15", "1600", "2199-12-31"], ["site"
 QUERIES, NAMES = ["site=south", "age>9", "age>99", f"!{RISING}"], ["s30", "s21", "-2+32"]
 FITTING = {
     **dict.fromkeys(["from", "to", "a_from", "a_to", "b_from", "b_to"], DATES),
-    **dict.fromkeys(["one_per", "group_by", "order_by", "check_field"], FIELDS),
+    **dict.fromkeys(["one_per", "group_by", "order_by", "check_field", "field"], FIELDS),
     **dict.fromkeys(["where", "a", "b"], QUERIES),
     **dict.fromkeys(["as_of", "v1", "v2"], (1, 2, 3)),
     "mutation": [COMMON, RISING, DELETION, "902.", "ins_0:A", f"{COMMON} & {RISING}", f"{GENE}:301"],
@@ -34,6 +34,7 @@ FITTING = {
     "name": [*NAMES, "list"],
     "catalog": ["list"],
     "gene": [GENE],
+    **dict.fromkeys(["value", "relative_to", "lineage"], ("south", "north", "other")),
     "region": ["890-910", "3000-3000"],
     "period": ["all", "2024", "2023-12", "2024-W02", "9999-12-31"],
     "group": ["site=", "age=9"],

@@ -10,6 +10,7 @@ from tests.web.reading_charts import Chart
 PAGES = {
     "/": ({}, ["samples"]),
     "/frequency": ({"mutation": "S:D614G"}, ["frequency"]),
+    "/shares": ({"field": "country"}, ["shares"]),
     "/rising": ({"to": "2020", "gene": "S"}, ["rising"]),
     "/compare": ({"a_from": "2020-06", "gene": "S"}, ["compare"]),
     "/genome": ({"gene": "S"}, ["genome", "over-time"]),

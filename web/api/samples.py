@@ -1,7 +1,7 @@
 """/api/samples: lists samples, counts them, or lists those behind one point of a chart.
 
-A point is given by its mutation, period and group. A point of Compare or Resistance is also given by its side or drug,
-since no filter describes those samples.
+A point is given by its mutation, period and group. A point of Compare, Resistance or Shares is also given by its side,
+drug or value, since no filter describes those samples.
 """
 
 from dataclasses import replace
@@ -12,6 +12,7 @@ from mutstore.charts.samples import samples_chart
 from mutstore.errors import UsageError
 from mutstore.formats.table import Table
 from mutstore.query.analyses.compare import sides_of
+from mutstore.query.analyses.share_values import Pooling, share_values
 from mutstore.query.cohort import Cohort
 from mutstore.query.selection import Selection
 from mutstore.resistance.answer import COUNTS, USUAL_INDEL_WINDOW, ResistanceAnswer, ResistanceQuestion
@@ -32,7 +33,7 @@ from mutstore.web.api.parameters import (
 )
 from mutstore.web.api.routes import QuestionRoute
 from mutstore.web.connection import ServedDatabase
-from mutstore.web.queries.behind_point import STATES, ChartPoint, NamedSamples, PointSamples, period_unit
+from mutstore.web.queries.behind_point import STATES, ChartPoint, NamedSamples, PointSamples, grouped_field, period_unit
 from mutstore.web.queries.sample_list import SampleList
 
 _SIDE: ParameterFields = {
@@ -46,6 +47,12 @@ _DRUG: ParameterFields = {
     **parameters_of({"codons": options.RESISTANCE["codons"]}),
 }
 SIDE_OR_DRUG: ParameterFields = {**_SIDE, **_DRUG}
+_POOLING = parameters_of({keyword: options.SHARES[keyword] for keyword in Pooling._fields})
+SHARE: ParameterFields = {
+    "field": text("Only the samples behind a share of this field in `shares`, whose own parameters pool its values."),
+    "value": text("The share's `value`. Leave it out for the samples that have none."),
+    **_POOLING,
+}
 
 # How a note or a heading describes the samples behind each column of `resistance`. {} is the drug.
 COLUMN_WORDS = {
@@ -60,17 +67,32 @@ COLUMN_WORDS = {
 }
 
 
-def _side_or_drug_samples(snapshot: Snapshot, selection: Selection, arguments: Arguments) -> NamedSamples | None:
-    """The samples of the side or the drug that the request names. None if it names neither."""
-    for required, *dependent in (_SIDE, _DRUG):
+def _named_samples(snapshot: Snapshot, selection: Selection, arguments: Arguments) -> NamedSamples | None:
+    """The samples of the side, the drug or the share that the request names. None if it names none."""
+    for required, *dependent in (_SIDE, _DRUG, SHARE):
         stray = arguments.keys() & set(dependent)
         if stray and required not in arguments:
             raise UsageError(f"{min(stray)} needs a {required}")
-    if "side" in arguments and "drug" in arguments:
-        raise UsageError("give a side or a drug, not both")
-    if "side" in arguments:
-        return _side_samples(snapshot, selection, arguments)
-    return _drug_samples(snapshot, selection, arguments) if "drug" in arguments else None
+    finders = {"side": _side_samples, "drug": _drug_samples, "field": _share_samples}
+    named = [name for name in finders if name in arguments]
+    if len(named) > 1:
+        raise UsageError(f"give a {named[0]} or a {named[1]}, not both")
+    return finders[named[0]](snapshot, selection, arguments) if named else None
+
+
+def _share_samples(snapshot: Snapshot, selection: Selection, arguments: Arguments) -> NamedSamples:
+    """What is rare depends on all periods and groups, so the values are pooled over all of them."""
+    by = period_unit(arguments["period"]) if "period" in arguments else arguments.get("by")
+    fields = Cohort(snapshot, Selection()).fields
+    columns = [group.partition("=")[0] for group in arguments.get("group", ())]
+    cohort = Cohort(snapshot, selection, by, [grouped_field(column, fields) for column in columns])
+    values = share_values(cohort, arguments["field"], Pooling(**{k: arguments[k] for k in _POOLING if k in arguments}))
+    if (value := arguments.get("value")) is None:
+        return NamedSamples(cohort.narrowed(values.numbers < 0).names(), f"with no {values.field}")
+    if value not in values.names:
+        raise UsageError(f"no share of {values.field} is named '{value}' among these samples")
+    names = cohort.narrowed(values.numbers == values.names.index(value)).names()
+    return NamedSamples(names, f"counted under {values.field} {value}")
 
 
 def _side_samples(snapshot: Snapshot, selection: Selection, arguments: Arguments) -> NamedSamples:
@@ -102,6 +124,7 @@ _POINT: ParameterFields = {
         10,
     ),
     **SIDE_OR_DRUG,
+    **SHARE,
 }
 
 
@@ -124,7 +147,7 @@ def _samples_behind_point(store: ServedDatabase, arguments: Arguments) -> Table:
             raise UsageError("write each group as FIELD=VALUE, or as FIELD= for the samples with no value")
         groups.append((field, value))
     snapshot, selection = store.snapshot_and_selection(**selection_in(arguments))
-    among = _side_or_drug_samples(snapshot, selection, arguments)
+    among = _named_samples(snapshot, selection, arguments)
     state = arguments.get("state", "carrier")
     point = ChartPoint(arguments.get("mutation"), state, arguments.get("period"), groups, among)
     return PointSamples(snapshot, selection, arguments.get("by"), point)

@@ -19,6 +19,7 @@ from mutstore.web.wording import LABELS
 NAVIGATION = {
     "/": "Overview",
     "/frequency": "Frequency",
+    "/shares": "Shares",
     "/rising": "Rising",
     "/compare": "Compare",
     "/genome": "Genome",

@@ -13,12 +13,13 @@ from mutstore.files.names import DEFAULT_TABLE
 from mutstore.files.versions import listed_versions
 from mutstore.genome.notation import Region
 from mutstore.query.analyses.genome_view import regions_of
+from mutstore.query.analyses.share_values import lineage_field
 from mutstore.query.sample_lookup import latest_record
 from mutstore.query.sources.stored_depth import has_stored_depth
 from mutstore.store.catalogs import find_catalogs
 from mutstore.store.editions import CATALOG, DATASET, is_of_catalog
 from mutstore.web.access.guard import may_submit
-from mutstore.web.api.samples import COLUMN_WORDS, SIDE_OR_DRUG
+from mutstore.web.api.samples import COLUMN_WORDS, SHARE, SIDE_OR_DRUG
 from mutstore.web.connection import database
 from mutstore.web.pages.context import page_snapshot, store_info, url_period, url_scope, url_values
 from mutstore.web.pages.filter_bar import filters, here, link
@@ -29,6 +30,7 @@ from mutstore.wording import for_reader
 
 _SIDES = options.side_options("a") | options.side_options("b")
 _RISING_ONLY = [name for name in options.RISING if name not in options.SELECTION | options.SCOPE]
+_SHARES_ONLY = [name for name in options.SHARES if name not in options.SELECTION]
 
 pages = Blueprint("pages", __name__)
 
@@ -45,6 +47,20 @@ def frequency() -> str:
     arguments = {"mutation": box.names, "by": by, "group_by": request.args.get("group_by") or None}
     hgvs = {name: names for name in box.names if (names := hgvs_of(page_snapshot(), name))}
     return render_template("frequency.html", arguments=arguments, box=box, hgvs=hgvs, scope=url_scope())
+
+
+@pages.get("/shares")
+def shares() -> str:
+    snapshot = page_snapshot()
+    field = request.args.get("field") or lineage_field(snapshot)
+    by = (
+        None
+        if request.args.get("by") == "all"
+        else request.args.get("by") or ("week" if url_values("weeks") else url_period())
+    )
+    lineages = [name.strip() for typed in url_values("lineage") for name in typed.split(",") if name.strip()]
+    arguments = _url_arguments(*_SHARES_ONLY) | {"field": field, "by": by, "lineage": lineages}
+    return render_template("shares.html", declared=options.SHARES, arguments=arguments)
 
 
 @pages.get("/rising")
@@ -99,7 +115,8 @@ def resistance() -> str:
 
 @pages.get("/samples")
 def samples() -> str:
-    among = {name: value for name in SIDE_OR_DRUG if (value := request.args.get(name))}
+    among: dict[str, Any] = {name: value for name in SIDE_OR_DRUG if (value := request.args.get(name))}
+    among |= _url_arguments(*(field.data_key or name for name, field in SHARE.items()))
     return render_template(
         "samples.html",
         among=among,

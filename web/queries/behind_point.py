@@ -23,6 +23,7 @@ from mutstore.store.snapshot import Snapshot
 from mutstore.web.queries.sample_list import SampleList
 
 _STATES = {"carrier": "carrying", "covered": "read for", "mixed": "mixed for", "unread": "not read for"}
+_OF_QUERY = _STATES | {"covered": "covered for", "unread": "not covered for"}  # it may lack a value, and not a site
 STATES = tuple(_STATES)
 
 _PERIOD = re.compile(r"(?P<year>\d{4})|(?P<month>\d{4}-\d\d)|(?P<week>\d{4}-W\d\d)|(?P<day>\d{4}-\d\d-\d\d)", re.ASCII)
@@ -66,7 +67,7 @@ class PointSamples(SampleList):
                 term = as_term(name) if point.state == "carrier" else None
             chosen &= dict(zip(STATES, (*status, ~status.covered), strict=True))[point.state]
             self._terms.append(term)
-            said.append(f"{_STATES[point.state]} {name}")
+            said.append(f"{(_OF_QUERY if isinstance(variant, Combination) else _STATES)[point.state]} {name}")
         if by and point.period:
             chosen &= np.isin(cohort.period_numbers, _places(cohort.periods, point.period))
             said.append(f"in {point.period}")
@@ -77,8 +78,7 @@ class PointSamples(SampleList):
         super().__init__(cohort.narrowed(chosen), [*cohort.notes, note])
 
     def _of_group(self, cohort: Cohort, field: str, value: str) -> NDArray[np.bool_]:
-        # A group's column has this prefix where its field is named like one of the numbers.
-        field = cohort.field_named(field if field in cohort.fields else field.removeprefix("metadata_"))
+        field = cohort.field_named(grouped_field(field, cohort.fields))
         codes, values = cohort.column(field)
         term = equality_term(field, value) if value else f"IsNull({quoted(field)})"
         # In a query, the numbers 18 and 18.0 are equal.
@@ -101,6 +101,11 @@ class PointSamples(SampleList):
         where = " & ".join([f"({selection.where})", *terms] if selection.where else terms)
         options = {"date_from": first, "date_to": last, "where": where, "one_per": selection.one_per}
         return {name: str(value) for name, value in options.items() if value}
+
+
+def grouped_field(column: str, fields: Sequence[str]) -> str:
+    """A group's column has a prefix where its field is named like one of the numbers."""
+    return column if column in fields else column.removeprefix("metadata_")
 
 
 def equality_term(field: str, value: str) -> str:

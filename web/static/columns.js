@@ -12,7 +12,7 @@ const pValue = (p) => (p >= 0.001 ? p.toPrecision(2) : p ? p.toExponential(1) : 
 // By column name: its label, its meaning, and the function that writes its numbers.
 const COMMON = {
   count: ["Carriers", "Samples that have the mutation."],
-  covered: ["Covered", "Samples that were read at the site, and so could have shown it."],
+  covered: ["Covered", "Samples that were read at the site, and so could have shown it. For a query, they also have each field that it compares."],
   total: ["Samples", "All the samples, read at the site or not."],
   mixed: ["Mixed", "Samples that have it only in a minority of reads, or as an ambiguous base."],
   frequency: ["Frequency", "Carriers as a share of the covered samples. Unread samples count neither way.", percent],
@@ -53,6 +53,17 @@ const BY_QUESTION = {
     ci_low: ["95% low", "The true odds ratio probably lies between low and high. An empty high has no bound."],
     ci_high: ["95% high"],
     warning: ["Warning", "A reason to doubt the row, such as one side being read far less often at the site."],
+  },
+  shares: {
+    count: ["Count", "Samples that count under this value."],
+    covered: ["With a value", "Samples that have any value. The rest count neither way."],
+    total: ["Samples", "All the samples, with a value or not."],
+    frequency: ["Share", "The count as a share of the samples with a value.", percent],
+    ci_low: ["95% low", "The true share probably lies between low and high (Wilson’s 95% interval).", percent],
+    growth: ["Growth a week", "The weekly change in log odds against the reference, over all the periods. At 0.1 the odds double in 7 weeks.", signed(figure)],
+    growth_low: ["Growth low", "The true growth probably lies between low and high.", signed(figure)], growth_high: ["Growth high", "", signed(figure)],
+    advantage: ["Advantage", "How many more people each case infects than one of the reference, given the generation time.", signed(percent)],
+    advantage_low: ["Advantage low", "", signed(percent)], advantage_high: ["Advantage high", "", signed(percent)],
   },
   rising: {
     group: ["Group", "Mutations found in largely the same samples share a number, and are probably one lineage."],

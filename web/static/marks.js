@@ -8,11 +8,15 @@ const LEAST_DRAG = 6; // pixels
 const stateOf = ({ count, covered }) => (count ? "carrier" : covered ? "covered" : "unread");
 const samples = (parameters) => pinnedLink("/samples", parameters);
 
+const POOLING = ["field", "level", "lineage", "min_frequency", "top", "relative_to"];
+export const shareLink = (share, params, from) => samples({ ...Object.fromEntries(POOLING.map((name) => [name, params[name]])), ...share, ...(from && { from }) });
+
 // By the panel's question. Each is given the mark's values, the panel's parameters and the chart's usermeta.
 const ADDRESSES = {
   samples: ({ period }) => samples({ period }),
   heat_map: (cell) => samples({ mutation: cell.name, period: cell.period, state: stateOf(cell) }),
   rising: (dot, _, { from }) => samples({ mutation: dot.mutation, period: dot.period, state: stateOf(dot), ...(from && { from }) }),
+  shares: ({ value, period, groups }, params, { from }) => period && shareLink({ value, period, group: groups }, params, from),
   compare: (dot, params) =>
     samples({ mutation: dot.mutation, state: stateOf(dot), side: dot.letter, ...Object.fromEntries(SIDES.map((name) => [name, params[name]])) }),
   genome: ({ mutation, least_read: site, lowest }) =>

@@ -6,7 +6,7 @@ The penalty keeps a slope finite where a mutation is absent and then fixed.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from mutstore.query.analyses.statistics import Floats
 
@@ -79,16 +79,11 @@ def p_values(fit: GrowthFit) -> Floats:
     return np.asarray(fdtrc(1, fit.freedom, fit.evidence / fit.dispersion))
 
 
-def reach_95(freedom: ArrayLike, dispersion: ArrayLike) -> Floats:
-    """How many standard errors of independent samples a 95% interval reaches to each side."""
-    from scipy.special import stdtrit
-
-    return np.asarray(stdtrit(freedom, 0.975) * np.sqrt(dispersion))
-
-
 def slope_interval(series: CountSeries, fit: GrowthFit) -> tuple[Floats, Floats]:
     """The slopes that the same test would not reject at 5%."""
-    reach = reach_95(fit.freedom, fit.dispersion)
+    from scipy.special import stdtrit
+
+    reach = stdtrit(fit.freedom, 0.975) * np.sqrt(fit.dispersion)
     return _profile_end(series, fit, reach, -1), _profile_end(series, fit, reach, 1)
 
 

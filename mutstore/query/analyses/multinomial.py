@@ -9,13 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mutstore.query.analyses.logistic import BORROWED_FREEDOM, reach_95
-from mutstore.query.analyses.statistics import Floats
+from mutstore.query.analyses.logistic import BORROWED_FREEDOM
+from mutstore.query.analyses.statistics import Floats, t_95
 
 FEWEST_SAMPLES, FEWEST_DAYS, SHORTEST_SPAN = 10, 3, 7
-MOST_FITTED = 100  # values; the work grows with the cube of their number
+NEVER_MET = "too little overlap in time with the reference"
 
+_FEWEST_TOGETHER = 3  # samples of a value, and of the reference, between the other's first and last day
+_MOST_FITTED = 100  # values; the work grows with the cube of their number
 _LOOSEST = 1.0  # half an interval's width, in log odds a week
+_CLUSTERS = (1, 7, 14)  # days
+_A_MONDAY = 4  # as a day number
 _MOST_STEPS = 200
 _SETTLED = 1e-10  # the gain in log likelihood at which a climb ends
 _LONGEST_STEP = 10  # in log odds, at the mean date or over one standard deviation of the dates
@@ -56,13 +60,14 @@ def _reasons_not_to_fit(counts: Floats, days: NDArray[np.int64], reference: int)
     if reasons[reference]:
         reasons[reasons == ""] = f"the reference has too little data: {reasons[reference]}"
     else:
+        # Without this, any steeper change may fit better still, or the answer rest on a chain of other values.
+        during = (days[:, None] > first) & (days[:, None] < last)
+        within_reference, reference_within = during[:, reference] @ counts, counts[:, reference] @ during
+        reasons[(reasons == "") & (np.minimum(within_reference, reference_within) < _FEWEST_TOGETHER)] = NEVER_MET
         usable = np.flatnonzero(reasons == "")
-        usable = usable[np.lexsort((-sizes[usable], usable != reference))]
-        reasons[usable[MOST_FITTED:]] = f"not among the {MOST_FITTED} commonest"
-        # If some values end before the rest begin, any steeper change between the two sets fits better still.
-        in_order = usable[:MOST_FITTED][np.argsort(first[usable[:MOST_FITTED]])]
-        eras = np.cumsum(np.append(False, first[in_order][1:] >= np.maximum.accumulate(last[in_order])[:-1]))
-        reasons[in_order[eras != eras[in_order == reference]]] = "no overlap in time with the reference"
+        reasons[usable[np.argsort(-sizes[usable], kind="stable")][_MOST_FITTED:]] = (
+            f"not among the {_MOST_FITTED} commonest"
+        )
     reasons[reference] = "reference"
     return list(reasons)
 
@@ -76,7 +81,7 @@ def _fit(counts: Floats, days: NDArray[np.int64]) -> tuple[Floats, Floats]:
     try:
         lines = _climb(counts, design)
         expected = np.exp(_log_shares(lines, design))[:, 1:]
-        covariance = np.linalg.inv(_information(expected, totals, design))
+        covariance = np.linalg.inv(_information(expected, totals, design)).astype(np.float64)
     except np.linalg.LinAlgError:
         return np.full(counts.shape[1] - 1, np.nan), np.full(counts.shape[1] - 1, np.nan)
     margins = _margins(counts[:, 1:], totals, expected, design, covariance, days)
@@ -125,12 +130,12 @@ def _margins(
 ) -> Floats:
     """Half of each slope's interval, widened by how much more whole days, or whole weeks, pull on it than by chance.
 
-    Samples come in outbreaks and batches, so they are not independent. This is a sandwich estimate with days or weeks
-    as clusters, whichever gives more, and never less than independent samples would give.
+    Samples come in outbreaks and batches, so they are not independent. This is a sandwich estimate with days, weeks or
+    fortnights as clusters, whichever gives most, and never less than independent samples would give.
     """
     values = counts.shape[1]
     residuals = counts - totals[:, None] * expected
-    mondays = np.unique((days + 3) // 7, return_index=True)[1]  # day 0 was a Thursday
+    clusters = [np.unique((days - _A_MONDAY) // length, return_index=True)[1] for length in _CLUSTERS]
     margins = np.zeros(values)
     for value in range(values):
         variance = covariance[values + value, values + value]
@@ -140,13 +145,13 @@ def _margins(
         of_days = (pull * residuals).sum(axis=1), (pull * weighted).sum(axis=1)
         absorbed_of_days = np.hstack([weighted, weighted * design[:, 1:]])
         widths = []
-        for starts in (np.arange(len(days)), mondays):
+        for starts in clusters:
             seen, by_chance, absorbed = (np.add.reduceat(each, starts) for each in (*of_days, absorbed_of_days))
             # The fit bends towards each cluster, which hides this much of its scatter.
             left = by_chance - ((absorbed @ covariance) * absorbed).sum(axis=1)
             telling = left > 1e-6 * variance
             scatter = (seen**2 * by_chance)[telling] @ (1 / left[telling])
             freedom = max(variance**2 / (by_chance**2).sum() - 2, 0) + BORROWED_FREEDOM
-            widths.append(reach_95(freedom, max(scatter / variance, 1)))
-        margins[value] = max(widths) * np.sqrt(variance) if variance > 0 else np.nan
+            widths.append(t_95(freedom) * np.sqrt(max(scatter, variance)))
+        margins[value] = max(widths) if variance > 0 else np.nan
     return margins

@@ -9,10 +9,13 @@ from numpy.typing import NDArray
 from mutstore.errors import UsageError, some_of
 from mutstore.options import SHARES
 from mutstore.query.cohort import Cohort
+from mutstore.query.field_types import OF_LINEAGES
 from mutstore.query.language.fields import MetadataField, field_of
 from mutstore.query.language.lineage_tree import LineageTree
 from mutstore.query.notes import n_samples
 from mutstore.query.ordering import natural_key
+from mutstore.query.selection import Selection
+from mutstore.store.snapshot import Snapshot
 
 _FEWEST_IN_STRETCH = 3  # or a lone sample of a thin week would keep its value
 _STRETCH = 28  # days
@@ -75,20 +78,15 @@ def share_values(cohort: Cohort, field_name: str, pooling: Pooling) -> ShareValu
     of_sample = of_code[codes]
     counts = np.bincount(of_sample + 1, minlength=len(places) + 1)[1:]
     by_count = np.argsort(-counts[:-1], kind="stable").tolist()
-    if relative_to is not None and (relative_to not in places or not counts[places[relative_to]]):
-        known = some_of([candidates[place] for place in by_count if counts[place]], 10) or "no value"
-        raise UsageError(f'`relative_to="{relative_to}"`: no sample is counted under that. These have {known}')
-
+    other = _name_of_pool([*field.values, *listed])
     kept = set(by_count) if listed else _common(cohort, of_sample, counts[:-1], pooling)
-    if relative_to is not None:
+    if relative_to in candidates:
         kept.add(places[relative_to])
     order = [place for place in by_count if place in kept]
     names = [candidates[place] for place in order]
     renumbered = np.append(np.full(len(places), len(order)), -1)
     renumbered[order] = range(len(order))
-    other = None
     if pooled := int(counts.sum() - counts[order].sum()):
-        other = _name_of_pool([*field.values, *listed])
         names.append(other)
         if listed:
             notes.append(f'"{other}" is the {n_samples(pooled)} under none of them.')
@@ -98,8 +96,19 @@ def share_values(cohort: Cohort, field_name: str, pooling: Pooling) -> ShareValu
                 f'"{other}" is {folded:,} rarer {"value" if folded == 1 else "values"}, in {n_samples(pooled)}. '
                 "To name more, lower `min_frequency=` or raise `top=`."
             )
-    reference = None if relative_to is None else names.index(relative_to)
-    return ShareValues(field.name, names, renumbered[of_sample], other, reference, notes)
+    numbers = renumbered[of_sample]
+    reference = names.index(relative_to) if relative_to in names else None
+    if relative_to is not None and (reference is None or reference not in numbers):
+        hint = f" There are {some_of(names, 10)}" if names else ""
+        raise UsageError(f'`relative_to="{relative_to}"`: none of these samples counts under that.{hint}')
+    return ShareValues(field.name, names, numbers, other if pooled else None, reference, notes)
+
+
+def lineage_field(snapshot: Snapshot) -> str | None:
+    """The field whose shares a reader most likely wants: `clade`, or else one that is named for lineages."""
+    everyone = Cohort(snapshot, Selection())
+    fields = sorted(filter(OF_LINEAGES.search, everyone.fields), key=lambda field: field.lower() != "clade")
+    return next((field for field in fields if everyone.column(field).codes.any()), None)
 
 
 def _notes_on_no_value(field: MetadataField, sizes: NDArray[np.intp]) -> list[str]:

@@ -11,7 +11,7 @@ from mutstore.errors import UsageError
 from mutstore.formats.table import ArrayTable, Coded, Table
 from mutstore.options import SHARES
 from mutstore.query.analyses.cell_tables import cell_columns, group_columns
-from mutstore.query.analyses.multinomial import FEWEST_SAMPLES, growth_advantages
+from mutstore.query.analyses.multinomial import FEWEST_SAMPLES, NEVER_MET, growth_advantages
 from mutstore.query.analyses.share_values import Pooling, ShareValues, share_values
 from mutstore.query.analyses.statistics import Floats, proportions
 from mutstore.query.analyses.window import day_of, padded_dates
@@ -85,9 +85,12 @@ class _Fits:
         is_exact = ((calendar.first_days == calendar.last_days) & ~calendar.undated)[cohort.date_numbers]
         self._used = np.flatnonzero(is_exact & (values.numbers >= 0))
         self._days, numbers = calendar.first_days[cohort.date_numbers[self._used]], values.numbers[self._used]
+        self._named = size - (values.other is not None)
         self.reference = values.reference
-        if self.reference is None and (named := size - (values.other is not None)):
-            self.reference = int(np.bincount(numbers, minlength=size)[:named].argmax())
+        if self.reference is None and self._named == 1:  # a lone lineage gains on the rest
+            self.reference = size - 1
+        elif self.reference is None and self._named:
+            self.reference = int(np.bincount(numbers, minlength=size)[: self._named].argmax())
 
         groups, of_sample = cohort.groups
         self.estimates: Floats = np.full((3, size, len(groups)), np.nan)
@@ -101,12 +104,21 @@ class _Fits:
             ends = np.cumsum(sizes)
             for group in np.flatnonzero(sizes >= FEWEST_SAMPLES).tolist():
                 members = order[ends[group] - sizes[group] : ends[group]]
-                days, of_member = np.unique(self._days[members], return_inverse=True)
-                counts = _tally(numbers[members], size, of_member, len(days)).T.astype(np.float64)
-                fit = growth_advantages(counts, days, self.reference)
-                self.estimates[:, :, group], reasons[:, group] = fit[:3], fit.reasons
+                self.estimates[:, :, group], reasons[:, group] = self._fit(members, self.reference)
         texts, codes = np.unique(reasons, return_inverse=True)
         self.reasons = Coded(codes.reshape(reasons.shape), [text or None for text in texts.tolist()])
+
+    def _fit(self, members: NDArray[np.intp], reference: int) -> tuple[Floats, list[str]]:
+        """The pool's make-up changes, so it would bend the others' lines. It gets a fit of its own."""
+        values, named, size = self._values, self._named, len(self._values.names)
+        days, of_member = np.unique(self._days[members], return_inverse=True)
+        shown = _tally(values.numbers[self._used[members]], size, of_member, len(days)).T.astype(np.float64)
+        if size == named or reference == named:
+            fit = growth_advantages(shown, days, reference)
+            return np.array(fit[:3]), fit.reasons
+        fit = growth_advantages(shown[:, :named], days, reference)
+        pool = growth_advantages(shown[:, [reference, named]], days, 0)
+        return np.hstack([fit[:3], np.array(pool[:3])[:, 1:]]), [*fit.reasons, pool.reasons[1]]
 
     def notes(self, generation_time: float | None) -> list[str]:
         if self.reference is None:
@@ -114,6 +126,10 @@ class _Fits:
         cohort, values = self._cohort, self._values
         vague = np.count_nonzero(values.numbers >= 0) - len(self._used)
         left_out = [f"Growth leaves out {n_samples(int(vague))} not dated to a day."] if vague else []
+        if NEVER_MET in self.reasons.values:
+            left_out.append(
+                "Some values hardly overlap the reference in time. For theirs, use `weeks=` or `relative_to=`."
+            )
         if np.isnan(self.estimates).all():
             return [f"No growth could be estimated against {values.names[self.reference]}.", *left_out]
         first, last = int(self._days.min()), int(self._days.max())

@@ -30,6 +30,21 @@ def proportion(count: int, covered: int) -> tuple[Any, ...]:
     return tuple(map(float, proportions(count, covered))) if covered else (None, None, None)
 
 
+def t_95(freedom: float) -> float:
+    """Student's t for a 95% interval, to 0.001 from 4 degrees of freedom on.
+
+    This is Fisher's series, since importing SciPy takes longer than the question that needs it.
+    """
+    z = Z_95
+    terms = (
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    )
+    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
+
+
 def benjamini_hochberg(p_values: Floats) -> Floats:
     """The lowest false discovery rate at which each would be reported. NaN is no test, and stays NaN."""
     tests = np.count_nonzero(~np.isnan(p_values))

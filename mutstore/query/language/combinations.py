@@ -28,7 +28,7 @@ class Combination(NamedTuple):
     query: Node
 
     def carrier_status(self, cohort: Cohort) -> CarrierStatus:
-        """A sample is covered only if it was read at every site named. The query's notes are added to the cohort's."""
+        """A covered sample was read at every site named, and has every field compared. The cohort gets the notes."""
         with pointing_into(self.name):
             evaluation = Evaluation(cohort, self.query)
             status = evaluation.carrier_status()

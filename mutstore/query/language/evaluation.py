@@ -22,7 +22,20 @@ from mutstore.query.language.mutation_terms import (
     resolve_term,
     shows_ambiguity_code,
 )
-from mutstore.query.language.syntax_tree import And, Maybe, MutationTerm, Node, NOf, Not, Or, blaming, quoted, terms_of
+from mutstore.query.language.syntax_tree import (
+    And,
+    FieldTerm,
+    Maybe,
+    MutationTerm,
+    Node,
+    NOf,
+    Not,
+    Or,
+    blaming,
+    quoted,
+    terms_of,
+)
+from mutstore.query.notes import n_samples
 from mutstore.query.sources.indexed_samples import IndexedSamples
 
 
@@ -37,6 +50,7 @@ class Evaluation:
         self._samples, self._query = samples, query
         self._rules = [samples.selection.carrier_rule]
         self._covered: NDArray[np.bool_] | None = None  # by Truth's last two axes; None in a filter
+        self._without_value: dict[str, NDArray[np.bool_]] = {}  # by field, in a frequency
         self._notes: list[str] = []
         self._lineage_tree_of = cache(partial(LineageTree, samples.snapshot))
         self._resolved: dict[MutationTerm, ResolvedTerm] = {}
@@ -57,7 +71,14 @@ class Evaluation:
         selection = self._samples.selection
         self._rules = [CarrierRule(selection.min_fraction, included) for included in (False, True)]
         self._covered = covered = np.ones((2, len(self._samples)), bool)
-        counted = self._truth(self._query, self._samples, False)[0] & covered
+        holds = self._truth(self._query, self._samples, False)[0]
+        for field, without_value in self._without_value.items():
+            covered &= ~without_value
+            if count := int(np.count_nonzero(without_value)):
+                self._notes.append(
+                    f"A query on {quoted(field)} does not cover the {n_samples(count)} with no value there."
+                )
+        counted = holds & covered
         as_asked = int(selection.include_mixed)
         return CarrierStatus(counted[as_asked], covered[as_asked], counted[1] & ~counted[0])
 
@@ -78,7 +99,17 @@ class Evaluation:
             case Not() | Or() | NOf():
                 return connected(node, lambda part: self._truth(part, samples, in_maybe), (1, 1, len(samples)))
         with blaming(node):
-            return FieldTermEvaluator(samples, node, self._notes, self._lineage_tree_of).holds()[None, None]
+            return self._truth_of_field(node, samples)
+
+    def _truth_of_field(self, term: FieldTerm, samples: IndexedSamples) -> Truth:
+        """In a frequency a sample with no value is like one that is unread, unless some term asks for just that."""
+        evaluator = FieldTermEvaluator(samples, term, self._notes, self._lineage_tree_of, self._covered is not None)
+        holds = evaluator.holds()
+        if self._covered is not None:
+            gaps = evaluator.gaps()
+            self._covered &= ~gaps.undecided
+            self._without_value[gaps.field] = self._without_value.get(gaps.field, gaps.unknown) & ~gaps.asked_for
+        return holds[None, None]
 
     def _truth_of_all(self, parts: Sequence[Node], samples: IndexedSamples, in_maybe: bool) -> Truth:
         """In a filter, the terms about metadata go first and narrow the samples.

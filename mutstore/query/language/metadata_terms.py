@@ -1,12 +1,13 @@
 """The terms of a query that are about metadata: comparisons, regular expressions and IsNull().
 
 A term is decided once for each distinct value of its field, and the result is then looked up for each sample. Where a
-value cannot be decided, such as 90+ against a number, the term is false and a note says so.
+value cannot be decided, such as 90+ against a number, the term is false and a note says so. A frequency leaves such a
+sample out of `covered`, as it does one with no value.
 """
 
 import difflib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +42,15 @@ _OPPOSITE = {"=": "!=", "!=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 _EXAMPLES = {FieldType.NUMBER: "18 or 0.5", FieldType.DATE: "2021-03-15, 2021-03 or 2021", FieldType.BOOLEAN: "true"}
 
 
+class FieldGaps(NamedTuple):
+    """The samples of which one term can say nothing. Each mask has an element for each sample."""
+
+    field: str
+    undecided: Mask  # they have a value, which may or may not meet the term
+    unknown: Mask  # they have none
+    asked_for: Mask  # the term names their value, as in lineage=Unassigned, or is IsNull()
+
+
 class FieldTermEvaluator:
     """Decides one term, and adds to `notes`. A `Mask` here has an element for each of the field's distinct values."""
 
@@ -50,6 +60,7 @@ class FieldTermEvaluator:
         term: FieldTerm,
         notes: list[str],
         lineage_tree_of: Callable[[MetadataField], LineageTree],
+        in_frequency: bool = False,
     ) -> None:
         self._term = term
         self._notes = notes
@@ -57,16 +68,28 @@ class FieldTermEvaluator:
         self._field = field_of(samples, term.field)
         self._codes = self._field.codes(samples)
         self._name = quoted(self._field.name)
+        self._in_frequency = in_frequency
+        self._undecided, self._asked_for = np.zeros((2, len(self._field.values)), bool)
 
     def holds(self) -> Mask:
         """Whether the term holds, for each sample."""
         term = self._term
         if isinstance(term, IsNull):
             chosen = self._field.nulls
-            self._note_values(self._field.placeholders & ~chosen, "is false for {} with a word for a value ({})")
+            words = self._field.placeholders | self._field.unknowns
+            self._note_values(words & ~chosen, "is false for {} with a word for a value ({})")
+            self._asked_for[:] = True
+        elif isinstance(term, Regex):
+            chosen = self._asked_for = self._match_regex(term)
         else:
-            chosen = self._match_regex(term) if isinstance(term, Regex) else self._compare(term)
+            chosen = self._compare(term)
         return chosen.take(self._codes)
+
+    def gaps(self) -> "FieldGaps":
+        """What a frequency needs to know, once `holds` has run."""
+        unknown = self._field.unknowns
+        masks = self._undecided & ~unknown, unknown, self._asked_for
+        return FieldGaps(self._field.name, *(mask.take(self._codes) for mask in masks))
 
     def _match_regex(self, term: Regex) -> Mask:
         pattern, values = _compiled(term.pattern), self._field.values
@@ -83,7 +106,7 @@ class FieldTermEvaluator:
             raise UsageError(f"{operator} is not an operator. There are {' '.join(OPERATORS)}")
         if not term.value.strip():
             raise UsageError(f"the value is empty. For samples with none, write IsNull({self._name})")
-        if operator != "=":
+        if operator != "=" and not self._in_frequency:
             self._note_values(field.nulls, "is false for {} with no value")
         if operator not in ("=", "!="):
             return self._compare_order(term)
@@ -95,6 +118,7 @@ class FieldTermEvaluator:
             raise self._wrong_type_error(term)
         else:
             equal = self._equal_text(term.value)
+        self._asked_for = equal
         return equal if operator == "=" else ~equal & ~field.nulls
 
     def _compare_order(self, term: FieldComparison) -> Mask:
@@ -127,12 +151,12 @@ class FieldTermEvaluator:
             is_true = np.where(readable[0], holds[0], is_true)
         else:
             hint = "Write them like " + ("1500 or 1.5" if kind is FieldType.NUMBER else "2021-03-15")
-            self._note_values(is_ambiguous, "is false for {} with a value that can be read in two ways ({}). " + hint)
+            self._cannot_decide(is_ambiguous, "with a value that can be read in two ways ({}). " + hint)
 
         has_type = readable.any(axis=0)
         is_vague = has_type & ~(is_true | is_false | is_ambiguous)
-        self._note_values(is_vague, "is false for {} not dated precisely enough ({})")
-        self._note_values(~has_type & ~field.nulls, f"is false for {{}} with a value that is not a {kind} ({{}})")
+        self._cannot_decide(is_vague, "not dated precisely enough ({})")
+        self._cannot_decide(~has_type & ~field.nulls, f"with a value that is not a {kind} ({{}})")
         if term.operator in ("=", "!=") and kind is FieldType.NUMBER:
             equal = is_true if term.operator == "=" else is_false
             if not (equal | is_ambiguous).any():
@@ -174,6 +198,10 @@ class FieldTermEvaluator:
         if near:
             return f" Did you mean {some_of(list(map(_shortened, near)))}?"
         return f" There are {some_of(sorted(map(_shortened, values[1:])), 10)}." if 1 < len(values) <= 100 else ""
+
+    def _cannot_decide(self, values: Mask, why: str) -> None:
+        self._undecided |= values
+        self._note_values(values, ("does not cover {} " if self._in_frequency else "is false for {} ") + why)
 
     def _note_values(self, values: Mask, template: str) -> None:
         """Adds a note if any sample has one of these values. The template takes the count of samples, and examples."""
