@@ -109,7 +109,7 @@ def test_a_combination_has_notes_too(store):
 
 def test_types_are_those_of_the_whole_version(store):
     cohort = Cohort(snapshot_of(store), Selection(where="sample=d"))
-    types = {name: field_of(cohort, name).type for name in cohort.fields}
+    types = {name: field_of(cohort, name).type for name in cohort.fields if not cohort.assessed_name(name)}
     assert {kind: sorted(name for name in types if types[name] == kind) for kind in FieldType} == {
         "number": ["age", "ct", "ct3", "load"],
         "date": ["Onset date", "date", "seen", "sent"],

@@ -76,6 +76,8 @@ class AssessedFields:
         # Another process may have left tiles that overlap these, and they must not displace them.
         tiles = list(self._tiles)
         for tile in self._series.load(self._tiles):
+            if not np.array_equal(tile.arrays["tags"], self._ledger.tags(slice(tile.first, tile.stop))):
+                continue
             overlapped = [own for own in tiles if own.first < tile.stop and tile.first < own.stop]
             if all(tile.first <= own.first and own.stop <= tile.stop for own in overlapped):
                 tiles = [*(own for own in tiles if not any(own is other for other in overlapped)), tile]

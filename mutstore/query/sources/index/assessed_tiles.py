@@ -2,6 +2,7 @@
 
 A tile has a column for each assessed field, coded by dictionary. An entry that differs from its sample's previous one
 in metadata alone has no values of its own: `alike` points to that entry, and is -1 for the others.
+`tags` say whose values they are, since a load numbers its entries without the ledger.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,7 +24,7 @@ from mutstore.store.snapshot import Snapshot
 FOLDER = "assessed"
 
 # Raise it when these tiles change in layout, or mutstore/quality/ gives other answers.
-_LAYOUT = 1
+_LAYOUT = 2
 _MOST_IN_TASK = 4096
 _BASES_IN_TASK = 1 << 27
 
@@ -69,12 +70,14 @@ class AssessedTileBuilder:
 
     def __call__(self, task: AssessmentTask) -> Tile:
         alike = np.full(len(task.revisions), -1, np.int64)
+        tags = np.zeros(len(alike), np.uint64)
         rows: list[int] = []
 
         def to_assess() -> Iterator[SampleRecord]:
             annotation = annotation_digest(self.snapshot)
             earlier = self.snapshot.revisions([revision for _, revision in task.previous.values()])
             for row, record in enumerate(self.snapshot.revisions(task.revisions)):
+                tags[row] = record.id.tag
                 if row in task.previous and are_assessed_alike(record, next(earlier)):
                     alike[row] = task.previous[row][0]
                 elif record.annotation == annotation:  # else it belongs to no version that has this annotation
@@ -86,7 +89,7 @@ class AssessedTileBuilder:
             numbers, codes = {"": 0}, np.zeros(len(alike), np.intp)
             codes[rows] = [numbers.setdefault(value, len(numbers)) for value in values]
             columns[field] = CodedColumn(codes, list(numbers))
-        return _tile(task.first, alike, columns)
+        return _tile(task.first, alike, tags, columns)
 
 
 def is_right(snapshot: Snapshot, ledger: Ledger, tile: Tile) -> bool:
@@ -117,11 +120,12 @@ def column_of(tiles: Iterable[Tile], field: str, entries: range) -> CodedColumn:
 
 def merge_assessed(left: Tile, right: Tile) -> Tile:
     columns = {field: column_of([left, right], field, range(left.first, right.stop)) for field in fields_in(left)}
-    return _tile(left.first, np.concatenate([left.arrays["alike"], right.arrays["alike"]]), columns)
+    alike, tags = (np.concatenate([left.arrays[name], right.arrays[name]]) for name in ("alike", "tags"))
+    return _tile(left.first, alike, tags, columns)
 
 
-def _tile(first: int, alike: NDArray[np.int64], columns: dict[str, CodedColumn]) -> Tile:
-    arrays: Arrays = {"alike": alike, "fields": packed(list(columns))}
+def _tile(first: int, alike: NDArray[np.int64], tags: NDArray[np.uint64], columns: dict[str, CodedColumn]) -> Tile:
+    arrays: Arrays = {"alike": alike, "tags": tags, "fields": packed(list(columns))}
     for field, (codes, values) in columns.items():
         arrays |= {f"codes {field}": codes.astype(np.min_scalar_type(len(values))), f"values {field}": packed(values)}
     return Tile(first, first + len(alike), arrays)

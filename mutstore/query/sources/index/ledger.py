@@ -74,6 +74,9 @@ class Ledger:
             return held
         return held.compress(self.is_control[held] == controls)
 
+    def tags(self, entries: slice) -> NDArray[np.uint64]:
+        return np.asarray(self._entries["tag"][entries])
+
     def revisions(self, entries: NDArray[np.intp] | slice) -> list[tuple[str, int]]:
         """The name and ticket of each."""
         return list(zip(self.names[entries].tolist(), self._entries["ticket"][entries].tolist(), strict=True))
