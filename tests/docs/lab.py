@@ -6,6 +6,7 @@ The one genome is random, but has the genes and residues of SARS-CoV-2 and HIV t
 import gzip
 import lzma
 import random
+import shutil
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from Bio.SeqRecord import SeqRecord
 import mutstore
 from tests.builders import mutated, other_base, random_bases, write_fasta, write_sheet
 from tests.loaders.raw_builder import fastq, fastq_pair, turned
+from tests.query.planted_tree import LINEAGES, NEWER, write_dataset
 from tests.reads.building import read_of, write_bam, write_cram
 
 GENES = {"RT": (2550, 4229), "S": (21563, 25384)}
@@ -44,6 +46,7 @@ NEW = ["g1", "g2", "r1", "r2", "f1", "v1", "v2", "n1", "t1", *COHORT]
 def write_lab(contig):
     """Fills the current folder. Its mutstore.db holds samples of its own, so every input is new to it."""
     _references(contig)
+    _datasets(contig)
     _genomes()
     _aligned_reads(contig)
     _raw_reads()
@@ -71,6 +74,16 @@ def _references(contig):
     genes = [SeqFeature(SimpleLocation(a - 1, b, 1), "CDS", qualifiers={"gene": [g]}) for g, (a, b) in GENES.items()]
     record = SeqRecord(Seq(GENOME), contig, contig, features=genes, annotations={"molecule_type": "DNA"})
     SeqIO.write(record, "NC_045512.gb", "genbank")
+
+
+def _datasets(contig):
+    genes = Path("genes.gff3").read_text()
+    for name, lineages in (("sars-cov-2", LINEAGES), ("newer", NEWER)):
+        folder = write_dataset(Path(name), lineages, GENOME, contig=contig, genes=genes, label="Nextclade_pango")
+        shutil.make_archive(name, "zip", folder)
+    Path("flu").mkdir()
+    for seed, segment in enumerate(("ha", "na"), 10):
+        write_dataset(Path("flu", segment), None, random_bases(1500, seed), f"Simulated {segment.upper()}", segment * 2)
 
 
 def _genomes():

@@ -24,7 +24,7 @@ def genome_of(lineage, *more, genome=GENOME, letters=None):
     return mutated(*positions, genome=genome, letters=letters)
 
 
-def write_dataset(folder, lineages=LINEAGES, genome=GENOME, name="Simulated", contig="ref", genes=None):
+def write_dataset(folder, lineages=LINEAGES, genome=GENOME, name="Simulated", contig="ref", genes=None, label="pango"):
     """`genes` are the rows of a GFF3 file."""
     folder.mkdir()
     write_fasta(folder / "reference.fasta", {contig: genome})
@@ -35,7 +35,7 @@ def write_dataset(folder, lineages=LINEAGES, genome=GENOME, name="Simulated", co
     if lineages:
         nodes = {}
         for lineage, (parent, clade, positions) in lineages.items():
-            labels = {"clade_membership": clade, "pango": lineage, "unaliased": SPELLED_OUT.get(lineage, lineage)}
+            labels = {"clade_membership": clade, label: lineage, "unaliased": SPELLED_OUT.get(lineage, lineage)}
             nodes[lineage] = {
                 "name": lineage,
                 "node_attrs": {key: {"value": value} for key, value in labels.items()},
@@ -43,7 +43,7 @@ def write_dataset(folder, lineages=LINEAGES, genome=GENOME, name="Simulated", co
             }
             if parent:
                 nodes[parent].setdefault("children", []).append(nodes[lineage])
-        meta = {"extensions": {"nextclade": {"clade_node_attrs": [{"name": "pango"}, {"name": "unaliased"}]}}}
+        meta = {"extensions": {"nextclade": {"clade_node_attrs": [{"name": label}, {"name": "unaliased"}]}}}
         files["treeJson"] = "tree.json"
         (folder / "tree.json").write_text(json.dumps({"version": "v2", "meta": meta, "tree": nodes["B"]}))
     rules = {"missingData": {"enabled": True, "missingDataThreshold": 300, "scoreBias": 0}}

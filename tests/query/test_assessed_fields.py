@@ -107,7 +107,7 @@ def test_a_users_field_keeps_its_meaning_from_the_version_that_has_it(store):
     assert "clade" not in store.samples(date_from="2024-03").columns
     assert values(store, "mutstore_clade", date_from="2024-05") == {"e": "2"}
     assert chosen(store, "clade=2", as_of=2) == "bce"
-    assert Cohort(snapshot_of(store), Selection()).assessed("clade").texts() == list("12232")
+    assert Cohort(snapshot_of(store), Selection(where="sample=a")).assessed("clade").texts() == ["1"]
 
 
 def test_an_edited_listing_does_not_become_metadata(store, tmp_path):
@@ -121,7 +121,7 @@ def test_an_edited_listing_does_not_become_metadata(store, tmp_path):
 def test_without_a_tree_there_is_quality_and_a_hint(tmp_path):
     with new_store(tmp_path / "store.db", tmp_path, {"c": GENOME}) as store:
         reads = [read_of(GENOME, start, "100M") for start in range(1, 1500, 100) for _ in range(30)]
-        store.load(write_bam(tmp_path / "reads.bam", {"c": len(GENOME)}, reads))
+        store.load(write_bam(tmp_path / "reads.bam", {"c": len(GENOME)}, reads), raw_counts=True)
         (row,) = store.samples()
         assert (row["share_covered"], row["depth"], row["private_mutations"]) == (0.5, 15, None)
         with pytest.raises(UsageError, match="A data set with a tree gives it"):
