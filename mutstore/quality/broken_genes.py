@@ -4,7 +4,6 @@ The store's genes may be named or cut otherwise than the data set's, as ORF1ab i
 are matched by the positions of their codons.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 from mutstore.genome.annotation import Annotation, Gene
@@ -32,7 +31,6 @@ class _Codon(NamedTuple):
 
     name: str
     first_base: tuple[int, bool]  # its position and strand, which genes that share the codon agree on
-    is_last: bool
     in_dataset: list[tuple[Gene, int]]  # counted from 0
 
 
@@ -45,6 +43,7 @@ class BreakFinder:
         self._genes = dataset.genes if dataset and rules else []
         self._known_stops = set(rules.known_stops if rules else ())
         self._known_frameshifts = set(rules.known_frameshifts if rules else ())
+        self._genes_with_known_frameshifts = {name for name, _, _ in self._known_frameshifts}
         self._codons: dict[int, _Codon] = {}
         self._spans: dict[tuple[str, Mutation], list[tuple[int, int]]] = {}
 
@@ -52,8 +51,7 @@ class BreakFinder:
         shifted, stopped = frameshifts_and_stops(residues.table.tobytes())
         if not shifted and not stopped:
             return NO_BREAKS
-        frameshifts = self._distinct(shifted)
-        stops = [codon for codon in self._distinct(stopped) if not codon.is_last]
+        frameshifts, stops = self._distinct(shifted), self._distinct(stopped)
         new_frameshifts = [
             codon.name
             for codon in frameshifts
@@ -72,8 +70,9 @@ class BreakFinder:
 
     def _codon(self, place: int) -> _Codon:
         if place not in self._codons:
-            gene, number = self._annotation.proteome(self._contig).gene_and_codon(place)
-            position = int(self._annotation.proteome(self._contig).positions[place, 0])
+            proteome = self._annotation.proteome(self._contig)
+            gene, number = proteome.gene_and_codon(place)
+            position = int(proteome.positions[place, 0])
             in_dataset = [
                 (other, offset // 3)
                 for other in self._genes
@@ -81,13 +80,8 @@ class BreakFinder:
                 for offset in _offsets(other, position)
                 if offset % 3 == 0
             ]
-            name = f"{gene.name}:{number}"
-            self._codons[place] = _Codon(name, (position, gene.reverse), number == gene.length, in_dataset)
+            self._codons[place] = _Codon(f"{gene.name}:{number}", (position, gene.reverse), in_dataset)
         return self._codons[place]
-
-    @cached_property
-    def _genes_with_known_frameshifts(self) -> set[str]:
-        return {name for name, _, _ in self._known_frameshifts}
 
     def _is_known_frameshift(self, gene: Gene, codon: int, bases: Calls) -> bool:
         """An indel in a repeat can be written at several codons, and any of them may be the one that is listed."""

@@ -193,7 +193,7 @@ def _genes(path: Path, sequence: NamedSequence, rules: Rules | None) -> list[Gen
         annotation, _ = read_annotation_file(path, Reference.from_sequences({sequence.name: sequence.bases}, aliases))
     except NoGenesError:
         return []
-    known = [*rules.known_frameshifts, *rules.known_stops] if rules else []
-    named = {name: annotation.find(name) for name in sorted({entry[0] for entry in known})}
+    known = {entry[0] for entry in rules.known_frameshifts} | dict(rules.known_stops).keys() if rules else set()
+    named = {name: annotation.find(name) for name in sorted(known)}
     names = {protein.gene: name for name, protein in named.items() if protein and not protein.offset}
     return [Gene(names.get(gene, gene.name), gene.contig, gene.reverse, gene.segments) for gene in annotation.genes]

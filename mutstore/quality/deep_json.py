@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 _NEXT = re.compile(r"[ \t\r\n]*(.?)", re.DOTALL)
-_CLOSING = {dict: "}", list: "]"}
+_CLOSING: dict[type, str] = {dict: "}", list: "]"}
 
 
 def parsed(text: str) -> Any:

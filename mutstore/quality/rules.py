@@ -57,8 +57,10 @@ class Rules(NamedTuple):
     def decoded(document: dict[str, Any]) -> "Rules":
         kinds: dict[str, Callable[..., Any]] = dict.fromkeys(("missing", "mixed", "private"), Limit)
         kinds |= {"weights": Weights, "clusters": Clusters}
-        lists = {key: list(map(tuple, document[key])) for key in ("labelled", "known_frameshifts", "known_stops")}
-        return Rules(**document | lists | {key: kind(*document[key]) for key, kind in kinds.items() if document[key]})
+        values = document | {key: kind(*document[key]) for key, kind in kinds.items() if document[key]}
+        for key in ("labelled", "known_frameshifts", "known_stops"):
+            values[key] = list(map(tuple, document[key]))
+        return Rules(**values)
 
 
 def rules_of(pathogen: dict[str, Any]) -> Rules | None:
