@@ -29,7 +29,7 @@ from mutstore.formats.sheets.sheet import Sheet, SheetRow
 from mutstore.formats.sheets.workbook import is_workbook
 from mutstore.genome.dates import SampleDate
 from mutstore.loaders.contract import LoadOptions
-from mutstore.loaders.control_marks import kinds_by_name, kinds_by_sheet, telling_cells
+from mutstore.formats.control_marks import kinds_by_name, kinds_by_sheet, telling_cells
 
 MOST_UNMATCHED_IDS_LISTED = 10_000
 

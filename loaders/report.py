@@ -52,6 +52,7 @@ class LoadReport:
     without_sample: list[str] = field(default_factory=list)  # ids in the sheet that match no sample
     brought_back: list[str] = field(default_factory=list)  # withdrawn samples, which count as added
     controls: dict[str, str] = field(default_factory=dict)  # by name, the kind of each; they count as samples above
+    need_a_look: list[str] = field(default_factory=list)  # samples and controls whose quality is not good
     empty: list[Rejection] = field(default_factory=list, repr=False)  # the records with nothing of the organism
     notes: list[str] = field(default_factory=list)
     plan: Table | None = None  # of a dry run: a row for each sample

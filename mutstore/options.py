@@ -253,6 +253,14 @@ TRAJECTORY: Options = {
         help="Only mutations that reach this in some sample.", default=None, default_in_words="all"
     ),
 }
+QC: Options = {
+    **_SAMPLES,
+    "load": Option(
+        int, "The samples that this version loaded.", "Load", metavar="VERSION", default_in_words="the latest", least=1
+    ),
+    "amplicons": Option(bool, "A row for each amplicon instead, with its dropouts.", "By amplicon"),
+    **SELECTION,
+}
 DEPTH: Options = {
     **_SAMPLES,
     **SELECTION,
@@ -274,4 +282,4 @@ DEPTH: Options = {
     ),
 }
 EVERY_OPTION: Options = {**SHARES, **DIFF, **DEPTH, **TRAJECTORY, **RESISTANCE, **RISING, **COMPARE, **MUTATIONS}
-EVERY_OPTION |= CONTROLS
+EVERY_OPTION |= CONTROLS | QC

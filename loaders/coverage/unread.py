@@ -7,7 +7,7 @@ from mutstore.errors import InputError, some_of
 from mutstore.genome import intervals
 from mutstore.genome.intervals import NONE, Intervals
 from mutstore.loaders.contract import FileNote, LoaderJob
-from mutstore.loaders.control_marks import is_unmistakable
+from mutstore.formats.control_marks import is_unmistakable
 from mutstore.loaders.coverage.intervals import CoveredByContig
 
 UnreadByContig = dict[str, Intervals]  # by contig; one that is left out is wholly unread

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from mutstore.engine.choice import open_engine
 from mutstore.engine.pool import Engine
 from mutstore.engine.progress import Progress
-from mutstore.errors import StoreError, UsageError, some_of
+from mutstore.errors import MutstoreError, StoreError, UsageError, some_of
 from mutstore.loaders.cluster import copied_reference
 from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.file_selection.plan import LoadPlan, PlannedInput, plan_load
@@ -20,6 +20,7 @@ from mutstore.loaders.sample_names.final_names import settle_names
 from mutstore.loaders.steps.add_metadata import add_metadata
 from mutstore.loaders.steps.controls import ControlMark, keep_empty_controls, notes_on_controls, settle_controls
 from mutstore.loaders.steps.parse import FileParser, parse_inputs
+from mutstore.loaders.steps.review import review_load, with_primer_scheme
 from mutstore.loaders.steps.save_bam import bam_drafts
 from mutstore.loaders.steps.spool import Spool
 from mutstore.loaders.steps.stage import BatchStager, input_origins, stage_samples
@@ -121,7 +122,7 @@ def _parse_and_store(
     writing = engine.on_this_machine() if isinstance(store.address, Path) else nullcontext(engine)
     with writing as writers, begin_write(store, settings, progress) as write:
         report.version = write.handle.base.version
-        origins = input_origins(inputs, options, settings)
+        origins = with_primer_scheme(input_origins(inputs, options, settings), write.handle.base, options)
         stager = BatchStager(write.handle, spool.folder, origins, options.replace, options.parsed_date(), marks)
         changes = stage_samples(stager, batches, writers, bool(vcfs), progress, report)
         refusal = _reason_to_refuse(report, options, usable=bool(report.added or report.replaced or report.unchanged))
@@ -133,6 +134,11 @@ def _parse_and_store(
         report.brought_back, report.controls = [], {}
         raise LoadError(refusal, report)
     report.notes += notes_on_controls(report.controls)
+    if report.added or report.replaced:
+        try:
+            review_load(Snapshot(store, settings, report.version), engine if engine.shares_environment else None, report)
+        except MutstoreError as error:  # the load has committed, and must be reported as such
+            report.notes.append(f"Quality was not checked: {error}. Try: mutstore qc --load {report.version}")
     return report
 
 

@@ -15,6 +15,7 @@ from mutstore.api.history import History
 from mutstore.api.lineages import LineageFiles
 from mutstore.api.questions import Questions
 from mutstore.api.resistance import Resistance
+from mutstore.api.runs import Runs
 from mutstore.api.subsets import Subsets
 from mutstore.api.upkeep import Upkeep
 from mutstore.engine.pool import Engine
@@ -78,7 +79,7 @@ def _load_inputs(argument: "Files | Reads | None") -> Iterator["Path | ToolChain
             yield from _load_inputs(list(argument))
 
 
-class Database(Questions, Catalogs, Resistance, History, LineageFiles, Subsets, Upkeep):
+class Database(Questions, Catalogs, Resistance, History, LineageFiles, Runs, Subsets, Upkeep):
     """An open store. A question is answered from the newest version, unless it has `as_of`.
 
     Close it, or use it in a `with` block.

@@ -15,6 +15,7 @@ from mutstore.cli import (
     questions,
     read_tools,
     resistance,
+    runs,
     sql,
     subsets,
     upkeep,
@@ -39,6 +40,7 @@ def mutstore() -> None:
 
 section = mutstore.add_section
 section("Create and load", loading.demo, loading.init, loading.load, loading.annotate, loading.alias, lineages.lineages)
+section("Check a run", runs.qc)
 section("Count mutations", questions.frequency, questions.mutations, questions.explain)
 section("Find change", questions.shares, questions.rising, questions.compare, questions.trajectory)
 section("Drug resistance", catalogs.catalog, resistance.resistance)

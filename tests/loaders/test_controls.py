@@ -3,7 +3,7 @@
 import pytest
 
 import mutstore
-from mutstore.loaders.control_marks import kind_by_name, kinds_by_name, kinds_by_sheet, telling_cells
+from mutstore.formats.control_marks import kind_by_name, kinds_by_name, kinds_by_sheet, telling_cells
 from tests.builders import (
     GENOME,
     counts,

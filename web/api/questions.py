@@ -11,6 +11,7 @@ from mutstore.charts.frequency import frequency_chart
 from mutstore.charts.genome import genome_chart
 from mutstore.charts.heat_map import MOST_ROWS, heat_map
 from mutstore.charts.resistance import resistance_overview
+from mutstore.charts.run import run_chart
 from mutstore.charts.series import NUMBERS, FrequencySeries
 from mutstore.charts.shares import shares_chart
 from mutstore.charts.trajectory import trajectory_chart
@@ -25,6 +26,7 @@ from mutstore.query.analyses.history import versions
 from mutstore.query.chosen_samples import select_among
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import carried_alleles
+from mutstore.query.runs.membership import load_to_review
 from mutstore.query.variants import variant_name
 from mutstore.reads.depth.regions import parse_thresholds
 from mutstore.store.editions import is_of_catalog
@@ -167,7 +169,7 @@ def _depth_to_draw(store: ServedDatabase, arguments: Arguments) -> Table:
     region = parse_region(store.with_reference().reference, arguments["region"])
     by = arguments.get("by")
     snapshot, selection = store.snapshot_and_selection(**selection_in(arguments))
-    chosen = select_among(snapshot, selection, arguments.get("samples", []), None if by == "all" else by)
+    chosen = select_among(snapshot, selection, arguments.get("samples", []), None if by == "all" else by, bool(by))
     if by:
         return CoveredCounts(snapshot, chosen, region, selection, snapshot.progress).cells()
     stored = StoredDepth(snapshot, chosen, region)
@@ -178,6 +180,16 @@ def _depth_to_draw(store: ServedDatabase, arguments: Arguments) -> Table:
 
 def _depth_chart(table: Table, arguments: Arguments) -> "altair.TopLevelMixin":
     return covered_chart(table, arguments["by"]) if "by" in arguments else depth_chart(list(table), table.notes)
+
+
+def _qc(store: ServedDatabase, arguments: Arguments) -> Table:
+    snapshot, selection = store.snapshot_and_selection(**selection_in(arguments))
+    load = load_to_review(snapshot, selection, arguments.get("samples", []), arguments.get("load"))
+    if not load or load.size > MOST_RECORDS:
+        check_sample_count(store, arguments, "qc")
+    by_amplicon = arguments.pop("amplicons", False)
+    review = store.qc(arguments.pop("samples", []), **arguments)
+    return review.amplicons if by_amplicon else review
 
 
 def _diff(store: ServedDatabase, arguments: Arguments) -> Table:
@@ -231,6 +243,16 @@ _RECORD_QUESTIONS = [
         _depth_chart,
         chart_table=_depth_to_draw,
         positional=["region"],
+        has_plot=True,
+    ),
+    QuestionRoute(
+        "qc",
+        f"A run's samples and controls with their status and reasons, the worst first, up to {MOST_RECORDS:,}.",
+        parameters_of(options.QC),
+        _qc,
+        lambda table, _: run_chart(table),
+        chart_table=lambda store, arguments: _qc(store, without(arguments, "amplicons")),
+        positional=["samples"],
         has_plot=True,
     ),
     QuestionRoute(

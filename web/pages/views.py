@@ -14,6 +14,7 @@ from mutstore.files.versions import listed_versions
 from mutstore.genome.notation import Region
 from mutstore.query.analyses.genome_view import regions_of
 from mutstore.query.analyses.share_values import lineage_field
+from mutstore.query.runs.membership import is_load
 from mutstore.query.sample_lookup import latest_record
 from mutstore.query.sources.stored_depth import has_stored_depth
 from mutstore.store.catalogs import find_catalogs
@@ -111,6 +112,16 @@ def resistance() -> str:
     names = {catalog.name: catalog.name for catalog in find_catalogs(snapshot)}
     earlier_version = snapshot.version if any(map(is_of_catalog, snapshot.log[snapshot.version :])) else None
     return render_template("resistance.html", catalogs=names, earlier_version=earlier_version, by=url_period())
+
+
+_MOST_LOADS = 200
+
+
+@pages.get("/quality")
+def quality() -> str:
+    loads = list(filter(is_load, reversed(page_snapshot().versions)))[:_MOST_LOADS]
+    choices = {str(load.number): f"{load.number}: {load.committed.date()}, {load.summary[5:60]}" for load in loads}
+    return render_template("quality.html", loads=choices, load=request.args.get("load") or None)
 
 
 @pages.get("/samples")

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mutstore.errors import InputError
+from mutstore.formats.amplicons import is_left_primer
 from mutstore.formats.bed import BedRow, read_bed
 from mutstore.genome.reference import Reference
 from mutstore.reads.bam._records import with_fragment_ends
@@ -18,8 +19,6 @@ from mutstore.reads.bam.batch import ReadBatch
 # A few bases of adapter may align by chance, so a fragment that begins this far before a primer still belongs to it.
 _SLACK = 12
 
-_SIDE_WORD = re.compile(r"(?<![a-z])(?:(left|forward|fwd|fw)|right|reverse|rev|rv)(?![a-z])", re.IGNORECASE)
-_SIDE_LETTER = re.compile(r"(?<![a-z])(?:(f)|r)\d*(?:[_.-]?(?:alt|v)?\d*)$", re.IGNORECASE)
 
 
 class Primers(NamedTuple):
@@ -50,23 +49,10 @@ def read_primers(path: Path, reference: Reference) -> dict[str, Primers]:
             raise InputError(path, reference.unknown_contig(row.contig), row.line)
         if row.end > (length := reference.lengths[contig]):
             raise InputError(path, f"the primer ends at {row.end}, but {contig} has {length} bases", row.line)
-        sides[contig][0 if _is_left(path, row) else 1].append((row.start, row.end))
+        sides[contig][0 if is_left_primer(path, row) else 1].append((row.start, row.end))
     if not sides:
         raise InputError(path, "the file lists no primers")
     return {contig: Primers.of(left, right) for contig, (left, right) in sides.items()}
-
-
-def _is_left(path: Path, row: BedRow) -> bool:
-    """By a word such as LEFT in the name, or else by the strand, or else by a final F or R in the name."""
-    name = row.extra[0] if row.extra else ""
-    if words := _SIDE_WORD.findall(name):
-        return bool(words[-1])
-    if strands := [field for field in row.extra if field in ("+", "-")]:
-        return strands[0] == "+"
-    if letter := _SIDE_LETTER.search(name):
-        return bool(letter[1])
-    cause = "cannot tell which way this primer points. End its name in _LEFT or _RIGHT, or put + or - in column 6"
-    raise InputError(path, cause, row.line)
 
 
 def _join_overlapping(primers: Sequence[tuple[int, int]]) -> NDArray[np.int64]:
