@@ -13,6 +13,7 @@ from itertools import chain
 from unicodedata import normalize
 
 from mutstore.errors import InputError, some_of
+from mutstore.formats.control_marks import kinds_by_name, kinds_by_sheet, telling_cells
 from mutstore.formats.sheets.date_column import SheetDates
 from mutstore.formats.sheets.id_column import (
     find_field_column,
@@ -29,7 +30,6 @@ from mutstore.formats.sheets.sheet import Sheet, SheetRow
 from mutstore.formats.sheets.workbook import is_workbook
 from mutstore.genome.dates import SampleDate
 from mutstore.loaders.contract import LoadOptions
-from mutstore.formats.control_marks import kinds_by_name, kinds_by_sheet, telling_cells
 
 MOST_UNMATCHED_IDS_LISTED = 10_000
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Generator, Iterable
 
 from mutstore.errors import InputError, some_of
+from mutstore.formats.control_marks import is_unmistakable
 from mutstore.genome import intervals
 from mutstore.genome.intervals import NONE, Intervals
 from mutstore.loaders.contract import FileNote, LoaderJob
-from mutstore.formats.control_marks import is_unmistakable
 from mutstore.loaders.coverage.intervals import CoveredByContig
 
 UnreadByContig = dict[str, Intervals]  # by contig; one that is left out is wholly unread

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from mutstore.errors import InputError
+from mutstore.formats.control_marks import kind_by_name
 from mutstore.formats.fasta import ACCESSION
 from mutstore.formats.input_files import open_bytes
 from mutstore.genome.reference import Reference
@@ -147,6 +148,7 @@ def _pass_over_other_fastas(files: list[InputFile], has_sheet: bool, reference: 
         samples = called | named_consensus
         for file in fastas:
             is_of_a_sample = file.is_in_sheet or (file.has_one_sample and file.sample in samples)
+            is_of_a_sample |= file.has_one_sample and bool(kind_by_name(file.sample))
             if not file.words & path_words.CONSENSUS and not is_of_a_sample:
                 file.passed_over = _NO_CONSENSUS
 

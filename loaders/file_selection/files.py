@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from mutstore.errors import InputError
+from mutstore.formats.control_marks import kind_by_name
 from mutstore.formats.input_files import open_bytes
 from mutstore.formats.vcf.header import peek_header
 from mutstore.genome.reference import Reference
 from mutstore.loaders.contract import LoadOptions
-from mutstore.formats.control_marks import kind_by_name
 from mutstore.loaders.coverage.layout import CoverageLayout, layout_of
 from mutstore.loaders.fastq.file_names import has_fastq_name
 from mutstore.loaders.file_selection import path_words

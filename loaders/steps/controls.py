@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import some_of
+from mutstore.formats.control_marks import kind_by_name, kinds_by_name, kinds_by_sheet, run_in, telling_cells
 from mutstore.genome.pieces import Layer
 from mutstore.loaders.contract import LoadOptions, ParsedSample
-from mutstore.formats.control_marks import kind_by_name, kinds_by_name, kinds_by_sheet, run_in, telling_cells
 from mutstore.loaders.file_selection.plan import PlannedInput
 from mutstore.loaders.report import LoadReport
 from mutstore.loaders.sample_names.labels import sample_name_in

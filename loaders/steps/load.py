@@ -136,7 +136,9 @@ def _parse_and_store(
     report.notes += notes_on_controls(report.controls)
     if report.added or report.replaced:
         try:
-            review_load(Snapshot(store, settings, report.version), engine if engine.shares_environment else None, report)
+            review_load(
+                Snapshot(store, settings, report.version), engine if engine.shares_environment else None, report
+            )
         except MutstoreError as error:  # the load has committed, and must be reported as such
             report.notes.append(f"Quality was not checked: {error}. Try: mutstore qc --load {report.version}")
     return report

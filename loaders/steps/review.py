@@ -50,4 +50,6 @@ def review_load(snapshot: Snapshot, engine: Engine | None, report: LoadReport) -
     report.notes += control_warnings(reviewer.samples)
     if flagged := report.need_a_look:
         count = f"{len(flagged):,} of {len(names):,} need{'s' if len(flagged) == 1 else ''} a look"
-        report.notes.append(f"Quality: {count} ({some_of(flagged, 3)}). See why with: mutstore qc --load {snapshot.version}")
+        report.notes.append(
+            f"Quality: {count} ({some_of(flagged, 3)}). See why with: mutstore qc --load {snapshot.version}"
+        )

@@ -20,10 +20,10 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mutstore.formats.control_marks import telling_cells
 from mutstore.genome.dates import SampleDate
 from mutstore.genome.pieces import Layer, PackedPiece
 from mutstore.loaders.contract import ParsedSample, SpoolEntry
-from mutstore.formats.control_marks import telling_cells
 
 _ENTRIES_AT_ONCE, _LISTING_IN_MEMORY = 1000, 1 << 20
 # Rows are grouped by key across a batch, so larger batches make fewer requests to the store, but take more memory.

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from mutstore.admin.selection import select_samples
 from mutstore.engine.pool import Engine
 from mutstore.errors import InputError, UsageError, some_of
+from mutstore.formats.control_marks import kinds_by_sheet, telling_cells
 from mutstore.formats.sheets.sheet import column_key
 from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.sample import NEGATIVE, POSITIVE, Sample
 from mutstore.loaders.batches import staged_by_workers
 from mutstore.loaders.contract import LoadOptions
-from mutstore.formats.control_marks import kinds_by_sheet, telling_cells
 from mutstore.loaders.metadata import match_sheet
 from mutstore.loaders.steps.assemble import size_limit_problem
 from mutstore.query.cohort import Cohort

@@ -36,7 +36,7 @@ def is_left_primer(path: Path, row: BedRow) -> bool:
 
 
 def read_amplicons(path: Path, reference: Reference) -> list[Amplicon]:
-    """Primers pair by their names up to the side, or else in the order of the genome. Of alternatives, the inner count."""
+    """Primers pair by their names up to the side, or else in order. Of alternatives, the inner ones count."""
     primers: defaultdict[str, list[tuple[str, bool, BedRow]]] = defaultdict(list)
     for row in read_bed(path):
         if (contig := reference.resolve(row.contig)) is None:

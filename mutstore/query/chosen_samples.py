@@ -70,11 +70,12 @@ def select_among(
 ) -> SelectedNames:
     """Chooses among the named samples, or among all if none is named. The notes say why a named one is left out.
 
-    A named control is chosen, unless the answer `counts` samples.
+    A named control is chosen, unless the answer `counts` it together with samples.
     """
     if not names:
         return select_names(snapshot, selection, by)
     records = [find_sample(snapshot, name) for name in names]
+    counts &= not all(record.control for record in records)
     uncounted = {record.name for record in records if counts and record.control}
     records = [record for record in records if record.name not in uncounted]
     selection = replace(selection, controls=None)

@@ -18,7 +18,7 @@ RISING = substitution(100)
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cli")
-    genomes = {"a": mutated(100), "b": GENOME, FORMULA: mutated(letters={100: "N"}), "blank": "N" * 500}
+    genomes = {"a": mutated(100), "b": GENOME, FORMULA: mutated(letters={100: "N"}), "failed": "N" * 500}
     write_fasta(folder / "reference.fasta", {"virus": GENOME})
     write_sheet(
         folder / "sheet.tsv",
@@ -44,10 +44,10 @@ def folder(tmp_path_factory):
 
 def test_the_report_gives_each_rejection_its_reason(folder):
     (row,) = parsed((folder / "report.tsv").read_text())
-    assert (row["sample"], row["status"], row["place"]) == ("blank", "rejected", "record 4")
+    assert (row["sample"], row["status"], row["place"]) == ("failed", "rejected", "record 4")
     assert row["reason"]
     run("load", "genomes.fasta", "--strict", "--report", "strict.json", cwd=folder, status=1)
-    assert json.loads((folder / "strict.json").read_text())[0]["sample"] == "blank"
+    assert json.loads((folder / "strict.json").read_text())[0]["sample"] == "failed"
 
 
 def test_every_format_holds_the_same_answer(folder):

@@ -33,7 +33,7 @@ def _genomes(prefix, count, shift=0):
 
 def fasta(folder):
     records = _genomes("g", 14)
-    records[5:5] = [("blank", "N" * 300), records[0], ("g1 from a swab", BASES), ("other segment", GENOME["two"])]
+    records[5:5] = [("failed", "N" * 300), records[0], ("g1 from a swab", BASES), ("other segment", GENOME["two"])]
     path = write_fasta(folder / "genomes.fasta", records)
     path.write_text("; a title\n" + path.read_text().replace("\n>g9", ">g9").replace("swab\n", "swab\r\n"))
     dates = [(f"g{n}", f"2021-0{n % 3 + 1}", "ward 7") for n in range(12)] + [("g12", "2021-31-31", ""), ("x", "", "")]

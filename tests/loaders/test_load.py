@@ -168,7 +168,7 @@ def test_a_failed_load_commits_nothing(store, tmp_path):
     cut.write_bytes(gzip.compress(f">cut\n{random_bases(300_000)}\n".encode())[:-3000])
     with pytest.raises(mutstore.InputError, match=r"cut\.fasta\.gz.*truncated"):
         store.load(good, cut)
-    for records in ({"blank": "N" * 3000}, {"first": mutated(300)}):
+    for records in ({"failed": "N" * 3000}, {"first": mutated(300)}):
         with pytest.raises(mutstore.LoadError, match="`strict=True`"):
             store.load(good, write_fasta(tmp_path / "bad.fasta", records), strict=True)
         with pytest.raises(mutstore.LoadError, match="every record was rejected"):
@@ -183,12 +183,12 @@ def test_each_option_of_load_is_a_keyword_of_the_same_name_and_default():
 
 
 def test_names_unmatched_on_either_side_are_listed(store, tmp_path):
-    genomes = {"hCoV-19/Hong Kong/1": GENOME, "007 with a description": GENOME, "stray": GENOME, "blank": "N" * 900}
-    rows = [("hCoV-19/Hong Kong/1", "2021", "NA"), ("007", "2022", ""), ("absent", "2023", ""), ("blank", "2024", "")]
+    genomes = {"hCoV-19/Hong Kong/1": GENOME, "007 with a description": GENOME, "stray": GENOME, "failed": "N" * 900}
+    rows = [("hCoV-19/Hong Kong/1", "2021", "NA"), ("007", "2022", ""), ("absent", "2023", ""), ("failed", "2024", "")]
     sheet = write_sheet(tmp_path / "sheet.tsv", rows, ["id", "date", "source"])
     report = store.load(write_fasta(tmp_path / "genomes.fasta", genomes), metadata=sheet)
     assert [row[:2] for row in report.to_table().rows()] == [
-        ("blank", "rejected"), ("stray", "no metadata"), ("absent", "no sample"),
+        ("failed", "rejected"), ("stray", "no metadata"), ("absent", "no sample"),
     ]  # fmt: skip
     assert [(row["sample"], row["date"], row["metadata_source"]) for row in store.samples()] == [
         ("hCoV-19/Hong Kong/1", "2021", "NA"), ("007 with a description", "2022", None), ("stray", None, None),

@@ -24,6 +24,7 @@ NAVIGATION = {
     "/compare": "Compare",
     "/genome": "Genome",
     "/resistance": "Resistance",
+    "/quality": "Quality",
     "/samples": "Samples",
     "/trajectory": "Trajectory",
     "/subsets": "VCF subsets",

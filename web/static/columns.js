@@ -44,6 +44,15 @@ const BY_QUESTION = {
     level: ["Level", "The algorithm’s level for the mutations that were seen. A higher one is more resistant."],
     lowest_level: ["Lowest", "The lowest and highest level that the unread sites allow."], highest_level: ["Highest"],
   },
+  qc: {
+    share_covered: ["Covered", "The share of the genome that was read.", percent],
+    mixed_sites: ["Mixed sites", "Sites with a second base in a fifth of the reads, or an ambiguous letter."],
+    private_mutations: ["Private", "Mutations that its nearest relative on the tree lacks."],
+    leaked_from: ["May hold", "The sample of the run whose alleles fit a mixture’s lesser part, or a negative control’s."],
+    dropouts: ["Dropouts", "Amplicons that were not read in this sample."],
+    dropped: ["Dropped in", "The samples in which it was not read."],
+    share_dropped: ["Share", "", percent],
+  },
   compare: {
     count_a: ["Carriers A"], covered_a: ["Covered A", "Samples of the side that were read at the site."],
     frequency_a: ["In A", "Carriers as a share of the side’s covered samples.", percent],

@@ -73,7 +73,9 @@ def export_fasta(snapshot: Snapshot, selection: Selection, out: TextIO) -> list[
             lines = b"\n".join([letters[start : start + width] for start in range(0, len(letters), width)])
             out.write(f">{record.name}\n{lines.decode()}\n")
     if without and without == len(chosen.names):
-        raise MutstoreError("only samples loaded from FASTA have a sequence, and none of these was. Give `aligned=True`")
+        raise MutstoreError(
+            "only samples loaded from FASTA have a sequence, and none of these was. Give `aligned=True`"
+        )
     notes = chosen.notes()
     if without:
         notes.append(f"Left out {n_samples(without)} that did not come from FASTA.")

@@ -40,7 +40,9 @@ class Genotype:
         for part in parts:
             table = part.calls.table
             deleted = (table["kind"] == MutationKind.DEL) & (table["fraction"] >= _LEAST_SHARE)
-            gaps = intervals.merged(zip(table["position"][deleted].tolist(), part.calls.stops()[deleted].tolist(), strict=True))
+            gaps = intervals.merged(
+                zip(table["position"][deleted].tolist(), part.calls.stops()[deleted].tolist(), strict=True)
+            )
             read = intervals.complement(part.unread, *reference.bounds(part.contig, part.region))
             self._read[part.contig] = intervals.joined([self._read[part.contig], intervals.without(read, gaps)])
             rows = table[table["kind"] == MutationKind.MUT]
@@ -54,7 +56,9 @@ class Genotype:
                 shares[self._reference_base(site)] = 1 - called
         self.shares.default_factory = None
         self._leading = {site: max(of, key=of.__getitem__) for site, of in self.shares.items() if any(of.values())}
-        self.variants: set[Allele] = {pair for pair in self._leading.items() if pair[1] != self._reference_base(pair[0])}
+        self.variants: set[Allele] = {
+            pair for pair in self._leading.items() if pair[1] != self._reference_base(pair[0])
+        }
 
     def _reference_base(self, site: Site) -> str:
         return self._reference.fetch(site[0], site[1], site[1])
@@ -104,7 +108,7 @@ def mixture_in(sample: Genotype) -> Mixture | None:
         return None
     share = median(share for share, _ in alike.values())
     sites = {site: bases[: 1 + (max(own, share) >= _EVEN)] for site, (own, bases) in alike.items()}
-    return Mixture(sites, share)
+    return Mixture(sites, round(share, 3))
 
 
 class RunGenotypes:
@@ -128,18 +132,17 @@ class RunGenotypes:
         A relative of the true source fits at most sites. So a sample must fit at every one, unless an allele that only
         it has in the run speaks for it.
         """
-        own_alleles = self._only_carriers(
-            (site, base) for site, bases in mixture.sites.items() for base in bases
-        )
+        own_alleles = self._only_carriers((site, base) for site, bases in mixture.sites.items() for base in bases)
         fits = {}
         for name, other in self._samples.items():
             if other is sample or not (own_alleles[name] or mixture.is_phased):
                 continue
-            allowed = min(own_alleles[name], 2) if mixture.is_phased else int(own_alleles[name] > 1)
+            # A consensus hides the sites that fell under its caller's threshold.
+            allowed = 0 if not own_alleles[name] else 1 if mixture.share else len(mixture.sites) // 2
             bases = {site: base for site in mixture.sites if (base := other.base_at(site))}
             explained = sum(base in mixture.sites[site] for site, base in bases.items())
             faults = len(bases) - explained
-            if faults <= allowed and explained >= max(FEWEST_SITES, len(mixture.sites) / 2):
+            if faults <= min(allowed, 1) and explained >= max(FEWEST_SITES, len(mixture.sites) / 2):
                 faults += _conflicts(sample, other, mixture.share or 0.5, allowed)
                 if faults <= allowed:
                     fits[name] = faults, -own_alleles[name]
@@ -147,8 +150,13 @@ class RunGenotypes:
         return sorted(name for name, fit in fits.items() if fit == best or not mixture.is_phased)
 
     def owners_of(self, control: Genotype) -> list[str]:
-        """The samples whose alleles a negative control holds: those that fit it all, or else with alleles of their own."""
-        held = {(site, base) for site, of in control.shares.items() for base in of if of[base] >= _LEAST_SHARE or not of[base]}
+        """The samples whose own alleles a negative control holds, or else all that it could have come from."""
+        held = {
+            (site, base)
+            for site, of in control.shares.items()
+            for base in of
+            if of[base] >= _LEAST_SHARE or not of[base]
+        }
         own_alleles = self._only_carriers(held)
         fitting = [name for name, other in self._samples.items() if not _conflicts(control, other, 0.5, 0)]
         if by_own := [name for name in own_alleles if name in fitting or own_alleles[name] > 1]:

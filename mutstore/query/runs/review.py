@@ -25,6 +25,7 @@ from mutstore.query.runs.mixtures import FEWEST_SITES, Genotype, mixture_in
 from mutstore.query.runs.verdicts import BAD, FAILED_BELOW, GOOD, STATUSES, ReviewedSample, judge
 from mutstore.query.selection import Selection
 from mutstore.query.sources.assessment import assessor_of
+from mutstore.query.sources.index.index import index_of
 from mutstore.store.pieces import read_parts
 from mutstore.store.primer_schemes import read_scheme, scheme_of
 from mutstore.store.records import SampleRecord
@@ -74,7 +75,12 @@ def review(
     notes += reviewer.judge()
     result = RunReview(reviewer.samples, snapshot)
     what = f"Version {version.number} ({version.summary})" if version else f"Version {snapshot.version}"
-    result.notes = [f"{what}: {_tally(reviewer.samples)}.", *notes, *_advice(result), *reviewer.unmarked_controls()]
+    result.notes = [f"{what}: {_tally(reviewer.samples)}.", *notes, *_advice(result)]
+    elsewhere = []
+    if load is None and version:  # the plain command also looks for the controls of earlier runs
+        ledger = index_of(snapshot, selection.index).ledger
+        elsewhere = ledger.names[ledger.held_at(snapshot.version)].tolist()
+    result.notes += _unmarked_controls(snapshot, reviewer, elsewhere)
     result.amplicons.notes[:0] = result.notes[:1]
     return result
 
@@ -86,8 +92,7 @@ class Reviewer:
         self._snapshot = snapshot
         self.samples: list[ReviewedSample] = []
         self._members = RunMembers(snapshot)
-        self._cells: dict[str, Mapping[str, str]] = {}
-        self._counted: list[str] = []
+        self.cells: dict[str, Mapping[str, str]] = {}  # by sample, those that may mark a control
         self._given = None if primers is None else AmpliconScheme(primers)
         self._scheme = cache(lambda digest: AmpliconScheme(read_scheme(snapshot.store, digest)))
         self._is_small = snapshot.reference.total_length < HAPLOID_BELOW_LENGTH
@@ -118,10 +123,8 @@ class Reviewer:
             sample.mixture = mixture_in(Genotype(snapshot.reference, parts))
         if self._is_small and not record.assumed_read:
             sample.scheme = self._given or (self._scheme(digest) if (digest := scheme_of(record)) else None)
-        if not record.control:
-            self._counted.append(record.name)
-            if cells := telling_cells(record.metadata):
-                self._cells[record.name] = cells
+        if not record.control and (cells := telling_cells(record.metadata)):
+            self.cells[record.name] = cells
         return sample
 
     def judge(self) -> list[str]:
@@ -133,22 +136,23 @@ class Reviewer:
                 sample.scheme = inferred
         return judge(self._snapshot, self.samples, self._members, self._may_be_mixed)
 
-    def unmarked_controls(self) -> Iterator[str]:
-        """Samples that a load would now take for controls, unless someone has said that they are none."""
-        count = len(self.samples)
-        kinds = kinds_by_name(self._counted, count)[0] | kinds_by_sheet(self._cells, count)
-        kinds = {name: kind for name, kind in kinds.items() if kind}
-        for record in self._snapshot.history(list(kinds)):
-            if record.control:
-                kinds.pop(record.name, None)
-        kinds |= {sample.name: UNSPECIFIED for sample in self.samples if sample.control == UNSPECIFIED}
-        for kind in sorted(set(kinds.values())):
-            names = sorted(name for name in kinds if kinds[name] == kind)
-            if kind == UNSPECIFIED:
-                yield f"Say which kind these controls are, as in: {_command(f'revise --control {NEGATIVE}', names)}"
-            else:
-                command = _command(f"revise --control {kind}", names)
-                yield f"These count as samples, but look like {kind} controls. Mark them with: {command}"
+
+def _unmarked_controls(snapshot: Snapshot, reviewer: Reviewer, elsewhere: Sequence[str]) -> Iterator[str]:
+    """Samples that a load would now take for controls, unless someone has said that they are none."""
+    counted = {sample.name for sample in reviewer.samples if not sample.control}.union(elsewhere)
+    kinds = kinds_by_name(counted, len(counted))[0] | kinds_by_sheet(reviewer.cells, len(reviewer.samples))
+    kinds = {name: kind for name, kind in kinds.items() if kind}
+    for record in snapshot.history(list(kinds)):
+        if record.control or "" in kinds_by_sheet({record.name: telling_cells(record.metadata)}, 1).values():
+            kinds.pop(record.name, None)
+    kinds |= {sample.name: UNSPECIFIED for sample in reviewer.samples if sample.control == UNSPECIFIED}
+    for kind in sorted(set(kinds.values())):
+        names = sorted(name for name in kinds if kinds[name] == kind)[:_MOST_IN_COMMAND]
+        if kind == UNSPECIFIED:
+            yield f"Say which kind these controls are, as in: {_command(f'revise --control {NEGATIVE}', names)}"
+        else:
+            command = _command(f"revise --control {kind}", names)
+            yield f"These count as samples, but look like {kind} controls. Mark them with: {command}"
 
 
 def _unread(snapshot: Snapshot, parts: Sequence[SamplePart]) -> Unread:

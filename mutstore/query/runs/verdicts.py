@@ -113,7 +113,7 @@ def _judge_mixing(snapshot: Snapshot, run: Sequence[ReviewedSample], members: Ru
     records = members.records(key)
     if records is None:
         notes.append(
-            f"No source of a leak is sought among more than {LARGEST_RUN:,} samples. A column called run divides a load."
+            f"No source of a leak is sought among more than {LARGEST_RUN:,} samples. A column run divides them."
         )
     genotypes = {
         record.name: Genotype(snapshot.reference, read_parts(snapshot.store, record))

@@ -1,6 +1,5 @@
 """Primer trimming: reads a BED file of amplicon primers, and finds the part of each read that lies between its own."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,14 +10,13 @@ from numpy.typing import NDArray
 
 from mutstore.errors import InputError
 from mutstore.formats.amplicons import is_left_primer
-from mutstore.formats.bed import BedRow, read_bed
+from mutstore.formats.bed import read_bed
 from mutstore.genome.reference import Reference
 from mutstore.reads.bam._records import with_fragment_ends
 from mutstore.reads.bam.batch import ReadBatch
 
 # A few bases of adapter may align by chance, so a fragment that begins this far before a primer still belongs to it.
 _SLACK = 12
-
 
 
 class Primers(NamedTuple):
