@@ -113,7 +113,7 @@ def _growth_points(table: Shares, groups: list[str]) -> list[ChartPoint]:
             numbers = {name: row[name] for name in ("growth", "growth_low", "growth_high")}
             words = row["growth_note"] or "{:+.2g} ({:+.2g} to {:+.2g})".format(*numbers.values())
             if row.get("advantage") is not None:
-                words += f", transmission {row['advantage']:+.0%}"
+                words += f", transmission {row['advantage']:+z.0%}"
             label = " \N{MIDDLE DOT} ".join(filter(None, [row["value"], group]))
             points.append({"value": row["value"], "row": label, "words": words} | numbers)
     # Among many groups, the rows without a number would bury the rest.
