@@ -206,6 +206,16 @@ SHARES: Options = {
     **GROUP_BY,
     **SELECTION,
 }
+REPORT: Options = {
+    "since": Option(
+        int, "Samples are new if they came after this version.", metavar="VERSION", default_in_words="a week earlier"
+    ),
+    "weeks": Option(
+        int, "Show trends over this many weeks, up to the latest sample.", metavar="N", default=12, least=1
+    ),
+    "field": Option(str, "Show the shares of this field.", metavar="FIELD", default_in_words="clade, or else lineage"),
+    **SELECTION,
+}
 RESISTANCE: Options = {
     "catalog": Option(
         str, "Only this catalogue.", "Catalogue", metavar="NAME", default_in_words="all", repeats=MOST_REPEATS

@@ -1,10 +1,11 @@
 """`mutstore demo`: a small simulated outbreak, written as the files that a lab would have."""
 
+import json
 import math
 import random
 from datetime import date, timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from Bio.Seq import translate
 
@@ -23,6 +24,7 @@ _DROPOUT = range(2250, 2550)  # an amplicon that often fails, and hides the risi
 _GENES = {"pol": (101, 2200), "env": (2300, 5899)}
 _READ_LENGTH, _DEPTH = 150, 40
 _RESISTANT, _OLD_RESISTANT = 1001, 1502  # positions in pol: one spreads in the last months, the other stays rare
+_CONTROL, _CONTAMINATED = "NTC", range(3900, 4300)  # where its reads begin
 _VISITS = ((150, 0.1), (200, 0.4), (250, 0.9))  # one patient's read sets: the day, and the resistant share of reads
 
 
@@ -31,6 +33,7 @@ class Outbreak(NamedTuple):
 
     reference: Path
     annotation: Path
+    dataset: Path  # a folder, as Nextclade has them
     loads: list[list[Path]]  # the inputs of each load, so that the store gets two versions
     sheet: Path
     catalog: Path
@@ -65,11 +68,14 @@ def simulate_outbreak(folder: Path) -> Outbreak:
         "calls.vcf": _vcf(called, reference),
     }
     inputs |= {f"{case.name}.sam": _sam(case, reference, rng) for case in read_sets}
+    # A negative control that some of the patient's virus has reached. It draws no random number from the others.
+    inputs[f"{_CONTROL}.sam"] = _sam(read_sets[-1]._replace(name=_CONTROL), reference, random.Random(1), _CONTAMINATED)
     sites = {case.patient: rng.choice(["north", "south", "harbour"]) for case in cases}
     sheet = "sample\tdate\tsite\tpatient\torigin\n" + "".join(
         f"{case.name}\t{_FIRST_DAY + timedelta(case.day)}\t{sites[case.patient]}\t{case.patient}\tsimulated\n"
         for case in cases
     )
+    sheet += f"{_CONTROL}\t\t\t\tsimulated\n"
     genes = "##gff-version 3\n" + "".join(
         f"{_CONTIG}\tsimulated\tCDS\t{start}\t{stop}\t.\t+\t0\tName={name}\n" for name, (start, stop) in _GENES.items()
     )
@@ -82,6 +88,7 @@ def simulate_outbreak(folder: Path) -> Outbreak:
     return Outbreak(
         folder / "reference.fasta",
         folder / "genes.gff3",
+        _write_dataset(folder / "dataset", others["reference.fasta"], genes, reference),
         [[first], later],
         folder / "samples.tsv",
         folder / "simulated-drugs.csv",
@@ -136,6 +143,27 @@ def _catalog(reference: str) -> str:
     return "".join(rows)
 
 
+def _write_dataset(folder: Path, fasta: str, genes: str, reference: str) -> Path:
+    """Clade A gives rise to the variant B, and that to the resistant B.1."""
+
+    def node(clade: str, positions: list[int], *children: dict[str, Any]) -> dict[str, Any]:
+        changes = [f"{reference[position - 1]}{position}{_transition(reference, position)}" for position in positions]
+        attributes = {
+            "node_attrs": {"clade_membership": {"value": clade}},
+            "branch_attrs": {"mutations": {"nuc": changes}},
+        }
+        return {"name": clade, **attributes, "children": children}
+
+    tree = node("A", [_FIXED], node("B", [_RISING, _HITCHHIKER], node("B.1", [_RESISTANT])))
+    files = {"reference": "reference.fasta", "genomeAnnotation": "genes.gff3", "treeJson": "tree.json"}
+    pathogen = {"schemaVersion": "3.0.0", "files": files, "attributes": {"name": "simulated virus"}}
+    texts = [fasta, genes, json.dumps({"version": "v2", "meta": {}, "tree": tree}), json.dumps(pathogen)]
+    folder.mkdir(exist_ok=True)
+    for name, text in zip([*files.values(), "pathogen.json"], texts, strict=True):
+        (folder / name).write_text(text)
+    return folder
+
+
 def _genome(case: _Case, reference: str) -> list[str]:
     """The case's base at each position of the reference, or '' where it is deleted."""
     deleted = _DELETED if case.is_variant else ()
@@ -150,14 +178,14 @@ def _consensus(case: _Case, reference: str, rng: random.Random) -> str:
     return "".join(genome[rng.randrange(50) : _LENGTH - rng.randrange(50)])
 
 
-def _sam(case: _Case, reference: str, rng: random.Random) -> str:
+def _sam(case: _Case, reference: str, rng: random.Random, within: range = range(_LENGTH)) -> str:
     usual = _genome(case, reference)
     resistant = [*usual[: _RESISTANT - 1], _transition(reference, _RESISTANT), *usual[_RESISTANT:]]
     lines = [f"@HD\tVN:1.6\tSO:coordinate\n@SQ\tSN:{_CONTIG}\tLN:{_LENGTH}\n@RG\tID:1\tSM:{case.name}\n"]
     starts = sorted(rng.choices(range(_LENGTH - _READ_LENGTH), k=_DEPTH * _LENGTH // _READ_LENGTH))
     for number, start in enumerate(starts):
         span = (resistant if rng.random() < case.resistant_share else usual)[start : start + _READ_LENGTH]
-        if span[0] and span[-1]:  # a read cannot begin or end inside the deletion
+        if start in within and span[0] and span[-1]:  # a read cannot begin or end inside the deletion
             bases = "".join(span)
             cigar = f"{len(bases)}M"
             if "" in span:

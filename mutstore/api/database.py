@@ -14,6 +14,7 @@ from mutstore.api.catalogs import Catalogs
 from mutstore.api.history import History
 from mutstore.api.lineages import LineageFiles
 from mutstore.api.questions import Questions
+from mutstore.api.report import Report
 from mutstore.api.resistance import Resistance
 from mutstore.api.runs import Runs
 from mutstore.api.subsets import Subsets
@@ -79,7 +80,7 @@ def _load_inputs(argument: "Files | Reads | None") -> Iterator["Path | ToolChain
             yield from _load_inputs(list(argument))
 
 
-class Database(Questions, Catalogs, Resistance, History, LineageFiles, Runs, Subsets, Upkeep):
+class Database(Questions, Catalogs, Report, Resistance, History, LineageFiles, Runs, Subsets, Upkeep):
     """An open store. A question is answered from the newest version, unless it has `as_of`.
 
     Close it, or use it in a `with` block.

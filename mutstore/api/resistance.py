@@ -6,8 +6,7 @@ from typing import Unpack
 
 from mutstore.api.arguments import FilePath, Names, name_list
 from mutstore.api.base import OpenStore
-from mutstore.errors import UsageError
-from mutstore.formats.output_files import check_folder
+from mutstore.formats.output_files import check_page_path
 from mutstore.formats.table import Table, with_chart
 from mutstore.options import RESISTANCE, QueryOptions
 
@@ -38,9 +37,7 @@ class Resistance(OpenStore):
             name_list(catalog), selection, by, name_list(group_by), indel_window, name_list(codons), rules_from
         )
         if report:
-            if Path(report).suffix.lower() not in (".html", ".htm"):
-                raise UsageError("`report=` needs a file name that ends in .html")
-            check_folder(Path(report))
+            check_page_path(Path(report), "`report=`")
         answer = ResistanceAnswer(snapshot, question)
         if report:
             write_report(answer, Path(report))

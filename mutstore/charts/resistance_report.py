@@ -23,7 +23,7 @@ def write_report(answer: ResistanceAnswer, path: Path) -> None:
     write_page("resistance.html", path, of=resistance_parts(answer))
 
 
-def resistance_parts(answer: ResistanceAnswer) -> dict[str, Any]:
+def resistance_parts(answer: ResistanceAnswer, with_trends: bool = True) -> dict[str, Any]:
     """What the macros of templates/_resistance.html show."""
     question, overall, split = answer.question, answer.summary(overall=True), answer.summary()
     parts: list[dict[str, Any]] = []
@@ -36,7 +36,9 @@ def resistance_parts(answer: ResistanceAnswer) -> dict[str, Any]:
                 "overall": list(own_overall),
                 "split": list(islice(own_split, MOST_ROWS + 1)),
                 "samples": list(islice(answer.per_sample(found_in=catalog.name), MOST_ROWS + 1)),
-                "charts": list(map(as_svg, _charts(answer, own_overall, own_split))),
+                "charts": list(
+                    map(as_svg, islice(_charts(answer, own_overall, own_split), None if with_trends else 1))
+                ),
             }
         )
     return {

@@ -14,6 +14,7 @@ from mutstore.cli import (
     loading,
     questions,
     read_tools,
+    report,
     resistance,
     runs,
     sql,
@@ -40,7 +41,7 @@ def mutstore() -> None:
 
 section = mutstore.add_section
 section("Create and load", loading.demo, loading.init, loading.load, loading.annotate, loading.alias, lineages.lineages)
-section("Check a run", runs.qc)
+section("Check a run, and report", runs.qc, report.report)
 section("Count mutations", questions.frequency, questions.mutations, questions.explain)
 section("Find change", questions.shares, questions.rising, questions.compare, questions.trajectory)
 section("Drug resistance", catalogs.catalog, resistance.resistance)

@@ -227,14 +227,16 @@ def demo(folder: Path, no_serve: bool, port: int) -> None:
     meta = click.get_current_context().meta
     address = chosen_store() if {"store", "project"} & meta.keys() else (folder / "mutstore.db").absolute()
     outbreak = simulate_outbreak(folder)
-    print_notes([f"Wrote a simulated outbreak to {folder}: consensus genomes, reads, a VCF, a sheet and a catalogue."])
+    print_notes([f"Wrote a simulated outbreak to {folder}: genomes, reads, a VCF, a sheet, a catalogue and a tree."])
     create_store(address, outbreak.reference, outbreak.annotation, {}, 10, None, TerminalProgress(), ploidy=1)
     store = open_store(address)
     for files in outbreak.loads:
         print_notes([_summary(store.load(files, metadata=outbreak.sheet, assume_covered=True, strict=True, workers=1))])
     store.add_catalog(outbreak.catalog)
+    create_store(address, None, None, {}, 10, None, TerminalProgress(), datasets=[outbreak.dataset])
     print_table(store.frequency(outbreak.rising, by="month"))
     print_notes([f"Try next: mutstore --store {shlex.quote(str(address))} mutations"])
+    print_notes(["In place of mutations, also try: qc, shares clade --by month, report"])
     if not no_serve:
         run_explorer(address, port)
 

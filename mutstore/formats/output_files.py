@@ -15,6 +15,12 @@ _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+")
 _ACCESS_LIST = "system.posix_acl_access"
 
 
+def check_page_path(path: Path, what: str) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"{what} needs a file name that ends in .html")
+    check_folder(path)
+
+
 def check_folder(path: Path) -> None:
     if not path.parent.is_dir():
         raise UsageError(f"cannot write {path}: there is no folder {path.parent}")
