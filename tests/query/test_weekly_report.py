@@ -46,7 +46,7 @@ def test_a_bare_store_gets_a_page_in_which_text_stays_text(new_address, tmp_path
         store.load(write_fasta(tmp_path / "a.fasta", {"undated": mutated(100)}))
         store.report(page)
         said = words_of(page)
-        assert all(part in said for part in ("1 new sample.", "no clade or lineage", "No mutation", "no catalogue"))
+        assert all(part in said for part in ("1 new sample ", "no clade or lineage", "No mutation", "no catalogue"))
         sheet = write_sheet(tmp_path / "b.tsv", [("b<u>", "2024-01-02", text)], ("sample", "date", "Lineage"))
         store.load(write_fasta(tmp_path / "b.fasta", {"b<u>": mutated(100)[:200]}), metadata=sheet)
         store.report(page, since=1)
@@ -69,5 +69,5 @@ def test_the_week_ends_with_the_reported_version(tmp_path):
         snapshot = store._snapshot()
     assert week_before(snapshot) == 0
     ages = zip(snapshot.log, (8, 6, 0), strict=True)
-    snapshot.log = [version._replace(committed=version.committed - timedelta(days)) for version, days in ages]
+    snapshot.versions = [version._replace(committed=version.committed - timedelta(days)) for version, days in ages]
     assert week_before(snapshot) == 1
