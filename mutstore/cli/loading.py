@@ -45,7 +45,7 @@ def _aliases(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]
     "--dataset",
     "datasets",
     multiple=True,
-    type=click.Path(exists=True, path_type=Path),
+    type=click.Path(path_type=Path),
     metavar="PATH",
     help="A Nextclade data set, as a folder or zip: reference, genes, tree and QC rules. Repeat it for segments.",
 )
@@ -78,7 +78,7 @@ def init(
     ploidy.
 
     \b
-    Examples:
+    Example:
       mutstore init --dataset sars-cov-2.zip
       mutstore init --reference NC_045512.2.fasta --annotation genes.gff3 --alias MN908947.3=NC_045512.2
     """

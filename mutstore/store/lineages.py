@@ -51,11 +51,6 @@ def lineage_file_for(snapshot: Snapshot, field: str | None) -> LineageFile | Non
     return files.get(_key(field)) or files.get(_key(None))
 
 
-def lineages_for(snapshot: Snapshot, field: str) -> Lineages | None:
-    lineage_file = lineage_file_for(snapshot, field)
-    return read_lineage_file(snapshot.store, lineage_file) if lineage_file else None
-
-
 def write_lineages(write: StoreWrite, field: str | None, file: str, lineages: Lineages) -> LineageFile | None:
     """Commits a version with these lineages, unless the store has them. Returns the file that it had before, if any."""
     base = write.handle.base

@@ -103,11 +103,7 @@ def test_a_lineage_file_comes_before_the_tree(store, tmp_path):
 
 def test_a_users_field_keeps_its_meaning_from_the_version_that_has_it(store):
     store.revise("a", set={"Clade": "mine"})
-    assert (chosen(store, "clade=mine"), chosen(store, "clade=2"), chosen(store, "mutstore_clade=2")) == (
-        "a",
-        "",
-        "bce",
-    )
+    assert [chosen(store, where) for where in ("clade=mine", "clade=2", "mutstore_clade=2")] == ["a", "", "bce"]
     assert "clade" not in store.samples(date_from="2024-03").columns
     assert values(store, "mutstore_clade", date_from="2024-05") == {"e": "2"}
     assert chosen(store, "clade=2", as_of=2) == "bce"
