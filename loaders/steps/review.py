@@ -9,12 +9,13 @@ from mutstore.loaders.contract import LoadOptions
 from mutstore.loaders.report import LoadReport
 from mutstore.loaders.steps.assemble import InputOrigin
 from mutstore.query.assessed import assessed_after_load
-from mutstore.query.runs.membership import LARGEST_RUN
 from mutstore.query.runs.review import Reviewer, control_warnings, needing_a_look
 from mutstore.query.runs.verdicts import GOOD
 from mutstore.query.sources.assessment import assessor_of, typed_rows
 from mutstore.store import primer_schemes
 from mutstore.store.snapshot import Snapshot
+
+_MOST_REVIEWED = 384
 
 
 def with_primer_scheme(origins: list[InputOrigin], newest: Snapshot, options: LoadOptions) -> list[InputOrigin]:
@@ -32,11 +33,11 @@ def with_primer_scheme(origins: list[InputOrigin], newest: Snapshot, options: Lo
 
 
 def review_load(snapshot: Snapshot, engine: Engine | None, report: LoadReport) -> None:
-    """Of a load too large to be one run, only the controls are read again: its samples go by their own status."""
+    """Of a large load only the controls are read again: its samples go by their own status."""
     names, fields = assessed_after_load(snapshot, snapshot.version, engine)
     if not names:
         return
-    is_run = len(names) <= LARGEST_RUN
+    is_run = len(names) <= _MOST_REVIEWED
     rows = [row for row, name in enumerate(names) if is_run or name in report.controls]
     kinds = assessor_of(snapshot).fields
     typed = typed_rows(kinds, {field: [values[row] for row in rows] for field, values in fields.items()})

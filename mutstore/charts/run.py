@@ -52,7 +52,7 @@ def run_chart(review: "RunReview") -> "altair.TopLevelMixin":
     palette = alt.Scale(domain=list(_COLOURS), range=list(_COLOURS.values()))
     ground = alt.Chart({"values": rows}).mark_bar(color="#E4E4E4").encode(**place)
     read = alt.Chart({"values": stretches}).mark_bar().encode(**place, color=alt.Color("status:N", scale=palette))
-    chart: altair.LayerChart = alt.layer(ground, read, title=title, width=_WIDTH, height=_ROW_HEIGHT * len(rows))
+    chart: altair.TopLevelMixin = alt.layer(ground, read, title=title, width=_WIDTH, height=_ROW_HEIGHT * len(rows))
     return chart
 
 

@@ -112,8 +112,8 @@ def test_a_failed_row_is_rejected_and_one_without_mutations_loads(load):
     outcome = load(failed, {"seqName": "same"}, {"seqName": "blank", "missing": "1-40"})
     assert (outcome.samples["same"].calls(), outcome.samples["same"].unread()) == ({}, [])
     assert outcome.rejected == [
-        ("bad", "line 2", "the row has no Nextclade result: Unable to align"),
-        ("blank", "line 4", "no base of it was read"),
+        ("bad", "line 2", "the row has no Nextclade result: Unable to align", True),
+        ("blank", "line 4", "no base of it was read", True),
     ]
 
 

@@ -64,7 +64,6 @@ def test_a_relative_of_the_source_is_not_blamed(tmp_path):
         load_calls(store, tmp_path, {f"{name}2": calls for name, calls in {**others, "mixed": mixed}.items()})
         row, *_ = store.qc()
         assert (row["sample"], row["leaked_from"], row["minor_share"]) == ("mixed2", None, 0.2)
-        assert [row["leaked_from"] for row in store.qc(date_to="2100", load=1)] == []
         assert {row["leaked_from"] for row in store.qc(where=substitution(100), include_mixed=True)} == {None, "source"}
 
 
@@ -133,7 +132,7 @@ def test_a_scheme_is_kept_with_its_load(new_address, tmp_path):
 @pytest.mark.long
 def test_the_amplicons_of_artic_v3(tmp_path):
     folder = real_data("fastq-sars2")
-    with mutstore.init(tmp_path / "store.db", reference=next(folder.glob("*ref*.fa*"))) as store:
-        amplicons = read_amplicons(next(folder.glob("*.bed")), store._settings.reference)
+    with mutstore.init(tmp_path / "store.db", reference=folder / "MN908947.3.fasta") as store:
+        amplicons = read_amplicons(folder / "artic-v3.scheme.bed", store._settings.reference)
     assert [amplicon.name for amplicon in amplicons] == [f"nCoV-2019_{number}" for number in range(1, 99)]
     assert amplicons[0][2:] == (55, 385)

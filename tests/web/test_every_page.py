@@ -15,6 +15,7 @@ PAGES = {
     "/compare": ({"a_from": "2020-06", "gene": "S"}, ["compare"]),
     "/genome": ({"gene": "S"}, ["genome", "over-time"]),
     "/resistance": ({}, ["drugs", "trend"]),
+    "/quality": ({"to": "2020-02"}, ["run"]),
     "/samples": ({}, []),
     "/sample": ({"name": READS_SAMPLE}, ["depth"]),
     "/trajectory": ({"from": "2022-09", "gene": "S"}, ["trajectory"]),

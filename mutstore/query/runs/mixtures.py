@@ -121,10 +121,15 @@ class RunGenotypes:
             for allele in sample.variants:
                 self._carriers[allele].append(name)
 
-    def separates(self, mixture: Mixture) -> bool:
-        """Whether its sites are mostly ones at which the run's samples differ, as noise would not be."""
+    def separates(self, sample: Genotype, mixture: Mixture) -> bool:
+        """Whether its sites are mostly ones at which the run's samples differ, as noise would not be.
+
+        In a varied virus nearly all sites are such, so the run must also have a close relative of the sample.
+        """
         known = sum(any((site, base) in self._carriers for base in bases) for site, bases in mixture.sites.items())
-        return known >= FEWEST_SITES and 2 * known >= len(mixture.sites)
+        if known < max(FEWEST_SITES, len(mixture.sites) / 2):
+            return False
+        return any(_conflicts(sample, other, 0.5, known) <= known for other in self._samples.values())
 
     def sources_of(self, sample: Genotype, mixture: Mixture) -> list[str]:
         """The samples that fit its lesser genome best, and equally well.

@@ -113,7 +113,7 @@ def _judge_mixing(snapshot: Snapshot, run: Sequence[ReviewedSample], members: Ru
     records = members.records(key)
     if records is None:
         notes.append(
-            f"No source of a leak is sought among more than {LARGEST_RUN:,} samples. A column run divides them."
+            f"No source of a leak is sought among more than {LARGEST_RUN:,} samples. A field named run divides them."
         )
     genotypes = {
         record.name: Genotype(snapshot.reference, read_parts(snapshot.store, record))
@@ -128,11 +128,12 @@ def _judge_mixing(snapshot: Snapshot, run: Sequence[ReviewedSample], members: Ru
     candidates = RunGenotypes(pure)
     for sample in mixed:
         assert sample.mixture
-        sources = candidates.sources_of(genotypes[sample.name], sample.mixture) if genotypes else []
-        if sample.mixture.share is None and not sources and not candidates.separates(sample.mixture):
+        genotype = genotypes.get(sample.name)
+        if sample.mixture.share is None and not (genotype and candidates.separates(genotype, sample.mixture)):
             sample.mixture = None  # any poor sequence has ambiguous bases
         else:
-            sample.sources = sources[:_MOST_SOURCES] if len(sources) <= _MOST_SOURCES else []
+            sources = candidates.sources_of(genotype, sample.mixture) if genotype else []
+            sample.sources = sources if len(sources) <= _MOST_SOURCES else []
             sample.fault(BAD if sources or sample.control else MEDIOCRE, _about_mixture(sample.mixture, sources))
     for control in dirty if genotypes else ():
         if owners := candidates.owners_of(genotypes[control.name]):
