@@ -1,9 +1,10 @@
 # cython: boundscheck=False, wraparound=False, initializedcheck=False, cdivision=True
 """Finds the node of a tree that is nearest to a sample, and what the sample has that the node has not.
 
-The distance is the number of known sites at which the two differ, with a deleted base taken for the reference's. Each
-mutation on a branch changes it by -1, 0 or 1, and only those at the sample's own sites or gaps act otherwise than they
-would for the reference. So a sample costs a look at those, and one addition for each node.
+The distance is the number of sites at which the sample has a known base and the node has another. A base that the node
+lacks is taken for the reference's. Each mutation on a branch changes the distance by -1, 0 or 1, and only those at the
+sample's own sites, deletions or gaps act otherwise than they would for the reference.
+So a sample costs a look at those, and one addition for each node.
 """
 
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
@@ -98,7 +99,7 @@ cdef class Placer:
         """Sets each node's distance less its parent's. Returns how many of the tree's mutations are at known sites."""
         cdef int32_t* distances = &self.distances[0]
         cdef Py_ssize_t at, row, unread = 0, total = self.nodes.shape[0], known
-        cdef int64_t start = 1
+        cdef int64_t start = 1, position
         cdef Site site
         cdef uint8_t base
         for at in range(sample.gap_count):
@@ -122,6 +123,11 @@ cdef class Placer:
             for row in range(self.site_starts[site.position], self.site_starts[site.position + 1]):
                 distances[self.nodes[row]] += (self.before[row] == base) - (self.after[row] == base) - self.steps[row]
                 known -= base == UNKNOWN
+        for at in range(sample.deletion_count):
+            for position in range(sample.deletions[at].start, sample.deletions[at].stop + 1):
+                if self._row(position) < self._row(position + 1) and not sample.is_unread(position):
+                    self._add_steps(position, position + 1, -1)
+                    known -= self._row(position + 1) - self._row(position)
         return known
 
     cdef inline Py_ssize_t _row(self, int64_t position) noexcept:
