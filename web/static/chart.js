@@ -83,7 +83,7 @@ function fitted(original, room, spare) {
   const across = spec.hconcat?.length ?? (spec.concat ? Math.min(spec.columns ?? 1, spec.concat.length) : 1);
   const resize = (part) => {
     if (typeof part.width === "number") part.width = Math.max(LEAST_PLOT, Math.min(part.width, room) + Math.floor(spare / across));
-    if (narrow && part.layer) part.layer = part.layer.filter((layer) => layer.name !== "aside");
+    if (narrow && part.layer) part.layer = part.layer.filter((layer) => !layer.name?.startsWith("aside"));
     if (narrow && part.title) part.title = { limit: room - 50, ...(part.title.text ? part.title : { text: part.title }) };
     // An axis's title must be no wider than the narrowest plot.
     if (narrow && part.encoding?.x?.title?.length > LONGEST_TITLE) part.encoding.x.title = part.encoding.x.title.match(TITLE_LINE);
