@@ -5,6 +5,7 @@
 -- the sample's name, date and calls. A window of dates is therefore a range of sample ids.
 -- `year` and `precision` ('day', 'month', 'year' or 'none') split every sliced partition, so that the date '2021' is
 -- never sliced as 1 January. Undated samples have year 0.
+-- A control's id has a day in 1599 in place of its date. It has no rows in samples_by_date or the tables after it.
 -- A ticket numbers one write. Rows are written USING TIMESTAMP their ticket, so no clock decides what wins.
 -- `copy` and `verify --repair` write rows of earlier tickets under a timestamp that is a ticket of their own.
 

@@ -84,7 +84,7 @@ def settle_controls(
 
 
 def _set_apart_by_folder(spool: Spool, inputs: Sequence[PlannedInput], name: str) -> list[str]:
-    """In a load of several runs, run1/NTC.bam and run2/NTC.bam become NTC (run1) and NTC (run2)."""
+    """In a load of several runs, run1/NTC.bam and run2/NTC.bam become NTC~run1 and NTC~run2."""
     places: defaultdict[Path, list[tuple[int, str]]] = defaultdict(list)
     for file, place in spool.places(name):
         places[inputs[file].path.absolute()].append((file, place))
@@ -98,7 +98,7 @@ def _set_apart_by_folder(spool: Spool, inputs: Sequence[PlannedInput], name: str
     labels = next(
         (parts for parts in zip(*(p.parts for p in paths), strict=False) if len(set(parts)) == len(paths)), ()
     )
-    names = [f"{name} ({label})" for label in labels]
+    names = [f"{name}~{label}" for label in labels]
     for path, new in zip(paths, names, strict=False):
         spool.rename_sample(name, new, places[path])
     return names
@@ -118,7 +118,7 @@ class _EarlierRuns:
         self._shared = {ticket: found * len(fellows) / len(compared) for ticket, found in tickets.items()}
 
     def name_for(self, name: str, run: str) -> tuple[str, bool]:
-        """The first of NTC, NTC (2), NTC (3) ... that is this run's, or else the next free one, and if it is free."""
+        """The first of NTC, NTC~2, NTC~3 ... that is this run's, or else the next free one, and if it is free."""
         last = 0
         for number, revisions in self._namesakes(name):
             stored = revisions[0].name
@@ -163,7 +163,7 @@ class _EarlierRuns:
 
 
 def _numbered(name: str, number: int) -> str:
-    return name if number == 1 else f"{name} ({number})"
+    return name if number == 1 else f"{name}~{number}"
 
 
 def notes_on_controls(controls: Mapping[str, str]) -> Iterator[str]:

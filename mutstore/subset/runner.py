@@ -86,6 +86,9 @@ def run_plan(
 def inputs_of(store: Store, settings: StoreSettings, choice: SubsetSamples, withdrawn: Set[str]) -> list[PipeInput]:
     inputs = []
     all_dimensions = read_dimensions(store, [source.file for source in choice.sources])
+    if choice.every_sample and choice.version:  # a file still has a sample that was marked as a control later
+        changes = Snapshot(store, settings, choice.version).latest_changes()
+        withdrawn = withdrawn | {name for name, change in changes.items() if change.id.control}
     for source, dimensions in zip(choice.sources, all_dimensions, strict=True):
         staying = [name for name in dimensions.samples if name not in withdrawn]
         selected = staying if choice.every_sample else source.selected

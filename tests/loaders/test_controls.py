@@ -4,6 +4,8 @@ import pytest
 
 import mutstore
 from mutstore.formats.control_marks import kind_by_name, kinds_by_name, kinds_by_sheet, telling_cells
+from mutstore.subset.runner import inputs_of
+from mutstore.subset.selection import select_samples
 from tests.builders import (
     GENOME,
     counts,
@@ -117,10 +119,10 @@ def test_each_run_keeps_its_own_control(tmp_path, replace):
             run_file(tmp_path, "3", "fgh", NTC=mutated(100)),
         ]
         reports = [store.load(one, replace=replace) for one in runs]
-        assert [list(report.controls) for report in reports] == [["NTC"], ["NTC (2)"], ["NTC (3)"]]
+        assert [list(report.controls) for report in reports] == [["NTC"], ["NTC~2"], ["NTC~3"]]
         assert not any(report.rejected or report.replaced for report in reports)
         assert [store.load(one, replace=replace).unchanged for one in runs] == [4, 4, 4]
-        assert [store.show(name)["share_read"] for name in ("NTC", "NTC (3)")] == [0, 1]
+        assert [store.show(name)["share_read"] for name in ("NTC", "NTC~3")] == [0, 1]
 
 
 def test_the_controls_of_two_runs_in_one_load(tmp_path):
@@ -128,7 +130,7 @@ def test_the_controls_of_two_runs_in_one_load(tmp_path):
         (tmp_path / "all" / one).mkdir(parents=True)
         run_file(tmp_path / "all" / one, "consensus", [f"{one}a", f"{one}b"], NTC="N" * 3000)
     with new_store(tmp_path / "store.db", tmp_path) as store:
-        assert list(store.load(tmp_path / "all").controls) == ["NTC (run1)", "NTC (run2)"]
+        assert list(store.load(tmp_path / "all").controls) == ["NTC~run1", "NTC~run2"]
         assert store.load(tmp_path / "all").unchanged == 6
 
 
@@ -174,3 +176,15 @@ def test_a_stored_vcf_has_no_column_of_a_control(tmp_path):
         assert sorted(row["sample"] for row in store.file_samples()) == ["a1", "a2", "b1", "b2"]
         assert counts(store, SITE) == {"all": (2, 4, 4, 0)}
         assert store.info()["controls"] == 2
+
+
+def test_a_subset_of_all_samples_has_no_control(tmp_path):
+    record = f"virus\t100\t.\t{GENOME[99]}\t{other_base(100)}\t.\t.\t.\tGT\t1\t0\t1\t1"
+    (vcf := tmp_path / "run.vcf").write_text(f"{VCF}\tFORMAT\ta\tb\tc\tNTC\n{record}\n")
+    with new_store(tmp_path / "store.db", tmp_path) as store:
+        store.load(vcf)
+        store.revise("c", control="positive")
+        snapshot = store._snapshot()
+        choice = select_samples(snapshot, all_samples=True)
+        inputs = inputs_of(snapshot.store, snapshot.settings, choice, frozenset())
+        assert [name for source in inputs for name in source.selected] == ["a", "b"]

@@ -192,6 +192,12 @@ def _qc(store: ServedDatabase, arguments: Arguments) -> Table:
     return review.amplicons if by_amplicon else review
 
 
+def _run_to_draw(store: ServedDatabase, arguments: Arguments) -> Table:
+    review = _qc(store, without(arguments, "amplicons"))
+    del review.notes[1:]  # the advice goes with the table
+    return review
+
+
 def _diff(store: ServedDatabase, arguments: Arguments) -> Table:
     before, after = arguments.pop("v1"), arguments.pop("v2")
     snapshot = store.snapshot()
@@ -251,7 +257,7 @@ _RECORD_QUESTIONS = [
         parameters_of(options.QC),
         _qc,
         lambda table, _: run_chart(table),
-        chart_table=lambda store, arguments: _qc(store, without(arguments, "amplicons")),
+        chart_table=_run_to_draw,
         positional=["samples"],
         has_plot=True,
     ),
