@@ -12,6 +12,8 @@ import mutstore
 from mutstore.formats.fasta import read_fasta
 from mutstore.genome import intervals
 from mutstore.genome.annotation import complement
+from mutstore.quality.dataset_files import read_dataset
+from tests.builders import write_fasta
 from tests.needs import real_data
 
 pytestmark = pytest.mark.long
@@ -99,6 +101,28 @@ def test_the_status_is_nextclades(ours, name):
     assert len(found) <= 0.02 * len(ours(name))
 
 
+@pytest.mark.parametrize(("share", "most_wrong"), [(0.1, 0.05), (0.3, 0.03), (0.7, 0.01)])
+def test_a_thinly_read_genome_seldom_gets_a_wrong_clade(share, most_wrong, tmp_path):
+    """Each genome keeps a share of its stretches of 400 bases, as if the other amplicons had failed."""
+    name, chance, thinned = "pango-consensus", random.Random(1), {}
+    for record in chance.sample(list(read_fasta(real_data(SETS[name][1]))), 500):
+        amplicons = [record.letters[at : at + 400].decode() for at in range(0, len(record.letters), 400)]
+        kept = chance.sample(range(len(amplicons)), round(share * len(amplicons)))
+        thinned[record.header] = "".join(part if n in kept else "N" * len(part) for n, part in enumerate(amplicons))
+    rows = loaded(tmp_path, name, write_fasta(tmp_path / "thinned.fasta", thinned), aligned=True)
+    clades = read_dataset(real_data("nextclade-datasets/sars2")).dataset.lineages()["clade"]
+
+    def outcome(clade, whole):
+        if clade in (None, whole):
+            return "same" if clade else "none"
+        return "ancestor" if clade in clades.ancestry([whole]) else "wrong"
+
+    outcomes = Counter(outcome(row["clade"], nextclade(name)[sample]["clade"]) for sample, row in rows.items())
+    print(share, outcomes)
+    assert outcomes["wrong"] <= most_wrong * len(rows)
+    assert {row["qc_status"] for row in rows.values()} == {"bad"}
+
+
 def labels(rows, samples):
     return {sample: (rows[sample]["clade"], rows[sample].get("Nextclade_pango")) for sample in samples}
 
@@ -106,7 +130,7 @@ def labels(rows, samples):
 def simulated_fastq(genome, chance):
     """Reads of 150 bases at depth 30, with 0.3% errors. None reaches into a run of N."""
     records = []
-    for stretch in genome.upper().split("N"):
+    for stretch in genome.upper().replace("-", "").split("N"):
         for _ in range((len(stretch) + 150) // 5):
             start = chance.randrange(-100, len(stretch) - 49) if len(stretch) >= 50 else 0
             read = stretch[max(start, 0) : start + 150]

@@ -118,6 +118,7 @@ def test_the_clade_does_not_depend_on_where_an_aligner_cut_a_repeat(tmp_path, st
     row = own[: start - 1] + genome[start - 1 : start + 59] + own[start - 1 :]
     calls = [Call(Mutation.substitution("virus", at, base)) for at, base in enumerate(row, 1) if base != genome[at - 1]]
     decoys = [node("decoy", [f"{genome[at - 1]}{at}{genome[other - 1]}"]) for at, other in [(1065, 1005), (1050, 1110)]]
+    decoys.append(node("far", [substitution(100)]))
     datasets = [read_dataset(write_dataset(tmp_path, auspice(node("root", children=decoys)), (), genome)).dataset]
     fields = assessed([*calls, Call(Mutation.deletion("virus", start, start + 59))], (), datasets, genome)
     assert (fields["clade"], fields["private_mutations"]) == ("root", "1")
