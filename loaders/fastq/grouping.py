@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mutstore.errors import InputError, some_of
 from mutstore.formats.input_files import open_bytes
 from mutstore.loaders.fastq.file_names import FastqName, parse_fastq_name
+from mutstore.loaders.sample_names.controls import controls_by_run
 
 USE_A_SHEET = "Rename the files, or list them in a `metadata=` sheet with the columns sample, fastq_1 and fastq_2"
 
@@ -48,8 +49,10 @@ class _FirstRead(NamedTuple):
 
 def group_by_file_names(paths: Iterable[Path]) -> list[RawSample]:
     samples = defaultdict(list)
-    for file in _with_bare_numbers_resolved([parse_fastq_name(path) for path in sorted(paths)]):
-        samples[file.sample].append(file)
+    named = list(_with_bare_numbers_resolved([parse_fastq_name(path) for path in sorted(paths)]))
+    controls = controls_by_run({file.path: file.sample for file in named})
+    for file in named:
+        samples[controls.get(file.path, file.sample)].append(file)
     grouped = [RawSample(name, _lanes(files)) for name, files in samples.items()]
     _check_samples_are_distinct(grouped)
     return grouped

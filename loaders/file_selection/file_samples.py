@@ -16,6 +16,7 @@ from mutstore.loaders.contract import LoadOptions, name_without_extensions
 from mutstore.loaders.file_selection.files import InputFile
 from mutstore.loaders.file_selection.path_words import NO_CONSENSUS, spellings, stem_of, words_of
 from mutstore.loaders.kinds import BAM, CONSENSUS, KINDS, RAW_READ_KINDS, InputKind, evidence_rank
+from mutstore.loaders.sample_names.controls import controls_by_run
 from mutstore.loaders.sample_names.labels import name_by_pattern, sample_name_in
 
 _NUMBERED_SAMPLE = re.compile(r"sample_?(\d+)", re.IGNORECASE)  # VarScan calls its first sample Sample1
@@ -53,6 +54,9 @@ def name_samples(files: Sequence[InputFile], options: LoadOptions, reference: Re
     if not options.sample and not options.name_pattern:
         runs = _run_folders(files)
         renamed += _join_by_paths(files, names_inside, sheet_ids, runs)
+        controls = controls_by_run({file.path: file.sample for file in files})
+        for file in to_name:
+            file.sample = controls.get(file.path, file.sample)
         _check_runs(to_name, runs)
 
     for file in to_name:

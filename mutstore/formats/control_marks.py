@@ -66,6 +66,7 @@ def kind_by_name(name: str) -> str:
     """The kind of control that the name plainly spells, or an empty text."""
     if not _MAY_BE_CONTROL.search(name):
         return ""
+    name = name.partition("~")[0]  # what follows tells one run's control from another's
     if kind := _kind_by_phrase(name):
         return kind
     text = name.casefold().replace("h2o", "water")
@@ -90,7 +91,7 @@ def _kind_by_phrase(text: str) -> str:
 
 def is_unmistakable(name: str) -> bool:
     """Whether it is a control's name whatever the other samples are called."""
-    return bool(_kind_by_phrase(name)) or _key(name) == "ntc"
+    return bool(_kind_by_phrase(name)) or _key(name.partition("~")[0]) == "ntc"
 
 
 def kinds_by_name(names: Collection[str], count: int) -> tuple[dict[str, str], list[str]]:

@@ -137,6 +137,19 @@ def test_the_controls_of_two_runs_in_one_load(tmp_path):
 VCF = "##fileformat=VCFv4.2\n##contig=<ID=virus,length=3000>\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO"
 
 
+@pytest.mark.parametrize(("suffix", "text"), [("fastq", ""), ("vcf", f"{VCF}\n")])
+def test_each_folder_has_a_file_of_its_control(tmp_path, suffix, text):
+    for day, patient in zip(("monday", "tuesday"), "ab", strict=True):
+        (folder := tmp_path / "all" / day).mkdir(parents=True)
+        for name in (f"P{patient}1", "NTC"):
+            (folder / f"{name}.{suffix}").write_text(text)
+    with new_store(tmp_path / "store.db", tmp_path) as store:
+        assert sorted(store.load(tmp_path / "all", assume_covered=suffix == "vcf").controls) == [
+            "NTC~monday",
+            "NTC~tuesday",
+        ]
+
+
 @pytest.mark.parametrize("in_folder", [False, True])
 @pytest.mark.parametrize(
     ("suffix", "text"),

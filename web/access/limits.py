@@ -29,7 +29,7 @@ _DOWNLOADS = re.compile(r"GET /api/jobs/\d+/(result|log)")
 DOWNLOADS_RUNNING = 16
 
 # These questions may take seconds, and a few of them would otherwise hold up all the others.
-_SLOW = re.compile(r"(GET|HEAD) /api/(rising|compare|resistance|trajectory|explain|depth|diff)(/chart)?")
+_SLOW = re.compile(r"(GET|HEAD) /api/(rising|compare|resistance|trajectory|explain|depth|diff|qc)(/chart)?")
 _SLOW_RUNNING = 2
 _SLOW_WAITING = 22
 _SLOW_SECONDS = 90
