@@ -17,7 +17,7 @@ Speller = Callable[[str, str], str]  # takes a keyword and its value as Python w
 # The keywords of loads and tools that messages name. Any other text between backticks is a user's own, and stays.
 _OTHER_KEYWORDS = """
     aliases aligned all_samples annotation apobec assume_covered combine_first control coverage database date
-    date_column date_format days engine field format id_column include_withdrawn keep_vcfs limit mark_duplicates
+    date_column date_format days engine field format id_column include_withdrawn keep_vcfs limit mark_duplicates mask
     max_wait_mins metadata metadata_tsv_name min_base_quality min_bases_per_read min_mapping_quality name name_pattern
     numbering ploidy plot preset primers project quality_encoding raw_counts reads reason reference repair replace
     replication report reseal salvage sample samples_file save_bam set split_size store strain strict tsv_filter unset

@@ -16,12 +16,11 @@ from mutstore.charts.run import run_chart
 from mutstore.charts.shares import shares_chart
 from mutstore.charts.trends import rising_chart
 from mutstore.errors import UsageError, some_of
-from mutstore.formats.sheets.sheet import column_key
 from mutstore.formats.table import Table
 from mutstore.genome.dates import UNDATED
 from mutstore.options import RISING, SHARES
 from mutstore.query.analyses.rising import Timeline, rising, timeline_of
-from mutstore.query.analyses.share_values import Pooling
+from mutstore.query.analyses.share_values import Pooling, lineage_field
 from mutstore.query.analyses.shares import shares
 from mutstore.query.cohort import Cohort
 from mutstore.query.counting import AlleleScope
@@ -34,7 +33,6 @@ from mutstore.store.catalogs import find_catalogs
 from mutstore.store.snapshot import Snapshot
 from mutstore.wording import for_reader
 
-_LINEAGE_FIELDS = ("clade", "lineage", "pangolineage", "nextcladepango", "genotype", "subtype", "variant")
 _MOST_IN_GROUP = 12
 
 
@@ -110,8 +108,7 @@ def _quality(snapshot: Snapshot, selection: Selection, names: list[str]) -> dict
 
 
 def _shares(timeline: Timeline, field: str | None) -> dict[str, Any] | None:
-    fields = {column_key(name): name for name in reversed(timeline.cohort.fields)}
-    field = field or next((fields[key] for key in _LINEAGE_FIELDS if key in fields), None)
+    field = field or lineage_field(timeline.cohort.snapshot)
     if field is None:
         return None
     pooling = Pooling(None, [], SHARES["min_frequency"].default, SHARES["top"].default, None)

@@ -32,7 +32,7 @@ def get(url, **headers):
 def test_the_demo_ends_in_an_explorer_with_something_for_each_page(tmp_path):
     with started("demo", cwd=tmp_path) as server:
         assert [get(server.url + route)[0] for route in ROUTES] == [200] * len(ROUTES)
-        assert json.loads(get(f"{server.url}/api/versions")[1])["total"] == 3
+        assert json.loads(get(f"{server.url}/api/versions")[1])["total"] == 4
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(20) == 0
         assert "Preparing the index" in server.log.read_text() and "Traceback" not in server.log.read_text()
