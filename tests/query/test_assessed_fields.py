@@ -11,11 +11,12 @@ from mutstore.quality.assessing import Assessor
 from mutstore.query.assessed import assessed_after_load
 from mutstore.query.cohort import Cohort
 from mutstore.query.selection import Selection
+from mutstore.query.sources import assessment
 from mutstore.query.sources.index import assessed_fields
 from mutstore.query.sources.index.assessed_tiles import FOLDER
 from mutstore.query.sources.index.index import epoch_folder, forget_index
 from mutstore.sql_tables.store_tables import StoreTables
-from tests.builders import GENOME, new_store, parsed, run, write_fasta, write_sheet
+from tests.builders import GENOME, new_store, parsed, random_bases, run, write_fasta, write_sheet
 from tests.query.planted_tree import LINEAGES, NEWER, genome_of, write_dataset
 from tests.reads.building import read_of, write_bam
 from tests.store.inside import snapshot_of
@@ -126,6 +127,25 @@ def test_without_a_tree_there_is_quality_and_a_hint(tmp_path):
         assert (row["share_covered"], row["depth"], row["private_mutations"]) == (0.5, 15, None)
         with pytest.raises(UsageError, match="A data set with a tree gives it"):
             store.samples(where="clade=1")
+
+
+def test_the_depth_of_a_large_genome_is_estimated_even_if_few_regions_were_targeted(tmp_path, monkeypatch):
+    rng, contigs = random.Random(1), {f"c{number}": random_bases(1000, number) for number in range(120)}
+    targets = {name: rng.choice([1, 1, 1, 9]) for name in contigs}  # in hundreds of bases
+    reads = [
+        f"{name}.{start}.{copy}\t0\t{name}\t{start + 1}\t60\t100M\t*\t0\t0\t{bases[start : start + 100]}\t{'I' * 100}\n"
+        for name, bases in contigs.items()
+        for start in range(0, 100 * targets[name], 100)
+        for copy in range(rng.randint(15, 25))
+    ]
+    header = "".join(f"@SQ\tSN:{name}\tLN:1000\n" for name in contigs)
+    (tmp_path / "panel.sam").write_text(header + "".join(reads))
+    with new_store(tmp_path / "store.db", tmp_path, contigs) as store:
+        store.load(tmp_path / "panel.sam", raw_counts=True)
+        truth = 100 * len(reads) / 120_000
+        assert store.show("panel")["quality"]["depth"] == round(truth, 1)
+        monkeypatch.setattr(assessment, "_MOST_DEPTHS_READ", 32_000)
+        assert store.show("panel")["quality"]["depth"] == pytest.approx(truth, rel=0.1)
 
 
 def test_only_a_question_about_them_assesses_and_only_once(store, assessed):

@@ -1,16 +1,22 @@
 """Gives stored samples their clades and quality, under the data sets and genes of one version."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from mutstore.formats.sheets.sheet import column_key
 from mutstore.formats.table import Row
+from mutstore.genome import intervals
+from mutstore.genome.part import SamplePart
 from mutstore.genome.pieces import Layer, unpack_depth, unpack_part
+from mutstore.genome.reference import REGION_SIZE, Reference
 from mutstore.store.datasets import datasets_in_force, read_dataset_document
 from mutstore.store.editions import Edition
 from mutstore.store.pieces import read_parts, read_piece
 from mutstore.store.protocol import Store
-from mutstore.store.records import SampleRecord
+from mutstore.store.records import SampleRecord, StoredPiece
 from mutstore.store.settings import read_ploidy
 from mutstore.store.snapshot import Snapshot
 
@@ -25,6 +31,8 @@ _SAMPLES_AT_ONCE = 1024
 _CALLS_AT_ONCE = 3_000_000
 _ASSESSED_LAYERS = (Layer.CALLS, Layer.PROTEINS, Layer.DEPTH)
 _MOST_KEPT = 32
+_REGIONS_TRIED = 32
+_MOST_DEPTHS_READ = _REGIONS_TRIED * REGION_SIZE
 
 # These belong to the process, since each task of a worker brings its own copy of the snapshot.
 _datasets: dict[str, "Dataset"] = {}
@@ -116,15 +124,40 @@ def are_assessed_alike(one: SampleRecord, other: SampleRecord) -> bool:
     return content(one) == content(other)
 
 
-def mean_depth(snapshot: Snapshot, record: SampleRecord) -> float | None:
+def mean_depth(snapshot: Snapshot, record: SampleRecord, parts: Sequence[SamplePart]) -> float | None:
     """Over the contigs that have stored depths. A sample that is all from reads has depth 0 where it has no read."""
     pieces = [piece for piece in record.pieces if piece.layer is Layer.DEPTH]
     if all(source.kind == "reads" for source in record.sources):
         length = snapshot.reference.total_length
     else:
         length = sum(snapshot.reference.lengths[contig] for contig in {piece.contig for piece in pieces})
-    total = sum(int(unpack_depth(read_piece(snapshot.store, record, piece)).sum(dtype="u8")) for piece in pieces)
+    total = sum(
+        weight * int(unpack_depth(read_piece(snapshot.store, record, piece)).sum(dtype="u8"))
+        for piece, weight in _depths_to_read(snapshot.reference, pieces, parts)
+    )
     return total / length if length else None
+
+
+def _depths_to_read(
+    reference: Reference, pieces: list[StoredPiece], parts: Sequence[SamplePart]
+) -> list[tuple[StoredPiece, float]]:
+    """Each with its weight. All the depths of a human take most of a minute, so there some regions stand for the rest.
+
+    They are evenly spaced along the bases that were read, which suits an exome or a panel as well as a whole genome.
+    """
+    sizes = [stop - start + 1 for start, stop in (reference.bounds(piece.contig, piece.region) for piece in pieces)]
+    if sum(sizes) <= _MOST_DEPTHS_READ:
+        return [(piece, 1) for piece in pieces]
+    unread = {(part.contig, part.region): intervals.size(part.unread) for part in parts}
+    # An unread base counts a little, since it may have depth too.
+    shares = np.array(
+        [size - 0.99 * unread.get((p.contig, p.region), size) for p, size in zip(pieces, sizes, strict=True)]
+    )
+    shares /= shares.sum()
+    picks = np.cumsum(shares).searchsorted((np.arange(_REGIONS_TRIED) + 0.5) / _REGIONS_TRIED)
+    return [
+        (pieces[pick], count / _REGIONS_TRIED / float(shares[pick])) for pick, count in Counter(picks.tolist()).items()
+    ]
 
 
 def _stored_sample(snapshot: Snapshot, record: SampleRecord) -> "StoredSample":
@@ -132,7 +165,8 @@ def _stored_sample(snapshot: Snapshot, record: SampleRecord) -> "StoredSample":
 
     store = snapshot.store
     proteins = [unpack_part(read_piece(store, record, p)) for p in record.pieces if p.layer is Layer.PROTEINS]
-    return StoredSample(list(read_parts(store, record)), proteins, mean_depth(snapshot, record))
+    parts = list(read_parts(store, record))
+    return StoredSample(parts, proteins, mean_depth(snapshot, record, parts))
 
 
 def _in_batches(samples: Iterable["StoredSample"]) -> Iterator[list["StoredSample"]]:
