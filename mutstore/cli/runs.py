@@ -8,7 +8,6 @@ import click
 from mutstore.cli.common_options import FILE, open_store, output_options, store_options
 from mutstore.cli.question_flags import flags, plot_option
 from mutstore.cli.terminal import is_for_people, print_table
-from mutstore.formats.table import Table
 from mutstore.options import QC
 
 _ON_TERMINAL = ("sample", "control", "status", "clade", "share_covered", "depth", "mixed_sites", "dropouts", "reasons")
@@ -32,6 +31,8 @@ def qc(samples: tuple[str, ...], amplicons: bool, form: str | None, output: Path
       mutstore qc --plot run.png
       mutstore qc --where run=R42 --amplicons
     """
+    from mutstore.formats.table import Table
+
     table: Table = (review := open_store().qc(samples, **options))
     if amplicons:
         table = review.amplicons

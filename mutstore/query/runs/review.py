@@ -55,7 +55,7 @@ class RunReview(Table):
         super().__init__(columns, [_row(sample, quality) for sample in self.reviewed], (), version)
         self.amplicons = _amplicon_table(samples, version)
         self.bad = [sample.name for sample in self.reviewed if sample.status == BAD and not sample.control]
-        self.withdraw_command = _command("withdraw --reason 'failed QC'", self.bad) if self.bad else None
+        self.withdraw_command = _command("mutstore withdraw --reason 'failed QC'", self.bad) if self.bad else None
 
 
 def review(
@@ -149,9 +149,9 @@ def _unmarked_controls(snapshot: Snapshot, reviewer: Reviewer, elsewhere: Sequen
     for kind in sorted(set(kinds.values())):
         names = sorted(name for name in kinds if kinds[name] == kind)[:_MOST_IN_COMMAND]
         if kind == UNSPECIFIED:
-            yield f"Say which kind these controls are, as in: {_command(f'revise --control {NEGATIVE}', names)}"
+            yield f"Say which kind these controls are, as in: {_command(f'mutstore revise --control {NEGATIVE}', names)}"
         else:
-            command = _command(f"revise --control {kind}", names)
+            command = _command(f"mutstore revise --control {kind}", names)
             yield f"These count as samples, but look like {kind} controls. Mark them with: {command}"
 
 
@@ -248,7 +248,7 @@ def needing_a_look(samples: Sequence[ReviewedSample]) -> list[str]:
 
 def _command(words: str, names: Sequence[str]) -> str:
     dashes = ["--"] * any(name.startswith("-") for name in names)
-    return " ".join(["mutstore", words, *dashes, *map(_quoted, names)])
+    return " ".join([words, *dashes, *map(_quoted, names)])
 
 
 def _quoted(name: str) -> str:
