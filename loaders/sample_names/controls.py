@@ -15,7 +15,7 @@ def controls_by_run(samples: Mapping[Path, str]) -> dict[Path, str]:
     paths_of = defaultdict(list)
     for path, name in samples.items():
         paths_of[name].append(path)
-    renamed = {}
+    renamed: dict[Path, str] = {}
     for name, paths in paths_of.items():
         if len(paths) < 2 or not kind_by_name(name):
             continue

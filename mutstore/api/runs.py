@@ -1,15 +1,13 @@
 """The part of `Database` that reviews sequencing runs."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 from mutstore.api.arguments import FilePath, Names, name_list
 from mutstore.api.base import OpenStore, charted
 from mutstore.formats.chart import check_chart_path
+from mutstore.formats.table import Table
 from mutstore.options import QueryOptions
-
-if TYPE_CHECKING:
-    from mutstore.query.runs.review import RunReview
 
 
 class Runs(OpenStore):
@@ -18,12 +16,13 @@ class Runs(OpenStore):
         *samples: Names,
         load: int | None = None,
         primers: FilePath | None = None,
+        amplicons: bool = False,
         plot: FilePath | None = None,
         **options: Unpack[QueryOptions],
-    ) -> "RunReview":
+    ) -> Table:
         """Each sample and control with its status and reasons: of the latest load, unless others are chosen.
 
-        The answer's `amplicons` is a table of dropouts across the run.
+        The answer is a `RunReview`. With `amplicons`, it is only that one's table of dropouts across the run.
         """
         from mutstore.charts.run import run_chart
         from mutstore.formats.amplicons import read_amplicons
@@ -33,5 +32,6 @@ class Runs(OpenStore):
         snapshot, selection = self._asked(**options)
         if plot:
             check_chart_path(Path(plot))
-        amplicons = None if primers is None else read_amplicons(Path(primers), reference)
-        return charted(review(snapshot, selection, name_list(*samples), load, amplicons), run_chart, plot)
+        scheme = None if primers is None else read_amplicons(Path(primers), reference)
+        result = charted(review(snapshot, selection, name_list(*samples), load, scheme), run_chart, plot)
+        return result.amplicons if amplicons else result

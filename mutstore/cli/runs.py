@@ -33,10 +33,8 @@ def qc(samples: tuple[str, ...], amplicons: bool, form: str | None, output: Path
     """
     from mutstore.formats.table import Table
 
-    table: Table = (review := open_store().qc(samples, **options))
-    if amplicons:
-        table = review.amplicons
-    elif is_for_people(form, output):
-        columns = {name: review.columns[name] for name in _ON_TERMINAL if name in review.columns}
-        table = Table(columns, [[row[name] for name in columns] for row in review], review.notes)
+    table = open_store().qc(samples, amplicons=amplicons, **options)
+    if is_for_people(form, output) and not amplicons:
+        columns = {name: table.columns[name] for name in _ON_TERMINAL if name in table.columns}
+        table = Table(columns, [[row[name] for name in columns] for row in table], table.notes)
     print_table(table, form, output)

@@ -187,9 +187,7 @@ def _qc(store: ServedDatabase, arguments: Arguments) -> Table:
     load = load_to_review(snapshot, selection, arguments.get("samples", []), arguments.get("load"))
     if not load or load.size > MOST_RECORDS:
         check_sample_count(store, arguments, "qc")
-    by_amplicon = arguments.pop("amplicons", False)
-    review = store.qc(arguments.pop("samples", []), **arguments)
-    return review.amplicons if by_amplicon else review
+    return store.qc(arguments.pop("samples", []), **arguments)
 
 
 def _run_to_draw(store: ServedDatabase, arguments: Arguments) -> Table:

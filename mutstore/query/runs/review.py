@@ -149,7 +149,8 @@ def _unmarked_controls(snapshot: Snapshot, reviewer: Reviewer, elsewhere: Sequen
     for kind in sorted(set(kinds.values())):
         names = sorted(name for name in kinds if kinds[name] == kind)[:_MOST_IN_COMMAND]
         if kind == UNSPECIFIED:
-            yield f"Say which kind these controls are, as in: {_command(f'mutstore revise --control {NEGATIVE}', names)}"
+            command = _command(f"mutstore revise --control {NEGATIVE}", names)
+            yield f"Say which kind these controls are, as in: {command}"
         else:
             command = _command(f"mutstore revise --control {kind}", names)
             yield f"These count as samples, but look like {kind} controls. Mark them with: {command}"
