@@ -119,7 +119,7 @@ class Assessor:
                 without_rules.append(consensus)
 
         length = self._reference.total_length
-        too_little = scores.too_little_read(read, length, may_be_fragment=bool(faults) and not has_depth)
+        too_little = scores.too_little_read(read, length, may_be_fragment=not has_depth)
         if without_rules:
             faults[""] = scores.default_faults(without_rules, length, self._is_haploid)
         has_genes = bool(self._annotation.genes)

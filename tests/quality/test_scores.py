@@ -51,7 +51,8 @@ def test_by_default_mixed_sites_count_against_a_samples_substitutions_and_not_in
 def test_by_default_a_fragment_is_good_but_gaps_and_scraps_are_not():
     assert verdict(assessed(unread=[(1, 1000), (1501, 3000)])) == ("0", "good", "")
     assert verdict(assessed(unread=[(1001, 1750)])) == ("100", "bad", "750 of 3,000 bases unread")
-    assert verdict(assessed(unread=[(141, 3000)])) == ("100", "bad", "only 140 of 3,000 bases read")
+    assert verdict(assessed(unread=[(91, 3000)])) == ("100", "bad", "only 90 of 3,000 bases read")
+    assert verdict(assessed(unread=[(141, 3000)]))[1] == "good"
     assert verdict(assessed(unread=[(1, 3000)])) == ("100", "bad", "nothing read")
 
 

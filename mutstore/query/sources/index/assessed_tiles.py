@@ -24,7 +24,7 @@ from mutstore.store.snapshot import Snapshot
 FOLDER = "assessed"
 
 # Raise it when these tiles change in layout, or mutstore/quality/ gives other answers.
-_LAYOUT = 3
+_LAYOUT = 4
 _MOST_IN_TASK = 4096
 _BASES_IN_TASK = 1 << 27
 
