@@ -78,7 +78,7 @@ def _simulate(address: str, reference: Path, genes: Path, algorithm: Path, sampl
 def main(store: str, simulate: tuple[Path, Path, Path] | None, samples: int, rounds: int) -> None:
     if simulate:
         _simulate(store, *simulate, samples)
-    commands = {name: partial(run, *MUTSTORE, "--store", store, name) for name in ("mutations", "resistance")}
+    commands = {name: partial(run, MUTSTORE, "--store", store, name) for name in ("mutations", "resistance")}
     for command in commands.values():
         command()  # builds the index
     costs = compare(rounds, commands)
