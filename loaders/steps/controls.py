@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutstore.errors import some_of
-from mutstore.formats.control_marks import kind_by_name, kinds_by_name, kinds_by_sheet, run_in, telling_cells
+from mutstore.formats.control_marks import (
+    kind_by_name,
+    kinds_by_name,
+    kinds_by_sheet,
+    notes_on_doubts,
+    run_in,
+    telling_cells,
+)
 from mutstore.genome.pieces import Layer
 from mutstore.loaders.contract import LoadOptions, ParsedSample
 from mutstore.loaders.file_selection.plan import PlannedInput
@@ -55,13 +62,9 @@ def settle_controls(
 ) -> dict[str, ControlMark]:
     """By final name, the samples that are controls, or that the sheet says are not."""
     cells, total = spool.telling_cells(), spool.sample_count()
-    named, serial = kinds_by_name([name for name in spool.names() if kind_by_name(name)], total)
+    named, _ = kinds_by_name([name for name in spool.names() if kind_by_name(name)], total)
     stated = kinds_by_sheet(cells, total)
-    if doubted := [name for name in serial if name not in stated]:
-        report.notes.append(
-            f"Counted as samples, since most of the load is named so: {some_of(doubted)}. "
-            'If they are controls, mark them with: mutstore revise NAME... `control="negative"`'
-        )
+    report.notes += notes_on_doubts(spool.names(), cells, named | stated)
     marks = {name: ControlMark(kind, False) for name, kind in named.items()}
     marks |= {name: ControlMark(kind, True) for name, kind in stated.items() if kind or name in named}
     for name in [name for name, mark in marks.items() if mark.kind]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mutstore.admin.selection import select_samples
 from mutstore.engine.pool import Engine
 from mutstore.errors import InputError, UsageError, some_of
-from mutstore.formats.control_marks import kinds_by_sheet, telling_cells
+from mutstore.formats.control_marks import kinds_by_sheet, notes_on_doubts, telling_cells
 from mutstore.formats.sheets.sheet import column_key
 from mutstore.genome.dates import UNDATED, SampleDate
 from mutstore.genome.sample import NEGATIVE, POSITIVE, Sample
@@ -83,7 +83,9 @@ def revise(
     edits = dict.fromkeys(dates, edit) if edit else _edits_from_sheet(base, sheet, list(dates), notes)
     # A cell marks a control here as it does in a load.
     cells = {name: telling_cells(each.values) for name, each in edits.items()}
-    for name, kind in kinds_by_sheet(cells, len(edits)).items():
+    kinds = kinds_by_sheet(cells, len(edits))
+    notes += notes_on_doubts((), {name: row for name, row in cells.items() if edits[name].control is None}, kinds)
+    for name, kind in kinds.items():
         if edits[name].control is None:
             edits[name] = edits[name]._replace(control=kind)
     # By date, so that a batch touches few partitions.

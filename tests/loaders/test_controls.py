@@ -29,6 +29,8 @@ SITE = substitution(100)
         ("negative", "water|H2O|NEG|no template control|extraction blank 2|Leeds negative control"),
         ("positive", "POS_CTRL|PosControl1|Positive control|control-positive"),
         ("", "PC1|NC1|pos1|control|Blankenship|Blank_J|P12_neg|12-neg|Negash|wastewater|Waterloo-3|water_siteA"),
+        ("negative", "NTC-2021-07|NEG_run123|Blank_S103_L001|neg_ctrl_20210704|water control 2|Field_Blank_0412"),
+        ("", "NEG-2021-07|NEG123|Blank_1957|Water-21-07-03|Water_Well_3|Water_Control_Plant_1|Flood_control_water"),
         ("", "USA/NTC-12/2021|ANTC1|SNTC|Montenegro-control|deposit_ctrl|hCoV-19/env/water/2020"),
     ],
 )
@@ -52,6 +54,15 @@ def test_a_series_of_waters_is_no_set_of_controls():
         ("type", ["case", "case", "case", "control"], ["", "", "", None]),
         ("is_control", ["yes", "no", "no"], ["unspecified", "", ""]),
         ("control", ["NTC-1"] * 4, [None] * 4),
+        ("control", ["negative"] * 4, [None] * 4),
+        ("negative_control", ["yes"] * 4, [None] * 4),
+        ("ntc", ["1", "2", "2", "3"], [None] * 4),
+        ("control", ["1"] * 4 + ["0"] * 8, [None] * 4 + [""] * 8),
+        ("type", ["control"] * 4 + ["COVID"] * 20, [None] * 24),
+        ("type", ["control"] * 4 + ["swab"] * 44, ["unspecified"] * 4 + [None] * 44),
+        ("type", ["negative", "positive", "inconclusive", "", ""], [None] * 5),
+        ("type", ["negative"], [None]),
+        ("sample_type", ["influent", "field blank"], [None, "negative"]),
     ],
 )
 def test_cells(column, values, expected):
@@ -62,6 +73,18 @@ def test_cells(column, values, expected):
 
 def run_file(folder, name, patients, **controls):
     return write_fasta(folder / f"{name}.fasta", {patient: mutated(100) for patient in patients} | controls)
+
+
+def test_a_sheet_filled_down_loses_no_patient_and_counts_no_control(tmp_path):
+    patients = ["a", "b", "c", "NEG-2021-07"]
+    rows = [(name, "2021-03-01", "wastewater", "yes") for name in (*patients, "NTC")]
+    sheet = write_sheet(tmp_path / "s.tsv", rows, ("sample", "date", "sample_type", "negative_control"))
+    with new_store(tmp_path / "store.db", tmp_path) as store:
+        assert store.load(run_file(tmp_path, "1", patients, NTC=GENOME), metadata=sheet).controls == {"NTC": "negative"}
+        store.revise("NTC", set={"type": "clinical"})
+        assert counts(store, SITE) == {"all": (4, 4, 4, 0)}
+        notes = store.load(run_file(tmp_path, "2", ["d", "Water_Well_3"])).notes
+        assert any("may mean controls: Water_Well_3." in note for note in notes)
 
 
 def test_no_answer_counts_a_control(new_address, tmp_path):
