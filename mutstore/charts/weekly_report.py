@@ -61,8 +61,9 @@ def write_weekly_report(snapshot: Snapshot, week: Week, command: str, path: Path
     controls = Cohort(snapshot, Selection(index=week.selection.index, controls=True))
     reviewed = new.names() + controls.narrowed(_is_new(controls, week.since)).names()
     dates = sorted(set(new.dates()) - {UNDATED}, key=lambda date: date.first)
-    timeline = timeline_of(snapshot, week.selection, None, week.weeks)
+    timeline = _timeline(snapshot, week)
     window = timeline.cohort.selection
+    in_window = Cohort(snapshot, replace(window, one_per=None))
     write_page(
         "week.html",
         path,
@@ -79,9 +80,21 @@ def write_weekly_report(snapshot: Snapshot, week: Week, command: str, path: Path
         rising=_rising(timeline),
         resistance=_resistance(snapshot, window),
         first=window.first,
+        outside=len(set(new.names()).difference(in_window.names())),
         command=command,
     )
     return [f"Wrote {path}: version {snapshot.version}, with {len(new):,} of {n_samples(len(everyone))} new."]
+
+
+def _timeline(snapshot: Snapshot, week: Week) -> Timeline:
+    """The latest weeks; or all time, if their samples are mostly dated only to a year."""
+    timeline = timeline_of(snapshot, week.selection, None, week.weeks)
+    in_window = len(Cohort(snapshot, timeline.cohort.selection))
+    if 2 * len(timeline.cohort) < in_window:
+        timeline = timeline_of(snapshot, week.selection, "month", week.weeks)
+    if 2 * len(timeline.cohort) < in_window:
+        timeline = timeline_of(snapshot, week.selection, "year", None)
+    return timeline
 
 
 def _is_new(samples: Cohort, since: int) -> NDArray[np.bool_]:
@@ -112,7 +125,10 @@ def _shares(timeline: Timeline, field: str | None) -> dict[str, Any] | None:
     if field is None:
         return None
     pooling = Pooling(None, [], SHARES["min_frequency"].default, SHARES["top"].default, None)
-    table = shares(timeline.cohort, field, timeline.by, pooling, None)
+    if len(timeline.cohort):
+        table = shares(timeline.cohort, field, timeline.by, pooling, None)
+    else:  # undated samples have shares too
+        table = shares(Cohort(timeline.cohort.snapshot, timeline.cohort.selection), field, None, pooling, None)
     in_all = {row["value"]: row["count"] for row in table.growth}
     period = max((row["period"] for row in table if row["covered"]), default=None)
     rows = [{**row, "in_all": in_all[row["value"]]} for row in table if row["period"] == period]

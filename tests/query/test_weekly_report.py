@@ -71,3 +71,33 @@ def test_the_week_ends_with_the_reported_version(tmp_path):
     ages = zip(snapshot.log, (8, 6, 0), strict=True)
     snapshot.versions = [version._replace(committed=version.committed - timedelta(days)) for version, days in ages]
     assert week_before(snapshot) == 1
+
+
+def report_of(folder, *rows, columns=("sample", "date", "lineage")):
+    with new_store(folder / "store.db", folder) as store:
+        fasta = write_fasta(folder / "a.fasta", {row[0]: mutated(100) for row in rows})
+        store.load(fasta, metadata=write_sheet(folder / "a.tsv", rows, columns))
+        store.report(folder / "week.html")
+    return words_of(folder / "week.html")
+
+
+@pytest.mark.parametrize(("dates", "period"), [(("2014", "2015"), "2015"), (("2015-02", "2015-03"), "2015-03")])
+def test_samples_with_coarse_dates_have_shares(tmp_path, dates, period):
+    said = report_of(tmp_path, ("a", dates[0], "B.1"), ("b", dates[1], "B.1"), ("c", dates[1], "B.1"))
+    assert re.search(rf"In {period} .* B\.1 3 2 ", said)
+    assert "Not in the shares" not in said
+
+
+def test_undated_samples_have_shares(tmp_path):
+    assert " B.1 2 2 " in report_of(tmp_path, ("a", "B.1"), ("b", "B.1"), columns=("sample", "lineage"))
+
+
+def test_new_samples_outside_the_weeks_are_owned_up_to(tmp_path):
+    said = report_of(tmp_path, ("a", "2023-01-02", "B.1"), ("b", "", "B.1"), ("c", "2024-03-25", "B.1"))
+    assert "resistance below: 2 of the new samples, undated or collected before 2024-01-02" in said
+
+
+def test_the_default_field_holds_lineages_of_most_samples(tmp_path):
+    rows = [(name, "2024-01-02", "mine" * (name == "a"), "0.99", "4.3", "B.1") for name in "abc"]
+    columns = ("sample", "date", "clade", "nextcladeCoverage", "pangolin_version", "typed_lineage")
+    assert "Shares of typed_lineage" in report_of(tmp_path, *rows, columns=columns)

@@ -1,5 +1,6 @@
 """The values that `shares` counts: lineages rolled up, and rare values folded into one."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,11 +16,14 @@ from mutstore.query.language.lineage_tree import LineageTree
 from mutstore.query.notes import n_samples
 from mutstore.query.ordering import natural_key
 from mutstore.query.selection import Selection
+from mutstore.query.sources.assessment import OURS
 from mutstore.store.snapshot import Snapshot
 
 _FEWEST_IN_STRETCH = 3  # or a lone sample of a thin week would keep its value
 _STRETCH = 28  # days
 _LATEST = (7, 14, _STRETCH)
+# Such as pangolin_version and nextcladeCoverage.
+_ABOUT_TYPING = re.compile(r"version|coverage|qc|score|status|note|conflict|dataset|date(?![a-z])", re.IGNORECASE)
 
 
 class Pooling(NamedTuple):
@@ -57,6 +61,8 @@ def share_values(cohort: Cohort, field_name: str, pooling: Pooling) -> ShareValu
     codes = field.codes(cohort)
     sizes = np.bincount(codes, minlength=len(field.values))
     notes = _notes_on_no_value(field, sizes)
+    if sizes[0] and not field.assessed_name and (derived := cohort.assessed_name(OURS + field.name)):
+        notes.append(f"{field.name} is your own column. The derived field is {OURS}{derived}.")
     present = np.flatnonzero((sizes > 0) & ~field.unknowns).tolist()
     labels: dict[int, str | None] = {code: field.values[code] for code in present}
     listed: list[str] = []
@@ -107,8 +113,11 @@ def share_values(cohort: Cohort, field_name: str, pooling: Pooling) -> ShareValu
 def lineage_field(snapshot: Snapshot) -> str | None:
     """The field whose shares a reader most likely wants: `clade`, or else one that is named for lineages."""
     everyone = Cohort(snapshot, Selection())
-    fields = sorted(filter(OF_LINEAGES.search, everyone.fields), key=lambda field: field.lower() != "clade")
-    return next((field for field in fields if everyone.column(field).codes.any()), None)
+    fields = [field for field in everyone.fields if OF_LINEAGES.search(field) and not _ABOUT_TYPING.search(field)]
+    fields.sort(key=lambda field: (field.lower() != "clade", everyone.assessed_name(field) != "clade"))
+    filled = {field: np.count_nonzero(everyone.column(field).codes) for field in fields}
+    # A column of one run's sheet must not hide a field that the whole store has.
+    return next((field for field in fields if 2 * filled[field] > max(filled.values())), None)
 
 
 def _notes_on_no_value(field: MetadataField, sizes: NDArray[np.intp]) -> list[str]:

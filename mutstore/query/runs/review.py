@@ -237,7 +237,7 @@ def _advice(result: RunReview) -> Iterator[str]:
     if len(result.bad) > _MOST_IN_COMMAND:
         yield (
             f"The {len(result.bad):,} bad samples are too many to name. To withdraw all in the store that are bad by "
-            "their own score: mutstore withdraw --reason 'failed QC' --where qc_status=bad"
+            "their own score: mutstore withdraw --reason 'failed QC' --where mutstore_qc_status=bad"
         )
     elif result.withdraw_command:
         yield f"Withdraw the bad samples with: {result.withdraw_command}"
