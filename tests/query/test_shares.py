@@ -232,3 +232,13 @@ def test_alpha_in_switzerland_grows_as_published(file, whole, tmp_path):
         for column, ours in [("$a$", row["growth"] / 7), ("$f_d$", row["advantage"])]:
             _, low, high = map(float, re.findall(r"[\d.]+", published[region][column]))
             assert low <= round(ours, 2) <= high, (region, column)
+
+
+def test_a_users_own_column_points_to_the_derived_field(tmp_path):
+    with new_store(tmp_path / "store.db", tmp_path) as store:
+        sheet = write_sheet(tmp_path / "a.tsv", [("a", "PASS"), ("b", "")], ("sample", "qc_status"))
+        store.load(write_fasta(tmp_path / "a.fasta", dict.fromkeys("ab", mutated(100))), metadata=sheet)
+        assert (
+            "qc_status is your own column. The derived field is mutstore_qc_status." in store.shares("qc_status").notes
+        )
+        assert [(row["value"], row["count"]) for row in store.shares("mutstore_qc_status")] == [("good", 2)]

@@ -184,7 +184,8 @@ class FieldTermEvaluator:
             hint = self._suggestion(lineage) + f" For the start of a text, write {self._name}.regex='^...'."
             self._notes.append(f"No sample's {self._name} is {_shortened(lineage)} or descends from it.{hint}")
         self._note_values(recombinant, "does not follow recombinants, as in {} ({})")
-        self._note_values(tree.unplaced & ~inside, "goes by dotted names alone for {} that the lineage file lacks ({})")
+        unplaced = tree.unplaced & ~inside & ~self._field.unknowns
+        self._note_values(unplaced, "goes by dotted names alone for {} that the lineage file lacks ({})")
         self._notes += tree.notes
         return inside
 

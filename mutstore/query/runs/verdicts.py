@@ -123,7 +123,10 @@ def _judge_mixing(snapshot: Snapshot, run: Sequence[ReviewedSample], members: Ru
     others = [record.name for record in records or () if record.name in genotypes and record.control != NEGATIVE]
     pure = {name: genotypes[name] for name in others if not mixture_in(genotypes[name])}
     if len(others) > 3 and 2 * len(pure) < len(others):
-        notes.append("Most samples of a run are mixed, as in wastewater or HIV, so that is held against none of them.")
+        notes.append(
+            "Most samples of a run are mixed, as in wastewater or HIV, so none is called a mixture. Their own scores "
+            "still count mixed sites and private mutations, so read the reasons before you withdraw any."
+        )
         mixed, pure = [], {name: genotypes[name] for name in others}
     candidates = RunGenotypes(pure)
     for sample in mixed:
