@@ -75,7 +75,7 @@ def simulate_outbreak(folder: Path) -> Outbreak:
         f"{case.name}\t{_FIRST_DAY + timedelta(case.day)}\t{sites[case.patient]}\t{case.patient}\tsimulated\n"
         for case in cases
     )
-    sheet += f"{_CONTROL}\t\t\t\tsimulated\n"
+    sheet += f"{_CONTROL}\t{_FIRST_DAY + timedelta(read_sets[-1].day)}\t\t\tsimulated\n"
     genes = "##gff-version 3\n" + "".join(
         f"{_CONTIG}\tsimulated\tCDS\t{start}\t{stop}\t.\t+\t0\tName={name}\n" for name, (start, stop) in _GENES.items()
     )

@@ -333,7 +333,7 @@ def test_a_bacterial_genome_is_cut_into_regions(load):
 def test_an_unusable_record_is_rejected_and_the_others_load(load, letters, reason):
     outcome = load({"before": GENOME, "bad": letters, "after": edited(5)})
     assert list(outcome.samples) == ["before", "after"]
-    ((name, place, given),) = outcome.rejected
+    ((name, place, given, _),) = outcome.rejected
     assert (name, place) == ("bad", "record 2")
     assert reason in given
 

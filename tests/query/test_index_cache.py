@@ -35,6 +35,7 @@ def loaded(tmp_path, cache):
     store, simulation = simulated_store(tmp_path / "s.db", tmp_path, 3)
     with store:
         simulation.load(store, FIRST, "vcf")
+        shutil.rmtree(cache)  # a load leaves its samples' quality there
         yield SimpleNamespace(
             store=store, path=tmp_path / "s.db", add=lambda *names, to=store: simulation.load(to, names)
         )
@@ -245,6 +246,7 @@ def test_worker_processes_build_it(new_address, tmp_path, cache, indexed, monkey
     monkeypatch.setattr("mutstore.engine.pool.usable_cores", lambda: 2)
     with store:
         simulation.load(store, FIRST, "vcf")
+        indexed.clear()  # the load read them to assess them
         assert answers(store) == truth(store)
     assert indexed == []
 

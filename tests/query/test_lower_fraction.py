@@ -173,7 +173,7 @@ def test_a_store_without_reads_keeps_its_slices_its_cql_and_one_index(tmp_path, 
         assert keyed(by_both(store, BASE, **RARE)) == {(BASE, "all"): (1, 3, 3, 0)}
         assert statuses(store, **RARE)["vcf_carrier"] == "resistant"
         assert "fraction >= 0.05" in frequency_statements(store._snapshot(), BASE, store._asked(**RARE)[1], None)[0]
-    assert [folder.name for folder in (tmp_path / "cache").glob("index/*/*/*")] == ["main"]
+    assert {folder.name for folder in (tmp_path / "cache").glob("index/*/*/*")} == {"assessed", "main"}
 
 
 @pytest.fixture(scope="module")

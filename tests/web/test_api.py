@@ -296,7 +296,8 @@ def test_the_samples_behind_a_drugs_number(api):
 def test_fields(api):
     fields = {field["name"]: field for field in api("fields", limit=2)["fields"]}
     ages = [row for row in api("samples", group_by="age", sort="-total")["rows"] if row["age"]]
-    assert (list(fields), fields["age"]["type"], fields["age"]["distinct"]) == (["age", "patient", "site"], "number", 3)
+    assert list(fields)[:4] == ["age", "patient", "site", "share_covered"]
+    assert (fields["age"]["type"], fields["age"]["distinct"]) == ("number", 3)
     assert [value["samples"] for value in fields["age"]["values"]] == [row["total"] for row in ages[:2]]
 
 
