@@ -1,5 +1,6 @@
 """The last step of a load: says how many of its samples need a look."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 from mutstore.engine.pool import Engine
@@ -11,7 +12,7 @@ from mutstore.loaders.steps.assemble import InputOrigin
 from mutstore.query.assessed import assessed_after_load
 from mutstore.query.runs.review import Reviewer, control_warnings, needing_a_look
 from mutstore.query.runs.verdicts import GOOD
-from mutstore.query.sources.assessment import assessor_of, typed_rows
+from mutstore.query.sources.assessment import assessor_of, shown_names, typed_rows
 from mutstore.store import primer_schemes
 from mutstore.store.snapshot import Snapshot
 
@@ -48,9 +49,21 @@ def review_load(snapshot: Snapshot, engine: Engine | None, report: LoadReport) -
     if not is_run:
         statuses = zip(names, fields["qc_status"], strict=True)
         report.need_a_look += [name for name, status in statuses if status != GOOD and name not in report.controls]
+    report.notes += _notes_on_taken_names(snapshot, names[:_MOST_REVIEWED], kinds)
     report.notes += control_warnings(reviewer.samples)
     if flagged := report.need_a_look:
         count = f"{len(flagged):,} of {len(names):,} need{'s' if len(flagged) == 1 else ''} a look"
         report.notes.append(
             f"Quality: {count} ({some_of(flagged, 3)}). See why with: mutstore qc --load {snapshot.version}"
         )
+
+
+def _notes_on_taken_names(snapshot: Snapshot, names: list[str], kinds: Mapping[str, type]) -> list[str]:
+    """A sheet's column takes its name in the whole store, where other samples may have no value for it."""
+    columns = {column for record in snapshot.records(names) for column in record.metadata}
+    taken = {own: shown for shown, own in shown_names(kinds, columns).items() if shown != own}
+    return [
+        f"Your column {own} keeps its meaning. The {own} that mutstore works out is now called {taken[own]}."
+        for own in ("clade", "qc_status")
+        if own in taken
+    ]

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from dataclasses import replace
 from datetime import timedelta
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -79,6 +80,7 @@ def write_weekly_report(snapshot: Snapshot, week: Week, command: str, path: Path
         shares=_shares(timeline, week.field),
         rising=_rising(timeline),
         resistance=_resistance(snapshot, window),
+        newly_resistant=_resistant_among(snapshot, week.selection, new.names()),
         first=window.first,
         outside=len(set(new.names()).difference(in_window.names())),
         command=command,
@@ -158,6 +160,26 @@ def _resistance(snapshot: Snapshot, window: Selection) -> dict[str, Any] | None:
         return None
     answer = ResistanceAnswer(snapshot, ResistanceQuestion([], window, None, (), USUAL_INDEL_WINDOW))
     return resistance_parts(answer, with_trends=False)
+
+
+def _resistant_among(snapshot: Snapshot, selection: Selection, names: list[str]) -> list[dict[str, str]]:
+    """A new sample may have been collected long before the weeks of the trends, as a cultured isolate often is."""
+    if not (names and find_catalogs(snapshot)):
+        return []
+    question = ResistanceQuestion([], replace(selection, one_per=None), None, (), USUAL_INDEL_WINDOW, among=names)
+    rows = ResistanceAnswer(snapshot, question).per_sample()
+    found = []
+    for (sample, date), of_sample in groupby(rows, itemgetter("sample", "date")):
+        drugs = defaultdict(list)
+        for row in of_sample:
+            drugs[row["status"]].append(row["drug"])
+        if listed := {
+            status: ", ".join(dict.fromkeys(drugs[status])) for status in ("resistant", "mixed") if drugs[status]
+        }:
+            found.append({"sample": sample, "date": date or "", "resistant": "", "mixed": ""} | listed)
+        if len(found) > MOST_ROWS:
+            break
+    return found
 
 
 def _notes(table: Table) -> list[str]:

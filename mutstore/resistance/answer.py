@@ -48,6 +48,7 @@ class ResistanceQuestion(NamedTuple):
     indel_window: int
     codons: Sequence[str] = ()  # ranges such as RT:1-240. Other codons of their genes are not judged
     rules_from: Snapshot | None = None  # the version whose catalogues apply, if not that of the samples
+    among: Sequence[str] | None = None  # only the samples of these names
 
 
 class ResistanceAnswer:
@@ -70,7 +71,7 @@ class ResistanceAnswer:
         if rules_from.version != snapshot.version:
             self.notes.append(f"The catalogues are those of version {rules_from.version}.")
         rules = {stored.name: self._rules_of(snapshot, stored) for stored in self.catalogs}
-        self._cohort = cohort = Cohort(snapshot, question.selection, question.by, question.group_by)
+        self._cohort = cohort = Cohort(snapshot, question.selection, question.by, question.group_by, question.among)
         self.fields = cohort.group_fields
         self.group_columns = group_columns(self.fields, {"catalog", "drug", "period", *_SUMMARY, *OF_SAMPLE})
         self.min_depth = depth_needed(snapshot, question.selection)

@@ -79,7 +79,7 @@ class Twin:
         for name, (contig, start, stop, strand) in genes.items():
             bases = Seq(contigs[contig][start - 1 : stop])
             self.proteins[name] = str((bases if strand == "+" else bases.reverse_complement()).translate())
-        shown = (store.show(row["sample"]) for row in store.samples())
+        shown = (store.show(row["sample"]) for row in store.samples(index=False))
         self.samples = sorted(shown, key=lambda s: (not s["date"], f"{s['date']}-01-01"[:10], s["sample"]))
         for sample in self.samples:
             sample["calls"] = [self._call(row) for row in sample["mutations"]]

@@ -16,7 +16,7 @@ from mutstore.query.sources.index import assessed_fields
 from mutstore.query.sources.index.assessed_tiles import FOLDER
 from mutstore.query.sources.index.index import epoch_folder, forget_index
 from mutstore.sql_tables.store_tables import StoreTables
-from tests.builders import GENOME, new_store, parsed, random_bases, run, write_fasta, write_sheet
+from tests.builders import GENOME, mutated, new_store, parsed, random_bases, run, write_fasta, write_sheet
 from tests.query.planted_tree import LINEAGES, NEWER, genome_of, write_dataset
 from tests.reads.building import read_of, write_bam
 from tests.store.inside import snapshot_of
@@ -227,3 +227,11 @@ def test_every_version_of_a_random_history_has_its_planted_lineages(tmp_path, mo
             groups = store.samples(group_by="pango", as_of=version)
             assert {row["pango"]: row["total"] for row in groups} == Counter(truth.values())
         assert list(store.verify()) == []
+
+
+def test_a_load_says_when_its_sheet_takes_a_fields_name(tmp_path):
+    with new_store(tmp_path / "store.db", tmp_path) as store:
+        sheet = write_sheet(tmp_path / "a.tsv", [("a", "2024", "pass")], ("sample", "date", "QC status"))
+        report = store.load(write_fasta(tmp_path / "a.fasta", {"a": mutated(100)}), metadata=sheet)
+        assert any("now called mutstore_qc_status" in note for note in report.notes)
+        assert [row["mutstore_qc_status"] for row in store.samples()] == ["good"]

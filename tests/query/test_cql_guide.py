@@ -63,4 +63,4 @@ def test_the_shell_reads_a_script_pages_and_reports_errors(address):
     assert "Cassandra says" in failed.stderr
     with mutstore.open(address) as store:
         store._store.client.session.default_fetch_size = 100
-        assert len({row["name"] for row in store.cql("SELECT name FROM samples")}) == store.info()["samples"]
+        assert len({row["name"] for row in store.cql("SELECT name FROM samples")} - {"NTC"}) == store.info()["samples"]

@@ -11,6 +11,7 @@ import pytest
 
 import mutstore
 from mutstore.query.sources.index import index
+from mutstore.query.sources.index.building import TileBuilder
 from mutstore.store.embedded.sqlite import connect
 from mutstore.store.snapshot import Snapshot
 from tests.builders import parsed, run
@@ -43,14 +44,14 @@ def loaded(tmp_path, cache):
 
 @pytest.fixture
 def indexed(monkeypatch):
-    """The names whose records this process reads for an index."""
-    names, revisions = [], Snapshot.revisions
+    """The names whose records this process reads for the index's calls and metadata."""
+    names, build = [], TileBuilder.__call__
 
-    def noted(snapshot, wanted):
-        names.extend(name for name, _ in wanted)
-        return revisions(snapshot, wanted)
+    def noted(builder, task):
+        names.extend(name for name, _ in task.revisions)
+        return build(builder, task)
 
-    monkeypatch.setattr(Snapshot, "revisions", noted)
+    monkeypatch.setattr(TileBuilder, "__call__", noted)
     return names
 
 
@@ -246,7 +247,6 @@ def test_worker_processes_build_it(new_address, tmp_path, cache, indexed, monkey
     monkeypatch.setattr("mutstore.engine.pool.usable_cores", lambda: 2)
     with store:
         simulation.load(store, FIRST, "vcf")
-        indexed.clear()  # the load read them to assess them
         assert answers(store) == truth(store)
     assert indexed == []
 

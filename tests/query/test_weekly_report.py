@@ -24,6 +24,8 @@ def test_the_demos_week_is_reported_and_can_be_reproduced(tmp_path):
     said = words_of(folder / "week.html")
     assert "15 new samples since version 1" in said
     assert "Control NTC: contaminated negative control" in said
+    # The first of the patient's visits lies before the weeks of the trends.
+    assert "SIM0401 2024-05-30 simulated drug A" in said.partition("New samples with resistance")[2]
     planted = 7 / 18  # the resistant clade's gain in log odds a week
     for name in (r"B\.1", "pol:P301S"):
         low, high = re.search(rf"{name} [^+]*\+\S+ \+(\S+) to \+(\S+)", said).groups()
