@@ -16,7 +16,9 @@ from tests.needs import program
 from tests.web.serving import started
 
 RUN_ELSEWHERE = {
+    "docs/resistance-hiv.md": "tests/resistance/test_guides.py",
     "docs/resistance-influenza.md": "tests/resistance/test_real_catalogues.py",
+    "docs/resistance-tuberculosis.md": "tests/resistance/test_guides.py",
     "docs/spark.md": "tests/spark/test_session.py and tests/faults/test_spark.py",
     "docs/sql.md": "tests/query/test_sql_store.py",
     "docs/tutorial.md": "test_transcripts.py",

@@ -163,7 +163,7 @@ def test_sigterm_hands_the_job_back(database):
 @pytest.mark.long
 def test_a_killed_submit_is_failed_and_its_plan_deleted(database):
     words = ["query", "vcf", "--samples", "A", "--command", "view -s"]
-    signalled(database, signal.SIGKILL, "subset.submission.change_task", *words)
+    signalled(database, signal.SIGKILL, "subset.submission.change_job", *words)
     task = read_job(backend_of(database), read_queue(backend_of(database)).last)
     assert not is_deleted(database, task.plan)
     work_off(database)
