@@ -269,4 +269,5 @@ def test_one_real_read_of_nineteen_is_no_evidence(tmp_path):
         (row,) = store.trajectory("nsp5:P168del", samples="tested", **RARE)
         assert (row["status"], row["depth"]) == ("absent", 359)
     notes = run("resistance", "--min-fraction", 0.05, "--store", address).stderr
-    assert RAISED in notes and "in 1 sample: raw (nsp5:P168-" in notes
+    assert "a site is read from depth 100. --min-depth sets another" in notes
+    assert "in 1 sample: raw (nsp5:P168-" in notes

@@ -13,7 +13,7 @@ from tests.web.real_stores import flu_store
 
 pytestmark = pytest.mark.long
 
-NAME = re.compile(r"(?:nt:|aa:)?(?:ins_[HN]A:\d+:[A-Z*]+|[HN]A:[\w*.-]+)")
+NAME = re.compile(r"(?:nt:|aa:)?(?:ins_[HN]A:\d+:[A-Z*]+|[HN]A:[\w*.>=-]+)")
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def store(folder):
 def check_names(store, answer, prefix=""):
     names = sorted(set(NAME.findall(json.dumps(answer))))
     assert any(name.startswith(prefix) for name in names)
-    assert all(name.startswith(("nt:", "aa:")) for name in names)
+    assert all(re.match(r"nt:|aa:|\w+:[cp]\.", name) for name in names)  # HGVS states its level itself
     assert next(iter(store.frequency(names)))
 
 
