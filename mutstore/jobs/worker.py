@@ -46,6 +46,7 @@ IDLE_SECONDS = 5.0  # after which a stand-in ends, on Cassandra
 HEARTBEAT_POLL_SECONDS = 0.25
 
 _QUEUE_POLL_SECONDS = 0.05
+_IDLE_POLL_SECONDS = 0.5  # a server's worker may wait for days, and each poll is a request to the store
 _RECONNECT_SECONDS = 2.0
 _EXPIRY_SECONDS = 3600.0  # between two looks for jobs to delete
 _SHUTDOWN_SECONDS = 5.0  # for a worker's thread to hand its job back
@@ -117,7 +118,7 @@ class Worker:
                 self._expire_when_due()
                 if self._is_stand_in and not queue.open and time.monotonic() - last_busy >= idle_limit:
                     return
-                self._stop.wait(_QUEUE_POLL_SECONDS)
+                self._stop.wait(min(max((time.monotonic() - last_busy) / 200, _QUEUE_POLL_SECONDS), _IDLE_POLL_SECONDS))
             if queue.open:
                 last_busy = time.monotonic()
 
