@@ -89,8 +89,8 @@ def test_a_stop_ends_steps_that_are_busy(tmp_path, monkeypatch, feed):
 def test_steps_die_with_a_killed_worker(tmp_path):
     script = (
         "import pathlib, sys; from tests.subset.test_pipe_limits import *\n"
-        "with Bcftools(pathlib.Path(sys.argv[1]), sys.stderr, bool, Limits()) as job:\n"
-        "    job.run([Step.calling(wait_for_ever)])"
+        "with BcftoolsRunner(pathlib.Path(sys.argv[1]), sys.stderr, bool, JobLimits()) as job:\n"
+        "    job.run([PipeStep.calling(wait_for_ever)])"
     )
     script = f"import sys; sys.path[:0] = {sys.path!r}\n{script}"
     with subprocess.Popen([sys.executable, "-c", script, tmp_path]) as worker:
