@@ -14,7 +14,8 @@ from tests.store.inside import backend_of, snapshot_of
 
 @pytest.mark.long
 def test_a_sample_on_many_contigs_with_long_names(new_address, tmp_path):
-    names = [f"NODE_{n}_length_12_cov_{n * 7919 % 100_003 / 7:.6f}_".ljust(255, "x") for n in range(32_000)]
+    # A record spells é in six bytes, so that fewer contigs pass the limit.
+    names = [f"NODE_{n}_".ljust(255, "é") for n in range(6_000)]
     lines = ["##fileformat=VCFv4.2", "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\tfish"]
     lines += [f"{name}\t5\t.\tA\tG\t.\tPASS\t.\tGT\t{name == names[-1]:d}" for name in names]
     (vcf := tmp_path / "fish.vcf").write_text("\n".join(lines) + "\n")
