@@ -202,7 +202,7 @@ def test_a_workbook_gives_text_and_its_own_row_numbers(tmp_path):
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (CLEAN.encode("utf-16-le"), "not UTF-8"),
         (b"PK\x03\x04 and no more", "not a readable workbook"),
-        (gzip.compress(CLEAN.encode())[:-12], "truncated or damaged"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "truncated or damaged"),
     ],
 )
 def test_unreadable_files_name_the_cause(sheet_of, content, cause):
