@@ -113,6 +113,7 @@ def test_it_catches_up_from_newer_versions_only_and_stays_few_files(loaded, cach
         found = answers_on_opening(loaded.path) if reopened else answers(loaded.store)
         assert (indexed, versions) == ([f"new{number}"], [number + 2])
     assert found == truth(loaded.store)
+    loaded.store.samples()  # each load leaves its samples' quality in a file, and the next use of them joins those
     assert len(files_in(cache)) <= 3 * runs
 
 
