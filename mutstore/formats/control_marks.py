@@ -43,7 +43,7 @@ _SIDES = {
 }
 # These mean a control wherever they stand in a name.
 _PHRASES = {
-    kind: re.compile(rf"(?<![a-z])(?:{side}{_GAP}{_CONTROL}|{_CONTROL}{_GAP}{side})(?![a-z])")
+    kind: re.compile(rf"(?<![a-z])(?:{side}(?:{_GAP}{_CONTROL}|con)|{_CONTROL}{_GAP}{side})(?![a-z])")
     for kind, side in _SIDES.items()
 }
 _SAMPLING_BLANK = re.compile(rf"(?<![a-z])(?:field|trip|method|process|equipment){_GAP}blank(?![a-z])")

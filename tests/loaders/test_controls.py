@@ -224,3 +224,8 @@ def test_a_subset_of_all_samples_has_no_control(tmp_path):
         choice = select_samples(snapshot, all_samples=True)
         inputs = inputs_of(snapshot.store, snapshot.settings, choice, frozenset())
         assert [name for source in inputs for name in source.selected] == ["a", "b"]
+
+
+def test_con_is_short_for_control_only_when_joined_to_its_side():
+    names = ["NegCon", "PosCon1", "POS-CON-2021", "Negconsensus"]
+    assert list(map(kind_by_name, names)) == ["negative", "positive", "", ""]
